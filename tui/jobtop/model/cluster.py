@@ -1,0 +1,185 @@
+"""Everything known about one source, and the fold that keeps it current."""
+
+from typing import NamedTuple
+
+from jobtop.model.activity import UNSEEN, Activity, Usage
+from jobtop.model.checkpoint import Mutable
+from jobtop.model.clock import Clock
+from jobtop.model.events import (
+    ABSENT,
+    SCOPES,
+    Event,
+    Exchange,
+    History,
+    Job,
+    LinkState,
+    Node,
+    Phase,
+    Process,
+    Scope,
+    SourceEvent,
+    Sync,
+)
+from jobtop.model.exchanges import Exchanges
+from jobtop.model.jobs import JobTable, Parts
+from jobtop.model.nodes import NodeTable, Peaks
+from jobtop.model.wire import RejectedEvent
+
+
+class Link(NamedTuple):
+    state: LinkState = "up"
+    reason: str | None = None
+    since: float = 0
+    """When the data stopped being current, on the source's clock."""
+
+
+class Cluster(Mutable):
+    def __init__(self, name: str, exchanges: Exchanges, combined_peaks: Peaks, wall: float) -> None:
+        self.name = name
+        self.status: str | None = None
+        self.is_simulated = False
+        self.clock = Clock(wall)
+        self.links = dict.fromkeys(SCOPES, Link())
+        self.synced: set[Scope] = set()
+        """The scopes that have finished a sync."""
+        self.nodes = NodeTable(combined_peaks)
+        self.jobs = JobTable()
+        self.exchanges = exchanges
+        self.activity = Activity(wall)
+        self._combined_peaks = combined_peaks
+        self._evicted_upstream: dict[str, int] = {}
+
+    @property
+    def tables(self) -> dict[Scope, NodeTable | JobTable | Parts[Process]]:
+        return {"nodes": self.nodes, "jobs": self.jobs, "processes": self.jobs.processes}
+
+    @property
+    def syncing(self) -> set[Scope]:
+        return {scope for scope, table in self.tables.items() if table.restated is not None}
+
+    @property
+    def usage(self) -> Usage:
+        return self.nodes.usage if self.links["nodes"].state == "up" else UNSEEN
+
+    @property
+    def evicted(self) -> dict[str, int]:
+        """How many of each kind of thing were given up to stay within the bounds, here or by a relay."""
+        counts = {
+            "nodes": self.nodes.evicted,
+            "jobs": self.jobs.evicted,
+            "processes": self.jobs.processes.evicted,
+            "phases": self.jobs.phases.evicted,
+            "open exchanges": self.exchanges.evicted,
+        }
+        counts = {kind: max(count, self._evicted_upstream.get(kind, 0)) for kind, count in counts.items()}
+        return {kind: count for kind, count in counts.items() if count}
+
+    def apply(self, event: Event, wall: float) -> int | None:
+        """Fold one event in, or raise `RejectedEvent` and change nothing.
+
+        For an exchange that made or closed a row, return that row's seq.
+        """
+        if type(event) is Exchange:
+            if event.id is None and event.life in ("start", "lost") and event.seq is None:
+                raise RejectedEvent(f"exchange.id: required when life is {event.life}")
+            self._keep_time(event, wall)
+            return self.exchanges.apply(event, self.clock.now)
+        if type(event) is Node and not (event.state or event.removed or event.id in self.nodes.by_id):
+            raise RejectedEvent("node.state: required for a new node", event.id)
+        self._keep_time(event, wall)
+        match event:
+            case Node():
+                self.count_activity()
+                self.nodes.upsert(event)
+            case Job():
+                self.jobs.upsert(event, self.clock.now)
+            case Process() | Phase():
+                self.jobs.upsert_part(event, self.clock.now)
+            case Sync():
+                self._sync(event)
+            case SourceEvent():
+                self._describe(event)
+            case History():
+                self._restore(event, wall)
+        return None
+
+    def run_on(self, wall: float) -> None:
+        # A relay keeps time for its viewers, for as long as they hear from it.
+        if not self.clock.is_relayed or all(link.state != "up" for link in self.links.values()):
+            self.clock.run_on(wall)
+
+    def count_activity(self) -> None:
+        """Bring the activity sums up to the clock. Must precede any change to what they measure."""
+        if self.clock.now > self.activity.now:
+            self.activity.advance(self.clock.now, self.usage)
+
+    def _keep_time(self, event: Event, wall: float) -> None:
+        clock = self.clock
+        if event.at is not None:
+            clock.is_relayed = True
+            if not clock.is_set:
+                self._set_clock(event.at, wall)
+            elif event.at >= clock.now:
+                clock.set(event.at, wall)
+        elif event.ts is not None:
+            if clock.is_set:
+                clock.is_relayed = False
+                clock.observe(event.ts, wall)
+            else:
+                self._set_clock(event.ts, wall)
+
+    def _set_clock(self, moment: float, wall: float) -> None:
+        """Move the clock without any time passing."""
+        self.count_activity()
+        shift_s = moment - self.clock.now
+        self.links = {scope: link._replace(since=max(0, link.since + shift_s)) for scope, link in self.links.items()}
+        self.clock.set(moment, wall)
+        self.activity.now = moment
+
+    def _sync(self, event: Sync) -> None:
+        scopes = SCOPES if event.scope is None else event.scope
+        if event.stage == "begin":
+            self._mark_syncing(scopes, True)
+            return
+        self.synced |= self.syncing.intersection(scopes)
+        if "nodes" in scopes:
+            self.count_activity()
+            self.nodes.end_sync()
+        if "jobs" in scopes:
+            self.jobs.end_job_sync(self.clock.now)
+        if "processes" in scopes:
+            self.jobs.end_process_sync()
+
+    def _mark_syncing(self, scopes: tuple[Scope, ...], is_syncing: bool) -> None:
+        for scope in scopes:
+            self.tables[scope].restated = set() if is_syncing else None
+
+    def _describe(self, event: SourceEvent) -> None:
+        if event.status is not ABSENT:
+            self.status = event.status
+        if event.simulated is not None:
+            self.is_simulated = event.simulated
+        if event.link is not None:
+            self.count_activity()
+            scopes = SCOPES if event.scope is None else event.scope
+            since = self.clock.now if event.since is None else event.since
+            for scope in scopes:
+                old = self.links[scope]
+                is_same_outage = old.state != "up" and event.link != "up"
+                self.links[scope] = Link(event.link, event.reason, min(old.since, since) if is_same_outage else since)
+            if event.link != "up":
+                # The rest of a sync that was cut short may never come, and must not be taken as missing.
+                self._mark_syncing(scopes, False)
+
+    def _restore(self, history: History, wall: float) -> None:
+        # After a relay restarts, a viewer remembers more than the relay does, and keeps its own.
+        if self.exchanges.epoch in (None, history.epoch) and history.activity is not None:
+            if history.at is not None:
+                self._set_clock(history.at, wall)
+            self.count_activity()
+            self.activity.restore(Usage(*history.activity), map(Usage._make, history.activity_by_second))
+        self.nodes.peaks.raise_to(history.peaks)
+        self._combined_peaks.raise_to(history.peaks)
+        self._combined_peaks.raise_to(history.combined_peaks)
+        self._evicted_upstream = history.evicted
+        self.exchanges.resume(history)

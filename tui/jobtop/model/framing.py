@@ -1,0 +1,75 @@
+"""Between bytes and batches of JSON values."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from msgspec import to_builtins
+
+MAX_FRAME_BYTES = 64 * 2**20
+BATCH_EVENTS = 500
+BOM = b"\xef\xbb\xbf"
+
+RawEvent = dict[str, Any]
+"""An event as plain JSON data, not yet checked."""
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """Stands in a batch for input that could not be parsed."""
+
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Unchecked events, and where each came from."""
+
+    items: Sequence[object] = ()
+    unit: str = "event"
+    positions: Sequence[int] | int = 1
+    """The line or frame number of each item, or one number for all."""
+
+    def place(self, index: int) -> str:
+        return f"{self.unit} {self.positions if isinstance(self.positions, int) else self.positions[index]}"
+
+    def slices(self) -> Iterator["Batch"]:
+        """Split into parts small enough to apply between two key presses."""
+        if len(self.items) <= BATCH_EVENTS:
+            yield self
+            return
+        for start in range(0, len(self.items), BATCH_EVENTS):
+            part = slice(start, start + BATCH_EVENTS)
+            positions = self.positions if isinstance(self.positions, int) else self.positions[part]
+            yield Batch(self.items[part], self.unit, positions)
+
+
+def parse_line(line: bytes) -> list[object]:
+    """Return the events in one JSON text: an object or an array of them."""
+    try:
+        value = orjson.loads(line)
+    except orjson.JSONDecodeError as error:
+        return [Unreadable(f"expected JSON in UTF-8 ({error.msg})")] if line.strip() else []
+    return value if isinstance(value, list) else [value]
+
+
+def parse_frame(frame: bytes, number: int) -> Batch:
+    """Parse one websocket frame: an object, an array, or JSON Lines."""
+    frame = frame.removeprefix(BOM)
+    items = parse_line(frame)
+    if items and isinstance(items[0], Unreadable) and b"\n" in frame:
+        items = [item for line in frame.splitlines() for item in parse_line(line)]
+    return Batch(items, "frame", number)
+
+
+def encode_frames(events: Iterable[object]) -> Iterator[bytes]:
+    """Encode events, typed or plain, as JSON arrays of a batch each."""
+    batch: list[object] = []
+    for event in events:
+        batch.append(event)
+        if len(batch) == BATCH_EVENTS:
+            yield orjson.dumps(batch, default=to_builtins)
+            batch.clear()
+    if batch:
+        yield orjson.dumps(batch, default=to_builtins)

@@ -1,0 +1,121 @@
+"""A source's nodes, with their counts and peaks."""
+
+from collections.abc import Mapping
+
+from jobtop.model.activity import Usage
+from jobtop.model.checkpoint import Mutable
+from jobtop.model.events import NODE_STATES, Node
+from jobtop.model.records import merge, oldest
+
+MAX_NODES = 100_000
+COUNT_NAMES: tuple[str, ...] = (*NODE_STATES, "total")
+_ALLOCATABLE_STATES = frozenset({"free", "busy", "to_be_removed"})
+# Slots may be fractions. Summing them as whole millionths keeps a long run of additions and removals exact.
+_SLOT_UNITS = 1_000_000
+
+
+class Peaks(Mutable):
+    """Counts as they last stood outside a sync, and the highest of those."""
+
+    def __init__(self) -> None:
+        self.settled = dict.fromkeys(COUNT_NAMES, 0)
+        self.highest = dict.fromkeys(COUNT_NAMES, 0)
+
+    def raise_to(self, peaks: Mapping[str, int]) -> None:
+        for name in COUNT_NAMES:
+            self.highest[name] = max(self.highest[name], peaks.get(name, 0))
+
+    def change(self, name: str, difference: int) -> None:
+        count = self.settled[name] = self.settled[name] + difference
+        if count > self.highest[name]:
+            self.highest[name] = count
+
+
+class NodeTable(Mutable):
+    def __init__(self, combined_peaks: Peaks) -> None:
+        self.by_id: dict[str, Node] = {}
+        self.counts = dict.fromkeys(COUNT_NAMES, 0)
+        self.peaks = Peaks()
+        self.version = 0
+        self.membership_version = 0
+        """Changes only when a node comes or goes."""
+        self.evicted = 0
+        self.restated: set[str] | None = None
+        """The ids seen in the sync that is under way, if one is."""
+        self._combined_peaks = combined_peaks
+        self._slots = [0, 0, 0, 0]
+
+    @property
+    def usage(self) -> Usage:
+        cpus_used, cpus, gpus_used, gpus = self._slots
+        return Usage(
+            self.counts["busy"],
+            self.counts["free"],
+            cpus_used / _SLOT_UNITS,
+            cpus / _SLOT_UNITS,
+            gpus_used / _SLOT_UNITS,
+            gpus / _SLOT_UNITS,
+        )
+
+    def upsert(self, event: Node) -> None:
+        if event.removed:
+            self._remove(event.id)
+        else:
+            self._store(event)
+        if self.restated is None:
+            self._settle()
+
+    def end_sync(self) -> None:
+        if self.restated is not None:
+            for node_id in self.by_id.keys() - self.restated:
+                self._remove(node_id)
+            self.restated = None
+            self._settle()
+
+    def _store(self, event: Node) -> None:
+        old = self.by_id.get(event.id)
+        node = merge(old, event)
+        if node != old:
+            if old is not None:
+                self._tally(old, -1)
+            else:
+                self._make_room()
+            self.by_id[node.id] = node
+            self._tally(node, 1)
+        if self.restated is not None:
+            self.restated.add(node.id)
+
+    def _make_room(self) -> None:
+        self.membership_version += 1
+        if len(self.by_id) >= MAX_NODES:
+            for node_id in oldest(self.by_id, MAX_NODES):
+                self._remove(node_id)
+                self.evicted += 1
+
+    def _remove(self, node_id: str) -> None:
+        if node := self.by_id.pop(node_id, None):
+            self.membership_version += 1
+            self._tally(node, -1)
+            if self.restated is not None:
+                self.restated.discard(node_id)
+
+    def _tally(self, node: Node, sign: int) -> None:
+        self.version += 1
+        self.counts[node.state] += sign
+        self.counts["total"] += sign
+        if node.state in _ALLOCATABLE_STATES:
+            slots = self._slots
+            if node.cpus is not None and node.cpus_used is not None:
+                slots[0] += sign * round(node.cpus_used * _SLOT_UNITS)
+                slots[1] += sign * round(node.cpus * _SLOT_UNITS)
+            if node.gpus is not None and node.gpus_used is not None:
+                slots[2] += sign * round(node.gpus_used * _SLOT_UNITS)
+                slots[3] += sign * round(node.gpus * _SLOT_UNITS)
+
+    def _settle(self) -> None:
+        settled = self.peaks.settled
+        if settled != self.counts:
+            for name, count in self.counts.items():
+                if difference := count - settled[name]:
+                    self.peaks.change(name, difference)
+                    self._combined_peaks.change(name, difference)

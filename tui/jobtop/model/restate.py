@@ -1,0 +1,84 @@
+"""Model state as events, which bring another model to the same state."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from jobtop.model.cluster import Cluster
+from jobtop.model.events import MAX_EPOCH_S, PROTOCOL_VERSION, SCOPES, Event, Exchange, History, Life, SourceEvent, Sync
+from jobtop.model.fleet import Fleet
+from jobtop.model.rows import ExchangeRow
+
+_LIFE_OF: dict[str, Life] = {"open": "start", "ok": "end", "error": "error", "lost": "lost"}
+
+
+def restate(fleet: Fleet, epoch: str) -> Iterator[tuple[Cluster, Event]]:
+    """Yield the events, each with its source. `fleet` must not change meanwhile: pass a checkpoint."""
+    clusters = list(fleet.clusters.values())
+    # Every sync opens before any ends, so that a reader waiting for the first syncs waits for all of this.
+    for cluster in clusters:
+        yield from ((cluster, event) for event in _opening(fleet, cluster, epoch))
+    for cluster in clusters:
+        yield from ((cluster, event) for event in _records(cluster))
+    for row in fleet.log.rows:
+        cluster = fleet.clusters[row.source]
+        yield cluster, _exchange(row, epoch, cluster.clock.is_set)
+    for cluster in clusters:
+        yield cluster, Sync(stage="end", scope=tuple(scope for scope in SCOPES if scope not in cluster.syncing))
+
+
+def introduction(cluster: Cluster) -> SourceEvent:
+    return SourceEvent(
+        protocol=PROTOCOL_VERSION, name=cluster.name, status=cluster.status, simulated=cluster.is_simulated
+    )
+
+
+def history_of(fleet: Fleet, cluster: Cluster, epoch: str) -> History:
+    return History(
+        epoch=epoch,
+        peaks=dict(cluster.nodes.peaks.highest),
+        combined_peaks=dict(fleet.peaks.highest),
+        activity=cluster.activity.total,
+        activity_by_second=tuple(cluster.activity.by_second),
+        open_seqs=tuple(row.seq for row in cluster.exchanges.open.values()),
+        evicted=cluster.evicted,
+    )
+
+
+def _opening(fleet: Fleet, cluster: Cluster, epoch: str) -> Iterator[Event]:
+    yield introduction(cluster)
+    yield history_of(fleet, cluster, epoch)
+    for scope, link in cluster.links.items():
+        if link.state != "up":
+            yield SourceEvent(link=link.state, scope=(scope,), reason=link.reason, since=link.since)
+    yield Sync(stage="begin")
+
+
+def _records(cluster: Cluster) -> Iterator[Event]:
+    jobs = cluster.jobs
+    yield from chain(cluster.nodes.by_id.values(), jobs.by_id.values(), jobs.processes, jobs.phases)
+    if cluster.syncing:
+        # The source is in the middle of a sync. Start the reader's afresh at the same point, so both end alike.
+        yield Sync(stage="begin", scope=tuple(cluster.syncing))
+        yield from (cluster.nodes.by_id[node_id] for node_id in cluster.nodes.restated or ())
+        yield from (jobs.by_id[job_id] for job_id in jobs.restated or ())
+        yield from (jobs.processes.by_job[job_id][key] for job_id, key in jobs.processes.restated or ())
+
+
+def _exchange(row: ExchangeRow, epoch: str, has_times: bool) -> Exchange:
+    return Exchange(
+        ts=min(max(0.0, row.started + (row.elapsed_s or 0)), MAX_EPOCH_S) if has_times else None,
+        id=row.id,
+        life=_LIFE_OF[row.status],
+        name=row.name,
+        direction=row.direction,
+        job=row.job,
+        process=row.process,
+        node=row.node,
+        elapsed_s=row.elapsed_s,
+        slow_after_s=row.slow_after_s,
+        warning=row.warning,
+        details=row.details,
+        epoch=epoch,
+        seq=row.seq,
+        started=row.started,
+    )

@@ -1,0 +1,119 @@
+"""An exchange as the log keeps it: one row, or a packed chunk of them."""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from jobtop.model.masks import Mask, Match, ObjectBlock, everything, selected
+from jobtop.model.packing import Flags, IndexedTexts, Numbers, PackedColumn, Texts, pack
+
+Status = Literal["open", "ok", "error", "lost"]
+
+
+class ExchangeRow(Struct, frozen=True, gc=False):
+    number: int
+    """Its place in the log, across all sources."""
+    source: str
+    seq: int
+    id: str | None
+    started: float
+    name: str | None
+    direction: Literal["send", "receive", "reply"] | None
+    status: Status
+    elapsed_s: float | None
+    slow: bool
+    slow_after_s: float | None
+    job: str | None
+    process: str | None
+    node: str | None
+    warning: str | None
+    details: str | None
+    missed_before: int
+    """How many rows a relay numbered just before this one that never arrived."""
+
+    @property
+    def is_notable(self) -> bool:
+        return self.slow or self.status != "ok"
+
+
+Ager = Callable[[ExchangeRow], ExchangeRow]
+"""Fills in an open row's `elapsed_s` and `slow`, which depend on its source's clock."""
+
+_INTEGERS = partial(Numbers, typecode="q")
+_FLOATS = partial(Numbers, typecode="d")
+_COLUMN_KINDS: dict[str, Callable[[Sequence[Any]], PackedColumn]] = {
+    **dict.fromkeys(ExchangeRow.__struct_fields__[1:], Texts),
+    **dict.fromkeys(("seq", "missed_before"), _INTEGERS),
+    **dict.fromkeys(("started", "elapsed_s", "slow_after_s"), _FLOATS),
+    "slow": Flags,
+    "job": IndexedTexts,
+}
+
+
+def matching_numbers(rows: Sequence[ExchangeRow], match: Match, aged: Ager) -> Iterator[int]:
+    rows = [aged(row) if row.status == "open" else row for row in rows]
+    return (row.number for row in selected(rows, match(ObjectBlock(rows, attrgetter))))
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """Rows packed by column. Never changed, so copies of the log share it."""
+
+    numbers: Sequence[int]
+    columns: Mapping[str, PackedColumn]
+    loose: Mapping[int, ExchangeRow]
+    """Rows that are open, or have changed since packing. They override the columns."""
+
+    @classmethod
+    def of(cls, rows: Sequence[ExchangeRow]) -> "Chunk":
+        numbers, *columns = zip(*map(astuple, rows), strict=True)
+        is_unbroken = numbers[-1] - numbers[0] == len(numbers) - 1
+        return cls(
+            range(numbers[0], numbers[-1] + 1) if is_unbroken else array("q", numbers),
+            {name: pack(values, kind) for (name, kind), values in zip(_COLUMN_KINDS.items(), columns, strict=True)},
+            {row.number: row for row in rows if row.status == "open"},
+        )
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def get(self, number: int) -> ExchangeRow | None:
+        if number in self.loose:
+            return self.loose[number]
+        index = bisect_left(self.numbers, number)
+        if index == len(self.numbers) or self.numbers[index] != number:
+            return None
+        return ExchangeRow(number, *[column[index] for column in self.columns.values()])
+
+    def rows(self, numbers: Sequence[int]) -> list[ExchangeRow]:
+        return list(filter(None, map(self.get, numbers)))
+
+    def amended(self, row: ExchangeRow) -> "Chunk":
+        chunk = Chunk(self.numbers, self.columns, {**self.loose, row.number: row})
+        # Repacking costs as much as packing, so wait until it frees a good many rows for good.
+        if len(chunk.loose) > len(self) // 32 and all(other.status != "open" for other in chunk.loose.values()):
+            return Chunk.of(chunk.rows(self.numbers))
+        return chunk
+
+    def matching(self, match: Match, aged: Ager) -> Sequence[int]:
+        mask = match(self)
+        if not self.loose:
+            return self.numbers if mask == everything(len(self)) else list(selected(self.numbers, mask))
+        packed = [number for number in selected(self.numbers, mask) if number not in self.loose]
+        return sorted([*packed, *matching_numbers(list(self.loose.values()), match, aged)])
+
+    def where(self, field: str, test: Callable[[Any], bool]) -> Mask:
+        return self.columns[field].where(test)
+
+    def among(self, field: str, values: Collection[str]) -> Mask:
+        return self.columns[field].among(values)
+
+    def containing(self, field: str, needle: str) -> Mask:
+        return self.columns[field].containing(needle)

@@ -1,0 +1,84 @@
+"""A run of exchange rows that grows at the back and is dropped from the front."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+
+from jobtop.model.checkpoint import Mutable
+from jobtop.model.masks import Block, Mask, Match, everything
+from jobtop.model.rows import Ager, Chunk, ExchangeRow, matching_numbers
+
+CHUNK_ROWS = 2048
+_NUMBER = attrgetter("number")
+
+
+def notable(block: Block) -> Mask:
+    """Select the rows that are slow, failed, lost or still open."""
+    return block.where("slow", bool) | (everything(len(block)) ^ block.among("status", ("ok",)))
+
+
+class Shelf(Mutable):
+    def __init__(self) -> None:
+        self.tail: list[ExchangeRow] = []
+        """The newest rows, not packed yet. Most exchanges close while they are here."""
+        self.floor = 0
+        """Rows numbered below this are gone, even if their chunk is not."""
+        self._chunks: list[Chunk] = []
+        self._packed_count = 0
+
+    def __len__(self) -> int:
+        return self._packed_count + len(self.tail)
+
+    def pack(self) -> None:
+        while len(self.tail) >= CHUNK_ROWS + CHUNK_ROWS // 4:
+            self._chunks.append(Chunk.of(self.tail[:CHUNK_ROWS]))
+            self._packed_count += CHUNK_ROWS
+            del self.tail[:CHUNK_ROWS]
+
+    def get(self, number: int) -> ExchangeRow | None:
+        if (index := self._tail_index(number)) is not None:
+            return self.tail[index]
+        index = self._chunk_index(number)
+        return None if index is None else self._chunks[index].get(number)
+
+    def amend(self, row: ExchangeRow) -> bool:
+        """Replace the row that has this number. Return whether it is still here."""
+        if (index := self._tail_index(row.number)) is not None:
+            self.tail[index] = row
+        elif (index := self._chunk_index(row.number)) is not None and self._chunks[index].get(row.number):
+            self._chunks[index] = self._chunks[index].amended(row)
+        return index is not None and self.get(row.number) is row
+
+    def drop(self, count: int) -> list[ExchangeRow]:
+        """Drop up to `count` of the oldest rows, and return the notable ones among them."""
+        if not self._chunks:
+            rows = self.tail[:count]
+            del self.tail[:count]
+            self.floor = rows[-1].number + 1
+            return [row for row in rows if row.is_notable]
+        chunk = self._chunks[0]
+        start = bisect_left(chunk.numbers, self.floor)
+        numbers = chunk.numbers[start : start + count]
+        first, self.floor = numbers[0], numbers[-1] + 1
+        self._packed_count -= len(numbers)
+        if numbers[-1] == chunk.numbers[-1]:
+            del self._chunks[0]
+        return chunk.rows([n for n in chunk.matching(notable, lambda row: row) if first <= n < self.floor])
+
+    def scan(self, match: Match | None, aged: Ager, start: int) -> Iterator[Sequence[int]]:
+        """Yield the numbers of the matching rows from `start` on, a chunk at a time."""
+        start = max(start, self.floor)
+        for chunk in self._chunks[self._chunk_index(start) or 0 :]:
+            if chunk.numbers[-1] >= start:
+                numbers = chunk.numbers if match is None else chunk.matching(match, aged)
+                yield numbers if chunk.numbers[0] >= start else numbers[bisect_left(numbers, start) :]
+        rows = self.tail[bisect_left(self.tail, start, key=_NUMBER) :]
+        yield list(map(_NUMBER, rows) if match is None else matching_numbers(rows, match, aged))
+
+    def _tail_index(self, number: int) -> int | None:
+        index = bisect_left(self.tail, number, key=_NUMBER)
+        return index if index < len(self.tail) and self.tail[index].number == number else None
+
+    def _chunk_index(self, number: int) -> int | None:
+        index = bisect_right(self._chunks, number, key=lambda chunk: chunk.numbers[0]) - 1
+        return index if index >= 0 and number >= self.floor else None

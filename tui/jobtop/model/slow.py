@@ -1,0 +1,34 @@
+"""When an exchange is slow."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+DEFAULT_SLOW_S = 10.0
+
+
+class SlowRules:
+    """The user's rule for a name, else their general threshold, else the event's own, else the default."""
+
+    def __init__(self, general_s: float | None = None, by_name: Mapping[str, float] | None = None) -> None:
+        self._general_s = general_s
+        self._by_name = {name.lower(): seconds for name, seconds in (by_name or {}).items()}
+        self._users_threshold = lru_cache(maxsize=4096)(self._look_up)
+
+    def threshold(self, name: str | None, slow_after_s: float | None) -> float:
+        seconds = self._users_threshold(name) if self._by_name else self._general_s
+        if seconds is not None:
+            return seconds
+        return DEFAULT_SLOW_S if slow_after_s is None else slow_after_s
+
+    def _look_up(self, name: str | None) -> float | None:
+        if name is None:
+            return self._general_s
+        name = name.lower()
+        patterns = (seconds for pattern, seconds in self._by_name.items() if matches_wildcard(name, pattern))
+        return self._by_name.get(name, next(patterns, self._general_s))
+
+
+def matches_wildcard(text: str, pattern: str) -> bool:
+    """Match with `*` as the only special character: brackets are common in real names."""
+    return fnmatchcase(text, pattern.replace("[", "[[]").replace("?", "[?]"))

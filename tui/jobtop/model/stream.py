@@ -1,0 +1,153 @@
+"""One connection or file: names the sources in it, routes its events, and counts what is wrong with them."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from jobtop.model.activity import UNSEEN
+from jobtop.model.checkpoint import Mutable
+from jobtop.model.cluster import Cluster, Link
+from jobtop.model.events import MAX_ID_CHARS, MAX_TEXT_CHARS, PROTOCOL_VERSION, Event, LinkState, SourceEvent
+from jobtop.model.framing import Batch
+from jobtop.model.wire import RejectedEvent, check_all
+
+if TYPE_CHECKING:
+    from jobtop.model.fleet import Fleet
+
+MAX_SOURCES = 256
+MAX_CAUSES = 100
+
+Echo = Callable[[Cluster, Event, int | None], None]
+"""Told of each accepted event, and of what `Cluster.apply` returned."""
+
+
+class NewerProtocol(Exception):
+    """The stream speaks a version that this jobtop would misread."""
+
+
+class Rejection(NamedTuple):
+    """All the events that were rejected for one cause."""
+
+    cause: str
+    first_place: str
+    example: str | None
+    times: int
+
+    def __str__(self) -> str:
+        example = f", got {self.example}" if self.example else ""
+        others = f" (and {self.times - 1:,} more like it)" if self.times > 1 else ""
+        return f"{self.first_place}: {self.cause}{example}{others}"
+
+
+class Stream(Mutable):
+    def __init__(self, fleet: "Fleet", address: str, name: str | None, is_live: bool) -> None:
+        self.address = address
+        self.given_name = name
+        self.is_live = is_live
+        """Whether its clocks run on between events."""
+        self.has_ended = False
+        self.link: Link | None = None
+        """The connection's own state; None before the first attempt has an outcome."""
+        self.clusters: dict[str | None, Cluster] = {}
+        """By the `source` field of their events."""
+        self.accepted = 0
+        self.skipped = 0
+        self.rejections: dict[str, Rejection] = {}
+        self.echo: Echo | None = None
+        self._fleet = fleet
+        self._own_name: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.clusters[None].name if None in self.clusters else self.given_name or self.address
+
+    @property
+    def rejected(self) -> int:
+        return sum(rejection.times for rejection in self.rejections.values())
+
+    def take(self, batch: Batch, wall: float) -> None:
+        """Apply a batch. Its arrival also shows that the link is up."""
+        self._run_clocks(wall)
+        if self.link is None or self.link.state != "up":
+            self.set_link("up", None, wall)
+        clusters, echo = self.clusters, self.echo
+        for index, event in enumerate(check_all(batch.items)):
+            if event is None:
+                self.skipped += 1
+                continue
+            if isinstance(event, RejectedEvent):
+                self._reject(event, batch.place(index))
+                continue
+            if type(event) is SourceEvent and (event.protocol or 0) > PROTOCOL_VERSION:
+                raise NewerProtocol(f"speaks protocol {event.protocol}, not {PROTOCOL_VERSION}; upgrade jobtop")
+            try:
+                cluster = clusters.get(event.source) or self._open_cluster(event, wall)
+                seq = cluster.apply(event, wall)
+            except RejectedEvent as rejection:
+                self._reject(rejection, batch.place(index))
+                continue
+            self.accepted += 1
+            if echo is not None:
+                echo(cluster, event, seq)
+        self._settle()
+
+    def set_link(self, state: LinkState, reason: str | None, wall: float) -> None:
+        """Note what became of the connection, for every source that it carries."""
+        self._run_clocks(wall)
+        self.link = Link(state, reason and reason[:MAX_TEXT_CHARS], wall)
+        for cluster in self.clusters.values():
+            self._pass_on_link(cluster, wall)
+
+    def tick(self, wall: float) -> None:
+        self._run_clocks(wall)
+        self._settle()
+
+    def skip_to(self, wall: float) -> None:
+        """Pass over time in which this program was not running, and so saw nothing."""
+        self._run_clocks(wall)
+        for cluster in self.clusters.values():
+            cluster.activity.advance(cluster.clock.now, UNSEEN)
+
+    def insist_on_cluster(self, wall: float) -> None:
+        """Settle on the address as the name, so that a failure can be told to others before any event has come."""
+        if not self.clusters and self.link is not None:
+            self._pass_on_link(self._open_cluster(SourceEvent(), wall), wall)
+
+    def _pass_on_link(self, cluster: Cluster, wall: float) -> None:
+        assert self.link is not None
+        event = SourceEvent(link=self.link.state, reason=self.link.reason)
+        cluster.apply(event, wall)
+        if self.echo is not None:
+            self.echo(cluster, event, None)
+
+    def _run_clocks(self, wall: float) -> None:
+        if not self.has_ended:
+            for cluster in self.clusters.values():
+                if self.is_live or not cluster.clock.is_set:
+                    cluster.run_on(wall)
+
+    def _settle(self) -> None:
+        for cluster in self.clusters.values():
+            cluster.count_activity()
+        self._fleet.log.tidy()
+
+    def _open_cluster(self, event: Event, wall: float) -> Cluster:
+        field = event.source
+        if field is not None and field == self._own_name:
+            return self.clusters[None]
+        if len(self.clusters) >= MAX_SOURCES:
+            raise RejectedEvent(f"source: a stream may carry at most {MAX_SOURCES} sources", field)
+        if field is not None:
+            name = f"{self.given_name}/{field}" if self.given_name else field
+        else:
+            if isinstance(event, SourceEvent) and not self.accepted:
+                self._own_name = event.name
+            name = self.given_name or self._own_name or self.address
+        # A relay sends the name on as an id, perhaps with a number added.
+        self.clusters[field] = self._fleet.add_cluster(name[: MAX_ID_CHARS - 8], wall)
+        return self.clusters[field]
+
+    def _reject(self, error: RejectedEvent, place: str) -> None:
+        is_listed = error.cause in self.rejections or len(self.rejections) < MAX_CAUSES
+        cause = error.cause if is_listed else "further causes, not listed"
+        known = self.rejections.get(cause) or Rejection(cause, place, error.example, 0)
+        self.rejections[cause] = known._replace(times=known.times + 1)

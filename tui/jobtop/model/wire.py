@@ -1,0 +1,134 @@
+"""Checks plain JSON data against the protocol, and says what is wrong with it."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import cache, partial
+from typing import Any
+
+from msgspec import Struct, ValidationError, convert
+
+from jobtop.model.events import EVENT_TYPES, MAX_EPOCH_S, MAX_ID_CHARS, MAX_TEXT_CHARS, Event
+from jobtop.model.framing import Unreadable
+
+Respell = Callable[[Any], Any]
+_VALIDATION_MESSAGE = re.compile(r"(?P<problem>.*) - at `(?:key` in `)?\$\.(?P<field>\w+)", re.DOTALL)
+
+
+class RejectedEvent(Exception):
+    """One event is wrong. `cause` is the same for every event that is wrong in this way."""
+
+    def __init__(self, cause: str, value: object = None) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.example = None if value is None else repr(value)[:60]
+
+
+class _CleanBatch(Struct):
+    # msgspec caches its plan for a Struct, but not for a bare list[Event].
+    events: list[Event]
+
+
+def check_all(items: Sequence[object]) -> Sequence[Event | RejectedEvent | None]:
+    """Return, for each item, its event, why it is rejected, or None if its type is unknown."""
+    try:
+        return convert({"events": items}, _CleanBatch).events
+    except ValidationError:
+        return [_check(item) for item in items]
+
+
+def canonical(word: str) -> str:
+    """Spell an enum value the way the protocol stores it."""
+    return word.strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def _check(item: object) -> Event | RejectedEvent | None:
+    if isinstance(item, Unreadable):
+        return RejectedEvent(item.cause)
+    if not isinstance(item, dict):
+        return RejectedEvent("expected an event object", item)
+    if not isinstance(item.get("type"), str):
+        return RejectedEvent("type: expected the event's type, as text", item.get("type"))
+    tag = canonical(item["type"])
+    kind = EVENT_TYPES.get(tag)
+    if kind is None:
+        return None
+    tidy = {**item, "type": tag}
+    respellers = _respellers(tag)
+    for field, value in item.items():
+        if value is not None and field in respellers:
+            try:
+                tidy[field] = respellers[field](value)
+            except ValueError as error:
+                return RejectedEvent(f"{tag}.{field}: {error}", value)
+    try:
+        return convert(tidy, kind)
+    except ValidationError as error:
+        if found := _VALIDATION_MESSAGE.match(str(error)):
+            return RejectedEvent(f"{tag}.{found['field']}: {_plain(found['problem'])}", item.get(found["field"]))
+        return RejectedEvent(f"{tag}: {_plain(str(error))}")
+
+
+def _plain(message: str) -> str:
+    return (message[0].lower() + message[1:]).replace("`", "").replace("object missing", "missing")
+
+
+@cache
+def _respellers(tag: str) -> dict[str, Respell]:
+    """Map an event's fields to the functions that give a value its canonical spelling."""
+    from msgspec import inspect
+
+    def respeller(info: inspect.Type) -> Respell | None:
+        match info:
+            case inspect.Metadata(extra={"kind": kind}):
+                return {"id": _respell_id, "text": _respell_text, "time": _respell_time}[kind]
+            case inspect.LiteralType(values=choices):
+                return partial(_respell_enum, choices)
+            case inspect.UnionType(types=members):
+                return next(filter(None, map(respeller, members)), None)
+            case inspect.VarTupleType(item_type=item) if each := respeller(item):
+                return lambda value: list(map(each, value)) if isinstance(value, list) else value
+            case inspect.DictType(key_type=key) if each_key := respeller(key):
+                return lambda value: {each_key(k): v for k, v in value.items()} if isinstance(value, dict) else value
+        return None
+
+    struct = inspect.type_info(EVENT_TYPES[tag])
+    assert isinstance(struct, inspect.StructType)
+    return {field.name: respell for field in struct.fields if (respell := respeller(field.type))}
+
+
+def _respell_id(value: object) -> str:
+    text = str(value) if type(value) is int else value
+    if not isinstance(text, str) or not 0 < len(text) <= MAX_ID_CHARS:
+        raise ValueError(f"expected an id: an integer, or text of 1 to {MAX_ID_CHARS} characters")
+    return text
+
+
+def _respell_text(value: object) -> str:
+    if type(value) is int:
+        return str(value)
+    if not isinstance(value, str):
+        raise ValueError("expected text")
+    return value if len(value) <= MAX_TEXT_CHARS else value[: MAX_TEXT_CHARS - 1] + "…"
+
+
+def _respell_time(value: object) -> object:
+    if isinstance(value, int | float):
+        if value > MAX_EPOCH_S:
+            raise ValueError("looks like milliseconds; expected epoch seconds")
+        return value
+    try:
+        moment = datetime.fromisoformat(str(value).upper())
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None:
+        raise ValueError("expected epoch seconds, or RFC 3339 with an offset")
+    return moment.timestamp()
+
+
+def _respell_enum(choices: Sequence[object], value: object) -> object:
+    if value not in choices:
+        value = canonical(value) if isinstance(value, str) else None
+        if value not in choices:
+            raise ValueError(f"expected one of {', '.join(map(str, choices))}")
+    return value
