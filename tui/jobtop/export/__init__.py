@@ -1,0 +1,1 @@
+"""A view as text, CSV, JSON, JSON Lines or Markdown."""

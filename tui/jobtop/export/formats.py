@@ -1,0 +1,124 @@
+"""The export formats. Each turns rows into pieces of text, and keeps outside text from acting as anything else."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import orjson
+from rich.cells import cell_len
+
+from jobtop.views.columns import DETAIL, Column
+from jobtop.views.listing import in_parts
+from jobtop.views.text import visible
+from jobtop.views.view import View
+
+_CONTROLS_LEFT_BY_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_MARKDOWN_SYNTAX = re.compile(r"[\\|`*\[\]<>&~$]|(?<![^\W_])_|_(?![^\W_])")
+_MAX_PADDED_CELLS = 60
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[Column[Any]]
+    rows: Sequence[Any]
+    notes: Sequence[str] = ()
+    """What a reader must know, such as that rows are missing. Only the formats for people have room for it."""
+
+
+def _json_object(table: Table, row: object) -> str:
+    text = orjson.dumps({column.id: column.value(row) for column in table.columns}).decode()
+    return _CONTROLS_LEFT_BY_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _json(table: Table) -> Iterator[str]:
+    yield "["
+    for index, row in enumerate(table.rows):
+        yield (",\n" if index else "\n") + _json_object(table, row)
+    yield "\n]\n" if table.rows else "]\n"
+
+
+def _jsonl(table: Table) -> Iterator[str]:
+    return (_json_object(table, row) + "\n" for row in table.rows)
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, bool | dict):
+        value = orjson.dumps(value).decode()
+    elif isinstance(value, tuple):
+        value = ",".join(value)
+    if not isinstance(value, str):
+        return value
+    text = visible(value)
+    # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _csv(table: Table) -> Iterator[str]:
+    yield ",".join(column.id for column in table.columns) + "\n"
+    for rows in in_parts(table.rows):
+        buffer = io.StringIO()
+        cells = ([_csv_cell(column.value(row)) for column in table.columns] for row in rows)
+        csv.writer(buffer, lineterminator="\n").writerows(cells)
+        yield buffer.getvalue()
+
+
+def _text(table: Table) -> Iterator[str]:
+    def lines() -> Iterator[list[str]]:
+        yield [column.title for column in table.columns]
+        yield from ([column.text(row) for column in table.columns] for row in table.rows)
+
+    # Two passes, so that a million rows need not be held as text.
+    widths = [0] * len(table.columns)
+    for cells in lines():
+        widths = [min(max(width, cell_len(cell)), _MAX_PADDED_CELLS) for width, cell in zip(widths, cells, strict=True)]
+    for cells in lines():
+        padded = (
+            " " * (width - cell_len(cell)) + cell if column.unit.parse else cell + " " * (width - cell_len(cell))
+            for column, width, cell in zip(table.columns, widths, cells, strict=True)
+        )
+        yield "  ".join(padded).rstrip() + "\n"
+    yield from (f"# {note}\n" for note in table.notes)
+
+
+def _markdown(table: Table) -> Iterator[str]:
+    def escape(text: str) -> str:
+        return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)
+
+    yield "| " + " | ".join(column.title for column in table.columns) + " |\n"
+    yield "|" + "|".join("---:" if column.unit.parse else "---" for column in table.columns) + "|\n"
+    for row in table.rows:
+        yield "| " + " | ".join(escape(column.text(row)) for column in table.columns) + " |\n"
+    yield from (f"\n{escape(note)}\n" for note in table.notes)
+
+
+FORMATS: dict[str, Callable[[Table], Iterator[str]]] = {
+    "text": _text,
+    "csv": _csv,
+    "json": _json,
+    "jsonl": _jsonl,
+    "md": _markdown,
+}
+FORMATS_FOR_PEOPLE = ("text", "md")
+_EXTENSIONS = {"txt": "text", "ndjson": "jsonl", "markdown": "md", **{name: name for name in FORMATS}}
+
+
+def format_of(path: PurePath) -> str:
+    return _EXTENSIONS.get(path.suffix.lower().removeprefix("."), "text")
+
+
+def default_columns(view: View[Any], rows: Sequence[Any], format_name: str, source_count: int) -> list[Column[Any]]:
+    """Programs get every column, filled or not. People get the main ones that hold something."""
+    if format_name not in FORMATS_FOR_PEOPLE:
+        return [column for column in view.columns if not column.is_derived]
+    columns = [column for column in view.columns if column.priority < DETAIL]
+    if source_count < 2:
+        columns = [column for column in columns if column.id != "source"]
+    empty = [column for column in columns if column.priority > 1]
+    for row in rows:
+        if not (empty := [column for column in empty if column.value(row) is None]):
+            break
+    return [column for column in columns if column not in empty]

@@ -1,0 +1,58 @@
+"""The `activity` view, and the series behind its chart."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from math import floor
+from operator import attrgetter
+from typing import NamedTuple
+
+from jobtop.model.activity import WINDOWS, Usage, combine
+from jobtop.model.cluster import Cluster
+from jobtop.views.columns import PERCENT, TEXT, Column
+from jobtop.views.view import Focus, View
+
+
+class WindowRow(NamedTuple):
+    window: str
+    usage: Usage
+
+
+def window_rows(focus: Focus) -> list[WindowRow]:
+    return [
+        WindowRow(window, combine(cluster.activity.window(seconds) for cluster in focus.clusters))
+        for window, seconds in WINDOWS.items()
+    ]
+
+
+def series(clusters: Sequence[Cluster], points: int, step_s: int) -> list[Usage]:
+    """Return the sums for the last whole steps, oldest first.
+
+    Steps are aligned to the clock, so that a chart moves once a step and is still in between.
+    """
+    if not clusters:
+        return [Usage()] * points
+    by_cluster = []
+    for cluster in clusters:
+        into_step_s = floor(cluster.activity.now) % step_s
+        edges = [into_step_s + back * step_s for back in range(points, -1, -1)]
+        by_cluster.append([cluster.activity.between(start, end) for start, end in pairwise(edges)])
+    return list(map(combine, zip(*by_cluster, strict=True)))
+
+
+def _inactive_percent(row: WindowRow) -> float | None:
+    return None if row.usage.active_percent is None else 100 - row.usage.active_percent
+
+
+ACTIVITY: View[WindowRow] = View(
+    "activity",
+    [
+        Column("window", "WINDOW", TEXT, attrgetter("window"), 1),
+        Column("active_percent", "ACTIVE", PERCENT, attrgetter("usage.active_percent"), 1),
+        Column("inactive_percent", "INACTIVE", PERCENT, _inactive_percent, 1),
+        Column("cpu_percent", "CPU", PERCENT, attrgetter("usage.cpu_percent"), 2),
+        Column("gpu_percent", "GPU", PERCENT, attrgetter("usage.gpu_percent"), 2),
+    ],
+    scope="nodes",
+    key=attrgetter("window"),
+    rows=window_rows,
+)

@@ -1,0 +1,17 @@
+"""The views by name."""
+
+from typing import Any
+
+from jobtop.views.activity import ACTIVITY
+from jobtop.views.exchanges import EXCHANGES
+from jobtop.views.jobs import JOBS
+from jobtop.views.nodes import NODES
+from jobtop.views.phases import PHASES
+from jobtop.views.processes import PROCESSES
+from jobtop.views.states import STATES
+from jobtop.views.view import View
+
+FILTERED_VIEWS: tuple[View[Any], ...] = (NODES, JOBS, PROCESSES, PHASES, EXCHANGES)
+_WHOLE_CLUSTER_VIEWS: tuple[View[Any], ...] = (STATES, ACTIVITY)
+"""Only `source:` narrows these."""
+VIEWS = {view.name: view for view in _WHOLE_CLUSTER_VIEWS + FILTERED_VIEWS}

@@ -1,0 +1,196 @@
+"""What each filter term means in each view. A term that means nothing in a view leaves it alone."""
+
+import operator
+from collections.abc import Callable, Collection, Iterable
+from functools import reduce
+from typing import Any
+
+from jobtop.model.cluster import Cluster
+from jobtop.model.events import FINISHED_JOB_STATES, JOB_STATES, NODE_STATES
+from jobtop.model.fleet import Fleet
+from jobtop.model.masks import Block, Mask, Match, everything, fold
+from jobtop.model.slow import matches_wildcard
+from jobtop.model.wire import canonical
+from jobtop.views.catalog import FILTERED_VIEWS
+from jobtop.views.columns import FLAG, Column
+from jobtop.views.exchanges import EXCHANGES
+from jobtop.views.jobs import JOBS
+from jobtop.views.noderange import expand_range
+from jobtop.views.nodes import NODES, nodes_running
+from jobtop.views.processes import PROCESSES, stopped_at
+from jobtop.views.query import YES_NO, Query, Term, column_for
+from jobtop.views.view import Focus, View
+
+EXACTLY = "="
+"""An operator that cannot be typed. It names a source or node to the letter, for the screens that drill down."""
+
+_COMPARISONS = {":": operator.eq, ">": operator.gt, "<": operator.lt, ">=": operator.ge, "<=": operator.le}
+_HIDDEN_FIELDS: dict[str, Callable[[Any], Any]] = {
+    "runs_on": lambda entry: entry.cluster.jobs.nodes_of(entry.record),
+    "stopped_at": stopped_at,
+}
+_FAILED = ("error", "lost")
+_CONDITIONS: dict[tuple[str, View[Any]], Match] = {
+    ("slow", EXCHANGES): lambda rows: rows.where("slow", bool),
+    ("failed", EXCHANGES): lambda rows: rows.among("status", _FAILED),
+    ("open", EXCHANGES): lambda rows: rows.among("status", ("open",)),
+    ("trouble", EXCHANGES): lambda rows: rows.where("slow", bool) | rows.among("status", _FAILED),
+    ("finished", JOBS): lambda rows: rows.among("state", FINISHED_JOB_STATES),
+    ("finished", PROCESSES): lambda rows: rows.where("stopped_at", lambda _: True),
+    ("stale", PROCESSES): lambda rows: rows.where("stale", bool),
+    ("locked", NODES): lambda rows: rows.where("locked", bool),
+}
+
+
+def getter(view: View[Any], field: str) -> Callable[[Any], Any]:
+    """Return how to read, from one of the view's rows, a field that a compiled filter asks for."""
+    return _HIDDEN_FIELDS.get(field) or view.column(field).value
+
+
+def focus_of(fleet: Fleet, query: Query) -> Focus:
+    clusters = list(fleet.clusters.values())
+    for term in query.terms:
+        if term.field == "source":
+            clusters = [cluster for cluster in clusters if _names_source(term, cluster.name) != term.is_negated]
+    job_term = next((term for term in query.terms if term.field == "job" and not term.is_negated), None)
+    job_ids = {cluster.name: _jobs_named(cluster, job_term.values) for cluster in clusters} if job_term else None
+    return Focus(fleet, clusters, job_ids)
+
+
+def compile_filter(view: View[Any], fleet: Fleet, query: Query) -> Match | None:
+    """Return the query as a test of the view's rows, or None if it lets them all through."""
+    if view not in FILTERED_VIEWS:
+        return None
+    tests = [(test, term.is_negated) for term in query.terms if (test := _compile(term, view, fleet))]
+    if not tests:
+        return None
+
+    def match(rows: Block) -> Mask:
+        mask = everything(len(rows))
+        for test, is_negated in tests:
+            mask &= ~test(rows) if is_negated else test(rows)
+            if not mask:
+                break
+        return mask
+
+    return match
+
+
+def exchange_job_ids(cluster: Cluster, names: Iterable[str]) -> set[str]:
+    """Return what an exchange may call these jobs. It may also name a job that was never reported."""
+    ids = _jobs_named(cluster, names)
+    return {*names, *ids, *(alias for job_id in ids for alias in cluster.jobs.by_id[job_id].aliases or ())}
+
+
+def _compile(term: Term, view: View[Any], fleet: Fleet) -> Match | None:
+    match term.field:
+        case None:
+            return _search(view, fold(term.values[0]))
+        case "source":
+            return lambda rows: rows.where("source", lambda name: _names_source(term, name))
+        case "job":
+            return _job(view, fleet, term.values)
+        case "node":
+            return _node(view, term)
+        case "state":
+            return _state(view, set(map(canonical, term.values)))
+        case "is":
+            return _any_of([test for value in term.values if (test := _CONDITIONS.get((value.lower(), view)))])
+    column = column_for(view, term.field)
+    return _compare(column, term) if column else None
+
+
+def _any_of(tests: Collection[Match]) -> Match | None:
+    return (lambda rows: reduce(operator.or_, [test(rows) for test in tests])) if tests else None
+
+
+def _search(view: View[Any], needle: str) -> Match:
+    fields = [column.id for column in view.columns if column.unit.is_text and column.id != "source"]
+
+    def match(rows: Block) -> Mask:
+        mask, every_row = 0, everything(len(rows))
+        for field in fields:
+            mask |= rows.containing(field, needle)
+            if mask == every_row:
+                break
+        return mask
+
+    return match
+
+
+def _names_source(term: Term, name: str) -> bool:
+    if term.operator == EXACTLY:
+        return name in term.values
+    # `prod` also names prod/a and prod/b, the sources inside a relay that the user called prod.
+    return any(map(_text_test(term.values), (name, name.partition("/")[0])))
+
+
+def _jobs_named(cluster: Cluster, names: Iterable[str]) -> set[str]:
+    return {job_id for name in names for job_id in cluster.jobs.answering_to(name)}
+
+
+def _job(view: View[Any], fleet: Fleet, names: Collection[str]) -> Match:
+    field = "id" if view in (JOBS, NODES) else "job"
+    wanted: dict[str, set[str]] = {}
+    for cluster in fleet.clusters.values():
+        ids = exchange_job_ids(cluster, names) if view is EXCHANGES else _jobs_named(cluster, names)
+        wanted[cluster.name] = nodes_running(cluster, ids) if view is NODES else ids
+
+    def match(rows: Block) -> Mask:
+        mask = 0
+        for source, ids in wanted.items():
+            if found := rows.among(field, ids):
+                mask |= found & rows.among("source", (source,))
+        return mask
+
+    return match
+
+
+def _node(view: View[Any], term: Term) -> Match | None:
+    test: Callable[[str], bool] = term.values.__contains__
+    if term.operator != EXACTLY:
+        test = _text_test([name for pattern in term.values for name in expand_range(pattern)])
+    if view is JOBS:
+        return lambda rows: rows.where("runs_on", lambda nodes: any(map(test, nodes)))
+    field = "id" if view is NODES else "node"
+    return (lambda rows: rows.where(field, test)) if view.find(field) else None
+
+
+def _state(view: View[Any], states: set[str]) -> Match | None:
+    if view is PROCESSES:
+        states = states.difference(NODE_STATES)
+    else:
+        states = states.intersection(NODE_STATES if view is NODES else JOB_STATES if view is JOBS else ())
+    return (lambda rows: rows.where("state", lambda state: canonical(state) in states)) if states else None
+
+
+def _compare(column: Column[Any], term: Term) -> Match | None:
+    test: Callable[[Any], bool]
+    if parse := column.unit.parse:
+        compare, limits = _COMPARISONS[term.operator], list(map(parse, term.values))
+        return _any_of([_bound_by(column.id, compare, limit) for limit in limits])
+    if column.unit is FLAG:
+        test = {YES_NO[value.lower()] for value in term.values}.__contains__
+    elif column.unit.is_text and term.operator == ":":
+        test = _text_test(term.values)
+    else:
+        return None
+    return lambda rows: rows.where(column.id, test)
+
+
+def _bound_by(field: str, compare: Callable[[Any, Any], bool], limit: float) -> Match:
+    return lambda rows: rows.where(field, lambda value: compare(value, limit))
+
+
+def _text_test(values: Iterable[str]) -> Callable[[str | tuple[str, ...]], bool]:
+    """Match a whole text, or any text of a list, without regard to case. `*` is a wildcard."""
+    exact = set(map(fold, values))
+    patterns = [value for value in exact if "*" in value]
+
+    def test(value: str | tuple[str, ...]) -> bool:
+        if not isinstance(value, str):
+            return any(map(test, value))
+        value = fold(value)
+        return value in exact or any(matches_wildcard(value, pattern) for pattern in patterns)
+
+    return test

@@ -1,0 +1,131 @@
+"""The `jobs` view."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import repeat
+
+from jobtop.model.cluster import Cluster
+from jobtop.model.events import Job, Process
+from jobtop.model.exchanges import seconds_between
+from jobtop.model.jobs import end_of
+from jobtop.views.columns import (
+    AGE,
+    DURATION,
+    NAMES,
+    NODE_NAMES,
+    NUMBER,
+    SIZE,
+    SOURCE,
+    TEXT,
+    TIME,
+    Column,
+    Entry,
+    record_column,
+)
+from jobtop.views.text import natural
+from jobtop.views.units import format_number
+from jobtop.views.view import Focus, View
+
+_STATE_RANK = {"running": "a", None: "a", "paused": "b", "pending": "c", "failed": "d"}
+
+
+def jobs_in(focus: Focus, cluster: Cluster) -> Iterable[Job]:
+    """Return the jobs as a list of their own, since ingest goes on while a listing is built."""
+    by_id = cluster.jobs.by_id
+    return list(by_id.values() if focus.job_ids is None else filter(None, map(by_id.get, focus.job_ids[cluster.name])))
+
+
+def run_time_s(entry: Entry[Job]) -> float | None:
+    job = entry.record
+    if job.started is None or job.state == "pending":
+        return None
+    return seconds_between(job.started, end_of(job) or entry.cluster.clock.now)
+
+
+def work_count(field: str, entry: Entry[Job]) -> float | None:
+    """Return the job's own count, else its driver's, else its workers' sum. A driver already counts its workers."""
+    own: float | None = getattr(entry.record, field, None)
+    if own is not None:
+        return own
+    processes = entry.cluster.jobs.processes.of(entry.record.id)
+    of_drivers = _total(field, (process for process in processes if process.role == "driver"))
+    return _total(field, processes) if of_drivers is None else of_drivers
+
+
+def done_percent(entry: Entry[Job]) -> float | None:
+    done, total = work_count("work_done", entry), entry.record.work_total
+    return None if done is None or not total else 100 * done / total
+
+
+def slow_count(entry: Entry[Job]) -> int | None:
+    return entry.cluster.exchanges.slow_count(entry.record.id, entry.cluster.clock.now) or None
+
+
+def _live_total(field: str, entry: Entry[Job]) -> float | None:
+    if end_of(entry.record) is not None:
+        return None
+    processes = entry.cluster.jobs.processes.of(entry.record.id)
+    return _total(field, (process for process in processes if process.run_ended is None and not process.stale))
+
+
+def _cores_in_use(entry: Entry[Job]) -> float | None:
+    percent = _live_total("cpu_percent", entry)
+    return None if percent is None else percent / 100
+
+
+def _total(field: str, processes: Iterable[Process]) -> float | None:
+    values = [value for process in processes if (value := getattr(process, field)) is not None]
+    return sum(values) if values else None
+
+
+def _describe_progress(entry: Entry[Job]) -> str:
+    total = entry.record.work_total
+    return format_number(work_count("work_done", entry) or 0) + (f"/{format_number(total)}" if total else "")
+
+
+def _rows(focus: Focus) -> Iterator[Entry[Job]]:
+    for cluster in focus.clusters:
+        yield from map(Entry, repeat(cluster), jobs_in(focus, cluster))
+
+
+JOBS: View[Entry[Job]] = View(
+    "jobs",
+    [
+        SOURCE,
+        record_column("id", "ID", TEXT, 1),
+        record_column("name", "NAME", TEXT, 1),
+        record_column("user", "USER", TEXT, 3),
+        record_column("queue", "QUEUE", TEXT, 6),
+        record_column("kind", "KIND"),
+        record_column("state", "STATE", TEXT, 1),
+        record_column("detail", "DETAIL"),
+        record_column("nodes", "NODES", NODE_NAMES, 4),
+        Column("time_s", "TIME", AGE, run_time_s, 2, is_derived=True),
+        Column("progress", "PROGRESS", NUMBER, partial(work_count, "work_done"), 3, True, _describe_progress),
+        Column("errors", "ERR", NUMBER, partial(work_count, "work_error"), 4, is_derived=True),
+        Column("slow_exchanges", "SLOW", NUMBER, slow_count, 2, is_derived=True),
+        Column("cores", "CORES", NUMBER, _cores_in_use, 5, True, lambda entry: f"{_cores_in_use(entry):,.1f}"),
+        Column("total_rss_bytes", "RSS", SIZE, partial(_live_total, "rss_bytes"), 5, is_derived=True),
+        record_column("parent", "PARENT"),
+        record_column("aliases", "ALIASES", NAMES),
+        record_column("cpus", "CPUS", NUMBER, 7),
+        record_column("gpus", "GPUS", NUMBER, 7),
+        record_column("memory_limit_bytes", "MEM LIMIT", SIZE),
+        record_column("time_limit_s", "TIME LIMIT", DURATION),
+        record_column("submitted", "SUBMITTED", TIME),
+        record_column("expected_start", "EXPECTED", TIME),
+        record_column("started", "STARTED", TIME, 8),
+        record_column("ended", "ENDED", TIME),
+        record_column("exit", "EXIT", TEXT, 7),
+        record_column("work_total", "WORK TOTAL", NUMBER),
+        record_column("work_done", "WORK DONE", NUMBER),
+        record_column("work_error", "WORK ERR", NUMBER),
+        record_column("log_files", "LOG FILES", NAMES),
+        record_column("reason", "REASON", TEXT, 5),
+    ],
+    scope="jobs",
+    key=lambda entry: (entry.cluster.name, entry.record.id),
+    rows=_rows,
+    order=lambda entry: _STATE_RANK.get(entry.record.state, "e") + natural(entry.record.id),
+    version=lambda cluster: cluster.jobs.version,
+)

@@ -1,0 +1,124 @@
+"""A view's rows, filtered and sorted.
+
+Building one may cross a million rows, so it is a generator that yields between short steps. The screen runs the steps
+between key presses; an export runs them straight through.
+"""
+
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
+from functools import partial
+from heapq import merge
+from itertools import islice
+from operator import itemgetter
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from jobtop.model.fleet import Fleet
+from jobtop.model.masks import ObjectBlock, selected
+from jobtop.views.columns import Column
+from jobtop.views.filters import compile_filter, focus_of, getter
+from jobtop.views.query import Query
+from jobtop.views.view import View
+
+R = TypeVar("R")
+T = TypeVar("T")
+Steps = Generator[None, None, T]
+STEP_ROWS = 1024
+
+
+class Sort(NamedTuple):
+    column: Column[Any] | None = None
+    """None for the view's own order."""
+    is_reversed: bool = False
+
+    def by(self, column: Column[Any] | None) -> "Sort":
+        """Choose a column: quantities start with the largest, and choosing the same one again reverses it."""
+        if column is not None and column is self.column:
+            return Sort(column, not self.is_reversed)
+        return Sort(column, column is not None and column.unit.parse is not None)
+
+
+class Listing(Generic[R]):
+    """The rows of one view under one query and sort, kept current by `update`."""
+
+    def __init__(self, view: View[R], query: Query, sort: Sort) -> None:
+        self.view = view
+        self.query = query
+        self.sort = sort
+        self.rows: Sequence[R] = ()
+        self._stamp: Hashable = None
+
+    def is_current(self, fleet: Fleet) -> bool:
+        return self._stamp == self._stamp_of(fleet)
+
+    def update(self, fleet: Fleet) -> Steps[None]:
+        """Bring `rows` up to date. They change only in the last step, so giving up half-way is safe."""
+        stamp = self._stamp_of(fleet)
+        self.rows = yield from self._select(fleet)
+        self._stamp = stamp
+
+    def position_of(self, key: Hashable, guess: int) -> int | None:
+        if guess < len(self.rows) and self.view.key(self.rows[guess]) == key:
+            return guess
+        nearby = range(max(0, guess - 50), min(len(self.rows), guess + 50))
+        for positions in (nearby, range(len(self.rows))):
+            for position in positions:
+                if self.view.key(self.rows[position]) == key:
+                    return position
+        return None
+
+    def _stamp_of(self, fleet: Fleet) -> Hashable:
+        stamp = [self.view.version(cluster) for cluster in fleet.clusters.values()]
+        if self.query.terms or self.sort.column:
+            # These can depend on the time, and on other tables: a job's nodes, its processes' memory.
+            stamp += [
+                (int(cluster.clock.now), cluster.jobs.version, cluster.jobs.processes.version)
+                for cluster in fleet.clusters.values()
+            ]
+        return (fleet, *stamp)
+
+    def _select(self, fleet: Fleet) -> Steps[Sequence[R]]:
+        assert self.view.rows is not None
+        match = compile_filter(self.view, fleet, self.query)
+        rows: list[R] = []
+        for part in in_parts(self.view.rows(focus_of(fleet, self.query))):
+            rows += part if match is None else selected(part, match(ObjectBlock(part, partial(getter, self.view))))
+            yield
+        if self.view.order is not None:
+            rows = yield from sort_in_steps(rows, self.view.order, False)
+        if self.sort.column is not None:
+            return (yield from sort_in_steps(rows, sort_key(self.sort.column), self.sort.is_reversed))
+        return rows[::-1] if self.sort.is_reversed else rows
+
+
+def finish(steps: Steps[T]) -> T:
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+
+def in_parts(items: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while part := list(islice(remaining, STEP_ROWS)):
+        yield part
+
+
+def sort_key(column: Column[R]) -> Callable[[R], Any]:
+    value, to_key = column.value, column.unit.sort_key
+    return value if to_key is None else lambda row: None if (raw := value(row)) is None else to_key(raw)
+
+
+def sort_in_steps(rows: Iterable[T], key: Callable[[T], Any], is_reversed: bool) -> Steps[list[T]]:
+    """Sort stably, with unknown values last in either direction."""
+    runs, unknown = [], []
+    for part in in_parts(rows):
+        keyed = list(zip(map(key, part), part, strict=True))
+        unknown += [row for row_key, row in keyed if row_key is None]
+        runs.append(sorted((pair for pair in keyed if pair[0] is not None), key=itemgetter(0), reverse=is_reversed))
+        yield
+    ordered: list[T] = []
+    for pairs in in_parts(merge(*runs, key=itemgetter(0), reverse=is_reversed)):
+        ordered += map(itemgetter(1), pairs)
+        yield
+    return ordered + unknown

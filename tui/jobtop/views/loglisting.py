@@ -1,0 +1,125 @@
+"""The listing of the exchange log, which holds row numbers and catches up instead of starting again."""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from jobtop.model.checkpoint import checkpoint
+from jobtop.model.fleet import Fleet
+from jobtop.model.log import KeptRows
+from jobtop.model.masks import Match
+from jobtop.model.rows import Ager, ExchangeRow, matching_numbers
+from jobtop.views.exchanges import EXCHANGES
+from jobtop.views.filters import compile_filter, exchange_job_ids
+from jobtop.views.listing import Listing, Sort, Steps, in_parts, sort_in_steps, sort_key
+from jobtop.views.query import Query
+from jobtop.views.view import View
+
+R = TypeVar("R")
+
+
+class LogRows(Sequence[ExchangeRow]):
+    """Rows that are unpacked only when asked for."""
+
+    def __init__(self, kept: KeptRows, numbers: Sequence[int], aged: Ager) -> None:
+        self.kept = kept
+        self.numbers = numbers
+        self._aged = aged
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.row(self.numbers[position])
+
+    def __iter__(self) -> Iterator[ExchangeRow]:
+        return map(self.row, self.numbers)
+
+    def row(self, number: int) -> ExchangeRow:
+        row = self.kept.get(number)
+        assert row is not None, "a listing holds only numbers from its own copy of the log"
+        return self._aged(row)
+
+
+class LogListing(Listing[ExchangeRow]):
+    rows: LogRows
+
+    def __init__(self, query: Query, sort: Sort) -> None:
+        super().__init__(EXCHANGES, query, sort)
+        self.rows = LogRows(KeptRows(), (), lambda row: row)
+        self._matches = array("q")
+        """Ascending, whatever the sort."""
+        self._kept = KeptRows()
+        self._open_numbers: list[int] = []
+        self._meaning: Hashable = None
+
+    def position_of(self, key: Hashable, guess: int) -> int | None:
+        """Return the row's position. In log order, a row that is gone gives way to the next."""
+        assert isinstance(key, int)
+        numbers = self.rows.numbers
+        if self.sort == Sort():
+            return bisect_left(numbers, key)
+        return numbers.index(key) if key in numbers else None
+
+    def _stamp_of(self, fleet: Fleet) -> Hashable:
+        log = fleet.log
+        clocks = [cluster.clock.now for cluster in fleet.clusters.values() if cluster.exchanges.open]
+        return (self._meaning_in(fleet), log.rows.next_number, log.dropped, log.amendments, *clocks)
+
+    def _meaning_in(self, fleet: Fleet) -> Hashable:
+        """Return what, if it changes, may change the verdict on rows already judged."""
+        job_ids = [
+            frozenset(exchange_job_ids(cluster, term.values))
+            for term in self.query.terms
+            if term.field == "job"
+            for cluster in fleet.clusters.values()
+        ]
+        return (fleet, fleet.log.revivals, *job_ids)
+
+    def _select(self, fleet: Fleet) -> Steps[Sequence[ExchangeRow]]:
+        kept, meaning = checkpoint(fleet.log.rows), self._meaning_in(fleet)
+        match = compile_filter(EXCHANGES, fleet, self.query)
+        open_numbers = [row.number for cluster in fleet.clusters.values() for row in cluster.exchanges.open.values()]
+        matches, start = array("q"), 0
+        if meaning == self._meaning:
+            matches, start = (yield from self._revised(kept, match, fleet.aged)), self._kept.next_number
+        for found in kept.scan(match, fleet.aged, start):
+            matches.extend(found)
+            yield
+        rows = LogRows(kept, matches, fleet.aged)
+        if self.sort.column is not None:
+            key = sort_key(self.sort.column)
+            ordered = yield from sort_in_steps(matches, lambda number: key(rows.row(number)), self.sort.is_reversed)
+            rows.numbers = array("q", ordered)
+        elif self.sort.is_reversed:
+            rows.numbers = matches[::-1]
+        self._matches, self._kept, self._open_numbers, self._meaning = matches, kept, open_numbers, meaning
+        return rows
+
+    def _revised(self, kept: KeptRows, match: Match | None, aged: Ager) -> Steps["array[int]"]:
+        """Return the earlier matches, less what has been dropped, and with the rows that were open judged again."""
+        old = self._matches
+        start, end = (bisect_left(old, rows.recent.floor) for rows in (self._kept, kept))
+        matches = old[bisect_left(old, kept.rescued.floor, hi=start) : start]
+        if start < end:
+            for found in kept.rescued.scan(match, aged, self._kept.recent.floor):
+                matches.extend(number for number in found if number < self._kept.next_number)
+        matches.extend(old[end:])
+        if match is None:
+            return matches
+        for numbers in in_parts(self._open_numbers):
+            rows = list(filter(None, map(kept.get, numbers)))
+            passing = set(matching_numbers(rows, match, aged))
+            for row in rows:
+                position = bisect_left(matches, row.number)
+                is_listed = position < len(matches) and matches[position] == row.number
+                if is_listed != (row.number in passing):
+                    matches[position : position + is_listed] = array("q", [] if is_listed else [row.number])
+            yield
+        return matches
+
+
+def listing_of(view: View[R], query: Query, sort: Sort) -> Listing[R]:
+    listing: Listing[Any] = LogListing(query, sort) if view.rows is None else Listing(view, query, sort)
+    return listing

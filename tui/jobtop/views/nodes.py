@@ -1,0 +1,45 @@
+"""The `nodes` view."""
+
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+
+from jobtop.model.cluster import Cluster
+from jobtop.model.events import Node
+from jobtop.views.columns import FLAG, NAMES, NUMBER, SIZE, SOURCE, TEXT, Entry, record_column
+from jobtop.views.text import natural
+from jobtop.views.view import Focus, View
+
+
+def nodes_running(cluster: Cluster, job_ids: Iterable[str]) -> set[str]:
+    jobs = cluster.jobs
+    return {node for job_id in job_ids if job_id in jobs.by_id for node in jobs.nodes_of(jobs.by_id[job_id])}
+
+
+def _rows(focus: Focus) -> Iterator[Entry[Node]]:
+    for cluster in focus.clusters:
+        yield from map(Entry, repeat(cluster), list(cluster.nodes.by_id.values()))
+
+
+NODES: View[Entry[Node]] = View(
+    "nodes",
+    [
+        SOURCE,
+        record_column("id", "NODE", TEXT, 1),
+        record_column("state", "STATE", TEXT, 1),
+        record_column("detail", "DETAIL", TEXT, 3),
+        record_column("groups", "GROUPS", NAMES, 4),
+        record_column("locked", "LOCKED", FLAG, 4),
+        record_column("cpus_used", "CPUS USED", NUMBER, 3),
+        record_column("cpus", "CPUS", NUMBER, 3),
+        record_column("gpus_used", "GPUS USED", NUMBER, 5),
+        record_column("gpus", "GPUS", NUMBER, 5),
+        record_column("memory_used_bytes", "MEM USED", SIZE, 6),
+        record_column("memory_bytes", "MEMORY", SIZE, 6),
+        record_column("reason", "REASON", TEXT, 1),
+    ],
+    scope="nodes",
+    key=lambda entry: (entry.cluster.name, entry.record.id),
+    rows=_rows,
+    order=lambda entry: f"{entry.cluster.name}\0{natural(entry.record.id)}",
+    version=lambda cluster: cluster.nodes.version,
+)

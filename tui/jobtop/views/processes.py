@@ -1,0 +1,122 @@
+"""The `processes` view."""
+
+from collections.abc import Iterator
+
+from jobtop.model.events import Process
+from jobtop.model.exchanges import seconds_between
+from jobtop.model.jobs import end_of
+from jobtop.views.columns import (
+    DURATION,
+    FLAG,
+    NAMES,
+    NUMBER,
+    PERCENT,
+    SERIAL,
+    SIZE,
+    SOURCE,
+    TEXT,
+    TIME,
+    Column,
+    Entry,
+    record_column,
+)
+from jobtop.views.jobs import jobs_in
+from jobtop.views.text import natural
+from jobtop.views.units import format_age, format_duration
+from jobtop.views.view import Focus, View
+
+
+def stopped_at(entry: Entry[Process]) -> float | None:
+    """Return when the process or its job ended, or None while it runs."""
+    if entry.record.run_ended is not None:
+        return entry.record.run_ended
+    job = entry.cluster.jobs.by_id.get(entry.record.job)
+    return end_of(job) if job else None
+
+
+def _span_s(entry: Entry[Process], start: float | None, *ends: float | None) -> float | None:
+    if start is None:
+        return None
+    return seconds_between(start, next((end for end in ends if end is not None), entry.cluster.clock.now))
+
+
+def _init_s(entry: Entry[Process]) -> float | None:
+    process = entry.record
+    return _span_s(entry, process.init_started, process.init_ended, process.run_started, stopped_at(entry))
+
+
+def _run_s(entry: Entry[Process]) -> float | None:
+    return _span_s(entry, entry.record.run_started, stopped_at(entry))
+
+
+def _describe_run(entry: Entry[Process]) -> str:
+    return (format_age if stopped_at(entry) is None else format_duration)(_run_s(entry) or 0)
+
+
+def _gc_percent(entry: Entry[Process]) -> float | None:
+    total_s = (_init_s(entry) or 0) + (_run_s(entry) or 0)
+    return None if entry.record.gc_s is None or not total_s else 100 * entry.record.gc_s / total_s
+
+
+def _rows(focus: Focus) -> Iterator[Entry[Process]]:
+    for cluster in focus.clusters:
+        for job in jobs_in(focus, cluster):
+            yield from [Entry(cluster, process) for process in cluster.jobs.processes.of(job.id)]
+
+
+def _order(entry: Entry[Process]) -> str:
+    process = entry.record
+    return f"{natural(process.job)}\0{process.role != 'driver'}{natural(process.id)}"
+
+
+PROCESSES: View[Entry[Process]] = View(
+    "processes",
+    [
+        SOURCE,
+        record_column("job", "JOB", TEXT, 1),
+        record_column("id", "ID", TEXT, 1),
+        record_column("name", "NAME", TEXT, 3),
+        record_column("role", "ROLE", TEXT, 4),
+        record_column("rank", "RANK", SERIAL, 6),
+        record_column("node", "NODE", TEXT, 2),
+        record_column("pid", "PID", SERIAL, 2),
+        record_column("state", "STATE", TEXT, 1),
+        record_column("stale", "STALE", FLAG, 2),
+        record_column("exit", "EXIT", TEXT, 5),
+        record_column("scheduler_state", "SCHED STATE"),
+        record_column("scheduler_reason", "SCHED REASON"),
+        record_column("init_started", "INIT STARTED", TIME),
+        record_column("init_ended", "INIT ENDED", TIME),
+        record_column("run_started", "RUN STARTED", TIME),
+        record_column("run_ended", "RUN ENDED", TIME),
+        Column("init_s", "INIT", DURATION, _init_s, 6),
+        Column("run_s", "RUN", DURATION, _run_s, 3, describe=_describe_run),
+        record_column("gc_s", "GC TIME", DURATION),
+        Column("gc_percent", "GC", PERCENT, _gc_percent, 5),
+        record_column("cpu_percent", "CPU", PERCENT, 2),
+        record_column("threads", "THREADS", NUMBER, 7),
+        record_column("page_ins", "PGIN", NUMBER, 7),
+        record_column("rss_bytes", "RSS", SIZE, 1),
+        record_column("rss_max_bytes", "RSS MAX", SIZE, 6),
+        record_column("swap_bytes", "SWAP", SIZE, 5),
+        record_column("swap_max_bytes", "SWAP MAX", SIZE, 8),
+        record_column("read_bytes", "READ", SIZE, 8),
+        record_column("written_bytes", "WRITTEN", SIZE, 8),
+        record_column("work_done", "DONE", NUMBER, 2),
+        record_column("work_error", "ERR", NUMBER, 3),
+        record_column("work_retry", "RETRY", NUMBER, 7),
+        record_column("work_preempt", "PREEMPT", NUMBER, 8),
+        record_column("work_avg_s", "AVG", DURATION, 2),
+        record_column("work_min_s", "MIN", DURATION, 8),
+        record_column("work_max_s", "MAX", DURATION, 6),
+        record_column("log_dir", "LOG DIR"),
+        record_column("log_files", "LOG FILES", NAMES),
+        record_column("debug_url", "DEBUG URL"),
+        record_column("reason", "REASON", TEXT, 5),
+    ],
+    scope="processes",
+    key=lambda entry: (entry.cluster.name, entry.record.job, entry.record.id),
+    rows=_rows,
+    order=_order,
+    version=lambda cluster: cluster.jobs.processes.version,
+)

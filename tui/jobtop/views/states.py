@@ -1,0 +1,40 @@
+"""The `states` view: how many nodes are in each state."""
+
+from operator import attrgetter
+from typing import NamedTuple
+
+from jobtop.model.nodes import COUNT_NAMES
+from jobtop.views.columns import NUMBER, TEXT, Column
+from jobtop.views.view import Focus, View
+
+
+class StateRow(NamedTuple):
+    state: str
+    nodes: int
+    peak: int | None
+
+
+def state_rows(focus: Focus) -> list[StateRow]:
+    # Peaks are kept for each source and for all together. Those of any other combination are unknown.
+    peaks: dict[str, int] = {}
+    if len(focus.clusters) == len(focus.fleet.clusters):
+        peaks = focus.fleet.peaks.highest
+    elif len(focus.clusters) == 1:
+        peaks = focus.clusters[0].nodes.peaks.highest
+    return [
+        StateRow(name, sum(cluster.nodes.counts[name] for cluster in focus.clusters), peaks.get(name))
+        for name in COUNT_NAMES
+    ]
+
+
+STATES: View[StateRow] = View(
+    "states",
+    [
+        Column("state", "STATE", TEXT, attrgetter("state"), 1),
+        Column("count", "COUNT", NUMBER, attrgetter("nodes"), 1),
+        Column("peak", "PEAK", NUMBER, attrgetter("peak"), 1),
+    ],
+    scope="nodes",
+    key=attrgetter("state"),
+    rows=state_rows,
+)

@@ -1,0 +1,33 @@
+"""Outside text, made harmless to show."""
+
+import re
+import unicodedata
+
+# Terminals disagree on how wide these make their neighbours, which would shift the rest of a row.
+_EMOJI_MODIFIERS = re.compile("[\ufe00-\ufe0f\U0001f3fb-\U0001f3ff\u200d]")
+_DIGITS = re.compile(r"[0-9]+")
+_INVISIBLE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+
+
+def visible(text: str) -> str:
+    """Replace whatever a terminal would obey, or not show, with a stand-in."""
+    if text.isascii() and text.isprintable():
+        return text
+    return "".join(map(_stand_in, _EMOJI_MODIFIERS.sub("", text)))
+
+
+def _stand_in(char: str) -> str:
+    if char < " ":
+        return chr(0x2400 + ord(char))
+    if char == "\x7f":
+        return "␡"
+    return "�" if unicodedata.category(char) in _INVISIBLE_CATEGORIES else char
+
+
+def natural(text: str) -> str:
+    """Return a sort key that puts n2 before n10."""
+    return text.zfill(20) if text.isdigit() else _DIGITS.sub(lambda digits: digits[0].zfill(20), text.lower())
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"

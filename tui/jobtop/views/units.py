@@ -1,0 +1,89 @@
+"""Quantities as people read and type them."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+
+_QUANTITY = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)\s*([a-zµ%/]*)")
+_SECONDS_IN = {"": 1, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_BYTES_IN = {
+    prefix + suffix: 1024**power
+    for power, prefix in enumerate(["", "k", "m", "g", "t", "p"])
+    for suffix in ("", "b", "ib")
+}
+_ONES_IN = {"": 1, "%": 1, "k": 1e3, "m": 1e6}
+
+
+def parse_duration(text: str) -> float:
+    return _parse(text, _SECONDS_IN, "a duration such as 250ms, 10s or 5m")
+
+
+def parse_size(text: str) -> float:
+    return _parse(text, _BYTES_IN, "a size such as 512M or 4G")
+
+
+def parse_number(text: str) -> float:
+    return _parse(text, _ONES_IN, "a number")
+
+
+def _parse(text: str, scales: Mapping[str, float], expected: str) -> float:
+    found = _QUANTITY.fullmatch(text.strip().lower())
+    if found is None or found[2] not in scales or len(found[1]) > 20:
+        raise ValueError(f"expected {expected}, got {text[:40]!r}")
+    return round(float(found[1]) * scales[found[2]], 9)
+
+
+def format_duration(seconds: float) -> str:
+    if seconds == 0:
+        return "0 s"
+    if seconds < 0.00995:
+        return f"{seconds * 1000:.1f} ms" if seconds >= 0.0001 else "<0.1 ms"
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else format_age(round(seconds))
+
+
+def format_age(seconds: float) -> str:
+    """Format a time that is still running. Past a minute it changes once a minute, which keeps the screen still."""
+    minutes, hours, days = int(seconds // 60), int(seconds // 3600), int(seconds // 86400)
+    if days:
+        return f"{days:,}d{hours % 24:02}h"
+    if hours:
+        return f"{hours}h{minutes % 60:02}m"
+    return f"{minutes}m" if minutes else f"{int(seconds)}s"
+
+
+def format_size(size_bytes: float) -> str:
+    """Format in powers of 1,024, as top and Slurm do."""
+    for suffix in "BKMGTP":
+        if size_bytes < 999.5:
+            return f"{size_bytes:.{0 if suffix == 'B' or size_bytes >= 99.95 else 1}f}{suffix}"
+        size_bytes /= 1024
+    return f"{size_bytes:.1f}E"
+
+
+def format_number(number: float) -> str:
+    if number == int(number):
+        return f"{int(number):,}"
+    return f"{number:,.2f}".rstrip("0").rstrip(".") if abs(number) >= 1 else f"{number:.3g}"
+
+
+def format_percent(percent: float) -> str:
+    return f"{percent:.1f}%"
+
+
+def format_time(epoch_s: float, now: float | None = None) -> str:
+    """Format in local time: in full, or, given `now`, as briefly as stays clear."""
+    try:
+        moment = datetime.fromtimestamp(epoch_s)
+    except (OverflowError, OSError, ValueError):
+        return f"{epoch_s:.3g}"
+    if now is None:
+        return f"{moment:%Y-%m-%d %H:%M:%S}"
+    distance_s = abs(now - epoch_s)
+    if distance_s < 12 * 3600:
+        return f"{moment:%H:%M:%S}"
+    return f"{moment:%b %d %H:%M}" if distance_s < 180 * 86400 else f"{moment:%Y-%m-%d}"

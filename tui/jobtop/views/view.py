@@ -1,0 +1,55 @@
+"""What every view consists of."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Generic, NamedTuple, TypeVar
+
+from jobtop.model.cluster import Cluster
+from jobtop.model.events import Scope
+from jobtop.model.fleet import Fleet
+from jobtop.views.columns import Column
+
+R = TypeVar("R")
+
+
+class Focus(NamedTuple):
+    """What a filter leaves of the model, before any row is tested."""
+
+    fleet: Fleet
+    clusters: Sequence[Cluster]
+    job_ids: Mapping[str, Collection[str]] | None
+    """By source, the only jobs that can match; None for any."""
+
+
+@dataclass(frozen=True, eq=False)
+class View(Generic[R]):
+    name: str
+    columns: Sequence[Column[R]]
+    scope: Scope | None
+    """The part of a source that it needs. None if any part will do."""
+    key: Callable[[R], Hashable]
+    """Identifies a row as the table changes."""
+    rows: Callable[[Focus], Iterable[R]] | None = None
+    """None for the exchange log, which is too big to pass through as objects."""
+    order: Callable[[R], str] | None = None
+    """The default sort key."""
+    version: Callable[[Cluster], Hashable] = field(default=lambda cluster: (cluster.nodes.version, cluster.clock.now))
+    """Changes whenever `rows` would."""
+
+    def find(self, column_id: str) -> Column[R] | None:
+        return next((column for column in self.columns if column.id == column_id), None)
+
+    def column(self, column_id: str) -> Column[R]:
+        """Return the column that a user named, or raise ValueError with the way out."""
+        column = self.find(column_id.strip().lower())
+        if column is None:
+            ids = [column.id for column in self.columns]
+            raise ValueError(f"{self.name} has no column {column_id!r}; {suggest(column_id, ids)}")
+        return column
+
+
+def suggest(typo: str, choices: Collection[str]) -> str:
+    """Name the nearest choice, or failing that, all of them."""
+    nearest = get_close_matches(typo.lower(), choices, 1) or [c for c in choices if typo and c.startswith(typo.lower())]
+    return f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(choices)}"
