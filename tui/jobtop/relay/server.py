@@ -1,0 +1,133 @@
+"""The relay's listening socket."""
+
+import asyncio
+import errno
+import logging
+import socket
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from websockets.asyncio.server import ServerConnection, serve
+from websockets.exceptions import ConnectionClosed
+
+from jobtop.pacing import Pacer
+from jobtop.relay.broadcast import Broadcast, Viewer
+from jobtop.session import Session
+from jobtop.sources.guard import require_token
+from jobtop.sources.tokens import tcp_endpoint, unix_endpoint
+
+_LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_MAX_REQUEST_BYTES = 2**16
+
+# Left alone, websockets prints a traceback for every port scan and dropped viewer.
+_LOGGER = logging.getLogger(__name__)
+_LOGGER.addHandler(logging.NullHandler())
+
+
+@dataclass(frozen=True)
+class Listen:
+    host: str = ""
+    port: int = 0
+    socket_path: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Listen":
+        if text.startswith("unix:") and text != "unix:":
+            return cls(socket_path=text.removeprefix("unix:"))
+        host, _, port = text.rpartition(":")
+        if not host or not port.isdecimal() or int(port) > 65535:
+            raise ValueError(f"expected HOST:PORT or unix:PATH, got {text!r}")
+        return cls(host.strip("[]"), int(port))
+
+    def __str__(self) -> str:
+        return f"unix:{self.socket_path}" if self.socket_path else tcp_endpoint(self.host, self.port)
+
+
+@dataclass(frozen=True)
+class Listening:
+    url: str
+    endpoints: frozenset[str]
+    """Each way in which this machine can name the relay."""
+    is_exposed: bool
+    """Whether other machines can reach it."""
+
+
+@asynccontextmanager
+async def serve_relay(
+    session: Session, listen: Listen, token: str | None, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[Listening]:
+    """Listen for viewers. The caller runs the session."""
+    broadcast = Broadcast(session)
+    place: dict[str, Any] = {"host": listen.host, "port": listen.port}
+    if listen.socket_path:
+        _refuse_live_socket(listen.socket_path)
+        place = {"unix": True, "path": listen.socket_path}
+    async with serve(
+        partial(_serve_viewer, broadcast),
+        process_request=partial(require_token, token),
+        ssl=tls,
+        max_size=_MAX_REQUEST_BYTES,
+        open_timeout=5,
+        close_timeout=1,
+        logger=_LOGGER,
+        **place,
+    ) as server:
+        timekeeper = asyncio.create_task(broadcast.keep_time())
+        try:
+            yield _describe(listen, [sock.getsockname() for sock in server.sockets], tls is not None)
+        finally:
+            timekeeper.cancel()
+            if listen.socket_path:
+                Path(listen.socket_path).unlink(missing_ok=True)
+
+
+def _refuse_live_socket(path: str) -> None:
+    # asyncio replaces any socket file in its way, even one that another relay is serving.
+    with socket.socket(socket.AF_UNIX) as probe:
+        if probe.connect_ex(path) == 0:
+            raise OSError(errno.EADDRINUSE, "address already in use")
+
+
+def _describe(listen: Listen, bound: list[Any], is_secure: bool) -> Listening:
+    if listen.socket_path:
+        return Listening(f"ws+unix://{listen.socket_path}", frozenset({unix_endpoint(listen.socket_path)}), False)
+    named = tcp_endpoint(listen.host, bound[0][1])
+    endpoints = {tcp_endpoint(_LOOPBACK_OF_WILDCARD.get(host, host), port) for host, port, *_ in bound}
+    is_exposed = any(not host.startswith("127.") and host != "::1" for host, *_ in bound)
+    return Listening(f"{'wss' if is_secure else 'ws'}://{named}", frozenset({named, *endpoints}), is_exposed)
+
+
+async def _serve_viewer(broadcast: Broadcast, connection: ServerConnection) -> None:
+    with broadcast.viewer() as viewer:
+        duties = (_write(connection, viewer), _read(connection), viewer.overrun.wait())
+        tasks = [asyncio.create_task(duty) for duty in duties]
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+        if viewer.overrun.is_set():
+            # A closing handshake would queue behind all that it has not read. It reconnects, and catches up.
+            connection.transport.abort()
+
+
+async def _write(connection: ServerConnection, viewer: Viewer) -> None:
+    pacer = Pacer()
+    with suppress(ConnectionClosed):
+        for frame in viewer.welcome:
+            await connection.send(frame, text=True)
+            await pacer.breathe()
+        while True:
+            await connection.send(await viewer.next_frame(), text=True)
+
+
+async def _read(connection: ServerConnection) -> None:
+    """The relay accepts no requests, but unread ones would block the replies to its pings."""
+    with suppress(ConnectionClosed):
+        async for _ in connection:
+            pass

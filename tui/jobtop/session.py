@@ -1,0 +1,139 @@
+"""Feeds sources into the model: retries, link state and the passing of time, written once for all of them."""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from jobtop.model.fleet import Fleet
+from jobtop.model.framing import Batch
+from jobtop.model.stream import NewerProtocol, Stream
+from jobtop.pacing import Pacer
+from jobtop.sources.base import Source, SourceError
+
+FIRST_RETRY_S = 0.25
+LONGEST_RETRY_S = 8.0
+HEALTHY_AFTER_S = 2.0
+"""A connection that lasted this long starts the backoff afresh."""
+SUSPENDED_AFTER_S = 5.0
+"""Time is kept every second, so a longer step means that this program was stopped."""
+
+
+@dataclass
+class Feed:
+    source: Source
+    stream: Stream
+    first_heard: float | None = None
+    """On the monotonic clock."""
+    is_mid_frame: bool = False
+
+
+def retry_delay_s(failures: int) -> float:
+    """Back off, with jitter so that the viewers of one relay do not all return at once."""
+    return min(FIRST_RETRY_S * 2.0 ** min(failures, 16), LONGEST_RETRY_S) * random.uniform(0.5, 1)
+
+
+class Session:
+    def __init__(
+        self,
+        fleet: Fleet,
+        sources: Sequence[tuple[str | None, Source]],
+        *,
+        retries_failures: bool = True,
+        reopens_after_close: bool = True,
+        wall: Callable[[], float] = time.time,
+    ) -> None:
+        self.fleet = fleet
+        self.feeds = [Feed(src, fleet.add_stream(src.address, name, is_live=src.is_live)) for name, src in sources]
+        self._retries_failures = retries_failures
+        self._reopens_after_close = reopens_after_close
+        self._wall = wall
+        self._last_wall = wall()
+        self._pacer = Pacer()
+        self._progress = asyncio.Event()
+
+    async def run(self) -> None:
+        """Follow the sources until cancelled."""
+        async with asyncio.TaskGroup() as tasks:
+            for feed in self.feeds:
+                tasks.create_task(self._follow(feed))
+            while True:
+                await asyncio.sleep(1)
+                self.tick()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with asyncio.TaskGroup() as tasks:
+            task = tasks.create_task(self.run())
+            yield
+            task.cancel()
+
+    async def until(self, condition: Callable[[], bool], timeout_s: float | None) -> bool:
+        """Wait for something about the feeds to come true. Return whether it did."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                while not condition():
+                    self._progress.clear()
+                    await self._progress.wait()
+        return condition()
+
+    def has_news_of_all(self) -> bool:
+        """Whether each source has brought events, or failed to."""
+        return all(
+            feed.stream.has_ended
+            or (feed.stream.link is not None and feed.stream.link.state != "up")
+            or (feed.stream.accepted > 0 and not feed.is_mid_frame)
+            for feed in self.feeds
+        )
+
+    def tick(self) -> None:
+        self.fleet.tick(self.now())
+        self._progress.set()
+
+    def now(self) -> float:
+        wall, previous = self._wall(), self._last_wall
+        self._last_wall = wall
+        if wall - previous > SUSPENDED_AFTER_S:
+            for feed in self.feeds:
+                feed.stream.skip_to(wall)
+        return wall
+
+    async def _follow(self, feed: Feed) -> None:
+        failures = 0
+        while True:
+            began = time.monotonic()
+            error = await self._read_once(feed)
+            goes_on = feed.source.is_live and (self._retries_failures if error else self._reopens_after_close)
+            if error or goes_on:
+                error = error or SourceError("the server ended the stream")
+                feed.stream.set_link(error.link, str(error), self.now())
+            feed.stream.has_ended = not goes_on
+            self._progress.set()
+            if not goes_on:
+                return
+            failures = 0 if time.monotonic() - began > HEALTHY_AFTER_S else failures + 1
+            await asyncio.sleep(retry_delay_s(failures))
+
+    async def _read_once(self, feed: Feed) -> SourceError | None:
+        try:
+            async with aclosing(feed.source.read()) as batches:
+                async for batch in batches:
+                    await self._take(feed, batch)
+        except SourceError as error:
+            return error
+        except NewerProtocol as error:
+            return SourceError(str(error))
+        return None
+
+    async def _take(self, feed: Feed, batch: Batch) -> None:
+        feed.first_heard = feed.first_heard or time.monotonic()
+        feed.is_mid_frame = True
+        try:
+            for part in batch.slices():
+                await self._pacer.breathe()
+                feed.stream.take(part, self.now())
+        finally:
+            feed.is_mid_frame = False
+        self._progress.set()

@@ -1,0 +1,1 @@
+"""Readers of outside systems. Each yields batches of protocol events."""

@@ -1,0 +1,51 @@
+"""What a source is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from jobtop.model.framing import Batch
+
+
+@dataclass(frozen=True)
+class SourceOptions:
+    interval_s: float | None = None
+    """Between polls; None for the source's own default."""
+    token: str | None = field(default=None, repr=False)
+    token_file: Path | None = None
+    """Read at each connection, so that the token can change."""
+    ca_file: Path | None = None
+    is_token_withheld: bool = False
+    """The user gave one token for several hosts, and it goes to none of them."""
+
+
+class BadAddress(ValueError):
+    """The source cannot be made as the user wrote it."""
+
+
+class SourceError(Exception):
+    """The source cannot be read at present. The message gives the cause and the way out."""
+
+    def __init__(self, reason: str, link: Literal["down", "forbidden"] = "down") -> None:
+        super().__init__(reason)
+        self.link = link
+
+
+class Source(ABC):
+    is_live = True
+    """Whether it tells of the present. If so its clock runs on between events, and a failure is retried."""
+    is_finite = False
+    """Whether it is sure to end by itself."""
+    endpoint = ""
+    """Where a token would be sent, if it takes one."""
+
+    def __init__(self, address: str, options: SourceOptions) -> None:
+        self.address = address
+        """Names the source until it names itself, so it must hold no secret."""
+        self.options = options
+
+    @abstractmethod
+    def read(self) -> AsyncGenerator[Batch, None]:
+        """Connect once and yield batches until a normal end, or raise `SourceError`. Any batch shows the link is up."""

@@ -1,0 +1,176 @@
+"""A believable cluster. The same seed and times give the same events."""
+
+from collections.abc import Iterator
+from itertools import count
+from math import sin
+from random import Random
+
+from jobtop.model.activity import HISTORY_S
+from jobtop.model.framing import RawEvent
+from jobtop.sources.demo.workload import CORES, GIB, KINDS, USERS, SimulatedJob
+
+STEP_S = 5
+_FAILURE_CYCLE_S = 360
+_KEPT_FINISHED_JOBS = 40
+_STANDING_TROUBLE = (
+    ("down", "disk failure"),
+    ("lost", "no heartbeat"),
+    ("to_be_removed", "draining for a kernel update"),
+    ("deploying", "installing image"),
+    ("configuring", "running health checks"),
+    ("asleep", "power saving"),
+)
+
+
+class Simulation:
+    def __init__(self, now: float, nodes: int, rate: int, seed: int) -> None:
+        self._random = Random(seed)
+        self._rate = rate
+        self._opened = int(now)
+        self._now = self._stepped = self._epoch = float(self._opened - HISTORY_S - STEP_S)
+        self._owed_exchanges = 0.0
+        width = max(3, len(str(nodes)))
+        gpu_count = nodes // 6
+        self._names = [f"n{n:0{width}}" for n in range(1, nodes - gpu_count + 1)]
+        self._names += [f"gpu{n:0{width}}" for n in range(1, gpu_count + 1)]
+        self._nodes: dict[str, RawEvent] = {}
+        self._free: set[str] = set()
+        self._job_ids = count(4160)
+        self._pending: list[SimulatedJob] = []
+        self._running: list[SimulatedJob] = []
+        self._finished: list[str] = []
+        self._flaky = self._names[len(self._names) // 3]
+
+    def history(self) -> list[RawEvent]:
+        """Return the quarter of an hour before now."""
+        events: list[RawEvent] = [
+            {"type": "source", "ts": self._now, "protocol": 1, "name": "demo", "status": "started", "simulated": True},
+            {"type": "sync", "stage": "begin"},
+            *self._open(),
+            {"type": "sync", "stage": "end"},
+        ]
+        while self._now < self._opened:
+            # The past is told sparsely: it has to be ready before the first frame.
+            self._now += STEP_S
+            events += self._step()
+            events += self._exchanges(min(self._rate * STEP_S, 2 if self._now < self._opened - 20 else 20), STEP_S)
+        for job in self._running:
+            events += job.progress(self._now, self._random)
+        return events
+
+    def advance(self, now: float) -> list[RawEvent]:
+        # A reader that cannot keep up gets fewer exchanges, not a growing backlog.
+        span_s, self._now = min(max(0, now - self._now), 1), max(now, self._now)
+        self._owed_exchanges += self._rate * span_s
+        due, self._owed_exchanges = divmod(self._owed_exchanges, 1)
+        events = self._exchanges(int(due), span_s)
+        if self._now >= self._stepped + STEP_S:
+            events += self._step()
+            for job in self._running:
+                events += job.progress(self._now, self._random)
+        return events
+
+    def _open(self) -> Iterator[RawEvent]:
+        for name in self._names:
+            yield self._set_node(name, "free")
+        cpu_names = [name for name in self._names if name.startswith("n") and name != self._flaky]
+        group = max(1, len(self._names) // 100)
+        troubled = self._random.sample(range(len(cpu_names) // group), len(_STANDING_TROUBLE))
+        for place, (state, reason) in zip(troubled, _STANDING_TROUBLE, strict=True):
+            for name in cpu_names[place * group : place * group + (1 if state == "lost" else group)]:
+                yield self._set_node(name, state, reason)
+        yield from self._submit(has_straggler=True)
+        yield from self._schedule()
+        for _ in range(14):
+            yield from self._submit()
+        yield from self._schedule()
+
+    def _step(self) -> Iterator[RawEvent]:
+        self._stepped = self._now
+        yield {"type": "source", "ts": self._now}
+        for job in [job for job in self._running if self._now >= job.started + job.duration_s]:
+            state = self._random.choices(("completed", "failed", "cancelled"), (8, 1, 1))[0]
+            yield from self._end(job, state, {"failed": "out of memory", "cancelled": "by its owner"}.get(state))
+        yield from self._fail_and_recover()
+        wanted_share = 0.72 + 0.2 * sin((self._now - self._epoch) / 68)
+        demand = sum(job.size for job in self._running + self._pending)
+        if not any(job.has_straggler for job in self._running + self._pending):
+            yield from self._submit(has_straggler=True)
+        elif demand < (wanted_share + 0.1) * len(self._names):
+            yield from self._submit()
+        yield from self._schedule(keep_free=int((0.96 - wanted_share) * len(self._names)))
+
+    def _fail_and_recover(self) -> Iterator[RawEvent]:
+        """One node hangs, is lost, goes down and comes back, over and over. It is hanging when the demo opens."""
+        moment_s = (self._now - self._opened + 40) % _FAILURE_CYCLE_S
+        state = self._nodes[self._flaky]["state"]
+        probe = {"type": "exchange", "ts": self._now, "id": "probe", "node": self._flaky}
+        if state in ("free", "busy") and moment_s < 150:
+            for job in [job for job in self._running if self._flaky in job.nodes]:
+                yield from self._end(job, "failed", f"node {self._flaky} stopped answering")
+            yield self._set_node(self._flaky, "lost", "no answer to NodeInventory")
+            yield {**probe, "life": "start", "name": "NodeInventory", "direction": "send"}
+        elif state == "lost" and moment_s >= 150:
+            yield {**probe, "life": "error", "details": "timeout"}
+            yield self._set_node(self._flaky, "down", "memory errors; rebooting")
+        elif state == "down" and moment_s >= 220:
+            yield self._set_node(self._flaky, "configuring", "running health checks")
+        elif state == "configuring" and moment_s >= 250:
+            yield self._set_node(self._flaky, "free")
+
+    def _submit(self, has_straggler: bool = False) -> Iterator[RawEvent]:
+        kind = KINDS[0] if has_straggler else self._random.choice(KINDS[1:])
+        share = 1 / 12 if has_straggler else self._random.uniform(0.02, 0.05 if kind.queue == "gpu" else 0.09)
+        size = max(3 if has_straggler else 1, round(share * len(self._names)))
+        duration_s = 1500 if has_straggler else self._random.uniform(120, 900)
+        user = self._random.choice(USERS)
+        job = SimulatedJob(str(next(self._job_ids)), kind, user, size, duration_s, self._now, has_straggler)
+        self._pending.append(job)
+        yield job.submission()
+
+    def _schedule(self, keep_free: int = 0) -> Iterator[RawEvent]:
+        for job in list(self._pending):
+            if len(self._free) - job.size < keep_free:
+                continue
+            usable = sorted(name for name in self._free if name.startswith("gpu") == (job.kind.queue == "gpu"))
+            if job.has_straggler and self._flaky in usable:
+                usable.remove(self._flaky)
+            if len(usable) >= job.size:
+                self._pending.remove(job)
+                self._running.append(job)
+                yield from job.start(self._now, tuple(usable[: job.size]), self._random)
+                yield from (self._set_node(name, "busy") for name in job.nodes)
+
+    def _end(self, job: SimulatedJob, state: str, reason: str | None) -> Iterator[RawEvent]:
+        self._running.remove(job)
+        yield from job.end(self._now, state, reason, self._random)
+        yield from (self._set_node(name, "free") for name in job.nodes)
+        self._finished.append(job.id)
+        if len(self._finished) > _KEPT_FINISHED_JOBS:
+            yield {"type": "job", "id": self._finished.pop(0), "removed": True}
+
+    def _exchanges(self, how_many: int, span_s: float) -> list[RawEvent]:
+        weights = [3 if job.has_straggler else 1 for job in self._running]
+        jobs = self._random.choices(self._running, weights, k=how_many) if self._running else []
+        return [
+            job.exchange(round(self._now - span_s * (1 - (index + 1) / how_many), 3), self._random)
+            for index, job in enumerate(jobs)
+        ]
+
+    def _set_node(self, name: str, state: str, reason: str | None = None) -> RawEvent:
+        is_busy, has_gpus = state == "busy", name.startswith("gpu")
+        (self._free.add if state == "free" else self._free.discard)(name)
+        self._nodes[name] = {
+            "type": "node",
+            "id": name,
+            "state": state,
+            "reason": reason,
+            "groups": ["gpu"] if has_gpus else ["batch"],
+            "cpus": CORES,
+            "cpus_used": (CORES // 2 if has_gpus else CORES) * is_busy,
+            "gpus": 4 if has_gpus else None,
+            "gpus_used": 4 * is_busy if has_gpus else None,
+            "memory_bytes": 256 * GIB,
+            "memory_used_bytes": (180 if is_busy else 4) * GIB,
+        }
+        return self._nodes[name]

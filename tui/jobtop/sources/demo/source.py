@@ -1,0 +1,59 @@
+"""Serves the simulation on a loopback websocket, and reads it back like any other stream."""
+
+import asyncio
+import re
+import secrets
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from functools import partial
+
+import orjson
+from websockets.asyncio.server import ServerConnection, serve
+from websockets.exceptions import ConnectionClosed
+
+from jobtop.model.framing import Batch, encode_frames
+from jobtop.sources.base import BadAddress, Source, SourceOptions
+from jobtop.sources.demo.simulation import Simulation
+from jobtop.sources.guard import require_token
+from jobtop.sources.websocket import WebSocketSource
+
+_DEFAULTS = {"nodes": 192, "rate": 4, "seed": 1}
+_RANGES = {"nodes": range(16, 100_001), "rate": range(200_001), "seed": range(2**32)}
+
+
+class DemoSource(Source):
+    def __init__(self, address: str, options: SourceOptions) -> None:
+        super().__init__("demo", options)
+        self._settings = dict(_DEFAULTS)
+        for setting in filter(None, address.lower().partition(":")[2].split(",")):
+            name, _, value = setting.strip().partition("=")
+            if name not in _RANGES:
+                raise BadAddress(f"demo has no setting {name!r}; try demo:nodes=5000,rate=20000,seed=1")
+            if not re.fullmatch("[0-9]{1,10}", value) or int(value) not in _RANGES[name]:
+                raise BadAddress(f"demo's {name} is a whole number from {_RANGES[name][0]} to {_RANGES[name][-1]:,}")
+            self._settings[name] = int(value)
+
+    async def read(self) -> AsyncGenerator[Batch, None]:
+        # Other users of a login node can reach its loopback too.
+        token = secrets.token_urlsafe()
+        guard = partial(require_token, token)
+        async with serve(self._play, "127.0.0.1", 0, process_request=guard, ping_interval=None) as server:
+            port = next(iter(server.sockets)).getsockname()[1]
+            reader = WebSocketSource(f"ws://127.0.0.1:{port}", SourceOptions(token=token))
+            async with aclosing(reader.read()) as batches:
+                async for batch in batches:
+                    yield batch
+
+    async def _play(self, connection: ServerConnection) -> None:
+        simulation = Simulation(time.time(), **self._settings)
+        step_s = 0.05 if self._settings["rate"] > 100 else 0.5
+        with suppress(ConnectionClosed):
+            # One frame, so that the first screen has all of the history.
+            await connection.send(orjson.dumps(simulation.history()), text=True)
+            while True:
+                # Waiting on the connection, not the clock, ends this as soon as the reader leaves.
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(connection.recv(), step_s)
+                for frame in encode_frames(simulation.advance(time.time())):
+                    await connection.send(frame, text=True)

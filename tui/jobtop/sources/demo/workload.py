@@ -1,0 +1,182 @@
+"""A simulated job: its processes, phases and exchanges."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from random import Random
+from typing import NamedTuple
+
+from jobtop.model.framing import RawEvent
+
+GIB = 2**30
+CORES = 16
+STRAGGLER_SLOWDOWN = 6.2
+_MAX_WORKERS = 16
+
+
+class Kind(NamedTuple):
+    name: str
+    queue: str
+    item_s: float
+    rss_gib: float
+    phases: tuple[str, ...]
+
+
+KINDS = (
+    Kind("index-corpus", "batch", 1.8, 22, ("fetch", "tokenize", "build index", "merge")),
+    Kind("train-resnet", "gpu", 0.4, 61, ("load data", "warm up", "train", "evaluate")),
+    Kind("align-reads", "batch", 5.5, 34, ("stage in", "align", "sort", "stage out")),
+    Kind("climate-ensemble", "long", 12.0, 96, ("initialise", "spin up", "integrate", "write output")),
+    Kind("render-frames", "batch", 7.0, 12, ("load scene", "bake", "render", "composite")),
+    Kind("finetune-llm", "gpu", 1.1, 180, ("load weights", "compile", "train", "save")),
+    Kind("nightly-etl", "short", 0.2, 6, ("extract", "validate", "transform", "load")),
+    Kind("cfd-wing", "long", 3.2, 48, ("mesh", "decompose", "solve", "reconstruct")),
+)
+USERS = ("bio", "climate", "vision", "search", "aero", "studio", "etl")
+_PHASE_EDGES = (0, 0.08, 0.22, 0.9, 1)
+_PHASE_LOAD = (0.2, 0.6, 0.97, 0.35)
+
+
+@dataclass
+class SimulatedJob:
+    id: str
+    kind: Kind
+    user: str
+    size: int
+    duration_s: float
+    submitted: float
+    has_straggler: bool = False
+    started: float = 0
+    nodes: tuple[str, ...] = ()
+
+    @property
+    def workers(self) -> tuple[str, ...]:
+        return self.nodes[:_MAX_WORKERS]
+
+    @property
+    def straggler(self) -> int | None:
+        return len(self.workers) * 2 // 3 if self.has_straggler else None
+
+    def submission(self) -> RawEvent:
+        return {
+            "type": "job",
+            "id": self.id,
+            "name": self.kind.name,
+            "user": self.user,
+            "queue": self.kind.queue,
+            "state": "pending",
+            "reason": "waiting for nodes",
+            "submitted": self.submitted,
+            "cpus": self.size * CORES,
+            "gpus": self.size * 4 if self.kind.queue == "gpu" else None,
+            "time_limit_s": 3600 * (1 + self.duration_s // 2400),
+        }
+
+    def start(self, now: float, nodes: tuple[str, ...], random: Random) -> Iterator[RawEvent]:
+        self.started, self.nodes = now, nodes
+        total = sum(self._done(worker, self.duration_s) for worker in range(1, len(self.workers) + 1))
+        yield self._job(state="running", reason=None, started=now, nodes=nodes, work_total=total)
+        for number, node in enumerate((nodes[0], *self.workers)):
+            ready = now + random.uniform(1, 4)
+            yield self._process(
+                number,
+                name="worker" if number else "driver",
+                role="worker" if number else "driver",
+                node=node,
+                pid=random.randrange(2000, 60000),
+                state="running",
+                init_started=now,
+                init_ended=ready,
+                run_started=ready,
+                threads=CORES if number else 12,
+                log_dir=f"/scratch/{self.user}/{self.id}",
+            )
+
+    def progress(self, now: float, random: Random) -> Iterator[RawEvent]:
+        age_s = min(now - self.started, self.duration_s)
+        phase = sum(edge * self.duration_s <= age_s for edge in _PHASE_EDGES[1:-1])
+        done = errors = 0
+        for number in range(1, len(self.workers) + 1):
+            is_straggler, item_s = number == self.straggler, self._item_s(number)
+            own_done = self._done(number, age_s)
+            own_errors = own_done // 40 if is_straggler else 0
+            done, errors = done + own_done, errors + own_errors
+            rss_bytes = int(self.kind.rss_gib * GIB * (0.7 + 0.3 * age_s / self.duration_s) * (1 + number % 5 / 50))
+            yield self._process(
+                number,
+                cpu_percent=round(
+                    100 * CORES * (0.16 if is_straggler else _PHASE_LOAD[phase]) * random.uniform(0.96, 1)
+                ),
+                rss_bytes=rss_bytes,
+                rss_max_bytes=rss_bytes,
+                swap_bytes=rss_bytes // 4 if is_straggler else 0,
+                page_ins=int(age_s * 90) if is_straggler else number % 3,
+                gc_s=round(age_s * (0.38 if is_straggler else 0.012), 1),
+                work_done=own_done,
+                work_error=own_errors,
+                work_retry=own_errors,
+                work_avg_s=item_s if own_done else None,
+                work_min_s=item_s * 0.4 if own_done else None,
+                work_max_s=item_s * 3.1 if own_done else None,
+            )
+        yield self._process(
+            0, cpu_percent=random.randrange(8, 30), rss_bytes=2 * GIB, work_done=done, work_error=errors
+        )
+        yield self._job(work_done=done, work_error=errors)
+        for number in range(phase + 1):
+            begins_s, ends_s = (edge * self.duration_s for edge in _PHASE_EDGES[number : number + 2])
+            yield {
+                "type": "phase",
+                "job": self.id,
+                "id": str(number + 1),
+                "name": self.kind.phases[number],
+                "started": self.started + begins_s,
+                "duration_s": round(min(age_s, ends_s) - begins_s, 1),
+                "cpu_percent": round(100 * CORES * _PHASE_LOAD[number]),
+                "rss_bytes": int(self.kind.rss_gib * GIB * (0.7 + 0.3 * min(age_s, ends_s) / self.duration_s)),
+                "threads": CORES,
+                "disk_bytes_per_s": int((1 - _PHASE_LOAD[number]) * 0.6 * GIB),
+            }
+
+    def end(self, now: float, state: str, reason: str | None, random: Random) -> Iterator[RawEvent]:
+        yield from self.progress(now, random)
+        code = {"completed": "0", "failed": "1"}.get(state, "SIGTERM")
+        for number in range(len(self.workers) + 1):
+            yield self._process(number, state=state, exit=code, run_ended=now, cpu_percent=None, rss_bytes=None)
+        yield self._job(state=state, reason=reason, ended=now, exit=code)
+
+    def exchange(self, now: float, random: Random) -> RawEvent:
+        number = 1 + int(random.random() * len(self.workers))
+        if self.straggler and random.random() < 0.4:
+            number = self.straggler
+        event: RawEvent = {
+            "type": "exchange",
+            "ts": now,
+            "job": self.id,
+            "process": str(number),
+            "node": self.workers[number - 1],
+            "elapsed_s": round(0.002 + 0.2 * random.random() ** 4, 4),
+        }
+        done, chance = self._done(number, now - self.started), random.random()
+        if chance < 0.5:
+            event.update(name="WorkItem", direction="send", details=f"item:{done + 1} queue:{int(chance * 60)}")
+        elif chance < 0.8:
+            event.update(name="ProcessState", direction="receive", details=f"threads:{CORES} completed:{done}")
+        elif chance < 0.99:
+            event.update(name="Heartbeat", direction="reply")
+        else:
+            event.update(name="WriteResult", direction="send", life="error", details="storage busy; will retry")
+        if number == self.straggler and chance < 0.5:
+            event["elapsed_s"] = round(self._item_s(number) * random.uniform(0.85, 1.6), 3)
+        return event
+
+    def _item_s(self, worker: int) -> float:
+        return round(self.kind.item_s * (STRAGGLER_SLOWDOWN if worker == self.straggler else 1 + worker % 7 / 60), 3)
+
+    def _done(self, worker: int, age_s: float) -> int:
+        return max(0, int(age_s / self._item_s(worker)))
+
+    def _job(self, **fields: object) -> RawEvent:
+        return {"type": "job", "id": self.id, **fields}
+
+    def _process(self, number: int, **fields: object) -> RawEvent:
+        return {"type": "process", "job": self.id, "id": str(number), **fields}

@@ -1,0 +1,1 @@
+"""`local`: this machine's processes."""

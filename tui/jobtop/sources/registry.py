@@ -1,0 +1,29 @@
+"""Finds the source that an address names. Only that source's module is imported."""
+
+import re
+from importlib.metadata import entry_points
+
+from jobtop.sources.base import BadAddress, Source, SourceOptions
+
+ENTRY_POINT_GROUP = "jobtop.sources"
+SOURCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
+
+
+def split_name(argument: str) -> tuple[str | None, str]:
+    """Split `NAME=SOURCE`."""
+    name, equals, address = argument.partition("=")
+    return (name, address) if equals and SOURCE_NAME.fullmatch(name) else (None, argument)
+
+
+def open_source(address: str, options: SourceOptions) -> Source:
+    scheme = address.partition(":")[0].lower()
+    kinds = entry_points(group=ENTRY_POINT_GROUP)
+    if scheme in kinds.names:
+        source: Source = kinds[scheme].load()(address, options)
+        return source
+    if re.match(r"[\w+.-]+://", address) or not address:
+        raise BadAddress(f"no kind of source is called {scheme!r}; use {', '.join(sorted(kinds.names))} or a path")
+
+    from jobtop.sources.file import FileSource
+
+    return FileSource(address, options)
