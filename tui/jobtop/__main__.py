@@ -1,0 +1,3 @@
+from jobtop.cli.main import main
+
+main()

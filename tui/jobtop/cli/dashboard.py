@@ -1,0 +1,78 @@
+"""`jobtop` itself, and `jobtop themes`. Only these load Textual, and only when they run."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jobtop.cli.options import Shared, filter_option, say, setting, source_options
+from jobtop.config.settings import config_folder
+from jobtop.config.toml import ConfigError
+from jobtop.session import Session
+
+
+@click.command()
+@filter_option
+@setting("--theme", "theme_name", metavar="NAME", help="See jobtop themes.")
+@setting("--ascii", "is_ascii", is_flag=True, help="Draw with ASCII only.")
+@source_options
+@click.version_option(package_name="jobtop", prog_name="jobtop")
+def dashboard(filter_text: str, theme_name: str | None, is_ascii: bool, **options: Any) -> int:
+    """top for a compute cluster. Press ? inside for the keys.
+
+    \b
+    A SOURCE is one of these, or NAME=SOURCE, or a name from the config:
+      local                      this machine's processes (the default)
+      demo                       a simulated cluster
+      ws://HOST:PORT, wss://...  a stream of events, such as a relay's
+      ws+unix://PATH             the same on a Unix socket
+      PATH                       a file of events
+
+    \b
+    Other commands, each with its own --help:
+      jobtop export              print or save one view
+      jobtop serve               stream sources to other dashboards
+      jobtop themes              list the themes
+    """
+    shared = Shared(**options)
+    query, config, sources = shared.query(filter_text), shared.config, shared.open_sources()
+
+    from jobtop.ui.bindings import resolve_keys
+    from jobtop.ui.theming import UnknownTheme, default_theme_name, load_theme
+
+    try:
+        theme = load_theme(theme_name or config.theme or default_theme_name(os.environ))
+    except UnknownTheme as error:
+        raise (click.UsageError(str(error)) if theme_name else ConfigError(config.path, "theme", error)) from None
+    keys = resolve_keys(config)
+    for _, source in sources:
+        if source.is_finite and not Path(source.address).is_file():
+            raise click.ClickException(
+                f"{source.address}: no such file; a source is a path, a ws:// address, demo or local"
+            )
+    if not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
+        raise click.UsageError("the dashboard needs a terminal (ssh -t); without one, use jobtop export --view jobs")
+
+    from jobtop.ui.app import JobtopApp
+    from jobtop.ui.context import Preferences
+    from jobtop.ui.terminal import needs_ascii, run_in_terminal
+
+    preferences = Preferences(theme, keys, config.columns, is_ascii or config.ascii or needs_ascii())
+    return run_in_terminal(JobtopApp(Session(shared.fleet(), sources), query, preferences))
+
+
+@click.command()
+def themes() -> int:
+    """List the themes. Add your own as NAME.toml in the config folder's themes/."""
+    from jobtop.ui.theming import load_all_themes
+
+    loaded, errors = load_all_themes()
+    for theme in loaded:
+        click.echo(theme.name)
+    for error in errors:
+        say(error)
+    if sys.stdout.isatty():
+        say(f"add your own in {config_folder() / 'themes'}")
+    return 1 if errors else 0

@@ -1,0 +1,148 @@
+"""The options that the commands share, and what they make: sources, a model and a query."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from jobtop.config.settings import MAX_KEEP, Config, NamedSource, load_config, parse_interval
+from jobtop.config.toml import ConfigError
+from jobtop.model.fleet import Fleet
+from jobtop.model.log import DEFAULT_KEEP
+from jobtop.model.slow import SlowRules
+from jobtop.sources.base import BadAddress, Source, SourceOptions
+from jobtop.sources.registry import open_source, split_name
+from jobtop.sources.tokens import TokenError, check_token, read_token
+from jobtop.views.query import Query, QueryError, parse_query, with_jobs
+from jobtop.views.text import visible
+from jobtop.views.units import parse_duration
+
+F = TypeVar("F", bound=Callable[..., Any])
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+Sources = list[tuple[str | None, Source]]
+
+
+class Parsed(click.ParamType[Any]):
+    """An option that one of our own functions parses, raising ValueError."""
+
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> object:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+DURATION = Parsed("duration", parse_duration)
+
+
+def say(message: object) -> None:
+    """Print one line on standard error."""
+    click.echo(f"jobtop: {visible(str(message))}", err=True)
+
+
+def setting(flag: str, *names: str, **details: Any) -> Callable[[F], F]:
+    """An option that a JOBTOP_* variable can also set."""
+    return click.option(flag, *names, envvar="JOBTOP_" + flag[2:].upper().replace("-", "_"), **details)
+
+
+def source_options(command: F) -> F:
+    for decorate in reversed(
+        [
+            click.argument("sources", nargs=-1, metavar="[SOURCE]..."),
+            click.option("--job", "jobs", multiple=True, metavar="ID", help="Only this job. May be repeated."),
+            setting(
+                "--slow", "slow_s", type=DURATION, help="Exchanges over this are slow. [default: their own, or 10s]"
+            ),
+            setting("--keep", type=click.IntRange(1, MAX_KEEP), metavar="ROWS", help="Log size. [default: 250000]"),
+            setting("--interval", "interval_s", type=Parsed("duration", parse_interval), help="Time between polls."),
+            click.option("--token-file", type=FILE, help="Holds the Bearer token; or set JOBTOP_TOKEN."),
+            setting("--ca-file", type=FILE, help="A private CA to trust for wss://."),
+            setting("--config", "config_file", type=FILE, help="Use this in place of config.toml."),
+        ]
+    ):
+        command = decorate(command)
+    return command
+
+
+filter_option = click.option("--filter", "filter_text", default="", metavar="QUERY", help="Such as 'user:ann is:slow'.")
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The values of `source_options`: flags, else variables. The config fills in the rest."""
+
+    sources: Sequence[str]
+    jobs: Sequence[str]
+    slow_s: float | None
+    keep: int | None
+    interval_s: float | None
+    token_file: Path | None
+    ca_file: Path | None
+    config_file: Path | None
+
+    @cached_property
+    def config(self) -> Config:
+        return load_config(self.config_file)
+
+    @cached_property
+    def token(self) -> str | None:
+        try:
+            if self.token_file:
+                return read_token(self.token_file)
+            if text := os.environ.get("JOBTOP_TOKEN"):
+                return check_token(text, "JOBTOP_TOKEN")
+            path = os.environ.get("JOBTOP_TOKEN_FILE")
+            return read_token(Path(path)) if path else None
+        except TokenError as error:
+            raise click.UsageError(str(error)) from None
+
+    def query(self, filter_text: str) -> Query:
+        try:
+            return parse_query(with_jobs(filter_text, self.jobs))
+        except QueryError as error:
+            raise click.UsageError(f"bad filter: {error}") from None
+
+    def fleet(self) -> Fleet:
+        slow_s = self.config.slow_s if self.slow_s is None else self.slow_s
+        return Fleet(self.keep or self.config.keep or DEFAULT_KEEP, SlowRules(slow_s, self.config.slow_rules))
+
+    def open_sources(self, *, reads_stdin: bool = False, prefers_own_tokens: bool = False) -> Sources:
+        opened = [self._open(argument) for argument in self.sources or self.config.default_sources or ["local"]]
+        names = [name for name, _ in opened if name]
+        if repeated := next((name for name in names if names.count(name) > 1), None):
+            raise click.UsageError(f"two sources are named {repeated}; give each its own NAME=")
+        if sum(source.address == "stdin" for _, source in opened) > reads_stdin:
+            raise click.UsageError("only export reads standard input, and only once; save the events to a file")
+        has_one_host = len({source.endpoint for _, source in opened if source.endpoint}) == 1
+        for _, source in opened:
+            if source.endpoint and self.token and not (prefers_own_tokens and source.options.token_file):
+                token = self.token if has_one_host else None
+                source.options = replace(source.options, token=token, is_token_withheld=not has_one_host)
+        return opened
+
+    def _open(self, argument: str) -> tuple[str | None, Source]:
+        name, address = split_name(argument)
+        named = self.config.sources.get(address)
+        if named is not None:
+            name = name or address
+        else:
+            same_address = (each for each in self.config.sources.values() if each.address == address)
+            named = next(same_address, NamedSource(address))
+        interval_s = self.interval_s or named.interval_s or self.config.interval_s
+        options = SourceOptions(interval_s, token_file=named.token_file, ca_file=self.ca_file or named.ca_file)
+        try:
+            return name, open_source(named.address, options)
+        except BadAddress as error:
+            if address in self.config.sources:
+                raise ConfigError(self.config.path, f"sources.{address}.address", error) from None
+            if not self.sources:
+                raise ConfigError(self.config.path, "default_sources", error) from None
+            raise click.UsageError(str(error)) from None

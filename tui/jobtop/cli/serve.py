@@ -1,0 +1,109 @@
+"""`jobtop serve`."""
+
+import asyncio
+import secrets
+import signal
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from jobtop.cli.options import FILE, Shared, say, setting, source_options
+from jobtop.session import Session
+from jobtop.sources.tokens import publish_token
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+    from jobtop.relay.server import Listen
+
+
+@click.command()
+@setting("--listen", "listen_text", default="127.0.0.1:8765", show_default=True, metavar="HOST:PORT|unix:PATH")
+@click.option("--no-auth", is_flag=True, help="Let in anyone who can reach the address.")
+@click.option("--tls-cert", "cert_file", type=FILE, help="Serve wss:// with this certificate.")
+@click.option("--tls-key", "key_file", type=FILE, help="Its key, if in a file of its own.")
+@source_options
+def serve(listen_text: str, no_auth: bool, cert_file: Path | None, key_file: Path | None, **options: Any) -> int:
+    """Read the sources once, and stream them to any number of dashboards.
+
+    Viewers need the token from --token-file or JOBTOP_TOKEN. Without either, a new one is made, which your own jobtop
+    on this machine finds by itself.
+
+    \b
+    jobtop serve local
+    jobtop serve local --listen unix:/tmp/jobtop.sock
+    """
+    from jobtop.relay.server import Listen
+
+    shared = Shared(**options)
+    try:
+        listen = Listen.parse(listen_text)
+    except ValueError as error:
+        raise click.UsageError(f"--listen: {error}") from None
+    if (cert_file and listen.socket_path) or (key_file and not cert_file):
+        raise click.UsageError("TLS needs --tls-cert, and HOST:PORT to listen on")
+    tls = _tls_context(cert_file, key_file) if cert_file else None
+    session = Session(shared.fleet(), shared.open_sources(prefers_own_tokens=True))
+    token = None if no_auth else shared.token or secrets.token_urlsafe()
+    return asyncio.run(_run(session, listen, token, not (no_auth or shared.token), tls))
+
+
+def _tls_context(cert_file: Path, key_file: Path | None) -> "SSLContext":
+    import ssl
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(cert_file, key_file)
+    except OSError as error:
+        raise click.UsageError(f"cannot use {cert_file}: expected a PEM certificate and its key ({error})") from None
+    return context
+
+
+async def _run(session: Session, listen: "Listen", token: str | None, is_fresh: bool, tls: "SSLContext | None") -> int:
+    from jobtop.relay.server import serve_relay
+
+    async with AsyncExitStack() as stack:
+        try:
+            listening = await stack.enter_async_context(serve_relay(session, listen, token, tls))
+            # Only once the address is ours, or this would replace the token of a relay that is already there.
+            paths = [publish_token(token, endpoint) for endpoint in listening.endpoints] if token and is_fresh else []
+        except OSError as error:
+            place = error.filename or listen
+            raise click.ClickException(
+                f"cannot serve: {place}: {error.strerror or error}; try another --listen"
+            ) from None
+        for path in paths:
+            stack.callback(path.unlink, missing_ok=True)
+        watcher = asyncio.create_task(_report(session))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, watcher.cancel)
+        await stack.enter_async_context(session.running())
+        say(f"serving on {listening.url}" + (f" (token in {paths[0]})" if paths else "" if token else " (no token)"))
+        if listening.is_exposed and tls is None:
+            say("other machines can reach this, unencrypted; give --tls-cert, or use an SSH tunnel")
+        await asyncio.wait([watcher])
+    return 0 if watcher.cancelled() else watcher.result()
+
+
+async def _report(session: Session) -> int:
+    """Say what happens to the sources, each thing once. Return 1 if there is nothing to serve, and never will be."""
+    streams = [feed.stream for feed in session.feeds]
+    reasons: dict[int, str | None] = {}
+    causes: set[tuple[int, str]] = set()
+    while True:
+        await asyncio.sleep(0.25)
+        for index, stream in enumerate(streams):
+            reason = stream.link and stream.link.reason
+            if reason != reasons.get(index):
+                reasons[index] = reason
+                say(f"{stream.name}: {reason or 'connected again'}")
+            for cause, rejection in stream.rejections.items():
+                if (index, cause) not in causes:
+                    causes.add((index, cause))
+                    say(f"{stream.name}: rejected {rejection}")
+        if all(stream.has_ended and not stream.accepted for stream in streams):
+            say("nothing to serve: no source holds a valid event")
+            return 1

@@ -1,0 +1,1 @@
+"""What the user has set, in the config folder."""

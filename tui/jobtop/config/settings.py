@@ -1,0 +1,111 @@
+"""The user's `config.toml`."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+from platformdirs import user_config_path
+
+from jobtop.config.toml import Section
+from jobtop.keymap import ACTIONS
+from jobtop.sources.registry import SOURCE_NAME
+from jobtop.views.catalog import FILTERED_VIEWS, VIEWS
+from jobtop.views.units import parse_duration
+
+MAX_KEEP = 100_000_000
+MIN_INTERVAL_S = 0.1
+
+
+@dataclass(frozen=True)
+class NamedSource:
+    address: str
+    token_file: Path | None = None
+    ca_file: Path | None = None
+    interval_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    default_sources: tuple[str, ...] = ()
+    sources: Mapping[str, NamedSource] = field(default_factory=dict)
+    theme: str | None = None
+    ascii: bool = False
+    keep: int | None = None
+    slow_s: float | None = None
+    interval_s: float | None = None
+    slow_rules: Mapping[str, float] = field(default_factory=dict)
+    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+def config_folder() -> Path:
+    return user_config_path("jobtop")
+
+
+def parse_interval(text: object) -> float:
+    seconds = parse_duration(str(text))
+    if seconds < MIN_INTERVAL_S:
+        raise ValueError(f"expected at least {MIN_INTERVAL_S * 1000:.0f}ms")
+    return seconds
+
+
+def load_config(path: Path | None = None) -> Config:
+    """Read the given file, or else the one in the config folder if it is there."""
+    if path is None:
+        path = config_folder() / "config.toml"
+        if not path.exists():
+            return Config(path)
+    top = Section.read(path).allow(
+        ("default_sources", "sources", "theme", "ascii", "keep", "slow", "interval", "slow_rules", "columns", "keys")
+    )
+    sources = top.table("sources")
+    return Config(
+        path,
+        default_sources=top.get("default_sources", str | list[str], _as_tuple) or (),
+        sources={name: _named_source(sources, name) for name in sources.values},
+        theme=top.get("theme", str, str),
+        ascii=bool(top.get("ascii", bool, bool)),
+        keep=top.get("keep", Annotated[int, Meta(ge=1, le=MAX_KEEP)], int),
+        slow_s=top.get("slow", str | float, _duration),
+        interval_s=top.get("interval", str | float, parse_interval),
+        slow_rules=top.table("slow_rules").each(str | float, lambda _, value: _duration(value)),
+        columns=top.table("columns").allow([view.name for view in FILTERED_VIEWS]).each(list[str], _column_ids),
+        keys=top.table("keys").allow(ACTIONS).each(str | list[str], lambda _, keys: _as_tuple(keys)),
+    )
+
+
+def _as_tuple(value: str | list[str]) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
+def _duration(value: str | float) -> float:
+    return parse_duration(value if isinstance(value, str) else f"{value:f}")
+
+
+def _column_ids(view_name: str, ids: list[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(VIEWS[view_name].column(column_id).id for column_id in ids))
+
+
+def _named_source(sources: Section, name: str) -> NamedSource:
+    if not SOURCE_NAME.fullmatch(name):
+        raise sources.error(name, "a name is a letter, then letters, digits, _ or -")
+    if isinstance(sources.values[name], str):
+        return NamedSource(sources.values[name])
+    section = sources.table(name).allow(("address", "token_file", "ca_file", "interval"))
+    address = section.get("address", str, str)
+    if not address:
+        raise section.error("address", "is required")
+
+    def beside_config(text: str) -> Path:
+        return section.path.parent / os.path.expanduser(text)  # noqa: PTH111 (Path.expanduser raises on a bad ~user)
+
+    return NamedSource(
+        address,
+        token_file=section.get("token_file", str, beside_config),
+        ca_file=section.get("ca_file", str, beside_config),
+        interval_s=section.get("interval", str | float, parse_interval),
+    )

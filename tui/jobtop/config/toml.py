@@ -1,0 +1,76 @@
+"""Reading a TOML file that a person wrote."""
+
+import re
+import tomllib
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec import ValidationError, convert
+
+from jobtop.views.view import suggest
+
+T = TypeVar("T")
+
+
+class ConfigError(Exception):
+    def __init__(self, path: Path | str, key: str | None, problem: object) -> None:
+        super().__init__(f"{path}: {key}: {problem}" if key else f"{path}: {problem}")
+
+
+class Section:
+    """One table of a TOML file. Every mistake in it is reported with the file and the key."""
+
+    def __init__(self, path: Path, values: Mapping[str, Any], prefix: str = "") -> None:
+        self.path = path
+        self.values = values
+        self._prefix = prefix
+
+    @classmethod
+    def read(cls, path: Path) -> "Section":
+        try:
+            return cls(path, tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        except OSError as error:
+            raise ConfigError(path, None, error.strerror) from None
+        except UnicodeDecodeError:
+            raise ConfigError(path, None, "is not UTF-8; save it as that") from None
+        except tomllib.TOMLDecodeError as error:
+            raise ConfigError(path, _key_on_line(path, str(error)), error) from None
+
+    def error(self, key: str, problem: object) -> ConfigError:
+        return ConfigError(self.path, self._prefix + key, problem)
+
+    def allow(self, known: Collection[str]) -> "Section":
+        """Refuse any other key, and return the section with its keys in lower case."""
+        for key in self.values:
+            if key.lower() not in known:
+                raise self.error(key, f"unknown key; {suggest(key, known)}")
+        lowered = {key.lower(): value for key, value in self.values.items()}
+        if len(lowered) < len(self.values):
+            raise self.error(next(key for key in self.values if key not in lowered), "given twice, in different case")
+        return Section(self.path, lowered, self._prefix)
+
+    def get(self, key: str, kind: Any, parse: Callable[[Any], T]) -> T | None:
+        """Return the value, checked against a type and passed through `parse`, which may raise ValueError."""
+        if key not in self.values:
+            return None
+        try:
+            return parse(convert(self.values[key], kind))
+        except (ValidationError, ValueError) as error:
+            raise self.error(key, str(error).replace("`", "").replace("Expected", "expected")) from None
+
+    def each(self, kind: Any, parse: Callable[[str, Any], T]) -> dict[str, T]:
+        """Return every value of the table. `parse` takes the key too."""
+        found = {key: self.get(key, kind, partial(parse, key)) for key in self.values}
+        return {key: value for key, value in found.items() if value is not None}
+
+    def table(self, key: str) -> "Section":
+        return Section(self.path, self.get(key, dict[str, Any], dict) or {}, f"{self._prefix}{key}.")
+
+
+def _key_on_line(path: Path, message: str) -> str | None:
+    lines = path.read_text(encoding="utf-8-sig").split("\n")
+    place = re.search(r"at line (\d+)", message)
+    key, equals, _ = lines[int(place[1]) - 1 if place else -1].partition("=")
+    return key.strip() if equals else None

@@ -1,0 +1,45 @@
+"""Every key, once: the bindings, the hints, the help, the palette and the config's `[keys]` all come from here."""
+
+from typing import NamedTuple
+
+
+class Action(NamedTuple):
+    keys: str
+    """Comma-separated, as Textual names them."""
+    hint: str
+    help: str
+
+
+ACTIONS: dict[str, Action] = {
+    "filter": Action("slash", "filter", "Filter as you type"),
+    "open": Action("enter", "open", "Open the row under the cursor"),
+    "back": Action("escape", "back", "Go back: leave the zoom, drop the filter, leave the screen"),
+    "pane_1": Action("1", "pane", "Focus pane 1"),
+    "pane_2": Action("2", "pane", "Focus pane 2"),
+    "pane_3": Action("3", "pane", "Focus pane 3"),
+    "pane_4": Action("4", "pane", "Focus pane 4"),
+    "next_pane": Action("tab", "pane", "Focus the next pane"),
+    "previous_pane": Action("shift+tab", "pane", "Focus the previous pane"),
+    "zoom": Action("z", "zoom", "Zoom the pane to the whole screen, and back"),
+    "up": Action("up,k", "up", "Move up"),
+    "down": Action("down,j", "down", "Move down"),
+    "left": Action("left", "left", "Scroll columns left"),
+    "right": Action("right", "right", "Scroll columns right"),
+    "page_up": Action("pageup", "page up", "Move up a page"),
+    "page_down": Action("pagedown", "page down", "Move down a page"),
+    "top": Action("g,home", "top", "Go to the first row"),
+    "bottom": Action("G,end", "follow", "Go to the last row; in the log, follow it again"),
+    "sort": Action("s", "sort", "Choose the sort column"),
+    "reverse": Action("S", "reverse", "Reverse the sort"),
+    "only_trouble": Action("exclamation_mark", "trouble", "Show only slow and failed exchanges, or all again"),
+    "next_trouble": Action("n", "next slow", "Go to the next slow or failed exchange"),
+    "previous_trouble": Action("N", "previous slow", "Go to the previous slow or failed exchange"),
+    "export": Action("e", "export", "Export the pane, as filtered and sorted"),
+    "copy": Action("y", "copy", "Copy the row, through the terminal"),
+    "copy_range": Action("Y", "copy range", "Copy the listed nodes as a range"),
+    "pause": Action("space", "pause", "Pause the screen while events go on arriving, or resume"),
+    "sources": Action("i", "sources", "Show each source's link, and the events that were rejected"),
+    "help": Action("question_mark", "help", "Show the keys and the filter language"),
+    "palette": Action("ctrl+p", "palette", "Open the command palette"),
+    "quit": Action("q", "quit", "Quit"),
+}

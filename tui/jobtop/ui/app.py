@@ -1,0 +1,124 @@
+"""The application: wires the session, the screens and the terminal together."""
+
+import os
+import traceback
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.app import App, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.filter import LineFilter
+from textual.markup import escape
+from textual.screen import Screen
+from textual.theme import Theme
+
+from jobtop.keymap import ACTIONS
+from jobtop.session import Session
+from jobtop.ui.ascii import AsciiOnly
+from jobtop.ui.bindings import DEFAULT_KEYS, bind, textual_action
+from jobtop.ui.context import Context, Preferences
+from jobtop.ui.keyqueue import KeyQueue
+from jobtop.ui.navigation import screen_for
+from jobtop.ui.palette import Palette
+from jobtop.ui.screens.dashboard import DashboardScreen
+from jobtop.ui.screens.dialog import Dialog
+from jobtop.ui.screens.monitor import MonitorScreen
+from jobtop.ui.terminal import PacedDriver
+from jobtop.ui.theming import load_all_themes, load_theme
+from jobtop.ui.widgets.pane import Opened
+from jobtop.views.query import Query
+
+FRAME_S = 0.5
+FIRST_DATA_S = 0.7
+"""How long the first frame waits for data. One full frame is quicker on a slow link than an empty one and then that."""
+_NOT_IN_PALETTE = ("up", "down", "left", "right", "page_up", "page_down", "palette")
+
+
+class JobtopApp(App[None], inherit_bindings=False):
+    TITLE = "jobtop"
+    CSS_PATH = "app.tcss"
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *bind("quit"),
+        Binding(ACTIONS["palette"].keys, "command_palette", id="palette", show=False),
+        Binding("ctrl+c", "quit", priority=True, show=False),
+        Binding("ctrl+z", "suspend_process", priority=True, show=False),
+    ]
+
+    def __init__(self, session: Session, query: Query, preferences: Preferences) -> None:
+        has_colour = "NO_COLOR" not in os.environ
+        # Without native ANSI colours from the start, Textual turns NO_COLOR into shades of grey.
+        super().__init__(ansi_color=None if has_colour else True)
+        self.session = session
+        self.context = Context(session.fleet, preferences)
+        self.keys = KeyQueue(self, super().on_event)
+        self.animation_level = "none"
+        self._query = query
+        self._ascii = [AsciiOnly()] if preferences.is_ascii else []
+        theme = preferences.theme if has_colour else load_theme("ansi")
+        self.register_theme(theme)
+        self.theme = theme.name
+        for name in set(self.available_themes) - {theme.name}:
+            self.unregister_theme(name)
+
+    async def on_mount(self) -> None:
+        keys = self.context.preferences.keys
+        self.set_keymap({name: ",".join(keys[name]) for name in keys if keys[name] != DEFAULT_KEYS[name]})
+        self.run_worker(self.session.run())
+        await self.session.until(self.session.has_news_of_all, FIRST_DATA_S)
+        await self.push_screen(DashboardScreen(self.context, self._query))
+        self.run_worker(self.keys.run())
+        self.set_interval(FRAME_S, self._draw_frame)
+
+    def _draw_frame(self) -> None:
+        if isinstance(self._driver, PacedDriver) and not self._driver.is_ready:
+            return
+        self.session.tick()
+        if isinstance(self.screen, MonitorScreen):
+            self.screen.catch_up()
+        elif isinstance(self.screen, Dialog):
+            self.screen.page.redraw()
+
+    def post_display_hook(self) -> None:
+        if isinstance(self._driver, PacedDriver):
+            self._driver.mark_frame()
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            if self.screen_stack and isinstance(self.screen, MonitorScreen):
+                self.screen.footer.forget_message()
+            self.keys.put(event)
+        else:
+            await super().on_event(event)
+
+    def on_opened(self, event: Opened) -> None:
+        if isinstance(self.screen, MonitorScreen):
+            self.push_screen(screen_for(self.screen, event.view, event.row))
+
+    def get_css_variables(self) -> dict[str, str]:
+        variables = super().get_css_variables()
+        if hasattr(self, "context"):
+            self.context.palette = Palette(variables)
+        return variables
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._ascii]
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        for node, binding, *_ in {active.binding.id: active for active in screen.active_bindings.values()}.values():
+            if binding.id and binding.id not in _NOT_IN_PALETTE:
+                run = partial(self.run_action, textual_action(binding.id), node)
+                yield SystemCommand(ACTIONS[binding.id].help, f"Key: {escape(self.context.key(binding.id))}", run)
+        for theme in load_all_themes()[0]:
+            yield SystemCommand(f"Theme: {escape(theme.name)}", "Until jobtop ends", partial(self._use_theme, theme))
+
+    def _use_theme(self, theme: Theme) -> None:
+        self.register_theme(theme)
+        self.theme = theme.name
+
+    def _fatal_error(self) -> None:
+        # Textual's own report prints local variables, and one of them may be a token.
+        self.panic(Text("".join(traceback.format_exception(getattr(self._exception, "error", self._exception)))))

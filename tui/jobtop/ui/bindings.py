@@ -1,0 +1,64 @@
+"""The keymap as Textual bindings, with the user's changes."""
+
+import re
+from collections.abc import Mapping
+
+from textual.binding import Binding, BindingType
+from textual.keys import Keys, _character_to_key, format_key
+
+from jobtop.config.settings import Config
+from jobtop.config.toml import ConfigError
+from jobtop.keymap import ACTIONS
+
+KeyTable = Mapping[str, tuple[str, ...]]
+"""The keys of every action."""
+
+DEFAULT_KEYS: KeyTable = {name: tuple(action.keys.split(",")) for name, action in ACTIONS.items()}
+_RESERVED = {"ctrl+c": "quitting", "ctrl+z": "suspending"}
+_KEY = re.compile(r"((?:(?:ctrl|alt|shift)\+)*)(.+)", re.IGNORECASE)
+_OTHER_NAMES = {"esc": "escape", "return": "enter", "pgup": "pageup", "pgdn": "pagedown"}
+_LABELS = {"enter": "enter", "space": "space"}
+
+
+def bind(*names: str) -> list[BindingType]:
+    """Bind actions from the keymap to the methods of the same name; `pane_2` calls `action_pane(2)`."""
+    return [Binding(ACTIONS[name].keys, textual_action(name), id=name, show=False) for name in names]
+
+
+def textual_action(name: str) -> str:
+    return re.sub(r"_([0-9])$", r"(\1)", name)
+
+
+def label(key: str) -> str:
+    return _LABELS.get(key) or format_key(key)
+
+
+def resolve_keys(config: Config) -> KeyTable:
+    table = {name: keys for name, keys in DEFAULT_KEYS.items() if name not in config.keys}
+    owners = {key: name for name, keys in table.items() for key in keys}
+    for name, typed in config.keys.items():
+        try:
+            table[name] = tuple(map(_textual_name, typed))
+            if not typed:
+                raise ValueError("expected at least one key")
+            for key in table[name]:
+                if key in _RESERVED:
+                    raise ValueError(f"{key} is kept for {_RESERVED[key]}")
+                if owners.setdefault(key, name) != name:
+                    raise ValueError(f"{label(key)} is the key for {owners[key]}; give that another key too")
+        except ValueError as error:
+            raise ConfigError(config.path, f"keys.{name}", error) from None
+    return table
+
+
+def _textual_name(typed: str) -> str:
+    found = _KEY.fullmatch(typed)
+    modifiers, key = (found[1].lower(), found[2]) if found else ("", "")
+    if len(key) == 1:
+        if modifiers == "shift+" and key.isalpha():
+            return key.upper()
+        return modifiers + _character_to_key(key.lower() if modifiers else key)
+    key = _OTHER_NAMES.get(key.lower(), key.lower())
+    if key not in {known.value for known in Keys} and len(format_key(key)) != 1:
+        raise ValueError(f'expected a key such as "x", "f2" or "ctrl+e", got {typed!r}')
+    return modifiers + key

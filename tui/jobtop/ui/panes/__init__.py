@@ -1,0 +1,1 @@
+"""The framed panes: one module for each subject."""

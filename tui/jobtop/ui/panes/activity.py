@@ -1,0 +1,128 @@
+"""The Activity pane: the windows, a chart, and allocation."""
+
+from collections.abc import Hashable, Sequence
+from math import ceil, floor
+
+from jobtop.model.activity import HISTORY_S, Usage, combine
+from jobtop.model.cluster import Cluster
+from jobtop.ui.context import Context
+from jobtop.ui.lines import Line, joined, meter, width_of
+from jobtop.ui.widgets.frame import Picture
+from jobtop.ui.widgets.pane import Pane
+from jobtop.views.activity import ACTIVITY, WindowRow, series, window_rows
+from jobtop.views.columns import UNKNOWN
+from jobtop.views.filters import focus_of
+from jobtop.views.health import has_data
+
+_BLOCKS = " ▁▂▃▄▅▆▇█"
+_SPANS_S = (180, 360, HISTORY_S)
+"""A young session's chart covers less time, so that it is not nearly all blank."""
+_SCALE_WIDTH = 4
+
+
+class ActivityPane(Pane[WindowRow]):
+    TITLE = "Activity"
+    HINTS = ()
+    view = ACTIVITY
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, id="activity")
+        self._chart: list[Line] = []
+        self._chart_stamp: Hashable = None
+
+    def copy_text(self) -> str:
+        rows = window_rows(focus_of(self.context.fleet, self.filter))
+        return "\n".join("\t".join(column.text(row) for column in self.view.columns) for row in rows)
+
+    def picture(self, width: int, height: int) -> Picture:
+        focus = focus_of(self.context.fleet, self.filter)
+        note = self.trouble_note(with_reason=False)
+        if not any(has_data(cluster, "nodes") for cluster in focus.clusters):
+            return Picture(self.nothing_to_show("Activity needs nodes, and none are reported.", width, height), note)
+        now = combine(cluster.usage for cluster in focus.clusters)
+        headline = [(_percent(now.active_percent, "%"), "bold primary"), (" now", "muted")]
+        windows = [
+            [(f"{row.window} ", "muted"), (_percent(row.usage.active_percent), "text")] for row in window_rows(focus)
+        ]
+        figures = [joined([headline, *windows], ("   ", "text"))]
+        if width_of(figures[0]) > width:
+            note = note or headline
+            figures = [joined(windows, (" ", "text"))]
+        if width_of(figures[0]) > width:
+            figures = [joined(pair, ("  ", "text")) for pair in (windows[:2], windows[2:])]
+        chart = self._chart_lines(focus.clusters, width, height - len(figures))
+        return Picture([*figures, *chart], note, _allocation(now, width))
+
+    def _chart_lines(self, clusters: Sequence[Cluster], width: int, height: int) -> list[Line]:
+        if height < 2 or width < 12:
+            return []
+        scale_width = _SCALE_WIDTH if height > 4 else 0
+        columns = width - scale_width
+        known_s = max(len(cluster.activity.by_second) for cluster in clusters)
+        span_s = next((span_s for span_s in _SPANS_S if known_s <= span_s), HISTORY_S)
+        step_s = next(step_s for step_s in range(ceil(span_s / columns), span_s + 1) if span_s % step_s == 0)
+        stamp = (
+            width,
+            height,
+            span_s,
+            *((c, id(c.activity.by_second), floor(c.activity.now) // step_s) for c in clusters),
+        )
+        if stamp != self._chart_stamp:
+            points = series(clusters, span_s // step_s, step_s)
+            points = [points[x * len(points) // columns] for x in range(columns)]
+            self._chart = [*_bars(points, height - 1, scale_width), _axis(points, span_s, scale_width)]
+            self._chart_stamp = stamp
+        return self._chart
+
+
+def _percent(percent: float | None, suffix: str = "") -> str:
+    return UNKNOWN if percent is None else f"{percent:.1f}{suffix}"
+
+
+def _bars(points: Sequence[Usage], height: int, scale_width: int) -> list[Line]:
+    # Idle still gets an eighth of a cell, to tell it from unknown.
+    eighths = [None if p.active_percent is None else max(1, round(p.active_percent * height * 0.08)) for p in points]
+    lines = []
+    for level in reversed(range(height)):
+        role = f"chart {100 * level // max(1, height - 1)}"
+        label = "100" if level == height - 1 else "0" if level == 0 else ""
+        line = [(f"{label:>{scale_width - 1}} ", "muted")] if scale_width else []
+        for point, filled in zip(points, eighths, strict=True):
+            if filled is None:
+                line.append(("░", "frame") if point.unseen else (" ", role))
+            else:
+                line.append((_BLOCKS[min(8, max(0, filled - 8 * level))], role))
+        lines.append(line)
+    return lines
+
+
+def _axis(points: Sequence[Usage], span_s: int, scale_width: int) -> Line:
+    cells = [("─", "frame")] * len(points)
+    for third in range(4) if len(points) >= 40 else (0, 3):
+        minutes = span_s * (3 - third) // 180
+        label = " now" if third == 3 else f"{' ' * bool(third)}-{minutes}m "
+        start = (len(points) - len(label)) * third // 3
+        cells[start : start + len(label)] = [(char, "muted") for char in label]
+    # Even a gap too short to empty a column shows here.
+    marked = (
+        ("╌", "warning") if point.unseen and cell[0] in "─ " else cell
+        for point, cell in zip(points, cells, strict=True)
+    )
+    return [(" " * scale_width, "text"), *marked]
+
+
+def _allocation(now: Usage, width: int) -> Line:
+    known = [
+        (name, percent) for name, percent in (("CPU", now.cpu_percent), ("GPU", now.gpu_percent)) if percent is not None
+    ]
+    meter_width = min(12, (width - 11) // max(1, len(known)) - 12)
+    parts = [
+        [
+            (f"{name} ", "muted"),
+            *([*meter(percent / 100, meter_width, "primary"), (" ", "text")] if meter_width >= 5 else []),
+            (f"{percent:.0f}%", "text"),
+        ]
+        for name, percent in known
+    ]
+    label = [("allocated", "muted")] if known and width >= 32 else []
+    return joined([label, *parts], ("  ", "text"))

@@ -1,0 +1,117 @@
+"""The Exchanges pane: a log that follows its end until the user leaves it."""
+
+from collections.abc import Sequence
+
+from jobtop.model.rows import ExchangeRow, matching_numbers
+from jobtop.ui.context import Context
+from jobtop.ui.lines import Line, Span, joined
+from jobtop.ui.widgets.table import Table
+from jobtop.views.columns import Column
+from jobtop.views.exchanges import EXCHANGES
+from jobtop.views.filters import compile_filter
+from jobtop.views.listing import Sort, finish
+from jobtop.views.loglisting import LogListing, LogRows
+from jobtop.views.query import Query, Term
+from jobtop.views.text import visible
+from jobtop.views.units import format_age
+
+_TROUBLE = Term("is", ("trouble",))
+_ARROWS = {"send": "→", "receive": "←", "reply": "↩"}
+_BLANK_IF_UNKNOWN = ("direction", "warning", "details")
+
+
+class ExchangesTable(Table[ExchangeRow]):
+    TITLE = "Exchanges"
+    NOUN = ("exchange", "exchanges")
+    HINTS = ("open", "only_trouble", "next_trouble", "sort")
+    view = EXCHANGES
+
+    def __init__(self, context: Context, hidden: Sequence[str] = ()) -> None:
+        super().__init__(context, id="exchanges", hidden=hidden)
+        self.shows_only_trouble = False
+        self._screen_filter = Query()
+        self._last_seen = 0
+        """The newest row's number when the user left the end."""
+
+    @property
+    def is_following(self) -> bool:
+        return self.sort == Sort() and self.held_key is None
+
+    @property
+    def home(self) -> int:
+        return len(self.rows) - 1 if self.sort == Sort() else 0
+
+    def set_filter(self, query: Query) -> None:
+        self._screen_filter = query
+        super().set_filter(query.plus(_TROUBLE) if self.shows_only_trouble else query)
+
+    def toggle_only_trouble(self) -> None:
+        self.shows_only_trouble = not self.shows_only_trouble
+        self.set_filter(self._screen_filter)
+        self.catch_up()
+
+    def go_to_trouble(self, direction: int) -> bool:
+        """Move to the next slow or failed row, or with -1 the previous. Return whether there is one."""
+        self.current_row()
+        assert isinstance(self.rows, LogRows)
+        troubled = LogListing(self.filter.plus(_TROUBLE), Sort())
+        finish(troubled.update(self.context.fleet))
+        wanted, numbers = set(troubled.rows.numbers), self.rows.numbers
+        for position in range(self.cursor + direction, len(numbers) if direction > 0 else -1, direction):
+            if numbers[position] in wanted:
+                self.move(position - self.cursor)
+                self.redraw()
+                return True
+        return False
+
+    def move(self, lines: int) -> None:
+        if self.is_following and self.rows:
+            self._last_seen = self.rows[-1].number
+        super().move(lines)
+        if self.sort == Sort() and lines > 0 and self.cursor == self.home:
+            self.held_key = None
+
+    def mark(self, row: ExchangeRow) -> Span:
+        if row.missed_before:
+            return ("┄", "bold warning")
+        if row.status in ("error", "lost"):
+            return ("✕", "exchange-error")
+        return ("▲", "exchange-slow") if row.slow else (" ", "text")
+
+    def role(self, column: Column[ExchangeRow], row: ExchangeRow) -> str:
+        # One role for a whole row is calmer to read, and far fewer bytes when the log is scrolling.
+        if row.status in ("error", "lost"):
+            return "exchange-error"
+        if row.slow:
+            return "exchange-slow"
+        return "warning" if column.id == "warning" and row.warning else "text"
+
+    def text(self, column: Column[ExchangeRow], row: ExchangeRow) -> str:
+        if column.id == "direction" and row.direction:
+            return _ARROWS[row.direction]
+        return "" if column.id in _BLANK_IF_UNKNOWN and column.value(row) is None else super().text(column, row)
+
+    def why_empty(self) -> str:
+        if self.shows_only_trouble:
+            return f"No slow or failed exchanges. {self.context.key('only_trouble')} shows all."
+        return super().why_empty()
+
+    def alert(self) -> Line:
+        # A hung exchange stays where it started, which on a busy log is long out of sight.
+        fleet = self.context.fleet
+        rows = [row for c in self.clusters for rows in c.exchanges.overdue(c.clock.now).values() for row in rows]
+        if rows and (match := compile_filter(EXCHANGES, fleet, self.filter)):
+            passing = set(matching_numbers(rows, match, fleet.aged))
+            rows = [row for row in rows if row.number in passing]
+        if not rows:
+            return []
+        oldest = fleet.aged(min(rows, key=lambda row: row.started))
+        about = " ".join(filter(None, (oldest.name, oldest.node, format_age(oldest.elapsed_s or 0))))
+        return [(f"▲ {len(rows):,} overdue: {visible(about)}", "exchange-slow")]
+
+    def position_note(self) -> Line:
+        held: Line = []
+        if self.rows and self.sort == Sort() and not self.is_following:
+            new = len(self.rows) - (self.listing.position_of(self._last_seen + 1, 0) or 0)
+            held = [(f"↓ {new:,} new, {self.context.key('bottom')} follows", "bold accent")]
+        return joined([held, [("only slow and failed", "warning")] * self.shows_only_trouble, super().position_note()])

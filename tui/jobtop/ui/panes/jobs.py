@@ -1,0 +1,43 @@
+"""The Jobs pane."""
+
+from collections.abc import Sequence
+
+from jobtop.model.events import FINISHED_JOB_STATES, Job
+from jobtop.ui.lines import Line, Span, meter
+from jobtop.ui.looks import JOB_LOOKS
+from jobtop.ui.widgets.layout import Slot
+from jobtop.ui.widgets.table import Table
+from jobtop.views.columns import TEXT, Column, Entry
+from jobtop.views.jobs import JOBS, done_percent
+
+_METER_WIDTH = 10
+_METER: Column[Entry[Job]] = Column("meter", "", TEXT, done_percent, 4, describe=lambda _: " " * _METER_WIDTH)
+
+
+class JobsTable(Table[Entry[Job]]):
+    TITLE = "Jobs"
+    NOUN = ("job", "jobs")
+    view = JOBS
+
+    def default_columns(self) -> Sequence[Column[Entry[Job]]]:
+        place = JOBS.columns.index(JOBS.column("progress"))
+        return [*JOBS.columns[:place], _METER, *JOBS.columns[place:]]
+
+    def mark(self, row: Entry[Job]) -> Span:
+        return JOB_LOOKS[row.record.state]
+
+    def role(self, column: Column[Entry[Job]], row: Entry[Job]) -> str:
+        if column.id == "state":
+            return JOB_LOOKS[row.record.state][1]
+        if column.id == "slow_exchanges":
+            return "exchange-slow"
+        if column.id == "errors" and column.value(row):
+            return "error"
+        return "muted" if row.record.state in FINISHED_JOB_STATES else "text"
+
+    def cell(self, slot: Slot, row: Entry[Job], text: str) -> Line:
+        if slot.column is not _METER:
+            return super().cell(slot, row, text)
+        percent = done_percent(row)
+        role = "muted" if row.record.state in FINISHED_JOB_STATES else "primary"
+        return [(" " * slot.width, "text")] if percent is None else meter(percent / 100, slot.width, role)

@@ -1,0 +1,45 @@
+"""A table of nodes, over their names as a range."""
+
+from collections.abc import Sequence
+
+from jobtop.model.events import Node
+from jobtop.ui.context import Context
+from jobtop.ui.lines import Line, Span, rule, shorten, wrap
+from jobtop.ui.looks import NODE_LOOKS
+from jobtop.ui.widgets.table import Table
+from jobtop.views.columns import Column, Entry
+from jobtop.views.noderange import fold_names
+from jobtop.views.nodes import NODES
+from jobtop.views.text import visible
+
+
+class NodesTable(Table[Entry[Node]]):
+    TITLE = "Nodes"
+    NOUN = ("node", "nodes")
+    HINTS = ("open", "copy_range", "sort")
+    view = NODES
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, id="node-list")
+        self._folded_rows: Sequence[Entry[Node]] = ()
+        self._folded = ""
+
+    @property
+    def range(self) -> str:
+        if self._folded_rows is not self.rows:
+            self._folded_rows, self._folded = self.rows, visible(fold_names(row.record.id for row in self.rows))
+        return self._folded
+
+    def mark(self, row: Entry[Node]) -> Span:
+        return NODE_LOOKS[row.record.state]
+
+    def role(self, column: Column[Entry[Node]], row: Entry[Node]) -> str:
+        return NODE_LOOKS[row.record.state][1] if column.id == "state" else "text"
+
+    def footer_height(self, height: int) -> int:
+        return 3 if height > 8 else 0
+
+    def footer(self, width: int, height: int) -> list[Line]:
+        return [rule("as a range", width), *([(text, "text")] for text in wrap(shorten(self.range, 2 * width), width))][
+            :height
+        ]

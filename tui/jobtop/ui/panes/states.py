@@ -1,0 +1,149 @@
+"""The Nodes pane: a count and peak for each state, beside the map."""
+
+from collections.abc import Hashable
+from itertools import zip_longest
+from math import ceil
+from time import perf_counter
+
+from textual import events
+
+from jobtop.ui.context import Context
+from jobtop.ui.lines import Line, fill, joined, width_of
+from jobtop.ui.looks import NODE_LOOKS
+from jobtop.ui.widgets.frame import Picture
+from jobtop.ui.widgets.pane import Pane
+from jobtop.ui.widgets.scrollable import clamp
+from jobtop.views.columns import UNKNOWN
+from jobtop.views.filters import focus_of
+from jobtop.views.health import has_data, omissions
+from jobtop.views.nodemap import BAD_STATES, Cell, Cells, NodeMap
+from jobtop.views.noderange import fold_names
+from jobtop.views.states import STATES, StateRow, state_rows
+from jobtop.views.text import visible
+
+_ORDER = (*NODE_LOOKS, "total")
+_NARROWEST_MAP = 8
+_REST_PER_WORK = 100
+"""The counts are always current. The map of a big cluster may wait, so that it takes at most 1% of the time."""
+
+
+class StatesPane(Pane[StateRow]):
+    TITLE = "Nodes"
+    view = STATES
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, id="nodes")
+        self._cursor = 0
+        self._rows_per_column = len(_ORDER)
+        self._column_width = 0
+        self._count_width = 1
+        self._map = NodeMap()
+        self._cells = Cells()
+        self._cells_shape: Hashable = None
+        self._cells_versions: Hashable = None
+        self._rest_until = 0.0
+
+    def _rows(self) -> list[StateRow]:
+        by_state = {row.state: row for row in state_rows(focus_of(self.context.fleet, self.filter))}
+        return [by_state[state] for state in _ORDER]
+
+    def current_row(self) -> StateRow:
+        return self._rows()[self._cursor]
+
+    def move(self, lines: int) -> None:
+        self._cursor = clamp(self._cursor + lines, 0, len(_ORDER) - 1)
+
+    def copy_text(self) -> str | None:
+        state = _ORDER[self._cursor]
+        nodes = (node for cluster in self.clusters for node in cluster.nodes.by_id.values())
+        return visible(fold_names(node.id for node in nodes if state in (node.state, "total"))) or None
+
+    def on_click(self, event: events.Click) -> None:
+        column = int(self._rows_per_column < len(_ORDER) and event.x - 2 >= self._column_width)
+        if 0 < event.y <= self._rows_per_column + column:
+            self.move(column * self._rows_per_column + event.y - 1 - self._cursor)
+            self.redraw()
+            if event.chain == 2:
+                self.action_open()
+
+    def picture(self, width: int, height: int) -> Picture:
+        clusters = self.clusters
+        statuses = joined([(visible(cluster.status), "muted")] for cluster in clusters if cluster.status)
+        if not any(has_data(cluster, "nodes") for cluster in clusters):
+            note = joined([self.trouble_note(with_reason=False), statuses])
+            return Picture(self.nothing_to_show("No nodes reported.", width, height), note)
+        rows = self._rows()
+        self._count_width = max(self._count_width, len(f"{max(rows[-1].nodes, rows[-1].peak or 0):,}"))
+        body = self._tall(rows, width, height) if height >= len(rows) else self._short(rows, width, height)
+        cells = self._cells
+        notes = [
+            *omissions(self.view, self.context.fleet),
+            "▴ peak" if height < len(rows) else "",
+            "" if cells.lit_nodes is None else f"{cells.lit_nodes:,} lit",
+            f"{cells.nodes_per_cell:,} nodes a cell" if cells.nodes_per_cell > 1 else "",
+        ]
+        footnote = joined([(note, "muted")] for note in notes if note)
+        return Picture(body, joined([self.trouble_note(), statuses]), None, footnote)
+
+    def _tall(self, rows: list[StateRow], width: int, height: int) -> list[Line]:
+        """One line for each state, with the map beside them."""
+        self._rows_per_column = len(rows)
+        counts = [self._state_line(row, 13, "  peak ") for row in rows]
+        left = width_of(counts[0]) + 3
+        cells = self._map_lines(width - left, height) if width - left >= _NARROWEST_MAP else []
+        return [[*fill(count or [], min(left, width)), *(cell or [])] for count, cell in zip_longest(counts, cells)]
+
+    def _short(self, rows: list[StateRow], width: int, height: int) -> list[Line]:
+        """The states in two columns, with the map in the space under the first."""
+        self._rows_per_column = 4
+        first = [self._state_line(row, 11, " ▴") for row in rows[:4]]
+        self._column_width = left = width_of(first[0]) + 2
+        name_width = clamp(width - left - 5 - 2 * self._count_width, 6, 13)
+        second = [self._state_line(row, name_width, " ▴") for row in rows[4:]]
+        lines = zip_longest([*first, *self._map_lines(left - 2, height - 4)], second)
+        return [[*fill(one or [], left), *(other or [])] for one, other in lines]
+
+    def _state_line(self, row: StateRow, name_width: int, peak_label: str) -> Line:
+        glyph, role = NODE_LOOKS.get(row.state, (" ", "text"))
+        is_alarming = row.nodes and row.state in BAD_STATES
+        peak = UNKNOWN if row.peak is None else f"{row.peak:,}"
+        name = row.state.replace("_", " ")
+        line = [
+            (f"{glyph} ", role),
+            *fill([("removing" if len(name) > name_width else name, "text" if row.nodes else "muted")], name_width),
+            (
+                f" {row.nodes:>{self._count_width},}",
+                f"bold {role if is_alarming else 'text'}" if row.nodes else "muted",
+            ),
+            (f"{peak_label}{peak:>{self._count_width}}", "muted"),
+        ]
+        is_under_cursor = self.is_current and row.state == _ORDER[self._cursor]
+        return [(text, f"cursor {role}") for text, role in line] if is_under_cursor else line
+
+    def _map_lines(self, width: int, height: int) -> list[Line]:
+        if height < 1:
+            return []
+        self._update_cells(width * height)
+        cells = self._cells.cells
+        # Cells look square with a space after each, so use one where there is room.
+        space = " " * (len(cells) <= width // 2 * height)
+        per_line = width // (1 + len(space))
+        per_line = min(per_line, max(16, 8 * ceil(len(cells) / height / 8)))
+        return [
+            [(NODE_LOOKS[cell.state][0] + space, _cell_role(cell)) for cell in cells[start : start + per_line]]
+            for start in range(0, len(cells), per_line)
+        ]
+
+    def _update_cells(self, capacity: int) -> None:
+        fleet = self.context.fleet
+        shape = (fleet, self.filter, capacity)
+        versions = tuple((c.nodes.version, c.jobs.version if self.filter.terms else 0) for c in fleet.clusters.values())
+        began = perf_counter()
+        if shape != self._cells_shape or (versions != self._cells_versions and began >= self._rest_until):
+            self._cells = self._map.cells(fleet, self.filter, capacity)
+            self._cells_shape, self._cells_versions = shape, versions
+            self._rest_until = began + (perf_counter() - began) * _REST_PER_WORK
+
+
+def _cell_role(cell: Cell) -> str:
+    return NODE_LOOKS[cell.state][1] if cell.is_lit or cell.state in BAD_STATES else "frame"

@@ -1,0 +1,68 @@
+"""Every field of one row."""
+
+from typing import Any, ClassVar
+
+from textual.binding import BindingType
+
+from jobtop.model.rows import ExchangeRow
+from jobtop.ui.bindings import bind
+from jobtop.ui.context import Context
+from jobtop.ui.lines import Line
+from jobtop.ui.screens.dialog import Dialog, labelled
+from jobtop.ui.screens.job import JobScreen
+from jobtop.views.columns import FLAG, UNKNOWN
+from jobtop.views.text import counted
+from jobtop.views.units import format_duration
+from jobtop.views.view import View
+
+_HEADINGS = {"exchanges": "Exchange", "processes": "Process", "phases": "Phase"}
+
+
+class DetailsDialog(Dialog):
+    BINDINGS: ClassVar[list[BindingType]] = bind("copy")
+
+    def __init__(self, context: Context, view: View[Any], row: Any, *, leads_to_job: bool) -> None:
+        super().__init__(context, _HEADINGS[view.name])
+        self._view = view
+        self._row = row
+        self._leads_to_job = leads_to_job and isinstance(row, ExchangeRow) and row.job is not None
+
+    def hints(self) -> tuple[tuple[str, str], ...]:
+        return (("open", "its job"),) * self._leads_to_job + (("copy", "copy"), ("back", "close"))
+
+    def lines(self, width: int) -> list[Line]:
+        fields = self._fields()
+        label_width = max(map(len, fields)) + 2
+        return [
+            line
+            for name, text in fields.items()
+            for line in labelled(name, label_width, text, width, ("muted", "muted" if text == UNKNOWN else "text"))
+        ]
+
+    def action_open(self) -> None:
+        if not self._leads_to_job:
+            self.dismiss()
+            return
+        # The exchange may call its job by an alias.
+        jobs = self.context.fleet.clusters[self._row.source].jobs
+        named = jobs.answering_to(self._row.job)
+        job_id = named.pop() if len(named) == 1 else self._row.job
+        self.app.switch_screen(JobScreen(self.context, self._row.source, job_id))
+
+    def action_copy(self) -> None:
+        self.app.copy_to_clipboard("\n".join(f"{name}: {text}" for name, text in self._fields().items()))
+        self.heading = f"{_HEADINGS[self._view.name]} (sent to the clipboard)"
+        self.page.redraw()
+
+    def _fields(self) -> dict[str, str]:
+        row, fleet, extra = self._row, self.context.fleet, {}
+        if isinstance(row, ExchangeRow):
+            row = fleet.aged(fleet.log.rows.get(row.number) or row)
+            extra["slow after"] = format_duration(fleet.slow_rules.threshold(row.name, row.slow_after_s))
+            if row.missed_before:
+                extra["gap"] = f"{counted(row.missed_before, 'exchange')} just before this one never arrived"
+        fields = {
+            column.id: FLAG.format(value) if isinstance(value := column.value(row), bool) else column.text(row)
+            for column in self._view.columns
+        }
+        return fields | extra

@@ -1,0 +1,238 @@
+"""What every full screen has: a header, panes, a filter, a footer, and the keys that act on them."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal, Vertical
+from textual.screen import Screen
+from textual.widget import Widget
+
+from jobtop.ui.bindings import bind
+from jobtop.ui.context import Context
+from jobtop.ui.panes.exchanges import ExchangesTable
+from jobtop.ui.widgets.canvas import Canvas
+from jobtop.ui.widgets.footer import Footer
+from jobtop.ui.widgets.header import Clock, Header
+from jobtop.ui.widgets.pane import Pane
+from jobtop.ui.widgets.table import Table
+from jobtop.views.query import Query, Term
+
+if TYPE_CHECKING:
+    from jobtop.ui.widgets.filter_bar import FilterBar
+
+SMALLEST_SPLIT = (60, 19)
+"""Below this width or height, only the current pane is shown."""
+
+
+class MonitorScreen(Screen[None], inherit_bindings=False):
+    BINDINGS: ClassVar[list[BindingType]] = bind(
+        *("filter", "back", "pane_1", "pane_2", "pane_3", "pane_4", "next_pane", "previous_pane", "zoom", "sort"),
+        *("only_trouble", "next_trouble", "previous_trouble", "export", "copy", "pause", "sources", "help"),
+    )
+    AUTO_FOCUS = ""
+
+    def __init__(
+        self,
+        context: Context,
+        panes: Sequence[Pane[Any]],
+        *,
+        first: int = 0,
+        place: str = "",
+        scope: Sequence[Term] = (),
+    ) -> None:
+        """`scope` is what the screen is about. It narrows the panes beneath whatever the user types."""
+        super().__init__()
+        self.context = context
+        self.panes = panes
+        self.pane = panes[first]
+        self.filter = Query()
+        self.footer = Footer(context)
+        self._scope = scope
+        self._header = Header(context, place)
+        self._is_inner = bool(place)
+        self._is_zoomed = False
+        self._filter_bar: FilterBar | None = None
+        self._canvases: list[Canvas] = []
+        for number, pane in enumerate(panes, 1):
+            pane.number = number
+
+    def compose_body(self) -> ComposeResult:
+        yield from self.panes
+
+    def compose(self) -> ComposeResult:
+        yield Horizontal(self._header, Clock(self.context), id="top-line")
+        yield Vertical(*self.compose_body(), id="body")
+        yield self.footer
+
+    def on_mount(self) -> None:
+        self._canvases = [canvas for canvas in self.query(Canvas) if not isinstance(canvas, Pane)]
+        self.pane.is_current = True
+        self.set_filter(self.filter)
+        self._arrange()
+
+    def catch_up(self) -> None:
+        """Draw a frame."""
+        for pane in self.panes:
+            if pane.display:
+                pane.catch_up()
+        for canvas in self._canvases:
+            canvas.redraw()
+
+    def set_filter(self, query: Query) -> None:
+        self.filter = query
+        self._header.filter_text = query.text
+        for pane in self.panes:
+            pane.set_filter(query.plus(*self._scope))
+        self._choose_hints()
+        self.catch_up()
+
+    # Panes.
+
+    def show_pane(self, pane: Pane[Any]) -> None:
+        self.pane.is_current, pane.is_current = False, True
+        self.pane = pane
+        self._arrange()
+
+    def _arrange(self) -> None:
+        size = self.app.size
+        is_alone = self._is_zoomed or size.width < SMALLEST_SPLIT[0] or size.height < SMALLEST_SPLIT[1]
+        self.update_classes(
+            {
+                "-alone": is_alone,
+                "-wide": size.width >= 120,
+                "-tall": size.height >= 32,
+                "-very-tall": size.height >= 54,
+            }
+        )
+        on_the_way = self.pane.ancestors_with_self
+        for widget in self.query("#body *").results(Widget):
+            widget.display = not is_alone or widget in on_the_way
+        if self._filter_bar is None:
+            self.set_focus(self.pane)
+        self._choose_hints()
+        self.catch_up()
+
+    def _choose_hints(self) -> None:
+        can_go_back = self._is_zoomed or self._is_inner or self.filter.text
+        first = ["back", "filter"] if can_go_back else ["filter"]
+        self.footer.actions = [*first, *self.pane.HINTS[:2], "export", "pause", *self.pane.HINTS[2:], "zoom", "copy"]
+
+    def on_resize(self) -> None:
+        self._arrange()
+
+    def on_screen_resume(self) -> None:
+        self.catch_up()
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if isinstance(self.focused, Pane) and (self.focused is not self.pane or self._filter_bar):
+            self._close_filter_bar()
+            self.show_pane(self.focused)
+
+    def action_pane(self, number: int) -> None:
+        if number <= len(self.panes):
+            self.show_pane(self.panes[number - 1])
+
+    def action_next_pane(self) -> None:
+        self.show_pane(self.panes[self.pane.number % len(self.panes)])
+
+    def action_previous_pane(self) -> None:
+        self.show_pane(self.panes[self.pane.number - 2 if len(self.panes) > 1 else 0])
+
+    def action_zoom(self) -> None:
+        self._is_zoomed = not self._is_zoomed
+        self._arrange()
+
+    def action_back(self) -> None:
+        if self._is_zoomed:
+            self.action_zoom()
+        elif self.filter.text:
+            self.set_filter(Query())
+        elif self._is_inner:
+            self.app.pop_screen()
+
+    # The filter. Like the dialogs, its widgets are imported when first wanted, to keep them off the start-up path.
+
+    async def action_filter(self) -> None:
+        from jobtop.ui.widgets.filter_bar import FilterBar
+
+        if self._filter_bar is None:
+            self._filter_bar = FilterBar(self.context, f"{self.filter.text} ".lstrip())
+            self.footer.display = False
+            await self.mount(self._filter_bar)
+            self.set_focus(self._filter_bar.input)
+
+    def on_filter_bar_changed(self, event: "FilterBar.Changed") -> None:
+        if self._filter_bar is None:
+            return
+        self.set_filter(event.query)
+        if event.is_final:
+            self.set_focus(self.pane)
+            self._close_filter_bar()
+
+    def _close_filter_bar(self) -> None:
+        if self._filter_bar is not None:
+            self._filter_bar.display = False
+            self._filter_bar.remove()
+            self._filter_bar = None
+            self.footer.display = True
+
+    # The log.
+
+    def _focus_log(self) -> ExchangesTable | None:
+        log = next((pane for pane in self.panes if isinstance(pane, ExchangesTable)), None)
+        if log is not None:
+            self.show_pane(log)
+        return log
+
+    def action_only_trouble(self) -> None:
+        if log := self._focus_log():
+            log.toggle_only_trouble()
+
+    def action_next_trouble(self, direction: int = 1) -> None:
+        log = self._focus_log()
+        if log and not log.go_to_trouble(direction):
+            way, other = ("below", "previous_trouble") if direction > 0 else ("above", "next_trouble")
+            self.footer.say(f"No slow or failed exchange {way}; {self.context.key(other)} looks the other way", "muted")
+
+    def action_previous_trouble(self) -> None:
+        self.action_next_trouble(-1)
+
+    # The rest.
+
+    def action_pause(self) -> None:
+        self.context.toggle_pause()
+        self.catch_up()
+
+    def action_copy(self) -> None:
+        self.copy(self.pane.copy_text())
+
+    def copy(self, text: str | None) -> None:
+        if text:
+            self.app.copy_to_clipboard(text)
+        message = "Sent to the terminal's clipboard: " + " ".join(text.split()) if text else "Nothing to copy"
+        self.footer.say(message, "success" if text else "muted")
+
+    def action_sort(self) -> None:
+        from jobtop.ui.screens.sort import SortDialog
+
+        if isinstance(self.pane, Table):
+            self.app.push_screen(SortDialog(self.context, self.pane))
+
+    def action_export(self) -> None:
+        from jobtop.ui.screens.export import ExportDialog
+
+        dialog = ExportDialog(self.context, self.pane, self.app.export_screenshot(title="jobtop", simplify=True))
+        self.app.push_screen(dialog, lambda message: self.footer.say(message) if message else None)
+
+    def action_sources(self) -> None:
+        from jobtop.ui.screens.sources import SourcesDialog
+
+        self.app.push_screen(SourcesDialog(self.context))
+
+    def action_help(self) -> None:
+        from jobtop.ui.screens.help import HelpDialog
+
+        self.app.push_screen(HelpDialog(self.context))

@@ -1,0 +1,33 @@
+"""The nodes in one state, and the jobs on one node."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from textual.binding import BindingType
+
+from jobtop.ui.bindings import bind
+from jobtop.ui.context import Context
+from jobtop.ui.panes.jobs import JobsTable
+from jobtop.ui.panes.nodes import NodesTable
+from jobtop.ui.screens.monitor import MonitorScreen
+from jobtop.views.filters import EXACTLY
+from jobtop.views.query import Term
+
+
+class NodesScreen(MonitorScreen):
+    BINDINGS: ClassVar[list[BindingType]] = bind("copy_range")
+
+    def __init__(self, context: Context, state: str, sources: Sequence[Term]) -> None:
+        self._table = NodesTable(context)
+        place = "all nodes" if state == "total" else f"{state.replace('_', ' ')} nodes"
+        scope = sources if state == "total" else (*sources, Term("state", (state,)))
+        super().__init__(context, [self._table], place=place, scope=scope)
+
+    def action_copy_range(self) -> None:
+        self.copy(self._table.range if self._table.current_row() else None)
+
+
+class NodeJobsScreen(MonitorScreen):
+    def __init__(self, context: Context, source: str, node_id: str) -> None:
+        scope = (Term("source", (source,), EXACTLY), Term("node", (node_id,), EXACTLY))
+        super().__init__(context, [JobsTable(context, id="jobs")], place=f"jobs on {node_id}", scope=scope)

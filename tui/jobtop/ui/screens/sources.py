@@ -1,0 +1,47 @@
+"""Each source's link, and what was wrong with its events."""
+
+from collections.abc import Iterator
+
+from jobtop.model.events import SCOPES
+from jobtop.model.stream import Stream
+from jobtop.ui.context import Context
+from jobtop.ui.lines import Line, rule
+from jobtop.ui.screens.dialog import Dialog, labelled
+from jobtop.views.health import trouble_of
+from jobtop.views.text import counted, visible
+
+
+class SourcesDialog(Dialog):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, "Sources")
+
+    def lines(self, width: int) -> list[Line]:
+        lines: list[Line] = []
+        for stream in self.context.fleet.streams:
+            lines.append(rule(visible(stream.name), width))
+            for name, text, role in _facts(stream):
+                lines += labelled(name, 11, visible(text), width, ("muted", role))
+        return lines
+
+
+def _facts(stream: Stream) -> Iterator[tuple[str, str, str]]:
+    yield "address", stream.address, "text"
+    if stream.link is None:
+        yield "link", "connecting", "muted"
+    elif stream.link.state == "up":
+        yield "link", "read to its end" if stream.has_ended else "up", "success"
+    else:
+        yield "link", f"{stream.link.reason}{'' if stream.has_ended else ' (still trying)'}", "error"
+    yield "events", f"{stream.accepted:,} accepted, {stream.rejected:,} rejected", "text"
+    if stream.skipped:
+        yield "skipped", f"{counted(stream.skipped, 'event')} of an unknown type", "text"
+    for cluster in stream.clusters.values():
+        if cluster.status:
+            yield "status", f"{cluster.name}: {cluster.status}", "text"
+        for scope in SCOPES if stream.link and stream.link.state == "up" else ():
+            if trouble := trouble_of(cluster, scope):
+                yield scope, str(trouble), "warning"
+        for kind, count in cluster.evicted.items():
+            yield "evicted", f"{cluster.name}: {count:,} {kind}, over the limit", "warning"
+    for rejection in stream.rejections.values():
+        yield "rejected", str(rejection), "warning"

@@ -1,0 +1,77 @@
+"""The line in which a filter is typed."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.message import Message
+from textual.suggester import Suggester
+from textual.widgets import Input
+
+from jobtop.ui.context import Context
+from jobtop.ui.lines import Span, text_width
+from jobtop.ui.widgets.canvas import Label
+from jobtop.views.completion import complete
+from jobtop.views.query import MAX_QUERY_CHARS, Query, QueryError, parse_query
+from jobtop.views.text import visible
+
+_HINT: Span = ("enter keeps  esc drops  tab completes ", "muted")
+
+
+class _Completer(Suggester):
+    def __init__(self, context: Context) -> None:
+        super().__init__(use_cache=False, case_sensitive=True)
+        self._screen_context = context
+
+    async def get_suggestion(self, value: str) -> str | None:
+        return complete(value, self._screen_context.fleet)
+
+
+class FilterBar(Horizontal):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "drop"), Binding("tab", "complete")]
+
+    @dataclass
+    class Changed(Message):
+        query: Query
+        is_final: bool
+
+    def __init__(self, context: Context, text: str) -> None:
+        super().__init__()
+        self._prompt = Label(context, (" filter ", "bold accent"), id="prompt")
+        self._note = Label(context, _HINT, id="note")
+        self.input = Input(
+            text,
+            placeholder="42  user:ann  node:gpu[01-04]  elapsed>2s  is:slow  any word",
+            suggester=_Completer(context),
+            max_length=MAX_QUERY_CHARS,
+            select_on_focus=False,
+            compact=True,
+        )
+        self.input.cursor_blink = False
+
+    def compose(self) -> ComposeResult:
+        yield from (self._prompt, self.input, self._note)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._apply(event.value, is_final=False)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self._apply(event.value, is_final=True)
+
+    def action_drop(self) -> None:
+        self._apply("", is_final=True)
+
+    def action_complete(self) -> None:
+        self.input.action_cursor_right()
+
+    def _apply(self, text: str, *, is_final: bool) -> None:
+        try:
+            self.post_message(self.Changed(parse_query(text), is_final))
+            note = _HINT if text else ("", "text")
+        except QueryError as error:
+            # Half a term is no mistake until Enter, and the last good filter stays on meanwhile.
+            note = (visible(f"{error} "), "error" if is_final else "warning")
+        self._note.styles.width = text_width(note[0])
+        self._note.show(note)

@@ -1,0 +1,50 @@
+"""The bottom line: the keys that apply now, or a message."""
+
+from collections.abc import Sequence
+from time import monotonic
+
+from jobtop.keymap import ACTIONS
+from jobtop.ui.context import Context
+from jobtop.ui.lines import Line, joined, text_width, width_of
+from jobtop.ui.widgets.canvas import Canvas
+from jobtop.views.text import visible
+
+MESSAGE_S = 10
+
+
+def key_hints(context: Context, hints: Sequence[tuple[str, str]]) -> Line:
+    """Show actions' keys, each with a word for what it does."""
+    return joined(
+        ([(context.key(action), "bold accent"), (f" {word}", "muted")] for action, word in hints), ("  ", "text")
+    )
+
+
+class Footer(Canvas):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, id="footer")
+        self.actions: Sequence[str] = ()
+        self._message = ("", "text")
+        self._message_until = 0.0
+
+    def say(self, message: str, role: str = "success") -> None:
+        self._message, self._message_until = (visible(message), role), monotonic() + MESSAGE_S
+        self.redraw()
+
+    def forget_message(self) -> None:
+        if self._message_until:
+            self._message_until = 0
+            self.redraw()
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        if monotonic() < self._message_until:
+            text, role = self._message
+            if text_width(text) >= width:
+                # The end of a long message is usually a file's name.
+                text = text[: width // 3] + "…" + text[-(width - width // 3 - 2) :]
+            return [[(f" {text}", role)]]
+        is_paused = self.context.paused_at is not None
+        hints = [(name, "resume" if name == "pause" and is_paused else ACTIONS[name].hint) for name in self.actions]
+        last = [("help", "help"), ("quit", "quit")]
+        while width_of(line := key_hints(self.context, hints + last)) >= width and hints:
+            hints.pop()
+        return [[(" ", "text"), *line]]

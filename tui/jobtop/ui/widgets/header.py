@@ -1,0 +1,105 @@
+"""The top line: the sources and their health, the filter, and the time."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+
+from jobtop.model.events import SCOPES
+from jobtop.model.fleet import Fleet
+from jobtop.ui.context import Context
+from jobtop.ui.lines import Line, clip, joined, shorten, spread, width_of
+from jobtop.ui.widgets.canvas import Canvas
+from jobtop.ui.widgets.pane import TROUBLE_LOOKS
+from jobtop.views.health import has_data, trouble_of, troubles
+from jobtop.views.text import counted, visible
+from jobtop.views.units import format_age
+
+_RATE_WINDOW_S = 10
+
+
+class Header(Canvas):
+    def __init__(self, context: Context, place: str) -> None:
+        super().__init__(context, id="header")
+        self.filter_text = ""
+        self._place = place
+        self._accepted: deque[tuple[float, int]] = deque()
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        context, fleet = self.context, self.context.fleet
+        title = [
+            (" jobtop", "bold primary"),
+            *([(f" › {shorten(visible(self._place), 30)}", "bold text")] * bool(self._place)),
+        ]
+        paused = []
+        if context.paused_at is not None:
+            paused = [(f" PAUSED {format_age(time.monotonic() - context.paused_at)} ", "reverse bold warning")]
+        rejected = sum(stream.rejected for stream in fleet.streams)
+        warning = [(f"{rejected:,} rejected ({context.key('sources')})", "warning")] if rejected else []
+        query = [("filter ", "muted"), (visible(self.filter_text), "bold accent")] if self.filter_text else []
+        query = clip(query, width // 2)
+        sources = _sources(fleet, context.paused_at is None, max(10, width // 5))
+        essentials = joined([title, paused, *sources, warning], ("  ", "text"))
+        room = width - width_of(query) - 1
+        totals = list(self._totals(fleet))
+        while width_of(left := joined([essentials, joined(totals)], ("  ", "text"))) > room and totals:
+            totals.pop()
+        return [spread(clip(left, room), query, width)]
+
+    def _totals(self, fleet: Fleet) -> Iterator[Line]:
+        clusters = fleet.clusters.values()
+        if any(has_data(cluster, "nodes") for cluster in clusters):
+            yield [(counted(sum(cluster.nodes.counts["total"] for cluster in clusters), "node"), "muted")]
+        if any(has_data(cluster, "jobs") for cluster in clusters):
+            yield [(counted(sum(len(cluster.jobs.by_id) for cluster in clusters), "job"), "muted")]
+        if (rate := self._event_rate()) is not None:
+            # Two digits are enough, and more would never hold still.
+            yield [(f"{float(f'{rate:.2g}'):,.0f} events/s", "muted")]
+
+    def _event_rate(self) -> float | None:
+        streams = [stream for stream in self.context.live.streams if stream.is_live]
+        now, accepted = time.monotonic(), sum(stream.accepted for stream in streams)
+        if accepted and (not self._accepted or now - self._accepted[-1][0] >= 2):
+            self._accepted.append((now, accepted))
+            while now - self._accepted[0][0] > _RATE_WINDOW_S + 1:
+                self._accepted.popleft()
+        if len(self._accepted) < 2:
+            return None
+        (start, before), (end, after) = self._accepted[0], self._accepted[-1]
+        return (after - before) / (end - start)
+
+
+def _sources(fleet: Fleet, is_running: bool, name_width: int) -> Iterator[Line]:
+    def entry(name: str, glyph: str, word: str, role: str) -> Line:
+        return [(shorten(visible(name), name_width), "bold text"), (f" {glyph} {word}", role)]
+
+    for waiting in troubles(fleet, (), None):
+        glyph, role = TROUBLE_LOOKS[waiting.kind]
+        yield entry(waiting.source, glyph, "connecting" if waiting.kind == "loading" else waiting.label, role)
+    for stream in fleet.streams:
+        if not stream.clusters and stream.link and stream.link.state == "up":
+            yield entry(stream.name, "○", "no events" + " yet" * stream.is_live, "muted")
+        for cluster in stream.clusters.values():
+            if trouble := trouble_of(cluster, None):
+                glyph, role = TROUBLE_LOOKS[trouble.kind]
+                line = entry(cluster.name, glyph, trouble.label, role)
+            elif not stream.is_live:
+                line = entry(cluster.name, "■", "file" if stream.has_ended else "reading", "muted")
+            elif any(cluster.links[scope].state != "up" for scope in SCOPES):
+                line = entry(cluster.name, "▲", "partly live", "warning")
+            else:
+                line = entry(cluster.name, "●", "live" if is_running else "connected", "success")
+            yield [*line, (" simulated", "accent")] if cluster.is_simulated else line
+
+
+class Clock(Canvas):
+    """A widget of its own, so that each second repaints these few cells and not the whole line."""
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        fleet = self.context.fleet
+        now = max((cluster.clock.now for cluster in fleet.clusters.values()), default=time.time())
+        # A file's clock stands in the past, where the day matters more than the zone.
+        is_today = abs(now - time.time()) < 12 * 3600
+        text = time.strftime("%H:%M:%S %Z" if is_today else "%Y-%m-%d %H:%M:%S", time.localtime(now))
+        if self.styles.width is None or self.styles.width.value != len(text) + 3:
+            self.styles.width = len(text) + 3
+        return [[(f"  {text} ", "muted")]]

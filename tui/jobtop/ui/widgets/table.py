@@ -1,0 +1,240 @@
+"""The one table. It draws only the rows in sight, and its cursor holds on to a row, not to a position."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import ClassVar, TypeVar
+
+from textual import events
+from textual.binding import BindingType
+
+from jobtop.ui.bindings import bind
+from jobtop.ui.context import Context
+from jobtop.ui.lines import Line, Span, fill, joined, pad
+from jobtop.ui.widgets.frame import Picture, scroll_thumb
+from jobtop.ui.widgets.layout import GAP, ColumnLayout, Slot
+from jobtop.ui.widgets.pane import Pane
+from jobtop.ui.widgets.scrollable import clamp
+from jobtop.ui.widgets.updater import Updater
+from jobtop.views.columns import DETAIL, TIME, UNKNOWN, Column
+from jobtop.views.health import omissions
+from jobtop.views.listing import Listing, Sort
+from jobtop.views.loglisting import listing_of
+from jobtop.views.query import Query
+from jobtop.views.text import counted
+from jobtop.views.units import format_time
+
+R = TypeVar("R")
+_SAMPLED_ROWS = 32
+_MARK_WIDTH = 2
+
+
+class Table(Pane[R]):
+    BINDINGS: ClassVar[list[BindingType]] = bind("left", "right", "reverse")
+    HINTS: ClassVar[tuple[str, ...]] = ("open", "sort")
+    NOUN: ClassVar[tuple[str, str]]
+    """What a row is, singular and plural."""
+
+    def __init__(self, context: Context, *, id: str | None = None, hidden: Sequence[str] = ()) -> None:
+        super().__init__(context, id=id)
+        self.cursor = 0
+        self.top = 0
+        self.slots: list[Slot] = []
+        self._hidden = hidden
+        self.held_key: Hashable = None
+        """The row that the user put the cursor on. Until they do, it rests at `home`."""
+        self._row_lines = 0
+        self._skipped_columns = 0
+        self._columns_off_screen = 0
+        self._layout = ColumnLayout()
+        self._updater = Updater(self, listing_of(self.view, self.filter, self.sort), self.find_cursor)
+        self._sampled: Sequence[R] = ()
+
+    # What a subject changes.
+
+    def mark(self, row: R) -> Span:
+        return (" ", "text")
+
+    def role(self, column: Column[R], row: R) -> str:
+        return "text"
+
+    def cell(self, slot: Slot, row: R, text: str) -> Line:
+        role = "muted" if text == UNKNOWN else self.role(slot.column, row)
+        return [(pad(text, slot.width, right=slot.column.unit.parse is not None), role)]
+
+    def text(self, column: Column[R], row: R) -> str:
+        if column.unit is TIME and (moment := column.value(row)) is not None:
+            source = self.view.column("source").value(row)
+            return format_time(moment, self.context.live.clusters[source].clock.now)
+        return column.text(row)
+
+    def default_columns(self) -> Sequence[Column[R]]:
+        return self.view.columns
+
+    def footer_height(self, height: int) -> int:
+        return 0
+
+    def footer(self, width: int, height: int) -> list[Line]:
+        """Return lines to show under the rows."""
+        return []
+
+    def alert(self) -> Line:
+        """Return what must be seen even when its row is not."""
+        return []
+
+    def position_note(self) -> Line:
+        return [(counted(len(self.rows), *self.NOUN), "muted")] if self.rows else []
+
+    @property
+    def home(self) -> int:
+        return 0
+
+    # Rows and the cursor.
+
+    @property
+    def listing(self) -> Listing[R]:
+        return self._updater.shown
+
+    @property
+    def rows(self) -> Sequence[R]:
+        return self.listing.rows
+
+    def current_row(self) -> R | None:
+        self._updater.finish_switch()
+        return self.rows[self.cursor] if self.rows else None
+
+    def set_filter(self, query: Query) -> None:
+        if query != self.filter:
+            self.filter = query
+            self._updater.switch_to(listing_of(self.view, self.filter, self.sort))
+
+    def set_sort(self, sort: Sort) -> None:
+        self.sort, self.held_key = sort, None
+        self._updater.switch_to(listing_of(self.view, self.filter, self.sort))
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        self._updater.update(self.context.fleet)
+        self.redraw()
+
+    def find_cursor(self) -> None:
+        """Follow the held row to its new position, and keep it on the same line of the screen."""
+        position = self.home
+        if self.held_key is not None:
+            found = self.listing.position_of(self.held_key, self.cursor)
+            position = self.cursor if found is None else found
+        position = clamp(position, 0, len(self.rows) - 1)
+        self.top, self.cursor = self.top + position - self.cursor, position
+
+    def move(self, lines: int) -> None:
+        self._updater.finish_switch()
+        self.cursor = clamp(self.cursor + lines, 0, len(self.rows) - 1)
+        self.held_key = self.view.key(self.rows[self.cursor]) if self.rows else None
+
+    def copy_text(self) -> str | None:
+        row = self.current_row()
+        columns = [slot.column for slot in self.slots if self.view.find(slot.column.id)]
+        return None if row is None else "\t".join(column.text(row) for column in columns)
+
+    def action_reverse(self) -> None:
+        self.set_sort(self.sort._replace(is_reversed=not self.sort.is_reversed))
+
+    def action_left(self) -> None:
+        self._skipped_columns = max(0, self._skipped_columns - 1)
+        self.redraw()
+
+    def action_right(self) -> None:
+        self._skipped_columns += self._columns_off_screen > 0
+        self.redraw()
+
+    def on_click(self, event: events.Click) -> None:
+        if event.y == 1:
+            self._sort_by_column_at(event.x - 2 - _MARK_WIDTH)
+        elif 0 <= event.y - 2 < min(len(self.rows) - self.top, self._row_lines):
+            self.move(self.top + event.y - 2 - self.cursor)
+            self.redraw()
+            if event.chain == 2:
+                self.action_open()
+
+    def _sort_by_column_at(self, x: int) -> None:
+        for slot in self.slots:
+            x -= slot.width + GAP
+            if x < 0:
+                if column := self.view.find(slot.column.id):
+                    self.set_sort(self.sort.by(column))
+                return
+
+    # Drawing.
+
+    def picture(self, width: int, height: int) -> Picture:
+        notes = joined([(note, "warning")] for note in omissions(self.view, self.context.fleet))
+        if not self.rows:
+            body = self.nothing_to_show(self.why_empty(), width, height)
+            return Picture(body, self.trouble_note(with_reason=False), notes, self.position_note())
+        self._row_lines = shown = max(1, height - 1 - self.footer_height(height))
+        self.top = clamp(clamp(self.top, self.cursor - shown + 1, self.cursor), 0, len(self.rows) - shown)
+        rows = [self.rows[position] for position in range(self.top, min(len(self.rows), self.top + shown))]
+        texts = self._lay_out(rows, width - _MARK_WIDTH)
+        lines = [self._row_line(row, index, texts, width) for index, row in enumerate(rows)]
+        lines += [[]] * (shown - len(lines))
+        body = [self._header_line(), *lines, *self.footer(width, height - 1 - shown)] if height > 1 else lines
+        thumb = scroll_thumb(self.top, shown, len(self.rows), 1)
+        status = [("working…", "warning")] if self._updater.is_switching else self.position_note()
+        more = [(f"{self._columns_off_screen} more →", "muted")] if self._columns_off_screen and self.is_current else []
+        return Picture(body, self.trouble_note() or self.alert(), joined([status, notes]), more, thumb)
+
+    def why_empty(self) -> str:
+        if self._updater.is_switching:
+            return "Working…"
+        if self.filter.text:
+            return f"No {self.NOUN[1]} match the filter. {self.context.key('back')} drops it."
+        return f"No {self.NOUN[1]} reported."
+
+    def _candidates(self) -> list[Column[R]]:
+        chosen = self.context.preferences.columns.get(self.view.name)
+        if chosen:
+            # The user's own list, which a narrow screen cuts from the right.
+            columns = [replace(self.view.column(name), priority=index + 1) for index, name in enumerate(chosen)]
+        else:
+            hidden = (*self._hidden, "source" if len(self.context.fleet.clusters) < 2 else "")
+            columns = [column for column in self.default_columns() if column.id not in hidden]
+            columns = [column for column in columns if column.priority < DETAIL]
+        if self.sort.column and all(column.id != self.sort.column.id for column in columns):
+            columns.append(self.sort.column)
+        return columns
+
+    def _lay_out(self, rows: Sequence[R], width: int) -> dict[str, list[str]]:
+        """Choose the columns. Return each one's text for each row."""
+        candidates = self._candidates()
+        unfilled = [column for column in candidates if not self._layout.is_filled(column)]
+        sample = rows
+        if unfilled and self._sampled is not self.rows:
+            self._sampled = self.rows
+            sample = [*rows, *(self.rows[i] for i in range(0, len(self.rows), len(self.rows) // _SAMPLED_ROWS + 1))]
+        for column in unfilled:
+            if column.priority == 1 or any(column.value(row) is not None for row in sample):
+                self._layout.make_room(column)
+        sorted_by = next((c for c in candidates if self.sort.column and c.id == self.sort.column.id), None)
+        filled = [column for column in candidates if self._layout.is_filled(column) or column is sorted_by]
+        columns = filled[:1] + filled[1 + self._skipped_columns :]
+        texts = {column.id: [self.text(column, row) for row in rows] for column in columns}
+        for column in columns:
+            self._layout.make_room(column, texts[column.id])
+        self.slots = self._layout.fit(columns, width, sorted_by)
+        self._columns_off_screen = len(columns) - len(self.slots)
+        return texts
+
+    def _header_line(self) -> Line:
+        line: Line = [(" " * _MARK_WIDTH, "text")]
+        for column, width in self.slots:
+            is_sorted = self.sort.column is not None and column.id == self.sort.column.id
+            title = column.title + ("▾" if self.sort.is_reversed else "▴") * is_sorted
+            text = pad(title, width, right=column.unit.parse is not None)
+            line.append((text + " " * GAP, "bold primary" if is_sorted else "bold muted"))
+        return [*line[:-1], (line[-1][0].rstrip(), line[-1][1])]
+
+    def _row_line(self, row: R, index: int, texts: dict[str, list[str]], width: int) -> Line:
+        cells = (self.cell(slot, row, texts[slot.column.id][index]) for slot in self.slots)
+        line = [self.mark(row), (" ", "text"), *joined(cells, (" " * GAP, "text"))]
+        if self.is_current and self.top + index == self.cursor:
+            return [(text, f"cursor {role}") for text, role in fill(line, width)]
+        return line
