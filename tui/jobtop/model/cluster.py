@@ -172,6 +172,10 @@ class Cluster(Mutable):
                 self._mark_syncing(scopes, False)
 
     def _restore(self, history: History, wall: float) -> None:
+        if history.epoch == self.exchanges.epoch:
+            # The relay is about to restate all that it has. A sync alone would keep finished jobs that it removed.
+            self.jobs.clear()
+            self.synced -= {"jobs", "processes"}
         # After a relay restarts, a viewer remembers more than the relay does, and keeps its own.
         if self.exchanges.epoch in (None, history.epoch) and history.activity is not None:
             if history.at is not None:

@@ -119,6 +119,10 @@ class JobTable(Mutable):
         else:
             self.phases.upsert((event.process or None, event.id), event)
 
+    def clear(self) -> None:
+        for job_id in list(self.by_id):
+            self._remove(job_id)
+
     def end_job_sync(self, now: float) -> None:
         restated, self.restated = self.restated, None
         if restated is not None:

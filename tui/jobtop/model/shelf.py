@@ -45,9 +45,11 @@ class Shelf(Mutable):
         """Replace the row that has this number. Return whether it is still here."""
         if (index := self._tail_index(row.number)) is not None:
             self.tail[index] = row
-        elif (index := self._chunk_index(row.number)) is not None and self._chunks[index].get(row.number):
+            return True
+        if (index := self._chunk_index(row.number)) is not None and self._chunks[index].get(row.number):
             self._chunks[index] = self._chunks[index].amended(row)
-        return index is not None and self.get(row.number) is row
+            return True
+        return False
 
     def drop(self, count: int) -> list[ExchangeRow]:
         """Drop up to `count` of the oldest rows, and return the notable ones among them."""

@@ -29,7 +29,7 @@ class Viewer:
         self.overrun = asyncio.Event()
         self._frames: deque[bytes] = deque()
         self._backlog_bytes = 0
-        self._has_frames = asyncio.Event()
+        self.has_frames = asyncio.Event()
 
     def offer(self, frame: bytes) -> None:
         if self._backlog_bytes > MAX_BACKLOG_BYTES:
@@ -38,12 +38,12 @@ class Viewer:
             return
         self._frames.append(frame)
         self._backlog_bytes += len(frame)
-        self._has_frames.set()
+        self.has_frames.set()
 
-    async def next_frame(self) -> bytes:
-        while not self._frames:
-            self._has_frames.clear()
-            await self._has_frames.wait()
+    def next_frame(self) -> bytes | None:
+        if not self._frames:
+            self.has_frames.clear()
+            return None
         self._backlog_bytes -= len(self._frames[0])
         return self._frames.popleft()
 
@@ -54,7 +54,7 @@ class Broadcast:
         self._epoch = secrets.token_hex(6)
         self._viewers: set[Viewer] = set()
         self._pending: list[Event] = []
-        self._flush_timer: asyncio.TimerHandle | None = None
+        self._timer: asyncio.TimerHandle | None = None
         self._introduced: set[str] = set()
         # A lone source goes without the `source` field, so that a viewer's NAME= replaces its name outright.
         self._lone_stream = session.feeds[0].stream if len(session.feeds) == 1 else None
@@ -64,7 +64,7 @@ class Broadcast:
     @contextmanager
     def viewer(self) -> Iterator[Viewer]:
         self._report_failures()
-        self._flush()
+        self.flush()
         state = checkpoint(self._session.fleet)
         viewer = Viewer(encode_frames(self._stamp(cluster, event) for cluster, event in restate(state, self._epoch)))
         self._viewers.add(viewer)
@@ -110,14 +110,14 @@ class Broadcast:
     def _send(self, cluster: Cluster, event: Event) -> None:
         self._pending.append(self._stamp(cluster, event))
         if len(self._pending) >= BATCH_EVENTS:
-            self._flush()
-        elif self._flush_timer is None:
-            self._flush_timer = asyncio.get_running_loop().call_later(BATCH_S, self._flush)
+            self.flush()
+        elif self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(BATCH_S, self.flush)
 
-    def _flush(self) -> None:
-        if self._flush_timer is not None:
-            self._flush_timer.cancel()
-            self._flush_timer = None
+    def flush(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
         for frame in encode_frames(self._pending):
             for viewer in self._viewers:
                 viewer.offer(frame)

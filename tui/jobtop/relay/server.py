@@ -122,8 +122,9 @@ async def _write(connection: ServerConnection, viewer: Viewer) -> None:
         for frame in viewer.welcome:
             await connection.send(frame, text=True)
             await pacer.breathe()
-        while True:
-            await connection.send(await viewer.next_frame(), text=True)
+        while await viewer.has_frames.wait():
+            for frame in iter(viewer.next_frame, None):
+                await connection.send(frame, text=True)
 
 
 async def _read(connection: ServerConnection) -> None:

@@ -59,6 +59,6 @@ def _textual_name(typed: str) -> str:
             return key.upper()
         return modifiers + _character_to_key(key.lower() if modifiers else key)
     key = _OTHER_NAMES.get(key.lower(), key.lower())
-    if key not in {known.value for known in Keys} and len(format_key(key)) != 1:
+    if key not in {known.value for known in Keys}:
         raise ValueError(f'expected a key such as "x", "f2" or "ctrl+e", got {typed!r}')
     return modifiers + key

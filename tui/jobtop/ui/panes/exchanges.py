@@ -113,5 +113,6 @@ class ExchangesTable(Table[ExchangeRow]):
         held: Line = []
         if self.rows and self.sort == Sort() and not self.is_following:
             new = len(self.rows) - (self.listing.position_of(self._last_seen + 1, 0) or 0)
-            held = [(f"↓ {new:,} new, {self.context.key('bottom')} follows", "bold accent")]
+            state = f"↓ {new:,} new" if new else "held"
+            held = [(f"{state}, {self.context.key('bottom')} follows", "bold accent")]
         return joined([held, [("only slow and failed", "warning")] * self.shows_only_trouble, super().position_note()])

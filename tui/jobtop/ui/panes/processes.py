@@ -25,7 +25,7 @@ class ProcessesTable(Table[Entry[Process]]):
         return "text" if stopped_at(row) is None else "muted"
 
     def footer_height(self, height: int) -> int:
-        return 3 if height >= 12 else 2 if height >= 7 else 0
+        return 3 if height >= 12 else 2 if height >= 6 else 0
 
     def footer(self, width: int, height: int) -> list[Line]:
         """Show what the table has no room for, of the process under the cursor."""

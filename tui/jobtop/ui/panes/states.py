@@ -89,16 +89,18 @@ class StatesPane(Pane[StateRow]):
         """One line for each state, with the map beside them."""
         self._rows_per_column = len(rows)
         counts = [self._state_line(row, 13, "  peak ") for row in rows]
-        left = width_of(counts[0]) + 3
-        cells = self._map_lines(width - left, height) if width - left >= _NARROWEST_MAP else []
-        return [[*fill(count or [], min(left, width)), *(cell or [])] for count, cell in zip_longest(counts, cells)]
+        left = width_of(counts[0]) + 1
+        if width - left - 2 < _NARROWEST_MAP:
+            return counts
+        lines = zip_longest(counts, self._map_lines(width - left - 2, height), range(height))
+        return [[*fill(count or [], left), ("│ ", "frame"), *(cells or [])] for count, cells, _ in lines]
 
     def _short(self, rows: list[StateRow], width: int, height: int) -> list[Line]:
         """The states in two columns, with the map in the space under the first."""
         self._rows_per_column = 4
         first = [self._state_line(row, 11, " ▴") for row in rows[:4]]
         self._column_width = left = width_of(first[0]) + 2
-        name_width = clamp(width - left - 5 - 2 * self._count_width, 6, 13)
+        name_width = clamp(width - left - 5 - 2 * self._count_width, 9, 13)
         second = [self._state_line(row, name_width, " ▴") for row in rows[4:]]
         lines = zip_longest([*first, *self._map_lines(left - 2, height - 4)], second)
         return [[*fill(one or [], left), *(other or [])] for one, other in lines]
@@ -110,7 +112,7 @@ class StatesPane(Pane[StateRow]):
         name = row.state.replace("_", " ")
         line = [
             (f"{glyph} ", role),
-            *fill([("removing" if len(name) > name_width else name, "text" if row.nodes else "muted")], name_width),
+            *fill([("to remove" if len(name) > name_width else name, "text" if row.nodes else "muted")], name_width),
             (
                 f" {row.nodes:>{self._count_width},}",
                 f"bold {role if is_alarming else 'text'}" if row.nodes else "muted",

@@ -4,13 +4,14 @@ from typing import Any, ClassVar
 
 from textual.binding import BindingType
 
+from jobtop.model.events import Process
 from jobtop.model.rows import ExchangeRow
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import Context
 from jobtop.ui.lines import Line
 from jobtop.ui.screens.dialog import Dialog, labelled
 from jobtop.ui.screens.job import JobScreen
-from jobtop.views.columns import FLAG, UNKNOWN
+from jobtop.views.columns import FLAG, UNKNOWN, Entry
 from jobtop.views.text import counted
 from jobtop.views.units import format_duration
 from jobtop.views.view import View
@@ -32,12 +33,13 @@ class DetailsDialog(Dialog):
 
     def lines(self, width: int) -> list[Line]:
         fields = self._fields()
-        label_width = max(map(len, fields)) + 2
-        return [
-            line
-            for name, text in fields.items()
-            for line in labelled(name, label_width, text, width, ("muted", "muted" if text == UNKNOWN else "text"))
-        ]
+        unknown = [name for name, text in fields.items() if text == UNKNOWN]
+        known = {name: text for name, text in fields.items() if text != UNKNOWN}
+        label_width = max(map(len, [*known, "unknown"])) + 2
+        lines = [line for name, text in known.items() for line in labelled(name, label_width, text, width)]
+        if unknown:
+            lines += labelled("unknown", label_width, ", ".join(unknown), width, ("muted", "muted"))
+        return lines
 
     def action_open(self) -> None:
         if not self._leads_to_job:
@@ -61,6 +63,9 @@ class DetailsDialog(Dialog):
             extra["slow after"] = format_duration(fleet.slow_rules.threshold(row.name, row.slow_after_s))
             if row.missed_before:
                 extra["gap"] = f"{counted(row.missed_before, 'exchange')} just before this one never arrived"
+        elif isinstance(row.record, Process):
+            latest = row.cluster.jobs.processes.by_job.get(row.record.job, {}).get(row.record.id)
+            row = Entry(row.cluster, latest or row.record)
         fields = {
             column.id: FLAG.format(value) if isinstance(value := column.value(row), bool) else column.text(row)
             for column in self._view.columns

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from jobtop.ui.lines import text_width
-from jobtop.views.columns import Column
+from jobtop.views.columns import TIME, Column
 
 GAP = 2
 _FAIR_TEXT_WIDTH = 18
 """A text column is given this much before the next column is considered, and more only out of what is left."""
 _NARROWEST = 6
+_NARROWEST_EXTRA = 11
+"""Cut text is better than none, down to this width. A cut number is not."""
 
 
 class Slot(NamedTuple):
@@ -38,7 +40,9 @@ class ColumnLayout:
         for column in sorted(columns, key=lambda column: 0 if column is sorted_by else column.priority):
             fair = wanted[column] if column.unit.parse else min(wanted[column], _FAIR_TEXT_WIDTH)
             if fair + GAP > spare and column.priority > 1 and column is not sorted_by:
-                continue
+                if column.unit.parse or column.unit is TIME or spare - GAP < _NARROWEST_EXTRA:
+                    continue
+                fair = spare - GAP
             given[column] = fair
             spare -= fair + GAP
         while spare < 0 and (widest := max(given, key=given.__getitem__, default=None)) and given[widest] > _NARROWEST:

@@ -1,0 +1,192 @@
+"""Terminals that hang up, stall, shrink, or can do little."""
+
+import getpass
+import os
+import re
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import termios
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.events import DATA, exchange, job, small_cluster
+from tests.servers import EventServer
+from tests.terminal import JOBTOP, Terminal
+
+STREAM = DATA / "stream.jsonl"
+LEAVE_ALTERNATE_SCREEN, ENTER_ALTERNATE_SCREEN = b"\x1b[?1049l", b"\x1b[?1049h"
+
+
+def installed(program):
+    path = shutil.which(program, path=os.environ["PATH"] + ":/usr/sbin")
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+    return path
+
+
+def assert_restored(terminal):
+    assert termios.tcgetattr(terminal.slave) == terminal.settings_before
+    ending = terminal.output[terminal.output.rindex(ENTER_ALTERNATE_SCREEN) :]
+    assert LEAVE_ALTERNATE_SCREEN in ending
+    assert ending.rindex(b"\x1b[?25h") > ending.rindex(b"\x1b[?25l")
+    assert ending.rindex(b"\x1b[?1000l") > ending.rindex(b"\x1b[?1000h")
+
+
+@pytest.mark.parametrize("sighup", ["delivered", "ignored", "never sent"])
+def test_it_exits_when_the_terminal_hangs_up(sighup):
+    prefix = ["sh", "-c", 'trap "" HUP; exec "$@"', "sh"] if sighup == "ignored" else []
+    with Terminal(*prefix, JOBTOP, "demo", is_controlling=sighup != "never sent") as terminal:
+        terminal.wait_for("index-corpus")
+        terminal.hang_up()
+        assert terminal.process.wait(30) in (-signal.SIGHUP, 128 + signal.SIGHUP)
+
+
+@pytest.mark.parametrize(("keys", "number", "status"), [("q", 0, 0), ("e\x03", 0, 0), ("", signal.SIGTERM, 143)])
+def test_every_way_out_restores_the_terminal(keys, number, status):
+    with Terminal(JOBTOP, "demo") as terminal:
+        terminal.wait_for("index-corpus")
+        terminal.type(keys)
+        terminal.process.send_signal(number)
+        assert terminal.wait_for_exit() == status
+        assert_restored(terminal)
+        assert b"Traceback" not in terminal.output
+
+
+def test_a_crash_restores_the_terminal_and_shows_no_token(server):
+    program = """
+from jobtop.cli.main import main
+from jobtop.sources import websocket
+def fail(frame, number):
+    raise RuntimeError("a planted fault")
+websocket.parse_frame = fail
+main()
+"""
+    with Terminal(sys.executable, "-c", program, server.url, env={"JOBTOP_TOKEN": "sesame"}) as terminal:
+        terminal.wait_for("no events yet")
+        server.send(job("1"))
+        assert terminal.wait_for_exit() == 1
+        assert_restored(terminal)
+        assert (b"a planted fault" in terminal.output, b"sesame" in terminal.output) == (True, False)
+
+
+def test_ctrl_z_gives_the_terminal_back_until_it_is_continued():
+    with Terminal(JOBTOP, STREAM) as terminal:
+        terminal.wait_for("index[gpu]")
+        terminal.type("\x1a")
+        terminal.wait_until(lambda: psutil.Process(terminal.process.pid).status() == psutil.STATUS_STOPPED)
+        terminal.read()
+        assert_restored(terminal)
+        terminal.screen.reset()
+        terminal.process.send_signal(signal.SIGCONT)
+        terminal.wait_for("index[gpu]", "1 Nodes")
+        terminal.type("\r")
+        terminal.wait_for("8812")
+
+
+def test_resizing_down_to_20x5_and_back():
+    with Terminal(JOBTOP, STREAM) as terminal:
+        terminal.wait_for("index[gpu]")
+        terminal.resize(20, 5)
+        terminal.wait_until(lambda: "3 Jobs" in terminal.text and " 42 " in terminal.text)
+        terminal.resize(80, 24)
+        terminal.wait_for("1 Nodes", "2 Activity", "4 Exchanges", "q quit")
+
+
+@pytest.mark.parametrize("answers_queries", [True, False])
+def test_while_the_terminal_stalls_ingest_and_pings_go_on(answers_queries):
+    """The stall lasts for 300 ping round trips at ten a second: 30 s, far past what the pty can buffer."""
+    rounds = 300 if answers_queries else 100
+    with EventServer() as server, Terminal(JOBTOP, server.url, answers_queries=answers_queries) as terminal:
+        terminal.wait_until(lambda: server.clients)
+        server.send(*small_cluster())
+        terminal.wait_for("train")
+        [client], began = server.clients, time.monotonic()
+        for count in range(rounds):
+            server.send(*(exchange(name=f"round{count}", details=str(n) * 40) for n in range(50)))
+            terminal.type("\t")
+            assert client.ping().wait(30)
+            time.sleep(max(0, began + count / 10 - time.monotonic()))
+        before = len(terminal.output)
+        terminal.wait_for(f"round{rounds - 1}", f"{rounds * 50 + 5:,} exchanges")
+        assert len(server.requests) == 1
+        assert len(terminal.output) - before < 200_000
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "is_ascii", "colours"),
+    [
+        ({"TERM": "screen", "COLORTERM": ""}, [], False, "16"),
+        ({"TERM": "linux", "COLORTERM": ""}, [], True, "16"),
+        ({"NO_COLOR": "1"}, [], False, "none"),
+        ({"LANG": "C"}, [], True, "many"),
+        ({"LC_ALL": "C"}, [], True, "many"),
+        ({"PYTHONIOENCODING": "latin-1"}, [], True, "many"),
+        ({}, ["--ascii"], True, "many"),
+    ],
+    ids=str,
+)
+def test_modest_terminals(env, options, is_ascii, colours):
+    with Terminal(JOBTOP, STREAM, *options, env=env, size=(80, 24)) as terminal:
+        terminal.wait_for("index[gpu]", "SLOW", "q quit")
+        used = {
+            colour for y in range(24) for cell in terminal.screen.buffer[y].values() for colour in (cell.fg, cell.bg)
+        }
+    assert terminal.output.isascii() == is_ascii
+    assert colours == (
+        "none" if used == {"default"} else "many" if re.search(rb"[34]8;[25];", terminal.output) else "16"
+    )
+
+
+def test_inside_tmux():
+    command = [installed("tmux"), "-u", "-S", "tmux.sock", "-f", "/dev/null"]
+    with Terminal(*command, "new-session", shlex.join([JOBTOP, str(STREAM)]), env={"TMUX": ""}) as terminal:
+        try:
+            terminal.wait_for("index[gpu]")
+            terminal.type("/42\r\r")
+            terminal.wait_for("8812", "2.0G")
+            terminal.type("q")
+            assert terminal.wait_for_exit() == 0
+        finally:
+            subprocess.run([*command, "kill-server"], capture_output=True)
+
+
+def test_over_ssh_and_gone_when_the_link_is():
+    here = Path.cwd()
+    for name in ("host", "user"):
+        subprocess.run([installed("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", name], check=True)
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    Path("sshd_config").write_text(
+        f"ListenAddress 127.0.0.1:{port}\nHostKey {here}/host\nAuthorizedKeysFile {here}/user.pub\n"
+        "StrictModes no\nUsePAM no\nPidFile none\nPasswordAuthentication no\n"
+    )
+    Path("known_hosts").write_text(f"[127.0.0.1]:{port} {Path('host.pub').read_text()}")
+    ssh = [installed("ssh"), "-t", "-F", "/dev/null", "-i", "user", "-p", port, "-o", "UserKnownHostsFile=known_hosts"]
+    remote = f"echo $$ > {here}/pid; XDG_CONFIG_HOME={here} exec {shlex.join([JOBTOP, str(STREAM)])}"
+    with subprocess.Popen([installed("sshd"), "-De", "-f", here / "sshd_config"], stderr=subprocess.PIPE) as sshd:
+        try:
+            assert b"listening" in (banner := sshd.stderr.readline()), banner
+            with Terminal(*ssh, f"{getpass.getuser()}@127.0.0.1", remote) as terminal:
+                terminal.wait_for("index[gpu]")
+                terminal.type("/42\r\r")
+                terminal.wait_for("8812", "2.0G")
+                dashboard = psutil.Process(int(Path("pid").read_text()))
+                terminal.process.kill()
+                terminal.wait_until(lambda: has_ended(dashboard))
+        finally:
+            sshd.terminate()
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

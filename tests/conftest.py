@@ -1,0 +1,37 @@
+import os
+import time
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.servers import EventServer
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Shut out the user's own settings, tokens and clusters."""
+    for name in [name for name in os.environ if name.startswith(("JOBTOP_", "TEXTUAL"))] + ["NO_COLOR"]:
+        monkeypatch.delenv(name, raising=False)
+    for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "SLURM_CONF", "KUBECONFIG"):
+        monkeypatch.setenv(name, str(tmp_path / name.lower()))
+    monkeypatch.setenv("TZ", "UTC")
+    time.tzset()
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def config_folder(tmp_path):
+    folder = tmp_path / "xdg_config_home" / "jobtop"
+    (folder / "themes").mkdir(parents=True)
+    return folder
+
+
+@pytest.fixture
+def server():
+    with EventServer() as server:
+        yield server

@@ -1,0 +1,135 @@
+"""What viewers are sent, without sockets."""
+
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jobtop.model.fleet import Fleet
+from jobtop.model.framing import parse_frame
+from jobtop.relay.broadcast import Broadcast
+from jobtop.session import Session
+from jobtop.sources.base import SourceOptions
+from jobtop.sources.file import FileSource
+from tests.events import WALL, event, every_view, exchange, feed, fold, job, node, states, tick, values
+from tests.strategies import streams
+
+
+class Relay:
+    def __init__(self, *names, **options):
+        sources = [(name, FileSource("test", SourceOptions())) for name in names or [None]]
+        self.session = Session(Fleet(**options), sources, wall=lambda: WALL)
+        self.fleet = self.session.fleet
+        self.broadcast = Broadcast(self.session)
+
+    def take(self, *events, stream=0):
+        feed(self.fleet.streams[stream], *events)
+
+
+class Watcher:
+    def __init__(self, name=None):
+        self.fleet = Fleet()
+        self.stream = self.fleet.add_stream("ws://relay", name)
+        self._connection = ExitStack()
+
+    def connect(self, relay):
+        self._relay, self._viewer = relay, self._connection.enter_context(relay.broadcast.viewer())
+        self._take(self._viewer.welcome)
+        return self
+
+    def disconnect(self):
+        self.catch_up()
+        self._connection.close()
+        self.stream.set_link("down", "cut", WALL)
+
+    def catch_up(self):
+        self._relay.broadcast.flush()
+        self._take(iter(self._viewer.next_frame, None))
+        assert not self.stream.rejections
+        return self.fleet
+
+    def _take(self, frames):
+        for frame in frames:
+            self.stream.take(parse_frame(frame, 1), WALL)
+
+
+def comparable(fleet):
+    views = every_view(fleet)
+    return views | {"activity": [pytest.approx(row) for row in views["activity"]]}
+
+
+@given(events=streams(), join=st.integers(0, 60))
+async def test_a_late_viewer_shows_what_one_that_was_there_all_along_shows(events, join):
+    relay = Relay()
+    early = Watcher().connect(relay)
+    relay.take(*events[:join])
+    late = Watcher().connect(relay)
+    relay.take(*events[join:])
+    assert every_view(early.catch_up()) == comparable(fold(*events))
+    assert every_view(late.catch_up()) == comparable(fold(*events))
+
+
+@given(events=streams(), leave=st.integers(0, 30), away=st.integers(0, 30))
+async def test_reconnecting_neither_loses_nor_repeats_anything(events, leave, away):
+    relay = Relay()
+    watcher = Watcher().connect(relay)
+    relay.take(*events[:leave])
+    watcher.disconnect()
+    relay.take(*events[leave : leave + away])
+    watcher.connect(relay)
+    relay.take(*events[leave + away :])
+    assert every_view(watcher.catch_up()) == comparable(relay.fleet)
+
+
+async def test_rows_that_the_relay_dropped_meanwhile_show_as_a_gap():
+    relay = Relay(keep=2)
+    watcher = Watcher().connect(relay)
+    relay.take(exchange(0, id="a", life="start"))
+    watcher.disconnect()
+    relay.take(exchange(1, id="a"), *[exchange(2)] * 9)
+    fleet = watcher.connect(relay).catch_up()
+    assert [(row.seq, row.status, row.missed_before) for row in fleet.log.rows] == [
+        (1, "lost", 0),
+        (9, "ok", 7),
+        (10, "ok", 0),
+    ]
+
+
+async def test_a_viewer_keeps_its_own_past_when_the_relay_restarts():
+    first, second = Relay(), Relay()
+    watcher = Watcher().connect(first)
+    first.take(node("a", "busy", 0), node("b", "busy"), exchange(10))
+    watcher.disconnect()
+    watcher.stream.tick(WALL + 30)
+    second.take(node("a", "free", 40), exchange(40))
+    watcher.connect(second)
+    second.take(tick(60))
+    fleet = watcher.catch_up()
+    assert states(fleet)["busy"] == (0, 2)
+    assert values(fleet, "exchanges", "seq") == [1, 2]
+    assert fleet.clusters["test"].activity.total[:2] == (20, 20)
+    assert fleet.clusters["test"].activity.total.unseen == 30
+
+
+async def test_several_sources_keep_their_names_and_their_combined_peaks():
+    relay = Relay("a", "b")
+    relay.take(node("n", "busy", 0), stream=0)
+    relay.take(node("n", "busy", 0), node("n", "free"), stream=1)
+    assert every_view(Watcher().connect(relay).catch_up()) == every_view(relay.fleet)
+    assert list(Watcher("site").connect(relay).catch_up().clusters) == ["site/a", "site/b"]
+
+
+async def test_a_lone_source_takes_the_viewers_name_and_stays_labelled_as_simulated():
+    relay = Relay()
+    relay.take(event("source", name="demo", simulated=True))
+    assert Watcher("prod").connect(relay).catch_up().clusters["prod"].is_simulated
+
+
+async def test_a_source_without_times_leaves_the_viewers_clock_to_its_first_ts():
+    relay = Relay()
+    relay.take(node("a", "busy"), job("1", state="failed"), exchange(id="x", life="start"))
+    watcher = Watcher().connect(relay)
+    assert not watcher.catch_up().clusters["test"].clock.is_set
+    relay.take(tick(0), tick(5))
+    assert every_view(watcher.catch_up()) == every_view(relay.fleet)

@@ -1,0 +1,140 @@
+import asyncio
+import signal
+import stat
+from pathlib import Path
+
+import orjson
+import pytest
+import trustme
+from websockets.asyncio.client import connect as connect_async
+from websockets.exceptions import ConnectionClosedError, InvalidStatus
+from websockets.sync.client import connect
+
+from jobtop.model.fleet import Fleet
+from jobtop.model.framing import Batch
+from jobtop.relay import broadcast
+from jobtop.relay.server import Listen, serve_relay
+from jobtop.session import Session
+from jobtop.sources.base import SourceOptions
+from jobtop.sources.registry import open_source
+from jobtop.views.catalog import VIEWS
+from tests.events import DATA, exchange, node, synced
+from tests.servers import closed_port, exported, jobtop, relay
+
+STREAM = DATA / "stream.jsonl"
+
+
+def token_files():
+    return list(Path("xdg_state_home").glob("jobtop/*.token"))
+
+
+def status_for(url, **options):
+    try:
+        with connect(url, proxy=None, **options):
+            return 101
+    except InvalidStatus as refusal:
+        return refusal.response.status_code
+
+
+def test_every_view_through_a_relay_equals_the_source():
+    with relay(STREAM) as process:
+        for view in VIEWS:
+            assert exported(process.url, "--view", view) == exported(STREAM, "--view", view)
+
+
+def test_a_fresh_private_token_guards_it_and_goes_when_it_stops():
+    tokens = []
+    for _ in range(2):
+        with relay(STREAM) as process:
+            [path] = token_files()
+            tokens.append(path.read_text().strip())
+            assert stat.S_IMODE(path.stat().st_mode) == 0o600
+            assert status_for(process.url) == 401
+            assert status_for(process.url, additional_headers={"Authorization": "Bearer é"}) == 401
+            assert status_for(process.url, additional_headers={"Authorization": f"Bearer {tokens[-1]}"}) == 101
+            process.send_signal(signal.SIGTERM)
+            assert process.wait() == 0
+            assert tokens[-1] not in process.banner + process.stderr.read()
+        assert token_files() == []
+    assert tokens[0] != tokens[1]
+
+
+def test_the_fresh_token_goes_to_that_address_only(server):
+    server.greeting = [synced(node("a", "busy"))]
+    with relay(STREAM) as process:
+        assert len(exported(process.url.replace("127.0.0.1", "localhost"), server.url, "--view", "nodes")) == 3
+    assert "Authorization" not in server.requests[0].headers
+
+
+def test_a_given_token_is_required_and_a_wrong_one_is_told_so():
+    Path("token").write_text("sesame\n")
+    with relay(STREAM, "--token-file", "token") as process:
+        assert token_files() == []
+        assert exported(process.url, "--view", "jobs", env={"JOBTOP_TOKEN": "sesame"})
+        refused = jobtop("export", process.url, "--view", "jobs", env={"JOBTOP_TOKEN": "barley"})
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "token refused" in refused.stderr
+    assert "barley" not in refused.stderr
+
+
+def test_no_auth_lets_anyone_in_but_a_browser():
+    with relay(STREAM, "--no-auth") as process:
+        assert status_for(process.url) == 101
+        assert status_for(process.url, origin="http://127.0.0.1") == 403
+
+
+def test_a_unix_socket():
+    with relay(STREAM, listen="unix:relay.sock"):
+        assert len(exported("ws+unix://relay.sock", "--view", "jobs")) == 2
+        second = jobtop("serve", STREAM, "--listen", "unix:relay.sock")
+        assert (second.returncode, "in use" in second.stderr) == (1, True)
+        assert len(exported(f"ws+unix://{Path('relay.sock').resolve()}", "--view", "jobs")) == 2
+
+
+def test_tls():
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path("ca.pem")
+    certificate = authority.issue_cert("127.0.0.1")
+    certificate.cert_chain_pems[0].write_to_path("cert.pem")
+    certificate.private_key_pem.write_to_path("key.pem")
+    with relay(STREAM, "--tls-cert", "cert.pem", "--tls-key", "key.pem") as process:
+        assert process.url.startswith("wss://")
+        assert len(exported(process.url, "--view", "jobs", "--ca-file", "ca.pem")) == 2
+
+
+def test_a_second_relay_on_a_port_leaves_the_firsts_token_alone():
+    with relay(STREAM) as first:
+        second = jobtop("serve", STREAM, "--listen", first.url.removeprefix("ws://"))
+        assert (second.returncode, "in use" in second.stderr) == (1, True)
+        assert exported(first.url, "--view", "jobs")
+
+
+def test_a_source_that_the_relay_cannot_read_is_no_empty_cluster_to_its_viewers():
+    with closed_port() as port, relay(f"ws://127.0.0.1:{port}") as process:
+        done = jobtop("export", process.url, "--view", "jobs")
+    assert (done.returncode, done.stdout, "connection refused" in done.stderr) == (1, "", True)
+
+
+def test_with_nothing_to_serve_it_says_so_and_stops():
+    done = jobtop("serve", "missing.jsonl", "--listen", "127.0.0.1:0")
+    assert (done.returncode, "no such file" in done.stderr) == (1, True)
+
+
+async def test_a_viewer_that_stops_reading_is_dropped_and_holds_up_nobody(monkeypatch):
+    monkeypatch.setattr(broadcast, "MAX_BACKLOG_BYTES", 2**20)
+    session = Session(Fleet(keep=10), [(None, open_source("unused", SourceOptions()))])
+    async with serve_relay(session, Listen("127.0.0.1", 0), None) as listening:
+        options = {"proxy": None, "compression": None, "max_size": None, "close_timeout": 0}
+        async with connect_async(listening.url, **options) as stuck, connect_async(listening.url, **options) as keen:
+            stuck.transport.pause_reading()
+            seqs = []
+            for sent in range(500, 20_001, 500):
+                session.feeds[0].stream.take(Batch([exchange(0, details="x" * 1000)] * 500), session.now())
+                while len(seqs) < sent:
+                    frame = orjson.loads(await asyncio.wait_for(keen.recv(), 30))
+                    seqs += [event["seq"] for event in frame if event["type"] == "exchange"]
+            assert seqs == list(range(1, 20_001))
+            stuck.transport.resume_reading()
+            with pytest.raises(ConnectionClosedError):
+                for _ in range(100):
+                    await asyncio.wait_for(stuck.recv(), 30)

@@ -1,0 +1,101 @@
+"""Real servers on loopback, and the installed command."""
+
+import asyncio
+import os
+import re
+import socket
+import subprocess
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+import orjson
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.server import serve
+
+from tests.terminal import JOBTOP, PATIENCE_S
+
+
+class EventServer:
+    """Sends each client its `greeting` frames, then whatever the test sends."""
+
+    def __init__(self, **options):
+        self.greeting = []
+        self.close_code = None
+        self.requests = []
+        self.clients = []
+        self._server = serve(self._handle, "127.0.0.1", 0, **options)
+        self.port = self._server.socket.getsockname()[1]
+        self.url = f"ws://127.0.0.1:{self.port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.drop_clients()
+        self._server.shutdown()
+
+    def send(self, *events):
+        for client in list(self.clients):
+            client.send(orjson.dumps(events))
+
+    def drop_clients(self):
+        for client in list(self.clients):
+            with suppress(OSError):
+                client.socket.shutdown(socket.SHUT_RDWR)
+
+    def _handle(self, connection):
+        self.requests.append(connection.request)
+        self.clients.append(connection)
+        try:
+            with suppress(ConnectionClosed):
+                for frame in self.greeting:
+                    connection.send(frame if isinstance(frame, str | bytes) else orjson.dumps(frame))
+                if self.close_code:
+                    connection.close(self.close_code)
+                for _ in connection:
+                    pass
+        finally:
+            self.clients.remove(connection)
+
+
+@contextmanager
+def closed_port():
+    """Hold a port of our own on which nothing listens."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+async def eventually(condition, describe=lambda: ""):
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting\n{describe()}"
+        await asyncio.sleep(0.01)
+
+
+def jobtop(*arguments, env=None, **options):
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    command = [JOBTOP, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), timeout=90, **options)
+
+
+def exported(*arguments, **options):
+    done = jobtop("export", *arguments, "--format", "json", **options)
+    assert done.returncode == 0, done.stderr
+    return orjson.loads(done.stdout)
+
+
+@contextmanager
+def relay(*arguments, listen="127.0.0.1:0", env=None):
+    command = [JOBTOP, "serve", *map(str, arguments), "--listen", listen]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | (env or {})) as process:
+        try:
+            process.banner = process.stderr.readline()
+            assert "serving on" in process.banner, process.banner
+            process.url = re.search(r"serving on (\S+)", process.banner)[1]
+            yield process
+        finally:
+            process.kill()

@@ -1,0 +1,79 @@
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from jobtop.model.fleet import Fleet
+from jobtop.session import Session
+from jobtop.sources import file
+from jobtop.sources.base import SourceOptions
+from jobtop.sources.registry import open_source
+from tests.events import as_lines, every_view, fold, node, small_cluster, states
+
+EVENTS = small_cluster()
+LINES = as_lines(EVENTS)
+BOM = b"\xef\xbb\xbf"
+
+
+async def read(content):
+    Path("events").write_bytes(content)
+    session = Session(Fleet(), [(None, open_source("events", SourceOptions()))])
+    async with session.running():
+        assert await session.until(lambda: session.feeds[0].stream.has_ended, 30)
+    return session.fleet
+
+
+def causes(fleet):
+    return list(map(str, fleet.streams[0].rejections.values()))
+
+
+@pytest.mark.parametrize("block_bytes", [7, 2**18])
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param(LINES.rstrip(), id="no last newline"),
+        pytest.param(BOM + LINES.replace(b"\n", b"\r\n \r\n"), id="BOM, CRLF, blank lines"),
+        pytest.param(json.dumps(EVENTS).encode(), id="array"),
+        pytest.param(
+            BOM + b"\r\n" + json.dumps(EVENTS, indent=2).encode().replace(b"\n", b"\r\n"), id="indented array"
+        ),
+        pytest.param(as_lines([EVENTS[:5], EVENTS[5:]]), id="an array on each line"),
+        pytest.param(gzip.compress(BOM + LINES), id="gzip"),
+        pytest.param(gzip.compress(json.dumps(EVENTS, indent=1).encode()), id="gzipped array"),
+    ],
+)
+async def test_every_form_of_a_file_reads_the_same(content, block_bytes, monkeypatch):
+    monkeypatch.setattr(file, "_BLOCK_BYTES", block_bytes)
+    fleet = await read(content)
+    assert causes(fleet) == []
+    assert every_view(fleet) == every_view(fold(*EVENTS))
+
+
+async def test_a_bad_line_is_named_by_its_number_and_loses_nothing_else():
+    fleet = await read(b"[INFO] starting\n\n" + as_lines([node("a", "hot"), node("a", "busy")]))
+    assert [cause.split(":")[0] for cause in causes(fleet)] == ["line 1", "line 3"]
+    assert states(fleet)["busy"] == (1, 1)
+
+
+async def test_a_bad_event_in_an_array_is_named_by_its_position():
+    fleet = await read(json.dumps([node("a", "busy"), node("b", "hot")], indent=2).encode())
+    assert causes(fleet)[0].startswith("event 2: node.state")
+
+
+async def test_an_array_that_was_cut_short_keeps_its_whole_events():
+    fleet = await read(b"[\n" + as_lines([node(n, "busy") for n in range(3)]).replace(b"\n", b",\n") + b'{"ty')
+    assert (states(fleet)["busy"], len(causes(fleet))) == ((3, 3), 1)
+
+
+async def test_a_gzip_file_that_was_cut_short_keeps_what_it_has_and_says_so():
+    fleet = await read(gzip.compress(LINES)[:-4])
+    assert fleet.streams[0].accepted == len(EVENTS)
+    assert "cut short" in causes(fleet)[0]
+
+
+async def test_a_line_over_the_limit_is_rejected_alone(monkeypatch):
+    monkeypatch.setattr(file, "MAX_FRAME_BYTES", 2**18)
+    fleet = await read(b"x" * 2**20 + b"\n" + as_lines([node("a", "busy")]))
+    assert causes(fleet) == ["line 1: longer than the limit of 64 MiB"]
+    assert states(fleet)["busy"] == (1, 1)

@@ -1,0 +1,135 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jobtop.views.catalog import VIEWS
+from jobtop.views.completion import complete
+from jobtop.views.listing import Sort
+from jobtop.views.query import FIELDS, QueryError, parse_query, with_jobs
+from tests.events import exchange, fold, job, rows, small_cluster, values
+
+KEY_OF = {"nodes": "id", "jobs": "id", "processes": "pid", "phases": "id", "exchanges": "name"}
+JOB_42 = {
+    "nodes": ["gpu01", "gpu02"],
+    "jobs": ["42"],
+    "processes": [100, 101, 102],
+    "exchanges": ["Submit", "Report"],
+}
+JOB_43 = {"nodes": [], "jobs": ["43"], "processes": [], "phases": [], "exchanges": ["Store"]}
+
+
+@pytest.mark.parametrize(
+    ("query", "narrowed"),
+    [
+        ("42", JOB_42),
+        ("JOB:42,999", JOB_42),
+        ("7", JOB_43),
+        ("7_1", JOB_43),
+        ("user:ANN", {"jobs": ["42"]}),
+        ("user:ann*", {"jobs": ["42", "420"]}),
+        ("-user:ann", {"jobs": ["420", "43"]}),
+        ("state:failed", {"jobs": ["43"], "processes": [102]}),
+        ("state:down", {"nodes": ["n2", "n3"]}),
+        ("-state:down,busy", {"nodes": ["n1"]}),
+        (
+            "node:gpu[02-03],n2",
+            {
+                "nodes": ["gpu02", "gpu03", "n2"],
+                "jobs": ["42", "420"],
+                "processes": [102, 200],
+                "exchanges": ["Fetch", "Probe", "Report"],
+            },
+        ),
+        ("elapsed>2s", {"exchanges": ["Fetch", "Store", "Probe"]}),
+        ("elapsed<=40ms", {"exchanges": ["Submit"]}),
+        ("rss>4G", {"processes": [101], "phases": []}),
+        ("is:slow", {"exchanges": ["Fetch", "Probe"]}),
+        ("is:trouble -is:open", {"exchanges": ["Fetch", "Store"]}),
+        ("is:finished", {"jobs": ["43"], "processes": [200]}),
+        ("locked:yes group:gpu", {"nodes": []}),
+        ("timeout", {"nodes": ["n2"], "jobs": ["43"], "processes": [], "phases": [], "exchanges": ["Store"]}),
+        ('"on DISK"', {"nodes": [], "jobs": [], "processes": [], "phases": [], "exchanges": ["Store"]}),
+        ("source:lab", {}),
+    ],
+)
+def test_a_term_narrows_the_views_where_it_makes_sense_and_no_others(query, narrowed):
+    fleet = fold(*small_cluster())
+    for view, key in KEY_OF.items():
+        assert values(fleet, view, key, query) == narrowed.get(view, values(fleet, view, key)), view
+    for view in ("states", "activity"):
+        assert rows(fleet, view, query) == rows(fleet, view)
+
+
+def test_a_parent_in_one_source_does_not_claim_an_id_in_another():
+    fleet = fold(job("5", parent="7", source="a"), job("5", source="b"), *(exchange(job="5", source=s) for s in "ab"))
+    assert values(fleet, "jobs", "source", "7") == values(fleet, "exchanges", "source", "7") == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ("usr:ann", "did you mean user"),
+        ("state:faild", "did you mean failed"),
+        ("is:slwo", "did you mean slow"),
+        ("elapsed>soon", "expected a duration"),
+        ("user>3", "not a quantity"),
+        ("job:", "needs a value"),
+        ("node:n[1-", "expected a node range"),
+        ("node:n[9-1]", "bad node range"),
+        ("node:n[1-999999999999]", "20,000 nodes at most"),
+        ("node:a[1-9999]b[1-9999]", "20,000 nodes at most"),
+        ("x" * 5000, "4,096 characters"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_a_mistake_gets_a_message_with_the_way_out(query, message):
+    with pytest.raises(QueryError, match=message):
+        parse_query(query)
+
+
+@given(st.text(min_size=1))
+def test_any_job_id_survives_the_trip_through_the_filters_text(job_id):
+    [term] = parse_query(with_jobs("", [job_id, "7"])).terms
+    assert term.values == (job_id, "7")
+
+
+@given(st.lists(st.sampled_from([*FIELDS, *':<>=-,"[]* 1', "2s", "4G", "yes", "%"]), max_size=6).map("".join))
+def test_whatever_is_typed_either_filters_or_is_explained(text):
+    fleet = fold(*small_cluster())
+    try:
+        counts = [len(rows(fleet, view, text)) <= len(rows(fleet, view)) for view in VIEWS]
+    except QueryError as error:
+        counts = [":" in str(error)]
+    assert all(counts)
+
+
+@pytest.mark.parametrize(
+    ("typed", "suggestion"),
+    [
+        ("us", "user:"),
+        ("is:slow user:b", "is:slow user:bo"),
+        ("-state:fai", "-state:failed"),
+        ("4", "43"),
+        ("42", None),
+    ],
+)
+def test_suggestions(typed, suggestion):
+    assert complete(typed, fold(*small_cluster())) == suggestion
+
+
+@pytest.mark.parametrize(("is_reversed", "pids"), [(False, [100, 101, 102, 200]), (True, [101, 100, 102, 200])])
+def test_unknown_values_sort_last_either_way(is_reversed, pids):
+    sort = Sort(VIEWS["processes"].column("rss_bytes"), is_reversed)
+    assert [row["pid"] for row in rows(fold(*small_cluster()), "processes", sort=sort)] == pids
+
+
+def test_every_column_of_every_view_sorts_and_shows():
+    fleet = fold(*small_cluster())
+    for name, view in VIEWS.items():
+        for column in view.columns:
+            assert sorted(map(repr, rows(fleet, name, sort=Sort(column, True)))) == sorted(map(repr, rows(fleet, name)))
+
+
+def test_a_table_longer_than_one_step_sorts_naturally():
+    fleet = fold(*(job(f"j{n * 7919 % 3000}") for n in range(3000)))
+    assert values(fleet, "jobs", "id") == [f"j{n}" for n in range(3000)]
