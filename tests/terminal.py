@@ -16,6 +16,17 @@ JOBTOP = str(Path(sys.executable).with_name("jobtop"))
 PATIENCE_S = 30
 
 
+def pty_environment():
+    inherited = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "LINES", "NO_COLOR")}
+    return inherited | {
+        "TERM": "xterm-256color",
+        "COLORTERM": "truecolor",
+        "LANG": "C.UTF-8",
+        "LC_ALL": "",
+        "LC_CTYPE": "",
+    }
+
+
 class _Screen(pyte.Screen):
     def __init__(self, terminal, columns, lines):
         super().__init__(columns, lines)
@@ -35,15 +46,13 @@ class Terminal:
         self.master, self.slave = os.openpty()
         self.resize(*size)
         self.settings_before = termios.tcgetattr(self.slave)
-        base = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "LINES", "NO_COLOR")}
-        base |= {"TERM": "xterm-256color", "COLORTERM": "truecolor", "LANG": "C.UTF-8", "LC_ALL": "", "LC_CTYPE": ""}
         self.process = subprocess.Popen(
             list(map(str, command)),
             stdin=self.slave,
             stdout=self.slave,
             stderr=self.slave,
             cwd=cwd,
-            env=base | (env or {}),
+            env=pty_environment() | (env or {}),
             start_new_session=True,
             preexec_fn=(lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)) if is_controlling else None,
         )

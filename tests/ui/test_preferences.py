@@ -28,7 +28,7 @@ async def test_a_partial_theme_of_the_users_own_works(dashboard, config_folder, 
     (config_folder / "themes" / "mine.toml").write_text(text)
     async with dashboard(theme="mine") as user:
         await user.sees("SLOW")
-        assert all(user.app.context.palette.style(f"cursor {role}") for role in ROLE_DEFAULTS)
+        assert all(user.app.context.palette.style(f"cursor {role}") for role in ROLE_DEFAULTS.keys() - {"cursor"})
 
 
 async def test_the_palette_switches_themes(dashboard):

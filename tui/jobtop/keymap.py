@@ -41,5 +41,6 @@ ACTIONS: dict[str, Action] = {
     "sources": Action("i", "sources", "Show each source's link, and the events that were rejected"),
     "help": Action("question_mark", "help", "Show the keys and the filter language"),
     "palette": Action("ctrl+p", "palette", "Open the command palette"),
+    "repaint": Action("ctrl+l", "repaint", "Repaint the screen, if something else has written on it"),
     "quit": Action("q", "quit", "Quit"),
 }

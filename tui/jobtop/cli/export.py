@@ -19,7 +19,7 @@ from jobtop.model.stream import Stream
 from jobtop.session import Feed, Session
 from jobtop.views.catalog import VIEWS
 from jobtop.views.filters import focus_of
-from jobtop.views.health import has_data, trouble_of
+from jobtop.views.health import trouble_of
 from jobtop.views.listing import Sort
 from jobtop.views.query import Query
 from jobtop.views.text import counted
@@ -83,7 +83,7 @@ def export(
     for line in failures or table.notes:
         say(line)
     # What could not be read must not pass for an empty table.
-    if not failures or any(has_data(cluster, view.scope) for cluster in focus_of(fleet, query).clusters):
+    if not failures or any(cluster.has_data(view.scope) for cluster in focus_of(fleet, query).clusters):
         _write(FORMATS[format_name](table), output)
     return 1 if failures else 0
 

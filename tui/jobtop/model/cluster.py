@@ -74,6 +74,13 @@ class Cluster(Mutable):
         counts = {kind: max(count, self._evicted_upstream.get(kind, 0)) for kind, count in counts.items()}
         return {kind: count for kind, count in counts.items() if count}
 
+    def has_data(self, scope: Scope | None) -> bool:
+        """Whether anything is known of a scope, if only that it is empty. None asks about any, and exchanges."""
+        if scope is None:
+            return self.exchanges.last_seq > 0 or any(map(self.has_data, SCOPES))
+        has_phases = scope == "processes" and self.jobs.phases.version > 0
+        return scope in self.synced or self.tables[scope].version > 0 or has_phases
+
     def apply(self, event: Event, wall: float) -> int | None:
         """Fold one event in, or raise `RejectedEvent` and change nothing.
 

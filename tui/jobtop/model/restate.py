@@ -4,7 +4,18 @@ from collections.abc import Iterator
 from itertools import chain
 
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import MAX_EPOCH_S, PROTOCOL_VERSION, SCOPES, Event, Exchange, History, Life, SourceEvent, Sync
+from jobtop.model.events import (
+    MAX_EPOCH_S,
+    PROTOCOL_VERSION,
+    SCOPES,
+    Event,
+    Exchange,
+    History,
+    Life,
+    Scope,
+    SourceEvent,
+    Sync,
+)
 from jobtop.model.fleet import Fleet
 from jobtop.model.rows import ExchangeRow
 
@@ -50,7 +61,12 @@ def _opening(fleet: Fleet, cluster: Cluster, epoch: str) -> Iterator[Event]:
     for scope, link in cluster.links.items():
         if link.state != "up":
             yield SourceEvent(link=link.state, scope=(scope,), reason=link.reason, since=link.since)
-    yield Sync(stage="begin")
+    yield Sync(stage="begin", scope=_readable_scopes(cluster))
+
+
+def _readable_scopes(cluster: Cluster) -> tuple[Scope, ...]:
+    """Leave out what has never been read, which a sync would declare empty."""
+    return tuple(scope for scope in SCOPES if cluster.links[scope].state == "up" or cluster.has_data(scope))
 
 
 def _records(cluster: Cluster) -> Iterator[Event]:

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
+from rich.console import RenderableType
 from rich.text import Text
 from textual import events
+from textual._compositor import ChopsUpdate, LayoutUpdate
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.filter import LineFilter
@@ -20,13 +22,13 @@ from jobtop.session import Session
 from jobtop.ui.ascii import AsciiOnly
 from jobtop.ui.bindings import DEFAULT_KEYS, bind, textual_action
 from jobtop.ui.context import Context, Preferences
+from jobtop.ui.driver import PacedDriver
 from jobtop.ui.keyqueue import KeyQueue
 from jobtop.ui.navigation import screen_for
 from jobtop.ui.palette import Palette
 from jobtop.ui.screens.dashboard import DashboardScreen
 from jobtop.ui.screens.dialog import Dialog
 from jobtop.ui.screens.monitor import MonitorScreen
-from jobtop.ui.terminal import PacedDriver
 from jobtop.ui.theming import load_all_themes, load_theme
 from jobtop.ui.widgets.pane import Opened
 from jobtop.views.query import Query
@@ -42,7 +44,7 @@ class JobtopApp(App[None], inherit_bindings=False):
     CSS_PATH = "app.tcss"
     ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [
-        *bind("quit"),
+        *bind("quit", "repaint"),
         Binding(ACTIONS["palette"].keys, "command_palette", id="palette", show=False),
         Binding("ctrl+c", "quit", priority=True, show=False),
         Binding("ctrl+z", "suspend_process", priority=True, show=False),
@@ -74,7 +76,7 @@ class JobtopApp(App[None], inherit_bindings=False):
         self.set_interval(FRAME_S, self._draw_frame)
 
     def _draw_frame(self) -> None:
-        if isinstance(self._driver, PacedDriver) and not self._driver.is_ready:
+        if isinstance(self._driver, PacedDriver) and not self._driver.is_idle:
             return
         self.session.tick()
         if isinstance(self.screen, MonitorScreen):
@@ -82,9 +84,16 @@ class JobtopApp(App[None], inherit_bindings=False):
         elif isinstance(self.screen, Dialog):
             self.screen.page.redraw()
 
-    def post_display_hook(self) -> None:
+    def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
+        if not isinstance(self._driver, PacedDriver) or not isinstance(renderable, LayoutUpdate | ChopsUpdate):
+            super()._display(screen, renderable)
+        elif self._running and not self._closed and not self._batch_count:
+            self._driver.show(renderable, screen.outer_size)
+
+    def action_repaint(self) -> None:
         if isinstance(self._driver, PacedDriver):
-            self._driver.mark_frame()
+            self._driver.forget_screen()
+        self.screen.refresh(layout=True)
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:

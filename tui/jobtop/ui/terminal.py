@@ -1,4 +1,4 @@
-"""Living in a terminal that may be slow, stall, or vanish."""
+"""Running in a terminal: what it can show, and leaving it in good order however the end comes."""
 
 import asyncio
 import gc
@@ -8,68 +8,12 @@ import signal
 import sys
 import termios
 import threading
-from time import monotonic
-from typing import Any
 
-from textual import events
 from textual.app import App
-from textual.drivers.linux_driver import LinuxDriver
-from textual.message import Message
 
-_ASK_CURSOR_POSITION = "\x1b[6n"
-_LOST_REPLY_S = 5
-_LAST_REPLY_S = 1
+from jobtop.ui.driver import PacedDriver
+
 _EXIT_PATIENCE_S = 3
-
-
-class PacedDriver(LinuxDriver):
-    """Knows whether the terminal has drawn the last frame, so that frames never queue up in a slow link.
-
-    It asks for the cursor's position after a frame, and the answer can only come once the frame has arrived.
-    """
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._answered = threading.Event()
-        self._answered.set()
-        self._ever_answered = False
-        self._asked_at = 0.0
-
-    @property
-    def is_ready(self) -> bool:
-        if self._writer_thread is not None and not self._writer_thread._queue.empty():
-            return False
-        return not self._is_owed_answer() or monotonic() - self._asked_at > _LOST_REPLY_S
-
-    def mark_frame(self) -> None:
-        if self._answered.is_set() or monotonic() - self._asked_at > _LOST_REPLY_S:
-            self._answered.clear()
-            self._asked_at = monotonic()
-            self.write(_ASK_CURSOR_POSITION)
-
-    def process_message(self, message: Message) -> None:
-        if isinstance(message, events.CursorPosition):
-            self._ever_answered = True
-            self._answered.set()
-        else:
-            super().process_message(message)
-
-    def start_application_mode(self) -> None:
-        super().start_application_mode()  # type: ignore[no-untyped-call]
-        if self._writer_thread is not None:
-            # A full queue would block the event loop, and with it ingest and pings. `is_ready` keeps it short.
-            self._writer_thread._queue.maxsize = 0
-        # Reports of every mouse movement are of no use here, and would crowd a slow link.
-        self.write("\x1b[?1003l\x1b[?1000h")
-
-    def stop_application_mode(self) -> None:
-        # An answer that came after the exit would be typed into the user's shell.
-        if self._is_owed_answer():
-            self._answered.wait(_LAST_REPLY_S)
-        super().stop_application_mode()
-
-    def _is_owed_answer(self) -> bool:
-        return self._ever_answered and not self._answered.is_set()
 
 
 def needs_ascii() -> bool:

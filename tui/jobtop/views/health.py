@@ -51,17 +51,10 @@ def trouble_of(cluster: Cluster, scope: Scope | None) -> Trouble | None:
         age_s = max(0, cluster.clock.now - link.since)
         if link.state == "forbidden":
             return Trouble(cluster.name, "forbidden", link.reason, age_s)
-        return Trouble(cluster.name, "stale" if has_data(cluster, scope) else "unreachable", link.reason, age_s)
+        return Trouble(cluster.name, "stale" if cluster.has_data(scope) else "unreachable", link.reason, age_s)
     if cluster.syncing.issuperset(scopes) and cluster.synced.isdisjoint(scopes):
         return Trouble(cluster.name, "loading")
     return None
-
-
-def has_data(cluster: Cluster, scope: Scope | None) -> bool:
-    if scope is None:
-        return bool(cluster.exchanges.last_seq) or any(has_data(cluster, each) for each in SCOPES)
-    has_phases = scope == "processes" and cluster.jobs.phases.version > 0
-    return scope in cluster.synced or cluster.tables[scope].version > 0 or has_phases
 
 
 def omissions(view: View[Any], fleet: Fleet) -> Iterator[str]:

@@ -6,7 +6,7 @@ import unicodedata
 # Terminals disagree on how wide these make their neighbours, which would shift the rest of a row.
 _EMOJI_MODIFIERS = re.compile("[\ufe00-\ufe0f\U0001f3fb-\U0001f3ff\u200d]")
 _DIGITS = re.compile(r"[0-9]+")
-_INVISIBLE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+_INVISIBLE_CATEGORIES = frozenset({"Cc", "Cf", "Cn", "Cs", "Zl", "Zp"})
 
 
 def visible(text: str) -> str:

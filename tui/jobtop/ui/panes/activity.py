@@ -12,7 +12,6 @@ from jobtop.ui.widgets.pane import Pane
 from jobtop.views.activity import ACTIVITY, WindowRow, series, window_rows
 from jobtop.views.columns import UNKNOWN
 from jobtop.views.filters import focus_of
-from jobtop.views.health import has_data
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _SPANS_S = (180, 360, HISTORY_S)
@@ -37,7 +36,7 @@ class ActivityPane(Pane[WindowRow]):
     def picture(self, width: int, height: int) -> Picture:
         focus = focus_of(self.context.fleet, self.filter)
         note = self.trouble_note(with_reason=False)
-        if not any(has_data(cluster, "nodes") for cluster in focus.clusters):
+        if not any(cluster.has_data("nodes") for cluster in focus.clusters):
             return Picture(self.nothing_to_show("Activity needs nodes, and none are reported.", width, height), note)
         now = combine(cluster.usage for cluster in focus.clusters)
         headline = [(_percent(now.active_percent, "%"), "bold primary"), (" now", "muted")]

@@ -79,7 +79,6 @@ class ExchangesTable(Table[ExchangeRow]):
         return ("▲", "exchange-slow") if row.slow else (" ", "text")
 
     def role(self, column: Column[ExchangeRow], row: ExchangeRow) -> str:
-        # One role for a whole row is calmer to read, and far fewer bytes when the log is scrolling.
         if row.status in ("error", "lost"):
             return "exchange-error"
         if row.slow:

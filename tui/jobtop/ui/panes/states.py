@@ -15,7 +15,7 @@ from jobtop.ui.widgets.pane import Pane
 from jobtop.ui.widgets.scrollable import clamp
 from jobtop.views.columns import UNKNOWN
 from jobtop.views.filters import focus_of
-from jobtop.views.health import has_data, omissions
+from jobtop.views.health import omissions
 from jobtop.views.nodemap import BAD_STATES, Cell, Cells, NodeMap
 from jobtop.views.noderange import fold_names
 from jobtop.views.states import STATES, StateRow, state_rows
@@ -69,7 +69,7 @@ class StatesPane(Pane[StateRow]):
     def picture(self, width: int, height: int) -> Picture:
         clusters = self.clusters
         statuses = joined([(visible(cluster.status), "muted")] for cluster in clusters if cluster.status)
-        if not any(has_data(cluster, "nodes") for cluster in clusters):
+        if not any(cluster.has_data("nodes") for cluster in clusters):
             note = joined([self.trouble_note(with_reason=False), statuses])
             return Picture(self.nothing_to_show("No nodes reported.", width, height), note)
         rows = self._rows()

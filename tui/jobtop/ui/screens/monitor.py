@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Horizontal, Vertical
+from textual.containers import Vertical
 from textual.screen import Screen
 from textual.widget import Widget
 
@@ -15,7 +15,7 @@ from jobtop.ui.context import Context
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.widgets.canvas import Canvas
 from jobtop.ui.widgets.footer import Footer
-from jobtop.ui.widgets.header import Clock, Header
+from jobtop.ui.widgets.header import Header
 from jobtop.ui.widgets.pane import Pane
 from jobtop.ui.widgets.table import Table
 from jobtop.views.query import Query, Term
@@ -63,7 +63,7 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
         yield from self.panes
 
     def compose(self) -> ComposeResult:
-        yield Horizontal(self._header, Clock(self.context), id="top-line")
+        yield self._header
         yield Vertical(*self.compose_body(), id="body")
         yield self.footer
 

@@ -1,6 +1,7 @@
 """The base of every widget that we draw."""
 
-from itertools import zip_longest
+from itertools import groupby, zip_longest
+from operator import itemgetter
 
 from rich.segment import Segment
 from textual.geometry import Region, Size
@@ -8,11 +9,11 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, Span, fill, width_of, wrap
+from jobtop.ui.lines import Line, Span, fill, wrap
 
 
 class Canvas(Widget):
-    """Draws lines, and repaints only those that changed: Textual rewrites all that it is told is dirty."""
+    """Draws lines, and has Textual render only those that changed."""
 
     ALLOW_SELECT = False
 
@@ -31,41 +32,21 @@ class Canvas(Widget):
         if size != self._drawn_size:
             self.refresh()
         elif old != self._drawn:
-            changes = enumerate(map(_changed_width, old, self._drawn))
-            self.refresh(*(Region(0, y, width, 1) for y, width in changes if width))
+            changed = (y for y, line in enumerate(self._drawn) if line != old[y])
+            self.refresh(*(Region(0, y, size.width, 1) for y in changed))
 
     def render_line(self, y: int) -> Strip:
         if self._drawn_size != self.size:
             self._draw_to_fit()
         style = self.context.palette.style
-        segments: list[Segment] = []
-        previous = ""
-        for text, role in self._drawn[y] if y < len(self._drawn) else ():
-            # Each change of style costs some 40 bytes on the wire, and a blank looks the same in most of them.
-            if segments and (role == previous or (not text.strip() and _same_ground(role, previous))):
-                segments[-1] = Segment(segments[-1].text + text, segments[-1].style)
-            elif text:
-                segments.append(Segment(text, style(previous := role)))
+        runs = groupby(self._drawn[y] if y < len(self._drawn) else (), itemgetter(1))
+        segments = [Segment("".join([text for text, _ in spans]), style(role)) for role, spans in runs]
         return Strip(segments, self._drawn_size.width)
 
     def _draw_to_fit(self) -> None:
         width, height = self._drawn_size = self.size
         lines = self.draw(width, height)[:height] if width and height else []
         self._drawn = [fill(line or [], width) for line, _ in zip_longest(lines, range(height))]
-
-
-def _same_ground(role: str, other: str) -> bool:
-    return role.startswith("cursor") == other.startswith("cursor") and "reverse" not in role + other
-
-
-def _changed_width(old: Line, new: Line) -> int:
-    """Return how much of the line to repaint. Textual always starts from the left edge."""
-    same = 0
-    for before, after in zip(reversed(old), reversed(new), strict=False):
-        if before != after:
-            break
-        same += 1
-    return width_of(new[: len(new) - same])
 
 
 class Label(Canvas):

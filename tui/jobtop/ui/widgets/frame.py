@@ -1,6 +1,6 @@
 """A canvas with a frame that carries a title and notes.
 
-The frame is drawn here and not by Textual, where a change of border title repaints the whole widget.
+The frame is drawn here because a change to a note in Textual's border renders the whole widget.
 """
 
 from typing import NamedTuple

@@ -10,7 +10,7 @@ from jobtop.ui.context import Context
 from jobtop.ui.lines import Line, clip, joined, shorten, spread, width_of
 from jobtop.ui.widgets.canvas import Canvas
 from jobtop.ui.widgets.pane import TROUBLE_LOOKS
-from jobtop.views.health import has_data, trouble_of, troubles
+from jobtop.views.health import trouble_of, troubles
 from jobtop.views.text import counted, visible
 from jobtop.views.units import format_age
 
@@ -36,20 +36,20 @@ class Header(Canvas):
         rejected = sum(stream.rejected for stream in fleet.streams)
         warning = [(f"{rejected:,} rejected ({context.key('sources')})", "warning")] if rejected else []
         query = [("filter ", "muted"), (visible(self.filter_text), "bold accent")] if self.filter_text else []
-        query = clip(query, width // 2)
+        right = joined([clip(query, width // 3), [(f"{_clock(fleet)} ", "muted")] * (width >= 60)], ("  ", "text"))
         sources = _sources(fleet, context.paused_at is None, max(10, width // 5))
         essentials = joined([title, paused, *sources, warning], ("  ", "text"))
-        room = width - width_of(query) - 1
+        room = width - width_of(right) - 1
         totals = list(self._totals(fleet))
         while width_of(left := joined([essentials, joined(totals)], ("  ", "text"))) > room and totals:
             totals.pop()
-        return [spread(clip(left, room), query, width)]
+        return [spread(clip(left, room), right, width)]
 
     def _totals(self, fleet: Fleet) -> Iterator[Line]:
         clusters = fleet.clusters.values()
-        if any(has_data(cluster, "nodes") for cluster in clusters):
+        if any(cluster.has_data("nodes") for cluster in clusters):
             yield [(counted(sum(cluster.nodes.counts["total"] for cluster in clusters), "node"), "muted")]
-        if any(has_data(cluster, "jobs") for cluster in clusters):
+        if any(cluster.has_data("jobs") for cluster in clusters):
             yield [(counted(sum(len(cluster.jobs.by_id) for cluster in clusters), "job"), "muted")]
         if (rate := self._event_rate()) is not None:
             # Two digits are enough, and more would never hold still.
@@ -91,15 +91,8 @@ def _sources(fleet: Fleet, is_running: bool, name_width: int) -> Iterator[Line]:
             yield [*line, (" simulated", "accent")] if cluster.is_simulated else line
 
 
-class Clock(Canvas):
-    """A widget of its own, so that each second repaints these few cells and not the whole line."""
-
-    def draw(self, width: int, height: int) -> list[Line]:
-        fleet = self.context.fleet
-        now = max((cluster.clock.now for cluster in fleet.clusters.values()), default=time.time())
-        # A file's clock stands in the past, where the day matters more than the zone.
-        is_today = abs(now - time.time()) < 12 * 3600
-        text = time.strftime("%H:%M:%S %Z" if is_today else "%Y-%m-%d %H:%M:%S", time.localtime(now))
-        if self.styles.width is None or self.styles.width.value != len(text) + 3:
-            self.styles.width = len(text) + 3
-        return [[(f"  {text} ", "muted")]]
+def _clock(fleet: Fleet) -> str:
+    now = max((cluster.clock.now for cluster in fleet.clusters.values()), default=time.time())
+    # A file's clock stands in the past, where the day matters more than the zone.
+    is_today = abs(now - time.time()) < 12 * 3600
+    return time.strftime("%H:%M:%S %Z" if is_today else "%Y-%m-%d %H:%M:%S", time.localtime(now))

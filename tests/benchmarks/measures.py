@@ -1,0 +1,182 @@
+"""Each measure yields (what, figure) pairs. docs/performance.md explains the method."""
+
+import asyncio
+import shutil
+import sys
+import time
+from pathlib import Path
+from random import Random
+from statistics import median, quantiles
+
+import orjson
+from websockets.asyncio.client import connect
+
+from jobtop.model.fleet import Fleet
+from jobtop.model.framing import Batch
+from jobtop.views.listing import Sort
+from jobtop.views.loglisting import LogListing
+from jobtop.views.query import parse_query
+from tests.benchmarks.feed import cluster_events, stream_events
+from tests.benchmarks.rig import Feed, Wire, cpu_s, dashboard
+from tests.servers import relay
+from tests.terminal import JOBTOP
+
+FLOORS = (sys.executable, str(Path(__file__).with_name("floors.py")))
+BIG, SMALL = (10_000, 100_000), (1_000, 10_000)
+"""Nodes and jobs."""
+CURSOR_COLOUR = b"48;2;33;58;87"
+FIRST_JOB_LINE = 15
+
+
+def _burst_cpu_s(feed, wire, events):
+    before = cpu_s(wire.process)
+    feed.tell("burst", events)
+    wire.wait_for(feed.mark())
+    return cpu_s(wire.process) - before
+
+
+def ingest():
+    """The floor and each size take turns, and the log is full before any is measured."""
+    with (
+        Feed(*BIG) as floor_feed,
+        Wire(*FLOORS, floor_feed.url) as floor,
+        dashboard(*SMALL, "--keep", "100000") as small,
+        dashboard(*BIG, "--keep", "1000000") as big,
+    ):
+        floor.wait_for(b"READY")
+        _burst_cpu_s(*small, 150_000)
+        _burst_cpu_s(*big, 1_150_000)
+        rounds = [
+            [400_000 / _burst_cpu_s(*pair, 400_000) for pair in ((floor_feed, floor), small, big)] for _ in range(5)
+        ]
+    floor_rate, small_rate, big_rate = map(median, zip(*rounds, strict=True))
+    yield "Floor: websockets receive and orjson.loads", f"{floor_rate:,.0f} events a CPU-second"
+    yield "1k nodes, 10k jobs, 100k rows", f"{small_rate:,.0f}, {small_rate / floor_rate:.3f} of the floor"
+    yield "10k nodes, 100k jobs, 1M rows", f"{big_rate:,.0f}, {big_rate / floor_rate:.3f} of the floor"
+
+
+def start():
+    def first_frame_cpu_s(*command):
+        with Wire(*command) as wire:
+            wire.wait_for(b"READY")
+            return cpu_s(wire.process)
+
+    with Feed(200, 200) as feed:
+        rounds = [(first_frame_cpu_s(*FLOORS, "textual"), first_frame_cpu_s(JOBTOP, feed.url)) for _ in range(15)]
+    floor_s, own_s = map(median, zip(*rounds, strict=True))
+    yield "Floor: a one-line Textual app", f"{floor_s * 1000:.0f} ms of CPU"
+    yield "First frame with 200 nodes and 200 jobs", f"{own_s * 1000:.0f} ms, {own_s / floor_s:.2f}x the floor"
+
+
+def memory():
+    with dashboard(*BIG, "--keep", "1000000") as (feed, wire):
+        _burst_cpu_s(feed, wire, 1_150_000)
+        yield "1M rows, 100k jobs, 10k nodes", f"{wire.rss_mb:.0f} MB"
+        sizes = []
+        for _ in range(8):
+            feed.tell("churn", 50_000)
+            _burst_cpu_s(feed, wire, 600_000)
+            sizes.append(f"{wire.rss_mb:.0f}")
+        yield "Soak, after each further 600k events and 50k jobs", ", ".join(sizes) + " MB"
+
+
+def keys():
+    """From writing `j` or `k` to reading the cursor's colour on the line that it moves to."""
+
+    def latencies(wire):
+        random, times_ms = Random(1), []
+        for press in range(300):
+            wire.run_for(random.uniform(0.02, 0.08))
+            key, line = (b"j", FIRST_JOB_LINE + 1) if press % 2 == 0 else (b"k", FIRST_JOB_LINE)
+            began = time.perf_counter()
+            wire.type(key)
+            wire.wait_for(rb"\x1b\[%d;3H\x1b\[[\d;]*%s" % (line, CURSOR_COLOUR), 10)
+            times_ms.append(1000 * (time.perf_counter() - began))
+        return f"p50 {median(times_ms):.0f} ms, p99 {quantiles(times_ms, n=100)[98]:.0f} ms"
+
+    with dashboard(*BIG) as (feed, wire):
+        for what, rate, bytes_per_s in (
+            ("At 20k events/s", 20_000, None),
+            ("With ingest saturated", "inf", None),
+            ("At 20k events/s on a 32 kB/s link", 20_000, 32_000),
+        ):
+            feed.tell("rate", rate)
+            wire.bytes_per_s = bytes_per_s
+            wire.run_for(4)
+            yield what, latencies(wire)
+
+
+def filters():
+    """In this process, since the screen would add its own time to figures this small."""
+    fleet, random = Fleet(keep=1_000_000), Random(1)
+    stream = fleet.add_stream("bench", is_live=False)
+    stream.take(Batch(list(cluster_events(*BIG))), 0)
+    for serial in range(2300):
+        stream.take(Batch(list(stream_events(random, 500, *BIG, ts=1e9 + serial, serial=f"{serial:07x}"))), 0)
+    for what, text in (
+        ("By job id", "1054321"),
+        ("By a rare substring", '"completed:54321"'),
+        ("By a substring in a fifth of the names", "heartbeat"),
+        ("By a substring in every row's details", "threads"),
+    ):
+        runs = []
+        for _ in range(5):
+            listing = LogListing(parse_query(text), Sort())
+            moments = [time.perf_counter(), *(time.perf_counter() for _ in listing.update(fleet)), time.perf_counter()]
+            runs.append((moments[-1] - moments[0], max(b - a for a, b in zip(moments, moments[1:], strict=False))))
+        total_ms, step_ms = (1000 * median(figures) for figures in zip(*runs, strict=True))
+        yield (
+            what,
+            f"{total_ms:.1f} ms for {len(listing.rows):,} of {len(fleet.log.rows):,}; longest step {step_ms:.1f} ms",
+        )
+
+
+def load():
+    def figures(wire):
+        wire.run_for(12)
+        return "{:.2f}% of a core, {:,.0f} B/s".format(*wire.run_for(20))
+
+    with dashboard(*SMALL) as (feed, wire):
+        feed.tell("burst", 1000)
+        yield "Quiet", figures(wire)
+        feed.tell("rate", 5000)
+        yield "At 5k events/s", figures(wire)
+    for program in ("btop", "top"):
+        if shutil.which(program) is None:
+            yield program, "not installed"
+            continue
+        with Wire(program) as wire:
+            yield f"{program}, with its defaults", figures(wire)
+
+
+def fan_out():
+    async def view(url):
+        seqs = []
+        async with connect(url, compression=None, proxy=None) as connection:
+            async for frame in connection:
+                events = orjson.loads(frame)
+                seqs += [event["seq"] for event in events if event["type"] == "exchange"]
+                if any(event.get("status") == "END" for event in events):
+                    return seqs
+
+    async def watch(feed, served):
+        viewers = asyncio.gather(*(view(served.url) for _ in range(50)))
+        await asyncio.sleep(3)
+        before = cpu_s(served)
+        feed.tell("rate", 2000)
+        await asyncio.sleep(20)
+        feed.tell("rate", 0)
+        feed.tell("mark", "END")
+        return await viewers, 100 * (cpu_s(served) - before) / 20
+
+    with Feed(200, 200) as feed, relay(feed.url, "--no-auth") as served:
+        received, percent = asyncio.run(watch(feed, served))
+        sent = feed.exchanges_sent_steadily()
+    whole = sum(seqs == list(range(1, sent + 1)) for seqs in received)
+    yield (
+        "50 viewers at 2k events/s",
+        f"{whole} of 50 got all {sent:,} exchanges in order; relay at {percent:.0f}% of a core",
+    )
+
+
+MEASURES = {measure.__name__: measure for measure in (ingest, start, memory, keys, filters, load, fan_out)}
