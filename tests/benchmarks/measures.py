@@ -132,13 +132,17 @@ def filters():
 
 
 def load():
-    def figures(wire):
-        wire.run_for(12)
+    def figures(wire, warm_up_s=3):
+        wire.run_for(warm_up_s)
         return "{:.2f}% of a core, {:,.0f} B/s".format(*wire.run_for(20))
 
+    with Feed(*SMALL) as feed, Wire(*FLOORS, feed.url) as wire:
+        wire.wait_for(b"READY")
+        feed.tell("rate", 5000)
+        yield "Floor at 5k events/s: receive and orjson.loads", figures(wire)
     with dashboard(*SMALL) as (feed, wire):
         feed.tell("burst", 1000)
-        yield "Quiet", figures(wire)
+        yield "Quiet", figures(wire, warm_up_s=12)
         feed.tell("rate", 5000)
         yield "At 5k events/s", figures(wire)
     for program in ("btop", "top"):

@@ -190,3 +190,12 @@ def has_ended(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def test_ctrl_l_repaints_over_what_another_program_wrote():
+    with Terminal(JOBTOP, STREAM) as terminal:
+        terminal.wait_for("index[gpu]")
+        os.write(terminal.slave, b"\x1b[20;20HBroadcast message")
+        terminal.wait_for("Broadcast")
+        terminal.type("\x0c")
+        terminal.wait_until(lambda: "Broadcast" not in terminal.text and "index[gpu]" in terminal.text)

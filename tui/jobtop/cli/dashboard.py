@@ -1,4 +1,4 @@
-"""`jobtop` itself, and `jobtop themes`. Only these load Textual, and only when they run."""
+"""`jobtop` itself. It loads Textual only once the arguments are known to be good."""
 
 import os
 import sys
@@ -7,8 +7,7 @@ from typing import Any
 
 import click
 
-from jobtop.cli.options import Shared, filter_option, say, setting, source_options
-from jobtop.config.settings import config_folder
+from jobtop.cli.options import Shared, filter_option, setting, source_options
 from jobtop.config.toml import ConfigError
 from jobtop.session import Session
 
@@ -19,7 +18,7 @@ from jobtop.session import Session
 @setting("--ascii", "is_ascii", is_flag=True, help="Draw with ASCII only.")
 @source_options
 @click.version_option(package_name="jobtop", prog_name="jobtop")
-def dashboard(filter_text: str, theme_name: str | None, is_ascii: bool, **options: Any) -> int:
+def command(filter_text: str, theme_name: str | None, is_ascii: bool, **options: Any) -> int:
     """top for a compute cluster. Press ? inside for the keys.
 
     \b
@@ -61,18 +60,3 @@ def dashboard(filter_text: str, theme_name: str | None, is_ascii: bool, **option
 
     preferences = Preferences(theme, keys, config.columns, is_ascii or config.ascii or needs_ascii())
     return run_in_terminal(JobtopApp(Session(shared.fleet(), sources), query, preferences))
-
-
-@click.command()
-def themes() -> int:
-    """List the themes. Add your own as NAME.toml in the config folder's themes/."""
-    from jobtop.ui.theming import load_all_themes
-
-    loaded, errors = load_all_themes()
-    for theme in loaded:
-        click.echo(theme.name)
-    for error in errors:
-        say(error)
-    if sys.stdout.isatty():
-        say(f"add your own in {config_folder() / 'themes'}")
-    return 1 if errors else 0

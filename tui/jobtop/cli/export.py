@@ -45,7 +45,7 @@ _LAST_WORDS_S = 0.1
 @click.option("--for", "for_s", type=DURATION, help="Listen this long. [default: until the first sync]")
 @filter_option
 @source_options
-def export(
+def command(
     view_name: str,
     format_name: str | None,
     sort_text: str | None,

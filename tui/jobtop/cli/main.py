@@ -1,27 +1,29 @@
 """The `jobtop` command."""
 
+import gc
 import os
 import signal
 import sys
+from importlib import import_module
 from typing import NoReturn
 
-import click
-
-from jobtop.cli.dashboard import dashboard, themes
-from jobtop.cli.export import export
-from jobtop.cli.options import say
-from jobtop.cli.serve import serve
-from jobtop.config.toml import ConfigError
-
-COMMANDS = {"export": export, "serve": serve, "themes": themes}
+COMMANDS = ("export", "serve", "themes")
 
 
 def main() -> NoReturn:
+    # Imports make many objects and no garbage, and the model's records hold no cycles: collections find little.
+    gc.set_threshold(100_000, 20, 100)
+
+    import click
+
+    from jobtop.cli.options import say
+    from jobtop.config.toml import ConfigError
+
     # The dashboard takes sources as bare arguments, which a click group would mistake for commands.
-    arguments, command, name = sys.argv[1:], dashboard, "jobtop"
-    if arguments and arguments[0] in COMMANDS:
-        name = f"jobtop {arguments[0]}"
-        command = COMMANDS[arguments.pop(0)]
+    arguments = sys.argv[1:]
+    word = arguments.pop(0) if arguments and arguments[0] in COMMANDS else None
+    name = f"jobtop {word}" if word else "jobtop"
+    command: click.Command = import_module(f"jobtop.cli.{word or 'dashboard'}").command
     try:
         with command.make_context(name, arguments, help_option_names=["-h", "--help"]) as context:
             status = command.invoke(context) or 0

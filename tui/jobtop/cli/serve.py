@@ -3,20 +3,17 @@
 import asyncio
 import secrets
 import signal
+import ssl
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from jobtop.cli.options import FILE, Shared, say, setting, source_options
+from jobtop.relay.server import Listen, serve_relay
 from jobtop.session import Session
 from jobtop.sources.tokens import publish_token
-
-if TYPE_CHECKING:
-    from ssl import SSLContext
-
-    from jobtop.relay.server import Listen
 
 
 @click.command()
@@ -25,7 +22,7 @@ if TYPE_CHECKING:
 @click.option("--tls-cert", "cert_file", type=FILE, help="Serve wss:// with this certificate.")
 @click.option("--tls-key", "key_file", type=FILE, help="Its key, if in a file of its own.")
 @source_options
-def serve(listen_text: str, no_auth: bool, cert_file: Path | None, key_file: Path | None, **options: Any) -> int:
+def command(listen_text: str, no_auth: bool, cert_file: Path | None, key_file: Path | None, **options: Any) -> int:
     """Read the sources once, and stream them to any number of dashboards.
 
     Viewers need the token from --token-file or JOBTOP_TOKEN. Without either, a new one is made, which your own jobtop
@@ -35,8 +32,6 @@ def serve(listen_text: str, no_auth: bool, cert_file: Path | None, key_file: Pat
     jobtop serve local
     jobtop serve local --listen unix:/tmp/jobtop.sock
     """
-    from jobtop.relay.server import Listen
-
     shared = Shared(**options)
     try:
         listen = Listen.parse(listen_text)
@@ -50,9 +45,7 @@ def serve(listen_text: str, no_auth: bool, cert_file: Path | None, key_file: Pat
     return asyncio.run(_run(session, listen, token, not (no_auth or shared.token), tls))
 
 
-def _tls_context(cert_file: Path, key_file: Path | None) -> "SSLContext":
-    import ssl
-
+def _tls_context(cert_file: Path, key_file: Path | None) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
         context.load_cert_chain(cert_file, key_file)
@@ -61,9 +54,7 @@ def _tls_context(cert_file: Path, key_file: Path | None) -> "SSLContext":
     return context
 
 
-async def _run(session: Session, listen: "Listen", token: str | None, is_fresh: bool, tls: "SSLContext | None") -> int:
-    from jobtop.relay.server import serve_relay
-
+async def _run(session: Session, listen: Listen, token: str | None, is_fresh: bool, tls: ssl.SSLContext | None) -> int:
     async with AsyncExitStack() as stack:
         try:
             listening = await stack.enter_async_context(serve_relay(session, listen, token, tls))

@@ -1,6 +1,7 @@
 """A source's clock."""
 
 from jobtop.model.checkpoint import Mutable
+from jobtop.model.events import BaseEvent
 
 MAX_AHEAD_S = 300
 
@@ -19,10 +20,16 @@ class Clock(Mutable):
         self.is_set = True
         self._wall_at_now = wall
 
-    def observe(self, ts: float, wall: float) -> None:
-        """Follow an event's time, unless it is late or implausibly far ahead."""
-        if ts >= self.now and (ts - self.now <= MAX_AHEAD_S or ts - wall <= MAX_AHEAD_S):
-            self.now = ts
+    def follow(self, event: BaseEvent, wall: float) -> None:
+        """Move on to an event's time, unless it is late or implausibly far ahead."""
+        if (moment := event.at) is not None:
+            self.is_relayed = True
+        elif (moment := event.ts) is not None and (moment - self.now <= MAX_AHEAD_S or moment - wall <= MAX_AHEAD_S):
+            self.is_relayed = False
+        else:
+            return
+        if moment >= self.now:
+            self.now = moment
             self._wall_at_now = wall
 
     def run_on(self, wall: float) -> None:

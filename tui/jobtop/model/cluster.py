@@ -1,5 +1,6 @@
 """Everything known about one source, and the fold that keeps it current."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from jobtop.model.activity import UNSEEN, Activity, Usage
@@ -54,6 +55,11 @@ class Cluster(Mutable):
         return {"nodes": self.nodes, "jobs": self.jobs, "processes": self.jobs.processes}
 
     @property
+    def version(self) -> Hashable:
+        tables = [(table.version, table.restated is None) for table in self.tables.values()]
+        return (self.status, self.jobs.phases.version, *self.links.values(), *tables)
+
+    @property
     def syncing(self) -> set[Scope]:
         return {scope for scope, table in self.tables.items() if table.restated is not None}
 
@@ -89,11 +95,14 @@ class Cluster(Mutable):
         if type(event) is Exchange:
             if event.id is None and event.life in ("start", "lost") and event.seq is None:
                 raise RejectedEvent(f"exchange.id: required when life is {event.life}")
-            self._keep_time(event, wall)
-            return self.exchanges.apply(event, self.clock.now)
-        if type(event) is Node and not (event.state or event.removed or event.id in self.nodes.by_id):
+        elif type(event) is Node and not (event.state or event.removed or event.id in self.nodes.by_id):
             raise RejectedEvent("node.state: required for a new node", event.id)
-        self._keep_time(event, wall)
+        clock = self.clock
+        if not clock.is_set and (moment := event.ts if event.at is None else event.at) is not None:
+            self._set_clock(moment, wall)
+        clock.follow(event, wall)
+        if type(event) is Exchange:
+            return self.exchanges.apply(event, clock.now)
         match event:
             case Node():
                 self.count_activity()
@@ -119,21 +128,6 @@ class Cluster(Mutable):
         """Bring the activity sums up to the clock. Must precede any change to what they measure."""
         if self.clock.now > self.activity.now:
             self.activity.advance(self.clock.now, self.usage)
-
-    def _keep_time(self, event: Event, wall: float) -> None:
-        clock = self.clock
-        if event.at is not None:
-            clock.is_relayed = True
-            if not clock.is_set:
-                self._set_clock(event.at, wall)
-            elif event.at >= clock.now:
-                clock.set(event.at, wall)
-        elif event.ts is not None:
-            if clock.is_set:
-                clock.is_relayed = False
-                clock.observe(event.ts, wall)
-            else:
-                self._set_clock(event.ts, wall)
 
     def _set_clock(self, moment: float, wall: float) -> None:
         """Move the clock without any time passing."""

@@ -52,7 +52,6 @@ class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     reason: Text | None = None
     since: Time | None = None
     simulated: bool | None = None
-    accepts: tuple[Text, ...] | None = None
 
 
 class Upsert(BaseEvent, frozen=True, kw_only=True):

@@ -42,16 +42,24 @@ class Exchanges(Mutable):
     def apply(self, event: Exchange, now: float) -> int | None:
         """Return the seq of the row that the event made or closed, or None if it changed nothing."""
         ts = now if event.ts is None else event.ts
-        if event.seq is None or event.epoch is None:
-            return self._pair(event, ts, self.last_seq + 1)
-        self._enter_epoch(event.epoch)
-        seq = event.seq + self._seq_offset
-        if seq <= self.last_seq:
-            return self._apply_to_known(event, ts, seq)
-        self.missed += seq - self.last_seq - 1
-        changed = self._pair(event, ts, seq)
-        self.last_seq = seq
-        return changed
+        seq = self.last_seq + 1
+        if event.seq is not None and event.epoch is not None:
+            self._enter_epoch(event.epoch)
+            seq = event.seq + self._seq_offset
+            if seq <= self.last_seq:
+                return self._apply_to_known(event, ts, seq)
+            self.missed += seq - self.last_seq - 1
+            if event.id in self.open:
+                # Our row is from before the relay restarted, so this may make no new one. The number is used anyway.
+                changed, self.last_seq = self._pair(event, ts, seq), seq
+                return changed
+        if event.life == "start" or event.id in self.open:
+            return self._pair(event, ts, seq)
+        if event.life == "lost" and event.seq is None:
+            return None
+        elapsed_s = None if event.life == "lost" else event.elapsed_s
+        self._add(event, seq, ts - (elapsed_s or 0) if event.started is None else event.started, elapsed_s)
+        return seq
 
     def resume(self, history: History) -> None:
         """Take in which rows a relay has open now."""
@@ -99,26 +107,20 @@ class Exchanges(Mutable):
         return self._close(row, event, ts)
 
     def _pair(self, event: Exchange, ts: float, seq: int) -> int | None:
-        opened = None if event.id is None else self.open.get(event.id)
-        if event.life == "start":
-            started = ts if event.started is None else event.started
-            if opened is not None:
-                if opened.started == started:
-                    return None
-                self._lose(opened)
-            elif len(self.open) >= MAX_OPEN:
-                for row in oldest(self.open.values(), MAX_OPEN):
-                    self._lose(row)
-                    self.evicted += 1
-            self.open[event.id or ""] = self._add(event, seq, started, None)
-            return seq
-        if opened is not None:
-            del self.open[event.id or ""]
-            return self._close(opened, event, ts)
-        if event.life == "lost" and event.seq is None:
-            return None
-        elapsed_s = None if event.life == "lost" else event.elapsed_s
-        self._add(event, seq, ts - (elapsed_s or 0) if event.started is None else event.started, elapsed_s)
+        """Open a row, or close the one that is open under this id."""
+        exchange_id = event.id or ""
+        if event.life != "start":
+            return self._close(self.open.pop(exchange_id), event, ts)
+        started = ts if event.started is None else event.started
+        if (opened := self.open.get(exchange_id)) is not None:
+            if opened.started == started:
+                return None
+            self._lose(opened)
+        elif len(self.open) >= MAX_OPEN:
+            for row in oldest(self.open.values(), MAX_OPEN):
+                self._lose(row)
+                self.evicted += 1
+        self.open[exchange_id] = self._add(event, seq, started, None)
         return seq
 
     def _add(self, event: Exchange, seq: int, started: float, elapsed_s: float | None) -> ExchangeRow:

@@ -1,5 +1,6 @@
 """All sources together."""
 
+from collections.abc import Hashable
 from itertools import count
 
 from jobtop.model.checkpoint import Mutable
@@ -19,6 +20,16 @@ class Fleet(Mutable):
         self.log = ExchangeLog(keep)
         self.peaks = Peaks()
         self.slow_rules = slow_rules or SlowRules()
+
+    @property
+    def version(self) -> Hashable:
+        """Changes with anything worth drawing at once, which the passing of time is not."""
+        return (
+            self.log.rows.next_number,
+            self.log.amendments,
+            *((stream.link, stream.has_ended) for stream in self.streams),
+            *(cluster.version for cluster in self.clusters.values()),
+        )
 
     def add_stream(self, address: str, name: str | None = None, *, is_live: bool = True) -> Stream:
         self.streams.append(Stream(self, address, name, is_live))

@@ -8,6 +8,8 @@ import orjson
 from msgspec import to_builtins
 
 MAX_FRAME_BYTES = 64 * 2**20
+MAX_FRAME_VALUES = 8_000_000
+"""More than 64 MiB of events holds. As much of `[{},{},…` would take gigabytes to parse."""
 BATCH_EVENTS = 500
 BOM = b"\xef\xbb\xbf"
 
@@ -47,6 +49,8 @@ class Batch:
 
 def parse_line(line: bytes) -> list[object]:
     """Return the events in one JSON text: an object or an array of them."""
+    if _is_too_dense(line):
+        return [Unreadable(f"more than the limit of {MAX_FRAME_VALUES:,} values")]
     try:
         value = orjson.loads(line)
     except orjson.JSONDecodeError as error:
@@ -58,9 +62,13 @@ def parse_frame(frame: bytes, number: int) -> Batch:
     """Parse one websocket frame: an object, an array, or JSON Lines."""
     frame = frame.removeprefix(BOM)
     items = parse_line(frame)
-    if items and isinstance(items[0], Unreadable) and b"\n" in frame:
+    if items and isinstance(items[0], Unreadable) and b"\n" in frame and not _is_too_dense(frame):
         items = [item for line in frame.splitlines() for item in parse_line(line)]
     return Batch(items, "frame", number)
+
+
+def _is_too_dense(text: bytes) -> bool:
+    return len(text) > MAX_FRAME_VALUES and sum(map(text.count, (b",", b"{", b"[", b"\n"))) > MAX_FRAME_VALUES
 
 
 def encode_frames(events: Iterable[object]) -> Iterator[bytes]:

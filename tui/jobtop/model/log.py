@@ -1,7 +1,7 @@
 """The exchange log of all sources: bounded, and last to drop what went wrong."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.masks import Match
@@ -34,9 +34,11 @@ class KeptRows(Mutable):
     def shelf_for(self, number: int) -> Shelf:
         return self.recent if number >= self.recent.floor else self.rescued
 
-    def scan(self, match: Match | None, aged: Ager, start: int = 0) -> Iterator[Sequence[int]]:
-        yield from self.rescued.scan(match, aged, start)
-        yield from self.recent.scan(match, aged, start)
+    def scan(
+        self, match: Match | None, aged: Ager, start: int = 0, only_jobs: Collection[str] | None = None
+    ) -> Iterator[Sequence[int]]:
+        for shelf in (self.rescued, self.recent):
+            yield from shelf.scan(match, aged, start, only_jobs)
 
 
 class ExchangeLog(Mutable):
@@ -69,7 +71,7 @@ class ExchangeLog(Mutable):
         """Drop what is over the bound, and pack the rest. Called after each batch."""
         rescued, recent = self.rows.rescued, self.rows.recent
         # A long run of notable rows is moved over several calls, so that no one call holds up the screen.
-        budget = CHUNK_ROWS
+        budget = 2 * CHUNK_ROWS
         while (excess := len(self.rows) - self.keep) > 0 and budget > 0:
             overflow = len(rescued) - int(self.keep * RESCUED_SHARE)
             if overflow > 0:

@@ -2,13 +2,21 @@
 
 from array import array
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from itertools import accumulate, count, repeat
+from functools import lru_cache
+from itertools import chain, count, repeat
 from math import nan
 from operator import contains
 from typing import Any
 
+import orjson
+
 from jobtop.model.masks import Mask, everything, fold, mask_of
+
+_PART_ROWS = 128
+_KEY_MASK = 2**30 - 1
+"""Python sorts integers this small the fastest."""
 
 
 class PackedColumn:
@@ -40,8 +48,8 @@ class Constant(PackedColumn):
 class Numbers(PackedColumn):
     """Unknown values are stored as NaN."""
 
-    def __init__(self, values: Sequence[Any], typecode: str) -> None:
-        self._values = array(typecode, [nan if value is None else value for value in values])
+    def __init__(self, values: Sequence[float]) -> None:
+        self._values = values
 
     def __getitem__(self, index: int) -> object:
         value = self._values[index]
@@ -51,75 +59,94 @@ class Numbers(PackedColumn):
         return mask_of([value == value and test(value) for value in self._values])
 
 
-class Flags(Numbers):
-    def __init__(self, values: Sequence[bool]) -> None:
-        super().__init__(values, "B")
+class Coded(PackedColumn):
+    """For columns with few distinct values: each of those once, and a byte for each row."""
 
-    def __getitem__(self, index: int) -> bool:
-        return bool(self._values[index])
+    def __init__(self, values: Sequence[Any]) -> None:
+        """Raise ValueError if there are too many."""
+        code_of: dict[Any, int] = defaultdict(count().__next__)
+        self._codes = bytes(map(code_of.__getitem__, values))
+        self._distinct = tuple(code_of)
+
+    def __getitem__(self, index: int) -> object:
+        return self._distinct[self._codes[index]]
 
     def where(self, test: Callable[[Any], bool]) -> Mask:
-        return mask_of(self._values.tobytes().translate(bytes([test(False), test(True)]).ljust(256)))
+        verdicts = bytes([value is not None and test(value) for value in self._distinct])
+        return mask_of(self._codes.translate(verdicts.ljust(256))) if 1 in verdicts else 0
 
 
 class Texts(PackedColumn):
-    """Each distinct text once, in one string, and a code for each row. Code 0 is unknown."""
+    """For text that mostly differs: JSON arrays, which are by far the quickest to make, and short, to read one back."""
 
     def __init__(self, values: Sequence[str | None]) -> None:
-        distinct: dict[Any, None] = dict.fromkeys(values)
-        distinct.pop(None, None)
-        code_of = dict(zip(distinct, count(1)))
-        code_of[None] = 0
-        self._codes = array("B" if len(code_of) <= 256 else "H", list(map(code_of.__getitem__, values)))
-        self._joined = "\0".join(distinct)
-        # Offsets leave the separators out: text n starts at `_ends[n] + n`.
-        self._ends = array("H" if len(self._joined) < 2**16 else "I", [0, *accumulate(map(len, distinct))])
+        # The copy sheds the spare room in orjson's buffer.
+        self._parts = [
+            bytes(memoryview(orjson.dumps(values[start : start + _PART_ROWS])))
+            for start in range(0, len(values), _PART_ROWS)
+        ]
 
     def __getitem__(self, index: int) -> str | None:
-        code = self._codes[index]
-        return self._text(self._joined, code - 1) if code else None
+        return _read_part(self._parts[index // _PART_ROWS])[index % _PART_ROWS]
 
     def where(self, test: Callable[[Any], bool]) -> Mask:
-        return self._spread(map(test, self._split(self._joined)))
+        return mask_of([text is not None and test(text) for part in self._parts for text in orjson.loads(part)])
 
     def containing(self, needle: str) -> Mask:
-        folded = fold(self._joined)
-        return self._spread(map(contains, self._split(folded), repeat(needle))) if needle in folded else 0
-
-    def _text(self, joined: str, position: int) -> str:
-        return joined[self._ends[position] + position : self._ends[position + 1] + position]
-
-    def _split(self, joined: str) -> list[str]:
-        texts = joined.split("\0")
-        size = len(self._ends) - 1
-        # A text may hold the separator itself.
-        return texts if len(texts) == size else [self._text(joined, position) for position in range(size)]
-
-    def _spread(self, hits: Iterable[bool]) -> Mask:
-        """Turn a verdict for each distinct text into one for each row."""
-        by_code = b"\0" + bytes(hits)
-        if len(by_code) > len(self._codes):
-            return mask_of(by_code[1:])
-        if self._codes.typecode == "B":
-            return mask_of(self._codes.tobytes().translate(by_code.ljust(256)))
-        return mask_of(map(by_code.__getitem__, self._codes)) if 1 in by_code else 0
-
-
-class IndexedTexts(Texts):
-    """Texts that can say at once that a value is not among them."""
-
-    def __init__(self, values: Sequence[str | None]) -> None:
-        super().__init__(values)
-        self._hashes = array("q", sorted(map(hash, set(values))))
+        folded = fold(b",".join(self._parts).decode())
+        if orjson.dumps(needle).decode()[1:-1] not in folded:
+            return 0
+        texts: Iterable[str] = chain.from_iterable(orjson.loads(f"[{folded}]"))
+        if "null" in folded:
+            texts = (text or "" for text in texts)
+        return mask_of(map(contains, texts, repeat(needle)))
 
     def among(self, values: Collection[str]) -> Mask:
-        if len(values) < len(self._hashes) and not any(map(self._may_hold, values)):
-            return 0
-        return super().among(values)
+        return mask_of(map(values.__contains__, chain.from_iterable(map(orjson.loads, self._parts))))
 
-    def _may_hold(self, value: str) -> bool:
-        position = bisect_left(self._hashes, hash(value))
-        return position < len(self._hashes) and self._hashes[position] == hash(value)
+
+class Index:
+    """Says at once that none of some values is in a column. It holds short hashes, so a yes is only a maybe."""
+
+    def __init__(self, values: Iterable[str | None]) -> None:
+        self._keys = array("I", sorted(self.keys(values)))
+
+    @staticmethod
+    def keys(values: Iterable[str | None]) -> list[int]:
+        return [code & _KEY_MASK for code in map(hash, values)]
+
+    def may_hold(self, keys: Iterable[int]) -> bool:
+        own = self._keys
+        return True in [own[bisect_left(own, key, 0, len(own) - 1)] == key for key in keys]
+
+
+@lru_cache(maxsize=256)
+def _read_part(part: bytes) -> list[str | None]:
+    texts: list[str | None] = orjson.loads(part)
+    return texts
+
+
+def compact_integers(values: Sequence[int]) -> Sequence[int]:
+    counting = range(values[0], values[0] + len(values))
+    return counting if values[-1] == counting[-1] and tuple(values) == tuple(counting) else array("q", values)
+
+
+def integers(values: Sequence[int]) -> PackedColumn:
+    return Numbers(compact_integers(values))
+
+
+def floats(values: Sequence[Any]) -> PackedColumn:
+    try:
+        return Numbers(array("d", values))
+    except TypeError:
+        return Numbers(array("d", [nan if value is None else value for value in values]))
+
+
+def repetitive_texts(values: Sequence[str | None]) -> PackedColumn:
+    try:
+        return Coded(values)
+    except ValueError:
+        return Texts(values)
 
 
 def pack(values: Sequence[Any], kind: Callable[[Sequence[Any]], PackedColumn]) -> PackedColumn:

@@ -72,12 +72,17 @@ def _readable_scopes(cluster: Cluster) -> tuple[Scope, ...]:
 def _records(cluster: Cluster) -> Iterator[Event]:
     jobs = cluster.jobs
     yield from chain(cluster.nodes.by_id.values(), jobs.by_id.values(), jobs.processes, jobs.phases)
-    if cluster.syncing:
-        # The source is in the middle of a sync. Start the reader's afresh at the same point, so both end alike.
-        yield Sync(stage="begin", scope=tuple(cluster.syncing))
-        yield from (cluster.nodes.by_id[node_id] for node_id in cluster.nodes.restated or ())
-        yield from (jobs.by_id[job_id] for job_id in jobs.restated or ())
-        yield from (jobs.processes.by_job[job_id][key] for job_id, key in jobs.processes.restated or ())
+    # Where the source is in the middle of a sync, start the reader's afresh at the same point, so both end alike.
+    # Processes go first, because restating one can count as restating its job.
+    if (keys := jobs.processes.restated) is not None:
+        yield Sync(stage="begin", scope=("processes",))
+        yield from (jobs.processes.by_job[job_id][key] for job_id, key in keys)
+    if jobs.restated is not None:
+        yield Sync(stage="begin", scope=("jobs",))
+        yield from map(jobs.by_id.__getitem__, jobs.restated)
+    if cluster.nodes.restated is not None:
+        yield Sync(stage="begin", scope=("nodes",))
+        yield from map(cluster.nodes.by_id.__getitem__, cluster.nodes.restated)
 
 
 def _exchange(row: ExchangeRow, epoch: str, has_times: bool) -> Exchange:

@@ -1,18 +1,17 @@
 """An exchange as the log keeps it: one row, or a packed chunk of them."""
 
-from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from jobtop.model import packing
 from jobtop.model.masks import Mask, Match, ObjectBlock, everything, selected
-from jobtop.model.packing import Flags, IndexedTexts, Numbers, PackedColumn, Texts, pack
+from jobtop.model.packing import Index, PackedColumn, compact_integers, pack
 
 Status = Literal["open", "ok", "error", "lost"]
 
@@ -46,15 +45,25 @@ class ExchangeRow(Struct, frozen=True, gc=False):
 Ager = Callable[[ExchangeRow], ExchangeRow]
 """Fills in an open row's `elapsed_s` and `slow`, which depend on its source's clock."""
 
-_INTEGERS = partial(Numbers, typecode="q")
-_FLOATS = partial(Numbers, typecode="d")
 _COLUMN_KINDS: dict[str, Callable[[Sequence[Any]], PackedColumn]] = {
-    **dict.fromkeys(ExchangeRow.__struct_fields__[1:], Texts),
-    **dict.fromkeys(("seq", "missed_before"), _INTEGERS),
-    **dict.fromkeys(("started", "elapsed_s", "slow_after_s"), _FLOATS),
-    "slow": Flags,
-    "job": IndexedTexts,
+    "source": packing.repetitive_texts,
+    "seq": packing.integers,
+    "id": packing.Texts,
+    "started": packing.floats,
+    "name": packing.repetitive_texts,
+    "direction": packing.Coded,
+    "status": packing.Coded,
+    "elapsed_s": packing.floats,
+    "slow": packing.Coded,
+    "slow_after_s": packing.floats,
+    "job": packing.repetitive_texts,
+    "process": packing.repetitive_texts,
+    "node": packing.repetitive_texts,
+    "warning": packing.repetitive_texts,
+    "details": packing.Texts,
+    "missed_before": packing.integers,
 }
+"""In the order of the row's fields."""
 
 
 def matching_numbers(rows: Sequence[ExchangeRow], match: Match, aged: Ager) -> Iterator[int]:
@@ -68,18 +77,16 @@ class Chunk:
 
     numbers: Sequence[int]
     columns: Mapping[str, PackedColumn]
+    job_index: Index
     loose: Mapping[int, ExchangeRow]
     """Rows that are open, or have changed since packing. They override the columns."""
 
     @classmethod
     def of(cls, rows: Sequence[ExchangeRow]) -> "Chunk":
-        numbers, *columns = zip(*map(astuple, rows), strict=True)
-        is_unbroken = numbers[-1] - numbers[0] == len(numbers) - 1
-        return cls(
-            range(numbers[0], numbers[-1] + 1) if is_unbroken else array("q", numbers),
-            {name: pack(values, kind) for (name, kind), values in zip(_COLUMN_KINDS.items(), columns, strict=True)},
-            {row.number: row for row in rows if row.status == "open"},
-        )
+        values = dict(zip(ExchangeRow.__struct_fields__, zip(*map(astuple, rows), strict=True), strict=True))
+        columns = {name: pack(values[name], kind) for name, kind in _COLUMN_KINDS.items()}
+        still_open = {row.number: row for row in selected(rows, columns["status"].among(("open",)))}
+        return cls(compact_integers(values["number"]), columns, Index(set(values["job"])), still_open)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -96,7 +103,7 @@ class Chunk:
         return list(filter(None, map(self.get, numbers)))
 
     def amended(self, row: ExchangeRow) -> "Chunk":
-        chunk = Chunk(self.numbers, self.columns, {**self.loose, row.number: row})
+        chunk = Chunk(self.numbers, self.columns, self.job_index, {**self.loose, row.number: row})
         # Repacking costs as much as packing, so wait until it frees a good many rows for good.
         if len(chunk.loose) > len(self) // 32 and all(other.status != "open" for other in chunk.loose.values()):
             return Chunk.of(chunk.rows(self.numbers))

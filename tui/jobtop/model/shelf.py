@@ -1,14 +1,16 @@
 """A run of exchange rows that grows at the back and is dropped from the front."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from operator import attrgetter
 
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.masks import Block, Mask, Match, everything
+from jobtop.model.packing import Index
 from jobtop.model.rows import Ager, Chunk, ExchangeRow, matching_numbers
 
-CHUNK_ROWS = 2048
+CHUNK_ROWS = 1024
+_MOST_LOOK_UPS = 16
 _NUMBER = attrgetter("number")
 
 
@@ -30,7 +32,7 @@ class Shelf(Mutable):
         return self._packed_count + len(self.tail)
 
     def pack(self) -> None:
-        while len(self.tail) >= CHUNK_ROWS + CHUNK_ROWS // 4:
+        while len(self.tail) >= CHUNK_ROWS + CHUNK_ROWS // 8:
             self._chunks.append(Chunk.of(self.tail[:CHUNK_ROWS]))
             self._packed_count += CHUNK_ROWS
             del self.tail[:CHUNK_ROWS]
@@ -67,10 +69,19 @@ class Shelf(Mutable):
             del self._chunks[0]
         return chunk.rows([n for n in chunk.matching(notable, lambda row: row) if first <= n < self.floor])
 
-    def scan(self, match: Match | None, aged: Ager, start: int) -> Iterator[Sequence[int]]:
-        """Yield the numbers of the matching rows from `start` on, a chunk at a time."""
+    def scan(
+        self, match: Match | None, aged: Ager, start: int, only_jobs: Collection[str] | None = None
+    ) -> Iterator[Sequence[int]]:
+        """Yield the numbers of the matching rows from `start` on, a chunk at a time.
+
+        `only_jobs` promises that no other job's rows match, which lets most chunks be passed over.
+        """
         start = max(start, self.floor)
-        for chunk in self._chunks[self._chunk_index(start) or 0 :]:
+        chunks = self._chunks[self._chunk_index(start) or 0 :]
+        if only_jobs is not None and len(only_jobs) <= _MOST_LOOK_UPS:
+            keys = Index.keys(only_jobs)
+            chunks = [chunk for chunk in chunks if chunk.loose or chunk.job_index.may_hold(keys)]
+        for chunk in chunks:
             if chunk.numbers[-1] >= start:
                 numbers = chunk.numbers if match is None else chunk.matching(match, aged)
                 yield numbers if chunk.numbers[0] >= start else numbers[bisect_left(numbers, start) :]

@@ -99,7 +99,7 @@ class Broadcast:
         elif isinstance(event, History):
             event = history_of(self._session.fleet, cluster, self._epoch)
         elif isinstance(event, SourceEvent):
-            event = replace(event, name=None, accepts=None)
+            event = replace(event, name=None)
         self._send(cluster, event)
 
     def _stamp(self, cluster: Cluster, event: Event) -> Event:

@@ -23,8 +23,8 @@ from jobtop.ui.ascii import AsciiOnly
 from jobtop.ui.bindings import DEFAULT_KEYS, bind, textual_action
 from jobtop.ui.context import Context, Preferences
 from jobtop.ui.driver import PacedDriver
+from jobtop.ui.frames import draw_frames
 from jobtop.ui.keyqueue import KeyQueue
-from jobtop.ui.navigation import screen_for
 from jobtop.ui.palette import Palette
 from jobtop.ui.screens.dashboard import DashboardScreen
 from jobtop.ui.screens.dialog import Dialog
@@ -33,7 +33,6 @@ from jobtop.ui.theming import load_all_themes, load_theme
 from jobtop.ui.widgets.pane import Opened
 from jobtop.views.query import Query
 
-FRAME_S = 0.5
 FIRST_DATA_S = 0.7
 """How long the first frame waits for data. One full frame is quicker on a slow link than an empty one and then that."""
 _NOT_IN_PALETTE = ("up", "down", "left", "right", "page_up", "page_down", "palette")
@@ -66,23 +65,28 @@ class JobtopApp(App[None], inherit_bindings=False):
         for name in set(self.available_themes) - {theme.name}:
             self.unregister_theme(name)
 
-    async def on_mount(self) -> None:
-        keys = self.context.preferences.keys
-        self.set_keymap({name: ",".join(keys[name]) for name in keys if keys[name] != DEFAULT_KEYS[name]})
+    async def on_load(self) -> None:
         self.run_worker(self.session.run())
         await self.session.until(self.session.has_news_of_all, FIRST_DATA_S)
-        await self.push_screen(DashboardScreen(self.context, self._query))
-        self.run_worker(self.keys.run())
-        self.set_interval(FRAME_S, self._draw_frame)
 
-    def _draw_frame(self) -> None:
+    def get_default_screen(self) -> DashboardScreen:
+        return DashboardScreen(self.context, self._query)
+
+    def on_mount(self) -> None:
+        keys = self.context.preferences.keys
+        if changed := {name: ",".join(keys[name]) for name in keys if keys[name] != DEFAULT_KEYS[name]}:
+            self.set_keymap(changed)
+        self.run_worker(self.keys.run())
+        self.run_worker(draw_frames(self.session, self._draw_frame))
+
+    def _draw_frame(self, has_news: bool) -> bool:
         if isinstance(self._driver, PacedDriver) and not self._driver.is_idle:
-            return
-        self.session.tick()
+            return False
         if isinstance(self.screen, MonitorScreen):
-            self.screen.catch_up()
+            (self.screen.catch_up if has_news else self.screen.pass_time)()
         elif isinstance(self.screen, Dialog):
             self.screen.page.redraw()
+        return True
 
     def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
         if not isinstance(self._driver, PacedDriver) or not isinstance(renderable, LayoutUpdate | ChopsUpdate):
@@ -92,8 +96,7 @@ class JobtopApp(App[None], inherit_bindings=False):
 
     def action_repaint(self) -> None:
         if isinstance(self._driver, PacedDriver):
-            self._driver.forget_screen()
-        self.screen.refresh(layout=True)
+            self._driver.repaint()
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
@@ -104,6 +107,8 @@ class JobtopApp(App[None], inherit_bindings=False):
             await super().on_event(event)
 
     def on_opened(self, event: Opened) -> None:
+        from jobtop.ui.navigation import screen_for
+
         if isinstance(self.screen, MonitorScreen):
             self.push_screen(screen_for(self.screen, event.view, event.row))
 

@@ -33,6 +33,7 @@ class PacedDriver(LinuxDriver):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self._has_terminal = False
         self._painter: Painter | None = None
         self._retry: asyncio.TimerHandle | None = None
         self._answered = threading.Event()
@@ -47,6 +48,8 @@ class PacedDriver(LinuxDriver):
         return not self._is_blocked() and not self._is_owed_answer()
 
     def show(self, update: LayoutUpdate | ChopsUpdate, size: Size) -> None:
+        if not self._has_terminal:
+            return
         if self._painter is None or self._painter.size != size:
             self._painter = Painter(*size, COLOR_SYSTEMS[self._app.console.color_system or "standard"])
         for x, y, strip in _strips_in(update):
@@ -54,9 +57,10 @@ class PacedDriver(LinuxDriver):
         if self._retry is None:
             self._send_changes()
 
-    def forget_screen(self) -> None:
-        """Send every cell of the next update, as something else has written on the terminal."""
+    def repaint(self) -> None:
+        """Send every cell again, as something else has written on the terminal."""
         self._painter = None
+        self._app.refresh(layout=True)
 
     def process_message(self, message: Message) -> None:
         if isinstance(message, events.CursorPosition):
@@ -66,16 +70,21 @@ class PacedDriver(LinuxDriver):
             super().process_message(message)
 
     def start_application_mode(self) -> None:
-        self.forget_screen()
-        super().start_application_mode()  # type: ignore[no-untyped-call]
-        if self._writer_thread is not None:
+        is_resuming = self._writer_thread is not None
+        # Textual calls this on any SIGCONT. Starting twice would take our own settings for the ones to restore.
+        if not self._has_terminal:
+            super().start_application_mode()  # type: ignore[no-untyped-call]
+            self._has_terminal = self._key_thread is not None and self._key_thread.is_alive()
+        if self._has_terminal and self._writer_thread is not None:
             # A full queue would block the event loop, and with it ingest and pings.
             self._writer_thread._queue.maxsize = 0
             # Reports of every mouse movement are of no use here, and would crowd a slow link.
             self.write("\x1b[?1003l\x1b[?1000h")
+            if is_resuming:
+                self._loop.call_soon_threadsafe(self.repaint)
 
     def stop_application_mode(self) -> None:
-        self.forget_screen()
+        self._has_terminal, self._painter = False, None
         # An answer that came after the exit would be typed into the user's shell.
         if self._is_owed_answer():
             self._answered.wait(_LAST_ANSWER_S)

@@ -1,6 +1,8 @@
 """Lines of text in which each span names its role. The palette turns roles into colours."""
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
@@ -14,7 +16,12 @@ def text_width(text: str) -> int:
 
 
 def width_of(line: Iterable[Span]) -> int:
-    return sum(text_width(text) for text, _ in line)
+    return text_width("".join([text for text, _ in line]))
+
+
+def merged(spans: Iterable[Span]) -> Line:
+    """Join neighbours of the same role."""
+    return [("".join([text for text, _ in run]), role) for role, run in groupby(spans, itemgetter(1))]
 
 
 def shorten(text: str, width: int) -> str:

@@ -28,9 +28,8 @@ def run_in_terminal(app: App[None]) -> int:
     """Run the app, and return the exit status."""
     app.driver_class = PacedDriver
     threading.Thread(target=_exit_on_hang_up, name="hang-up", daemon=True).start()
-    # What is loaded by now lives for ever, and the model's records hold no cycles, so collections find little.
+    # What is loaded by now lives for ever, so no collection need pause the screen to look at it.
     gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
     settings = termios.tcgetattr(sys.stdin)
 
     def give_up(status: int) -> None:

@@ -52,7 +52,7 @@ def focus_of(fleet: Fleet, query: Query) -> Focus:
     for term in query.terms:
         if term.field == "source":
             clusters = [cluster for cluster in clusters if _names_source(term, cluster.name) != term.is_negated]
-    job_term = next((term for term in query.terms if term.field == "job" and not term.is_negated), None)
+    job_term = query.job_term
     job_ids = {cluster.name: _jobs_named(cluster, job_term.values) for cluster in clusters} if job_term else None
     return Focus(fleet, clusters, job_ids)
 
@@ -105,7 +105,8 @@ def _any_of(tests: Collection[Match]) -> Match | None:
 
 
 def _search(view: View[Any], needle: str) -> Match:
-    fields = [column.id for column in view.columns if column.unit.is_text and column.id != "source"]
+    # Free text comes last in a view, and is the likeliest to hold a word that every row has.
+    fields = [column.id for column in reversed(view.columns) if column.unit.is_text and column.id != "source"]
 
     def match(rows: Block) -> Mask:
         mask, every_row = 0, everything(len(rows))

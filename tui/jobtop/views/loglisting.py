@@ -3,6 +3,7 @@
 from array import array
 from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 from jobtop.model.checkpoint import checkpoint
@@ -77,47 +78,63 @@ class LogListing(Listing[ExchangeRow]):
         ]
         return (fleet, fleet.log.revivals, *job_ids)
 
+    def _only_jobs(self, fleet: Fleet) -> set[str] | None:
+        if term := self.query.job_term:
+            return {name for cluster in fleet.clusters.values() for name in exchange_job_ids(cluster, term.values)}
+        return None
+
     def _select(self, fleet: Fleet) -> Steps[Sequence[ExchangeRow]]:
         kept, meaning = checkpoint(fleet.log.rows), self._meaning_in(fleet)
         match = compile_filter(EXCHANGES, fleet, self.query)
         open_numbers = [row.number for cluster in fleet.clusters.values() for row in cluster.exchanges.open.values()]
-        matches, start = array("q"), 0
-        if meaning == self._meaning:
-            matches, start = (yield from self._revised(kept, match, fleet.aged)), self._kept.next_number
-        for found in kept.scan(match, fleet.aged, start):
-            matches.extend(found)
+        is_continuing = meaning == self._meaning
+        verdicts = (yield from self._judge_again(kept, match, fleet.aged)) if is_continuing else {}
+        found = array("q")
+        for numbers in kept.scan(
+            match, fleet.aged, self._kept.next_number if is_continuing else 0, self._only_jobs(fleet)
+        ):
+            found.extend(numbers)
             yield
-        rows = LogRows(kept, matches, fleet.aged)
+        # Changing the numbers in place saves a big copy. Rows on show share them only if unsorted: no yield follows.
+        if is_continuing:
+            self._revise(kept, match, fleet.aged, verdicts)
+            self._matches.extend(found)
+        else:
+            self._matches = found
+        self._kept, self._open_numbers, self._meaning = kept, open_numbers, meaning
+        rows = LogRows(kept, self._matches, fleet.aged)
         if self.sort.column is not None:
             key = sort_key(self.sort.column)
-            ordered = yield from sort_in_steps(matches, lambda number: key(rows.row(number)), self.sort.is_reversed)
+            ordered = yield from sort_in_steps(rows.numbers, lambda n: key(rows.row(n)), self.sort.is_reversed)
             rows.numbers = array("q", ordered)
         elif self.sort.is_reversed:
-            rows.numbers = matches[::-1]
-        self._matches, self._kept, self._open_numbers, self._meaning = matches, kept, open_numbers, meaning
+            rows.numbers = self._matches[::-1]
         return rows
 
-    def _revised(self, kept: KeptRows, match: Match | None, aged: Ager) -> Steps["array[int]"]:
-        """Return the earlier matches, less what has been dropped, and with the rows that were open judged again."""
-        old = self._matches
-        start, end = (bisect_left(old, rows.recent.floor) for rows in (self._kept, kept))
-        matches = old[bisect_left(old, kept.rescued.floor, hi=start) : start]
+    def _judge_again(self, kept: KeptRows, match: Match | None, aged: Ager) -> Steps[dict[int, bool]]:
+        """Return whether each row that was open last time matches now."""
+        verdicts: dict[int, bool] = {}
+        if match is not None:
+            for numbers in in_parts(self._open_numbers):
+                rows = list(filter(None, map(kept.get, numbers)))
+                passing = set(matching_numbers(rows, match, aged))
+                verdicts.update((row.number, row.number in passing) for row in rows)
+                yield
+        return verdicts
+
+    def _revise(self, kept: KeptRows, match: Match | None, aged: Ager, verdicts: dict[int, bool]) -> None:
+        """Take out of the earlier matches what has been dropped since, and apply the new verdicts."""
+        matches = self._matches
+        start, end = (bisect_left(matches, rows.recent.floor) for rows in (self._kept, kept))
         if start < end:
-            for found in kept.rescued.scan(match, aged, self._kept.recent.floor):
-                matches.extend(number for number in found if number < self._kept.next_number)
-        matches.extend(old[end:])
-        if match is None:
-            return matches
-        for numbers in in_parts(self._open_numbers):
-            rows = list(filter(None, map(kept.get, numbers)))
-            passing = set(matching_numbers(rows, match, aged))
-            for row in rows:
-                position = bisect_left(matches, row.number)
-                is_listed = position < len(matches) and matches[position] == row.number
-                if is_listed != (row.number in passing):
-                    matches[position : position + is_listed] = array("q", [] if is_listed else [row.number])
-            yield
-        return matches
+            rescued = chain.from_iterable(kept.rescued.scan(match, aged, self._kept.recent.floor))
+            matches[start:end] = array("q", [number for number in rescued if number < self._kept.next_number])
+        del matches[: bisect_left(matches, kept.rescued.floor)]
+        for number, passes in verdicts.items():
+            position = bisect_left(matches, number)
+            is_listed = position < len(matches) and matches[position] == number
+            if is_listed != passes:
+                matches[position : position + is_listed] = array("q", [number] * passes)
 
 
 def listing_of(view: View[R], query: Query, sort: Sort) -> Listing[R]:

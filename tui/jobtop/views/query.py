@@ -46,6 +46,11 @@ class Query:
     terms: tuple[Term, ...] = ()
     text: str = ""
 
+    @property
+    def job_term(self) -> Term | None:
+        """A term that confines the query to certain jobs."""
+        return next((term for term in self.terms if term.field == "job" and not term.is_negated), None)
+
     def plus(self, *terms: Term) -> "Query":
         """Narrow by terms that the user did not type."""
         return Query((*self.terms, *terms), self.text)

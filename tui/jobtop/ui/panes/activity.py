@@ -6,7 +6,7 @@ from math import ceil, floor
 from jobtop.model.activity import HISTORY_S, Usage, combine
 from jobtop.model.cluster import Cluster
 from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, joined, meter, width_of
+from jobtop.ui.lines import Line, joined, merged, meter, width_of
 from jobtop.ui.widgets.frame import Picture
 from jobtop.ui.widgets.pane import Pane
 from jobtop.views.activity import ACTIVITY, WindowRow, series, window_rows
@@ -91,7 +91,7 @@ def _bars(points: Sequence[Usage], height: int, scale_width: int) -> list[Line]:
                 line.append(("░", "frame") if point.unseen else (" ", role))
             else:
                 line.append((_BLOCKS[min(8, max(0, filled - 8 * level))], role))
-        lines.append(line)
+        lines.append(merged(line))
     return lines
 
 
@@ -107,7 +107,7 @@ def _axis(points: Sequence[Usage], span_s: int, scale_width: int) -> Line:
         ("╌", "warning") if point.unseen and cell[0] in "─ " else cell
         for point, cell in zip(points, cells, strict=True)
     )
-    return [(" " * scale_width, "text"), *marked]
+    return [(" " * scale_width, "text"), *merged(marked)]
 
 
 def _allocation(now: Usage, width: int) -> Line:

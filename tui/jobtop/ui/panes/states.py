@@ -1,6 +1,6 @@
 """The Nodes pane: a count and peak for each state, beside the map."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from itertools import zip_longest
 from math import ceil
 from time import perf_counter
@@ -8,7 +8,7 @@ from time import perf_counter
 from textual import events
 
 from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, fill, joined, width_of
+from jobtop.ui.lines import Line, fill, joined, merged, width_of
 from jobtop.ui.looks import NODE_LOOKS
 from jobtop.ui.widgets.frame import Picture
 from jobtop.ui.widgets.pane import Pane
@@ -39,8 +39,9 @@ class StatesPane(Pane[StateRow]):
         self._count_width = 1
         self._map = NodeMap()
         self._cells = Cells()
-        self._cells_shape: Hashable = None
-        self._cells_versions: Hashable = None
+        self._map_drawn: list[Line] = []
+        self._map_shape: Hashable = None
+        self._map_versions: Hashable = None
         self._rest_until = 0.0
 
     def _rows(self) -> list[StateRow]:
@@ -123,28 +124,27 @@ class StatesPane(Pane[StateRow]):
         return [(text, f"cursor {role}") for text, role in line] if is_under_cursor else line
 
     def _map_lines(self, width: int, height: int) -> list[Line]:
-        if height < 1:
-            return []
-        self._update_cells(width * height)
-        cells = self._cells.cells
-        # Cells look square with a space after each, so use one where there is room.
-        space = " " * (len(cells) <= width // 2 * height)
-        per_line = width // (1 + len(space))
-        per_line = min(per_line, max(16, 8 * ceil(len(cells) / height / 8)))
-        return [
-            [(NODE_LOOKS[cell.state][0] + space, _cell_role(cell)) for cell in cells[start : start + per_line]]
-            for start in range(0, len(cells), per_line)
-        ]
-
-    def _update_cells(self, capacity: int) -> None:
-        fleet = self.context.fleet
-        shape = (fleet, self.filter, capacity)
+        fleet, began = self.context.fleet, perf_counter()
+        shape = (fleet, self.filter, width, height)
         versions = tuple((c.nodes.version, c.jobs.version if self.filter.terms else 0) for c in fleet.clusters.values())
-        began = perf_counter()
-        if shape != self._cells_shape or (versions != self._cells_versions and began >= self._rest_until):
-            self._cells = self._map.cells(fleet, self.filter, capacity)
-            self._cells_shape, self._cells_versions = shape, versions
+        if shape != self._map_shape or (versions != self._map_versions and began >= self._rest_until):
+            self._cells = self._map.cells(fleet, self.filter, width * height) if height > 0 else Cells()
+            self._map_drawn = _draw_cells(self._cells.cells, width, height)
+            self._map_shape, self._map_versions = shape, versions
             self._rest_until = began + (perf_counter() - began) * _REST_PER_WORK
+        return self._map_drawn
+
+
+def _draw_cells(cells: Sequence[Cell], width: int, height: int) -> list[Line]:
+    if not cells:
+        return []
+    # Cells look square with a space after each, so use one where there is room.
+    space = " " * (len(cells) <= width // 2 * height)
+    per_line = min(width // (1 + len(space)), max(16, 8 * ceil(len(cells) / height / 8)))
+    return [
+        merged((NODE_LOOKS[cell.state][0] + space, _cell_role(cell)) for cell in cells[start : start + per_line])
+        for start in range(0, len(cells), per_line)
+    ]
 
 
 def _cell_role(cell: Cell) -> str:

@@ -7,6 +7,7 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Vertical
+from textual.geometry import Size
 from textual.screen import Screen
 from textual.widget import Widget
 
@@ -54,6 +55,7 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
         self._header = Header(context, place)
         self._is_inner = bool(place)
         self._is_zoomed = False
+        self._arranged_for = Size()
         self._filter_bar: FilterBar | None = None
         self._canvases: list[Canvas] = []
         for number, pane in enumerate(panes, 1):
@@ -68,18 +70,21 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
         yield self.footer
 
     def on_mount(self) -> None:
-        self._canvases = [canvas for canvas in self.query(Canvas) if not isinstance(canvas, Pane)]
+        self._canvases = list(self.query(Canvas))
         self.pane.is_current = True
         self.set_filter(self.filter)
         self._arrange()
 
     def catch_up(self) -> None:
-        """Draw a frame."""
-        for pane in self.panes:
-            if pane.display:
-                pane.catch_up()
         for canvas in self._canvases:
-            canvas.redraw()
+            if canvas.display:
+                canvas.catch_up()
+
+    def pass_time(self) -> None:
+        self._header.redraw()
+        for canvas in self._canvases:
+            if canvas.display and canvas is not self._header:
+                canvas.pass_time()
 
     def set_filter(self, query: Query) -> None:
         self.filter = query
@@ -97,7 +102,7 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
         self._arrange()
 
     def _arrange(self) -> None:
-        size = self.app.size
+        size = self._arranged_for = self.app.size
         is_alone = self._is_zoomed or size.width < SMALLEST_SPLIT[0] or size.height < SMALLEST_SPLIT[1]
         self.update_classes(
             {
@@ -121,7 +126,8 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
         self.footer.actions = [*first, *self.pane.HINTS[:2], "export", "pause", *self.pane.HINTS[2:], "zoom", "copy"]
 
     def on_resize(self) -> None:
-        self._arrange()
+        if self._arranged_for != self.app.size:
+            self._arrange()
 
     def on_screen_resume(self) -> None:
         self.catch_up()

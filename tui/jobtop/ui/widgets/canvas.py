@@ -1,7 +1,6 @@
 """The base of every widget that we draw."""
 
-from itertools import groupby, zip_longest
-from operator import itemgetter
+from itertools import zip_longest
 
 from rich.segment import Segment
 from textual.geometry import Region, Size
@@ -9,7 +8,9 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, Span, fill, wrap
+from jobtop.ui.lines import Line, Span, fill, merged, wrap
+
+_IDLE_FRAMES_PER_LOOK = 5
 
 
 class Canvas(Widget):
@@ -21,14 +22,27 @@ class Canvas(Widget):
         super().__init__(id=id)
         self.context = context
         self._drawn: list[Line] = []
+        self._idle_frames = 0
         self._drawn_size = Size()
 
     def draw(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
 
+    def catch_up(self) -> None:
+        """Show the model as it is now."""
+        self.redraw()
+
+    def pass_time(self) -> None:
+        """Catch up when only the clock has moved. What it has not been changing is looked at less often."""
+        if self._idle_frames < 2 or self._idle_frames % _IDLE_FRAMES_PER_LOOK == 0:
+            self.catch_up()
+        else:
+            self._idle_frames += 1
+
     def redraw(self) -> None:
         old, size = self._drawn, self._drawn_size
         self._draw_to_fit()
+        self._idle_frames = self._idle_frames + 1 if old == self._drawn else 0
         if size != self._drawn_size:
             self.refresh()
         elif old != self._drawn:
@@ -39,8 +53,7 @@ class Canvas(Widget):
         if self._drawn_size != self.size:
             self._draw_to_fit()
         style = self.context.palette.style
-        runs = groupby(self._drawn[y] if y < len(self._drawn) else (), itemgetter(1))
-        segments = [Segment("".join([text for text, _ in spans]), style(role)) for role, spans in runs]
+        segments = [Segment(text, style(role)) for text, role in merged(self._drawn[y] if y < len(self._drawn) else ())]
         return Strip(segments, self._drawn_size.width)
 
     def _draw_to_fit(self) -> None:

@@ -65,10 +65,6 @@ class Pane(Scrollable, Generic[R]):
     def set_filter(self, query: Query) -> None:
         self.filter = query
 
-    def catch_up(self) -> None:
-        """Show the model as it is now. Called for each frame."""
-        self.redraw()
-
     def current_row(self) -> R | None:
         return None
 

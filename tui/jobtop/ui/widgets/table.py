@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from time import monotonic
 from typing import ClassVar, TypeVar
 
 from textual import events
@@ -25,6 +26,8 @@ from jobtop.views.units import format_time
 
 R = TypeVar("R")
 _SAMPLED_ROWS = 32
+_SAMPLE_EVERY_S = 10
+"""Columns show once a row in sight fills them, or one of a sample of the rest."""
 _MARK_WIDTH = 2
 
 
@@ -47,7 +50,7 @@ class Table(Pane[R]):
         self._columns_off_screen = 0
         self._layout = ColumnLayout()
         self._updater = Updater(self, listing_of(self.view, self.filter, self.sort), self.find_cursor)
-        self._sampled: Sequence[R] = ()
+        self._sample_at = 0.0
 
     # What a subject changes.
 
@@ -207,8 +210,8 @@ class Table(Pane[R]):
         candidates = self._candidates()
         unfilled = [column for column in candidates if not self._layout.is_filled(column)]
         sample = rows
-        if unfilled and self._sampled is not self.rows:
-            self._sampled = self.rows
+        if unfilled and (len(self.rows) < _SAMPLED_ROWS or monotonic() >= self._sample_at):
+            self._sample_at = monotonic() + _SAMPLE_EVERY_S
             sample = [*rows, *(self.rows[i] for i in range(0, len(self.rows), len(self.rows) // _SAMPLED_ROWS + 1))]
         for column in unfilled:
             if column.priority == 1 or any(column.value(row) is not None for row in sample):

@@ -1,0 +1,22 @@
+"""`jobtop themes`."""
+
+import sys
+
+import click
+
+from jobtop.cli.options import say
+from jobtop.config.settings import config_folder
+from jobtop.ui.theming import load_all_themes
+
+
+@click.command()
+def command() -> int:
+    """List the themes. Add your own as NAME.toml in the config folder's themes/."""
+    loaded, errors = load_all_themes()
+    for theme in loaded:
+        click.echo(theme.name)
+    for error in errors:
+        say(error)
+    if sys.stdout.isatty():
+        say(f"add your own in {config_folder() / 'themes'}")
+    return 1 if errors else 0
