@@ -21,6 +21,11 @@ def test_an_integer_id_is_its_decimal_string_everywhere():
     assert values(fleet, "processes", "exit") == ["0"]
 
 
+def test_a_whole_number_may_be_written_with_a_point():
+    [row] = rows(fold(process(42.0, 1.0, pid=8812.0, exit=0.0)), "processes")
+    assert (row["job"], row["id"], repr(row["pid"]), row["exit"]) == ("42", "1", "8812", "0")
+
+
 @pytest.mark.parametrize("time", [T0, "2023-11-14T22:13:20Z", "2023-11-15t00:13:20.000000000+02:00"])
 def test_times_are_epoch_seconds_or_rfc_3339(time):
     assert values(fold(job("1", started=time)), "jobs", "started") == [T0]

@@ -82,6 +82,8 @@ def _respellers(tag: str) -> dict[str, Respell]:
         match info:
             case inspect.Metadata(extra={"kind": kind}):
                 return {"id": _respell_id, "text": _respell_text, "time": _respell_time}[kind]
+            case inspect.IntType():
+                return _whole
             case inspect.LiteralType(values=choices):
                 return partial(_respell_enum, choices)
             case inspect.UnionType(types=members):
@@ -97,7 +99,13 @@ def _respellers(tag: str) -> dict[str, Respell]:
     return {field.name: respell for field in struct.fields if (respell := respeller(field.type))}
 
 
+def _whole(value: object) -> object:
+    """Read 42.0 as 42, which is how a data frame writes an integer column that has gaps."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
+
+
 def _respell_id(value: object) -> str:
+    value = _whole(value)
     text = str(value) if type(value) is int else value
     if not isinstance(text, str) or not 0 < len(text) <= MAX_ID_CHARS:
         raise ValueError(f"expected an id: an integer, or text of 1 to {MAX_ID_CHARS} characters")
@@ -105,7 +113,7 @@ def _respell_id(value: object) -> str:
 
 
 def _respell_text(value: object) -> str:
-    if type(value) is int:
+    if type(value := _whole(value)) is int:
         return str(value)
     if not isinstance(value, str):
         raise ValueError("expected text")

@@ -92,6 +92,7 @@ class Broadcast:
         if cluster.name not in self._introduced:
             self._introduced.add(cluster.name)
             self._send(cluster, introduction(cluster))
+            self._send(cluster, History(epoch=self._epoch))
         if not self._viewers:
             return
         if isinstance(event, Exchange):
