@@ -20,6 +20,13 @@ async def test_all_four_panes_and_every_state_fit(dashboard, size):
         await user.sees("1 overdue: Probe n2 1m")
 
 
+async def test_a_few_nodes_are_named_and_many_share_cells(dashboard, server):
+    async with dashboard() as user:
+        await user.sees("gpu01  cpu 6/8", "disk timeout", pane="nodes")
+        server.send(*(node(f"m{n}", "busy") for n in range(2000)))
+        await user.sees("nodes a cell", "■■✕", but_not=["gpu01"], pane="nodes")
+
+
 async def test_columns_that_are_never_filled_are_hidden(dashboard, server):
     async with dashboard([job("1", name="a")]) as user:
         await user.sees("NAME", but_not=["QUEUE", "SOURCE"], pane="jobs")

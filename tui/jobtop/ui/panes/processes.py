@@ -25,7 +25,7 @@ class ProcessesTable(Table[Entry[Process]]):
         return "text" if stopped_at(row) is None else "muted"
 
     def footer_height(self, height: int) -> int:
-        return 3 if height >= 12 else 2 if height >= 6 else 0
+        return 3 if height >= 12 else int(height >= 5)
 
     def footer(self, width: int, height: int) -> list[Line]:
         """Show what the table has no room for, of the process under the cursor."""
@@ -35,4 +35,6 @@ class ProcessesTable(Table[Entry[Process]]):
         rest.sort(key=lambda column: column.priority)
         fields = ([(f"{column.title.lower()} ", "muted"), (self.text(column, row), "text")] for column in rest)
         title = f"process {self.view.column('id').text(row)}"
+        if height == 1:
+            return list(flow([[("↳", "muted")], *fields], width))[:1]
         return [rule(title, width), *flow(fields, width)][:height]

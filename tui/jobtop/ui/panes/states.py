@@ -1,30 +1,26 @@
 """The Nodes pane: a count and peak for each state, beside the map."""
 
-from collections.abc import Hashable, Sequence
 from itertools import zip_longest
-from math import ceil
-from time import perf_counter
 
 from textual import events
 
 from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, fill, joined, merged, width_of
+from jobtop.ui.lines import Line, fill, joined, width_of
 from jobtop.ui.looks import NODE_LOOKS
+from jobtop.ui.panes.nodemap import MapDrawing
 from jobtop.ui.widgets.frame import Picture
 from jobtop.ui.widgets.pane import Pane
 from jobtop.ui.widgets.scrollable import clamp
 from jobtop.views.columns import UNKNOWN
 from jobtop.views.filters import focus_of
 from jobtop.views.health import omissions
-from jobtop.views.nodemap import BAD_STATES, Cell, Cells, NodeMap
+from jobtop.views.nodemap import BAD_STATES
 from jobtop.views.noderange import fold_names
 from jobtop.views.states import STATES, StateRow, state_rows
 from jobtop.views.text import visible
 
 _ORDER = (*NODE_LOOKS, "total")
 _NARROWEST_MAP = 8
-_REST_PER_WORK = 100
-"""The counts are always current. The map of a big cluster may wait, so that it takes at most 1% of the time."""
 
 
 class StatesPane(Pane[StateRow]):
@@ -37,12 +33,7 @@ class StatesPane(Pane[StateRow]):
         self._rows_per_column = len(_ORDER)
         self._column_width = 0
         self._count_width = 1
-        self._map = NodeMap()
-        self._cells = Cells()
-        self._map_drawn: list[Line] = []
-        self._map_shape: Hashable = None
-        self._map_versions: Hashable = None
-        self._rest_until = 0.0
+        self._map = MapDrawing()
 
     def _rows(self) -> list[StateRow]:
         by_state = {row.state: row for row in state_rows(focus_of(self.context.fleet, self.filter))}
@@ -76,7 +67,7 @@ class StatesPane(Pane[StateRow]):
         rows = self._rows()
         self._count_width = max(self._count_width, len(f"{max(rows[-1].nodes, rows[-1].peak or 0):,}"))
         body = self._tall(rows, width, height) if height >= len(rows) else self._short(rows, width, height)
-        cells = self._cells
+        cells = self._map.cells
         notes = [
             *omissions(self.view, self.context.fleet),
             "▴ peak" if height < len(rows) else "",
@@ -124,28 +115,4 @@ class StatesPane(Pane[StateRow]):
         return [(text, f"cursor {role}") for text, role in line] if is_under_cursor else line
 
     def _map_lines(self, width: int, height: int) -> list[Line]:
-        fleet, began = self.context.fleet, perf_counter()
-        shape = (fleet, self.filter, width, height)
-        versions = tuple((c.nodes.version, c.jobs.version if self.filter.terms else 0) for c in fleet.clusters.values())
-        if shape != self._map_shape or (versions != self._map_versions and began >= self._rest_until):
-            self._cells = self._map.cells(fleet, self.filter, width * height) if height > 0 else Cells()
-            self._map_drawn = _draw_cells(self._cells.cells, width, height)
-            self._map_shape, self._map_versions = shape, versions
-            self._rest_until = began + (perf_counter() - began) * _REST_PER_WORK
-        return self._map_drawn
-
-
-def _draw_cells(cells: Sequence[Cell], width: int, height: int) -> list[Line]:
-    if not cells:
-        return []
-    # Cells look square with a space after each, so use one where there is room.
-    space = " " * (len(cells) <= width // 2 * height)
-    per_line = min(width // (1 + len(space)), max(16, 8 * ceil(len(cells) / height / 8)))
-    return [
-        merged((NODE_LOOKS[cell.state][0] + space, _cell_role(cell)) for cell in cells[start : start + per_line])
-        for start in range(0, len(cells), per_line)
-    ]
-
-
-def _cell_role(cell: Cell) -> str:
-    return NODE_LOOKS[cell.state][1] if cell.is_lit or cell.state in BAD_STATES else "frame"
+        return self._map.lines(self.context.fleet, self.filter, width, max(0, height))

@@ -33,7 +33,7 @@ class JobScreen(MonitorScreen):
     def catch_up(self) -> None:
         super().catch_up()
         # Most jobs have few phases or none, and the processes can use the room.
-        wanted = min(len(self._phases.rows) + _FRAME_AND_HEADER_LINES, self.app.size.height // 4)
+        wanted = min(len(self._phases.rows) + _FRAME_AND_HEADER_LINES, max(5, self.app.size.height // 4 - 1))
         height = None if self.has_class("-alone") else wanted
         if height != self._phases_height:
             self._phases.styles.height = self._phases_height = height

@@ -38,7 +38,7 @@ class ColumnLayout:
         given: dict[Column[Any], int] = {}
         spare = width + GAP
         for column in sorted(columns, key=lambda column: 0 if column is sorted_by else column.priority):
-            fair = wanted[column] if column.unit.parse else min(wanted[column], _FAIR_TEXT_WIDTH)
+            fair = wanted[column] if column.unit.parse else min(wanted[column], _fair_text_width(column, width))
             if fair + GAP > spare and column.priority > 1 and column is not sorted_by:
                 if column.unit.parse or column.unit is TIME or spare - GAP < _NARROWEST_EXTRA:
                     continue
@@ -55,3 +55,7 @@ class ColumnLayout:
                 given[column] += extra
                 spare -= extra
         return [Slot(column, given[column]) for column in columns if column in given]
+
+
+def _fair_text_width(column: Column[Any], table_width: int) -> int:
+    return max(_FAIR_TEXT_WIDTH, table_width // 3) if column.priority == 1 else _FAIR_TEXT_WIDTH
