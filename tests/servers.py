@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import shutil
 import socket
 import subprocess
 import threading
@@ -10,10 +11,19 @@ import time
 from contextlib import contextmanager, suppress
 
 import orjson
+import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
 from tests.terminal import JOBTOP, PATIENCE_S
+
+
+def installed(program):
+    """Return a program's path. Without it the test is skipped, except in CI, where it fails."""
+    path = shutil.which(program, path=os.environ["PATH"] + ":/usr/sbin")
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+    return path
 
 
 class EventServer:

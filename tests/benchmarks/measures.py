@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 from statistics import median, quantiles
@@ -123,7 +124,7 @@ def filters():
         for _ in range(5):
             listing = LogListing(parse_query(text), Sort())
             moments = [time.perf_counter(), *(time.perf_counter() for _ in listing.update(fleet)), time.perf_counter()]
-            runs.append((moments[-1] - moments[0], max(b - a for a, b in zip(moments, moments[1:], strict=False))))
+            runs.append((moments[-1] - moments[0], max(b - a for a, b in pairwise(moments))))
         total_ms, step_ms = (1000 * median(figures) for figures in zip(*runs, strict=True))
         yield (
             what,
@@ -161,7 +162,8 @@ def fan_out():
                 events = orjson.loads(frame)
                 seqs += [event["seq"] for event in events if event["type"] == "exchange"]
                 if any(event.get("status") == "END" for event in events):
-                    return seqs
+                    break
+        return seqs
 
     async def watch(feed, served):
         viewers = asyncio.gather(*(view(served.url) for _ in range(50)))

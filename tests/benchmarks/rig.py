@@ -55,7 +55,7 @@ class Feed:
 class Wire:
     """A 160x45 pty that counts bytes and answers cursor queries, but emulates nothing: that would be the bottleneck.
 
-    With `bytes_per_s` set, output waits in a buffer without limit and arrives at that rate, as behind an SSH connection.
+    With `bytes_per_s` set, output waits in an endless buffer and arrives at that rate, as behind an SSH connection.
     """
 
     def __init__(self, *command):

@@ -148,6 +148,8 @@ def test_one_dead_source_of_two_fails_but_loses_nothing_of_the_other():
         (["empty", "--view", "jobs"], 1, "no valid event"),
         ([".", "--view", "jobs"], 1, "Is a directory"),
         (["one", "--view", "jobs", "-o", "no/such/folder.csv"], 1, "cannot write"),
+        (["x" * 300, "--view", "jobs"], 1, "name too long"),
+        (["one", "--view", "jobs", "--filter", "source:two"], 1, "choose from one"),
         (["one"], 2, "--view"),
         (["one", "--view", "jbos"], 2, "jobs"),
         (["one", "--view", "jobs", "--sort", "nmae"], 2, "did you mean name"),
@@ -199,3 +201,24 @@ def test_it_does_not_load_textual():
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "jobtop.views" in imports
     assert "textual" not in imports
+
+
+def test_a_jobs_nodes_cannot_be_told_without_its_jobs():
+    events = saved([node("a", "busy"), link("forbidden", scope=["jobs"])])
+    done = jobtop("export", events, "--view", "nodes", "--job", "42")
+    assert (done.returncode, done.stdout, "no access" in done.stderr) == (1, "", True)
+
+
+def test_a_source_that_the_filter_leaves_out_may_fail():
+    assert len(exported(f"a={STREAM}", "b=missing", "--view", "jobs", "--filter", "source:a")) == 2
+
+
+def test_a_file_name_that_is_not_utf_8():
+    assert exported(saved([job("1")], "caf\udce9"), "--view", "jobs")[0]["source"] == "caf\ufffd"
+
+
+def test_writing_to_dev_stdout_does_not_replace_the_file_behind_it():
+    Path("log").write_text("precious\n")
+    with Path("log").open("a") as log:
+        subprocess.run([JOBTOP, "export", STREAM, "--view", "jobs", "-o", "/dev/stdout"], stdout=log, check=True)
+    assert Path("log").read_text().startswith("precious\nID")

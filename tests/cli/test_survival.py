@@ -4,7 +4,6 @@ import getpass
 import os
 import re
 import shlex
-import shutil
 import signal
 import socket
 import subprocess
@@ -17,18 +16,11 @@ import psutil
 import pytest
 
 from tests.events import DATA, exchange, job, small_cluster
-from tests.servers import EventServer
+from tests.servers import EventServer, installed
 from tests.terminal import JOBTOP, Terminal
 
 STREAM = DATA / "stream.jsonl"
 LEAVE_ALTERNATE_SCREEN, ENTER_ALTERNATE_SCREEN = b"\x1b[?1049l", b"\x1b[?1049h"
-
-
-def installed(program):
-    path = shutil.which(program, path=os.environ["PATH"] + ":/usr/sbin")
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
-    return path
 
 
 def assert_restored(terminal):

@@ -1,7 +1,7 @@
 import pytest
 
 from jobtop.model.fleet import Fleet
-from tests.events import T0, WALL, event, exchange, feed, fold, node, rows, tick
+from tests.events import T0, WALL, event, exchange, feed, fold, job, node, process, rows, tick
 
 
 @pytest.fixture
@@ -57,3 +57,16 @@ def test_time_in_which_the_program_was_stopped_is_a_gap(live):
     live.skip_to(WALL + 40)
     total = live.clusters[None].activity.total
     assert (total.busy, total.unseen) == (10, 30)
+
+
+def test_what_came_before_the_first_ts_moves_with_the_clock():
+    early = [job("1", state="completed"), process("1", "a", run_started=T0), exchange(id="x", life="start")]
+    fleet = fold(*early, tick(100), tick(200))
+    assert [row["run_s"] for row in rows(fleet, "processes")] == [100]
+    assert [(row["started"], row["slow"]) for row in rows(fleet, "exchanges")] == [(T0 + 100, True)]
+
+
+def test_no_time_passes_in_a_file_without_times():
+    fleet = fold(node("a", "busy"))
+    feed(fleet.streams[0], node("a", "free"), wall=WALL + 5)
+    assert rows(fleet, "activity")[-1]["active_percent"] is None

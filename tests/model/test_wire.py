@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from jobtop.model.framing import parse_frame
@@ -39,7 +41,7 @@ def test_times_are_epoch_seconds_or_rfc_3339(time):
         (job(True), "job.id: expected an id"),
         (job("x" * 513), "job.id: expected an id"),
         ({"type": "job"}, "job: missing required field id"),
-        (job("1", cpus="8"), "job.cpus: expected int | float | null, got str"),
+        (job("1", cpus="8"), "job.cpus: expected int | float | null, got '8'"),
         (job("1", cpus=-1), "job.cpus: expected int >= 0"),
         (job("1", nodes="n1"), "job.nodes: expected array | null"),
         (node("new"), "node.state: required for a new node"),
@@ -80,7 +82,7 @@ def test_long_text_is_cut_with_a_mark():
 
 def test_a_newer_protocol_is_refused():
     with pytest.raises(NewerProtocol, match="protocol 2"):
-        feed(fold().streams[0], event("source", protocol=2))
+        feed(fold().streams[0], event("source", protocol=2, link="degraded"))
 
 
 @pytest.mark.parametrize(
@@ -97,3 +99,14 @@ def test_a_newer_protocol_is_refused():
 )
 def test_a_frame_holds_an_object_an_array_or_lines(frame, count):
     assert len(parse_frame(frame, 1).items) == count
+
+
+def test_what_pythons_json_writes_that_is_not_json_costs_no_other_event():
+    events = [job("1", cpus=float("nan")), job("2", name='caf\udce9 "NaN" \\ud800 😀'), job("3", cpus=-float("inf"))]
+    fleet = fold(*parse_frame(json.dumps(events).encode(), 1).items)
+    assert values(fleet, "jobs", "name") == ['caf\ufffd "NaN" \\ud800 😀']
+    assert causes(fleet) == ["line 1: job.cpus: expected int | float | null, got 'NaN' (and 1 more like it)"]
+
+
+def test_a_removal_may_null_the_state():
+    assert rows(fold(node("a", "busy"), {**node("a", removed=True), "state": None}), "nodes") == []

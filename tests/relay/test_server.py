@@ -18,7 +18,7 @@ from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source
 from jobtop.views.catalog import VIEWS
-from tests.events import DATA, exchange, node, synced
+from tests.events import DATA, as_lines, exchange, node, synced
 from tests.servers import closed_port, exported, jobtop, relay
 
 STREAM = DATA / "stream.jsonl"
@@ -138,3 +138,16 @@ async def test_a_viewer_that_stops_reading_is_dropped_and_holds_up_nobody(monkey
             with pytest.raises(ConnectionClosedError):
                 for _ in range(100):
                     await asyncio.wait_for(stuck.recv(), 30)
+
+
+def test_a_file_that_ends_inside_a_sync_is_served_as_it_stands():
+    Path("cut").write_bytes(as_lines(synced(node("a", "busy"))[:-1]))
+    with relay("cut") as process:
+        assert exported(process.url, "--view", "nodes") == exported("cut", "--view", "nodes")
+
+
+def test_a_source_without_a_valid_event_is_not_hidden_among_good_ones():
+    Path("junk").write_text("hello")
+    with relay(STREAM, "junk") as process:
+        done = jobtop("export", process.url, "--view", "nodes")
+    assert (done.returncode, "junk: unreachable: no valid event" in done.stderr) == (1, True)

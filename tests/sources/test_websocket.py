@@ -10,9 +10,10 @@ import trustme
 
 from jobtop import session as session_module
 from jobtop.model.fleet import Fleet
-from jobtop.session import LONGEST_RETRY_S, Session, retry_delay_s
+from jobtop.session import Session
 from jobtop.sources import websocket
 from jobtop.sources.base import BadAddress, SourceOptions
+from jobtop.sources.parts import LONGEST_RETRY_S, retry_delay_s
 from jobtop.sources.registry import open_source
 from jobtop.views.health import troubles
 from tests.events import DATA, as_lines, event, node, states, synced

@@ -8,7 +8,8 @@ from tests.servers import eventually
 
 async def test_keys_and_columns_come_from_the_config(dashboard, config_folder):
     (config_folder / "config.toml").write_text(
-        '[keys]\nzoom = "s"\nsort = ["z", "F2"]\nquit = "ctrl+x"\nfilter = ":"\n[columns]\njobs = ["user", "parent", "id"]'
+        '[keys]\nzoom = "s"\nsort = ["z", "F2"]\nquit = "ctrl+x"\nfilter = ":"\n'
+        '[columns]\njobs = ["user", "parent", "id"]'
     )
     async with dashboard() as user:
         await user.sees("s zoom", "z sort", ": filter")

@@ -23,6 +23,9 @@ JOB_43 = {"nodes": [], "jobs": ["43"], "processes": [], "phases": [], "exchanges
     [
         ("42", JOB_42),
         ("JOB:42,999", JOB_42),
+        ("42,999", JOB_42),
+        ("state:fail*", {"jobs": ["43"], "processes": [102]}),
+        ("memory>4G", {"nodes": []}),
         ("7", JOB_43),
         ("7_1", JOB_43),
         ("user:ANN", {"jobs": ["42"]}),
@@ -70,6 +73,7 @@ def test_a_parent_in_one_source_does_not_claim_an_id_in_another():
     [
         ("usr:ann", "did you mean user"),
         ("state:faild", "did you mean failed"),
+        ("status:eror", "did you mean error"),
         ("is:slwo", "did you mean slow"),
         ("elapsed>soon", "expected a duration"),
         ("user>3", "not a quantity"),

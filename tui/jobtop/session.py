@@ -1,9 +1,8 @@
 """Feeds sources into the model: retries, link state and the passing of time, written once for all of them."""
 
 import asyncio
-import random
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 
@@ -12,11 +11,8 @@ from jobtop.model.framing import Batch
 from jobtop.model.stream import NewerProtocol, Stream
 from jobtop.pacing import Pacer
 from jobtop.sources.base import Source, SourceError
+from jobtop.sources.parts import HEALTHY_AFTER_S, retry_delay_s
 
-FIRST_RETRY_S = 0.25
-LONGEST_RETRY_S = 8.0
-HEALTHY_AFTER_S = 2.0
-"""A connection that lasted this long starts the backoff afresh."""
 SUSPENDED_AFTER_S = 5.0
 """Time is kept every second, so a longer step means that this program was stopped."""
 
@@ -28,11 +24,6 @@ class Feed:
     first_heard: float | None = None
     """On the monotonic clock."""
     is_mid_frame: bool = False
-
-
-def retry_delay_s(failures: int) -> float:
-    """Back off, with jitter so that the viewers of one relay do not all return at once."""
-    return min(FIRST_RETRY_S * 2.0 ** min(failures, 16), LONGEST_RETRY_S) * random.uniform(0.5, 1)
 
 
 class Session:
@@ -53,6 +44,7 @@ class Session:
         self._last_wall = wall()
         self._pacer = Pacer()
         self._progress = asyncio.Event()
+        self._watchers: dict[object, tuple[str, ...]] = {}
 
     async def run(self) -> None:
         """Follow the sources until cancelled."""
@@ -88,6 +80,21 @@ class Session:
             for feed in self.feeds
         )
 
+    def watch(self, watcher: object, jobs: Iterable[str]) -> None:
+        """Ask for the costly detail of some jobs, in place of what this watcher asked for before."""
+        self._watchers[watcher] = tuple(jobs)
+        if not self._watchers[watcher]:
+            del self._watchers[watcher]
+        for feed in self.feeds:
+            feed.source.requests.watch(job for wanted in self._watchers.values() for job in wanted)
+
+    def refresh(self) -> bool:
+        """Ask for a poll now. Return whether any source takes such a request."""
+        willing = [feed.source.requests for feed in self.feeds if "refresh" in feed.source.requests.accepted]
+        for requests in willing:
+            requests.refresh()
+        return bool(willing)
+
     def tick(self) -> None:
         self.fleet.tick(self.now())
         self._progress.set()
@@ -109,9 +116,9 @@ class Session:
             if error or goes_on:
                 error = error or SourceError("the server ended the stream")
                 feed.stream.set_link(error.link, str(error), self.now())
-            feed.stream.has_ended = not goes_on
             self._progress.set()
             if not goes_on:
+                feed.stream.end(self.now())
                 return
             failures = 0 if time.monotonic() - began > HEALTHY_AFTER_S else failures + 1
             await asyncio.sleep(retry_delay_s(failures))
@@ -136,4 +143,6 @@ class Session:
                 feed.stream.take(part, self.now())
         finally:
             feed.is_mid_frame = False
+        if feed.source.is_live:
+            feed.source.requests.accept(frozenset().union(*(each.accepts for each in feed.stream.clusters.values())))
         self._progress.set()

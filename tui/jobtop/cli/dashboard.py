@@ -2,7 +2,6 @@
 
 import os
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -10,6 +9,7 @@ import click
 from jobtop.cli.options import Shared, filter_option, setting, source_options
 from jobtop.config.toml import ConfigError
 from jobtop.session import Session
+from jobtop.sources.base import SourceError
 
 
 @click.command()
@@ -47,10 +47,10 @@ def command(filter_text: str, theme_name: str | None, is_ascii: bool, **options:
         raise (click.UsageError(str(error)) if theme_name else ConfigError(config.path, "theme", error)) from None
     keys = resolve_keys(config)
     for _, source in sources:
-        if source.is_finite and not Path(source.address).is_file():
-            raise click.ClickException(
-                f"{source.address}: no such file; a source is a path, a ws:// address, demo or local"
-            )
+        try:
+            source.check()
+        except SourceError as error:
+            raise click.ClickException(f"{source.address}: {error}") from None
     if not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
         raise click.UsageError("the dashboard needs a terminal (ssh -t); without one, use jobtop export --view jobs")
 
@@ -59,4 +59,6 @@ def command(filter_text: str, theme_name: str | None, is_ascii: bool, **options:
     from jobtop.ui.terminal import needs_ascii, run_in_terminal
 
     preferences = Preferences(theme, keys, config.columns, is_ascii or config.ascii or needs_ascii())
-    return run_in_terminal(JobtopApp(Session(shared.fleet(), sources), query, preferences))
+    session = Session(shared.fleet(), sources)
+    session.watch("--job", shared.jobs)
+    return run_in_terminal(JobtopApp(session, query, preferences))

@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 from typing import NoReturn
 
-COMMANDS = ("export", "serve", "themes")
+COMMANDS = ("export", "record", "run", "serve", "themes")
 
 
 def main() -> NoReturn:

@@ -1,6 +1,7 @@
 """The options that the commands share, and what they make: sources, a model and a query."""
 
 import os
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -75,6 +76,10 @@ def source_options(command: F) -> F:
 filter_option = click.option("--filter", "filter_text", default="", metavar="QUERY", help="Such as 'user:ann is:slow'.")
 
 
+def _default_source() -> str:
+    return "slurm" if shutil.which("squeue") else "local"
+
+
 @dataclass(frozen=True)
 class Shared:
     """The values of `source_options`: flags, else variables. The config fills in the rest."""
@@ -115,7 +120,9 @@ class Shared:
         return Fleet(self.keep or self.config.keep or DEFAULT_KEEP, SlowRules(slow_s, self.config.slow_rules))
 
     def open_sources(self, *, reads_stdin: bool = False, prefers_own_tokens: bool = False) -> Sources:
-        opened = [self._open(argument) for argument in self.sources or self.config.default_sources or ["local"]]
+        opened = [
+            self._open(argument) for argument in self.sources or self.config.default_sources or [_default_source()]
+        ]
         names = [name for name, _ in opened if name]
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise click.UsageError(f"two sources are named {repeated}; give each its own NAME=")

@@ -41,6 +41,7 @@ def command(listen_text: str, no_auth: bool, cert_file: Path | None, key_file: P
         raise click.UsageError("TLS needs --tls-cert, and HOST:PORT to listen on")
     tls = _tls_context(cert_file, key_file) if cert_file else None
     session = Session(shared.fleet(), shared.open_sources(prefers_own_tokens=True))
+    session.watch("--job", shared.jobs)
     token = None if no_auth else shared.token or secrets.token_urlsafe()
     return asyncio.run(_run(session, listen, token, not (no_auth or shared.token), tls))
 

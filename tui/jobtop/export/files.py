@@ -6,15 +6,17 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+
 
 def write_atomically(path: Path, pieces: Iterable[str]) -> None:
     """Replace `path` with the text, or raise and leave it as it was."""
-    if path.exists() and not path.is_file():
-        # /dev/stdout or a pipe must be written to, not replaced.
-        with path.open("w", encoding="utf-8") as device:
+    if str(path).startswith(_DESCRIPTORS) or (path.exists() and not path.is_file()):
+        # A pipe, or whatever /dev/stdout leads to, must be added to and not replaced.
+        with path.open("a", encoding="utf-8") as device:
             device.writelines(pieces)
         return
-    target = path.resolve()
+    target = Path(os.path.realpath(path))
     draft = target.with_name(f".jobtop-{secrets.token_hex(6)}.tmp")
     try:
         with draft.open("x", encoding="utf-8") as file:

@@ -39,6 +39,7 @@ class Cluster(Mutable):
         self.name = name
         self.status: str | None = None
         self.is_simulated = False
+        self.accepts: tuple[str, ...] = ()
         self.clock = Clock(wall)
         self.links = dict.fromkeys(SCOPES, Link())
         self.synced: set[Scope] = set()
@@ -134,6 +135,10 @@ class Cluster(Mutable):
         self.count_activity()
         shift_s = moment - self.clock.now
         self.links = {scope: link._replace(since=max(0, link.since + shift_s)) for scope, link in self.links.items()}
+        if not self.clock.is_set:
+            # What came before the first ts was stamped with the machine's time, which may be years off.
+            self.jobs.shift_finishes(shift_s)
+            self.exchanges.shift_starts(shift_s)
         self.clock.set(moment, wall)
         self.activity.now = moment
 
@@ -160,10 +165,12 @@ class Cluster(Mutable):
             self.status = event.status
         if event.simulated is not None:
             self.is_simulated = event.simulated
+        if event.accepts is not None:
+            self.accepts = event.accepts
         if event.link is not None:
             self.count_activity()
             scopes = SCOPES if event.scope is None else event.scope
-            since = self.clock.now if event.since is None else event.since
+            since = self.clock.now if event.link_since is None else event.link_since
             for scope in scopes:
                 old = self.links[scope]
                 is_same_outage = old.state != "up" and event.link != "up"

@@ -50,8 +50,9 @@ class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     link: LinkState | None = None
     scope: tuple[Scope, ...] | None = None
     reason: Text | None = None
-    since: Time | None = None
+    link_since: Time | None = None
     simulated: bool | None = None
+    accepts: tuple[Text, ...] | None = None
 
 
 class Upsert(BaseEvent, frozen=True, kw_only=True):
@@ -173,7 +174,7 @@ class Exchange(BaseEvent, tag="exchange", frozen=True, kw_only=True):
     details: Text | None = None
     epoch: Id | None = None
     seq: Sequence | None = None
-    started: Annotated[float, Meta(extra={"kind": "time"})] | None = None
+    row_started: Annotated[float, Meta(extra={"kind": "time"})] | None = None
 
 
 class Sync(BaseEvent, tag="sync", frozen=True, kw_only=True):
@@ -200,4 +201,16 @@ class History(BaseEvent, tag="history", frozen=True, kw_only=True):
 
 
 Event = SourceEvent | Node | Job | Process | Phase | Exchange | Sync | Tick | History
+
+
+class Watch(Struct, tag="watch", tag_field="type"):
+    jobs: list[Id]
+
+
+class Refresh(Struct, tag="refresh", tag_field="type"):
+    pass
+
+
+Request = Watch | Refresh
+"""What a viewer may send to a server."""
 EVENT_TYPES: dict[str, type[Event]] = {kind.__struct_config__.tag: kind for kind in get_args(Event)}

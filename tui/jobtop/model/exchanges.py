@@ -58,7 +58,7 @@ class Exchanges(Mutable):
         if event.life == "lost" and event.seq is None:
             return None
         elapsed_s = None if event.life == "lost" else event.elapsed_s
-        self._add(event, seq, ts - (elapsed_s or 0) if event.started is None else event.started, elapsed_s)
+        self._add(event, seq, ts - (elapsed_s or 0) if event.row_started is None else event.row_started, elapsed_s)
         return seq
 
     def resume(self, history: History) -> None:
@@ -70,6 +70,11 @@ class Exchanges(Mutable):
                 self._closed_unseen[row.seq] = row
                 self._lose(row)
         self._enter_epoch(history.epoch)
+
+    def shift_starts(self, shift_s: float) -> None:
+        for exchange_id, row in self.open.items():
+            self.open[exchange_id] = replace(row, started=row.started + shift_s)
+            self._log.amend(self.open[exchange_id])
 
     def aged(self, row: ExchangeRow, now: float) -> ExchangeRow:
         age_s = seconds_between(row.started, now)
@@ -111,7 +116,7 @@ class Exchanges(Mutable):
         exchange_id = event.id or ""
         if event.life != "start":
             return self._close(self.open.pop(exchange_id), event, ts)
-        started = ts if event.started is None else event.started
+        started = ts if event.row_started is None else event.row_started
         if (opened := self.open.get(exchange_id)) is not None:
             if opened.started == started:
                 return None

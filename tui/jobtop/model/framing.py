@@ -1,5 +1,6 @@
 """Between bytes and batches of JSON values."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,9 @@ MAX_FRAME_VALUES = 8_000_000
 """More than 64 MiB of events holds. As much of `[{},{},…` would take gigabytes to parse."""
 BATCH_EVENTS = 500
 BOM = b"\xef\xbb\xbf"
+_MAY_NEED_MENDING = re.compile(rb"NaN|Infinity|\\ud[89a-f]")
+_STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|NaN|-?Infinity')
+_ESCAPE = re.compile(rb"\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})|\\.")
 
 RawEvent = dict[str, Any]
 """An event as plain JSON data, not yet checked."""
@@ -54,6 +58,8 @@ def parse_line(line: bytes) -> list[object]:
     try:
         value = orjson.loads(line)
     except orjson.JSONDecodeError as error:
+        if _MAY_NEED_MENDING.search(line) and (mended := _STRING_OR_NAN.sub(_mend, line)) != line:
+            return parse_line(mended)
         return [Unreadable(f"expected JSON in UTF-8 ({error.msg})")] if line.strip() else []
     return value if isinstance(value, list) else [value]
 
@@ -65,6 +71,16 @@ def parse_frame(frame: bytes, number: int) -> Batch:
     if items and isinstance(items[0], Unreadable) and b"\n" in frame and not _is_too_dense(frame):
         items = [item for line in frame.splitlines() for item in parse_line(line)]
     return Batch(items, "frame", number)
+
+
+def _mend(found: re.Match[bytes]) -> bytes:
+    """Python's json module writes NaN and lone surrogates, which are not JSON. They must not cost a whole array.
+
+    NaN becomes text, so that its own event is rejected as not holding a number.
+    """
+    if not found[0].startswith(b'"'):
+        return b'"%s"' % found[0]
+    return _ESCAPE.sub(lambda escape: rb"\ufffd" if escape["lone"] else escape[0], found[0])
 
 
 def _is_too_dense(text: bytes) -> bool:

@@ -119,6 +119,11 @@ class JobTable(Mutable):
         else:
             self.phases.upsert((event.process or None, event.id), event)
 
+    def shift_finishes(self, shift_s: float) -> None:
+        for job in map(self.by_id.__getitem__, self._finished):
+            self.by_id[job.id] = replace(job, seen_finished=max(0, (job.seen_finished or 0) + shift_s))
+            self.version += 1
+
     def clear(self) -> None:
         for job_id in list(self.by_id):
             self._remove(job_id)

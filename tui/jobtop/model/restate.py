@@ -39,7 +39,11 @@ def restate(fleet: Fleet, epoch: str) -> Iterator[tuple[Cluster, Event]]:
 
 def introduction(cluster: Cluster) -> SourceEvent:
     return SourceEvent(
-        protocol=PROTOCOL_VERSION, name=cluster.name, status=cluster.status, simulated=cluster.is_simulated
+        protocol=PROTOCOL_VERSION,
+        name=cluster.name,
+        status=cluster.status,
+        simulated=cluster.is_simulated,
+        accepts=cluster.accepts,
     )
 
 
@@ -60,7 +64,7 @@ def _opening(fleet: Fleet, cluster: Cluster, epoch: str) -> Iterator[Event]:
     yield history_of(fleet, cluster, epoch)
     for scope, link in cluster.links.items():
         if link.state != "up":
-            yield SourceEvent(link=link.state, scope=(scope,), reason=link.reason, since=link.since)
+            yield SourceEvent(link=link.state, scope=(scope,), reason=link.reason, link_since=link.since)
     yield Sync(stage="begin", scope=_readable_scopes(cluster))
 
 
@@ -101,5 +105,5 @@ def _exchange(row: ExchangeRow, epoch: str, has_times: bool) -> Exchange:
         details=row.details,
         epoch=epoch,
         seq=row.seq,
-        started=row.started,
+        row_started=row.started,
     )

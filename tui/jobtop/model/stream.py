@@ -93,9 +93,18 @@ class Stream(Mutable):
     def set_link(self, state: LinkState, reason: str | None, wall: float) -> None:
         """Note what became of the connection, for every source that it carries."""
         self._run_clocks(wall)
-        self.link = Link(state, reason and reason[:MAX_TEXT_CHARS], wall)
+        self.link = Link(state, reason and reason[:MAX_TEXT_CHARS].encode(errors="replace").decode(), wall)
         for cluster in self.clusters.values():
             self._pass_on_link(cluster, wall)
+
+    def end(self, wall: float) -> None:
+        """Nothing more will come: the clocks stop, and a sync that is under way is given up."""
+        self.has_ended = True
+        for cluster in self.clusters.values():
+            if scopes := tuple(scope for scope in cluster.syncing if cluster.links[scope].state == "up"):
+                # A break in the link gives up a sync, here and for a relay's viewers alike.
+                self._announce(cluster, SourceEvent(link="down", scope=scopes), wall)
+                self._announce(cluster, SourceEvent(link="up", scope=scopes), wall)
 
     def tick(self, wall: float) -> None:
         self._run_clocks(wall)
@@ -114,16 +123,17 @@ class Stream(Mutable):
 
     def _pass_on_link(self, cluster: Cluster, wall: float) -> None:
         assert self.link is not None
-        event = SourceEvent(link=self.link.state, reason=self.link.reason)
+        self._announce(cluster, SourceEvent(link=self.link.state, reason=self.link.reason), wall)
+
+    def _announce(self, cluster: Cluster, event: SourceEvent, wall: float) -> None:
         cluster.apply(event, wall)
         if self.echo is not None:
             self.echo(cluster, event, None)
 
     def _run_clocks(self, wall: float) -> None:
-        if not self.has_ended:
+        if self.is_live and not self.has_ended:
             for cluster in self.clusters.values():
-                if self.is_live or not cluster.clock.is_set:
-                    cluster.run_on(wall)
+                cluster.run_on(wall)
 
     def _settle(self) -> None:
         for cluster in self.clusters.values():

@@ -8,7 +8,15 @@ from typing import Any
 
 from msgspec import Struct, ValidationError, convert
 
-from jobtop.model.events import EVENT_TYPES, MAX_EPOCH_S, MAX_ID_CHARS, MAX_TEXT_CHARS, Event
+from jobtop.model.events import (
+    EVENT_TYPES,
+    MAX_EPOCH_S,
+    MAX_ID_CHARS,
+    MAX_TEXT_CHARS,
+    PROTOCOL_VERSION,
+    Event,
+    SourceEvent,
+)
 from jobtop.model.framing import Unreadable
 
 Respell = Callable[[Any], Any]
@@ -53,7 +61,12 @@ def _check(item: object) -> Event | RejectedEvent | None:
     kind = EVENT_TYPES.get(tag)
     if kind is None:
         return None
+    if kind is SourceEvent and type(version := item.get("protocol")) is int and version > PROTOCOL_VERSION:
+        # Whatever else is strange about it, this is what the user must hear.
+        return SourceEvent(protocol=version)
     tidy = {**item, "type": tag}
+    if item.get("removed") is True and item.get("state", "") is None:
+        del tidy["state"]
     respellers = _respellers(tag)
     for field, value in item.items():
         if value is not None and field in respellers:
@@ -70,6 +83,8 @@ def _check(item: object) -> Event | RejectedEvent | None:
 
 
 def _plain(message: str) -> str:
+    # The value itself is quoted after the cause, so its type need not be.
+    message = message.partition(", got ")[0]
     return (message[0].lower() + message[1:]).replace("`", "").replace("object missing", "missing")
 
 

@@ -85,8 +85,11 @@ class Broadcast:
 
     def _report_failures(self) -> None:
         for feed in self._session.feeds:
-            if feed.stream.link is not None and feed.stream.link.state != "up":
-                feed.stream.insist_on_cluster(self._session.now())
+            stream, now = feed.stream, self._session.now()
+            if stream.link is not None and stream.link.state == "up" and stream.has_ended and not stream.accepted:
+                stream.set_link("down", "no valid event", now)
+            if stream.link is not None and stream.link.state != "up":
+                stream.insist_on_cluster(now)
 
     def _echo(self, cluster: Cluster, event: Event, seq: int | None) -> None:
         if cluster.name not in self._introduced:

@@ -12,9 +12,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import orjson
+from msgspec import ValidationError, convert
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 
+from jobtop.model.events import Refresh, Request, Watch
 from jobtop.pacing import Pacer
 from jobtop.relay.broadcast import Broadcast, Viewer
 from jobtop.session import Session
@@ -23,6 +26,7 @@ from jobtop.sources.tokens import tcp_endpoint, unix_endpoint
 
 _LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _MAX_REQUEST_BYTES = 2**16
+_MAX_WATCHED_BY_ONE = 4
 
 # Left alone, websockets prints a traceback for every port scan and dropped viewer.
 _LOGGER = logging.getLogger(__name__)
@@ -42,7 +46,10 @@ class Listen:
         host, _, port = text.rpartition(":")
         if not host or not port.isdecimal() or int(port) > 65535:
             raise ValueError(f"expected HOST:PORT or unix:PATH, got {text!r}")
-        return cls(host.strip("[]"), int(port))
+        try:
+            return cls(host.strip("[]").encode("idna").decode(), int(port))
+        except UnicodeError:
+            raise ValueError(f"{host!r} is not a host name") from None
 
     def __str__(self) -> str:
         return f"unix:{self.socket_path}" if self.socket_path else tcp_endpoint(self.host, self.port)
@@ -68,7 +75,7 @@ async def serve_relay(
         _refuse_live_socket(listen.socket_path)
         place = {"unix": True, "path": listen.socket_path}
     async with serve(
-        partial(_serve_viewer, broadcast),
+        partial(_serve_viewer, session, broadcast),
         process_request=partial(require_token, token),
         ssl=tls,
         max_size=_MAX_REQUEST_BYTES,
@@ -102,13 +109,14 @@ def _describe(listen: Listen, bound: list[Any], is_secure: bool) -> Listening:
     return Listening(f"{'wss' if is_secure else 'ws'}://{named}", frozenset({named, *endpoints}), is_exposed)
 
 
-async def _serve_viewer(broadcast: Broadcast, connection: ServerConnection) -> None:
+async def _serve_viewer(session: Session, broadcast: Broadcast, connection: ServerConnection) -> None:
     with broadcast.viewer() as viewer:
-        duties = (_write(connection, viewer), _read(connection), viewer.overrun.wait())
+        duties = (_write(connection, viewer), _read(connection, session), viewer.overrun.wait())
         tasks = [asyncio.create_task(duty) for duty in duties]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
+            session.watch(connection, ())
             for task in tasks:
                 task.cancel()
         if viewer.overrun.is_set():
@@ -127,8 +135,15 @@ async def _write(connection: ServerConnection, viewer: Viewer) -> None:
                 await connection.send(frame, text=True)
 
 
-async def _read(connection: ServerConnection) -> None:
-    """The relay accepts no requests, but unread ones would block the replies to its pings."""
+async def _read(connection: ServerConnection, session: Session) -> None:
+    """Pass a viewer's requests on to the sources, which throttle them. Anything else is ignored."""
+    pacer = Pacer()
     with suppress(ConnectionClosed):
-        async for _ in connection:
-            pass
+        async for message in connection:
+            with suppress(orjson.JSONDecodeError, ValidationError):
+                match convert(orjson.loads(message), Request):
+                    case Watch(jobs=jobs):
+                        session.watch(connection, jobs[:_MAX_WATCHED_BY_ONE])
+                    case Refresh():
+                        session.refresh()
+            await pacer.breathe()

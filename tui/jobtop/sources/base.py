@@ -1,5 +1,6 @@
 """What a source is."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from jobtop.model.framing import Batch
+from jobtop.sources.requests import Requests
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,13 @@ class Source(ABC):
     """Where a token would be sent, if it takes one."""
 
     def __init__(self, address: str, options: SourceOptions) -> None:
-        self.address = address
+        self.address = os.fsencode(address).decode(errors="replace")
         """Names the source until it names itself, so it must hold no secret."""
         self.options = options
+        self.requests = Requests()
+
+    def check(self) -> None:  # noqa: B027 (most sources have nothing to check)
+        """Raise `SourceError` for a fault that no retry will mend, before a dashboard takes the screen."""
 
     @abstractmethod
     def read(self) -> AsyncGenerator[Batch, None]:

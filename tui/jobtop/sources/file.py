@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import os
 import re
 import zlib
 from collections.abc import AsyncGenerator, Iterator
@@ -30,7 +31,12 @@ class FileSource(Source):
     def __init__(self, address: str, options: SourceOptions) -> None:
         super().__init__("stdin" if address == STANDARD_INPUT else address, options)
         self._path = None if address == STANDARD_INPUT else Path(address)
-        self.is_finite = self._path is not None and not self._path.is_fifo()
+        self.is_finite = self._path is not None and os.path.isfile(self._path)  # noqa: PTH113 (Path's may raise)
+
+    def check(self) -> None:
+        # Opening a named pipe would use up its writer.
+        if self.is_finite or not os.path.exists(self._path or ""):  # noqa: PTH110
+            next(self._batches())
 
     async def read(self) -> AsyncGenerator[Batch, None]:
         batches = self._batches()

@@ -18,10 +18,10 @@ def split_name(argument: str) -> tuple[str | None, str]:
 def open_source(address: str, options: SourceOptions) -> Source:
     scheme = address.partition(":")[0].lower()
     kinds = entry_points(group=ENTRY_POINT_GROUP)
-    if scheme in kinds.names:
+    if scheme in kinds.names and "\0" not in address:
         source: Source = kinds[scheme].load()(address, options)
         return source
-    if re.match(r"[\w+.-]+://", address) or not address:
+    if re.match(r"[\w+.-]+://", address) or not address or "\0" in address:
         raise BadAddress(f"no kind of source is called {scheme!r}; use {', '.join(sorted(kinds.names))} or a path")
 
     from jobtop.sources.file import FileSource

@@ -34,7 +34,7 @@ def tcp_endpoint(host: str, port: int) -> str:
 
 
 def unix_endpoint(path: str) -> str:
-    return f"unix:{Path(path).resolve()}"
+    return f"unix:{os.path.realpath(path)}"
 
 
 def own_token_path(endpoint: str) -> Path:

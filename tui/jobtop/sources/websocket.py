@@ -1,21 +1,23 @@
 """Any stream of protocol events over a websocket."""
 
+import asyncio
 import os
-import ssl
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from itertools import count
 from typing import Any
 from urllib.parse import urlsplit
 
-from websockets.asyncio.client import connect
-from websockets.exceptions import ConnectionClosedError, ConnectionClosedOK, InvalidStatus, WebSocketException
+import orjson
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, ConnectionClosedOK, InvalidStatus, WebSocketException
 from websockets.frames import CloseCode
 
 from jobtop.model.framing import MAX_FRAME_BYTES, Batch, parse_frame
 from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions
+from jobtop.sources.network import OPEN_TIMEOUT_S, explain, tls_context
 from jobtop.sources.tokens import TokenError, own_token_path, read_token, tcp_endpoint, unix_endpoint
 
-OPEN_TIMEOUT_S = 8
 PING_INTERVAL_S = 4
 PING_TIMEOUT_S = 8
 _UNIX_PREFIX = "ws+unix://"
@@ -53,21 +55,41 @@ class WebSocketSource(Source):
             token, route = self._credentials()
             async with self._connect(token, route) as connection:
                 yield Batch()
-                for number in count(1):
-                    yield parse_frame(await connection.recv(decode=False), number)
+                yield parse_frame(await connection.recv(decode=False), 1)
+                # Only now, when the server has had its chance to say what it accepts.
+                asker = asyncio.create_task(self._pass_on_requests(connection))
+                try:
+                    for number in count(2):
+                        yield parse_frame(await connection.recv(decode=False), number)
+                finally:
+                    asker.cancel()
         except ConnectionClosedOK as closed:
             if closed.rcvd is not None and closed.rcvd.code == CloseCode.GOING_AWAY:
                 raise SourceError("the server shut down") from None
         except InvalidStatus as refusal:
             raise self._explain_status(refusal.response.status_code, token) from None
         except (OSError, EOFError, UnicodeError, WebSocketException, TokenError) as error:
-            raise SourceError(_explain(error)) from None
+            raise SourceError(explain(error)) from None
+
+    async def _pass_on_requests(self, connection: ClientConnection) -> None:
+        requests = self.requests
+        jobs: tuple[str, ...] = ()
+        refreshes = requests.refreshes
+        with suppress(ConnectionClosed):
+            while True:
+                if "watch" in requests.accepted and jobs != requests.jobs:
+                    jobs = requests.jobs
+                    await connection.send(orjson.dumps({"type": "watch", "jobs": jobs}), text=True)
+                if "refresh" in requests.accepted and refreshes != requests.refreshes:
+                    refreshes = requests.refreshes
+                    await connection.send(orjson.dumps({"type": "refresh"}), text=True)
+                await requests.until_changed()
 
     def _connect(self, token: str | None, route: dict[str, Any]) -> connect:
         if self._socket_path:
             route = {"unix": True, "path": self._socket_path}
         if self._is_secure:
-            route["ssl"] = ssl.create_default_context(cafile=self.options.ca_file)
+            route["ssl"] = tls_context(self.options.ca_file)
         return _Connect(
             self._uri,
             additional_headers={"Authorization": f"Bearer {token}"} if token else None,
@@ -110,24 +132,3 @@ class WebSocketSource(Source):
         else:
             reason = f"refused without a token (HTTP {status}); give --token-file or JOBTOP_TOKEN"
         return SourceError(reason, "forbidden")
-
-
-def _explain(error: Exception) -> str:
-    match error:
-        case ssl.SSLCertVerificationError():
-            return f"certificate not trusted ({error.verify_message}); for a private CA, give --ca-file"
-        case ssl.SSLError():
-            return f"TLS failed ({error.reason or error}); check that the server speaks wss://, and --ca-file"
-        case TimeoutError():
-            return f"no answer in {OPEN_TIMEOUT_S} s; check the address"
-        case ConnectionRefusedError() | FileNotFoundError():
-            return "connection refused; is the server running?"
-        case ConnectionClosedError(sent=sent) if sent and sent.code == CloseCode.MESSAGE_TOO_BIG:
-            return f"a frame is over the limit of {MAX_FRAME_BYTES // 2**20} MiB; send smaller batches"
-        case ConnectionClosedError(sent=sent) if sent and "ping" in sent.reason:
-            return "the server stopped answering pings"
-        case ConnectionClosedError(rcvd=received):
-            return f"the server closed the connection: {received}" if received else "the connection was lost"
-        case OSError():
-            return f"cannot connect: {error.strerror or error}"
-    return str(error)

@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from jobtop.model.events import JOB_STATES, NODE_STATES
 from jobtop.model.fleet import Fleet
-from jobtop.views.query import CONDITIONS, FIELDS, quote
+from jobtop.views.query import CONDITIONS, FIELDS, STATUSES, quote
 from jobtop.views.text import visible
 
 _MAX_CANDIDATES = 20_000
@@ -38,7 +38,7 @@ def _values(field: str, fleet: Fleet) -> Iterable[str]:
         case "state":
             return (*JOB_STATES, *NODE_STATES)
         case "status":
-            return ("error", "open", "ok", "lost")
+            return STATUSES
         case "source":
             return fleet.clusters
         case "node":

@@ -18,7 +18,7 @@ from jobtop.views.jobs import JOBS
 from jobtop.views.noderange import expand_range
 from jobtop.views.nodes import NODES, nodes_running
 from jobtop.views.processes import PROCESSES, stopped_at
-from jobtop.views.query import YES_NO, Query, Term, column_for
+from jobtop.views.query import YES_NO, Query, Term, column_for, quantity
 from jobtop.views.view import Focus, View
 
 EXACTLY = "="
@@ -47,11 +47,12 @@ def getter(view: View[Any], field: str) -> Callable[[Any], Any]:
     return _HIDDEN_FIELDS.get(field) or view.column(field).value
 
 
+def admits_source(query: Query, name: str) -> bool:
+    return all(_names_source(term, name) != term.is_negated for term in query.terms if term.field == "source")
+
+
 def focus_of(fleet: Fleet, query: Query) -> Focus:
-    clusters = list(fleet.clusters.values())
-    for term in query.terms:
-        if term.field == "source":
-            clusters = [cluster for cluster in clusters if _names_source(term, cluster.name) != term.is_negated]
+    clusters = [cluster for cluster in fleet.clusters.values() if admits_source(query, cluster.name)]
     job_term = query.job_term
     job_ids = {cluster.name: _jobs_named(cluster, job_term.values) for cluster in clusters} if job_term else None
     return Focus(fleet, clusters, job_ids)
@@ -158,18 +159,23 @@ def _node(view: View[Any], term: Term) -> Match | None:
 
 
 def _state(view: View[Any], states: set[str]) -> Match | None:
+    def is_among(state: str, known: Iterable[str]) -> bool:
+        return any(map(_text_test([state]), known))
+
     if view is PROCESSES:
-        states = states.difference(NODE_STATES)
+        states = {state for state in states if is_among(state, JOB_STATES) or not is_among(state, NODE_STATES)}
     else:
-        states = states.intersection(NODE_STATES if view is NODES else JOB_STATES if view is JOBS else ())
-    return (lambda rows: rows.where("state", lambda state: canonical(state) in states)) if states else None
+        known = NODE_STATES if view is NODES else JOB_STATES if view is JOBS else ()
+        states = {state for state in states if is_among(state, known)}
+    test = _text_test(states)
+    return (lambda rows: rows.where("state", lambda state: test(canonical(state)))) if states else None
 
 
 def _compare(column: Column[Any], term: Term) -> Match | None:
     test: Callable[[Any], bool]
     if parse := column.unit.parse:
-        compare, limits = _COMPARISONS[term.operator], list(map(parse, term.values))
-        return _any_of([_bound_by(column.id, compare, limit) for limit in limits])
+        compare, limits = _COMPARISONS[term.operator], [quantity(parse, value) for value in term.values]
+        return _any_of([_bound_by(column.id, compare, limit) for limit in limits if limit is not None])
     if column.unit is FLAG:
         test = {YES_NO[value.lower()] for value in term.values}.__contains__
     elif column.unit.is_text and term.operator == ":":

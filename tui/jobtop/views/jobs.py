@@ -58,7 +58,8 @@ def done_percent(entry: Entry[Job]) -> float | None:
 
 
 def slow_count(entry: Entry[Job]) -> int | None:
-    return entry.cluster.exchanges.slow_count(entry.record.id, entry.cluster.clock.now) or None
+    cluster, job = entry.cluster, entry.record
+    return sum(cluster.exchanges.slow_count(name, cluster.clock.now) for name in {job.id, *(job.aliases or ())}) or None
 
 
 def _live_total(field: str, entry: Entry[Job]) -> float | None:

@@ -1,12 +1,13 @@
 """The filter language's syntax. `filters` gives it meaning."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, get_args
 
 from jobtop.model.events import JOB_STATES, NODE_STATES
+from jobtop.model.rows import Status
 from jobtop.model.wire import canonical
 from jobtop.views.catalog import FILTERED_VIEWS
 from jobtop.views.columns import FLAG, Column, Unit
@@ -16,6 +17,7 @@ from jobtop.views.view import View, suggest
 MAX_QUERY_CHARS = 4096
 CONDITIONS = ("slow", "failed", "open", "trouble", "finished", "locked", "stale")
 """The values of `is:`."""
+STATUSES: tuple[str, ...] = get_args(Status)
 YES_NO = {"yes": True, "true": True, "no": False, "false": False}
 
 _QUOTED = r'"(?:[^"]|"")*"?'
@@ -24,7 +26,7 @@ _TERM = re.compile(r"(?P<field>[A-Za-z_]+)(?P<operator>>=|<=|[:=<>])(?P<values>.
 _VALUE = re.compile(rf"(?:{_QUOTED}|\[[^\]]*\]|[^,])+")
 _JOB_NUMBER = re.compile(r"[0-9]+(?:[_+][0-9]+)?")
 _UNIT_SUFFIX = re.compile(r"_(bytes_per_s|bytes|percent|s|w)$")
-_OTHER_NAMES = {"group": "groups", "partition": "groups", "alias": "aliases"}
+_OTHER_NAMES = {"group": "groups", "partition": "groups", "alias": "aliases", "nodes": "node"}
 
 
 class QueryError(ValueError):
@@ -51,6 +53,10 @@ class Query:
         """A term that confines the query to certain jobs."""
         return next((term for term in self.terms if term.field == "job" and not term.is_negated), None)
 
+    @property
+    def job_ids(self) -> tuple[str, ...]:
+        return self.job_term.values if self.job_term else ()
+
     def plus(self, *terms: Term) -> "Query":
         """Narrow by terms that the user did not type."""
         return Query((*self.terms, *terms), self.text)
@@ -62,7 +68,6 @@ def short_name(column: Column[Any]) -> str:
 
 def column_for(view: View[Any], field: str) -> Column[Any] | None:
     """Return the column that a field names in this view, with or without its unit: `rss` or `rss_bytes`."""
-    field = _OTHER_NAMES.get(field, field)
     # `gc` could be gc_s or gc_percent; the one titled GC is the one that people see.
     candidates = [column for column in view.columns if field in (column.id, short_name(column))]
     return min(candidates, key=lambda column: column.priority, default=None)
@@ -101,14 +106,14 @@ def parse_query(text: str) -> Query:
 def _parse_term(token: str) -> Term:
     is_negated = token.startswith("-")
     token = token.removeprefix("-")
-    if _JOB_NUMBER.fullmatch(token):
-        return Term("job", (token,), is_negated=is_negated)
+    if all(map(_JOB_NUMBER.fullmatch, numbers := token.removesuffix(",").split(","))):
+        return Term("job", tuple(numbers), is_negated=is_negated)
     found = _TERM.fullmatch(token)
     if found is None:
         return Term(None, (_unquote(token),), is_negated=is_negated)
     values = tuple(filter(None, map(_unquote, _VALUE.findall(found["values"]))))
     operator = ":" if found["operator"] == "=" else found["operator"]
-    term = Term(found["field"].lower(), values, operator, is_negated)
+    term = Term(_OTHER_NAMES.get(field := found["field"].lower(), field), values, operator, is_negated)
     try:
         _check(term)
     except ValueError as error:
@@ -141,13 +146,23 @@ def _check(term: Term) -> None:
             _check_state(canonical(value))
         if FLAG in units and value.lower() not in YES_NO:
             raise ValueError("expected yes or no")
-        for unit in units:
-            if unit.parse:
-                unit.parse(value)
+        if term.field == "status" and value.lower() not in STATUSES:
+            raise ValueError(suggest(value, STATUSES))
+        # A field may be a size in one view and a percentage in another.
+        parsers = [unit.parse for unit in units if unit.parse]
+        if parsers and all(quantity(parse, value) is None for parse in parsers):
+            parsers[0](value)
+
+
+def quantity(parse: Callable[[str], float], text: str) -> float | None:
+    try:
+        return parse(text)
+    except ValueError:
+        return None
 
 
 def _check_state(state: str) -> None:
     # A process's state is free text, so only a near miss of a known state can be called a typo.
     known = (*JOB_STATES, *NODE_STATES)
-    if state not in known and (nearest := get_close_matches(state, known, 1, 0.85)):
+    if "*" not in state and state not in known and (nearest := get_close_matches(state, known, 1, 0.85)):
         raise ValueError(f"did you mean {nearest[0]}?")

@@ -1,0 +1,81 @@
+"""How long an export listens, and whether what it heard is enough."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from jobtop.model.events import SCOPES, Scope
+from jobtop.model.fleet import Fleet
+from jobtop.model.stream import Stream
+from jobtop.session import Feed, Session
+from jobtop.views.filters import admits_source
+from jobtop.views.health import trouble_of
+from jobtop.views.nodes import NODES
+from jobtop.views.query import Query
+from jobtop.views.view import View, suggest
+
+NO_SYNC_WAIT_S = 3
+LATE_PART_WAIT_S = 10
+"""For a stream that has synced other parts, but has said nothing yet of the one that the view needs."""
+UNFINISHED_SYNC_WAIT_S = 60
+_LAST_WORDS_S = 0.1
+"""A server that is about to close gets this long to say the rest."""
+
+
+async def listen(session: Session, needed: Scope | None, for_s: float | None) -> None:
+    feeds = session.feeds
+    async with session.running():
+        if for_s is None:
+            await session.until(lambda: all(_has_settled(feed, needed) for feed in feeds), None)
+        await session.until(
+            lambda: all(feed.stream.has_ended for feed in feeds), _LAST_WORDS_S if for_s is None else for_s
+        )
+        await session.until(lambda: all(map(_is_at_rest, feeds)), None)
+        session.tick()
+
+
+def _has_settled(feed: Feed, needed: Scope | None) -> bool:
+    """Whether each part of a source has finished its first sync, failed, or shown that it will not sync."""
+    if feed.stream.has_ended or not feed.source.is_live or feed.first_heard is None:
+        return feed.stream.has_ended
+    waits_s = [0 if feed.stream.clusters else NO_SYNC_WAIT_S]
+    for cluster in feed.stream.clusters.values():
+        for scope in SCOPES:
+            if scope not in cluster.synced and cluster.links[scope].state == "up":
+                is_late = scope == needed and cluster.synced and not cluster.has_data(scope)
+                patience_s = LATE_PART_WAIT_S if is_late else NO_SYNC_WAIT_S
+                waits_s.append(UNFINISHED_SYNC_WAIT_S if scope in cluster.syncing else patience_s)
+    return time.monotonic() - feed.first_heard >= max(waits_s)
+
+
+def _is_at_rest(feed: Feed) -> bool:
+    return feed.stream.has_ended or not (feed.source.is_finite or feed.is_mid_frame)
+
+
+def reading_failures(fleet: Fleet, view: View[Any], query: Query) -> Iterator[str]:
+    """Say why what the view needs could not be read."""
+    # Which nodes a job runs on is known only from the job.
+    scopes: list[Scope | None] = [view.scope, "jobs"] if view is NODES and query.job_term else [view.scope]
+    names = {stream: [c.name for c in stream.clusters.values()] or [stream.name] for stream in fleet.streams}
+    streams = [stream for stream in names if any(admits_source(query, name) for name in names[stream])]
+    if not streams:
+        yield f"the filter leaves no source; {suggest('', [name for own in names.values() for name in own])}"
+    for stream in streams:
+        if failure := _stream_failure(stream):
+            yield f"{stream.name}: {failure}"
+            continue
+        clusters = [cluster for cluster in stream.clusters.values() if admits_source(query, cluster.name)]
+        for trouble in filter(None, (trouble_of(cluster, scope) for cluster in clusters for scope in scopes)):
+            # A file that ends during an outage has still been read.
+            if trouble.kind != "stale" or stream.is_live:
+                yield str(trouble)
+
+
+def _stream_failure(stream: Stream) -> str | None:
+    if stream.link is None:
+        return "no answer in the time given; try a longer --for"
+    if stream.link.state != "up":
+        return stream.link.reason
+    if not stream.accepted:
+        return "no valid event; expected jobtop events as JSON Lines or one JSON array"
+    return None
