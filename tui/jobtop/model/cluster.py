@@ -11,6 +11,7 @@ from jobtop.model.events import (
     SCOPES,
     Event,
     Exchange,
+    Figure,
     History,
     Job,
     LinkState,
@@ -40,6 +41,9 @@ class Cluster(Mutable):
         self.status: str | None = None
         self.is_simulated = False
         self.accepts: tuple[str, ...] = ()
+        self.state_names: dict[str, str] = {}
+        """The system's own words for node states."""
+        self.leads_with: Figure = "nodes"
         self.clock = Clock(wall)
         self.links = dict.fromkeys(SCOPES, Link())
         self.synced: set[Scope] = set()
@@ -58,7 +62,8 @@ class Cluster(Mutable):
     @property
     def version(self) -> Hashable:
         tables = [(table.version, table.restated is None) for table in self.tables.values()]
-        return (self.status, self.jobs.phases.version, *self.links.values(), *tables)
+        wording = (self.status, self.leads_with, *self.state_names.items())
+        return (wording, self.jobs.phases.version, *self.links.values(), *tables)
 
     @property
     def syncing(self) -> set[Scope]:
@@ -167,6 +172,10 @@ class Cluster(Mutable):
             self.is_simulated = event.simulated
         if event.accepts is not None:
             self.accepts = event.accepts
+        if event.state_names is not None:
+            self.state_names = event.state_names
+        if event.leads_with is not None:
+            self.leads_with = event.leads_with
         if event.link is not None:
             self.count_activity()
             scopes = SCOPES if event.scope is None else event.scope

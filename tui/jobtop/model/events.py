@@ -26,6 +26,7 @@ NodeState = Literal["free", "busy", "deploying", "configuring", "to_be_removed",
 JobState = Literal["pending", "running", "paused", "completed", "failed", "cancelled", "unknown"]
 Scope = Literal["nodes", "jobs", "processes"]
 LinkState = Literal["up", "down", "forbidden"]
+Figure = Literal["nodes", "allocation"]
 Life = Literal["start", "end", "error", "lost"]
 
 NODE_STATES: tuple[NodeState, ...] = get_args(NodeState)
@@ -53,6 +54,8 @@ class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     link_since: Time | None = None
     simulated: bool | None = None
     accepts: tuple[Text, ...] | None = None
+    state_names: dict[Id, Text] | None = None
+    leads_with: Figure | None = None
 
 
 class Upsert(BaseEvent, frozen=True, kw_only=True):

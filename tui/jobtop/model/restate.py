@@ -44,6 +44,8 @@ def introduction(cluster: Cluster) -> SourceEvent:
         status=cluster.status,
         simulated=cluster.is_simulated,
         accepts=cluster.accepts,
+        state_names=cluster.state_names,
+        leads_with=cluster.leads_with,
     )
 
 
