@@ -42,6 +42,8 @@ class Source(ABC):
     """Whether it is sure to end by itself."""
     endpoint = ""
     """Where a token would be sent, if it takes one."""
+    progress: float | None = None
+    """The share of a file that has been read."""
 
     def __init__(self, address: str, options: SourceOptions) -> None:
         self.address = os.fsencode(address).decode(errors="replace")

@@ -47,7 +47,10 @@ class FileSource(Source):
         try:
             with open(self._path or 0, "rb", closefd=self._path is not None) as file:
                 yield Batch()
-                yield from _parse(gzip.GzipFile(fileobj=file) if file.peek(1).startswith(_GZIP_MAGIC) else file)
+                for batch in _parse(gzip.GzipFile(fileobj=file) if file.peek(1).startswith(_GZIP_MAGIC) else file):
+                    if self.is_finite:
+                        self.progress = min(1, file.tell() / max(1, os.fstat(file.fileno()).st_size))
+                    yield batch
         except FileNotFoundError:
             raise SourceError("no such file; a source is a path, a ws:// address, demo or local") from None
         except OSError as error:
