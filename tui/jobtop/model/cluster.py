@@ -18,6 +18,7 @@ from jobtop.model.events import (
     Node,
     Phase,
     Process,
+    Recording,
     Scope,
     SourceEvent,
     Sync,
@@ -44,6 +45,8 @@ class Cluster(Mutable):
         self.state_names: dict[str, str] = {}
         """The system's own words for node states."""
         self.leads_with: Figure = "nodes"
+        self.recording: Recording | None = None
+        """The last such event: not an `end` if the file was cut."""
         self.clock = Clock(wall)
         self.links = dict.fromkeys(SCOPES, Link())
         self.synced: set[Scope] = set()
@@ -123,6 +126,10 @@ class Cluster(Mutable):
                 self._describe(event)
             case History():
                 self._restore(event, wall)
+            case Recording():
+                self.recording = event
+                if event.stage == "clock":
+                    self.clock.is_set = False
         return None
 
     def run_on(self, wall: float) -> None:
@@ -191,8 +198,10 @@ class Cluster(Mutable):
     def _restore(self, history: History, wall: float) -> None:
         if history.epoch == self.exchanges.epoch:
             # The relay is about to restate all that it has. A sync alone would keep finished jobs that it removed.
+            self.count_activity()
+            self.nodes.clear()
             self.jobs.clear()
-            self.synced -= {"jobs", "processes"}
+            self.synced.clear()
         # After a relay restarts, a viewer remembers more than the relay does, and keeps its own.
         if self.exchanges.epoch in (None, history.epoch) and history.activity is not None:
             if history.at is not None:

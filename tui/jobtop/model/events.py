@@ -203,7 +203,15 @@ class History(BaseEvent, tag="history", frozen=True, kw_only=True):
     evicted: dict[Id, Count] = {}
 
 
-Event = SourceEvent | Node | Job | Process | Phase | Exchange | Sync | Tick | History
+class Recording(BaseEvent, tag="recording", frozen=True, kw_only=True):
+    stage: Literal["begin", "clock", "end"]
+    filter: Text | None = None
+    moment: Time | None = None
+    job: Id | None = None
+    job_source: Id | None = None
+
+
+Event = SourceEvent | Node | Job | Process | Phase | Exchange | Sync | Tick | History | Recording
 
 
 class Watch(Struct, tag="watch", tag_field="type"):

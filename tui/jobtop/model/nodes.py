@@ -65,6 +65,11 @@ class NodeTable(Mutable):
         if self.restated is None:
             self._settle()
 
+    def clear(self) -> None:
+        for node_id in list(self.by_id):
+            self._remove(node_id)
+        self._settle()
+
     def end_sync(self) -> None:
         if self.restated is not None:
             for node_id in self.by_id.keys() - self.restated:
