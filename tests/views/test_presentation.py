@@ -19,7 +19,14 @@ from tests.events import event, fold, job, node
     ("view", "kind"), [("nodes", "node"), ("jobs", "job"), ("processes", "process"), ("phases", "phase")]
 )
 def test_a_view_has_the_source_and_every_field_of_its_event(view, kind):
-    fields = set(EVENT_TYPES[kind].__struct_fields__) - {"ts", "at", "removed", "seen_finished"}
+    fields = set(EVENT_TYPES[kind].__struct_fields__) - {
+        "ts",
+        "at",
+        "origin",
+        "removed",
+        "seen_finished",
+        "seen_progress",
+    }
     fields |= {"init_s", "run_s", "gc_percent"} if view == "processes" else set()
     assert {column.id for column in VIEWS[view].columns if not column.is_derived} == fields
 

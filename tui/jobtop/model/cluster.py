@@ -24,8 +24,9 @@ from jobtop.model.events import (
     Sync,
 )
 from jobtop.model.exchanges import Exchanges
-from jobtop.model.jobs import JobTable, Parts
+from jobtop.model.jobs import JobTable
 from jobtop.model.nodes import NodeTable, Peaks
+from jobtop.model.parts import Parts
 from jobtop.model.wire import RejectedEvent
 
 
@@ -107,9 +108,11 @@ class Cluster(Mutable):
         elif type(event) is Node and not (event.state or event.removed or event.id in self.nodes.by_id):
             raise RejectedEvent("node.state: required for a new node", event.id)
         clock = self.clock
-        if not clock.is_set and (moment := event.ts if event.at is None else event.at) is not None:
-            self._set_clock(moment, wall)
-        clock.follow(event, wall)
+        # A producer's machine has a clock of its own, which must not move the source's.
+        if event.origin is None or event.at is not None:
+            if not clock.is_set and (moment := event.ts if event.at is None else event.at) is not None:
+                self._set_clock(moment, wall)
+            clock.follow(event, wall)
         if type(event) is Exchange:
             return self.exchanges.apply(event, clock.now)
         match event:
@@ -202,6 +205,11 @@ class Cluster(Mutable):
             self.nodes.clear()
             self.jobs.clear()
             self.synced.clear()
+        elif self.exchanges.epoch is not None:
+            # The relay has restarted and lost its producers, and no sync touches what they pushed.
+            self.count_activity()
+            self.nodes.clear(only_pushed=True)
+            self.jobs.doubt_pushed(self.clock.now)
         # After a relay restarts, a viewer remembers more than the relay does, and keeps its own.
         if self.exchanges.epoch in (None, history.epoch) and history.activity is not None:
             if history.at is not None:

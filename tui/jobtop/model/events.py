@@ -42,6 +42,7 @@ class BaseEvent(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True,
     ts: Time | None = None
     source: Id | None = None
     at: Time | None = None
+    origin: Id | None = None
 
 
 class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
@@ -102,6 +103,7 @@ class Job(Upsert, tag="job", frozen=True, kw_only=True):
     work_error: Amount | None = ABSENT
     log_files: tuple[Text, ...] | None = ABSENT
     seen_finished: Time | None = ABSENT
+    seen_progress: Time | None = ABSENT
 
 
 class Process(Upsert, tag="process", frozen=True, kw_only=True):
@@ -141,6 +143,7 @@ class Process(Upsert, tag="process", frozen=True, kw_only=True):
     log_dir: Text | None = ABSENT
     log_files: tuple[Text, ...] | None = ABSENT
     debug_url: Text | None = ABSENT
+    seen_progress: Time | None = ABSENT
 
 
 class Phase(Upsert, tag="phase", frozen=True, kw_only=True):

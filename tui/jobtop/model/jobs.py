@@ -1,85 +1,34 @@
 """A source's jobs, with their processes and phases."""
 
-from collections.abc import Collection, Hashable, Iterator
-from itertools import chain
-from typing import Generic, TypeVar
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
+from jobtop.model.accounts import Accounts, updated
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.events import FINISHED_JOB_STATES, Job, Phase, Process
-from jobtop.model.records import merge, oldest
+from jobtop.model.parts import Parts
+from jobtop.model.records import as_update, oldest, shifted
 
 MAX_JOBS = 120_000
 MAX_PARTS = 200_000
 """Processes, and as many phases."""
 
-P = TypeVar("P", Process, Phase)
-
-
-class Parts(Mutable, Generic[P]):
-    """Processes or phases, grouped by job."""
-
-    def __init__(self) -> None:
-        self.by_job: dict[str, dict[Hashable, P]] = {}
-        self.count = 0
-        self.version = 0
-        self.evicted = 0
-        self.restated: set[tuple[str, Hashable]] | None = None
-
-    def __iter__(self) -> Iterator[P]:
-        return chain.from_iterable(parts.values() for parts in self.by_job.values())
-
-    def of(self, job_id: str) -> Collection[P]:
-        return self.by_job[job_id].values() if job_id in self.by_job else ()
-
-    def upsert(self, key: Hashable, event: P) -> None:
-        if event.removed:
-            self.remove(event.job, key)
-            return
-        parts = self.by_job.setdefault(event.job, {})
-        old = parts.get(key)
-        part = merge(old, event)
-        if self.restated is not None:
-            self.restated.add((event.job, key))
-        if part != old:
-            parts[key] = part
-            self.version += 1
-            self.count += old is None
-            if self.count > MAX_PARTS:
-                self._evict()
-
-    def remove(self, job_id: str, key: Hashable) -> None:
-        parts = self.by_job.get(job_id)
-        if parts and parts.pop(key, None):
-            self.count -= 1
-            self.version += 1
-            if not parts:
-                del self.by_job[job_id]
-            if self.restated is not None:
-                self.restated.discard((job_id, key))
-
-    def remove_job(self, job_id: str) -> None:
-        for key in list(self.by_job.get(job_id, ())):
-            self.remove(job_id, key)
-
-    def _evict(self) -> None:
-        for job_id, key in oldest(((job_id, key) for job_id, parts in self.by_job.items() for key in parts), MAX_PARTS):
-            self.remove(job_id, key)
-            self.evicted += 1
-
 
 class JobTable(Mutable):
     def __init__(self) -> None:
         self.by_id: dict[str, Job] = {}
-        self.processes: Parts[Process] = Parts()
-        self.phases: Parts[Phase] = Parts()
+        self.processes: Parts[Process] = Parts(MAX_PARTS)
+        self.phases: Parts[Phase] = Parts(MAX_PARTS)
         self.version = 0
         self.evicted = 0
         self.restated: set[str] | None = None
         self._finished: dict[str, None] = {}
         """Ids in the order in which they finished, which is the order of eviction."""
-        self._by_other_name: dict[str, set[str]] = {}
+        self._by_parent: dict[str, set[str]] = {}
+        self._by_alias: dict[str, set[str]] = {}
+        self._accounts: dict[str, Accounts] = {}
+        """Only of the jobs that a producer has spoken of."""
 
     @property
     def unfinished_count(self) -> int:
@@ -87,61 +36,102 @@ class JobTable(Mutable):
 
     def answering_to(self, name: str) -> set[str]:
         """Return the ids of the jobs whose id, parent or alias is `name`."""
-        return self._by_other_name.get(name, set()) | ({name} & self.by_id.keys())
+        return ({name} & self.by_id.keys()).union(self._by_parent.get(name, ()), self._by_alias.get(name, ()))
+
+    def home_of(self, name: str) -> str:
+        """Return the id of the job that takes what is reported under `name`, which may be an alias."""
+        if name not in self._by_alias or self.accounts_of(name).is_claimed:
+            return name
+        return min(self._by_alias[name] - {name}, default=name)
+
+    def accounts_of(self, job_id: str) -> Accounts:
+        return self._accounts.get(job_id) or Accounts(self.by_id.get(job_id))
+
+    def as_told(self) -> Iterator[Job]:
+        """Yield every account. The source's come first, since they settle which names are aliases."""
+        yield from filter(None, (self.accounts_of(job_id).own for job_id in self.by_id))
+        yield from filter(None, (pushed for _, pushed in self._accounts.values()))
 
     def nodes_of(self, job: Job) -> Collection[str]:
         """Return where a job runs: the nodes that it lists, else those of its processes."""
         return job.nodes or {process.node for process in self.processes.of(job.id) if process.node}
 
     def upsert(self, event: Job, now: float) -> None:
-        if event.removed:
+        if event.origin is not None:
+            self._upsert_pushed(replace(event, id=self.home_of(event.id)), now)
+        elif event.removed:
             self._remove(event.id)
-            return
-        old = self.by_id.get(event.id)
-        job = merge(old, event)
-        if job.state not in FINISHED_JOB_STATES:
-            if job.seen_finished is not None:
-                job = replace(job, seen_finished=None)
-        elif job.seen_finished is None:
-            job = replace(job, seen_finished=now if event.ts is None else event.ts)
-        if job != old:
-            self._store(old, job)
-        if self.restated is not None:
-            self.restated.add(job.id)
+        else:
+            old, pushed = self.accounts_of(event.id)
+            if self.restated is not None:
+                self.restated.add(event.id)
+            if (own := updated(old, event, now)) != old:
+                self._store(Accounts(own, pushed), now)
 
     def upsert_part(self, event: Process | Phase, now: float) -> None:
-        job = self.by_id.get(event.job)
-        if not event.removed and (job is None or job.state is None):
-            # A job known only through its parts lives as long as they are restated.
-            self.upsert(Job(id=event.job), now)
+        if (job_id := self.home_of(event.job)) != event.job:
+            event = replace(event, job=job_id)
+        if not event.removed:
+            own, pushed = self.accounts_of(job_id)
+            # A job known only through the source's parts lives as long as they are restated.
+            if (own is None or own.state is None) if event.origin is None else (own is None and pushed is None):
+                self.upsert(Job(id=job_id, origin=event.origin), now)
         if isinstance(event, Process):
-            self.processes.upsert(event.id, event)
+            self.processes.upsert(event, now)
         else:
-            self.phases.upsert((event.process or None, event.id), event)
+            self.phases.upsert(event, now)
 
     def shift_finishes(self, shift_s: float) -> None:
-        for job in map(self.by_id.__getitem__, self._finished):
-            self.by_id[job.id] = replace(job, seen_finished=max(0, (job.seen_finished or 0) + shift_s))
-            self.version += 1
+        """Move the times that were taken from the clock."""
+        for job_id, job in self.by_id.items():
+            self.by_id[job_id] = shifted(job, shift_s)
+        for job_id, accounts in self._accounts.items():
+            self._accounts[job_id] = Accounts(*(account and shifted(account, shift_s) for account in accounts))
+        for process in [process for process in self.processes if process.seen_progress is not None]:
+            self.processes.put(shifted(process, shift_s))
+        self.version += bool(self.by_id)
 
     def clear(self) -> None:
         for job_id in list(self.by_id):
             self._remove(job_id)
 
+    def doubt_pushed(self, now: float) -> None:
+        """Take every producer as gone, until it is heard from again."""
+        for process in [process for process in self.processes if process.origin and process.run_ended is None]:
+            self.processes.put(replace(process, stale=True))
+        for _, pushed in list(self._accounts.values()):
+            if pushed and pushed.state and pushed.state not in FINISHED_JOB_STATES:
+                self.upsert(Job(id=pushed.id, state="unknown", origin=pushed.origin), now)
+
     def end_job_sync(self, now: float) -> None:
         restated, self.restated = self.restated, None
         if restated is not None:
             for job_id in sorted(self.by_id.keys() - self._finished.keys() - restated):
-                self.upsert(Job(id=job_id, state="unknown"), now)
+                if self.accounts_of(job_id).own is not None:
+                    self.upsert(Job(id=job_id, state="unknown"), now)
 
     def end_process_sync(self) -> None:
         restated, self.processes.restated = self.processes.restated, None
         if restated is not None:
-            for process in [p for p in self.processes if p.run_ended is None and (p.job, p.id) not in restated]:
-                self.processes.remove(process.job, process.id)
+            for process in [p for p in self.processes if p.run_ended is None and p.origin is None]:
+                if (process.job, process.id) not in restated:
+                    self.processes.remove(process.job, process.id)
 
-    def _store(self, old: Job | None, job: Job) -> None:
-        if old is not None:
+    def _upsert_pushed(self, event: Job, now: float) -> None:
+        own, old = self.accounts_of(event.id)
+        if not event.removed:
+            if (pushed := updated(old, event, now)) != old:
+                self._store(Accounts(own, pushed), now)
+        elif own is None:
+            self._remove(event.id)
+        else:
+            self.processes.remove_job(event.id, only_pushed=True)
+            self.phases.remove_job(event.id, only_pushed=True)
+            self._store(Accounts(own), now)
+
+    def _store(self, accounts: Accounts, now: float) -> None:
+        job = accounts.job
+        if (old := self.by_id.get(job.id)) is not None:
             self._forget_names(old)
         elif len(self.by_id) >= MAX_JOBS:
             for job_id in oldest(self._finished or self.by_id, MAX_JOBS):
@@ -149,32 +139,53 @@ class JobTable(Mutable):
                 self.evicted += 1
         self.by_id[job.id] = job
         self.version += 1
-        for name in _other_names(job):
-            self._by_other_name.setdefault(name, set()).add(job.id)
+        if accounts.pushed is None:
+            self._accounts.pop(job.id, None)
+        else:
+            self._accounts[job.id] = accounts
+        for index, name in self._names(job):
+            index.setdefault(name, set()).add(job.id)
         if job.seen_finished is None:
             self._finished.pop(job.id, None)
         else:
             self._finished[job.id] = None
+        if self._by_alias:
+            for name in (job.id, *(job.aliases or ())):
+                if name in self.by_id and (home := self.home_of(name)) != name:
+                    self._move(name, home, now)
+
+    def _move(self, alias: str, job_id: str, now: float) -> None:
+        """Hand over what was reported under an alias before it was known to be one."""
+        pushed = self.accounts_of(alias).pushed
+        parts: list[Process | Phase] = [*self.processes.of(alias), *self.phases.of(alias)]
+        self._remove(alias)
+        if pushed is not None:
+            self.upsert(as_update(pushed, id=job_id), now)
+        for part in parts:
+            self.upsert_part(as_update(part, job=job_id), now)
 
     def _remove(self, job_id: str) -> None:
         if job := self.by_id.pop(job_id, None):
             self.version += 1
             self._forget_names(job)
             self._finished.pop(job_id, None)
+            self._accounts.pop(job_id, None)
             self.processes.remove_job(job_id)
             self.phases.remove_job(job_id)
             if self.restated is not None:
                 self.restated.discard(job_id)
 
+    def _names(self, job: Job) -> Iterator[tuple[dict[str, set[str]], str]]:
+        if job.parent:
+            yield self._by_parent, job.parent
+        for alias in set(job.aliases or ()):
+            yield self._by_alias, alias
+
     def _forget_names(self, job: Job) -> None:
-        for name in _other_names(job):
-            self._by_other_name[name].discard(job.id)
-            if not self._by_other_name[name]:
-                del self._by_other_name[name]
-
-
-def _other_names(job: Job) -> set[str]:
-    return set(filter(None, (job.parent, *(job.aliases or ()))))
+        for index, name in self._names(job):
+            index[name].discard(job.id)
+            if not index[name]:
+                del index[name]
 
 
 def end_of(job: Job) -> float | None:

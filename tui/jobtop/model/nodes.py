@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from jobtop.model.activity import Usage
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.events import NODE_STATES, Node
@@ -58,6 +60,8 @@ class NodeTable(Mutable):
         )
 
     def upsert(self, event: Node) -> None:
+        if event.origin is not None and event.id in self.by_id and self.by_id[event.id].origin is None:
+            return  # The scheduler's nodes are the scheduler's to describe.
         if event.removed:
             self._remove(event.id)
         else:
@@ -65,21 +69,25 @@ class NodeTable(Mutable):
         if self.restated is None:
             self._settle()
 
-    def clear(self) -> None:
-        for node_id in list(self.by_id):
-            self._remove(node_id)
+    def clear(self, *, only_pushed: bool = False) -> None:
+        for node in list(self.by_id.values()):
+            if node.origin is not None or not only_pushed:
+                self._remove(node.id)
         self._settle()
 
     def end_sync(self) -> None:
         if self.restated is not None:
             for node_id in self.by_id.keys() - self.restated:
-                self._remove(node_id)
+                if self.by_id[node_id].origin is None:
+                    self._remove(node_id)
             self.restated = None
             self._settle()
 
     def _store(self, event: Node) -> None:
         old = self.by_id.get(event.id)
         node = merge(old, event)
+        if node.origin != event.origin:
+            node = replace(node, origin=None)
         if node != old:
             if old is not None:
                 self._tally(old, -1)

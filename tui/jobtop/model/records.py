@@ -6,14 +6,15 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from msgspec import to_builtins
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from jobtop.model.events import Upsert
+from jobtop.model.events import ABSENT, Upsert
 
 R = TypeVar("R", bound=Upsert)
 K = TypeVar("K")
 _ENVELOPE = ("type", "ts", "source", "at", "removed")
 _REPEATED = frozenset({"name", "user", "queue", "job", "node", "state", "detail", "reason", "groups", "log_dir"})
+_FROM_THE_CLOCK = ("seen_finished", "seen_progress")
 
 
 def merge(old: R | None, event: R) -> R:
@@ -25,6 +26,29 @@ def merge(old: R | None, event: R) -> R:
         for field in _REPEATED & changes.keys():
             changes[field] = _shared(changes[field])
     return replace(old or _blank(type(event)), **changes)
+
+
+def known_fields(record: Upsert) -> dict[str, Any]:
+    return {field: value for field, value in asdict(record).items() if value is not None}
+
+
+def as_update(record: R, **changes: Any) -> R:
+    """Return an event that sets what a record knows, and clears nothing."""
+    return type(record)(**known_fields(record) | changes)
+
+
+def with_progress(old: R | None, new: R, event: R, now: float) -> R:
+    """Note when `work_done` last changed, or was first seen, unless a relay has said so."""
+    is_untold = getattr(event, "seen_progress", None) is ABSENT
+    if is_untold and getattr(new, "work_done", None) != getattr(old, "work_done", None):
+        return replace(new, seen_progress=now)
+    return new
+
+
+def shifted(record: R, shift_s: float) -> R:
+    """Move the times that a record took from its source's clock."""
+    moments = {field: moment for field in _FROM_THE_CLOCK if (moment := getattr(record, field, None)) is not None}
+    return replace(record, **{field: max(0, moment + shift_s) for field, moment in moments.items()})
 
 
 def oldest(keys: Iterable[K], limit: int) -> list[K]:

@@ -77,7 +77,7 @@ def _readable_scopes(cluster: Cluster) -> tuple[Scope, ...]:
 
 def _records(cluster: Cluster) -> Iterator[Event]:
     jobs = cluster.jobs
-    yield from chain(cluster.nodes.by_id.values(), jobs.by_id.values(), jobs.processes, jobs.phases)
+    yield from chain(cluster.nodes.by_id.values(), jobs.as_told(), jobs.processes, jobs.phases)
     # Where the source is in the middle of a sync, start the reader's afresh at the same point, so both end alike.
     # Processes go first, because restating one can count as restating its job.
     if (keys := jobs.processes.restated) is not None:
@@ -85,7 +85,7 @@ def _records(cluster: Cluster) -> Iterator[Event]:
         yield from (jobs.processes.by_job[job_id][key] for job_id, key in keys)
     if jobs.restated is not None:
         yield Sync(stage="begin", scope=("jobs",))
-        yield from map(jobs.by_id.__getitem__, jobs.restated)
+        yield from filter(None, (jobs.accounts_of(job_id).own for job_id in jobs.restated))
     if cluster.nodes.restated is not None:
         yield Sync(stage="begin", scope=("nodes",))
         yield from map(cluster.nodes.by_id.__getitem__, cluster.nodes.restated)

@@ -1,6 +1,7 @@
 """One connection or file: names the sources in it, routes its events, and counts what is wrong with them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from jobtop.model.activity import UNSEEN
@@ -75,7 +76,7 @@ class Stream(Mutable):
                 self.skipped += 1
                 continue
             if isinstance(event, RejectedEvent):
-                self._reject(event, batch.place(index))
+                self.reject(event, batch.place(index))
                 continue
             if type(event) is SourceEvent and (event.protocol or 0) > PROTOCOL_VERSION:
                 raise NewerProtocol(f"speaks protocol {event.protocol}, not {PROTOCOL_VERSION}; upgrade jobtop")
@@ -83,12 +84,32 @@ class Stream(Mutable):
                 cluster = clusters.get(event.source) or self._open_cluster(event, wall)
                 seq = cluster.apply(event, wall)
             except RejectedEvent as rejection:
-                self._reject(rejection, batch.place(index))
+                self.reject(rejection, batch.place(index))
                 continue
             self.accepted += 1
             if echo is not None:
                 echo(cluster, event, seq)
         self._settle()
+
+    @contextmanager
+    def pushing(self, wall: float) -> Iterator[Callable[[Cluster, Event], int | None]]:
+        """Give `Cluster.apply` for a producer's events, which tell nothing of the link or of the stream itself."""
+
+        def push(cluster: Cluster, event: Event) -> int | None:
+            seq = cluster.apply(event, wall)
+            if self.echo is not None:
+                self.echo(cluster, event, seq)
+            return seq
+
+        self._run_clocks(wall)
+        yield push
+        self._settle()
+
+    def reject(self, error: RejectedEvent, place: str) -> None:
+        is_listed = error.cause in self.rejections or len(self.rejections) < MAX_CAUSES
+        cause = error.cause if is_listed else "further causes, not listed"
+        known = self.rejections.get(cause) or Rejection(cause, place, error.example, 0)
+        self.rejections[cause] = known._replace(times=known.times + 1)
 
     def set_link(self, state: LinkState, reason: str | None, wall: float) -> None:
         """Note what became of the connection, for every source that it carries."""
@@ -155,9 +176,3 @@ class Stream(Mutable):
         # A relay sends the name on as an id, perhaps with a number added.
         self.clusters[field] = self._fleet.add_cluster(name[: MAX_ID_CHARS - 8], wall)
         return self.clusters[field]
-
-    def _reject(self, error: RejectedEvent, place: str) -> None:
-        is_listed = error.cause in self.rejections or len(self.rejections) < MAX_CAUSES
-        cause = error.cause if is_listed else "further causes, not listed"
-        known = self.rejections.get(cause) or Rejection(cause, place, error.example, 0)
-        self.rejections[cause] = known._replace(times=known.times + 1)
