@@ -178,6 +178,7 @@ class Exchange(BaseEvent, tag="exchange", frozen=True, kw_only=True):
     slow_after_s: Seconds | None = None
     warning: Text | None = None
     details: Text | None = None
+    amends: bool | None = None
     epoch: Id | None = None
     seq: Sequence | None = None
     row_started: Annotated[float, Meta(extra={"kind": "time"})] | None = None

@@ -100,7 +100,9 @@ class Exchanges(Mutable):
 
     def _apply_to_known(self, event: Exchange, ts: float, seq: int) -> int | None:
         if event.life == "start":
-            return None
+            # A relay's word on an open row always holds.
+            opened = self.open.get(event.id or "")
+            return self._amend(opened, event) if opened and opened.seq == seq else None
         row = self._closed_unseen.pop(seq, None)
         if row is not None:
             self._log.revivals += 1
@@ -119,7 +121,7 @@ class Exchanges(Mutable):
         started = ts if event.row_started is None else event.row_started
         if (opened := self.open.get(exchange_id)) is not None:
             if opened.started == started:
-                return None
+                return self._amend(opened, event) if event.amends else None
             self._lose(opened)
         elif len(self.open) >= MAX_OPEN:
             for row in oldest(self.open.values(), MAX_OPEN):
@@ -151,6 +153,13 @@ class Exchanges(Mutable):
         self.last_seq = seq
         self._log.append(row)
         return row
+
+    def _amend(self, row: ExchangeRow, event: Exchange) -> int | None:
+        if (row.warning, row.details) == (event.warning, event.details):
+            return None
+        self.open[row.id or ""] = amended = replace(row, warning=event.warning, details=event.details)
+        self._log.amend(amended)
+        return row.seq
 
     def _close(self, row: ExchangeRow, event: Exchange, ts: float) -> int:
         changes = {field: value for field in _UPDATED_ON_CLOSE if (value := getattr(event, field)) is not None}
