@@ -1,6 +1,7 @@
 """`jobtop serve`."""
 
 import asyncio
+import os
 import secrets
 import signal
 import ssl
@@ -10,10 +11,11 @@ from typing import Any
 
 import click
 
-from jobtop.cli.options import FILE, Shared, say, setting, source_options
-from jobtop.relay.server import Listen, serve_relay
+from jobtop.cli.options import FILE, Shared, Sources, say, setting, source_options
+from jobtop.relay.ingest import EmptySource
+from jobtop.relay.server import Ingest, Listen, serve_relay
 from jobtop.session import Session
-from jobtop.sources.tokens import publish_token
+from jobtop.sources.tokens import TokenError, check_token, publish_token, read_token
 
 
 @click.command()
@@ -21,16 +23,27 @@ from jobtop.sources.tokens import publish_token
 @click.option("--no-auth", is_flag=True, help="Let in anyone who can reach the address.")
 @click.option("--tls-cert", "cert_file", type=FILE, help="Serve wss:// with this certificate.")
 @click.option("--tls-key", "key_file", type=FILE, help="Its key, if in a file of its own.")
+@click.option("--ingest", "takes_producers", is_flag=True, help="Also take what jobs report, on /ingest.")
+@click.option("--ingest-token-file", type=FILE, help="A token for producers alone; or set JOBTOP_INGEST_TOKEN.")
 @source_options
-def command(listen_text: str, no_auth: bool, cert_file: Path | None, key_file: Path | None, **options: Any) -> int:
+def command(
+    listen_text: str,
+    no_auth: bool,
+    cert_file: Path | None,
+    key_file: Path | None,
+    takes_producers: bool,
+    ingest_token_file: Path | None,
+    **options: Any,
+) -> int:
     """Read the sources once, and stream them to any number of dashboards.
 
     Viewers need the token from --token-file or JOBTOP_TOKEN. Without either, a new one is made, which your own jobtop
-    on this machine finds by itself.
+    on this machine finds by itself. Producers need the same token, unless they are given one of their own.
 
     \b
     jobtop serve local
     jobtop serve local --listen unix:/tmp/jobtop.sock
+    jobtop serve slurm --ingest
     """
     shared = Shared(**options)
     try:
@@ -40,10 +53,25 @@ def command(listen_text: str, no_auth: bool, cert_file: Path | None, key_file: P
     if (cert_file and listen.socket_path) or (key_file and not cert_file):
         raise click.UsageError("TLS needs --tls-cert, and HOST:PORT to listen on")
     tls = _tls_context(cert_file, key_file) if cert_file else None
-    session = Session(shared.fleet(), shared.open_sources(prefers_own_tokens=True))
+    if ingest_token_file and not takes_producers:
+        raise click.UsageError("--ingest-token-file needs --ingest")
+    is_only_ingest = takes_producers and not shared.sources
+    sources: Sources = [(None, EmptySource())] if is_only_ingest else shared.open_sources(prefers_own_tokens=True)
+    session = Session(shared.fleet(), sources)
     session.watch("--job", shared.jobs)
     token = None if no_auth else shared.token or secrets.token_urlsafe()
-    return asyncio.run(_run(session, listen, token, not (no_auth or shared.token), tls))
+    ingest = Ingest(_ingest_token(ingest_token_file) or token) if takes_producers else None
+    return asyncio.run(_run(session, listen, token, not (no_auth or shared.token), tls, ingest))
+
+
+def _ingest_token(path: Path | None) -> str | None:
+    try:
+        if path:
+            return read_token(path)
+        text = os.environ.get("JOBTOP_INGEST_TOKEN")
+        return check_token(text, "JOBTOP_INGEST_TOKEN") if text else None
+    except TokenError as error:
+        raise click.UsageError(str(error)) from None
 
 
 def _tls_context(cert_file: Path, key_file: Path | None) -> ssl.SSLContext:
@@ -55,10 +83,17 @@ def _tls_context(cert_file: Path, key_file: Path | None) -> ssl.SSLContext:
     return context
 
 
-async def _run(session: Session, listen: Listen, token: str | None, is_fresh: bool, tls: ssl.SSLContext | None) -> int:
+async def _run(
+    session: Session,
+    listen: Listen,
+    token: str | None,
+    is_fresh: bool,
+    tls: ssl.SSLContext | None,
+    ingest: Ingest | None,
+) -> int:
     async with AsyncExitStack() as stack:
         try:
-            listening = await stack.enter_async_context(serve_relay(session, listen, token, tls))
+            listening = await stack.enter_async_context(serve_relay(session, listen, token, tls, ingest))
             # Only once the address is ours, or this would replace the token of a relay that is already there.
             paths = [publish_token(token, endpoint) for endpoint in listening.endpoints] if token and is_fresh else []
         except OSError as error:

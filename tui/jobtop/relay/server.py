@@ -7,19 +7,25 @@ import socket
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import orjson
 from msgspec import ValidationError, convert
+from websockets import http11
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
+from websockets.frames import CloseCode
 
 from jobtop.model.events import Refresh, Request, Watch
+from jobtop.model.framing import MAX_FRAME_BYTES, parse_frame
+from jobtop.model.stream import NewerProtocol
 from jobtop.pacing import Pacer
 from jobtop.relay.broadcast import Broadcast, Viewer
+from jobtop.relay.ingest import IS_RELAYED, Producer, first_cluster
 from jobtop.session import Session
 from jobtop.sources.guard import require_token
 from jobtop.sources.tokens import tcp_endpoint, unix_endpoint
@@ -64,19 +70,38 @@ class Listening:
     """Whether other machines can reach it."""
 
 
+@dataclass(frozen=True)
+class Ingest:
+    """The terms on which producers may connect."""
+
+    token: str | None = field(repr=False)
+
+
 @asynccontextmanager
 async def serve_relay(
-    session: Session, listen: Listen, token: str | None, tls: ssl.SSLContext | None = None
+    session: Session, listen: Listen, token: str | None, tls: ssl.SSLContext | None = None, ingest: Ingest | None = None
 ) -> AsyncIterator[Listening]:
-    """Listen for viewers. The caller runs the session."""
-    broadcast = Broadcast(session)
+    """Listen for viewers, and with `ingest` for producers. The caller runs the session."""
+    broadcast, ingest_pacer = Broadcast(session), Pacer()
+
+    async def admit(connection: ServerConnection, request: http11.Request) -> http11.Response | None:
+        if _is_producer(request):
+            return await _admit_producer(session, ingest, connection, request)
+        return require_token(token, connection, request)
+
+    async def attend(connection: ServerConnection) -> None:
+        if connection.request and _is_producer(connection.request):
+            await _serve_producer(session, ingest_pacer, connection)
+        else:
+            await _serve_viewer(session, broadcast, connection)
+
     place: dict[str, Any] = {"host": listen.host, "port": listen.port}
     if listen.socket_path:
         _refuse_live_socket(listen.socket_path)
         place = {"unix": True, "path": listen.socket_path}
     async with serve(
-        partial(_serve_viewer, session, broadcast),
-        process_request=partial(require_token, token),
+        attend,
+        process_request=admit,
         ssl=tls,
         max_size=_MAX_REQUEST_BYTES,
         open_timeout=5,
@@ -107,6 +132,40 @@ def _describe(listen: Listen, bound: list[Any], is_secure: bool) -> Listening:
     endpoints = {tcp_endpoint(_LOOPBACK_OF_WILDCARD.get(host, host), port) for host, port, *_ in bound}
     is_exposed = any(not host.startswith("127.") and host != "::1" for host, *_ in bound)
     return Listening(f"{'wss' if is_secure else 'ws'}://{named}", frozenset({named, *endpoints}), is_exposed)
+
+
+def _is_producer(request: http11.Request) -> bool:
+    return request.path.partition("?")[0].rstrip("/") == "/ingest"
+
+
+async def _admit_producer(
+    session: Session, ingest: Ingest | None, connection: ServerConnection, request: http11.Request
+) -> http11.Response | None:
+    """Return the refusal, if there is one."""
+    if ingest is None:
+        return connection.respond(HTTPStatus.NOT_FOUND, "this relay takes no producers; start it with --ingest\n")
+    if refusal := require_token(ingest.token, connection, request):
+        return refusal
+    if (cluster := await first_cluster(session)) is None:
+        return connection.respond(HTTPStatus.SERVICE_UNAVAILABLE, "this relay is still reaching its first source\n")
+    if cluster.exchanges.epoch is not None:
+        return connection.respond(HTTPStatus.CONFLICT, f"{IS_RELAYED}\n")
+    connection.protocol.max_message_size = MAX_FRAME_BYTES
+    return None
+
+
+async def _serve_producer(session: Session, pacer: Pacer, connection: ServerConnection) -> None:
+    producer = Producer(session)
+    try:
+        with suppress(ConnectionClosed):
+            for number in count(1):
+                for part in parse_frame(await connection.recv(decode=False), number).slices():
+                    producer.take(part)
+                    await pacer.breathe()
+    except NewerProtocol as error:
+        await connection.close(CloseCode.POLICY_VIOLATION, str(error))
+    finally:
+        producer.leave(has_said_goodbye=connection.close_code == CloseCode.NORMAL_CLOSURE)
 
 
 async def _serve_viewer(session: Session, broadcast: Broadcast, connection: ServerConnection) -> None:

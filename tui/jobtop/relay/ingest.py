@@ -1,0 +1,159 @@
+"""Takes in the events that producers push to `/ingest`."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from jobtop.model.cluster import Cluster
+from jobtop.model.events import (
+    ABSENT,
+    FINISHED_JOB_STATES,
+    MAX_ID_CHARS,
+    PROTOCOL_VERSION,
+    SCOPES,
+    Event,
+    Exchange,
+    Job,
+    Process,
+    SourceEvent,
+    Upsert,
+)
+from jobtop.model.exchanges import MAX_OPEN
+from jobtop.model.framing import Batch
+from jobtop.model.records import oldest
+from jobtop.model.stream import NewerProtocol, Stream
+from jobtop.model.wire import RejectedEvent, check_all
+from jobtop.session import Session
+from jobtop.sources.base import Source, SourceOptions
+from jobtop.sources.parts import Batches, opening, synced
+
+NAME_WAIT_S = 1
+"""How long a source that has said nothing yet gets to name itself."""
+IS_RELAYED = "this source is a relay or a recording, whose numbering has no room for more; report to the first relay"
+
+Push = Callable[[Cluster, Event], int | None]
+
+
+class EmptySource(Source):
+    """What producers join on a relay that has no other source."""
+
+    def __init__(self) -> None:
+        super().__init__("ingest", SourceOptions())
+
+    async def read(self) -> Batches:
+        yield opening(self.address)
+        yield Batch(synced(SCOPES, ()))
+        await asyncio.Future()
+
+
+async def first_cluster(session: Session) -> Cluster | None:
+    """Return the source that producers join, or None while the first attempt to reach it is under way."""
+    stream = session.feeds[0].stream
+    await session.until(lambda: bool(stream.clusters), NAME_WAIT_S)
+    stream.insist_on_cluster(session.now())
+    return next(iter(stream.clusters.values()), None)
+
+
+class Producer:
+    """One connection. It remembers what it leaves unfinished, so that nothing stays live once it has gone."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._origin = secrets.token_hex(4)
+        self._open: dict[tuple[Cluster, str], tuple[str, int]] = {}
+        """By the producer's id for an exchange: the id and seq of its row."""
+        self._unfinished: dict[tuple[Cluster, str, str | None], None] = {}
+        """Each is a job and one of its processes, or None for the job itself."""
+
+    def take(self, batch: Batch) -> None:
+        stream = self._session.feeds[0].stream
+        cluster = next(iter(stream.clusters.values()))
+        with stream.pushing(self._session.now()) as push:
+            for index, event in enumerate(check_all(batch.items)):
+                try:
+                    if isinstance(event, RejectedEvent):
+                        raise event
+                    if isinstance(event, SourceEvent) and (event.protocol or 0) > PROTOCOL_VERSION:
+                        raise NewerProtocol(f"this relay speaks protocol {PROTOCOL_VERSION}; upgrade its jobtop")
+                    if not isinstance(event, Exchange | Upsert):
+                        stream.skipped += 1
+                    elif event.source is None:
+                        self._apply(push, cluster, event)
+                    else:
+                        self._apply_to_named(event.source, event)
+                except RejectedEvent as rejection:
+                    stream.reject(rejection, f"{batch.place(index)} of a producer")
+
+    def leave(self, *, has_said_goodbye: bool) -> None:
+        endings: dict[Cluster, list[Event]] = {}
+        for (cluster, _), (row_id, seq) in self._open.items():
+            if (row := cluster.exchanges.open.get(row_id)) is not None and row.seq == seq:
+                endings.setdefault(cluster, []).append(Exchange(id=row_id, life="lost", origin=self._origin))
+        for cluster, name, process_id in self._unfinished:
+            if (ending := self._ending(cluster, name, process_id, has_said_goodbye)) is not None:
+                endings.setdefault(cluster, []).append(ending)
+        for cluster, events in endings.items():
+            with self._stream_of(cluster).pushing(self._session.now()) as push:
+                for event in events:
+                    push(cluster, event)
+
+    def _ending(self, cluster: Cluster, name: str, process_id: str | None, has_said_goodbye: bool) -> Event | None:
+        # What a later connection has restated is that one's to answer for.
+        job_id = cluster.jobs.home_of(name)
+        if process_id is not None:
+            process = cluster.jobs.processes.get(job_id, process_id)
+            if process and process.origin == self._origin and process.run_ended is None:
+                return Process(job=job_id, id=process_id, stale=True, origin=self._origin)
+        elif not has_said_goodbye:
+            job = cluster.jobs.accounts_of(job_id).pushed
+            if job and job.origin == self._origin and job.state not in FINISHED_JOB_STATES:
+                return Job(id=job_id, state="unknown", origin=self._origin)
+        return None
+
+    def _stream_of(self, cluster: Cluster) -> Stream:
+        return next(stream for stream in self._session.fleet.streams if cluster in stream.clusters.values())
+
+    def _apply_to_named(self, name: str, event: Event) -> None:
+        if (cluster := self._session.fleet.clusters.get(name)) is None:
+            raise RejectedEvent("source: this relay has no source of that name", name)
+        with self._stream_of(cluster).pushing(self._session.now()) as push:
+            self._apply(push, cluster, event)
+
+    def _apply(self, push: Push, cluster: Cluster, event: Event) -> None:
+        if cluster.exchanges.epoch is not None:
+            raise RejectedEvent(IS_RELAYED)
+        if isinstance(event, Exchange):
+            self._apply_exchange(push, cluster, event)
+            return
+        if isinstance(event, Process):
+            known = cluster.jobs.processes.get(cluster.jobs.home_of(event.job), event.id)
+            if known and known.stale and known.origin != self._origin and event.stale is ABSENT:
+                event = replace(event, stale=None)
+            _remember(self._unfinished, (cluster, event.job, event.id), None, not (event.run_ended or event.removed))
+        elif isinstance(event, Job) and event.state is not ABSENT:
+            _remember(
+                self._unfinished, (cluster, event.id, None), None, event.state in ("pending", "running", "paused")
+            )
+        push(cluster, replace(event, origin=self._origin, at=None))
+
+    def _apply_exchange(self, push: Push, cluster: Cluster, event: Exchange) -> None:
+        row_id, rows = event.id, cluster.exchanges.open
+        if event.id is not None:
+            row_id, seq = self._open.pop((cluster, event.id), (event.id, 0))
+            if row_id in rows and rows[row_id].seq != seq:
+                row_id = f"{event.id[: MAX_ID_CHARS - 16]}~{self._origin}"
+        push(cluster, replace(event, id=row_id, origin=self._origin, at=None, epoch=None, seq=None, row_started=None))
+        if event.life == "start" and row_id is not None:
+            _remember(self._open, (cluster, event.id), (row_id, rows[row_id].seq), True)
+
+
+def _remember(table: dict[Any, Any], key: object, value: object, is_live: bool) -> None:
+    table.pop(key, None)
+    if is_live:
+        table[key] = value
+        if len(table) > MAX_OPEN:
+            for old in oldest(table, MAX_OPEN):
+                del table[old]
