@@ -3,7 +3,7 @@
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, count, repeat
 from math import nan
@@ -21,6 +21,9 @@ _KEY_MASK = 2**30 - 1
 
 class PackedColumn:
     def __getitem__(self, index: int) -> Any:
+        raise NotImplementedError
+
+    def __iter__(self) -> Iterator[Any]:
         raise NotImplementedError
 
     def where(self, test: Callable[[Any], bool]) -> Mask:
@@ -41,6 +44,9 @@ class Constant(PackedColumn):
     def __getitem__(self, index: int) -> object:
         return self._value
 
+    def __iter__(self) -> Iterator[object]:
+        return repeat(self._value, self._size)
+
     def where(self, test: Callable[[Any], bool]) -> Mask:
         return everything(self._size) if self._value is not None and test(self._value) else 0
 
@@ -54,6 +60,9 @@ class Numbers(PackedColumn):
     def __getitem__(self, index: int) -> object:
         value = self._values[index]
         return value if value == value else None
+
+    def __iter__(self) -> Iterator[object]:
+        return iter([value if value == value else None for value in self._values])
 
     def where(self, test: Callable[[Any], bool]) -> Mask:
         return mask_of([value == value and test(value) for value in self._values])
@@ -70,6 +79,9 @@ class Coded(PackedColumn):
 
     def __getitem__(self, index: int) -> object:
         return self._distinct[self._codes[index]]
+
+    def __iter__(self) -> Iterator[object]:
+        return map(self._distinct.__getitem__, self._codes)
 
     def where(self, test: Callable[[Any], bool]) -> Mask:
         verdicts = bytes([value is not None and test(value) for value in self._distinct])
@@ -89,6 +101,9 @@ class Texts(PackedColumn):
     def __getitem__(self, index: int) -> str | None:
         return _read_part(self._parts[index // _PART_ROWS])[index % _PART_ROWS]
 
+    def __iter__(self) -> Iterator[str | None]:
+        return chain.from_iterable(map(orjson.loads, self._parts))
+
     def where(self, test: Callable[[Any], bool]) -> Mask:
         return mask_of([text is not None and test(text) for part in self._parts for text in orjson.loads(part)])
 
@@ -102,7 +117,7 @@ class Texts(PackedColumn):
         return mask_of(map(contains, texts, repeat(needle)))
 
     def among(self, values: Collection[str]) -> Mask:
-        return mask_of(map(values.__contains__, chain.from_iterable(map(orjson.loads, self._parts))))
+        return mask_of(map(values.__contains__, self))
 
 
 class Index:

@@ -1,12 +1,15 @@
 """A run of exchange rows that grows at the back and is dropped from the front."""
 
+import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import compress
 from operator import attrgetter
+from typing import Any
 
 from jobtop.model.checkpoint import Mutable
-from jobtop.model.masks import Block, Mask, Match, everything
-from jobtop.model.packing import Index
+from jobtop.model.masks import Block, Mask, Match, ObjectBlock, everything, selected
+from jobtop.model.packing import Index, PackedColumn
 from jobtop.model.rows import Ager, Chunk, ExchangeRow, matching_numbers
 
 CHUNK_ROWS = 1024
@@ -17,6 +20,13 @@ _NUMBER = attrgetter("number")
 def notable(block: Block) -> Mask:
     """Select the rows that are slow, failed, lost or still open."""
     return block.where("slow", bool) | (everything(len(block)) ^ block.among("status", ("ok",)))
+
+
+def _picked(columns: Sequence[PackedColumn], flags: bytearray) -> list[tuple[Any, ...]]:
+    if flags.count(1) * 16 > len(flags):
+        return list(zip(*(compress(column, flags) for column in columns), strict=True))
+    indexes = [found.start() for found in re.finditer(b"\1", flags)]
+    return list(zip(*(map(column.__getitem__, indexes) for column in columns), strict=True))
 
 
 class Shelf(Mutable):
@@ -77,16 +87,45 @@ class Shelf(Mutable):
         `only_jobs` promises that no other job's rows match, which lets most chunks be passed over.
         """
         start = max(start, self.floor)
-        chunks = self._chunks[self._chunk_index(start) or 0 :]
-        if only_jobs is not None and len(only_jobs) <= _MOST_LOOK_UPS:
-            keys = Index.keys(only_jobs)
-            chunks = [chunk for chunk in chunks if chunk.loose or chunk.job_index.may_hold(keys)]
-        for chunk in chunks:
+        for chunk in self._chunks_from(start, only_jobs):
             if chunk.numbers[-1] >= start:
                 numbers = chunk.numbers if match is None else chunk.matching(match, aged)
                 yield numbers if chunk.numbers[0] >= start else numbers[bisect_left(numbers, start) :]
         rows = self.tail[bisect_left(self.tail, start, key=_NUMBER) :]
         yield list(map(_NUMBER, rows) if match is None else matching_numbers(rows, match, aged))
+
+    def read_back(
+        self, fields: Sequence[str], match: Match | None, aged: Ager, start: int, only_jobs: Collection[str] | None
+    ) -> Iterator[list[tuple[Any, ...]]]:
+        """Yield two or more fields of the rows that `scan` finds, newest first, without unpacking the rest."""
+        start = max(start, self.floor)
+        fields_of = attrgetter(*fields)
+
+        def passing(rows: Sequence[ExchangeRow]) -> Iterable[ExchangeRow]:
+            rows = [aged(row) for row in rows if row.number >= start]
+            return rows if match is None else selected(rows, match(ObjectBlock(rows, attrgetter)))
+
+        yield list(map(fields_of, passing(self.tail)))[::-1]
+        for chunk in reversed(self._chunks_from(start, only_jobs)):
+            flags = bytearray(
+                (everything(len(chunk)) if match is None else match(chunk)).to_bytes(len(chunk), "little")
+            )
+            passed_over = bisect_left(chunk.numbers, start)
+            flags[:passed_over] = bytes(passed_over)
+            loose = {row.number: fields_of(row) for row in passing(list(chunk.loose.values()))}
+            for number in chunk.loose:
+                flags[bisect_left(chunk.numbers, number)] = number in loose
+            found = _picked([chunk.columns[field] for field in fields], flags)
+            if loose:
+                found = list(map(loose.get, compress(chunk.numbers, flags), found))
+            yield found[::-1]
+
+    def _chunks_from(self, start: int, only_jobs: Collection[str] | None) -> list[Chunk]:
+        chunks = self._chunks[self._chunk_index(start) or 0 :]
+        if only_jobs is not None and len(only_jobs) <= _MOST_LOOK_UPS:
+            keys = Index.keys(only_jobs)
+            chunks = [chunk for chunk in chunks if chunk.loose or chunk.job_index.may_hold(keys)]
+        return chunks
 
     def _tail_index(self, number: int) -> int | None:
         index = bisect_left(self.tail, number, key=_NUMBER)

@@ -4,14 +4,17 @@ from typing import Any
 
 from jobtop.views.activity import ACTIVITY
 from jobtop.views.exchanges import EXCHANGES
+from jobtop.views.findings.view import FINDINGS
 from jobtop.views.jobs import JOBS
+from jobtop.views.latency import LATENCY
 from jobtop.views.nodes import NODES
 from jobtop.views.phases import PHASES
 from jobtop.views.processes import PROCESSES
 from jobtop.views.states import STATES
 from jobtop.views.view import View
 
-FILTERED_VIEWS: tuple[View[Any], ...] = (NODES, JOBS, PROCESSES, PHASES, EXCHANGES)
+FILTERED_VIEWS: tuple[View[Any], ...] = (NODES, JOBS, PROCESSES, PHASES, EXCHANGES, FINDINGS)
 _WHOLE_CLUSTER_VIEWS: tuple[View[Any], ...] = (STATES, ACTIVITY)
 """Only `source:` narrows these."""
-VIEWS = {view.name: view for view in _WHOLE_CLUSTER_VIEWS + FILTERED_VIEWS}
+VIEWS = {view.name: view for view in (*_WHOLE_CLUSTER_VIEWS, *FILTERED_VIEWS, LATENCY)}
+"""A filter narrows `latency` through the exchanges that it sums up."""

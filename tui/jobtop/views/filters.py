@@ -14,6 +14,7 @@ from jobtop.model.wire import canonical
 from jobtop.views.catalog import FILTERED_VIEWS
 from jobtop.views.columns import FLAG, Column
 from jobtop.views.exchanges import EXCHANGES
+from jobtop.views.findings.view import FINDINGS
 from jobtop.views.jobs import JOBS
 from jobtop.views.noderange import expand_range
 from jobtop.views.nodes import NODES, nodes_running
@@ -83,6 +84,13 @@ def exchange_job_ids(cluster: Cluster, names: Iterable[str]) -> set[str]:
     return {*names, *ids, *(alias for job_id in ids for alias in cluster.jobs.by_id[job_id].aliases or ())}
 
 
+def only_exchange_jobs(fleet: Fleet, query: Query) -> set[str] | None:
+    """Return the only values of `job` that a matching exchange can have, or None for any."""
+    if term := query.job_term:
+        return {name for cluster in fleet.clusters.values() for name in exchange_job_ids(cluster, term.values)}
+    return None
+
+
 def _compile(term: Term, view: View[Any], fleet: Fleet) -> Match | None:
     match term.field:
         case None:
@@ -135,7 +143,7 @@ def _job(view: View[Any], fleet: Fleet, names: Collection[str]) -> Match:
     field = "id" if view in (JOBS, NODES) else "job"
     wanted: dict[str, set[str]] = {}
     for cluster in fleet.clusters.values():
-        ids = exchange_job_ids(cluster, names) if view is EXCHANGES else _jobs_named(cluster, names)
+        ids = exchange_job_ids(cluster, names) if view in (EXCHANGES, FINDINGS) else _jobs_named(cluster, names)
         wanted[cluster.name] = nodes_running(cluster, ids) if view is NODES else ids
 
     def match(rows: Block) -> Mask:

@@ -75,11 +75,16 @@ class Listing(Generic[R]):
             ]
         return (fleet, *stamp)
 
-    def _select(self, fleet: Fleet) -> Steps[Sequence[R]]:
+    def _gather(self, fleet: Fleet) -> Steps[Iterable[R]]:
+        """Return the rows, to be filtered and sorted. Those that take long to work out are made in steps."""
         assert self.view.rows is not None
+        yield
+        return self.view.rows(focus_of(fleet, self.query))
+
+    def _select(self, fleet: Fleet) -> Steps[Sequence[R]]:
         match = compile_filter(self.view, fleet, self.query)
         rows: list[R] = []
-        for part in in_parts(self.view.rows(focus_of(fleet, self.query))):
+        for part in in_parts((yield from self._gather(fleet))):
             rows += part if match is None else selected(part, match(ObjectBlock(part, partial(getter, self.view))))
             yield
         if self.view.order is not None:

@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -12,7 +12,9 @@ from jobtop.model.log import KeptRows
 from jobtop.model.masks import Match
 from jobtop.model.rows import Ager, ExchangeRow, matching_numbers
 from jobtop.views.exchanges import EXCHANGES
-from jobtop.views.filters import compile_filter, exchange_job_ids
+from jobtop.views.filters import compile_filter, exchange_job_ids, only_exchange_jobs
+from jobtop.views.findings.listing import FindingsListing
+from jobtop.views.latencylisting import LatencyListing
 from jobtop.views.listing import Listing, Sort, Steps, in_parts, sort_in_steps, sort_key
 from jobtop.views.query import Query
 from jobtop.views.view import View
@@ -78,11 +80,6 @@ class LogListing(Listing[ExchangeRow]):
         ]
         return (fleet, fleet.log.revivals, *job_ids)
 
-    def _only_jobs(self, fleet: Fleet) -> set[str] | None:
-        if term := self.query.job_term:
-            return {name for cluster in fleet.clusters.values() for name in exchange_job_ids(cluster, term.values)}
-        return None
-
     def _select(self, fleet: Fleet) -> Steps[Sequence[ExchangeRow]]:
         kept, meaning = checkpoint(fleet.log.rows), self._meaning_in(fleet)
         match = compile_filter(EXCHANGES, fleet, self.query)
@@ -91,7 +88,7 @@ class LogListing(Listing[ExchangeRow]):
         verdicts = (yield from self._judge_again(kept, match, fleet.aged)) if is_continuing else {}
         found = array("q")
         for numbers in kept.scan(
-            match, fleet.aged, self._kept.next_number if is_continuing else 0, self._only_jobs(fleet)
+            match, fleet.aged, self._kept.next_number if is_continuing else 0, only_exchange_jobs(fleet, self.query)
         ):
             found.extend(numbers)
             yield
@@ -137,6 +134,12 @@ class LogListing(Listing[ExchangeRow]):
                 matches[position : position + is_listed] = array("q", [number] * passes)
 
 
+_OWN_LISTINGS: dict[str, Callable[[Query, Sort], Listing[Any]]] = {
+    "exchanges": LogListing,
+    "findings": FindingsListing,
+    "latency": LatencyListing,
+}
+
+
 def listing_of(view: View[R], query: Query, sort: Sort) -> Listing[R]:
-    listing: Listing[Any] = LogListing(query, sort) if view.rows is None else Listing(view, query, sort)
-    return listing
+    return _OWN_LISTINGS[view.name](query, sort) if view.rows is None else Listing(view, query, sort)

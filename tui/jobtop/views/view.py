@@ -31,7 +31,7 @@ class View(Generic[R]):
     key: Callable[[R], Hashable]
     """Identifies a row as the table changes."""
     rows: Callable[[Focus], Iterable[R]] | None = None
-    """None for the exchange log, which is too big to pass through as objects."""
+    """None where a listing of its own makes the rows, in steps: the exchange log, and what is worked out from it."""
     order: Callable[[R], str] | None = None
     """The default sort key."""
     version: Callable[[Cluster], Hashable] = field(default=lambda cluster: (cluster.nodes.version, cluster.clock.now))

@@ -1,0 +1,1 @@
+"""What is holding a job up, in plain sentences."""

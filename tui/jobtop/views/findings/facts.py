@@ -1,0 +1,72 @@
+"""What the rules know of one job."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from jobtop.model.cluster import Cluster
+from jobtop.model.events import Job, Process, Scope
+from jobtop.model.jobs import end_of
+from jobtop.model.rows import ExchangeRow, Status
+
+
+class Sample(NamedTuple):
+    """Part of an exchange's row."""
+
+    source: str
+    job: str
+    name: str | None
+    process: str | None
+    node: str | None
+    started: float
+    elapsed_s: float | None
+    status: Status
+    slow: bool
+
+
+@dataclass
+class Facts:
+    cluster: Cluster
+    job: Job
+    processes: Mapping[str, Process]
+    samples: Sequence[Sample]
+    """Its newest exchanges, newest first."""
+    overdue: Sequence[ExchangeRow]
+
+    @property
+    def is_running(self) -> bool:
+        return self.job.state in ("running", None) and end_of(self.job) is None
+
+    @cached_property
+    def unfinished(self) -> list[Process]:
+        return [process for process in self.processes.values() if process.run_ended is None and self.is_running]
+
+    def known_until(self, *scopes: Scope) -> float:
+        """Return the clock, but stopped where the data went stale: an outage says nothing about the job."""
+        links = [self.cluster.links[scope] for scope in scopes]
+        return min((link.since for link in links if link.state != "up"), default=self.cluster.clock.now)
+
+    def is_worker(self, process_id: str) -> bool:
+        process = self.processes.get(process_id)
+        return process is None or process.role not in ("driver", "step")
+
+    def node_of(self, process_id: str) -> str | None:
+        if process := self.processes.get(process_id):
+            return process.node
+        return next((sample.node for sample in self.samples if sample.process == process_id), None)
+
+    def label(self, process_id: str) -> str:
+        process, node = self.processes.get(process_id), self.node_of(process_id)
+        noun = "step" if process and process.role == "step" else "process"
+        name = f"{noun} {process_id}" if process is None or process.rank is None else f"rank {process.rank}"
+        return f"{name} on {node}" if node and node != process_id else name
+
+
+def and_more(count: int) -> str:
+    """End a sentence that names the worst of `count`."""
+    return f" (and {count - 1:,} more)" if count > 1 else ""
+
+
+def known(values: Iterable[float | None]) -> list[float]:
+    return [value for value in values if value is not None]

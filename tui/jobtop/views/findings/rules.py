@@ -1,0 +1,206 @@
+"""The rules, other than the stragglers'. Each gives at most one finding, which names the worst case."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from jobtop.model.cluster import Cluster
+from jobtop.model.events import Process
+from jobtop.model.exchanges import seconds_between
+from jobtop.model.jobs import end_of
+from jobtop.model.rows import ExchangeRow
+from jobtop.views.columns import Entry
+from jobtop.views.findings.facts import Facts, and_more, known
+from jobtop.views.findings.view import Finding
+from jobtop.views.jobs import work_count
+from jobtop.views.processes import PROCESSES
+from jobtop.views.units import format_age, format_duration, format_number, format_size
+
+NEAR_LIMIT = 0.9
+IDLE_SHARE = 0.15
+IDLE_AFTER_S = 60
+STALLED_AFTER_S = 300
+STALLED_AFTER_TURNS = 3
+RECENT_FAILURE_S = 600
+MIN_SLOW_EXCHANGES = 5
+MIN_SWAP_BYTES = 64 * 2**20
+MIN_SWAP_SHARE = 0.1
+MIN_GC_PERCENT = 20
+MIN_GC_S = 1
+_REPORTING_LAG_S = 10
+_MEANT_TO_LAST_S = 365 * 86400
+"""With such a threshold a source says that a long life is no fault, whatever `--slow` says."""
+_gc_percent = PROCESSES.column("gc_percent").value
+
+
+def node_down(facts: Facts) -> Finding | None:
+    job, cluster = facts.job, facts.cluster
+    if job.state == "failed":
+        if cluster.clock.now - (end_of(job) or 0) > RECENT_FAILURE_S:
+            return None
+    elif not facts.is_running:
+        return None
+    # A job outlives the loss of a node that only its finished processes were on.
+    names = job.nodes or {each.node or "" for each in (facts.unfinished or facts.processes.values())}
+    nodes = [node for name in names if (node := cluster.nodes.by_id.get(name)) and node.state in ("down", "lost")]
+    if not nodes:
+        return None
+    node = min(nodes, key=lambda node: node.id)
+    why = node.reason or node.detail
+    text = f"{node.id} is {node.state}{f': {why}' if why else ''}{and_more(len(nodes))}"
+    return Finding("node_down", text, {"count": len(nodes), "nodes": len(names)}, node=node.id)
+
+
+def memory_limit(facts: Facts) -> Finding | None:
+    if not (limit := facts.job.memory_limit_bytes):
+        return None
+    used = sum(known(process.rss_bytes for process in _accounted(facts) if not process.stale))
+    if used < NEAR_LIMIT * limit:
+        return None
+    text = f"near its memory limit: {format_size(used)} of {format_size(limit)} in use ({used / limit:.0%})"
+    return Finding("memory_limit", text, {"rss_bytes": used, "limit_bytes": limit})
+
+
+def time_limit(facts: Facts) -> Finding | None:
+    started, limit_s = facts.job.started, facts.job.time_limit_s
+    if not facts.is_running or started is None or not limit_s:
+        return None
+    used_s = seconds_between(started, facts.known_until("jobs"))
+    if used_s < NEAR_LIMIT * limit_s:
+        return None
+    if used_s < limit_s:
+        text = f"near its time limit: {format_age(limit_s - used_s)} left of {format_age(limit_s)}"
+    else:
+        text = f"past its time limit of {format_age(limit_s)}"
+    return Finding("time_limit", text, {"time_s": used_s, "limit_s": limit_s})
+
+
+def stale(facts: Facts) -> Finding | None:
+    silent = [process for process in facts.unfinished if process.stale]
+    if not silent:
+        return None
+    first = silent[0]
+    text = f"{facts.label(first.id)} has stopped reporting{and_more(len(silent))}"
+    return Finding("stale", text, {"count": len(silent), "processes": len(facts.unfinished)}, first.id, first.node)
+
+
+def stuck(facts: Facts) -> Finding | None:
+    return stuck_among(facts.cluster, facts.overdue, facts.label) if end_of(facts.job) is None else None
+
+
+def stuck_among(cluster: Cluster, overdue: Sequence[ExchangeRow], label: Callable[[str], str]) -> Finding | None:
+    overdue = [row for row in overdue if (row.slow_after_s or 0) < _MEANT_TO_LAST_S]
+    # In an outage open exchanges age, but their ends cannot be heard.
+    if not overdue or all(link.state != "up" for link in cluster.links.values()):
+        return None
+    row = min(overdue, key=lambda row: row.started)
+    age_s = seconds_between(row.started, cluster.clock.now)
+    where = f" of {label(row.process)}" if row.process else f" on {row.node}" if row.node else ""
+    why = f": {row.warning}" if row.warning else ""
+    text = f"{row.name or 'an exchange'}{where} has been open for {format_age(age_s)}{why}{and_more(len(overdue))}"
+    return Finding("stuck", text, {"open_s": age_s, "count": len(overdue)}, row.process, row.node, row.name)
+
+
+def no_progress(facts: Facts) -> Finding | None:
+    job, processes = facts.job, facts.processes.values()
+    if not facts.is_running or job.kind in ("service", "reservation"):
+        return None
+    last = max(known([job.seen_progress, *(process.seen_progress for process in processes)]), default=None)
+    if last is None or (still_s := seconds_between(last, facts.known_until("jobs", "processes"))) < STALLED_AFTER_S:
+        return None
+    done = work_count("work_done", Entry(facts.cluster, job))
+    if not done or (job.work_total is not None and done + (job.work_error or 0) >= job.work_total):
+        return None
+    if facts.unfinished and all(process.stale for process in facts.unfinished):
+        return None
+    usual_s = known(process.work_max_s or process.work_avg_s for process in processes)
+    if not usual_s and job.started is not None:
+        usual_s = [(last - job.started) / done * max(1, len(facts.unfinished))]
+    # A phase that began since is other work, which the count of items does not measure.
+    phase_starts = known(phase.started for phase in facts.cluster.jobs.phases.of(job.id))
+    has_moved_on = job.work_total is None and max(phase_starts, default=0) > last - _REPORTING_LAG_S
+    if has_moved_on or still_s < STALLED_AFTER_TURNS * max(usual_s, default=0):
+        return None
+    total = f" of {format_number(job.work_total)}" if job.work_total else ""
+    text = f"no progress for {format_age(still_s)}: {format_number(done)}{total} done"
+    return Finding("no_progress", text, {"still_s": still_s, "work_done": done})
+
+
+def slow_node(facts: Facts) -> Finding | None:
+    slow = Counter(sample.node for sample in facts.samples if sample.slow and sample.node)
+    if not slow:
+        return None
+    [(node, own_slow)], all_slow = slow.most_common(1), slow.total()
+    every = Counter(sample.node for sample in facts.samples if sample.node)
+    own, others = every[node], every.total() - every[node]
+    if own_slow < MIN_SLOW_EXCHANGES or 2 * own_slow <= all_slow or others < MIN_SLOW_EXCHANGES:
+        return None
+    # A node that has most of the exchanges has most of the slow ones too, through no fault of its own.
+    if own_slow / own < 3 * (all_slow - own_slow) / others:
+        return None
+    text = f"{node} has {own_slow / all_slow:.0%} of the slow exchanges: {own_slow:,} of {all_slow:,}"
+    evidence = {"slow": own_slow, "job_slow": all_slow, "exchanges": own, "job_exchanges": own + others}
+    return Finding("slow_node", text, {**evidence}, node=node)
+
+
+def swapping(facts: Facts) -> Finding | None:
+    found = [
+        (swap, process)
+        for process in facts.unfinished
+        if (swap := process.swap_bytes or 0) >= MIN_SWAP_BYTES
+        and swap >= MIN_SWAP_SHARE * (swap + (process.rss_bytes or 0))
+        and process.page_ins != 0
+        and not process.stale
+    ]
+    if not found:
+        return None
+    swap, worst = max(found, key=lambda pair: pair[0])
+    text = f"{facts.label(worst.id)} is swapping: {format_size(swap)} in swap{and_more(len(found))}"
+    return Finding("swapping", text, {"swap_bytes": swap, "count": len(found)}, worst.id, worst.node)
+
+
+def _is_clearly_little(gc_s: float, process: Process, until: float) -> bool:
+    """Rule most processes out by their run time alone, which is much quicker than the share itself."""
+    started, ended = process.run_started, process.run_ended
+    return started is not None and 100 * gc_s < MIN_GC_PERCENT * ((until if ended is None else ended) - started) - 1
+
+
+def gc(facts: Facts) -> Finding | None:
+    until = end_of(facts.job) or facts.cluster.clock.now
+    found = [
+        (percent, gc_s, process)
+        for process in facts.processes.values()
+        if (gc_s := process.gc_s or 0) >= MIN_GC_S
+        and not _is_clearly_little(gc_s, process, until)
+        and (percent := _gc_percent(Entry(facts.cluster, process)) or 0) >= MIN_GC_PERCENT
+    ]
+    if not found:
+        return None
+    percent, gc_s, worst = max(found, key=lambda each: each[0])
+    text = f"GC takes {percent:.0f}% of the time of {facts.label(worst.id)}: {format_duration(gc_s)}"
+    evidence = {"gc_percent": percent, "gc_s": gc_s, "count": len(found)}
+    return Finding("gc", text + and_more(len(found)), evidence, worst.id, worst.node)
+
+
+def idle_cpus(facts: Facts) -> Finding | None:
+    job = facts.job
+    if job.kind in ("service", "reservation") or job.started is None or (cpus := job.cpus or 0) < 2:
+        return None
+    processes = _accounted(facts)
+    percents = known(process.cpu_percent for process in processes if not process.stale)
+    if not processes or len(percents) < len(processes) or facts.known_until("processes") - job.started < IDLE_AFTER_S:
+        return None
+    # Steps account for the whole job. Other processes may be only those that report.
+    if processes[0].role != "step" and len({process.node for process in processes}) < len(job.nodes or ()):
+        return None
+    if (cores := sum(percents) / 100) >= IDLE_SHARE * cpus:
+        return None
+    text = f"using {cores:,.1f} of its {format_number(cpus)} CPUs ({cores / cpus:.0%})"
+    return Finding("idle_cpus", text, {"cores": cores, "cpus": cpus})
+
+
+def _accounted(facts: Facts) -> list[Process]:
+    """Return the processes whose use adds up to the job's. A step's figures already hold those of its processes."""
+    return [process for process in facts.unfinished if process.role == "step"] or facts.unfinished
+
+
+RULES = (node_down, memory_limit, time_limit, stale, stuck, no_progress, slow_node, swapping, gc, idle_cpus)

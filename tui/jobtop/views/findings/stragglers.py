@@ -1,0 +1,155 @@
+"""Finds the workers that take much longer than their peers over the same thing."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from math import inf
+from statistics import median_low
+from typing import NamedTuple
+
+from jobtop.model.events import Phase
+from jobtop.views.findings.facts import Facts, and_more
+from jobtop.views.findings.view import Finding
+from jobtop.views.listing import Steps, in_parts
+from jobtop.views.units import format_duration
+
+MIN_RATIO = 2
+MIN_DEVIATIONS = 6
+"""Median absolute deviations, so that the tail of a wide spread is no finding."""
+MIN_REPEATS = 3
+MIN_LOST_S = 0.5
+MIN_LOST_SHARE = 0.05
+MOST_NAMED = 3
+_SETTLED_AFTER_S = 10
+"""A running phase's duration is restated as it grows. One that ends this long ago has stopped growing."""
+_ROUNDING_S = 0.05
+
+
+class Timing(NamedTuple):
+    """How long one worker takes over one thing."""
+
+    mean_s: float
+    repeats: float
+    longest_s: float | None = None
+    among_s: float = 0
+    """The stretch of time that this was measured in."""
+    is_final: bool = True
+
+
+class Outlier(NamedTuple):
+    process: str
+    timing: Timing
+    median_s: float
+    peers: int
+    activity: str
+
+    @property
+    def lost_s(self) -> float:
+        return (self.timing.mean_s - self.median_s) * self.timing.repeats
+
+
+def stragglers(facts: Facts) -> Steps[list[Finding]]:
+    """Name each once, by the most direct evidence: its work items, else a phase, else an exchange."""
+    found: dict[str, Outlier] = {}
+    for gather, min_repeats in ((_items, MIN_REPEATS), (_phases, 1), (_exchanges, MIN_REPEATS)):
+        outliers: list[Outlier] = []
+        for activity, timings in (yield from gather(facts)).items():
+            # Where one of a pair is slow, the other is later seen waiting for it.
+            if len(timings) > 2 or not (found or outliers):
+                outliers += _outliers(activity, timings, min_repeats)
+            yield
+        for outlier in sorted(outliers, key=lambda outlier: (-outlier.lost_s, outlier.process)):
+            found.setdefault(outlier.process, outlier)
+    named = list(found.values())[:MOST_NAMED]
+    return [_finding(facts, each, len(found) - len(named) + 1 if each is named[-1] else 1) for each in named]
+
+
+def _outliers(activity: str, timings: Mapping[str, Timing], min_repeats: int) -> Iterator[Outlier]:
+    means = sorted(timing.mean_s for timing in timings.values() if timing.is_final)
+    if len(timings) < 2 or 2 * len(means) < len(timings) or not (median_s := median_low(means)):
+        return
+    limit_s = max(MIN_RATIO * median_s, median_s + MIN_DEVIATIONS * median_low([abs(s - median_s) for s in means]))
+    for process, timing in timings.items():
+        if timing.mean_s >= limit_s and timing.repeats >= min_repeats and not _is_one_long_turn(timing, median_s):
+            outlier = Outlier(process, timing, median_s, len(timings), activity)
+            if outlier.lost_s >= max(MIN_LOST_S, MIN_LOST_SHARE * timing.among_s):
+                yield outlier
+
+
+def _is_one_long_turn(timing: Timing, median_s: float) -> bool:
+    if timing.longest_s is None or timing.repeats < MIN_REPEATS:
+        return False
+    return (timing.mean_s * timing.repeats - timing.longest_s) / (timing.repeats - 1) < MIN_RATIO * median_s
+
+
+def _items(facts: Facts) -> Steps[dict[str, dict[str, Timing]]]:
+    timings = {}
+    for processes in in_parts(facts.processes.values()):
+        for each in processes:
+            if each.work_avg_s is not None and each.work_done != 0 and facts.is_worker(each.id):
+                longest_s = each.work_max_s if each.work_done else None
+                timings[each.id] = Timing(each.work_avg_s, each.work_done or MIN_REPEATS, longest_s)
+        yield
+    return {"per item": timings}
+
+
+def _phases(facts: Facts) -> Steps[dict[str, dict[str, Timing]]]:
+    by_process: dict[str, list[Phase]] = defaultdict(list)
+    for phases in in_parts(list(facts.cluster.jobs.phases.of(facts.job.id))):
+        for phase in phases:
+            # Detected phases are cut at different places in each process, so their names pair nothing.
+            if phase.process and phase.name and "detected" not in phase.name and facts.is_worker(phase.process):
+                by_process[phase.process].append(phase)
+        yield
+    timings: dict[str, dict[str, Timing]] = defaultdict(dict)
+    now = facts.known_until("processes")
+    for process, phases in by_process.items():
+        for name, timing in _phase_timings(facts, process, phases, now):
+            timings[f"in {name}"][process] = timing
+        yield
+    return timings
+
+
+def _phase_timings(facts: Facts, process_id: str, phases: list[Phase], now: float) -> Iterator[tuple[str, Timing]]:
+    process = facts.processes.get(process_id)
+    is_live = facts.is_running and not (process and (process.run_ended is not None or process.stale))
+    latest_start = max(phase.started or 0 for phase in phases)
+    settled = max(latest_start + _ROUNDING_S, now - _SETTLED_AFTER_S) if is_live else inf
+    turns: dict[str, list[tuple[float, bool]]] = defaultdict(list)
+    for phase in phases:
+        if phase.duration_s is not None:
+            is_over = phase.started is None or phase.started + phase.duration_s <= settled
+            turns[phase.name or ""].append((phase.duration_s, is_over))
+        elif is_live and phase.started == latest_start:
+            turns[phase.name or ""].append((max(0, now - latest_start), False))
+    total_s = sum(duration_s for each in turns.values() for duration_s, _ in each)
+    for name, each in turns.items():
+        over = [duration_s for duration_s, is_over in each if is_over]
+        durations = over or [duration_s for duration_s, _ in each]
+        yield name, Timing(sum(durations) / len(durations), len(durations), max(durations), total_s, bool(over))
+
+
+def _exchanges(facts: Facts) -> Steps[dict[str, dict[str, Timing]]]:
+    durations: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for sample in facts.samples:
+        if sample.status == "ok" and sample.name and sample.process and sample.elapsed_s is not None:
+            durations[sample.name, sample.process].append(sample.elapsed_s)
+    yield
+    timings: dict[str, dict[str, Timing]] = defaultdict(dict)
+    among_s = facts.samples[0].started - facts.samples[-1].started if durations else 0
+    for (name, process), each in durations.items():
+        if facts.is_worker(process):
+            timings[f"per {name}"][process] = Timing(sum(each) / len(each), len(each), max(each), among_s)
+    return timings
+
+
+def _finding(facts: Facts, outlier: Outlier, count: int) -> Finding:
+    mean_s, median_s = outlier.timing.mean_s, outlier.median_s
+    ratio = mean_s / median_s
+    return Finding(
+        "straggler",
+        f"{facts.label(outlier.process)} takes {ratio:,.1f}x the job's median {outlier.activity}: "
+        f"{format_duration(mean_s)} against {format_duration(median_s)}{and_more(count)}",
+        {"ratio": ratio, "mean_s": mean_s, "median_s": median_s, "compared": outlier.peers},
+        outlier.process,
+        facts.node_of(outlier.process),
+    )
