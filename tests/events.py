@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import orjson
+import pytest
 
 from jobtop.model.fleet import Fleet
 from jobtop.model.framing import Batch
@@ -76,6 +77,12 @@ def states(fleet, query=""):
 
 def every_view(fleet):
     return {name: rows(fleet, name) for name in VIEWS}
+
+
+def comparable(fleet):
+    """Every view, allowing for the order in which activity was summed."""
+    views = every_view(fleet)
+    return views | {"activity": [pytest.approx(row) for row in views["activity"]]}
 
 
 def as_lines(events):

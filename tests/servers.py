@@ -34,6 +34,7 @@ class EventServer:
         self.close_code = None
         self.requests = []
         self.clients = []
+        self.heard = []
         self._server = serve(self._handle, "127.0.0.1", 0, **options)
         self.port = self._server.socket.getsockname()[1]
         self.url = f"ws://127.0.0.1:{self.port}"
@@ -50,6 +51,9 @@ class EventServer:
         for client in list(self.clients):
             client.send(orjson.dumps(events))
 
+    async def hears(self, *messages):
+        await eventually(lambda: all(message in self.heard for message in messages), lambda: self.heard)
+
     def drop_clients(self):
         for client in list(self.clients):
             with suppress(OSError):
@@ -64,8 +68,8 @@ class EventServer:
                     connection.send(frame if isinstance(frame, str | bytes) else orjson.dumps(frame))
                 if self.close_code:
                     connection.close(self.close_code)
-                for _ in connection:
-                    pass
+                for message in connection:
+                    self.heard.append(orjson.loads(message))
         finally:
             self.clients.remove(connection)
 

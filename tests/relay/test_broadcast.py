@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,7 +11,7 @@ from jobtop.relay.broadcast import Broadcast
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.file import FileSource
-from tests.events import WALL, event, every_view, exchange, feed, fold, job, node, states, tick, values
+from tests.events import WALL, comparable, event, every_view, exchange, feed, fold, job, node, states, tick, values
 from tests.strategies import streams
 
 
@@ -54,11 +53,6 @@ class Watcher:
             self.stream.take(parse_frame(frame, 1), WALL)
 
 
-def comparable(fleet):
-    views = every_view(fleet)
-    return views | {"activity": [pytest.approx(row) for row in views["activity"]]}
-
-
 @given(events=streams(), join=st.integers(0, 60))
 async def test_a_late_viewer_shows_what_one_that_was_there_all_along_shows(events, join):
     relay = Relay()
@@ -80,6 +74,15 @@ async def test_reconnecting_neither_loses_nor_repeats_anything(events, leave, aw
     watcher.connect(relay)
     relay.take(*events[leave + away :])
     assert every_view(watcher.catch_up()) == comparable(relay.fleet)
+
+
+async def test_a_node_removed_meanwhile_is_gone_even_while_the_source_syncs():
+    relay = Relay()
+    watcher = Watcher().connect(relay)
+    relay.take(event("sync", 0, stage="begin"), node("a", "busy"))
+    watcher.disconnect()
+    relay.take(node("a", removed=True))
+    assert values(watcher.connect(relay).catch_up(), "nodes", "id") == []
 
 
 async def test_rows_that_the_relay_dropped_meanwhile_show_as_a_gap():

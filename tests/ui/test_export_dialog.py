@@ -1,4 +1,5 @@
 import csv
+import os
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -72,3 +73,19 @@ def test_a_write_that_fails_half_way_leaves_the_old_file_and_no_litter():
     with pytest.raises(OSError, match="disk full"):
         write_atomically(Path("a"), pieces())
     assert [(path.name, path.read_text()) for path in Path.cwd().iterdir()] == [("a", "whole")]
+
+
+async def test_an_unknown_extension_is_saved_as_text_and_says_so(dashboard):
+    async with dashboard() as user:
+        await user.press("e", *"a.xlsx", "enter")
+        await user.sees("Saved 3 rows as text")
+
+
+async def test_a_write_that_hangs_can_be_cancelled(dashboard):
+    os.mkfifo("pipe.csv")
+    async with dashboard() as user:
+        await user.press("e", *"pipe.csv", "enter", "y")
+        await user.sees("Saving")
+        await user.press("escape")
+        await user.sees("cancelled")
+    assert Path("pipe.csv").read_text() == ""

@@ -5,10 +5,13 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
+from jobtop.model.cluster import Cluster
+from jobtop.model.events import Event
 from jobtop.model.fleet import Fleet
 from jobtop.model.framing import Batch
-from jobtop.model.stream import NewerProtocol, Stream
+from jobtop.model.stream import Echo, NewerProtocol, Stream
 from jobtop.pacing import Pacer
 from jobtop.sources.base import Source, SourceError
 from jobtop.sources.parts import HEALTHY_AFTER_S, retry_delay_s
@@ -24,6 +27,11 @@ class Feed:
     first_heard: float | None = None
     """On the monotonic clock."""
     is_mid_frame: bool = False
+
+
+def _echo_twice(first: Echo, second: Echo, cluster: Cluster, event: Event, seq: int | None) -> None:
+    first(cluster, event, seq)
+    second(cluster, event, seq)
 
 
 class Session:
@@ -67,7 +75,6 @@ class Session:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
                 while not condition():
-                    self._progress.clear()
                     await self._progress.wait()
         return condition()
 
@@ -79,6 +86,11 @@ class Session:
             or (feed.stream.accepted > 0 and not feed.is_mid_frame)
             for feed in self.feeds
         )
+
+    def echo_to(self, echo: Echo) -> None:
+        """Have every accepted event told to one more listener."""
+        for stream in self.fleet.streams:
+            stream.echo = echo if stream.echo is None else partial(_echo_twice, stream.echo, echo)
 
     def watch(self, watcher: object, jobs: Iterable[str]) -> None:
         """Ask for the costly detail of some jobs, in place of what this watcher asked for before."""
@@ -97,7 +109,7 @@ class Session:
 
     def tick(self) -> None:
         self.fleet.tick(self.now())
-        self._progress.set()
+        self._wake_waiters()
 
     def now(self) -> float:
         wall, previous = self._wall(), self._last_wall
@@ -106,6 +118,10 @@ class Session:
             for feed in self.feeds:
                 feed.stream.skip_to(wall)
         return wall
+
+    def _wake_waiters(self) -> None:
+        self._progress.set()
+        self._progress.clear()
 
     async def _follow(self, feed: Feed) -> None:
         failures = 0
@@ -116,9 +132,10 @@ class Session:
             if error or goes_on:
                 error = error or SourceError("the server ended the stream")
                 feed.stream.set_link(error.link, str(error), self.now())
-            self._progress.set()
             if not goes_on:
                 feed.stream.end(self.now())
+            self._wake_waiters()
+            if not goes_on:
                 return
             failures = 0 if time.monotonic() - began > HEALTHY_AFTER_S else failures + 1
             await asyncio.sleep(retry_delay_s(failures))
@@ -145,4 +162,4 @@ class Session:
             feed.is_mid_frame = False
         if feed.source.is_live:
             feed.source.requests.accept(frozenset().union(*(each.accepts for each in feed.stream.clusters.values())))
-        self._progress.set()
+        self._wake_waiters()

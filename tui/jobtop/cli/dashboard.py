@@ -6,8 +6,10 @@ from typing import Any
 
 import click
 
-from jobtop.cli.options import Shared, filter_option, setting, source_options
+from jobtop.cli.options import Shared, filter_option, say, setting, source_options
+from jobtop.cli.recording import RecordingRequest, at_option, history_option, recording_options
 from jobtop.config.toml import ConfigError
+from jobtop.past.moments import Moment
 from jobtop.session import Session
 from jobtop.sources.base import SourceError
 
@@ -16,26 +18,47 @@ from jobtop.sources.base import SourceError
 @filter_option
 @setting("--theme", "theme_name", metavar="NAME", help="See jobtop themes.")
 @setting("--ascii", "is_ascii", is_flag=True, help="Draw with ASCII only.")
+@at_option
+@history_option
+@recording_options("--record")
 @source_options
 @click.version_option(package_name="jobtop", prog_name="jobtop")
-def command(filter_text: str, theme_name: str | None, is_ascii: bool, **options: Any) -> int:
+def command(
+    filter_text: str,
+    theme_name: str | None,
+    is_ascii: bool,
+    at: Moment | None,
+    history_bytes: int | None,
+    **options: Any,
+) -> int:
     """top for a compute cluster. Press ? inside for the keys.
 
     \b
     A SOURCE is one of these, or NAME=SOURCE, or a name from the config:
-      local                      this machine's processes (the default)
+      slurm, slurm:all           your jobs, or everyone's (the default where squeue is)
+      k8s, k8s:CONTEXT/NAMESPACE Kubernetes, through your kubeconfig
+      dask+ws://HOST:PORT        a Dask scheduler with jobtop's plugin
+      proactive+https://USER@HOST:PORT, ducc+http://HOST:PORT
+      ws://HOST:PORT, wss://..., ws+unix://PATH
+                                 a stream of events, such as a relay's
+      local                      this machine's processes (the default elsewhere)
       demo                       a simulated cluster
-      ws://HOST:PORT, wss://...  a stream of events, such as a relay's
-      ws+unix://PATH             the same on a Unix socket
-      PATH                       a file of events
+      PATH                       a recording, events, DUCC logs or a profile
+
+    \b
+    jobtop demo
+    jobtop slurm --job 4182
+    jobtop night.jsonl.gz --at 03:15
 
     \b
     Other commands, each with its own --help:
       jobtop export              print or save one view
+      jobtop record              save the stream, to replay later
+      jobtop run                 run a command as a job, and report on it
       jobtop serve               stream sources to other dashboards
       jobtop themes              list the themes
     """
-    shared = Shared(**options)
+    request, shared = RecordingRequest.take_from(options), Shared(**options)
     query, config, sources = shared.query(filter_text), shared.config, shared.open_sources()
 
     from jobtop.ui.bindings import resolve_keys
@@ -61,4 +84,8 @@ def command(filter_text: str, theme_name: str | None, is_ascii: bool, **options:
     preferences = Preferences(theme, keys, config.columns, is_ascii or config.ascii or needs_ascii())
     session = Session(shared.fleet(), sources)
     session.watch("--job", shared.jobs)
-    return run_in_terminal(JobtopApp(session, query, preferences))
+    recorder = request.start(session)
+    status = run_in_terminal(JobtopApp(session, query, preferences, history_bytes, at, recorder))
+    if recorder and recorder.failure:
+        say(recorder.failure)
+    return status

@@ -10,14 +10,20 @@ import click
 
 from jobtop.cli.listening import listen, reading_failures
 from jobtop.cli.options import DURATION, Shared, filter_option, say, source_options
-from jobtop.export.files import write_atomically
+from jobtop.cli.recording import at_option, history_option
+from jobtop.export.files import encoded, write_atomically
 from jobtop.export.formats import FORMATS, format_of
 from jobtop.export.tables import build_table
+from jobtop.model.fleet import Fleet
+from jobtop.past.history import History
+from jobtop.past.moments import Moment
 from jobtop.session import Session
 from jobtop.views.catalog import VIEWS
 from jobtop.views.filters import focus_of
-from jobtop.views.listing import Sort
+from jobtop.views.health import cut_recordings
+from jobtop.views.listing import Sort, finish
 from jobtop.views.text import counted
+from jobtop.views.units import format_time
 
 
 @click.command()
@@ -32,6 +38,8 @@ from jobtop.views.text import counted
 @click.option("--columns", "columns_text", metavar="A,B", help="Only these, in this order.")
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: standard output]")
 @click.option("--for", "for_s", type=DURATION, help="Listen this long. [default: until the first sync]")
+@at_option
+@history_option
 @filter_option
 @source_options
 def command(
@@ -41,6 +49,8 @@ def command(
     columns_text: str | None,
     output: Path | None,
     for_s: float | None,
+    at: Moment | None,
+    history_bytes: int | None,
     filter_text: str,
     **options: Any,
 ) -> int:
@@ -62,6 +72,9 @@ def command(
 
     session = Session(fleet, sources, retries_failures=for_s is not None, reopens_after_close=False)
     session.watch("--job", query.job_ids)
+    history = History(fleet, history_bytes)
+    if at:
+        session.echo_to(history.note)
     asyncio.run(listen(session, view.scope, for_s))
 
     for stream in fleet.streams:
@@ -69,8 +82,15 @@ def command(
             say(f"{stream.name}: rejected {rejection}")
         if stream.skipped:
             say(f"{stream.name}: skipped {counted(stream.skipped, 'event')} of an unknown type")
+    for warning in cut_recordings(fleet):
+        say(warning)
+    if at and fleet.clusters:
+        fleet = _rewind(history, at(history.start, history.end))
     failures = list(reading_failures(fleet, view, query))
-    table = build_table(fleet, view, query, sort, format_name, columns)
+    try:
+        table = build_table(fleet, view, query, sort, format_name, columns)
+    except ValueError as error:
+        raise (click.ClickException(failures[0]) if failures else click.UsageError(str(error))) from None
     for line in failures or table.notes:
         say(line)
     # What could not be read must not pass for an empty table.
@@ -79,10 +99,17 @@ def command(
     return 1 if failures else 0
 
 
-def _write(pieces: Iterator[str], output: Path | None) -> None:
+def _rewind(history: History, moment: float) -> Fleet:
+    if moment < history.start:
+        way_out = "" if history.is_whole else "; a larger --history keeps more"
+        raise click.ClickException(f"--at is before the history starts, at {format_time(history.start)}{way_out}")
+    return history.live if moment >= history.end else finish(history.seek(moment)).fleet
+
+
+def _write(pieces: Iterator[str | bytes], output: Path | None) -> None:
     try:
         if output is None or str(output) == "-":
-            sys.stdout.buffer.writelines(piece.encode() for piece in pieces)
+            sys.stdout.buffer.writelines(encoded(pieces))
             sys.stdout.flush()
         else:
             write_atomically(output, pieces)

@@ -61,7 +61,7 @@ def reading_failures(fleet: Fleet, view: View[Any], query: Query) -> Iterator[st
     if not streams:
         yield f"the filter leaves no source; {suggest('', [name for own in names.values() for name in own])}"
     for stream in streams:
-        if failure := _stream_failure(stream):
+        if failure := stream_failure(stream):
             yield f"{stream.name}: {failure}"
             continue
         clusters = [cluster for cluster in stream.clusters.values() if admits_source(query, cluster.name)]
@@ -71,7 +71,7 @@ def reading_failures(fleet: Fleet, view: View[Any], query: Query) -> Iterator[st
                 yield str(trouble)
 
 
-def _stream_failure(stream: Stream) -> str | None:
+def stream_failure(stream: Stream) -> str | None:
     if stream.link is None:
         return "no answer in the time given; try a longer --for"
     if stream.link.state != "up":

@@ -6,13 +6,11 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from msgspec.structs import replace
-
 from jobtop.model.checkpoint import checkpoint
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import Event, Exchange, History, SourceEvent, Tick
+from jobtop.model.events import Event, Tick
 from jobtop.model.framing import BATCH_EVENTS, encode_frames
-from jobtop.model.restate import history_of, introduction, restate
+from jobtop.model.stamping import Stamper
 from jobtop.session import Session
 
 BATCH_S = 0.05
@@ -51,22 +49,17 @@ class Viewer:
 class Broadcast:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._epoch = secrets.token_hex(6)
+        self._stamper = Stamper(session.fleet, secrets.token_hex(6))
         self._viewers: set[Viewer] = set()
         self._pending: list[Event] = []
         self._timer: asyncio.TimerHandle | None = None
-        self._introduced: set[str] = set()
-        # A lone source goes without the `source` field, so that a viewer's NAME= replaces its name outright.
-        self._lone_stream = session.feeds[0].stream if len(session.feeds) == 1 else None
-        for feed in session.feeds:
-            feed.stream.echo = self._echo
+        session.echo_to(self._echo)
 
     @contextmanager
     def viewer(self) -> Iterator[Viewer]:
         self._report_failures()
         self.flush()
-        state = checkpoint(self._session.fleet)
-        viewer = Viewer(encode_frames(self._stamp(cluster, event) for cluster, event in restate(state, self._epoch)))
+        viewer = Viewer(encode_frames(self._stamper.welcome(checkpoint(self._session.fleet))))
         self._viewers.add(viewer)
         try:
             yield viewer
@@ -81,7 +74,7 @@ class Broadcast:
             self._report_failures()
             for cluster in self._session.fleet.clusters.values():
                 if cluster.clock.is_set:
-                    self._send(cluster, Tick())
+                    self._send(self._stamper.stamp(cluster, Tick()))
 
     def _report_failures(self) -> None:
         for feed in self._session.feeds:
@@ -92,27 +85,13 @@ class Broadcast:
                 stream.insist_on_cluster(now)
 
     def _echo(self, cluster: Cluster, event: Event, seq: int | None) -> None:
-        if cluster.name not in self._introduced:
-            self._introduced.add(cluster.name)
-            self._send(cluster, introduction(cluster))
-            self._send(cluster, History(epoch=self._epoch))
-        if not self._viewers:
-            return
-        if isinstance(event, Exchange):
-            event = Tick() if seq is None else replace(event, epoch=self._epoch, seq=seq)
-        elif isinstance(event, History):
-            event = history_of(self._session.fleet, cluster, self._epoch)
-        elif isinstance(event, SourceEvent):
-            event = replace(event, name=None)
-        self._send(cluster, event)
+        for opening in self._stamper.introduce(cluster):
+            self._send(opening)
+        if self._viewers:
+            self._send(self._stamper.pass_on(cluster, event, seq))
 
-    def _stamp(self, cluster: Cluster, event: Event) -> Event:
-        main = self._lone_stream and self._lone_stream.clusters.get(None)
-        source = None if main and main.name == cluster.name else cluster.name
-        return replace(event, source=source, at=cluster.clock.now if cluster.clock.is_set else None)
-
-    def _send(self, cluster: Cluster, event: Event) -> None:
-        self._pending.append(self._stamp(cluster, event))
+    def _send(self, event: Event) -> None:
+        self._pending.append(event)
         if len(self._pending) >= BATCH_EVENTS:
             self.flush()
         elif self._timer is None:

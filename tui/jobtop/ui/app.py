@@ -3,8 +3,9 @@
 import os
 import traceback
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from functools import partial
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -18,6 +19,9 @@ from textual.screen import Screen
 from textual.theme import Theme
 
 from jobtop.keymap import ACTIONS
+from jobtop.past.history import History
+from jobtop.past.moments import Moment
+from jobtop.past.travel import Travel
 from jobtop.session import Session
 from jobtop.ui.ascii import AsciiOnly
 from jobtop.ui.bindings import DEFAULT_KEYS, bind, textual_action
@@ -25,6 +29,7 @@ from jobtop.ui.context import Context, Preferences
 from jobtop.ui.driver import PacedDriver
 from jobtop.ui.frames import draw_frames
 from jobtop.ui.keyqueue import KeyQueue
+from jobtop.ui.opening import open_at
 from jobtop.ui.palette import Palette
 from jobtop.ui.screens.dashboard import DashboardScreen
 from jobtop.ui.screens.dialog import Dialog
@@ -33,8 +38,12 @@ from jobtop.ui.theming import load_all_themes, load_theme
 from jobtop.ui.widgets.pane import Opened
 from jobtop.views.query import Query
 
+if TYPE_CHECKING:
+    from jobtop.recording.recorder import Recorder
+
 FIRST_DATA_S = 0.7
 """How long the first frame waits for data. One full frame is quicker on a slow link than an empty one and then that."""
+_NARROWEST_PALETTE = 20
 _NOT_IN_PALETTE = ("up", "down", "left", "right", "page_up", "page_down", "palette")
 
 
@@ -49,12 +58,23 @@ class JobtopApp(App[None], inherit_bindings=False):
         Binding("ctrl+z", "suspend_process", priority=True, show=False),
     ]
 
-    def __init__(self, session: Session, query: Query, preferences: Preferences) -> None:
+    def __init__(
+        self,
+        session: Session,
+        query: Query,
+        preferences: Preferences,
+        history_bytes: int | None = None,
+        at: Moment | None = None,
+        recorder: "Recorder | None" = None,
+    ) -> None:
         has_colour = "NO_COLOR" not in os.environ
         # Without native ANSI colours from the start, Textual turns NO_COLOR into shades of grey.
         super().__init__(ansi_color=None if has_colour else True)
         self.session = session
-        self.context = Context(session.fleet, preferences)
+        history = History(session.fleet, history_bytes)
+        session.echo_to(history.note)
+        self.context = Context(session, preferences, Travel(history), recorder)
+        self._at = at
         self.keys = KeyQueue(self, super().on_event)
         self.animation_level = "none"
         self._query = query
@@ -66,8 +86,12 @@ class JobtopApp(App[None], inherit_bindings=False):
             self.unregister_theme(name)
 
     async def on_load(self) -> None:
-        self.run_worker(self.session.run())
+        self.run_worker(self._run_session())
         await self.session.until(self.session.has_news_of_all, FIRST_DATA_S)
+
+    async def _run_session(self) -> None:
+        async with self.context.recorder.running() if self.context.recorder else nullcontext():
+            await self.session.run()
 
     def get_default_screen(self) -> DashboardScreen:
         return DashboardScreen(self.context, self._query)
@@ -78,6 +102,15 @@ class JobtopApp(App[None], inherit_bindings=False):
             self.set_keymap(changed)
         self.run_worker(self.keys.run())
         self.run_worker(draw_frames(self.session, self._draw_frame))
+        self.run_worker(self.context.travel.run(self._show_arrival))
+        assert isinstance(self.screen, MonitorScreen)
+        self.run_worker(open_at(self.screen, self._at))
+
+    def _show_arrival(self) -> None:
+        if self.context.travel.is_playing:
+            self._draw_frame(has_news=True)
+        elif isinstance(self.screen, MonitorScreen):
+            self.screen.catch_up()
 
     def _draw_frame(self, has_news: bool) -> bool:
         if isinstance(self._driver, PacedDriver) and not self._driver.is_idle:
@@ -93,6 +126,13 @@ class JobtopApp(App[None], inherit_bindings=False):
             super()._display(screen, renderable)
         elif self._running and not self._closed and not self._batch_count:
             self._driver.show(renderable, screen.outer_size)
+
+    def action_command_palette(self) -> None:
+        if isinstance(self.screen, MonitorScreen):
+            # The palette lists the keys of what has the focus, and Textual's fails on a tiny screen.
+            self.screen.close_filter_bar()
+            if self.size.width >= _NARROWEST_PALETTE:
+                super().action_command_palette()
 
     def action_repaint(self) -> None:
         if isinstance(self._driver, PacedDriver):

@@ -18,8 +18,8 @@ _STAND_INS = {
     "*": "●◆",
     "^": "▲▴↑",
     "v": "▼▾↓",
-    "<": "←",
-    ">": "→›↳",
+    "<": "←◀",
+    ">": "→›↳▶",
     "~": "…↩┄",
 }
 _ASCII_FOR = {char: plain for plain, chars in _STAND_INS.items() for char in chars}

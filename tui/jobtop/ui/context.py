@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from time import monotonic
+from typing import TYPE_CHECKING
 
 from textual.theme import Theme
 
-from jobtop.model.checkpoint import checkpoint
 from jobtop.model.fleet import Fleet
+from jobtop.past.travel import Travel
+from jobtop.session import Session
 from jobtop.ui.bindings import DEFAULT_KEYS, KeyTable, label
 from jobtop.ui.palette import Palette
+
+if TYPE_CHECKING:
+    from jobtop.recording.recorder import Recorder
 
 
 @dataclass(frozen=True)
@@ -24,16 +28,17 @@ class Context:
     palette: Palette
     """The app sets it with each theme."""
 
-    def __init__(self, live: Fleet, preferences: Preferences) -> None:
-        self.live = live
-        self.fleet = live
-        """What the screen shows: the live model, or a copy of it while paused."""
+    def __init__(self, session: Session, preferences: Preferences, travel: Travel, recorder: "Recorder | None") -> None:
+        self.session = session
+        self.live = session.fleet
         self.preferences = preferences
-        self.paused_at: float | None = None
+        self.travel = travel
+        self.recorder = recorder
 
-    def toggle_pause(self) -> None:
-        was_paused = self.paused_at is not None
-        self.fleet, self.paused_at = (self.live, None) if was_paused else (checkpoint(self.live), monotonic())
+    @property
+    def fleet(self) -> Fleet:
+        """What the screen shows: the live model, or a moment of its past."""
+        return self.travel.fleet
 
     def key(self, action: str) -> str:
         """Return an action's main key, as hints show it."""

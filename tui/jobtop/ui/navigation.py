@@ -15,7 +15,7 @@ def screen_for(origin: MonitorScreen, view: View[Any], row: Any) -> Screen[None]
     context = origin.context
     match view.name:
         case "states":
-            return NodesScreen(context, row.state, [term for term in origin.filter.terms if term.field == "source"])
+            return NodesScreen(context, row.state, origin.filter)
         case "nodes":
             return NodeJobsScreen(context, row.cluster.name, row.record.id)
         case "jobs":

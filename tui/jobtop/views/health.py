@@ -63,7 +63,14 @@ def omissions(view: View[Any], fleet: Fleet) -> Iterator[str]:
         if fleet.log.dropped:
             yield f"{counted(fleet.log.dropped, 'older row')} dropped (--keep {fleet.log.keep})"
         if missed := sum(cluster.exchanges.missed for cluster in fleet.clusters.values()):
-            yield f"{counted(missed, 'row')} missed (the relay no longer had them)"
+            yield f"{counted(missed, 'row')} missed (the relay or recording lacks them)"
     kind = {"exchanges": "open exchanges", "states": "nodes", "activity": "nodes"}.get(view.name, view.name)
     if evicted := sum(cluster.evicted.get(kind, 0) for cluster in fleet.clusters.values()):
         yield f"{evicted:,} {kind} evicted (over the limit)"
+
+
+def cut_recordings(fleet: Fleet) -> Iterator[str]:
+    for stream in fleet.streams:
+        marks = [cluster.recording for cluster in stream.clusters.values() if cluster.recording]
+        if stream.has_ended and any(mark.stage != "end" for mark in marks):
+            yield f"{stream.address} is cut short, or is still being recorded; all that it holds is shown"

@@ -15,7 +15,7 @@ from jobtop.views.noderange import expand_range
 from jobtop.views.view import View, suggest
 
 MAX_QUERY_CHARS = 4096
-CONDITIONS = ("slow", "failed", "open", "trouble", "finished", "locked", "stale")
+CONDITIONS = ("slow", "failed", "open", "trouble", "finished", "locked", "stale", "task")
 """The values of `is:`."""
 STATUSES: tuple[str, ...] = get_args(Status)
 YES_NO = {"yes": True, "true": True, "no": False, "false": False}

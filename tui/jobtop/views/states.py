@@ -1,10 +1,13 @@
 """The `states` view: how many nodes are in each state."""
 
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
+from jobtop.model.cluster import Cluster
 from jobtop.model.nodes import COUNT_NAMES
 from jobtop.views.columns import NUMBER, TEXT, Column
+from jobtop.views.text import visible
 from jobtop.views.view import Focus, View
 
 
@@ -38,3 +41,9 @@ STATES: View[StateRow] = View(
     key=attrgetter("state"),
     rows=state_rows,
 )
+
+
+def state_name(clusters: Sequence[Cluster], state: str) -> str:
+    """Return the sources' own word for a node state, if they agree on one."""
+    words = {cluster.state_names.get(state) for cluster in clusters}
+    return visible((words.pop() if len(words) == 1 else None) or state.replace("_", " "))

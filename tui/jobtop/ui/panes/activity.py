@@ -1,7 +1,10 @@
 """The Activity pane: the windows, a chart, and allocation."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from math import ceil, floor
+from operator import attrgetter
+
+from textual import events
 
 from jobtop.model.activity import HISTORY_S, Usage, combine
 from jobtop.model.cluster import Cluster
@@ -12,11 +15,15 @@ from jobtop.ui.widgets.pane import Pane
 from jobtop.views.activity import ACTIVITY, WindowRow, series, window_rows
 from jobtop.views.columns import UNKNOWN
 from jobtop.views.filters import focus_of
+from jobtop.views.units import format_age, format_time
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _SPANS_S = (180, 360, HISTORY_S)
 """A young session's chart covers less time, so that it is not nearly all blank."""
 _SCALE_WIDTH = 4
+_MARGIN = 2
+
+Figure = Callable[[Usage], float | None]
 
 
 class ActivityPane(Pane[WindowRow]):
@@ -28,6 +35,8 @@ class ActivityPane(Pane[WindowRow]):
         super().__init__(context, id="activity")
         self._chart: list[Line] = []
         self._chart_stamp: Hashable = None
+        self._columns = range(0)
+        self._span_s = 0
 
     def copy_text(self) -> str:
         rows = window_rows(focus_of(self.context.fleet, self.filter))
@@ -39,20 +48,37 @@ class ActivityPane(Pane[WindowRow]):
         if not any(cluster.has_data("nodes") for cluster in focus.clusters):
             return Picture(self.nothing_to_show("Activity needs nodes, and none are reported.", width, height), note)
         now = combine(cluster.usage for cluster in focus.clusters)
-        headline = [(_percent(now.active_percent, "%"), "bold primary"), (" now", "muted")]
-        windows = [
-            [(f"{row.window} ", "muted"), (_percent(row.usage.active_percent), "text")] for row in window_rows(focus)
-        ]
+        is_of_cpus = all(cluster.leads_with == "allocation" for cluster in focus.clusters)
+        figure: Figure = attrgetter("cpu_percent" if is_of_cpus else "active_percent")
+        headline = [(_percent(figure(now), "%"), "bold primary"), (" of CPUs" if is_of_cpus else " busy", "muted")]
+        windows = [[(f"{row.window} ", "muted"), (_percent(figure(row.usage)), "text")] for row in window_rows(focus)]
         figures = [joined([headline, *windows], ("   ", "text"))]
         if width_of(figures[0]) > width:
             note = note or headline
             figures = [joined(windows, (" ", "text"))]
         if width_of(figures[0]) > width:
             figures = [joined(pair, ("  ", "text")) for pair in (windows[:2], windows[2:])]
-        chart = self._chart_lines(focus.clusters, width, height - len(figures))
-        return Picture([*figures, *chart], note, _allocation(now, width))
+        chart = self._chart_lines(focus.clusters, figure, width, height - len(figures))
+        others = _allocation(now, width, is_of_cpus)
+        return Picture([*figures, *chart], note, others, self._reach_note(width - width_of(others)))
 
-    def _chart_lines(self, clusters: Sequence[Cluster], width: int, height: int) -> list[Line]:
+    def on_click(self, event: events.Click) -> None:
+        x = event.x - _MARGIN
+        if x in self._columns and 1 < event.y < self.size.height - 1:
+            travel = self.context.travel
+            back_s = self._span_s * (self._columns.stop - 1 - x) / len(self._columns)
+            travel.go_to((travel.history.end if travel.moment is None else travel.moment) - back_s)
+
+    def _reach_s(self) -> float:
+        travel = self.context.travel
+        return max(0, (travel.history.end if travel.moment is None else travel.moment) - travel.history.start)
+
+    def _reach_note(self, room: int) -> Line:
+        reach_s = self._reach_s()
+        note = [("━", "muted"), (f" rewinds {format_age(reach_s)}", "muted")]
+        return note if reach_s >= 60 and width_of(note) + 3 <= room else []
+
+    def _chart_lines(self, clusters: Sequence[Cluster], figure: Figure, width: int, height: int) -> list[Line]:
         if height < 2 or width < 12:
             return []
         scale_width = _SCALE_WIDTH if height > 4 else 0
@@ -60,7 +86,14 @@ class ActivityPane(Pane[WindowRow]):
         known_s = max(len(cluster.activity.by_second) for cluster in clusters)
         span_s = next((span_s for span_s in _SPANS_S if known_s <= span_s), HISTORY_S)
         step_s = next(step_s for step_s in range(ceil(span_s / columns), span_s + 1) if span_s % step_s == 0)
+        self._columns, self._span_s = range(scale_width, width), span_s
+        reach = min(columns, int(columns * self._reach_s() / span_s))
+        is_present = self.context.travel.moment is None and not self.context.travel.history.is_replay
+        end = "now" if is_present else format_time(max(c.clock.now for c in clusters), clusters[0].clock.now)
         stamp = (
+            reach,
+            end,
+            *(c.leads_with for c in clusters),
             width,
             height,
             span_s,
@@ -69,7 +102,10 @@ class ActivityPane(Pane[WindowRow]):
         if stamp != self._chart_stamp:
             points = series(clusters, span_s // step_s, step_s)
             points = [points[x * len(points) // columns] for x in range(columns)]
-            self._chart = [*_bars(points, height - 1, scale_width), _axis(points, span_s, scale_width)]
+            self._chart = [
+                *_bars(points, figure, height - 1, scale_width),
+                _axis(points, span_s, scale_width, reach, end),
+            ]
             self._chart_stamp = stamp
         return self._chart
 
@@ -78,9 +114,9 @@ def _percent(percent: float | None, suffix: str = "") -> str:
     return UNKNOWN if percent is None else f"{percent:.1f}{suffix}"
 
 
-def _bars(points: Sequence[Usage], height: int, scale_width: int) -> list[Line]:
+def _bars(points: Sequence[Usage], figure: Figure, height: int, scale_width: int) -> list[Line]:
     # Idle still gets an eighth of a cell, to tell it from unknown.
-    eighths = [None if p.active_percent is None else max(1, round(p.active_percent * height * 0.08)) for p in points]
+    eighths = [None if percent is None else max(1, round(percent * height * 0.08)) for percent in map(figure, points)]
     lines = []
     for level in reversed(range(height)):
         role = f"chart {100 * level // max(1, height - 1)}"
@@ -95,26 +131,27 @@ def _bars(points: Sequence[Usage], height: int, scale_width: int) -> list[Line]:
     return lines
 
 
-def _axis(points: Sequence[Usage], span_s: int, scale_width: int) -> Line:
-    cells = [("─", "frame")] * len(points)
+def _axis(points: Sequence[Usage], span_s: int, scale_width: int, reach: int, end: str) -> Line:
+    """`reach` is how many columns the history covers."""
+    cells = [("─", "frame")] * (len(points) - reach) + [("━", "muted")] * reach
     for third in range(4) if len(points) >= 40 else (0, 3):
         minutes = span_s * (3 - third) // 180
-        label = " now" if third == 3 else f"{' ' * bool(third)}-{minutes}m "
+        label = f" {end}"[: len(points)] if third == 3 else f"{' ' * bool(third)}-{minutes}m "
         start = (len(points) - len(label)) * third // 3
         cells[start : start + len(label)] = [(char, "muted") for char in label]
     # Even a gap too short to empty a column shows here.
     marked = (
-        ("╌", "warning") if point.unseen and cell[0] in "─ " else cell
+        ("╌", "warning") if point.unseen and cell[0] in "─━ " else cell
         for point, cell in zip(points, cells, strict=True)
     )
     return [(" " * scale_width, "text"), *merged(marked)]
 
 
-def _allocation(now: Usage, width: int) -> Line:
-    known = [
-        (name, percent) for name, percent in (("CPU", now.cpu_percent), ("GPU", now.gpu_percent)) if percent is not None
-    ]
-    meter_width = min(12, (width - 11) // max(1, len(known)) - 12)
+def _allocation(now: Usage, width: int, is_of_cpus: bool) -> Line:
+    """Show the figures that the headline does not."""
+    first = ("nodes", now.active_percent) if is_of_cpus else ("CPU", now.cpu_percent)
+    known = [(name, percent) for name, percent in (first, ("GPU", now.gpu_percent)) if percent is not None]
+    meter_width = min(12, (width - 28) // max(1, len(known)) - 12)
     parts = [
         [
             (f"{name} ", "muted"),

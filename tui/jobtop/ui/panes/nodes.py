@@ -10,6 +10,7 @@ from jobtop.ui.widgets.table import Table
 from jobtop.views.columns import Column, Entry
 from jobtop.views.noderange import fold_names
 from jobtop.views.nodes import NODES
+from jobtop.views.states import state_name
 from jobtop.views.text import visible
 
 
@@ -32,6 +33,9 @@ class NodesTable(Table[Entry[Node]]):
 
     def mark(self, row: Entry[Node]) -> Span:
         return NODE_LOOKS[row.record.state]
+
+    def text(self, column: Column[Entry[Node]], row: Entry[Node]) -> str:
+        return state_name([row.cluster], row.record.state) if column.id == "state" else super().text(column, row)
 
     def role(self, column: Column[Entry[Node]], row: Entry[Node]) -> str:
         return NODE_LOOKS[row.record.state][1] if column.id == "state" else "text"

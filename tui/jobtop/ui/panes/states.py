@@ -16,7 +16,7 @@ from jobtop.views.filters import focus_of
 from jobtop.views.health import omissions
 from jobtop.views.nodemap import BAD_STATES
 from jobtop.views.noderange import fold_names
-from jobtop.views.states import STATES, StateRow, state_rows
+from jobtop.views.states import STATES, StateRow, state_name, state_rows
 from jobtop.views.text import visible
 
 _ORDER = (*NODE_LOOKS, "total")
@@ -39,8 +39,8 @@ class StatesPane(Pane[StateRow]):
         by_state = {row.state: row for row in state_rows(focus_of(self.context.fleet, self.filter))}
         return [by_state[state] for state in _ORDER]
 
-    def current_row(self) -> StateRow:
-        return self._rows()[self._cursor]
+    def current_row(self) -> StateRow | None:
+        return self._rows()[self._cursor] if any(cluster.has_data("nodes") for cluster in self.clusters) else None
 
     def move(self, lines: int) -> None:
         self._cursor = clamp(self._cursor + lines, 0, len(_ORDER) - 1)
@@ -101,10 +101,18 @@ class StatesPane(Pane[StateRow]):
         glyph, role = NODE_LOOKS.get(row.state, (" ", "text"))
         is_alarming = row.nodes and row.state in BAD_STATES
         peak = UNKNOWN if row.peak is None else f"{row.peak:,}"
-        name = row.state.replace("_", " ")
+        name = state_name(self.clusters, row.state)
         line = [
             (f"{glyph} ", role),
-            *fill([("to remove" if len(name) > name_width else name, "text" if row.nodes else "muted")], name_width),
+            *fill(
+                [
+                    (
+                        "to remove" if name == "to be removed" and len(name) > name_width else name,
+                        "text" if row.nodes else "muted",
+                    )
+                ],
+                name_width,
+            ),
             (
                 f" {row.nodes:>{self._count_width},}",
                 f"bold {role if is_alarming else 'text'}" if row.nodes else "muted",

@@ -1,14 +1,14 @@
 """The lines at the top of a job's screen."""
 
 from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, flow, joined, meter
+from jobtop.ui.lines import Line, flow, joined, meter, shorten
 from jobtop.ui.looks import JOB_LOOKS
 from jobtop.ui.widgets.canvas import Canvas
 from jobtop.views.columns import TIME, Entry
 from jobtop.views.jobs import JOBS, done_percent
 from jobtop.views.units import format_time
 
-_IN_HEADLINE = ("source", "id", "name", "state", "detail", "reason", "progress")
+_IN_HEADLINE = ("source", "id", "name", "state", "detail", "reason", "exit", "progress")
 _IN_PROGRESS = ("work_total", "work_done", "work_error")
 
 
@@ -19,22 +19,27 @@ class JobSummary(Canvas):
         self._job_id = job_id
 
     def draw(self, width: int, height: int) -> list[Line]:
-        cluster = self.context.fleet.clusters[self._source]
-        job = cluster.jobs.by_id.get(self._job_id)
-        if job is None:
-            return [[(" The source does not report this job, or has removed it.", "warning")]]
+        cluster = self.context.fleet.clusters.get(self._source)
+        job = cluster.jobs.by_id.get(self._job_id) if cluster else None
+        if cluster is None or job is None:
+            is_past = self.context.travel.moment is not None
+            why = "did not report this job then" if is_past else "does not report this job, or has removed it"
+            return [[(f" The source {why}.", "warning")]]
         entry = Entry(cluster, job)
         texts = {
             column.id: format_time(value, cluster.clock.now) if column.unit is TIME else column.text(entry)
             for column in JOBS.columns
             if (value := column.value(entry)) is not None
         }
+        # No one long text may push the state or the reason off the screen.
+        texts = {field: shorten(text, width // (2 if field == "reason" else 4)) for field, text in texts.items()}
         glyph, role = JOB_LOOKS[job.state]
         percent = done_percent(entry)
         headline = [
             [(f"{glyph} ", role), (texts["id"], "bold text")],
             *([(texts[field], look)] for field, look in (("name", "bold text"), ("state", role)) if field in texts),
             *([(texts[field], "warning")] for field in ("detail", "reason") if field in texts),
+            [("exit ", "muted"), (texts["exit"], "text")] if "exit" in texts else [],
             [] if percent is None else meter(percent / 100, 10 if width < 120 else 24, "primary"),
             [(texts["progress"], "text"), (" done", "muted")] if "progress" in texts else [],
         ]

@@ -16,14 +16,15 @@ from jobtop.views.text import counted
 from jobtop.views.units import format_duration
 from jobtop.views.view import View
 
-_HEADINGS = {"exchanges": "Exchange", "processes": "Process", "phases": "Phase"}
+_HEADINGS = {"jobs": "Job", "nodes": "Node", "exchanges": "Exchange", "processes": "Process", "phases": "Phase"}
+_COPIED = " (sent to the clipboard)"
 
 
 class DetailsDialog(Dialog):
     BINDINGS: ClassVar[list[BindingType]] = bind("copy")
 
     def __init__(self, context: Context, view: View[Any], row: Any, *, leads_to_job: bool) -> None:
-        super().__init__(context, _HEADINGS[view.name])
+        super().__init__(context, _HEADINGS.get(view.name, view.name.capitalize()))
         self._view = view
         self._row = row
         self._leads_to_job = leads_to_job and isinstance(row, ExchangeRow) and row.job is not None
@@ -43,7 +44,7 @@ class DetailsDialog(Dialog):
 
     def action_open(self) -> None:
         if not self._leads_to_job:
-            self.dismiss()
+            self.close()
             return
         # The exchange may call its job by an alias.
         jobs = self.context.fleet.clusters[self._row.source].jobs
@@ -53,7 +54,7 @@ class DetailsDialog(Dialog):
 
     def action_copy(self) -> None:
         self.app.copy_to_clipboard("\n".join(f"{name}: {text}" for name, text in self._fields().items()))
-        self.heading = f"{_HEADINGS[self._view.name]} (sent to the clipboard)"
+        self.heading = self.heading.removesuffix(_COPIED) + _COPIED
         self.page.redraw()
 
     def _fields(self) -> dict[str, str]:
@@ -63,11 +64,13 @@ class DetailsDialog(Dialog):
             extra["slow after"] = format_duration(fleet.slow_rules.threshold(row.name, row.slow_after_s))
             if row.missed_before:
                 extra["gap"] = f"{counted(row.missed_before, 'exchange')} just before this one never arrived"
-        elif isinstance(row.record, Process):
+        elif isinstance(row, Entry) and isinstance(row.record, Process):
             latest = row.cluster.jobs.processes.by_job.get(row.record.job, {}).get(row.record.id)
             row = Entry(row.cluster, latest or row.record)
+            if latest is None:
+                extra["removed"] = "the source no longer reports it; these are the values it had when you opened it"
         fields = {
             column.id: FLAG.format(value) if isinstance(value := column.value(row), bool) else column.text(row)
             for column in self._view.columns
         }
-        return fields | extra
+        return extra | fields if "removed" in extra else fields | extra

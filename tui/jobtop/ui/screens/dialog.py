@@ -46,14 +46,24 @@ class Dialog(ModalScreen[None], inherit_bindings=False):
     def compose(self) -> ComposeResult:
         yield self.page
 
+    def close(self) -> None:
+        # The second click of a double-click arrives while the dialog is on its way out.
+        if self.is_active:
+            self.dismiss()
+
     def action_back(self) -> None:
-        self.dismiss()
+        self.close()
 
     def action_open(self) -> None:
-        self.dismiss()
+        self.close()
 
     def action_quit(self) -> None:
-        self.dismiss()
+        self.close()
+
+    def on_click(self, event: events.Click) -> None:
+        # A double-click's second half must not close what its first half opened.
+        if event.widget is self and event.chain == 1:
+            self.close()
 
 
 class _Page(Scrollable):
@@ -76,7 +86,7 @@ class _Page(Scrollable):
             self._dialog.cursor = clamp(self._dialog.cursor + lines, 0, self._line_count - 1)
 
     def on_click(self, event: events.Click) -> None:
-        if self._dialog.cursor is not None and 0 < event.y < self.size.height - 1:
+        if self._dialog.is_active and self._dialog.cursor is not None and 0 < event.y < self.size.height - 1:
             self.move(self._top + event.y - 1 - self._dialog.cursor)
             self._dialog.action_open()
 

@@ -1,68 +1,105 @@
-"""Saving a pane, or a picture of the screen."""
+"""Saving a pane, a picture of the screen, or the history."""
 
-import asyncio
 import os
 import time
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical
-from textual.screen import ModalScreen
+from textual.widget import Widget
 from textual.widgets import Input
 
 from jobtop.export.files import write_atomically
 from jobtop.export.formats import FORMATS, format_of
 from jobtop.export.tables import build_table
 from jobtop.model.checkpoint import checkpoint
+from jobtop.model.events import Recording
+from jobtop.pacing import in_thread
+from jobtop.recording.incident import incident_pieces
 from jobtop.ui.context import Context
-from jobtop.ui.widgets.canvas import Label
+from jobtop.ui.lines import Line, joined
+from jobtop.ui.screens.prompt import Prompt
+from jobtop.ui.widgets.canvas import Canvas
 from jobtop.ui.widgets.pane import Pane
 from jobtop.views.text import counted, visible
+from jobtop.views.units import format_age
 
-_HINT = (
-    "The extension picks the format: csv, json, jsonl, md, txt, or svg for the whole screen. Enter saves.",
-    "muted",
-)
+_OWN_FORMATS = {"processes": "ducc, ", "phases": "dcworms, "}
+_INCIDENT_HINT = "An incident file, which jobtop opens at this filter and moment. It holds every job. Enter saves."
+_LAST_S = (300, 900, 3600)
 
 
-class ExportDialog(ModalScreen[str], inherit_bindings=False):
-    """Dismissed with a message that says where the file went."""
+class _Cancelled(Exception):
+    pass
 
+
+class _Choices(Canvas):
+    def __init__(self, context: Context, names: list[str]) -> None:
+        super().__init__(context, id="choices")
+        self.chosen = 0
+        self._names = names
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        roles = ["cursor bold text" if index == self.chosen else "muted" for index in range(len(self._names))]
+        choices = ([(f" {name} ", role)] for name, role in zip(self._names, roles, strict=True))
+        return [joined([[("tab", "bold accent")], *choices], (" ", "text"))]
+
+
+class ExportDialog(Prompt):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "dismiss"),
         Binding("y", "overwrite"),
         Binding("n", "keep"),
+        Binding("tab,down", "choose(1)"),
+        Binding("shift+tab,up", "choose(-1)"),
     ]
 
-    def __init__(self, context: Context, pane: Pane[Any], screenshot: str) -> None:
-        super().__init__()
+    def __init__(self, context: Context, pane: Pane[Any], screenshot: str, bookmark: Recording) -> None:
+        super().__init__(context, f"Export {pane.view.name}", "", "")
         self._pane = pane
         self._screenshot = screenshot
+        self._bookmark = bookmark
         # What is saved is what was on screen when the user asked, however long they take over the name.
         self._fleet = checkpoint(context.fleet)
-        self._input = Input(f"jobtop-{pane.view.name}-{time.strftime('%Y%m%d-%H%M%S')}.csv", compact=True)
-        self._input.cursor_blink = False
-        self._note = Label(context, _HINT)
+        self._history = history = context.travel.history.snapshot()
+        reach_s = history.end - history.start
+        self._spans_s = [None, reach_s, *(span_s for span_s in _LAST_S if span_s < reach_s)]
+        """How much history each choice saves. None is the pane."""
+        lasts = [f"last {format_age(span_s)}" for span_s in _LAST_S if span_s < reach_s]
+        self._choices = _Choices(context, ["this pane", f"history ({format_age(reach_s)})", *lasts])
         self._existing: Path | None = None
+        self._is_saving = self._is_cancelled = False
 
-    def compose(self) -> ComposeResult:
-        box = Vertical(self._input, self._note, id="export")
-        box.border_title = f"Export {self._pane.view.name}"
-        yield box
+    def above_input(self) -> list[Widget]:
+        return [self._choices]
 
-    def on_input_changed(self) -> None:
-        self._note.show(_HINT)
+    def on_mount(self) -> None:
+        self.action_choose(0)
+
+    def action_choose(self, step: int) -> None:
+        if self.input.disabled:
+            return
+        self._choices.chosen = (self._choices.chosen + step) % len(self._spans_s)
+        self._choices.redraw()
+        subject, extension, self.hint = "incident", "jsonl.gz", _INCIDENT_HINT
+        if not self._choices.chosen:
+            subject, extension = self._pane.view.name, "csv"
+            formats = f"csv, json, jsonl, md, txt, {_OWN_FORMATS.get(subject, '')}or svg for the whole screen"
+            self.hint = f"The extension picks the format: {formats}. Enter saves."
+        self.input.value = f"jobtop-{subject}-{time.strftime('%Y%m%d-%H%M%S')}.{extension}"
+        self.input.select_all()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         path = Path(os.path.expanduser(event.value.strip())).absolute()  # noqa: PTH111 (Path's raises on a bad ~user)
+        if not event.value.strip():
+            self.note.show(("Give a file name.", "error"))
         # Unlike Path's, these two treat a name that the system refuses as a file that is not there.
-        if os.path.isdir(path) or event.value.endswith("/"):  # noqa: PTH112
-            self._note.show(("That is a folder. Give a file name.", "error"))
+        elif os.path.isdir(path) or event.value.endswith("/"):  # noqa: PTH112
+            self.note.show(("That is a folder. Give a file name.", "error"))
         elif os.path.exists(path):  # noqa: PTH110
-            self._existing, self._input.disabled = path, True
-            self._note.show((visible(f"{path.name} exists. Overwrite it? y overwrites, n goes back."), "bold warning"))
+            self._existing, self.input.disabled = path, True
+            self.note.show((visible(f"{path.name} exists. Overwrite it? y overwrites, n goes back."), "bold warning"))
         else:
             self._start(path)
 
@@ -72,32 +109,54 @@ class ExportDialog(ModalScreen[str], inherit_bindings=False):
 
     def action_keep(self) -> None:
         if self._existing is not None:
-            self._edit_again(_HINT)
+            self._edit_again((self.hint, "muted"))
+
+    def action_cancel(self) -> None:
+        self._is_cancelled = True
+        self.dismiss("The export was cancelled" if self._is_saving else None)
 
     def _edit_again(self, note: tuple[str, str]) -> None:
-        self._existing, self._input.disabled = None, False
-        self.set_focus(self._input)
-        self._note.show(note)
+        self._existing, self.input.disabled, self._is_saving = None, False, False
+        self.set_focus(self.input)
+        self.note.show(note)
 
     def _start(self, path: Path) -> None:
-        self._existing, self._input.disabled = None, True
-        self._note.show(("Saving…", "muted"))
+        self._existing, self.input.disabled, self._is_saving = None, True, True
+        self.note.show(("Saving… Esc cancels.", "muted"))
         self.run_worker(self._save(path))
 
     async def _save(self, path: Path) -> None:
         try:
-            message = await asyncio.to_thread(self._write, path)
+            what = await in_thread(partial(self._write, path))
+        except _Cancelled:
+            return
         except (OSError, ValueError) as error:
             self._edit_again((visible(f"Cannot write {path}: {getattr(error, 'strerror', error)}"), "error"))
         else:
-            self.dismiss(message)
+            if not self._is_cancelled:
+                self.dismiss(f"Saved {what} to {path}")
 
     def _write(self, path: Path) -> str:
+        what, pieces = self._contents(path)
+        write_atomically(path, self._until_cancelled(pieces))
+        return what
+
+    def _contents(self, path: Path) -> tuple[str, Iterable[str | bytes]]:
+        span_s = self._spans_s[self._choices.chosen or int(path.name.lower().endswith(".jsonl.gz"))]
+        if span_s is not None:
+            start = min(self._history.end - span_s, self._bookmark.moment or self._history.end)
+            what = f"{format_age(self._history.end - max(start, self._history.start))} of history"
+            return what, incident_pieces(self._history, start, self._bookmark, path)
         if path.suffix.lower() == ".svg":
-            write_atomically(path, [self._screenshot])
-            return f"Saved the screen to {path}"
+            return "the screen", [self._screenshot]
         pane, format_name = self._pane, format_of(path)
         table = build_table(self._fleet, pane.view, pane.filter, pane.sort, format_name)
-        write_atomically(path, FORMATS[format_name](table))
         notes = f" ({'; '.join(table.notes)})" if table.notes else ""
-        return f"Saved {counted(len(table.rows), 'row')}{notes} to {path}"
+        as_text = " as text" if format_name == "text" else ""
+        return f"{counted(len(table.rows), 'row')}{as_text}{notes}", FORMATS[format_name](table)
+
+    def _until_cancelled(self, pieces: Iterable[str | bytes]) -> Iterator[str | bytes]:
+        for piece in pieces:
+            if self._is_cancelled:
+                raise _Cancelled
+            yield piece

@@ -15,6 +15,9 @@ _KEY_GROUPS: dict[tuple[str, ...], str] = {
     ("up", "down"): "Move; so do the wheel and a click",
     ("page_up", "page_down"): "Move a page",
     ("left", "right"): "Scroll the columns that do not fit",
+    ("step_back", "step_forward"): "Go back, or forward, 10 seconds",
+    ("leap_back", "leap_forward"): "Go back, or forward, a minute",
+    ("faster", "slower"): "Play faster or slower, from 1x to 100x",
     ("next_trouble", "previous_trouble"): "Go to the next, or the previous, slow or failed exchange",
 }
 _FILTERS = {
@@ -23,7 +26,7 @@ _FILTERS = {
     "state:failed": "Narrows the panes that have that state, and leaves the others",
     "node:gpu[01-04]": "Nodes, and what runs on them",
     "elapsed>2s  rss>4G": "Compare with > < >= <=",
-    "is:slow": "Also failed, trouble (either), open, finished, locked, stale",
+    "is:slow": "Also failed, trouble (either), open, finished, locked, stale, task",
     'timeout  "two words"': "Search all text, in any letter case",
     "-user:ann": "The opposite. All terms must hold",
 }
@@ -51,7 +54,7 @@ class HelpDialog(Dialog):
         return lines
 
     def action_help(self) -> None:
-        self.dismiss()
+        self.close()
 
     def _keys(self) -> dict[str, str]:
         entries = {}

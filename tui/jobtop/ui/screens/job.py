@@ -1,7 +1,9 @@
 """One job: its summary, processes, phases and exchanges."""
 
+from msgspec.structs import replace
 from textual.app import ComposeResult
 
+from jobtop.model.events import Recording
 from jobtop.ui.context import Context
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.phases import PhasesTable
@@ -19,6 +21,7 @@ class JobScreen(MonitorScreen):
         # An array's screen shows its tasks' rows too, and then it matters whose each one is.
         has_children = len(context.fleet.clusters[source].jobs.answering_to(job_id)) > 1
         hidden = ("source",) if has_children else ("source", "job")
+        self._source, self._job_id = source, job_id
         self._summary = JobSummary(context, source, job_id)
         self._phases_height: int | None = None
         self._phases = PhasesTable(context, hidden=(*hidden, "id"))
@@ -29,6 +32,15 @@ class JobScreen(MonitorScreen):
     def compose_body(self) -> ComposeResult:
         yield self._summary
         yield from self.panes
+
+    def on_mount(self) -> None:
+        self.context.session.watch(self, [self._job_id])
+
+    def on_unmount(self) -> None:
+        self.context.session.watch(self, [])
+
+    def bookmark(self) -> Recording:
+        return replace(super().bookmark(), job=self._job_id, job_source=self._source)
 
     def catch_up(self) -> None:
         super().catch_up()

@@ -8,17 +8,18 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Vertical
 from textual.geometry import Size
-from textual.screen import Screen
 from textual.widget import Widget
 
+from jobtop.model.events import Recording
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import Context
 from jobtop.ui.panes.exchanges import ExchangesTable
+from jobtop.ui.screens.timed import TimedScreen
 from jobtop.ui.widgets.canvas import Canvas
-from jobtop.ui.widgets.footer import Footer
 from jobtop.ui.widgets.header import Header
 from jobtop.ui.widgets.pane import Pane
 from jobtop.ui.widgets.table import Table
+from jobtop.ui.widgets.timeline import Timeline
 from jobtop.views.query import Query, Term
 
 if TYPE_CHECKING:
@@ -28,10 +29,11 @@ SMALLEST_SPLIT = (60, 19)
 """Below this width or height, only the current pane is shown."""
 
 
-class MonitorScreen(Screen[None], inherit_bindings=False):
+class MonitorScreen(TimedScreen):
     BINDINGS: ClassVar[list[BindingType]] = bind(
         *("filter", "back", "pane_1", "pane_2", "pane_3", "pane_4", "next_pane", "previous_pane", "zoom", "sort"),
-        *("only_trouble", "next_trouble", "previous_trouble", "export", "copy", "pause", "sources", "help"),
+        *("only_trouble", "next_trouble", "previous_trouble", "export", "copy", "sources", "help"),
+        *("details", "refresh"),
     )
     AUTO_FOCUS = ""
 
@@ -45,14 +47,13 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
         scope: Sequence[Term] = (),
     ) -> None:
         """`scope` is what the screen is about. It narrows the panes beneath whatever the user types."""
-        super().__init__()
-        self.context = context
+        super().__init__(context)
         self.panes = panes
         self.pane = panes[first]
         self.filter = Query()
-        self.footer = Footer(context)
         self._scope = scope
         self._header = Header(context, place)
+        self._timeline = Timeline(context)
         self._is_inner = bool(place)
         self._is_zoomed = False
         self._arranged_for = Size()
@@ -66,6 +67,7 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         yield self._header
+        yield self._timeline
         yield Vertical(*self.compose_body(), id="body")
         yield self.footer
 
@@ -76,6 +78,8 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
         self._arrange()
 
     def catch_up(self) -> None:
+        if self._timeline.display != (is_wanted := self._timeline.is_wanted):
+            self._timeline.display = is_wanted
         for canvas in self._canvases:
             if canvas.display:
                 canvas.catch_up()
@@ -123,7 +127,16 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
     def _choose_hints(self) -> None:
         can_go_back = self._is_zoomed or self._is_inner or self.filter.text
         first = ["back", "filter"] if can_go_back else ["filter"]
-        self.footer.actions = [*first, *self.pane.HINTS[:2], "export", "pause", *self.pane.HINTS[2:], "zoom", "copy"]
+        self.footer.actions = [
+            *first,
+            *self.pane.HINTS[:2],
+            "export",
+            "step_back",
+            "pause",
+            *self.pane.HINTS[2:],
+            "zoom",
+            "copy",
+        ]
 
     def on_resize(self) -> None:
         if self._arranged_for != self.app.size:
@@ -134,7 +147,7 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         if isinstance(self.focused, Pane) and (self.focused is not self.pane or self._filter_bar):
-            self._close_filter_bar()
+            self.close_filter_bar()
             self.show_pane(self.focused)
 
     def action_pane(self, number: int) -> None:
@@ -175,11 +188,12 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
             return
         self.set_filter(event.query)
         if event.is_final:
-            self.set_focus(self.pane)
-            self._close_filter_bar()
+            self.close_filter_bar()
 
-    def _close_filter_bar(self) -> None:
+    def close_filter_bar(self) -> None:
         if self._filter_bar is not None:
+            if not isinstance(self.focused, Pane):
+                self.set_focus(self.pane)
             self._filter_bar.display = False
             self._filter_bar.remove()
             self._filter_bar = None
@@ -208,9 +222,19 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
 
     # The rest.
 
-    def action_pause(self) -> None:
-        self.context.toggle_pause()
-        self.catch_up()
+    def action_refresh(self) -> None:
+        is_polled = self.context.session.refresh()
+        self.footer.say("Asked for a poll" if is_polled else "Nothing here is polled on request", "muted")
+
+    def action_details(self) -> None:
+        from jobtop.ui.screens.details import DetailsDialog
+
+        if isinstance(self.pane, Table) and (row := self.pane.current_row()) is not None:
+            self.app.push_screen(DetailsDialog(self.context, self.pane.view, row, leads_to_job=False))
+
+    def bookmark(self) -> Recording:
+        """Say how to come back to this screen."""
+        return Recording(stage="end", filter=self.filter.text or None, moment=self.context.travel.moment)
 
     def action_copy(self) -> None:
         self.copy(self.pane.copy_text())
@@ -227,10 +251,12 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
         if isinstance(self.pane, Table):
             self.app.push_screen(SortDialog(self.context, self.pane))
 
-    def action_export(self) -> None:
+    async def action_export(self) -> None:
         from jobtop.ui.screens.export import ExportDialog
 
-        dialog = ExportDialog(self.context, self.pane, self.app.export_screenshot(title="jobtop", simplify=True))
+        await self.context.travel.arrived()
+        screenshot = self.app.export_screenshot(title="jobtop", simplify=True)
+        dialog = ExportDialog(self.context, self.pane, screenshot, self.bookmark())
         self.app.push_screen(dialog, lambda message: self.footer.say(message) if message else None)
 
     def action_sources(self) -> None:

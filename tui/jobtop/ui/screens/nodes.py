@@ -1,6 +1,5 @@
 """The nodes in one state, and the jobs on one node."""
 
-from collections.abc import Sequence
 from typing import ClassVar
 
 from textual.binding import BindingType
@@ -10,18 +9,22 @@ from jobtop.ui.context import Context
 from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.nodes import NodesTable
 from jobtop.ui.screens.monitor import MonitorScreen
-from jobtop.views.filters import EXACTLY
-from jobtop.views.query import Term
+from jobtop.views.filters import EXACTLY, focus_of
+from jobtop.views.query import Query, Term
+from jobtop.views.states import state_name
 
 
 class NodesScreen(MonitorScreen):
     BINDINGS: ClassVar[list[BindingType]] = bind("copy_range")
 
-    def __init__(self, context: Context, state: str, sources: Sequence[Term]) -> None:
+    def __init__(self, context: Context, state: str, query: Query) -> None:
         self._table = NodesTable(context)
-        place = "all nodes" if state == "total" else f"{state.replace('_', ' ')} nodes"
-        scope = sources if state == "total" else (*sources, Term("state", (state,)))
+        place = (
+            "all nodes" if state == "total" else f"{state_name(focus_of(context.fleet, query).clusters, state)} nodes"
+        )
+        scope = () if state == "total" else (Term("state", (state,)),)
         super().__init__(context, [self._table], place=place, scope=scope)
+        self.filter = query
 
     def action_copy_range(self) -> None:
         self.copy(self._table.range if self._table.current_row() else None)

@@ -29,4 +29,4 @@ class SortDialog(Dialog):
 
     def action_open(self) -> None:
         self._table.set_sort(self._table.sort.by(self._choices[self.cursor or 0]))
-        self.dismiss()
+        self.close()

@@ -17,10 +17,13 @@ class SourcesDialog(Dialog):
 
     def lines(self, width: int) -> list[Line]:
         lines: list[Line] = []
-        for stream in self.context.fleet.streams:
+        for stream in self.context.live.streams:
             lines.append(rule(visible(stream.name), width))
             for name, text, role in _facts(stream):
                 lines += labelled(name, 11, visible(text), width, ("muted", role))
+        if recorder := self.context.recorder:
+            text, role = (recorder.failure, "error") if recorder.failure else (f"to {recorder.files.path}", "text")
+            lines += [rule("recording", width), *labelled("", 0, visible(text), width, (role, role))]
         return lines
 
 

@@ -1,5 +1,6 @@
 """The line in which a filter is typed."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -30,7 +31,7 @@ class _Completer(Suggester):
 
 
 class FilterBar(Horizontal):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "drop"), Binding("tab", "complete")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "drop"), Binding("tab,shift+tab", "complete")]
 
     @dataclass
     class Changed(Message):
@@ -71,7 +72,9 @@ class FilterBar(Horizontal):
             self.post_message(self.Changed(parse_query(text), is_final))
             note = _HINT if text else ("", "text")
         except QueryError as error:
-            # Half a term is no mistake until Enter, and the last good filter stays on meanwhile.
+            # Half a term is no mistake until Enter. The terms before it apply, and no fragment of it does.
+            with suppress(QueryError):
+                self.post_message(self.Changed(parse_query(text.rstrip().rpartition(" ")[0]), is_final=False))
             note = (visible(f"{error} "), "error" if is_final else "warning")
         self._note.styles.width = text_width(note[0])
         self._note.show(note)

@@ -42,8 +42,17 @@ class Footer(Canvas):
                 # The end of a long message is usually a file's name.
                 text = text[: width // 3] + "…" + text[-(width - width // 3 - 2) :]
             return [[(f" {text}", role)]]
-        is_paused = self.context.paused_at is not None
-        hints = [(name, "resume" if name == "pause" and is_paused else ACTIONS[name].hint) for name in self.actions]
+        hints = [(name, ACTIONS[name].hint) for name in self.actions]
+        travel = self.context.travel
+        if travel.is_paused:
+            hints = [(name, "resume" if name == "pause" else word) for name, word in hints]
+        elif travel.moment is not None or travel.history.is_replay:
+            in_time = [(name, ACTIONS[name].hint) for name in ("step_back", "step_forward", "go_to_time")]
+            in_time += [("play", "stop"), ("faster", "faster")] if travel.is_playing else [("play", "play")]
+            if travel.moment is not None:
+                in_time.insert(0, ("pause", "end" if travel.history.is_replay else "live"))
+            others = [hint for hint in hints if hint[0] not in ("pause", "step_back")]
+            hints = [*in_time, *others] if travel.moment is not None else [*others[:2], *in_time, *others[2:]]
         last = [("help", "help"), ("quit", "quit")]
         while width_of(line := key_hints(self.context, hints + last)) >= width and hints:
             hints.pop()

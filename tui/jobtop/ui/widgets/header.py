@@ -6,13 +6,15 @@ from collections.abc import Iterator
 
 from jobtop.model.events import SCOPES
 from jobtop.model.fleet import Fleet
+from jobtop.past.travel import Travel
+from jobtop.session import Feed
 from jobtop.ui.context import Context
 from jobtop.ui.lines import Line, clip, joined, shorten, spread, width_of
 from jobtop.ui.widgets.canvas import Canvas
 from jobtop.ui.widgets.pane import TROUBLE_LOOKS
 from jobtop.views.health import trouble_of, troubles
 from jobtop.views.text import counted, visible
-from jobtop.views.units import format_age
+from jobtop.views.units import format_age, format_duration
 
 _RATE_WINDOW_S = 10
 
@@ -30,15 +32,12 @@ class Header(Canvas):
             (" jobtop", "bold primary"),
             *([(f" › {shorten(visible(self._place), 30)}", "bold text")] * bool(self._place)),
         ]
-        paused = []
-        if context.paused_at is not None:
-            paused = [(f" PAUSED {format_age(time.monotonic() - context.paused_at)} ", "reverse bold warning")]
-        rejected = sum(stream.rejected for stream in fleet.streams)
+        rejected = sum(stream.rejected for stream in context.live.streams)
         warning = [(f"{rejected:,} rejected ({context.key('sources')})", "warning")] if rejected else []
         query = [("filter ", "muted"), (visible(self.filter_text), "bold accent")] if self.filter_text else []
         right = joined([clip(query, width // 3), [(f"{_clock(fleet)} ", "muted")] * (width >= 60)], ("  ", "text"))
-        sources = _sources(fleet, context.paused_at is None, max(10, width // 5))
-        essentials = joined([title, paused, *sources, warning], ("  ", "text"))
+        sources = _sources(context, max(10, width // 5))
+        essentials = joined([title, _when(context.travel), *sources, _recording(context), warning], ("  ", "text"))
         room = width - width_of(right) - 1
         totals = list(self._totals(fleet))
         while width_of(left := joined([essentials, joined(totals)], ("  ", "text"))) > room and totals:
@@ -56,7 +55,11 @@ class Header(Canvas):
             yield [(f"{float(f'{rate:.2g}'):,.0f} events/s", "muted")]
 
     def _event_rate(self) -> float | None:
-        streams = [stream for stream in self.context.live.streams if stream.is_live]
+        streams = [
+            stream for stream in self.context.live.streams if stream.is_live and self.context.travel.moment is None
+        ]
+        if not streams:
+            return None
         now, accepted = time.monotonic(), sum(stream.accepted for stream in streams)
         if accepted and (not self._accepted or now - self._accepted[-1][0] >= 2):
             self._accepted.append((now, accepted))
@@ -68,14 +71,45 @@ class Header(Canvas):
         return (after - before) / (end - start)
 
 
-def _sources(fleet: Fleet, is_running: bool, name_width: int) -> Iterator[Line]:
+def _when(travel: Travel) -> Line:
+    if travel.moment is None:
+        return []
+    back_s = round(max(0, travel.history.end - travel.moment))
+    if travel.is_paused:
+        return [(f" PAUSED {format_age(back_s)} ", "reverse bold warning")]
+    distance = format_age(back_s) if back_s < 60 else format_duration(back_s)
+    return [(f" ◀ {distance} {'BEFORE END' if travel.history.is_replay else 'AGO'} ", "reverse bold warning")]
+
+
+def _recording(context: Context) -> Line:
+    if context.recorder is None:
+        return []
+    return (
+        [(f"✕ recording stopped ({context.key('sources')})", "error")]
+        if context.recorder.failure
+        else [("● rec", "error")]
+    )
+
+
+def _file_state(feed: Feed) -> tuple[str, str]:
+    if not feed.stream.has_ended:
+        return "reading" + ("" if feed.source.progress is None else f" {feed.source.progress:.0%}"), "accent"
+    last_mark = feed.stream.clusters and next(iter(feed.stream.clusters.values())).recording
+    if not last_mark:
+        return "file", "muted"
+    return ("recording", "muted") if last_mark.stage == "end" else ("recording, cut short", "warning")
+
+
+def _sources(context: Context, name_width: int) -> Iterator[Line]:
+    fleet, is_running = context.fleet, context.travel.moment is None
+
     def entry(name: str, glyph: str, word: str, role: str) -> Line:
         return [(shorten(visible(name), name_width), "bold text"), (f" {glyph} {word}", role)]
 
     for waiting in troubles(fleet, (), None):
         glyph, role = TROUBLE_LOOKS[waiting.kind]
         yield entry(waiting.source, glyph, "connecting" if waiting.kind == "loading" else waiting.label, role)
-    for stream in fleet.streams:
+    for stream, feed in zip(fleet.streams, context.session.feeds, strict=True):
         if not stream.clusters and stream.link and stream.link.state == "up":
             yield entry(stream.name, "○", "no events" + " yet" * stream.is_live, "muted")
         for cluster in stream.clusters.values():
@@ -83,11 +117,13 @@ def _sources(fleet: Fleet, is_running: bool, name_width: int) -> Iterator[Line]:
                 glyph, role = TROUBLE_LOOKS[trouble.kind]
                 line = entry(cluster.name, glyph, trouble.label, role)
             elif not stream.is_live:
-                line = entry(cluster.name, "■", "file" if stream.has_ended else "reading", "muted")
+                line = entry(cluster.name, "■", *_file_state(feed))
             elif any(cluster.links[scope].state != "up" for scope in SCOPES):
                 line = entry(cluster.name, "▲", "partly live", "warning")
             else:
                 line = entry(cluster.name, "●", "live" if is_running else "connected", "success")
+            if cluster.status and cluster.status.lower() != "started":
+                line.append((f" {shorten(visible(cluster.status), 2 * name_width)}", "warning"))
             yield [*line, (" simulated", "accent")] if cluster.is_simulated else line
 
 

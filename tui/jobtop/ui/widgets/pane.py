@@ -10,7 +10,7 @@ from textual.message import Message
 from jobtop.model.cluster import Cluster
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, centred, joined, wrap
+from jobtop.ui.lines import Line, centred, joined, shorten, wrap
 from jobtop.ui.widgets.scrollable import Scrollable
 from jobtop.views.filters import focus_of
 from jobtop.views.health import Trouble, troubles
@@ -20,6 +20,7 @@ from jobtop.views.text import visible
 from jobtop.views.view import View
 
 R = TypeVar("R")
+_NAME_WIDTH = 16
 TROUBLE_LOOKS = {
     "loading": ("◌", "muted"),
     "stale": ("▲", "warning"),
@@ -83,7 +84,7 @@ class Pane(Scrollable, Generic[R]):
         parts = []
         for trouble in self.troubles:
             glyph, role = TROUBLE_LOOKS[trouble.kind]
-            name = f"{trouble.source} " if is_named else ""
+            name = f"{shorten(trouble.source, _NAME_WIDTH)} " if is_named else ""
             reason = f": {trouble.reason}" if trouble.reason and with_reason else ""
             parts.append([(visible(f"{glyph} {name}{trouble.label}{reason}"), role)])
         return joined(parts)

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from time import monotonic
 from typing import ClassVar, TypeVar
 
 from textual import events
@@ -17,17 +16,17 @@ from jobtop.ui.widgets.pane import Pane
 from jobtop.ui.widgets.scrollable import clamp
 from jobtop.ui.widgets.updater import Updater
 from jobtop.views.columns import DETAIL, TIME, UNKNOWN, Column
+from jobtop.views.filters import compile_filter
 from jobtop.views.health import omissions
 from jobtop.views.listing import Listing, Sort
 from jobtop.views.loglisting import listing_of
-from jobtop.views.query import Query
+from jobtop.views.query import Query, parse_query
 from jobtop.views.text import counted
 from jobtop.views.units import format_time
 
 R = TypeVar("R")
-_SAMPLED_ROWS = 32
-_SAMPLE_EVERY_S = 10
-"""Columns show once a row in sight fills them, or one of a sample of the rest."""
+_SCANNED_ROWS = 200
+"""A column shows once any row fills it. Each frame looks at the rows in sight, and at this many more of the rest."""
 _MARK_WIDTH = 2
 
 
@@ -50,7 +49,8 @@ class Table(Pane[R]):
         self._columns_off_screen = 0
         self._layout = ColumnLayout()
         self._updater = Updater(self, listing_of(self.view, self.filter, self.sort), self.find_cursor)
-        self._sample_at = 0.0
+        self._scanned = 0
+        self._clicked: tuple[int, int] | None = None
 
     # What a subject changes.
 
@@ -150,12 +150,16 @@ class Table(Pane[R]):
         self.redraw()
 
     def on_click(self, event: events.Click) -> None:
+        is_second = event.chain == 2
+        if is_second and (event.x, event.y) != self._clicked:
+            return  # The first click went to a dialog that has closed since.
+        self._clicked = None if is_second else (event.x, event.y)
         if event.y == 1:
             self._sort_by_column_at(event.x - 2 - _MARK_WIDTH)
         elif 0 <= event.y - 2 < min(len(self.rows) - self.top, self._row_lines):
             self.move(self.top + event.y - 2 - self.cursor)
             self.redraw()
-            if event.chain == 2:
+            if is_second:
                 self.action_open()
 
     def _sort_by_column_at(self, x: int) -> None:
@@ -182,15 +186,17 @@ class Table(Pane[R]):
         body = [self._header_line(), *lines, *self.footer(width, height - 1 - shown)] if height > 1 else lines
         thumb = scroll_thumb(self.top, shown, len(self.rows), 1)
         status = [("working…", "warning")] if self._updater.is_switching else self.position_note()
+        if self.sort == Sort(None, is_reversed=True):
+            status = joined([status, [("reversed", "accent")]])
         more = [(f"{self._columns_off_screen} more →", "muted")] if self._columns_off_screen and self.is_current else []
         return Picture(body, self.trouble_note() or self.alert(), joined([status, notes]), more, thumb)
 
     def why_empty(self) -> str:
         if self._updater.is_switching:
             return "Working…"
-        if self.filter.text:
+        if compile_filter(self.view, self.context.fleet, parse_query(self.filter.text)):
             return f"No {self.NOUN[1]} match the filter. {self.context.key('back')} drops it."
-        return f"No {self.NOUN[1]} reported."
+        return f"No {self.NOUN[1]} {'here' if self.filter.terms else 'reported'}."
 
     def _candidates(self) -> list[Column[R]]:
         chosen = self.context.preferences.columns.get(self.view.name)
@@ -209,10 +215,7 @@ class Table(Pane[R]):
         """Choose the columns. Return each one's text for each row."""
         candidates = self._candidates()
         unfilled = [column for column in candidates if not self._layout.is_filled(column)]
-        sample = rows
-        if unfilled and (len(self.rows) < _SAMPLED_ROWS or monotonic() >= self._sample_at):
-            self._sample_at = monotonic() + _SAMPLE_EVERY_S
-            sample = [*rows, *(self.rows[i] for i in range(0, len(self.rows), len(self.rows) // _SAMPLED_ROWS + 1))]
+        sample = [*rows, *self._next_to_scan()] if unfilled else rows
         for column in unfilled:
             if column.priority == 1 or any(column.value(row) is not None for row in sample):
                 self._layout.make_room(column)
@@ -225,6 +228,12 @@ class Table(Pane[R]):
         self.slots = self._layout.fit(columns, width, sorted_by)
         self._columns_off_screen = len(columns) - len(self.slots)
         return texts
+
+    def _next_to_scan(self) -> list[R]:
+        start = self._scanned if self._scanned < len(self.rows) else 0
+        # Log rows must be unpacked one by one, and the newest pass through the screen anyway.
+        self._scanned = min(len(self.rows), start + (_SCANNED_ROWS if self.view.rows else 0))
+        return [self.rows[position] for position in range(start, self._scanned)]
 
     def _header_line(self) -> Line:
         line: Line = [(" " * _MARK_WIDTH, "text")]

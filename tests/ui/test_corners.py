@@ -1,0 +1,81 @@
+"""What happens off the main path: double-clicks, tiny screens, long texts and rare values."""
+
+from tests.events import event, job, node, process
+from tests.terminal import JOBTOP, Terminal
+
+
+def test_a_double_click_in_the_sort_dialog_sorts_once_and_opens_nothing(server):
+    server.greeting = [[job(n, name=f"name{n}") for n in range(30)]]
+    with Terminal(JOBTOP, server.url) as terminal:
+        terminal.wait_for("name3")
+        terminal.type("s")
+        terminal.wait_for("the usual order")
+        line = next(y for y, text in enumerate(terminal.text.splitlines(), 1) if "the usual order" in text) + 2
+        terminal.type(f"\x1b[<0;80;{line}M\x1b[<0;80;{line}m" * 2)
+        terminal.wait_for("NAME▴")
+        terminal.type("q")
+        assert terminal.wait_for_exit() == 0
+
+
+async def test_a_click_outside_closes_help(dashboard):
+    async with dashboard() as user:
+        await user.press("?")
+        await user.pilot.click(offset=(0, 0))
+        await user.sees("Exchanges", but_not=["Keys"])
+
+
+async def test_the_palette_key_is_harmless_on_a_tiny_screen(dashboard):
+    async with dashboard() as user:
+        await user.pilot.resize_terminal(6, 8)
+        await user.press("ctrl+p")
+        await user.pilot.resize_terminal(80, 24)
+        await user.sees("train")
+
+
+async def test_a_long_name_leaves_room_for_why_the_job_failed_and_d_shows_it_whole(dashboard):
+    async with dashboard(
+        [job("1", name="n" * 90 + "END", state="failed", reason="OOM", exit="137")], size=(80, 24)
+    ) as user:
+        await user.press("d")
+        await user.sees("END")
+        await user.press("escape", "enter")
+        await user.sees("failed", "OOM", "exit 137", pane="summary")
+
+
+async def test_a_column_that_one_far_row_fills_is_shown(dashboard):
+    async with dashboard([job(n, **({"queue": "rare"} if n == 171 else {})) for n in range(190)]) as user:
+        await user.sees("QUEUE")
+
+
+async def test_a_states_nodes_keep_the_filter(dashboard):
+    async with dashboard(query="42") as user:
+        await user.press("1", "enter")
+        await user.sees("busy nodes", "gpu[01-02]", but_not=["gpu03"])
+
+
+async def test_a_mistyped_term_leaves_no_fragment_of_it_applied(dashboard):
+    async with dashboard() as user:
+        await user.press("/", *"user:ann zzz:b", "enter")
+        await user.sees("train", but_not=["index"])
+        assert user.app.screen.filter.text == "user:ann"
+
+
+async def test_details_say_when_the_process_is_gone(dashboard, server):
+    async with dashboard() as user:
+        await user.press("enter", "enter")
+        server.send(process("42", "0", removed=True))
+        await user.sees("no longer reports it")
+
+
+async def test_a_sources_own_words_and_figure_lead(dashboard):
+    intro = event("source", 0, state_names={"to_be_removed": "draining"}, leads_with="allocation", status="paused")
+    async with dashboard([intro, node("a", "busy", cpus=8, cpus_used=2), node("b", "to_be_removed")]) as user:
+        await user.sees("draining", "25.0% of CPUs", "live paused", but_not=["to be removed"])
+
+
+async def test_the_open_job_and_r_reach_a_server_that_accepts_them(dashboard, server):
+    async with dashboard([event("source", 0, accepts=["watch", "refresh"]), job("7")]) as user:
+        await user.press("enter")
+        await server.hears({"type": "watch", "jobs": ["7"]})
+        await user.press("escape", "r")
+        await server.hears({"type": "watch", "jobs": []}, {"type": "refresh"})

@@ -1,0 +1,53 @@
+"""`jobtop record`."""
+
+import asyncio
+from typing import Any
+
+import click
+
+from jobtop.cli.listening import stream_failure
+from jobtop.cli.options import DURATION, Shared, say, source_options
+from jobtop.cli.recording import RecordingRequest, recording_options
+from jobtop.cli.unattended import News, stop_on_signals
+from jobtop.recording.recorder import Recorder
+from jobtop.session import Session
+from jobtop.views.text import counted
+
+
+@click.command()
+@recording_options("-o", "--output", is_required=True)
+@click.option("--for", "for_s", type=DURATION, help="Stop after this long. [default: at Ctrl-C]")
+@source_options
+def command(for_s: float | None, **options: Any) -> int:
+    """Save the stream, to replay with jobtop FILE.
+
+    \b
+    jobtop record slurm:all -o today.jsonl.gz --for 8h
+    jobtop record ws://host:8765 -o night.jsonl.gz --max-total 1G
+    """
+    request, shared = RecordingRequest.take_from(options), Shared(**options)
+    session = Session(shared.fleet(), shared.open_sources(reads_stdin=True), reopens_after_close=False)
+    session.watch("--job", shared.jobs)
+    recorder = request.start(session)
+    assert recorder is not None
+    asyncio.run(_record(session, recorder, for_s))
+    if recorder.failure:
+        raise click.ClickException(f"{recorder.failure}; what was written is kept")
+    streams = session.fleet.streams
+    if silent := [stream for stream in streams if not stream.accepted]:
+        raise click.ClickException(f"nothing recorded of {silent[0].name}: {stream_failure(silent[0])}")
+    say(f"recorded {counted(sum(stream.accepted for stream in streams), 'event')} in {recorder.files.path}")
+    return 0
+
+
+async def _record(session: Session, recorder: Recorder, for_s: float | None) -> None:
+    news = News(session)
+
+    def is_over() -> bool:
+        news.tell()
+        return recorder.failure is not None or all(feed.stream.has_ended for feed in session.feeds)
+
+    waiter = asyncio.create_task(session.until(is_over, for_s))
+    stop_on_signals(waiter)
+    async with recorder.running(), session.running():
+        await asyncio.wait([waiter])

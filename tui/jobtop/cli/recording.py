@@ -1,0 +1,84 @@
+"""The options for recording, and for looking back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from jobtop.cli.options import Parsed, setting
+from jobtop.past.moments import parse_moment
+from jobtop.session import Session
+from jobtop.views.units import parse_size
+
+if TYPE_CHECKING:
+    from jobtop.recording.recorder import Recorder
+
+F = TypeVar("F", bound=Callable[..., Any])
+SIZE = Parsed("size", lambda text: int(parse_size(text)))
+_PARTS_IN_TOTAL = 10
+_SMALLEST_BYTES = 1024
+
+
+at_option = click.option(
+    "--at", type=Parsed("time", parse_moment), help="As it was then: 14:05, -10m, ISO 8601 or epoch seconds."
+)
+history_option = setting(
+    "--history", "history_bytes", type=SIZE, help="Memory for going back in time. [default: 32M, or 400M for files]"
+)
+
+
+def recording_options(*flags: str, is_required: bool = False) -> Callable[[F], F]:
+    path = click.Path(dir_okay=False, path_type=Path)
+    options = [
+        click.option(*flags, "record_file", type=path, required=is_required, help="Record to this file; .gz to gzip."),
+        click.option("--rotate", "part_bytes", type=SIZE, help="Start a new part at this size, such as 100M."),
+        click.option("--max-total", "total_bytes", type=SIZE, help="Delete the oldest parts past this. [default: ten]"),
+        click.option("--force", is_flag=True, help="Replace an earlier recording of that name, with its parts."),
+    ]
+
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+@dataclass(frozen=True)
+class RecordingRequest:
+    record_file: Path | None
+    part_bytes: int | None
+    total_bytes: int | None
+    force: bool
+
+    @classmethod
+    def take_from(cls, options: dict[str, Any]) -> "RecordingRequest":
+        request = cls(*map(options.pop, cls.__dataclass_fields__))
+        sizes = [size for size in (request.part_bytes, request.total_bytes) if size is not None]
+        if request.record_file is None and (sizes or request.force):
+            raise click.UsageError("--rotate, --max-total and --force need --record FILE")
+        if sizes != sorted(sizes) or min(sizes, default=_SMALLEST_BYTES) < _SMALLEST_BYTES:
+            raise click.UsageError("--rotate must be at least 1K, and --max-total at least that; try --max-total 1G")
+        return request
+
+    def start(self, session: Session) -> "Recorder | None":
+        """Make the file, if one was asked for. The caller runs the recorder."""
+        if self.record_file is None:
+            return None
+
+        from jobtop.recording.parts import PartFiles, Rotation
+        from jobtop.recording.recorder import Recorder
+
+        path = Path("/dev/stdout") if str(self.record_file) == "-" else self.record_file
+        if any(path.resolve() == Path(feed.source.address).resolve() for feed in session.feeds):
+            raise click.UsageError(f"{path} is a source; record to another file")
+        part_bytes = self.part_bytes or (self.total_bytes or 0) // _PARTS_IN_TOTAL
+        rotation = Rotation(part_bytes, self.total_bytes or part_bytes * _PARTS_IN_TOTAL) if part_bytes else None
+        try:
+            return Recorder(session, PartFiles(path, rotation, self.force))
+        except FileExistsError as error:
+            raise click.ClickException(f"{error.filename} exists; choose another name, or give --force") from None
+        except OSError as error:
+            raise click.ClickException(f"cannot record to {path}: {error.strerror}") from None

@@ -1,0 +1,102 @@
+"""A copy of the model at one place on the tape, and playing the tape into it."""
+
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass
+
+from jobtop.model.checkpoint import checkpoint
+from jobtop.model.cluster import Cluster
+from jobtop.model.fleet import Fleet
+from jobtop.model.stream import Echo
+from jobtop.past.tape import Block, Tape
+
+_STEP_EVENTS = 250
+
+Limits = Mapping[str, float]
+"""A moment for every source, each on its own clock."""
+
+
+@dataclass(eq=False)
+class Position:
+    fleet: Fleet
+    nexts: dict[str, int]
+    """By source, the number of the first event that is not applied."""
+
+    def copy(self) -> "Position":
+        return Position(checkpoint(self.fleet), dict(self.nexts))
+
+    def next_of(self, source: str, tape: Tape) -> int:
+        return self.nexts[source] if source in self.nexts else tape.first_of(source)[0]
+
+    def leads_to(self, limits: Limits, tape: Tape) -> bool:
+        """Whether playing on from here can give the state at these moments."""
+        return all(self.next_of(source, tape) >= tape.start for source in limits) and all(
+            tape.moment_of(name, self.next_of(name, tape) - 1, cluster.clock.now) <= limits[name]
+            for name, cluster in self.fleet.clusters.items()
+        )
+
+
+class Player:
+    """Moves a position on, in short steps. If the steps are given up, so must the position be."""
+
+    def __init__(self, position: Position, tape: Tape, live: Fleet, limits: Limits, echo: Echo | None = None) -> None:
+        self._position = position
+        self._fleet = position.fleet
+        self._tape = tape
+        self._live = live
+        self._limits = limits
+        self._echo = echo
+        self._arrived: set[str] = set()
+
+    def play(self, after_block: Callable[[Position], None] = lambda _: None) -> Generator[None, None, None]:
+        nexts = self._position.nexts = {name: self._position.next_of(name, self._tape) for name in self._limits}
+        for block in self._tape.blocks_from(min(nexts.values(), default=0)):
+            has_work = self._has_work(block)
+            if has_work:
+                yield from self._play_block(block)
+            if len(self._arrived) == len(nexts):
+                break
+            nexts.update({name: max(nexts[name], block.end) for name in nexts.keys() - self._arrived})
+            if has_work:
+                after_block(self._position)
+        self._finish()
+
+    def _has_work(self, block: Block) -> bool:
+        for name, clock in block.first_clocks.items():
+            if self._tape.moment_of(name, block.start, clock) > self._limits[name]:
+                self._arrived.add(name)
+        return any(self._position.nexts[name] < block.end for name in block.first_clocks.keys() - self._arrived)
+
+    def _play_block(self, block: Block) -> Generator[None, None, None]:
+        nexts, limits, arrived, clusters = self._position.nexts, self._limits, self._arrived, self._fleet.clusters
+        for number, name, clock, event in block.entries():
+            if name in arrived or number < nexts[name]:
+                continue
+            if clock > limits[name] and self._tape.moment_of(name, number, clock) > limits[name]:
+                arrived.add(name)
+                nexts[name] = number
+                continue
+            cluster = clusters.get(name) or self._open_cluster(name, clock)
+            # An event that sets the clock must find it as it was.
+            if clock > cluster.clock.now and (cluster.clock.is_set or (event.ts is None and event.at is None)):
+                cluster.clock.now = clock
+            seq = cluster.apply(event, clock)
+            if self._echo is not None:
+                self._echo(cluster, event, seq)
+            if not number % _STEP_EVENTS:
+                self._fleet.log.tidy()
+                yield
+
+    def _open_cluster(self, name: str, clock: float) -> Cluster:
+        cluster = self._fleet.add_cluster(name, clock)
+        for stream, live_stream in zip(self._fleet.streams, self._live.streams, strict=True):
+            stream.clusters.update({field: cluster for field, own in live_stream.clusters.items() if own.name == name})
+        return cluster
+
+    def _finish(self) -> None:
+        for name, cluster in self._fleet.clusters.items():
+            cluster.clock.now = max(cluster.clock.now, min(self._limits[name], self._live.clusters[name].clock.now))
+            cluster.count_activity()
+        self._fleet.log.tidy()
+        # How the reading itself went is no part of the past.
+        for stream, live in zip(self._fleet.streams, self._live.streams, strict=True):
+            stream.link, stream.has_ended, stream.accepted = live.link, live.has_ended, live.accepted

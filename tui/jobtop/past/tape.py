@@ -1,0 +1,100 @@
+"""Every accepted event with its source's clock, numbered from 0 and compressed in blocks."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import zstandard
+from msgspec import Struct, msgpack
+
+from jobtop.model.checkpoint import Mutable
+from jobtop.model.cluster import Cluster
+from jobtop.model.events import Event
+
+BLOCK_EVENTS = 2000
+_BLOCK_OVERHEAD_BYTES = 400
+
+
+class _Columns(Struct):
+    sources: list[str] = []
+    clocks: list[float] = []
+    events: list[Event] = []
+
+
+class Block(NamedTuple):
+    start: int
+    end: int
+    first_clocks: dict[str, float]
+    """Of each source that has events here."""
+    data: bytes
+
+    def entries(self) -> Iterator[tuple[int, str, float, Event]]:
+        columns = msgpack.decode(zstandard.decompress(self.data), type=_Columns)
+        return zip(range(self.start, self.end), columns.sources, columns.clocks, columns.events, strict=True)
+
+
+class Tape(Mutable):
+    def __init__(self) -> None:
+        self.start = 0
+        """The number of the oldest event that is kept."""
+        self.end = 0
+        """Events from this number on are not in a block yet."""
+        self.size_bytes = 0
+        self.firsts: dict[str, tuple[int, float]] = {}
+        """For each source, its first block's start and its first clock."""
+        self._blocks: deque[Block] = deque()
+        self._open = _Columns()
+        self._unset: set[str] = set()
+        self._settings: dict[str, tuple[int, float]] = {}
+        """For each source that began without times, the event that set its clock, and to what."""
+
+    def add(self, cluster: Cluster, event: Event) -> bool:
+        """Return whether it filled a block."""
+        columns, clock = self._open, cluster.clock
+        if not clock.is_set:
+            self._unset.add(cluster.name)
+        elif self._unset and cluster.name in self._unset:
+            self._unset.remove(cluster.name)
+            self._settings[cluster.name] = (self.end + len(columns.events), clock.now)
+        columns.sources.append(cluster.name)
+        columns.clocks.append(clock.now)
+        columns.events.append(event)
+        return len(columns.events) == BLOCK_EVENTS and self.seal()
+
+    def seal(self) -> bool:
+        """Put the newest events in a block. Return whether there were any."""
+        columns, self._open = self._open, _Columns()
+        if not columns.events:
+            return False
+        first_clocks = {name: columns.clocks[columns.sources.index(name)] for name in set(columns.sources)}
+        for name, clock in first_clocks.items():
+            self.firsts.setdefault(name, (self.end, clock))
+        # The copy sheds the spare room in the compressor's buffer.
+        data = bytes(memoryview(zstandard.compress(msgpack.encode(columns), 1)))
+        self._blocks.append(Block(self.end, self.end + len(columns.events), first_clocks, data))
+        self.end += len(columns.events)
+        self.size_bytes += len(data) + _BLOCK_OVERHEAD_BYTES
+        return True
+
+    def let_go_of_open_block(self) -> None:
+        """For a copy of the tape, which shares that block with the original."""
+        self._open = _Columns()
+
+    def drop_before(self, number: int) -> None:
+        while self._blocks and self._blocks[0].end <= number:
+            self.size_bytes -= len(self._blocks.popleft().data) + _BLOCK_OVERHEAD_BYTES
+        self.start = number
+
+    def blocks_from(self, number: int) -> list[Block]:
+        return [block for block in self._blocks if block.end > number]
+
+    def first_of(self, source: str) -> tuple[int, float]:
+        """Return a number at or before a source's first event, and that event's moment."""
+        columns = self._open
+        number, clock = self.firsts.get(source) or (self.end, columns.clocks[columns.sources.index(source)])
+        return number, self.moment_of(source, number, clock)
+
+    def moment_of(self, source: str, number: int, clock: float) -> float:
+        """Place an event in time. One that came before the first `ts` has this machine's clock, perhaps years later."""
+        setting = self._settings.get(source)
+        return clock if setting is None or number >= setting[0] else min(clock, setting[1])

@@ -1,0 +1,1 @@
+"""Writing the stream to files."""

@@ -1,0 +1,54 @@
+"""The events of a recording, in order."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+
+import orjson
+from msgspec import to_builtins
+
+from jobtop.model.cluster import Cluster
+from jobtop.model.events import Event, Recording, Tick
+from jobtop.model.fleet import Fleet
+from jobtop.model.stamping import Stamper
+from jobtop.views.listing import in_parts
+
+_BEGIN, _END = Recording(stage="begin"), Recording(stage="end")
+
+
+class Script(Stamper):
+    def __init__(self, fleet: Fleet) -> None:
+        super().__init__(fleet, secrets.token_hex(6))
+        self._on_machine_time: set[str] = set()
+
+    def opening(self, state: Fleet) -> Iterator[Event]:
+        yield from self.welcome(state)
+        yield from (self.stamp(cluster, _BEGIN) for cluster in state.clusters.values())
+
+    def taken(self, cluster: Cluster, event: Event, seq: int | None) -> list[Event]:
+        events = self.introduce(cluster)
+        if events:
+            events.append(self.stamp(cluster, _BEGIN))
+        if cluster.clock.is_set and cluster.name in self._on_machine_time:
+            self._on_machine_time.remove(cluster.name)
+            events.append(Recording(stage="clock", source=self.stamp(cluster, Tick()).source))
+        events.append(self.pass_on(cluster, event, seq))
+        return events
+
+    def ticks(self) -> list[Event]:
+        return [self.stamp(cluster, Tick()) for cluster in self._fleet.clusters.values() if self._has_time(cluster)]
+
+    def closing(self, end: Recording = _END) -> list[Event]:
+        return [self.stamp(cluster, end) for cluster in self._fleet.clusters.values()]
+
+    def _has_time(self, cluster: Cluster) -> bool:
+        """A source that never sends a `ts` must replay too, so its data gets this machine's time."""
+        if cluster.clock.is_set:
+            return True
+        if cluster.has_data(None):
+            self._on_machine_time.add(cluster.name)
+        return cluster.name in self._on_machine_time
+
+
+def as_lines(events: Iterable[Event]) -> Iterator[bytes]:
+    for part in in_parts(events):
+        yield b"".join([orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE) for event in to_builtins(part)])

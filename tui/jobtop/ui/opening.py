@@ -1,0 +1,33 @@
+"""Where the dashboard opens: at `--at`, or where an incident file was saved from."""
+
+from contextlib import suppress
+
+from jobtop.past.moments import Moment
+from jobtop.ui.screens.monitor import MonitorScreen
+from jobtop.views.health import cut_recordings
+from jobtop.views.query import QueryError, parse_query
+
+
+async def open_at(screen: MonitorScreen, at: Moment | None) -> None:
+    """Wait for the files to be read, and go there unless the user has gone elsewhere meanwhile."""
+    context = screen.context
+    session, travel, history = context.session, context.travel, context.travel.history
+    files = [feed.stream for feed in session.feeds if not feed.source.is_live]
+    await session.until(lambda: session.has_news_of_all() and all(file.has_ended for file in files), None)
+    for warning in cut_recordings(context.live):
+        screen.footer.say(warning, "warning")
+    ends = (cluster.recording for cluster in context.live.clusters.values() if cluster.recording)
+    bookmark = next(ends, None)
+    moment = at(history.start, history.end) if at else bookmark.moment if bookmark else None
+    if moment is not None and travel.moment is None and not travel.go_to(moment):
+        screen.say_history_starts()
+    await travel.arrived()
+    if bookmark is None or not screen.is_active or screen.filter.text:
+        return
+    if bookmark.job and bookmark.job_source in context.fleet.clusters:
+        from jobtop.ui.screens.job import JobScreen
+
+        app, screen = screen.app, JobScreen(context, bookmark.job_source, bookmark.job)
+        await app.push_screen(screen)
+    with suppress(QueryError):
+        screen.set_filter(parse_query(bookmark.filter or ""))

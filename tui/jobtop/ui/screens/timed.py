@@ -1,0 +1,71 @@
+"""The keys that move through time."""
+
+from typing import ClassVar
+
+from textual.binding import BindingType
+from textual.screen import Screen
+
+from jobtop.past.travel import LONG_STEP_S, SHORT_STEP_S
+from jobtop.ui.bindings import bind
+from jobtop.ui.context import Context
+from jobtop.ui.widgets.footer import Footer
+from jobtop.views.units import format_time
+
+
+class TimedScreen(Screen[None], inherit_bindings=False):
+    BINDINGS: ClassVar[list[BindingType]] = bind(
+        *("pause", "step_back", "step_forward", "leap_back", "leap_forward", "go_to_time", "play", "faster", "slower")
+    )
+
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self.context = context
+        self.footer = Footer(context)
+
+    def catch_up(self) -> None:
+        """Show the model as it is now."""
+        raise NotImplementedError
+
+    def action_pause(self) -> None:
+        self.context.travel.toggle_pause()
+        self.catch_up()
+
+    def action_step_back(self) -> None:
+        self._step(-SHORT_STEP_S)
+
+    def action_step_forward(self) -> None:
+        self._step(SHORT_STEP_S)
+
+    def action_leap_back(self) -> None:
+        self._step(-LONG_STEP_S)
+
+    def action_leap_forward(self) -> None:
+        self._step(LONG_STEP_S)
+
+    def action_go_to_time(self) -> None:
+        from jobtop.ui.screens.moment import MomentDialog
+
+        self.app.push_screen(MomentDialog(self.context))
+
+    def action_play(self) -> None:
+        self.context.travel.toggle_play()
+        self.catch_up()
+
+    def action_faster(self, steps: int = 1) -> None:
+        self.context.travel.change_speed(steps)
+        self.footer.say(f"Plays at {self.context.travel.speed}x", "muted")
+        self.catch_up()
+
+    def action_slower(self) -> None:
+        self.action_faster(-1)
+
+    def say_history_starts(self) -> None:
+        history = self.context.travel.history
+        why = "" if history.is_whole else "; --history keeps more"
+        self.footer.say(f"The history starts at {format_time(history.start, history.end)}{why}", "warning")
+
+    def _step(self, seconds: float) -> None:
+        if not self.context.travel.step(seconds):
+            self.say_history_starts()
+        if not self.context.travel.is_seeking:
+            self.catch_up()
