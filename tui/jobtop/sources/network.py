@@ -2,7 +2,9 @@
 
 import ssl
 from pathlib import Path
+from typing import Any
 
+from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosedError
 from websockets.frames import CloseCode
 
@@ -10,6 +12,28 @@ from jobtop.model.framing import MAX_FRAME_BYTES
 from jobtop.sources.base import SourceError
 
 OPEN_TIMEOUT_S = 8
+PING_INTERVAL_S = 4
+PING_TIMEOUT_S = 8
+
+
+class _Connect(connect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        """Follow no redirects: the user chose the host."""
+        return exc
+
+
+def dial(uri: str, **details: Any) -> connect:
+    """Open a websocket with no proxy, that notices a dead peer and refuses an oversized frame."""
+    return _Connect(
+        uri,
+        proxy=None,
+        open_timeout=OPEN_TIMEOUT_S,
+        ping_interval=PING_INTERVAL_S,
+        ping_timeout=PING_TIMEOUT_S,
+        close_timeout=0.2,
+        max_size=MAX_FRAME_BYTES,
+        **details,
+    )
 
 
 def tls_context(ca_file: Path | None) -> ssl.SSLContext:

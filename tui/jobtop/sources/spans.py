@@ -26,6 +26,11 @@ class Spans:
         self._open[span_id] = started
         return [{"type": "exchange", "id": span_id, "life": "start", "ts": started, **fields}]
 
+    def amend(self, span_id: str, **fields: object) -> list[RawEvent]:
+        """Restate an open one, with what has since been learnt of it."""
+        start = {"type": "exchange", "id": span_id, "life": "start", "ts": self._open[span_id]}
+        return [{**start, "amends": True, **fields}]
+
     def close(self, span_id: str, started: float, ended: float, life: Life = "end", **fields: object) -> list[RawEvent]:
         """Close it. One that began and ended unseen becomes a whole exchange."""
         if span_id in self._closed:

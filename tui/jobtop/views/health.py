@@ -59,7 +59,7 @@ def trouble_of(cluster: Cluster, scope: Scope | None) -> Trouble | None:
 
 def omissions(view: View[Any], fleet: Fleet) -> Iterator[str]:
     """Say what a view lacks because of a bound."""
-    if view.name == "exchanges":
+    if view.name in ("exchanges", "latency"):
         if fleet.log.dropped:
             yield f"{counted(fleet.log.dropped, 'older row')} dropped (--keep {fleet.log.keep})"
         if missed := sum(cluster.exchanges.missed for cluster in fleet.clusters.values()):
