@@ -22,7 +22,8 @@ def test_a_recording_is_json_lines_that_give_the_same_views(server, path):
     server.greeting, server.close_code = [small_cluster()], 1000
     done = jobtop("record", server.url, "-o", path)
     assert (done.returncode, "recorded 23 events" in done.stderr) == (0, True), done.stderr
-    assert [orjson.loads(line) for line in written(path).splitlines()][0]["protocol"] == 1
+    first, *_ = map(orjson.loads, written(path).splitlines())
+    assert first["protocol"] == 1
     assert exported(path, "--view", "jobs") == exported(server.url, "--view", "jobs")
     assert jobtop("export", path, "--view", "states").stderr == ""
 

@@ -71,6 +71,8 @@ async def test_a_sources_own_words_and_figure_lead(dashboard):
     intro = event("source", 0, state_names={"to_be_removed": "draining"}, leads_with="allocation", status="paused")
     async with dashboard([intro, node("a", "busy", cpus=8, cpus_used=2), node("b", "to_be_removed")]) as user:
         await user.sees("draining", "25.0% of CPUs", "live paused", but_not=["to be removed"])
+        await user.press("/", *"state:draining", "enter", "1", "G", "enter")
+        await user.sees("all nodes", " 1 node ")
 
 
 async def test_the_open_job_and_r_reach_a_server_that_accepts_them(dashboard, server):

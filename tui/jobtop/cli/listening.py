@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
+from jobtop.model.cluster import Cluster
 from jobtop.model.events import SCOPES, Scope
 from jobtop.model.fleet import Fleet
 from jobtop.model.stream import Stream
@@ -27,11 +29,28 @@ async def listen(session: Session, needed: Scope | None, for_s: float | None) ->
     async with session.running():
         if for_s is None:
             await session.until(lambda: all(_has_settled(feed, needed) for feed in feeds), None)
+            await _await_watched_detail(session, needed)
         await session.until(
             lambda: all(feed.stream.has_ended for feed in feeds), _LAST_WORDS_S if for_s is None else for_s
         )
         await session.until(lambda: all(map(_is_at_rest, feeds)), None)
         session.tick()
+
+
+async def _await_watched_detail(session: Session, needed: Scope | None) -> None:
+    """A relay's welcome lacks the processes of a job that nobody was watching. Give it time to poll them."""
+    for feed in session.feeds:
+        for cluster in list(feed.stream.clusters.values()):
+            if needed == "processes" and cluster.clock.is_relayed and "watch" in cluster.accepts:
+                await session.until(partial(_has_watched_detail, feed, cluster), LATE_PART_WAIT_S)
+
+
+def _has_watched_detail(feed: Feed, cluster: Cluster) -> bool:
+    jobs = cluster.jobs
+    named = [jobs.answering_to(name) for name in feed.source.requests.jobs]
+    awaited = [ids for ids in named if not ids or any(jobs.by_id[each].state == "running" for each in ids)]
+    has_all = all(any(map(jobs.processes.of, ids)) for ids in awaited) and "processes" not in cluster.syncing
+    return has_all or feed.stream.has_ended or cluster.links["processes"].state != "up"
 
 
 def _has_settled(feed: Feed, needed: Scope | None) -> bool:

@@ -29,6 +29,7 @@ _COMPARISONS = {":": operator.eq, ">": operator.gt, "<": operator.lt, ">=": oper
 _HIDDEN_FIELDS: dict[str, Callable[[Any], Any]] = {
     "runs_on": lambda entry: entry.cluster.jobs.nodes_of(entry.record),
     "stopped_at": stopped_at,
+    "parent_job": lambda entry: entry.cluster.jobs.by_id.get(entry.record.parent),
 }
 _FAILED = ("error", "lost")
 _CONDITIONS: dict[tuple[str, View[Any]], Match] = {
@@ -37,6 +38,7 @@ _CONDITIONS: dict[tuple[str, View[Any]], Match] = {
     ("open", EXCHANGES): lambda rows: rows.among("status", ("open",)),
     ("trouble", EXCHANGES): lambda rows: rows.where("slow", bool) | rows.among("status", _FAILED),
     ("finished", JOBS): lambda rows: rows.among("state", FINISHED_JOB_STATES),
+    ("task", JOBS): lambda rows: rows.where("parent_job", lambda _: True),
     ("finished", PROCESSES): lambda rows: rows.where("stopped_at", lambda _: True),
     ("stale", PROCESSES): lambda rows: rows.where("stale", bool),
     ("locked", NODES): lambda rows: rows.where("locked", bool),
@@ -102,7 +104,10 @@ def _compile(term: Term, view: View[Any], fleet: Fleet) -> Match | None:
         case "node":
             return _node(view, term)
         case "state":
-            return _state(view, set(map(canonical, term.values)))
+            own_words = {
+                canonical(word): state for c in fleet.clusters.values() for state, word in c.state_names.items()
+            }
+            return _state(view, {own_words.get(word, word) for word in map(canonical, term.values)})
         case "is":
             return _any_of([test for value in term.values if (test := _CONDITIONS.get((value.lower(), view)))])
     column = column_for(view, term.field)

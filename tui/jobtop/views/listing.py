@@ -15,7 +15,7 @@ from jobtop.model.fleet import Fleet
 from jobtop.model.masks import ObjectBlock, selected
 from jobtop.views.columns import Column
 from jobtop.views.filters import compile_filter, focus_of, getter
-from jobtop.views.query import Query
+from jobtop.views.query import NO_TASKS, Query
 from jobtop.views.view import View
 
 R = TypeVar("R")
@@ -67,7 +67,7 @@ class Listing(Generic[R]):
 
     def _stamp_of(self, fleet: Fleet) -> Hashable:
         stamp = [self.view.version(cluster) for cluster in fleet.clusters.values()]
-        if self.query.terms or self.sort.column:
+        if self.sort.column or any(term != NO_TASKS for term in self.query.terms):
             # These can depend on the time, and on other tables: a job's nodes, its processes' memory.
             stamp += [
                 (int(cluster.clock.now), cluster.jobs.version, cluster.jobs.processes.version)

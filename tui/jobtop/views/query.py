@@ -43,6 +43,9 @@ class Term:
     is_negated: bool = False
 
 
+NO_TASKS = Term("is", ("task",), is_negated=True)
+
+
 @dataclass(frozen=True)
 class Query:
     terms: tuple[Term, ...] = ()
@@ -56,6 +59,11 @@ class Query:
     @property
     def job_ids(self) -> tuple[str, ...]:
         return self.job_term.values if self.job_term else ()
+
+    @property
+    def confines(self) -> bool:
+        """Whether it asks for something, and does not just leave things out."""
+        return any(not term.is_negated for term in self.terms)
 
     def plus(self, *terms: Term) -> "Query":
         """Narrow by terms that the user did not type."""

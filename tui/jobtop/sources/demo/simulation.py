@@ -10,6 +10,7 @@ from jobtop.model.framing import RawEvent
 from jobtop.sources.demo.workload import CORES, GIB, KINDS, USERS, SimulatedJob
 
 STEP_S = 5
+_PAST_PROGRESS_S = 30
 _FAILURE_CYCLE_S = 360
 _KEPT_FINISHED_JOBS = 40
 _STANDING_TROUBLE = (
@@ -54,6 +55,9 @@ class Simulation:
             self._now += STEP_S
             events += self._step()
             events += self._exchanges(min(self._rate * STEP_S, 2 if self._now < self._opened - 20 else 20), STEP_S)
+            if (self._now - self._epoch) % _PAST_PROGRESS_S == 0:
+                for job in self._running:
+                    events += job.progress(self._now, self._random) if job.has_straggler else [job.tally(self._now)]
         for job in self._running:
             events += job.progress(self._now, self._random)
         return events

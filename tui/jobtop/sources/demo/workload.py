@@ -91,6 +91,10 @@ class SimulatedJob:
                 log_dir=f"/scratch/{self.user}/{self.id}",
             )
 
+    def tally(self, now: float) -> RawEvent:
+        age_s = min(now - self.started, self.duration_s)
+        return self._job(work_done=sum(self._done(number, age_s) for number in range(1, len(self.workers) + 1)))
+
     def progress(self, now: float, random: Random) -> Iterator[RawEvent]:
         age_s = min(now - self.started, self.duration_s)
         phase = sum(edge * self.duration_s <= age_s for edge in _PHASE_EDGES[1:-1])

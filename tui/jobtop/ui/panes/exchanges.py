@@ -23,7 +23,7 @@ _BLANK_IF_UNKNOWN = ("direction", "warning", "details")
 class ExchangesTable(Table[ExchangeRow]):
     TITLE = "Exchanges"
     NOUN = ("exchange", "exchanges")
-    HINTS = ("open", "only_trouble", "next_trouble", "sort")
+    HINTS = ("open", "only_trouble", "by_name", "next_trouble", "sort")
     view = EXCHANGES
 
     def __init__(self, context: Context, hidden: Sequence[str] = ()) -> None:

@@ -9,6 +9,7 @@ from jobtop.ui.widgets.layout import Slot
 from jobtop.ui.widgets.table import Table
 from jobtop.views.columns import TEXT, Column, Entry
 from jobtop.views.jobs import JOBS, done_percent
+from jobtop.views.query import NO_TASKS, Query
 
 _METER_WIDTH = 10
 _METER: Column[Entry[Job]] = Column("meter", "", TEXT, done_percent, 4, describe=lambda _: " " * _METER_WIDTH)
@@ -18,6 +19,11 @@ class JobsTable(Table[Entry[Job]]):
     TITLE = "Jobs"
     NOUN = ("job", "jobs")
     view = JOBS
+
+    def set_filter(self, query: Query) -> None:
+        """An array stands for its tasks, until the user asks for something that a task might match."""
+        is_narrowed = any(term.field != "source" for term in query.terms)
+        super().set_filter(query if is_narrowed else query.plus(NO_TASKS))
 
     def default_columns(self) -> Sequence[Column[Entry[Job]]]:
         place = JOBS.columns.index(JOBS.column("progress"))

@@ -1,37 +1,64 @@
-"""One job: its summary, processes, phases and exchanges."""
+"""One job: its summary, findings, processes, phases and exchanges. And an array's tasks."""
+
+from typing import Any
 
 from msgspec.structs import replace
 from textual.app import ComposeResult
 
-from jobtop.model.events import Recording
+from jobtop.model.events import Job, Recording
 from jobtop.ui.context import Context
 from jobtop.ui.panes.exchanges import ExchangesTable
+from jobtop.ui.panes.findings import FindingsTable
+from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.phases import PhasesTable
 from jobtop.ui.panes.processes import ProcessesTable
 from jobtop.ui.panes.summary import JobSummary
 from jobtop.ui.screens.monitor import MonitorScreen
+from jobtop.ui.widgets.pane import Opened
+from jobtop.ui.widgets.table import Table
+from jobtop.views.columns import Entry
 from jobtop.views.filters import EXACTLY
-from jobtop.views.query import Term
+from jobtop.views.findings.view import Finding
+from jobtop.views.query import Query, Term, parse_query, quote
 
-_FRAME_AND_HEADER_LINES = 3
+_FRAME_LINES = 2
+
+
+def _scope_of(source: str, job_id: str) -> tuple[Term, Term]:
+    return Term("source", (source,), EXACTLY), Term("job", (job_id,))
+
+
+class TasksScreen(MonitorScreen):
+    def __init__(self, context: Context, source: str, job_id: str) -> None:
+        self.job_id = job_id
+        self._summary = JobSummary(context, source, job_id)
+        table = JobsTable(context, id="jobs", hidden=("source",))
+        super().__init__(context, [table], place=f"tasks of {job_id}", scope=_scope_of(source, job_id))
+
+    def compose_body(self) -> ComposeResult:
+        yield self._summary
+        yield from self.panes
 
 
 class JobScreen(MonitorScreen):
     def __init__(self, context: Context, source: str, job_id: str) -> None:
         # An array's screen shows its tasks' rows too, and then it matters whose each one is.
-        has_children = len(context.fleet.clusters[source].jobs.answering_to(job_id)) > 1
+        has_children = len(context.live.clusters[source].jobs.answering_to(job_id)) > 1
         hidden = ("source",) if has_children else ("source", "job")
+        scope = _scope_of(source, job_id)
         self._source, self._job_id = source, job_id
         self._summary = JobSummary(context, source, job_id)
-        self._phases_height: int | None = None
+        self._findings = FindingsTable(context, scope)
+        self._processes = ProcessesTable(context, id="processes", hidden=hidden)
         self._phases = PhasesTable(context, hidden=(*hidden, "id"))
-        panes = (ProcessesTable(context, id="processes", hidden=hidden), self._phases, ExchangesTable(context, hidden))
-        scope = (Term("source", (source,), EXACTLY), Term("job", (job_id,)))
+        self._exchanges = ExchangesTable(context, hidden)
+        self._heights: dict[Table[Any], int | None] = {}
+        self._had_findings = False
+        panes = (self._processes, self._phases, self._exchanges, self._findings)
         super().__init__(context, panes, place=f"job {job_id}", scope=scope)
 
     def compose_body(self) -> ComposeResult:
-        yield self._summary
-        yield from self.panes
+        yield from (self._summary, self._findings, self._processes, self._phases, self._exchanges)
 
     def on_mount(self) -> None:
         self.context.session.watch(self, [self._job_id])
@@ -42,10 +69,47 @@ class JobScreen(MonitorScreen):
     def bookmark(self) -> Recording:
         return replace(super().bookmark(), job=self._job_id, job_source=self._source)
 
+    def job_in_view(self) -> Entry[Job] | None:
+        cluster = self.context.fleet.clusters.get(self._source)
+        return Entry(cluster, job) if cluster and (job := cluster.jobs.by_id.get(self._job_id)) else None
+
     def catch_up(self) -> None:
         super().catch_up()
-        # Most jobs have few phases or none, and the processes can use the room.
-        wanted = min(len(self._phases.rows) + _FRAME_AND_HEADER_LINES, max(5, self.app.size.height // 4 - 1))
-        height = None if self.has_class("-alone") else wanted
-        if height != self._phases_height:
-            self._phases.styles.height = self._phases_height = height
+        self._fit_panes()
+
+    def pass_time(self) -> None:
+        super().pass_time()
+        self._fit_panes()
+
+    def on_opened(self, event: Opened) -> None:
+        if isinstance(event.row, Finding) and self._jump_to(event.row):
+            event.stop()
+
+    def _jump_to(self, finding: Finding) -> bool:
+        """Return whether it is about any row."""
+        if finding.process is not None and finding.exchange is None:
+            self.set_filter(Query())
+            self._processes.go_to((finding.source, finding.job, finding.process))
+            self.show_pane(self._processes)
+        elif finding.exchange is not None or finding.kind == "slow_node":
+            which = f"name:{quote(finding.exchange)}" if finding.exchange else f"node:{quote(finding.node or '')}"
+            self.set_filter(parse_query(f"{which} is:slow"))
+            self.show_pane(self._exchanges)
+        elif finding.node is not None:
+            self.set_filter(parse_query(f"node:{quote(finding.node)}"))
+            self.show_pane(self._processes)
+        return any((finding.process, finding.exchange, finding.node))
+
+    def _fit_panes(self) -> None:
+        """Most jobs have few findings and phases or none, and the processes can use the room."""
+        if not self._findings.display:
+            self._findings.catch_up()
+        if self._had_findings != self._findings.is_wanted:
+            self._had_findings = self._findings.is_wanted
+            self.show_pane(self.pane if self.pane.is_wanted else self._processes)
+        lines = self.app.size.height
+        for table, most in ((self._findings, max(3, lines // 8 + 1)), (self._phases, max(5, lines // 4 - 1))):
+            wanted = min(len(table.rows) + table.HEADER_LINES + _FRAME_LINES, most)
+            height = None if self.has_class("-alone") else wanted
+            if height != self._heights.get(table):
+                table.styles.height = self._heights[table] = height

@@ -33,7 +33,7 @@ class MonitorScreen(TimedScreen):
     BINDINGS: ClassVar[list[BindingType]] = bind(
         *("filter", "back", "pane_1", "pane_2", "pane_3", "pane_4", "next_pane", "previous_pane", "zoom", "sort"),
         *("only_trouble", "next_trouble", "previous_trouble", "export", "copy", "sources", "help"),
-        *("details", "refresh"),
+        *("details", "refresh", "by_name"),
     )
     AUTO_FOCUS = ""
 
@@ -51,10 +51,10 @@ class MonitorScreen(TimedScreen):
         self.panes = panes
         self.pane = panes[first]
         self.filter = Query()
-        self._scope = scope
+        self.scope = scope
         self._header = Header(context, place)
         self._timeline = Timeline(context)
-        self._is_inner = bool(place)
+        self.place = place
         self._is_zoomed = False
         self._arranged_for = Size()
         self._filter_bar: FilterBar | None = None
@@ -94,7 +94,7 @@ class MonitorScreen(TimedScreen):
         self.filter = query
         self._header.filter_text = query.text
         for pane in self.panes:
-            pane.set_filter(query.plus(*self._scope))
+            pane.set_filter(query.plus(*self.scope))
         self._choose_hints()
         self.catch_up()
 
@@ -118,14 +118,15 @@ class MonitorScreen(TimedScreen):
         )
         on_the_way = self.pane.ancestors_with_self
         for widget in self.query("#body *").results(Widget):
-            widget.display = not is_alone or widget in on_the_way
+            is_wanted = not isinstance(widget, Pane) or widget.is_wanted
+            widget.display = widget in on_the_way or (is_wanted and not is_alone)
         if self._filter_bar is None:
             self.set_focus(self.pane)
         self._choose_hints()
         self.catch_up()
 
     def _choose_hints(self) -> None:
-        can_go_back = self._is_zoomed or self._is_inner or self.filter.text
+        can_go_back = self._is_zoomed or self.place or self.filter.text
         first = ["back", "filter"] if can_go_back else ["filter"]
         self.footer.actions = [
             *first,
@@ -151,14 +152,15 @@ class MonitorScreen(TimedScreen):
             self.show_pane(self.focused)
 
     def action_pane(self, number: int) -> None:
-        if number <= len(self.panes):
+        if number <= len(self.panes) and self.panes[number - 1].is_wanted:
             self.show_pane(self.panes[number - 1])
 
-    def action_next_pane(self) -> None:
-        self.show_pane(self.panes[self.pane.number % len(self.panes)])
+    def action_next_pane(self, step: int = 1) -> None:
+        panes = [pane for pane in self.panes if pane.is_wanted or pane is self.pane]
+        self.show_pane(panes[(panes.index(self.pane) + step) % len(panes)])
 
     def action_previous_pane(self) -> None:
-        self.show_pane(self.panes[self.pane.number - 2 if len(self.panes) > 1 else 0])
+        self.action_next_pane(-1)
 
     def action_zoom(self) -> None:
         self._is_zoomed = not self._is_zoomed
@@ -169,7 +171,7 @@ class MonitorScreen(TimedScreen):
             self.action_zoom()
         elif self.filter.text:
             self.set_filter(Query())
-        elif self._is_inner:
+        elif self.place:
             self.app.pop_screen()
 
     # The filter. Like the dialogs, its widgets are imported when first wanted, to keep them off the start-up path.
@@ -219,6 +221,12 @@ class MonitorScreen(TimedScreen):
 
     def action_previous_trouble(self) -> None:
         self.action_next_trouble(-1)
+
+    def action_by_name(self) -> None:
+        from jobtop.ui.screens.latency import LatencyScreen
+
+        if any(isinstance(pane, ExchangesTable) for pane in self.panes):
+            self.app.push_screen(LatencyScreen(self))
 
     # The rest.
 

@@ -121,7 +121,7 @@ def _sources(context: Context, name_width: int) -> Iterator[Line]:
             elif any(cluster.links[scope].state != "up" for scope in SCOPES):
                 line = entry(cluster.name, "▲", "partly live", "warning")
             else:
-                line = entry(cluster.name, "●", "live" if is_running else "connected", "success")
+                line = entry(cluster.name, "●", "live" if is_running else "was live", "success")
             if cluster.status and cluster.status.lower() != "started":
                 line.append((f" {shorten(visible(cluster.status), 2 * name_width)}", "warning"))
             yield [*line, (" simulated", "accent")] if cluster.is_simulated else line

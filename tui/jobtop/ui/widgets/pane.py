@@ -56,6 +56,11 @@ class Pane(Scrollable, Generic[R]):
         return self.is_current
 
     @property
+    def is_wanted(self) -> bool:
+        """Whether it should take room on the screen."""
+        return True
+
+    @property
     def clusters(self) -> Sequence[Cluster]:
         return focus_of(self.context.fleet, self.filter).clusters
 

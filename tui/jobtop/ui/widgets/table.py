@@ -33,6 +33,7 @@ _MARK_WIDTH = 2
 class Table(Pane[R]):
     BINDINGS: ClassVar[list[BindingType]] = bind("left", "right", "reverse")
     HINTS: ClassVar[tuple[str, ...]] = ("open", "sort")
+    HEADER_LINES: ClassVar[int] = 1
     NOUN: ClassVar[tuple[str, str]]
     """What a row is, singular and plural."""
 
@@ -133,6 +134,11 @@ class Table(Pane[R]):
         self.cursor = clamp(self.cursor + lines, 0, len(self.rows) - 1)
         self.held_key = self.view.key(self.rows[self.cursor]) if self.rows else None
 
+    def go_to(self, key: Hashable) -> None:
+        self._updater.finish_switch()
+        if (position := self.listing.position_of(key, self.cursor)) is not None:
+            self.move(position - self.cursor)
+
     def copy_text(self) -> str | None:
         row = self.current_row()
         columns = [slot.column for slot in self.slots if self.view.find(slot.column.id)]
@@ -154,10 +160,11 @@ class Table(Pane[R]):
         if is_second and (event.x, event.y) != self._clicked:
             return  # The first click went to a dialog that has closed since.
         self._clicked = None if is_second else (event.x, event.y)
-        if event.y == 1:
+        line = event.y - 1 - self.HEADER_LINES
+        if event.y == 1 and self.HEADER_LINES:
             self._sort_by_column_at(event.x - 2 - _MARK_WIDTH)
-        elif 0 <= event.y - 2 < min(len(self.rows) - self.top, self._row_lines):
-            self.move(self.top + event.y - 2 - self.cursor)
+        elif 0 <= line < min(len(self.rows) - self.top, self._row_lines):
+            self.move(self.top + line - self.cursor)
             self.redraw()
             if is_second:
                 self.action_open()
@@ -177,14 +184,15 @@ class Table(Pane[R]):
         if not self.rows:
             body = self.nothing_to_show(self.why_empty(), width, height)
             return Picture(body, self.trouble_note(with_reason=False), notes, self.position_note())
-        self._row_lines = shown = max(1, height - 1 - self.footer_height(height))
+        self._row_lines = shown = max(1, height - self.HEADER_LINES - self.footer_height(height))
         self.top = clamp(clamp(self.top, self.cursor - shown + 1, self.cursor), 0, len(self.rows) - shown)
         rows = [self.rows[position] for position in range(self.top, min(len(self.rows), self.top + shown))]
         texts = self._lay_out(rows, width - _MARK_WIDTH)
         lines = [self._row_line(row, index, texts, width) for index, row in enumerate(rows)]
         lines += [[]] * (shown - len(lines))
-        body = [self._header_line(), *lines, *self.footer(width, height - 1 - shown)] if height > 1 else lines
-        thumb = scroll_thumb(self.top, shown, len(self.rows), 1)
+        header = [self._header_line()] * min(self.HEADER_LINES, height - 1)
+        body = [*header, *lines, *(self.footer(width, spare) if (spare := height - len(header) - shown) else ())]
+        thumb = scroll_thumb(self.top, shown, len(self.rows), len(header))
         status = [("working…", "warning")] if self._updater.is_switching else self.position_note()
         if self.sort == Sort(None, is_reversed=True):
             status = joined([status, [("reversed", "accent")]])
@@ -196,7 +204,7 @@ class Table(Pane[R]):
             return "Working…"
         if compile_filter(self.view, self.context.fleet, parse_query(self.filter.text)):
             return f"No {self.NOUN[1]} match the filter. {self.context.key('back')} drops it."
-        return f"No {self.NOUN[1]} {'here' if self.filter.terms else 'reported'}."
+        return f"No {self.NOUN[1]} {'here' if self.filter.confines else 'reported'}."
 
     def _candidates(self) -> list[Column[R]]:
         chosen = self.context.preferences.columns.get(self.view.name)

@@ -1,0 +1,54 @@
+from tests.events import T0, exchange, job, process, tick
+
+WORKERS = [
+    job("42", 0, name="train", state="running", started=T0),
+    *(process("42", n, role="worker", rank=n, node=f"n{n}", work_done=50, work_avg_s=1) for n in range(8)),
+    tick(100),
+]
+ARRAY = [
+    job("7", 0, name="sweep", state="running", work_total=2, work_done=1),
+    job("7_1", name="first", parent="7", state="failed"),
+    job("7_2", name="second", parent="7", state="running"),
+    process("7_2", "a", pid=4321),
+]
+
+
+async def test_findings_take_room_only_while_there_are_any_and_enter_goes_to_the_row(dashboard, server):
+    async with dashboard(WORKERS, size=(80, 24)) as user:
+        await user.press("enter", "4", "shift+tab")
+        await user.sees("Processes", but_not=["Findings"])
+        server.send(process("42", 7, work_avg_s=6.2))
+        await user.sees("Findings", "rank 7 on n7", "6.2x")
+        await user.press("4", "enter", "enter")
+        await user.sees("╭ Process", "work_avg_s  6.2 s")
+        await user.press("escape", "4")
+        server.send(process("42", 7, work_avg_s=1))
+        await user.sees("Processes", but_not=["Findings"])
+
+
+async def test_a_finding_about_an_exchange_leads_to_it(dashboard):
+    stuck = [exchange(10, id="x", life="start", name="db query", job="42"), exchange(20, name="Other", job="42")]
+    async with dashboard([*WORKERS, *stuck, tick(200)]) as user:
+        await user.press("enter")
+        await user.sees("Findings", "Other")
+        await user.press("4", "enter")
+        await user.sees("db query", but_not=["Other"], pane="exchanges")
+
+
+async def test_an_array_is_one_row_that_opens_into_its_tasks(dashboard):
+    async with dashboard(ARRAY) as user:
+        await user.sees("sweep", "1/2", but_not=["first", "second"])
+        await user.press("/", *"state:failed", "enter")
+        await user.sees("first")
+        await user.press("escape", "enter")
+        await user.sees("tasks of 7", "first", "second")
+        await user.press("j", "enter")
+        await user.sees("job 7_2", "4321")
+
+
+async def test_exchanges_group_by_name_and_open_again(dashboard):
+    async with dashboard(query="42") as user:
+        await user.press("4", "z", "b")
+        await user.sees("P95", "Submit", "Report", but_not=["Fetch"])
+        await user.press("enter")
+        await user.sees("STARTED", "Report", but_not=["Submit"])

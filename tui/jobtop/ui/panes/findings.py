@@ -1,0 +1,41 @@
+"""The Findings pane: what is holding a job up. It takes no room while there is nothing to say."""
+
+from collections.abc import Sequence
+
+from jobtop.ui.context import Context
+from jobtop.ui.lines import Line, Span
+from jobtop.ui.widgets.table import Table
+from jobtop.views.columns import Column
+from jobtop.views.findings.view import FINDINGS, Finding
+from jobtop.views.query import Query, Term
+
+
+class FindingsTable(Table[Finding]):
+    TITLE = "Findings"
+    NOUN = ("finding", "findings")
+    HINTS = ("open", "details")
+    HEADER_LINES = 0
+    view = FINDINGS
+
+    def __init__(self, context: Context, scope: Sequence[Term]) -> None:
+        super().__init__(context, id="findings")
+        super().set_filter(Query().plus(*scope))
+
+    @property
+    def is_wanted(self) -> bool:
+        return bool(self.rows)
+
+    def set_filter(self, query: Query) -> None:
+        """Findings are about the whole job, whatever the other panes are narrowed to."""
+
+    def default_columns(self) -> Sequence[Column[Finding]]:
+        return [FINDINGS.column("finding")]
+
+    def mark(self, row: Finding) -> Span:
+        return ("▲", "warning")
+
+    def role(self, column: Column[Finding], row: Finding) -> str:
+        return "bold warning" if row.rank == 1 else "text"
+
+    def position_note(self) -> Line:
+        return super().position_note() if len(self.rows) > 1 else []

@@ -1,0 +1,26 @@
+"""The exchanges by name, and those of one name."""
+
+from jobtop.ui.panes.exchanges import ExchangesTable
+from jobtop.ui.panes.latency import LatencyTable
+from jobtop.ui.screens.monitor import MonitorScreen
+from jobtop.views.filters import EXACTLY
+from jobtop.views.latency import LatencyRow
+from jobtop.views.query import Term
+
+
+class LatencyScreen(MonitorScreen):
+    def __init__(self, origin: MonitorScreen) -> None:
+        place = f"{origin.place or 'exchanges'} by name"
+        super().__init__(origin.context, [LatencyTable(origin.context, id="latency")], place=place, scope=origin.scope)
+        self.filter = origin.filter
+
+    def action_by_name(self) -> None:
+        self.app.pop_screen()
+
+
+class NamedExchangesScreen(MonitorScreen):
+    def __init__(self, origin: MonitorScreen, row: LatencyRow) -> None:
+        named = Term("name", (row.name or "*",), is_negated=row.name is None)
+        scope = (*origin.scope, Term("source", (row.source,), EXACTLY), named)
+        super().__init__(origin.context, [ExchangesTable(origin.context)], place=row.name or "no name", scope=scope)
+        self.filter = origin.filter
