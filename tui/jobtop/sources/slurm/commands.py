@@ -1,0 +1,126 @@
+"""Runs Slurm's commands, judges their answers, and times them."""
+
+import asyncio
+import os
+import re
+import signal
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from jobtop.model.framing import RawEvent
+from jobtop.sources.base import SourceError
+from jobtop.sources.polling import Budget
+
+TIMEOUT_S = 45
+"""Slurm gives up first, after MessageTimeout: 10 s, unless the site has raised it."""
+SLOW_AFTER_S = 2
+MAX_OUTPUT_BYTES = 256 * 2**20
+_MAX_COMPLAINT_CHARS = 300
+_CHANGES_OUTPUT = re.compile(r"S(QUEUE|INFO|STAT|ACCT|DIAG)_.*|SLURM_(CLUSTERS|DEBUG_FLAGS|JSON|YAML)")
+_IS_ERROR = re.compile(r"error|fatal|denied", re.IGNORECASE)
+_SPOILS_ROWS = re.compile(r"slurm_load|fatal|timed out|unable to contact", re.IGNORECASE)
+_DENIED = "Access/permission denied"
+_PARTITIONS_ARE_PRIVATE = re.compile(f"slurm_load_partitions( error)?: {_DENIED}")
+_NO_SUCH_JOB = "Invalid job id specified"
+
+
+class Command(NamedTuple):
+    words: tuple[str, ...]
+    requests: int
+    """How many it makes of the controller, as sdiag counts them."""
+    purpose: str
+
+
+class Answer(NamedTuple):
+    status: int
+    output: str
+    complaints: list[str]
+
+
+def environment() -> dict[str, str]:
+    """Return the user's environment, without whatever would filter or reword an answer."""
+    kept = {name: value for name, value in os.environ.items() if not _CHANGES_OUTPUT.fullmatch(name)}
+    return kept | {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
+
+
+class Commands:
+    def __init__(self) -> None:
+        self._exchanges: list[RawEvent] = []
+        self._harmless: set[str] = set()
+        """What the last good answer with rows complained of. Every command repeats a remark on slurm.conf."""
+
+    def take_exchanges(self) -> list[RawEvent]:
+        exchanges, self._exchanges = self._exchanges, []
+        return exchanges
+
+    async def run(self, command: Command, budget: Budget) -> Answer:
+        """Return the answer, or raise `SourceError` if it cannot be believed."""
+        began = time.monotonic()
+        exchange: RawEvent = {"type": "exchange", "name": command.words[0], "details": command.purpose}
+        try:
+            answer = await execute(command.words)
+            self._judge(command.words[0], answer)
+            exchange["warning"] = answer.complaints[0] if answer.complaints else None
+            return answer
+        except SourceError as error:
+            exchange.update(life="error", warning=str(error))
+            raise
+        finally:
+            budget.spend(command.requests)
+            elapsed_s = round(time.monotonic() - began, 4)
+            self._exchanges.append(exchange | {"ts": time.time(), "elapsed_s": elapsed_s, "slow_after_s": SLOW_AFTER_S})
+
+    def _judge(self, program: str, answer: Answer) -> None:
+        """Neither the exit status nor standard error is enough alone."""
+        errors = [line for line in answer.complaints if _IS_ERROR.search(line)]
+        if program == "squeue":
+            if errors and errors[-1].endswith(_NO_SUCH_JOB):
+                return
+            errors = [line for line in errors if not _PARTITIONS_ARE_PRIVATE.fullmatch(line)]
+        if answer.status:
+            cause = (errors or answer.complaints or [f"exit status {answer.status}"])[-1]
+        elif program == "sstat":
+            # Its complaints are of single steps, and are shown on those.
+            return
+        elif answer.output and not any(map(_SPOILS_ROWS.search, errors)):
+            self._harmless = set(errors)
+            return
+        elif unexplained := [line for line in errors if line not in self._harmless]:
+            cause = unexplained[-1]
+        else:
+            return
+        raise SourceError(f"{program}: {cause}", "forbidden" if _DENIED in cause else "down")
+
+
+async def execute(words: tuple[str, ...]) -> Answer:
+    program, pipe = words[0], asyncio.subprocess.PIPE
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *words, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=environment(), process_group=0
+        )
+    except OSError as error:
+        raise SourceError(f"cannot run {program}: {error.strerror}; is Slurm on the PATH here?") from None
+    try:
+        async with asyncio.timeout(TIMEOUT_S):
+            output, complaints = await asyncio.gather(_read(program, process.stdout), _read(program, process.stderr))
+            status = await process.wait()
+    except BaseException as error:
+        # The whole group, since many sites wrap the commands in scripts.
+        with suppress(ProcessLookupError, PermissionError, TimeoutError):
+            os.killpg(process.pid, signal.SIGKILL)
+            await asyncio.wait_for(process.wait(), 1)
+        if isinstance(error, TimeoutError):
+            raise SourceError(f"{program}: no answer in {TIMEOUT_S} s; the controller may be hung") from None
+        raise
+    lines = filter(None, map(str.strip, complaints.splitlines()))
+    return Answer(status, output, [line.removeprefix(f"{program}: ")[:_MAX_COMPLAINT_CHARS] for line in lines])
+
+
+async def _read(program: str, stream: asyncio.StreamReader | None) -> str:
+    data = bytearray()
+    while stream and (chunk := await stream.read(2**18)):
+        data += chunk
+        if len(data) > MAX_OUTPUT_BYTES:
+            raise SourceError(f"{program}: more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB of output")
+    return data.decode(errors="replace")

@@ -1,0 +1,41 @@
+"""Where a batch job writes. squeue gives the pattern, and only the job's first node fills it in."""
+
+import posixpath
+import re
+
+from jobtop.sources.slurm.records import JobRecord
+from jobtop.sources.slurm.values import whole
+
+_SYMBOL = re.compile(r"%%|%([0-9]{0,9})([AabJjNnrstux])")
+_NO_TASK = 4294967294
+_MAX_PADDING = 10
+
+
+def log_paths(job: JobRecord) -> list[str]:
+    """Return the paths of standard output and, if it differs, standard error."""
+    if job.is_batch == "0" or job.is_range:
+        return []
+    paths = (_path(job, pattern) for pattern in dict.fromkeys((job.stdout, job.stderr or job.stdout)))
+    return list(dict.fromkeys(path for path in paths if path and path.startswith("/") and path != "/dev/null"))
+
+
+def _path(job: JobRecord, pattern: str) -> str | None:
+    # For a job that names no file, older releases print this, which is wrong for an array's tasks.
+    if pattern in ("", f"{job.folder}/slurm-{job.raw_id}.out"):
+        return posixpath.join(job.folder, f"slurm-{job.id if job.is_of_array else job.raw_id}.out")
+    if "\\" in pattern:
+        # A backslash anywhere turns all symbols off.
+        return posixpath.join(job.folder, re.sub(r"\\(\\?)", r"\1", pattern))
+    if not job.nodes and any(found[2] == "N" for found in _SYMBOL.finditer(pattern)):
+        return None
+    return posixpath.join(job.folder, _SYMBOL.sub(lambda found: _value(job, found[2], found[1]), pattern))
+
+
+def _value(job: JobRecord, symbol: str | None, width: str | None) -> str:
+    task = whole(job.tasks) if job.is_of_array else None
+    task = _NO_TASK if task is None else task
+    words = {None: "%", "N": job.batch_host, "s": "batch", "u": job.user, "x": job.name}
+    numbers = {"A": job.array_id, "a": task, "b": task % 10, "J": job.raw_id, "j": job.raw_id, "r": job.restarts}
+    if symbol in words:
+        return words[symbol]
+    return str(numbers.get(symbol or "", 0)).zfill(min(int(width or 0), _MAX_PADDING))

@@ -1,0 +1,108 @@
+"""Turns sinfo's records into nodes, and their changes into exchanges."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from jobtop.model.events import NodeState
+from jobtop.model.framing import RawEvent
+from jobtop.sources.slurm.records import NodeRecord
+from jobtop.sources.slurm.values import MIB, gpu_count, whole
+
+_ROUTINE = frozenset({"free", "busy"})
+"""A change between these is the scheduler at work, and no news."""
+_HAS_REASON = frozenset({"down", "drain", "fail", "error"})
+"""Otherwise a reason is one left over from before the node was resumed."""
+
+
+@lru_cache(maxsize=1024)
+def node_state(text: str) -> NodeState | None:
+    """Read `base+flag+flag`; None is a node that does not exist yet.
+
+    The order matters: a booting node does not respond, and a rebooting one is down.
+    """
+    base, *rest = text.lower().split("+")
+    flags = set(rest)
+    is_allocated = base in ("allocated", "mixed")
+    is_working = is_allocated or "completing" in flags
+    is_closed = bool(flags & {"drain", "fail", "maintenance"})
+    is_broken = base in ("down", "error") or "invalid_reg" in flags
+    is_leaving = bool(flags & {"power_down", "reboot_requested"})
+    is_booting = "reboot_issued" in flags or (base != "down" and bool(flags & {"powering_up", "power_up"}))
+    if base == "future":
+        return None
+    if is_booting or (is_allocated and "powered_down" in flags):
+        return "configuring" if is_allocated else "deploying"
+    if "powered_down" in flags:
+        return "down" if is_broken or is_closed else "asleep"
+    if "powering_down" in flags:
+        return "to_be_removed"
+    if ("not_responding" in flags or base == "unknown") and (is_working or "drain" not in flags):
+        return "lost"
+    if is_broken:
+        return "down"
+    if is_working:
+        return "to_be_removed" if is_leaving or flags & {"drain", "fail"} else "busy"
+    if is_closed:
+        return "down"
+    if is_leaving:
+        return "to_be_removed"
+    return "free" if base == "idle" else "down"
+
+
+def _node_event(record: NodeRecord, state: NodeState, partitions: list[str]) -> RawEvent:
+    words = record.state.lower().split("+")
+    detail = record.state
+    if state == "to_be_removed":
+        detail = f"draining ({detail})"
+    elif state == "down" and words[0] == "idle" and "drain" in words:
+        detail = f"drained ({detail})"
+    gpus, memory_mib, used_mib = gpu_count(record.gres), whole(record.memory_mib), whole(record.memory_used_mib)
+    # 1 is the default, where the site has not told Slurm.
+    knows_memory = memory_mib is not None and memory_mib > 1
+    return {
+        "type": "node",
+        "id": record.name,
+        "state": state,
+        "detail": detail,
+        "reason": record.reason if record.reason != "none" and not _HAS_REASON.isdisjoint(words) else None,
+        "groups": partitions,
+        "cpus": whole(record.cpus.rpartition("/")[2]),
+        "cpus_used": whole(record.cpus.partition("/")[0]),
+        "gpus": gpus,
+        "gpus_used": gpus and (gpu_count(record.gres_used) or 0),
+        "memory_bytes": memory_mib * MIB if memory_mib and knows_memory else None,
+        "memory_used_bytes": used_mib * MIB if used_mib is not None and knows_memory else None,
+    }
+
+
+class Nodes:
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[NodeState, str]] = {}
+        """Each node's state, and Slurm's word for it."""
+
+    def events(self, records: Sequence[NodeRecord], now: float) -> Iterator[RawEvent]:
+        """Restate every node."""
+        before, self._known = self._known, {}
+        for node in _merged(records):
+            self._known[node["id"]] = node["state"], node["detail"]
+            yield node
+            state, detail = before.get(node["id"]) or self._known[node["id"]]
+            if state != node["state"] and not {state, node["state"]} <= _ROUTINE:
+                yield {
+                    "type": "exchange",
+                    "ts": now,
+                    "name": "node change",
+                    "node": node["id"],
+                    "warning": node["reason"] or node["state"] if node["state"] in ("down", "lost") else node["reason"],
+                    "details": f"{node['detail']}, was {detail}",
+                }
+
+
+def _merged(records: Sequence[NodeRecord]) -> Iterator[RawEvent]:
+    """Yield each node once, with all its partitions."""
+    partitions: dict[str, list[str]] = {}
+    for record in records:
+        partitions.setdefault(record.name, []).append(record.partition)
+    for record in records:
+        if (groups := partitions.pop(record.name, None)) and (state := node_state(record.state)):
+            yield _node_event(record, state, sorted(groups))

@@ -1,0 +1,160 @@
+"""Polls Slurm, as a good neighbour on a controller that a whole site shares."""
+
+import shutil
+import time
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from itertools import chain
+from typing import TypeVar
+
+from jobtop.model.framing import Batch, RawEvent
+from jobtop.pacing import Pacer
+from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions
+from jobtop.sources.parts import opening, synced
+from jobtop.sources.polling import ACCEPTS, Budget, Poll, polled
+from jobtop.sources.requests import Requests
+from jobtop.sources.slurm import questions
+from jobtop.sources.slurm.commands import Command, Commands
+from jobtop.sources.slurm.nodes import Nodes
+from jobtop.sources.slurm.queue import Listing, Queue, numbered
+from jobtop.sources.slurm.records import JobRecord, Listed, NodeRecord, listed
+from jobtop.sources.slurm.statistics import Statistics
+from jobtop.sources.slurm.watching import StepReader, job_numbers
+
+OWN_INTERVAL_S = 30.0
+SITE_INTERVAL_S = 60.0
+"""For what covers the whole site: the nodes, everyone's jobs, and the controller's statistics."""
+REQUESTS_A_MINUTE = 10
+WATCH_REQUESTS_A_MINUTE = 20
+"""On top of those. With two budgets, no number of watched jobs can hold up the listings."""
+REFRESH_FLOOR_S = 5.0
+WATCH_FLOOR_S = 1.0
+_WORDING = {"state_names": {"to_be_removed": "draining"}, "leads_with": "allocation"}
+
+T = TypeVar("T")
+
+
+class SlurmSource(Source):
+    def __init__(self, address: str, options: SourceOptions) -> None:
+        if address.lower() not in ("slurm", "slurm:all"):
+            raise BadAddress("expected slurm for your own jobs, or slurm:all for everyone's")
+        super().__init__(address.lower(), options)
+
+    def check(self) -> None:
+        if shutil.which("squeue") is None:
+            raise SourceError("squeue is not on the PATH; run this on a login node, or load the site's Slurm module")
+
+    async def read(self) -> AsyncGenerator[Batch, None]:
+        is_of_all = self.address == "slurm:all"
+        poller = _Poller(self.requests, is_of_all, self.options.interval_s)
+        yield opening(accepts=ACCEPTS, status="all visible jobs" if is_of_all else "own jobs", **_WORDING)
+        async with aclosing(polled(poller.polls, self.requests, REFRESH_FLOOR_S)) as batches:
+            async for batch in batches:
+                yield Batch([*poller.commands.take_exchanges(), *batch.items], batch.unit, batch.positions)
+
+
+class _Poller:
+    def __init__(self, requests: Requests, is_of_all: bool, interval_s: float | None) -> None:
+        own_s, site_s = interval_s or OWN_INTERVAL_S, interval_s or SITE_INTERVAL_S
+        # Whoever asks for quicker polls gets a minute's requests in each interval.
+        self._budget = Budget(REQUESTS_A_MINUTE, min(site_s, 60))
+        self._watch_budget = Budget(WATCH_REQUESTS_A_MINUTE, min(site_s, 60))
+        self._requests = requests
+        self._listing = questions.ALL_JOBS if is_of_all else questions.OWN_JOBS
+        self.commands = Commands()
+        self._nodes, self._queue, self._statistics = Nodes(), Queue(), Statistics()
+        self._steps = StepReader(self.commands, self._watch_budget, own_s)
+        self._pacer = Pacer()
+        self._has_synced_jobs = False
+        self._jobs_failure: SourceError | None = None
+        self._just_asked: set[str] = set()
+        self._absent: set[str] = set()
+        """Watched numbers that Slurm has said it does not know."""
+        budget, watch_cost = self._budget, questions.jobs(()).requests + questions.steps(()).requests
+        self.polls = [
+            Poll(["nodes"], self._read_nodes, site_s, ready_at=lambda: budget.ready_at(questions.NODES.requests)),
+            Poll(["jobs"], self._read_jobs, site_s if is_of_all else own_s, ready_at=lambda: budget.ready_at(2)),
+            *[Poll([], self._read_statistics, site_s, floor_s=site_s, ready_at=lambda: budget.ready_at(1))] * is_of_all,
+            Poll(
+                ["processes"],
+                self._read_watched,
+                own_s,
+                is_of_watched=True,
+                floor_s=WATCH_FLOOR_S,
+                ready_at=lambda: self._watch_budget.ready_at(watch_cost),
+            ),
+        ]
+
+    async def _read_nodes(self) -> list[RawEvent]:
+        records = await self._list(NodeRecord, questions.NODES, self._budget)
+        return synced(["nodes"], await self._paced(self._nodes.events(records, time.time())))
+
+    async def _read_statistics(self) -> list[RawEvent]:
+        answer = await self.commands.run(questions.STATISTICS, self._budget)
+        return self._statistics.events(answer.output, time.time())
+
+    async def _read_jobs(self) -> list[RawEvent]:
+        try:
+            records = await self._list(JobRecord, self._listing, self._budget)
+            if self._has_synced_jobs:
+                events = await self._take("main", records)
+            else:
+                events = await self._first_jobs(records)
+        except SourceError as error:
+            self._jobs_failure = error
+            raise
+        self._jobs_failure = None
+        return events
+
+    async def _first_jobs(self, records: list[JobRecord]) -> list[RawEvent]:
+        """An export ends with this sync, so it must hold another user's job too, if that is named."""
+        numbers = job_numbers(self._requests.jobs)
+        others = self._not_among(records, set(numbers.values()))
+        named = await self._list_named(others)
+        self._has_synced_jobs, self._just_asked = True, others
+        self._queue.watch(list(numbers), others)
+        return synced(["jobs"], [*await self._take("main", records), *await self._take("named", named)])
+
+    async def _read_watched(self) -> list[RawEvent]:
+        if self._jobs_failure is not None or not self._has_synced_jobs:
+            # Which steps to ask for is not known, and the controller has trouble enough.
+            raise self._jobs_failure or SourceError("the jobs have not been listed yet")
+        names = job_numbers(self._requests.jobs)
+        numbers = set(names.values())
+        self._absent &= numbers
+        others = self._not_among(self._queue.listings["main"].values(), numbers)
+        just_asked, self._just_asked = self._just_asked, set()
+        named = None if others == just_asked and others else await self._list_named(others)
+        events = self._queue.watch(list(names), others)
+        if named is not None:
+            events += await self._take("named", named)
+        try:
+            steps = await self._steps.read(names, numbered(self._queue.records.values(), numbers))
+        except SourceError as error:
+            raise PartlyRead(error, events) from None
+        return [*events, *synced(["processes"], await self._paced(steps))]
+
+    def _not_among(self, records: Iterable[JobRecord], numbers: set[str]) -> set[str]:
+        found = numbered(records, numbers) if numbers else ()
+        return numbers.difference(*((job.raw_id, job.array_id, job.het_id) for job in found))
+
+    async def _list_named(self, numbers: set[str]) -> list[JobRecord]:
+        if not numbers - self._absent:
+            return []
+        records = await self._list(JobRecord, questions.jobs(numbers - self._absent), self._watch_budget)
+        self._absent |= self._not_among(records, numbers)
+        return records
+
+    async def _list(self, kind: type[Listed], command: Command, budget: Budget) -> list[Listed]:
+        return await self._paced(listed(kind, (await self.commands.run(command, budget)).output))
+
+    async def _take(self, listing: Listing, records: list[JobRecord]) -> list[RawEvent]:
+        return list(chain.from_iterable(await self._paced(self._queue.take(listing, records, time.time()))))
+
+    async def _paced(self, work: Iterable[T]) -> list[T]:
+        """Collect what may be a hundred thousand items, letting keys through meanwhile."""
+        items = []
+        for item in work:
+            items.append(item)
+            await self._pacer.breathe()
+        return items

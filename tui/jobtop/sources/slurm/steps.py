@@ -1,0 +1,138 @@
+"""Turns a job's steps into processes and phases. Slurm measures a step as a whole, and nothing for one pid."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jobtop.model.events import MAX_ID_CHARS
+from jobtop.model.framing import RawEvent
+from jobtop.sources.slurm.records import StepRecord, UsageRecord
+from jobtop.sources.slurm.values import duration_s, node_names, resources, size, whole
+
+SHORTEST_CPU_SPAN_S = 5
+"""CPU time comes in whole seconds, so a rate over less would be mostly rounding."""
+MAX_PIDS = 256
+NO_ACCESS = "no access: only the job's owner may read its usage"
+NOT_GATHERED = "this cluster gathers no usage"
+ENDED = "times are as last seen; Slurm does not keep how a step ended"
+
+
+class _Sample(NamedTuple):
+    taken: float
+    age_s: float
+    """How long the step had run."""
+    cpu_s: int | None
+    rss_bytes: int | None = None
+    page_ins: int | None = None
+    read_bytes: int | None = None
+    written_bytes: int | None = None
+
+
+def _pids(text: str) -> list[int]:
+    return sorted(filter(None, map(whole, text.split(","))))[:MAX_PIDS]
+
+
+class Step:
+    def __init__(self, job_id: str, record: StepRecord, now: float) -> None:
+        self.job_id = job_id
+        self.name = record.id.partition(".")[2]
+        """Its number, or a word such as batch."""
+        self.id = f"{job_id}.{self.name}"
+        self.trouble: str | None = None
+        """Why its usage could not be read the last time."""
+        self.pids_by_node: dict[str, str] = {}
+        self._pids: list[int] = []
+        self._sample: _Sample | None = None
+        self._cpu_baseline = _Sample(now, 0, 0)
+        self._cpu_percent: float | None = None
+        self._peak_rss_bytes: int | None = None
+        self._largest_task_bytes: int | None = None
+        self.see(record, now)
+
+    @property
+    def lacks_pids(self) -> bool:
+        """Whether it has pids whose nodes are not known."""
+        return bool(self._pids) and not self.pids_by_node and self._is_spread
+
+    @property
+    def _is_spread(self) -> bool:
+        return len(node_names(self.record.nodes) or ()) > 1
+
+    def see(self, record: StepRecord, now: float) -> None:
+        self.record, self.seen, self._age_s = record, now, duration_s(record.time_used) or 0
+
+    def measure(self, usage: UsageRecord, now: float) -> None:
+        totals, written = resources(usage.totals_in), resources(usage.totals_out).get("fs/disk", "")
+        if (pids := _pids(usage.pids)) != self._pids:
+            self._pids, self.pids_by_node = pids, {}
+        amounts = (size(totals.get(name, "")) for name in ("mem", "pages", "fs/disk"))
+        sample = _Sample(now, self._age_s + now - self.seen, duration_s(totals.get("cpu", "")), *amounts)
+        if sample.cpu_s is None and sample.rss_bytes is None:
+            self.trouble = NOT_GATHERED
+            return
+        self.trouble, self._sample = None, sample._replace(written_bytes=size(written))
+        self._largest_task_bytes = size(usage.largest_task_rss)
+        # The step's own peak is not kept by Slurm, but is at least each of these.
+        peaks = (self._peak_rss_bytes, sample.rss_bytes, self._largest_task_bytes)
+        self._peak_rss_bytes = max(filter(None, peaks), default=None)
+        baseline = self._cpu_baseline
+        if sample.cpu_s is None or baseline.cpu_s is None or sample.cpu_s < baseline.cpu_s:
+            # A task that has ended takes its time with it.
+            self._cpu_baseline, self._cpu_percent = sample, None
+        elif (span_s := sample.age_s - baseline.age_s) >= SHORTEST_CPU_SPAN_S:
+            self._cpu_baseline, self._cpu_percent = sample, round(100 * (sample.cpu_s - baseline.cpu_s) / span_s, 1)
+
+    def events(self, now: float, stale_after_s: float, why_unread: str) -> Iterator[RawEvent]:
+        sample, reason = self._sample or _Sample(now, 0, None), self.trouble
+        if reason is None and self._sample is None:
+            reason = why_unread
+        elif reason is None and now - sample.taken > stale_after_s:
+            reason = f"usage is {now - sample.taken:.0f} s old"
+        common = {"name": self.record.name, "state": self.record.state.lower(), "run_ended": None}
+        common_of_all = {**common, "type": "process", "job": self.job_id, "run_started": whole(self.record.started)}
+        own_pids = [] if self._is_spread else self._pids
+        yield {
+            **common_of_all,
+            "id": self.id,
+            "role": "step",
+            "node": self.record.nodes[:MAX_ID_CHARS] or None,
+            "pid": min(own_pids, default=None),
+            "pids": own_pids or None,
+            "reason": reason,
+            "stale": True if reason and self._sample else None,
+            "cpu_percent": self._cpu_percent,
+            "rss_bytes": sample.rss_bytes,
+            "rss_max_bytes": self._peak_rss_bytes,
+            "page_ins": sample.page_ins,
+            "read_bytes": sample.read_bytes,
+            "written_bytes": sample.written_bytes,
+        }
+        for node, text in self.pids_by_node.items():
+            pids = _pids(text)
+            where = {"node": node, "pid": min(pids, default=None), "pids": pids}
+            yield {**common_of_all, "id": f"{self.id}@{node}", "role": "worker", **where}
+        yield self._phase(sample)
+
+    def ending(self) -> RawEvent:
+        ended = (whole(self.record.started) or self.seen - self._age_s) + self._age_s
+        cleared = dict.fromkeys(("cpu_percent", "rss_bytes", "stale"))
+        identity = {"type": "process", "job": self.job_id, "id": self.id}
+        return {**identity, **cleared, "state": "ended", "reason": ENDED, "run_ended": ended}
+
+    def _phase(self, sample: _Sample) -> RawEvent:
+        def mean(total: float | None) -> float | None:
+            return None if total is None or sample.age_s < SHORTEST_CPU_SPAN_S else round(total / sample.age_s, 1)
+
+        moved = [count for count in (sample.read_bytes, sample.written_bytes) if count is not None]
+        metrics = {"tasks": whole(self.record.tasks), "largest_task_rss_bytes": self._largest_task_bytes}
+        return {
+            "type": "phase",
+            "job": self.job_id,
+            "id": self.id,
+            "name": self.record.name,
+            "started": whole(self.record.started),
+            "duration_s": self._age_s,
+            "cpu_percent": mean(sample.cpu_s and 100 * sample.cpu_s),
+            "rss_bytes": self._peak_rss_bytes,
+            "disk_bytes_per_s": mean(sum(moved) if moved else None),
+            "metrics": {name: value for name, value in metrics.items() if value is not None},
+        }
