@@ -2,9 +2,11 @@
 
 import random
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
+from math import inf
 
 from jobtop.model.events import Scope
 from jobtop.model.framing import Batch, RawEvent
@@ -18,6 +20,26 @@ BUSY_SHARE = 0.25
 """A server that is slow to answer is asked less often: one poll takes at most this share of the time."""
 
 
+class Budget:
+    """At most `limit` requests in any `window_s`. Spend once they are answered: until then they may not have come."""
+
+    def __init__(self, limit: int, window_s: float) -> None:
+        self._window_s = window_s
+        self._free_at = deque([-inf] * limit, maxlen=limit)
+
+    @property
+    def spare(self) -> int:
+        now = time.monotonic()
+        return sum(free_at <= now for free_at in self._free_at)
+
+    def ready_at(self, requests: int) -> float:
+        """Return when this many can be afforded, on the monotonic clock."""
+        return self._free_at[requests - 1]
+
+    def spend(self, requests: int) -> None:
+        self._free_at.extend([time.monotonic() + self._window_s] * requests)
+
+
 @dataclass
 class Poll:
     scope: Sequence[Scope]
@@ -27,27 +49,38 @@ class Poll:
     interval_s: float
     is_of_watched: bool = False
     """Whether it reads the watched jobs, and so runs early when they change."""
+    floor_s: float | None = None
+    """In place of the floor that all share."""
+    ready_at: Callable[[], float] = lambda: -inf
+    """Holds it back, however due it is; see `Budget`."""
 
 
 class _Turn:
     def __init__(self, poll: Poll) -> None:
         self.poll = poll
-        self.last_at = self.due_at = -float("inf")
-        self._failures = 0
+        self.last_at = self.due_at = -inf
+        self.failures = 0
+        self._read_at: float | None = None
+        """When it last succeeded, in epoch seconds."""
+
+    @property
+    def starts_at(self) -> float:
+        return max(self.due_at, self.poll.ready_at())
 
     def hurry(self, floor_s: float) -> None:
-        self.due_at = min(self.due_at, self.last_at + floor_s)
+        self.due_at = min(self.due_at, self.last_at + (floor_s if self.poll.floor_s is None else self.poll.floor_s))
 
     async def take(self) -> list[RawEvent]:
         began = time.monotonic()
         try:
             events = [link_event(self.poll.scope), *await self.poll.read()]
-            self._failures = 0
+            self.failures, self._read_at = 0, time.time()
         except SourceError as error:
-            events = [link_event(self.poll.scope, error)]
-            self._failures += 1
+            # The data is as old as the last answer, not as the first failure.
+            events = [{**link_event(self.poll.scope, error), "link_since": self._read_at}]
+            self.failures += 1
         self.last_at = time.monotonic()
-        backoff_s = min(self.poll.interval_s * 2 ** min(self._failures - 1, 16), LONGEST_BACKOFF_S)
+        backoff_s = min(self.poll.interval_s * 2 ** min(self.failures - 1, 16), LONGEST_BACKOFF_S)
         delay_s = max(self.poll.interval_s, backoff_s, (self.last_at - began) / BUSY_SHARE)
         self.due_at = self.last_at + delay_s * random.uniform(1, 1.1)
         return events
@@ -63,8 +96,15 @@ async def polled(polls: Sequence[Poll], requests: Requests, floor_s: float) -> B
             if requests.refreshes != refreshes or (turn.poll.is_of_watched and set(requests.jobs) - set(jobs)):
                 turn.hurry(floor_s)
         jobs, refreshes = requests.jobs, requests.refreshes
-        turn = min(turns, key=lambda turn: turn.due_at)
-        if (wait_s := turn.due_at - time.monotonic()) > 0:
-            await requests.until_changed(wait_s)
-        else:
-            yield Batch(await turn.take(), "poll", next(numbers))
+        now = time.monotonic()
+        turn = min(turns, key=lambda turn: (max(turn.starts_at, now), turn.due_at))
+        if turn.starts_at > now:
+            await requests.until_changed(turn.starts_at - now)
+            continue
+        was_failing = turn.failures > 0
+        yield Batch(await turn.take(), "poll", next(numbers))
+        if was_failing and not turn.failures:
+            # The server is back, so the others need not sit out their backoff.
+            for other in turns:
+                if other.failures:
+                    other.hurry(floor_s)

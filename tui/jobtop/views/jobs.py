@@ -42,6 +42,13 @@ def run_time_s(entry: Entry[Job]) -> float | None:
     return seconds_between(job.started, end_of(job) or entry.cluster.clock.now)
 
 
+def time_left_s(entry: Entry[Job]) -> float | None:
+    job, used_s = entry.record, run_time_s(entry)
+    if job.state != "running" or job.time_limit_s is None or used_s is None:
+        return None
+    return max(0, job.time_limit_s - used_s)
+
+
 def work_count(field: str, entry: Entry[Job]) -> float | None:
     """Return the job's own count, else its driver's, else its workers' sum. A driver already counts its workers."""
     own: float | None = getattr(entry.record, field, None)
@@ -102,6 +109,7 @@ JOBS: View[Entry[Job]] = View(
         record_column("detail", "DETAIL"),
         record_column("nodes", "NODES", NODE_NAMES, 4),
         Column("time_s", "TIME", AGE, run_time_s, 2, is_derived=True),
+        Column("time_left_s", "LEFT", AGE, time_left_s, 3, is_derived=True),
         Column("progress", "PROGRESS", NUMBER, partial(work_count, "work_done"), 3, True, _describe_progress),
         Column("errors", "ERR", NUMBER, partial(work_count, "work_error"), 4, is_derived=True),
         Column("slow_exchanges", "SLOW", NUMBER, slow_count, 2, is_derived=True),
@@ -114,15 +122,15 @@ JOBS: View[Entry[Job]] = View(
         record_column("memory_limit_bytes", "MEM LIMIT", SIZE),
         record_column("time_limit_s", "TIME LIMIT", DURATION),
         record_column("submitted", "SUBMITTED", TIME),
-        record_column("expected_start", "EXPECTED", TIME),
+        record_column("expected_start", "EXPECTED", TIME, 5),
         record_column("started", "STARTED", TIME, 8),
         record_column("ended", "ENDED", TIME),
-        record_column("exit", "EXIT", TEXT, 7),
+        record_column("exit", "EXIT", TEXT, 4),
         record_column("work_total", "WORK TOTAL", NUMBER),
         record_column("work_done", "WORK DONE", NUMBER),
         record_column("work_error", "WORK ERR", NUMBER),
         record_column("log_files", "LOG FILES", NAMES),
-        record_column("reason", "REASON", TEXT, 5),
+        record_column("reason", "REASON", TEXT, 3),
     ],
     scope="jobs",
     key=lambda entry: (entry.cluster.name, entry.record.id),

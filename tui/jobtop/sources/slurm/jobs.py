@@ -33,6 +33,11 @@ def start_time(record: JobRecord) -> int | None:
     return None if never_ran else whole(record.started)
 
 
+def time_limit_s(record: JobRecord) -> int | None:
+    """The backfill scheduler gives a job that has no limit one of a year."""
+    return None if record.time_limit == "365-00:00:00" else duration_s(record.time_limit)
+
+
 def job_event(record: JobRecord) -> RawEvent:
     state, started, has_ended = job_state(record), start_time(record), is_finished(record)
     allocated, node_count = resources(record.resources), whole(record.node_count.partition("-")[0]) or 1
@@ -53,7 +58,7 @@ def job_event(record: JobRecord) -> RawEvent:
         "gpus": whole(allocated.get("gres/gpu", "")) or _gpus_requested(record, node_count),
         # Where the site has not told Slurm of its memory, each node has 1 MiB, and that is no limit.
         "memory_limit_bytes": memory_bytes if memory_bytes and memory_bytes > node_count * MIB else None,
-        "time_limit_s": duration_s(record.time_limit),
+        "time_limit_s": time_limit_s(record),
         "submitted": whole(record.submitted),
         "expected_start": whole(record.started) if state == "pending" else None,
         "started": started,

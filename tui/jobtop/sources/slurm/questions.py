@@ -3,15 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from jobtop.sources.slurm.commands import Command
-from jobtop.sources.slurm.records import (
-    JobRecord,
-    NodeRecord,
-    PidsRecord,
-    StepRecord,
-    UsageRecord,
-    field_names,
-    listing_format,
-)
+from jobtop.sources.slurm.records import JobRecord, NodeRecord, StepRecord, UsageRecord, field_names, listing_format
 
 # --local saves asking whether the cluster is part of a federation.
 _LISTING = ("--noheader", "--all", "--local", "--noconvert")
@@ -40,12 +32,12 @@ def usage(job: JobRecord, step_names: Collection[str]) -> Command:
 
 
 def pids(job: JobRecord, step_names: Collection[str]) -> Command:
-    return _sstat(job, step_names, f"pids of {job.id}", "--pidformat", "--format=" + ",".join(field_names(PidsRecord)))
+    return _sstat(job, step_names, f"pids of {job.id}", "--pidformat")
 
 
-def _sstat(job: JobRecord, step_names: Collection[str], purpose: str, *options: str) -> Command:
+def _sstat(job: JobRecord, step_names: Collection[str], purpose: str, form: str) -> Command:
     if not (job.is_of_array and job.raw_id == job.array_id):
-        return Command((*_SSTAT, *options, "--allsteps", f"--jobs={job.raw_id}"), 3, purpose)
+        return Command((*_SSTAT, form, "--allsteps", f"--jobs={job.raw_id}"), 3, purpose)
     # An array's last task has the array's own number, by which sstat would call on every node of every task.
     ids = [f"{job.raw_id}.{name}" for name in sorted(step_names, key=lambda name: name == "extern")][:4]
-    return Command((*_SSTAT, *options, f"--jobs={','.join(ids)}"), 3 * len(ids), purpose)
+    return Command((*_SSTAT, form, f"--jobs={','.join(ids)}"), 3 * len(ids), purpose)

@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
+from functools import partial
 from itertools import chain
 from typing import TypeVar
 
@@ -47,10 +48,10 @@ class SlurmSource(Source):
     async def read(self) -> AsyncGenerator[Batch, None]:
         is_of_all = self.address == "slurm:all"
         poller = _Poller(self.requests, is_of_all, self.options.interval_s)
-        yield opening(accepts=ACCEPTS, status="all visible jobs" if is_of_all else "own jobs", **_WORDING)
+        yield Batch([*opening(accepts=ACCEPTS).items, {"type": "source", **_WORDING}])
         async with aclosing(polled(poller.polls, self.requests, REFRESH_FLOOR_S)) as batches:
             async for batch in batches:
-                yield Batch([*poller.commands.take_exchanges(), *batch.items], batch.unit, batch.positions)
+                yield Batch([*poller.take_news(), *batch.items], batch.unit, batch.positions)
 
 
 class _Poller:
@@ -61,36 +62,38 @@ class _Poller:
         self._watch_budget = Budget(WATCH_REQUESTS_A_MINUTE, min(site_s, 60))
         self._requests = requests
         self._listing = questions.ALL_JOBS if is_of_all else questions.OWN_JOBS
-        self.commands = Commands()
+        self._commands = Commands()
         self._nodes, self._queue, self._statistics = Nodes(), Queue(), Statistics()
-        self._steps = StepReader(self.commands, self._watch_budget, own_s)
+        self._steps = StepReader(self._commands, self._watch_budget, own_s)
         self._pacer = Pacer()
         self._has_synced_jobs = False
         self._jobs_failure: SourceError | None = None
+        self._named_jobs: list[RawEvent] = []
         self._just_asked: set[str] = set()
         self._absent: set[str] = set()
         """Watched numbers that Slurm has said it does not know."""
-        budget, watch_cost = self._budget, questions.jobs(()).requests + questions.steps(()).requests
+        nodes_ready = partial(self._budget.ready_at, questions.NODES.requests)
+        jobs_ready = partial(self._budget.ready_at, self._listing.requests)
+        statistics_ready = partial(self._budget.ready_at, questions.STATISTICS.requests)
+        watch_ready = partial(self._watch_budget.ready_at, questions.jobs(()).requests + questions.steps(()).requests)
         self.polls = [
-            Poll(["nodes"], self._read_nodes, site_s, ready_at=lambda: budget.ready_at(questions.NODES.requests)),
-            Poll(["jobs"], self._read_jobs, site_s if is_of_all else own_s, ready_at=lambda: budget.ready_at(2)),
-            *[Poll([], self._read_statistics, site_s, floor_s=site_s, ready_at=lambda: budget.ready_at(1))] * is_of_all,
-            Poll(
-                ["processes"],
-                self._read_watched,
-                own_s,
-                is_of_watched=True,
-                floor_s=WATCH_FLOOR_S,
-                ready_at=lambda: self._watch_budget.ready_at(watch_cost),
-            ),
+            Poll(["nodes"], self._read_nodes, site_s, ready_at=nodes_ready),
+            Poll(["jobs"], self._read_jobs, site_s if is_of_all else own_s, ready_at=jobs_ready),
+            *[Poll([], self._read_statistics, site_s, floor_s=site_s, ready_at=statistics_ready)] * is_of_all,
+            Poll(["processes"], self._read_watched, own_s, True, floor_s=WATCH_FLOOR_S, ready_at=watch_ready),
         ]
+
+    def take_news(self) -> list[RawEvent]:
+        """Return what the last poll learnt on its way, which holds even if it then failed."""
+        jobs, self._named_jobs = self._named_jobs, []
+        return [*self._commands.take_exchanges(), *jobs]
 
     async def _read_nodes(self) -> list[RawEvent]:
         records = await self._list(NodeRecord, questions.NODES, self._budget)
         return synced(["nodes"], await self._paced(self._nodes.events(records, time.time())))
 
     async def _read_statistics(self) -> list[RawEvent]:
-        answer = await self.commands.run(questions.STATISTICS, self._budget)
+        answer = await self._commands.run(questions.STATISTICS, self._budget)
         return self._statistics.events(answer.output, time.time())
 
     async def _read_jobs(self) -> list[RawEvent]:
@@ -125,16 +128,14 @@ class _Poller:
         others = self._not_among(self._queue.listings["main"].values(), numbers)
         just_asked, self._just_asked = self._just_asked, set()
         named = None if others == just_asked and others else await self._list_named(others)
-        events = self._queue.watch(list(names), others)
+        self._named_jobs = self._queue.watch(list(names), others)
         if named is not None:
-            events += await self._take("named", named)
-        try:
-            steps = await self._steps.read(names, numbered(self._queue.records.values(), numbers))
-        except SourceError as error:
-            raise PartlyRead(error, events) from None
-        return [*events, *synced(["processes"], await self._paced(steps))]
+            self._named_jobs += await self._take("named", named)
+        steps = await self._steps.read(names, numbered(self._queue.records.values(), numbers))
+        return synced(["processes"], await self._paced(steps))
 
-    def _not_among(self, records: Iterable[JobRecord], numbers: set[str]) -> set[str]:
+    @staticmethod
+    def _not_among(records: Iterable[JobRecord], numbers: set[str]) -> set[str]:
         found = numbered(records, numbers) if numbers else ()
         return numbers.difference(*((job.raw_id, job.array_id, job.het_id) for job in found))
 
@@ -146,7 +147,7 @@ class _Poller:
         return records
 
     async def _list(self, kind: type[Listed], command: Command, budget: Budget) -> list[Listed]:
-        return await self._paced(listed(kind, (await self.commands.run(command, budget)).output))
+        return await self._paced(listed(kind, (await self._commands.run(command, budget)).output))
 
     async def _take(self, listing: Listing, records: list[JobRecord]) -> list[RawEvent]:
         return list(chain.from_iterable(await self._paced(self._queue.take(listing, records, time.time()))))

@@ -2,9 +2,9 @@
 
 from jobtop.model.events import Life
 from jobtop.model.framing import RawEvent
-from jobtop.sources.slurm.jobs import is_finished, job_state, start_time
+from jobtop.sources.slurm.jobs import is_finished, job_state, start_time, time_limit_s
 from jobtop.sources.slurm.records import JobRecord
-from jobtop.sources.slurm.values import duration_s, exit_text, whole
+from jobtop.sources.slurm.values import exit_text, whole
 from jobtop.sources.spans import Spans
 
 LONG_WAIT_S = 3600
@@ -62,7 +62,7 @@ def _wait_fields(job: JobRecord) -> RawEvent:
 
 
 def _run_fields(job: JobRecord) -> RawEvent:
-    limit_s = duration_s(job.time_limit)
+    limit_s = time_limit_s(job)
     outcome = f": {job.state}, exit {exit_text(job.exit)}" if is_finished(job) else ""
     return {
         "name": "run",

@@ -1,0 +1,120 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jobtop.sources.base import SourceError
+from jobtop.sources.slurm import values
+from jobtop.sources.slurm.jobs import job_event
+from jobtop.sources.slurm.logpaths import log_paths
+from jobtop.sources.slurm.nodes import node_state
+from jobtop.sources.slurm.records import END, SEPARATOR, JobRecord, StepRecord, field_names, listed
+from jobtop.sources.slurm.watching import job_numbers
+from jobtop.views.noderange import fold_names
+from tests.events import fold
+from tests.slurm.replay import DATA, job_row
+
+
+def record(*arguments, **fields):
+    row = job_row(*arguments, **fields)
+    return JobRecord._make(str(row.get(name, "N/A")) for name in field_names(JobRecord))
+
+
+@pytest.mark.parametrize("line", (DATA / "node-states.tsv").read_text().splitlines()[1:])
+def test_node_states(line):
+    text, expected = line.split("\t")
+    assert (node_state(text) or "excluded") == (node_state(text.upper()) or "excluded") == expected.replace("-", "_")
+
+
+@pytest.mark.parametrize(
+    ("read", "cases"),
+    [
+        (values.duration_s, {"UNLIMITED": None, "Partition_Limit": None, "3-04:05:06": 273_906, "7:08": 428}),
+        (values.duration_s, {"1:02:03": 3723, "00:04.250": 4, "213503982334-14:25:51": None, "INVALID": None}),
+        (values.size, {"400M": 400 * 2**20, "1.50G": 3 * 2**29, "57159": 57159, "0": 0, "": None}),
+        (values.exit_text, {"0": "0", "768": "3", "11": "signal 11", "139": "signal 11", "3:0": "3"}),
+        (values.exit_text, {"0:11": "signal 11", "139:0": "139", "N/A": None}),
+        (values.gpu_count, {"gpu:l4:4(S:0,1),gpu:t4:2,shard:16": 6, "(null)": None, "gpu:0": 0, "gpu_mem:8": None}),
+        (values.gpu_count, {"gpu:l4:2(IDX:0,3),gpu:t4:0(IDX:N/A),shard:0": 2, "gpu:(null):3(IDX:0-2)": 3}),
+        (values.gpu_count, {"gres:gpu:2": 2, "gres/gpu:a100:3": 3, "gres/gpu": 1, "gres/gpu:a100": 1, "gres/gpu=4": 4}),
+        (values.gpu_count, {"gpu:1g.5gb:7": 7, "gpu:2080:4": 4, "N/A": None}),
+        (values.node_names, {"a,b": ("a", "b"), "": None, "n[3-": None, "gpu[9-10]-ib": ("gpu9-ib", "gpu10-ib")}),
+        (values.node_names, {"r[1-2]n[09-10]": ("r1n09", "r1n10", "r2n09", "r2n10")}),
+        (values.task_ranges, {"4-20:4,31%2": [range(4, 21, 4), range(31, 32)], "1,4,9...": None}),
+    ],
+)
+def test_values(read, cases):
+    assert {text: read(text) for text in cases} == cases
+
+
+def test_each_range_of_nodes_keeps_its_own_padding():
+    assert set(values.node_names("x[001-002,7]")) == {"x001", "x002", "x7"}
+
+
+@given(st.sets(st.from_regex(r"(n|gpu-)[0-9]{3}", fullmatch=True), min_size=1))
+def test_folded_names_expand_again(names):
+    assert set(values.node_names(fold_names(names))) == names
+
+
+@given(st.lists(st.text(), max_size=4))
+def test_any_name_comes_through_whole(names):
+    output = "".join(SEPARATOR.join(["1.0", *"abcde", name]) + END + "\n" for name in names)
+    assert [step.name for step in listed(StepRecord, output)] == names
+
+
+@given(st.lists(st.text(max_size=12) | st.sampled_from(["1", "N/A", "2_[1]", "RUNNING"]), min_size=26, max_size=26))
+def test_no_field_can_spoil_a_job(fields):
+    fleet = fold(job_event(JobRecord("7", "7", *fields)._replace(nodes="n1")))
+    assert fleet.streams[0].accepted == 1
+
+
+def test_output_that_is_cut_short_or_has_other_fields_is_refused():
+    whole = SEPARATOR.join("abcdefg") + END + "\n"
+    assert next(listed(StepRecord, "Welcome to the cluster\n" + whole)).id == "a"
+    for output in (whole + whole[:9], "x" + SEPARATOR + whole, "error: try later\n"):
+        with pytest.raises(SourceError, match="unexpected output"):
+            list(listed(StepRecord, output))
+
+
+def test_only_job_ids_reach_a_command_line():
+    names = ["7", "8_3", "9+1", "0", "-u", "1,2", "7 ", "7\n", "٧", "7.batch", "$(id)", "4294967294", "1_[1-3]", ""]
+    assert job_numbers(names) == {"7": "7", "8_3": "8", "9+1": "9"}
+
+
+@pytest.mark.parametrize(
+    ("id", "stdout", "stderr", "expected"),
+    [
+        ("7", "/w/slurm-7.out", "/w/slurm-7.out", ["/w/slurm-7.out"]),
+        ("2_3", "/w/slurm-7.out", "/w/slurm-7.out", ["/w/slurm-2_3.out"]),
+        ("2_3", "slurm-%A_%a.out", "", ["/w/slurm-2_3.out"]),
+        ("2_13", "/o/%x-%u-%j-%b", "logs/%4a.%N", ["/o/job-user01-7-3", "/w/logs/0013.n01"]),
+        ("7", "%%j-%q-%99j", "/dev/null", ["/w/%j-%q-0000000007"]),
+        ("7", r"a\%j", "", ["/w/a%j"]),
+    ],
+)
+def test_log_paths(id, stdout, stderr, expected):
+    job = record(id, raw=7, WorkDir="/w", STDOUT=stdout, STDERR=stderr, BatchFlag=1, BatchHost="n01")
+    assert log_paths(job) == expected
+    assert log_paths(job._replace(is_batch="0")) == []
+
+
+def test_a_path_that_needs_the_node_waits_for_one():
+    assert log_paths(record(7, "PENDING", WorkDir="/w", STDOUT="%N.out", STDERR="%j.err")) == ["/w/7.err"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"tres-alloc": "cpu=8,mem=1.50G,gres/gpu=3,gres/gpu:a100=3"}, (3, 3 * 2**29, None)),
+        ({"tres-alloc": "cpu=8,mem=2M", "NumNodes": 2, "tres-per-node": "gres:gpu:4"}, (8, None, None)),
+        ({"tres-per-job": "gres/gpu:2", "TimeLimit": "365-00:00:00"}, (2, None, None)),
+        ({"TimeLimit": "10:00"}, (None, None, 600)),
+    ],
+)
+def test_a_job_s_gpus_and_limits(fields, expected):
+    job = job_event(record(7, **fields))
+    assert (job["gpus"], job["memory_limit_bytes"], job["time_limit_s"]) == expected
+
+
+def test_a_state_from_a_newer_slurm_is_kept_and_is_no_ending():
+    job = job_event(record(7, "MIGRATING"))
+    assert (job["state"], job["detail"]) == ("running", "MIGRATING")
