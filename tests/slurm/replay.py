@@ -43,10 +43,21 @@ def job_row(id, state="RUNNING", raw=None, **fields):
     number, _, tasks = str(id).partition("_")
     is_pending = state == "PENDING"
     return {
-        **{"JobID": str(raw or number), "JobArrayID": str(id), "ArrayJobID": number, "ArrayTaskID": tasks.strip("[]")},
-        **{"UserName": "user01", "Partition": "cpu", "Name": "job", "State": state, "Reason": "None"},
-        **{"SubmitTime": CAPTURED_AT - 100, "EligibleTime": CAPTURED_AT - 100, "exit_code": "0:0", "RestartCnt": 0},
-        **{"StartTime": "N/A" if is_pending else CAPTURED_AT - 60, "NodeList": "" if is_pending else "n01"},
+        "JobID": str(raw or number),
+        "JobArrayID": str(id),
+        "ArrayJobID": number,
+        "ArrayTaskID": tasks.strip("[]"),
+        "UserName": "user01",
+        "Partition": "cpu",
+        "Name": "job",
+        "State": state,
+        "Reason": "None",
+        "SubmitTime": CAPTURED_AT - 100,
+        "EligibleTime": CAPTURED_AT - 100,
+        "exit_code": "0:0",
+        "RestartCnt": 0,
+        "StartTime": "N/A" if is_pending else CAPTURED_AT - 60,
+        "NodeList": "" if is_pending else "n01",
         **fields,
     }
 

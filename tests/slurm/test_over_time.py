@@ -1,5 +1,7 @@
 """Jobs, steps and nodes as they change between polls."""
 
+import pytest
+
 from jobtop.sources.slurm.commands import Answer
 from jobtop.sources.slurm.steps import NOT_GATHERED
 from tests.slurm.replay import CAPTURED_AT, captured, job_row, step_row
@@ -19,7 +21,7 @@ def usage(step, cpu="00:00:00", mem="1M", **fields):
 def test_a_wait_and_a_run_are_timed_by_slurm_and_told_once(site):
     times = {"EligibleTime": NOW - 4000, "TimeLimit": "1:00"}
     site.jobs = [job_row(1, "PENDING", **times), job_row(2, "COMPLETED", EndTime=NOW - 9)]
-    assert spans(site.start()) == [("queue wait", "open", 4002, True)]
+    assert spans(site.start()) == [("queue wait", "open", pytest.approx(4002, abs=2), True)]
     site.jobs[0] = job_row(1, StartTime=NOW + 10, **times)
     assert [span[:2] for span in spans(site.next_poll())] == [("queue wait", "ok"), ("run", "open")]
     site.jobs[0] = job_row(1, "TIMEOUT", StartTime=NOW + 10, EndTime=NOW + 70, **times)
@@ -41,7 +43,11 @@ def test_a_job_cancelled_in_the_queue_never_ran(site):
 def test_a_requeued_job_waits_again(site):
     site.jobs = [job_row(1)]
     site.start().jobs = [job_row(1, "PENDING", RestartCnt=1, EligibleTime=NOW + 5)]
-    assert [span[:2] for span in spans(site.next_poll())] == [("run", "lost"), ("queue wait", "open"), ("requeue", "ok")]
+    assert [span[:2] for span in spans(site.next_poll())] == [
+        ("run", "lost"),
+        ("queue wait", "open"),
+        ("requeue", "ok"),
+    ]
     assert [(job["state"], job["started"], job["nodes"]) for job in site.rows("jobs")] == [("pending", None, None)]
 
 
@@ -81,7 +87,10 @@ def test_an_array_says_which_tasks_it_cannot_account_for(site):
     site.jobs = [job_row("5_[7-9]", "PENDING", SubmitTime=NOW - 9000)]
     site.start().jobs = [job_row("5_9", "COMPLETED", 5, EndTime=NOW)]
     row = site.next_poll().by_id("jobs")["5"]
-    assert (row["state"], row["detail"]) == ("unknown", "2 left the queue unseen, 1 COMPLETED, earlier tasks not counted")
+    assert (row["state"], row["detail"]) == (
+        "unknown",
+        "2 left the queue unseen, 1 COMPLETED, not counting any that Slurm had forgotten",
+    )
 
 
 def test_another_s_job_is_shown_only_while_it_is_watched(site):

@@ -98,7 +98,9 @@ async def test_a_job_s_life_from_submission_to_failure_or_cancellation(slurm):
         assert (jobs[fails]["state"], jobs[fails]["reason"]) == ("pending", "JobHeldUser")
         slurm.run("scontrol", "release", fails)
         slurm.run("scancel", sleeps)
-        jobs = await until("jobs", lambda jobs: (jobs[fails]["state"], jobs[sleeps]["state"]) == ("failed", "cancelled"))
+        jobs = await until(
+            "jobs", lambda jobs: (jobs[fails]["state"], jobs[sleeps]["state"]) == ("failed", "cancelled")
+        )
         assert jobs[fails]["exit"] == "3"
         assert [Path(path).read_text() for path in jobs[fails]["log_files"]] == ["out\n", "err\n"]
         told = await until("exchanges", lambda told: len(told) == 2, fails)

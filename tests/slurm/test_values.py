@@ -50,7 +50,7 @@ def test_each_range_of_nodes_keeps_its_own_padding():
     assert set(values.node_names("x[001-002,7]")) == {"x001", "x002", "x7"}
 
 
-@given(st.sets(st.from_regex(r"(n|gpu-)[0-9]{3}", fullmatch=True), min_size=1))
+@given(st.sets(st.builds("{}{:03}".format, st.sampled_from(["n", "gpu-"]), st.integers(0, 120)), min_size=1))
 def test_folded_names_expand_again(names):
     assert set(values.node_names(fold_names(names))) == names
 

@@ -74,7 +74,7 @@ class Array:
         self._total = max(self._total, counts.total())
         if self._total > counts.total():
             counts["unknown", GONE] += self._total - counts.total()
-        notes += ["earlier tasks not counted"] * self._came_late
+        notes += ["not counting any that Slurm had forgotten"] * self._came_late
         states: Counter[JobState] = Counter()
         for (state, _), count in counts.items():
             states[state] += count

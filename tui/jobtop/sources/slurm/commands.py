@@ -103,24 +103,33 @@ async def execute(words: tuple[str, ...]) -> Answer:
         raise SourceError(f"cannot run {program}: {error.strerror}; is Slurm on the PATH here?") from None
     try:
         async with asyncio.timeout(TIMEOUT_S):
-            output, complaints = await asyncio.gather(_read(program, process.stdout), _read(program, process.stderr))
+            output, complaints = await asyncio.gather(_read(process, process.stdout), _read(process, process.stderr))
             status = await process.wait()
-    except BaseException as error:
-        # The whole group, since many sites wrap the commands in scripts.
-        with suppress(ProcessLookupError, PermissionError, TimeoutError):
-            os.killpg(process.pid, signal.SIGKILL)
-            await asyncio.wait_for(process.wait(), 1)
+    except (TimeoutError, asyncio.CancelledError) as error:
+        _kill(process)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(process.communicate(), 1)
         if isinstance(error, TimeoutError):
             raise SourceError(f"{program}: no answer in {TIMEOUT_S} s; the controller may be hung") from None
         raise
-    lines = filter(None, map(str.strip, complaints.splitlines()))
-    return Answer(status, output, [line.removeprefix(f"{program}: ")[:_MAX_COMPLAINT_CHARS] for line in lines])
+    if max(len(output), len(complaints)) > MAX_OUTPUT_BYTES:
+        raise SourceError(f"{program}: more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB of output")
+    lines = filter(None, map(str.strip, complaints.decode(errors="replace").splitlines()))
+    remarks = [line.removeprefix(f"{program}: ")[:_MAX_COMPLAINT_CHARS] for line in lines]
+    return Answer(status, output.decode(errors="replace"), remarks)
 
 
-async def _read(program: str, stream: asyncio.StreamReader | None) -> str:
+async def _read(process: asyncio.subprocess.Process, stream: asyncio.StreamReader | None) -> bytearray:
     data = bytearray()
     while stream and (chunk := await stream.read(2**18)):
-        data += chunk
         if len(data) > MAX_OUTPUT_BYTES:
-            raise SourceError(f"{program}: more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB of output")
-    return data.decode(errors="replace")
+            _kill(process)
+        else:
+            data += chunk
+    return data
+
+
+def _kill(process: asyncio.subprocess.Process) -> None:
+    """End its whole group, since many sites wrap the commands in scripts."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
