@@ -1,0 +1,71 @@
+"""Kubernetes objects, as a user writes them and as a kubelet reports on them."""
+
+import time
+from datetime import UTC, datetime
+
+
+def stamp(moment=None):
+    return datetime.fromtimestamp(time.time() if moment is None else moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def condition(type, status="True", at=None, **fields):
+    return {"type": type, "status": status, "lastTransitionTime": stamp(at), **fields}
+
+
+def node(name, ready="True", reason="KubeletReady", labels=None, spec=None, **allocatable):
+    allocatable = {"cpu": "16", "memory": "64Gi", "pods": "110", **allocatable}
+    conditions = [condition("Ready", ready, reason=reason)] if ready else []
+    return {
+        "metadata": {"name": name, "labels": labels or {}},
+        "spec": spec or {},
+        "status": {"capacity": allocatable, "allocatable": allocatable, "conditions": conditions},
+    }
+
+
+def container(name="main", **requests):
+    # Kubernetes insists on a limit for a GPU.
+    limits = {key: amount for key, amount in requests.items() if "/" in key}
+    return {"name": name, "image": "example.invalid/work:1", "resources": {"requests": requests, "limits": limits}}
+
+
+def pod(name, node=None, owner=None, labels=None, restart="Never", spec=None, **requests):
+    """`owner` is a kind and a name."""
+    references = [{"apiVersion": "apps/v1", "controller": True, "kind": owner[0], "name": owner[1]}] if owner else []
+    return {
+        "metadata": {
+            "name": name,
+            "labels": labels or {},
+            "ownerReferences": [each | {"uid": f"uid-{each['name']}"} for each in references],
+        },
+        "spec": {"nodeName": node, "restartPolicy": restart, "containers": [container(**requests)], **(spec or {})},
+    }
+
+
+def job(name, pod_spec=None, **spec):
+    template = {"spec": pod("", spec=pod_spec, cpu="1", memory="1Gi")["spec"]}
+    return {"metadata": {"name": name}, "spec": {"template": template, **spec}}
+
+
+def container_status(state, name="main", restarts=0, last=None):
+    fixed = {"image": "example.invalid/work:1", "imageID": "", "ready": "running" in state}
+    return {"name": name, "state": state, "lastState": last or {}, "restartCount": restarts, **fixed}
+
+
+def waiting(reason, message=None, phase="Pending", **details):
+    state = {"waiting": {"reason": reason, "message": message}}
+    return {"phase": phase, "containerStatuses": [container_status(state, **details)]}
+
+
+def running(at=None, **details):
+    state = {"running": {"startedAt": stamp(at)}}
+    conditions = [condition("Ready", at=at)]
+    return {"phase": "Running", "conditions": conditions, "containerStatuses": [container_status(state, **details)]}
+
+
+def terminated(code=0, reason="Completed", began=None, at=None):
+    return {"terminated": {"exitCode": code, "reason": reason, "startedAt": stamp(began), "finishedAt": stamp(at)}}
+
+
+def finished(code=0, *details, **times):
+    statuses = [container_status(terminated(code, *details, **times))]
+    return {"phase": "Failed" if code else "Succeeded", "containerStatuses": statuses}

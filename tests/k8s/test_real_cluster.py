@@ -1,0 +1,222 @@
+"""Against a real API server, controller manager, scheduler and etcd. Each test has a namespace of its own."""
+
+import base64
+import os
+import secrets
+import sys
+from pathlib import Path
+
+import orjson
+import pytest
+
+from jobtop.model.fleet import Fleet
+from jobtop.model.slow import SlowRules
+from jobtop.sources.k8s import api
+from tests.k8s import manifests
+from tests.k8s.cluster import ControlPlane
+from tests.k8s.manifests import condition, finished, node, pod, running, waiting
+from tests.k8s.watching import watching
+from tests.servers import exported, jobtop
+from tests.terminal import JOBTOP, Terminal
+
+ALL_UP = {"nodes": "up", "jobs": "up", "processes": "up"}
+PLUGIN = """
+import json, sys
+status = json.load(open(sys.argv[1]))
+print(json.dumps({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status}))
+"""
+
+
+@pytest.fixture(scope="module")
+def plane():
+    with ControlPlane() as plane:
+        yield plane
+
+
+@pytest.fixture
+def space(plane, home):
+    """A new namespace, which the kubeconfig names, and a node that is called the same."""
+    name = f"ns-{secrets.token_hex(3)}"
+    plane.add_namespace(name)
+    plane.add_node(node(name, labels={"for": name}, **{"nvidia.com/gpu": "4"}))
+    plane.kubeconfig(os.environ["KUBECONFIG"], namespace=name)
+    return name
+
+
+def plugin_printing(status):
+    Path("status.json").write_bytes(orjson.dumps(status))
+    arguments = ["-c", PLUGIN, str(Path("status.json").resolve())]
+    return {"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable, "args": arguments}}
+
+
+async def test_a_job_is_followed_from_submission_to_its_pods_ends(plane, space):
+    async with watching() as watcher:
+        await watcher.sees("nodes", id=space, state="free", cpus=16, cpus_used=0)
+        spec = {"completions": 2, "parallelism": 2, "completionMode": "Indexed"}
+        plane.add_job(space, manifests.job("train", {"nodeSelector": {"for": space}}, **spec))
+        first, second = [(await watcher.sees("processes", rank=rank, node=space))["id"] for rank in (0, 1)]
+        await watcher.sees("jobs", id=f"{space}/train", state="pending", cpus=2, work_total=2)
+        await watcher.sees("nodes", id=space, state="busy", cpus_used=2, memory_used_bytes=2 * 2**30)
+
+        plane.report(space, first, running())
+        await watcher.sees("jobs", state="running")
+        await watcher.sees("exchanges", name="start", process=first, node=space, status="ok")
+        plane.report(space, first, finished(137, "OOMKilled"))
+        plane.report(space, second, finished())
+        await watcher.sees("processes", id=first, state="OOMKilled", exit="137 (OOMKilled)")
+        await watcher.sees("jobs", state="running", work_done=1, work_error=1)
+    assert exported("k8s", "--view", "jobs", "--job", "train")[0]["id"] == f"{space}/train"
+
+
+async def test_a_job_that_fails_says_why(plane, space):
+    async with watching() as watcher:
+        plane.add_job(space, manifests.job("doomed", {"nodeSelector": {"for": space}}, backoffLimit=0))
+        plane.report(space, (await watcher.sees("processes", node=space))["id"], finished(2, "Error"))
+        job = await watcher.sees("jobs", state="failed", work_error=1)
+        assert job["reason"].startswith("BackoffLimitExceeded: ")
+        await watcher.sees("nodes", id=space, state="free", cpus_used=0)
+
+
+async def test_stuck_pods_turn_slow_while_stuck_and_give_the_reason(plane, space):
+    async with watching(fleet=Fleet(slow_rules=SlowRules(1))) as watcher:
+        await watcher.sees("nodes", id=space)
+        plane.add_pod(space, pod("huge", cpu="500"))
+        plane.add_pod(space, pod("typo", space), waiting("ContainerCreating"))
+        await watcher.sees("exchanges", process="typo", details="ContainerCreating")
+        plane.report(space, "typo", waiting("ImagePullBackOff", "no such image"))
+
+        reason = "ImagePullBackOff: no such image"
+        await watcher.sees("exchanges", name="start", process="typo", status="open", slow=True, details=reason)
+        await watcher.sees("processes", id="huge", state="Unschedulable")
+        stuck = await watcher.sees("exchanges", name="schedule", process="huge", status="open", slow=True)
+        assert "Insufficient cpu" in stuck["details"]
+
+        plane.add_node(node(f"{space}-vast", cpu="512"))
+        await watcher.sees("exchanges", seq=stuck["seq"], status="ok", node=f"{space}-vast")
+        assert len(watcher.find("exchanges", process="typo")) == 1
+
+
+async def test_nodes_count_the_pods_of_other_namespaces_and_are_listed_in_pages(plane, space, monkeypatch):
+    monkeypatch.setattr(api, "PAGE_ITEMS", 2)
+    for number in range(5):
+        plane.add_pod("default", pod(f"{space}-{number}", space, cpu="250m"))
+    plane.add_pod("default", pod(f"{space}-gpu", space, **{"nvidia.com/gpu": "3"}))
+    async with watching() as watcher:
+        await watcher.sees("nodes", id=space, state="busy", cpus_used=1.25, gpus=4, gpus_used=3)
+        plane.report("default", f"{space}-gpu", finished())
+        await watcher.sees("nodes", id=space, gpus_used=0)
+        plane.ask("PATCH", f"/api/v1/nodes/{space}", {"spec": {"unschedulable": True}})
+        await watcher.sees("nodes", id=space, state="to_be_removed", detail="cordoned")
+        plane.ask("PATCH", f"/api/v1/nodes/{space}/status", {"status": {"conditions": [condition("Ready", "Unknown")]}})
+        await watcher.sees("nodes", id=space, state="lost")
+        assert watcher.find("jobs") == []
+    assert f"default/{space}-gpu" in [row["id"] for row in exported("k8s:test/*", "--view", "jobs")]
+
+
+def test_a_limited_user_gets_their_namespace_and_no_access_for_the_rest(plane, space):
+    plane.allow("viewer", ["pods", "jobs"], space)
+    plane.kubeconfig(os.environ["KUBECONFIG"], "viewer", namespace=space)
+    plane.add_pod(space, pod("mine", space), running())
+    with Terminal(JOBTOP, "k8s") as terminal:
+        terminal.wait_for(f"{space}/mine", "partly live", "no access", "nodes is forbidden")
+
+    assert [row["id"] for row in exported("k8s", "--view", "processes")] == ["mine"]
+    nodes = jobtop("export", "k8s", "--view", "states")
+    assert (nodes.returncode, nodes.stdout) == (1, "")
+    assert 'no access: nodes is forbidden: User "viewer"' in nodes.stderr
+    everything = jobtop("export", "k8s:*", "--view", "jobs")
+    assert (everything.returncode, f"{space}/mine" in everything.stdout) == (1, True)
+    assert f"no access: namespaces other than {space}" in everything.stderr
+
+
+async def test_one_who_sees_nodes_but_not_all_pods_is_not_told_that_a_node_is_idle(plane, space):
+    plane.allow("auditor", ["nodes"])
+    plane.allow("auditor", ["pods", "jobs"], space)
+    plane.kubeconfig(os.environ["KUBECONFIG"], "auditor", namespace=space)
+    plane.add_pod("default", pod(space, space, cpu="8"), running())
+    async with watching() as watcher:
+        await watcher.sees(
+            "nodes", id=space, cpus=16, cpus_used=None, reason="may be busy with pods that you cannot see"
+        )
+        await watcher.until(lambda: watcher.links == ALL_UP | {"nodes": "forbidden"})
+
+
+def test_use_comes_from_the_metrics_api_where_there_is_one(plane, space):
+    plane.add_pod(space, pod("measured", space), running())
+    assert exported("k8s", "--view", "processes")[0]["rss_bytes"] is None
+
+    # metrics-server needs kubelets. A custom resource at its address stands in for it.
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    definition = {
+        "metadata": {"name": "pods.metrics.k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+        "spec": {
+            "group": "metrics.k8s.io",
+            "scope": "Namespaced",
+            "names": {"plural": "pods", "kind": "PodMetrics"},
+            "versions": [{"name": "v1beta1", "served": True, "storage": True, "schema": schema}],
+        },
+    }
+    plane.ask("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
+    containers = [{"usage": {"cpu": "750000000n", "memory": "1024Ki"}}, {"usage": {"cpu": "500m", "memory": "3Mi"}}]
+    sample = {"apiVersion": "metrics.k8s.io/v1beta1", "kind": "PodMetrics", "metadata": {"name": "measured"}}
+    path = f"/apis/metrics.k8s.io/v1beta1/namespaces/{space}/pods"
+    plane.wait_until(lambda: plane.http.post(path, json=sample | {"containers": containers}).is_success)
+    [process] = exported("k8s", "--view", "processes")
+    assert (process["rss_bytes"], process["cpu_percent"]) == (4 * 2**20, 125)
+
+
+@pytest.mark.parametrize("way", ["in the file", "from a plugin"])
+async def test_a_client_certificate(plane, space, tmp_path, monkeypatch, way):
+    issued = plane.ca.issue_cert("ann.test", common_name="ann", organization_name="system:masters")
+    certificate, key = issued.cert_chain_pems[0].bytes(), issued.private_key_pem.bytes()
+    user = plugin_printing({"clientCertificateData": certificate.decode(), "clientKeyData": key.decode()})
+    if way == "in the file":
+        pems = {"client-certificate-data": certificate, "client-key-data": key}
+        user = {name: base64.b64encode(pem).decode() for name, pem in pems.items()}
+    plane.kubeconfig(os.environ["KUBECONFIG"], user, namespace=space, **{"tls-server-name": "api.test"})
+    (temporary := tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setattr("tempfile.tempdir", str(temporary))
+    async with watching() as watcher:
+        await watcher.sees("nodes", id=space)
+        plane.add_pod(space, pod("later", space))
+        await watcher.sees("processes", id="later")
+        assert list(temporary.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("user", "cluster", "cause"),
+    [
+        ({"token": "outdated"}, {}, "refused the kubeconfig's credentials (HTTP 401)"),
+        ("admin", {"tls-server-name": "other.test"}, "certificate not trusted"),
+    ],
+)
+def test_a_failure_to_get_in_is_named(plane, user, cluster, cause):
+    plane.kubeconfig(os.environ["KUBECONFIG"], user, **cluster)
+    done = jobtop("export", "k8s", "--view", "jobs")
+    assert (done.returncode, done.stdout, cause in done.stderr) == (1, "", True), done.stderr
+
+
+async def test_a_restart_with_a_deletion_and_an_expired_token_meanwhile(plane, space):
+    plane.allow("viewer", ["pods", "jobs"], space)
+    plane.kubeconfig(os.environ["KUBECONFIG"], plugin_printing({"token": plane.tokens["viewer"]}), namespace=space)
+    plane.add_pod(space, pod("stays", space), running())
+    plane.add_pod(space, pod("goes", space))
+    async with watching() as watcher:
+        await watcher.sees("exchanges", process="goes", status="open")
+        plane.kill("kube-apiserver")
+        await watcher.until(lambda: watcher.links["jobs"] == watcher.links["processes"] == "down")
+        assert len(watcher.find("processes")) == 2
+
+        plane.tokens["viewer"] = secrets.token_hex(16)
+        # Blocking, so that the source sees nothing until the pod is gone.
+        plane.start_server()
+        plane.delete_pod(space, "goes")
+        plugin_printing({"token": plane.tokens["viewer"]})
+        await watcher.until(lambda: watcher.links["jobs"] == watcher.links["processes"] == "up")
+        assert [row["id"] for row in watcher.find("processes")] == ["stays"]
+        assert watcher.find("jobs", name="goes", state="unknown")
+        assert watcher.find("exchanges", process="goes", status="lost")
+
+        plane.report(space, "stays", finished())
+        await watcher.sees("jobs", name="stays", state="completed")

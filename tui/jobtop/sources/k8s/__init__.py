@@ -1,0 +1,1 @@
+"""A Kubernetes cluster, watched through its API server."""

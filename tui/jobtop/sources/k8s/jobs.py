@@ -1,0 +1,138 @@
+"""What a Job, or any other owner of pods, says of itself as one of our jobs."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from msgspec import Struct, convert
+
+from jobtop.model.events import JobState
+from jobtop.model.framing import RawEvent
+from jobtop.sources.k8s.objects import Condition, Metadata, Shape, seconds
+from jobtop.sources.k8s.pods import Owner, Pod
+
+
+class _Spec(Shape, frozen=True):
+    completions: int | None = None
+    suspend: bool = False
+    active_deadline_seconds: int | None = None
+
+
+class _Uncounted(Shape, frozen=True):
+    succeeded: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
+
+
+class _Status(Shape, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+    start_time: datetime | None = None
+    ready: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    uncounted_terminated_pods: _Uncounted = _Uncounted()
+
+
+class _Job(Shape, frozen=True):
+    metadata: Metadata
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+class Job(Struct, frozen=True, gc=False):
+    uid: str
+    owner: Owner
+    """How its pods refer to it."""
+    parent: str | None
+    state: JobState | None
+    """None while only its pods can tell pending from running."""
+    reason: str | None
+    has_ready_pods: bool
+    created: float | None
+    started: float | None
+    ended: float | None
+    time_limit_s: int | None
+    completions: int | None
+    succeeded: int
+    failed: int
+
+
+def read_job(raw: object) -> Job:
+    job = convert(raw, _Job)
+    metadata, spec, status = job.metadata, job.spec, job.status
+    holds = {condition.type: condition for condition in status.conditions if condition.status == "True"}
+    end = holds.get("Failed") or holds.get("Complete")
+    failure = holds.get("Failed") or holds.get("FailureTarget")
+    state: JobState | None = "paused" if spec.suspend else None
+    if end is not None:
+        state = "failed" if end.type == "Failed" else "completed"
+    return Job(
+        metadata.uid,
+        Owner(metadata.namespace, metadata.name, "Job"),
+        metadata.controller.name if metadata.controller else None,
+        state,
+        failure.why if failure else "Suspended" if state == "paused" else None,
+        status.ready > 0,
+        seconds(metadata.creation_timestamp),
+        seconds(status.start_time),
+        seconds(end.last_transition_time) if end else None,
+        spec.active_deadline_seconds,
+        spec.completions,
+        status.succeeded + len(status.uncounted_terminated_pods.succeeded),
+        status.failed + len(status.uncounted_terminated_pods.failed),
+    )
+
+
+def job_fields(owner: Owner, job: Job | None, pods: Collection[Pod]) -> RawEvent:
+    """Describe an owner that has a Job, pods, or both."""
+    live = [pod for pod in pods if not pod.is_finished]
+    is_running = any(pod.phase != "Pending" for pod in live)
+    troubles = [pod.reason for pod in live if pod.reason]
+    trouble = troubles[0] if troubles else None
+    if trouble and len(live) > 1:
+        trouble = f"{len(troubles):,} of {len(live):,} pods: {trouble}"
+    fields = {
+        "name": owner.name,
+        "queue": owner.namespace,
+        "detail": owner.kind,
+        "nodes": sorted({pod.node for pod in live or pods if pod.node}) or None,
+        "cpus": sum(pod.requests.millicores for pod in live) / 1000 or None,
+        "gpus": sum(pod.requests.gpus for pod in live) or None,
+    }
+    return fields | (_of_job(job, is_running, trouble) if job else _of_pods(owner, pods, live, is_running, trouble))
+
+
+def _of_job(job: Job, is_running: bool, trouble: str | None) -> RawEvent:
+    has_run = is_running or job.has_ready_pods or job.succeeded or job.failed
+    return {
+        "kind": "job",
+        "parent": job.parent and f"{job.owner.namespace}/{job.parent}",
+        "state": job.state or ("running" if has_run else "pending"),
+        "reason": job.reason or (None if job.state else trouble),
+        "submitted": job.created,
+        "started": job.started,
+        "ended": job.ended,
+        "time_limit_s": job.time_limit_s,
+        "work_total": job.completions,
+        "work_done": job.succeeded,
+        "work_error": job.failed,
+    }
+
+
+def _of_pods(owner: Owner, pods: Collection[Pod], live: list[Pod], is_running: bool, trouble: str | None) -> RawEvent:
+    first = next(iter(pods))
+    state, ended = "running" if is_running else "pending", None
+    if owner.kind == "Pod" and not live:
+        state, trouble, ended = "completed" if first.phase == "Succeeded" else "failed", first.reason, first.ended
+    elif not live:
+        # Only the owner knows whether more pods are to come.
+        failed = sum(pod.phase == "Failed" for pod in pods)
+        state, trouble = "unknown", f"no pod is left running: {len(pods) - failed:,} succeeded, {failed:,} failed"
+        ended = max(filter(None, (pod.ended for pod in pods)), default=None)
+    return {
+        "kind": "service" if first.is_service else "job",
+        "state": state,
+        "reason": trouble,
+        "exit": first.exit if owner.kind == "Pod" else None,
+        "submitted": min(filter(None, (pod.created for pod in pods)), default=None),
+        "started": min(filter(None, (pod.started for pod in (live if first.is_service else pods))), default=None),
+        "ended": ended,
+    }

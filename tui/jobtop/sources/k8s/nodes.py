@@ -1,0 +1,174 @@
+"""Nodes, and what the pods on them request."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct, convert, field
+
+from jobtop.model.events import NodeState
+from jobtop.model.framing import RawEvent
+from jobtop.sources.k8s.objects import Condition, Metadata, Resources, Shape, resources_in, seconds
+from jobtop.sources.k8s.pods import Pod
+
+YOUNG_S = 300
+"""How long a new node may take to become ready."""
+_LEAVING_TAINTS = {"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"}
+_UNINITIALIZED_TAINT = "node.cloudprovider.kubernetes.io/uninitialized"
+_PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
+_ROLE_LABEL = "node-role.kubernetes.io/"
+_POOL_LABELS = (
+    "cloud.google.com/gke-nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "karpenter.sh/nodepool",
+    "kubernetes.azure.com/agentpool",
+)
+
+
+class _Taint(Shape, frozen=True):
+    key: str
+
+
+class _Spec(Shape, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[_Taint, ...] = ()
+
+
+class _Status(Shape, frozen=True):
+    allocatable: dict[str, str] = field(default_factory=dict)
+    conditions: tuple[Condition, ...] = ()
+
+
+class _Node(Shape, frozen=True):
+    metadata: Metadata
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+class Node(Struct, frozen=True, gc=False):
+    uid: str
+    name: str
+    created: float
+    ready: Condition | None
+    is_leaving: bool
+    is_uninitialized: bool
+    is_cordoned: bool
+    pressures: tuple[str, ...]
+    groups: tuple[str, ...]
+    allocatable: Resources | None
+
+
+def read_node(raw: object) -> Node:
+    node = convert(raw, _Node)
+    metadata, conditions = node.metadata, node.status.conditions
+    taints = {taint.key for taint in node.spec.taints}
+    roles = [label.removeprefix(_ROLE_LABEL) for label in metadata.labels if label.startswith(_ROLE_LABEL)]
+    return Node(
+        metadata.uid,
+        metadata.name,
+        seconds(metadata.creation_timestamp) or 0,
+        next((condition for condition in conditions if condition.type == "Ready"), None),
+        metadata.deletion_timestamp is not None or not taints.isdisjoint(_LEAVING_TAINTS),
+        _UNINITIALIZED_TAINT in taints,
+        node.spec.unschedulable,
+        tuple(each.type for each in conditions if each.type in _PRESSURES and each.status == "True"),
+        (*roles, *filter(None, map(metadata.labels.get, _POOL_LABELS))),
+        resources_in(node.status.allocatable) if node.status.allocatable else None,
+    )
+
+
+def state_of(node: Node, *, is_young: bool, was_ready: bool, is_busy: bool) -> tuple[NodeState, str]:
+    """Return our state, and Kubernetes' word for it. Conditions decide, because their taints lag."""
+    ready = node.ready
+    if ready is None or (is_young and ready.reason == "NodeStatusNeverUpdated"):
+        return "deploying", "not yet reported"
+    if ready.status == "Unknown":
+        return "lost", "Unknown"
+    if node.is_leaving:
+        return "to_be_removed", "being deleted"
+    if node.is_uninitialized:
+        return "configuring", "uninitialized"
+    if ready.status != "True":
+        return "configuring" if is_young and not was_ready else "down", "NotReady"
+    if node.is_cordoned:
+        return "to_be_removed", "cordoned"
+    return "busy" if is_busy else "free", "Ready"
+
+
+class Nodes:
+    def __init__(self) -> None:
+        self._by_name: dict[str, Node] = {}
+        self._requested: dict[str, Resources] = {}
+        self._workers: dict[str, int] = {}
+        """By node: how many pods make it busy."""
+        self._ever_ready: set[str] = set()
+        self._young: set[str] = set()
+        """The nodes whose state will change with time alone."""
+        self._changed: set[str] = set()
+
+    def put(self, old: Node | None, new: Node | None) -> None:
+        if old is not None:
+            self._changed.add(old.name)
+            self._by_name.pop(old.name, None)
+            if new is None:
+                self._ever_ready.discard(old.uid)
+        if new is not None:
+            self._changed.add(new.name)
+            self._by_name[new.name] = new
+            if new.ready and new.ready.status == "True":
+                self._ever_ready.add(new.uid)
+
+    def put_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if _claim(old) == _claim(new):
+            return
+        for pod, sign in ((old, -1), (new, 1)):
+            if pod is not None and pod.node and not pod.is_finished:
+                requested = self._requested.pop(pod.node, Resources()).plus(pod.requests, sign)
+                workers = self._workers.pop(pod.node, 0) + sign * (not pod.is_daemon)
+                if workers or any(requested):
+                    self._requested[pod.node], self._workers[pod.node] = requested, workers
+                if pod.node in self._by_name:
+                    self._changed.add(pod.node)
+
+    def restate(self) -> None:
+        self._changed |= self._by_name.keys()
+
+    def news(self, now: float, *, knows_all_pods: bool) -> Iterator[RawEvent]:
+        changed, self._changed = self._changed | self._aged(now), set()
+        for name in changed:
+            if node := self._by_name.get(name):
+                yield self._event(node, now, knows_all_pods)
+            else:
+                yield {"type": "node", "id": name, "removed": True}
+
+    def _aged(self, now: float) -> set[str]:
+        aged = {name for name in self._young if not (node := self._by_name.get(name)) or now - node.created >= YOUNG_S}
+        self._young -= aged
+        return aged
+
+    def _event(self, node: Node, now: float, knows_all_pods: bool) -> RawEvent:
+        is_young, was_ready = now - node.created < YOUNG_S, node.uid in self._ever_ready
+        if is_young and not was_ready:
+            self._young.add(node.name)
+        is_busy = self._workers.get(node.name, 0) > 0
+        state, detail = state_of(node, is_young=is_young, was_ready=was_ready, is_busy=is_busy)
+        unready = node.ready.why if node.ready and node.ready.status != "True" else None
+        doubt = "may be busy with pods that you cannot see" if state == "free" and not knows_all_pods else None
+        has, used = node.allocatable, self._requested.get(node.name, Resources()) if knows_all_pods else None
+        return {
+            "type": "node",
+            "id": node.name,
+            "state": state,
+            "detail": detail,
+            "reason": "; ".join(filter(None, (unready, *node.pressures, doubt))) or None,
+            "groups": node.groups or None,
+            "locked": node.is_cordoned or None,
+            "cpus": has and has.cores,
+            "cpus_used": used and used.cores,
+            "gpus": has.gpus if has and has.gpus else None,
+            "gpus_used": used.gpus if used and (used.gpus or (has and has.gpus)) else None,
+            "memory_bytes": has and has.memory_bytes,
+            "memory_used_bytes": used and used.memory_bytes,
+        }
+
+
+def _claim(pod: Pod | None) -> object:
+    return pod and (pod.node, pod.is_finished, pod.is_daemon, pod.requests)

@@ -1,0 +1,97 @@
+"""The fields of Kubernetes objects that are read, and the quantities and times in them."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from decimal import Decimal
+from functools import lru_cache
+from typing import NamedTuple
+
+from msgspec import Struct, field
+
+_QUANTITY = re.compile(r"\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([numkMGTPE]|[KMGTPE]i|)")
+_FACTORS = {
+    **{suffix: Decimal(1000) ** power for power, suffix in enumerate([*"num", "", *"kMGTPE"], -3)},
+    **{f"{letter}i": Decimal(1024) ** power for power, letter in enumerate("KMGTPE", 1)},
+}
+_GPU = re.compile(r".+/gpu|gpu\.intel\.com/(i915|xe)")
+
+
+class Shape(Struct, frozen=True, gc=False, rename="camel"):
+    pass
+
+
+class OwnerReference(Shape, frozen=True):
+    kind: str
+    name: str
+    uid: str = ""
+    controller: bool = False
+
+
+class Metadata(Shape, frozen=True):
+    name: str
+    uid: str = ""
+    namespace: str = ""
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
+    owner_references: tuple[OwnerReference, ...] = ()
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        return next((owner for owner in self.owner_references if owner.controller), None)
+
+
+class Explained(Shape, frozen=True):
+    reason: str | None = None
+    message: str | None = None
+
+    @property
+    def why(self) -> str | None:
+        return ": ".join(filter(None, (self.reason, self.message))) or None
+
+
+class Condition(Explained, frozen=True, kw_only=True):
+    type: str
+    status: str
+    last_transition_time: datetime | None = None
+
+
+class Resources(NamedTuple):
+    """Whole numbers, so that a long run of additions and removals stays exact."""
+
+    millicores: int = 0
+    memory_bytes: int = 0
+    gpus: int = 0
+
+    @property
+    def cores(self) -> float:
+        return self.millicores / 1000 if self.millicores % 1000 else self.millicores // 1000
+
+    def plus(self, other: "Resources", times: int = 1) -> "Resources":
+        return Resources(self[0] + times * other[0], self[1] + times * other[1], self[2] + times * other[2])
+
+
+def resources_in(amounts: Mapping[str, str]) -> Resources:
+    return _resources(tuple(amounts.items()))
+
+
+@lru_cache(maxsize=1024)
+def _resources(amounts: tuple[tuple[str, str], ...]) -> Resources:
+    named = dict(amounts)
+    gpus = sum(quantity(amount) for name, amount in amounts if _GPU.fullmatch(name))
+    return Resources(
+        round(1000 * quantity(named.get("cpu", "0"))), round(quantity(named.get("memory", "0"))), int(gpus)
+    )
+
+
+def quantity(text: str) -> Decimal:
+    if (found := _QUANTITY.fullmatch(text)) is None:
+        raise ValueError("expected a quantity, such as 250m or 4Gi")
+    return Decimal(found[1]) * _FACTORS[found[2]]
+
+
+def seconds(moment: datetime | None) -> float | None:
+    """A container that could not start is said to have started in 1970, which is no time at all."""
+    return None if moment is None or moment.year <= 1970 else moment.timestamp()

@@ -1,0 +1,208 @@
+"""A pod, boiled down to what is shown of it."""
+
+from datetime import datetime
+from sys import intern
+from typing import NamedTuple
+
+from msgspec import Struct, convert, field
+
+from jobtop.sources.k8s.objects import Condition, Explained, Metadata, Resources, Shape, resources_in, seconds
+
+_ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")
+_INDEX_LABELS = ("batch.kubernetes.io/job-completion-index", "apps.kubernetes.io/pod-index")
+
+
+class _Needs(Shape, frozen=True):
+    requests: dict[str, str] = field(default_factory=dict)
+
+
+class _Container(Shape, frozen=True):
+    resources: _Needs = _Needs()
+    restart_policy: str | None = None
+
+
+class _Spec(Shape, frozen=True):
+    node_name: str | None = None
+    restart_policy: str = "Always"
+    containers: tuple[_Container, ...] = ()
+    init_containers: tuple[_Container, ...] = ()
+    overhead: dict[str, str] = field(default_factory=dict)
+    resources: _Needs = _Needs()
+
+
+class _Run(Explained, frozen=True):
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    exit_code: int = 0
+
+
+class _State(Shape, frozen=True):
+    waiting: Explained | None = None
+    running: _Run | None = None
+    terminated: _Run | None = None
+
+
+class _ContainerStatus(Shape, frozen=True):
+    state: _State = _State()
+    last_state: _State = _State()
+    restart_count: int = 0
+
+
+class _Status(Explained, frozen=True):
+    phase: str = "Pending"
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[_ContainerStatus, ...] = ()
+    init_container_statuses: tuple[_ContainerStatus, ...] = ()
+
+
+class _Pod(Shape, frozen=True):
+    metadata: Metadata
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+class Owner(NamedTuple):
+    namespace: str
+    name: str
+    kind: str
+
+
+class Pod(Struct, frozen=True, gc=False):
+    uid: str
+    name: str
+    owner: Owner
+    owner_uid: str
+    is_service: bool
+    is_daemon: bool
+    """Such a pod is on every node, and makes none busy."""
+    index: int | None
+    node: str | None
+    requests: Resources
+    phase: str
+    state: str
+    """The phase, or a more telling word."""
+    reason: str | None
+    exit: str | None
+    restarts: int
+    created: float | None
+    scheduled: float | None
+    """None too for a pod that was made for its node."""
+    started: float | None
+    """When its containers last started."""
+    ended: float | None
+
+    @property
+    def is_finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+
+def read_pod(raw: object) -> Pod:
+    pod = convert(raw, _Pod)
+    metadata, spec, status = pod.metadata, pod.spec, pod.status
+    is_finished = status.phase in ("Succeeded", "Failed")
+    containers = (*status.init_container_statuses, *status.container_statuses)
+    conditions = {condition.type: condition for condition in status.conditions}
+    scheduling = conditions.get("PodScheduled")
+    is_scheduled = scheduling is not None and scheduling.status == "True"
+    state, reason = _describe(pod, None if is_scheduled else scheduling, conditions.get("Ready"))
+    runs = [run for each in status.container_statuses if (run := each.state.running or each.state.terminated)]
+    index = next((found for key in _INDEX_LABELS if (found := metadata.labels.get(key))), "")
+    controller = metadata.controller
+    return Pod(
+        metadata.uid,
+        metadata.name,
+        _owner(metadata),
+        intern(controller.uid) if controller else "",
+        spec.restart_policy == "Always",
+        controller is not None and controller.kind in ("DaemonSet", "Node"),
+        int(index) if index.isdecimal() and len(index) < 10 else None,
+        intern(spec.node_name) if spec.node_name else None,
+        _requests(spec),
+        intern(status.phase),
+        intern("Terminating" if metadata.deletion_timestamp and not is_finished else state),
+        reason,
+        _exit(status, is_finished),
+        sum(each.restart_count for each in containers),
+        seconds(metadata.creation_timestamp),
+        seconds(scheduling.last_transition_time) if scheduling and is_scheduled else None,
+        None if status.phase == "Pending" else _latest(*(run.started_at for run in runs)),
+        _end(pod) if is_finished else None,
+    )
+
+
+def _owner(metadata: Metadata) -> Owner:
+    controller = metadata.controller
+    name, kind = (controller.name, controller.kind) if controller else (metadata.name, "Pod")
+    suffix = f"-{metadata.labels.get('pod-template-hash')}"
+    if kind == "Node":
+        name, kind = metadata.name, "Pod"
+    elif kind == "ReplicaSet" and name.endswith(suffix):
+        # A Deployment makes a new ReplicaSet at each rollout, and it is the Deployment that people know.
+        name, kind = name.removesuffix(suffix), "Deployment"
+    return Owner(intern(metadata.namespace), intern(name), intern(kind))
+
+
+def _requests(spec: _Spec) -> Resources:
+    """Count as the scheduler does: init containers run one at a time, beside the sidecars that came before them."""
+    steady = peak = Resources()
+    for container in spec.init_containers:
+        at_once = steady.plus(resources_in(container.resources.requests))
+        peak = Resources(*map(max, peak, at_once))
+        if container.restart_policy == "Always":
+            steady = at_once
+    for container in spec.containers:
+        steady = steady.plus(resources_in(container.resources.requests))
+    of_pod = resources_in(spec.resources.requests)
+    needed = Resources(*(own or max(parts) for own, *parts in zip(of_pod, steady, peak, strict=True)))
+    return needed.plus(resources_in(spec.overhead))
+
+
+def _describe(pod: _Pod, unscheduled: Condition | None, ready: Condition | None) -> tuple[str, str | None]:
+    """Return the pod's state, and what is wrong or awaited."""
+    status = pod.status
+    states = [each.state for each in (*status.init_container_statuses, *status.container_statuses)]
+    if status.phase == "Succeeded":
+        return "Succeeded", None
+    if status.reason:
+        return status.reason, status.why
+    if status.phase == "Failed":
+        failure = _failure(status)
+        return (failure.reason or "Failed", failure.why) if failure else ("Failed", status.message)
+    if unscheduled and not pod.spec.node_name:
+        return unscheduled.reason or status.phase, unscheduled.why
+    if waits := [state.waiting for state in states if state.waiting]:
+        wait = min(waits, key=lambda wait: wait.reason in _ORDINARY_WAITS)
+        return wait.reason or status.phase, wait.why
+    if status.phase == "Running" and ready and ready.status != "True":
+        return "NotReady", ready.why or "NotReady"
+    return status.phase, None
+
+
+def _failure(status: _Status) -> _Run | None:
+    """Return how the first container to have failed last ended, with the pod's own before its sidecars."""
+    for container in (*status.container_statuses, *status.init_container_statuses):
+        if (run := container.state.terminated or container.last_state.terminated) and run.exit_code:
+            return run
+    return None
+
+
+def _exit(status: _Status, is_finished: bool) -> str | None:
+    if status.phase == "Succeeded":
+        return "0"
+    if (failure := _failure(status)) is None:
+        return None
+    cause = f" ({failure.reason})" if failure.reason not in (None, "Error") else ""
+    return f"{'' if is_finished else 'last '}{failure.exit_code}{cause}"
+
+
+def _end(pod: _Pod) -> float | None:
+    status = pod.status
+    ends = [each.state.terminated for each in (*status.init_container_statuses, *status.container_statuses)]
+    # An evicted pod may have no container to say when.
+    return _latest(*(run.finished_at for run in ends if run)) or _latest(
+        pod.metadata.creation_timestamp, *(condition.last_transition_time for condition in status.conditions)
+    )
+
+
+def _latest(*moments: datetime | None) -> float | None:
+    return max(filter(None, map(seconds, moments)), default=None)

@@ -1,0 +1,176 @@
+"""Jobs and their pods: which belongs to which, and what has changed since it was last told."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from jobtop.model.events import FINISHED_JOB_STATES
+from jobtop.model.framing import RawEvent
+from jobtop.sources.k8s.jobs import Job, job_fields
+from jobtop.sources.k8s.pods import Owner, Pod
+from jobtop.sources.k8s.stages import Stages
+from jobtop.sources.k8s.usage import Usage, Usages
+
+
+class _Departure(NamedTuple):
+    pod: Pod
+    was_seen: bool
+
+
+@dataclass(slots=True)
+class _Workload:
+    id: str = ""
+    """Empty until it is first told."""
+    job: Job | None = None
+    is_job_deleted: bool = False
+    pods: dict[str, Pod] = field(default_factory=dict)
+    """By uid."""
+    is_new: bool = True
+    """Whatever had its id before must make way."""
+    retries: dict[str, int] = field(default_factory=dict)
+    """By uid: how many pods had the same index before it, for those with any."""
+    changed_pods: dict[str, None] = field(default_factory=dict)
+    departures: list[_Departure] = field(default_factory=list)
+
+
+class Workloads:
+    def __init__(self) -> None:
+        self._by_owner: dict[Owner, _Workload] = {}
+        self._ids: set[str] = set()
+        self._usages: Usages = {}
+        self._stages = Stages()
+        self._changed: dict[Owner, None] = {}
+        self._has_told = False
+
+    def put_job(self, old: Job | None, new: Job | None, was_seen: bool) -> None:
+        """`was_seen` says whether a watch told of the change, or it was only found in a later list."""
+        if new is not None:
+            workload = self._touch(new.owner)
+            if workload.job is not None and workload.job.uid != new.uid:
+                workload.is_new = True
+                workload.changed_pods = dict.fromkeys(workload.pods)
+            workload.job, workload.is_job_deleted = new, False
+        elif old is not None:
+            workload = self._touch(old.owner)
+            workload.is_job_deleted = True
+            if old.state not in FINISHED_JOB_STATES:
+                workload.job = replace(old, state="cancelled" if was_seen else "unknown", reason="deleted")
+
+    def put_pod(self, old: Pod | None, new: Pod | None, was_seen: bool) -> None:
+        if old is not None and (new is None or new.owner != old.owner):
+            workload = self._touch(old.owner)
+            del workload.pods[old.uid]
+            workload.departures.append(_Departure(old, was_seen))
+        if new is not None:
+            workload = self._touch(new.owner)
+            workload.pods[new.uid] = new
+            workload.changed_pods[new.uid] = None
+            # Start-ups that were over before we came would only flood the log.
+            if old is None and (self._has_told or new.phase == "Pending"):
+                self._stages.follow(new)
+
+    def put_usages(self, usages: Usages) -> None:
+        old, self._usages = self._usages, usages
+        if old != usages:
+            for owner, workload in self._by_owner.items():
+                for pod in workload.pods.values():
+                    if old.get(key := (owner.namespace, pod.name)) != usages.get(key):
+                        self._touch(owner).changed_pods[pod.uid] = None
+
+    def restate(self) -> None:
+        for owner, workload in self._by_owner.items():
+            self._touch(owner).changed_pods = dict.fromkeys(workload.pods)
+
+    def news(self, now: float) -> Iterator[RawEvent]:
+        """Changes may be put in between two events. They wait for the next call, unless their turn is still to come."""
+        is_first, self._has_told = not self._has_told, True
+        # Where a name is shared, a Job has the first claim to it.
+        for owner in sorted(self._changed, key=lambda owner: owner.kind != "Job"):
+            del self._changed[owner]
+            yield from list(self._tell(owner, self._by_owner[owner], now, is_first))
+
+    def _touch(self, owner: Owner) -> _Workload:
+        self._changed[owner] = None
+        return self._by_owner.get(owner) or self._by_owner.setdefault(owner, _Workload())
+
+    def _tell(self, owner: Owner, workload: _Workload, now: float, is_first: bool) -> Iterator[RawEvent]:
+        plain_id = f"{owner.namespace}/{owner.name}"
+        if not workload.id:
+            workload.id = f"{plain_id}:{owner.kind.lower()}" if plain_id in self._ids else plain_id
+            self._ids.add(workload.id)
+        head, departures = {"type": "job", "id": workload.id}, workload.departures
+        if workload.is_new and not is_first:
+            yield {**head, "removed": True}
+
+        # A bare pod, or one that came and went between two tellings, is described by how it left.
+        has_ended = not workload.pods and (workload.job is None or workload.is_job_deleted)
+        pods = workload.pods.values() or [pod for pod, _ in departures if pod.is_finished or has_ended]
+        fields = job_fields(owner, workload.job, pods)
+        if has_ended and fields["state"] not in FINISHED_JOB_STATES:
+            is_cancelled = owner.kind == "Pod" and departures[-1].was_seen
+            fields |= {"state": "cancelled" if is_cancelled else "unknown", "reason": "deleted"}
+            fields |= {"cpus": None, "gpus": None}
+        if fields["state"] in FINISHED_JOB_STATES and not workload.is_new and (departures or not workload.pods):
+            # Where it ran is worth keeping after its pods are gone.
+            del fields["nodes"]
+        job = workload.job
+        aliases = [owner.name, *[plain_id] * (workload.id != plain_id), *filter(None, [job and job.parent])]
+        yield {**head, **fields, "aliases": aliases}
+
+        for pod, was_seen in departures:
+            yield from self._stages.advance(pod, workload.id, now)
+            yield from self._stages.abandon(pod, now if was_seen else None)
+            # How a job's pod ended is kept, since a Job may be set to clear its pods away at once.
+            is_kept = pod.is_finished and not pod.is_service and (job is None or job.uid == pod.owner_uid)
+            gone = {"type": "process", "job": workload.id, "id": pod.name, "removed": True}
+            yield self._process(workload, pod) if is_kept else gone
+            workload.retries.pop(pod.uid, None)
+        if owner.kind == "Job":
+            _count_retries(workload)
+        for pod in filter(None, map(workload.pods.get, workload.changed_pods)):
+            yield self._process(workload, pod)
+            yield from self._stages.advance(pod, workload.id, now)
+        workload.is_new, workload.changed_pods, workload.departures = False, {}, []
+
+        if has_ended:
+            del self._by_owner[owner]
+            self._ids.remove(workload.id)
+            if fields["kind"] == "service":
+                yield {**head, "removed": True}
+
+    def _process(self, workload: _Workload, pod: Pod) -> RawEvent:
+        usage = Usage() if pod.is_finished else self._usages.get((pod.owner.namespace, pod.name), Usage())
+        # After a restart, the time from scheduling to the latest start is no start-up time.
+        has_init = not pod.restarts and pod.node and (pod.started or pod.phase != "Running")
+        return {
+            "type": "process",
+            "job": workload.id,
+            "id": pod.name,
+            "rank": pod.index,
+            "node": pod.node,
+            "state": pod.state,
+            "reason": pod.reason,
+            "exit": pod.exit,
+            "scheduler_state": pod.phase,
+            "init_started": (pod.scheduled or pod.created) if has_init else None,
+            "run_started": pod.started,
+            "run_ended": pod.ended,
+            "work_retry": pod.restarts + workload.retries.get(pod.uid, 0),
+            "cpu_percent": usage.cpu_percent,
+            "rss_bytes": usage.memory_bytes,
+        }
+
+
+def _count_retries(workload: _Workload) -> None:
+    """An Indexed Job retries by making a new pod with the same index."""
+    failed = {pod.index for pod in workload.pods.values() if pod.phase == "Failed" and pod.index is not None}
+    attempts = [pod for pod in workload.pods.values() if pod.index in failed]
+    earlier: Counter[int | None] = Counter()
+    for pod in sorted(attempts, key=lambda pod: (pod.created or 0, pod.phase != "Failed")):
+        if earlier[pod.index] > workload.retries.get(pod.uid, 0):
+            workload.retries[pod.uid] = earlier[pod.index]
+            workload.changed_pods[pod.uid] = None
+        earlier[pod.index] += 1
