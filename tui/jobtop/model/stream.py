@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
-from jobtop.model.activity import UNSEEN
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.cluster import Cluster, Link
 from jobtop.model.events import MAX_ID_CHARS, MAX_TEXT_CHARS, PROTOCOL_VERSION, Event, LinkState, SourceEvent
@@ -133,9 +132,14 @@ class Stream(Mutable):
 
     def skip_to(self, wall: float) -> None:
         """Pass over time in which this program was not running, and so saw nothing."""
-        self._run_clocks(wall)
-        for cluster in self.clusters.values():
-            cluster.activity.advance(cluster.clock.now, UNSEEN)
+        if not self.is_live or self.has_ended:
+            return
+        # As an outage, so that viewers and recordings have the same gap. A relay's clock did not stop.
+        for cluster in [cluster for cluster in self.clusters.values() if not cluster.clock.is_relayed]:
+            scopes = tuple(scope for scope, link in cluster.links.items() if link.state == "up")
+            self._announce(cluster, SourceEvent(link="down", scope=scopes, reason="jobtop was suspended"), wall)
+            cluster.run_on(wall)
+            self._announce(cluster, SourceEvent(link="up", scope=scopes), wall)
 
     def insist_on_cluster(self, wall: float) -> None:
         """Settle on the address as the name, so that a failure can be told to others before any event has come."""
