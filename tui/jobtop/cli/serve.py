@@ -3,7 +3,6 @@
 import asyncio
 import os
 import secrets
-import signal
 import ssl
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -12,6 +11,9 @@ from typing import Any
 import click
 
 from jobtop.cli.options import FILE, Shared, Sources, say, setting, source_options
+from jobtop.cli.recording import RecordingRequest, recording_options
+from jobtop.cli.unattended import News, stop_on_signals
+from jobtop.recording.recorder import Recorder
 from jobtop.relay.ingest import EmptySource
 from jobtop.relay.server import Ingest, Listen, serve_relay
 from jobtop.session import Session
@@ -25,6 +27,7 @@ from jobtop.sources.tokens import TokenError, check_token, publish_token, read_t
 @click.option("--tls-key", "key_file", type=FILE, help="Its key, if in a file of its own.")
 @click.option("--ingest", "takes_producers", is_flag=True, help="Also take what jobs report, on /ingest.")
 @click.option("--ingest-token-file", type=FILE, help="A token for producers alone; or set JOBTOP_INGEST_TOKEN.")
+@recording_options("--record")
 @source_options
 def command(
     listen_text: str,
@@ -45,7 +48,7 @@ def command(
     jobtop serve local --listen unix:/tmp/jobtop.sock
     jobtop serve slurm --ingest
     """
-    shared = Shared(**options)
+    recording, shared = RecordingRequest.take_from(options), Shared(**options)
     try:
         listen = Listen.parse(listen_text)
     except ValueError as error:
@@ -61,7 +64,7 @@ def command(
     session.watch("--job", shared.jobs)
     token = None if no_auth else shared.token or secrets.token_urlsafe()
     ingest = Ingest(_ingest_token(ingest_token_file) or token) if takes_producers else None
-    return asyncio.run(_run(session, listen, token, not (no_auth or shared.token), tls, ingest))
+    return asyncio.run(_run(session, listen, token, not (no_auth or shared.token), tls, ingest, recording))
 
 
 def _ingest_token(path: Path | None) -> str | None:
@@ -90,6 +93,7 @@ async def _run(
     is_fresh: bool,
     tls: ssl.SSLContext | None,
     ingest: Ingest | None,
+    recording: RecordingRequest,
 ) -> int:
     async with AsyncExitStack() as stack:
         try:
@@ -103,10 +107,10 @@ async def _run(
             ) from None
         for path in paths:
             stack.callback(path.unlink, missing_ok=True)
-        watcher = asyncio.create_task(_report(session))
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, watcher.cancel)
+        if recorder := recording.start(session):
+            await stack.enter_async_context(recorder.running())
+        watcher = asyncio.create_task(_report(session, recorder))
+        stop_on_signals(watcher)
         await stack.enter_async_context(session.running())
         say(f"serving on {listening.url}" + (f" (token in {paths[0]})" if paths else "" if token else " (no token)"))
         if listening.is_exposed and tls is None:
@@ -115,22 +119,15 @@ async def _run(
     return 0 if watcher.cancelled() else watcher.result()
 
 
-async def _report(session: Session) -> int:
-    """Say what happens to the sources, each thing once. Return 1 if there is nothing to serve, and never will be."""
-    streams = [feed.stream for feed in session.feeds]
-    reasons: dict[int, str | None] = {}
-    causes: set[tuple[int, str]] = set()
+async def _report(session: Session, recorder: Recorder | None) -> int:
+    """Say what happens, each thing once. Return 1 if there is nothing to serve, and never will be."""
+    news = News(session)
     while True:
         await asyncio.sleep(0.25)
-        for index, stream in enumerate(streams):
-            reason = stream.link and stream.link.reason
-            if reason != reasons.get(index):
-                reasons[index] = reason
-                say(f"{stream.name}: {reason or 'connected again'}")
-            for cause, rejection in stream.rejections.items():
-                if (index, cause) not in causes:
-                    causes.add((index, cause))
-                    say(f"{stream.name}: rejected {rejection}")
-        if all(stream.has_ended and not stream.accepted for stream in streams):
+        news.tell()
+        if recorder and recorder.failure:
+            say(recorder.failure)
+            recorder = None
+        if all(feed.stream.has_ended and not feed.stream.accepted for feed in session.feeds):
             say("nothing to serve: no source holds a valid event")
             return 1
