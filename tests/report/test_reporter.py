@@ -1,0 +1,195 @@
+"""Real programs that import the reporter."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+from textwrap import dedent
+
+import orjson
+import pytest
+
+from tests.servers import closed_port, exported, relay
+
+PREAMBLE = "import asyncio, gc, multiprocessing, os, sys, threading, time\nfrom jobtop import report\n"
+
+
+def python(program, **variables):
+    Path("program.py").write_text(PREAMBLE + dedent(program))
+    command = [sys.executable, "program.py"]
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, timeout=90)
+
+
+def written(program):
+    """Return the events that a program leaves for `jobtop run`."""
+    done = python(program, JOBTOP_EVENTS="events")
+    assert (done.returncode, done.stderr) == (0, "")
+    return list(map(orjson.loads, Path("events").read_bytes().splitlines()))
+
+
+def endings(events):
+    return [event for event in events if event["type"] == "exchange" and event.get("life") != "start"]
+
+
+def totals(events):
+    """Return each process's last figures."""
+    return list({event["pid"]: event for event in events if "gc_s" in event}.values())
+
+
+def test_with_nowhere_to_report_it_does_nothing_and_loads_nothing():
+    done = python("""
+        with report.phase("a"), report.exchange("b"), report.work_item():
+            print(threading.active_count(), gc.callbacks, {"orjson", "websockets"} & sys.modules.keys())
+    """)
+    assert (done.stdout, done.stderr, os.listdir()) == ("1 [] set()\n", "", ["program.py"])  # noqa: PTH208
+
+
+def test_an_exception_marks_an_exchange_and_propagates_in_every_form():
+    events = written("""
+        @report.exchange("function")
+        def divide(by): return 6 / by
+        @report.exchange("coroutine")
+        async def wait(by):
+            await asyncio.sleep(0.05)
+            async with report.exchange("block"):
+                return 6 / by
+        async def main():
+            return await asyncio.gather(wait(2), wait(0), return_exceptions=True)
+        assert (divide(by=3), divide.__name__) == (2, "divide")
+        try: divide(0)
+        except ZeroDivisionError: pass
+        else: sys.exit(1)
+        good, bad = asyncio.run(main())
+        assert good == 3 and isinstance(bad, ZeroDivisionError)
+    """)
+    outcomes = [(event["name"], event.get("life"), event.get("details")) for event in endings(events)]
+    names = ("function", "coroutine", "block")
+    assert Counter(outcomes) == Counter(
+        [(n, None, None) for n in names] + [(n, "error", "ZeroDivisionError") for n in names]
+    )
+    assert all(event["elapsed_s"] >= 0.05 for event in endings(events) if event["name"] == "coroutine")
+
+
+def test_an_exchange_that_hangs_is_told_while_it_hangs():
+    events = written("""
+        with report.exchange("hung"):
+            while not os.path.exists("events") or "hung" not in open("events").read(): time.sleep(0.01)
+    """)
+    start, end = (event for event in events if event["type"] == "exchange")
+    assert (start["life"], start["name"]) == ("start", "hung")
+    assert end["id"] == start["id"]
+
+
+def test_odd_names_cost_nothing_else():
+    events = written("""
+        class Hostile:
+            def __str__(self): raise RuntimeError
+        for name in ("\\udc80", 7, Hostile(), "x" * 100_000, "訓練"):
+            with report.phase(name), report.exchange(name): pass
+    """)
+    assert [event["name"] for event in endings(events)] == ["?", "7", "Hostile", "x" * 512, "訓練"]
+
+
+def test_threads_lose_no_count_and_collections_are_timed():
+    events = written("""
+        def work():
+            for number in range(2000):
+                try:
+                    with report.work_item(), report.exchange("e"): 1 / (number % 100)
+                except ZeroDivisionError: pass
+        sys.setswitchinterval(1e-5)
+        threads = [threading.Thread(target=work) for _ in range(8)]
+        for thread in threads: thread.start()
+        for thread in threads: thread.join()
+        gc.collect()
+    """)
+    [figures] = totals(events)
+    assert (figures["work_done"], figures["work_error"], len(endings(events))) == (15_840, 160, 16_000)
+    assert figures["work_min_s"] <= figures["work_avg_s"] <= figures["work_max_s"]
+    assert figures["gc_s"] > 0
+
+
+def test_a_fork_repeats_nothing_of_its_parents_and_loses_nothing_of_its_own():
+    events = written("""
+        with report.exchange("before"), report.work_item(): pass
+        with report.exchange("across"):
+            child = os.fork()
+        with report.exchange("after"): pass
+        if not child: sys.exit()
+        os.wait()
+    """)
+    assert Counter(event["name"] for event in endings(events)) == {"before": 1, "across": 1, "after": 2}
+    assert Counter(figures.get("work_done") for figures in totals(events)) == {1: 1, None: 1}
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_pool_that_kills_its_workers_has_all_their_items_counted(method):
+    events = written(f"""
+        @report.work_item()
+        def work(number): time.sleep(0.005)
+        if __name__ == "__main__":
+            with multiprocessing.get_context("{method}").Pool(2) as pool: pool.map(work, range(30))
+    """)
+    assert sum(figures.get("work_done", 0) for figures in totals(events)) == 30
+
+
+def test_a_phase_has_its_own_peak_and_cpu_however_short():
+    events = written("""
+        with report.phase("big"):
+            len(b"x" * 100_000_000)
+        with report.phase("asleep"):
+            time.sleep(0.2)
+    """)
+    phases = {event["name"]: event for event in events if event["type"] == "phase"}
+    assert phases["big"]["rss_bytes"] > 100e6 > phases["asleep"]["rss_bytes"]
+    assert phases["big"]["cpu_percent"] > phases["asleep"]["cpu_percent"]
+    assert phases["asleep"]["duration_s"] >= 0.2
+
+
+def test_past_its_bound_it_drops_and_says_how_many():
+    events = written("""
+        from jobtop.report import tracks
+        tracks.MAX_WAITING = 10
+        for _ in range(1000):
+            with report.exchange("e"): pass
+    """)
+    notices = [int(event["details"].split()[0]) for event in events if event.get("name") == "jobtop.dropped"]
+    assert notices
+    assert sum(notices) + sum(event["name"] == "e" for event in endings(events)) == 1000
+
+
+def test_it_reaches_a_relay_by_itself_without_textual_or_psutil_or_a_word_in_the_programs_log():
+    program = """
+        import logging
+        logging.basicConfig(level=logging.DEBUG)
+        def work():
+            with report.work_item(), report.exchange("get"): pass
+        with report.phase("load"):
+            work()
+            worker = multiprocessing.get_context("fork").Process(target=work)
+            worker.start(), worker.join()
+        print({"textual", "psutil"} & sys.modules.keys())
+    """
+    with relay("--ingest") as served:
+        done = python(program, JOBTOP_TO=served.url, JOBTOP_JOB="7")
+        assert (done.stdout, done.stderr) == ("set()\n", "")
+        processes, exchanges, phases = (exported(served.url, "--view", v) for v in ("processes", "exchanges", "phases"))
+    assert [(row["job"], row["work_done"], row["state"]) for row in processes] == [("7", 1, "exited")] * 2
+    assert all(row["rss_max_bytes"] > 1e6 for row in processes)
+    assert {row["process"] for row in exchanges} == {row["id"] for row in processes}
+    assert [row["name"] for row in phases] == ["load"]
+
+
+def test_a_dead_hung_or_misspelt_relay_costs_the_program_one_line():
+    with closed_port() as dead, socket.create_server(("127.0.0.1", 0)) as hung:
+        causes = {
+            f"ws://127.0.0.1:{dead}": "connection refused",
+            f"ws://127.0.0.1:{hung.getsockname()[1]}": "did not answer",
+            "relay": "expected ws://",
+        }
+        for address, cause in causes.items():
+            done = python("with report.exchange('e'): print('done')", JOBTOP_TO=address)
+            [line] = done.stderr.splitlines()
+            assert (done.returncode, done.stdout, cause in line) == (0, "done\n", True)

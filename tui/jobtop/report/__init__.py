@@ -1,0 +1,28 @@
+"""Lets a Python program report its phases, exchanges and work. docs/reporting.md is the manual.
+
+These three functions are public; the modules beside them are not. Each returns a context manager, for `with` or
+`async with`, that is also a decorator. Without `jobtop run` or JOBTOP_TO they do nothing.
+"""
+
+from jobtop.report import recorder as _recorder
+from jobtop.report.spans import Span
+
+__all__ = ["exchange", "phase", "work_item"]
+
+
+def phase(name: str) -> Span:
+    """Mark a stage of the program, and measure what it uses."""
+    return Span("phase", name)
+
+
+def exchange(name: str) -> Span:
+    """Time a wait for something else. An exception marks it as an error, and propagates."""
+    return Span("exchange", name)
+
+
+def work_item() -> Span:
+    """Count and time one unit of work. An exception counts it as an error, and propagates."""
+    return Span("work_item", "")
+
+
+_recorder.start()

@@ -1,0 +1,65 @@
+"""Which job, rank and node a process belongs to."""
+
+import os
+import pwd
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from jobtop.report.tracks import plain_text
+
+# A launcher inside an allocation knows better than Slurm, which may have started only one helper on each node.
+_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "RANK", "PMI_RANK")
+
+
+class Identity(NamedTuple):
+    job: str
+    node: str
+    root_pid: int
+    """The process that was started, of which the others are descendants."""
+    rank: int | None = None
+    step: str | None = None
+    is_scheduled: bool = False
+    """Whether the job's state is a scheduler's to report."""
+    is_shared: bool = False
+    """Whether processes on other machines may report under the same job."""
+
+    def process_id(self, pid: int) -> str:
+        if self.rank is None:
+            return f"{self.node}/{pid}" if self.is_shared else str(pid)
+        root = str(self.rank) if self.step is None else f"{self.step}:{self.rank}"
+        return root if pid == self.root_pid else f"{root}/{pid}"
+
+    def key(self, pid: int) -> dict[str, Any]:
+        return {"type": "process", "job": self.job, "id": self.process_id(pid)}
+
+    def process(self, pid: int) -> dict[str, Any]:
+        """Return the event that introduces a process. It undoes the end of an earlier run under the same id."""
+        role = "worker" if self.rank is not None and pid == self.root_pid else None
+        fields = {"pid": pid, "node": self.node, "rank": self.rank, "role": role}
+        return {**self.key(pid), **fields, "run_ended": None, "exit": None}
+
+    def introduction(self, name: str | None, started: float) -> dict[str, Any]:
+        job = {"type": "job", "id": self.job, "name": name and plain_text(name), "user": _user()}
+        return job if self.is_scheduled else {**job, "state": "running", "started": started}
+
+
+def identify(environment: Mapping[str, str], root_pid: int, job: str | None) -> Identity:
+    slurm_job = environment.get("SLURM_JOB_ID") or None
+    is_scheduled = slurm_job is not None and job in (None, slurm_job)
+    if is_scheduled and slurm_job == environment.get("SLURM_ARRAY_JOB_ID"):
+        # An array's last task inherits the id of the array itself.
+        job = f"{slurm_job}_{environment.get('SLURM_ARRAY_TASK_ID')}"
+    step = environment.get("SLURM_STEP_ID") or None
+    # A batch script has a SLURM_PROCID too, though it is no rank.
+    ranks = [environment.get(name, "") for name in (*_RANK_VARIABLES, *(["SLURM_PROCID"] if step else []))]
+    rank = next((int(rank) for rank in ranks if rank.isdecimal() and len(rank) < 10), None)
+    node = plain_text(environment.get("SLURMD_NODENAME") or os.uname().nodename)
+    named = job or slurm_job
+    return Identity(plain_text(named or f"{node}-{root_pid}"), node, root_pid, rank, step, is_scheduled, bool(named))
+
+
+def _user() -> str:
+    try:
+        return plain_text(pwd.getpwuid(os.getuid()).pw_name)
+    except KeyError:
+        return str(os.getuid())

@@ -1,0 +1,175 @@
+"""Sends events to a relay from a thread, so that a dead or slow one holds up nobody."""
+
+import encodings.idna  # noqa: F401 (else the thread imports it, and a fork at that moment leaves the child a held lock)
+import logging
+import os
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+from time import monotonic
+from typing import Any
+from urllib.parse import urlsplit
+
+from websockets.exceptions import InvalidStatus
+from websockets.protocol import State
+from websockets.sync.client import ClientConnection, reconnect
+
+from jobtop.model.framing import RawEvent
+from jobtop.report.backlog import Backlog
+from jobtop.report.outlets import drop_notice
+from jobtop.sources.base import SourceOptions
+from jobtop.sources.network import OPEN_TIMEOUT_S, explain, tls_context
+from jobtop.sources.parts import HEALTHY_AFTER_S, retry_delay_s
+from jobtop.sources.tokens import check_token
+from jobtop.sources.websocket import WebSocketSource
+
+ANSWER_TIMEOUT_S = 60
+PATIENCE_AT_EXIT_S = 2
+"""For a relay that does not answer, counted from when it stopped."""
+LONGEST_EXIT_S = 10
+"""For one that is still taking in a backlog."""
+
+# Outside the program's own logging, where websockets would write the token at the debug level.
+_SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
+
+
+class _Connect(reconnect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        """Follow no redirects: the user chose the host."""
+        return exc
+
+
+class _Relay(WebSocketSource):
+    """A producer names a relay, and finds its token, just as a viewer does."""
+
+    def dial(self) -> reconnect:
+        token, route = self._credentials()
+        place: dict[str, Any] = {"address": (route.get("host", self._host), self._port)}
+        if self._socket_path:
+            place = {"unix": True, "path": self._socket_path}
+        parts = urlsplit(self._uri)
+        return _Connect(
+            parts._replace(path=parts.path.rstrip("/").removesuffix("/ingest") + "/ingest").geturl(),
+            ssl=tls_context(self.options.ca_file) if self._is_secure else None,
+            additional_headers={"Authorization": f"Bearer {token}"} if token else None,
+            compression=None,
+            proxy=None,
+            open_timeout=OPEN_TIMEOUT_S,
+            ping_interval=None,
+            close_timeout=1,
+            logger=_SILENT,
+            **place,
+        )
+
+
+class Uplink:
+    def __init__(self, address: str, token_file: Path | None, ca_file: Path | None) -> None:
+        """Raise ValueError for an address or token that can never work."""
+        variable = next(filter(os.environ.get, ("JOBTOP_INGEST_TOKEN", "JOBTOP_TOKEN")), None)
+        token = check_token(os.environ[variable], variable) if variable and not token_file else None
+        if not token_file and (path := os.environ.get("JOBTOP_TOKEN_FILE")):
+            token_file = Path(path)
+        self._relay = _Relay(address, SourceOptions(token=token, token_file=token_file, ca_file=ca_file))
+        self._backlog = Backlog()
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._keep_sending, name="jobtop.uplink", daemon=True)
+        self._who: RawEvent = {}
+        self._is_closing = False
+        self._waiting_since: float | None = None
+        self._unconfirmed = 0
+        """Exchanges on their way."""
+        self._is_confirmed = True
+        self._drops_told = 0
+        self._failure: str | None = None
+
+    def start(self, who: RawEvent) -> None:
+        """`who` holds the job, process and node under which a loss is to be shown."""
+        self._who = who
+        self._thread.start()
+
+    def send(self, events: Iterable[RawEvent]) -> None:
+        with self._changed:
+            self._backlog.add(events)
+            self._changed.notify()
+
+    def count_dropped(self, count: int) -> None:
+        with self._changed:
+            self._backlog.dropped += count
+
+    def close(self) -> str | None:
+        """Send what is left, if the relay is answering. Return what the user should know."""
+        with self._changed:
+            self._is_closing = True
+            self._changed.notify()
+        began = monotonic()
+        while self._thread.is_alive() and (now := monotonic()) < began + LONGEST_EXIT_S:
+            if now > (self._waiting_since or now) + PATIENCE_AT_EXIT_S:
+                break
+            self._thread.join(0.05)
+        with self._changed:
+            unsent = len(self._backlog) + max(self._unconfirmed, not self._is_confirmed)
+            if not (lost := unsent + self._backlog.dropped):
+                return None
+            cause = self._failure or ("it did not answer in time" if unsent else "they came faster than it took them")
+            return f"dropped {lost:,} event{'s' * (lost > 1)} for {self._relay.address}: {cause}"
+
+    def _keep_sending(self) -> None:
+        failures = 0
+        while True:
+            is_last_try = self._is_closing
+            began = self._waiting_since = monotonic()
+            try:
+                with self._relay.dial() as connection:
+                    self._feed(connection)
+                return
+            except InvalidStatus as refusal:
+                self._failure = _explain_refusal(refusal)
+            except Exception as error:
+                # This thread lives in someone else's program, and must never print a traceback there.
+                self._failure = explain(error)
+            with self._changed:
+                self._waiting_since = None
+                # They may have arrived, so to send them again could show them twice.
+                self._backlog.dropped += self._unconfirmed
+                self._unconfirmed, self._is_confirmed = 0, True
+                self._backlog.restate()
+                failures = 0 if monotonic() - began > HEALTHY_AFTER_S else failures + 1
+                if is_last_try:
+                    return
+                self._changed.wait_for(lambda: self._is_closing, retry_delay_s(failures))
+
+    def _feed(self, connection: ClientConnection) -> None:
+        while True:
+            with self._changed:
+                self._waiting_since = None
+                self._changed.wait_for(lambda: self._backlog or self._is_closing, 1)
+                _require_open(connection)
+                if untold := self._backlog.dropped - self._drops_told:
+                    self._drops_told += untold
+                    self._backlog.add([{**drop_notice(untold), **self._who}])
+                frames, is_closing = self._backlog.take(), self._is_closing
+                self._unconfirmed, self._is_confirmed = sum(count for _, count in frames), not frames
+                self._waiting_since = monotonic()
+            if frames:
+                for frame, _ in frames:
+                    connection.send(frame, text=True)
+                # The answer to a ping shows that all before it has arrived.
+                if not connection.ping(ack_on_close=True).wait(ANSWER_TIMEOUT_S):
+                    raise ConnectionError("the relay stopped answering")
+                _require_open(connection)
+                self._unconfirmed, self._is_confirmed = 0, True
+            elif is_closing:
+                return
+
+
+def _require_open(connection: ClientConnection) -> None:
+    if connection.state is not State.OPEN:
+        raise ConnectionError(connection.close_reason or "the connection was lost")
+
+
+def _explain_refusal(refusal: InvalidStatus) -> str:
+    status = refusal.response.status_code
+    if status in (401, 403):
+        return f"refused (HTTP {status}); give the relay's token in JOBTOP_INGEST_TOKEN or JOBTOP_TOKEN"
+    words = bytes(refusal.response.body[:200]).decode(errors="replace").strip()
+    return f"refused (HTTP {status})" + (f": {words}" if words and words.isprintable() else "")
