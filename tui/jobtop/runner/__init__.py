@@ -1,0 +1,1 @@
+"""`jobtop run`: runs a command as a job, and reports its processes, phases and exchanges."""

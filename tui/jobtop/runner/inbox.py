@@ -1,0 +1,78 @@
+"""The file in JOBTOP_EVENTS. A plain file, since a write to a pipe can block, tear, or kill the writer."""
+
+import mmap
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from jobtop.model.framing import BOM, Batch, Unreadable, parse_line
+
+MAX_LINE_BYTES = 2**16
+MAX_UNREAD_BYTES = 64 * 2**20
+_READ_BYTES = 2**20
+
+
+class Inbox:
+    def __init__(self, path: Path) -> None:
+        self.dropped = 0
+        self.is_drained = True
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        self._offset = self._freed = self._line_count = 0
+        self._rest = b""
+        """The start of a line that is still being written."""
+
+    def read(self) -> Batch:
+        size = os.fstat(self._descriptor).st_size
+        if size < self._offset:
+            # Someone wrote with > in place of >>.
+            self._offset, self._freed, self._rest = 0, 0, b""
+        while size - self._offset > MAX_UNREAD_BYTES:
+            self.dropped += len(self._lines())
+        lines = self._lines() if size > self._offset else []
+        self.is_drained = self._offset >= size
+        return self._batch(lines)
+
+    def remainder(self) -> Iterator[Batch]:
+        """Read up to where the file ends now, since a process that outlives the command may write for ever."""
+        end = os.fstat(self._descriptor).st_size
+        yield self.read()
+        while not self.is_drained and self._offset < end:
+            yield self.read()
+        if self._offset == end:
+            yield self._batch([self._rest])
+
+    def _batch(self, lines: list[bytes]) -> Batch:
+        items: list[object] = []
+        numbers: list[int] = []
+        for number, line in enumerate(lines, self._line_count + 1):
+            parsed = _parse(line)
+            items += parsed
+            numbers += [number] * len(parsed)
+        self._line_count += len(lines)
+        return Batch(items, "line", numbers)
+
+    def _lines(self) -> list[bytes]:
+        data = os.pread(self._descriptor, _READ_BYTES, self._offset)
+        self._offset += len(data)
+        *lines, rest = (self._rest + data).split(b"\n")
+        self._rest = rest[: MAX_LINE_BYTES + 1]
+        self._free()
+        return lines
+
+    def _free(self) -> None:
+        """Give back the room of what has been read. To truncate would lose a line written at that moment."""
+        while self._offset - self._freed >= _READ_BYTES:
+            # Not every system or file system can.
+            with (
+                suppress(OSError, ValueError, AttributeError),
+                mmap.mmap(self._descriptor, _READ_BYTES, offset=self._freed) as read_part,
+            ):
+                read_part.madvise(mmap.MADV_REMOVE)
+            self._freed += _READ_BYTES
+
+
+def _parse(line: bytes) -> list[object]:
+    if len(line) > MAX_LINE_BYTES:
+        return [Unreadable(f"a line is over the limit of {MAX_LINE_BYTES // 1024} KiB")]
+    return parse_line(line.removeprefix(BOM))

@@ -1,0 +1,155 @@
+"""Everything that is said about one run: its samples and the program's own events, joined."""
+
+from collections.abc import Iterator
+
+from msgspec import to_builtins
+
+from jobtop.model.events import Exchange, Upsert
+from jobtop.model.exchanges import MAX_OPEN
+from jobtop.model.fleet import Fleet
+from jobtop.model.framing import Batch, RawEvent
+from jobtop.model.wire import RejectedEvent, canonical, check_all
+from jobtop.report.identity import Identity
+from jobtop.report.usage import Usage
+from jobtop.runner.child import Ending
+from jobtop.runner.phases import Phases
+from jobtop.runner.processes import REPORT_S, Processes
+from jobtop.runner.tree import Tree
+
+_OTHER_TYPE = "type: expected exchange, phase, process, job or node"
+
+
+class Watch:
+    def __init__(self, identity: Identity, tree: Tree, started: float) -> None:
+        self.faults = Fleet().add_stream("JOBTOP_EVENTS")
+        """Serves only to count what is rejected, as any stream does."""
+        self.peak_rss_bytes = 0
+        self._identity = identity
+        self._tree = tree
+        self._started = self._reported_at = started
+        self._processes = Processes(identity)
+        self._phases = Phases(identity, Usage(started, 0, 0))
+        self._open: dict[str, RawEvent] = {}
+        """The starts of exchanges that have not ended."""
+
+    def opening(self, name: str) -> Iterator[RawEvent]:
+        yield self._identity.introduction(name, self._started) | {"ts": self._started}
+        yield self._processes.introduce(self._identity.root_pid, self._started, self._started)
+
+    def is_worth_a_sample(self, batch: Batch) -> bool:
+        """Whether the program has marked a phase, or a process has spoken that has not been seen."""
+        return any(
+            item.get("type") == "phase" or self._pid_of(item) not in self._processes
+            for item in batch.items
+            if isinstance(item, dict)
+        )
+
+    def sample(self, now: float) -> Iterator[RawEvent]:
+        tree = self._tree
+        tree.sample(now)
+        yield from self._processes.sampled(tree.members, now)
+        for pid in self._phases.timelines.keys() & tree.members.keys():
+            usage = tree.usage(pid)
+            self.peak_rss_bytes = max(self.peak_rss_bytes, usage.rss_bytes)
+            yield from self._phases.add(pid, usage)
+
+    def take(self, batch: Batch, now: float) -> Iterator[RawEvent]:
+        """Fill in and check what the program wrote."""
+        filled = [self._filled(item, now) if isinstance(item, dict) else item for item in batch.items]
+        for index, (item, event) in enumerate(zip(batch.items, check_all(filled), strict=True)):
+            if isinstance(event, Exchange) and event.life == "start" and event.id is None:
+                event = RejectedEvent("exchange.id: required when life is start")
+            if isinstance(item, dict) and isinstance(event, Exchange | Upsert):
+                yield from self._accept(item, to_builtins(event), now)
+            elif isinstance(event, RejectedEvent):
+                self.faults.reject(event, batch.place(index))
+            else:
+                self.faults.reject(RejectedEvent(_OTHER_TYPE), batch.place(index))
+
+    def settle(self, now: float) -> Iterator[RawEvent]:
+        """Call after a sample, once all that was written before it has been taken."""
+        for pid in self._processes.gone(self._tree.members):
+            yield from self._phases.forget(pid, now)
+            yield from self._lose_exchanges(self._identity.process_id(pid), now)
+            yield self._processes.end(pid, now)
+        if now - self._reported_at >= REPORT_S:
+            self._reported_at = now
+            yield from self._phases.progress(now)
+            if self._identity.is_shared and not self._identity.is_scheduled:
+                # Another run under the same id may have ended, and the job goes on until the last one does.
+                yield self._job_event(now, "running", None, None)
+
+    def closing(self, ending: Ending) -> Iterator[RawEvent]:
+        now = ending.moment
+        disk_bytes = ending.read_bytes + ending.written_bytes if ending.remains else None
+        self._phases.timelines[self._identity.root_pid].add(Usage(now, ending.cpu_s, disk_bytes))
+        yield from self._phases.progress(now)
+        yield from self._lose_exchanges(None, now)
+        yield self._processes.end_root(ending)
+        yield from self._processes.abandon(now)
+        if not self._identity.is_scheduled:
+            yield self._job_event(now, ending.state, now, ending.exit)
+
+    def _job_event(self, now: float, state: str, ended: float | None, exit: str | None) -> RawEvent:
+        return {"type": "job", "id": self._identity.job, "ts": now, "state": state, "ended": ended, "exit": exit}
+
+    def _pid_of(self, item: RawEvent) -> int:
+        pid = item.get("pid")
+        is_named_by_pid = type(pid) is int and pid > 0 and not (item.get("type") == "process" and "id" in item)
+        return item["pid"] if is_named_by_pid else self._identity.root_pid
+
+    def _filled(self, item: RawEvent, now: float) -> RawEvent:
+        kind, identity = canonical(str(item.get("type"))), self._identity
+        own: RawEvent = {"ts": now}
+        if kind == "job":
+            own["id"] = identity.job
+        elif item.get("job") is None or str(item["job"]) == identity.job:
+            own["job"] = identity.job
+            process = identity.process_id(self._pid_of(item))
+            if kind == "process":
+                own["id"] = process
+            elif kind != "node":
+                own.update(process=process, node=identity.node)
+        if kind == "phase" and item.get("id") is None:
+            own["id"] = self._phases.new_id()
+        filled = own | item
+        return filled | {field: own[field] for field in own if filled[field] is None}
+
+    def _accept(self, item: RawEvent, event: RawEvent, now: float) -> Iterator[RawEvent]:
+        kind, pid = event["type"], self._pid_of(item)
+        process = event.get("id" if kind == "process" else "process")
+        is_ours = event.get("job") == self._identity.job and process == self._identity.process_id(pid)
+        if is_ours and pid not in self._processes:
+            yield self._processes.introduce(pid, None, now)
+        if kind == "exchange":
+            yield self._paired(event)
+        elif kind == "phase":
+            yield from self._mark(item, event, pid if is_ours else None)
+        elif kind == "process" and is_ours and event.get("run_ended"):
+            # It has ended only once it has gone, which the next sample shows.
+            self._processes.note_goodbye(pid, event.pop("run_ended"))
+            yield event
+        else:
+            yield event
+
+    def _mark(self, item: RawEvent, event: RawEvent, pid: int | None) -> Iterator[RawEvent]:
+        if item.get("id") is None and item.get("name") is None:
+            yield from self._phases.end_open(event.get("process"), event["ts"])
+            return
+        if pid in self._tree.members and pid not in self._phases.timelines:
+            yield from self._phases.add(pid, self._tree.usage(pid))
+        yield from self._phases.marked(event, pid, is_without_children=item.get("without_children") is True)
+
+    def _paired(self, event: RawEvent) -> RawEvent:
+        if event.get("life") == "start":
+            self._open[event["id"]] = event
+            if len(self._open) > MAX_OPEN:
+                del self._open[next(iter(self._open))]
+        elif (start := self._open.pop(event.get("id", ""), None)) is not None:
+            # Whole in itself, for a relay that has missed the start.
+            return {"name": start.get("name"), "elapsed_s": max(0, round(event["ts"] - start["ts"], 6))} | event
+        return event
+
+    def _lose_exchanges(self, process: str | None, now: float) -> Iterator[RawEvent]:
+        for start in [start for start in self._open.values() if process in (None, start.get("process"))]:
+            yield self._open.pop(start["id"]) | {"life": "lost", "ts": now}
