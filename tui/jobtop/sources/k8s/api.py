@@ -1,5 +1,6 @@
 """The API server: paged lists over HTTPS, and watches over websockets."""
 
+import asyncio
 import ssl
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
@@ -89,16 +90,26 @@ class Api:
         return await self._authorized(ask)
 
     async def pages(self, path: str, query: Mapping[str, str]) -> AsyncGenerator[Page, None]:
-        cursor, listed = "", 0
-        while True:
-            page = await self.get(path, {**query, "limit": PAGE_ITEMS, "continue": cursor})
-            items, metadata = page["items"] or [], page["metadata"]
-            listed += len(items)
-            if listed + metadata.get("remainingItemCount", 0) > MAX_OBJECTS:
-                raise TooMany(f"more {path.rpartition('/')[2]} than the limit of {MAX_OBJECTS:,}")
-            yield Page(items, metadata.get("resourceVersion", ""))
-            if not (cursor := metadata.get("continue")):
-                return
+        def ask(cursor: str) -> asyncio.Task[Json]:
+            return asyncio.create_task(self.get(path, {**query, "limit": PAGE_ITEMS, "continue": cursor}))
+
+        asking, listed = ask(""), 0
+        try:
+            while True:
+                page = await asking
+                items, metadata = page["items"] or [], page["metadata"]
+                listed += len(items)
+                if listed + metadata.get("remainingItemCount", 0) > MAX_OBJECTS:
+                    raise TooMany(f"more {path.rpartition('/')[2]} than the limit of {MAX_OBJECTS:,}")
+                # The server makes the next page while this one is read.
+                if cursor := metadata.get("continue"):
+                    asking = ask(cursor)
+                yield Page(items, metadata.get("resourceVersion", ""))
+                if not cursor:
+                    return
+        finally:
+            asking.cancel()
+            await asyncio.gather(asking, return_exceptions=True)
 
     async def changes(self, path: str, query: Mapping[str, str], version: str) -> AsyncGenerator[Json, None]:
         """Yield each watch event after `version`. End when the server no longer remembers that far back."""

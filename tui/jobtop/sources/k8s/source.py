@@ -137,11 +137,12 @@ class _Reader:
         usages: Usages = {}
         patience = asyncio.get_running_loop().call_later(FIRST_USAGE_WAIT_S, self._go_on_unmeasured)
         try:
-            async for page in self._api.pages(f"/apis/metrics.k8s.io/v1beta1{self._within}/pods", {}):
-                for item in page.items:
-                    with suppress(ValueError):
-                        usages |= read_usage(item)
-                    await self._pacer.breathe()
+            async with aclosing(self._api.pages(f"/apis/metrics.k8s.io/v1beta1{self._within}/pods", {})) as pages:
+                async for page in pages:
+                    for item in page.items:
+                        with suppress(ValueError):
+                            usages |= read_usage(item)
+                        await self._pacer.breathe()
         finally:
             patience.cancel()
             self._mirror.measure(usages)
@@ -154,13 +155,14 @@ class _Reader:
 
     async def _list(self, resource: _Resource) -> tuple[dict[str, Record], list[Unreadable], str]:
         records, rejected = {}, []
-        async for page in self._api.pages(resource.path, resource.query):
-            for item in page.items:
-                if isinstance(record := _read(resource.part, item), Unreadable):
-                    rejected.append(record)
-                else:
-                    records[record.uid] = record
-                await self._pacer.breathe()
+        async with aclosing(self._api.pages(resource.path, resource.query)) as pages:
+            async for page in pages:
+                for item in page.items:
+                    if isinstance(record := _read(resource.part, item), Unreadable):
+                        rejected.append(record)
+                    else:
+                        records[record.uid] = record
+                    await self._pacer.breathe()
         return records, rejected, page.version
 
 
