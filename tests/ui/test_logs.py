@@ -1,0 +1,113 @@
+import os
+import threading
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+
+from jobtop.logs import tail
+from jobtop.ui.screens.logs import LogScreen
+from jobtop.ui.widgets import log_view
+from tests.servers import eventually
+
+
+@pytest.fixture
+def logs(dashboard, monkeypatch):
+    monkeypatch.setattr(tail, "LOOK_EVERY_S", 0.05)
+
+    @asynccontextmanager
+    async def start(*paths):
+        async with dashboard(size=(80, 24)) as user:
+            await user.app.push_screen(LogScreen("job [/7]", paths))
+            yield user
+
+    return start
+
+
+def append(path, text):
+    with Path(path).open("a") as log:
+        log.write(text)
+
+
+def numbered(first, last):
+    return "".join(f"line {number:04}\n" for number in range(first, last + 1))
+
+
+async def test_it_follows_until_the_user_scrolls_and_again_on_request(logs):
+    append("out", numbered(1, 100))
+    async with logs("out") as user:
+        await user.sees("job [/7]", "line 0100", "following", but_not=["line 0080"])
+        append("out", "epoch  5%\repoch 60%")
+        await user.sees("epoch 60%", but_not=["5%"])
+        await user.press("up")
+        await user.sees("line 0100", but_not=["following", "epoch"])
+        append("out", "\n" + numbered(101, 200))
+        await user.sees("2.0K", "line 0100", but_not=["line 0101"])
+        await user.press("g")
+        await user.sees("line 0001")
+        await user.press("G")
+        await user.sees("line 0200", "following")
+        Path("out").write_text("restarted\n")
+        await user.sees("restarted", but_not=["line"])
+        await user.press("escape")
+        await user.sees("Exchanges")
+        await eventually(lambda: "log tail" not in [thread.name for thread in threading.enumerate()])
+
+
+async def test_search_starts_from_the_newest_match_and_goes_round(logs):
+    hidden = "x" * 9000 + " Error far along\n" + numbered(100, 200) + "ERROR overwritten\rfine\n"
+    append("out", "error first\n" + numbered(1, 99) + hidden + numbered(201, 300))
+    async with logs("out") as user:
+        await user.press("/", *"error", "enter")
+        await user.sees("ERROR overwritten", "/error", but_not=["following"])
+        await user.press("N")
+        await user.sees("Error far along")
+        await user.press("N")
+        await user.sees("error first")
+        await user.press("N")
+        await user.sees("ERROR overwritten", "continued from the end")
+        await user.press("n")
+        await user.sees("error first", "continued from the start")
+        await user.press("/", *"quit", "enter")
+        await user.sees("no match")
+        await user.press("escape")
+        await user.sees("error first", but_not=["/quit"])
+
+
+async def test_a_huge_file_opens_at_its_end_and_a_key_stops_a_search_of_it(logs):
+    append("out", "the start\n")
+    os.truncate("out", 2**40)
+    append("out", "\n" + numbered(1, 30) + "the end\n")
+    async with logs("out") as user:
+        await user.sees("the end", "1.0T")
+        await user.press("/", "z", "enter")
+        await user.sees("searching 0%")
+        await user.press("g")
+        await user.sees("the start", but_not=["searching"])
+
+
+async def test_each_file_says_why_it_cannot_be_shown_and_one_that_appears_is_shown(logs):
+    os.mkfifo("pipe")
+    async with logs("later", "pipe") as user:
+        await user.sees("1/2 later", "No such file yet")
+        append("later", "[/b] \x1bc\x07\n")
+        await user.sees("[/b] ␛c␇")
+        await user.press("tab")
+        await user.sees("2/2 pipe", "Not a regular file")
+
+
+async def test_a_hung_file_system_holds_up_neither_keys_nor_other_files(logs, monkeypatch):
+    is_back, open_log = threading.Event(), tail.open_log
+    monkeypatch.setattr(tail, "open_log", lambda path: (path == "hung" and is_back.wait(), open_log(path))[1])
+    monkeypatch.setattr(log_view, "HUNG_AFTER_S", 0.2)
+    append("err", "fine\n")
+    async with logs("hung", "err") as user:
+        await user.sees("no answer from the file system")
+        await user.press("up", "tab")
+        await user.sees("fine")
+        await user.press("tab")
+        await user.sees("no answer from the file system")
+    stuck = [thread for thread in threading.enumerate() if thread.name == "log tail"]
+    is_back.set()
+    # The interpreter's exit waits for any thread that is not a daemon.
+    assert {thread.daemon for thread in stuck} == {True}

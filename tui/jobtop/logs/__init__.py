@@ -1,0 +1,1 @@
+"""Reading a job's log files, however large they are and however slow their file system."""

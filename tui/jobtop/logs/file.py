@@ -1,0 +1,114 @@
+"""A log file as rows. A row is known by the offset of its first byte, so nothing is ever indexed or read whole."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+
+LONGEST_ROW_BYTES = 2**20
+"""A row also ends at each multiple of this that follows as many bytes with no line end."""
+MAX_SHOWN_BYTES = 4096
+_BLOCK_BYTES = 2**16
+_ESCAPES = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x08+")
+
+
+class UnreadableLog(Exception):
+    """The message says why, to the user."""
+
+
+@contextmanager
+def open_log(path: str) -> Iterator["LogFile"]:
+    """Open a regular file. The path is outside text, and opening a pipe or a device can block or do something."""
+    try:
+        _insist_on_regular(os.stat(path))  # noqa: PTH116 (Path would drop a final slash)
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        try:
+            yield LogFile(descriptor, _insist_on_regular(os.fstat(descriptor)))
+        finally:
+            os.close(descriptor)
+    except FileNotFoundError:
+        raise UnreadableLog(
+            "No such file yet. The job may not have started, or this host may not see its files."
+        ) from None
+    except OSError as error:
+        raise UnreadableLog(f"Cannot read it: {error.strerror}.") from None
+    except ValueError:
+        raise UnreadableLog("That is not a path.") from None
+
+
+def _insist_on_regular(status: os.stat_result) -> os.stat_result:
+    if not stat.S_ISREG(status.st_mode):
+        raise UnreadableLog("Not a regular file.")
+    return status
+
+
+class LogFile:
+    def __init__(self, descriptor: int, status: os.stat_result) -> None:
+        self.size = status.st_size
+        """What is written later is not seen."""
+        self.identity = (status.st_dev, status.st_ino)
+        self.modified_ns = status.st_mtime_ns
+        self._descriptor = descriptor
+        self._block = lru_cache(maxsize=64)(lambda number: os.pread(descriptor, _BLOCK_BYTES, number * _BLOCK_BYTES))
+
+    def row_start(self, offset: int) -> int:
+        """Return where the row that holds this byte starts."""
+        cut = offset - offset % LONGEST_ROW_BYTES
+        for end in range(offset, max(0, cut - LONGEST_ROW_BYTES), -_BLOCK_BYTES):
+            start = max(0, cut - LONGEST_ROW_BYTES, end - _BLOCK_BYTES)
+            if (found := self._rfind_line_end(start, end)) is not None:
+                return found + 1
+        return cut
+
+    def row_end(self, start: int) -> int:
+        """Return where the next row starts."""
+        cut = min(self.size, -(-start // LONGEST_ROW_BYTES) * LONGEST_ROW_BYTES + LONGEST_ROW_BYTES)
+        for base, block, first, last in self._blocks(start, cut):
+            if (found := block.find(b"\n", first, last)) >= 0:
+                return base + found + 1
+        return cut
+
+    def text(self, start: int, end: int, around: int | None = None) -> str:
+        """Return what a terminal would leave of a row: a progress bar's last state, without colour codes.
+
+        With `around`, return the part that holds that byte, even if it was overwritten or lies far along.
+        """
+        data = b"".join(block[first:last] for _, block, first, last in self._blocks(start, end))
+        if around is None:
+            shown = _last_state(data)
+        else:
+            left = data.rfind(b"\r", 0, around - start) + 1
+            is_far = around - start - left > MAX_SHOWN_BYTES // 2
+            shown = "…".encode() + data[around - start - 80 :] if is_far else data[left:]
+            shown = _ESCAPES.sub(b"", shown[: 4 * MAX_SHOWN_BYTES].partition(b"\r")[0]).rstrip(b"\n")
+        text = shown[:MAX_SHOWN_BYTES].decode("utf-8-sig", errors="replace").expandtabs()
+        return text + "…" * (len(shown) > MAX_SHOWN_BYTES)
+
+    def find(self, needle: bytes, start: int, end: int, *, is_backward: bool) -> int | None:
+        """Return the offset of the first or last match that starts in a range. ASCII letters match in either case."""
+        data = os.pread(self._descriptor, min(end + len(needle) - 1, self.size) - start, start).lower()
+        found = (data.rfind if is_backward else data.find)(needle.lower())
+        return None if found < 0 else start + found
+
+    def _rfind_line_end(self, start: int, end: int) -> int | None:
+        for base, block, first, last in reversed(list(self._blocks(start, end))):
+            if (found := block.rfind(b"\n", first, last)) >= 0:
+                return base + found
+        return None
+
+    def _blocks(self, start: int, end: int) -> Iterator[tuple[int, bytes, int, int]]:
+        """Yield each block's offset, its bytes, and the part of them that is in the range."""
+        for base in range(start - start % _BLOCK_BYTES, end, _BLOCK_BYTES):
+            yield base, self._block(base // _BLOCK_BYTES), max(0, start - base), end - base
+
+
+def _last_state(row: bytes) -> bytes:
+    rest = row.rstrip(b"\r\n")
+    # A bar may end by wiping itself, or by only changing the colour back.
+    for _ in range(8):
+        rest, _, state = rest.rpartition(b"\r")
+        if (shown := _ESCAPES.sub(b"", state[: 4 * MAX_SHOWN_BYTES])).strip() or not rest:
+            break
+    return shown

@@ -1,0 +1,160 @@
+"""A window onto a log file, kept by a thread of its own.
+
+A call to a network file system can hang for ever. Nothing waits for this thread, not even the program's exit.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
+
+from jobtop.logs.file import LogFile, UnreadableLog, open_log
+
+LOOK_EVERY_S = 0.5
+TO_THE_END = 10_000
+"""A move of more rows than this goes all the way."""
+_SEARCH_BYTES = 2**20
+
+
+class Page(NamedTuple):
+    rows: tuple[str, ...] = ()
+    """Outside text."""
+    matched_row: int | None = None
+    start: int = 0
+    end: int = 0
+    size: int = 0
+    is_following: bool = True
+    problem: str | None = None
+
+
+class Tail:
+    def __init__(self, path: str, on_answer: Callable[[], object]) -> None:
+        """`on_answer` is called, in the thread, when a request has been met. Growth shows only in `page`."""
+        self.page: Page | None = None
+        self.search_note = ""
+        self._path = path
+        self._on_answer = on_answer
+        self._requests: SimpleQueue[Callable[[LogFile], None]] = SimpleQueue()
+        self._is_closed = False
+        self._alive_at = time.monotonic()
+        self._height = 0
+        self._top: int | None = None
+        """None while following."""
+        self._match: int | None = None
+        self._identity: object = None
+        self._drawn: object = None
+        threading.Thread(target=self._run, name="log tail", daemon=True).start()
+
+    @property
+    def silent_s(self) -> float:
+        """How long the thread has not been heard from."""
+        return time.monotonic() - self._alive_at
+
+    def close(self) -> None:
+        self._is_closed = True
+
+    def resize(self, height: int) -> None:
+        if height != self._height:
+            self._height = height
+            self._requests.put(lambda log: None)
+
+    def move(self, rows: int) -> None:
+        self._requests.put(partial(self._move, rows))
+
+    def search(self, text: str, direction: int = 0) -> None:
+        """Go to the next match, the previous, or with no direction the nearest. Any later request stops it."""
+        self._requests.put(partial(self._search, text.encode(errors="replace"), direction))
+
+    def _run(self) -> None:
+        while not self._is_closed:
+            request = None
+            with suppress(Empty):
+                request = self._requests.get(timeout=LOOK_EVERY_S)
+            try:
+                # Opened afresh each time, which is what makes NFS ask the server, and follows a replaced file.
+                with open_log(self._path) as log:
+                    self._look(log, request)
+            except UnreadableLog as error:
+                self.page, self._drawn = Page(problem=str(error)), None
+            self._alive_at = time.monotonic()
+            if request is not None and not self._is_closed:
+                self._on_answer()
+
+    def _look(self, log: LogFile, request: Callable[[LogFile], None] | None) -> None:
+        if log.identity != self._identity or (self.page and log.size < self.page.size):
+            self._identity, self._top, self._match = log.identity, None, None
+        if request is not None:
+            request(log)
+        wanted = (log.identity, log.size, log.modified_ns, self._top, self._match, self._height)
+        if wanted != self._drawn:
+            self.page, self._drawn = self._read_page(log), wanted
+
+    def _read_page(self, log: LogFile) -> Page:
+        top = start = self._last_top(log) if self._top is None else self._top
+        rows: list[str] = []
+        matched_row = None
+        while start < log.size and len(rows) < self._height:
+            end = log.row_end(start)
+            around = self._match if self._match is not None and start <= self._match < end else None
+            matched_row = matched_row if around is None else len(rows)
+            rows.append(log.text(start, end, around))
+            start = end
+        return Page(tuple(rows), matched_row, top, start, log.size, self._top is None)
+
+    def _last_top(self, log: LogFile) -> int:
+        return _step(log, log.size, -self._height)
+
+    def _move(self, rows: int, log: LogFile) -> None:
+        last_top, self.search_note = self._last_top(log), ""
+        if abs(rows) > TO_THE_END:
+            top = 0 if rows < 0 else last_top
+        else:
+            top = _step(log, last_top if self._top is None else self._top, rows)
+        self._top = None if rows > 0 and top >= last_top else min(top, last_top)
+
+    def _search(self, needle: bytes, direction: int, log: LogFile) -> None:
+        if not needle:
+            self._match, self.search_note = None, ""
+            return
+        page = self.page or Page()
+        # The newest match is the one wanted in a log that is being followed.
+        is_backward = direction < 0 or (direction == 0 and self._top is None)
+        origin = page.start
+        if direction and self._match is not None and page.matched_row is not None:
+            row = log.row_start(self._match)
+            origin = row if is_backward else log.row_end(row)
+        elif is_backward:
+            origin = log.size if self._top is None else page.end
+        searched = 0
+        for start, end in _ranges(origin, log.size, is_backward):
+            if self._is_closed or not self._requests.empty():
+                self.search_note = "search stopped"
+                return
+            self._alive_at, self.search_note = time.monotonic(), f"searching {100 * searched // log.size}%"
+            searched += end - start
+            if (found := log.find(needle, start, end, is_backward=is_backward)) is not None:
+                has_wrapped = (found >= origin) == is_backward
+                self.search_note = f"continued from the {'end' if is_backward else 'start'}" if has_wrapped else ""
+                self._match = found
+                self._top = min(_step(log, log.row_start(found), -(self._height // 2)), self._last_top(log))
+                return
+        self._match, self.search_note = None, "no match"
+
+
+def _step(log: LogFile, offset: int, rows: int) -> int:
+    for _ in range(abs(rows)):
+        if offset == (0 if rows < 0 else log.size):
+            break
+        offset = log.row_start(offset - 1) if rows < 0 else log.row_end(offset)
+    return offset
+
+
+def _ranges(origin: int, size: int, is_backward: bool) -> Iterator[tuple[int, int]]:
+    """Cover a file in pieces, from one place round to it again."""
+    for low, high in [(origin, size), (0, origin)][:: -1 if is_backward else 1]:
+        starts = range(low, high, _SEARCH_BYTES)
+        for start in reversed(starts) if is_backward else starts:
+            yield start, min(high, start + _SEARCH_BYTES)
