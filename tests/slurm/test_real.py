@@ -13,6 +13,7 @@ from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source
 from jobtop.sources.slurm import commands, questions
 from jobtop.sources.slurm.records import JobRecord, listed
+from jobtop.sources.slurm.values import resources
 from tests.events import rows
 from tests.servers import eventually, exported, installed, jobtop, relay
 from tests.slurm.cluster import SlurmCluster
@@ -78,11 +79,16 @@ def test_jobs_agree_with_squeue_whatever_the_user_s_variables_say(slurm):
 
 
 def test_an_export_waits_for_a_job_s_steps(slurm):
+    def resident_bytes():
+        totals = slurm.run("sstat", "-nP", "--noconvert", "-j", f"{slurm.steps}.0", "-o", "TRESUsageInTot")
+        return int(resources(totals).get("mem", 0))
+
+    slurm.wait_until(lambda: resident_bytes() > 60 * 2**20)
     steps = {row["id"].partition(".")[2]: row for row in exported("--view", "processes", "--job", slurm.steps)}
     assert steps.keys() == {"0", "0@n01", "0@n02", "batch"}
     pids = slurm.run("sstat", "-nPi", "-j", f"{slurm.steps}.0").splitlines()
     for _, node, listed_pids in (line.split("|") for line in pids):
-        assert str(steps[f"0@{node}"]["pid"]) in listed_pids.split(",")
+        assert steps[f"0@{node}"]["pids"] == sorted(map(int, listed_pids.split(",")))
     assert 60 * 2**20 < steps["0"]["rss_bytes"] < 100 * 2**20
     [task] = exported("--view", "processes", "--job", f"{slurm.array}_3")
     assert (task["id"], task["rss_bytes"] > 0) == (f"{slurm.array}_3.batch", True)

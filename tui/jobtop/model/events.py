@@ -113,6 +113,7 @@ class Process(Upsert, tag="process", frozen=True, kw_only=True):
     rank: Count | None = ABSENT
     node: Id | None = ABSENT
     pid: Count | None = ABSENT
+    pids: tuple[Count, ...] | None = ABSENT
     state: Text | None = ABSENT
     reason: Text | None = ABSENT
     exit: Text | None = ABSENT

@@ -18,12 +18,15 @@ from jobtop.views.columns import (
     TIME,
     Column,
     Entry,
+    Unit,
     record_column,
 )
 from jobtop.views.jobs import jobs_in
 from jobtop.views.text import natural
 from jobtop.views.units import format_age, format_duration
 from jobtop.views.view import Focus, View
+
+_PIDS = Unit(lambda pids: ",".join(map(str, pids)))
 
 
 def stopped_at(entry: Entry[Process]) -> float | None:
@@ -112,7 +115,8 @@ PROCESSES: View[Entry[Process]] = View(
         record_column("log_dir", "LOG DIR"),
         record_column("log_files", "LOG FILES", NAMES),
         record_column("debug_url", "DEBUG URL"),
-        record_column("reason", "REASON", TEXT, 5),
+        record_column("pids", "PIDS", _PIDS),
+        record_column("reason", "REASON", TEXT, 3),
     ],
     scope="processes",
     key=lambda entry: (entry.cluster.name, entry.record.job, entry.record.id),
