@@ -10,7 +10,13 @@ from urllib.parse import urlsplit
 
 import orjson
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, ConnectionClosedOK, InvalidStatus, WebSocketException
+from websockets.exceptions import (
+    ConnectionClosed,
+    ConnectionClosedOK,
+    InvalidMessage,
+    InvalidStatus,
+    WebSocketException,
+)
 from websockets.frames import CloseCode
 
 from jobtop.model.framing import MAX_FRAME_BYTES, Batch, parse_frame
@@ -31,6 +37,8 @@ class _Connect(connect):
 
 
 class WebSocketSource(Source):
+    port_to_check = "the port, and whether it needs wss"
+
     def __init__(self, address: str, options: SourceOptions) -> None:
         self._socket_path = address[len(_UNIX_PREFIX) :] if address.lower().startswith(_UNIX_PREFIX) else None
         self._uri = "ws://localhost/" if self._socket_path else address
@@ -68,6 +76,8 @@ class WebSocketSource(Source):
                 raise SourceError("the server shut down") from None
         except InvalidStatus as refusal:
             raise self._explain_status(refusal.response.status_code, token) from None
+        except InvalidMessage:
+            raise SourceError(f"the server does not answer in HTTP; check {self.port_to_check}") from None
         except (OSError, EOFError, UnicodeError, WebSocketException, TokenError) as error:
             raise SourceError(explain(error)) from None
 

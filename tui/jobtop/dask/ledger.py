@@ -1,0 +1,218 @@
+"""Follows a scheduler's tasks and workers, and turns them into events. No I/O."""
+
+import time
+from collections import deque
+from collections.abc import Hashable, Iterator, Mapping
+from functools import lru_cache
+from itertools import count
+from typing import Any
+
+from distributed import Scheduler
+from distributed.scheduler import TaskState, WorkerState
+
+from jobtop.dask.exchanges import Exchanges
+from jobtop.dask.jobs import UNFINISHED, Job
+from jobtop.dask.workers import Worker, text_of
+from jobtop.model.events import MAX_ID_CHARS
+from jobtop.model.framing import RawEvent
+from jobtop.model.slow import DEFAULT_SLOW_S
+
+MAX_FINISHED_JOBS = 200
+MAX_FINISHED_PARTS = 20_000
+MAX_LOST_WORKERS = 1000
+KEEP_LOST_S = 600
+_MAX_NOTE_CHARS = 300
+
+
+@lru_cache(maxsize=1024)
+def _phase_name(prefix: str) -> str:
+    return text_of(prefix, MAX_ID_CHARS) or "unnamed"
+
+
+def _node_name(address: str) -> str:
+    return text_of(address.rpartition("://")[2], MAX_ID_CHARS)
+
+
+class Ledger:
+    def __init__(self, scheduler: Scheduler, now: float) -> None:
+        self.exchanges = Exchanges()
+        self._scheduler = scheduler
+        self._spans = scheduler.extensions["spans"].spans
+        self._workers: dict[str, Worker] = {}
+        self._lost: deque[Worker] = deque(maxlen=MAX_LOST_WORKERS)
+        self._worker_ids = count(1)
+        self._told_nodes: dict[str, RawEvent] = {}
+        self._jobs: dict[str, Job] = {}
+        """By the id of the top-level span, oldest first."""
+        self._active: set[Job] = set()
+        self._placed: dict[Hashable, Worker] = {}
+        """Where each task was sent. By the time that Dask reports a retry, it has forgotten."""
+        for state in scheduler.workers.values():
+            for task in state.processing:
+                self._place(task, now)
+        for task in scheduler.unrunnable:
+            self._job_of(task)
+
+    def transition(self, key: Any, start: str, finish: str, stimulus_id: str, report: Mapping[str, Any]) -> None:
+        """Called several times for every task, so most calls must end at these comparisons."""
+        if start == "processing" or (start == "released" and key in self._placed):
+            # A retry may be announced only once the task has passed through `released`.
+            self._leave(self._scheduler.tasks[key], finish, stimulus_id, report, time.time())
+        if finish == "processing":
+            self._place(self._scheduler.tasks[key], time.time())
+        elif finish == "queued" or finish == "no-worker":
+            self._job_of(self._scheduler.tasks[key])
+        elif (finish == "released" or finish == "forgotten") and start in UNFINISHED:
+            job = self._job_of(self._scheduler.tasks[key])
+            job.was_cut_short, job.last_active = True, time.time()
+
+    def hear(self, topic: str, message: Any, now: float) -> None:
+        """Take in an entry of the scheduler's event log, to which clients may also write anything."""
+        match topic, message:
+            case "stealing", ("confirm", key, _, _, str(thief), *_) if key in self._placed:
+                self._placed[key] = self._worker_of(self._scheduler.workers[thief])
+            case "all", {"action": "remove-worker", "worker": str(address)} if address not in self._scheduler.workers:
+                if worker := self._workers.pop(address, None):
+                    worker.left, worker.is_leaving = now, worker.is_leaving or bool(message.get("expected"))
+                    if worker.is_lost:
+                        self._lost.append(worker)
+            case _, {"action": "worker-status-change"} if state := self._scheduler.workers.get(topic):
+                self._worker_of(state).is_leaving = state.status.name.startswith("closing")
+
+    def changes(self, now: float, is_watched: bool) -> Iterator[list[RawEvent]]:
+        """Yield, in short steps, the nodes, jobs, processes and phases that differ from what was last told."""
+        nodes = {}
+        for worker in [*self._recently_lost(now), *map(self._worker_of, self._scheduler.workers.values())]:
+            self._note_running(worker, now)
+            if is_watched:
+                nodes[worker.node] = worker.describe(now)
+            yield []
+        if is_watched:
+            told, self._told_nodes = self._told_nodes, nodes
+            yield [node for name, node in nodes.items() if node != told.get(name)]
+            yield [{"type": "node", "id": name, "removed": True} for name in told.keys() - nodes.keys()]
+        for job in list(self._active):
+            job.settle()
+            if job.is_finished:
+                self._active.discard(job)
+            for event in job.describe(now) if is_watched or job.is_finished else ():
+                if job.told.get(key := (event["type"], event["id"])) != event:
+                    job.told[key] = event
+                    yield [event]
+            yield []
+        self._forget_old_jobs()
+
+    def everything(self) -> list[RawEvent]:
+        """Return all that `changes` has told and that still holds, with the exchanges that are kept."""
+        parts = [event for job in self._jobs.values() for event in job.told.values()]
+        return [*self._told_nodes.values(), *parts, *self.exchanges.kept()]
+
+    def _worker_of(self, state: WorkerState) -> Worker:
+        if (worker := self._workers.get(state.address)) is None:
+            worker = self._workers[state.address] = Worker(
+                state, str(next(self._worker_ids)), _node_name(state.address)
+            )
+        return worker
+
+    def _job_of(self, task: TaskState) -> Job:
+        """Return the task's job, and note that it needs another look."""
+        if (job := self._jobs.get(task.group.span_id or "")) is None:
+            span = self._spans[task.group.span_id]
+            while span.parent is not None:
+                span = span.parent
+            if (job := self._jobs.get(span.id)) is None:
+                job = self._jobs[span.id] = Job(span)
+        self._active.add(job)
+        return job
+
+    def _place(self, task: TaskState, now: float) -> None:
+        assert task.processing_on is not None
+        worker = self._placed[task.key] = self._worker_of(task.processing_on)
+        job = self._job_of(task)
+        job.started = job.started or now
+        job.tally_of_worker(worker, now)
+
+    def _note_running(self, worker: Worker, now: float) -> None:
+        """Open an exchange for each task that the last heartbeat found running. Others only wait on the worker."""
+        for task, running_s in worker.state.executing.items():
+            if task.processing_on is worker.state:
+                job, name = self._job_of(task), _phase_name(task.prefix.name)
+                started = min(now, worker.state.last_seen - running_s)
+                phase = job.tally_of_prefix(name, started)
+                phase.last = max(phase.last, worker.state.last_seen)
+                if task.key not in self.exchanges.open:
+                    job.tally_of_worker(worker, started)
+                    self.exchanges.start(task.key, _exchange(name, job, worker, task, started, phase.slow_after_s))
+
+    def _leave(self, task: TaskState, finish: str, stimulus_id: str, report: Mapping[str, Any], now: float) -> None:
+        if (worker := self._placed.pop(task.key, None)) is None:
+            return
+        is_retry = stimulus_id.startswith("task-erred") and finish != "erred"
+        if finish not in ("memory", "erred") and not is_retry and task.key not in self.exchanges.open:
+            return
+        job, name = self._job_of(task), _phase_name(task.prefix.name)
+        started = ended = now
+        elapsed_s = None
+        for step in report.get("startstops") or ():
+            if step["action"] == "compute":
+                elapsed_s, ended = max(0, step["stop"] - step["start"]), min(now, step["stop"])
+                started = ended - elapsed_s
+            elif step["action"] == "transfer":
+                self._add_transfer(job, worker, task, step, now)
+        own, phase = job.tally_of_worker(worker, started), job.tally_of_prefix(name, started)
+        phase.first, phase.last = min(phase.first, started), max(phase.last, ended)
+        job.last_active, job.was_cut_short = now, False
+        event = _exchange(name, job, worker, task, ended, phase.slow_after_s)
+        if elapsed_s is not None:
+            event["elapsed_s"] = elapsed_s
+        if finish == "memory":
+            job.done += 1
+            own.add_done(elapsed_s or 0)
+            phase.add_done(elapsed_s or 0)
+        elif finish == "erred":
+            job.errors, own.errors, phase.errors = job.errors + 1, own.errors + 1, phase.errors + 1
+            has_died = worker.state.status.name == "closed"
+            why = "too many workers died running it" if has_died else report.get("exception_text") or "failed"
+            event.update(life="error", warning=text_of(why, _MAX_NOTE_CHARS))
+        elif is_retry:
+            own.retries += 1
+            event.update(life="error", warning="failed; will be retried")
+        elif worker.left:
+            own.retries += 1
+            event.update(life="lost", warning="its worker left; will be retried")
+        else:
+            event.update(life="lost", warning="cancelled or rescheduled")
+        self.exchanges.end(task.key, event)
+
+    def _add_transfer(self, job: Job, worker: Worker, task: TaskState, step: Mapping[str, Any], now: float) -> None:
+        event = _exchange("transfer", job, worker, task, min(now, step["stop"]), DEFAULT_SLOW_S)
+        event["details"] = f"from {_node_name(step['source'])} for {event['details']}"
+        event.update(direction="receive", elapsed_s=max(0, step["stop"] - step["start"]))
+        self.exchanges.end(None, event)
+
+    def _recently_lost(self, now: float) -> deque[Worker]:
+        while self._lost and (self._lost[0].left or 0) < now - KEEP_LOST_S:
+            self._lost.popleft()
+        return self._lost
+
+    def _forget_old_jobs(self) -> None:
+        parts = 0
+        finished = [job for job in reversed(self._jobs.values()) if job not in self._active]
+        for number, job in enumerate(finished):
+            if number >= MAX_FINISHED_JOBS or parts > MAX_FINISHED_PARTS:
+                del self._jobs[job.span.id]
+            parts += len(job.told)
+
+
+def _exchange(name: str, job: Job, worker: Worker, task: TaskState, ts: float, slow_after_s: float) -> RawEvent:
+    return {
+        "type": "exchange",
+        "ts": ts,
+        "life": "end",
+        "name": name,
+        "job": job.id,
+        "process": worker.id,
+        "node": worker.node,
+        "slow_after_s": slow_after_s,
+        "details": text_of(task.key, _MAX_NOTE_CHARS),
+    }

@@ -1,0 +1,121 @@
+"""Joins the ledger and the viewers to a scheduler. No fault here may reach the scheduler."""
+
+import asyncio
+import logging
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from distributed import Scheduler, SchedulerPlugin
+from websockets.frames import CloseCode
+
+from jobtop.dask.ledger import Ledger
+from jobtop.dask.viewers import PLUGIN_NAME, Audience, add_route
+from jobtop.model.framing import RawEvent
+from jobtop.pacing import Pacer
+from jobtop.sources.tokens import check_token, read_token
+
+MIN_REST_S = 0.25
+MAX_REST_S = 5
+REST_PER_WORK = 50
+"""A big cluster is described less often, so that doing so takes about a 50th of the scheduler's time."""
+
+logger = logging.getLogger("distributed.jobtop")
+
+
+class JobtopPlugin(SchedulerPlugin):
+    """Serves jobtop's events on the dashboard port. With a `token`, viewers must give it."""
+
+    name = PLUGIN_NAME
+
+    def __init__(self, token: str | None = None) -> None:
+        self._token = None if token is None else check_token(token, "token")
+        self.audience: Audience | None = None
+        """None until it has started, and once it has stopped."""
+        self._ledger: Ledger | None = None
+
+    async def start(self, scheduler: Scheduler) -> None:
+        try:
+            previous = scheduler.plugins.get(PLUGIN_NAME)
+            if isinstance(previous, JobtopPlugin) and previous is not self:
+                # Registering again, as a notebook cell does, loses neither the counts nor the protection.
+                self._ledger, self._token = previous._ledger, self._token or previous._token
+                previous._stop(CloseCode.SERVICE_RESTART, "the plugin was registered again")
+                scheduler.remove_plugin(PLUGIN_NAME)
+            self._ledger = self._ledger or Ledger(scheduler, time.time())
+            self.audience = Audience(self._token)
+            add_route(scheduler)
+            self._task = asyncio.create_task(self._serve(scheduler))
+        except Exception:
+            self._fail()
+
+    async def before_close(self) -> None:
+        self._stop(CloseCode.GOING_AWAY, "the scheduler is closing")
+
+    def transition(self, key: Any, start: str, finish: str, *args: Any, stimulus_id: str, **kwargs: Any) -> None:
+        if self._ledger is not None:
+            try:
+                self._ledger.transition(key, start, finish, stimulus_id, kwargs)
+            except Exception:
+                self._fail()
+
+    def log_event(self, topic: str, msg: Any) -> None:
+        if self._ledger is not None:
+            try:
+                self._ledger.hear(topic, msg, time.time())
+            except Exception:
+                self._fail()
+
+    async def _serve(self, scheduler: Scheduler) -> None:
+        rest_s = MIN_REST_S
+        try:
+            while True:
+                await asyncio.sleep(rest_s)
+                if self._ledger is None or self.audience is None:
+                    return
+                if scheduler.plugins.get(PLUGIN_NAME) is not self:
+                    self._stop(CloseCode.SERVICE_RESTART, "the plugin was removed")
+                    return
+                work_s = await self._publish(self._ledger, self.audience)
+                rest_s = min(max(MIN_REST_S, REST_PER_WORK * work_s), MAX_REST_S)
+        except Exception:
+            self._fail()
+
+    async def _publish(self, ledger: Ledger, audience: Audience) -> float:
+        """Tell viewers what has changed, and newcomers everything. Return the CPU time spent finding out."""
+        pacer, work_s = Pacer(), 0.0
+        changes: list[RawEvent] = []
+        steps = ledger.changes(time.time(), is_watched=bool(audience.viewers))
+        newcomers = audience.newcomers
+        while True:
+            began = time.thread_time()
+            step = next(steps, None)
+            work_s += time.thread_time() - began
+            if step is None:
+                break
+            changes += step
+            await pacer.breathe()
+        changes += ledger.exchanges.take_news()
+        welcome = ledger.everything() if newcomers else []
+        await audience.send(changes, newcomers, welcome, pacer)
+        return work_s
+
+    def _fail(self) -> None:
+        logger.exception("The jobtop plugin has stopped. The scheduler is not affected.")
+        self._stop(CloseCode.INTERNAL_ERROR, "the plugin failed; see the scheduler's log")
+
+    def _stop(self, code: int, reason: str) -> None:
+        audience, self.audience, self._ledger = self.audience, None, None
+        if audience is not None:
+            audience.dismiss(code, reason)
+
+
+def dask_setup(scheduler: Scheduler) -> None:
+    """Called by `--preload`. If the token cannot be read, Dask logs why and goes on without the plugin."""
+    token = None
+    if text := os.environ.get("JOBTOP_TOKEN"):
+        token = check_token(text, "JOBTOP_TOKEN")
+    elif path := os.environ.get("JOBTOP_TOKEN_FILE"):
+        token = read_token(Path(path))
+    scheduler.add_plugin(JobtopPlugin(token))

@@ -1,0 +1,68 @@
+"""A Dask scheduler, through the plugin in `jobtop.dask`. This side needs no Dask."""
+
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from urllib.parse import urlsplit
+
+from jobtop.model.framing import Batch, RawEvent
+from jobtop.sources.base import BadAddress, SourceError, SourceOptions
+from jobtop.sources.websocket import WebSocketSource
+
+ROUTE = "/jobtop"
+DASHBOARD_PORT = 8787
+MAX_VIEWERS = 32
+_MEANING_OF_STATUS = {
+    404: "no jobtop plugin: start the scheduler with --preload jobtop.dask, "
+    "or run client.register_plugin(jobtop.dask.JobtopPlugin())",
+    429: f"the scheduler already has {MAX_VIEWERS} viewers; share one with jobtop serve",
+    500: "the jobtop plugin has stopped; the scheduler's log says why",
+}
+
+
+class DaskSource(WebSocketSource):
+    port_to_check = f"that the port is the dashboard's (usually {DASHBOARD_PORT}), and whether it needs dask+wss"
+
+    def __init__(self, address: str, options: SourceOptions) -> None:
+        super().__init__(_plugin_url(address), options)
+        self.address = "dask+" + self.address.removesuffix(ROUTE)
+        self._open_ids: set[str] = set()
+
+    async def read(self) -> AsyncGenerator[Batch, None]:
+        unconfirmed = set(self._open_ids)
+        async with aclosing(super().read()) as batches:
+            async for batch in batches:
+                lost = list(self._losses(batch, unconfirmed))
+                yield batch
+                if lost:
+                    yield Batch(lost)
+
+    def _losses(self, batch: Batch, unconfirmed: set[str]) -> Iterator[RawEvent]:
+        """Give up the tasks that were running at the last connection, and that the scheduler no longer knows."""
+        for event in batch.items:
+            if not isinstance(event, dict):
+                continue
+            if event.get("type") == "exchange" and isinstance(exchange_id := event.get("id"), str):
+                (self._open_ids.add if event.get("life") == "start" else self._open_ids.discard)(exchange_id)
+                unconfirmed.discard(exchange_id)
+            elif event.get("type") == "sync" and event.get("stage") == "end":
+                yield from ({"type": "exchange", "id": each, "life": "lost"} for each in unconfirmed)
+                self._open_ids -= unconfirmed
+                unconfirmed.clear()
+
+    def _explain_status(self, status: int, token: str | None) -> SourceError:
+        meaning = _MEANING_OF_STATUS.get(status)
+        return SourceError(meaning) if meaning else super()._explain_status(status, token)
+
+
+def _plugin_url(address: str) -> str:
+    """Take the dashboard's address, which behind a proxy has a path. The result always ends in the plugin's route."""
+    try:
+        parts = urlsplit(address[len("dask+") :])
+        needs_port = parts.port is None and parts.scheme == "ws"
+    except ValueError as error:
+        raise BadAddress(f"bad Dask address: {error}") from None
+    if not parts.hostname:
+        raise BadAddress("expected dask+ws://HOST:DASHBOARD_PORT or dask+wss://HOST:DASHBOARD_PORT")
+    host = f"{parts.netloc.rstrip(':')}:{DASHBOARD_PORT}" if needs_port else parts.netloc
+    prefix = parts.path.rstrip("/").removesuffix("/status").removesuffix(ROUTE)
+    return parts._replace(netloc=host, path=prefix + ROUTE, fragment="").geturl()
