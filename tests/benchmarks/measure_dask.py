@@ -11,7 +11,8 @@ from tempfile import TemporaryDirectory
 from tests.benchmarks.rig import cpu_s
 from tests.terminal import JOBTOP
 
-TASKS, ROUNDS = 1000, 30
+TASKS, ROUNDS = 1000, 20
+METERED_ROUNDS = 8
 DASK = Path(sys.executable).with_name("dask")
 
 
@@ -72,7 +73,7 @@ def _watched_cpu_s(scheduler, client, viewers):
 
 
 def _meter(dask_scheduler):
-    """Add up the scheduler thread's CPU time inside the plugin. The metering's own cost counts against it."""
+    """Add up the scheduler thread's CPU time inside the plugin. The cost of reading the clock is taken off."""
     from jobtop.dask import JobtopPlugin
 
     spent = dask_scheduler.jobtop_spent = [0.0]
@@ -80,9 +81,9 @@ def _meter(dask_scheduler):
 
     def timed(hook):
         def call(*arguments, **details):
-            began = clock()
+            idle, began = clock(), clock()
             hook(*arguments, **details)
-            spent[0] += clock() - began
+            spent[0] += clock() - began - (began - idle)
 
         return call
 
@@ -123,10 +124,10 @@ def dask():
         yield "Scheduler CPU for a no-op task, no plugin", f"{median(bare for bare, _ in pairs) / TASKS * 1e6:.0f} us"
         yield "With the plugin and a viewer", f"{middle:+.1f}% (quartiles {low:+.1f}% to {high:+.1f}%)"
         client.run_on_scheduler(_meter)
-        total_s = sum(_watched_cpu_s(*cluster, 2) for _ in range(5))
+        total_s = sum(_watched_cpu_s(*cluster, 2) for _ in range(METERED_ROUNDS))
         inside_s = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.jobtop_spent[0])
-        share = f"{inside_s / TASKS / 5 * 1e6:.0f} us a task, {100 * inside_s / (total_s - inside_s):.1f}% of the rest"
-        yield "Metered inside the plugin, two viewers", share
+        each_us, percent = inside_s / TASKS / METERED_ROUNDS * 1e6, 100 * inside_s / (total_s - inside_s)
+        yield "Metered inside the plugin, two viewers", f"{each_us:.0f} us a task, {percent:.1f}% of the rest"
 
 
 MEASURES = {"dask": dask}

@@ -257,9 +257,8 @@ async def test_a_token_guards_it_and_registering_again_keeps_the_token_and_repea
                 await until_trouble(one_too_many, "share one with jobtop serve")
         monkeypatch.setattr(viewers, "MAX_VIEWERS", 9)
         headers = {"Authorization": "Bearer sesame", "Origin": f"http://127.0.0.1:{cluster.port}"}
-        browser = connect(f"ws://127.0.0.1:{cluster.port}/jobtop", additional_headers=headers, proxy=None)
-        with pytest.raises(InvalidStatus, match="403"), browser:
-            pass
+        with pytest.raises(InvalidStatus, match="403"):
+            connect(f"ws://127.0.0.1:{cluster.port}/jobtop", additional_headers=headers, proxy=None)
 
 
 def test_over_tls(tmp_path):

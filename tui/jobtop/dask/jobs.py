@@ -15,7 +15,7 @@ MAX_PREFIXES = 200
 OTHER_PREFIXES = "(other tasks)"
 MAX_WORKERS = 10_000
 SLOW_RATIO = 3
-UNFINISHED = ("waiting", "queued", "no-worker", "processing")
+_UNFINISHED = ("waiting", "queued", "no-worker", "processing")
 
 
 @dataclass(slots=True)
@@ -82,7 +82,7 @@ class Job:
     def settle(self) -> None:
         """Ask Dask what is left to do."""
         states = self.span.states
-        left = sum(count for state, count in states.items() if state in UNFINISHED)
+        left = sum(count for state, count in states.items() if state in _UNFINISHED)
         self.is_finished = not left
         self._total = max(self._total, self.done + self.errors + left)
         self._lacks_workers = bool(states.get("no-worker"))

@@ -11,7 +11,7 @@ from distributed import Scheduler
 from distributed.scheduler import TaskState, WorkerState
 
 from jobtop.dask.exchanges import Exchanges
-from jobtop.dask.jobs import UNFINISHED, Job
+from jobtop.dask.jobs import Job
 from jobtop.dask.workers import Worker, text_of
 from jobtop.model.events import MAX_ID_CHARS
 from jobtop.model.framing import RawEvent
@@ -21,6 +21,8 @@ MAX_FINISHED_JOBS = 200
 MAX_FINISHED_PARTS = 20_000
 MAX_LOST_WORKERS = 1000
 KEEP_LOST_S = 600
+TELLING_STATES = frozenset({"processing", "queued", "no-worker"})
+"""A task makes about six transitions. Only those into or out of these states need to be heard."""
 _MAX_NOTE_CHARS = 300
 
 
@@ -54,17 +56,17 @@ class Ledger:
             self._job_of(task)
 
     def transition(self, key: Any, start: str, finish: str, stimulus_id: str, report: Mapping[str, Any]) -> None:
-        """Called several times for every task, so most calls must end at these comparisons."""
-        if start == "processing" or (start == "released" and key in self._placed):
-            # A retry may be announced only once the task has passed through `released`.
-            self._leave(self._scheduler.tasks[key], finish, stimulus_id, report, time.time())
+        """Dask takes a task that is to be retried through `released`, like one that is given up."""
+        task, now = self._scheduler.tasks[key], time.time()
+        if start == "processing":
+            self._leave(task, finish, stimulus_id, report, now)
         if finish == "processing":
-            self._place(self._scheduler.tasks[key], time.time())
+            self._place(task, now)
         elif finish == "queued" or finish == "no-worker":
-            self._job_of(self._scheduler.tasks[key])
-        elif (finish == "released" or finish == "forgotten") and start in UNFINISHED:
-            job = self._job_of(self._scheduler.tasks[key])
-            job.was_cut_short, job.last_active = True, time.time()
+            self._job_of(task)
+        elif finish == "released" or finish == "forgotten":
+            job = self._job_of(task)
+            job.was_cut_short, job.last_active = True, now
 
     def hear(self, topic: str, message: Any, now: float) -> None:
         """Take in an entry of the scheduler's event log, to which clients may also write anything."""
@@ -160,7 +162,10 @@ class Ledger:
             elif step["action"] == "transfer":
                 self._add_transfer(job, worker, task, step, now)
         own, phase = job.tally_of_worker(worker, started), job.tally_of_prefix(name, started)
-        phase.first, phase.last = min(phase.first, started), max(phase.last, ended)
+        if started < phase.first:
+            phase.first = started
+        if ended > phase.last:
+            phase.last = ended
         job.last_active, job.was_cut_short = now, False
         event = _exchange(name, job, worker, task, ended, phase.slow_after_s)
         if elapsed_s is not None:
