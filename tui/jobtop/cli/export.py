@@ -12,7 +12,7 @@ from jobtop.cli.listening import listen, reading_failures
 from jobtop.cli.options import DURATION, Shared, filter_option, say, source_options
 from jobtop.cli.recording import at_option, history_option
 from jobtop.export.files import encoded, write_atomically
-from jobtop.export.formats import FORMATS, format_of
+from jobtop.export.formats import BINARY_FORMATS, FORMATS, check_format, format_of
 from jobtop.export.tables import build_table
 from jobtop.model.fleet import Fleet
 from jobtop.past.history import History
@@ -62,13 +62,16 @@ def command(
     cat events.jsonl | jobtop export - --view states --format json
     """
     shared, view = Shared(**options), VIEWS[view_name]
+    format_name = format_name or (format_of(output) if output else "text")
+    if format_name in BINARY_FORMATS and str(output or "-") == "-" and sys.stdout.isatty():
+        raise click.UsageError(f"the {format_name} format is gzip, which a terminal cannot show; give -o FILE")
     try:
         columns = [view.column(name) for name in (columns_text or "").split(",") if name.strip()]
         sort = Sort(view.column(sort_text.removeprefix("-")), sort_text.startswith("-")) if sort_text else Sort()
+        check_format(view, format_name, columns)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     query, fleet, sources = shared.query(filter_text), shared.fleet(), shared.open_sources(reads_stdin=True)
-    format_name = format_name or (format_of(output) if output else "text")
 
     session = Session(fleet, sources, retries_failures=for_s is not None, reopens_after_close=False)
     session.watch("--job", query.job_ids)

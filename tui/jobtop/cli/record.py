@@ -26,7 +26,8 @@ def command(for_s: float | None, **options: Any) -> int:
     jobtop record ws://host:8765 -o night.jsonl.gz --max-total 1G
     """
     request, shared = RecordingRequest.take_from(options), Shared(**options)
-    session = Session(shared.fleet(), shared.open_sources(reads_stdin=True), reopens_after_close=False)
+    sources = shared.open_sources(reads_stdin=True, follows_files=True)
+    session = Session(shared.fleet(), sources, reopens_after_close=False)
     session.watch("--job", shared.jobs)
     recorder = request.start(session)
     assert recorder is not None

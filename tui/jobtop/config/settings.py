@@ -1,8 +1,11 @@
 """The user's `config.toml`."""
 
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +28,8 @@ class NamedSource:
     token_file: Path | None = None
     ca_file: Path | None = None
     interval_s: float | None = None
+    password_file: Path | None = None
+    timezone: tzinfo | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class Config:
     keep: int | None = None
     slow_s: float | None = None
     interval_s: float | None = None
+    timezone: tzinfo | None = None
     slow_rules: Mapping[str, float] = field(default_factory=dict)
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -53,15 +59,29 @@ def parse_interval(text: object) -> float:
     return seconds
 
 
+def parse_timezone(text: str) -> tzinfo:
+    from zoneinfo import ZoneInfo, available_timezones
+
+    name = text.strip().lower()
+    if name in ("utc", "z"):
+        return UTC
+    with suppress(ValueError, OSError, KeyError):
+        if re.match(r"[+-]\d\d", name):
+            return datetime.strptime(name.ljust(5, "0"), "%z").tzinfo or UTC
+        return ZoneInfo(text.strip())
+    if spelt := next((known for known in available_timezones() if known.lower() == name), None):
+        return ZoneInfo(spelt)
+    raise ValueError(f"expected a time zone such as Europe/Paris, UTC or +05:30, got {text[:40]!r}")
+
+
 def load_config(path: Path | None = None) -> Config:
     """Read the given file, or else the one in the config folder if it is there."""
     if path is None:
         path = config_folder() / "config.toml"
         if not path.exists():
             return Config(path)
-    top = Section.read(path).allow(
-        ("default_sources", "sources", "theme", "ascii", "keep", "slow", "interval", "slow_rules", "columns", "keys")
-    )
+    settings = ("default_sources", "theme", "ascii", "keep", "slow", "interval", "timezone")
+    top = Section.read(path).allow((*settings, "sources", "slow_rules", "columns", "keys"))
     sources = top.table("sources")
     return Config(
         path,
@@ -72,6 +92,7 @@ def load_config(path: Path | None = None) -> Config:
         keep=top.get("keep", Annotated[int, Meta(ge=1, le=MAX_KEEP)], int),
         slow_s=top.get("slow", str | float, _duration),
         interval_s=top.get("interval", str | float, parse_interval),
+        timezone=top.get("timezone", str, parse_timezone),
         slow_rules=top.table("slow_rules").each(str | float, lambda _, value: _duration(value)),
         columns=top.table("columns").allow([view.name for view in FILTERED_VIEWS]).each(list[str], _column_ids),
         keys=top.table("keys").allow(ACTIONS).each(str | list[str], lambda _, keys: _as_tuple(keys)),
@@ -95,7 +116,7 @@ def _named_source(sources: Section, name: str) -> NamedSource:
         raise sources.error(name, "a name is a letter, then letters, digits, _ or -")
     if isinstance(sources.values[name], str):
         return NamedSource(sources.values[name])
-    section = sources.table(name).allow(("address", "token_file", "ca_file", "interval"))
+    section = sources.table(name).allow(("address", "token_file", "password_file", "ca_file", "interval", "timezone"))
     address = section.get("address", str, str)
     if not address:
         raise section.error("address", "is required")
@@ -108,4 +129,6 @@ def _named_source(sources: Section, name: str) -> NamedSource:
         token_file=section.get("token_file", str, beside_config),
         ca_file=section.get("ca_file", str, beside_config),
         interval_s=section.get("interval", str | float, parse_interval),
+        password_file=section.get("password_file", str, beside_config),
+        timezone=section.get("timezone", str, parse_timezone),
     )

@@ -11,8 +11,11 @@ from typing import Any
 import orjson
 from rich.cells import cell_len
 
+from jobtop.model.jobs import end_of
+from jobtop.sources.recognition import PROCESS_FILE_NAME
 from jobtop.views.columns import DETAIL, Column
 from jobtop.views.listing import in_parts
+from jobtop.views.phases import BASELINE_COLUMNS
 from jobtop.views.text import visible
 from jobtop.views.view import View
 
@@ -29,9 +32,13 @@ class Table:
     """What a reader must know, such as that rows are missing. Only the formats for people have room for it."""
 
 
-def _json_object(table: Table, row: object) -> str:
-    text = orjson.dumps({column.id: column.value(row) for column in table.columns}).decode()
+def _safe_json(value: object, option: int = 0) -> str:
+    text = orjson.dumps(value, option=option).decode()
     return _CONTROLS_LEFT_BY_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _json_object(table: Table, row: object) -> str:
+    return _safe_json({column.id: column.value(row) for column in table.columns})
 
 
 def _json(table: Table) -> Iterator[str]:
@@ -95,25 +102,60 @@ def _markdown(table: Table) -> Iterator[str]:
     yield from (f"\n{escape(note)}\n" for note in table.notes)
 
 
-FORMATS: dict[str, Callable[[Table], Iterator[str]]] = {
+def _ducc(table: Table) -> Iterator[bytes]:
+    from jobtop.sources.ducc.process_file import write_processes
+
+    cluster, job_id = table.rows[0].cluster, table.rows[0].record.job
+    written_at = end_of(cluster.jobs.by_id[job_id]) or cluster.clock.now
+    yield write_processes([row.record for row in table.rows], written_at)
+
+
+def _dcworms(table: Table) -> Iterator[str]:
+    from jobtop.sources.dcworms import profile_of
+
+    job = table.rows[0].cluster.jobs.by_id[table.rows[0].record.job]
+    yield _safe_json(profile_of(job, [row.record for row in table.rows]), orjson.OPT_INDENT_2) + "\n"
+
+
+FORMATS: dict[str, Callable[[Table], Iterator[str | bytes]]] = {
     "text": _text,
     "csv": _csv,
     "json": _json,
     "jsonl": _jsonl,
     "md": _markdown,
+    "ducc": _ducc,
+    "dcworms": _dcworms,
 }
+FORMATS_OF_ONE_JOB = {"ducc": "processes", "dcworms": "phases"}
+"""Other systems' files, and the only view that each can hold."""
+BINARY_FORMATS = ("ducc",)
 FORMATS_FOR_PEOPLE = ("text", "md")
 _EXTENSIONS = {"txt": "text", "ndjson": "jsonl", "markdown": "md", **{name: name for name in FORMATS}}
 
 
 def format_of(path: PurePath) -> str:
+    if path.name.lower().endswith(PROCESS_FILE_NAME):
+        return "ducc"
     return _EXTENSIONS.get(path.suffix.lower().removeprefix("."), "text")
 
 
-def default_columns(view: View[Any], rows: Sequence[Any], format_name: str, source_count: int) -> list[Column[Any]]:
+def check_format(view: View[Any], format_name: str, columns: Sequence[Column[Any]] = ()) -> None:
+    """Raise ValueError if the format cannot hold this view."""
+    if (suited := FORMATS_OF_ONE_JOB.get(format_name)) is None:
+        return
+    if view.name != suited:
+        raise ValueError(f"the {format_name} format holds {suited}, not {view.name}; export {suited}, or use json")
+    if columns:
+        raise ValueError(f"the {format_name} format has fields of its own; leave out --columns")
+
+
+def default_columns(
+    view: View[Any], rows: Sequence[Any], format_name: str, source_count: int, has_baseline: bool = False
+) -> list[Column[Any]]:
     """Programs get every column, filled or not. People get the main ones that hold something."""
     if format_name not in FORMATS_FOR_PEOPLE:
-        return [column for column in view.columns if not column.is_derived]
+        requested = BASELINE_COLUMNS if has_baseline else ()
+        return [column for column in view.columns if not column.is_derived or column in requested]
     columns = [column for column in view.columns if column.priority < DETAIL]
     if source_count < 2:
         columns = [column for column in columns if column.id != "source"]

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from heapq import merge
 from typing import Any
 
-from jobtop.export.formats import Table, default_columns
+from jobtop.export.formats import FORMATS_OF_ONE_JOB, Table, check_format, default_columns
 from jobtop.model.fleet import Fleet
 from jobtop.views.columns import Column
 from jobtop.views.filters import focus_of
 from jobtop.views.health import omissions, troubles
 from jobtop.views.listing import Sort, finish
 from jobtop.views.loglisting import LogRows, listing_of
+from jobtop.views.phases import is_missing
 from jobtop.views.query import Query
 from jobtop.views.text import visible
 from jobtop.views.view import View
@@ -19,7 +20,11 @@ from jobtop.views.view import View
 def build_table(
     fleet: Fleet, view: View[Any], query: Query, sort: Sort, format_name: str, columns: Sequence[Column[Any]] = ()
 ) -> Table:
-    listing = listing_of(view, query, sort)
+    """Raise ValueError, with the way out, if the format cannot hold these rows."""
+    check_format(view, format_name, columns)
+    is_of_one_job = format_name in FORMATS_OF_ONE_JOB
+    # The order of a profile's phases is part of what it says.
+    listing = listing_of(view, query, Sort() if is_of_one_job else sort)
     finish(listing.update(fleet))
     if isinstance(listing.rows, LogRows) and sort == Sort() and len(fleet.clusters) > 1:
         _interleave_by_age(listing.rows)
@@ -29,7 +34,21 @@ def build_table(
         *map(str, troubles(fleet, clusters, view.scope)),
         *omissions(view, fleet),
     ]
-    return Table(columns or default_columns(view, listing.rows, format_name, len(fleet.clusters)), listing.rows, notes)
+    if is_of_one_job:
+        return Table((), _of_one_job(listing.rows, view, format_name), notes)
+    columns = columns or default_columns(view, listing.rows, format_name, len(fleet.clusters), bool(fleet.baseline))
+    return Table(columns, listing.rows, notes)
+
+
+def _of_one_job(rows: Sequence[Any], view: View[Any], format_name: str) -> list[Any]:
+    rows = [row for row in rows if not is_missing(row)]
+    jobs = {(row.cluster.name, row.record.job) for row in rows}
+    if not jobs:
+        raise ValueError(f"there are no {view.name} to write as {format_name}; check the job's id and the filter")
+    if len(jobs) > 1:
+        way_out = "--job ID or the filter job:ID" if len({job for _, job in jobs}) > 1 else "the filter source:NAME"
+        raise ValueError(f"the {format_name} format holds one job, and these are {len(jobs):,}; choose with {way_out}")
+    return rows
 
 
 def _interleave_by_age(rows: LogRows) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from itertools import count
 
+from jobtop.model.baseline import Baseline
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.cluster import Cluster
 from jobtop.model.exchanges import Exchanges
@@ -14,12 +15,15 @@ from jobtop.model.stream import Stream
 
 
 class Fleet(Mutable):
-    def __init__(self, keep: int = DEFAULT_KEEP, slow_rules: SlowRules | None = None) -> None:
+    def __init__(
+        self, keep: int = DEFAULT_KEEP, slow_rules: SlowRules | None = None, baseline: Baseline | None = None
+    ) -> None:
         self.streams: list[Stream] = []
         self.clusters: dict[str, Cluster] = {}
         self.log = ExchangeLog(keep)
         self.peaks = Peaks()
         self.slow_rules = slow_rules or SlowRules()
+        self.baseline = baseline
 
     @property
     def version(self) -> Hashable:

@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +22,13 @@ class SourceOptions:
     ca_file: Path | None = None
     is_token_withheld: bool = False
     """The user gave one token for several hosts, and it goes to none of them."""
+    password: str | None = field(default=None, repr=False)
+    password_file: Path | None = None
+    """Read at each login, so that the password can change."""
+    timezone: tzinfo | None = None
+    """Of times that are written without one; None for this machine's."""
+    follows_files: bool = False
+    """Whether a file that another program keeps writing is followed, or read to its end."""
 
 
 class BadAddress(ValueError):
@@ -42,6 +50,8 @@ class Source(ABC):
     """Whether it is sure to end by itself."""
     endpoint = ""
     """Where a token would be sent, if it takes one."""
+    account = ""
+    """USER@HOST:PORT, if it takes a password."""
     progress: float | None = None
     """The share of a file that has been read."""
 

@@ -1,31 +1,43 @@
-"""An event file, or standard input."""
+"""Files and standard input: choosing the source by content, and reading events."""
 
-import asyncio
 import gzip
 import os
 import re
 import zlib
-from collections.abc import AsyncGenerator, Iterator
-from concurrent.futures import Future
-from io import BufferedIOBase
+from abc import abstractmethod
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from io import BufferedIOBase, BufferedReader
 from itertools import chain
 from pathlib import Path
-from threading import Thread
+from pkgutil import resolve_name
+from typing import Any
 
 from jobtop.model.framing import BOM, MAX_FRAME_BYTES, Batch, Unreadable, parse_line
+from jobtop.pacing import in_thread
 from jobtop.sources.base import Source, SourceError, SourceOptions
+from jobtop.sources.recognition import HEAD_BYTES, Kind, kind_of
 
 STANDARD_INPUT = "-"
+DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile)
 _BLOCK_BYTES = 2**18
 _GZIP_MAGIC = b"\x1f"
 _ARRAY_START = re.compile(rb"\s*\[\s*(\{|$)")
 _TOO_LONG = Unreadable(f"longer than the limit of {MAX_FRAME_BYTES // 2**20} MiB")
+_SOURCES: dict[Kind | None, str] = {
+    "ducc log": "jobtop.sources.ducc.log:DuccLogSource",
+    "ducc processes": "jobtop.sources.ducc.folder:ProcessFilesSource",
+    "profile": "jobtop.sources.dcworms:ProfileSource",
+}
 
 Lines = list[bytes | None]
 """None stands for a line that is over the limit."""
 
 
-class FileSource(Source):
+class ContentSource(Source):
+    """A file or a pipe, plain or gzipped, that is read once."""
+
     is_live = False
 
     def __init__(self, address: str, options: SourceOptions) -> None:
@@ -33,21 +45,25 @@ class FileSource(Source):
         self._path = None if address == STANDARD_INPUT else Path(address)
         self.is_finite = self._path is not None and os.path.isfile(self._path)  # noqa: PTH113 (Path's may raise)
 
+    @abstractmethod
+    def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
+        """Turn the content into events. Taking a block may raise one of `DAMAGE`."""
+
     def check(self) -> None:
         # Opening a named pipe would use up its writer.
         if self.is_finite or not os.path.exists(self._path or ""):  # noqa: PTH110
-            next(self._batches())
+            next(self.batches())
 
     async def read(self) -> AsyncGenerator[Batch, None]:
-        batches = self._batches()
-        while (batch := await _next_in_thread(batches)) is not None:
+        batches = self.batches()
+        while (batch := await in_thread(lambda: next(batches, None))) is not None:
             yield batch
 
-    def _batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[Batch]:
         try:
             with open(self._path or 0, "rb", closefd=self._path is not None) as file:
                 yield Batch()
-                for batch in _parse(gzip.GzipFile(fileobj=file) if file.peek(1).startswith(_GZIP_MAGIC) else file):
+                for batch in self.translate(blocks_of(inflated(file))):
                     if self.is_finite:
                         self.progress = min(1, file.tell() / max(1, os.fstat(file.fileno()).st_size))
                     yield batch
@@ -57,25 +73,91 @@ class FileSource(Source):
             raise SourceError(f"cannot read it: {error.strerror or error}") from None
 
 
-async def _next_in_thread(batches: Iterator[Batch]) -> Batch | None:
-    # Not asyncio.to_thread: that waits for its threads at exit, and a silent pipe never lets one finish.
-    outcome: Future[Batch | None] = Future()
-    outcome.set_running_or_notify_cancel()
+class FileSource(ContentSource):
+    """Events. What a pipe holds is known only once it is read, so a pipe may turn out to be any other kind."""
 
-    def work() -> None:
-        try:
-            outcome.set_result(next(batches, None))
-        except Exception as error:
-            outcome.set_exception(error)
-
-    Thread(target=work, daemon=True).start()
-    return await asyncio.wrap_future(outcome)
+    def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
+        if not self.is_finite:
+            head, blocks = _peek(blocks)
+            if (reader := _source_of(kind_of(head))) is not FileSource:
+                return reader(STANDARD_INPUT, self.options).translate(blocks)
+        return _parse(blocks)
 
 
-def _parse(file: BufferedIOBase) -> Iterator[Batch]:
+def open_file(address: str, options: SourceOptions) -> ContentSource:
+    """Choose the source by what the path holds."""
+    kind: Kind | None = None
+    if address != STANDARD_INPUT and os.path.isdir(address):  # noqa: PTH112 (Path's may raise)
+        kind = "ducc processes"
+    elif address != STANDARD_INPUT and os.path.isfile(address):  # noqa: PTH113
+        kind = kind_of(head_of(Path(address)), Path(address).name)
+    return _source_of(kind)(address, options)
+
+
+def _source_of(kind: Kind | None) -> type[ContentSource]:
+    source: type[ContentSource] = resolve_name(_SOURCES[kind]) if kind in _SOURCES else FileSource
+    return source
+
+
+def inflated(file: BufferedReader) -> BufferedIOBase:
+    return gzip.GzipFile(fileobj=file) if file.peek(1).startswith(_GZIP_MAGIC) else file
+
+
+def blocks_of(file: BufferedIOBase) -> Iterator[bytes]:
+    return iter(partial(file.read1, _BLOCK_BYTES), b"")
+
+
+def head_of(path: Path) -> bytes:
+    """Return as much of the start of a file as can be read. Any fault shows when it is read for real."""
+    with suppress(OSError), path.open("rb") as file:
+        return _peek(blocks_of(inflated(file)))[0]
+    return b""
+
+
+def damaged(error: Exception) -> Unreadable:
+    return Unreadable(f"the compressed file is cut short or damaged ({error})")
+
+
+def parse_object(blocks: Iterator[bytes]) -> dict[str, Any]:
+    """Return the one JSON object that a file holds, or raise ValueError with the cause."""
+    content = bytearray()
+    try:
+        for block in blocks:
+            content += block
+            if len(content) > MAX_FRAME_BYTES:
+                raise ValueError(_TOO_LONG.cause)
+    except DAMAGE as error:
+        raise ValueError(damaged(error).cause) from None
+    match parse_line(bytes(content).removeprefix(BOM)):
+        case [dict() as found]:
+            return found
+        case [Unreadable(cause)]:
+            raise ValueError(cause)
+    raise ValueError("expected one JSON object" if content.strip() else "the file is empty")
+
+
+def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """Read no more than it takes to tell the kind, since a pipe may then fall silent. Return that, and all blocks."""
+    head = b""
+    try:
+        for block in blocks:
+            head += block
+            if len(head) >= HEAD_BYTES or (b"\n" in block and kind_of(head.rpartition(b"\n")[0])):
+                break
+    except DAMAGE as error:
+        blocks = _raising(error)
+    return head, chain([head], blocks)
+
+
+def _raising(error: Exception) -> Iterator[bytes]:
+    yield from ()
+    raise error
+
+
+def _parse(blocks: Iterator[bytes]) -> Iterator[Batch]:
     line_count = 0
     try:
-        for lines in _joined_if_one_array(_split_lines(file)):
+        for lines in _joined_if_one_array(split_lines(blocks)):
             items: list[object] = []
             positions: list[int] = []
             for number, line in enumerate(lines, line_count + 1):
@@ -85,14 +167,14 @@ def _parse(file: BufferedIOBase) -> Iterator[Batch]:
             line_count += len(lines)
             is_one_array = len(items) > 1 and positions[0] == positions[-1] == line_count == 1
             yield Batch(items, "event", range(1, len(items) + 1)) if is_one_array else Batch(items, "line", positions)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        yield Batch([Unreadable(f"the compressed file is cut short or damaged ({error})")], "line", line_count + 1)
+    except DAMAGE as error:
+        yield Batch([damaged(error)], "line", line_count + 1)
 
 
-def _split_lines(file: BufferedIOBase) -> Iterator[Lines]:
+def split_lines(blocks: Iterable[bytes]) -> Iterator[Lines]:
     """Yield the whole lines that each read brings, so that a slow pipe's lines apply as they come."""
     pending: bytearray | None = bytearray()
-    while block := file.read1(_BLOCK_BYTES):
+    for block in blocks:
         first, *rest = block.split(b"\n")
         if pending is not None:
             pending += first
@@ -102,6 +184,9 @@ def _split_lines(file: BufferedIOBase) -> Iterator[Lines]:
             lines = [None if pending is None else bytes(pending), *rest[:-1]]
             yield [line and line.removeprefix(BOM) for line in lines]
             pending = bytearray(rest[-1])
+        elif not block:
+            # A file that is being followed has nothing new.
+            yield []
     if pending is None or pending:
         yield [None if pending is None else bytes(pending).removeprefix(BOM)]
 

@@ -1,14 +1,20 @@
 """HTTP for sources: no proxy, no redirect, a bound on the answer, and failures as `SourceError`."""
 
+import os
 import ssl
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import unquote, urlsplit
 
 import httpx
+from msgspec import ValidationError, convert
 
-from jobtop.model.framing import MAX_FRAME_BYTES
-from jobtop.sources.base import SourceError
+from jobtop.model.framing import BOM, MAX_FRAME_BYTES, Unreadable, parse_line
+from jobtop.sources.base import BadAddress, SourceError
 from jobtop.sources.network import OPEN_TIMEOUT_S, explain
+from jobtop.sources.tokens import tcp_endpoint
 
+T = TypeVar("T")
 ANSWER_TIMEOUT_S = 30
 
 
@@ -16,6 +22,47 @@ class Answer(NamedTuple):
     status: int
     headers: httpx.Headers
     body: bytes
+
+
+class Site(NamedTuple):
+    origin: str
+    """Such as https://host:8443."""
+    path: str
+    host: str
+    user: str
+
+    @property
+    def is_secure(self) -> bool:
+        return self.origin.startswith("https")
+
+
+def parse_site(address: str, ports: Mapping[str, int], expected: str) -> Site:
+    """Take apart `KIND+http(s)://[USER@]HOST[:PORT][/PATH]`. No message repeats it, as it may hold a password."""
+    try:
+        parts = urlsplit(os.fsencode(address).decode().partition("+")[2])
+        if parts.password is not None:
+            raise BadAddress("a password in an address shows in ps; use --password-file or JOBTOP_PASSWORD")
+        if not parts.hostname or parts.query or parts.fragment or "@" in parts.path:
+            raise BadAddress(f"expected {expected}")
+        origin = f"{parts.scheme}://{tcp_endpoint(parts.hostname, parts.port or ports[parts.scheme])}"
+        httpx.URL(origin + parts.path)
+    except BadAddress:
+        raise
+    except (ValueError, KeyError, httpx.InvalidURL):
+        raise BadAddress(f"expected {expected}") from None
+    return Site(origin, parts.path.rstrip("/"), parts.hostname, unquote(parts.username or ""))
+
+
+def decoded(body: bytes, kind: type[T], what: str) -> T:
+    """Return a JSON answer as `kind`, which keeps only the fields that it declares."""
+    # Wrapped, because parse_line gives an array's items and so could not tell [x] from x.
+    match parse_line(b"[%s]" % body.removeprefix(BOM)):
+        case [value] if not isinstance(value, Unreadable):
+            try:
+                return convert(value, kind, strict=False)
+            except ValidationError as error:
+                raise SourceError(f"the answer is not {what} as expected: {error}") from None
+    raise SourceError(f"expected {what} as JSON; check the address")
 
 
 def http_client(base_url: str, tls: ssl.SSLContext | None) -> httpx.AsyncClient:

@@ -1,9 +1,13 @@
 """The `phases` view."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
 
 from jobtop.model.events import Phase
+from jobtop.model.records import merge
 from jobtop.views.columns import (
+    DETAIL,
     DURATION,
     METRICS,
     NUMBER,
@@ -13,12 +17,30 @@ from jobtop.views.columns import (
     SOURCE,
     TEXT,
     TIME,
+    Column,
     Entry,
+    Unit,
     record_column,
 )
 from jobtop.views.jobs import jobs_in
 from jobtop.views.text import natural
 from jobtop.views.view import Focus, View
+
+
+class Compared(Entry[Phase], frozen=True, gc=False):
+    """A phase beside its match in the baseline."""
+
+    earlier: Phase | None
+    is_missing: bool = False
+    """Only the baseline has it, so `record` holds no more than a name."""
+
+
+def earlier_of(entry: Entry[Phase]) -> Phase | None:
+    return entry.earlier if isinstance(entry, Compared) else None
+
+
+def is_missing(entry: Entry[Phase]) -> bool:
+    return isinstance(entry, Compared) and entry.is_missing
 
 
 class Timeline:
@@ -44,15 +66,73 @@ class Timeline:
 
 
 def _rows(focus: Focus) -> Iterator[Entry[Phase]]:
+    baseline = focus.fleet.baseline
     for cluster in focus.clusters:
         for job in jobs_in(focus, cluster):
-            yield from [Entry(cluster, phase) for phase in cluster.jobs.phases.of(job.id)]
+            phases = list(cluster.jobs.phases.of(job.id))
+            pairs = baseline.pair(job, phases) if baseline and phases else None
+            if not pairs:
+                yield from [Entry(cluster, phase) for phase in phases]
+                continue
+            for number, (process, phase, earlier) in enumerate(pairs):
+                if phase is not None:
+                    yield Compared(cluster, phase, earlier)
+                elif earlier is not None:
+                    blank = Phase(job=job.id, process=process, id=f"baseline-{number + 1}", name=earlier.name)
+                    yield Compared(cluster, merge(None, blank), earlier, is_missing=True)
 
 
 def _order(entry: Entry[Phase]) -> str:
     # Phases without a start keep the order in which they were reported.
     started = entry.record.started
     return f"{natural(entry.record.job)}\0{'~' if started is None else format(started, '020.6f')}"
+
+
+def _signed(unit: Unit) -> Unit:
+    def format_change(change: float) -> str:
+        return ("+" if change > 0 else "-" if change < 0 else "") + unit.format(abs(change))
+
+    return replace(unit, format=format_change)
+
+
+def _difference(now: float | None, before: float | None) -> float | None:
+    return None if now is None or before is None else round(now - before, 9)
+
+
+def _metric_differences(now: dict[str, float | None] | None, before: dict[str, float | None] | None) -> object:
+    return {name: _difference(value, before[name]) for name, value in (now or {}).items() if before and name in before}
+
+
+def _duration_change_percent(entry: Entry[Phase]) -> float | None:
+    before = getattr(earlier_of(entry), "duration_s", None)
+    change = _difference(entry.record.duration_s, before)
+    return None if change is None or not before else 100 * change / before
+
+
+def _match(entry: Entry[Phase]) -> str | None:
+    if not isinstance(entry, Compared):
+        return None
+    return "missing" if entry.is_missing else "new" if entry.earlier is None else "matched"
+
+
+def _compared(field: str, title: str, unit: Unit, priority: int, was_priority: int = DETAIL) -> list[Column[Any]]:
+    """A figure's column, then the baseline's figure and the difference."""
+    subtract: Callable[[Any, Any], object] = _metric_differences if unit is METRICS else _difference
+
+    def before(entry: Entry[Phase]) -> object:
+        return getattr(earlier_of(entry), field, None)
+
+    def change(entry: Entry[Phase]) -> object:
+        found = subtract(getattr(entry.record, field), before(entry))
+        return None if found == {} else found
+
+    change_unit = unit if unit is METRICS else _signed(unit)
+    short = title.split()[-1].replace("DURATION", "TIME")
+    return [
+        record_column(field, title, unit, priority),
+        Column(f"baseline_{field}", f"BASE {short}", unit, before, was_priority, is_derived=True),
+        Column(f"delta_{field}", f"{short} +/-", change_unit, change, min(DETAIL, priority + 1), is_derived=True),
+    ]
 
 
 PHASES: View[Entry[Phase]] = View(
@@ -64,19 +144,21 @@ PHASES: View[Entry[Phase]] = View(
         record_column("id", "ID", TEXT, 4),
         record_column("name", "NAME", TEXT, 1),
         record_column("started", "STARTED", TIME, 4),
-        record_column("duration_s", "DURATION", DURATION, 1),
-        record_column("cpu_percent", "CPU", PERCENT, 2),
-        record_column("rss_bytes", "PEAK RSS", SIZE, 2),
-        record_column("memory_percent", "MEM", PERCENT, 5),
-        record_column("threads", "THREADS", NUMBER, 5),
-        record_column("power_w", "WATTS", NUMBER, 6),
-        record_column("disk_bytes_per_s", "DISK", RATE, 3),
-        record_column("download_bytes_per_s", "DOWN", RATE, 6),
-        record_column("upload_bytes_per_s", "UP", RATE, 6),
+        *_compared("duration_s", "DURATION", DURATION, 1, 2),
+        Column("delta_duration_percent", "CHANGE", _signed(PERCENT), _duration_change_percent, 2, is_derived=True),
+        *_compared("cpu_percent", "CPU", PERCENT, 2, 6),
+        *_compared("rss_bytes", "PEAK RSS", SIZE, 2, 6),
+        *_compared("memory_percent", "MEM", PERCENT, 5),
+        *_compared("threads", "THREADS", NUMBER, 5),
+        *_compared("power_w", "WATTS", NUMBER, 6),
+        *_compared("disk_bytes_per_s", "DISK", RATE, 3),
+        *_compared("download_bytes_per_s", "DOWN", RATE, 6),
+        *_compared("upload_bytes_per_s", "UP", RATE, 6),
         record_column("ref_node", "REF NODE"),
         record_column("ref_cores", "REF CORES", NUMBER),
         record_column("ref_mhz", "REF MHZ", NUMBER),
-        record_column("metrics", "METRICS", METRICS, 7),
+        *_compared("metrics", "METRICS", METRICS, 7),
+        Column("baseline_match", "MATCH", TEXT, _match, 5, is_derived=True),
     ],
     scope="processes",
     key=lambda entry: (entry.cluster.name, entry.record.job, entry.record.process, entry.record.id),
@@ -84,3 +166,4 @@ PHASES: View[Entry[Phase]] = View(
     order=_order,
     version=lambda cluster: cluster.jobs.phases.version,
 )
+BASELINE_COLUMNS = frozenset(column for column in PHASES.columns if column.id.startswith(("baseline_", "delta_")))

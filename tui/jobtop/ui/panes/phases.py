@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 from jobtop.model.events import Phase
 from jobtop.ui.context import Context
-from jobtop.ui.lines import Line
+from jobtop.ui.lines import Line, pad
 from jobtop.ui.widgets.layout import Slot
 from jobtop.ui.widgets.scrollable import clamp
 from jobtop.ui.widgets.table import Table
 from jobtop.views.columns import TEXT, Column, Entry
-from jobtop.views.phases import PHASES, Timeline
+from jobtop.views.phases import PHASES, Timeline, earlier_of, is_missing
 
 _WIDEST_TIMELINE = 70
+_NOTABLE_CHANGE = 0.1
 _TIMELINE: Column[Entry[Phase]] = Column("timeline", "TIMELINE", TEXT, lambda _: " " * _WIDEST_TIMELINE, 1)
 
 
@@ -36,9 +37,20 @@ class PhasesTable(Table[Entry[Phase]]):
     def text(self, column: Column[Entry[Phase]], row: Entry[Phase]) -> str:
         return super().text(PHASES.column("id") if column.id == "name" and not row.record.name else column, row)
 
+    def role(self, column: Column[Entry[Phase]], row: Entry[Phase]) -> str:
+        if is_missing(row) or column.id.startswith("baseline_"):
+            return "muted"
+        earlier, duration_s = earlier_of(row), row.record.duration_s
+        if column.id.startswith("delta_duration") and earlier and earlier.duration_s and duration_s is not None:
+            change = duration_s / earlier.duration_s - 1
+            return "warning" if change > _NOTABLE_CHANGE else "success" if change < -_NOTABLE_CHANGE else "text"
+        return "text"
+
     def cell(self, slot: Slot, row: Entry[Phase], text: str) -> Line:
         if slot.column is not _TIMELINE:
             return super().cell(slot, row, text)
+        if is_missing(row):
+            return [(pad("baseline only", slot.width), "muted")]
         begins, ends = self._timeline.share(row.record)
         start = clamp(round(begins * slot.width), 0, slot.width - 1)
         end = clamp(round(ends * slot.width), start + 1, slot.width)

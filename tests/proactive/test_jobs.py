@@ -1,0 +1,94 @@
+import orjson
+import pytest
+from msgspec import convert
+
+from jobtop.model.framing import Unreadable
+from jobtop.sources.proactive.jobs import Jobs
+from jobtop.sources.proactive.messages import JobInfo, TaskInfo, parse_notice
+from jobtop.sources.proactive.nodes import NodeMirror
+from tests.events import T0, fold, rows, tick
+from tests.proactive.server import SECRET, job_info, task_info
+
+
+def task(status, *times_s, heard_s=None):
+    info = task_info(42, 3, status, *(-1 if each is None else (T0 + each) * 1000 for each in times_s))
+    return convert(info, TaskInfo), None if heard_s is None else T0 + heard_s
+
+
+def told(*tasks):
+    jobs = Jobs(NodeMirror().node_at)
+    fleet = fold(*(event for info, heard_at in tasks for event in jobs.task(info, heard_at)), tick(100))
+    assert not fleet.streams[0].rejections
+    return fleet
+
+
+WAITED = ("TaskWait", "ok", 2)
+
+
+@pytest.mark.parametrize(
+    ("tasks", "expected"),
+    [
+        pytest.param([task("SUBMITTED")], [], id="not yet eligible"),
+        pytest.param([task("PENDING", 0)], [("TaskWait", "open", 100)], id="waiting"),
+        pytest.param(
+            [task("PENDING", 0), task("RUNNING", 0, 2), task("RUNNING", 0, 2), task("FINISHED", 0, 2, 9)],
+            [WAITED, ("TaskRun", "ok", 7)],
+            id="seen throughout",
+        ),
+        pytest.param([task("FAULTY", 0, 2, 9)] * 2, [WAITED, ("TaskRun", "error", 7)], id="seen only when over"),
+        pytest.param(
+            [task("FINISHED", 0, 2, 9), task("RUNNING", 0, 2), task("FINISHED", 0, 2, 9)],
+            [WAITED, ("TaskRun", "ok", 7)],
+            id="news older than the snapshot",
+        ),
+        pytest.param(
+            [task("RUNNING", 0, 2), task("WAITING_ON_ERROR", 0, 2, heard_s=5), task("RUNNING", 0, 20)],
+            [WAITED, ("TaskRun", "error", 3), ("TaskRun", "open", 80)],
+            id="restarted",
+        ),
+        pytest.param(
+            [task("RUNNING", 0, 2), task("RUNNING", 0, 20)],
+            [WAITED, ("TaskRun", "lost", None), ("TaskRun", "open", 80)],
+            id="restarted unseen",
+        ),
+        pytest.param([task("RUNNING", 0, 2), task("ABORTED", 0, 2)], [WAITED, ("TaskRun", "lost", None)], id="no end"),
+        pytest.param(
+            [task("PENDING", 0), task("NOT_STARTED", 0, heard_s=4)], [("TaskWait", "error", 4)], id="never started"
+        ),
+    ],
+)
+def test_waits_and_runs_are_exchanges(tasks, expected):
+    assert [(row["name"], row["status"], row["elapsed_s"]) for row in rows(told(*tasks), "exchanges")] == expected
+
+
+def test_a_long_wait_is_slow_and_a_long_run_is_not():
+    assert [row["slow"] for row in rows(told(task("FINISHED", 0, 20, 90)), "exchanges")] == [True, False]
+
+
+def test_a_task_is_a_process_whose_time_stops_between_attempts():
+    failed = task("RUNNING", 0, 2), task("WAITING_ON_ERROR", 0, 2, heard_s=5), task("WAITING_ON_ERROR", 0, 2)
+    [process] = rows(told(*failed), "processes")
+    assert [process[field] for field in ("job", "id", "name", "node", "run_s")] == ["42", "3", "load-3", "n3", 3]
+    assert rows(told(*failed, task("RUNNING", 0, 20)), "processes")[0]["run_s"] == 80
+
+
+def test_every_status_of_a_job():
+    statuses = "PENDING RUNNING STALLED PAUSED IN_ERROR FINISHED CANCELED FAILED KILLED NOVEL"
+    jobs = [Jobs(str).job(convert(job_info(1, status), JobInfo)) for status in statuses.split()]
+    expected = "pending running running paused paused completed cancelled failed cancelled"
+    assert [job["state"] for job in jobs] == [*expected.split(), None]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        SECRET,
+        [1, 2],
+        {"action": "JOB_SUBMITTED", "data": None},
+        {"action": "TASK_STATE_UPDATED", "data": {"jobId": SECRET}},
+    ],
+)
+def test_a_bad_notification_is_described_and_not_quoted(message):
+    notice = parse_notice(orjson.dumps(message))
+    assert isinstance(notice, Unreadable)
+    assert SECRET not in notice.cause

@@ -1,0 +1,104 @@
+from pathlib import Path
+
+import orjson
+import pytest
+
+from jobtop.export.tables import build_table
+from jobtop.sources.baseline import read_baseline
+from jobtop.views.catalog import VIEWS
+from jobtop.views.listing import Sort
+from jobtop.views.query import parse_query
+from tests.events import as_lines, event, fold, job, rows, small_cluster
+from tests.servers import exported, jobtop
+from tests.terminal import JOBTOP, Terminal
+
+PHASES = VIEWS["phases"]
+
+
+def run(job_id, *phases, name=None, process=None):
+    return [
+        job(job_id, name=name),
+        *(
+            event("phase", job=job_id, process=process, id=n, name=phase_name, duration_s=duration_s)
+            for n, (phase_name, duration_s) in enumerate(phases)
+        ),
+    ]
+
+
+def saved(events, name="before"):
+    Path(name).write_bytes(as_lines(events))
+    return Path(name)
+
+
+def compared(now, before):
+    return fold(*now, baseline=read_baseline(saved(before))[0])
+
+
+def table(fleet, columns="name duration_s baseline_duration_s delta_duration_s", query=""):
+    return [tuple(row[column] for column in columns.split()) for row in rows(fleet, "phases", query)]
+
+
+def test_phases_pair_by_name_and_occurrence_and_none_of_either_run_is_left_out():
+    now = run("2", ("load", 12), ("check", 1), ("step", 5), ("step", 4))
+    fleet = compared(now, run("1", ("Load", 10), ("step", 5), ("step", 8), ("save", 3)))
+    assert table(fleet, "name baseline_duration_s delta_duration_s delta_duration_percent baseline_match") == [
+        ("load", 10, 2, 20, "matched"),
+        ("check", None, None, None, "new"),
+        ("step", 5, 0, 0, "matched"),
+        ("step", 8, -4, -50, "matched"),
+        ("save", 3, None, None, "missing"),
+    ]
+    assert table(fleet, "name", "delta_duration>1s") == [("load",)]
+    assert len(build_table(fleet, PHASES, parse_query(""), Sort(), "dcworms").rows) == 4
+
+
+def test_a_profile_without_names_pairs_by_position_and_figures_of_unknown_unit_are_not_compared_with_ours():
+    profile = {"taskId": "old", "phases": [{"Duration": 25, "PM_CPU_Usage": 0.5}, {"Duration": 50, "PM_CPU_Usage": 1}]}
+    fleet = compared(small_cluster(), [profile])
+    assert table(fleet, "name delta_duration_s delta_cpu_percent") == [("load", -5, None), ("solve", 10, None)]
+
+
+def test_metrics_are_compared_by_name():
+    def with_metrics(**metrics):
+        return [event("phase", job="1", id="a", metrics=metrics)]
+
+    assert table(compared(with_metrics(a=3, b=1), with_metrics(a=1, c=1)), "delta_metrics") == [({"a": 2},)]
+
+
+def test_among_several_earlier_jobs_the_name_decides():
+    before = [*run("1", ("a", 1), name="train"), *run("2", ("a", 2), name="index")]
+    fleet = compared([*run("1", ("a", 9), name="index"), *run("2", ("a", 9), name="other")], before)
+    assert table(fleet, "job baseline_duration_s baseline_match") == [("1", 2, "matched"), ("2", None, None)]
+
+
+@pytest.mark.parametrize(("processes", "expected"), [("ba", [2, 1]), ("xy", [1, 2]), ("xa", [2, 1])])
+def test_processes_pair_by_id_and_then_in_order(processes, expected):
+    before = [*run("1", ("a", 1), process="a"), *run("1", ("a", 2), process="b")]
+    now = [each for process in processes for each in run("2", ("a", 9), process=process)]
+    assert [was for (was,) in table(compared(now, before), "baseline_duration_s")] == expected
+
+
+def test_export_has_the_differences_only_with_a_baseline():
+    now, before = saved(small_cluster(), "now"), saved(run("1", ("load", 25), ("solve", 50)))
+    assert [row["delta_duration_s"] for row in exported(now, "--view", "phases", "--baseline", before)] == [-5, 10]
+    assert "delta_duration_s" not in exported(now, "--view", "phases")[0]
+
+
+def test_a_baseline_without_phases_is_bad_usage():
+    done = jobtop("export", saved(small_cluster(), "now"), "--view", "phases", "--baseline", saved([job(1)]))
+    assert (done.returncode, "--baseline before: holds no phases" in done.stderr) == (2, True)
+
+
+def test_the_job_screen_shows_the_differences_at_80_columns_and_saves_a_profile():
+    now, before = saved(small_cluster(), "now"), saved(run("1", ("load", 25), ("solve", 50)))
+    with Terminal(JOBTOP, now, "--baseline", before, "--job", "42", size=(80, 24)) as terminal:
+        terminal.wait_for("train")
+        terminal.type("\r")
+        terminal.wait_for("BASE TIME", "-20.0%", "+20.0%")
+        terminal.type("emine.dcworms\r")
+        terminal.wait_for("Cannot write")
+        terminal.type("\x1b")
+        terminal.wait_until(lambda: "Cannot write" not in terminal.text)
+        terminal.type("\temine.dcworms\r")
+        terminal.wait_for("Saved 2 rows")
+    assert [phase["Duration"] for phase in orjson.loads(Path("mine.dcworms").read_bytes())["phases"]] == [20, 60]

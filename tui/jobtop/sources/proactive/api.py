@@ -1,0 +1,139 @@
+"""ProActive's REST API, and the one login that all requests share."""
+
+import asyncio
+import re
+import ssl
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from threading import Thread
+from typing import TypeVar
+
+import httpx
+
+from jobtop.sources.base import SourceError, SourceOptions
+from jobtop.sources.http import Answer, Site, decoded, fetch, http_client
+from jobtop.sources.network import tls_context
+from jobtop.sources.passwords import read_password
+
+T = TypeVar("T")
+REFUSED_PASSWORD_RESTS_S = 900
+"""Directories lock an account after a few wrong tries, so the same password is not soon sent again."""
+LOG_OUT_TIMEOUT_S = 2
+_FRESH_S = 10
+"""A login this new that has never been accepted has not expired, and another would fare no better."""
+_LOG_OUT = {"scheduler": ("PUT", "/scheduler/disconnect"), "rm": ("POST", "/rm/disconnect")}
+_NAMES = {"scheduler": "the scheduler", "rm": "the resource manager"}
+
+
+class Refused(SourceError):
+    """The server answered, with an error. Its own message is left out: it may quote a session id or a variable."""
+
+    def __init__(self, service: str, status: int) -> None:
+        self.status = status
+        if status in (401, 403):
+            super().__init__(f"{_NAMES[service]} does not let this user see that (HTTP {status})", "forbidden")
+        else:
+            super().__init__(f"{_NAMES[service]} answered HTTP {status}")
+
+
+class Api:
+    """Keep one across reconnections, since it remembers a refused password."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.base_url = site.origin + site.path.removesuffix("/rest") + "/rest"
+        self.tls: ssl.SSLContext | None = None
+        self.logins = 0
+        self._session: str | None = None
+        self._service = "scheduler"
+        self._logged_in_at = 0.0
+        self._accepted_by: set[str] = set()
+        self._refusal: tuple[str, float] | None = None
+        self._lock = asyncio.Lock()
+
+    @asynccontextmanager
+    async def logged_in(self, options: SourceOptions) -> AsyncIterator[None]:
+        self._options = options
+        self.tls = tls_context(options.ca_file) if self.site.is_secure else None
+        async with http_client(self.base_url, self.tls) as self._client:
+            try:
+                await self.session()
+                yield
+            finally:
+                await self._log_out()
+
+    async def session(self) -> str:
+        async with self._lock:
+            if self._session is None:
+                self._session = await self._log_in()
+                self.logins += 1
+                self._logged_in_at, self._accepted_by = time.monotonic(), set()
+            return self._session
+
+    async def get(self, path: str, kind: type[T], headers: dict[str, str] | None = None, **params: object) -> T:
+        """Log in again if the session has expired; `logins` then changes."""
+        service = path.split("/")[1]
+        for is_retry in (False, True):
+            session = await self.session()
+            headers = {**(headers or {}), "sessionid": session}
+            answer = await fetch(self._client, "GET", path, headers=headers, params=params)
+            if answer.status != 401 or is_retry:
+                break
+            if session == self._session:
+                if service not in self._accepted_by and time.monotonic() - self._logged_in_at < _FRESH_S:
+                    raise SourceError(f"{_NAMES[service]} does not accept the login (HTTP 401); is it running?")
+                # The other service may still hold the session.
+                await self._log_out()
+        if answer.status != 200:
+            raise Refused(service, answer.status)
+        self._accepted_by.add(service)
+        return decoded(answer.body, kind, f"ProActive's {path}")
+
+    async def _log_in(self) -> str:
+        password = read_password(self._options)
+        if self._refusal is None or self._refusal[0] != password or time.monotonic() > self._refusal[1]:
+            # Either service logs in to both, and either may be down or not installed.
+            for self._service in _LOG_OUT:
+                form = {"username": self.site.user, "password": password}
+                answer = await fetch(self._client, "POST", f"/{self._service}/login", data=form)
+                if answer.status == 200 or _is_wrong_password(answer):
+                    break
+            if not _is_wrong_password(answer):
+                return _session_in(answer)
+            self._refusal = (password, time.monotonic() + REFUSED_PASSWORD_RESTS_S)
+        raise SourceError(f"wrong password, or no user {self.site.user}; correct it and start again", "forbidden")
+
+    async def _log_out(self) -> None:
+        session, self._session = self._session, None
+        if session is not None:
+            # At exit a task may be cancelled twice, which would cut a request short. Python waits for a thread.
+            thread = Thread(target=self._send_log_out, args=[session, *_LOG_OUT[self._service]], daemon=False)
+            thread.start()
+            await asyncio.to_thread(thread.join)
+
+    def _send_log_out(self, session: str, method: str, path: str) -> None:
+        tls = self.tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        with (
+            suppress(httpx.HTTPError, OSError),
+            httpx.Client(verify=tls, timeout=LOG_OUT_TIMEOUT_S, trust_env=False) as client,
+            client.stream(method, self.base_url + path, headers={"sessionid": session}),
+        ):
+            pass
+
+
+def _is_wrong_password(answer: Answer) -> bool:
+    """ProActive says so with 404. Its error object tells that from a path that is not there."""
+    return answer.status == 401 or (answer.status == 404 and b"httpErrorCode" in answer.body)
+
+
+def _session_in(answer: Answer) -> str:
+    if answer.status == 403:
+        raise SourceError("this user may not log in (HTTP 403)", "forbidden")
+    if answer.status == 404:
+        raise SourceError("the login answered HTTP 404: a wrong password, or no ProActive at this address")
+    if answer.status != 200:
+        raise SourceError(f"the login answered HTTP {answer.status}; check that ProActive is running at this address")
+    if not re.fullmatch(rb"[!-;=?-~]{1,4096}", session := answer.body.strip()):
+        raise SourceError("the login did not answer with a session id; check the address")
+    return session.decode()

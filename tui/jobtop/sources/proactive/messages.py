@@ -1,0 +1,91 @@
+"""What the scheduler sends. Only the fields declared here survive decoding, and job variables are not among them."""
+
+from typing import Any, NamedTuple
+
+from msgspec import Struct, ValidationError, convert
+
+from jobtop.model.framing import Unreadable, parse_line
+
+
+class Identity(Struct, rename="camel"):
+    id: int
+    readable_name: str | None = None
+
+
+class JobInfo(Struct, rename="camel"):
+    job_id: Identity
+    status: str
+    owner: str | None = None
+    """As the websocket calls it; REST says `jobOwner`."""
+    job_owner: str | None = None
+    submitted_time: int | None = None
+    start_time: int | None = None
+    finished_time: int | None = None
+    total_number_of_tasks: int | None = None
+    number_of_finished_tasks: int | None = None
+    number_of_failed_tasks: int | None = None
+    number_of_faulty_tasks: int | None = None
+    number_of_in_error_tasks: int | None = None
+
+
+class TaskInfo(Struct, rename="camel"):
+    job_id: Identity
+    task_id: Identity
+    task_status: str
+    scheduled_time: int | None = None
+    start_time: int | None = None
+    finished_time: int | None = None
+    in_error_time: int | None = None
+    execution_host_name: str | None = None
+    progress: int | None = None
+
+
+class ListedJob(Struct, rename="camel"):
+    job_info: JobInfo
+    owner: str | None = None
+    job_owner: str | None = None
+
+
+class JobsPage(Struct):
+    size: int
+    map: dict[str, list[ListedJob]]
+
+
+class ListedTask(Struct, rename="camel"):
+    task_info: TaskInfo
+
+
+class TasksPage(Struct, rename={"tasks": "list"}):
+    size: int
+    tasks: list[ListedTask]
+
+
+class Notice(NamedTuple):
+    action: str
+    event: str
+    subject: JobInfo | TaskInfo | None = None
+
+
+def parse_notice(frame: bytes) -> Notice | Unreadable | None:
+    """Return None for the server's heartbeat. An error object has the action ERROR."""
+    if frame.strip() in (b"X", b""):
+        return None
+    match parse_line(frame):
+        case [{"action": str(action), **rest}]:
+            try:
+                return Notice(action, str(rest.get("schedulerEvent")), _subject(action, rest.get("data")))
+            except ValidationError as error:
+                return Unreadable(f"{action[:40]}: {error}")
+        case [{"httpErrorCode": status}]:
+            return Notice("ERROR", str(status)[:3])
+    return Unreadable("expected one of the scheduler's notifications")
+
+
+def _subject(action: str, data: Any) -> JobInfo | TaskInfo | None:
+    if action in ("JOB_SUBMITTED", "JOB_FULL_DATA_UPDATED"):
+        whole = convert(data, ListedJob, strict=False)
+        whole.job_info.owner = whole.job_info.owner or whole.owner
+        return whole.job_info
+    if action == "JOB_STATE_UPDATED":
+        return convert(data, JobInfo, strict=False)
+    return convert(data, TaskInfo, strict=False) if action == "TASK_STATE_UPDATED" else None

@@ -1,0 +1,66 @@
+"""The scheduler's lists of jobs and tasks, page by page."""
+
+from jobtop.model.jobs import MAX_JOBS
+from jobtop.sources.base import SourceError
+from jobtop.sources.proactive.api import Api, Refused
+from jobtop.sources.proactive.messages import JobInfo, JobsPage, ListedJob, TaskInfo, TasksPage
+
+JOBS_PAGE = 500
+FINISHED_JOBS = 100
+TASKS_PAGE = 256
+"""The most that the server gives."""
+MAX_TASKS = 80 * TASKS_PAGE
+
+
+class Snapshots:
+    def __init__(self, api: Api) -> None:
+        self.is_own_only = False
+        self._api = api
+
+    async def jobs(self) -> list[ListedJob]:
+        """Return the live jobs and then the newest finished ones, so that one which ends meanwhile is not missed."""
+        listed: list[ListedJob] = []
+        while True:
+            page, size = await self._page_of_jobs(len(listed), JOBS_PAGE, are_finished=False)
+            listed += page
+            if size > MAX_JOBS:
+                raise SourceError(f"the scheduler has more than the limit of {MAX_JOBS:,} live jobs")
+            if not page or len(listed) >= size:
+                return listed + (await self._page_of_jobs(0, FINISHED_JOBS, are_finished=True))[0]
+
+    async def job(self, job: str) -> JobInfo | None:
+        try:
+            return await self._api.get(f"/scheduler/jobs/{job}/info", JobInfo)
+        except Refused:
+            return None
+
+    async def tasks(self, job: str) -> tuple[list[TaskInfo], int]:
+        """Return the tasks, and how many there are in all."""
+        tasks: list[TaskInfo] = []
+        path = f"/scheduler/jobs/{job}/taskstates/paginated"
+        while True:
+            page = await self._api.get(path, TasksPage, offset=len(tasks), limit=TASKS_PAGE)
+            tasks += [task.task_info for task in page.tasks]
+            # An offset past the end starts again from the first task, so no page is ever empty to say stop.
+            if not page.tasks or len(tasks) >= min(page.size, MAX_TASKS):
+                return tasks, page.size
+
+    async def _page_of_jobs(self, index: int, limit: int, *, are_finished: bool) -> tuple[list[ListedJob], int]:
+        try:
+            page = await self._api.get(
+                "/scheduler/revisionjobsinfo",
+                JobsPage,
+                index=index,
+                limit=limit,
+                myjobs=self.is_own_only,
+                pending=not are_finished,
+                running=not are_finished,
+                finished=are_finished,
+                sortParams="ID_d",
+            )
+        except Refused as error:
+            if error.status != 403 or self.is_own_only:
+                raise
+            self.is_own_only = True
+            return await self._page_of_jobs(index, limit, are_finished=are_finished)
+        return [job for jobs in page.map.values() for job in jobs], page.size

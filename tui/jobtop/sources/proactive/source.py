@@ -1,0 +1,76 @@
+"""`proactive+https://USER@HOST:PORT`."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+
+from jobtop.model.framing import Batch, RawEvent
+from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions
+from jobtop.sources.http import parse_site
+from jobtop.sources.parts import Batches, kept_alive, opening, synced, together
+from jobtop.sources.polling import ACCEPTS, Poll, polled
+from jobtop.sources.proactive.api import Api
+from jobtop.sources.proactive.nodes import NodeMirror, Page
+from jobtop.sources.proactive.scheduler import Scheduler
+
+DEFAULT_INTERVAL_S = 2.0
+RESYNC_S = 300.0
+"""The server may renumber its changes in a way that a client cannot see."""
+MAX_PAGES = 5000
+_FLOOR_S = 1.0
+_NODES_FIRST_S = 3
+_PORTS = {"http": 8080, "https": 8443}
+_FORM = "proactive+https://USER@HOST:PORT"
+
+
+class ProActiveSource(Source):
+    def __init__(self, address: str, options: SourceOptions) -> None:
+        site = parse_site(address, _PORTS, _FORM)
+        if not site.user:
+            raise BadAddress(f"ProActive needs a user; expected {_FORM}")
+        super().__init__(address, options)
+        self.account = f"{site.user}@{site.origin.partition('://')[2]}"
+        self._interval_s = options.interval_s or DEFAULT_INTERVAL_S
+        self._api = Api(site)
+        self._nodes = NodeMirror()
+        self._scheduler = Scheduler(self._api, self._nodes, self.requests, self._interval_s)
+        self._nodes_polled = asyncio.Event()
+        self._nodes_login = 0
+        self._resync_at = 0.0
+
+    async def read(self) -> AsyncGenerator[Batch, None]:
+        async with self._api.logged_in(self.options):
+            yield opening(f"proactive@{self._api.site.host}", ACCEPTS)
+            nodes = polled([Poll(["nodes"], self._read_nodes, self._interval_s)], self.requests, _FLOOR_S)
+            async with aclosing(together(nodes, kept_alive(["jobs", "processes"], self._read_jobs))) as batches:
+                async for batch in batches:
+                    yield batch
+
+    async def _read_jobs(self) -> Batches:
+        # A task names its node in a way that only the table of nodes explains.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._nodes_polled.wait(), _NODES_FIRST_S)
+        async with aclosing(self._scheduler.read()) as batches:
+            async for batch in batches:
+                yield batch
+
+    async def _read_nodes(self) -> list[RawEvent]:
+        try:
+            await self._catch_up()
+        finally:
+            self._nodes_polled.set()
+        # All in one sync, so that the order of a poll's changes makes no false peak.
+        return synced(["nodes"], self._nodes.restate()) if self._nodes.has_news else []
+
+    async def _catch_up(self) -> None:
+        for _ in range(MAX_PAGES):
+            if self._nodes_login != self._api.logins or time.monotonic() >= self._resync_at:
+                self._nodes.reset()
+                self._nodes_login, self._resync_at = self._api.logins, float("inf")
+            page = await self._api.get("/rm/monitoring", Page, {"clientCounter": str(self._nodes.counter)})
+            # After a new login the server may be a new one, and the counter that we sent would mean nothing to it.
+            if self._nodes_login == self._api.logins and not self._nodes.take(page):
+                self._resync_at = min(self._resync_at, time.monotonic() + RESYNC_S)
+                return
+        raise SourceError(f"the nodes take more than the limit of {MAX_PAGES:,} pages")
