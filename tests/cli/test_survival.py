@@ -54,10 +54,10 @@ def test_every_way_out_restores_the_terminal(keys, number, status):
 def test_a_crash_restores_the_terminal_and_shows_no_token(server):
     program = """
 from jobtop.cli.main import main
-from jobtop.sources import websocket
-def fail(frame, number):
+from jobtop.model.jobs import JobTable
+def fail(*_):
     raise RuntimeError("a planted fault")
-websocket.parse_frame = fail
+JobTable.upsert = fail
 main()
 """
     with Terminal(sys.executable, "-c", program, server.url, env={"JOBTOP_TOKEN": "sesame"}) as terminal:

@@ -94,12 +94,10 @@ class Watcher:
         return [row[0] for row in found] if len(names) == 1 else found
 
     async def sees(self, view, columns, expected, query=""):
-        await eventually(
-            lambda: self.table(view, columns, query) == expected,
-            lambda: (
-                f"{self.table(view, columns, query)[:20]}\n{self.causes}\n{[c.links for c in self.fleet.clusters.values()]}"
-            ),
-        )
+        def describe():
+            return self.table(view, columns, query)[:20], self.causes, [c.links for c in self.fleet.clusters.values()]
+
+        await eventually(lambda: self.table(view, columns, query) == expected, describe)
 
     async def sees_link(self, scope, state):
         await eventually(lambda: self.stream.clusters and self.cluster.links[scope].state == state)

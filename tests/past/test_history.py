@@ -1,9 +1,14 @@
 """Going back gives what was on screen then: from the history, from a recording, and from an incident file."""
 
+import gc
 import gzip
+import tracemalloc
+import weakref
 from pathlib import Path
+from random import Random
 from unittest.mock import patch
 
+import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,7 +16,7 @@ from hypothesis import strategies as st
 from jobtop.model.checkpoint import checkpoint
 from jobtop.model.events import Recording
 from jobtop.model.fleet import Fleet
-from jobtop.model.framing import parse_frame
+from jobtop.model.framing import Batch, parse_frame
 from jobtop.model.slow import SlowRules
 from jobtop.past import history as history_module
 from jobtop.past import tape
@@ -19,7 +24,22 @@ from jobtop.past.history import History
 from jobtop.recording.incident import incident_pieces
 from jobtop.recording.script import Script, as_lines
 from jobtop.views.listing import finish
-from tests.events import T0, WALL, comparable, every_view, exchange, feed, job, node, states, tick, values
+from tests.benchmarks.feed import cluster_events, stream_events
+from tests.events import (
+    T0,
+    WALL,
+    comparable,
+    every_view,
+    exchange,
+    feed,
+    job,
+    node,
+    process,
+    small_cluster,
+    states,
+    tick,
+    values,
+)
 from tests.strategies import streams
 
 
@@ -153,13 +173,48 @@ def test_what_came_before_a_first_ts_in_the_past_is_part_of_every_moment():
 
 def test_past_the_budget_the_oldest_goes_and_the_rest_still_reads_whole(monkeypatch):
     monkeypatch.setattr(history_module, "KEYFRAME_EVENTS", 4000)
-    watched = Watched(budget_bytes=3 * 2**20, keep=3000)
+    watched = Watched(budget_bytes=900_000, keep=3000)
     for second in range(100):
         watched.take(*[exchange(second, name=f"op{n % 7}", details=f"{second}/{n}") for n in range(500)])
-        assert watched.history.size_bytes <= 3 * 2**20
+        assert watched.history.size_bytes <= 900_000
     start = watched.history.start
     assert T0 < start < T0 + 80
     assert values(watched.at(start + 1), "exchanges", "details", "/499") == [
         f"{second}/499" for second in range(int(start - T0) - 4, int(start - T0) + 2)
     ]
     assert watched.at(T0).clusters["test"].clock.now == start
+
+
+def test_the_size_that_the_budget_counts_is_near_the_memory_that_is_held(monkeypatch):
+    monkeypatch.setattr(history_module, "KEYFRAME_EVENTS", 4000)
+    random, fleet = Random(1), Fleet(keep=3000)
+    stream = fleet.add_stream("test", is_live=False)
+    tracemalloc.start()
+    try:
+        history = History(fleet)
+        stream.echo = history.note
+        stream.take(Batch(list(cluster_events(1000, 200))), WALL)
+        for second in range(200):
+            events = [*stream_events(random, 200, 1000, 200, ts=T0 + second, serial=second)]
+            events += [process(1_000_000 + n, "p", rss_bytes=random.randrange(2**30)) for n in range(0, 200, 4)]
+            stream.take(Batch(orjson.loads(orjson.dumps(events))), WALL)
+        counted_bytes, before_bytes = history.size_bytes, tracemalloc.get_traced_memory()[0]
+        history = stream.echo = None
+        gc.collect()
+        held_bytes = before_bytes - tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert 0.75 < counted_bytes / held_bytes < 1.35
+
+
+def test_a_dropped_moment_is_freed_without_the_collector():
+    watched = Watched()
+    watched.take(*small_cluster())
+    gc.disable()
+    try:
+        moment = watched.at(T0)
+        parts = [weakref.ref(part) for part in (moment, moment.log, *moment.clusters.values())]
+        del moment
+        assert [part() for part in parts] == [None] * 3
+    finally:
+        gc.enable()

@@ -62,6 +62,7 @@ os.write(1, b".")
 
 
 def test_a_peak_between_samples_is_not_missed():
+    _ballast = b"x" * 200_000_000  # The kernel's figure for jobtop itself starts at its parent's size.
     fleet = ran("len(b'x' * 150_000_000); os._exit(3)", status=3)
     [process] = rows(fleet, "processes")
     assert (process["state"], process["exit"], process["rss_bytes"]) == ("failed", "3", None)

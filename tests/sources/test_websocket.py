@@ -11,7 +11,7 @@ import trustme
 from jobtop import session as session_module
 from jobtop.model.fleet import Fleet
 from jobtop.session import Session
-from jobtop.sources import websocket
+from jobtop.sources import network
 from jobtop.sources.base import BadAddress, SourceOptions
 from jobtop.sources.parts import LONGEST_RETRY_S, retry_delay_s
 from jobtop.sources.registry import open_source
@@ -71,8 +71,8 @@ async def test_a_dead_server_leaves_the_data_stale_and_a_gap_in_activity():
 
 
 async def test_pings_find_a_frozen_server_and_it_is_picked_up_when_it_thaws(monkeypatch):
-    monkeypatch.setattr(websocket, "PING_INTERVAL_S", 0.2)
-    monkeypatch.setattr(websocket, "PING_TIMEOUT_S", 1)
+    monkeypatch.setattr(network, "PING_INTERVAL_S", 0.2)
+    monkeypatch.setattr(network, "PING_TIMEOUT_S", 1)
     with relay(DATA / "stream.jsonl") as process:
         async with watching(process.url) as fleet:
             await eventually(lambda: len(fleet.log.rows) == 3)

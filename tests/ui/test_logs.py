@@ -8,6 +8,8 @@ import pytest
 from jobtop.logs import tail
 from jobtop.ui.screens.logs import LogScreen
 from jobtop.ui.widgets import log_view
+from jobtop.views.logs import Logs
+from tests.events import job, process
 from tests.servers import eventually
 
 
@@ -18,7 +20,7 @@ def logs(dashboard, monkeypatch):
     @asynccontextmanager
     async def start(*paths):
         async with dashboard(size=(80, 24)) as user:
-            await user.app.push_screen(LogScreen("job [/7]", paths))
+            await user.app.push_screen(LogScreen(user.app.context, Logs("job [/7]", paths)))
             yield user
 
     return start
@@ -111,3 +113,23 @@ async def test_a_hung_file_system_holds_up_neither_keys_nor_other_files(logs, mo
     is_back.set()
     # The interpreter's exit waits for any thread that is not a daemon.
     assert {thread.daemon for thread in stuck} == {True}
+
+
+async def test_the_key_opens_the_files_of_a_process_or_else_of_its_job(dashboard, tmp_path):
+    append("job.out", "said by the job")
+    append("own.log", "said by the process")
+    events = [
+        job("1", state="running", log_files=[str(tmp_path / "job.out")]),
+        process("1", "a"),
+        process("1", "b", log_dir=str(tmp_path), log_files=["own.log"]),
+        job("2", state="pending"),
+    ]
+    async with dashboard(events) as user:
+        await user.press("l")
+        await user.sees("logs of job 1", "said by the job")
+        await user.press("escape", "enter", "l")
+        await user.sees("said by the job")
+        await user.press("l", "j", "l")
+        await user.sees("logs of process b", "said by the process")
+        await user.press("escape", "escape", "j", "l")
+        await user.sees("No log files")

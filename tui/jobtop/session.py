@@ -1,6 +1,7 @@
 """Feeds sources into the model: retries, link state and the passing of time, written once for all of them."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -12,12 +13,15 @@ from jobtop.model.events import Event
 from jobtop.model.fleet import Fleet
 from jobtop.model.framing import Batch
 from jobtop.model.stream import Echo, NewerProtocol, Stream
+from jobtop.news import News
 from jobtop.pacing import Pacer
 from jobtop.sources.base import Source, SourceError
-from jobtop.sources.parts import HEALTHY_AFTER_S, retry_delay_s
+from jobtop.sources.parts import HEALTHY_AFTER_S, Batches, retry_delay_s
 
 SUSPENDED_AFTER_S = 5.0
 """Time is kept every second, so a longer step means that this program was stopped."""
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -34,6 +38,19 @@ def _echo_twice(first: Echo, second: Echo, cluster: Cluster, event: Event, seq: 
     second(cluster, event, seq)
 
 
+async def _contained(source: Source) -> Batches:
+    """Keep a fault in one source's code from the others, and from the screen."""
+    try:
+        async with aclosing(source.read()) as batches:
+            async for batch in batches:
+                yield batch
+    except SourceError:
+        raise
+    except Exception as error:
+        _log.exception("%s: a fault in the source", source.address)
+        raise SourceError(f"a fault in this source's code ({type(error).__name__}); --log-file has the rest") from None
+
+
 class Session:
     def __init__(
         self,
@@ -43,11 +60,13 @@ class Session:
         retries_failures: bool = True,
         reopens_after_close: bool = True,
         wall: Callable[[], float] = time.time,
+        say: Callable[[str], None] = _log.info,
     ) -> None:
         self.fleet = fleet
         self.feeds = [Feed(src, fleet.add_stream(src.address, name, is_live=src.is_live)) for name, src in sources]
         self._retries_failures = retries_failures
         self._reopens_after_close = reopens_after_close
+        self._news = News(fleet, say)
         self._wall = wall
         self._last_wall = wall()
         self._pacer = Pacer()
@@ -109,6 +128,7 @@ class Session:
 
     def tick(self) -> None:
         self.fleet.tick(self.now())
+        self._news.tell()
         self._wake_waiters()
 
     def now(self) -> float:
@@ -142,7 +162,7 @@ class Session:
 
     async def _read_once(self, feed: Feed) -> SourceError | None:
         try:
-            async with aclosing(feed.source.read()) as batches:
+            async with aclosing(_contained(feed.source)) as batches:
                 async for batch in batches:
                     await self._take(feed, batch)
         except SourceError as error:

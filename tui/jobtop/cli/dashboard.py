@@ -6,8 +6,10 @@ from typing import Any
 
 import click
 
-from jobtop.cli.options import Shared, filter_option, say, setting, source_options
+from jobtop.cli.messages import say
+from jobtop.cli.options import filter_option, screen_options, source_options
 from jobtop.cli.recording import RecordingRequest, at_option, history_option, recording_options
+from jobtop.cli.wiring import Shared
 from jobtop.config.toml import ConfigError
 from jobtop.past.moments import Moment
 from jobtop.session import Session
@@ -16,8 +18,7 @@ from jobtop.sources.base import SourceError
 
 @click.command()
 @filter_option
-@setting("--theme", "theme_name", metavar="NAME", help="See jobtop themes.")
-@setting("--ascii", "is_ascii", is_flag=True, help="Draw with ASCII only.")
+@screen_options
 @at_option
 @history_option
 @recording_options("--record")
@@ -28,22 +29,22 @@ def command(
     theme_name: str | None,
     is_ascii: bool,
     at: Moment | None,
-    history_bytes: int | None,
     **options: Any,
 ) -> int:
     """top for a compute cluster. Press ? inside for the keys.
 
     \b
     A SOURCE is one of these, or NAME=SOURCE, or a name from the config:
-      slurm, slurm:all           your jobs, or everyone's (the default where squeue is)
-      k8s, k8s:CONTEXT/NAMESPACE Kubernetes, through your kubeconfig
-      dask+ws://HOST:PORT        a Dask scheduler with jobtop's plugin
+      slurm, slurm:all            your jobs, or everyone's
+      k8s, k8s:CONTEXT/NAMESPACE  Kubernetes, through your kubeconfig
+      dask+ws://HOST:PORT         a Dask scheduler with jobtop's plugin
       proactive+https://USER@HOST:PORT, ducc+http://HOST:PORT
       ws://HOST:PORT, wss://..., ws+unix://PATH
-                                 a stream of events, such as a relay's
-      local                      this machine's processes (the default elsewhere)
-      demo                       a simulated cluster
-      PATH                       a recording, events, DUCC logs or a profile
+                                  a stream of events, such as a relay's
+      local                       this machine's processes
+      demo                        a simulated cluster
+      PATH                        a recording, events, DUCC logs or a profile
+    With none: the config's, else slurm if squeue is on the PATH, else local.
 
     \b
     jobtop demo
@@ -56,7 +57,10 @@ def command(
       jobtop record              save the stream, to replay later
       jobtop run                 run a command as a job, and report on it
       jobtop serve               stream sources to other dashboards
+      jobtop config              show each setting, and where it came from
       jobtop themes              list the themes
+      jobtop schema              print the JSON Schema of the events
+      jobtop completion          print a script for the shell's Tab key
     """
     request, shared = RecordingRequest.take_from(options), Shared(**options)
     query, config, sources = shared.query(filter_text), shared.config, shared.open_sources()
@@ -85,7 +89,7 @@ def command(
     session = Session(shared.fleet(), sources)
     session.watch("--job", shared.jobs)
     recorder = request.start(session)
-    status = run_in_terminal(JobtopApp(session, query, preferences, history_bytes, at, recorder))
+    status = run_in_terminal(JobtopApp(session, query, preferences, shared.history(session.fleet), at, recorder))
     if recorder and recorder.failure:
         say(recorder.failure)
     return status

@@ -9,8 +9,11 @@ from typing import Any
 import click
 
 from jobtop.cli.listening import listen, reading_failures
-from jobtop.cli.options import DURATION, Shared, filter_option, say, source_options
+from jobtop.cli.messages import say
+from jobtop.cli.options import DURATION, NEW_FILE, filter_option, source_options
 from jobtop.cli.recording import at_option, history_option
+from jobtop.cli.suggestions import complete_column
+from jobtop.cli.wiring import Shared
 from jobtop.export.files import encoded, write_atomically
 from jobtop.export.formats import BINARY_FORMATS, FORMATS, check_format, format_of
 from jobtop.export.tables import build_table
@@ -34,9 +37,13 @@ from jobtop.views.units import format_time
     type=click.Choice(list(FORMATS), case_sensitive=False),
     help="[default: by the file's extension, or text]",
 )
-@click.option("--sort", "sort_text", metavar="[-]COLUMN", help="A minus puts the largest first.")
-@click.option("--columns", "columns_text", metavar="A,B", help="Only these, in this order.")
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: standard output]")
+@click.option(
+    "--sort", "sort_text", metavar="[-]COLUMN", shell_complete=complete_column, help="A minus puts the largest first."
+)
+@click.option(
+    "--columns", "columns_text", metavar="A,B", shell_complete=complete_column, help="Only these, in this order."
+)
+@click.option("-o", "--output", type=NEW_FILE, help="[default: standard output]")
 @click.option("--for", "for_s", type=DURATION, help="Listen this long. [default: until the first sync]")
 @at_option
 @history_option
@@ -50,7 +57,6 @@ def command(
     output: Path | None,
     for_s: float | None,
     at: Moment | None,
-    history_bytes: int | None,
     filter_text: str,
     **options: Any,
 ) -> int:
@@ -58,7 +64,7 @@ def command(
 
     \b
     jobtop export demo --view jobs
-    jobtop export ws://host:8765 --view exchanges --job 42 --filter is:slow -o slow.csv
+    jobtop export slurm --view exchanges --job 42 --filter is:slow -o slow.csv
     cat events.jsonl | jobtop export - --view states --format json
     """
     shared, view = Shared(**options), VIEWS[view_name]
@@ -75,7 +81,7 @@ def command(
 
     session = Session(fleet, sources, retries_failures=for_s is not None, reopens_after_close=False)
     session.watch("--job", query.job_ids)
-    history = History(fleet, history_bytes)
+    history = shared.history(fleet)
     if at:
         session.echo_to(history.note)
     asyncio.run(listen(session, view.scope, for_s))

@@ -5,9 +5,20 @@ import os
 import signal
 import sys
 from importlib import import_module
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-COMMANDS = ("export", "record", "run", "serve", "themes")
+if TYPE_CHECKING:
+    import click
+
+COMMANDS = ("completion", "config", "export", "record", "run", "schema", "serve", "themes")
+COMPLETION_VARIABLE = "_JOBTOP_COMPLETE"
+
+
+def choose_command(words: list[str]) -> "tuple[str, click.Command, list[str]]":
+    """Return its name, itself and its arguments. A click group would mistake the dashboard's sources for commands."""
+    if words and words[0] in COMMANDS:
+        return f"jobtop {words[0]}", import_module(f"jobtop.cli.{words[0]}").command, words[1:]
+    return "jobtop", import_module("jobtop.cli.dashboard").command, words
 
 
 def main() -> NoReturn:
@@ -16,15 +27,14 @@ def main() -> NoReturn:
 
     import click
 
-    from jobtop.cli.options import say
+    from jobtop.cli.messages import log, say
     from jobtop.config.toml import ConfigError
 
-    # The dashboard takes sources as bare arguments, which a click group would mistake for commands.
-    arguments = sys.argv[1:]
-    word = arguments.pop(0) if arguments and arguments[0] in COMMANDS else None
-    name = f"jobtop {word}" if word else "jobtop"
-    command: click.Command = import_module(f"jobtop.cli.{word or 'dashboard'}").command
+    name, command, arguments = choose_command(sys.argv[1:])
     try:
+        if request := os.environ.get(COMPLETION_VARIABLE):
+            import_module("jobtop.cli.completion").complete(request)
+            raise click.exceptions.Exit
         with command.make_context(name, arguments, help_option_names=["-h", "--help"]) as context:
             status = command.invoke(context) or 0
         sys.stdout.flush()
@@ -45,4 +55,8 @@ def main() -> NoReturn:
         # The reader has what it wanted. Python would try to flush once more at exit, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 0
+    except Exception:
+        log.exception("crashed")
+        raise
+    log.info("ended with status %d", status)
     sys.exit(status)

@@ -6,9 +6,11 @@ from typing import Any
 import click
 
 from jobtop.cli.listening import stream_failure
-from jobtop.cli.options import DURATION, Shared, say, source_options
+from jobtop.cli.messages import say
+from jobtop.cli.options import DURATION, source_options
 from jobtop.cli.recording import RecordingRequest, recording_options
-from jobtop.cli.unattended import News, stop_on_signals
+from jobtop.cli.unattended import stop_on_signals
+from jobtop.cli.wiring import Shared
 from jobtop.recording.recorder import Recorder
 from jobtop.session import Session
 from jobtop.views.text import counted
@@ -27,7 +29,7 @@ def command(for_s: float | None, **options: Any) -> int:
     """
     request, shared = RecordingRequest.take_from(options), Shared(**options)
     sources = shared.open_sources(reads_stdin=True, follows_files=True)
-    session = Session(shared.fleet(), sources, reopens_after_close=False)
+    session = Session(shared.fleet(), sources, reopens_after_close=False, say=say)
     session.watch("--job", shared.jobs)
     recorder = request.start(session)
     assert recorder is not None
@@ -42,10 +44,7 @@ def command(for_s: float | None, **options: Any) -> int:
 
 
 async def _record(session: Session, recorder: Recorder, for_s: float | None) -> None:
-    news = News(session)
-
     def is_over() -> bool:
-        news.tell()
         return recorder.failure is not None or all(feed.stream.has_ended for feed in session.feeds)
 
     waiter = asyncio.create_task(session.until(is_over, for_s))

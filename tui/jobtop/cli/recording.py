@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from jobtop.cli.options import Parsed, setting
+from jobtop.cli.options import NEW_FILE, F, Parsed, setting
 from jobtop.past.moments import parse_moment
 from jobtop.session import Session
 from jobtop.views.units import parse_size
@@ -15,7 +15,6 @@ from jobtop.views.units import parse_size
 if TYPE_CHECKING:
     from jobtop.recording.recorder import Recorder
 
-F = TypeVar("F", bound=Callable[..., Any])
 SIZE = Parsed("size", lambda text: int(parse_size(text)))
 _PARTS_IN_TOTAL = 10
 _SMALLEST_BYTES = 1024
@@ -25,16 +24,19 @@ at_option = click.option(
     "--at", type=Parsed("time", parse_moment), help="As it was then: 14:05, -10m, ISO 8601 or epoch seconds."
 )
 history_option = setting(
-    "--history", "history_bytes", type=SIZE, help="Memory for going back in time. [default: 32M, or 400M for files]"
+    "--history", "history_bytes", type=SIZE, help="Memory for going back in time. [default: 26M, or 400M for files]"
 )
 
 
 def recording_options(*flags: str, is_required: bool = False) -> Callable[[F], F]:
-    path = click.Path(dir_okay=False, path_type=Path)
     options = [
-        click.option(*flags, "record_file", type=path, required=is_required, help="Record to this file; .gz to gzip."),
+        click.option(
+            *flags, "record_file", type=NEW_FILE, required=is_required, help="Record to this file; .gz to gzip."
+        ),
         click.option("--rotate", "part_bytes", type=SIZE, help="Start a new part at this size, such as 100M."),
-        click.option("--max-total", "total_bytes", type=SIZE, help="Delete the oldest parts past this. [default: ten]"),
+        click.option(
+            "--max-total", "total_bytes", type=SIZE, help="Delete the oldest parts past this. [default: ten parts]"
+        ),
         click.option("--force", is_flag=True, help="Replace an earlier recording of that name, with its parts."),
     ]
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobtop.cli.options import FILE, Parsed, say, setting
+from jobtop.cli.messages import say
+from jobtop.cli.options import FILE, NEW_FILE, Parsed, log_option, setting
 from jobtop.model.events import MAX_ID_CHARS
 from jobtop.report.identity import identify
 from jobtop.report.tracks import plain_text
@@ -31,9 +32,10 @@ def _job_id(text: str) -> str:
 @setting("--job", type=Parsed("id", _job_id), help="The job to report under. [default: Slurm's, or HOST-PID]")
 @click.option("--name", help="The job's name. [default: the command's]")
 @setting("--to", "address", metavar="URL", help="A relay that was started with --ingest.")
-@click.option("-o", "--output", type=click.Path(dir_okay=False, readable=False, path_type=Path), help="An event file.")
+@click.option("-o", "--output", type=NEW_FILE, help="An event file.")
 @click.option("--token-file", type=FILE, help="Holds the relay's token; or set JOBTOP_INGEST_TOKEN.")
 @setting("--ca-file", type=FILE, help="A private CA to trust for wss://.")
+@log_option
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...", type=click.UNPROCESSED)
 def command(
     job: str | None,

@@ -1,7 +1,6 @@
 """`jobtop serve`."""
 
 import asyncio
-import os
 import secrets
 import ssl
 from contextlib import AsyncExitStack
@@ -10,14 +9,16 @@ from typing import Any
 
 import click
 
-from jobtop.cli.options import FILE, Shared, Sources, say, setting, source_options
+from jobtop.cli.messages import say
+from jobtop.cli.options import FILE, setting, source_options
 from jobtop.cli.recording import RecordingRequest, recording_options
-from jobtop.cli.unattended import News, stop_on_signals
+from jobtop.cli.unattended import stop_on_signals
+from jobtop.cli.wiring import Shared, Sources, users_token
 from jobtop.recording.recorder import Recorder
 from jobtop.relay.ingest import EmptySource
 from jobtop.relay.server import Ingest, Listen, serve_relay
 from jobtop.session import Session
-from jobtop.sources.tokens import TokenError, check_token, publish_token, read_token
+from jobtop.sources.tokens import publish_token
 
 
 @click.command()
@@ -60,21 +61,11 @@ def command(
         raise click.UsageError("--ingest-token-file needs --ingest")
     is_only_ingest = takes_producers and not shared.sources
     sources: Sources = [(None, EmptySource())] if is_only_ingest else shared.open_sources(prefers_own_tokens=True)
-    session = Session(shared.fleet(), sources)
+    session = Session(shared.fleet(), sources, say=say)
     session.watch("--job", shared.jobs)
     token = None if no_auth else shared.token or secrets.token_urlsafe()
-    ingest = Ingest(_ingest_token(ingest_token_file) or token) if takes_producers else None
+    ingest = Ingest(users_token(ingest_token_file, "JOBTOP_INGEST_TOKEN") or token) if takes_producers else None
     return asyncio.run(_run(session, listen, token, not (no_auth or shared.token), tls, ingest, recording))
-
-
-def _ingest_token(path: Path | None) -> str | None:
-    try:
-        if path:
-            return read_token(path)
-        text = os.environ.get("JOBTOP_INGEST_TOKEN")
-        return check_token(text, "JOBTOP_INGEST_TOKEN") if text else None
-    except TokenError as error:
-        raise click.UsageError(str(error)) from None
 
 
 def _tls_context(cert_file: Path, key_file: Path | None) -> ssl.SSLContext:
@@ -109,7 +100,7 @@ async def _run(
             stack.callback(path.unlink, missing_ok=True)
         if recorder := recording.start(session):
             await stack.enter_async_context(recorder.running())
-        watcher = asyncio.create_task(_report(session, recorder))
+        watcher = asyncio.create_task(_oversee(session, recorder))
         stop_on_signals(watcher)
         await stack.enter_async_context(session.running())
         say(f"serving on {listening.url}" + (f" (token in {paths[0]})" if paths else "" if token else " (no token)"))
@@ -119,12 +110,11 @@ async def _run(
     return 0 if watcher.cancelled() else watcher.result()
 
 
-async def _report(session: Session, recorder: Recorder | None) -> int:
-    """Say what happens, each thing once. Return 1 if there is nothing to serve, and never will be."""
-    news = News(session)
+async def _oversee(session: Session, recorder: Recorder | None) -> int:
+    """Return 1 if there is nothing to serve, and never will be."""
     while True:
         await asyncio.sleep(0.25)
-        news.tell()
+        session.tick()
         if recorder and recorder.failure:
             say(recorder.failure)
             recorder = None

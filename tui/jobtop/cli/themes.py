@@ -4,14 +4,19 @@ import sys
 
 import click
 
-from jobtop.cli.options import say
+from jobtop.cli.messages import say
 from jobtop.config.settings import config_folder
 from jobtop.ui.theming import load_all_themes
 
 
 @click.command()
 def command() -> int:
-    """List the themes. Add your own as NAME.toml in the config folder's themes/."""
+    """List the themes. Add your own as NAME.toml in the config folder's themes/.
+
+    \b
+    jobtop themes
+    jobtop demo --theme light
+    """
     loaded, errors = load_all_themes()
     for theme in loaded:
         click.echo(theme.name)

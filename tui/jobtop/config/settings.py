@@ -16,7 +16,7 @@ from jobtop.config.toml import Section
 from jobtop.keymap import ACTIONS
 from jobtop.sources.registry import SOURCE_NAME
 from jobtop.views.catalog import FILTERED_VIEWS, VIEWS
-from jobtop.views.units import parse_duration
+from jobtop.views.units import parse_duration, parse_size
 
 MAX_KEEP = 100_000_000
 MIN_INTERVAL_S = 0.1
@@ -40,6 +40,7 @@ class Config:
     theme: str | None = None
     ascii: bool = False
     keep: int | None = None
+    history_bytes: int | None = None
     slow_s: float | None = None
     interval_s: float | None = None
     timezone: tzinfo | None = None
@@ -80,7 +81,7 @@ def load_config(path: Path | None = None) -> Config:
         path = config_folder() / "config.toml"
         if not path.exists():
             return Config(path)
-    settings = ("default_sources", "theme", "ascii", "keep", "slow", "interval", "timezone")
+    settings = ("default_sources", "theme", "ascii", "keep", "history", "slow", "interval", "timezone")
     top = Section.read(path).allow((*settings, "sources", "slow_rules", "columns", "keys"))
     sources = top.table("sources")
     return Config(
@@ -90,6 +91,7 @@ def load_config(path: Path | None = None) -> Config:
         theme=top.get("theme", str, str),
         ascii=bool(top.get("ascii", bool, bool)),
         keep=top.get("keep", Annotated[int, Meta(ge=1, le=MAX_KEEP)], int),
+        history_bytes=top.get("history", str | int, lambda size: int(parse_size(str(size)))),
         slow_s=top.get("slow", str | float, _duration),
         interval_s=top.get("interval", str | float, parse_interval),
         timezone=top.get("timezone", str, parse_timezone),

@@ -2,9 +2,7 @@
 
 import asyncio
 import logging
-import os
 import time
-from pathlib import Path
 from typing import Any
 
 from distributed import Scheduler, SchedulerPlugin
@@ -14,7 +12,7 @@ from jobtop.dask.ledger import TELLING_STATES, Ledger
 from jobtop.dask.viewers import PLUGIN_NAME, Audience, add_route
 from jobtop.model.framing import RawEvent
 from jobtop.pacing import Pacer
-from jobtop.sources.tokens import check_token, read_token
+from jobtop.sources.tokens import check_token, given_token
 
 MIN_REST_S = 0.25
 MAX_REST_S = 5
@@ -113,9 +111,4 @@ class JobtopPlugin(SchedulerPlugin):
 
 def dask_setup(scheduler: Scheduler) -> None:
     """Called by `--preload`. If the token cannot be read, Dask logs why and goes on without the plugin."""
-    token = None
-    if text := os.environ.get("JOBTOP_TOKEN"):
-        token = check_token(text, "JOBTOP_TOKEN")
-    elif path := os.environ.get("JOBTOP_TOKEN_FILE"):
-        token = read_token(Path(path))
-    scheduler.add_plugin(JobtopPlugin(token))
+    scheduler.add_plugin(JobtopPlugin(given_token(None, "JOBTOP_TOKEN")))

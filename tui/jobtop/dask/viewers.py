@@ -4,7 +4,6 @@ import time
 from asyncio import Future
 from collections.abc import Collection, Sequence
 from functools import partial
-from hmac import compare_digest
 from http import HTTPStatus
 from weakref import WeakSet
 
@@ -17,6 +16,7 @@ from jobtop.model.events import PROTOCOL_VERSION
 from jobtop.model.framing import RawEvent
 from jobtop.pacing import Pacer
 from jobtop.sources.dask import MAX_VIEWERS, ROUTE
+from jobtop.sources.tokens import bears_token
 
 PLUGIN_NAME = "jobtop"
 MAX_UNSENT_BYTES = 32 * 2**20
@@ -35,10 +35,7 @@ class Audience:
         return {viewer for viewer in self.viewers if not viewer.is_welcomed}
 
     def refusal(self, authorization: str) -> HTTPStatus | None:
-        scheme, _, offered = authorization.partition(" ")
-        if self._token and not (
-            scheme.lower() == "bearer" and offered.isascii() and compare_digest(offered.strip(), self._token)
-        ):
+        if self._token and not bears_token(authorization, self._token):
             return HTTPStatus.UNAUTHORIZED
         return HTTPStatus.TOO_MANY_REQUESTS if len(self.viewers) >= MAX_VIEWERS else None
 

@@ -56,7 +56,7 @@ def _csv_cell(value: object) -> object:
     if isinstance(value, bool | dict):
         value = orjson.dumps(value).decode()
     elif isinstance(value, tuple):
-        value = ",".join(value)
+        value = ",".join(map(str, value))
     if not isinstance(value, str):
         return value
     text = visible(value)
@@ -73,7 +73,7 @@ def _csv(table: Table) -> Iterator[str]:
         yield buffer.getvalue()
 
 
-def _text(table: Table) -> Iterator[str]:
+def as_text(table: Table) -> Iterator[str]:
     def lines() -> Iterator[list[str]]:
         yield [column.title for column in table.columns]
         yield from ([column.text(row) for column in table.columns] for row in table.rows)
@@ -118,7 +118,7 @@ def _dcworms(table: Table) -> Iterator[str]:
 
 
 FORMATS: dict[str, Callable[[Table], Iterator[str | bytes]]] = {
-    "text": _text,
+    "text": as_text,
     "csv": _csv,
     "json": _json,
     "jsonl": _jsonl,

@@ -5,6 +5,8 @@ while ingest goes on both read such a copy.
 """
 
 from collections import deque
+from collections.abc import Iterable
+from sys import getsizeof
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -13,6 +15,13 @@ _CONTAINERS = (dict, list, set, deque)
 
 class Mutable:
     """Marks a part of the model that changes in place, and so must be copied."""
+
+
+class Stowed:
+    """Stands in for a container in a copy that is only ever copied again, to save memory."""
+
+    def copy(self) -> object:
+        raise NotImplementedError
 
 
 def checkpoint(state: T) -> T:
@@ -29,11 +38,31 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
                 setattr(twin, name, _copy(part, copies))
         return copies[id(value)]
     if not isinstance(value, _CONTAINERS):
-        return value
-    # The model's containers hold one kind of thing each, so the first item speaks for all.
-    first = next(iter(value.values() if isinstance(value, dict) else value), None)
-    if not isinstance(first, (Mutable, *_CONTAINERS)):
+        return value.copy() if isinstance(value, Stowed) else value
+    if _is_flat(value):
         return value.copy()
     if isinstance(value, dict):
         return {key: _copy(item, copies) for key, item in value.items()}
     return [_copy(item, copies) for item in value]
+
+
+def copied_bytes(value: Any, seen: set[int] | None = None) -> int:
+    """Return the size of what a copy does not share: its containers, without the records in them."""
+    seen = set() if seen is None else seen
+    if isinstance(value, Mutable) and id(value) not in seen:
+        seen.add(id(value))
+        return sum(copied_bytes(part, seen) for part in vars(value).values())
+    if not isinstance(value, (Stowed, *_CONTAINERS)):
+        return 0
+    inner = () if isinstance(value, Stowed) or _is_flat(value) else _items(value)
+    return getsizeof(value) + sum(copied_bytes(item, seen) for item in inner)
+
+
+def _items(container: Any) -> Iterable[Any]:
+    items: Iterable[Any] = container.values() if isinstance(container, dict) else container
+    return items
+
+
+def _is_flat(container: Any) -> bool:
+    # The model's containers hold one kind of thing each, so the first item speaks for all.
+    return not isinstance(next(iter(_items(container)), None), (Mutable, *_CONTAINERS))

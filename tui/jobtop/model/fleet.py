@@ -1,14 +1,12 @@
 """All sources together."""
 
 from collections.abc import Hashable
-from itertools import count
 
 from jobtop.model.baseline import Baseline
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.cluster import Cluster
-from jobtop.model.exchanges import Exchanges
-from jobtop.model.log import DEFAULT_KEEP, ExchangeLog
-from jobtop.model.nodes import Peaks
+from jobtop.model.log import DEFAULT_KEEP
+from jobtop.model.roster import Roster
 from jobtop.model.rows import ExchangeRow
 from jobtop.model.slow import SlowRules
 from jobtop.model.stream import Stream
@@ -19,11 +17,14 @@ class Fleet(Mutable):
         self, keep: int = DEFAULT_KEEP, slow_rules: SlowRules | None = None, baseline: Baseline | None = None
     ) -> None:
         self.streams: list[Stream] = []
-        self.clusters: dict[str, Cluster] = {}
-        self.log = ExchangeLog(keep)
-        self.peaks = Peaks()
         self.slow_rules = slow_rules or SlowRules()
         self.baseline = baseline
+        self.roster = Roster(keep, self.slow_rules)
+        self.log, self.peaks = self.roster.log, self.roster.peaks
+
+    @property
+    def clusters(self) -> dict[str, Cluster]:
+        return self.roster.clusters
 
     @property
     def version(self) -> Hashable:
@@ -36,16 +37,8 @@ class Fleet(Mutable):
         )
 
     def add_stream(self, address: str, name: str | None = None, *, is_live: bool = True) -> Stream:
-        self.streams.append(Stream(self, address, name, is_live))
+        self.streams.append(Stream(self.roster, address, name, is_live))
         return self.streams[-1]
-
-    def add_cluster(self, name: str, wall: float) -> Cluster:
-        """Start a source. If its name is taken, it gets a number."""
-        numbered = (f"{name}#{number}" for number in count(2))
-        if name in self.clusters:
-            name = next(candidate for candidate in numbered if candidate not in self.clusters)
-        self.clusters[name] = Cluster(name, Exchanges(name, self.log, self.slow_rules), self.peaks, wall)
-        return self.clusters[name]
 
     def tick(self, wall: float) -> None:
         for stream in self.streams:

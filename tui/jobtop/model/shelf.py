@@ -35,7 +35,7 @@ class Shelf(Mutable):
         """The newest rows, not packed yet. Most exchanges close while they are here."""
         self.floor = 0
         """Rows numbered below this are gone, even if their chunk is not."""
-        self._chunks: list[Chunk] = []
+        self.chunks: list[Chunk] = []
         self._packed_count = 0
 
     def __len__(self) -> int:
@@ -43,7 +43,7 @@ class Shelf(Mutable):
 
     def pack(self) -> None:
         while len(self.tail) >= CHUNK_ROWS + CHUNK_ROWS // 8:
-            self._chunks.append(Chunk.of(self.tail[:CHUNK_ROWS]))
+            self.chunks.append(Chunk.of(self.tail[:CHUNK_ROWS]))
             self._packed_count += CHUNK_ROWS
             del self.tail[:CHUNK_ROWS]
 
@@ -51,32 +51,32 @@ class Shelf(Mutable):
         if (index := self._tail_index(number)) is not None:
             return self.tail[index]
         index = self._chunk_index(number)
-        return None if index is None else self._chunks[index].get(number)
+        return None if index is None else self.chunks[index].get(number)
 
     def amend(self, row: ExchangeRow) -> bool:
         """Replace the row that has this number. Return whether it is still here."""
         if (index := self._tail_index(row.number)) is not None:
             self.tail[index] = row
             return True
-        if (index := self._chunk_index(row.number)) is not None and self._chunks[index].get(row.number):
-            self._chunks[index] = self._chunks[index].amended(row)
+        if (index := self._chunk_index(row.number)) is not None and self.chunks[index].get(row.number):
+            self.chunks[index] = self.chunks[index].amended(row)
             return True
         return False
 
     def drop(self, count: int) -> list[ExchangeRow]:
         """Drop up to `count` of the oldest rows, and return the notable ones among them."""
-        if not self._chunks:
+        if not self.chunks:
             rows = self.tail[:count]
             del self.tail[:count]
             self.floor = rows[-1].number + 1
             return [row for row in rows if row.is_notable]
-        chunk = self._chunks[0]
+        chunk = self.chunks[0]
         start = bisect_left(chunk.numbers, self.floor)
         numbers = chunk.numbers[start : start + count]
         first, self.floor = numbers[0], numbers[-1] + 1
         self._packed_count -= len(numbers)
         if numbers[-1] == chunk.numbers[-1]:
-            del self._chunks[0]
+            del self.chunks[0]
         return chunk.rows([n for n in chunk.matching(notable, lambda row: row) if first <= n < self.floor])
 
     def scan(
@@ -121,7 +121,7 @@ class Shelf(Mutable):
             yield found[::-1]
 
     def _chunks_from(self, start: int, only_jobs: Collection[str] | None) -> list[Chunk]:
-        chunks = self._chunks[self._chunk_index(start) or 0 :]
+        chunks = self.chunks[self._chunk_index(start) or 0 :]
         if only_jobs is not None and len(only_jobs) <= _MOST_LOOK_UPS:
             keys = Index.keys(only_jobs)
             chunks = [chunk for chunk in chunks if chunk.loose or chunk.job_index.may_hold(keys)]
@@ -132,5 +132,5 @@ class Shelf(Mutable):
         return index if index < len(self.tail) and self.tail[index].number == number else None
 
     def _chunk_index(self, number: int) -> int | None:
-        index = bisect_right(self._chunks, number, key=lambda chunk: chunk.numbers[0]) - 1
+        index = bisect_right(self.chunks, number, key=lambda chunk: chunk.numbers[0]) - 1
         return index if index >= 0 and number >= self.floor else None

@@ -5,6 +5,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 DEFAULT_SLOW_S = 10.0
+NEVER_SLOW_S = 100 * 365 * 86400
+"""A threshold for what may rightly last any time, such as the life of a process."""
 
 
 class SlowRules:

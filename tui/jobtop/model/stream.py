@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.cluster import Cluster, Link
 from jobtop.model.events import MAX_ID_CHARS, MAX_TEXT_CHARS, PROTOCOL_VERSION, Event, LinkState, SourceEvent
 from jobtop.model.framing import Batch
+from jobtop.model.roster import Roster
 from jobtop.model.wire import RejectedEvent, check_all
-
-if TYPE_CHECKING:
-    from jobtop.model.fleet import Fleet
 
 MAX_SOURCES = 256
 MAX_CAUSES = 100
@@ -39,7 +37,7 @@ class Rejection(NamedTuple):
 
 
 class Stream(Mutable):
-    def __init__(self, fleet: "Fleet", address: str, name: str | None, is_live: bool) -> None:
+    def __init__(self, roster: Roster, address: str, name: str | None, is_live: bool) -> None:
         self.address = address
         self.given_name = name
         self.is_live = is_live
@@ -53,7 +51,7 @@ class Stream(Mutable):
         self.skipped = 0
         self.rejections: dict[str, Rejection] = {}
         self.echo: Echo | None = None
-        self._fleet = fleet
+        self._roster = roster
         self._own_name: str | None = None
 
     @property
@@ -163,7 +161,7 @@ class Stream(Mutable):
     def _settle(self) -> None:
         for cluster in self.clusters.values():
             cluster.count_activity()
-        self._fleet.log.tidy()
+        self._roster.log.tidy()
 
     def _open_cluster(self, event: Event, wall: float) -> Cluster:
         field = event.source
@@ -178,5 +176,5 @@ class Stream(Mutable):
                 self._own_name = event.name
             name = self.given_name or self._own_name or self.address
         # A relay sends the name on as an id, perhaps with a number added.
-        self.clusters[field] = self._fleet.add_cluster(name[: MAX_ID_CHARS - 8], wall)
+        self.clusters[field] = self._roster.add(name[: MAX_ID_CHARS - 8], wall)
         return self.clusters[field]

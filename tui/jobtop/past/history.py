@@ -13,7 +13,7 @@ from jobtop.past.keyframes import own_bytes, record_count, shrink
 from jobtop.past.position import Limits, Player, Position
 from jobtop.past.tape import Tape
 
-LIVE_BUDGET_BYTES = 32 * 2**20
+LIVE_BUDGET_BYTES = 26 * 2**20
 FILE_BUDGET_BYTES = 400 * 2**20
 KEYFRAME_EVENTS = 50_000
 """Between the copies that are kept, and so the most that a seek replays, unless the cluster is huge."""

@@ -1,63 +1,105 @@
 """What a kept copy of the model costs, and making it cost less."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from itertools import compress
+from operator import is_not
+from sys import getsizeof
 from typing import Any
 
-import zstandard
+from msgspec import msgpack
 
+from jobtop.model.checkpoint import Stowed, copied_bytes
+from jobtop.model.cluster import Cluster
+from jobtop.model.events import Node
 from jobtop.model.fleet import Fleet
-from jobtop.model.rows import Chunk
+from jobtop.model.rows import Chunk, ExchangeRow
+from jobtop.model.shelf import Shelf
+from jobtop.past.tape import deflate, inflate
 
-# Measured with tracemalloc. Records are shared between copies until they change.
-_TABLE_ENTRY_BYTES = 50
-_RECORD_BYTES = 300
-_ROW_BYTES = 450
+# Typical sizes with the values that they hold. A test compares the sum with what tracemalloc finds.
+_VALUES_OF_RECORD_BYTES = 150
+_ROW_BYTES = 500
 _CHUNK_BYTES = 6000
-_ACTIVITY_BYTES = 300
+_ACTIVITY_BYTES = 280
+_STOWED_IF_CHANGED = 0.1
+"""A table of nodes is stowed if this share of it has changed. Otherwise sharing its records costs less."""
 
 
 def record_count(fleet: Fleet) -> int:
-    return sum(count for count, _ in _tables(fleet))
+    return sum(
+        len(each.nodes.by_id) + len(each.jobs.by_id) + each.jobs.processes.count + each.jobs.phases.count
+        for each in fleet.clusters.values()
+    )
 
 
 def own_bytes(fleet: Fleet) -> int:
     """Estimate what a copy holds whether or not anything changes afterwards."""
-    rows = fleet.log.rows
-    open_rows = sum(len(cluster.exchanges.open) for cluster in fleet.clusters.values())
-    loose_rows = len(rows.recent.tail) + len(rows.rescued.tail) + open_rows
-    return record_count(fleet) * _TABLE_ENTRY_BYTES + loose_rows * _ROW_BYTES
+    return copied_bytes(fleet) + sum(len(shelf.tail) for shelf in _shelves(fleet)) * _ROW_BYTES
 
 
 def shrink(older: Fleet, newer: Fleet) -> int:
-    """Compress the part of the log that only the older copy holds. Estimate all that it alone holds."""
-    size_bytes = own_bytes(older)
-    for (count, version), (_, new_version) in zip(_tables(older), _tables(newer), strict=False):
-        size_bytes += min(count, new_version - version) * _RECORD_BYTES
-    for name, cluster in older.clusters.items():
-        passed_s = int(newer.clusters[name].clock.now - cluster.clock.now)
-        size_bytes += max(0, min(len(cluster.activity.by_second), passed_s)) * _ACTIVITY_BYTES
-    still_used = {id(chunk.columns) for chunk in _chunks(newer)}
-    return size_bytes + sum(_compress(chunk) for chunk in _chunks(older) if id(chunk.columns) not in still_used)
+    """Compress most of what only the older copy holds, and estimate all of that. From now on it can only be copied."""
+    size_bytes = sum(_shrink_cluster(cluster, newer.clusters[name]) for name, cluster in older.clusters.items())
+    still_used = {id(chunk.columns) for shelf in _shelves(newer) for chunk in shelf.chunks}
+    for shelf in _shelves(older):
+        size_bytes += sum(_compress(chunk) for chunk in shelf.chunks if id(chunk.columns) not in still_used)
+        vars(shelf)["tail"] = _StowedRecords(shelf.tail, list[ExchangeRow], list)
+    return size_bytes + copied_bytes(older)
 
 
-def _tables(fleet: Fleet) -> Iterator[tuple[int, int]]:
-    for cluster in fleet.clusters.values():
-        yield from ((len(table.by_id), table.version) for table in (cluster.nodes, cluster.jobs))
-        yield from ((parts.count, parts.version) for parts in (cluster.jobs.processes, cluster.jobs.phases))
+def _shelves(fleet: Fleet) -> tuple[Shelf, Shelf]:
+    return fleet.log.rows.rescued, fleet.log.rows.recent
 
 
-def _chunks(fleet: Fleet) -> list[Chunk]:
-    return [*fleet.log.rows.rescued._chunks, *fleet.log.rows.recent._chunks]
+def _shrink_cluster(older: Cluster, newer: Cluster) -> int:
+    nodes = _replaced(older.nodes.by_id, newer.nodes.by_id)
+    if len(nodes) > _STOWED_IF_CHANGED * len(older.nodes.by_id):
+        vars(older.nodes)["by_id"], nodes = _StowedRecords([*older.nodes.by_id.values()], list[Node], _by_id), []
+    records = [*nodes, *_replaced(older.jobs.by_id, newer.jobs.by_id), *_replaced_parts(older, newer)]
+    seconds = max(0, min(len(older.activity.by_second), int(newer.clock.now - older.clock.now)))
+    return (
+        sum(map(getsizeof, records))
+        + len(records) * _VALUES_OF_RECORD_BYTES
+        + len(_replaced(older.exchanges.open, newer.exchanges.open)) * _ROW_BYTES
+        + seconds * _ACTIVITY_BYTES
+    )
+
+
+def _replaced(older: Mapping[Any, object], newer: Mapping[Any, object]) -> list[object]:
+    return list(compress(older.values(), map(is_not, older.values(), map(newer.get, older))))
+
+
+def _replaced_parts(older: Cluster, newer: Cluster) -> Iterator[object]:
+    for old, new in ((older.jobs.processes, newer.jobs.processes), (older.jobs.phases, newer.jobs.phases)):
+        for job_id, parts in old.by_job.items() if old.version != new.version else ():
+            yield from _replaced(parts, new.by_job.get(job_id, {}))
+
+
+def _by_id(nodes: list[Node]) -> dict[str, Node]:
+    return {node.id: node for node in nodes}
+
+
+class _StowedRecords(Stowed):
+    def __init__(self, records: object, kind: Any, arrange: Callable[[Any], object]) -> None:
+        self._data = deflate(msgpack.encode(records))
+        self._kind = kind
+        self._arrange = arrange
+
+    def __sizeof__(self) -> int:
+        return len(self._data)
+
+    def copy(self) -> object:
+        return self._arrange(msgpack.decode(inflate(self._data), type=self._kind))
 
 
 def _compress(chunk: Chunk) -> int:
     # In place, since earlier copies share the chunk. It reads the same as before.
     columns: Any = chunk.columns
-    data = bytes(memoryview(zstandard.compress(pickle.dumps(columns), 1)))
+    data = deflate(pickle.dumps(columns))
     columns.update({field: _CompressedColumn(data, field) for field in columns})
-    return len(data) + _CHUNK_BYTES + len(chunk.loose) * _ROW_BYTES
+    return len(data) + _CHUNK_BYTES
 
 
 class _CompressedColumn:
@@ -78,4 +120,4 @@ class _CompressedColumn:
 
 @lru_cache(maxsize=16)
 def _columns_in(data: bytes) -> Any:
-    return pickle.loads(zstandard.decompress(data))
+    return pickle.loads(inflate(data))

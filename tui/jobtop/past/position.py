@@ -87,7 +87,7 @@ class Player:
                 yield
 
     def _open_cluster(self, name: str, clock: float) -> Cluster:
-        cluster = self._fleet.add_cluster(name, clock)
+        cluster = self._fleet.roster.add(name, clock)
         for stream, live_stream in zip(self._fleet.streams, self._live.streams, strict=True):
             stream.clusters.update({field: cluster for field, own in live_stream.clusters.items() if own.name == name})
         return cluster

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import zstandard
 from msgspec import Struct, msgpack
 
 from jobtop.model.checkpoint import Mutable
@@ -13,6 +12,19 @@ from jobtop.model.events import Event
 
 BLOCK_EVENTS = 2000
 _BLOCK_OVERHEAD_BYTES = 400
+
+
+def deflate(data: bytes) -> bytes:
+    import zstandard  # Not needed until well after the first frame.
+
+    # The copy sheds the spare room in the compressor's buffer.
+    return bytes(memoryview(zstandard.compress(data, 1)))
+
+
+def inflate(data: bytes) -> bytes:
+    import zstandard
+
+    return zstandard.decompress(data)
 
 
 class _Columns(Struct):
@@ -29,7 +41,7 @@ class Block(NamedTuple):
     data: bytes
 
     def entries(self) -> Iterator[tuple[int, str, float, Event]]:
-        columns = msgpack.decode(zstandard.decompress(self.data), type=_Columns)
+        columns = msgpack.decode(inflate(self.data), type=_Columns)
         return zip(range(self.start, self.end), columns.sources, columns.clocks, columns.events, strict=True)
 
 
@@ -69,8 +81,7 @@ class Tape(Mutable):
         first_clocks = {name: columns.clocks[columns.sources.index(name)] for name in set(columns.sources)}
         for name, clock in first_clocks.items():
             self.firsts.setdefault(name, (self.end, clock))
-        # The copy sheds the spare room in the compressor's buffer.
-        data = bytes(memoryview(zstandard.compress(msgpack.encode(columns), 1)))
+        data = deflate(msgpack.encode(columns))
         self._blocks.append(Block(self.end, self.end + len(columns.events), first_clocks, data))
         self.end += len(columns.events)
         self.size_bytes += len(data) + _BLOCK_OVERHEAD_BYTES

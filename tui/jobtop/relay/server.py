@@ -35,8 +35,7 @@ _MAX_REQUEST_BYTES = 2**16
 _MAX_WATCHED_BY_ONE = 4
 
 # Left alone, websockets prints a traceback for every port scan and dropped viewer.
-_LOGGER = logging.getLogger(__name__)
-_LOGGER.addHandler(logging.NullHandler())
+_LOGGER = logging.Logger(__name__, logging.CRITICAL + 1)
 
 
 @dataclass(frozen=True)

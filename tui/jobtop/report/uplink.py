@@ -2,7 +2,6 @@
 
 import encodings.idna  # noqa: F401 (else the thread imports it, and a fork at that moment leaves the child a held lock)
 import logging
-import os
 import threading
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,11 +16,11 @@ from websockets.sync.client import ClientConnection, reconnect
 from jobtop.model.framing import RawEvent
 from jobtop.report.backlog import Backlog
 from jobtop.report.outlets import drop_notice
+from jobtop.sources.address import WebSocketAddress
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.network import OPEN_TIMEOUT_S, explain, tls_context
 from jobtop.sources.parts import HEALTHY_AFTER_S, retry_delay_s
-from jobtop.sources.tokens import check_token
-from jobtop.sources.websocket import WebSocketSource
+from jobtop.sources.tokens import find_token
 
 ANSWER_TIMEOUT_S = 60
 PATIENCE_AT_EXIT_S = 2
@@ -39,37 +38,31 @@ class _Connect(reconnect):
         return exc
 
 
-class _Relay(WebSocketSource):
-    """A producer names a relay, and finds its token, just as a viewer does."""
-
-    def dial(self) -> reconnect:
-        token, route = self._credentials()
-        place: dict[str, Any] = {"address": (route.get("host", self._host), self._port)}
-        if self._socket_path:
-            place = {"unix": True, "path": self._socket_path}
-        parts = urlsplit(self._uri)
-        return _Connect(
-            parts._replace(path=parts.path.rstrip("/").removesuffix("/ingest") + "/ingest").geturl(),
-            ssl=tls_context(self.options.ca_file) if self._is_secure else None,
-            additional_headers={"Authorization": f"Bearer {token}"} if token else None,
-            compression=None,
-            proxy=None,
-            open_timeout=OPEN_TIMEOUT_S,
-            ping_interval=None,
-            close_timeout=1,
-            logger=_SILENT,
-            **place,
-        )
+def _dial(relay: WebSocketAddress, options: SourceOptions) -> reconnect:
+    route, parts = relay.route(options), urlsplit(relay.uri)
+    place: dict[str, Any] = {"address": (route.host, relay.port)}
+    if relay.socket_path:
+        place = {"unix": True, "path": relay.socket_path}
+    return _Connect(
+        parts._replace(path=parts.path.rstrip("/").removesuffix("/ingest") + "/ingest").geturl(),
+        ssl=tls_context(options.ca_file) if relay.is_secure else None,
+        additional_headers=route.headers,
+        compression=None,
+        proxy=None,
+        open_timeout=OPEN_TIMEOUT_S,
+        ping_interval=None,
+        close_timeout=1,
+        logger=_SILENT,
+        **place,
+    )
 
 
 class Uplink:
     def __init__(self, address: str, token_file: Path | None, ca_file: Path | None) -> None:
         """Raise ValueError for an address or token that can never work."""
-        variable = next(filter(os.environ.get, ("JOBTOP_INGEST_TOKEN", "JOBTOP_TOKEN")), None)
-        token = check_token(os.environ[variable], variable) if variable and not token_file else None
-        if not token_file and (path := os.environ.get("JOBTOP_TOKEN_FILE")):
-            token_file = Path(path)
-        self._relay = _Relay(address, SourceOptions(token=token, token_file=token_file, ca_file=ca_file))
+        token, token_file = find_token(token_file, "JOBTOP_INGEST_TOKEN", "JOBTOP_TOKEN")
+        self._relay = WebSocketAddress(address)
+        self._options = SourceOptions(token=token, token_file=token_file, ca_file=ca_file)
         self._backlog = Backlog()
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._keep_sending, name="jobtop.uplink", daemon=True)
@@ -111,7 +104,7 @@ class Uplink:
             if not (lost := unsent + self._backlog.dropped):
                 return None
             cause = self._failure or ("it did not answer in time" if unsent else "they came faster than it took them")
-            return f"dropped {lost:,} event{'s' * (lost > 1)} for {self._relay.address}: {cause}"
+            return f"dropped {lost:,} event{'s' * (lost > 1)} for {self._relay.shown}: {cause}"
 
     def _keep_sending(self) -> None:
         failures = 0
@@ -119,7 +112,7 @@ class Uplink:
             is_last_try = self._is_closing
             began = self._waiting_since = monotonic()
             try:
-                with self._relay.dial() as connection:
+                with _dial(self._relay, self._options) as connection:
                     self._feed(connection)
                 return
             except InvalidStatus as refusal:

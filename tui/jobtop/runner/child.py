@@ -61,8 +61,8 @@ class Ending(NamedTuple):
     @property
     def largest_rss_bytes(self) -> int | None:
         """The peak of the largest process. The kernel starts that count at jobtop's own size, before the exec."""
-        is_its_own = self.remains and self.usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        return self.usage.ru_maxrss * 1024 if is_its_own else None
+        peak_bytes, jobtop = self.usage.ru_maxrss * 1024, read_process(os.getpid())
+        return peak_bytes if jobtop and jobtop.rss_max_bytes and peak_bytes > jobtop.rss_max_bytes else None
 
 
 class _Witness:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from jobtop.export.formats import FORMATS, Table
+from jobtop.export.formats import Table, as_text
 from jobtop.export.tables import build_table
 from jobtop.model.fleet import Fleet
 from jobtop.model.framing import Batch, RawEvent
@@ -54,7 +54,7 @@ class Profile:
         for name in _TABLES:
             if (table := self._table(name)).rows:
                 yield f"\n{name.capitalize()}\n"
-                lines = list(FORMATS["text"](table))
+                lines = list(as_text(table))
                 yield from lines[len(table.columns) == 1 :]
 
     def _table(self, name: str) -> Table:

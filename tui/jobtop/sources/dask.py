@@ -49,9 +49,9 @@ class DaskSource(WebSocketSource):
                 self._open_ids -= unconfirmed
                 unconfirmed.clear()
 
-    def _explain_status(self, status: int, token: str | None) -> SourceError:
+    def _explain_status(self, status: int, has_token: bool) -> SourceError:
         meaning = _MEANING_OF_STATUS.get(status)
-        return SourceError(meaning) if meaning else super()._explain_status(status, token)
+        return SourceError(meaning) if meaning else super()._explain_status(status, has_token)
 
 
 def _plugin_url(address: str) -> str:

@@ -1,10 +1,11 @@
 """Who may connect to a websocket that jobtop serves."""
 
-from hmac import compare_digest
 from http import HTTPStatus
 
 from websockets.asyncio.server import ServerConnection
 from websockets.http11 import Request, Response
+
+from jobtop.sources.tokens import bears_token
 
 
 def require_token(token: str | None, connection: ServerConnection, request: Request) -> Response | None:
@@ -12,8 +13,7 @@ def require_token(token: str | None, connection: ServerConnection, request: Requ
     # Any web page can open a websocket to loopback, and its browser always says so in Origin.
     if "Origin" in request.headers:
         return connection.respond(HTTPStatus.FORBIDDEN, "Browsers may not connect.\n")
-    scheme, _, offered = " ".join(request.headers.get_all("Authorization")).partition(" ")
-    if token is None or (scheme.lower() == "bearer" and offered.isascii() and compare_digest(offered.strip(), token)):
+    if token is None or bears_token(" ".join(request.headers.get_all("Authorization")), token):
         return None
     response = connection.respond(HTTPStatus.UNAUTHORIZED, "A valid Bearer token is required.\n")
     response.headers["WWW-Authenticate"] = "Bearer"

@@ -1,7 +1,7 @@
 """Finds the source that an address names. Only that source's module is imported."""
 
 import re
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 
 from jobtop.sources.base import BadAddress, Source, SourceOptions
 
@@ -15,9 +15,13 @@ def split_name(argument: str) -> tuple[str | None, str]:
     return (name, address) if equals and SOURCE_NAME.fullmatch(name) else (None, argument)
 
 
+def source_kinds() -> EntryPoints:
+    return entry_points(group=ENTRY_POINT_GROUP)
+
+
 def open_source(address: str, options: SourceOptions) -> Source:
     scheme = address.partition(":")[0].lower()
-    kinds = entry_points(group=ENTRY_POINT_GROUP)
+    kinds = source_kinds()
     if scheme in kinds.names and "\0" not in address:
         source: Source = kinds[scheme].load()(address, options)
         return source

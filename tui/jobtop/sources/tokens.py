@@ -1,6 +1,7 @@
 """Bearer tokens: reading them, and the files through which a relay hands its own to the same user's viewers."""
 
 import hashlib
+import hmac
 import os
 import re
 import socket
@@ -27,6 +28,26 @@ def read_token(path: Path) -> str:
         return check_token(path.read_text(encoding="utf-8-sig", errors="replace"), path)
     except OSError as error:
         raise TokenError(f"cannot read the token file {path}: {error.strerror}") from None
+
+
+def find_token(path: Path | None, *variables: str) -> tuple[str | None, Path | None]:
+    """Return the user's token or else its file: `path`, or the first of each VARIABLE and VARIABLE_FILE that is set."""
+    for variable in () if path else variables:
+        if text := os.environ.get(variable):
+            return check_token(text, variable), None
+        if named := os.environ.get(f"{variable}_FILE"):
+            return None, Path(named)
+    return None, path
+
+
+def given_token(path: Path | None, variable: str) -> str | None:
+    token, path = find_token(path, variable)
+    return read_token(path) if path else token
+
+
+def bears_token(authorization: str, token: str) -> bool:
+    scheme, _, offered = authorization.partition(" ")
+    return scheme.lower() == "bearer" and offered.isascii() and hmac.compare_digest(offered.strip(), token)
 
 
 def tcp_endpoint(host: str, port: int) -> str:

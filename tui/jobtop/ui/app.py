@@ -1,5 +1,6 @@
 """The application: wires the session, the screens and the terminal together."""
 
+import logging
 import os
 import traceback
 from collections.abc import Iterable, Sequence
@@ -63,7 +64,7 @@ class JobtopApp(App[None], inherit_bindings=False):
         session: Session,
         query: Query,
         preferences: Preferences,
-        history_bytes: int | None = None,
+        history: History | None = None,
         at: Moment | None = None,
         recorder: "Recorder | None" = None,
     ) -> None:
@@ -71,7 +72,7 @@ class JobtopApp(App[None], inherit_bindings=False):
         # Without native ANSI colours from the start, Textual turns NO_COLOR into shades of grey.
         super().__init__(ansi_color=None if has_colour else True)
         self.session = session
-        history = History(session.fleet, history_bytes)
+        history = history or History(session.fleet)
         session.echo_to(history.note)
         self.context = Context(session, preferences, Travel(history), recorder)
         self._at = at
@@ -175,4 +176,6 @@ class JobtopApp(App[None], inherit_bindings=False):
 
     def _fatal_error(self) -> None:
         # Textual's own report prints local variables, and one of them may be a token.
-        self.panic(Text("".join(traceback.format_exception(getattr(self._exception, "error", self._exception)))))
+        error = getattr(self._exception, "error", self._exception)
+        logging.getLogger(__name__).error("crashed", exc_info=error)
+        self.panic(Text("".join(traceback.format_exception(error))))

@@ -4,14 +4,13 @@ from collections import deque
 from collections.abc import Iterator
 
 from jobtop.model.framing import RawEvent
+from jobtop.model.slow import NEVER_SLOW_S
 from jobtop.sources.local.sampling import HostSample, ProcessSample
 
 BUSY_CORES = 0.5
 """The host counts as busy from this much CPU use."""
 KEEP_ENDED_S = 600
 """A login node ends processes by the thousand, so only the recent ones stay."""
-NEVER_SLOW_S = 100 * 365 * 86400
-"""A long life is no fault in a process."""
 
 
 def _life_id(process: ProcessSample) -> str:
@@ -30,14 +29,12 @@ class Translator:
     def events(self, sample: HostSample) -> list[RawEvent]:
         live = {process.pid: self._with_first_start(process) for process in sample.processes}
         events: list[RawEvent] = [
-            {"type": "sync", "stage": "begin", "ts": sample.taken},
             self._node(sample),
             *self._endings(live, sample),
             *self._jobs(live, sample.name),
             *self._processes(live, sample),
             *self._beginnings(live, sample.name),
             *self._removals(live, sample.taken),
-            {"type": "sync", "stage": "end"},
         ]
         self._previous, self._live = sample, live
         return events
@@ -54,6 +51,7 @@ class Translator:
         cores = sample.cpus * min(1, max(0, busy_s / total_s)) if total_s > 0 else None
         return {
             "type": "node",
+            "ts": sample.taken,
             "id": sample.name,
             "state": "busy" if cores and cores >= BUSY_CORES else "free",
             "cpus": sample.cpus,

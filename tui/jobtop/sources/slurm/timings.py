@@ -2,6 +2,7 @@
 
 from jobtop.model.events import Life
 from jobtop.model.framing import RawEvent
+from jobtop.model.slow import NEVER_SLOW_S
 from jobtop.sources.slurm.jobs import is_finished, job_state, start_time, time_limit_s
 from jobtop.sources.slurm.records import JobRecord
 from jobtop.sources.slurm.values import exit_text, whole
@@ -10,7 +11,6 @@ from jobtop.sources.spans import Spans
 LONG_WAIT_S = 3600
 LONG_RUN_SHARE = 0.9
 """Of the time limit."""
-NEVER_SLOW_S = 100 * 365 * 86400
 MAX_OPEN = 2000
 """Past this many, a wait or a run appears only once it has ended. A whole site's queue would bury the log."""
 

@@ -18,6 +18,7 @@ _METER: Column[Entry[Job]] = Column("meter", "", TEXT, done_percent, 4, describe
 class JobsTable(Table[Entry[Job]]):
     TITLE = "Jobs"
     NOUN = ("job", "jobs")
+    HINTS = ("open", "sort", "logs")
     view = JOBS
 
     def set_filter(self, query: Query) -> None:

@@ -12,6 +12,7 @@ _ROLE_IF_NOT_ZERO = {"work_error": "error", "swap_bytes": "warning", "stale": "w
 class ProcessesTable(Table[Entry[Process]]):
     TITLE = "Processes"
     NOUN = ("process", "processes")
+    HINTS = ("open", "sort", "logs")
     view = PROCESSES
 
     def mark(self, row: Entry[Process]) -> Span:

@@ -1,7 +1,6 @@
 """A job's log files: follow, scroll and search."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
@@ -17,10 +16,8 @@ from jobtop.ui.lines import Line, width_of
 from jobtop.ui.widgets.canvas import Canvas, Label
 from jobtop.ui.widgets.footer import key_hints
 from jobtop.ui.widgets.log_view import LogView
+from jobtop.views.logs import Logs
 from jobtop.views.text import visible
-
-if TYPE_CHECKING:
-    from jobtop.ui.app import JobtopApp
 
 MAX_SEARCH_CHARS = 256
 
@@ -30,23 +27,15 @@ class LogScreen(Screen[None], inherit_bindings=False):
         "back", "logs", "filter", "next_trouble", "previous_trouble", "next_pane", "previous_pane"
     )
     AUTO_FOCUS = "#log"
-    DEFAULT_CSS = """
-    LogScreen #title, LogScreen #hints, LogScreen #search { height: 1; }
-    LogScreen #log { height: 1fr; }
-    LogScreen #prompt { width: 8; }
-    LogScreen #search, LogScreen.-searching #hints { display: none; }
-    LogScreen.-searching #search { display: block; }
-    LogScreen Input, LogScreen Input:focus { width: 1fr; background: $background; background-tint: transparent; }
-    """
 
-    def __init__(self, title: str, paths: Sequence[str]) -> None:
-        """There must be at least one path."""
+    def __init__(self, context: Context, logs: Logs) -> None:
         super().__init__()
-        self._title = title
-        self._paths = list(dict.fromkeys(paths))
+        self.context = context
+        self._title = logs.title
+        self._paths = list(dict.fromkeys(logs.paths))
 
     def compose(self) -> ComposeResult:
-        context = cast("JobtopApp", self.app).context
+        context = self.context
         self._view = LogView(context, self._paths)
         self._input = Input(max_length=MAX_SEARCH_CHARS, compact=True, disabled=True)
         self._input.cursor_blink = False

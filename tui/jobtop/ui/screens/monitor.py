@@ -10,7 +10,7 @@ from textual.containers import Vertical
 from textual.geometry import Size
 from textual.widget import Widget
 
-from jobtop.model.events import Recording
+from jobtop.model.events import Job, Recording
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import Context
 from jobtop.ui.panes.exchanges import ExchangesTable
@@ -20,6 +20,8 @@ from jobtop.ui.widgets.header import Header
 from jobtop.ui.widgets.pane import Pane
 from jobtop.ui.widgets.table import Table
 from jobtop.ui.widgets.timeline import Timeline
+from jobtop.views.columns import Entry
+from jobtop.views.logs import logs_of
 from jobtop.views.query import Query, Term
 
 if TYPE_CHECKING:
@@ -27,13 +29,14 @@ if TYPE_CHECKING:
 
 SMALLEST_SPLIT = (60, 19)
 """Below this width or height, only the current pane is shown."""
+_LOWEST_WITH_TIMELINE = 10
 
 
 class MonitorScreen(TimedScreen):
     BINDINGS: ClassVar[list[BindingType]] = bind(
         *("filter", "back", "pane_1", "pane_2", "pane_3", "pane_4", "next_pane", "previous_pane", "zoom", "sort"),
         *("only_trouble", "next_trouble", "previous_trouble", "export", "copy", "sources", "help"),
-        *("details", "refresh", "by_name"),
+        *("details", "logs", "refresh", "by_name"),
     )
     AUTO_FOCUS = ""
 
@@ -78,7 +81,8 @@ class MonitorScreen(TimedScreen):
         self._arrange()
 
     def catch_up(self) -> None:
-        if self._timeline.display != (is_wanted := self._timeline.is_wanted):
+        is_wanted = self._timeline.is_wanted and self.app.size.height >= _LOWEST_WITH_TIMELINE
+        if self._timeline.display != is_wanted:
             self._timeline.display = is_wanted
         for canvas in self._canvases:
             if canvas.display:
@@ -239,6 +243,19 @@ class MonitorScreen(TimedScreen):
 
         if isinstance(self.pane, Table) and (row := self.pane.current_row()) is not None:
             self.app.push_screen(DetailsDialog(self.context, self.pane.view, row, leads_to_job=False))
+
+    def job_in_view(self) -> Entry[Job] | None:
+        """Return the job that the whole screen is about."""
+        return None
+
+    def action_logs(self) -> None:
+        from jobtop.ui.screens.logs import LogScreen
+
+        subjects = [row for row in (self.pane.current_row(), self.job_in_view()) if isinstance(row, Entry)]
+        if logs := next(filter(None, map(logs_of, subjects)), None):
+            self.app.push_screen(LogScreen(self.context, logs))
+        else:
+            self.footer.say("No log files are reported for this row", "muted")
 
     def bookmark(self) -> Recording:
         """Say how to come back to this screen."""

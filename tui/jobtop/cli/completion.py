@@ -1,0 +1,35 @@
+"""`jobtop completion`, and the answers to the script that it prints."""
+
+import click
+from click.shell_completion import ShellComplete, get_completion_class
+
+from jobtop.cli.main import COMPLETION_VARIABLE, choose_command
+
+_SHELLS = ("bash", "zsh", "fish")
+
+
+def _completer(shell: str, subject: click.Command, name: str) -> ShellComplete:
+    if (kind := get_completion_class(shell)) is None:
+        raise click.UsageError(f"{COMPLETION_VARIABLE} names no shell; see jobtop completion")
+    return kind(subject, {}, name, COMPLETION_VARIABLE)
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(_SHELLS, case_sensitive=False))
+def command(shell: str) -> None:
+    """Print a script that completes commands, options, sources, views and columns on Tab.
+
+    \b
+    eval "$(jobtop completion bash)"      in ~/.bashrc
+    eval "$(jobtop completion zsh)"       in ~/.zshrc, after compinit
+    jobtop completion fish > ~/.config/fish/completions/jobtop.fish
+    """
+    click.echo(_completer(shell, command, "jobtop").source())
+
+
+def complete(request: str) -> None:
+    shell = request.partition("_")[0]
+    words, typed = _completer(shell, command, "jobtop").get_completion_args()
+    name, subject, arguments = choose_command(words)
+    completer = _completer(shell, subject, name)
+    click.echo("\n".join(map(completer.format_completion, completer.get_completions(arguments, typed))))

@@ -1,0 +1,115 @@
+"""`jobtop config`."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from jobtop.cli.options import screen_options, source_options
+from jobtop.cli.recording import history_option
+from jobtop.cli.wiring import Shared, default_source
+from jobtop.config.settings import Config
+from jobtop.model.log import DEFAULT_KEEP
+from jobtop.model.slow import DEFAULT_SLOW_S
+from jobtop.past.history import FILE_BUDGET_BYTES, LIVE_BUDGET_BYTES
+from jobtop.sources.base import BadAddress, SourceOptions
+from jobtop.sources.registry import open_source, split_name
+from jobtop.ui.bindings import resolve_keys
+from jobtop.ui.theming import default_theme_name
+from jobtop.views.text import visible
+from jobtop.views.units import format_size
+
+Row = tuple[str, str, str]
+"""A setting, its value, and where that came from."""
+
+
+@click.command()
+@screen_options
+@history_option
+@source_options
+@click.pass_context
+def command(context: click.Context, /, theme_name: str | None, is_ascii: bool, **options: Any) -> None:
+    """Show each setting, and where it came from: a flag, a variable, the config file or the default.
+
+    It takes the dashboard's options, and checks the config file. It prints no token or password.
+
+    \b
+    jobtop config
+    JOBTOP_SLOW=2s jobtop config --keep 1000
+    """
+    shared = Shared(**options)
+    resolve_keys(shared.config)
+    rows = [("SETTING", "VALUE", "FROM"), *_settings(context, shared), *_tables(shared.config)]
+    names, values, origins = zip(*([visible(cell) for cell in row] for row in rows), strict=True)
+    for name, value, origin in zip(names, values, origins, strict=True):
+        click.echo(f"{name:{max(map(len, names))}}  {value:{max(map(len, values))}}  {origin}")
+
+
+def _settings(context: click.Context, shared: Shared) -> Iterator[Row]:
+    config, values = shared.config, context.params | context.meta
+
+    def row(flag: str, from_file: object, default: str, show: Callable[[Any], str] = str) -> Row:
+        option = next(each for each in context.command.params if flag in each.opts)
+        name = flag[2:].replace("-", "_")
+        match context.get_parameter_source(option.name or ""):
+            case ParameterSource.COMMANDLINE:
+                return name, show(values[option.name or ""]), flag
+            case ParameterSource.ENVIRONMENT:
+                return name, show(values[option.name or ""]), str(option.envvar)
+        return (name, default, "default") if from_file is None else (name, show(from_file), config.path.name)
+
+    def secret(name: str) -> Row:
+        variable = f"JOBTOP_{name.upper()}"
+        if path := values[f"{name}_file"]:
+            return name, f"in {path}", f"--{name}-file"
+        if os.environ.get(variable):
+            return name, "set", variable
+        path = os.environ.get(f"{variable}_FILE")
+        return (name, f"in {path}", f"{variable}_FILE") if path else (name, "none", "default")
+
+    yield row("--config", None, f"{config.path}{'' if config.path.exists() else ' (not there)'}")
+    sources = shared.sources or config.default_sources or [default_source()]
+    origin = "arguments" if shared.sources else config.path.name if config.default_sources else "default"
+    yield "default_sources", " ".join(map(_without_secrets, sources)), origin
+    yield row("--theme", config.theme, default_theme_name(os.environ))
+    yield row("--ascii", config.ascii or None, "if the terminal needs it", lambda flag: str(flag).lower())
+    yield row("--keep", config.keep, str(DEFAULT_KEEP))
+    budgets = f"{format_size(LIVE_BUDGET_BYTES)}, or {format_size(FILE_BUDGET_BYTES)} for files"
+    yield row("--history", config.history_bytes, budgets, format_size)
+    yield row("--slow", config.slow_s, f"each exchange's own, or {_seconds(DEFAULT_SLOW_S)}", _seconds)
+    yield row("--interval", config.interval_s, "each source's own", _seconds)
+    yield row("--timezone", config.timezone, "this machine's")
+    yield row("--ca-file", None, "the system's CAs")
+    yield row("--log-file", None, "none")
+    yield from map(secret, ("token", "password"))
+
+
+def _tables(config: Config) -> Iterator[Row]:
+    origin = config.path.name
+    for name, source in config.sources.items():
+        for key, value in asdict(source).items():
+            if value is not None:
+                text = (
+                    _without_secrets(value) if key == "address" else _seconds(value) if key == "interval_s" else value
+                )
+                yield f"sources.{name}.{key.removesuffix('_s')}", str(text), origin
+    yield from ((f"slow_rules.{name}", _seconds(value), origin) for name, value in config.slow_rules.items())
+    yield from ((f"columns.{view}", ",".join(ids), origin) for view, ids in config.columns.items())
+    yield from ((f"keys.{action}", " ".join(keys), origin) for action, keys in config.keys.items())
+
+
+def _seconds(value: float) -> str:
+    return f"{value:g}s"
+
+
+def _without_secrets(argument: str) -> str:
+    """An address may hold a secret in its query, or by mistake a password. Each source knows how to name itself."""
+    name, address = split_name(argument)
+    try:
+        address = open_source(address, SourceOptions()).address if "://" in address else address
+    except BadAddress as error:
+        address = f"({error})"
+    return f"{name}={address}" if name else address

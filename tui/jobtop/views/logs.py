@@ -1,0 +1,25 @@
+"""Which log files belong to a row."""
+
+import posixpath
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from jobtop.model.events import Job, Process
+from jobtop.views.columns import Entry
+
+
+class Logs(NamedTuple):
+    title: str
+    paths: Sequence[str]
+
+
+def logs_of(entry: Entry[Any]) -> Logs | None:
+    """A process with no files of its own, such as a Slurm step, writes to its job's."""
+    match entry.record:
+        case Job(id=job_id, log_files=paths) if paths:
+            return Logs(f"logs of job {job_id}", paths)
+        case Process(id=process_id, log_dir=folder, log_files=names) if names:
+            return Logs(f"logs of process {process_id}", [posixpath.join(folder or "", name) for name in names])
+        case Process(job=job_id) if job := entry.cluster.jobs.by_id.get(job_id):
+            return logs_of(Entry(entry.cluster, job))
+    return None
