@@ -1,4 +1,6 @@
+import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,8 +13,8 @@ from jobtop.model.events import EVENT_TYPES
 from jobtop.ui.bindings import resolve_keys
 from jobtop.ui.theming import load_theme
 from jobtop.views.query import parse_query
-from tests.servers import exported
-from tests.terminal import JOBTOP
+from tests.servers import exported, jobtop
+from tests.terminal import JOBTOP, Terminal
 
 ROOT = Path(__file__).parents[1]
 
@@ -37,10 +39,71 @@ def test_the_producer_is_fifteen_lines_and_feeds_jobtop():
     assert (first["name"], first["elapsed_s"]) == ("Ping", 0.02)
 
 
-@pytest.mark.parametrize("command", blocks("usage", "sh")[0].splitlines())
-def test_the_export_examples_give_rows(command):
-    output = subprocess.check_output([JOBTOP, *command.split()[1:]], text=True) or Path("slow.csv").read_text()
-    assert len(output.splitlines()) > 2
+@pytest.mark.parametrize("name", ["usage", "findings", "recording", "profiles", "reporting", "ducc"])
+def test_the_examples_that_need_no_cluster_work(name):
+    script = blocks(name, "sh")[-1 if name == "ducc" else 0]
+    env = os.environ | {"PATH": f"{Path(JOBTOP).parent}:{os.environ['PATH']}"}
+    for line in script.splitlines():
+        before = set(Path().iterdir())
+        done = subprocess.run(["sh", "-c", line], env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        assert done.stdout or done.stderr or any(path.stat().st_size for path in set(Path().iterdir()) - before), line
+
+
+def test_the_reporting_examples_give_their_phases():
+    for program, language in ((sys.executable, "python"), ("sh", "bash")):
+        [source] = blocks("reporting", language)
+        assert jobtop("run", "-o", "run.jsonl", program, "-c", source).stderr == ""
+        assert [row["name"] for row in exported("run.jsonl", "--view", "phases")] == ["load", "solve"]
+
+
+def test_the_example_profile_reads_as_the_table_says():
+    Path("profile").write_text(blocks("profiles", "json")[0])
+    [row] = exported("profile", "--view", "phases")
+    assert (row["duration_s"], row["threads"], row["metrics"]) == (12.5, 4, {"PM_CPU_Usage": 0.9})
+
+
+@pytest.fixture
+def spool(tmp_path):
+    """Build the example source as its author would, and return what puts it on the path."""
+    [module], [project] = blocks("new-source", "python"), blocks("new-source", "toml")
+    (folder := tmp_path / "project").mkdir()
+    (folder / "spool.py").write_text(module)
+    (folder / "pyproject.toml").write_text(f'{project}[tool.hatch.build]\ninclude = ["spool.py"]')
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=folder, check=True)
+    shutil.unpack_archive(next(folder.glob("dist/*.whl")), tmp_path / "site", "zip")
+    return {"PYTHONPATH": str(tmp_path / "site")}
+
+
+def test_the_example_source_follows_its_folder(spool):
+    (work := Path("work")).mkdir()
+    (work / "first").touch()
+    assert [row["id"] for row in exported("spool:work", "--view", "jobs", env=spool)] == ["first"]
+    with Terminal(JOBTOP, "spool:work", "--interval", "100ms", env=spool) as terminal:
+        terminal.wait_for("first", "pending")
+        (work / "first").rename(work / "second")
+        terminal.wait_for("second", "unknown")
+        shutil.rmtree(work)
+        terminal.wait_for("stale", "work is not a folder", "second")
+
+
+def test_a_fault_in_a_source_goes_to_the_log_file_and_spares_the_others(spool):
+    module = Path("site/spool.py")
+    module.write_text(module.read_text().replace("folder.is_dir()", "1 / 0"))
+    done = jobtop("export", "spool:work", "demo", "--view", "jobs", "--log-file", "log", env=spool)
+    assert (done.returncode, "running" in done.stdout, "Traceback" in done.stderr) == (1, True, False)
+    assert "spool:work: a fault in this source's code (ZeroDivisionError)" in done.stderr
+    assert 'spool.py", line' in Path("log").read_text()
+
+
+def test_every_link_leads_somewhere():
+    for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", path.read_text()):
+            target = path.parent / name if name else path
+            assert target.exists(), (path.name, name)
+            if anchor:
+                headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
+                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (path.name, anchor)
 
 
 def test_the_example_config_and_theme_load(config_folder):

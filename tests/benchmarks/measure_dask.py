@@ -1,4 +1,4 @@
-"""What the Dask plugin costs a scheduler. docs/dask.md has the method and the figures."""
+"""What the Dask plugin costs a scheduler."""
 
 import subprocess
 import sys

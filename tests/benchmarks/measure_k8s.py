@@ -1,4 +1,4 @@
-"""jobtop beside k9s, on one real API server. docs/kubernetes.md explains the method."""
+"""jobtop beside k9s, on one real API server."""
 
 import os
 import subprocess

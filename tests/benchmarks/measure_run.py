@@ -1,4 +1,4 @@
-"""What it costs a job to report itself. docs/reporting.md explains the method."""
+"""What it costs a job to report itself."""
 
 import os
 import subprocess

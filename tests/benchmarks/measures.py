@@ -7,7 +7,7 @@ import time
 from itertools import pairwise
 from pathlib import Path
 from random import Random
-from statistics import median, quantiles
+from statistics import median
 
 import orjson
 from websockets.asyncio.client import connect
@@ -18,15 +18,13 @@ from jobtop.views.listing import Sort
 from jobtop.views.loglisting import LogListing
 from jobtop.views.query import parse_query
 from tests.benchmarks.feed import cluster_events, stream_events
-from tests.benchmarks.rig import Feed, Wire, cpu_s, dashboard
+from tests.benchmarks.rig import Feed, Wire, cpu_s, dashboard, key_latencies
 from tests.servers import relay
 from tests.terminal import JOBTOP
 
 FLOORS = (sys.executable, str(Path(__file__).with_name("floors.py")))
 BIG, SMALL = (10_000, 100_000), (1_000, 10_000)
 """Nodes and jobs."""
-CURSOR_COLOUR = b"48;2;33;58;87"
-FIRST_JOB_LINE = 15
 
 
 def _burst_cpu_s(feed, wire, events):
@@ -82,19 +80,6 @@ def memory():
 
 
 def keys():
-    """From writing `j` or `k` to reading the cursor's colour on the line that it moves to."""
-
-    def latencies(wire):
-        random, times_ms = Random(1), []
-        for press in range(300):
-            wire.run_for(random.uniform(0.02, 0.08))
-            key, line = (b"j", FIRST_JOB_LINE + 1) if press % 2 == 0 else (b"k", FIRST_JOB_LINE)
-            began = time.perf_counter()
-            wire.type(key)
-            wire.wait_for(rb"\x1b\[%d;3H\x1b\[[\d;]*%s" % (line, CURSOR_COLOUR), 10)
-            times_ms.append(1000 * (time.perf_counter() - began))
-        return f"p50 {median(times_ms):.0f} ms, p99 {quantiles(times_ms, n=100)[98]:.0f} ms"
-
     with dashboard(*BIG) as (feed, wire):
         for what, rate, bytes_per_s in (
             ("At 20k events/s", 20_000, None),
@@ -104,7 +89,7 @@ def keys():
             feed.tell("rate", rate)
             wire.bytes_per_s = bytes_per_s
             wire.run_for(4)
-            yield what, latencies(wire)
+            yield what, key_latencies(wire)
 
 
 def filters():

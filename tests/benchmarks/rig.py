@@ -11,12 +11,16 @@ import termios
 import time
 from contextlib import contextmanager
 from itertools import cycle
+from random import Random
+from statistics import median, quantiles
 
 import psutil
 
 from tests.terminal import JOBTOP, pty_environment
 
 QUERY, ANSWER = b"\x1b[6n", b"\x1b[1;1R"
+CURSOR_COLOUR = b"48;2;33;58;87"
+FIRST_JOB_LINE = 15
 
 
 def cpu_s(process):
@@ -118,3 +122,16 @@ def dashboard(nodes, jobs, *options):
     with Feed(nodes, jobs) as feed, Wire(JOBTOP, feed.url, *options) as wire:
         wire.wait_for(b"READY")
         yield feed, wire
+
+
+def key_latencies(wire):
+    """From writing `j` or `k` to reading the cursor's colour on the line that it moves to."""
+    random, times_ms = Random(1), []
+    for press in range(300):
+        wire.run_for(random.uniform(0.02, 0.08))
+        key, line = (b"j", FIRST_JOB_LINE + 1) if press % 2 == 0 else (b"k", FIRST_JOB_LINE)
+        began = time.perf_counter()
+        wire.type(key)
+        wire.wait_for(rb"\x1b\[%d;3H\x1b\[[\d;]*%s" % (line, CURSOR_COLOUR), 10)
+        times_ms.append(1000 * (time.perf_counter() - began))
+    return f"p50 {median(times_ms):.0f} ms, p99 {quantiles(times_ms, n=100)[98]:.0f} ms"

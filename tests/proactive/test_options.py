@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 import pytest
 
-from jobtop.cli.options import Shared
+from jobtop.cli.wiring import Shared
 from jobtop.config.settings import parse_timezone
 from jobtop.sources.passwords import read_password
 

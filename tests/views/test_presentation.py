@@ -12,7 +12,7 @@ from jobtop.views.noderange import expand_range, fold_names
 from jobtop.views.phases import Timeline
 from jobtop.views.query import parse_query
 from jobtop.views.text import visible
-from tests.events import event, fold, job, node
+from tests.events import event, fold, job, node, process, rows
 
 
 @pytest.mark.parametrize(
@@ -106,3 +106,10 @@ def test_phases_without_a_start_follow_one_another():
     fleet = fold(*(event("phase", job="1", id=n, duration_s=n) for n in (10, 30)))
     phases = fleet.clusters["test"].jobs.phases.of("1")
     assert list(map(Timeline(phases).share, phases)) == [(0, 0.25), (0.25, 1)]
+
+
+def test_a_jobs_use_counts_a_step_or_the_processes_in_it_but_not_both():
+    ranks = [process("1", rank, cpu_percent=100, rss_bytes=10) for rank in range(2)]
+    for step, expected in (({"cpu_percent": 250, "rss_bytes": 30}, (2.5, 30)), ({"reason": "no access"}, (2, 20))):
+        [row] = rows(fold(job("1", state="running"), process("1", "s", role="step", **step), *ranks), "jobs")
+        assert (row["cores"], row["total_rss_bytes"]) == expected

@@ -64,7 +64,7 @@ def command(
 
     \b
     jobtop export demo --view jobs
-    jobtop export slurm --view exchanges --job 42 --filter is:slow -o slow.csv
+    jobtop export slurm --view jobs --filter state:failed -o failed.csv
     cat events.jsonl | jobtop export - --view states --format json
     """
     shared, view = Shared(**options), VIEWS[view_name]

@@ -1,6 +1,6 @@
 """The `jobs` view."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import repeat
 
@@ -69,11 +69,19 @@ def slow_count(entry: Entry[Job]) -> int | None:
     return sum(cluster.exchanges.slow_count(name, cluster.clock.now) for name in {job.id, *(job.aliases or ())}) or None
 
 
+def accounted(live: Sequence[Process]) -> Sequence[Process]:
+    """Return the processes whose use adds up to the job's. A step's figures already hold those of its processes."""
+    return [process for process in live if process.role == "step"] or live
+
+
 def _live_total(field: str, entry: Entry[Job]) -> float | None:
     if end_of(entry.record) is not None:
         return None
     processes = entry.cluster.jobs.processes.of(entry.record.id)
-    return _total(field, (process for process in processes if process.run_ended is None and not process.stale))
+    live = [
+        each for each in processes if each.run_ended is None and not each.stale and getattr(each, field) is not None
+    ]
+    return _total(field, accounted(live))
 
 
 def _cores_in_use(entry: Entry[Job]) -> float | None:

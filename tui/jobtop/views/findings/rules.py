@@ -11,7 +11,7 @@ from jobtop.model.rows import ExchangeRow
 from jobtop.views.columns import Entry
 from jobtop.views.findings.facts import Facts, and_more, known
 from jobtop.views.findings.view import Finding
-from jobtop.views.jobs import work_count
+from jobtop.views.jobs import accounted, work_count
 from jobtop.views.processes import PROCESSES
 from jobtop.views.units import format_age, format_duration, format_number, format_size
 
@@ -53,7 +53,7 @@ def node_down(facts: Facts) -> Finding | None:
 def memory_limit(facts: Facts) -> Finding | None:
     if not (limit := facts.job.memory_limit_bytes):
         return None
-    used = sum(known(process.rss_bytes for process in _accounted(facts) if not process.stale))
+    used = sum(known(process.rss_bytes for process in accounted(facts.unfinished) if not process.stale))
     if used < NEAR_LIMIT * limit:
         return None
     text = f"near its memory limit: {format_size(used)} of {format_size(limit)} in use ({used / limit:.0%})"
@@ -185,7 +185,7 @@ def idle_cpus(facts: Facts) -> Finding | None:
     job = facts.job
     if job.kind in ("service", "reservation") or job.started is None or (cpus := job.cpus or 0) < 2:
         return None
-    processes = _accounted(facts)
+    processes = accounted(facts.unfinished)
     percents = known(process.cpu_percent for process in processes if not process.stale)
     if not processes or len(percents) < len(processes) or facts.known_until("processes") - job.started < IDLE_AFTER_S:
         return None
@@ -196,11 +196,6 @@ def idle_cpus(facts: Facts) -> Finding | None:
         return None
     text = f"using {cores:,.1f} of its {format_number(cpus)} CPUs ({cores / cpus:.0%})"
     return Finding("idle_cpus", text, {"cores": cores, "cpus": cpus})
-
-
-def _accounted(facts: Facts) -> list[Process]:
-    """Return the processes whose use adds up to the job's. A step's figures already hold those of its processes."""
-    return [process for process in facts.unfinished if process.role == "step"] or facts.unfinished
 
 
 RULES = (node_down, memory_limit, time_limit, stale, stuck, no_progress, slow_node, swapping, gc, idle_cpus)

@@ -1,0 +1,72 @@
+"""jobtop beside two other Slurm dashboards, on one real controller."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from tests.benchmarks.rig import Wire, key_latencies
+from tests.servers import installed
+from tests.slurm.cluster import SlurmCluster
+from tests.terminal import JOBTOP
+
+RIVALS = Path(sys.prefix) / "rivals"
+STEADY_S = 66
+"""Long enough to hold one of jobtop's slowest polls, with their jitter."""
+FIRST_JOB = b"probe"
+
+
+def _programs(slurm):
+    if not (RIVALS / "bin" / "turm").exists():
+        subprocess.run([sys.executable, "-m", "venv", RIVALS], check=True)
+        subprocess.run([RIVALS / "bin" / "pip", "install", "--quiet", "turm", "slurm-monitor-top"], check=True)
+    # Without ssh, srun and scancel, so that no stray key can reach a node.
+    (commands := slurm.folder / "bin").mkdir()
+    for name in ("squeue", "sinfo", "sstat", "sdiag", "scontrol", "sprio"):
+        (commands / name).symlink_to(installed(name))
+    env = ["env", f"PATH={commands}", f"HOME={slurm.folder}", f"SLURM_CONF={slurm.env['SLURM_CONF']}"]
+    rivals = {"turm": "turm", "slurm-monitor-top": "slurm-top"}
+    return {"jobtop": [*env, JOBTOP, "slurm:all"]} | {name: [*env, RIVALS / "bin" / rivals[name]] for name in rivals}
+
+
+def _first_frame_s(command):
+    began = time.monotonic()
+    with Wire(*command) as wire:
+        wire.wait_for(FIRST_JOB, 120)
+        return time.monotonic() - began
+
+
+def _steady(slurm, command):
+    with Wire(*command) as wire:
+        wire.wait_for(FIRST_JOB, 120)
+        wire.run_for(4)
+        process = psutil.Process(wire.process.pid)
+        cpu_before_s, requests_before = sum(process.cpu_times()[:4]), slurm.requests_served()
+        bytes_per_s = wire.run_for(STEADY_S)[1]
+        cpu_s, requests = sum(process.cpu_times()[:4]) - cpu_before_s, slurm.requests_served() - requests_before
+        return (
+            f"{cpu_s * 60 / STEADY_S:.2f} CPU-s and {requests * 60 / STEADY_S:.0f} requests a minute, "
+            f"{wire.rss_mb:.0f} MB, {bytes_per_s:,.0f} B/s"
+        )
+
+
+def slurm():
+    for fake_nodes, held_jobs in ((0, 15), (5000, 2000)):
+        with SlurmCluster(fake_nodes=fake_nodes) as cluster:
+            for number in range(5 + held_jobs):
+                cluster.submit("sleep 3000", "-J", f"probe{number}", *["--hold"] * (number >= 5))
+            programs = _programs(cluster)
+            rounds = [[_first_frame_s(command) for command in programs.values()] for _ in range(5)]
+            for (name, command), times_s in zip(programs.items(), zip(*rounds, strict=True), strict=True):
+                what = f"{5 + fake_nodes:,} nodes, {5 + held_jobs:,} jobs: {name}"
+                yield what, f"first frame {median(times_s):.2f} s; {_steady(cluster, command)}"
+            if fake_nodes:
+                with Wire(*programs["jobtop"], "--interval", "1s") as wire:
+                    wire.wait_for(FIRST_JOB)
+                    yield "Keys, while jobtop polls that every second", key_latencies(wire)
+
+
+MEASURES = {"slurm": slurm}
