@@ -1,5 +1,5 @@
 from jobtop.model import nodes
-from tests.events import event, fold, link, node, rows, states, synced, tick, values
+from tests.events import T0, event, fold, link, node, rows, states, synced, tick, values
 
 
 def test_the_order_of_rows_in_a_poll_makes_no_false_peak():
@@ -46,3 +46,17 @@ def test_endless_new_nodes_are_evicted_and_counted(monkeypatch):
     fleet = fold(*(node(f"n{n}", "busy") for n in range(25)))
     assert states(fleet)["total"] == (10, 10)
     assert fleet.clusters["test"].evicted == {"nodes": 15}
+
+
+def test_time_in_a_state_is_the_sources_word_or_else_what_was_seen_or_else_unknown():
+    fleet = fold(
+        *(node(name, "busy", 0, since=T0 - 5000) for name in ("long", "seen")),
+        node("found", "down", 0),
+        node("told", "down", 0, since=T0 - 100),
+        node("seen", "down", 50),
+        node("seen", "down", 80, reason="fan"),
+        tick(100),
+    )
+    ages = dict(zip(values(fleet, "nodes", "id"), values(fleet, "nodes", "for_s"), strict=True))
+    assert ages == {"found": None, "long": 5100, "seen": 50, "told": 200}
+    assert values(fleet, "nodes", "id", "state:down for<10m") == ["seen", "told"]

@@ -24,6 +24,7 @@ def test_a_view_has_the_source_and_every_field_of_its_event(view, kind):
         "at",
         "origin",
         "removed",
+        "seen_changed",
         "seen_finished",
         "seen_progress",
     }

@@ -30,7 +30,14 @@ from jobtop.views.units import format_time
 
 
 @click.command()
-@click.option("--view", "view_name", required=True, type=click.Choice(list(VIEWS), case_sensitive=False))
+@click.option(
+    "--view",
+    "view_name",
+    required=True,
+    type=click.Choice(list(VIEWS), case_sensitive=False),
+    metavar="VIEW",
+    help=", ".join(VIEWS),
+)
 @click.option(
     "--format",
     "format_name",

@@ -118,7 +118,7 @@ class Cluster(Mutable):
         match event:
             case Node():
                 self.count_activity()
-                self.nodes.upsert(event)
+                self.nodes.upsert(event, clock.now)
             case Job():
                 self.jobs.upsert(event, self.clock.now)
             case Process() | Phase():
@@ -152,6 +152,7 @@ class Cluster(Mutable):
         self.links = {scope: link._replace(since=max(0, link.since + shift_s)) for scope, link in self.links.items()}
         if not self.clock.is_set:
             # What came before the first ts was stamped with the machine's time, which may be years off.
+            self.nodes.shift_changes(shift_s)
             self.jobs.shift_finishes(shift_s)
             self.exchanges.shift_starts(shift_s)
         self.clock.set(moment, wall)

@@ -66,6 +66,7 @@ class Upsert(BaseEvent, frozen=True, kw_only=True):
 
 class Node(Upsert, tag="node", frozen=True, kw_only=True):
     state: NodeState = ABSENT
+    since: Time | None = ABSENT
     detail: Text | None = ABSENT
     reason: Text | None = ABSENT
     groups: tuple[Text, ...] | None = ABSENT
@@ -76,6 +77,7 @@ class Node(Upsert, tag="node", frozen=True, kw_only=True):
     gpus_used: Amount | None = ABSENT
     memory_bytes: Amount | None = ABSENT
     memory_used_bytes: Amount | None = ABSENT
+    seen_changed: Time | None = ABSENT
 
 
 class Job(Upsert, tag="job", frozen=True, kw_only=True):

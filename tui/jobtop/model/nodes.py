@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from jobtop.model.activity import Usage
 from jobtop.model.checkpoint import Mutable
-from jobtop.model.events import NODE_STATES, Node
-from jobtop.model.records import merge, oldest
+from jobtop.model.events import ABSENT, NODE_STATES, Node
+from jobtop.model.records import merge, oldest, shifted
 
 MAX_NODES = 100_000
 COUNT_NAMES: tuple[str, ...] = (*NODE_STATES, "total")
@@ -59,15 +59,21 @@ class NodeTable(Mutable):
             gpus / _SLOT_UNITS,
         )
 
-    def upsert(self, event: Node) -> None:
+    def upsert(self, event: Node, now: float) -> None:
         if event.origin is not None and event.id in self.by_id and self.by_id[event.id].origin is None:
             return  # The scheduler's nodes are the scheduler's to describe.
         if event.removed:
             self._remove(event.id)
         else:
-            self._store(event)
+            self._store(event, now)
         if self.restated is None:
             self._settle()
+
+    def shift_changes(self, shift_s: float) -> None:
+        """Move the times that were taken from the clock."""
+        for node in [node for node in self.by_id.values() if node.seen_changed is not None]:
+            self.by_id[node.id] = shifted(node, shift_s)
+            self.version += 1
 
     def clear(self, *, only_pushed: bool = False) -> None:
         for node in list(self.by_id.values()):
@@ -83,11 +89,14 @@ class NodeTable(Mutable):
             self.restated = None
             self._settle()
 
-    def _store(self, event: Node) -> None:
+    def _store(self, event: Node, now: float) -> None:
         old = self.by_id.get(event.id)
         node = merge(old, event)
         if node.origin != event.origin:
             node = replace(node, origin=None)
+        if old is not None and node.state != old.state:
+            since, seen = event.since, event.seen_changed
+            node = replace(node, since=None if since is ABSENT else since, seen_changed=now if seen is ABSENT else seen)
         if node != old:
             if old is not None:
                 self._tally(old, -1)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, count, repeat
 from math import nan
-from operator import contains
 from typing import Any
 
 import orjson
@@ -17,6 +16,8 @@ from jobtop.model.masks import Mask, everything, fold, mask_of
 _PART_ROWS = 128
 _KEY_MASK = 2**30 - 1
 """Python sorts integers this small the fastest."""
+_NEITHER_MARK_NOR_QUOTE = bytes(set(range(256)) - set(b'\2"'))
+_QUOTE_TO_ZERO = bytes.maketrans(b'"', b"\0")
 
 
 class PackedColumn:
@@ -108,13 +109,14 @@ class Texts(PackedColumn):
         return mask_of([text is not None and test(text) for part in self._parts for text in orjson.loads(part)])
 
     def containing(self, needle: str) -> Mask:
-        folded = fold(b",".join(self._parts).decode())
-        if orjson.dumps(needle).decode()[1:-1] not in folded:
+        raw, wanted = b",".join(self._parts), orjson.dumps(needle)[1:-1]
+        folded = raw.lower() if raw.isascii() else fold(raw.decode()).encode()
+        if wanted not in folded:
             return 0
-        texts: Iterable[str] = chain.from_iterable(orjson.loads(f"[{folded}]"))
-        if "null" in folded:
-            texts = (text or "" for text in texts)
-        return mask_of(map(contains, texts, repeat(needle)))
+        if b"\\" not in folded and b"null" not in folded:
+            return _strings_containing(folded, wanted)
+        texts: Iterable[str | None] = chain.from_iterable(orjson.loads(b"[%s]" % folded))
+        return mask_of([text is not None and needle in text for text in texts])
 
     def among(self, values: Collection[str]) -> Mask:
         return mask_of(map(values.__contains__, self))
@@ -133,6 +135,12 @@ class Index:
     def may_hold(self, keys: Iterable[int]) -> bool:
         own = self._keys
         return True in [own[bisect_left(own, key, 0, len(own) - 1)] == key for key in keys]
+
+
+def _strings_containing(json: bytes, needle: bytes) -> Mask:
+    """Search JSON that has only strings and no escapes, without parsing it. Every second quote ends a string."""
+    marks = json.replace(needle, b"\2").translate(None, _NEITHER_MARK_NOR_QUOTE)
+    return mask_of(marks.replace(b'\2"', b"\1").translate(_QUOTE_TO_ZERO, b"\2")[1::2])
 
 
 @lru_cache(maxsize=256)

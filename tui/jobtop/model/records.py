@@ -14,7 +14,7 @@ R = TypeVar("R", bound=Upsert)
 K = TypeVar("K")
 _ENVELOPE = ("type", "ts", "source", "at", "removed")
 _REPEATED = frozenset({"name", "user", "queue", "job", "node", "state", "detail", "reason", "groups", "log_dir"})
-_FROM_THE_CLOCK = ("seen_finished", "seen_progress")
+_FROM_THE_CLOCK = ("seen_changed", "seen_finished", "seen_progress")
 
 
 def merge(old: R | None, event: R) -> R:

@@ -5,7 +5,8 @@ from itertools import repeat
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.events import Node
-from jobtop.views.columns import FLAG, NAMES, NUMBER, SIZE, SOURCE, TEXT, Entry, record_column
+from jobtop.model.exchanges import seconds_between
+from jobtop.views.columns import AGE, FLAG, NAMES, NUMBER, SIZE, SOURCE, TEXT, TIME, Column, Entry, record_column
 from jobtop.views.text import natural
 from jobtop.views.view import Focus, View
 
@@ -13,6 +14,12 @@ from jobtop.views.view import Focus, View
 def nodes_running(cluster: Cluster, job_ids: Iterable[str]) -> set[str]:
     jobs = cluster.jobs
     return {node for job_id in job_ids if job_id in jobs.by_id for node in jobs.nodes_of(jobs.by_id[job_id])}
+
+
+def _time_in_state_s(entry: Entry[Node]) -> float | None:
+    node = entry.record
+    since = node.seen_changed if node.since is None else node.since
+    return None if since is None else seconds_between(since, entry.cluster.clock.now)
 
 
 def _rows(focus: Focus) -> Iterator[Entry[Node]]:
@@ -26,6 +33,8 @@ NODES: View[Entry[Node]] = View(
         SOURCE,
         record_column("id", "NODE", TEXT, 1),
         record_column("state", "STATE", TEXT, 1),
+        Column("for_s", "FOR", AGE, _time_in_state_s, 2, is_derived=True),
+        record_column("since", "SINCE", TIME),
         record_column("detail", "DETAIL", TEXT, 3),
         record_column("groups", "GROUPS", NAMES, 4),
         record_column("locked", "LOCKED", FLAG, 4),

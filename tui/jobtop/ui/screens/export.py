@@ -64,9 +64,10 @@ class ExportDialog(Prompt):
         self._fleet = checkpoint(context.fleet)
         self._history = history = context.travel.history.snapshot()
         reach_s = history.end - history.start
-        self._spans_s = [None, reach_s, *(span_s for span_s in _LAST_S if span_s < reach_s)]
+        shorter_s = [span_s for span_s in _LAST_S if span_s + 60 <= reach_s]
+        self._spans_s = [None, reach_s, *shorter_s]
         """How much history each choice saves. None is the pane."""
-        lasts = [f"last {format_age(span_s)}" for span_s in _LAST_S if span_s < reach_s]
+        lasts = [f"last {format_age(span_s)}" for span_s in shorter_s]
         self._choices = _Choices(context, ["this pane", f"history ({format_age(reach_s)})", *lasts])
         self._existing: Path | None = None
         self._is_saving = self._is_cancelled = False

@@ -25,6 +25,7 @@ _FILTERS = {
     "user:ann": "Any column by its name; * is a wildcard",
     "state:failed": "Narrows the panes that have that state, and leaves the others",
     "node:gpu[01-04]": "Nodes, and what runs on them",
+    "for<10m": "Nodes whose state has changed in the last ten minutes",
     "elapsed>2s  rss>4G": "Compare with > < >= <=",
     "is:slow": "Also failed, trouble (either), open, finished, locked, stale, task",
     'timeout  "two words"': "Search all text, in any letter case",
