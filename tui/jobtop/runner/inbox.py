@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from jobtop.model.framing import BOM, Batch, Unreadable, parse_line
+from jobtop.model.framing import Batch, Unreadable, parse_line
 
 MAX_LINE_BYTES = 2**16
 MAX_UNREAD_BYTES = 64 * 2**20
@@ -75,4 +75,4 @@ class Inbox:
 def _parse(line: bytes) -> list[object]:
     if len(line) > MAX_LINE_BYTES:
         return [Unreadable(f"a line is over the limit of {MAX_LINE_BYTES // 1024} KiB")]
-    return parse_line(line.removeprefix(BOM))
+    return parse_line(line.decode("utf-8-sig", errors="replace").encode())
