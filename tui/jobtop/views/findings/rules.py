@@ -8,6 +8,7 @@ from jobtop.model.events import Process
 from jobtop.model.exchanges import seconds_between
 from jobtop.model.jobs import end_of
 from jobtop.model.rows import ExchangeRow
+from jobtop.model.slow import NEVER_SLOW_S
 from jobtop.views.columns import Entry
 from jobtop.views.findings.facts import Facts, and_more, known
 from jobtop.views.findings.view import Finding
@@ -27,8 +28,6 @@ MIN_SWAP_SHARE = 0.1
 MIN_GC_PERCENT = 20
 MIN_GC_S = 1
 _REPORTING_LAG_S = 10
-_MEANT_TO_LAST_S = 365 * 86400
-"""With such a threshold a source says that a long life is no fault, whatever `--slow` says."""
 _gc_percent = PROCESSES.column("gc_percent").value
 
 
@@ -75,7 +74,8 @@ def time_limit(facts: Facts) -> Finding | None:
 
 
 def stale(facts: Facts) -> Finding | None:
-    silent = [process for process in facts.unfinished if process.stale]
+    # A step reports nothing itself. It is stale when the scheduler could not be asked, or could not say.
+    silent = [process for process in facts.unfinished if process.stale and process.role != "step"]
     if not silent:
         return None
     first = silent[0]
@@ -84,11 +84,14 @@ def stale(facts: Facts) -> Finding | None:
 
 
 def stuck(facts: Facts) -> Finding | None:
-    return stuck_among(facts.cluster, facts.overdue, facts.label) if end_of(facts.job) is None else None
+    # The job's own run waits for nothing, and `time_limit` speaks of it.
+    overdue = [row for row in facts.overdue if row.process or row.name != "run"]
+    return stuck_among(facts.cluster, overdue, facts.label) if end_of(facts.job) is None else None
 
 
 def stuck_among(cluster: Cluster, overdue: Sequence[ExchangeRow], label: Callable[[str], str]) -> Finding | None:
-    overdue = [row for row in overdue if (row.slow_after_s or 0) < _MEANT_TO_LAST_S]
+    # Where a source says that a long life is no fault, it is none, whatever `--slow` says.
+    overdue = [row for row in overdue if (row.slow_after_s or 0) < NEVER_SLOW_S]
     # In an outage open exchanges age, but their ends cannot be heard.
     if not overdue or all(link.state != "up" for link in cluster.links.values()):
         return None

@@ -97,7 +97,7 @@ def _phases(facts: Facts) -> Steps[dict[str, dict[str, Timing]]]:
     for phases in in_parts(list(facts.cluster.jobs.phases.of(facts.job.id))):
         for phase in phases:
             # Detected phases are cut at different places in each process, so their names pair nothing.
-            if phase.process and phase.name and "detected" not in phase.name and facts.is_worker(phase.process):
+            if phase.process and phase.name and "(detected)" not in phase.name and facts.is_worker(phase.process):
                 by_process[phase.process].append(phase)
         yield
     timings: dict[str, dict[str, Timing]] = defaultdict(dict)
