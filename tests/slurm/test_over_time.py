@@ -3,7 +3,9 @@
 import pytest
 
 from jobtop.sources.slurm.commands import Answer
-from jobtop.sources.slurm.steps import NOT_GATHERED
+from jobtop.sources.slurm.steps import NO_USAGE, NOT_GATHERED
+from jobtop.views.columns import Entry
+from jobtop.views.logs import logs_of
 from tests.slurm.replay import CAPTURED_AT, captured, job_row, step_row
 
 NOW, MIB = CAPTURED_AT, 2**20
@@ -151,3 +153,24 @@ def test_a_node_s_change_is_told_unless_it_is_only_work_coming_and_going(site):
     [change] = [row for row in site.wait(70).rows("exchanges") if row["node"]]
     assert (change["node"], change["warning"], change["details"]) == ("n03", "a|b", "drained (idle+drain), was idle")
     assert site.by_id("nodes")["n04"]["reason"] is None
+
+
+def test_a_step_that_sstat_passes_over_is_stale_but_no_finding(site):
+    site.jobs, site.steps, site.usage = [job_row(1)], [step_row("1.0")], [usage("1.0")]
+    site.start(watch=["1"]).usage = []
+    [step] = site.next_poll().rows("processes")
+    assert (step["stale"], step["reason"], site.rows("findings")) == (True, NO_USAGE, [])
+
+
+def test_a_job_near_its_time_limit_is_warned_of_once_and_a_suspension_puts_that_off(site):
+    site.jobs = [job_row(1, StartTime=NOW - 3300, EndTime=NOW + 300, TimeLimit="1:00:00")]
+    assert [row["finding"] for row in site.start().rows("findings")] == ["near its time limit: 4m left of 1h00m"]
+    site.jobs[0]["EndTime"] = NOW + 3000
+    assert (site.next_poll().rows("findings"), site.by_id("jobs")["1"]["time_limit_s"]) == ([], 6300)
+
+
+def test_every_component_of_a_heterogeneous_job_has_the_first_one_s_log(site):
+    shared = {"HetJobID": 7, "WorkDir": "/w", "STDOUT": "%j.out", "STDERR": ""}
+    site.jobs = [job_row(f"7+{offset}", raw=7 + offset, ArrayJobID=7 + offset, **shared) for offset in (0, 1)]
+    logs = [logs_of(Entry(site.cluster, job)) for job in site.start().cluster.jobs.by_id.values()]
+    assert logs == [("logs of job 7+0", ("/w/7.out",))] * 2

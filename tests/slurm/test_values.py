@@ -108,6 +108,7 @@ def test_a_path_that_needs_the_node_waits_for_one():
         ({"tres-alloc": "cpu=8,mem=2M", "NumNodes": 2, "tres-per-node": "gres:gpu:4"}, (8, None, None)),
         ({"tres-per-job": "gres/gpu:2", "TimeLimit": "365-00:00:00"}, (2, None, None)),
         ({"TimeLimit": "10:00"}, (None, None, 600)),
+        ({"TimeLimit": "UNLIMITED", "StartTime": 100, "EndTime": 100 + 365 * 86400}, (None, None, None)),
     ],
 )
 def test_a_job_s_gpus_and_limits(fields, expected):
@@ -118,3 +119,10 @@ def test_a_job_s_gpus_and_limits(fields, expected):
 def test_a_state_from_a_newer_slurm_is_kept_and_is_no_ending():
     job = job_event(record(7, "MIGRATING"))
     assert (job["state"], job["detail"]) == ("running", "MIGRATING")
+
+
+@pytest.mark.parametrize(("eligible_day", "start_day", "is_shown"), [(0, 9, True), (0, 360, False), (360, 360, True)])
+def test_a_forecast_of_a_year_s_wait_is_none(eligible_day, start_day, is_shown):
+    eligible, start = (10**9 + 86400 * day for day in (eligible_day, start_day))
+    job = job_event(record(7, "PENDING", SubmitTime=10**9, EligibleTime=eligible, StartTime=start))
+    assert job["expected_start"] == (start if is_shown else None)

@@ -7,6 +7,7 @@ from jobtop.sources.slurm.records import JobRecord
 from jobtop.sources.slurm.values import MIB, duration_s, exit_text, gpu_count, node_names, resources, size, whole
 
 GONE = "left the queue unseen"
+_LONGEST_FORECAST_S = 180 * 86400
 _WORDS: dict[JobState, str] = {
     "pending": "PENDING REQUEUED REQUEUE_FED REQUEUE_HOLD RESV_DEL_HOLD SPECIAL_EXIT",
     "running": "RUNNING COMPLETING CONFIGURING RESIZING SIGNALING STAGE_OUT",
@@ -34,8 +35,17 @@ def start_time(record: JobRecord) -> int | None:
 
 
 def time_limit_s(record: JobRecord) -> int | None:
-    """The backfill scheduler gives a job that has no limit one of a year."""
-    return None if record.time_limit == "365-00:00:00" else duration_s(record.time_limit)
+    """Return how long after its start a job must end, which a suspension puts off."""
+    # The backfill scheduler gives a job that has no limit one of a year.
+    limit_s = None if record.time_limit == "365-00:00:00" else duration_s(record.time_limit)
+    started, deadline = whole(record.started), whole(record.ended)
+    return deadline - started if limit_s and record.state == "RUNNING" and started and deadline else limit_s
+
+
+def _expected_start(record: JobRecord) -> int | None:
+    """Behind a job that has no limit, Slurm's forecast is that job's pretended end, a year after its start."""
+    forecast, since = whole(record.started), whole(record.eligible) or whole(record.submitted)
+    return None if forecast and since and forecast - since > _LONGEST_FORECAST_S else forecast
 
 
 def job_event(record: JobRecord) -> RawEvent:
@@ -60,7 +70,7 @@ def job_event(record: JobRecord) -> RawEvent:
         "memory_limit_bytes": memory_bytes if memory_bytes and memory_bytes > node_count * MIB else None,
         "time_limit_s": time_limit_s(record),
         "submitted": whole(record.submitted),
-        "expected_start": whole(record.started) if state == "pending" else None,
+        "expected_start": _expected_start(record) if state == "pending" else None,
         "started": started,
         "ended": whole(record.ended) if has_ended else None,
         "exit": exit_text(record.exit) if has_ended and started is not None else None,

@@ -13,7 +13,8 @@ _MAX_PADDING = 10
 
 def log_paths(job: JobRecord) -> list[str]:
     """Return the paths of standard output and, if it differs, standard error."""
-    if job.is_batch == "0" or job.is_range:
+    # Only the first component of a heterogeneous job runs the script.
+    if job.is_batch == "0" or job.is_range or ("+" in job.id and job.raw_id != job.het_id):
         return []
     paths = (_path(job, pattern) for pattern in dict.fromkeys((job.stdout, job.stderr or job.stdout)))
     return list(dict.fromkeys(path for path in paths if path and path.startswith("/") and path != "/dev/null"))

@@ -15,7 +15,7 @@ Listing = Literal["main", "named"]
 
 def numbered(records: Iterable[JobRecord], numbers: Collection[str]) -> list[JobRecord]:
     """Return the records that `squeue --jobs` would."""
-    return [job for job in records if job.raw_id in numbers or job.array_id in numbers or job.het_id in numbers]
+    return [job for job in records if job.answers_to(numbers)]
 
 
 class Queue:

@@ -4,7 +4,7 @@ A job's name may hold any character, so no fixed separator is safe, and `--json`
 parted by a token that is new in each run, and that nobody who names a job can know.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from secrets import token_hex
 from typing import Annotated, NamedTuple, TypeVar
 
@@ -67,6 +67,9 @@ class JobRecord(NamedTuple):
     @property
     def is_range(self) -> bool:
         return "[" in self.id
+
+    def answers_to(self, names: Container[str]) -> bool:
+        return self.id in names or self.raw_id in names or self.array_id in names or self.het_id in names
 
 
 class StepRecord(NamedTuple):

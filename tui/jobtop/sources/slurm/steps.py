@@ -12,6 +12,7 @@ SHORTEST_CPU_SPAN_S = 5
 """CPU time comes in whole seconds, so a rate over less would be mostly rounding."""
 MAX_PIDS = 256
 NO_ACCESS = "no access: only the job's owner may read its usage"
+NO_USAGE = "sstat gave no usage, as happens once the step has finished on any of its nodes"
 NOT_GATHERED = "this cluster gathers no usage"
 ENDED = "times are as last seen; Slurm does not keep how a step ended"
 

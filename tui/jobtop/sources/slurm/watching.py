@@ -13,7 +13,7 @@ from jobtop.sources.slurm import questions
 from jobtop.sources.slurm.commands import Commands
 from jobtop.sources.slurm.jobs import is_finished
 from jobtop.sources.slurm.records import JobRecord, PidsRecord, StepRecord, UsageRecord, listed, sampled
-from jobtop.sources.slurm.steps import NO_ACCESS, Step
+from jobtop.sources.slurm.steps import NO_ACCESS, NO_USAGE, Step
 
 TASKS_SAMPLED = 4
 """Of an array that is watched as a whole."""
@@ -41,7 +41,7 @@ class StepReader:
 
     async def read(self, names: Collection[str], records: Sequence[JobRecord]) -> Iterator[RawEvent]:
         """Restate the steps of those records that the names mean."""
-        jobs = {job.id: job for job in records if not job.is_range and _is_named(job, names)}
+        jobs = {job.id: job for job in records if not job.is_range and job.answers_to(names)}
         endings = await self._list(jobs, names)
         running = [job for job in jobs.values() if self._steps.get(job.id)]
         chosen = _worth_sampling(running, names)
@@ -96,7 +96,8 @@ class StepReader:
         try:
             answer = await self._commands.run(question, self._budget)
             is_refused = any("Invalid user id" in line for line in answer.complaints)
-            _blame(steps.values(), NO_ACCESS if is_refused else f"sstat: {[*answer.complaints, 'no usage'][0]}")
+            complaint = f"sstat: {answer.complaints[0]}" if answer.complaints else NO_USAGE
+            _blame(steps.values(), NO_ACCESS if is_refused else complaint)
             for usage in sampled(UsageRecord, answer.output):
                 if step := _step_of(job, steps, usage.step):
                     step.measure(usage, time.time())
@@ -115,10 +116,6 @@ class StepReader:
                 for row in sampled(PidsRecord, (await self._commands.run(question, self._budget)).output):
                     if step := _step_of(job, unplaced, row.step):
                         step.pids_by_node[row.node] = row.pids
-
-
-def _is_named(job: JobRecord, names: Collection[str]) -> bool:
-    return job.id in names or job.raw_id in names or job.array_id in names or job.het_id in names
 
 
 def _worth_sampling(jobs: Iterable[JobRecord], names: Collection[str]) -> dict[str, JobRecord]:
