@@ -27,14 +27,14 @@ def busy_log(count):
 
 
 def test_the_figures_of_one_name():
-    hundred = [exchange(100, name="Fetch", elapsed_s=n) for n in range(1, 101)]
+    hundred = [exchange(n, name="Fetch", elapsed_s=n) for n in range(1, 101)]
     others = [exchange(100, name="Fetch", life="error"), exchange(100, name="Fetch", id="x", life="start")]
     assert rows(fold(tick(0), *hundred, *others, tick(200)), "latency") == [
         {
             "source": "test",
             "name": "Fetch",
             "count": 102,
-            "rate_per_s": 0.51,
+            "rate_per_s": 101 / 99,
             "p50_s": 50,
             "p95_s": 95,
             "p99_s": 99,
@@ -42,9 +42,17 @@ def test_the_figures_of_one_name():
             "errors": 1,
             "slow": 91,
             "open": 1,
-            "since": T0,
+            "since": T0 + 1,
         }
     ]
+
+
+def test_what_began_long_ago_does_not_thin_a_rate():
+    old = [exchange(-9000, name="run", id=id, life="start") for id in "abc"]
+    calls = [exchange(n / 2, name="db", elapsed_s=0.25) for n in range(1, 21)]
+    fleet = fold(*old, exchange(0, id="a"), exchange(0, id="b", life="lost"), *calls)
+    assert values(fleet, "latency", "rate_per_s") == [2, 0.1]
+    assert [(row["rate_per_s"], row["since"]) for row in rows(fold(*old), "latency")] == [(None, None)]
 
 
 def test_what_was_not_measured_is_unknown():

@@ -20,7 +20,7 @@ class LatencyRow(NamedTuple):
     errors: int
     slow: int
     open: int
-    since: float
+    since: float | None
 
 
 def _column(field: str, title: str, unit: Unit, priority: int) -> Column[LatencyRow]:

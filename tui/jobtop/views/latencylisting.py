@@ -23,8 +23,9 @@ _FIELDS = ("source", "name", "started", "elapsed_s", "status", "slow")
 
 class _Tally:
     def __init__(self) -> None:
-        self.count = self.errors = self.slow = self.open = 0
+        self.count = self.ended = self.errors = self.slow = self.open = 0
         self.first, self.last = inf, -inf
+        """Ends, not starts: one wait that began days before anyone was watching would thin every rate."""
         self.durations = array("d")
 
 
@@ -49,9 +50,10 @@ class LatencyListing(Listing[LatencyRow]):
         for (source, name), tally in tallies.items():
             p50, p95, p99, longest = yield from _percentiles(tally.durations, (50, 95, 99, 100))
             span_s = round(lasts[source] - firsts[source], 6)
-            rate = tally.count / span_s if span_s >= 1 else None
+            rate = tally.ended / span_s if span_s >= 1 else None
+            since = firsts[source] if span_s >= 0 else None
             counts = (tally.errors, tally.slow, tally.open)
-            rows.append(LatencyRow(source, name, tally.count, rate, p50, p95, p99, longest, *counts, firsts[source]))
+            rows.append(LatencyRow(source, name, tally.count, rate, p50, p95, p99, longest, *counts, since))
         return rows
 
     def _tally(self, fleet: Fleet) -> Steps[dict[tuple[str, str | None], _Tally]]:
@@ -68,14 +70,16 @@ class LatencyListing(Listing[LatencyRow]):
                 tally.slow += is_slow
                 if status == "open":
                     tally.open += 1
-                else:
-                    tally.errors += status != "ok"
-                    if elapsed_s is not None:
-                        tally.durations.append(elapsed_s)
-                if started < tally.first:
-                    tally.first = started
-                if (ended := started + (elapsed_s or 0)) > tally.last:
-                    tally.last = ended
+                    continue
+                tally.errors += status != "ok"
+                if elapsed_s is not None:
+                    tally.durations.append(elapsed_s)
+                if status != "lost":
+                    tally.ended += 1
+                    if (ended := started + (elapsed_s or 0)) < tally.first:
+                        tally.first = ended
+                    if ended > tally.last:
+                        tally.last = ended
             yield
         return tallies
 
