@@ -75,6 +75,7 @@ def test_a_mistake_names_the_file_and_the_key(config_folder, text, message):
 )
 def test_the_dashboard_refuses_a_bad_config_before_it_takes_the_screen(config_folder, text, key):
     (config_folder / "config.toml").write_text(text)
+    assert key != "theme" or jobtop("config").returncode == 2
     done = jobtop()
     assert (done.returncode, f"config.toml: {key}: " in done.stderr) == (2, True)
 

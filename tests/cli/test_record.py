@@ -129,3 +129,36 @@ def test_a_recording_in_format_version_1_opens_whole(view):
     expected = orjson.loads((DATA / "recording-1.json").read_bytes())[view]
     rows = exported(DATA / "recording-1.jsonl.gz", "--view", view)
     assert [{column: row[column] for column in expected[0]} for row in rows] == expected
+
+
+def test_a_recording_that_never_starts_replaces_nothing():
+    kept = [Path("a.jsonl"), Path("a.000001.jsonl")]
+    for path in kept:
+        path.write_text("old")
+    with closed_port() as port:
+        assert jobtop("record", f"ws://127.0.0.1:{port}", "-o", "a.jsonl", "--force", "--for", "0.2").returncode == 1
+    assert [path.read_text() for path in kept] == ["old", "old"]
+    assert jobtop("record", DATA / "stream.jsonl", "-o", "a.jsonl", "--force").returncode == 0
+    assert (kept[0].read_text()[:17], kept[1].exists()) == ('{"type":"source",', False)
+
+
+def test_parts_that_are_named_together_are_one_recording():
+    assert (
+        jobtop(
+            "record", "demo:rate=2000", "-o", "n.jsonl.gz", "--rotate", "20K", "--max-total", "1G", "--for", "2"
+        ).returncode
+        == 0
+    )
+    parts = sorted(Path().glob("n.*gz"), reverse=True)
+    seqs = [row["seq"] for row in exported(*parts, "--view", "exchanges")]
+    assert len(parts) > 1
+    assert seqs == list(range(1, exported("n.jsonl.gz", "--view", "exchanges")[-1]["seq"] + 1))
+    assert exported(*parts, "--view", "states") == exported("n.jsonl.gz", "--view", "states")
+
+
+def test_export_spares_its_source_gzips_by_name_and_says_when_at_is_past_the_end():
+    Path("a").write_bytes(before := (DATA / "stream.jsonl").read_bytes())
+    assert (jobtop("export", "a", "--view", "jobs", "-o", "./a").returncode, Path("a").read_bytes()) == (2, before)
+    done = jobtop("export", "a", "--view", "states", "-o", "s.csv.gz", "--at", "2099-01-01T00:00Z")
+    assert "--at is after the last event" in done.stderr
+    assert gzip.decompress(Path("s.csv.gz").read_bytes()).startswith(b"state,count,peak\n")

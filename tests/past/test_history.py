@@ -1,10 +1,8 @@
 """Going back gives what was on screen then: from the history, from a recording, and from an incident file."""
 
 import gc
-import gzip
 import tracemalloc
 import weakref
-from pathlib import Path
 from random import Random
 from unittest.mock import patch
 
@@ -117,9 +115,9 @@ def test_a_replay_shows_what_the_live_dashboard_showed(tiny_blocks, events):
 def test_an_incident_file_shows_what_was_shown_with_the_senders_slow_rules(tiny_blocks, events, back_s):
     watched, shown = watch(events, slow_rules=SlowRules(2))
     start = watched.history.end - back_s
-    pieces = incident_pieces(watched.history.snapshot(), start, Recording(stage="end"), Path("a.jsonl.gz"))
+    pieces = incident_pieces(watched.history.snapshot(), start, watched.history.end, Recording(stage="end"))
     watched.take(node("later", "down", 10**6))
-    replay = opened(gzip.decompress(b"".join(pieces)))
+    replay = opened(b"".join(pieces))
     for moment in [moment for moment in shown if moment >= start]:
         assert every_view(replay.at(moment)) == comparable(shown[moment])
 
@@ -137,8 +135,11 @@ def test_running_clocks_that_disagree_step_back_together(tiny_blocks):
     for second in range(60):
         watched.take(job("1", second, work_done=second), stream=0)
         watched.take(job("1", 5000 + second, work_done=second), stream=1)
-    assert watched.history.end - watched.history.start == 59
-    assert values(watched.at(watched.history.end - 10), "jobs", "work_done") == [49, 49]
+    history = watched.history
+    incident = incident_pieces(history.snapshot(), history.start, history.end, Recording(stage="end"))
+    for each in (watched, watched.replayed(), opened(b"".join(incident)), watched.replayed().replayed()):
+        assert each.history.end - each.history.start == 59
+        assert values(each.at(each.history.end - 10), "jobs", "work_done") == [49, 49]
 
 
 def test_files_keep_to_their_own_times_in_whatever_order_they_were_read(tiny_blocks):
@@ -149,6 +150,7 @@ def test_files_keep_to_their_own_times_in_whatever_order_they_were_read(tiny_blo
     assert (watched.history.start, watched.history.end) == (T0, T0 + 89)
     seen = [sorted(values(watched.at(T0 + second), "jobs", "work_done")) for second in (70, 10, 40)]
     assert seen == [[0, 59, 70], [0, 10], [0, 40, 40]]
+    assert values(watched.replayed().at(T0 + 70), "jobs", "work_done", "source:early") == [59]
 
 
 def test_a_source_that_sends_no_times_is_rewound_and_replayed_on_this_machines_clock():
@@ -218,3 +220,17 @@ def test_a_dropped_moment_is_freed_without_the_collector():
         assert [part() for part in parts] == [None] * 3
     finally:
         gc.enable()
+
+
+def test_a_recording_keeps_the_users_slow_rules_though_a_closing_event_has_no_name():
+    watched = Watched(slow_rules=SlowRules(100, {"db": 1}))
+    watched.take(exchange(0, id="x", life="start", name="db"), exchange(5, id="x"), exchange(60, elapsed_s=50))
+    assert values(watched.replayed().fleet, "exchanges", "slow") == [True, False]
+
+
+def test_an_incident_may_end_before_the_history_does():
+    watched = Watched()
+    watched.take(*[job("1", second, work_done=second) for second in range(100)])
+    replay = opened(b"".join(incident_pieces(watched.history.snapshot(), T0 + 20, T0 + 50, Recording(stage="end"))))
+    assert (replay.history.start, replay.history.end) == (T0 + 20, T0 + 50)
+    assert values(replay.fleet, "jobs", "work_done") == [50]

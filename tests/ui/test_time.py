@@ -78,3 +78,19 @@ async def test_an_incident_file_opens_on_the_same_screen(dashboard, keys):
     async with dashboard(address=str(path)) as user:
         await user.sees("job 42", "filter is:slow", "1m00s BEFORE END")
         assert user.lines[2:-1] == body
+
+
+async def test_an_incident_file_keeps_the_pane_and_only_trouble(dashboard):
+    async with dashboard(STORY) as user:
+        await user.press("!", "e", "tab", "enter")
+        await user.sees("Saved 3m of history")
+    [path] = Path.cwd().glob("*.jsonl.gz")
+    async with dashboard(address=str(path)) as user:
+        await user.sees("filter is:trouble", "! trouble")
+
+
+async def test_the_nodes_that_went_down_lately_are_copied_as_a_range(dashboard):
+    early = [node("n1", "down", 0), *(node(f"n{n}", "busy", 0) for n in range(2, 6)), node("n2", "down", 10)]
+    async with dashboard([*early, node("n3", "down", 900), node("n4", "lost", 901), tick(1000)]) as user:
+        await user.press("/", *"state:down,lost for<10m", "enter", "Y")
+        await user.sees("clipboard: n[3-4]")

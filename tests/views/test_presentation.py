@@ -114,3 +114,8 @@ def test_a_jobs_use_counts_a_step_or_the_processes_in_it_but_not_both():
     for step, expected in (({"cpu_percent": 250, "rss_bytes": 30}, (2.5, 30)), ({"reason": "no access"}, (2, 20))):
         [row] = rows(fold(job("1", state="running"), process("1", "s", role="step", **step), *ranks), "jobs")
         assert (row["cores"], row["total_rss_bytes"]) == expected
+
+
+@pytest.mark.parametrize("seconds", [90, 5400, 90_000])
+def test_a_duration_reads_back_as_the_screen_shows_it(seconds):
+    assert units.parse_duration(units.format_duration(seconds)) == seconds

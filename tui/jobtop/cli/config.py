@@ -10,6 +10,7 @@ from click.core import ParameterSource
 
 from jobtop.cli.options import screen_options, source_options
 from jobtop.cli.recording import history_option
+from jobtop.cli.themes import chosen_theme
 from jobtop.cli.wiring import Shared, default_source
 from jobtop.config.settings import Config
 from jobtop.model.log import DEFAULT_KEEP
@@ -42,6 +43,7 @@ def command(context: click.Context, /, theme_name: str | None, is_ascii: bool, *
     """
     shared = Shared(**options)
     resolve_keys(shared.config)
+    chosen_theme(theme_name, shared.config)
     rows = [("SETTING", "VALUE", "FROM"), *_settings(context, shared), *_tables(shared.config)]
     names, values, origins = zip(*([visible(cell) for cell in row] for row in rows), strict=True)
     for name, value, origin in zip(names, values, origins, strict=True):
@@ -82,7 +84,7 @@ def _settings(context: click.Context, shared: Shared) -> Iterator[Row]:
     yield row("--slow", config.slow_s, f"each exchange's own, or {_seconds(DEFAULT_SLOW_S)}", _seconds)
     yield row("--interval", config.interval_s, "each source's own", _seconds)
     yield row("--timezone", config.timezone, "this machine's")
-    yield row("--ca-file", None, "the system's CAs")
+    yield row("--ca-file", config.ca_file, "the system's CAs")
     yield row("--log-file", None, "none")
     yield from map(secret, ("token", "password"))
 

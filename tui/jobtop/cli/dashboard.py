@@ -10,7 +10,6 @@ from jobtop.cli.messages import say
 from jobtop.cli.options import filter_option, screen_options, source_options
 from jobtop.cli.recording import RecordingRequest, at_option, history_option, recording_options
 from jobtop.cli.wiring import Shared
-from jobtop.config.toml import ConfigError
 from jobtop.past.moments import Moment
 from jobtop.session import Session
 from jobtop.sources.base import SourceError
@@ -65,14 +64,10 @@ def command(
     request, shared = RecordingRequest.take_from(options), Shared(**options)
     query, config, sources = shared.query(filter_text), shared.config, shared.open_sources()
 
+    from jobtop.cli.themes import chosen_theme
     from jobtop.ui.bindings import resolve_keys
-    from jobtop.ui.theming import UnknownTheme, default_theme_name, load_theme
 
-    try:
-        theme = load_theme(theme_name or config.theme or default_theme_name(os.environ))
-    except UnknownTheme as error:
-        raise (click.UsageError(str(error)) if theme_name else ConfigError(config.path, "theme", error)) from None
-    keys = resolve_keys(config)
+    theme, keys = chosen_theme(theme_name, config), resolve_keys(config)
     for _, source in sources:
         try:
             source.check()

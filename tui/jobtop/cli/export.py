@@ -11,10 +11,10 @@ import click
 from jobtop.cli.listening import listen, reading_failures
 from jobtop.cli.messages import say
 from jobtop.cli.options import DURATION, NEW_FILE, filter_option, source_options
-from jobtop.cli.recording import at_option, history_option
+from jobtop.cli.recording import at_option, history_option, refuse_to_overwrite_source
 from jobtop.cli.suggestions import complete_column
 from jobtop.cli.wiring import Shared
-from jobtop.export.files import encoded, write_atomically
+from jobtop.export.files import as_named, write_atomically
 from jobtop.export.formats import BINARY_FORMATS, FORMATS, check_format, format_of
 from jobtop.export.tables import build_table
 from jobtop.model.fleet import Fleet
@@ -87,6 +87,7 @@ def command(
     query, fleet, sources = shared.query(filter_text), shared.fleet(), shared.open_sources(reads_stdin=True)
 
     session = Session(fleet, sources, retries_failures=for_s is not None, reopens_after_close=False)
+    refuse_to_overwrite_source(output, session)
     session.watch("--job", query.job_ids)
     history = shared.history(fleet)
     if at:
@@ -111,7 +112,7 @@ def command(
         say(line)
     # What could not be read must not pass for an empty table.
     if not failures or (table.rows and any(c.has_data(view.scope) for c in focus_of(fleet, query).clusters)):
-        _write(FORMATS[format_name](table), output)
+        _write(as_named(output or Path(), FORMATS[format_name](table), format_name), output)
     return 1 if failures else 0
 
 
@@ -119,13 +120,15 @@ def _rewind(history: History, moment: float) -> Fleet:
     if moment < history.start:
         way_out = "" if history.is_whole else "; a larger --history keeps more"
         raise click.ClickException(f"--at is before the history starts, at {format_time(history.start)}{way_out}")
+    if moment > history.end + 1:
+        say(f"--at is after the last event, so this is the state at {format_time(history.end)}")
     return history.live if moment >= history.end else finish(history.seek(moment)).fleet
 
 
-def _write(pieces: Iterator[str | bytes], output: Path | None) -> None:
+def _write(pieces: Iterator[bytes], output: Path | None) -> None:
     try:
         if output is None or str(output) == "-":
-            sys.stdout.buffer.writelines(encoded(pieces))
+            sys.stdout.buffer.writelines(pieces)
             sys.stdout.flush()
         else:
             write_atomically(output, pieces)

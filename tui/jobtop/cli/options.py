@@ -15,6 +15,9 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 
 
+_JOB_HELP = "Poll this job's detail, and show only it; a relay or a recording still has every job. May be repeated."
+
+
 class Parsed(click.ParamType[Any]):
     """An option that one of our own functions parses, raising ValueError."""
 
@@ -57,7 +60,7 @@ def source_options(command: F) -> F:
     for decorate in reversed(
         [
             click.argument("sources", nargs=-1, metavar="[SOURCE]...", shell_complete=complete_source),
-            click.option("--job", "jobs", multiple=True, metavar="ID", help="Only this job. May be repeated."),
+            click.option("--job", "jobs", multiple=True, metavar="ID", help=_JOB_HELP),
             setting(
                 "--slow", "slow_s", type=DURATION, help="Exchanges over this are slow. [default: their own, or 10s]"
             ),
@@ -68,7 +71,11 @@ def source_options(command: F) -> F:
             click.option("--token-file", type=FILE, help="Holds the Bearer token; or set JOBTOP_TOKEN."),
             click.option("--password-file", type=FILE, help="Holds the ProActive password; or set JOBTOP_PASSWORD."),
             setting("--ca-file", type=FILE, help="A private CA to trust for wss:// and https://."),
-            setting("--timezone", type=Parsed("zone", parse_timezone), help="Of DUCC's times. [default: local]"),
+            setting(
+                "--timezone",
+                type=Parsed("zone", parse_timezone),
+                help="Of the times in DUCC's files and pages. [default: local]",
+            ),
             setting("--config", "config_file", type=FILE, help="Use this in place of config.toml."),
             log_option,
         ]

@@ -40,6 +40,8 @@ def command(for_s: float | None, **options: Any) -> int:
     if silent := [stream for stream in streams if not stream.accepted]:
         raise click.ClickException(f"nothing recorded of {silent[0].name}: {stream_failure(silent[0])}")
     say(f"recorded {counted(sum(stream.accepted for stream in streams), 'event')} in {recorder.files.path}")
+    if deleted := recorder.files.deleted_parts:
+        say(f"deleted the oldest {counted(deleted, 'part')} to keep to --max-total")
     return 0
 
 

@@ -1,5 +1,6 @@
 """The options for recording, and for looking back."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +49,12 @@ def recording_options(*flags: str, is_required: bool = False) -> Callable[[F], F
     return decorate
 
 
+def refuse_to_overwrite_source(path: Path | None, session: Session) -> None:
+    read = {os.path.realpath(file) for feed in session.feeds for file in feed.source.files}
+    if path is not None and os.path.isfile(path) and os.path.realpath(path) in read:  # noqa: PTH113 (Path's may raise)
+        raise click.UsageError(f"{path} is a source; write to another file")
+
+
 @dataclass(frozen=True)
 class RecordingRequest:
     record_file: Path | None
@@ -74,8 +81,7 @@ class RecordingRequest:
         from jobtop.recording.recorder import Recorder
 
         path = Path("/dev/stdout") if str(self.record_file) == "-" else self.record_file
-        if any(path.resolve() == Path(feed.source.address).resolve() for feed in session.feeds):
-            raise click.UsageError(f"{path} is a source; record to another file")
+        refuse_to_overwrite_source(path, session)
         part_bytes = self.part_bytes or (self.total_bytes or 0) // _PARTS_IN_TOTAL
         rotation = Rotation(part_bytes, self.total_bytes or part_bytes * _PARTS_IN_TOTAL) if part_bytes else None
         try:

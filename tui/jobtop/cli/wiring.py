@@ -113,6 +113,10 @@ class Shared:
         follows_files = not reads_stdin if follows_files is None else follows_files
         arguments = self.sources or self.config.default_sources or [default_source()]
         opened = [self._open(argument, follows_files) for argument in arguments]
+        if len(opened) > 1:
+            from jobtop.recording.whole import join_parts
+
+            opened = join_parts(opened)
         names = [name for name, _ in opened if name]
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise click.UsageError(f"two sources are named {repeated}; give each its own NAME=")
@@ -154,7 +158,7 @@ class Shared:
         options = SourceOptions(
             self.interval_s or named.interval_s or self.config.interval_s,
             token_file=named.token_file,
-            ca_file=self.ca_file or named.ca_file,
+            ca_file=self.ca_file or named.ca_file or self.config.ca_file,
             password_file=named.password_file,
             timezone=self.timezone or named.timezone or self.config.timezone,
             follows_files=follows_files,

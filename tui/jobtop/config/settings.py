@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -44,6 +45,7 @@ class Config:
     slow_s: float | None = None
     interval_s: float | None = None
     timezone: tzinfo | None = None
+    ca_file: Path | None = None
     slow_rules: Mapping[str, float] = field(default_factory=dict)
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -81,7 +83,7 @@ def load_config(path: Path | None = None) -> Config:
         path = config_folder() / "config.toml"
         if not path.exists():
             return Config(path)
-    settings = ("default_sources", "theme", "ascii", "keep", "history", "slow", "interval", "timezone")
+    settings = ("default_sources", "theme", "ascii", "keep", "history", "slow", "interval", "timezone", "ca_file")
     top = Section.read(path).allow((*settings, "sources", "slow_rules", "columns", "keys"))
     sources = top.table("sources")
     return Config(
@@ -95,10 +97,15 @@ def load_config(path: Path | None = None) -> Config:
         slow_s=top.get("slow", str | float, _duration),
         interval_s=top.get("interval", str | float, parse_interval),
         timezone=top.get("timezone", str, parse_timezone),
+        ca_file=top.get("ca_file", str, partial(_beside, path)),
         slow_rules=top.table("slow_rules").each(str | float, lambda _, value: _duration(value)),
         columns=top.table("columns").allow([view.name for view in FILTERED_VIEWS]).each(list[str], _column_ids),
         keys=top.table("keys").allow(ACTIONS).each(str | list[str], lambda _, keys: _as_tuple(keys)),
     )
+
+
+def _beside(config_path: Path, text: str) -> Path:
+    return config_path.parent / os.path.expanduser(text)  # noqa: PTH111 (Path.expanduser raises on a bad ~user)
 
 
 def _as_tuple(value: str | list[str]) -> tuple[str, ...]:
@@ -123,9 +130,7 @@ def _named_source(sources: Section, name: str) -> NamedSource:
     if not address:
         raise section.error("address", "is required")
 
-    def beside_config(text: str) -> Path:
-        return section.path.parent / os.path.expanduser(text)  # noqa: PTH111 (Path.expanduser raises on a bad ~user)
-
+    beside_config = partial(_beside, section.path)
     return NamedSource(
         address,
         token_file=section.get("token_file", str, beside_config),

@@ -3,14 +3,33 @@
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
+
+from jobtop.export.formats import BINARY_FORMATS
 
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+_GZIP_WBITS = 31
 
 
 def encoded(pieces: Iterable[str | bytes]) -> Iterator[bytes]:
     return (piece if isinstance(piece, bytes) else piece.encode() for piece in pieces)
+
+
+def is_gzipped(path: PurePath) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    compressor = zlib.compressobj(wbits=_GZIP_WBITS)
+    yield from map(compressor.compress, pieces)
+    yield compressor.flush()
+
+
+def as_named(path: PurePath, pieces: Iterable[str | bytes], format_name: str = "") -> Iterator[bytes]:
+    """Compress if the name says so, unless the format is compressed in itself."""
+    return _gzipped(encoded(pieces)) if is_gzipped(path) and format_name not in BINARY_FORMATS else encoded(pieces)
 
 
 def write_atomically(path: Path, pieces: Iterable[str | bytes]) -> None:

@@ -136,7 +136,7 @@ _EXTENSIONS = {"txt": "text", "ndjson": "jsonl", "markdown": "md", **{name: name
 def format_of(path: PurePath) -> str:
     if path.name.lower().endswith(PROCESS_FILE_NAME):
         return "ducc"
-    return _EXTENSIONS.get(path.suffix.lower().removeprefix("."), "text")
+    return _EXTENSIONS.get(PurePath(path.name.lower().removesuffix(".gz")).suffix.removeprefix("."), "text")
 
 
 def check_format(view: View[Any], format_name: str, columns: Sequence[Column[Any]] = ()) -> None:

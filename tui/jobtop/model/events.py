@@ -212,10 +212,12 @@ class History(BaseEvent, tag="history", frozen=True, kw_only=True):
 
 class Recording(BaseEvent, tag="recording", frozen=True, kw_only=True):
     stage: Literal["begin", "clock", "end"]
+    stopped: bool | None = None
     filter: Text | None = None
     moment: Time | None = None
     job: Id | None = None
     job_source: Id | None = None
+    view: Text | None = None
 
 
 Event = SourceEvent | Node | Job | Process | Phase | Exchange | Sync | Tick | History | Recording

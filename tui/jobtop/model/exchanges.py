@@ -38,6 +38,7 @@ class Exchanges(Mutable):
         """By seq: rows that closed while the link was down. Lost, unless the relay restates them."""
         self._overdue: dict[str | None, list[ExchangeRow]] = {}
         self._overdue_stamp: object = None
+        self._last_closed: ExchangeRow | None = None
 
     def apply(self, event: Exchange, now: float) -> int | None:
         """Return the seq of the row that the event made or closed, or None if it changed nothing."""
@@ -89,6 +90,11 @@ class Exchanges(Mutable):
                 if seconds_between(row.started, now) > self._rules.threshold(row.name, row.slow_after_s):
                     self._overdue.setdefault(row.job, []).append(row)
         return self._overdue
+
+    def name_of(self, seq: int | None, event: Exchange) -> str | None:
+        """Return the name of the row that an event has just made or closed. A closing event need not repeat it."""
+        closed = self._last_closed
+        return closed.name if closed is not None and closed.seq == seq else event.name
 
     def slow_count(self, job_id: str, now: float) -> int:
         return self._log.slow_by_job[self._source, job_id] + len(self.overdue(now).get(job_id, ()))
@@ -162,6 +168,7 @@ class Exchanges(Mutable):
         return row.seq
 
     def _close(self, row: ExchangeRow, event: Exchange, ts: float) -> int:
+        self._last_closed = row
         changes = {field: value for field in _UPDATED_ON_CLOSE if (value := getattr(event, field)) is not None}
         if event.life != "lost":
             elapsed_s = seconds_between(row.started, ts) if event.elapsed_s is None else event.elapsed_s

@@ -58,6 +58,12 @@ class Stream(Mutable):
     def name(self) -> str:
         return self.clusters[None].name if None in self.clusters else self.given_name or self.address
 
+    def keeps_time(self, cluster: Cluster) -> bool:
+        """Whether a source's clock is running; or in a recording, whether it was."""
+        if self.is_live:
+            return not self.has_ended
+        return cluster.recording is not None and not cluster.recording.stopped
+
     @property
     def rejected(self) -> int:
         return sum(rejection.times for rejection in self.rejections.values())

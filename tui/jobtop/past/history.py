@@ -1,14 +1,14 @@
 """Any recent moment, within a memory budget: a copy of the model now and then, and the events in between."""
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from math import inf
 
 from jobtop.model.checkpoint import Mutable, checkpoint
 from jobtop.model.cluster import Cluster
 from jobtop.model.events import Event
 from jobtop.model.fleet import Fleet
-from jobtop.model.stream import Echo
+from jobtop.model.stream import Echo, Stream
 from jobtop.past.keyframes import own_bytes, record_count, shrink
 from jobtop.past.position import Limits, Player, Position
 from jobtop.past.tape import Tape
@@ -22,6 +22,11 @@ STONE_EVENTS = 4000
 _MOST_STONE_RECORDS = 40_000
 _LEAST_SKEW_S = 2
 """Clocks run on a second at a time, so two that differ by less tell the same time."""
+
+
+def _timed(stream: Stream) -> list[Cluster]:
+    """Return the sources that have a place in time."""
+    return [cluster for cluster in stream.clusters.values() if stream.is_live or cluster.clock.is_set]
 
 
 class History(Mutable):
@@ -49,7 +54,7 @@ class History(Mutable):
     @property
     def end(self) -> float:
         """The present. Moments are on the clock of the source that is furthest ahead."""
-        return max((cluster.clock.now for cluster, _ in self._timed_clusters()), default=0)
+        return max((cluster.clock.now for stream in self.live.streams for cluster in _timed(stream)), default=0)
 
     @property
     def start(self) -> float:
@@ -81,8 +86,8 @@ class History(Mutable):
         yield from Player(position, self._tape, self.live, limits).play(lay_stone)
         return position
 
-    def play_to_end(self, position: Position, echo: Echo) -> Generator[None, None, None]:
-        return Player(position, self._tape, self.live, dict.fromkeys(self._limits(self.end), inf), echo).play()
+    def play_on(self, position: Position, until: float, echo: Echo) -> Generator[None, None, None]:
+        return Player(position, self._tape, self.live, self._limits(until if until < self.end else inf), echo).play()
 
     def snapshot(self) -> "History":
         """Return a copy that later events do not change, which another thread may use."""
@@ -94,20 +99,16 @@ class History(Mutable):
     def forget_visits(self) -> None:
         self._visited_stones.clear()
 
-    def _timed_clusters(self) -> Iterator[tuple[Cluster, bool]]:
-        """Yield the sources that have a place in time, each with whether its clock is running."""
-        for stream in self.live.streams:
-            for cluster in stream.clusters.values():
-                if stream.is_live or cluster.clock.is_set:
-                    yield cluster, stream.is_live and not stream.has_ended
-
     def _skews(self) -> dict[str, float]:
-        """Running clocks step back together, however far apart they are. A stopped one keeps to its own time."""
-        end = self.end
-        return {
-            cluster.name: cluster.clock.now - end if is_running and end - cluster.clock.now > _LEAST_SKEW_S else 0
-            for cluster, is_running in self._timed_clusters()
-        }
+        """Clocks that run together step back together, however far apart. A stopped one keeps to its own time."""
+        skews, end = {}, self.end
+        for stream in self.live.streams:
+            clusters = _timed(stream)
+            ahead = end if stream.is_live else max((cluster.clock.now for cluster in clusters), default=0)
+            for cluster in clusters:
+                skew_s = cluster.clock.now - ahead
+                skews[cluster.name] = skew_s if stream.keeps_time(cluster) and -skew_s > _LEAST_SKEW_S else 0
+        return skews
 
     def _limits(self, moment: float) -> Limits:
         self._tape.seal()

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 
 import orjson
 from msgspec import to_builtins
+from msgspec.structs import replace
 
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import Event, Recording, Tick
+from jobtop.model.events import Event, Exchange, Recording, Tick
 from jobtop.model.fleet import Fleet
 from jobtop.model.stamping import Stamper
 from jobtop.views.listing import in_parts
@@ -21,16 +22,21 @@ class Script(Stamper):
         self._on_machine_time: set[str] = set()
 
     def opening(self, state: Fleet) -> Iterator[Event]:
-        yield from self.welcome(state)
-        yield from (self.stamp(cluster, _BEGIN) for cluster in state.clusters.values())
+        yield from (
+            self._with_threshold(event, event.name) if isinstance(event, Exchange) else event
+            for event in self.welcome(state)
+        )
+        yield from (self._mark(state, cluster, _BEGIN) for cluster in state.clusters.values())
 
     def taken(self, cluster: Cluster, event: Event, seq: int | None) -> list[Event]:
         events = self.introduce(cluster)
         if events:
-            events.append(self.stamp(cluster, _BEGIN))
+            events.append(self._mark(self._fleet, cluster, _BEGIN))
         if cluster.clock.is_set and cluster.name in self._on_machine_time:
             self._on_machine_time.remove(cluster.name)
-            events.append(Recording(stage="clock", source=self.stamp(cluster, Tick()).source))
+            events.append(replace(self._mark(self._fleet, cluster, Recording(stage="clock")), at=None))
+        if isinstance(event, Exchange):
+            event = self._with_threshold(event, cluster.exchanges.name_of(seq, event))
         events.append(self.pass_on(cluster, event, seq))
         return events
 
@@ -38,7 +44,16 @@ class Script(Stamper):
         return [self.stamp(cluster, Tick()) for cluster in self._fleet.clusters.values() if self._has_time(cluster)]
 
     def closing(self, end: Recording = _END) -> list[Event]:
-        return [self.stamp(cluster, end) for cluster in self._fleet.clusters.values()]
+        return [self._mark(self._fleet, cluster, end) for cluster in self._fleet.clusters.values()]
+
+    def _with_threshold(self, event: Exchange, name: str | None) -> Exchange:
+        """Write the user's slow rules into the events, so that a replay has the same rows as slow."""
+        threshold_s = self._fleet.slow_rules.users_threshold(name)
+        return event if threshold_s is None else replace(event, slow_after_s=threshold_s)
+
+    def _mark(self, state: Fleet, cluster: Cluster, mark: Recording) -> Event:
+        stream = next(stream for stream in state.streams if cluster in stream.clusters.values())
+        return self.stamp(cluster, replace(mark, stopped=not stream.keeps_time(cluster) or None))
 
     def _has_time(self, cluster: Cluster) -> bool:
         """A source that never sends a `ts` must replay too, so its data gets this machine's time."""

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
@@ -60,6 +60,11 @@ class Source(ABC):
         """Names the source until it names itself, so it must hold no secret."""
         self.options = options
         self.requests = Requests()
+
+    @property
+    def files(self) -> Sequence[str]:
+        """The paths that it may be reading."""
+        return [self.address]
 
     def check(self) -> None:  # noqa: B027 (most sources have nothing to check)
         """Raise `SourceError` for a fault that no retry will mend, before a dashboard takes the screen."""

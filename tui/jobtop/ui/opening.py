@@ -6,6 +6,7 @@ from jobtop.past.moments import Moment
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.views.health import cut_recordings
 from jobtop.views.query import QueryError, parse_query
+from jobtop.views.units import format_time
 
 
 async def open_at(screen: MonitorScreen, at: Moment | None) -> None:
@@ -21,6 +22,8 @@ async def open_at(screen: MonitorScreen, at: Moment | None) -> None:
     moment = at(history.start, history.end) if at else bookmark.moment if bookmark else None
     if moment is not None and travel.moment is None and not travel.go_to(moment):
         screen.say_history_starts()
+    elif at and moment is not None and moment > history.end + 1:
+        screen.footer.say(f"--at is after the last event, at {format_time(history.end)}", "warning")
     await travel.arrived()
     if bookmark is None or not screen.is_active or screen.filter.text:
         return
@@ -31,3 +34,4 @@ async def open_at(screen: MonitorScreen, at: Moment | None) -> None:
         await app.push_screen(screen)
     with suppress(QueryError):
         screen.set_filter(parse_query(bookmark.filter or ""))
+    screen.show_pane(next((pane for pane in screen.panes if pane.view.name == bookmark.view), screen.pane))

@@ -43,6 +43,7 @@ class Term:
     is_negated: bool = False
 
 
+TROUBLE = Term("is", ("trouble",))
 NO_TASKS = Term("is", ("task",), is_negated=True)
 
 
@@ -96,6 +97,11 @@ FIELDS: tuple[str, ...] = tuple(
 def quote(value: str) -> str:
     """Write a value so that `parse_query` reads it back whole."""
     return value if re.fullmatch(r'[^\s",\[]+', value) else '"' + value.replace('"', '""') + '"'
+
+
+def typed(term: Term) -> str:
+    """Write a term that names values as the user would."""
+    return f"{'-' * term.is_negated}{term.field}:{','.join(map(quote, term.values))}"
 
 
 def with_jobs(text: str, job_ids: Iterable[str]) -> str:

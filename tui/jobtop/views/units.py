@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 _QUANTITY = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)\s*([a-zµ%/]*)")
+_TWO_UNITS = re.compile(r"([0-9]+[dhm])([0-9]+[hms])")
 _SECONDS_IN = {"": 1, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _BYTES_IN = {
     prefix + suffix: 1024**power
@@ -15,7 +16,9 @@ _ONES_IN = {"": 1, "%": 1, "k": 1e3, "m": 1e6}
 
 
 def parse_duration(text: str) -> float:
-    return _parse(text, _SECONDS_IN, "a duration such as 250ms, 10s or 5m")
+    """Also reads what the screen shows, such as 1h30m."""
+    parts = found.groups() if (found := _TWO_UNITS.fullmatch(text.strip().lower())) else [text]
+    return sum(_parse(part, _SECONDS_IN, "a duration such as 250ms, 10s or 5m") for part in parts)
 
 
 def parse_size(text: str) -> float:

@@ -11,11 +11,10 @@ from jobtop.views.exchanges import EXCHANGES
 from jobtop.views.filters import compile_filter
 from jobtop.views.listing import Sort, finish
 from jobtop.views.loglisting import LogListing, LogRows
-from jobtop.views.query import Query, Term
+from jobtop.views.query import TROUBLE, Query
 from jobtop.views.text import visible
 from jobtop.views.units import format_age
 
-_TROUBLE = Term("is", ("trouble",))
 _ARROWS = {"send": "→", "receive": "←", "reply": "↩"}
 _BLANK_IF_UNKNOWN = ("direction", "warning", "details")
 
@@ -43,7 +42,7 @@ class ExchangesTable(Table[ExchangeRow]):
 
     def set_filter(self, query: Query) -> None:
         self._screen_filter = query
-        super().set_filter(query.plus(_TROUBLE) if self.shows_only_trouble else query)
+        super().set_filter(query.plus(TROUBLE) if self.shows_only_trouble else query)
 
     def toggle_only_trouble(self) -> None:
         self.shows_only_trouble = not self.shows_only_trouble
@@ -54,7 +53,7 @@ class ExchangesTable(Table[ExchangeRow]):
         """Move to the next slow or failed row, or with -1 the previous. Return whether there is one."""
         self.current_row()
         assert isinstance(self.rows, LogRows)
-        troubled = LogListing(self.filter.plus(_TROUBLE), Sort())
+        troubled = LogListing(self.filter.plus(TROUBLE), Sort())
         finish(troubled.update(self.context.fleet))
         wanted, numbers = set(troubled.rows.numbers), self.rows.numbers
         for position in range(self.cursor + direction, len(numbers) if direction > 0 else -1, direction):

@@ -14,8 +14,10 @@ from jobtop.ui.widgets.scrollable import clamp
 from jobtop.views.columns import UNKNOWN
 from jobtop.views.filters import focus_of
 from jobtop.views.health import omissions
+from jobtop.views.listing import Listing, Sort, finish
 from jobtop.views.nodemap import BAD_STATES
 from jobtop.views.noderange import fold_names
+from jobtop.views.nodes import NODES
 from jobtop.views.states import STATES, StateRow, state_name, state_rows
 from jobtop.views.text import visible
 
@@ -25,6 +27,7 @@ _NARROWEST_MAP = 8
 
 class StatesPane(Pane[StateRow]):
     TITLE = "Nodes"
+    HINTS = ("open", "copy_range")
     view = STATES
 
     def __init__(self, context: Context) -> None:
@@ -49,6 +52,14 @@ class StatesPane(Pane[StateRow]):
         state = _ORDER[self._cursor]
         nodes = (node for cluster in self.clusters for node in cluster.nodes.by_id.values())
         return visible(fold_names(node.id for node in nodes if state in (node.state, "total"))) or None
+
+    def lit_range(self) -> str | None:
+        """Return the nodes that the filter lights up, or with no such filter, those in the state under the cursor."""
+        if self._map.cells.lit_nodes is None:
+            return self.copy_text()
+        listing = Listing(NODES, self.filter, Sort())
+        finish(listing.update(self.context.fleet))
+        return visible(fold_names(row.record.id for row in listing.rows)) or None
 
     def on_click(self, event: events.Click) -> None:
         column = int(self._rows_per_column < len(_ORDER) and event.x - 2 >= self._column_width)

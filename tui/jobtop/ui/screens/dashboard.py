@@ -1,8 +1,12 @@
 """The first screen."""
 
+from typing import ClassVar
+
 from textual.app import ComposeResult
+from textual.binding import BindingType
 from textual.containers import Horizontal
 
+from jobtop.ui.bindings import bind
 from jobtop.ui.context import Context
 from jobtop.ui.panes.activity import ActivityPane
 from jobtop.ui.panes.exchanges import ExchangesTable
@@ -13,11 +17,17 @@ from jobtop.views.query import Query
 
 
 class DashboardScreen(MonitorScreen):
+    BINDINGS: ClassVar[list[BindingType]] = bind("copy_range")
+
     def __init__(self, context: Context, query: Query) -> None:
-        panes = (StatesPane(context), ActivityPane(context), JobsTable(context, id="jobs"), ExchangesTable(context))
+        self._states = StatesPane(context)
+        panes = (self._states, ActivityPane(context), JobsTable(context, id="jobs"), ExchangesTable(context))
         super().__init__(context, panes, first=2)
         self.filter = query
 
     def compose_body(self) -> ComposeResult:
         yield Horizontal(*self.panes[:2], id="overview")
         yield from self.panes[2:]
+
+    def action_copy_range(self) -> None:
+        self.copy(self._states.lit_range())

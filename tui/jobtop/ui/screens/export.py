@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 from textual.widgets import Input
 
-from jobtop.export.files import write_atomically
+from jobtop.export.files import as_named, write_atomically
 from jobtop.export.formats import FORMATS, format_of
 from jobtop.export.tables import build_table
 from jobtop.model.checkpoint import checkpoint
@@ -65,12 +65,18 @@ class ExportDialog(Prompt):
         self._history = history = context.travel.history.snapshot()
         reach_s = history.end - history.start
         shorter_s = [span_s for span_s in _LAST_S if span_s + 60 <= reach_s]
-        self._spans_s = [None, reach_s, *shorter_s]
-        """How much history each choice saves. None is the pane."""
-        lasts = [f"last {format_age(span_s)}" for span_s in shorter_s]
-        self._choices = _Choices(context, ["this pane", f"history ({format_age(reach_s)})", *lasts])
+        self._stretches = [None, (history.start, history.end), *map(self._stretch, shorter_s)]
+        """The start and end of what each choice saves. None is the pane."""
+        way = "last {}" if bookmark.moment is None else "{} around"
+        shorter = [way.format(format_age(span_s)) for span_s in shorter_s]
+        self._choices = _Choices(context, ["this pane", f"history ({format_age(reach_s)})", *shorter])
         self._existing: Path | None = None
         self._is_saving = self._is_cancelled = False
+
+    def _stretch(self, span_s: float) -> tuple[float, float]:
+        history, moment = self._history, self._bookmark.moment
+        end = history.end if moment is None else min(history.end, max(moment + span_s / 2, history.start + span_s))
+        return end - span_s, end
 
     def above_input(self) -> list[Widget]:
         return [self._choices]
@@ -81,15 +87,22 @@ class ExportDialog(Prompt):
     def action_choose(self, step: int) -> None:
         if self.input.disabled:
             return
-        self._choices.chosen = (self._choices.chosen + step) % len(self._spans_s)
-        self._choices.redraw()
-        subject, extension, self.hint = "incident", "jsonl.gz", _INCIDENT_HINT
-        if not self._choices.chosen:
-            subject, extension = self._pane.view.name, "csv"
-            formats = f"csv, json, jsonl, md, txt, {_OWN_FORMATS.get(subject, '')}or svg for the whole screen"
-            self.hint = f"The extension picks the format: {formats}. Enter saves."
+        self._choose((self._choices.chosen + step) % len(self._stretches))
+        subject, extension = ("incident", "jsonl.gz") if self._choices.chosen else (self._pane.view.name, "csv")
         self.input.value = f"jobtop-{subject}-{time.strftime('%Y%m%d-%H%M%S')}.{extension}"
         self.input.select_all()
+
+    def _choose(self, choice: int) -> None:
+        self._choices.chosen, view_name = choice, self._pane.view.name
+        self._choices.redraw()
+        formats = f"csv, json, jsonl, md, txt, {_OWN_FORMATS.get(view_name, '')}or svg for the whole screen"
+        self.hint = _INCIDENT_HINT if choice else f"The extension picks the format: {formats}. Enter saves."
+        self.query_one("#prompt-box").border_title = "Save an incident" if choice else f"Export {view_name}"
+        self.note.show((self.hint, "muted"))
+
+    def on_input_changed(self) -> None:
+        if not self._choices.chosen and self.input.value.strip().lower().endswith(".jsonl.gz"):
+            self._choose(1)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         path = Path(os.path.expanduser(event.value.strip())).absolute()  # noqa: PTH111 (Path's raises on a bad ~user)
@@ -143,18 +156,18 @@ class ExportDialog(Prompt):
         return what
 
     def _contents(self, path: Path) -> tuple[str, Iterable[str | bytes]]:
-        span_s = self._spans_s[self._choices.chosen or int(path.name.lower().endswith(".jsonl.gz"))]
-        if span_s is not None:
-            start = min(self._history.end - span_s, self._bookmark.moment or self._history.end)
-            what = f"{format_age(self._history.end - max(start, self._history.start))} of history"
-            return what, incident_pieces(self._history, start, self._bookmark, path)
+        if stretch := self._stretches[self._choices.chosen]:
+            pieces = incident_pieces(self._history, *stretch, self._bookmark)
+            return f"{format_age(stretch[1] - stretch[0])} of history", as_named(path, pieces)
         if path.suffix.lower() == ".svg":
             return "the screen", [self._screenshot]
         pane, format_name = self._pane, format_of(path)
         table = build_table(self._fleet, pane.view, pane.filter, pane.sort, format_name)
         notes = f" ({'; '.join(table.notes)})" if table.notes else ""
         as_text = " as text" if format_name == "text" else ""
-        return f"{counted(len(table.rows), 'row')}{as_text}{notes}", FORMATS[format_name](table)
+        return f"{counted(len(table.rows), 'row')}{as_text}{notes}", as_named(
+            path, FORMATS[format_name](table), format_name
+        )
 
     def _until_cancelled(self, pieces: Iterable[str | bytes]) -> Iterator[str | bytes]:
         for piece in pieces:

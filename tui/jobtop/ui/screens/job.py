@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from msgspec.structs import replace
 from textual.app import ComposeResult
 
-from jobtop.model.events import Job, Recording
+from jobtop.model.events import Job
 from jobtop.ui.context import Context
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.findings import FindingsTable
@@ -65,9 +64,6 @@ class JobScreen(MonitorScreen):
 
     def on_unmount(self) -> None:
         self.context.session.watch(self, [])
-
-    def bookmark(self) -> Recording:
-        return replace(super().bookmark(), job=self._job_id, job_source=self._source)
 
     def job_in_view(self) -> Entry[Job] | None:
         cluster = self.context.fleet.clusters.get(self._source)

@@ -10,7 +10,7 @@ from textual.containers import Vertical
 from textual.geometry import Size
 from textual.widget import Widget
 
-from jobtop.model.events import Job, Recording
+from jobtop.model.events import MAX_TEXT_CHARS, Job, Recording
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import Context
 from jobtop.ui.panes.exchanges import ExchangesTable
@@ -22,7 +22,7 @@ from jobtop.ui.widgets.table import Table
 from jobtop.ui.widgets.timeline import Timeline
 from jobtop.views.columns import Entry
 from jobtop.views.logs import logs_of
-from jobtop.views.query import Query, Term
+from jobtop.views.query import TROUBLE, Query, Term, typed
 
 if TYPE_CHECKING:
     from jobtop.ui.widgets.filter_bar import FilterBar
@@ -259,7 +259,19 @@ class MonitorScreen(TimedScreen):
 
     def bookmark(self) -> Recording:
         """Say how to come back to this screen."""
-        return Recording(stage="end", filter=self.filter.text or None, moment=self.context.travel.moment)
+        # A job has a screen to come back to. What any other screen is about becomes part of the filter.
+        terms = [term for term in self.scope if term.field not in ("source", "job")]
+        terms += [TROUBLE for pane in self.panes if isinstance(pane, ExchangesTable) and pane.shows_only_trouble]
+        text = " ".join([self.filter.text, *map(typed, terms)]).strip()[:MAX_TEXT_CHARS]
+        job = {term.field: term.values[0] for term in self.scope if term.field in ("source", "job")}
+        return Recording(
+            stage="end",
+            filter=text or None,
+            moment=self.context.travel.moment,
+            job=job.get("job"),
+            job_source=job.get("source"),
+            view=self.pane.view.name,
+        )
 
     def action_copy(self) -> None:
         self.copy(self.pane.copy_text())

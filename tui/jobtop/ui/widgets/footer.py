@@ -52,7 +52,10 @@ class Footer(Canvas):
             if travel.moment is not None:
                 in_time.insert(0, ("pause", "end" if travel.history.is_replay else "live"))
             others = [hint for hint in hints if hint[0] not in ("pause", "step_back")]
-            hints = [*in_time, *others] if travel.moment is not None else [*others[:2], *in_time, *others[2:]]
+            if travel.moment is None:
+                hints = [*others[:2], *in_time, *others[2:]]
+            else:
+                hints = [*in_time, *sorted(others, key=lambda hint: hint[0] != "export")]
         last = [("help", "help"), ("quit", "quit")]
         while width_of(line := key_hints(self.context, hints + last)) >= width and hints:
             hints.pop()

@@ -97,7 +97,7 @@ def _file_state(feed: Feed) -> tuple[str, str]:
     last_mark = feed.stream.clusters and next(iter(feed.stream.clusters.values())).recording
     if not last_mark:
         return "file", "muted"
-    return ("recording", "muted") if last_mark.stage == "end" else ("recording, cut short", "warning")
+    return ("replay", "muted") if last_mark.stage == "end" else ("replay, cut short", "warning")
 
 
 def _sources(context: Context, name_width: int) -> Iterator[Line]:
