@@ -103,6 +103,24 @@ async def test_two_viewers_and_a_latecomer_see_the_same_failures_and_retries(sha
         assert [{column: row[column] for column in late[0]} for row in rows(first, view, "job:etl")] == late
 
 
+async def test_a_failed_task_that_is_run_again_counts_once_and_by_its_last_outcome(shared, tmp_path):
+    def needs_file(path):
+        return path.read_text()
+
+    async with watching(shared.url) as fleet:
+        with span("mended"):
+            future = shared.client.submit(needs_file, tmp_path / "input")
+        await until(fleet, "jobs", "state", "job:mended", ["failed"])
+        future.retry()
+        await until(fleet, "exchanges", "status", "job:mended", ["error", "error"])
+        await until(fleet, "jobs", "reason", "job:mended", ["1 of its tasks failed"])
+        (tmp_path / "input").touch()
+        future.retry()
+        await until(fleet, "jobs", "state", "job:mended", ["completed"])
+    [job] = rows(fleet, "jobs", "job:mended")
+    assert (job["work_total"], job["work_done"], job["work_error"]) == (1, 1, 0)
+
+
 async def test_a_stuck_task_turns_slow_while_it_runs_and_one_that_waits_does_not(shared, tmp_path):
     async with watching(shared.url, slow_s=0.2) as fleet:
         worker = next(iter(shared.cluster.scheduler.workers))

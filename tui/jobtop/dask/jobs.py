@@ -1,6 +1,6 @@
 """A top-level span, as a job with its processes and phases."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from math import inf
 
@@ -14,6 +14,7 @@ from jobtop.model.slow import DEFAULT_SLOW_S
 MAX_PREFIXES = 200
 OTHER_PREFIXES = "(other tasks)"
 MAX_WORKERS = 10_000
+MAX_FAILED_KEYS = 10_000
 SLOW_RATIO = 3
 _UNFINISHED = ("waiting", "queued", "no-worker", "processing")
 
@@ -61,6 +62,7 @@ class Job:
         self.by_prefix: dict[str, Tally] = {}
         self.told: dict[tuple[str, str], RawEvent] = {}
         """What viewers last heard of it and its parts."""
+        self._failed_keys: set[Hashable] = set()
         self._total = 0
         self._lacks_workers = False
 
@@ -78,6 +80,17 @@ class Job:
             prefix = prefix if len(self.by_prefix) < MAX_PREFIXES else OTHER_PREFIXES
             tally = self.by_prefix.setdefault(prefix, Tally(now, now))
         return tally
+
+    def add_failure(self, key: Hashable) -> None:
+        self.errors += 1
+        if len(self._failed_keys) < MAX_FAILED_KEYS:
+            self._failed_keys.add(key)
+
+    def drop_failure(self, key: Hashable) -> None:
+        """A task that is run again, as by `client.retry`, is judged by its new outcome."""
+        if key in self._failed_keys:
+            self._failed_keys.remove(key)
+            self.errors -= 1
 
     def settle(self) -> None:
         """Ask Dask what is left to do."""

@@ -133,6 +133,8 @@ class Ledger:
         job = self._job_of(task)
         job.started = job.started or now
         job.tally_of_worker(worker, now)
+        if job.errors:
+            job.drop_failure(task.key)
 
     def _note_running(self, worker: Worker, now: float) -> None:
         """Open an exchange for each task that the last heartbeat found running. Others only wait on the worker."""
@@ -175,7 +177,8 @@ class Ledger:
             own.add_done(elapsed_s or 0)
             phase.add_done(elapsed_s or 0)
         elif finish == "erred":
-            job.errors, own.errors, phase.errors = job.errors + 1, own.errors + 1, phase.errors + 1
+            job.add_failure(task.key)
+            own.errors, phase.errors = own.errors + 1, phase.errors + 1
             has_died = worker.state.status.name == "closed"
             why = "too many workers died running it" if has_died else report.get("exception_text") or "failed"
             event.update(life="error", warning=text_of(why, _MAX_NOTE_CHARS))

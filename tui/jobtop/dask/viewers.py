@@ -13,14 +13,13 @@ from tornado.websocket import WebSocketClosedError, WebSocketHandler
 from websockets.frames import CloseCode
 
 from jobtop.model.events import PROTOCOL_VERSION
-from jobtop.model.framing import RawEvent
+from jobtop.model.framing import RawEvent, encode_frames
 from jobtop.pacing import Pacer
 from jobtop.sources.dask import MAX_VIEWERS, ROUTE
 from jobtop.sources.tokens import bears_token
 
 PLUGIN_NAME = "jobtop"
 MAX_UNSENT_BYTES = 32 * 2**20
-_FRAME_EVENTS = 500
 _routed: WeakSet[Scheduler] = WeakSet()
 
 
@@ -57,8 +56,7 @@ class Audience:
 
 
 async def _send(events: Sequence[RawEvent], viewers: Collection["Viewer"], pacer: Pacer) -> None:
-    for start in range(0, len(events) if viewers else 0, _FRAME_EVENTS):
-        frame = orjson.dumps(events[start : start + _FRAME_EVENTS])
+    for frame in encode_frames(events if viewers else ()):
         for viewer in viewers:
             viewer.offer(frame)
         await pacer.breathe()

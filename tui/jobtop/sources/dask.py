@@ -13,7 +13,7 @@ DASHBOARD_PORT = 8787
 MAX_VIEWERS = 32
 _MEANING_OF_STATUS = {
     404: "no jobtop plugin: start the scheduler with --preload jobtop.dask, "
-    "or run client.register_plugin(jobtop.dask.JobtopPlugin())",
+    "or run: import jobtop.dask; client.register_plugin(jobtop.dask.JobtopPlugin())",
     429: f"the scheduler already has {MAX_VIEWERS} viewers; share one with jobtop serve",
     500: "the jobtop plugin has stopped; the scheduler's log says why",
 }
