@@ -67,7 +67,7 @@ def test_files_as_windows_saves_them(kubeconfig):
 @pytest.mark.parametrize(
     ("place", "old", "new", "cause"),
     [
-        ("tset", "", "", "no context called 'tset'; use k8s:CONTEXT with one of: test"),
+        ("tset", "", "", "no context called 'tset'; use k8s:CONTEXT/NAMESPACE, where CONTEXT is one of: test"),
         ("test/a b", "", "", "'a b' cannot be a namespace"),
         ("", '"current-context": "test",', "", "no current context"),
         ("", '"user": {', '"usr": {', "Expected key user"),

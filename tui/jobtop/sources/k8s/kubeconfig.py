@@ -74,7 +74,8 @@ def _from_kubeconfig(paths: list[str], place: str) -> Access:
     context = context or next(filter(None, (file.get("current-context") for file in files.config_files.values())), "")
     if context not in names:
         problem = f"no context called {context!r}" if context else "no current context"
-        raise Refusal(f"the kubeconfig has {problem}; use k8s:CONTEXT with one of: {', '.join(names) or 'none'}")
+        choices = ", ".join(names) or "none"
+        raise Refusal(f"the kubeconfig has {problem}; use k8s:CONTEXT/NAMESPACE, where CONTEXT is one of: {choices}")
     loader = KubeConfigLoader(files.config, context, config_base_path=None)
     chosen = loader.current_context["context"]
     cluster = files.config["clusters"].get_with_name(chosen["cluster"])["cluster"]
