@@ -82,6 +82,7 @@ async def test_every_line_form_gives_one_row_for_each_exchange():
         pytest.param(file.BOM + LINES.replace(b"\n", b" \r\n\r\n"), id="BOM, CRLF, blank lines"),
         pytest.param(b"\n  " + LINES.replace(b"\n", b"\n\t").rstrip(), id="indented, no last newline"),
         pytest.param(b"\tat org.example.A.b(A.java:1)\n" + LINES, id="begins inside a stack trace"),
+        pytest.param(b"\tat org.example.A.b(A.java:1)\r" + LINES.replace(b"\n", b"\r"), id="CR"),
         pytest.param(LINES.replace(b"Mar", "mär.".encode()), id="German"),
         pytest.param(gzip.compress(LINES), id="gzip"),
     ],
@@ -178,6 +179,12 @@ def test_an_ordinary_log_is_refused_with_the_name_of_the_right_one():
     Path("or.log").write_text("05 Mar 2014 09:15:02,118  INFO OR.StateManager - reconcile      42 done\n")
     done = jobtop("export", "or.log", "--view", "exchanges")
     assert (done.returncode, "or.mon, not or.log" in done.stderr) == (1, True)
+
+
+def test_a_log_that_has_just_been_rotated_points_to_the_older_one():
+    Path("or.mon").touch()
+    done = jobtop("export", "or.mon", "--view", "exchanges")
+    assert (done.returncode, "empty; after a rotation, the older lines are in or.mon.1" in done.stderr) == (1, True)
 
 
 def test_events_are_events_whatever_the_name_and_whatever_they_quote():

@@ -103,6 +103,7 @@ async def test_the_drivers_totals_are_not_doubled_and_a_process_that_never_ran_i
             orjson.dumps({id: {key.upper(): v for key, v in each.items()} for id, each in DOCUMENT.items()}), id="case"
         ),
         pytest.param(TEXT.replace(b":1840", b':"1840"').replace(b":8812", b":8812.0"), id="numbers"),
+        pytest.param(TEXT.replace(b'"FailedInitialization"', b'" FailedInitialization "'), id="padded words"),
     ],
 )
 async def test_variants_under_any_name_read_the_same(content):

@@ -34,6 +34,7 @@ def causes(fleet):
     [
         pytest.param(LINES.rstrip(), id="no last newline"),
         pytest.param(BOM + LINES.replace(b"\n", b"\r\n \r\n"), id="BOM, CRLF, blank lines"),
+        pytest.param(LINES.replace(b"\n", b"\r"), id="CR"),
         pytest.param(json.dumps(EVENTS).encode(), id="array"),
         pytest.param(
             BOM + b"\r\n" + json.dumps(EVENTS, indent=2).encode().replace(b"\n", b"\r\n"), id="indented array"
@@ -54,6 +55,11 @@ async def test_a_bad_line_is_named_by_its_number_and_loses_nothing_else():
     fleet = await read(b"[INFO] starting\n\n" + as_lines([node("a", "hot"), node("a", "busy")]))
     assert [cause.split(":")[0] for cause in causes(fleet)] == ["line 1", "line 3"]
     assert states(fleet)["busy"] == (1, 1)
+
+
+def test_a_line_end_that_is_split_between_two_reads_counts_once():
+    found = [line for lines in file.split_lines([b"a\r", b"\n\xc3", b"\x85\r"]) for line in lines]
+    assert found == [b"a", "Å".encode()]
 
 
 async def test_a_bad_event_in_an_array_is_named_by_its_position():

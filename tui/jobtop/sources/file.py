@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from io import BufferedIOBase, BufferedReader
+from io import BufferedIOBase, BufferedReader, IncrementalNewlineDecoder
 from itertools import chain
 from pathlib import Path
 from pkgutil import resolve_name
@@ -174,8 +174,10 @@ def _parse(blocks: Iterator[bytes]) -> Iterator[Batch]:
 def split_lines(blocks: Iterable[bytes]) -> Iterator[Lines]:
     """Yield the whole lines that each read brings, so that a slow pipe's lines apply as they come."""
     pending: bytearray | None = bytearray()
+    newlines = IncrementalNewlineDecoder(None, translate=True)
     for block in blocks:
-        first, *rest = block.split(b"\n")
+        # Latin-1 leaves every byte as it is.
+        first, *rest = newlines.decode(block.decode("latin-1")).encode("latin-1").split(b"\n")
         if pending is not None:
             pending += first
             pending = pending if len(pending) <= MAX_FRAME_BYTES else None
@@ -213,7 +215,7 @@ def _read_array(blocks: Iterator[Lines]) -> Lines:
             raise SourceError(f"one JSON array is {_TOO_LONG.cause}; convert it with jq -c '.[]'")
     whole = b"\n".join(filter(None, held))
     # A broken array is read line by line, which saves the events that have a line each.
-    return [line and line.strip(b"[], \r") for line in held] if _is_unreadable(whole) else [whole]
+    return [line and line.strip(b"[], ") for line in held] if _is_unreadable(whole) else [whole]
 
 
 def _is_unreadable(text: bytes) -> bool:

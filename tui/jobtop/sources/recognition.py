@@ -16,7 +16,7 @@ _SIGNS: dict[Kind, bytes] = {
     "ducc processes": rb'\A\{\s*"\d+"\s*:\s*\{',
     "events": _EVENT + rb"|\A\[\s*\{",
     "profile": rb'(?s)\A\{.*"(?:phases|taskId)"\s*:',
-    "ducc log": rb"(?m)^[ \t]*\d\d? +\S+ +\d{4} +\d\d:\d\d:\d\d[,.]\d{3}\s+[A-Z]{4,5}\s",
+    "ducc log": rb"(?:^|[\r\n])[ \t]*\d\d? +\S+ +\d{4} +\d\d:\d\d:\d\d[,.]\d{3}\s+[A-Z]{4,5}\s",
 }
 
 

@@ -34,6 +34,8 @@ class DuccLogSource(ContentSource):
         except DAMAGE as error:
             xmon.reject(damaged(error))
         yield xmon.release(is_final=True)
+        if not xmon.line_count:
+            raise SourceError("the log is empty; after a rotation, the older lines are in or.mon.1")
         if xmon.has_seen_others and not xmon.has_seen_xmon:
             raise SourceError("this log has no Xmon lines; DUCC 1.0.0 writes those to or.mon, not or.log")
 

@@ -18,7 +18,8 @@ COMPLETE_PROCESS_STATES = frozenset(
 
 
 def defined(word: str | None) -> str | None:
-    return None if not word or word.lower() == "undefined" else word
+    word = (word or "").strip()
+    return None if word.lower() in ("", "undefined") else word
 
 
 def readings(moment: datetime, zone: tzinfo | None) -> tuple[float, float]:
