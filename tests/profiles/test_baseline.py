@@ -58,6 +58,17 @@ def test_a_profile_without_names_pairs_by_position_and_figures_of_unknown_unit_a
     assert table(fleet, "name delta_duration_s delta_cpu_percent") == [("load", -5, None), ("solve", 10, None)]
 
 
+def test_a_change_too_small_to_show_has_no_sign():
+    seconds, percent = (PHASES.column(f"delta_duration_{unit}").unit.format for unit in ("s", "percent"))
+    assert [seconds(-1e-6), seconds(0), seconds(-2), percent(0.01), percent(5)] == [
+        "<0.1 ms",
+        "0 s",
+        "-2.0 s",
+        "0.0%",
+        "+5.0%",
+    ]
+
+
 def test_metrics_are_compared_by_name():
     def with_metrics(**metrics):
         return [event("phase", job="1", id="a", metrics=metrics)]

@@ -90,7 +90,9 @@ def _order(entry: Entry[Phase]) -> str:
 
 def _signed(unit: Unit) -> Unit:
     def format_change(change: float) -> str:
-        return ("+" if change > 0 else "-" if change < 0 else "") + unit.format(abs(change))
+        size = unit.format(abs(change))
+        is_too_small = size == unit.format(0) or size.startswith("<")
+        return size if is_too_small else f"{'+' if change > 0 else '-'}{size}"
 
     return replace(unit, format=format_change)
 
