@@ -81,7 +81,7 @@ class Login:
             if process.returncode is None:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
-                await process.wait()
+                await process.communicate()
 
     def _keep(self, printed: bytes) -> None:
         if not printed:
