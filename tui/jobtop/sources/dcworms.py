@@ -6,6 +6,7 @@ profile says that it is in that unit.
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
@@ -44,7 +45,7 @@ _SPELLINGS = {key.lower(): key for key in (*_FIGURES, *_LABELS, "metrics", "task
 class ProfileSource(ContentSource):
     def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
         try:
-            yield from read_profile(parse_object(blocks), self._path.stem if self._path else "profile")
+            yield from read_profile(parse_object(blocks), Path(self.address).stem if self._path else "profile")
         except ValueError as error:
             raise SourceError(f"cannot read the profile: {error}") from None
 
@@ -56,7 +57,7 @@ def read_profile(document: Mapping[str, Any], default_name: str) -> Iterator[Bat
     if not isinstance(phases, list | None) or not isinstance(units, dict):
         raise ValueError("expected phases to be a list, and units an object")
     name = profile.get("taskId")
-    job_id = next(each for each in (profile.get("jobId"), name, _as_text(default_name)) if each not in (None, ""))
+    job_id = next(each for each in (profile.get("jobId"), name, default_name) if each not in (None, ""))
     stated = {key: str(unit).strip().lower() for key, unit in _respelt(units).items()}
     fields = {
         key: figure.field
@@ -71,10 +72,6 @@ def read_profile(document: Mapping[str, Any], default_name: str) -> Iterator[Bat
         positions += [number] * len(found)
     yield Batch([{"type": "job", "id": job_id, "name": name}], "profile")
     yield Batch(items, "phase", positions)
-
-
-def _as_text(file_name: str) -> str:
-    return file_name.encode(errors="replace").decode()
 
 
 def _respelt(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Polls DUCC's web server. It asks for three pages only: others extend a job's lease, or control it."""
 
 import time
-from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
 from typing import Any
@@ -9,13 +8,13 @@ from typing import Any
 import httpx
 from msgspec import Struct
 
-from jobtop.model.framing import Batch, RawEvent
+from jobtop.model.framing import RawEvent
 from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions
 from jobtop.sources.ducc.pages import jobs_of, node_of, process_of
 from jobtop.sources.ducc.process_file import is_number
 from jobtop.sources.http import decoded, fetch, http_client, parse_site
 from jobtop.sources.network import tls_context
-from jobtop.sources.parts import opening, synced
+from jobtop.sources.parts import Batches, opening, synced
 from jobtop.sources.polling import ACCEPTS, Poll, polled
 
 DEFAULT_INTERVAL_S = 5.0
@@ -43,7 +42,7 @@ class DuccWebSource(Source):
         self._ends: dict[str, float | None] = {}
         self._processes: dict[tuple[str, object], RawEvent] = {}
 
-    async def read(self) -> AsyncGenerator[Batch, None]:
+    async def read(self) -> Batches:
         tls = tls_context(self.options.ca_file) if self._site.is_secure else None
         interval_s = self.options.interval_s or DEFAULT_INTERVAL_S
         async with http_client(self._site.origin + self._site.path.removesuffix("/ducc-servlet"), tls) as client:

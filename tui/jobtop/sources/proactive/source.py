@@ -2,10 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
-from jobtop.model.framing import Batch, RawEvent
+from jobtop.model.framing import RawEvent
 from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions
 from jobtop.sources.http import parse_site
 from jobtop.sources.parts import Batches, kept_alive, opening, synced, together
@@ -39,7 +38,7 @@ class ProActiveSource(Source):
         self._nodes_login = 0
         self._resync_at = 0.0
 
-    async def read(self) -> AsyncGenerator[Batch, None]:
+    async def read(self) -> Batches:
         async with self._api.logged_in(self.options):
             yield opening(f"proactive@{self._api.site.host}", ACCEPTS)
             nodes = polled([Poll(["nodes"], self._read_nodes, self._interval_s)], self.requests, _FLOOR_S)
