@@ -55,11 +55,12 @@ async def test_a_job_is_followed_from_submission_to_its_pods_ends(plane, space):
         spec = {"completions": 2, "parallelism": 2, "completionMode": "Indexed"}
         plane.add_job(space, manifests.job("train", {"nodeSelector": {"for": space}}, **spec))
         first, second = [(await watcher.sees("processes", rank=rank, node=space))["id"] for rank in (0, 1)]
-        await watcher.sees("jobs", id=f"{space}/train", state="pending", cpus=2, work_total=2)
+        await watcher.sees("jobs", id=f"{space}/train", state="pending", cpus=2, work_total=2, started=None)
         await watcher.sees("nodes", id=space, state="busy", cpus_used=2, memory_used_bytes=2 * 2**30)
 
         plane.report(space, first, running())
-        await watcher.sees("jobs", state="running")
+        job = await watcher.sees("jobs", state="running")
+        assert job["started"] >= job["submitted"]
         await watcher.sees("exchanges", name="start", process=first, node=space, status="ok")
         plane.report(space, first, finished(137, "OOMKilled"))
         plane.report(space, second, finished())

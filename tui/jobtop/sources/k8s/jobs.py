@@ -102,13 +102,15 @@ def job_fields(owner: Owner, job: Job | None, pods: Collection[Pod]) -> RawEvent
 
 def _of_job(job: Job, is_running: bool, trouble: str | None) -> RawEvent:
     has_run = is_running or job.has_ready_pods or job.succeeded or job.failed
+    state = job.state or ("running" if has_run else "pending")
     return {
         "kind": "job",
         "parent": job.parent and f"{job.owner.namespace}/{job.parent}",
-        "state": job.state or ("running" if has_run else "pending"),
+        "state": state,
         "reason": job.reason or (None if job.state else trouble),
         "submitted": job.created,
-        "started": job.started,
+        # Kubernetes counts a Job as started once it has made pods, though none may ever run.
+        "started": None if state == "pending" else job.started,
         "ended": job.ended,
         "time_limit_s": job.time_limit_s,
         "work_total": job.completions,
