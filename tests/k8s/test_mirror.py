@@ -317,5 +317,7 @@ def test_following_changes_ends_as_a_fresh_list_would(steps):
             followed.tell()
     fresh = Scene(nodes=nodes, pods=present.values())
     assert followed.table("jobs", "id", "state", "cpus", "nodes") == fresh.table("jobs", "id", "state", "cpus", "nodes")
-    for view in ("nodes", "processes"):
-        assert rows(followed.fleet, view) == rows(fresh.fleet, view)
+    assert rows(followed.fleet, "processes") == rows(fresh.fleet, "processes")
+    # Only one who saw a node's state change knows when it did.
+    load = ("id", "state", "detail", "reason", "cpus_used", "memory_used_bytes", "gpus_used")
+    assert followed.table("nodes", *load) == fresh.table("nodes", *load)
