@@ -146,6 +146,13 @@ def test_node_states_follow_conditions_and_age(manifest, when_young, when_old):
     assert scene.table("nodes", "state") == [(when_old,)]
 
 
+def test_only_a_node_that_is_not_ready_says_since_when():
+    nodes = [stored(node("a", "Unknown")), stored(node("b"))]
+    for each in nodes:
+        each["status"]["conditions"][0]["lastTransitionTime"] = "2020-01-01T00:00:00Z"
+    assert Scene(nodes=nodes).table("nodes", "state", "since") == [("lost", 1577836800), ("free", None)]
+
+
 def test_daemons_take_room_but_make_no_node_busy():
     pods = [
         pod("agent", "n", ("DaemonSet", "agent"), cpu="100m"),

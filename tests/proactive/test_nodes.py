@@ -158,6 +158,13 @@ def test_any_changes_in_any_pages_leave_the_servers_table(page_size, polls):
         assert client.nodes == {url: state for url, state in truth.items() if state}
 
 
+def test_a_node_says_since_when_it_has_had_its_state():
+    client = Client()
+    client.rm.node("a", timeStamp=1746520000500), client.rm.node("b", timeStamp=0)
+    client.poll()
+    assert [row["since"] for row in rows(client.fleet, "nodes")] == [1746520000.5, None]
+
+
 def test_a_locked_node_is_marked_and_a_busy_one_is_tied_to_its_job():
     client = Client()
     usage = {"JOB_ID": "42", "JOB_NAME": "etl", "TASK_ID": "3", "TASK_NAME": "load"}

@@ -157,6 +157,7 @@ class Nodes:
             "type": "node",
             "id": node.name,
             "state": state,
+            "since": seconds(node.ready.last_transition_time) if node.ready and state in ("down", "lost") else None,
             "detail": detail,
             "reason": "; ".join(filter(None, (unready, *node.pressures, doubt))) or None,
             "groups": node.groups or None,

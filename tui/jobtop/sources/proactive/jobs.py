@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from jobtop.model.events import FINISHED_JOB_STATES, JobState, Life
 from jobtop.model.framing import RawEvent
-from jobtop.sources.proactive.messages import JobInfo, TaskInfo
+from jobtop.sources.proactive.messages import JobInfo, TaskInfo, seconds
 from jobtop.sources.spans import Spans
 
 WAIT, RUN = "TaskWait", "TaskRun"
@@ -24,10 +24,6 @@ _JOB_STATES: dict[str, JobState] = {
 _JOB_REASONS = {"STALLED": "stalled: no task is running", "IN_ERROR": "a task is in error"}
 _OVER = frozenset({"FINISHED", "FAULTY", "FAILED", "ABORTED", "SKIPPED", "NOT_STARTED", "NOT_RESTARTED"})
 _BETWEEN_ATTEMPTS = frozenset({"WAITING_ON_ERROR", "WAITING_ON_FAILURE", "IN_ERROR"})
-
-
-def _time(epoch_ms: int | None) -> float | None:
-    return epoch_ms / 1000 if epoch_ms is not None and epoch_ms > 0 else None
 
 
 class Jobs:
@@ -55,9 +51,9 @@ class Jobs:
             "state": state,
             "detail": info.status,
             "reason": _JOB_REASONS.get(info.status),
-            "submitted": _time(info.submitted_time),
-            "started": _time(info.start_time),
-            "ended": _time(info.finished_time),
+            "submitted": seconds(info.submitted_time),
+            "started": seconds(info.start_time),
+            "ended": seconds(info.finished_time),
             "work_total": info.total_number_of_tasks,
             "work_done": info.number_of_finished_tasks,
             "work_error": None if errors == [None] * 3 else sum(filter(None, errors)),
@@ -66,9 +62,9 @@ class Jobs:
     def task(self, info: TaskInfo, heard_at: float | None = None) -> list[RawEvent]:
         """`heard_at` is given for news, and stands in for an end that the scheduler has left unset."""
         job, task, status = str(info.job_id.id), str(info.task_id.id), info.task_status
-        started = _time(info.start_time)
+        started = seconds(info.start_time)
         has_stopped = status in _OVER or status in _BETWEEN_ATTEMPTS
-        ends = (_time(info.finished_time), _time(info.in_error_time), heard_at)
+        ends = (seconds(info.finished_time), seconds(info.in_error_time), heard_at)
         ended = next((end for end in ends if end is not None and end >= (started or 0)), None) if has_stopped else None
         process = {
             "type": "process",
@@ -96,7 +92,7 @@ class Jobs:
         return [event for task, spans in self.open_tasks.pop(job, {}).items() for event in self._lose(job, task, spans)]
 
     def _wait(self, info: TaskInfo, process: RawEvent, spans: dict[str, float], ended: float | None) -> list[RawEvent]:
-        scheduled, started, status = _time(info.scheduled_time), process["run_started"], info.task_status
+        scheduled, started, status = seconds(info.scheduled_time), process["run_started"], info.task_status
         if scheduled is None:
             return []
         if started is not None and (started >= scheduled or status in ("RUNNING", "FINISHED")):

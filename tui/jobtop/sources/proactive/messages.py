@@ -66,6 +66,10 @@ class Notice(NamedTuple):
     subject: JobInfo | TaskInfo | None = None
 
 
+def seconds(epoch_ms: int | None) -> float | None:
+    return epoch_ms / 1000 if epoch_ms is not None and epoch_ms > 0 else None
+
+
 def parse_notice(frame: bytes) -> Notice | Unreadable | None:
     """Return None for the server's heartbeat. An error object has the action ERROR."""
     if frame.strip() in (b"X", b""):

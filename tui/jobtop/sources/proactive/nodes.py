@@ -7,6 +7,7 @@ from msgspec import Struct
 from jobtop.model.framing import RawEvent
 from jobtop.model.nodes import MAX_NODES
 from jobtop.sources.base import SourceError
+from jobtop.sources.proactive.messages import seconds
 
 FROM_THE_START = -1
 
@@ -15,6 +16,8 @@ class NodeEntry(Struct, rename="camel"):
     node_url: str
     event_type: str | None = None
     node_state: str | None = None
+    time_stamp: int | None = None
+    """Of its last change of state."""
     node_source: str | None = None
     host_name: str | None = None
     locked: bool | None = None
@@ -100,6 +103,7 @@ def _node(entry: NodeEntry) -> RawEvent:
         "type": "node",
         "id": entry.node_url,
         "state": (entry.node_state or "").lower(),
+        "since": seconds(entry.time_stamp),
         "detail": entry.node_state,
         "reason": "; ".join(notes) or None,
         "groups": [entry.node_source] if entry.node_source else None,
