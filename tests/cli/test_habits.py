@@ -100,3 +100,8 @@ def test_a_list_of_numbers_exports(format_name):
     events = orjson.dumps([process("1", "a", pids=[7, 8])]).decode()
     done = jobtop("export", "-", "--view", "processes", "--columns", "pids", "--format", format_name, input=events)
     assert "7,8" in done.stdout
+
+
+@pytest.mark.parametrize(("source", "hint"), [("slrum", "did you mean slurm?"), ("x.jsonl", "jobtop --help")])
+def test_a_mistyped_source_gets_a_way_out(source, hint):
+    assert hint in jobtop("export", source, "--view", "jobs").stderr

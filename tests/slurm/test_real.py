@@ -122,6 +122,8 @@ async def test_draining_a_node(slurm):
             assert nodes["n02"]["detail"].split()[0] == slurm.run("sinfo", "-h", "-nn02", "-pcpu", "-o%T") == "draining"
             assert (nodes["n02"]["state"], nodes["n02"]["reason"]) == ("to_be_removed", "disk|fan")
             await until("exchanges", bool, "node:n04")
+            lately = exported("--view", "nodes", "--filter", "for<5m", "--columns", "id")
+            assert lately == [{"id": "n02"}, {"id": "n04"}]
         finally:
             slurm.run("scontrol", "update", "nodename=n02,n04", "state=resume")
 

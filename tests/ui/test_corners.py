@@ -81,3 +81,11 @@ async def test_the_open_job_and_r_reach_a_server_that_accepts_them(dashboard, se
         await server.hears({"type": "watch", "jobs": ["7"]})
         await user.press("escape", "r")
         await server.hears({"type": "watch", "jobs": []}, {"type": "refresh"})
+
+
+async def test_columns_that_a_filter_leaves_empty_make_way(dashboard):
+    events = [job("1", 0, state="running", work_done=3), job("2", state="pending", reason="Priority")]
+    async with dashboard(events, size=(80, 24)) as user:
+        await user.sees("PROGRESS")
+        await user.press("/", "2", "enter")
+        await user.sees("Priority", but_not=["PROGRESS"])

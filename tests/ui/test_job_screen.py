@@ -37,7 +37,7 @@ async def test_a_finding_about_an_exchange_leads_to_it(dashboard):
 
 async def test_an_array_is_one_row_that_opens_into_its_tasks(dashboard):
     async with dashboard(ARRAY) as user:
-        await user.sees("sweep", "1/2", but_not=["first", "second"])
+        await user.sees("sweep", "1/2", but_not=["first", "second", "3 jobs"])
         await user.press("/", *"state:failed", "enter")
         await user.sees("first")
         await user.press("escape", "enter")

@@ -119,3 +119,8 @@ def test_a_jobs_use_counts_a_step_or_the_processes_in_it_but_not_both():
 @pytest.mark.parametrize("seconds", [90, 5400, 90_000])
 def test_a_duration_reads_back_as_the_screen_shows_it(seconds):
     assert units.parse_duration(units.format_duration(seconds)) == seconds
+
+
+def test_some_of_a_jobs_steps_do_not_pass_for_all_of_it():
+    steps = [process("1", "batch", role="step", rss_bytes=10), process("1", "0", role="step")]
+    assert rows(fold(job("1", state="running"), *steps), "jobs")[0]["total_rss_bytes"] is None

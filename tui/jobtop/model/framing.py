@@ -60,7 +60,8 @@ def parse_line(line: bytes) -> list[object]:
     except orjson.JSONDecodeError as error:
         if _MAY_NEED_MENDING.search(line) and (mended := _STRING_OR_NAN.sub(_mend, line)) != line:
             return parse_line(mended)
-        return [Unreadable(f"expected JSON in UTF-8 ({error.msg})")] if line.strip() else []
+        where = f" on line {error.lineno}" if error.lineno > 1 else ""
+        return [Unreadable(f"expected JSON in UTF-8 ({error.msg}{where})")] if line.strip() else []
     return value if isinstance(value, list) else [value]
 
 

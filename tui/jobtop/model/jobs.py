@@ -34,6 +34,11 @@ class JobTable(Mutable):
     def unfinished_count(self) -> int:
         return len(self.by_id) - len(self._finished)
 
+    @property
+    def task_count(self) -> int:
+        """How many are part of another job, such as an array."""
+        return sum(len(tasks) for parent, tasks in self._by_parent.items() if parent in self.by_id)
+
     def answering_to(self, name: str) -> set[str]:
         """Return the ids of the jobs whose id, parent or alias is `name`."""
         return ({name} & self.by_id.keys()).union(self._by_parent.get(name, ()), self._by_alias.get(name, ()))

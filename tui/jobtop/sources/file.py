@@ -7,6 +7,7 @@ import zlib
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import suppress
+from difflib import get_close_matches
 from functools import partial
 from io import BufferedIOBase, BufferedReader, IncrementalNewlineDecoder
 from itertools import chain
@@ -18,6 +19,7 @@ from jobtop.model.framing import BOM, MAX_FRAME_BYTES, Batch, Unreadable, parse_
 from jobtop.pacing import in_thread
 from jobtop.sources.base import Source, SourceError, SourceOptions
 from jobtop.sources.recognition import HEAD_BYTES, Kind, kind_of
+from jobtop.sources.registry import source_kinds
 
 STANDARD_INPUT = "-"
 DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile)
@@ -68,9 +70,14 @@ class ContentSource(Source):
                         self.progress = min(1, file.tell() / max(1, os.fstat(file.fileno()).st_size))
                     yield batch
         except FileNotFoundError:
-            raise SourceError("no such file; a source is a path, a ws:// address, demo or local") from None
+            raise SourceError(_no_such_file(self.address)) from None
         except OSError as error:
             raise SourceError(f"cannot read it: {error.strerror or error}") from None
+
+
+def _no_such_file(address: str) -> str:
+    nearest = get_close_matches(address, source_kinds().names, 1)
+    return f"no such file; {f'did you mean {nearest[0]}?' if nearest else 'jobtop --help lists the sources'}"
 
 
 class FileSource(ContentSource):

@@ -1,6 +1,6 @@
 """The `jobs` view."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import repeat
 
@@ -69,19 +69,15 @@ def slow_count(entry: Entry[Job]) -> int | None:
     return sum(cluster.exchanges.slow_count(name, cluster.clock.now) for name in {job.id, *(job.aliases or ())}) or None
 
 
-def accounted(live: Sequence[Process]) -> Sequence[Process]:
-    """Return the processes whose use adds up to the job's. A step's figures already hold those of its processes."""
-    return [process for process in live if process.role == "step"] or live
-
-
 def _live_total(field: str, entry: Entry[Job]) -> float | None:
     if end_of(entry.record) is not None:
         return None
-    processes = entry.cluster.jobs.processes.of(entry.record.id)
-    live = [
-        each for each in processes if each.run_ended is None and not each.stale and getattr(each, field) is not None
-    ]
-    return _total(field, accounted(live))
+    live = [process for process in entry.cluster.jobs.processes.of(entry.record.id) if process.run_ended is None]
+    steps = [process for process in live if process.role == "step"]
+    # A step's figures already hold those of its processes. Some of the steps would pass for all of the job.
+    if steps and all(getattr(step, field) is not None and not step.stale for step in steps):
+        return _total(field, steps)
+    return _total(field, (process for process in live if process.role != "step" and not process.stale))
 
 
 def _cores_in_use(entry: Entry[Job]) -> float | None:

@@ -56,6 +56,7 @@ def _node_event(record: NodeRecord, state: NodeState, partitions: list[str]) -> 
         detail = f"draining ({detail})"
     elif state == "down" and words[0] == "idle" and "drain" in words:
         detail = f"drained ({detail})"
+    has_reason = record.reason != "none" and not _HAS_REASON.isdisjoint(words)
     gpus, memory_mib, used_mib = gpu_count(record.gres), whole(record.memory_mib), whole(record.memory_used_mib)
     # 1 is the default, where the site has not told Slurm.
     knows_memory = memory_mib is not None and memory_mib > 1
@@ -64,7 +65,8 @@ def _node_event(record: NodeRecord, state: NodeState, partitions: list[str]) -> 
         "id": record.name,
         "state": state,
         "detail": detail,
-        "reason": record.reason if record.reason != "none" and not _HAS_REASON.isdisjoint(words) else None,
+        "since": whole(record.reason_set) if has_reason else None,
+        "reason": record.reason if has_reason else None,
         "groups": partitions,
         "cpus": whole(record.cpus.rpartition("/")[2]),
         "cpus_used": whole(record.cpus.partition("/")[0]),

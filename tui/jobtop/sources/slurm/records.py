@@ -25,6 +25,7 @@ class NodeRecord(NamedTuple):
     memory_used_mib: Annotated[str, "AllocMem"]
     gres: Annotated[str, "Gres"]
     gres_used: Annotated[str, "GresUsed"]
+    reason_set: Annotated[str, "TimeStamp"]
     reason: Annotated[str, "Reason"]
 
 

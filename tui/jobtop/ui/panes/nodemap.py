@@ -37,15 +37,15 @@ class MapDrawing:
             clusters = focus_of(fleet, query).clusters
             nodes = [node for cluster in clusters for node in islice(cluster.nodes.by_id.values(), height + 1)]
             has_room_to_name = len(nodes) <= height and width >= _NARROWEST_ROSTER and self.cells.lit_nodes is None
-            self._lines = _roster(nodes) if has_room_to_name else _draw_cells(self.cells.cells, width, height)
+            self._lines = _roster(nodes, width) if has_room_to_name else _draw_cells(self.cells.cells, width, height)
             self._shape, self._versions = shape, versions
             self._rest_until = began + (perf_counter() - began) * _REST_PER_WORK
         return self._lines
 
 
-def _roster(nodes: Sequence[Node]) -> list[Line]:
+def _roster(nodes: Sequence[Node], width: int) -> list[Line]:
     """A handful of nodes get a line each in place of a cell."""
-    names = {node.id: shorten(visible(node.id), 14) for node in nodes}
+    names = {node.id: shorten(visible(node.id), max(14, width // 2)) for node in nodes}
     name_width = max(map(text_width, names.values()), default=0)
 
     def share(label: str, used: float | None, total: float | None, text: Callable[[float], str]) -> Line:

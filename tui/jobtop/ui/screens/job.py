@@ -104,7 +104,10 @@ class JobScreen(MonitorScreen):
             self._had_findings = self._findings.is_wanted
             self.show_pane(self.pane if self.pane.is_wanted else self._processes)
         lines = self.app.size.height
-        for table, most in ((self._findings, max(3, lines // 8 + 1)), (self._phases, max(5, lines // 4 - 1))):
+        has_only_phases = bool(self._phases.rows) and not (self._processes.rows or self.filter.text)
+        self.set_class(has_only_phases and not self.has_class("-alone"), "-only-phases")
+        most_phases = max(5, lines // 2 - 2 if has_only_phases else lines // 4 - 1)
+        for table, most in ((self._findings, max(3, lines // 8 + 1)), (self._phases, most_phases)):
             wanted = min(len(table.rows) + table.HEADER_LINES + _FRAME_LINES, most)
             height = None if self.has_class("-alone") else wanted
             if height != self._heights.get(table):

@@ -255,7 +255,7 @@ class MonitorScreen(TimedScreen):
         if logs := next(filter(None, map(logs_of, subjects)), None):
             self.app.push_screen(LogScreen(self.context, logs))
         else:
-            self.footer.say("No log files are reported for this row", "muted")
+            self.footer.say("No log files are reported for this row. An array has them on its tasks", "muted")
 
     def bookmark(self) -> Recording:
         """Say how to come back to this screen."""

@@ -49,7 +49,7 @@ class Header(Canvas):
         if any(cluster.has_data("nodes") for cluster in clusters):
             yield [(counted(sum(cluster.nodes.counts["total"] for cluster in clusters), "node"), "muted")]
         if any(cluster.has_data("jobs") for cluster in clusters):
-            yield [(counted(sum(len(cluster.jobs.by_id) for cluster in clusters), "job"), "muted")]
+            yield [(counted(sum(len(each.jobs.by_id) - each.jobs.task_count for each in clusters), "job"), "muted")]
         if (rate := self._event_rate()) is not None:
             # Two digits are enough, and more would never hold still.
             yield [(f"{float(f'{rate:.2g}'):,.0f} events/s", "muted")]

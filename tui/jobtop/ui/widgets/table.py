@@ -49,6 +49,7 @@ class Table(Pane[R]):
         self._skipped_columns = 0
         self._columns_off_screen = 0
         self._layout = ColumnLayout()
+        self._laid_out_for = self.filter
         self._updater = Updater(self, listing_of(self.view, self.filter, self.sort), self.find_cursor)
         self._scanned = 0
         self._clicked: tuple[int, int] | None = None
@@ -221,6 +222,9 @@ class Table(Pane[R]):
 
     def _lay_out(self, rows: Sequence[R], width: int) -> dict[str, list[str]]:
         """Choose the columns. Return each one's text for each row."""
+        if self._laid_out_for is not self.listing.query:
+            # Under another filter, other columns are empty.
+            self._laid_out_for, self._layout = self.listing.query, ColumnLayout()
         candidates = self._candidates()
         unfilled = [column for column in candidates if not self._layout.is_filled(column)]
         sample = [*rows, *self._next_to_scan()] if unfilled else rows

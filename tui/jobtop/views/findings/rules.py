@@ -12,7 +12,7 @@ from jobtop.model.slow import NEVER_SLOW_S
 from jobtop.views.columns import Entry
 from jobtop.views.findings.facts import Facts, and_more, known
 from jobtop.views.findings.view import Finding
-from jobtop.views.jobs import accounted, work_count
+from jobtop.views.jobs import work_count
 from jobtop.views.processes import PROCESSES
 from jobtop.views.units import format_age, format_duration, format_number, format_size
 
@@ -29,6 +29,7 @@ MIN_GC_PERCENT = 20
 MIN_GC_S = 1
 _REPORTING_LAG_S = 10
 _gc_percent = PROCESSES.column("gc_percent").value
+_LONGEST_REASON = 200
 
 
 def node_down(facts: Facts) -> Finding | None:
@@ -52,7 +53,7 @@ def node_down(facts: Facts) -> Finding | None:
 def memory_limit(facts: Facts) -> Finding | None:
     if not (limit := facts.job.memory_limit_bytes):
         return None
-    used = sum(known(process.rss_bytes for process in accounted(facts.unfinished) if not process.stale))
+    used = sum(known(process.rss_bytes for process in _accounted(facts) if not process.stale))
     if used < NEAR_LIMIT * limit:
         return None
     text = f"near its memory limit: {format_size(used)} of {format_size(limit)} in use ({used / limit:.0%})"
@@ -98,7 +99,7 @@ def stuck_among(cluster: Cluster, overdue: Sequence[ExchangeRow], label: Callabl
     row = min(overdue, key=lambda row: row.started)
     age_s = seconds_between(row.started, cluster.clock.now)
     where = f" of {label(row.process)}" if row.process else f" on {row.node}" if row.node else ""
-    why = f": {row.warning}" if row.warning else ""
+    why = f": {said[:_LONGEST_REASON]}" if (said := row.warning or row.details) else ""
     text = f"{row.name or 'an exchange'}{where} has been open for {format_age(age_s)}{why}{and_more(len(overdue))}"
     return Finding("stuck", text, {"open_s": age_s, "count": len(overdue)}, row.process, row.node, row.name)
 
@@ -188,7 +189,7 @@ def idle_cpus(facts: Facts) -> Finding | None:
     job = facts.job
     if job.kind in ("service", "reservation") or job.started is None or (cpus := job.cpus or 0) < 2:
         return None
-    processes = accounted(facts.unfinished)
+    processes = _accounted(facts)
     percents = known(process.cpu_percent for process in processes if not process.stale)
     if not processes or len(percents) < len(processes) or facts.known_until("processes") - job.started < IDLE_AFTER_S:
         return None
@@ -199,6 +200,11 @@ def idle_cpus(facts: Facts) -> Finding | None:
         return None
     text = f"using {cores:,.1f} of its {format_number(cpus)} CPUs ({cores / cpus:.0%})"
     return Finding("idle_cpus", text, {"cores": cores, "cpus": cpus})
+
+
+def _accounted(facts: Facts) -> list[Process]:
+    """Return the processes whose use adds up to the job's. A step's figures already hold those of its processes."""
+    return [process for process in facts.unfinished if process.role == "step"] or facts.unfinished
 
 
 RULES = (node_down, memory_limit, time_limit, stale, stuck, no_progress, slow_node, swapping, gc, idle_cpus)
