@@ -113,6 +113,7 @@ def test_threads_lose_no_count_and_collections_are_timed():
 
 def test_a_fork_repeats_nothing_of_its_parents_and_loses_nothing_of_its_own():
     events = written("""
+        import warnings; warnings.filterwarnings("ignore", "This process .* is multi-threaded")
         with report.exchange("before"), report.work_item(): pass
         with report.exchange("across"):
             child = os.fork()
