@@ -14,7 +14,18 @@ _CONTAINERS = (dict, list, set, deque)
 
 
 class Mutable:
-    """Marks a part of the model that changes in place, and so must be copied."""
+    """Marks a part of the model that changes in place, and so must be copied.
+
+    Those on the path of every event have slots, since reading an object's `__dict__` slows all later use of it.
+    """
+
+    __slots__ = ("__weakref__",)
+
+
+def _parts(value: Mutable) -> Iterable[tuple[str, Any]]:
+    if hasattr(value, "__dict__"):
+        return vars(value).items()
+    return ((name, getattr(value, name)) for name in value.__slots__)
 
 
 class Stowed:
@@ -34,7 +45,7 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
     if isinstance(value, Mutable):
         if id(value) not in copies:
             twin = copies[id(value)] = object.__new__(type(value))
-            for name, part in vars(value).items():
+            for name, part in _parts(value):
                 setattr(twin, name, _copy(part, copies))
         return copies[id(value)]
     if not isinstance(value, _CONTAINERS):
@@ -51,7 +62,7 @@ def copied_bytes(value: Any, seen: set[int] | None = None) -> int:
     seen = set() if seen is None else seen
     if isinstance(value, Mutable) and id(value) not in seen:
         seen.add(id(value))
-        return sum(copied_bytes(part, seen) for part in vars(value).values())
+        return sum(copied_bytes(part, seen) for _, part in _parts(value))
     if not isinstance(value, (Stowed, *_CONTAINERS)):
         return 0
     inner = () if isinstance(value, Stowed) or _is_flat(value) else _items(value)

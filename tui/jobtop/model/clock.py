@@ -7,6 +7,8 @@ MAX_AHEAD_S = 300
 
 
 class Clock(Mutable):
+    __slots__ = ("_wall_at_now", "is_relayed", "is_set", "now")
+
     def __init__(self, wall: float) -> None:
         self.now = wall
         self.is_set = False

@@ -38,6 +38,25 @@ class Link(NamedTuple):
 
 
 class Cluster(Mutable):
+    __slots__ = (
+        "_combined_peaks",
+        "_evicted_upstream",
+        "accepts",
+        "activity",
+        "clock",
+        "exchanges",
+        "is_simulated",
+        "jobs",
+        "leads_with",
+        "links",
+        "name",
+        "nodes",
+        "recording",
+        "state_names",
+        "status",
+        "synced",
+    )
+
     def __init__(self, name: str, exchanges: Exchanges, combined_peaks: Peaks, wall: float) -> None:
         self.name = name
         self.status: str | None = None

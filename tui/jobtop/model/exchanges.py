@@ -22,6 +22,22 @@ def seconds_between(start: float, end: float) -> float:
 
 
 class Exchanges(Mutable):
+    __slots__ = (
+        "_closed_unseen",
+        "_last_closed",
+        "_log",
+        "_overdue",
+        "_overdue_stamp",
+        "_rules",
+        "_seq_offset",
+        "_source",
+        "epoch",
+        "evicted",
+        "last_seq",
+        "missed",
+        "open",
+    )
+
     def __init__(self, source: str, log: ExchangeLog, rules: SlowRules) -> None:
         self.open: dict[str, ExchangeRow] = {}
         self.last_seq = 0

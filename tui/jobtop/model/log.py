@@ -16,6 +16,8 @@ RESCUED_SHARE = 0.9
 class KeptRows(Mutable):
     """The newest rows, all of them, and before those the notable ones."""
 
+    __slots__ = ("next_number", "recent", "rescued")
+
     def __init__(self) -> None:
         self.rescued = Shelf()
         self.recent = Shelf()
@@ -42,6 +44,8 @@ class KeptRows(Mutable):
 
 
 class ExchangeLog(Mutable):
+    __slots__ = ("amendments", "keep", "revivals", "rows", "slow_by_job")
+
     def __init__(self, keep: int = DEFAULT_KEEP) -> None:
         self.keep = keep
         self.rows = KeptRows()

@@ -34,6 +34,18 @@ class Peaks(Mutable):
 
 
 class NodeTable(Mutable):
+    __slots__ = (
+        "_combined_peaks",
+        "_slots",
+        "by_id",
+        "counts",
+        "evicted",
+        "membership_version",
+        "peaks",
+        "restated",
+        "version",
+    )
+
     def __init__(self, combined_peaks: Peaks) -> None:
         self.by_id: dict[str, Node] = {}
         self.counts = dict.fromkeys(COUNT_NAMES, 0)

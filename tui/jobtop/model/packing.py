@@ -13,7 +13,7 @@ import orjson
 
 from jobtop.model.masks import Mask, everything, fold, mask_of
 
-_PART_ROWS = 128
+_PART_ROWS = 64
 _KEY_MASK = 2**30 - 1
 """Python sorts integers this small the fastest."""
 _NEITHER_MARK_NOR_QUOTE = bytes(set(range(256)) - set(b'\2"'))
@@ -149,13 +149,13 @@ def _read_part(part: bytes) -> list[str | None]:
     return texts
 
 
-def compact_integers(values: Sequence[int]) -> Sequence[int]:
-    counting = range(values[0], values[0] + len(values))
-    return counting if values[-1] == counting[-1] and tuple(values) == tuple(counting) else array("q", values)
+def rising_integers(values: Sequence[int]) -> Sequence[int]:
+    return range(values[0], values[-1] + 1) if values[-1] - values[0] == len(values) - 1 else array("q", values)
 
 
 def integers(values: Sequence[int]) -> PackedColumn:
-    return Numbers(compact_integers(values))
+    counting = range(values[0], values[0] + len(values))
+    return Numbers(counting if values[-1] == counting[-1] and tuple(values) == tuple(counting) else array("q", values))
 
 
 def floats(values: Sequence[Any]) -> PackedColumn:

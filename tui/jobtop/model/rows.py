@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 
 from jobtop.model import packing
 from jobtop.model.masks import Mask, Match, ObjectBlock, everything, selected
-from jobtop.model.packing import Index, PackedColumn, compact_integers, pack
+from jobtop.model.packing import Index, PackedColumn, pack, rising_integers
 
 Status = Literal["open", "ok", "error", "lost"]
 
@@ -86,7 +86,7 @@ class Chunk:
         values = dict(zip(ExchangeRow.__struct_fields__, zip(*map(astuple, rows), strict=True), strict=True))
         columns = {name: pack(values[name], kind) for name, kind in _COLUMN_KINDS.items()}
         still_open = {row.number: row for row in selected(rows, columns["status"].among(("open",)))}
-        return cls(compact_integers(values["number"]), columns, Index(set(values["job"])), still_open)
+        return cls(rising_integers(values["number"]), columns, Index(set(values["job"])), still_open)
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -30,6 +30,8 @@ def _picked(columns: Sequence[PackedColumn], flags: bytearray) -> list[tuple[Any
 
 
 class Shelf(Mutable):
+    __slots__ = ("_packed_count", "chunks", "floor", "tail")
+
     def __init__(self) -> None:
         self.tail: list[ExchangeRow] = []
         """The newest rows, not packed yet. Most exchanges close while they are here."""

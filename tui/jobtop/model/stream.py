@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.cluster import Cluster, Link
-from jobtop.model.events import MAX_ID_CHARS, MAX_TEXT_CHARS, PROTOCOL_VERSION, Event, LinkState, SourceEvent
+from jobtop.model.events import MAX_ID_CHARS, MAX_TEXT_CHARS, PROTOCOL_VERSION, Event, Exchange, LinkState, SourceEvent
 from jobtop.model.framing import Batch
 from jobtop.model.roster import Roster
 from jobtop.model.wire import RejectedEvent, check_all
@@ -37,6 +37,21 @@ class Rejection(NamedTuple):
 
 
 class Stream(Mutable):
+    __slots__ = (
+        "_own_name",
+        "_roster",
+        "accepted",
+        "address",
+        "clusters",
+        "echo",
+        "given_name",
+        "has_ended",
+        "is_live",
+        "link",
+        "rejections",
+        "skipped",
+    )
+
     def __init__(self, roster: Roster, address: str, name: str | None, is_live: bool) -> None:
         self.address = address
         self.given_name = name
@@ -75,14 +90,15 @@ class Stream(Mutable):
             self.set_link("up", None, wall)
         clusters, echo = self.clusters, self.echo
         for index, event in enumerate(check_all(batch.items)):
-            if event is None:
-                self.skipped += 1
-                continue
-            if isinstance(event, RejectedEvent):
-                self.reject(event, batch.place(index))
-                continue
-            if type(event) is SourceEvent and (event.protocol or 0) > PROTOCOL_VERSION:
-                raise NewerProtocol(f"speaks protocol {event.protocol}, not {PROTOCOL_VERSION}; upgrade jobtop")
+            if type(event) is not Exchange:
+                if event is None:
+                    self.skipped += 1
+                    continue
+                if isinstance(event, RejectedEvent):
+                    self.reject(event, batch.place(index))
+                    continue
+                if type(event) is SourceEvent and (event.protocol or 0) > PROTOCOL_VERSION:
+                    raise NewerProtocol(f"speaks protocol {event.protocol}, not {PROTOCOL_VERSION}; upgrade jobtop")
             try:
                 cluster = clusters.get(event.source) or self._open_cluster(event, wall)
                 seq = cluster.apply(event, wall)

@@ -20,6 +20,7 @@ KEYFRAME_EVENTS = 50_000
 STONE_EVENTS = 4000
 """Between stepping stones: short-lived copies, just behind the present and the user, which make a step quick."""
 _MOST_STONE_RECORDS = 40_000
+_LEAST_STONE_S = 10
 _LEAST_SKEW_S = 2
 """Clocks run on a second at a time, so two that differ by less tell the same time."""
 
@@ -41,6 +42,7 @@ class History(Mutable):
         self._recent_stones: deque[Position] = deque(maxlen=2)
         self._visited_stones: deque[Position] = deque(maxlen=24)
         self._last_keyframe = self._last_stone = 0
+        self._last_stone_at = 0.0
 
     @property
     def size_bytes(self) -> int:
@@ -125,13 +127,17 @@ class History(Mutable):
         is_over = self.size_bytes > self._budget_bytes
         if end - self._last_keyframe >= max(KEYFRAME_EVENTS, 2 * records) or (is_over and len(self._keyframes) == 1):
             self._add_keyframe()
-        elif end - self._last_stone >= STONE_EVENTS and records <= _MOST_STONE_RECORDS and not self.is_replay:
-            self._last_stone = end
+        elif end - self._last_stone >= STONE_EVENTS and records <= _MOST_STONE_RECORDS and self._wants_stone():
+            self._last_stone, self._last_stone_at = end, self.end
             self._recent_stones.append(self._here())
         while self.size_bytes > self._budget_bytes and len(self._keyframes) > 1:
             self._keyframes.popleft()
             self._keyframe_bytes.popleft()
             self._tape.drop_before(min(self._keyframes[0].nexts.values()))
+
+    def _wants_stone(self) -> bool:
+        # In a flood, stones this close together would all be too recent for the first step back.
+        return not self.is_replay and self.end - self._last_stone_at >= _LEAST_STONE_S
 
     def _add_keyframe(self) -> None:
         keyframe = self._here()

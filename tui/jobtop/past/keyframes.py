@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import compress
 from operator import is_not
@@ -45,7 +46,7 @@ def shrink(older: Fleet, newer: Fleet) -> int:
     still_used = {id(chunk.columns) for shelf in _shelves(newer) for chunk in shelf.chunks}
     for shelf in _shelves(older):
         size_bytes += sum(_compress(chunk) for chunk in shelf.chunks if id(chunk.columns) not in still_used)
-        vars(shelf)["tail"] = _StowedRecords(shelf.tail, list[ExchangeRow], list)
+        shelf.tail = _stowed(shelf.tail, list[ExchangeRow], list)
     return size_bytes + copied_bytes(older)
 
 
@@ -56,7 +57,7 @@ def _shelves(fleet: Fleet) -> tuple[Shelf, Shelf]:
 def _shrink_cluster(older: Cluster, newer: Cluster) -> int:
     nodes = _replaced(older.nodes.by_id, newer.nodes.by_id)
     if len(nodes) > _STOWED_IF_CHANGED * len(older.nodes.by_id):
-        vars(older.nodes)["by_id"], nodes = _StowedRecords([*older.nodes.by_id.values()], list[Node], _by_id), []
+        older.nodes.by_id, nodes = _stowed([*older.nodes.by_id.values()], list[Node], _by_id), []
     records = [*nodes, *_replaced(older.jobs.by_id, newer.jobs.by_id), *_replaced_parts(older, newer)]
     seconds = max(0, min(len(older.activity.by_second), int(newer.clock.now - older.clock.now)))
     return (
@@ -81,17 +82,22 @@ def _by_id(nodes: list[Node]) -> dict[str, Node]:
     return {node.id: node for node in nodes}
 
 
+def _stowed(records: object, kind: Any, arrange: Callable[[Any], object]) -> Any:
+    """Return what stands in for a container, whatever its type."""
+    return _StowedRecords(deflate(msgpack.encode(records)), kind, arrange)
+
+
+@dataclass(frozen=True)
 class _StowedRecords(Stowed):
-    def __init__(self, records: object, kind: Any, arrange: Callable[[Any], object]) -> None:
-        self._data = deflate(msgpack.encode(records))
-        self._kind = kind
-        self._arrange = arrange
+    data: bytes
+    kind: Any
+    arrange: Callable[[Any], object]
 
     def __sizeof__(self) -> int:
-        return len(self._data)
+        return len(self.data)
 
     def copy(self) -> object:
-        return self._arrange(msgpack.decode(inflate(self._data), type=self._kind))
+        return self.arrange(msgpack.decode(inflate(self.data), type=self.kind))
 
 
 def _compress(chunk: Chunk) -> int:

@@ -10,7 +10,7 @@ from jobtop.model.checkpoint import Mutable
 from jobtop.model.cluster import Cluster
 from jobtop.model.events import Event
 
-BLOCK_EVENTS = 2000
+BLOCK_EVENTS = 1000
 _BLOCK_OVERHEAD_BYTES = 400
 
 
