@@ -93,6 +93,7 @@ class Texts(PackedColumn):
     """For text that mostly differs: JSON arrays, which are by far the quickest to make, and short, to read one back."""
 
     def __init__(self, values: Sequence[str | None]) -> None:
+        self._is_all_known = None not in values
         # The copy sheds the spare room in orjson's buffer.
         self._parts = [
             bytes(memoryview(orjson.dumps(values[start : start + _PART_ROWS])))
@@ -113,7 +114,7 @@ class Texts(PackedColumn):
         folded = raw.lower() if raw.isascii() else fold(raw.decode()).encode()
         if wanted not in folded:
             return 0
-        if b"\\" not in folded and b"null" not in folded:
+        if self._is_all_known and b"\\" not in folded:
             return _strings_containing(folded, wanted)
         texts: Iterable[str | None] = chain.from_iterable(orjson.loads(b"[%s]" % folded))
         return mask_of([text is not None and needle in text for text in texts])
@@ -139,7 +140,7 @@ class Index:
 
 def _strings_containing(json: bytes, needle: bytes) -> Mask:
     """Search JSON that has only strings and no escapes, without parsing it. Every second quote ends a string."""
-    marks = json.replace(needle, b"\2").translate(None, _NEITHER_MARK_NOR_QUOTE)
+    marks = json.replace(needle, b"\2".ljust(len(needle))).translate(None, _NEITHER_MARK_NOR_QUOTE)
     return mask_of(marks.replace(b'\2"', b"\1").translate(_QUOTE_TO_ZERO, b"\2")[1::2])
 
 

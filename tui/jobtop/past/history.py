@@ -8,8 +8,9 @@ from jobtop.model.checkpoint import Mutable, checkpoint
 from jobtop.model.cluster import Cluster
 from jobtop.model.events import Event
 from jobtop.model.fleet import Fleet
+from jobtop.model.rows import Chunk
 from jobtop.model.stream import Echo, Stream
-from jobtop.past.keyframes import own_bytes, record_count, shrink
+from jobtop.past.keyframes import chunks_only_in, compress_chunk, own_bytes, record_count, shrink
 from jobtop.past.position import Limits, Player, Position
 from jobtop.past.tape import Tape
 
@@ -20,6 +21,7 @@ KEYFRAME_EVENTS = 50_000
 STONE_EVENTS = 4000
 """Between stepping stones: short-lived copies, just behind the present and the user, which make a step quick."""
 _MOST_STONE_RECORDS = 40_000
+_CHUNKS_AT_ONCE = 8
 _LEAST_STONE_S = 10
 _LEAST_SKEW_S = 2
 """Clocks run on a second at a time, so two that differ by less tell the same time."""
@@ -39,6 +41,8 @@ class History(Mutable):
         self._tape = Tape()
         self._keyframes = deque([Position(checkpoint(live), {})])
         self._keyframe_bytes = deque([0])
+        self._uncompressed: list[Chunk] = []
+        """Of the last keyframe but one. To compress them all at once would hold up a key."""
         self._recent_stones: deque[Position] = deque(maxlen=2)
         self._visited_stones: deque[Position] = deque(maxlen=24)
         self._last_keyframe = self._last_stone = 0
@@ -124,6 +128,7 @@ class History(Mutable):
 
     def _keep_up(self) -> None:
         end, records = self._tape.end, record_count(self.live)
+        self._compress(_CHUNKS_AT_ONCE)
         is_over = self.size_bytes > self._budget_bytes
         if end - self._last_keyframe >= max(KEYFRAME_EVENTS, 2 * records) or (is_over and len(self._keyframes) == 1):
             self._add_keyframe()
@@ -133,14 +138,22 @@ class History(Mutable):
         while self.size_bytes > self._budget_bytes and len(self._keyframes) > 1:
             self._keyframes.popleft()
             self._keyframe_bytes.popleft()
+            if len(self._keyframes) == 1:
+                self._uncompressed.clear()
             self._tape.drop_before(min(self._keyframes[0].nexts.values()))
+
+    def _compress(self, count: int) -> None:
+        for _ in range(min(count, len(self._uncompressed))):
+            self._keyframe_bytes[-2] += compress_chunk(self._uncompressed.pop())
 
     def _wants_stone(self) -> bool:
         # In a flood, stones this close together would all be too recent for the first step back.
         return not self.is_replay and self.end - self._last_stone_at >= _LEAST_STONE_S
 
     def _add_keyframe(self) -> None:
+        self._compress(len(self._uncompressed))
         keyframe = self._here()
+        self._uncompressed = chunks_only_in(self._keyframes[-1].fleet, keyframe.fleet)
         self._keyframe_bytes[-1] = shrink(self._keyframes[-1].fleet, keyframe.fleet)
         self._keyframes.append(keyframe)
         self._keyframe_bytes.append(own_bytes(keyframe.fleet))

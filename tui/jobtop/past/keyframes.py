@@ -41,13 +41,16 @@ def own_bytes(fleet: Fleet) -> int:
 
 
 def shrink(older: Fleet, newer: Fleet) -> int:
-    """Compress most of what only the older copy holds, and estimate all of that. From now on it can only be copied."""
+    """Stow what only the older copy holds, chunks apart, and estimate its size. From now on it can only be copied."""
     size_bytes = sum(_shrink_cluster(cluster, newer.clusters[name]) for name, cluster in older.clusters.items())
-    still_used = {id(chunk.columns) for shelf in _shelves(newer) for chunk in shelf.chunks}
     for shelf in _shelves(older):
-        size_bytes += sum(_compress(chunk) for chunk in shelf.chunks if id(chunk.columns) not in still_used)
         shelf.tail = _stowed(shelf.tail, list[ExchangeRow], list)
     return size_bytes + copied_bytes(older)
+
+
+def chunks_only_in(older: Fleet, newer: Fleet) -> list[Chunk]:
+    still_used = {id(chunk.columns) for shelf in _shelves(newer) for chunk in shelf.chunks}
+    return [chunk for shelf in _shelves(older) for chunk in shelf.chunks if id(chunk.columns) not in still_used]
 
 
 def _shelves(fleet: Fleet) -> tuple[Shelf, Shelf]:
@@ -100,7 +103,8 @@ class _StowedRecords(Stowed):
         return self.arrange(msgpack.decode(inflate(self.data), type=self.kind))
 
 
-def _compress(chunk: Chunk) -> int:
+def compress_chunk(chunk: Chunk) -> int:
+    """Return its new size."""
     # In place, since earlier copies share the chunk. It reads the same as before.
     columns: Any = chunk.columns
     data = deflate(pickle.dumps(columns))

@@ -14,6 +14,7 @@ from textual.geometry import Size
 from textual.message import Message
 from textual.strip import Strip
 
+from jobtop.pacing import Pacer
 from jobtop.ui.painter import Painter
 
 _ASK_CURSOR_POSITION = "\x1b[6n"
@@ -67,6 +68,7 @@ class PacedDriver(LinuxDriver):
             self._ever_answered = True
             self._answered.set()
         else:
+            Pacer.make_way()
             super().process_message(message)
 
     def start_application_mode(self) -> None:

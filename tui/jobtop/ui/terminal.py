@@ -30,6 +30,8 @@ def run_in_terminal(app: App[None]) -> int:
     threading.Thread(target=_exit_on_hang_up, name="hang-up", daemon=True).start()
     # What is loaded by now lives for ever, so no collection need pause the screen to look at it.
     gc.freeze()
+    # Keys are read, and frames written, by threads that must otherwise wait 5 ms for each turn.
+    sys.setswitchinterval(0.001)
     settings = termios.tcgetattr(sys.stdin)
 
     def give_up(status: int) -> None:
