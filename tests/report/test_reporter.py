@@ -194,3 +194,20 @@ def test_a_dead_hung_or_misspelt_relay_costs_the_program_one_line():
             done = python("with report.exchange('e'): print('done')", JOBTOP_TO=address)
             [line] = done.stderr.splitlines()
             assert (done.returncode, done.stdout, cause in line) == (0, "done\n", True)
+
+
+def test_its_threads_import_nothing_which_a_fork_could_catch_half_done():
+    program = """
+        import sys, threading
+        class Witness:
+            def find_spec(self, name, *_):
+                if threading.current_thread() is not threading.main_thread(): print(name)
+        sys.meta_path.insert(0, Witness())
+        from jobtop import report
+        with report.phase("a"), report.exchange("b"), report.work_item(): pass
+    """
+    with relay("--ingest") as served, closed_port() as port:
+        for variables in ({"JOBTOP_TO": served.url}, {"JOBTOP_TO": f"wss://127.0.0.1:{port}", "JOBTOP_TOKEN": "t"}):
+            command = [sys.executable, "-c", dedent(program)]
+            assert subprocess.run(command, env=os.environ | variables, capture_output=True, text=True).stdout == ""
+        assert len(exported(served.url, "--view", "exchanges")) == 1

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import click
@@ -12,7 +13,7 @@ from jobtop.cli.recording import RecordingRequest, at_option, history_option, re
 from jobtop.cli.wiring import Shared
 from jobtop.past.moments import Moment
 from jobtop.session import Session
-from jobtop.sources.base import SourceError
+from jobtop.sources.base import Source, SourceError
 
 
 @click.command()
@@ -68,17 +69,17 @@ def command(
     from jobtop.ui.bindings import resolve_keys
 
     theme, keys = chosen_theme(theme_name, config), resolve_keys(config)
-    for _, source in sources:
-        try:
-            source.check()
-        except SourceError as error:
-            raise click.ClickException(f"{source.address}: {error}") from None
+    # A check may wait for another program, such as a login, and the screen's code loads meanwhile.
+    with ThreadPoolExecutor(1) as checker:
+        checks = checker.map(_check, [source for _, source in sources])
+
+        from jobtop.ui.app import JobtopApp
+        from jobtop.ui.context import Preferences
+        from jobtop.ui.terminal import needs_ascii, run_in_terminal
+
+        list(checks)
     if not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
         raise click.UsageError("the dashboard needs a terminal (ssh -t); without one, use jobtop export --view jobs")
-
-    from jobtop.ui.app import JobtopApp
-    from jobtop.ui.context import Preferences
-    from jobtop.ui.terminal import needs_ascii, run_in_terminal
 
     preferences = Preferences(theme, keys, config.columns, is_ascii or config.ascii or needs_ascii())
     session = Session(shared.fleet(), sources)
@@ -88,3 +89,10 @@ def command(
     if recorder and recorder.failure:
         say(recorder.failure)
     return status
+
+
+def _check(source: Source) -> None:
+    try:
+        source.check()
+    except SourceError as error:
+        raise click.ClickException(f"{source.address}: {error}") from None

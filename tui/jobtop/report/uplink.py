@@ -1,6 +1,8 @@
 """Sends events to a relay from a thread, so that a dead or slow one holds up nobody."""
 
-import encodings.idna  # noqa: F401 (else the thread imports it, and a fork at that moment leaves the child a held lock)
+# The thread must import nothing, not even a codec: a fork at that moment would leave the child a held lock.
+import encodings.idna
+import encodings.utf_8_sig  # noqa: F401
 import logging
 import threading
 from collections.abc import Iterable

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from time import monotonic
 from typing import ClassVar, TypeVar
 
 from textual import events
@@ -27,6 +28,8 @@ from jobtop.views.units import format_time
 R = TypeVar("R")
 _SCANNED_ROWS = 200
 """A column shows once any row fills it. Each frame looks at the rows in sight, and at this many more of the rest."""
+_SCAN_REST_S = 5
+"""After each pass through a table that takes several frames."""
 _MARK_WIDTH = 2
 
 
@@ -52,6 +55,7 @@ class Table(Pane[R]):
         self._laid_out_for = self.filter
         self._updater = Updater(self, listing_of(self.view, self.filter, self.sort), self.find_cursor)
         self._scanned = 0
+        self._scan_rests_until = 0.0
         self._clicked: tuple[int, int] | None = None
 
     # What a subject changes.
@@ -225,6 +229,7 @@ class Table(Pane[R]):
         if self._laid_out_for is not self.listing.query:
             # Under another filter, other columns are empty.
             self._laid_out_for, self._layout = self.listing.query, ColumnLayout()
+            self._scanned, self._scan_rests_until = 0, 0
         candidates = self._candidates()
         unfilled = [column for column in candidates if not self._layout.is_filled(column)]
         sample = [*rows, *self._next_to_scan()] if unfilled else rows
@@ -242,10 +247,14 @@ class Table(Pane[R]):
         return texts
 
     def _next_to_scan(self) -> list[R]:
-        start = self._scanned if self._scanned < len(self.rows) else 0
         # Log rows must be unpacked one by one, and the newest pass through the screen anyway.
-        self._scanned = min(len(self.rows), start + (_SCANNED_ROWS if self.view.rows else 0))
-        return [self.rows[position] for position in range(start, self._scanned)]
+        if self.view.rows is None or monotonic() < self._scan_rests_until:
+            return []
+        start, end = self._scanned, min(len(self.rows), self._scanned + _SCANNED_ROWS)
+        self._scanned = end if end < len(self.rows) else 0
+        if start and not self._scanned:
+            self._scan_rests_until = monotonic() + _SCAN_REST_S
+        return [self.rows[position] for position in range(start, end)]
 
     def _header_line(self) -> Line:
         line: Line = [(" " * _MARK_WIDTH, "text")]
