@@ -1,3 +1,5 @@
+import signal
+
 import orjson
 import pytest
 
@@ -6,7 +8,7 @@ from jobtop.report.backlog import Backlog
 from jobtop.report.identity import identify
 from jobtop.report.uplink import Uplink
 from tests.events import exchange, job, process
-from tests.servers import closed_port, exported, relay
+from tests.servers import closed_port, eventually, exported, relay
 
 SRUN = {"SLURM_JOB_ID": "28", "SLURM_STEP_ID": "1", "SLURM_PROCID": "3", "SLURMD_NODENAME": "n2"}
 ARRAY = {"SLURM_ARRAY_JOB_ID": "28", "SLURM_ARRAY_TASK_ID": "9"}
@@ -61,6 +63,17 @@ def test_a_relay_that_comes_late_gets_what_waited_and_a_row_for_what_did_not(mon
         uplink.send([exchange(name="old")] * 100)
         uplink.send([exchange(name="new"), job("1", state="running")])
     with relay("--ingest", listen=f"127.0.0.1:{port}") as served:
-        assert "dropped 100 events" in uplink.close()
+        assert uplink.close().startswith("dropped 100 events")
         seen = [(row["name"], row["details"]) for row in exported(served.url, "--view", "exchanges")]
     assert seen == [("new", None), ("jobtop.dropped", "100 events dropped")]
+
+
+async def test_events_that_were_sent_but_never_confirmed_are_not_called_lost():
+    with relay("--ingest") as served:
+        uplink = Uplink(served.url, None, None)
+        uplink.start({"job": "1"})
+        uplink.send([exchange(name="first")])
+        await eventually(lambda: exported(served.url, "--view", "exchanges"))
+        served.send_signal(signal.SIGSTOP)
+        uplink.send([exchange(name="second")])
+        assert uplink.close().startswith("may have dropped ")

@@ -74,6 +74,7 @@ class Uplink:
         self._unconfirmed = 0
         """Exchanges on their way."""
         self._is_confirmed = True
+        self._has_doubtful_drops = False
         self._drops_told = 0
         self._failure: str | None = None
 
@@ -106,7 +107,8 @@ class Uplink:
             if not (lost := unsent + self._backlog.dropped):
                 return None
             cause = self._failure or ("it did not answer in time" if unsent else "they came faster than it took them")
-            return f"dropped {lost:,} event{'s' * (lost > 1)} for {self._relay.shown}: {cause}"
+            verb = "dropped" if self._is_confirmed and not self._has_doubtful_drops else "may have dropped"
+            return f"{verb} {lost:,} event{'s' * (lost > 1)} for {self._relay.shown}: {cause}"
 
     def _keep_sending(self) -> None:
         failures = 0
@@ -126,6 +128,7 @@ class Uplink:
                 self._waiting_since = None
                 # They may have arrived, so to send them again could show them twice.
                 self._backlog.dropped += self._unconfirmed
+                self._has_doubtful_drops |= self._unconfirmed > 0
                 self._unconfirmed, self._is_confirmed = 0, True
                 self._backlog.restate()
                 failures = 0 if monotonic() - began > HEALTHY_AFTER_S else failures + 1
