@@ -1,4 +1,4 @@
-"""What one update of the findings and latency views costs. docs/findings.md has the figures."""
+"""What one update of the findings and latency views costs."""
 
 import time
 from itertools import pairwise

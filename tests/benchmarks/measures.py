@@ -7,7 +7,7 @@ import time
 from itertools import pairwise
 from pathlib import Path
 from random import Random
-from statistics import median
+from statistics import median, quantiles
 
 import orjson
 from websockets.asyncio.client import connect
@@ -34,6 +34,12 @@ def _burst_cpu_s(feed, wire, events):
     return cpu_s(wire.process) - before
 
 
+def _over_floor(figures, floors, digits):
+    """Divide round by round, because a shared machine's speed drifts within a run."""
+    low, middle, high = quantiles([own / floor for own, floor in zip(figures, floors, strict=True)], n=4)
+    return f"{middle:.{digits}f}x the floor (quartiles {low:.{digits}f} to {high:.{digits}f})"
+
+
 def ingest():
     """The floor and each size take turns, and the log is full before any is measured."""
     with (
@@ -46,12 +52,12 @@ def ingest():
         _burst_cpu_s(*small, 150_000)
         _burst_cpu_s(*big, 1_150_000)
         rounds = [
-            [400_000 / _burst_cpu_s(*pair, 400_000) for pair in ((floor_feed, floor), small, big)] for _ in range(5)
+            [400_000 / _burst_cpu_s(*pair, 400_000) for pair in ((floor_feed, floor), small, big)] for _ in range(11)
         ]
-    floor_rate, small_rate, big_rate = map(median, zip(*rounds, strict=True))
-    yield "Floor: websockets receive and orjson.loads", f"{floor_rate:,.0f} events a CPU-second"
-    yield "1k nodes, 10k jobs, 100k rows", f"{small_rate:,.0f}, {small_rate / floor_rate:.3f} of the floor"
-    yield "10k nodes, 100k jobs, 1M rows", f"{big_rate:,.0f}, {big_rate / floor_rate:.3f} of the floor"
+    floors, *sizes = zip(*rounds, strict=True)
+    yield "Floor: websockets receive and orjson.loads", f"{median(floors):,.0f} events a CPU-second"
+    for what, rates in zip(("1k nodes, 10k jobs, 100k rows", "10k nodes, 100k jobs, 1M rows"), sizes, strict=True):
+        yield what, f"{median(rates):,.0f}, {_over_floor(rates, floors, 3)}"
 
 
 def start():
@@ -61,10 +67,10 @@ def start():
             return cpu_s(wire.process)
 
     with Feed(200, 200) as feed:
-        rounds = [(first_frame_cpu_s(*FLOORS, "textual"), first_frame_cpu_s(JOBTOP, feed.url)) for _ in range(15)]
-    floor_s, own_s = map(median, zip(*rounds, strict=True))
-    yield "Floor: a one-line Textual app", f"{floor_s * 1000:.0f} ms of CPU"
-    yield "First frame with 200 nodes and 200 jobs", f"{own_s * 1000:.0f} ms, {own_s / floor_s:.2f}x the floor"
+        rounds = [(first_frame_cpu_s(*FLOORS, "textual"), first_frame_cpu_s(JOBTOP, feed.url)) for _ in range(31)]
+    floors_s, own_s = zip(*rounds, strict=True)
+    yield "Floor: a one-line Textual app", f"{median(floors_s) * 1000:.0f} ms of CPU"
+    yield "First frame with 200 nodes and 200 jobs", f"{median(own_s) * 1000:.0f} ms, {_over_floor(own_s, floors_s, 2)}"
 
 
 def memory():
