@@ -26,6 +26,14 @@ def installed(program):
     return path
 
 
+class Deflated(bytes):
+    """A greeting that is compressed already. A server that is busy compressing a huge one answers no pings."""
+
+    def send_to(self, connection):
+        final_compressed_binary, long_length = 0xC2, 127
+        connection.socket.sendall(bytes([final_compressed_binary, long_length]) + len(self).to_bytes(8) + self)
+
+
 class EventServer:
     """Sends each client its `greeting` frames, then whatever the test sends."""
 
@@ -63,9 +71,12 @@ class EventServer:
         self.requests.append(connection.request)
         self.clients.append(connection)
         try:
-            with suppress(ConnectionClosed):
+            with suppress(ConnectionClosed, ConnectionError):
                 for frame in self.greeting:
-                    connection.send(frame if isinstance(frame, str | bytes) else orjson.dumps(frame))
+                    if isinstance(frame, Deflated):
+                        frame.send_to(connection)
+                    else:
+                        connection.send(frame if isinstance(frame, str | bytes) else orjson.dumps(frame))
                 if self.close_code:
                     connection.close(self.close_code)
                 for message in connection:

@@ -2,13 +2,14 @@
 
 import gzip
 import resource
+import zlib
 from pathlib import Path
 
 import pytest
 
 from jobtop.model.framing import MAX_FRAME_BYTES
 from tests.events import as_lines, event, exchange, job, node, process, synced
-from tests.servers import jobtop
+from tests.servers import Deflated, jobtop
 
 CAP_BYTES = 700 * 2**20
 
@@ -24,8 +25,10 @@ def test_an_oversized_frame_is_refused(server):
 
 
 def test_a_frame_that_inflates_past_the_limit_is_refused(server):
+    deflater = zlib.compressobj(wbits=-12)
+    mebibyte = deflater.compress(b" " * 2**20) + deflater.flush(zlib.Z_FULL_FLUSH)
+    server.greeting = [event("sync", stage="begin"), Deflated(mebibyte * 1024)]
     # 127.0.0.1 is spared compression. Spelt this way it is not, and the frame travels as a megabyte.
-    server.greeting = [event("sync", stage="begin"), b" " * 2**30]
     done = capped_export(f"ws://127.1:{server.port}", "--view", "nodes")
     assert "deflate" in server.requests[0].headers["Sec-WebSocket-Extensions"]
     assert (done.returncode, "over the limit of 64 MiB" in done.stderr) == (1, True), done.stderr
