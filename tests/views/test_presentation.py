@@ -27,6 +27,10 @@ def test_a_view_has_the_source_and_every_field_of_its_event(view, kind):
         "seen_changed",
         "seen_finished",
         "seen_progress",
+        "completing_since",
+        "run_exchange",
+        "reporter",
+        "rss_includes_cache",
     }
     fields |= {"init_s", "run_s", "gc_percent"} if view == "processes" else set()
     assert {column.id for column in VIEWS[view].columns if not column.is_derived} == fields

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -64,6 +64,8 @@ class Session:
     ) -> None:
         self.fleet = fleet
         self.feeds = [Feed(src, fleet.add_stream(src.address, name, is_live=src.is_live)) for name, src in sources]
+        self.backpressure: Callable[[], Awaitable[None]] | None = None
+        """Awaited before more is read of a source that can wait, such as a file."""
         self._retries_failures = retries_failures
         self._reopens_after_close = reopens_after_close
         self._news = News(fleet, say)
@@ -177,6 +179,8 @@ class Session:
         try:
             for part in batch.slices():
                 await self._pacer.breathe()
+                if self.backpressure is not None and not feed.source.is_live:
+                    await self.backpressure()
                 feed.stream.take(part, self.now())
         finally:
             feed.is_mid_frame = False

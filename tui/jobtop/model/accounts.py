@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from jobtop.model.events import FINISHED_JOB_STATES, Job
 from jobtop.model.records import known_fields, merge, with_progress
 
-_OF_THE_STATE = ("detail", "reason", "expected_start", "started", "ended", "exit", "seen_finished")
+_OF_THE_STATE = ("detail", "reason", "expected_start", "started", "ended", "exit", "completing_since", "seen_finished")
 """These go with the state even where they are unknown: a job that the scheduler calls running has no exit code."""
 
 

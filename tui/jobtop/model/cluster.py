@@ -51,6 +51,7 @@ class Cluster(Mutable):
         "links",
         "name",
         "nodes",
+        "notes",
         "recording",
         "state_names",
         "status",
@@ -65,6 +66,8 @@ class Cluster(Mutable):
         self.state_names: dict[str, str] = {}
         """The system's own words for node states."""
         self.leads_with: Figure = "nodes"
+        self.notes: dict[Scope, str] = {}
+        """What the source says that its figures leave out."""
         self.recording: Recording | None = None
         """The last such event: not an `end` if the file was cut."""
         self.clock = Clock(wall)
@@ -85,7 +88,7 @@ class Cluster(Mutable):
     @property
     def version(self) -> Hashable:
         tables = [(table.version, table.restated is None) for table in self.tables.values()]
-        wording = (self.status, self.leads_with, *self.state_names.items())
+        wording = (self.status, self.leads_with, *self.state_names.items(), *self.notes.items())
         return (wording, self.jobs.phases.version, *self.links.values(), *tables)
 
     @property
@@ -206,9 +209,15 @@ class Cluster(Mutable):
             self.state_names = event.state_names
         if event.leads_with is not None:
             self.leads_with = event.leads_with
+        scopes = SCOPES if event.scope is None else event.scope
+        if event.note is not ABSENT:
+            for scope in scopes:
+                if event.note:
+                    self.notes[scope] = event.note
+                else:
+                    self.notes.pop(scope, None)
         if event.link is not None:
             self.count_activity()
-            scopes = SCOPES if event.scope is None else event.scope
             since = self.clock.now if event.link_since is None else event.link_since
             for scope in scopes:
                 old = self.links[scope]

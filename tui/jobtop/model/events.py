@@ -57,6 +57,7 @@ class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     accepts: tuple[Text, ...] | None = None
     state_names: dict[Id, Text] | None = None
     leads_with: Figure | None = None
+    note: Text | None = ABSENT
 
 
 class Upsert(BaseEvent, frozen=True, kw_only=True):
@@ -104,6 +105,11 @@ class Job(Upsert, tag="job", frozen=True, kw_only=True):
     work_done: Amount | None = ABSENT
     work_error: Amount | None = ABSENT
     log_files: tuple[Text, ...] | None = ABSENT
+    cpus_pending: Amount | None = ABSENT
+    gpus_pending: Amount | None = ABSENT
+    completing_since: Time | None = ABSENT
+    run_exchange: Id | None = ABSENT
+    reporter: Id | None = ABSENT
     seen_finished: Time | None = ABSENT
     seen_progress: Time | None = ABSENT
 
@@ -146,6 +152,7 @@ class Process(Upsert, tag="process", frozen=True, kw_only=True):
     log_dir: Text | None = ABSENT
     log_files: tuple[Text, ...] | None = ABSENT
     debug_url: Text | None = ABSENT
+    rss_includes_cache: bool | None = ABSENT
     seen_progress: Time | None = ABSENT
 
 

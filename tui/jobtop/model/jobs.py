@@ -197,4 +197,4 @@ def end_of(job: Job) -> float | None:
     """Return when a job's time stopped, or None while it still counts."""
     if job.ended is not None and (job.state is None or job.state in FINISHED_JOB_STATES):
         return job.ended
-    return job.seen_finished
+    return job.completing_since or job.seen_finished

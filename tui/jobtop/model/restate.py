@@ -46,6 +46,7 @@ def introduction(cluster: Cluster) -> SourceEvent:
         accepts=cluster.accepts,
         state_names=cluster.state_names,
         leads_with=cluster.leads_with,
+        note=None,
     )
 
 
@@ -64,6 +65,8 @@ def history_of(fleet: Fleet, cluster: Cluster, epoch: str) -> History:
 def _opening(fleet: Fleet, cluster: Cluster, epoch: str) -> Iterator[Event]:
     yield introduction(cluster)
     yield history_of(fleet, cluster, epoch)
+    for scope, note in cluster.notes.items():
+        yield SourceEvent(note=note, scope=(scope,))
     for scope, link in cluster.links.items():
         if link.state != "up":
             yield SourceEvent(link=link.state, scope=(scope,), reason=link.reason, link_since=link.since)

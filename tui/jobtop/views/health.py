@@ -58,7 +58,11 @@ def trouble_of(cluster: Cluster, scope: Scope | None) -> Trouble | None:
 
 
 def omissions(view: View[Any], fleet: Fleet) -> Iterator[str]:
-    """Say what a view lacks because of a bound."""
+    """Say what a view lacks because of a bound, or because its source does not count it."""
+    for cluster in fleet.clusters.values():
+        if view.scope in cluster.notes:
+            note = visible(cluster.notes[view.scope])
+            yield note if len(fleet.clusters) == 1 else f"{visible(cluster.name)}: {note}"
     if view.name in ("exchanges", "latency"):
         if fleet.log.dropped:
             yield f"{counted(fleet.log.dropped, 'older row')} dropped (--keep {fleet.log.keep})"

@@ -44,7 +44,7 @@ def run_time_s(entry: Entry[Job]) -> float | None:
 
 def time_left_s(entry: Entry[Job]) -> float | None:
     job, used_s = entry.record, run_time_s(entry)
-    if job.state != "running" or job.time_limit_s is None or used_s is None:
+    if job.state != "running" or job.completing_since or job.time_limit_s is None or used_s is None:
         return None
     return max(0, job.time_limit_s - used_s)
 
@@ -90,6 +90,11 @@ def _total(field: str, processes: Iterable[Process]) -> float | None:
     return sum(values) if values else None
 
 
+def _describe_state(entry: Entry[Job]) -> str:
+    job = entry.record
+    return "completing" if job.state == "running" and job.completing_since else job.state or ""
+
+
 def _describe_progress(entry: Entry[Job]) -> str:
     total = entry.record.work_total
     return format_number(work_count("work_done", entry) or 0) + (f"/{format_number(total)}" if total else "")
@@ -109,7 +114,7 @@ JOBS: View[Entry[Job]] = View(
         record_column("user", "USER", TEXT, 3),
         record_column("queue", "QUEUE", TEXT, 6),
         record_column("kind", "KIND"),
-        record_column("state", "STATE", TEXT, 1),
+        Column("state", "STATE", TEXT, lambda entry: entry.record.state, 1, describe=_describe_state),
         record_column("detail", "DETAIL"),
         record_column("nodes", "NODES", NODE_NAMES, 4),
         Column("time_s", "TIME", AGE, run_time_s, 2, is_derived=True),
@@ -135,6 +140,8 @@ JOBS: View[Entry[Job]] = View(
         record_column("work_error", "WORK ERR", NUMBER),
         record_column("log_files", "LOG FILES", NAMES),
         record_column("reason", "REASON", TEXT, 3),
+        record_column("cpus_pending", "CPUS PENDING", NUMBER, 8),
+        record_column("gpus_pending", "GPUS PENDING", NUMBER, 7),
     ],
     scope="jobs",
     key=lambda entry: (entry.cluster.name, entry.record.id),

@@ -53,11 +53,16 @@ def node_down(facts: Facts) -> Finding | None:
 def memory_limit(facts: Facts) -> Finding | None:
     if not (limit := facts.job.memory_limit_bytes):
         return None
-    used = sum(known(process.rss_bytes for process in _accounted(facts) if not process.stale))
+    used = sum(known(process.rss_bytes for process in _accounted(facts) if _holds_its_memory(process)))
     if used < NEAR_LIMIT * limit:
         return None
     text = f"near its memory limit: {format_size(used)} of {format_size(limit)} in use ({used / limit:.0%})"
     return Finding("memory_limit", text, {"rss_bytes": used, "limit_bytes": limit})
+
+
+def _holds_its_memory(process: Process) -> bool:
+    # The kernel gives file cache back before it kills anything, so a figure that includes it proves nothing.
+    return not process.stale and not process.rss_includes_cache
 
 
 def time_limit(facts: Facts) -> Finding | None:
@@ -86,7 +91,7 @@ def stale(facts: Facts) -> Finding | None:
 
 def stuck(facts: Facts) -> Finding | None:
     # The job's own run waits for nothing, and `time_limit` speaks of it.
-    overdue = [row for row in facts.overdue if row.process or row.name != "run"]
+    overdue = [row for row in facts.overdue if row.id != facts.job.run_exchange]
     return stuck_among(facts.cluster, overdue, facts.label) if end_of(facts.job) is None else None
 
 
