@@ -37,6 +37,13 @@ class Recount:
         self.settle()
 
     def job(self, event):
+        old, stages = self.jobs.get(event["id"], {}), {"pending": 0, "running": 1, "paused": 1}
+        if "state" in event and event["state"] != old.get("state"):
+            goes_back = stages.get(event["state"], 2) < stages.get(old.get("state"), 2)
+            if goes_back and old.get("state") not in (None, "unknown") and event["ts"] < old["changed"]:
+                event = {field: value for field, value in event.items() if old.get(field) is None or field == "id"}
+            else:
+                event = {**event, "changed": event["ts"]}
         self.upsert("jobs", self.jobs, event["id"], event)
         self.processes = {key: process for key, process in self.processes.items() if key[0] in self.jobs}
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jobtop.model.events import FINISHED_JOB_STATES, Job
+from jobtop.model.events import ABSENT, FINISHED_JOB_STATES, Job
 from jobtop.model.records import known_fields, merge, with_progress
 
 _OF_THE_STATE = ("detail", "reason", "expected_start", "started", "ended", "exit", "completing_since", "seen_finished")
@@ -34,6 +34,8 @@ class Accounts(NamedTuple):
 
 def updated(old: Job | None, event: Job, now: float) -> Job:
     job = with_progress(old, merge(old, event), event, now)
+    if job.state != (old and old.state) and event.seen_changed is ABSENT:
+        job = replace(job, seen_changed=None if event.ts is None else min(event.ts, now))
     if job.state not in FINISHED_JOB_STATES:
         return job if job.seen_finished is None else replace(job, seen_finished=None)
     if job.seen_finished is None:

@@ -110,6 +110,7 @@ class Job(Upsert, tag="job", frozen=True, kw_only=True):
     completing_since: Time | None = ABSENT
     run_exchange: Id | None = ABSENT
     reporter: Id | None = ABSENT
+    seen_changed: Time | None = ABSENT
     seen_finished: Time | None = ABSENT
     seen_progress: Time | None = ABSENT
 

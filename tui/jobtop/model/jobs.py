@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from jobtop.model.accounts import Accounts, updated
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.events import FINISHED_JOB_STATES, Job, Phase, Process
+from jobtop.model.ordering import reconcile_job, reconcile_process
 from jobtop.model.parts import Parts
 from jobtop.model.records import as_update, oldest, shifted
 
@@ -70,7 +71,7 @@ class JobTable(Mutable):
             old, pushed = self.accounts_of(event.id)
             if self.restated is not None:
                 self.restated.add(event.id)
-            if (own := updated(old, event, now)) != old:
+            if (own := self._updated(old, event, now)) != old:
                 self._store(Accounts(own, pushed), now)
 
     def upsert_part(self, event: Process | Phase, now: float) -> None:
@@ -82,7 +83,8 @@ class JobTable(Mutable):
             if (own is None or own.state is None) if event.origin is None else (own is None and pushed is None):
                 self.upsert(Job(id=job_id, origin=event.origin), now)
         if isinstance(event, Process):
-            self.processes.upsert(event, now)
+            old = self.processes.get(job_id, event.id)
+            self.processes.upsert(event if old is None else reconcile_process(old, event), now)
         else:
             self.phases.upsert(event, now)
 
@@ -122,10 +124,15 @@ class JobTable(Mutable):
                 if (process.job, process.id) not in restated:
                     self.processes.remove(process.job, process.id)
 
+    def _updated(self, old: Job | None, event: Job, now: float) -> Job:
+        if old is not None:
+            event = reconcile_job(old, event, self.processes.of(event.id))
+        return updated(old, event, now)
+
     def _upsert_pushed(self, event: Job, now: float) -> None:
         own, old = self.accounts_of(event.id)
         if not event.removed:
-            if (pushed := updated(old, event, now)) != old:
+            if (pushed := self._updated(old, event, now)) != old:
                 self._store(Accounts(own, pushed), now)
         elif own is None:
             self._remove(event.id)
