@@ -4,11 +4,14 @@ import orjson
 import pytest
 
 from jobtop.export.tables import build_table
+from jobtop.model.slow import SlowRules
 from jobtop.sources.baseline import read_baseline
 from jobtop.views.catalog import VIEWS
-from jobtop.views.listing import Sort
+from jobtop.views.latencylisting import MAX_NAMES
+from jobtop.views.listing import Sort, finish
+from jobtop.views.loglisting import listing_of
 from jobtop.views.query import parse_query
-from tests.events import as_lines, event, fold, job, rows, small_cluster
+from tests.events import as_lines, event, exchange, fold, job, rows, small_cluster
 from tests.servers import exported, jobtop
 from tests.terminal import JOBTOP, Terminal
 
@@ -49,6 +52,7 @@ def test_phases_pair_by_name_and_occurrence_and_none_of_either_run_is_left_out()
         ("save", 3, None, None, "missing"),
     ]
     assert table(fleet, "name", "delta_duration>1s") == [("load",)]
+    assert table(fleet, "name", "delta_duration<-1s") == [("step",)]
     assert len(build_table(fleet, PHASES, parse_query(""), Sort(), "dcworms").rows) == 4
 
 
@@ -93,6 +97,78 @@ def test_export_has_the_differences_only_with_a_baseline():
     now, before = saved(small_cluster(), "now"), saved(run("1", ("load", 25), ("solve", 50)))
     assert [row["delta_duration_s"] for row in exported(now, "--view", "phases", "--baseline", before)] == [-5, 10]
     assert "delta_duration_s" not in exported(now, "--view", "phases")[0]
+
+
+def calls(name, *seconds, **fields):
+    return [exchange(n, name=name, elapsed_s=elapsed_s, **fields) for n, elapsed_s in enumerate(seconds)]
+
+
+def latency(fleet, columns, query=""):
+    return [tuple(row[column] for column in columns.split()) for row in rows(fleet, "latency", query)]
+
+
+def test_latency_pairs_by_name_and_no_name_of_either_run_is_left_out():
+    fleet = compared([*calls("db", 1, 3), *calls("get", 1)], [*calls("db", 1, 1, 2), *calls("put", 5)])
+    assert latency(fleet, "name count delta_count baseline_p95_s delta_p95_s delta_p95_percent baseline_match") == [
+        ("db", 2, -1, 2, 1, 50, "matched"),
+        ("get", 1, None, None, None, None, "new"),
+        ("put", 0, -1, 5, None, None, "missing"),
+    ]
+    assert latency(fleet, "name", "delta_p95>0.5") == [("db",)]
+
+
+def test_the_filter_chooses_the_baselines_exchanges_too_and_a_job_is_found_there_by_name():
+    before = [job("1", name="train"), job("2", name="index"), *calls("db", 1, job="1"), *calls("db", 7, job="2")]
+    now = [job("1", name="index"), job("9", name="new"), *calls("db", 8, job="1", node="a"), *calls("db", 2, job="9")]
+    fleet = compared(now, before)
+    assert latency(fleet, "max_s baseline_max_s", "job:1") == [(8, 7)]
+    assert latency(fleet, "max_s baseline_max_s", "job:9") == [(2, None)]
+    assert latency(fleet, "max_s baseline_max_s", "elapsed<5") == [(2, 1)]
+
+
+def test_among_several_earlier_sources_the_name_decides():
+    before = [*calls("db", 1, source="a"), *calls("db", 2, source="b")]
+    fleet = compared([*calls("db", 9, source="b"), *calls("db", 9, source="c")], before)
+    assert latency(fleet, "source baseline_max_s baseline_match") == [("b", 2, "matched"), ("c", None, None)]
+    assert latency(fleet, "source", "source:c") == [("c",)]
+
+
+def test_a_name_past_the_limit_is_neither_new_nor_missing():
+    many = [exchange(name=f"n{n}") for n in range(MAX_NAMES + 1)]
+    assert ("missing",) not in latency(compared(many, calls("n0", 1)), "baseline_match")
+    assert ("n0", None) in latency(compared(calls("n0", 1), many), "name baseline_match")
+
+
+def test_the_baseline_is_judged_by_the_same_thresholds():
+    rules = SlowRules(2)
+    fleet = fold(*calls("db", 3), slow_rules=rules, baseline=read_baseline(saved(calls("db", 3)), slow_rules=rules)[0])
+    assert latency(fleet, "slow baseline_slow") == [(1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("view", "before", "notes"),
+    [
+        ("latency", run("1", ("load", 25)), ["the baseline has no exchanges to compare with"]),
+        ("latency", calls("Submit", 1), []),
+        ("phases", calls("Submit", 1), ["the baseline has no phases to compare with"]),
+        (
+            "phases",
+            run("1", ("a", 1)) + run("2", ("a", 1)),
+            ["the baseline has no job of the same name to compare with"],
+        ),
+        ("phases", run("1", ("load", 25)), []),
+    ],
+)
+def test_a_baseline_with_nothing_to_compare_says_so(view, before, notes):
+    listing = listing_of(VIEWS[view], parse_query(""), Sort())
+    finish(listing.update(compared(small_cluster(), before)))
+    assert listing.notes == notes
+
+
+def test_the_latency_export_gains_its_comparison_after_the_other_columns():
+    now, before = saved(calls("db", 3), "now"), saved(calls("db", 1))
+    [plain], [row] = (exported(now, "--view", "latency", *options) for options in ((), ("--baseline", before)))
+    assert (list(plain)[-1], list(row)[: len(plain)], row["delta_p95_s"]) == ("since", list(plain), 2)
 
 
 def test_a_baseline_without_phases_is_bad_usage():

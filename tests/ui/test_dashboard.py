@@ -37,7 +37,7 @@ async def test_columns_that_are_never_filled_are_hidden(dashboard, server):
 async def test_a_job_opens_into_its_processes_phases_and_exchanges(dashboard):
     async with dashboard() as user:
         await user.press("enter")
-        await user.sees("job 42", "1 Processes", "2 Phases", "30/100 done", "Submit", "Report", but_not=["Fetch"])
+        await user.sees("job 42", "2 Processes", "3 Phases", "30/100 done", "Submit", "Report", but_not=["Fetch"])
         assert "5.0G" in user.line_with("101")
         load, solve = user.line_with("load"), user.line_with("solve")
         assert solve.index("■") == load.rindex("■") + 1
@@ -228,7 +228,7 @@ async def test_odd_text_breaks_no_screen(dashboard, name):
             ["y"],
             ["enter"],
             ["enter"],
-            ["escape", "2", "enter"],
+            ["escape", "3", "enter"],
             ["escape", "escape", "1", "enter", "enter"],
             ["i"],
         ):
@@ -244,12 +244,12 @@ async def test_every_screen_survives_a_tiny_terminal(dashboard, size):
         await user.pilot.resize_terminal(*size)
         for keys in (
             ("1", "2", "4", "3"),
-            ("enter", "2", "enter", "escape"),
+            ("enter", "3", "enter", "escape"),
             ("?", "escape", "e", "escape", "/", "escape"),
         ):
             await user.press(*keys)
         await user.pilot.resize_terminal(160, 45)
-        await user.sees("1 Processes", "2 Phases", "3 Exchanges", "solve")
+        await user.sees("2 Processes", "3 Phases", "4 Exchanges", "solve")
 
 
 async def test_columns_that_do_not_fit_scroll_into_view(dashboard):

@@ -1,4 +1,8 @@
-from tests.events import T0, exchange, job, process, tick
+import re
+
+import pytest
+
+from tests.events import T0, exchange, job, node, process, tick
 
 WORKERS = [
     job("42", 0, name="train", state="running", started=T0),
@@ -15,13 +19,14 @@ ARRAY = [
 
 async def test_findings_take_room_only_while_there_are_any_and_enter_goes_to_the_row(dashboard, server):
     async with dashboard(WORKERS, size=(80, 24)) as user:
-        await user.press("enter", "4", "shift+tab")
+        await user.press("enter", "1", "tab", "shift+tab")
         await user.sees("Processes", but_not=["Findings"])
         server.send(process("42", 7, work_avg_s=6.2))
         await user.sees("Findings", "rank 7 on n7", "6.2x")
-        await user.press("4", "enter", "enter")
+        assert re.findall(r"╭ (\d \w+)", user.text) == ["1 Findings", "2 Processes", "3 Phases", "4 Exchanges"]
+        await user.press("1", "enter", "enter")
         await user.sees("╭ Process", "work_avg_s  6.2 s")
-        await user.press("escape", "4")
+        await user.press("escape", "1")
         server.send(process("42", 7, work_avg_s=1))
         await user.sees("Processes", but_not=["Findings"])
 
@@ -31,8 +36,50 @@ async def test_a_finding_about_an_exchange_leads_to_it(dashboard):
     async with dashboard([*WORKERS, *stuck, tick(200)]) as user:
         await user.press("enter")
         await user.sees("Findings", "Other")
-        await user.press("4", "enter")
+        await user.press("1", "enter")
         await user.sees("db query", but_not=["Other"], pane="exchanges")
+
+
+@pytest.mark.parametrize("name", ["[::1]:8786", "n[1-2]", "N*"])
+async def test_a_finding_about_a_node_leads_to_its_processes_whatever_it_is_called(dashboard, name):
+    async with dashboard([*WORKERS, node(name, "down"), process("42", 9, node=name, pid=4321)]) as user:
+        await user.press("enter")
+        await user.sees("is down")
+        await user.press("1", "enter")
+        await user.sees("4321", "1 process ", pane="processes")
+
+
+@pytest.mark.parametrize("name", ['"' * 4096, "\x1b]0;owned\x07"], ids=["long", "control codes"])
+async def test_a_finding_about_an_exchange_that_cannot_be_typed_leads_to_it_and_the_filter_can_be_edited(
+    dashboard, name
+):
+    stuck = [
+        exchange(10, id="x", life="start", name=name, job="42"),
+        exchange(20, name="Other", job="42", elapsed_s=11),
+    ]
+    async with dashboard([*WORKERS, *stuck, tick(200)]) as user:
+        await user.press("enter")
+        await user.sees("Findings", "Other")
+        await user.press("1", "enter")
+        await user.sees("1 exchange ", but_not=["Other"], pane="exchanges")
+        await user.press("/")
+        assert all(line.isprintable() for line in user.lines)
+        await user.press("enter")
+        await user.sees("/ filter", "1 exchange ", but_not=["Other"])
+
+
+async def test_a_name_with_a_star_opens_only_itself(dashboard):
+    async with dashboard([exchange(0, name=name) for name in ("GET /a/*", "GET /a/b", "get /a/*")]) as user:
+        await user.press("4", "b")
+        await user.sees("3 names")
+        await user.press("enter")
+        await user.sees("STARTED", "GET /a/*", "1 exchange ")
+
+
+@pytest.mark.parametrize("query", ["state:down", "elapsed>2s is:slow", "-group:gpu rss>1G"])
+async def test_a_filter_that_is_not_about_jobs_unfolds_no_array(dashboard, query):
+    async with dashboard(ARRAY, query=query) as user:
+        await user.sees("sweep", "1 job ", but_not=["first", "second"], pane="jobs")
 
 
 async def test_an_array_is_one_row_that_opens_into_its_tasks(dashboard):

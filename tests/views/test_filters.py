@@ -2,11 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobtop.views.catalog import VIEWS
+from jobtop.model.baseline import Baseline
+from jobtop.views.catalog import FILTERED_VIEWS, VIEWS
+from jobtop.views.columns import FLAG, TIME
 from jobtop.views.completion import complete
 from jobtop.views.listing import Sort
-from jobtop.views.query import FIELDS, QueryError, parse_query, with_jobs
-from tests.events import exchange, fold, job, rows, small_cluster, values
+from jobtop.views.query import FIELDS, QueryError, parse_query, quote, short_name, with_jobs
+from jobtop.views.unused import unused_options
+from tests.events import event, exchange, fold, job, node, process, rows, small_cluster, values
 
 KEY_OF = {"nodes": "id", "jobs": "id", "processes": "pid", "phases": "id", "exchanges": "name"}
 JOB_42 = {
@@ -53,6 +56,11 @@ JOB_43 = {"nodes": [], "jobs": ["43"], "processes": [], "phases": [], "exchanges
         ("timeout", {"nodes": ["n2"], "jobs": ["43"], "processes": [], "phases": [], "exchanges": ["Store"]}),
         ('"on DISK"', {"nodes": [], "jobs": [], "processes": [], "phases": [], "exchanges": ["Store"]}),
         ("source:lab", {}),
+        ("user==ann", {"jobs": ["42"]}),
+        ("user==ANN,ann*", {"jobs": []}),
+        ("slow>0", {"jobs": ["420"]}),
+        ("cpus-used<1", {"nodes": ["n1"]}),
+        ("p95>1s", {}),
     ],
 )
 def test_a_term_narrows_the_views_where_it_makes_sense_and_no_others(query, narrowed):
@@ -61,6 +69,68 @@ def test_a_term_narrows_the_views_where_it_makes_sense_and_no_others(query, narr
         assert values(fleet, view, key, query) == narrowed.get(view, values(fleet, view, key)), view
     for view in ("states", "activity"):
         assert rows(fleet, view, query) == rows(fleet, view)
+
+
+@pytest.mark.parametrize("field", ["partition", "namespace", "queue"])
+def test_each_systems_word_for_a_queue_narrows_jobs(field):
+    fleet = fold(job("1", queue="gpu"), job("2", queue="cpu"), node("a", "free", groups=["gpu"]), node("b", "free"))
+    assert values(fleet, "jobs", "id", f"{field}:gpu") == ["1"]
+    assert values(fleet, "nodes", "id", f"{field}:gpu") == (["a"] if field == "partition" else ["a", "b"])
+
+
+def test_a_state_is_found_by_the_word_on_screen_and_a_sources_word_for_a_node_state_hides_no_job_state():
+    fleet = fold(
+        event("source", 0, state_names={"busy": "running"}),
+        *(node("a", "busy"), node("b", "free")),
+        *(job("1", state="running"), job("2", state="running", completing_since=5), job("3", state="failed")),
+    )
+    assert values(fleet, "nodes", "id", "state:running") == ["a"]
+    assert values(fleet, "jobs", "id", "state:running") == ["1", "2"]
+    assert values(fleet, "jobs", "id", "state:completing") == ["2"]
+
+
+@pytest.mark.parametrize("text", ["gpu01:8786", "a->b", "x-y=1"])
+def test_text_that_only_resembles_a_term_is_searched_for(text):
+    assert values(fold(job("1", name=f"on {text}"), job("2")), "jobs", "id", text) == ["1"]
+
+
+@pytest.mark.parametrize("view", FILTERED_VIEWS, ids=lambda view: view.name)
+def test_every_column_but_a_time_of_day_is_a_field_of_its_view(view):
+    fleet = fold(*small_cluster(), baseline=Baseline(fold(*small_cluster())))
+    assert rows(fleet, view.name)
+    for column in view.columns:
+        if column.unit is TIME or column.id == "state":
+            continue
+        for field in {column.id, short_name(column)}:
+            # No row passes these.
+            impossible = f"{field}:absent"
+            if column.unit.parse:
+                impossible = f"{field}>5 {field}<5"
+            elif column.unit is FLAG or column.id == "status":
+                impossible = f"{field}:no {field}:yes" if column.unit is FLAG else "status:ok status:lost"
+            assert rows(fleet, view.name, impossible) == [], impossible
+        if column.unit.is_text:
+            for row in rows(fleet, view.name):
+                if isinstance(text := row[column.id], str):
+                    assert text in values(fleet, view.name, column.id, f"{column.id}=={quote(text)}")
+
+
+def test_a_list_of_pids_or_of_figures_is_matched_by_any_one():
+    fleet = fold(*small_cluster(), process("42", "step", pids=[7, 8]))
+    assert values(fleet, "processes", "id", "pids:8") == ["step"]
+    assert values(fleet, "findings", "kind", "evidence:open_s") == ["stuck"]
+
+
+def test_options_that_do_nothing_in_a_view_are_named():
+    fleet = fold(*small_cluster(), baseline=Baseline(fold()))
+    query = parse_query("state:down user:ann p95>1s is:slow")
+    assert list(unused_options(VIEWS["latency"], fleet, query)) == [
+        "the filter state:down does not apply to latency",
+        "the filter user:ann does not apply to latency",
+    ]
+    assert list(unused_options(VIEWS["states"], fleet, parse_query("source:lab"))) == [
+        "--baseline does not apply to states; it compares phases and latency"
+    ]
 
 
 def test_a_parent_in_one_source_does_not_claim_an_id_in_another():
@@ -77,6 +147,12 @@ def test_a_parent_in_one_source_does_not_claim_an_id_in_another():
         ("is:slwo", "did you mean slow"),
         ("elapsed>soon", "expected a duration"),
         ("user>3", "not a quantity"),
+        ("p90>1s", "did you mean p"),
+        ("user!=ann", "write -user:ann"),
+        ("elapsed > 2s", "without spaces"),
+        ("started>10", "use a duration"),
+        ("slow:maybe", "slow: expected"),
+        ("node:[::1]:8786", "node==NAME"),
         ("job:", "needs a value"),
         ("node:n[1-", "expected a node range"),
         ("node:n[9-1]", "bad node range"),

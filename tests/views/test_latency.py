@@ -29,7 +29,8 @@ def busy_log(count):
 def test_the_figures_of_one_name():
     hundred = [exchange(n, name="Fetch", elapsed_s=n) for n in range(1, 101)]
     others = [exchange(100, name="Fetch", life="error"), exchange(100, name="Fetch", id="x", life="start")]
-    assert rows(fold(tick(0), *hundred, *others, tick(200)), "latency") == [
+    summary = rows(fold(tick(0), *hundred, *others, tick(200)), "latency")
+    assert [{column: value for column, value in row.items() if value is not None} for row in summary] == [
         {
             "source": "test",
             "name": "Fetch",
@@ -95,6 +96,27 @@ def test_ingest_between_its_steps_leaves_the_figures_whole():
         feed(fleet.streams[0], *(exchange(name="a", elapsed_s=2) for _ in range(500)))
     assert [(row.exchanges, row.max_s) for row in listing.rows] == [(5000, 1)]
     assert not listing.is_current(fleet)
+
+
+@pytest.mark.parametrize(
+    ("query", "counts"),
+    [
+        ("p95>1s", {"db": 20}),
+        ("-P95_s>1s", {"get": 30}),
+        ("count>25", {"get": 30}),
+        ("rate>0 errors>0", {"get": 30}),
+        ("slow>0", {"db": 20}),
+        ("slow:yes", {"db": 2}),
+        ("node:a p95>1s", {}),
+        ("node:b max>=11", {"db": 2}),
+    ],
+)
+def test_its_own_columns_filter_the_groups_after_other_terms_have_chosen_the_exchanges(query, counts):
+    fleet = fold(
+        *(exchange(n, name="db", node="b" if n < 2 else "a", elapsed_s=11 if n < 2 else 0.5) for n in range(20)),
+        *(exchange(n, name="get", node="a", elapsed_s=0.1, life="end" if n else "error") for n in range(30)),
+    )
+    assert {row["name"]: row["count"] for row in rows(fleet, "latency", query)} == counts
 
 
 def test_a_job_is_found_by_its_alias():

@@ -1,11 +1,14 @@
-"""The phases of an earlier run, and which of them each phase of a job is compared with."""
+"""An earlier run, and which of its sources, jobs and phases each present one is compared with."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from jobtop.model.events import Job, Phase
+
+if TYPE_CHECKING:
+    from jobtop.model.fleet import Fleet
 
 Lanes = dict[str | None, list[Phase]]
 """By process, in order of time."""
@@ -18,12 +21,42 @@ class Pair(NamedTuple):
 
 
 class Baseline:
-    def __init__(self, jobs: Sequence[tuple[Job, Iterable[Phase]]]) -> None:
-        """Take the jobs that have phases. Of several with one name, the last counts."""
-        lanes = [(job, _lanes(phases)) for job, phases in jobs]
+    def __init__(self, fleet: "Fleet") -> None:
+        """Take the earlier run's model, which must not change again. Of several jobs with one name, the last counts."""
+        self.fleet = fleet
+        tables = [cluster.jobs for cluster in fleet.clusters.values()]
+        jobs = [job for table in tables for job in table.by_id.values()]
+        self._only_job = jobs[0].id if len(jobs) == 1 else None
+        self._ids_and_names = {(job.id, job.name) for job in jobs}
+        self._id_by_name = {job.name: job.parent or job.id for job in jobs if job.name}
+        lanes = [(job, _lanes(phases)) for t in tables for job in t.by_id.values() if (phases := t.phases.of(job.id))]
+        self.has_phases = bool(lanes)
         self._only = lanes[0][1] if len(lanes) == 1 else None
         self._by_id_and_name = {(job.id, job.name): each for job, each in lanes}
         self._by_name = {job.name: each for job, each in lanes if job.name}
+
+    def partner_sources(self, sources: Iterable[str], present: "Fleet") -> dict[str, str]:
+        """Return the earlier source of each of these that has one: that of its name, else the only one."""
+        earlier = [name for name, cluster in self.fleet.clusters.items() if cluster.exchanges.last_seq]
+        if len(earlier) != 1 or earlier[0] in present.clusters:
+            return {source: source for source in sources if source in earlier}
+        is_alone = len(present.clusters) == 1
+        return {source: earlier[0] for source in sources if is_alone or present.clusters[source].exchanges.last_seq}
+
+    def partner_jobs(self, names: Iterable[str], present: "Fleet") -> tuple[str, ...]:
+        """Return what the earlier run calls these jobs, matched as for phases. An unreported job keeps its id."""
+        if self._only_job is not None:
+            return (self._only_job,)
+        partners: set[str | None] = set()
+        for name in names:
+            tables = [cluster.jobs for cluster in present.clusters.values()]
+            jobs = [table.by_id[job_id] for table in tables for job_id in table.answering_to(name)]
+            if not jobs:
+                partners.add(name)
+            for job in jobs:
+                is_same = (job.id, job.name) in self._ids_and_names
+                partners.add(job.id if is_same else self._id_by_name.get(job.name or ""))
+        return tuple(sorted(filter(None, partners)))
 
     def pair(self, job: Job, phases: Iterable[Phase]) -> list[Pair]:
         """Return the job's phases and the earlier job's, side by side; or nothing if it has no earlier job."""

@@ -1,11 +1,9 @@
 """Where the dashboard opens: at `--at`, or where an incident file was saved from."""
 
-from contextlib import suppress
-
 from jobtop.past.moments import Moment
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.views.health import cut_recordings
-from jobtop.views.query import QueryError, parse_query
+from jobtop.views.query import Query, QueryError, exactly, parse_query, typed
 from jobtop.views.units import format_time
 
 
@@ -32,6 +30,13 @@ async def open_at(screen: MonitorScreen, at: Moment | None) -> None:
 
         app, screen = screen.app, JobScreen(context, bookmark.job_source, bookmark.job)
         await app.push_screen(screen)
-    with suppress(QueryError):
-        screen.set_filter(parse_query(bookmark.filter or ""))
+    try:
+        query = parse_query(bookmark.filter or "")
+    except QueryError as error:
+        query = Query()
+        screen.footer.say(f"The file's filter is left out: {error}", "warning")
+    if bookmark.job_source and not bookmark.job and len(context.fleet.clusters) > 1:
+        source = exactly("source", bookmark.job_source)
+        query = Query((*query.terms, source), f"{query.text} {typed(source)}".strip())
+    screen.set_filter(query)
     screen.show_pane(next((pane for pane in screen.panes if pane.view.name == bookmark.view), screen.pane))

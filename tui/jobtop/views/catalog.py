@@ -13,8 +13,7 @@ from jobtop.views.processes import PROCESSES
 from jobtop.views.states import STATES
 from jobtop.views.view import View
 
-FILTERED_VIEWS: tuple[View[Any], ...] = (NODES, JOBS, PROCESSES, PHASES, EXCHANGES, FINDINGS)
+FILTERED_VIEWS: tuple[View[Any], ...] = (NODES, JOBS, PROCESSES, PHASES, EXCHANGES, FINDINGS, LATENCY)
 _WHOLE_CLUSTER_VIEWS: tuple[View[Any], ...] = (STATES, ACTIVITY)
 """Only `source:` narrows these."""
-VIEWS = {view.name: view for view in (*_WHOLE_CLUSTER_VIEWS, *FILTERED_VIEWS, LATENCY)}
-"""A filter narrows `latency` through the exchanges that it sums up."""
+VIEWS = {view.name: view for view in (*_WHOLE_CLUSTER_VIEWS, *FILTERED_VIEWS)}

@@ -1,6 +1,6 @@
 """A column, defined once for the screen, the filter, sorting and export."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from operator import attrgetter
@@ -27,6 +27,8 @@ class Unit:
     sort_key: Callable[[Any], Any] | None = None
     is_text: bool = False
     """Whether a bare word in a filter searches it."""
+    labels: Callable[[Any], Iterable[str]] | None = None
+    """For a value that is not text, the texts that `field:value` in a filter is compared with."""
 
 
 def _format_metrics(metrics: dict[str, float | None]) -> str:
@@ -38,7 +40,7 @@ NAMES = Unit(",".join, sort_key=lambda names: natural(",".join(names)), is_text=
 NODE_NAMES = Unit(lru_cache(maxsize=256)(fold_names), sort_key=len, is_text=True)
 FLAG = Unit(lambda flag: "yes" if flag else "no")
 TIME = Unit(units.format_time)
-METRICS = Unit(_format_metrics, sort_key=_format_metrics)
+METRICS = Unit(_format_metrics, sort_key=_format_metrics, labels=list)
 SERIAL = Unit(str, units.parse_number)
 NUMBER = Unit(units.format_number, units.parse_number)
 PERCENT = Unit(units.format_percent, units.parse_number)
@@ -61,6 +63,8 @@ class Column(Generic[R]):
     """Worked out for people to read. JSON and CSV carry it only on request."""
     describe: Callable[[R], str] | None = None
     """Formats a known value, where that takes more of the row than the value."""
+    is_recorded: bool = False
+    """Read straight from the row's record, so that it changes neither with the clock nor with another table."""
 
     def text(self, row: R) -> str:
         """Return the value as people read it, safe for a terminal."""
@@ -82,4 +86,4 @@ SOURCE: Column[Any] = Column("source", "SOURCE", TEXT, attrgetter("cluster.name"
 
 def record_column(field: str, title: str, unit: Unit = TEXT, priority: int = DETAIL) -> Column[Any]:
     """A column that shows one field of an `Entry`'s record."""
-    return Column(field, title, unit, attrgetter(f"record.{field}"), priority)
+    return Column(field, title, unit, attrgetter(f"record.{field}"), priority, is_recorded=True)

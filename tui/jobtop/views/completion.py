@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable
 from itertools import chain, islice
 
-from jobtop.model.events import JOB_STATES, NODE_STATES
+from jobtop.model.events import NODE_STATES
 from jobtop.model.fleet import Fleet
-from jobtop.views.query import CONDITIONS, FIELDS, STATUSES, quote
+from jobtop.views.query import CONDITIONS, EXACTLY, FIELDS, SHOWN_JOB_STATES, STATUSES, QueryError, parse_query
 from jobtop.views.text import visible
 
 _MAX_CANDIDATES = 20_000
-_LAST_TERM = re.compile(r"(?:^|\s)-?(?:(?P<field>\w+)[:=](?:\S*,)?)?(?P<start>[^\s,:=]*)$")
+_LAST_TERM = re.compile(r"(?:^|\s)-?(?:(?P<field>\w+)(?:==|[:=])(?:\S*,)?)?(?P<start>[^\s,:=]*)$")
 
 
 def complete(text: str, fleet: Fleet) -> str | None:
@@ -19,14 +19,24 @@ def complete(text: str, fleet: Fleet) -> str | None:
     if found is None or not (found["field"] or found["start"]):
         return None
     field, start = found["field"], found["start"]
-    if field is None and not start[0].isdigit():
-        candidates: Iterable[str] = (f"{name}:" for name in FIELDS)
-    else:
-        candidates = islice(_values((field or "job").lower(), fleet), _MAX_CANDIDATES)
+    is_field_name = field is None and not start[0].isdigit()
+    field = (field or "job").lower()
+    candidates = (f"{name}:" for name in FIELDS) if is_field_name else islice(_values(field, fleet), _MAX_CANDIDATES)
     endings = [candidate for candidate in candidates if candidate and candidate.startswith(start)]
-    if not endings or start in endings or visible(quote(endings[0])) != endings[0]:
+    if not endings or start in endings:
         return None
-    return text + endings[0][len(start) :]
+    rest = endings[0][len(start) :]
+    return text + rest if is_field_name or _names_only(found[0] + rest, field, endings[0]) else None
+
+
+def _names_only(token: str, field: str, name: str) -> bool:
+    """Return whether a filter would read the name at the end of `token` as that name, and not as syntax."""
+    try:
+        term = parse_query(token).terms[-1]
+    except QueryError:
+        return False
+    is_pattern = term.operator != EXACTLY and ("*" in name or (field == "node" and "[" in name))
+    return term.field == field and term.values[-1] == name and visible(name) == name and not is_pattern
 
 
 def _values(field: str, fleet: Fleet) -> Iterable[str]:
@@ -36,7 +46,7 @@ def _values(field: str, fleet: Fleet) -> Iterable[str]:
         case "is":
             return CONDITIONS
         case "state":
-            return (*JOB_STATES, *NODE_STATES)
+            return (*SHOWN_JOB_STATES, *NODE_STATES)
         case "status":
             return STATUSES
         case "source":
@@ -45,6 +55,8 @@ def _values(field: str, fleet: Fleet) -> Iterable[str]:
             return chain.from_iterable(cluster.nodes.by_id for cluster in clusters)
         case "job":
             return (job.id for job in jobs)
+        case "partition" | "namespace":
+            return (job.queue or "" for job in jobs)
         case "user" | "name" | "queue":
             return (getattr(job, field) or "" for job in jobs)
     return ()

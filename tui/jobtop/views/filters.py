@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import FINISHED_JOB_STATES, JOB_STATES, NODE_STATES
+from jobtop.model.events import FINISHED_JOB_STATES, NODE_STATES
 from jobtop.model.fleet import Fleet
 from jobtop.model.masks import Block, Mask, Match, everything, fold
 from jobtop.model.slow import matches_wildcard
@@ -15,20 +15,26 @@ from jobtop.views.catalog import FILTERED_VIEWS
 from jobtop.views.columns import FLAG, Column
 from jobtop.views.exchanges import EXCHANGES
 from jobtop.views.findings.view import FINDINGS
-from jobtop.views.jobs import JOBS
+from jobtop.views.jobs import JOBS, shown_state
+from jobtop.views.latency import LATENCY
 from jobtop.views.noderange import expand_range
 from jobtop.views.nodes import NODES, nodes_running
 from jobtop.views.processes import PROCESSES, stopped_at
-from jobtop.views.query import YES_NO, Query, Term, column_for, quantity
+from jobtop.views.query import EXACTLY, SHOWN_JOB_STATES, YES_NO, Query, Term, column_for, quantity
 from jobtop.views.view import Focus, View
 
-EXACTLY = "="
-"""An operator that cannot be typed. It names a source or node to the letter, for the screens that drill down."""
-
-_COMPARISONS = {":": operator.eq, ">": operator.gt, "<": operator.lt, ">=": operator.ge, "<=": operator.le}
+_COMPARISONS = {
+    ":": operator.eq,
+    EXACTLY: operator.eq,
+    ">": operator.gt,
+    "<": operator.lt,
+    ">=": operator.ge,
+    "<=": operator.le,
+}
 _HIDDEN_FIELDS: dict[str, Callable[[Any], Any]] = {
     "runs_on": lambda entry: entry.cluster.jobs.nodes_of(entry.record),
     "stopped_at": stopped_at,
+    "shown_state": shown_state,
     "parent_job": lambda entry: entry.cluster.jobs.by_id.get(entry.record.parent),
 }
 _FAILED = ("error", "lost")
@@ -59,6 +65,15 @@ def focus_of(fleet: Fleet, query: Query) -> Focus:
     job_term = query.job_term
     job_ids = {cluster.name: _jobs_named(cluster, job_term.values) for cluster in clusters} if job_term else None
     return Focus(fleet, clusters, job_ids)
+
+
+def applies_to(view: View[Any], fleet: Fleet, term: Term) -> bool:
+    """Return whether a term means anything in a view."""
+    if view not in FILTERED_VIEWS:
+        return term.field == "source"
+    if term.field == "job" or (view is LATENCY and applies_to(EXCHANGES, fleet, term)):
+        return True
+    return _compile(term, view, fleet) is not None
 
 
 def compile_filter(view: View[Any], fleet: Fleet, query: Query) -> Match | None:
@@ -94,6 +109,8 @@ def only_exchange_jobs(fleet: Fleet, query: Query) -> set[str] | None:
 
 
 def _compile(term: Term, view: View[Any], fleet: Fleet) -> Match | None:
+    if view is LATENCY and applies_to(EXCHANGES, fleet, term):
+        return None  # It has chosen the exchanges, before they were grouped.
     match term.field:
         case None:
             return _search(view, fold(term.values[0]))
@@ -104,10 +121,7 @@ def _compile(term: Term, view: View[Any], fleet: Fleet) -> Match | None:
         case "node":
             return _node(view, term)
         case "state":
-            own_words = {
-                canonical(word): state for c in fleet.clusters.values() for state, word in c.state_names.items()
-            }
-            return _state(view, {own_words.get(word, word) for word in map(canonical, term.values)})
+            return _state(view, fleet, term)
         case "is":
             return _any_of([test for value in term.values if (test := _CONDITIONS.get((value.lower(), view)))])
     column = column_for(view, term.field)
@@ -171,35 +185,59 @@ def _node(view: View[Any], term: Term) -> Match | None:
     return (lambda rows: rows.where(field, test)) if view.find(field) else None
 
 
-def _state(view: View[Any], states: set[str]) -> Match | None:
-    def is_among(state: str, known: Iterable[str]) -> bool:
-        return any(map(_text_test([state]), known))
+def _state(view: View[Any], fleet: Fleet, term: Term) -> Match | None:
+    """A node state narrows nodes, a job state jobs and processes, and any other word only processes."""
+    node_words: dict[str, str] = {state: state for state in NODE_STATES}
+    if term.operator != EXACTLY:
+        node_words |= {canonical(word): state for c in fleet.clusters.values() for state, word in c.state_names.items()}
 
-    if view is PROCESSES:
-        states = {state for state in states if is_among(state, JOB_STATES) or not is_among(state, NODE_STATES)}
-    else:
-        known = NODE_STATES if view is NODES else JOB_STATES if view is JOBS else ()
-        states = {state for state in states if is_among(state, known)}
-    test = _text_test(states)
-    return (lambda rows: rows.where("state", lambda state: test(canonical(state)))) if states else None
+    def among(known: Iterable[str], *values: str) -> list[str]:
+        return list(filter(_state_test(term, values), known))
+
+    if view is NODES:
+        states = [node_words[word] for word in among(node_words, *term.values)]
+        return (lambda rows: rows.among("state", states)) if states else None
+    if view is JOBS:
+        states = among(SHOWN_JOB_STATES, *term.values)
+        if "completing" in states:
+            return lambda rows: rows.among("state", states) | rows.among("shown_state", ("completing",))
+        return (lambda rows: rows.among("state", states)) if states else None
+    words = [word for word in term.values if among(SHOWN_JOB_STATES, word) or not among(node_words, word)]
+    test = _state_test(term, words)
+    return (lambda rows: rows.where("state", test)) if view is PROCESSES and words else None
+
+
+def _state_test(term: Term, values: Iterable[str]) -> Callable[[str], bool]:
+    if term.operator == EXACTLY:
+        return _exact_test(values)
+    test = _text_test(map(canonical, values))
+    return lambda state: test(canonical(state))
 
 
 def _compare(column: Column[Any], term: Term) -> Match | None:
-    test: Callable[[Any], bool]
+    """Return None if the term is for a column of this name in another view, which has another unit."""
     if parse := column.unit.parse:
         compare, limits = _COMPARISONS[term.operator], [quantity(parse, value) for value in term.values]
         return _any_of([_bound_by(column.id, compare, limit) for limit in limits if limit is not None])
-    if column.unit is FLAG:
-        test = {YES_NO[value.lower()] for value in term.values}.__contains__
-    elif column.unit.is_text and term.operator == ":":
-        test = _text_test(term.values)
-    else:
+    if term.operator not in (":", EXACTLY):
         return None
-    return lambda rows: rows.where(column.id, test)
+    if column.unit is FLAG:
+        flags = {YES_NO[value] for value in map(str.lower, term.values) if value in YES_NO}
+        return (lambda rows: rows.where(column.id, flags.__contains__)) if flags else None
+    test = (_exact_test if term.operator == EXACTLY else _text_test)(term.values)
+    if labels := column.unit.labels:
+        return lambda rows: rows.where(column.id, lambda value: any(map(test, labels(value))))
+    return (lambda rows: rows.where(column.id, test)) if column.unit.is_text else None
 
 
 def _bound_by(field: str, compare: Callable[[Any, Any], bool], limit: float) -> Match:
     return lambda rows: rows.where(field, lambda value: compare(value, limit))
+
+
+def _exact_test(values: Iterable[str]) -> Callable[[str | tuple[str, ...]], bool]:
+    """Match a whole text, or any text of a list, to the letter."""
+    names = set(values)
+    return lambda value: value in names if isinstance(value, str) else not names.isdisjoint(value)
 
 
 def _text_test(values: Iterable[str]) -> Callable[[str | tuple[str, ...]], bool]:

@@ -90,7 +90,7 @@ def _total(field: str, processes: Iterable[Process]) -> float | None:
     return sum(values) if values else None
 
 
-def _describe_state(entry: Entry[Job]) -> str:
+def shown_state(entry: Entry[Job]) -> str:
     job = entry.record
     return "completing" if job.state == "running" and job.completing_since else job.state or ""
 
@@ -114,7 +114,7 @@ JOBS: View[Entry[Job]] = View(
         record_column("user", "USER", TEXT, 3),
         record_column("queue", "QUEUE", TEXT, 6),
         record_column("kind", "KIND"),
-        Column("state", "STATE", TEXT, lambda entry: entry.record.state, 1, describe=_describe_state),
+        Column("state", "STATE", TEXT, lambda entry: entry.record.state, 1, describe=shown_state),
         record_column("detail", "DETAIL"),
         record_column("nodes", "NODES", NODE_NAMES, 4),
         Column("time_s", "TIME", AGE, run_time_s, 2, is_derived=True),
@@ -148,4 +148,5 @@ JOBS: View[Entry[Job]] = View(
     rows=_rows,
     order=lambda entry: _STATE_RANK.get(entry.record.state, "e") + natural(entry.record.id),
     version=lambda cluster: cluster.jobs.version,
+    field_aliases={"partition": "queue", "namespace": "queue", "alias": "aliases", "slow": "slow_exchanges"},
 )

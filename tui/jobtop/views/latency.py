@@ -1,10 +1,13 @@
 """The `latency` view: the exchanges that match the filter, grouped by name."""
 
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from jobtop.views.columns import DETAIL, DURATION, NUMBER, TEXT, TIME, Column, Unit
-from jobtop.views.text import natural
+from jobtop.model.fleet import Fleet
+from jobtop.views.columns import DETAIL, DURATION, NUMBER, PERCENT, TEXT, TIME, Column, Unit
+from jobtop.views.comparison import change_percent, comparison_columns, signed
+from jobtop.views.text import counted, natural
 from jobtop.views.view import View
 
 
@@ -21,29 +24,76 @@ class LatencyRow(NamedTuple):
     slow: int
     open: int
     since: float | None
+    names_apart: tuple[str | None, ...] | None = None
+    """Only in the row of the names past the limit: its source's names that have a row of their own."""
+    earlier: "LatencyRow | None" = None
+    """The baseline's row of this name."""
+    baseline_match: Literal["matched", "new", "missing"] | None = None
+
+    @property
+    def is_of_other_names(self) -> bool:
+        return self.names_apart is not None
 
 
 def _column(field: str, title: str, unit: Unit, priority: int) -> Column[LatencyRow]:
     return Column(field, title, unit, attrgetter(field), priority)
 
 
+def _compared(column: Column[LatencyRow], baseline_priority: int, delta_priority: int) -> list[Column[LatencyRow]]:
+    def before(row: LatencyRow) -> object:
+        return None if row.earlier is None else column.value(row.earlier)
+
+    return comparison_columns(
+        column, before, column.title, baseline_priority=baseline_priority, delta_priority=delta_priority
+    )
+
+
+def _p95_change_percent(row: LatencyRow) -> float | None:
+    return None if row.earlier is None else change_percent(row.p95_s, row.earlier.p95_s)
+
+
+def _notes(fleet: Fleet, rows: Sequence[LatencyRow]) -> Iterator[str]:
+    if fleet.baseline is None:
+        return
+    log = fleet.baseline.fleet.log
+    if not log.rows:
+        yield "the baseline has no exchanges to compare with"
+    elif rows and not any(row.earlier for row in rows):
+        yield "the baseline has no exchanges of these sources, names and filter to compare with"
+    elif log.dropped:
+        yield f"the baseline's figures are of its newest {counted(len(log.rows.recent), 'exchange')}"
+
+
+_COUNT: Column[LatencyRow] = Column("count", "COUNT", NUMBER, attrgetter("exchanges"), 1)
+_RATE = _column("rate_per_s", "RATE/S", NUMBER, 3)
+_P50 = _column("p50_s", "P50", DURATION, 1)
+_P95 = _column("p95_s", "P95", DURATION, 2)
+_P99 = _column("p99_s", "P99", DURATION, 3)
+_MAX = _column("max_s", "MAX", DURATION, 1)
+_ERRORS = _column("errors", "ERR", NUMBER, 2)
+_SLOW = _column("slow", "SLOW", NUMBER, 1)
+
 LATENCY: View[LatencyRow] = View(
     "latency",
     [
         _column("source", "SOURCE", TEXT, 2),
         _column("name", "NAME", TEXT, 1),
-        Column("count", "COUNT", NUMBER, attrgetter("exchanges"), 1),
-        _column("rate_per_s", "RATE/S", NUMBER, 3),
-        _column("p50_s", "P50", DURATION, 1),
-        _column("p95_s", "P95", DURATION, 2),
-        _column("p99_s", "P99", DURATION, 3),
-        _column("max_s", "MAX", DURATION, 1),
-        _column("errors", "ERR", NUMBER, 2),
-        _column("slow", "SLOW", NUMBER, 1),
+        *(_COUNT, _RATE, _P50, _P95, _P99, _MAX, _ERRORS, _SLOW),
         _column("open", "OPEN", NUMBER, 4),
         _column("since", "SINCE", TIME, DETAIL),
+        *_compared(_COUNT, DETAIL, 6),
+        *_compared(_RATE, DETAIL, DETAIL),
+        *_compared(_P50, 7, 5),
+        *_compared(_P95, 2, 4),
+        Column("delta_p95_percent", "CHANGE", signed(PERCENT), _p95_change_percent, 2, is_derived=True),
+        *_compared(_P99, DETAIL, DETAIL),
+        *_compared(_MAX, DETAIL, 7),
+        *_compared(_ERRORS, DETAIL, 6),
+        *_compared(_SLOW, DETAIL, DETAIL),
+        Column("baseline_match", "MATCH", TEXT, attrgetter("baseline_match"), 3, is_derived=True),
     ],
     scope=None,
     key=attrgetter("source", "name"),
     order=lambda row: f"{natural(row.source)}\0{natural(row.name or '')}\0{row.name}",
+    notes=_notes,
 )

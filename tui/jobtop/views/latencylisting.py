@@ -3,16 +3,18 @@
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from math import inf
 from struct import pack, unpack
 
+from jobtop.model.baseline import Baseline
 from jobtop.model.checkpoint import checkpoint
 from jobtop.model.fleet import Fleet
 from jobtop.views.exchanges import EXCHANGES
-from jobtop.views.filters import compile_filter, only_exchange_jobs
+from jobtop.views.filters import admits_source, compile_filter, only_exchange_jobs
 from jobtop.views.latency import LATENCY, LatencyRow
 from jobtop.views.listing import Listing, Sort, Steps
-from jobtop.views.query import Query
+from jobtop.views.query import EXACTLY, Query, Term, exactly
 
 MAX_NAMES = 2000
 OTHER_NAMES = "(other names)"
@@ -21,17 +23,29 @@ _RUN_LENGTH = 8192
 _FIELDS = ("source", "name", "started", "elapsed_s", "status", "slow")
 
 
+def terms_for(row: LatencyRow) -> list[Term]:
+    """Return the terms that select the exchanges of one row."""
+    source, has_name = exactly("source", row.source), Term("name", ("*",))
+    if row.names_apart is not None:
+        others = Term("name", tuple(name for name in row.names_apart if name is not None), EXACTLY, is_negated=True)
+        return [source, others, has_name] if None in row.names_apart else [source, others]
+    return [source, replace(has_name, is_negated=True) if row.name is None else exactly("name", row.name)]
+
+
 class _Tally:
     def __init__(self) -> None:
         self.count = self.ended = self.errors = self.slow = self.open = 0
         self.first, self.last = inf, -inf
         """Ends, not starts: one wait that began days before anyone was watching would thin every rate."""
         self.durations = array("d")
+        self.has_other_names = False
 
 
 class LatencyListing(Listing[LatencyRow]):
     def __init__(self, query: Query, sort: Sort) -> None:
         super().__init__(LATENCY, query, sort)
+        self._earlier: tuple[Query, list[LatencyRow]] | None = None
+        """The baseline's rows, and the query that chose their exchanges."""
 
     def _stamp_of(self, fleet: Fleet) -> Hashable:
         log = fleet.log
@@ -40,48 +54,96 @@ class LatencyListing(Listing[LatencyRow]):
         return (fleet, log.rows.next_number, log.dropped, log.amendments, *clocks, *aliases)
 
     def _gather(self, fleet: Fleet) -> Steps[Iterable[LatencyRow]]:
-        tallies = yield from self._tally(fleet)
-        firsts: dict[str, float] = {}
-        lasts: dict[str, float] = {}
-        for (source, _), tally in tallies.items():
-            firsts[source] = min(tally.first, firsts.get(source, inf))
-            lasts[source] = max(tally.last, lasts.get(source, -inf))
-        rows = []
-        for (source, name), tally in tallies.items():
-            p50, p95, p99, longest = yield from _percentiles(tally.durations, (50, 95, 99, 100))
-            span_s = round(lasts[source] - firsts[source], 6)
-            rate = tally.ended / span_s if span_s >= 1 else None
-            since = firsts[source] if span_s >= 0 else None
-            counts = (tally.errors, tally.slow, tally.open)
-            rows.append(LatencyRow(source, name, tally.count, rate, p50, p95, p99, longest, *counts, since))
-        return rows
+        rows = yield from _summarize(fleet, self.query)
+        if fleet.baseline is None:
+            return rows
+        query = _query_for_baseline(self.query, fleet, fleet.baseline)
+        if self._earlier is None or self._earlier[0] != query:
+            self._earlier = query, (yield from _summarize(fleet.baseline.fleet, query))
+        sources = [name for name in fleet.clusters if admits_source(self.query, name)]
+        return _compared(rows, self._earlier[1], fleet.baseline.partner_sources(sources, fleet))
 
-    def _tally(self, fleet: Fleet) -> Steps[dict[tuple[str, str | None], _Tally]]:
-        # Of older exchanges the log keeps only the slow and failed, which would distort every figure.
-        shelf = checkpoint(fleet.log.rows.recent)
-        match = compile_filter(EXCHANGES, fleet, self.query)
-        tallies: dict[tuple[str, str | None], _Tally] = {}
-        for rows in shelf.read_back(_FIELDS, match, fleet.aged, 0, only_exchange_jobs(fleet, self.query)):
-            for source, name, started, elapsed_s, status, is_slow in rows:
-                if (tally := tallies.get((source, name))) is None:
-                    key = (source, name if len(tallies) < MAX_NAMES else OTHER_NAMES)
-                    tally = tallies[key] = tallies.get(key) or _Tally()
-                tally.count += 1
-                tally.slow += is_slow
-                if status == "open":
-                    tally.open += 1
-                    continue
-                tally.errors += status != "ok"
-                if elapsed_s is not None:
-                    tally.durations.append(elapsed_s)
-                if status != "lost":
-                    tally.ended += 1
-                    if (ended := started + (elapsed_s or 0)) < tally.first:
-                        tally.first = ended
-                    if ended > tally.last:
-                        tally.last = ended
-            yield
-        return tallies
+
+def _query_for_baseline(query: Query, fleet: Fleet, baseline: Baseline) -> Query:
+    """Return the query in the baseline's terms: its jobs have other ids, and its sources are paired apart."""
+    return Query(
+        tuple(
+            replace(term, values=baseline.partner_jobs(term.values, fleet)) if term.field == "job" else term
+            for term in query.terms
+            if term.field != "source"
+        )
+    )
+
+
+def _compared(rows: list[LatencyRow], earlier: list[LatencyRow], partners: dict[str, str]) -> list[LatencyRow]:
+    """Pair the rows by name, and add one for each name that only the baseline has."""
+    compared = [row for row in rows if row.source not in partners or row.is_of_other_names]
+    for source, partner in partners.items():
+        own = {row.name: row for row in rows if row.source == source and not row.is_of_other_names}
+        before = {row.name: row for row in earlier if row.source == partner and not row.is_of_other_names}
+        # Past the limit on names, one that has no row may still be among the others.
+        is_whole = not any(row.is_of_other_names for row in rows if row.source == source)
+        was_whole = not any(row.is_of_other_names for row in earlier if row.source == partner)
+        for name, row in own.items():
+            if name in before:
+                compared.append(row._replace(earlier=before.pop(name), baseline_match="matched"))
+            else:
+                compared.append(row._replace(baseline_match="new") if was_whole else row)
+        if is_whole:
+            blank = LatencyRow(source, None, 0, None, None, None, None, None, 0, 0, 0, None, baseline_match="missing")
+            compared += [blank._replace(name=name, earlier=row) for name, row in before.items()]
+    return compared
+
+
+def _summarize(fleet: Fleet, query: Query) -> Steps[list[LatencyRow]]:
+    tallies = yield from _tally(fleet, query)
+    firsts: dict[str, float] = {}
+    lasts: dict[str, float] = {}
+    for (source, _), tally in tallies.items():
+        firsts[source] = min(tally.first, firsts.get(source, inf))
+        lasts[source] = max(tally.last, lasts.get(source, -inf))
+    rows = []
+    for (source, name), tally in tallies.items():
+        p50, p95, p99, longest = yield from _percentiles(tally.durations, (50, 95, 99, 100))
+        span_s = round(lasts[source] - firsts[source], 6)
+        rate = tally.ended / span_s if span_s >= 1 else None
+        since = firsts[source] if span_s >= 0 else None
+        counts = (tally.errors, tally.slow, tally.open)
+        row = LatencyRow(source, name, tally.count, rate, p50, p95, p99, longest, *counts, since)
+        if tally.has_other_names:
+            row = row._replace(names_apart=tuple(key[1] for key in tallies if key[0] == source and key[1] != name))
+        rows.append(row)
+    return rows
+
+
+def _tally(fleet: Fleet, query: Query) -> Steps[dict[tuple[str, str | None], _Tally]]:
+    # Of older exchanges the log keeps only the slow and failed, which would distort every figure.
+    shelf = checkpoint(fleet.log.rows.recent)
+    match = compile_filter(EXCHANGES, fleet, query)
+    tallies: dict[tuple[str, str | None], _Tally] = {}
+    for rows in shelf.read_back(_FIELDS, match, fleet.aged, 0, only_exchange_jobs(fleet, query)):
+        for source, name, started, elapsed_s, status, is_slow in rows:
+            if (tally := tallies.get((source, name))) is None:
+                is_past_limit = len(tallies) >= MAX_NAMES
+                key = (source, OTHER_NAMES if is_past_limit else name)
+                tally = tallies[key] = tallies.get(key) or _Tally()
+                tally.has_other_names = is_past_limit
+            tally.count += 1
+            tally.slow += is_slow
+            if status == "open":
+                tally.open += 1
+                continue
+            tally.errors += status != "ok"
+            if elapsed_s is not None:
+                tally.durations.append(elapsed_s)
+            if status != "lost":
+                tally.ended += 1
+                if (ended := started + (elapsed_s or 0)) < tally.first:
+                    tally.first = ended
+                if ended > tally.last:
+                    tally.last = ended
+        yield
+    return tallies
 
 
 def _percentiles(durations: Sequence[float], percents: Sequence[int]) -> Steps[Sequence[float | None]]:

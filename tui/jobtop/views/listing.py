@@ -44,6 +44,8 @@ class Listing(Generic[R]):
         self.query = query
         self.sort = sort
         self.rows: Sequence[R] = ()
+        self.notes: Sequence[str] = ()
+        """The view's notes on `rows`."""
         self._stamp: Hashable = None
 
     def is_current(self, fleet: Fleet) -> bool:
@@ -53,6 +55,7 @@ class Listing(Generic[R]):
         """Bring `rows` up to date. They change only in the last step, so giving up half-way is safe."""
         stamp = self._stamp_of(fleet)
         self.rows = yield from self._select(fleet)
+        self.notes = list(self.view.notes(fleet, self.rows))
         self._stamp = stamp
 
     def position_of(self, key: Hashable, guess: int) -> int | None:

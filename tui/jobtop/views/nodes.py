@@ -51,4 +51,5 @@ NODES: View[Entry[Node]] = View(
     rows=_rows,
     order=lambda entry: f"{entry.cluster.name}\0{natural(entry.record.id)}",
     version=lambda cluster: cluster.nodes.version,
+    field_aliases={"group": "groups", "partition": "groups"},
 )

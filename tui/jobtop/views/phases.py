@@ -1,10 +1,10 @@
 """The `phases` view."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from jobtop.model.events import Phase
+from jobtop.model.fleet import Fleet
 from jobtop.model.records import merge
 from jobtop.views.columns import (
     DETAIL,
@@ -22,7 +22,9 @@ from jobtop.views.columns import (
     Unit,
     record_column,
 )
+from jobtop.views.comparison import change_percent, comparison_columns, signed
 from jobtop.views.jobs import jobs_in
+from jobtop.views.latency import LATENCY
 from jobtop.views.text import natural
 from jobtop.views.view import Focus, View
 
@@ -88,27 +90,15 @@ def _order(entry: Entry[Phase]) -> str:
     return f"{natural(entry.record.job)}\0{'~' if started is None else format(started, '020.6f')}"
 
 
-def _signed(unit: Unit) -> Unit:
-    def format_change(change: float) -> str:
-        size = unit.format(abs(change))
-        is_too_small = size == unit.format(0) or size.startswith("<")
-        return size if is_too_small else f"{'+' if change > 0 else '-'}{size}"
-
-    return replace(unit, format=format_change)
-
-
-def _difference(now: float | None, before: float | None) -> float | None:
-    return None if now is None or before is None else round(now - before, 9)
-
-
-def _metric_differences(now: dict[str, float | None] | None, before: dict[str, float | None] | None) -> object:
-    return {name: _difference(value, before[name]) for name, value in (now or {}).items() if before and name in before}
-
-
 def _duration_change_percent(entry: Entry[Phase]) -> float | None:
-    before = getattr(earlier_of(entry), "duration_s", None)
-    change = _difference(entry.record.duration_s, before)
-    return None if change is None or not before else 100 * change / before
+    return change_percent(entry.record.duration_s, getattr(earlier_of(entry), "duration_s", None))
+
+
+def _notes(fleet: Fleet, rows: Sequence[Entry[Phase]]) -> Iterator[str]:
+    if fleet.baseline and not fleet.baseline.has_phases:
+        yield "the baseline has no phases to compare with"
+    elif fleet.baseline and rows and not any(isinstance(row, Compared) for row in rows):
+        yield "the baseline has no job of the same name to compare with"
 
 
 def _match(entry: Entry[Phase]) -> str | None:
@@ -119,21 +109,15 @@ def _match(entry: Entry[Phase]) -> str | None:
 
 def _compared(field: str, title: str, unit: Unit, priority: int, was_priority: int = DETAIL) -> list[Column[Any]]:
     """A figure's column, then the baseline's figure and the difference."""
-    subtract: Callable[[Any, Any], object] = _metric_differences if unit is METRICS else _difference
 
     def before(entry: Entry[Phase]) -> object:
         return getattr(earlier_of(entry), field, None)
 
-    def change(entry: Entry[Phase]) -> object:
-        found = subtract(getattr(entry.record, field), before(entry))
-        return None if found == {} else found
-
-    change_unit = unit if unit is METRICS else _signed(unit)
-    short = title.split()[-1].replace("DURATION", "TIME")
+    column, short = record_column(field, title, unit, priority), title.split()[-1].replace("DURATION", "TIME")
+    delta_priority = min(DETAIL, priority + 1)
     return [
-        record_column(field, title, unit, priority),
-        Column(f"baseline_{field}", f"BASE {short}", unit, before, was_priority, is_derived=True),
-        Column(f"delta_{field}", f"{short} +/-", change_unit, change, min(DETAIL, priority + 1), is_derived=True),
+        column,
+        *comparison_columns(column, before, short, baseline_priority=was_priority, delta_priority=delta_priority),
     ]
 
 
@@ -147,7 +131,7 @@ PHASES: View[Entry[Phase]] = View(
         record_column("name", "NAME", TEXT, 1),
         record_column("started", "STARTED", TIME, 4),
         *_compared("duration_s", "DURATION", DURATION, 1, 2),
-        Column("delta_duration_percent", "CHANGE", _signed(PERCENT), _duration_change_percent, 2, is_derived=True),
+        Column("delta_duration_percent", "CHANGE", signed(PERCENT), _duration_change_percent, 2, is_derived=True),
         *_compared("cpu_percent", "CPU", PERCENT, 2, 6),
         *_compared("rss_bytes", "PEAK RSS", SIZE, 2, 6),
         *_compared("memory_percent", "MEM", PERCENT, 5),
@@ -167,5 +151,8 @@ PHASES: View[Entry[Phase]] = View(
     rows=_rows,
     order=_order,
     version=lambda cluster: cluster.jobs.phases.version,
+    notes=_notes,
 )
-BASELINE_COLUMNS = frozenset(column for column in PHASES.columns if column.id.startswith(("baseline_", "delta_")))
+BASELINE_COLUMNS = frozenset(
+    column for view in (PHASES, LATENCY) for column in view.columns if column.id.startswith(("baseline_", "delta_"))
+)

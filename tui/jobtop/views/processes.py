@@ -26,7 +26,7 @@ from jobtop.views.text import natural
 from jobtop.views.units import format_age, format_duration
 from jobtop.views.view import Focus, View
 
-_PIDS = Unit(lambda pids: ",".join(map(str, pids)))
+_PIDS = Unit(lambda pids: ",".join(map(str, pids)), labels=lambda pids: map(str, pids))
 
 
 def stopped_at(entry: Entry[Process]) -> float | None:

@@ -4,29 +4,36 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import pairwise
 from typing import Any, get_args
 
 from jobtop.model.events import JOB_STATES, NODE_STATES
 from jobtop.model.rows import Status
 from jobtop.model.wire import canonical
 from jobtop.views.catalog import FILTERED_VIEWS
-from jobtop.views.columns import FLAG, Column, Unit
+from jobtop.views.columns import FLAG, TIME, Column, Unit
 from jobtop.views.noderange import expand_range
+from jobtop.views.text import visible
 from jobtop.views.view import View, suggest
 
 MAX_QUERY_CHARS = 4096
 CONDITIONS = ("slow", "failed", "open", "trouble", "finished", "locked", "stale", "task")
 """The values of `is:`."""
 STATUSES: tuple[str, ...] = get_args(Status)
+SHOWN_JOB_STATES = (*JOB_STATES, "completing")
 YES_NO = {"yes": True, "true": True, "no": False, "false": False}
+EXACTLY = "=="
+"""The operator for names to the letter: no wildcard, range or other letter case. All outside text goes under it."""
 
 _QUOTED = r'"(?:[^"]|"")*"?'
 _TOKEN = re.compile(rf"""(?:{_QUOTED}|\S)+""")
-_TERM = re.compile(r"(?P<field>[A-Za-z_]+)(?P<operator>>=|<=|[:=<>])(?P<values>.*)", re.DOTALL)
+_TERM = re.compile(r"(?P<field>[A-Za-z_](?:[\w-]*\w)?)(?P<operator>[<>=!]=|[:=<>])(?P<values>.*)", re.DOTALL | re.ASCII)
+_PLAIN_FIELD = re.compile(r"[A-Za-z_]+")
 _VALUE = re.compile(rf"(?:{_QUOTED}|\[[^\]]*\]|[^,])+")
 _JOB_NUMBER = re.compile(r"[0-9]+(?:[_+][0-9]+)?")
-_UNIT_SUFFIX = re.compile(r"_(bytes_per_s|bytes|percent|s|w)$")
-_OTHER_NAMES = {"group": "groups", "partition": "groups", "alias": "aliases", "nodes": "node"}
+_UNIT_SUFFIX = re.compile(r"_(bytes_per_s|per_s|bytes|percent|s|w)$")
+_LONGEST_TYPED_VALUE = 1024
+_PATTERN_CHARS = 200
 
 
 class QueryError(ValueError):
@@ -51,6 +58,18 @@ NO_TASKS = Term("is", ("task",), is_negated=True)
 class Query:
     terms: tuple[Term, ...] = ()
     text: str = ""
+    added: int = 0
+    """How many of the terms, at the end, are not in `text`."""
+
+    @classmethod
+    def of(cls, *terms: Term) -> "Query":
+        """Make a filter that the user can see and edit, without parsing any text."""
+        return cls(terms, " ".join(filter(None, map(typed, terms))))
+
+    @property
+    def as_typed(self) -> "Query":
+        """Only the terms that `text` shows."""
+        return Query(self.terms[: len(self.terms) - self.added], self.text)
 
     @property
     def job_term(self) -> Term | None:
@@ -68,7 +87,12 @@ class Query:
 
     def plus(self, *terms: Term) -> "Query":
         """Narrow by terms that the user did not type."""
-        return Query((*self.terms, *terms), self.text)
+        return Query((*self.terms, *terms), self.text, self.added + len(terms))
+
+
+def exactly(field: str, *names: str) -> Term:
+    """Return the term for rows that have one of these names, whatever characters are in them."""
+    return Term(field, names, EXACTLY)
 
 
 def short_name(column: Column[Any]) -> str:
@@ -77,19 +101,21 @@ def short_name(column: Column[Any]) -> str:
 
 def column_for(view: View[Any], field: str) -> Column[Any] | None:
     """Return the column that a field names in this view, with or without its unit: `rss` or `rss_bytes`."""
+    field = view.field_aliases.get(field, field)
     # `gc` could be gc_s or gc_percent; the one titled GC is the one that people see.
     candidates = [column for column in view.columns if field in (column.id, short_name(column))]
     return min(candidates, key=lambda column: column.priority, default=None)
 
 
 def _is_testable(unit: Unit) -> bool:
-    return unit.is_text or unit.parse is not None or unit is FLAG
+    return unit.is_text or unit.parse is not None or unit.labels is not None or unit is FLAG
 
 
 FIELDS: tuple[str, ...] = tuple(
     dict.fromkeys(
         ["job", "state", "user", "node", "is", "elapsed", "source", "name", "rss", "cpu", "group"]
         + [short_name(column) for view in FILTERED_VIEWS for column in view.columns if _is_testable(column.unit)]
+        + [alias for view in FILTERED_VIEWS for alias in view.field_aliases]
     )
 )
 
@@ -100,8 +126,25 @@ def quote(value: str) -> str:
 
 
 def typed(term: Term) -> str:
-    """Write a term that names values as the user would."""
-    return f"{'-' * term.is_negated}{term.field}:{','.join(map(quote, term.values))}"
+    """Write a term as the user would, in text that a terminal can show and that `parse_query` accepts.
+
+    A name that is too long for that, or that holds control codes, becomes a wildcard pattern. The text then matches
+    more rows than the term, never fewer. Where even that cannot be done, it is empty.
+    """
+    operator, values = term.operator, term.values
+    if operator == EXACTLY and not all(len(name) <= _LONGEST_TYPED_VALUE and visible(name) == name for name in values):
+        if term.is_negated or term.field == "job":
+            return ""
+        operator, values = ":", tuple(map(_pattern_for, values))
+    field = "" if term.field is None else term.field + operator
+    text = f"{'-' if term.is_negated else ''}{field}{','.join(map(quote, values))}"
+    return text if len(text) <= MAX_QUERY_CHARS else ""
+
+
+def _pattern_for(name: str) -> str:
+    # A bracket would start a node range.
+    pattern = "".join(char if visible(char) == char and char != "[" else "*" for char in name[:_PATTERN_CHARS])
+    return re.sub(r"\*+", "*", pattern + "*")
 
 
 def with_jobs(text: str, job_ids: Iterable[str]) -> str:
@@ -113,8 +156,12 @@ def with_jobs(text: str, job_ids: Iterable[str]) -> str:
 def parse_query(text: str) -> Query:
     if len(text) > MAX_QUERY_CHARS:
         raise QueryError(f"a filter may be {MAX_QUERY_CHARS:,} characters long at most")
-    terms = [_parse_term(token) for token in _TOKEN.findall(text)]
-    return Query(tuple(term for term in terms if term.values != ("",)), text.strip())
+    tokens = _TOKEN.findall(text)
+    for word, following in pairwise(tokens):
+        if following.startswith(("<", ">", "=", "!=")) and _columns_for(_field_name(word.removeprefix("-"))):
+            raise QueryError(f"{word}: write a term without spaces, as in elapsed>2s")
+    terms = [term for term in map(_parse_term, tokens) if term.field is not None or term.values != ("",)]
+    return Query(tuple(terms), text.strip())
 
 
 def _parse_term(token: str) -> Term:
@@ -123,16 +170,30 @@ def _parse_term(token: str) -> Term:
     if all(map(_JOB_NUMBER.fullmatch, numbers := token.removesuffix(",").split(","))):
         return Term("job", tuple(numbers), is_negated=is_negated)
     found = _TERM.fullmatch(token)
-    if found is None:
+    if found is None or not _is_meant_as_term(found["field"], found["operator"]):
         return Term(None, (_unquote(token),), is_negated=is_negated)
-    values = tuple(filter(None, map(_unquote, _VALUE.findall(found["values"]))))
     operator = ":" if found["operator"] == "=" else found["operator"]
-    term = Term(_OTHER_NAMES.get(field := found["field"].lower(), field), values, operator, is_negated)
+    values = tuple(value for value in map(_unquote, _VALUE.findall(found["values"])) if value or operator == EXACTLY)
+    term = Term(_field_name(found["field"]), values, operator, is_negated)
     try:
         _check(term)
     except ValueError as error:
         raise QueryError(f"{found['field']}: {error}") from None
     return term
+
+
+def _field_name(word: str) -> str:
+    field = word.lower().replace("-", "_")
+    return "node" if field == "nodes" else field
+
+
+def _columns_for(field: str) -> list[Column[Any]]:
+    return [column for view in FILTERED_VIEWS if (column := column_for(view, field))]
+
+
+def _is_meant_as_term(word: str, operator: str) -> bool:
+    """Tell `p95:1s` and the mistaken `p90>1s` from `gpu01:8786`, which is text to search for."""
+    return bool(operator not in (":", "=") or _PLAIN_FIELD.fullmatch(word) or _columns_for(_field_name(word)))
 
 
 def _unquote(text: str) -> str:
@@ -141,31 +202,55 @@ def _unquote(text: str) -> str:
 
 def _check(term: Term) -> None:
     assert term.field is not None
-    columns = [column for view in FILTERED_VIEWS if (column := column_for(view, term.field))]
+    columns = _columns_for(term.field)
     units = [column.unit for column in columns if _is_testable(column.unit)]
+    if not units and any(column.unit is TIME for column in columns):
+        raise ValueError("a time of day cannot be tested; use a duration, such as time>1h, for<10m or elapsed>2s")
     if not units and term.field != "is":
         nearest = get_close_matches(term.field, FIELDS, 1, 0.5)
         hint = f"did you mean {nearest[0]}?" if nearest else "put it in quotes to search for it"
         raise ValueError(f"no such field; {hint}")
     if not term.values:
         raise ValueError("needs a value")
-    if term.operator != ":" and not any(unit.parse for unit in units):
-        raise ValueError(f"is not a quantity; write {term.field}:{term.values[0]}")
+    if term.operator == "!=":
+        raise ValueError(f"to leave rows out, write -{term.field}:{term.values[0]}")
+    if term.operator not in (":", EXACTLY):
+        units = [unit for unit in units if unit.parse]
+        if not units:
+            raise ValueError(f"is not a quantity; write {term.field}:{term.values[0]}")
     for value in term.values:
         if term.field == "is" and value.lower() not in CONDITIONS:
             raise ValueError(suggest(value, CONDITIONS))
-        if term.field == "node":
-            expand_range(value)
-        if term.field == "state":
+        if term.field == "node" and term.operator != EXACTLY:
+            _check_range(value)
+        if term.field == "state" and term.operator != EXACTLY:
             _check_state(canonical(value))
-        if FLAG in units and value.lower() not in YES_NO:
-            raise ValueError("expected yes or no")
         if term.field == "status" and value.lower() not in STATUSES:
             raise ValueError(suggest(value, STATUSES))
-        # A field may be a size in one view and a percentage in another.
-        parsers = [unit.parse for unit in units if unit.parse]
-        if parsers and all(quantity(parse, value) is None for parse in parsers):
-            parsers[0](value)
+        _check_value(value, units)
+
+
+def _check_value(value: str, units: Iterable[Unit]) -> None:
+    """Accept what any one of the units does: a field may be a size in one view and a percentage in another."""
+    problems = []
+    for unit in units:
+        try:
+            if unit.parse:
+                unit.parse(value)
+            elif unit is FLAG and value.lower() not in YES_NO:
+                raise ValueError("expected yes or no")
+            return
+        except ValueError as problem:
+            problems.append(problem)
+    if problems:
+        raise problems[0]
+
+
+def _check_range(pattern: str) -> None:
+    try:
+        expand_range(pattern)
+    except ValueError as error:
+        raise ValueError(f"{error}; node==NAME takes a name as it is") from None
 
 
 def quantity(parse: Callable[[str], float], text: str) -> float | None:
@@ -177,6 +262,6 @@ def quantity(parse: Callable[[str], float], text: str) -> float | None:
 
 def _check_state(state: str) -> None:
     # A process's state is free text, so only a near miss of a known state can be called a typo.
-    known = (*JOB_STATES, *NODE_STATES)
+    known = (*SHOWN_JOB_STATES, *NODE_STATES)
     if "*" not in state and state not in known and (nearest := get_close_matches(state, known, 1, 0.85)):
         raise ValueError(f"did you mean {nearest[0]}?")

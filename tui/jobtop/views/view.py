@@ -36,6 +36,10 @@ class View(Generic[R]):
     """The default sort key."""
     version: Callable[[Cluster], Hashable] = field(default=lambda cluster: (cluster.nodes.version, cluster.clock.now))
     """Changes whenever `rows` would."""
+    field_aliases: Mapping[str, str] = field(default_factory=dict)
+    """Other names that a filter may use for a column, and that column's id."""
+    notes: Callable[[Fleet, Sequence[R]], Iterable[str]] = field(default=lambda fleet, rows: ())
+    """What a reader of these rows must know, such as that the baseline has nothing to compare them with."""
 
     def find(self, column_id: str) -> Column[R] | None:
         return next((column for column in self.columns if column.id == column_id), None)

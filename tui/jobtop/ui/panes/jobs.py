@@ -8,6 +8,7 @@ from jobtop.ui.looks import JOB_LOOKS
 from jobtop.ui.widgets.layout import Slot
 from jobtop.ui.widgets.table import Table
 from jobtop.views.columns import TEXT, Column, Entry
+from jobtop.views.filters import applies_to
 from jobtop.views.jobs import JOBS, done_percent
 from jobtop.views.query import NO_TASKS, Query
 
@@ -23,7 +24,7 @@ class JobsTable(Table[Entry[Job]]):
 
     def set_filter(self, query: Query) -> None:
         """An array stands for its tasks, until the user asks for something that a task might match."""
-        is_narrowed = any(term.field != "source" for term in query.terms)
+        is_narrowed = any(term.field != "source" and applies_to(JOBS, self.context.fleet, term) for term in query.terms)
         super().set_filter(query if is_narrowed else query.plus(NO_TASKS))
 
     def default_columns(self) -> Sequence[Column[Entry[Job]]]:

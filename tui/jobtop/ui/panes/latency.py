@@ -2,9 +2,12 @@
 
 from jobtop.ui.widgets.table import Table
 from jobtop.views.columns import Column
+from jobtop.views.comparison import NOTABLE_CHANGE_PERCENT
+from jobtop.views.filters import compile_filter
 from jobtop.views.latency import LATENCY, LatencyRow
 
 _ROLE_IF_NOT_ZERO = {"errors": "exchange-error", "slow": "exchange-slow"}
+_P95_CHANGE = LATENCY.column("delta_p95_percent")
 
 
 class LatencyTable(Table[LatencyRow]):
@@ -13,9 +16,15 @@ class LatencyTable(Table[LatencyRow]):
     view = LATENCY
 
     def role(self, column: Column[LatencyRow], row: LatencyRow) -> str:
+        if row.baseline_match == "missing" or column.id.startswith("baseline_"):
+            return "muted"
+        if column.id.startswith("delta_p95") and abs(change := _P95_CHANGE.value(row) or 0) > NOTABLE_CHANGE_PERCENT:
+            return "warning" if change > 0 else "success"
         if column.id in _ROLE_IF_NOT_ZERO:
             return _ROLE_IF_NOT_ZERO[column.id] if column.value(row) else "muted"
         return "text"
 
     def why_empty(self) -> str:
+        if compile_filter(LATENCY, self.context.fleet, self.filter):
+            return super().why_empty()
         return super().why_empty().replace("names", "exchanges")

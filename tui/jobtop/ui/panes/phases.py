@@ -9,10 +9,11 @@ from jobtop.ui.widgets.layout import Slot
 from jobtop.ui.widgets.scrollable import clamp
 from jobtop.ui.widgets.table import Table
 from jobtop.views.columns import TEXT, Column, Entry
-from jobtop.views.phases import PHASES, Timeline, earlier_of, is_missing
+from jobtop.views.comparison import NOTABLE_CHANGE_PERCENT
+from jobtop.views.phases import PHASES, Timeline, is_missing
 
 _WIDEST_TIMELINE = 70
-_NOTABLE_CHANGE = 0.1
+_CHANGE = PHASES.column("delta_duration_percent")
 _TIMELINE: Column[Entry[Phase]] = Column("timeline", "TIMELINE", TEXT, lambda _: " " * _WIDEST_TIMELINE, 1)
 
 
@@ -40,10 +41,8 @@ class PhasesTable(Table[Entry[Phase]]):
     def role(self, column: Column[Entry[Phase]], row: Entry[Phase]) -> str:
         if is_missing(row) or column.id.startswith("baseline_"):
             return "muted"
-        earlier, duration_s = earlier_of(row), row.record.duration_s
-        if column.id.startswith("delta_duration") and earlier and earlier.duration_s and duration_s is not None:
-            change = duration_s / earlier.duration_s - 1
-            return "warning" if change > _NOTABLE_CHANGE else "success" if change < -_NOTABLE_CHANGE else "text"
+        if column.id.startswith("delta_duration") and abs(change := _CHANGE.value(row) or 0) > NOTABLE_CHANGE_PERCENT:
+            return "warning" if change > 0 else "success"
         return "text"
 
     def cell(self, slot: Slot, row: Entry[Phase], text: str) -> Line:

@@ -16,15 +16,15 @@ from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.ui.widgets.pane import Opened
 from jobtop.ui.widgets.table import Table
 from jobtop.views.columns import Entry
-from jobtop.views.filters import EXACTLY
 from jobtop.views.findings.view import Finding
-from jobtop.views.query import Query, Term, parse_query, quote
+from jobtop.views.query import Query, Term, exactly
 
 _FRAME_LINES = 2
+_SLOW = Term("is", ("slow",))
 
 
 def _scope_of(source: str, job_id: str) -> tuple[Term, Term]:
-    return Term("source", (source,), EXACTLY), Term("job", (job_id,))
+    return exactly("source", source), exactly("job", job_id)
 
 
 class TasksScreen(MonitorScreen):
@@ -53,11 +53,12 @@ class JobScreen(MonitorScreen):
         self._exchanges = ExchangesTable(context, hidden)
         self._heights: dict[Table[Any], int | None] = {}
         self._had_findings = False
-        panes = (self._processes, self._phases, self._exchanges, self._findings)
-        super().__init__(context, panes, place=f"job {job_id}", scope=scope)
+        panes = (self._findings, self._processes, self._phases, self._exchanges)
+        super().__init__(context, panes, first=1, place=f"job {job_id}", scope=scope)
 
     def compose_body(self) -> ComposeResult:
-        yield from (self._summary, self._findings, self._processes, self._phases, self._exchanges)
+        yield self._summary
+        yield from self.panes
 
     def on_mount(self) -> None:
         self.context.session.watch(self, [self._job_id])
@@ -87,14 +88,18 @@ class JobScreen(MonitorScreen):
             self.set_filter(Query())
             self._processes.go_to((finding.source, finding.job, finding.process))
             self.show_pane(self._processes)
-        elif finding.exchange is not None or finding.kind == "slow_node":
-            which = f"name:{quote(finding.exchange)}" if finding.exchange else f"node:{quote(finding.node or '')}"
-            self.set_filter(parse_query(f"{which} is:slow"))
+        elif finding.exchange is not None:
+            self.set_filter(Query.of(exactly("name", finding.exchange), _SLOW))
             self.show_pane(self._exchanges)
-        elif finding.node is not None:
-            self.set_filter(parse_query(f"node:{quote(finding.node)}"))
+        elif finding.node is None:
+            return False
+        elif finding.kind in ("slow_node", "stuck"):
+            self.set_filter(Query.of(exactly("node", finding.node), _SLOW))
+            self.show_pane(self._exchanges)
+        else:
+            self.set_filter(Query.of(exactly("node", finding.node)))
             self.show_pane(self._processes)
-        return any((finding.process, finding.exchange, finding.node))
+        return True
 
     def _fit_panes(self) -> None:
         """Most jobs have few findings and phases or none, and the processes can use the room."""

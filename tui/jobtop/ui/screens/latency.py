@@ -3,9 +3,8 @@
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.latency import LatencyTable
 from jobtop.ui.screens.monitor import MonitorScreen
-from jobtop.views.filters import EXACTLY
 from jobtop.views.latency import LatencyRow
-from jobtop.views.query import Term
+from jobtop.views.latencylisting import terms_for
 
 
 class LatencyScreen(MonitorScreen):
@@ -20,7 +19,6 @@ class LatencyScreen(MonitorScreen):
 
 class NamedExchangesScreen(MonitorScreen):
     def __init__(self, origin: MonitorScreen, row: LatencyRow) -> None:
-        named = Term("name", (row.name or "*",), is_negated=row.name is None)
-        scope = (*origin.scope, Term("source", (row.source,), EXACTLY), named)
+        scope = (*origin.scope, *terms_for(row))
         super().__init__(origin.context, [ExchangesTable(origin.context)], place=row.name or "no name", scope=scope)
         self.filter = origin.filter

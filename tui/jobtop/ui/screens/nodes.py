@@ -9,8 +9,8 @@ from jobtop.ui.context import Context
 from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.nodes import NodesTable
 from jobtop.ui.screens.monitor import MonitorScreen
-from jobtop.views.filters import EXACTLY, focus_of
-from jobtop.views.query import Query, Term
+from jobtop.views.filters import focus_of
+from jobtop.views.query import Query, exactly
 from jobtop.views.states import state_name
 
 
@@ -22,7 +22,7 @@ class NodesScreen(MonitorScreen):
         place = (
             "all nodes" if state == "total" else f"{state_name(focus_of(context.fleet, query).clusters, state)} nodes"
         )
-        scope = () if state == "total" else (Term("state", (state,)),)
+        scope = () if state == "total" else (exactly("state", state),)
         super().__init__(context, [self._table], place=place, scope=scope)
         self.filter = query
 
@@ -32,5 +32,5 @@ class NodesScreen(MonitorScreen):
 
 class NodeJobsScreen(MonitorScreen):
     def __init__(self, context: Context, source: str, node_id: str) -> None:
-        scope = (Term("source", (source,), EXACTLY), Term("node", (node_id,), EXACTLY))
+        scope = (exactly("source", source), exactly("node", node_id))
         super().__init__(context, [JobsTable(context, id="jobs")], place=f"jobs on {node_id}", scope=scope)

@@ -17,11 +17,11 @@ from jobtop.ui.widgets.pane import Pane
 from jobtop.ui.widgets.scrollable import clamp
 from jobtop.ui.widgets.updater import Updater
 from jobtop.views.columns import DETAIL, TIME, UNKNOWN, Column
-from jobtop.views.filters import compile_filter
+from jobtop.views.filters import applies_to
 from jobtop.views.health import omissions
 from jobtop.views.listing import Listing, Sort
 from jobtop.views.loglisting import listing_of
-from jobtop.views.query import Query, parse_query
+from jobtop.views.query import Query
 from jobtop.views.text import counted
 from jobtop.views.units import format_time
 
@@ -185,7 +185,7 @@ class Table(Pane[R]):
     # Drawing.
 
     def picture(self, width: int, height: int) -> Picture:
-        notes = joined([(note, "warning")] for note in omissions(self.view, self.context.fleet))
+        notes = joined([(note, "warning")] for note in (*self.listing.notes, *omissions(self.view, self.context.fleet)))
         if not self.rows:
             body = self.nothing_to_show(self.why_empty(), width, height)
             return Picture(body, self.trouble_note(with_reason=False), notes, self.position_note())
@@ -207,7 +207,7 @@ class Table(Pane[R]):
     def why_empty(self) -> str:
         if self._updater.is_switching:
             return "Working…"
-        if compile_filter(self.view, self.context.fleet, parse_query(self.filter.text)):
+        if any(applies_to(self.view, self.context.fleet, term) for term in self.filter.as_typed.terms):
             return f"No {self.NOUN[1]} match the filter. {self.context.key('back')} drops it."
         return f"No {self.NOUN[1]} {'here' if self.filter.confines else 'reported'}."
 
