@@ -14,6 +14,22 @@ import pyte
 
 JOBTOP = str(Path(sys.executable).with_name("jobtop"))
 PATIENCE_S = 30
+ESCAPE = "\x1b[27u"
+"""The Esc key as kitty spells it, which cannot be mistaken for Alt or for the start of a sequence."""
+REPLIES = [
+    *(b"\x1b[I", b"\x1b[O"),  # The focus came, and went.
+    *(b"\x1b[?64;1;2;6;9;15;16;17;18;21;22;28c", b"\x1b[>41;379;0c", b"\x1bP!|00000000\x1b\\"),  # DA1, DA2, DA3
+    *(b"\x1b[0n", b"\x1b[?12;40;1R", b"\x1b[?997;1n", b"\x1b[?25u", b"\x1b[>4;2m"),  # Status and keyboard modes
+    *(b"\x1b[?2026;2$y", b"\x1b[?2048;2$y", b"\x1b[4;2$y"),  # DECRQM
+    *(b"\x1b[8;45;160t", b"\x1b[48;0;0;0;0t", b"\x1b[48;99999;99999;1;1t"),  # Sizes, asked for and in-band
+    *(b"\x1b]11;rgb:1e1e/1e1e/1e1e\x07", b"\x1b]52;c;cQq=\x1b\\", b"\x1b]lsqueue\x1b\\", b"\x9d10;q\x9c"),  # OSC
+    *(b"\x1bP1$r2 q\x1b\\", b"\x1bP>|XTerm(379)\x1b\\", b"\x90>|q\x9c", b"\x1b_Gi=1;EINVAL:q\x1b\\"),  # DCS and APC
+]
+
+
+def click(x, y, button=0):
+    """Return a press and a release as SGR reports, which count cells from 1."""
+    return f"\x1b[<{button};{x};{y}M\x1b[<{button};{x};{y}m"
 
 
 def pty_environment():
@@ -44,6 +60,7 @@ class Terminal:
         self.screen = _Screen(self, *size)
         self._parser = pyte.ByteStream(self.screen)
         self.master, self.slave = os.openpty()
+        os.set_blocking(self.master, False)
         self.resize(*size)
         self.settings_before = termios.tcgetattr(self.slave)
         self.process = subprocess.Popen(
@@ -72,7 +89,11 @@ class Terminal:
         return "\n".join("".join(row[x].data for x in range(self.screen.columns)) for row in rows)
 
     def type(self, keys):
-        os.write(self.master, keys.encode())
+        """Send text, or raw bytes."""
+        data = keys if isinstance(keys, bytes) else keys.encode()
+        while data:
+            assert select.select([], [self.master], [], PATIENCE_S)[1], "nothing reads the terminal"
+            data = data[os.write(self.master, data) :]
 
     def resize(self, columns, lines):
         self.screen.resize(lines, columns)

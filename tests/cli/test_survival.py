@@ -1,6 +1,8 @@
 """Terminals that hang up, stall, shrink, or can do little."""
 
 import getpass
+import gzip
+import json
 import os
 import re
 import shlex
@@ -21,6 +23,13 @@ from tests.terminal import JOBTOP, Terminal
 
 STREAM = DATA / "stream.jsonl"
 LEAVE_ALTERNATE_SCREEN, ENTER_ALTERNATE_SCREEN = b"\x1b[?1049l", b"\x1b[?1049h"
+PLANTED = """
+from jobtop.cli.main import main
+def fail(*_):
+    raise RuntimeError("a planted fault")
+{}
+main()
+"""
 
 
 def assert_restored(terminal):
@@ -52,20 +61,65 @@ def test_every_way_out_restores_the_terminal(keys, number, status):
 
 
 def test_a_crash_restores_the_terminal_and_shows_no_token(server):
-    program = """
-from jobtop.cli.main import main
-from jobtop.model.jobs import JobTable
-def fail(*_):
-    raise RuntimeError("a planted fault")
-JobTable.upsert = fail
-main()
-"""
+    program = PLANTED.format("from jobtop.model.jobs import JobTable; JobTable.upsert = fail")
     with Terminal(sys.executable, "-c", program, server.url, env={"JOBTOP_TOKEN": "sesame"}) as terminal:
         terminal.wait_for("no events yet")
         server.send(job("1"))
         assert terminal.wait_for_exit() == 1
         assert_restored(terminal)
         assert (b"a planted fault" in terminal.output, b"sesame" in terminal.output) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "from jobtop.ui.input_parser import InputParser; InputParser._keys = fail",
+        # The user's `q` comes just after the crash.
+        "from jobtop.ui.app import JobtopApp; JobtopApp.action_repaint = lambda app: (app._handle_exception("
+        "RuntimeError('a planted fault')), app.exit())",
+    ],
+    ids=["in the input thread", "followed by quit"],
+)
+def test_a_crash_never_exits_with_0(fault):
+    with Terminal(sys.executable, "-c", PLANTED.format(fault), STREAM) as terminal:
+        terminal.wait_for("index[gpu]")
+        terminal.type("\x0c")
+        assert terminal.wait_for_exit() == 1
+        assert_restored(terminal)
+        assert b"a planted fault" in terminal.output
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [
+        ("hang-up", 129),
+        ("hang-up with no signal", 129),
+        ("SIGHUP", 129),
+        ("SIGTERM", 143),
+        ("SIGTERM on a stalled terminal", 143),
+        ("Ctrl-C", 0),
+        ("crash", 1),
+    ],
+)
+def test_every_way_out_closes_the_recording(server, ending, status):
+    server.greeting = [small_cluster()]
+    program = PLANTED.format("from jobtop.ui.app import JobtopApp; JobtopApp.action_repaint = fail")
+    command = [sys.executable, "-c", program] if ending == "crash" else [JOBTOP]
+    is_controlling = ending != "hang-up with no signal"
+    with Terminal(*command, server.url, "--record", "run.jsonl.gz", is_controlling=is_controlling) as terminal:
+        terminal.wait_for("train")
+        if "stalled" in ending:
+            termios.tcflow(terminal.slave, termios.TCOOFF)
+        if ending.startswith("hang-up"):
+            terminal.hang_up()
+        elif ending.startswith("SIG"):
+            terminal.process.send_signal(getattr(signal, ending.split()[0]))
+        else:
+            terminal.type("\x0c" if ending == "crash" else "\x03")
+        ended_with = terminal.process.wait(30) if terminal.master is None else terminal.wait_for_exit()
+    events = [json.loads(line) for line in gzip.decompress(Path("run.jsonl.gz").read_bytes()).splitlines()]
+    assert (events[-1]["type"], events[-1]["stage"], ended_with) == ("recording", "end", status)
+    assert {each["id"] for each in events if each["type"] == "job"} == {"42", "420", "43"}
 
 
 def test_ctrl_z_gives_the_terminal_back_until_it_is_continued():
@@ -89,6 +143,15 @@ def test_resizing_down_to_20x5_and_back():
         terminal.wait_until(lambda: "3 Jobs" in terminal.text and " 42 " in terminal.text)
         terminal.resize(80, 24)
         terminal.wait_for("1 Nodes", "2 Activity", "4 Exchanges", "q quit")
+
+
+def test_it_repaints_after_shrinking_and_growing_back_between_two_frames():
+    with Terminal(JOBTOP, STREAM) as terminal:
+        terminal.wait_for("index[gpu]", "1 Nodes", "q quit")
+        terminal.screen.resize(5, 20)
+        terminal.screen.resize(45, 160)
+        terminal.process.send_signal(signal.SIGWINCH)
+        terminal.wait_for("index[gpu]", "1 Nodes", "q quit")
 
 
 @pytest.mark.parametrize("answers_queries", [True, False])

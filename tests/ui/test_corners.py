@@ -1,7 +1,8 @@
 """What happens off the main path: double-clicks, tiny screens, long texts and rare values."""
 
+from jobtop.ui.input_parser import Typed
 from tests.events import event, job, node, process
-from tests.terminal import JOBTOP, Terminal
+from tests.terminal import JOBTOP, Terminal, click
 
 
 def test_a_double_click_in_the_sort_dialog_sorts_once_and_opens_nothing(server):
@@ -11,15 +12,18 @@ def test_a_double_click_in_the_sort_dialog_sorts_once_and_opens_nothing(server):
         terminal.type("s")
         terminal.wait_for("the usual order")
         line = next(y for y, text in enumerate(terminal.text.splitlines(), 1) if "the usual order" in text) + 2
-        terminal.type(f"\x1b[<0;80;{line}M\x1b[<0;80;{line}m" * 2)
-        terminal.wait_for("NAME▴")
-        terminal.type("q")
+        terminal.type(click(80, line) * 2)
+        # Keys wait their turn after clicks, so by the time the filter shows, both clicks have had their effect.
+        terminal.type("/name")
+        terminal.wait_for("NAME▴", "filter name", "1 Nodes")
+        terminal.type("\rq")
         assert terminal.wait_for_exit() == 0
 
 
 async def test_a_click_outside_closes_help(dashboard):
     async with dashboard() as user:
         await user.press("?")
+        await user.sees("Keys")
         await user.pilot.click(offset=(0, 0))
         await user.sees("Exchanges", but_not=["Keys"])
 
@@ -29,7 +33,9 @@ async def test_the_palette_key_is_harmless_on_a_tiny_screen(dashboard):
         await user.pilot.resize_terminal(6, 8)
         await user.press("ctrl+p")
         await user.pilot.resize_terminal(80, 24)
-        await user.sees("train")
+        await user.sees("train", but_not=["Search for commands"])
+        await user.press("ctrl+p")
+        await user.sees("Search for commands")
 
 
 async def test_a_long_name_leaves_room_for_why_the_job_failed_and_d_shows_it_whole(dashboard):
@@ -89,3 +95,12 @@ async def test_columns_that_a_filter_leaves_empty_make_way(dashboard):
         await user.sees("PROGRESS")
         await user.press("/", "2", "enter")
         await user.sees("Priority", but_not=["PROGRESS"])
+
+
+async def test_keys_past_the_longest_burst_are_dropped_and_it_says_so(dashboard, monkeypatch):
+    monkeypatch.setattr("jobtop.ui.input_queue.MAX_BURST_EVENTS", 5)
+    async with dashboard([job(n) for n in range(30)]) as user:
+        user.app.post_message(Typed("j" * 20))
+        await user.sees("Too many keys")
+        await user.press("enter")
+        await user.sees("job 5")

@@ -52,7 +52,7 @@ async def test_a_failure_stays_in_the_dialog(dashboard):
         await user.press("e", *"no/[/a].csv", "enter")
         await user.sees("Cannot write", "Export jobs")
         await user.press("escape")
-        await user.sees(but_not=["Export jobs"])
+        await user.sees("q quit", but_not=["Export jobs"])
 
 
 async def test_svg_is_the_whole_screen_without_the_dialog(dashboard):

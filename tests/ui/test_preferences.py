@@ -46,8 +46,15 @@ async def test_the_palette_switches_themes(dashboard):
 
 async def test_ascii_mode_draws_nothing_else(dashboard):
     async with dashboard(is_ascii=True) as user:
-        for keys in (["4"], ["3", "enter"], ["?"], ["escape", "e"], ["escape", "ctrl+p"]):
+        for keys, heading in (
+            (["4"], "Exchanges"),
+            (["3", "enter"], "Processes"),
+            (["?"], "Keys"),
+            (["escape", "e"], "Export processes"),
+            (["escape", "ctrl+p"], "Key:"),
+        ):
             await user.press(*keys)
+            await user.sees(heading)
             assert user.text.isascii()
 
 

@@ -2,9 +2,9 @@
 
 import logging
 import os
+import threading
 import traceback
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -29,9 +29,10 @@ from jobtop.ui.bindings import DEFAULT_KEYS, bind, textual_action
 from jobtop.ui.context import Context, Preferences
 from jobtop.ui.driver import PacedDriver
 from jobtop.ui.frames import draw_frames
-from jobtop.ui.keyqueue import KeyQueue
+from jobtop.ui.input_queue import InputQueue, UserInput
 from jobtop.ui.opening import open_at
 from jobtop.ui.palette import Palette
+from jobtop.ui.screens.command_palette import PaletteScreen
 from jobtop.ui.screens.dashboard import DashboardScreen
 from jobtop.ui.screens.dialog import Dialog
 from jobtop.ui.screens.monitor import MonitorScreen
@@ -55,7 +56,6 @@ class JobtopApp(App[None], inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
         *bind("quit", "repaint"),
         Binding(ACTIONS["palette"].keys, "command_palette", id="palette", show=False),
-        Binding("ctrl+c", "quit", priority=True, show=False),
         Binding("ctrl+z", "suspend_process", priority=True, show=False),
     ]
 
@@ -76,7 +76,11 @@ class JobtopApp(App[None], inherit_bindings=False):
         session.echo_to(history.note)
         self.context = Context(session, preferences, Travel(history), recorder)
         self._at = at
-        self.keys = KeyQueue(self, super().on_event)
+        self.keys = InputQueue(self, super().on_event, self._say_input_dropped)
+        self.has_crashed = False
+        self.recording_closed = threading.Event()
+        """Set while no recording is open, so that another thread can tell when exiting loses nothing."""
+        self.recording_closed.set()
         self.animation_level = "none"
         self._query = query
         self._ascii = [AsciiOnly()] if preferences.is_ascii else []
@@ -91,8 +95,15 @@ class JobtopApp(App[None], inherit_bindings=False):
         await self.session.until(self.session.has_news_of_all, FIRST_DATA_S)
 
     async def _run_session(self) -> None:
-        async with self.context.recorder.running() if self.context.recorder else nullcontext():
+        if self.context.recorder is None:
             await self.session.run()
+            return
+        self.recording_closed.clear()
+        try:
+            async with self.context.recorder.running():
+                await self.session.run()
+        finally:
+            self.recording_closed.set()
 
     def get_default_screen(self) -> DashboardScreen:
         return DashboardScreen(self.context, self._query)
@@ -133,19 +144,31 @@ class JobtopApp(App[None], inherit_bindings=False):
             # The palette lists the keys of what has the focus, and Textual's fails on a tiny screen.
             self.screen.close_filter_bar()
             if self.size.width >= _NARROWEST_PALETTE:
-                super().action_command_palette()
+                self.push_screen(PaletteScreen())
 
     def action_repaint(self) -> None:
         if isinstance(self._driver, PacedDriver):
             self._driver.repaint()
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
-            if self.screen_stack and isinstance(self.screen, MonitorScreen):
+        if not isinstance(event, UserInput) or event.is_forwarded:
+            await super().on_event(event)
+        elif isinstance(event, events.Key) and event.key == "ctrl+c":
+            # It does not wait its turn, however much was typed before it.
+            self.exit()
+        else:
+            is_mouse = isinstance(event, events.MouseEvent)
+            if not is_mouse and self.screen_stack and isinstance(self.screen, MonitorScreen):
                 self.screen.footer.forget_message()
             self.keys.put(event)
-        else:
-            await super().on_event(event)
+
+    def on_resize(self, event: events.Resize) -> None:
+        if isinstance(self._driver, PacedDriver):
+            self._driver.note_resize(event.size)
+
+    def _say_input_dropped(self) -> None:
+        if isinstance(self.screen, MonitorScreen):
+            self.screen.footer.say("Too many keys came at once, so the last of them were ignored", "warning")
 
     def on_opened(self, event: Opened) -> None:
         from jobtop.ui.navigation import screen_for
@@ -173,6 +196,11 @@ class JobtopApp(App[None], inherit_bindings=False):
     def _use_theme(self, theme: Theme) -> None:
         self.register_theme(theme)
         self.theme = theme.name
+
+    def panic(self, *renderables: RenderableType) -> None:
+        # Textual's return code does not tell: a `q` that is still on its way sets it back to 0.
+        self.has_crashed = True
+        super().panic(*renderables)
 
     def _fatal_error(self) -> None:
         # Textual's own report prints local variables, and one of them may be a token.

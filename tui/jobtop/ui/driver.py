@@ -1,6 +1,10 @@
-"""Output to a terminal that may be slow, or stalled."""
+"""Input from any terminal, and output to one that may be slow, or stalled."""
 
 import asyncio
+import errno
+import os
+import select
+import sys
 import threading
 from collections.abc import Iterator
 from time import monotonic
@@ -15,6 +19,7 @@ from textual.message import Message
 from textual.strip import Strip
 
 from jobtop.pacing import Pacer
+from jobtop.ui.input_parser import InputParser
 from jobtop.ui.painter import Painter
 
 _ASK_CURSOR_POSITION = "\x1b[6n"
@@ -23,6 +28,8 @@ _MAX_UNANSWERED_CHARS = 24_000
 _LOST_ANSWER_S = 5
 _LAST_ANSWER_S = 1
 _RETRY_S = 0.05
+_READ_BYTES = 4096
+_EXIT_CHECK_S = 0.1
 
 
 class PacedDriver(LinuxDriver):
@@ -35,6 +42,7 @@ class PacedDriver(LinuxDriver):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._has_terminal = False
+        self._has_size = False
         self._painter: Painter | None = None
         self._retry: asyncio.TimerHandle | None = None
         self._answered = threading.Event()
@@ -63,6 +71,28 @@ class PacedDriver(LinuxDriver):
         self._painter = None
         self._app.refresh(layout=True)
 
+    def note_resize(self, size: Size) -> None:
+        """Repaint if the terminal shrank and grew back between two frames, as it has lost what did not fit."""
+        if self._has_size and self._painter is not None and self._painter.size == size:
+            self.repaint()
+        self._has_size = True
+
+    def run_input_thread(self) -> None:
+        parser = InputParser(sys.stdin.encoding)
+        try:
+            while not self.exit_event.is_set():
+                messages = []
+                if select.select([self.fileno], [], [], max(0, min(_EXIT_CHECK_S, parser.deadline - monotonic())))[0]:
+                    if not (data := _read(self.fileno)):
+                        self._ever_answered = False
+                        self._answered.set()
+                        return
+                    messages = parser.feed(data, monotonic())
+                for message in messages + parser.expire(monotonic()):
+                    self.process_message(message)
+        except Exception as error:
+            self._app.call_later(self._app._handle_exception, error)
+
     def process_message(self, message: Message) -> None:
         if isinstance(message, events.CursorPosition):
             self._ever_answered = True
@@ -80,8 +110,8 @@ class PacedDriver(LinuxDriver):
         if self._has_terminal and self._writer_thread is not None:
             # A full queue would block the event loop, and with it ingest and pings.
             self._writer_thread._queue.maxsize = 0
-            # Reports of every mouse movement are of no use here, and would crowd a slow link.
-            self.write("\x1b[?1003l\x1b[?1000h")
+            # Reports of the focus and of every mouse movement are of no use here, and would crowd a slow link.
+            self.write("\x1b[?1004l\x1b[?1003l\x1b[?1000h")
             if is_resuming:
                 self._loop.call_soon_threadsafe(self.repaint)
 
@@ -112,6 +142,16 @@ class PacedDriver(LinuxDriver):
 
     def _is_owed_answer(self) -> bool:
         return self._ever_answered and not self._answered.is_set() and monotonic() - self._asked_at < _LOST_ANSWER_S
+
+
+def _read(terminal: int) -> bytes:
+    """Return nothing if the terminal has hung up."""
+    try:
+        return os.read(terminal, _READ_BYTES)
+    except OSError as error:
+        if error.errno != errno.EIO:
+            raise
+        return b""
 
 
 def _strips_in(update: LayoutUpdate | ChopsUpdate) -> Iterator[tuple[int, int, Strip]]:

@@ -8,12 +8,13 @@ import signal
 import sys
 import termios
 import threading
+from contextlib import suppress
 
-from textual.app import App
-
+from jobtop.ui.app import JobtopApp
 from jobtop.ui.driver import PacedDriver
 
 _EXIT_PATIENCE_S = 3
+_RECORDING_PATIENCE_S = 15
 
 
 def needs_ascii() -> bool:
@@ -24,40 +25,56 @@ def needs_ascii() -> bool:
     return is_c_locale or "utf" not in sys.stderr.encoding.lower() or environ.get("TERM") in ("linux", "vt100", "vt220")
 
 
-def run_in_terminal(app: App[None]) -> int:
+def run_in_terminal(app: JobtopApp) -> int:
     """Run the app, and return the exit status."""
     app.driver_class = PacedDriver
-    threading.Thread(target=_exit_on_hang_up, name="hang-up", daemon=True).start()
     # What is loaded by now lives for ever, so no collection need pause the screen to look at it.
     gc.freeze()
     # Keys are read, and frames written, by threads that must otherwise wait 5 ms for each turn.
     sys.setswitchinterval(0.001)
     settings = termios.tcgetattr(sys.stdin)
+    signal_status = 0
 
-    def give_up(status: int) -> None:
-        termios.tcsetattr(sys.stdin, termios.TCSANOW, settings)
-        os._exit(status)
+    def force_exit() -> None:
+        app.recording_closed.wait(_RECORDING_PATIENCE_S)
+        with suppress(termios.error):
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, settings)
+        os._exit(signal_status)
 
-    def leave(status: int) -> None:
+    def leave(number: int, loop: asyncio.AbstractEventLoop) -> None:
+        """End the app as the signal asks. Any thread may call this."""
+        nonlocal signal_status
+        signal_status = signal_status or 128 + number
         # An orderly exit waits for the terminal to take the last bytes, which a stalled one never does.
-        timer = threading.Timer(_EXIT_PATIENCE_S, give_up, [status])
+        timer = threading.Timer(_EXIT_PATIENCE_S, force_exit)
         timer.daemon = True
         timer.start()
-        app.exit(return_code=status)
+        with suppress(RuntimeError):  # The loop has closed, so the app has ended already.
+            loop.call_soon_threadsafe(app.exit)
+
+    def watch_for_hang_up(loop: asyncio.AbstractEventLoop) -> None:
+        # SIGHUP may be ignored, or never sent.
+        _has_hung_up(timeout_ms=None)
+        leave(signal.SIGHUP, loop)
 
     async def run() -> None:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, leave, 128 + number)
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                loop.add_signal_handler(number, leave, number, loop)
+        threading.Thread(target=watch_for_hang_up, args=[loop], name="hang-up", daemon=True).start()
         await app.run_async()
 
-    asyncio.run(run())
-    return app.return_code or 0
+    try:
+        asyncio.run(run())
+    finally:
+        if _has_hung_up(timeout_ms=0):
+            # Python's own exit would fail to flush the terminal, and report that as status 120.
+            os._exit(signal_status or 128 + signal.SIGHUP)
+    return 1 if app.has_crashed else signal_status
 
 
-def _exit_on_hang_up() -> None:
-    # SIGHUP may be ignored or never sent, and Textual's input thread would then spin on end-of-file.
-    # There is no terminal left to restore, and an orderly exit would block on writing to it.
+def _has_hung_up(timeout_ms: int | None) -> bool:
     poller = select.poll()
     poller.register(sys.stdin, select.POLLHUP)
-    poller.poll()
-    os._exit(128 + signal.SIGHUP)
+    return bool(poller.poll(timeout_ms))

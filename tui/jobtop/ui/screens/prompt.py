@@ -12,6 +12,9 @@ from textual.widgets import Input
 from jobtop.ui.context import Context
 from jobtop.ui.widgets.canvas import Label
 
+_MAX_CHARS = 4096
+"""The longest path that Linux takes."""
+
 
 class Prompt(ModalScreen[str], inherit_bindings=False):
     """Dismissed with a message for the footer, if there is anything to say."""
@@ -22,7 +25,7 @@ class Prompt(ModalScreen[str], inherit_bindings=False):
         super().__init__()
         self.context = context
         self.hint = hint
-        self.input = Input(text, compact=True)
+        self.input = Input(text, max_length=_MAX_CHARS, compact=True)
         self.input.cursor_blink = False
         self.note = Label(context, (hint, "muted"), id="hint")
         self._heading = heading

@@ -1,0 +1,24 @@
+"""Textual's command palette, made safe for input that comes faster than it can draw."""
+
+from contextlib import suppress
+
+from textual.command import CommandInput, CommandPalette
+from textual.worker import WorkerCancelled
+
+MAX_SEARCH_CHARS = 100
+
+
+class PaletteScreen(CommandPalette):
+    def on_mount(self) -> None:
+        self.query_one(CommandInput).max_length = MAX_SEARCH_CHARS
+
+    async def searched(self) -> None:
+        """Wait for the list to match the text, so that Enter runs what was asked for."""
+        for worker in [worker for worker in self.workers if worker.node is self]:
+            with suppress(WorkerCancelled):
+                await worker.wait()
+
+    def _action_command_list(self, action: str) -> None:
+        # Paging looks up the list's lines, and until it has been drawn it has none.
+        with suppress(LookupError):
+            super()._action_command_list(action)
