@@ -135,6 +135,13 @@ async def test_a_file_with_no_good_copy_is_a_failure(size):
     assert "half-written or damaged" in seen.stream.link.reason
 
 
+async def test_a_followed_file_that_is_dated_in_the_future_does_not_move_the_clock():
+    saved(written_at=time.time() + 240)
+    async with watching("logs", follows_files=True) as seen:
+        await seen.sees("processes", "work_done", [300, 212, 88, 0])
+        assert seen.cluster.clock.now < time.time() + 60
+
+
 async def test_it_is_reloaded_and_a_half_written_file_keeps_the_last_good_copy():
     path = saved(written_at=time.time())
     async with watching("logs", follows_files=True) as seen:

@@ -4,11 +4,11 @@ import pytest
 
 from jobtop.sources.base import BadAddress, SourceOptions
 from jobtop.sources.ducc import web
-from jobtop.sources.ducc.pages import jobs_of, node_of, process_of
+from jobtop.sources.ducc.pages import jobs_of, process_of
 from jobtop.sources.registry import open_source
 from tests.ducc.standins import watching
-from tests.ducc.webserver import DuccServer, job_row, machine, process_row
-from tests.servers import closed_port, exported, jobtop
+from tests.ducc.webserver import REDIRECT, RELEASES, DuccServer, Machine, job_row, process_row
+from tests.servers import closed_port, eventually, exported, jobtop
 
 GIB = 2**30
 ACCEPTED = 1394010900
@@ -21,23 +21,40 @@ def ducc(monkeypatch):
         yield server
 
 
+@pytest.mark.parametrize("release", RELEASES)
+async def test_a_machine_is_busy_only_if_something_is_allocated_on_it(ducc, release):
+    ducc.release = release
+    ducc.machines = [
+        Machine("a"),
+        Machine("b", shares=2, swap=2, aliens=1),
+        Machine("c", "down"),
+        Machine("d", "defined"),
+    ]
+    async with watching(ducc.url) as seen:
+        await seen.sees("nodes", "state", ["free", "busy", "down", "down"])
+        reasons = [None, "stray processes: 1; 2G of swap in use", None, "configured, but not reporting"]
+        assert seen.table("nodes", "reason") == reasons
+        assert seen.table("nodes", "memory_bytes")[:2] == [63 * GIB, 63 * GIB]
+        used = [0, 30 * GIB, None, None] if release >= "2.1" else [None] * 4
+        assert seen.table("nodes", "memory_used_bytes") == used
+        ducc.machines = []
+        await seen.sees("nodes", "id", [])
+        assert (seen.causes, seen.cluster.links["nodes"].state) == ([], "up")
+
+
+async def test_a_machine_says_why_it_is_down_and_a_quiesced_one_is_locked(ducc):
+    ducc.machines = [Machine("a", "down", reason="responsive:false"), Machine("b", is_quiesced=True)]
+    async with watching(ducc.url) as seen:
+        await seen.sees("nodes", "reason locked", [("responsive:false", False), ("quiesced", True)])
+
+
 @pytest.mark.parametrize(
-    ("facts", "expected"),
-    [
-        (machine("a"), ("free", 50 * GIB, 0, None)),
-        (machine("a", free="30", aliens=["x"]), ("busy", 50 * GIB, 18 * GIB, "stray processes: 1")),
-        (machine("a", "down", statusReason="No heartbeat"), ("down", 50 * GIB, 0, "No heartbeat")),
-        (machine("a", "defined"), ("down", None, None, "configured, but not reporting")),
-        (
-            {"status": "up", "memory": "48", "swap": "2", "sharesInuse": "1"},
-            ("busy", 48 * GIB, None, "2G of swap in use"),
-        ),
-        ({"status": "up", "memoryTotal": "48", "sharesInuse": "0"}, ("free", 48 * GIB, None, None)),
-    ],
+    ("rows", "words"), [([["no data - not master", *[""] * 12]], "not master"), ([["Total"], ["up"]], "not known")]
 )
-def test_machines_of_every_release(facts, expected):
-    node = node_of(facts)
-    assert (node["state"], node["memory_bytes"], node["memory_used_bytes"], node["reason"]) == expected
+async def test_a_backup_head_node_or_a_new_layout_is_not_a_cluster_without_machines(ducc, rows, words):
+    ducc.faults["aaData-machines"] = (200, {"aaData": rows})
+    async with watching(ducc.url) as seen:
+        assert words in await seen.sees_link("nodes", "down")
 
 
 @pytest.mark.parametrize(
@@ -46,8 +63,9 @@ def test_machines_of_every_release(facts, expected):
         ("WaitingForResources", "", ("pending", None, None)),
         ("Running", "Undefined", ("running", ACCEPTED, None)),
         ("Completed", "EndOfJob", ("completed", ACCEPTED, ACCEPTED + 93784)),
-        ("Completed", '<span title="by ann">CanceledByUser</span>', ("cancelled", ACCEPTED, ACCEPTED + 93784)),
+        ("Completed", "CanceledByUser", ("cancelled", ACCEPTED, ACCEPTED + 93784)),
         ("Completed", "DriverProcessFailed", ("failed", ACCEPTED, ACCEPTED + 93784)),
+        ("Completed", "Lost", ("failed", ACCEPTED, ACCEPTED + 93784)),
         ("Hibernating", "", (None, ACCEPTED, None)),
     ],
 )
@@ -59,6 +77,23 @@ def test_a_jobs_state_and_times(state, reason, expected):
 def test_what_a_user_typed_is_kept_and_words_are_not_numbers():
     [job] = jobs_of([job_row(1, description="a<b && <i>c</i> &amp;", total="unknown")], ZoneInfo("Asia/Tokyo"))
     assert (job["name"], job["work_total"], job["submitted"]) == ("a<b && <i>c</i> &amp;", None, ACCEPTED - 9 * 3600)
+
+
+def test_the_debug_mark_is_not_part_of_the_class_and_no_description_is_no_name():
+    [job] = jobs_of([job_row(1, description="none", is_debugged=True)], None)
+    assert (job["queue"], job["name"]) == ("normal", None)
+
+
+def test_a_rejected_process_has_ended_and_has_no_log():
+    row = process_row(5, agent_state="Rejected", pid="", time_init="00", time_run="00")
+    first = process_of(row, "42", None, ACCEPTED, {})
+    assert (first["run_started"], first["run_ended"], first["log_files"]) == (None, ACCEPTED, None)
+    assert process_of(row, "42", None, ACCEPTED + 60, first) == first
+
+
+def test_a_process_that_no_agent_has_reported_has_not_begun_to_run():
+    found = process_of(process_row(5, agent_state="", time_init="00", time_run="00"), "42", None, ACCEPTED, {})
+    assert (found["run_started"], found["run_ended"]) == (None, None)
 
 
 def test_a_finished_process_has_peaks_and_times_that_hold_still():
@@ -93,7 +128,29 @@ async def test_machines_jobs_past_the_sixteenth_and_the_open_jobs_processes(ducc
         await seen.sees("nodes", "id", ["n1"])
         assert seen.causes == []
     pages = {(each.method, each.path.rpartition("json-format-")[2], *each.query.values()) for each in ducc.requests}
-    assert pages == {("GET", "machines"), ("GET", "aaData-jobs"), ("GET", "job-processes", "42")}
+    assert pages == {("GET", "aaData-machines"), ("GET", "aaData-jobs"), ("GET", "job-processes", "42")}
+
+
+async def test_the_long_list_of_jobs_is_read_once_and_the_short_one_misses_nothing(ducc):
+    def completed(ids):
+        return [job_row(id, "Completed", "EndOfJob") for id in ids]
+
+    ducc.jobs = [job_row(1), *completed(range(2, 301))]
+    async with watching(ducc.url) as seen:
+        await eventually(lambda: len(ducc.jobs_listed) > 3)
+        assert (ducc.jobs_listed[0], max(ducc.jobs_listed[1:])) == (300, 17)
+        assert len(seen.table("jobs", "id")) == 300
+
+        # Between two polls, more jobs begin than the short list holds; then more begin and end.
+        ducc.jobs = [*ducc.jobs, *map(job_row, range(301, 331))]
+        await eventually(lambda: len(seen.table("jobs", "id")) == 330)
+        ducc.jobs = [*ducc.jobs, *completed(range(331, 371))]
+        await eventually(lambda: len(seen.table("jobs", "id")) == 370)
+        assert max(ducc.jobs_listed[1:]) < 300
+
+        # The oldest job goes to the far end of the list when it ends.
+        ducc.jobs = [*completed([1]), *ducc.jobs[1:]]
+        await seen.sees("jobs", "state", ["completed"], "job:1")
 
 
 @pytest.mark.parametrize(
@@ -105,6 +162,7 @@ async def test_machines_jobs_past_the_sixteenth_and_the_open_jobs_processes(ducc
         ((200, {"aaData": [["no data - not master", *[""] * 21]]}), "down", "not master"),
         ((500, b""), "down", "HTTP 500"),
         ((403, b""), "forbidden", "ducc.ws.user.data.access"),
+        ((200, REDIRECT), "forbidden", "ducc+https://"),
         ((302, b"", ("Location", "/ducc-servlet/elsewhere")), "forbidden", "ducc+https://"),
     ],
 )

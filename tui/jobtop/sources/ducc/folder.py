@@ -108,6 +108,9 @@ class ProcessFilesSource(ContentSource):
             return self._failure(known, getattr(error, "strerror", None) or str(error))
         # DUCC leaves the time out of the gzip header. Where there is one, it has outlived any copying.
         known.written_at = getattr(content, "mtime", None) or int(status.st_mtime)
+        if self.is_live:
+            # A file server whose clock is ahead would move ours.
+            known.written_at = min(known.written_at, int(time.time()))
         known.failing_since, known.is_failure_told = None, False
         known.job = known.job or self._job_of(path, document)
         processes = list(read_processes(document, known.job))

@@ -11,7 +11,7 @@ from msgspec import to_builtins
 
 from jobtop.model.events import Process
 from jobtop.model.framing import RawEvent, Unreadable
-from jobtop.sources.ducc.states import COMPLETE_PROCESS_STATES, defined
+from jobtop.sources.ducc.states import ENDED_PROCESS_STATES, defined
 
 _TEXTS = {"logDirectory": "log_dir", "hostName": "node", "agentReason": "reason", "jConsole": "debug_url"}
 _WORDS = {"schedulerState": "scheduler_state", "schedulerReason": "scheduler_reason", "agentState": "state"}
@@ -86,7 +86,7 @@ def _read(key: str, record: Mapping[str, Any]) -> RawEvent:
     process |= {field: _scaled(record.get(name.lower()), scale) for name, (field, scale) in _FIGURES.items()}
     if isinstance(files := record.get("logfilelist"), list) and files:
         process["log_files"] = [_lowered(file).get("name") if isinstance(file, dict) else file for file in files]
-    if str(process["state"]).lower() in COMPLETE_PROCESS_STATES and process["run_started"] is None:
+    if str(process["state"]).lower() in ENDED_PROCESS_STATES and process["run_started"] is None:
         # It died before it ran. Without an end it would count as alive.
         process["run_ended"] = process["run_ended"] or process["init_ended"]
     if isinstance(extra := record.get(_EXTRA), dict):

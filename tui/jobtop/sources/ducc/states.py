@@ -15,6 +15,9 @@ ACTIVE_PROCESS_STATES = frozenset({"starting", "started", "initializing", "runni
 COMPLETE_PROCESS_STATES = frozenset(
     {"launchfailed", "stopped", "failed", "failedinitialization", "initializationtimeout", "killed", "abandoned"}
 )
+"""Those that DUCC itself calls complete."""
+ENDED_PROCESS_STATES = COMPLETE_PROCESS_STATES | {"rejected"}
+"""An agent that is stopping rejects a process, which then never starts."""
 
 
 def defined(word: str | None) -> str | None:

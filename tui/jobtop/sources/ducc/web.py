@@ -1,16 +1,19 @@
-"""Polls DUCC's web server. It asks for three pages only: others extend a job's lease, or control it."""
+"""Polls DUCC's web server. It asks only for pages that list things: others extend a job's lease, or control it."""
 
 import time
 from contextlib import aclosing
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import httpx
 from msgspec import Struct
 
+from jobtop.model.events import FINISHED_JOB_STATES
 from jobtop.model.framing import RawEvent
 from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions
-from jobtop.sources.ducc.pages import jobs_of, node_of, process_of
+from jobtop.sources.ducc.machines import counts_shares, node_of_facts, nodes_in_table
+from jobtop.sources.ducc.pages import jobs_of, process_of
 from jobtop.sources.ducc.process_file import is_number
 from jobtop.sources.http import decoded, fetch, http_client, parse_site
 from jobtop.sources.network import tls_context
@@ -20,11 +23,13 @@ from jobtop.sources.polling import ACCEPTS, Poll, polled
 DEFAULT_INTERVAL_S = 5.0
 MAX_JOBS = 4096
 """The most that the server will list. Unless told otherwise, it lists 16."""
+RECENT_JOBS = 16
+"""How many jobs a poll asks for beyond those that were live."""
 _FLOOR_S = 1.0
 _PORTS = {"http": 42133, "https": 42155}
 
 
-class _JobsPage(Struct, rename={"rows": "aaData"}):
+class _Table(Struct, rename={"rows": "aaData"}):
     rows: list[list[Any]]
 
 
@@ -39,7 +44,10 @@ class DuccWebSource(Source):
         if self._site.user:
             raise BadAddress("DUCC's pages need no login; expected ducc+http://HOST:PORT")
         super().__init__(address, options)
+        self._live_jobs: set[str] | None = None
+        """None until the jobs have been listed."""
         self._ends: dict[str, float | None] = {}
+        """When each finished job ended."""
         self._processes: dict[tuple[str, object], RawEvent] = {}
 
     async def read(self) -> Batches:
@@ -57,14 +65,30 @@ class DuccWebSource(Source):
                     yield batch
 
     async def _read_machines(self, client: httpx.AsyncClient) -> list[RawEvent]:
+        table = decoded(await _page(client, "aaData-machines"), _Table, "DUCC's machines").rows
+        if not counts_shares(table):
+            return synced(["nodes"], nodes_in_table(table))
         machines = decoded(await _page(client, "machines"), list[dict[str, Any]], "DUCC's machines")
-        return synced(["nodes"], map(node_of, machines))
+        return synced(["nodes"], map(node_of_facts, machines))
 
     async def _read_jobs(self, client: httpx.AsyncClient) -> list[RawEvent]:
-        body = await _page(client, "aaData-jobs", headers={"Cookie": f"DUCCjobsmax={MAX_JOBS}"})
-        jobs = jobs_of(decoded(body, _JobsPage, "DUCC's jobs").rows, self.options.timezone)
-        self._ends = {job["id"]: job["ended"] for job in jobs}
+        """List all jobs once, and then as few as will do: the server runs `du` for each that has a failed item."""
+        limit = MAX_JOBS if self._live_jobs is None else min(len(self._live_jobs) + RECENT_JOBS, MAX_JOBS)
+        while True:
+            body = await _page(client, "aaData-jobs", headers={"Cookie": f"DUCCjobsmax={limit}"})
+            jobs = jobs_of(decoded(body, _Table, "DUCC's jobs").rows, self.options.timezone)
+            if len(jobs) < limit or limit == MAX_JOBS or self._holds_all_changes(jobs):
+                break
+            limit = min(4 * limit, MAX_JOBS)
+        self._live_jobs = {job["id"] for job in jobs if job["state"] not in FINISHED_JOB_STATES}
+        ends = {job["id"]: job["ended"] for job in jobs if job["state"] in FINISHED_JOB_STATES}
+        # The newest come first, and the oldest are forgotten.
+        self._ends = dict(islice((ends | self._ends).items(), MAX_JOBS))
         return synced(["jobs"], jobs)
+
+    def _holds_all_changes(self, jobs: list[RawEvent]) -> bool:
+        """The server lists live jobs first and then the highest ids, so an old job that ends moves far down."""
+        return jobs[-1]["id"] in self._ends and {job["id"] for job in jobs}.issuperset(self._live_jobs or ())
 
     async def _read_processes(self, client: httpx.AsyncClient) -> list[RawEvent]:
         processes: dict[tuple[str, object], RawEvent] = {}
@@ -82,7 +106,8 @@ class DuccWebSource(Source):
 
 async def _page(client: httpx.AsyncClient, name: str, other_cause: str = "", **details: Any) -> bytes:
     answer = await fetch(client, "GET", f"/ducc-servlet/json-format-{name}", **details)
-    if 300 <= answer.status < 400:
+    # DUCC's own redirection is a script, in a page with status 200.
+    if 300 <= answer.status < 400 or (answer.body.startswith(b"<html>") and b"Redirecting to" in answer.body):
         raise SourceError("the web server redirects this page; try ducc+https://, usually on port 42155", "forbidden")
     if answer.status in (401, 403):
         raise SourceError(f"refused (HTTP {answer.status}); see ducc.ws.user.data.access", "forbidden")

@@ -1,0 +1,47 @@
+"""Reads the values in the answers of DUCC's web server. They are made for display: text, and bits of HTML."""
+
+import re
+
+GIB = 2**30
+_MAX_CELL_CHARS = 8192
+_ATTRIBUTES = r"""(?:"[^"]*+"|'[^']*+'|[^<>"'])*+"""
+_TAG = re.compile(rf"</?[a-zA-Z]{_ATTRIBUTES}>")
+_WRAPPED = re.compile(rf"<(span|a|div)\b{_ATTRIBUTES}>(.*)</\1>", re.DOTALL)
+_TITLE = re.compile(r'title="([^"]*)"')
+_NUMBER = re.compile(r"[0-9]{1,18}(?:[.,][0-9]{1,18})?")
+_CLOCK = re.compile(r"[0-9]{1,9}(?::[0-9]{2}){0,3}")
+
+
+def text_of(cell: object) -> str:
+    """Return a cell's text, without its markup."""
+    return " ".join(_TAG.sub("", str("" if cell is None else cell)[:_MAX_CELL_CHARS]).replace("&nbsp;", " ").split())
+
+
+def tooltip_of(cell: object) -> str:
+    found = _TITLE.search(str(cell)[:_MAX_CELL_CHARS])
+    return found[1].strip() if found else ""
+
+
+def user_text_of(cell: object) -> str | None:
+    """Take off only the server's own wrapping. It does not escape what users typed, so the rest is theirs."""
+    text = str("" if cell is None else cell).strip()
+    for _ in range(4):
+        if wrapped := _WRAPPED.fullmatch(text):
+            text = wrapped[2].strip()
+    return text or None
+
+
+def number_of(cell: object, scale: int = 1) -> float | None:
+    """Words, N/A and negative numbers are all unknown. The decimal mark is that of the server's locale."""
+    if not _NUMBER.fullmatch(text := text_of(cell)):
+        return None
+    number = int(text) if text.isdigit() else float(text.replace(",", "."))
+    return number if scale == 1 else round(number * scale)
+
+
+def seconds_of(cell: object) -> int | None:
+    # A live job's duration has a projection after it, in an element of its own.
+    words = _TAG.sub(" ", str(cell)[:_MAX_CELL_CHARS]).split()
+    if not words or not (found := _CLOCK.match(words[0])):
+        return None
+    return sum(int(n) * unit for n, unit in zip(reversed(found[0].split(":")), (1, 60, 3600, 86400), strict=False))
