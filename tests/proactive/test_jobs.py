@@ -1,3 +1,5 @@
+import time
+
 import orjson
 import pytest
 from msgspec import convert
@@ -29,6 +31,13 @@ WAITED = ("TaskWait", "ok", 2)
     ("tasks", "expected"),
     [
         pytest.param([task("SUBMITTED")], [], id="not yet eligible"),
+        pytest.param([task("SUBMITTED", 0)], [], id="past its start time, but behind another task"),
+        pytest.param([task("NOT_STARTED", 50, heard_s=4)], [], id="killed before its start time"),
+        pytest.param(
+            [task("PENDING", 0), task("PENDING", round(time.time()) - T0 + 86400)],
+            [("TaskWait", "lost", None)],
+            id="put off while it waited",
+        ),
         pytest.param([task("PENDING", 0)], [("TaskWait", "open", 100)], id="waiting"),
         pytest.param(
             [task("PENDING", 0), task("RUNNING", 0, 2), task("RUNNING", 0, 2), task("FINISHED", 0, 2, 9)],
@@ -70,6 +79,25 @@ def test_a_task_is_a_process_whose_time_stops_between_attempts():
     [process] = rows(told(*failed), "processes")
     assert [process[field] for field in ("job", "id", "name", "node", "run_s")] == ["42", "3", "load-3", "n3", 3]
     assert rows(told(*failed, task("RUNNING", 0, 20)), "processes")[0]["run_s"] == 80
+
+
+def test_a_task_that_waits_for_its_next_attempt_is_not_running():
+    [process] = rows(told(task("PENDING", 0, 2)), "processes")
+    assert process["run_s"] is None
+
+
+def test_a_wait_begins_no_earlier_than_its_job():
+    jobs = Jobs(str)
+    jobs.job(convert(job_info(42, submittedTime=(T0 + 30) * 1000), JobInfo))
+    [wait] = [event for event in jobs.task(*task("RUNNING", 0, 32)) if event.get("name") == "TaskWait"]
+    assert wait["elapsed_s"] == 2
+
+
+def test_a_server_whose_clock_is_ahead_gives_no_future_ts():
+    ahead_s = round(time.time()) - T0 + 30
+    events = Jobs(str).task(*task("FINISHED", ahead_s, ahead_s + 2, ahead_s + 9))
+    exchanges = [event for event in events if event["type"] == "exchange"]
+    assert [(event["elapsed_s"], event["ts"] <= time.time()) for event in exchanges] == [(2, True), (7, True)]
 
 
 def test_every_status_of_a_job():

@@ -1,5 +1,7 @@
 import asyncio
 import ssl
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -8,7 +10,17 @@ import trustme
 from jobtop.sources import parts
 from jobtop.sources.proactive import scheduler, source, subscription
 from tests.ducc.standins import watching
-from tests.proactive.server import PASSWORD, SECRET, Monitoring, ProActiveServer, ago_ms, job_info, task_info, url_of
+from tests.proactive.server import (
+    PASSWORD,
+    SECRET,
+    Monitoring,
+    ProActiveServer,
+    ago_ms,
+    counters_of,
+    job_info,
+    task_info,
+    url_of,
+)
 from tests.servers import eventually, exported, jobtop
 from tests.terminal import JOBTOP, Terminal
 
@@ -55,7 +67,7 @@ async def test_the_snapshot_then_the_news(pa):
 
         pa.send("X")
         pa.notify("USERS_UPDATED", "USERS_UPDATE", {"username": "bo"})
-        pa.jobs[42]["numberOfFinishedTasks"] = 1
+        pa.jobs[42] |= counters_of(["FINISHED", "PENDING"])
         finish(pa, 1)
         await seen.sees("exchanges", "status", ["ok", "ok", "open"])
         await seen.sees("jobs", "progress work_total", [(1, 2)])
@@ -70,9 +82,6 @@ async def test_the_snapshot_then_the_news(pa):
         pa.notify("JOB_STATE_UPDATED", "JOB_REMOVE_FINISHED", pa.jobs.pop(43))
         await seen.sees("jobs", "id", ["42"])
 
-        for event, status in (("FROZEN", "frozen"), ("RM_DOWN", "unlinked"), ("RM_UP", "started")):
-            pa.notify("SCHEDULER_STATE_UPDATED", event)
-            await eventually(lambda status=status: seen.cluster.status == status)
         assert seen.causes == []
     assert pa.frames == ['{"myEventsOnly":false,"events":[]}']
 
@@ -123,7 +132,7 @@ async def test_after_expiry_it_logs_in_once_and_starts_both_feeds_afresh(pa):
             restarted.node(name)
         pa.sessions, pa.rm = set(), restarted
         await seen.sees("nodes", "id", list(map(url_of, "abc")))
-        await eventually(lambda: "session-2" in pa.listeners.values())
+        await eventually(lambda: "session-2" in pa.listeners)
         finish(pa, 1)
         await seen.sees("processes", "state", ["FINISHED", "PENDING"])
     assert (len(pa.asked("/login")), pa.sessions) == (2, set())
@@ -173,22 +182,201 @@ async def test_a_wrong_password_says_so_and_is_not_sent_again_until_its_file_cha
 
 
 @pytest.mark.parametrize("refusal", ["silently", "with an error"])
-async def test_a_user_who_may_see_only_their_own_jobs_gets_those_and_is_told(pa, refusal, monkeypatch):
+async def test_an_ordinary_user_sees_all_jobs_as_they_are_and_is_told_whose_tasks(pa, refusal, monkeypatch):
     monkeypatch.setattr(subscription, "CONFIRM_TIMEOUT_S", 0.3)
-    pa.refuses_others_jobs, pa.faults = refusal, {"/rm": 403}
+    monkeypatch.setattr(scheduler, "POLL_JOBS_S", 0.05)
+    monkeypatch.setattr(scheduler, "SNAPSHOT_JOBS", 1)
+    pa.refuses_subscription = refusal
     pa.job(job_info(43, owner="bo"))
     async with connected(pa) as seen:
         await settled(seen)
-        assert (seen.table("jobs", "id"), seen.cluster.status) == (["42"], "started, own jobs only")
+        assert seen.table("jobs", "id state") == [("42", "running"), ("43", "running")]
+        assert (seen.cluster.status, seen.cluster.notes["processes"]) == ("started", "tasks of your own jobs only")
+        pa.job(pa.jobs[43] | {"status": "FINISHED"}, "JOB_RUNNING_TO_FINISHED")
+        pa.job(job_info(44, "PENDING", "bo"), "JOB_SUBMITTED")
+        await seen.sees("jobs", "id state", [("42", "running"), ("44", "pending"), ("43", "completed")])
+
+
+async def test_jobs_work_for_a_user_who_may_not_see_the_nodes(pa):
+    pa.faults = {"/rm": 403}
+    async with connected(pa) as seen:
+        await settled(seen)
         assert "HTTP 403" in await seen.sees_link("nodes", "forbidden")
+        assert seen.cluster.status == "scheduler started"
 
 
-async def test_nodes_work_without_a_scheduler(pa):
-    pa.faults = {"/scheduler": 500}
+@pytest.mark.parametrize("names_exceptions", [True, False])
+async def test_a_scheduler_that_is_down_is_no_wrong_password_and_the_nodes_are_shown(pa, names_exceptions):
+    pa.down, pa.names_exceptions = {"scheduler"}, names_exceptions
     async with connected(pa) as seen:
         await seen.sees("nodes", "state", ["free", "busy"])
-        assert await seen.sees_link("jobs", "down") == "the scheduler answered HTTP 500"
-    assert pa.sessions == set()
+        assert "the scheduler is down" in await seen.sees_link("jobs", "down")
+        pa.down = set()
+        await settled(seen)
+    assert (len(pa.asked("/login")), pa.sessions) == (2, set())
+
+
+async def test_a_scheduler_that_goes_down_says_so_and_its_jobs_keep_their_state(pa, monkeypatch):
+    monkeypatch.setattr(scheduler, "KEEP_ALIVE_S", 0.01)
+    async with connected(pa) as seen:
+        await settled(seen)
+        pa.down = {"scheduler"}
+        assert "the scheduler is down" in await seen.sees_link("jobs", "down")
+        assert seen.table("jobs", "state") == ["running"]
+
+
+@pytest.mark.parametrize(
+    ("facts", "cause"),
+    [
+        ({"down": {"scheduler", "rm"}}, "the scheduler and the resource manager are down"),
+        ({"login_failure": "Authentication active object is not activated."}, "are down or still starting"),
+    ],
+)
+async def test_a_server_that_is_starting_is_tried_again(pa, facts, cause):
+    vars(pa).update(facts)
+    async with connected(pa) as seen:
+        await eventually(lambda: seen.stream.link)
+        assert (seen.stream.link.state, cause in seen.stream.link.reason) == ("down", True)
+        pa.down, pa.login_failure = set(), None
+        await settled(seen)
+
+
+async def sees_status(seen, status):
+    await eventually(lambda: seen.cluster.status == status, lambda: seen.cluster.status)
+
+
+async def test_the_scheduler_is_unlinked_until_the_resource_manager_is_back(pa, monkeypatch):
+    async def status_is_asked_again():
+        count = len(pa.asked("/status"))
+        await eventually(lambda: len(pa.asked("/status")) > count + 2)
+
+    monkeypatch.setattr(scheduler, "KEEP_ALIVE_S", 0.01)
+    unlinked = "scheduler unlinked, RM started"
+    async with connected(pa) as seen:
+        await settled(seen)
+        pa.scheduler_event("FROZEN")
+        await sees_status(seen, "scheduler frozen, RM started")
+        pa.scheduler_event("RM_DOWN")
+        await status_is_asked_again()
+        await sees_status(seen, unlinked)
+
+        pa.drop_listeners()
+        await eventually(lambda: "session-2" in pa.listeners)
+        await status_is_asked_again()
+        assert seen.cluster.status == unlinked
+
+        pa.scheduler_event("RM_UP")
+        pa.scheduler_event("STARTED")
+        await sees_status(seen, "started")
+
+
+async def test_a_link_that_was_restored_while_the_socket_was_down_is_noticed(pa):
+    async with connected(pa) as seen:
+        await settled(seen)
+        pa.scheduler_event("FROZEN")
+        pa.scheduler_event("RM_DOWN")
+        await sees_status(seen, "scheduler unlinked, RM started")
+        pa.status = "STARTED"
+        pa.drop_listeners()
+        await sees_status(seen, "started")
+
+
+async def test_the_resource_managers_own_status_is_shown_while_it_is_known(pa):
+    async with connected(pa) as seen:
+        await settled(seen)
+        pa.is_rm_active = False
+        await sees_status(seen, "RM shutting down, scheduler started")
+        pa.down = {"rm"}
+        assert "the resource manager is down" in await seen.sees_link("nodes", "down")
+        await sees_status(seen, "scheduler started")
+
+
+async def test_an_old_socket_that_closes_late_does_not_silence_the_new_one(pa):
+    may_close, has_closed = threading.Event(), threading.Event()
+
+    def close_late():
+        may_close.wait(60)
+        pa.on_close = lambda: None
+        has_closed.set()
+
+    async with connected(pa) as seen:
+        await settled(seen)
+        [old] = pa.listeners.values()
+        pa.on_close = close_late
+        pa.drop_listeners()
+        await eventually(lambda: set(pa.listeners.values()) - {old})
+        may_close.set()
+        await eventually(lambda: has_closed.is_set() and "session-1" not in pa.listeners)
+        assert pa.sessions == set(pa.listeners) == {"session-2"}
+        pa.job(job_info(43), "JOB_SUBMITTED")
+        await seen.sees("jobs", "id", ["42", "43"])
+
+
+async def test_a_task_that_is_to_start_later_gives_an_expected_start_and_leaves_the_clock_alone(pa):
+    start_at = ago_ms(-240)
+    pa.job(job_info(43, "PENDING"))
+    pa.task(task_info(43, 1, "SUBMITTED", start_at))
+    pa.job(job_info(44, "PENDING", startAt=start_at + 1000))
+    async with connected(pa) as seen:
+        await settled(seen)
+        await seen.sees("jobs", "expected_start", [None, start_at / 1000, start_at / 1000 + 1])
+        assert seen.table("exchanges", "name", "job:43") == []
+        assert seen.cluster.clock.now < time.time() + 60
+
+
+async def test_the_wait_opens_when_its_time_comes_although_no_event_says_so(pa):
+    def make_eligible(request):
+        if request.path.endswith("/43/taskstates/paginated"):
+            pa.tasks[43][1] = pa.tasks[43][1] | {"taskStatus": "PENDING"}
+
+    pa.job(job_info(43, "PENDING"))
+    pa.task(task_info(43, 1, "SUBMITTED", ago_ms(-0.5)))
+    pa.on_request = make_eligible
+    async with connected(pa) as seen:
+        await seen.sees("exchanges", "name status", [("TaskWait", "open")], "job:43")
+        assert seen.table("jobs", "expected_start", "job:43") == [None]
+
+
+def add_job(pa, id, status, task_statuses, **fields):
+    pa.job(job_info(id, status, **counters_of(task_statuses), **fields))
+    for number, task_status in enumerate(task_statuses):
+        pa.task(task_info(id, number, task_status))
+
+
+def test_done_counts_only_what_succeeded_and_errors_only_what_will_not_be_retried(pa):
+    add_job(pa, 50, "FINISHED", ["FAULTY"] * 4)
+    add_job(pa, 51, "RUNNING", ["FINISHED", "FINISHED", "FAULTY", "WAITING_ON_ERROR", "IN_ERROR"])
+    add_job(pa, 52, "CANCELED", ["FINISHED", "FINISHED", "FAULTY", "NOT_RESTARTED"])
+    add_job(pa, 53, "FAILED", ["FINISHED", "FAILED", "NOT_STARTED"])
+    jobs = exported(pa.url, "--view", "jobs", env=WITH_PASSWORD)
+    counts = {job["id"]: (job["work_done"], job["work_error"]) for job in jobs}
+    assert counts == {"42": (0, 0), "50": (0, 4), "51": (2, 2), "52": (2, 1), "53": (1, 1)}
+
+
+async def test_a_large_job_is_counted_from_its_events_once_its_tasks_have_been_read(pa):
+    statuses = ["FINISHED", *["RUNNING"] * 299]
+
+    def change(number, status):
+        statuses[number] = status
+        pa.jobs[50] = pa.jobs[50] | counters_of(statuses)
+        pa.task(task_info(50, number, status), "TASK_RUNNING_TO_FINISHED")
+
+    async with connected(pa) as seen:
+        await settled(seen)
+        add_job(pa, 50, "RUNNING", statuses)
+        change(1, "FAULTY")
+        await seen.sees("jobs", "work_done work_error", [(1, 1)], "job:50")
+        change(2, "WAITING_ON_ERROR"), change(3, "ABORTED"), change(4, "FINISHED")
+        await seen.sees("jobs", "work_done work_error", [(2, 1)], "job:50")
+    assert len(pa.asked("/50/taskstates/paginated")) == 2
+
+
+async def test_counts_that_only_forbidden_tasks_could_settle_are_unknown(pa):
+    pa.refuses_subscription = "with an error"
+    add_job(pa, 50, "RUNNING", ["FINISHED", "WAITING_ON_ERROR"], owner="bo")
+    async with connected(pa) as seen:
+        expected = [(None, None, "1 task had an error, and may be retried")]
+        await seen.sees("jobs", "progress errors reason", expected, "job:50")
 
 
 async def test_an_open_job_whose_tasks_are_forbidden_says_so_until_it_is_closed(pa):
@@ -243,7 +431,7 @@ def test_the_dashboard_asks_for_the_password_without_showing_it_and_logs_out(pa)
     with Terminal(JOBTOP, pa.url) as terminal:
         terminal.wait_for("Password for ann@127.0.0.1")
         terminal.type(PASSWORD + "\n")
-        terminal.wait_for("etl-42", "TaskRun", "frozen")
+        terminal.wait_for("etl-42", "TaskRun", "scheduler frozen, RM started")
         terminal.type("q")
         assert terminal.wait_for_exit() == 0
     assert (pa.sessions, PASSWORD.encode() in terminal.output) == (set(), False)

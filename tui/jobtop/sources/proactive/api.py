@@ -15,6 +15,7 @@ from jobtop.sources.base import SourceError, SourceOptions
 from jobtop.sources.http import Answer, Site, decoded, fetch, http_client
 from jobtop.sources.network import tls_context
 from jobtop.sources.passwords import read_password
+from jobtop.sources.proactive.failures import SERVICE_NAMES, Refused, down_error, is_service_down, is_wrong_password
 
 T = TypeVar("T")
 REFUSED_PASSWORD_RESTS_S = 900
@@ -23,18 +24,6 @@ LOG_OUT_TIMEOUT_S = 2
 _FRESH_S = 10
 """A login this new that has never been accepted has not expired, and another would fare no better."""
 _LOG_OUT = {"scheduler": ("PUT", "/scheduler/disconnect"), "rm": ("POST", "/rm/disconnect")}
-_NAMES = {"scheduler": "the scheduler", "rm": "the resource manager"}
-
-
-class Refused(SourceError):
-    """The server answered, with an error. Its own message is left out: it may quote a session id or a variable."""
-
-    def __init__(self, service: str, status: int) -> None:
-        self.status = status
-        if status in (401, 403):
-            super().__init__(f"{_NAMES[service]} does not let this user see that (HTTP {status})", "forbidden")
-        else:
-            super().__init__(f"{_NAMES[service]} answered HTTP {status}")
 
 
 class Api:
@@ -46,6 +35,7 @@ class Api:
         self.tls: ssl.SSLContext | None = None
         self.logins = 0
         self._session: str | None = None
+        self._subscribed_session: str | None = None
         self._service = "scheduler"
         self._logged_in_at = 0.0
         self._accepted_by: set[str] = set()
@@ -71,6 +61,17 @@ class Api:
                 self._logged_in_at, self._accepted_by = time.monotonic(), set()
             return self._session
 
+    def note_subscription(self, session: str) -> None:
+        self._subscribed_session = session
+
+    async def end_subscribed_session(self) -> None:
+        """Log out of a session that has had a socket, so that the next socket gets a new one.
+
+        A session has one listener, which the server removes when any of its sockets closes, however late.
+        """
+        if self._session == self._subscribed_session:
+            await self._log_out()
+
     async def get(self, path: str, kind: type[T], headers: dict[str, str] | None = None, **params: object) -> T:
         """Log in again if the session has expired; `logins` then changes."""
         service = path.split("/")[1]
@@ -82,24 +83,30 @@ class Api:
                 break
             if session == self._session:
                 if service not in self._accepted_by and time.monotonic() - self._logged_in_at < _FRESH_S:
-                    raise SourceError(f"{_NAMES[service]} does not accept the login (HTTP 401); is it running?")
+                    raise SourceError(f"{SERVICE_NAMES[service]} does not accept the login (HTTP 401); is it running?")
                 # The other service may still hold the session.
                 await self._log_out()
         if answer.status != 200:
-            raise Refused(service, answer.status)
+            raise down_error([service]) if is_service_down(answer) else Refused(service, answer.status)
         self._accepted_by.add(service)
         return decoded(answer.body, kind, f"ProActive's {path}")
 
     async def _log_in(self) -> str:
         password = read_password(self._options)
         if self._refusal is None or self._refusal[0] != password or time.monotonic() > self._refusal[1]:
+            down = []
             # Either service logs in to both, and either may be down or not installed.
             for self._service in _LOG_OUT:
                 form = {"username": self.site.user, "password": password}
                 answer = await fetch(self._client, "POST", f"/{self._service}/login", data=form)
-                if answer.status == 200 or _is_wrong_password(answer):
+                if answer.status == 200 or is_wrong_password(answer):
                     break
-            if not _is_wrong_password(answer):
+                if is_service_down(answer):
+                    down.append(self._service)
+            else:
+                if down:
+                    raise down_error(down)
+            if not is_wrong_password(answer):
                 return _session_in(answer)
             self._refusal = (password, time.monotonic() + REFUSED_PASSWORD_RESTS_S)
         raise SourceError(f"wrong password, or no user {self.site.user}; correct it and start again", "forbidden")
@@ -122,16 +129,9 @@ class Api:
             pass
 
 
-def _is_wrong_password(answer: Answer) -> bool:
-    """ProActive says so with 404. Its error object tells that from a path that is not there."""
-    return answer.status == 401 or (answer.status == 404 and b"httpErrorCode" in answer.body)
-
-
 def _session_in(answer: Answer) -> str:
     if answer.status == 403:
         raise SourceError("this user may not log in (HTTP 403)", "forbidden")
-    if answer.status == 404:
-        raise SourceError("the login answered HTTP 404: a wrong password, or no ProActive at this address")
     if answer.status != 200:
         raise SourceError(f"the login answered HTTP {answer.status}; check that ProActive is running at this address")
     if not re.fullmatch(rb"[!-;=?-~]{1,4096}", session := answer.body.strip()):

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from msgspec import Struct, ValidationError, convert
+from msgspec.structs import replace
 
 from jobtop.model.framing import Unreadable, parse_line
 
@@ -23,9 +24,15 @@ class JobInfo(Struct, rename="camel"):
     finished_time: int | None = None
     total_number_of_tasks: int | None = None
     number_of_finished_tasks: int | None = None
-    number_of_failed_tasks: int | None = None
-    number_of_faulty_tasks: int | None = None
-    number_of_in_error_tasks: int | None = None
+    number_of_running_tasks: int = 0
+    number_of_failed_tasks: int = 0
+    number_of_faulty_tasks: int = 0
+    number_of_in_error_tasks: int = 0
+    start_at: int | None = None
+
+    @property
+    def user(self) -> str | None:
+        return self.owner or self.job_owner
 
 
 class TaskInfo(Struct, rename="camel"):
@@ -44,6 +51,11 @@ class ListedJob(Struct, rename="camel"):
     job_info: JobInfo
     owner: str | None = None
     job_owner: str | None = None
+
+    @property
+    def info(self) -> JobInfo:
+        """Its `job_info`, with the owner, which may be given only here."""
+        return replace(self.job_info, owner=self.job_info.user or self.owner or self.job_owner)
 
 
 class JobsPage(Struct):
@@ -87,9 +99,7 @@ def parse_notice(frame: bytes) -> Notice | Unreadable | None:
 
 def _subject(action: str, data: Any) -> JobInfo | TaskInfo | None:
     if action in ("JOB_SUBMITTED", "JOB_FULL_DATA_UPDATED"):
-        whole = convert(data, ListedJob, strict=False)
-        whole.job_info.owner = whole.job_info.owner or whole.owner
-        return whole.job_info
+        return convert(data, ListedJob, strict=False).info
     if action == "JOB_STATE_UPDATED":
         return convert(data, JobInfo, strict=False)
     return convert(data, TaskInfo, strict=False) if action == "TASK_STATE_UPDATED" else None

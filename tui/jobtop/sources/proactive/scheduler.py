@@ -3,22 +3,27 @@
 import asyncio
 import time
 from collections.abc import Iterable
+from math import inf
 
 from jobtop.model.framing import Batch, RawEvent, Unreadable
 from jobtop.sources.base import SourceError
 from jobtop.sources.parts import Batches, link_event, synced
 from jobtop.sources.polling import BUSY_SHARE
-from jobtop.sources.proactive.api import Api, Refused
+from jobtop.sources.proactive.api import Api
+from jobtop.sources.proactive.failures import Refused
 from jobtop.sources.proactive.jobs import Jobs, oldest_first
 from jobtop.sources.proactive.messages import JobInfo, Notice, TaskInfo
 from jobtop.sources.proactive.nodes import NodeMirror
 from jobtop.sources.proactive.snapshots import MAX_TASKS, TASKS_PAGE, Snapshots
+from jobtop.sources.proactive.status import Status
 from jobtop.sources.proactive.subscription import Subscription, subscribed
 from jobtop.sources.requests import Requests
 
 KEEP_ALIVE_S = 30.0
 """Only REST calls keep a session alive, and only they show that it has expired."""
 RELIST_S = 300.0
+POLL_JOBS_S = 5.0
+"""Between lists of the jobs, for a user who gets no events of other users' jobs."""
 SNAPSHOT_JOBS = 100
 """How many jobs have their tasks fetched on connecting. Other jobs' tasks appear as they change."""
 _ROUND_JOBS = 8
@@ -26,14 +31,13 @@ _MAX_DUE = 10_000
 _FLOOR_S = 1.0
 _GATHER_S = 0.05
 _WAKE_S = 0.2
-_STATUS_AFTER = {"RESUMED": "started", "RM_DOWN": "unlinked"}
-_ASK_FOR_STATUS = ("RM_UP", "POLICY_CHANGED")
 
 
 class Scheduler:
-    def __init__(self, api: Api, nodes: NodeMirror, requests: Requests, interval_s: float) -> None:
+    def __init__(self, api: Api, nodes: NodeMirror, status: Status, requests: Requests, interval_s: float) -> None:
         self._api = api
         self._nodes = nodes
+        self._status = status
         self._requests = requests
         self._interval_s = interval_s
         self._jobs = Jobs(nodes.node_at)
@@ -43,29 +47,36 @@ class Scheduler:
         self._task_errors: dict[str, SourceError] = {}
         self._notes: list[Unreadable] = []
         self._status_due_at = 0.0
+        self._poll_due_at = inf
         self._is_own_only = False
 
     async def read(self) -> Batches:
-        # The websocket checks the session only after the upgrade, and may then say nothing.
-        await self._api.get("/scheduler/status", str)
-        logins = self._api.logins
         async with subscribed(self._api) as subscription:
             self._is_own_only = subscription.is_own_only
-            listing = await self._list_jobs()
-            yield Batch([await self._status(), *listing], "snapshot")
+            # Tasks may have changed unheard.
+            self._jobs.keep_only(())
+            note = "tasks of your own jobs only" if self._is_own_only else None
+            listing = await self._list_jobs(settles_counts=True)
+            await self._read_status()
+            yield Batch([{"type": "source", "scope": ["jobs", "processes"], "note": note}, *listing], "snapshot")
             watched, refreshes = self._watched(), self._requests.refreshes
             yield Batch(await self._all_tasks(watched), "snapshot")
             listed_at = round_at = time.monotonic()
-            while self._api.logins == logins:
+            while self._api.logins == subscription.login:
+                status = self._status.text
                 if news := await self._news(subscription):
                     yield Batch(news, "notification")
                 now, events = time.monotonic(), []
                 if now >= self._status_due_at:
                     self._due |= dict.fromkeys(self._task_errors, True)
-                    events.append(await self._status())
+                    await self._read_status()
                 if now - listed_at > (RELIST_S if refreshes == self._requests.refreshes else _FLOOR_S):
                     listed_at, refreshes, watched = now, self._requests.refreshes, ()
-                    events += await self._list_jobs()
+                    events += await self._list_jobs(settles_counts=True)
+                elif now >= self._poll_due_at:
+                    events += await self._list_jobs(settles_counts=False)
+                for job in self._jobs.take_started():
+                    self._make_due(job, True)
                 if (wanted := self._watched()) != watched:
                     events += await self._fetch({job: True for job in wanted if job not in watched})
                     watched = wanted
@@ -73,7 +84,7 @@ class Scheduler:
                     jobs = sorted(self._due, key=lambda job: job not in watched)[:_ROUND_JOBS]
                     events += await self._fetch({job: self._due.pop(job) for job in jobs})
                     round_at = now + max(self._interval_s, (time.monotonic() - now) / BUSY_SHARE)
-                if events or self._notes:
+                if events or self._notes or self._status.text != status:
                     notes, self._notes = self._notes, []
                     yield Batch([*events, *notes], "snapshot")
 
@@ -100,6 +111,7 @@ class Scheduler:
             case Notice(_, "JOB_REMOVE_FINISHED", JobInfo() as info):
                 job = str(info.job_id.id)
                 self._jobs.unfinished.pop(job, None)
+                self._jobs.infos.pop(job, None)
                 self._due.pop(job, None)
                 return [*self._jobs.forget_tasks(job), {"type": "job", "id": job, "removed": True}]
             case Notice(action, event, JobInfo() as info):
@@ -109,37 +121,58 @@ class Scheduler:
                     self._make_due(job, is_over or action == "JOB_FULL_DATA_UPDATED" or event.startswith("TASK"))
                 return [told]
             case Notice("SCHEDULER_STATE_UPDATED", event):
-                if event not in _ASK_FOR_STATUS:
-                    return [self._status_event(_STATUS_AFTER.get(event, event))]
-                self._status_due_at = 0
+                self._status.apply_event(event)
         return []
 
     def _make_due(self, job: str, needs_all_tasks: bool) -> None:
         if job in self._due or len(self._due) < _MAX_DUE:
             self._due[job] = needs_all_tasks or self._due.get(job, False)
 
-    async def _status(self) -> RawEvent:
+    async def _read_status(self) -> None:
         self._status_due_at = time.monotonic() + KEEP_ALIVE_S
-        return self._status_event(await self._api.get("/scheduler/status", str))
+        self._status.set_scheduler(await self._api.get("/scheduler/status", str))
 
-    def _status_event(self, word: str) -> RawEvent:
-        is_partial = self._is_own_only or self._snapshots.is_own_only
-        return {"type": "source", "ts": time.time(), "status": word.lower() + ", own jobs only" * is_partial}
+    def _is_followed(self, job: str) -> bool:
+        """Whether the subscription brings this job's events."""
+        info = self._jobs.infos.get(job)
+        # A login may be written DOMAIN\USER.
+        return not self._is_own_only or (info is not None and info.user == self._api.site.user.rpartition("\\")[2])
 
-    async def _list_jobs(self) -> list[RawEvent]:
-        listed = await self._snapshots.jobs()
-        missing = list(self._jobs.unfinished.keys() - {str(job.job_info.job_id.id) for job in listed})
-        infos = [await self._snapshots.job(job) for job in missing[:SNAPSHOT_JOBS]]
+    def _needs_tasks(self, info: JobInfo) -> bool:
+        """Whether only reading all its tasks can tell how many of them are done."""
+        return self._jobs.counts(info) is None and (info.total_number_of_tasks or 0) <= MAX_TASKS
+
+    async def _list_jobs(self, *, settles_counts: bool) -> list[RawEvent]:
+        """Restate the jobs. With `settles_counts`, also read the tasks of those whose counters leave them open."""
+        began = time.monotonic()
+        infos = {str(info.job_id.id): info for info in await self._snapshots.jobs()}
+        for job in list(self._jobs.unfinished.keys() - infos.keys())[:SNAPSHOT_JOBS]:
+            if info := await self._snapshots.job(job):
+                infos[job] = info
+        if self._is_own_only:
+            now = time.monotonic()
+            self._poll_due_at = now + max(POLL_JOBS_S, self._interval_s, (now - began) / BUSY_SHARE)
+        else:
+            self._poll_due_at = inf
+        changed = [job for job, info in infos.items() if info != self._jobs.infos.get(job)]
+        self._jobs.keep_only({*infos, *self._watched()})
         self._jobs.unfinished.clear()
-        events = [self._jobs.job(job.job_info, job.job_owner) for job in listed]
-        events += [self._jobs.job(info) for info in infos if info is not None]
+        events = [self._jobs.job(info) for info in infos.values()]
+        for job in changed:
+            # A site may let a user read the tasks of a job whose events it withholds.
+            if not self._is_followed(job) and (job in self._jobs.open_tasks or job in self._requests.jobs):
+                self._make_due(job, True)
         for job in self._jobs.open_tasks.keys() - self._jobs.unfinished.keys():
             self._make_due(job, True)
-        # A user may see that a node is busy with a job, and not be let see the job.
+        if settles_counts:
+            unsettled = [job for job, info in infos.items() if self._needs_tasks(info)][:SNAPSHOT_JOBS]
+            events += await self._fetch(dict.fromkeys(unsettled, True), with_info=())
+        # A node may be busy with a job that the list leaves out, such as another tenant's.
         return synced(["jobs"], [*events, *map(self._nodes.job_event, self._nodes.nodes_by_job)])
 
     async def _all_tasks(self, watched: Iterable[str]) -> list[object]:
-        unfinished = sorted(self._jobs.unfinished, key=lambda job: self._jobs.unfinished[job] == "pending")
+        states = self._jobs.unfinished
+        unfinished = sorted(states, key=lambda job: (not self._is_followed(job), states[job] == "pending"))
         jobs = list(dict.fromkeys([*watched, *self._jobs.open_tasks, *unfinished]))[:SNAPSHOT_JOBS]
         self._due.clear()
         self._task_errors.clear()
@@ -152,18 +185,22 @@ class Scheduler:
         return [begin, *events, end, *notes]
 
     async def _fetch(self, jobs: dict[str, bool], with_info: Iterable[str] | None = None) -> list[RawEvent]:
-        """Fetch jobs again, with their tasks if they must all be, are watched, or fit in one page."""
+        """Fetch jobs again, with their tasks if all are needed, the job is watched, or they fit in one page."""
         infos = {job: await self._snapshots.job(job) for job in (jobs if with_info is None else with_info)}
         watched, errors = self._watched(), self._task_errors
         self._task_errors = {job: errors[job] for job in watched if job in errors and job not in jobs}
         tasks: list[TaskInfo] = []
         for job, needs_all in jobs.items():
-            size = info.total_number_of_tasks if (info := infos.get(job)) else None
-            if needs_all or job in watched or (size or 0) <= TASKS_PAGE:
+            info = infos.get(job)
+            is_wanted = info is None or (info.total_number_of_tasks or 0) <= TASKS_PAGE or self._needs_tasks(info)
+            if needs_all or job in watched or is_wanted:
                 tasks += await self._tasks(job, job in watched)
         # Nothing is translated until all is fetched, so that a failure leaves no exchange untold.
-        events = [self._jobs.job(info) for info in infos.values() if info is not None]
-        events += oldest_first([event for task in tasks for event in self._jobs.task(task)])
+        self._jobs.infos |= {job: info for job, info in infos.items() if info is not None}
+        task_events = oldest_first([event for task in tasks for event in self._jobs.task(task)])
+        # A job's counts and expected start come from its tasks. One that the server no longer has is not restated.
+        latest = [infos.get(job, self._jobs.infos.get(job)) for job in jobs]
+        events = [self._jobs.job(info) for info in latest if info is not None] + task_events
         events += [event for job in jobs if job not in self._jobs.unfinished for event in self._jobs.forget_tasks(job)]
         if errors or self._task_errors:
             events.append(link_event(["processes"], next(iter(self._task_errors.values()), None)))

@@ -2,8 +2,9 @@
 
 from jobtop.model.jobs import MAX_JOBS
 from jobtop.sources.base import SourceError
-from jobtop.sources.proactive.api import Api, Refused
-from jobtop.sources.proactive.messages import JobInfo, JobsPage, ListedJob, TaskInfo, TasksPage
+from jobtop.sources.proactive.api import Api
+from jobtop.sources.proactive.failures import Refused
+from jobtop.sources.proactive.messages import JobInfo, JobsPage, TaskInfo, TasksPage
 
 JOBS_PAGE = 500
 FINISHED_JOBS = 100
@@ -14,12 +15,11 @@ MAX_TASKS = 80 * TASKS_PAGE
 
 class Snapshots:
     def __init__(self, api: Api) -> None:
-        self.is_own_only = False
         self._api = api
 
-    async def jobs(self) -> list[ListedJob]:
+    async def jobs(self) -> list[JobInfo]:
         """Return the live jobs and then the newest finished ones, so that one which ends meanwhile is not missed."""
-        listed: list[ListedJob] = []
+        listed: list[JobInfo] = []
         while True:
             page, size = await self._page_of_jobs(len(listed), JOBS_PAGE, are_finished=False)
             listed += page
@@ -45,22 +45,16 @@ class Snapshots:
             if not page.tasks or len(tasks) >= min(page.size, MAX_TASKS):
                 return tasks, page.size
 
-    async def _page_of_jobs(self, index: int, limit: int, *, are_finished: bool) -> tuple[list[ListedJob], int]:
-        try:
-            page = await self._api.get(
-                "/scheduler/revisionjobsinfo",
-                JobsPage,
-                index=index,
-                limit=limit,
-                myjobs=self.is_own_only,
-                pending=not are_finished,
-                running=not are_finished,
-                finished=are_finished,
-                sortParams="ID_d",
-            )
-        except Refused as error:
-            if error.status != 403 or self.is_own_only:
-                raise
-            self.is_own_only = True
-            return await self._page_of_jobs(index, limit, are_finished=are_finished)
-        return [job for jobs in page.map.values() for job in jobs], page.size
+    async def _page_of_jobs(self, index: int, limit: int, *, are_finished: bool) -> tuple[list[JobInfo], int]:
+        page = await self._api.get(
+            "/scheduler/revisionjobsinfo",
+            JobsPage,
+            index=index,
+            limit=limit,
+            myjobs=False,
+            pending=not are_finished,
+            running=not are_finished,
+            finished=are_finished,
+            sortParams="ID_d",
+        )
+        return [job.info for jobs in page.map.values() for job in jobs], page.size

@@ -4,14 +4,16 @@ import asyncio
 import time
 from contextlib import aclosing, suppress
 
-from jobtop.model.framing import RawEvent
+from jobtop.model.framing import Batch, RawEvent
 from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions
 from jobtop.sources.http import parse_site
 from jobtop.sources.parts import Batches, kept_alive, opening, synced, together
 from jobtop.sources.polling import ACCEPTS, Poll, polled
 from jobtop.sources.proactive.api import Api
+from jobtop.sources.proactive.failures import Refused
 from jobtop.sources.proactive.nodes import NodeMirror, Page
 from jobtop.sources.proactive.scheduler import Scheduler
+from jobtop.sources.proactive.status import STARTED, Status
 
 DEFAULT_INTERVAL_S = 2.0
 RESYNC_S = 300.0
@@ -33,7 +35,8 @@ class ProActiveSource(Source):
         self._interval_s = options.interval_s or DEFAULT_INTERVAL_S
         self._api = Api(site)
         self._nodes = NodeMirror()
-        self._scheduler = Scheduler(self._api, self._nodes, self.requests, self._interval_s)
+        self._status = Status()
+        self._scheduler = Scheduler(self._api, self._nodes, self._status, self.requests, self._interval_s)
         self._nodes_polled = asyncio.Event()
         self._nodes_login = 0
         self._resync_at = 0.0
@@ -42,25 +45,40 @@ class ProActiveSource(Source):
         async with self._api.logged_in(self.options):
             yield opening(f"proactive@{self._api.site.host}", ACCEPTS)
             nodes = polled([Poll(["nodes"], self._read_nodes, self._interval_s)], self.requests, _FLOOR_S)
+            status: str | None = ""
             async with aclosing(together(nodes, kept_alive(["jobs", "processes"], self._read_jobs))) as batches:
                 async for batch in batches:
+                    if status != self._status.text:
+                        status = self._status.text
+                        yield Batch([{"type": "source", "ts": time.time(), "status": status}])
                     yield batch
 
     async def _read_jobs(self) -> Batches:
         # A task names its node in a way that only the table of nodes explains.
         with suppress(TimeoutError):
             await asyncio.wait_for(self._nodes_polled.wait(), _NODES_FIRST_S)
-        async with aclosing(self._scheduler.read()) as batches:
-            async for batch in batches:
-                yield batch
+        try:
+            async with aclosing(self._scheduler.read()) as batches:
+                async for batch in batches:
+                    yield batch
+        finally:
+            self._status.forget_scheduler()
 
     async def _read_nodes(self) -> list[RawEvent]:
+        rm_status = None
         try:
             await self._catch_up()
+            rm_status = await self._rm_status()
         finally:
+            self._status.rm = rm_status
             self._nodes_polled.set()
         # All in one sync, so that the order of a poll's changes makes no false peak.
         return synced(["nodes"], self._nodes.restate()) if self._nodes.has_news else []
+
+    async def _rm_status(self) -> str | None:
+        with suppress(Refused):
+            return STARTED if await self._api.get("/rm/isactive", bool) else "shutting down"
+        return None
 
     async def _catch_up(self) -> None:
         for _ in range(MAX_PAGES):

@@ -25,7 +25,9 @@ Heard = tuple[Notice | Unreadable, float]
 class Subscription:
     """Reads on while snapshots are fetched, so that pings are answered and each notice is timed as it comes."""
 
-    def __init__(self, is_own_only: bool) -> None:
+    def __init__(self, login: int, *, is_own_only: bool) -> None:
+        self.login = login
+        """The number of the login that it belongs to. Its events stop with that session."""
         self.is_own_only = is_own_only
         self.is_confirmed = False
         self.failure: str | None = None
@@ -70,8 +72,13 @@ class Subscription:
 async def subscribed(api: Api) -> AsyncIterator[Subscription]:
     """Subscribe to all users' events, or failing that, to this user's own."""
     for is_own_only in (False, True):
-        subscription = Subscription(is_own_only)
-        async with await _connect(api) as connection:
+        await api.end_subscribed_session()
+        # The websocket checks the session only after the upgrade, and may then say nothing.
+        await api.get("/scheduler/status", str)
+        session = await api.session()
+        subscription = Subscription(api.logins, is_own_only=is_own_only)
+        async with await _connect(api, session) as connection:
+            api.note_subscription(session)
             listener = asyncio.create_task(subscription.listen(connection))
             try:
                 await subscription.wait(CONFIRM_TIMEOUT_S)
@@ -83,12 +90,12 @@ async def subscribed(api: Api) -> AsyncIterator[Subscription]:
     raise SourceError(subscription.failure or f"the scheduler confirmed no subscription in {CONFIRM_TIMEOUT_S} s")
 
 
-async def _connect(api: Api) -> ClientConnection:
+async def _connect(api: Api, session: str) -> ClientConnection:
     try:
         return await dial(
             f"ws{api.base_url.removeprefix('http')}/scheduler/events",
             # As a header: in the query, the id would reach the server's logs.
-            additional_headers={"sessionid": await api.session(), "Content-Type": "application/json"},
+            additional_headers={"sessionid": session, "Content-Type": "application/json"},
             ssl=api.tls,
         )
     except InvalidStatus as refusal:

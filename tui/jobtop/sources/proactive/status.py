@@ -1,0 +1,42 @@
+"""The statuses of the scheduler and the resource manager, as the one line that a source has for them."""
+
+STARTED = "started"
+
+
+class Status:
+    def __init__(self) -> None:
+        self.rm: str | None = None
+        """None while it is unknown."""
+        self._scheduler: str | None = None
+        self._is_scheduler_known = False
+        self._is_unlinked = False
+        """Whether the scheduler has lost its resource manager. Only an event says so; REST's status never does."""
+
+    @property
+    def text(self) -> str | None:
+        """`started` if all is well. Otherwise each is named, and one that is not started comes first."""
+        scheduler = self._scheduler if self._is_scheduler_known else None
+        words = {"scheduler": "unlinked" if self._is_unlinked else scheduler, "RM": self.rm}
+        if self.rm == STARTED and words["scheduler"] in (STARTED, None):
+            return STARTED
+        known = sorted(((name, word) for name, word in words.items() if word), key=lambda pair: pair[1] == STARTED)
+        return ", ".join(f"{name} {word}" for name, word in known) or None
+
+    def set_scheduler(self, status: str) -> None:
+        """Take REST's status."""
+        word = status.lower().replace("_", " ")
+        if not self._is_scheduler_known and word != self._scheduler:
+            # It changed while we heard no events, and linking again always starts the scheduler.
+            self._is_unlinked = False
+        self._scheduler, self._is_scheduler_known = word, True
+
+    def apply_event(self, event: str) -> None:
+        """Take one of the scheduler's events about itself."""
+        if event == "RM_DOWN":
+            self._is_unlinked = True
+        elif event != "POLICY_CHANGED":
+            self._is_unlinked = False
+            self.set_scheduler("STARTED" if event in ("RESUMED", "RM_UP") else event)
+
+    def forget_scheduler(self) -> None:
+        self._is_scheduler_known = False
