@@ -214,6 +214,9 @@ def test_inside_tmux():
 
 def test_over_ssh_and_gone_when_the_link_is():
     here = Path.cwd()
+    if os.geteuid() == 0:
+        # Debian's sshd, run by root, refuses to start without the folder that its service would make.
+        Path("/run/sshd").mkdir(exist_ok=True)
     for name in ("host", "user"):
         subprocess.run([installed("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", name], check=True)
     with socket.socket() as probe:
