@@ -1,5 +1,6 @@
 import csv
 import os
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -7,7 +8,11 @@ import orjson
 import pytest
 
 from jobtop.export.files import write_atomically
-from tests.events import ODD_NAMES, job
+from jobtop.export.formats import FORMATS, FORMATS_FOR_PEOPLE, FORMATS_OF_ONE_JOB
+from jobtop.ui.exporting import PaneSnapshot
+from jobtop.views.jobs import JOBS
+from tests.events import ODD_NAMES, job, process, small_cluster
+from tests.servers import eventually
 
 
 async def test_enter_saves_the_suggested_name_and_says_where(dashboard):
@@ -32,6 +37,65 @@ async def test_it_saves_the_focused_pane(dashboard, pane, heading):
         await user.press(pane, "e", *"a.md", "enter")
         await user.sees("Saved")
     assert Path("a.md").read_text().startswith(heading)
+
+
+KEYS_TO_PANE = {
+    "jobs": ["3"],
+    "exchanges": ["4"],
+    "nodes": ["1", "G", "enter"],
+    "latency": ["b"],
+    "processes": ["enter"],
+    "phases": ["enter", "tab"],
+}
+
+
+@pytest.mark.parametrize("view_name", KEYS_TO_PANE)
+async def test_every_column_on_screen_is_in_the_file_in_every_format(dashboard, view_name):
+    async with dashboard([*small_cluster(), process("42", "0", cpu_percent=150)], size=(200, 45)) as user:
+        await user.press(*KEYS_TO_PANE[view_name])
+        pane = user.app.screen.pane
+        assert pane.view.name == view_name
+        await eventually(lambda: pane.slots, lambda: user.text)
+        shown = [slot.column for slot in pane.slots if pane.view.find(slot.column.id)]
+        snapshot = PaneSnapshot(pane)
+    for name in FORMATS.keys() - FORMATS_OF_ONE_JOB.keys():
+        text = "".join(FORMATS[name](snapshot.table(name)))
+        if name in FORMATS_FOR_PEOPLE:
+            assert [column.title for column in shown if column.title not in text.splitlines()[0]] == []
+        else:
+            assert {column.id for column in shown} <= set(re.findall(r"\w+", text)), name
+
+
+async def test_the_jobs_worked_out_figures_follow_the_usual_columns_even_on_a_narrow_screen(dashboard):
+    async with dashboard([*small_cluster(), process("42", "0", cpu_percent=150)], size=(80, 24)) as user:
+        await user.press("e", *"a.csv", "enter")
+        await user.sees("Saved")
+    train, index, _ = csv.DictReader(Path("a.csv").read_text().splitlines())
+    assert (index["slow_exchanges"], train["cores"], train["total_rss_bytes"]) == ("1", "1.5", str(5 * 2**30 + 2**20))
+    usual = [column.id for column in JOBS.columns if not column.is_derived]
+    assert list(train)[: len(usual)] == usual
+
+
+async def test_text_has_the_configs_columns_and_the_fields_under_the_processes(dashboard, config_folder):
+    (config_folder / "config.toml").write_text('[columns]\njobs = ["id", "aliases"]')
+    async with dashboard() as user:
+        await user.press("e", *"a.md", "enter")
+        await user.sees("a.md", "Saved")
+        await user.press("enter", "G")
+        await user.sees("/logs/42")
+        await user.press("e", *"b.md", "enter")
+        await user.sees("b.md", "Saved")
+    assert "| 7_1 |" in Path("a.md").read_text()
+    assert "| /logs/42 |" in Path("b.md").read_text()
+
+
+async def test_activity_is_saved_with_the_figures_for_now(dashboard):
+    async with dashboard() as user:
+        await user.sees("80.0% busy")
+        await user.press("2", "e", *"a.json", "enter")
+        await user.sees("Saved")
+    now = orjson.loads(Path("a.json").read_bytes())[-1]
+    assert (now["window"], now["active_percent"], now["gpu_percent"]) == ("now", 80, 50)
 
 
 async def test_it_asks_before_overwriting(dashboard):
@@ -60,7 +124,9 @@ async def test_svg_is_the_whole_screen_without_the_dialog(dashboard):
         await user.sees("train[gpu]")
         await user.press("e", *"a.svg", "enter")
         await user.sees("Saved the screen")
-    text = "".join(ElementTree.parse("a.svg").getroot().itertext())
+    root = ElementTree.parse("a.svg").getroot()
+    assert root.get("{http://www.w3.org/XML/1998/namespace}space") == "preserve"
+    text = "".join(root.itertext())
     assert ("Activity" in text, "train[gpu]" in text, "picks" in text) == (True, True, False)
 
 

@@ -159,7 +159,13 @@ def default_columns(
     columns = [column for column in view.columns if column.priority < DETAIL]
     if source_count < 2:
         columns = [column for column in columns if column.id != "source"]
-    empty = [column for column in columns if column.priority > 1]
+    filled = filled_columns([column for column in columns if column.priority > 1], rows)
+    return [column for column in columns if column.priority == 1 or column in filled]
+
+
+def filled_columns(columns: Sequence[Column[Any]], rows: Sequence[Any]) -> list[Column[Any]]:
+    """Return the columns in which some row has a value."""
+    empty = list(columns)
     for row in rows:
         if not (empty := [column for column in empty if column.value(row) is None]):
             break

@@ -32,6 +32,7 @@ def build_table(
     notes = [
         *(visible(f"{cluster.name} is simulated") for cluster in clusters if cluster.is_simulated),
         *map(str, troubles(fleet, clusters, view.scope)),
+        *listing.notes,
         *omissions(view, fleet),
     ]
     if is_of_one_job:

@@ -13,12 +13,11 @@ from textual.widgets import Input
 
 from jobtop.export.files import as_named, write_atomically
 from jobtop.export.formats import FORMATS, format_of
-from jobtop.export.tables import build_table
-from jobtop.model.checkpoint import checkpoint
 from jobtop.model.events import Recording
 from jobtop.pacing import in_thread
 from jobtop.recording.incident import incident_pieces
 from jobtop.ui.context import Context
+from jobtop.ui.exporting import PaneSnapshot
 from jobtop.ui.lines import Line, joined
 from jobtop.ui.screens.prompt import Prompt
 from jobtop.ui.widgets.canvas import Canvas
@@ -57,11 +56,9 @@ class ExportDialog(Prompt):
 
     def __init__(self, context: Context, pane: Pane[Any], screenshot: str, bookmark: Recording) -> None:
         super().__init__(context, f"Export {pane.view.name}", "", "")
-        self._pane = pane
+        self._pane = PaneSnapshot(pane)
         self._screenshot = screenshot
         self._bookmark = bookmark
-        # What is saved is what was on screen when the user asked, however long they take over the name.
-        self._fleet = checkpoint(context.fleet)
         self._history = history = context.travel.history.snapshot()
         reach_s = history.end - history.start
         shorter_s = [span_s for span_s in _LAST_S if span_s + 60 <= reach_s]
@@ -161,8 +158,8 @@ class ExportDialog(Prompt):
             return f"{format_age(stretch[1] - stretch[0])} of history", as_named(path, pieces)
         if path.suffix.lower() == ".svg":
             return "the screen", [self._screenshot]
-        pane, format_name = self._pane, format_of(path)
-        table = build_table(self._fleet, pane.view, pane.filter, pane.sort, format_name)
+        format_name = format_of(path)
+        table = self._pane.table(format_name)
         notes = f" ({'; '.join(table.notes)})" if table.notes else ""
         as_text = " as text" if format_name == "text" else ""
         return f"{counted(len(table.rows), 'row')}{as_text}{notes}", as_named(

@@ -262,7 +262,11 @@ class MonitorScreen(TimedScreen):
         # A job has a screen to come back to. What any other screen is about becomes part of the filter.
         terms = [term for term in self.scope if term.field not in ("source", "job")]
         terms += [TROUBLE for pane in self.panes if isinstance(pane, ExchangesTable) and pane.shows_only_trouble]
-        text = " ".join([self.filter.text, *map(typed, terms)]).strip()[:MAX_TEXT_CHARS]
+        text = ""
+        # What does not fit is left out whole, since half a term would mean something else.
+        for piece in (self.filter.text, *map(typed, terms)):
+            if len(longer := f"{text} {piece}".strip()) <= MAX_TEXT_CHARS:
+                text = longer
         job = {term.field: term.values[0] for term in self.scope if term.field in ("source", "job")}
         return Recording(
             stage="end",
@@ -289,11 +293,11 @@ class MonitorScreen(TimedScreen):
             self.app.push_screen(SortDialog(self.context, self.pane))
 
     async def action_export(self) -> None:
+        from jobtop.ui.exporting import screen_as_svg
         from jobtop.ui.screens.export import ExportDialog
 
         await self.context.travel.arrived()
-        screenshot = self.app.export_screenshot(title="jobtop", simplify=True)
-        dialog = ExportDialog(self.context, self.pane, screenshot, self.bookmark())
+        dialog = ExportDialog(self.context, self.pane, screen_as_svg(self.app), self.bookmark())
         self.app.push_screen(dialog, lambda message: self.footer.say(message) if message else None)
 
     def action_sources(self) -> None:
