@@ -4,7 +4,7 @@ import asyncio
 import shutil
 import sys
 import time
-from itertools import pairwise
+from itertools import count, pairwise
 from pathlib import Path
 from random import Random
 from statistics import median, quantiles
@@ -14,8 +14,9 @@ from websockets.asyncio.client import connect
 
 from jobtop.model.fleet import Fleet
 from jobtop.model.framing import Batch
+from jobtop.views.catalog import VIEWS
 from jobtop.views.listing import Sort
-from jobtop.views.loglisting import LogListing
+from jobtop.views.loglisting import LogListing, listing_of
 from jobtop.views.query import parse_query
 from tests.benchmarks.feed import cluster_events, stream_events
 from tests.benchmarks.rig import Feed, Wire, cpu_s, dashboard, key_latencies
@@ -123,6 +124,49 @@ def filters():
         )
 
 
+def _steps_ms(listing, fleet):
+    """Update, and read the first screen of rows. Return the CPU time of it all, and of the longest step."""
+    moments = [time.process_time(), *(time.process_time() for _ in listing.update(fleet)), time.process_time()]
+    for position in range(min(40, len(listing.rows))):
+        listing.rows[position]
+    moments.append(time.process_time())
+    return 1000 * (moments[-1] - moments[0]), 1000 * max(b - a for a, b in pairwise(moments))
+
+
+def sorts():
+    """In this process. Each update follows 500 new events, with the log full."""
+    fleet, random, serials = Fleet(), Random(1), count()
+    stream = fleet.add_stream("bench", is_live=False)
+    stream.take(Batch(list(cluster_events(*BIG))), 0)
+
+    def ingest_batch():
+        serial = next(serials)
+        stream.take(Batch(list(stream_events(random, 500, *BIG, ts=1e9 + serial, serial=f"{serial:07x}"))), 0)
+
+    while not fleet.log.dropped:
+        ingest_batch()
+    for view, column, text in (
+        ("exchanges", "elapsed_s", ""),
+        ("exchanges", "name", "-is:slow"),
+        ("exchanges", "details", "threads"),
+        ("latency", "p95_s", ""),
+        ("nodes", "state", ""),
+        ("jobs", "name", ""),
+        ("jobs", "time_s", ""),
+    ):
+        listing = listing_of(VIEWS[view], parse_query(text), Sort(VIEWS[view].column(column), is_reversed=True))
+        first_ms, first_step_ms = _steps_ms(listing, fleet)
+        later = []
+        for _ in range(5):
+            ingest_batch()
+            later.append(_steps_ms(listing, fleet))
+        later_ms, later_step_ms = (median(figures) for figures in zip(*later, strict=True))
+        yield (
+            f"{len(listing.rows):,} {view} by {column} {text}".strip(),
+            f"first {first_ms:.0f} ms, then {later_ms:.0f} ms; steps up to {max(first_step_ms, later_step_ms):.0f} ms",
+        )
+
+
 def load():
     def figures(wire, warm_up_s=3):
         wire.run_for(warm_up_s)
@@ -176,4 +220,4 @@ def fan_out():
     )
 
 
-MEASURES = {measure.__name__: measure for measure in (ingest, start, memory, keys, filters, load, fan_out)}
+MEASURES = {measure.__name__: measure for measure in (ingest, start, memory, keys, filters, sorts, load, fan_out)}

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -115,6 +116,21 @@ class Chunk:
             return self.numbers if mask == everything(len(self)) else list(selected(self.numbers, mask))
         packed = [number for number in selected(self.numbers, mask) if number not in self.loose]
         return sorted([*packed, *matching_numbers(list(self.loose.values()), match, aged)])
+
+    def closed(self, fields: Sequence[str], match: Match | None, start: int) -> list[tuple[Any, ...]]:
+        """Return the number and some fields of each matching row from `start` on that is not open, in order."""
+        mask = everything(len(self)) if match is None else match(self)
+        found: list[tuple[Any, ...]] = []
+        if mask:
+            packed = zip(self.numbers, *(self.columns[field] for field in fields), strict=True)
+            found += compress(packed, mask.to_bytes(len(self), "little"))
+        if self.loose:
+            loose = [row for row in self.loose.values() if row.status != "open"]
+            passing = loose if match is None else selected(loose, match(ObjectBlock(loose, attrgetter)))
+            found = sorted(
+                [*(row for row in found if row[0] not in self.loose), *map(attrgetter("number", *fields), passing)]
+            )
+        return found[bisect_left(found, (start,)) :]
 
     def where(self, field: str, test: Callable[[Any], bool]) -> Mask:
         return self.columns[field].where(test)

@@ -89,7 +89,7 @@ class Shelf(Mutable):
         `only_jobs` promises that no other job's rows match, which lets most chunks be passed over.
         """
         start = max(start, self.floor)
-        for chunk in self._chunks_from(start, only_jobs):
+        for chunk in self.chunks_from(start, only_jobs):
             if chunk.numbers[-1] >= start:
                 numbers = chunk.numbers if match is None else chunk.matching(match, aged)
                 yield numbers if chunk.numbers[0] >= start else numbers[bisect_left(numbers, start) :]
@@ -108,7 +108,7 @@ class Shelf(Mutable):
             return rows if match is None else selected(rows, match(ObjectBlock(rows, attrgetter)))
 
         yield list(map(fields_of, passing(self.tail)))[::-1]
-        for chunk in reversed(self._chunks_from(start, only_jobs)):
+        for chunk in reversed(self.chunks_from(start, only_jobs)):
             flags = bytearray(
                 (everything(len(chunk)) if match is None else match(chunk)).to_bytes(len(chunk), "little")
             )
@@ -122,7 +122,8 @@ class Shelf(Mutable):
                 found = list(map(loose.get, compress(chunk.numbers, flags), found))
             yield found[::-1]
 
-    def _chunks_from(self, start: int, only_jobs: Collection[str] | None) -> list[Chunk]:
+    def chunks_from(self, start: int, only_jobs: Collection[str] | None) -> list[Chunk]:
+        """Return the chunks that may hold a row from `start` on, of one of `only_jobs` if that is given."""
         chunks = self.chunks[self._chunk_index(start) or 0 :]
         if only_jobs is not None and len(only_jobs) <= _MOST_LOOK_UPS:
             keys = Index.keys(only_jobs)

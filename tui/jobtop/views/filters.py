@@ -37,12 +37,12 @@ _HIDDEN_FIELDS: dict[str, Callable[[Any], Any]] = {
     "shown_state": shown_state,
     "parent_job": lambda entry: entry.cluster.jobs.by_id.get(entry.record.parent),
 }
-_FAILED = ("error", "lost")
+FAILED_STATUSES = ("error", "lost")
 _CONDITIONS: dict[tuple[str, View[Any]], Match] = {
     ("slow", EXCHANGES): lambda rows: rows.where("slow", bool),
-    ("failed", EXCHANGES): lambda rows: rows.among("status", _FAILED),
+    ("failed", EXCHANGES): lambda rows: rows.among("status", FAILED_STATUSES),
     ("open", EXCHANGES): lambda rows: rows.among("status", ("open",)),
-    ("trouble", EXCHANGES): lambda rows: rows.where("slow", bool) | rows.among("status", _FAILED),
+    ("trouble", EXCHANGES): lambda rows: rows.where("slow", bool) | rows.among("status", FAILED_STATUSES),
     ("finished", JOBS): lambda rows: rows.among("state", FINISHED_JOB_STATES),
     ("task", JOBS): lambda rows: rows.where("parent_job", lambda _: True),
     ("finished", PROCESSES): lambda rows: rows.where("stopped_at", lambda _: True),

@@ -14,8 +14,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from jobtop.model.fleet import Fleet
 from jobtop.model.masks import ObjectBlock, selected
 from jobtop.views.columns import Column
-from jobtop.views.filters import compile_filter, focus_of, getter
-from jobtop.views.query import NO_TASKS, Query
+from jobtop.views.filters import applies_to, compile_filter, focus_of, getter
+from jobtop.views.query import NO_TASKS, Query, column_for
 from jobtop.views.view import View
 
 R = TypeVar("R")
@@ -69,14 +69,17 @@ class Listing(Generic[R]):
         return None
 
     def _stamp_of(self, fleet: Fleet) -> Hashable:
-        stamp = [self.view.version(cluster) for cluster in fleet.clusters.values()]
-        if self.sort.column or any(term != NO_TASKS for term in self.query.terms):
-            # These can depend on the time, and on other tables: a job's nodes, its processes' memory.
-            stamp += [
-                (int(cluster.clock.now), cluster.jobs.version, cluster.jobs.processes.version)
-                for cluster in fleet.clusters.values()
-            ]
-        return (fleet, *stamp)
+        """Return what the rows depend on. A big table must not be rebuilt for a change that cannot touch it."""
+        clusters = fleet.clusters.values()
+        terms = [term for term in self.query.terms if term != NO_TASKS and applies_to(self.view, fleet, term)]
+        columns = [self.sort.column, *(column_for(self.view, term.field) for term in terms if term.field)]
+        is_computed = any(column and not column.is_recorded and not column.unit.is_text for column in columns)
+        stamp = [self.view.version(cluster) for cluster in clusters]
+        if is_computed or any(term.field in ("job", "node", "is") for term in terms):
+            stamp += [(cluster.jobs.version, cluster.jobs.processes.version) for cluster in clusters]
+        if is_computed:
+            stamp += [int(cluster.clock.now) for cluster in clusters]
+        return (fleet, tuple(terms), *stamp)
 
     def _gather(self, fleet: Fleet) -> Steps[Iterable[R]]:
         """Return the rows, to be filtered and sorted. Those that take long to work out are made in steps."""

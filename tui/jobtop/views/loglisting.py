@@ -1,22 +1,25 @@
-"""The listing of the exchange log, which holds row numbers and catches up instead of starting again."""
+"""The listings of the exchange log, which hold row numbers and catch up instead of starting again."""
 
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cache
 from itertools import chain
-from typing import Any, TypeVar
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 from jobtop.model.checkpoint import checkpoint
 from jobtop.model.fleet import Fleet
 from jobtop.model.log import KeptRows
-from jobtop.model.masks import Match
-from jobtop.model.rows import Ager, ExchangeRow, matching_numbers
+from jobtop.model.masks import Match, ObjectBlock, selected
+from jobtop.model.rows import Ager, Chunk, ExchangeRow, matching_numbers
 from jobtop.views.exchanges import EXCHANGES
-from jobtop.views.filters import compile_filter, exchange_job_ids, only_exchange_jobs
+from jobtop.views.filters import FAILED_STATUSES, compile_filter, exchange_job_ids, only_exchange_jobs
 from jobtop.views.findings.listing import FindingsListing
 from jobtop.views.latencylisting import LatencyListing
-from jobtop.views.listing import Listing, Sort, Steps, in_parts, sort_in_steps, sort_key
-from jobtop.views.query import Query
+from jobtop.views.listing import Listing, Sort, Steps, in_parts
+from jobtop.views.query import TROUBLE, Query
+from jobtop.views.runs import MergedRuns, Run, sorted_runs
 from jobtop.views.view import View
 
 R = TypeVar("R")
@@ -45,43 +48,69 @@ class LogRows(Sequence[ExchangeRow]):
         return self._aged(row)
 
 
-class LogListing(Listing[ExchangeRow]):
+class ExchangeListing(Listing[ExchangeRow]):
+    """What the listings in log order and in any other have in common."""
+
     rows: LogRows
 
     def __init__(self, query: Query, sort: Sort) -> None:
         super().__init__(EXCHANGES, query, sort)
         self.rows = LogRows(KeptRows(), (), lambda row: row)
+
+    def next_trouble(self, fleet: Fleet, position: int, direction: int) -> int | None:
+        """Return the position of the nearest slow or failed row after this one, or with -1 before it."""
+        raise NotImplementedError
+
+    def _stamp_of(self, fleet: Fleet) -> Hashable:
+        log = fleet.log
+        clocks = [cluster.clock.now for cluster in fleet.clusters.values() if cluster.exchanges.open]
+        return (fleet, self._jobs_meant(fleet), log.rows.next_number, log.dropped, log.amendments, *clocks)
+
+    def _jobs_meant(self, fleet: Fleet) -> Hashable:
+        """Return the jobs that the query names. A change to them may change the verdict on rows already judged."""
+        return tuple(
+            (cluster.name, frozenset(exchange_job_ids(cluster, term.values)))
+            for term in self.query.terms
+            if term.field == "job"
+            for cluster in fleet.clusters.values()
+        )
+
+
+class LogListing(ExchangeListing):
+    """The log in its own order, or the reverse. An update reads only the new rows and those that were open."""
+
+    def __init__(self, query: Query, sort: Sort) -> None:
+        super().__init__(query, sort)
         self._matches = array("q")
-        """Ascending, whatever the sort."""
+        """Ascending, whatever the direction."""
         self._kept = KeptRows()
         self._open_numbers: list[int] = []
         self._meaning: Hashable = None
 
     def position_of(self, key: Hashable, guess: int) -> int | None:
-        """Return the row's position. In log order, a row that is gone gives way to the next."""
+        """Return the row's position. A row that is gone gives way to the next."""
         assert isinstance(key, int)
-        numbers = self.rows.numbers
-        if self.sort == Sort():
-            return bisect_left(numbers, key)
-        return numbers.index(key) if key in numbers else None
+        if self.sort.is_reversed:
+            return len(self._matches) - bisect_right(self._matches, key)
+        return bisect_left(self._matches, key)
 
-    def _stamp_of(self, fleet: Fleet) -> Hashable:
-        log = fleet.log
-        clocks = [cluster.clock.now for cluster in fleet.clusters.values() if cluster.exchanges.open]
-        return (self._meaning_in(fleet), log.rows.next_number, log.dropped, log.amendments, *clocks)
-
-    def _meaning_in(self, fleet: Fleet) -> Hashable:
-        """Return what, if it changes, may change the verdict on rows already judged."""
-        job_ids = [
-            frozenset(exchange_job_ids(cluster, term.values))
-            for term in self.query.terms
-            if term.field == "job"
-            for cluster in fleet.clusters.values()
-        ]
-        return (fleet, fleet.log.revivals, *job_ids)
+    def next_trouble(self, fleet: Fleet, position: int, direction: int) -> int | None:
+        here, matches = self.rows.numbers[position], self._matches
+        is_later = (direction > 0) != self.sort.is_reversed
+        nearest = None
+        is_trouble = compile_filter(EXCHANGES, fleet, Query((TROUBLE,)))
+        for numbers in filter(None, self._kept.scan(is_trouble, fleet.aged, here + 1 if is_later else 0)):
+            if not is_later and numbers[0] >= here:
+                break
+            end = bisect_right(matches, numbers[-1] if is_later else min(numbers[-1], here - 1))
+            if listed := set(numbers).intersection(matches[bisect_left(matches, numbers[0]) : end]):
+                if is_later:
+                    return self.position_of(min(listed), position)
+                nearest = max(listed)
+        return None if nearest is None else self.position_of(nearest, position)
 
     def _select(self, fleet: Fleet) -> Steps[Sequence[ExchangeRow]]:
-        kept, meaning = checkpoint(fleet.log.rows), self._meaning_in(fleet)
+        kept, meaning = checkpoint(fleet.log.rows), (fleet, fleet.log.revivals, self._jobs_meant(fleet))
         match = compile_filter(EXCHANGES, fleet, self.query)
         open_numbers = [row.number for cluster in fleet.clusters.values() for row in cluster.exchanges.open.values()]
         is_continuing = meaning == self._meaning
@@ -92,21 +121,14 @@ class LogListing(Listing[ExchangeRow]):
         ):
             found.extend(numbers)
             yield
-        # Changing the numbers in place saves a big copy. Rows on show share them only if unsorted: no yield follows.
+        # Changing the numbers in place saves a big copy. The rows on show share them, so no yield may follow.
         if is_continuing:
             self._revise(kept, match, fleet.aged, verdicts)
             self._matches.extend(found)
         else:
             self._matches = found
         self._kept, self._open_numbers, self._meaning = kept, open_numbers, meaning
-        rows = LogRows(kept, self._matches, fleet.aged)
-        if self.sort.column is not None:
-            key = sort_key(self.sort.column)
-            ordered = yield from sort_in_steps(rows.numbers, lambda n: key(rows.row(n)), self.sort.is_reversed)
-            rows.numbers = array("q", ordered)
-        elif self.sort.is_reversed:
-            rows.numbers = self._matches[::-1]
-        return rows
+        return LogRows(kept, self._matches[::-1] if self.sort.is_reversed else self._matches, fleet.aged)
 
     def _judge_again(self, kept: KeptRows, match: Match | None, aged: Ager) -> Steps[dict[int, bool]]:
         """Return whether each row that was open last time matches now."""
@@ -134,8 +156,81 @@ class LogListing(Listing[ExchangeRow]):
                 matches[position : position + is_listed] = array("q", [number] * passes)
 
 
+class _SortedChunk(NamedTuple):
+    chunk: Chunk
+    """Held so that its `id` stays its own."""
+    start: int
+    runs: list[Run]
+    """Of its closed rows from `start` on."""
+    open_rows: list[ExchangeRow]
+
+
+class SortedLogListing(ExchangeListing):
+    """The log sorted by a column. Each chunk is sorted once, so an update reads only what is new, changed or open."""
+
+    def __init__(self, query: Query, sort: Sort) -> None:
+        super().__init__(query, sort)
+        assert sort.column is not None
+        self._column = sort.column
+        self._fields = (sort.column.id, "slow", "status")
+        self._merged = MergedRuns((), sort.is_reversed)
+        self._sorted: dict[int, _SortedChunk] = {}
+        """By the chunk's `id`. Copies of the log share their chunks, so a pause or a step back reuses these."""
+        self._sorted_for: Hashable = None
+
+    def position_of(self, key: Hashable, guess: int) -> int | None:
+        assert isinstance(key, int)
+        return self._merged.position_of(key)
+
+    def next_trouble(self, fleet: Fleet, position: int, direction: int) -> int | None:
+        return self._merged.next_marked(position, direction)
+
+    def _select(self, fleet: Fleet) -> Steps[Sequence[ExchangeRow]]:
+        kept, match = checkpoint(fleet.log.rows), compile_filter(EXCHANGES, fleet, self.query)
+        only_jobs, jobs_meant = only_exchange_jobs(fleet, self.query), self._jobs_meant(fleet)
+        shelves = [(shelf, shelf.chunks_from(shelf.floor, only_jobs)) for shelf in (kept.rescued, kept.recent)]
+        reusable = {id(chunk) for _, chunks in shelves for chunk in chunks} if jobs_meant == self._sorted_for else ()
+        self._sorted = {key: each for key, each in self._sorted.items() if key in reusable}
+        self._sorted_for = jobs_meant
+        runs: list[Run] = []
+        changing: list[ExchangeRow] = []
+        for shelf, chunks in shelves:
+            for chunk in chunks:
+                start = max(shelf.floor, chunk.numbers[0])
+                if (known := self._sorted.get(id(chunk))) is None or known.start != start:
+                    known = self._sorted[id(chunk)] = self._sort_chunk(chunk, start, match)
+                    yield
+                runs += known.runs
+                changing += known.open_rows
+            changing += shelf.tail
+        for part in in_parts(changing):
+            rows = list(map(fleet.aged, part))
+            passing = rows if match is None else selected(rows, match(ObjectBlock(rows, attrgetter)))
+            runs += self._runs_of(list(map(attrgetter("number", *self._fields), passing)))
+            yield
+        self._merged = MergedRuns(runs, self.sort.is_reversed)
+        return LogRows(kept, self._merged, fleet.aged)
+
+    def _sort_chunk(self, chunk: Chunk, start: int, match: Match | None) -> _SortedChunk:
+        open_rows = [row for number, row in sorted(chunk.loose.items()) if row.status == "open" and number >= start]
+        return _SortedChunk(chunk, start, self._runs_of(chunk.closed(self._fields, match, start)), open_rows)
+
+    def _runs_of(self, rows: list[tuple[Any, ...]]) -> list[Run]:
+        # Most text repeats, and the cache lets equal values share one key.
+        to_key = self._column.unit.sort_key and cache(self._column.unit.sort_key)
+        keyed = [
+            (number, value if to_key is None or value is None else to_key(value), is_slow or status in FAILED_STATUSES)
+            for number, value, is_slow, status in rows
+        ]
+        return sorted_runs(keyed, self.sort.is_reversed)
+
+
+def _exchange_listing(query: Query, sort: Sort) -> ExchangeListing:
+    return LogListing(query, sort) if sort.column is None else SortedLogListing(query, sort)
+
+
 _OWN_LISTINGS: dict[str, Callable[[Query, Sort], Listing[Any]]] = {
-    "exchanges": LogListing,
+    "exchanges": _exchange_listing,
     "findings": FindingsListing,
     "latency": LatencyListing,
 }

@@ -1,6 +1,7 @@
 """The Exchanges pane: a log that follows its end until the user leaves it."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from jobtop.model.rows import ExchangeRow, matching_numbers
 from jobtop.ui.context import Context
@@ -9,8 +10,8 @@ from jobtop.ui.widgets.table import Table
 from jobtop.views.columns import Column
 from jobtop.views.exchanges import EXCHANGES
 from jobtop.views.filters import compile_filter
-from jobtop.views.listing import Sort, finish
-from jobtop.views.loglisting import LogListing, LogRows
+from jobtop.views.listing import Sort
+from jobtop.views.loglisting import ExchangeListing
 from jobtop.views.query import TROUBLE, Query
 from jobtop.views.text import visible
 from jobtop.views.units import format_age
@@ -50,23 +51,22 @@ class ExchangesTable(Table[ExchangeRow]):
         self.catch_up()
 
     def go_to_trouble(self, direction: int) -> bool:
-        """Move to the next slow or failed row, or with -1 the previous. Return whether there is one."""
-        self.current_row()
-        assert isinstance(self.rows, LogRows)
-        troubled = LogListing(self.filter.plus(TROUBLE), Sort())
-        finish(troubled.update(self.context.fleet))
-        wanted, numbers = set(troubled.rows.numbers), self.rows.numbers
-        for position in range(self.cursor + direction, len(numbers) if direction > 0 else -1, direction):
-            if numbers[position] in wanted:
-                self.move(position - self.cursor)
-                self.redraw()
-                return True
-        return False
+        """Move to the next slow or failed row, or with -1 the previous. Return False if there is known to be none."""
+        self._updater.hurry_switch()
+        if self._updater.is_switching:
+            self._updater.after_switch(partial(self.go_to_trouble, direction))
+            return True
+        assert isinstance(self.listing, ExchangeListing)
+        position = self.listing.next_trouble(self.context.fleet, self.cursor, direction) if self.rows else None
+        if position is not None:
+            self.move_cursor(position - self.cursor)
+            self.redraw()
+        return position is not None
 
-    def move(self, lines: int) -> None:
+    def move_cursor(self, lines: int) -> None:
         if self.is_following and self.rows:
             self._last_seen = self.rows[-1].number
-        super().move(lines)
+        super().move_cursor(lines)
         if self.sort == Sort() and lines > 0 and self.cursor == self.home:
             self.held_key = None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from time import monotonic
 from typing import ClassVar, TypeVar
 
@@ -13,7 +14,7 @@ from jobtop.ui.context import Context
 from jobtop.ui.lines import Line, Span, fill, joined, pad
 from jobtop.ui.widgets.frame import Picture, scroll_thumb
 from jobtop.ui.widgets.layout import GAP, ColumnLayout, Slot
-from jobtop.ui.widgets.pane import Pane
+from jobtop.ui.widgets.pane import Opened, Pane
 from jobtop.ui.widgets.scrollable import clamp
 from jobtop.ui.widgets.updater import Updater
 from jobtop.views.columns import DETAIL, TIME, UNKNOWN, Column
@@ -23,7 +24,7 @@ from jobtop.views.listing import Listing, Sort
 from jobtop.views.loglisting import listing_of
 from jobtop.views.query import Query
 from jobtop.views.text import counted
-from jobtop.views.units import format_time
+from jobtop.views.units import format_age, format_time
 
 R = TypeVar("R")
 _SCANNED_ROWS = 200
@@ -31,6 +32,7 @@ _SCANNED_ROWS = 200
 _SCAN_REST_S = 5
 """After each pass through a table that takes several frames."""
 _MARK_WIDTH = 2
+_NOTABLE_LAG_S = 1
 
 
 class Table(Pane[R]):
@@ -108,7 +110,7 @@ class Table(Pane[R]):
         return self.listing.rows
 
     def current_row(self) -> R | None:
-        self._updater.finish_switch()
+        self._updater.hurry_switch()
         return self.rows[self.cursor] if self.rows else None
 
     def set_filter(self, query: Query) -> None:
@@ -132,17 +134,32 @@ class Table(Pane[R]):
             found = self.listing.position_of(self.held_key, self.cursor)
             position = self.cursor if found is None else found
         position = clamp(position, 0, len(self.rows) - 1)
-        self.top, self.cursor = self.top + position - self.cursor, position
+        # A table that shows its first row goes on doing so, or a new slowest or largest would arrive out of sight.
+        stays_at_top = self.top == 0 and self.sort != Sort(None, is_reversed=True)
+        self.top, self.cursor = 0 if stays_at_top else self.top + position - self.cursor, position
 
     def move(self, lines: int) -> None:
-        self._updater.finish_switch()
+        self._updater.after_switch(partial(self.move_cursor, lines))
+
+    def move_cursor(self, lines: int) -> None:
+        """Move among the rows that are on screen now."""
         self.cursor = clamp(self.cursor + lines, 0, len(self.rows) - 1)
         self.held_key = self.view.key(self.rows[self.cursor]) if self.rows else None
 
     def go_to(self, key: Hashable) -> None:
-        self._updater.finish_switch()
-        if (position := self.listing.position_of(key, self.cursor)) is not None:
-            self.move(position - self.cursor)
+        def move_there() -> None:
+            if (position := self.listing.position_of(key, self.cursor)) is not None:
+                self.move_cursor(position - self.cursor)
+
+        self._updater.after_switch(move_there)
+
+    def action_open(self) -> None:
+        self._updater.after_switch(self._open_row)
+
+    def _open_row(self) -> None:
+        # If the rows took long to come, the user may have gone elsewhere.
+        if self.rows and self.is_current and self.screen.is_active:
+            self.post_message(Opened(self.view, self.rows[self.cursor]))
 
     def copy_text(self) -> str | None:
         row = self.current_row()
@@ -169,10 +186,10 @@ class Table(Pane[R]):
         if event.y == 1 and self.HEADER_LINES:
             self._sort_by_column_at(event.x - 2 - _MARK_WIDTH)
         elif 0 <= line < min(len(self.rows) - self.top, self._row_lines):
-            self.move(self.top + line - self.cursor)
+            self.move_cursor(self.top + line - self.cursor)
             self.redraw()
             if is_second:
-                self.action_open()
+                self.post_message(Opened(self.view, self.rows[self.cursor]))
 
     def _sort_by_column_at(self, x: int) -> None:
         for slot in self.slots:
@@ -188,7 +205,9 @@ class Table(Pane[R]):
         notes = joined([(note, "warning")] for note in (*self.listing.notes, *omissions(self.view, self.context.fleet)))
         if not self.rows:
             body = self.nothing_to_show(self.why_empty(), width, height)
-            return Picture(body, self.trouble_note(with_reason=False), notes, self.position_note())
+            return Picture(
+                body, self.trouble_note(with_reason=False), joined([self._lag_note(), notes]), self.position_note()
+            )
         self._row_lines = shown = max(1, height - self.HEADER_LINES - self.footer_height(height))
         self.top = clamp(clamp(self.top, self.cursor - shown + 1, self.cursor), 0, len(self.rows) - shown)
         rows = [self.rows[position] for position in range(self.top, min(len(self.rows), self.top + shown))]
@@ -198,11 +217,19 @@ class Table(Pane[R]):
         header = [self._header_line()] * min(self.HEADER_LINES, height - 1)
         body = [*header, *lines, *(self.footer(width, spare) if (spare := height - len(header) - shown) else ())]
         thumb = scroll_thumb(self.top, shown, len(self.rows), len(header))
-        status = [("working…", "warning")] if self._updater.is_switching else self.position_note()
+        status = (
+            [("working…", "warning")]
+            if self._updater.is_switching
+            else joined([self._lag_note(), self.position_note()])
+        )
         if self.sort == Sort(None, is_reversed=True):
             status = joined([status, [("reversed", "accent")]])
         more = [(f"{self._columns_off_screen} more →", "muted")] if self._columns_off_screen and self.is_current else []
         return Picture(body, self.trouble_note() or self.alert(), joined([status, notes]), more, thumb)
+
+    def _lag_note(self) -> Line:
+        lag_s = self._updater.lag_s
+        return [(f"{format_age(lag_s)} behind", "bold warning")] if lag_s >= _NOTABLE_LAG_S else []
 
     def why_empty(self) -> str:
         if self._updater.is_switching:
