@@ -50,21 +50,31 @@ class Timeline:
 
     def __init__(self, phases: Iterable[Phase]) -> None:
         phases = list(phases)
-        origin = min((phase.started for phase in phases if phase.started is not None), default=0)
-        self._starts: dict[tuple[str, str | None, str], float] = {}
-        self._length_s = 0.0
-        ends: dict[tuple[str, str | None], float] = {}
-        for phase in phases:
-            start = ends.get((phase.job, phase.process), 0) if phase.started is None else phase.started - origin
-            self._starts[phase.job, phase.process, phase.id] = start
-            ends[phase.job, phase.process] = start + (phase.duration_s or 0)
-            self._length_s = max(self._length_s, ends[phase.job, phase.process])
+        self._origin = min([phase.started for phase in phases if phase.started is not None], default=0)
+        self._inferred_starts: dict[tuple[str, str | None, str], float] = {}
+        ends = [phase.started - self._origin + (phase.duration_s or 0) for phase in phases if phase.started is not None]
+        if len(ends) < len(phases):
+            ends += self._infer_starts(phases)
+        self._length_s = max(ends, default=0)
 
     def share(self, phase: Phase) -> tuple[float, float]:
         """Return where a phase begins and ends, from 0 to 1."""
-        start = self._starts.get((phase.job, phase.process, phase.id), 0)
-        length_s = self._length_s or 1
+        start, length_s = self._start_of(phase), self._length_s or 1
         return start / length_s, (start + (phase.duration_s or 0)) / length_s
+
+    def _start_of(self, phase: Phase) -> float:
+        if phase.started is None:
+            return self._inferred_starts.get((phase.job, phase.process, phase.id), 0)
+        return phase.started - self._origin
+
+    def _infer_starts(self, phases: Iterable[Phase]) -> Iterator[float]:
+        """Yield the ends that follow from them."""
+        ends: dict[tuple[str, str | None], float] = {}
+        for phase in phases:
+            if phase.started is None:
+                self._inferred_starts[phase.job, phase.process, phase.id] = ends.get((phase.job, phase.process), 0)
+            ends[phase.job, phase.process] = self._start_of(phase) + (phase.duration_s or 0)
+            yield ends[phase.job, phase.process]
 
 
 def _rows(focus: Focus) -> Iterator[Entry[Phase]]:

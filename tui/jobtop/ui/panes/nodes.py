@@ -13,6 +13,9 @@ from jobtop.views.nodes import NODES
 from jobtop.views.states import state_name
 from jobtop.views.text import visible
 
+_MOST_FOLDED_IN_A_FRAME = 10_000
+"""Folding more names after every change would hold up the keyboard."""
+
 
 class NodesTable(Table[Entry[Node]]):
     TITLE = "Nodes"
@@ -44,6 +47,8 @@ class NodesTable(Table[Entry[Node]]):
         return 3 if height > 8 else 0
 
     def footer(self, width: int, height: int) -> list[Line]:
-        return [rule("as a range", width), *([(text, "text")] for text in wrap(shorten(self.range, 2 * width), width))][
-            :height
-        ]
+        if len(self.rows) > _MOST_FOLDED_IN_A_FRAME:
+            lines: list[Line] = [[(f"Too many to show; {self.context.key('copy_range')} copies the range.", "muted")]]
+        else:
+            lines = [[(text, "text")] for text in wrap(shorten(self.range, 2 * width), width)]
+        return [rule("as a range", width), *lines][:height]
