@@ -1,6 +1,7 @@
 """Each measure yields (what, figure) pairs. docs/performance.md explains the method."""
 
 import asyncio
+import gc
 import shutil
 import sys
 import time
@@ -135,6 +136,7 @@ def _steps_ms(listing, fleet):
 
 def sorts():
     """In this process. Each update follows 500 new events, with the log full."""
+    gc.set_threshold(100_000, 20, 100)  # As the command does.
     fleet, random, serials = Fleet(), Random(1), count()
     stream = fleet.add_stream("bench", is_live=False)
     stream.take(Batch(list(cluster_events(*BIG))), 0)

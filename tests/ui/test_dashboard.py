@@ -1,9 +1,10 @@
 import re
+from pathlib import Path
 
 import pytest
 from rich.cells import cell_len
 
-from tests.events import ODD_NAMES, event, exchange, job, link, node, process, small_cluster, synced, tick
+from tests.events import ODD_NAMES, as_lines, event, exchange, job, link, node, process, small_cluster, synced, tick
 from tests.servers import closed_port, eventually
 
 
@@ -78,6 +79,30 @@ async def test_the_filter_applies_as_it_is_typed_and_escape_drops_it(dashboard):
         await user.sees("index", "filter 420", but_not=["train"])
         await user.press("/", "escape")
         await user.sees("index", "train", but_not=["filter 420"])
+
+
+async def test_the_map_follows_a_filter_on_time_as_time_passes(dashboard, server):
+    async with dashboard([node("a", "busy", 0), node("a", "down", 10), tick(20)], query="for<1m") as user:
+        await user.sees("1 lit")
+        server.send(tick(100))
+        await user.sees("0 lit")
+
+
+async def test_an_incident_saved_from_a_nodes_jobs_opens_on_that_node_of_that_source(dashboard):
+    name = "[::1]:8786"
+    events = [job(source, 0, name=f"in {source}", nodes=[name], source=source) for source in "ab"]
+    async with dashboard([node(name, "busy", 0, source="a"), *events, job("c", name="elsewhere", source="a")]) as user:
+        await user.press("1", "enter", "enter", "e", "tab", "enter")
+        await user.sees("Saved")
+    [path] = Path.cwd().glob("*.jsonl.gz")
+    async with dashboard(address=str(path)) as user:
+        await user.sees('filter node=="[::1]:8786"', "in a", but_not=["in b", "elsewhere"])
+
+
+async def test_an_incident_whose_filter_cannot_be_read_says_so(dashboard):
+    Path("incident").write_bytes(as_lines([*small_cluster(), event("recording", stage="end", filter="usr:ann")]))
+    async with dashboard(address="incident") as user:
+        await user.sees("filter is left out", "did you mean user?", "sweep")
 
 
 async def test_a_typo_in_the_filter_is_explained_and_tab_completes(dashboard):
@@ -173,7 +198,7 @@ async def test_zoom_tab_help_and_the_palette(dashboard):
         await user.sees("1 Nodes", but_not=["2 Activity", "3 Jobs"])
         assert len(user.pane("nodes").splitlines()) == 43
         await user.press("escape", "?")
-        await user.sees("Filter as you type", "elapsed>2s")
+        await user.sees("Filter as you type", "job:42,43")
         await user.press("escape", "ctrl+p", *"Pause the")
         await user.sees("Key: space")
         await user.press("enter")

@@ -69,17 +69,7 @@ class Listing(Generic[R]):
         return None
 
     def _stamp_of(self, fleet: Fleet) -> Hashable:
-        """Return what the rows depend on. A big table must not be rebuilt for a change that cannot touch it."""
-        clusters = fleet.clusters.values()
-        terms = [term for term in self.query.terms if term != NO_TASKS and applies_to(self.view, fleet, term)]
-        columns = [self.sort.column, *(column_for(self.view, term.field) for term in terms if term.field)]
-        is_computed = any(column and not column.is_recorded and not column.unit.is_text for column in columns)
-        stamp = [self.view.version(cluster) for cluster in clusters]
-        if is_computed or any(term.field in ("job", "node", "is") for term in terms):
-            stamp += [(cluster.jobs.version, cluster.jobs.processes.version) for cluster in clusters]
-        if is_computed:
-            stamp += [int(cluster.clock.now) for cluster in clusters]
-        return (fleet, tuple(terms), *stamp)
+        return stamp_of(self.view, fleet, self.query, self.sort)
 
     def _gather(self, fleet: Fleet) -> Steps[Iterable[R]]:
         """Return the rows, to be filtered and sorted. Those that take long to work out are made in steps."""
@@ -98,6 +88,20 @@ class Listing(Generic[R]):
         if self.sort.column is not None:
             return (yield from sort_in_steps(rows, sort_key(self.sort.column), self.sort.is_reversed))
         return rows[::-1] if self.sort.is_reversed else rows
+
+
+def stamp_of(view: View[Any], fleet: Fleet, query: Query, sort: Sort) -> Hashable:
+    """Return what a view's rows depend on. A big table must not be rebuilt for a change that cannot touch it."""
+    clusters = fleet.clusters.values()
+    terms = [term for term in query.terms if term != NO_TASKS and applies_to(view, fleet, term)]
+    columns = [sort.column, *(column_for(view, term.field) for term in terms if term.field)]
+    is_computed = any(column and not column.is_recorded and not column.unit.is_text for column in columns)
+    stamp = [view.version(cluster) for cluster in clusters]
+    if is_computed or any(term.field in ("job", "node", "is") for term in terms):
+        stamp += [(cluster.jobs.version, cluster.jobs.processes.version) for cluster in clusters]
+    if is_computed:
+        stamp += [int(cluster.clock.now) for cluster in clusters]
+    return (fleet, tuple(terms), *stamp)
 
 
 def finish(steps: Steps[T]) -> T:

@@ -10,7 +10,9 @@ from jobtop.model.fleet import Fleet
 from jobtop.ui.lines import Line, joined, merged, pad, shorten, text_width
 from jobtop.ui.looks import NODE_LOOKS
 from jobtop.views.filters import focus_of
+from jobtop.views.listing import Sort, stamp_of
 from jobtop.views.nodemap import BAD_STATES, Cell, Cells, NodeMap
+from jobtop.views.nodes import NODES
 from jobtop.views.query import Query
 from jobtop.views.text import natural, visible
 from jobtop.views.units import format_number, format_size
@@ -31,7 +33,7 @@ class MapDrawing:
 
     def lines(self, fleet: Fleet, query: Query, width: int, height: int) -> list[Line]:
         began, shape = perf_counter(), (fleet, query, width, height)
-        versions = tuple((c.nodes.version, c.jobs.version if query.terms else 0) for c in fleet.clusters.values())
+        versions = stamp_of(NODES, fleet, query, Sort())
         if shape != self._shape or (versions != self._versions and began >= self._rest_until):
             self.cells = self._map.cells(fleet, query, width * height) if height > 0 else Cells()
             clusters = focus_of(fleet, query).clusters
