@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from math import inf
+from typing import NamedTuple
 
 from distributed.spans import Span
 
@@ -15,8 +16,9 @@ MAX_PREFIXES = 200
 OTHER_PREFIXES = "(other tasks)"
 MAX_WORKERS = 10_000
 MAX_FAILED_KEYS = 10_000
+"""Of tasks that the scheduler has forgotten. Those that it still holds are all remembered."""
 SLOW_RATIO = 3
-_UNFINISHED = ("waiting", "queued", "no-worker", "processing")
+UNFINISHED_STATES = frozenset({"waiting", "queued", "no-worker", "processing"})
 
 
 @dataclass(slots=True)
@@ -28,6 +30,7 @@ class Tally:
     done: int = 0
     errors: int = 0
     retries: int = 0
+    recomputed: int = 0
     total_s: float = 0
     min_s: float = inf
     max_s: float = 0
@@ -46,7 +49,16 @@ class Tally:
         return max(DEFAULT_SLOW_S, SLOW_RATIO * self.total_s / self.done) if self.done else DEFAULT_SLOW_S
 
 
+class Failure(NamedTuple):
+    """Where a failed task is counted."""
+
+    phase: Tally
+    worker: Tally | None
+
+
 class Job:
+    """The counts and times of one top-level span. Each task counts once, by its last outcome."""
+
     def __init__(self, span: Span) -> None:
         self.span = span
         self.name = text_of(span.name[0], MAX_ID_CHARS // 2) or "unnamed"
@@ -55,6 +67,11 @@ class Job:
         self.started: float | None = None
         self.last_active: float = span.enqueued
         self.done = self.errors = 0
+        self.blocked = 0
+        """Tasks that were not run, because one that they need failed."""
+        self.recomputed = 0
+        self.recomputing: set[Hashable] = set()
+        """The keys of tasks that are done, and that Dask is to run again because their results are gone."""
         self.was_cut_short = False
         """Whether the last thing to happen was that an unfinished task was given up."""
         self.is_finished = False
@@ -62,7 +79,8 @@ class Job:
         self.by_prefix: dict[str, Tally] = {}
         self.told: dict[tuple[str, str], RawEvent] = {}
         """What viewers last heard of it and its parts."""
-        self._failed_keys: set[Hashable] = set()
+        self._failures: dict[Hashable, Failure | None] = {}
+        """By key. None is for a blocked task."""
         self._total = 0
         self._lacks_workers = False
 
@@ -81,36 +99,58 @@ class Job:
             tally = self.by_prefix.setdefault(prefix, Tally(now, now))
         return tally
 
-    def add_failure(self, key: Hashable) -> None:
+    def add_failure(self, key: Hashable, failure: Failure) -> None:
+        self.drop_failure(key)
+        self._failures[key] = failure
         self.errors += 1
-        if len(self._failed_keys) < MAX_FAILED_KEYS:
-            self._failed_keys.add(key)
+        failure.phase.errors += 1
+        if failure.worker:
+            failure.worker.errors += 1
+
+    def add_blocked(self, key: Hashable) -> None:
+        if key not in self._failures:
+            self._failures[key] = None
+            self.blocked += 1
 
     def drop_failure(self, key: Hashable) -> None:
         """A task that is run again, as by `client.retry`, is judged by its new outcome."""
-        if key in self._failed_keys:
-            self._failed_keys.remove(key)
-            self.errors -= 1
+        if key not in self._failures:
+            return
+        if (failure := self._failures.pop(key)) is None:
+            self.blocked -= 1
+            return
+        self.errors -= 1
+        failure.phase.errors -= 1
+        if failure.worker:
+            failure.worker.errors -= 1
+            failure.worker.retries += 1
+
+    def forget_failure(self, key: Hashable) -> None:
+        """The scheduler has forgotten a failed task. Its key is kept while there is room, since it may come again."""
+        if len(self._failures) > MAX_FAILED_KEYS:
+            self._failures.pop(key, None)
 
     def settle(self) -> None:
         """Ask Dask what is left to do."""
         states = self.span.states
-        left = sum(count for state, count in states.items() if state in _UNFINISHED)
-        self.is_finished = not left
-        self._total = max(self._total, self.done + self.errors + left)
+        left = sum(count for state, count in states.items() if state in UNFINISHED_STATES) - len(self.recomputing)
+        self.is_finished = left <= 0
+        self._total = max(self._total, self.done + self.errors + self.blocked + left)
         self._lacks_workers = bool(states.get("no-worker"))
 
     def describe(self, now: float) -> Iterator[RawEvent]:
         workers, prefixes = list(self.by_worker.items()), list(self.by_prefix.items())
         ended = self.last_active if self.is_finished else None
         state, reason = self._state()
+        recomputing = f"recomputing {len(self.recomputing):,}" if self.recomputing else None
+        recomputed = f"{self.recomputed:,} recomputed" if self.recomputed else None
         yield {
             "type": "job",
             "id": self.id,
             "name": self.name,
             "aliases": [self.name, self.span.id],
             "state": state,
-            "reason": reason,
+            "reason": "; ".join(filter(None, (reason, recomputed, recomputing))) or None,
             "nodes": [worker.node for worker, _ in workers if worker.left is None] or None,
             "submitted": self.span.enqueued,
             "started": self.started,
@@ -122,6 +162,9 @@ class Job:
         for worker, tally in workers:
             yield self._process(worker, tally, ended, now)
         for prefix, tally in prefixes:
+            metrics = {"tasks": tally.done, "errors": tally.errors, "compute_s": round(tally.total_s, 3)}
+            if tally.recomputed:
+                metrics["recomputed"] = tally.recomputed
             yield {
                 "type": "phase",
                 "job": self.id,
@@ -129,7 +172,7 @@ class Job:
                 "name": prefix,
                 "started": tally.first,
                 "duration_s": round(tally.last - tally.first, 6),
-                "metrics": {"tasks": tally.done, "errors": tally.errors, "compute_s": round(tally.total_s, 3)},
+                "metrics": metrics,
             }
 
     def _state(self) -> tuple[str, str | None]:
@@ -138,6 +181,8 @@ class Job:
             return "pending" if self.started is None else "running", reason
         if self.errors:
             return "failed", f"{self.errors:,} of its tasks failed"
+        if self.blocked:
+            return "failed", f"{self.blocked:,} of its tasks needed a task that failed"
         return "cancelled" if self.was_cut_short else "completed", None
 
     def _process(self, worker: Worker, tally: Tally, job_ended: float | None, now: float) -> RawEvent:

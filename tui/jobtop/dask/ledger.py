@@ -11,7 +11,7 @@ from distributed import Scheduler
 from distributed.scheduler import TaskState, WorkerState
 
 from jobtop.dask.exchanges import Exchanges
-from jobtop.dask.jobs import Job
+from jobtop.dask.jobs import UNFINISHED_STATES, Failure, Job
 from jobtop.dask.workers import Worker, text_of
 from jobtop.model.events import MAX_ID_CHARS
 from jobtop.model.framing import RawEvent
@@ -21,8 +21,6 @@ MAX_FINISHED_JOBS = 200
 MAX_FINISHED_PARTS = 20_000
 MAX_LOST_WORKERS = 1000
 KEEP_LOST_S = 600
-TELLING_STATES = frozenset({"processing", "queued", "no-worker"})
-"""A task makes about six transitions. Only those into or out of these states need to be heard."""
 _MAX_NOTE_CHARS = 300
 
 
@@ -49,6 +47,9 @@ class Ledger:
         self._active: set[Job] = set()
         self._placed: dict[Hashable, Worker] = {}
         """Where each task was sent. By the time that Dask reports a retry, it has forgotten."""
+        self._done: dict[Hashable, Job] = {}
+        """The tasks that are counted as done, for as long as the scheduler could run them again."""
+        self._failed: dict[Hashable, Job] = {}
         for state in scheduler.workers.values():
             for task in state.processing:
                 self._place(task, now)
@@ -57,16 +58,24 @@ class Ledger:
 
     def transition(self, key: Any, start: str, finish: str, stimulus_id: str, report: Mapping[str, Any]) -> None:
         """Dask takes a task that is to be retried through `released`, like one that is given up."""
-        task, now = self._scheduler.tasks[key], time.time()
-        if start == "processing":
-            self._leave(task, finish, stimulus_id, report, now)
-        if finish == "processing":
-            self._place(task, now)
-        elif finish == "queued" or finish == "no-worker":
-            self._job_of(task)
-        elif finish == "released" or finish == "forgotten":
-            job = self._job_of(task)
-            job.was_cut_short, job.last_active = True, now
+        if start in UNFINISHED_STATES or finish in UNFINISHED_STATES or (start, finish) == ("released", "erred"):
+            task, now = self._scheduler.tasks[key], time.time()
+            if key in self._done:
+                self._note_recomputation(self._done[key], key, finish)
+            if start == "processing":
+                self._leave(task, finish, stimulus_id, report, now)
+            if finish == "processing":
+                self._place(task, now)
+            elif finish == "erred" and start in ("queued", "no-worker"):
+                # It waited for a worker for longer than Dask's `no-workers-timeout`.
+                self._job_of(task).last_active = now
+                self._add_failure(task, None, now)
+            elif key not in self._done:
+                self._note_progress(task, start, finish, now)
+        if finish == "forgotten":
+            self._done.pop(key, None)
+            if job := self._failed.pop(key, None):
+                job.forget_failure(key)
 
     def hear(self, topic: str, message: Any, now: float) -> None:
         """Take in an entry of the scheduler's event log, to which clients may also write anything."""
@@ -95,7 +104,7 @@ class Ledger:
             yield [{"type": "node", "id": name, "removed": True} for name in told.keys() - nodes.keys()]
         for job in list(self._active):
             job.settle()
-            if job.is_finished:
+            if job.is_finished and not job.recomputing:
                 self._active.discard(job)
             for event in job.describe(now) if is_watched or job.is_finished else ():
                 if job.told.get(key := (event["type"], event["id"])) != event:
@@ -127,14 +136,42 @@ class Ledger:
         self._active.add(job)
         return job
 
+    def _note_recomputation(self, job: Job, key: Hashable, finish: str) -> None:
+        """Take a transition of a task that is done. Its job may have been dropped as old, and is then taken back."""
+        self._jobs[job.span.id] = job
+        self._active.add(job)
+        if finish in UNFINISHED_STATES:
+            job.recomputing.add(key)
+        else:
+            job.recomputing.discard(key)
+
+    def _note_progress(self, task: TaskState, start: str, finish: str, now: float) -> None:
+        """Take a transition of a task that is not done, other than to a worker."""
+        job = self._job_of(task)
+        if finish == "waiting":
+            if job.errors or job.blocked:
+                job.drop_failure(task.key)
+        elif finish == "erred" and start != "processing":
+            self._failed[task.key], job.last_active = job, now
+            job.add_blocked(task.key)
+        elif finish == "released" or finish == "forgotten":
+            job.was_cut_short, job.last_active = True, now
+
     def _place(self, task: TaskState, now: float) -> None:
         assert task.processing_on is not None
         worker = self._placed[task.key] = self._worker_of(task.processing_on)
-        job = self._job_of(task)
-        job.started = job.started or now
-        job.tally_of_worker(worker, now)
-        if job.errors:
-            job.drop_failure(task.key)
+        if task.key not in self._done:
+            job = self._job_of(task)
+            job.started = job.started or now
+            job.tally_of_worker(worker, now)
+
+    def _add_failure(self, task: TaskState, worker: Worker | None, now: float) -> None:
+        job = self._failed[task.key] = self._job_of(task)
+        phase = job.tally_of_prefix(_phase_name(task.prefix.name), now)
+        if self._done.pop(task.key, None):
+            job.done -= 1
+            phase.done -= 1
+        job.add_failure(task.key, Failure(phase, job.by_worker.get(worker) if worker else None))
 
     def _note_running(self, worker: Worker, now: float) -> None:
         """Open an exchange for each task that the last heartbeat found running. Others only wait on the worker."""
@@ -143,9 +180,10 @@ class Ledger:
                 job, name = self._job_of(task), _phase_name(task.prefix.name)
                 started = min(now, worker.state.last_seen - running_s)
                 phase = job.tally_of_prefix(name, started)
-                phase.last = max(phase.last, worker.state.last_seen)
-                if task.key not in self.exchanges.open:
+                if task.key not in self._done:
+                    phase.last = max(phase.last, worker.state.last_seen)
                     job.tally_of_worker(worker, started)
+                if task.key not in self.exchanges.open:
                     self.exchanges.start(task.key, _exchange(name, job, worker, task, started, phase.slow_after_s))
 
     def _leave(self, task: TaskState, finish: str, stimulus_id: str, report: Mapping[str, Any], now: float) -> None:
@@ -163,33 +201,37 @@ class Ledger:
                 started = ended - elapsed_s
             elif step["action"] == "transfer":
                 self._add_transfer(job, worker, task, step, now)
-        own, phase = job.tally_of_worker(worker, started), job.tally_of_prefix(name, started)
-        if started < phase.first:
-            phase.first = started
-        if ended > phase.last:
-            phase.last = ended
-        job.last_active, job.was_cut_short = now, False
+        phase = job.tally_of_prefix(name, started)
+        # A recomputation adds to no time, and to no worker's counts.
+        own = None
+        if task.key not in self._done:
+            own = job.tally_of_worker(worker, started)
+            phase.first, phase.last = min(phase.first, started), max(phase.last, ended)
+            job.last_active, job.was_cut_short = now, False
         event = _exchange(name, job, worker, task, ended, phase.slow_after_s)
         if elapsed_s is not None:
             event["elapsed_s"] = elapsed_s
-        if finish == "memory":
+        if finish == "memory" and own is None:
+            job.recomputed += 1
+            phase.recomputed += 1
+        elif finish == "memory" and own is not None:
+            self._done[task.key] = job
             job.done += 1
             own.add_done(elapsed_s or 0)
             phase.add_done(elapsed_s or 0)
         elif finish == "erred":
-            job.add_failure(task.key)
-            own.errors, phase.errors = own.errors + 1, phase.errors + 1
+            self._add_failure(task, worker, started)
             has_died = worker.state.status.name == "closed"
             why = "too many workers died running it" if has_died else report.get("exception_text") or "failed"
             event.update(life="error", warning=text_of(why, _MAX_NOTE_CHARS))
         elif is_retry:
-            own.retries += 1
             event.update(life="error", warning="failed; will be retried")
         elif worker.left:
-            own.retries += 1
             event.update(life="lost", warning="its worker left; will be retried")
         else:
             event.update(life="lost", warning="cancelled or rescheduled")
+        if own is not None and finish not in ("memory", "erred") and (is_retry or worker.left):
+            own.retries += 1
         self.exchanges.end(task.key, event)
 
     def _add_transfer(self, job: Job, worker: Worker, task: TaskState, step: Mapping[str, Any], now: float) -> None:
@@ -209,6 +251,7 @@ class Ledger:
         for number, job in enumerate(finished):
             if number >= MAX_FINISHED_JOBS or parts > MAX_FINISHED_PARTS:
                 del self._jobs[job.span.id]
+                job.told.clear()
             parts += len(job.told)
 
 

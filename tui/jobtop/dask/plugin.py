@@ -8,7 +8,7 @@ from typing import Any
 from distributed import Scheduler, SchedulerPlugin
 from websockets.frames import CloseCode
 
-from jobtop.dask.ledger import TELLING_STATES, Ledger
+from jobtop.dask.ledger import Ledger
 from jobtop.dask.viewers import PLUGIN_NAME, Audience, add_route
 from jobtop.model.framing import RawEvent
 from jobtop.pacing import Pacer
@@ -52,7 +52,7 @@ class JobtopPlugin(SchedulerPlugin):
         self._stop(CloseCode.GOING_AWAY, "the scheduler is closing")
 
     def transition(self, key: Any, start: str, finish: str, *args: Any, stimulus_id: str, **kwargs: Any) -> None:
-        if self._ledger is not None and (start in TELLING_STATES or finish in TELLING_STATES):
+        if self._ledger is not None:
             try:
                 self._ledger.transition(key, start, finish, stimulus_id, kwargs)
             except Exception:
