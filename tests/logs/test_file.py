@@ -48,8 +48,11 @@ def test_rows_are_the_same_read_forward_and_backward_and_are_bounded(lengths):
         (b"\x1b[1;31merror\x1b[0m\tx\x1b]0;title\x07\n", ["error   x"]),
         (b"bad\xff\n", ["bad�"]),
         (b"y" * 5000, ["y" * 4096 + "…"]),
+        (b"a\0b\n" + b"\0" * 50_000 + b"first\n", ["a\0b", "[50,000 NUL bytes] first"]),
+        (b"\0" * 50_000 + b"\r1/3\r2/3", ["2/3"]),
+        (b"before" + b"\0" * 9000 + b"after", ["before[9,000 NUL bytes] after"]),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_a_row_is_what_a_terminal_would_leave(data, expected):
     assert texts(data) == expected

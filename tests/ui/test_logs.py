@@ -76,6 +76,36 @@ async def test_search_starts_from_the_newest_match_and_goes_round(logs):
         await user.sees("error first", but_not=["/quit"])
 
 
+@pytest.mark.parametrize("old_bytes", [300, 50_000, 3 * 2**20 + 7])
+async def test_a_log_that_is_truncated_and_written_at_its_old_offset_shows_its_first_new_line(logs, old_bytes):
+    with Path("out").open("wb", buffering=0) as writer:
+        writer.write(b"old\n".rjust(old_bytes, b"\n"))
+        async with logs("out") as user:
+            await user.sees("old")
+            os.truncate("out", 0)
+            writer.write(b"first new line\nsecond new line\n")
+            await user.sees(f"[{old_bytes % 2**20:,} NUL bytes] first new line", "second new line")
+            await user.press("/", *"first", "enter")
+            await user.sees("/first", f"[{old_bytes % 2**20:,} NUL bytes] first new line", but_not=["following"])
+
+
+@pytest.mark.parametrize("how", ["renamed", "rewritten and longer"])
+async def test_after_a_rotation_it_forgets_its_place_and_follows_the_new_log(logs, how):
+    append("out", numbered(1, 100))
+    async with logs("out") as user:
+        await user.press("/", *"0030", "enter")
+        await user.sees("line 0030", but_not=["following"])
+        new = "".join(f"restarted {number}\n" for number in range(500))
+        if how == "renamed":
+            Path("out").rename("out.1")
+            append("out", new)
+        else:
+            # In one step, as when the log outgrows its old size between two looks.
+            with Path("out").open("r+") as log:
+                log.write(new)
+        await user.sees("restarted 499", "following")
+
+
 async def test_a_huge_file_opens_at_its_end_and_a_key_stops_a_search_of_it(logs):
     append("out", "the start\n")
     os.truncate("out", 2**40)

@@ -11,6 +11,7 @@ LONGEST_ROW_BYTES = 2**20
 """A row also ends at each multiple of this that follows as many bytes with no line end."""
 MAX_SHOWN_BYTES = 4096
 _BLOCK_BYTES = 2**16
+_NUL_RUN = re.compile(rb"\0\0\0\0+")
 _ESCAPES = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x08+")
 
 
@@ -70,18 +71,21 @@ class LogFile:
                 return base + found + 1
         return cut
 
+    def read(self, start: int, end: int) -> bytes:
+        return b"".join(block[first:last] for _, block, first, last in self._blocks(start, end))
+
     def text(self, start: int, end: int, around: int | None = None) -> str:
         """Return what a terminal would leave of a row: a progress bar's last state, without colour codes.
 
         With `around`, return the part that holds that byte, even if it was overwritten or lies far along.
         """
-        data = b"".join(block[first:last] for _, block, first, last in self._blocks(start, end))
         if around is None:
-            shown = _last_state(data)
+            shown = _last_state(_count_nuls(self.read(start, end)))
         else:
-            left = data.rfind(b"\r", 0, around - start) + 1
-            is_far = around - start - left > MAX_SHOWN_BYTES // 2
-            shown = "…".encode() + data[around - start - 80 :] if is_far else data[left:]
+            before = _count_nuls(self.read(start, around)).rpartition(b"\r")[2]
+            if len(before) > MAX_SHOWN_BYTES // 2:
+                before = "…".encode() + before[-80:]
+            shown = before + _count_nuls(self.read(around, end))
             shown = _ESCAPES.sub(b"", shown[: 4 * MAX_SHOWN_BYTES].partition(b"\r")[0]).rstrip(b"\n")
         text = shown[:MAX_SHOWN_BYTES].decode("utf-8-sig", errors="replace").expandtabs()
         return text + "…" * (len(shown) > MAX_SHOWN_BYTES)
@@ -102,6 +106,14 @@ class LogFile:
         """Yield each block's offset, its bytes, and the part of them that is in the range."""
         for base in range(start - start % _BLOCK_BYTES, end, _BLOCK_BYTES):
             yield base, self._block(base // _BLOCK_BYTES), max(0, start - base), end - base
+
+
+def _count_nuls(row: bytes) -> bytes:
+    """Replace each run of NULs by its length, so that it hides no text.
+
+    When a log is truncated, a writer that does not append goes on at its old offset, and all before that reads as NULs.
+    """
+    return _NUL_RUN.sub(lambda run: f"[{run.end() - run.start():,} NUL bytes] ".encode(), row)
 
 
 def _last_state(row: bytes) -> bytes:

@@ -17,6 +17,7 @@ LOOK_EVERY_S = 0.5
 TO_THE_END = 10_000
 """A move of more rows than this goes all the way."""
 _SEARCH_BYTES = 2**20
+_SAMPLE_BYTES = 256
 
 
 class Page(NamedTuple):
@@ -45,6 +46,9 @@ class Tail:
         """None while following."""
         self._match: int | None = None
         self._identity: object = None
+        self._size = self._sample_start = 0
+        self._sample = b""
+        """The bytes that the last page began with, which stay as they are while a log only grows."""
         self._drawn: object = None
         threading.Thread(target=self._run, name="log tail", daemon=True).start()
 
@@ -84,13 +88,27 @@ class Tail:
                 self._on_answer()
 
     def _look(self, log: LogFile, request: Callable[[LogFile], None] | None) -> None:
-        if log.identity != self._identity or (self.page and log.size < self.page.size):
-            self._identity, self._top, self._match = log.identity, None, None
+        if self._is_rotated(log):
+            self._identity, self._top, self._match, self._drawn = log.identity, None, None, None
+            self.search_note = ""
+            self._update_page(log)
         if request is not None:
             request(log)
-        wanted = (log.identity, log.size, log.modified_ns, self._top, self._match, self._height)
+        self._update_page(log)
+
+    def _is_rotated(self, log: LogFile) -> bool:
+        """Whether the file was replaced, or truncated, even if it has since grown past its old size."""
+        if log.identity != self._identity or log.size < self._size:
+            return True
+        return log.read(self._sample_start, self._sample_start + len(self._sample)) != self._sample
+
+    def _update_page(self, log: LogFile) -> None:
+        wanted = (log.size, log.modified_ns, self._top, self._match, self._height)
         if wanted != self._drawn:
-            self.page, self._drawn = self._read_page(log), wanted
+            page = self._read_page(log)
+            self._size, self._sample_start = log.size, page.start
+            self._sample = log.read(page.start, min(page.end, page.start + _SAMPLE_BYTES))
+            self.page, self._drawn = page, wanted
 
     def _read_page(self, log: LogFile) -> Page:
         top = start = self._last_top(log) if self._top is None else self._top
