@@ -75,9 +75,33 @@ def test_a_mistake_names_the_file_and_the_key(config_folder, text, message):
 )
 def test_the_dashboard_refuses_a_bad_config_before_it_takes_the_screen(config_folder, text, key):
     (config_folder / "config.toml").write_text(text)
-    assert key != "theme" or jobtop("config").returncode == 2
-    done = jobtop()
-    assert (done.returncode, f"config.toml: {key}: " in done.stderr) == (2, True)
+    for done in (jobtop("config"), jobtop()):
+        assert (done.returncode, f"config.toml: {key}: " in done.stderr) == (2, True)
+
+
+def test_config_names_each_unknown_source_and_suggests_the_nearest(config_folder):
+    (config_folder / "config.toml").write_text(
+        'default_sources = ["slrum:all", "x=prdo", "prod", "wss//host:1"]\n'
+        '[sources]\nprod = "local"\nlab = "k8:lab"\nold = "http://host"'
+    )
+    done = jobtop("config")
+    assert (done.returncode, "sources.prod.address" in done.stdout) == (2, True)
+    assert [line.partition("config.toml: ")[2].partition("; use")[0] for line in done.stderr.splitlines()] == [
+        "sources.lab.address: no source or file is called 'k8'; did you mean k8s?",
+        "sources.old.address: no kind of source is called 'http'",
+        "default_sources: no source or file is called 'slrum'; did you mean slurm?",
+        "default_sources: no source or file is called 'prdo'; did you mean prod?",
+        "default_sources: there is no file wss//host:1 at present",
+    ]
+
+
+def test_config_connects_to_nothing_and_only_warns_of_a_file_that_is_not_there(config_folder, server):
+    host = f"127.0.0.1:{server.port}"
+    sources = [server.url, f"dask+ws://{host}", f"proactive+http://ann@{host}", f"ducc+http://{host}", "k8s", "slurm"]
+    (config_folder / "config.toml").write_text(f"default_sources = {[*sources, str(STREAM), 'tonight.jsonl']}")
+    done = jobtop("config")
+    assert (done.returncode, server.requests) == (0, [])
+    assert done.stderr.partition("config.toml: ")[2] == "default_sources: there is no file tonight.jsonl at present\n"
 
 
 def test_themes_lists_the_users_own_and_names_a_broken_ones_file_and_key(config_folder):

@@ -1,6 +1,7 @@
 """`jobtop config`."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
@@ -8,20 +9,24 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from jobtop.cli.messages import say
 from jobtop.cli.options import screen_options, source_options
 from jobtop.cli.recording import history_option
 from jobtop.cli.themes import chosen_theme
 from jobtop.cli.wiring import Shared, default_source
 from jobtop.config.settings import Config
+from jobtop.config.toml import ConfigError
 from jobtop.model.log import DEFAULT_KEEP
 from jobtop.model.slow import DEFAULT_SLOW_S
 from jobtop.past.history import FILE_BUDGET_BYTES, LIVE_BUDGET_BYTES
 from jobtop.sources.base import BadAddress, SourceOptions
-from jobtop.sources.registry import open_source, split_name
+from jobtop.sources.file import STANDARD_INPUT, ContentSource
+from jobtop.sources.registry import open_source, source_kinds, split_name
 from jobtop.ui.bindings import resolve_keys
 from jobtop.ui.theming import default_theme_name
 from jobtop.views.text import visible
 from jobtop.views.units import format_size
+from jobtop.views.view import suggest
 
 Row = tuple[str, str, str]
 """A setting, its value, and where that came from."""
@@ -32,10 +37,11 @@ Row = tuple[str, str, str]
 @history_option
 @source_options
 @click.pass_context
-def command(context: click.Context, /, theme_name: str | None, is_ascii: bool, **options: Any) -> None:
+def command(context: click.Context, /, theme_name: str | None, is_ascii: bool, **options: Any) -> int:
     """Show each setting, and where it came from: a flag, a variable, the config file or the default.
 
-    It takes the dashboard's options, and checks the config file. It prints no token or password.
+    It takes the dashboard's options, and checks the config file and the sources in it, without connecting to any.
+    It prints no token or password.
 
     \b
     jobtop config
@@ -48,6 +54,37 @@ def command(context: click.Context, /, theme_name: str | None, is_ascii: bool, *
     names, values, origins = zip(*([visible(cell) for cell in row] for row in rows), strict=True)
     for name, value, origin in zip(names, values, origins, strict=True):
         click.echo(f"{name:{max(map(len, names))}}  {value:{max(map(len, values))}}  {origin}")
+    status = 0
+    for key, address, known in _addresses(shared.config):
+        try:
+            if _is_missing_file(address, known):
+                # It may come later, or be on another machine that shares this config.
+                say(ConfigError(shared.config.path, key, f"there is no file {address} at present"))
+        except BadAddress as error:
+            say(ConfigError(shared.config.path, key, error))
+            status = 2
+    return status
+
+
+def _addresses(config: Config) -> Iterator[tuple[str, str, set[str]]]:
+    """Yield each address in the config, after its key, and with the words that could stand in its place."""
+    kinds = source_kinds().names
+    for name, source in config.sources.items():
+        yield f"sources.{name}.address", source.address, kinds
+    for argument in config.default_sources:
+        if (address := split_name(argument)[1]) not in config.sources:
+            yield "default_sources", address, {*config.sources, *kinds}
+
+
+def _is_missing_file(address: str, known: set[str]) -> bool:
+    """Raise BadAddress if it is neither a source nor like a path. Making a source connects to nothing."""
+    source = open_source(address, SourceOptions())
+    if not isinstance(source, ContentSource) or address == STANDARD_INPUT or os.path.exists(address):  # noqa: PTH110
+        return False
+    word = address.partition(":")[0]
+    if re.fullmatch(r"[\w+-]+", word):
+        raise BadAddress(f"no source or file is called {word!r}; {suggest(word, sorted(known))}")
+    return True
 
 
 def _settings(context: click.Context, shared: Shared) -> Iterator[Row]:
