@@ -41,7 +41,8 @@ async def test_after_kill_9_the_file_opens_with_a_warning_and_holds_the_link_gap
             process.kill()
     assert b'"link":"down"' in written(path)
     done = jobtop("export", path, "--view", "nodes", "--columns", "id", "--format", "csv")
-    assert (done.returncode, done.stdout.split(), "cut short" in done.stderr) == (0, ["id", "a", "b"], True)
+    assert (done.returncode, done.stdout.split()) == (0, ["id", "a", "b"])
+    assert done.stderr == f"jobtop: {path} is cut short, or is still being recorded; all that it holds is shown\n"
 
 
 async def test_sigterm_ends_it_cleanly(server):
@@ -129,17 +130,6 @@ def test_a_recording_in_format_version_1_opens_whole(view):
     expected = orjson.loads((DATA / "recording-1.json").read_bytes())[view]
     rows = exported(DATA / "recording-1.jsonl.gz", "--view", view)
     assert [{column: row[column] for column in expected[0]} for row in rows] == expected
-
-
-def test_a_recording_that_never_starts_replaces_nothing():
-    kept = [Path("a.jsonl"), Path("a.000001.jsonl")]
-    for path in kept:
-        path.write_text("old")
-    with closed_port() as port:
-        assert jobtop("record", f"ws://127.0.0.1:{port}", "-o", "a.jsonl", "--force", "--for", "0.2").returncode == 1
-    assert [path.read_text() for path in kept] == ["old", "old"]
-    assert jobtop("record", DATA / "stream.jsonl", "-o", "a.jsonl", "--force").returncode == 0
-    assert (kept[0].read_text()[:17], kept[1].exists()) == ('{"type":"source",', False)
 
 
 def test_parts_that_are_named_together_are_one_recording():

@@ -1,5 +1,6 @@
 import gzip
 import json
+import zlib
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from jobtop.session import Session
 from jobtop.sources import file
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source
+from jobtop.views.health import cut_recordings
 from tests.events import as_lines, every_view, fold, node, small_cluster, states
 
 EVENTS = small_cluster()
@@ -76,6 +78,39 @@ async def test_a_gzip_file_that_was_cut_short_keeps_what_it_has_and_says_so():
     fleet = await read(gzip.compress(LINES)[:-4])
     assert fleet.streams[0].accepted == len(EVENTS)
     assert "cut short" in causes(fleet)[0]
+
+
+def mark(stage):
+    return as_lines([{"type": "recording", "stage": stage}])
+
+
+def unfinished_gzip(content):
+    compressor = zlib.compressobj(wbits=31)
+    return compressor.compress(content) + compressor.flush(zlib.Z_SYNC_FLUSH)
+
+
+@pytest.mark.parametrize("pack", [bytes, unfinished_gzip])
+@pytest.mark.parametrize("half_line", [b"", b'{"type":"no'])
+async def test_a_cut_recording_gets_its_warning_and_no_rejection(pack, half_line):
+    fleet = await read(pack(mark("begin") + LINES + half_line))
+    assert (causes(fleet), len(list(cut_recordings(fleet))), fleet.streams[0].accepted) == ([], 1, len(EVENTS) + 1)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        pytest.param(LINES + b'{"type":"no', "expected JSON", id="not a recording"),
+        pytest.param(unfinished_gzip(mark("begin") + LINES + mark("end")), "cut short", id="cut after its end"),
+        pytest.param(mark("begin") + b'{"type":"no\n', "expected JSON", id="a whole bad line"),
+        pytest.param(mark("begin") + b'{"type":"no\n' + LINES, "expected JSON", id="a bad line in the middle"),
+        pytest.param(unfinished_gzip(mark("begin") + LINES) + b"\xff" * 99, "damaged", id="damaged"),
+        pytest.param(gzip.compress(mark("begin") + LINES)[:-8] + bytes(8), "CRC", id="a wrong checksum"),
+    ],
+)
+async def test_any_other_break_is_a_rejection(content, cause, monkeypatch):
+    monkeypatch.setattr(file, "_BLOCK_BYTES", 7)
+    [found] = causes(await read(content))
+    assert cause in found
 
 
 async def test_a_line_over_the_limit_is_rejected_alone(monkeypatch):

@@ -13,6 +13,7 @@ from jobtop.cli.unattended import stop_on_signals
 from jobtop.cli.wiring import Shared
 from jobtop.recording.recorder import Recorder
 from jobtop.session import Session
+from jobtop.views.health import cut_recordings
 from jobtop.views.text import counted
 
 
@@ -34,11 +35,15 @@ def command(for_s: float | None, **options: Any) -> int:
     recorder = request.start(session)
     assert recorder is not None
     asyncio.run(_record(session, recorder, for_s))
-    if recorder.failure:
+    for warning in cut_recordings(session.fleet):
+        say(warning)
+    if recorder.failure and recorder.has_kept_data:
         raise click.ClickException(f"{recorder.failure}; what was written is kept")
     streams = session.fleet.streams
     if silent := [stream for stream in streams if not stream.accepted]:
         raise click.ClickException(f"nothing recorded of {silent[0].name}: {stream_failure(silent[0])}")
+    if recorder.failure:
+        raise click.ClickException(recorder.failure)
     say(f"recorded {counted(sum(stream.accepted for stream in streams), 'event')} in {recorder.files.path}")
     if deleted := recorder.files.deleted_parts:
         say(f"deleted the oldest {counted(deleted, 'part')} to keep to --max-total")
@@ -49,7 +54,12 @@ async def _record(session: Session, recorder: Recorder, for_s: float | None) -> 
     def is_over() -> bool:
         return recorder.failure is not None or all(feed.stream.has_ended for feed in session.feeds)
 
-    waiter = asyncio.create_task(session.until(is_over, for_s))
+    async def finish() -> None:
+        # Once every source has ended, a slow disk or pipe may take as long as it needs.
+        if await session.until(is_over, for_s):
+            await recorder.wait_for_disk(backlog_batches=0)
+
+    waiter = asyncio.create_task(finish())
     stop_on_signals(waiter)
     async with recorder.running(), session.running():
         await asyncio.wait([waiter])

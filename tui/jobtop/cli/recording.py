@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import click
 from jobtop.cli.options import NEW_FILE, F, Parsed, setting
 from jobtop.past.moments import parse_moment
 from jobtop.session import Session
+from jobtop.sources.base import SourceError
 from jobtop.views.units import parse_size
 
 if TYPE_CHECKING:
@@ -50,9 +52,23 @@ def recording_options(*flags: str, is_required: bool = False) -> Callable[[F], F
 
 
 def refuse_to_overwrite_source(path: Path | None, session: Session) -> None:
-    read = {os.path.realpath(file) for feed in session.feeds for file in feed.source.files}
-    if path is not None and os.path.isfile(path) and os.path.realpath(path) in read:  # noqa: PTH113 (Path's may raise)
-        raise click.UsageError(f"{path} is a source; write to another file")
+    if path is None or not os.path.isfile(path):  # noqa: PTH113 (Path's may raise)
+        return
+    for file in [file for feed in session.feeds for file in feed.source.files]:
+        with suppress(OSError):
+            if path.samefile(file):
+                raise click.UsageError(f"{path} is a source; write to another file")
+
+
+def _refuse_to_replace(earlier: list[Path], session: Session) -> None:
+    """Keep an earlier recording if the new one is read from it, or from a file that is not there."""
+    for path in earlier:
+        refuse_to_overwrite_source(path, session)
+    for source in [feed.source for feed in session.feeds if earlier and not feed.source.is_live]:
+        try:
+            source.check()
+        except SourceError as error:
+            raise click.ClickException(f"{source.address}: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -72,12 +88,16 @@ class RecordingRequest:
             raise click.UsageError("--rotate must be at least 1K, and --max-total at least that; try --max-total 1G")
         return request
 
-    def start(self, session: Session) -> "Recorder | None":
-        """Make the file, if one was asked for. The caller runs the recorder."""
+    def start(self, session: Session, *, is_private: bool = False) -> "Recorder | None":
+        """Make the file, if one was asked for. The caller runs the recorder.
+
+        With `is_private`, only its owner can read it, whatever the sources are.
+        """
         if self.record_file is None:
             return None
 
         from jobtop.recording.parts import PartFiles, Rotation
+        from jobtop.recording.privacy import has_private_source
         from jobtop.recording.recorder import Recorder
 
         path = Path("/dev/stdout") if str(self.record_file) == "-" else self.record_file
@@ -85,8 +105,14 @@ class RecordingRequest:
         part_bytes = self.part_bytes or (self.total_bytes or 0) // _PARTS_IN_TOTAL
         rotation = Rotation(part_bytes, self.total_bytes or part_bytes * _PARTS_IN_TOTAL) if part_bytes else None
         try:
-            return Recorder(session, PartFiles(path, rotation, self.force))
+            files = PartFiles(path, rotation, self.force, lambda: is_private or has_private_source(session))
         except FileExistsError as error:
             raise click.ClickException(f"{error.filename} exists; choose another name, or give --force") from None
         except OSError as error:
             raise click.ClickException(f"cannot record to {path}: {error.strerror}") from None
+        try:
+            _refuse_to_replace(files.replaced, session)
+        except click.ClickException:
+            files.close()
+            raise
+        return Recorder(session, files)

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import ssl
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,11 @@ from jobtop.cli.options import FILE, setting, source_options
 from jobtop.cli.recording import RecordingRequest, recording_options
 from jobtop.cli.unattended import stop_on_signals
 from jobtop.cli.wiring import Shared, Sources, users_token
-from jobtop.recording.recorder import Recorder
 from jobtop.relay.ingest import EmptySource
 from jobtop.relay.server import Ingest, Listen, serve_relay
 from jobtop.session import Session
 from jobtop.sources.tokens import publish_token
+from jobtop.views.health import cut_recordings
 
 
 @click.command()
@@ -98,9 +99,20 @@ async def _run(
             ) from None
         for path in paths:
             stack.callback(path.unlink, missing_ok=True)
-        if recorder := recording.start(session):
+        recorder = recording.start(session, is_private=token is not None)
+        said: set[str] = set()
+
+        def warn() -> None:
+            for warning in [*cut_recordings(session.fleet), recorder and recorder.failure]:
+                if warning and warning not in said:
+                    said.add(warning)
+                    say(warning)
+
+        # Last of all, since closing the recording may fail too.
+        stack.callback(warn)
+        if recorder:
             await stack.enter_async_context(recorder.running())
-        watcher = asyncio.create_task(_oversee(session, recorder))
+        watcher = asyncio.create_task(_oversee(session, warn))
         stop_on_signals(watcher)
         await stack.enter_async_context(session.running())
         say(f"serving on {listening.url}" + (f" (token in {paths[0]})" if paths else "" if token else " (no token)"))
@@ -110,14 +122,12 @@ async def _run(
     return 0 if watcher.cancelled() else watcher.result()
 
 
-async def _oversee(session: Session, recorder: Recorder | None) -> int:
+async def _oversee(session: Session, warn: Callable[[], None]) -> int:
     """Return 1 if there is nothing to serve, and never will be."""
     while True:
         await asyncio.sleep(0.25)
         session.tick()
-        if recorder and recorder.failure:
-            say(recorder.failure)
-            recorder = None
+        warn()
         if all(feed.stream.has_ended and not feed.stream.accepted for feed in session.feeds):
             say("nothing to serve: no source holds a valid event")
             return 1

@@ -1,7 +1,7 @@
 """Records a session as it goes. A thread does the writing, so that no disk can hold up the screen."""
 
 import asyncio
-from collections import deque
+import logging
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -14,28 +14,42 @@ from jobtop.model.cluster import Cluster
 from jobtop.model.events import Event, Exchange
 from jobtop.model.fleet import Fleet
 from jobtop.model.framing import BATCH_EVENTS
-from jobtop.recording.parts import PartFiles
+from jobtop.recording.parts import FileLost, PartFiles
 from jobtop.recording.script import Script, as_lines
 from jobtop.session import Session
 
 FLUSHES_PER_S = 4
 MAX_BACKLOG_BATCHES = 1000
+"""A live source cannot wait for the disk, so past this the recording stops."""
+FILE_BACKLOG_BATCHES = 4
+"""Past this a file or a pipe waits for the disk."""
 ROWS_CARRIED_OVER = 1000
 """A new part repeats the open exchanges, and this many of the latest. The earlier parts have the rest."""
 _CLOSING_PATIENCE_S = 10
+"""For each batch that is left to write."""
+_BACKLOG_POLL_S = 0.002
+
+_log = logging.getLogger(__name__)
 
 
 class Recorder:
+    """Writes what a session accepts to `files`, while `running`."""
+
     def __init__(self, session: Session, files: PartFiles) -> None:
         self.files = files
         self.failure: str | None = None
-        """Why the recording stopped. What was written until then stays."""
+        """Why the recording stopped."""
+        self.has_kept_data = True
+        """Whether what was written before a failure is in the file."""
         self._session = session
         self._script = Script(session.fleet)
         self._pending: list[Event] = []
         self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._full_at_bytes = files.rotation and files.rotation.part_bytes
+        self._awaits_data = bool(files.replaced)
+        """An earlier recording is not given up for one that only says that its sources cannot be read."""
         session.echo_to(self._take)
+        session.backpressure = self.wait_for_disk
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -50,9 +64,23 @@ class Recorder:
             self._pending += self._script.closing()
             self._hand_over()
             self._tasks.put(None)
+            self._join(writer)
+            if self._awaits_data and self.failure is None:
+                self.failure = f"no source gave any data, so {self.files.replaced[0]} is left as it was"
+                self.has_kept_data = False
+
+    async def wait_for_disk(self, backlog_batches: int = FILE_BACKLOG_BATCHES) -> None:
+        """Return once no more than this is left to write, or the recording has stopped."""
+        while self._tasks.qsize() > backlog_batches and self.failure is None:
+            await asyncio.sleep(_BACKLOG_POLL_S)
+
+    def _join(self, writer: Thread) -> None:
+        while writer.is_alive():
+            backlog = self._tasks.qsize()
             writer.join(_CLOSING_PATIENCE_S)
-            if writer.is_alive():
+            if writer.is_alive() and self._tasks.qsize() == backlog:
                 self._fail("the disk does not answer")
+                return
 
     def _take(self, cluster: Cluster, event: Event, seq: int | None) -> None:
         if self.failure is None:
@@ -63,6 +91,8 @@ class Recorder:
     async def _keep_time(self) -> None:
         for turn in cycle(range(FLUSHES_PER_S)):
             await asyncio.sleep(1 / FLUSHES_PER_S)
+            # Or ticks alone would fill the backlog while a file waits for a pipe's slow reader.
+            await self.wait_for_disk()
             if not turn:
                 self._session.tick()
                 self._pending += self._script.ticks()
@@ -77,6 +107,9 @@ class Recorder:
         self._hand_over()
 
     def _hand_over(self) -> None:
+        if self._awaits_data and not any(cluster.has_data(None) for cluster in self._session.fleet.clusters.values()):
+            return
+        self._awaits_data = False
         events, self._pending = self._pending, []
         if self._tasks.qsize() > MAX_BACKLOG_BATCHES:
             self._fail("the disk does not keep up")
@@ -93,14 +126,18 @@ class Recorder:
             for task in iter(self._tasks.get, None):
                 task()
             self.files.close()
-            self.files.discard_if_empty()
         except OSError as error:
+            self.has_kept_data = not isinstance(error, FileLost)
             self._fail(error.strerror or str(error))
-            with suppress(OSError):
-                self.files.close()
+        except Exception as error:
+            _log.exception("a fault in the recorder")
+            self._fail(f"a fault in jobtop ({type(error).__name__}); --log-file has the rest")
+        with suppress(OSError):
+            self.files.close()
 
     def _write(self, events: Iterable[Event]) -> None:
-        deque(map(self.files.write, as_lines(events)), maxlen=0)
+        for lines in as_lines(events):
+            self.files.write(lines)
 
     def _start_part(self, state: Fleet) -> None:
         assert self.files.rotation is not None

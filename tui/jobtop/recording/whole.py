@@ -1,41 +1,73 @@
 """The parts of a rotated recording, read as the one source that they are."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 
-from jobtop.recording.parts import whole_of
+from jobtop.model.framing import Batch, Unreadable
+from jobtop.recording.identity import FileName, recording_id
 from jobtop.sources.base import Source
-from jobtop.sources.file import FileSource
+from jobtop.sources.file import FileSource, head_of
 from jobtop.sources.parts import Batches
 
 Named = tuple[str | None, Source]
+_CUT_PART = Unreadable("cut short; the next part goes on after a gap")
 
 
 def join_parts(sources: Sequence[Named]) -> list[Named]:
-    """Each part restates the whole cluster, so as sources of their own they would count it again."""
-    groups: dict[object, list[Named]] = {}
+    """Make one source of each recording's parts, which apart would each count the whole cluster again."""
+    files = {
+        source: Path(source.address)
+        for name, source in sources
+        if name is None and isinstance(source, FileSource) and source.is_finite
+    }
+    in_order = sorted(files, key=lambda source: _position(files[source]))
+    recording_of = _recordings([files[source] for source in in_order])
+    groups: dict[Hashable, list[Named]] = {}
     for name, source in sources:
-        is_file = name is None and isinstance(source, FileSource) and source.is_finite
-        groups.setdefault(whole_of(Path(source.address)) if is_file else source, []).append((name, source))
+        groups.setdefault(recording_of[files[source]] if source in files else source, []).append((name, source))
     joined: list[Named] = []
-    for whole, group in groups.items():
-        parts = {Path(source.address): source for _, source in group}
-        if len(parts) == 1:
-            joined += group
-        else:
-            order = sorted(parts, key=lambda path: (path == whole, path))
-            joined.append((None, _Parts(str(whole), [parts[path] for path in order])))
+    for key, group in groups.items():
+        parts = {files[source]: source for source in in_order if recording_of[files[source]] == key}
+        joined += [(None, _Parts(list(parts.values())))] if len(parts) > 1 else group
     return joined
+
+
+def _position(path: Path) -> tuple[int, str]:
+    """Sort parts by number, and then the file that was being written, whose name has one number fewer."""
+    numbers = FileName.of(path).numbers
+    return -len(numbers), numbers
+
+
+def _recordings(paths: Sequence[Path]) -> dict[Path, Hashable]:
+    """Return for each path, given in order, a key that the parts of one recording share."""
+    keys: dict[Path, Hashable] = {}
+    latest: dict[tuple[Path, str], Hashable] = {}
+    for path in paths:
+        name, head = (path.parent, FileName.of(path).stem), head_of(path)
+        if found_id := recording_id(head):
+            keys[path] = latest[name] = (name, found_id)
+        else:
+            # A recorder that is stopped as it rotates leaves its last file empty.
+            keys[path] = path if head else latest.get(name, path)
+    return keys
+
+
+def _whole_name(last: Path, previous: Path) -> Path:
+    """Return the name that the recording was made under, from its last two files."""
+    stem, numbers, extensions = FileName.of(last)
+    if len(numbers) < len(FileName.of(previous).numbers):
+        return last
+    return last.with_name(stem + numbers.rpartition(".")[0] + extensions)
 
 
 class _Parts(Source):
     is_live = False
     is_finite = True
 
-    def __init__(self, address: str, parts: Sequence[Source]) -> None:
-        super().__init__(address, parts[0].options)
+    def __init__(self, parts: Sequence[FileSource]) -> None:
+        super().__init__(str(_whole_name(Path(parts[-1].address), Path(parts[-2].address))), parts[0].options)
         self._parts = parts
 
     @property
@@ -44,7 +76,11 @@ class _Parts(Source):
 
     async def read(self) -> Batches:
         for index, part in enumerate(self._parts):
+            name = Path(part.address).name
             async with aclosing(part.read()) as batches:
                 async for batch in batches:
                     self.progress = (index + (part.progress or 0)) / len(self._parts)
-                    yield replace(batch, unit=f"{Path(part.address).name}, {batch.unit}")
+                    yield replace(batch, unit=f"{name}, {batch.unit}")
+            # The model tells of a cut only at the very end.
+            if part.is_cut_recording and part is not self._parts[-1]:
+                yield Batch([_CUT_PART], f"{name}, part", index + 1)

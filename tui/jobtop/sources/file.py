@@ -5,8 +5,8 @@ import os
 import re
 import zlib
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
+from contextlib import aclosing, suppress
 from difflib import get_close_matches
 from functools import partial
 from io import BufferedIOBase, BufferedReader, IncrementalNewlineDecoder
@@ -37,6 +37,10 @@ Lines = list[bytes | None]
 """None stands for a line that is over the limit."""
 
 
+class Truncated(Unreadable):
+    """Stands for the end of a file that stops in the middle of a line, or of its compressed data."""
+
+
 class ContentSource(Source):
     """A file or a pipe, plain or gzipped, that is read once."""
 
@@ -46,6 +50,10 @@ class ContentSource(Source):
         super().__init__("stdin" if address == STANDARD_INPUT else address, options)
         self._path = None if address == STANDARD_INPUT else Path(address)
         self.is_finite = self._path is not None and os.path.isfile(self._path)  # noqa: PTH113 (Path's may raise)
+
+    @property
+    def files(self) -> Sequence[str]:
+        return [str(self._path or "/dev/stdin")]
 
     @abstractmethod
     def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
@@ -82,6 +90,26 @@ def _no_such_file(address: str) -> str:
 
 class FileSource(ContentSource):
     """Events. What a pipe holds is known only once it is read, so a pipe may turn out to be any other kind."""
+
+    def __init__(self, address: str, options: SourceOptions) -> None:
+        super().__init__(address, options)
+        self._recording_stages: dict[str, object] = {}
+        """Of the last `recording` event of each source in the file."""
+
+    @property
+    def is_cut_recording(self) -> bool:
+        """Whether what has been read is a recording without its end."""
+        return any(stage in ("begin", "clock") for stage in self._recording_stages.values())
+
+    async def read(self) -> AsyncGenerator[Batch, None]:
+        """The model warns of a recording that was cut short, so its broken end is not rejected as well."""
+        async with aclosing(super().read()) as batches:
+            async for batch in batches:
+                for item in batch.items:
+                    if type(item) is dict and item.get("type") == "recording":
+                        self._recording_stages[str(item.get("source"))] = item.get("stage")
+                if not (self.is_cut_recording and len(batch.items) == 1 and isinstance(batch.items[0], Truncated)):
+                    yield batch
 
     def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
         if not self.is_finite:
@@ -122,7 +150,8 @@ def head_of(path: Path) -> bytes:
 
 
 def damaged(error: Exception) -> Unreadable:
-    return Unreadable(f"the compressed file is cut short or damaged ({error})")
+    kind = Truncated if isinstance(error, EOFError) else Unreadable
+    return kind(f"the compressed file is cut short or damaged ({error})")
 
 
 def parse_object(blocks: Iterator[bytes]) -> dict[str, Any]:
@@ -163,8 +192,15 @@ def _raising(error: Exception) -> Iterator[bytes]:
 
 def _parse(blocks: Iterator[bytes]) -> Iterator[Batch]:
     line_count = 0
+    is_exhausted = False
+
+    def watched_blocks() -> Iterator[bytes]:
+        nonlocal is_exhausted
+        yield from blocks
+        is_exhausted = True
+
     try:
-        for lines in _joined_if_one_array(split_lines(blocks)):
+        for lines in _joined_if_one_array(split_lines(watched_blocks())):
             items: list[object] = []
             positions: list[int] = []
             for number, line in enumerate(lines, line_count + 1):
@@ -172,6 +208,9 @@ def _parse(blocks: Iterator[bytes]) -> Iterator[Batch]:
                 items += found
                 positions += [number] * len(found)
             line_count += len(lines)
+            # Only a line with no line end comes after the last block.
+            if is_exhausted and len(items) == 1 and isinstance(items[0], Unreadable):
+                items = [Truncated(items[0].cause)]
             is_one_array = len(items) > 1 and positions[0] == positions[-1] == line_count == 1
             yield Batch(items, "event", range(1, len(items) + 1)) if is_one_array else Batch(items, "line", positions)
     except DAMAGE as error:
