@@ -28,14 +28,19 @@ def container(name="main", **requests):
     return {"name": name, "image": "example.invalid/work:1", "resources": {"requests": requests, "limits": limits}}
 
 
+def owner_reference(kind, name, api_version=None):
+    api_version = api_version or {"Job": "batch/v1", "Node": "v1"}.get(kind, "apps/v1")
+    return {"apiVersion": api_version, "controller": True, "kind": kind, "name": name, "uid": f"uid-{name}"}
+
+
 def pod(name, node=None, owner=None, labels=None, restart="Never", spec=None, **requests):
-    """`owner` is a kind and a name."""
-    references = [{"apiVersion": "apps/v1", "controller": True, "kind": owner[0], "name": owner[1]}] if owner else []
+    """`owner` is a kind and a name, and then an API version where that is not the built-in kind's."""
+    references = [owner_reference(*owner)] if owner else []
     return {
         "metadata": {
             "name": name,
             "labels": labels or {},
-            "ownerReferences": [each | {"uid": f"uid-{each['name']}"} for each in references],
+            "ownerReferences": references,
         },
         "spec": {"nodeName": node, "restartPolicy": restart, "containers": [container(**requests)], **(spec or {})},
     }

@@ -1,16 +1,13 @@
 """From Kubernetes objects to what the views show, with no server."""
 
-import orjson
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobtop.model.fleet import Fleet
 from jobtop.sources.base import SourceError
-from jobtop.sources.k8s.mirror import READERS, Mirror
 from jobtop.sources.k8s.objects import quantity
 from jobtop.sources.k8s.usage import Usage
-from tests.events import DATA, T0, event, feed, rows, states
+from tests.events import T0, rows, states
 from tests.k8s.manifests import (
     condition,
     container,
@@ -24,52 +21,9 @@ from tests.k8s.manifests import (
     terminated,
     waiting,
 )
+from tests.k8s.scene import Scene, captured, stored
 
 CAPTURED_AT = 1_798_211_683
-
-
-def captured(name):
-    return [orjson.loads(line) for line in (DATA / "k8s" / name).read_bytes().splitlines()]
-
-
-def stored(manifest, status=None, created=T0, **metadata):
-    """Add what the server does."""
-    given = manifest["metadata"]
-    metadata = {"uid": f"uid-{given['name']}", "namespace": "lab", "creationTimestamp": stamp(created), **metadata}
-    return manifest | {"metadata": given | metadata} | ({"status": status} if status else {})
-
-
-class Scene:
-    def __init__(self, now=T0, **lists):
-        self.now, self.mirror, self.fleet = now, Mirror(), Fleet()
-        self._stream = self.fleet.add_stream("k8s", is_live=False)
-        self.mirror.measure({})
-        for part in READERS:
-            self.list(part, *lists.get(part, ()))
-        self.tell()
-
-    def list(self, part, *objects):
-        self.mirror.replace(part, {record.uid: record for record in map(READERS[part], objects)})
-
-    def change(self, part, raw, is_deleted=False):
-        self.mirror.change(part, READERS[part](raw), is_deleted=is_deleted)
-
-    def tell(self):
-        events = orjson.loads(orjson.dumps(list(self.mirror.news(self.now))))
-        feed(self._stream, event("source", ts=self.now), *events)
-        assert not self._stream.rejections
-
-    def table(self, view, *columns, query=""):
-        self.tell()
-        return [tuple(row[column] for column in columns) for row in rows(self.fleet, view, query)]
-
-    def replay(self, *parts):
-        """Take in captured watches, in the order in which the server wrote them."""
-        changes = [(part, change) for part in parts for change in captured(f"watch-{part}.jsonl")]
-        for part, change in sorted(changes, key=lambda each: int(each[1]["object"]["metadata"]["resourceVersion"])):
-            if change["type"] != "BOOKMARK":
-                self.change(part, change["object"], change["type"] == "DELETED")
-                yield
 
 
 @pytest.mark.parametrize("tells_each_change", [True, False])
@@ -190,16 +144,126 @@ def replica(name, revision="5d4f"):
     return pod(name, "n", ("ReplicaSet", f"web-{revision}"), {"pod-template-hash": revision}, "Always")
 
 
-def test_a_deployment_is_one_service_across_a_rollout_and_goes_with_its_last_pod():
+def test_a_deployment_is_one_service_across_a_rollout_and_keeps_its_deleted_pods():
     old, new = stored(replica("a"), running(T0)), stored(replica("b", "77c9"), waiting("ErrImagePull", "not found"))
     scene = Scene(pods=[old, new])
     assert scene.table("jobs", "id", "kind", "detail", "state", "reason", query="job:web") == [
         ("lab/web", "service", "Deployment", "running", "1 of 2 pods: ErrImagePull: not found")
     ]
-    scene.change("pods", old | {"status": finished()}, is_deleted=True)
-    assert scene.table("processes", "id") == [("b",)]
+    scene.change("pods", old, is_deleted=True)
+    assert scene.table("processes", "id", "state") == [("a", "Deleted"), ("b", "ErrImagePull")]
     scene.change("pods", new, is_deleted=True)
-    assert scene.table("jobs", "id") == []
+    assert scene.table("jobs", "state", "reason") == [("unknown", "deleted")]
+    scene.change("pods", stored(replica("c"), running(T0)))
+    assert scene.table("jobs", "state", "reason", "ended") == [("running", None, None)]
+    assert scene.table("processes", "id", "state") == [("a", "Deleted"), ("b", "Deleted"), ("c", "Running")]
+
+
+def test_a_service_keeps_only_its_latest_deleted_pods():
+    scene = Scene(pods=[stored(replica("stays"), running(T0))])
+    for number in range(105):
+        scene.change("pods", stored(replica(f"p{number}"), running(T0)), is_deleted=True)
+        scene.tell()
+    assert scene.table("processes", "id") == [*((f"p{number}",) for number in range(5, 105)), ("stays",)]
+
+
+@pytest.mark.parametrize("restart", ["Never", "Always"])
+@pytest.mark.parametrize(
+    "last_status", [running(T0), finished(0, began=T0, at=T0 + 9), finished(143, began=T0, at=T0 + 9)]
+)
+def test_a_running_pod_that_is_deleted_stays_as_deleted_however_it_stops(restart, last_status):
+    manifest, preempted = pod("p", "n", restart=restart, cpu="1"), condition("DisruptionTarget", reason="Preempted")
+    scene = Scene(T0 + 9, pods=[stored(manifest, running(T0))])
+    scene.mirror.measure({("lab", "p"): Usage(50, 2**20)})
+    scene.change("pods", stored(manifest, running(T0), deletionTimestamp=stamp(T0 + 30)))
+    last = stored(manifest, last_status | {"conditions": [preempted]}, deletionTimestamp=stamp(T0))
+    scene.change("pods", last, is_deleted=True)
+    scene.tell()
+    scene.now += 60
+    assert scene.table("processes", "state", "reason", "run_s", "rss_bytes") == [("Deleted", "Preempted", 9, None)]
+    assert scene.table("jobs", "state", "reason", "cpus") == [("cancelled", "deleted", None)]
+
+
+def test_a_pod_that_is_found_gone_has_no_run_time():
+    scene = Scene(T0 + 60, pods=[stored(pod("p", "n"), running(T0))])
+    scene.list("pods")
+    assert scene.table("processes", "state", "run_s") == [("Deleted", None)]
+
+
+def test_a_pod_that_gets_another_owner_is_not_called_deleted():
+    scene = Scene(pods=[stored(replica("a"), running(T0)), stored(replica("b"), running(T0))])
+    scene.change("pods", stored(pod("a", "n"), running(T0)))
+    assert scene.table("processes", "job", "id", "state") == [("lab/a", "a", "Running"), ("lab/web", "b", "Running")]
+
+
+def of_job(name, host, status, **requests):
+    return stored(pod(name, host, ("Job", "train"), **requests), status)
+
+
+UNSCHEDULABLE = {"conditions": [condition("PodScheduled", "False", reason="Unschedulable", message="no room")]}
+
+
+@pytest.mark.parametrize(
+    ("first_host", "first_status", "expected"),
+    [
+        ("n", running(T0), ("running", 2, 1, 2, 1)),
+        ("n", waiting("ContainerCreating"), ("pending", 2, 1, 2, 1)),
+        (None, UNSCHEDULABLE, ("pending", 4, 2, 4, 2)),
+        ("n", finished(), ("running", None, None, 2, 1)),
+    ],
+)
+def test_what_a_job_holds_is_apart_from_what_it_waits_for(first_host, first_status, expected):
+    needs = {"cpu": "2", "nvidia.com/gpu": "1"}
+    pods = [of_job("a", first_host, first_status, **needs), of_job("b", None, UNSCHEDULABLE, **needs)]
+    scene = Scene(pods=pods, jobs=[stored(job("train"), {"succeeded": int(first_status.get("phase") == "Succeeded")})])
+    assert scene.table("jobs", "state", "cpus", "gpus", "cpus_pending", "gpus_pending") == [expected]
+
+
+@pytest.mark.parametrize(
+    ("images", "unscheduled", "reason"),
+    [
+        (["a"], 1, "2 of 20 pods: 1 ImagePullBackOff, 1 Unschedulable"),
+        (["a"], 2, "3 of 20 pods: 2 Unschedulable, 1 ImagePullBackOff"),
+        (["a", "a"], 0, "2 of 20 pods: ImagePullBackOff: a"),
+        (["a", "b"], 0, "2 of 20 pods: ImagePullBackOff"),
+    ],
+)
+def test_each_cause_is_given_with_its_count(images, unscheduled, reason):
+    cases = [("n", waiting("ImagePullBackOff", image)) for image in images] + [(None, UNSCHEDULABLE)] * unscheduled
+    cases += [("n", running(T0))] * (20 - len(cases))
+    scene = Scene(pods=[of_job(f"p{number}", *case) for number, case in enumerate(cases)], jobs=[stored(job("train"))])
+    assert scene.table("jobs", "reason") == [(reason,)]
+
+
+@pytest.mark.parametrize(
+    ("status", "state"), [({}, "pending"), ({"startTime": stamp(T0)}, "paused"), ({"succeeded": 1}, "paused")]
+)
+def test_a_suspended_job_is_paused_only_if_it_has_started(status, state):
+    scene = Scene(jobs=[stored(job("train", suspend=True), status)])
+    assert scene.table("jobs", "state", "reason") == [(state, "Suspended")]
+
+
+@pytest.mark.parametrize(
+    ("code", "created", "state"),
+    [(1, T0, "failed"), (0, T0, "failed"), (0, T0 + 6, "unknown")],
+    ids=["all", "one", "retried"],
+)
+def test_another_owner_whose_pods_failed_has_failed(code, created, state):
+    owner = ("PyTorchJob", "fit", "kubeflow.org/v1")
+    first = stored(pod("a", "n", owner), finished(1, began=T0, at=T0 + 5))
+    second = stored(pod("b", "n", owner), finished(code, began=created, at=T0 + 9), created)
+    assert Scene(pods=[first, second]).table("jobs", "state") == [(state,)]
+
+
+def test_volcanos_job_is_not_the_batch_job_of_the_same_name():
+    pods = [of_job("a", "n", running(T0), cpu="1")]
+    for name, api_version in {"b": "batch.volcano.sh/v1alpha1", "c": "example.invalid/v1"}.items():
+        pods.append(stored(pod(name, "n", ("Job", "train", api_version), cpu="4"), running(T0)))
+    assert Scene(pods=pods, jobs=[stored(job("train"))]).table("jobs", "id", "detail", "cpus") == [
+        ("lab/train", "Job", 1),
+        ("lab/train:job", "Job.batch.volcano.sh", 4),
+        ("lab/train:job.example.invalid", "Job.example.invalid", 4),
+    ]
 
 
 def test_owners_that_share_a_name_stay_apart():
@@ -212,7 +276,7 @@ def test_a_cron_jobs_runs_answer_to_its_name():
     owner = {"kind": "CronJob", "name": "nightly", "controller": True}
     scene = Scene(jobs=[stored(job("nightly-1", suspend=True), ownerReferences=[owner]), stored(job("other"))])
     for name in ("nightly", "lab/nightly"):
-        assert scene.table("jobs", "id", "state", query=f"job:{name}") == [("lab/nightly-1", "paused")]
+        assert scene.table("jobs", "id", "state", query=f"job:{name}") == [("lab/nightly-1", "pending")]
 
 
 def test_a_job_made_again_under_its_name_starts_afresh():
@@ -323,8 +387,14 @@ def test_following_changes_ends_as_a_fresh_list_would(steps):
         if tells:
             followed.tell()
     fresh = Scene(nodes=nodes, pods=present.values())
-    assert followed.table("jobs", "id", "state", "cpus", "nodes") == fresh.table("jobs", "id", "state", "cpus", "nodes")
-    assert rows(followed.fleet, "processes") == rows(fresh.fleet, "processes")
+    # Only one who followed the changes knows what was deleted.
+    jobs = fresh.table("jobs", "id", "state", "cpus", "nodes")
+    ids = {job_id for job_id, *_ in jobs}
+    assert [row for row in followed.table("jobs", "id", "state", "cpus", "nodes") if row[0] in ids] == jobs
+    assert all(state in ("failed", "unknown") for id, state in followed.table("jobs", "id", "state") if id not in ids)
+    processes = rows(followed.fleet, "processes")
+    assert [row for row in processes if row["id"] in present] == rows(fresh.fleet, "processes")
+    assert all(row["run_ended"] for row in processes if row["id"] not in present)
     # Only one who saw a node's state change knows when it did.
     load = ("id", "state", "detail", "reason", "cpus_used", "memory_used_bytes", "gpus_used")
     assert followed.table("nodes", *load) == fresh.table("nodes", *load)

@@ -1,5 +1,6 @@
 """What a Job, or any other owner of pods, says of itself as one of our jobs."""
 
+from collections import Counter
 from collections.abc import Collection
 from datetime import datetime
 
@@ -8,7 +9,8 @@ from msgspec import Struct, convert
 from jobtop.model.events import JobState
 from jobtop.model.framing import RawEvent
 from jobtop.sources.k8s.objects import Condition, Metadata, Shape, seconds
-from jobtop.sources.k8s.pods import Owner, Pod
+from jobtop.sources.k8s.pods import DELETED, Owner, Pod
+from jobtop.sources.k8s.resources import total
 
 
 class _Spec(Shape, frozen=True):
@@ -61,23 +63,28 @@ def read_job(raw: object) -> Job:
     holds = {condition.type: condition for condition in status.conditions if condition.status == "True"}
     end = holds.get("Failed") or holds.get("Complete")
     failure = holds.get("Failed") or holds.get("FailureTarget")
-    state: JobState | None = "paused" if spec.suspend else None
+    succeeded = status.succeeded + len(status.uncounted_terminated_pods.succeeded)
+    failed = status.failed + len(status.uncounted_terminated_pods.failed)
+    state: JobState | None = None
     if end is not None:
         state = "failed" if end.type == "Failed" else "completed"
+    elif spec.suspend:
+        # A queue such as Kueue holds a Job back by suspending it from the start.
+        state = "paused" if status.start_time or status.ready or succeeded or failed else "pending"
     return Job(
         metadata.uid,
-        Owner(metadata.namespace, metadata.name, "Job"),
+        Owner(metadata.namespace, metadata.name, "Job", "batch"),
         metadata.controller.name if metadata.controller else None,
         state,
-        failure.why if failure else "Suspended" if state == "paused" else None,
+        failure.why if failure else "Suspended" if state in ("paused", "pending") else None,
         status.ready > 0,
         seconds(metadata.creation_timestamp),
         seconds(status.start_time),
         seconds(end.last_transition_time) if end else None,
         spec.active_deadline_seconds,
         spec.completions,
-        status.succeeded + len(status.uncounted_terminated_pods.succeeded),
-        status.failed + len(status.uncounted_terminated_pods.failed),
+        succeeded,
+        failed,
     )
 
 
@@ -85,19 +92,35 @@ def job_fields(owner: Owner, job: Job | None, pods: Collection[Pod]) -> RawEvent
     """Describe an owner that has a Job, pods, or both."""
     live = [pod for pod in pods if not pod.is_finished]
     is_running = any(pod.phase != "Pending" for pod in live)
-    troubles = [pod.reason for pod in live if pod.reason]
-    trouble = troubles[0] if troubles else None
-    if trouble and len(live) > 1:
-        trouble = f"{len(troubles):,} of {len(live):,} pods: {trouble}"
-    fields = {
+    trouble = _describe_problems(live)
+    fields = _of_job(job, is_running, trouble) if job else _of_pods(owner, pods, live, is_running, trouble)
+    held = total(pod.requests for pod in live if pod.node)
+    awaited = total(pod.requests for pod in live if not pod.node)
+    # As in a batch queue, a job that has been given nothing yet shows what it asks for.
+    shown = awaited if fields["state"] == "pending" and not any(pod.node for pod in live) else held
+    return fields | {
         "name": owner.name,
         "queue": owner.namespace,
-        "detail": owner.kind,
+        "detail": f"Job.{owner.group}" if owner.kind == "Job" and not owner.is_batch_job else owner.kind,
         "nodes": sorted({pod.node for pod in live or pods if pod.node}) or None,
-        "cpus": sum(pod.requests.millicores for pod in live) / 1000 or None,
-        "gpus": sum(pod.requests.gpus for pod in live) or None,
+        "cpus": shown.cores or None,
+        "gpus": shown.gpus or None,
+        "cpus_pending": awaited.cores or None,
+        "gpus_pending": awaited.gpus or None,
     }
-    return fields | (_of_job(job, is_running, trouble) if job else _of_pods(owner, pods, live, is_running, trouble))
+
+
+def _describe_problems(live: list[Pod]) -> str | None:
+    """Return what is wrong with the pods: the whole reason if they share one, and else each cause with its count."""
+    reasons = [pod.reason for pod in live if pod.reason]
+    if not reasons or len(live) == 1:
+        return reasons[0] if reasons else None
+    causes = Counter(sorted(reason.partition(":")[0] for reason in reasons))
+    if len(causes) > 1:
+        summary = ", ".join(f"{count:,} {cause}" for cause, count in causes.most_common())
+    else:
+        summary = reasons[0] if len(set(reasons)) == 1 else next(iter(causes))
+    return f"{len(reasons):,} of {len(live):,} pods: {summary}"
 
 
 def _of_job(job: Job, is_running: bool, trouble: str | None) -> RawEvent:
@@ -122,12 +145,17 @@ def _of_job(job: Job, is_running: bool, trouble: str | None) -> RawEvent:
 def _of_pods(owner: Owner, pods: Collection[Pod], live: list[Pod], is_running: bool, trouble: str | None) -> RawEvent:
     first = next(iter(pods))
     state, ended = "running" if is_running else "pending", None
-    if owner.kind == "Pod" and not live:
+    if not live and all(pod.state == DELETED for pod in pods):
+        state, trouble = "cancelled" if owner.kind == "Pod" else "unknown", "deleted"
+        ended = max(filter(None, (pod.ended for pod in pods)), default=None)
+    elif owner.kind == "Pod" and not live:
         state, trouble, ended = "completed" if first.phase == "Succeeded" else "failed", first.reason, first.ended
     elif not live:
-        # Only the owner knows whether more pods are to come.
-        failed = sum(pod.phase == "Failed" for pod in pods)
-        state, trouble = "unknown", f"no pod is left running: {len(pods) - failed:,} succeeded, {failed:,} failed"
+        failed = [pod for pod in pods if pod.phase == "Failed" and pod.state != DELETED]
+        succeeded = [pod for pod in pods if pod.state == "Succeeded"]
+        # After a success only the owner knows whether more pods are to come.
+        state = "failed" if failed and not _was_retried(failed, succeeded) else "unknown"
+        trouble = f"no pod is left running: {len(succeeded):,} succeeded, {len(failed):,} failed"
         ended = max(filter(None, (pod.ended for pod in pods)), default=None)
     return {
         "kind": "service" if first.is_service else "job",
@@ -138,3 +166,9 @@ def _of_pods(owner: Owner, pods: Collection[Pod], live: list[Pod], is_running: b
         "started": min(filter(None, (pod.started for pod in (live if first.is_service else pods))), default=None),
         "ended": ended,
     }
+
+
+def _was_retried(failed: list[Pod], succeeded: list[Pod]) -> bool:
+    """Return whether a pod that was made after the last failure has succeeded."""
+    last_failure = max(pod.ended or 0 for pod in failed)
+    return any((pod.created or 0) >= last_failure for pod in succeeded)

@@ -1,5 +1,6 @@
 """Our copy of the cluster. Lists, changes and failures go in, and events come out. No I/O, and no clock."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, get_args
 
@@ -9,6 +10,7 @@ from jobtop.sources.base import SourceError
 from jobtop.sources.k8s.jobs import Job, read_job
 from jobtop.sources.k8s.nodes import Node, Nodes, read_node
 from jobtop.sources.k8s.pods import Pod, read_pod
+from jobtop.sources.k8s.resources import DRA, describe_caveats
 from jobtop.sources.k8s.usage import Usages
 from jobtop.sources.k8s.workloads import Workloads
 
@@ -42,6 +44,10 @@ class Mirror:
         """An export ends with the first sync, which therefore waits for the measurements."""
         self._unsynced = set(SCOPES)
         self._told_links: dict[Scope, RawEvent] = {}
+        self.has_dra_devices = False
+        self._caveats: dict[Part, Counter[str]] = {part: Counter() for part in get_args(Part)}
+        """How many objects have each caveat about their GPUs."""
+        self._told_notes: dict[Scope, str | None] = {}
 
     def count(self, part: Part) -> int:
         return len(self._tables[part])
@@ -72,16 +78,33 @@ class Mirror:
         if part in _NEEDS["nodes"] and (old is None or old.link != error.link):
             self._unsynced.add("nodes")
 
+    def recover(self, part: Part) -> None:
+        """Take a part as current again, because its watch has resumed."""
+        if self._failures[part] is not None:
+            self._failures[part] = None
+            if part in _NEEDS["nodes"]:
+                self._unsynced.add("nodes")
+
     def measure(self, usages: Usages) -> None:
         self.awaits_usage = False
         self._workloads.put_usages(usages)
 
     def news(self, now: float) -> Iterator[RawEvent]:
         """Tell all that has changed. A scope says nothing until each part that it needs has been heard from."""
+        yield from self._notes()
         if self._failures.keys() >= set(_NEEDS["jobs"]) and not self.awaits_usage:
             yield from self._work_news(dict(self._failures), now)
         if self._failures.keys() >= set(_NEEDS["nodes"]):
             yield from self._node_news(dict(self._failures), now)
+
+    def _notes(self) -> Iterator[RawEvent]:
+        for scope in ("nodes", "jobs"):
+            caveats = [caveat for part in _NEEDS[scope] for caveat in +self._caveats[part]]
+            if scope == "nodes" and self.has_dra_devices:
+                caveats.append(DRA)
+            if (note := describe_caveats(caveats)) != self._told_notes.get(scope):
+                self._told_notes[scope] = note
+                yield {"type": "source", "scope": [scope], "note": note}
 
     def _work_news(self, failures: Failures, now: float) -> Iterator[RawEvent]:
         scopes: tuple[Scope, ...] = ("jobs", "processes")
@@ -121,6 +144,10 @@ class Mirror:
             yield {"type": "source", "ts": now, "scope": [scope], **link}
 
     def _put(self, part: Part, old: Any, new: Any, was_seen: bool = True) -> None:
+        if part != "jobs":
+            for record, sign in ((old, -1), (new, 1)):
+                for caveat in record.caveats if record else ():
+                    self._caveats[part][caveat] += sign
         if part == "nodes":
             self._nodes.put(old, new)
         elif part == "jobs":

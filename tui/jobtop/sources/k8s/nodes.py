@@ -6,8 +6,9 @@ from msgspec import Struct, convert, field
 
 from jobtop.model.events import NodeState
 from jobtop.model.framing import RawEvent
-from jobtop.sources.k8s.objects import Condition, Metadata, Resources, Shape, resources_in, seconds
+from jobtop.sources.k8s.objects import Condition, Metadata, Shape, seconds
 from jobtop.sources.k8s.pods import Pod
+from jobtop.sources.k8s.resources import PARTIAL_GPUS, Resources, count_resources, parse_amounts
 
 YOUNG_S = 300
 """How long a new node may take to become ready."""
@@ -54,6 +55,8 @@ class Node(Struct, frozen=True, gc=False):
     pressures: tuple[str, ...]
     groups: tuple[str, ...]
     allocatable: Resources | None
+    caveats: tuple[str, ...]
+    """Of its GPU count."""
 
 
 def read_node(raw: object) -> Node:
@@ -61,6 +64,9 @@ def read_node(raw: object) -> Node:
     metadata, conditions = node.metadata, node.status.conditions
     taints = {taint.key for taint in node.spec.taints}
     roles = [label.removeprefix(_ROLE_LABEL) for label in metadata.labels if label.startswith(_ROLE_LABEL)]
+    allocatable, caveats = count_resources(tuple(parse_amounts(node.status.allocatable).items()))
+    if allocatable.gpus and _divides_gpus(metadata):
+        caveats += (PARTIAL_GPUS,)
     return Node(
         metadata.uid,
         metadata.name,
@@ -71,7 +77,18 @@ def read_node(raw: object) -> Node:
         node.spec.unschedulable,
         tuple(each.type for each in conditions if each.type in _PRESSURES and each.status == "True"),
         (*roles, *filter(None, map(metadata.labels.get, _POOL_LABELS))),
-        resources_in(node.status.allocatable) if node.status.allocatable else None,
+        allocatable if node.status.allocatable else None,
+        caveats,
+    )
+
+
+def _divides_gpus(metadata: Metadata) -> bool:
+    """Return whether the node offers slices or shares under the name of a whole GPU."""
+    labels = metadata.labels
+    return (
+        labels.get("nvidia.com/gpu.sharing-strategy", "none") != "none"
+        or any(mark in labels.get("nvidia.com/gpu.product", "") for mark in ("-MIG-", "-SHARED"))
+        or "hami.io/node-nvidia-register" in metadata.annotations
     )
 
 

@@ -1,11 +1,9 @@
 """The fields of Kubernetes objects that are read, and the quantities and times in them."""
 
 import re
-from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
-from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -14,7 +12,6 @@ _FACTORS = {
     **{suffix: Decimal(1000) ** power for power, suffix in enumerate([*"num", "", *"kMGTPE"], -3)},
     **{f"{letter}i": Decimal(1024) ** power for power, letter in enumerate("KMGTPE", 1)},
 }
-_GPU = re.compile(r".+/gpu|gpu\.intel\.com/(i915|xe)")
 
 
 class Shape(Struct, frozen=True, gc=False, rename="camel"):
@@ -24,6 +21,7 @@ class Shape(Struct, frozen=True, gc=False, rename="camel"):
 class OwnerReference(Shape, frozen=True):
     kind: str
     name: str
+    api_version: str = ""
     uid: str = ""
     controller: bool = False
 
@@ -58,34 +56,7 @@ class Condition(Explained, frozen=True, kw_only=True):
     last_transition_time: datetime | None = None
 
 
-class Resources(NamedTuple):
-    """Whole numbers, so that a long run of additions and removals stays exact."""
-
-    millicores: int = 0
-    memory_bytes: int = 0
-    gpus: int = 0
-
-    @property
-    def cores(self) -> float:
-        return self.millicores / 1000 if self.millicores % 1000 else self.millicores // 1000
-
-    def plus(self, other: "Resources", times: int = 1) -> "Resources":
-        return Resources(self[0] + times * other[0], self[1] + times * other[1], self[2] + times * other[2])
-
-
-def resources_in(amounts: Mapping[str, str]) -> Resources:
-    return _resources(tuple(amounts.items()))
-
-
-@lru_cache(maxsize=1024)
-def _resources(amounts: tuple[tuple[str, str], ...]) -> Resources:
-    named = dict(amounts)
-    gpus = sum(quantity(amount) for name, amount in amounts if _GPU.fullmatch(name))
-    return Resources(
-        round(1000 * quantity(named.get("cpu", "0"))), round(quantity(named.get("memory", "0"))), int(gpus)
-    )
-
-
+@lru_cache(maxsize=4096)
 def quantity(text: str) -> Decimal:
     if (found := _QUANTITY.fullmatch(text)) is None:
         raise ValueError("expected a quantity, such as 250m or 4Gi")

@@ -1,15 +1,22 @@
 """A pod, boiled down to what is shown of it."""
 
+from collections.abc import Mapping
 from datetime import datetime
+from decimal import Decimal
 from sys import intern
 from typing import NamedTuple
 
 from msgspec import Struct, convert, field
 
-from jobtop.sources.k8s.objects import Condition, Explained, Metadata, Resources, Shape, resources_in, seconds
+from jobtop.sources.k8s.objects import Condition, Explained, Metadata, Shape, seconds
+from jobtop.sources.k8s.resources import DRA, Resources, count_resources, parse_amounts
 
+DELETED = "Deleted"
+"""The state of a pod that was deleted before it could end by itself."""
 _ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")
 _INDEX_LABELS = ("batch.kubernetes.io/job-completion-index", "apps.kubernetes.io/pod-index")
+_GPU_ANNOTATIONS = ("gpu-fraction", "gpu-memory")
+"""How a pod asks the KAI scheduler for part of a GPU. Another pod reserves the whole one."""
 
 
 class _Needs(Shape, frozen=True):
@@ -17,6 +24,7 @@ class _Needs(Shape, frozen=True):
 
 
 class _Container(Shape, frozen=True):
+    name: str = ""
     resources: _Needs = _Needs()
     restart_policy: str | None = None
 
@@ -28,6 +36,7 @@ class _Spec(Shape, frozen=True):
     init_containers: tuple[_Container, ...] = ()
     overhead: dict[str, str] = field(default_factory=dict)
     resources: _Needs = _Needs()
+    resource_claims: tuple[Shape, ...] = ()
 
 
 class _Run(Explained, frozen=True):
@@ -42,17 +51,30 @@ class _State(Shape, frozen=True):
     terminated: _Run | None = None
 
 
-class _ContainerStatus(Shape, frozen=True):
+class _Granted(Shape, frozen=True):
+    """What the kubelet has given a container or a pod, which differs from its requests during a resize."""
+
+    resources: _Needs | None = None
+    allocated_resources: dict[str, str] = field(default_factory=dict)
+
+
+class _ContainerStatus(_Granted, frozen=True):
+    name: str = ""
     state: _State = _State()
     last_state: _State = _State()
     restart_count: int = 0
 
 
-class _Status(Explained, frozen=True):
+class _Status(_Granted, frozen=True):
+    reason: str | None = None
+    message: str | None = None
     phase: str = "Pending"
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[_ContainerStatus, ...] = ()
     init_container_statuses: tuple[_ContainerStatus, ...] = ()
+    resize: str | None = None
+    """Up to 1.32. Later versions have the condition PodResizePending."""
+    extended_resource_claim_status: Shape | None = None
 
 
 class _Pod(Shape, frozen=True):
@@ -65,6 +87,12 @@ class Owner(NamedTuple):
     namespace: str
     name: str
     kind: str
+    group: str = ""
+    """The API group, which tells Volcano's Job from the Job of `batch`."""
+
+    @property
+    def is_batch_job(self) -> bool:
+        return (self.kind, self.group) == ("Job", "batch")
 
 
 class Pod(Struct, frozen=True, gc=False):
@@ -78,10 +106,14 @@ class Pod(Struct, frozen=True, gc=False):
     index: int | None
     node: str | None
     requests: Resources
+    caveats: tuple[str, ...]
+    """Of its GPU count."""
     phase: str
     state: str
     """The phase, or a more telling word."""
     reason: str | None
+    disruption: str | None
+    """Why it is being deleted, if by preemption, a drain or the like."""
     exit: str | None
     restarts: int
     created: float | None
@@ -108,6 +140,11 @@ def read_pod(raw: object) -> Pod:
     runs = [run for each in status.container_statuses if (run := each.state.running or each.state.terminated)]
     index = next((found for key in _INDEX_LABELS if (found := metadata.labels.get(key))), "")
     controller = metadata.controller
+    disruption = conditions.get("DisruptionTarget")
+    requests, caveats = count_resources(tuple(_requests(spec, status, conditions.get("PodResizePending")).items()))
+    caveats += tuple(name for name in _GPU_ANNOTATIONS if name in metadata.annotations)
+    if spec.resource_claims or status.extended_resource_claim_status is not None:
+        caveats += (DRA,)
     return Pod(
         metadata.uid,
         metadata.name,
@@ -117,10 +154,12 @@ def read_pod(raw: object) -> Pod:
         controller is not None and controller.kind in ("DaemonSet", "Node"),
         int(index) if index.isdecimal() and len(index) < 10 else None,
         intern(spec.node_name) if spec.node_name else None,
-        _requests(spec),
+        requests,
+        () if is_finished else caveats,
         intern(status.phase),
         intern("Terminating" if metadata.deletion_timestamp and not is_finished else state),
         reason,
+        disruption.why if disruption and disruption.status == "True" else None,
         _exit(status, is_finished),
         sum(each.restart_count for each in containers),
         seconds(metadata.creation_timestamp),
@@ -132,29 +171,51 @@ def read_pod(raw: object) -> Pod:
 
 def _owner(metadata: Metadata) -> Owner:
     controller = metadata.controller
-    name, kind = (controller.name, controller.kind) if controller else (metadata.name, "Pod")
+    if controller is None or controller.kind == "Node":
+        return Owner(intern(metadata.namespace), metadata.name, "Pod")
+    name, kind = controller.name, controller.kind
     suffix = f"-{metadata.labels.get('pod-template-hash')}"
-    if kind == "Node":
-        name, kind = metadata.name, "Pod"
-    elif kind == "ReplicaSet" and name.endswith(suffix):
+    if kind == "ReplicaSet" and name.endswith(suffix):
         # A Deployment makes a new ReplicaSet at each rollout, and it is the Deployment that people know.
         name, kind = name.removesuffix(suffix), "Deployment"
-    return Owner(intern(metadata.namespace), intern(name), intern(kind))
+    group = controller.api_version.rpartition("/")[0]
+    return Owner(intern(metadata.namespace), intern(name), intern(kind), intern(group))
 
 
-def _requests(spec: _Spec) -> Resources:
-    """Count as the scheduler does: init containers run one at a time, beside the sidecars that came before them."""
-    steady = peak = Resources()
+def _requests(spec: _Spec, status: _Status, pending_resize: Condition | None) -> dict[str, Decimal]:
+    """Return what the scheduler sets aside for a pod, each resource name on its own."""
+    is_infeasible = (pending_resize.reason if pending_resize else status.resize) == "Infeasible"
+    granted = {each.name: each for each in (*status.init_container_statuses, *status.container_statuses)}
+
+    def held(needs: _Needs, grant: _Granted | None) -> dict[str, Decimal]:
+        if grant is None or grant.resources is None:
+            return parse_amounts(needs.requests)
+        # A resize holds the larger of the old and the new size, unless it can never be made.
+        given = _larger(parse_amounts(grant.resources.requests), parse_amounts(grant.allocated_resources))
+        return given if is_infeasible else _larger(given, parse_amounts(needs.requests))
+
+    steady: dict[str, Decimal] = {}
+    peak: dict[str, Decimal] = {}
+    # Init containers run one at a time, beside the sidecars that came before them.
     for container in spec.init_containers:
-        at_once = steady.plus(resources_in(container.resources.requests))
-        peak = Resources(*map(max, peak, at_once))
         if container.restart_policy == "Always":
-            steady = at_once
+            steady = _sum(steady, held(container.resources, granted.get(container.name)))
+        else:
+            peak = _larger(peak, _sum(steady, held(container.resources, None)))
     for container in spec.containers:
-        steady = steady.plus(resources_in(container.resources.requests))
-    of_pod = resources_in(spec.resources.requests)
-    needed = Resources(*(own or max(parts) for own, *parts in zip(of_pod, steady, peak, strict=True)))
-    return needed.plus(resources_in(spec.overhead))
+        steady = _sum(steady, held(container.resources, granted.get(container.name)))
+    needed = _larger(steady, peak)
+    if spec.resources.requests:
+        needed |= held(spec.resources, status)
+    return _sum(needed, parse_amounts(spec.overhead))
+
+
+def _sum(first: dict[str, Decimal], second: Mapping[str, Decimal]) -> dict[str, Decimal]:
+    return first | {name: amount + first.get(name, 0) for name, amount in second.items()}
+
+
+def _larger(first: dict[str, Decimal], second: Mapping[str, Decimal]) -> dict[str, Decimal]:
+    return first | {name: amount for name, amount in second.items() if amount >= first.get(name, 0)}
 
 
 def _describe(pod: _Pod, unscheduled: Condition | None, ready: Condition | None) -> tuple[str, str | None]:
@@ -164,7 +225,7 @@ def _describe(pod: _Pod, unscheduled: Condition | None, ready: Condition | None)
     if status.phase == "Succeeded":
         return "Succeeded", None
     if status.reason:
-        return status.reason, status.why
+        return status.reason, Explained(status.reason, status.message).why
     if status.phase == "Failed":
         failure = _failure(status)
         return (failure.reason or "Failed", failure.why) if failure else ("Failed", status.message)

@@ -10,14 +10,21 @@ from msgspec.structs import replace
 from jobtop.model.events import FINISHED_JOB_STATES
 from jobtop.model.framing import RawEvent
 from jobtop.sources.k8s.jobs import Job, job_fields
-from jobtop.sources.k8s.pods import Owner, Pod
+from jobtop.sources.k8s.pods import DELETED, Owner, Pod
 from jobtop.sources.k8s.stages import Stages
 from jobtop.sources.k8s.usage import Usage, Usages
+
+MAX_DELETED_PODS = 100
+"""Rows of deleted pods that a service keeps. Each rollout adds to them."""
+MAX_ENDED_SERVICES = 1000
+"""Services with no pod left that keep those rows if they return."""
 
 
 class _Departure(NamedTuple):
     pod: Pod
     was_seen: bool
+    is_deleted: bool
+    """Otherwise it has another owner now."""
 
 
 @dataclass(slots=True)
@@ -34,12 +41,16 @@ class _Workload:
     """By uid: how many pods had the same index before it, for those with any."""
     changed_pods: dict[str, None] = field(default_factory=dict)
     departures: list[_Departure] = field(default_factory=list)
+    deleted_names: dict[str, None] = field(default_factory=dict)
+    """A service's pods that are gone but still have rows, oldest first."""
 
 
 class Workloads:
     def __init__(self) -> None:
         self._by_owner: dict[Owner, _Workload] = {}
         self._ids: set[str] = set()
+        self._ended_services: dict[str, tuple[Owner, _Workload]] = {}
+        """By id, oldest first."""
         self._usages: Usages = {}
         self._stages = Stages()
         self._changed: dict[Owner, None] = {}
@@ -62,10 +73,14 @@ class Workloads:
     def put_pod(self, old: Pod | None, new: Pod | None, was_seen: bool) -> None:
         if old is not None and (new is None or new.owner != old.owner):
             workload = self._touch(old.owner)
-            del workload.pods[old.uid]
-            workload.departures.append(_Departure(old, was_seen))
+            pod = workload.pods.pop(old.uid)
+            workload.departures.append(_Departure(pod, was_seen, is_deleted=new is None))
         if new is not None:
             workload = self._touch(new.owner)
+            previous = workload.pods.get(new.uid)
+            if previous and previous.state in ("Terminating", DELETED) and new.is_finished:
+                # The kubelet calls such a pod Succeeded or Failed, by how it took the signal to stop.
+                new = replace(new, state=DELETED, reason=new.disruption)
             workload.pods[new.uid] = new
             workload.changed_pods[new.uid] = None
             # Start-ups that were over before we came would only flood the log.
@@ -88,7 +103,7 @@ class Workloads:
         """Changes may be put in between two events. They wait for the next call, unless their turn is still to come."""
         is_first, self._has_told = not self._has_told, True
         # Where a name is shared, a Job has the first claim to it.
-        for owner in sorted(self._changed, key=lambda owner: owner.kind != "Job"):
+        for owner in sorted(self._changed, key=lambda owner: not owner.is_batch_job):
             del self._changed[owner]
             yield from list(self._tell(owner, self._by_owner[owner], now, is_first))
 
@@ -99,47 +114,74 @@ class Workloads:
     def _tell(self, owner: Owner, workload: _Workload, now: float, is_first: bool) -> Iterator[RawEvent]:
         plain_id = f"{owner.namespace}/{owner.name}"
         if not workload.id:
-            workload.id = f"{plain_id}:{owner.kind.lower()}" if plain_id in self._ids else plain_id
-            self._ids.add(workload.id)
+            self._assign_id(owner, workload, plain_id)
         head, departures = {"type": "job", "id": workload.id}, workload.departures
         if workload.is_new and not is_first:
             yield {**head, "removed": True}
 
         # A bare pod, or one that came and went between two tellings, is described by how it left.
         has_ended = not workload.pods and (workload.job is None or workload.is_job_deleted)
-        pods = workload.pods.values() or [pod for pod, _ in departures if pod.is_finished or has_ended]
+        pods = workload.pods.values() or [each.pod for each in departures if each.pod.is_finished or has_ended]
         fields = job_fields(owner, workload.job, pods)
         if has_ended and fields["state"] not in FINISHED_JOB_STATES:
             is_cancelled = owner.kind == "Pod" and departures[-1].was_seen
             fields |= {"state": "cancelled" if is_cancelled else "unknown", "reason": "deleted"}
-            fields |= {"cpus": None, "gpus": None}
-        if fields["state"] in FINISHED_JOB_STATES and not workload.is_new and (departures or not workload.pods):
+            fields |= dict.fromkeys(("cpus", "gpus", "cpus_pending", "gpus_pending"))
+        has_lost_pods = not workload.pods or (departures and fields["kind"] == "job")
+        if fields["state"] in FINISHED_JOB_STATES and not workload.is_new and has_lost_pods:
             # Where it ran is worth keeping after its pods are gone.
             del fields["nodes"]
         job = workload.job
         aliases = [owner.name, *[plain_id] * (workload.id != plain_id), *filter(None, [job and job.parent])]
         yield {**head, **fields, "aliases": aliases}
 
-        for pod, was_seen in departures:
-            yield from self._stages.advance(pod, workload.id, now)
-            yield from self._stages.abandon(pod, now if was_seen else None)
-            # How a job's pod ended is kept, since a Job may be set to clear its pods away at once.
-            is_kept = pod.is_finished and not pod.is_service and (job is None or job.uid == pod.owner_uid)
-            gone = {"type": "process", "job": workload.id, "id": pod.name, "removed": True}
-            yield self._process(workload, pod) if is_kept else gone
-            workload.retries.pop(pod.uid, None)
-        if owner.kind == "Job":
+        for departure in departures:
+            yield from self._depart(workload, departure, now)
+        if owner.is_batch_job:
             _count_retries(workload)
         for pod in filter(None, map(workload.pods.get, workload.changed_pods)):
+            workload.deleted_names.pop(pod.name, None)
             yield self._process(workload, pod)
             yield from self._stages.advance(pod, workload.id, now)
+        for name in list(workload.deleted_names)[:-MAX_DELETED_PODS]:
+            del workload.deleted_names[name]
+            yield {"type": "process", "job": workload.id, "id": name, "removed": True}
         workload.is_new, workload.changed_pods, workload.departures = False, {}, []
 
         if has_ended:
             del self._by_owner[owner]
             self._ids.remove(workload.id)
-            if fields["kind"] == "service":
-                yield {**head, "removed": True}
+            if fields["kind"] == "service" and owner.kind != "Pod":
+                self._ended_services[workload.id] = (owner, workload)
+                if len(self._ended_services) > MAX_ENDED_SERVICES:
+                    del self._ended_services[next(iter(self._ended_services))]
+
+    def _assign_id(self, owner: Owner, workload: _Workload, plain_id: str) -> None:
+        with_kind = f"{plain_id}:{owner.kind.lower()}"
+        free = (each for each in (plain_id, with_kind) if each not in self._ids)
+        workload.id = next(free, f"{with_kind}.{owner.group}")
+        self._ids.add(workload.id)
+        match self._ended_services.pop(workload.id, None):
+            case (last_owner, last) if last_owner == owner:
+                workload.is_new, workload.deleted_names = False, last.deleted_names
+
+    def _depart(self, workload: _Workload, departure: _Departure, now: float) -> Iterator[RawEvent]:
+        pod, job = departure.pod, workload.job
+        yield from self._stages.advance(pod, workload.id, now)
+        yield from self._stages.abandon(pod, now if departure.was_seen else None)
+        row = self._process(workload, pod)
+        workload.retries.pop(pod.uid, None)
+        if not departure.is_deleted or (job is not None and job.uid != pod.owner_uid):
+            yield {"type": "process", "job": workload.id, "id": pod.name, "removed": True}
+            return
+        if not pod.is_finished:
+            row |= {"state": DELETED, "reason": pod.disruption, "scheduler_state": None, "run_ended": now}
+            row |= {"cpu_percent": None, "rss_bytes": None}
+            if not departure.was_seen:
+                row |= {"reason": "found gone; it may have ended earlier", "init_started": None, "run_started": None}
+        if pod.is_service:
+            workload.deleted_names[pod.name] = None
+        yield row
 
     def _process(self, workload: _Workload, pod: Pod) -> RawEvent:
         usage = Usage() if pod.is_finished else self._usages.get((pod.owner.namespace, pod.name), Usage())
