@@ -53,6 +53,8 @@ class ScriptedServer:
         if "metrics" in target.path:
             self.answers_metrics.wait()
             return connection.respond(404, "404 page not found\n")
+        if "watch" in query and "Upgrade" not in request.headers:
+            return connection.respond(400, "Bad Request")
         if target.path != NODES:
             return None if "watch" in query else connection.respond(*listed())
         self.asked.append(query)
@@ -82,7 +84,7 @@ def node_ids(watcher):
 
 
 async def test_a_watch_that_ends_or_is_cut_goes_on_from_its_bookmark(scripted, monkeypatch):
-    monkeypatch.setattr(api, "HEALTHY_AFTER_S", 0)
+    monkeypatch.setattr(api, "LASTING_WATCH_S", 0)
     async with watching() as watcher:
         await watcher.until(lambda: scripted.watches and node_ids(watcher))
         scripted.watches[0].send(captured("watch-nodes.jsonl").splitlines()[-1])
@@ -118,7 +120,10 @@ async def test_a_failing_watch_marks_only_its_own_part_and_recovers(scripted, me
         scripted.watches[0].send(message)
         await watcher.until(lambda: watcher.links == {"nodes": "down", "jobs": "up", "processes": "up"})
         assert reason in watcher.reason("nodes")
+        await watcher.until(lambda: len(scripted.watches) == 2)
+        scripted.watches[1].send(captured("watch-nodes.jsonl").splitlines()[-1])
         await watcher.until(lambda: watcher.links["nodes"] == "up")
+        assert (scripted.cursors, len(scripted.asked)) == (["7", "7"], 3)
 
 
 async def test_a_server_that_freezes_is_found_by_pings(scripted, monkeypatch):
@@ -131,7 +136,7 @@ async def test_a_server_that_freezes_is_found_by_pings(scripted, monkeypatch):
             await watcher.until(lambda: watcher.reason("nodes") == "the server stopped answering pings")
 
 
-async def test_a_gateway_that_passes_no_websocket_is_named(scripted):
+async def test_a_watch_that_is_refused_in_both_ways_is_named(scripted):
     scripted.watch_refusal = (400, "Bad Request")
     async with watching() as watcher:
         await watcher.until(lambda: watcher.links.get("nodes") == "down")

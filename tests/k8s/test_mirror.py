@@ -173,10 +173,10 @@ def test_a_service_keeps_only_its_latest_deleted_pods():
 )
 def test_a_running_pod_that_is_deleted_stays_as_deleted_however_it_stops(restart, last_status):
     manifest, preempted = pod("p", "n", restart=restart, cpu="1"), condition("DisruptionTarget", reason="Preempted")
-    scene = Scene(T0 + 9, pods=[stored(manifest, running(T0))])
+    scene = Scene(T0 + 20, pods=[stored(manifest, running(T0))])
     scene.mirror.measure({("lab", "p"): Usage(50, 2**20)})
     scene.change("pods", stored(manifest, running(T0), deletionTimestamp=stamp(T0 + 30)))
-    last = stored(manifest, last_status | {"conditions": [preempted]}, deletionTimestamp=stamp(T0))
+    last = stored(manifest, last_status | {"conditions": [preempted]}, deletionTimestamp=stamp(T0 + 9))
     scene.change("pods", last, is_deleted=True)
     scene.tell()
     scene.now += 60
@@ -185,9 +185,10 @@ def test_a_running_pod_that_is_deleted_stays_as_deleted_however_it_stops(restart
 
 
 def test_a_pod_that_is_found_gone_has_no_run_time():
-    scene = Scene(T0 + 60, pods=[stored(pod("p", "n"), running(T0))])
+    scene = Scene(T0 + 60, pods=[stored(pod("p", "n"), running(T0)), stored(pod("q", "n"))])
     scene.list("pods")
-    assert scene.table("processes", "state", "run_s") == [("Deleted", None)]
+    assert scene.table("processes", "state", "init_s", "run_s") == [("Deleted", None, None)] * 2
+    assert (scene.table("jobs", "state"), scene.table("exchanges", "status")) == ([("unknown",)] * 2, [("lost",)])
 
 
 def test_a_pod_that_gets_another_owner_is_not_called_deleted():

@@ -13,8 +13,9 @@ from jobtop.model.fleet import Fleet
 from jobtop.model.slow import SlowRules
 from jobtop.sources.k8s import api
 from tests.k8s import manifests
-from tests.k8s.cluster import ControlPlane
-from tests.k8s.manifests import condition, finished, node, pod, running, waiting
+from tests.k8s.cluster import ControlPlane, write_kubeconfig
+from tests.k8s.gateways import Gateway
+from tests.k8s.manifests import condition, container_status, finished, node, pod, running, waiting
 from tests.k8s.watching import watching
 from tests.servers import exported, jobtop
 from tests.terminal import JOBTOP, Terminal
@@ -112,6 +113,61 @@ async def test_nodes_count_the_pods_of_other_namespaces_and_are_listed_in_pages(
         await watcher.sees("nodes", id=space, state="lost")
         assert watcher.find("jobs") == []
     assert f"default/{space}-gpu" in [row["id"] for row in exported("k8s:test/*", "--view", "jobs")]
+
+
+async def test_mig_slices_an_infeasible_resize_and_a_pod_that_waits(plane, space):
+    mig, host = "nvidia.com/mig-1g.10gb", f"{space}-mig"
+    plane.add_node(node(host, cpu="8", **{mig: "5"}))
+    containers = [manifests.container(**{mig: "2"})]
+    plane.add_job(space, manifests.job("slices", {"containers": containers}, parallelism=3))
+    granted = {"resources": {"requests": {"cpu": "1"}}, "allocatedResources": {"cpu": "1"}}
+    infeasible = {
+        "conditions": [condition("PodResizePending", reason="Infeasible")],
+        "containerStatuses": [container_status({"running": {}}) | granted],
+    }
+    plane.add_pod(space, pod("resized", host, cpu="100"), running() | infeasible)
+    async with watching() as watcher:
+        await watcher.sees("nodes", id=host, gpus=5, gpus_used=4, cpus_used=1)
+        plane.report(space, (await watcher.sees("processes", job=f"{space}/slices", node=host))["id"], running())
+        await watcher.sees("jobs", name="slices", state="running", gpus=4, gpus_pending=2)
+        plane.delete_pod(space, "resized")
+        await watcher.sees("processes", id="resized", state="Deleted")
+
+
+async def test_devices_that_dra_offers_are_said_to_be_left_out(plane, space):
+    slices = "/apis/resource.k8s.io/v1/resourceslices"
+    pool = {"name": space, "resourceSliceCount": 1}
+    spec = {"driver": "gpu.nvidia.com", "nodeName": space, "pool": pool, "devices": [{"name": "gpu-0"}]}
+    plane.ask("POST", slices, {"metadata": {"name": space}, "spec": spec})
+    async with watching() as watcher:
+        await watcher.until(
+            lambda: any("DRA" in each.notes.get("nodes", "") for each in watcher.fleet.clusters.values())
+        )
+    plane.ask("DELETE", f"{slices}/{space}")
+
+
+async def test_behind_a_proxy_that_drops_upgrades_one_list_is_followed_by_plain_watches(plane, space, monkeypatch):
+    monkeypatch.setattr("jobtop.sources.k8s.watches.HTTP_WATCH_S", 3)
+    monkeypatch.setattr("jobtop.sources.network.OPEN_TIMEOUT_S", None)
+    pods = f"/api/v1/namespaces/{space}/pods"
+    with Gateway(upstream=plane.http) as gateway:
+        write_kubeconfig(os.environ["KUBECONFIG"], gateway.url, {}, space)
+        async with watching() as watcher:
+            await watcher.until(lambda: len(gateway.watches(pods)) >= 2)
+            plane.add_pod(space, pod("later", space))
+            await watcher.sees("processes", id="later")
+            assert (len(gateway.lists(pods)), watcher.links) == (1, ALL_UP)
+
+
+async def test_impersonation_limits_what_is_shown(plane, space):
+    plane.allow("zoë", ["pods", "jobs"], space)
+    user = {"token": plane.tokens["admin"], "as": "zoë", "as-groups": ["lab"], "as-user-extra": {"a.test/b": ["c"]}}
+    plane.kubeconfig(os.environ["KUBECONFIG"], user, namespace=space)
+    async with watching() as watcher:
+        await watcher.until(lambda: watcher.links == ALL_UP | {"nodes": "forbidden"})
+        assert 'User "zoë"' in watcher.reason("nodes")
+        plane.add_pod(space, pod("later", space))
+        await watcher.sees("processes", id="later")
 
 
 def test_a_limited_user_gets_their_namespace_and_no_access_for_the_rest(plane, space):
@@ -215,9 +271,10 @@ async def test_a_restart_with_a_deletion_and_an_expired_token_meanwhile(plane, s
         plane.delete_pod(space, "goes")
         plugin_printing({"token": plane.tokens["viewer"]})
         await watcher.until(lambda: watcher.links["jobs"] == watcher.links["processes"] == "up")
-        assert [row["id"] for row in watcher.find("processes")] == ["stays"]
-        assert watcher.find("jobs", name="goes", state="unknown")
-        assert watcher.find("exchanges", process="goes", status="lost")
+        await watcher.sees("processes", id="goes", state="Deleted")
+        # The server may resume the watch, which tells of the deletion, or ask for a new list, which cannot.
+        [job], [start] = watcher.find("jobs", name="goes"), watcher.find("exchanges", process="goes")
+        assert (job["state"], start["status"]) in {("cancelled", "error"), ("unknown", "lost")}
 
         plane.report(space, "stays", finished())
         await watcher.sees("jobs", name="stays", state="completed")

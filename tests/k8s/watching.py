@@ -22,6 +22,12 @@ class Watcher:
         [cluster] = self.fleet.clusters.values()
         return cluster.links[scope].reason
 
+    @property
+    def failure(self):
+        """Why the whole source is down, or else its nodes."""
+        links = [self.fleet.streams[0].link, *(each.links["nodes"] for each in self.fleet.clusters.values())]
+        return next((link.reason for link in links if link and link.state == "down"), None)
+
     def find(self, view, **fields):
         return [row for row in rows(self.fleet, view) if fields.items() <= row.items()]
 

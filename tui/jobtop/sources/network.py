@@ -62,3 +62,11 @@ def explain(error: BaseException) -> str:
         case OSError():
             return f"cannot connect: {error.strerror or error}"
     return str(error) or type(error).__name__
+
+
+def root_cause(error: BaseException) -> BaseException:
+    """Return the error that httpx and the layers under it have wrapped, for `explain`."""
+    if isinstance(error, BaseExceptionGroup):
+        return root_cause(error.exceptions[0])
+    cause = error.__cause__ or error.__context__
+    return error if cause is None or (isinstance(error, OSError) and error.errno) else root_cause(cause)

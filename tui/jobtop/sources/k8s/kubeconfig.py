@@ -1,151 +1,283 @@
-"""Asks the official client for credentials. It runs as a program of its own, which prints them and ends.
+"""Kubeconfig files, read and merged as kubectl does. The structs have every field that client-go defines."""
 
-That keeps the client's libraries out of the dashboard's memory, a credential plugin away from its screen, and the
-private keys that the client writes to temporary files from outliving a dashboard that is killed.
-"""
-
-# The client's config package has no annotations.
-# mypy: allow-untyped-calls
-
-import logging
 import os
 import re
+import shlex
+import shutil
 import sys
-from logging.handlers import BufferingHandler
+from collections.abc import Iterable
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple, TypeVar
 
-import orjson
-from msgspec import Struct, to_builtins
+from msgspec import Struct, ValidationError, convert, field
+
+from jobtop.sources.base import SourceError
+
+YAML_PACKAGE = "pyyaml>=6"
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+T = TypeVar("T")
 
 
-class Access(Struct):
+class ConfigError(SourceError):
+    """The user must mend a kubeconfig or the address, so no retry will help."""
+
+
+class _Section(Struct, frozen=True, rename="kebab"):
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(…)"
+
+
+class Extension(_Section, frozen=True):
+    name: str = ""
+    extension: Any = None
+
+
+class Cluster(_Section, frozen=True):
+    server: str = ""
+    tls_server_name: str = ""
+    insecure_skip_tls_verify: bool = False
+    certificate_authority: str = ""
+    certificate_authority_data: str = ""
+    proxy_url: str = ""
+    disable_compression: bool = False
+    extensions: tuple[Extension, ...] = ()
+
+
+class Variable(_Section, frozen=True):
+    name: str
+    value: str = ""
+
+
+class Exec(_Section, frozen=True, rename="camel"):
+    command: str
+    api_version: Literal["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"]
+    args: tuple[str, ...] = ()
+    env: tuple[Variable, ...] = ()
+    install_hint: str = ""
+    provide_cluster_info: bool = False
+    interactive_mode: Literal["Never", "IfAvailable", "Always", ""] = ""
+
+
+class AuthProvider(_Section, frozen=True):
+    name: str = ""
+    config: dict[str, str] = field(default_factory=dict)
+
+
+class User(_Section, frozen=True):
+    client_certificate: str = ""
+    client_certificate_data: str = ""
+    client_key: str = ""
+    client_key_data: str = ""
+    token: str = ""
+    token_file: str = field(default="", name="tokenFile")
+    as_user: str = field(default="", name="as")
+    as_uid: str = ""
+    as_groups: tuple[str, ...] = ()
+    as_user_extra: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    username: str = ""
+    password: str = ""
+    auth_provider: AuthProvider | None = None
+    exec: Exec | None = None
+
+
+class _Context(_Section, frozen=True):
+    cluster: str = ""
+    user: str = ""
+    namespace: str = ""
+
+
+class _File(_Section, frozen=True):
+    """Entries are checked only when chosen, so that a faulty one costs only itself."""
+
+    current_context: str = ""
+    clusters: tuple[dict[str, Any], ...] = ()
+    users: tuple[dict[str, Any], ...] = ()
+    contexts: tuple[dict[str, Any], ...] = ()
+
+
+class _Entry(NamedTuple):
+    file: Path
+    fields: object
+
+
+class Target(NamedTuple):
+    """The cluster, user and namespace that an address stands for."""
+
     context: str | None
     """None inside a pod."""
     namespace: str
     """As the user wrote it, or else `own_namespace`."""
     own_namespace: str
-    server: str
-    authorization: str | None = None
-    ca_pem: str | None = None
-    client_pem: str | None = None
-    """The certificate and its key."""
-    verifies: bool = True
-    tls_server_name: str | None = None
+    cluster: Cluster
+    user: User
+    cluster_file: Path
+    user_file: Path
+    """A relative path in an entry starts from the folder of that entry's file."""
 
-    def __repr__(self) -> str:
-        return f"Access({self.context!r})"
-
-
-class Refusal(Exception):
-    def __init__(self, reason: str, is_lasting: bool = True) -> None:
-        super().__init__(reason)
-        self.is_lasting = is_lasting
-        """Whether the user must mend a file or the address."""
+    @property
+    def server(self) -> str:
+        server = self.cluster.server.rstrip("/")
+        return server if "://" in server else f"http://{server}"
 
 
-def find_access(place: str) -> Access:
-    """`place` is CONTEXT/NAMESPACE, either of which may be left out."""
+def find_target(place: str) -> Target:
+    """Return what `place` stands for. It is CONTEXT/NAMESPACE, either of which may be left out."""
     listed = os.environ.get("KUBECONFIG")
-    paths = [Path(path).expanduser() for path in (listed or "~/.kube/config").split(os.pathsep) if path]
+    paths = [Path(path).expanduser().absolute() for path in (listed or "~/.kube/config").split(os.pathsep) if path]
+    if files := {path: file for path in dict.fromkeys(paths) if (file := _read(path))}:
+        return _from_files(files, place)
+    # A KUBECONFIG that is mistyped must not lead to another cluster.
+    if not listed and "KUBERNETES_SERVICE_HOST" in os.environ:
+        return _from_pod(place)
+    raise ConfigError(f"no kubeconfig in {', '.join(map(str, paths))}; set KUBECONFIG to the file that kubectl uses")
+
+
+def install_command() -> str:
+    """Return a command that puts PyYAML in the environment that this program runs in."""
+    python, package = shlex.quote(sys.executable), shlex.quote(YAML_PACKAGE)
+    with_pip = f"{python} -m pip install {package}"
+    if find_spec("pip"):
+        return with_pip
+    if shutil.which("uv"):
+        return f"uv pip install --python {python} {package}"
+    return f"{python} -m ensurepip && {with_pip}"
+
+
+def _read(path: Path) -> _File | None:
     try:
-        if found := [str(path) for path in paths if path.exists() and path.read_text("utf-8-sig").strip()]:
-            return _from_kubeconfig(found, place)
-        # A KUBECONFIG that is mistyped must not lead to another cluster.
-        if not listed and "KUBERNETES_SERVICE_HOST" in os.environ:
-            return _from_pod(place)
-    except Refusal:
-        raise
-    except Exception as error:  # The client checks little, so a malformed file may raise anything.
-        # Its messages quote whole entries, secrets and all.
-        problem = " ".join(re.sub(r"/\{.*", "", str(error), flags=re.DOTALL).split())
-        raise Refusal(f"cannot use the kubeconfig {', '.join(map(str, paths))}: {problem}") from None
-    raise Refusal(f"no kubeconfig in {', '.join(map(str, paths))}; set KUBECONFIG to the file that kubectl uses")
+        document = _parse_yaml(path.read_bytes())
+        return None if document is None else convert(_without_nulls(document), _File)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise ConfigError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"cannot use the kubeconfig {path}: {error}") from None
 
 
-def _from_kubeconfig(paths: list[str], place: str) -> Access:
-    from kubernetes.client import Configuration
-    from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+def _parse_yaml(text: bytes) -> object:
+    if find_spec("yaml") is None:
+        raise ConfigError(f"reading a kubeconfig needs PyYAML; install it with: {install_command()}")
+    import yaml  # type: ignore[import-untyped, unused-ignore]
 
-    files = KubeConfigMerger(os.pathsep.join(paths))
-    names = [str(context["name"]) for context in files.config["contexts"].value]
-    context, namespace = _split(place, names)
-    # The client takes the last file's current context, but kubectl the first's.
-    context = context or next(filter(None, (file.get("current-context") for file in files.config_files.values())), "")
-    if context not in names:
-        problem = f"no context called {context!r}" if context else "no current context"
-        choices = ", ".join(names) or "none"
-        raise Refusal(f"the kubeconfig has {problem}; use k8s:CONTEXT/NAMESPACE, where CONTEXT is one of: {choices}")
-    loader = KubeConfigLoader(files.config, context, config_base_path=None)
-    chosen = loader.current_context["context"]
-    cluster = files.config["clusters"].get_with_name(chosen["cluster"])["cluster"]
-    if cluster.safe_get("proxy-url"):
-        raise Refusal("the kubeconfig's proxy-url is not supported; run kubectl proxy, and use a context for that")
-    if not re.match(r"https?://[^@/]+(/|$)", cluster["server"]):
-        raise Refusal(f"the server of the cluster {chosen['cluster']!r} should look like https://HOST:PORT")
-
-    # A plugin's failure is only logged, and the client goes on with no credentials.
-    logging.getLogger().addHandler(log := BufferingHandler(100))
-    loader.load_and_set(settings := Configuration())
-    if failures := [record.getMessage() for record in log.buffer if record.levelno >= logging.ERROR]:
-        raise Refusal(f"the kubeconfig's credential plugin failed: {' '.join(failures[0].split())}", is_lasting=False)
-    return _access(context, namespace, chosen.get("namespace"), settings)
+    # libyaml takes the tabs that JSON may have, as kubectl does.
+    loader = (yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader)(text)
+    # To kubectl, a name that looks like a date is text.
+    loader.yaml_constructors = loader.yaml_constructors | {
+        "tag:yaml.org,2002:timestamp": type(loader).construct_yaml_str
+    }
+    try:
+        return loader.get_data() if loader.check_data() else None
+    except yaml.MarkedYAMLError as error:
+        # The whole message may quote a line, secret and all.
+        raise ValueError(f"line {error.problem_mark.line + 1} is not valid YAML") from None
+    except yaml.YAMLError:
+        raise ValueError("it is not text in UTF-8 or UTF-16") from None
 
 
-def _from_pod(place: str) -> Access:
-    from kubernetes.client import Configuration
-    from kubernetes.config import ConfigException, incluster_config
+def _without_nulls(value: object) -> object:
+    """Drop the fields that are null, which kubectl writes for those that are not set."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+    return [_without_nulls(each) for each in value] if isinstance(value, list) else value
 
+
+def _from_files(files: dict[Path, _File], place: str) -> Target:
+    contexts, clusters, users = (_merge(files, kind) for kind in ("context", "cluster", "user"))
+    name, namespace = _split(place, contexts)
+    name = name or next(filter(None, (file.current_context for file in files.values())), "")
+    if name not in contexts:
+        problem = f"no context called {name!r}" if name else "no current context"
+        choices = ", ".join(contexts) or "none"
+        raise ConfigError(
+            f"the kubeconfig has {problem}; use k8s:CONTEXT/NAMESPACE, where CONTEXT is one of: {choices}"
+        )
+    context, context_file = _choose(contexts, "context", name, _Context)
+    cluster, cluster_file = _choose(clusters, "cluster", context.cluster, Cluster)
+    user, user_file = User(), context_file
+    if context.user in users or (context.user and cluster.server.startswith("https:")):
+        user, user_file = _choose(users, "user", context.user, User)
+    _check_cluster(cluster, context.cluster)
+    _check_user(user, context.user)
+    own_namespace = context.namespace or "default"
+    return Target(name, namespace or own_namespace, own_namespace, cluster, user, cluster_file, user_file)
+
+
+def _merge(files: dict[Path, _File], kind: str) -> dict[str, _Entry]:
+    """Return the entries of one kind by name. The first with a name wins, whole."""
+    entries: dict[str, _Entry] = {}
+    for path, file in files.items():
+        for entry in getattr(file, f"{kind}s"):
+            entries.setdefault(str(entry.get("name", "")), _Entry(path, entry.get(kind, {})))
+    return entries
+
+
+def _choose(entries: dict[str, _Entry], kind: str, name: str, shape: type[T]) -> tuple[T, Path]:
+    if name not in entries:
+        raise ConfigError(f"the kubeconfig has no {kind} called {name!r}")
+    file, fields = entries[name]
+    try:
+        return convert(fields, shape), file
+    except ValidationError as error:
+        raise ConfigError(f"cannot use the {kind} {name!r} in {file}: {error}") from None
+
+
+def _check_cluster(cluster: Cluster, name: str) -> None:
+    problem = None
+    if not re.fullmatch(r"https?://[^@/?#]+(/[^?#]*)?|[^@/?#]+/?", cluster.server):
+        problem = "server should look like https://HOST:PORT"
+    elif cluster.proxy_url and not re.match(r"(https?|socks5)://.", cluster.proxy_url):
+        problem = "proxy-url should begin with http://, https:// or socks5://"
+    elif cluster.certificate_authority and cluster.certificate_authority_data:
+        problem = "certificate-authority and certificate-authority-data exclude each other"
+    elif cluster.insecure_skip_tls_verify and (cluster.certificate_authority or cluster.certificate_authority_data):
+        problem = "insecure-skip-tls-verify and certificate-authority exclude each other"
+    if problem:
+        raise ConfigError(f"in the kubeconfig's cluster {name!r}, {problem}")
+
+
+def _check_user(user: User, name: str) -> None:
+    problem = None
+    if user.client_certificate and user.client_certificate_data:
+        problem = "client-certificate and client-certificate-data exclude each other"
+    elif user.client_key and user.client_key_data:
+        problem = "client-key and client-key-data exclude each other"
+    elif (user.client_certificate or user.client_certificate_data) and not (user.client_key or user.client_key_data):
+        problem = "client-certificate needs client-key or client-key-data"
+    elif (user.token or user.token_file) and (user.username or user.password):
+        problem = "token and tokenFile exclude username and password"
+    elif (user.as_uid or user.as_groups or user.as_user_extra) and not user.as_user:
+        problem = "as-uid, as-groups and as-user-extra need as"
+    elif user.exec and user.auth_provider:
+        problem = "exec and auth-provider exclude each other"
+    elif user.auth_provider and user.auth_provider.name != "oidc":
+        problem = f"auth-provider {user.auth_provider.name!r} is one that kubectl has dropped too; use an exec plugin"
+    if problem:
+        raise ConfigError(f"in the kubeconfig's user {name!r}, {problem}")
+
+
+def _from_pod(place: str) -> Target:
     context, namespace = _split(place, [])
     if context:
-        raise Refusal(f"there is no kubeconfig to hold the context {context!r}; inside a pod, use k8s:/NAMESPACE")
+        raise ConfigError(f"there is no kubeconfig to hold the context {context!r}; inside a pod, use k8s:/NAMESPACE")
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    file = SERVICE_ACCOUNT / "namespace"
     try:
-        incluster_config.load_incluster_config(settings := Configuration())
-    except ConfigException as error:
-        raise Refusal(f"no kubeconfig, and this pod's service account cannot be used: {error}") from None
-    own_namespace = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace").read_text().strip()
-    return _access(None, namespace, own_namespace, settings)
+        own_namespace = os.environ.get("POD_NAMESPACE") or file.read_text().strip()
+    except OSError as error:
+        raise ConfigError(f"no kubeconfig, and no service account in {SERVICE_ACCOUNT}: {error.strerror}") from None
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    cluster, user = Cluster(server, certificate_authority="ca.crt"), User(token_file="token")
+    return Target(None, namespace or own_namespace, own_namespace, cluster, user, file, file)
 
 
-def _split(place: str, contexts: list[str]) -> tuple[str, str]:
+def _split(place: str, contexts: Iterable[str]) -> tuple[str, str]:
     if place == "*":
         return "", place
     # The names that EKS and OpenShift give their contexts have slashes of their own.
     context, _, namespace = (place, "", "") if place in contexts or "/" not in place else place.rpartition("/")
     if not re.fullmatch(r"\*|[a-z0-9-]{0,63}", namespace.lower()):
-        raise Refusal(f"{namespace!r} cannot be a namespace; use k8s:CONTEXT/NAMESPACE, with * for all")
+        raise ConfigError(f"{namespace!r} cannot be a namespace; use k8s:CONTEXT/NAMESPACE, with * for all")
     return context, namespace.lower()
-
-
-def _access(context: str | None, namespace: str, own_namespace: object, settings: Any) -> Access:
-    # The key's name depends on the client's version, and a token file's line end comes along.
-    authorization = " ".join("".join(list(settings.api_key.values())[:1]).replace("\ufeff", "").split())
-    if not (authorization.isascii() and authorization.isprintable()):
-        raise Refusal("the kubeconfig's token must be printable ASCII")
-    own_namespace = str(own_namespace or "default")
-    return Access(
-        context,
-        namespace or own_namespace,
-        own_namespace,
-        settings.host,
-        authorization or None,
-        _pem(settings.ssl_ca_cert),
-        _pem(settings.cert_file, settings.key_file),
-        settings.verify_ssl,
-        settings.tls_server_name,
-    )
-
-
-def _pem(*paths: str | None) -> str | None:
-    return "\n".join(Path(path).read_text("ascii", "ignore") for path in paths if path) or None
-
-
-if __name__ == "__main__":
-    # The client lets a plugin talk to the user only if sys.stdout is a terminal.
-    answers, sys.stdout = sys.stdout.buffer, sys.stderr
-    try:
-        answer = to_builtins(find_access(sys.argv[1]))
-    except Refusal as refusal:
-        answer = {"refusal": str(refusal).encode(errors="replace").decode(), "is_lasting": refusal.is_lasting}
-    answers.write(orjson.dumps(answer))
-    answers.flush()

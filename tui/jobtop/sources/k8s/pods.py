@@ -122,6 +122,8 @@ class Pod(Struct, frozen=True, gc=False):
     started: float | None
     """When its containers last started."""
     ended: float | None
+    deleted: float | None
+    """When it was deleted, or is due to be."""
 
     @property
     def is_finished(self) -> bool:
@@ -166,6 +168,7 @@ def read_pod(raw: object) -> Pod:
         seconds(scheduling.last_transition_time) if scheduling and is_scheduled else None,
         None if status.phase == "Pending" else _latest(*(run.started_at for run in runs)),
         _end(pod) if is_finished else None,
+        seconds(metadata.deletion_timestamp),
     )
 
 

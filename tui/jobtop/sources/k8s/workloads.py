@@ -168,14 +168,16 @@ class Workloads:
     def _depart(self, workload: _Workload, departure: _Departure, now: float) -> Iterator[RawEvent]:
         pod, job = departure.pod, workload.job
         yield from self._stages.advance(pod, workload.id, now)
-        yield from self._stages.abandon(pod, now if departure.was_seen else None)
+        # A watch that resumes after an outage tells of a deletion long after it.
+        deleted = min(now, pod.deleted or now)
+        yield from self._stages.abandon(pod, deleted if departure.was_seen else None)
         row = self._process(workload, pod)
         workload.retries.pop(pod.uid, None)
         if not departure.is_deleted or (job is not None and job.uid != pod.owner_uid):
             yield {"type": "process", "job": workload.id, "id": pod.name, "removed": True}
             return
         if not pod.is_finished:
-            row |= {"state": DELETED, "reason": pod.disruption, "scheduler_state": None, "run_ended": now}
+            row |= {"state": DELETED, "reason": pod.disruption, "scheduler_state": None, "run_ended": deleted}
             row |= {"cpu_percent": None, "rss_bytes": None}
             if not departure.was_seen:
                 row |= {"reason": "found gone; it may have ended earlier", "init_started": None, "run_started": None}

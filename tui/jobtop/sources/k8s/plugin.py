@@ -1,0 +1,134 @@
+"""A kubeconfig's `exec` plugin: a program that prints credentials."""
+
+import asyncio
+import base64
+import os
+import signal
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from math import inf
+
+import orjson
+from msgspec import DecodeError, json
+
+from jobtop.sources.base import SourceError
+from jobtop.sources.k8s.credentials import Credentials, bearer, certificate_authority
+from jobtop.sources.k8s.kubeconfig import Exec, Target
+from jobtop.sources.k8s.objects import Shape
+
+TIMEOUT_S = 30
+_CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
+
+
+class _Status(Shape, frozen=True):
+    token: str | None = None
+    client_certificate_data: str | None = None
+    client_key_data: str | None = None
+    expiration_timestamp: datetime | None = None
+
+
+class _ExecCredential(Shape, frozen=True):
+    api_version: str
+    status: _Status
+
+
+class Plugin:
+    def __init__(self, target: Target, settings: Exec) -> None:
+        self._target = target
+        self._settings = settings
+        command = settings.command
+        self._command = [str(target.user_file.parent / command) if "/" in command else command, *settings.args]
+
+    def run_in_terminal(self) -> Credentials:
+        """Run it where it can ask the user, for as long as that takes."""
+        is_interactive = self._settings.interactive_mode != "Never" and os.isatty(0)
+        stdin, environment = None if is_interactive else subprocess.DEVNULL, self._environment(is_interactive)
+        with self._explaining_failure_to_start():
+            done = subprocess.run(self._command, stdin=stdin, stdout=subprocess.PIPE, env=environment)
+        return self._credentials(done.returncode, done.stdout, b"")
+
+    async def run_unattended(self) -> Credentials:
+        environment = self._environment(is_interactive=False)
+        with self._explaining_failure_to_start():
+            # In a session of its own it cannot reach the terminal, and can be ended along with what it starts.
+            process = await asyncio.create_subprocess_exec(
+                *self._command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=environment,
+                start_new_session=True,
+            )
+        try:
+            async with asyncio.timeout(TIMEOUT_S):
+                output, complaint = await process.communicate()
+        except TimeoutError:
+            raise SourceError(f"the credential plugin gave nothing in {TIMEOUT_S} s; log in with kubectl") from None
+        finally:
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                await process.communicate()
+        return self._credentials(process.returncode, output, complaint)
+
+    def _environment(self, is_interactive: bool) -> dict[str, str]:
+        settings = self._settings
+        if settings.interactive_mode == "Always" and not is_interactive:
+            raise _failure("its interactiveMode is Always, and it can have the terminal only as a dashboard starts")
+        spec: dict[str, object] = {"interactive": is_interactive}
+        if settings.provide_cluster_info:
+            spec["cluster"] = self._cluster_info()
+        request = {"kind": "ExecCredential", "apiVersion": settings.api_version, "spec": spec}
+        return {
+            **os.environ,
+            **{variable.name: variable.value for variable in settings.env},
+            "KUBERNETES_EXEC_INFO": orjson.dumps(request, str, orjson.OPT_NON_STR_KEYS).decode(),
+        }
+
+    def _cluster_info(self) -> dict[str, object]:
+        cluster = self._target.cluster
+        info = {
+            "server": cluster.server,
+            "tls-server-name": cluster.tls_server_name,
+            "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
+            "certificate-authority-data": base64.b64encode(certificate_authority(self._target).encode()).decode(),
+            "proxy-url": cluster.proxy_url,
+            "disable-compression": cluster.disable_compression,
+        }
+        config = next((each.extension for each in cluster.extensions if each.name == _CLUSTER_EXTENSION), None)
+        return {name: value for name, value in info.items() if value} | {"config": config}
+
+    @contextmanager
+    def _explaining_failure_to_start(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise _failure(f"{self._command[0]} is not installed. {self._settings.install_hint}") from None
+        except (OSError, ValueError) as error:
+            raise _failure(f"cannot run {self._command[0]}: {error}") from None
+
+    def _credentials(self, exit_status: int | None, output: bytes, complaint: bytes) -> Credentials:
+        if exit_status:
+            raise _failure(f"{self._command[0]} exited with {exit_status}. {complaint[-500:].decode(errors='replace')}")
+        try:
+            answer = json.decode(output, type=_ExecCredential)
+        except (DecodeError, UnicodeError) as error:
+            raise _failure(f"it printed no ExecCredential: {error}") from None
+        status = answer.status
+        if answer.api_version != self._settings.api_version:
+            raise _failure(f"it answered in {answer.api_version}, and its apiVersion is {self._settings.api_version}")
+        certificate, key, expiry = status.client_certificate_data, status.client_key_data, status.expiration_timestamp
+        if bool(certificate) != bool(key) or not (status.token or certificate):
+            raise _failure("it must give a token, or both a certificate and its key")
+        return Credentials(
+            bearer(status.token or ""),
+            f"{certificate}\n{key}" if certificate else "",
+            # Go writes a time that was never set as the year 1.
+            expiry.timestamp() if expiry and expiry.year > 1 else inf,
+        )
+
+
+def _failure(cause: str) -> SourceError:
+    return SourceError(f"the kubeconfig's credential plugin failed: {' '.join(cause.split())}")
