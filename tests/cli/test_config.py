@@ -110,3 +110,9 @@ def test_themes_lists_the_users_own_and_names_a_broken_ones_file_and_key(config_
     done = jobtop("themes")
     assert done.stdout.split() == ["ansi", "colorblind", "dark", "high-contrast", "light", "mine"]
     assert "broken.toml: variables.exchange-slow: expected a colour" in done.stderr
+
+
+def test_config_names_a_path_that_the_locale_cannot_spell(config_folder):
+    (config_folder / "config.toml").write_text('default_sources = "café.jsonl"', encoding="utf-8")
+    done = jobtop("config", env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"})
+    assert (done.returncode, "default_sources: 'ascii' codec" in done.stderr) == (2, True)

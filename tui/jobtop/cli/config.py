@@ -60,7 +60,7 @@ def command(context: click.Context, /, theme_name: str | None, is_ascii: bool, *
             if _is_missing_file(address, known):
                 # It may come later, or be on another machine that shares this config.
                 say(ConfigError(shared.config.path, key, f"there is no file {address} at present"))
-        except BadAddress as error:
+        except (BadAddress, UnicodeEncodeError) as error:
             say(ConfigError(shared.config.path, key, error))
             status = 2
     return status
