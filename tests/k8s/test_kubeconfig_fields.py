@@ -11,11 +11,12 @@ import orjson
 import pytest
 import trustme
 
+from jobtop.sources.k8s.kubeconfig import Cluster, User, find_target
 from tests.k8s.cluster import write_kubeconfig
 from tests.k8s.gateways import Gateway, Proxy, server_tls
 from tests.k8s.watching import watching
 
-# From client-go's tools/clientcmd/api/v1/types.go. Those of the file and its contexts are in test_login.py.
+# From client-go's tools/clientcmd/api/v1/types.go. These are a cluster's, a user's and its plugin's.
 FIELDS = """
     server tls-server-name insecure-skip-tls-verify certificate-authority certificate-authority-data proxy-url
     disable-compression extensions
@@ -192,6 +193,25 @@ def site(home, tmp_path, monkeypatch):
 def test_every_field_has_a_case():
     tried = {name for case in CASES.values() for name in (*case.cluster, *case.user, *case.user.get("exec", ()))}
     assert tried == set(FIELDS.split())
+
+
+def test_the_fields_of_the_file_and_its_contexts_choose_the_entries_or_mean_nothing(site):
+    extensions = {"extensions": [{"name": "editor", "extension": {"colour": "red"}}]}
+    config = {
+        "kind": "Config",
+        "apiVersion": "v1",
+        "preferences": {"colors": True, **extensions},
+        "current-context": "b",
+        "contexts": [
+            {"name": name, "context": {"cluster": name, "user": name, "namespace": name, **extensions}} for name in "ab"
+        ],
+        "clusters": [{"name": name, "cluster": {"server": f"https://{name}.invalid"}} for name in "ab"],
+        "users": [{"name": name, "user": {"token": name, **extensions}} for name in "ab"],
+        **extensions,
+    }
+    site.kubeconfig.write_bytes(orjson.dumps(config))
+    target = find_target("")
+    assert (target.namespace, target.cluster, target.user) == ("b", Cluster("https://b.invalid"), User(token="b"))
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)

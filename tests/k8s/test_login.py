@@ -143,6 +143,24 @@ def test_a_plugin_may_ask_the_user_before_the_dashboard_starts(kubeconfig):
         terminal.wait_for("Jobs", "connection refused")
 
 
+def test_a_plugin_that_never_asks_gets_no_terminal(kubeconfig):
+    user = plugin(f"test -t 0; echo $? $KUBERNETES_EXEC_INFO > seen; echo '{ANSWER}'")
+    user["exec"]["interactiveMode"] = "Never"
+    kubeconfig(user)
+    with Terminal(JOBTOP, "k8s") as terminal:
+        terminal.wait_for("Jobs")
+    seen = Path("seen").read_text()
+    assert (seen[0], '"interactive":false' in seen) == ("1", True)
+
+
+async def test_a_plugin_may_leave_a_browser_running(kubeconfig):
+    kubeconfig(plugin(f"sleep 100 > /dev/null & echo $! > pid; echo '{ANSWER}'"))
+    try:
+        assert (await Login("").access()).credentials.authorization == "Bearer t"
+    finally:
+        psutil.Process(int(Path("pid").read_text())).kill()
+
+
 async def test_a_plugin_that_hangs_is_given_up_on_and_ended(kubeconfig, monkeypatch):
     kubeconfig(plugin("echo $$ > new; mv new pid; exec sleep 100"))
     asking = asyncio.create_task(Login("").access())

@@ -5,10 +5,12 @@ import base64
 import os
 import signal
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from math import inf
+from typing import IO
 
 import orjson
 from msgspec import DecodeError, json
@@ -50,20 +52,25 @@ class Plugin:
         return self._credentials(done.returncode, done.stdout, b"")
 
     async def run_unattended(self) -> Credentials:
-        environment = self._environment(is_interactive=False)
-        with self._explaining_failure_to_start():
-            # In a session of its own it cannot reach the terminal, and can be ended along with what it starts.
-            process = await asyncio.create_subprocess_exec(
-                *self._command,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env=environment,
-                start_new_session=True,
-            )
+        # Not a pipe, which would stay open for as long as a browser that the plugin starts.
+        with self._explaining_failure_to_start(), tempfile.TemporaryFile() as errors:
+            exit_status, output = await self._run_in_own_session(errors)
+            errors.seek(0)
+            return self._credentials(exit_status, output, errors.read())
+
+    async def _run_in_own_session(self, errors: IO[bytes]) -> tuple[int | None, bytes]:
+        """There it cannot reach the terminal, and can be ended along with what it starts."""
+        process = await asyncio.create_subprocess_exec(
+            *self._command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            env=self._environment(is_interactive=False),
+            start_new_session=True,
+        )
         try:
             async with asyncio.timeout(TIMEOUT_S):
-                output, complaint = await process.communicate()
+                output, _ = await process.communicate()
         except TimeoutError:
             raise SourceError(f"the credential plugin gave nothing in {TIMEOUT_S} s; log in with kubectl") from None
         finally:
@@ -71,7 +78,7 @@ class Plugin:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
                 await process.communicate()
-        return self._credentials(process.returncode, output, complaint)
+        return process.returncode, output
 
     def _environment(self, is_interactive: bool) -> dict[str, str]:
         settings = self._settings
