@@ -24,6 +24,8 @@ from tests.servers import installed
 from tests.terminal import PATIENCE_S
 
 NODES = ("n01", "n02", "n03", "n04", "g01")
+GRES = {"g01": ("gpu:a100:4", "Name=gpu Type=a100 File={folder}/gpu[0-3]")}
+"""By node: its `Gres` in slurm.conf, and then its lines in gres.conf."""
 _CONFIG = """\
 ClusterName=demo
 SlurmctldHost={host}(127.0.0.1)
@@ -51,8 +53,8 @@ ReturnToService=1
 KillWait=2
 MaxArraySize=100001
 MaxJobCount=200000
-GresTypes=gpu
-NodeName=DEFAULT CPUs=8 RealMemory=4000
+GresTypes=gpu,mps,shard
+NodeName=DEFAULT Sockets=2 CoresPerSocket=4 RealMemory=4000
 {nodes}
 PartitionName=cpu Nodes=n[01-04] Default=YES
 PartitionName=gpu Nodes=g01
@@ -80,10 +82,11 @@ def _free_ports(count):
 
 
 class SlurmCluster:
-    def __init__(self, *settings, fake_nodes=0):
+    def __init__(self, *settings, fake_nodes=0, gres=GRES):
         """`settings` are more lines for slurm.conf."""
         self._settings = settings
         self._fake_nodes = fake_nodes
+        self._gres = gres
         self._daemons = {}
 
     def __enter__(self):
@@ -177,13 +180,15 @@ class SlurmCluster:
         self.work.chmod(0o1777)
         (folder / "munge.key").touch(0o600)
         (folder / "munge.key").write_bytes(os.urandom(128))
-        for number in range(4):
+        for number in range(6):
             (folder / f"gpu{number}").touch()
-        (folder / "gres.conf").write_text(f"NodeName=g01 Name=gpu Type=a100 File={folder}/gpu[0-3]\n")
+        lines = [f"NodeName={node} {line}\n" for node, (_, *lines) in self._gres.items() for line in lines]
+        (folder / "gres.conf").write_text("".join(lines).format(folder=folder))
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
         port, *ports, unused_port = _free_ports(len(NODES) + 2)
         nodes = [
-            f"NodeName={node} NodeAddr=127.0.0.1 Port={own_port}" + " Gres=gpu:a100:4" * (node == "g01")
+            f"NodeName={node} NodeAddr=127.0.0.1 Port={own_port}"
+            + (f" Gres={self._gres[node][0]}" if node in self._gres else "")
             for node, own_port in zip(NODES, ports, strict=True)
         ]
         nodes += [

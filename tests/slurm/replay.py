@@ -11,6 +11,7 @@ from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.slurm import commands
 from jobtop.sources.slurm.commands import Answer
+from jobtop.sources.slurm.environment import environment
 from jobtop.sources.slurm.source import SlurmSource
 from tests.events import rows
 
@@ -24,6 +25,10 @@ _FIELDS = {
     "RestartCnt SubmitTime EligibleTime StartTime EndTime TimeUsed TimeLimit NumNodes NumCPUs NodeList tres-alloc Name",
     "steps": "StepId StepState StartTime TimeUsed NumTasks Nodes StepName",
 }
+_STEP = (
+    "StepId={StepId} UserId=0 StartTime={StartTime} TimeLimit=UNLIMITED State={StepState} Partition=cpu "
+    "NodeList={Nodes} Nodes=1 CPUs=2 Tasks={NumTasks} Name={StepName} Network=(null) TRES=(null)\n"
+)
 
 
 def captured(path):
@@ -62,6 +67,10 @@ def job_row(id, state="RUNNING", raw=None, **fields):
     }
 
 
+def node_row(name, state="idle", **fields):
+    return {"NodeList": name, "PartitionName": "cpu", "StateComplete": state, "Reason": "none", **fields}
+
+
 def step_row(id, **fields):
     return {"StepId": id, "StepState": "RUNNING", "StartTime": CAPTURED_AT - 60, "Nodes": "n01", **fields}
 
@@ -81,6 +90,13 @@ class Replay:
             self.nodes, self.jobs, self.steps = (captured(f"{version}/{kind}.txt") for kind in _FIELDS)
             self.usage, self.pids = _table(f"{version}/sstat.txt"), _table(f"{version}/sstat-pids.txt")
             self.sdiag = (DATA / version / "sdiag.txt").read_text()
+        self.unknown_fields = {"SLUID"} if version == "22.05" else set()
+        """What this release's sinfo and squeue complain of, and leave blank."""
+        self.managed_steps = []
+        """Steps that a job's own step manager keeps. scontrol and sstat ask it, and squeue does not."""
+        self.config = {"ClusterName": "demo", "JobAcctGatherType": "jobacct_gather/linux", "SLURM_VERSION": "22.05.8"}
+        self.clusters_asked = {}
+        """By program: the SLURM_CLUSTERS that it was last given."""
         self.overrides = {}
         """By program: an answer to give in place of the usual one."""
         self.calls = []
@@ -131,7 +147,8 @@ class Replay:
         times = [at for at, words in self.calls for _ in range(_requests(words))]
         return max(sum(start <= at < start + window_s for at in times) for start in times)
 
-    async def _execute(self, words):
+    async def _execute(self, words, *, local=False):
+        self.clusters_asked[words[0]] = environment(local=local).get("SLURM_CLUSTERS")
         assert not self._is_answering, "two commands in flight"
         self._is_answering = True
         self.calls.append((time.monotonic(), words))
@@ -139,24 +156,33 @@ class Replay:
         self._is_answering = False
         return self.overrides.get(words[0]) or getattr(self, f"_{words[0]}")(words)
 
+    def _scontrol(self, words):
+        if "config" in words:
+            return Answer(0, "".join(f"{name:<23} = {value}\n" for name, value in self.config.items()), [])
+        if "step" in words:
+            steps = [{"NumTasks": 1, "StepName": "x", **step} for step in self.steps + self.managed_steps]
+            return Answer(0, "".join(map(_STEP.format_map, steps)), [])
+        jobs = [job for job in self.jobs if words[-1] in ("job", job["JobID"], job["ArrayJobID"], job.get("HetJobID"))]
+        return Answer(0, "".join(map(_job_details, jobs)), [])
+
     def _sdiag(self, words):
         return Answer(0, self.sdiag, [])
 
     def _sinfo(self, words):
-        return _listing(words, self.nodes)
+        return self._listing(words, self.nodes)
 
     def _squeue(self, words):
         if "--steps" in words:
-            return _listing(words, self.steps)
+            return self._listing(words, self.steps)
         if "--me" in words:
-            return _listing(words, [job for job in self.jobs if job["UserName"] == "user01"])
+            return self._listing(words, [job for job in self.jobs if job["UserName"] == "user01"])
         if not _option(words, "--jobs"):
-            return _listing(words, self.jobs)
+            return self._listing(words, self.jobs)
         ids = set(_option(words, "--jobs").split(","))
         jobs = [job for job in self.jobs if ids & {job["JobID"], job["ArrayJobID"], job.get("HetJobID")}]
         if len(ids) == 1 and not jobs:
             return Answer(1, "", ["slurm_load_jobs error: Invalid job id specified"])
-        return _listing(words, jobs)
+        return self._listing(words, jobs)
 
     def _sstat(self, words):
         if "--pidformat" in words:
@@ -169,15 +195,26 @@ class Replay:
         chosen = [row for row in table if row["JobID"] in ids or row["JobID"].partition(".")[0] in ids]
         return Answer(0, "".join("|".join(row.get(field, "") for field in fields) + "\n" for row in chosen), [])
 
+    def _listing(self, words, records):
+        fields = [field.split(":") for field in words[words.index("-O") + 1].split(",")]
+        unknown = [name for name, _ in fields if name in self.unknown_fields]
+        header = {name: "JOBID" if name == "JobID" else name.upper() for name, _ in fields}
+        rows = [record | dict.fromkeys(unknown, "") for record in [header, *records]]
+        lines = ("".join(f"{row.get(name, 'N/A')}{suffix}" for name, suffix in fields) + "\n" for row in rows)
+        return Answer(0, "".join(lines), [f"error: Invalid job format specification: {name}" for name in unknown])
+
+
+def _job_details(job):
+    """A job's `JOB_GRES`, and its `GRES` on each node, are for scontrol alone."""
+    text = f"JobId={job['JobID']} JobName={job['Name']}\n   JobState={job['State']} Reason=None\n"
+    if job["NodeList"]:
+        text += f"   JOB_GRES={job.get('JOB_GRES', '(null)')}\n"
+        text += f"     Nodes={job['NodeList']} CPU_IDs=0 Mem=100 GRES={job.get('GRES', '')}\n"
+    return f"{text}   Comment={job.get('Comment', '')}\n\n"
+
 
 def _option(words, name):
     return next((word.partition("=")[2] for word in words if word.startswith(f"{name}=")), None)
-
-
-def _listing(words, records):
-    fields = [field.split(":") for field in words[words.index("-O") + 1].split(",")]
-    lines = ("".join(f"{record.get(name, 'N/A')}{suffix}" for name, suffix in fields) + "\n" for record in records)
-    return Answer(0, "".join(lines), [])
 
 
 def _requests(words):

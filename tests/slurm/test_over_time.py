@@ -174,3 +174,32 @@ def test_every_component_of_a_heterogeneous_job_has_the_first_one_s_log(site):
     site.jobs = [job_row(f"7+{offset}", raw=7 + offset, ArrayJobID=7 + offset, **shared) for offset in (0, 1)]
     logs = [logs_of(Entry(site.cluster, job)) for job in site.start().cluster.jobs.by_id.values()]
     assert logs == [("logs of job 7+0", ("/w/7.out",))] * 2
+
+
+def test_a_completing_job_s_time_stops_and_so_does_its_array_s(site):
+    times = {"StartTime": NOW - 3500, "EndTime": NOW - 10, "TimeLimit": "1:00:00"}
+    site.jobs = [job_row(1, "COMPLETING", **times), job_row("2_0", "COMPLETING", 3, **times)]
+    jobs = site.start().wait(100).by_id("jobs")
+    assert [(jobs[id]["time_s"], jobs[id]["time_left_s"]) for id in ("1", "2")] == [(3490, None)] * 2
+    assert site.rows("findings") == []
+    site.jobs[0] = job_row(1, RestartCnt=1, StartTime=NOW + 100, EndTime=NOW + 3700, TimeLimit="1:00:00")
+    assert site.next_poll().by_id("jobs")["1"]["time_left_s"] > 3500
+
+
+def test_a_job_s_own_run_is_slow_near_its_limit_and_never_stuck(site):
+    times = {"StartTime": NOW - 3300, "EndTime": NOW + 300, "TimeLimit": "1:00:00"}
+    site.jobs = [job_row(1, RestartCnt=2, **times), job_row("2_0", raw=3, **times)]
+    assert [(name, slow) for name, _, _, slow in spans(site.start())] == [("run", True)] * 2
+    assert [row["finding"][:19] for row in site.rows("findings")] == ["near its time limit"] * 2
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_a_wrapper_s_notice_is_ignored_with_rows_or_with_none(site, count):
+    def wrapped(words):
+        answer = squeue(words)
+        return Answer(answer.status, f"Hello\n{answer.output}Bye\n", [*answer.complaints, "Report errors to us"])
+
+    site.jobs, squeue = [job_row(1)] * count, site._squeue
+    site._squeue = wrapped
+    assert len(site.start(watch=["55"]).rows("jobs")) == count
+    assert {link.state for link in site.cluster.links.values()} == {"up"}

@@ -3,6 +3,7 @@
 import os
 import shutil
 from contextlib import asynccontextmanager
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -59,6 +60,10 @@ async def following(address="slurm", watch=()):
         yield until
 
 
+def epoch_of(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
 def test_nodes_agree_with_sinfo(slurm):
     nodes = exported("--view", "nodes")
     theirs = dict(line.split() for line in slurm.run("sinfo", "-hN", "-o", "%N %C").splitlines())
@@ -68,7 +73,7 @@ def test_nodes_agree_with_sinfo(slurm):
 
 def test_jobs_agree_with_squeue_whatever_the_user_s_variables_say(slurm):
     variables = {"SQUEUE_PARTITION": "gpu", "SQUEUE_NAMES": "x", "SQUEUE_FORMAT2": "Name", "SQUEUE_ARRAY": "1"}
-    variables |= {"SLURM_TIME_FORMAT": "relative", "SLURM_CLUSTERS": "other", "SLURM_BITSTR_LEN": "3"}
+    variables |= {"SLURM_TIME_FORMAT": "relative", "SLURM_BITSTR_LEN": "3"}
     jobs = {job["id"]: job for job in exported("--view", "jobs", "--filter", "state:running", env=variables)}
     assert jobs.keys() == {*slurm.run("squeue", "-h", "-tR", "-o", "%i").split(), slurm.array}
     job = jobs[slurm.steps]
@@ -136,10 +141,49 @@ async def test_each_command_costs_what_the_budget_is_told(slurm):
         *(questions.NODES, questions.OWN_JOBS, questions.ALL_JOBS, questions.jobs([job.id])),
         *(questions.jobs([job.id, slurm.gpu]), questions.steps([job.id, slurm.array])),
         *(questions.usage(job, []), questions.pids(job, []), questions.usage(last_task, ["0", "batch"])),
+        *(questions.CONFIG, questions.ALL_ALLOCATIONS, questions.allocations([job]), questions.managed_steps(job)),
     ]:
         before = slurm.requests_served()
         assert (await commands.execute(command.words)).output
         assert 0 < slurm.requests_served() - before <= command.requests, command.purpose
+
+
+async def test_a_cancelled_job_that_lingers_is_completing_and_its_time_has_stopped(slurm):
+    job_id = slurm.submit("touch began; sleep 900", "-w", "n03", "-t9")
+    slurm.wait_until((slurm.work / "began").exists)
+    # The node's silence holds the job where one that ignores TERM stays for KillWait.
+    with slurm.frozen("n03"):
+        slurm.run("scancel", job_id)
+        async with following() as until:
+            job = (await until("jobs", bool, job_id))[job_id]
+        started, ended = (epoch_of(slurm.run("squeue", "-h", "-j", job_id, "-o", field)) for field in ("%S", "%e"))
+    assert (job["detail"], job["time_s"], job["time_left_s"]) == ("COMPLETING", ended - started, None)
+    slurm.wait_for(job_id, "CANCELLED")
+
+
+def test_an_idle_node_in_a_reservation_is_locked(slurm):
+    slurm.run("scontrol", "create", "res", "ReservationName=r", "Start=now", "Duration=9", "Nodes=n04", "Users=root")
+    try:
+        slurm.wait_until(lambda: slurm.run("sinfo", "-h", "-nn04", "-pcpu", "-o%T") == "reserved")
+        locked = exported("--view", "nodes", "--filter", "is:locked", "--columns", "id,state")
+        assert locked == [{"id": "n04", "state": "free"}]
+    finally:
+        slurm.run("scontrol", "delete", "ReservationName=r")
+
+
+@pytest.mark.parametrize(("option", "has_jobs"), [("", True), ("--name=none", False)])
+def test_a_wrapper_s_notices_are_ignored(slurm, tmp_path, option, has_jobs):
+    notice = "echo Maintenance on Friday; echo 'Report errors to the help desk' >&2"
+    (tmp_path / "squeue").write_text(f'#!/bin/sh\n{notice}\n{shutil.which("squeue")} {option} "$@"\n{notice}\n')
+    (tmp_path / "squeue").chmod(0o755)
+    jobs = exported("--view", "jobs", env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    assert (slurm.gpu in [job["id"] for job in jobs], bool(jobs)) == (has_jobs, has_jobs)
+
+
+def test_slurm_clusters_reaches_squeue(slurm):
+    """Without an accounting database, squeue refuses it. jobtop must not show another cluster in its place."""
+    done = jobtop("export", "--view", "jobs", env={"SLURM_CLUSTERS": "other"})
+    assert (done.returncode, done.stdout, "SLURM_CLUSTERS" in done.stderr) == (1, "", True)
 
 
 def test_the_dashboard_keeps_its_jobs_while_the_controller_is_frozen(slurm, tmp_path):

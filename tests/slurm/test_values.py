@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobtop.sources.base import SourceError
-from jobtop.sources.slurm import values
+from jobtop.sources.slurm import gres, values
 from jobtop.sources.slurm.jobs import job_event
 from jobtop.sources.slurm.logpaths import log_paths
 from jobtop.sources.slurm.nodes import node_state
@@ -16,7 +16,7 @@ from tests.slurm.replay import DATA, job_row
 
 def record(*arguments, **fields):
     row = job_row(*arguments, **fields)
-    return JobRecord._make(str(row.get(name, "N/A")) for name in field_names(JobRecord))
+    return JobRecord(*(str(row.get(name, "N/A")) for name in field_names(JobRecord)))
 
 
 @pytest.mark.parametrize("line", (DATA / "node-states.tsv").read_text().splitlines()[1:])
@@ -33,10 +33,14 @@ def test_node_states(line):
         (values.size, {"400M": 400 * 2**20, "1.50G": 3 * 2**29, "57159": 57159, "0": 0, "": None}),
         (values.exit_text, {"0": "0", "768": "3", "11": "signal 11", "139": "signal 11", "3:0": "3"}),
         (values.exit_text, {"0:11": "signal 11", "139:0": "139", "N/A": None}),
-        (values.gpu_count, {"gpu:l4:4(S:0,1),gpu:t4:2,shard:16": 6, "(null)": None, "gpu:0": 0, "gpu_mem:8": None}),
-        (values.gpu_count, {"gpu:l4:2(IDX:0,3),gpu:t4:0(IDX:N/A),shard:0": 2, "gpu:(null):3(IDX:0-2)": 3}),
-        (values.gpu_count, {"gres:gpu:2": 2, "gres/gpu:a100:3": 3, "gres/gpu": 1, "gres/gpu:a100": 1, "gres/gpu=4": 4}),
-        (values.gpu_count, {"gpu:1g.5gb:7": 7, "gpu:2080:4": 4, "N/A": None}),
+        (gres.gpu_count, {"gpu:l4:4(S:0,1),gpu:t4:2,shard:16": 6, "(null)": None, "gpu:0": 0, "gpu_mem:8": None}),
+        (gres.gpu_count, {"gpu:l4:2(IDX:0,3),gpu:t4:0(IDX:N/A),shard:0": 2, "gpu:(null):3(IDX:0-2)": 3}),
+        (gres.gpu_count, {"gres:gpu:2": 2, "gres/gpu:a100:3": 3, "gres/gpu": 1, "gres/gpu:a100": 1, "gres/gpu=4": 4}),
+        (gres.gpu_count, {"gpu:1g.5gb:7": 7, "gpu:2080:4": 4, "N/A": None}),
+        (gres.gpu_count, {"gpu:viz:no_consume:2": 2, "gres/gpu:a100=4,gres/gpumem=9": 4, "gpu:a100:0(IDX:)": 0}),
+        (gres.share_count, {"gpu:2,shard:1K(S:0)": 1024, "gres/mps:50": 50, "gres:shard": 1, "gpu:2": 0}),
+        (gres.gpus_in_use, {"gpu:1,shard:(null):1(IDX:0),mps:0": 2, "gpu:t4:0(IDX:N/A),mps:t4:0(IDX:N/A)": 0}),
+        (gres.gpus_in_use, {"gpu:(null):1(IDX:2),shard:(null):13(3/10,10/10,0/10)": 3, "(null)": 0}),
         (values.node_names, {"a,b": ("a", "b"), "": None, "n[3-": None, "gpu[9-10]-ib": ("gpu9-ib", "gpu10-ib")}),
         (values.node_names, {"r[1-2]n[09-10]": ("r1n09", "r1n10", "r2n09", "r2n10")}),
         (values.task_ranges, {"4-20:4,31%2": [range(4, 21, 4), range(31, 32)], "1,4,9...": None}),
@@ -61,7 +65,7 @@ def test_any_name_comes_through_whole(names):
     assert [step.name for step in listed(StepRecord, output)] == names
 
 
-@given(st.lists(st.text(max_size=12) | st.sampled_from(["1", "N/A", "2_[1]", "RUNNING"]), min_size=26, max_size=26))
+@given(st.lists(st.text(max_size=12) | st.sampled_from(["1", "N/A", "2_[1]", "RUNNING"]), min_size=31, max_size=31))
 def test_no_field_can_spoil_a_job(fields):
     fleet = fold(job_event(JobRecord("7", "7", *fields)._replace(nodes="n1")))
     assert fleet.streams[0].accepted == 1
@@ -70,7 +74,7 @@ def test_no_field_can_spoil_a_job(fields):
 def test_output_that_is_cut_short_or_has_other_fields_is_refused():
     whole = SEPARATOR.join("abcdefg") + END + "\n"
     assert next(listed(StepRecord, "Welcome to the cluster\n" + whole)).id == "a"
-    for output in (whole + whole[:9], "x" + SEPARATOR + whole, "error: try later\n"):
+    for output in (whole + whole[:20], "x" + SEPARATOR + whole, "error: try later\n"):
         with pytest.raises(SourceError, match="unexpected output"):
             list(listed(StepRecord, output))
 
@@ -88,13 +92,21 @@ def test_only_job_ids_reach_a_command_line():
         ("2_3", "slurm-%A_%a.out", "", ["/w/slurm-2_3.out"]),
         ("2_13", "/o/%x-%u-%j-%b", "logs/%4a.%N", ["/o/job-user01-7-3", "/w/logs/0013.n01"]),
         ("7", "%%j-%q-%99j", "/dev/null", ["/w/%j-%q-0000000007"]),
+        ("7", "slurm-%j.out", "(null)", ["/w/slurm-7.out"]),
+        ("7", "%S-%r.out", "(null)", ["/w/sD8HMASJZD9700-0.out"]),
         ("7", r"a\%j", "", ["/w/a%j"]),
     ],
 )
 def test_log_paths(id, stdout, stderr, expected):
-    job = record(id, raw=7, WorkDir="/w", STDOUT=stdout, STDERR=stderr, BatchFlag=1, BatchHost="n01")
+    job = record(
+        id, raw=7, WorkDir="/w", STDOUT=stdout, STDERR=stderr, BatchFlag=1, BatchHost="n01", SLUID="sD8HMASJZD9700"
+    )
     assert log_paths(job) == expected
     assert log_paths(job._replace(is_batch="0")) == []
+
+
+def test_symbols_that_an_older_release_does_not_have_stay_in_the_path():
+    assert log_paths(record(7, WorkDir="/w", STDOUT="%S-%r-%j", SLUID="")) == ["/w/%S-%r-7"]
 
 
 def test_a_path_that_needs_the_node_waits_for_one():

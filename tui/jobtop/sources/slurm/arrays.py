@@ -24,8 +24,14 @@ class _Task(NamedTuple):
     started: float | None = None
     ended: float | None = None
     cpus: int | None = None
-    gpus: int | None = None
+    gpus: float | None = None
     nodes: Sequence[str] | None = None
+    completing_since: float | None = None
+
+
+def _sum(field: str, tasks: Iterable[_Task]) -> float:
+    total: float = sum(filter(None, map(attrgetter(field), tasks)))
+    return round(total, 4)
 
 
 class Array:
@@ -63,11 +69,13 @@ class Array:
         ranges: list[range] = []
         notes: list[str] = []
         waiting: RawEvent = {}
+        unstarted_count = 0
         for record, job in self._unstarted.values():
             own = task_ranges(record.tasks)
             ranges += own or ()
             counts[job["state"], job["detail"]] += sum(map(len, own or ()))
             if job["state"] == "pending":
+                unstarted_count += sum(map(len, own or ()))
                 waiting, throttle = job, record.tasks.partition("%")[2]
                 notes += [f"{throttle} at a time"] * bool(throttle)
             notes += [f"tasks {record.tasks} not counted"] * (own is None)
@@ -80,6 +88,14 @@ class Array:
             states[state] += count
         state = next((state for state in _PRECEDENCE if state in states), "unknown")
         running = [task for task in tasks if task.state == "running"]
+        completing = [task.completing_since for task in running if task.completing_since]
+        is_completing = bool(running) and len(completing) == len(running) and not {"pending", "paused"} & states.keys()
+        pending = [task for task in tasks if task.state == "pending"]
+
+        def waited_for(field: str) -> float | None:
+            total = _sum(field, pending) + unstarted_count * (waiting.get(field) or 0)
+            return total if total and state == "running" else None
+
         ends = [*map(attrgetter("ended"), tasks), *(job["ended"] for _, job in self._unstarted.values())]
         words = sorted(counts, key=lambda key: (_PRECEDENCE.index(key[0]), key[1]))
         return {
@@ -94,8 +110,11 @@ class Array:
             "started": min(filter(None, map(attrgetter("started"), tasks)), default=None),
             "ended": max(filter(None, ends), default=None) if state in FINISHED_JOB_STATES else None,
             "nodes": sorted(set(chain.from_iterable(filter(None, map(attrgetter("nodes"), running))))) or None,
-            "cpus": sum(filter(None, map(attrgetter("cpus"), running))) or None,
-            "gpus": sum(filter(None, map(attrgetter("gpus"), running))) or None,
+            "completing_since": max(completing) if is_completing else None,
+            "cpus": _sum("cpus", running) or None,
+            "gpus": _sum("gpus", running) or None,
+            "cpus_pending": waited_for("cpus"),
+            "gpus_pending": waited_for("gpus"),
             "work_total": self._total or None,
             "work_done": states["completed"],
             "work_error": states["failed"],

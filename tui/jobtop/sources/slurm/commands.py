@@ -11,14 +11,17 @@ from typing import NamedTuple
 from jobtop.model.framing import RawEvent
 from jobtop.sources.base import SourceError
 from jobtop.sources.polling import Budget
+from jobtop.sources.slurm.environment import environment
+from jobtop.sources.slurm.records import OLDEST_VERSION, OPTIONAL_FIELDS, has_rows
 
 TIMEOUT_S = 45
 """Slurm gives up first, after MessageTimeout: 10 s, unless the site has raised it."""
 SLOW_AFTER_S = 2
 MAX_OUTPUT_BYTES = 256 * 2**20
 _MAX_COMPLAINT_CHARS = 300
-_CHANGES_OUTPUT = re.compile(r"S(QUEUE|INFO|STAT|ACCT|DIAG)_.*|SLURM_(CLUSTERS|DEBUG_FLAGS|JSON|YAML)")
-_IS_ERROR = re.compile(r"error|fatal|denied", re.IGNORECASE)
+_IS_ERROR = re.compile(r"^(?:\w+: )?(?:error|fatal):|^\w+_\w+(?: error)?: |Access/permission denied")
+"""Slurm's own ways of starting an error. Other text is a wrapper's notice."""
+_UNKNOWN_FIELD = re.compile(r"Invalid (?:job |node |job step )?format specification: (\S+)")
 _SPOILS_ROWS = re.compile(r"slurm_load|fatal|timed out|unable to contact", re.IGNORECASE)
 _DENIED = "Access/permission denied"
 _PARTITIONS_ARE_PRIVATE = re.compile(f"slurm_load_partitions( error)?: {_DENIED}")
@@ -30,6 +33,8 @@ class Command(NamedTuple):
     requests: int
     """How many it makes of the controller, as sdiag counts them."""
     purpose: str
+    is_local: bool = False
+    """Whether it is for this machine's own cluster, whichever the user has chosen."""
 
 
 class Answer(NamedTuple):
@@ -37,11 +42,17 @@ class Answer(NamedTuple):
     output: str
     complaints: list[str]
 
+    @property
+    def errors(self) -> list[str]:
+        """The complaints that are Slurm's own, and not expected."""
+        return [
+            line for line in self.complaints if _IS_ERROR.search(line) and _unknown_field(line) not in OPTIONAL_FIELDS
+        ]
 
-def environment() -> dict[str, str]:
-    """Return the user's environment, without whatever would filter or reword an answer."""
-    kept = {name: value for name, value in os.environ.items() if not _CHANGES_OUTPUT.fullmatch(name)}
-    return kept | {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
+
+def _unknown_field(complaint: str) -> str | None:
+    found = _UNKNOWN_FIELD.search(complaint)
+    return found[1] if found else None
 
 
 class Commands:
@@ -59,9 +70,11 @@ class Commands:
         began = time.monotonic()
         exchange: RawEvent = {"type": "exchange", "name": command.words[0], "details": command.purpose}
         try:
-            answer = await execute(command.words)
+            answer = await execute(command.words, local=command.is_local)
+            exchange["warning"] = next(iter(answer.errors), None)
+            if command.words[0] != "sstat" and answer.errors and answer.errors[-1].endswith(_NO_SUCH_JOB):
+                return answer._replace(output="")
             self._judge(command.words[0], answer)
-            exchange["warning"] = answer.complaints[0] if answer.complaints else None
             return answer
         except SourceError as error:
             exchange.update(life="error", warning=str(error))
@@ -73,17 +86,18 @@ class Commands:
 
     def _judge(self, program: str, answer: Answer) -> None:
         """Neither the exit status nor standard error is enough alone."""
-        errors = [line for line in answer.complaints if _IS_ERROR.search(line)]
+        errors = answer.errors
+        if field := next(filter(None, map(_unknown_field, errors)), None):
+            raise SourceError(f"{program} has no field {field}; jobtop needs Slurm {OLDEST_VERSION} or later")
         if program == "squeue":
-            if errors and errors[-1].endswith(_NO_SUCH_JOB):
-                return
             errors = [line for line in errors if not _PARTITIONS_ARE_PRIVATE.fullmatch(line)]
+        has_data = has_rows(answer.output) if program in ("sinfo", "squeue") else bool(answer.output)
         if answer.status:
             cause = (errors or answer.complaints or [f"exit status {answer.status}"])[-1]
         elif program == "sstat":
             # Its complaints are of single steps, and are shown on those.
             return
-        elif answer.output and not any(map(_SPOILS_ROWS.search, errors)):
+        elif has_data and not any(map(_SPOILS_ROWS.search, errors)):
             self._harmless = set(errors)
             return
         elif unexplained := [line for line in errors if line not in self._harmless]:
@@ -93,11 +107,11 @@ class Commands:
         raise SourceError(f"{program}: {cause}", "forbidden" if _DENIED in cause else "down")
 
 
-async def execute(words: tuple[str, ...]) -> Answer:
-    program, pipe = words[0], asyncio.subprocess.PIPE
+async def execute(words: tuple[str, ...], *, local: bool = False) -> Answer:
+    program, pipe, env = words[0], asyncio.subprocess.PIPE, environment(local=local)
     try:
         process = await asyncio.create_subprocess_exec(
-            *words, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=environment(), process_group=0
+            *words, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=env, process_group=0
         )
     except OSError as error:
         raise SourceError(f"cannot run {program}: {error.strerror}; is Slurm on the PATH here?") from None

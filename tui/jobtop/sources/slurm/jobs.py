@@ -2,9 +2,10 @@
 
 from jobtop.model.events import FINISHED_JOB_STATES, JobState
 from jobtop.model.framing import RawEvent
+from jobtop.sources.slurm.gres import gpu_count
 from jobtop.sources.slurm.logpaths import log_paths
 from jobtop.sources.slurm.records import JobRecord
-from jobtop.sources.slurm.values import MIB, duration_s, exit_text, gpu_count, node_names, resources, size, whole
+from jobtop.sources.slurm.values import MIB, duration_s, exit_text, node_names, resources, size, whole
 
 GONE = "left the queue unseen"
 _LONGEST_FORECAST_S = 180 * 86400
@@ -17,6 +18,8 @@ _WORDS: dict[JobState, str] = {
     "failed": "FAILED BOOT_FAIL DEADLINE LAUNCH_FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT",
 }
 _STATES = {word: state for state, words in _WORDS.items() for word in words.split()}
+_COMPLETING = ("COMPLETING", "STAGE_OUT")
+"""The job has ended, and Slurm says how only once it has cleaned up."""
 
 
 def job_state(record: JobRecord) -> JobState:
@@ -42,6 +45,10 @@ def time_limit_s(record: JobRecord) -> int | None:
     return deadline - started if limit_s and record.state == "RUNNING" and started and deadline else limit_s
 
 
+def run_exchange_id(record: JobRecord) -> str:
+    return f"{record.id}:run:{record.restarts}"
+
+
 def _expected_start(record: JobRecord) -> int | None:
     """Behind a job that has no limit, Slurm's forecast is that job's pretended end, a year after its start."""
     forecast, since = whole(record.started), whole(record.eligible) or whole(record.submitted)
@@ -50,7 +57,7 @@ def _expected_start(record: JobRecord) -> int | None:
 
 def job_event(record: JobRecord) -> RawEvent:
     state, started, has_ended = job_state(record), start_time(record), is_finished(record)
-    allocated, node_count = resources(record.resources), whole(record.node_count.partition("-")[0]) or 1
+    allocated, node_count = resources(record.resources), _node_count(record)
     memory_bytes = size(allocated.get("mem", ""))
     return {
         "type": "job",
@@ -65,7 +72,7 @@ def job_event(record: JobRecord) -> RawEvent:
         "reason": None if record.reason in ("None", "") else record.reason,
         "nodes": None if state == "pending" else node_names(record.nodes),
         "cpus": whole(record.cpus),
-        "gpus": whole(allocated.get("gres/gpu", "")) or _gpus_requested(record, node_count),
+        "gpus": _gpus(record, allocated),
         # Where the site has not told Slurm of its memory, each node has 1 MiB, and that is no limit.
         "memory_limit_bytes": memory_bytes if memory_bytes and memory_bytes > node_count * MIB else None,
         "time_limit_s": time_limit_s(record),
@@ -73,11 +80,32 @@ def job_event(record: JobRecord) -> RawEvent:
         "expected_start": _expected_start(record) if state == "pending" else None,
         "started": started,
         "ended": whole(record.ended) if has_ended else None,
+        "completing_since": whole(record.ended) if record.state in _COMPLETING else None,
+        "run_exchange": None if started is None else run_exchange_id(record),
         "exit": exit_text(record.exit) if has_ended and started is not None else None,
         "log_files": log_paths(record) or None,
     }
 
 
-def _gpus_requested(record: JobRecord, node_count: int) -> int | None:
-    """An allocation lists GPUs only at a site that accounts for them."""
-    return gpu_count(record.per_job) or (gpu_count(record.per_node) or 0) * node_count or None
+def _node_count(record: JobRecord) -> int:
+    return whole(record.node_count.partition("-")[0]) or 1
+
+
+def _gpus(record: JobRecord, allocated: dict[str, str]) -> float | None:
+    if "gres/gpu" in allocated:
+        return whole(allocated["gres/gpu"])
+    if record.held_gpus is not None:
+        return record.held_gpus
+    # A site may account for some types of GPU, and for no total.
+    return max(gpu_count(record.resources) or 0, requested_gpus(record)) or None
+
+
+def requested_gpus(record: JobRecord) -> int:
+    """Return the least number of whole GPUs that meets a job's request."""
+    nodes = _node_count(record)
+    return max(
+        gpu_count(record.per_job) or 0,
+        (gpu_count(record.per_node) or 0) * nodes,
+        (gpu_count(record.per_socket) or 0) * nodes * (whole(record.sockets_per_node) or 1),
+        (gpu_count(record.per_task) or 0) * (whole(record.task_count) or nodes),
+    )

@@ -6,7 +6,8 @@ import re
 from jobtop.sources.slurm.records import JobRecord
 from jobtop.sources.slurm.values import whole
 
-_SYMBOL = re.compile(r"%%|%([0-9]{0,9})([AabJjNnrstux])")
+_SYMBOL = re.compile(r"%%|%([0-9]{0,9})([AabJjNnrSstux])")
+_UNSET = ("(null)", "N/A")
 _NO_TASK = 4294967294
 _MAX_PADDING = 10
 
@@ -16,7 +17,8 @@ def log_paths(job: JobRecord) -> list[str]:
     # Only the first component of a heterogeneous job runs the script.
     if job.is_batch == "0" or job.is_range or ("+" in job.id and job.raw_id != job.het_id):
         return []
-    paths = (_path(job, pattern) for pattern in dict.fromkeys((job.stdout, job.stderr or job.stdout)))
+    stdout, stderr = ("" if text in _UNSET else text for text in (job.stdout, job.stderr))
+    paths = (_path(job, pattern) for pattern in dict.fromkeys((stdout, stderr or stdout)))
     return list(dict.fromkeys(path for path in paths if path and path.startswith("/") and path != "/dev/null"))
 
 
@@ -29,14 +31,18 @@ def _path(job: JobRecord, pattern: str) -> str | None:
         return posixpath.join(job.folder, re.sub(r"\\(\\?)", r"\1", pattern))
     if not job.nodes and any(found[2] == "N" for found in _SYMBOL.finditer(pattern)):
         return None
-    return posixpath.join(job.folder, _SYMBOL.sub(lambda found: _value(job, found[2], found[1]), pattern))
+    return posixpath.join(job.folder, _SYMBOL.sub(lambda found: _value(job, found), pattern))
 
 
-def _value(job: JobRecord, symbol: str | None, width: str | None) -> str:
+def _value(job: JobRecord, found: re.Match[str]) -> str:
+    width, symbol = found.groups()
+    if symbol in ("r", "S") and not job.sluid:
+        # Both came with the SLUID, in 25.11.
+        return found[0]
     task = whole(job.tasks) if job.is_of_array else None
     task = _NO_TASK if task is None else task
-    words = {None: "%", "N": job.batch_host, "s": "batch", "u": job.user, "x": job.name}
+    words = {None: "%", "N": job.batch_host, "S": job.sluid, "s": "batch", "u": job.user, "x": job.name}
     numbers = {"A": job.array_id, "a": task, "b": task % 10, "J": job.raw_id, "j": job.raw_id, "r": job.restarts}
     if symbol in words:
         return words[symbol]
-    return str(numbers.get(symbol or "", 0)).zfill(min(int(width or 0), _MAX_PADDING))
+    return str(numbers.get(symbol, 0)).zfill(min(int(width or 0), _MAX_PADDING))

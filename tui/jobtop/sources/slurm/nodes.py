@@ -5,13 +5,43 @@ from functools import lru_cache
 
 from jobtop.model.events import NodeState
 from jobtop.model.framing import RawEvent
+from jobtop.sources.slurm.gres import gpu_count, gpus_in_use
 from jobtop.sources.slurm.records import NodeRecord
-from jobtop.sources.slurm.values import MIB, gpu_count, whole
+from jobtop.sources.slurm.values import MIB, whole
 
 _ROUTINE = frozenset({"free", "busy"})
 """A change between these is the scheduler at work, and no news."""
 _HAS_REASON = frozenset({"down", "drain", "fail", "error"})
 """Otherwise a reason is one left over from before the node was resumed."""
+_SHORT_STATES = {
+    "completing": "idle+completing",
+    "drained": "idle+drain",
+    "draining": "allocated+drain",
+    "fail": "idle+fail",
+    "failing": "allocated+fail",
+    "maint": "idle+maintenance",
+    "perfctrs": "idle+perfctrs",
+    "reboot": "idle+reboot_requested",
+    "reserved": "idle+reserved",
+}
+_SHORT_FLAGS = {
+    "*": "not_responding",
+    "~": "powered_down",
+    "#": "powering_up",
+    "%": "powering_down",
+    "$": "maintenance",
+    "@": "reboot_requested",
+    "+": "completing",
+}
+
+
+def complete_state(record: NodeRecord) -> str:
+    """Return `base+flag+flag`. Slurm 20.11 has only the short form, a word with at most one sign after it."""
+    if record.state:
+        return record.state
+    word = record.short_state.rstrip("".join(_SHORT_FLAGS))
+    flags = [_SHORT_FLAGS[sign] for sign in record.short_state[len(word) :]]
+    return "+".join([_SHORT_STATES.get(word, word), *flags])
 
 
 @lru_cache(maxsize=1024)
@@ -50,9 +80,11 @@ def node_state(text: str) -> NodeState | None:
 
 
 def _node_event(record: NodeRecord, state: NodeState, partitions: list[str]) -> RawEvent:
-    words = record.state.lower().split("+")
+    words = complete_state(record).lower().split("+")
     detail = record.state
-    if state == "to_be_removed":
+    if not detail:
+        detail = record.short_state
+    elif state == "to_be_removed":
         detail = f"draining ({detail})"
     elif state == "down" and words[0] == "idle" and "drain" in words:
         detail = f"drained ({detail})"
@@ -68,10 +100,11 @@ def _node_event(record: NodeRecord, state: NodeState, partitions: list[str]) -> 
         "since": whole(record.reason_set) if has_reason else None,
         "reason": record.reason if has_reason else None,
         "groups": partitions,
+        "locked": "reserved" in words or None,
         "cpus": whole(record.cpus.rpartition("/")[2]),
         "cpus_used": whole(record.cpus.partition("/")[0]),
         "gpus": gpus,
-        "gpus_used": gpus and (gpu_count(record.gres_used) or 0),
+        "gpus_used": gpus and min(gpus, gpus_in_use(record.gres_used)),
         "memory_bytes": memory_mib * MIB if memory_mib and knows_memory else None,
         "memory_used_bytes": used_mib * MIB if used_mib is not None and knows_memory else None,
     }
@@ -81,9 +114,12 @@ class Nodes:
     def __init__(self) -> None:
         self._known: dict[str, tuple[NodeState, str]] = {}
         """Each node's state, and Slurm's word for it."""
+        self.gres_by_node: dict[str, str] = {}
+        """The generic resources of the nodes that have GPUs."""
 
     def events(self, records: Sequence[NodeRecord], now: float) -> Iterator[RawEvent]:
         """Restate every node."""
+        self.gres_by_node = {record.name: record.gres for record in records if gpu_count(record.gres)}
         before, self._known = self._known, {}
         for node in _merged(records):
             self._known[node["id"]] = node["state"], node["detail"]
@@ -106,5 +142,5 @@ def _merged(records: Sequence[NodeRecord]) -> Iterator[RawEvent]:
     for record in records:
         partitions.setdefault(record.name, []).append(record.partition)
     for record in records:
-        if (groups := partitions.pop(record.name, None)) and (state := node_state(record.state)):
+        if (groups := partitions.pop(record.name, None)) and (state := node_state(complete_state(record))):
             yield _node_event(record, state, sorted(groups))

@@ -1,12 +1,12 @@
 """Every command that the source runs. None of them changes anything."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from jobtop.sources.slurm.commands import Command
 from jobtop.sources.slurm.records import JobRecord, NodeRecord, StepRecord, UsageRecord, field_names, listing_format
 
 # --local saves asking whether the cluster is part of a federation.
-_LISTING = ("--noheader", "--all", "--local", "--noconvert")
+_LISTING = ("--all", "--local", "--noconvert")
 _JOBS = ("squeue", *_LISTING, "--states=all", "-O", listing_format(JobRecord))
 _SSTAT = ("sstat", "--noheader", "--parsable2", "--noconvert")
 
@@ -14,6 +14,8 @@ NODES = Command(("sinfo", *_LISTING, "--Node", "-O", listing_format(NodeRecord))
 OWN_JOBS = Command((*_JOBS, "--me"), 2, "own jobs")
 ALL_JOBS = Command(_JOBS, 2, "all jobs")
 STATISTICS = Command(("sdiag",), 1, "the controller's statistics")
+CONFIG = Command(("scontrol", "show", "config"), 2, "the configuration", is_local=True)
+ALL_ALLOCATIONS = Command(("scontrol", "--all", "--local", "--details", "show", "job"), 2, "GPUs of all jobs")
 
 
 def jobs(numbers: Iterable[str]) -> Command:
@@ -27,6 +29,20 @@ def steps(numbers: Iterable[str]) -> Command:
     return Command(words, 1, f"steps of {ids}")
 
 
+def allocations(records: Sequence[JobRecord]) -> Command:
+    """Ask for one job, array or heterogeneous job if that is enough. scontrol takes no list of them."""
+    numbers = {job.het_id if "+" in job.id else job.array_id if len(records) > 1 else job.raw_id for job in records}
+    if len(numbers) > 1:
+        return ALL_ALLOCATIONS
+    [number] = numbers
+    return Command((*ALL_ALLOCATIONS.words, number), ALL_ALLOCATIONS.requests, f"GPUs of {number}")
+
+
+def managed_steps(job: JobRecord) -> Command:
+    """Unlike squeue, scontrol also asks the job's own step manager."""
+    return Command(("scontrol", "--local", "--oneliner", "show", "step", job.raw_id), 2, f"steps of {job.id}")
+
+
 def usage(job: JobRecord, step_names: Collection[str]) -> Command:
     return _sstat(job, step_names, f"usage of {job.id}", "--format=" + ",".join(field_names(UsageRecord)))
 
@@ -36,7 +52,7 @@ def pids(job: JobRecord, step_names: Collection[str]) -> Command:
 
 
 def _sstat(job: JobRecord, step_names: Collection[str], purpose: str, form: str) -> Command:
-    if not (job.is_of_array and job.raw_id == job.array_id):
+    if not job.is_last_task:
         return Command((*_SSTAT, form, "--allsteps", f"--jobs={job.raw_id}"), 3, purpose)
     # An array's last task has the array's own number, by which sstat would call on every node of every task.
     ids = [f"{job.raw_id}.{name}" for name in sorted(step_names, key=lambda name: name == "extern")][:4]

@@ -4,6 +4,7 @@ A job's name may hold any character, so no fixed separator is safe, and `--json`
 parted by a token that is new in each run, and that nobody who names a job can know.
 """
 
+import re
 from collections.abc import Container, Iterator
 from secrets import token_hex
 from typing import Annotated, NamedTuple, TypeVar
@@ -12,6 +13,15 @@ from jobtop.sources.base import SourceError
 
 SEPARATOR = f"~{token_hex(6)}~"
 END = f"~{token_hex(6)}~"
+OLDEST_VERSION = "20.11"
+OPTIONAL_FIELDS = frozenset({"StateComplete", "SLUID"})
+"""Newer than the oldest version, which complains of them and leaves them blank."""
+_FIRST_HEADINGS = frozenset({"NODELIST", "JOBID", "STEPID"})
+_DESCRIBED_STEP = re.compile(
+    r"^StepId=(?P<id>\S+) .*?StartTime=(?P<started>\S+) .*?State=(?P<state>\S+) .*?NodeList=(?P<nodes>\S+) "
+    r".*?Tasks=(?P<tasks>\S+) Name=(?P<name>.*?)(?: Network=|$)",
+    re.MULTILINE,
+)
 
 
 class NodeRecord(NamedTuple):
@@ -20,6 +30,7 @@ class NodeRecord(NamedTuple):
     name: Annotated[str, "NodeList"]
     partition: Annotated[str, "PartitionName"]
     state: Annotated[str, "StateComplete"]
+    short_state: Annotated[str, "StateLong"]
     cpus: Annotated[str, "CPUsState"]
     memory_mib: Annotated[str, "Memory"]
     memory_used_mib: Annotated[str, "AllocMem"]
@@ -37,6 +48,7 @@ class JobRecord(NamedTuple):
     array_id: Annotated[str, "ArrayJobID"]
     tasks: Annotated[str, "ArrayTaskID"]
     het_id: Annotated[str, "HetJobID"]
+    sluid: Annotated[str, "SLUID"]
     user: Annotated[str, "UserName"]
     partition: Annotated[str, "Partition"]
     state: Annotated[str, "State"]
@@ -54,12 +66,18 @@ class JobRecord(NamedTuple):
     resources: Annotated[str, "tres-alloc"]
     per_node: Annotated[str, "tres-per-node"]
     per_job: Annotated[str, "tres-per-job"]
+    per_socket: Annotated[str, "tres-per-socket"]
+    per_task: Annotated[str, "tres-per-task"]
+    sockets_per_node: Annotated[str, "Sockets"]
+    task_count: Annotated[str, "NumTasks"]
     is_batch: Annotated[str, "BatchFlag"]
     batch_host: Annotated[str, "BatchHost"]
     folder: Annotated[str, "WorkDir"]
     stdout: Annotated[str, "STDOUT"]
     stderr: Annotated[str, "STDERR"]
     name: Annotated[str, "Name"]
+    held_gpus: float | None = None
+    """What scontrol says that it was given. No field of squeue has this."""
 
     @property
     def is_of_array(self) -> bool:
@@ -68,6 +86,11 @@ class JobRecord(NamedTuple):
     @property
     def is_range(self) -> bool:
         return "[" in self.id
+
+    @property
+    def is_last_task(self) -> bool:
+        """Whether it is the task that has its array's own number."""
+        return self.is_of_array and self.raw_id == self.array_id
 
     def answers_to(self, names: Container[str]) -> bool:
         return self.id in names or self.raw_id in names or self.array_id in names or self.het_id in names
@@ -85,6 +108,8 @@ class StepRecord(NamedTuple):
 
 class UsageRecord(NamedTuple):
     step: Annotated[str, "JobID"]
+    nodes: Annotated[str, "Nodelist"]
+    tasks: Annotated[str, "NTasks"]
     largest_task_rss: Annotated[str, "MaxRSS"]
     totals_in: Annotated[str, "TRESUsageInTot"]
     totals_out: Annotated[str, "TRESUsageOutTot"]
@@ -105,7 +130,7 @@ Sampled = TypeVar("Sampled", UsageRecord, PidsRecord)
 
 def field_names(kind: type) -> list[str]:
     """Return what Slurm calls the fields of a record."""
-    return [annotation.__metadata__[0] for annotation in kind.__annotations__.values()]
+    return [name for annotation in kind.__annotations__.values() for name in getattr(annotation, "__metadata__", ())]
 
 
 def listing_format(kind: type[Listed]) -> str:
@@ -113,19 +138,34 @@ def listing_format(kind: type[Listed]) -> str:
     return f":{SEPARATOR},".join(field_names(kind)) + f":{END}"
 
 
+def has_rows(output: str) -> bool:
+    """Return whether a listing has more than its header."""
+    return output.count(END) > 1
+
+
 def listed(kind: type[Listed], output: str) -> Iterator[Listed]:
-    """Split what sinfo or squeue printed. Anything amiss fails it all, since a lost row would read as a job's end."""
+    """Split what sinfo or squeue printed. Anything amiss fails it all, since a lost row would read as a job's end.
+
+    A site's wrapper may print a notice before or after. The header shows that the command ran, even with no rows; a
+    notice without one was printed in the command's place.
+    """
     *lines, rest = output.split(END + "\n")
-    if rest.strip():
+    if SEPARATOR in rest or (rest.strip() and not lines):
         raise _unexpected(rest)
+    width = len(field_names(kind))
     shared: dict[str, str] = {}
     for line in lines:
         values = line.split(SEPARATOR)
-        if len(values) != len(kind._fields):
+        if len(values) != width:
             raise _unexpected(line)
-        # A site's wrapper may print a notice first.
         values[0] = values[0].rpartition("\n")[2]
-        yield kind._make(map(shared.setdefault, values, values))
+        if values[0] not in _FIRST_HEADINGS:
+            yield kind(*map(shared.setdefault, values, values))  # type: ignore[arg-type]
+
+
+def described_steps(output: str) -> list[StepRecord]:
+    """Read what `scontrol --oneliner show step` printed, which has no time used."""
+    return [StepRecord(**found.groupdict(), time_used="") for found in _DESCRIBED_STEP.finditer(output)]
 
 
 def sampled(kind: type[Sampled], output: str) -> list[Sampled]:

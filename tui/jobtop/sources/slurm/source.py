@@ -16,11 +16,13 @@ from jobtop.sources.polling import ACCEPTS, Budget, Poll, polled
 from jobtop.sources.requests import Requests
 from jobtop.sources.slurm import questions
 from jobtop.sources.slurm.commands import Command, Commands
+from jobtop.sources.slurm.environment import cluster_note
+from jobtop.sources.slurm.gpus import GpuAllocations
 from jobtop.sources.slurm.nodes import Nodes
 from jobtop.sources.slurm.queue import Listing, Queue, numbered
 from jobtop.sources.slurm.records import JobRecord, Listed, NodeRecord, listed
 from jobtop.sources.slurm.statistics import Statistics
-from jobtop.sources.slurm.watching import StepReader, job_numbers
+from jobtop.sources.slurm.watching import RESERVE, StepReader, job_numbers
 
 OWN_INTERVAL_S = 30.0
 SITE_INTERVAL_S = 60.0
@@ -48,7 +50,8 @@ class SlurmSource(Source):
     async def read(self) -> AsyncGenerator[Batch, None]:
         is_of_all = self.address == "slurm:all"
         poller = _Poller(self.requests, is_of_all, self.options.interval_s)
-        yield Batch([*opening(accepts=ACCEPTS).items, {"type": "source", **_WORDING}])
+        introduction = {"type": "source", **_WORDING, "scope": ["nodes", "jobs"], "note": cluster_note()}
+        yield Batch([*opening(accepts=ACCEPTS).items, introduction])
         async with aclosing(polled(poller.polls, self.requests, REFRESH_FLOOR_S)) as batches:
             async for batch in batches:
                 yield Batch([*poller.take_news(), *batch.items], batch.unit, batch.positions)
@@ -65,6 +68,11 @@ class _Poller:
         self._commands = Commands()
         self._nodes, self._queue, self._statistics = Nodes(), Queue(), Statistics()
         self._steps = StepReader(self._commands, self._watch_budget, own_s)
+        self._gpus: dict[Listing, GpuAllocations] = {
+            "main": GpuAllocations(self._commands, self._budget),
+            "named": GpuAllocations(self._commands, self._watch_budget),
+        }
+        self._jobs_note = cluster_note()
         self._pacer = Pacer()
         self._has_synced_jobs = False
         self._jobs_failure: SourceError | None = None
@@ -72,21 +80,39 @@ class _Poller:
         self._just_asked: set[str] = set()
         self._absent: set[str] = set()
         """Watched numbers that Slurm has said it does not know."""
-        nodes_ready = partial(self._budget.ready_at, questions.NODES.requests)
-        jobs_ready = partial(self._budget.ready_at, self._listing.requests)
-        statistics_ready = partial(self._budget.ready_at, questions.STATISTICS.requests)
-        watch_ready = partial(self._watch_budget.ready_at, questions.jobs(()).requests + questions.steps(()).requests)
         self.polls = [
-            Poll(["nodes"], self._read_nodes, site_s, ready_at=nodes_ready),
-            Poll(["jobs"], self._read_jobs, site_s if is_of_all else own_s, ready_at=jobs_ready),
-            *[Poll([], self._read_statistics, site_s, floor_s=site_s, ready_at=statistics_ready)] * is_of_all,
-            Poll(["processes"], self._read_watched, own_s, True, floor_s=WATCH_FLOOR_S, ready_at=watch_ready),
+            Poll(["nodes"], self._read_nodes, site_s, ready_at=self._ready_at),
+            Poll(["jobs"], self._read_jobs, site_s if is_of_all else own_s, ready_at=self._ready_at),
         ]
+        if is_of_all:
+            self.polls.append(Poll([], self._read_statistics, site_s, floor_s=site_s, ready_at=self._ready_at))
+        watch_ready = partial(self._watch_budget.ready_at, RESERVE)
+        self.polls.append(
+            Poll(
+                ["processes"],
+                self._read_watched,
+                own_s,
+                is_of_watched=True,
+                floor_s=WATCH_FLOOR_S,
+                ready_at=watch_ready,
+            )
+        )
+
+    def _ready_at(self) -> float:
+        """Every poll waits until the costliest can be afforded, or the cheap ones would starve it."""
+        lookup = questions.ALL_ALLOCATIONS.requests if self._gpus["main"].has_been_needed else 0
+        return self._budget.ready_at(self._listing.requests + lookup)
 
     def take_news(self) -> list[RawEvent]:
         """Return what the last poll learnt on its way, which holds even if it then failed."""
         jobs, self._named_jobs = self._named_jobs, []
-        return [*self._commands.take_exchanges(), *jobs]
+        return [*self._commands.take_exchanges(), *jobs, *self._note_change()]
+
+    def _note_change(self) -> list[RawEvent]:
+        failure = self._gpus["main"].failure or self._gpus["named"].failure
+        notes = (cluster_note(), f"some jobs' GPUs are as requested: {failure}" if failure else None)
+        before, self._jobs_note = self._jobs_note, "; ".join(filter(None, notes)) or None
+        return [] if self._jobs_note == before else [{"type": "source", "scope": ["jobs"], "note": self._jobs_note}]
 
     async def _read_nodes(self) -> list[RawEvent]:
         records = await self._list(NodeRecord, questions.NODES, self._budget)
@@ -150,6 +176,7 @@ class _Poller:
         return await self._paced(listed(kind, (await self._commands.run(command, budget)).output))
 
     async def _take(self, listing: Listing, records: list[JobRecord]) -> list[RawEvent]:
+        records = await self._gpus[listing].add_to(records, self._nodes.gres_by_node)
         return list(chain.from_iterable(await self._paced(self._queue.take(listing, records, time.time()))))
 
     async def _paced(self, work: Iterable[T]) -> list[T]:

@@ -14,7 +14,11 @@ MAX_PIDS = 256
 NO_ACCESS = "no access: only the job's owner may read its usage"
 NO_USAGE = "sstat gave no usage, as happens once the step has finished on any of its nodes"
 NOT_GATHERED = "this cluster gathers no usage"
+ANOTHER_CLUSTER = "sstat reads only the local cluster, and SLURM_CLUSTERS names another"
 ENDED = "times are as last seen; Slurm does not keep how a step ended"
+_NEGLIGIBLE_CACHE_SHARE = 0.05
+_BYTES_PER_PAGE_IN = 2**20
+"""A generous allowance for what the kernel reads ahead of a page of a mapped file."""
 
 
 class _Sample(NamedTuple):
@@ -26,6 +30,14 @@ class _Sample(NamedTuple):
     page_ins: int | None = None
     read_bytes: int | None = None
     written_bytes: int | None = None
+
+
+def _files_could_fill(sample: _Sample) -> bool:
+    """Return whether the step has moved enough data for file cache to be a real part of its memory."""
+    if sample.read_bytes is None or sample.rss_bytes is None:
+        return True
+    moved = sample.read_bytes + (sample.written_bytes or 0) + (sample.page_ins or 0) * _BYTES_PER_PAGE_IN
+    return moved >= _NEGLIGIBLE_CACHE_SHARE * sample.rss_bytes
 
 
 def _pids(text: str) -> list[int]:
@@ -43,7 +55,11 @@ class Step:
         self.pids_by_node: dict[str, str] = {}
         self._pids: list[int] = []
         self._sample: _Sample | None = None
-        self._cpu_baseline = _Sample(now, 0, 0)
+        self._started = whole(record.started)
+        self._origin = now if self._started is None else self._started
+        """What its age counts from where Slurm gives no time used."""
+        self._cpu_baseline = _Sample(now, 0, None if self._started is None else 0)
+        self._includes_cache = False
         self._cpu_percent: float | None = None
         self._peak_rss_bytes: int | None = None
         self._largest_task_bytes: int | None = None
@@ -58,19 +74,31 @@ class Step:
     def _is_spread(self) -> bool:
         return len(node_names(self.record.nodes) or ()) > 1
 
-    def see(self, record: StepRecord, now: float) -> None:
-        self.record, self.seen, self._age_s = record, now, duration_s(record.time_used) or 0
+    @property
+    def is_listed(self) -> bool:
+        """Whether squeue lists it. It does not list the steps that a job's own step manager keeps."""
+        return bool(self.record.time_used)
 
-    def measure(self, usage: UsageRecord, now: float) -> None:
+    def see(self, record: StepRecord, now: float) -> None:
+        self.record, self.seen = record, now
+        self._age_s = (duration_s(record.time_used) or 0) if self.is_listed else max(0, round(now - self._origin))
+
+    def measure(self, usage: UsageRecord, now: float, *, may_count_file_cache: bool) -> None:
+        if not self.is_listed:
+            self.see(self.record, now)
         totals, written = resources(usage.totals_in), resources(usage.totals_out).get("fs/disk", "")
         if (pids := _pids(usage.pids)) != self._pids:
             self._pids, self.pids_by_node = pids, {}
         amounts = (size(totals.get(name, "")) for name in ("mem", "pages", "fs/disk"))
         sample = _Sample(now, self._age_s + now - self.seen, duration_s(totals.get("cpu", "")), *amounts)
         if sample.cpu_s is None and sample.rss_bytes is None:
-            self.trouble = NOT_GATHERED
-            return
+            if self.name != "extern" or pids:
+                self.trouble = NOT_GATHERED
+                return
+            # Newer releases keep no process in this step until someone logs in to the node.
+            sample = sample._replace(cpu_s=0, rss_bytes=0)
         self.trouble, self._sample = None, sample._replace(written_bytes=size(written))
+        self._includes_cache = may_count_file_cache and _files_could_fill(self._sample)
         self._largest_task_bytes = size(usage.largest_task_rss)
         # The step's own peak is not kept by Slurm, but is at least each of these.
         peaks = (self._peak_rss_bytes, sample.rss_bytes, self._largest_task_bytes)
@@ -89,7 +117,7 @@ class Step:
         elif reason is None and now - sample.taken > stale_after_s:
             reason = f"usage is {now - sample.taken:.0f} s old"
         common = {"name": self.record.name, "state": self.record.state.lower(), "run_ended": None}
-        common_of_all = {**common, "type": "process", "job": self.job_id, "run_started": whole(self.record.started)}
+        common_of_all = {**common, "type": "process", "job": self.job_id, "run_started": self._started}
         own_pids = [] if self._is_spread else self._pids
         yield {
             **common_of_all,
@@ -102,6 +130,7 @@ class Step:
             "stale": True if reason and self._sample else None,
             "cpu_percent": self._cpu_percent,
             "rss_bytes": sample.rss_bytes,
+            "rss_includes_cache": self._includes_cache or None,
             "rss_max_bytes": self._peak_rss_bytes,
             "page_ins": sample.page_ins,
             "read_bytes": sample.read_bytes,
@@ -114,14 +143,16 @@ class Step:
         yield self._phase(sample)
 
     def ending(self) -> RawEvent:
-        ended = (whole(self.record.started) or self.seen - self._age_s) + self._age_s
+        ended = self._origin + self._age_s
         cleared = dict.fromkeys(("cpu_percent", "rss_bytes", "stale"))
         identity = {"type": "process", "job": self.job_id, "id": self.id}
         return {**identity, **cleared, "state": "ended", "reason": ENDED, "run_ended": ended}
 
     def _phase(self, sample: _Sample) -> RawEvent:
         def mean(total: float | None) -> float | None:
-            return None if total is None or sample.age_s < SHORTEST_CPU_SPAN_S else round(total / sample.age_s, 1)
+            if total is None or self._started is None or sample.age_s < SHORTEST_CPU_SPAN_S:
+                return None
+            return round(total / sample.age_s, 1)
 
         moved = [count for count in (sample.read_bytes, sample.written_bytes) if count is not None]
         metrics = {"tasks": whole(self.record.tasks), "largest_task_rss_bytes": self._largest_task_bytes}
@@ -130,8 +161,8 @@ class Step:
             "job": self.job_id,
             "id": self.id,
             "name": self.record.name,
-            "started": whole(self.record.started),
-            "duration_s": self._age_s,
+            "started": self._started,
+            "duration_s": None if self._started is None else self._age_s,
             "cpu_percent": mean(sample.cpu_s and 100 * sample.cpu_s),
             "rss_bytes": self._peak_rss_bytes,
             "disk_bytes_per_s": mean(sum(moved) if moved else None),

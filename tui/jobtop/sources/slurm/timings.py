@@ -3,7 +3,7 @@
 from jobtop.model.events import Life
 from jobtop.model.framing import RawEvent
 from jobtop.model.slow import NEVER_SLOW_S
-from jobtop.sources.slurm.jobs import is_finished, job_state, start_time, time_limit_s
+from jobtop.sources.slurm.jobs import is_finished, job_state, run_exchange_id, start_time, time_limit_s
 from jobtop.sources.slurm.records import JobRecord
 from jobtop.sources.slurm.values import exit_text, whole
 from jobtop.sources.spans import Spans
@@ -33,7 +33,7 @@ class Timings:
             spans.append((f"{job.id}:wait:{eligible}", eligible, started or ended, "end", fields))
         if started is not None:
             life: Life = "error" if job_state(job) == "failed" else "end"
-            spans.append((f"{job.id}:run:{job.restarts}", started, ended, life, _run_fields(job)))
+            spans.append((run_exchange_id(job), started, ended, life, _run_fields(job)))
         was_open, now_open = self._open.pop(job.id, None), None
         for span_id, began, end, life, fields in spans:
             if end is None:

@@ -7,8 +7,6 @@ MIB = 2**20
 MAX_LISTED_NODES = 100_000
 _DURATION = re.compile(r"(?:([0-9]{1,7})-)?(?:([0-9]{1,9}):)?([0-9]{1,9}):([0-9]{2})(\.[0-9]+)?")
 _SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]+)?)([KMGTP]?)")
-_GPUS = re.compile(r"(?:gres[:/])?gpu(?::[^=]*?)??(?:[:=]([0-9]{1,9}))?")
-_REMARK = re.compile(r"\([^)]*\)")
 _TASK_SPAN = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([1-9][0-9]{0,9}))?)?")
 
 
@@ -34,14 +32,6 @@ def size(text: str) -> int | None:
 def resources(text: str) -> dict[str, str]:
     """Read a list such as `cpu=4,mem=400M`."""
     return dict(entry.partition("=")[::2] for entry in text.split(","))
-
-
-@lru_cache(maxsize=256)
-def gpu_count(text: str) -> int | None:
-    """Add up the GPUs in a list such as `gpu:l4:2(IDX:0,3),gpu:t4:1,shard:8`."""
-    entries = filter(None, map(_GPUS.fullmatch, _REMARK.sub("", text).split(",")))
-    counts = [int(entry[1] or 1) for entry in entries]
-    return sum(counts) if counts else None
 
 
 def exit_text(text: str) -> str | None:

@@ -5,20 +5,32 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from math import inf
 
 from jobtop.model.framing import RawEvent
 from jobtop.sources.base import SourceError
 from jobtop.sources.polling import Budget
 from jobtop.sources.slurm import questions
-from jobtop.sources.slurm.commands import Commands
+from jobtop.sources.slurm.commands import Command, Commands
+from jobtop.sources.slurm.environment import chosen_cluster
 from jobtop.sources.slurm.jobs import is_finished
-from jobtop.sources.slurm.records import JobRecord, PidsRecord, StepRecord, UsageRecord, listed, sampled
-from jobtop.sources.slurm.steps import NO_ACCESS, NO_USAGE, Step
+from jobtop.sources.slurm.records import (
+    JobRecord,
+    PidsRecord,
+    StepRecord,
+    UsageRecord,
+    described_steps,
+    listed,
+    sampled,
+)
+from jobtop.sources.slurm.site import SiteConfig, parse_config
+from jobtop.sources.slurm.steps import ANOTHER_CLUSTER, NO_ACCESS, NO_USAGE, Step
 
 TASKS_SAMPLED = 4
 """Of an array that is watched as a whole."""
-RESERVE = 4
-"""Requests that sstat leaves, so that the next job to be opened can still list its steps."""
+RESERVE = 5
+"""Requests that sstat leaves, so that the next job to be opened can still be listed, with its GPUs and steps."""
+RETRY_CONFIG_AFTER_S = 300
 KEEP_UNWATCHED_S = 300
 _NAME = re.compile(r"([1-9][0-9]{0,9})(?:[_+][0-9]{1,10})?")
 _LARGEST_NUMBER = 2**31 - 1
@@ -38,16 +50,22 @@ class StepReader:
         self._steps: dict[str, dict[str, Step]] = {}
         """By job, then by the step's name."""
         self._sampled_at: dict[str, float] = {}
+        self._endings: list[RawEvent] = []
+        self._config = SiteConfig()
+        self._config_due_at = -inf
 
     async def read(self, names: Collection[str], records: Sequence[JobRecord]) -> Iterator[RawEvent]:
         """Restate the steps of those records that the names mean."""
         jobs = {job.id: job for job in records if not job.is_range and job.answers_to(names)}
-        endings = await self._list(jobs, names)
+        await self._list(jobs, names)
         running = [job for job in jobs.values() if self._steps.get(job.id)]
         chosen = _worth_sampling(running, names)
+        if chosen:
+            await self._read_config()
         for job in sorted(chosen.values(), key=lambda job: self._sampled_at.get(job.id, 0)):
             if not await self._sample(job):
                 break
+        endings, self._endings = self._endings, []
         return self._events(endings, running, chosen)
 
     def _events(self, endings: list[RawEvent], jobs: list[JobRecord], chosen: Collection[str]) -> Iterator[RawEvent]:
@@ -58,8 +76,8 @@ class StepReader:
             for step in self._steps[job.id].values():
                 yield from step.events(now, max(3 * self._interval_s, 10), why_unread)
 
-    async def _list(self, jobs: dict[str, JobRecord], names: Collection[str]) -> list[RawEvent]:
-        """Bring the steps up to date, and return the endings of those that have gone."""
+    async def _list(self, jobs: dict[str, JobRecord], names: Collection[str]) -> None:
+        """Bring the steps that squeue lists up to date."""
         live = [job for job in jobs.values() if not is_finished(job)]
         found: list[StepRecord] = []
         if numbers := {job.array_id if job.array_id in names else job.raw_id for job in live}:
@@ -72,49 +90,107 @@ class StepReader:
             job_name, _, name = record.id.partition(".")
             if job_id := ids.get(job_name):
                 step = before.get(job_id, {}).pop(name, None)
-                if step is None or step.record.started != record.started:
-                    step = Step(job_id, record, now)
-                step.see(record, now)
-                self._steps.setdefault(job_id, {})[name] = step
+                self._steps.setdefault(job_id, {})[name] = _updated(step, job_id, record, now)
+        for job_id, steps in before.items():
+            for name, step in steps.items():
+                if step.is_listed or job_id not in self._steps:
+                    self._endings.append(step.ending())
+                else:
+                    self._steps[job_id][name] = step
         for job_id, steps in list(self._steps.items()):
             if all(now - step.seen > KEEP_UNWATCHED_S for step in steps.values()):
                 del self._steps[job_id]
         self._sampled_at = {job_id: at for job_id, at in self._sampled_at.items() if job_id in self._steps}
-        return [step.ending() for steps in before.values() for step in steps.values()]
+
+    def _affords(self, question: Command) -> bool:
+        return self._budget.spare >= question.requests + RESERVE
+
+    async def _read_config(self) -> None:
+        if time.monotonic() >= self._config_due_at and self._affords(questions.CONFIG):
+            self._config_due_at = time.monotonic() + RETRY_CONFIG_AFTER_S
+            with suppress(SourceError):
+                self._config = parse_config((await self._commands.run(questions.CONFIG, self._budget)).output)
+                self._config_due_at = inf
 
     async def _sample(self, job: JobRecord) -> bool:
         """Read a job's usage, if the budget allows. Return whether to go on to another's."""
         steps = self._steps[job.id]
-        question = questions.usage(job, steps)
-        if self._budget.spare < question.requests + RESERVE:
-            return False
+        if (cluster := chosen_cluster()) and cluster.lower() != self._config.cluster_name:
+            # sstat would answer for the local job that has the same number.
+            _blame(steps.values(), ANOTHER_CLUSTER)
+            return True
         if any(step.trouble == NO_ACCESS for step in steps.values()):
             # Each refusal is an error in the log of every node.
             _blame(steps.values(), NO_ACCESS)
             return True
-        began = self._sampled_at[job.id] = time.time()
+        if not self._affords(questions.usage(job, steps)):
+            return False
+        began = time.time()
+        # sstat is asked for this task's steps by name, so it cannot find new ones. A step manager needs `extern`.
+        if job.is_last_task and self._config.may_have_step_manager and "extern" in steps:
+            await self._describe_unlisted(job)
+        question = questions.usage(job, steps)
+        if self._budget.spare < question.requests:
+            return False
+        self._sampled_at[job.id] = began
         try:
             answer = await self._commands.run(question, self._budget)
-            is_refused = any("Invalid user id" in line for line in answer.complaints)
-            complaint = f"sstat: {answer.complaints[0]}" if answer.complaints else NO_USAGE
-            _blame(steps.values(), NO_ACCESS if is_refused else complaint)
-            for usage in sampled(UsageRecord, answer.output):
-                if step := _step_of(job, steps, usage.step):
-                    step.measure(usage, time.time())
         except SourceError as error:
             _blame(steps.values(), str(error))
             return False
+        now = time.time()
+        rows = {name: row for row in sampled(UsageRecord, answer.output) if (name := _step_name(job, row.step))}
+        if not job.is_last_task:
+            await self._find_unlisted(job, rows, is_complete=not answer.errors)
+        is_refused = any("Invalid user id" in line for line in answer.complaints)
+        complaint = f"sstat: {answer.errors[0]}" if answer.errors else NO_USAGE
+        _blame(steps.values(), NO_ACCESS if is_refused else complaint)
+        for name in rows.keys() & steps.keys():
+            steps[name].measure(rows[name], now, may_count_file_cache=self._config.may_count_file_cache)
         await self._place_pids(job, steps)
         # A node that does not answer holds sstat up, and every other poll behind it.
         return time.time() - began < 5
 
+    async def _find_unlisted(self, job: JobRecord, rows: dict[str, UsageRecord], *, is_complete: bool) -> None:
+        """Keep a step for each of sstat's rows. When they change, scontrol is asked for names and times."""
+        steps = self._steps[job.id]
+        new = [name for name in rows if name not in steps]
+        gone = [name for name, step in steps.items() if not step.is_listed and name not in rows]
+        is_unnamed = any(not step.record.started for step in steps.values())
+        if (new or gone or is_unnamed) and await self._describe_unlisted(job):
+            return
+        for name in new:
+            record = StepRecord(rows[name].step, "RUNNING", "", "", rows[name].tasks, rows[name].nodes, name)
+            steps[name] = Step(job.id, record, time.time())
+        if is_complete:
+            self._endings += [steps.pop(name).ending() for name in gone]
+
+    async def _describe_unlisted(self, job: JobRecord) -> bool:
+        """Bring the steps that squeue does not list up to date. Return whether scontrol could tell."""
+        question, steps = questions.managed_steps(job), self._steps[job.id]
+        if not self._affords(question):
+            return False
+        try:
+            found = described_steps((await self._commands.run(question, self._budget)).output)
+        except SourceError:
+            return False
+        records = {name: record for record in found if (name := _step_name(job, record.id))}
+        if not records:
+            return False
+        gone = [name for name, step in steps.items() if not step.is_listed and name not in records]
+        self._endings += [steps.pop(name).ending() for name in gone]
+        for name, record in records.items():
+            if name not in steps or not steps[name].is_listed:
+                steps[name] = _updated(steps.get(name), job.id, record, time.time())
+        return True
+
     async def _place_pids(self, job: JobRecord, steps: dict[str, Step]) -> None:
         unplaced = {name: step for name, step in steps.items() if step.lacks_pids and step.trouble is None}
         question = questions.pids(job, unplaced)
-        if unplaced and self._budget.spare >= question.requests + RESERVE:
+        if unplaced and self._affords(question):
             with suppress(SourceError):
                 for row in sampled(PidsRecord, (await self._commands.run(question, self._budget)).output):
-                    if step := _step_of(job, unplaced, row.step):
+                    if step := unplaced.get(_step_name(job, row.step) or ""):
                         step.pids_by_node[row.node] = row.pids
 
 
@@ -128,9 +204,17 @@ def _worth_sampling(jobs: Iterable[JobRecord], names: Collection[str]) -> dict[s
     return chosen
 
 
-def _step_of(job: JobRecord, steps: dict[str, Step], label: str) -> Step | None:
+def _updated(step: Step | None, job_id: str, record: StepRecord, now: float) -> Step:
+    """Return the step that a record describes, which is a new one if it started at another time."""
+    if step is None or step.record.started != record.started:
+        return Step(job_id, record, now)
+    step.see(record, now)
+    return step
+
+
+def _step_name(job: JobRecord, label: str) -> str | None:
     job_name, _, name = label.partition(".")
-    return steps.get(name) if job_name in (job.raw_id, job.id) else None
+    return name if job_name in (job.raw_id, job.id) else None
 
 
 def _blame(steps: Iterable[Step], trouble: str) -> None:

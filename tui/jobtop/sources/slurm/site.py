@@ -1,0 +1,32 @@
+"""The few settings of a cluster that change what sstat's answers mean."""
+
+import re
+from typing import NamedTuple
+
+_SETTING = re.compile(r"^(\w+) += (.*)$", re.MULTILINE)
+
+
+class SiteConfig(NamedTuple):
+    """The defaults stand for a configuration that could not be read, and rule nothing out."""
+
+    cluster_name: str | None = None
+    may_count_file_cache: bool = True
+    """Whether a step's memory may be its cgroup's `memory.current`."""
+    may_have_step_manager: bool = True
+    """Whether a job may keep its steps on its first node, where squeue does not look."""
+
+
+def parse_config(output: str) -> SiteConfig:
+    """Read the output of `scontrol show config`."""
+    settings = {name: value.strip().lower() for name, value in _SETTING.findall(output)}
+    version = tuple(map(int, re.findall(r"[0-9]{1,4}", settings.get("SLURM_VERSION", ""))))
+    if not version:
+        return SiteConfig()
+    return SiteConfig(
+        cluster_name=settings.get("ClusterName"),
+        may_count_file_cache=version >= (23, 11)
+        and "cgroup" in settings.get("JobAcctGatherType", "")
+        and settings.get("CgroupPlugin") != "cgroup/v1"
+        and "no_file_cache" not in settings.get("JobAcctGatherParams", ""),
+        may_have_step_manager=version >= (24, 5),
+    )
