@@ -23,7 +23,7 @@ CTRL_P = "\x10"
 SCREENS = {
     # The keys that lead there from the dashboard, and a text that shows only there.
     "dashboard": ("3", "4 Exchanges"),
-    "filter": ("/user:", "enter keeps"),
+    "filter": ("/typed", "filter typed"),
     "job": ("3/42\r\r", "› job 42"),
     "tasks": ("3/job:9 -is:task\r\r", "› tasks of 9"),
     "nodes": ("1G\r", "› all nodes"),

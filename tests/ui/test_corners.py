@@ -28,14 +28,21 @@ async def test_a_click_outside_closes_help(dashboard):
         await user.sees("Exchanges", but_not=["Keys"])
 
 
-async def test_the_palette_key_is_harmless_on_a_tiny_screen(dashboard):
-    async with dashboard() as user:
-        await user.pilot.resize_terminal(6, 8)
+async def test_the_palette_outlasts_a_tiny_screen(dashboard):
+    async with dashboard(size=(80, 24)) as user:
         await user.press("ctrl+p")
+        for width in (7, 6, 5, 4, 1):
+            await user.pilot.resize_terminal(width, 8)
+        await user.press("escape", "ctrl+p")
         await user.pilot.resize_terminal(80, 24)
-        await user.sees("train", but_not=["Search for commands"])
-        await user.press("ctrl+p")
-        await user.sees("Search for commands")
+        await user.sees("Search for commands", "Key:")
+
+
+async def test_a_copied_table_is_pasted_into_the_filter_as_one_line(dashboard):
+    async with dashboard() as user:
+        await user.press("2", "y", "/", "ctrl+v")
+        await user.sees("filter 1m 80.0%")
+        assert all(line.isprintable() for line in user.lines)
 
 
 async def test_a_long_name_leaves_room_for_why_the_job_failed_and_d_shows_it_whole(dashboard):

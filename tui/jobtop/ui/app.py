@@ -45,7 +45,6 @@ if TYPE_CHECKING:
 
 FIRST_DATA_S = 0.7
 """How long the first frame waits for data. One full frame is quicker on a slow link than an empty one and then that."""
-_NARROWEST_PALETTE = 20
 _NOT_IN_PALETTE = ("up", "down", "left", "right", "page_up", "page_down", "palette")
 
 
@@ -141,10 +140,9 @@ class JobtopApp(App[None], inherit_bindings=False):
 
     def action_command_palette(self) -> None:
         if isinstance(self.screen, MonitorScreen):
-            # The palette lists the keys of what has the focus, and Textual's fails on a tiny screen.
+            # The palette lists the keys of what has the focus.
             self.screen.close_filter_bar()
-            if self.size.width >= _NARROWEST_PALETTE:
-                self.push_screen(PaletteScreen())
+            self.push_screen(PaletteScreen())
 
     def action_repaint(self) -> None:
         if isinstance(self._driver, PacedDriver):
@@ -175,6 +173,11 @@ class JobtopApp(App[None], inherit_bindings=False):
 
         if isinstance(self.screen, MonitorScreen):
             self.push_screen(screen_for(self.screen, event.view, event.row))
+
+    @property
+    def clipboard(self) -> str:
+        """What Ctrl-V puts in a field. A copied row has tabs, which a field would send to the terminal as they are."""
+        return " ".join(super().clipboard.split())
 
     def get_css_variables(self) -> dict[str, str]:
         variables = super().get_css_variables()
