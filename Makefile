@@ -1,14 +1,24 @@
-PYTHON ?= python3
+# PYTHON=/path/to/python chooses the Python of a new environment.
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST := $(VENV)/lowest
+# Between them, these use every dependency.
+CORE_TESTS := tests/model tests/past tests/report tests/sources tests/cli/test_in_a_terminal.py tests/ducc/test_web.py \
+	tests/k8s/test_gateways.py tests/k8s/test_kubeconfig_fields.py tests/relay/test_server.py tests/views/test_filters.py
 
-.PHONY: demo test lint format check bench screenshot
+# The tests start jobtop hundreds of times, and each start would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-lowest lint format check bench screenshot
 
 demo: $(VENV)/.installed
 	$(BIN)/jobtop demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 4 --dist loadfile
+	.ci/with-loopback-hostname $(BIN)/pytest -n 4 --dist loadfile
+
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/pytest -n 4 --dist loadfile $(CORE_TESTS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -28,13 +38,21 @@ bench: $(VENV)/.installed-dev
 screenshot: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.screenshot docs/dashboard.png
 
+# With no recipe, so that an environment whose Python has gone is set up again.
 $(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml | $(BIN)/python
+$(VENV)/.installed: pyproject.toml $(BIN)/python
+	@.ci/make-venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
+$(VENV)/.installed-dev: pyproject.toml $(BIN)/python
+	@.ci/make-venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ $(VENV)/.installed
+
+$(LOWEST)/.installed: $(VENV)/.installed
+	$(BIN)/python -m venv --clear $(LOWEST)
+	$(BIN)/python .ci/lowest-versions > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/python -m pip install --quiet --no-compile --constraint $(LOWEST)/constraints.txt --editable '.[k8s,test]'
+	touch $@
