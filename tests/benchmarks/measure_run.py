@@ -47,6 +47,7 @@ while not select.select([0], [], [], 0.5)[0]:
 PRODUCER = """
 import os, sys, time
 from jobtop import report
+os.environ.pop("_JOBTOP_SPOOL", None)  # Each makes a connection of its own, as on 200 machines.
 children = []
 for _ in range(200):
     if not (child := os.fork()):

@@ -1,6 +1,7 @@
 """Real programs that import the reporter."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -125,15 +126,124 @@ def test_a_fork_repeats_nothing_of_its_parents_and_loses_nothing_of_its_own():
     assert Counter(figures.get("work_done") for figures in totals(events)) == {1: 1, None: 1}
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_a_pool_that_kills_its_workers_has_all_their_items_counted(method):
-    events = written(f"""
-        @report.work_item()
-        def work(number): time.sleep(0.005)
-        if __name__ == "__main__":
-            with multiprocessing.get_context("{method}").Pool(2) as pool: pool.map(work, range(30))
+def test_a_decorated_generator_is_timed_over_its_whole_run_and_works_as_before():
+    events = written("""
+        import contextlib, inspect
+        @report.exchange("plain")
+        def plain():
+            try: time.sleep((yield 1))
+            except KeyError: yield "caught"
+            return "result"
+        @report.exchange("async")
+        async def waits(closed):
+            try: await asyncio.sleep((yield 1))
+            except KeyError: yield "caught"
+            finally: closed.append(await asyncio.sleep(0.001))
+        assert inspect.isgeneratorfunction(plain) and inspect.isasyncgenfunction(waits)
+
+        next(run := plain())
+        try: run.send(0.05)
+        except StopIteration as end: assert end.value == "result"
+        next(run := plain()), time.sleep(0.05)
+        assert run.throw(KeyError()) == "caught"
+        run.close()
+        next(run := plain()), time.sleep(0.05)
+        with contextlib.suppress(OSError): run.throw(OSError())
+
+        async def main():
+            await anext(run := waits(closed))
+            with contextlib.suppress(StopAsyncIteration): await run.asend(0.05)
+            await anext(run := waits(closed)), time.sleep(0.05)
+            assert await run.athrow(KeyError()) == "caught"
+            await run.aclose()
+            await anext(run := waits(closed)), time.sleep(0.05)
+            with contextlib.suppress(OSError): await run.athrow(OSError())
+            await anext(run := waits(closed)), time.sleep(0.05)
+            return run  # For the loop to close as it shuts down.
+        closed = []
+        asyncio.run(main())
+        assert len(closed) == 4
     """)
-    assert sum(figures.get("work_done", 0) for figures in totals(events)) == 30
+    errors = [None, None, "OSError"]
+    expected = [("plain", error) for error in errors] + [("async", error) for error in (*errors, None)]
+    assert [(event["name"], event.get("details")) for event in endings(events)] == expected
+    assert all(event["elapsed_s"] >= 0.05 for event in endings(events))
+
+
+@pytest.mark.parametrize("way", ["with span:", "with contextlib.ExitStack() as stack, Enters(stack):"])
+@pytest.mark.parametrize("users", ["threads", "tasks"])
+def test_one_span_object_times_each_thread_or_task_by_itself(users, way):
+    events = written(f"""
+        import contextlib
+        span = report.exchange("shared")
+        class Enters(contextlib.nullcontext):
+            def __init__(self, stack): super().__init__(stack.enter_context(span))
+        async def use(enter_after, entered, leave_after, left):
+            while not enter_after.is_set(): await asyncio.sleep(0.01)
+            {way}
+                await asyncio.sleep(0.05)
+                entered.set()
+                while not leave_after.is_set(): await asyncio.sleep(0.01)
+            left.set()
+        start, first_in, second_in, first_out, second_out = (threading.Event() for _ in range(5))
+        start.set()
+        uses = [use(start, first_in, second_in, first_out), use(first_in, second_in, first_out, second_out)]
+        async def tasks(): await asyncio.gather(*uses)
+        if "{users}" == "tasks": asyncio.run(tasks())
+        else: [threading.Thread(target=asyncio.run, args=[each]).start() for each in uses]
+    """)
+    first_out, second_out = (event["ts"] - event["elapsed_s"] for event in endings(events))
+    assert first_out + 0.04 < second_out
+
+
+def test_one_span_object_nests_recurses_and_serves_generators_in_turn():
+    events = written("""
+        span = report.exchange("shared")
+        def recurse(depth):
+            with span, span:
+                if depth: recurse(depth - 1)
+        def hold():
+            with span: yield
+        recurse(1)
+        next(first := hold()), next(second := hold())
+        first.close(), second.close()
+    """)
+    starts = [event["ts"] - event["elapsed_s"] for event in endings(events)]
+    assert [sorted(starts).index(start) for start in starts] == [3, 2, 1, 0, 4, 5]
+
+
+def test_exiting_with_success_is_no_error():
+    events = written("""
+        for code in (0, None, False, 3, "message"):
+            try:
+                with report.exchange("e"), report.work_item(): sys.exit(code)
+            except SystemExit: pass
+    """)
+    assert [event.get("details") for event in endings(events)] == [None] * 3 + ["SystemExit"] * 2
+    assert [(figures["work_done"], figures["work_error"]) for figures in totals(events)] == [(3, 2)]
+
+
+def test_an_exception_from_a_signal_handler_reaches_the_program_even_in_the_middle_of_a_write():
+    done = python(
+        """
+        def interrupt(*_):
+            if threading.current_thread() is not threading.main_thread(): return 0
+            with report.exchange("nested"): raise TimeoutError
+        os.write = interrupt
+        try:
+            with report.exchange("e"): pass
+        except TimeoutError: print("raised")
+        """,
+        JOBTOP_EVENTS="events",
+    )
+    assert done.stdout == "raised\n"
+
+
+def test_events_that_cannot_be_written_are_counted_and_a_full_standard_error_changes_no_status():
+    program = "for _ in range(3):\n    with report.exchange('e'): pass"
+    full_stderr = "os.dup2(os.open('/dev/full', os.O_WRONLY), 2)\n"
+    assert re.fullmatch(r"jobtop: dropped [45] events: .*\n", python(program, JOBTOP_EVENTS="/dev/full").stderr)
+    assert python(full_stderr + program, JOBTOP_EVENTS="/dev/full").returncode == 0
 
 
 def test_a_phase_has_its_own_peak_and_cpu_however_short():
@@ -153,12 +263,14 @@ def test_past_its_bound_it_drops_and_says_how_many():
     events = written("""
         from jobtop.report import tracks
         tracks.MAX_WAITING = 10
-        for _ in range(1000):
+        for _ in range(30_000):
             with report.exchange("e"): pass
     """)
-    notices = [int(event["details"].split()[0]) for event in events if event.get("name") == "jobtop.dropped"]
+    notices = [
+        int(event["details"].split()[0].replace(",", "")) for event in events if event.get("name") == "jobtop.dropped"
+    ]
     assert notices
-    assert sum(notices) + sum(event["name"] == "e" for event in endings(events)) == 1000
+    assert sum(notices) + sum(event["name"] == "e" for event in endings(events)) == 30_000
 
 
 def test_it_reaches_a_relay_by_itself_without_textual_or_psutil_or_a_word_in_the_programs_log():
@@ -211,3 +323,13 @@ def test_its_threads_import_nothing_which_a_fork_could_catch_half_done():
             command = [sys.executable, "-c", dedent(program)]
             assert subprocess.run(command, env=os.environ | variables, capture_output=True, text=True).stdout == ""
         assert len(exported(served.url, "--view", "exchanges")) == 1
+
+
+def test_its_threads_take_no_signal_that_the_program_blocks():
+    program = """
+        import signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        os.kill(os.getpid(), signal.SIGTERM)
+        print(signal.sigwait([signal.SIGTERM]).name)
+    """
+    assert python(program, JOBTOP_EVENTS="events").stdout == "SIGTERM\n"

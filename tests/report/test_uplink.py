@@ -77,3 +77,12 @@ async def test_events_that_were_sent_but_never_confirmed_are_not_called_lost():
         served.send_signal(signal.SIGSTOP)
         uplink.send([exchange(name="second")])
         assert uplink.close().startswith("may have dropped ")
+
+
+def test_a_new_connection_hears_of_a_ranks_end_before_its_outcome():
+    waiting = Backlog()
+    waiting.add([job("1", state="running"), process("1", "0", state="failed")])
+    taken(waiting)
+    waiting.add([job("1", state="failed", reporter="0")])
+    waiting.restate()
+    assert [event["type"] for event in taken(waiting)] == ["process", "job"]

@@ -1,12 +1,14 @@
 """From samples to phases, with plain data."""
 
+import os
+
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobtop.report import inbox
 from jobtop.report.identity import Identity
+from jobtop.report.inbox import Inbox
 from jobtop.report.usage import Usage
-from jobtop.runner import inbox
-from jobtop.runner.inbox import Inbox
 from jobtop.runner.phases import Phases
 from jobtop.runner.timeline import MAX_SAMPLES, Timeline
 from tests.events import fold, rows
@@ -66,7 +68,7 @@ def test_a_long_run_keeps_few_samples_and_its_peak():
 
 def test_the_inbox_waits_for_half_a_line_and_counts_what_it_must_skip(tmp_path, monkeypatch):
     monkeypatch.setattr(inbox, "MAX_UNREAD_BYTES", 2**20)
-    reader = Inbox(tmp_path / "events")
+    reader = Inbox(os.open(tmp_path / "events", os.O_RDWR | os.O_CREAT))
     with (tmp_path / "events").open("ab", buffering=0) as writer:
         writer.write(b'{"a":')
         assert reader.read().items == []

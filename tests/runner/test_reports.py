@@ -178,3 +178,9 @@ async def test_a_restarted_relay_is_told_all_again_and_records_it():
             served.send_signal(signal.SIGTERM)
             served.wait()
     assert [(row["name"], row["state"]) for row in exported("all.jsonl", "--view", "jobs")] == [("cat", "completed")]
+
+
+def test_with_the_relay_in_a_variable_jobtop_does_not_report_itself_as_a_program():
+    with relay("--ingest") as served:
+        assert jobtop("run", "true", env={"JOBTOP_TO": served.url, "JOBTOP_JOB": "j"}).stderr == ""
+        assert [row["state"] for row in exported(served.url, "--view", "processes")] == ["completed"]

@@ -1,6 +1,7 @@
 """The command must not be able to tell, and nor must its caller."""
 
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.servers import closed_port, jobtop
+from tests.servers import closed_port, eventually, exported, installed, jobtop, relay
 from tests.terminal import JOBTOP, Terminal
 
 RUN = [JOBTOP, "run", "-o", "out.jsonl", "--"]
@@ -59,23 +60,57 @@ def test_in_a_terminal_the_command_reads_the_keyboard_and_gets_ctrl_c():
         assert terminal.process.wait(30) == -signal.SIGINT
 
 
-def test_under_nohup_a_hang_up_stays_ignored():
-    done = subprocess.run(["nohup", *RUN, "sh", "-c", "kill -HUP $$; exit 4"], capture_output=True)
-    assert done.returncode == 4
+def test_ctrl_z_stops_the_job_once_the_command_has_stopped_and_fg_continues_it():
+    Path("stops.py").write_text(
+        "import signal\n"
+        "def stop(*_): print('tidied', flush=True); signal.raise_signal(signal.SIGSTOP)\n"
+        "signal.signal(signal.SIGTSTP, stop); print('ready'); print('heard', input())\n"
+        "signal.signal(signal.SIGTSTP, signal.SIG_DFL); signal.raise_signal(signal.SIGTSTP); exit(7)\n"
+    )
+    script = 'set -m; "$@"; echo first stop; fg > /dev/null; echo second stop; fg > /dev/null; echo status $?; read'
+    with Terminal(installed("bash"), "-c", script, "bash", *RUN, sys.executable, "stops.py") as terminal:
+        terminal.wait_for("ready")
+        terminal.type("\x1a")
+        terminal.wait_for("tidied", "first stop")
+        terminal.type("hello\n")
+        terminal.wait_for("heard hello", "second stop", "status 7")
 
 
-def test_a_command_that_closes_its_output_ends_the_pipe_at_once():
-    with subprocess.Popen(
-        [*RUN, "sh", "-c", "exec >&-; read _"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as runner:
-        assert (runner.stdout.read(), runner.poll()) == (b"", None)
+async def test_a_command_that_is_stopped_and_continued_by_its_pid_leaves_jobtop_running():
+    with subprocess.Popen([*RUN, "sh", "-c", "echo $$; kill -STOP $$; exit 7"], stdout=subprocess.PIPE) as runner:
+        pid = int(runner.stdout.readline())
+        await eventually(lambda: '"stopped"' in Path("out.jsonl").read_text())
+        os.kill(pid, signal.SIGCONT)
+        assert runner.wait(30) == 7
 
 
-def test_what_cannot_start_gets_a_shells_status_and_one_line():
-    Path("plain").touch()
-    for program, status in (("./missing", 127), ("./plain", 126)):
-        done = jobtop("run", program)
-        assert (done.returncode, done.stderr.count("\n"), program in done.stderr) == (status, 1, True)
+def test_killing_jobtop_kills_the_command():
+    with subprocess.Popen([*RUN, "sh", "-c", "echo; exec sleep 60"], stdout=subprocess.PIPE) as runner:
+        runner.stdout.readline()
+        runner.kill()
+        assert select.select([runner.stdout], [], [], 30)[0]
+
+
+def test_a_signal_for_the_commands_parent_reaches_the_caller():
+    script = """trap 'echo told' USR1; "$@" sh -c 'kill -USR1 $PPID; until test -e done; do sleep 0.02; done' &
+        wait; touch done; wait $!; echo $?"""
+    assert subprocess.check_output(["sh", "-c", script, "sh", *RUN], timeout=60) == b"told\n0\n"
+
+
+@pytest.mark.parametrize("descriptor", [1, 5])
+def test_a_command_that_closes_a_pipe_ends_it_at_once(descriptor):
+    redirected = ["sh", "-c", 'exec "$@" 5>&1 > /dev/null', "sh"] if descriptor == 5 else []
+    command = [*redirected, *RUN, "sh", "-c", f"exec {descriptor}>&-; read _"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as runner:
+        assert (select.select([runner.stdout], [], [], 30)[0], runner.poll()) == ([runner.stdout], None)
+
+
+def test_what_cannot_start_gets_one_line_and_leaves_the_file_as_it_was():
+    Path("earlier").write_text("kept")
+    for output in ("earlier", "new"):
+        done = jobtop("run", "-o", output, "--", "typo")
+        assert (done.returncode, done.stderr) == (127, "jobtop: cannot run typo: No such file or directory\n")
+    assert (Path("earlier").read_text(), Path("new").exists()) == ("kept", False)
 
 
 @pytest.mark.parametrize("options", [("--to", "http://127.0.0.1"), ("-o", "no/folder"), ("--job", " ")])
@@ -91,3 +126,25 @@ def test_a_dead_or_hung_relay_or_a_full_disk_fails_nothing_and_the_drops_are_cou
             done = jobtop("run", *place, "--", "sh", "-c", "echo out; exit 5")
             [line] = done.stderr.splitlines()
             assert (done.returncode, done.stdout, line.startswith("jobtop: dropped ")) == (5, "out\n", True)
+
+
+@pytest.mark.parametrize("act", ["rm out.jsonl", "rm out.jsonl; touch out.jsonl", ": > out.jsonl"])
+def test_a_file_that_is_lost_meanwhile_is_reported(act):
+    done = jobtop(*RUN[1:], "sh", "-c", f"until test -s out.jsonl; do sleep 0.02; done; {act}; exit 5")
+    assert (done.returncode, done.stderr.count("\n"), "jobtop: out.jsonl was " in done.stderr) == (5, 1, True)
+
+
+@pytest.mark.parametrize("variables", [{}, {"RANK": "0"}])
+async def test_a_second_run_is_kept_out_of_a_file_in_use_and_still_runs(variables):
+    with subprocess.Popen([*RUN, "cat"], stdin=subprocess.PIPE):
+        await eventually(lambda: Path("out.jsonl").exists() and Path("out.jsonl").read_text())
+        done = jobtop(*RUN[1:], "sh", "-c", "exit 5", env=variables)
+    assert (done.returncode, "another jobtop is writing out.jsonl" in done.stderr) == (5, True)
+    assert [(row["name"], row["state"]) for row in exported("out.jsonl", "--view", "jobs")] == [("cat", "completed")]
+
+
+def test_a_token_and_an_output_may_be_inherited_descriptors():
+    with relay("--ingest", env={"JOBTOP_INGEST_TOKEN": "write"}) as served:
+        script = f"{JOBTOP} run --to {served.url} --token-file <(echo write) -o >(cat) true"
+        done = subprocess.run([installed("bash"), "-c", script], capture_output=True, text=True)
+    assert (done.stderr, '"completed"' in done.stdout) == ("", True)

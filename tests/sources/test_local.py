@@ -1,4 +1,6 @@
-from jobtop.sources.local.sampling import HostSample, ProcessSample
+import psutil
+
+from jobtop.sources.local.sampling import HostSample, ProcessSample, sample_host
 from jobtop.sources.local.translation import KEEP_ENDED_S, Translator
 from tests.events import T0, fold, rows, values
 from tests.servers import exported
@@ -11,7 +13,7 @@ def running(pid, group=10, started=T0 - 86400 * 90, cpu_s=0.0, rss_bytes=100):
 
 def after(*polls):
     """Fold polls, each the seconds since T0 and the processes at that time. The first only primes."""
-    first, *rest = (HostSample(T0 + s, "host", 4, s * 3, s * 4, 1000, 400, processes) for s, processes in polls)
+    first, *rest = (HostSample(T0 + s, T0 + s, "host", 4, s * 3, s * 4, 1000, 400, processes) for s, processes in polls)
     translator = Translator(first)
     fleet = fold(*(event for sample in rest for event in translator.events(sample)))
     assert fleet.streams[0].rejected == 0
@@ -45,11 +47,22 @@ def test_an_ended_process_keeps_its_peak_claims_no_outcome_and_later_goes():
     assert rows(after(*polls, (7 + KEEP_ENDED_S, [])), "jobs") == []
 
 
-def test_a_reused_pid_is_a_new_life_and_a_wobbling_start_time_is_not():
-    lives = [[running(10, started=T0 - 50)], [running(10, started=T0 - 49)], [running(10, started=T0 + 5)]]
-    fleet = after((0, []), *zip((2, 4, 6), lives, strict=True))
+def test_a_reused_pid_is_a_new_life_however_soon():
+    lives = [[running(10, started=T0 + 1.9, cpu_s=9)], [running(10, started=T0 + 2.5, cpu_s=0.75)]]
+    fleet = after((0, []), *zip((2, 4), lives, strict=True))
     assert values(fleet, "exchanges", "status") == ["ok", "open"]
-    assert values(fleet, "processes", "run_s") == [1]
+    assert [(row["run_s"], row["cpu_percent"]) for row in rows(fleet, "processes")] == [(1.5, 50)]
+
+
+def test_setting_the_time_ends_no_process_and_changes_no_cpu_figure():
+    def sample(seconds, step_s):
+        process = running(10, started=5, cpu_s=seconds)
+        return HostSample(T0 + seconds + step_s, 100 + seconds, "host", 4, 0, seconds, 1000, 400, [process])
+
+    translator = Translator(sample(0, 0))
+    fleet = fold(*translator.events(sample(2, 0)), *translator.events(sample(4, 60)))
+    assert values(fleet, "exchanges", "status") == ["open"]
+    assert [(row["run_started"], row["cpu_percent"]) for row in rows(fleet, "processes")] == [(T0 - 95, 100)]
 
 
 def test_real_processes_have_the_pids_and_memory_that_ps_gives_and_no_arguments():
@@ -58,3 +71,13 @@ def test_real_processes_have_the_pids_and_memory_that_ps_gives_and_no_arguments(
         assert {row["pid"]: row["rss_bytes"] for row in found} == ps_rss_bytes(group)
     assert len(found) == 4
     assert "hunter2" not in str(found)
+
+
+def test_without_proc_the_same_is_read_through_psutil(monkeypatch):
+    def figures():
+        return [(p.pid, p.name, p.user, p.threads, p.rss_bytes) for p in sample_host().processes if p.group == group]
+
+    with workload() as group:
+        from_proc = figures()
+        monkeypatch.setattr(psutil, "LINUX", False)
+        assert (figures(), len(from_proc)) == (from_proc, 4)

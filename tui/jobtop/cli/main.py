@@ -1,41 +1,73 @@
-"""The `jobtop` command."""
+"""The `jobtop` command.
 
+At the top it imports only what Python has loaded already, because for `jobtop run` the import path must be put in
+order first.
+"""
+
+import errno
 import gc
 import os
-import signal
 import sys
-from importlib import import_module
-from typing import TYPE_CHECKING, NoReturn
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import NoReturn
+
     import click
 
 COMMANDS = ("completion", "config", "export", "record", "run", "schema", "serve", "themes")
 COMPLETION_VARIABLE = "_JOBTOP_COMPLETE"
+_INTERRUPTED = 130
+_WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)
 
 
 def choose_command(words: list[str]) -> "tuple[str, click.Command, list[str]]":
     """Return its name, itself and its arguments. A click group would mistake the dashboard's sources for commands."""
+    from importlib import import_module
+
     if words and words[0] in COMMANDS:
         return f"jobtop {words[0]}", import_module(f"jobtop.cli.{words[0]}").command, words[1:]
     return "jobtop", import_module("jobtop.cli.dashboard").command, words
 
 
-def main() -> NoReturn:
+def main() -> "NoReturn":
     # Imports make many objects and no garbage, and the model's records hold no cycles: collections find little.
     gc.set_threshold(100_000, 20, 100)
+    _fill_closed_streams()
+    words = sys.argv[1:]
+    status = _invoke_run(words) if words[:1] == ["run"] else _invoke(words)
+    _drop_unwritable_output()
+    sys.exit(status)
+
+
+def _invoke_run(words: list[str]) -> int:
+    """Invoke `jobtop run`, whose command must run even if jobtop cannot."""
+    _put_job_modules_last()
+    from jobtop.runner.launch import Inheritance, execute_unwatched
+
+    inheritance = Inheritance.capture()
+    try:
+        return _invoke(words, inheritance)
+    except Exception as error:
+        execute_unwatched(words[1:], inheritance, error)
+        raise
+
+
+def _invoke(words: list[str], context_object: object = None) -> int:
+    """Run the command that `words` name, and return the exit status."""
+    from importlib import import_module
 
     import click
 
     from jobtop.cli.messages import log, say
     from jobtop.config.toml import ConfigError
 
-    name, command, arguments = choose_command(sys.argv[1:])
+    name, command, arguments = choose_command(words)
     try:
         if request := os.environ.get(COMPLETION_VARIABLE):
             import_module("jobtop.cli.completion").complete(request)
             raise click.exceptions.Exit
-        with command.make_context(name, arguments, help_option_names=["-h", "--help"]) as context:
+        with command.make_context(name, arguments, help_option_names=["-h", "--help"], obj=context_object) as context:
             status = command.invoke(context) or 0
         sys.stdout.flush()
     except click.exceptions.Exit as end:
@@ -50,13 +82,56 @@ def main() -> NoReturn:
         say(error)
         status = 2
     except KeyboardInterrupt:
-        status = 128 + signal.SIGINT
+        status = _INTERRUPTED
     except BrokenPipeError:
-        # The reader has what it wanted. Python would try to flush once more at exit, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader has what it wanted.
         status = 0
-    except Exception:
-        log.exception("crashed")
-        raise
+    except Exception as error:
+        # The commands explain the failures of their own files, so this one is standard output's.
+        if not (isinstance(error, OSError) and error.errno in _WRITE_ERRORS and error.filename is None):
+            log.exception("crashed")
+            raise
+        say(f"cannot write the output: {error.strerror}")
+        status = 1
     log.info("ended with status %d", status)
-    sys.exit(status)
+    return status
+
+
+def _fill_closed_streams() -> None:
+    """Put /dev/null in the place of a closed standard stream, or the next file to be opened would get its number.
+
+    These are not inheritable, so the command of `jobtop run` finds them closed.
+    """
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8", errors="replace"))  # noqa: PTH123, SIM115
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try once more to write it at exit, complain, and make the status 120."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _put_job_modules_last() -> None:
+    """Keep a module in the job's PYTHONPATH or working folder from taking the place of one that jobtop needs.
+
+    Those folders stay on the path, because on many clusters that is how jobtop or its dependencies are installed.
+    """
+    standard_folder = os.path.dirname(os.__file__)  # noqa: PTH120 (pathlib is not loaded yet)
+    own_folder = os.path.normpath(os.path.join(__file__, "../../.."))  # noqa: PTH118
+    # Python puts them ahead of the standard library.
+    job_folders = sys.path[: sys.path.index(standard_folder)] if standard_folder in sys.path else []
+
+    def rank(folder: str) -> int:
+        if folder == standard_folder or folder.endswith("lib-dynload"):
+            return 0
+        if folder == own_folder:
+            return 1
+        # Where jobtop itself came from one of them, its dependencies are in the others.
+        return 3 if folder in job_folders and own_folder not in job_folders else 2
+
+    sys.path.sort(key=rank)

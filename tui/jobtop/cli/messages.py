@@ -1,6 +1,7 @@
 """What jobtop says of itself: on standard error, and in `--log-file`."""
 
 import logging
+from contextlib import suppress
 
 import click
 
@@ -14,4 +15,10 @@ log.addHandler(logging.NullHandler())
 def say(message: object) -> None:
     """Print one line on standard error."""
     log.info("%s", message)
-    click.echo(f"jobtop: {visible(str(message))}", err=True)
+    write_error(f"jobtop: {visible(str(message))}\n")
+
+
+def write_error(text: str) -> None:
+    """Write to standard error. If that is full or has no reader, the work goes on and its status stands."""
+    with suppress(OSError):
+        click.echo(text, err=True, nl=False)

@@ -2,21 +2,24 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import click
 
-from jobtop.cli.messages import say
+from jobtop.cli.messages import log, say, write_error
 from jobtop.cli.options import FILE, NEW_FILE, Parsed, log_option, setting
 from jobtop.model.events import MAX_ID_CHARS
 from jobtop.report.identity import identify
+from jobtop.report.inbox import Inbox
 from jobtop.report.tracks import plain_text
-from jobtop.runner.child import CannotStart, leave_as
+from jobtop.runner.child import Child, leave_as
+from jobtop.runner.launch import CannotStart, Inheritance
 from jobtop.runner.monitor import Monitor
-from jobtop.runner.sinks import EventFile, Sink
+from jobtop.runner.sinks import EventFile, FileInUse, Sink
+from jobtop.sources.local.procfs import list_pids
 
 if TYPE_CHECKING:
     from jobtop.runner.profile import Profile
@@ -28,16 +31,42 @@ def _job_id(text: str) -> str:
     return text.strip()
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+def _relay_address(text: str) -> str:
+    from jobtop.sources.address import WebSocketAddress
+
+    if text:
+        WebSocketAddress(text)
+    return text
+
+
+class _RunCommand(click.Command):
+    """Ignores a bad JOBTOP_* variable, with a warning. One that is left over in a profile must not stop every job."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, list(args))
+        except click.BadParameter as error:
+            variable = error.param and error.param.envvar
+            if not isinstance(variable, str) or os.environ.pop(variable, None) is None:
+                raise
+            # If the option was given as well, it was the bad one, and is refused again.
+            rest = self.parse_args(ctx, args)
+            say(f"ignoring {variable}: {error.message}")
+            return rest
+
+
+@click.command(cls=_RunCommand, context_settings={"allow_interspersed_args": False})
 @setting("--job", type=Parsed("id", _job_id), help="The job to report under. [default: Slurm's, or HOST-PID]")
 @click.option("--name", help="The job's name. [default: the command's]")
-@setting("--to", "address", metavar="URL", help="A relay that was started with --ingest.")
+@setting("--to", "address", type=Parsed("url", _relay_address), help="A relay that was started with --ingest.")
 @click.option("-o", "--output", type=NEW_FILE, help="An event file.")
 @click.option("--token-file", type=FILE, help="Holds the relay's token; or set JOBTOP_INGEST_TOKEN.")
 @setting("--ca-file", type=FILE, help="A private CA to trust for wss://.")
 @log_option
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...", type=click.UNPROCESSED)
+@click.pass_obj
 def command(
+    inheritance: Inheritance,
     job: str | None,
     name: str | None,
     address: str | None,
@@ -55,25 +84,47 @@ def command(
     jobtop run -o run.jsonl -- python train.py
     srun jobtop run --to ws://login1:8765 -- ./app
     """
-    sinks = [_uplink(address, token_file, ca_file)] if address else []
-    sinks += [_event_file(output, job)] if output else []
+    uplink = _uplink(address, token_file, ca_file) if address else None
+    file = _event_file(output, job) if output else None
+    sinks: list[Sink] = [sink for sink in (uplink, file) if sink]
     profile = None if sinks else _profile()
-    # Never the arguments, which may hold secrets.
-    name = plain_text(name or Path(words[0]).name)
+    with ExitStack() as cleanup:
+        events_path, inbox = _open_inbox(cleanup)
+        earlier_pids = list_pids()
+        try:
+            child = Child(words, inheritance.with_variable("JOBTOP_EVENTS", events_path))
+        except CannotStart as error:
+            if file:
+                file.abandon()
+            say(error)
+            return error.status
+        # From here on the status is the command's, whatever goes wrong.
+        try:
+            # Never the arguments, which may hold secrets.
+            name = plain_text(name or Path(words[0]).name)
+            outcome = Monitor(child, job, [profile] if profile else sinks, inbox, earlier_pids).run(name)
+            for complaint in outcome.complaints:
+                say(complaint)
+            if profile:
+                say(profile.headline(name, outcome))
+                write_error("".join(profile.tables()))
+        except Exception as error:
+            log.exception("crashed")
+            say(f"cannot report on the command: {error!r}")
+        code = child.wait().code
+    log.info("ended with status %d", code)
+    return leave_as(code)
+
+
+def _open_inbox(cleanup: ExitStack) -> tuple[str, Inbox]:
+    """Return the path for JOBTOP_EVENTS, and its reader."""
     try:
-        with TemporaryDirectory(prefix="jobtop-", ignore_cleanup_errors=True) as folder:
-            outcome = Monitor(words, job, [profile] if profile else sinks, Path(folder, "events.jsonl")).run(name)
-    except CannotStart as error:
-        say(error)
-        return error.status
-    # The exit status is the command's, even where nobody reads standard error any more.
-    with suppress(OSError):
-        for complaint in outcome.complaints:
-            say(complaint)
-        if profile:
-            say(profile.headline(name, outcome))
-            click.echo("".join(profile.tables()), err=True, nl=False)
-    return leave_as(outcome.ending.code)
+        folder = cleanup.enter_context(TemporaryDirectory(prefix="jobtop-", ignore_cleanup_errors=True))
+        path = str(Path(folder, "events.jsonl"))
+        return path, Inbox(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
+    except OSError as error:
+        say(f"the command's own events will be lost; set TMPDIR to a writable folder: {error.strerror}")
+        return os.devnull, Inbox(os.open(os.devnull, os.O_RDWR))
 
 
 def _profile() -> "Profile":
@@ -82,18 +133,22 @@ def _profile() -> "Profile":
     return Profile()
 
 
-def _uplink(address: str, token_file: Path | None, ca_file: Path | None) -> Sink:
+def _uplink(address: str, token_file: Path | None, ca_file: Path | None) -> Sink | None:
     from jobtop.report.uplink import Uplink
 
     try:
         return Uplink(address, token_file, ca_file)
     except ValueError as error:
-        raise click.UsageError(f"--to: {error}") from None
+        say(f"not reporting to the relay: {error}")
+        return None
 
 
-def _event_file(path: Path, job: str | None) -> Sink:
+def _event_file(path: Path, job: str | None) -> EventFile | None:
     identity = identify(os.environ, 0, job)
     try:
         return EventFile(path, is_shared=identity.rank is not None)
+    except FileInUse as error:
+        say(f"{error}, so this run is not saved there")
+        return None
     except OSError as error:
         raise click.UsageError(f"cannot write {path}: {error.strerror}") from None

@@ -49,7 +49,9 @@ class Backlog:
             self.dropped += self._pop()[1]
 
     def restate(self) -> None:
-        self._changes = OrderedDict(self._changes | self._records)
+        # In the order of their last change, so that a job's outcome still follows the end of its processes.
+        evicted = {key: change for key, change in self._changes.items() if key not in self._records}
+        self._changes = OrderedDict(evicted | self._records)
 
     def take(self) -> list[Frame]:
         frames = []

@@ -36,11 +36,24 @@ class Identity(NamedTuple):
         """Return the event that introduces a process. It undoes the end of an earlier run under the same id."""
         role = "worker" if self.rank is not None and pid == self.root_pid else None
         fields = {"pid": pid, "node": self.node, "rank": self.rank, "role": role}
-        return {**self.key(pid), **fields, "run_ended": None, "exit": None}
+        return {**self.key(pid), **fields, "run_ended": None, "exit": None, "stale": None}
 
     def introduction(self, name: str | None, started: float) -> dict[str, Any]:
         job = {"type": "job", "id": self.job, "name": name and plain_text(name), "user": _user()}
-        return job if self.is_scheduled else {**job, "state": "running", "started": started}
+        return job if self.is_scheduled else {**job, **self.job_state("running"), "detail": None, "started": started}
+
+    def job_state(self, state: str, ended: float | None = None, exit: str | None = None) -> dict[str, Any]:
+        """Return the event that gives the job's state. A rank can speak only for its own part, and so names itself."""
+        fields = {"state": state, "ended": ended, "exit": exit}
+        return {"type": "job", "id": self.job, **fields, **self.reporter()}
+
+    def reporter(self) -> dict[str, str]:
+        return {} if self.rank is None else {"reporter": self.process_id(self.root_pid)}
+
+
+def exited(now: float) -> dict[str, Any]:
+    """Return the fields that end a process whose exit code is unknown."""
+    return {"state": "exited", "run_ended": now, "cpu_percent": None, "rss_bytes": None, "swap_bytes": None}
 
 
 def identify(environment: Mapping[str, str], root_pid: int, job: str | None) -> Identity:

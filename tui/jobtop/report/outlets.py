@@ -4,24 +4,32 @@ import os
 import sys
 import time
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import orjson
-
-from jobtop.report.identity import identify
+from jobtop.report.appending import SpoolFile, append_events
+from jobtop.report.identity import exited, identify
 from jobtop.report.tracks import RawEvent, plain_text
-from jobtop.report.usage import read_process
+from jobtop.sources.local.procfs import pid_namespace, read_process
+
+if TYPE_CHECKING:
+    from jobtop.report.spool import Spool
+    from jobtop.report.uplink import Uplink
 
 _ROOT_VARIABLE = "_JOBTOP_ROOT_PID"
 
 
 class Outlet(ABC):
-    is_local = False
-    """Whether an event is safe as soon as `send` returns."""
     who: RawEvent
     """The fields that place a phase or an exchange."""
     process: RawEvent
     """The fields that make an event about this process."""
+
+    @property
+    @abstractmethod
+    def is_local(self) -> bool:
+        """Whether an event is safe as soon as `send` returns."""
 
     @abstractmethod
     def send(self, events: list[RawEvent]) -> None: ...
@@ -36,58 +44,99 @@ class Outlet(ABC):
         """Measure what nobody else does."""
         return {}
 
+    def forward(self, *, looks_for_deaths: bool) -> None:  # noqa: B027 (most have no workers)
+        """Pass on what workers have sent by way of this process."""
+
 
 class ToRunner(Outlet):
+    """Appends to the file that `jobtop run` reads."""
+
     is_local = True
 
     def __init__(self, path: str) -> None:
         self._path = path
+        self._unwritten = 0
         self.who = {"pid": os.getpid()}
         self.process = {"type": "process", **self.who}
+        # So that the runner can tell that this process has gone, even if no sample ever caught it.
+        self.send([{**self.process, "pid_namespace": pid_namespace()}])
 
     def send(self, events: list[RawEvent]) -> None:
-        lines = b"\n".join(map(orjson.dumps, events)) + b"\n"
-        # Opened each time: a program may close every descriptor, and the number would then be some file of its own.
-        descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o600)
-        try:
-            os.write(descriptor, lines)
-        finally:
-            os.close(descriptor)
+        notice = [{**drop_notice(self._unwritten), **self.who}] if self._unwritten else []
+        if append_events(self._path, notice + events, is_spool=False):
+            self._unwritten = 0
+        else:
+            self._unwritten += len(events)
 
     def count_dropped(self, count: int) -> None:
-        self.send([{**drop_notice(count), **self.who}])
+        self._unwritten += count
+        self.send([])
 
     def close(self) -> None:
+        lost = self._unwritten
         self.send([{**self.process, "run_ended": time.time()}])
+        # One that outlives `jobtop run` has nobody to report to, and nothing to complain of.
+        if lost and self._unwritten and Path(self._path).exists():
+            _warn(f"dropped {lost:,} events: cannot write JOBTOP_EVENTS")
 
 
 class ToRelay(Outlet):
-    def __init__(self, address: str) -> None:
-        from jobtop.report.uplink import Uplink
+    """Sends to a relay. A worker goes by way of its program's spool for as long as there is one."""
 
-        self._uplink = Uplink(address, None, Path(path) if (path := os.environ.get("JOBTOP_CA_FILE")) else None)
+    def __init__(self, address: str, *, is_worker: bool) -> None:
+        self._address = address
         # Python programs that this one starts join its job.
         pid, root_pid = os.getpid(), int(os.environ.setdefault(_ROOT_VARIABLE, str(os.getpid())))
         self._identity = identity = identify(os.environ, root_pid, os.environ.get("JOBTOP_JOB") or None)
         self.who = {"job": identity.job, "process": identity.process_id(pid), "node": identity.node}
         self.process = identity.key(pid)
         self._cpu_then = (time.monotonic(), time.process_time())
-        self._swap_max_bytes = 0
-        reading, name = read_process(pid), plain_text(Path(sys.argv[0]).name)
+        self._swap_max_bytes = self._spool_drops_told = 0
+        reading, name = read_process(), plain_text(Path(sys.argv[0]).name)
         started = reading.started if reading else time.time()
-        self._uplink.start(self.who)
+        self._introduction = {**identity.process(pid), "name": name, "state": "running", "run_started": started}
+        self._route: SpoolFile | Uplink = (is_worker and SpoolFile.inherited()) or self._connect()
+        self._spool = None if self.is_local else _open_spool()
         if pid == root_pid:
             self.send([identity.introduction(name, started)])
-        self.send([{**identity.process(pid), "name": name, "state": "running", "run_started": started}])
+        self.send([self._introduction])
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self._route, SpoolFile)
+
+    def _connect(self) -> "Uplink":
+        from jobtop.report.uplink import Uplink
+
+        uplink = Uplink(self._address, None, Path(path) if (path := os.environ.get("JOBTOP_CA_FILE")) else None)
+        uplink.start(self.who)
+        return uplink
 
     def send(self, events: list[RawEvent]) -> None:
-        self._uplink.send(events)
+        if isinstance(self._route, SpoolFile):
+            if self._route.append(events):
+                return
+            self._route = self._connect()
+            self._route.send([self._introduction])
+        self._route.send(events)
 
     def count_dropped(self, count: int) -> None:
-        self._uplink.count_dropped(count)
+        if isinstance(self._route, SpoolFile):
+            self.send([{**drop_notice(count), **self.who}])
+        else:
+            self._route.count_dropped(count)
+
+    def forward(self, *, looks_for_deaths: bool) -> None:
+        if self._spool is not None:
+            for events in self._spool.read(looks_for_deaths=looks_for_deaths):
+                if events:
+                    self.send(events)
+            if untold := self._spool.dropped - self._spool_drops_told:
+                self._spool_drops_told += untold
+                self.count_dropped(untold)
 
     def sample(self) -> RawEvent:
-        reading = read_process(os.getpid())
+        reading = read_process()
         figures = reading.figures() if reading else {}
         if reading and reading.swap_bytes is not None:
             figures["swap_max_bytes"] = self._swap_max_bytes = max(self._swap_max_bytes, reading.swap_bytes)
@@ -97,27 +146,46 @@ class ToRelay(Outlet):
 
     def close(self) -> None:
         now, identity = time.time(), self._identity
-        gone = dict.fromkeys(("cpu_percent", "rss_bytes", "swap_bytes"))
-        self.send([{**self.process, **gone, "state": "exited", "run_ended": now}])
+        if self._spool is not None:
+            self._spool.refuse_writes()
+            self.forward(looks_for_deaths=True)
+        self.send([{**self.process, **exited(now), "pid": os.getpid()}])
         if os.getpid() == identity.root_pid and not identity.is_scheduled:
             # Only a parent learns the exit code. From inside, an uncaught exception is all that can be seen.
             state = "failed" if hasattr(sys, "last_value") else "unknown"
-            self.send([{"type": "job", "id": identity.job, "state": state, "detail": "exited", "ended": now}])
-        if complaint := self._uplink.close():
-            print(f"jobtop: {complaint}", file=sys.stderr)
+            self.send([{**identity.job_state(state, now), "detail": "exited"}])
+        if not isinstance(self._route, SpoolFile) and (complaint := self._route.close()):
+            _warn(complaint)
 
 
-def open_outlet() -> Outlet | None:
+def open_outlet(*, is_worker: bool) -> Outlet | None:
     # The variable also reaches other machines, through srun, where the runner's folder does not exist.
     if (path := os.environ.get("JOBTOP_EVENTS")) and Path(path).parent.is_dir():
         return ToRunner(path)
     try:
-        return ToRelay(address) if (address := os.environ.get("JOBTOP_TO")) else None
+        return ToRelay(address, is_worker=is_worker) if (address := os.environ.get("JOBTOP_TO")) else None
     except ValueError as error:
-        print(f"jobtop: not reporting to JOBTOP_TO: {error}", file=sys.stderr)
+        _warn(f"not reporting to JOBTOP_TO: {error}")
         return None
 
 
-def drop_notice(count: int) -> RawEvent:
-    """Show a loss where the missing rows would be."""
-    return {"type": "exchange", "life": "error", "name": "jobtop.dropped", "details": f"{count:,} events dropped"}
+def _open_spool() -> "Spool | None":
+    from jobtop.report.spool import Spool
+
+    try:
+        return Spool()
+    except OSError:
+        return None
+
+
+def _warn(message: str) -> None:
+    """Write past Python's buffer, where a line that cannot be written would turn the program's status into 120."""
+    if sys.__stderr__ is not None:
+        with suppress(OSError, ValueError):
+            os.write(sys.__stderr__.fileno(), f"jobtop: {message}\n".encode(errors="replace"))
+
+
+def drop_notice(count: int | None) -> RawEvent:
+    """Show a loss where the missing rows would be. Nobody can count what a process held when it was killed."""
+    details = "ended abruptly; its last spans may be missing" if count is None else f"{count:,} events dropped"
+    return {"type": "exchange", "life": "error", "name": "jobtop.dropped", "details": details}

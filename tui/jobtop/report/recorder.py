@@ -5,7 +5,8 @@ import gc
 import os
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from time import monotonic, perf_counter, sleep, time
 from typing import TYPE_CHECKING, Any
@@ -17,8 +18,13 @@ if TYPE_CHECKING:
 
 FLUSH_S = 0.1
 FIGURES_S = 1.0
-EAGER_FLUSHES = 100
-"""In each FLUSH_S. A pool kills its workers without warning, so they write as each span ends, at up to this rate."""
+DIRECT_SHARE = 0.01
+"""Of its time, a main process spends this much on writing spans as they end. Past that it batches them."""
+_DIRECT_BURST_S = 0.02
+"""Time that it may spend ahead of that share."""
+_LOCK_WAIT_S = 5
+_AFTER_CHILDREN = -100
+"""multiprocessing runs the finalizers with a negative priority once it has waited for its processes."""
 _BATCH_EVENTS = 500
 
 current: "Recorder | None" = None
@@ -27,14 +33,21 @@ _starting = threading.RLock()
 
 
 class Recorder:
-    def __init__(self, outlet: "Outlet", is_child: bool) -> None:
+    """One process's spans, on their way to an outlet.
+
+    Where the outlet is a local file, a span is written as it ends, since a process may be killed at any moment. A pool
+    kills its workers as a matter of course, so they never batch.
+    """
+
+    def __init__(self, outlet: "Outlet", *, is_worker: bool) -> None:
         self._exchanges, self._phases, self._work = Exchanges(), Phases(), WorkItems()
         self.tracks: dict[str, Any] = {"exchange": self._exchanges, "phase": self._phases, "work_item": self._work}
-        self._is_eager = is_child and outlet.is_local
-        self.eager_flushes_left = EAGER_FLUSHES * self._is_eager
         self._outlet = outlet
-        self._flushing = threading.Lock()
-        self._is_closed = False
+        self._is_worker = is_worker
+        self.writes_directly = outlet.is_local
+        self._direct_budget_s = _DIRECT_BURST_S
+        self._lock = threading.RLock()
+        self._is_sending = self._is_closed = False
         self._figures_due = 0.0
         self._figures: RawEvent = {}
         self._drops_told = 0
@@ -49,69 +62,135 @@ class Recorder:
     def keep_flushing(self) -> None:
         while not self._is_closed:
             sleep(FLUSH_S)
-            self.eager_flushes_left = EAGER_FLUSHES * self._is_eager
-            self._flush(wait_s=0)
+            # Nothing that goes wrong here is the program's concern.
+            with suppress(Exception):
+                self._exclusively(self._flush)
 
-    def flush_eagerly(self) -> None:
-        self.eager_flushes_left = max(0, self.eager_flushes_left - 1)
-        self._flush(wait_s=0)
+    def write_directly(self) -> None:
+        """Write the spans that have ended, from the program's own thread."""
+        self._exclusively(self._send_ended)
 
     def close(self) -> None:
         if self is current and not self._is_closed:
             self._is_closed, self._figures_due = True, 0
-            self._flush(wait_s=5)
             with suppress(Exception):
-                self._outlet.close()
+                self._exclusively(self._flush_and_close)
 
-    def _flush(self, wait_s: float) -> None:
-        if not self._flushing.acquire(timeout=wait_s):
+    def close_at_exit(self) -> None:
+        """Close, but after multiprocessing has waited for its processes, which may report by way of this one."""
+        multiprocessing = sys.modules.get("multiprocessing.util")
+        if multiprocessing is None or multiprocessing.is_exiting():
+            self.close()
+        else:
+            multiprocessing.Finalize(None, self.close, exitpriority=_AFTER_CHILDREN)
+
+    def _exclusively(self, send: Callable[[], None]) -> None:
+        if not self._lock.acquire(timeout=_LOCK_WAIT_S):
             return
+        # A signal handler or a finalizer may end a span in the middle of a write.
+        is_nested, self._is_sending = self._is_sending, True
         try:
-            # Nothing that goes wrong here is the program's concern.
-            with suppress(Exception):
-                self._send()
+            if not is_nested:
+                send()
         finally:
-            self._flushing.release()
+            self._is_sending = is_nested
+            self._lock.release()
 
-    def _send(self) -> None:
+    def _send_ended(self) -> None:
+        began = perf_counter()
+        if events := [*self._ended_events(), *self._changed_figures(self._work.figures())]:
+            self._outlet.send(events)
+        if not self._is_worker:
+            self._direct_budget_s -= perf_counter() - began
+            if self._direct_budget_s < 0 and self.writes_directly:
+                self._outlet.send([self._batching_event(is_batching=True)])
+                self.writes_directly = False
+
+    def _flush(self) -> None:
         if is_due := monotonic() >= self._figures_due:
             self._figures_due = monotonic() + FIGURES_S
-        who = self._outlet.who
-        events = chain(self._phases.events(who, restates_open=is_due), self._exchanges.events(who))
+        outlet = self._outlet
+        opened = chain(self._phases.open_events(outlet.who, restates=is_due), self._exchanges.open_events(outlet.who))
+        events = chain(opened, self._ended_events())
         while batch := list(islice(events, _BATCH_EVENTS)):
-            self._outlet.send(batch)
-        if is_due or self._is_eager:
-            figures = {"gc_s": self._gc_s, **self._work.figures(), **self._outlet.sample()}
-            if figures != self._figures:
-                self._figures = figures
-                self._outlet.send([{**self._outlet.process, "ts": time(), **figures}])
+            outlet.send(batch)
+        if is_due and (batch := self._changed_figures({"gc_s": self._gc_s, **self._work.figures(), **outlet.sample()})):
+            outlet.send(batch)
         if (dropped := self._exchanges.dropped + self._phases.dropped) > self._drops_told:
-            self._outlet.count_dropped(dropped - self._drops_told)
+            outlet.count_dropped(dropped - self._drops_told)
             self._drops_told = dropped
+        outlet.forward(looks_for_deaths=is_due)
+        self._choose_way_of_writing()
+
+    def _choose_way_of_writing(self) -> None:
+        self._direct_budget_s = min(_DIRECT_BURST_S, self._direct_budget_s + DIRECT_SHARE * FLUSH_S)
+        if not self._outlet.is_local:
+            self.writes_directly = False
+        elif not self.writes_directly and (self._direct_budget_s == _DIRECT_BURST_S or self._is_closed):
+            self.writes_directly = True
+            last = [*self._ended_events(), *self._changed_figures(self._work.figures())]
+            self._outlet.send([*last, self._batching_event(is_batching=False)])
+
+    def _flush_and_close(self) -> None:
+        self._flush()
+        self._outlet.close()
+
+    def _ended_events(self) -> Iterator[RawEvent]:
+        return chain(self._phases.ended_events(self._outlet.who), self._exchanges.ended_events(self._outlet.who))
+
+    def _changed_figures(self, figures: RawEvent) -> list[RawEvent]:
+        if figures.items() <= self._figures.items():
+            return []
+        self._figures |= figures
+        return [{**self._outlet.process, "ts": time(), "gc_s": self._gc_s, **figures}]
+
+    def _batching_event(self, *, is_batching: bool) -> RawEvent:
+        """Tell `jobtop run` whether spans would be lost if this process were killed now."""
+        return {**self._outlet.process, "is_batching": is_batching}
 
 
-def start(*, is_child: bool = False) -> None:
-    global current
+def start(*, is_forked: bool = False) -> None:
+    global current, _is_idle_child
     if not (os.environ.get("JOBTOP_EVENTS") or os.environ.get("JOBTOP_TO")):
         return
-    with suppress(Exception):
+    if "jobtop.cli.run" in sys.modules:
+        # `jobtop run` shares this package's modules, and the variables are meant for its command.
+        return
+    if not is_forked and any("from multiprocessing.forkserver import" in word for word in sys.orig_argv):
+        # The fork server or one of its workers. The server only forks, so it must have no thread.
+        _is_idle_child = True
+        return
+    with suppress(Exception), _signals_blocked():
         from jobtop.report.outlets import open_outlet
 
         # A spawned worker imports the program's modules before it is told who its parent is, but after it is named.
         multiprocessing = sys.modules.get("multiprocessing.process")
-        is_worker = multiprocessing is not None and multiprocessing.current_process().name != "MainProcess"
-        if (outlet := open_outlet()) is None:
+        is_managed = multiprocessing is not None and multiprocessing.current_process().name != "MainProcess"
+        is_worker = is_forked or is_managed
+        if (outlet := open_outlet(is_worker=is_worker)) is None:
             return
-        recorder = Recorder(outlet, is_child or is_worker)
+        recorder = Recorder(outlet, is_worker=is_worker)
         threading.Thread(target=recorder.keep_flushing, name="jobtop.report", daemon=True).start()
         gc.callbacks.append(recorder.time_collection)
-        atexit.register(recorder.close)
-        if is_worker:
+        atexit.register(recorder.close_at_exit)
+        if is_managed:
             from multiprocessing.util import Finalize
 
             # A forked worker leaves through os._exit, which skips atexit.
-            Finalize(None, recorder.close, exitpriority=0)
+            Finalize(None, recorder.close, exitpriority=_AFTER_CHILDREN)
         current = recorder
+
+
+@contextmanager
+def _signals_blocked() -> Iterator[None]:
+    """Threads that start meanwhile inherit this, and so never take a signal that the program means to wait for."""
+    import signal
+
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
 def start_in_child() -> Recorder | None:
@@ -120,7 +199,7 @@ def start_in_child() -> Recorder | None:
     if _is_idle_child:
         with _starting:
             if _is_idle_child and current is None:
-                start(is_child=True)
+                start(is_forked=True)
             _is_idle_child = False
     return current
 

@@ -1,43 +1,81 @@
 """A stretch of a program that is being reported."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import suppress
+from contextvars import ContextVar, Token
 from functools import wraps
+from types import FrameType
 from typing import Any, TypeVar, cast
 
 from jobtop.report import recorder as recording
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_CONTEXT: ContextVar[None] = ContextVar("jobtop.report")
+"""Holds nothing. Its tokens tell whether a thread or task is the one that made them."""
+
+_Entry = tuple[FrameType, Token[None], recording.Recorder, Any]
+"""The frame and context that entered a span, the recorder at that time, and what its track needs to end it."""
+
 
 class Span:
+    """A context manager and decorator. Threads, tasks and generators may be inside one object at once."""
+
     __slots__ = ("_entries", "_kind", "_name")
 
     def __init__(self, kind: str, name: str) -> None:
         self._kind = kind
         self._name = name
-        self._entries: list[tuple[recording.Recorder, Any]] = []
+        self._entries: dict[tuple[int, int], _Entry] = {}
+        """By the entering frame's id, and the depth of nesting in that frame."""
 
     def __enter__(self) -> None:
         if (recorder := recording.current or recording.start_in_child()) is not None:
-            self._entries.append((recorder, recorder.tracks[self._kind].begin(self._name)))
+            self._begin(recorder, sys._getframe(1))
 
-    def __exit__(self, error: type[BaseException] | None, _value: object, _traceback: object) -> None:
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         if self._entries:
-            recorder, token = self._entries.pop()
-            # A span that was open at a fork is the parent's to end.
-            if recorder is recording.current:
-                recorder.tracks[self._kind].end(token, error)
-                if recorder.eager_flushes_left:
-                    recorder.flush_eagerly()
+            self._end(sys._getframe(1), error)
 
     async def __aenter__(self) -> None:
-        self.__enter__()
+        if (recorder := recording.current or recording.start_in_child()) is not None:
+            self._begin(recorder, sys._getframe(1))
 
-    async def __aexit__(self, error: type[BaseException] | None, _value: object, _traceback: object) -> None:
-        self.__exit__(error, None, None)
+    async def __aexit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if self._entries:
+            self._end(sys._getframe(1), error)
+
+    def _begin(self, recorder: recording.Recorder, frame: FrameType) -> None:
+        entry = (frame, _CONTEXT.set(None), recorder, recorder.tracks[self._kind].begin(self._name))
+        self._entries[id(frame), self._depth_in(frame) + 1] = entry
+
+    def _end(self, frame: FrameType, error: BaseException | None) -> None:
+        if entry := self._entries.pop((id(frame), self._depth_in(frame)), None) or self._pop_from_other_frame():
+            _, _, recorder, token = entry
+            # A span that was open at a fork is the parent's to end.
+            if recorder is recording.current:
+                recorder.tracks[self._kind].end(token, None if error is None or _is_success(error) else type(error))
+                if recorder.writes_directly:
+                    recorder.write_directly()
+
+    def _depth_in(self, frame: FrameType) -> int:
+        depth = 0
+        while (id(frame), depth + 1) in self._entries:
+            depth += 1
+        return depth
+
+    def _pop_from_other_frame(self) -> _Entry | None:
+        """For an ExitStack or a wrapper, which leaves from another frame: this thread's or task's latest entry."""
+        entries = self._entries.copy()
+        for key in reversed(entries):
+            with suppress(ValueError, RuntimeError):
+                _CONTEXT.reset(entries[key][1])
+                return self._entries.pop(key, None)
+        return self._entries.pop(next(reversed(entries), (0, 0)), None)
 
     def __call__(self, function: F) -> F:
-        from inspect import iscoroutinefunction
+        import inspect
 
         kind, name = self._kind, self._name
 
@@ -49,4 +87,45 @@ class Span:
             with Span(kind, name):
                 return await function(*arguments, **keywords)
 
-        return cast(F, wraps(function)(call_async if iscoroutinefunction(function) else call))
+        def generate(*arguments: Any, **keywords: Any) -> Generator[Any, Any, Any]:
+            with Span(kind, name):
+                return (yield from function(*arguments, **keywords))
+
+        async def generate_async(*arguments: Any, **keywords: Any) -> AsyncGenerator[Any, Any]:
+            # There is no `yield from` here, so what the caller sends and throws is passed on by hand.
+            with Span(kind, name), suppress(StopAsyncIteration):
+                generator = function(*arguments, **keywords)
+                step = _first_step(generator)
+                while True:
+                    value = await step
+                    try:
+                        step = generator.asend((yield value))
+                    except GeneratorExit:
+                        await generator.aclose()
+                        raise
+                    except BaseException as error:
+                        step = generator.athrow(error)
+
+        wrapper: Callable[..., Any] = call
+        if inspect.iscoroutinefunction(function):
+            wrapper = call_async
+        elif inspect.isgeneratorfunction(function):
+            wrapper = generate
+        elif inspect.isasyncgenfunction(function):
+            wrapper = generate_async
+        return cast(F, wraps(function)(wrapper))
+
+
+def _first_step(generator: AsyncGenerator[Any, Any]) -> Any:
+    """Start a wrapped generator unknown to the event loop, which at its end would close it and its wrapper at once."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return generator.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
+def _is_success(error: BaseException) -> bool:
+    """Whether an exception is an ordinary way to end: `sys.exit(0)`, or a generator that is left early."""
+    return isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and error.code in (0, None))

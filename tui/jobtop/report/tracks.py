@@ -11,7 +11,8 @@ from threading import RLock
 from time import perf_counter, process_time, time
 from typing import Any, NamedTuple
 
-from jobtop.report.usage import Reading, Usage, profile, read_process
+from jobtop.report.usage import Usage, profile
+from jobtop.sources.local.procfs import Reading, read_process
 
 MAX_WAITING = 200_000
 """Ended exchanges, and as many phases."""
@@ -52,13 +53,16 @@ class Exchanges:
         else:
             self.dropped += 1
 
-    def events(self, who: RawEvent) -> Iterator[RawEvent]:
+    def open_events(self, who: RawEvent) -> Iterator[RawEvent]:
         """Only one that outlasts a flush is sent as a start and an end. The rest take one event each."""
         pid, who = os.getpid(), {"type": "exchange", **who}
         for number, (name, started, _) in self._open.copy().items():
             if number not in self._announced:
                 self._announced.add(number)
                 yield {**who, "id": f"{pid}-{number}", "life": "start", "name": plain_text(name), "ts": started}
+
+    def ended_events(self, who: RawEvent) -> Iterator[RawEvent]:
+        pid, who = os.getpid(), {"type": "exchange", **who}
         for _ in range(len(self._ended)):
             number, name, started, elapsed_s, error = self._ended.popleft()
             event = {**who, "name": plain_text(name), "ts": started + elapsed_s, "elapsed_s": elapsed_s}
@@ -118,7 +122,7 @@ class Phases:
         self._ended: deque[tuple[int, _OpenPhase, Usage]] = deque()
 
     def begin(self, name: str) -> int:
-        number, reading = next(self._numbers), read_process(os.getpid())
+        number, reading = next(self._numbers), read_process()
         first = _usage(reading)
         self._open[number] = _OpenPhase(name, time(), [first, first], (reading and reading.rss_max_bytes) or 0)
         return number
@@ -126,18 +130,20 @@ class Phases:
     def end(self, number: int, error: Error) -> None:
         phase = self._open.pop(number)
         if len(self._ended) < MAX_WAITING:
-            self._ended.append((number, phase, _latest(phase, read_process(os.getpid()))))
+            self._ended.append((number, phase, _latest(phase, read_process())))
         else:
             self.dropped += 1
 
-    def events(self, who: RawEvent, *, restates_open: bool) -> Iterator[RawEvent]:
+    def open_events(self, who: RawEvent, *, restates: bool) -> Iterator[RawEvent]:
         if still_open := self._open.copy():
-            reading = read_process(os.getpid())
+            reading = read_process()
             for number, phase in still_open.items():
                 phase.usages[1] = _latest(phase, reading)
-                if restates_open or number not in self._announced:
+                if restates or number not in self._announced:
                     self._announced.add(number)
                     yield _phase_event(who, number, phase, phase.usages[1])
+
+    def ended_events(self, who: RawEvent) -> Iterator[RawEvent]:
         for _ in range(len(self._ended)):
             number, phase, last = self._ended.popleft()
             self._announced.discard(number)

@@ -4,8 +4,10 @@
 import encodings.idna
 import encodings.utf_8_sig  # noqa: F401
 import logging
+import os
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -64,7 +66,7 @@ class Uplink:
         """Raise ValueError for an address or token that can never work."""
         token, token_file = find_token(token_file, "JOBTOP_INGEST_TOKEN", "JOBTOP_TOKEN")
         self._relay = WebSocketAddress(address)
-        self._options = SourceOptions(token=token, token_file=token_file, ca_file=ca_file)
+        self._options = SourceOptions(token=token, token_file=_kept_open(token_file), ca_file=_kept_open(ca_file))
         self._backlog = Backlog()
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._keep_sending, name="jobtop.uplink", daemon=True)
@@ -158,6 +160,14 @@ class Uplink:
                 self._unconfirmed, self._is_confirmed = 0, True
             elif is_closing:
                 return
+
+
+def _kept_open(path: Path | None) -> Path | None:
+    """Return a path that outlasts the inherited descriptors, of which a shell's `<(…)` names one."""
+    if path is not None and str(path.parent) in ("/dev/fd", "/proc/self/fd"):
+        with suppress(OSError, ValueError):
+            return path.with_name(str(os.dup(int(path.name))))
+    return path
 
 
 def _require_open(connection: ClientConnection) -> None:

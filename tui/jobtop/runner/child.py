@@ -1,32 +1,21 @@
 """The command, run so that it behaves as it would without jobtop."""
 
 import os
-import re
 import resource
-import select
 import signal
-import subprocess
+import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from functools import cache
+from typing import NamedTuple, NoReturn
 
-from jobtop.report.usage import Reading, read_proc, read_process
+from jobtop.runner.launch import CannotStart, Inheritance, execute, fork
+from jobtop.runner.signals import CATCHABLE, Forwarder
+from jobtop.sources.local.procfs import Reading, read_process, shows_our_pids
 
-_FORWARDED = tuple(
-    signal.Signals[f"SIG{name}"] for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "XCPU", "WINCH")
-)
-_PENDING = re.compile(rb"\nShdPnd:\s+(\w+)")
 _BLOCK_BYTES = 512
-_ROUND_S = 0.02
-"""Long enough for a sender that goes through a job's processes one by one."""
-
-
-class CannotStart(Exception):
-    def __init__(self, program: str, error: OSError) -> None:
-        super().__init__(f"cannot run {program}: {error.strerror}")
-        self.status = 127 if isinstance(error, FileNotFoundError) else 126
-        """As a shell would give."""
+_PR_SET_PDEATHSIG, _PR_SET_DUMPABLE = 1, 4
 
 
 class Ending(NamedTuple):
@@ -61,98 +50,140 @@ class Ending(NamedTuple):
     @property
     def largest_rss_bytes(self) -> int | None:
         """The peak of the largest process. The kernel starts that count at jobtop's own size, before the exec."""
-        peak_bytes, jobtop = self.usage.ru_maxrss * 1024, read_process(os.getpid())
+        peak_bytes, jobtop = self.usage.ru_maxrss * 1024, read_process()
         return peak_bytes if jobtop and jobtop.rss_max_bytes and peak_bytes > jobtop.rss_max_bytes else None
 
 
-class _Witness:
-    """An idle process beside the command, with signals blocked.
-
-    Ctrl-C, `timeout` and schedulers signal the whole group, and the command must not get that twice. Nothing in a
-    signal says to whom else it went, but one that is pending here went to all.
-    """
-
-    def __init__(self) -> None:
-        self._pid = 0
-        reader, self._lifeline = os.pipe()
-        streams = [(os.POSIX_SPAWN_DUP2, reader, stream) for stream in range(3)]
-        with suppress(OSError):
-            self._pid = os.posix_spawnp("cat", ["cat"], {}, file_actions=streams, setsigmask=_FORWARDED)
-        os.close(reader)
-
-    def signals_seen(self) -> set[int]:
-        pending = _PENDING.search(read_proc(self._pid, "status"))
-        return {number for number in _FORWARDED if pending and int(pending[1], 16) >> (number - 1) & 1}
-
-    def dismiss(self) -> None:
-        os.close(self._lifeline)
-        if self._pid:
-            os.kill(self._pid, signal.SIGKILL)
-            os.waitpid(self._pid, 0)
-
-
 class Child:
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
-        self._signals, writer = os.pipe()
-        for end in (self._signals, writer):
-            os.set_blocking(end, False)
-        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-        # One that is ignored, as under nohup, stays so for the command.
-        for number in (signal.SIGCHLD, *(n for n in _FORWARDED if signal.getsignal(n) != signal.SIG_IGN)):
-            signal.signal(number, lambda *_: None)
+    """The running command. jobtop stands in for it: it passes on signals, stops with it and is killed with it."""
+
+    def __init__(self, command: Sequence[str], inheritance: Inheritance) -> None:
+        """Start it. Raise `CannotStart` if it cannot be executed, or OSError if there can be no process for it."""
+        # After the fork, the time that this takes would count as the command's.
+        _load_prctl()
+        signal.pthread_sigmask(signal.SIG_BLOCK, CATCHABLE)
+        # Where SIGCHLD is ignored, nobody learns how a child ended.
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        (gate, gate_writer), (failure, failure_writer) = os.pipe(), os.pipe()
+        jobtop_pid, self.pid = os.getpid(), fork()
+        if not self.pid:
+            os.close(gate_writer)
+            _become_command(command, inheritance, jobtop_pid, gate, failure_writer)
+        os.close(gate)
+        os.close(failure_writer)
+        _close_inherited_descriptors()
+        self._forwarder = Forwarder(self.pid)
+        self._stopped_by: int | None = None
+        self._ending: Ending | None = None
         self.started = time.time()
-        # Launchers pass MPI's channels as open descriptors.
-        try:
-            self._process = subprocess.Popen(command, env=environment, close_fds=False)
-        except OSError as error:
-            raise CannotStart(command[0], error) from None
-        self.pid = self._process.pid
-        self._witness = _Witness()
-        # If the command closes these, the other ends must learn of it.
+        os.close(gate_writer)
+        error_number = os.read(failure, 16)
+        os.close(failure)
+        if error_number:
+            self.wait()
+            raise CannotStart(command[0], int(error_number))
+
+    def wait(self) -> Ending:
+        """Stand in for the command until it ends. Only the main thread may call this."""
+        while self._ending is None:
+            self._forwarder.forward_next()
+            self._collect()
+            if self._must_stop():
+                self._stop()
+            if self._ending is not None:
+                self._forwarder.close()
+        return self._ending
+
+    def _collect(self) -> None:
+        """Take the news of every child. As a container's first process, jobtop also inherits orphans."""
+        remains = read_process(self.pid) if shows_our_pids() else None
+        while self._ending is None:
+            pid, status, usage = os.wait4(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+            if not pid:
+                return
+            if pid == self.pid:
+                self._stopped_by = os.WSTOPSIG(status) if os.WIFSTOPPED(status) else None
+                if os.WIFEXITED(status) or os.WIFSIGNALED(status):
+                    self._ending = Ending(os.waitstatus_to_exitcode(status), time.time(), usage, remains)
+
+    def _must_stop(self) -> bool:
+        """Whether the caller waits to see the stop. Whoever stops only the command's pid will not continue jobtop."""
+        if self._stopped_by is None or signal.SIGCONT in signal.sigpending():
+            return False
+        return self._forwarder.is_stop_requested or (self._stopped_by != signal.SIGSTOP and _is_in_foreground())
+
+    def _stop(self) -> None:
+        number = signal.SIGTSTP if self._stopped_by in (None, signal.SIGSTOP) else self._stopped_by
+        signal.signal(number, signal.SIG_DFL)
+        # It is still blocked. From here on a SIGCONT cancels it, and an earlier one shows in the command.
+        signal.raise_signal(number)
+        self._collect()
+        if self._stopped_by is None:
+            signal.signal(number, signal.SIG_IGN)
+        self._stopped_by = None
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+        signal.pthread_sigmask(signal.SIG_BLOCK, [number])
+
+
+def _become_command(
+    command: Sequence[str], inheritance: Inheritance, jobtop_pid: int, gate: int, failure: int
+) -> NoReturn:
+    """Run in the forked process. Wait until `gate` closes, and write to `failure` why the exec failed, if it does."""
+    try:
+        # SIGKILL cannot be passed on, and whoever sends it to jobtop means the command.
+        _load_prctl()(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        os.read(gate, 1)
+        if os.getppid() == jobtop_pid:
+            execute(command, inheritance)
+    except CannotStart as error:
+        os.write(failure, b"%d" % error.error_number)
+    finally:
+        os._exit(126)
+
+
+def _close_inherited_descriptors() -> None:
+    """If the command closes a pipe or a lock, the other side must learn of it. Only standard error is kept."""
+    with suppress(OSError):
+        for descriptor in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
+            # jobtop's own are not inheritable.
+            with suppress(OSError):
+                if descriptor > 2 and os.get_inheritable(descriptor):
+                    os.close(descriptor)
+    with suppress(OSError):
         nowhere = os.open(os.devnull, os.O_RDWR)
-        for stream in (0, 1):
-            if stream not in (self._signals, writer):
-                os.dup2(nowhere, stream)
-
-    def wait(self, timeout_s: float) -> Ending | None:
-        """Pass on any signals, and return early if there were some."""
-        remains = None
-        if select.select([self._signals], [], [], timeout_s)[0]:
-            self._forward()
-            remains = read_process(self.pid)
-        pid, status, usage = os.wait4(self.pid, os.WNOHANG)
-        if not pid:
-            return None
-        self._process.returncode = os.waitstatus_to_exitcode(status)
-        self._witness.dismiss()
-        return Ending(self._process.returncode, time.time(), usage, remains)
-
-    def _forward(self) -> None:
-        received = self._received()
-        if not received:
-            return
-        time.sleep(_ROUND_S)
-        if seen := self._witness.signals_seen():
-            witness, self._witness = self._witness, _Witness()
-            witness.dismiss()
-            received += self._received()
-        for number in received:
-            if number not in seen or os.getpgid(self.pid) != os.getpgrp():
-                with suppress(OSError):
-                    os.kill(self.pid, number)
-
-    def _received(self) -> list[int]:
-        try:
-            return [number for number in os.read(self._signals, 4096) if number != signal.SIGCHLD]
-        except BlockingIOError:
-            return []
+        os.dup2(nowhere, 0)
+        os.dup2(nowhere, 1)
+        os.close(nowhere)
 
 
-def leave_as(code: int) -> int:
-    """Die of the same signal as the command, since a shell tells that from an exit code. Else return the code."""
+def _is_in_foreground() -> bool:
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:  # noqa: PTH123
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+@cache
+def _load_prctl() -> Callable[[int, int], object]:
+    """Return Linux's prctl(2), or elsewhere a function that does nothing. Not every build of Python has ctypes."""
+    if sys.platform == "linux":
+        with suppress(ImportError, OSError):
+            import ctypes
+
+            prctl = ctypes.CDLL(None).prctl
+            prctl.argtypes = (ctypes.c_int, ctypes.c_ulong)
+            return prctl
+    return lambda _option, _value: None
+
+
+def leave_as(code: int) -> NoReturn:
+    """End as the command did: with its exit code, or of its signal, since a shell tells the two apart."""
     if code < 0:
+        # jobtop's core would replace the command's.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        with suppress(OSError):
+        _load_prctl()(_PR_SET_DUMPABLE, 0)
+        with suppress(OSError, ValueError):
             signal.signal(-code, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [-code])
         os.kill(os.getpid(), -code)
-    return code if code >= 0 else 128 - code
+    # Python's own exit can change the status, as when standard error is full or PYTHONINSPECT is set.
+    os._exit(code if code >= 0 else 128 - code)

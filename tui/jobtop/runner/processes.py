@@ -1,12 +1,12 @@
 """Turns readings of processes into events."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from jobtop.model.framing import RawEvent
 from jobtop.report.identity import Identity
-from jobtop.report.usage import Reading
 from jobtop.runner.child import Ending
+from jobtop.sources.local.procfs import Reading, has_ended, overall_state, pid_namespace, shows_our_pids
 
 REPORT_S = 0.9
 """A little under a second, so that a sample that comes early is not passed over."""
@@ -26,12 +26,15 @@ class _Row:
     threads_max: int | None = None
     swap_max_bytes: int | None = None
     said_it_ended: float | None = None
+    was_missing: bool | None = None
+    """At the last look. None unless its pid is known to be of jobtop's own namespace."""
 
 
 class Processes:
     def __init__(self, identity: Identity) -> None:
         self._identity = identity
         self._rows: dict[int, _Row] = {}
+        self._namespace = pid_namespace() if shows_our_pids() else None
 
     def __contains__(self, pid: int) -> bool:
         return pid in self._rows
@@ -39,6 +42,16 @@ class Processes:
     def introduce(self, pid: int, started: float | None, now: float) -> RawEvent:
         self._rows[pid] = _Row(started or now, told_at=started or now)
         return {**self._identity.process(pid), "ts": now, "state": "running", "run_started": started}
+
+    def note_namespace(self, pid: int, namespace: object) -> None:
+        if namespace is not None and namespace == self._namespace:
+            self._rows[pid].was_missing = False
+
+    def look_for_unsampled(self) -> None:
+        """Check on the processes that have only reported themselves. Call it before their last events are read."""
+        for pid, row in self._rows.items():
+            if row.reading is None and row.was_missing is not None:
+                row.was_missing = has_ended(pid)
 
     def note_goodbye(self, pid: int, moment: float) -> None:
         self._rows[pid].said_it_ended = moment
@@ -59,7 +72,7 @@ class Processes:
                 row.swap_max_bytes = max(row.swap_max_bytes or 0, reading.swap_bytes)
             if (is_due := now - row.told_at >= REPORT_S) or not row.told:
                 figures = reading.figures()
-                figures.update(name=reading.name, state=reading.state, swap_max_bytes=row.swap_max_bytes)
+                figures.update(name=reading.name, state=overall_state(reading), swap_max_bytes=row.swap_max_bytes)
                 if is_due:
                     figures["cpu_percent"] = _percent(reading.cpu_s - row.told_cpu_s, now - row.told_at)
                     row.told_at, row.told_cpu_s = now, reading.cpu_s
@@ -67,13 +80,26 @@ class Processes:
                     row.told |= changes
                     yield {**self._identity.key(pid), "ts": now, **changes}
 
-    def gone(self, members: Mapping[int, Reading]) -> list[int]:
+    def hidden(self, pids: Iterable[int], now: float) -> Iterator[RawEvent]:
+        """Clear the current figures of processes that go on, but can no longer be read."""
+        unknown: RawEvent = {"state": "hidden", **dict.fromkeys(("cpu_percent", "threads", "rss_bytes", "swap_bytes"))}
+        for pid in pids:
+            if (row := self._rows.get(pid)) and row.told.get("state") != "hidden":
+                row.told |= unknown
+                yield {**self._identity.key(pid), "ts": now, **unknown}
+
+    def gone(self, members: Mapping[int, Reading], hidden: Container[int]) -> list[int]:
         """Return those that have ended, apart from the root, of which more will be known."""
         return [
             pid
             for pid, row in self._rows.items()
             if pid != self._identity.root_pid
-            and (members[pid].state == "exited" if pid in members else row.reading or row.said_it_ended)
+            and pid not in hidden
+            and (
+                members[pid].state == "exited"
+                if pid in members
+                else row.reading or row.said_it_ended or row.was_missing
+            )
         ]
 
     def end(self, pid: int, now: float) -> RawEvent:

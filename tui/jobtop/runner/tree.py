@@ -1,23 +1,22 @@
 """Finds and samples the command's descendants."""
 
-import os
 from collections.abc import Collection, Iterable
 
-from jobtop.report.usage import Reading, Usage, parent_of, read_process
-
-
-def all_pids() -> set[int]:
-    try:
-        return {int(name) for name in os.listdir("/proc") if name.isdigit()}  # noqa: PTH208 (Paths cost 5 times more)
-    except OSError:
-        return set()
+from jobtop.report.usage import Usage
+from jobtop.sources.local.procfs import Reading, is_hidden, list_pids, parent_of, read_process, shows_our_pids
 
 
 class Tree:
-    def __init__(self, root_pid: int, earlier_pids: set[int]) -> None:
+    """A command's processes, as of the last sample."""
+
+    def __init__(self, root_pid: int, earlier_pids: dict[int, int]) -> None:
+        """`earlier_pids` is `list_pids` from before the command started."""
         self.members: dict[int, Reading] = {}
         """Once seen, a process stays a member even if it is orphaned."""
+        self.hidden: dict[int, Reading] = {}
+        """The last readings of members that go on, but that /proc no longer shows."""
         self._root_pid = root_pid
+        self._can_read = shows_our_pids()
         self._taken = 0.0
         self._known_pids = earlier_pids
         self._children: dict[int | None, list[int]] = {}
@@ -26,21 +25,36 @@ class Tree:
 
     def sample(self, now: float) -> None:
         self._taken = now
-        # Only new processes are asked who their parent is, so a crowded machine costs little more.
-        pids, old = all_pids(), self.members
-        self._children = _by_parent((pid, parent_of(pid)) for pid in pids - self._known_pids - {self._root_pid})
-        self._known_pids = pids
-        self.members = {}
-        for pid in self._with_descendants({self._root_pid, *old}):
-            reading = read_process(pid)
-            # Pids are reused.
-            if reading and old.get(pid, reading).started_after_boot_s == reading.started_after_boot_s:
+        if not self._can_read:
+            return
+        pids, old = list_pids(), self.hidden | self.members
+        self.members, self.hidden, reused = {}, {}, set()
+        for pid in {self._root_pid, *old}:
+            if (reading := read_process(pid)) is None:
+                if pid in old and is_hidden(pid):
+                    self.hidden[pid] = old[pid]
+            elif old.get(pid, reading).started_after_boot_s == reading.started_after_boot_s:
                 self.members[pid] = reading
-        for pid in old.keys() - self.members.keys() - {self._root_pid}:
+            else:
+                reused.add(pid)
+        # Left for the next sample to find, so that this one shows the end of the pid's earlier process.
+        pids = {pid: inode for pid, inode in pids.items() if pid not in reused}
+        self._add_descendants({pid for pid, _ in pids.items() - self._known_pids.items()})
+        self._known_pids = pids
+        for pid in old.keys() - self.members.keys() - self.hidden.keys() - {self._root_pid}:
             if old[pid].parent not in old:
                 self._gone_cpu_s += old[pid].cpu_s + old[pid].reaped_cpu_s
                 self._gone_disk_bytes += old[pid].disk_bytes or 0
+        self.members = dict(sorted(self.members.items()))
         self._children = _by_parent((pid, reading.parent) for pid, reading in self.members.items())
+
+    def _add_descendants(self, new_pids: set[int]) -> None:
+        """Only new processes are asked who their parent is, so a crowded machine costs little more."""
+        known = {self._root_pid, *self.members, *self.hidden}
+        self._children = _by_parent((pid, parent_of(pid)) for pid in new_pids - known)
+        for pid in self._with_descendants(known):
+            if pid not in known and (reading := read_process(pid)):
+                self.members[pid] = reading
 
     def usage(self, pid: int) -> Usage:
         """Return what a member and its descendants use. The root answers for orphans too."""

@@ -10,6 +10,7 @@ from jobtop.model.fleet import Fleet
 from jobtop.model.framing import Batch, RawEvent
 from jobtop.model.wire import RejectedEvent, canonical, check_all
 from jobtop.report.identity import Identity
+from jobtop.report.outlets import drop_notice
 from jobtop.report.usage import Usage
 from jobtop.runner.child import Ending
 from jobtop.runner.phases import Phases
@@ -31,6 +32,9 @@ class Watch:
         self._phases = Phases(identity, Usage(started, 0, 0))
         self._open: dict[str, RawEvent] = {}
         """The starts of exchanges that have not ended."""
+        self._batching: set[int] = set()
+        """The pids whose reporter holds spans that it has yet to write."""
+        self.killed_while_batching = 0
 
     def opening(self, name: str) -> Iterator[RawEvent]:
         yield self._identity.introduction(name, self._started) | {"ts": self._started}
@@ -47,7 +51,9 @@ class Watch:
     def sample(self, now: float) -> Iterator[RawEvent]:
         tree = self._tree
         tree.sample(now)
+        self._processes.look_for_unsampled()
         yield from self._processes.sampled(tree.members, now)
+        yield from self._processes.hidden(tree.hidden, now)
         for pid in self._phases.timelines.keys() & tree.members.keys():
             usage = tree.usage(pid)
             self.peak_rss_bytes = max(self.peak_rss_bytes, usage.rss_bytes)
@@ -55,6 +61,9 @@ class Watch:
 
     def take(self, batch: Batch, now: float) -> Iterator[RawEvent]:
         """Fill in and check what the program wrote."""
+        return iter(_without_superseded(list(self._checked(batch, now))))
+
+    def _checked(self, batch: Batch, now: float) -> Iterator[RawEvent]:
         filled = [self._filled(item, now) if isinstance(item, dict) else item for item in batch.items]
         for index, (item, event) in enumerate(zip(batch.items, check_all(filled), strict=True)):
             if isinstance(event, Exchange) and event.life == "start" and event.id is None:
@@ -68,16 +77,17 @@ class Watch:
 
     def settle(self, now: float) -> Iterator[RawEvent]:
         """Call after a sample, once all that was written before it has been taken."""
-        for pid in self._processes.gone(self._tree.members):
+        for pid in self._processes.gone(self._tree.members, self._tree.hidden):
             yield from self._phases.forget(pid, now)
             yield from self._lose_exchanges(self._identity.process_id(pid), now)
+            yield from self._note_unwritten(pid, now)
             yield self._processes.end(pid, now)
         if now - self._reported_at >= REPORT_S:
             self._reported_at = now
             yield from self._phases.progress(now)
             if self._identity.is_shared and not self._identity.is_scheduled:
                 # Another run under the same id may have ended, and the job goes on until the last one does.
-                yield self._job_event(now, "running", None, None)
+                yield self._identity.job_state("running") | {"ts": now}
 
     def closing(self, ending: Ending) -> Iterator[RawEvent]:
         now = ending.moment
@@ -85,13 +95,18 @@ class Watch:
         self._phases.timelines[self._identity.root_pid].add(Usage(now, ending.cpu_s, disk_bytes))
         yield from self._phases.progress(now)
         yield from self._lose_exchanges(None, now)
+        yield from self._note_unwritten(self._identity.root_pid, now)
         yield self._processes.end_root(ending)
         yield from self._processes.abandon(now)
         if not self._identity.is_scheduled:
-            yield self._job_event(now, ending.state, now, ending.exit)
+            yield self._identity.job_state(ending.state, now, ending.exit) | {"ts": now}
 
-    def _job_event(self, now: float, state: str, ended: float | None, exit: str | None) -> RawEvent:
-        return {"type": "job", "id": self._identity.job, "ts": now, "state": state, "ended": ended, "exit": exit}
+    def _note_unwritten(self, pid: int, now: float) -> Iterator[RawEvent]:
+        if pid in self._batching:
+            self._batching.remove(pid)
+            self.killed_while_batching += 1
+            identity = self._identity
+            yield drop_notice(None) | {"job": identity.job, "process": identity.process_id(pid), "ts": now}
 
     def _pid_of(self, item: RawEvent) -> int:
         pid = item.get("pid")
@@ -103,6 +118,8 @@ class Watch:
         own: RawEvent = {"ts": now}
         if kind == "job":
             own["id"] = identity.job
+            if item.get("state") is not None and (item.get("id") is None or str(item["id"]) == identity.job):
+                own.update(identity.reporter())
         elif item.get("job") is None or str(item["job"]) == identity.job:
             own["job"] = identity.job
             process = identity.process_id(self._pid_of(item))
@@ -125,6 +142,10 @@ class Watch:
             yield self._paired(event)
         elif kind == "phase":
             yield from self._mark(item, event, pid if is_ours else None)
+        elif kind == "process" and is_ours and "pid_namespace" in item:
+            self._processes.note_namespace(pid, item["pid_namespace"])
+        elif kind == "process" and is_ours and "is_batching" in item:
+            (self._batching.add if item["is_batching"] else self._batching.discard)(pid)
         elif kind == "process" and is_ours and event.get("run_ended"):
             # It has ended only once it has gone, which the next sample shows.
             self._processes.note_goodbye(pid, event.pop("run_ended"))
@@ -153,3 +174,13 @@ class Watch:
     def _lose_exchanges(self, process: str | None, now: float) -> Iterator[RawEvent]:
         for start in [start for start in self._open.values() if process in (None, start.get("process"))]:
             yield self._open.pop(start["id"]) | {"life": "lost", "ts": now}
+
+
+def _without_superseded(events: list[RawEvent]) -> list[RawEvent]:
+    """Keep only the last of a process's events that set the same fields. A worker restates its counts at every item."""
+    keys = [
+        (event.get("source"), event["job"], event["id"], *event) if event["type"] == "process" else index
+        for index, event in enumerate(events)
+    ]
+    last = {key: index for index, key in enumerate(keys)}
+    return [event for index, event in enumerate(events) if last[keys[index]] == index]

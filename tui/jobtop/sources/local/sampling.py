@@ -1,31 +1,47 @@
-"""Reads this machine through psutil."""
+"""Samples this machine: its processes through /proc on Linux, and all else through psutil."""
 
 import os
+import pwd
 import socket
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
+from jobtop.sources.local import procfs
+
+_LONGEST_NAME = 15
+"""Linux cuts a process's name at this many bytes."""
+
 
 class ProcessSample(NamedTuple):
+    """One live process."""
+
     pid: int
     group: int
     name: str
     """Never the command line, which may hold secrets."""
-    user: str
+    user: str | None
     status: str
-    started: float
+    born: float
+    """On the clock of `HostSample.clock`. With the pid, it identifies the process."""
     cpu_s: float
-    threads: int
-    rss_bytes: int
+    threads: int | None
+    rss_bytes: int | None
     read_bytes: int | None
     written_bytes: int | None
 
 
 class HostSample(NamedTuple):
+    """The machine at one moment."""
+
     taken: float
+    clock: float
+    """The same moment in seconds since boot, which no setting of the time moves. Off Linux it is `taken`."""
     name: str
     cpus: int
     cpu_busy_s: float
@@ -33,26 +49,95 @@ class HostSample(NamedTuple):
     memory_bytes: int
     memory_used_bytes: int
     processes: list[ProcessSample]
+    hides_processes: bool = False
 
 
-def sample_host() -> HostSample:
-    processes = []
-    for process in psutil.process_iter():
-        # It may end, or turn out to be hidden from this user, at any moment.
-        with suppress(psutil.Error, OSError), process.oneshot():
-            # Group 0 is the kernel's own threads.
-            if (group := os.getpgid(process.pid)) and process.status() != psutil.STATUS_ZOMBIE:
-                processes.append(_sample_process(process, group))
+HIDDEN = "hidden"
+"""The status of a process that was seen, still exists, and can no longer be read."""
+
+
+def sample_host(previous: HostSample | None = None) -> HostSample:
+    if psutil.LINUX:
+        processes, hides_processes = list(_read_procfs()), procfs.is_hidden(1)
+        if hides_processes and previous:
+            processes += _now_hidden(previous.processes, processes)
+    else:
+        processes, hides_processes = list(_read_psutil()), False
+    taken = time.time()
     times, memory = psutil.cpu_times()._asdict(), psutil.virtual_memory()
     # Linux counts guest time in user time as well.
     total_s = sum(seconds for kind, seconds in times.items() if not kind.startswith("guest"))
-    busy_s = total_s - times["idle"] - times.get("iowait", 0)
-    used_bytes = memory.total - memory.available
-    name, cpus = socket.gethostname(), psutil.cpu_count() or 1
-    return HostSample(time.time(), name, cpus, busy_s, total_s, memory.total, used_bytes, processes)
+    return HostSample(
+        taken=taken,
+        clock=procfs.seconds_since_boot() if psutil.LINUX else taken,
+        name=socket.gethostname(),
+        cpus=psutil.cpu_count() or 1,
+        cpu_busy_s=total_s - times["idle"] - times.get("iowait", 0),
+        cpu_total_s=total_s,
+        memory_bytes=memory.total,
+        memory_used_bytes=memory.total - memory.available,
+        processes=processes,
+        hides_processes=hides_processes,
+    )
 
 
-def _sample_process(process: psutil.Process, group: int) -> ProcessSample:
+def _read_procfs() -> Iterator[ProcessSample]:
+    for pid in procfs.list_pids():
+        reading = procfs.read_process(pid)
+        if reading and reading.state != "exited" and not reading.is_kernel_thread:
+            yield ProcessSample(
+                pid,
+                reading.group,
+                _whole_name(pid, reading.name),
+                None if reading.uid is None else _user_name(reading.uid),
+                procfs.overall_state(reading),
+                reading.started_after_boot_s,
+                reading.cpu_s,
+                reading.threads,
+                reading.rss_bytes,
+                reading.read_bytes,
+                reading.written_bytes,
+            )
+
+
+def _now_hidden(before: list[ProcessSample], visible: list[ProcessSample]) -> list[ProcessSample]:
+    pids = {process.pid for process in visible}
+    return [
+        process._replace(status=HIDDEN, threads=None, rss_bytes=None)
+        for process in before
+        if process.pid not in pids and procfs.is_hidden(process.pid)
+    ]
+
+
+def _whole_name(pid: int, name: str) -> str:
+    """Complete a name that was cut, from the program's file. psutil would take it from the command line."""
+    if len(name.encode()) >= _LONGEST_NAME:
+        with suppress(OSError):
+            program = _as_text(Path(f"/proc/{pid}/exe").readlink().name.removesuffix(" (deleted)"))
+            # The cut may fall inside a character.
+            if program.startswith(name.rstrip("\ufffd")):
+                return program
+    return name
+
+
+@cache
+def _user_name(uid: int) -> str:
+    try:
+        return _as_text(pwd.getpwuid(uid).pw_name)
+    except KeyError:
+        return str(uid)
+
+
+def _read_psutil() -> Iterator[ProcessSample]:
+    # Pid 0 is the kernel. `process_iter` would keep the start time of a pid that has been reused.
+    for pid in filter(None, psutil.pids()):
+        # It may end, or turn out to be hidden from this user, at any moment.
+        with suppress(psutil.Error, OSError), (process := psutil.Process(pid)).oneshot():
+            if process.status() != psutil.STATUS_ZOMBIE:
+                yield _sample_process(process)
+
+
+def _sample_process(process: psutil.Process) -> ProcessSample:
     read_bytes = written_bytes = None
     if hasattr(process, "io_counters"):
         with suppress(psutil.AccessDenied):
@@ -61,8 +146,8 @@ def _sample_process(process: psutil.Process, group: int) -> ProcessSample:
     times = process.cpu_times()
     return ProcessSample(
         process.pid,
-        group,
-        os.fsencode(process.name()).decode(errors="replace"),
+        os.getpgid(process.pid),
+        _as_text(process.name()),
         process.username(),
         process.status(),
         process.create_time(),
@@ -72,3 +157,7 @@ def _sample_process(process: psutil.Process, group: int) -> ProcessSample:
         read_bytes,
         written_bytes,
     )
+
+
+def _as_text(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")

@@ -4,7 +4,7 @@ import time
 
 from jobtop.model.framing import RawEvent
 from jobtop.sources.base import BadAddress, SourceOptions
-from jobtop.sources.local.sampling import sample_host
+from jobtop.sources.local.sampling import HostSample, sample_host
 from jobtop.sources.local.translation import Translator
 from jobtop.sources.polled import PolledSource
 
@@ -20,9 +20,11 @@ class LocalSource(PolledSource):
             raise BadAddress("local takes no options")
         super().__init__("local", options)
         self._translator: Translator | None = None
+        self._latest: HostSample | None = None
 
     def poll(self) -> list[RawEvent]:
         if self._translator is None:
             self._translator = Translator(sample_host())
             time.sleep(_FIRST_INTERVAL_S)
-        return self._translator.events(sample_host())
+        self._latest = sample_host(self._latest)
+        return self._translator.events(self._latest)

@@ -5,17 +5,18 @@ from collections.abc import Iterator
 
 from jobtop.model.framing import RawEvent
 from jobtop.model.slow import NEVER_SLOW_S
-from jobtop.sources.local.sampling import HostSample, ProcessSample
+from jobtop.sources.local.sampling import HIDDEN, HostSample, ProcessSample
 
 BUSY_CORES = 0.5
 """The host counts as busy from this much CPU use."""
 KEEP_ENDED_S = 600
 """A login node ends processes by the thousand, so only the recent ones stay."""
+_HIDING_NOTE = "Other users' processes are hidden (hidepid)"
 
 
 def _life_id(process: ProcessSample) -> str:
     # Pids are reused.
-    return f"{process.pid}@{process.started:.2f}"
+    return f"{process.pid}@{process.born:.2f}"
 
 
 class Translator:
@@ -23,12 +24,20 @@ class Translator:
         """Take a first sample, which serves only to measure CPU use against."""
         self._previous = first
         self._live: dict[int, ProcessSample] = {}
+        self._started: dict[int, float] = {}
+        """By pid. Worked out once, so that a row keeps its start when the time is set."""
         self._peak_rss: dict[int, int] = {}
         self._ended: deque[tuple[float, ProcessSample]] = deque()
 
     def events(self, sample: HostSample) -> list[RawEvent]:
-        live = {process.pid: self._with_first_start(process) for process in sample.processes}
+        live = {process.pid: process for process in sample.processes}
+        self._started = {
+            pid: self._started[pid] if self._is_known(process) else sample.taken - (sample.clock - process.born)
+            for pid, process in live.items()
+        }
+        note = _HIDING_NOTE if sample.hides_processes else None
         events: list[RawEvent] = [
+            {"type": "source", "scope": ["jobs", "processes"], "note": note},
             self._node(sample),
             *self._endings(live, sample),
             *self._jobs(live, sample.name),
@@ -39,11 +48,9 @@ class Translator:
         self._previous, self._live = sample, live
         return events
 
-    def _with_first_start(self, process: ProcessSample) -> ProcessSample:
-        """Start times are worked out from the boot time, which wobbles by a second as the clock is adjusted."""
-        known = self._live.get(process.pid)
-        is_same = known is not None and 0 < abs(known.started - process.started) < 1.01
-        return process._replace(started=known.started) if known and is_same else process
+    def _is_known(self, process: ProcessSample) -> bool:
+        """Whether it was live at the last poll, and is not another process with the same pid."""
+        return process.pid in self._live and self._live[process.pid].born == process.born
 
     def _node(self, sample: HostSample) -> RawEvent:
         total_s = sample.cpu_total_s - self._previous.cpu_total_s
@@ -63,7 +70,7 @@ class Translator:
     def _endings(self, live: dict[int, ProcessSample], sample: HostSample) -> Iterator[RawEvent]:
         for old in self._live.values():
             new = live.get(old.pid)
-            if new is not None and new.started == old.started:
+            if new is not None and new.born == old.born:
                 if new.group != old.group:
                     yield {**_identity(old), "removed": True}
                 continue
@@ -78,7 +85,7 @@ class Translator:
         for process in live.values():
             groups.setdefault(process.group, []).append(process)
         for group, members in groups.items():
-            leader = min(members, key=lambda process: (process.pid != group, process.started))
+            leader = min(members, key=lambda process: (process.pid != group, process.born))
             yield {
                 "type": "job",
                 "id": str(group),
@@ -87,42 +94,48 @@ class Translator:
                 "state": "paused" if all(process.status == "stopped" for process in members) else "running",
                 "detail": None,
                 "nodes": [host],
-                "started": min(process.started for process in members),
+                "started": min(self._started[process.pid] for process in members),
             }
         for group in {process.group for process in self._live.values()} - groups.keys():
             # Only a parent learns how a process ended.
             yield {"type": "job", "id": str(group), "state": "unknown", "detail": "exited"}
 
     def _processes(self, live: dict[int, ProcessSample], sample: HostSample) -> Iterator[RawEvent]:
-        cpu_before = {process.pid: process.cpu_s for process in self._previous.processes}
+        before = {process.pid: process for process in self._previous.processes}
         for process in live.values():
-            since = max(self._previous.taken, process.started)
-            used_s = process.cpu_s - (cpu_before.get(process.pid, 0) if process.started < since else 0)
-            is_measured = sample.taken - since >= 0.1 and (process.pid in cpu_before or process.started == since)
-            peak = self._peak_rss[process.pid] = max(self._peak_rss.get(process.pid, 0), process.rss_bytes)
+            peak = self._peak_rss[process.pid] = max(self._peak_rss.get(process.pid, 0), process.rss_bytes or 0)
             yield {
                 **_identity(process),
                 "name": process.name,
                 "node": sample.name,
                 "pid": process.pid,
                 "state": process.status,
-                "run_started": process.started,
+                "run_started": self._started[process.pid],
                 "run_ended": None,
-                "cpu_percent": round(100 * max(0, used_s) / (sample.taken - since), 1) if is_measured else None,
+                "cpu_percent": self._cpu_percent(process, before.get(process.pid), sample.clock),
                 "threads": process.threads,
                 "rss_bytes": process.rss_bytes,
-                "rss_max_bytes": peak,
+                "rss_max_bytes": peak or None,
                 "read_bytes": process.read_bytes,
                 "written_bytes": process.written_bytes,
             }
 
+    def _cpu_percent(self, process: ProcessSample, before: ProcessSample | None, clock: float) -> float | None:
+        """Measure since the last sample, or since a birth after it."""
+        if before is not None and before.born == process.born and HIDDEN not in (before.status, process.status):
+            used_s, elapsed_s = process.cpu_s - before.cpu_s, clock - self._previous.clock
+        elif process.born >= self._previous.clock:
+            used_s, elapsed_s = process.cpu_s, clock - process.born
+        else:
+            return None
+        return round(100 * max(0, used_s) / elapsed_s, 1) if elapsed_s >= 0.1 else None
+
     def _beginnings(self, live: dict[int, ProcessSample], host: str) -> Iterator[RawEvent]:
-        for process in sorted(live.values(), key=lambda process: process.started):
-            old = self._live.get(process.pid)
-            if old is None or old.started != process.started:
+        for process in sorted(live.values(), key=lambda process: process.born):
+            if not self._is_known(process):
                 yield {
                     "type": "exchange",
-                    "ts": process.started,
+                    "ts": self._started[process.pid],
                     "id": _life_id(process),
                     "life": "start",
                     "name": process.name,

@@ -1,10 +1,12 @@
-"""The file in JOBTOP_EVENTS. A plain file, since a write to a pipe can block, tear, or kill the writer."""
+"""Reads a file to which a job's processes append events, such as the one in JOBTOP_EVENTS.
+
+A plain file, since a write to a pipe can block, tear, or kill the writer.
+"""
 
 import mmap
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from jobtop.model.framing import Batch, Unreadable, parse_line
 
@@ -14,10 +16,11 @@ _READ_BYTES = 2**20
 
 
 class Inbox:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, descriptor: int) -> None:
+        """`descriptor` must be open for reading and writing."""
         self.dropped = 0
         self.is_drained = True
-        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        self._descriptor = descriptor
         self._offset = self._freed = self._line_count = 0
         self._rest = b""
         """The start of a line that is still being written."""
@@ -33,14 +36,21 @@ class Inbox:
         self.is_drained = self._offset >= size
         return self._batch(lines)
 
-    def remainder(self) -> Iterator[Batch]:
-        """Read up to where the file ends now, since a process that outlives the command may write for ever."""
+    def whole_lines(self) -> Iterator[Batch]:
+        """Read up to where the file ends now, since a process may write for ever."""
         end = os.fstat(self._descriptor).st_size
         yield self.read()
         while not self.is_drained and self._offset < end:
             yield self.read()
-        if self._offset == end:
+
+    def remainder(self) -> Iterator[Batch]:
+        """Read for the last time, with a last line that has no end."""
+        yield from self.whole_lines()
+        if self.is_drained:
             yield self._batch([self._rest])
+
+    def is_deleted(self) -> bool:
+        return os.fstat(self._descriptor).st_nlink == 0
 
     def _batch(self, lines: list[bytes]) -> Batch:
         items: list[object] = []

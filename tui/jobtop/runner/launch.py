@@ -1,0 +1,130 @@
+"""Executes the command with what jobtop was given, before Python changed it.
+
+It imports only the standard library and `procfs`, so the command can still run where the rest of jobtop cannot load.
+"""
+
+import errno
+import os
+import signal
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple, NoReturn
+
+from jobtop.sources.local.procfs import read_proc, shows_our_pids, signal_set
+
+_SHELLS = ("sh", "dash", "bash", "ksh", "ksh93", "mksh", "zsh", "csh", "tcsh", "busybox")
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_TRY_NEXT_FOLDER = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ESTALE, errno.ENODEV, errno.ETIMEDOUT)
+
+_has_forked = False
+
+
+class CannotStart(Exception):
+    """The command could not be executed."""
+
+    def __init__(self, program: str, error_number: int) -> None:
+        super().__init__(f"cannot run {program}: {os.strerror(error_number)}")
+        self.error_number = error_number
+        self.status = 127 if error_number == errno.ENOENT else 126
+        """As `env` would give."""
+
+
+class Inheritance(NamedTuple):
+    """What the command must get from jobtop's caller, of the things that Python or jobtop changes."""
+
+    environment: Mapping[bytes, bytes]
+    blocked: Iterable[int]
+    handlers: Mapping[int, signal.Handlers]
+
+    @classmethod
+    def capture(cls) -> "Inheritance":
+        ignored = _ignored_by_calling_shell()
+        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+            ignored.add(signal.SIGCHLD)
+        if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+            ignored.add(signal.SIGINT)
+        changed = (*_IGNORED_BY_PYTHON, signal.SIGCHLD, signal.SIGINT)
+        handlers = {int(number): signal.SIG_IGN if number in ignored else signal.SIG_DFL for number in changed}
+        return cls(_first_environment(), signal.pthread_sigmask(signal.SIG_BLOCK, ()), handlers)
+
+    def with_variable(self, name: str, value: str) -> "Inheritance":
+        return self._replace(environment={**self.environment, os.fsencode(name): os.fsencode(value)})
+
+
+def _first_environment() -> dict[bytes, bytes]:
+    """Return the environment as it was at the exec. In the C locale, Python adds LC_CTYPE to its own."""
+    environment: dict[bytes, bytes] = {}
+    for entry in read_proc("self", "environ").split(b"\0"):
+        name, equals, value = entry.partition(b"=")
+        if name and equals:
+            environment.setdefault(name, value)
+    return environment if os.access("/proc/self/environ", os.R_OK) else dict(os.environb)
+
+
+def _ignored_by_calling_shell() -> set[int]:
+    """Return which of the signals that Python ignores were ignored already, as far as that can be known.
+
+    Python keeps no record of it. A shell passes on what it ignores, while most other programs reset these two.
+    """
+    with suppress(OSError):
+        program = os.readlink(f"/proc/{os.getppid()}/exe")  # noqa: PTH115 (one module fewer to load)
+        if shows_our_pids() and program.rpartition("/")[2] in _SHELLS:
+            return signal_set(os.getppid(), "SigIgn").intersection(_IGNORED_BY_PYTHON)
+    return set()
+
+
+def fork() -> int:
+    """Make the command's process."""
+    global _has_forked
+    pid = os.fork()
+    _has_forked = True
+    return pid
+
+
+def execute(command: Sequence[str], inheritance: Inheritance) -> NoReturn:
+    """Become the command as execvp(3) does, or raise `CannotStart`. Python's own refuses a script with no `#!`."""
+    for number, handler in inheritance.handlers.items():
+        signal.signal(number, handler)
+    signal.pthread_sigmask(signal.SIG_SETMASK, inheritance.blocked)
+    program, environment = command[0], inheritance.environment
+    folders = [""] if "/" in program else os.get_exec_path(environment)  # type: ignore[arg-type]
+    errors = []
+    for folder in folders if program else ():
+        path = os.path.join(folder, program)  # noqa: PTH118 (a Path would drop a leading ./)
+        try:
+            os.execve(path, list(command), environment)
+        except OSError as error:
+            errors.append(error.errno or 0)
+        if errors[-1] == errno.ENOEXEC:
+            with suppress(OSError):
+                os.execve("/bin/sh", ["/bin/sh", path, *command[1:]], environment)
+        if errors[-1] not in _TRY_NEXT_FOLDER:
+            raise CannotStart(program, errors[-1])
+    raise CannotStart(program, errno.EACCES if errno.EACCES in errors else [errno.ENOENT, *errors][-1])
+
+
+def execute_unwatched(arguments: Sequence[str], inheritance: Inheritance, cause: Exception) -> None:
+    """Become the command in `jobtop run`'s arguments, since jobtop has failed. Return if it was started already."""
+    command = list(arguments)
+    # Every option takes a value.
+    while command and command[0].startswith("-") and command[0] != "--":
+        is_joined = "=" in command[0] if command[0].startswith("--") else len(command[0]) > 2
+        del command[: 1 if is_joined else 2]
+    if command[:1] == ["--"]:
+        del command[0]
+    if _has_forked or not command:
+        return
+    _write_error(f"cannot watch the command, which runs without jobtop: {type(cause).__name__}: {cause}")
+    if b"JOBTOP_EVENTS" not in inheritance.environment:
+        inheritance = inheritance.with_variable("JOBTOP_EVENTS", os.devnull)
+    try:
+        execute(command, inheritance)
+    except CannotStart as error:
+        _write_error(error)
+        os._exit(error.status)
+
+
+def _write_error(message: object) -> None:
+    with suppress(OSError):
+        print(f"jobtop: {ascii(str(message))[1:-1]}", file=sys.stderr, flush=True)

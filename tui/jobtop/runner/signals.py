@@ -1,0 +1,114 @@
+"""Passes signals on, so that the command gets those that it would get in jobtop's place, once each."""
+
+import os
+import shutil
+import signal
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from jobtop.sources.local.procfs import shows_our_pids, signal_set
+
+CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+"""jobtop blocks them all, and takes them as they come. A fault of its own still ends it."""
+STOP_SIGNALS = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
+_ROUND_S = 0.02
+"""Long enough for a sender that goes through a job's processes one by one."""
+_MOST_AT_ONCE = 1024
+
+
+class _Received(NamedTuple):
+    number: int
+    sender: int | None
+    """A pid, or None for the kernel and where the system does not say."""
+
+
+class _Witness:
+    """An idle process beside the command, with signals blocked.
+
+    Ctrl-C, `timeout` and schedulers signal the whole group, and the command must not get that twice. Nothing in a
+    signal says to whom else it went, but one that is pending here went to all.
+    """
+
+    def __init__(self) -> None:
+        self.pid = 0
+        """0 where there can be none."""
+        program = shutil.which("cat", path=os.defpath) or "cat"
+        with suppress(OSError):
+            reader, writer = os.pipe()
+            streams = [(os.POSIX_SPAWN_DUP2, reader, stream) for stream in range(3)]
+            if shows_our_pids():
+                with suppress(OSError):
+                    self.pid = os.posix_spawnp(program, ["cat"], {}, file_actions=streams, setsigmask=CATCHABLE)
+            os.close(reader)
+            # It ends when this closes, even if jobtop is killed.
+            self._lifeline = os.fdopen(writer, "wb")
+
+    def signals_seen(self) -> set[int]:
+        return signal_set(self.pid, "ShdPnd")
+
+    def dismiss(self) -> None:
+        if self.pid:
+            self._lifeline.close()
+            # It may have been killed, and waited for with the rest of jobtop's children.
+            with suppress(ChildProcessError):
+                if not os.waitpid(self.pid, os.WNOHANG)[0]:
+                    os.kill(self.pid, signal.SIGKILL)
+                    os.waitpid(self.pid, 0)
+
+
+class Forwarder:
+    """Receives jobtop's signals, all of which must be blocked, for one command."""
+
+    def __init__(self, command_pid: int) -> None:
+        self.is_stop_requested = False
+        """Whether jobtop itself has been told to stop, and not yet to continue."""
+        self._command_pid = command_pid
+        self._caller_pid = os.getppid()
+        self._witness = _Witness()
+
+    def forward_next(self) -> None:
+        """Wait for a signal, and pass it on with any that follow it closely."""
+        first = _receive()
+        if _is_news_of_a_child(first):
+            return
+        time.sleep(_ROUND_S)
+        witness = self._witness
+        if witness.signals_seen():
+            # Its signals stay pending, so it can tell of each only once.
+            self._witness = _Witness()
+        received = [first]
+        while signal.sigpending() and len(received) < _MOST_AT_ONCE:
+            received.append(_receive())
+        seen = witness.signals_seen()
+        if witness is not self._witness:
+            witness.dismiss()
+        for each in received:
+            if each.number in (*STOP_SIGNALS, signal.SIGCONT):
+                self.is_stop_requested = each.number != signal.SIGCONT
+            if not _is_news_of_a_child(each):
+                with suppress(OSError):
+                    self._pass_on(each, went_to_all=each.number in seen)
+
+    def close(self) -> None:
+        self._witness.dismiss()
+
+    def _pass_on(self, received: _Received, *, went_to_all: bool) -> None:
+        if received.sender == self._command_pid:
+            # It was meant for the command's parent, as when a server says that it is ready.
+            if not went_to_all and self._witness.pid and os.getppid() == self._caller_pid != 0:
+                os.kill(self._caller_pid, received.number)
+        # In the place of a group's leader, the command could not have left the group.
+        elif not went_to_all or os.getpid() == os.getpgrp() != os.getpgid(self._command_pid):
+            os.kill(self._command_pid, received.number)
+
+
+def _receive() -> _Received:
+    if not hasattr(signal, "sigwaitinfo"):  # macOS
+        return _Received(signal.sigwait(CATCHABLE), None)
+    info = signal.sigwaitinfo(CATCHABLE)
+    return _Received(info.si_signo, info.si_pid if info.si_code <= 0 else None)
+
+
+def _is_news_of_a_child(received: _Received) -> bool:
+    return received == (signal.SIGCHLD, None)

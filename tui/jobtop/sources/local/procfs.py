@@ -1,0 +1,213 @@
+"""Reads processes from Linux's /proc, for `local`, `jobtop run` and the reporter. Elsewhere nothing is read.
+
+psutil has no cheap way to swap, page-ins or the kernel's own peak, and the reporter must not import it.
+"""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+_TICKS_PER_S = os.sysconf("SC_CLK_TCK")
+_READ_BYTES = 16384
+_MEMORY = re.compile(rb"\nVmHWM:\s+(\d+) kB\nVmRSS:\s+(\d+).*?\nVmSwap:\s+(\d+)", re.DOTALL)
+_USER = re.compile(rb"\nUid:\s+(\d+)")
+_DISK = re.compile(rb"\nread_bytes: (\d+)\nwrite_bytes: (\d+)")
+_PF_KTHREAD = 0x00200000
+_STATES = {
+    b"R": "running",
+    b"S": "sleeping",
+    b"D": "disk-sleep",
+    b"T": "stopped",
+    b"t": "tracing-stop",
+    b"Z": "exited",
+    b"X": "exited",
+    b"P": "parked",
+    b"I": "idle",
+    # Only kernels before 3.14 have these.
+    b"x": "exited",
+    b"K": "wake-kill",
+    b"W": "waking",
+}
+
+
+class Reading(NamedTuple):
+    """One process at one moment."""
+
+    pid: int
+    parent: int
+    group: int
+    """0 where the group's leader is outside this pid namespace."""
+    uid: int | None
+    is_kernel_thread: bool
+    name: str
+    """Never the command line, which may hold secrets."""
+    state: str
+    """Of the first thread that is still alive. `overall_state` asks them all."""
+    started_after_boot_s: float
+    cpu_s: float
+    reaped_cpu_s: float
+    """Of the children that it has waited for. The kernel adds their disk use to its own."""
+    has_reaped: bool
+    threads: int
+    page_ins: int
+    rss_max_bytes: int | None
+    rss_bytes: int | None
+    swap_bytes: int | None
+    read_bytes: int | None
+    written_bytes: int | None
+
+    @property
+    def started(self) -> float:
+        return time.time() - seconds_since_boot() + self.started_after_boot_s
+
+    @property
+    def disk_bytes(self) -> int | None:
+        return None if self.read_bytes is None or self.written_bytes is None else self.read_bytes + self.written_bytes
+
+    def figures(self) -> dict[str, Any]:
+        """Return the fields of a process event that one reading fills."""
+        fields = ("threads", "page_ins", "rss_max_bytes", "rss_bytes", "swap_bytes", "read_bytes", "written_bytes")
+        return {field: getattr(self, field) for field in fields}
+
+
+def seconds_since_boot() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def shows_our_pids() -> bool:
+    """Whether /proc numbers processes as this one does. In a new pid namespace it may still be the outer one's."""
+    try:
+        return os.readlink("/proc/self") == str(os.getpid())  # noqa: PTH115 (the reporter imports no pathlib)
+    except OSError:
+        return False
+
+
+def pid_namespace() -> str | None:
+    """Return a name for this process's machine and pid namespace, within which a pid means one process."""
+    try:
+        return f"{os.uname().nodename} {os.readlink('/proc/self/ns/pid')}"  # noqa: PTH115
+    except OSError:
+        return None
+
+
+def list_pids() -> dict[int, int]:
+    """Return each pid with its folder's inode number, which changes when the pid is reused."""
+    try:
+        with os.scandir("/proc") as entries:
+            return {int(entry.name): entry.inode() for entry in entries if entry.name.isdigit()}
+    except OSError:
+        return {}
+
+
+def read_proc(pid: int | str, name: str) -> bytes:
+    """Return nothing if the process has gone or is hidden. File objects would cost as much again as the reading."""
+    try:
+        descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
+        try:
+            content = piece = os.read(descriptor, _READ_BYTES)
+            # A status lists every group of the user's.
+            while len(piece) == _READ_BYTES:
+                piece = os.read(descriptor, _READ_BYTES)
+                content += piece
+            return content
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return b""
+
+
+def parent_of(pid: int) -> int | None:
+    fields = read_proc(pid, "stat").rpartition(b")")[2].split(maxsplit=2)
+    return int(fields[1]) if fields else None
+
+
+def read_process(pid: int | str = "self") -> Reading | None:
+    # The name, in brackets, may hold any byte but NUL.
+    head, _, tail = read_proc(pid, "stat").rpartition(b")")
+    if not tail:
+        return None
+    number, _, name = head.partition(b" (")
+    # proc(5) numbers these from 3.
+    stat = tail.split(maxsplit=20)
+    state, threads, status_file = _state_of(stat[0]), int(stat[17]), "status"
+    if state == "exited" and threads > 1:
+        # The main thread has ended before the others, and only they still show the memory.
+        for thread, thread_state in _live_threads(pid):
+            state, threads, status_file = thread_state, threads - 1, f"task/{thread}/status"
+            break
+    status, disk = read_proc(pid, status_file), _DISK.search(read_proc(pid, "io"))
+    memory, user = _MEMORY.search(status), _USER.search(status)
+    return Reading(
+        pid=int(number),
+        parent=int(stat[1]),
+        group=int(stat[2]),
+        uid=user and int(user[1]),
+        is_kernel_thread=bool(int(stat[6]) & _PF_KTHREAD),
+        name=name.decode(errors="replace"),
+        # With no threads, it was being reaped as it was read, and its other fields are blank.
+        state=state if threads else "exited",
+        started_after_boot_s=int(stat[19]) / _TICKS_PER_S,
+        cpu_s=(int(stat[11]) + int(stat[12])) / _TICKS_PER_S,
+        reaped_cpu_s=(int(stat[13]) + int(stat[14])) / _TICKS_PER_S,
+        has_reaped=stat[8] != b"0",
+        threads=threads,
+        page_ins=int(stat[9]),
+        rss_max_bytes=memory and int(memory[1]) * 1024,
+        rss_bytes=memory and int(memory[2]) * 1024,
+        swap_bytes=memory and int(memory[3]) * 1024,
+        read_bytes=disk and int(disk[1]),
+        written_bytes=disk and int(disk[2]),
+    )
+
+
+def overall_state(reading: Reading) -> str:
+    """Return the state of a process's busiest thread. The main thread often only waits for the others."""
+    state = reading.state
+    if reading.threads > 1 and state not in ("running", "exited"):
+        for _, thread_state in _live_threads(reading.pid):
+            if thread_state == "running":
+                return thread_state
+            if thread_state == "disk-sleep":
+                state = thread_state
+    return state
+
+
+def signal_set(pid: int, field: str) -> set[int]:
+    """Return the signals in one of the masks of a process's status, such as SigIgn."""
+    found = re.search(rf"\n{field}:\s+(\w+)".encode(), read_proc(pid, "status"))
+    mask = int(found[1], 16) if found else 0
+    return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
+
+
+def is_hidden(pid: int) -> bool:
+    """Whether a process exists that /proc does not show. With hidepid, a setuid program of one's own is hidden too."""
+    if read_proc(pid, "stat") or not shows_our_pids():
+        return False
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True
+
+
+def has_ended(pid: int) -> bool:
+    reading = read_process(pid)
+    return not is_hidden(pid) if reading is None else reading.state == "exited"
+
+
+def _state_of(letter: bytes) -> str:
+    return _STATES.get(letter, "unknown")
+
+
+def _live_threads(pid: int | str) -> Iterator[tuple[str, str]]:
+    """Yield each one's id and state."""
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")  # noqa: PTH208 (Paths cost 5 times more)
+    except OSError:
+        return
+    for thread in threads:
+        letter = read_proc(pid, f"task/{thread}/stat").rpartition(b") ")[2][:1]
+        if letter and (state := _state_of(letter)) != "exited":
+            yield thread, state
