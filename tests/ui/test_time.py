@@ -80,6 +80,17 @@ async def test_an_incident_file_opens_on_the_same_screen(dashboard, keys):
         assert user.lines[2:-1] == body
 
 
+async def test_an_incident_file_from_a_private_source_is_private(dashboard):
+    Path("a").write_bytes(as_lines(STORY))
+    Path("a").chmod(0o600)
+    async with dashboard(address="a") as user:
+        await user.sees("retry")
+        await user.press("e", "tab", "enter")
+        await user.sees("Saved")
+    [path] = Path.cwd().glob("*.jsonl.gz")
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
 async def test_an_incident_file_keeps_the_pane_and_only_trouble(dashboard):
     async with dashboard(STORY) as user:
         await user.press("!", "e", "tab", "enter")

@@ -5,6 +5,7 @@ import secrets
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path, PurePath
 
 from jobtop.export.formats import BINARY_FORMATS
@@ -32,8 +33,8 @@ def as_named(path: PurePath, pieces: Iterable[str | bytes], format_name: str = "
     return _gzipped(encoded(pieces)) if is_gzipped(path) and format_name not in BINARY_FORMATS else encoded(pieces)
 
 
-def write_atomically(path: Path, pieces: Iterable[str | bytes]) -> None:
-    """Replace `path` with the text, or raise and leave it as it was."""
+def write_atomically(path: Path, pieces: Iterable[str | bytes], *, is_private: bool = False) -> None:
+    """Replace `path` with the text, or raise and leave it as it was. Only its owner can read a private file."""
     if str(path).startswith(_DESCRIPTORS) or (path.exists() and not path.is_file()):
         # A pipe, or whatever /dev/stdout leads to, must be added to and not replaced.
         with path.open("ab") as device:
@@ -42,8 +43,8 @@ def write_atomically(path: Path, pieces: Iterable[str | bytes]) -> None:
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".jobtop-{secrets.token_hex(6)}.tmp")
     try:
-        with draft.open("xb") as file:
-            if target.exists():
+        with open(draft, "xb", opener=partial(os.open, mode=0o600 if is_private else 0o666)) as file:
+            if target.exists() and not is_private:
                 shutil.copymode(target, draft)
             file.writelines(encoded(pieces))
             file.flush()

@@ -16,6 +16,7 @@ from jobtop.export.formats import FORMATS, format_of
 from jobtop.model.events import Recording
 from jobtop.pacing import in_thread
 from jobtop.recording.incident import incident_pieces
+from jobtop.recording.privacy import has_private_source
 from jobtop.ui.context import Context
 from jobtop.ui.exporting import PaneSnapshot
 from jobtop.ui.lines import Line, joined
@@ -149,7 +150,9 @@ class ExportDialog(Prompt):
 
     def _write(self, path: Path) -> str:
         what, pieces = self._contents(path)
-        write_atomically(path, self._until_cancelled(pieces))
+        is_incident = self._stretches[self._choices.chosen] is not None
+        is_private = is_incident and has_private_source(self.context.session)
+        write_atomically(path, self._until_cancelled(pieces), is_private=is_private)
         return what
 
     def _contents(self, path: Path) -> tuple[str, Iterable[str | bytes]]:
