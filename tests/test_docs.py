@@ -92,7 +92,7 @@ def test_a_fault_in_a_source_goes_to_the_log_file_and_spares_the_others(spool):
     module.write_text(module.read_text().replace("folder.is_dir()", "1 / 0"))
     done = jobtop("export", "spool:work", "demo", "--view", "jobs", "--log-file", "log", env=spool)
     assert (done.returncode, "running" in done.stdout, "Traceback" in done.stderr) == (1, True, False)
-    assert "spool:work: a fault in this source's code (ZeroDivisionError)" in done.stderr
+    assert "spool:work: unreachable: a fault in this source's code (ZeroDivisionError)" in done.stderr
     assert 'spool.py", line' in Path("log").read_text()
 
 

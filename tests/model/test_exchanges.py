@@ -78,3 +78,18 @@ def test_a_relays_numbering_drops_repeats_and_shows_a_loss():
 
 def test_a_whole_exchange_started_its_elapsed_time_before_its_ts():
     assert values(fold(exchange(30, elapsed_s=4), exchange(31)), "exchanges", "started") == [T0 + 26, T0 + 31]
+
+
+@pytest.mark.parametrize(("end_fields", "elapsed_s"), [({}, 12), ({"elapsed_s": 11}, 11)])
+def test_an_end_that_comes_before_its_start_makes_one_closed_row(end_fields, elapsed_s):
+    fleet = fold(job("1"), exchange(22, id="a", **end_fields), exchange(10, id="a", life="start", name="Ask", job="1"))
+    [row] = rows(fleet, "exchanges")
+    assert (row["name"], row["status"], row["started"], row["elapsed_s"]) == ("Ask", "ok", T0 + 10, elapsed_s)
+    assert values(fleet, "jobs", "slow_exchanges") == [1]
+
+
+def test_an_id_may_be_used_again_after_a_whole_exchange():
+    assert outcomes(fold(exchange(10, id="a", elapsed_s=1), exchange(10, id="a", life="start"))) == [
+        ("ok", 1),
+        ("open", 0),
+    ]

@@ -15,7 +15,7 @@ FINISHED = ("completed", "failed", "cancelled", "unknown")
 class Recount:
     def __init__(self, events):
         self.nodes, self.jobs, self.processes, self.exchanges = {}, {}, {}, []
-        self.restated, self.settled, self.seconds = {}, [[]], []
+        self.restated, self.settled, self.seconds, self.unpaired = {}, [[]], [], {}
         self.now, self.is_up = events[0]["ts"], True
         for event in events:
             self.seconds += [list(self.nodes.values()) if self.is_up else []] * (event["ts"] - self.now)
@@ -84,14 +84,18 @@ class Recount:
                 return
             if row:
                 row["status"] = "lost"
+            elif (end := self.unpaired.pop(event["id"], None)) and ts - (end["elapsed_s"] is None) < end["ts"]:
+                end.update(started=ts, elapsed_s=end["elapsed_s"] or end["ts"] - ts)
+                return
             self.exchanges.append({"id": event["id"], "status": status, "started": ts, "elapsed_s": None})
         elif row:
             elapsed_s = max(0, ts - row["started"]) if given_s is None else given_s
             row.update(status=status, elapsed_s=None if life == "lost" else elapsed_s)
         elif life != "lost":
             self.exchanges.append(
-                {"id": event["id"], "status": status, "started": ts - (given_s or 0), "elapsed_s": given_s}
+                {"id": event["id"], "status": status, "started": ts - (given_s or 0), "elapsed_s": given_s, "ts": ts}
             )
+            self.unpaired[event["id"]] = self.exchanges[-1]
 
     def states(self):
         def count(states, name):
@@ -127,5 +131,6 @@ def test_the_model_agrees_with_a_naive_recount_however_events_are_batched(events
     for seq, (row, expected) in enumerate(zip(rows(fleet, "exchanges"), naive.exchanges, strict=True), 1):
         if expected["status"] == "open":
             expected["elapsed_s"] = naive.now - expected["started"]
+        expected.pop("ts", None)
         expected |= {"seq": seq, "slow": (expected["elapsed_s"] or 0) > 10}
         assert {field: row[field] for field in expected} == expected

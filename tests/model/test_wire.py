@@ -2,9 +2,11 @@ import json
 
 import pytest
 
+from jobtop.model.events import EVENT_TYPES
+from jobtop.model.fleet import Fleet
 from jobtop.model.framing import parse_frame
 from jobtop.model.stream import MAX_CAUSES, NewerProtocol
-from tests.events import T0, event, exchange, feed, fold, job, node, process, rows, states, values
+from tests.events import T0, WALL, event, exchange, feed, fold, job, node, process, rows, states, values
 
 
 def causes(fleet):
@@ -110,3 +112,14 @@ def test_what_pythons_json_writes_that_is_not_json_costs_no_other_event():
 
 def test_a_removal_may_null_the_state():
     assert rows(fold(node("a", "busy"), {**node("a", removed=True), "state": None}), "nodes") == []
+
+
+@pytest.mark.parametrize("opening", [b"[", b'{"a":'])
+def test_deep_nesting_in_any_field_costs_only_its_own_event(opening):
+    deep = opening * 1000 + b"1" + (b"]" if opening == b"[" else b"}") * 1000
+    for tag, kind in EVENT_TYPES.items():
+        for field in ("type", *kind.__struct_fields__):
+            bad = b'{"type":"%s","id":"2","%s":%s}' % (tag.encode(), field.encode(), deep)
+            stream = Fleet().add_stream("test")
+            stream.take(parse_frame(b'[%s,{"type":"job","id":"1"}]' % bad, 1), WALL)
+            assert (stream.accepted, stream.rejected) == (1, 1), (tag, field)

@@ -1,6 +1,7 @@
 import asyncio
 import signal
 import stat
+from contextlib import ExitStack
 from pathlib import Path
 
 import orjson
@@ -10,6 +11,7 @@ from websockets.asyncio.client import connect as connect_async
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
+from jobtop.model.events import Sync
 from jobtop.model.fleet import Fleet
 from jobtop.model.framing import Batch
 from jobtop.relay import broadcast
@@ -18,8 +20,8 @@ from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source
 from jobtop.views.catalog import VIEWS
-from tests.events import DATA, as_lines, exchange, node, synced
-from tests.servers import closed_port, exported, jobtop, relay
+from tests.events import DATA, as_lines, exchange, node, synced, values
+from tests.servers import closed_port, eventually, exported, jobtop, relay
 
 STREAM = DATA / "stream.jsonl"
 
@@ -140,10 +142,24 @@ async def test_a_viewer_that_stops_reading_is_dropped_and_holds_up_nobody(monkey
                     await asyncio.wait_for(stuck.recv(), 30)
 
 
-def test_a_file_that_ends_inside_a_sync_is_served_as_it_stands():
-    Path("cut").write_bytes(as_lines(synced(node("a", "busy"))[:-1]))
-    with relay("cut") as process:
-        assert exported(process.url, "--view", "nodes") == exported("cut", "--view", "nodes")
+@pytest.mark.parametrize("restarted", [0, 1])
+async def test_a_viewer_has_each_row_once_after_either_relay_of_a_chain_restarts(restarted):
+    Path("events").write_bytes(as_lines([exchange(0, id="a", life="start"), exchange(1), exchange(2)]))
+    with ExitStack() as stack:
+        first = stack.enter_context(relay("events", "--no-auth"))
+        chain = [("events", first), (first.url, stack.enter_context(relay(first.url, "--no-auth")))]
+        session = Session(Fleet(), [("lab", open_source(chain[1][1].url, SourceOptions()))])
+        ends = []
+        session.echo_to(lambda cluster, event, seq: isinstance(event, Sync) and event.stage == "end" and ends.append(1))
+        async with session.running():
+            await eventually(lambda: len(session.fleet.log.rows) == 3)
+            [cluster], (source, old) = session.fleet.clusters.values(), chain[restarted]
+            old.kill()
+            old.wait()
+            await eventually(lambda: cluster.links["nodes"].state == "down")
+            ends.clear()
+            stack.enter_context(relay(source, "--no-auth", listen=old.url.removeprefix("ws://")))
+            await eventually(lambda: ends and values(session.fleet, "exchanges", "status") == ["open", "ok", "ok"])
 
 
 def test_a_source_without_a_valid_event_is_not_hidden_among_good_ones():

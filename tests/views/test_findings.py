@@ -243,3 +243,13 @@ def test_a_listing_follows_the_clock_and_a_checkpoint_keeps_its_moment():
     feed(fleet.streams[0], tick(95))
     assert not listing.is_current(fleet)
     assert (values(before, "findings", "kind"), values(fleet, "findings", "kind")) == ([], ["time_limit"])
+
+
+@pytest.mark.parametrize(
+    ("fields", "id", "expected"), [({}, "x", ["stuck"]), ({"run_exchange": "x"}, "x", []), ({}, "7:run:0", [])]
+)
+def test_only_a_jobs_own_run_is_never_stuck(fields, id, expected):
+    fleet = fold(
+        job("7", 0, state="running", **fields), exchange(0, id=id, life="start", name="run", job="7"), tick(60)
+    )
+    assert [row["kind"] for row in rows(fleet, "findings")] == expected

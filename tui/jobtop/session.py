@@ -15,7 +15,7 @@ from jobtop.model.framing import Batch
 from jobtop.model.stream import Echo, NewerProtocol, Stream
 from jobtop.news import News
 from jobtop.pacing import Pacer
-from jobtop.sources.base import Source, SourceError
+from jobtop.sources.base import Source, SourceError, source_fault
 from jobtop.sources.parts import HEALTHY_AFTER_S, Batches, retry_delay_s
 
 SUSPENDED_AFTER_S = 5.0
@@ -47,8 +47,7 @@ async def _contained(source: Source) -> Batches:
     except SourceError:
         raise
     except Exception as error:
-        _log.exception("%s: a fault in the source", source.address)
-        raise SourceError(f"a fault in this source's code ({type(error).__name__}); --log-file has the rest") from None
+        raise source_fault(error) from None
 
 
 class Session:

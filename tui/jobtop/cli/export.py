@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from jobtop.cli.listening import listen, reading_failures
+from jobtop.cli.listening import brief_listening, listen, reading_failures
 from jobtop.cli.messages import say
 from jobtop.cli.options import DURATION, NEW_FILE, filter_option, source_options
 from jobtop.cli.recording import at_option, history_option, refuse_to_overwrite_source
@@ -23,10 +23,15 @@ from jobtop.past.moments import Moment
 from jobtop.session import Session
 from jobtop.views.catalog import VIEWS
 from jobtop.views.filters import focus_of
-from jobtop.views.health import cut_recordings
+from jobtop.views.health import clock_warnings, cut_recordings, ignored_fields
 from jobtop.views.listing import Sort, finish
+from jobtop.views.phases import PHASES
 from jobtop.views.text import counted
 from jobtop.views.units import format_time
+from jobtop.views.unused import unused_options
+
+_VIEWS_OF_WHAT_WAS_HEARD = ("exchanges", "latency", "findings", "activity")
+"""No sync restates what these are made of, so they hold only what happened while jobtop listened."""
 
 
 @click.command()
@@ -85,6 +90,10 @@ def command(
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     query, fleet, sources = shared.query(filter_text), shared.fleet(), shared.open_sources(reads_stdin=True)
+    if view is PHASES and fleet.baseline and not fleet.baseline.has_phases:
+        raise click.UsageError(
+            f"--baseline {shared.baseline_file}: holds no phases; give a profile, or a run with some"
+        )
 
     session = Session(fleet, sources, retries_failures=for_s is not None, reopens_after_close=False)
     refuse_to_overwrite_source(output, session)
@@ -93,12 +102,18 @@ def command(
     if at:
         session.echo_to(history.note)
     asyncio.run(listen(session, view.scope, for_s))
+    hints = list(brief_listening(session)) if for_s is None and view.name in _VIEWS_OF_WHAT_WAS_HEARD else []
 
     for stream in fleet.streams:
         for rejection in stream.rejections.values():
             say(f"{stream.name}: rejected {rejection}")
         if stream.skipped:
             say(f"{stream.name}: skipped {counted(stream.skipped, 'event')} of an unknown type")
+        for text in ignored_fields(stream):
+            say(f"{stream.name}: ignored {text}")
+        for cluster in stream.clusters.values():
+            for warning in clock_warnings(cluster):
+                say(f"{cluster.name}: {warning}")
     for warning in cut_recordings(fleet):
         say(warning)
     if at and fleet.clusters:
@@ -108,7 +123,7 @@ def command(
         table = build_table(fleet, view, query, sort, format_name, columns)
     except ValueError as error:
         raise (click.ClickException(failures[0]) if failures else click.UsageError(str(error))) from None
-    for line in failures or table.notes:
+    for line in failures or [*table.notes, *unused_options(view, fleet, query), *hints]:
         say(line)
     # What could not be read must not pass for an empty table.
     if not failures or (table.rows and any(c.has_data(view.scope) for c in focus_of(fleet, query).clusters)):

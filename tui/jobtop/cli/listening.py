@@ -14,6 +14,7 @@ from jobtop.views.filters import admits_source
 from jobtop.views.health import trouble_of
 from jobtop.views.nodes import NODES
 from jobtop.views.query import Query
+from jobtop.views.units import format_duration
 from jobtop.views.view import View, suggest
 
 NO_SYNC_WAIT_S = 3
@@ -84,10 +85,21 @@ def reading_failures(fleet: Fleet, view: View[Any], query: Query) -> Iterator[st
             yield f"{stream.name}: {failure}"
             continue
         clusters = [cluster for cluster in stream.clusters.values() if admits_source(query, cluster.name)]
-        for trouble in filter(None, (trouble_of(cluster, scope) for cluster in clusters for scope in scopes)):
-            # A file that ends during an outage has still been read.
-            if trouble.kind != "stale" or stream.is_live:
-                yield str(trouble)
+        for cluster in clusters:
+            for trouble in filter(None, (trouble_of(cluster, scope) for scope in scopes)):
+                # A file that ends during an outage has still been read.
+                if trouble.kind != "stale" or trouble.is_partial or not cluster.is_from_file:
+                    yield str(trouble)
+
+
+def brief_listening(session: Session) -> Iterator[str]:
+    """Say how briefly each stream was heard that goes on, and that has no past to tell as a relay has."""
+    for feed in session.feeds:
+        stream = feed.stream
+        has_past = any(cluster.first_relays for cluster in stream.clusters.values())
+        if feed.first_heard is not None and not stream.has_ended and not has_past:
+            listened = format_duration(time.monotonic() - feed.first_heard)
+            yield f"{stream.name}: listened for only {listened}, and it may tell nothing earlier; --for 1m hears more"
 
 
 def stream_failure(stream: Stream) -> str | None:

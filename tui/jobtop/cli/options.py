@@ -87,7 +87,7 @@ def source_options(command: F) -> F:
 def filter_option(command: F) -> F:
     """The options of the commands that show views."""
     query = click.option("--filter", "filter_text", default="", metavar="QUERY", help="Such as 'user:ann is:slow'.")
-    baseline = click.option("--baseline", "baseline_file", type=FILE, help="Compare phases with this profile or run.")
+    baseline = click.option("--baseline", "baseline_file", type=FILE, help="Compare phases and latency with this run.")
     return query(baseline(command))
 
 

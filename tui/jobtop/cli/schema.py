@@ -25,12 +25,14 @@ def command() -> None:
 
 
 def _with_other_spellings(part: Any) -> Any:
-    """The declared types are those that are stored. An id or a text may also be an integer, and a time RFC 3339."""
+    """Widen the stored types: an id or a text may be an integer, a time RFC 3339, and an event may have more fields."""
     match part:
         case {"type": "string", "maxLength": _}:
             return part | {"type": ["string", "integer"]}
         case {"type": "number", "maximum": limit} if limit == MAX_EPOCH_S:
             return part | {"type": ["number", "string"], "format": "date-time"}
+        case {"additionalProperties": False}:
+            return _with_other_spellings({key: value for key, value in part.items() if key != "additionalProperties"})
         case dict():
             return {key: _with_other_spellings(value) for key, value in part.items()}
         case list():

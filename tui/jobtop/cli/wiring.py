@@ -78,14 +78,13 @@ class Shared:
     def token(self) -> str | None:
         return users_token(self.token_file, "JOBTOP_TOKEN")
 
-    @cached_property
-    def baseline(self) -> Baseline | None:
+    def _baseline(self, keep: int, slow_rules: SlowRules) -> Baseline | None:
         if self.baseline_file is None:
             return None
         from jobtop.sources.baseline import read_baseline
 
         try:
-            baseline, rejections = read_baseline(self.baseline_file)
+            baseline, rejections = read_baseline(self.baseline_file, keep, slow_rules)
         except SourceError as error:
             raise click.UsageError(f"--baseline {self.baseline_file}: {error}") from None
         for rejection in rejections:
@@ -101,7 +100,8 @@ class Shared:
     def fleet(self) -> Fleet:
         slow_s = self.config.slow_s if self.slow_s is None else self.slow_s
         keep = self.keep or self.config.keep or DEFAULT_KEEP
-        return Fleet(keep, SlowRules(slow_s, self.config.slow_rules), self.baseline)
+        slow_rules = SlowRules(slow_s, self.config.slow_rules)
+        return Fleet(keep, slow_rules, self._baseline(keep, slow_rules))
 
     def history(self, fleet: Fleet) -> History:
         return History(fleet, self.config.history_bytes if self.history_bytes is None else self.history_bytes)
@@ -165,7 +165,7 @@ class Shared:
         )
         try:
             return name, open_source(named.address, options)
-        except BadAddress as error:
+        except (BadAddress, UnicodeEncodeError) as error:
             if address in self.config.sources:
                 raise ConfigError(self.config.path, f"sources.{address}.address", error) from None
             if not self.sources:

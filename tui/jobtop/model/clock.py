@@ -1,13 +1,107 @@
-"""A source's clock."""
+"""A source's clock, and noticing when it has gone wrong."""
+
+from math import inf
+from typing import NamedTuple
 
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.events import BaseEvent
 
 MAX_AHEAD_S = 300
+TOLERANCE_S = 2
+"""Two times that differ by no more than this agree."""
+PATIENCE_S = 5
+"""How long events must agree with a clock for it to be trusted, or disagree for it to be corrected."""
+
+
+class Correction(NamedTuple):
+    offset_s: float
+    """What to add to the clock."""
+    is_step: bool
+    """Whether the sender's own clock jumped. Otherwise ours was misled, by a wrong time or by delay."""
+
+
+class ClockCheck(Mutable):
+    """Compares a clock with the times that live events bring, and finds when it needs a correction.
+
+    One event proves little: it may be late, or carry a wrong time. So a correction takes two that are off by the same
+    amount, `PATIENCE_S` apart, with none in between that agrees with the clock.
+    """
+
+    __slots__ = (
+        "_agreed_at",
+        "_agreed_since",
+        "_disputed_since",
+        "_is_confirmed",
+        "_is_step",
+        "_offset_s",
+        "_offset_seen_at",
+        "is_trusted",
+    )
+
+    def __init__(self) -> None:
+        self.is_trusted = False
+        self._agreed_since = inf
+        self._agreed_at = 0.0
+        self._disputed_since = inf
+        self._offset_s = 0.0
+        self._offset_seen_at = 0.0
+        self._is_step = False
+        self._is_confirmed = False
+
+    @property
+    def is_disputed(self) -> bool:
+        return self._disputed_since < inf
+
+    def observe(self, offset_s: float, wall: float, *, matches_machine: bool = False) -> None:
+        """Take in how far the newest time of a batch is ahead of the clock. The machine's clock is a second witness."""
+        if abs(offset_s) <= TOLERANCE_S:
+            self._agreed_since, self._agreed_at = min(self._agreed_since, wall), wall
+            self.is_trusted |= matches_machine or wall - self._agreed_since >= PATIENCE_S
+            self._disputed_since = inf
+            return
+        change_s = offset_s - self._offset_s
+        if not self.is_disputed:
+            # A delay only holds the times back. They jump ahead, or go backwards, when the sender's clock steps.
+            is_jump = offset_s > 0 or wall - self._agreed_at + offset_s < -TOLERANCE_S
+            self._begin_dispute(offset_s, wall, is_step=self.is_trusted and is_jump)
+        elif abs(change_s) <= TOLERANCE_S:
+            self._offset_seen_at = wall
+            self._is_confirmed |= wall - self._disputed_since >= PATIENCE_S
+        elif change_s > 0 or wall - self._offset_seen_at > PATIENCE_S:
+            if min(self._offset_s, change_s) > 0:
+                # Ever further ahead: a replay, or a link that is catching up. That time really passed.
+                self.distrust()
+            self._begin_dispute(offset_s, wall, is_step=False)
+        self._is_confirmed |= matches_machine
+
+    def correction(self, wall: float) -> Correction | None:
+        """Return the correction that is due, which the caller must make."""
+        if not self._is_confirmed or wall - self._disputed_since < PATIENCE_S:
+            return None
+        self._agreed_at, self._disputed_since = wall, inf
+        self.is_trusted = True
+        return Correction(self._offset_s, self._is_step)
+
+    def distrust(self) -> None:
+        self.is_trusted, self._agreed_since, self._disputed_since = False, inf, inf
+
+    def _begin_dispute(self, offset_s: float, wall: float, *, is_step: bool) -> None:
+        self._offset_s, self._is_step, self._is_confirmed = offset_s, is_step, False
+        self._disputed_since = self._offset_seen_at = wall
 
 
 class Clock(Mutable):
-    __slots__ = ("_wall_at_now", "is_relayed", "is_set", "now")
+    __slots__ = (
+        "_ahead",
+        "_newest",
+        "_skew_before_s",
+        "_wall_at_now",
+        "ceiling",
+        "check",
+        "is_relayed",
+        "is_set",
+        "now",
+    )
 
     def __init__(self, wall: float) -> None:
         self.now = wall
@@ -15,7 +109,24 @@ class Clock(Mutable):
         """Whether an event has brought a time yet. Until then this is the machine's clock."""
         self.is_relayed = False
         """Whether `at` drives it."""
+        self.ceiling = inf
+        """A later `ts` does not move it."""
+        self.check = ClockCheck()
         self._wall_at_now = wall
+        self._skew_before_s = 0.0
+        self._newest = -inf
+        """Of the times since the last `review`, the latest that was followed or late."""
+        self._ahead = inf
+        """Of those times, the earliest that was too far ahead to follow."""
+
+    @property
+    def skew_s(self) -> float:
+        """How far it is ahead of the machine's clock."""
+        return self.now - self._wall_at_now
+
+    def time_at(self, wall: float) -> float:
+        """Return what a running clock tells at this time of the machine's, to the fraction of a second."""
+        return wall + self.skew_s if self.is_set else wall
 
     def set(self, moment: float, wall: float) -> None:
         self.now = moment
@@ -26,10 +137,15 @@ class Clock(Mutable):
         """Move on to an event's time, unless it is late or implausibly far ahead."""
         if (moment := event.at) is not None:
             self.is_relayed = True
-        elif (moment := event.ts) is not None and (moment - self.now <= MAX_AHEAD_S or moment - wall <= MAX_AHEAD_S):
+        elif (moment := event.ts) is None:
+            return
+        elif moment <= self.ceiling and (moment - self.now <= MAX_AHEAD_S or moment - wall <= MAX_AHEAD_S):
             self.is_relayed = False
         else:
+            self._ahead = min(self._ahead, moment)
             return
+        if moment > self._newest:
+            self._newest = moment
         if moment >= self.now:
             self.now = moment
             self._wall_at_now = wall
@@ -39,8 +155,28 @@ class Clock(Mutable):
         if not self.is_set:
             self.now = max(self.now, wall)
         elif wall < self._wall_at_now:
+            if wall < self._wall_at_now - TOLERANCE_S:
+                # The machine's clock stepped, and a source that takes its times from it will seem to have.
+                self.check.distrust()
             self._wall_at_now = wall
         else:
             whole_seconds = int(wall - self._wall_at_now)
             self.now += whole_seconds
             self._wall_at_now += whole_seconds
+
+    def limit_jumps(self, wall: float) -> None:
+        """Before a live batch: once the clock is trusted, no single event may move it far."""
+        self._skew_before_s = self.skew_s
+        self.ceiling = self.time_at(wall) + TOLERANCE_S if self.check.is_trusted else inf
+
+    def review(self, wall: float) -> float | None:
+        """After a live batch: show its times to `check`. Return how far ahead any was that it did not follow."""
+        newest, ahead, self._newest, self._ahead = self._newest, self._ahead, -inf, inf
+        now = self.time_at(wall)
+        if self.skew_s - self._skew_before_s > TOLERANCE_S:
+            # The batch agrees with the clock only because it has just moved it.
+            self.check.distrust()
+        moment = newest if ahead == inf or newest >= now - TOLERANCE_S else ahead
+        if moment > -inf:
+            self.check.observe(moment - now, wall, matches_machine=abs(moment - wall) <= TOLERANCE_S)
+        return ahead - now if ahead < inf else None

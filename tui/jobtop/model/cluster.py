@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from jobtop.model.activity import UNSEEN, Activity, Usage
 from jobtop.model.checkpoint import Mutable
-from jobtop.model.clock import Clock
+from jobtop.model.clock import TOLERANCE_S, Clock
 from jobtop.model.events import (
     ABSENT,
     SCOPES,
@@ -22,12 +22,15 @@ from jobtop.model.events import (
     Scope,
     SourceEvent,
     Sync,
+    Tick,
 )
 from jobtop.model.exchanges import Exchanges
 from jobtop.model.jobs import JobTable
 from jobtop.model.nodes import NodeTable, Peaks
 from jobtop.model.parts import Parts
 from jobtop.model.wire import RejectedEvent
+
+_RELAYS_KEPT = 100
 
 
 class Link(NamedTuple):
@@ -37,6 +40,11 @@ class Link(NamedTuple):
     """When the data stopped being current, on the source's clock."""
 
 
+class ClockWarning(NamedTuple):
+    text: str
+    moment: float
+
+
 class Cluster(Mutable):
     __slots__ = (
         "_combined_peaks",
@@ -44,7 +52,10 @@ class Cluster(Mutable):
         "accepts",
         "activity",
         "clock",
+        "clock_warning",
         "exchanges",
+        "first_relays",
+        "is_from_file",
         "is_simulated",
         "jobs",
         "leads_with",
@@ -52,6 +63,7 @@ class Cluster(Mutable):
         "name",
         "nodes",
         "notes",
+        "partial",
         "recording",
         "state_names",
         "status",
@@ -62,6 +74,8 @@ class Cluster(Mutable):
         self.name = name
         self.status: str | None = None
         self.is_simulated = False
+        self.is_from_file = False
+        """Whether it is read from a file, here or by a relay, and so does not tell of the present."""
         self.accepts: tuple[str, ...] = ()
         self.state_names: dict[str, str] = {}
         """The system's own words for node states."""
@@ -71,15 +85,21 @@ class Cluster(Mutable):
         self.recording: Recording | None = None
         """The last such event: not an `end` if the file was cut."""
         self.clock = Clock(wall)
+        self.clock_warning: ClockWarning | None = None
+        """The last time that clocks were found to disagree."""
         self.links = dict.fromkeys(SCOPES, Link())
         self.synced: set[Scope] = set()
         """The scopes that have finished a sync."""
+        self.partial: set[Scope] = set()
+        """The scopes whose first sync broke off, and that have not finished one since."""
         self.nodes = NodeTable(combined_peaks)
         self.jobs = JobTable()
         self.exchanges = exchanges
         self.activity = Activity(wall)
         self._combined_peaks = combined_peaks
         self._evicted_upstream: dict[str, int] = {}
+        self.first_relays: tuple[str, ...] = ()
+        """The epochs of the relay or recording that is nearest to the source, its present run last."""
 
     @property
     def tables(self) -> dict[Scope, NodeTable | JobTable | Parts[Process]]:
@@ -134,6 +154,8 @@ class Cluster(Mutable):
         if event.origin is None or event.at is not None:
             if not clock.is_set and (moment := event.ts if event.at is None else event.at) is not None:
                 self._set_clock(moment, wall)
+            elif type(event) is Tick:
+                self._correct_clock(event, wall)
             clock.follow(event, wall)
         if type(event) is Exchange:
             return self.exchanges.apply(event, clock.now)
@@ -167,6 +189,18 @@ class Cluster(Mutable):
         if self.clock.now > self.activity.now:
             self.activity.advance(self.clock.now, self.usage)
 
+    def _correct_clock(self, tick: Tick, wall: float) -> None:
+        """Set the clock if a tick says to, or shows that a relay's was set back while we were not listening."""
+        moment = tick.ts if tick.at is None else tick.at
+        if moment is not None and (tick.step_s is not None or (tick.at and moment < self.clock.now - TOLERANCE_S)):
+            self._set_clock(moment, wall)
+            if tick.step_s:
+                self._shift_seen_times(tick.step_s)
+
+    def _shift_seen_times(self, shift_s: float) -> None:
+        self.nodes.shift_changes(shift_s)
+        self.jobs.shift_finishes(shift_s)
+
     def _set_clock(self, moment: float, wall: float) -> None:
         """Move the clock without any time passing."""
         self.count_activity()
@@ -174,8 +208,7 @@ class Cluster(Mutable):
         self.links = {scope: link._replace(since=max(0, link.since + shift_s)) for scope, link in self.links.items()}
         if not self.clock.is_set:
             # What came before the first ts was stamped with the machine's time, which may be years off.
-            self.nodes.shift_changes(shift_s)
-            self.jobs.shift_finishes(shift_s)
+            self._shift_seen_times(shift_s)
             self.exchanges.shift_starts(shift_s)
         self.clock.set(moment, wall)
         self.activity.now = moment
@@ -186,6 +219,7 @@ class Cluster(Mutable):
             self._mark_syncing(scopes, True)
             return
         self.synced |= self.syncing.intersection(scopes)
+        self.partial -= self.syncing.intersection(scopes)
         if "nodes" in scopes:
             self.count_activity()
             self.nodes.end_sync()
@@ -209,6 +243,12 @@ class Cluster(Mutable):
             self.state_names = event.state_names
         if event.leads_with is not None:
             self.leads_with = event.leads_with
+        if event.from_file is not None:
+            self.is_from_file = event.from_file
+        if event.clock_warning is not None:
+            self.clock_warning = ClockWarning(event.clock_warning, event.ts or self.clock.now)
+        if event.epoch is not None and event.first_epochs is not None:
+            self.exchanges.numbering.enter(event.epoch, event.first_epochs, self.exchanges.last_seq)
         scopes = SCOPES if event.scope is None else event.scope
         if event.note is not ABSENT:
             for scope in scopes:
@@ -225,22 +265,28 @@ class Cluster(Mutable):
                 self.links[scope] = Link(event.link, event.reason, min(old.since, since) if is_same_outage else since)
             if event.link != "up":
                 # The rest of a sync that was cut short may never come, and must not be taken as missing.
+                self.partial |= self.syncing.intersection(scopes) - self.synced
                 self._mark_syncing(scopes, False)
+        if event.partial is not None:
+            self.partial = set(event.partial)
 
     def _restore(self, history: History, wall: float) -> None:
-        if history.epoch == self.exchanges.epoch:
+        before, told = self.first_relays, history.first_relays or (history.epoch,)
+        self.first_relays = (*(epoch for epoch in before if epoch not in told), *told)[-_RELAYS_KEPT:]
+        is_known = told[-1] in before
+        if is_known:
             # The relay is about to restate all that it has. A sync alone would keep finished jobs that it removed.
             self.count_activity()
             self.nodes.clear()
             self.jobs.clear()
             self.synced.clear()
-        elif self.exchanges.epoch is not None:
-            # The relay has restarted and lost its producers, and no sync touches what they pushed.
+        elif before:
+            # The first relay has restarted and lost its producers, and no sync touches what they pushed.
             self.count_activity()
             self.nodes.clear(only_pushed=True)
             self.jobs.doubt_pushed(self.clock.now)
-        # After a relay restarts, a viewer remembers more than the relay does, and keeps its own.
-        if self.exchanges.epoch in (None, history.epoch) and history.activity is not None:
+        # After that restart, a viewer remembers more than the relay does, and keeps its own.
+        if (is_known or self.activity.total.active_percent is None) and history.activity is not None:
             if history.at is not None:
                 self._set_clock(history.at, wall)
             self.count_activity()

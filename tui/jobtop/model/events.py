@@ -33,12 +33,20 @@ NODE_STATES: tuple[NodeState, ...] = get_args(NodeState)
 JOB_STATES: tuple[JobState, ...] = get_args(JobState)
 FINISHED_JOB_STATES = frozenset({"completed", "failed", "cancelled", "unknown"})
 SCOPES: tuple[Scope, ...] = get_args(Scope)
+RELAY_FIELDS = frozenset(
+    {"at", "origin", "epoch", "seq", "row_started", "link_since", "seen_changed", "seen_finished", "seen_progress"}
+)
+"""What only a relay or a recording writes."""
 
 ABSENT: Any = UNSET
 """The default of an upsert's field: keep the old value. Only `records.merge` meets it; stored records hold None."""
 
 
-class BaseEvent(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True, tag_field="type"):
+class BaseEvent(
+    Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, tag_field="type"
+):
+    """What every event has. An unknown field fails the quick check of a batch, so that `wire` can report it."""
+
     ts: Time | None = None
     source: Id | None = None
     at: Time | None = None
@@ -58,6 +66,11 @@ class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     state_names: dict[Id, Text] | None = None
     leads_with: Figure | None = None
     note: Text | None = ABSENT
+    clock_warning: Text | None = None
+    partial: tuple[Scope, ...] | None = None
+    from_file: bool | None = None
+    epoch: Id | None = None
+    first_epochs: tuple[tuple[Id, Count], ...] | None = None
 
 
 class Upsert(BaseEvent, frozen=True, kw_only=True):
@@ -201,7 +214,7 @@ class Sync(BaseEvent, tag="sync", frozen=True, kw_only=True):
 
 
 class Tick(BaseEvent, tag="tick", frozen=True, kw_only=True):
-    pass
+    step_s: Annotated[float, Meta(ge=-MAX_EPOCH_S, le=MAX_EPOCH_S)] | None = None
 
 
 Sums = tuple[float, float, float, float, float, float, float]
@@ -210,6 +223,7 @@ Sums = tuple[float, float, float, float, float, float, float]
 
 class History(BaseEvent, tag="history", frozen=True, kw_only=True):
     epoch: Id
+    first_relays: tuple[Id, ...] = ()
     peaks: dict[Id, Count] = {}
     combined_peaks: dict[Id, Count] = {}
     activity: Sums | None = None

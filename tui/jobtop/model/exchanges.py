@@ -1,17 +1,21 @@
 """Turns one source's exchange events into rows of the log."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.events import Exchange, History
 from jobtop.model.log import ExchangeLog
-from jobtop.model.records import oldest
+from jobtop.model.numbering import Numbering
+from jobtop.model.records import oldest, put_bounded
 from jobtop.model.rows import ExchangeRow, Status
 from jobtop.model.slow import SlowRules
 
 MAX_OPEN = 50_000
+MAX_UNPAIRED = 2000
 _STATUS_AFTER: dict[str | None, Status] = {None: "ok", "end": "ok", "error": "error", "lost": "lost", "start": "open"}
 _UPDATED_ON_CLOSE = ("direction", "slow_after_s", "job", "process", "node", "warning", "details")
 
@@ -21,21 +25,40 @@ def seconds_between(start: float, end: float) -> float:
     return max(0.0, round(end - start, 6))
 
 
+def moved_start(row: ExchangeRow, shift_s: float) -> Exchange:
+    """Return the event that moves an open row's start, when the clock that gave it turns out to differ from ours."""
+    started = row.started + shift_s
+    return Exchange(id=row.id, life="start", amends=True, row_started=started, warning=row.warning, details=row.details)
+
+
+class UnpairedEnd(Struct, frozen=True, gc=False):
+    """An end that came with no start, and so made a whole row."""
+
+    number: int
+    seq: int
+    ts: float
+    is_timed: bool
+
+    def follows(self, start: Exchange) -> bool:
+        """Whether a start with the same id is its own, come late, and not that of the next exchange."""
+        return start.ts is not None and (start.ts < self.ts or (start.ts == self.ts and not self.is_timed))
+
+
 class Exchanges(Mutable):
     __slots__ = (
-        "_closed_unseen",
         "_last_closed",
         "_log",
+        "_lost",
         "_overdue",
         "_overdue_stamp",
         "_rules",
-        "_seq_offset",
         "_source",
-        "epoch",
         "evicted",
         "last_seq",
         "missed",
+        "numbering",
         "open",
+        "unpaired",
     )
 
     def __init__(self, source: str, log: ExchangeLog, rules: SlowRules) -> None:
@@ -44,49 +67,62 @@ class Exchanges(Mutable):
         self.missed = 0
         """Rows that a relay numbered but did not send."""
         self.evicted = 0
-        self.epoch: str | None = None
+        self.numbering = Numbering()
         self._source = source
         self._log = log
         self._rules = rules
-        self._seq_offset = 0
-        """Ours minus the relay's, which starts again from 1 when it restarts."""
-        self._closed_unseen: dict[int, ExchangeRow] = {}
-        """By seq: rows that closed while the link was down. Lost, unless the relay restates them."""
+        self._lost: dict[int, int] = {}
+        """By seq, the places in the log of a relay's lost rows. It may only have missed their ends, and learn more."""
+        self.unpaired: dict[str, UnpairedEnd] = {}
+        """By id, the recent ends that had no start. That may yet come."""
         self._overdue: dict[str | None, list[ExchangeRow]] = {}
         self._overdue_stamp: object = None
         self._last_closed: ExchangeRow | None = None
 
+    @property
+    def is_relayed(self) -> bool:
+        """Whether another program numbers the rows."""
+        return self.numbering.epoch is not None
+
     def apply(self, event: Exchange, now: float) -> int | None:
-        """Return the seq of the row that the event made or closed, or None if it changed nothing."""
+        """Return the seq of the row that the event made or changed, or None if it changed nothing."""
         ts = now if event.ts is None else event.ts
         seq = self.last_seq + 1
         if event.seq is not None and event.epoch is not None:
-            self._enter_epoch(event.epoch)
-            seq = event.seq + self._seq_offset
+            if event.epoch != self.numbering.epoch:
+                self.numbering.enter(event.epoch, (), self.last_seq)
+            seq = self.numbering.own_seq(event.seq)
             if seq <= self.last_seq:
                 return self._apply_to_known(event, ts, seq)
             self.missed += seq - self.last_seq - 1
-            if event.id in self.open:
-                # Our row is from before the relay restarted, so this may make no new one. The number is used anyway.
+            if event.id in self.open and self._continues(self.open[event.id], seq):
+                # The row is from before a relay restarted. The number is used anyway.
                 changed, self.last_seq = self._pair(event, ts, seq), seq
                 return changed
-        if event.life == "start" or event.id in self.open:
+            if event.life == "start":
+                return self._open(event, ts, seq)
+        elif event.life == "start" or event.id in self.open:
             return self._pair(event, ts, seq)
-        if event.life == "lost" and event.seq is None:
+        elif event.life == "lost" and event.seq is None:
             return None
         elapsed_s = None if event.life == "lost" else event.elapsed_s
-        self._add(event, seq, ts - (elapsed_s or 0) if event.row_started is None else event.row_started, elapsed_s)
+        started = ts - (elapsed_s or 0) if event.row_started is None else event.row_started
+        row = self._add(event, seq, started, elapsed_s)
+        if event.life == "lost":
+            self._remember_lost(row)
+        elif event.id is not None and event.ts is not None:
+            put_bounded(self.unpaired, event.id, UnpairedEnd(row.number, seq, ts, elapsed_s is not None), MAX_UNPAIRED)
         return seq
 
     def resume(self, history: History) -> None:
-        """Take in which rows a relay has open now."""
-        self._closed_unseen = {}
-        if history.epoch == self.epoch:
-            still_open = {seq + self._seq_offset for seq in history.open_seqs}
-            for row in [row for row in self.open.values() if self._seq_offset < row.seq and row.seq not in still_open]:
-                self._closed_unseen[row.seq] = row
+        """Take in which rows a relay has open now. The others that it knows of are lost, until it says more."""
+        numbering = self.numbering
+        if history.epoch != numbering.epoch:
+            numbering.enter(history.epoch, (), self.last_seq)
+        still_open = set(map(numbering.own_seq, history.open_seqs))
+        for row in list(self.open.values()):
+            if row.seq > numbering.covered_after and row.seq not in still_open:
                 self._lose(row)
-        self._enter_epoch(history.epoch)
 
     def shift_starts(self, shift_s: float) -> None:
         for exchange_id, row in self.open.items():
@@ -115,42 +151,81 @@ class Exchanges(Mutable):
     def slow_count(self, job_id: str, now: float) -> int:
         return self._log.slow_by_job[self._source, job_id] + len(self.overdue(now).get(job_id, ()))
 
-    def _enter_epoch(self, epoch: str) -> None:
-        if epoch != self.epoch:
-            self.epoch = epoch
-            self._seq_offset = self.last_seq
+    def _continues(self, opened: ExchangeRow, seq: int) -> bool:
+        """Whether a relay's row is one that we have open under another number, from before a relay restarted."""
+        return opened.seq < seq and not self.numbering.is_same_span(opened.seq, seq)
 
     def _apply_to_known(self, event: Exchange, ts: float, seq: int) -> int | None:
-        if event.life == "start":
-            # A relay's word on an open row always holds.
-            opened = self.open.get(event.id or "")
-            return self._amend(opened, event) if opened and opened.seq == seq else None
-        row = self._closed_unseen.pop(seq, None)
-        if row is not None:
-            self._log.revivals += 1
-        else:
-            row = self.open.get(event.id or "")
-            if row is None or row.seq != seq:
-                return None
-            del self.open[event.id or ""]
-        return self._close(row, event, ts)
+        """Apply a relay's word on a row whose number we have seen. Most often that is a repeat."""
+        opened = self.open.get(event.id or "")
+        if opened is not None and (opened.seq == seq or self._continues(opened, seq)):
+            if event.life == "start":
+                return self._amend(opened, event)
+            return self._close(self.open.pop(event.id or ""), event, ts)
+        if seq in self._lost:
+            return self._revive(event, ts, seq)
+        if (end := self.unpaired.get(event.id or "")) is not None and end.seq == seq:
+            return self._complete(end, event, ts)
+        return None
+
+    def _revive(self, event: Exchange, ts: float, seq: int) -> int | None:
+        row, opened = self._log.rows.get(self._lost[seq]), self.open.get(event.id or "")
+        if row is None or (event.life == "start" and opened is not None and opened.seq > seq):
+            return None
+        if event.life == "lost" and replace(row, **_updates(event)) == row:
+            return None
+        del self._lost[seq]
+        self._log.revivals += 1
+        if event.life != "start":
+            return self._close(row, event, ts)
+        if opened is not None:
+            self._lose(opened)
+        self._log.amend(row := replace(row, status="open"))
+        self.open[row.id or ""] = row
+        self._amend(row, event)
+        return seq
 
     def _pair(self, event: Exchange, ts: float, seq: int) -> int | None:
         """Open a row, or close the one that is open under this id."""
-        exchange_id = event.id or ""
         if event.life != "start":
-            return self._close(self.open.pop(exchange_id), event, ts)
-        started = ts if event.row_started is None else event.row_started
-        if (opened := self.open.get(exchange_id)) is not None:
-            if opened.started == started:
+            return self._close(self.open.pop(event.id or ""), event, ts)
+        if (opened := self.open.get(event.id or "")) is not None:
+            if event.amends and event.ts is None and event.row_started is not None:
+                return self._amend(opened, event)
+            if opened.started == _start_of(event, ts):
                 return self._amend(opened, event) if event.amends else None
+        elif (end := self.unpaired.pop(event.id or "", None)) is not None and end.follows(event):
+            return self._complete(end, event, ts)
+        return self._open(event, ts, seq)
+
+    def _open(self, event: Exchange, ts: float, seq: int) -> int:
+        if (opened := self.open.get(event.id or "")) is not None:
             self._lose(opened)
         elif len(self.open) >= MAX_OPEN:
             for row in oldest(self.open.values(), MAX_OPEN):
                 self._lose(row)
                 self.evicted += 1
-        self.open[exchange_id] = self._add(event, seq, started, None)
+        self.open[event.id or ""] = self._add(event, seq, _start_of(event, ts), None)
         return seq
+
+    def _complete(self, end: UnpairedEnd, event: Exchange, ts: float) -> int | None:
+        """Add to a closed row what its late start tells, or what a relay has made of the two."""
+        if (row := self._log.rows.get(end.number)) is None:
+            return None
+        changes = {field: getattr(event, field) for field in _UPDATED_ON_CLOSE if getattr(row, field) is None}
+        whole = replace(row, name=event.name or row.name, **changes)
+        if event.life != "start":
+            whole = replace(whole, started=_start_of(event, row.started), elapsed_s=event.elapsed_s)
+        else:
+            elapsed_s = seconds_between(ts, end.ts) if row.elapsed_s is None else row.elapsed_s
+            whole = replace(whole, started=_start_of(event, ts), elapsed_s=elapsed_s)
+        if whole == row:
+            return None
+        threshold_s = self._rules.threshold(whole.name, whole.slow_after_s)
+        self._log.slow_by_job[row.source, row.job] -= row.slow
+        self._log.revivals += 1
+        self._log.amend(replace(whole, slow=whole.elapsed_s is not None and whole.elapsed_s > threshold_s))
+        return row.seq
 
     def _add(self, event: Exchange, seq: int, started: float, elapsed_s: float | None) -> ExchangeRow:
         row = ExchangeRow(
@@ -177,22 +252,40 @@ class Exchanges(Mutable):
         return row
 
     def _amend(self, row: ExchangeRow, event: Exchange) -> int | None:
-        if (row.warning, row.details) == (event.warning, event.details):
+        amended = replace(row, started=_start_of(event, row.started), warning=event.warning, details=event.details)
+        if amended == row:
             return None
-        self.open[row.id or ""] = amended = replace(row, warning=event.warning, details=event.details)
+        self.open[row.id or ""] = amended
         self._log.amend(amended)
         return row.seq
 
     def _close(self, row: ExchangeRow, event: Exchange, ts: float) -> int:
         self._last_closed = row
-        changes = {field: value for field in _UPDATED_ON_CLOSE if (value := getattr(event, field)) is not None}
+        changes = _updates(event)
         if event.life != "lost":
             elapsed_s = seconds_between(row.started, ts) if event.elapsed_s is None else event.elapsed_s
             threshold_s = self._rules.threshold(row.name, changes.get("slow_after_s", row.slow_after_s))
             changes.update(elapsed_s=elapsed_s, slow=elapsed_s > threshold_s)
-        self._log.amend(replace(row, status=_STATUS_AFTER[event.life], **changes))
+        else:
+            self._remember_lost(row)
+        self._log.amend(
+            replace(row, status=_STATUS_AFTER[event.life], started=_start_of(event, row.started), **changes)
+        )
         return row.seq
 
     def _lose(self, row: ExchangeRow) -> None:
         del self.open[row.id or ""]
         self._log.amend(replace(row, status="lost"))
+        self._remember_lost(row)
+
+    def _remember_lost(self, row: ExchangeRow) -> None:
+        if self.is_relayed:
+            put_bounded(self._lost, row.seq, row.number, MAX_OPEN)
+
+
+def _updates(event: Exchange) -> dict[str, Any]:
+    return {field: value for field in _UPDATED_ON_CLOSE if (value := getattr(event, field)) is not None}
+
+
+def _start_of(event: Exchange, default: float) -> float:
+    return default if event.row_started is None else event.row_started

@@ -88,10 +88,11 @@ class NodeTable(Mutable):
             self.version += 1
 
     def clear(self, *, only_pushed: bool = False) -> None:
-        for node in list(self.by_id.values()):
-            if node.origin is not None or not only_pushed:
-                self._remove(node.id)
-        self._settle()
+        gone = [node.id for node in self.by_id.values() if node.origin is not None or not only_pushed]
+        for node_id in gone:
+            self._remove(node_id)
+        if gone:
+            self._settle()
 
     def end_sync(self) -> None:
         if self.restated is not None:

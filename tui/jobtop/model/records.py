@@ -56,6 +56,14 @@ def oldest(keys: Iterable[K], limit: int) -> list[K]:
     return list(islice(keys, max(1, limit // 100)))
 
 
+def put_bounded(table: dict[K, Any], key: K, value: object, limit: int) -> None:
+    """Store a value, and evict the oldest keys if that takes the table over its limit."""
+    table[key] = value
+    if len(table) > limit:
+        for old_key in oldest(table, limit):
+            del table[old_key]
+
+
 @lru_cache(maxsize=8192)
 def _shared(value: object) -> object:
     """Return an equal value that other records already hold."""

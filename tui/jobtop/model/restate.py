@@ -34,10 +34,10 @@ def restate(fleet: Fleet, epoch: str) -> Iterator[tuple[Cluster, Event]]:
         cluster = fleet.clusters[row.source]
         yield cluster, _exchange(row, epoch, cluster.clock.is_set)
     for cluster in clusters:
-        yield cluster, Sync(stage="end", scope=tuple(scope for scope in SCOPES if scope not in cluster.syncing))
+        yield from ((cluster, event) for event in _closing(cluster))
 
 
-def introduction(cluster: Cluster) -> SourceEvent:
+def introduction(cluster: Cluster, epoch: str) -> SourceEvent:
     return SourceEvent(
         protocol=PROTOCOL_VERSION,
         name=cluster.name,
@@ -47,12 +47,16 @@ def introduction(cluster: Cluster) -> SourceEvent:
         state_names=cluster.state_names,
         leads_with=cluster.leads_with,
         note=None,
+        from_file=cluster.is_from_file,
+        epoch=epoch,
+        first_epochs=cluster.exchanges.numbering.spans,
     )
 
 
 def history_of(fleet: Fleet, cluster: Cluster, epoch: str) -> History:
     return History(
         epoch=epoch,
+        first_relays=cluster.first_relays,
         peaks=dict(cluster.nodes.peaks.highest),
         combined_peaks=dict(fleet.peaks.highest),
         activity=cluster.activity.total,
@@ -63,14 +67,28 @@ def history_of(fleet: Fleet, cluster: Cluster, epoch: str) -> History:
 
 
 def _opening(fleet: Fleet, cluster: Cluster, epoch: str) -> Iterator[Event]:
-    yield introduction(cluster)
+    yield introduction(cluster, epoch)
     yield history_of(fleet, cluster, epoch)
     for scope, note in cluster.notes.items():
         yield SourceEvent(note=note, scope=(scope,))
-    for scope, link in cluster.links.items():
-        if link.state != "up":
-            yield SourceEvent(link=link.state, scope=(scope,), reason=link.reason, link_since=link.since)
+    if cluster.clock_warning is not None and cluster.clock.is_set:
+        yield SourceEvent(clock_warning=cluster.clock_warning.text, ts=cluster.clock_warning.moment)
+    yield from (_link(cluster, scope) for scope in SCOPES if cluster.links[scope].state != "up")
     yield Sync(stage="begin", scope=_readable_scopes(cluster))
+
+
+def _closing(cluster: Cluster) -> Iterator[Event]:
+    if "nodes" not in cluster.syncing and cluster.nodes.counts != cluster.nodes.peaks.settled:
+        # A sync broke off here. So must the reader's, or its half-changed counts would become peaks.
+        yield SourceEvent(link="down", scope=("nodes",))
+        yield _link(cluster, "nodes")
+    yield Sync(stage="end", scope=tuple(scope for scope in SCOPES if scope not in cluster.syncing))
+    yield SourceEvent(partial=tuple(sorted(cluster.partial)))
+
+
+def _link(cluster: Cluster, scope: Scope) -> SourceEvent:
+    link = cluster.links[scope]
+    return SourceEvent(link=link.state, scope=(scope,), reason=link.reason, link_since=link.since)
 
 
 def _readable_scopes(cluster: Cluster) -> tuple[Scope, ...]:

@@ -14,18 +14,26 @@ class Stamper:
     def __init__(self, fleet: Fleet, epoch: str) -> None:
         self._fleet = fleet
         self._epoch = epoch
-        self._introduced = set(fleet.clusters)
+        self._told = {name: cluster.exchanges.numbering.spans for name, cluster in fleet.clusters.items()}
+        """For each source that has been introduced, what readers were last told of its numbering."""
 
     def welcome(self, state: Fleet) -> Iterator[Event]:
         """Restate a checkpoint of the model, for a reader that joins there."""
         return (self.stamp(cluster, event) for cluster, event in restate(state, self._epoch))
 
     def introduce(self, cluster: Cluster) -> list[Event]:
-        """Return what must precede a source's first event, or nothing if that is past."""
-        if cluster.name in self._introduced:
+        """Return what must precede a source's next event: its opening, a change to its numbering, or nothing."""
+        spans, told = cluster.exchanges.numbering.spans, self._told.get(cluster.name)
+        if spans is told:
             return []
-        self._introduced.add(cluster.name)
-        return [self.stamp(cluster, introduction(cluster)), self.stamp(cluster, History(epoch=self._epoch))]
+        self._told[cluster.name] = spans
+        if told is not None:
+            return [self.stamp(cluster, SourceEvent(epoch=self._epoch, first_epochs=spans))]
+        opening = (introduction(cluster, self._epoch), History(epoch=self._epoch))
+        return [self.stamp(cluster, event) for event in opening]
+
+    def is_introduced(self, cluster: Cluster) -> bool:
+        return cluster.name in self._told
 
     def pass_on(self, cluster: Cluster, event: Event, seq: int | None) -> Event:
         """Take an event that has just been applied, and what `Cluster.apply` returned."""
@@ -34,7 +42,8 @@ class Stamper:
         elif isinstance(event, History):
             event = history_of(self._fleet, cluster, self._epoch)
         elif isinstance(event, SourceEvent):
-            event = replace(event, name=None)
+            partial = tuple(sorted(cluster.partial)) if event.link or event.partial is not None else None
+            event = replace(event, name=None, partial=partial, epoch=None, first_epochs=None)
         elif isinstance(event, Recording) and event.stage != "clock":
             event = Tick()
         return self.stamp(cluster, event)

@@ -1,18 +1,41 @@
 """One connection or file: names the sources in it, routes its events, and counts what is wrong with them."""
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from math import floor
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from jobtop.model.checkpoint import Mutable
+from jobtop.model.clock import Correction
 from jobtop.model.cluster import Cluster, Link
-from jobtop.model.events import MAX_ID_CHARS, MAX_TEXT_CHARS, PROTOCOL_VERSION, Event, Exchange, LinkState, SourceEvent
+from jobtop.model.events import (
+    MAX_EPOCH_S,
+    MAX_ID_CHARS,
+    MAX_TEXT_CHARS,
+    PROTOCOL_VERSION,
+    BaseEvent,
+    Event,
+    Exchange,
+    LinkState,
+    SourceEvent,
+    Sync,
+    Tick,
+)
+from jobtop.model.exchanges import moved_start
 from jobtop.model.framing import Batch
 from jobtop.model.roster import Roster
 from jobtop.model.wire import RejectedEvent, check_all
 
 MAX_SOURCES = 256
 MAX_CAUSES = 100
+MAX_REJECTION_SECONDS = 10_000
+SILENCE_S = 2
+"""How long a new connection may bring no data before that is given as what is wrong with it."""
+NO_DATA_YET = "connected, but no data has come yet"
+_CLOCK_WARNING_EVERY_S = 10
 
 Echo = Callable[[Cluster, Event, int | None], None]
 """Told of each accepted event, and of what `Cluster.apply` returned."""
@@ -38,16 +61,22 @@ class Rejection(NamedTuple):
 
 class Stream(Mutable):
     __slots__ = (
+        "_agreed_seqs",
+        "_connected_at",
+        "_has_greeted",
         "_own_name",
         "_roster",
         "accepted",
         "address",
         "clusters",
         "echo",
+        "fixed_epoch",
         "given_name",
         "has_ended",
+        "ignored",
         "is_live",
         "link",
+        "rejected_by_second",
         "rejections",
         "skipped",
     )
@@ -57,6 +86,8 @@ class Stream(Mutable):
         self.given_name = name
         self.is_live = is_live
         """Whether its clocks run on between events."""
+        self.fixed_epoch: str | None = None
+        """Set if every reading gives the same rows, as a file's does, so that any relay numbers them alike."""
         self.has_ended = False
         self.link: Link | None = None
         """The connection's own state; None before the first attempt has an outcome."""
@@ -65,9 +96,19 @@ class Stream(Mutable):
         self.accepted = 0
         self.skipped = 0
         self.rejections: dict[str, Rejection] = {}
+        self.rejected_by_second: deque[tuple[float, int]] = deque(maxlen=MAX_REJECTION_SECONDS)
+        """The count of rejected events as it stood at each second in which it grew, for going back in time."""
+        self.ignored: dict[tuple[str, str], int] = {}
+        """How often each unknown field came, by its event's type and its name."""
         self.echo: Echo | None = None
         self._roster = roster
         self._own_name: str | None = None
+        self._connected_at: float | None = None
+        """When a connection was made again, while it has brought no data."""
+        self._has_greeted = False
+        """Whether the present connection has brought any event."""
+        self._agreed_seqs: dict[str, int] = {}
+        """By source, its newest row when its events last agreed with its clock."""
 
     @property
     def name(self) -> str:
@@ -79,17 +120,29 @@ class Stream(Mutable):
             return not self.has_ended
         return cluster.recording is not None and not cluster.recording.stopped
 
+    def cut_recordings(self) -> list[Cluster]:
+        """Return the sources whose recording has been read to its end, and that end is not a clean one."""
+        clusters = self.clusters.values() if self.has_ended else ()
+        return [each for each in clusters if each.recording is not None and each.recording.stage != "end"]
+
     @property
     def rejected(self) -> int:
         return sum(rejection.times for rejection in self.rejections.values())
 
+    def rejected_until(self, moment: float) -> int | None:
+        """Return how many events had been rejected by a moment, or None if that is no longer known."""
+        is_whole = len(self.rejected_by_second) < MAX_REJECTION_SECONDS
+        counts = (count for second, count in reversed(self.rejected_by_second) if second <= moment)
+        return next(counts, 0 if is_whole else None)
+
     def take(self, batch: Batch, wall: float) -> None:
-        """Apply a batch. Its arrival also shows that the link is up."""
+        """Apply a batch."""
         self._run_clocks(wall)
+        events = check_all(batch.items, self.note_ignored)
         if self.link is None or self.link.state != "up":
-            self.set_link("up", None, wall)
+            self._note_connection(events, wall)
         clusters, echo = self.clusters, self.echo
-        for index, event in enumerate(check_all(batch.items)):
+        for index, event in enumerate(events):
             if type(event) is not Exchange:
                 if event is None:
                     self.skipped += 1
@@ -99,6 +152,8 @@ class Stream(Mutable):
                     continue
                 if type(event) is SourceEvent and (event.protocol or 0) > PROTOCOL_VERSION:
                     raise NewerProtocol(f"speaks protocol {event.protocol}, not {PROTOCOL_VERSION}; upgrade jobtop")
+                if type(event) is SourceEvent and not self.is_live:
+                    event = replace(event, from_file=None)
             try:
                 cluster = clusters.get(event.source) or self._open_cluster(event, wall)
                 seq = cluster.apply(event, wall)
@@ -108,6 +163,7 @@ class Stream(Mutable):
             self.accepted += 1
             if echo is not None:
                 echo(cluster, event, seq)
+        self._check_clocks(wall)
         self._settle()
 
     @contextmanager
@@ -129,10 +185,20 @@ class Stream(Mutable):
         cause = error.cause if is_listed else "further causes, not listed"
         known = self.rejections.get(cause) or Rejection(cause, place, error.example, 0)
         self.rejections[cause] = known._replace(times=known.times + 1)
+        second = min((floor(each.clock.now) for each in self.clusters.values() if each.clock.is_set), default=0)
+        while self.rejected_by_second and self.rejected_by_second[-1][0] >= second:
+            self.rejected_by_second.pop()
+        self.rejected_by_second.append((second, self.rejected))
+
+    def note_ignored(self, tag: str, field: str) -> None:
+        key = (tag, field[:MAX_ID_CHARS])
+        if key in self.ignored or len(self.ignored) < MAX_CAUSES:
+            self.ignored[key] = self.ignored.get(key, 0) + 1
 
     def set_link(self, state: LinkState, reason: str | None, wall: float) -> None:
         """Note what became of the connection, for every source that it carries."""
         self._run_clocks(wall)
+        self._connected_at, self._has_greeted = None, False
         self.link = Link(state, reason and reason[:MAX_TEXT_CHARS].encode(errors="replace").decode(), wall)
         for cluster in self.clusters.values():
             self._pass_on_link(cluster, wall)
@@ -148,6 +214,12 @@ class Stream(Mutable):
 
     def tick(self, wall: float) -> None:
         self._run_clocks(wall)
+        self._check_clocks(wall)
+        is_silent = self._connected_at is not None and wall - self._connected_at >= SILENCE_S
+        if is_silent and self.link is not None and self.link.reason != NO_DATA_YET:
+            self.link = Link("down", NO_DATA_YET, wall)
+            for cluster in self.clusters.values():
+                self._pass_on_link(cluster, wall)
         self._settle()
 
     def skip_to(self, wall: float) -> None:
@@ -166,19 +238,67 @@ class Stream(Mutable):
         if not self.clusters and self.link is not None:
             self._pass_on_link(self._open_cluster(SourceEvent(), wall), wall)
 
+    def _note_connection(self, events: Sequence[object], wall: float) -> None:
+        """Take the link as up once data comes. A server that only accepts and greets leaves the old data as old."""
+        valid = [event for event in events if isinstance(event, BaseEvent)]
+        if not self.clusters or any(map(self._is_data, valid)):
+            self.set_link("up", None, wall)
+        elif self._connected_at is None:
+            self._connected_at = wall
+        self._has_greeted |= bool(valid)
+
+    def _is_data(self, event: BaseEvent) -> bool:
+        if isinstance(event, SourceEvent):
+            # After the greeting, this is how a source with no news shows that it is alive.
+            return event.link is not None or self._has_greeted
+        return not (isinstance(event, Sync) and event.stage == "begin")
+
+    def _check_clocks(self, wall: float) -> None:
+        if not self.is_live or self.has_ended:
+            return
+        for cluster in self.clusters.values():
+            clock = cluster.clock
+            ahead_s = clock.review(wall)
+            correction = clock.check.correction(wall)
+            if correction is not None and not clock.is_relayed:
+                self._correct_clock(cluster, correction, wall)
+            elif ahead_s is not None:
+                self.warn_of_clock(cluster, f"an event's time was {ahead_s:,.0f} s ahead of the others", wall)
+            if not clock.check.is_disputed:
+                self._agreed_seqs[cluster.name] = cluster.exchanges.last_seq
+
+    def _correct_clock(self, cluster: Cluster, correction: Correction, wall: float) -> None:
+        offset_s, is_step = correction
+        moment = min(max(0, cluster.clock.time_at(wall) + offset_s), MAX_EPOCH_S)
+        self._announce(cluster, Tick(ts=moment, step_s=offset_s if is_step else 0), wall)
+        if is_step:
+            # What was open before the step would otherwise be too old, or too young, by that much.
+            agreed_seq = self._agreed_seqs.get(cluster.name, 0)
+            for row in [row for row in cluster.exchanges.open.values() if row.seq <= agreed_seq]:
+                self._announce(cluster, moved_start(row, offset_s), wall)
+        text = f"its times moved {'ahead' if offset_s > 0 else 'back'} by {abs(offset_s):,.0f} s, and jobtop followed"
+        self._announce(cluster, SourceEvent(clock_warning=text), wall)
+
+    def warn_of_clock(self, cluster: Cluster, text: str, wall: float) -> None:
+        """Tell the user, and a relay's viewers, that clocks disagree; unless they have just been told."""
+        last = cluster.clock_warning
+        if last is None or abs(cluster.clock.now - last.moment) >= _CLOCK_WARNING_EVERY_S:
+            self._announce(cluster, SourceEvent(clock_warning=text), wall)
+
     def _pass_on_link(self, cluster: Cluster, wall: float) -> None:
         assert self.link is not None
         self._announce(cluster, SourceEvent(link=self.link.state, reason=self.link.reason), wall)
 
-    def _announce(self, cluster: Cluster, event: SourceEvent, wall: float) -> None:
-        cluster.apply(event, wall)
+    def _announce(self, cluster: Cluster, event: Event, wall: float) -> None:
+        seq = cluster.apply(event, wall)
         if self.echo is not None:
-            self.echo(cluster, event, None)
+            self.echo(cluster, event, seq)
 
     def _run_clocks(self, wall: float) -> None:
         if self.is_live and not self.has_ended:
             for cluster in self.clusters.values():
                 cluster.run_on(wall)
+                cluster.clock.limit_jumps(wall)
 
     def _settle(self) -> None:
         for cluster in self.clusters.values():
@@ -198,5 +318,8 @@ class Stream(Mutable):
                 self._own_name = event.name
             name = self.given_name or self._own_name or self.address
         # A relay sends the name on as an id, perhaps with a number added.
-        self.clusters[field] = self._roster.add(name[: MAX_ID_CHARS - 8], wall)
-        return self.clusters[field]
+        cluster = self.clusters[field] = self._roster.add(name[: MAX_ID_CHARS - 8], wall)
+        cluster.is_from_file = not self.is_live
+        if self.fixed_epoch is not None:
+            cluster.exchanges.numbering.spans = ((self.fixed_epoch, 0),)
+        return cluster

@@ -1,7 +1,9 @@
 """Checks plain JSON data against the protocol, and says what is wrong with it."""
 
 import re
+import reprlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cache, partial
 from typing import Any
@@ -21,6 +23,10 @@ from jobtop.model.framing import Unreadable
 
 Respell = Callable[[Any], Any]
 _VALIDATION_MESSAGE = re.compile(r"(?P<problem>.*) - at `(?:key` in `)?\$\.(?P<field>\w+)", re.DOTALL)
+_brief = reprlib.Repr()
+"""Unlike `repr`, it does not follow nesting until the stack is full."""
+_brief.maxstring = _brief.maxother = 120
+_FIELDS = {tag: frozenset({"type", *kind.__struct_fields__}) for tag, kind in EVENT_TYPES.items()}
 
 
 class RejectedEvent(Exception):
@@ -29,7 +35,7 @@ class RejectedEvent(Exception):
     def __init__(self, cause: str, value: object = None) -> None:
         super().__init__(cause)
         self.cause = cause
-        self.example = None if value is None else repr(value)[:60]
+        self.example = None if value is None else _brief.repr(value)[:60]
 
 
 class _CleanBatch(Struct):
@@ -37,17 +43,37 @@ class _CleanBatch(Struct):
     events: list[Event]
 
 
-def check_all(items: Sequence[object]) -> Sequence[Event | RejectedEvent | None]:
-    """Return, for each item, its event, why it is rejected, or None if its type is unknown."""
-    try:
+def check_all(
+    items: Sequence[object], note_ignored: Callable[[str, str], None] = lambda tag, field: None
+) -> Sequence[Event | RejectedEvent | None]:
+    """Return, for each item, its event, why it is rejected, or None if its type is unknown.
+
+    Each unknown field is left out, and given to `note_ignored` with its event's type.
+    """
+    with suppress(ValidationError):
         return convert({"events": items}, _CleanBatch).events
-    except ValidationError:
-        return [_check(item) for item in items]
+    items = [_without_unknown_fields(item, note_ignored) for item in items]
+    with suppress(ValidationError):
+        return convert({"events": items}, _CleanBatch).events
+    return [_check(item) for item in items]
 
 
 def canonical(word: str) -> str:
     """Spell an enum value the way the protocol stores it."""
     return word.strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def _without_unknown_fields(item: object, note_ignored: Callable[[str, str], None]) -> object:
+    if not isinstance(item, dict) or not isinstance(tag := item.get("type"), str):
+        return item
+    tag = tag if tag in _FIELDS else canonical(tag)
+    if tag not in _FIELDS or not (unknown := item.keys() - _FIELDS[tag]):
+        return item
+    known = item.copy()
+    for field in unknown:
+        del known[field]
+        note_ignored(tag, str(field))
+    return known
 
 
 def _check(item: object) -> Event | RejectedEvent | None:
@@ -141,7 +167,7 @@ def _respell_time(value: object) -> object:
             raise ValueError("looks like milliseconds; expected epoch seconds")
         return value
     try:
-        moment = datetime.fromisoformat(str(value).upper())
+        moment = datetime.fromisoformat(str(value).upper()) if isinstance(value, str | datetime) else None
     except ValueError:
         moment = None
     if moment is None or moment.tzinfo is None:

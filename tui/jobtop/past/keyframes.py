@@ -14,6 +14,7 @@ from msgspec import msgpack
 from jobtop.model.checkpoint import Stowed, copied_bytes
 from jobtop.model.cluster import Cluster
 from jobtop.model.events import Node
+from jobtop.model.exchanges import UnpairedEnd
 from jobtop.model.fleet import Fleet
 from jobtop.model.rows import Chunk, ExchangeRow
 from jobtop.model.shelf import Shelf
@@ -61,6 +62,8 @@ def _shrink_cluster(older: Cluster, newer: Cluster) -> int:
     nodes = _replaced(older.nodes.by_id, newer.nodes.by_id)
     if len(nodes) > _STOWED_IF_CHANGED * len(older.nodes.by_id):
         older.nodes.by_id, nodes = _stowed([*older.nodes.by_id.values()], list[Node], _by_id), []
+    if older.exchanges.unpaired:
+        older.exchanges.unpaired = _stowed(older.exchanges.unpaired, dict[str, UnpairedEnd], dict)
     records = [*nodes, *_replaced(older.jobs.by_id, newer.jobs.by_id), *_replaced_parts(older, newer)]
     seconds = max(0, min(len(older.activity.by_second), int(newer.clock.now - older.clock.now)))
     return (

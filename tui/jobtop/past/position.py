@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from jobtop.model.checkpoint import checkpoint
 from jobtop.model.cluster import Cluster
+from jobtop.model.events import Event, Tick
 from jobtop.model.fleet import Fleet
 from jobtop.model.stream import Echo
 from jobtop.past.tape import Block, Tape
@@ -33,6 +34,12 @@ class Position:
             tape.moment_of(name, self.next_of(name, tape) - 1, cluster.clock.now) <= limits[name]
             for name, cluster in self.fleet.clusters.items()
         )
+
+
+def _sets_clock(event: Event, cluster: Cluster) -> bool:
+    if isinstance(event, Tick) and event.step_s is not None:
+        return True
+    return not cluster.clock.is_set and (event.ts is not None or event.at is not None)
 
 
 class Player:
@@ -77,8 +84,10 @@ class Player:
                 continue
             cluster = clusters.get(name) or self._open_cluster(name, clock)
             # An event that sets the clock must find it as it was.
-            if clock > cluster.clock.now and (cluster.clock.is_set or (event.ts is None and event.at is None)):
+            if clock > cluster.clock.now and not _sets_clock(event, cluster):
                 cluster.clock.now = clock
+            # A `ts` that did not move the live clock must not move this one.
+            cluster.clock.ceiling = clock
             seq = cluster.apply(event, clock)
             if self._echo is not None:
                 self._echo(cluster, event, seq)
@@ -88,6 +97,7 @@ class Player:
 
     def _open_cluster(self, name: str, clock: float) -> Cluster:
         cluster = self._fleet.roster.add(name, clock)
+        cluster.is_from_file = self._live.clusters[name].is_from_file
         for stream, live_stream in zip(self._fleet.streams, self._live.streams, strict=True):
             stream.clusters.update({field: cluster for field, own in live_stream.clusters.items() if own.name == name})
         return cluster

@@ -56,20 +56,20 @@ class Tape(Mutable):
         """For each source, its first block's start and its first clock."""
         self._blocks: deque[Block] = deque()
         self._open = _Columns()
-        self._unset: set[str] = set()
-        self._settings: dict[str, tuple[int, float]] = {}
-        """For each source that began without times, the event that set its clock, and to what."""
+        self._clocks: dict[str, float] = {}
+        """For each source, the clock of its last event."""
+        self._setbacks: dict[str, tuple[tuple[int, float], ...]] = {}
+        """For each source whose clock was set back: by which event, and to what. Both ascend."""
 
     def add(self, cluster: Cluster, event: Event) -> bool:
         """Return whether it filled a block."""
-        columns, clock = self._open, cluster.clock
-        if not clock.is_set:
-            self._unset.add(cluster.name)
-        elif self._unset and cluster.name in self._unset:
-            self._unset.remove(cluster.name)
-            self._settings[cluster.name] = (self.end + len(columns.events), clock.now)
-        columns.sources.append(cluster.name)
-        columns.clocks.append(clock.now)
+        columns, name, now = self._open, cluster.name, cluster.clock.now
+        if now < self._clocks.get(name, now):
+            earlier = [each for each in self._setbacks.get(name, ()) if each[0] >= self.start and each[1] < now]
+            self._setbacks[name] = (*earlier, (self.end + len(columns.events), now))
+        self._clocks[name] = now
+        columns.sources.append(name)
+        columns.clocks.append(now)
         columns.events.append(event)
         return len(columns.events) == BLOCK_EVENTS and self.seal()
 
@@ -106,6 +106,11 @@ class Tape(Mutable):
         return number, self.moment_of(source, number, clock)
 
     def moment_of(self, source: str, number: int, clock: float) -> float:
-        """Place an event in time. One that came before the first `ts` has this machine's clock, perhaps years later."""
-        setting = self._settings.get(source)
-        return clock if setting is None or number >= setting[0] else min(clock, setting[1])
+        """Place an event in time, no later than any event after it.
+
+        Its clock may have been set back since: by a correction, or from this machine's time by the first `ts`.
+        """
+        for setback_number, setback_clock in self._setbacks.get(source, ()):
+            if number < setback_number:
+                return min(clock, setback_clock)
+        return clock

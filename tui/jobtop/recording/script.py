@@ -29,8 +29,8 @@ class Script(Stamper):
         yield from (self._mark(state, cluster, _BEGIN) for cluster in state.clusters.values())
 
     def taken(self, cluster: Cluster, event: Event, seq: int | None) -> list[Event]:
-        events = self.introduce(cluster)
-        if events:
+        is_first, events = not self.is_introduced(cluster), self.introduce(cluster)
+        if is_first:
             events.append(self._mark(self._fleet, cluster, _BEGIN))
         if cluster.clock.is_set and cluster.name in self._on_machine_time:
             self._on_machine_time.remove(cluster.name)

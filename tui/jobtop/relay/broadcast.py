@@ -2,20 +2,31 @@
 
 import asyncio
 import secrets
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from jobtop.model.checkpoint import checkpoint
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import Event, Tick
+from jobtop.model.events import Event, SourceEvent, Tick
 from jobtop.model.framing import BATCH_EVENTS, encode_frames
 from jobtop.model.stamping import Stamper
-from jobtop.session import Session
+from jobtop.model.stream import NO_DATA_YET, SILENCE_S
+from jobtop.session import Feed, Session
 
 BATCH_S = 0.05
 MAX_BACKLOG_BYTES = 32 * 2**20
 """Viewers share their frames, so this also bounds the backlog of all of them together."""
+
+
+def _is_silent(feed: Feed) -> bool:
+    stream = feed.stream
+    return stream.link is not None and stream.link.state == "up" and not stream.accepted
+
+
+def _has_had_time(feed: Feed) -> bool:
+    return feed.first_heard is not None and time.monotonic() - feed.first_heard >= SILENCE_S
 
 
 class Viewer:
@@ -66,6 +77,11 @@ class Broadcast:
         finally:
             self._viewers.remove(viewer)
 
+    async def wait_for_sources(self) -> None:
+        """Give each source that has just connected its time to speak, so that a viewer hears of every one."""
+        feeds = [feed for feed in self._session.feeds if feed.stream.is_live]
+        await self._session.until(lambda: all(_has_had_time(each) for each in feeds if _is_silent(each)), SILENCE_S)
+
     async def keep_time(self) -> None:
         """Tell viewers each second that time passes, so that a hung exchange ages for them too."""
         while True:
@@ -79,10 +95,16 @@ class Broadcast:
     def _report_failures(self) -> None:
         for feed in self._session.feeds:
             stream, now = feed.stream, self._session.now()
-            if stream.link is not None and stream.link.state == "up" and stream.has_ended and not stream.accepted:
+            if _is_silent(feed) and stream.has_ended:
                 stream.set_link("down", "no valid event", now)
+            elif _is_silent(feed) and stream.is_live and _has_had_time(feed):
+                stream.set_link("down", NO_DATA_YET, now)
             if stream.link is not None and stream.link.state != "up":
                 stream.insist_on_cluster(now)
+            for cluster in stream.cut_recordings():
+                if not cluster.notes:
+                    with stream.pushing(now) as push:
+                        push(cluster, SourceEvent(note="the relay's recording is cut short, or still being written"))
 
     def _echo(self, cluster: Cluster, event: Event, seq: int | None) -> None:
         for opening in self._stamper.introduce(cluster):

@@ -17,15 +17,18 @@ from jobtop.model.events import (
     Event,
     Exchange,
     Job,
+    Phase,
     Process,
     SourceEvent,
     Upsert,
 )
-from jobtop.model.exchanges import MAX_OPEN
+from jobtop.model.exchanges import MAX_OPEN, moved_start
 from jobtop.model.framing import Batch
-from jobtop.model.records import oldest
+from jobtop.model.parts import key_of
+from jobtop.model.records import put_bounded
 from jobtop.model.stream import NewerProtocol, Stream
 from jobtop.model.wire import RejectedEvent, check_all
+from jobtop.relay.producer_clock import ProducerClock, Pushed, shifted_times
 from jobtop.session import Session
 from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.parts import Batches, opening, synced
@@ -67,12 +70,14 @@ class Producer:
         """By the producer's id for an exchange: the id and seq of its row."""
         self._unfinished: dict[tuple[Cluster, str, str | None], None] = {}
         """Each is a job and one of its processes, or None for the job itself."""
+        self._clock = ProducerClock()
 
     def take(self, batch: Batch) -> None:
         stream = self._session.feeds[0].stream
         cluster = next(iter(stream.clusters.values()))
-        with stream.pushing(self._session.now()) as push:
-            for index, event in enumerate(check_all(batch.items)):
+        wall = self._session.now()
+        with stream.pushing(wall) as push:
+            for index, event in enumerate(check_all(batch.items, stream.note_ignored)):
                 try:
                     if isinstance(event, RejectedEvent):
                         raise event
@@ -86,6 +91,11 @@ class Producer:
                         self._apply_to_named(event.source, event)
                 except RejectedEvent as rejection:
                     stream.reject(rejection, f"{batch.place(index)} of a producer")
+        # A file's clock stands still, and says nothing of the present.
+        present = cluster.clock.time_at(wall) if stream.is_live else wall
+        if (shift_s := self._clock.correct(present, wall)) is not None:
+            self._restate_times(shift_s)
+            stream.warn_of_clock(cluster, self._clock.describe(), wall)
 
     def leave(self, *, has_said_goodbye: bool) -> None:
         endings: dict[Cluster, list[Event]] = {}
@@ -99,6 +109,16 @@ class Producer:
             with self._stream_of(cluster).pushing(self._session.now()) as push:
                 for event in events:
                     push(cluster, event)
+
+    def _restate_times(self, shift_s: float) -> None:
+        """Move the times that were passed on while the producer's clock was in doubt."""
+        for cluster, event, seq in self._clock.take_doubtful():
+            with self._stream_of(cluster).pushing(self._session.now()) as push:
+                if isinstance(event, Exchange):
+                    if (row := cluster.exchanges.open.get(event.id or "")) is not None and row.seq == seq:
+                        push(cluster, replace(moved_start(row, shift_s), origin=self._origin))
+                elif (update := shifted_times(event, shift_s)) is not None and _is_stored(cluster, event):
+                    push(cluster, update)
 
     def _ending(self, cluster: Cluster, name: str, process_id: str | None, has_said_goodbye: bool) -> Event | None:
         # What a later connection has restated is that one's to answer for.
@@ -116,15 +136,16 @@ class Producer:
     def _stream_of(self, cluster: Cluster) -> Stream:
         return next(stream for stream in self._session.fleet.streams if cluster in stream.clusters.values())
 
-    def _apply_to_named(self, name: str, event: Event) -> None:
+    def _apply_to_named(self, name: str, event: Pushed) -> None:
         if (cluster := self._session.fleet.clusters.get(name)) is None:
             raise RejectedEvent("source: this relay has no source of that name", name)
         with self._stream_of(cluster).pushing(self._session.now()) as push:
             self._apply(push, cluster, event)
 
-    def _apply(self, push: Push, cluster: Cluster, event: Event) -> None:
-        if cluster.exchanges.epoch is not None:
+    def _apply(self, push: Push, cluster: Cluster, event: Pushed) -> None:
+        if cluster.exchanges.is_relayed:
             raise RejectedEvent(IS_RELAYED)
+        event = self._clock.translate(event)
         if isinstance(event, Exchange):
             self._apply_exchange(push, cluster, event)
             return
@@ -137,7 +158,9 @@ class Producer:
             _remember(
                 self._unfinished, (cluster, event.id, None), None, event.state in ("pending", "running", "paused")
             )
-        push(cluster, replace(event, origin=self._origin, at=None))
+        event = replace(event, origin=self._origin, at=None)
+        push(cluster, event)
+        self._clock.hold(cluster, event, None)
 
     def _apply_exchange(self, push: Push, cluster: Cluster, event: Exchange) -> None:
         row_id, rows = event.id, cluster.exchanges.open
@@ -145,15 +168,23 @@ class Producer:
             row_id, seq = self._open.pop((cluster, event.id), (event.id, 0))
             if row_id in rows and rows[row_id].seq != seq:
                 row_id = f"{event.id[: MAX_ID_CHARS - 16]}~{self._origin}"
-        push(cluster, replace(event, id=row_id, origin=self._origin, at=None, epoch=None, seq=None, row_started=None))
-        if event.life == "start" and row_id is not None:
+        pushed = replace(event, id=row_id, origin=self._origin, at=None, epoch=None, seq=None, row_started=None)
+        changed = push(cluster, pushed)
+        if event.life == "start" and row_id in rows:
             _remember(self._open, (cluster, event.id), (row_id, rows[row_id].seq), True)
+            self._clock.hold(cluster, pushed, None if event.amends else changed)
+
+
+def _is_stored(cluster: Cluster, event: Upsert) -> bool:
+    """Whether an update to this record would find it, and not bring it back after its removal."""
+    jobs = cluster.jobs
+    if isinstance(event, Process | Phase):
+        parts = jobs.processes if isinstance(event, Process) else jobs.phases
+        return parts.get(jobs.home_of(event.job), key_of(event)) is not None
+    return jobs.home_of(event.id) in jobs.by_id if isinstance(event, Job) else event.id in cluster.nodes.by_id
 
 
 def _remember(table: dict[Any, Any], key: object, value: object, is_live: bool) -> None:
     table.pop(key, None)
     if is_live:
-        table[key] = value
-        if len(table) > MAX_OPEN:
-            for old in oldest(table, MAX_OPEN):
-                del table[old]
+        put_bounded(table, key, value, MAX_OPEN)

@@ -2,7 +2,9 @@
 
 import asyncio
 import errno
+import hashlib
 import logging
+import os
 import socket
 import ssl
 from collections.abc import AsyncIterator
@@ -27,6 +29,7 @@ from jobtop.pacing import Pacer
 from jobtop.relay.broadcast import Broadcast, Viewer
 from jobtop.relay.ingest import IS_RELAYED, Producer, first_cluster
 from jobtop.session import Session
+from jobtop.sources.base import Source
 from jobtop.sources.guard import require_token
 from jobtop.sources.tokens import tcp_endpoint, unix_endpoint
 
@@ -82,6 +85,9 @@ async def serve_relay(
 ) -> AsyncIterator[Listening]:
     """Listen for viewers, and with `ingest` for producers. The caller runs the session."""
     broadcast, ingest_pacer = Broadcast(session), Pacer()
+    if ingest is None:
+        for feed in session.feeds:
+            feed.stream.fixed_epoch = _epoch_of_files(feed.source)
 
     async def admit(connection: ServerConnection, request: http11.Request) -> http11.Response | None:
         if _is_producer(request):
@@ -117,6 +123,17 @@ async def serve_relay(
                 Path(listen.socket_path).unlink(missing_ok=True)
 
 
+def _epoch_of_files(source: Source) -> str | None:
+    """Name the present content of a source's files, so that viewers know its rows again when this relay restarts."""
+    if source.is_live or not source.is_finite:
+        return None
+    try:
+        found = [(each.st_ino, each.st_size, each.st_mtime_ns) for each in map(os.stat, source.files)]
+    except OSError:
+        return None
+    return hashlib.sha256(repr(found).encode()).hexdigest()[:12]
+
+
 def _refuse_live_socket(path: str) -> None:
     # asyncio replaces any socket file in its way, even one that another relay is serving.
     with socket.socket(socket.AF_UNIX) as probe:
@@ -147,7 +164,7 @@ async def _admit_producer(
         return refusal
     if (cluster := await first_cluster(session)) is None:
         return connection.respond(HTTPStatus.SERVICE_UNAVAILABLE, "this relay is still reaching its first source\n")
-    if cluster.exchanges.epoch is not None:
+    if cluster.exchanges.is_relayed:
         return connection.respond(HTTPStatus.CONFLICT, f"{IS_RELAYED}\n")
     connection.protocol.max_message_size = MAX_FRAME_BYTES
     return None
@@ -168,6 +185,7 @@ async def _serve_producer(session: Session, pacer: Pacer, connection: ServerConn
 
 
 async def _serve_viewer(session: Session, broadcast: Broadcast, connection: ServerConnection) -> None:
+    await broadcast.wait_for_sources()
     with broadcast.viewer() as viewer:
         duties = (_write(connection, viewer), _read(connection, session), viewer.overrun.wait())
         tasks = [asyncio.create_task(duty) for duty in duties]

@@ -1,5 +1,6 @@
 """What a source is."""
 
+import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
@@ -41,6 +42,12 @@ class SourceError(Exception):
     def __init__(self, reason: str, link: Literal["down", "forbidden"] = "down") -> None:
         super().__init__(reason)
         self.link = link
+
+
+def source_fault(error: BaseException) -> SourceError:
+    """Log an exception that a source's code should not have raised, and return what to tell the user."""
+    logging.getLogger(__name__).error("a fault in a source", exc_info=error)
+    return SourceError(f"a fault in this source's code ({type(error).__name__}); --log-file has the rest")
 
 
 class Source(ABC):

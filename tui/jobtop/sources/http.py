@@ -11,7 +11,7 @@ from msgspec import ValidationError, convert
 
 from jobtop.model.framing import BOM, MAX_FRAME_BYTES, Unreadable, parse_line
 from jobtop.sources.base import BadAddress, SourceError
-from jobtop.sources.network import OPEN_TIMEOUT_S, explain
+from jobtop.sources.network import OPEN_TIMEOUT_S, explain, root_cause
 from jobtop.sources.tokens import tcp_endpoint
 
 T = TypeVar("T")
@@ -89,12 +89,5 @@ async def fetch(client: httpx.AsyncClient, method: str, path: str, **details: An
     except httpx.ConnectTimeout:
         raise SourceError(explain(TimeoutError())) from None
     except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-        raise SourceError(explain(_root_cause(error))) from None
+        raise SourceError(explain(root_cause(error))) from None
     return Answer(response.status_code, response.headers, bytes(body))
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    if isinstance(error, BaseExceptionGroup):
-        return _root_cause(error.exceptions[0])
-    cause = error.__cause__ or error.__context__
-    return error if cause is None or (isinstance(error, OSError) and error.errno) else _root_cause(cause)

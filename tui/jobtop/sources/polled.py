@@ -2,16 +2,36 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
+from typing import Any
+
+import orjson
 
 from jobtop.model.events import SCOPES, Scope
 from jobtop.model.framing import RawEvent
 from jobtop.pacing import in_thread
-from jobtop.sources.base import Source
+from jobtop.sources.base import Source, source_fault
 from jobtop.sources.parts import Batches, opening, synced
 from jobtop.sources.polling import Poll, polled
 
 _REFRESH_FLOOR_S = 1.0
+
+
+def _encodable(value: Any) -> Any:
+    """Replace what Python can hold and no export or relay could write: a file name's stray bytes, a huge integer."""
+    with suppress(orjson.JSONEncodeError):
+        orjson.dumps(value)
+        return value
+    match value:
+        case str():
+            return value.encode(errors="replace").decode()
+        case int():
+            return float(value)
+        case dict():
+            return {_encodable(key): _encodable(item) for key, item in value.items()}
+        case list() | tuple() | set():
+            return [_encodable(item) for item in value]
+    return value
 
 
 class PolledSource(Source):
@@ -25,8 +45,14 @@ class PolledSource(Source):
         """Give events for all that is live, or raise `SourceError`. It runs in a thread, and so may block."""
 
     async def read(self) -> Batches:
+        def poll_once() -> list[RawEvent]:
+            try:
+                return synced(self.scope, [_encodable(event) for event in self.poll()])
+            except SystemExit as error:
+                raise source_fault(error) from None
+
         async def restate() -> list[RawEvent]:
-            return await in_thread(lambda: synced(self.scope, list(self.poll())))
+            return await in_thread(poll_once)
 
         yield opening(accepts=["refresh"], scope=self.scope)
         poll = Poll(self.scope, restate, self.options.interval_s or self.interval_s)

@@ -10,7 +10,7 @@ from math import inf
 
 from jobtop.model.events import Scope
 from jobtop.model.framing import Batch, RawEvent
-from jobtop.sources.base import SourceError
+from jobtop.sources.base import SourceError, source_fault
 from jobtop.sources.parts import Batches, link_event
 from jobtop.sources.requests import Requests
 
@@ -75,7 +75,9 @@ class _Turn:
         try:
             events = [link_event(self.poll.scope), *await self.poll.read()]
             self.failures, self._read_at = 0, time.time()
-        except SourceError as error:
+        except Exception as raised:
+            # Any failure waits its turn. To start the source afresh would forget its interval and its budget.
+            error = raised if isinstance(raised, SourceError) else source_fault(raised)
             # The data is as old as the last answer, not as the first failure.
             events = [{**link_event(self.poll.scope, error), "link_since": self._read_at}]
             self.failures += 1

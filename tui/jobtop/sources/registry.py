@@ -2,11 +2,24 @@
 
 import re
 from importlib.metadata import EntryPoints, entry_points
+from typing import NoReturn
 
-from jobtop.sources.base import BadAddress, Source, SourceOptions
+from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions, source_fault
 
 ENTRY_POINT_GROUP = "jobtop.sources"
 SOURCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
+
+
+class BrokenSource(Source):
+    """Stands in for a source whose code could not be loaded, so that only it is down."""
+
+    def __init__(self, address: str, options: SourceOptions, error: SourceError) -> None:
+        # Only its own code knew which part of the address is a secret.
+        super().__init__(address.partition(":")[0], options)
+        self._error = error
+
+    def read(self) -> NoReturn:
+        raise SourceError(str(self._error), self._error.link)
 
 
 def split_name(argument: str) -> tuple[str | None, str]:
@@ -23,7 +36,12 @@ def open_source(address: str, options: SourceOptions) -> Source:
     scheme = address.partition(":")[0].lower()
     kinds = source_kinds()
     if scheme in kinds.names and "\0" not in address:
-        source: Source = kinds[scheme].load()(address, options)
+        try:
+            source: Source = kinds[scheme].load()(address, options)
+        except BadAddress:
+            raise
+        except (Exception, SystemExit) as error:
+            return BrokenSource(address, options, error if isinstance(error, SourceError) else source_fault(error))
         return source
     if re.match(r"[\w+.-]+://", address) or not address or "\0" in address:
         raise BadAddress(f"no kind of source is called {scheme!r}; use {', '.join(sorted(kinds.names))} or a path")

@@ -4,7 +4,7 @@ from collections.abc import Container
 
 from jobtop.model.events import Life
 from jobtop.model.framing import RawEvent
-from jobtop.model.records import oldest
+from jobtop.model.records import put_bounded
 
 MAX_REMEMBERED = 200_000
 
@@ -42,10 +42,7 @@ class Spans:
     def skip(self, span_id: str) -> None:
         """Count it as told, such as what was over before we came."""
         self._open.pop(span_id, None)
-        self._closed[span_id] = None
-        if len(self._closed) > MAX_REMEMBERED:
-            for old_id in oldest(self._closed, MAX_REMEMBERED):
-                del self._closed[old_id]
+        put_bounded(self._closed, span_id, None, MAX_REMEMBERED)
 
     def lose(self, span_id: str) -> list[RawEvent]:
         """Its end will never be known."""

@@ -1,14 +1,26 @@
 """Whether what a view shows can be trusted, in words."""
 
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple
 
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import SCOPES, Scope
+from jobtop.model.events import EVENT_TYPES, RELAY_FIELDS, SCOPES, Scope
 from jobtop.model.fleet import Fleet
+from jobtop.model.stream import Stream
 from jobtop.views.text import counted, visible
 from jobtop.views.units import format_age
 from jobtop.views.view import View
+
+_NOTICEABLE_SKEW_S = 5
+_USUAL_MEANINGS = {
+    **dict.fromkeys(("status", "state", "result", "outcome"), ("state", "life")),
+    **dict.fromkeys(("time", "timestamp"), ("ts",)),
+    **dict.fromkeys(("duration", "duration_ms", "duration_s", "latency", "latency_ms"), ("elapsed_s", "duration_s")),
+    **dict.fromkeys(("host", "hostname"), ("node", "nodes")),
+    **dict.fromkeys(("message", "msg", "error"), ("details", "reason")),
+}
+"""Names that people often write for a field, and that are not spelt like it."""
 
 
 class Trouble(NamedTuple):
@@ -18,9 +30,13 @@ class Trouble(NamedTuple):
     kind: Literal["loading", "unreachable", "stale", "forbidden"]
     reason: str | None = None
     age_s: float = 0
+    is_partial: bool = False
+    """Whether the source broke off before it had listed everything once."""
 
     @property
     def label(self) -> str:
+        if self.is_partial:
+            return f"partial, stale {format_age(self.age_s)}" if self.age_s else "partial"
         return {"stale": f"stale {format_age(self.age_s)}", "forbidden": "no access"}.get(self.kind, self.kind)
 
     def __str__(self) -> str:
@@ -51,10 +67,46 @@ def trouble_of(cluster: Cluster, scope: Scope | None) -> Trouble | None:
         age_s = max(0, cluster.clock.now - link.since)
         if link.state == "forbidden":
             return Trouble(cluster.name, "forbidden", link.reason, age_s)
-        return Trouble(cluster.name, "stale" if cluster.has_data(scope) else "unreachable", link.reason, age_s)
+        if not cluster.has_data(scope):
+            return Trouble(cluster.name, "unreachable", link.reason, age_s)
+        return Trouble(cluster.name, "stale", link.reason, age_s, is_partial=cluster.partial.issuperset(scopes))
     if cluster.syncing.issuperset(scopes) and cluster.synced.isdisjoint(scopes):
         return Trouble(cluster.name, "loading")
+    if cluster.partial.issuperset(scopes):
+        return Trouble(cluster.name, "stale", "the source broke off before it had listed everything", is_partial=True)
     return None
+
+
+def clock_skew(cluster: Cluster) -> str | None:
+    """Say how far a live source's clock is from this machine's, if that is far enough to notice."""
+    skew_s = cluster.clock.skew_s
+    is_running = cluster.clock.check.is_trusted and not cluster.is_from_file
+    if not is_running or abs(skew_s) < _NOTICEABLE_SKEW_S:
+        return None
+    return f"clock {format_age(round(abs(skew_s)))} {'ahead' if skew_s > 0 else 'behind'}"
+
+
+def clock_warnings(cluster: Cluster) -> Iterator[str]:
+    """Say how a source's clock disagrees with others, or did."""
+    if skew := clock_skew(cluster):
+        yield f"{skew}, by this machine's; ages are counted on the source's own"
+    if (warning := cluster.clock_warning) is not None:
+        yield f"{warning.text} ({format_age(max(0, cluster.clock.now - warning.moment))} ago)"
+
+
+def ignored_fields(stream: Stream) -> Iterator[str]:
+    """Name each unknown field that a stream's events had, with the one that was probably meant."""
+    for (tag, field), times in sorted(stream.ignored.items()):
+        nearest = _nearest_field(tag, field)
+        yield f"{tag}.{field} in {counted(times, 'event')}: no such field" + (
+            f"; did you mean {nearest}?" if nearest else ""
+        )
+
+
+def _nearest_field(tag: str, field: str) -> str | None:
+    fields = [name for name in EVENT_TYPES[tag].__struct_fields__ if name not in RELAY_FIELDS]
+    usual = [name for name in _USUAL_MEANINGS.get(field.lower(), ()) if name in fields]
+    return next(iter(usual + get_close_matches(field.lower(), fields, 1)), None)
 
 
 def omissions(view: View[Any], fleet: Fleet) -> Iterator[str]:
@@ -75,6 +127,5 @@ def omissions(view: View[Any], fleet: Fleet) -> Iterator[str]:
 
 def cut_recordings(fleet: Fleet) -> Iterator[str]:
     for stream in fleet.streams:
-        marks = [cluster.recording for cluster in stream.clusters.values() if cluster.recording]
-        if stream.has_ended and any(mark.stage != "end" for mark in marks):
+        if stream.cut_recordings():
             yield f"{stream.address} is cut short, or is still being recorded; all that it holds is shown"

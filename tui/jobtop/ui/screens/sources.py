@@ -7,7 +7,7 @@ from jobtop.model.stream import Stream
 from jobtop.ui.context import Context
 from jobtop.ui.lines import Line, rule
 from jobtop.ui.screens.dialog import Dialog, labelled
-from jobtop.views.health import trouble_of
+from jobtop.views.health import clock_warnings, ignored_fields, trouble_of
 from jobtop.views.text import counted, visible
 
 
@@ -44,7 +44,13 @@ def _facts(stream: Stream) -> Iterator[tuple[str, str, str]]:
         for scope in SCOPES if stream.link and stream.link.state == "up" else ():
             if trouble := trouble_of(cluster, scope):
                 yield scope, str(trouble), "warning"
+        for warning in clock_warnings(cluster):
+            yield "clock", f"{cluster.name}: {warning}", "warning"
+        for note in dict.fromkeys(cluster.notes.values()):
+            yield "note", f"{cluster.name}: {note}", "text"
         for kind, count in cluster.evicted.items():
             yield "evicted", f"{cluster.name}: {count:,} {kind}, over the limit", "warning"
     for rejection in stream.rejections.values():
         yield "rejected", str(rejection), "warning"
+    for text in ignored_fields(stream):
+        yield "ignored", text, "warning"

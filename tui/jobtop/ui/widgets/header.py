@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 
+from jobtop.model.cluster import Cluster
 from jobtop.model.events import SCOPES
 from jobtop.model.fleet import Fleet
 from jobtop.past.travel import Travel
@@ -12,11 +13,12 @@ from jobtop.ui.context import Context
 from jobtop.ui.lines import Line, clip, joined, shorten, spread, width_of
 from jobtop.ui.widgets.canvas import Canvas
 from jobtop.ui.widgets.pane import TROUBLE_LOOKS
-from jobtop.views.health import trouble_of, troubles
+from jobtop.views.health import clock_skew, trouble_of, troubles
 from jobtop.views.text import counted, visible
 from jobtop.views.units import format_age, format_duration
 
 _RATE_WINDOW_S = 10
+_CLOCK_WARNING_S = 300
 
 
 class Header(Canvas):
@@ -32,7 +34,7 @@ class Header(Canvas):
             (" jobtop", "bold primary"),
             *([(f" › {shorten(visible(self._place), 30)}", "bold text")] * bool(self._place)),
         ]
-        rejected = sum(stream.rejected for stream in context.live.streams)
+        rejected = _rejected(context)
         warning = [(f"{rejected:,} rejected ({context.key('sources')})", "warning")] if rejected else []
         query = [("filter ", "muted"), (visible(self.filter_text), "bold accent")] if self.filter_text else []
         right = joined([clip(query, width // 3), [(f"{_clock(fleet)} ", "muted")] * (width >= 60)], ("  ", "text"))
@@ -69,6 +71,26 @@ class Header(Canvas):
             return None
         (start, before), (end, after) = self._accepted[0], self._accepted[-1]
         return (after - before) / (end - start)
+
+
+def _rejected(context: Context) -> int:
+    """Return how many events had been rejected at the moment on screen."""
+    travel = context.travel
+    if travel.moment is None or travel.is_paused:
+        return sum(stream.rejected for stream in context.fleet.streams)
+    return sum(
+        live.rejected_until(min((each.clock.now for each in shown.clusters.values()), default=travel.moment)) or 0
+        for shown, live in zip(context.fleet.streams, context.live.streams, strict=True)
+    )
+
+
+def _clock_note(context: Context, cluster: Cluster) -> Line:
+    warning = cluster.clock_warning
+    if context.travel.moment is None and (skew := clock_skew(cluster)):
+        return [(f" {skew}", "warning")]
+    if warning is not None and cluster.clock.now - warning.moment < _CLOCK_WARNING_S:
+        return [(f" clocks disagree ({context.key('sources')})", "warning")]
+    return []
 
 
 def _when(travel: Travel) -> Line:
@@ -118,12 +140,15 @@ def _sources(context: Context, name_width: int) -> Iterator[Line]:
                 line = entry(cluster.name, glyph, trouble.label, role)
             elif not stream.is_live:
                 line = entry(cluster.name, "■", *_file_state(feed))
+            elif cluster.is_from_file:
+                line = entry(cluster.name, "■", "file", "muted")
             elif any(cluster.links[scope].state != "up" for scope in SCOPES):
                 line = entry(cluster.name, "▲", "partly live", "warning")
             else:
                 line = entry(cluster.name, "●", "live" if is_running else "was live", "success")
             if cluster.status and cluster.status.lower() != "started":
                 line.append((f" {shorten(visible(cluster.status), 2 * name_width)}", "warning"))
+            line += _clock_note(context, cluster)
             yield [*line, (" simulated", "accent")] if cluster.is_simulated else line
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import Process
+from jobtop.model.events import Job, Process
 from jobtop.model.exchanges import seconds_between
 from jobtop.model.jobs import end_of
 from jobtop.model.rows import ExchangeRow
@@ -91,8 +91,15 @@ def stale(facts: Facts) -> Finding | None:
 
 def stuck(facts: Facts) -> Finding | None:
     # The job's own run waits for nothing, and `time_limit` speaks of it.
-    overdue = [row for row in facts.overdue if row.id != facts.job.run_exchange]
+    overdue = [row for row in facts.overdue if not _is_own_run(facts.job, row)]
     return stuck_among(facts.cluster, overdue, facts.label) if end_of(facts.job) is None else None
+
+
+def _is_own_run(job: Job, row: ExchangeRow) -> bool:
+    if job.run_exchange is None:
+        # A Slurm source that is older than this field tells its runs only by their ids.
+        return row.name == "run" and (row.id or "").rstrip("0123456789") == f"{job.id}:run:"
+    return row.id == job.run_exchange
 
 
 def stuck_among(cluster: Cluster, overdue: Sequence[ExchangeRow], label: Callable[[str], str]) -> Finding | None:

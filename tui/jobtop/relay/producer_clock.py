@@ -1,0 +1,85 @@
+"""Translation of a producer's times to the clock of the source that it joins.
+
+The two run on different machines. If the producer's clock were 30 s behind, each exchange would be slow as it opened.
+"""
+
+from collections import deque
+from math import inf
+from typing import Any
+
+from msgspec.structs import replace
+
+from jobtop.model.clock import TOLERANCE_S, ClockCheck
+from jobtop.model.cluster import Cluster
+from jobtop.model.events import MAX_EPOCH_S, Exchange, Job, Node, Phase, Process
+
+MAX_DOUBTFUL = 10_000
+_TIME_FIELDS = (
+    *("since", "submitted", "expected_start", "started", "ended", "completing_since"),
+    *("init_started", "init_ended", "run_started", "run_ended"),
+)
+_KEY_FIELDS = ("id", "job", "process", "origin")
+
+Record = Node | Job | Process | Phase
+Pushed = Exchange | Record
+Doubtful = tuple[Cluster, Pushed, int | None]
+"""An event as it was applied, with its source and, for an exchange, the seq of the row that it opened."""
+
+
+class ProducerClock:
+    """How far one producer's clock is from the source's, as its events show."""
+
+    def __init__(self) -> None:
+        self._offset_s = 0.0
+        """What is added to the producer's times."""
+        self._check = ClockCheck()
+        self._newest = -inf
+        self._doubtful: deque[Doubtful] = deque(maxlen=MAX_DOUBTFUL)
+        """What was applied since the producer's times last agreed with the source's."""
+
+    def translate(self, event: Pushed) -> Pushed:
+        if self._offset_s:
+            event = replace(event, **_shifted(event, ("ts", *_TIME_FIELDS), self._offset_s))
+        if event.ts is not None and event.ts > self._newest:
+            self._newest = event.ts
+        return event
+
+    def hold(self, cluster: Cluster, event: Pushed, seq: int | None) -> None:
+        """Keep an applied event until its times are known to be right."""
+        self._doubtful.append((cluster, event, seq))
+
+    def correct(self, present: float, wall: float) -> float | None:
+        """After a batch: return what the doubtful times must move by, if the offset has proved wrong."""
+        newest, self._newest = self._newest, -inf
+        if newest == -inf:
+            return None
+        self._check.observe(newest - present, wall)
+        if (correction := self._check.correction(wall)) is not None:
+            self._offset_s -= correction.offset_s
+            return -correction.offset_s
+        if not self._check.is_disputed:
+            self._doubtful.clear()
+        return None
+
+    def take_doubtful(self) -> list[Doubtful]:
+        doubtful = list(self._doubtful)
+        self._doubtful.clear()
+        return doubtful
+
+    def describe(self) -> str:
+        if abs(self._offset_s) <= TOLERANCE_S:
+            return "a producer's clock agrees again"
+        side = "behind" if self._offset_s > 0 else "ahead"
+        return f"a producer's clock is {abs(self._offset_s):,.0f} s {side}, and its times are corrected"
+
+
+def shifted_times(event: Record, shift_s: float) -> Record | None:
+    """Return an update that moves the times that an event gave, and changes nothing else; or None if it gave none."""
+    if not (times := _shifted(event, _TIME_FIELDS, shift_s)):
+        return None
+    return type(event)(**{field: getattr(event, field) for field in _KEY_FIELDS if hasattr(event, field)}, **times)
+
+
+def _shifted(event: Pushed, fields: tuple[str, ...], shift_s: float) -> dict[str, Any]:
+    times = {field: moment for field in fields if (moment := getattr(event, field, None))}
+    return {field: min(max(0, moment + shift_s), MAX_EPOCH_S) for field, moment in times.items()}
