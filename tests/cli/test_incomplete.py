@@ -78,6 +78,11 @@ def test_ignored_fields_are_named_with_the_nearest_right_ones():
     ]
 
 
+def test_a_recording_leaves_out_ignored_fields_and_so_says_them_at_once():
+    done = jobtop("record", "-", "-o", "out.jsonl", input=as_lines([exchange(status="error")]).decode())
+    assert "ignored exchange.status: no such field" in done.stderr
+
+
 def test_a_filter_that_does_not_apply_to_the_view_says_so():
     done = jobtop("export", "-", "--view", "jobs", "--filter", "state:down", input=orjson.dumps(job("1")).decode())
     assert (done.returncode, "the filter state:down does not apply to jobs" in done.stderr) == (0, True)

@@ -103,15 +103,17 @@ async def test_ages_are_true_within_ten_seconds_of_a_step_of_either_clock_here_a
     assert live.cluster.activity.total.busy == pytest.approx(35, abs=2)
 
 
-@pytest.mark.parametrize("step_s", [-30, 30])
+@pytest.mark.parametrize("step_s", [-3600, -30, 30, 3600])
 def test_the_past_can_be_shown_after_a_step(step_s):
     live = Live()
     live.wait(60)
     live.send(start("a"))
+    live.wait(10)
     live.skew_s = step_s
     live.wait(20)
-    assert live.ages(finish(live.history.seek(live.history.end - 5)).fleet) == {"a": 15}
-    assert live.ages(finish(live.history.seek(WALL + 10)).fleet) == {}
+    for back_s, ages in ((5, {"a": 25}), (25, {"a": 5}), (40, {})):
+        assert live.ages(finish(live.history.seek(live.history.end - back_s)).fleet) == ages
+    assert live.history.end - live.history.start == 90
 
 
 def test_late_events_do_not_set_the_clock_back():
@@ -163,10 +165,26 @@ def test_a_producers_backlog_is_not_taken_for_a_wrong_clock():
     producer = Producer(live.session)
     producer.take(Batch([start("old") | {"ts": WALL - 30}]))
     live.wait(8, lambda: producer.take(Batch([job("1", ts=live.true_time)])))
-    assert (live.ages(), live.warnings()) == ({"old": 38}, "")
+    assert live.ages() == {"old": 38}
+    assert live.warnings().startswith("a producer's first times were 30 s behind; its clock may be wrong")
 
 
-@pytest.mark.parametrize("greeting", [[], ["garbage"], [event("source", name="lab"), event("sync", stage="begin")]])
+@pytest.mark.parametrize("is_pushed", [False, True])
+def test_ends_that_are_all_reported_equally_late_are_no_step(is_pushed):
+    live = Live()
+    producer = Producer(live.session)
+
+    def send(event, off_s=0):
+        event = event | {"ts": live.true_time + off_s}
+        producer.take(Batch([event])) if is_pushed else feed(live.stream, event, wall=live.session.now())
+
+    live.wait(1)
+    send(start("a"))
+    live.wait(20, lambda: send(exchange(elapsed_s=1), off_s=-30))
+    assert (live.ages(), live.warnings()) == ({"a": 20}, "")
+
+
+@pytest.mark.parametrize("greeting", [[], ["garbage"], [event("source", link="up"), event("sync", stage="begin")]])
 def test_a_server_that_accepts_and_closes_has_one_age_which_grows(greeting):
     live, ages = Live(), []
     for _ in range(20):

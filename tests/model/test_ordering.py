@@ -65,6 +65,17 @@ def ends(rank, at_s, state, exit):
         ([starts(1, 0), ends(0, 1, "completed", "0")], ("running", None, None)),
         ([starts(1, 0), ends(0, 1, "completed", "0"), ends(1, 5, "completed", "0")], ("completed", "0", T0 + 5)),
         ([ends(0, 1, "failed", "3"), starts(0, 2), ends(0, 5, "completed", "0")], ("completed", "0", T0 + 5)),
+        (
+            [
+                starts(1, 0),
+                ends(0, 1, "failed", "3"),
+                ends(1, 2, "failed", "5"),
+                starts(0, 3),
+                ends(0, 5, "completed", "0"),
+            ],
+            ("failed", "5", T0 + 5),
+        ),
+        ([starts(1, 0), [process("m", "r1", stale=True)], ends(0, 5, "completed", "0")], ("unknown", None, T0 + 5)),
     ],
 )
 def test_a_job_of_ranks_completes_only_if_all_of_them_do(steps, expected):

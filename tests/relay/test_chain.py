@@ -138,8 +138,10 @@ async def test_an_exchange_that_outlives_the_first_relay_closes_its_old_row():
     chain.restart(0)
     chain.take(exchange(0, id="a", life="start"))
     chain.settle()
-    chain.take(exchange(7, id="a"))
-    assert [(row["status"], row["elapsed_s"]) for row in rows(chain.settle(), "exchanges")] == [("ok", 7)]
+    chain.take(exchange(7, id="a"), exchange(8, elapsed_s=1))
+    viewer = chain.settle()
+    assert [(row["status"], row["elapsed_s"]) for row in rows(viewer, "exchanges")] == [("ok", 7), ("ok", 1)]
+    assert [cluster.exchanges.missed for cluster in viewer.clusters.values()] == [0]
 
 
 async def test_a_source_that_numbers_its_rows_is_not_repeated_when_the_first_relay_restarts():

@@ -14,7 +14,13 @@ from jobtop.sources.requests import Requests
 from tests.events import DATA
 from tests.servers import eventually, exported, jobtop, relay
 
-HEADING = "from datetime import *\nfrom jobtop.plugin import PolledSource\nclass Source(PolledSource):\n"
+HEADING = """
+from datetime import UTC, datetime
+from functools import reduce
+from jobtop.plugin import PolledSource
+
+class Source(PolledSource):
+"""
 
 
 def install(code):
@@ -34,6 +40,7 @@ def install(code):
         ("", "AttributeError"),
         (HEADING + "    pass", "TypeError"),
         (HEADING + "    def poll(self): raise SystemExit(3)", "SystemExit"),
+        (HEADING + "    def poll(self): import asyncio; raise asyncio.CancelledError", "CancelledError"),
         (HEADING + "    def poll(self): return None", "TypeError"),
     ],
 )
@@ -46,7 +53,7 @@ def test_a_broken_plugin_is_the_only_source_that_is_down(code, cause):
 
 def test_values_that_json_cannot_hold_cost_only_their_own_events():
     odd = "[{'name': 'caf\\udce9'}, {'cpus': float('nan')}, {'cpus': 2**99}, {'name': object()},"
-    odd += "{'ts': datetime.now(UTC)}]"
+    odd += "{'ts': datetime.now(UTC)}, {'cpus': reduce(lambda inner, _: [inner], range(1000))}]"
     env = install(
         HEADING + f"    def poll(self): return [{{'type': 'job', 'id': n, **e}} for n, e in enumerate({odd})]"
     )

@@ -24,3 +24,7 @@ class News:
                 if (index, cause) not in self._causes:
                     self._causes.add((index, cause))
                     self._say(f"{stream.name}: rejected {rejection}")
+            for tag, field in stream.ignored:
+                if (index, cause := f"{tag}.{field}") not in self._causes:
+                    self._causes.add((index, cause))
+                    self._say(f"{stream.name}: ignored {cause}: no such field; jobtop export suggests the right one")

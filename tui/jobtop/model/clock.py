@@ -4,13 +4,25 @@ from math import inf
 from typing import NamedTuple
 
 from jobtop.model.checkpoint import Mutable
-from jobtop.model.events import BaseEvent
+from jobtop.model.events import FINISHED_JOB_STATES, BaseEvent, Exchange, Job, Phase, Process
 
 MAX_AHEAD_S = 300
 TOLERANCE_S = 2
 """Two times that differ by no more than this agree."""
 PATIENCE_S = 5
 """How long events must agree with a clock for it to be trusted, or disagree for it to be corrected."""
+
+
+def reports_an_end(event: BaseEvent) -> bool:
+    """Whether an event tells of something that is over. Those are often sent late, and so prove no clock wrong."""
+    match event:
+        case Exchange():
+            return event.life != "start"
+        case Job():
+            return event.state in FINISHED_JOB_STATES
+        case Process():
+            return bool(event.run_ended)
+    return isinstance(event, Phase)
 
 
 class Correction(NamedTuple):
@@ -115,7 +127,7 @@ class Clock(Mutable):
         self._wall_at_now = wall
         self._skew_before_s = 0.0
         self._newest = -inf
-        """Of the times since the last `review`, the latest that was followed or late."""
+        """Of the times since the last `review`, the latest that was followed, or that speaks against the clock."""
         self._ahead = inf
         """Of those times, the earliest that was too far ahead to follow."""
 
@@ -144,11 +156,13 @@ class Clock(Mutable):
         else:
             self._ahead = min(self._ahead, moment)
             return
-        if moment > self._newest:
-            self._newest = moment
         if moment >= self.now:
-            self.now = moment
+            self.now = self._newest = moment
             self._wall_at_now = wall
+        elif moment > self._newest:
+            agrees = min(self.now - moment, abs(moment - wall)) <= TOLERANCE_S
+            if agrees or not reports_an_end(event):
+                self._newest = moment
 
     def run_on(self, wall: float) -> None:
         """Keep time between events. Whole seconds only, so that delivery delays leave no trace in the figures."""

@@ -96,9 +96,10 @@ class Exchanges(Mutable):
                 return self._apply_to_known(event, ts, seq)
             self.missed += seq - self.last_seq - 1
             if event.id in self.open and self._continues(self.open[event.id], seq):
-                # The row is from before a relay restarted. The number is used anyway.
-                changed, self.last_seq = self._pair(event, ts, seq), seq
-                return changed
+                # The row is from before a relay restarted. The number is used anyway, and viewers must hear of it.
+                self._pair(event, ts, seq)
+                self.last_seq = seq
+                return seq
             if event.life == "start":
                 return self._open(event, ts, seq)
         elif event.life == "start" or event.id in self.open:

@@ -24,10 +24,7 @@ def reconcile_job(old: Job, event: Job, processes: Iterable[Process]) -> Job:
         return event
     if _is_late(old, event):
         return _only_unknown_fields(old, _without_state(event))
-    if event.reporter and _is_outranked(old, event, processes):
-        ended = event.ended if old.ended and (event.ended or 0) > old.ended else ABSENT
-        return replace(_without_state(event), ended=ended, origin=old.origin)
-    return event
+    return _reconcile_ranks(old, event, processes) if event.reporter else event
 
 
 def reconcile_process(old: Process, event: Process) -> Process:
@@ -47,15 +44,33 @@ def _is_late(old: Job, event: Job) -> bool:
     return _STAGES.get(event.state or "", 2) < _STAGES.get(old.state or "", 0)
 
 
-def _is_outranked(old: Job, event: Job, processes: Iterable[Process]) -> bool:
-    """Whether another rank decides the job's state: one that has failed, or that is still running."""
-    if old.state in ("failed", "cancelled") and old.reporter not in (None, event.reporter):
-        return old.state == "failed" or event.state != "failed"
-    if event.state not in FINISHED_JOB_STATES or event.state in ("failed", "cancelled"):
-        return False
-    ranked = [process for process in processes if process.rank is not None]
-    own_ranks = {process.rank for process in ranked if process.id == event.reporter}
-    return any(process.rank not in own_ranks and not (process.run_ended or process.stale) for process in ranked)
+def _reconcile_ranks(old: Job, event: Job, processes: Iterable[Process]) -> Job:
+    """Let the other ranks have their say: those that have failed, are still running, or were lost."""
+    others = _other_ranks(event, processes) if event.state in FINISHED_JOB_STATES else []
+    has_other_failed = old.state in ("failed", "cancelled") and old.reporter not in (None, event.reporter)
+    if event.state == "failed":
+        is_overruled = has_other_failed and old.state == "failed"
+    else:
+        is_running = any(not (process.run_ended or process.stale) for rank in others for process in rank)
+        is_overruled = has_other_failed or (is_running and event.state != "cancelled")
+    if is_overruled:
+        ended = event.ended if old.ended and (event.ended or 0) > old.ended else ABSENT
+        return replace(_without_state(event), ended=ended, origin=old.origin)
+    if event.state == "completed":
+        if failed := next((each for rank in others for each in rank if each.exit not in (None, "0")), None):
+            return replace(event, state="failed", exit=failed.exit, reporter=failed.id)
+        if any(all(process.exit is None for process in rank) and any(each.stale for each in rank) for rank in others):
+            return replace(event, state="unknown", exit=None)
+    return event
+
+
+def _other_ranks(event: Job, processes: Iterable[Process]) -> list[list[Process]]:
+    """Return the processes of each rank but the one that sent the event."""
+    by_rank: dict[int, list[Process]] = {}
+    for process in processes:
+        if process.rank is not None:
+            by_rank.setdefault(process.rank, []).append(process)
+    return [rank for rank in by_rank.values() if all(process.id != event.reporter for process in rank)]
 
 
 def _without_state(event: Job) -> Job:

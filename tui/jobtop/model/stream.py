@@ -27,7 +27,7 @@ from jobtop.model.events import (
 from jobtop.model.exchanges import moved_start
 from jobtop.model.framing import Batch
 from jobtop.model.roster import Roster
-from jobtop.model.wire import RejectedEvent, check_all
+from jobtop.model.wire import Checked, RejectedEvent, check_all
 
 MAX_SOURCES = 256
 MAX_CAUSES = 100
@@ -140,7 +140,7 @@ class Stream(Mutable):
         self._run_clocks(wall)
         events = check_all(batch.items, self.note_ignored)
         if self.link is None or self.link.state != "up":
-            self._note_connection(events, wall)
+            events = self._note_connection(events, wall)
         clusters, echo = self.clusters, self.echo
         for index, event in enumerate(events):
             if type(event) is not Exchange:
@@ -238,19 +238,23 @@ class Stream(Mutable):
         if not self.clusters and self.link is not None:
             self._pass_on_link(self._open_cluster(SourceEvent(), wall), wall)
 
-    def _note_connection(self, events: Sequence[object], wall: float) -> None:
-        """Take the link as up once data comes. A server that only accepts and greets leaves the old data as old."""
+    def _note_connection(self, events: Sequence[Checked], wall: float) -> Sequence[Checked]:
+        """Take the link as up once data comes, and return the events to apply.
+
+        A server that only accepts and greets leaves the old data as old, even if its greeting says that the link is up.
+        """
         valid = [event for event in events if isinstance(event, BaseEvent)]
         if not self.clusters or any(map(self._is_data, valid)):
             self.set_link("up", None, wall)
-        elif self._connected_at is None:
-            self._connected_at = wall
+            return events
+        self._connected_at = self._connected_at or wall
         self._has_greeted |= bool(valid)
+        return [replace(event, link=None) if isinstance(event, SourceEvent) else event for event in events]
 
     def _is_data(self, event: BaseEvent) -> bool:
         if isinstance(event, SourceEvent):
             # After the greeting, this is how a source with no news shows that it is alive.
-            return event.link is not None or self._has_greeted
+            return event.link not in (None, "up") or self._has_greeted
         return not (isinstance(event, Sync) and event.stage == "begin")
 
     def _check_clocks(self, wall: float) -> None:
@@ -263,7 +267,7 @@ class Stream(Mutable):
             if correction is not None and not clock.is_relayed:
                 self._correct_clock(cluster, correction, wall)
             elif ahead_s is not None:
-                self.warn_of_clock(cluster, f"an event's time was {ahead_s:,.0f} s ahead of the others", wall)
+                self._warn_of_outlier(cluster, ahead_s, wall)
             if not clock.check.is_disputed:
                 self._agreed_seqs[cluster.name] = cluster.exchanges.last_seq
 
@@ -276,13 +280,13 @@ class Stream(Mutable):
             agreed_seq = self._agreed_seqs.get(cluster.name, 0)
             for row in [row for row in cluster.exchanges.open.values() if row.seq <= agreed_seq]:
                 self._announce(cluster, moved_start(row, offset_s), wall)
-        text = f"its times moved {'ahead' if offset_s > 0 else 'back'} by {abs(offset_s):,.0f} s, and jobtop followed"
+        text = f"jobtop set the clock {'ahead' if offset_s > 0 else 'back'} by {abs(offset_s):,.0f} s, to match events"
         self._announce(cluster, SourceEvent(clock_warning=text), wall)
 
-    def warn_of_clock(self, cluster: Cluster, text: str, wall: float) -> None:
-        """Tell the user, and a relay's viewers, that clocks disagree; unless they have just been told."""
+    def _warn_of_outlier(self, cluster: Cluster, ahead_s: float, wall: float) -> None:
         last = cluster.clock_warning
         if last is None or abs(cluster.clock.now - last.moment) >= _CLOCK_WARNING_EVERY_S:
+            text = f"an event's time was {ahead_s:,.0f} s ahead of the others"
             self._announce(cluster, SourceEvent(clock_warning=text), wall)
 
     def _pass_on_link(self, cluster: Cluster, wall: float) -> None:

@@ -38,6 +38,9 @@ class RejectedEvent(Exception):
         self.example = None if value is None else _brief.repr(value)[:60]
 
 
+Checked = Event | RejectedEvent | None
+
+
 class _CleanBatch(Struct):
     # msgspec caches its plan for a Struct, but not for a bare list[Event].
     events: list[Event]
@@ -45,7 +48,7 @@ class _CleanBatch(Struct):
 
 def check_all(
     items: Sequence[object], note_ignored: Callable[[str, str], None] = lambda tag, field: None
-) -> Sequence[Event | RejectedEvent | None]:
+) -> Sequence[Checked]:
     """Return, for each item, its event, why it is rejected, or None if its type is unknown.
 
     Each unknown field is left out, and given to `note_ignored` with its event's type.
@@ -76,7 +79,7 @@ def _without_unknown_fields(item: object, note_ignored: Callable[[str, str], Non
     return known
 
 
-def _check(item: object) -> Event | RejectedEvent | None:
+def _check(item: object) -> Checked:
     if isinstance(item, Unreadable):
         return RejectedEvent(item.cause)
     if not isinstance(item, dict):

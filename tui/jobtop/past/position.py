@@ -75,10 +75,11 @@ class Player:
 
     def _play_block(self, block: Block) -> Generator[None, None, None]:
         nexts, limits, arrived, clusters = self._position.nexts, self._limits, self._arrived, self._fleet.clusters
+        resets = self._tape.resets
         for number, name, clock, event in block.entries():
             if name in arrived or number < nexts[name]:
                 continue
-            if clock > limits[name] and self._tape.moment_of(name, number, clock) > limits[name]:
+            if (self._tape.moment_of(name, number, clock) if name in resets else clock) > limits[name]:
                 arrived.add(name)
                 nexts[name] = number
                 continue
@@ -104,7 +105,9 @@ class Player:
 
     def _finish(self) -> None:
         for name, cluster in self._fleet.clusters.items():
-            cluster.clock.now = max(cluster.clock.now, min(self._limits[name], self._live.clusters[name].clock.now))
+            moment = min(self._limits[name], self._live.clusters[name].clock.now)
+            later_steps_s = self._tape.steps_from(name, self._position.nexts[name])
+            cluster.clock.now = max(cluster.clock.now, moment - later_steps_s)
             cluster.count_activity()
         self._fleet.log.tidy()
         # How the reading itself went is no part of the past.

@@ -8,10 +8,11 @@ from msgspec import Struct, msgpack
 
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import Event
+from jobtop.model.events import Event, Tick
 
 BLOCK_EVENTS = 1000
 _BLOCK_OVERHEAD_BYTES = 400
+_MOST_RESETS = 100
 
 
 def deflate(data: bytes) -> bytes:
@@ -31,6 +32,15 @@ class _Columns(Struct):
     sources: list[str] = []
     clocks: list[float] = []
     events: list[Event] = []
+
+
+class ClockReset(NamedTuple):
+    """An event that set a source's clock to something other than the passing of time."""
+
+    number: int
+    clock: float
+    step_s: float
+    """How far the source's own clock stepped; 0 if ours was merely wrong."""
 
 
 class Block(NamedTuple):
@@ -58,15 +68,16 @@ class Tape(Mutable):
         self._open = _Columns()
         self._clocks: dict[str, float] = {}
         """For each source, the clock of its last event."""
-        self._setbacks: dict[str, tuple[tuple[int, float], ...]] = {}
-        """For each source whose clock was set back: by which event, and to what. Both ascend."""
+        self.resets: dict[str, tuple[ClockReset, ...]] = {}
+        """For each source whose clock was set back or stepped, those times in order."""
 
     def add(self, cluster: Cluster, event: Event) -> bool:
         """Return whether it filled a block."""
         columns, name, now = self._open, cluster.name, cluster.clock.now
-        if now < self._clocks.get(name, now):
-            earlier = [each for each in self._setbacks.get(name, ()) if each[0] >= self.start and each[1] < now]
-            self._setbacks[name] = (*earlier, (self.end + len(columns.events), now))
+        step_s = (event.step_s or 0) if type(event) is Tick else 0
+        if step_s or now < self._clocks.get(name, now):
+            earlier = [reset for reset in self.resets.get(name, ()) if reset.number >= self.start]
+            self.resets[name] = (*earlier[-_MOST_RESETS:], ClockReset(self.end + len(columns.events), now, step_s))
         self._clocks[name] = now
         columns.sources.append(name)
         columns.clocks.append(now)
@@ -106,11 +117,15 @@ class Tape(Mutable):
         return number, self.moment_of(source, number, clock)
 
     def moment_of(self, source: str, number: int, clock: float) -> float:
-        """Place an event in time, no later than any event after it.
+        """Place an event on its source's clock as that now runs, and no later than any event after it.
 
-        Its clock may have been set back since: by a correction, or from this machine's time by the first `ts`.
+        The clock may have stepped since, or been set back from a wrong time, such as this machine's before any `ts`.
         """
-        for setback_number, setback_clock in self._setbacks.get(source, ()):
-            if number < setback_number:
-                return min(clock, setback_clock)
+        for reset in self.resets.get(source, ()):
+            if number < reset.number:
+                clock = min(clock + reset.step_s, reset.clock)
         return clock
+
+    def steps_from(self, source: str, number: int) -> float:
+        """Return how far a source's clock has stepped in all, from an event on."""
+        return sum(reset.step_s for reset in self.resets.get(source, ()) if reset.number >= number)

@@ -71,11 +71,15 @@ class Producer:
         self._unfinished: dict[tuple[Cluster, str, str | None], None] = {}
         """Each is a job and one of its processes, or None for the job itself."""
         self._clock = ProducerClock()
+        self._present = 0.0
+        """The source's time when the last batch came."""
 
     def take(self, batch: Batch) -> None:
         stream = self._session.feeds[0].stream
         cluster = next(iter(stream.clusters.values()))
         wall = self._session.now()
+        # A file's clock stands still, and says nothing of the present.
+        self._present = cluster.clock.time_at(wall) if stream.is_live else wall
         with stream.pushing(wall) as push:
             for index, event in enumerate(check_all(batch.items, stream.note_ignored)):
                 try:
@@ -91,11 +95,12 @@ class Producer:
                         self._apply_to_named(event.source, event)
                 except RejectedEvent as rejection:
                     stream.reject(rejection, f"{batch.place(index)} of a producer")
-        # A file's clock stands still, and says nothing of the present.
-        present = cluster.clock.time_at(wall) if stream.is_live else wall
-        if (shift_s := self._clock.correct(present, wall)) is not None:
+        if (shift_s := self._clock.correct(self._present, wall)) is not None:
             self._restate_times(shift_s)
-            stream.warn_of_clock(cluster, self._clock.describe(), wall)
+        if self._clock.warning is not None:
+            with stream.pushing(wall) as push:
+                push(cluster, SourceEvent(clock_warning=self._clock.warning))
+            self._clock.warning = None
 
     def leave(self, *, has_said_goodbye: bool) -> None:
         endings: dict[Cluster, list[Event]] = {}
@@ -145,7 +150,7 @@ class Producer:
     def _apply(self, push: Push, cluster: Cluster, event: Pushed) -> None:
         if cluster.exchanges.is_relayed:
             raise RejectedEvent(IS_RELAYED)
-        event = self._clock.translate(event)
+        event = self._clock.translate(event, self._present)
         if isinstance(event, Exchange):
             self._apply_exchange(push, cluster, event)
             return

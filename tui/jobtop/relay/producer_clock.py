@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jobtop.model.clock import TOLERANCE_S, ClockCheck
+from jobtop.model.clock import PATIENCE_S, TOLERANCE_S, ClockCheck, reports_an_end
 from jobtop.model.cluster import Cluster
 from jobtop.model.events import MAX_EPOCH_S, Exchange, Job, Node, Phase, Process
 
@@ -32,16 +32,19 @@ class ProducerClock:
     def __init__(self) -> None:
         self._offset_s = 0.0
         """What is added to the producer's times."""
+        self.warning: str | None = None
+        """What the user has yet to be told. The caller clears it."""
+        self._has_spoken = False
         self._check = ClockCheck()
         self._newest = -inf
         self._doubtful: deque[Doubtful] = deque(maxlen=MAX_DOUBTFUL)
         """What was applied since the producer's times last agreed with the source's."""
 
-    def translate(self, event: Pushed) -> Pushed:
+    def translate(self, event: Pushed, present: float) -> Pushed:
         if self._offset_s:
             event = replace(event, **_shifted(event, ("ts", *_TIME_FIELDS), self._offset_s))
-        if event.ts is not None and event.ts > self._newest:
-            self._newest = event.ts
+        if event.ts is not None and (event.ts >= present - TOLERANCE_S or not reports_an_end(event)):
+            self._newest = max(self._newest, event.ts)
         return event
 
     def hold(self, cluster: Cluster, event: Pushed, seq: int | None) -> None:
@@ -54,8 +57,15 @@ class ProducerClock:
         if newest == -inf:
             return None
         self._check.observe(newest - present, wall)
+        if not self._has_spoken and abs(newest - present) > PATIENCE_S:
+            side = "ahead" if newest > present else "behind"
+            self.warning = (
+                f"a producer's first times were {abs(newest - present):,.0f} s {side}; its clock may be wrong"
+            )
+        self._has_spoken = True
         if (correction := self._check.correction(wall)) is not None:
             self._offset_s -= correction.offset_s
+            self.warning = self._describe()
             return -correction.offset_s
         if not self._check.is_disputed:
             self._doubtful.clear()
@@ -66,7 +76,7 @@ class ProducerClock:
         self._doubtful.clear()
         return doubtful
 
-    def describe(self) -> str:
+    def _describe(self) -> str:
         if abs(self._offset_s) <= TOLERANCE_S:
             return "a producer's clock agrees again"
         side = "behind" if self._offset_s > 0 else "ahead"

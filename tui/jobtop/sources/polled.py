@@ -1,6 +1,7 @@
 """The simplest kind of source: one question, asked again and again."""
 
 from abc import abstractmethod
+from asyncio import CancelledError
 from collections.abc import Iterable, Sequence
 from contextlib import aclosing, suppress
 from typing import Any
@@ -15,9 +16,11 @@ from jobtop.sources.parts import Batches, opening, synced
 from jobtop.sources.polling import Poll, polled
 
 _REFRESH_FLOOR_S = 1.0
+_FIELD_DEPTH = 2
+"""An event, and a list or table in it. Anything deeper is rejected."""
 
 
-def _encodable(value: Any) -> Any:
+def _encodable(value: Any, depth: int = 0) -> Any:
     """Replace what Python can hold and no export or relay could write: a file name's stray bytes, a huge integer."""
     with suppress(orjson.JSONEncodeError):
         orjson.dumps(value)
@@ -27,10 +30,10 @@ def _encodable(value: Any) -> Any:
             return value.encode(errors="replace").decode()
         case int():
             return float(value)
-        case dict():
-            return {_encodable(key): _encodable(item) for key, item in value.items()}
-        case list() | tuple() | set():
-            return [_encodable(item) for item in value]
+        case dict() if depth < _FIELD_DEPTH:
+            return {_encodable(key): _encodable(item, depth + 1) for key, item in value.items()}
+        case list() | tuple() | set() if depth < _FIELD_DEPTH:
+            return [_encodable(item, depth + 1) for item in value]
     return value
 
 
@@ -48,7 +51,7 @@ class PolledSource(Source):
         def poll_once() -> list[RawEvent]:
             try:
                 return synced(self.scope, [_encodable(event) for event in self.poll()])
-            except SystemExit as error:
+            except (SystemExit, KeyboardInterrupt, CancelledError) as error:
                 raise source_fault(error) from None
 
         async def restate() -> list[RawEvent]:
