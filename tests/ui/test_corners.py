@@ -1,5 +1,7 @@
 """What happens off the main path: double-clicks, tiny screens, long texts and rare values."""
 
+from textual.timer import Timer
+
 from jobtop.ui.input_parser import Typed
 from tests.events import event, job, node, process
 from tests.terminal import JOBTOP, Terminal, click
@@ -36,6 +38,21 @@ async def test_the_palette_outlasts_a_tiny_screen(dashboard):
         await user.press("escape", "ctrl+p")
         await user.pilot.resize_terminal(80, 24)
         await user.sees("Search for commands", "Key:")
+
+
+async def test_resizes_are_followed_though_a_busy_machine_makes_textual_skip_its_timer(dashboard, monkeypatch):
+    run = Timer._run
+
+    async def skip_if_short(timer):
+        if timer._repeat != 0 or timer._interval > 0.01:
+            await run(timer)
+
+    async with dashboard(size=(80, 24)) as user:
+        monkeypatch.setattr(Timer, "_run", skip_if_short)
+        await user.pilot.resize_terminal(40, 10)
+        await user.sees("3 Jobs", but_not=["1 Nodes"])
+        await user.pilot.resize_terminal(80, 24)
+        await user.sees("3 Jobs", "1 Nodes")
 
 
 async def test_a_copied_table_is_pasted_into_the_filter_as_one_line(dashboard):

@@ -163,6 +163,8 @@ class JobtopApp(App[None], inherit_bindings=False):
     def on_resize(self, event: events.Resize) -> None:
         if isinstance(self._driver, PacedDriver):
             self._driver.note_resize(event.size)
+        # Textual passes a resize on by a timer. A busy machine can make it skip that, and then ignore all later ones.
+        self.call_later(self._check_resize)
 
     def _say_input_dropped(self) -> None:
         if isinstance(self.screen, MonitorScreen):
