@@ -5,6 +5,8 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+from tests.servers import installed
+
 _PROGRAM = """
 import os, sys
 for mib in (20, 40, 60, 0):
@@ -25,6 +27,6 @@ def workload():
 
 
 def ps_rss_bytes(group):
-    table = subprocess.check_output(["ps", "-A", "-o", "pgid=,pid=,rss="], text=True)
+    table = subprocess.check_output([installed("ps"), "-A", "-o", "pgid=,pid=,rss="], text=True)
     numbers = (map(int, line.split()) for line in table.splitlines())
     return {pid: kib * 1024 for pgid, pid, kib in numbers if pgid == group}

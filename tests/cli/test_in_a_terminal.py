@@ -36,7 +36,7 @@ def test_from_a_relay_of_this_machine_to_a_saved_table_of_a_real_job():
 def test_a_burst_of_keys_is_handled_in_order():
     with Terminal(JOBTOP, STREAM) as terminal:
         terminal.wait_for("index[gpu]")
-        terminal.type("/429\x7f0\r\r3\r")
+        terminal.type("/429\x7f0\r\r4\r")
         terminal.wait_for("job 420", "slow after")
 
 

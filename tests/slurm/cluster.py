@@ -81,6 +81,13 @@ def _free_ports(count):
         return [holder.getsockname()[1] for holder in holders]
 
 
+def _host_address():
+    try:
+        return socket.gethostbyname(socket.gethostname())
+    except socket.gaierror:
+        return None
+
+
 class SlurmCluster:
     def __init__(self, *settings, fake_nodes=0, gres=GRES):
         """`settings` are more lines for slurm.conf."""
@@ -98,7 +105,7 @@ class SlurmCluster:
     def start(self):
         programs = {name: installed(name) for name in ("munged", "slurmctld", "slurmd", "sbatch")}
         # The daemons, and srun, listen on the host name's address.
-        if socket.gethostbyname(socket.gethostname()) != "127.0.0.1":
+        if _host_address() != "127.0.0.1":
             (pytest.fail if os.environ.get("CI") else pytest.skip)("this host's name must resolve to 127.0.0.1")
         # A short path, since it holds sockets.
         self.folder = folder = Path(tempfile.mkdtemp(prefix="slurm-", dir="/tmp"))

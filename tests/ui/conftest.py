@@ -31,6 +31,11 @@ class User:
     def text(self):
         return "\n".join(self.lines)
 
+    @property
+    def copied(self):
+        """The text last sent to the terminal's clipboard."""
+        return self.app._clipboard
+
     def line_with(self, text):
         return next(line for line in self.lines if text in line)
 

@@ -56,7 +56,7 @@ async def test_a_state_opens_into_its_nodes_and_those_into_their_jobs(dashboard)
         await user.press("1", *"jjjjj", "enter")
         await user.sees("down nodes", "disk timeout", "fan", "n[2-3]", but_not=["gpu01"])
         await user.press("Y")
-        assert user.app.clipboard == "n[2-3]"
+        assert user.copied == "n[2-3]"
         await user.press("escape", "g", "enter", "G", "k", "enter")
         await user.sees("jobs on gpu03", "index", but_not=["train"])
 
@@ -150,7 +150,7 @@ async def test_stepping_through_and_showing_only_trouble(dashboard):
     async with dashboard() as user:
         for key, name in (("N", "Probe"), ("N", "Store"), ("N", "Fetch"), ("n", "Store")):
             await user.press(key, "y")
-            assert name in user.app.clipboard.split("\t")
+            assert name in user.copied.split("\t")
         await user.press("!")
         await user.sees("Fetch", "Store", "only slow and failed", but_not=["Submit", "Report"])
         await user.press("!")
@@ -260,7 +260,7 @@ async def test_odd_text_breaks_no_screen(dashboard, name):
             await user.press(*keys)
             await user.sees(legible)
             assert all(line.isprintable() and cell_len(line) == 120 for line in user.lines)
-        assert user.app.clipboard.replace("\t", "").isprintable()
+        assert user.copied.replace("\t", "").isprintable()
 
 
 @pytest.mark.parametrize("size", [(20, 5), (59, 18), (60, 19), (4, 2)])

@@ -67,7 +67,7 @@ async def test_a_new_slowest_exchange_comes_into_sight_after_the_cursor_has_move
         await user.sees("slowest")
         assert re.findall(r"slowest|old\d+", user.text)[:2] == ["slowest", "old99"]
         await user.press("y")
-        assert "old98" in user.app.clipboard
+        assert "old98" in user.copied
 
 
 async def test_a_long_list_of_nodes_is_folded_into_a_range_only_on_request(dashboard, monkeypatch):
@@ -76,7 +76,7 @@ async def test_a_long_list_of_nodes_is_folded_into_a_range_only_on_request(dashb
         await user.press("1", "enter")
         await user.sees("Y copies the range", but_not=["gpu[01-04]"])
         await user.press("Y")
-        assert user.app.clipboard == "gpu[01-04]"
+        assert user.copied == "gpu[01-04]"
 
 
 @pytest.mark.parametrize("work_s", [0.001, 0.02, 0.1, 3])
