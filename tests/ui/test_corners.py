@@ -1,9 +1,11 @@
 """What happens off the main path: double-clicks, tiny screens, long texts and rare values."""
 
+import pytest
+from textual.events import Resize
 from textual.timer import Timer
 
 from jobtop.ui.input_parser import Typed
-from tests.events import event, job, node, process
+from tests.events import event, exchange, job, node, process
 from tests.terminal import JOBTOP, Terminal, click
 
 
@@ -53,6 +55,28 @@ async def test_resizes_are_followed_though_a_busy_machine_makes_textual_skip_its
         await user.sees("3 Jobs", but_not=["1 Nodes"])
         await user.pilot.resize_terminal(80, 24)
         await user.sees("3 Jobs", "1 Nodes")
+
+
+@pytest.mark.parametrize("keys", [[], ["enter"], ["enter", "l"], ["?"], ["e"], ["ctrl+p"]], ids=" ".join)
+async def test_an_outdated_resize_does_not_shrink_the_screen(dashboard, keys):
+    async with dashboard([job("1", name="train", log_files=["/no/such/file"])], size=(80, 24)) as user:
+        await user.sees("train")
+        await user.press(*keys)
+        assert len(user.app.screen_stack) == 1 + len(keys)
+        user.app.screen.post_message(Resize.from_dimensions((20, 5), None))
+        await user.pilot.pause()
+        assert user.app.screen.outer_size == (80, 24)
+
+
+async def test_a_double_click_in_a_table_that_a_filter_has_emptied_opens_nothing(dashboard):
+    async with dashboard([exchange(n, name="Fetch") for n in range(1, 60)]) as user:
+        await user.sees("59 exchanges")
+        await user.press("/", *"zzz", "enter")
+        await user.sees("No exchanges match")
+        table = user.app.screen.query_one("#exchanges")
+        await user.pilot.double_click(table, offset=(5, 2))
+        await user.press("escape")
+        await user.sees("59 exchanges")
 
 
 async def test_a_copied_table_is_pasted_into_the_filter_as_one_line(dashboard):

@@ -5,10 +5,12 @@ from contextlib import suppress
 from textual.command import CommandInput, CommandPalette
 from textual.worker import WorkerCancelled
 
+from jobtop.ui.screens.full_size import FullSizeScreen
+
 MAX_SEARCH_CHARS = 100
 
 
-class PaletteScreen(CommandPalette):
+class PaletteScreen(CommandPalette, FullSizeScreen):
     def on_mount(self) -> None:
         self.query_one(CommandInput).max_length = MAX_SEARCH_CHARS
 

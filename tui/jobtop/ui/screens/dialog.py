@@ -11,6 +11,7 @@ from textual.screen import ModalScreen
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import Context
 from jobtop.ui.lines import Line, fill, pad, wrap
+from jobtop.ui.screens.full_size import FullSizeScreen
 from jobtop.ui.widgets.footer import key_hints
 from jobtop.ui.widgets.frame import Picture, scroll_thumb
 from jobtop.ui.widgets.scrollable import Scrollable, clamp
@@ -26,7 +27,7 @@ def labelled(
     ]
 
 
-class Dialog(ModalScreen[None], inherit_bindings=False):
+class Dialog(ModalScreen[None], FullSizeScreen, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = bind("back", "open", "quit")
 
     def __init__(self, context: Context, heading: str) -> None:

@@ -5,7 +5,6 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
-from textual.screen import Screen
 from textual.widgets import Input
 
 from jobtop.ui.bindings import bind
@@ -13,6 +12,7 @@ from jobtop.ui.context import Context
 from jobtop.ui.driver import PacedDriver
 from jobtop.ui.frames import SHORTEST_FRAME_S
 from jobtop.ui.lines import Line, width_of
+from jobtop.ui.screens.full_size import FullSizeScreen
 from jobtop.ui.widgets.canvas import Canvas, Label
 from jobtop.ui.widgets.footer import key_hints
 from jobtop.ui.widgets.log_view import LogView
@@ -22,7 +22,7 @@ from jobtop.views.text import visible
 MAX_SEARCH_CHARS = 256
 
 
-class LogScreen(Screen[None], inherit_bindings=False):
+class LogScreen(FullSizeScreen, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = bind(
         "back", "logs", "filter", "next_trouble", "previous_trouble", "next_pane", "previous_pane"
     )

@@ -10,13 +10,14 @@ from textual.widget import Widget
 from textual.widgets import Input
 
 from jobtop.ui.context import Context
+from jobtop.ui.screens.full_size import FullSizeScreen
 from jobtop.ui.widgets.canvas import Label
 
 _MAX_CHARS = 4096
 """The longest path that Linux takes."""
 
 
-class Prompt(ModalScreen[str], inherit_bindings=False):
+class Prompt(ModalScreen[str], FullSizeScreen, inherit_bindings=False):
     """Dismissed with a message for the footer, if there is anything to say."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel")]

@@ -3,16 +3,16 @@
 from typing import ClassVar
 
 from textual.binding import BindingType
-from textual.screen import Screen
 
 from jobtop.past.travel import LONG_STEP_S, SHORT_STEP_S
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import Context
+from jobtop.ui.screens.full_size import FullSizeScreen
 from jobtop.ui.widgets.footer import Footer
 from jobtop.views.units import format_time
 
 
-class TimedScreen(Screen[None], inherit_bindings=False):
+class TimedScreen(FullSizeScreen, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = bind(
         *("pause", "step_back", "step_forward", "leap_back", "leap_forward", "go_to_time", "play", "faster", "slower")
     )

@@ -136,7 +136,8 @@ class Table(Pane[R]):
         position = clamp(position, 0, len(self.rows) - 1)
         # A table that shows its first row goes on doing so, or a new slowest or largest would arrive out of sight.
         stays_at_top = self.top == 0 and self.sort != Sort(None, is_reversed=True)
-        self.top, self.cursor = 0 if stays_at_top else self.top + position - self.cursor, position
+        self.top = 0 if stays_at_top else max(0, self.top + position - self.cursor)
+        self.cursor = position
 
     def move(self, lines: int) -> None:
         self._updater.after_switch(partial(self.move_cursor, lines))
