@@ -145,6 +145,32 @@ def test_resizing_down_to_20x5_and_back():
         terminal.wait_for("1 Nodes", "2 Activity", "4 Exchanges", "q quit")
 
 
+GROW_BACK_WHILE_THE_SIZE_IS_READ = """
+import pathlib, shutil, termios
+read_size = shutil.get_terminal_size
+
+def read_then_grow(*arguments):
+    size = read_size(*arguments)
+    if size == (20, 5):
+        termios.tcsetwinsize(0, (45, 160))
+        pathlib.Path("grown").touch()
+    return size
+
+shutil.get_terminal_size = read_then_grow
+"""
+
+
+def test_a_resize_during_the_handling_of_another_is_not_overtaken_by_it():
+    Path("sitecustomize.py").write_text(GROW_BACK_WHILE_THE_SIZE_IS_READ)
+    with Terminal(JOBTOP, STREAM, env={"PYTHONPATH": "."}) as terminal:
+        terminal.wait_for("index[gpu]")
+        terminal.resize(20, 5)
+        terminal.screen.resize(45, 160)
+        terminal.wait_until(Path("grown").exists)
+        terminal.type("?")
+        terminal.wait_for("1 Nodes", "─ Keys")
+
+
 def test_it_repaints_after_shrinking_and_growing_back_between_two_frames():
     with Terminal(JOBTOP, STREAM) as terminal:
         terminal.wait_for("index[gpu]", "1 Nodes", "q quit")

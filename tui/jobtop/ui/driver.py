@@ -4,6 +4,7 @@ import asyncio
 import errno
 import os
 import select
+import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -112,6 +113,8 @@ class PacedDriver(LinuxDriver):
             self._writer_thread._queue.maxsize = 0
             # Reports of the focus and of every mouse movement are of no use here, and would crowd a slow link.
             self.write("\x1b[?1004l\x1b[?1003l\x1b[?1000h")
+            # Textual's handler can interrupt itself, and then reports the older size last.
+            self._loop.add_signal_handler(signal.SIGWINCH, self._send_size)
             if is_resuming:
                 self._loop.call_soon_threadsafe(self.repaint)
 
@@ -121,6 +124,9 @@ class PacedDriver(LinuxDriver):
         if self._is_owed_answer():
             self._answered.wait(_LAST_ANSWER_S)
         super().stop_application_mode()
+
+    def _send_size(self) -> None:
+        self.send_message(events.Resize.from_dimensions(self._get_terminal_size(), None))
 
     def _send_changes(self) -> None:
         self._retry = None
