@@ -1,7 +1,7 @@
 """What happens off the main path: double-clicks, tiny screens, long texts and rare values."""
 
 import pytest
-from textual.events import Resize
+from textual.events import Click, Resize
 from textual.timer import Timer
 
 from jobtop.ui.input_parser import Typed
@@ -40,6 +40,14 @@ async def test_the_palette_outlasts_a_tiny_screen(dashboard):
         await user.press("escape", "ctrl+p")
         await user.pilot.resize_terminal(80, 24)
         await user.sees("Search for commands", "Key:")
+
+
+async def test_the_palette_ignores_a_click_on_a_place_that_a_resize_has_taken_away(dashboard):
+    async with dashboard(size=(80, 24)) as user:
+        await user.press("ctrl+p")
+        user.app.screen.post_message(Click(None, 100, 30, 0, 0, button=1, shift=False, meta=False, ctrl=False))
+        await user.press(*"zoom")
+        await user.sees("Zoom the pane", "Key:")
 
 
 async def test_resizes_are_followed_though_a_busy_machine_makes_textual_skip_its_timer(dashboard, monkeypatch):

@@ -2,7 +2,9 @@
 
 from contextlib import suppress
 
+from textual import events
 from textual.command import CommandInput, CommandPalette
+from textual.errors import NoWidget
 from textual.worker import WorkerCancelled
 
 from jobtop.ui.screens.full_size import FullSizeScreen
@@ -13,6 +15,12 @@ MAX_SEARCH_CHARS = 100
 class PaletteScreen(CommandPalette, FullSizeScreen):
     def on_mount(self) -> None:
         self.query_one(CommandInput).max_length = MAX_SEARCH_CHARS
+
+    def on_click(self, event: events.Click) -> None:
+        try:
+            self.get_widget_at(event.screen_x, event.screen_y)
+        except NoWidget:
+            event.prevent_default()  # The screen has shrunk since the click, and Textual's handler would raise.
 
     async def searched(self) -> None:
         """Wait for the list to match the text, so that Enter runs what was asked for."""
