@@ -144,7 +144,8 @@ async def test_a_viewer_that_stops_reading_is_dropped_and_holds_up_nobody(monkey
 
 @pytest.mark.parametrize("restarted", [0, 1])
 async def test_a_viewer_has_each_row_once_after_either_relay_of_a_chain_restarts(restarted):
-    Path("events").write_bytes(as_lines([exchange(0, id="a", life="start"), exchange(1), exchange(2)]))
+    # The sync's end follows the rows, whether a relay reads them before its viewer joins or after.
+    Path("events").write_bytes(as_lines(synced(exchange(0, id="a", life="start"), exchange(1), exchange(2))))
     with ExitStack() as stack:
         first = stack.enter_context(relay("events", "--no-auth"))
         chain = [("events", first), (first.url, stack.enter_context(relay(first.url, "--no-auth")))]
