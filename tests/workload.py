@@ -3,9 +3,12 @@
 import os
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
-from tests.servers import installed
+import psutil
+
+from tests.servers import PATIENCE_S, installed
 
 _PROGRAM = """
 import os, sys
@@ -20,10 +23,20 @@ for mib in (20, 40, 60, 0):
 
 @contextmanager
 def workload():
+    """Start the group, and give its id once its memory no longer changes."""
     command = [sys.executable, "-c", _PROGRAM, "--password=hunter2"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as parent:
         assert parent.stdout.read(4) == b"...."
+        _wait_until_asleep(psutil.Process(parent.pid))
         yield os.getpgid(parent.pid)
+
+
+def _wait_until_asleep(parent):
+    """Each process touches new pages between writing its dot and blocking in its read."""
+    deadline = time.monotonic() + PATIENCE_S
+    while any(process.status() != psutil.STATUS_SLEEPING for process in (parent, *parent.children())):
+        assert time.monotonic() < deadline, "gave up waiting for the workload to block"
+        time.sleep(0.01)
 
 
 def ps_rss_bytes(group):

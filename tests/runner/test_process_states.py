@@ -132,12 +132,14 @@ def test_states_that_no_program_can_hold_still(monkeypatch, letter, threads, sta
 
 def test_local_leaves_out_the_kernels_threads_and_nothing_else():
     def listed():
-        table = subprocess.check_output([installed("ps"), "-A", "-o", "pid=,vsz="], text=True)
-        return {int(pid): int(size) for pid, size in map(str.split, table.splitlines())}
+        table = subprocess.check_output([installed("ps"), "-A", "-o", "pid=,ppid=,vsz="], text=True)
+        return {(int(pid), int(parent), int(size) > 0) for pid, parent, size in map(str.split, table.splitlines())}
 
     before, shown, after = listed(), {process.pid for process in sample_host().processes}, listed()
-    assert {pid for pid in before if before[pid] and after.get(pid)} <= shown
-    assert not {pid for pid in before if not before[pid] and after.get(pid) == 0} & shown
+    lasting = before & after
+    assert {pid for pid, _, has_memory in lasting if has_memory} <= shown
+    # A process that is exiting has no memory either, but only the kernel's threads come from kthreadd, pid 2.
+    assert not {pid for pid, parent, has_memory in lasting if not has_memory and 2 in (pid, parent)} & shown
 
 
 def test_a_long_name_is_completed_from_the_program_and_never_from_its_arguments():
