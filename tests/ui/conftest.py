@@ -71,5 +71,7 @@ def dashboard(server):
             user = User(pilot)
             await user.sees("jobtop", but_not=["connecting"])
             yield user
+            # A real exit stops the workers before it closes the screens. The pilot's does the reverse.
+            pilot.app.workers.cancel_all()
 
     return start
