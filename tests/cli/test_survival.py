@@ -18,7 +18,7 @@ import psutil
 import pytest
 
 from tests.events import DATA, exchange, job, small_cluster
-from tests.servers import EventServer, installed
+from tests.servers import EventServer, installed, relay
 from tests.terminal import JOBTOP, Terminal
 
 STREAM = DATA / "stream.jsonl"
@@ -49,7 +49,9 @@ def test_it_exits_when_the_terminal_hangs_up(sighup):
         assert terminal.process.wait(30) in (-signal.SIGHUP, 128 + signal.SIGHUP)
 
 
-@pytest.mark.parametrize(("keys", "number", "status"), [("q", 0, 0), ("e\x03", 0, 0), ("", signal.SIGTERM, 143)])
+@pytest.mark.parametrize(
+    ("keys", "number", "status"), [("q", 0, 0), ("q/", 0, 0), ("e\x03", 0, 0), ("", signal.SIGTERM, 143)]
+)
 def test_every_way_out_restores_the_terminal(keys, number, status):
     with Terminal(JOBTOP, "demo") as terminal:
         terminal.wait_for("index-corpus")
@@ -120,6 +122,45 @@ def test_every_way_out_closes_the_recording(server, ending, status):
     events = [json.loads(line) for line in gzip.decompress(Path("run.jsonl.gz").read_bytes()).splitlines()]
     assert (events[-1]["type"], events[-1]["stage"], ended_with) == ("recording", "end", status)
     assert {each["id"] for each in events if each["type"] == "job"} == {"42", "420", "43"}
+
+
+def test_the_recording_is_closed_when_the_terminal_and_the_source_have_both_stalled():
+    with relay("demo") as served, Terminal(JOBTOP, served.url, "--record", "run.jsonl.gz") as terminal:
+        terminal.wait_for("index-corpus")
+        served.send_signal(signal.SIGSTOP)
+        termios.tcflow(terminal.slave, termios.TCOOFF)
+        terminal.process.terminate()
+        assert terminal.wait_for_exit() == 143
+    last = json.loads(gzip.decompress(Path("run.jsonl.gz").read_bytes()).splitlines()[-1])
+    assert (last["type"], last["stage"]) == ("recording", "end")
+
+
+@pytest.mark.parametrize(
+    ("interrupt", "status"),
+    [("await handle(app, Key('ctrl+c', None))", 0), ("os.kill(os.getpid(), signal.SIGTERM)", 143)],
+    ids=["Ctrl-C", "SIGTERM"],
+)
+def test_an_exit_in_the_middle_of_a_key_lets_the_key_finish(interrupt, status):
+    program = f"""
+import asyncio, os, signal
+from textual.events import Key
+from jobtop.cli.main import main
+from jobtop.ui.app import JobtopApp
+handle = JobtopApp.on_event
+async def interrupted(app, event):
+    if isinstance(event, Key) and event.is_forwarded and event.key == "slash":
+        {interrupt}
+        for _ in range(1000):
+            await asyncio.sleep(0)
+    await handle(app, event)
+JobtopApp.on_event = interrupted
+main()
+"""
+    with Terminal(sys.executable, "-c", program, STREAM) as terminal:
+        terminal.wait_for("index[gpu]")
+        terminal.type("/")
+        assert terminal.wait_for_exit() == status, terminal.text
+        assert_restored(terminal)
 
 
 def test_ctrl_z_gives_the_terminal_back_until_it_is_continued():

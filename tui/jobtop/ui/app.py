@@ -5,6 +5,7 @@ import os
 import threading
 import traceback
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -18,6 +19,7 @@ from textual.filter import LineFilter
 from textual.markup import escape
 from textual.screen import Screen
 from textual.theme import Theme
+from textual.worker import WorkerError
 
 from jobtop.keymap import ACTIONS
 from jobtop.past.history import History
@@ -90,8 +92,15 @@ class JobtopApp(App[None], inherit_bindings=False):
             self.unregister_theme(name)
 
     async def on_load(self) -> None:
-        self.run_worker(self._run_session())
+        self._session_worker = self.run_worker(self._run_session())
         await self.session.until(self.session.has_news_of_all, FIRST_DATA_S)
+
+    async def on_unmount(self) -> None:
+        """Close the sources and the recording now, because Textual next blocks until the terminal takes its output."""
+        if not self._session_worker.is_cancelled:
+            self._session_worker.cancel()
+        with suppress(WorkerError):
+            await self._session_worker.wait()
 
     async def _run_session(self) -> None:
         if self.context.recorder is None:
@@ -111,11 +120,22 @@ class JobtopApp(App[None], inherit_bindings=False):
         keys = self.context.preferences.keys
         if changed := {name: ",".join(keys[name]) for name in keys if keys[name] != DEFAULT_KEYS[name]}:
             self.set_keymap(changed)
-        self.run_worker(self.keys.run())
+        self.run_worker(self._handle_input_then_exit())
         self.run_worker(draw_frames(self.session, self._draw_frame))
         self.run_worker(self.context.travel.run(self._show_arrival))
         assert isinstance(self.screen, MonitorScreen)
         self.run_worker(open_at(self.screen, self._at))
+
+    async def _handle_input_then_exit(self) -> None:
+        await self.keys.run()
+        self.exit()
+
+    def request_exit(self) -> None:
+        """Exit once the current key is handled. After `exit`, a key that opens a widget would make Textual raise."""
+        self.keys.close()
+
+    async def action_quit(self) -> None:
+        self.request_exit()
 
     def _show_arrival(self) -> None:
         if self.context.travel.is_playing:
@@ -153,7 +173,7 @@ class JobtopApp(App[None], inherit_bindings=False):
             await super().on_event(event)
         elif isinstance(event, events.Key) and event.key == "ctrl+c":
             # It does not wait its turn, however much was typed before it.
-            self.exit()
+            self.request_exit()
         else:
             is_mouse = isinstance(event, events.MouseEvent)
             if not is_mouse and self.screen_stack and isinstance(self.screen, MonitorScreen):

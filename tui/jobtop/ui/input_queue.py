@@ -39,17 +39,25 @@ class InputQueue:
         self._has_input = asyncio.Event()
         self._is_drained = asyncio.Event()
         self._is_drained.set()
+        self._is_closed = False
 
     def put(self, event: UserInput) -> None:
-        self._waiting.append(event)
+        if not self._is_closed:
+            self._waiting.append(event)
+            self._has_input.set()
+            self._is_drained.clear()
+
+    def close(self) -> None:
+        """Drop the input that waits, and all that comes later. `run` returns once the current event is handled."""
+        self._is_closed = True
+        self._waiting.clear()
         self._has_input.set()
-        self._is_drained.clear()
 
     async def drained(self) -> None:
         await self._is_drained.wait()
 
     async def run(self) -> None:
-        while True:
+        while not self._is_closed:
             await self._has_input.wait()
             for _ in range(MAX_BURST_EVENTS):
                 if not self._waiting:

@@ -50,7 +50,7 @@ def run_in_terminal(app: JobtopApp) -> int:
         timer.daemon = True
         timer.start()
         with suppress(RuntimeError):  # The loop has closed, so the app has ended already.
-            loop.call_soon_threadsafe(app.exit)
+            loop.call_soon_threadsafe(app.request_exit)
 
     def watch_for_hang_up(loop: asyncio.AbstractEventLoop) -> None:
         # SIGHUP may be ignored, or never sent.
