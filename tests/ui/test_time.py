@@ -1,8 +1,11 @@
+import asyncio
 from pathlib import Path
 
 import pytest
+from textual.events import DescendantFocus
 
 from jobtop.past.moments import parse_moment
+from jobtop.past.travel import Travel
 from tests.events import as_lines, exchange, job, node, process, tick
 
 STORY = [
@@ -98,6 +101,29 @@ async def test_an_incident_file_keeps_the_pane_and_only_trouble(dashboard):
     [path] = Path.cwd().glob("*.jsonl.gz")
     async with dashboard(address=str(path)) as user:
         await user.sees("filter is:trouble", "! trouble")
+
+
+async def test_an_incident_file_that_opens_late_leaves_the_user_in_the_filter(dashboard, monkeypatch):
+    async with dashboard(STORY) as user:
+        await user.press("j", "enter", "e", "tab", "enter")
+        await user.sees("Saved 3m of history")
+    [path] = Path.cwd().glob("*.jsonl.gz")
+    is_read = asyncio.Event()
+    monkeypatch.setattr(Travel, "arrived", is_read.wait)
+    async with dashboard(address=str(path)) as user:
+        await user.press("/")
+        is_read.set()
+        await user.press(*"name:retry", "enter")
+        await user.sees("filter name:retry", but_not=["job 42"])
+
+
+async def test_the_filter_opens_although_a_pane_has_just_taken_the_focus(dashboard):
+    async with dashboard(STORY) as user:
+        screen = user.app.screen
+        screen.post_message(DescendantFocus(screen.pane))
+        await screen.action_filter()
+        await user.press(*"name:retry", "enter")
+        await user.sees("filter name:retry")
 
 
 async def test_the_nodes_that_went_down_lately_are_copied_as_a_range(dashboard):

@@ -124,7 +124,7 @@ class JobtopApp(App[None], inherit_bindings=False):
         self.run_worker(draw_frames(self.session, self._draw_frame))
         self.run_worker(self.context.travel.run(self._show_arrival))
         assert isinstance(self.screen, MonitorScreen)
-        self.run_worker(open_at(self.screen, self._at))
+        self.run_worker(open_at(self.screen, self._at, self.keys))
 
     async def _handle_input_then_exit(self) -> None:
         await self.keys.run()

@@ -22,6 +22,7 @@ from jobtop.ui.input_parser import Typed
 from jobtop.ui.screens.command_palette import PaletteScreen
 
 UserInput = Typed | events.Key | events.Paste | events.MouseEvent
+_Queued = UserInput | events.Callback
 
 MAX_BURST_EVENTS = 5000
 """More than this with never a moment's rest is an accident, such as a file pasted as keys. The rest is dropped."""
@@ -35,13 +36,14 @@ class InputQueue:
         self._app = app
         self._deliver = deliver
         self._on_overflow = on_overflow
-        self._waiting: deque[UserInput] = deque()
+        self._waiting: deque[_Queued] = deque()
         self._has_input = asyncio.Event()
         self._is_drained = asyncio.Event()
         self._is_drained.set()
         self._is_closed = False
 
-    def put(self, event: UserInput) -> None:
+    def put(self, event: _Queued) -> None:
+        """Add input, or a callback that changes the screen and so must not run in the middle of a key."""
         if not self._is_closed:
             self._waiting.append(event)
             self._has_input.set()
@@ -121,7 +123,7 @@ async def _handled_all(node: DOMNode) -> None:
         await asyncio.wait(outcomes, timeout=_HANDLER_TIMEOUT_S, return_when=asyncio.FIRST_COMPLETED)
 
 
-def _text_of(event: UserInput) -> str | None:
+def _text_of(event: _Queued) -> str | None:
     if isinstance(event, Typed):
         return event.text
     return event.character if isinstance(event, events.Key) and event.is_printable else None

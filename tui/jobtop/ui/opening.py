@@ -1,13 +1,19 @@
 """Where the dashboard opens: at `--at`, or where an incident file was saved from."""
 
+from functools import partial
+
+from textual.events import Callback
+
+from jobtop.model.events import Recording
 from jobtop.past.moments import Moment
+from jobtop.ui.input_queue import InputQueue
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.views.health import cut_recordings
 from jobtop.views.query import Query, QueryError, exactly, parse_query, typed
 from jobtop.views.units import format_time
 
 
-async def open_at(screen: MonitorScreen, at: Moment | None) -> None:
+async def open_at(screen: MonitorScreen, at: Moment | None, keys: InputQueue) -> None:
     """Wait for the files to be read, and go there unless the user has gone elsewhere meanwhile."""
     context = screen.context
     session, travel, history = context.session, context.travel, context.travel.history
@@ -23,7 +29,14 @@ async def open_at(screen: MonitorScreen, at: Moment | None) -> None:
     elif at and moment is not None and moment > history.end + 1:
         screen.footer.say(f"--at is after the last event, at {format_time(history.end)}", "warning")
     await travel.arrived()
-    if bookmark is None or not screen.is_active or screen.filter.text:
+    if bookmark is not None:
+        keys.put(Callback(partial(_open_bookmark, screen, bookmark)))
+
+
+async def _open_bookmark(screen: MonitorScreen, bookmark: Recording) -> None:
+    """Show the job, filter and pane that an incident file was saved from."""
+    context = screen.context
+    if not screen.is_active or screen.filter.text or screen.is_filter_bar_open:
         return
     if bookmark.job and bookmark.job_source in context.fleet.clusters:
         from jobtop.ui.screens.job import JobScreen

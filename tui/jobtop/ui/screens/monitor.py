@@ -184,10 +184,16 @@ class MonitorScreen(TimedScreen):
         from jobtop.ui.widgets.filter_bar import FilterBar
 
         if self._filter_bar is None:
-            self._filter_bar = FilterBar(self.context, f"{self.filter.text} ".lstrip())
+            bar = FilterBar(self.context, f"{self.filter.text} ".lstrip())
             self.footer.display = False
-            await self.mount(self._filter_bar)
-            self.set_focus(self._filter_bar.input)
+            await self.mount(bar)
+            # It counts as open only now, or a pane that got the focus just before would close it while it mounts.
+            self._filter_bar = bar
+            self.set_focus(bar.input)
+
+    @property
+    def is_filter_bar_open(self) -> bool:
+        return self._filter_bar is not None
 
     def on_filter_bar_changed(self, event: "FilterBar.Changed") -> None:
         if self._filter_bar is None:
