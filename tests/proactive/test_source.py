@@ -7,8 +7,12 @@ from pathlib import Path
 import pytest
 import trustme
 
+from jobtop.model.fleet import Fleet
+from jobtop.session import Session
 from jobtop.sources import parts
+from jobtop.sources.base import SourceOptions
 from jobtop.sources.proactive import scheduler, source, subscription
+from jobtop.sources.registry import open_source
 from tests.ducc.standins import watching
 from tests.proactive.server import (
     PASSWORD,
@@ -223,6 +227,17 @@ async def test_a_scheduler_that_goes_down_says_so_and_its_jobs_keep_their_state(
         pa.down = {"scheduler"}
         assert "the scheduler is down" in await seen.sees_link("jobs", "down")
         assert seen.table("jobs", "state") == ["running"]
+
+
+async def test_it_stops_at_whatever_step_of_connecting_it_is_cancelled(pa):
+    for steps in range(200):
+        session = Session(Fleet(), [(None, open_source(pa.url, SourceOptions(password=PASSWORD)))])
+        running = asyncio.create_task(session.run())
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        running.cancel()
+        await asyncio.wait([running], timeout=30)
+        assert running.cancelled(), f"still running after a cancellation at step {steps}"
 
 
 @pytest.mark.parametrize(

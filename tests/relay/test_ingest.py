@@ -141,7 +141,8 @@ async def test_a_large_frame_is_taken_and_a_newer_protocol_is_told_why_not():
     async with serving() as (url, fleet), producer(url) as connection:
         await send(connection, *[exchange(details="x" * 1000)] * 2000, event("source", protocol=2))
         with pytest.raises(ConnectionClosedError, match="upgrade"):
-            await asyncio.wait_for(connection.recv(), 30)
+            async with asyncio.timeout(30):
+                await connection.recv()
         await eventually(lambda: len(fleet.log.rows) == 2000)
 
 

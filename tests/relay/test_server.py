@@ -133,13 +133,15 @@ async def test_a_viewer_that_stops_reading_is_dropped_and_holds_up_nobody(monkey
             for sent in range(500, 20_001, 500):
                 session.feeds[0].stream.take(Batch([exchange(0, details="x" * 1000)] * 500), session.now())
                 while len(seqs) < sent:
-                    frame = orjson.loads(await asyncio.wait_for(keen.recv(), 30))
+                    async with asyncio.timeout(30):
+                        frame = orjson.loads(await keen.recv())
                     seqs += [event["seq"] for event in frame if event["type"] == "exchange"]
             assert seqs == list(range(1, 20_001))
             stuck.transport.resume_reading()
             with pytest.raises(ConnectionClosedError):
                 for _ in range(100):
-                    await asyncio.wait_for(stuck.recv(), 30)
+                    async with asyncio.timeout(30):
+                        await stuck.recv()
 
 
 @pytest.mark.parametrize("restarted", [0, 1])

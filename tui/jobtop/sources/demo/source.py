@@ -54,6 +54,7 @@ class DemoSource(Source):
             while True:
                 # Waiting on the connection, not the clock, ends this as soon as the reader leaves.
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(connection.recv(), step_s)
+                    async with asyncio.timeout(step_s):
+                        await connection.recv()
                 for frame in encode_frames(simulation.advance(time.time())):
                     await connection.send(frame, text=True)

@@ -56,7 +56,8 @@ class ProActiveSource(Source):
     async def _read_jobs(self) -> Batches:
         # A task names its node in a way that only the table of nodes explains.
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._nodes_polled.wait(), _NODES_FIRST_S)
+            async with asyncio.timeout(_NODES_FIRST_S):
+                await self._nodes_polled.wait()
         try:
             async with aclosing(self._scheduler.read()) as batches:
                 async for batch in batches:

@@ -122,7 +122,8 @@ async def execute(words: tuple[str, ...], *, local: bool = False) -> Answer:
     except (TimeoutError, asyncio.CancelledError) as error:
         _kill(process)
         with suppress(TimeoutError):
-            await asyncio.wait_for(process.communicate(), 1)
+            async with asyncio.timeout(1):
+                await process.communicate()
         if isinstance(error, TimeoutError):
             raise SourceError(f"{program}: no answer in {TIMEOUT_S} s; the controller may be hung") from None
         raise
