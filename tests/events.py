@@ -8,7 +8,7 @@ import pytest
 from jobtop.model.fleet import Fleet
 from jobtop.model.framing import Batch
 from jobtop.views.catalog import VIEWS
-from jobtop.views.listing import Sort, finish
+from jobtop.views.listing import Sort, run_steps
 from jobtop.views.loglisting import listing_of
 from jobtop.views.query import parse_query
 
@@ -51,7 +51,7 @@ def synced(*events, **fields):
 
 
 def feed(stream, *events, wall=WALL):
-    stream.take(Batch(events, "line", range(1, len(events) + 1)), wall)
+    stream.apply_batch(Batch(events, "line", range(1, len(events) + 1)), wall)
 
 
 def fold(*events, **options):
@@ -63,7 +63,7 @@ def fold(*events, **options):
 def rows(fleet, view_name, query="", sort=Sort()):  # noqa: B008 (immutable)
     view = VIEWS[view_name]
     listing = listing_of(view, parse_query(query), sort)
-    finish(listing.update(fleet))
+    run_steps(listing.update(fleet))
     return [{column.id: column.value(row) for column in view.columns} for row in listing.rows]
 
 

@@ -42,7 +42,7 @@ class EventServer:
         self.close_code = None
         self.requests = []
         self.clients = []
-        self.heard = []
+        self.received = []
         self._server = serve(self._handle, "127.0.0.1", 0, **options)
         self.port = self._server.socket.getsockname()[1]
         self.url = f"ws://127.0.0.1:{self.port}"
@@ -59,8 +59,8 @@ class EventServer:
         for client in list(self.clients):
             client.send(orjson.dumps(events))
 
-    async def hears(self, *messages):
-        await eventually(lambda: all(message in self.heard for message in messages), lambda: self.heard)
+    async def wait_for_messages(self, *messages):
+        await eventually(lambda: all(message in self.received for message in messages), lambda: self.received)
 
     def drop_clients(self):
         for client in list(self.clients):
@@ -80,7 +80,7 @@ class EventServer:
                 if self.close_code:
                     connection.close(self.close_code)
                 for message in connection:
-                    self.heard.append(orjson.loads(message))
+                    self.received.append(orjson.loads(message))
         finally:
             self.clients.remove(connection)
 

@@ -66,7 +66,7 @@ def _watched_cpu_s(scheduler, client, viewers):
     with ExitStack() as stack:
         for _ in range(viewers):
             stack.enter_context(_running(JOBTOP, "export", url, "--view", "states", "--for", "1h"))
-        _until(client, lambda own: sum(v.is_welcomed for v in own.plugins["jobtop"].audience.viewers) == viewers)
+        _until(client, lambda own: sum(v.is_synced for v in own.plugins["jobtop"].viewer_set.viewers) == viewers)
         used_s = _round_cpu_s(scheduler, client)
     client.unregister_scheduler_plugin("jobtop")
     return used_s

@@ -10,7 +10,7 @@ import orjson
 
 from jobtop.model.fleet import Fleet
 from jobtop.model.framing import Batch
-from jobtop.past.history import History
+from jobtop.past.history import FleetHistory
 from tests.benchmarks.feed import cluster_events, stream_events
 from tests.benchmarks.rig import Wire, cpu_s
 from tests.terminal import JOBTOP
@@ -48,13 +48,13 @@ def _timed(wire, keys, second):
 
 def reach():
     fleet = Fleet()
-    stream, history = fleet.add_stream("bench"), History(fleet)
-    stream.echo = history.note
-    stream.take(Batch(list(cluster_events(NODES, JOBS))), START)
+    stream, history = fleet.add_stream("bench"), FleetHistory(fleet)
+    stream.listener = history.append
+    stream.apply_batch(Batch(list(cluster_events(NODES, JOBS))), START)
     reaches_s = []
     for events in _seconds(7200, Random(1)):
-        stream.take(Batch(events), events[0]["ts"])
-        if not history.is_whole:
+        stream.apply_batch(Batch(events), events[0]["ts"])
+        if not history.is_complete:
             reaches_s.append(history.end - history.start)
     yield "Default budget, 200 events/s, 10k nodes", f"{min(reaches_s) / 60:.0f} to {max(reaches_s) / 60:.0f} minutes"
 

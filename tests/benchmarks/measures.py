@@ -17,7 +17,7 @@ from jobtop.model.fleet import Fleet
 from jobtop.model.framing import Batch
 from jobtop.views.catalog import VIEWS
 from jobtop.views.listing import Sort
-from jobtop.views.loglisting import LogListing, listing_of
+from jobtop.views.loglisting import LogOrderListing, listing_of
 from jobtop.views.query import parse_query
 from tests.benchmarks.feed import cluster_events, stream_events
 from tests.benchmarks.rig import Feed, Wire, cpu_s, dashboard, key_latencies
@@ -104,9 +104,9 @@ def filters():
     """In this process, since the screen would add its own time to figures this small."""
     fleet, random = Fleet(keep=1_000_000), Random(1)
     stream = fleet.add_stream("bench", is_live=False)
-    stream.take(Batch(list(cluster_events(*BIG))), 0)
+    stream.apply_batch(Batch(list(cluster_events(*BIG))), 0)
     for serial in range(2300):
-        stream.take(Batch(list(stream_events(random, 500, *BIG, ts=1e9 + serial, serial=f"{serial:07x}"))), 0)
+        stream.apply_batch(Batch(list(stream_events(random, 500, *BIG, ts=1e9 + serial, serial=f"{serial:07x}"))), 0)
     for what, text in (
         ("By job id", "1054321"),
         ("By a rare substring", '"completed:54321"'),
@@ -115,7 +115,7 @@ def filters():
     ):
         runs = []
         for _ in range(5):
-            listing = LogListing(parse_query(text), Sort())
+            listing = LogOrderListing(parse_query(text), Sort())
             moments = [time.perf_counter(), *(time.perf_counter() for _ in listing.update(fleet)), time.perf_counter()]
             runs.append((moments[-1] - moments[0], max(b - a for a, b in pairwise(moments))))
         total_ms, step_ms = (1000 * median(figures) for figures in zip(*runs, strict=True))
@@ -139,11 +139,11 @@ def sorts():
     gc.set_threshold(100_000, 20, 100)  # As the command does.
     fleet, random, serials = Fleet(), Random(1), count()
     stream = fleet.add_stream("bench", is_live=False)
-    stream.take(Batch(list(cluster_events(*BIG))), 0)
+    stream.apply_batch(Batch(list(cluster_events(*BIG))), 0)
 
     def ingest_batch():
         serial = next(serials)
-        stream.take(Batch(list(stream_events(random, 500, *BIG, ts=1e9 + serial, serial=f"{serial:07x}"))), 0)
+        stream.apply_batch(Batch(list(stream_events(random, 500, *BIG, ts=1e9 + serial, serial=f"{serial:07x}"))), 0)
 
     while not fleet.log.dropped:
         ingest_batch()

@@ -15,7 +15,7 @@ import pytest
 from jobtop.model.fleet import Fleet
 from jobtop.recording import recorder as recorder_module
 from jobtop.recording.identity import find_parts, recording_id
-from jobtop.recording.parts import FileLost, PartFiles, Rotation
+from jobtop.recording.parts import FileLost, RotatingFile, Rotation
 from jobtop.recording.privacy import has_private_source
 from jobtop.recording.recorder import Recorder
 from jobtop.session import Session
@@ -67,7 +67,7 @@ def opening(epoch, at):
 
 
 def part_files(rotation=None, may_overwrite=False):
-    return PartFiles(Path("run.jsonl"), rotation, may_overwrite, lambda: False)
+    return RotatingFile(Path("run.jsonl"), rotation, may_overwrite, lambda: False)
 
 
 @contextmanager
@@ -226,7 +226,7 @@ async def test_a_file_waits_for_a_slow_disk(events, monkeypatch):
     os.mkfifo("pipe")
     reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
     session = Session(Fleet(), [(None, open_source(events, SourceOptions()))])
-    recorder = Recorder(session, PartFiles(Path("pipe"), None, False, lambda: False))
+    recorder = Recorder(session, RotatingFile(Path("pipe"), None, False, lambda: False))
     [stream] = session.fleet.streams
     with os.fdopen(reader, "rb") as pipe, Path("out").open("wb") as out:
         async with recorder.running(), session.running():

@@ -170,7 +170,7 @@ async def test_a_task_that_dask_gives_up_for_want_of_a_worker_fails_its_job(shar
 async def test_nothing_is_kept_of_tasks_that_the_scheduler_has_forgotten(shared):
     with span("brief"):
         wait([*shared.client.map(bin, range(5)), shared.client.submit(bin, "text")])
-    kept = shared.cluster.scheduler.plugins["jobtop"]._ledger
+    kept = shared.cluster.scheduler.plugins["jobtop"]._tracker
     await eventually(lambda: not [key for key in [*kept._done, *kept._failed] if str(key).startswith("bin")])
     [job] = exported(shared.url, "--view", "jobs", "--job", "brief")
     assert (job["work_done"], job["work_error"]) == (5, 1)

@@ -23,7 +23,7 @@ from jobtop.model.slow import SlowRules
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source
-from jobtop.views.health import troubles
+from jobtop.views.health import source_problems
 from tests.dask.cluster import DaskCluster
 from tests.events import ODD_NAMES, rows, values
 from tests.servers import closed_port, eventually, exported, jobtop
@@ -63,7 +63,7 @@ async def until(fleet, view, column, query, expected):
 
 async def until_trouble(fleet, text):
     def trouble():
-        return " ".join(map(str, troubles(fleet, list(fleet.clusters.values()), "nodes")))
+        return " ".join(map(str, source_problems(fleet, list(fleet.clusters.values()), "nodes")))
 
     await eventually(lambda: text in trouble() if text else fleet.clusters and not trouble(), trouble)
 
@@ -313,7 +313,7 @@ def test_a_retry_counts_against_the_worker_that_stole_the_task(tmp_path):
 async def test_a_viewer_that_stops_reading_is_cut_off_and_the_others_lose_nothing(monkeypatch):
     monkeypatch.setattr(viewers, "MAX_UNSENT_BYTES", 50_000)
     with DaskCluster(workers=1, processes=False) as cluster, socket.socket() as narrow:
-        audience = cluster.cluster.scheduler.plugins["jobtop"].audience
+        audience = cluster.cluster.scheduler.plugins["jobtop"].viewer_set
         narrow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
         narrow.connect(("127.0.0.1", cluster.port))
         with connect(f"ws://127.0.0.1:{cluster.port}/jobtop", sock=narrow, max_queue=1, close_timeout=0):
@@ -333,7 +333,7 @@ async def test_a_fault_in_the_plugin_stops_only_the_plugin(monkeypatch):
     with DaskCluster(workers=1, processes=False) as cluster:
         async with watching(cluster.url) as fleet:
             await until(fleet, "nodes", "state", "", ["free"])
-            monkeypatch.setattr(ledger.Ledger, "_place", None)
+            monkeypatch.setattr(ledger.SchedulerTracker, "_place", None)
             assert cluster.client.submit(abs, -3).result() == 3
             await until_trouble(fleet, "the jobtop plugin has stopped")
 

@@ -55,7 +55,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-class StandIn(ThreadingHTTPServer):
+class FakeHttpServer(ThreadingHTTPServer):
     """A subclass's `answer` returns a status, a body, and any headers as pairs. Its `upgrade` takes a websocket."""
 
     def __init__(self):
@@ -70,15 +70,15 @@ class StandIn(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def asked(self, path_end):
+    def requests_to(self, path_end):
         return [request for request in self.requests if request.path.endswith(path_end)]
 
 
-class Watcher:
+class SourceHarness:
     def __init__(self, session):
         self.session = session
         self.fleet = session.fleet
-        self.stream = session.feeds[0].stream
+        self.stream = session.readers[0].stream
 
     @property
     def cluster(self):
@@ -93,26 +93,26 @@ class Watcher:
         found = [tuple(row[name] for name in names) for row in rows(self.fleet, view, query)]
         return [row[0] for row in found] if len(names) == 1 else found
 
-    async def sees(self, view, columns, expected, query=""):
+    async def wait_for_rows(self, view, columns, expected, query=""):
         def describe():
             return self.table(view, columns, query)[:20], self.causes, [c.links for c in self.fleet.clusters.values()]
 
         await eventually(lambda: self.table(view, columns, query) == expected, describe)
 
-    async def sees_link(self, scope, state):
+    async def wait_for_link(self, scope, state):
         await eventually(lambda: self.stream.clusters and self.cluster.links[scope].state == state)
         return self.cluster.links[scope].reason
 
 
 @asynccontextmanager
-async def watching(address, *jobs, **options):
+async def running_source(address, *jobs, **options):
     session = Session(Fleet(), [(None, open_source(str(address), SourceOptions(**{"interval_s": 0.02} | options)))])
     session.watch("test", jobs)
     async with session.running():
-        yield Watcher(session)
+        yield SourceHarness(session)
 
 
 async def read_to_end(path, **options):
-    async with watching(path, **options) as watcher:
+    async with running_source(path, **options) as watcher:
         await eventually(lambda: watcher.stream.has_ended)
     return watcher

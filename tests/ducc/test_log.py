@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from jobtop.sources import file
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.ducc import log
-from jobtop.sources.ducc.xmon import Xmon
+from jobtop.sources.ducc.xmon import LogTranslator
 from jobtop.sources.registry import open_source
-from tests.ducc.standins import read_to_end, watching
+from tests.ducc.standins import read_to_end, running_source
 from tests.events import as_lines, every_view, fold, rows, small_cluster
 from tests.servers import exported, jobtop
 from tests.terminal import JOBTOP, Terminal
@@ -47,9 +47,9 @@ def whole(at_s, seq):
 
 
 def translated(*lines, zone=None):
-    xmon = Xmon(zone)
+    xmon = LogTranslator(zone)
     for each in lines:
-        xmon.take(each)
+        xmon.add_line(each)
     return fold(*xmon.release(is_final=True).items)
 
 
@@ -189,7 +189,7 @@ def test_a_log_that_has_just_been_rotated_points_to_the_older_one():
 
 def test_events_are_events_whatever_the_name_and_whatever_they_quote():
     Path("or.mon").write_bytes(line(0, 1, "Start") + as_lines([{"taskId": 1, "phases": [], **small_cluster()[1]}]))
-    assert type(open_source("or.mon", SourceOptions())) is file.FileSource
+    assert type(open_source("or.mon", SourceOptions())) is file.EventFileSource
 
 
 def test_export_reads_it_to_its_end_from_a_file_or_a_gzipped_pipe_in_any_zone():
@@ -212,27 +212,29 @@ def eager(monkeypatch):
 
 async def test_it_is_followed_from_empty_through_half_lines_and_rotations(eager):
     append(b"")
-    async with watching("or.mon", follows_files=True) as seen:
+    async with running_source("or.mon", follows_files=True) as seen:
         append(line(0, 1, "Start") + line(1, 2, "Start")[:50])
-        await seen.sees("exchanges", "id status", [("1", "open")])
+        await seen.wait_for_rows("exchanges", "id status", [("1", "open")])
         append(line(1, 2, "Start")[50:])
-        await seen.sees("exchanges", "id", ["1", "2"])
+        await seen.wait_for_rows("exchanges", "id", ["1", "2"])
         append(line(2, 2, "Ended"))
         Path("or.mon").rename("or.mon.2")
-        assert "No such file" in await seen.sees_link("jobs", "down")
+        assert "No such file" in await seen.wait_for_link("jobs", "down")
         append(line(12, 1, "Ended"), "or.mon.1")
         append(line(12, 1, "Timer", "X elapsed:12001") + whole(13, 3))
-        await seen.sees("exchanges", "id status elapsed_s", [("1", "ok", 12.001), ("2", "ok", 1), ("3", "ok", 1)])
-        await seen.sees_link("jobs", "up")
+        await seen.wait_for_rows(
+            "exchanges", "id status elapsed_s", [("1", "ok", 12.001), ("2", "ok", 1), ("3", "ok", 1)]
+        )
+        await seen.wait_for_link("jobs", "up")
         assert seen.causes == []
 
 
 async def test_a_log_that_is_emptied_in_place_is_read_from_its_start(eager):
     append(whole(0, 1))
-    async with watching("or.mon", follows_files=True) as seen:
-        await seen.sees("exchanges", "status", ["ok"])
+    async with running_source("or.mon", follows_files=True) as seen:
+        await seen.wait_for_rows("exchanges", "status", ["ok"])
         Path("or.mon").write_bytes(whole(5, 2) + whole(7, 3))
-        await seen.sees("exchanges", "id status", [("1", "ok"), ("2", "ok"), ("3", "ok")])
+        await seen.wait_for_rows("exchanges", "id status", [("1", "ok"), ("2", "ok"), ("3", "ok")])
 
 
 def test_the_dashboard_follows_it():

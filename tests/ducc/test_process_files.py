@@ -14,7 +14,7 @@ from jobtop.sources.ducc import folder
 from jobtop.views.catalog import VIEWS
 from jobtop.views.listing import Sort
 from jobtop.views.query import parse_query
-from tests.ducc.standins import read_to_end, watching
+from tests.ducc.standins import read_to_end, running_source
 from tests.events import ODD_NAMES, T0, fold, process, rows, small_cluster
 from tests.servers import eventually, exported, jobtop
 
@@ -137,23 +137,23 @@ async def test_a_file_with_no_good_copy_is_a_failure(size):
 
 async def test_a_followed_file_that_is_dated_in_the_future_does_not_move_the_clock():
     saved(written_at=time.time() + 240)
-    async with watching("logs", follows_files=True) as seen:
-        await seen.sees("processes", "work_done", [300, 212, 88, 0])
+    async with running_source("logs", follows_files=True) as seen:
+        await seen.wait_for_rows("processes", "work_done", [300, 212, 88, 0])
         assert seen.cluster.clock.now < time.time() + 60
 
 
 async def test_it_is_reloaded_and_a_half_written_file_keeps_the_last_good_copy():
     path = saved(written_at=time.time())
-    async with watching("logs", follows_files=True) as seen:
-        await seen.sees("processes", "work_done", [300, 212, 88, 0])
+    async with running_source("logs", follows_files=True) as seen:
+        await seen.wait_for_rows("processes", "work_done", [300, 212, 88, 0])
         Path(path).write_bytes(java_gzip(TEXT)[:200])
         await eventually(lambda: seen.causes)
         assert "last good copy" in seen.causes[0]
         assert seen.table("processes", "work_done") == [300, 212, 88, 0]
         Path(path).write_bytes(java_gzip(orjson.dumps({"17": DOCUMENT["17"] | {"wiDone": 250}})))
         saved(path=f"logs/43/{NAME}")
-        await seen.sees("processes", "work_done", [250], "job:42")
-        await seen.sees("jobs", "id", ["42", "43"])
+        await seen.wait_for_rows("processes", "work_done", [250], "job:42")
+        await seen.wait_for_rows("jobs", "id", ["42", "43"])
 
 
 async def test_a_file_of_duccs_own_is_written_back_field_for_field():

@@ -4,9 +4,9 @@ import pytest
 
 from jobtop.sources.base import BadAddress, SourceOptions
 from jobtop.sources.ducc import web
-from jobtop.sources.ducc.pages import jobs_of, process_of
+from jobtop.sources.ducc.pages import job_events, process_event
 from jobtop.sources.registry import open_source
-from tests.ducc.standins import watching
+from tests.ducc.standins import running_source
 from tests.ducc.webserver import REDIRECT, RELEASES, DuccServer, Machine, job_row, process_row
 from tests.servers import closed_port, eventually, exported, jobtop
 
@@ -30,22 +30,22 @@ async def test_a_machine_is_busy_only_if_something_is_allocated_on_it(ducc, rele
         Machine("c", "down"),
         Machine("d", "defined"),
     ]
-    async with watching(ducc.url) as seen:
-        await seen.sees("nodes", "state", ["free", "busy", "down", "down"])
+    async with running_source(ducc.url) as seen:
+        await seen.wait_for_rows("nodes", "state", ["free", "busy", "down", "down"])
         reasons = [None, "stray processes: 1; 2G of swap in use", None, "configured, but not reporting"]
         assert seen.table("nodes", "reason") == reasons
         assert seen.table("nodes", "memory_bytes")[:2] == [63 * GIB, 63 * GIB]
         used = [0, 30 * GIB, None, None] if release >= "2.1" else [None] * 4
         assert seen.table("nodes", "memory_used_bytes") == used
         ducc.machines = []
-        await seen.sees("nodes", "id", [])
+        await seen.wait_for_rows("nodes", "id", [])
         assert (seen.causes, seen.cluster.links["nodes"].state) == ([], "up")
 
 
 async def test_a_machine_says_why_it_is_down_and_a_quiesced_one_is_locked(ducc):
     ducc.machines = [Machine("a", "down", reason="responsive:false"), Machine("b", is_quiesced=True)]
-    async with watching(ducc.url) as seen:
-        await seen.sees("nodes", "reason locked", [("responsive:false", False), ("quiesced", True)])
+    async with running_source(ducc.url) as seen:
+        await seen.wait_for_rows("nodes", "reason locked", [("responsive:false", False), ("quiesced", True)])
 
 
 @pytest.mark.parametrize(
@@ -53,8 +53,8 @@ async def test_a_machine_says_why_it_is_down_and_a_quiesced_one_is_locked(ducc):
 )
 async def test_a_backup_head_node_or_a_new_layout_is_not_a_cluster_without_machines(ducc, rows, words):
     ducc.faults["aaData-machines"] = (200, {"aaData": rows})
-    async with watching(ducc.url) as seen:
-        assert words in await seen.sees_link("nodes", "down")
+    async with running_source(ducc.url) as seen:
+        assert words in await seen.wait_for_link("nodes", "down")
 
 
 @pytest.mark.parametrize(
@@ -70,62 +70,62 @@ async def test_a_backup_head_node_or_a_new_layout_is_not_a_cluster_without_machi
     ],
 )
 def test_a_jobs_state_and_times(state, reason, expected):
-    [job] = jobs_of([job_row(1, state, reason, duration="1:02:03:04")], None)
+    [job] = job_events([job_row(1, state, reason, duration="1:02:03:04")], None)
     assert (job["state"], job["started"], job["ended"], job["detail"]) == (*expected, state)
 
 
 def test_what_a_user_typed_is_kept_and_words_are_not_numbers():
-    [job] = jobs_of([job_row(1, description="a<b && <i>c</i> &amp;", total="unknown")], ZoneInfo("Asia/Tokyo"))
+    [job] = job_events([job_row(1, description="a<b && <i>c</i> &amp;", total="unknown")], ZoneInfo("Asia/Tokyo"))
     assert (job["name"], job["work_total"], job["submitted"]) == ("a<b && <i>c</i> &amp;", None, ACCEPTED - 9 * 3600)
 
 
 def test_the_debug_mark_is_not_part_of_the_class_and_no_description_is_no_name():
-    [job] = jobs_of([job_row(1, description="none", is_debugged=True)], None)
+    [job] = job_events([job_row(1, description="none", is_debugged=True)], None)
     assert (job["queue"], job["name"]) == ("normal", None)
 
 
 def test_a_rejected_process_has_ended_and_has_no_log():
     row = process_row(5, agent_state="Rejected", pid="", time_init="00", time_run="00")
-    first = process_of(row, "42", None, ACCEPTED, {})
+    first = process_event(row, "42", None, ACCEPTED, {})
     assert (first["run_started"], first["run_ended"], first["log_files"]) == (None, ACCEPTED, None)
-    assert process_of(row, "42", None, ACCEPTED + 60, first) == first
+    assert process_event(row, "42", None, ACCEPTED + 60, first) == first
 
 
 def test_a_process_that_no_agent_has_reported_has_not_begun_to_run():
-    found = process_of(process_row(5, agent_state="", time_init="00", time_run="00"), "42", None, ACCEPTED, {})
+    found = process_event(process_row(5, agent_state="", time_init="00", time_run="00"), "42", None, ACCEPTED, {})
     assert (found["run_started"], found["run_ended"]) == (None, None)
 
 
 def test_a_finished_process_has_peaks_and_times_that_hold_still():
     row = process_row(5, agent_state="Stopped", exit="ExitCode=0", swap="1.0")
-    first = process_of(row, "42", None, ACCEPTED, {})
+    first = process_event(row, "42", None, ACCEPTED, {})
     figures = [first[field] for field in ("rss_bytes", "rss_max_bytes", "swap_bytes", "swap_max_bytes", "cpu_percent")]
     assert figures == [None, 2 * GIB, None, GIB, 93]
     assert (first["run_ended"] - first["run_started"], first["init_ended"] - first["init_started"]) == (845, 31)
-    assert process_of(row, "42", None, ACCEPTED + 60, first) == first
+    assert process_event(row, "42", None, ACCEPTED + 60, first) == first
 
 
 def test_a_process_that_is_initializing_has_not_begun_to_run():
-    found = process_of(process_row(5, agent_state="Initializing", time_run="00"), "42", None, ACCEPTED, {})
+    found = process_event(process_row(5, agent_state="Initializing", time_run="00"), "42", None, ACCEPTED, {})
     assert (found["init_started"], found["init_ended"], found["run_started"]) == (ACCEPTED - 31, None, None)
 
 
 async def test_machines_jobs_past_the_sixteenth_and_the_open_jobs_processes(ducc):
     ducc.jobs = [job_row(id) for id in range(60, 20, -1)]
-    async with watching(ducc.url) as seen:
-        await seen.sees("nodes", "id state", [("n1", "free"), ("n3", "busy")])
-        await seen.sees("jobs", "id", list(map(str, range(21, 61))))
+    async with running_source(ducc.url) as seen:
+        await seen.wait_for_rows("nodes", "id state", [("n1", "free"), ("n3", "busy")])
+        await seen.wait_for_rows("jobs", "id", list(map(str, range(21, 61))))
         assert seen.table("jobs", "user queue work_total progress errors", "job:42") == [
             ("ann", "normal", 1000, 212, 1)
         ]
         assert ducc.asked("job-processes") == []
         seen.session.watch("screen", ["42", "../proxy-job-status"])
-        await seen.sees("processes", "id role", [("1", "driver"), ("17", "worker")])
+        await seen.wait_for_rows("processes", "id role", [("1", "driver"), ("17", "worker")])
         columns = "pid init_s gc_s cpu_percent rss_bytes rss_max_bytes swap_max_bytes work_retry log_dir"
         assert seen.table("processes", columns)[1] == (8812, 31, 1, 97, 2 * GIB, 2.5 * GIB, GIB / 2, None, "/logs/42/")
         assert 844 <= seen.table("processes", "run_s")[1] < 900
         ducc.machines.pop()
-        await seen.sees("nodes", "id", ["n1"])
+        await seen.wait_for_rows("nodes", "id", ["n1"])
         assert seen.causes == []
     pages = {(each.method, each.path.rpartition("json-format-")[2], *each.query.values()) for each in ducc.requests}
     assert pages == {("GET", "aaData-machines"), ("GET", "aaData-jobs"), ("GET", "job-processes", "42")}
@@ -136,7 +136,7 @@ async def test_the_long_list_of_jobs_is_read_once_and_the_short_one_misses_nothi
         return [job_row(id, "Completed", "EndOfJob") for id in ids]
 
     ducc.jobs = [job_row(1), *completed(range(2, 301))]
-    async with watching(ducc.url) as seen:
+    async with running_source(ducc.url) as seen:
         await eventually(lambda: len(ducc.jobs_listed) > 3)
         assert (ducc.jobs_listed[0], max(ducc.jobs_listed[1:])) == (300, 17)
         assert len(seen.table("jobs", "id")) == 300
@@ -150,7 +150,7 @@ async def test_the_long_list_of_jobs_is_read_once_and_the_short_one_misses_nothi
 
         # The oldest job goes to the far end of the list when it ends.
         ducc.jobs = [*completed([1]), *ducc.jobs[1:]]
-        await seen.sees("jobs", "state", ["completed"], "job:1")
+        await seen.wait_for_rows("jobs", "state", ["completed"], "job:1")
 
 
 @pytest.mark.parametrize(
@@ -167,13 +167,13 @@ async def test_the_long_list_of_jobs_is_read_once_and_the_short_one_misses_nothi
     ],
 )
 async def test_a_failure_is_not_an_empty_cluster_and_touches_only_its_part(ducc, fault, link, words):
-    async with watching(ducc.url) as seen:
-        await seen.sees("jobs", "state", ["running"])
+    async with running_source(ducc.url) as seen:
+        await seen.wait_for_rows("jobs", "state", ["running"])
         ducc.faults["aaData-jobs"] = fault
-        assert words in await seen.sees_link("jobs", link)
+        assert words in await seen.wait_for_link("jobs", link)
         assert (seen.table("jobs", "state"), seen.cluster.links["nodes"].state) == (["running"], "up")
         ducc.faults, ducc.jobs = {}, []
-        await seen.sees("jobs", "state", ["unknown"])
+        await seen.wait_for_rows("jobs", "state", ["unknown"])
     assert ducc.asked("elsewhere") == []
 
 
@@ -186,8 +186,8 @@ def test_export_gives_a_jobs_processes_and_says_when_ducc_is_too_old(ducc):
 
 async def test_a_server_that_is_not_there():
     with closed_port() as port:
-        async with watching(f"ducc+http://127.0.0.1:{port}") as seen:
-            assert "connection refused" in await seen.sees_link("nodes", "down")
+        async with running_source(f"ducc+http://127.0.0.1:{port}") as seen:
+            assert "connection refused" in await seen.wait_for_link("nodes", "down")
 
 
 @pytest.mark.parametrize(

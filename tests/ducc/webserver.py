@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from tests.ducc.standins import StandIn
+from tests.ducc.standins import FakeHttpServer
 
 REDIRECT = (
     b'<html><head><script type="text/javascript"> window.location.href = "https://head:42155/"</script></head>'
@@ -117,7 +117,7 @@ def _job_order(row):
     return "Completed" in row[6], -int(re.search(r"id=(\d+)", row[1])[1])
 
 
-class DuccServer(StandIn):
+class DuccServer(FakeHttpServer):
     def __init__(self):
         super().__init__()
         self.url = f"ducc+http://127.0.0.1:{self.server_port}"

@@ -3,7 +3,7 @@
 import orjson
 
 from jobtop.model.fleet import Fleet
-from jobtop.sources.k8s.mirror import READERS, Mirror
+from jobtop.sources.k8s.mirror import PARSERS, Mirror
 from tests.events import DATA, T0, event, feed, rows
 from tests.k8s.manifests import stamp
 
@@ -23,19 +23,19 @@ class Scene:
     def __init__(self, now=T0, **lists):
         self.now, self.mirror, self.fleet = now, Mirror(), Fleet()
         self._stream = self.fleet.add_stream("k8s", is_live=False)
-        self.mirror.measure({})
-        for part in READERS:
+        self.mirror.apply_usage({})
+        for part in PARSERS:
             self.list(part, *lists.get(part, ()))
         self.tell()
 
     def list(self, part, *objects):
-        self.mirror.replace(part, {record.uid: record for record in map(READERS[part], objects)})
+        self.mirror.apply_list(part, {record.uid: record for record in map(PARSERS[part], objects)})
 
     def change(self, part, raw, is_deleted=False):
-        self.mirror.change(part, READERS[part](raw), is_deleted=is_deleted)
+        self.mirror.apply_change(part, PARSERS[part](raw), is_deleted=is_deleted)
 
     def tell(self):
-        events = orjson.loads(orjson.dumps(list(self.mirror.news(self.now))))
+        events = orjson.loads(orjson.dumps(list(self.mirror.pop_events(self.now))))
         feed(self._stream, event("source", ts=self.now), *events)
         assert not self._stream.rejections
 

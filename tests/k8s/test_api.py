@@ -84,7 +84,7 @@ def node_ids(watcher):
 
 
 async def test_a_watch_that_ends_or_is_cut_goes_on_from_its_bookmark(scripted, monkeypatch):
-    monkeypatch.setattr(api, "LASTING_WATCH_S", 0)
+    monkeypatch.setattr(api, "HEALTHY_WATCH_S", 0)
     async with watching() as watcher:
         await watcher.until(lambda: scripted.watches and node_ids(watcher))
         scripted.watches[0].send(captured("watch-nodes.jsonl").splitlines()[-1])
@@ -146,13 +146,13 @@ async def test_a_watch_that_is_refused_in_both_ways_is_named(scripted):
 async def test_an_object_that_cannot_be_read_costs_only_itself(scripted):
     scripted.lists = [(200, listed("bad", "good")[1].replace('"16"', '"many"', 2))]
     async with watching() as watcher:
-        await watcher.sees("nodes", id="good")
+        await watcher.wait_for_rows("nodes", id="good")
         assert list(watcher.fleet.streams[0].rejections) == ["nodes: expected a quantity, such as 250m or 4Gi"]
 
 
 async def test_a_metrics_api_that_hangs_holds_nothing_up(scripted, monkeypatch):
     monkeypatch.setattr(source, "FIRST_USAGE_WAIT_S", 0.1)
-    monkeypatch.setattr("jobtop.sources.http.ANSWER_TIMEOUT_S", None)
+    monkeypatch.setattr("jobtop.sources.http.RESPONSE_TIMEOUT_S", None)
     scripted.answers_metrics.clear()
     async with watching() as watcher:
         await watcher.until(lambda: any("processes" in each.synced for each in watcher.fleet.clusters.values()))

@@ -54,7 +54,7 @@ async def test_a_watch_that_a_busy_server_keeps_refusing_is_stale_and_is_never_a
         await watcher.until(lambda: watcher.links.get("nodes") == "down")
         assert "too many requests" in watcher.reason("nodes") and "kubeconfig" not in watcher.reason("nodes")
         gateway.intercept = lambda request: is_node_watch(request) and (200, {}, added("n", "8"))
-        await watcher.sees("nodes", id="n")
+        await watcher.wait_for_rows("nodes", id="n")
     times = [request.at for request in gateway.requests if is_node_watch(request)][:3]
     assert ([later - earlier >= 1 for earlier, later in pairwise(times)], len(gateway.lists(NODES))) == ([True] * 2, 1)
 
@@ -69,7 +69,7 @@ async def test_where_no_websocket_passes_the_watch_is_plain_http(gateway, refusa
 
     gateway.intercept = intercept
     async with watching() as watcher:
-        await watcher.sees("nodes", id="b")
+        await watcher.wait_for_rows("nodes", id="b")
         await watcher.until(lambda: len(gateway.watches(NODES)) == 2)
     assert [request.query["resourceVersion"] for request in gateway.watches(NODES)] == ["7", "9"]
     assert len(gateway.lists(NODES)) == 1
@@ -104,7 +104,7 @@ async def test_a_slow_list_is_stale_meanwhile_and_is_not_repeated_back_to_back(g
 
 async def test_a_watch_that_always_breaks_at_one_version_gets_a_new_list_in_the_end(gateway, monkeypatch):
     monkeypatch.setattr(follower, "retry_delay_s", lambda _: 0)
-    monkeypatch.setattr(api, "LASTING_WATCH_S", 1000)
+    monkeypatch.setattr(api, "HEALTHY_WATCH_S", 1000)
     gateway.intercept = lambda request: is_node_watch(request) and (200, {}, b"<html>")
     async with watching() as watcher:
         await watcher.until(lambda: len(gateway.lists(NODES)) >= 2)

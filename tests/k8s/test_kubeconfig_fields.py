@@ -11,7 +11,7 @@ import orjson
 import pytest
 import trustme
 
-from jobtop.sources.k8s.kubeconfig import Cluster, User, find_target
+from jobtop.sources.k8s.kubeconfig import ClusterConfig, UserConfig, find_target
 from tests.k8s.cluster import write_kubeconfig
 from tests.k8s.gateways import Gateway, Proxy, server_tls
 from tests.k8s.watching import watching
@@ -211,7 +211,11 @@ def test_the_fields_of_the_file_and_its_contexts_choose_the_entries_or_mean_noth
     }
     site.kubeconfig.write_bytes(orjson.dumps(config))
     target = find_target("")
-    assert (target.namespace, target.cluster, target.user) == ("b", Cluster("https://b.invalid"), User(token="b"))
+    assert (target.namespace, target.cluster, target.user) == (
+        "b",
+        ClusterConfig("https://b.invalid"),
+        UserConfig(token="b"),
+    )
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)

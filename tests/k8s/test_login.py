@@ -14,7 +14,7 @@ import pytest
 
 from jobtop.sources.base import SourceError
 from jobtop.sources.k8s import login
-from jobtop.sources.k8s.kubeconfig import ConfigError, find_target
+from jobtop.sources.k8s.kubeconfig import KubeconfigError, find_target
 from jobtop.sources.k8s.login import Login
 from jobtop.sources.k8s.proxies import find_proxy
 from tests.k8s.cluster import write_kubeconfig
@@ -64,7 +64,7 @@ async def test_files_as_windows_saves_them(kubeconfig):
     path = kubeconfig({"tokenFile": "token"})
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
     Path("token").write_bytes(b"\xef\xbb\xbfabc\r\n\r\n")
-    assert (await Login("").access()).credentials.authorization == "Bearer abc"
+    assert (await Login("").get_access()).credentials.authorization == "Bearer abc"
 
 
 def test_yaml_and_json_as_kubectl_reads_them(kubeconfig, url):
@@ -103,8 +103,8 @@ def test_yaml_and_json_as_kubectl_reads_them(kubeconfig, url):
 def test_a_faulty_kubeconfig_is_explained_without_its_secrets(kubeconfig, place, old, new, cause):
     path = kubeconfig({"token": "SECRET"})
     path.write_text(path.read_text().replace(old, new))
-    with pytest.raises(ConfigError, match=cause) as refusal:
-        Login(place).with_terminal()
+    with pytest.raises(KubeconfigError, match=cause) as refusal:
+        Login(place).log_in_interactively()
     assert "SECRET" not in str(refusal.value)
 
 
@@ -116,10 +116,10 @@ async def test_inside_a_pod_its_account_is_used_unless_kubeconfig_is_set(url, tm
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", url.rpartition(":")[2])
     monkeypatch.setenv("HOME", str(tmp_path))
-    with pytest.raises(ConfigError, match="no kubeconfig in"):
+    with pytest.raises(KubeconfigError, match="no kubeconfig in"):
         find_target("")
     monkeypatch.setenv("KUBECONFIG", "")
-    target, credentials, ca_pem, _ = await Login("").access()
+    target, credentials, ca_pem, _ = await Login("").get_access()
     assert (target.server, target.namespace) == (url, "lab")
     assert (credentials.authorization, ca_pem) == ("Bearer abc", "-----BEGIN")
 
@@ -156,41 +156,41 @@ def test_a_plugin_that_never_asks_gets_no_terminal(kubeconfig):
 async def test_a_plugin_may_leave_a_browser_running(kubeconfig):
     kubeconfig(plugin(f"sleep 100 > /dev/null & echo $! > pid; echo '{ANSWER}'"))
     try:
-        assert (await Login("").access()).credentials.authorization == "Bearer t"
+        assert (await Login("").get_access()).credentials.authorization == "Bearer t"
     finally:
         psutil.Process(int(Path("pid").read_text())).kill()
 
 
 async def test_a_plugin_that_hangs_is_given_up_on_and_ended(kubeconfig, monkeypatch):
     kubeconfig(plugin("echo $$ > new; mv new pid; exec sleep 100"))
-    asking = asyncio.create_task(Login("").access())
+    asking = asyncio.create_task(Login("").get_access())
     await eventually(Path("pid").exists)
     pid = int(Path("pid").read_text())
     asking.cancel()
     monkeypatch.setattr("jobtop.sources.k8s.plugin.TIMEOUT_S", 0.01)
     with pytest.raises(SourceError, match="gave nothing in"):
-        await Login("").access()
+        await Login("").get_access()
     await eventually(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
 
 
 async def test_renewal_keeps_to_the_first_context_and_is_throttled(kubeconfig, url, monkeypatch):
     monkeypatch.setattr(login, "RENEW_AFTER_S", 1000)
     path, session = kubeconfig({"token": "old"}), Login("")
-    first = await session.access()
+    first = await session.get_access()
     kubeconfig({"token": "new"})
     monkeypatch.setenv("KUBECONFIG", f"{write_kubeconfig('other', url, {'token': 'other'}, context='other')}:{path}")
-    second = await session.access(refused=first)
+    second = await session.get_access(refused=first)
     assert (second.target.context, second.credentials.authorization) == ("test", "Bearer new")
-    assert await session.access(refused=second) is second
+    assert await session.get_access(refused=second) is second
 
 
 async def test_a_kubeconfig_that_breaks_or_names_another_server_changes_nothing(kubeconfig, url, monkeypatch):
     monkeypatch.setattr(login, "RENEW_AFTER_S", 0)
     path, session = kubeconfig({"token": "old"}), Login("")
-    access = await session.access()
+    access = await session.get_access()
     for text in (path.read_text().replace(url, url + "/other").replace("old", "new"), "["):
         path.write_text(text)
-        access = await session.access(refused=access)
+        access = await session.get_access(refused=access)
         assert (access.target.server, access.credentials.authorization) == (url, "Bearer old")
 
 
@@ -200,7 +200,7 @@ async def test_a_token_file_is_read_again_without_waiting_for_a_refusal(kubeconf
     session = Login("")
     for token in ("first", "second"):
         Path("token").write_text(token)
-        assert (await session.access()).credentials.authorization == f"Bearer {token}"
+        assert (await session.get_access()).credentials.authorization == f"Bearer {token}"
 
 
 def oidc_user(url, expires_in_s, refresh_token):
@@ -227,10 +227,10 @@ async def test_only_kubectl_spends_an_oidc_refresh_token(kubeconfig, url, tmp_pa
     for _ in range(2):
         if cause:
             with pytest.raises(SourceError, match=f"auth-provider oidc has expired.*{cause}"):
-                await session.access()
+                await session.get_access()
             assert path.read_text() == before
         else:
-            credentials = (await session.access()).credentials
+            credentials = (await session.get_access()).credentials
             assert credentials.authorization == "Bearer " + renewed["auth-provider"]["config"]["id-token"]
     if kubectl:
         assert Path("runs").read_text() == "--context=test --request-timeout=30s get --raw=/version\n"
@@ -270,5 +270,5 @@ def test_a_missing_extra_gives_the_command_for_this_environment(kubeconfig, monk
     monkeypatch.setattr("shutil.which", lambda _: uv)
     kubeconfig({})
     with pytest.raises(SourceError) as error:
-        Login("").with_terminal()
+        Login("").log_in_interactively()
     assert str(error.value).endswith("install it with: " + command.format(shlex.quote(sys.executable)))

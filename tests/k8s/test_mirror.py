@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobtop.sources.base import SourceError
-from jobtop.sources.k8s.objects import quantity
-from jobtop.sources.k8s.usage import Usage
+from jobtop.sources.k8s.objects import parse_quantity
+from jobtop.sources.k8s.usage import PodUsage
 from tests.events import T0, rows, states
 from tests.k8s.manifests import (
     condition,
@@ -134,10 +134,10 @@ def test_requests_are_counted_as_the_scheduler_counts_them(spec, cpus):
 
 def test_quantities():
     amounts = {"1500m": 1.5, "129e6": 129e6, "1E": 10**18, "1E3": 1000, "1.5Gi": 3 * 2**29, "2k": 2000, ".5": 0.5}
-    assert {text: quantity(text) for text in amounts} == amounts
+    assert {text: parse_quantity(text) for text in amounts} == amounts
     for text in ("", "Gi", "1GB", "1e999", "NaN"):
         with pytest.raises(ValueError, match="expected a quantity"):
-            quantity(text)
+            parse_quantity(text)
 
 
 def replica(name, revision="5d4f"):
@@ -174,7 +174,7 @@ def test_a_service_keeps_only_its_latest_deleted_pods():
 def test_a_running_pod_that_is_deleted_stays_as_deleted_however_it_stops(restart, last_status):
     manifest, preempted = pod("p", "n", restart=restart, cpu="1"), condition("DisruptionTarget", reason="Preempted")
     scene = Scene(T0 + 20, pods=[stored(manifest, running(T0))])
-    scene.mirror.measure({("lab", "p"): Usage(50, 2**20)})
+    scene.mirror.apply_usage({("lab", "p"): PodUsage(50, 2**20)})
     scene.change("pods", stored(manifest, running(T0), deletionTimestamp=stamp(T0 + 30)))
     last = stored(manifest, last_status | {"conditions": [preempted]}, deletionTimestamp=stamp(T0 + 9))
     scene.change("pods", last, is_deleted=True)
@@ -335,9 +335,9 @@ def test_a_pod_that_was_stuck_before_we_came_is_slow_at_once_and_its_failure_clo
 
 def test_use_that_is_no_longer_measured_is_unknown():
     scene = Scene(pods=[stored(pod("p", "n"), running())])
-    scene.mirror.measure({("lab", "p"): Usage(50, 2**20)})
+    scene.mirror.apply_usage({("lab", "p"): PodUsage(50, 2**20)})
     assert scene.table("processes", "cpu_percent", "rss_bytes") == [(50, 2**20)]
-    scene.mirror.measure({})
+    scene.mirror.apply_usage({})
     assert scene.table("processes", "cpu_percent", "rss_bytes") == [(None, None)]
 
 
@@ -360,7 +360,7 @@ def test_a_new_list_makes_no_false_peak():
 def test_a_failure_marks_only_what_rests_on_it_until_the_next_list(part, link, affected):
     scene = Scene()
     [cluster] = scene.fleet.clusters.values()
-    scene.mirror.fail(part, SourceError("why", link))
+    scene.mirror.mark_failed(part, SourceError("why", link))
     scene.tell()
     assert {scope for scope, each in cluster.links.items() if each[:2] == (link, "why")} == affected
     scene.list(part)

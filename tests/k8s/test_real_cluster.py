@@ -52,49 +52,49 @@ def plugin_printing(status):
 
 async def test_a_job_is_followed_from_submission_to_its_pods_ends(plane, space):
     async with watching() as watcher:
-        await watcher.sees("nodes", id=space, state="free", cpus=16, cpus_used=0)
+        await watcher.wait_for_rows("nodes", id=space, state="free", cpus=16, cpus_used=0)
         spec = {"completions": 2, "parallelism": 2, "completionMode": "Indexed"}
         plane.add_job(space, manifests.job("train", {"nodeSelector": {"for": space}}, **spec))
-        first, second = [(await watcher.sees("processes", rank=rank, node=space))["id"] for rank in (0, 1)]
-        await watcher.sees("jobs", id=f"{space}/train", state="pending", cpus=2, work_total=2, started=None)
-        await watcher.sees("nodes", id=space, state="busy", cpus_used=2, memory_used_bytes=2 * 2**30)
+        first, second = [(await watcher.wait_for_rows("processes", rank=rank, node=space))["id"] for rank in (0, 1)]
+        await watcher.wait_for_rows("jobs", id=f"{space}/train", state="pending", cpus=2, work_total=2, started=None)
+        await watcher.wait_for_rows("nodes", id=space, state="busy", cpus_used=2, memory_used_bytes=2 * 2**30)
 
         plane.report(space, first, running())
-        job = await watcher.sees("jobs", state="running")
+        job = await watcher.wait_for_rows("jobs", state="running")
         assert job["started"] >= job["submitted"]
-        await watcher.sees("exchanges", name="start", process=first, node=space, status="ok")
+        await watcher.wait_for_rows("exchanges", name="start", process=first, node=space, status="ok")
         plane.report(space, first, finished(137, "OOMKilled"))
         plane.report(space, second, finished())
-        await watcher.sees("processes", id=first, state="OOMKilled", exit="137 (OOMKilled)")
-        await watcher.sees("jobs", state="running", work_done=1, work_error=1)
+        await watcher.wait_for_rows("processes", id=first, state="OOMKilled", exit="137 (OOMKilled)")
+        await watcher.wait_for_rows("jobs", state="running", work_done=1, work_error=1)
     assert exported("k8s", "--view", "jobs", "--job", "train")[0]["id"] == f"{space}/train"
 
 
 async def test_a_job_that_fails_says_why(plane, space):
     async with watching() as watcher:
         plane.add_job(space, manifests.job("doomed", {"nodeSelector": {"for": space}}, backoffLimit=0))
-        plane.report(space, (await watcher.sees("processes", node=space))["id"], finished(2, "Error"))
-        job = await watcher.sees("jobs", state="failed", work_error=1)
+        plane.report(space, (await watcher.wait_for_rows("processes", node=space))["id"], finished(2, "Error"))
+        job = await watcher.wait_for_rows("jobs", state="failed", work_error=1)
         assert job["reason"].startswith("BackoffLimitExceeded: ")
-        await watcher.sees("nodes", id=space, state="free", cpus_used=0)
+        await watcher.wait_for_rows("nodes", id=space, state="free", cpus_used=0)
 
 
 async def test_stuck_pods_turn_slow_while_stuck_and_give_the_reason(plane, space):
     async with watching(fleet=Fleet(slow_rules=SlowRules(1))) as watcher:
-        await watcher.sees("nodes", id=space)
+        await watcher.wait_for_rows("nodes", id=space)
         plane.add_pod(space, pod("huge", cpu="500"))
         plane.add_pod(space, pod("typo", space), waiting("ContainerCreating"))
-        await watcher.sees("exchanges", process="typo", details="ContainerCreating")
+        await watcher.wait_for_rows("exchanges", process="typo", details="ContainerCreating")
         plane.report(space, "typo", waiting("ImagePullBackOff", "no such image"))
 
         reason = "ImagePullBackOff: no such image"
-        await watcher.sees("exchanges", name="start", process="typo", status="open", slow=True, details=reason)
-        await watcher.sees("processes", id="huge", state="Unschedulable")
-        stuck = await watcher.sees("exchanges", name="schedule", process="huge", status="open", slow=True)
+        await watcher.wait_for_rows("exchanges", name="start", process="typo", status="open", slow=True, details=reason)
+        await watcher.wait_for_rows("processes", id="huge", state="Unschedulable")
+        stuck = await watcher.wait_for_rows("exchanges", name="schedule", process="huge", status="open", slow=True)
         assert "Insufficient cpu" in stuck["details"]
 
         plane.add_node(node(f"{space}-vast", cpu="512"))
-        await watcher.sees("exchanges", seq=stuck["seq"], status="ok", node=f"{space}-vast")
+        await watcher.wait_for_rows("exchanges", seq=stuck["seq"], status="ok", node=f"{space}-vast")
         assert len(watcher.find("exchanges", process="typo")) == 1
 
 
@@ -104,13 +104,13 @@ async def test_nodes_count_the_pods_of_other_namespaces_and_are_listed_in_pages(
         plane.add_pod("default", pod(f"{space}-{number}", space, cpu="250m"))
     plane.add_pod("default", pod(f"{space}-gpu", space, **{"nvidia.com/gpu": "3"}))
     async with watching() as watcher:
-        await watcher.sees("nodes", id=space, state="busy", cpus_used=1.25, gpus=4, gpus_used=3)
+        await watcher.wait_for_rows("nodes", id=space, state="busy", cpus_used=1.25, gpus=4, gpus_used=3)
         plane.report("default", f"{space}-gpu", finished())
-        await watcher.sees("nodes", id=space, gpus_used=0)
+        await watcher.wait_for_rows("nodes", id=space, gpus_used=0)
         plane.ask("PATCH", f"/api/v1/nodes/{space}", {"spec": {"unschedulable": True}})
-        await watcher.sees("nodes", id=space, state="to_be_removed", detail="cordoned")
+        await watcher.wait_for_rows("nodes", id=space, state="to_be_removed", detail="cordoned")
         plane.ask("PATCH", f"/api/v1/nodes/{space}/status", {"status": {"conditions": [condition("Ready", "Unknown")]}})
-        await watcher.sees("nodes", id=space, state="lost")
+        await watcher.wait_for_rows("nodes", id=space, state="lost")
         assert watcher.find("jobs") == []
     assert f"default/{space}-gpu" in [row["id"] for row in exported("k8s:test/*", "--view", "jobs")]
 
@@ -127,11 +127,11 @@ async def test_mig_slices_an_infeasible_resize_and_a_pod_that_waits(plane, space
     }
     plane.add_pod(space, pod("resized", host, cpu="100"), running() | infeasible)
     async with watching() as watcher:
-        await watcher.sees("nodes", id=host, gpus=5, gpus_used=4, cpus_used=1)
-        plane.report(space, (await watcher.sees("processes", job=f"{space}/slices", node=host))["id"], running())
-        await watcher.sees("jobs", name="slices", state="running", gpus=4, gpus_pending=2)
+        await watcher.wait_for_rows("nodes", id=host, gpus=5, gpus_used=4, cpus_used=1)
+        plane.report(space, (await watcher.wait_for_rows("processes", job=f"{space}/slices", node=host))["id"], running())
+        await watcher.wait_for_rows("jobs", name="slices", state="running", gpus=4, gpus_pending=2)
         plane.delete_pod(space, "resized")
-        await watcher.sees("processes", id="resized", state="Deleted")
+        await watcher.wait_for_rows("processes", id="resized", state="Deleted")
 
 
 async def test_devices_that_dra_offers_are_said_to_be_left_out(plane, space):
@@ -155,7 +155,7 @@ async def test_behind_a_proxy_that_drops_upgrades_one_list_is_followed_by_plain_
         async with watching() as watcher:
             await watcher.until(lambda: len(gateway.watches(pods)) >= 2)
             plane.add_pod(space, pod("later", space))
-            await watcher.sees("processes", id="later")
+            await watcher.wait_for_rows("processes", id="later")
             assert (len(gateway.lists(pods)), watcher.links) == (1, ALL_UP)
 
 
@@ -167,7 +167,7 @@ async def test_impersonation_limits_what_is_shown(plane, space):
         await watcher.until(lambda: watcher.links == ALL_UP | {"nodes": "forbidden"})
         assert 'User "zoë"' in watcher.reason("nodes")
         plane.add_pod(space, pod("later", space))
-        await watcher.sees("processes", id="later")
+        await watcher.wait_for_rows("processes", id="later")
 
 
 def test_a_limited_user_gets_their_namespace_and_no_access_for_the_rest(plane, space):
@@ -192,7 +192,7 @@ async def test_one_who_sees_nodes_but_not_all_pods_is_not_told_that_a_node_is_id
     plane.kubeconfig(os.environ["KUBECONFIG"], "auditor", namespace=space)
     plane.add_pod("default", pod(space, space, cpu="8"), running())
     async with watching() as watcher:
-        await watcher.sees(
+        await watcher.wait_for_rows(
             "nodes", id=space, cpus=16, cpus_used=None, reason="may be busy with pods that you cannot see"
         )
         await watcher.until(lambda: watcher.links == ALL_UP | {"nodes": "forbidden"})
@@ -235,9 +235,9 @@ async def test_a_client_certificate(plane, space, tmp_path, monkeypatch, way):
     monkeypatch.setenv("TMPDIR", str(temporary))
     monkeypatch.setattr("tempfile.tempdir", str(temporary))
     async with watching() as watcher:
-        await watcher.sees("nodes", id=space)
+        await watcher.wait_for_rows("nodes", id=space)
         plane.add_pod(space, pod("later", space))
-        await watcher.sees("processes", id="later")
+        await watcher.wait_for_rows("processes", id="later")
         assert list(temporary.iterdir()) == []
 
 
@@ -260,7 +260,7 @@ async def test_a_restart_with_a_deletion_and_an_expired_token_meanwhile(plane, s
     plane.add_pod(space, pod("stays", space), running())
     plane.add_pod(space, pod("goes", space))
     async with watching() as watcher:
-        await watcher.sees("exchanges", process="goes", status="open")
+        await watcher.wait_for_rows("exchanges", process="goes", status="open")
         plane.kill("kube-apiserver")
         await watcher.until(lambda: watcher.links["jobs"] == watcher.links["processes"] == "down")
         assert len(watcher.find("processes")) == 2
@@ -271,10 +271,10 @@ async def test_a_restart_with_a_deletion_and_an_expired_token_meanwhile(plane, s
         plane.delete_pod(space, "goes")
         plugin_printing({"token": plane.tokens["viewer"]})
         await watcher.until(lambda: watcher.links["jobs"] == watcher.links["processes"] == "up")
-        await watcher.sees("processes", id="goes", state="Deleted")
+        await watcher.wait_for_rows("processes", id="goes", state="Deleted")
         # The server may resume the watch, which tells of the deletion, or ask for a new list, which cannot.
         [job], [start] = watcher.find("jobs", name="goes"), watcher.find("exchanges", process="goes")
         assert (job["state"], start["status"]) in {("cancelled", "error"), ("unknown", "lost")}
 
         plane.report(space, "stays", finished())
-        await watcher.sees("jobs", name="stays", state="completed")
+        await watcher.wait_for_rows("jobs", name="stays", state="completed")

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobtop.logs import file
-from jobtop.logs.file import UnreadableLog, open_log
+from jobtop.logs.file import JobLogError, open_job_log
 
 
 def starts(log):
@@ -19,7 +19,7 @@ def starts(log):
 
 def texts(data):
     Path("log").write_bytes(data)
-    with open_log("log") as log:
+    with open_job_log("log") as log:
         return [log.text(start, end) for start, end in pairwise(starts(log))]
 
 
@@ -30,7 +30,7 @@ def test_rows_are_the_same_read_forward_and_backward_and_are_bounded(lengths):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(file, "LONGEST_ROW_BYTES", 8)
         patch.setattr(file, "_BLOCK_BYTES", 4)
-        with open_log("log") as log:
+        with open_job_log("log") as log:
             for start, end in pairwise(starts(log)):
                 assert {log.row_start(offset) for offset in range(start, end)} == {start}
                 assert b"\n" not in data[start : end - 1]
@@ -69,5 +69,5 @@ def test_only_a_regular_file_is_opened():
         "a\0": "not a path",
     }
     for path, message in cases.items():
-        with pytest.raises(UnreadableLog, match=message), open_log(path):
+        with pytest.raises(JobLogError, match=message), open_job_log(path):
             pass

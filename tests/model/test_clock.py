@@ -54,7 +54,7 @@ def test_at_alone_drives_the_clock_where_present(live):
 def test_time_in_which_the_program_was_stopped_is_a_gap(live):
     feed(live, node("a", "busy", 0))
     live.tick(WALL + 10)
-    live.skip_to(WALL + 40)
+    live.skip_suspended_time(WALL + 40)
     total = live.clusters[None].activity.total
     assert (total.busy, total.unseen) == (10, 30)
 

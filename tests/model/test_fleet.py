@@ -1,4 +1,4 @@
-from jobtop.model.checkpoint import checkpoint
+from jobtop.model.checkpoint import snapshot_of
 from jobtop.model.fleet import Fleet
 from jobtop.model.stream import MAX_SOURCES
 from tests.events import (
@@ -59,7 +59,7 @@ def test_endless_new_sources_are_refused():
 
 def test_a_checkpoint_does_not_change_and_can_go_on_by_itself():
     fleet = fold(*small_cluster())
-    copy, before = checkpoint(fleet), every_view(fleet)
+    copy, before = snapshot_of(fleet), every_view(fleet)
     later = [node("n1", "lost", 200), process("42", "1", pid=9), job("43", removed=True), exchange(300, id="p")]
     feed(fleet.streams[0], *later)
     assert every_view(copy) == before != every_view(fleet)

@@ -4,14 +4,14 @@ import pytest
 
 from jobtop.model.fleet import Fleet
 from jobtop.model.framing import Batch, parse_frame
-from jobtop.past.history import History
+from jobtop.past.history import FleetHistory
 from jobtop.relay.broadcast import Broadcast
-from jobtop.relay.ingest import Producer
+from jobtop.relay.ingest import ProducerConnection
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.websocket import WebSocketSource
-from jobtop.views.health import clock_warnings, trouble_of
-from jobtop.views.listing import finish
+from jobtop.views.health import clock_warnings, cluster_problem
+from jobtop.views.listing import run_steps
 from tests.events import WALL, event, exchange, feed, job, node, process, rows, values
 
 
@@ -23,8 +23,8 @@ class Live:
         never_read = WebSocketSource("ws://source.invalid", SourceOptions())
         self.session = Session(Fleet(), [("lab", never_read)], wall=lambda: self.true_time + self.machine_skew_s)
         self.fleet, self.stream = self.session.fleet, self.session.fleet.streams[0]
-        self.history = History(self.fleet)
-        self.session.echo_to(self.history.note)
+        self.history = FleetHistory(self.fleet)
+        self.session.add_event_listener(self.history.append)
         self.send(node("n", "busy"))
 
     @property
@@ -81,7 +81,7 @@ def test_a_trusted_clock_is_not_moved_even_for_a_moment():
 async def test_ages_are_true_within_ten_seconds_of_a_step_of_either_clock_here_and_for_a_viewer(whose, step_s):
     live, viewer = Live(), Fleet()
     stream, broadcast = viewer.add_stream("ws://relay"), Broadcast(live.session)
-    with broadcast.viewer() as connection:
+    with broadcast.add_viewer() as connection:
         live.wait(10)
         live.send(start("before"))
         live.wait(10)
@@ -92,8 +92,8 @@ async def test_ages_are_true_within_ten_seconds_of_a_step_of_either_clock_here_a
         live.send(start("after"))
         live.wait(1)
         broadcast.flush()
-        for frame in [*connection.welcome, *iter(connection.next_frame, None)]:
-            stream.take(parse_frame(frame, 1), WALL)
+        for frame in [*connection.initial_frames, *iter(connection.next_frame, None)]:
+            stream.apply_batch(parse_frame(frame, 1), WALL)
     assert live.ages() == live.ages(viewer) == {"before": 20, "during": 8, "after": 1}
     live.send(exchange(id="before"))
     assert values(live.fleet, "exchanges", "elapsed_s")[0] == 20
@@ -112,7 +112,7 @@ def test_the_past_can_be_shown_after_a_step(step_s):
     live.skew_s = step_s
     live.wait(20)
     for back_s, ages in ((5, {"a": 25}), (25, {"a": 5}), (40, {})):
-        assert live.ages(finish(live.history.seek(live.history.end - back_s)).fleet) == ages
+        assert live.ages(run_steps(live.history.seek(live.history.end - back_s)).fleet) == ages
     assert live.history.end - live.history.start == 90
 
 
@@ -145,11 +145,11 @@ def test_a_replay_that_is_faster_than_life_moves_the_clock():
 @pytest.mark.parametrize("skew_s", [-30, 30])
 def test_a_producers_times_are_moved_to_the_sources_clock(skew_s):
     live = Live()
-    producer = Producer(live.session)
+    producer = ProducerConnection(live.session)
 
     def push(*events):
         live.send(event("source"))
-        producer.take(Batch([each | {"ts": live.true_time + skew_s} for each in events]))
+        producer.apply_batch(Batch([each | {"ts": live.true_time + skew_s} for each in events]))
 
     push(start("first"), process("1", "p", run_started=WALL + skew_s))
     live.wait(8, lambda: push(job("1", state="running")))
@@ -162,9 +162,9 @@ def test_a_producers_times_are_moved_to_the_sources_clock(skew_s):
 
 def test_a_producers_backlog_is_not_taken_for_a_wrong_clock():
     live = Live()
-    producer = Producer(live.session)
-    producer.take(Batch([start("old") | {"ts": WALL - 30}]))
-    live.wait(8, lambda: producer.take(Batch([job("1", ts=live.true_time)])))
+    producer = ProducerConnection(live.session)
+    producer.apply_batch(Batch([start("old") | {"ts": WALL - 30}]))
+    live.wait(8, lambda: producer.apply_batch(Batch([job("1", ts=live.true_time)])))
     assert live.ages() == {"old": 38}
     assert live.warnings().startswith("a producer's first times were 30 s behind; its clock may be wrong")
 
@@ -172,11 +172,11 @@ def test_a_producers_backlog_is_not_taken_for_a_wrong_clock():
 @pytest.mark.parametrize("is_pushed", [False, True])
 def test_ends_that_are_all_reported_equally_late_are_no_step(is_pushed):
     live = Live()
-    producer = Producer(live.session)
+    producer = ProducerConnection(live.session)
 
     def send(event, off_s=0):
         event = event | {"ts": live.true_time + off_s}
-        producer.take(Batch([event])) if is_pushed else feed(live.stream, event, wall=live.session.now())
+        producer.apply_batch(Batch([event])) if is_pushed else feed(live.stream, event, wall=live.session.now())
 
     live.wait(1)
     send(start("a"))
@@ -191,9 +191,9 @@ def test_a_server_that_accepts_and_closes_has_one_age_which_grows(greeting):
         live.stream.set_link("down", "closed with 1011", live.session.now())
         live.wait(3, lambda: None)
         feed(live.stream, *greeting, wall=live.session.now())
-        ages.append(trouble_of(live.cluster, None).age_s)
+        ages.append(cluster_problem(live.cluster, None).age_s)
     assert ages == list(range(3, 61, 3))
     live.wait(2, lambda: None)
-    assert str(trouble_of(live.cluster, "jobs")).endswith("connected, but no data has come yet")
+    assert str(cluster_problem(live.cluster, "jobs")).endswith("connected, but no data has come yet")
     live.send(node("n", "free"))
     assert live.cluster.links["nodes"].state == "up"

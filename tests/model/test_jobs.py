@@ -70,7 +70,7 @@ def test_finished_jobs_are_evicted_before_running_ones(monkeypatch):
 
 
 def test_endless_processes_are_evicted_and_counted(monkeypatch):
-    monkeypatch.setattr(jobs, "MAX_PARTS", 3)
+    monkeypatch.setattr(jobs, "MAX_PROCESSES_OR_PHASES", 3)
     fleet = fold(*(process("1", n) for n in range(10)))
     assert values(fleet, "processes", "id") == ["7", "8", "9"]
     assert fleet.clusters["test"].evicted == {"processes": 7}

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from jobtop.model import shelf
 from jobtop.model.fleet import Fleet
-from jobtop.views.listing import Sort, finish
-from jobtop.views.loglisting import LogListing
+from jobtop.views.listing import Sort, run_steps
+from jobtop.views.loglisting import LogOrderListing
 from jobtop.views.query import parse_query
 from tests.events import exchange, feed, fold, rows, values
 from tests.strategies import EXCHANGE, streams
@@ -20,12 +20,12 @@ QUERIES = ["", "is:slow", "is:open", "-is:trouble", "job:a,b", "disk", "i訓", "
 @settings(max_examples=200)
 @given(streams([EXCHANGE], 40, 90), st.integers(1, 80), st.sampled_from([1, 3, 8]), st.sampled_from(QUERIES))
 def test_a_listing_that_catches_up_shows_the_matching_rows_that_are_kept(events, keep, batch_size, query):
-    fleet, listing = Fleet(keep), LogListing(parse_query(query), Sort())
+    fleet, listing = Fleet(keep), LogOrderListing(parse_query(query), Sort())
     stream = fleet.add_stream("test", is_live=False)
     with patch.object(shelf, "CHUNK_ROWS", 4):
         for start in range(0, len(events), batch_size):
             feed(stream, *events[start : start + batch_size])
-            finish(listing.update(fleet))
+            run_steps(listing.update(fleet))
     whole = fold(*events)
     kept = list(fleet.log.rows)
 

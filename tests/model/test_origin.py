@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from jobtop.model.events import JOB_STATES
 from jobtop.model.fleet import Fleet
 from jobtop.model.framing import encode_frames, parse_frame
-from jobtop.model.restate import restate
+from jobtop.model.restate import to_events
 from tests.events import T0, WALL, event, exchange, feed, fold, job, node, process, rows, synced, tick, values
 from tests.strategies import ANY, IDS, streams
 
@@ -35,7 +35,7 @@ def picked(fleet, view, *columns):
 
 
 def welcome(fleet, epoch):
-    frames = encode_frames(each for _, each in restate(fleet, epoch))
+    frames = encode_frames(each for _, each in to_events(fleet, epoch))
     return [each for frame in frames for each in parse_frame(frame, 1).items]
 
 
@@ -105,7 +105,7 @@ def test_what_a_restarted_relay_no_longer_knows_does_not_stay_live():
 def records(fleet):
     [cluster] = fleet.clusters.values()
     jobs = cluster.jobs
-    accounts = {job_id: jobs.accounts_of(job_id) for job_id in jobs.by_id}
+    accounts = {job_id: jobs.reports_of(job_id) for job_id in jobs.by_id}
     return cluster.nodes.by_id, jobs.by_id, accounts, jobs.processes.by_job, jobs.phases.by_job
 
 

@@ -1,14 +1,14 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobtop.model.masks import fold, selected
-from jobtop.model.packing import Texts
+from jobtop.model.masks import apply_mask, fold_case
+from jobtop.model.packing import TextColumn
 
 PLAIN, ANY = st.text("aB,[]É", max_size=5), st.text('aB,]"\\\2nul', max_size=5)
 
 
-@given(st.lists(PLAIN, min_size=1) | st.lists(ANY | st.none(), min_size=1), (PLAIN | ANY).filter(bool).map(fold))
+@given(st.lists(PLAIN, min_size=1) | st.lists(ANY | st.none(), min_size=1), (PLAIN | ANY).filter(bool).map(fold_case))
 def test_a_search_of_packed_text_finds_what_a_plain_one_does(texts, needle):
     texts *= 50
-    found = selected(range(len(texts)), Texts(texts).containing(needle))
-    assert list(found) == [index for index, text in enumerate(texts) if text and needle in fold(text)]
+    found = apply_mask(range(len(texts)), TextColumn(texts).containing(needle))
+    assert list(found) == [index for index, text in enumerate(texts) if text and needle in fold_case(text)]

@@ -121,5 +121,5 @@ def test_deep_nesting_in_any_field_costs_only_its_own_event(opening):
         for field in ("type", *kind.__struct_fields__):
             bad = b'{"type":"%s","id":"2","%s":%s}' % (tag.encode(), field.encode(), deep)
             stream = Fleet().add_stream("test")
-            stream.take(parse_frame(b'[%s,{"type":"job","id":"1"}]' % bad, 1), WALL)
+            stream.apply_batch(parse_frame(b'[%s,{"type":"job","id":"1"}]' % bad, 1), WALL)
             assert (stream.accepted, stream.rejected) == (1, 1), (tag, field)

@@ -1,5 +1,5 @@
 from jobtop.model.framing import encode_frames, parse_frame
-from jobtop.model.restate import introduction
+from jobtop.model.restate import source_event_of
 from tests.events import event, fold
 
 
@@ -12,5 +12,5 @@ def test_a_sources_own_wording_is_kept_and_passed_on():
     assert wording(fold(event("source"))) == ({}, "nodes")
     fleet = fold(event("source", state_names={"to_be_removed": "draining"}, leads_with="Allocation"), event("source"))
     assert wording(fleet) == ({"to_be_removed": "draining"}, "allocation")
-    [frame] = encode_frames([introduction(fleet.clusters["test"], "epoch")])
+    [frame] = encode_frames([source_event_of(fleet.clusters["test"], "epoch")])
     assert wording(fold(*parse_frame(frame, 1).items)) == wording(fleet)

@@ -11,17 +11,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobtop.model.checkpoint import checkpoint
+from jobtop.model.checkpoint import snapshot_of
 from jobtop.model.events import Recording
 from jobtop.model.fleet import Fleet
 from jobtop.model.framing import Batch, parse_frame
 from jobtop.model.slow import SlowRules
 from jobtop.past import history as history_module
 from jobtop.past import tape
-from jobtop.past.history import History
-from jobtop.recording.incident import incident_pieces
-from jobtop.recording.script import Script, as_lines
-from jobtop.views.listing import finish
+from jobtop.past.history import FleetHistory
+from jobtop.recording.incident import encode_incident
+from jobtop.recording.script import RecordingEncoder, encode_lines
+from jobtop.views.listing import run_steps
 from tests.benchmarks.feed import cluster_events, stream_events
 from tests.events import (
     T0,
@@ -54,28 +54,28 @@ class Watched:
     def __init__(self, *names, is_live=True, budget_bytes=None, **options):
         self.fleet = Fleet(**options)
         self.streams = [self.fleet.add_stream("test", name, is_live=is_live) for name in names or [None]]
-        self.history = History(self.fleet, budget_bytes)
-        self.script, self.recorded = Script(self.fleet), []
+        self.history = FleetHistory(self.fleet, budget_bytes)
+        self.script, self.recorded = RecordingEncoder(self.fleet), []
         for stream in self.streams:
-            stream.echo = self._echo
+            stream.listener = self._echo
 
     def _echo(self, *told):
-        self.history.note(*told)
-        self.recorded += self.script.taken(*told)
+        self.history.append(*told)
+        self.recorded += self.script.events_for(*told)
 
     def take(self, *events, stream=0, wall=WALL):
         feed(self.streams[stream], *events, wall=wall)
 
     def at(self, moment):
-        return finish(self.history.seek(moment)).fleet
+        return run_steps(self.history.seek(moment)).fleet
 
     def replayed(self):
-        return opened(b"".join(as_lines([*self.recorded, *self.script.closing()])))
+        return opened(b"".join(encode_lines([*self.recorded, *self.script.closing_events()])))
 
 
 def opened(data):
     replay = Watched(is_live=False)
-    replay.streams[0].take(parse_frame(data, 1), WALL + 9999)
+    replay.streams[0].apply_batch(parse_frame(data, 1), WALL + 9999)
     assert not replay.streams[0].rejections
     return replay
 
@@ -87,9 +87,9 @@ def watch(events, **options):
         if watched.fleet.clusters and (gap_s := event["ts"] - watched.history.end) > 1:
             wall += gap_s // 2
             watched.fleet.tick(wall)
-            shown[watched.history.end] = checkpoint(watched.fleet)
+            shown[watched.history.end] = snapshot_of(watched.fleet)
         watched.take(event, wall=wall)
-        shown[watched.history.end] = checkpoint(watched.fleet)
+        shown[watched.history.end] = snapshot_of(watched.fleet)
     return watched, shown
 
 
@@ -115,7 +115,7 @@ def test_a_replay_shows_what_the_live_dashboard_showed(tiny_blocks, events):
 def test_an_incident_file_shows_what_was_shown_with_the_senders_slow_rules(tiny_blocks, events, back_s):
     watched, shown = watch(events, slow_rules=SlowRules(2))
     start = watched.history.end - back_s
-    pieces = incident_pieces(watched.history.snapshot(), start, watched.history.end, Recording(stage="end"))
+    pieces = encode_incident(watched.history.snapshot(), start, watched.history.end, Recording(stage="end"))
     watched.take(node("later", "down", 10**6))
     replay = opened(b"".join(pieces))
     for moment in [moment for moment in shown if moment >= start]:
@@ -136,7 +136,7 @@ def test_running_clocks_that_disagree_step_back_together(tiny_blocks):
         watched.take(job("1", second, work_done=second), stream=0)
         watched.take(job("1", 5000 + second, work_done=second), stream=1)
     history = watched.history
-    incident = incident_pieces(history.snapshot(), history.start, history.end, Recording(stage="end"))
+    incident = encode_incident(history.snapshot(), history.start, history.end, Recording(stage="end"))
     for each in (watched, watched.replayed(), opened(b"".join(incident)), watched.replayed().replayed()):
         assert each.history.end - each.history.start == 59
         assert values(each.at(each.history.end - 10), "jobs", "work_done") == [49, 49]
@@ -193,15 +193,15 @@ def test_the_size_that_the_budget_counts_is_near_the_memory_that_is_held(monkeyp
     stream = fleet.add_stream("test", is_live=False)
     tracemalloc.start()
     try:
-        history = History(fleet)
-        stream.echo = history.note
-        stream.take(Batch(list(cluster_events(1000, 200))), WALL)
+        history = FleetHistory(fleet)
+        stream.listener = history.append
+        stream.apply_batch(Batch(list(cluster_events(1000, 200))), WALL)
         for second in range(200):
             events = [*stream_events(random, 200, 1000, 200, ts=T0 + second, serial=second)]
             events += [process(1_000_000 + n, "p", rss_bytes=random.randrange(2**30)) for n in range(0, 200, 4)]
-            stream.take(Batch(orjson.loads(orjson.dumps(events))), WALL)
+            stream.apply_batch(Batch(orjson.loads(orjson.dumps(events))), WALL)
         counted_bytes, before_bytes = history.size_bytes, tracemalloc.get_traced_memory()[0]
-        history = stream.echo = None
+        history = stream.listener = None
         gc.collect()
         held_bytes = before_bytes - tracemalloc.get_traced_memory()[0]
     finally:
@@ -231,6 +231,6 @@ def test_a_recording_keeps_the_users_slow_rules_though_a_closing_event_has_no_na
 def test_an_incident_may_end_before_the_history_does():
     watched = Watched()
     watched.take(*[job("1", second, work_done=second) for second in range(100)])
-    replay = opened(b"".join(incident_pieces(watched.history.snapshot(), T0 + 20, T0 + 50, Recording(stage="end"))))
+    replay = opened(b"".join(encode_incident(watched.history.snapshot(), T0 + 20, T0 + 50, Recording(stage="end"))))
     assert (replay.history.start, replay.history.end) == (T0 + 20, T0 + 50)
     assert values(replay.fleet, "jobs", "work_done") == [50]

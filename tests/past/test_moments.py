@@ -1,6 +1,6 @@
 import pytest
 
-from jobtop.past.moments import parse_moment
+from jobtop.past.moments import parse_time_spec
 from tests.events import T0
 
 # T0 is 2023-11-14 22:13:20 UTC, so this history crosses midnight.
@@ -23,10 +23,10 @@ START, END = T0, T0 + 4 * 3600
     ],
 )
 def test_each_way_of_writing_a_time(text, moment):
-    assert parse_moment(text)(START, END) == moment
+    assert parse_time_spec(text)(START, END) == moment
 
 
 @pytest.mark.parametrize("text", ["", "25:00", "-soon", "yesterday", "0000-01-01", "1700000000000"])
 def test_anything_else_says_what_is_expected(text):
     with pytest.raises(ValueError, match="expected"):
-        parse_moment(text)
+        parse_time_spec(text)

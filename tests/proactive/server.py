@@ -18,7 +18,7 @@ from websockets.protocol import State
 from websockets.server import ServerProtocol
 from websockets.utils import accept_key
 
-from tests.ducc.standins import StandIn
+from tests.ducc.standins import FakeHttpServer
 
 PASSWORD = "pä ss&=word "
 SECRET = "variable-that-must-go-nowhere"
@@ -152,7 +152,7 @@ class _WebSocket:
             self.socket.sendall(b"".join(self._protocol.data_to_send()))
 
 
-class ProActiveServer(StandIn):
+class ProActiveServer(FakeHttpServer):
     def __init__(self, tls=None):
         super().__init__()
         self.url = f"proactive+http{'s' * bool(tls)}://ann@127.0.0.1:{self.server_port}"

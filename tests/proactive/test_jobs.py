@@ -5,8 +5,8 @@ import pytest
 from msgspec import convert
 
 from jobtop.model.framing import Unreadable
-from jobtop.sources.proactive.jobs import Jobs
-from jobtop.sources.proactive.messages import JobInfo, TaskInfo, parse_notice
+from jobtop.sources.proactive.jobs import JobTranslator
+from jobtop.sources.proactive.messages import JobInfo, TaskInfo, parse_notification
 from jobtop.sources.proactive.nodes import NodeMirror
 from tests.events import T0, fold, rows, tick
 from tests.proactive.server import SECRET, job_info, task_info
@@ -18,8 +18,8 @@ def task(status, *times_s, heard_s=None):
 
 
 def told(*tasks):
-    jobs = Jobs(NodeMirror().node_at)
-    fleet = fold(*(event for info, heard_at in tasks for event in jobs.task(info, heard_at)), tick(100))
+    jobs = JobTranslator(NodeMirror().node_at)
+    fleet = fold(*(event for info, heard_at in tasks for event in jobs.translate_task(info, heard_at)), tick(100))
     assert not fleet.streams[0].rejections
     return fleet
 
@@ -87,22 +87,22 @@ def test_a_task_that_waits_for_its_next_attempt_is_not_running():
 
 
 def test_a_wait_begins_no_earlier_than_its_job():
-    jobs = Jobs(str)
-    jobs.job(convert(job_info(42, submittedTime=(T0 + 30) * 1000), JobInfo))
-    [wait] = [event for event in jobs.task(*task("RUNNING", 0, 32)) if event.get("name") == "TaskWait"]
+    jobs = JobTranslator(str)
+    jobs.translate_job(convert(job_info(42, submittedTime=(T0 + 30) * 1000), JobInfo))
+    [wait] = [event for event in jobs.translate_task(*task("RUNNING", 0, 32)) if event.get("name") == "TaskWait"]
     assert wait["elapsed_s"] == 2
 
 
 def test_a_server_whose_clock_is_ahead_gives_no_future_ts():
     ahead_s = round(time.time()) - T0 + 30
-    events = Jobs(str).task(*task("FINISHED", ahead_s, ahead_s + 2, ahead_s + 9))
+    events = JobTranslator(str).translate_task(*task("FINISHED", ahead_s, ahead_s + 2, ahead_s + 9))
     exchanges = [event for event in events if event["type"] == "exchange"]
     assert [(event["elapsed_s"], event["ts"] <= time.time()) for event in exchanges] == [(2, True), (7, True)]
 
 
 def test_every_status_of_a_job():
     statuses = "PENDING RUNNING STALLED PAUSED IN_ERROR FINISHED CANCELED FAILED KILLED NOVEL"
-    jobs = [Jobs(str).job(convert(job_info(1, status), JobInfo)) for status in statuses.split()]
+    jobs = [JobTranslator(str).translate_job(convert(job_info(1, status), JobInfo)) for status in statuses.split()]
     expected = "pending running running paused paused completed cancelled failed cancelled"
     assert [job["state"] for job in jobs] == [*expected.split(), None]
 
@@ -117,6 +117,6 @@ def test_every_status_of_a_job():
     ],
 )
 def test_a_bad_notification_is_described_and_not_quoted(message):
-    notice = parse_notice(orjson.dumps(message))
+    notice = parse_notification(orjson.dumps(message))
     assert isinstance(notice, Unreadable)
     assert SECRET not in notice.cause

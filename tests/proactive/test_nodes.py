@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from msgspec import convert
 
 from jobtop.model.fleet import Fleet
-from jobtop.sources.proactive.nodes import NodeMirror, Page
+from jobtop.sources.proactive.nodes import NodeMirror, NodesPage
 from tests.events import feed, rows, states, synced, tick
 from tests.proactive.server import Monitoring, url_of
 
@@ -20,11 +20,11 @@ class Client:
         self.pages = 0
 
     def poll(self, at_s=0, between_pages=lambda: None):
-        while self.mirror.take(convert(self.rm.page(self.mirror.counter), Page)):
+        while self.mirror.apply_page(convert(self.rm.page(self.mirror.counter), NodesPage)):
             self.pages += 1
             assert self.pages < 1000
             between_pages()
-        feed(self.stream, tick(at_s), *synced(*self.mirror.restate(), scope=["nodes"]))
+        feed(self.stream, tick(at_s), *synced(*self.mirror.to_events(), scope=["nodes"]))
         assert not self.stream.rejections
 
     @property

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 import pytest
 
-from jobtop.cli.wiring import Shared
+from jobtop.cli.wiring import CommandContext
 from jobtop.config.settings import parse_timezone
 from jobtop.sources.passwords import read_password
 
@@ -12,7 +12,7 @@ ONE, OTHER = "proactive+https://ann@127.0.0.1:1", "proactive+https://ann@127.0.0
 
 
 def options_of(*sources, **flags):
-    shared = Shared(sources, (), None, None, None, None, None, None, **flags)
+    shared = CommandContext(sources, (), None, None, None, None, None, None, **flags)
     return [source.options for _, source in shared.open_sources()]
 
 

@@ -13,7 +13,7 @@ from jobtop.sources import parts
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.proactive import scheduler, source, subscription
 from jobtop.sources.registry import open_source
-from tests.ducc.standins import watching
+from tests.ducc.standins import running_source
 from tests.proactive.server import (
     PASSWORD,
     SECRET,
@@ -44,17 +44,17 @@ def fill(server):
 def pa(monkeypatch):
     monkeypatch.setattr(parts, "FIRST_RETRY_S", 0.01)
     monkeypatch.setattr(scheduler, "_WAKE_S", 0.01)
-    monkeypatch.setattr(scheduler, "_GATHER_S", 0)
+    monkeypatch.setattr(scheduler, "_COALESCE_S", 0)
     with ProActiveServer() as server:
         yield fill(server)
 
 
 def connected(pa, *jobs, **options):
-    return watching(pa.url, *jobs, **{"password": PASSWORD} | options)
+    return running_source(pa.url, *jobs, **{"password": PASSWORD} | options)
 
 
 async def settled(seen):
-    await seen.sees("processes", "id state", [("1", "RUNNING"), ("2", "PENDING")], "job:42")
+    await seen.wait_for_rows("processes", "id state", [("1", "RUNNING"), ("2", "PENDING")], "job:42")
 
 
 def finish(pa, task, event="TASK_RUNNING_TO_FINISHED"):
@@ -73,18 +73,18 @@ async def test_the_snapshot_then_the_news(pa):
         pa.notify("USERS_UPDATED", "USERS_UPDATE", {"username": "bo"})
         pa.jobs[42] |= counters_of(["FINISHED", "PENDING"])
         finish(pa, 1)
-        await seen.sees("exchanges", "status", ["ok", "ok", "open"])
-        await seen.sees("jobs", "progress work_total", [(1, 2)])
+        await seen.wait_for_rows("exchanges", "status", ["ok", "ok", "open"])
+        await seen.wait_for_rows("jobs", "progress work_total", [(1, 2)])
 
         pa.task(task_info(43, 1, "PENDING", ago_ms(1)))
         pa.job(job_info(43, "PENDING", "bo"), "JOB_SUBMITTED")
-        await seen.sees("jobs", "user state", [("bo", "pending")], "job:43")
-        await seen.sees("exchanges", "name status", [("TaskWait", "open")], "job:43")
+        await seen.wait_for_rows("jobs", "user state", [("bo", "pending")], "job:43")
+        await seen.wait_for_rows("exchanges", "name status", [("TaskWait", "open")], "job:43")
         pa.job(pa.jobs[43] | {"status": "KILLED"}, "JOB_PENDING_TO_FINISHED")
-        await seen.sees("exchanges", "status", ["lost"], "job:43")
+        await seen.wait_for_rows("exchanges", "status", ["lost"], "job:43")
         assert seen.table("jobs", "state", "job:43") == ["cancelled"]
         pa.notify("JOB_STATE_UPDATED", "JOB_REMOVE_FINISHED", pa.jobs.pop(43))
-        await seen.sees("jobs", "id", ["42"])
+        await seen.wait_for_rows("jobs", "id", ["42"])
 
         assert seen.causes == []
     assert pa.frames == ['{"myEventsOnly":false,"events":[]}']
@@ -113,7 +113,7 @@ async def test_news_that_comes_during_the_snapshot_is_not_lost(pa):
 
     pa.on_request = change_once
     async with connected(pa, interval_s=60) as seen:
-        await seen.sees("exchanges", "status", ["ok", "ok", "open"])
+        await seen.wait_for_rows("exchanges", "status", ["ok", "ok", "open"])
 
 
 async def test_what_happened_while_the_socket_was_down_is_caught_up_without_repeats(pa):
@@ -123,7 +123,7 @@ async def test_what_happened_while_the_socket_was_down_is_caught_up_without_repe
         finish(pa, 1, event=None)
         del pa.jobs[44]
         pa.drop_listeners()
-        await seen.sees("exchanges", "status", ["ok", "ok", "open"])
+        await seen.wait_for_rows("exchanges", "status", ["ok", "ok", "open"])
         assert seen.table("jobs", "id state") == [("42", "running"), ("44", "unknown")]
 
 
@@ -135,10 +135,10 @@ async def test_after_expiry_it_logs_in_once_and_starts_both_feeds_afresh(pa):
         for name in "abc":
             restarted.node(name)
         pa.sessions, pa.rm = set(), restarted
-        await seen.sees("nodes", "id", list(map(url_of, "abc")))
+        await seen.wait_for_rows("nodes", "id", list(map(url_of, "abc")))
         await eventually(lambda: "session-2" in pa.listeners)
         finish(pa, 1)
-        await seen.sees("processes", "state", ["FINISHED", "PENDING"])
+        await seen.wait_for_rows("processes", "state", ["FINISHED", "PENDING"])
     assert (len(pa.asked("/login")), pa.sessions) == (2, set())
 
 
@@ -149,7 +149,7 @@ async def test_a_renumbering_that_cannot_be_seen_is_mended_in_time(pa, monkeypat
         renumbered = Monitoring()
         renumbered.node("a"), renumbered.node("b")
         pa.rm = renumbered
-        await seen.sees("nodes", "id", list(map(url_of, "ab")))
+        await seen.wait_for_rows("nodes", "id", list(map(url_of, "ab")))
 
 
 async def test_the_login_is_kept_alive_however_rare_the_polls(pa, monkeypatch):
@@ -189,7 +189,7 @@ async def test_a_wrong_password_says_so_and_is_not_sent_again_until_its_file_cha
 async def test_an_ordinary_user_sees_all_jobs_as_they_are_and_is_told_whose_tasks(pa, refusal, monkeypatch):
     monkeypatch.setattr(subscription, "CONFIRM_TIMEOUT_S", 0.3)
     monkeypatch.setattr(scheduler, "POLL_JOBS_S", 0.05)
-    monkeypatch.setattr(scheduler, "SNAPSHOT_JOBS", 1)
+    monkeypatch.setattr(scheduler, "INITIAL_TASK_JOBS", 1)
     pa.refuses_subscription = refusal
     pa.job(job_info(43, owner="bo"))
     async with connected(pa) as seen:
@@ -198,14 +198,14 @@ async def test_an_ordinary_user_sees_all_jobs_as_they_are_and_is_told_whose_task
         assert (seen.cluster.status, seen.cluster.notes["processes"]) == ("started", "tasks of your own jobs only")
         pa.job(pa.jobs[43] | {"status": "FINISHED"}, "JOB_RUNNING_TO_FINISHED")
         pa.job(job_info(44, "PENDING", "bo"), "JOB_SUBMITTED")
-        await seen.sees("jobs", "id state", [("42", "running"), ("44", "pending"), ("43", "completed")])
+        await seen.wait_for_rows("jobs", "id state", [("42", "running"), ("44", "pending"), ("43", "completed")])
 
 
 async def test_jobs_work_for_a_user_who_may_not_see_the_nodes(pa):
     pa.faults = {"/rm": 403}
     async with connected(pa) as seen:
         await settled(seen)
-        assert "HTTP 403" in await seen.sees_link("nodes", "forbidden")
+        assert "HTTP 403" in await seen.wait_for_link("nodes", "forbidden")
         assert seen.cluster.status == "scheduler started"
 
 
@@ -213,8 +213,8 @@ async def test_jobs_work_for_a_user_who_may_not_see_the_nodes(pa):
 async def test_a_scheduler_that_is_down_is_no_wrong_password_and_the_nodes_are_shown(pa, names_exceptions):
     pa.down, pa.names_exceptions = {"scheduler"}, names_exceptions
     async with connected(pa) as seen:
-        await seen.sees("nodes", "state", ["free", "busy"])
-        assert "the scheduler is down" in await seen.sees_link("jobs", "down")
+        await seen.wait_for_rows("nodes", "state", ["free", "busy"])
+        assert "the scheduler is down" in await seen.wait_for_link("jobs", "down")
         pa.down = set()
         await settled(seen)
     assert (len(pa.asked("/login")), pa.sessions) == (2, set())
@@ -225,7 +225,7 @@ async def test_a_scheduler_that_goes_down_says_so_and_its_jobs_keep_their_state(
     async with connected(pa) as seen:
         await settled(seen)
         pa.down = {"scheduler"}
-        assert "the scheduler is down" in await seen.sees_link("jobs", "down")
+        assert "the scheduler is down" in await seen.wait_for_link("jobs", "down")
         assert seen.table("jobs", "state") == ["running"]
 
 
@@ -302,7 +302,7 @@ async def test_the_resource_managers_own_status_is_shown_while_it_is_known(pa):
         pa.is_rm_active = False
         await sees_status(seen, "RM shutting down, scheduler started")
         pa.down = {"rm"}
-        assert "the resource manager is down" in await seen.sees_link("nodes", "down")
+        assert "the resource manager is down" in await seen.wait_for_link("nodes", "down")
         await sees_status(seen, "scheduler started")
 
 
@@ -324,7 +324,7 @@ async def test_an_old_socket_that_closes_late_does_not_silence_the_new_one(pa):
         await eventually(lambda: has_closed.is_set() and "session-1" not in pa.listeners)
         assert pa.sessions == set(pa.listeners) == {"session-2"}
         pa.job(job_info(43), "JOB_SUBMITTED")
-        await seen.sees("jobs", "id", ["42", "43"])
+        await seen.wait_for_rows("jobs", "id", ["42", "43"])
 
 
 async def test_a_task_that_is_to_start_later_gives_an_expected_start_and_leaves_the_clock_alone(pa):
@@ -334,7 +334,7 @@ async def test_a_task_that_is_to_start_later_gives_an_expected_start_and_leaves_
     pa.job(job_info(44, "PENDING", startAt=start_at + 1000))
     async with connected(pa) as seen:
         await settled(seen)
-        await seen.sees("jobs", "expected_start", [None, start_at / 1000, start_at / 1000 + 1])
+        await seen.wait_for_rows("jobs", "expected_start", [None, start_at / 1000, start_at / 1000 + 1])
         assert seen.table("exchanges", "name", "job:43") == []
         assert seen.cluster.clock.now < time.time() + 60
 
@@ -348,7 +348,7 @@ async def test_the_wait_opens_when_its_time_comes_although_no_event_says_so(pa):
     pa.task(task_info(43, 1, "SUBMITTED", ago_ms(-0.5)))
     pa.on_request = make_eligible
     async with connected(pa) as seen:
-        await seen.sees("exchanges", "name status", [("TaskWait", "open")], "job:43")
+        await seen.wait_for_rows("exchanges", "name status", [("TaskWait", "open")], "job:43")
         assert seen.table("jobs", "expected_start", "job:43") == [None]
 
 
@@ -380,9 +380,9 @@ async def test_a_large_job_is_counted_from_its_events_once_its_tasks_have_been_r
         await settled(seen)
         add_job(pa, 50, "RUNNING", statuses)
         change(1, "FAULTY")
-        await seen.sees("jobs", "work_done work_error", [(1, 1)], "job:50")
+        await seen.wait_for_rows("jobs", "work_done work_error", [(1, 1)], "job:50")
         change(2, "WAITING_ON_ERROR"), change(3, "ABORTED"), change(4, "FINISHED")
-        await seen.sees("jobs", "work_done work_error", [(2, 1)], "job:50")
+        await seen.wait_for_rows("jobs", "work_done work_error", [(2, 1)], "job:50")
     assert len(pa.asked("/50/taskstates/paginated")) == 2
 
 
@@ -391,7 +391,7 @@ async def test_counts_that_only_forbidden_tasks_could_settle_are_unknown(pa):
     add_job(pa, 50, "RUNNING", ["FINISHED", "WAITING_ON_ERROR"], owner="bo")
     async with connected(pa) as seen:
         expected = [(None, None, "1 task had an error, and may be retried")]
-        await seen.sees("jobs", "progress errors reason", expected, "job:50")
+        await seen.wait_for_rows("jobs", "progress errors reason", expected, "job:50")
 
 
 async def test_an_open_job_whose_tasks_are_forbidden_says_so_until_it_is_closed(pa):
@@ -401,22 +401,22 @@ async def test_an_open_job_whose_tasks_are_forbidden_says_so_until_it_is_closed(
         await settled(seen)
         assert seen.cluster.links["processes"].state == "up"
         seen.session.watch("screen", ["43"])
-        assert "the tasks of job 43" in await seen.sees_link("processes", "forbidden")
+        assert "the tasks of job 43" in await seen.wait_for_link("processes", "forbidden")
         seen.session.watch("screen", [])
-        await seen.sees_link("processes", "up")
+        await seen.wait_for_link("processes", "up")
 
 
 async def test_no_event_holds_a_variable_a_password_or_a_session(pa):
     said = []
     async with connected(pa) as seen:
-        seen.stream.echo = lambda cluster, event, seq: said.append(event)
+        seen.stream.listener = lambda cluster, event, seq: said.append(event)
         await settled(seen)
         pa.send(f"not JSON {SECRET}")
         pa.job(job_info(43), "JOB_SUBMITTED")
-        await seen.sees("jobs", "id", ["42", "43"])
+        await seen.wait_for_rows("jobs", "id", ["42", "43"])
         pa.faults = {"/rm": 500}
-        await seen.sees_link("nodes", "down")
-    everything = repr([said, seen.causes, seen.session.feeds[0].source.options])
+        await seen.wait_for_link("nodes", "down")
+    everything = repr([said, seen.causes, seen.session.readers[0].source.options])
     assert ("etl-43" in everything, len(seen.causes)) == (True, 1)
     assert [secret for secret in (SECRET, PASSWORD, "session-") if secret in everything] == []
 

@@ -8,7 +8,7 @@ from jobtop.model.slow import SlowRules
 from jobtop.sources.baseline import read_baseline
 from jobtop.views.catalog import VIEWS
 from jobtop.views.latencylisting import MAX_NAMES
-from jobtop.views.listing import Sort, finish
+from jobtop.views.listing import Sort, run_steps
 from jobtop.views.loglisting import listing_of
 from jobtop.views.query import parse_query
 from tests.events import as_lines, event, exchange, fold, job, rows, small_cluster
@@ -161,7 +161,7 @@ def test_the_baseline_is_judged_by_the_same_thresholds():
 )
 def test_a_baseline_with_nothing_to_compare_says_so(view, before, notes):
     listing = listing_of(VIEWS[view], parse_query(""), Sort())
-    finish(listing.update(compared(small_cluster(), before)))
+    run_steps(listing.update(compared(small_cluster(), before)))
     assert listing.notes == notes
 
 

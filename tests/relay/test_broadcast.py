@@ -10,14 +10,14 @@ from jobtop.model.framing import parse_frame
 from jobtop.relay.broadcast import Broadcast
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
-from jobtop.sources.file import FileSource
+from jobtop.sources.file import EventFileSource
 from tests.events import WALL, comparable, event, every_view, exchange, feed, fold, job, node, states, tick, values
 from tests.strategies import streams
 
 
 class Relay:
     def __init__(self, *names, **options):
-        sources = [(name, FileSource("test", SourceOptions())) for name in names or [None]]
+        sources = [(name, EventFileSource("test", SourceOptions())) for name in names or [None]]
         self.session = Session(Fleet(**options), sources, wall=lambda: WALL)
         self.fleet = self.session.fleet
         self.broadcast = Broadcast(self.session)
@@ -33,8 +33,8 @@ class Watcher:
         self._connection = ExitStack()
 
     def connect(self, relay):
-        self._relay, self._viewer = relay, self._connection.enter_context(relay.broadcast.viewer())
-        self._take(self._viewer.welcome)
+        self._relay, self._viewer = relay, self._connection.enter_context(relay.broadcast.add_viewer())
+        self._take(self._viewer.initial_frames)
         return self
 
     def disconnect(self):
@@ -50,7 +50,7 @@ class Watcher:
 
     def _take(self, frames):
         for frame in frames:
-            self.stream.take(parse_frame(frame, 1), WALL)
+            self.stream.apply_batch(parse_frame(frame, 1), WALL)
 
 
 @given(events=streams(), join=st.integers(0, 60))

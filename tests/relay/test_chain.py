@@ -31,13 +31,13 @@ class Hop:
     def read(self, upstream, count=None):
         """Connect if need be, and take in so many events, or all that there are."""
         if self._upstream is None:
-            self._upstream, self._viewer = upstream, self._connection.enter_context(upstream.broadcast.viewer())
-            self._unread = [event for frame in self._viewer.welcome for event in orjson.loads(frame)]
+            self._upstream, self._viewer = upstream, self._connection.enter_context(upstream.broadcast.add_viewer())
+            self._unread = [event for frame in self._viewer.initial_frames for event in orjson.loads(frame)]
         upstream.broadcast.flush()
         self._unread += [event for frame in iter(self._viewer.next_frame, None) for event in orjson.loads(frame)]
         events = self._unread[:count]
         del self._unread[:count]
-        self.stream.take(Batch(events), WALL)
+        self.stream.apply_batch(Batch(events), WALL)
         assert (self.stream.rejections, self.stream.ignored) == ({}, {})
 
     def cut(self):

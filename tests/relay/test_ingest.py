@@ -12,11 +12,11 @@ from websockets.sync.client import connect as connect_blocking
 
 from jobtop.model.fleet import Fleet
 from jobtop.relay.ingest import EmptySource
-from jobtop.relay.server import Ingest, Listen, serve_relay
+from jobtop.relay.server import IngestOptions, ListenAddress, serve_relay
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source
-from jobtop.views.health import troubles
+from jobtop.views.health import source_problems
 from tests.events import DATA, T0, event, exchange, job, node, process, rows, synced, values
 from tests.servers import closed_port, eventually, exported, jobtop, relay
 
@@ -38,7 +38,7 @@ async def serving(*addresses):
     """Yield the relay's address, and what a viewer sees that has been there from the start."""
     session = session_of(*addresses) if addresses else Session(Fleet(), [(None, EmptySource())])
     async with (
-        serve_relay(session, Listen("127.0.0.1", 0), None, ingest=Ingest(None)) as listening,
+        serve_relay(session, ListenAddress("127.0.0.1", 0), None, ingest=IngestOptions(None)) as listening,
         session.running(),
         viewing(listening.url) as fleet,
     ):
@@ -88,7 +88,7 @@ async def test_a_producer_does_not_make_a_failed_source_look_well():
         async with serving(f"ws://127.0.0.1:{port}") as (url, fleet), producer(url) as connection:
             await send(connection, process("1", "a"))
             await eventually(lambda: rows(fleet, "processes"))
-            [trouble] = troubles(fleet, list(fleet.clusters.values()), "jobs")
+            [trouble] = source_problems(fleet, list(fleet.clusters.values()), "jobs")
             assert "connection refused" in trouble.reason
 
 

@@ -15,7 +15,7 @@ from jobtop.model.events import Sync
 from jobtop.model.fleet import Fleet
 from jobtop.model.framing import Batch
 from jobtop.relay import broadcast
-from jobtop.relay.server import Listen, serve_relay
+from jobtop.relay.server import ListenAddress, serve_relay
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source
@@ -125,13 +125,13 @@ def test_with_nothing_to_serve_it_says_so_and_stops():
 async def test_a_viewer_that_stops_reading_is_dropped_and_holds_up_nobody(monkeypatch):
     monkeypatch.setattr(broadcast, "MAX_BACKLOG_BYTES", 2**20)
     session = Session(Fleet(keep=10), [(None, open_source("unused", SourceOptions()))])
-    async with serve_relay(session, Listen("127.0.0.1", 0), None) as listening:
+    async with serve_relay(session, ListenAddress("127.0.0.1", 0), None) as listening:
         options = {"proxy": None, "compression": None, "max_size": None, "close_timeout": 0}
         async with connect_async(listening.url, **options) as stuck, connect_async(listening.url, **options) as keen:
             stuck.transport.pause_reading()
             seqs = []
             for sent in range(500, 20_001, 500):
-                session.feeds[0].stream.take(Batch([exchange(0, details="x" * 1000)] * 500), session.now())
+                session.readers[0].stream.apply_batch(Batch([exchange(0, details="x" * 1000)] * 500), session.now())
                 while len(seqs) < sent:
                     async with asyncio.timeout(30):
                         frame = orjson.loads(await keen.recv())
@@ -153,7 +153,9 @@ async def test_a_viewer_has_each_row_once_after_either_relay_of_a_chain_restarts
         chain = [("events", first), (first.url, stack.enter_context(relay(first.url, "--no-auth")))]
         session = Session(Fleet(), [("lab", open_source(chain[1][1].url, SourceOptions()))])
         ends = []
-        session.echo_to(lambda cluster, event, seq: isinstance(event, Sync) and event.stage == "end" and ends.append(1))
+        session.add_event_listener(
+            lambda cluster, event, seq: isinstance(event, Sync) and event.stage == "end" and ends.append(1)
+        )
         async with session.running():
             await eventually(lambda: len(session.fleet.log.rows) == 3)
             [cluster], (source, old) = session.fleet.clusters.values(), chain[restarted]

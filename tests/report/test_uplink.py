@@ -40,7 +40,7 @@ def test_upserts_merge_while_they_wait_and_a_new_connection_gets_them_whole():
     assert taken(waiting) == [process("1", "a", pid=5, threads=2)]
     waiting.add([process("1", "a", threads=3)])
     assert taken(waiting) == [process("1", "a", threads=3)]
-    waiting.restate()
+    waiting.requeue_upserts()
     assert taken(waiting) == [process("1", "a", pid=5, threads=3)]
 
 
@@ -84,5 +84,5 @@ def test_a_new_connection_hears_of_a_ranks_end_before_its_outcome():
     waiting.add([job("1", state="running"), process("1", "0", state="failed")])
     taken(waiting)
     waiting.add([job("1", state="failed", reporter="0")])
-    waiting.restate()
+    waiting.requeue_upserts()
     assert [event["type"] for event in taken(waiting)] == ["process", "job"]

@@ -13,7 +13,7 @@ import pytest
 
 from jobtop.sources.local import procfs
 from jobtop.sources.local.sampling import sample_host
-from jobtop.sources.local.translation import Translator
+from jobtop.sources.local.translation import HostTranslator
 from tests.events import fold, rows
 from tests.servers import eventually, installed
 from tests.terminal import JOBTOP
@@ -98,7 +98,7 @@ def in_namespace(script, *options):
 async def test_each_state_of_a_process_and_its_threads():
     def local_rows():
         sample = sample_host()
-        return [row for row in rows(fold(*Translator(sample).events(sample)), "processes") if row["job"] == group]
+        return [row for row in rows(fold(*HostTranslator(sample).events(sample)), "processes") if row["job"] == group]
 
     def live(found):
         return {row["name"] or "": row for row in found if row["run_ended"] is None}
@@ -125,7 +125,7 @@ async def test_each_state_of_a_process_and_its_threads():
 )
 def test_states_that_no_program_can_hold_still(monkeypatch, letter, threads, state):
     stat = f"7 (a) {letter} 0 -1 -1 0 -1 4194304 0 0 0 0 0 0 0 0 20 0 {threads} 0 500 0 0\n".encode()
-    monkeypatch.setattr(procfs, "read_proc", lambda _, name: stat if name == "stat" else b"")
+    monkeypatch.setattr(procfs, "read_proc_file", lambda _, name: stat if name == "stat" else b"")
     reading = procfs.read_process(7)
     assert (procfs.overall_state(reading), reading.rss_bytes) == (state, None)
 

@@ -6,28 +6,28 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobtop.report import inbox
-from jobtop.report.identity import Identity
+from jobtop.report.identity import JobIdentity
 from jobtop.report.inbox import Inbox
-from jobtop.report.usage import Usage
-from jobtop.runner.phases import Phases
-from jobtop.runner.timeline import MAX_SAMPLES, Timeline
+from jobtop.report.usage import ResourceSample
+from jobtop.runner.phases import PhaseProfiler
+from jobtop.runner.timeline import MAX_SAMPLES, SampleSeries
 from tests.events import fold, rows
 
 
 def samples(*stretches):
     """Each stretch is its seconds, and the cores, disk bytes and memory growth in each of them."""
-    usage = Usage(0, 0, 0, 1, 1)
+    usage = ResourceSample(0, 0, 0, 1, 1)
     for seconds, cores, disk, growth in stretches:
         for _ in range(int(2 * seconds)):
             taken, cpu_s, disk_bytes, rss_bytes, *_ = usage
-            usage = Usage(taken + 0.5, cpu_s + cores / 2, disk_bytes + disk // 2, rss_bytes + growth // 2, 1)
+            usage = ResourceSample(taken + 0.5, cpu_s + cores / 2, disk_bytes + disk // 2, rss_bytes + growth // 2, 1)
             yield usage
 
 
 def detected(*stretches):
-    phases, events = Phases(Identity("1", "n", 5), Usage(0, 0, 0)), []
+    phases, events = PhaseProfiler(JobIdentity("1", "n", 5), ResourceSample(0, 0, 0)), []
     for usage in samples(*stretches):
-        events += [*phases.add(5, usage), *phases.progress(usage.taken)]
+        events += [*phases.add_sample(5, usage), *phases.progress_events(usage.ts)]
     return [(row["name"], row["duration_s"], row["cpu_percent"]) for row in rows(fold(*events), "phases")]
 
 
@@ -49,21 +49,26 @@ def test_wavering_and_a_blip_make_no_phase(cores):
 
 
 def test_a_phase_that_the_samples_do_not_cover_has_unknown_figures():
-    timeline = Timeline()
+    timeline = SampleSeries()
     for usage in samples((2, 1, 0, 0)):
         timeline.add(usage)
-    assert timeline.profile(0.6, 0.9) == {}
-    assert timeline.profile(0.9, 1.1) == {"rss_bytes": 1, "threads": 1}
-    assert "cpu_percent" not in timeline.profile(0, 60)
+    assert timeline.figures_between(0.6, 0.9) == {}
+    assert timeline.figures_between(0.9, 1.1) == {"rss_bytes": 1, "threads": 1}
+    assert "cpu_percent" not in timeline.figures_between(0, 60)
 
 
 def test_a_long_run_keeps_few_samples_and_its_peak():
-    timeline = Timeline()
+    timeline = SampleSeries()
     for usage in samples((100, 1, 0, 0), (0.5, 1, 0, 2000), (0.5, 1, 0, -2000), (5000, 1, 0, 0), (5000, 3, 0, 0)):
         timeline.add(usage)
     assert len(timeline.samples) <= MAX_SAMPLES
-    assert timeline.profile(0, 5000) == {"rss_bytes": 1001, "threads": 1, "cpu_percent": 100, "disk_bytes_per_s": 0}
-    assert timeline.profile(5200, 9000)["cpu_percent"] == 300
+    assert timeline.figures_between(0, 5000) == {
+        "rss_bytes": 1001,
+        "threads": 1,
+        "cpu_percent": 100,
+        "disk_bytes_per_s": 0,
+    }
+    assert timeline.figures_between(5200, 9000)["cpu_percent"] == 300
 
 
 def test_the_inbox_waits_for_half_a_line_and_counts_what_it_must_skip(tmp_path, monkeypatch):
@@ -75,6 +80,6 @@ def test_the_inbox_waits_for_half_a_line_and_counts_what_it_must_skip(tmp_path, 
         writer.write(b"1}\n")
         assert reader.read().items == [{"a": 1}]
         writer.write(b'{"b": "%s"}\n' % (b"x" * 1000) * 3000)
-    kept = [item for batch in reader.remainder() for item in batch.items]
+    kept = [item for batch in reader.read_final() for item in batch.items]
     assert (len(kept) + reader.dropped, reader.dropped > 1000) == (3000, True)
     assert all(item == {"b": "x" * 1000} for item in kept)

@@ -10,8 +10,8 @@ from jobtop.model.fleet import Fleet
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.slurm import commands
-from jobtop.sources.slurm.commands import Answer
-from jobtop.sources.slurm.environment import environment
+from jobtop.sources.slurm.commands import SlurmOutput
+from jobtop.sources.slurm.environment import command_environment
 from jobtop.sources.slurm.source import SlurmSource
 from tests.events import rows
 
@@ -148,7 +148,7 @@ class Replay:
         return max(sum(start <= at < start + window_s for at in times) for start in times)
 
     async def _execute(self, words, *, local=False):
-        self.clusters_asked[words[0]] = environment(local=local).get("SLURM_CLUSTERS")
+        self.clusters_asked[words[0]] = command_environment(local=local).get("SLURM_CLUSTERS")
         assert not self._is_answering, "two commands in flight"
         self._is_answering = True
         self.calls.append((time.monotonic(), words))
@@ -158,15 +158,15 @@ class Replay:
 
     def _scontrol(self, words):
         if "config" in words:
-            return Answer(0, "".join(f"{name:<23} = {value}\n" for name, value in self.config.items()), [])
+            return SlurmOutput(0, "".join(f"{name:<23} = {value}\n" for name, value in self.config.items()), [])
         if "step" in words:
             steps = [{"NumTasks": 1, "StepName": "x", **step} for step in self.steps + self.managed_steps]
-            return Answer(0, "".join(map(_STEP.format_map, steps)), [])
+            return SlurmOutput(0, "".join(map(_STEP.format_map, steps)), [])
         jobs = [job for job in self.jobs if words[-1] in ("job", job["JobID"], job["ArrayJobID"], job.get("HetJobID"))]
-        return Answer(0, "".join(map(_job_details, jobs)), [])
+        return SlurmOutput(0, "".join(map(_job_details, jobs)), [])
 
     def _sdiag(self, words):
-        return Answer(0, self.sdiag, [])
+        return SlurmOutput(0, self.sdiag, [])
 
     def _sinfo(self, words):
         return self._listing(words, self.nodes)
@@ -181,7 +181,7 @@ class Replay:
         ids = set(_option(words, "--jobs").split(","))
         jobs = [job for job in self.jobs if ids & {job["JobID"], job["ArrayJobID"], job.get("HetJobID")}]
         if len(ids) == 1 and not jobs:
-            return Answer(1, "", ["slurm_load_jobs error: Invalid job id specified"])
+            return SlurmOutput(1, "", ["slurm_load_jobs error: Invalid job id specified"])
         return self._listing(words, jobs)
 
     def _sstat(self, words):
@@ -193,7 +193,7 @@ class Replay:
             table = [{"Pids": ",".join(text for id, text in pids if id == row["JobID"]), **row} for row in self.usage]
         ids = _option(words, "--jobs").split(",")
         chosen = [row for row in table if row["JobID"] in ids or row["JobID"].partition(".")[0] in ids]
-        return Answer(0, "".join("|".join(row.get(field, "") for field in fields) + "\n" for row in chosen), [])
+        return SlurmOutput(0, "".join("|".join(row.get(field, "") for field in fields) + "\n" for row in chosen), [])
 
     def _listing(self, words, records):
         fields = [field.split(":") for field in words[words.index("-O") + 1].split(",")]
@@ -201,7 +201,7 @@ class Replay:
         header = {name: "JOBID" if name == "JobID" else name.upper() for name, _ in fields}
         rows = [record | dict.fromkeys(unknown, "") for record in [header, *records]]
         lines = ("".join(f"{row.get(name, 'N/A')}{suffix}" for name, suffix in fields) + "\n" for row in rows)
-        return Answer(0, "".join(lines), [f"error: Invalid job format specification: {name}" for name in unknown])
+        return SlurmOutput(0, "".join(lines), [f"error: Invalid job format specification: {name}" for name in unknown])
 
 
 def _job_details(job):

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from jobtop.sources.slurm.commands import Answer
+from jobtop.sources.slurm.commands import SlurmOutput
 from jobtop.sources.slurm.steps import NO_ACCESS
 from tests.slurm.replay import DATA, captured
 
@@ -86,7 +86,7 @@ def test_steps_are_processes_and_phases(capture):
 
 def test_usage_of_another_s_job_says_no_access_and_is_asked_for_once(capture):
     refusal = (DATA / capture.version / "sstat-not-owner.stderr").read_text()
-    capture.overrides["sstat"] = Answer(0, "", refusal.splitlines())
+    capture.overrides["sstat"] = SlurmOutput(0, "", refusal.splitlines())
     [step] = capture.start(watch=["3"]).wait(100).rows("processes")
     assert fields(step, "id", "node", "rss_bytes", "reason") == ("3.batch", "g01", None, NO_ACCESS)
     assert capture.asked("sstat") == ["3"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobtop.sources.slurm.commands import Answer
+from jobtop.sources.slurm.commands import SlurmOutput
 from tests.slurm.replay import job_row, node_row
 
 
@@ -60,7 +60,7 @@ def test_another_user_s_job_is_looked_up_too(site):
 
 def test_without_scontrol_the_request_is_shown_and_said_to_be(site):
     site.jobs = [job_row(1, NumTasks=2, JOB_GRES="gpu:4", **{"tres-per-task": "gres/gpu=1"})]
-    site.overrides["scontrol"] = Answer(1, "", ["slurm_load_jobs error: Access/permission denied"])
+    site.overrides["scontrol"] = SlurmOutput(1, "", ["slurm_load_jobs error: Access/permission denied"])
     assert gpus(site.start()) == {"1": 2}
     assert site.cluster.notes["jobs"].startswith("some jobs' GPUs are as requested: scontrol: ")
     site.overrides.clear()

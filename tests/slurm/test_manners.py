@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from jobtop.sources.slurm.commands import Answer
-from jobtop.views.health import trouble_of
+from jobtop.sources.slurm.commands import SlurmOutput
+from jobtop.views.health import cluster_problem
 from tests.slurm.replay import captured, job_row, step_row
 
-HUNG = Answer(1, "", ["slurm_load_jobs error: Socket timed out on send/recv operation"])
+HUNG = SlurmOutput(1, "", ["slurm_load_jobs error: Socket timed out on send/recv operation"])
 
 
 def links(site):
@@ -67,8 +67,8 @@ def test_a_hung_controller_leaves_stale_data_is_asked_less_and_is_found_again(si
     site.nodes = captured("22.05/nodes.txt")
     site.start(watch=["1"]).calls.clear()
     site.overrides, site.delay_s = {"squeue": HUNG, "sinfo": HUNG}, 10
-    trouble = trouble_of(site.wait(3600).cluster, "jobs")
-    assert (trouble.kind, trouble.reason) == ("stale", f"squeue: {HUNG.complaints[0]}")
+    trouble = cluster_problem(site.wait(3600).cluster, "jobs")
+    assert (trouble.kind, trouble.reason) == ("stale", f"squeue: {HUNG.stderr_lines[0]}")
     assert trouble.age_s > 3600
     assert set(links(site).values()) == {"down"}
     assert (site.by_id("jobs")["1"]["state"], len(site.rows("nodes"))) == ("running", 5)
@@ -81,10 +81,10 @@ def test_a_hung_controller_leaves_stale_data_is_asked_less_and_is_found_again(si
 @pytest.mark.parametrize(
     "answer",
     [
-        Answer(0, "", ["error: Invalid user: ann"]),
-        Answer(0, "Slurm is down for maintenance\n", []),
-        Answer(-9, "", []),
-        Answer(1, "", ["slurm_load_jobs error: Access/permission denied"]),
+        SlurmOutput(0, "", ["error: Invalid user: ann"]),
+        SlurmOutput(0, "Slurm is down for maintenance\n", []),
+        SlurmOutput(-9, "", []),
+        SlurmOutput(1, "", ["slurm_load_jobs error: Access/permission denied"]),
     ],
 )
 def test_a_failure_never_reads_as_no_jobs(site, answer):
@@ -96,7 +96,7 @@ def test_a_failure_never_reads_as_no_jobs(site, answer):
 
 def test_private_partitions_forbid_only_the_nodes(site):
     denied = ["slurm_load_partitions: Access/permission denied"]
-    site.overrides = {"sinfo": Answer(1, "", denied), "squeue": Answer(0, "", denied), "sdiag": HUNG}
+    site.overrides = {"sinfo": SlurmOutput(1, "", denied), "squeue": SlurmOutput(0, "", denied), "sdiag": HUNG}
     assert links(site.start("slurm:all")) == {"nodes": "forbidden", "jobs": "up", "processes": "up"}
 
 
@@ -104,6 +104,6 @@ def test_a_remark_on_the_config_that_every_command_repeats_is_no_failure(site):
     remark = ["error: Ignoring obsolete FastSchedule option"]
     site.nodes, sinfo = captured("22.05/nodes.txt"), site._sinfo
     site._sinfo = lambda words: sinfo(words)._replace(complaints=remark)
-    site.overrides["squeue"] = Answer(0, "", remark)
+    site.overrides["squeue"] = SlurmOutput(0, "", remark)
     assert set(links(site.start()).values()) == {"up"}
     assert [row["warning"] for row in site.rows("exchanges")] == remark * 2

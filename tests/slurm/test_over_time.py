@@ -2,10 +2,10 @@
 
 import pytest
 
-from jobtop.sources.slurm.commands import Answer
+from jobtop.sources.slurm.commands import SlurmOutput
 from jobtop.sources.slurm.steps import NO_USAGE, NOT_GATHERED
 from jobtop.views.columns import Entry
-from jobtop.views.logs import logs_of
+from jobtop.views.logs import log_files_of
 from tests.slurm.replay import CAPTURED_AT, captured, job_row, step_row
 
 NOW, MIB = CAPTURED_AT, 2**20
@@ -139,7 +139,7 @@ def test_usage_that_cannot_be_read_says_why(site):
     site.jobs, site.steps = [job_row(1)], [step_row("1.0"), step_row("1.1")]
     site.usage = [usage("1.0"), {"JobID": "1.1"}]
     assert [row["reason"] for row in site.start(watch=["1"]).rows("processes")] == [None, NOT_GATHERED]
-    site.overrides["sstat"] = Answer(0, "", ["error: Socket timed out"])
+    site.overrides["sstat"] = SlurmOutput(0, "", ["error: Socket timed out"])
     step = site.next_poll().by_id("processes")["1.0"]
     assert (step["stale"], step["rss_bytes"], step["reason"]) == (True, MIB, "sstat: error: Socket timed out")
 
@@ -172,7 +172,7 @@ def test_a_job_near_its_time_limit_is_warned_of_once_and_a_suspension_puts_that_
 def test_every_component_of_a_heterogeneous_job_has_the_first_one_s_log(site):
     shared = {"HetJobID": 7, "WorkDir": "/w", "STDOUT": "%j.out", "STDERR": ""}
     site.jobs = [job_row(f"7+{offset}", raw=7 + offset, ArrayJobID=7 + offset, **shared) for offset in (0, 1)]
-    logs = [logs_of(Entry(site.cluster, job)) for job in site.start().cluster.jobs.by_id.values()]
+    logs = [log_files_of(Entry(site.cluster, job)) for job in site.start().cluster.jobs.by_id.values()]
     assert logs == [("logs of job 7+0", ("/w/7.out",))] * 2
 
 
@@ -197,7 +197,7 @@ def test_a_job_s_own_run_is_slow_near_its_limit_and_never_stuck(site):
 def test_a_wrapper_s_notice_is_ignored_with_rows_or_with_none(site, count):
     def wrapped(words):
         answer = squeue(words)
-        return Answer(answer.status, f"Hello\n{answer.output}Bye\n", [*answer.complaints, "Report errors to us"])
+        return SlurmOutput(answer.status, f"Hello\n{answer.stdout}Bye\n", [*answer.stderr_lines, "Report errors to us"])
 
     site.jobs, squeue = [job_row(1)] * count, site._squeue
     site._squeue = wrapped

@@ -13,8 +13,8 @@ from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source
 from jobtop.sources.slurm import commands, questions
-from jobtop.sources.slurm.records import JobRecord, listed
-from jobtop.sources.slurm.values import resources
+from jobtop.sources.slurm.records import JobRecord, parse_listing
+from jobtop.sources.slurm.values import parse_tres
 from tests.events import rows
 from tests.servers import eventually, exported, installed, jobtop, relay
 from tests.slurm.cluster import SlurmCluster
@@ -86,7 +86,7 @@ def test_jobs_agree_with_squeue_whatever_the_user_s_variables_say(slurm):
 def test_an_export_waits_for_a_job_s_steps(slurm):
     def resident_bytes():
         totals = slurm.run("sstat", "-nP", "--noconvert", "-j", f"{slurm.steps}.0", "-o", "TRESUsageInTot")
-        return int(resources(totals).get("mem", 0))
+        return int(parse_tres(totals).get("mem", 0))
 
     slurm.wait_until(lambda: resident_bytes() > 60 * 2**20)
     steps = {row["id"].partition(".")[2]: row for row in exported("--view", "processes", "--job", slurm.steps)}
@@ -134,8 +134,8 @@ async def test_draining_a_node(slurm):
 
 
 async def test_each_command_costs_what_the_budget_is_told(slurm):
-    own = (await commands.execute(questions.OWN_JOBS.words)).output
-    job = next(job for job in listed(JobRecord, own) if job.id == slurm.steps)
+    own = (await commands.execute(questions.OWN_JOBS.argv)).stdout
+    job = next(job for job in parse_listing(JobRecord, own) if job.id == slurm.steps)
     last_task = job._replace(id=f"{job.id}_1")
     for command in [
         *(questions.NODES, questions.OWN_JOBS, questions.ALL_JOBS, questions.jobs([job.id])),
@@ -144,7 +144,7 @@ async def test_each_command_costs_what_the_budget_is_told(slurm):
         *(questions.CONFIG, questions.ALL_ALLOCATIONS, questions.allocations([job]), questions.managed_steps(job)),
     ]:
         before = slurm.requests_served()
-        assert (await commands.execute(command.words)).output
+        assert (await commands.execute(command.argv)).stdout
         assert 0 < slurm.requests_served() - before <= command.requests, command.purpose
 
 

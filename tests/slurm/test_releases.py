@@ -2,9 +2,9 @@
 
 import pytest
 
-from jobtop.sources.slurm.commands import Answer
+from jobtop.sources.slurm.commands import SlurmOutput
 from jobtop.sources.slurm.steps import ANOTHER_CLUSTER
-from jobtop.views.health import trouble_of
+from jobtop.views.health import cluster_problem
 from tests.slurm.replay import CAPTURED_AT, job_row, node_row, step_row
 
 GIB = 2**30
@@ -43,7 +43,7 @@ def test_20_11_has_only_the_short_states(site):
 
 def test_any_other_unknown_field_is_a_failure_that_names_the_oldest_version(site):
     site.unknown_fields, site.jobs = {"HetJobID"}, [job_row(1)]
-    reason = trouble_of(site.start().cluster, "jobs").reason
+    reason = cluster_problem(site.start().cluster, "jobs").reason
     assert (reason, site.rows("jobs")) == ("squeue has no field HetJobID; jobtop needs Slurm 20.11 or later", [])
 
 
@@ -95,7 +95,7 @@ def test_a_step_that_only_its_job_s_step_manager_knows(site, job_id):
 
 def test_without_scontrol_such_a_step_has_its_usage_and_no_invented_times(site):
     with_step_manager(site)
-    site.overrides["scontrol"] = Answer(1, "", ["error: Socket timed out"])
+    site.overrides["scontrol"] = SlurmOutput(1, "", ["error: Socket timed out"])
     step = site.start(watch=["7"], interval_s=10).by_id("processes")["7.0"]
     assert [step[name] for name in ("node", "rss_bytes", "cpu_percent", "run_s")] == ["n01", 2 * GIB, None, None]
     assert (site.by_id("phases")["7.0"]["duration_s"], findings(site)) == (None, [])

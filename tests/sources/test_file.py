@@ -10,7 +10,7 @@ from jobtop.session import Session
 from jobtop.sources import file
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source
-from jobtop.views.health import cut_recordings
+from jobtop.views.health import cut_recording_warnings
 from tests.events import as_lines, every_view, fold, node, small_cluster, states
 
 EVENTS = small_cluster()
@@ -22,7 +22,7 @@ async def read(content):
     Path("events").write_bytes(content)
     session = Session(Fleet(), [(None, open_source("events", SourceOptions()))])
     async with session.running():
-        assert await session.until(lambda: session.feeds[0].stream.has_ended, 30)
+        assert await session.until(lambda: session.readers[0].stream.has_ended, 30)
     return session.fleet
 
 
@@ -93,7 +93,11 @@ def unfinished_gzip(content):
 @pytest.mark.parametrize("half_line", [b"", b'{"type":"no'])
 async def test_a_cut_recording_gets_its_warning_and_no_rejection(pack, half_line):
     fleet = await read(pack(mark("begin") + LINES + half_line))
-    assert (causes(fleet), len(list(cut_recordings(fleet))), fleet.streams[0].accepted) == ([], 1, len(EVENTS) + 1)
+    assert (causes(fleet), len(list(cut_recording_warnings(fleet))), fleet.streams[0].accepted) == (
+        [],
+        1,
+        len(EVENTS) + 1,
+    )
 
 
 @pytest.mark.parametrize(

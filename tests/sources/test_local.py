@@ -1,7 +1,7 @@
 import psutil
 
 from jobtop.sources.local.sampling import HostSample, ProcessSample, sample_host
-from jobtop.sources.local.translation import KEEP_ENDED_S, Translator
+from jobtop.sources.local.translation import KEEP_ENDED_S, HostTranslator
 from tests.events import T0, fold, rows, values
 from tests.servers import exported
 from tests.workload import ps_rss_bytes, workload
@@ -14,7 +14,7 @@ def running(pid, group=10, started=T0 - 86400 * 90, cpu_s=0.0, rss_bytes=100):
 def after(*polls):
     """Fold polls, each the seconds since T0 and the processes at that time. The first only primes."""
     first, *rest = (HostSample(T0 + s, T0 + s, "host", 4, s * 3, s * 4, 1000, 400, processes) for s, processes in polls)
-    translator = Translator(first)
+    translator = HostTranslator(first)
     fleet = fold(*(event for sample in rest for event in translator.events(sample)))
     assert fleet.streams[0].rejected == 0
     return fleet
@@ -59,7 +59,7 @@ def test_setting_the_time_ends_no_process_and_changes_no_cpu_figure():
         process = running(10, started=5, cpu_s=seconds)
         return HostSample(T0 + seconds + step_s, 100 + seconds, "host", 4, 0, seconds, 1000, 400, [process])
 
-    translator = Translator(sample(0, 0))
+    translator = HostTranslator(sample(0, 0))
     fleet = fold(*translator.events(sample(2, 0)), *translator.events(sample(4, 60)))
     assert values(fleet, "exchanges", "status") == ["open"]
     assert [(row["run_started"], row["cpu_percent"]) for row in rows(fleet, "processes")] == [(T0 - 95, 100)]

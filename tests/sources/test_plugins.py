@@ -10,7 +10,7 @@ from jobtop.plugin import PolledSource
 from jobtop.session import Session
 from jobtop.sources import polling
 from jobtop.sources.base import SourceOptions
-from jobtop.sources.requests import Requests
+from jobtop.sources.requests import PollRequests
 from tests.events import DATA
 from tests.servers import eventually, exported, jobtop, relay
 
@@ -73,11 +73,11 @@ async def test_a_plugin_that_raises_keeps_to_its_interval(monkeypatch):
             polls.append(time.monotonic())
             raise ConnectionError
 
-    async def wait(self, timeout_s, until_changed=Requests.until_changed):
+    async def wait(self, timeout_s, until_changed=PollRequests.until_changed):
         waits.append(timeout_s)
         await until_changed(self, timeout_s)
 
-    monkeypatch.setattr(polling.Requests, "until_changed", wait)
+    monkeypatch.setattr(polling.PollRequests, "until_changed", wait)
     async with Session(Fleet(), [(None, Refused("odd", SourceOptions()))]).running():
         await eventually(lambda: waits)
     assert (len(polls), waits[0] > 290) == (1, True)

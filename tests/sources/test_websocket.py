@@ -15,7 +15,7 @@ from jobtop.sources import network
 from jobtop.sources.base import BadAddress, SourceOptions
 from jobtop.sources.parts import LONGEST_RETRY_S, retry_delay_s
 from jobtop.sources.registry import open_source
-from jobtop.views.health import troubles
+from jobtop.views.health import source_problems
 from tests.events import DATA, as_lines, event, node, states, synced
 from tests.servers import EventServer, closed_port, eventually, relay
 
@@ -28,7 +28,7 @@ async def watching(url, **options):
 
 
 def trouble(fleet):
-    return " ".join(map(str, troubles(fleet, list(fleet.clusters.values()), "nodes")))
+    return " ".join(map(str, source_problems(fleet, list(fleet.clusters.values()), "nodes")))
 
 
 async def until_trouble(fleet, text):
@@ -44,7 +44,7 @@ async def test_text_and_binary_frames_in_each_framing(server):
     ]
     async with watching(server.url) as fleet:
         await eventually(lambda: states(fleet)["busy"] == (4, 4))
-    assert [rejection.first_place for rejection in fleet.streams[0].rejections.values()] == ["frame 2", "frame 3"]
+    assert [rejection.first_location for rejection in fleet.streams[0].rejections.values()] == ["frame 2", "frame 3"]
 
 
 async def test_counts_are_right_after_a_hundred_flaps(server, monkeypatch):

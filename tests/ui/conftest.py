@@ -46,7 +46,7 @@ class User:
 
     async def press(self, *keys):
         await self.pilot.press(*keys)
-        await self.app.keys.drained()
+        await self.app.input_queue.wait_until_drained()
         await self.pilot.pause()
 
     async def sees(self, *texts, but_not=(), pane=None):

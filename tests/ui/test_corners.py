@@ -4,7 +4,7 @@ import pytest
 from textual.events import Click, Resize
 from textual.timer import Timer
 
-from jobtop.ui.input_parser import Typed
+from jobtop.ui.input_parser import TypedText
 from tests.events import event, exchange, job, node, process
 from tests.terminal import JOBTOP, Terminal, click
 
@@ -140,9 +140,9 @@ async def test_a_sources_own_words_and_figure_lead(dashboard):
 async def test_the_open_job_and_r_reach_a_server_that_accepts_them(dashboard, server):
     async with dashboard([event("source", 0, accepts=["watch", "refresh"]), job("7")]) as user:
         await user.press("enter")
-        await server.hears({"type": "watch", "jobs": ["7"]})
+        await server.wait_for_messages({"type": "watch", "jobs": ["7"]})
         await user.press("escape", "r")
-        await server.hears({"type": "watch", "jobs": []}, {"type": "refresh"})
+        await server.wait_for_messages({"type": "watch", "jobs": []}, {"type": "refresh"})
 
 
 async def test_columns_that_a_filter_leaves_empty_make_way(dashboard):
@@ -156,7 +156,7 @@ async def test_columns_that_a_filter_leaves_empty_make_way(dashboard):
 async def test_keys_past_the_longest_burst_are_dropped_and_it_says_so(dashboard, monkeypatch):
     monkeypatch.setattr("jobtop.ui.input_queue.MAX_BURST_EVENTS", 5)
     async with dashboard([job(n) for n in range(30)]) as user:
-        user.app.post_message(Typed("j" * 20))
+        user.app.post_message(TypedText("j" * 20))
         await user.sees("Too many keys")
         await user.press("enter")
         await user.sees("job 5")

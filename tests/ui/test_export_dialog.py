@@ -9,7 +9,7 @@ import pytest
 
 from jobtop.export.files import write_atomically
 from jobtop.export.formats import FORMATS, FORMATS_FOR_PEOPLE, FORMATS_OF_ONE_JOB
-from jobtop.ui.exporting import PaneSnapshot
+from jobtop.ui.exporting import PaneExport
 from jobtop.views.jobs import JOBS
 from tests.events import ODD_NAMES, job, process, small_cluster
 from tests.servers import eventually
@@ -56,10 +56,10 @@ async def test_every_column_on_screen_is_in_the_file_in_every_format(dashboard, 
         pane = user.app.screen.pane
         assert pane.view.name == view_name
         await eventually(lambda: pane.slots, lambda: user.text)
-        shown = [slot.column for slot in pane.slots if pane.view.find(slot.column.id)]
-        snapshot = PaneSnapshot(pane)
+        shown = [slot.column for slot in pane.slots if pane.view.find_column(slot.column.id)]
+        snapshot = PaneExport(pane)
     for name in FORMATS.keys() - FORMATS_OF_ONE_JOB.keys():
-        text = "".join(FORMATS[name](snapshot.table(name)))
+        text = "".join(FORMATS[name](snapshot.to_table(name)))
         if name in FORMATS_FOR_PEOPLE:
             assert [column.title for column in shown if column.title not in text.splitlines()[0]] == []
         else:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from textual import events
 
-from jobtop.ui.input_parser import MAX_PASTE_CHARS, InputParser, Typed
+from jobtop.ui.input_parser import MAX_PASTE_CHARS, InputParser, TypedText
 from tests.terminal import REPLIES
 
 CLICK = ["MouseDown 9,4", "MouseUp 9,4"]
@@ -61,7 +61,7 @@ def meaning(*reads, pause_s=0, encoding="utf-8"):
 
 def describe(message):
     match message:
-        case Typed():
+        case TypedText():
             return message.text
         case events.Key():
             return [message.key]

@@ -8,19 +8,19 @@ import pytest
 from jobtop.logs import tail
 from jobtop.ui.screens.logs import LogScreen
 from jobtop.ui.widgets import log_view
-from jobtop.views.logs import Logs
+from jobtop.views.logs import LogFiles
 from tests.events import job, process
 from tests.servers import eventually
 
 
 @pytest.fixture
 def logs(dashboard, monkeypatch):
-    monkeypatch.setattr(tail, "LOOK_EVERY_S", 0.05)
+    monkeypatch.setattr(tail, "POLL_INTERVAL_S", 0.05)
 
     @asynccontextmanager
     async def start(*paths):
         async with dashboard(size=(80, 24)) as user:
-            await user.app.push_screen(LogScreen(user.app.context, Logs("job [/7]", paths)))
+            await user.app.push_screen(LogScreen(user.app.context, LogFiles("job [/7]", paths)))
             yield user
 
     return start
@@ -129,8 +129,8 @@ async def test_each_file_says_why_it_cannot_be_shown_and_one_that_appears_is_sho
 
 
 async def test_a_hung_file_system_holds_up_neither_keys_nor_other_files(logs, monkeypatch):
-    is_back, open_log = threading.Event(), tail.open_log
-    monkeypatch.setattr(tail, "open_log", lambda path: (path == "hung" and is_back.wait(), open_log(path))[1])
+    is_back, open_log = threading.Event(), tail.open_job_log
+    monkeypatch.setattr(tail, "open_job_log", lambda path: (path == "hung" and is_back.wait(), open_log(path))[1])
     monkeypatch.setattr(log_view, "HUNG_AFTER_S", 0.2)
     append("err", "fine\n")
     async with logs("hung", "err") as user:

@@ -33,10 +33,10 @@ def test_sending_only_changes_shows_the_same_as_sending_the_last_frame_whole(fra
         for y, line in enumerate(lines):
             painter.place(0, y, line)
         if is_terminal_ready:
-            sent.append(painter.take_changes())
+            sent.append(painter.flush())
     console = Console(color_system="truecolor")
     whole = (f"\x1b[{y + 1};1H{line.render(console)}" for y, line in enumerate(frames[-1][:2]))
-    assert seen(*sent, painter.take_changes()) == seen(*whole)
+    assert seen(*sent, painter.flush()) == seen(*whole)
 
 
 def test_one_changed_digit_costs_a_few_bytes_and_no_change_none():
@@ -44,5 +44,5 @@ def test_one_changed_digit_costs_a_few_bytes_and_no_change_none():
     sent = []
     for text in ("14:02:11", "14:02:12", "14:02:12"):
         painter.place(0, 0, Strip([Segment(set_cell_size(text, 80))]))
-        sent.append(painter.take_changes())
+        sent.append(painter.flush())
     assert sent[1:] == ["\x1b[1;8H2\x1b[m", ""]

@@ -71,7 +71,7 @@ async def test_a_new_slowest_exchange_comes_into_sight_after_the_cursor_has_move
 
 
 async def test_a_long_list_of_nodes_is_folded_into_a_range_only_on_request(dashboard, monkeypatch):
-    monkeypatch.setattr(nodes, "_MOST_FOLDED_IN_A_FRAME", 3)
+    monkeypatch.setattr(nodes, "_MAX_FOLDED_PER_REDRAW", 3)
     async with dashboard() as user:
         await user.press("1", "enter")
         await user.sees("Y copies the range", but_not=["gpu[01-04]"])

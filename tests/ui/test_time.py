@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from textual.events import DescendantFocus
 
-from jobtop.past.moments import parse_moment
-from jobtop.past.travel import Travel
+from jobtop.past.moments import parse_time_spec
+from jobtop.past.travel import Playback
 from tests.events import as_lines, exchange, job, node, process, tick
 
 STORY = [
@@ -65,7 +65,7 @@ async def test_a_click_on_the_chart_or_the_timeline_goes_there(dashboard):
 
 async def test_a_file_opens_at_its_end_or_at_the_moment_asked_for_and_plays(dashboard):
     Path("a").write_bytes(as_lines(STORY))
-    async with dashboard(address="a", at=parse_moment("-2m")) as user:
+    async with dashboard(address="a", at=parse_time_spec("-2m")) as user:
         await user.sees("2m00s BEFORE END", "running")
         await user.press(*"+" * 9, "p")
         await user.sees("100x", "retry", but_not=["BEFORE END"])
@@ -109,7 +109,7 @@ async def test_an_incident_file_that_opens_late_leaves_the_user_in_the_filter(da
         await user.sees("Saved 3m of history")
     [path] = Path.cwd().glob("*.jsonl.gz")
     is_read = asyncio.Event()
-    monkeypatch.setattr(Travel, "arrived", is_read.wait)
+    monkeypatch.setattr(Playback, "arrived", is_read.wait)
     async with dashboard(address=str(path)) as user:
         await user.press("/")
         is_read.set()

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from jobtop.model.baseline import Baseline
 from jobtop.views.catalog import FILTERED_VIEWS, VIEWS
 from jobtop.views.columns import FLAG, TIME
-from jobtop.views.completion import complete
+from jobtop.views.completion import complete_filter
 from jobtop.views.listing import Sort
-from jobtop.views.query import FIELDS, QueryError, parse_query, quote, short_name, with_jobs
-from jobtop.views.unused import unused_options
+from jobtop.views.query import FIELDS, QueryError, add_job_term, parse_query, quote, short_name
+from jobtop.views.unused import unused_option_warnings
 from tests.events import event, exchange, fold, job, node, process, rows, small_cluster, values
 
 KEY_OF = {"nodes": "id", "jobs": "id", "processes": "pid", "phases": "id", "exchanges": "name"}
@@ -124,11 +124,11 @@ def test_a_list_of_pids_or_of_figures_is_matched_by_any_one():
 def test_options_that_do_nothing_in_a_view_are_named():
     fleet = fold(*small_cluster(), baseline=Baseline(fold()))
     query = parse_query("state:down user:ann p95>1s is:slow")
-    assert list(unused_options(VIEWS["latency"], fleet, query)) == [
+    assert list(unused_option_warnings(VIEWS["latency"], fleet, query)) == [
         "the filter state:down does not apply to latency",
         "the filter user:ann does not apply to latency",
     ]
-    assert list(unused_options(VIEWS["states"], fleet, parse_query("source:lab"))) == [
+    assert list(unused_option_warnings(VIEWS["states"], fleet, parse_query("source:lab"))) == [
         "--baseline does not apply to states; it compares phases and latency"
     ]
 
@@ -169,7 +169,7 @@ def test_a_mistake_gets_a_message_with_the_way_out(query, message):
 
 @given(st.text(min_size=1))
 def test_any_job_id_survives_the_trip_through_the_filters_text(job_id):
-    [term] = parse_query(with_jobs("", [job_id, "7"])).terms
+    [term] = parse_query(add_job_term("", [job_id, "7"])).terms
     assert term.values == (job_id, "7")
 
 
@@ -194,7 +194,7 @@ def test_whatever_is_typed_either_filters_or_is_explained(text):
     ],
 )
 def test_suggestions(typed, suggestion):
-    assert complete(typed, fold(*small_cluster())) == suggestion
+    assert complete_filter(typed, fold(*small_cluster())) == suggestion
 
 
 @pytest.mark.parametrize(("is_reversed", "pids"), [(False, [100, 101, 102, 200]), (True, [101, 100, 102, 200])])

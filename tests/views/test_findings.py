@@ -2,12 +2,12 @@ from random import Random
 
 import pytest
 
-from jobtop.model.checkpoint import checkpoint
+from jobtop.model.checkpoint import snapshot_of
 from jobtop.model.slow import SlowRules
 from jobtop.sources.demo.simulation import Simulation
 from jobtop.sources.local.translation import NEVER_SLOW_S
 from jobtop.views.catalog import VIEWS
-from jobtop.views.listing import Sort, finish
+from jobtop.views.listing import Sort, run_steps
 from jobtop.views.loglisting import listing_of
 from jobtop.views.query import parse_query
 from tests.events import T0, event, exchange, feed, fold, job, link, node, process, rows, tick, values
@@ -237,8 +237,8 @@ def test_a_job_has_the_same_findings_alone_as_among_all_in_a_long_log():
 
 def test_a_listing_follows_the_clock_and_a_checkpoint_keeps_its_moment():
     fleet = fold(running(time_limit_s=100))
-    listing, before = listing_of(VIEWS["findings"], parse_query("42"), Sort()), checkpoint(fleet)
-    finish(listing.update(fleet))
+    listing, before = listing_of(VIEWS["findings"], parse_query("42"), Sort()), snapshot_of(fleet)
+    run_steps(listing.update(fleet))
     assert listing.is_current(fleet)
     feed(fleet.streams[0], tick(95))
     assert not listing.is_current(fleet)

@@ -4,12 +4,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from jobtop.views.catalog import VIEWS
-from jobtop.views.completion import complete
-from jobtop.views.latencylisting import MAX_NAMES, terms_for
-from jobtop.views.listing import Sort, finish
+from jobtop.views.completion import complete_filter
+from jobtop.views.latencylisting import MAX_NAMES, exchange_terms
+from jobtop.views.listing import Sort, run_steps
 from jobtop.views.loglisting import listing_of
 from jobtop.views.query import Query, exactly, parse_query
-from jobtop.views.text import visible
+from jobtop.views.text import sanitize
 from tests.events import ODD_NAMES, exchange, fold, job, node, values
 
 PIECES = [*'aA1*[]",:=<>-! \\\n\x1b', "[1-2]", "::1", "is:slow", "İ", "\u200d", *ODD_NAMES]
@@ -19,7 +19,7 @@ SEVERAL_NAMES = st.lists(NAMES, min_size=1, max_size=6, unique=True)
 
 def listed(fleet, view_name, query):
     listing = listing_of(VIEWS[view_name], query, Sort())
-    finish(listing.update(fleet))
+    run_steps(listing.update(fleet))
     return list(listing.rows)
 
 
@@ -32,9 +32,9 @@ def test_an_exact_term_selects_its_own_rows_and_its_text_can_be_shown_and_read_b
     for row in fleet.log.rows:
         query = Query.of(exactly(field, name := getattr(row, field)))
         assert listed(fleet, "exchanges", query) == [row]
-        assert visible(query.text) == query.text
+        assert sanitize(query.text) == query.text
         read_back = listed(fleet, "exchanges", parse_query(query.text))
-        assert read_back == [row] if visible(name) == name and len(name) <= 1024 else row in read_back
+        assert read_back == [row] if sanitize(name) == name and len(name) <= 1024 else row in read_back
 
 
 @given(SEVERAL_NAMES)
@@ -43,7 +43,7 @@ def test_an_exact_term_selects_its_own_rows_and_its_text_can_be_shown_and_read_b
 def test_a_latency_row_opens_the_exchanges_that_it_counts(names):
     fleet = fold(*(exchange(name=name) for name in names))
     for row in listed(fleet, "latency", Query())[:6] + listed(fleet, "latency", parse_query("count>1")):
-        query = Query.of(*terms_for(row))
+        query = Query.of(*exchange_terms(row))
         assert len(listed(fleet, "exchanges", query)) == row.exchanges
         assert len(listed(fleet, "exchanges", parse_query(query.text))) >= row.exchanges
 
@@ -54,5 +54,5 @@ def test_a_latency_row_opens_the_exchanges_that_it_counts(names):
 def test_a_suggestion_selects_the_name_that_it_completes_and_no_other(ending, field):
     name, others = f"7{ending}", ["8", "7bb", "72"]
     fleet = fold(*(node(id, "free") for id in [name, *others]), *map(job, [*others, name]))
-    if suggestion := complete(f"{field}7", fleet):
+    if suggestion := complete_filter(f"{field}7", fleet):
         assert values(fleet, "nodes" if "node" in field else "jobs", "id", suggestion) == [suggestion[len(field) :]]

@@ -9,9 +9,9 @@ from jobtop.views import units
 from jobtop.views.catalog import VIEWS
 from jobtop.views.nodemap import NodeMap
 from jobtop.views.noderange import expand_range, fold_names
-from jobtop.views.phases import Timeline
+from jobtop.views.phases import PhaseAxis
 from jobtop.views.query import parse_query
-from jobtop.views.text import visible
+from jobtop.views.text import sanitize
 from tests.events import event, fold, job, node, process, rows
 
 
@@ -38,11 +38,11 @@ def test_a_view_has_the_source_and_every_field_of_its_event(view, kind):
 
 @given(st.text())
 def test_visible_text_has_nothing_that_a_terminal_obeys(text):
-    assert not {unicodedata.category(char) for char in visible(text)} & {"Cc", "Cf", "Zl", "Zp"}
+    assert not {unicodedata.category(char) for char in sanitize(text)} & {"Cc", "Cf", "Zl", "Zp"}
 
 
 def test_control_codes_get_stand_ins_and_other_text_is_left_alone():
-    assert visible("a\x1b[31m\n訓練 é") == "a␛[31m␊訓練 é"
+    assert sanitize("a\x1b[31m\n訓練 é") == "a␛[31m␊訓練 é"
 
 
 @pytest.mark.parametrize(
@@ -104,13 +104,13 @@ def test_the_map_never_hides_a_bad_node(bad, capacity, state):
 
 def test_a_jobs_nodes_light_up_on_the_map():
     fleet = fold(*(node(f"n{n}", "busy") for n in (10, 2, 1)), job("42", nodes=["n2"]))
-    assert [cell.is_lit for cell in NodeMap().cells(fleet, parse_query("42"), 9).cells] == [False, True, False]
+    assert [cell.is_matched for cell in NodeMap().cells(fleet, parse_query("42"), 9).cells] == [False, True, False]
 
 
 def test_phases_without_a_start_follow_one_another():
     fleet = fold(*(event("phase", job="1", id=n, duration_s=n) for n in (10, 30)))
     phases = fleet.clusters["test"].jobs.phases.of("1")
-    assert list(map(Timeline(phases).share, phases)) == [(0, 0.25), (0.25, 1)]
+    assert list(map(PhaseAxis(phases).share, phases)) == [(0, 0.25), (0.25, 1)]
 
 
 def test_a_jobs_use_counts_a_step_or_the_processes_in_it_but_not_both():

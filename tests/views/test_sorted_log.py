@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobtop.model import shelf
-from jobtop.model.checkpoint import checkpoint
+from jobtop.model.checkpoint import snapshot_of
 from jobtop.model.fleet import Fleet
 from jobtop.views import loglisting, runs
 from jobtop.views.exchanges import EXCHANGES
 from jobtop.views.jobs import JOBS
-from jobtop.views.listing import Sort, finish, sort_key
+from jobtop.views.listing import Sort, run_steps, sort_key
 from jobtop.views.loglisting import listing_of
 from jobtop.views.query import parse_query
 from tests.events import T0, exchange, feed, fold, job, tick
@@ -25,7 +25,7 @@ QUERIES = ["", "is:slow", "-is:open", "job:a", "disk", "elapsed>1"]
 
 def plainly_sorted(fleet, query, sort):
     in_log_order = listing_of(EXCHANGES, query, Sort())
-    finish(in_log_order.update(fleet))
+    run_steps(in_log_order.update(fleet))
     rows = list(in_log_order.rows)
     if sort.column is None:
         return rows[::-1] if sort.is_reversed else rows
@@ -48,7 +48,7 @@ def test_it_equals_a_plain_sort_as_rows_come_close_and_go(events, keep, column, 
     with patch.object(shelf, "CHUNK_ROWS", 4), patch.multiple(runs, _PAGE_ROWS=3, _DIRECTLY_SORTED=4):
         for start in range(0, len(events), 9):
             feed(stream, *events[start : start + 9])
-            finish(listing.update(fleet))
+            run_steps(listing.update(fleet))
             expected = plainly_sorted(fleet, query, sort)
             assert list(listing.rows) == [listing.rows[n] for n in range(len(listing.rows))] == expected
         troubled = [n for n, row in enumerate(expected) if row.slow or row.status in ("error", "lost")]
@@ -74,7 +74,7 @@ def full_log():
 def test_an_update_sorts_only_the_chunks_that_changed_and_no_step_sorts_more_than_one(
     full_log, column, is_reversed, text
 ):
-    fleet, query, sort = checkpoint(full_log), parse_query(text), Sort(EXCHANGES.column(column), is_reversed)
+    fleet, query, sort = snapshot_of(full_log), parse_query(text), Sort(EXCHANGES.column(column), is_reversed)
     listing = listing_of(EXCHANGES, query, sort)
 
     def rows_sorted_in_each_step(fleet):
@@ -88,7 +88,7 @@ def test_an_update_sorts_only_the_chunks_that_changed_and_no_step_sorts_more_tha
     feed(fleet.streams[0], exchange(1, name="call", elapsed_s=99), exchange(1, id="open15"))
     # The oldest chunk has lost a row, one in the middle has a row that closed, and the newest rows are in none.
     assert sum(rows_sorted_in_each_step(fleet)) < 4 * shelf.CHUNK_ROWS
-    assert sum(rows_sorted_in_each_step(checkpoint(fleet))) < 2 * shelf.CHUNK_ROWS
+    assert sum(rows_sorted_in_each_step(snapshot_of(fleet))) < 2 * shelf.CHUNK_ROWS
     expected = plainly_sorted(fleet, query, sort)
     assert [listing.rows[n] for n in range(0, len(expected), 997)] == expected[::997]
 
@@ -100,6 +100,6 @@ def test_an_update_sorts_only_the_chunks_that_changed_and_no_step_sorts_more_tha
 def test_the_clock_outdates_only_a_table_that_depends_on_it(column, text, depends_on_the_clock):
     fleet = fold(job("1", 0, state="running", started=T0))
     listing = listing_of(JOBS, parse_query(text), Sort(JOBS.column(column)))
-    finish(listing.update(fleet))
+    run_steps(listing.update(fleet))
     feed(fleet.streams[0], tick(100))
     assert listing.is_current(fleet) != depends_on_the_clock

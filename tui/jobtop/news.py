@@ -5,14 +5,14 @@ from collections.abc import Callable
 from jobtop.model.fleet import Fleet
 
 
-class News:
+class StatusLogger:
     def __init__(self, fleet: Fleet, say: Callable[[str], None]) -> None:
         self._fleet = fleet
         self._say = say
         self._reasons: dict[int, set[str]] = {}
         self._causes: set[tuple[int, str]] = set()
 
-    def tell(self) -> None:
+    def log_changes(self) -> None:
         """Say what has not been said yet."""
         for index, stream in enumerate(self._fleet.streams):
             links = [stream.link, *(link for cluster in stream.clusters.values() for link in cluster.links.values())]

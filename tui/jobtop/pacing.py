@@ -11,28 +11,28 @@ T = TypeVar("T")
 WORK_S = 0.002
 REST_S = 0.001
 """A real sleep, not `sleep(0)`: a key takes many turns of the loop to reach the screen, and this lets them all run."""
-MAKE_WAY_S = 0.3
+INPUT_PRIORITY_S = 0.3
 
 
 class Pacer:
-    _rests_until = 0.0
+    _input_priority_until = 0.0
 
     def __init__(self) -> None:
-        self._pause_at = perf_counter() + WORK_S
+        self._yield_at = perf_counter() + WORK_S
 
     @classmethod
-    def make_way(cls) -> None:
+    def prioritize_input(cls) -> None:
         """Have all heavy work rest for real for a moment. Doing so all the time would cost it a seventh more CPU."""
-        cls._rests_until = perf_counter() + MAKE_WAY_S
+        cls._input_priority_until = perf_counter() + INPUT_PRIORITY_S
 
-    async def breathe(self) -> None:
+    async def maybe_yield(self) -> None:
         """Call between short steps of work."""
-        if (now := perf_counter()) >= self._pause_at:
-            await asyncio.sleep(REST_S if now < self._rests_until else 0)
-            self._pause_at = perf_counter() + WORK_S
+        if (now := perf_counter()) >= self._yield_at:
+            await asyncio.sleep(REST_S if now < self._input_priority_until else 0)
+            self._yield_at = perf_counter() + WORK_S
 
 
-async def in_thread(work: Callable[[], T]) -> T:
+async def run_in_daemon_thread(work: Callable[[], T]) -> T:
     """Like `asyncio.to_thread`, but the program can exit while the work hangs, as on a silent pipe or a dead mount."""
     outcome: Future[T] = Future()
     outcome.set_running_or_notify_cancel()

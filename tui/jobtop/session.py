@@ -12,10 +12,10 @@ from jobtop.model.cluster import Cluster
 from jobtop.model.events import Event
 from jobtop.model.fleet import Fleet
 from jobtop.model.framing import Batch
-from jobtop.model.stream import Echo, NewerProtocol, Stream
-from jobtop.news import News
+from jobtop.model.stream import EventListener, NewerProtocol, Stream
+from jobtop.news import StatusLogger
 from jobtop.pacing import Pacer
-from jobtop.sources.base import Source, SourceError, source_fault
+from jobtop.sources.base import Source, SourceError, log_source_fault
 from jobtop.sources.parts import HEALTHY_AFTER_S, Batches, retry_delay_s
 
 SUSPENDED_AFTER_S = 5.0
@@ -25,15 +25,15 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass
-class Feed:
+class SourceReader:
     source: Source
     stream: Stream
-    first_heard: float | None = None
+    first_batch_at: float | None = None
     """On the monotonic clock."""
-    is_mid_frame: bool = False
+    is_mid_batch: bool = False
 
 
-def _echo_twice(first: Echo, second: Echo, cluster: Cluster, event: Event, seq: int | None) -> None:
+def _echo_twice(first: EventListener, second: EventListener, cluster: Cluster, event: Event, seq: int | None) -> None:
     first(cluster, event, seq)
     second(cluster, event, seq)
 
@@ -47,7 +47,7 @@ async def _contained(source: Source) -> Batches:
     except SourceError:
         raise
     except Exception as error:
-        raise source_fault(error) from None
+        raise log_source_fault(error) from None
 
 
 class Session:
@@ -59,15 +59,17 @@ class Session:
         retries_failures: bool = True,
         reopens_after_close: bool = True,
         wall: Callable[[], float] = time.time,
-        say: Callable[[str], None] = _log.info,
+        log: Callable[[str], None] = _log.info,
     ) -> None:
         self.fleet = fleet
-        self.feeds = [Feed(src, fleet.add_stream(src.address, name, is_live=src.is_live)) for name, src in sources]
+        self.readers = [
+            SourceReader(src, fleet.add_stream(src.address, name, is_live=src.is_live)) for name, src in sources
+        ]
         self.backpressure: Callable[[], Awaitable[None]] | None = None
         """Awaited before more is read of a source that can wait, such as a file."""
         self._retries_failures = retries_failures
         self._reopens_after_close = reopens_after_close
-        self._news = News(fleet, say)
+        self._news = StatusLogger(fleet, log)
         self._wall = wall
         self._last_wall = wall()
         self._pacer = Pacer()
@@ -77,7 +79,7 @@ class Session:
     async def run(self) -> None:
         """Follow the sources until cancelled."""
         async with asyncio.TaskGroup() as tasks:
-            for feed in self.feeds:
+            for feed in self.readers:
                 tasks.create_task(self._follow(feed))
             while True:
                 await asyncio.sleep(1)
@@ -98,53 +100,55 @@ class Session:
                     await self._progress.wait()
         return condition()
 
-    def has_news_of_all(self) -> bool:
+    def has_result_from_all(self) -> bool:
         """Whether each source has brought events, or failed to."""
         return all(
             feed.stream.has_ended
             or (feed.stream.link is not None and feed.stream.link.state != "up")
-            or (feed.stream.accepted > 0 and not feed.is_mid_frame)
-            for feed in self.feeds
+            or (feed.stream.accepted > 0 and not feed.is_mid_batch)
+            for feed in self.readers
         )
 
-    def echo_to(self, echo: Echo) -> None:
+    def add_event_listener(self, echo: EventListener) -> None:
         """Have every accepted event told to one more listener."""
         for stream in self.fleet.streams:
-            stream.echo = echo if stream.echo is None else partial(_echo_twice, stream.echo, echo)
+            stream.listener = echo if stream.listener is None else partial(_echo_twice, stream.listener, echo)
 
     def watch(self, watcher: object, jobs: Iterable[str]) -> None:
         """Ask for the costly detail of some jobs, in place of what this watcher asked for before."""
         self._watchers[watcher] = tuple(jobs)
         if not self._watchers[watcher]:
             del self._watchers[watcher]
-        for feed in self.feeds:
-            feed.source.requests.watch(job for wanted in self._watchers.values() for job in wanted)
+        for feed in self.readers:
+            feed.source.poll_requests.watch(job for wanted in self._watchers.values() for job in wanted)
 
     def refresh(self) -> bool:
         """Ask for a poll now. Return whether any source takes such a request."""
-        willing = [feed.source.requests for feed in self.feeds if "refresh" in feed.source.requests.accepted]
+        willing = [
+            feed.source.poll_requests for feed in self.readers if "refresh" in feed.source.poll_requests.accepted
+        ]
         for requests in willing:
             requests.refresh()
         return bool(willing)
 
     def tick(self) -> None:
         self.fleet.tick(self.now())
-        self._news.tell()
+        self._news.log_changes()
         self._wake_waiters()
 
     def now(self) -> float:
         wall, previous = self._wall(), self._last_wall
         self._last_wall = wall
         if wall - previous > SUSPENDED_AFTER_S:
-            for feed in self.feeds:
-                feed.stream.skip_to(wall)
+            for feed in self.readers:
+                feed.stream.skip_suspended_time(wall)
         return wall
 
     def _wake_waiters(self) -> None:
         self._progress.set()
         self._progress.clear()
 
-    async def _follow(self, feed: Feed) -> None:
+    async def _follow(self, feed: SourceReader) -> None:
         failures = 0
         while True:
             began = time.monotonic()
@@ -161,7 +165,7 @@ class Session:
             failures = 0 if time.monotonic() - began > HEALTHY_AFTER_S else failures + 1
             await asyncio.sleep(retry_delay_s(failures))
 
-    async def _read_once(self, feed: Feed) -> SourceError | None:
+    async def _read_once(self, feed: SourceReader) -> SourceError | None:
         try:
             async with aclosing(_contained(feed.source)) as batches:
                 async for batch in batches:
@@ -172,17 +176,19 @@ class Session:
             return SourceError(str(error))
         return None
 
-    async def _take(self, feed: Feed, batch: Batch) -> None:
-        feed.first_heard = feed.first_heard or time.monotonic()
-        feed.is_mid_frame = True
+    async def _take(self, feed: SourceReader, batch: Batch) -> None:
+        feed.first_batch_at = feed.first_batch_at or time.monotonic()
+        feed.is_mid_batch = True
         try:
             for part in batch.slices():
-                await self._pacer.breathe()
+                await self._pacer.maybe_yield()
                 if self.backpressure is not None and not feed.source.is_live:
                     await self.backpressure()
-                feed.stream.take(part, self.now())
+                feed.stream.apply_batch(part, self.now())
         finally:
-            feed.is_mid_frame = False
+            feed.is_mid_batch = False
         if feed.source.is_live:
-            feed.source.requests.accept(frozenset().union(*(each.accepts for each in feed.stream.clusters.values())))
+            feed.source.poll_requests.set_accepted(
+                frozenset().union(*(each.accepts for each in feed.stream.clusters.values()))
+            )
         self._wake_waiters()

@@ -3,7 +3,7 @@
 import click
 from click.shell_completion import ShellComplete, get_completion_class
 
-from jobtop.cli.main import COMPLETION_VARIABLE, choose_command
+from jobtop.cli.main import COMPLETION_VARIABLE, load_command
 
 _SHELLS = ("bash", "zsh", "fish")
 
@@ -30,6 +30,6 @@ def command(shell: str) -> None:
 def complete(request: str) -> None:
     shell = request.partition("_")[0]
     words, typed = _completer(shell, command, "jobtop").get_completion_args()
-    name, subject, arguments = choose_command(words)
+    name, subject, arguments = load_command(words)
     completer = _completer(shell, subject, name)
     click.echo("\n".join(map(completer.format_completion, completer.get_completions(arguments, typed))))

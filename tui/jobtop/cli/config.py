@@ -9,26 +9,26 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from jobtop.cli.messages import say
+from jobtop.cli.messages import print_message
 from jobtop.cli.options import screen_options, source_options
 from jobtop.cli.recording import history_option
-from jobtop.cli.themes import chosen_theme
-from jobtop.cli.wiring import Shared, default_source
+from jobtop.cli.themes import resolve_theme
+from jobtop.cli.wiring import CommandContext, default_source
 from jobtop.config.settings import Config
 from jobtop.config.toml import ConfigError
 from jobtop.model.log import DEFAULT_KEEP
 from jobtop.model.slow import DEFAULT_SLOW_S
 from jobtop.past.history import FILE_BUDGET_BYTES, LIVE_BUDGET_BYTES
 from jobtop.sources.base import BadAddress, SourceOptions
-from jobtop.sources.file import STANDARD_INPUT, ContentSource
+from jobtop.sources.file import STANDARD_INPUT, FileSource
 from jobtop.sources.registry import open_source, source_kinds, split_name
 from jobtop.ui.bindings import resolve_keys
 from jobtop.ui.theming import default_theme_name
-from jobtop.views.text import visible
+from jobtop.views.text import sanitize
 from jobtop.views.units import format_size
 from jobtop.views.view import suggest
 
-Row = tuple[str, str, str]
+SettingRow = tuple[str, str, str]
 """A setting, its value, and where that came from."""
 
 
@@ -47,11 +47,11 @@ def command(context: click.Context, /, theme_name: str | None, is_ascii: bool, *
     jobtop config
     JOBTOP_SLOW=2s jobtop config --keep 1000
     """
-    shared = Shared(**options)
+    shared = CommandContext(**options)
     resolve_keys(shared.config)
-    chosen_theme(theme_name, shared.config)
-    rows = [("SETTING", "VALUE", "FROM"), *_settings(context, shared), *_tables(shared.config)]
-    names, values, origins = zip(*([visible(cell) for cell in row] for row in rows), strict=True)
+    resolve_theme(theme_name, shared.config)
+    rows = [("SETTING", "VALUE", "FROM"), *_setting_rows(context, shared), *_table_rows(shared.config)]
+    names, values, origins = zip(*([sanitize(cell) for cell in row] for row in rows), strict=True)
     for name, value, origin in zip(names, values, origins, strict=True):
         click.echo(f"{name:{max(map(len, names))}}  {value:{max(map(len, values))}}  {origin}")
     status = 0
@@ -59,9 +59,9 @@ def command(context: click.Context, /, theme_name: str | None, is_ascii: bool, *
         try:
             if _is_missing_file(address, known):
                 # It may come later, or be on another machine that shares this config.
-                say(ConfigError(shared.config.path, key, f"there is no file {address} at present"))
+                print_message(ConfigError(shared.config.path, key, f"there is no file {address} at present"))
         except (BadAddress, UnicodeEncodeError) as error:
-            say(ConfigError(shared.config.path, key, error))
+            print_message(ConfigError(shared.config.path, key, error))
             status = 2
     return status
 
@@ -79,7 +79,7 @@ def _addresses(config: Config) -> Iterator[tuple[str, str, set[str]]]:
 def _is_missing_file(address: str, known: set[str]) -> bool:
     """Raise BadAddress if it is neither a source nor like a path. Making a source connects to nothing."""
     source = open_source(address, SourceOptions())
-    if not isinstance(source, ContentSource) or address == STANDARD_INPUT or os.path.exists(address):  # noqa: PTH110
+    if not isinstance(source, FileSource) or address == STANDARD_INPUT or os.path.exists(address):  # noqa: PTH110
         return False
     word = address.partition(":")[0]
     if re.fullmatch(r"[\w+-]+", word):
@@ -87,10 +87,10 @@ def _is_missing_file(address: str, known: set[str]) -> bool:
     return True
 
 
-def _settings(context: click.Context, shared: Shared) -> Iterator[Row]:
+def _setting_rows(context: click.Context, shared: CommandContext) -> Iterator[SettingRow]:
     config, values = shared.config, context.params | context.meta
 
-    def row(flag: str, from_file: object, default: str, show: Callable[[Any], str] = str) -> Row:
+    def row(flag: str, from_file: object, default: str, show: Callable[[Any], str] = str) -> SettingRow:
         option = next(each for each in context.command.params if flag in each.opts)
         name = flag[2:].replace("-", "_")
         match context.get_parameter_source(option.name or ""):
@@ -100,7 +100,7 @@ def _settings(context: click.Context, shared: Shared) -> Iterator[Row]:
                 return name, show(values[option.name or ""]), str(option.envvar)
         return (name, default, "default") if from_file is None else (name, show(from_file), config.path.name)
 
-    def secret(name: str) -> Row:
+    def secret(name: str) -> SettingRow:
         variable = f"JOBTOP_{name.upper()}"
         if path := values[f"{name}_file"]:
             return name, f"in {path}", f"--{name}-file"
@@ -118,29 +118,33 @@ def _settings(context: click.Context, shared: Shared) -> Iterator[Row]:
     yield row("--keep", config.keep, str(DEFAULT_KEEP))
     budgets = f"{format_size(LIVE_BUDGET_BYTES)}, or {format_size(FILE_BUDGET_BYTES)} for files"
     yield row("--history", config.history_bytes, budgets, format_size)
-    yield row("--slow", config.slow_s, f"each exchange's own, or {_seconds(DEFAULT_SLOW_S)}", _seconds)
-    yield row("--interval", config.interval_s, "each source's own", _seconds)
+    yield row("--slow", config.slow_s, f"each exchange's own, or {_format_seconds(DEFAULT_SLOW_S)}", _format_seconds)
+    yield row("--interval", config.interval_s, "each source's own", _format_seconds)
     yield row("--timezone", config.timezone, "this machine's")
     yield row("--ca-file", config.ca_file, "the system's CAs")
     yield row("--log-file", None, "none")
     yield from map(secret, ("token", "password"))
 
 
-def _tables(config: Config) -> Iterator[Row]:
+def _table_rows(config: Config) -> Iterator[SettingRow]:
     origin = config.path.name
     for name, source in config.sources.items():
         for key, value in asdict(source).items():
             if value is not None:
                 text = (
-                    _without_secrets(value) if key == "address" else _seconds(value) if key == "interval_s" else value
+                    _without_secrets(value)
+                    if key == "address"
+                    else _format_seconds(value)
+                    if key == "interval_s"
+                    else value
                 )
                 yield f"sources.{name}.{key.removesuffix('_s')}", str(text), origin
-    yield from ((f"slow_rules.{name}", _seconds(value), origin) for name, value in config.slow_rules.items())
+    yield from ((f"slow_rules.{name}", _format_seconds(value), origin) for name, value in config.slow_rules.items())
     yield from ((f"columns.{view}", ",".join(ids), origin) for view, ids in config.columns.items())
     yield from ((f"keys.{action}", " ".join(keys), origin) for action, keys in config.keys.items())
 
 
-def _seconds(value: float) -> str:
+def _format_seconds(value: float) -> str:
     return f"{value:g}s"
 
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import click
 
-from jobtop.cli.messages import say
-from jobtop.cli.options import filter_option, screen_options, source_options
-from jobtop.cli.recording import RecordingRequest, at_option, history_option, recording_options
-from jobtop.cli.wiring import Shared
-from jobtop.past.moments import Moment
+from jobtop.cli.messages import print_message
+from jobtop.cli.options import screen_options, source_options, view_options
+from jobtop.cli.recording import RecordingOptions, at_option, history_option, recording_options
+from jobtop.cli.wiring import CommandContext
+from jobtop.past.moments import TimeSpec
 from jobtop.session import Session
 from jobtop.sources.base import Source, SourceError
 
 
 @click.command()
-@filter_option
+@view_options
 @screen_options
 @at_option
 @history_option
@@ -28,7 +28,7 @@ def command(
     filter_text: str,
     theme_name: str | None,
     is_ascii: bool,
-    at: Moment | None,
+    at: TimeSpec | None,
     **options: Any,
 ) -> int:
     """top for a compute cluster. Press ? inside for the keys.
@@ -62,16 +62,16 @@ def command(
       jobtop schema              print the JSON Schema of the events
       jobtop completion          print a script for the shell's Tab key
     """
-    request, shared = RecordingRequest.take_from(options), Shared(**options)
-    query, config, sources = shared.query(filter_text), shared.config, shared.open_sources()
+    request, shared = RecordingOptions.pop_from(options), CommandContext(**options)
+    query, config, sources = shared.build_query(filter_text), shared.config, shared.open_sources()
 
-    from jobtop.cli.themes import chosen_theme
+    from jobtop.cli.themes import resolve_theme
     from jobtop.ui.bindings import resolve_keys
 
-    theme, keys = chosen_theme(theme_name, config), resolve_keys(config)
+    theme, keys = resolve_theme(theme_name, config), resolve_keys(config)
     # A check may wait for another program, such as a login, and the screen's code loads meanwhile.
     with ThreadPoolExecutor(1) as checker:
-        checks = checker.map(_check, [source for _, source in sources])
+        checks = checker.map(_check_source, [source for _, source in sources])
 
         from jobtop.ui.app import JobtopApp
         from jobtop.ui.context import Preferences
@@ -82,16 +82,16 @@ def command(
         raise click.UsageError("the dashboard needs a terminal (ssh -t); without one, use jobtop export --view jobs")
 
     preferences = Preferences(theme, keys, config.columns, is_ascii or config.ascii or needs_ascii())
-    session = Session(shared.fleet(), sources)
+    session = Session(shared.build_fleet(), sources)
     session.watch("--job", shared.jobs)
-    recorder = request.start(session)
-    status = run_in_terminal(JobtopApp(session, query, preferences, shared.history(session.fleet), at, recorder))
+    recorder = request.create_recorder(session)
+    status = run_in_terminal(JobtopApp(session, query, preferences, shared.build_history(session.fleet), at, recorder))
     if recorder and recorder.failure:
-        say(recorder.failure)
+        print_message(recorder.failure)
     return status
 
 
-def _check(source: Source) -> None:
+def _check_source(source: Source) -> None:
     try:
         source.check()
     except SourceError as error:

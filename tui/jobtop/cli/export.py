@@ -8,27 +8,27 @@ from typing import Any
 
 import click
 
-from jobtop.cli.listening import brief_listening, listen, reading_failures
-from jobtop.cli.messages import say
-from jobtop.cli.options import DURATION, NEW_FILE, filter_option, source_options
+from jobtop.cli.listening import read_failures, read_until_ready, short_read_notes
+from jobtop.cli.messages import print_message
+from jobtop.cli.options import DURATION, NEW_FILE, source_options, view_options
 from jobtop.cli.recording import at_option, history_option, refuse_to_overwrite_source
 from jobtop.cli.suggestions import complete_column
-from jobtop.cli.wiring import Shared
-from jobtop.export.files import as_named, write_atomically
+from jobtop.cli.wiring import CommandContext
+from jobtop.export.files import encode_for_path, write_atomically
 from jobtop.export.formats import BINARY_FORMATS, FORMATS, check_format, format_of
 from jobtop.export.tables import build_table
 from jobtop.model.fleet import Fleet
-from jobtop.past.history import History
-from jobtop.past.moments import Moment
+from jobtop.past.history import FleetHistory
+from jobtop.past.moments import TimeSpec
 from jobtop.session import Session
 from jobtop.views.catalog import VIEWS
-from jobtop.views.filters import focus_of
-from jobtop.views.health import clock_warnings, cut_recordings, ignored_fields
-from jobtop.views.listing import Sort, finish
+from jobtop.views.filters import selection_for
+from jobtop.views.health import clock_warnings, cut_recording_warnings, ignored_field_warnings
+from jobtop.views.listing import Sort, run_steps
 from jobtop.views.phases import PHASES
-from jobtop.views.text import counted
+from jobtop.views.text import pluralize
 from jobtop.views.units import format_time
-from jobtop.views.unused import unused_options
+from jobtop.views.unused import unused_option_warnings
 
 _VIEWS_OF_WHAT_WAS_HEARD = ("exchanges", "latency", "findings", "activity")
 """No sync restates what these are made of, so they hold only what happened while jobtop listened."""
@@ -59,7 +59,7 @@ _VIEWS_OF_WHAT_WAS_HEARD = ("exchanges", "latency", "findings", "activity")
 @click.option("--for", "for_s", type=DURATION, help="Listen this long. [default: until the first sync]")
 @at_option
 @history_option
-@filter_option
+@view_options
 @source_options
 def command(
     view_name: str,
@@ -68,7 +68,7 @@ def command(
     columns_text: str | None,
     output: Path | None,
     for_s: float | None,
-    at: Moment | None,
+    at: TimeSpec | None,
     filter_text: str,
     **options: Any,
 ) -> int:
@@ -79,7 +79,7 @@ def command(
     jobtop export slurm --view jobs --filter state:failed -o failed.csv
     cat events.jsonl | jobtop export - --view states --format json
     """
-    shared, view = Shared(**options), VIEWS[view_name]
+    shared, view = CommandContext(**options), VIEWS[view_name]
     format_name = format_name or (format_of(output) if output else "text")
     if format_name in BINARY_FORMATS and str(output or "-") == "-" and sys.stdout.isatty():
         raise click.UsageError(f"the {format_name} format is gzip, which a terminal cannot show; give -o FILE")
@@ -89,7 +89,7 @@ def command(
         check_format(view, format_name, columns)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    query, fleet, sources = shared.query(filter_text), shared.fleet(), shared.open_sources(reads_stdin=True)
+    query, fleet, sources = shared.build_query(filter_text), shared.build_fleet(), shared.open_sources(reads_stdin=True)
     if view is PHASES and fleet.baseline and not fleet.baseline.has_phases:
         raise click.UsageError(
             f"--baseline {shared.baseline_file}: holds no phases; give a profile, or a run with some"
@@ -98,46 +98,46 @@ def command(
     session = Session(fleet, sources, retries_failures=for_s is not None, reopens_after_close=False)
     refuse_to_overwrite_source(output, session)
     session.watch("--job", query.job_ids)
-    history = shared.history(fleet)
+    history = shared.build_history(fleet)
     if at:
-        session.echo_to(history.note)
-    asyncio.run(listen(session, view.scope, for_s))
-    hints = list(brief_listening(session)) if for_s is None and view.name in _VIEWS_OF_WHAT_WAS_HEARD else []
+        session.add_event_listener(history.append)
+    asyncio.run(read_until_ready(session, view.scope, for_s))
+    hints = list(short_read_notes(session)) if for_s is None and view.name in _VIEWS_OF_WHAT_WAS_HEARD else []
 
     for stream in fleet.streams:
         for rejection in stream.rejections.values():
-            say(f"{stream.name}: rejected {rejection}")
+            print_message(f"{stream.name}: rejected {rejection}")
         if stream.skipped:
-            say(f"{stream.name}: skipped {counted(stream.skipped, 'event')} of an unknown type")
-        for text in ignored_fields(stream):
-            say(f"{stream.name}: ignored {text}")
+            print_message(f"{stream.name}: skipped {pluralize(stream.skipped, 'event')} of an unknown type")
+        for text in ignored_field_warnings(stream):
+            print_message(f"{stream.name}: ignored {text}")
         for cluster in stream.clusters.values():
             for warning in clock_warnings(cluster):
-                say(f"{cluster.name}: {warning}")
-    for warning in cut_recordings(fleet):
-        say(warning)
+                print_message(f"{cluster.name}: {warning}")
+    for warning in cut_recording_warnings(fleet):
+        print_message(warning)
     if at and fleet.clusters:
         fleet = _rewind(history, at(history.start, history.end))
-    failures = list(reading_failures(fleet, view, query))
+    failures = list(read_failures(fleet, view, query))
     try:
         table = build_table(fleet, view, query, sort, format_name, columns)
     except ValueError as error:
         raise (click.ClickException(failures[0]) if failures else click.UsageError(str(error))) from None
-    for line in failures or [*table.notes, *unused_options(view, fleet, query), *hints]:
-        say(line)
+    for line in failures or [*table.notes, *unused_option_warnings(view, fleet, query), *hints]:
+        print_message(line)
     # What could not be read must not pass for an empty table.
-    if not failures or (table.rows and any(c.has_data(view.scope) for c in focus_of(fleet, query).clusters)):
-        _write(as_named(output or Path(), FORMATS[format_name](table), format_name), output)
+    if not failures or (table.rows and any(c.has_data(view.scope) for c in selection_for(fleet, query).clusters)):
+        _write(encode_for_path(output or Path(), FORMATS[format_name](table), format_name), output)
     return 1 if failures else 0
 
 
-def _rewind(history: History, moment: float) -> Fleet:
+def _rewind(history: FleetHistory, moment: float) -> Fleet:
     if moment < history.start:
-        way_out = "" if history.is_whole else "; a larger --history keeps more"
+        way_out = "" if history.is_complete else "; a larger --history keeps more"
         raise click.ClickException(f"--at is before the history starts, at {format_time(history.start)}{way_out}")
     if moment > history.end + 1:
-        say(f"--at is after the last event, so this is the state at {format_time(history.end)}")
-    return history.live if moment >= history.end else finish(history.seek(moment)).fleet
+        print_message(f"--at is after the last event, so this is the state at {format_time(history.end)}")
+    return history.live if moment >= history.end else run_steps(history.seek(moment)).fleet
 
 
 def _write(pieces: Iterator[bytes], output: Path | None) -> None:

@@ -21,7 +21,7 @@ _INTERRUPTED = 130
 _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)
 
 
-def choose_command(words: list[str]) -> "tuple[str, click.Command, list[str]]":
+def load_command(words: list[str]) -> "tuple[str, click.Command, list[str]]":
     """Return its name, itself and its arguments. A click group would mistake the dashboard's sources for commands."""
     from importlib import import_module
 
@@ -43,13 +43,13 @@ def main() -> "NoReturn":
 def _invoke_run(words: list[str]) -> int:
     """Invoke `jobtop run`, whose command must run even if jobtop cannot."""
     _put_job_modules_last()
-    from jobtop.runner.launch import Inheritance, execute_unwatched
+    from jobtop.runner.launch import InheritedState, execute_unmonitored
 
-    inheritance = Inheritance.capture()
+    inheritance = InheritedState.capture()
     try:
         return _invoke(words, inheritance)
     except Exception as error:
-        execute_unwatched(words[1:], inheritance, error)
+        execute_unmonitored(words[1:], inheritance, error)
         raise
 
 
@@ -59,10 +59,10 @@ def _invoke(words: list[str], context_object: object = None) -> int:
 
     import click
 
-    from jobtop.cli.messages import log, say
+    from jobtop.cli.messages import logger, print_message
     from jobtop.config.toml import ConfigError
 
-    name, command, arguments = choose_command(words)
+    name, command, arguments = load_command(words)
     try:
         if request := os.environ.get(COMPLETION_VARIABLE):
             import_module("jobtop.cli.completion").complete(request)
@@ -73,13 +73,13 @@ def _invoke(words: list[str], context_object: object = None) -> int:
     except click.exceptions.Exit as end:
         status = end.exit_code
     except click.UsageError as error:
-        say(f"{' '.join(error.format_message().split())} (see {name} --help)")
+        print_message(f"{' '.join(error.format_message().split())} (see {name} --help)")
         status = 2
     except click.ClickException as error:
-        say(error.format_message())
+        print_message(error.format_message())
         status = 1
     except ConfigError as error:
-        say(error)
+        print_message(error)
         status = 2
     except KeyboardInterrupt:
         status = _INTERRUPTED
@@ -89,11 +89,11 @@ def _invoke(words: list[str], context_object: object = None) -> int:
     except Exception as error:
         # The commands explain the failures of their own files, so this one is standard output's.
         if not (isinstance(error, OSError) and error.errno in _WRITE_ERRORS and error.filename is None):
-            log.exception("crashed")
+            logger.exception("crashed")
             raise
-        say(f"cannot write the output: {error.strerror}")
+        print_message(f"cannot write the output: {error.strerror}")
         status = 1
-    log.info("ended with status %d", status)
+    logger.info("ended with status %d", status)
     return status
 
 

@@ -18,7 +18,7 @@ NEW_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 _JOB_HELP = "Poll this job's detail, and show only it; a relay or a recording still has every job. May be repeated."
 
 
-class Parsed(click.ParamType[Any]):
+class ParsedType(click.ParamType[Any]):
     """An option that one of our own functions parses, raising ValueError."""
 
     def __init__(self, name: str, parse: Callable[[str], object]) -> None:
@@ -32,27 +32,32 @@ class Parsed(click.ParamType[Any]):
             self.fail(str(error), param, ctx)
 
 
-DURATION = Parsed("duration", parse_duration)
+DURATION = ParsedType("duration", parse_duration)
 
 
-def setting(flag: str, *names: str, **details: Any) -> Callable[[F], F]:
+def env_option(flag: str, *names: str, **details: Any) -> Callable[[F], F]:
     """An option that a JOBTOP_* variable can also set."""
     return click.option(flag, *names, envvar="JOBTOP_" + flag[2:].upper().replace("-", "_"), **details)
 
 
-def _start_log(context: click.Context, _option: click.Parameter, path: Path | None) -> None:
+def _start_log_file(context: click.Context, _option: click.Parameter, path: Path | None) -> None:
     if path is not None and not context.resilient_parsing:
-        from jobtop.cli.logfile import start_log
+        from jobtop.cli.logfile import start_log_file
 
         try:
-            start_log(path, context.info_name)
+            start_log_file(path, context.info_name)
         except OSError as error:
             raise click.BadParameter(f"cannot write {path}: {error.strerror}") from None
         context.meta["log_file"] = path
 
 
-log_option = setting(
-    "--log-file", type=NEW_FILE, callback=_start_log, expose_value=False, is_eager=True, help="Add diagnostics to this."
+log_file_option = env_option(
+    "--log-file",
+    type=NEW_FILE,
+    callback=_start_log_file,
+    expose_value=False,
+    is_eager=True,
+    help="Add diagnostics to this.",
 )
 
 
@@ -61,30 +66,32 @@ def source_options(command: F) -> F:
         [
             click.argument("sources", nargs=-1, metavar="[SOURCE]...", shell_complete=complete_source),
             click.option("--job", "jobs", multiple=True, metavar="ID", help=_JOB_HELP),
-            setting(
+            env_option(
                 "--slow", "slow_s", type=DURATION, help="Exchanges over this are slow. [default: their own, or 10s]"
             ),
-            setting(
+            env_option(
                 "--keep", type=click.IntRange(1, MAX_KEEP), metavar="ROWS", help="Exchanges to keep. [default: 250000]"
             ),
-            setting("--interval", "interval_s", type=Parsed("duration", parse_interval), help="Time between polls."),
+            env_option(
+                "--interval", "interval_s", type=ParsedType("duration", parse_interval), help="Time between polls."
+            ),
             click.option("--token-file", type=FILE, help="Holds the Bearer token; or set JOBTOP_TOKEN."),
             click.option("--password-file", type=FILE, help="Holds the ProActive password; or set JOBTOP_PASSWORD."),
-            setting("--ca-file", type=FILE, help="A private CA to trust for wss:// and https://."),
-            setting(
+            env_option("--ca-file", type=FILE, help="A private CA to trust for wss:// and https://."),
+            env_option(
                 "--timezone",
-                type=Parsed("zone", parse_timezone),
+                type=ParsedType("zone", parse_timezone),
                 help="Of the times in DUCC's files and pages. [default: local]",
             ),
-            setting("--config", "config_file", type=FILE, help="Use this in place of config.toml."),
-            log_option,
+            env_option("--config", "config_file", type=FILE, help="Use this in place of config.toml."),
+            log_file_option,
         ]
     ):
         command = decorate(command)
     return command
 
 
-def filter_option(command: F) -> F:
+def view_options(command: F) -> F:
     """The options of the commands that show views."""
     query = click.option("--filter", "filter_text", default="", metavar="QUERY", help="Such as 'user:ann is:slow'.")
     baseline = click.option("--baseline", "baseline_file", type=FILE, help="Compare phases and latency with this run.")
@@ -92,5 +99,7 @@ def filter_option(command: F) -> F:
 
 
 def screen_options(command: F) -> F:
-    theme = setting("--theme", "theme_name", metavar="NAME", shell_complete=complete_theme, help="See jobtop themes.")
-    return theme(setting("--ascii", "is_ascii", is_flag=True, help="Draw with ASCII only.")(command))
+    theme = env_option(
+        "--theme", "theme_name", metavar="NAME", shell_complete=complete_theme, help="See jobtop themes."
+    )
+    return theme(env_option("--ascii", "is_ascii", is_flag=True, help="Draw with ASCII only.")(command))

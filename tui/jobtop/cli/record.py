@@ -6,15 +6,15 @@ from typing import Any
 import click
 
 from jobtop.cli.listening import stream_failure
-from jobtop.cli.messages import say
+from jobtop.cli.messages import print_message
 from jobtop.cli.options import DURATION, source_options
-from jobtop.cli.recording import RecordingRequest, recording_options
+from jobtop.cli.recording import RecordingOptions, recording_options
 from jobtop.cli.unattended import stop_on_signals
-from jobtop.cli.wiring import Shared
+from jobtop.cli.wiring import CommandContext
 from jobtop.recording.recorder import Recorder
 from jobtop.session import Session
-from jobtop.views.health import cut_recordings
-from jobtop.views.text import counted
+from jobtop.views.health import cut_recording_warnings
+from jobtop.views.text import pluralize
 
 
 @click.command()
@@ -28,15 +28,15 @@ def command(for_s: float | None, **options: Any) -> int:
     jobtop record slurm:all -o today.jsonl.gz --for 8h
     jobtop record ws://host:8765 -o night.jsonl.gz --max-total 1G
     """
-    request, shared = RecordingRequest.take_from(options), Shared(**options)
+    request, shared = RecordingOptions.pop_from(options), CommandContext(**options)
     sources = shared.open_sources(reads_stdin=True, follows_files=True)
-    session = Session(shared.fleet(), sources, reopens_after_close=False, say=say)
+    session = Session(shared.build_fleet(), sources, reopens_after_close=False, log=print_message)
     session.watch("--job", shared.jobs)
-    recorder = request.start(session)
+    recorder = request.create_recorder(session)
     assert recorder is not None
     asyncio.run(_record(session, recorder, for_s))
-    for warning in cut_recordings(session.fleet):
-        say(warning)
+    for warning in cut_recording_warnings(session.fleet):
+        print_message(warning)
     if recorder.failure and recorder.has_kept_data:
         raise click.ClickException(f"{recorder.failure}; what was written is kept")
     streams = session.fleet.streams
@@ -44,15 +44,15 @@ def command(for_s: float | None, **options: Any) -> int:
         raise click.ClickException(f"nothing recorded of {silent[0].name}: {stream_failure(silent[0])}")
     if recorder.failure:
         raise click.ClickException(recorder.failure)
-    say(f"recorded {counted(sum(stream.accepted for stream in streams), 'event')} in {recorder.files.path}")
+    print_message(f"recorded {pluralize(sum(stream.accepted for stream in streams), 'event')} in {recorder.files.path}")
     if deleted := recorder.files.deleted_parts:
-        say(f"deleted the oldest {counted(deleted, 'part')} to keep to --max-total")
+        print_message(f"deleted the oldest {pluralize(deleted, 'part')} to keep to --max-total")
     return 0
 
 
 async def _record(session: Session, recorder: Recorder, for_s: float | None) -> None:
     def is_over() -> bool:
-        return recorder.failure is not None or all(feed.stream.has_ended for feed in session.feeds)
+        return recorder.failure is not None or all(feed.stream.has_ended for feed in session.readers)
 
     async def finish() -> None:
         # Once every source has ended, a slow disk or pipe may take as long as it needs.

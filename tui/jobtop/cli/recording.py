@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jobtop.cli.options import NEW_FILE, F, Parsed, setting
-from jobtop.past.moments import parse_moment
+from jobtop.cli.options import NEW_FILE, F, ParsedType, env_option
+from jobtop.past.moments import parse_time_spec
 from jobtop.session import Session
 from jobtop.sources.base import SourceError
 from jobtop.views.units import parse_size
@@ -18,15 +18,15 @@ from jobtop.views.units import parse_size
 if TYPE_CHECKING:
     from jobtop.recording.recorder import Recorder
 
-SIZE = Parsed("size", lambda text: int(parse_size(text)))
+SIZE = ParsedType("size", lambda text: int(parse_size(text)))
 _PARTS_IN_TOTAL = 10
 _SMALLEST_BYTES = 1024
 
 
 at_option = click.option(
-    "--at", type=Parsed("time", parse_moment), help="As it was then: 14:05, -10m, ISO 8601 or epoch seconds."
+    "--at", type=ParsedType("time", parse_time_spec), help="As it was then: 14:05, -10m, ISO 8601 or epoch seconds."
 )
-history_option = setting(
+history_option = env_option(
     "--history", "history_bytes", type=SIZE, help="Memory for going back in time. [default: 26M, or 400M for files]"
 )
 
@@ -54,17 +54,17 @@ def recording_options(*flags: str, is_required: bool = False) -> Callable[[F], F
 def refuse_to_overwrite_source(path: Path | None, session: Session) -> None:
     if path is None or not os.path.isfile(path):  # noqa: PTH113 (Path's may raise)
         return
-    for file in [file for feed in session.feeds for file in feed.source.files]:
+    for file in [file for feed in session.readers for file in feed.source.files]:
         with suppress(OSError):
             if path.samefile(file):
                 raise click.UsageError(f"{path} is a source; write to another file")
 
 
-def _refuse_to_replace(earlier: list[Path], session: Session) -> None:
+def _check_replaceable(earlier: list[Path], session: Session) -> None:
     """Keep an earlier recording if the new one is read from it, or from a file that is not there."""
     for path in earlier:
         refuse_to_overwrite_source(path, session)
-    for source in [feed.source for feed in session.feeds if earlier and not feed.source.is_live]:
+    for source in [feed.source for feed in session.readers if earlier and not feed.source.is_live]:
         try:
             source.check()
         except SourceError as error:
@@ -72,14 +72,14 @@ def _refuse_to_replace(earlier: list[Path], session: Session) -> None:
 
 
 @dataclass(frozen=True)
-class RecordingRequest:
+class RecordingOptions:
     record_file: Path | None
     part_bytes: int | None
     total_bytes: int | None
     force: bool
 
     @classmethod
-    def take_from(cls, options: dict[str, Any]) -> "RecordingRequest":
+    def pop_from(cls, options: dict[str, Any]) -> "RecordingOptions":
         request = cls(*map(options.pop, cls.__dataclass_fields__))
         sizes = [size for size in (request.part_bytes, request.total_bytes) if size is not None]
         if request.record_file is None and (sizes or request.force):
@@ -88,7 +88,7 @@ class RecordingRequest:
             raise click.UsageError("--rotate must be at least 1K, and --max-total at least that; try --max-total 1G")
         return request
 
-    def start(self, session: Session, *, is_private: bool = False) -> "Recorder | None":
+    def create_recorder(self, session: Session, *, is_private: bool = False) -> "Recorder | None":
         """Make the file, if one was asked for. The caller runs the recorder.
 
         With `is_private`, only its owner can read it, whatever the sources are.
@@ -96,7 +96,7 @@ class RecordingRequest:
         if self.record_file is None:
             return None
 
-        from jobtop.recording.parts import PartFiles, Rotation
+        from jobtop.recording.parts import RotatingFile, Rotation
         from jobtop.recording.privacy import has_private_source
         from jobtop.recording.recorder import Recorder
 
@@ -105,13 +105,13 @@ class RecordingRequest:
         part_bytes = self.part_bytes or (self.total_bytes or 0) // _PARTS_IN_TOTAL
         rotation = Rotation(part_bytes, self.total_bytes or part_bytes * _PARTS_IN_TOTAL) if part_bytes else None
         try:
-            files = PartFiles(path, rotation, self.force, lambda: is_private or has_private_source(session))
+            files = RotatingFile(path, rotation, self.force, lambda: is_private or has_private_source(session))
         except FileExistsError as error:
             raise click.ClickException(f"{error.filename} exists; choose another name, or give --force") from None
         except OSError as error:
             raise click.ClickException(f"cannot record to {path}: {error.strerror}") from None
         try:
-            _refuse_to_replace(files.replaced, session)
+            _check_replaceable(files.replaced, session)
         except click.ClickException:
             files.close()
             raise

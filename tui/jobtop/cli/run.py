@@ -9,29 +9,29 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobtop.cli.messages import log, say, write_error
-from jobtop.cli.options import FILE, NEW_FILE, Parsed, log_option, setting
+from jobtop.cli.messages import logger, print_message, write_stderr
+from jobtop.cli.options import FILE, NEW_FILE, ParsedType, env_option, log_file_option
 from jobtop.model.events import MAX_ID_CHARS
 from jobtop.report.identity import identify
 from jobtop.report.inbox import Inbox
-from jobtop.report.tracks import plain_text
-from jobtop.runner.child import Child, leave_as
-from jobtop.runner.launch import CannotStart, Inheritance
-from jobtop.runner.monitor import Monitor
-from jobtop.runner.sinks import EventFile, FileInUse, Sink
+from jobtop.report.tracks import json_safe_name
+from jobtop.runner.child import Child, exit_like_command
+from jobtop.runner.launch import CannotStart, InheritedState
+from jobtop.runner.monitor import CommandMonitor
+from jobtop.runner.sinks import EventFileSink, FileInUse, Sink
 from jobtop.sources.local.procfs import list_pids
 
 if TYPE_CHECKING:
-    from jobtop.runner.profile import Profile
+    from jobtop.runner.profile import ProfileSink
 
 
-def _job_id(text: str) -> str:
+def _parse_job_id(text: str) -> str:
     if not 0 < len(text.strip()) <= MAX_ID_CHARS:
         raise ValueError(f"expected 1 to {MAX_ID_CHARS} characters")
     return text.strip()
 
 
-def _relay_address(text: str) -> str:
+def _parse_relay_address(text: str) -> str:
     from jobtop.sources.address import WebSocketAddress
 
     if text:
@@ -51,22 +51,26 @@ class _RunCommand(click.Command):
                 raise
             # If the option was given as well, it was the bad one, and is refused again.
             rest = self.parse_args(ctx, args)
-            say(f"ignoring {variable}: {error.message}")
+            print_message(f"ignoring {variable}: {error.message}")
             return rest
 
 
 @click.command(cls=_RunCommand, context_settings={"allow_interspersed_args": False})
-@setting("--job", type=Parsed("id", _job_id), help="The job to report under. [default: Slurm's, or HOST-PID]")
+@env_option(
+    "--job", type=ParsedType("id", _parse_job_id), help="The job to report under. [default: Slurm's, or HOST-PID]"
+)
 @click.option("--name", help="The job's name. [default: the command's]")
-@setting("--to", "address", type=Parsed("url", _relay_address), help="A relay that was started with --ingest.")
+@env_option(
+    "--to", "address", type=ParsedType("url", _parse_relay_address), help="A relay that was started with --ingest."
+)
 @click.option("-o", "--output", type=NEW_FILE, help="An event file.")
 @click.option("--token-file", type=FILE, help="Holds the relay's token; or set JOBTOP_INGEST_TOKEN.")
-@setting("--ca-file", type=FILE, help="A private CA to trust for wss://.")
-@log_option
+@env_option("--ca-file", type=FILE, help="A private CA to trust for wss://.")
+@log_file_option
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...", type=click.UNPROCESSED)
 @click.pass_obj
 def command(
-    inheritance: Inheritance,
+    inheritance: InheritedState,
     job: str | None,
     name: str | None,
     address: str | None,
@@ -84,10 +88,10 @@ def command(
     jobtop run -o run.jsonl -- python train.py
     srun jobtop run --to ws://login1:8765 -- ./app
     """
-    uplink = _uplink(address, token_file, ca_file) if address else None
-    file = _event_file(output, job) if output else None
+    uplink = _open_uplink(address, token_file, ca_file) if address else None
+    file = _open_event_file(output, job) if output else None
     sinks: list[Sink] = [sink for sink in (uplink, file) if sink]
-    profile = None if sinks else _profile()
+    profile = None if sinks else _create_profile()
     with ExitStack() as cleanup:
         events_path, inbox = _open_inbox(cleanup)
         earlier_pids = list_pids()
@@ -95,25 +99,25 @@ def command(
             child = Child(words, inheritance.with_variable("JOBTOP_EVENTS", events_path))
         except CannotStart as error:
             if file:
-                file.abandon()
-            say(error)
+                file.discard()
+            print_message(error)
             return error.status
         # From here on the status is the command's, whatever goes wrong.
         try:
             # Never the arguments, which may hold secrets.
-            name = plain_text(name or Path(words[0]).name)
-            outcome = Monitor(child, job, [profile] if profile else sinks, inbox, earlier_pids).run(name)
-            for complaint in outcome.complaints:
-                say(complaint)
+            name = json_safe_name(name or Path(words[0]).name)
+            outcome = CommandMonitor(child, job, [profile] if profile else sinks, inbox, earlier_pids).run(name)
+            for complaint in outcome.warnings:
+                print_message(complaint)
             if profile:
-                say(profile.headline(name, outcome))
-                write_error("".join(profile.tables()))
+                print_message(profile.headline(name, outcome))
+                write_stderr("".join(profile.tables()))
         except Exception as error:
-            log.exception("crashed")
-            say(f"cannot report on the command: {error!r}")
+            logger.exception("crashed")
+            print_message(f"cannot report on the command: {error!r}")
         code = child.wait().code
-    log.info("ended with status %d", code)
-    return leave_as(code)
+    logger.info("ended with status %d", code)
+    return exit_like_command(code)
 
 
 def _open_inbox(cleanup: ExitStack) -> tuple[str, Inbox]:
@@ -123,32 +127,32 @@ def _open_inbox(cleanup: ExitStack) -> tuple[str, Inbox]:
         path = str(Path(folder, "events.jsonl"))
         return path, Inbox(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
     except OSError as error:
-        say(f"the command's own events will be lost; set TMPDIR to a writable folder: {error.strerror}")
+        print_message(f"the command's own events will be lost; set TMPDIR to a writable folder: {error.strerror}")
         return os.devnull, Inbox(os.open(os.devnull, os.O_RDWR))
 
 
-def _profile() -> "Profile":
-    from jobtop.runner.profile import Profile
+def _create_profile() -> "ProfileSink":
+    from jobtop.runner.profile import ProfileSink
 
-    return Profile()
+    return ProfileSink()
 
 
-def _uplink(address: str, token_file: Path | None, ca_file: Path | None) -> Sink | None:
+def _open_uplink(address: str, token_file: Path | None, ca_file: Path | None) -> Sink | None:
     from jobtop.report.uplink import Uplink
 
     try:
         return Uplink(address, token_file, ca_file)
     except ValueError as error:
-        say(f"not reporting to the relay: {error}")
+        print_message(f"not reporting to the relay: {error}")
         return None
 
 
-def _event_file(path: Path, job: str | None) -> EventFile | None:
+def _open_event_file(path: Path, job: str | None) -> EventFileSink | None:
     identity = identify(os.environ, 0, job)
     try:
-        return EventFile(path, is_shared=identity.rank is not None)
+        return EventFileSink(path, is_shared=identity.rank is not None)
     except FileInUse as error:
-        say(f"{error}, so this run is not saved there")
+        print_message(f"{error}, so this run is not saved there")
         return None
     except OSError as error:
         raise click.UsageError(f"cannot write {path}: {error.strerror}") from None

@@ -10,20 +10,20 @@ from typing import Any
 
 import click
 
-from jobtop.cli.messages import say
-from jobtop.cli.options import FILE, setting, source_options
-from jobtop.cli.recording import RecordingRequest, recording_options
+from jobtop.cli.messages import print_message
+from jobtop.cli.options import FILE, env_option, source_options
+from jobtop.cli.recording import RecordingOptions, recording_options
 from jobtop.cli.unattended import stop_on_signals
-from jobtop.cli.wiring import Shared, Sources, users_token
+from jobtop.cli.wiring import CommandContext, NamedSources, read_user_token
 from jobtop.relay.ingest import EmptySource
-from jobtop.relay.server import Ingest, Listen, serve_relay
+from jobtop.relay.server import IngestOptions, ListenAddress, serve_relay
 from jobtop.session import Session
 from jobtop.sources.tokens import publish_token
-from jobtop.views.health import cut_recordings
+from jobtop.views.health import cut_recording_warnings
 
 
 @click.command()
-@setting("--listen", "listen_text", default="127.0.0.1:8765", show_default=True, metavar="HOST:PORT|unix:PATH")
+@env_option("--listen", "listen_text", default="127.0.0.1:8765", show_default=True, metavar="HOST:PORT|unix:PATH")
 @click.option("--no-auth", is_flag=True, help="Let in anyone who can reach the address.")
 @click.option("--tls-cert", "cert_file", type=FILE, help="Serve wss:// with this certificate.")
 @click.option("--tls-key", "key_file", type=FILE, help="Its key, if in a file of its own.")
@@ -50,9 +50,9 @@ def command(
     jobtop serve local --listen unix:/tmp/jobtop.sock
     jobtop serve slurm --ingest
     """
-    recording, shared = RecordingRequest.take_from(options), Shared(**options)
+    recording, shared = RecordingOptions.pop_from(options), CommandContext(**options)
     try:
-        listen = Listen.parse(listen_text)
+        listen = ListenAddress.parse(listen_text)
     except ValueError as error:
         raise click.UsageError(f"--listen: {error}") from None
     if (cert_file and listen.socket_path) or (key_file and not cert_file):
@@ -61,12 +61,14 @@ def command(
     if ingest_token_file and not takes_producers:
         raise click.UsageError("--ingest-token-file needs --ingest")
     is_only_ingest = takes_producers and not shared.sources
-    sources: Sources = [(None, EmptySource())] if is_only_ingest else shared.open_sources(prefers_own_tokens=True)
-    session = Session(shared.fleet(), sources, say=say)
+    sources: NamedSources = [(None, EmptySource())] if is_only_ingest else shared.open_sources(prefers_own_tokens=True)
+    session = Session(shared.build_fleet(), sources, log=print_message)
     session.watch("--job", shared.jobs)
     token = None if no_auth else shared.token or secrets.token_urlsafe()
-    ingest = Ingest(users_token(ingest_token_file, "JOBTOP_INGEST_TOKEN") or token) if takes_producers else None
-    return asyncio.run(_run(session, listen, token, not (no_auth or shared.token), tls, ingest, recording))
+    ingest = (
+        IngestOptions(read_user_token(ingest_token_file, "JOBTOP_INGEST_TOKEN") or token) if takes_producers else None
+    )
+    return asyncio.run(_serve(session, listen, token, not (no_auth or shared.token), tls, ingest, recording))
 
 
 def _tls_context(cert_file: Path, key_file: Path | None) -> ssl.SSLContext:
@@ -78,14 +80,14 @@ def _tls_context(cert_file: Path, key_file: Path | None) -> ssl.SSLContext:
     return context
 
 
-async def _run(
+async def _serve(
     session: Session,
-    listen: Listen,
+    listen: ListenAddress,
     token: str | None,
     is_fresh: bool,
     tls: ssl.SSLContext | None,
-    ingest: Ingest | None,
-    recording: RecordingRequest,
+    ingest: IngestOptions | None,
+    recording: RecordingOptions,
 ) -> int:
     async with AsyncExitStack() as stack:
         try:
@@ -99,14 +101,14 @@ async def _run(
             ) from None
         for path in paths:
             stack.callback(path.unlink, missing_ok=True)
-        recorder = recording.start(session, is_private=token is not None)
+        recorder = recording.create_recorder(session, is_private=token is not None)
         said: set[str] = set()
 
         def warn() -> None:
-            for warning in [*cut_recordings(session.fleet), recorder and recorder.failure]:
+            for warning in [*cut_recording_warnings(session.fleet), recorder and recorder.failure]:
                 if warning and warning not in said:
                     said.add(warning)
-                    say(warning)
+                    print_message(warning)
 
         # Last of all, since closing the recording may fail too.
         stack.callback(warn)
@@ -115,9 +117,11 @@ async def _run(
         watcher = asyncio.create_task(_oversee(session, warn))
         stop_on_signals(watcher)
         await stack.enter_async_context(session.running())
-        say(f"serving on {listening.url}" + (f" (token in {paths[0]})" if paths else "" if token else " (no token)"))
+        print_message(
+            f"serving on {listening.url}" + (f" (token in {paths[0]})" if paths else "" if token else " (no token)")
+        )
         if listening.is_exposed and tls is None:
-            say("other machines can reach this, unencrypted; give --tls-cert, or use an SSH tunnel")
+            print_message("other machines can reach this, unencrypted; give --tls-cert, or use an SSH tunnel")
         await asyncio.wait([watcher])
     return 0 if watcher.cancelled() else watcher.result()
 
@@ -128,6 +132,6 @@ async def _oversee(session: Session, warn: Callable[[], None]) -> int:
         await asyncio.sleep(0.25)
         session.tick()
         warn()
-        if all(feed.stream.has_ended and not feed.stream.accepted for feed in session.feeds):
-            say("nothing to serve: no source holds a valid event")
+        if all(feed.stream.has_ended and not feed.stream.accepted for feed in session.readers):
+            print_message("nothing to serve: no source holds a valid event")
             return 1

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 
-def _starting(typed: str, words: Iterable[str]) -> list[str]:
+def _with_prefix(typed: str, words: Iterable[str]) -> list[str]:
     return [word for word in words if word.startswith(typed)]
 
 
@@ -29,16 +29,16 @@ def complete_source(context: click.Context, _argument: click.Parameter, typed: s
         words += load_config(context.params.get("config_file")).sources
     if context.info_name == "jobtop" and not context.params.get("sources"):
         words += COMMANDS
-    return [*map(CompletionItem, _starting(typed, words))] or [CompletionItem(typed, type="file")]
+    return [*map(CompletionItem, _with_prefix(typed, words))] or [CompletionItem(typed, type="file")]
 
 
 def complete_theme(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
     from jobtop.ui.theming import load_all_themes
 
-    return _starting(typed, [theme.name for theme in load_all_themes()[0]])
+    return _with_prefix(typed, [theme.name for theme in load_all_themes()[0]])
 
 
 def complete_column(context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
     """Serves both `-COLUMN` and `A,B`."""
     view, before = VIEWS.get(context.params.get("view_name") or ""), typed[: max(map(typed.rfind, ",-")) + 1]
-    return _starting(typed, [before + column.id for column in view.columns] if view else [])
+    return _with_prefix(typed, [before + column.id for column in view.columns] if view else [])

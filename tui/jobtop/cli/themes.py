@@ -6,13 +6,13 @@ import sys
 import click
 from textual.theme import Theme
 
-from jobtop.cli.messages import say
+from jobtop.cli.messages import print_message
 from jobtop.config.settings import Config, config_folder
 from jobtop.config.toml import ConfigError
 from jobtop.ui.theming import UnknownTheme, default_theme_name, load_all_themes, load_theme
 
 
-def chosen_theme(given_name: str | None, config: Config) -> Theme:
+def resolve_theme(given_name: str | None, config: Config) -> Theme:
     try:
         return load_theme(given_name or config.theme or default_theme_name(os.environ))
     except UnknownTheme as error:
@@ -31,7 +31,7 @@ def command() -> int:
     for theme in loaded:
         click.echo(theme.name)
     for error in errors:
-        say(error)
+        print_message(error)
     if sys.stdout.isatty():
-        say(f"add your own in {config_folder() / 'themes'}")
+        print_message(f"add your own in {config_folder() / 'themes'}")
     return 1 if errors else 0

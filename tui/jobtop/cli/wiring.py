@@ -12,27 +12,27 @@ from pathlib import Path
 
 import click
 
-from jobtop.cli.messages import say
-from jobtop.config.settings import Config, NamedSource, load_config
+from jobtop.cli.messages import print_message
+from jobtop.config.settings import Config, SourceConfig, load_config
 from jobtop.config.toml import ConfigError
 from jobtop.model.baseline import Baseline
 from jobtop.model.fleet import Fleet
 from jobtop.model.log import DEFAULT_KEEP
 from jobtop.model.slow import SlowRules
-from jobtop.past.history import History
+from jobtop.past.history import FleetHistory
 from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions
 from jobtop.sources.passwords import read_password
 from jobtop.sources.registry import open_source, split_name
-from jobtop.sources.tokens import TokenError, given_token
-from jobtop.views.query import Query, QueryError, parse_query, with_jobs
-from jobtop.views.text import visible
+from jobtop.sources.tokens import TokenError, load_token
+from jobtop.views.query import Query, QueryError, add_job_term, parse_query
+from jobtop.views.text import sanitize
 
-Sources = list[tuple[str | None, Source]]
+NamedSources = list[tuple[str | None, Source]]
 
 
-def users_token(path: Path | None, variable: str) -> str | None:
+def read_user_token(path: Path | None, variable: str) -> str | None:
     try:
-        return given_token(path, variable)
+        return load_token(path, variable)
     except TokenError as error:
         raise click.UsageError(str(error)) from None
 
@@ -46,7 +46,7 @@ def _ask_password(account: str, is_only_account: bool) -> str:
         from getpass import getpass
 
         with suppress(EOFError, UnicodeError):
-            if password := getpass(f"Password for {visible(account)}: "):
+            if password := getpass(f"Password for {sanitize(account)}: "):
                 return password
     if is_only_account:
         raise click.UsageError(f"{account} needs a password; give --password-file or JOBTOP_PASSWORD")
@@ -54,7 +54,7 @@ def _ask_password(account: str, is_only_account: bool) -> str:
 
 
 @dataclass(frozen=True)
-class Shared:
+class CommandContext:
     """The values of `source_options`: flags, else variables. The config fills in the rest."""
 
     sources: Sequence[str]
@@ -76,9 +76,9 @@ class Shared:
 
     @cached_property
     def token(self) -> str | None:
-        return users_token(self.token_file, "JOBTOP_TOKEN")
+        return read_user_token(self.token_file, "JOBTOP_TOKEN")
 
-    def _baseline(self, keep: int, slow_rules: SlowRules) -> Baseline | None:
+    def _read_baseline(self, keep: int, slow_rules: SlowRules) -> Baseline | None:
         if self.baseline_file is None:
             return None
         from jobtop.sources.baseline import read_baseline
@@ -88,27 +88,27 @@ class Shared:
         except SourceError as error:
             raise click.UsageError(f"--baseline {self.baseline_file}: {error}") from None
         for rejection in rejections:
-            say(f"{self.baseline_file}: rejected {rejection}")
+            print_message(f"{self.baseline_file}: rejected {rejection}")
         return baseline
 
-    def query(self, filter_text: str) -> Query:
+    def build_query(self, filter_text: str) -> Query:
         try:
-            return parse_query(with_jobs(filter_text, self.jobs))
+            return parse_query(add_job_term(filter_text, self.jobs))
         except QueryError as error:
             raise click.UsageError(f"bad filter: {error}") from None
 
-    def fleet(self) -> Fleet:
+    def build_fleet(self) -> Fleet:
         slow_s = self.config.slow_s if self.slow_s is None else self.slow_s
         keep = self.keep or self.config.keep or DEFAULT_KEEP
         slow_rules = SlowRules(slow_s, self.config.slow_rules)
-        return Fleet(keep, slow_rules, self._baseline(keep, slow_rules))
+        return Fleet(keep, slow_rules, self._read_baseline(keep, slow_rules))
 
-    def history(self, fleet: Fleet) -> History:
-        return History(fleet, self.config.history_bytes if self.history_bytes is None else self.history_bytes)
+    def build_history(self, fleet: Fleet) -> FleetHistory:
+        return FleetHistory(fleet, self.config.history_bytes if self.history_bytes is None else self.history_bytes)
 
     def open_sources(
         self, *, reads_stdin: bool = False, prefers_own_tokens: bool = False, follows_files: bool | None = None
-    ) -> Sources:
+    ) -> NamedSources:
         """By default, a command that reads standard input to its end does the same with files."""
         follows_files = not reads_stdin if follows_files is None else follows_files
         arguments = self.sources or self.config.default_sources or [default_source()]
@@ -127,10 +127,10 @@ class Shared:
             if source.endpoint and self.token and not (prefers_own_tokens and source.options.token_file):
                 token = self.token if has_one_host else None
                 source.options = replace(source.options, token=token, is_token_withheld=not has_one_host)
-        self._give_passwords([source for _, source in opened if source.account])
+        self._assign_passwords([source for _, source in opened if source.account])
         return opened
 
-    def _give_passwords(self, sources: Sequence[Source]) -> None:
+    def _assign_passwords(self, sources: Sequence[Source]) -> None:
         """A password from a flag or a variable names no account, so with several it goes to none."""
         text = None if self.password_file else os.environ.get("JOBTOP_PASSWORD")
         path = self.password_file or (None if text else os.environ.get("JOBTOP_PASSWORD_FILE"))
@@ -154,7 +154,7 @@ class Shared:
             name = name or address
         else:
             same_address = (each for each in self.config.sources.values() if each.address == address)
-            named = next(same_address, NamedSource(address))
+            named = next(same_address, SourceConfig(address))
         options = SourceOptions(
             self.interval_s or named.interval_s or self.config.interval_s,
             token_file=named.token_file,

@@ -24,7 +24,7 @@ MIN_INTERVAL_S = 0.1
 
 
 @dataclass(frozen=True)
-class NamedSource:
+class SourceConfig:
     address: str
     token_file: Path | None = None
     ca_file: Path | None = None
@@ -37,7 +37,7 @@ class NamedSource:
 class Config:
     path: Path
     default_sources: tuple[str, ...] = ()
-    sources: Mapping[str, NamedSource] = field(default_factory=dict)
+    sources: Mapping[str, SourceConfig] = field(default_factory=dict)
     theme: str | None = None
     ascii: bool = False
     keep: int | None = None
@@ -84,27 +84,29 @@ def load_config(path: Path | None = None) -> Config:
         if not path.exists():
             return Config(path)
     settings = ("default_sources", "theme", "ascii", "keep", "history", "slow", "interval", "timezone", "ca_file")
-    top = Section.read(path).allow((*settings, "sources", "slow_rules", "columns", "keys"))
+    top = Section.read(path).restrict_keys((*settings, "sources", "slow_rules", "columns", "keys"))
     sources = top.table("sources")
     return Config(
         path,
         default_sources=top.get("default_sources", str | list[str], _as_tuple) or (),
-        sources={name: _named_source(sources, name) for name in sources.values},
+        sources={name: _parse_source(sources, name) for name in sources.values},
         theme=top.get("theme", str, str),
         ascii=bool(top.get("ascii", bool, bool)),
         keep=top.get("keep", Annotated[int, Meta(ge=1, le=MAX_KEEP)], int),
         history_bytes=top.get("history", str | int, lambda size: int(parse_size(str(size)))),
-        slow_s=top.get("slow", str | float, _duration),
+        slow_s=top.get("slow", str | float, _parse_seconds),
         interval_s=top.get("interval", str | float, parse_interval),
         timezone=top.get("timezone", str, parse_timezone),
-        ca_file=top.get("ca_file", str, partial(_beside, path)),
-        slow_rules=top.table("slow_rules").each(str | float, lambda _, value: _duration(value)),
-        columns=top.table("columns").allow([view.name for view in FILTERED_VIEWS]).each(list[str], _column_ids),
-        keys=top.table("keys").allow(ACTIONS).each(str | list[str], lambda _, keys: _as_tuple(keys)),
+        ca_file=top.get("ca_file", str, partial(_resolve_path, path)),
+        slow_rules=top.table("slow_rules").parse_all(str | float, lambda _, value: _parse_seconds(value)),
+        columns=top.table("columns")
+        .restrict_keys([view.name for view in FILTERED_VIEWS])
+        .parse_all(list[str], _column_ids),
+        keys=top.table("keys").restrict_keys(ACTIONS).parse_all(str | list[str], lambda _, keys: _as_tuple(keys)),
     )
 
 
-def _beside(config_path: Path, text: str) -> Path:
+def _resolve_path(config_path: Path, text: str) -> Path:
     return config_path.parent / os.path.expanduser(text)  # noqa: PTH111 (Path.expanduser raises on a bad ~user)
 
 
@@ -112,7 +114,7 @@ def _as_tuple(value: str | list[str]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value)
 
 
-def _duration(value: str | float) -> float:
+def _parse_seconds(value: str | float) -> float:
     return parse_duration(value if isinstance(value, str) else f"{value:f}")
 
 
@@ -120,18 +122,20 @@ def _column_ids(view_name: str, ids: list[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(VIEWS[view_name].column(column_id).id for column_id in ids))
 
 
-def _named_source(sources: Section, name: str) -> NamedSource:
+def _parse_source(sources: Section, name: str) -> SourceConfig:
     if not SOURCE_NAME.fullmatch(name):
         raise sources.error(name, "a name is a letter, then letters, digits, _ or -")
     if isinstance(sources.values[name], str):
-        return NamedSource(sources.values[name])
-    section = sources.table(name).allow(("address", "token_file", "password_file", "ca_file", "interval", "timezone"))
+        return SourceConfig(sources.values[name])
+    section = sources.table(name).restrict_keys(
+        ("address", "token_file", "password_file", "ca_file", "interval", "timezone")
+    )
     address = section.get("address", str, str)
     if not address:
         raise section.error("address", "is required")
 
-    beside_config = partial(_beside, section.path)
-    return NamedSource(
+    beside_config = partial(_resolve_path, section.path)
+    return SourceConfig(
         address,
         token_file=section.get("token_file", str, beside_config),
         ca_file=section.get("ca_file", str, beside_config),

@@ -41,7 +41,7 @@ class Section:
     def error(self, key: str, problem: object) -> ConfigError:
         return ConfigError(self.path, self._prefix + key, problem)
 
-    def allow(self, known: Collection[str]) -> "Section":
+    def restrict_keys(self, known: Collection[str]) -> "Section":
         """Refuse any other key, and return the section with its keys in lower case."""
         for key in self.values:
             if key.lower() not in known:
@@ -62,7 +62,7 @@ class Section:
                 raise self.error(key, "expected a value, not a table; put a name with dots in quotes") from None
             raise self.error(key, str(error).replace("`", "").replace("Expected", "expected")) from None
 
-    def each(self, kind: Any, parse: Callable[[str, Any], T]) -> dict[str, T]:
+    def parse_all(self, kind: Any, parse: Callable[[str, Any], T]) -> dict[str, T]:
         """Return every value of the table. `parse` takes the key too."""
         found = {key: self.get(key, kind, partial(parse, key)) for key in self.values}
         return {key: value for key, value in found.items() if value is not None}

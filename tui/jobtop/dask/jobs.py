@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from distributed.spans import Span
 
-from jobtop.dask.workers import Worker, text_of
+from jobtop.dask.workers import TrackedWorker, json_safe_text
 from jobtop.model.events import MAX_ID_CHARS
 from jobtop.model.framing import RawEvent
 from jobtop.model.slow import DEFAULT_SLOW_S
@@ -22,7 +22,7 @@ UNFINISHED_STATES = frozenset({"waiting", "queued", "no-worker", "processing"})
 
 
 @dataclass(slots=True)
-class Tally:
+class TaskCounts:
     """The tasks of one worker, or of one prefix."""
 
     first: float
@@ -49,19 +49,19 @@ class Tally:
         return max(DEFAULT_SLOW_S, SLOW_RATIO * self.total_s / self.done) if self.done else DEFAULT_SLOW_S
 
 
-class Failure(NamedTuple):
+class FailedTask(NamedTuple):
     """Where a failed task is counted."""
 
-    phase: Tally
-    worker: Tally | None
+    phase: TaskCounts
+    worker: TaskCounts | None
 
 
-class Job:
+class SpanJob:
     """The counts and times of one top-level span. Each task counts once, by its last outcome."""
 
     def __init__(self, span: Span) -> None:
         self.span = span
-        self.name = text_of(span.name[0], MAX_ID_CHARS // 2) or "unnamed"
+        self.name = json_safe_text(span.name[0], MAX_ID_CHARS // 2) or "unnamed"
         # Names repeat: every burst of untagged work is another `default`.
         self.id = f"{self.name}-{span.id[:8]}"
         self.started: float | None = None
@@ -75,31 +75,31 @@ class Job:
         self.was_cut_short = False
         """Whether the last thing to happen was that an unfinished task was given up."""
         self.is_finished = False
-        self.by_worker: dict[Worker, Tally] = {}
-        self.by_prefix: dict[str, Tally] = {}
-        self.told: dict[tuple[str, str], RawEvent] = {}
+        self.by_worker: dict[TrackedWorker, TaskCounts] = {}
+        self.by_prefix: dict[str, TaskCounts] = {}
+        self.reported: dict[tuple[str, str], RawEvent] = {}
         """What viewers last heard of it and its parts."""
-        self._failures: dict[Hashable, Failure | None] = {}
+        self._failures: dict[Hashable, FailedTask | None] = {}
         """By key. None is for a blocked task."""
         self._total = 0
         self._lacks_workers = False
 
-    def tally_of_worker(self, worker: Worker, now: float) -> Tally:
+    def counts_of_worker(self, worker: TrackedWorker, now: float) -> TaskCounts:
         if (tally := self.by_worker.get(worker)) is None:
             if len(self.by_worker) >= MAX_WORKERS:
                 oldest = next((each for each in self.by_worker if each.left), next(iter(self.by_worker)))
                 del self.by_worker[oldest]
-                self.told.pop(("process", oldest.id), None)
-            tally = self.by_worker[worker] = Tally(now, now)
+                self.reported.pop(("process", oldest.id), None)
+            tally = self.by_worker[worker] = TaskCounts(now, now)
         return tally
 
-    def tally_of_prefix(self, prefix: str, now: float) -> Tally:
+    def counts_of_prefix(self, prefix: str, now: float) -> TaskCounts:
         if (tally := self.by_prefix.get(prefix)) is None:
             prefix = prefix if len(self.by_prefix) < MAX_PREFIXES else OTHER_PREFIXES
-            tally = self.by_prefix.setdefault(prefix, Tally(now, now))
+            tally = self.by_prefix.setdefault(prefix, TaskCounts(now, now))
         return tally
 
-    def add_failure(self, key: Hashable, failure: Failure) -> None:
+    def add_failure(self, key: Hashable, failure: FailedTask) -> None:
         self.drop_failure(key)
         self._failures[key] = failure
         self.errors += 1
@@ -130,7 +130,7 @@ class Job:
         if len(self._failures) > MAX_FAILED_KEYS:
             self._failures.pop(key, None)
 
-    def settle(self) -> None:
+    def update_totals(self) -> None:
         """Ask Dask what is left to do."""
         states = self.span.states
         left = sum(count for state, count in states.items() if state in UNFINISHED_STATES) - len(self.recomputing)
@@ -138,7 +138,7 @@ class Job:
         self._total = max(self._total, self.done + self.errors + self.blocked + left)
         self._lacks_workers = bool(states.get("no-worker"))
 
-    def describe(self, now: float) -> Iterator[RawEvent]:
+    def to_events(self, now: float) -> Iterator[RawEvent]:
         workers, prefixes = list(self.by_worker.items()), list(self.by_prefix.items())
         ended = self.last_active if self.is_finished else None
         state, reason = self._state()
@@ -160,7 +160,7 @@ class Job:
             "work_error": self.errors,
         }
         for worker, tally in workers:
-            yield self._process(worker, tally, ended, now)
+            yield self._process_event(worker, tally, ended, now)
         for prefix, tally in prefixes:
             metrics = {"tasks": tally.done, "errors": tally.errors, "compute_s": round(tally.total_s, 3)}
             if tally.recomputed:
@@ -185,7 +185,7 @@ class Job:
             return "failed", f"{self.blocked:,} of its tasks needed a task that failed"
         return "cancelled" if self.was_cut_short else "completed", None
 
-    def _process(self, worker: Worker, tally: Tally, job_ended: float | None, now: float) -> RawEvent:
+    def _process_event(self, worker: TrackedWorker, tally: TaskCounts, job_ended: float | None, now: float) -> RawEvent:
         ended = min((moment for moment in (worker.left, job_ended) if moment is not None), default=None)
         metrics = worker.state.metrics if ended is None else {}
         if ended is None:

@@ -16,98 +16,98 @@ from jobtop.model.events import PROTOCOL_VERSION
 from jobtop.model.framing import RawEvent, encode_frames
 from jobtop.pacing import Pacer
 from jobtop.sources.dask import MAX_VIEWERS, ROUTE
-from jobtop.sources.tokens import bears_token
+from jobtop.sources.tokens import has_bearer_token
 
 PLUGIN_NAME = "jobtop"
 MAX_UNSENT_BYTES = 32 * 2**20
 _routed: WeakSet[Scheduler] = WeakSet()
 
 
-class Audience:
+class ViewerSet:
     def __init__(self, token: str | None) -> None:
-        self.viewers: set[Viewer] = set()
+        self.viewers: set[ViewerHandler] = set()
         self._token = token
-        self._told_time = 0.0
+        self._sent_at = 0.0
 
     @property
-    def newcomers(self) -> set["Viewer"]:
-        return {viewer for viewer in self.viewers if not viewer.is_welcomed}
+    def new_viewers(self) -> set["ViewerHandler"]:
+        return {viewer for viewer in self.viewers if not viewer.is_synced}
 
-    def refusal(self, authorization: str) -> HTTPStatus | None:
-        if self._token and not bears_token(authorization, self._token):
+    def refusal_status(self, authorization: str) -> HTTPStatus | None:
+        if self._token and not has_bearer_token(authorization, self._token):
             return HTTPStatus.UNAUTHORIZED
         return HTTPStatus.TOO_MANY_REQUESTS if len(self.viewers) >= MAX_VIEWERS else None
 
     async def send(
-        self, changes: list[RawEvent], newcomers: Collection["Viewer"], welcome: Sequence[RawEvent], pacer: Pacer
+        self, changes: list[RawEvent], newcomers: Collection["ViewerHandler"], welcome: Sequence[RawEvent], pacer: Pacer
     ) -> None:
         now = time.time()
-        if changes or now >= self._told_time + 1:
-            self._told_time = now
-            regulars = [viewer for viewer in self.viewers if viewer.is_welcomed]
+        if changes or now >= self._sent_at + 1:
+            self._sent_at = now
+            regulars = [viewer for viewer in self.viewers if viewer.is_synced]
             await _send([{"type": "source", "ts": now}, *changes], regulars, pacer)
         await _send([*welcome, {"type": "sync", "stage": "end"}], newcomers, pacer)
         for viewer in newcomers:
-            viewer.is_welcomed = True
+            viewer.is_synced = True
 
-    def dismiss(self, code: int, reason: str) -> None:
+    def close_all(self, code: int, reason: str) -> None:
         for viewer in list(self.viewers):
             viewer.close(code, reason)
 
 
-async def _send(events: Sequence[RawEvent], viewers: Collection["Viewer"], pacer: Pacer) -> None:
+async def _send(events: Sequence[RawEvent], viewers: Collection["ViewerHandler"], pacer: Pacer) -> None:
     for frame in encode_frames(events if viewers else ()):
         for viewer in viewers:
-            viewer.offer(frame)
-        await pacer.breathe()
+            viewer.send_frame(frame)
+        await pacer.maybe_yield()
 
 
-class Viewer(WebSocketHandler):
-    is_welcomed = False
+class ViewerHandler(WebSocketHandler):
+    is_synced = False
     _unsent_bytes = 0
 
     def initialize(self, scheduler: Scheduler) -> None:
         # A route cannot be taken away again, so each request looks for the plugin that is there now.
         self._plugin = scheduler.plugins.get(PLUGIN_NAME)
-        self._audience: Audience | None = getattr(self._plugin, "audience", None)
+        self._viewer_set: ViewerSet | None = getattr(self._plugin, "viewer_set", None)
 
     @property
     def max_message_size(self) -> int:
         return 4096
 
     def prepare(self) -> None:
-        if self._audience is None:
+        if self._viewer_set is None:
             self.send_error(HTTPStatus.NOT_FOUND if self._plugin is None else HTTPStatus.INTERNAL_SERVER_ERROR)
         elif "Origin" in self.request.headers:
             # Any web page can open a websocket to a private address. Tornado's own check lets some origins in.
             self.send_error(HTTPStatus.FORBIDDEN)
-        elif status := self._audience.refusal(self.request.headers.get("Authorization", "")):
+        elif status := self._viewer_set.refusal_status(self.request.headers.get("Authorization", "")):
             self.send_error(status)
 
     def open(self, *args: str, **kwargs: str) -> None:
-        assert self._audience is not None
-        self._audience.viewers.add(self)
+        assert self._viewer_set is not None
+        self._viewer_set.viewers.add(self)
         hello = {"type": "source", "ts": time.time(), "protocol": PROTOCOL_VERSION}
-        self.offer(orjson.dumps([hello, {"type": "sync", "stage": "begin"}]))
+        self.send_frame(orjson.dumps([hello, {"type": "sync", "stage": "begin"}]))
 
     def on_message(self, message: str | bytes) -> None:
         """Viewers only watch."""
 
     def on_close(self) -> None:
-        if self._audience is not None:
-            self._audience.viewers.discard(self)
+        if self._viewer_set is not None:
+            self._viewer_set.viewers.discard(self)
 
-    def offer(self, frame: bytes) -> None:
+    def send_frame(self, frame: bytes) -> None:
         """Never wait for a viewer. One that falls far behind is cut off, and catches up when it connects again."""
         if self._unsent_bytes > MAX_UNSENT_BYTES:
             self.close(CloseCode.TRY_AGAIN_LATER, "this viewer fell too far behind")
         try:
-            self.write_message(frame).add_done_callback(partial(self._sent, len(frame)))
+            self.write_message(frame).add_done_callback(partial(self._on_sent, len(frame)))
             self._unsent_bytes += len(frame)
         except WebSocketClosedError:
             self.on_close()
 
-    def _sent(self, size: int, written: Future[None]) -> None:
+    def _on_sent(self, size: int, written: Future[None]) -> None:
         self._unsent_bytes -= size
         if written.cancelled() or written.exception():
             self.on_close()
@@ -115,5 +115,5 @@ class Viewer(WebSocketHandler):
 
 def add_route(scheduler: Scheduler) -> None:
     if scheduler not in _routed:
-        scheduler.http_application.add_handlers(".*", [(ROUTE, Viewer, {"scheduler": scheduler})])
+        scheduler.http_application.add_handlers(".*", [(ROUTE, ViewerHandler, {"scheduler": scheduler})])
         _routed.add(scheduler)

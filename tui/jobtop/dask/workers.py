@@ -18,13 +18,13 @@ _STATE_OF_STATUS = {
 }
 
 
-def text_of(value: object, limit: int = MAX_TEXT_CHARS) -> str:
+def json_safe_text(value: object, limit: int = MAX_TEXT_CHARS) -> str:
     """Names and keys are whatever the user chose, and may hold lone surrogates, which JSON cannot."""
     return str(value)[:limit].encode(errors="replace").decode()
 
 
 @dataclass(eq=False)
-class Worker:
+class TrackedWorker:
     state: WorkerState
     id: str
     """Of its process in each job."""
@@ -38,7 +38,7 @@ class Worker:
         if name == self.state.address:
             return None
         # A LocalCluster numbers its workers, and a bare number would be taken for the process's id.
-        return f"worker-{name}" if isinstance(name, int) else text_of(name)
+        return f"worker-{name}" if isinstance(name, int) else json_safe_text(name)
 
     @property
     def is_lost(self) -> bool:
@@ -47,7 +47,7 @@ class Worker:
     def is_silent(self, now: float) -> bool:
         return self.left is None and now - self.state.last_seen > SILENT_AFTER_S
 
-    def describe(self, now: float) -> RawEvent:
+    def to_event(self, now: float) -> RawEvent:
         worker, status = self.state, self.state.status.name
         state = _STATE_OF_STATUS.get(status, "busy" if worker.processing else "free")
         reason = "paused, usually for lack of memory" if status == "paused" else None
@@ -61,7 +61,7 @@ class Worker:
             "state": state,
             "detail": status,
             "reason": reason,
-            "groups": [text_of(worker.host)],
+            "groups": [json_safe_text(worker.host)],
             "cpus": worker.nthreads,
             "cpus_used": None if state == "lost" else min(len(worker.processing), worker.nthreads),
             "memory_bytes": worker.memory_limit or None,

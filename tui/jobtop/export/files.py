@@ -14,7 +14,7 @@ _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 _GZIP_WBITS = 31
 
 
-def encoded(pieces: Iterable[str | bytes]) -> Iterator[bytes]:
+def encode_pieces(pieces: Iterable[str | bytes]) -> Iterator[bytes]:
     return (piece if isinstance(piece, bytes) else piece.encode() for piece in pieces)
 
 
@@ -28,9 +28,13 @@ def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
     yield compressor.flush()
 
 
-def as_named(path: PurePath, pieces: Iterable[str | bytes], format_name: str = "") -> Iterator[bytes]:
+def encode_for_path(path: PurePath, pieces: Iterable[str | bytes], format_name: str = "") -> Iterator[bytes]:
     """Compress if the name says so, unless the format is compressed in itself."""
-    return _gzipped(encoded(pieces)) if is_gzipped(path) and format_name not in BINARY_FORMATS else encoded(pieces)
+    return (
+        _gzipped(encode_pieces(pieces))
+        if is_gzipped(path) and format_name not in BINARY_FORMATS
+        else encode_pieces(pieces)
+    )
 
 
 def write_atomically(path: Path, pieces: Iterable[str | bytes], *, is_private: bool = False) -> None:
@@ -38,7 +42,7 @@ def write_atomically(path: Path, pieces: Iterable[str | bytes], *, is_private: b
     if str(path).startswith(_DESCRIPTORS) or (path.exists() and not path.is_file()):
         # A pipe, or whatever /dev/stdout leads to, must be added to and not replaced.
         with path.open("ab") as device:
-            device.writelines(encoded(pieces))
+            device.writelines(encode_pieces(pieces))
         return
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".jobtop-{secrets.token_hex(6)}.tmp")
@@ -46,7 +50,7 @@ def write_atomically(path: Path, pieces: Iterable[str | bytes], *, is_private: b
         with open(draft, "xb", opener=partial(os.open, mode=0o600 if is_private else 0o666)) as file:
             if target.exists() and not is_private:
                 shutil.copymode(target, draft)
-            file.writelines(encoded(pieces))
+            file.writelines(encode_pieces(pieces))
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)

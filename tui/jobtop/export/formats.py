@@ -14,9 +14,9 @@ from rich.cells import cell_len
 from jobtop.model.jobs import end_of
 from jobtop.sources.recognition import PROCESS_FILE_NAME
 from jobtop.views.columns import DETAIL, Column
-from jobtop.views.listing import in_parts
+from jobtop.views.listing import in_slices
 from jobtop.views.phases import BASELINE_COLUMNS
-from jobtop.views.text import visible
+from jobtop.views.text import sanitize
 from jobtop.views.view import View
 
 _CONTROLS_LEFT_BY_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -25,7 +25,7 @@ _MAX_PADDED_CELLS = 60
 
 
 @dataclass(frozen=True)
-class Table:
+class ExportTable:
     columns: Sequence[Column[Any]]
     rows: Sequence[Any]
     notes: Sequence[str] = ()
@@ -37,18 +37,18 @@ def _safe_json(value: object, option: int = 0) -> str:
     return _CONTROLS_LEFT_BY_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def _json_object(table: Table, row: object) -> str:
+def _json_object(table: ExportTable, row: object) -> str:
     return _safe_json({column.id: column.value(row) for column in table.columns})
 
 
-def _json(table: Table) -> Iterator[str]:
+def _json(table: ExportTable) -> Iterator[str]:
     yield "["
     for index, row in enumerate(table.rows):
         yield (",\n" if index else "\n") + _json_object(table, row)
     yield "\n]\n" if table.rows else "]\n"
 
 
-def _jsonl(table: Table) -> Iterator[str]:
+def _jsonl(table: ExportTable) -> Iterator[str]:
     return (_json_object(table, row) + "\n" for row in table.rows)
 
 
@@ -59,21 +59,21 @@ def _csv_cell(value: object) -> object:
         value = ",".join(map(str, value))
     if not isinstance(value, str):
         return value
-    text = visible(value)
+    text = sanitize(value)
     # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _csv(table: Table) -> Iterator[str]:
+def _csv(table: ExportTable) -> Iterator[str]:
     yield ",".join(column.id for column in table.columns) + "\n"
-    for rows in in_parts(table.rows):
+    for rows in in_slices(table.rows):
         buffer = io.StringIO()
         cells = ([_csv_cell(column.value(row)) for column in table.columns] for row in rows)
         csv.writer(buffer, lineterminator="\n").writerows(cells)
         yield buffer.getvalue()
 
 
-def as_text(table: Table) -> Iterator[str]:
+def format_text(table: ExportTable) -> Iterator[str]:
     def lines() -> Iterator[list[str]]:
         yield [column.title for column in table.columns]
         yield from ([column.text(row) for column in table.columns] for row in table.rows)
@@ -91,7 +91,7 @@ def as_text(table: Table) -> Iterator[str]:
     yield from (f"# {note}\n" for note in table.notes)
 
 
-def _markdown(table: Table) -> Iterator[str]:
+def _markdown(table: ExportTable) -> Iterator[str]:
     def escape(text: str) -> str:
         return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)
 
@@ -102,7 +102,7 @@ def _markdown(table: Table) -> Iterator[str]:
     yield from (f"\n{escape(note)}\n" for note in table.notes)
 
 
-def _ducc(table: Table) -> Iterator[bytes]:
+def _ducc(table: ExportTable) -> Iterator[bytes]:
     from jobtop.sources.ducc.process_file import write_processes
 
     cluster, job_id = table.rows[0].cluster, table.rows[0].record.job
@@ -110,15 +110,15 @@ def _ducc(table: Table) -> Iterator[bytes]:
     yield write_processes([row.record for row in table.rows], written_at)
 
 
-def _dcworms(table: Table) -> Iterator[str]:
-    from jobtop.sources.dcworms import profile_of
+def _dcworms(table: ExportTable) -> Iterator[str]:
+    from jobtop.sources.dcworms import build_profile
 
     job = table.rows[0].cluster.jobs.by_id[table.rows[0].record.job]
-    yield _safe_json(profile_of(job, [row.record for row in table.rows]), orjson.OPT_INDENT_2) + "\n"
+    yield _safe_json(build_profile(job, [row.record for row in table.rows]), orjson.OPT_INDENT_2) + "\n"
 
 
-FORMATS: dict[str, Callable[[Table], Iterator[str | bytes]]] = {
-    "text": as_text,
+FORMATS: dict[str, Callable[[ExportTable], Iterator[str | bytes]]] = {
+    "text": format_text,
     "csv": _csv,
     "json": _json,
     "jsonl": _jsonl,

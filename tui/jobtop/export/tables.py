@@ -4,41 +4,41 @@ from collections.abc import Sequence
 from heapq import merge
 from typing import Any
 
-from jobtop.export.formats import FORMATS_OF_ONE_JOB, Table, check_format, default_columns
+from jobtop.export.formats import FORMATS_OF_ONE_JOB, ExportTable, check_format, default_columns
 from jobtop.model.fleet import Fleet
 from jobtop.views.columns import Column
-from jobtop.views.filters import focus_of
-from jobtop.views.health import omissions, troubles
-from jobtop.views.listing import Sort, finish
-from jobtop.views.loglisting import LogRows, listing_of
+from jobtop.views.filters import selection_for
+from jobtop.views.health import source_problems, truncation_notes
+from jobtop.views.listing import Sort, run_steps
+from jobtop.views.loglisting import ExchangeRows, listing_of
 from jobtop.views.phases import is_missing
 from jobtop.views.query import Query
-from jobtop.views.text import visible
+from jobtop.views.text import sanitize
 from jobtop.views.view import View
 
 
 def build_table(
     fleet: Fleet, view: View[Any], query: Query, sort: Sort, format_name: str, columns: Sequence[Column[Any]] = ()
-) -> Table:
+) -> ExportTable:
     """Raise ValueError, with the way out, if the format cannot hold these rows."""
     check_format(view, format_name, columns)
     is_of_one_job = format_name in FORMATS_OF_ONE_JOB
     # The order of a profile's phases is part of what it says.
     listing = listing_of(view, query, Sort() if is_of_one_job else sort)
-    finish(listing.update(fleet))
-    if isinstance(listing.rows, LogRows) and sort == Sort() and len(fleet.clusters) > 1:
+    run_steps(listing.update(fleet))
+    if isinstance(listing.rows, ExchangeRows) and sort == Sort() and len(fleet.clusters) > 1:
         _interleave_by_age(listing.rows)
-    clusters = focus_of(fleet, query).clusters
+    clusters = selection_for(fleet, query).clusters
     notes = [
-        *(visible(f"{cluster.name} is simulated") for cluster in clusters if cluster.is_simulated),
-        *map(str, troubles(fleet, clusters, view.scope)),
+        *(sanitize(f"{cluster.name} is simulated") for cluster in clusters if cluster.is_simulated),
+        *map(str, source_problems(fleet, clusters, view.scope)),
         *listing.notes,
-        *omissions(view, fleet),
+        *truncation_notes(view, fleet),
     ]
     if is_of_one_job:
-        return Table((), _of_one_job(listing.rows, view, format_name), notes)
+        return ExportTable((), _of_one_job(listing.rows, view, format_name), notes)
     columns = columns or default_columns(view, listing.rows, format_name, len(fleet.clusters), bool(fleet.baseline))
-    return Table(columns, listing.rows, notes)
+    return ExportTable(columns, listing.rows, notes)
 
 
 def _of_one_job(rows: Sequence[Any], view: View[Any], format_name: str) -> list[Any]:
@@ -52,7 +52,7 @@ def _of_one_job(rows: Sequence[Any], view: View[Any], format_name: str) -> list[
     return rows
 
 
-def _interleave_by_age(rows: LogRows) -> None:
+def _interleave_by_age(rows: ExchangeRows) -> None:
     """Keep each source's own order. Between sources, the order of arrival says nothing about which row is older."""
     by_source: dict[str, list[tuple[float, int]]] = {}
     for row in rows:

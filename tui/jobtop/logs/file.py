@@ -15,37 +15,37 @@ _NUL_RUN = re.compile(rb"\0\0\0\0+")
 _ESCAPES = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x08+")
 
 
-class UnreadableLog(Exception):
+class JobLogError(Exception):
     """The message says why, to the user."""
 
 
 @contextmanager
-def open_log(path: str) -> Iterator["LogFile"]:
+def open_job_log(path: str) -> Iterator["JobLogFile"]:
     """Open a regular file. The path is outside text, and opening a pipe or a device can block or do something."""
     try:
-        _insist_on_regular(os.stat(path))  # noqa: PTH116 (Path would drop a final slash)
+        _require_regular_file(os.stat(path))  # noqa: PTH116 (Path would drop a final slash)
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
         try:
-            yield LogFile(descriptor, _insist_on_regular(os.fstat(descriptor)))
+            yield JobLogFile(descriptor, _require_regular_file(os.fstat(descriptor)))
         finally:
             os.close(descriptor)
     except FileNotFoundError:
-        raise UnreadableLog(
+        raise JobLogError(
             "No such file yet. The job may not have started, or this host may not see its files."
         ) from None
     except OSError as error:
-        raise UnreadableLog(f"Cannot read it: {error.strerror}.") from None
+        raise JobLogError(f"Cannot read it: {error.strerror}.") from None
     except ValueError:
-        raise UnreadableLog("That is not a path.") from None
+        raise JobLogError("That is not a path.") from None
 
 
-def _insist_on_regular(status: os.stat_result) -> os.stat_result:
+def _require_regular_file(status: os.stat_result) -> os.stat_result:
     if not stat.S_ISREG(status.st_mode):
-        raise UnreadableLog("Not a regular file.")
+        raise JobLogError("Not a regular file.")
     return status
 
 
-class LogFile:
+class JobLogFile:
     def __init__(self, descriptor: int, status: os.stat_result) -> None:
         self.size = status.st_size
         """What is written later is not seen."""

@@ -11,16 +11,16 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
-from jobtop.logs.file import LogFile, UnreadableLog, open_log
+from jobtop.logs.file import JobLogError, JobLogFile, open_job_log
 
-LOOK_EVERY_S = 0.5
-TO_THE_END = 10_000
+POLL_INTERVAL_S = 0.5
+MAX_MOVE_ROWS = 10_000
 """A move of more rows than this goes all the way."""
 _SEARCH_BYTES = 2**20
 _SAMPLE_BYTES = 256
 
 
-class Page(NamedTuple):
+class JobLogPage(NamedTuple):
     rows: tuple[str, ...] = ()
     """Outside text."""
     matched_row: int | None = None
@@ -31,14 +31,14 @@ class Page(NamedTuple):
     problem: str | None = None
 
 
-class Tail:
+class JobLogTail:
     def __init__(self, path: str, on_answer: Callable[[], object]) -> None:
         """`on_answer` is called, in the thread, when a request has been met. Growth shows only in `page`."""
-        self.page: Page | None = None
+        self.page: JobLogPage | None = None
         self.search_note = ""
         self._path = path
         self._on_answer = on_answer
-        self._requests: SimpleQueue[Callable[[LogFile], None]] = SimpleQueue()
+        self._requests: SimpleQueue[Callable[[JobLogFile], None]] = SimpleQueue()
         self._is_closed = False
         self._alive_at = time.monotonic()
         self._height = 0
@@ -49,11 +49,11 @@ class Tail:
         self._size = self._sample_start = 0
         self._sample = b""
         """The bytes that the last page began with, which stay as they are while a log only grows."""
-        self._drawn: object = None
+        self._page_key: object = None
         threading.Thread(target=self._run, name="log tail", daemon=True).start()
 
     @property
-    def silent_s(self) -> float:
+    def unresponsive_s(self) -> float:
         """How long the thread has not been heard from."""
         return time.monotonic() - self._alive_at
 
@@ -76,41 +76,41 @@ class Tail:
         while not self._is_closed:
             request = None
             with suppress(Empty):
-                request = self._requests.get(timeout=LOOK_EVERY_S)
+                request = self._requests.get(timeout=POLL_INTERVAL_S)
             try:
                 # Opened afresh each time, which is what makes NFS ask the server, and follows a replaced file.
-                with open_log(self._path) as log:
-                    self._look(log, request)
-            except UnreadableLog as error:
-                self.page, self._drawn = Page(problem=str(error)), None
+                with open_job_log(self._path) as log:
+                    self._poll(log, request)
+            except JobLogError as error:
+                self.page, self._page_key = JobLogPage(problem=str(error)), None
             self._alive_at = time.monotonic()
             if request is not None and not self._is_closed:
                 self._on_answer()
 
-    def _look(self, log: LogFile, request: Callable[[LogFile], None] | None) -> None:
+    def _poll(self, log: JobLogFile, request: Callable[[JobLogFile], None] | None) -> None:
         if self._is_rotated(log):
-            self._identity, self._top, self._match, self._drawn = log.identity, None, None, None
+            self._identity, self._top, self._match, self._page_key = log.identity, None, None, None
             self.search_note = ""
             self._update_page(log)
         if request is not None:
             request(log)
         self._update_page(log)
 
-    def _is_rotated(self, log: LogFile) -> bool:
+    def _is_rotated(self, log: JobLogFile) -> bool:
         """Whether the file was replaced, or truncated, even if it has since grown past its old size."""
         if log.identity != self._identity or log.size < self._size:
             return True
         return log.read(self._sample_start, self._sample_start + len(self._sample)) != self._sample
 
-    def _update_page(self, log: LogFile) -> None:
+    def _update_page(self, log: JobLogFile) -> None:
         wanted = (log.size, log.modified_ns, self._top, self._match, self._height)
-        if wanted != self._drawn:
+        if wanted != self._page_key:
             page = self._read_page(log)
             self._size, self._sample_start = log.size, page.start
             self._sample = log.read(page.start, min(page.end, page.start + _SAMPLE_BYTES))
-            self.page, self._drawn = page, wanted
+            self.page, self._page_key = page, wanted
 
-    def _read_page(self, log: LogFile) -> Page:
+    def _read_page(self, log: JobLogFile) -> JobLogPage:
         top = start = self._last_top(log) if self._top is None else self._top
         rows: list[str] = []
         matched_row = None
@@ -120,24 +120,24 @@ class Tail:
             matched_row = matched_row if around is None else len(rows)
             rows.append(log.text(start, end, around))
             start = end
-        return Page(tuple(rows), matched_row, top, start, log.size, self._top is None)
+        return JobLogPage(tuple(rows), matched_row, top, start, log.size, self._top is None)
 
-    def _last_top(self, log: LogFile) -> int:
+    def _last_top(self, log: JobLogFile) -> int:
         return _step(log, log.size, -self._height)
 
-    def _move(self, rows: int, log: LogFile) -> None:
+    def _move(self, rows: int, log: JobLogFile) -> None:
         last_top, self.search_note = self._last_top(log), ""
-        if abs(rows) > TO_THE_END:
+        if abs(rows) > MAX_MOVE_ROWS:
             top = 0 if rows < 0 else last_top
         else:
             top = _step(log, last_top if self._top is None else self._top, rows)
         self._top = None if rows > 0 and top >= last_top else min(top, last_top)
 
-    def _search(self, needle: bytes, direction: int, log: LogFile) -> None:
+    def _search(self, needle: bytes, direction: int, log: JobLogFile) -> None:
         if not needle:
             self._match, self.search_note = None, ""
             return
-        page = self.page or Page()
+        page = self.page or JobLogPage()
         # The newest match is the one wanted in a log that is being followed.
         is_backward = direction < 0 or (direction == 0 and self._top is None)
         origin = page.start
@@ -162,7 +162,7 @@ class Tail:
         self._match, self.search_note = None, "no match"
 
 
-def _step(log: LogFile, offset: int, rows: int) -> int:
+def _step(log: JobLogFile, offset: int, rows: int) -> int:
     for _ in range(abs(rows)):
         if offset == (0 if rows < 0 else log.size):
             break

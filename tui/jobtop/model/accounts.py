@@ -5,13 +5,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from jobtop.model.events import ABSENT, FINISHED_JOB_STATES, Job
-from jobtop.model.records import known_fields, merge, with_progress
+from jobtop.model.records import known_fields, merge_upsert, with_progress
 
 _OF_THE_STATE = ("detail", "reason", "expected_start", "started", "ended", "exit", "completing_since", "seen_finished")
 """These go with the state even where they are unknown: a job that the scheduler calls running has no exit code."""
 
 
-class Accounts(NamedTuple):
+class JobReports(NamedTuple):
     own: Job | None = None
     """From the source itself."""
     pushed: Job | None = None
@@ -27,13 +27,13 @@ class Accounts(NamedTuple):
         return replace(pushed, **known_fields(own) | outcome)
 
     @property
-    def is_claimed(self) -> bool:
+    def has_own_fields(self) -> bool:
         """Whether the source has said anything of the job, beyond using its id."""
         return self.own is not None and len(known_fields(self.own)) > 1
 
 
-def updated(old: Job | None, event: Job, now: float) -> Job:
-    job = with_progress(old, merge(old, event), event, now)
+def merge_job(old: Job | None, event: Job, now: float) -> Job:
+    job = with_progress(old, merge_upsert(old, event), event, now)
     if job.state != (old and old.state) and event.seen_changed is ABSENT:
         job = replace(job, seen_changed=None if event.ts is None else min(event.ts, now))
     if job.state not in FINISHED_JOB_STATES:

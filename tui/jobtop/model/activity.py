@@ -12,7 +12,7 @@ HISTORY_S = 900
 WINDOWS: dict[str, int | None] = {"1m": 60, "5m": 300, "15m": HISTORY_S, "all": None}
 
 
-class Usage(NamedTuple):
+class Utilization(NamedTuple):
     """What is in use at one moment, or the same multiplied by seconds."""
 
     busy: float = 0
@@ -37,11 +37,11 @@ class Usage(NamedTuple):
         return _percent(self.gpus_used, self.gpus)
 
 
-UNSEEN = Usage(unseen=1)
+UNSEEN = Utilization(unseen=1)
 
 
-def combine(parts: Iterable[Usage]) -> Usage:
-    return Usage(*map(sum, zip(*parts, strict=True)))
+def sum_utilization(parts: Iterable[Utilization]) -> Utilization:
+    return Utilization(*map(sum, zip(*parts, strict=True)))
 
 
 def _percent(part: float, whole: float) -> float | None:
@@ -51,33 +51,33 @@ def _percent(part: float, whole: float) -> float | None:
 class Activity(Mutable):
     def __init__(self, now: float) -> None:
         self.now = now
-        self.total = Usage()
+        self.total = Utilization()
         self.by_second = deque([self.total], maxlen=HISTORY_S + 1)
         """The total as it stood at each recent whole second, the last being `floor(now)`."""
 
-    def advance(self, now: float, level: Usage) -> None:
+    def advance(self, now: float, level: Utilization) -> None:
         """Count the time up to `now`, all of it spent at `level`."""
         for second in range(max(floor(self.now) + 1, floor(now) - HISTORY_S), floor(now) + 1):
             self.by_second.append(self._total_at(second, level))
         self.total = self._total_at(now, level)
         self.now = now
 
-    def restore(self, total: Usage, by_second: Iterable[Usage]) -> None:
+    def restore(self, total: Utilization, by_second: Iterable[Utilization]) -> None:
         self.total = total
         self.by_second = deque(by_second, maxlen=HISTORY_S + 1) or deque([total], maxlen=HISTORY_S + 1)
 
-    def window(self, seconds: int | None) -> Usage:
+    def window(self, seconds: int | None) -> Utilization:
         """Return the sums over the last `seconds`, or since the start."""
         return self.total if seconds is None else self.between(seconds, None)
 
-    def between(self, start_ago_s: int, end_ago_s: int | None) -> Usage:
+    def between(self, start_ago_s: int, end_ago_s: int | None) -> Utilization:
         """Return the sums between two whole seconds, counted back from now. None is now itself."""
         end = self.total if end_ago_s is None else self._total_ago(end_ago_s)
-        return Usage(*map(sub, end, self._total_ago(start_ago_s)))
+        return Utilization(*map(sub, end, self._total_ago(start_ago_s)))
 
-    def _total_ago(self, seconds: int) -> Usage:
+    def _total_ago(self, seconds: int) -> Utilization:
         return self.by_second[max(0, len(self.by_second) - 1 - seconds)]
 
-    def _total_at(self, moment: float, level: Usage) -> Usage:
+    def _total_at(self, moment: float, level: Utilization) -> Utilization:
         span = moment - self.now
-        return Usage._make([total + rate * span for total, rate in zip(self.total, level, strict=True)])
+        return Utilization._make([total + rate * span for total, rate in zip(self.total, level, strict=True)])

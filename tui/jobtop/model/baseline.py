@@ -14,7 +14,7 @@ Lanes = dict[str | None, list[Phase]]
 """By process, in order of time."""
 
 
-class Pair(NamedTuple):
+class PhasePair(NamedTuple):
     process: str | None
     phase: Phase | None
     earlier: Phase | None
@@ -35,7 +35,7 @@ class Baseline:
         self._by_id_and_name = {(job.id, job.name): each for job, each in lanes}
         self._by_name = {job.name: each for job, each in lanes if job.name}
 
-    def partner_sources(self, sources: Iterable[str], present: "Fleet") -> dict[str, str]:
+    def matching_sources(self, sources: Iterable[str], present: "Fleet") -> dict[str, str]:
         """Return the earlier source of each of these that has one: that of its name, else the only one."""
         earlier = [name for name, cluster in self.fleet.clusters.items() if cluster.exchanges.last_seq]
         if len(earlier) != 1 or earlier[0] in present.clusters:
@@ -43,14 +43,14 @@ class Baseline:
         is_alone = len(present.clusters) == 1
         return {source: earlier[0] for source in sources if is_alone or present.clusters[source].exchanges.last_seq}
 
-    def partner_jobs(self, names: Iterable[str], present: "Fleet") -> tuple[str, ...]:
+    def matching_jobs(self, names: Iterable[str], present: "Fleet") -> tuple[str, ...]:
         """Return what the earlier run calls these jobs, matched as for phases. An unreported job keeps its id."""
         if self._only_job is not None:
             return (self._only_job,)
         partners: set[str | None] = set()
         for name in names:
             tables = [cluster.jobs for cluster in present.clusters.values()]
-            jobs = [table.by_id[job_id] for table in tables for job_id in table.answering_to(name)]
+            jobs = [table.by_id[job_id] for table in tables for job_id in table.ids_named(name)]
             if not jobs:
                 partners.add(name)
             for job in jobs:
@@ -58,7 +58,7 @@ class Baseline:
                 partners.add(job.id if is_same else self._id_by_name.get(job.name or ""))
         return tuple(sorted(filter(None, partners)))
 
-    def pair(self, job: Job, phases: Iterable[Phase]) -> list[Pair]:
+    def pair_phases(self, job: Job, phases: Iterable[Phase]) -> list[PhasePair]:
         """Return the job's phases and the earlier job's, side by side; or nothing if it has no earlier job."""
         earlier = self._only or self._by_id_and_name.get((job.id, job.name)) or self._by_name.get(job.name or "")
         if not earlier:
@@ -66,7 +66,7 @@ class Baseline:
         lanes = _lanes(phases)
         partners = _partners(lanes, earlier)
         return [
-            Pair(process, *pair)
+            PhasePair(process, *pair)
             for process, lane in lanes.items()
             for pair in _side_by_side(lane, partners.get(process, []))
         ]

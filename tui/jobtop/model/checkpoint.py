@@ -22,20 +22,20 @@ class Mutable:
     __slots__ = ("__weakref__",)
 
 
-def _parts(value: Mutable) -> Iterable[tuple[str, Any]]:
+def _attributes(value: Mutable) -> Iterable[tuple[str, Any]]:
     if hasattr(value, "__dict__"):
         return vars(value).items()
     return ((name, getattr(value, name)) for name in value.__slots__)
 
 
-class Stowed:
+class CompressedTable:
     """Stands in for a container in a copy that is only ever copied again, to save memory."""
 
     def copy(self) -> object:
         raise NotImplementedError
 
 
-def checkpoint(state: T) -> T:
+def snapshot_of(state: T) -> T:
     """Return a copy that later events do not change."""
     copied: T = _copy(state, {})
     return copied
@@ -45,11 +45,11 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
     if isinstance(value, Mutable):
         if id(value) not in copies:
             twin = copies[id(value)] = object.__new__(type(value))
-            for name, part in _parts(value):
+            for name, part in _attributes(value):
                 setattr(twin, name, _copy(part, copies))
         return copies[id(value)]
     if not isinstance(value, _CONTAINERS):
-        return value.copy() if isinstance(value, Stowed) else value
+        return value.copy() if isinstance(value, CompressedTable) else value
     if _is_flat(value):
         return value.copy()
     if isinstance(value, dict):
@@ -62,10 +62,10 @@ def copied_bytes(value: Any, seen: set[int] | None = None) -> int:
     seen = set() if seen is None else seen
     if isinstance(value, Mutable) and id(value) not in seen:
         seen.add(id(value))
-        return sum(copied_bytes(part, seen) for _, part in _parts(value))
-    if not isinstance(value, (Stowed, *_CONTAINERS)):
+        return sum(copied_bytes(part, seen) for _, part in _attributes(value))
+    if not isinstance(value, (CompressedTable, *_CONTAINERS)):
         return 0
-    inner = () if isinstance(value, Stowed) or _is_flat(value) else _items(value)
+    inner = () if isinstance(value, CompressedTable) or _is_flat(value) else _items(value)
     return getsizeof(value) + sum(copied_bytes(item, seen) for item in inner)
 
 

@@ -9,7 +9,7 @@ from jobtop.model.events import FINISHED_JOB_STATES, BaseEvent, Exchange, Job, P
 MAX_AHEAD_S = 300
 TOLERANCE_S = 2
 """Two times that differ by no more than this agree."""
-PATIENCE_S = 5
+CONFIRM_AFTER_S = 5
 """How long events must agree with a clock for it to be trusted, or disagree for it to be corrected."""
 
 
@@ -25,7 +25,7 @@ def reports_an_end(event: BaseEvent) -> bool:
     return isinstance(event, Phase)
 
 
-class Correction(NamedTuple):
+class ClockCorrection(NamedTuple):
     offset_s: float
     """What to add to the clock."""
     is_step: bool
@@ -36,15 +36,15 @@ class ClockCheck(Mutable):
     """Compares a clock with the times that live events bring, and finds when it needs a correction.
 
     One event proves little: it may be late, or carry a wrong time. So a correction takes two that are off by the same
-    amount, `PATIENCE_S` apart, with none in between that agrees with the clock.
+    amount, `CONFIRM_AFTER_S` apart, with none in between that agrees with the clock.
     """
 
     __slots__ = (
         "_agreed_at",
         "_agreed_since",
-        "_disputed_since",
         "_is_confirmed",
         "_is_step",
+        "_mismatch_since",
         "_offset_s",
         "_offset_seen_at",
         "is_trusted",
@@ -54,52 +54,52 @@ class ClockCheck(Mutable):
         self.is_trusted = False
         self._agreed_since = inf
         self._agreed_at = 0.0
-        self._disputed_since = inf
+        self._mismatch_since = inf
         self._offset_s = 0.0
         self._offset_seen_at = 0.0
         self._is_step = False
         self._is_confirmed = False
 
     @property
-    def is_disputed(self) -> bool:
-        return self._disputed_since < inf
+    def has_mismatch(self) -> bool:
+        return self._mismatch_since < inf
 
     def observe(self, offset_s: float, wall: float, *, matches_machine: bool = False) -> None:
         """Take in how far the newest time of a batch is ahead of the clock. The machine's clock is a second witness."""
         if abs(offset_s) <= TOLERANCE_S:
             self._agreed_since, self._agreed_at = min(self._agreed_since, wall), wall
-            self.is_trusted |= matches_machine or wall - self._agreed_since >= PATIENCE_S
-            self._disputed_since = inf
+            self.is_trusted |= matches_machine or wall - self._agreed_since >= CONFIRM_AFTER_S
+            self._mismatch_since = inf
             return
         change_s = offset_s - self._offset_s
-        if not self.is_disputed:
+        if not self.has_mismatch:
             # A delay only holds the times back. They jump ahead, or go backwards, when the sender's clock steps.
             is_jump = offset_s > 0 or wall - self._agreed_at + offset_s < -TOLERANCE_S
-            self._begin_dispute(offset_s, wall, is_step=self.is_trusted and is_jump)
+            self._begin_mismatch(offset_s, wall, is_step=self.is_trusted and is_jump)
         elif abs(change_s) <= TOLERANCE_S:
             self._offset_seen_at = wall
-            self._is_confirmed |= wall - self._disputed_since >= PATIENCE_S
-        elif change_s > 0 or wall - self._offset_seen_at > PATIENCE_S:
+            self._is_confirmed |= wall - self._mismatch_since >= CONFIRM_AFTER_S
+        elif change_s > 0 or wall - self._offset_seen_at > CONFIRM_AFTER_S:
             if min(self._offset_s, change_s) > 0:
                 # Ever further ahead: a replay, or a link that is catching up. That time really passed.
                 self.distrust()
-            self._begin_dispute(offset_s, wall, is_step=False)
+            self._begin_mismatch(offset_s, wall, is_step=False)
         self._is_confirmed |= matches_machine
 
-    def correction(self, wall: float) -> Correction | None:
+    def correction(self, wall: float) -> ClockCorrection | None:
         """Return the correction that is due, which the caller must make."""
-        if not self._is_confirmed or wall - self._disputed_since < PATIENCE_S:
+        if not self._is_confirmed or wall - self._mismatch_since < CONFIRM_AFTER_S:
             return None
-        self._agreed_at, self._disputed_since = wall, inf
+        self._agreed_at, self._mismatch_since = wall, inf
         self.is_trusted = True
-        return Correction(self._offset_s, self._is_step)
+        return ClockCorrection(self._offset_s, self._is_step)
 
     def distrust(self) -> None:
-        self.is_trusted, self._agreed_since, self._disputed_since = False, inf, inf
+        self.is_trusted, self._agreed_since, self._mismatch_since = False, inf, inf
 
-    def _begin_dispute(self, offset_s: float, wall: float, *, is_step: bool) -> None:
+    def _begin_mismatch(self, offset_s: float, wall: float, *, is_step: bool) -> None:
         self._offset_s, self._is_step, self._is_confirmed = offset_s, is_step, False
-        self._disputed_since = self._offset_seen_at = wall
+        self._mismatch_since = self._offset_seen_at = wall
 
 
 class Clock(Mutable):
@@ -127,7 +127,7 @@ class Clock(Mutable):
         self._wall_at_now = wall
         self._skew_before_s = 0.0
         self._newest = -inf
-        """Of the times since the last `review`, the latest that was followed, or that speaks against the clock."""
+        """Of the times since the last `check_batch`, the latest that was followed, or that speaks against the clock."""
         self._ahead = inf
         """Of those times, the earliest that was too far ahead to follow."""
 
@@ -164,7 +164,7 @@ class Clock(Mutable):
             if agrees or not reports_an_end(event):
                 self._newest = moment
 
-    def run_on(self, wall: float) -> None:
+    def advance(self, wall: float) -> None:
         """Keep time between events. Whole seconds only, so that delivery delays leave no trace in the figures."""
         if not self.is_set:
             self.now = max(self.now, wall)
@@ -183,7 +183,7 @@ class Clock(Mutable):
         self._skew_before_s = self.skew_s
         self.ceiling = self.time_at(wall) + TOLERANCE_S if self.check.is_trusted else inf
 
-    def review(self, wall: float) -> float | None:
+    def check_batch(self, wall: float) -> float | None:
         """After a live batch: show its times to `check`. Return how far ahead any was that it did not follow."""
         newest, ahead, self._newest, self._ahead = self._newest, self._ahead, -inf, inf
         now = self.time_at(wall)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from jobtop.model.activity import UNSEEN, Activity, Usage
+from jobtop.model.activity import UNSEEN, Activity, Utilization
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.clock import TOLERANCE_S, Clock
 from jobtop.model.events import (
@@ -24,10 +24,10 @@ from jobtop.model.events import (
     Sync,
     Tick,
 )
-from jobtop.model.exchanges import Exchanges
+from jobtop.model.exchanges import ExchangeTracker
 from jobtop.model.jobs import JobTable
 from jobtop.model.nodes import NodeTable, Peaks
-from jobtop.model.parts import Parts
+from jobtop.model.parts import PerJobTable
 from jobtop.model.wire import RejectedEvent
 
 _RELAYS_KEPT = 100
@@ -70,7 +70,7 @@ class Cluster(Mutable):
         "synced",
     )
 
-    def __init__(self, name: str, exchanges: Exchanges, combined_peaks: Peaks, wall: float) -> None:
+    def __init__(self, name: str, exchanges: ExchangeTracker, combined_peaks: Peaks, wall: float) -> None:
         self.name = name
         self.status: str | None = None
         self.is_simulated = False
@@ -102,21 +102,21 @@ class Cluster(Mutable):
         """The epochs of the relay or recording that is nearest to the source, its present run last."""
 
     @property
-    def tables(self) -> dict[Scope, NodeTable | JobTable | Parts[Process]]:
+    def scope_tables(self) -> dict[Scope, NodeTable | JobTable | PerJobTable[Process]]:
         return {"nodes": self.nodes, "jobs": self.jobs, "processes": self.jobs.processes}
 
     @property
     def version(self) -> Hashable:
-        tables = [(table.version, table.restated is None) for table in self.tables.values()]
+        tables = [(table.version, table.seen_in_sync is None) for table in self.scope_tables.values()]
         wording = (self.status, self.leads_with, *self.state_names.items(), *self.notes.items())
         return (wording, self.jobs.phases.version, *self.links.values(), *tables)
 
     @property
     def syncing(self) -> set[Scope]:
-        return {scope for scope, table in self.tables.items() if table.restated is not None}
+        return {scope for scope, table in self.scope_tables.items() if table.seen_in_sync is not None}
 
     @property
-    def usage(self) -> Usage:
+    def usage(self) -> Utilization:
         return self.nodes.usage if self.links["nodes"].state == "up" else UNSEEN
 
     @property
@@ -137,7 +137,7 @@ class Cluster(Mutable):
         if scope is None:
             return self.exchanges.last_seq > 0 or any(map(self.has_data, SCOPES))
         has_phases = scope == "processes" and self.jobs.phases.version > 0
-        return scope in self.synced or self.tables[scope].version > 0 or has_phases
+        return scope in self.synced or self.scope_tables[scope].version > 0 or has_phases
 
     def apply(self, event: Event, wall: float) -> int | None:
         """Fold one event in, or raise `RejectedEvent` and change nothing.
@@ -161,30 +161,30 @@ class Cluster(Mutable):
             return self.exchanges.apply(event, clock.now)
         match event:
             case Node():
-                self.count_activity()
+                self.update_activity()
                 self.nodes.upsert(event, clock.now)
             case Job():
                 self.jobs.upsert(event, self.clock.now)
             case Process() | Phase():
-                self.jobs.upsert_part(event, self.clock.now)
+                self.jobs.upsert_process_or_phase(event, self.clock.now)
             case Sync():
-                self._sync(event)
+                self._apply_sync(event)
             case SourceEvent():
-                self._describe(event)
+                self._apply_source_event(event)
             case History():
-                self._restore(event, wall)
+                self._apply_history_event(event, wall)
             case Recording():
                 self.recording = event
                 if event.stage == "clock":
                     self.clock.is_set = False
         return None
 
-    def run_on(self, wall: float) -> None:
+    def advance_clock(self, wall: float) -> None:
         # A relay keeps time for its viewers, for as long as they hear from it.
         if not self.clock.is_relayed or all(link.state != "up" for link in self.links.values()):
-            self.clock.run_on(wall)
+            self.clock.advance(wall)
 
-    def count_activity(self) -> None:
+    def update_activity(self) -> None:
         """Bring the activity sums up to the clock. Must precede any change to what they measure."""
         if self.clock.now > self.activity.now:
             self.activity.advance(self.clock.now, self.usage)
@@ -198,12 +198,12 @@ class Cluster(Mutable):
                 self._shift_seen_times(tick.step_s)
 
     def _shift_seen_times(self, shift_s: float) -> None:
-        self.nodes.shift_changes(shift_s)
-        self.jobs.shift_finishes(shift_s)
+        self.nodes.shift_seen_times(shift_s)
+        self.jobs.shift_seen_times(shift_s)
 
     def _set_clock(self, moment: float, wall: float) -> None:
         """Move the clock without any time passing."""
-        self.count_activity()
+        self.update_activity()
         shift_s = moment - self.clock.now
         self.links = {scope: link._replace(since=max(0, link.since + shift_s)) for scope, link in self.links.items()}
         if not self.clock.is_set:
@@ -213,7 +213,7 @@ class Cluster(Mutable):
         self.clock.set(moment, wall)
         self.activity.now = moment
 
-    def _sync(self, event: Sync) -> None:
+    def _apply_sync(self, event: Sync) -> None:
         scopes = SCOPES if event.scope is None else event.scope
         if event.stage == "begin":
             self._mark_syncing(scopes, True)
@@ -221,7 +221,7 @@ class Cluster(Mutable):
         self.synced |= self.syncing.intersection(scopes)
         self.partial -= self.syncing.intersection(scopes)
         if "nodes" in scopes:
-            self.count_activity()
+            self.update_activity()
             self.nodes.end_sync()
         if "jobs" in scopes:
             self.jobs.end_job_sync(self.clock.now)
@@ -230,9 +230,9 @@ class Cluster(Mutable):
 
     def _mark_syncing(self, scopes: tuple[Scope, ...], is_syncing: bool) -> None:
         for scope in scopes:
-            self.tables[scope].restated = set() if is_syncing else None
+            self.scope_tables[scope].seen_in_sync = set() if is_syncing else None
 
-    def _describe(self, event: SourceEvent) -> None:
+    def _apply_source_event(self, event: SourceEvent) -> None:
         if event.status is not ABSENT:
             self.status = event.status
         if event.simulated is not None:
@@ -248,7 +248,7 @@ class Cluster(Mutable):
         if event.clock_warning is not None:
             self.clock_warning = ClockWarning(event.clock_warning, event.ts or self.clock.now)
         if event.epoch is not None and event.first_epochs is not None:
-            self.exchanges.numbering.enter(event.epoch, event.first_epochs, self.exchanges.last_seq)
+            self.exchanges.numbering.enter_epoch(event.epoch, event.first_epochs, self.exchanges.last_seq)
         scopes = SCOPES if event.scope is None else event.scope
         if event.note is not ABSENT:
             for scope in scopes:
@@ -257,7 +257,7 @@ class Cluster(Mutable):
                 else:
                     self.notes.pop(scope, None)
         if event.link is not None:
-            self.count_activity()
+            self.update_activity()
             since = self.clock.now if event.link_since is None else event.link_since
             for scope in scopes:
                 old = self.links[scope]
@@ -270,27 +270,27 @@ class Cluster(Mutable):
         if event.partial is not None:
             self.partial = set(event.partial)
 
-    def _restore(self, history: History, wall: float) -> None:
+    def _apply_history_event(self, history: History, wall: float) -> None:
         before, told = self.first_relays, history.first_relays or (history.epoch,)
         self.first_relays = (*(epoch for epoch in before if epoch not in told), *told)[-_RELAYS_KEPT:]
         is_known = told[-1] in before
         if is_known:
             # The relay is about to restate all that it has. A sync alone would keep finished jobs that it removed.
-            self.count_activity()
+            self.update_activity()
             self.nodes.clear()
             self.jobs.clear()
             self.synced.clear()
         elif before:
             # The first relay has restarted and lost its producers, and no sync touches what they pushed.
-            self.count_activity()
+            self.update_activity()
             self.nodes.clear(only_pushed=True)
-            self.jobs.doubt_pushed(self.clock.now)
+            self.jobs.mark_producers_stale(self.clock.now)
         # After that restart, a viewer remembers more than the relay does, and keeps its own.
         if (is_known or self.activity.total.active_percent is None) and history.activity is not None:
             if history.at is not None:
                 self._set_clock(history.at, wall)
-            self.count_activity()
-            self.activity.restore(Usage(*history.activity), map(Usage._make, history.activity_by_second))
+            self.update_activity()
+            self.activity.restore(Utilization(*history.activity), map(Utilization._make, history.activity_by_second))
         self.nodes.peaks.raise_to(history.peaks)
         self._combined_peaks.raise_to(history.peaks)
         self._combined_peaks.raise_to(history.combined_peaks)

@@ -20,7 +20,7 @@ Time = Annotated[float, Meta(ge=0, le=MAX_EPOCH_S, extra={"kind": "time"})]
 Seconds = Annotated[float, Meta(ge=0, le=MAX_AMOUNT)]
 Count = Annotated[int, Meta(ge=0, le=MAX_AMOUNT)]
 Amount = Count | Seconds
-Sequence = Annotated[int, Meta(ge=1, le=2**53)]
+SeqNumber = Annotated[int, Meta(ge=1, le=2**53)]
 
 NodeState = Literal["free", "busy", "deploying", "configuring", "to_be_removed", "down", "lost", "asleep"]
 JobState = Literal["pending", "running", "paused", "completed", "failed", "cancelled", "unknown"]
@@ -204,7 +204,7 @@ class Exchange(BaseEvent, tag="exchange", frozen=True, kw_only=True):
     details: Text | None = None
     amends: bool | None = None
     epoch: Id | None = None
-    seq: Sequence | None = None
+    seq: SeqNumber | None = None
     row_started: Annotated[float, Meta(extra={"kind": "time"})] | None = None
 
 
@@ -217,7 +217,7 @@ class Tick(BaseEvent, tag="tick", frozen=True, kw_only=True):
     step_s: Annotated[float, Meta(ge=-MAX_EPOCH_S, le=MAX_EPOCH_S)] | None = None
 
 
-Sums = tuple[float, float, float, float, float, float, float]
+ActivitySums = tuple[float, float, float, float, float, float, float]
 """The fields of `activity.Usage`, in order."""
 
 
@@ -226,9 +226,9 @@ class History(BaseEvent, tag="history", frozen=True, kw_only=True):
     first_relays: tuple[Id, ...] = ()
     peaks: dict[Id, Count] = {}
     combined_peaks: dict[Id, Count] = {}
-    activity: Sums | None = None
-    activity_by_second: tuple[Sums, ...] = ()
-    open_seqs: tuple[Sequence, ...] = ()
+    activity: ActivitySums | None = None
+    activity_by_second: tuple[ActivitySums, ...] = ()
+    open_seqs: tuple[SeqNumber, ...] = ()
     evicted: dict[Id, Count] = {}
 
 

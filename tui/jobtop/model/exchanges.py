@@ -10,13 +10,19 @@ from jobtop.model.checkpoint import Mutable
 from jobtop.model.events import Exchange, History
 from jobtop.model.log import ExchangeLog
 from jobtop.model.numbering import Numbering
-from jobtop.model.records import oldest, put_bounded
-from jobtop.model.rows import ExchangeRow, Status
+from jobtop.model.records import oldest_to_evict, put_bounded
+from jobtop.model.rows import ExchangeRow, ExchangeStatus
 from jobtop.model.slow import SlowRules
 
 MAX_OPEN = 50_000
 MAX_UNPAIRED = 2000
-_STATUS_AFTER: dict[str | None, Status] = {None: "ok", "end": "ok", "error": "error", "lost": "lost", "start": "open"}
+_STATUS_AFTER: dict[str | None, ExchangeStatus] = {
+    None: "ok",
+    "end": "ok",
+    "error": "error",
+    "lost": "lost",
+    "start": "open",
+}
 _UPDATED_ON_CLOSE = ("direction", "slow_after_s", "job", "process", "node", "warning", "details")
 
 
@@ -25,7 +31,7 @@ def seconds_between(start: float, end: float) -> float:
     return max(0.0, round(end - start, 6))
 
 
-def moved_start(row: ExchangeRow, shift_s: float) -> Exchange:
+def shift_start_event(row: ExchangeRow, shift_s: float) -> Exchange:
     """Return the event that moves an open row's start, when the clock that gave it turns out to differ from ours."""
     started = row.started + shift_s
     return Exchange(id=row.id, life="start", amends=True, row_started=started, warning=row.warning, details=row.details)
@@ -44,7 +50,7 @@ class UnpairedEnd(Struct, frozen=True, gc=False):
         return start.ts is not None and (start.ts < self.ts or (start.ts == self.ts and not self.is_timed))
 
 
-class Exchanges(Mutable):
+class ExchangeTracker(Mutable):
     __slots__ = (
         "_last_closed",
         "_log",
@@ -90,7 +96,7 @@ class Exchanges(Mutable):
         seq = self.last_seq + 1
         if event.seq is not None and event.epoch is not None:
             if event.epoch != self.numbering.epoch:
-                self.numbering.enter(event.epoch, (), self.last_seq)
+                self.numbering.enter_epoch(event.epoch, (), self.last_seq)
             seq = self.numbering.own_seq(event.seq)
             if seq <= self.last_seq:
                 return self._apply_to_known(event, ts, seq)
@@ -119,18 +125,18 @@ class Exchanges(Mutable):
         """Take in which rows a relay has open now. The others that it knows of are lost, until it says more."""
         numbering = self.numbering
         if history.epoch != numbering.epoch:
-            numbering.enter(history.epoch, (), self.last_seq)
+            numbering.enter_epoch(history.epoch, (), self.last_seq)
         still_open = set(map(numbering.own_seq, history.open_seqs))
         for row in list(self.open.values()):
             if row.seq > numbering.covered_after and row.seq not in still_open:
-                self._lose(row)
+                self._mark_lost(row)
 
     def shift_starts(self, shift_s: float) -> None:
         for exchange_id, row in self.open.items():
             self.open[exchange_id] = replace(row, started=row.started + shift_s)
             self._log.amend(self.open[exchange_id])
 
-    def aged(self, row: ExchangeRow, now: float) -> ExchangeRow:
+    def with_age(self, row: ExchangeRow, now: float) -> ExchangeRow:
         age_s = seconds_between(row.started, now)
         return replace(row, elapsed_s=age_s, slow=age_s > self._rules.threshold(row.name, row.slow_after_s))
 
@@ -180,7 +186,7 @@ class Exchanges(Mutable):
         if event.life != "start":
             return self._close(row, event, ts)
         if opened is not None:
-            self._lose(opened)
+            self._mark_lost(opened)
         self._log.amend(row := replace(row, status="open"))
         self.open[row.id or ""] = row
         self._amend(row, event)
@@ -201,10 +207,10 @@ class Exchanges(Mutable):
 
     def _open(self, event: Exchange, ts: float, seq: int) -> int:
         if (opened := self.open.get(event.id or "")) is not None:
-            self._lose(opened)
+            self._mark_lost(opened)
         elif len(self.open) >= MAX_OPEN:
-            for row in oldest(self.open.values(), MAX_OPEN):
-                self._lose(row)
+            for row in oldest_to_evict(self.open.values(), MAX_OPEN):
+                self._mark_lost(row)
                 self.evicted += 1
         self.open[event.id or ""] = self._add(event, seq, _start_of(event, ts), None)
         return seq
@@ -274,7 +280,7 @@ class Exchanges(Mutable):
         )
         return row.seq
 
-    def _lose(self, row: ExchangeRow) -> None:
+    def _mark_lost(self, row: ExchangeRow) -> None:
         del self.open[row.id or ""]
         self._log.amend(replace(row, status="lost"))
         self._remember_lost(row)

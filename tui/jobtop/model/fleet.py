@@ -6,7 +6,7 @@ from jobtop.model.baseline import Baseline
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.cluster import Cluster
 from jobtop.model.log import DEFAULT_KEEP
-from jobtop.model.roster import Roster
+from jobtop.model.roster import ClusterRegistry
 from jobtop.model.rows import ExchangeRow
 from jobtop.model.slow import SlowRules
 from jobtop.model.stream import Stream
@@ -19,12 +19,12 @@ class Fleet(Mutable):
         self.streams: list[Stream] = []
         self.slow_rules = slow_rules or SlowRules()
         self.baseline = baseline
-        self.roster = Roster(keep, self.slow_rules)
-        self.log, self.peaks = self.roster.log, self.roster.peaks
+        self.registry = ClusterRegistry(keep, self.slow_rules)
+        self.log, self.peaks = self.registry.log, self.registry.peaks
 
     @property
     def clusters(self) -> dict[str, Cluster]:
-        return self.roster.clusters
+        return self.registry.clusters
 
     @property
     def version(self) -> Hashable:
@@ -37,16 +37,16 @@ class Fleet(Mutable):
         )
 
     def add_stream(self, address: str, name: str | None = None, *, is_live: bool = True) -> Stream:
-        self.streams.append(Stream(self.roster, address, name, is_live))
+        self.streams.append(Stream(self.registry, address, name, is_live))
         return self.streams[-1]
 
     def tick(self, wall: float) -> None:
         for stream in self.streams:
             stream.tick(wall)
 
-    def aged(self, row: ExchangeRow) -> ExchangeRow:
+    def with_age(self, row: ExchangeRow) -> ExchangeRow:
         """Give an open row its age so far, and say whether that is slow."""
         if row.status != "open":
             return row
         cluster = self.clusters[row.source]
-        return cluster.exchanges.aged(row, cluster.clock.now)
+        return cluster.exchanges.with_age(row, cluster.clock.now)

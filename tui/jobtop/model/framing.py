@@ -13,7 +13,7 @@ MAX_FRAME_VALUES = 8_000_000
 """More than 64 MiB of events holds. As much of `[{},{},…` would take gigabytes to parse."""
 BATCH_EVENTS = 500
 BOM = b"\xef\xbb\xbf"
-_MAY_NEED_MENDING = re.compile(rb"NaN|Infinity|\\ud[89a-f]")
+_MAY_NEED_REPAIR = re.compile(rb"NaN|Infinity|\\ud[89a-f]")
 _STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|NaN|-?Infinity')
 _ESCAPE = re.compile(rb"\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})|\\.")
 
@@ -37,7 +37,7 @@ class Batch:
     positions: Sequence[int] | int = 1
     """The line or frame number of each item, or one number for all."""
 
-    def place(self, index: int) -> str:
+    def location(self, index: int) -> str:
         return f"{self.unit} {self.positions if isinstance(self.positions, int) else self.positions[index]}"
 
     def slices(self) -> Iterator["Batch"]:
@@ -58,7 +58,7 @@ def parse_line(line: bytes) -> list[object]:
     try:
         value = orjson.loads(line)
     except orjson.JSONDecodeError as error:
-        if _MAY_NEED_MENDING.search(line) and (mended := _STRING_OR_NAN.sub(_mend, line)) != line:
+        if _MAY_NEED_REPAIR.search(line) and (mended := _STRING_OR_NAN.sub(_repair, line)) != line:
             return parse_line(mended)
         where = f" on line {error.lineno}" if error.lineno > 1 else ""
         return [Unreadable(f"expected JSON in UTF-8 ({error.msg}{where})")] if line.strip() else []
@@ -74,7 +74,7 @@ def parse_frame(frame: bytes, number: int) -> Batch:
     return Batch(items, "frame", number)
 
 
-def _mend(found: re.Match[bytes]) -> bytes:
+def _repair(found: re.Match[bytes]) -> bytes:
     """Python's json module writes NaN and lone surrogates, which are not JSON. They must not cost a whole array.
 
     NaN becomes text, so that its own event is rejected as not holding a number.

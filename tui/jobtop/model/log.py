@@ -5,41 +5,41 @@ from collections.abc import Collection, Iterator, Sequence
 
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.masks import Match
-from jobtop.model.rows import Ager, ExchangeRow
-from jobtop.model.shelf import CHUNK_ROWS, Shelf
+from jobtop.model.rows import ExchangeRow, RowUpdater
+from jobtop.model.shelf import CHUNK_ROWS, RowStore
 
 DEFAULT_KEEP = 250_000
-RESCUED_SHARE = 0.9
+RETAINED_SHARE = 0.9
 """Old notable rows may fill this much of the log. The rest always shows what is happening now."""
 
 
 class KeptRows(Mutable):
     """The newest rows, all of them, and before those the notable ones."""
 
-    __slots__ = ("next_number", "recent", "rescued")
+    __slots__ = ("next_number", "recent", "retained")
 
     def __init__(self) -> None:
-        self.rescued = Shelf()
-        self.recent = Shelf()
+        self.retained = RowStore()
+        self.recent = RowStore()
         self.next_number = 0
 
     def __len__(self) -> int:
-        return len(self.rescued) + len(self.recent)
+        return len(self.retained) + len(self.recent)
 
     def __iter__(self) -> Iterator[ExchangeRow]:
         for numbers in self.scan(None, lambda row: row):
             yield from filter(None, map(self.get, numbers))
 
     def get(self, number: int) -> ExchangeRow | None:
-        return self.shelf_for(number).get(number)
+        return self.store_for(number).get(number)
 
-    def shelf_for(self, number: int) -> Shelf:
-        return self.recent if number >= self.recent.floor else self.rescued
+    def store_for(self, number: int) -> RowStore:
+        return self.recent if number >= self.recent.floor else self.retained
 
     def scan(
-        self, match: Match | None, aged: Ager, start: int = 0, only_jobs: Collection[str] | None = None
+        self, match: Match | None, aged: RowUpdater, start: int = 0, only_jobs: Collection[str] | None = None
     ) -> Iterator[Sequence[int]]:
-        for shelf in (self.rescued, self.recent):
+        for shelf in (self.retained, self.recent):
             yield from shelf.scan(match, aged, start, only_jobs)
 
 
@@ -68,16 +68,16 @@ class ExchangeLog(Mutable):
     def amend(self, row: ExchangeRow) -> None:
         """Replace a row that was not closed as slow."""
         self.amendments += 1
-        if self.rows.shelf_for(row.number).amend(row) and row.slow:
+        if self.rows.store_for(row.number).amend(row) and row.slow:
             self.slow_by_job[row.source, row.job] += 1
 
-    def tidy(self) -> None:
+    def trim(self) -> None:
         """Drop what is over the bound, and pack the rest. Called after each batch."""
-        rescued, recent = self.rows.rescued, self.rows.recent
+        rescued, recent = self.rows.retained, self.rows.recent
         # A long run of notable rows is moved over several calls, so that no one call holds up the screen.
         budget = 2 * CHUNK_ROWS
         while (excess := len(self.rows) - self.keep) > 0 and budget > 0:
-            overflow = len(rescued) - int(self.keep * RESCUED_SHARE)
+            overflow = len(rescued) - int(self.keep * RETAINED_SHARE)
             if overflow > 0:
                 self._forget(rescued.drop(min(excess, overflow)))
             else:

@@ -13,7 +13,7 @@ T = TypeVar("T")
 Mask = int
 
 
-class Block(Protocol):
+class RowBlock(Protocol):
     """Some rows that can be tested by field. An unknown value passes no test."""
 
     def __len__(self) -> int: ...
@@ -26,10 +26,10 @@ class Block(Protocol):
         """Select the rows whose folded text holds `needle`, which is folded already."""
 
 
-Match = Callable[[Block], Mask]
+Match = Callable[[RowBlock], Mask]
 
 
-def fold(text: str) -> str:
+def fold_case(text: str) -> str:
     """Drop letter case without changing the length; dotted I is the one letter that `lower` would lengthen."""
     return text.replace("İ", "i").lower()
 
@@ -39,16 +39,16 @@ def mask_of(flags: Iterable[int]) -> Mask:
 
 
 @lru_cache(maxsize=64)
-def everything(size: int) -> Mask:
+def full_mask(size: int) -> Mask:
     return mask_of(b"\1" * size)
 
 
-def selected(items: Sequence[T], mask: Mask) -> Iterator[T]:
+def apply_mask(items: Sequence[T], mask: Mask) -> Iterator[T]:
     return compress(items, mask.to_bytes(len(items), "little")) if mask else iter(())
 
 
 class ObjectBlock:
-    """A `Block` over ordinary objects."""
+    """A `RowBlock` over ordinary objects."""
 
     def __init__(self, rows: Sequence[Any], getter: Callable[[str], Callable[[Any], Any]]) -> None:
         self._rows = rows
@@ -64,4 +64,6 @@ class ObjectBlock:
         return mask_of(map(values.__contains__, map(self._getter(field), self._rows)))
 
     def containing(self, field: str, needle: str) -> Mask:
-        return self.where(field, lambda value: needle in fold(value if isinstance(value, str) else "\0".join(value)))
+        return self.where(
+            field, lambda value: needle in fold_case(value if isinstance(value, str) else "\0".join(value))
+        )

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from jobtop.model.activity import Usage
+from jobtop.model.activity import Utilization
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.events import ABSENT, NODE_STATES, Node
-from jobtop.model.records import merge, oldest, shifted
+from jobtop.model.records import merge_upsert, oldest_to_evict, with_seen_times_shifted
 
 MAX_NODES = 100_000
 COUNT_NAMES: tuple[str, ...] = (*NODE_STATES, "total")
@@ -42,7 +42,7 @@ class NodeTable(Mutable):
         "evicted",
         "membership_version",
         "peaks",
-        "restated",
+        "seen_in_sync",
         "version",
     )
 
@@ -54,15 +54,15 @@ class NodeTable(Mutable):
         self.membership_version = 0
         """Changes only when a node comes or goes."""
         self.evicted = 0
-        self.restated: set[str] | None = None
+        self.seen_in_sync: set[str] | None = None
         """The ids seen in the sync that is under way, if one is."""
         self._combined_peaks = combined_peaks
         self._slots = [0, 0, 0, 0]
 
     @property
-    def usage(self) -> Usage:
+    def usage(self) -> Utilization:
         cpus_used, cpus, gpus_used, gpus = self._slots
-        return Usage(
+        return Utilization(
             self.counts["busy"],
             self.counts["free"],
             cpus_used / _SLOT_UNITS,
@@ -78,13 +78,13 @@ class NodeTable(Mutable):
             self._remove(event.id)
         else:
             self._store(event, now)
-        if self.restated is None:
-            self._settle()
+        if self.seen_in_sync is None:
+            self._update_peaks()
 
-    def shift_changes(self, shift_s: float) -> None:
+    def shift_seen_times(self, shift_s: float) -> None:
         """Move the times that were taken from the clock."""
         for node in [node for node in self.by_id.values() if node.seen_changed is not None]:
-            self.by_id[node.id] = shifted(node, shift_s)
+            self.by_id[node.id] = with_seen_times_shifted(node, shift_s)
             self.version += 1
 
     def clear(self, *, only_pushed: bool = False) -> None:
@@ -92,19 +92,19 @@ class NodeTable(Mutable):
         for node_id in gone:
             self._remove(node_id)
         if gone:
-            self._settle()
+            self._update_peaks()
 
     def end_sync(self) -> None:
-        if self.restated is not None:
-            for node_id in self.by_id.keys() - self.restated:
+        if self.seen_in_sync is not None:
+            for node_id in self.by_id.keys() - self.seen_in_sync:
                 if self.by_id[node_id].origin is None:
                     self._remove(node_id)
-            self.restated = None
-            self._settle()
+            self.seen_in_sync = None
+            self._update_peaks()
 
     def _store(self, event: Node, now: float) -> None:
         old = self.by_id.get(event.id)
-        node = merge(old, event)
+        node = merge_upsert(old, event)
         if node.origin != event.origin:
             node = replace(node, origin=None)
         if old is not None and node.state != old.state:
@@ -117,13 +117,13 @@ class NodeTable(Mutable):
                 self._make_room()
             self.by_id[node.id] = node
             self._tally(node, 1)
-        if self.restated is not None:
-            self.restated.add(node.id)
+        if self.seen_in_sync is not None:
+            self.seen_in_sync.add(node.id)
 
     def _make_room(self) -> None:
         self.membership_version += 1
         if len(self.by_id) >= MAX_NODES:
-            for node_id in oldest(self.by_id, MAX_NODES):
+            for node_id in oldest_to_evict(self.by_id, MAX_NODES):
                 self._remove(node_id)
                 self.evicted += 1
 
@@ -131,8 +131,8 @@ class NodeTable(Mutable):
         if node := self.by_id.pop(node_id, None):
             self.membership_version += 1
             self._tally(node, -1)
-            if self.restated is not None:
-                self.restated.discard(node_id)
+            if self.seen_in_sync is not None:
+                self.seen_in_sync.discard(node_id)
 
     def _tally(self, node: Node, sign: int) -> None:
         self.version += 1
@@ -147,7 +147,7 @@ class NodeTable(Mutable):
                 slots[2] += sign * round(node.gpus_used * _SLOT_UNITS)
                 slots[3] += sign * round(node.gpus * _SLOT_UNITS)
 
-    def _settle(self) -> None:
+    def _update_peaks(self) -> None:
         settled = self.peaks.settled
         if settled != self.counts:
             for name, count in self.counts.items():

@@ -7,7 +7,7 @@ from jobtop.model.checkpoint import Mutable
 
 MAX_EPOCHS = 1000
 
-Span = tuple[str, int]
+EpochSpan = tuple[str, int]
 """The epoch of the relay that first numbered a run of rows, and the `seq` just before that run."""
 
 
@@ -23,7 +23,7 @@ class Numbering(Mutable):
     def __init__(self) -> None:
         self.epoch: str | None = None
         """Of the relay that we read."""
-        self.spans: tuple[Span, ...] = ()
+        self.spans: tuple[EpochSpan, ...] = ()
         """Where our own rows were first numbered, for our viewers."""
         self._offsets: dict[str, int] = {}
         """By first epoch, oldest first: our `seq` just before its rows."""
@@ -35,7 +35,7 @@ class Numbering(Mutable):
         """Our rows up to this `seq` are from before anything that the relay knows."""
         return sum(self._shifts[-1])
 
-    def enter(self, epoch: str, spans: Sequence[Span], last_seq: int) -> None:
+    def enter_epoch(self, epoch: str, spans: Sequence[EpochSpan], last_seq: int) -> None:
         """Take in how a relay numbers its rows. `last_seq` is that of our newest row."""
         spans = [(epoch, 0), *spans]
         spans = [span for span, following in pairwise(spans) if following[1] > span[1]] + spans[-1:]

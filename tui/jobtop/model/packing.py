@@ -11,9 +11,9 @@ from typing import Any
 
 import orjson
 
-from jobtop.model.masks import Mask, everything, fold, mask_of
+from jobtop.model.masks import Mask, fold_case, full_mask, mask_of
 
-_PART_ROWS = 64
+_SLICE_ROWS = 64
 _KEY_MASK = 2**30 - 1
 """Python sorts integers this small the fastest."""
 _NEITHER_MARK_NOR_QUOTE = bytes(set(range(256)) - set(b'\2"'))
@@ -34,10 +34,10 @@ class PackedColumn:
         return self.where(values.__contains__)
 
     def containing(self, needle: str) -> Mask:
-        return self.where(lambda text: needle in fold(text))
+        return self.where(lambda text: needle in fold_case(text))
 
 
-class Constant(PackedColumn):
+class ConstantColumn(PackedColumn):
     def __init__(self, value: object, size: int) -> None:
         self._value = value
         self._size = size
@@ -49,10 +49,10 @@ class Constant(PackedColumn):
         return repeat(self._value, self._size)
 
     def where(self, test: Callable[[Any], bool]) -> Mask:
-        return everything(self._size) if self._value is not None and test(self._value) else 0
+        return full_mask(self._size) if self._value is not None and test(self._value) else 0
 
 
-class Numbers(PackedColumn):
+class NumberColumn(PackedColumn):
     """Unknown values are stored as NaN."""
 
     def __init__(self, values: Sequence[float]) -> None:
@@ -69,7 +69,7 @@ class Numbers(PackedColumn):
         return mask_of([value == value and test(value) for value in self._values])
 
 
-class Coded(PackedColumn):
+class CodedColumn(PackedColumn):
     """For columns with few distinct values: each of those once, and a byte for each row."""
 
     def __init__(self, values: Sequence[Any]) -> None:
@@ -89,19 +89,19 @@ class Coded(PackedColumn):
         return mask_of(self._codes.translate(verdicts.ljust(256))) if 1 in verdicts else 0
 
 
-class Texts(PackedColumn):
+class TextColumn(PackedColumn):
     """For text that mostly differs: JSON arrays, which are by far the quickest to make, and short, to read one back."""
 
     def __init__(self, values: Sequence[str | None]) -> None:
         self._is_all_known = None not in values
         # The copy sheds the spare room in orjson's buffer.
         self._parts = [
-            bytes(memoryview(orjson.dumps(values[start : start + _PART_ROWS])))
-            for start in range(0, len(values), _PART_ROWS)
+            bytes(memoryview(orjson.dumps(values[start : start + _SLICE_ROWS])))
+            for start in range(0, len(values), _SLICE_ROWS)
         ]
 
     def __getitem__(self, index: int) -> str | None:
-        return _read_part(self._parts[index // _PART_ROWS])[index % _PART_ROWS]
+        return _read_slice(self._parts[index // _SLICE_ROWS])[index % _SLICE_ROWS]
 
     def __iter__(self) -> Iterator[str | None]:
         return chain.from_iterable(map(orjson.loads, self._parts))
@@ -111,7 +111,7 @@ class Texts(PackedColumn):
 
     def containing(self, needle: str) -> Mask:
         raw, wanted = b",".join(self._parts), orjson.dumps(needle)[1:-1]
-        folded = raw.lower() if raw.isascii() else fold(raw.decode()).encode()
+        folded = raw.lower() if raw.isascii() else fold_case(raw.decode()).encode()
         if wanted not in folded:
             return 0
         if self._is_all_known and b"\\" not in folded:
@@ -123,7 +123,7 @@ class Texts(PackedColumn):
         return mask_of(map(values.__contains__, self))
 
 
-class Index:
+class HashIndex:
     """Says at once that none of some values is in a column. It holds short hashes, so a yes is only a maybe."""
 
     def __init__(self, values: Iterable[str | None]) -> None:
@@ -145,7 +145,7 @@ def _strings_containing(json: bytes, needle: bytes) -> Mask:
 
 
 @lru_cache(maxsize=256)
-def _read_part(part: bytes) -> list[str | None]:
+def _read_slice(part: bytes) -> list[str | None]:
     texts: list[str | None] = orjson.loads(part)
     return texts
 
@@ -156,23 +156,25 @@ def rising_integers(values: Sequence[int]) -> Sequence[int]:
 
 def integers(values: Sequence[int]) -> PackedColumn:
     counting = range(values[0], values[0] + len(values))
-    return Numbers(counting if values[-1] == counting[-1] and tuple(values) == tuple(counting) else array("q", values))
+    return NumberColumn(
+        counting if values[-1] == counting[-1] and tuple(values) == tuple(counting) else array("q", values)
+    )
 
 
 def floats(values: Sequence[Any]) -> PackedColumn:
     try:
-        return Numbers(array("d", values))
+        return NumberColumn(array("d", values))
     except TypeError:
-        return Numbers(array("d", [nan if value is None else value for value in values]))
+        return NumberColumn(array("d", [nan if value is None else value for value in values]))
 
 
 def repetitive_texts(values: Sequence[str | None]) -> PackedColumn:
     try:
-        return Coded(values)
+        return CodedColumn(values)
     except ValueError:
-        return Texts(values)
+        return TextColumn(values)
 
 
 def pack(values: Sequence[Any], kind: Callable[[Sequence[Any]], PackedColumn]) -> PackedColumn:
     is_constant = values[0] == values[-1] and values.count(values[0]) == len(values)
-    return Constant(values[0], len(values)) if is_constant else kind(values)
+    return ConstantColumn(values[0], len(values)) if is_constant else kind(values)

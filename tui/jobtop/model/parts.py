@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.events import Phase, Process
-from jobtop.model.records import merge, oldest, with_progress
+from jobtop.model.records import merge_upsert, oldest_to_evict, with_progress
 
 P = TypeVar("P", Process, Phase)
 
@@ -15,7 +15,7 @@ def key_of(part: Process | Phase) -> Hashable:
     return part.id if isinstance(part, Process) else (part.process or None, part.id)
 
 
-class Parts(Mutable, Generic[P]):
+class PerJobTable(Mutable, Generic[P]):
     """Grouped by job."""
 
     def __init__(self, limit: int) -> None:
@@ -23,7 +23,7 @@ class Parts(Mutable, Generic[P]):
         self.count = 0
         self.version = 0
         self.evicted = 0
-        self.restated: set[tuple[str, Hashable]] | None = None
+        self.seen_in_sync: set[tuple[str, Hashable]] | None = None
         self._limit = limit
 
     def __iter__(self) -> Iterator[P]:
@@ -43,9 +43,9 @@ class Parts(Mutable, Generic[P]):
             if old is not None and (event.origin is None or old.origin is not None):
                 self.remove(event.job, key)
             return
-        part = with_progress(old, merge(old, event), event, now)
-        if self.restated is not None:
-            self.restated.add((event.job, key))
+        part = with_progress(old, merge_upsert(old, event), event, now)
+        if self.seen_in_sync is not None:
+            self.seen_in_sync.add((event.job, key))
         if part != old:
             self.put(part)
 
@@ -64,8 +64,8 @@ class Parts(Mutable, Generic[P]):
             self.version += 1
             if not parts:
                 del self.by_job[job_id]
-            if self.restated is not None:
-                self.restated.discard((job_id, key))
+            if self.seen_in_sync is not None:
+                self.seen_in_sync.discard((job_id, key))
 
     def remove_job(self, job_id: str, *, only_pushed: bool = False) -> None:
         for part in list(self.of(job_id)):
@@ -73,6 +73,6 @@ class Parts(Mutable, Generic[P]):
                 self.remove(job_id, key_of(part))
 
     def _evict(self) -> None:
-        for part in oldest(self, self._limit):
+        for part in oldest_to_evict(self, self._limit):
             self.remove(part.job, key_of(part))
             self.evicted += 1

@@ -17,7 +17,7 @@ _REPEATED = frozenset({"name", "user", "queue", "job", "node", "state", "detail"
 _FROM_THE_CLOCK = ("seen_changed", "seen_finished", "seen_progress")
 
 
-def merge(old: R | None, event: R) -> R:
+def merge_upsert(old: R | None, event: R) -> R:
     """Return the record that `event` makes of `old`."""
     changes = to_builtins(event)
     for field in _ENVELOPE:
@@ -45,13 +45,13 @@ def with_progress(old: R | None, new: R, event: R, now: float) -> R:
     return new
 
 
-def shifted(record: R, shift_s: float) -> R:
+def with_seen_times_shifted(record: R, shift_s: float) -> R:
     """Move the times that a record took from its source's clock."""
     moments = {field: moment for field in _FROM_THE_CLOCK if (moment := getattr(record, field, None)) is not None}
     return replace(record, **{field: max(0, moment + shift_s) for field, moment in moments.items()})
 
 
-def oldest(keys: Iterable[K], limit: int) -> list[K]:
+def oldest_to_evict(keys: Iterable[K], limit: int) -> list[K]:
     """Choose what to evict from a full table: a hundredth of it, since a dict is slow to give up one front key."""
     return list(islice(keys, max(1, limit // 100)))
 
@@ -60,7 +60,7 @@ def put_bounded(table: dict[K, Any], key: K, value: object, limit: int) -> None:
     """Store a value, and evict the oldest keys if that takes the table over its limit."""
     table[key] = value
     if len(table) > limit:
-        for old_key in oldest(table, limit):
+        for old_key in oldest_to_evict(table, limit):
             del table[old_key]
 
 

@@ -22,7 +22,7 @@ from jobtop.model.rows import ExchangeRow
 _LIFE_OF: dict[str, Life] = {"open": "start", "ok": "end", "error": "error", "lost": "lost"}
 
 
-def restate(fleet: Fleet, epoch: str) -> Iterator[tuple[Cluster, Event]]:
+def to_events(fleet: Fleet, epoch: str) -> Iterator[tuple[Cluster, Event]]:
     """Yield the events, each with its source. `fleet` must not change meanwhile: pass a checkpoint."""
     clusters = list(fleet.clusters.values())
     # Every sync opens before any ends, so that a reader waiting for the first syncs waits for all of this.
@@ -37,7 +37,7 @@ def restate(fleet: Fleet, epoch: str) -> Iterator[tuple[Cluster, Event]]:
         yield from ((cluster, event) for event in _closing(cluster))
 
 
-def introduction(cluster: Cluster, epoch: str) -> SourceEvent:
+def source_event_of(cluster: Cluster, epoch: str) -> SourceEvent:
     return SourceEvent(
         protocol=PROTOCOL_VERSION,
         name=cluster.name,
@@ -53,7 +53,7 @@ def introduction(cluster: Cluster, epoch: str) -> SourceEvent:
     )
 
 
-def history_of(fleet: Fleet, cluster: Cluster, epoch: str) -> History:
+def history_event_of(fleet: Fleet, cluster: Cluster, epoch: str) -> History:
     return History(
         epoch=epoch,
         first_relays=cluster.first_relays,
@@ -67,8 +67,8 @@ def history_of(fleet: Fleet, cluster: Cluster, epoch: str) -> History:
 
 
 def _opening(fleet: Fleet, cluster: Cluster, epoch: str) -> Iterator[Event]:
-    yield introduction(cluster, epoch)
-    yield history_of(fleet, cluster, epoch)
+    yield source_event_of(cluster, epoch)
+    yield history_event_of(fleet, cluster, epoch)
     for scope, note in cluster.notes.items():
         yield SourceEvent(note=note, scope=(scope,))
     if cluster.clock_warning is not None and cluster.clock.is_set:
@@ -98,18 +98,18 @@ def _readable_scopes(cluster: Cluster) -> tuple[Scope, ...]:
 
 def _records(cluster: Cluster) -> Iterator[Event]:
     jobs = cluster.jobs
-    yield from chain(cluster.nodes.by_id.values(), jobs.as_told(), jobs.processes, jobs.phases)
+    yield from chain(cluster.nodes.by_id.values(), jobs.records(), jobs.processes, jobs.phases)
     # Where the source is in the middle of a sync, start the reader's afresh at the same point, so both end alike.
     # Processes go first, because restating one can count as restating its job.
-    if (keys := jobs.processes.restated) is not None:
+    if (keys := jobs.processes.seen_in_sync) is not None:
         yield Sync(stage="begin", scope=("processes",))
         yield from (jobs.processes.by_job[job_id][key] for job_id, key in keys)
-    if jobs.restated is not None:
+    if jobs.seen_in_sync is not None:
         yield Sync(stage="begin", scope=("jobs",))
-        yield from filter(None, (jobs.accounts_of(job_id).own for job_id in jobs.restated))
-    if cluster.nodes.restated is not None:
+        yield from filter(None, (jobs.reports_of(job_id).own for job_id in jobs.seen_in_sync))
+    if cluster.nodes.seen_in_sync is not None:
         yield Sync(stage="begin", scope=("nodes",))
-        yield from map(cluster.nodes.by_id.__getitem__, cluster.nodes.restated)
+        yield from map(cluster.nodes.by_id.__getitem__, cluster.nodes.seen_in_sync)
 
 
 def _exchange(row: ExchangeRow, epoch: str, has_times: bool) -> Exchange:

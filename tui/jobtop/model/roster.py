@@ -4,13 +4,13 @@ from itertools import count
 
 from jobtop.model.checkpoint import Mutable
 from jobtop.model.cluster import Cluster
-from jobtop.model.exchanges import Exchanges
+from jobtop.model.exchanges import ExchangeTracker
 from jobtop.model.log import ExchangeLog
 from jobtop.model.nodes import Peaks
 from jobtop.model.slow import SlowRules
 
 
-class Roster(Mutable):
+class ClusterRegistry(Mutable):
     """Streams hold this and not the fleet. With a cycle, a dropped copy of the model would wait for the collector."""
 
     def __init__(self, keep: int, slow_rules: SlowRules) -> None:
@@ -24,5 +24,5 @@ class Roster(Mutable):
         numbered = (f"{name}#{number}" for number in count(2))
         if name in self.clusters:
             name = next(candidate for candidate in numbered if candidate not in self.clusters)
-        self.clusters[name] = Cluster(name, Exchanges(name, self.log, self._slow_rules), self.peaks, wall)
+        self.clusters[name] = Cluster(name, ExchangeTracker(name, self.log, self._slow_rules), self.peaks, wall)
         return self.clusters[name]

@@ -11,10 +11,10 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from jobtop.model import packing
-from jobtop.model.masks import Mask, Match, ObjectBlock, everything, selected
-from jobtop.model.packing import Index, PackedColumn, pack, rising_integers
+from jobtop.model.masks import Mask, Match, ObjectBlock, apply_mask, full_mask
+from jobtop.model.packing import HashIndex, PackedColumn, pack, rising_integers
 
-Status = Literal["open", "ok", "error", "lost"]
+ExchangeStatus = Literal["open", "ok", "error", "lost"]
 
 
 class ExchangeRow(Struct, frozen=True, gc=False):
@@ -26,7 +26,7 @@ class ExchangeRow(Struct, frozen=True, gc=False):
     started: float
     name: str | None
     direction: Literal["send", "receive", "reply"] | None
-    status: Status
+    status: ExchangeStatus
     elapsed_s: float | None
     slow: bool
     slow_after_s: float | None
@@ -43,33 +43,33 @@ class ExchangeRow(Struct, frozen=True, gc=False):
         return self.slow or self.status != "ok"
 
 
-Ager = Callable[[ExchangeRow], ExchangeRow]
+RowUpdater = Callable[[ExchangeRow], ExchangeRow]
 """Fills in an open row's `elapsed_s` and `slow`, which depend on its source's clock."""
 
 _COLUMN_KINDS: dict[str, Callable[[Sequence[Any]], PackedColumn]] = {
     "source": packing.repetitive_texts,
     "seq": packing.integers,
-    "id": packing.Texts,
+    "id": packing.TextColumn,
     "started": packing.floats,
     "name": packing.repetitive_texts,
-    "direction": packing.Coded,
-    "status": packing.Coded,
+    "direction": packing.CodedColumn,
+    "status": packing.CodedColumn,
     "elapsed_s": packing.floats,
-    "slow": packing.Coded,
+    "slow": packing.CodedColumn,
     "slow_after_s": packing.floats,
     "job": packing.repetitive_texts,
     "process": packing.repetitive_texts,
     "node": packing.repetitive_texts,
     "warning": packing.repetitive_texts,
-    "details": packing.Texts,
+    "details": packing.TextColumn,
     "missed_before": packing.integers,
 }
 """In the order of the row's fields."""
 
 
-def matching_numbers(rows: Sequence[ExchangeRow], match: Match, aged: Ager) -> Iterator[int]:
+def matching_numbers(rows: Sequence[ExchangeRow], match: Match, aged: RowUpdater) -> Iterator[int]:
     rows = [aged(row) if row.status == "open" else row for row in rows]
-    return (row.number for row in selected(rows, match(ObjectBlock(rows, attrgetter))))
+    return (row.number for row in apply_mask(rows, match(ObjectBlock(rows, attrgetter))))
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,23 +78,23 @@ class Chunk:
 
     numbers: Sequence[int]
     columns: Mapping[str, PackedColumn]
-    job_index: Index
-    loose: Mapping[int, ExchangeRow]
+    job_index: HashIndex
+    overrides: Mapping[int, ExchangeRow]
     """Rows that are open, or have changed since packing. They override the columns."""
 
     @classmethod
     def of(cls, rows: Sequence[ExchangeRow]) -> "Chunk":
         values = dict(zip(ExchangeRow.__struct_fields__, zip(*map(astuple, rows), strict=True), strict=True))
         columns = {name: pack(values[name], kind) for name, kind in _COLUMN_KINDS.items()}
-        still_open = {row.number: row for row in selected(rows, columns["status"].among(("open",)))}
-        return cls(rising_integers(values["number"]), columns, Index(set(values["job"])), still_open)
+        still_open = {row.number: row for row in apply_mask(rows, columns["status"].among(("open",)))}
+        return cls(rising_integers(values["number"]), columns, HashIndex(set(values["job"])), still_open)
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def get(self, number: int) -> ExchangeRow | None:
-        if number in self.loose:
-            return self.loose[number]
+        if number in self.overrides:
+            return self.overrides[number]
         index = bisect_left(self.numbers, number)
         if index == len(self.numbers) or self.numbers[index] != number:
             return None
@@ -103,32 +103,32 @@ class Chunk:
     def rows(self, numbers: Sequence[int]) -> list[ExchangeRow]:
         return list(filter(None, map(self.get, numbers)))
 
-    def amended(self, row: ExchangeRow) -> "Chunk":
-        chunk = Chunk(self.numbers, self.columns, self.job_index, {**self.loose, row.number: row})
+    def with_row(self, row: ExchangeRow) -> "Chunk":
+        chunk = Chunk(self.numbers, self.columns, self.job_index, {**self.overrides, row.number: row})
         # Repacking costs as much as packing, so wait until it frees a good many rows for good.
-        if len(chunk.loose) > len(self) // 32 and all(other.status != "open" for other in chunk.loose.values()):
+        if len(chunk.overrides) > len(self) // 32 and all(other.status != "open" for other in chunk.overrides.values()):
             return Chunk.of(chunk.rows(self.numbers))
         return chunk
 
-    def matching(self, match: Match, aged: Ager) -> Sequence[int]:
+    def matching(self, match: Match, aged: RowUpdater) -> Sequence[int]:
         mask = match(self)
-        if not self.loose:
-            return self.numbers if mask == everything(len(self)) else list(selected(self.numbers, mask))
-        packed = [number for number in selected(self.numbers, mask) if number not in self.loose]
-        return sorted([*packed, *matching_numbers(list(self.loose.values()), match, aged)])
+        if not self.overrides:
+            return self.numbers if mask == full_mask(len(self)) else list(apply_mask(self.numbers, mask))
+        packed = [number for number in apply_mask(self.numbers, mask) if number not in self.overrides]
+        return sorted([*packed, *matching_numbers(list(self.overrides.values()), match, aged)])
 
-    def closed(self, fields: Sequence[str], match: Match | None, start: int) -> list[tuple[Any, ...]]:
+    def closed_fields(self, fields: Sequence[str], match: Match | None, start: int) -> list[tuple[Any, ...]]:
         """Return the number and some fields of each matching row from `start` on that is not open, in order."""
-        mask = everything(len(self)) if match is None else match(self)
+        mask = full_mask(len(self)) if match is None else match(self)
         found: list[tuple[Any, ...]] = []
         if mask:
             packed = zip(self.numbers, *(self.columns[field] for field in fields), strict=True)
             found += compress(packed, mask.to_bytes(len(self), "little"))
-        if self.loose:
-            loose = [row for row in self.loose.values() if row.status != "open"]
-            passing = loose if match is None else selected(loose, match(ObjectBlock(loose, attrgetter)))
+        if self.overrides:
+            loose = [row for row in self.overrides.values() if row.status != "open"]
+            passing = loose if match is None else apply_mask(loose, match(ObjectBlock(loose, attrgetter)))
             found = sorted(
-                [*(row for row in found if row[0] not in self.loose), *map(attrgetter("number", *fields), passing)]
+                [*(row for row in found if row[0] not in self.overrides), *map(attrgetter("number", *fields), passing)]
             )
         return found[bisect_left(found, (start,)) :]
 

@@ -8,18 +8,18 @@ from operator import attrgetter
 from typing import Any
 
 from jobtop.model.checkpoint import Mutable
-from jobtop.model.masks import Block, Mask, Match, ObjectBlock, everything, selected
-from jobtop.model.packing import Index, PackedColumn
-from jobtop.model.rows import Ager, Chunk, ExchangeRow, matching_numbers
+from jobtop.model.masks import Mask, Match, ObjectBlock, RowBlock, apply_mask, full_mask
+from jobtop.model.packing import HashIndex, PackedColumn
+from jobtop.model.rows import Chunk, ExchangeRow, RowUpdater, matching_numbers
 
 CHUNK_ROWS = 1024
 _MOST_LOOK_UPS = 16
 _NUMBER = attrgetter("number")
 
 
-def notable(block: Block) -> Mask:
+def notable(block: RowBlock) -> Mask:
     """Select the rows that are slow, failed, lost or still open."""
-    return block.where("slow", bool) | (everything(len(block)) ^ block.among("status", ("ok",)))
+    return block.where("slow", bool) | (full_mask(len(block)) ^ block.among("status", ("ok",)))
 
 
 def _picked(columns: Sequence[PackedColumn], flags: bytearray) -> list[tuple[Any, ...]]:
@@ -29,7 +29,7 @@ def _picked(columns: Sequence[PackedColumn], flags: bytearray) -> list[tuple[Any
     return list(zip(*(map(column.__getitem__, indexes) for column in columns), strict=True))
 
 
-class Shelf(Mutable):
+class RowStore(Mutable):
     __slots__ = ("_packed_count", "chunks", "floor", "tail")
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ class Shelf(Mutable):
             self.tail[index] = row
             return True
         if (index := self._chunk_index(row.number)) is not None and self.chunks[index].get(row.number):
-            self.chunks[index] = self.chunks[index].amended(row)
+            self.chunks[index] = self.chunks[index].with_row(row)
             return True
         return False
 
@@ -82,7 +82,7 @@ class Shelf(Mutable):
         return chunk.rows([n for n in chunk.matching(notable, lambda row: row) if first <= n < self.floor])
 
     def scan(
-        self, match: Match | None, aged: Ager, start: int, only_jobs: Collection[str] | None = None
+        self, match: Match | None, aged: RowUpdater, start: int, only_jobs: Collection[str] | None = None
     ) -> Iterator[Sequence[int]]:
         """Yield the numbers of the matching rows from `start` on, a chunk at a time.
 
@@ -96,8 +96,13 @@ class Shelf(Mutable):
         rows = self.tail[bisect_left(self.tail, start, key=_NUMBER) :]
         yield list(map(_NUMBER, rows) if match is None else matching_numbers(rows, match, aged))
 
-    def read_back(
-        self, fields: Sequence[str], match: Match | None, aged: Ager, start: int, only_jobs: Collection[str] | None
+    def read_newest_first(
+        self,
+        fields: Sequence[str],
+        match: Match | None,
+        aged: RowUpdater,
+        start: int,
+        only_jobs: Collection[str] | None,
     ) -> Iterator[list[tuple[Any, ...]]]:
         """Yield two or more fields of the rows that `scan` finds, newest first, without unpacking the rest."""
         start = max(start, self.floor)
@@ -105,17 +110,15 @@ class Shelf(Mutable):
 
         def passing(rows: Sequence[ExchangeRow]) -> Iterable[ExchangeRow]:
             rows = [aged(row) for row in rows if row.number >= start]
-            return rows if match is None else selected(rows, match(ObjectBlock(rows, attrgetter)))
+            return rows if match is None else apply_mask(rows, match(ObjectBlock(rows, attrgetter)))
 
         yield list(map(fields_of, passing(self.tail)))[::-1]
         for chunk in reversed(self.chunks_from(start, only_jobs)):
-            flags = bytearray(
-                (everything(len(chunk)) if match is None else match(chunk)).to_bytes(len(chunk), "little")
-            )
+            flags = bytearray((full_mask(len(chunk)) if match is None else match(chunk)).to_bytes(len(chunk), "little"))
             passed_over = bisect_left(chunk.numbers, start)
             flags[:passed_over] = bytes(passed_over)
-            loose = {row.number: fields_of(row) for row in passing(list(chunk.loose.values()))}
-            for number in chunk.loose:
+            loose = {row.number: fields_of(row) for row in passing(list(chunk.overrides.values()))}
+            for number in chunk.overrides:
                 flags[bisect_left(chunk.numbers, number)] = number in loose
             found = _picked([chunk.columns[field] for field in fields], flags)
             if loose:
@@ -126,8 +129,8 @@ class Shelf(Mutable):
         """Return the chunks that may hold a row from `start` on, of one of `only_jobs` if that is given."""
         chunks = self.chunks[self._chunk_index(start) or 0 :]
         if only_jobs is not None and len(only_jobs) <= _MOST_LOOK_UPS:
-            keys = Index.keys(only_jobs)
-            chunks = [chunk for chunk in chunks if chunk.loose or chunk.job_index.may_hold(keys)]
+            keys = HashIndex.keys(only_jobs)
+            chunks = [chunk for chunk in chunks if chunk.overrides or chunk.job_index.may_hold(keys)]
         return chunks
 
     def _tail_index(self, number: int) -> int | None:

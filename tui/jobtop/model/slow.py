@@ -15,11 +15,11 @@ class SlowRules:
     def __init__(self, general_s: float | None = None, by_name: Mapping[str, float] | None = None) -> None:
         self._general_s = general_s
         self._by_name = {name.lower(): seconds for name, seconds in (by_name or {}).items()}
-        self.users_threshold = lru_cache(maxsize=4096)(self._look_up)
+        self.user_threshold = lru_cache(maxsize=4096)(self._look_up)
         """By name; None where the user has set none."""
 
     def threshold(self, name: str | None, slow_after_s: float | None) -> float:
-        seconds = self.users_threshold(name) if self._by_name else self._general_s
+        seconds = self.user_threshold(name) if self._by_name else self._general_s
         if seconds is not None:
             return seconds
         return DEFAULT_SLOW_S if slow_after_s is None else slow_after_s

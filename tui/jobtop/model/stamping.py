@@ -7,40 +7,40 @@ from msgspec.structs import replace
 from jobtop.model.cluster import Cluster
 from jobtop.model.events import Event, Exchange, History, Recording, SourceEvent, Tick
 from jobtop.model.fleet import Fleet
-from jobtop.model.restate import history_of, introduction, restate
+from jobtop.model.restate import history_event_of, source_event_of, to_events
 
 
-class Stamper:
+class RelayEncoder:
     def __init__(self, fleet: Fleet, epoch: str) -> None:
         self._fleet = fleet
         self._epoch = epoch
-        self._told = {name: cluster.exchanges.numbering.spans for name, cluster in fleet.clusters.items()}
+        self._sent_spans = {name: cluster.exchanges.numbering.spans for name, cluster in fleet.clusters.items()}
         """For each source that has been introduced, what readers were last told of its numbering."""
 
-    def welcome(self, state: Fleet) -> Iterator[Event]:
+    def initial_events(self, state: Fleet) -> Iterator[Event]:
         """Restate a checkpoint of the model, for a reader that joins there."""
-        return (self.stamp(cluster, event) for cluster, event in restate(state, self._epoch))
+        return (self.stamp(cluster, event) for cluster, event in to_events(state, self._epoch))
 
     def introduce(self, cluster: Cluster) -> list[Event]:
         """Return what must precede a source's next event: its opening, a change to its numbering, or nothing."""
-        spans, told = cluster.exchanges.numbering.spans, self._told.get(cluster.name)
+        spans, told = cluster.exchanges.numbering.spans, self._sent_spans.get(cluster.name)
         if spans is told:
             return []
-        self._told[cluster.name] = spans
+        self._sent_spans[cluster.name] = spans
         if told is not None:
             return [self.stamp(cluster, SourceEvent(epoch=self._epoch, first_epochs=spans))]
-        opening = (introduction(cluster, self._epoch), History(epoch=self._epoch))
+        opening = (source_event_of(cluster, self._epoch), History(epoch=self._epoch))
         return [self.stamp(cluster, event) for event in opening]
 
     def is_introduced(self, cluster: Cluster) -> bool:
-        return cluster.name in self._told
+        return cluster.name in self._sent_spans
 
-    def pass_on(self, cluster: Cluster, event: Event, seq: int | None) -> Event:
-        """Take an event that has just been applied, and what `Cluster.apply` returned."""
+    def encode(self, cluster: Cluster, event: Event, seq: int | None) -> Event:
+        """Take an event that has just been applied, and what `ClusterConfig.apply` returned."""
         if isinstance(event, Exchange):
             event = Tick() if seq is None else replace(event, epoch=self._epoch, seq=seq)
         elif isinstance(event, History):
-            event = history_of(self._fleet, cluster, self._epoch)
+            event = history_event_of(self._fleet, cluster, self._epoch)
         elif isinstance(event, SourceEvent):
             partial = tuple(sorted(cluster.partial)) if event.link or event.partial is not None else None
             event = replace(event, name=None, partial=partial, epoch=None, first_epochs=None)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from jobtop.model.checkpoint import Mutable
-from jobtop.model.clock import Correction
+from jobtop.model.clock import ClockCorrection
 from jobtop.model.cluster import Cluster, Link
 from jobtop.model.events import (
     MAX_EPOCH_S,
@@ -24,10 +24,10 @@ from jobtop.model.events import (
     Sync,
     Tick,
 )
-from jobtop.model.exchanges import moved_start
+from jobtop.model.exchanges import shift_start_event
 from jobtop.model.framing import Batch
-from jobtop.model.roster import Roster
-from jobtop.model.wire import Checked, RejectedEvent, check_all
+from jobtop.model.roster import ClusterRegistry
+from jobtop.model.wire import RejectedEvent, ValidationResult, validate_events
 
 MAX_SOURCES = 256
 MAX_CAUSES = 100
@@ -37,8 +37,8 @@ SILENCE_S = 2
 NO_DATA_YET = "connected, but no data has come yet"
 _CLOCK_WARNING_EVERY_S = 10
 
-Echo = Callable[[Cluster, Event, int | None], None]
-"""Told of each accepted event, and of what `Cluster.apply` returned."""
+EventListener = Callable[[Cluster, Event, int | None], None]
+"""Told of each accepted event, and of what `ClusterConfig.apply` returned."""
 
 
 class NewerProtocol(Exception):
@@ -49,39 +49,39 @@ class Rejection(NamedTuple):
     """All the events that were rejected for one cause."""
 
     cause: str
-    first_place: str
+    first_location: str
     example: str | None
     times: int
 
     def __str__(self) -> str:
         example = f", got {self.example}" if self.example else ""
         others = f" (and {self.times - 1:,} more like it)" if self.times > 1 else ""
-        return f"{self.first_place}: {self.cause}{example}{others}"
+        return f"{self.first_location}: {self.cause}{example}{others}"
 
 
 class Stream(Mutable):
     __slots__ = (
         "_agreed_seqs",
         "_connected_at",
-        "_has_greeted",
+        "_has_received_events",
         "_own_name",
-        "_roster",
+        "_registry",
         "accepted",
         "address",
         "clusters",
-        "echo",
         "fixed_epoch",
         "given_name",
         "has_ended",
         "ignored",
         "is_live",
         "link",
+        "listener",
         "rejected_by_second",
         "rejections",
         "skipped",
     )
 
-    def __init__(self, roster: Roster, address: str, name: str | None, is_live: bool) -> None:
+    def __init__(self, roster: ClusterRegistry, address: str, name: str | None, is_live: bool) -> None:
         self.address = address
         self.given_name = name
         self.is_live = is_live
@@ -100,12 +100,12 @@ class Stream(Mutable):
         """The count of rejected events as it stood at each second in which it grew, for going back in time."""
         self.ignored: dict[tuple[str, str], int] = {}
         """How often each unknown field came, by its event's type and its name."""
-        self.echo: Echo | None = None
-        self._roster = roster
+        self.listener: EventListener | None = None
+        self._registry = roster
         self._own_name: str | None = None
         self._connected_at: float | None = None
         """When a connection was made again, while it has brought no data."""
-        self._has_greeted = False
+        self._has_received_events = False
         """Whether the present connection has brought any event."""
         self._agreed_seqs: dict[str, int] = {}
         """By source, its newest row when its events last agreed with its clock."""
@@ -114,13 +114,13 @@ class Stream(Mutable):
     def name(self) -> str:
         return self.clusters[None].name if None in self.clusters else self.given_name or self.address
 
-    def keeps_time(self, cluster: Cluster) -> bool:
+    def is_clock_running(self, cluster: Cluster) -> bool:
         """Whether a source's clock is running; or in a recording, whether it was."""
         if self.is_live:
             return not self.has_ended
         return cluster.recording is not None and not cluster.recording.stopped
 
-    def cut_recordings(self) -> list[Cluster]:
+    def truncated_recordings(self) -> list[Cluster]:
         """Return the sources whose recording has been read to its end, and that end is not a clean one."""
         clusters = self.clusters.values() if self.has_ended else ()
         return [each for each in clusters if each.recording is not None and each.recording.stage != "end"]
@@ -135,20 +135,20 @@ class Stream(Mutable):
         counts = (count for second, count in reversed(self.rejected_by_second) if second <= moment)
         return next(counts, 0 if is_whole else None)
 
-    def take(self, batch: Batch, wall: float) -> None:
+    def apply_batch(self, batch: Batch, wall: float) -> None:
         """Apply a batch."""
-        self._run_clocks(wall)
-        events = check_all(batch.items, self.note_ignored)
+        self._advance_clocks(wall)
+        events = validate_events(batch.items, self.count_ignored_field)
         if self.link is None or self.link.state != "up":
-            events = self._note_connection(events, wall)
-        clusters, echo = self.clusters, self.echo
+            events = self._update_link_from(events, wall)
+        clusters, echo = self.clusters, self.listener
         for index, event in enumerate(events):
             if type(event) is not Exchange:
                 if event is None:
                     self.skipped += 1
                     continue
                 if isinstance(event, RejectedEvent):
-                    self.reject(event, batch.place(index))
+                    self.reject(event, batch.location(index))
                     continue
                 if type(event) is SourceEvent and (event.protocol or 0) > PROTOCOL_VERSION:
                     raise NewerProtocol(f"speaks protocol {event.protocol}, not {PROTOCOL_VERSION}; upgrade jobtop")
@@ -158,27 +158,27 @@ class Stream(Mutable):
                 cluster = clusters.get(event.source) or self._open_cluster(event, wall)
                 seq = cluster.apply(event, wall)
             except RejectedEvent as rejection:
-                self.reject(rejection, batch.place(index))
+                self.reject(rejection, batch.location(index))
                 continue
             self.accepted += 1
             if echo is not None:
                 echo(cluster, event, seq)
         self._check_clocks(wall)
-        self._settle()
+        self._finish_batch()
 
     @contextmanager
-    def pushing(self, wall: float) -> Iterator[Callable[[Cluster, Event], int | None]]:
-        """Give `Cluster.apply` for a producer's events, which tell nothing of the link or of the stream itself."""
+    def producer_batch(self, wall: float) -> Iterator[Callable[[Cluster, Event], int | None]]:
+        """Give `ClusterConfig.apply` for a producer's events, which tell nothing of the link or of the stream itself."""
 
         def push(cluster: Cluster, event: Event) -> int | None:
             seq = cluster.apply(event, wall)
-            if self.echo is not None:
-                self.echo(cluster, event, seq)
+            if self.listener is not None:
+                self.listener(cluster, event, seq)
             return seq
 
-        self._run_clocks(wall)
+        self._advance_clocks(wall)
         yield push
-        self._settle()
+        self._finish_batch()
 
     def reject(self, error: RejectedEvent, place: str) -> None:
         is_listed = error.cause in self.rejections or len(self.rejections) < MAX_CAUSES
@@ -190,18 +190,18 @@ class Stream(Mutable):
             self.rejected_by_second.pop()
         self.rejected_by_second.append((second, self.rejected))
 
-    def note_ignored(self, tag: str, field: str) -> None:
+    def count_ignored_field(self, tag: str, field: str) -> None:
         key = (tag, field[:MAX_ID_CHARS])
         if key in self.ignored or len(self.ignored) < MAX_CAUSES:
             self.ignored[key] = self.ignored.get(key, 0) + 1
 
     def set_link(self, state: LinkState, reason: str | None, wall: float) -> None:
         """Note what became of the connection, for every source that it carries."""
-        self._run_clocks(wall)
-        self._connected_at, self._has_greeted = None, False
+        self._advance_clocks(wall)
+        self._connected_at, self._has_received_events = None, False
         self.link = Link(state, reason and reason[:MAX_TEXT_CHARS].encode(errors="replace").decode(), wall)
         for cluster in self.clusters.values():
-            self._pass_on_link(cluster, wall)
+            self._emit_link(cluster, wall)
 
     def end(self, wall: float) -> None:
         """Nothing more will come: the clocks stop, and a sync that is under way is given up."""
@@ -209,36 +209,36 @@ class Stream(Mutable):
         for cluster in self.clusters.values():
             if scopes := tuple(scope for scope in cluster.syncing if cluster.links[scope].state == "up"):
                 # A break in the link gives up a sync, here and for a relay's viewers alike.
-                self._announce(cluster, SourceEvent(link="down", scope=scopes), wall)
-                self._announce(cluster, SourceEvent(link="up", scope=scopes), wall)
+                self._emit(cluster, SourceEvent(link="down", scope=scopes), wall)
+                self._emit(cluster, SourceEvent(link="up", scope=scopes), wall)
 
     def tick(self, wall: float) -> None:
-        self._run_clocks(wall)
+        self._advance_clocks(wall)
         self._check_clocks(wall)
         is_silent = self._connected_at is not None and wall - self._connected_at >= SILENCE_S
         if is_silent and self.link is not None and self.link.reason != NO_DATA_YET:
             self.link = Link("down", NO_DATA_YET, wall)
             for cluster in self.clusters.values():
-                self._pass_on_link(cluster, wall)
-        self._settle()
+                self._emit_link(cluster, wall)
+        self._finish_batch()
 
-    def skip_to(self, wall: float) -> None:
+    def skip_suspended_time(self, wall: float) -> None:
         """Pass over time in which this program was not running, and so saw nothing."""
         if not self.is_live or self.has_ended:
             return
         # As an outage, so that viewers and recordings have the same gap. A relay's clock did not stop.
         for cluster in [cluster for cluster in self.clusters.values() if not cluster.clock.is_relayed]:
             scopes = tuple(scope for scope, link in cluster.links.items() if link.state == "up")
-            self._announce(cluster, SourceEvent(link="down", scope=scopes, reason="jobtop was suspended"), wall)
-            cluster.run_on(wall)
-            self._announce(cluster, SourceEvent(link="up", scope=scopes), wall)
+            self._emit(cluster, SourceEvent(link="down", scope=scopes, reason="jobtop was suspended"), wall)
+            cluster.advance_clock(wall)
+            self._emit(cluster, SourceEvent(link="up", scope=scopes), wall)
 
-    def insist_on_cluster(self, wall: float) -> None:
+    def ensure_cluster(self, wall: float) -> None:
         """Settle on the address as the name, so that a failure can be told to others before any event has come."""
         if not self.clusters and self.link is not None:
-            self._pass_on_link(self._open_cluster(SourceEvent(), wall), wall)
+            self._emit_link(self._open_cluster(SourceEvent(), wall), wall)
 
-    def _note_connection(self, events: Sequence[Checked], wall: float) -> Sequence[Checked]:
+    def _update_link_from(self, events: Sequence[ValidationResult], wall: float) -> Sequence[ValidationResult]:
         """Take the link as up once data comes, and return the events to apply.
 
         A server that only accepts and greets leaves the old data as old, even if its greeting says that the link is up.
@@ -248,13 +248,13 @@ class Stream(Mutable):
             self.set_link("up", None, wall)
             return events
         self._connected_at = self._connected_at or wall
-        self._has_greeted |= bool(valid)
+        self._has_received_events |= bool(valid)
         return [replace(event, link=None) if isinstance(event, SourceEvent) else event for event in events]
 
     def _is_data(self, event: BaseEvent) -> bool:
         if isinstance(event, SourceEvent):
             # After the greeting, this is how a source with no news shows that it is alive.
-            return event.link not in (None, "up") or self._has_greeted
+            return event.link not in (None, "up") or self._has_received_events
         return not (isinstance(event, Sync) and event.stage == "begin")
 
     def _check_clocks(self, wall: float) -> None:
@@ -262,52 +262,52 @@ class Stream(Mutable):
             return
         for cluster in self.clusters.values():
             clock = cluster.clock
-            ahead_s = clock.review(wall)
+            ahead_s = clock.check_batch(wall)
             correction = clock.check.correction(wall)
             if correction is not None and not clock.is_relayed:
                 self._correct_clock(cluster, correction, wall)
             elif ahead_s is not None:
                 self._warn_of_outlier(cluster, ahead_s, wall)
-            if not clock.check.is_disputed:
+            if not clock.check.has_mismatch:
                 self._agreed_seqs[cluster.name] = cluster.exchanges.last_seq
 
-    def _correct_clock(self, cluster: Cluster, correction: Correction, wall: float) -> None:
+    def _correct_clock(self, cluster: Cluster, correction: ClockCorrection, wall: float) -> None:
         offset_s, is_step = correction
         moment = min(max(0, cluster.clock.time_at(wall) + offset_s), MAX_EPOCH_S)
-        self._announce(cluster, Tick(ts=moment, step_s=offset_s if is_step else 0), wall)
+        self._emit(cluster, Tick(ts=moment, step_s=offset_s if is_step else 0), wall)
         if is_step:
             # What was open before the step would otherwise be too old, or too young, by that much.
             agreed_seq = self._agreed_seqs.get(cluster.name, 0)
             for row in [row for row in cluster.exchanges.open.values() if row.seq <= agreed_seq]:
-                self._announce(cluster, moved_start(row, offset_s), wall)
+                self._emit(cluster, shift_start_event(row, offset_s), wall)
         text = f"jobtop set the clock {'ahead' if offset_s > 0 else 'back'} by {abs(offset_s):,.0f} s, to match events"
-        self._announce(cluster, SourceEvent(clock_warning=text), wall)
+        self._emit(cluster, SourceEvent(clock_warning=text), wall)
 
     def _warn_of_outlier(self, cluster: Cluster, ahead_s: float, wall: float) -> None:
         last = cluster.clock_warning
         if last is None or abs(cluster.clock.now - last.moment) >= _CLOCK_WARNING_EVERY_S:
             text = f"an event's time was {ahead_s:,.0f} s ahead of the others"
-            self._announce(cluster, SourceEvent(clock_warning=text), wall)
+            self._emit(cluster, SourceEvent(clock_warning=text), wall)
 
-    def _pass_on_link(self, cluster: Cluster, wall: float) -> None:
+    def _emit_link(self, cluster: Cluster, wall: float) -> None:
         assert self.link is not None
-        self._announce(cluster, SourceEvent(link=self.link.state, reason=self.link.reason), wall)
+        self._emit(cluster, SourceEvent(link=self.link.state, reason=self.link.reason), wall)
 
-    def _announce(self, cluster: Cluster, event: Event, wall: float) -> None:
+    def _emit(self, cluster: Cluster, event: Event, wall: float) -> None:
         seq = cluster.apply(event, wall)
-        if self.echo is not None:
-            self.echo(cluster, event, seq)
+        if self.listener is not None:
+            self.listener(cluster, event, seq)
 
-    def _run_clocks(self, wall: float) -> None:
+    def _advance_clocks(self, wall: float) -> None:
         if self.is_live and not self.has_ended:
             for cluster in self.clusters.values():
-                cluster.run_on(wall)
+                cluster.advance_clock(wall)
                 cluster.clock.limit_jumps(wall)
 
-    def _settle(self) -> None:
+    def _finish_batch(self) -> None:
         for cluster in self.clusters.values():
-            cluster.count_activity()
-        self._roster.log.tidy()
+            cluster.update_activity()
+        self._registry.log.trim()
 
     def _open_cluster(self, event: Event, wall: float) -> Cluster:
         field = event.source
@@ -322,7 +322,7 @@ class Stream(Mutable):
                 self._own_name = event.name
             name = self.given_name or self._own_name or self.address
         # A relay sends the name on as an id, perhaps with a number added.
-        cluster = self.clusters[field] = self._roster.add(name[: MAX_ID_CHARS - 8], wall)
+        cluster = self.clusters[field] = self._registry.add(name[: MAX_ID_CHARS - 8], wall)
         cluster.is_from_file = not self.is_live
         if self.fixed_epoch is not None:
             cluster.exchanges.numbering.spans = ((self.fixed_epoch, 0),)

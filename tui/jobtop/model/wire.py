@@ -21,7 +21,7 @@ from jobtop.model.events import (
 )
 from jobtop.model.framing import Unreadable
 
-Respell = Callable[[Any], Any]
+Normalizer = Callable[[Any], Any]
 _VALIDATION_MESSAGE = re.compile(r"(?P<problem>.*) - at `(?:key` in `)?\$\.(?P<field>\w+)", re.DOTALL)
 _brief = reprlib.Repr()
 """Unlike `repr`, it does not follow nesting until the stack is full."""
@@ -38,7 +38,7 @@ class RejectedEvent(Exception):
         self.example = None if value is None else _brief.repr(value)[:60]
 
 
-Checked = Event | RejectedEvent | None
+ValidationResult = Event | RejectedEvent | None
 
 
 class _CleanBatch(Struct):
@@ -46,9 +46,9 @@ class _CleanBatch(Struct):
     events: list[Event]
 
 
-def check_all(
+def validate_events(
     items: Sequence[object], note_ignored: Callable[[str, str], None] = lambda tag, field: None
-) -> Sequence[Checked]:
+) -> Sequence[ValidationResult]:
     """Return, for each item, its event, why it is rejected, or None if its type is unknown.
 
     Each unknown field is left out, and given to `note_ignored` with its event's type.
@@ -58,10 +58,10 @@ def check_all(
     items = [_without_unknown_fields(item, note_ignored) for item in items]
     with suppress(ValidationError):
         return convert({"events": items}, _CleanBatch).events
-    return [_check(item) for item in items]
+    return [_validate_event(item) for item in items]
 
 
-def canonical(word: str) -> str:
+def canonical_spelling(word: str) -> str:
     """Spell an enum value the way the protocol stores it."""
     return word.strip().lower().replace("-", "_").replace(" ", "_")
 
@@ -69,7 +69,7 @@ def canonical(word: str) -> str:
 def _without_unknown_fields(item: object, note_ignored: Callable[[str, str], None]) -> object:
     if not isinstance(item, dict) or not isinstance(tag := item.get("type"), str):
         return item
-    tag = tag if tag in _FIELDS else canonical(tag)
+    tag = tag if tag in _FIELDS else canonical_spelling(tag)
     if tag not in _FIELDS or not (unknown := item.keys() - _FIELDS[tag]):
         return item
     known = item.copy()
@@ -79,14 +79,14 @@ def _without_unknown_fields(item: object, note_ignored: Callable[[str, str], Non
     return known
 
 
-def _check(item: object) -> Checked:
+def _validate_event(item: object) -> ValidationResult:
     if isinstance(item, Unreadable):
         return RejectedEvent(item.cause)
     if not isinstance(item, dict):
         return RejectedEvent("expected an event object", item)
     if not isinstance(item.get("type"), str):
         return RejectedEvent("type: expected the event's type, as text", item.get("type"))
-    tag = canonical(item["type"])
+    tag = canonical_spelling(item["type"])
     kind = EVENT_TYPES.get(tag)
     if kind is None:
         return None
@@ -96,7 +96,7 @@ def _check(item: object) -> Checked:
     tidy = {**item, "type": tag}
     if item.get("removed") is True and item.get("state", "") is None:
         del tidy["state"]
-    respellers = _respellers(tag)
+    respellers = _normalizers(tag)
     for field, value in item.items():
         if value is not None and field in respellers:
             try:
@@ -107,29 +107,31 @@ def _check(item: object) -> Checked:
         return convert(tidy, kind)
     except ValidationError as error:
         if found := _VALIDATION_MESSAGE.match(str(error)):
-            return RejectedEvent(f"{tag}.{found['field']}: {_plain(found['problem'])}", item.get(found["field"]))
-        return RejectedEvent(f"{tag}: {_plain(str(error))}")
+            return RejectedEvent(
+                f"{tag}.{found['field']}: {_simplify_message(found['problem'])}", item.get(found["field"])
+            )
+        return RejectedEvent(f"{tag}: {_simplify_message(str(error))}")
 
 
-def _plain(message: str) -> str:
+def _simplify_message(message: str) -> str:
     # The value itself is quoted after the cause, so its type need not be.
     message = message.partition(", got ")[0]
     return (message[0].lower() + message[1:]).replace("`", "").replace("object missing", "missing")
 
 
 @cache
-def _respellers(tag: str) -> dict[str, Respell]:
+def _normalizers(tag: str) -> dict[str, Normalizer]:
     """Map an event's fields to the functions that give a value its canonical spelling."""
     from msgspec import inspect
 
-    def respeller(info: inspect.Type) -> Respell | None:
+    def respeller(info: inspect.Type) -> Normalizer | None:
         match info:
             case inspect.Metadata(extra={"kind": kind}):
-                return {"id": _respell_id, "text": _respell_text, "time": _respell_time}[kind]
+                return {"id": _normalize_id, "text": _normalize_text, "time": _normalize_time}[kind]
             case inspect.IntType():
-                return _whole
+                return _normalize_integer
             case inspect.LiteralType(values=choices):
-                return partial(_respell_enum, choices)
+                return partial(_normalize_enum, choices)
             case inspect.UnionType(types=members):
                 return next(filter(None, map(respeller, members)), None)
             case inspect.VarTupleType(item_type=item) if each := respeller(item):
@@ -143,28 +145,28 @@ def _respellers(tag: str) -> dict[str, Respell]:
     return {field.name: respell for field in struct.fields if (respell := respeller(field.type))}
 
 
-def _whole(value: object) -> object:
+def _normalize_integer(value: object) -> object:
     """Read 42.0 as 42, which is how a data frame writes an integer column that has gaps."""
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
 
 
-def _respell_id(value: object) -> str:
-    value = _whole(value)
+def _normalize_id(value: object) -> str:
+    value = _normalize_integer(value)
     text = str(value) if type(value) is int else value
     if not isinstance(text, str) or not 0 < len(text) <= MAX_ID_CHARS:
         raise ValueError(f"expected an id: an integer, or text of 1 to {MAX_ID_CHARS} characters")
     return text
 
 
-def _respell_text(value: object) -> str:
-    if type(value := _whole(value)) is int:
+def _normalize_text(value: object) -> str:
+    if type(value := _normalize_integer(value)) is int:
         return str(value)
     if not isinstance(value, str):
         raise ValueError("expected text")
     return value if len(value) <= MAX_TEXT_CHARS else value[: MAX_TEXT_CHARS - 1] + "…"
 
 
-def _respell_time(value: object) -> object:
+def _normalize_time(value: object) -> object:
     if isinstance(value, int | float):
         if value > MAX_EPOCH_S:
             raise ValueError("looks like milliseconds; expected epoch seconds")
@@ -178,9 +180,9 @@ def _respell_time(value: object) -> object:
     return moment.timestamp()
 
 
-def _respell_enum(choices: Sequence[object], value: object) -> object:
+def _normalize_enum(choices: Sequence[object], value: object) -> object:
     if value not in choices:
-        value = canonical(value) if isinstance(value, str) else None
+        value = canonical_spelling(value) if isinstance(value, str) else None
         if value not in choices:
             raise ValueError(f"expected one of {', '.join(map(str, choices))}")
     return value

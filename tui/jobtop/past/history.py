@@ -4,15 +4,15 @@ from collections import deque
 from collections.abc import Generator
 from math import inf
 
-from jobtop.model.checkpoint import Mutable, checkpoint
+from jobtop.model.checkpoint import Mutable, snapshot_of
 from jobtop.model.cluster import Cluster
 from jobtop.model.events import Event
 from jobtop.model.fleet import Fleet
 from jobtop.model.rows import Chunk
-from jobtop.model.stream import Echo, Stream
+from jobtop.model.stream import EventListener, Stream
 from jobtop.past.keyframes import chunks_only_in, compress_chunk, own_bytes, record_count, shrink
-from jobtop.past.position import Limits, Player, Position
-from jobtop.past.tape import Tape
+from jobtop.past.position import Limits, Position, Replayer
+from jobtop.past.tape import EventStore
 
 LIVE_BUDGET_BYTES = 26 * 2**20
 FILE_BUDGET_BYTES = 400 * 2**20
@@ -32,14 +32,14 @@ def _timed(stream: Stream) -> list[Cluster]:
     return [cluster for cluster in stream.clusters.values() if stream.is_live or cluster.clock.is_set]
 
 
-class History(Mutable):
+class FleetHistory(Mutable):
     def __init__(self, live: Fleet, budget_bytes: int | None = None) -> None:
         self.live = live
         self.is_replay = not any(stream.is_live for stream in live.streams)
         default_bytes = FILE_BUDGET_BYTES if self.is_replay else LIVE_BUDGET_BYTES
         self._budget_bytes = default_bytes if budget_bytes is None else budget_bytes
-        self._tape = Tape()
-        self._keyframes = deque([Position(checkpoint(live), {})])
+        self._tape = EventStore()
+        self._keyframes = deque([Position(snapshot_of(live), {})])
         self._keyframe_bytes = deque([0])
         self._uncompressed: list[Chunk] = []
         """Of the last keyframe but one. To compress them all at once would hold up a key."""
@@ -53,7 +53,7 @@ class History(Mutable):
         return self._tape.size_bytes + sum(self._keyframe_bytes)
 
     @property
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
         """Whether nothing has been dropped."""
         return self._tape.start == 0
 
@@ -66,12 +66,12 @@ class History(Mutable):
     def start(self) -> float:
         """The earliest moment that can be shown."""
         skews, tape, oldest = self._skews(), self._tape, self._keyframes[0].fleet.clusters
-        if self.is_whole:
+        if self.is_complete:
             return min((tape.first_of(name)[1] - skew for name, skew in skews.items()), default=0)
         timed = [name for name in oldest if name in skews]
         return max((tape.moment_of(n, tape.start - 1, oldest[n].clock.now) - skews[n] for n in timed), default=self.end)
 
-    def note(self, cluster: Cluster, event: Event, seq: int | None) -> None:
+    def append(self, cluster: Cluster, event: Event, seq: int | None) -> None:
         """Take in an event that the live model has just applied."""
         if self._tape.add(cluster, event):
             self._keep_up()
@@ -80,29 +80,29 @@ class History(Mutable):
         """Rebuild the model as it was after all events up to a moment, in short steps. Too early means `start`."""
         limits = self._limits(max(moment, self.start))
         position = self._nearest(limits).copy()
-        laid_at = sum(position.nexts.values())
+        laid_at = sum(position.next_numbers.values())
 
         def lay_stone(reached: Position) -> None:
             nonlocal laid_at
-            progress = sum(reached.nexts.values())
+            progress = sum(reached.next_numbers.values())
             if progress - laid_at >= STONE_EVENTS * len(limits) and record_count(reached.fleet) <= _MOST_STONE_RECORDS:
                 laid_at = progress
                 self._visited_stones.append(reached.copy())
 
-        yield from Player(position, self._tape, self.live, limits).play(lay_stone)
+        yield from Replayer(position, self._tape, self.live, limits).play(lay_stone)
         return position
 
-    def play_on(self, position: Position, until: float, echo: Echo) -> Generator[None, None, None]:
-        return Player(position, self._tape, self.live, self._limits(until if until < self.end else inf), echo).play()
+    def replay(self, position: Position, until: float, echo: EventListener) -> Generator[None, None, None]:
+        return Replayer(position, self._tape, self.live, self._limits(until if until < self.end else inf), echo).play()
 
-    def snapshot(self) -> "History":
+    def snapshot(self) -> "FleetHistory":
         """Return a copy that later events do not change, which another thread may use."""
         self._tape.seal()
-        twin = checkpoint(self)
+        twin = snapshot_of(self)
         twin._tape.let_go_of_open_block()
         return twin
 
-    def forget_visits(self) -> None:
+    def clear_seek_cache(self) -> None:
         self._visited_stones.clear()
 
     def _skews(self) -> dict[str, float]:
@@ -113,7 +113,7 @@ class History(Mutable):
             ahead = end if stream.is_live else max((cluster.clock.now for cluster in clusters), default=0)
             for cluster in clusters:
                 skew_s = cluster.clock.now - ahead
-                skews[cluster.name] = skew_s if stream.keeps_time(cluster) and -skew_s > _LEAST_SKEW_S else 0
+                skews[cluster.name] = skew_s if stream.is_clock_running(cluster) and -skew_s > _LEAST_SKEW_S else 0
         return skews
 
     def _limits(self, moment: float) -> Limits:
@@ -124,7 +124,7 @@ class History(Mutable):
     def _nearest(self, limits: Limits) -> Position:
         positions = [*self._keyframes, *self._recent_stones, *self._visited_stones]
         usable = (position for position in positions if position.leads_to(limits, self._tape))
-        return max(usable, key=lambda position: sum(position.nexts.values()), default=self._keyframes[0])
+        return max(usable, key=lambda position: sum(position.next_numbers.values()), default=self._keyframes[0])
 
     def _keep_up(self) -> None:
         end, records = self._tape.end, record_count(self.live)
@@ -140,7 +140,7 @@ class History(Mutable):
             self._keyframe_bytes.popleft()
             if len(self._keyframes) == 1:
                 self._uncompressed.clear()
-            self._tape.drop_before(min(self._keyframes[0].nexts.values()))
+            self._tape.drop_before(min(self._keyframes[0].next_numbers.values()))
 
     def _compress(self, count: int) -> None:
         for _ in range(min(count, len(self._uncompressed))):
@@ -162,4 +162,4 @@ class History(Mutable):
             self._recent_stones.clear()
 
     def _here(self) -> Position:
-        return Position(checkpoint(self.live), dict.fromkeys(self.live.clusters, self._tape.end))
+        return Position(snapshot_of(self.live), dict.fromkeys(self.live.clusters, self._tape.end))

@@ -11,13 +11,13 @@ from typing import Any
 
 from msgspec import msgpack
 
-from jobtop.model.checkpoint import Stowed, copied_bytes
+from jobtop.model.checkpoint import CompressedTable, copied_bytes
 from jobtop.model.cluster import Cluster
 from jobtop.model.events import Node
 from jobtop.model.exchanges import UnpairedEnd
 from jobtop.model.fleet import Fleet
 from jobtop.model.rows import Chunk, ExchangeRow
-from jobtop.model.shelf import Shelf
+from jobtop.model.shelf import RowStore
 from jobtop.past.tape import deflate, inflate
 
 # Typical sizes with the values that they hold. A test compares the sum with what tracemalloc finds.
@@ -54,8 +54,8 @@ def chunks_only_in(older: Fleet, newer: Fleet) -> list[Chunk]:
     return [chunk for shelf in _shelves(older) for chunk in shelf.chunks if id(chunk.columns) not in still_used]
 
 
-def _shelves(fleet: Fleet) -> tuple[Shelf, Shelf]:
-    return fleet.log.rows.rescued, fleet.log.rows.recent
+def _shelves(fleet: Fleet) -> tuple[RowStore, RowStore]:
+    return fleet.log.rows.retained, fleet.log.rows.recent
 
 
 def _shrink_cluster(older: Cluster, newer: Cluster) -> int:
@@ -94,7 +94,7 @@ def _stowed(records: object, kind: Any, arrange: Callable[[Any], object]) -> Any
 
 
 @dataclass(frozen=True)
-class _StowedRecords(Stowed):
+class _StowedRecords(CompressedTable):
     data: bytes
     kind: Any
     arrange: Callable[[Any], object]

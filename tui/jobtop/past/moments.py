@@ -7,14 +7,14 @@ from datetime import datetime, time, timedelta
 from jobtop.model.events import MAX_EPOCH_S
 from jobtop.views.units import parse_duration
 
-Moment = Callable[[float, float], float]
+TimeSpec = Callable[[float, float], float]
 """Gives epoch seconds, once the start and the end of the history are known."""
 
 _TIME_OF_DAY = re.compile(r"([0-9]{1,2})(:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?)")
 _EPOCH = re.compile(r"[0-9]{1,20}(\.[0-9]*)?")
 
 
-def parse_moment(text: str) -> Moment:
+def parse_time_spec(text: str) -> TimeSpec:
     text = text.strip().upper()
     if _EPOCH.fullmatch(text) and float(text) > MAX_EPOCH_S:
         raise ValueError(f"{text} looks like milliseconds; expected epoch seconds")

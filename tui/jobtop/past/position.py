@@ -3,12 +3,12 @@
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 
-from jobtop.model.checkpoint import checkpoint
+from jobtop.model.checkpoint import snapshot_of
 from jobtop.model.cluster import Cluster
 from jobtop.model.events import Event, Tick
 from jobtop.model.fleet import Fleet
-from jobtop.model.stream import Echo
-from jobtop.past.tape import Block, Tape
+from jobtop.model.stream import EventListener
+from jobtop.past.tape import EventBlock, EventStore
 
 _STEP_EVENTS = 250
 
@@ -19,16 +19,16 @@ Limits = Mapping[str, float]
 @dataclass(eq=False)
 class Position:
     fleet: Fleet
-    nexts: dict[str, int]
+    next_numbers: dict[str, int]
     """By source, the number of the first event that is not applied."""
 
     def copy(self) -> "Position":
-        return Position(checkpoint(self.fleet), dict(self.nexts))
+        return Position(snapshot_of(self.fleet), dict(self.next_numbers))
 
-    def next_of(self, source: str, tape: Tape) -> int:
-        return self.nexts[source] if source in self.nexts else tape.first_of(source)[0]
+    def next_of(self, source: str, tape: EventStore) -> int:
+        return self.next_numbers[source] if source in self.next_numbers else tape.first_of(source)[0]
 
-    def leads_to(self, limits: Limits, tape: Tape) -> bool:
+    def leads_to(self, limits: Limits, tape: EventStore) -> bool:
         """Whether playing on from here can give the state at these moments."""
         return all(self.next_of(source, tape) >= tape.start for source in limits) and all(
             tape.moment_of(name, self.next_of(name, tape) - 1, cluster.clock.now) <= limits[name]
@@ -42,10 +42,12 @@ def _sets_clock(event: Event, cluster: Cluster) -> bool:
     return not cluster.clock.is_set and (event.ts is not None or event.at is not None)
 
 
-class Player:
+class Replayer:
     """Moves a position on, in short steps. If the steps are given up, so must the position be."""
 
-    def __init__(self, position: Position, tape: Tape, live: Fleet, limits: Limits, echo: Echo | None = None) -> None:
+    def __init__(
+        self, position: Position, tape: EventStore, live: Fleet, limits: Limits, echo: EventListener | None = None
+    ) -> None:
         self._position = position
         self._fleet = position.fleet
         self._tape = tape
@@ -55,7 +57,7 @@ class Player:
         self._arrived: set[str] = set()
 
     def play(self, after_block: Callable[[Position], None] = lambda _: None) -> Generator[None, None, None]:
-        nexts = self._position.nexts = {name: self._position.next_of(name, self._tape) for name in self._limits}
+        nexts = self._position.next_numbers = {name: self._position.next_of(name, self._tape) for name in self._limits}
         for block in self._tape.blocks_from(min(nexts.values(), default=0)):
             has_work = self._has_work(block)
             if has_work:
@@ -67,14 +69,19 @@ class Player:
                 after_block(self._position)
         self._finish()
 
-    def _has_work(self, block: Block) -> bool:
+    def _has_work(self, block: EventBlock) -> bool:
         for name, clock in block.first_clocks.items():
             if self._tape.moment_of(name, block.start, clock) > self._limits[name]:
                 self._arrived.add(name)
-        return any(self._position.nexts[name] < block.end for name in block.first_clocks.keys() - self._arrived)
+        return any(self._position.next_numbers[name] < block.end for name in block.first_clocks.keys() - self._arrived)
 
-    def _play_block(self, block: Block) -> Generator[None, None, None]:
-        nexts, limits, arrived, clusters = self._position.nexts, self._limits, self._arrived, self._fleet.clusters
+    def _play_block(self, block: EventBlock) -> Generator[None, None, None]:
+        nexts, limits, arrived, clusters = (
+            self._position.next_numbers,
+            self._limits,
+            self._arrived,
+            self._fleet.clusters,
+        )
         resets = self._tape.resets
         for number, name, clock, event in block.entries():
             if name in arrived or number < nexts[name]:
@@ -93,11 +100,11 @@ class Player:
             if self._echo is not None:
                 self._echo(cluster, event, seq)
             if not number % _STEP_EVENTS:
-                self._fleet.log.tidy()
+                self._fleet.log.trim()
                 yield
 
     def _open_cluster(self, name: str, clock: float) -> Cluster:
-        cluster = self._fleet.roster.add(name, clock)
+        cluster = self._fleet.registry.add(name, clock)
         cluster.is_from_file = self._live.clusters[name].is_from_file
         for stream, live_stream in zip(self._fleet.streams, self._live.streams, strict=True):
             stream.clusters.update({field: cluster for field, own in live_stream.clusters.items() if own.name == name})
@@ -106,10 +113,10 @@ class Player:
     def _finish(self) -> None:
         for name, cluster in self._fleet.clusters.items():
             moment = min(self._limits[name], self._live.clusters[name].clock.now)
-            later_steps_s = self._tape.steps_from(name, self._position.nexts[name])
+            later_steps_s = self._tape.steps_from(name, self._position.next_numbers[name])
             cluster.clock.now = max(cluster.clock.now, moment - later_steps_s)
-            cluster.count_activity()
-        self._fleet.log.tidy()
+            cluster.update_activity()
+        self._fleet.log.trim()
         # How the reading itself went is no part of the past.
         for stream, live in zip(self._fleet.streams, self._live.streams, strict=True):
             stream.link, stream.has_ended, stream.accepted = live.link, live.has_ended, live.accepted

@@ -43,7 +43,7 @@ class ClockReset(NamedTuple):
     """How far the source's own clock stepped; 0 if ours was merely wrong."""
 
 
-class Block(NamedTuple):
+class EventBlock(NamedTuple):
     start: int
     end: int
     first_clocks: dict[str, float]
@@ -55,7 +55,7 @@ class Block(NamedTuple):
         return zip(range(self.start, self.end), columns.sources, columns.clocks, columns.events, strict=True)
 
 
-class Tape(Mutable):
+class EventStore(Mutable):
     def __init__(self) -> None:
         self.start = 0
         """The number of the oldest event that is kept."""
@@ -64,7 +64,7 @@ class Tape(Mutable):
         self.size_bytes = 0
         self.firsts: dict[str, tuple[int, float]] = {}
         """For each source, its first block's start and its first clock."""
-        self._blocks: deque[Block] = deque()
+        self._blocks: deque[EventBlock] = deque()
         self._open = _Columns()
         self._clocks: dict[str, float] = {}
         """For each source, the clock of its last event."""
@@ -93,7 +93,7 @@ class Tape(Mutable):
         for name, clock in first_clocks.items():
             self.firsts.setdefault(name, (self.end, clock))
         data = deflate(msgpack.encode(columns))
-        self._blocks.append(Block(self.end, self.end + len(columns.events), first_clocks, data))
+        self._blocks.append(EventBlock(self.end, self.end + len(columns.events), first_clocks, data))
         self.end += len(columns.events)
         self.size_bytes += len(data) + _BLOCK_OVERHEAD_BYTES
         return True
@@ -107,7 +107,7 @@ class Tape(Mutable):
             self.size_bytes -= len(self._blocks.popleft().data) + _BLOCK_OVERHEAD_BYTES
         self.start = number
 
-    def blocks_from(self, number: int) -> list[Block]:
+    def blocks_from(self, number: int) -> list[EventBlock]:
         return [block for block in self._blocks if block.end > number]
 
     def first_of(self, source: str) -> tuple[int, float]:

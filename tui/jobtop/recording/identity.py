@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from jobtop.sources.file import head_of
+from jobtop.sources.file import read_head
 
 _NAME = re.compile(r"(.*?)((?:\.[0-9]{6})*)((?:\.(?:jsonl?|ndjson))?(?:\.gz)?)", re.IGNORECASE | re.DOTALL)
 _EPOCH = re.compile(rb'[\r\n]\{\s*"type":\s*"history",[^\r\n]*?"epoch":\s*"([^"]+)"')
@@ -18,7 +18,7 @@ _COMPARED_BYTES = 2**14
 
 
 class FileName(NamedTuple):
-    """A name such as `night.000002.jsonl.gz`, as `night`, `.000002` and `.jsonl.gz`."""
+    """A name such as `night.000002.jsonl.gz`, as `night`, `000002` and `.jsonl.gz`."""
 
     stem: str
     numbers: str
@@ -49,7 +49,7 @@ def find_parts(path: Path) -> list[Path]:
     """
     heads_by_id: dict[bytes, dict[Path, bytes]] = defaultdict(dict)
     for file in [path, *_named_like_parts(path)]:
-        head = head_of(file)
+        head = read_head(file)
         if found_id := recording_id(head):
             heads_by_id[found_id][file] = head[:_COMPARED_BYTES]
     parts = []

@@ -2,30 +2,30 @@
 
 from collections.abc import Iterator
 
-from jobtop.model.checkpoint import checkpoint
+from jobtop.model.checkpoint import snapshot_of
 from jobtop.model.cluster import Cluster
 from jobtop.model.events import Event, Recording
-from jobtop.past.history import History
-from jobtop.recording.script import Script, as_lines
-from jobtop.views.listing import finish
+from jobtop.past.history import FleetHistory
+from jobtop.recording.script import RecordingEncoder, encode_lines
+from jobtop.views.listing import run_steps
 
 
-def incident_pieces(history: History, start: float, end: float, bookmark: Recording) -> Iterator[bytes]:
+def encode_incident(history: FleetHistory, start: float, end: float, bookmark: Recording) -> Iterator[bytes]:
     """Yield the file. Pass a snapshot of the history."""
-    return as_lines(_events(history, start, end, bookmark))
+    return encode_lines(_events(history, start, end, bookmark))
 
 
-def _events(history: History, start: float, end: float, bookmark: Recording) -> Iterator[Event]:
-    position = finish(history.seek(start))
-    script = Script(position.fleet)
-    yield from script.opening(checkpoint(position.fleet))
+def _events(history: FleetHistory, start: float, end: float, bookmark: Recording) -> Iterator[Event]:
+    position = run_steps(history.seek(start))
+    script = RecordingEncoder(position.fleet)
+    yield from script.opening_events(snapshot_of(position.fleet))
     taken: list[Event] = []
 
     def take(cluster: Cluster, event: Event, seq: int | None) -> None:
-        taken.extend(script.taken(cluster, event, seq))
+        taken.extend(script.events_for(cluster, event, seq))
 
-    for _ in history.play_on(position, end, take):
+    for _ in history.replay(position, end, take):
         yield from taken
         taken.clear()
     yield from taken
-    yield from script.closing(bookmark)
+    yield from script.closing_events(bookmark)

@@ -14,7 +14,7 @@ from pathlib import Path
 from jobtop.export.files import is_gzipped
 from jobtop.recording.identity import find_parts, part_path, recording_id
 from jobtop.recording.privacy import PRIVATE_MODE, SHARED_MODE
-from jobtop.sources.file import head_of
+from jobtop.sources.file import read_head
 
 _GZIP_LEVEL = 4
 _GZIP_WBITS = 31
@@ -30,7 +30,7 @@ class FileLost(OSError):
     """The path no longer leads to what was written."""
 
 
-class PartFiles:
+class RotatingFile:
     """Writes one recording, rotates it, and deletes its oldest parts. It holds a lock on the file being written.
 
     What the recording replaces goes only at the first write, so one that never starts destroys nothing.
@@ -90,7 +90,7 @@ class PartFiles:
             self._finish()
         self._open("xb")
         self._older.append((part, part.stat().st_size))
-        self._id = self._id or recording_id(head_of(part))
+        self._id = self._id or recording_id(read_head(part))
 
     def close(self) -> None:
         """Finish the file, or remove it if it is new and nothing was written. Closing twice does no harm."""
@@ -149,7 +149,7 @@ class PartFiles:
     def _delete_oldest(self) -> None:
         part, _ = self._older.popleft()
         # The part may have been moved away to be kept, and another file may have its name.
-        if part.is_file() and recording_id(head_of(part)) == self._id:
+        if part.is_file() and recording_id(read_head(part)) == self._id:
             part.unlink(missing_ok=True)
             self.deleted_parts += 1
 

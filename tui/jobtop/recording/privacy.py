@@ -16,7 +16,7 @@ SHARED_MODE = 0o666
 
 def has_private_source(session: Session) -> bool:
     """Whether any source is read with a token, a password or a kubeconfig, or from a file that only its owner reads."""
-    return any(_needs_login(feed.source) or _reads_private_file(feed.source) for feed in session.feeds)
+    return any(_needs_login(feed.source) or _reads_private_file(feed.source) for feed in session.readers)
 
 
 def _needs_login(source: Source) -> bool:

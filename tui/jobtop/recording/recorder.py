@@ -9,13 +9,13 @@ from itertools import cycle
 from queue import SimpleQueue
 from threading import Thread
 
-from jobtop.model.checkpoint import checkpoint
+from jobtop.model.checkpoint import snapshot_of
 from jobtop.model.cluster import Cluster
 from jobtop.model.events import Event, Exchange
 from jobtop.model.fleet import Fleet
 from jobtop.model.framing import BATCH_EVENTS
-from jobtop.recording.parts import FileLost, PartFiles
-from jobtop.recording.script import Script, as_lines
+from jobtop.recording.parts import FileLost, RotatingFile
+from jobtop.recording.script import RecordingEncoder, encode_lines
 from jobtop.session import Session
 
 FLUSHES_PER_S = 4
@@ -25,35 +25,35 @@ FILE_BACKLOG_BATCHES = 4
 """Past this a file or a pipe waits for the disk."""
 ROWS_CARRIED_OVER = 1000
 """A new part repeats the open exchanges, and this many of the latest. The earlier parts have the rest."""
-_CLOSING_PATIENCE_S = 10
+_CLOSING_TIMEOUT_S = 10
 """For each batch that is left to write."""
 _BACKLOG_POLL_S = 0.002
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Recorder:
     """Writes what a session accepts to `files`, while `running`."""
 
-    def __init__(self, session: Session, files: PartFiles) -> None:
+    def __init__(self, session: Session, files: RotatingFile) -> None:
         self.files = files
         self.failure: str | None = None
         """Why the recording stopped."""
         self.has_kept_data = True
         """Whether what was written before a failure is in the file."""
         self._session = session
-        self._script = Script(session.fleet)
+        self._encoder = RecordingEncoder(session.fleet)
         self._pending: list[Event] = []
         self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._full_at_bytes = files.rotation and files.rotation.part_bytes
         self._awaits_data = bool(files.replaced)
         """An earlier recording is not given up for one that only says that its sources cannot be read."""
-        session.echo_to(self._take)
+        session.add_event_listener(self._on_event)
         session.backpressure = self.wait_for_disk
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        writer = Thread(target=self._work, name="recorder", daemon=True)
+        writer = Thread(target=self._run_writer, name="recorder", daemon=True)
         writer.start()
         timekeeper = asyncio.create_task(self._keep_time())
         try:
@@ -61,8 +61,8 @@ class Recorder:
         finally:
             timekeeper.cancel()
             self._session.tick()
-            self._pending += self._script.closing()
-            self._hand_over()
+            self._pending += self._encoder.closing_events()
+            self._queue_pending()
             self._tasks.put(None)
             self._join(writer)
             if self._awaits_data and self.failure is None:
@@ -77,14 +77,14 @@ class Recorder:
     def _join(self, writer: Thread) -> None:
         while writer.is_alive():
             backlog = self._tasks.qsize()
-            writer.join(_CLOSING_PATIENCE_S)
+            writer.join(_CLOSING_TIMEOUT_S)
             if writer.is_alive() and self._tasks.qsize() == backlog:
                 self._fail("the disk does not answer")
                 return
 
-    def _take(self, cluster: Cluster, event: Event, seq: int | None) -> None:
+    def _on_event(self, cluster: Cluster, event: Event, seq: int | None) -> None:
         if self.failure is None:
-            self._pending += self._script.taken(cluster, event, seq)
+            self._pending += self._encoder.events_for(cluster, event, seq)
             if len(self._pending) >= BATCH_EVENTS:
                 self._flush()
 
@@ -95,18 +95,18 @@ class Recorder:
             await self.wait_for_disk()
             if not turn:
                 self._session.tick()
-                self._pending += self._script.ticks()
+                self._pending += self._encoder.tick_events()
             self._flush()
 
     def _flush(self) -> None:
         if self._full_at_bytes and self.files.size_bytes >= self._full_at_bytes and self.failure is None:
             self._full_at_bytes = None
-            self._pending += self._script.closing()
-            self._hand_over()
-            self._tasks.put(partial(self._start_part, checkpoint(self._session.fleet)))
-        self._hand_over()
+            self._pending += self._encoder.closing_events()
+            self._queue_pending()
+            self._tasks.put(partial(self._start_part, snapshot_of(self._session.fleet)))
+        self._queue_pending()
 
-    def _hand_over(self) -> None:
+    def _queue_pending(self) -> None:
         if self._awaits_data and not any(cluster.has_data(None) for cluster in self._session.fleet.clusters.values()):
             return
         self._awaits_data = False
@@ -121,7 +121,7 @@ class Recorder:
 
     # The writing thread.
 
-    def _work(self) -> None:
+    def _run_writer(self) -> None:
         try:
             for task in iter(self._tasks.get, None):
                 task()
@@ -130,19 +130,19 @@ class Recorder:
             self.has_kept_data = not isinstance(error, FileLost)
             self._fail(error.strerror or str(error))
         except Exception as error:
-            _log.exception("a fault in the recorder")
+            logger.exception("a fault in the recorder")
             self._fail(f"a fault in jobtop ({type(error).__name__}); --log-file has the rest")
         with suppress(OSError):
             self.files.close()
 
     def _write(self, events: Iterable[Event]) -> None:
-        for lines in as_lines(events):
+        for lines in encode_lines(events):
             self.files.write(lines)
 
     def _start_part(self, state: Fleet) -> None:
         assert self.files.rotation is not None
         self.files.rotate()
-        self._write(event for event in self._script.opening(state) if _is_carried_over(event, state))
+        self._write(event for event in self._encoder.opening_events(state) if _is_carried_over(event, state))
         # A part must hold more than its opening, however large the cluster.
         self._full_at_bytes = max(self.files.rotation.part_bytes, 2 * self.files.size_bytes)
 

@@ -8,29 +8,29 @@ from pathlib import Path
 from jobtop.model.framing import Batch, Unreadable
 from jobtop.recording.identity import FileName, recording_id
 from jobtop.sources.base import Source
-from jobtop.sources.file import FileSource, head_of
+from jobtop.sources.file import EventFileSource, read_head
 from jobtop.sources.parts import Batches
 
-Named = tuple[str | None, Source]
+NamedSource = tuple[str | None, Source]
 _CUT_PART = Unreadable("cut short; the next part goes on after a gap")
 
 
-def join_parts(sources: Sequence[Named]) -> list[Named]:
+def join_parts(sources: Sequence[NamedSource]) -> list[NamedSource]:
     """Make one source of each recording's parts, which apart would each count the whole cluster again."""
     files = {
         source: Path(source.address)
         for name, source in sources
-        if name is None and isinstance(source, FileSource) and source.is_finite
+        if name is None and isinstance(source, EventFileSource) and source.is_finite
     }
     in_order = sorted(files, key=lambda source: _position(files[source]))
     recording_of = _recordings([files[source] for source in in_order])
-    groups: dict[Hashable, list[Named]] = {}
+    groups: dict[Hashable, list[NamedSource]] = {}
     for name, source in sources:
         groups.setdefault(recording_of[files[source]] if source in files else source, []).append((name, source))
-    joined: list[Named] = []
+    joined: list[NamedSource] = []
     for key, group in groups.items():
         parts = {files[source]: source for source in in_order if recording_of[files[source]] == key}
-        joined += [(None, _Parts(list(parts.values())))] if len(parts) > 1 else group
+        joined += [(None, RotatedRecordingSource(list(parts.values())))] if len(parts) > 1 else group
     return joined
 
 
@@ -45,7 +45,7 @@ def _recordings(paths: Sequence[Path]) -> dict[Path, Hashable]:
     keys: dict[Path, Hashable] = {}
     latest: dict[tuple[Path, str], Hashable] = {}
     for path in paths:
-        name, head = (path.parent, FileName.of(path).stem), head_of(path)
+        name, head = (path.parent, FileName.of(path).stem), read_head(path)
         if found_id := recording_id(head):
             keys[path] = latest[name] = (name, found_id)
         else:
@@ -62,11 +62,11 @@ def _whole_name(last: Path, previous: Path) -> Path:
     return last.with_name(stem + numbers.rpartition(".")[0] + extensions)
 
 
-class _Parts(Source):
+class RotatedRecordingSource(Source):
     is_live = False
     is_finite = True
 
-    def __init__(self, parts: Sequence[FileSource]) -> None:
+    def __init__(self, parts: Sequence[EventFileSource]) -> None:
         super().__init__(str(_whole_name(Path(parts[-1].address), Path(parts[-2].address))), parts[0].options)
         self._parts = parts
 

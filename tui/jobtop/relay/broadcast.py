@@ -7,40 +7,40 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from jobtop.model.checkpoint import checkpoint
+from jobtop.model.checkpoint import snapshot_of
 from jobtop.model.cluster import Cluster
 from jobtop.model.events import Event, SourceEvent, Tick
 from jobtop.model.framing import BATCH_EVENTS, encode_frames
-from jobtop.model.stamping import Stamper
+from jobtop.model.stamping import RelayEncoder
 from jobtop.model.stream import NO_DATA_YET, SILENCE_S
-from jobtop.session import Feed, Session
+from jobtop.session import Session, SourceReader
 
 BATCH_S = 0.05
 MAX_BACKLOG_BYTES = 32 * 2**20
 """Viewers share their frames, so this also bounds the backlog of all of them together."""
 
 
-def _is_silent(feed: Feed) -> bool:
+def _is_silent(feed: SourceReader) -> bool:
     stream = feed.stream
     return stream.link is not None and stream.link.state == "up" and not stream.accepted
 
 
-def _has_had_time(feed: Feed) -> bool:
-    return feed.first_heard is not None and time.monotonic() - feed.first_heard >= SILENCE_S
+def _has_had_time(feed: SourceReader) -> bool:
+    return feed.first_batch_at is not None and time.monotonic() - feed.first_batch_at >= SILENCE_S
 
 
-class Viewer:
+class ViewerQueue:
     """The frames that one viewer has yet to be sent."""
 
     def __init__(self, welcome: Iterator[bytes]) -> None:
-        self.welcome = welcome
+        self.initial_frames = welcome
         """The state when it joined."""
         self.overrun = asyncio.Event()
         self._frames: deque[bytes] = deque()
         self._backlog_bytes = 0
         self.has_frames = asyncio.Event()
 
-    def offer(self, frame: bytes) -> None:
+    def put(self, frame: bytes) -> None:
         if self._backlog_bytes > MAX_BACKLOG_BYTES:
             self._frames.clear()
             self.overrun.set()
@@ -60,17 +60,17 @@ class Viewer:
 class Broadcast:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._stamper = Stamper(session.fleet, secrets.token_hex(6))
-        self._viewers: set[Viewer] = set()
+        self._stamper = RelayEncoder(session.fleet, secrets.token_hex(6))
+        self._viewers: set[ViewerQueue] = set()
         self._pending: list[Event] = []
         self._timer: asyncio.TimerHandle | None = None
-        session.echo_to(self._echo)
+        session.add_event_listener(self._on_event)
 
     @contextmanager
-    def viewer(self) -> Iterator[Viewer]:
+    def add_viewer(self) -> Iterator[ViewerQueue]:
         self._report_failures()
         self.flush()
-        viewer = Viewer(encode_frames(self._stamper.welcome(checkpoint(self._session.fleet))))
+        viewer = ViewerQueue(encode_frames(self._stamper.initial_events(snapshot_of(self._session.fleet))))
         self._viewers.add(viewer)
         try:
             yield viewer
@@ -79,7 +79,7 @@ class Broadcast:
 
     async def wait_for_sources(self) -> None:
         """Give each source that has just connected its time to speak, so that a viewer hears of every one."""
-        feeds = [feed for feed in self._session.feeds if feed.stream.is_live]
+        feeds = [feed for feed in self._session.readers if feed.stream.is_live]
         await self._session.until(lambda: all(_has_had_time(each) for each in feeds if _is_silent(each)), SILENCE_S)
 
     async def keep_time(self) -> None:
@@ -93,24 +93,24 @@ class Broadcast:
                     self._send(self._stamper.stamp(cluster, Tick()))
 
     def _report_failures(self) -> None:
-        for feed in self._session.feeds:
+        for feed in self._session.readers:
             stream, now = feed.stream, self._session.now()
             if _is_silent(feed) and stream.has_ended:
                 stream.set_link("down", "no valid event", now)
             elif _is_silent(feed) and stream.is_live and _has_had_time(feed):
                 stream.set_link("down", NO_DATA_YET, now)
             if stream.link is not None and stream.link.state != "up":
-                stream.insist_on_cluster(now)
-            for cluster in stream.cut_recordings():
+                stream.ensure_cluster(now)
+            for cluster in stream.truncated_recordings():
                 if not cluster.notes:
-                    with stream.pushing(now) as push:
+                    with stream.producer_batch(now) as push:
                         push(cluster, SourceEvent(note="the relay's recording is cut short, or still being written"))
 
-    def _echo(self, cluster: Cluster, event: Event, seq: int | None) -> None:
+    def _on_event(self, cluster: Cluster, event: Event, seq: int | None) -> None:
         for opening in self._stamper.introduce(cluster):
             self._send(opening)
         if self._viewers:
-            self._send(self._stamper.pass_on(cluster, event, seq))
+            self._send(self._stamper.encode(cluster, event, seq))
 
     def _send(self, event: Event) -> None:
         self._pending.append(event)
@@ -125,5 +125,5 @@ class Broadcast:
             self._timer = None
         for frame in encode_frames(self._pending):
             for viewer in self._viewers:
-                viewer.offer(frame)
+                viewer.put(frame)
         self._pending.clear()

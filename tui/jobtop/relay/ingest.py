@@ -22,20 +22,22 @@ from jobtop.model.events import (
     SourceEvent,
     Upsert,
 )
-from jobtop.model.exchanges import MAX_OPEN, moved_start
+from jobtop.model.exchanges import MAX_OPEN, shift_start_event
 from jobtop.model.framing import Batch
 from jobtop.model.parts import key_of
 from jobtop.model.records import put_bounded
 from jobtop.model.stream import NewerProtocol, Stream
-from jobtop.model.wire import RejectedEvent, check_all
-from jobtop.relay.producer_clock import ProducerClock, Pushed, shifted_times
+from jobtop.model.wire import RejectedEvent, validate_events
+from jobtop.relay.producer_clock import ProducerClock, PushedEvent, time_shift_update
 from jobtop.session import Session
 from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.parts import Batches, opening, synced
 
 NAME_WAIT_S = 1
 """How long a source that has said nothing yet gets to name itself."""
-IS_RELAYED = "this source is a relay or a recording, whose numbering has no room for more; report to the first relay"
+ALREADY_RELAYED_MESSAGE = (
+    "this source is a relay or a recording, whose numbering has no room for more; report to the first relay"
+)
 
 Push = Callable[[Cluster, Event], int | None]
 
@@ -54,13 +56,13 @@ class EmptySource(Source):
 
 async def first_cluster(session: Session) -> Cluster | None:
     """Return the source that producers join, or None while the first attempt to reach it is under way."""
-    stream = session.feeds[0].stream
+    stream = session.readers[0].stream
     await session.until(lambda: bool(stream.clusters), NAME_WAIT_S)
-    stream.insist_on_cluster(session.now())
+    stream.ensure_cluster(session.now())
     return next(iter(stream.clusters.values()), None)
 
 
-class Producer:
+class ProducerConnection:
     """One connection. It remembers what it leaves unfinished, so that nothing stays live once it has gone."""
 
     def __init__(self, session: Session) -> None:
@@ -74,14 +76,14 @@ class Producer:
         self._present = 0.0
         """The source's time when the last batch came."""
 
-    def take(self, batch: Batch) -> None:
-        stream = self._session.feeds[0].stream
+    def apply_batch(self, batch: Batch) -> None:
+        stream = self._session.readers[0].stream
         cluster = next(iter(stream.clusters.values()))
         wall = self._session.now()
         # A file's clock stands still, and says nothing of the present.
         self._present = cluster.clock.time_at(wall) if stream.is_live else wall
-        with stream.pushing(wall) as push:
-            for index, event in enumerate(check_all(batch.items, stream.note_ignored)):
+        with stream.producer_batch(wall) as push:
+            for index, event in enumerate(validate_events(batch.items, stream.count_ignored_field)):
                 try:
                     if isinstance(event, RejectedEvent):
                         raise event
@@ -94,46 +96,46 @@ class Producer:
                     else:
                         self._apply_to_named(event.source, event)
                 except RejectedEvent as rejection:
-                    stream.reject(rejection, f"{batch.place(index)} of a producer")
+                    stream.reject(rejection, f"{batch.location(index)} of a producer")
         if (shift_s := self._clock.correct(self._present, wall)) is not None:
             self._restate_times(shift_s)
         if self._clock.warning is not None:
-            with stream.pushing(wall) as push:
+            with stream.producer_batch(wall) as push:
                 push(cluster, SourceEvent(clock_warning=self._clock.warning))
             self._clock.warning = None
 
-    def leave(self, *, has_said_goodbye: bool) -> None:
+    def close(self, *, is_clean: bool) -> None:
         endings: dict[Cluster, list[Event]] = {}
         for (cluster, _), (row_id, seq) in self._open.items():
             if (row := cluster.exchanges.open.get(row_id)) is not None and row.seq == seq:
                 endings.setdefault(cluster, []).append(Exchange(id=row_id, life="lost", origin=self._origin))
         for cluster, name, process_id in self._unfinished:
-            if (ending := self._ending(cluster, name, process_id, has_said_goodbye)) is not None:
+            if (ending := self._ending(cluster, name, process_id, is_clean)) is not None:
                 endings.setdefault(cluster, []).append(ending)
         for cluster, events in endings.items():
-            with self._stream_of(cluster).pushing(self._session.now()) as push:
+            with self._stream_of(cluster).producer_batch(self._session.now()) as push:
                 for event in events:
                     push(cluster, event)
 
     def _restate_times(self, shift_s: float) -> None:
         """Move the times that were passed on while the producer's clock was in doubt."""
-        for cluster, event, seq in self._clock.take_doubtful():
-            with self._stream_of(cluster).pushing(self._session.now()) as push:
+        for cluster, event, seq in self._clock.pop_unconfirmed():
+            with self._stream_of(cluster).producer_batch(self._session.now()) as push:
                 if isinstance(event, Exchange):
                     if (row := cluster.exchanges.open.get(event.id or "")) is not None and row.seq == seq:
-                        push(cluster, replace(moved_start(row, shift_s), origin=self._origin))
-                elif (update := shifted_times(event, shift_s)) is not None and _is_stored(cluster, event):
+                        push(cluster, replace(shift_start_event(row, shift_s), origin=self._origin))
+                elif (update := time_shift_update(event, shift_s)) is not None and _is_stored(cluster, event):
                     push(cluster, update)
 
     def _ending(self, cluster: Cluster, name: str, process_id: str | None, has_said_goodbye: bool) -> Event | None:
         # What a later connection has restated is that one's to answer for.
-        job_id = cluster.jobs.home_of(name)
+        job_id = cluster.jobs.resolve_alias(name)
         if process_id is not None:
             process = cluster.jobs.processes.get(job_id, process_id)
             if process and process.origin == self._origin and process.run_ended is None:
                 return Process(job=job_id, id=process_id, stale=True, origin=self._origin)
         elif not has_said_goodbye:
-            job = cluster.jobs.accounts_of(job_id).pushed
+            job = cluster.jobs.reports_of(job_id).pushed
             if job and job.origin == self._origin and job.state not in FINISHED_JOB_STATES:
                 return Job(id=job_id, state="unknown", origin=self._origin)
         return None
@@ -141,21 +143,21 @@ class Producer:
     def _stream_of(self, cluster: Cluster) -> Stream:
         return next(stream for stream in self._session.fleet.streams if cluster in stream.clusters.values())
 
-    def _apply_to_named(self, name: str, event: Pushed) -> None:
+    def _apply_to_named(self, name: str, event: PushedEvent) -> None:
         if (cluster := self._session.fleet.clusters.get(name)) is None:
             raise RejectedEvent("source: this relay has no source of that name", name)
-        with self._stream_of(cluster).pushing(self._session.now()) as push:
+        with self._stream_of(cluster).producer_batch(self._session.now()) as push:
             self._apply(push, cluster, event)
 
-    def _apply(self, push: Push, cluster: Cluster, event: Pushed) -> None:
+    def _apply(self, push: Push, cluster: Cluster, event: PushedEvent) -> None:
         if cluster.exchanges.is_relayed:
-            raise RejectedEvent(IS_RELAYED)
+            raise RejectedEvent(ALREADY_RELAYED_MESSAGE)
         event = self._clock.translate(event, self._present)
         if isinstance(event, Exchange):
             self._apply_exchange(push, cluster, event)
             return
         if isinstance(event, Process):
-            known = cluster.jobs.processes.get(cluster.jobs.home_of(event.job), event.id)
+            known = cluster.jobs.processes.get(cluster.jobs.resolve_alias(event.job), event.id)
             if known and known.stale and known.origin != self._origin and event.stale is ABSENT:
                 event = replace(event, stale=None)
             _remember(self._unfinished, (cluster, event.job, event.id), None, not (event.run_ended or event.removed))
@@ -165,7 +167,7 @@ class Producer:
             )
         event = replace(event, origin=self._origin, at=None)
         push(cluster, event)
-        self._clock.hold(cluster, event, None)
+        self._clock.add_unconfirmed(cluster, event, None)
 
     def _apply_exchange(self, push: Push, cluster: Cluster, event: Exchange) -> None:
         row_id, rows = event.id, cluster.exchanges.open
@@ -177,7 +179,7 @@ class Producer:
         changed = push(cluster, pushed)
         if event.life == "start" and row_id in rows:
             _remember(self._open, (cluster, event.id), (row_id, rows[row_id].seq), True)
-            self._clock.hold(cluster, pushed, None if event.amends else changed)
+            self._clock.add_unconfirmed(cluster, pushed, None if event.amends else changed)
 
 
 def _is_stored(cluster: Cluster, event: Upsert) -> bool:
@@ -185,8 +187,8 @@ def _is_stored(cluster: Cluster, event: Upsert) -> bool:
     jobs = cluster.jobs
     if isinstance(event, Process | Phase):
         parts = jobs.processes if isinstance(event, Process) else jobs.phases
-        return parts.get(jobs.home_of(event.job), key_of(event)) is not None
-    return jobs.home_of(event.id) in jobs.by_id if isinstance(event, Job) else event.id in cluster.nodes.by_id
+        return parts.get(jobs.resolve_alias(event.job), key_of(event)) is not None
+    return jobs.resolve_alias(event.id) in jobs.by_id if isinstance(event, Job) else event.id in cluster.nodes.by_id
 
 
 def _remember(table: dict[Any, Any], key: object, value: object, is_live: bool) -> None:

@@ -9,20 +9,20 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from jobtop.model.clock import PATIENCE_S, TOLERANCE_S, ClockCheck, reports_an_end
+from jobtop.model.clock import CONFIRM_AFTER_S, TOLERANCE_S, ClockCheck, reports_an_end
 from jobtop.model.cluster import Cluster
 from jobtop.model.events import MAX_EPOCH_S, Exchange, Job, Node, Phase, Process
 
-MAX_DOUBTFUL = 10_000
+MAX_UNCONFIRMED = 10_000
 _TIME_FIELDS = (
     *("since", "submitted", "expected_start", "started", "ended", "completing_since"),
     *("init_started", "init_ended", "run_started", "run_ended"),
 )
 _KEY_FIELDS = ("id", "job", "process", "origin")
 
-Record = Node | Job | Process | Phase
-Pushed = Exchange | Record
-Doubtful = tuple[Cluster, Pushed, int | None]
+PushedRecord = Node | Job | Process | Phase
+PushedEvent = Exchange | PushedRecord
+UnconfirmedEvent = tuple[Cluster, PushedEvent, int | None]
 """An event as it was applied, with its source and, for an exchange, the seq of the row that it opened."""
 
 
@@ -34,22 +34,22 @@ class ProducerClock:
         """What is added to the producer's times."""
         self.warning: str | None = None
         """What the user has yet to be told. The caller clears it."""
-        self._has_spoken = False
+        self._has_seen_a_time = False
         self._check = ClockCheck()
         self._newest = -inf
-        self._doubtful: deque[Doubtful] = deque(maxlen=MAX_DOUBTFUL)
+        self._unconfirmed: deque[UnconfirmedEvent] = deque(maxlen=MAX_UNCONFIRMED)
         """What was applied since the producer's times last agreed with the source's."""
 
-    def translate(self, event: Pushed, present: float) -> Pushed:
+    def translate(self, event: PushedEvent, present: float) -> PushedEvent:
         if self._offset_s:
-            event = replace(event, **_shifted(event, ("ts", *_TIME_FIELDS), self._offset_s))
+            event = replace(event, **_shift_fields(event, ("ts", *_TIME_FIELDS), self._offset_s))
         if event.ts is not None and (event.ts >= present - TOLERANCE_S or not reports_an_end(event)):
             self._newest = max(self._newest, event.ts)
         return event
 
-    def hold(self, cluster: Cluster, event: Pushed, seq: int | None) -> None:
+    def add_unconfirmed(self, cluster: Cluster, event: PushedEvent, seq: int | None) -> None:
         """Keep an applied event until its times are known to be right."""
-        self._doubtful.append((cluster, event, seq))
+        self._unconfirmed.append((cluster, event, seq))
 
     def correct(self, present: float, wall: float) -> float | None:
         """After a batch: return what the doubtful times must move by, if the offset has proved wrong."""
@@ -57,23 +57,23 @@ class ProducerClock:
         if newest == -inf:
             return None
         self._check.observe(newest - present, wall)
-        if not self._has_spoken and abs(newest - present) > PATIENCE_S:
+        if not self._has_seen_a_time and abs(newest - present) > CONFIRM_AFTER_S:
             side = "ahead" if newest > present else "behind"
             self.warning = (
                 f"a producer's first times were {abs(newest - present):,.0f} s {side}; its clock may be wrong"
             )
-        self._has_spoken = True
+        self._has_seen_a_time = True
         if (correction := self._check.correction(wall)) is not None:
             self._offset_s -= correction.offset_s
             self.warning = self._describe()
             return -correction.offset_s
-        if not self._check.is_disputed:
-            self._doubtful.clear()
+        if not self._check.has_mismatch:
+            self._unconfirmed.clear()
         return None
 
-    def take_doubtful(self) -> list[Doubtful]:
-        doubtful = list(self._doubtful)
-        self._doubtful.clear()
+    def pop_unconfirmed(self) -> list[UnconfirmedEvent]:
+        doubtful = list(self._unconfirmed)
+        self._unconfirmed.clear()
         return doubtful
 
     def _describe(self) -> str:
@@ -83,13 +83,13 @@ class ProducerClock:
         return f"a producer's clock is {abs(self._offset_s):,.0f} s {side}, and its times are corrected"
 
 
-def shifted_times(event: Record, shift_s: float) -> Record | None:
+def time_shift_update(event: PushedRecord, shift_s: float) -> PushedRecord | None:
     """Return an update that moves the times that an event gave, and changes nothing else; or None if it gave none."""
-    if not (times := _shifted(event, _TIME_FIELDS, shift_s)):
+    if not (times := _shift_fields(event, _TIME_FIELDS, shift_s)):
         return None
     return type(event)(**{field: getattr(event, field) for field in _KEY_FIELDS if hasattr(event, field)}, **times)
 
 
-def _shifted(event: Pushed, fields: tuple[str, ...], shift_s: float) -> dict[str, Any]:
+def _shift_fields(event: PushedEvent, fields: tuple[str, ...], shift_s: float) -> dict[str, Any]:
     times = {field: moment for field in fields if (moment := getattr(event, field, None))}
     return {field: min(max(0, moment + shift_s), MAX_EPOCH_S) for field, moment in times.items()}

@@ -26,8 +26,8 @@ from jobtop.model.events import Refresh, Request, Watch
 from jobtop.model.framing import MAX_FRAME_BYTES, parse_frame
 from jobtop.model.stream import NewerProtocol
 from jobtop.pacing import Pacer
-from jobtop.relay.broadcast import Broadcast, Viewer
-from jobtop.relay.ingest import IS_RELAYED, Producer, first_cluster
+from jobtop.relay.broadcast import Broadcast, ViewerQueue
+from jobtop.relay.ingest import ALREADY_RELAYED_MESSAGE, ProducerConnection, first_cluster
 from jobtop.session import Session
 from jobtop.sources.base import Source
 from jobtop.sources.guard import require_token
@@ -42,13 +42,13 @@ _LOGGER = logging.Logger(__name__, logging.CRITICAL + 1)
 
 
 @dataclass(frozen=True)
-class Listen:
+class ListenAddress:
     host: str = ""
     port: int = 0
     socket_path: str | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Listen":
+    def parse(cls, text: str) -> "ListenAddress":
         if text.startswith("unix:") and text != "unix:":
             return cls(socket_path=text.removeprefix("unix:"))
         host, _, port = text.rpartition(":")
@@ -64,7 +64,7 @@ class Listen:
 
 
 @dataclass(frozen=True)
-class Listening:
+class BoundAddress:
     url: str
     endpoints: frozenset[str]
     """Each way in which this machine can name the relay."""
@@ -73,7 +73,7 @@ class Listening:
 
 
 @dataclass(frozen=True)
-class Ingest:
+class IngestOptions:
     """The terms on which producers may connect."""
 
     token: str | None = field(repr=False)
@@ -81,12 +81,16 @@ class Ingest:
 
 @asynccontextmanager
 async def serve_relay(
-    session: Session, listen: Listen, token: str | None, tls: ssl.SSLContext | None = None, ingest: Ingest | None = None
-) -> AsyncIterator[Listening]:
+    session: Session,
+    listen: ListenAddress,
+    token: str | None,
+    tls: ssl.SSLContext | None = None,
+    ingest: IngestOptions | None = None,
+) -> AsyncIterator[BoundAddress]:
     """Listen for viewers, and with `ingest` for producers. The caller runs the session."""
     broadcast, ingest_pacer = Broadcast(session), Pacer()
     if ingest is None:
-        for feed in session.feeds:
+        for feed in session.readers:
             feed.stream.fixed_epoch = _epoch_of_files(feed.source)
 
     async def admit(connection: ServerConnection, request: http11.Request) -> http11.Response | None:
@@ -141,13 +145,13 @@ def _refuse_live_socket(path: str) -> None:
             raise OSError(errno.EADDRINUSE, "address already in use")
 
 
-def _describe(listen: Listen, bound: list[Any], is_secure: bool) -> Listening:
+def _describe(listen: ListenAddress, bound: list[Any], is_secure: bool) -> BoundAddress:
     if listen.socket_path:
-        return Listening(f"ws+unix://{listen.socket_path}", frozenset({unix_endpoint(listen.socket_path)}), False)
+        return BoundAddress(f"ws+unix://{listen.socket_path}", frozenset({unix_endpoint(listen.socket_path)}), False)
     named = tcp_endpoint(listen.host, bound[0][1])
     endpoints = {tcp_endpoint(_LOOPBACK_OF_WILDCARD.get(host, host), port) for host, port, *_ in bound}
     is_exposed = any(not host.startswith("127.") and host != "::1" for host, *_ in bound)
-    return Listening(f"{'wss' if is_secure else 'ws'}://{named}", frozenset({named, *endpoints}), is_exposed)
+    return BoundAddress(f"{'wss' if is_secure else 'ws'}://{named}", frozenset({named, *endpoints}), is_exposed)
 
 
 def _is_producer(request: http11.Request) -> bool:
@@ -155,7 +159,7 @@ def _is_producer(request: http11.Request) -> bool:
 
 
 async def _admit_producer(
-    session: Session, ingest: Ingest | None, connection: ServerConnection, request: http11.Request
+    session: Session, ingest: IngestOptions | None, connection: ServerConnection, request: http11.Request
 ) -> http11.Response | None:
     """Return the refusal, if there is one."""
     if ingest is None:
@@ -165,28 +169,28 @@ async def _admit_producer(
     if (cluster := await first_cluster(session)) is None:
         return connection.respond(HTTPStatus.SERVICE_UNAVAILABLE, "this relay is still reaching its first source\n")
     if cluster.exchanges.is_relayed:
-        return connection.respond(HTTPStatus.CONFLICT, f"{IS_RELAYED}\n")
+        return connection.respond(HTTPStatus.CONFLICT, f"{ALREADY_RELAYED_MESSAGE}\n")
     connection.protocol.max_message_size = MAX_FRAME_BYTES
     return None
 
 
 async def _serve_producer(session: Session, pacer: Pacer, connection: ServerConnection) -> None:
-    producer = Producer(session)
+    producer = ProducerConnection(session)
     try:
         with suppress(ConnectionClosed):
             for number in count(1):
                 for part in parse_frame(await connection.recv(decode=False), number).slices():
-                    producer.take(part)
-                    await pacer.breathe()
+                    producer.apply_batch(part)
+                    await pacer.maybe_yield()
     except NewerProtocol as error:
         await connection.close(CloseCode.POLICY_VIOLATION, str(error))
     finally:
-        producer.leave(has_said_goodbye=connection.close_code == CloseCode.NORMAL_CLOSURE)
+        producer.close(is_clean=connection.close_code == CloseCode.NORMAL_CLOSURE)
 
 
 async def _serve_viewer(session: Session, broadcast: Broadcast, connection: ServerConnection) -> None:
     await broadcast.wait_for_sources()
-    with broadcast.viewer() as viewer:
+    with broadcast.add_viewer() as viewer:
         duties = (_write(connection, viewer), _read(connection, session), viewer.overrun.wait())
         tasks = [asyncio.create_task(duty) for duty in duties]
         try:
@@ -200,12 +204,12 @@ async def _serve_viewer(session: Session, broadcast: Broadcast, connection: Serv
             connection.transport.abort()
 
 
-async def _write(connection: ServerConnection, viewer: Viewer) -> None:
+async def _write(connection: ServerConnection, viewer: ViewerQueue) -> None:
     pacer = Pacer()
     with suppress(ConnectionClosed):
-        for frame in viewer.welcome:
+        for frame in viewer.initial_frames:
             await connection.send(frame, text=True)
-            await pacer.breathe()
+            await pacer.maybe_yield()
         while await viewer.has_frames.wait():
             for frame in iter(viewer.next_frame, None):
                 await connection.send(frame, text=True)
@@ -222,4 +226,4 @@ async def _read(connection: ServerConnection, session: Session) -> None:
                         session.watch(connection, jobs[:_MAX_WATCHED_BY_ONE])
                     case Refresh():
                         session.refresh()
-            await pacer.breathe()
+            await pacer.maybe_yield()

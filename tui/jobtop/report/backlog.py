@@ -9,9 +9,9 @@ from jobtop.model.framing import BATCH_EVENTS, RawEvent
 
 MAX_BYTES = 32 * 2**20
 MAX_RECORDS = 20_000
-_TAKE_BYTES = 2**20
+_POP_BYTES = 2**20
 
-Frame = tuple[bytes, int]
+EncodedFrame = tuple[bytes, int]
 """JSON, and the number of exchanges in it."""
 
 
@@ -20,7 +20,7 @@ class Backlog:
 
     def __init__(self) -> None:
         self.dropped = 0
-        self._frames: deque[Frame] = deque()
+        self._frames: deque[EncodedFrame] = deque()
         self._bytes = 0
         self._records: OrderedDict[Hashable, RawEvent] = OrderedDict()
         self._changes: OrderedDict[Hashable, RawEvent] = OrderedDict()
@@ -48,21 +48,21 @@ class Backlog:
         while self._bytes > MAX_BYTES:
             self.dropped += self._pop()[1]
 
-    def restate(self) -> None:
+    def requeue_upserts(self) -> None:
         # In the order of their last change, so that a job's outcome still follows the end of its processes.
         evicted = {key: change for key, change in self._changes.items() if key not in self._records}
         self._changes = OrderedDict(evicted | self._records)
 
-    def take(self) -> list[Frame]:
+    def pop_frames(self) -> list[EncodedFrame]:
         frames = []
         if changes := [self._changes.popitem(last=False)[1] for _ in range(min(BATCH_EVENTS, len(self._changes)))]:
             frames.append((orjson.dumps(changes), 0))
-        leave_bytes = self._bytes - _TAKE_BYTES
+        leave_bytes = self._bytes - _POP_BYTES
         while self._frames and self._bytes > leave_bytes:
             frames.append(self._pop())
         return frames
 
-    def _pop(self) -> Frame:
+    def _pop(self) -> EncodedFrame:
         self._bytes -= len(self._frames[0][0])
         return self._frames.popleft()
 

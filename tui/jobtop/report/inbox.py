@@ -22,37 +22,37 @@ class Inbox:
         self.is_drained = True
         self._descriptor = descriptor
         self._offset = self._freed = self._line_count = 0
-        self._rest = b""
+        self._unfinished_line = b""
         """The start of a line that is still being written."""
 
     def read(self) -> Batch:
         size = os.fstat(self._descriptor).st_size
         if size < self._offset:
             # Someone wrote with > in place of >>.
-            self._offset, self._freed, self._rest = 0, 0, b""
+            self._offset, self._freed, self._unfinished_line = 0, 0, b""
         while size - self._offset > MAX_UNREAD_BYTES:
-            self.dropped += len(self._lines())
-        lines = self._lines() if size > self._offset else []
+            self.dropped += len(self._read_lines())
+        lines = self._read_lines() if size > self._offset else []
         self.is_drained = self._offset >= size
-        return self._batch(lines)
+        return self._parse_lines(lines)
 
-    def whole_lines(self) -> Iterator[Batch]:
+    def read_to_end(self) -> Iterator[Batch]:
         """Read up to where the file ends now, since a process may write for ever."""
         end = os.fstat(self._descriptor).st_size
         yield self.read()
         while not self.is_drained and self._offset < end:
             yield self.read()
 
-    def remainder(self) -> Iterator[Batch]:
+    def read_final(self) -> Iterator[Batch]:
         """Read for the last time, with a last line that has no end."""
-        yield from self.whole_lines()
+        yield from self.read_to_end()
         if self.is_drained:
-            yield self._batch([self._rest])
+            yield self._parse_lines([self._unfinished_line])
 
     def is_deleted(self) -> bool:
         return os.fstat(self._descriptor).st_nlink == 0
 
-    def _batch(self, lines: list[bytes]) -> Batch:
+    def _parse_lines(self, lines: list[bytes]) -> Batch:
         items: list[object] = []
         numbers: list[int] = []
         for number, line in enumerate(lines, self._line_count + 1):
@@ -62,15 +62,15 @@ class Inbox:
         self._line_count += len(lines)
         return Batch(items, "line", numbers)
 
-    def _lines(self) -> list[bytes]:
+    def _read_lines(self) -> list[bytes]:
         data = os.pread(self._descriptor, _READ_BYTES, self._offset)
         self._offset += len(data)
-        *lines, rest = (self._rest + data).split(b"\n")
-        self._rest = rest[: MAX_LINE_BYTES + 1]
-        self._free()
+        *lines, rest = (self._unfinished_line + data).split(b"\n")
+        self._unfinished_line = rest[: MAX_LINE_BYTES + 1]
+        self._free_space()
         return lines
 
-    def _free(self) -> None:
+    def _free_space(self) -> None:
         """Give back the room of what has been read. To truncate would lose a line written at that moment."""
         while self._offset - self._freed >= _READ_BYTES:
             # Not every system or file system can.

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jobtop.report.appending import SpoolFile, append_events
-from jobtop.report.identity import exited, identify
-from jobtop.report.tracks import RawEvent, plain_text
+from jobtop.report.identity import exit_fields, identify
+from jobtop.report.tracks import RawEvent, json_safe_name
 from jobtop.sources.local.procfs import pid_namespace, read_process
 
 if TYPE_CHECKING:
-    from jobtop.report.spool import Spool
+    from jobtop.report.spool import SpoolReader
     from jobtop.report.uplink import Uplink
 
 _ROOT_VARIABLE = "_JOBTOP_ROOT_PID"
@@ -48,7 +48,7 @@ class Outlet(ABC):
         """Pass on what workers have sent by way of this process."""
 
 
-class ToRunner(Outlet):
+class RunnerSink(Outlet):
     """Appends to the file that `jobtop run` reads."""
 
     is_local = True
@@ -80,7 +80,7 @@ class ToRunner(Outlet):
             _warn(f"dropped {lost:,} events: cannot write JOBTOP_EVENTS")
 
 
-class ToRelay(Outlet):
+class RelaySink(Outlet):
     """Sends to a relay. A worker goes by way of its program's spool for as long as there is one."""
 
     def __init__(self, address: str, *, is_worker: bool) -> None:
@@ -89,16 +89,16 @@ class ToRelay(Outlet):
         pid, root_pid = os.getpid(), int(os.environ.setdefault(_ROOT_VARIABLE, str(os.getpid())))
         self._identity = identity = identify(os.environ, root_pid, os.environ.get("JOBTOP_JOB") or None)
         self.who = {"job": identity.job, "process": identity.process_id(pid), "node": identity.node}
-        self.process = identity.key(pid)
+        self.process = identity.process_key(pid)
         self._cpu_then = (time.monotonic(), time.process_time())
         self._swap_max_bytes = self._spool_drops_told = 0
-        reading, name = read_process(), plain_text(Path(sys.argv[0]).name)
+        reading, name = read_process(), json_safe_name(Path(sys.argv[0]).name)
         started = reading.started if reading else time.time()
-        self._introduction = {**identity.process(pid), "name": name, "state": "running", "run_started": started}
+        self._introduction = {**identity.process_start(pid), "name": name, "state": "running", "run_started": started}
         self._route: SpoolFile | Uplink = (is_worker and SpoolFile.inherited()) or self._connect()
         self._spool = None if self.is_local else _open_spool()
         if pid == root_pid:
-            self.send([identity.introduction(name, started)])
+            self.send([identity.job_start(name, started)])
         self.send([self._introduction])
 
     @property
@@ -137,7 +137,7 @@ class ToRelay(Outlet):
 
     def sample(self) -> RawEvent:
         reading = read_process()
-        figures = reading.figures() if reading else {}
+        figures = reading.event_fields() if reading else {}
         if reading and reading.swap_bytes is not None:
             figures["swap_max_bytes"] = self._swap_max_bytes = max(self._swap_max_bytes, reading.swap_bytes)
         (then, cpu_then_s), self._cpu_then = self._cpu_then, (time.monotonic(), time.process_time())
@@ -149,7 +149,7 @@ class ToRelay(Outlet):
         if self._spool is not None:
             self._spool.refuse_writes()
             self.forward(looks_for_deaths=True)
-        self.send([{**self.process, **exited(now), "pid": os.getpid()}])
+        self.send([{**self.process, **exit_fields(now), "pid": os.getpid()}])
         if os.getpid() == identity.root_pid and not identity.is_scheduled:
             # Only a parent learns the exit code. From inside, an uncaught exception is all that can be seen.
             state = "failed" if hasattr(sys, "last_value") else "unknown"
@@ -161,19 +161,19 @@ class ToRelay(Outlet):
 def open_outlet(*, is_worker: bool) -> Outlet | None:
     # The variable also reaches other machines, through srun, where the runner's folder does not exist.
     if (path := os.environ.get("JOBTOP_EVENTS")) and Path(path).parent.is_dir():
-        return ToRunner(path)
+        return RunnerSink(path)
     try:
-        return ToRelay(address, is_worker=is_worker) if (address := os.environ.get("JOBTOP_TO")) else None
+        return RelaySink(address, is_worker=is_worker) if (address := os.environ.get("JOBTOP_TO")) else None
     except ValueError as error:
         _warn(f"not reporting to JOBTOP_TO: {error}")
         return None
 
 
-def _open_spool() -> "Spool | None":
-    from jobtop.report.spool import Spool
+def _open_spool() -> "SpoolReader | None":
+    from jobtop.report.spool import SpoolReader
 
     try:
-        return Spool()
+        return SpoolReader()
     except OSError:
         return None
 

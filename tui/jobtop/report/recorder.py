@@ -11,7 +11,7 @@ from itertools import chain, islice
 from time import monotonic, perf_counter, sleep, time
 from typing import TYPE_CHECKING, Any
 
-from jobtop.report.tracks import Exchanges, Phases, RawEvent, WorkItems
+from jobtop.report.tracks import ExchangeBuffer, PhaseBuffer, RawEvent, WorkItemCounter
 
 if TYPE_CHECKING:
     from jobtop.report.outlets import Outlet
@@ -27,12 +27,12 @@ _AFTER_CHILDREN = -100
 """multiprocessing runs the finalizers with a negative priority once it has waited for its processes."""
 _BATCH_EVENTS = 500
 
-current: "Recorder | None" = None
+current: "Reporter | None" = None
 _is_idle_child = False
 _starting = threading.RLock()
 
 
-class Recorder:
+class Reporter:
     """One process's spans, on their way to an outlet.
 
     Where the outlet is a local file, a span is written as it ends, since a process may be killed at any moment. A pool
@@ -40,8 +40,8 @@ class Recorder:
     """
 
     def __init__(self, outlet: "Outlet", *, is_worker: bool) -> None:
-        self._exchanges, self._phases, self._work = Exchanges(), Phases(), WorkItems()
-        self.tracks: dict[str, Any] = {"exchange": self._exchanges, "phase": self._phases, "work_item": self._work}
+        self._exchanges, self._phases, self._work = ExchangeBuffer(), PhaseBuffer(), WorkItemCounter()
+        self.buffers: dict[str, Any] = {"exchange": self._exchanges, "phase": self._phases, "work_item": self._work}
         self._outlet = outlet
         self._is_worker = is_worker
         self.writes_directly = outlet.is_local
@@ -50,31 +50,31 @@ class Recorder:
         self._is_sending = self._is_closed = False
         self._figures_due = 0.0
         self._figures: RawEvent = {}
-        self._drops_told = 0
+        self._reported_drops = 0
         self._gc_s = self._gc_began = 0.0
 
-    def time_collection(self, stage: str, _info: object) -> None:
+    def time_garbage_collection(self, stage: str, _info: object) -> None:
         if stage == "start":
             self._gc_began = perf_counter()
         elif self._gc_began:
             self._gc_s += perf_counter() - self._gc_began
 
-    def keep_flushing(self) -> None:
+    def flush_until_closed(self) -> None:
         while not self._is_closed:
             sleep(FLUSH_S)
             # Nothing that goes wrong here is the program's concern.
             with suppress(Exception):
-                self._exclusively(self._flush)
+                self._run_locked(self._flush)
 
     def write_directly(self) -> None:
         """Write the spans that have ended, from the program's own thread."""
-        self._exclusively(self._send_ended)
+        self._run_locked(self._send_ended)
 
     def close(self) -> None:
         if self is current and not self._is_closed:
             self._is_closed, self._figures_due = True, 0
             with suppress(Exception):
-                self._exclusively(self._flush_and_close)
+                self._run_locked(self._flush_and_close)
 
     def close_at_exit(self) -> None:
         """Close, but after multiprocessing has waited for its processes, which may report by way of this one."""
@@ -84,7 +84,7 @@ class Recorder:
         else:
             multiprocessing.Finalize(None, self.close, exitpriority=_AFTER_CHILDREN)
 
-    def _exclusively(self, send: Callable[[], None]) -> None:
+    def _run_locked(self, send: Callable[[], None]) -> None:
         if not self._lock.acquire(timeout=_LOCK_WAIT_S):
             return
         # A signal handler or a finalizer may end a span in the middle of a write.
@@ -116,13 +116,13 @@ class Recorder:
             outlet.send(batch)
         if is_due and (batch := self._changed_figures({"gc_s": self._gc_s, **self._work.figures(), **outlet.sample()})):
             outlet.send(batch)
-        if (dropped := self._exchanges.dropped + self._phases.dropped) > self._drops_told:
-            outlet.count_dropped(dropped - self._drops_told)
-            self._drops_told = dropped
+        if (dropped := self._exchanges.dropped + self._phases.dropped) > self._reported_drops:
+            outlet.count_dropped(dropped - self._reported_drops)
+            self._reported_drops = dropped
         outlet.forward(looks_for_deaths=is_due)
-        self._choose_way_of_writing()
+        self._update_write_mode()
 
-    def _choose_way_of_writing(self) -> None:
+    def _update_write_mode(self) -> None:
         self._direct_budget_s = min(_DIRECT_BURST_S, self._direct_budget_s + DIRECT_SHARE * FLUSH_S)
         if not self._outlet.is_local:
             self.writes_directly = False
@@ -169,9 +169,9 @@ def start(*, is_forked: bool = False) -> None:
         is_worker = is_forked or is_managed
         if (outlet := open_outlet(is_worker=is_worker)) is None:
             return
-        recorder = Recorder(outlet, is_worker=is_worker)
-        threading.Thread(target=recorder.keep_flushing, name="jobtop.report", daemon=True).start()
-        gc.callbacks.append(recorder.time_collection)
+        recorder = Reporter(outlet, is_worker=is_worker)
+        threading.Thread(target=recorder.flush_until_closed, name="jobtop.report", daemon=True).start()
+        gc.callbacks.append(recorder.time_garbage_collection)
         atexit.register(recorder.close_at_exit)
         if is_managed:
             from multiprocessing.util import Finalize
@@ -193,7 +193,7 @@ def _signals_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
-def start_in_child() -> Recorder | None:
+def start_in_child() -> Reporter | None:
     """A forked process gets a recorder at its first span, since most forks go on to exec or report nothing."""
     global _is_idle_child
     if _is_idle_child:
@@ -204,13 +204,13 @@ def start_in_child() -> Recorder | None:
     return current
 
 
-def _forget_parent() -> None:
+def _reset_after_fork() -> None:
     global current, _is_idle_child, _starting
     _starting = threading.RLock()
     if current is not None:
         with suppress(ValueError):
-            gc.callbacks.remove(current.time_collection)
+            gc.callbacks.remove(current.time_garbage_collection)
         current, _is_idle_child = None, True
 
 
-os.register_at_fork(after_in_child=_forget_parent)
+os.register_at_fork(after_in_child=_reset_after_fork)

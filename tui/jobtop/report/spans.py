@@ -15,7 +15,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _CONTEXT: ContextVar[None] = ContextVar("jobtop.report")
 """Holds nothing. Its tokens tell whether a thread or task is the one that made them."""
 
-_Entry = tuple[FrameType, Token[None], recording.Recorder, Any]
+_Entry = tuple[FrameType, Token[None], recording.Reporter, Any]
 """The frame and context that entered a span, the recorder at that time, and what its track needs to end it."""
 
 
@@ -46,8 +46,8 @@ class Span:
         if self._entries:
             self._end(sys._getframe(1), error)
 
-    def _begin(self, recorder: recording.Recorder, frame: FrameType) -> None:
-        entry = (frame, _CONTEXT.set(None), recorder, recorder.tracks[self._kind].begin(self._name))
+    def _begin(self, recorder: recording.Reporter, frame: FrameType) -> None:
+        entry = (frame, _CONTEXT.set(None), recorder, recorder.buffers[self._kind].begin(self._name))
         self._entries[id(frame), self._depth_in(frame) + 1] = entry
 
     def _end(self, frame: FrameType, error: BaseException | None) -> None:
@@ -55,7 +55,7 @@ class Span:
             _, _, recorder, token = entry
             # A span that was open at a fork is the parent's to end.
             if recorder is recording.current:
-                recorder.tracks[self._kind].end(token, None if error is None or _is_success(error) else type(error))
+                recorder.buffers[self._kind].end(token, None if error is None or _is_success(error) else type(error))
                 if recorder.writes_directly:
                     recorder.write_directly()
 

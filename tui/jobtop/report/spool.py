@@ -14,14 +14,14 @@ from pathlib import Path
 
 from jobtop.model.framing import RawEvent
 from jobtop.report.appending import SPOOL_VARIABLE, SpoolFile
-from jobtop.report.identity import exited
+from jobtop.report.identity import exit_fields
 from jobtop.report.inbox import Inbox
 from jobtop.sources.local.procfs import has_ended
 
 _LOCK_TRIES = 100
 
 
-class Spool:
+class SpoolReader:
     """The reading side. It also ends the processes and exchanges of workers that were killed."""
 
     def __init__(self) -> None:
@@ -51,11 +51,11 @@ class Spool:
         if not self._file.is_reachable():
             return
         dead = [pid for pid in self._workers if has_ended(pid)] if looks_for_deaths else []
-        for batch in self._inbox.whole_lines():
-            yield [self._noted(item) for item in batch.items if isinstance(item, dict)]
+        for batch in self._inbox.read_to_end():
+            yield [self._track(item) for item in batch.items if isinstance(item, dict)]
         for pid in dead:
             if pid in self._workers:
-                yield list(self._end(pid))
+                yield list(self._end_worker(pid))
 
     def refuse_writes(self) -> None:
         """Make any worker that goes on connect by itself."""
@@ -65,7 +65,7 @@ class Spool:
             time.sleep(0.01)
         return None
 
-    def _noted(self, event: RawEvent) -> RawEvent:
+    def _track(self, event: RawEvent) -> RawEvent:
         if event["type"] == "exchange" and "id" in event:
             if event.get("life") == "start":
                 self._open[event["id"]] = event
@@ -78,8 +78,8 @@ class Spool:
                 self._workers.pop(event["pid"], None)
         return event
 
-    def _end(self, pid: int) -> Iterator[RawEvent]:
+    def _end_worker(self, pid: int) -> Iterator[RawEvent]:
         process, now = self._workers.pop(pid), time.time()
         for start in [start for start in self._open.values() if start["process"] == process["id"]]:
             yield self._open.pop(start["id"]) | {"life": "lost", "ts": now}
-        yield process | exited(now)
+        yield process | exit_fields(now)

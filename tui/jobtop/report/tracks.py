@@ -11,18 +11,18 @@ from threading import RLock
 from time import perf_counter, process_time, time
 from typing import Any, NamedTuple
 
-from jobtop.report.usage import Usage, profile
-from jobtop.sources.local.procfs import Reading, read_process
+from jobtop.report.usage import ResourceSample, phase_figures
+from jobtop.sources.local.procfs import ProcessReading, read_process
 
 MAX_WAITING = 200_000
 """Ended exchanges, and as many phases."""
 _MAX_NAME_CHARS = 512
 
 RawEvent = dict[str, Any]
-Error = type[BaseException] | None
+ErrorType = type[BaseException] | None
 
 
-def plain_text(name: object) -> str:
+def json_safe_name(name: object) -> str:
     """Return a name as JSON can carry it, whatever the program passed."""
     if type(name) is str and name.isascii():
         return name[:_MAX_NAME_CHARS]
@@ -32,20 +32,20 @@ def plain_text(name: object) -> str:
         return type(name).__name__
 
 
-class Exchanges:
+class ExchangeBuffer:
     def __init__(self) -> None:
         self.dropped = 0
         self._numbers = count(1)
         self._open: dict[int, tuple[str, float, float]] = {}
         self._announced: set[int] = set()
-        self._ended: deque[tuple[int, str, float, float, Error]] = deque()
+        self._ended: deque[tuple[int, str, float, float, ErrorType]] = deque()
 
     def begin(self, name: str) -> int:
         number = next(self._numbers)
         self._open[number] = (name, time(), perf_counter())
         return number
 
-    def end(self, number: int, error: Error) -> None:
+    def end(self, number: int, error: ErrorType) -> None:
         ended = perf_counter()
         name, started, began = self._open.pop(number)
         if len(self._ended) < MAX_WAITING or number in self._announced:
@@ -59,13 +59,13 @@ class Exchanges:
         for number, (name, started, _) in self._open.copy().items():
             if number not in self._announced:
                 self._announced.add(number)
-                yield {**who, "id": f"{pid}-{number}", "life": "start", "name": plain_text(name), "ts": started}
+                yield {**who, "id": f"{pid}-{number}", "life": "start", "name": json_safe_name(name), "ts": started}
 
     def ended_events(self, who: RawEvent) -> Iterator[RawEvent]:
         pid, who = os.getpid(), {"type": "exchange", **who}
         for _ in range(len(self._ended)):
             number, name, started, elapsed_s, error = self._ended.popleft()
-            event = {**who, "name": plain_text(name), "ts": started + elapsed_s, "elapsed_s": elapsed_s}
+            event = {**who, "name": json_safe_name(name), "ts": started + elapsed_s, "elapsed_s": elapsed_s}
             if number in self._announced:
                 self._announced.remove(number)
                 event["id"] = f"{pid}-{number}"
@@ -75,7 +75,7 @@ class Exchanges:
             yield event
 
 
-class WorkItems:
+class WorkItemCounter:
     def __init__(self) -> None:
         self._lock = RLock()
         self._done = self._failed = 0
@@ -86,7 +86,7 @@ class WorkItems:
         self._is_in_use = True
         return perf_counter()
 
-    def end(self, began: float, error: Error) -> None:
+    def end(self, began: float, error: ErrorType) -> None:
         elapsed_s = perf_counter() - began
         with self._lock:
             if error is None:
@@ -108,29 +108,29 @@ class WorkItems:
 class _OpenPhase(NamedTuple):
     name: str
     started: float
-    usages: list[Usage]
+    samples: list[ResourceSample]
     """The first, and the latest with the peaks so far."""
     earlier_peak_bytes: int
 
 
-class Phases:
+class PhaseBuffer:
     def __init__(self) -> None:
         self.dropped = 0
         self._numbers = count(1)
         self._open: dict[int, _OpenPhase] = {}
         self._announced: set[int] = set()
-        self._ended: deque[tuple[int, _OpenPhase, Usage]] = deque()
+        self._ended: deque[tuple[int, _OpenPhase, ResourceSample]] = deque()
 
     def begin(self, name: str) -> int:
         number, reading = next(self._numbers), read_process()
-        first = _usage(reading)
+        first = _sample_of(reading)
         self._open[number] = _OpenPhase(name, time(), [first, first], (reading and reading.rss_max_bytes) or 0)
         return number
 
-    def end(self, number: int, error: Error) -> None:
+    def end(self, number: int, error: ErrorType) -> None:
         phase = self._open.pop(number)
         if len(self._ended) < MAX_WAITING:
-            self._ended.append((number, phase, _latest(phase, read_process())))
+            self._ended.append((number, phase, _latest_sample(phase, read_process())))
         else:
             self.dropped += 1
 
@@ -138,10 +138,10 @@ class Phases:
         if still_open := self._open.copy():
             reading = read_process()
             for number, phase in still_open.items():
-                phase.usages[1] = _latest(phase, reading)
+                phase.samples[1] = _latest_sample(phase, reading)
                 if restates or number not in self._announced:
                     self._announced.add(number)
-                    yield _phase_event(who, number, phase, phase.usages[1])
+                    yield _phase_event(who, number, phase, phase.samples[1])
 
     def ended_events(self, who: RawEvent) -> Iterator[RawEvent]:
         for _ in range(len(self._ended)):
@@ -150,28 +150,28 @@ class Phases:
             yield _phase_event(who, number, phase, last)
 
 
-def _usage(reading: Reading | None) -> Usage:
+def _sample_of(reading: ProcessReading | None) -> ResourceSample:
     if reading is None:
-        return Usage(perf_counter(), process_time())
-    return Usage(perf_counter(), process_time(), reading.disk_bytes, reading.rss_bytes or 0, reading.threads)
+        return ResourceSample(perf_counter(), process_time())
+    return ResourceSample(perf_counter(), process_time(), reading.disk_bytes, reading.rss_bytes or 0, reading.threads)
 
 
-def _latest(phase: _OpenPhase, reading: Reading | None) -> Usage:
-    usage = _usage(reading).with_peaks_of(phase.usages[1])
+def _latest_sample(phase: _OpenPhase, reading: ProcessReading | None) -> ResourceSample:
+    usage = _sample_of(reading).with_peaks_of(phase.samples[1])
     # The kernel's own peak misses nothing between samples, but speaks of this phase only if it rose during it.
     peak_bytes = (reading and reading.rss_max_bytes) or 0
     return usage._replace(rss_bytes=peak_bytes) if peak_bytes > phase.earlier_peak_bytes else usage
 
 
-def _phase_event(who: RawEvent, number: int, phase: _OpenPhase, last: Usage) -> RawEvent:
-    duration_s = last.taken - phase.usages[0].taken
+def _phase_event(who: RawEvent, number: int, phase: _OpenPhase, last: ResourceSample) -> RawEvent:
+    duration_s = last.ts - phase.samples[0].ts
     return {
         **who,
-        **profile(phase.usages[0], last),
+        **phase_figures(phase.samples[0], last),
         "type": "phase",
         "id": f"{os.getpid()}-{number}",
         "ts": phase.started + duration_s,
-        "name": plain_text(phase.name),
+        "name": json_safe_name(phase.name),
         "started": phase.started,
         "duration_s": duration_s,
         "without_children": True,

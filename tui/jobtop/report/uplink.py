@@ -22,12 +22,12 @@ from jobtop.report.backlog import Backlog
 from jobtop.report.outlets import drop_notice
 from jobtop.sources.address import WebSocketAddress
 from jobtop.sources.base import SourceOptions
-from jobtop.sources.network import OPEN_TIMEOUT_S, explain, tls_context
+from jobtop.sources.network import OPEN_TIMEOUT_S, describe_failure, tls_context
 from jobtop.sources.parts import HEALTHY_AFTER_S, retry_delay_s
 from jobtop.sources.tokens import find_token
 
-ANSWER_TIMEOUT_S = 60
-PATIENCE_AT_EXIT_S = 2
+PONG_TIMEOUT_S = 60
+EXIT_REPLY_TIMEOUT_S = 2
 """For a relay that does not answer, counted from when it stopped."""
 LONGEST_EXIT_S = 10
 """For one that is still taking in a backlog."""
@@ -36,18 +36,18 @@ LONGEST_EXIT_S = 10
 _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
 
 
-class _Connect(reconnect):
+class _ConnectWithoutRedirects(reconnect):
     def process_redirect(self, exc: Exception) -> Exception:
         """Follow no redirects: the user chose the host."""
         return exc
 
 
-def _dial(relay: WebSocketAddress, options: SourceOptions) -> reconnect:
+def _connect(relay: WebSocketAddress, options: SourceOptions) -> reconnect:
     route, parts = relay.route(options), urlsplit(relay.uri)
     place: dict[str, Any] = {"address": (route.host, relay.port)}
     if relay.socket_path:
         place = {"unix": True, "path": relay.socket_path}
-    return _Connect(
+    return _ConnectWithoutRedirects(
         parts._replace(path=parts.path.rstrip("/").removesuffix("/ingest") + "/ingest").geturl(),
         ssl=tls_context(options.ca_file) if relay.is_secure else None,
         additional_headers=route.headers,
@@ -66,23 +66,25 @@ class Uplink:
         """Raise ValueError for an address or token that can never work."""
         token, token_file = find_token(token_file, "JOBTOP_INGEST_TOKEN", "JOBTOP_TOKEN")
         self._relay = WebSocketAddress(address)
-        self._options = SourceOptions(token=token, token_file=_kept_open(token_file), ca_file=_kept_open(ca_file))
+        self._options = SourceOptions(
+            token=token, token_file=_duplicate_descriptor_path(token_file), ca_file=_duplicate_descriptor_path(ca_file)
+        )
         self._backlog = Backlog()
         self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._keep_sending, name="jobtop.uplink", daemon=True)
-        self._who: RawEvent = {}
+        self._thread = threading.Thread(target=self._send_until_closed, name="jobtop.uplink", daemon=True)
+        self._attribution: RawEvent = {}
         self._is_closing = False
         self._waiting_since: float | None = None
         self._unconfirmed = 0
         """Exchanges on their way."""
         self._is_confirmed = True
-        self._has_doubtful_drops = False
-        self._drops_told = 0
+        self._has_unconfirmed_drops = False
+        self._reported_drops = 0
         self._failure: str | None = None
 
     def start(self, who: RawEvent) -> None:
         """`who` holds the job, process and node under which a loss is to be shown."""
-        self._who = who
+        self._attribution = who
         self._thread.start()
 
     def send(self, events: Iterable[RawEvent]) -> None:
@@ -101,7 +103,7 @@ class Uplink:
             self._changed.notify()
         began = monotonic()
         while self._thread.is_alive() and (now := monotonic()) < began + LONGEST_EXIT_S:
-            if now > (self._waiting_since or now) + PATIENCE_AT_EXIT_S:
+            if now > (self._waiting_since or now) + EXIT_REPLY_TIMEOUT_S:
                 break
             self._thread.join(0.05)
         with self._changed:
@@ -109,52 +111,52 @@ class Uplink:
             if not (lost := unsent + self._backlog.dropped):
                 return None
             cause = self._failure or ("it did not answer in time" if unsent else "they came faster than it took them")
-            verb = "dropped" if self._is_confirmed and not self._has_doubtful_drops else "may have dropped"
-            return f"{verb} {lost:,} event{'s' * (lost > 1)} for {self._relay.shown}: {cause}"
+            verb = "dropped" if self._is_confirmed and not self._has_unconfirmed_drops else "may have dropped"
+            return f"{verb} {lost:,} event{'s' * (lost > 1)} for {self._relay.display_address}: {cause}"
 
-    def _keep_sending(self) -> None:
+    def _send_until_closed(self) -> None:
         failures = 0
         while True:
             is_last_try = self._is_closing
             began = self._waiting_since = monotonic()
             try:
-                with _dial(self._relay, self._options) as connection:
-                    self._feed(connection)
+                with _connect(self._relay, self._options) as connection:
+                    self._send_backlog(connection)
                 return
             except InvalidStatus as refusal:
                 self._failure = _explain_refusal(refusal)
             except Exception as error:
                 # This thread lives in someone else's program, and must never print a traceback there.
-                self._failure = explain(error)
+                self._failure = describe_failure(error)
             with self._changed:
                 self._waiting_since = None
                 # They may have arrived, so to send them again could show them twice.
                 self._backlog.dropped += self._unconfirmed
-                self._has_doubtful_drops |= self._unconfirmed > 0
+                self._has_unconfirmed_drops |= self._unconfirmed > 0
                 self._unconfirmed, self._is_confirmed = 0, True
-                self._backlog.restate()
+                self._backlog.requeue_upserts()
                 failures = 0 if monotonic() - began > HEALTHY_AFTER_S else failures + 1
                 if is_last_try:
                     return
                 self._changed.wait_for(lambda: self._is_closing, retry_delay_s(failures))
 
-    def _feed(self, connection: ClientConnection) -> None:
+    def _send_backlog(self, connection: ClientConnection) -> None:
         while True:
             with self._changed:
                 self._waiting_since = None
                 self._changed.wait_for(lambda: self._backlog or self._is_closing, 1)
                 _require_open(connection)
-                if untold := self._backlog.dropped - self._drops_told:
-                    self._drops_told += untold
-                    self._backlog.add([{**drop_notice(untold), **self._who}])
-                frames, is_closing = self._backlog.take(), self._is_closing
+                if untold := self._backlog.dropped - self._reported_drops:
+                    self._reported_drops += untold
+                    self._backlog.add([{**drop_notice(untold), **self._attribution}])
+                frames, is_closing = self._backlog.pop_frames(), self._is_closing
                 self._unconfirmed, self._is_confirmed = sum(count for _, count in frames), not frames
                 self._waiting_since = monotonic()
             if frames:
                 for frame, _ in frames:
                     connection.send(frame, text=True)
                 # The answer to a ping shows that all before it has arrived.
-                if not connection.ping(ack_on_close=True).wait(ANSWER_TIMEOUT_S):
+                if not connection.ping(ack_on_close=True).wait(PONG_TIMEOUT_S):
                     raise ConnectionError("the relay stopped answering")
                 _require_open(connection)
                 self._unconfirmed, self._is_confirmed = 0, True
@@ -162,7 +164,7 @@ class Uplink:
                 return
 
 
-def _kept_open(path: Path | None) -> Path | None:
+def _duplicate_descriptor_path(path: Path | None) -> Path | None:
     """Return a path that outlasts the inherited descriptors, of which a shell's `<(…)` names one."""
     if path is not None and str(path.parent) in ("/dev/fd", "/proc/self/fd"):
         with suppress(OSError, ValueError):

@@ -10,21 +10,21 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple, NoReturn
 
-from jobtop.runner.launch import CannotStart, Inheritance, execute, fork
-from jobtop.runner.signals import CATCHABLE, Forwarder
-from jobtop.sources.local.procfs import Reading, read_process, shows_our_pids
+from jobtop.runner.launch import CannotStart, InheritedState, execute, fork
+from jobtop.runner.signals import CATCHABLE, SignalForwarder
+from jobtop.sources.local.procfs import ProcessReading, read_process, shows_our_pids
 
 _BLOCK_BYTES = 512
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE = 1, 4
 
 
-class Ending(NamedTuple):
+class CommandExit(NamedTuple):
     code: int
     """Negative for a signal."""
-    moment: float
-    usage: resource.struct_rusage
+    ended: float
+    rusage: resource.struct_rusage
     """Includes the descendants that were waited for."""
-    remains: Reading | None
+    last_reading: ProcessReading | None
     """The last that could be read of it."""
 
     @property
@@ -37,27 +37,27 @@ class Ending(NamedTuple):
 
     @property
     def cpu_s(self) -> float:
-        return self.usage.ru_utime + self.usage.ru_stime
+        return self.rusage.ru_utime + self.rusage.ru_stime
 
     @property
     def read_bytes(self) -> int:
-        return self.usage.ru_inblock * _BLOCK_BYTES
+        return self.rusage.ru_inblock * _BLOCK_BYTES
 
     @property
     def written_bytes(self) -> int:
-        return self.usage.ru_oublock * _BLOCK_BYTES
+        return self.rusage.ru_oublock * _BLOCK_BYTES
 
     @property
     def largest_rss_bytes(self) -> int | None:
         """The peak of the largest process. The kernel starts that count at jobtop's own size, before the exec."""
-        peak_bytes, jobtop = self.usage.ru_maxrss * 1024, read_process()
+        peak_bytes, jobtop = self.rusage.ru_maxrss * 1024, read_process()
         return peak_bytes if jobtop and jobtop.rss_max_bytes and peak_bytes > jobtop.rss_max_bytes else None
 
 
 class Child:
     """The running command. jobtop stands in for it: it passes on signals, stops with it and is killed with it."""
 
-    def __init__(self, command: Sequence[str], inheritance: Inheritance) -> None:
+    def __init__(self, command: Sequence[str], inheritance: InheritedState) -> None:
         """Start it. Raise `CannotStart` if it cannot be executed, or OSError if there can be no process for it."""
         # After the fork, the time that this takes would count as the command's.
         _load_prctl()
@@ -68,13 +68,13 @@ class Child:
         jobtop_pid, self.pid = os.getpid(), fork()
         if not self.pid:
             os.close(gate_writer)
-            _become_command(command, inheritance, jobtop_pid, gate, failure_writer)
+            _exec_command(command, inheritance, jobtop_pid, gate, failure_writer)
         os.close(gate)
         os.close(failure_writer)
         _close_inherited_descriptors()
-        self._forwarder = Forwarder(self.pid)
+        self._forwarder = SignalForwarder(self.pid)
         self._stopped_by: int | None = None
-        self._ending: Ending | None = None
+        self._exit: CommandExit | None = None
         self.started = time.time()
         os.close(gate_writer)
         error_number = os.read(failure, 16)
@@ -83,28 +83,28 @@ class Child:
             self.wait()
             raise CannotStart(command[0], int(error_number))
 
-    def wait(self) -> Ending:
+    def wait(self) -> CommandExit:
         """Stand in for the command until it ends. Only the main thread may call this."""
-        while self._ending is None:
+        while self._exit is None:
             self._forwarder.forward_next()
-            self._collect()
+            self._reap_children()
             if self._must_stop():
                 self._stop()
-            if self._ending is not None:
+            if self._exit is not None:
                 self._forwarder.close()
-        return self._ending
+        return self._exit
 
-    def _collect(self) -> None:
+    def _reap_children(self) -> None:
         """Take the news of every child. As a container's first process, jobtop also inherits orphans."""
         remains = read_process(self.pid) if shows_our_pids() else None
-        while self._ending is None:
+        while self._exit is None:
             pid, status, usage = os.wait4(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
             if not pid:
                 return
             if pid == self.pid:
                 self._stopped_by = os.WSTOPSIG(status) if os.WIFSTOPPED(status) else None
                 if os.WIFEXITED(status) or os.WIFSIGNALED(status):
-                    self._ending = Ending(os.waitstatus_to_exitcode(status), time.time(), usage, remains)
+                    self._exit = CommandExit(os.waitstatus_to_exitcode(status), time.time(), usage, remains)
 
     def _must_stop(self) -> bool:
         """Whether the caller waits to see the stop. Whoever stops only the command's pid will not continue jobtop."""
@@ -117,7 +117,7 @@ class Child:
         signal.signal(number, signal.SIG_DFL)
         # It is still blocked. From here on a SIGCONT cancels it, and an earlier one shows in the command.
         signal.raise_signal(number)
-        self._collect()
+        self._reap_children()
         if self._stopped_by is None:
             signal.signal(number, signal.SIG_IGN)
         self._stopped_by = None
@@ -125,8 +125,8 @@ class Child:
         signal.pthread_sigmask(signal.SIG_BLOCK, [number])
 
 
-def _become_command(
-    command: Sequence[str], inheritance: Inheritance, jobtop_pid: int, gate: int, failure: int
+def _exec_command(
+    command: Sequence[str], inheritance: InheritedState, jobtop_pid: int, gate: int, failure: int
 ) -> NoReturn:
     """Run in the forked process. Wait until `gate` closes, and write to `failure` why the exec failed, if it does."""
     try:
@@ -175,7 +175,7 @@ def _load_prctl() -> Callable[[int, int], object]:
     return lambda _option, _value: None
 
 
-def leave_as(code: int) -> NoReturn:
+def exit_like_command(code: int) -> NoReturn:
     """End as the command did: with its exit code, or of its signal, since a shell tells the two apart."""
     if code < 0:
         # jobtop's core would replace the command's.

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
-from jobtop.sources.local.procfs import read_proc, shows_our_pids, signal_set
+from jobtop.sources.local.procfs import read_proc_file, shows_our_pids, signal_set
 
 _SHELLS = ("sh", "dash", "bash", "ksh", "ksh93", "mksh", "zsh", "csh", "tcsh", "busybox")
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -30,7 +30,7 @@ class CannotStart(Exception):
         """As `env` would give."""
 
 
-class Inheritance(NamedTuple):
+class InheritedState(NamedTuple):
     """What the command must get from jobtop's caller, of the things that Python or jobtop changes."""
 
     environment: Mapping[bytes, bytes]
@@ -38,7 +38,7 @@ class Inheritance(NamedTuple):
     handlers: Mapping[int, signal.Handlers]
 
     @classmethod
-    def capture(cls) -> "Inheritance":
+    def capture(cls) -> "InheritedState":
         ignored = _ignored_by_calling_shell()
         if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
             ignored.add(signal.SIGCHLD)
@@ -46,16 +46,16 @@ class Inheritance(NamedTuple):
             ignored.add(signal.SIGINT)
         changed = (*_IGNORED_BY_PYTHON, signal.SIGCHLD, signal.SIGINT)
         handlers = {int(number): signal.SIG_IGN if number in ignored else signal.SIG_DFL for number in changed}
-        return cls(_first_environment(), signal.pthread_sigmask(signal.SIG_BLOCK, ()), handlers)
+        return cls(_initial_environment(), signal.pthread_sigmask(signal.SIG_BLOCK, ()), handlers)
 
-    def with_variable(self, name: str, value: str) -> "Inheritance":
+    def with_variable(self, name: str, value: str) -> "InheritedState":
         return self._replace(environment={**self.environment, os.fsencode(name): os.fsencode(value)})
 
 
-def _first_environment() -> dict[bytes, bytes]:
+def _initial_environment() -> dict[bytes, bytes]:
     """Return the environment as it was at the exec. In the C locale, Python adds LC_CTYPE to its own."""
     environment: dict[bytes, bytes] = {}
-    for entry in read_proc("self", "environ").split(b"\0"):
+    for entry in read_proc_file("self", "environ").split(b"\0"):
         name, equals, value = entry.partition(b"=")
         if name and equals:
             environment.setdefault(name, value)
@@ -82,7 +82,7 @@ def fork() -> int:
     return pid
 
 
-def execute(command: Sequence[str], inheritance: Inheritance) -> NoReturn:
+def execute(command: Sequence[str], inheritance: InheritedState) -> NoReturn:
     """Become the command as execvp(3) does, or raise `CannotStart`. Python's own refuses a script with no `#!`."""
     for number, handler in inheritance.handlers.items():
         signal.signal(number, handler)
@@ -104,7 +104,7 @@ def execute(command: Sequence[str], inheritance: Inheritance) -> NoReturn:
     raise CannotStart(program, errno.EACCES if errno.EACCES in errors else [errno.ENOENT, *errors][-1])
 
 
-def execute_unwatched(arguments: Sequence[str], inheritance: Inheritance, cause: Exception) -> None:
+def execute_unmonitored(arguments: Sequence[str], inheritance: InheritedState, cause: Exception) -> None:
     """Become the command in `jobtop run`'s arguments, since jobtop has failed. Return if it was started already."""
     command = list(arguments)
     # Every option takes a value.

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from itertools import count
 
 from jobtop.model.framing import RawEvent
-from jobtop.report.identity import Identity
-from jobtop.report.usage import Usage
-from jobtop.runner.detection import Detector, Stretch
-from jobtop.runner.timeline import Timeline
+from jobtop.report.identity import JobIdentity
+from jobtop.report.usage import ResourceSample
+from jobtop.runner.detection import DetectedPhase, PhaseDetector
+from jobtop.runner.timeline import SampleSeries
 
 
-class Phases:
-    def __init__(self, identity: Identity, first: Usage) -> None:
-        self.timelines = {identity.root_pid: Timeline()}
+class PhaseProfiler:
+    def __init__(self, identity: JobIdentity, first: ResourceSample) -> None:
+        self.series = {identity.root_pid: SampleSeries()}
         """Of the root, and of each process that has marked a phase."""
-        self.timelines[identity.root_pid].add(first)
+        self.series[identity.root_pid].add(first)
         self._identity = identity
-        self._detector: Detector | None = Detector(first)
-        self._detected = 0
+        self._detector: PhaseDetector | None = PhaseDetector(first)
+        self._detected_count = 0
         self._open: dict[str | None, tuple[int | None, RawEvent]] = {}
         """By process: the phase that was marked without a duration, and the pid whose timeline measures it."""
         self._numbers = count(1)
@@ -25,12 +25,12 @@ class Phases:
     def new_id(self) -> str:
         return f"{self._identity.root_pid}.{next(self._numbers)}"
 
-    def add(self, pid: int, usage: Usage) -> Iterator[RawEvent]:
-        self.timelines.setdefault(pid, Timeline()).add(usage)
+    def add_sample(self, pid: int, usage: ResourceSample) -> Iterator[RawEvent]:
+        self.series.setdefault(pid, SampleSeries()).add(usage)
         if pid == self._identity.root_pid and self._detector and (over := self._detector.add(usage)):
-            yield self._detected_event(over, over.last.taken)
+            yield self._detected_event(over, over.last.ts)
 
-    def marked(self, mark: RawEvent, pid: int | None, *, is_without_children: bool) -> Iterator[RawEvent]:
+    def apply_mark(self, mark: RawEvent, pid: int | None, *, is_without_children: bool) -> Iterator[RawEvent]:
         """Take a valid phase event from the program. `pid` is None where it is about some other process."""
         yield from self._stop_detecting()
         process, duration_s = mark.get("process"), mark.get("duration_s")
@@ -46,45 +46,45 @@ class Phases:
             self._open[process] = (pid, mark)
             yield mark
         else:
-            yield self._measured(mark, pid, mark["started"] + duration_s, is_without_children)
+            yield self._measure(mark, pid, mark["started"] + duration_s, is_without_children)
 
     def end_open(self, process: str | None, now: float) -> Iterator[RawEvent]:
         if process in self._open:
             pid, mark = self._open.pop(process)
-            yield self._so_far(pid, mark, now)
+            yield self._measure_until(pid, mark, now)
 
-    def forget(self, pid: int, now: float) -> Iterator[RawEvent]:
+    def end_process(self, pid: int, now: float) -> Iterator[RawEvent]:
         yield from self.end_open(self._identity.process_id(pid), now)
-        self.timelines.pop(pid, None)
+        self.series.pop(pid, None)
 
-    def progress(self, now: float) -> Iterator[RawEvent]:
+    def progress_events(self, now: float) -> Iterator[RawEvent]:
         """Restate the phases that are under way."""
-        yield from (self._so_far(pid, mark, now) for pid, mark in self._open.values())
-        if self._detector and self._detector.stretch.conduct:
-            yield self._detected_event(self._detector.stretch, now)
+        yield from (self._measure_until(pid, mark, now) for pid, mark in self._open.values())
+        if self._detector and self._detector.current.load:
+            yield self._detected_event(self._detector.current, now)
 
-    def _so_far(self, pid: int | None, mark: RawEvent, now: float) -> RawEvent:
-        return self._measured(mark | {"ts": now, "duration_s": max(0, now - mark["started"])}, pid, now, False)
+    def _measure_until(self, pid: int | None, mark: RawEvent, now: float) -> RawEvent:
+        return self._measure(mark | {"ts": now, "duration_s": max(0, now - mark["started"])}, pid, now, False)
 
-    def _measured(self, mark: RawEvent, pid: int | None, end: float, is_without_children: bool) -> RawEvent:
-        if pid not in self.timelines:
+    def _measure(self, mark: RawEvent, pid: int | None, end: float, is_without_children: bool) -> RawEvent:
+        if pid not in self.series:
             return mark
-        timeline = self.timelines[pid]
-        figures = timeline.profile(mark["started"], end)
+        timeline = self.series[pid]
+        figures = timeline.figures_between(mark["started"], end)
         # The Python reporter measures its own process more exactly, but cannot see a pool's workers.
         if is_without_children and timeline.had_children(mark["started"], end):
             return mark | figures | {"rss_bytes": max(figures.get("rss_bytes", 0), mark.get("rss_bytes", 0)) or None}
         return figures | mark
 
-    def _detected_event(self, stretch: Stretch, end: float) -> RawEvent:
-        self._detected, started = stretch.number, stretch.first.taken
+    def _detected_event(self, stretch: DetectedPhase, end: float) -> RawEvent:
+        self._detected_count, started = stretch.number, stretch.first.ts
         mark = self._detected_key(stretch.number) | {"name": stretch.name, "started": started}
-        return self._so_far(self._identity.root_pid, mark, end)
+        return self._measure_until(self._identity.root_pid, mark, end)
 
     def _detected_key(self, number: int) -> RawEvent:
         job, pid = self._identity.job, self._identity.root_pid
         return {"type": "phase", "job": job, "process": self._identity.process_id(pid), "id": f"detected-{number}"}
 
     def _stop_detecting(self) -> Iterator[RawEvent]:
-        yield from (self._detected_key(number + 1) | {"removed": True} for number in range(self._detected))
-        self._detector, self._detected = None, 0
+        yield from (self._detected_key(number + 1) | {"removed": True} for number in range(self._detected_count))
+        self._detector, self._detected_count = None, 0

@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from jobtop.export.formats import Table, as_text
+from jobtop.export.formats import ExportTable, format_text
 from jobtop.export.tables import build_table
 from jobtop.model.fleet import Fleet
 from jobtop.model.framing import Batch, RawEvent
-from jobtop.runner.monitor import Outcome
+from jobtop.runner.monitor import RunResult
 from jobtop.views.catalog import VIEWS
 from jobtop.views.listing import Sort
 from jobtop.views.query import parse_query
 from jobtop.views.units import format_duration, format_percent, format_size
 
-_MOST_ROWS = 8
+_MAX_ROWS = 8
 _TABLES = {
     "processes": ("run_s", "id name run_s cpu_percent rss_max_bytes gc_percent work_done work_error work_avg_s"),
     "phases": ("duration_s", "name process duration_s cpu_percent rss_bytes threads disk_bytes_per_s"),
@@ -23,7 +23,7 @@ _TABLES = {
 """By view: which column picks the rows when there are too many, and the columns to show."""
 
 
-class Profile:
+class ProfileSink:
     def __init__(self) -> None:
         self._fleet = Fleet()
         self._stream = self._fleet.add_stream("run", is_live=False)
@@ -34,18 +34,18 @@ class Profile:
 
     def send(self, events: Sequence[RawEvent]) -> None:
         self._started = self._started or events[0]["ts"]
-        self._stream.take(Batch(events), self._started)
+        self._stream.apply_batch(Batch(events), self._started)
 
     def close(self) -> None:
         pass
 
-    def headline(self, name: str, outcome: Outcome) -> str:
-        ending = outcome.ending
-        elapsed_s = max(ending.moment - outcome.started, 1e-6)
+    def headline(self, name: str, outcome: RunResult) -> str:
+        ending = outcome.exit
+        elapsed_s = max(ending.ended - outcome.started, 1e-6)
         figures = [f"CPU {format_duration(ending.cpu_s)} ({format_percent(100 * ending.cpu_s / elapsed_s)})"]
         if outcome.peak_rss_bytes:
             figures.append(f"peak memory {format_size(outcome.peak_rss_bytes)}")
-        if ending.remains:
+        if ending.last_reading:
             figures.append(f"read {format_size(ending.read_bytes)}, wrote {format_size(ending.written_bytes)}")
         how = f"exit {ending.exit}" if ending.code >= 0 else ending.exit
         return f"{name} ended with {how} after {format_duration(elapsed_s)}: {', '.join(figures)}"
@@ -54,16 +54,16 @@ class Profile:
         for name in _TABLES:
             if (table := self._table(name)).rows:
                 yield f"\n{name.capitalize()}\n"
-                lines = list(as_text(table))
+                lines = list(format_text(table))
                 yield from lines[len(table.columns) == 1 :]
 
-    def _table(self, name: str) -> Table:
+    def _table(self, name: str) -> ExportTable:
         view, (weight, column_ids) = VIEWS[name], _TABLES[name]
         table = build_table(self._fleet, view, parse_query(""), Sort(), "text")
         rows, notes = list(table.rows), list(table.notes)
-        if (excess := len(rows) - _MOST_ROWS) > 0 and weight:
+        if (excess := len(rows) - _MAX_ROWS) > 0 and weight:
             heaviest = sorted(range(len(rows)), key=lambda index: -(view.column(weight).value(rows[index]) or 0))
-            rows = [rows[index] for index in sorted(heaviest[:_MOST_ROWS])]
+            rows = [rows[index] for index in sorted(heaviest[:_MAX_ROWS])]
             notes.append(f"and {excess:,} shorter; -o FILE keeps them all")
         columns = [view.column(column_id) for column_id in column_ids.split()]
         columns = [column for column in columns if any(column.value(row) is not None for row in rows)]

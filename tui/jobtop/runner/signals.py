@@ -12,18 +12,18 @@ from jobtop.sources.local.procfs import shows_our_pids, signal_set
 CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 """jobtop blocks them all, and takes them as they come. A fault of its own still ends it."""
 STOP_SIGNALS = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
-_ROUND_S = 0.02
+_GATHER_S = 0.02
 """Long enough for a sender that goes through a job's processes one by one."""
-_MOST_AT_ONCE = 1024
+_MAX_AT_ONCE = 1024
 
 
-class _Received(NamedTuple):
+class _ReceivedSignal(NamedTuple):
     number: int
     sender: int | None
     """A pid, or None for the kernel and where the system does not say."""
 
 
-class _Witness:
+class _GroupProbe:
     """An idle process beside the command, with signals blocked.
 
     Ctrl-C, `timeout` and schedulers signal the whole group, and the command must not get that twice. Nothing in a
@@ -42,14 +42,14 @@ class _Witness:
                     self.pid = os.posix_spawnp(program, ["cat"], {}, file_actions=streams, setsigmask=CATCHABLE)
             os.close(reader)
             # It ends when this closes, even if jobtop is killed.
-            self._lifeline = os.fdopen(writer, "wb")
+            self._stdin = os.fdopen(writer, "wb")
 
-    def signals_seen(self) -> set[int]:
+    def pending_signals(self) -> set[int]:
         return signal_set(self.pid, "ShdPnd")
 
-    def dismiss(self) -> None:
+    def close(self) -> None:
         if self.pid:
-            self._lifeline.close()
+            self._stdin.close()
             # It may have been killed, and waited for with the rest of jobtop's children.
             with suppress(ChildProcessError):
                 if not os.waitpid(self.pid, os.WNOHANG)[0]:
@@ -57,7 +57,7 @@ class _Witness:
                     os.waitpid(self.pid, 0)
 
 
-class Forwarder:
+class SignalForwarder:
     """Receives jobtop's signals, all of which must be blocked, for one command."""
 
     def __init__(self, command_pid: int) -> None:
@@ -65,50 +65,50 @@ class Forwarder:
         """Whether jobtop itself has been told to stop, and not yet to continue."""
         self._command_pid = command_pid
         self._caller_pid = os.getppid()
-        self._witness = _Witness()
+        self._probe = _GroupProbe()
 
     def forward_next(self) -> None:
         """Wait for a signal, and pass it on with any that follow it closely."""
         first = _receive()
-        if _is_news_of_a_child(first):
+        if _is_child_status_change(first):
             return
-        time.sleep(_ROUND_S)
-        witness = self._witness
-        if witness.signals_seen():
+        time.sleep(_GATHER_S)
+        witness = self._probe
+        if witness.pending_signals():
             # Its signals stay pending, so it can tell of each only once.
-            self._witness = _Witness()
+            self._probe = _GroupProbe()
         received = [first]
-        while signal.sigpending() and len(received) < _MOST_AT_ONCE:
+        while signal.sigpending() and len(received) < _MAX_AT_ONCE:
             received.append(_receive())
-        seen = witness.signals_seen()
-        if witness is not self._witness:
-            witness.dismiss()
+        seen = witness.pending_signals()
+        if witness is not self._probe:
+            witness.close()
         for each in received:
             if each.number in (*STOP_SIGNALS, signal.SIGCONT):
                 self.is_stop_requested = each.number != signal.SIGCONT
-            if not _is_news_of_a_child(each):
+            if not _is_child_status_change(each):
                 with suppress(OSError):
-                    self._pass_on(each, went_to_all=each.number in seen)
+                    self._forward(each, went_to_all=each.number in seen)
 
     def close(self) -> None:
-        self._witness.dismiss()
+        self._probe.close()
 
-    def _pass_on(self, received: _Received, *, went_to_all: bool) -> None:
+    def _forward(self, received: _ReceivedSignal, *, went_to_all: bool) -> None:
         if received.sender == self._command_pid:
             # It was meant for the command's parent, as when a server says that it is ready.
-            if not went_to_all and self._witness.pid and os.getppid() == self._caller_pid != 0:
+            if not went_to_all and self._probe.pid and os.getppid() == self._caller_pid != 0:
                 os.kill(self._caller_pid, received.number)
         # In the place of a group's leader, the command could not have left the group.
         elif not went_to_all or os.getpid() == os.getpgrp() != os.getpgid(self._command_pid):
             os.kill(self._command_pid, received.number)
 
 
-def _receive() -> _Received:
+def _receive() -> _ReceivedSignal:
     if not hasattr(signal, "sigwaitinfo"):  # macOS
-        return _Received(signal.sigwait(CATCHABLE), None)
+        return _ReceivedSignal(signal.sigwait(CATCHABLE), None)
     info = signal.sigwaitinfo(CATCHABLE)
-    return _Received(info.si_signo, info.si_pid if info.si_code <= 0 else None)
+    return _ReceivedSignal(info.si_signo, info.si_pid if info.si_code <= 0 else None)
 
 
-def _is_news_of_a_child(received: _Received) -> bool:
+def _is_child_status_change(received: _ReceivedSignal) -> bool:
     return received == (signal.SIGCHLD, None)

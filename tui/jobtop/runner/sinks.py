@@ -27,7 +27,7 @@ class FileInUse(Exception):
     """Another jobtop is writing the file."""
 
 
-class EventFile:
+class EventFileSink:
     """The file of `-o`. It keeps what it held until the command has started."""
 
     def __init__(self, path: Path, *, is_shared: bool) -> None:
@@ -51,7 +51,7 @@ class EventFile:
             except OSError as error:
                 self._failure = error
 
-    def abandon(self) -> None:
+    def discard(self) -> None:
         """Leave no trace, since the command never started."""
         if self._is_new and self._lock(fcntl.LOCK_EX) and not os.fstat(self._descriptor).st_size:
             with suppress(OSError):

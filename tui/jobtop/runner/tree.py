@@ -2,29 +2,29 @@
 
 from collections.abc import Collection, Iterable
 
-from jobtop.report.usage import Usage
-from jobtop.sources.local.procfs import Reading, is_hidden, list_pids, parent_of, read_process, shows_our_pids
+from jobtop.report.usage import ResourceSample
+from jobtop.sources.local.procfs import ProcessReading, is_hidden, list_pids, parent_of, read_process, shows_our_pids
 
 
-class Tree:
+class ProcessTree:
     """A command's processes, as of the last sample."""
 
     def __init__(self, root_pid: int, earlier_pids: dict[int, int]) -> None:
         """`earlier_pids` is `list_pids` from before the command started."""
-        self.members: dict[int, Reading] = {}
+        self.members: dict[int, ProcessReading] = {}
         """Once seen, a process stays a member even if it is orphaned."""
-        self.hidden: dict[int, Reading] = {}
+        self.hidden: dict[int, ProcessReading] = {}
         """The last readings of members that go on, but that /proc no longer shows."""
         self._root_pid = root_pid
         self._can_read = shows_our_pids()
-        self._taken = 0.0
+        self._sampled_at = 0.0
         self._known_pids = earlier_pids
         self._children: dict[int | None, list[int]] = {}
         self._gone_cpu_s, self._gone_disk_bytes = 0.0, 0
         """Of orphans that ended. What the others used passes to the parent that waits for them."""
 
     def sample(self, now: float) -> None:
-        self._taken = now
+        self._sampled_at = now
         if not self._can_read:
             return
         pids, old = list_pids(), self.hidden | self.members
@@ -56,14 +56,14 @@ class Tree:
             if pid not in known and (reading := read_process(pid)):
                 self.members[pid] = reading
 
-    def usage(self, pid: int) -> Usage:
+    def resources_of(self, pid: int) -> ResourceSample:
         """Return what a member and its descendants use. The root answers for orphans too."""
         is_root = pid == self._root_pid
         readings = [self.members[each] for each in (self.members if is_root else self._with_descendants([pid]))]
         cpu_s = sum(reading.cpu_s + reading.reaped_cpu_s for reading in readings) + is_root * self._gone_cpu_s
         disks = [disk_bytes for reading in readings if (disk_bytes := reading.disk_bytes) is not None]
-        return Usage(
-            self._taken,
+        return ResourceSample(
+            self._sampled_at,
             cpu_s,
             sum(disks) + is_root * self._gone_disk_bytes if disks else None,
             sum(reading.rss_bytes or 0 for reading in readings),

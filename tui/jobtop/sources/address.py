@@ -5,7 +5,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from jobtop.sources.base import BadAddress, SourceOptions
-from jobtop.sources.tokens import own_token_path, read_token, tcp_endpoint, unix_endpoint
+from jobtop.sources.tokens import read_token, relay_token_path, tcp_endpoint, unix_endpoint
 
 _UNIX_PREFIX = "ws+unix://"
 _LOOPBACK = ("127.0.0.1", "::1")
@@ -34,22 +34,22 @@ class WebSocketAddress:
         self._host = parts.hostname
         self.is_local = self._host in ("localhost", *_LOOPBACK)
         self.endpoint = unix_endpoint(self.socket_path) if self.socket_path else tcp_endpoint(self._host, self.port)
-        self.shown = address if self.socket_path else address.partition("?")[0]
+        self.display_address = address if self.socket_path else address.partition("?")[0]
         """For the screen and for exports: without the query, which may hold a secret."""
 
     def route(self, options: SourceOptions) -> Route:
         """Use the token that was given, or else the one that this user's relay at this address made."""
         if token := options.token or (options.token_file and read_token(options.token_file)):
-            return _bearing(self._host, token)
+            return _route_with_token(self._host, token)
         hosts = {self.endpoint: self._host}
         if self._host == "localhost" and not self.socket_path:
             # localhost is two addresses, and another user may be listening on the one that our relay is not.
             hosts = {tcp_endpoint(host, self.port): host for host in _LOOPBACK}
         for endpoint, host in hosts.items():
-            if os.access(path := own_token_path(endpoint), os.R_OK):
-                return _bearing(host, read_token(path))
+            if os.access(path := relay_token_path(endpoint), os.R_OK):
+                return _route_with_token(host, read_token(path))
         return Route(self._host, {})
 
 
-def _bearing(host: str, token: str) -> Route:
+def _route_with_token(host: str, token: str) -> Route:
     return Route(host, {"Authorization": f"Bearer {token}"})

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from jobtop.model.framing import Batch
-from jobtop.sources.requests import Requests
+from jobtop.sources.requests import PollRequests
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class SourceError(Exception):
         self.link = link
 
 
-def source_fault(error: BaseException) -> SourceError:
+def log_source_fault(error: BaseException) -> SourceError:
     """Log an exception that a source's code should not have raised, and return what to tell the user."""
     logging.getLogger(__name__).error("a fault in a source", exc_info=error)
     return SourceError(f"a fault in this source's code ({type(error).__name__}); --log-file has the rest")
@@ -66,7 +66,7 @@ class Source(ABC):
         self.address = os.fsencode(address).decode(errors="replace")
         """Names the source until it names itself, so it must hold no secret."""
         self.options = options
-        self.requests = Requests()
+        self.poll_requests = PollRequests()
 
     @property
     def files(self) -> Sequence[str]:

@@ -20,7 +20,7 @@ def read_baseline(
     stream = fleet.add_stream("baseline", is_live=False)
     try:
         for batch in open_file(str(path.absolute()), SourceOptions()).batches():
-            stream.take(batch, time.time())
+            stream.apply_batch(batch, time.time())
     except NewerProtocol as error:
         raise SourceError(str(error)) from None
     baseline, rejections = Baseline(fleet), list(stream.rejections.values())

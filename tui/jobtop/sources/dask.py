@@ -31,12 +31,12 @@ class DaskSource(WebSocketSource):
         unconfirmed = set(self._open_ids)
         async with aclosing(super().read()) as batches:
             async for batch in batches:
-                lost = list(self._losses(batch, unconfirmed))
+                lost = list(self._lost_exchanges(batch, unconfirmed))
                 yield batch
                 if lost:
                     yield Batch(lost)
 
-    def _losses(self, batch: Batch, unconfirmed: set[str]) -> Iterator[RawEvent]:
+    def _lost_exchanges(self, batch: Batch, unconfirmed: set[str]) -> Iterator[RawEvent]:
         """Give up the tasks that were running at the last connection, and that the scheduler no longer knows."""
         for event in batch.items:
             if not isinstance(event, dict):

@@ -13,9 +13,9 @@ import orjson
 
 from jobtop.model.events import Job, Phase
 from jobtop.model.framing import Batch, RawEvent, Unreadable
-from jobtop.model.wire import RejectedEvent, check_all
+from jobtop.model.wire import RejectedEvent, validate_events
 from jobtop.sources.base import SourceError
-from jobtop.sources.file import ContentSource, parse_object
+from jobtop.sources.file import FileSource, parse_object
 
 
 class _Figure(NamedTuple):
@@ -42,7 +42,7 @@ _LABELS = {"id": "id", "name": "name", "process": "process", "started": "started
 _SPELLINGS = {key.lower(): key for key in (*_FIGURES, *_LABELS, "metrics", "taskId", "jobId", "phases", "units")}
 
 
-class ProfileSource(ContentSource):
+class ProfileSource(FileSource):
     def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
         try:
             yield from read_profile(parse_object(blocks), Path(self.address).stem if self._path else "profile")
@@ -52,13 +52,13 @@ class ProfileSource(ContentSource):
 
 def read_profile(document: Mapping[str, Any], default_name: str) -> Iterator[Batch]:
     """Raise ValueError if there is nothing to save. A bad figure is rejected alone."""
-    profile = _respelt(document)
+    profile = _normalize_keys(document)
     phases, units = profile.get("phases"), profile.get("units") or {}
     if not isinstance(phases, list | None) or not isinstance(units, dict):
         raise ValueError("expected phases to be a list, and units an object")
     name = profile.get("taskId")
     job_id = next(each for each in (profile.get("jobId"), name, default_name) if each not in (None, ""))
-    stated = {key: str(unit).strip().lower() for key, unit in _respelt(units).items()}
+    stated = {key: str(unit).strip().lower() for key, unit in _normalize_keys(units).items()}
     fields = {
         key: figure.field
         for key, figure in _FIGURES.items()
@@ -74,7 +74,7 @@ def read_profile(document: Mapping[str, Any], default_name: str) -> Iterator[Bat
     yield Batch(items, "phase", positions)
 
 
-def _respelt(values: Mapping[str, Any]) -> dict[str, Any]:
+def _normalize_keys(values: Mapping[str, Any]) -> dict[str, Any]:
     respelt = {_SPELLINGS.get(key.strip().lower(), key): value for key, value in values.items()}
     if len(respelt) < len(values):
         raise ValueError(f"{next(key for key in values if key not in respelt)} is given twice, in different case")
@@ -85,7 +85,7 @@ def _phase_events(phase: object, blank: RawEvent, fields: Mapping[str, str]) -> 
     if not isinstance(phase, dict):
         return [Unreadable("expected an object")]
     try:
-        values = _respelt(phase)
+        values = _normalize_keys(phase)
     except ValueError as error:
         return [Unreadable(str(error))]
     known: RawEvent = {}
@@ -99,7 +99,7 @@ def _phase_events(phase: object, blank: RawEvent, fields: Mapping[str, str]) -> 
             (known if key in fields else metrics)[key] = value
     parts = [(key, {fields[key]: value}) for key, value in known.items()]
     parts += [(key, {"metrics": {key: value}}) for key, value in metrics.items()]
-    for (key, _), checked in zip(parts, check_all([blank | part for _, part in parts]), strict=True):
+    for (key, _), checked in zip(parts, validate_events([blank | part for _, part in parts]), strict=True):
         if isinstance(checked, RejectedEvent):
             expected = f"expected a number such as 1.5{', not negative' if key in fields else ''}"
             faults.append(Unreadable(f"{key[:60]}: {checked.cause.partition(': ')[2] if key in _LABELS else expected}"))
@@ -115,7 +115,7 @@ def _number(value: object) -> object:
     return value
 
 
-def profile_of(job: Job, phases: Sequence[Phase]) -> dict[str, Any]:
+def build_profile(job: Job, phases: Sequence[Phase]) -> dict[str, Any]:
     """Return a profile that reads back as the same phases."""
     # A figure that came from a profile without its unit goes back as it came, unless one of ours needs the name.
     unknown = {
@@ -131,11 +131,11 @@ def profile_of(job: Job, phases: Sequence[Phase]) -> dict[str, Any]:
         "taskId": job.name or job.id,
         "jobId": job.id,
         "units": {key: figure.unit for key, figure in figures.items()},
-        "phases": [_written(phase, fields, unknown) for phase in phases],
+        "phases": [_phase_entry(phase, fields, unknown) for phase in phases],
     }
 
 
-def _written(phase: Phase, fields: Mapping[str, str], unknown: set[str]) -> dict[str, Any]:
+def _phase_entry(phase: Phase, fields: Mapping[str, str], unknown: set[str]) -> dict[str, Any]:
     metrics = dict(phase.metrics or {})
     values = {key: getattr(phase, field) for key, field in fields.items()}
     values |= {key: metrics.pop(key) for key in list(metrics) if key in unknown and metrics[key] is not None}

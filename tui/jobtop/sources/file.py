@@ -16,18 +16,18 @@ from pkgutil import resolve_name
 from typing import Any
 
 from jobtop.model.framing import BOM, MAX_FRAME_BYTES, Batch, Unreadable, parse_line
-from jobtop.pacing import in_thread
+from jobtop.pacing import run_in_daemon_thread
 from jobtop.sources.base import Source, SourceError, SourceOptions
-from jobtop.sources.recognition import HEAD_BYTES, Kind, kind_of
+from jobtop.sources.recognition import HEAD_BYTES, FileKind, detect_kind
 from jobtop.sources.registry import source_kinds
 
 STANDARD_INPUT = "-"
-DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile)
+GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 _BLOCK_BYTES = 2**18
 _GZIP_MAGIC = b"\x1f"
 _ARRAY_START = re.compile(rb"\s*\[\s*(\{|$)")
 _TOO_LONG = Unreadable(f"longer than the limit of {MAX_FRAME_BYTES // 2**20} MiB")
-_SOURCES: dict[Kind | None, str] = {
+_SOURCES: dict[FileKind | None, str] = {
     "ducc log": "jobtop.sources.ducc.log:DuccLogSource",
     "ducc processes": "jobtop.sources.ducc.folder:ProcessFilesSource",
     "profile": "jobtop.sources.dcworms:ProfileSource",
@@ -41,7 +41,7 @@ class Truncated(Unreadable):
     """Stands for the end of a file that stops in the middle of a line, or of its compressed data."""
 
 
-class ContentSource(Source):
+class FileSource(Source):
     """A file or a pipe, plain or gzipped, that is read once."""
 
     is_live = False
@@ -57,7 +57,7 @@ class ContentSource(Source):
 
     @abstractmethod
     def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
-        """Turn the content into events. Taking a block may raise one of `DAMAGE`."""
+        """Turn the content into events. Taking a block may raise one of `GZIP_ERRORS`."""
 
     def check(self) -> None:
         # Opening a named pipe would use up its writer.
@@ -66,14 +66,14 @@ class ContentSource(Source):
 
     async def read(self) -> AsyncGenerator[Batch, None]:
         batches = self.batches()
-        while (batch := await in_thread(lambda: next(batches, None))) is not None:
+        while (batch := await run_in_daemon_thread(lambda: next(batches, None))) is not None:
             yield batch
 
     def batches(self) -> Iterator[Batch]:
         try:
             with open(self._path or 0, "rb", closefd=self._path is not None) as file:
                 yield Batch()
-                for batch in self.translate(blocks_of(inflated(file))):
+                for batch in self.translate(read_blocks(gunzip_if_needed(file))):
                     if self.is_finite:
                         self.progress = min(1, file.tell() / max(1, os.fstat(file.fileno()).st_size))
                     yield batch
@@ -88,7 +88,7 @@ def _no_such_file(address: str) -> str:
     return f"no such file; {f'did you mean {nearest[0]}?' if nearest else 'jobtop --help lists the sources'}"
 
 
-class FileSource(ContentSource):
+class EventFileSource(FileSource):
     """Events. What a pipe holds is known only once it is read, so a pipe may turn out to be any other kind."""
 
     def __init__(self, address: str, options: SourceOptions) -> None:
@@ -114,42 +114,42 @@ class FileSource(ContentSource):
     def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
         if not self.is_finite:
             head, blocks = _peek(blocks)
-            if (reader := _source_of(kind_of(head))) is not FileSource:
+            if (reader := _source_of(detect_kind(head))) is not EventFileSource:
                 return reader(STANDARD_INPUT, self.options).translate(blocks)
         return _parse(blocks)
 
 
-def open_file(address: str, options: SourceOptions) -> ContentSource:
+def open_file(address: str, options: SourceOptions) -> FileSource:
     """Choose the source by what the path holds."""
-    kind: Kind | None = None
+    kind: FileKind | None = None
     if address != STANDARD_INPUT and os.path.isdir(address):  # noqa: PTH112 (Path's may raise)
         kind = "ducc processes"
     elif address != STANDARD_INPUT and os.path.isfile(address):  # noqa: PTH113
-        kind = kind_of(head_of(Path(address)), Path(address).name)
+        kind = detect_kind(read_head(Path(address)), Path(address).name)
     return _source_of(kind)(address, options)
 
 
-def _source_of(kind: Kind | None) -> type[ContentSource]:
-    source: type[ContentSource] = resolve_name(_SOURCES[kind]) if kind in _SOURCES else FileSource
+def _source_of(kind: FileKind | None) -> type[FileSource]:
+    source: type[FileSource] = resolve_name(_SOURCES[kind]) if kind in _SOURCES else EventFileSource
     return source
 
 
-def inflated(file: BufferedReader) -> BufferedIOBase:
+def gunzip_if_needed(file: BufferedReader) -> BufferedIOBase:
     return gzip.GzipFile(fileobj=file) if file.peek(1).startswith(_GZIP_MAGIC) else file
 
 
-def blocks_of(file: BufferedIOBase) -> Iterator[bytes]:
+def read_blocks(file: BufferedIOBase) -> Iterator[bytes]:
     return iter(partial(file.read1, _BLOCK_BYTES), b"")
 
 
-def head_of(path: Path) -> bytes:
+def read_head(path: Path) -> bytes:
     """Return as much of the start of a file as can be read. Any fault shows when it is read for real."""
     with suppress(OSError), path.open("rb") as file:
-        return _peek(blocks_of(inflated(file)))[0]
+        return _peek(read_blocks(gunzip_if_needed(file)))[0]
     return b""
 
 
-def damaged(error: Exception) -> Unreadable:
+def describe_gzip_error(error: Exception) -> Unreadable:
     kind = Truncated if isinstance(error, EOFError) else Unreadable
     return kind(f"the compressed file is cut short or damaged ({error})")
 
@@ -162,8 +162,8 @@ def parse_object(blocks: Iterator[bytes]) -> dict[str, Any]:
             content += block
             if len(content) > MAX_FRAME_BYTES:
                 raise ValueError(_TOO_LONG.cause)
-    except DAMAGE as error:
-        raise ValueError(damaged(error).cause) from None
+    except GZIP_ERRORS as error:
+        raise ValueError(describe_gzip_error(error).cause) from None
     match parse_line(bytes(content).removeprefix(BOM)):
         case [dict() as found]:
             return found
@@ -178,9 +178,9 @@ def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     try:
         for block in blocks:
             head += block
-            if len(head) >= HEAD_BYTES or (b"\n" in block and kind_of(head.rpartition(b"\n")[0])):
+            if len(head) >= HEAD_BYTES or (b"\n" in block and detect_kind(head.rpartition(b"\n")[0])):
                 break
-    except DAMAGE as error:
+    except GZIP_ERRORS as error:
         blocks = _raising(error)
     return head, chain([head], blocks)
 
@@ -213,8 +213,8 @@ def _parse(blocks: Iterator[bytes]) -> Iterator[Batch]:
                 items = [Truncated(items[0].cause)]
             is_one_array = len(items) > 1 and positions[0] == positions[-1] == line_count == 1
             yield Batch(items, "event", range(1, len(items) + 1)) if is_one_array else Batch(items, "line", positions)
-    except DAMAGE as error:
-        yield Batch([damaged(error)], "line", line_count + 1)
+    except GZIP_ERRORS as error:
+        yield Batch([describe_gzip_error(error)], "line", line_count + 1)
 
 
 def split_lines(blocks: Iterable[bytes]) -> Iterator[Lines]:

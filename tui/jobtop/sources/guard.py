@@ -5,7 +5,7 @@ from http import HTTPStatus
 from websockets.asyncio.server import ServerConnection
 from websockets.http11 import Request, Response
 
-from jobtop.sources.tokens import bears_token
+from jobtop.sources.tokens import has_bearer_token
 
 
 def require_token(token: str | None, connection: ServerConnection, request: Request) -> Response | None:
@@ -13,7 +13,7 @@ def require_token(token: str | None, connection: ServerConnection, request: Requ
     # Any web page can open a websocket to loopback, and its browser always says so in Origin.
     if "Origin" in request.headers:
         return connection.respond(HTTPStatus.FORBIDDEN, "Browsers may not connect.\n")
-    if token is None or bears_token(" ".join(request.headers.get_all("Authorization")), token):
+    if token is None or has_bearer_token(" ".join(request.headers.get_all("Authorization")), token):
         return None
     response = connection.respond(HTTPStatus.UNAUTHORIZED, "A valid Bearer token is required.\n")
     response.headers["WWW-Authenticate"] = "Bearer"

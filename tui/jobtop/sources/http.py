@@ -11,14 +11,14 @@ from msgspec import ValidationError, convert
 
 from jobtop.model.framing import BOM, MAX_FRAME_BYTES, Unreadable, parse_line
 from jobtop.sources.base import BadAddress, SourceError
-from jobtop.sources.network import OPEN_TIMEOUT_S, explain, root_cause
+from jobtop.sources.network import OPEN_TIMEOUT_S, describe_failure, root_cause
 from jobtop.sources.tokens import tcp_endpoint
 
 T = TypeVar("T")
-ANSWER_TIMEOUT_S = 30
+RESPONSE_TIMEOUT_S = 30
 
 
-class Answer(NamedTuple):
+class HttpResponse(NamedTuple):
     status: int
     headers: httpx.Headers
     body: bytes
@@ -53,7 +53,7 @@ def parse_site(address: str, ports: Mapping[str, int], expected: str) -> Site:
     return Site(origin, parts.path.rstrip("/"), parts.hostname, unquote(parts.username or ""))
 
 
-def decoded(body: bytes, kind: type[T], what: str) -> T:
+def decode_json(body: bytes, kind: type[T], what: str) -> T:
     """Return a JSON answer as `kind`, which keeps only the fields that it declares."""
     # Wrapped, because parse_line gives an array's items and so could not tell [x] from x.
     match parse_line(b"[%s]" % body.removeprefix(BOM)):
@@ -70,12 +70,12 @@ def http_client(base_url: str, tls: ssl.SSLContext | None) -> httpx.AsyncClient:
     return httpx.AsyncClient(
         base_url=base_url,
         verify=tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-        timeout=httpx.Timeout(ANSWER_TIMEOUT_S, connect=OPEN_TIMEOUT_S),
+        timeout=httpx.Timeout(RESPONSE_TIMEOUT_S, connect=OPEN_TIMEOUT_S),
         trust_env=False,
     )
 
 
-async def fetch(client: httpx.AsyncClient, method: str, path: str, **details: Any) -> Answer:
+async def fetch(client: httpx.AsyncClient, method: str, path: str, **details: Any) -> HttpResponse:
     """Return the answer whatever its status."""
     body = bytearray()
     try:
@@ -85,9 +85,9 @@ async def fetch(client: httpx.AsyncClient, method: str, path: str, **details: An
                 if len(body) > MAX_FRAME_BYTES:
                     raise SourceError(f"an answer is over the limit of {MAX_FRAME_BYTES // 2**20} MiB")
     except (httpx.ReadTimeout, httpx.WriteTimeout):
-        raise SourceError(f"no answer in {ANSWER_TIMEOUT_S} s") from None
+        raise SourceError(f"no answer in {RESPONSE_TIMEOUT_S} s") from None
     except httpx.ConnectTimeout:
-        raise SourceError(explain(TimeoutError())) from None
+        raise SourceError(describe_failure(TimeoutError())) from None
     except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-        raise SourceError(explain(root_cause(error))) from None
-    return Answer(response.status_code, response.headers, bytes(body))
+        raise SourceError(describe_failure(root_cause(error))) from None
+    return HttpResponse(response.status_code, response.headers, bytes(body))

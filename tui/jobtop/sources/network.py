@@ -16,15 +16,15 @@ PING_INTERVAL_S = 4
 PING_TIMEOUT_S = 8
 
 
-class _Connect(connect):
+class _ConnectWithoutRedirects(connect):
     def process_redirect(self, exc: Exception) -> Exception:
         """Follow no redirects: the user chose the host."""
         return exc
 
 
-def dial(uri: str, **details: Any) -> connect:
+def open_websocket(uri: str, **details: Any) -> connect:
     """Open a websocket with no proxy, that notices a dead peer and refuses an oversized frame."""
-    return _Connect(
+    return _ConnectWithoutRedirects(
         uri,
         proxy=None,
         open_timeout=OPEN_TIMEOUT_S,
@@ -43,7 +43,7 @@ def tls_context(ca_file: Path | None) -> ssl.SSLContext:
         raise SourceError(f"cannot use the CA file {ca_file}: {error.strerror}") from None
 
 
-def explain(error: BaseException) -> str:
+def describe_failure(error: BaseException) -> str:
     match error:
         case ssl.SSLCertVerificationError():
             return f"certificate not trusted ({error.verify_message}); for a private CA, give --ca-file"
@@ -65,7 +65,7 @@ def explain(error: BaseException) -> str:
 
 
 def root_cause(error: BaseException) -> BaseException:
-    """Return the error that httpx and the layers under it have wrapped, for `explain`."""
+    """Return the error that httpx and the layers under it have wrapped, for `describe_failure`."""
     if isinstance(error, BaseExceptionGroup):
         return root_cause(error.exceptions[0])
     cause = error.__cause__ or error.__context__

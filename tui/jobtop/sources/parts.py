@@ -44,7 +44,7 @@ def link_event(scope: Sequence[Scope], error: SourceError | None = None) -> RawE
     return {"type": "source", "ts": time.time(), "scope": list(scope), **state}
 
 
-async def kept_alive(scope: Sequence[Scope], read: Callable[[], Batches]) -> Batches:
+async def retry_forever(scope: Sequence[Scope], read: Callable[[], Batches]) -> Batches:
     """Read one part again whenever it ends. A `SourceError` marks only its scope, until the next batch comes."""
     failures, is_up = 0, False
     while True:
@@ -63,7 +63,7 @@ async def kept_alive(scope: Sequence[Scope], read: Callable[[], Batches]) -> Bat
         await asyncio.sleep(retry_delay_s(failures))
 
 
-async def together(*parts: Batches) -> Batches:
+async def merge_batches(*parts: Batches) -> Batches:
     """Yield the batches of all parts in the order in which they were made. An error in one ends them all."""
     # Each part waits for its batch to be taken, so that a slow reader holds the parts back and nothing piles up.
     arrivals: asyncio.Queue[tuple[Batch, asyncio.Event] | asyncio.Task[None]] = asyncio.Queue()

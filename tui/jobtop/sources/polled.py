@@ -10,17 +10,17 @@ import orjson
 
 from jobtop.model.events import SCOPES, Scope
 from jobtop.model.framing import RawEvent
-from jobtop.pacing import in_thread
-from jobtop.sources.base import Source, source_fault
+from jobtop.pacing import run_in_daemon_thread
+from jobtop.sources.base import Source, log_source_fault
 from jobtop.sources.parts import Batches, opening, synced
-from jobtop.sources.polling import Poll, polled
+from jobtop.sources.polling import Poll, run_polls
 
 _REFRESH_FLOOR_S = 1.0
 _FIELD_DEPTH = 2
 """An event, and a list or table in it. Anything deeper is rejected."""
 
 
-def _encodable(value: Any, depth: int = 0) -> Any:
+def _make_encodable(value: Any, depth: int = 0) -> Any:
     """Replace what Python can hold and no export or relay could write: a file name's stray bytes, a huge integer."""
     with suppress(orjson.JSONEncodeError):
         orjson.dumps(value)
@@ -31,9 +31,9 @@ def _encodable(value: Any, depth: int = 0) -> Any:
         case int():
             return float(value)
         case dict() if depth < _FIELD_DEPTH:
-            return {_encodable(key): _encodable(item, depth + 1) for key, item in value.items()}
+            return {_make_encodable(key): _make_encodable(item, depth + 1) for key, item in value.items()}
         case list() | tuple() | set() if depth < _FIELD_DEPTH:
-            return [_encodable(item, depth + 1) for item in value]
+            return [_make_encodable(item, depth + 1) for item in value]
     return value
 
 
@@ -50,15 +50,15 @@ class PolledSource(Source):
     async def read(self) -> Batches:
         def poll_once() -> list[RawEvent]:
             try:
-                return synced(self.scope, [_encodable(event) for event in self.poll()])
+                return synced(self.scope, [_make_encodable(event) for event in self.poll()])
             except (SystemExit, KeyboardInterrupt, CancelledError) as error:
-                raise source_fault(error) from None
+                raise log_source_fault(error) from None
 
         async def restate() -> list[RawEvent]:
-            return await in_thread(poll_once)
+            return await run_in_daemon_thread(poll_once)
 
         yield opening(accepts=["refresh"], scope=self.scope)
         poll = Poll(self.scope, restate, self.options.interval_s or self.interval_s)
-        async with aclosing(polled([poll], self.requests, _REFRESH_FLOOR_S)) as batches:
+        async with aclosing(run_polls([poll], self.poll_requests, _REFRESH_FLOOR_S)) as batches:
             async for batch in batches:
                 yield batch

@@ -10,11 +10,11 @@ from math import inf
 
 from jobtop.model.events import Scope
 from jobtop.model.framing import Batch, RawEvent
-from jobtop.sources.base import SourceError, source_fault
+from jobtop.sources.base import SourceError, log_source_fault
 from jobtop.sources.parts import Batches, link_event
-from jobtop.sources.requests import Requests
+from jobtop.sources.requests import PollRequests
 
-ACCEPTS = ("watch", "refresh")
+WATCH_AND_REFRESH = ("watch", "refresh")
 LONGEST_BACKOFF_S = 120.0
 BUSY_SHARE = 0.25
 """A server that is slow to answer is asked less often: one poll takes at most this share of the time."""
@@ -47,7 +47,7 @@ class Poll:
     read: Callable[[], Awaitable[list[RawEvent]]]
     """Returns events, usually `synced`, or raises `SourceError`."""
     interval_s: float
-    is_of_watched: bool = False
+    reads_watched_jobs: bool = False
     """Whether it reads the watched jobs, and so runs early when they change."""
     floor_s: float | None = None
     """In place of the floor that all share."""
@@ -55,7 +55,7 @@ class Poll:
     """Holds it back, however due it is; see `Budget`."""
 
 
-class _Turn:
+class _ScheduledPoll:
     def __init__(self, poll: Poll) -> None:
         self.poll = poll
         self.last_at = self.due_at = -inf
@@ -67,17 +67,17 @@ class _Turn:
     def starts_at(self) -> float:
         return max(self.due_at, self.poll.ready_at())
 
-    def hurry(self, floor_s: float) -> None:
+    def run_early(self, floor_s: float) -> None:
         self.due_at = min(self.due_at, self.last_at + (floor_s if self.poll.floor_s is None else self.poll.floor_s))
 
-    async def take(self) -> list[RawEvent]:
+    async def run(self) -> list[RawEvent]:
         began = time.monotonic()
         try:
             events = [link_event(self.poll.scope), *await self.poll.read()]
             self.failures, self._read_at = 0, time.time()
         except Exception as raised:
             # Any failure waits its turn. To start the source afresh would forget its interval and its budget.
-            error = raised if isinstance(raised, SourceError) else source_fault(raised)
+            error = raised if isinstance(raised, SourceError) else log_source_fault(raised)
             # The data is as old as the last answer, not as the first failure.
             events = [{**link_event(self.poll.scope, error), "link_since": self._read_at}]
             self.failures += 1
@@ -88,25 +88,27 @@ class _Turn:
         return events
 
 
-async def polled(polls: Sequence[Poll], requests: Requests, floor_s: float) -> Batches:
+async def run_polls(polls: Sequence[Poll], requests: PollRequests, floor_s: float) -> Batches:
     """Run the polls for ever, at first in the order given. A request repeats none within `floor_s` of its last run."""
-    turns = [_Turn(poll) for poll in polls]
-    jobs, refreshes = requests.jobs, requests.refreshes
+    turns = [_ScheduledPoll(poll) for poll in polls]
+    jobs, refreshes = requests.watched_jobs, requests.refresh_count
     numbers = count(1)
     while True:
         for turn in turns:
-            if requests.refreshes != refreshes or (turn.poll.is_of_watched and set(requests.jobs) - set(jobs)):
-                turn.hurry(floor_s)
-        jobs, refreshes = requests.jobs, requests.refreshes
+            if requests.refresh_count != refreshes or (
+                turn.poll.reads_watched_jobs and set(requests.watched_jobs) - set(jobs)
+            ):
+                turn.run_early(floor_s)
+        jobs, refreshes = requests.watched_jobs, requests.refresh_count
         now = time.monotonic()
         turn = min(turns, key=lambda turn: (max(turn.starts_at, now), turn.due_at))
         if turn.starts_at > now:
             await requests.until_changed(turn.starts_at - now)
             continue
         was_failing = turn.failures > 0
-        yield Batch(await turn.take(), "poll", next(numbers))
+        yield Batch(await turn.run(), "poll", next(numbers))
         if was_failing and not turn.failures:
             # The server is back, so the others need not sit out their backoff.
             for other in turns:
                 if other.failures:
-                    other.hurry(floor_s)
+                    other.run_early(floor_s)

@@ -6,13 +6,13 @@ from typing import Literal
 from jobtop.model.events import EVENT_TYPES
 from jobtop.model.framing import BOM
 
-Kind = Literal["events", "ducc log", "ducc processes", "profile"]
+FileKind = Literal["events", "ducc log", "ducc processes", "profile"]
 HEAD_BYTES = 2**16
 PROCESS_FILE_NAME = "job-processes-data.json.gz"
 
-_KIND_BY_NAME: dict[str, Kind] = {"or.mon": "ducc log", PROCESS_FILE_NAME: "ducc processes"}
+_KIND_BY_NAME: dict[str, FileKind] = {"or.mon": "ducc log", PROCESS_FILE_NAME: "ducc processes"}
 _EVENT = rb'"type"\s*:\s*"(?:%s)"' % "|".join(EVENT_TYPES).encode()
-_SIGNS: dict[Kind, bytes] = {
+_SIGNATURES: dict[FileKind, bytes] = {
     "ducc processes": rb'\A\{\s*"\d+"\s*:\s*\{',
     "events": _EVENT + rb"|\A\[\s*\{",
     "profile": rb'(?s)\A\{.*"(?:phases|taskId)"\s*:',
@@ -20,8 +20,8 @@ _SIGNS: dict[Kind, bytes] = {
 }
 
 
-def kind_of(head: bytes, name: str = "") -> Kind | None:
+def detect_kind(head: bytes, name: str = "") -> FileKind | None:
     """The name counts only for a file that has just been begun, and so shows nothing yet."""
     head = head[:HEAD_BYTES].removeprefix(BOM).lstrip()
-    found = next((kind for kind, sign in _SIGNS.items() if re.search(sign, head, re.IGNORECASE)), None)
+    found = next((kind for kind, sign in _SIGNATURES.items() if re.search(sign, head, re.IGNORECASE)), None)
     return found or _KIND_BY_NAME.get(name.lower())

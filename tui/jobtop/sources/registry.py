@@ -4,7 +4,7 @@ import re
 from importlib.metadata import EntryPoints, entry_points
 from typing import NoReturn
 
-from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions, source_fault
+from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions, log_source_fault
 
 ENTRY_POINT_GROUP = "jobtop.sources"
 SOURCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
@@ -41,7 +41,7 @@ def open_source(address: str, options: SourceOptions) -> Source:
         except BadAddress:
             raise
         except (Exception, SystemExit) as error:
-            return BrokenSource(address, options, error if isinstance(error, SourceError) else source_fault(error))
+            return BrokenSource(address, options, error if isinstance(error, SourceError) else log_source_fault(error))
         return source
     if re.match(r"[\w+.-]+://", address) or not address or "\0" in address:
         raise BadAddress(f"no kind of source is called {scheme!r}; use {', '.join(sorted(kinds.names))} or a path")

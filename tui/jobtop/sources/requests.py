@@ -7,11 +7,11 @@ from contextlib import suppress
 MAX_WATCHED = 16
 
 
-class Requests:
+class PollRequests:
     def __init__(self) -> None:
-        self.jobs: tuple[str, ...] = ()
+        self.watched_jobs: tuple[str, ...] = ()
         """The ids or aliases of the jobs whose costly detail is wanted. Outside text: check it before any use."""
-        self.refreshes = 0
+        self.refresh_count = 0
         """How often a poll has been asked for."""
         self.accepted: frozenset[str] = frozenset()
         """The kinds of request that the source has said it takes."""
@@ -19,15 +19,15 @@ class Requests:
 
     def watch(self, jobs: Iterable[str]) -> None:
         wanted = tuple(dict.fromkeys(jobs))[:MAX_WATCHED]
-        if wanted != self.jobs:
-            self.jobs = wanted
+        if wanted != self.watched_jobs:
+            self.watched_jobs = wanted
             self._changed.set()
 
     def refresh(self) -> None:
-        self.refreshes += 1
+        self.refresh_count += 1
         self._changed.set()
 
-    def accept(self, kinds: frozenset[str]) -> None:
+    def set_accepted(self, kinds: frozenset[str]) -> None:
         if kinds != self.accepted:
             self.accepted = kinds
             self._changed.set()

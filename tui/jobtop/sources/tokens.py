@@ -16,7 +16,7 @@ class TokenError(ValueError):
     pass
 
 
-def check_token(text: str, origin: object) -> str:
+def parse_token(text: str, origin: object) -> str:
     token = text.strip()
     if not _TOKEN.fullmatch(token):
         raise TokenError(f"{origin} must hold one token: printable ASCII without spaces, and nothing else")
@@ -25,7 +25,7 @@ def check_token(text: str, origin: object) -> str:
 
 def read_token(path: Path) -> str:
     try:
-        return check_token(path.read_text(encoding="utf-8-sig", errors="replace"), path)
+        return parse_token(path.read_text(encoding="utf-8-sig", errors="replace"), path)
     except OSError as error:
         raise TokenError(f"cannot read the token file {path}: {error.strerror}") from None
 
@@ -34,18 +34,18 @@ def find_token(path: Path | None, *variables: str) -> tuple[str | None, Path | N
     """Return the user's token or else its file: `path`, or the first of each VARIABLE and VARIABLE_FILE that is set."""
     for variable in () if path else variables:
         if text := os.environ.get(variable):
-            return check_token(text, variable), None
+            return parse_token(text, variable), None
         if named := os.environ.get(f"{variable}_FILE"):
             return None, Path(named)
     return None, path
 
 
-def given_token(path: Path | None, variable: str) -> str | None:
+def load_token(path: Path | None, variable: str) -> str | None:
     token, path = find_token(path, variable)
     return read_token(path) if path else token
 
 
-def bears_token(authorization: str, token: str) -> bool:
+def has_bearer_token(authorization: str, token: str) -> bool:
     scheme, _, offered = authorization.partition(" ")
     return scheme.lower() == "bearer" and offered.isascii() and hmac.compare_digest(offered.strip(), token)
 
@@ -58,7 +58,7 @@ def unix_endpoint(path: str) -> str:
     return f"unix:{os.path.realpath(path)}"
 
 
-def own_token_path(endpoint: str) -> Path:
+def relay_token_path(endpoint: str) -> Path:
     """Return where this user's relay at `endpoint` keeps its token.
 
     Login nodes share home folders, and 127.0.0.1 is another place on each, so the name includes this machine's.
@@ -68,7 +68,7 @@ def own_token_path(endpoint: str) -> Path:
 
 
 def publish_token(token: str, endpoint: str) -> Path:
-    path = own_token_path(endpoint)
+    path = relay_token_path(endpoint)
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:

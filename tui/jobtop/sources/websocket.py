@@ -20,7 +20,7 @@ from websockets.frames import CloseCode
 from jobtop.model.framing import Batch, parse_frame
 from jobtop.sources.address import Route, WebSocketAddress
 from jobtop.sources.base import Source, SourceError, SourceOptions
-from jobtop.sources.network import dial, explain, tls_context
+from jobtop.sources.network import describe_failure, open_websocket, tls_context
 from jobtop.sources.tokens import TokenError
 
 
@@ -29,7 +29,7 @@ class WebSocketSource(Source):
 
     def __init__(self, address: str, options: SourceOptions) -> None:
         self._server = WebSocketAddress(address)
-        super().__init__(self._server.shown, options)
+        super().__init__(self._server.display_address, options)
         self.endpoint = self._server.endpoint
 
     async def read(self) -> AsyncGenerator[Batch, None]:
@@ -39,7 +39,7 @@ class WebSocketSource(Source):
                 yield Batch()
                 yield parse_frame(await connection.recv(decode=False), 1)
                 # Only now, when the server has had its chance to say what it accepts.
-                asker = asyncio.create_task(self._pass_on_requests(connection))
+                asker = asyncio.create_task(self._send_poll_requests(connection))
                 try:
                     for number in count(2):
                         yield parse_frame(await connection.recv(decode=False), number)
@@ -53,19 +53,19 @@ class WebSocketSource(Source):
         except InvalidMessage:
             raise SourceError(f"the server does not answer in HTTP; check {self.port_to_check}") from None
         except (OSError, EOFError, UnicodeError, WebSocketException, TokenError) as error:
-            raise SourceError(explain(error)) from None
+            raise SourceError(describe_failure(error)) from None
 
-    async def _pass_on_requests(self, connection: ClientConnection) -> None:
-        requests = self.requests
+    async def _send_poll_requests(self, connection: ClientConnection) -> None:
+        requests = self.poll_requests
         jobs: tuple[str, ...] = ()
-        refreshes = requests.refreshes
+        refreshes = requests.refresh_count
         with suppress(ConnectionClosed):
             while True:
-                if "watch" in requests.accepted and jobs != requests.jobs:
-                    jobs = requests.jobs
+                if "watch" in requests.accepted and jobs != requests.watched_jobs:
+                    jobs = requests.watched_jobs
                     await connection.send(orjson.dumps({"type": "watch", "jobs": jobs}), text=True)
-                if "refresh" in requests.accepted and refreshes != requests.refreshes:
-                    refreshes = requests.refreshes
+                if "refresh" in requests.accepted and refreshes != requests.refresh_count:
+                    refreshes = requests.refresh_count
                     await connection.send(orjson.dumps({"type": "refresh"}), text=True)
                 await requests.until_changed()
 
@@ -78,7 +78,9 @@ class WebSocketSource(Source):
             place["ssl"] = tls_context(self.options.ca_file)
         # Compression pays only where there is a network.
         compression = None if server.is_local else "deflate"
-        return dial(server.uri, additional_headers=route.headers, compression=compression, max_queue=2, **place)
+        return open_websocket(
+            server.uri, additional_headers=route.headers, compression=compression, max_queue=2, **place
+        )
 
     def _explain_status(self, status: int, has_token: bool) -> SourceError:
         if status not in (401, 403):

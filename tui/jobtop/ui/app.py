@@ -22,17 +22,17 @@ from textual.theme import Theme
 from textual.worker import WorkerError
 
 from jobtop.keymap import ACTIONS
-from jobtop.past.history import History
-from jobtop.past.moments import Moment
-from jobtop.past.travel import Travel
+from jobtop.past.history import FleetHistory
+from jobtop.past.moments import TimeSpec
+from jobtop.past.travel import Playback
 from jobtop.session import Session
-from jobtop.ui.ascii import AsciiOnly
+from jobtop.ui.ascii import AsciiFilter
 from jobtop.ui.bindings import DEFAULT_KEYS, bind, textual_action
-from jobtop.ui.context import Context, Preferences
+from jobtop.ui.context import Preferences, UiContext
 from jobtop.ui.driver import PacedDriver
-from jobtop.ui.frames import draw_frames
+from jobtop.ui.frames import run_redraw_loop
 from jobtop.ui.input_queue import InputQueue, UserInput
-from jobtop.ui.opening import open_at
+from jobtop.ui.opening import go_to_start_position
 from jobtop.ui.palette import Palette
 from jobtop.ui.screens.command_palette import PaletteScreen
 from jobtop.ui.screens.dashboard import DashboardScreen
@@ -45,7 +45,7 @@ from jobtop.views.query import Query
 if TYPE_CHECKING:
     from jobtop.recording.recorder import Recorder
 
-FIRST_DATA_S = 0.7
+FIRST_DATA_WAIT_S = 0.7
 """How long the first frame waits for data. One full frame is quicker on a slow link than an empty one and then that."""
 _NOT_IN_PALETTE = ("up", "down", "left", "right", "page_up", "page_down", "palette")
 
@@ -65,26 +65,26 @@ class JobtopApp(App[None], inherit_bindings=False):
         session: Session,
         query: Query,
         preferences: Preferences,
-        history: History | None = None,
-        at: Moment | None = None,
+        history: FleetHistory | None = None,
+        at: TimeSpec | None = None,
         recorder: "Recorder | None" = None,
     ) -> None:
         has_colour = "NO_COLOR" not in os.environ
         # Without native ANSI colours from the start, Textual turns NO_COLOR into shades of grey.
         super().__init__(ansi_color=None if has_colour else True)
         self.session = session
-        history = history or History(session.fleet)
-        session.echo_to(history.note)
-        self.context = Context(session, preferences, Travel(history), recorder)
+        history = history or FleetHistory(session.fleet)
+        session.add_event_listener(history.append)
+        self.context = UiContext(session, preferences, Playback(history), recorder)
         self._at = at
-        self.keys = InputQueue(self, super().on_event, self._say_input_dropped)
+        self.input_queue = InputQueue(self, super().on_event, self._say_input_dropped)
         self.has_crashed = False
         self.recording_closed = threading.Event()
         """Set while no recording is open, so that another thread can tell when exiting loses nothing."""
         self.recording_closed.set()
         self.animation_level = "none"
         self._query = query
-        self._ascii = [AsciiOnly()] if preferences.is_ascii else []
+        self._ascii = [AsciiFilter()] if preferences.is_ascii else []
         theme = preferences.theme if has_colour else load_theme("ansi")
         self.register_theme(theme)
         self.theme = theme.name
@@ -93,7 +93,7 @@ class JobtopApp(App[None], inherit_bindings=False):
 
     async def on_load(self) -> None:
         self._session_worker = self.run_worker(self._run_session())
-        await self.session.until(self.session.has_news_of_all, FIRST_DATA_S)
+        await self.session.until(self.session.has_result_from_all, FIRST_DATA_WAIT_S)
 
     async def on_unmount(self) -> None:
         """Close the sources and the recording now, because Textual next blocks until the terminal takes its output."""
@@ -121,33 +121,33 @@ class JobtopApp(App[None], inherit_bindings=False):
         if changed := {name: ",".join(keys[name]) for name in keys if keys[name] != DEFAULT_KEYS[name]}:
             self.set_keymap(changed)
         self.run_worker(self._handle_input_then_exit())
-        self.run_worker(draw_frames(self.session, self._draw_frame))
-        self.run_worker(self.context.travel.run(self._show_arrival))
+        self.run_worker(run_redraw_loop(self.session, self._draw_frame))
+        self.run_worker(self.context.playback.run(self._show_arrival))
         assert isinstance(self.screen, MonitorScreen)
-        self.run_worker(open_at(self.screen, self._at, self.keys))
+        self.run_worker(go_to_start_position(self.screen, self._at, self.input_queue))
 
     async def _handle_input_then_exit(self) -> None:
-        await self.keys.run()
+        await self.input_queue.run()
         self.exit()
 
     def request_exit(self) -> None:
         """Exit once the current key is handled. After `exit`, a key that opens a widget would make Textual raise."""
-        self.keys.close()
+        self.input_queue.close()
 
     async def action_quit(self) -> None:
         self.request_exit()
 
     def _show_arrival(self) -> None:
-        if self.context.travel.is_playing:
+        if self.context.playback.is_playing:
             self._draw_frame(has_news=True)
         elif isinstance(self.screen, MonitorScreen):
-            self.screen.catch_up()
+            self.screen.update_from_model()
 
     def _draw_frame(self, has_news: bool) -> bool:
         if isinstance(self._driver, PacedDriver) and not self._driver.is_idle:
             return False
         if isinstance(self.screen, MonitorScreen):
-            (self.screen.catch_up if has_news else self.screen.pass_time)()
+            (self.screen.update_from_model if has_news else self.screen.update_for_clock)()
         elif isinstance(self.screen, Dialog):
             self.screen.page.redraw()
         return True
@@ -177,8 +177,8 @@ class JobtopApp(App[None], inherit_bindings=False):
         else:
             is_mouse = isinstance(event, events.MouseEvent)
             if not is_mouse and self.screen_stack and isinstance(self.screen, MonitorScreen):
-                self.screen.footer.forget_message()
-            self.keys.put(event)
+                self.screen.footer.clear_message()
+            self.input_queue.put(event)
 
     def on_resize(self, event: events.Resize) -> None:
         if isinstance(self._driver, PacedDriver):
@@ -188,7 +188,7 @@ class JobtopApp(App[None], inherit_bindings=False):
 
     def _say_input_dropped(self) -> None:
         if isinstance(self.screen, MonitorScreen):
-            self.screen.footer.say("Too many keys came at once, so the last of them were ignored", "warning")
+            self.screen.footer.show_message("Too many keys came at once, so the last of them were ignored", "warning")
 
     def on_opened(self, event: Opened) -> None:
         from jobtop.ui.navigation import screen_for
@@ -214,7 +214,7 @@ class JobtopApp(App[None], inherit_bindings=False):
         for node, binding, *_ in {active.binding.id: active for active in screen.active_bindings.values()}.values():
             if binding.id and binding.id not in _NOT_IN_PALETTE:
                 run = partial(self.run_action, textual_action(binding.id), node)
-                yield SystemCommand(ACTIONS[binding.id].help, f"Key: {escape(self.context.key(binding.id))}", run)
+                yield SystemCommand(ACTIONS[binding.id].help, f"Key: {escape(self.context.key_label(binding.id))}", run)
         for theme in load_all_themes()[0]:
             yield SystemCommand(f"Theme: {escape(theme.name)}", "Until jobtop ends", partial(self._use_theme, theme))
 

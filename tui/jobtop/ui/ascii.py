@@ -5,7 +5,7 @@ from rich.segment import Segment
 from textual.color import Color
 from textual.filter import LineFilter
 
-_STAND_INS = {
+_REPLACEMENTS = {
     "+": "╭╮╰╯┌┐└┘┬┴",
     "-": "─–╌▔",
     "|": "│▊▎",
@@ -22,7 +22,7 @@ _STAND_INS = {
     ">": "→›↳▶",
     "~": "…↩┄",
 }
-_ASCII_FOR = {char: plain for plain, chars in _STAND_INS.items() for char in chars}
+_ASCII_FOR = {char: plain for plain, chars in _REPLACEMENTS.items() for char in chars}
 
 
 def to_ascii(text: str) -> str:
@@ -32,6 +32,6 @@ def to_ascii(text: str) -> str:
     return "".join(char if char.isascii() else _ASCII_FOR.get(char) or "?" * cell_len(char) for char in text)
 
 
-class AsciiOnly(LineFilter):
+class AsciiFilter(LineFilter):
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [Segment(to_ascii(text), style, control) for text, style, control in segments]

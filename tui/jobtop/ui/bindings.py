@@ -16,7 +16,7 @@ KeyTable = Mapping[str, tuple[str, ...]]
 DEFAULT_KEYS: KeyTable = {name: tuple(action.keys.split(",")) for name, action in ACTIONS.items()}
 _RESERVED = {"ctrl+c": "quitting", "ctrl+z": "suspending"}
 _KEY = re.compile(r"((?:(?:ctrl|alt|shift)\+)*)(.+)", re.IGNORECASE)
-_OTHER_NAMES = {"esc": "escape", "return": "enter", "pgup": "pageup", "pgdn": "pagedown"}
+_KEY_ALIASES = {"esc": "escape", "return": "enter", "pgup": "pageup", "pgdn": "pagedown"}
 _LABELS = {"enter": "enter", "space": "space"}
 
 
@@ -29,7 +29,7 @@ def textual_action(name: str) -> str:
     return re.sub(r"_([0-9])$", r"(\1)", name)
 
 
-def label(key: str) -> str:
+def format_key_label(key: str) -> str:
     return _LABELS.get(key) or format_key(key)
 
 
@@ -38,27 +38,27 @@ def resolve_keys(config: Config) -> KeyTable:
     owners = {key: name for name, keys in table.items() for key in keys}
     for name, typed in config.keys.items():
         try:
-            table[name] = tuple(map(_textual_name, typed))
+            table[name] = tuple(map(_parse_key, typed))
             if not typed:
                 raise ValueError("expected at least one key")
             for key in table[name]:
                 if key in _RESERVED:
                     raise ValueError(f"{key} is kept for {_RESERVED[key]}")
                 if owners.setdefault(key, name) != name:
-                    raise ValueError(f"{label(key)} is the key for {owners[key]}; give that another key too")
+                    raise ValueError(f"{format_key_label(key)} is the key for {owners[key]}; give that another key too")
         except ValueError as error:
             raise ConfigError(config.path, f"keys.{name}", error) from None
     return table
 
 
-def _textual_name(typed: str) -> str:
+def _parse_key(typed: str) -> str:
     found = _KEY.fullmatch(typed)
     modifiers, key = (found[1].lower(), found[2]) if found else ("", "")
     if len(key) == 1:
         if modifiers == "shift+" and key.isalpha():
             return key.upper()
         return modifiers + _character_to_key(key.lower() if modifiers else key)
-    key = _OTHER_NAMES.get(key.lower(), key.lower())
+    key = _KEY_ALIASES.get(key.lower(), key.lower())
     if key not in {known.value for known in Keys}:
         raise ValueError(f'expected a key such as "x", "f2" or "ctrl+e", got {typed!r}')
     return modifiers + key

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from textual.theme import Theme
 
 from jobtop.model.fleet import Fleet
-from jobtop.past.travel import Travel
+from jobtop.past.travel import Playback
 from jobtop.session import Session
-from jobtop.ui.bindings import DEFAULT_KEYS, KeyTable, label
+from jobtop.ui.bindings import DEFAULT_KEYS, KeyTable, format_key_label
 from jobtop.ui.palette import Palette
 
 if TYPE_CHECKING:
@@ -24,22 +24,24 @@ class Preferences:
     is_ascii: bool = False
 
 
-class Context:
+class UiContext:
     palette: Palette
     """The app sets it with each theme."""
 
-    def __init__(self, session: Session, preferences: Preferences, travel: Travel, recorder: "Recorder | None") -> None:
+    def __init__(
+        self, session: Session, preferences: Preferences, travel: Playback, recorder: "Recorder | None"
+    ) -> None:
         self.session = session
-        self.live = session.fleet
+        self.live_fleet = session.fleet
         self.preferences = preferences
-        self.travel = travel
+        self.playback = travel
         self.recorder = recorder
 
     @property
     def fleet(self) -> Fleet:
         """What the screen shows: the live model, or a moment of its past."""
-        return self.travel.fleet
+        return self.playback.fleet
 
-    def key(self, action: str) -> str:
+    def key_label(self, action: str) -> str:
         """Return an action's main key, as hints show it."""
-        return label(self.preferences.keys[action][0])
+        return format_key_label(self.preferences.keys[action][0])

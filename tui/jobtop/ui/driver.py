@@ -99,7 +99,7 @@ class PacedDriver(LinuxDriver):
             self._ever_answered = True
             self._answered.set()
         else:
-            Pacer.make_way()
+            Pacer.prioritize_input()
             super().process_message(message)
 
     def start_application_mode(self) -> None:
@@ -135,7 +135,7 @@ class PacedDriver(LinuxDriver):
         is_owed_answer = self._is_owed_answer()
         if self._is_blocked() or (is_owed_answer and self._unanswered_chars > _MAX_UNANSWERED_CHARS):
             self._retry = self._loop.call_later(_RETRY_S, self._send_changes)
-        elif changes := self._painter.take_changes():
+        elif changes := self._painter.flush():
             self._unanswered_chars = len(changes) + (self._unanswered_chars if is_owed_answer else 0)
             if self._answered.is_set() or monotonic() - self._asked_at > _LOST_ANSWER_S:
                 self._answered.clear()

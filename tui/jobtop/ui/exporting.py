@@ -5,16 +5,16 @@ from typing import Any
 
 from textual.app import App
 
-from jobtop.export.formats import FORMATS_FOR_PEOPLE, FORMATS_OF_ONE_JOB, Table, filled_columns
+from jobtop.export.formats import FORMATS_FOR_PEOPLE, FORMATS_OF_ONE_JOB, ExportTable, filled_columns
 from jobtop.export.tables import build_table
-from jobtop.model.activity import combine
-from jobtop.model.checkpoint import checkpoint
+from jobtop.model.activity import sum_utilization
+from jobtop.model.checkpoint import snapshot_of
 from jobtop.ui.panes.processes import ProcessesTable
 from jobtop.ui.widgets.pane import Pane
-from jobtop.ui.widgets.table import Table as TablePane
+from jobtop.ui.widgets.table import TablePane as TablePane
 from jobtop.views.activity import ACTIVITY, WindowRow
 from jobtop.views.columns import DETAIL
-from jobtop.views.filters import focus_of
+from jobtop.views.filters import selection_for
 
 
 def screen_as_svg(app: App[Any]) -> str:
@@ -22,12 +22,12 @@ def screen_as_svg(app: App[Any]) -> str:
     return app.export_screenshot(title="jobtop", simplify=True).replace("<svg ", '<svg xml:space="preserve" ', 1)
 
 
-class PaneSnapshot:
+class PaneExport:
     """A pane as it was when the user asked to export it, however long they take over the file's name."""
 
     def __init__(self, pane: Pane[Any]) -> None:
         self.view = pane.view
-        self._fleet = checkpoint(pane.context.fleet)
+        self._fleet = snapshot_of(pane.context.fleet)
         self._filter, self._sort = pane.filter, pane.sort
         self._shown = {slot.column.id for slot in pane.slots} if isinstance(pane, TablePane) else set()
         self._shown.update(
@@ -36,15 +36,15 @@ class PaneSnapshot:
         # Under its rows, this pane shows every other field of a process.
         self._shows_details = isinstance(pane, ProcessesTable)
 
-    def table(self, format_name: str) -> Table:
+    def to_table(self, format_name: str) -> ExportTable:
         """Return what `jobtop export` would write, and whatever else the pane shows or can scroll to."""
         table = build_table(self._fleet, self.view, self._filter, self._sort, format_name)
         if format_name in FORMATS_OF_ONE_JOB:
             return table
         rows = table.rows
         if self.view is ACTIVITY:
-            clusters = focus_of(self._fleet, self._filter).clusters
-            rows = [*rows, WindowRow("now", combine(cluster.usage for cluster in clusters))]
+            clusters = selection_for(self._fleet, self._filter).clusters
+            rows = [*rows, WindowRow("now", sum_utilization(cluster.usage for cluster in clusters))]
         others = [column for column in self.view.columns if column not in table.columns]
         reachable = [c for c in others if (c.is_derived and c.priority < DETAIL) or self._shows_details]
         filled = filled_columns([column for column in reachable if column.id != "source"], rows)

@@ -59,7 +59,7 @@ _X10_OFFSET = 32
 _BUTTON_BITS, _MOTION_BIT, _WHEEL_BIT, _EXTRA_BUTTON_BIT = 3, 32, 64, 128
 
 
-class Typed(events.Event):
+class TypedText(events.Event):
     """Printable characters that came one after another. They travel together, since there may be very many."""
 
     def __init__(self, text: str) -> None:
@@ -128,7 +128,7 @@ class InputParser:
             elif token == _PASTE_START:
                 self._add_to_paste("")
             elif self._paste is None:
-                yield from [Typed(_printable(token))] if kind == "text" else self._mouse(token) or self._keys(token)
+                yield from [TypedText(_printable(token))] if kind == "text" else self._mouse(token) or self._keys(token)
             elif token == _PASTE_END:
                 yield self._end_paste()
             elif kind == "sequence":

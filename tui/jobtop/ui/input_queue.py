@@ -18,10 +18,10 @@ from textual.keys import _character_to_key
 from textual.widget import Widget
 from textual.widgets import Input
 
-from jobtop.ui.input_parser import Typed
+from jobtop.ui.input_parser import TypedText
 from jobtop.ui.screens.command_palette import PaletteScreen
 
-UserInput = Typed | events.Key | events.Paste | events.MouseEvent
+UserInput = TypedText | events.Key | events.Paste | events.MouseEvent
 _Queued = UserInput | events.Callback
 
 MAX_BURST_EVENTS = 5000
@@ -55,7 +55,7 @@ class InputQueue:
         self._waiting.clear()
         self._has_input.set()
 
-    async def drained(self) -> None:
+    async def wait_until_drained(self) -> None:
         await self._is_drained.wait()
 
     async def run(self) -> None:
@@ -79,10 +79,10 @@ class InputQueue:
             room = field.max_length - len(field.value) + len(field.selected_text) if field.max_length else len(text)
             return events.Paste(text[: max(1, room)])
         event = self._waiting.popleft()
-        if not isinstance(event, Typed):
+        if not isinstance(event, TypedText):
             return event
         if len(event.text) > 1:
-            self._waiting.appendleft(Typed(event.text[1:]))
+            self._waiting.appendleft(TypedText(event.text[1:]))
         return events.Key(_character_to_key(event.text[0]), event.text[0]) if event.text else None
 
     def _take_text(self) -> str:
@@ -124,6 +124,6 @@ async def _handled_all(node: DOMNode) -> None:
 
 
 def _text_of(event: _Queued) -> str | None:
-    if isinstance(event, Typed):
+    if isinstance(event, TypedText):
         return event.text
     return event.character if isinstance(event, events.Key) and event.is_printable else None

@@ -15,11 +15,11 @@ def text_width(text: str) -> int:
     return len(text) if text.isascii() else cell_len(text)
 
 
-def width_of(line: Iterable[Span]) -> int:
+def line_width(line: Iterable[Span]) -> int:
     return text_width("".join([text for text, _ in line]))
 
 
-def merged(spans: Iterable[Span]) -> Line:
+def merge_spans(spans: Iterable[Span]) -> Line:
     """Join neighbours of the same role."""
     return [("".join([text for text, _ in run]), role) for role, run in groupby(spans, itemgetter(1))]
 
@@ -37,7 +37,7 @@ def pad(text: str, width: int, *, right: bool = False) -> str:
 
 
 def clip(line: Line, width: int) -> Line:
-    if width_of(line) <= width:
+    if line_width(line) <= width:
         return line
     clipped: Line = []
     for text, role in line:
@@ -50,18 +50,18 @@ def clip(line: Line, width: int) -> Line:
 
 def fill(line: Line, width: int, role: str = "text") -> Line:
     """Make a line exactly this wide."""
-    spare = width - width_of(line)
+    spare = width - line_width(line)
     return clip(line, width) if spare <= 0 else [*line, (" " * spare, role)]
 
 
-def spread(left: Line, right: Line, width: int, filler: Span = (" ", "text")) -> Line:
+def justify(left: Line, right: Line, width: int, filler: Span = (" ", "text")) -> Line:
     """Put one line at each edge. The right one is the first to be cut."""
     left = clip(left, width)
-    right = clip(right, width - width_of(left))
-    return [*left, (filler[0] * (width - width_of(left) - width_of(right)), filler[1]), *right]
+    right = clip(right, width - line_width(left))
+    return [*left, (filler[0] * (width - line_width(left) - line_width(right)), filler[1]), *right]
 
 
-def joined(parts: Iterable[Line], separator: Span = (" · ", "muted")) -> Line:
+def join_lines(parts: Iterable[Line], separator: Span = (" · ", "muted")) -> Line:
     line: Line = []
     for part in filter(None, parts):
         line += [separator, *part] if line else part
@@ -72,7 +72,7 @@ def flow(parts: Iterable[Line], width: int, gap: int = 2) -> Iterator[Line]:
     """Lay parts side by side, starting a new line where one does not fit."""
     line: Line = []
     for part in parts:
-        if line and width_of(line) + gap + width_of(part) > width:
+        if line and line_width(line) + gap + line_width(part) > width:
             yield line
             line = []
         line += [(" " * gap, "text"), *part] if line else part
@@ -86,9 +86,9 @@ def wrap(text: str, width: int) -> list[str]:
     return ["".join(piece for piece, _ in line) for line in flow(words, width, 1)]
 
 
-def centred(lines: list[Line], width: int, height: int) -> list[Line]:
+def centre_lines(lines: list[Line], width: int, height: int) -> list[Line]:
     above: list[Line] = [[]] * max(0, (height - len(lines)) // 2)
-    return above + [[(" " * max(0, (width - width_of(line)) // 2), "text"), *line] for line in lines]
+    return above + [[(" " * max(0, (width - line_width(line)) // 2), "text"), *line] for line in lines]
 
 
 def meter(share: float, width: int, role: str) -> Line:
@@ -96,5 +96,5 @@ def meter(share: float, width: int, role: str) -> Line:
     return [("━" * filled, role), ("─" * (width - filled), "frame")]
 
 
-def rule(title: str, width: int) -> Line:
-    return spread([("─ ", "frame"), (f"{title} ", "muted")], [], width, ("─", "frame"))
+def section_rule(title: str, width: int) -> Line:
+    return justify([("─ ", "frame"), (f"{title} ", "muted")], [], width, ("─", "frame"))

@@ -2,7 +2,7 @@
 
 from jobtop.ui.lines import Span
 
-_NODE_GLYPHS = {
+_NODE_CHARACTERS = {
     "busy": "■",
     "free": "·",
     "deploying": "◌",
@@ -12,10 +12,10 @@ _NODE_GLYPHS = {
     "lost": "?",
     "asleep": "z",
 }
-NODE_LOOKS: dict[str, Span] = {
-    state: (glyph, f"node-{state.replace('_', '-')}") for state, glyph in _NODE_GLYPHS.items()
+NODE_GLYPHS: dict[str, Span] = {
+    state: (glyph, f"node-{state.replace('_', '-')}") for state, glyph in _NODE_CHARACTERS.items()
 }
-JOB_LOOKS: dict[str | None, Span] = {
+JOB_GLYPHS: dict[str | None, Span] = {
     "running": ("●", "success"),
     "pending": ("○", "secondary"),
     "paused": ("◆", "warning"),

@@ -23,7 +23,7 @@ def screen_for(origin: MonitorScreen, view: View[Any], row: Any) -> Screen[None]
             return NamedExchangesScreen(origin, row)
         case "jobs":
             jobs, job_id = row.cluster.jobs, row.record.id
-            has_tasks = any(jobs.by_id[other].parent == job_id for other in jobs.answering_to(job_id))
+            has_tasks = any(jobs.by_id[other].parent == job_id for other in jobs.ids_named(job_id))
             is_listing_them = isinstance(origin, TasksScreen) and origin.job_id == job_id
             return (TasksScreen if has_tasks and not is_listing_them else JobScreen)(context, row.cluster.name, job_id)
     return DetailsDialog(context, view, row, leads_to_job=not isinstance(origin, JobScreen))

@@ -58,7 +58,7 @@ class Painter:
             if self._wanted[y] != self._shown[y]:
                 self._dirty.add(y)
 
-    def take_changes(self) -> str:
+    def flush(self) -> str:
         """Return what brings the terminal up to date, and assume that it is sent."""
         output = "".join(self._changes())
         self._dirty.clear()

@@ -13,8 +13,8 @@ from contextlib import suppress
 from jobtop.ui.app import JobtopApp
 from jobtop.ui.driver import PacedDriver
 
-_EXIT_PATIENCE_S = 3
-_RECORDING_PATIENCE_S = 15
+_EXIT_TIMEOUT_S = 3
+_RECORDING_TIMEOUT_S = 15
 
 
 def needs_ascii() -> bool:
@@ -36,7 +36,7 @@ def run_in_terminal(app: JobtopApp) -> int:
     signal_status = 0
 
     def force_exit() -> None:
-        app.recording_closed.wait(_RECORDING_PATIENCE_S)
+        app.recording_closed.wait(_RECORDING_TIMEOUT_S)
         with suppress(termios.error):
             termios.tcsetattr(sys.stdin, termios.TCSANOW, settings)
         os._exit(signal_status)
@@ -46,7 +46,7 @@ def run_in_terminal(app: JobtopApp) -> int:
         nonlocal signal_status
         signal_status = signal_status or 128 + number
         # An orderly exit waits for the terminal to take the last bytes, which a stalled one never does.
-        timer = threading.Timer(_EXIT_PATIENCE_S, force_exit)
+        timer = threading.Timer(_EXIT_TIMEOUT_S, force_exit)
         timer.daemon = True
         timer.start()
         with suppress(RuntimeError):  # The loop has closed, so the app has ended already.

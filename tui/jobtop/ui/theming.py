@@ -57,9 +57,9 @@ def _theme_files() -> dict[str, Path]:
 
 
 def _read_theme(name: str, path: Path) -> Theme:
-    top = Section.read(path).allow((*_COLOUR_KEYS, "dark", "ansi", "variables"))
+    top = Section.read(path).restrict_keys((*_COLOUR_KEYS, "dark", "ansi", "variables"))
     colours: dict[str, Any] = {key: top.get(key, str, _colour) for key in _COLOUR_KEYS}
-    variables = top.table("variables").allow(ROLE_DEFAULTS).each(str, lambda _, value: _role_value(value))
+    variables = top.table("variables").restrict_keys(ROLE_DEFAULTS).parse_all(str, lambda _, value: _role_value(value))
     is_dark, is_ansi = top.get("dark", bool, bool) is not False, bool(top.get("ansi", bool, bool))
     base = BUILTIN_THEMES[f"{'ansi' if is_ansi else 'textual'}-{'dark' if is_dark else 'light'}"]
     colours = {key: value or getattr(base, key) for key, value in colours.items()}

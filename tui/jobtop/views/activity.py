@@ -6,37 +6,37 @@ from math import floor
 from operator import attrgetter
 from typing import NamedTuple
 
-from jobtop.model.activity import WINDOWS, Usage, combine
+from jobtop.model.activity import WINDOWS, Utilization, sum_utilization
 from jobtop.model.cluster import Cluster
 from jobtop.views.columns import PERCENT, TEXT, Column
-from jobtop.views.view import Focus, View
+from jobtop.views.view import Selection, View
 
 
 class WindowRow(NamedTuple):
     window: str
-    usage: Usage
+    usage: Utilization
 
 
-def window_rows(focus: Focus) -> list[WindowRow]:
+def window_rows(focus: Selection) -> list[WindowRow]:
     return [
-        WindowRow(window, combine(cluster.activity.window(seconds) for cluster in focus.clusters))
+        WindowRow(window, sum_utilization(cluster.activity.window(seconds) for cluster in focus.clusters))
         for window, seconds in WINDOWS.items()
     ]
 
 
-def series(clusters: Sequence[Cluster], points: int, step_s: int) -> list[Usage]:
+def activity_series(clusters: Sequence[Cluster], points: int, step_s: int) -> list[Utilization]:
     """Return the sums for the last whole steps, oldest first.
 
     Steps are aligned to the clock, so that a chart moves once a step and is still in between.
     """
     if not clusters:
-        return [Usage()] * points
+        return [Utilization()] * points
     by_cluster = []
     for cluster in clusters:
         into_step_s = floor(cluster.activity.now) % step_s
         edges = [into_step_s + back * step_s for back in range(points, -1, -1)]
         by_cluster.append([cluster.activity.between(start, end) for start, end in pairwise(edges)])
-    return list(map(combine, zip(*by_cluster, strict=True)))
+    return list(map(sum_utilization, zip(*by_cluster, strict=True)))
 
 
 def _inactive_percent(row: WindowRow) -> float | None:

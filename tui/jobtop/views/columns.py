@@ -11,7 +11,7 @@ from msgspec import Struct
 from jobtop.model.cluster import Cluster
 from jobtop.views import units
 from jobtop.views.noderange import fold_names
-from jobtop.views.text import natural, visible
+from jobtop.views.text import natural_key, sanitize
 
 R = TypeVar("R")
 UNKNOWN = "–"
@@ -35,8 +35,8 @@ def _format_metrics(metrics: dict[str, float | None]) -> str:
     return " ".join(f"{name}={UNKNOWN if value is None else value}" for name, value in metrics.items())
 
 
-TEXT = Unit(str, sort_key=natural, is_text=True)
-NAMES = Unit(",".join, sort_key=lambda names: natural(",".join(names)), is_text=True)
+TEXT = Unit(str, sort_key=natural_key, is_text=True)
+NAMES = Unit(",".join, sort_key=lambda names: natural_key(",".join(names)), is_text=True)
 NODE_NAMES = Unit(lru_cache(maxsize=256)(fold_names), sort_key=len, is_text=True)
 FLAG = Unit(lambda flag: "yes" if flag else "no")
 TIME = Unit(units.format_time)
@@ -71,7 +71,7 @@ class Column(Generic[R]):
         value = self.value(row)
         if value is None:
             return UNKNOWN
-        return visible(self.describe(row) if self.describe else self.unit.format(value))
+        return sanitize(self.describe(row) if self.describe else self.unit.format(value))
 
 
 class Entry(Struct, Generic[R], frozen=True, gc=False):

@@ -9,7 +9,7 @@ from jobtop.views.columns import METRICS, Column, Unit
 NOTABLE_CHANGE_PERCENT = 10
 
 
-def signed(unit: Unit) -> Unit:
+def signed_unit(unit: Unit) -> Unit:
     """Return the unit of a difference between two quantities."""
     parse = unit.parse
     assert parse is not None
@@ -46,7 +46,7 @@ def comparison_columns(
 ) -> list[Column[Any]]:
     """Return two columns: the baseline's figure, which `before` reads from a row, and the difference from it."""
     subtract: Callable[[Any, Any], object] = _metric_differences if column.unit is METRICS else difference
-    change_unit = METRICS if column.unit is METRICS else signed(column.unit)
+    change_unit = METRICS if column.unit is METRICS else signed_unit(column.unit)
 
     def change(row: object) -> object:
         return subtract(column.value(row), before(row))

@@ -7,13 +7,13 @@ from itertools import chain, islice
 from jobtop.model.events import NODE_STATES
 from jobtop.model.fleet import Fleet
 from jobtop.views.query import CONDITIONS, EXACTLY, FIELDS, SHOWN_JOB_STATES, STATUSES, QueryError, parse_query
-from jobtop.views.text import visible
+from jobtop.views.text import sanitize
 
 _MAX_CANDIDATES = 20_000
 _LAST_TERM = re.compile(r"(?:^|\s)-?(?:(?P<field>\w+)(?:==|[:=])(?:\S*,)?)?(?P<start>[^\s,:=]*)$")
 
 
-def complete(text: str, fleet: Fleet) -> str | None:
+def complete_filter(text: str, fleet: Fleet) -> str | None:
     """Return `text` with its last word finished, or None."""
     found = _LAST_TERM.search(text)
     if found is None or not (found["field"] or found["start"]):
@@ -36,7 +36,7 @@ def _names_only(token: str, field: str, name: str) -> bool:
     except QueryError:
         return False
     is_pattern = term.operator != EXACTLY and ("*" in name or (field == "node" and "[" in name))
-    return term.field == field and term.values[-1] == name and visible(name) == name and not is_pattern
+    return term.field == field and term.values[-1] == name and sanitize(name) == name and not is_pattern
 
 
 def _values(field: str, fleet: Fleet) -> Iterable[str]:

@@ -8,9 +8,9 @@ from typing import Any
 from jobtop.model.cluster import Cluster
 from jobtop.model.events import FINISHED_JOB_STATES, NODE_STATES
 from jobtop.model.fleet import Fleet
-from jobtop.model.masks import Block, Mask, Match, everything, fold
+from jobtop.model.masks import Mask, Match, RowBlock, fold_case, full_mask
 from jobtop.model.slow import matches_wildcard
-from jobtop.model.wire import canonical
+from jobtop.model.wire import canonical_spelling
 from jobtop.views.catalog import FILTERED_VIEWS
 from jobtop.views.columns import FLAG, Column
 from jobtop.views.exchanges import EXCHANGES
@@ -21,7 +21,7 @@ from jobtop.views.noderange import expand_range
 from jobtop.views.nodes import NODES, nodes_running
 from jobtop.views.processes import PROCESSES, stopped_at
 from jobtop.views.query import EXACTLY, SHOWN_JOB_STATES, YES_NO, Query, Term, column_for, quantity
-from jobtop.views.view import Focus, View
+from jobtop.views.view import Selection, View
 
 _COMPARISONS = {
     ":": operator.eq,
@@ -56,15 +56,15 @@ def getter(view: View[Any], field: str) -> Callable[[Any], Any]:
     return _HIDDEN_FIELDS.get(field) or view.column(field).value
 
 
-def admits_source(query: Query, name: str) -> bool:
+def matches_source(query: Query, name: str) -> bool:
     return all(_names_source(term, name) != term.is_negated for term in query.terms if term.field == "source")
 
 
-def focus_of(fleet: Fleet, query: Query) -> Focus:
-    clusters = [cluster for cluster in fleet.clusters.values() if admits_source(query, cluster.name)]
+def selection_for(fleet: Fleet, query: Query) -> Selection:
+    clusters = [cluster for cluster in fleet.clusters.values() if matches_source(query, cluster.name)]
     job_term = query.job_term
     job_ids = {cluster.name: _jobs_named(cluster, job_term.values) for cluster in clusters} if job_term else None
-    return Focus(fleet, clusters, job_ids)
+    return Selection(fleet, clusters, job_ids)
 
 
 def applies_to(view: View[Any], fleet: Fleet, term: Term) -> bool:
@@ -84,8 +84,8 @@ def compile_filter(view: View[Any], fleet: Fleet, query: Query) -> Match | None:
     if not tests:
         return None
 
-    def match(rows: Block) -> Mask:
-        mask = everything(len(rows))
+    def match(rows: RowBlock) -> Mask:
+        mask = full_mask(len(rows))
         for test, is_negated in tests:
             mask &= ~test(rows) if is_negated else test(rows)
             if not mask:
@@ -113,7 +113,7 @@ def _compile(term: Term, view: View[Any], fleet: Fleet) -> Match | None:
         return None  # It has chosen the exchanges, before they were grouped.
     match term.field:
         case None:
-            return _search(view, fold(term.values[0]))
+            return _search(view, fold_case(term.values[0]))
         case "source":
             return lambda rows: rows.where("source", lambda name: _names_source(term, name))
         case "job":
@@ -136,8 +136,8 @@ def _search(view: View[Any], needle: str) -> Match:
     # Free text comes last in a view, and is the likeliest to hold a word that every row has.
     fields = [column.id for column in reversed(view.columns) if column.unit.is_text and column.id != "source"]
 
-    def match(rows: Block) -> Mask:
-        mask, every_row = 0, everything(len(rows))
+    def match(rows: RowBlock) -> Mask:
+        mask, every_row = 0, full_mask(len(rows))
         for field in fields:
             mask |= rows.containing(field, needle)
             if mask == every_row:
@@ -155,7 +155,7 @@ def _names_source(term: Term, name: str) -> bool:
 
 
 def _jobs_named(cluster: Cluster, names: Iterable[str]) -> set[str]:
-    return {job_id for name in names for job_id in cluster.jobs.answering_to(name)}
+    return {job_id for name in names for job_id in cluster.jobs.ids_named(name)}
 
 
 def _job(view: View[Any], fleet: Fleet, names: Collection[str]) -> Match:
@@ -165,7 +165,7 @@ def _job(view: View[Any], fleet: Fleet, names: Collection[str]) -> Match:
         ids = exchange_job_ids(cluster, names) if view in (EXCHANGES, FINDINGS) else _jobs_named(cluster, names)
         wanted[cluster.name] = nodes_running(cluster, ids) if view is NODES else ids
 
-    def match(rows: Block) -> Mask:
+    def match(rows: RowBlock) -> Mask:
         mask = 0
         for source, ids in wanted.items():
             if found := rows.among(field, ids):
@@ -182,14 +182,16 @@ def _node(view: View[Any], term: Term) -> Match | None:
     if view is JOBS:
         return lambda rows: rows.where("runs_on", lambda nodes: any(map(test, nodes)))
     field = "id" if view is NODES else "node"
-    return (lambda rows: rows.where(field, test)) if view.find(field) else None
+    return (lambda rows: rows.where(field, test)) if view.find_column(field) else None
 
 
 def _state(view: View[Any], fleet: Fleet, term: Term) -> Match | None:
     """A node state narrows nodes, a job state jobs and processes, and any other word only processes."""
     node_words: dict[str, str] = {state: state for state in NODE_STATES}
     if term.operator != EXACTLY:
-        node_words |= {canonical(word): state for c in fleet.clusters.values() for state, word in c.state_names.items()}
+        node_words |= {
+            canonical_spelling(word): state for c in fleet.clusters.values() for state, word in c.state_names.items()
+        }
 
     def among(known: Iterable[str], *values: str) -> list[str]:
         return list(filter(_state_test(term, values), known))
@@ -210,8 +212,8 @@ def _state(view: View[Any], fleet: Fleet, term: Term) -> Match | None:
 def _state_test(term: Term, values: Iterable[str]) -> Callable[[str], bool]:
     if term.operator == EXACTLY:
         return _exact_test(values)
-    test = _text_test(map(canonical, values))
-    return lambda state: test(canonical(state))
+    test = _text_test(map(canonical_spelling, values))
+    return lambda state: test(canonical_spelling(state))
 
 
 def _compare(column: Column[Any], term: Term) -> Match | None:
@@ -242,13 +244,13 @@ def _exact_test(values: Iterable[str]) -> Callable[[str | tuple[str, ...]], bool
 
 def _text_test(values: Iterable[str]) -> Callable[[str | tuple[str, ...]], bool]:
     """Match a whole text, or any text of a list, without regard to case. `*` is a wildcard."""
-    exact = set(map(fold, values))
+    exact = set(map(fold_case, values))
     patterns = [value for value in exact if "*" in value]
 
     def test(value: str | tuple[str, ...]) -> bool:
         if not isinstance(value, str):
             return any(map(test, value))
-        value = fold(value)
+        value = fold_case(value)
         return value in exact or any(matches_wildcard(value, pattern) for pattern in patterns)
 
     return test

@@ -8,7 +8,7 @@ from jobtop.model.cluster import Cluster
 from jobtop.model.events import EVENT_TYPES, RELAY_FIELDS, SCOPES, Scope
 from jobtop.model.fleet import Fleet
 from jobtop.model.stream import Stream
-from jobtop.views.text import counted, visible
+from jobtop.views.text import pluralize, sanitize
 from jobtop.views.units import format_age
 from jobtop.views.view import View
 
@@ -23,7 +23,7 @@ _USUAL_MEANINGS = {
 """Names that people often write for a field, and that are not spelt like it."""
 
 
-class Trouble(NamedTuple):
+class SourceProblem(NamedTuple):
     """Why one source has nothing current to show."""
 
     source: str
@@ -40,40 +40,42 @@ class Trouble(NamedTuple):
         return {"stale": f"stale {format_age(self.age_s)}", "forbidden": "no access"}.get(self.kind, self.kind)
 
     def __str__(self) -> str:
-        return visible(f"{self.source}: {self.label}" + (f": {self.reason}" if self.reason else ""))
+        return sanitize(f"{self.source}: {self.label}" + (f": {self.reason}" if self.reason else ""))
 
 
-def troubles(fleet: Fleet, clusters: Sequence[Cluster], scope: Scope | None) -> list[Trouble]:
+def source_problems(fleet: Fleet, clusters: Sequence[Cluster], scope: Scope | None) -> list[SourceProblem]:
     """List what stands in the way of one scope, or with None, of all of them at once."""
     found = []
     for stream in fleet.streams:
         if stream.clusters:
             continue
         if stream.link is None:
-            found.append(Trouble(stream.name, "loading"))
+            found.append(SourceProblem(stream.name, "loading"))
         elif stream.link.state != "up":
             kind: Literal["forbidden", "unreachable"] = (
                 "forbidden" if stream.link.state == "forbidden" else "unreachable"
             )
-            found.append(Trouble(stream.name, kind, stream.link.reason))
-    return found + [trouble for cluster in clusters if (trouble := trouble_of(cluster, scope))]
+            found.append(SourceProblem(stream.name, kind, stream.link.reason))
+    return found + [trouble for cluster in clusters if (trouble := cluster_problem(cluster, scope))]
 
 
-def trouble_of(cluster: Cluster, scope: Scope | None) -> Trouble | None:
+def cluster_problem(cluster: Cluster, scope: Scope | None) -> SourceProblem | None:
     scopes = SCOPES if scope is None else (scope,)
     links = [cluster.links[each] for each in scopes]
     if all(link.state != "up" for link in links):
         link = links[0]
         age_s = max(0, cluster.clock.now - link.since)
         if link.state == "forbidden":
-            return Trouble(cluster.name, "forbidden", link.reason, age_s)
+            return SourceProblem(cluster.name, "forbidden", link.reason, age_s)
         if not cluster.has_data(scope):
-            return Trouble(cluster.name, "unreachable", link.reason, age_s)
-        return Trouble(cluster.name, "stale", link.reason, age_s, is_partial=cluster.partial.issuperset(scopes))
+            return SourceProblem(cluster.name, "unreachable", link.reason, age_s)
+        return SourceProblem(cluster.name, "stale", link.reason, age_s, is_partial=cluster.partial.issuperset(scopes))
     if cluster.syncing.issuperset(scopes) and cluster.synced.isdisjoint(scopes):
-        return Trouble(cluster.name, "loading")
+        return SourceProblem(cluster.name, "loading")
     if cluster.partial.issuperset(scopes):
-        return Trouble(cluster.name, "stale", "the source broke off before it had listed everything", is_partial=True)
+        return SourceProblem(
+            cluster.name, "stale", "the source broke off before it had listed everything", is_partial=True
+        )
     return None
 
 
@@ -94,11 +96,11 @@ def clock_warnings(cluster: Cluster) -> Iterator[str]:
         yield f"{warning.text} ({format_age(max(0, cluster.clock.now - warning.moment))} ago)"
 
 
-def ignored_fields(stream: Stream) -> Iterator[str]:
+def ignored_field_warnings(stream: Stream) -> Iterator[str]:
     """Name each unknown field that a stream's events had, with the one that was probably meant."""
     for (tag, field), times in sorted(stream.ignored.items()):
         nearest = _nearest_field(tag, field)
-        yield f"{tag}.{field} in {counted(times, 'event')}: no such field" + (
+        yield f"{tag}.{field} in {pluralize(times, 'event')}: no such field" + (
             f"; did you mean {nearest}?" if nearest else ""
         )
 
@@ -109,23 +111,23 @@ def _nearest_field(tag: str, field: str) -> str | None:
     return next(iter(usual + get_close_matches(field.lower(), fields, 1)), None)
 
 
-def omissions(view: View[Any], fleet: Fleet) -> Iterator[str]:
+def truncation_notes(view: View[Any], fleet: Fleet) -> Iterator[str]:
     """Say what a view lacks because of a bound, or because its source does not count it."""
     for cluster in fleet.clusters.values():
         if view.scope in cluster.notes:
-            note = visible(cluster.notes[view.scope])
-            yield note if len(fleet.clusters) == 1 else f"{visible(cluster.name)}: {note}"
+            note = sanitize(cluster.notes[view.scope])
+            yield note if len(fleet.clusters) == 1 else f"{sanitize(cluster.name)}: {note}"
     if view.name in ("exchanges", "latency"):
         if fleet.log.dropped:
-            yield f"{counted(fleet.log.dropped, 'older row')} dropped (--keep {fleet.log.keep})"
+            yield f"{pluralize(fleet.log.dropped, 'older row')} dropped (--keep {fleet.log.keep})"
         if missed := sum(cluster.exchanges.missed for cluster in fleet.clusters.values()):
-            yield f"{counted(missed, 'row')} missed (the relay or recording lacks them)"
+            yield f"{pluralize(missed, 'row')} missed (the relay or recording lacks them)"
     kind = {"exchanges": "open exchanges", "states": "nodes", "activity": "nodes"}.get(view.name, view.name)
     if evicted := sum(cluster.evicted.get(kind, 0) for cluster in fleet.clusters.values()):
         yield f"{evicted:,} {kind} evicted (over the limit)"
 
 
-def cut_recordings(fleet: Fleet) -> Iterator[str]:
+def cut_recording_warnings(fleet: Fleet) -> Iterator[str]:
     for stream in fleet.streams:
-        if stream.cut_recordings():
+        if stream.truncated_recordings():
             yield f"{stream.address} is cut short, or is still being recorded; all that it holds is shown"

@@ -22,14 +22,14 @@ from jobtop.views.columns import (
     Entry,
     record_column,
 )
-from jobtop.views.text import natural
+from jobtop.views.text import natural_key
 from jobtop.views.units import format_number
-from jobtop.views.view import Focus, View
+from jobtop.views.view import Selection, View
 
 _STATE_RANK = {"running": "a", None: "a", "paused": "b", "pending": "c", "failed": "d"}
 
 
-def jobs_in(focus: Focus, cluster: Cluster) -> Iterable[Job]:
+def jobs_in(focus: Selection, cluster: Cluster) -> Iterable[Job]:
     """Return the jobs as a list of their own, since ingest goes on while a listing is built."""
     by_id = cluster.jobs.by_id
     return list(by_id.values() if focus.job_ids is None else filter(None, map(by_id.get, focus.job_ids[cluster.name])))
@@ -100,7 +100,7 @@ def _describe_progress(entry: Entry[Job]) -> str:
     return format_number(work_count("work_done", entry) or 0) + (f"/{format_number(total)}" if total else "")
 
 
-def _rows(focus: Focus) -> Iterator[Entry[Job]]:
+def _rows(focus: Selection) -> Iterator[Entry[Job]]:
     for cluster in focus.clusters:
         yield from map(Entry, repeat(cluster), jobs_in(focus, cluster))
 
@@ -146,7 +146,7 @@ JOBS: View[Entry[Job]] = View(
     scope="jobs",
     key=lambda entry: (entry.cluster.name, entry.record.id),
     rows=_rows,
-    order=lambda entry: _STATE_RANK.get(entry.record.state, "e") + natural(entry.record.id),
+    order=lambda entry: _STATE_RANK.get(entry.record.state, "e") + natural_key(entry.record.id),
     version=lambda cluster: cluster.jobs.version,
     field_aliases={"partition": "queue", "namespace": "queue", "alias": "aliases", "slow": "slow_exchanges"},
 )

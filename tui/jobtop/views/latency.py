@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 from jobtop.model.fleet import Fleet
 from jobtop.views.columns import DETAIL, DURATION, NUMBER, PERCENT, TEXT, TIME, Column, Unit
-from jobtop.views.comparison import change_percent, comparison_columns, signed
-from jobtop.views.text import counted, natural
+from jobtop.views.comparison import change_percent, comparison_columns, signed_unit
+from jobtop.views.text import natural_key, pluralize
 from jobtop.views.view import View
 
 
@@ -24,15 +24,15 @@ class LatencyRow(NamedTuple):
     slow: int
     open: int
     since: float | None
-    names_apart: tuple[str | None, ...] | None = None
+    listed_names: tuple[str | None, ...] | None = None
     """Only in the row of the names past the limit: its source's names that have a row of their own."""
-    earlier: "LatencyRow | None" = None
+    baseline: "LatencyRow | None" = None
     """The baseline's row of this name."""
     baseline_match: Literal["matched", "new", "missing"] | None = None
 
     @property
     def is_of_other_names(self) -> bool:
-        return self.names_apart is not None
+        return self.listed_names is not None
 
 
 def _column(field: str, title: str, unit: Unit, priority: int) -> Column[LatencyRow]:
@@ -41,7 +41,7 @@ def _column(field: str, title: str, unit: Unit, priority: int) -> Column[Latency
 
 def _compared(column: Column[LatencyRow], baseline_priority: int, delta_priority: int) -> list[Column[LatencyRow]]:
     def before(row: LatencyRow) -> object:
-        return None if row.earlier is None else column.value(row.earlier)
+        return None if row.baseline is None else column.value(row.baseline)
 
     return comparison_columns(
         column, before, column.title, baseline_priority=baseline_priority, delta_priority=delta_priority
@@ -49,7 +49,7 @@ def _compared(column: Column[LatencyRow], baseline_priority: int, delta_priority
 
 
 def _p95_change_percent(row: LatencyRow) -> float | None:
-    return None if row.earlier is None else change_percent(row.p95_s, row.earlier.p95_s)
+    return None if row.baseline is None else change_percent(row.p95_s, row.baseline.p95_s)
 
 
 def _notes(fleet: Fleet, rows: Sequence[LatencyRow]) -> Iterator[str]:
@@ -58,10 +58,10 @@ def _notes(fleet: Fleet, rows: Sequence[LatencyRow]) -> Iterator[str]:
     log = fleet.baseline.fleet.log
     if not log.rows:
         yield "the baseline has no exchanges to compare with"
-    elif rows and not any(row.earlier for row in rows):
+    elif rows and not any(row.baseline for row in rows):
         yield "the baseline has no exchanges of these sources, names and filter to compare with"
     elif log.dropped:
-        yield f"the baseline's figures are of its newest {counted(len(log.rows.recent), 'exchange')}"
+        yield f"the baseline's figures are of its newest {pluralize(len(log.rows.recent), 'exchange')}"
 
 
 _COUNT: Column[LatencyRow] = Column("count", "COUNT", NUMBER, attrgetter("exchanges"), 1)
@@ -85,7 +85,7 @@ LATENCY: View[LatencyRow] = View(
         *_compared(_RATE, DETAIL, DETAIL),
         *_compared(_P50, 7, 5),
         *_compared(_P95, 2, 4),
-        Column("delta_p95_percent", "CHANGE", signed(PERCENT), _p95_change_percent, 2, is_derived=True),
+        Column("delta_p95_percent", "CHANGE", signed_unit(PERCENT), _p95_change_percent, 2, is_derived=True),
         *_compared(_P99, DETAIL, DETAIL),
         *_compared(_MAX, DETAIL, 7),
         *_compared(_ERRORS, DETAIL, 6),
@@ -94,6 +94,6 @@ LATENCY: View[LatencyRow] = View(
     ],
     scope=None,
     key=attrgetter("source", "name"),
-    order=lambda row: f"{natural(row.source)}\0{natural(row.name or '')}\0{row.name}",
+    order=lambda row: f"{natural_key(row.source)}\0{natural_key(row.name or '')}\0{row.name}",
     notes=_notes,
 )

@@ -8,10 +8,10 @@ from math import inf
 from struct import pack, unpack
 
 from jobtop.model.baseline import Baseline
-from jobtop.model.checkpoint import checkpoint
+from jobtop.model.checkpoint import snapshot_of
 from jobtop.model.fleet import Fleet
 from jobtop.views.exchanges import EXCHANGES
-from jobtop.views.filters import admits_source, compile_filter, only_exchange_jobs
+from jobtop.views.filters import compile_filter, matches_source, only_exchange_jobs
 from jobtop.views.latency import LATENCY, LatencyRow
 from jobtop.views.listing import Listing, Sort, Steps
 from jobtop.views.query import EXACTLY, Query, Term, exactly
@@ -23,12 +23,12 @@ _RUN_LENGTH = 8192
 _FIELDS = ("source", "name", "started", "elapsed_s", "status", "slow")
 
 
-def terms_for(row: LatencyRow) -> list[Term]:
+def exchange_terms(row: LatencyRow) -> list[Term]:
     """Return the terms that select the exchanges of one row."""
     source, has_name = exactly("source", row.source), Term("name", ("*",))
-    if row.names_apart is not None:
-        others = Term("name", tuple(name for name in row.names_apart if name is not None), EXACTLY, is_negated=True)
-        return [source, others, has_name] if None in row.names_apart else [source, others]
+    if row.listed_names is not None:
+        others = Term("name", tuple(name for name in row.listed_names if name is not None), EXACTLY, is_negated=True)
+        return [source, others, has_name] if None in row.listed_names else [source, others]
     return [source, replace(has_name, is_negated=True) if row.name is None else exactly("name", row.name)]
 
 
@@ -60,15 +60,15 @@ class LatencyListing(Listing[LatencyRow]):
         query = _query_for_baseline(self.query, fleet, fleet.baseline)
         if self._earlier is None or self._earlier[0] != query:
             self._earlier = query, (yield from _summarize(fleet.baseline.fleet, query))
-        sources = [name for name in fleet.clusters if admits_source(self.query, name)]
-        return _compared(rows, self._earlier[1], fleet.baseline.partner_sources(sources, fleet))
+        sources = [name for name in fleet.clusters if matches_source(self.query, name)]
+        return _compared(rows, self._earlier[1], fleet.baseline.matching_sources(sources, fleet))
 
 
 def _query_for_baseline(query: Query, fleet: Fleet, baseline: Baseline) -> Query:
     """Return the query in the baseline's terms: its jobs have other ids, and its sources are paired apart."""
     return Query(
         tuple(
-            replace(term, values=baseline.partner_jobs(term.values, fleet)) if term.field == "job" else term
+            replace(term, values=baseline.matching_jobs(term.values, fleet)) if term.field == "job" else term
             for term in query.terms
             if term.field != "source"
         )
@@ -86,12 +86,12 @@ def _compared(rows: list[LatencyRow], earlier: list[LatencyRow], partners: dict[
         was_whole = not any(row.is_of_other_names for row in earlier if row.source == partner)
         for name, row in own.items():
             if name in before:
-                compared.append(row._replace(earlier=before.pop(name), baseline_match="matched"))
+                compared.append(row._replace(baseline=before.pop(name), baseline_match="matched"))
             else:
                 compared.append(row._replace(baseline_match="new") if was_whole else row)
         if is_whole:
             blank = LatencyRow(source, None, 0, None, None, None, None, None, 0, 0, 0, None, baseline_match="missing")
-            compared += [blank._replace(name=name, earlier=row) for name, row in before.items()]
+            compared += [blank._replace(name=name, baseline=row) for name, row in before.items()]
     return compared
 
 
@@ -111,17 +111,17 @@ def _summarize(fleet: Fleet, query: Query) -> Steps[list[LatencyRow]]:
         counts = (tally.errors, tally.slow, tally.open)
         row = LatencyRow(source, name, tally.count, rate, p50, p95, p99, longest, *counts, since)
         if tally.has_other_names:
-            row = row._replace(names_apart=tuple(key[1] for key in tallies if key[0] == source and key[1] != name))
+            row = row._replace(listed_names=tuple(key[1] for key in tallies if key[0] == source and key[1] != name))
         rows.append(row)
     return rows
 
 
 def _tally(fleet: Fleet, query: Query) -> Steps[dict[tuple[str, str | None], _Tally]]:
     # Of older exchanges the log keeps only the slow and failed, which would distort every figure.
-    shelf = checkpoint(fleet.log.rows.recent)
+    shelf = snapshot_of(fleet.log.rows.recent)
     match = compile_filter(EXCHANGES, fleet, query)
     tallies: dict[tuple[str, str | None], _Tally] = {}
-    for rows in shelf.read_back(_FIELDS, match, fleet.aged, 0, only_exchange_jobs(fleet, query)):
+    for rows in shelf.read_newest_first(_FIELDS, match, fleet.with_age, 0, only_exchange_jobs(fleet, query)):
         for source, name, started, elapsed_s, status, is_slow in rows:
             if (tally := tallies.get((source, name))) is None:
                 is_past_limit = len(tallies) >= MAX_NAMES

@@ -12,9 +12,9 @@ from operator import itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from jobtop.model.fleet import Fleet
-from jobtop.model.masks import ObjectBlock, selected
+from jobtop.model.masks import ObjectBlock, apply_mask
 from jobtop.views.columns import Column
-from jobtop.views.filters import applies_to, compile_filter, focus_of, getter
+from jobtop.views.filters import applies_to, compile_filter, getter, selection_for
 from jobtop.views.query import NO_TASKS, Query, column_for
 from jobtop.views.view import View
 
@@ -75,13 +75,13 @@ class Listing(Generic[R]):
         """Return the rows, to be filtered and sorted. Those that take long to work out are made in steps."""
         assert self.view.rows is not None
         yield
-        return self.view.rows(focus_of(fleet, self.query))
+        return self.view.rows(selection_for(fleet, self.query))
 
     def _select(self, fleet: Fleet) -> Steps[Sequence[R]]:
         match = compile_filter(self.view, fleet, self.query)
         rows: list[R] = []
-        for part in in_parts((yield from self._gather(fleet))):
-            rows += part if match is None else selected(part, match(ObjectBlock(part, partial(getter, self.view))))
+        for part in in_slices((yield from self._gather(fleet))):
+            rows += part if match is None else apply_mask(part, match(ObjectBlock(part, partial(getter, self.view))))
             yield
         if self.view.order is not None:
             rows = yield from sort_in_steps(rows, self.view.order, False)
@@ -104,7 +104,7 @@ def stamp_of(view: View[Any], fleet: Fleet, query: Query, sort: Sort) -> Hashabl
     return (fleet, tuple(terms), *stamp)
 
 
-def finish(steps: Steps[T]) -> T:
+def run_steps(steps: Steps[T]) -> T:
     while True:
         try:
             next(steps)
@@ -113,7 +113,7 @@ def finish(steps: Steps[T]) -> T:
             return result
 
 
-def in_parts(items: Iterable[T]) -> Iterator[list[T]]:
+def in_slices(items: Iterable[T]) -> Iterator[list[T]]:
     remaining = iter(items)
     while part := list(islice(remaining, STEP_ROWS)):
         yield part
@@ -127,13 +127,13 @@ def sort_key(column: Column[R]) -> Callable[[R], Any]:
 def sort_in_steps(rows: Iterable[T], key: Callable[[T], Any], is_reversed: bool) -> Steps[list[T]]:
     """Sort stably, with unknown values last in either direction."""
     runs, unknown = [], []
-    for part in in_parts(rows):
+    for part in in_slices(rows):
         keyed = list(zip(map(key, part), part, strict=True))
         unknown += [row for row_key, row in keyed if row_key is None]
         runs.append(sorted((pair for pair in keyed if pair[0] is not None), key=itemgetter(0), reverse=is_reversed))
         yield
     ordered: list[T] = []
-    for pairs in in_parts(merge(*runs, key=itemgetter(0), reverse=is_reversed)):
+    for pairs in in_slices(merge(*runs, key=itemgetter(0), reverse=is_reversed)):
         ordered += map(itemgetter(1), pairs)
         yield
     return ordered + unknown

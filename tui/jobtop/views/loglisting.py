@@ -8,27 +8,27 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
-from jobtop.model.checkpoint import checkpoint
+from jobtop.model.checkpoint import snapshot_of
 from jobtop.model.fleet import Fleet
 from jobtop.model.log import KeptRows
-from jobtop.model.masks import Match, ObjectBlock, selected
-from jobtop.model.rows import Ager, Chunk, ExchangeRow, matching_numbers
+from jobtop.model.masks import Match, ObjectBlock, apply_mask
+from jobtop.model.rows import Chunk, ExchangeRow, RowUpdater, matching_numbers
 from jobtop.views.exchanges import EXCHANGES
 from jobtop.views.filters import FAILED_STATUSES, compile_filter, exchange_job_ids, only_exchange_jobs
 from jobtop.views.findings.listing import FindingsListing
 from jobtop.views.latencylisting import LatencyListing
-from jobtop.views.listing import Listing, Sort, Steps, in_parts
+from jobtop.views.listing import Listing, Sort, Steps, in_slices
 from jobtop.views.query import TROUBLE, Query
-from jobtop.views.runs import MergedRuns, Run, sorted_runs
+from jobtop.views.runs import MergedRuns, SortedRun, sorted_runs
 from jobtop.views.view import View
 
 R = TypeVar("R")
 
 
-class LogRows(Sequence[ExchangeRow]):
+class ExchangeRows(Sequence[ExchangeRow]):
     """Rows that are unpacked only when asked for."""
 
-    def __init__(self, kept: KeptRows, numbers: Sequence[int], aged: Ager) -> None:
+    def __init__(self, kept: KeptRows, numbers: Sequence[int], aged: RowUpdater) -> None:
         self.kept = kept
         self.numbers = numbers
         self._aged = aged
@@ -51,11 +51,11 @@ class LogRows(Sequence[ExchangeRow]):
 class ExchangeListing(Listing[ExchangeRow]):
     """What the listings in log order and in any other have in common."""
 
-    rows: LogRows
+    rows: ExchangeRows
 
     def __init__(self, query: Query, sort: Sort) -> None:
         super().__init__(EXCHANGES, query, sort)
-        self.rows = LogRows(KeptRows(), (), lambda row: row)
+        self.rows = ExchangeRows(KeptRows(), (), lambda row: row)
 
     def next_trouble(self, fleet: Fleet, position: int, direction: int) -> int | None:
         """Return the position of the nearest slow or failed row after this one, or with -1 before it."""
@@ -76,7 +76,7 @@ class ExchangeListing(Listing[ExchangeRow]):
         )
 
 
-class LogListing(ExchangeListing):
+class LogOrderListing(ExchangeListing):
     """The log in its own order, or the reverse. An update reads only the new rows and those that were open."""
 
     def __init__(self, query: Query, sort: Sort) -> None:
@@ -99,7 +99,7 @@ class LogListing(ExchangeListing):
         is_later = (direction > 0) != self.sort.is_reversed
         nearest = None
         is_trouble = compile_filter(EXCHANGES, fleet, Query((TROUBLE,)))
-        for numbers in filter(None, self._kept.scan(is_trouble, fleet.aged, here + 1 if is_later else 0)):
+        for numbers in filter(None, self._kept.scan(is_trouble, fleet.with_age, here + 1 if is_later else 0)):
             if not is_later and numbers[0] >= here:
                 break
             end = bisect_right(matches, numbers[-1] if is_later else min(numbers[-1], here - 1))
@@ -110,45 +110,45 @@ class LogListing(ExchangeListing):
         return None if nearest is None else self.position_of(nearest, position)
 
     def _select(self, fleet: Fleet) -> Steps[Sequence[ExchangeRow]]:
-        kept, meaning = checkpoint(fleet.log.rows), (fleet, fleet.log.revivals, self._jobs_meant(fleet))
+        kept, meaning = snapshot_of(fleet.log.rows), (fleet, fleet.log.revivals, self._jobs_meant(fleet))
         match = compile_filter(EXCHANGES, fleet, self.query)
         open_numbers = [row.number for cluster in fleet.clusters.values() for row in cluster.exchanges.open.values()]
         is_continuing = meaning == self._meaning
-        verdicts = (yield from self._judge_again(kept, match, fleet.aged)) if is_continuing else {}
+        verdicts = (yield from self._judge_again(kept, match, fleet.with_age)) if is_continuing else {}
         found = array("q")
         for numbers in kept.scan(
-            match, fleet.aged, self._kept.next_number if is_continuing else 0, only_exchange_jobs(fleet, self.query)
+            match, fleet.with_age, self._kept.next_number if is_continuing else 0, only_exchange_jobs(fleet, self.query)
         ):
             found.extend(numbers)
             yield
         # Changing the numbers in place saves a big copy. The rows on show share them, so no yield may follow.
         if is_continuing:
-            self._revise(kept, match, fleet.aged, verdicts)
+            self._revise(kept, match, fleet.with_age, verdicts)
             self._matches.extend(found)
         else:
             self._matches = found
         self._kept, self._open_numbers, self._meaning = kept, open_numbers, meaning
-        return LogRows(kept, self._matches[::-1] if self.sort.is_reversed else self._matches, fleet.aged)
+        return ExchangeRows(kept, self._matches[::-1] if self.sort.is_reversed else self._matches, fleet.with_age)
 
-    def _judge_again(self, kept: KeptRows, match: Match | None, aged: Ager) -> Steps[dict[int, bool]]:
+    def _judge_again(self, kept: KeptRows, match: Match | None, aged: RowUpdater) -> Steps[dict[int, bool]]:
         """Return whether each row that was open last time matches now."""
         verdicts: dict[int, bool] = {}
         if match is not None:
-            for numbers in in_parts(self._open_numbers):
+            for numbers in in_slices(self._open_numbers):
                 rows = list(filter(None, map(kept.get, numbers)))
                 passing = set(matching_numbers(rows, match, aged))
                 verdicts.update((row.number, row.number in passing) for row in rows)
                 yield
         return verdicts
 
-    def _revise(self, kept: KeptRows, match: Match | None, aged: Ager, verdicts: dict[int, bool]) -> None:
+    def _revise(self, kept: KeptRows, match: Match | None, aged: RowUpdater, verdicts: dict[int, bool]) -> None:
         """Take out of the earlier matches what has been dropped since, and apply the new verdicts."""
         matches = self._matches
         start, end = (bisect_left(matches, rows.recent.floor) for rows in (self._kept, kept))
         if start < end:
-            rescued = chain.from_iterable(kept.rescued.scan(match, aged, self._kept.recent.floor))
+            rescued = chain.from_iterable(kept.retained.scan(match, aged, self._kept.recent.floor))
             matches[start:end] = array("q", [number for number in rescued if number < self._kept.next_number])
-        del matches[: bisect_left(matches, kept.rescued.floor)]
+        del matches[: bisect_left(matches, kept.retained.floor)]
         for number, passes in verdicts.items():
             position = bisect_left(matches, number)
             is_listed = position < len(matches) and matches[position] == number
@@ -160,7 +160,7 @@ class _SortedChunk(NamedTuple):
     chunk: Chunk
     """Held so that its `id` stays its own."""
     start: int
-    runs: list[Run]
+    runs: list[SortedRun]
     """Of its closed rows from `start` on."""
     open_rows: list[ExchangeRow]
 
@@ -186,13 +186,13 @@ class SortedLogListing(ExchangeListing):
         return self._merged.next_marked(position, direction)
 
     def _select(self, fleet: Fleet) -> Steps[Sequence[ExchangeRow]]:
-        kept, match = checkpoint(fleet.log.rows), compile_filter(EXCHANGES, fleet, self.query)
+        kept, match = snapshot_of(fleet.log.rows), compile_filter(EXCHANGES, fleet, self.query)
         only_jobs, jobs_meant = only_exchange_jobs(fleet, self.query), self._jobs_meant(fleet)
-        shelves = [(shelf, shelf.chunks_from(shelf.floor, only_jobs)) for shelf in (kept.rescued, kept.recent)]
+        shelves = [(shelf, shelf.chunks_from(shelf.floor, only_jobs)) for shelf in (kept.retained, kept.recent)]
         reusable = {id(chunk) for _, chunks in shelves for chunk in chunks} if jobs_meant == self._sorted_for else ()
         self._sorted = {key: each for key, each in self._sorted.items() if key in reusable}
         self._sorted_for = jobs_meant
-        runs: list[Run] = []
+        runs: list[SortedRun] = []
         changing: list[ExchangeRow] = []
         for shelf, chunks in shelves:
             for chunk in chunks:
@@ -203,19 +203,19 @@ class SortedLogListing(ExchangeListing):
                 runs += known.runs
                 changing += known.open_rows
             changing += shelf.tail
-        for part in in_parts(changing):
-            rows = list(map(fleet.aged, part))
-            passing = rows if match is None else selected(rows, match(ObjectBlock(rows, attrgetter)))
+        for part in in_slices(changing):
+            rows = list(map(fleet.with_age, part))
+            passing = rows if match is None else apply_mask(rows, match(ObjectBlock(rows, attrgetter)))
             runs += self._runs_of(list(map(attrgetter("number", *self._fields), passing)))
             yield
         self._merged = MergedRuns(runs, self.sort.is_reversed)
-        return LogRows(kept, self._merged, fleet.aged)
+        return ExchangeRows(kept, self._merged, fleet.with_age)
 
     def _sort_chunk(self, chunk: Chunk, start: int, match: Match | None) -> _SortedChunk:
-        open_rows = [row for number, row in sorted(chunk.loose.items()) if row.status == "open" and number >= start]
-        return _SortedChunk(chunk, start, self._runs_of(chunk.closed(self._fields, match, start)), open_rows)
+        open_rows = [row for number, row in sorted(chunk.overrides.items()) if row.status == "open" and number >= start]
+        return _SortedChunk(chunk, start, self._runs_of(chunk.closed_fields(self._fields, match, start)), open_rows)
 
-    def _runs_of(self, rows: list[tuple[Any, ...]]) -> list[Run]:
+    def _runs_of(self, rows: list[tuple[Any, ...]]) -> list[SortedRun]:
         # Most text repeats, and the cache lets equal values share one key.
         to_key = self._column.unit.sort_key and cache(self._column.unit.sort_key)
         keyed = [
@@ -226,7 +226,7 @@ class SortedLogListing(ExchangeListing):
 
 
 def _exchange_listing(query: Query, sort: Sort) -> ExchangeListing:
-    return LogListing(query, sort) if sort.column is None else SortedLogListing(query, sort)
+    return LogOrderListing(query, sort) if sort.column is None else SortedLogListing(query, sort)
 
 
 _OWN_LISTINGS: dict[str, Callable[[Query, Sort], Listing[Any]]] = {

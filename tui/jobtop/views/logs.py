@@ -8,21 +8,21 @@ from jobtop.model.events import Job, Process
 from jobtop.views.columns import Entry
 
 
-class Logs(NamedTuple):
+class LogFiles(NamedTuple):
     title: str
     paths: Sequence[str]
 
 
-def logs_of(entry: Entry[Any]) -> Logs | None:
+def log_files_of(entry: Entry[Any]) -> LogFiles | None:
     """A process with no files of its own, such as a Slurm step, writes to its job's, and a job to its parent's."""
     jobs = entry.cluster.jobs
     match entry.record:
         case Job(id=job_id, log_files=paths) if paths:
-            return Logs(f"logs of job {job_id}", paths)
-        case Job(parent=str(parent)) if (job := jobs.by_id.get(jobs.home_of(parent))) and job.log_files:
-            return Logs(f"logs of job {job.id}", job.log_files)
+            return LogFiles(f"logs of job {job_id}", paths)
+        case Job(parent=str(parent)) if (job := jobs.by_id.get(jobs.resolve_alias(parent))) and job.log_files:
+            return LogFiles(f"logs of job {job.id}", job.log_files)
         case Process(id=process_id, log_dir=folder, log_files=names) if names:
-            return Logs(f"logs of process {process_id}", [posixpath.join(folder or "", name) for name in names])
+            return LogFiles(f"logs of process {process_id}", [posixpath.join(folder or "", name) for name in names])
         case Process(job=job_id) if job := jobs.by_id.get(job_id):
-            return logs_of(Entry(entry.cluster, job))
+            return log_files_of(Entry(entry.cluster, job))
     return None

@@ -10,25 +10,25 @@ from jobtop.model.events import NodeState
 from jobtop.model.fleet import Fleet
 from jobtop.model.masks import ObjectBlock
 from jobtop.views.columns import Entry
-from jobtop.views.filters import compile_filter, focus_of, getter
+from jobtop.views.filters import compile_filter, getter, selection_for
 from jobtop.views.nodes import NODES
 from jobtop.views.query import Query
-from jobtop.views.text import natural
+from jobtop.views.text import natural_key
 
 BAD_STATES: tuple[NodeState, ...] = ("down", "lost", "to_be_removed")
 """Worst first. One such node decides its group's cell."""
 
 
-class Cell(NamedTuple):
+class MapCell(NamedTuple):
     state: NodeState
-    is_lit: bool
+    is_matched: bool
     """Whether the filter matches a node in it."""
 
 
-class Cells(NamedTuple):
-    cells: Sequence[Cell] = ()
+class MapCells(NamedTuple):
+    cells: Sequence[MapCell] = ()
     nodes_per_cell: int = 1
-    lit_nodes: int | None = None
+    matched_nodes: int | None = None
     """None if the filter does not narrow nodes."""
 
 
@@ -37,8 +37,8 @@ class NodeMap:
         self._order: dict[str, list[str]] = {}
         self._order_stamp: Hashable = None
 
-    def cells(self, fleet: Fleet, query: Query, capacity: int) -> Cells:
-        clusters = focus_of(fleet, query).clusters
+    def cells(self, fleet: Fleet, query: Query, capacity: int) -> MapCells:
+        clusters = selection_for(fleet, query).clusters
         self._keep_order(clusters)
         nodes = {c: list(map(c.nodes.by_id.__getitem__, self._order[c.name])) for c in clusters}
         states = [node.state for own in nodes.values() for node in own]
@@ -49,18 +49,18 @@ class NodeMap:
             lit = match(ObjectBlock(entries, partial(getter, NODES))).to_bytes(len(entries), "little")
         size = max(1, ceil(len(states) / max(1, capacity)))
         cells = [
-            Cell(_telling_state(states[start : start + size]), lit is None or 1 in lit[start : start + size])
+            MapCell(_representative_state(states[start : start + size]), lit is None or 1 in lit[start : start + size])
             for start in range(0, len(states), size)
         ]
-        return Cells(cells, size, None if lit is None else lit.count(1))
+        return MapCells(cells, size, None if lit is None else lit.count(1))
 
     def _keep_order(self, clusters: Sequence[Cluster]) -> None:
         stamp = tuple((cluster.name, cluster.nodes.membership_version) for cluster in clusters)
         if stamp != self._order_stamp:
-            self._order = {cluster.name: sorted(cluster.nodes.by_id, key=natural) for cluster in clusters}
+            self._order = {cluster.name: sorted(cluster.nodes.by_id, key=natural_key) for cluster in clusters}
             self._order_stamp = stamp
 
 
-def _telling_state(states: list[NodeState]) -> NodeState:
+def _representative_state(states: list[NodeState]) -> NodeState:
     present = dict.fromkeys(states)
     return next((state for state in BAD_STATES if state in present), None) or max(present, key=states.count)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from math import prod
 
-from jobtop.views.text import natural
+from jobtop.views.text import natural_key
 
 MAX_RANGE_NODES = 20_000
 _LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)", re.DOTALL)
@@ -25,7 +25,7 @@ def fold_names(names: Iterable[str]) -> str:
         prefix, number, suffix = found.groups() if found else (name, "", "")
         numbers_by_pattern.setdefault((prefix, suffix), []).append(number)
     parts = []
-    for (prefix, suffix), numbers in sorted(numbers_by_pattern.items(), key=lambda item: natural("".join(item[0]))):
+    for (prefix, suffix), numbers in sorted(numbers_by_pattern.items(), key=lambda item: natural_key("".join(item[0]))):
         if "" in numbers:
             numbers.remove("")
             parts.append(prefix)

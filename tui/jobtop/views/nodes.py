@@ -7,8 +7,8 @@ from jobtop.model.cluster import Cluster
 from jobtop.model.events import Node
 from jobtop.model.exchanges import seconds_between
 from jobtop.views.columns import AGE, FLAG, NAMES, NUMBER, SIZE, SOURCE, TEXT, TIME, Column, Entry, record_column
-from jobtop.views.text import natural
-from jobtop.views.view import Focus, View
+from jobtop.views.text import natural_key
+from jobtop.views.view import Selection, View
 
 
 def nodes_running(cluster: Cluster, job_ids: Iterable[str]) -> set[str]:
@@ -22,7 +22,7 @@ def _time_in_state_s(entry: Entry[Node]) -> float | None:
     return None if since is None else seconds_between(since, entry.cluster.clock.now)
 
 
-def _rows(focus: Focus) -> Iterator[Entry[Node]]:
+def _rows(focus: Selection) -> Iterator[Entry[Node]]:
     for cluster in focus.clusters:
         yield from map(Entry, repeat(cluster), list(cluster.nodes.by_id.values()))
 
@@ -49,7 +49,7 @@ NODES: View[Entry[Node]] = View(
     scope="nodes",
     key=lambda entry: (entry.cluster.name, entry.record.id),
     rows=_rows,
-    order=lambda entry: f"{entry.cluster.name}\0{natural(entry.record.id)}",
+    order=lambda entry: f"{entry.cluster.name}\0{natural_key(entry.record.id)}",
     version=lambda cluster: cluster.nodes.version,
     field_aliases={"group": "groups", "partition": "groups"},
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 from jobtop.model.events import Phase
 from jobtop.model.fleet import Fleet
-from jobtop.model.records import merge
+from jobtop.model.records import merge_upsert
 from jobtop.views.columns import (
     DETAIL,
     DURATION,
@@ -22,14 +22,14 @@ from jobtop.views.columns import (
     Unit,
     record_column,
 )
-from jobtop.views.comparison import change_percent, comparison_columns, signed
+from jobtop.views.comparison import change_percent, comparison_columns, signed_unit
 from jobtop.views.jobs import jobs_in
 from jobtop.views.latency import LATENCY
-from jobtop.views.text import natural
-from jobtop.views.view import Focus, View
+from jobtop.views.text import natural_key
+from jobtop.views.view import Selection, View
 
 
-class Compared(Entry[Phase], frozen=True, gc=False):
+class ComparedPhase(Entry[Phase], frozen=True, gc=False):
     """A phase beside its match in the baseline."""
 
     earlier: Phase | None
@@ -37,15 +37,15 @@ class Compared(Entry[Phase], frozen=True, gc=False):
     """Only the baseline has it, so `record` holds no more than a name."""
 
 
-def earlier_of(entry: Entry[Phase]) -> Phase | None:
-    return entry.earlier if isinstance(entry, Compared) else None
+def baseline_phase(entry: Entry[Phase]) -> Phase | None:
+    return entry.earlier if isinstance(entry, ComparedPhase) else None
 
 
 def is_missing(entry: Entry[Phase]) -> bool:
-    return isinstance(entry, Compared) and entry.is_missing
+    return isinstance(entry, ComparedPhase) and entry.is_missing
 
 
-class Timeline:
+class PhaseAxis:
     """Places phases on one axis. One without a start follows the previous phase of the same process."""
 
     def __init__(self, phases: Iterable[Phase]) -> None:
@@ -77,42 +77,42 @@ class Timeline:
             yield ends[phase.job, phase.process]
 
 
-def _rows(focus: Focus) -> Iterator[Entry[Phase]]:
+def _rows(focus: Selection) -> Iterator[Entry[Phase]]:
     baseline = focus.fleet.baseline
     for cluster in focus.clusters:
         for job in jobs_in(focus, cluster):
             phases = list(cluster.jobs.phases.of(job.id))
-            pairs = baseline.pair(job, phases) if baseline and phases else None
+            pairs = baseline.pair_phases(job, phases) if baseline and phases else None
             if not pairs:
                 yield from [Entry(cluster, phase) for phase in phases]
                 continue
             for number, (process, phase, earlier) in enumerate(pairs):
                 if phase is not None:
-                    yield Compared(cluster, phase, earlier)
+                    yield ComparedPhase(cluster, phase, earlier)
                 elif earlier is not None:
                     blank = Phase(job=job.id, process=process, id=f"baseline-{number + 1}", name=earlier.name)
-                    yield Compared(cluster, merge(None, blank), earlier, is_missing=True)
+                    yield ComparedPhase(cluster, merge_upsert(None, blank), earlier, is_missing=True)
 
 
 def _order(entry: Entry[Phase]) -> str:
     # Phases without a start keep the order in which they were reported.
     started = entry.record.started
-    return f"{natural(entry.record.job)}\0{'~' if started is None else format(started, '020.6f')}"
+    return f"{natural_key(entry.record.job)}\0{'~' if started is None else format(started, '020.6f')}"
 
 
 def _duration_change_percent(entry: Entry[Phase]) -> float | None:
-    return change_percent(entry.record.duration_s, getattr(earlier_of(entry), "duration_s", None))
+    return change_percent(entry.record.duration_s, getattr(baseline_phase(entry), "duration_s", None))
 
 
 def _notes(fleet: Fleet, rows: Sequence[Entry[Phase]]) -> Iterator[str]:
     if fleet.baseline and not fleet.baseline.has_phases:
         yield "the baseline has no phases to compare with"
-    elif fleet.baseline and rows and not any(isinstance(row, Compared) for row in rows):
+    elif fleet.baseline and rows and not any(isinstance(row, ComparedPhase) for row in rows):
         yield "the baseline has no job of the same name to compare with"
 
 
 def _match(entry: Entry[Phase]) -> str | None:
-    if not isinstance(entry, Compared):
+    if not isinstance(entry, ComparedPhase):
         return None
     return "missing" if entry.is_missing else "new" if entry.earlier is None else "matched"
 
@@ -121,7 +121,7 @@ def _compared(field: str, title: str, unit: Unit, priority: int, was_priority: i
     """A figure's column, then the baseline's figure and the difference."""
 
     def before(entry: Entry[Phase]) -> object:
-        return getattr(earlier_of(entry), field, None)
+        return getattr(baseline_phase(entry), field, None)
 
     column, short = record_column(field, title, unit, priority), title.split()[-1].replace("DURATION", "TIME")
     delta_priority = min(DETAIL, priority + 1)
@@ -141,7 +141,7 @@ PHASES: View[Entry[Phase]] = View(
         record_column("name", "NAME", TEXT, 1),
         record_column("started", "STARTED", TIME, 4),
         *_compared("duration_s", "DURATION", DURATION, 1, 2),
-        Column("delta_duration_percent", "CHANGE", signed(PERCENT), _duration_change_percent, 2, is_derived=True),
+        Column("delta_duration_percent", "CHANGE", signed_unit(PERCENT), _duration_change_percent, 2, is_derived=True),
         *_compared("cpu_percent", "CPU", PERCENT, 2, 6),
         *_compared("rss_bytes", "PEAK RSS", SIZE, 2, 6),
         *_compared("memory_percent", "MEM", PERCENT, 5),

@@ -22,9 +22,9 @@ from jobtop.views.columns import (
     record_column,
 )
 from jobtop.views.jobs import jobs_in
-from jobtop.views.text import natural
+from jobtop.views.text import natural_key
 from jobtop.views.units import format_age, format_duration
-from jobtop.views.view import Focus, View
+from jobtop.views.view import Selection, View
 
 _PIDS = Unit(lambda pids: ",".join(map(str, pids)), labels=lambda pids: map(str, pids))
 
@@ -61,7 +61,7 @@ def _gc_percent(entry: Entry[Process]) -> float | None:
     return None if entry.record.gc_s is None or not total_s else 100 * entry.record.gc_s / total_s
 
 
-def _rows(focus: Focus) -> Iterator[Entry[Process]]:
+def _rows(focus: Selection) -> Iterator[Entry[Process]]:
     for cluster in focus.clusters:
         for job in jobs_in(focus, cluster):
             yield from [Entry(cluster, process) for process in cluster.jobs.processes.of(job.id)]
@@ -69,7 +69,7 @@ def _rows(focus: Focus) -> Iterator[Entry[Process]]:
 
 def _order(entry: Entry[Process]) -> str:
     process = entry.record
-    return f"{natural(process.job)}\0{process.role != 'driver'}{natural(process.id)}"
+    return f"{natural_key(process.job)}\0{process.role != 'driver'}{natural_key(process.id)}"
 
 
 PROCESSES: View[Entry[Process]] = View(

@@ -8,18 +8,18 @@ from itertools import pairwise
 from typing import Any, get_args
 
 from jobtop.model.events import JOB_STATES, NODE_STATES
-from jobtop.model.rows import Status
-from jobtop.model.wire import canonical
+from jobtop.model.rows import ExchangeStatus
+from jobtop.model.wire import canonical_spelling
 from jobtop.views.catalog import FILTERED_VIEWS
 from jobtop.views.columns import FLAG, TIME, Column, Unit
 from jobtop.views.noderange import expand_range
-from jobtop.views.text import visible
+from jobtop.views.text import sanitize
 from jobtop.views.view import View, suggest
 
 MAX_QUERY_CHARS = 4096
 CONDITIONS = ("slow", "failed", "open", "trouble", "finished", "locked", "stale", "task")
 """The values of `is:`."""
-STATUSES: tuple[str, ...] = get_args(Status)
+STATUSES: tuple[str, ...] = get_args(ExchangeStatus)
 SHOWN_JOB_STATES = (*JOB_STATES, "completing")
 YES_NO = {"yes": True, "true": True, "no": False, "false": False}
 EXACTLY = "=="
@@ -58,18 +58,18 @@ NO_TASKS = Term("is", ("task",), is_negated=True)
 class Query:
     terms: tuple[Term, ...] = ()
     text: str = ""
-    added: int = 0
+    hidden_count: int = 0
     """How many of the terms, at the end, are not in `text`."""
 
     @classmethod
     def of(cls, *terms: Term) -> "Query":
         """Make a filter that the user can see and edit, without parsing any text."""
-        return cls(terms, " ".join(filter(None, map(typed, terms))))
+        return cls(terms, " ".join(filter(None, map(format_term, terms))))
 
     @property
     def as_typed(self) -> "Query":
         """Only the terms that `text` shows."""
-        return Query(self.terms[: len(self.terms) - self.added], self.text)
+        return Query(self.terms[: len(self.terms) - self.hidden_count], self.text)
 
     @property
     def job_term(self) -> Term | None:
@@ -81,13 +81,13 @@ class Query:
         return self.job_term.values if self.job_term else ()
 
     @property
-    def confines(self) -> bool:
+    def has_positive_term(self) -> bool:
         """Whether it asks for something, and does not just leave things out."""
         return any(not term.is_negated for term in self.terms)
 
     def plus(self, *terms: Term) -> "Query":
         """Narrow by terms that the user did not type."""
-        return Query((*self.terms, *terms), self.text, self.added + len(terms))
+        return Query((*self.terms, *terms), self.text, self.hidden_count + len(terms))
 
 
 def exactly(field: str, *names: str) -> Term:
@@ -125,14 +125,14 @@ def quote(value: str) -> str:
     return value if re.fullmatch(r'[^\s",\[]+', value) else '"' + value.replace('"', '""') + '"'
 
 
-def typed(term: Term) -> str:
+def format_term(term: Term) -> str:
     """Write a term as the user would, in text that a terminal can show and that `parse_query` accepts.
 
     A name that is too long for that, or that holds control codes, becomes a wildcard pattern. The text then matches
     more rows than the term, never fewer. Where even that cannot be done, it is empty.
     """
     operator, values = term.operator, term.values
-    if operator == EXACTLY and not all(len(name) <= _LONGEST_TYPED_VALUE and visible(name) == name for name in values):
+    if operator == EXACTLY and not all(len(name) <= _LONGEST_TYPED_VALUE and sanitize(name) == name for name in values):
         if term.is_negated or term.field == "job":
             return ""
         operator, values = ":", tuple(map(_pattern_for, values))
@@ -143,11 +143,11 @@ def typed(term: Term) -> str:
 
 def _pattern_for(name: str) -> str:
     # A bracket would start a node range.
-    pattern = "".join(char if visible(char) == char and char != "[" else "*" for char in name[:_PATTERN_CHARS])
+    pattern = "".join(char if sanitize(char) == char and char != "[" else "*" for char in name[:_PATTERN_CHARS])
     return re.sub(r"\*+", "*", pattern + "*")
 
 
-def with_jobs(text: str, job_ids: Iterable[str]) -> str:
+def add_job_term(text: str, job_ids: Iterable[str]) -> str:
     """Add `--job` options to a filter's text."""
     values = ",".join(map(quote, job_ids))
     return f"job:{values} {text}".strip() if values else text
@@ -224,7 +224,7 @@ def _check(term: Term) -> None:
         if term.field == "node" and term.operator != EXACTLY:
             _check_range(value)
         if term.field == "state" and term.operator != EXACTLY:
-            _check_state(canonical(value))
+            _check_state(canonical_spelling(value))
         if term.field == "status" and value.lower() not in STATUSES:
             raise ValueError(suggest(value, STATUSES))
         _check_value(value, units)

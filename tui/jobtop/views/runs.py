@@ -18,7 +18,7 @@ _PAGE_ROWS = 128
 _DIRECTLY_SORTED = 1024
 
 
-class Run:
+class SortedRun:
     """Some rows' numbers in the order of their keys. Rows with equal keys keep the order of their numbers.
 
     Bisection needs ascending keys. So a descending run is stored ascending, with negated numbers, and read backwards.
@@ -64,19 +64,19 @@ class Run:
         return None
 
 
-def sorted_runs(rows: Sequence[tuple[int, Any, bool]], is_reversed: bool) -> list[Run]:
+def sorted_runs(rows: Sequence[tuple[int, Any, bool]], is_reversed: bool) -> list[SortedRun]:
     """Sort a few thousand rows at most: one run for the known keys, and one for the unknown."""
     groups = [row for row in rows if row[1] is not None], [row for row in rows if row[1] is None]
-    return [Run(group, is_reversed) for group in groups if group]
+    return [SortedRun(group, is_reversed) for group in groups if group]
 
 
-_Span = tuple[Run, int, int]
+_Span = tuple[SortedRun, int, int]
 
 
 class MergedRuns(Sequence[int]):
     """The row numbers of all the runs, in order."""
 
-    def __init__(self, runs: Iterable[Run], is_reversed: bool) -> None:
+    def __init__(self, runs: Iterable[SortedRun], is_reversed: bool) -> None:
         self._spans = [(run, 0, len(run)) for run in runs]
         self._sign = -1 if is_reversed else 1
         self._size = _size_of(self._spans)

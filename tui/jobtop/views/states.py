@@ -7,8 +7,8 @@ from typing import NamedTuple
 from jobtop.model.cluster import Cluster
 from jobtop.model.nodes import COUNT_NAMES
 from jobtop.views.columns import NUMBER, TEXT, Column
-from jobtop.views.text import visible
-from jobtop.views.view import Focus, View
+from jobtop.views.text import sanitize
+from jobtop.views.view import Selection, View
 
 
 class StateRow(NamedTuple):
@@ -17,7 +17,7 @@ class StateRow(NamedTuple):
     peak: int | None
 
 
-def state_rows(focus: Focus) -> list[StateRow]:
+def state_rows(focus: Selection) -> list[StateRow]:
     # Peaks are kept for each source and for all together. Those of any other combination are unknown.
     peaks: dict[str, int] = {}
     if len(focus.clusters) == len(focus.fleet.clusters):
@@ -46,4 +46,4 @@ STATES: View[StateRow] = View(
 def state_name(clusters: Sequence[Cluster], state: str) -> str:
     """Return the sources' own word for a node state, if they agree on one."""
     words = {cluster.state_names.get(state) for cluster in clusters}
-    return visible((words.pop() if len(words) == 1 else None) or state.replace("_", " "))
+    return sanitize((words.pop() if len(words) == 1 else None) or state.replace("_", " "))

@@ -9,14 +9,14 @@ _DIGITS = re.compile(r"[0-9]+")
 _INVISIBLE_CATEGORIES = frozenset({"Cc", "Cf", "Cn", "Cs", "Zl", "Zp"})
 
 
-def visible(text: str) -> str:
+def sanitize(text: str) -> str:
     """Replace whatever a terminal would obey, or not show, with a stand-in."""
     if text.isascii() and text.isprintable():
         return text
-    return "".join(map(_stand_in, _EMOJI_MODIFIERS.sub("", text)))
+    return "".join(map(_placeholder, _EMOJI_MODIFIERS.sub("", text)))
 
 
-def _stand_in(char: str) -> str:
+def _placeholder(char: str) -> str:
     if char < " ":
         return chr(0x2400 + ord(char))
     if char == "\x7f":
@@ -24,10 +24,10 @@ def _stand_in(char: str) -> str:
     return "�" if unicodedata.category(char) in _INVISIBLE_CATEGORIES else char
 
 
-def natural(text: str) -> str:
+def natural_key(text: str) -> str:
     """Return a sort key that puts n2 before n10."""
     return text.zfill(20) if text.isdigit() else _DIGITS.sub(lambda digits: digits[0].zfill(20), text.lower())
 
 
-def counted(count: int, singular: str, plural: str | None = None) -> str:
+def pluralize(count: int, singular: str, plural: str | None = None) -> str:
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"

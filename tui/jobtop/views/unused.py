@@ -6,15 +6,15 @@ from typing import Any
 from jobtop.model.fleet import Fleet
 from jobtop.views.filters import applies_to
 from jobtop.views.phases import BASELINE_COLUMNS
-from jobtop.views.query import Query, typed
-from jobtop.views.text import visible
+from jobtop.views.query import Query, format_term
+from jobtop.views.text import sanitize
 from jobtop.views.view import View
 
 
-def unused_options(view: View[Any], fleet: Fleet, query: Query) -> Iterator[str]:
+def unused_option_warnings(view: View[Any], fleet: Fleet, query: Query) -> Iterator[str]:
     """For an export, which has one view. On the dashboard, what one pane ignores is meant for another."""
     for term in query.terms:
         if not applies_to(view, fleet, term):
-            yield visible(f"the filter {typed(term)} does not apply to {view.name}")
+            yield sanitize(f"the filter {format_term(term)} does not apply to {view.name}")
     if fleet.baseline and BASELINE_COLUMNS.isdisjoint(view.columns):
         yield f"--baseline does not apply to {view.name}; it compares phases and latency"

@@ -13,7 +13,7 @@ from jobtop.views.columns import Column
 R = TypeVar("R")
 
 
-class Focus(NamedTuple):
+class Selection(NamedTuple):
     """What a filter leaves of the model, before any row is tested."""
 
     fleet: Fleet
@@ -30,7 +30,7 @@ class View(Generic[R]):
     """The part of a source that it needs. None if any part will do."""
     key: Callable[[R], Hashable]
     """Identifies a row as the table changes."""
-    rows: Callable[[Focus], Iterable[R]] | None = None
+    rows: Callable[[Selection], Iterable[R]] | None = None
     """None where a listing of its own makes the rows, in steps: the exchange log, and what is worked out from it."""
     order: Callable[[R], str] | None = None
     """The default sort key."""
@@ -41,12 +41,12 @@ class View(Generic[R]):
     notes: Callable[[Fleet, Sequence[R]], Iterable[str]] = field(default=lambda fleet, rows: ())
     """What a reader of these rows must know, such as that the baseline has nothing to compare them with."""
 
-    def find(self, column_id: str) -> Column[R] | None:
+    def find_column(self, column_id: str) -> Column[R] | None:
         return next((column for column in self.columns if column.id == column_id), None)
 
     def column(self, column_id: str) -> Column[R]:
         """Return the column that a user named, or raise ValueError with the way out."""
-        column = self.find(column_id.strip().lower())
+        column = self.find_column(column_id.strip().lower())
         if column is None:
             ids = [column.id for column in self.columns]
             raise ValueError(f"{self.name} has no column {column_id!r}; {suggest(column_id, ids)}")

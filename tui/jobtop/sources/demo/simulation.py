@@ -7,13 +7,13 @@ from random import Random
 
 from jobtop.model.activity import HISTORY_S
 from jobtop.model.framing import RawEvent
-from jobtop.sources.demo.workload import CORES, GIB, KINDS, USERS, SimulatedJob
+from jobtop.sources.demo.workload import CORES, GIB, JOB_KINDS, USERS, SimulatedJob
 
 STEP_S = 5
 _PAST_PROGRESS_S = 30
 _FAILURE_CYCLE_S = 360
 _KEPT_FINISHED_JOBS = 40
-_STANDING_TROUBLE = (
+_UNAVAILABLE_NODES = (
     ("down", "disk failure"),
     ("lost", "no heartbeat"),
     ("to_be_removed", "draining for a kernel update"),
@@ -29,7 +29,7 @@ class Simulation:
         self._rate = rate
         self._opened = int(now)
         self._now = self._stepped = self._epoch = float(self._opened - HISTORY_S - STEP_S)
-        self._owed_exchanges = 0.0
+        self._exchanges_due = 0.0
         width = max(3, len(str(nodes)))
         gpu_count = nodes // 6
         self._names = [f"n{n:0{width}}" for n in range(1, nodes - gpu_count + 1)]
@@ -47,7 +47,7 @@ class Simulation:
         events: list[RawEvent] = [
             {"type": "source", "ts": self._now, "protocol": 1, "name": "demo", "status": "started", "simulated": True},
             {"type": "sync", "stage": "begin"},
-            *self._open(),
+            *self._initial_events(),
             {"type": "sync", "stage": "end"},
         ]
         while self._now < self._opened:
@@ -57,7 +57,9 @@ class Simulation:
             events += self._exchanges(min(self._rate * STEP_S, 2 if self._now < self._opened - 20 else 20), STEP_S)
             if (self._now - self._epoch) % _PAST_PROGRESS_S == 0:
                 for job in self._running:
-                    events += job.progress(self._now, self._random) if job.has_straggler else [job.tally(self._now)]
+                    events += (
+                        job.progress(self._now, self._random) if job.has_straggler else [job.work_done_event(self._now)]
+                    )
         for job in self._running:
             events += job.progress(self._now, self._random)
         return events
@@ -65,8 +67,8 @@ class Simulation:
     def advance(self, now: float) -> list[RawEvent]:
         # A reader that cannot keep up gets fewer exchanges, not a growing backlog.
         span_s, self._now = min(max(0, now - self._now), 1), max(now, self._now)
-        self._owed_exchanges += self._rate * span_s
-        due, self._owed_exchanges = divmod(self._owed_exchanges, 1)
+        self._exchanges_due += self._rate * span_s
+        due, self._exchanges_due = divmod(self._exchanges_due, 1)
         events = self._exchanges(int(due), span_s)
         if self._now >= self._stepped + STEP_S:
             events += self._step()
@@ -74,13 +76,13 @@ class Simulation:
                 events += job.progress(self._now, self._random)
         return events
 
-    def _open(self) -> Iterator[RawEvent]:
+    def _initial_events(self) -> Iterator[RawEvent]:
         for name in self._names:
             yield self._set_node(name, "free")
         cpu_names = [name for name in self._names if name.startswith("n") and name != self._flaky]
         group = max(1, len(self._names) // 100)
-        troubled = self._random.sample(range(len(cpu_names) // group), len(_STANDING_TROUBLE))
-        for place, (state, reason) in zip(troubled, _STANDING_TROUBLE, strict=True):
+        troubled = self._random.sample(range(len(cpu_names) // group), len(_UNAVAILABLE_NODES))
+        for place, (state, reason) in zip(troubled, _UNAVAILABLE_NODES, strict=True):
             for name in cpu_names[place * group : place * group + (1 if state == "lost" else group)]:
                 yield self._set_node(name, state, reason)
         yield from self._submit(has_straggler=True)
@@ -123,14 +125,14 @@ class Simulation:
             yield self._set_node(self._flaky, "free")
 
     def _submit(self, has_straggler: bool = False) -> Iterator[RawEvent]:
-        kind = KINDS[0] if has_straggler else self._random.choice(KINDS[1:])
+        kind = JOB_KINDS[0] if has_straggler else self._random.choice(JOB_KINDS[1:])
         share = 1 / 12 if has_straggler else self._random.uniform(0.02, 0.05 if kind.queue == "gpu" else 0.09)
         size = max(3 if has_straggler else 1, round(share * len(self._names)))
         duration_s = 1500 if has_straggler else self._random.uniform(120, 900)
         user = self._random.choice(USERS)
         job = SimulatedJob(str(next(self._job_ids)), kind, user, size, duration_s, self._now, has_straggler)
         self._pending.append(job)
-        yield job.submission()
+        yield job.submit_event()
 
     def _schedule(self, keep_free: int = 0) -> Iterator[RawEvent]:
         for job in list(self._pending):

@@ -38,14 +38,14 @@ class DemoSource(Source):
         # Other users of a login node can reach its loopback too.
         token = secrets.token_urlsafe()
         guard = partial(require_token, token)
-        async with serve(self._play, "127.0.0.1", 0, process_request=guard, ping_interval=None) as server:
+        async with serve(self._stream_simulation, "127.0.0.1", 0, process_request=guard, ping_interval=None) as server:
             port = next(iter(server.sockets)).getsockname()[1]
             reader = WebSocketSource(f"ws://127.0.0.1:{port}", SourceOptions(token=token))
             async with aclosing(reader.read()) as batches:
                 async for batch in batches:
                     yield batch
 
-    async def _play(self, connection: ServerConnection) -> None:
+    async def _stream_simulation(self, connection: ServerConnection) -> None:
         simulation = Simulation(time.time(), **self._settings)
         step_s = 0.05 if self._settings["rate"] > 100 else 0.5
         with suppress(ConnectionClosed):

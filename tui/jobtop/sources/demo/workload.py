@@ -13,7 +13,7 @@ STRAGGLER_SLOWDOWN = 6.2
 _MAX_WORKERS = 16
 
 
-class Kind(NamedTuple):
+class JobKind(NamedTuple):
     name: str
     queue: str
     item_s: float
@@ -21,15 +21,15 @@ class Kind(NamedTuple):
     phases: tuple[str, ...]
 
 
-KINDS = (
-    Kind("index-corpus", "batch", 1.8, 22, ("fetch", "tokenize", "build index", "merge")),
-    Kind("train-resnet", "gpu", 0.4, 61, ("load data", "warm up", "train", "evaluate")),
-    Kind("align-reads", "batch", 5.5, 34, ("stage in", "align", "sort", "stage out")),
-    Kind("climate-ensemble", "long", 12.0, 96, ("initialise", "spin up", "integrate", "write output")),
-    Kind("render-frames", "batch", 7.0, 12, ("load scene", "bake", "render", "composite")),
-    Kind("finetune-llm", "gpu", 1.1, 180, ("load weights", "compile", "train", "save")),
-    Kind("nightly-etl", "short", 0.2, 6, ("extract", "validate", "transform", "load")),
-    Kind("cfd-wing", "long", 3.2, 48, ("mesh", "decompose", "solve", "reconstruct")),
+JOB_KINDS = (
+    JobKind("index-corpus", "batch", 1.8, 22, ("fetch", "tokenize", "build index", "merge")),
+    JobKind("train-resnet", "gpu", 0.4, 61, ("load data", "warm up", "train", "evaluate")),
+    JobKind("align-reads", "batch", 5.5, 34, ("stage in", "align", "sort", "stage out")),
+    JobKind("climate-ensemble", "long", 12.0, 96, ("initialise", "spin up", "integrate", "write output")),
+    JobKind("render-frames", "batch", 7.0, 12, ("load scene", "bake", "render", "composite")),
+    JobKind("finetune-llm", "gpu", 1.1, 180, ("load weights", "compile", "train", "save")),
+    JobKind("nightly-etl", "short", 0.2, 6, ("extract", "validate", "transform", "load")),
+    JobKind("cfd-wing", "long", 3.2, 48, ("mesh", "decompose", "solve", "reconstruct")),
 )
 USERS = ("bio", "climate", "vision", "search", "aero", "studio", "etl")
 _PHASE_EDGES = (0, 0.08, 0.22, 0.9, 1)
@@ -39,7 +39,7 @@ _PHASE_LOAD = (0.2, 0.6, 0.97, 0.35)
 @dataclass
 class SimulatedJob:
     id: str
-    kind: Kind
+    kind: JobKind
     user: str
     size: int
     duration_s: float
@@ -56,7 +56,7 @@ class SimulatedJob:
     def straggler(self) -> int | None:
         return len(self.workers) * 2 // 3 if self.has_straggler else None
 
-    def submission(self) -> RawEvent:
+    def submit_event(self) -> RawEvent:
         return {
             "type": "job",
             "id": self.id,
@@ -73,7 +73,7 @@ class SimulatedJob:
 
     def start(self, now: float, nodes: tuple[str, ...], random: Random) -> Iterator[RawEvent]:
         self.started, self.nodes = now, nodes
-        total = sum(self._done(worker, self.duration_s) for worker in range(1, len(self.workers) + 1))
+        total = sum(self._items_done(worker, self.duration_s) for worker in range(1, len(self.workers) + 1))
         yield self._job(state="running", reason=None, started=now, nodes=nodes, work_total=total)
         for number, node in enumerate((nodes[0], *self.workers)):
             ready = now + random.uniform(1, 4)
@@ -91,9 +91,9 @@ class SimulatedJob:
                 log_dir=f"/scratch/{self.user}/{self.id}",
             )
 
-    def tally(self, now: float) -> RawEvent:
+    def work_done_event(self, now: float) -> RawEvent:
         age_s = min(now - self.started, self.duration_s)
-        return self._job(work_done=sum(self._done(number, age_s) for number in range(1, len(self.workers) + 1)))
+        return self._job(work_done=sum(self._items_done(number, age_s) for number in range(1, len(self.workers) + 1)))
 
     def progress(self, now: float, random: Random) -> Iterator[RawEvent]:
         age_s = min(now - self.started, self.duration_s)
@@ -101,7 +101,7 @@ class SimulatedJob:
         done = errors = 0
         for number in range(1, len(self.workers) + 1):
             is_straggler, item_s = number == self.straggler, self._item_s(number)
-            own_done = self._done(number, age_s)
+            own_done = self._items_done(number, age_s)
             own_errors = own_done // 40 if is_straggler else 0
             done, errors = done + own_done, errors + own_errors
             rss_bytes = int(self.kind.rss_gib * GIB * (0.7 + 0.3 * age_s / self.duration_s) * (1 + number % 5 / 50))
@@ -160,7 +160,7 @@ class SimulatedJob:
             "node": self.workers[number - 1],
             "elapsed_s": round(0.002 + 0.2 * random.random() ** 4, 4),
         }
-        done, chance = self._done(number, now - self.started), random.random()
+        done, chance = self._items_done(number, now - self.started), random.random()
         if chance < 0.5:
             event.update(name="WorkItem", direction="send", details=f"item:{done + 1} queue:{int(chance * 60)}")
         elif chance < 0.8:
@@ -176,7 +176,7 @@ class SimulatedJob:
     def _item_s(self, worker: int) -> float:
         return round(self.kind.item_s * (STRAGGLER_SLOWDOWN if worker == self.straggler else 1 + worker % 7 / 60), 3)
 
-    def _done(self, worker: int, age_s: float) -> int:
+    def _items_done(self, worker: int, age_s: float) -> int:
         return max(0, int(age_s / self._item_s(worker)))
 
     def _job(self, **fields: object) -> RawEvent:

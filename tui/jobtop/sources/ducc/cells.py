@@ -12,17 +12,17 @@ _NUMBER = re.compile(r"[0-9]{1,18}(?:[.,][0-9]{1,18})?")
 _CLOCK = re.compile(r"[0-9]{1,9}(?::[0-9]{2}){0,3}")
 
 
-def text_of(cell: object) -> str:
+def cell_text(cell: object) -> str:
     """Return a cell's text, without its markup."""
     return " ".join(_TAG.sub("", str("" if cell is None else cell)[:_MAX_CELL_CHARS]).replace("&nbsp;", " ").split())
 
 
-def tooltip_of(cell: object) -> str:
+def cell_tooltip(cell: object) -> str:
     found = _TITLE.search(str(cell)[:_MAX_CELL_CHARS])
     return found[1].strip() if found else ""
 
 
-def user_text_of(cell: object) -> str | None:
+def cell_user_text(cell: object) -> str | None:
     """Take off only the server's own wrapping. It does not escape what users typed, so the rest is theirs."""
     text = str("" if cell is None else cell).strip()
     for _ in range(4):
@@ -31,15 +31,15 @@ def user_text_of(cell: object) -> str | None:
     return text or None
 
 
-def number_of(cell: object, scale: int = 1) -> float | None:
+def cell_number(cell: object, scale: int = 1) -> float | None:
     """Words, N/A and negative numbers are all unknown. The decimal mark is that of the server's locale."""
-    if not _NUMBER.fullmatch(text := text_of(cell)):
+    if not _NUMBER.fullmatch(text := cell_text(cell)):
         return None
     number = int(text) if text.isdigit() else float(text.replace(",", "."))
     return number if scale == 1 else round(number * scale)
 
 
-def seconds_of(cell: object) -> int | None:
+def cell_seconds(cell: object) -> int | None:
     # A live job's duration has a projection after it, in an element of its own.
     words = _TAG.sub(" ", str(cell)[:_MAX_CELL_CHARS]).split()
     if not words or not (found := _CLOCK.match(words[0])):

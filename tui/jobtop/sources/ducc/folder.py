@@ -9,8 +9,8 @@ from typing import Any
 
 from jobtop.model.framing import Batch, RawEvent, Unreadable
 from jobtop.sources.base import SourceError, SourceOptions
-from jobtop.sources.ducc.process_file import is_number, job_of, read_processes
-from jobtop.sources.file import ContentSource, blocks_of, inflated, parse_object
+from jobtop.sources.ducc.process_file import is_ducc_id, job_id_of, read_processes
+from jobtop.sources.file import FileSource, gunzip_if_needed, parse_object, read_blocks
 from jobtop.sources.recognition import PROCESS_FILE_NAME
 
 DEFAULT_INTERVAL_S = 2.0
@@ -23,7 +23,7 @@ _RETRY_S = 0.1
 
 
 @dataclass
-class _Known:
+class _FileState:
     """What was last seen of one file."""
 
     stamp: tuple[int, ...] = ()
@@ -33,41 +33,41 @@ class _Known:
     process_ids: set[str] = field(default_factory=set)
     is_silent: bool = False
     failing_since: float | None = None
-    is_failure_told: bool = False
+    is_failure_reported: bool = False
 
 
-class ProcessFilesSource(ContentSource):
+class ProcessFilesSource(FileSource):
     def __init__(self, address: str, options: SourceOptions) -> None:
         super().__init__(address, options)
         self.is_finite = self._path is not None and not options.follows_files
         self.is_live = self._path is not None and options.follows_files
-        self._known: dict[Path, _Known] = {}
+        self._file_states: dict[Path, _FileState] = {}
 
     def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
         try:
             document = parse_object(blocks)
         except ValueError as error:
             raise SourceError(f"cannot read the process file: {error}") from None
-        yield Batch(list(read_processes(document, job_of(document, None))), "process file")
+        yield Batch(list(read_processes(document, job_id_of(document, None))), "process file")
 
     def check(self) -> None:
-        self._files()
+        self._list_files()
 
     def batches(self) -> Iterator[Batch]:
         while True:
-            files = self._files()
-            self._known = {path: self._known.get(path) or _Known() for path in files}
+            files = self._list_files()
+            self._file_states = {path: self._file_states.get(path) or _FileState() for path in files}
             # Followed files are on this machine's clock. Otherwise it stops when the newest was written.
             yield Batch([{"type": "source", "ts": time.time()}] if self.is_live else [])
             yield from self._scan(files)
-            while failing := [path for path in files if self._is_being_rewritten(self._known[path])]:
+            while failing := [path for path in files if self._is_being_rewritten(self._file_states[path])]:
                 time.sleep(_RETRY_S)
                 yield from self._scan(failing)
             if not self.is_live:
                 return
             time.sleep(self.options.interval_s or DEFAULT_INTERVAL_S)
 
-    def _files(self) -> list[Path]:
+    def _list_files(self) -> list[Path]:
         assert self._path is not None
         try:
             if not self._path.is_dir():
@@ -85,16 +85,18 @@ class ProcessFilesSource(ContentSource):
         return files
 
     @staticmethod
-    def _is_being_rewritten(known: _Known) -> bool:
-        return known.failing_since is not None and not known.is_failure_told
+    def _is_being_rewritten(known: _FileState) -> bool:
+        return known.failing_since is not None and not known.is_failure_reported
 
     def _scan(self, files: list[Path]) -> Iterator[Batch]:
         for path in files:
-            known = self._known[path]
-            if items := [*self._reload(path, known), *self._silence(known)]:
-                yield Batch(items, f"{_text(path.parent.name or '.')}/{_text(path.name)}, item", range(len(items)))
+            known = self._file_states[path]
+            if items := [*self._reload(path, known), *self._silence_events(known)]:
+                yield Batch(
+                    items, f"{_as_text(path.parent.name or '.')}/{_as_text(path.name)}, item", range(len(items))
+                )
 
-    def _reload(self, path: Path, known: _Known) -> list[object]:
+    def _reload(self, path: Path, known: _FileState) -> list[object]:
         try:
             status = path.stat()
             stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
@@ -102,16 +104,16 @@ class ProcessFilesSource(ContentSource):
                 return []
             known.stamp = stamp
             with path.open("rb") as file:
-                content = inflated(file)
-                document = parse_object(blocks_of(content))
+                content = gunzip_if_needed(file)
+                document = parse_object(read_blocks(content))
         except (OSError, ValueError) as error:
-            return self._failure(known, getattr(error, "strerror", None) or str(error))
+            return self._handle_failure(known, getattr(error, "strerror", None) or str(error))
         # DUCC leaves the time out of the gzip header. Where there is one, it has outlived any copying.
         known.written_at = getattr(content, "mtime", None) or int(status.st_mtime)
         if self.is_live:
             # A file server whose clock is ahead would move ours.
             known.written_at = min(known.written_at, int(time.time()))
-        known.failing_since, known.is_failure_told = None, False
+        known.failing_since, known.is_failure_reported = None, False
         known.job = known.job or self._job_of(path, document)
         processes = list(read_processes(document, known.job))
         before = known.process_ids
@@ -122,24 +124,24 @@ class ProcessFilesSource(ContentSource):
         return [job, *processes, *gone]
 
     def _job_of(self, path: Path, document: dict[str, Any]) -> str:
-        folder = _text(Path(os.path.abspath(path)).parent.name)  # noqa: PTH100 (resolve would follow links)
-        job = job_of(document, folder)
-        is_taken = not is_number(folder) and any(known.job == job for known in self._known.values())
+        folder = _as_text(Path(os.path.abspath(path)).parent.name)  # noqa: PTH100 (resolve would follow links)
+        job = job_id_of(document, folder)
+        is_taken = not is_ducc_id(folder) and any(known.job == job for known in self._file_states.values())
         return folder if is_taken else job
 
-    def _failure(self, known: _Known, cause: str) -> list[object]:
+    def _handle_failure(self, known: _FileState, cause: str) -> list[object]:
         """The driver writes in place, so a reader meets half-written files. The last good copy stays."""
         known.failing_since = known.failing_since or time.monotonic()
-        if known.is_failure_told or time.monotonic() - known.failing_since < REWRITE_S:
+        if known.is_failure_reported or time.monotonic() - known.failing_since < REWRITE_S:
             return []
-        if known.job is None and len(self._known) == 1:
-            self._known.clear()
+        if known.job is None and len(self._file_states) == 1:
+            self._file_states.clear()
             raise SourceError(f"the process file is half-written or damaged: {cause}")
-        known.is_failure_told = True
+        known.is_failure_reported = True
         return [Unreadable(cause + ("; showing the last good copy" if known.job else ""))]
 
     @staticmethod
-    def _silence(known: _Known) -> list[RawEvent]:
+    def _silence_events(known: _FileState) -> list[RawEvent]:
         """Stop the clock of a job whose driver has stopped writing, whatever its last file says."""
         if known.job is None or known.is_silent or time.time() - known.written_at < SILENT_AFTER_S:
             return []
@@ -148,5 +150,5 @@ class ProcessFilesSource(ContentSource):
         return [{"type": "job", "ts": known.written_at, "id": known.job, "state": "unknown", "reason": reason}]
 
 
-def _text(name: str) -> str:
+def _as_text(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")

@@ -5,7 +5,7 @@ from datetime import datetime, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
 
-from jobtop.sources.ducc.states import readings
+from jobtop.sources.ducc.states import local_time_to_epochs
 
 _PREFIX = re.compile(
     r"\s*(?P<minute>\d\d? +\S+ +\d{4} +\d\d:\d\d):(?P<second>\d\d)[,.](?P<ms>\d{3})"
@@ -36,7 +36,7 @@ _SAME_PASS_S = 60
 """A line may be stamped a little before the one above it without the clocks having gone back."""
 
 
-class Line(NamedTuple):
+class XmonLine(NamedTuple):
     ts: float
     level: str
     life: str
@@ -47,16 +47,16 @@ class Line(NamedTuple):
     elapsed_s: float | None = None
 
 
-def has_prefix(text: str) -> bool:
+def has_log_prefix(text: str) -> bool:
     return _PREFIX.match(text) is not None
 
 
-def parse(text: str, zone: tzinfo | None, latest: float) -> Line | None:
+def parse_xmon_line(text: str, zone: tzinfo | None, latest: float) -> XmonLine | None:
     """Return None for a line that is not Xmon's. Raise ValueError for one that is, but cannot be read."""
     prefix = _PREFIX.match(text)
     if prefix is None or not prefix["logger"].lower().endswith("xmon"):
         return None
-    first, second = _minute(prefix["minute"], zone)
+    first, second = _parse_minute(prefix["minute"], zone)
     within_s = int(prefix["second"]) + int(prefix["ms"]) / 1000
     ts = within_s + (first if first + within_s > latest - _SAME_PASS_S else second)
     level, message = prefix["level"].upper(), prefix["message"]
@@ -64,10 +64,10 @@ def parse(text: str, zone: tzinfo | None, latest: float) -> Line | None:
     if found is None:
         if level != "ERROR" or "seq:" in message.lower():
             raise ValueError("expected seq:N life:Start|Ended|Error|Timer event:NAME")
-        return Line(ts, level, "fault", details=" ".join(message.split()[2:]))
+        return XmonLine(ts, level, "fault", details=" ".join(message.split()[2:]))
     details = " ".join(found["rest"].split())
     elapsed = _ELAPSED.fullmatch(details)
-    return Line(
+    return XmonLine(
         ts,
         level,
         found["life"].lower(),
@@ -79,12 +79,12 @@ def parse(text: str, zone: tzinfo | None, latest: float) -> Line | None:
 
 
 @lru_cache(maxsize=16)
-def _minute(text: str, zone: tzinfo | None) -> tuple[float, float]:
+def _parse_minute(text: str, zone: tzinfo | None) -> tuple[float, float]:
     day, month, year, clock = text.lower().split()
     numbers = (n for n, names in enumerate(_MONTHS, 1) if month.startswith(tuple(names.split())) or month == str(n))
     if (number := next(numbers, None)) is None:
         raise ValueError(f"unknown month {month[:20]!r}; run DUCC in English or another West European language")
     try:
-        return readings(datetime(int(year), number, int(day), int(clock[:2]), int(clock[3:])), zone)
+        return local_time_to_epochs(datetime(int(year), number, int(day), int(clock[:2]), int(clock[3:])), zone)
     except (ValueError, OverflowError, OSError):
         raise ValueError("no such date or time") from None

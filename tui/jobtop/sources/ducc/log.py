@@ -9,8 +9,16 @@ from pathlib import Path
 
 from jobtop.model.framing import Batch
 from jobtop.sources.base import SourceError, SourceOptions
-from jobtop.sources.ducc.xmon import TIMER_WITHIN_S, Xmon
-from jobtop.sources.file import DAMAGE, ContentSource, blocks_of, damaged, head_of, inflated, split_lines
+from jobtop.sources.ducc.xmon import TIMER_WITHIN_S, LogTranslator
+from jobtop.sources.file import (
+    GZIP_ERRORS,
+    FileSource,
+    describe_gzip_error,
+    gunzip_if_needed,
+    read_blocks,
+    read_head,
+    split_lines,
+)
 
 FOLLOW_EVERY_S = 0.2
 GONE_AFTER_S = 2.0
@@ -18,21 +26,21 @@ GONE_AFTER_S = 2.0
 _ROTATED_COPIES = 20
 
 
-class DuccLogSource(ContentSource):
+class DuccLogSource(FileSource):
     def __init__(self, address: str, options: SourceOptions) -> None:
         super().__init__(address, options)
         if options.follows_files and self.is_finite and self._path and _may_grow(self._path):
             self.is_live, self.is_finite = True, False
 
     def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
-        xmon = Xmon(self.options.timezone)
+        xmon = LogTranslator(self.options.timezone)
         try:
             for lines in split_lines(blocks):
                 for line in lines:
-                    xmon.take(line)
+                    xmon.add_line(line)
                 yield xmon.release(is_urgent=not self.is_finite)
-        except DAMAGE as error:
-            xmon.reject(damaged(error))
+        except GZIP_ERRORS as error:
+            xmon.reject(describe_gzip_error(error))
         yield xmon.release(is_final=True)
         if not xmon.line_count:
             raise SourceError("the log is empty; after a rotation, the older lines are in or.mon.1")
@@ -46,15 +54,15 @@ class DuccLogSource(ContentSource):
         next(super().batches())
 
     def _follow(self, path: Path) -> Iterator[Batch]:
-        xmon, tail = Xmon(self.options.timezone), _Tail(path)
+        xmon, tail = LogTranslator(self.options.timezone), LogTail(path)
         last_news, told = time.monotonic(), None
         for lines in split_lines(tail.blocks()):
             for line in lines:
-                xmon.take(line)
+                xmon.add_line(line)
             last_news = time.monotonic() if lines else last_news
             yield xmon.release(is_urgent=not lines, is_final=time.monotonic() - last_news > TIMER_WITHIN_S)
-            if tail.trouble != told:
-                told = tail.trouble
+            if tail.problem != told:
+                told = tail.problem
                 # With no ts: the clock is the log's, which may be far from this machine's.
                 yield Batch([{"type": "source", "link": "down" if told else "up", "reason": told}])
 
@@ -62,14 +70,14 @@ class DuccLogSource(ContentSource):
 def _may_grow(path: Path) -> bool:
     """An archive does not, and another of DUCC's logs is better refused than waited on."""
     with suppress(OSError), path.open("rb") as file:
-        head = head_of(path).lower()
-        return inflated(file) is file and (b"xmon" in head or b"\n" not in head.strip())
+        head = read_head(path).lower()
+        return gunzip_if_needed(file) is file and (b"xmon" in head or b"\n" not in head.strip())
     return False
 
 
-class _Tail:
+class LogTail:
     def __init__(self, path: Path) -> None:
-        self.trouble: str | None = None
+        self.problem: str | None = None
         self._path = path
         self._last_good = time.monotonic()
 
@@ -83,7 +91,7 @@ class _Tail:
                 yield b"\n"
             except OSError as error:
                 path = self._path
-                yield from self._rest(error)
+                yield from self._wait(error)
 
     def _until_rotated(self, file: BufferedReader) -> Generator[bytes, None, Path]:
         opening = b""
@@ -99,10 +107,10 @@ class _Tail:
                 return self._path
             opening = start
             # Only now, so that what was written just before a rotation is read too.
-            yield from blocks_of(file)
+            yield from read_blocks(file)
             if successor:
                 return successor
-            yield from self._rest(trouble)
+            yield from self._wait(trouble)
 
     def _successor(self, ours: os.stat_result) -> Path | None:
         """Return the file that was written after ours, which several rotations may have moved on too."""
@@ -117,10 +125,10 @@ class _Tail:
                 newer = copy
         return self._path
 
-    def _rest(self, error: OSError | None) -> Iterator[bytes]:
+    def _wait(self, error: OSError | None) -> Iterator[bytes]:
         if error is None:
-            self.trouble, self._last_good = None, time.monotonic()
+            self.problem, self._last_good = None, time.monotonic()
         elif time.monotonic() - self._last_good > GONE_AFTER_S:
-            self.trouble = f"cannot read it: {error.strerror}"
+            self.problem = f"cannot read it: {error.strerror}"
         yield b""
         time.sleep(FOLLOW_EVERY_S)

@@ -10,7 +10,7 @@ from typing import Any
 
 from jobtop.model.framing import RawEvent
 from jobtop.sources.base import SourceError
-from jobtop.sources.ducc.cells import GIB, number_of, text_of, tooltip_of
+from jobtop.sources.ducc.cells import GIB, cell_number, cell_text, cell_tooltip
 from jobtop.sources.ducc.pages import check_has_data
 
 _COLUMNS_2_1 = (
@@ -40,41 +40,41 @@ def counts_shares(table: list[list[Any]]) -> bool:
 def nodes_in_table(table: list[list[Any]]) -> list[RawEvent]:
     # The first row holds the totals, or says why there are no machines.
     check_has_data(table[:1])
-    return [_node_of_row(row) for row in table[1:]]
+    return [_node_from_row(row) for row in table[1:]]
 
 
-def _node_of_row(row: list[Any]) -> RawEvent:
+def _node_from_row(row: list[Any]) -> RawEvent:
     if len(row) not in _COLUMNS_BY_COUNT:
         raise SourceError("expected 12 or 14 cells for each machine; this version of DUCC is not known")
     cells = dict(zip(_COLUMNS_BY_COUNT[len(row)], row, strict=True))
-    status, is_quiesced = text_of(cells["status"]), text_of(cells.get("quiesced")) == "true"
-    usable, free = number_of(cells["usable"], GIB), text_of(cells["free"])
+    status, is_quiesced = cell_text(cells["status"]), cell_text(cells.get("quiesced")) == "true"
+    usable, free = cell_number(cells["usable"], GIB), cell_text(cells["free"])
     allocated = None
-    if status == "up" and usable is not None and (amount := number_of(free.removeprefix("-"), GIB)) is not None:
+    if status == "up" and usable is not None and (amount := cell_number(free.removeprefix("-"), GIB)) is not None:
         # Free memory is negative on a machine that holds more than it can use.
         allocated = usable + amount if free.startswith("-") else max(0, usable - amount)
     notes = [
-        tooltip_of(cells["status"]) if status != "up" else "",
+        cell_tooltip(cells["status"]) if status != "up" else "",
         "quiesced" if is_quiesced else "",
-        *_warnings(number_of(cells["aliens"]), number_of(cells["swap"])),
+        *_warnings(cell_number(cells["aliens"]), cell_number(cells["swap"])),
     ]
-    total = _TOTAL.search(tooltip_of(cells["usable"]))
+    total = _TOTAL.search(cell_tooltip(cells["usable"]))
     return {
-        **_node(text_of(cells["name"]) or text_of(cells["ip"]), status, allocated, notes),
+        **_node(cell_text(cells["name"]) or cell_text(cells["ip"]), status, allocated, notes),
         "locked": is_quiesced,
-        "memory_bytes": number_of(total[1], GIB) if total else None,
+        "memory_bytes": cell_number(total[1], GIB) if total else None,
         "memory_used_bytes": allocated,
     }
 
 
-def node_of_facts(facts: Mapping[str, Any]) -> RawEvent:
+def node_from_list_entry(facts: Mapping[str, Any]) -> RawEvent:
     """Translate one machine of the list, as releases before 2.1 give it."""
-    name, aliens = text_of(facts.get("name")) or text_of(facts.get("ip")), facts.get("aliens")
-    swap_gb = number_of(facts.get("swapInuse", facts.get("swap")))
+    name, aliens = cell_text(facts.get("name")) or cell_text(facts.get("ip")), facts.get("aliens")
+    swap_gb = cell_number(facts.get("swapInuse", facts.get("swap")))
     notes = _warnings(len(aliens) if isinstance(aliens, list) else None, swap_gb)
     return {
-        **_node(name, text_of(facts.get("status")), number_of(facts.get("sharesInuse")), notes),
-        "memory_bytes": number_of(facts.get("memoryTotal", facts.get("memory")), GIB) or None,
+        **_node(name, cell_text(facts.get("status")), cell_number(facts.get("sharesInuse")), notes),
+        "memory_bytes": cell_number(facts.get("memoryTotal", facts.get("memory")), GIB) or None,
     }
 
 

@@ -20,12 +20,12 @@ ENDED_PROCESS_STATES = COMPLETE_PROCESS_STATES | {"rejected"}
 """An agent that is stopping rejects a process, which then never starts."""
 
 
-def defined(word: str | None) -> str | None:
+def none_if_undefined(word: str | None) -> str | None:
     word = (word or "").strip()
     return None if word.lower() in ("", "undefined") else word
 
 
-def readings(moment: datetime, zone: tzinfo | None) -> tuple[float, float]:
+def local_time_to_epochs(moment: datetime, zone: tzinfo | None) -> tuple[float, float]:
     """Return a local time as epoch seconds. The two differ in the hour that comes twice when the clocks go back."""
     first, second = (moment.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
     return first, max(first, second)

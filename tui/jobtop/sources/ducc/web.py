@@ -12,13 +12,13 @@ from msgspec import Struct
 from jobtop.model.events import FINISHED_JOB_STATES
 from jobtop.model.framing import RawEvent
 from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions
-from jobtop.sources.ducc.machines import counts_shares, node_of_facts, nodes_in_table
-from jobtop.sources.ducc.pages import jobs_of, process_of
-from jobtop.sources.ducc.process_file import is_number
-from jobtop.sources.http import decoded, fetch, http_client, parse_site
+from jobtop.sources.ducc.machines import counts_shares, node_from_list_entry, nodes_in_table
+from jobtop.sources.ducc.pages import job_events, process_event
+from jobtop.sources.ducc.process_file import is_ducc_id
+from jobtop.sources.http import decode_json, fetch, http_client, parse_site
 from jobtop.sources.network import tls_context
 from jobtop.sources.parts import Batches, opening, synced
-from jobtop.sources.polling import ACCEPTS, Poll, polled
+from jobtop.sources.polling import WATCH_AND_REFRESH, Poll, run_polls
 
 DEFAULT_INTERVAL_S = 5.0
 MAX_JOBS = 4096
@@ -29,7 +29,7 @@ _FLOOR_S = 1.0
 _PORTS = {"http": 42133, "https": 42155}
 
 
-class _Table(Struct, rename={"rows": "aaData"}):
+class _TablePage(Struct, rename={"rows": "aaData"}):
     rows: list[list[Any]]
 
 
@@ -57,26 +57,26 @@ class DuccWebSource(Source):
             polls = [
                 Poll(["nodes"], partial(self._read_machines, client), interval_s),
                 Poll(["jobs"], partial(self._read_jobs, client), interval_s),
-                Poll(["processes"], partial(self._read_processes, client), interval_s, is_of_watched=True),
+                Poll(["processes"], partial(self._read_processes, client), interval_s, reads_watched_jobs=True),
             ]
-            yield opening(f"ducc@{self._site.host}", ACCEPTS)
-            async with aclosing(polled(polls, self.requests, _FLOOR_S)) as batches:
+            yield opening(f"ducc@{self._site.host}", WATCH_AND_REFRESH)
+            async with aclosing(run_polls(polls, self.poll_requests, _FLOOR_S)) as batches:
                 async for batch in batches:
                     yield batch
 
     async def _read_machines(self, client: httpx.AsyncClient) -> list[RawEvent]:
-        table = decoded(await _page(client, "aaData-machines"), _Table, "DUCC's machines").rows
+        table = decode_json(await _fetch_page(client, "aaData-machines"), _TablePage, "DUCC's machines").rows
         if not counts_shares(table):
             return synced(["nodes"], nodes_in_table(table))
-        machines = decoded(await _page(client, "machines"), list[dict[str, Any]], "DUCC's machines")
-        return synced(["nodes"], map(node_of_facts, machines))
+        machines = decode_json(await _fetch_page(client, "machines"), list[dict[str, Any]], "DUCC's machines")
+        return synced(["nodes"], map(node_from_list_entry, machines))
 
     async def _read_jobs(self, client: httpx.AsyncClient) -> list[RawEvent]:
         """List all jobs once, and then as few as will do: the server runs `du` for each that has a failed item."""
         limit = MAX_JOBS if self._live_jobs is None else min(len(self._live_jobs) + RECENT_JOBS, MAX_JOBS)
         while True:
-            body = await _page(client, "aaData-jobs", headers={"Cookie": f"DUCCjobsmax={limit}"})
-            jobs = jobs_of(decoded(body, _Table, "DUCC's jobs").rows, self.options.timezone)
+            body = await _fetch_page(client, "aaData-jobs", headers={"Cookie": f"DUCCjobsmax={limit}"})
+            jobs = job_events(decode_json(body, _TablePage, "DUCC's jobs").rows, self.options.timezone)
             if len(jobs) < limit or limit == MAX_JOBS or self._holds_all_changes(jobs):
                 break
             limit = min(4 * limit, MAX_JOBS)
@@ -92,19 +92,19 @@ class DuccWebSource(Source):
 
     async def _read_processes(self, client: httpx.AsyncClient) -> list[RawEvent]:
         processes: dict[tuple[str, object], RawEvent] = {}
-        for job in filter(is_number, self.requests.jobs):
-            body = await _page(client, "job-processes", ", or it is older than DUCC 2.2.2", params={"id": job})
-            page = decoded(body, _ProcessesPage, "DUCC's processes")
+        for job in filter(is_ducc_id, self.poll_requests.watched_jobs):
+            body = await _fetch_page(client, "job-processes", ", or it is older than DUCC 2.2.2", params={"id": job})
+            page = decode_json(body, _ProcessesPage, "DUCC's processes")
             log_dir = f"{page.log_directory.rstrip('/').removesuffix('/' + job)}/{job}/" if page.log_directory else None
             until = self._ends.get(job) or round(time.time())
             for row in page.processes:
                 key = (job, str(row.get("process_number")))
-                processes[key] = process_of(row, job, log_dir, until, self._processes.get(key, {}))
+                processes[key] = process_event(row, job, log_dir, until, self._processes.get(key, {}))
         self._processes = processes
         return synced(["processes"], processes.values())
 
 
-async def _page(client: httpx.AsyncClient, name: str, other_cause: str = "", **details: Any) -> bytes:
+async def _fetch_page(client: httpx.AsyncClient, name: str, other_cause: str = "", **details: Any) -> bytes:
     answer = await fetch(client, "GET", f"/ducc-servlet/json-format-{name}", **details)
     # DUCC's own redirection is a script, in a page with status 200.
     if 300 <= answer.status < 400 or (answer.body.startswith(b"<html>") and b"Redirecting to" in answer.body):

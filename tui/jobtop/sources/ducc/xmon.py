@@ -7,9 +7,9 @@ from datetime import tzinfo
 
 from jobtop.model.exchanges import MAX_OPEN
 from jobtop.model.framing import Batch, RawEvent, Unreadable
-from jobtop.model.records import oldest
-from jobtop.sources.ducc.lines import Line, has_prefix, parse
-from jobtop.sources.ducc.states import JOB_STATES, defined
+from jobtop.model.records import oldest_to_evict
+from jobtop.sources.ducc.lines import XmonLine, has_log_prefix, parse_xmon_line
+from jobtop.sources.ducc.states import JOB_STATES, none_if_undefined
 
 TIMER_WITHIN_LINES = 1000
 TIMER_WITHIN_S = 2
@@ -25,16 +25,16 @@ _Key = int | str | None
 
 
 @dataclass(slots=True)
-class _Held:
+class _HeldItem:
     item: object
-    number: int
+    line_number: int
     closes: _Key = None
     """Set on a closing line, for as long as a warning may still follow it."""
     ts: float = 0
     is_warning_likely: bool = False
 
 
-class Xmon:
+class LogTranslator:
     """A slow exchange's true duration comes a line after its end, so events are held until that line is past."""
 
     def __init__(self, zone: tzinfo | None) -> None:
@@ -44,7 +44,7 @@ class Xmon:
         self._zone = zone
         self._now = 0.0
         self._is_in_foreign_entry = False
-        self._held: deque[_Held] = deque()
+        self._held: deque[_HeldItem] = deque()
         self._closings: dict[_Key, RawEvent] = {}
         self._open: dict[int, float] = {}
         self._open_requests: dict[int, float] = {}
@@ -53,7 +53,7 @@ class Xmon:
         self._lowest = self._highest = -1
         self._highest_at = 0.0
 
-    def take(self, raw: bytes | None) -> None:
+    def add_line(self, raw: bytes | None) -> None:
         """Take one line; None stands for one that is over the limit."""
         self.line_count += 1
         if raw is None:
@@ -61,14 +61,14 @@ class Xmon:
             return
         text = raw.decode(errors="replace").rstrip()
         try:
-            line = parse(text, self._zone, self._now)
+            line = parse_xmon_line(text, self._zone, self._now)
         except ValueError as error:
             self.reject(Unreadable(str(error)))
             return
         if line is not None:
             self.has_seen_xmon, self._now, self._is_in_foreign_entry = True, line.ts, line.life == "fault"
             self._apply(line)
-        elif has_prefix(text):
+        elif has_log_prefix(text):
             self.has_seen_others = self._is_in_foreign_entry = True
         elif text and not self._is_in_foreign_entry and not _STACK_TRACE.match(text):
             self.reject(Unreadable("expected a line of DUCC's or.mon"))
@@ -84,23 +84,28 @@ class Xmon:
             if held.closes is not None:
                 may_wait = not is_urgent or (held.is_warning_likely and self._now - held.ts <= TIMER_WITHIN_S)
                 is_unwarned = self._closings.get(held.closes) is held.item
-                if is_unwarned and may_wait and not is_final and self.line_count - held.number < TIMER_WITHIN_LINES:
+                if (
+                    is_unwarned
+                    and may_wait
+                    and not is_final
+                    and self.line_count - held.line_number < TIMER_WITHIN_LINES
+                ):
                     break
                 if is_unwarned:
                     del self._closings[held.closes]
             items.append(self._held.popleft().item)
-            positions.append(held.number)
+            positions.append(held.line_number)
         return Batch(items, "line", positions)
 
     def _hold(self, item: object) -> None:
-        self._held.append(_Held(item, self.line_count))
+        self._held.append(_HeldItem(item, self.line_count))
 
-    def _apply(self, line: Line) -> None:
+    def _apply(self, line: XmonLine) -> None:
         if line.life == "fault":
             self._hold({"type": "exchange", "ts": line.ts, "life": "error", "name": "Xmon", "details": line.details})
         elif line.elapsed_s is not None:
             # Threads share the field that holds `life`, so only `elapsed:` tells a warning from a closing line.
-            if (closing := self._closings.pop(_key(line), None)) is not None:
+            if (closing := self._closings.pop(_closing_key(line), None)) is not None:
                 closing["elapsed_s"] = line.elapsed_s
             else:
                 self._close(line)
@@ -111,16 +116,16 @@ class Xmon:
         elif self._open.get(line.seq) != line.ts:
             self._start(line, line.seq)
 
-    def _start(self, line: Line, seq: int) -> None:
+    def _start(self, line: XmonLine, seq: int) -> None:
         if self._is_restart(seq, line.ts):
             self._lose(list(self._open))
             self._seen.clear()
             self._lowest = self._highest = -1
         elif len(self._open) >= MAX_OPEN:
-            self._lose(oldest(self._open, MAX_OPEN))
+            self._lose(oldest_to_evict(self._open, MAX_OPEN))
         while self._open_requests and line.ts - next(iter(self._open_requests.values())) > REQUEST_LOST_AFTER_S:
             self._lose([next(iter(self._open_requests))])
-        self._note(seq, line.ts)
+        self._record_seq(seq, line.ts)
         self._open[seq] = line.ts
         if (line.name or "").lower().startswith(("submit", "cancel")):
             self._open_requests[seq] = line.ts
@@ -135,29 +140,29 @@ class Xmon:
             return True
         return seq < self._lowest and (self._highest - seq > 8 or abs(ts - self._highest_at) >= 1)
 
-    def _note(self, seq: int, ts: float) -> None:
+    def _record_seq(self, seq: int, ts: float) -> None:
         self._lowest = seq if self._lowest < 0 else min(self._lowest, seq)
         if seq > self._highest:
             self._highest, self._highest_at = seq, ts
         self._seen[seq] = None
         if len(self._seen) > _REMEMBERED_SEQS:
-            for old in oldest(self._seen, _REMEMBERED_SEQS):
+            for old in oldest_to_evict(self._seen, _REMEMBERED_SEQS):
                 del self._seen[old]
 
-    def _close(self, line: Line) -> None:
+    def _close(self, line: XmonLine) -> None:
         started = None
         if line.seq is not None:
             started = self._open.pop(line.seq, None)
             self._open_requests.pop(line.seq, None)
             if started is None and line.seq in self._seen:
                 return
-            self._note(line.seq, line.ts)
+            self._record_seq(line.seq, line.ts)
         is_error = line.life == "error" or (line.life == "timer" and line.level == "ERROR")
         closing, *others = _events(line, "error" if is_error else "end")
         if line.elapsed_s is None:
             is_likely = started is None or not 0 <= line.ts - started < _MAYBE_WARNED_S
-            self._closings[_key(line)] = closing
-            self._held.append(_Held(closing, self.line_count, _key(line), line.ts, is_likely))
+            self._closings[_closing_key(line)] = closing
+            self._held.append(_HeldItem(closing, self.line_count, _closing_key(line), line.ts, is_likely))
         else:
             self._hold(closing | {"elapsed_s": line.elapsed_s})
         for event in others:
@@ -170,11 +175,11 @@ class Xmon:
             self._hold({"type": "exchange", "id": str(seq), "life": "lost"})
 
 
-def _key(line: Line) -> _Key:
+def _closing_key(line: XmonLine) -> _Key:
     return f"of {line.name}" if line.seq is None else line.seq
 
 
-def _events(line: Line, life: str) -> list[RawEvent]:
+def _events(line: XmonLine, life: str) -> list[RawEvent]:
     """Return the line's exchange event, and for a driver's report, its job's."""
     name = (line.name or "").lower()
     direction = "reply" if name.endswith("replyduccevent") else "send" if name.startswith("orchestrator") else "receive"
@@ -194,7 +199,7 @@ def _events(line: Line, life: str) -> list[RawEvent]:
 
 def _job(report: dict[str, str], ts: float) -> RawEvent:
     job: RawEvent = {"type": "job", "ts": ts, "id": report["id"]}
-    if word := defined(report.get("state")):
+    if word := none_if_undefined(report.get("state")):
         job |= {"detail": word, "state": JOB_STATES.get(word.lower())}
     for key, field in (("wi.completed", "work_done"), ("wi.error", "work_error")):
         if re.fullmatch(r"[0-9]{1,18}", report.get(key, "")):

@@ -6,12 +6,12 @@ import orjson
 
 from jobtop.sources.base import SourceError
 
-LONGEST_RETRY_AFTER_S = 120
+MAX_RETRY_AFTER_S = 120
 
 Json = dict[str, Any]
 
 
-class Refused(SourceError):
+class ApiError(SourceError):
     """The server answered with a failure. `status` is the body, which is a Status unless a filter or proxy answered."""
 
     def __init__(self, code: int, status: Json, retry_after: str | None = None) -> None:
@@ -36,7 +36,7 @@ class Refused(SourceError):
             case {"details": {"retryAfterSeconds": int(seconds)}} if retry_after is None:
                 retry_after = str(seconds)
         if (code == 429 or code >= 500) and retry_after and retry_after.isdecimal() and not self.needs_new_list:
-            self.retry_after_s = min(float(retry_after), LONGEST_RETRY_AFTER_S)
+            self.retry_after_s = min(float(retry_after), MAX_RETRY_AFTER_S)
 
 
 def parse_object(text: bytes | bytearray) -> Json:

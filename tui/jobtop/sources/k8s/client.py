@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import httpx
 
 from jobtop.sources.base import SourceError
-from jobtop.sources.http import ANSWER_TIMEOUT_S
+from jobtop.sources.http import RESPONSE_TIMEOUT_S
 from jobtop.sources.k8s.login import Access
 from jobtop.sources.k8s.proxies import SocksTransport, find_proxy
 from jobtop.sources.network import OPEN_TIMEOUT_S
 
 
-class Client(NamedTuple):
+class ApiConnection(NamedTuple):
     access: Access
     tls: ssl.SSLContext
     proxy: httpx.URL | None
@@ -24,7 +24,7 @@ class Client(NamedTuple):
     def headers(self) -> list[tuple[bytes, bytes]]:
         return [(name.encode(), value.encode()) for name, value in self.access.headers]
 
-    def can_serve(self, other: Access) -> bool:
+    def is_reusable_for(self, other: Access) -> bool:
         """Return whether the other credentials differ only in what each request carries."""
         own = self.access
         has_same_certificates = (own.ca_pem, own.credentials.client_pem) == (other.ca_pem, other.credentials.client_pem)
@@ -47,7 +47,7 @@ class _TlsContext(ssl.SSLContext):
         return super().wrap_bio(incoming, outgoing, server_side, self.server_name or server_hostname, session)
 
 
-def make_client(access: Access, ca_file: Path | None) -> Client:
+def make_connection(access: Access, ca_file: Path | None) -> ApiConnection:
     cluster = access.target.cluster
     try:
         server = httpx.URL(access.target.server)
@@ -55,8 +55,10 @@ def make_client(access: Access, ca_file: Path | None) -> Client:
         raise SourceError("the kubeconfig's server is not an address") from None
     try:
         proxy = find_proxy(server, cluster.proxy_url)
-        tls = _tls_context(access, ca_file, is_used=server.scheme == "https" or bool(proxy and proxy.scheme == "https"))
-        transport = _transport(proxy, tls)
+        tls = _make_tls_context(
+            access, ca_file, is_used=server.scheme == "https" or bool(proxy and proxy.scheme == "https")
+        )
+        transport = _make_transport(proxy, tls)
     except (httpx.InvalidURL, ValueError):
         name = "the kubeconfig's proxy-url" if cluster.proxy_url else f"{server.scheme.upper()}_PROXY"
         raise SourceError(f"{name} is not the address of an HTTP or SOCKS5 proxy") from None
@@ -64,13 +66,13 @@ def make_client(access: Access, ca_file: Path | None) -> Client:
         base_url=server,
         transport=transport,
         headers={"Accept-Encoding": "identity" if cluster.disable_compression else "gzip"},
-        timeout=httpx.Timeout(ANSWER_TIMEOUT_S, connect=OPEN_TIMEOUT_S),
+        timeout=httpx.Timeout(RESPONSE_TIMEOUT_S, connect=OPEN_TIMEOUT_S),
         trust_env=False,
     )
-    return Client(access, tls, proxy, http)
+    return ApiConnection(access, tls, proxy, http)
 
 
-def _transport(proxy: httpx.URL | None, tls: ssl.SSLContext) -> httpx.AsyncHTTPTransport:
+def _make_transport(proxy: httpx.URL | None, tls: ssl.SSLContext) -> httpx.AsyncHTTPTransport:
     if proxy is None:
         return httpx.AsyncHTTPTransport(verify=tls)
     if proxy.scheme in ("socks5", "socks5h"):
@@ -81,7 +83,7 @@ def _transport(proxy: httpx.URL | None, tls: ssl.SSLContext) -> httpx.AsyncHTTPT
     )
 
 
-def _tls_context(access: Access, ca_file: Path | None, *, is_used: bool) -> ssl.SSLContext:
+def _make_tls_context(access: Access, ca_file: Path | None, *, is_used: bool) -> ssl.SSLContext:
     cluster, tls = access.target.cluster, _TlsContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.server_name = cluster.tls_server_name
     # As in Go, a certificate that is trusted need not be a root.

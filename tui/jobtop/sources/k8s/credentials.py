@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from jobtop.sources.k8s.kubeconfig import ConfigError, Target
+from jobtop.sources.k8s.kubeconfig import KubeconfigError, Target
 
 REREAD_FILES_S = 60
 """As kubectl does, since a token or a certificate in a file may be rotated."""
@@ -24,12 +24,12 @@ class Credentials(NamedTuple):
         return "Credentials(…)"
 
 
-def stored_credentials(target: Target) -> Credentials:
+def read_stored_credentials(target: Target) -> Credentials:
     """Return the token, password or certificate that needs no program to be run."""
     user, file = target.user, target.user_file
     authorization = client_pem = ""
     if user.token_file or user.token:
-        authorization = bearer(_token_of(target))
+        authorization = bearer_header(_read_token(target))
     elif user.username or user.password:
         authorization = "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
     if certificate := _read_pem("client-certificate", file, user.client_certificate, user.client_certificate_data):
@@ -38,15 +38,15 @@ def stored_credentials(target: Target) -> Credentials:
     return Credentials(authorization, client_pem, time.time() + REREAD_FILES_S if is_in_files else inf)
 
 
-def certificate_authority(target: Target) -> str:
+def read_certificate_authority(target: Target) -> str:
     path, data = target.cluster.certificate_authority, target.cluster.certificate_authority_data
     return _read_pem("certificate-authority", target.cluster_file, path, data)
 
 
-def bearer(token: str) -> str:
+def bearer_header(token: str) -> str:
     token = token.strip()
     if not (token.isascii() and token.isprintable()):
-        raise ConfigError("the kubeconfig's token must be printable ASCII")
+        raise KubeconfigError("the kubeconfig's token must be printable ASCII")
     return f"Bearer {token}" if token else ""
 
 
@@ -61,16 +61,16 @@ def request_headers(target: Target, credentials: Credentials) -> list[tuple[str,
     for key, values in user.as_user_extra.items():
         headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
     if not all(value.isprintable() for _, value in headers):
-        raise ConfigError("the kubeconfig's as, as-uid, as-groups and as-user-extra must be printable")
+        raise KubeconfigError("the kubeconfig's as, as-uid, as-groups and as-user-extra must be printable")
     return [(name, value.strip()) for name, value in headers if value]
 
 
-def _token_of(target: Target) -> str:
+def _read_token(target: Target) -> str:
     """A token file that can be read wins over the token beside it."""
     user = target.user
     try:
         return (user.token_file and _read_text("tokenFile", target.user_file, user.token_file).strip()) or user.token
-    except ConfigError:
+    except KubeconfigError:
         if not user.token:
             raise
         return user.token
@@ -80,9 +80,9 @@ def _read_pem(field: str, kubeconfig: Path, path: str, data: str) -> str:
     try:
         text = _read_text(field, kubeconfig, path) if path else base64.b64decode(data).decode(errors="replace")
     except ValueError:
-        raise ConfigError(f"the kubeconfig's {field}-data is not base64") from None
+        raise KubeconfigError(f"the kubeconfig's {field}-data is not base64") from None
     if (path or data) and "-----BEGIN" not in text:
-        raise ConfigError(f"the kubeconfig's {field}{'' if path else '-data'} is not in PEM format")
+        raise KubeconfigError(f"the kubeconfig's {field}{'' if path else '-data'} is not in PEM format")
     # Comments between the blocks may be in any script, but `ssl` takes only ASCII.
     return text.encode("ascii", "ignore").decode()
 
@@ -91,4 +91,4 @@ def _read_text(field: str, kubeconfig: Path, path: str) -> str:
     try:
         return (kubeconfig.parent / path).read_text("utf-8-sig", "replace")
     except (OSError, ValueError) as error:
-        raise ConfigError(f"cannot read the kubeconfig's {field}: {error}") from None
+        raise KubeconfigError(f"cannot read the kubeconfig's {field}: {error}") from None

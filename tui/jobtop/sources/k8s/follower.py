@@ -10,8 +10,8 @@ from jobtop.model.framing import Batch, Unreadable
 from jobtop.pacing import Pacer
 from jobtop.sources.base import SourceError
 from jobtop.sources.k8s import api
-from jobtop.sources.k8s.answers import Refused
-from jobtop.sources.k8s.mirror import READERS, Mirror, Part, Record
+from jobtop.sources.k8s.answers import ApiError
+from jobtop.sources.k8s.mirror import PARSERS, Mirror, ObjectRecord, ResourceKind
 from jobtop.sources.parts import Batches, retry_delay_s
 from jobtop.sources.polling import BUSY_SHARE, LONGEST_BACKOFF_S
 
@@ -23,20 +23,20 @@ MAX_BROKEN_WATCHES = 8
 """After so many that open and then fail at one version, a new list steps over whatever breaks them."""
 
 
-class Resource(NamedTuple):
-    part: Part
+class ResourceQuery(NamedTuple):
+    kind: ResourceKind
     path: str
     query: dict[str, str]
 
 
-class Follower:
+class ListWatcher:
     def __init__(
-        self, server: api.Api, resource: Resource, mirror: Mirror, notify: Callable[[], None], pacer: Pacer
+        self, server: api.ApiClient, resource: ResourceQuery, mirror: Mirror, notify: Callable[[], None], pacer: Pacer
     ) -> None:
-        self._server = server
+        self._api = server
         self._resource = resource
         self._mirror = mirror
-        self._notify = notify
+        self._on_change = notify
         self._pacer = pacer
         self._version: str | None = None
         """Where the next watch goes on from, or None if a list is needed."""
@@ -51,7 +51,7 @@ class Follower:
         while True:
             try:
                 if self._version is None:
-                    with self._stale_if_slow():
+                    with self._mark_stale_if_slow():
                         rejected = await self._list()
                     yield Batch(rejected, "list")
                 async with aclosing(self._watch()) as batches:
@@ -64,42 +64,42 @@ class Follower:
         await asyncio.sleep(max(0, self._next_list_at - time.monotonic()))
         part, path, query = self._resource
         records, rejected, began = {}, [], time.monotonic()
-        async with aclosing(self._server.pages(path, query)) as pages:
+        async with aclosing(self._api.list_pages(path, query)) as pages:
             async for page in pages:
                 for item in page.items:
-                    if isinstance(record := _read(part, item), Unreadable):
+                    if isinstance(record := _parse_record(part, item), Unreadable):
                         rejected.append(record)
                     else:
                         records[record.uid] = record
-                    await self._pacer.breathe()
+                    await self._pacer.maybe_yield()
         self._next_list_at = min(began + (time.monotonic() - began) / BUSY_SHARE, time.monotonic() + LONGEST_BACKOFF_S)
         self._version, self._broken_watches, self._is_current = page.version, 0, True
-        self._mirror.replace(part, records)
-        self._notify()
+        self._mirror.apply_list(part, records)
+        self._on_change()
         return rejected
 
     async def _watch(self) -> Batches:
         part, path, query = self._resource
-        with self._stale_if_slow():
-            watch = await self._server.watch(path, query, self._version or "")
+        with self._mark_stale_if_slow():
+            watch = await self._api.open_watch(path, query, self._version or "")
         self._broken_watches += 1
-        lasting = asyncio.get_running_loop().call_later(api.LASTING_WATCH_S, self._mark_working)
+        lasting = asyncio.get_running_loop().call_later(api.HEALTHY_WATCH_S, self._mark_working)
         try:
-            async with aclosing(self._server.changes(watch)) as changes:
+            async with aclosing(self._api.read_watch(watch)) as changes:
                 async for change in changes:
                     self._version = change.version
                     self._mark_working()
                     if change.type == "BOOKMARK":
                         continue
-                    if isinstance(record := _read(part, change.object), Unreadable):
+                    if isinstance(record := _parse_record(part, change.object), Unreadable):
                         yield Batch([record], "watch")
                         continue
-                    self._mirror.change(part, record, is_deleted=change.type == "DELETED")
-                    self._notify()
+                    self._mirror.apply_change(part, record, is_deleted=change.type == "DELETED")
+                    self._on_change()
                     if self._mirror.count(part) > api.MAX_OBJECTS:
                         self._version = None
                         return
-                    await self._pacer.breathe()
+                    await self._pacer.maybe_yield()
         finally:
             lasting.cancel()
         self._mark_working()
@@ -108,18 +108,18 @@ class Follower:
         self._failures = self._broken_watches = 0
         if not self._is_current:
             self._is_current = True
-            self._mirror.recover(self._resource.part)
-            self._notify()
+            self._mirror.mark_recovered(self._resource.kind)
+            self._on_change()
 
     def _mark_stale(self, error: SourceError) -> None:
         self._is_current = False
-        self._mirror.fail(self._resource.part, error)
-        self._notify()
+        self._mirror.mark_failed(self._resource.kind, error)
+        self._on_change()
 
     def _handle_failure(self, error: SourceError) -> float:
         """Record a failure, and return how long to wait."""
         self._failures += 1
-        is_forgotten = isinstance(error, Refused) and error.needs_new_list
+        is_forgotten = isinstance(error, ApiError) and error.needs_new_list
         # One who may list but not watch still gets a list now and then.
         if is_forgotten or error.link == "forbidden" or self._broken_watches >= MAX_BROKEN_WATCHES:
             self._version = None
@@ -128,13 +128,13 @@ class Follower:
             self._mark_stale(error)
         if error.link == "forbidden":
             return FORBIDDEN_RETRY_S
-        if isinstance(error, api.TooMany):
+        if isinstance(error, api.TooManyObjects):
             return TOO_MANY_RETRY_S
-        asked_s = error.retry_after_s if isinstance(error, Refused) else None
+        asked_s = error.retry_after_s if isinstance(error, ApiError) else None
         return max(retry_delay_s(self._failures - 1), asked_s or 0)
 
     @contextmanager
-    def _stale_if_slow(self) -> Iterator[None]:
+    def _mark_stale_if_slow(self) -> Iterator[None]:
         def mark() -> None:
             if self._is_current:
                 self._mark_stale(SourceError("the server is busy or slow; waiting for its answer"))
@@ -146,8 +146,8 @@ class Follower:
             timer.cancel()
 
 
-def _read(part: Part, item: object) -> Record | Unreadable:
+def _parse_record(part: ResourceKind, item: object) -> ObjectRecord | Unreadable:
     try:
-        return READERS[part](item)
+        return PARSERS[part](item)
     except ValueError as error:
         return Unreadable(f"{part}: {error}")

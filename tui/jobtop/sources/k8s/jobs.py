@@ -8,38 +8,38 @@ from msgspec import Struct, convert
 
 from jobtop.model.events import JobState
 from jobtop.model.framing import RawEvent
-from jobtop.sources.k8s.objects import Condition, Metadata, Shape, seconds
-from jobtop.sources.k8s.pods import DELETED, Owner, Pod
-from jobtop.sources.k8s.resources import total
+from jobtop.sources.k8s.objects import ApiStruct, Condition, Metadata, to_epoch_s
+from jobtop.sources.k8s.pods import DELETED, Owner, PodRecord
+from jobtop.sources.k8s.resources import sum_resources
 
 
-class _Spec(Shape, frozen=True):
+class _JobSpec(ApiStruct, frozen=True):
     completions: int | None = None
     suspend: bool = False
     active_deadline_seconds: int | None = None
 
 
-class _Uncounted(Shape, frozen=True):
+class _UncountedPods(ApiStruct, frozen=True):
     succeeded: tuple[str, ...] = ()
     failed: tuple[str, ...] = ()
 
 
-class _Status(Shape, frozen=True):
+class _JobStatus(ApiStruct, frozen=True):
     conditions: tuple[Condition, ...] = ()
     start_time: datetime | None = None
     ready: int = 0
     succeeded: int = 0
     failed: int = 0
-    uncounted_terminated_pods: _Uncounted = _Uncounted()
+    uncounted_terminated_pods: _UncountedPods = _UncountedPods()
 
 
-class _Job(Shape, frozen=True):
+class _JobObject(ApiStruct, frozen=True):
     metadata: Metadata
-    spec: _Spec = _Spec()
-    status: _Status = _Status()
+    spec: _JobSpec = _JobSpec()
+    status: _JobStatus = _JobStatus()
 
 
-class Job(Struct, frozen=True, gc=False):
+class JobRecord(Struct, frozen=True, gc=False):
     uid: str
     owner: Owner
     """How its pods refer to it."""
@@ -57,8 +57,8 @@ class Job(Struct, frozen=True, gc=False):
     failed: int
 
 
-def read_job(raw: object) -> Job:
-    job = convert(raw, _Job)
+def parse_job(raw: object) -> JobRecord:
+    job = convert(raw, _JobObject)
     metadata, spec, status = job.metadata, job.spec, job.status
     holds = {condition.type: condition for condition in status.conditions if condition.status == "True"}
     end = holds.get("Failed") or holds.get("Complete")
@@ -71,16 +71,16 @@ def read_job(raw: object) -> Job:
     elif spec.suspend:
         # A queue such as Kueue holds a Job back by suspending it from the start.
         state = "paused" if status.start_time or status.ready or succeeded or failed else "pending"
-    return Job(
+    return JobRecord(
         metadata.uid,
         Owner(metadata.namespace, metadata.name, "Job", "batch"),
         metadata.controller.name if metadata.controller else None,
         state,
-        failure.why if failure else "Suspended" if state in ("paused", "pending") else None,
+        failure.explanation if failure else "Suspended" if state in ("paused", "pending") else None,
         status.ready > 0,
-        seconds(metadata.creation_timestamp),
-        seconds(status.start_time),
-        seconds(end.last_transition_time) if end else None,
+        to_epoch_s(metadata.creation_timestamp),
+        to_epoch_s(status.start_time),
+        to_epoch_s(end.last_transition_time) if end else None,
         spec.active_deadline_seconds,
         spec.completions,
         succeeded,
@@ -88,14 +88,16 @@ def read_job(raw: object) -> Job:
     )
 
 
-def job_fields(owner: Owner, job: Job | None, pods: Collection[Pod]) -> RawEvent:
+def job_event(owner: Owner, job: JobRecord | None, pods: Collection[PodRecord]) -> RawEvent:
     """Describe an owner that has a Job, pods, or both."""
     live = [pod for pod in pods if not pod.is_finished]
     is_running = any(pod.phase != "Pending" for pod in live)
     trouble = _describe_problems(live)
-    fields = _of_job(job, is_running, trouble) if job else _of_pods(owner, pods, live, is_running, trouble)
-    held = total(pod.requests for pod in live if pod.node)
-    awaited = total(pod.requests for pod in live if not pod.node)
+    fields = (
+        _event_from_job(job, is_running, trouble) if job else _event_from_pods(owner, pods, live, is_running, trouble)
+    )
+    held = sum_resources(pod.requests for pod in live if pod.node)
+    awaited = sum_resources(pod.requests for pod in live if not pod.node)
     # As in a batch queue, a job that has been given nothing yet shows what it asks for.
     shown = awaited if fields["state"] == "pending" and not any(pod.node for pod in live) else held
     return fields | {
@@ -110,7 +112,7 @@ def job_fields(owner: Owner, job: Job | None, pods: Collection[Pod]) -> RawEvent
     }
 
 
-def _describe_problems(live: list[Pod]) -> str | None:
+def _describe_problems(live: list[PodRecord]) -> str | None:
     """Return what is wrong with the pods: the whole reason if they share one, and else each cause with its count."""
     reasons = [pod.reason for pod in live if pod.reason]
     if not reasons or len(live) == 1:
@@ -123,7 +125,7 @@ def _describe_problems(live: list[Pod]) -> str | None:
     return f"{len(reasons):,} of {len(live):,} pods: {summary}"
 
 
-def _of_job(job: Job, is_running: bool, trouble: str | None) -> RawEvent:
+def _event_from_job(job: JobRecord, is_running: bool, trouble: str | None) -> RawEvent:
     has_run = is_running or job.has_ready_pods or job.succeeded or job.failed
     state = job.state or ("running" if has_run else "pending")
     return {
@@ -142,7 +144,9 @@ def _of_job(job: Job, is_running: bool, trouble: str | None) -> RawEvent:
     }
 
 
-def _of_pods(owner: Owner, pods: Collection[Pod], live: list[Pod], is_running: bool, trouble: str | None) -> RawEvent:
+def _event_from_pods(
+    owner: Owner, pods: Collection[PodRecord], live: list[PodRecord], is_running: bool, trouble: str | None
+) -> RawEvent:
     first = next(iter(pods))
     state, ended = "running" if is_running else "pending", None
     if not live and all(pod.state == DELETED for pod in pods):
@@ -168,7 +172,7 @@ def _of_pods(owner: Owner, pods: Collection[Pod], live: list[Pod], is_running: b
     }
 
 
-def _was_retried(failed: list[Pod], succeeded: list[Pod]) -> bool:
+def _was_retried(failed: list[PodRecord], succeeded: list[PodRecord]) -> bool:
     """Return whether a pod that was made after the last failure has succeeded."""
     last_failure = max(pod.ended or 0 for pod in failed)
     return any((pod.created or 0) >= last_failure for pod in succeeded)

@@ -20,21 +20,21 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 T = TypeVar("T")
 
 
-class ConfigError(SourceError):
+class KubeconfigError(SourceError):
     """The user must mend a kubeconfig or the address, so no retry will help."""
 
 
-class _Section(Struct, frozen=True, rename="kebab"):
+class _KubeconfigStruct(Struct, frozen=True, rename="kebab"):
     def __repr__(self) -> str:
         return f"{type(self).__name__}(…)"
 
 
-class Extension(_Section, frozen=True):
+class NamedExtension(_KubeconfigStruct, frozen=True):
     name: str = ""
     extension: Any = None
 
 
-class Cluster(_Section, frozen=True):
+class ClusterConfig(_KubeconfigStruct, frozen=True):
     server: str = ""
     tls_server_name: str = ""
     insecure_skip_tls_verify: bool = False
@@ -42,30 +42,30 @@ class Cluster(_Section, frozen=True):
     certificate_authority_data: str = ""
     proxy_url: str = ""
     disable_compression: bool = False
-    extensions: tuple[Extension, ...] = ()
+    extensions: tuple[NamedExtension, ...] = ()
 
 
-class Variable(_Section, frozen=True):
+class ExecEnvVar(_KubeconfigStruct, frozen=True):
     name: str
     value: str = ""
 
 
-class Exec(_Section, frozen=True, rename="camel"):
+class ExecConfig(_KubeconfigStruct, frozen=True, rename="camel"):
     command: str
     api_version: Literal["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"]
     args: tuple[str, ...] = ()
-    env: tuple[Variable, ...] = ()
+    env: tuple[ExecEnvVar, ...] = ()
     install_hint: str = ""
     provide_cluster_info: bool = False
     interactive_mode: Literal["Never", "IfAvailable", "Always", ""] = ""
 
 
-class AuthProvider(_Section, frozen=True):
+class AuthProvider(_KubeconfigStruct, frozen=True):
     name: str = ""
     config: dict[str, str] = field(default_factory=dict)
 
 
-class User(_Section, frozen=True):
+class UserConfig(_KubeconfigStruct, frozen=True):
     client_certificate: str = ""
     client_certificate_data: str = ""
     client_key: str = ""
@@ -79,16 +79,16 @@ class User(_Section, frozen=True):
     username: str = ""
     password: str = ""
     auth_provider: AuthProvider | None = None
-    exec: Exec | None = None
+    exec: ExecConfig | None = None
 
 
-class _Context(_Section, frozen=True):
+class _ContextConfig(_KubeconfigStruct, frozen=True):
     cluster: str = ""
     user: str = ""
     namespace: str = ""
 
 
-class _File(_Section, frozen=True):
+class _Kubeconfig(_KubeconfigStruct, frozen=True):
     """Entries are checked only when chosen, so that a faulty one costs only itself."""
 
     current_context: str = ""
@@ -97,7 +97,7 @@ class _File(_Section, frozen=True):
     contexts: tuple[dict[str, Any], ...] = ()
 
 
-class _Entry(NamedTuple):
+class _NamedEntry(NamedTuple):
     file: Path
     fields: object
 
@@ -110,8 +110,8 @@ class Target(NamedTuple):
     namespace: str
     """As the user wrote it, or else `own_namespace`."""
     own_namespace: str
-    cluster: Cluster
-    user: User
+    cluster: ClusterConfig
+    user: UserConfig
     cluster_file: Path
     user_file: Path
     """A relative path in an entry starts from the folder of that entry's file."""
@@ -126,15 +126,17 @@ def find_target(place: str) -> Target:
     """Return what `place` stands for. It is CONTEXT/NAMESPACE, either of which may be left out."""
     listed = os.environ.get("KUBECONFIG")
     paths = [Path(path).expanduser().absolute() for path in (listed or "~/.kube/config").split(os.pathsep) if path]
-    if files := {path: file for path in dict.fromkeys(paths) if (file := _read(path))}:
-        return _from_files(files, place)
+    if files := {path: file for path in dict.fromkeys(paths) if (file := _read_kubeconfig(path))}:
+        return _target_from_files(files, place)
     # A KUBECONFIG that is mistyped must not lead to another cluster.
     if not listed and "KUBERNETES_SERVICE_HOST" in os.environ:
-        return _from_pod(place)
-    raise ConfigError(f"no kubeconfig in {', '.join(map(str, paths))}; set KUBECONFIG to the file that kubectl uses")
+        return _target_from_service_account(place)
+    raise KubeconfigError(
+        f"no kubeconfig in {', '.join(map(str, paths))}; set KUBECONFIG to the file that kubectl uses"
+    )
 
 
-def install_command() -> str:
+def _yaml_install_command() -> str:
     """Return a command that puts PyYAML in the environment that this program runs in."""
     python, package = shlex.quote(sys.executable), shlex.quote(YAML_PACKAGE)
     with_pip = f"{python} -m pip install {package}"
@@ -145,21 +147,21 @@ def install_command() -> str:
     return f"{python} -m ensurepip && {with_pip}"
 
 
-def _read(path: Path) -> _File | None:
+def _read_kubeconfig(path: Path) -> _Kubeconfig | None:
     try:
         document = _parse_yaml(path.read_bytes())
-        return None if document is None else convert(_without_nulls(document), _File)
+        return None if document is None else convert(_without_nulls(document), _Kubeconfig)
     except FileNotFoundError:
         return None
     except OSError as error:
-        raise ConfigError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
+        raise KubeconfigError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"cannot use the kubeconfig {path}: {error}") from None
+        raise KubeconfigError(f"cannot use the kubeconfig {path}: {error}") from None
 
 
 def _parse_yaml(text: bytes) -> object:
     if find_spec("yaml") is None:
-        raise ConfigError(f"reading a kubeconfig needs PyYAML; install it with: {install_command()}")
+        raise KubeconfigError(f"reading a kubeconfig needs PyYAML; install it with: {_yaml_install_command()}")
     import yaml  # type: ignore[import-untyped, unused-ignore]
 
     # libyaml takes the tabs that JSON may have, as kubectl does.
@@ -184,47 +186,47 @@ def _without_nulls(value: object) -> object:
     return [_without_nulls(each) for each in value] if isinstance(value, list) else value
 
 
-def _from_files(files: dict[Path, _File], place: str) -> Target:
-    contexts, clusters, users = (_merge(files, kind) for kind in ("context", "cluster", "user"))
-    name, namespace = _split(place, contexts)
+def _target_from_files(files: dict[Path, _Kubeconfig], place: str) -> Target:
+    contexts, clusters, users = (_merge_entries(files, kind) for kind in ("context", "cluster", "user"))
+    name, namespace = _split_context_and_namespace(place, contexts)
     name = name or next(filter(None, (file.current_context for file in files.values())), "")
     if name not in contexts:
         problem = f"no context called {name!r}" if name else "no current context"
         choices = ", ".join(contexts) or "none"
-        raise ConfigError(
+        raise KubeconfigError(
             f"the kubeconfig has {problem}; use k8s:CONTEXT/NAMESPACE, where CONTEXT is one of: {choices}"
         )
-    context, context_file = _choose(contexts, "context", name, _Context)
-    cluster, cluster_file = _choose(clusters, "cluster", context.cluster, Cluster)
-    user, user_file = User(), context_file
+    context, context_file = _parse_entry(contexts, "context", name, _ContextConfig)
+    cluster, cluster_file = _parse_entry(clusters, "cluster", context.cluster, ClusterConfig)
+    user, user_file = UserConfig(), context_file
     if context.user in users or (context.user and cluster.server.startswith("https:")):
-        user, user_file = _choose(users, "user", context.user, User)
+        user, user_file = _parse_entry(users, "user", context.user, UserConfig)
     _check_cluster(cluster, context.cluster)
     _check_user(user, context.user)
     own_namespace = context.namespace or "default"
     return Target(name, namespace or own_namespace, own_namespace, cluster, user, cluster_file, user_file)
 
 
-def _merge(files: dict[Path, _File], kind: str) -> dict[str, _Entry]:
+def _merge_entries(files: dict[Path, _Kubeconfig], kind: str) -> dict[str, _NamedEntry]:
     """Return the entries of one kind by name. The first with a name wins, whole."""
-    entries: dict[str, _Entry] = {}
+    entries: dict[str, _NamedEntry] = {}
     for path, file in files.items():
         for entry in getattr(file, f"{kind}s"):
-            entries.setdefault(str(entry.get("name", "")), _Entry(path, entry.get(kind, {})))
+            entries.setdefault(str(entry.get("name", "")), _NamedEntry(path, entry.get(kind, {})))
     return entries
 
 
-def _choose(entries: dict[str, _Entry], kind: str, name: str, shape: type[T]) -> tuple[T, Path]:
+def _parse_entry(entries: dict[str, _NamedEntry], kind: str, name: str, shape: type[T]) -> tuple[T, Path]:
     if name not in entries:
-        raise ConfigError(f"the kubeconfig has no {kind} called {name!r}")
+        raise KubeconfigError(f"the kubeconfig has no {kind} called {name!r}")
     file, fields = entries[name]
     try:
         return convert(fields, shape), file
     except ValidationError as error:
-        raise ConfigError(f"cannot use the {kind} {name!r} in {file}: {error}") from None
+        raise KubeconfigError(f"cannot use the {kind} {name!r} in {file}: {error}") from None
 
 
-def _check_cluster(cluster: Cluster, name: str) -> None:
+def _check_cluster(cluster: ClusterConfig, name: str) -> None:
     problem = None
     if not re.fullmatch(r"https?://[^@/?#]+(/[^?#]*)?|[^@/?#]+/?", cluster.server):
         problem = "server should look like https://HOST:PORT"
@@ -235,10 +237,10 @@ def _check_cluster(cluster: Cluster, name: str) -> None:
     elif cluster.insecure_skip_tls_verify and (cluster.certificate_authority or cluster.certificate_authority_data):
         problem = "insecure-skip-tls-verify and certificate-authority exclude each other"
     if problem:
-        raise ConfigError(f"in the kubeconfig's cluster {name!r}, {problem}")
+        raise KubeconfigError(f"in the kubeconfig's cluster {name!r}, {problem}")
 
 
-def _check_user(user: User, name: str) -> None:
+def _check_user(user: UserConfig, name: str) -> None:
     problem = None
     if user.client_certificate and user.client_certificate_data:
         problem = "client-certificate and client-certificate-data exclude each other"
@@ -255,29 +257,31 @@ def _check_user(user: User, name: str) -> None:
     elif user.auth_provider and user.auth_provider.name != "oidc":
         problem = f"auth-provider {user.auth_provider.name!r} is one that kubectl has dropped too; use an exec plugin"
     if problem:
-        raise ConfigError(f"in the kubeconfig's user {name!r}, {problem}")
+        raise KubeconfigError(f"in the kubeconfig's user {name!r}, {problem}")
 
 
-def _from_pod(place: str) -> Target:
-    context, namespace = _split(place, [])
+def _target_from_service_account(place: str) -> Target:
+    context, namespace = _split_context_and_namespace(place, [])
     if context:
-        raise ConfigError(f"there is no kubeconfig to hold the context {context!r}; inside a pod, use k8s:/NAMESPACE")
+        raise KubeconfigError(
+            f"there is no kubeconfig to hold the context {context!r}; inside a pod, use k8s:/NAMESPACE"
+        )
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     file = SERVICE_ACCOUNT / "namespace"
     try:
         own_namespace = os.environ.get("POD_NAMESPACE") or file.read_text().strip()
     except OSError as error:
-        raise ConfigError(f"no kubeconfig, and no service account in {SERVICE_ACCOUNT}: {error.strerror}") from None
+        raise KubeconfigError(f"no kubeconfig, and no service account in {SERVICE_ACCOUNT}: {error.strerror}") from None
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-    cluster, user = Cluster(server, certificate_authority="ca.crt"), User(token_file="token")
+    cluster, user = ClusterConfig(server, certificate_authority="ca.crt"), UserConfig(token_file="token")
     return Target(None, namespace or own_namespace, own_namespace, cluster, user, file, file)
 
 
-def _split(place: str, contexts: Iterable[str]) -> tuple[str, str]:
+def _split_context_and_namespace(place: str, contexts: Iterable[str]) -> tuple[str, str]:
     if place == "*":
         return "", place
     # The names that EKS and OpenShift give their contexts have slashes of their own.
     context, _, namespace = (place, "", "") if place in contexts or "/" not in place else place.rpartition("/")
     if not re.fullmatch(r"\*|[a-z0-9-]{0,63}", namespace.lower()):
-        raise ConfigError(f"{namespace!r} cannot be a namespace; use k8s:CONTEXT/NAMESPACE, with * for all")
+        raise KubeconfigError(f"{namespace!r} cannot be a namespace; use k8s:CONTEXT/NAMESPACE, with * for all")
     return context, namespace.lower()

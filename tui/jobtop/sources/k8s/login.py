@@ -7,9 +7,14 @@ from typing import NamedTuple
 
 from jobtop.sources.base import SourceError
 from jobtop.sources.k8s import oidc
-from jobtop.sources.k8s.credentials import Credentials, certificate_authority, request_headers, stored_credentials
-from jobtop.sources.k8s.kubeconfig import ConfigError, Target, find_target
-from jobtop.sources.k8s.plugin import Plugin
+from jobtop.sources.k8s.credentials import (
+    Credentials,
+    read_certificate_authority,
+    read_stored_credentials,
+    request_headers,
+)
+from jobtop.sources.k8s.kubeconfig import KubeconfigError, Target, find_target
+from jobtop.sources.k8s.plugin import ExecPlugin
 
 RENEW_AFTER_S = 5.0
 """A plugin may be slow, or open a browser, so it is never run more often than this."""
@@ -34,17 +39,17 @@ class Login:
         self._outcome: Access | SourceError | None = None
         self._renew_at = 0.0
         self._lock = asyncio.Lock()
-        self._renewer = oidc.Renewer()
+        self._oidc_renewer = oidc.OidcRenewer()
 
-    def with_terminal(self) -> None:
+    def log_in_interactively(self) -> None:
         """Log in while a plugin can still ask the user. Raise `SourceError` only for what no retry will mend."""
         target = self._read_target()
-        access = _access(target, _stored(target))
+        access = _make_access(target, _stored_credentials_if_secure(target))
         if plugin := _plugin_for(target, access.credentials):
             with suppress(SourceError):
-                self._outcome = _access(target, plugin.run_in_terminal())
+                self._outcome = _make_access(target, plugin.run_in_terminal())
 
-    async def access(self, refused: Access | None = None) -> Access:
+    async def get_access(self, refused: Access | None = None) -> Access:
         """Return the credentials: new ones in place of those that expired or were `refused`, if that is allowed yet."""
         async with self._lock:
             old = self._outcome
@@ -62,17 +67,17 @@ class Login:
 
     async def _log_in(self) -> Access:
         target = self._read_target()
-        credentials = _stored(target)
+        credentials = _stored_credentials_if_secure(target)
         if plugin := _plugin_for(target, credentials):
-            credentials = await plugin.run_unattended()
+            credentials = await plugin.run_in_background()
         elif target.user.auth_provider and _is_secure(target) and not credentials.authorization:
-            if oidc.id_token(target) is None:
-                await self._renewer.renew(target)
+            if oidc.read_id_token(target) is None:
+                await self._oidc_renewer.renew(target)
                 target = self._read_target()
-            if (token := oidc.id_token(target)) is None:
-                raise oidc.expired("kubectl could not renew it, so log in again")
+            if (token := oidc.read_id_token(target)) is None:
+                raise oidc.expired_error("kubectl could not renew it, so log in again")
             credentials = token._replace(client_pem=credentials.client_pem)
-        return _access(target, credentials)
+        return _make_access(target, credentials)
 
     def _read_target(self) -> Target:
         """Read the kubeconfig again, for new credentials. No change to it makes this another cluster."""
@@ -80,7 +85,7 @@ class Login:
             self._target = find_target(self._place)
             return self._target
         # It may be in the middle of being written, or have been a pipe.
-        with suppress(ConfigError):
+        with suppress(KubeconfigError):
             target = find_target(f"{self._target.context or ''}/{self._target.namespace}")
             if target.server == self._target.server:
                 self._target = target
@@ -91,16 +96,16 @@ def _is_secure(target: Target) -> bool:
     return target.server.startswith("https:")
 
 
-def _stored(target: Target) -> Credentials:
+def _stored_credentials_if_secure(target: Target) -> Credentials:
     """Like kubectl, send no credentials over plain HTTP."""
-    return stored_credentials(target) if _is_secure(target) else Credentials()
+    return read_stored_credentials(target) if _is_secure(target) else Credentials()
 
 
-def _plugin_for(target: Target, stored: Credentials) -> Plugin | None:
+def _plugin_for(target: Target, stored: Credentials) -> ExecPlugin | None:
     if target.user.exec is None or stored.authorization or stored.client_pem or not _is_secure(target):
         return None
-    return Plugin(target, target.user.exec)
+    return ExecPlugin(target, target.user.exec)
 
 
-def _access(target: Target, credentials: Credentials) -> Access:
-    return Access(target, credentials, certificate_authority(target), request_headers(target, credentials))
+def _make_access(target: Target, credentials: Credentials) -> Access:
+    return Access(target, credentials, read_certificate_authority(target), request_headers(target, credentials))

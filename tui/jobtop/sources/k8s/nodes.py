@@ -6,8 +6,8 @@ from msgspec import Struct, convert, field
 
 from jobtop.model.events import NodeState
 from jobtop.model.framing import RawEvent
-from jobtop.sources.k8s.objects import Condition, Metadata, Shape, seconds
-from jobtop.sources.k8s.pods import Pod
+from jobtop.sources.k8s.objects import ApiStruct, Condition, Metadata, to_epoch_s
+from jobtop.sources.k8s.pods import PodRecord
 from jobtop.sources.k8s.resources import PARTIAL_GPUS, Resources, count_resources, parse_amounts
 
 YOUNG_S = 300
@@ -24,27 +24,27 @@ _POOL_LABELS = (
 )
 
 
-class _Taint(Shape, frozen=True):
+class _Taint(ApiStruct, frozen=True):
     key: str
 
 
-class _Spec(Shape, frozen=True):
+class _NodeSpec(ApiStruct, frozen=True):
     unschedulable: bool = False
     taints: tuple[_Taint, ...] = ()
 
 
-class _Status(Shape, frozen=True):
+class _NodeStatus(ApiStruct, frozen=True):
     allocatable: dict[str, str] = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
 
 
-class _Node(Shape, frozen=True):
+class _NodeObject(ApiStruct, frozen=True):
     metadata: Metadata
-    spec: _Spec = _Spec()
-    status: _Status = _Status()
+    spec: _NodeSpec = _NodeSpec()
+    status: _NodeStatus = _NodeStatus()
 
 
-class Node(Struct, frozen=True, gc=False):
+class NodeRecord(Struct, frozen=True, gc=False):
     uid: str
     name: str
     created: float
@@ -59,18 +59,18 @@ class Node(Struct, frozen=True, gc=False):
     """Of its GPU count."""
 
 
-def read_node(raw: object) -> Node:
-    node = convert(raw, _Node)
+def parse_node(raw: object) -> NodeRecord:
+    node = convert(raw, _NodeObject)
     metadata, conditions = node.metadata, node.status.conditions
     taints = {taint.key for taint in node.spec.taints}
     roles = [label.removeprefix(_ROLE_LABEL) for label in metadata.labels if label.startswith(_ROLE_LABEL)]
     allocatable, caveats = count_resources(tuple(parse_amounts(node.status.allocatable).items()))
     if allocatable.gpus and _divides_gpus(metadata):
         caveats += (PARTIAL_GPUS,)
-    return Node(
+    return NodeRecord(
         metadata.uid,
         metadata.name,
-        seconds(metadata.creation_timestamp) or 0,
+        to_epoch_s(metadata.creation_timestamp) or 0,
         next((condition for condition in conditions if condition.type == "Ready"), None),
         metadata.deletion_timestamp is not None or not taints.isdisjoint(_LEAVING_TAINTS),
         _UNINITIALIZED_TAINT in taints,
@@ -92,7 +92,7 @@ def _divides_gpus(metadata: Metadata) -> bool:
     )
 
 
-def state_of(node: Node, *, is_young: bool, was_ready: bool, is_busy: bool) -> tuple[NodeState, str]:
+def _classify_node(node: NodeRecord, *, is_young: bool, was_ready: bool, is_busy: bool) -> tuple[NodeState, str]:
     """Return our state, and Kubernetes' word for it. Conditions decide, because their taints lag."""
     ready = node.ready
     if ready is None or (is_young and ready.reason == "NodeStatusNeverUpdated"):
@@ -110,18 +110,18 @@ def state_of(node: Node, *, is_young: bool, was_ready: bool, is_busy: bool) -> t
     return "busy" if is_busy else "free", "Ready"
 
 
-class Nodes:
+class NodeTranslator:
     def __init__(self) -> None:
-        self._by_name: dict[str, Node] = {}
+        self._by_name: dict[str, NodeRecord] = {}
         self._requested: dict[str, Resources] = {}
-        self._workers: dict[str, int] = {}
+        self._worker_pod_counts: dict[str, int] = {}
         """By node: how many pods make it busy."""
         self._ever_ready: set[str] = set()
         self._young: set[str] = set()
         """The nodes whose state will change with time alone."""
         self._changed: set[str] = set()
 
-    def put(self, old: Node | None, new: Node | None) -> None:
+    def put_node(self, old: NodeRecord | None, new: NodeRecord | None) -> None:
         if old is not None:
             self._changed.add(old.name)
             self._by_name.pop(old.name, None)
@@ -133,48 +133,48 @@ class Nodes:
             if new.ready and new.ready.status == "True":
                 self._ever_ready.add(new.uid)
 
-    def put_pod(self, old: Pod | None, new: Pod | None) -> None:
-        if _claim(old) == _claim(new):
+    def put_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if _node_load(old) == _node_load(new):
             return
         for pod, sign in ((old, -1), (new, 1)):
             if pod is not None and pod.node and not pod.is_finished:
                 requested = self._requested.pop(pod.node, Resources()).plus(pod.requests, sign)
-                workers = self._workers.pop(pod.node, 0) + sign * (not pod.is_daemon)
+                workers = self._worker_pod_counts.pop(pod.node, 0) + sign * (not pod.is_daemon)
                 if workers or any(requested):
-                    self._requested[pod.node], self._workers[pod.node] = requested, workers
+                    self._requested[pod.node], self._worker_pod_counts[pod.node] = requested, workers
                 if pod.node in self._by_name:
                     self._changed.add(pod.node)
 
-    def restate(self) -> None:
+    def mark_all_changed(self) -> None:
         self._changed |= self._by_name.keys()
 
-    def news(self, now: float, *, knows_all_pods: bool) -> Iterator[RawEvent]:
-        changed, self._changed = self._changed | self._aged(now), set()
+    def pop_events(self, now: float, *, knows_all_pods: bool) -> Iterator[RawEvent]:
+        changed, self._changed = self._changed | self._pop_no_longer_young(now), set()
         for name in changed:
             if node := self._by_name.get(name):
-                yield self._event(node, now, knows_all_pods)
+                yield self._node_event(node, now, knows_all_pods)
             else:
                 yield {"type": "node", "id": name, "removed": True}
 
-    def _aged(self, now: float) -> set[str]:
+    def _pop_no_longer_young(self, now: float) -> set[str]:
         aged = {name for name in self._young if not (node := self._by_name.get(name)) or now - node.created >= YOUNG_S}
         self._young -= aged
         return aged
 
-    def _event(self, node: Node, now: float, knows_all_pods: bool) -> RawEvent:
+    def _node_event(self, node: NodeRecord, now: float, knows_all_pods: bool) -> RawEvent:
         is_young, was_ready = now - node.created < YOUNG_S, node.uid in self._ever_ready
         if is_young and not was_ready:
             self._young.add(node.name)
-        is_busy = self._workers.get(node.name, 0) > 0
-        state, detail = state_of(node, is_young=is_young, was_ready=was_ready, is_busy=is_busy)
-        unready = node.ready.why if node.ready and node.ready.status != "True" else None
+        is_busy = self._worker_pod_counts.get(node.name, 0) > 0
+        state, detail = _classify_node(node, is_young=is_young, was_ready=was_ready, is_busy=is_busy)
+        unready = node.ready.explanation if node.ready and node.ready.status != "True" else None
         doubt = "may be busy with pods that you cannot see" if state == "free" and not knows_all_pods else None
         has, used = node.allocatable, self._requested.get(node.name, Resources()) if knows_all_pods else None
         return {
             "type": "node",
             "id": node.name,
             "state": state,
-            "since": seconds(node.ready.last_transition_time) if node.ready and state in ("down", "lost") else None,
+            "since": to_epoch_s(node.ready.last_transition_time) if node.ready and state in ("down", "lost") else None,
             "detail": detail,
             "reason": "; ".join(filter(None, (unready, *node.pressures, doubt))) or None,
             "groups": node.groups or None,
@@ -188,5 +188,5 @@ class Nodes:
         }
 
 
-def _claim(pod: Pod | None) -> object:
+def _node_load(pod: PodRecord | None) -> object:
     return pod and (pod.node, pod.is_finished, pod.is_daemon, pod.requests)

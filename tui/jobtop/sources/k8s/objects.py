@@ -14,11 +14,11 @@ _FACTORS = {
 }
 
 
-class Shape(Struct, frozen=True, gc=False, rename="camel"):
+class ApiStruct(Struct, frozen=True, gc=False, rename="camel"):
     pass
 
 
-class OwnerReference(Shape, frozen=True):
+class OwnerReference(ApiStruct, frozen=True):
     kind: str
     name: str
     api_version: str = ""
@@ -26,7 +26,7 @@ class OwnerReference(Shape, frozen=True):
     controller: bool = False
 
 
-class Metadata(Shape, frozen=True):
+class Metadata(ApiStruct, frozen=True):
     name: str
     uid: str = ""
     namespace: str = ""
@@ -41,28 +41,28 @@ class Metadata(Shape, frozen=True):
         return next((owner for owner in self.owner_references if owner.controller), None)
 
 
-class Explained(Shape, frozen=True):
+class ReasonAndMessage(ApiStruct, frozen=True):
     reason: str | None = None
     message: str | None = None
 
     @property
-    def why(self) -> str | None:
+    def explanation(self) -> str | None:
         return ": ".join(filter(None, (self.reason, self.message))) or None
 
 
-class Condition(Explained, frozen=True, kw_only=True):
+class Condition(ReasonAndMessage, frozen=True, kw_only=True):
     type: str
     status: str
     last_transition_time: datetime | None = None
 
 
 @lru_cache(maxsize=4096)
-def quantity(text: str) -> Decimal:
+def parse_quantity(text: str) -> Decimal:
     if (found := _QUANTITY.fullmatch(text)) is None:
         raise ValueError("expected a quantity, such as 250m or 4Gi")
     return Decimal(found[1]) * _FACTORS[found[2]]
 
 
-def seconds(moment: datetime | None) -> float | None:
+def to_epoch_s(moment: datetime | None) -> float | None:
     """A container that could not start is said to have started in 1970, which is no time at all."""
     return None if moment is None or moment.year <= 1970 else moment.timestamp()

@@ -14,10 +14,10 @@ import time
 from msgspec import Struct, json
 
 from jobtop.sources.base import SourceError
-from jobtop.sources.k8s.credentials import Credentials, bearer
+from jobtop.sources.k8s.credentials import Credentials, bearer_header
 from jobtop.sources.k8s.kubeconfig import AuthProvider, Target
 
-EARLY_S = 10
+EXPIRY_MARGIN_S = 10
 """kubectl renews an id token this long before it expires."""
 KUBECTL_WAIT_S = 30
 RETRY_S = 60
@@ -28,7 +28,7 @@ class _Claims(Struct):
     exp: float
 
 
-class Renewer:
+class OidcRenewer:
     """Runs kubectl, one at a time, since two would spend the same refresh token."""
 
     def __init__(self) -> None:
@@ -43,38 +43,38 @@ class Renewer:
             self._kubectl, self._tried, self._tried_at = _start_kubectl(target), provider, now
         while self._is_running():
             if time.monotonic() - self._tried_at > KUBECTL_WAIT_S:
-                raise expired(f"kubectl has not renewed it in {KUBECTL_WAIT_S} s")
+                raise expired_error(f"kubectl has not renewed it in {KUBECTL_WAIT_S} s")
             await asyncio.sleep(0.05)
 
     def _is_running(self) -> bool:
         return self._kubectl is not None and self._kubectl.poll() is None
 
 
-def id_token(target: Target) -> Credentials | None:
+def read_id_token(target: Target) -> Credentials | None:
     """Return the stored id token, unless it is due for renewal."""
     provider = target.user.auth_provider
     token = provider.config.get("id-token", "") if provider else ""
     try:
         _, payload, _ = token.split(".")
-        expires_at = json.decode(base64.urlsafe_b64decode(payload + "=="), type=_Claims).exp - EARLY_S
+        expires_at = json.decode(base64.urlsafe_b64decode(payload + "=="), type=_Claims).exp - EXPIRY_MARGIN_S
     except ValueError:
         return None
-    return Credentials(bearer(token), expires_at=expires_at) if expires_at > time.time() else None
+    return Credentials(bearer_header(token), expires_at=expires_at) if expires_at > time.time() else None
 
 
-def expired(remedy: str) -> SourceError:
+def expired_error(remedy: str) -> SourceError:
     return SourceError(f"the id token of the kubeconfig's auth-provider oidc has expired; {remedy}")
 
 
 def _start_kubectl(target: Target) -> subprocess.Popen[bytes]:
     if (kubectl := shutil.which("kubectl")) is None:
-        raise expired("kubectl renews it, but is not on PATH")
+        raise expired_error("kubectl renews it, but is not on PATH")
     if not all(os.access(path, os.W_OK) for path in (target.user_file, target.user_file.parent)):
-        raise expired(f"a new one could not be stored in {target.user_file}")
+        raise expired_error(f"a new one could not be stored in {target.user_file}")
     command = [kubectl, f"--context={target.context}", f"--request-timeout={KUBECTL_WAIT_S}s", "get", "--raw=/version"]
     nothing = subprocess.DEVNULL
     try:
         # It is never killed, not even by Ctrl-C, since that could fall between spending a token and storing the next.
         return subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True)
     except OSError as error:
-        raise expired(f"kubectl renews it, but cannot be run: {error.strerror}") from None
+        raise expired_error(f"kubectl renews it, but cannot be run: {error.strerror}") from None

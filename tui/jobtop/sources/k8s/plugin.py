@@ -16,28 +16,28 @@ import orjson
 from msgspec import DecodeError, json
 
 from jobtop.sources.base import SourceError
-from jobtop.sources.k8s.credentials import Credentials, bearer, certificate_authority
-from jobtop.sources.k8s.kubeconfig import Exec, Target
-from jobtop.sources.k8s.objects import Shape
+from jobtop.sources.k8s.credentials import Credentials, bearer_header, read_certificate_authority
+from jobtop.sources.k8s.kubeconfig import ExecConfig, Target
+from jobtop.sources.k8s.objects import ApiStruct
 
 TIMEOUT_S = 30
 _CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 
 
-class _Status(Shape, frozen=True):
+class _ExecCredentialStatus(ApiStruct, frozen=True):
     token: str | None = None
     client_certificate_data: str | None = None
     client_key_data: str | None = None
     expiration_timestamp: datetime | None = None
 
 
-class _ExecCredential(Shape, frozen=True):
+class _ExecCredential(ApiStruct, frozen=True):
     api_version: str
-    status: _Status
+    status: _ExecCredentialStatus
 
 
-class Plugin:
-    def __init__(self, target: Target, settings: Exec) -> None:
+class ExecPlugin:
+    def __init__(self, target: Target, settings: ExecConfig) -> None:
         self._target = target
         self._settings = settings
         command = settings.command
@@ -47,16 +47,16 @@ class Plugin:
         """Run it where it can ask the user, for as long as that takes."""
         is_interactive = self._settings.interactive_mode != "Never" and os.isatty(0)
         stdin, environment = None if is_interactive else subprocess.DEVNULL, self._environment(is_interactive)
-        with self._explaining_failure_to_start():
+        with self._convert_start_errors():
             done = subprocess.run(self._command, stdin=stdin, stdout=subprocess.PIPE, env=environment)
-        return self._credentials(done.returncode, done.stdout, b"")
+        return self._parse_output(done.returncode, done.stdout, b"")
 
-    async def run_unattended(self) -> Credentials:
+    async def run_in_background(self) -> Credentials:
         # Not a pipe, which would stay open for as long as a browser that the plugin starts.
-        with self._explaining_failure_to_start(), tempfile.TemporaryFile() as errors:
+        with self._convert_start_errors(), tempfile.TemporaryFile() as errors:
             exit_status, output = await self._run_in_own_session(errors)
             errors.seek(0)
-            return self._credentials(exit_status, output, errors.read())
+            return self._parse_output(exit_status, output, errors.read())
 
     async def _run_in_own_session(self, errors: IO[bytes]) -> tuple[int | None, bytes]:
         """There it cannot reach the terminal, and can be ended along with what it starts."""
@@ -83,7 +83,9 @@ class Plugin:
     def _environment(self, is_interactive: bool) -> dict[str, str]:
         settings = self._settings
         if settings.interactive_mode == "Always" and not is_interactive:
-            raise _failure("its interactiveMode is Always, and it can have the terminal only as a dashboard starts")
+            raise _plugin_error(
+                "its interactiveMode is Always, and it can have the terminal only as a dashboard starts"
+            )
         spec: dict[str, object] = {"interactive": is_interactive}
         if settings.provide_cluster_info:
             spec["cluster"] = self._cluster_info()
@@ -100,7 +102,7 @@ class Plugin:
             "server": cluster.server,
             "tls-server-name": cluster.tls_server_name,
             "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
-            "certificate-authority-data": base64.b64encode(certificate_authority(self._target).encode()).decode(),
+            "certificate-authority-data": base64.b64encode(read_certificate_authority(self._target).encode()).decode(),
             "proxy-url": cluster.proxy_url,
             "disable-compression": cluster.disable_compression,
         }
@@ -108,34 +110,38 @@ class Plugin:
         return {name: value for name, value in info.items() if value} | {"config": config}
 
     @contextmanager
-    def _explaining_failure_to_start(self) -> Iterator[None]:
+    def _convert_start_errors(self) -> Iterator[None]:
         try:
             yield
         except FileNotFoundError:
-            raise _failure(f"{self._command[0]} is not installed. {self._settings.install_hint}") from None
+            raise _plugin_error(f"{self._command[0]} is not installed. {self._settings.install_hint}") from None
         except (OSError, ValueError) as error:
-            raise _failure(f"cannot run {self._command[0]}: {error}") from None
+            raise _plugin_error(f"cannot run {self._command[0]}: {error}") from None
 
-    def _credentials(self, exit_status: int | None, output: bytes, complaint: bytes) -> Credentials:
+    def _parse_output(self, exit_status: int | None, output: bytes, complaint: bytes) -> Credentials:
         if exit_status:
-            raise _failure(f"{self._command[0]} exited with {exit_status}. {complaint[-500:].decode(errors='replace')}")
+            raise _plugin_error(
+                f"{self._command[0]} exited with {exit_status}. {complaint[-500:].decode(errors='replace')}"
+            )
         try:
             answer = json.decode(output, type=_ExecCredential)
         except (DecodeError, UnicodeError) as error:
-            raise _failure(f"it printed no ExecCredential: {error}") from None
+            raise _plugin_error(f"it printed no ExecCredential: {error}") from None
         status = answer.status
         if answer.api_version != self._settings.api_version:
-            raise _failure(f"it answered in {answer.api_version}, and its apiVersion is {self._settings.api_version}")
+            raise _plugin_error(
+                f"it answered in {answer.api_version}, and its apiVersion is {self._settings.api_version}"
+            )
         certificate, key, expiry = status.client_certificate_data, status.client_key_data, status.expiration_timestamp
         if bool(certificate) != bool(key) or not (status.token or certificate):
-            raise _failure("it must give a token, or both a certificate and its key")
+            raise _plugin_error("it must give a token, or both a certificate and its key")
         return Credentials(
-            bearer(status.token or ""),
+            bearer_header(status.token or ""),
             f"{certificate}\n{key}" if certificate else "",
             # Go writes a time that was never set as the year 1.
             expiry.timestamp() if expiry and expiry.year > 1 else inf,
         )
 
 
-def _failure(cause: str) -> SourceError:
+def _plugin_error(cause: str) -> SourceError:
     return SourceError(f"the kubeconfig's credential plugin failed: {' '.join(cause.split())}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, convert, field
 
-from jobtop.sources.k8s.objects import Condition, Explained, Metadata, Shape, seconds
+from jobtop.sources.k8s.objects import ApiStruct, Condition, Metadata, ReasonAndMessage, to_epoch_s
 from jobtop.sources.k8s.resources import DRA, Resources, count_resources, parse_amounts
 
 DELETED = "Deleted"
@@ -19,53 +19,53 @@ _GPU_ANNOTATIONS = ("gpu-fraction", "gpu-memory")
 """How a pod asks the KAI scheduler for part of a GPU. Another pod reserves the whole one."""
 
 
-class _Needs(Shape, frozen=True):
+class _ResourceRequirements(ApiStruct, frozen=True):
     requests: dict[str, str] = field(default_factory=dict)
 
 
-class _Container(Shape, frozen=True):
+class _ContainerSpec(ApiStruct, frozen=True):
     name: str = ""
-    resources: _Needs = _Needs()
+    resources: _ResourceRequirements = _ResourceRequirements()
     restart_policy: str | None = None
 
 
-class _Spec(Shape, frozen=True):
+class _PodSpec(ApiStruct, frozen=True):
     node_name: str | None = None
     restart_policy: str = "Always"
-    containers: tuple[_Container, ...] = ()
-    init_containers: tuple[_Container, ...] = ()
+    containers: tuple[_ContainerSpec, ...] = ()
+    init_containers: tuple[_ContainerSpec, ...] = ()
     overhead: dict[str, str] = field(default_factory=dict)
-    resources: _Needs = _Needs()
-    resource_claims: tuple[Shape, ...] = ()
+    resources: _ResourceRequirements = _ResourceRequirements()
+    resource_claims: tuple[ApiStruct, ...] = ()
 
 
-class _Run(Explained, frozen=True):
+class _ContainerRun(ReasonAndMessage, frozen=True):
     started_at: datetime | None = None
     finished_at: datetime | None = None
     exit_code: int = 0
 
 
-class _State(Shape, frozen=True):
-    waiting: Explained | None = None
-    running: _Run | None = None
-    terminated: _Run | None = None
+class _ContainerState(ApiStruct, frozen=True):
+    waiting: ReasonAndMessage | None = None
+    running: _ContainerRun | None = None
+    terminated: _ContainerRun | None = None
 
 
-class _Granted(Shape, frozen=True):
+class _GrantedResources(ApiStruct, frozen=True):
     """What the kubelet has given a container or a pod, which differs from its requests during a resize."""
 
-    resources: _Needs | None = None
+    resources: _ResourceRequirements | None = None
     allocated_resources: dict[str, str] = field(default_factory=dict)
 
 
-class _ContainerStatus(_Granted, frozen=True):
+class _ContainerStatus(_GrantedResources, frozen=True):
     name: str = ""
-    state: _State = _State()
-    last_state: _State = _State()
+    state: _ContainerState = _ContainerState()
+    last_state: _ContainerState = _ContainerState()
     restart_count: int = 0
 
 
-class _Status(_Granted, frozen=True):
+class _PodStatus(_GrantedResources, frozen=True):
     reason: str | None = None
     message: str | None = None
     phase: str = "Pending"
@@ -74,13 +74,13 @@ class _Status(_Granted, frozen=True):
     init_container_statuses: tuple[_ContainerStatus, ...] = ()
     resize: str | None = None
     """Up to 1.32. Later versions have the condition PodResizePending."""
-    extended_resource_claim_status: Shape | None = None
+    extended_resource_claim_status: ApiStruct | None = None
 
 
-class _Pod(Shape, frozen=True):
+class _PodObject(ApiStruct, frozen=True):
     metadata: Metadata
-    spec: _Spec = _Spec()
-    status: _Status = _Status()
+    spec: _PodSpec = _PodSpec()
+    status: _PodStatus = _PodStatus()
 
 
 class Owner(NamedTuple):
@@ -95,7 +95,7 @@ class Owner(NamedTuple):
         return (self.kind, self.group) == ("Job", "batch")
 
 
-class Pod(Struct, frozen=True, gc=False):
+class PodRecord(Struct, frozen=True, gc=False):
     uid: str
     name: str
     owner: Owner
@@ -130,27 +130,29 @@ class Pod(Struct, frozen=True, gc=False):
         return self.phase in ("Succeeded", "Failed")
 
 
-def read_pod(raw: object) -> Pod:
-    pod = convert(raw, _Pod)
+def parse_pod(raw: object) -> PodRecord:
+    pod = convert(raw, _PodObject)
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     is_finished = status.phase in ("Succeeded", "Failed")
     containers = (*status.init_container_statuses, *status.container_statuses)
     conditions = {condition.type: condition for condition in status.conditions}
     scheduling = conditions.get("PodScheduled")
     is_scheduled = scheduling is not None and scheduling.status == "True"
-    state, reason = _describe(pod, None if is_scheduled else scheduling, conditions.get("Ready"))
+    state, reason = _state_and_reason(pod, None if is_scheduled else scheduling, conditions.get("Ready"))
     runs = [run for each in status.container_statuses if (run := each.state.running or each.state.terminated)]
     index = next((found for key in _INDEX_LABELS if (found := metadata.labels.get(key))), "")
     controller = metadata.controller
     disruption = conditions.get("DisruptionTarget")
-    requests, caveats = count_resources(tuple(_requests(spec, status, conditions.get("PodResizePending")).items()))
+    requests, caveats = count_resources(
+        tuple(_effective_requests(spec, status, conditions.get("PodResizePending")).items())
+    )
     caveats += tuple(name for name in _GPU_ANNOTATIONS if name in metadata.annotations)
     if spec.resource_claims or status.extended_resource_claim_status is not None:
         caveats += (DRA,)
-    return Pod(
+    return PodRecord(
         metadata.uid,
         metadata.name,
-        _owner(metadata),
+        _find_owner(metadata),
         intern(controller.uid) if controller else "",
         spec.restart_policy == "Always",
         controller is not None and controller.kind in ("DaemonSet", "Node"),
@@ -161,18 +163,18 @@ def read_pod(raw: object) -> Pod:
         intern(status.phase),
         intern("Terminating" if metadata.deletion_timestamp and not is_finished else state),
         reason,
-        disruption.why if disruption and disruption.status == "True" else None,
-        _exit(status, is_finished),
+        disruption.explanation if disruption and disruption.status == "True" else None,
+        _format_exit(status, is_finished),
         sum(each.restart_count for each in containers),
-        seconds(metadata.creation_timestamp),
-        seconds(scheduling.last_transition_time) if scheduling and is_scheduled else None,
-        None if status.phase == "Pending" else _latest(*(run.started_at for run in runs)),
-        _end(pod) if is_finished else None,
-        seconds(metadata.deletion_timestamp),
+        to_epoch_s(metadata.creation_timestamp),
+        to_epoch_s(scheduling.last_transition_time) if scheduling and is_scheduled else None,
+        None if status.phase == "Pending" else _latest_time(*(run.started_at for run in runs)),
+        _end_time(pod) if is_finished else None,
+        to_epoch_s(metadata.deletion_timestamp),
     )
 
 
-def _owner(metadata: Metadata) -> Owner:
+def _find_owner(metadata: Metadata) -> Owner:
     controller = metadata.controller
     if controller is None or controller.kind == "Node":
         return Owner(intern(metadata.namespace), metadata.name, "Pod")
@@ -185,64 +187,66 @@ def _owner(metadata: Metadata) -> Owner:
     return Owner(intern(metadata.namespace), intern(name), intern(kind), intern(group))
 
 
-def _requests(spec: _Spec, status: _Status, pending_resize: Condition | None) -> dict[str, Decimal]:
+def _effective_requests(spec: _PodSpec, status: _PodStatus, pending_resize: Condition | None) -> dict[str, Decimal]:
     """Return what the scheduler sets aside for a pod, each resource name on its own."""
     is_infeasible = (pending_resize.reason if pending_resize else status.resize) == "Infeasible"
     granted = {each.name: each for each in (*status.init_container_statuses, *status.container_statuses)}
 
-    def held(needs: _Needs, grant: _Granted | None) -> dict[str, Decimal]:
+    def held(needs: _ResourceRequirements, grant: _GrantedResources | None) -> dict[str, Decimal]:
         if grant is None or grant.resources is None:
             return parse_amounts(needs.requests)
         # A resize holds the larger of the old and the new size, unless it can never be made.
-        given = _larger(parse_amounts(grant.resources.requests), parse_amounts(grant.allocated_resources))
-        return given if is_infeasible else _larger(given, parse_amounts(needs.requests))
+        given = _max_amounts(parse_amounts(grant.resources.requests), parse_amounts(grant.allocated_resources))
+        return given if is_infeasible else _max_amounts(given, parse_amounts(needs.requests))
 
     steady: dict[str, Decimal] = {}
     peak: dict[str, Decimal] = {}
     # Init containers run one at a time, beside the sidecars that came before them.
     for container in spec.init_containers:
         if container.restart_policy == "Always":
-            steady = _sum(steady, held(container.resources, granted.get(container.name)))
+            steady = _add_amounts(steady, held(container.resources, granted.get(container.name)))
         else:
-            peak = _larger(peak, _sum(steady, held(container.resources, None)))
+            peak = _max_amounts(peak, _add_amounts(steady, held(container.resources, None)))
     for container in spec.containers:
-        steady = _sum(steady, held(container.resources, granted.get(container.name)))
-    needed = _larger(steady, peak)
+        steady = _add_amounts(steady, held(container.resources, granted.get(container.name)))
+    needed = _max_amounts(steady, peak)
     if spec.resources.requests:
         needed |= held(spec.resources, status)
-    return _sum(needed, parse_amounts(spec.overhead))
+    return _add_amounts(needed, parse_amounts(spec.overhead))
 
 
-def _sum(first: dict[str, Decimal], second: Mapping[str, Decimal]) -> dict[str, Decimal]:
+def _add_amounts(first: dict[str, Decimal], second: Mapping[str, Decimal]) -> dict[str, Decimal]:
     return first | {name: amount + first.get(name, 0) for name, amount in second.items()}
 
 
-def _larger(first: dict[str, Decimal], second: Mapping[str, Decimal]) -> dict[str, Decimal]:
+def _max_amounts(first: dict[str, Decimal], second: Mapping[str, Decimal]) -> dict[str, Decimal]:
     return first | {name: amount for name, amount in second.items() if amount >= first.get(name, 0)}
 
 
-def _describe(pod: _Pod, unscheduled: Condition | None, ready: Condition | None) -> tuple[str, str | None]:
+def _state_and_reason(
+    pod: _PodObject, unscheduled: Condition | None, ready: Condition | None
+) -> tuple[str, str | None]:
     """Return the pod's state, and what is wrong or awaited."""
     status = pod.status
     states = [each.state for each in (*status.init_container_statuses, *status.container_statuses)]
     if status.phase == "Succeeded":
         return "Succeeded", None
     if status.reason:
-        return status.reason, Explained(status.reason, status.message).why
+        return status.reason, ReasonAndMessage(status.reason, status.message).explanation
     if status.phase == "Failed":
-        failure = _failure(status)
-        return (failure.reason or "Failed", failure.why) if failure else ("Failed", status.message)
+        failure = _first_failed_run(status)
+        return (failure.reason or "Failed", failure.explanation) if failure else ("Failed", status.message)
     if unscheduled and not pod.spec.node_name:
-        return unscheduled.reason or status.phase, unscheduled.why
+        return unscheduled.reason or status.phase, unscheduled.explanation
     if waits := [state.waiting for state in states if state.waiting]:
         wait = min(waits, key=lambda wait: wait.reason in _ORDINARY_WAITS)
-        return wait.reason or status.phase, wait.why
+        return wait.reason or status.phase, wait.explanation
     if status.phase == "Running" and ready and ready.status != "True":
-        return "NotReady", ready.why or "NotReady"
+        return "NotReady", ready.explanation or "NotReady"
     return status.phase, None
 
 
-def _failure(status: _Status) -> _Run | None:
+def _first_failed_run(status: _PodStatus) -> _ContainerRun | None:
     """Return how the first container to have failed last ended, with the pod's own before its sidecars."""
     for container in (*status.container_statuses, *status.init_container_statuses):
         if (run := container.state.terminated or container.last_state.terminated) and run.exit_code:
@@ -250,23 +254,23 @@ def _failure(status: _Status) -> _Run | None:
     return None
 
 
-def _exit(status: _Status, is_finished: bool) -> str | None:
+def _format_exit(status: _PodStatus, is_finished: bool) -> str | None:
     if status.phase == "Succeeded":
         return "0"
-    if (failure := _failure(status)) is None:
+    if (failure := _first_failed_run(status)) is None:
         return None
     cause = f" ({failure.reason})" if failure.reason not in (None, "Error") else ""
     return f"{'' if is_finished else 'last '}{failure.exit_code}{cause}"
 
 
-def _end(pod: _Pod) -> float | None:
+def _end_time(pod: _PodObject) -> float | None:
     status = pod.status
     ends = [each.state.terminated for each in (*status.init_container_statuses, *status.container_statuses)]
     # An evicted pod may have no container to say when.
-    return _latest(*(run.finished_at for run in ends if run)) or _latest(
+    return _latest_time(*(run.finished_at for run in ends if run)) or _latest_time(
         pod.metadata.creation_timestamp, *(condition.last_transition_time for condition in status.conditions)
     )
 
 
-def _latest(*moments: datetime | None) -> float | None:
-    return max(filter(None, map(seconds, moments)), default=None)
+def _latest_time(*moments: datetime | None) -> float | None:
+    return max(filter(None, map(to_epoch_s, moments)), default=None)

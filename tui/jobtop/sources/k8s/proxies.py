@@ -17,12 +17,12 @@ def find_proxy(server: httpx.URL, proxy_url: str) -> httpx.URL | None:
     """Return the kubeconfig's `proxy-url`, or else the proxy that the environment names for this server."""
     if proxy_url:
         return httpx.URL(proxy_url)
-    if not (named := _variable(f"{server.scheme}_proxy")) or _is_exempt(server):
+    if not (named := _read_proxy_variable(f"{server.scheme}_proxy")) or _is_exempt(server):
         return None
     return httpx.URL(named if "://" in named else f"http://{named}")
 
 
-def _variable(name: str) -> str:
+def _read_proxy_variable(name: str) -> str:
     return os.environ.get(name.upper()) or os.environ.get(name, "")
 
 
@@ -34,7 +34,7 @@ def _is_exempt(server: httpx.URL) -> bool:
         address = ipaddress.ip_address(host)
     if host == "localhost" or (address and address.is_loopback):
         return True
-    for entry in _variable("no_proxy").lower().split(","):
+    for entry in _read_proxy_variable("no_proxy").lower().split(","):
         pattern = entry.strip().removesuffix(f":{port}").strip("[]")
         if pattern in ("*", host):
             return True

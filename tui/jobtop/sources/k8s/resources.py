@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
-from jobtop.sources.k8s.objects import quantity
+from jobtop.sources.k8s.objects import parse_quantity
 
 DRA = "DRA devices"
 PARTIAL_GPUS = "a slice or share of a GPU counts as one"
@@ -57,12 +57,12 @@ class Resources(NamedTuple):
         return Resources(self[0] + times * other[0], self[1] + times * other[1], self[2] + times * other[2])
 
 
-def total(each: Iterable[Resources]) -> Resources:
+def sum_resources(each: Iterable[Resources]) -> Resources:
     return Resources(*map(sum, zip(*each, strict=True)))
 
 
 def parse_amounts(texts: Mapping[str, str]) -> dict[str, Decimal]:
-    return {name: quantity(text) for name, text in texts.items()}
+    return {name: parse_quantity(text) for name, text in texts.items()}
 
 
 @lru_cache(maxsize=1024)

@@ -4,36 +4,36 @@ from typing import NamedTuple
 
 from msgspec import convert
 
-from jobtop.sources.k8s.objects import Metadata, Shape, quantity
+from jobtop.sources.k8s.objects import ApiStruct, Metadata, parse_quantity
 
 
-class _Amounts(Shape, frozen=True):
+class _ResourceUsage(ApiStruct, frozen=True):
     cpu: str
     memory: str
 
 
-class _Container(Shape, frozen=True):
-    usage: _Amounts
+class _ContainerMetrics(ApiStruct, frozen=True):
+    usage: _ResourceUsage
 
 
-class _PodMetrics(Shape, frozen=True):
+class _PodMetrics(ApiStruct, frozen=True):
     metadata: Metadata
-    containers: tuple[_Container, ...] | None = None
+    containers: tuple[_ContainerMetrics, ...] | None = None
 
 
-class Usage(NamedTuple):
+class PodUsage(NamedTuple):
     cpu_percent: float | None = None
     memory_bytes: int | None = None
 
 
-Usages = dict[tuple[str, str], Usage]
+UsageByPod = dict[tuple[str, str], PodUsage]
 """By namespace and pod name."""
 
 
-def read_usage(raw: object) -> Usages:
+def parse_pod_metrics(raw: object) -> UsageByPod:
     pod = convert(raw, _PodMetrics)
     if not pod.containers:
         return {}
-    cores = sum(quantity(container.usage.cpu) for container in pod.containers)
-    memory_bytes = sum(quantity(container.usage.memory) for container in pod.containers)
-    return {(pod.metadata.namespace, pod.metadata.name): Usage(round(float(100 * cores), 1), int(memory_bytes))}
+    cores = sum(parse_quantity(container.usage.cpu) for container in pod.containers)
+    memory_bytes = sum(parse_quantity(container.usage.memory) for container in pod.containers)
+    return {(pod.metadata.namespace, pod.metadata.name): PodUsage(round(float(100 * cores), 1), int(memory_bytes))}

@@ -12,20 +12,20 @@ from websockets.typing import Origin
 
 from jobtop.model.framing import MAX_FRAME_BYTES
 from jobtop.sources.base import SourceError
-from jobtop.sources.k8s.answers import Refused, parse_object
-from jobtop.sources.k8s.client import Client
-from jobtop.sources.network import OPEN_TIMEOUT_S, dial, explain, root_cause
+from jobtop.sources.k8s.answers import ApiError, parse_object
+from jobtop.sources.k8s.client import ApiConnection
+from jobtop.sources.network import OPEN_TIMEOUT_S, describe_failure, open_websocket, root_cause
 
 WEBSOCKET_WATCH_S = 300
 HTTP_WATCH_S = 10
 """Short, because HTTP has no pings: a watch that outlasts its time is the only sign of a frozen server."""
 
 
-class WatchCut(SourceError):
+class WatchInterrupted(SourceError):
     """The connection broke off, as a load balancer's does now and then."""
 
 
-class Watch(Protocol):
+class WatchConnection(Protocol):
     began: float
     """When the server may have begun it, on the monotonic clock."""
 
@@ -35,7 +35,7 @@ class Watch(Protocol):
     async def aclose(self) -> None: ...
 
 
-class _Connection(ClientConnection):
+class _UpgradeOnlyConnection(ClientConnection):
     def data_received(self, data: bytes) -> None:
         # If a proxy drops the Upgrade header, the answer is a plain watch, whose end the handshake would wait for.
         if self.response is None and data.startswith((b"HTTP/1.1 200", b"HTTP/1.0 200")):
@@ -50,24 +50,24 @@ class WebsocketWatch:
         self.began = time.monotonic()
 
     @classmethod
-    async def open(cls, client: Client, path: str, query: Mapping[str, str]) -> Watch:
+    async def open(cls, client: ApiConnection, path: str, query: Mapping[str, str]) -> WatchConnection:
         server = client.access.target.server
         try:
-            connection = await dial(
+            connection = await open_websocket(
                 f"ws{server.removeprefix('http')}{path}?{urlencode({**query, 'timeoutSeconds': WEBSOCKET_WATCH_S})}",
                 # Kubernetes refuses a websocket that has no Origin.
                 origin=Origin(server),
                 additional_headers=[(name.decode(), value.decode("latin-1")) for name, value in client.headers],
                 compression=None,
-                create_connection=_Connection,
+                create_connection=_UpgradeOnlyConnection,
                 ssl=client.tls if server.startswith("https:") else None,
             )
         except InvalidStatus as refusal:
             answer = refusal.response
             retry_after = next(iter(answer.headers.get_all("Retry-After")), None)
-            raise Refused(answer.status_code, parse_object(answer.body), retry_after) from None
+            raise ApiError(answer.status_code, parse_object(answer.body), retry_after) from None
         except (OSError, EOFError, ValueError, WebSocketException) as error:
-            raise SourceError(explain(error)) from None
+            raise SourceError(describe_failure(error)) from None
         return cls(connection)
 
     async def messages(self) -> AsyncIterator[bytes]:
@@ -76,7 +76,7 @@ class WebsocketWatch:
                 yield await self._connection.recv(decode=False)
         except ConnectionClosed as closed:
             if closed.rcvd is None:
-                raise (WatchCut if closed.sent is None else SourceError)(explain(closed)) from None
+                raise (WatchInterrupted if closed.sent is None else SourceError)(describe_failure(closed)) from None
 
     async def aclose(self) -> None:
         await self._connection.close()
@@ -88,7 +88,7 @@ class HttpWatch:
         self.began = began
 
     @classmethod
-    async def open(cls, client: Client, path: str, query: Mapping[str, str]) -> Watch:
+    async def open(cls, client: ApiConnection, path: str, query: Mapping[str, str]) -> WatchConnection:
         request = client.http.build_request(
             "GET",
             path,
@@ -101,7 +101,7 @@ class HttpWatch:
         try:
             response = await client.http.send(request, stream=True)
         except (httpx.HTTPError, OSError) as error:
-            raise SourceError(_explain(error)) from None
+            raise SourceError(_explain_http_error(error)) from None
         watch = cls(response, began)
         if response.status_code == 200:
             return watch
@@ -109,7 +109,7 @@ class HttpWatch:
             body = await anext(watch.messages(), b"")
         finally:
             await watch.aclose()
-        raise Refused(response.status_code, parse_object(body), response.headers.get("Retry-After"))
+        raise ApiError(response.status_code, parse_object(body), response.headers.get("Retry-After"))
 
     async def messages(self) -> AsyncIterator[bytes]:
         pending = bytearray()
@@ -124,9 +124,9 @@ class HttpWatch:
                 if len(pending) > MAX_FRAME_BYTES:
                     raise SourceError(f"a watch event is over the limit of {MAX_FRAME_BYTES // 2**20} MiB")
         except httpx.TimeoutException as error:
-            raise SourceError(_explain(error)) from None
+            raise SourceError(_explain_http_error(error)) from None
         except (httpx.HTTPError, OSError):
-            raise WatchCut("the connection was lost") from None
+            raise WatchInterrupted("the connection was lost") from None
         if pending.strip():
             yield bytes(pending)
 
@@ -134,5 +134,9 @@ class HttpWatch:
         await self._response.aclose()
 
 
-def _explain(error: Exception) -> str:
-    return "the server stopped answering" if isinstance(error, httpx.TimeoutException) else explain(root_cause(error))
+def _explain_http_error(error: Exception) -> str:
+    return (
+        "the server stopped answering"
+        if isinstance(error, httpx.TimeoutException)
+        else describe_failure(root_cause(error))
+    )

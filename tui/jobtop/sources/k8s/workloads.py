@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from jobtop.model.events import FINISHED_JOB_STATES
 from jobtop.model.framing import RawEvent
-from jobtop.sources.k8s.jobs import Job, job_fields
-from jobtop.sources.k8s.pods import DELETED, Owner, Pod
-from jobtop.sources.k8s.stages import Stages
-from jobtop.sources.k8s.usage import Usage, Usages
+from jobtop.sources.k8s.jobs import JobRecord, job_event
+from jobtop.sources.k8s.pods import DELETED, Owner, PodRecord
+from jobtop.sources.k8s.stages import StartupTranslator
+from jobtop.sources.k8s.usage import PodUsage, UsageByPod
 
 MAX_DELETED_PODS = 100
 """Rows of deleted pods that a service keeps. Each rollout adds to them."""
@@ -21,7 +21,7 @@ MAX_ENDED_SERVICES = 1000
 
 
 class _Departure(NamedTuple):
-    pod: Pod
+    pod: PodRecord
     was_seen: bool
     is_deleted: bool
     """Otherwise it has another owner now."""
@@ -31,9 +31,9 @@ class _Departure(NamedTuple):
 class _Workload:
     id: str = ""
     """Empty until it is first told."""
-    job: Job | None = None
+    job: JobRecord | None = None
     is_job_deleted: bool = False
-    pods: dict[str, Pod] = field(default_factory=dict)
+    pods: dict[str, PodRecord] = field(default_factory=dict)
     """By uid."""
     is_new: bool = True
     """Whatever had its id before must make way."""
@@ -45,38 +45,38 @@ class _Workload:
     """A service's pods that are gone but still have rows, oldest first."""
 
 
-class Workloads:
+class WorkloadTranslator:
     def __init__(self) -> None:
         self._by_owner: dict[Owner, _Workload] = {}
         self._ids: set[str] = set()
         self._ended_services: dict[str, tuple[Owner, _Workload]] = {}
         """By id, oldest first."""
-        self._usages: Usages = {}
-        self._stages = Stages()
+        self._usages: UsageByPod = {}
+        self._startups = StartupTranslator()
         self._changed: dict[Owner, None] = {}
-        self._has_told = False
+        self._has_reported = False
 
-    def put_job(self, old: Job | None, new: Job | None, was_seen: bool) -> None:
+    def put_job(self, old: JobRecord | None, new: JobRecord | None, was_seen: bool) -> None:
         """`was_seen` says whether a watch told of the change, or it was only found in a later list."""
         if new is not None:
-            workload = self._touch(new.owner)
+            workload = self._mark_changed(new.owner)
             if workload.job is not None and workload.job.uid != new.uid:
                 workload.is_new = True
                 workload.changed_pods = dict.fromkeys(workload.pods)
             workload.job, workload.is_job_deleted = new, False
         elif old is not None:
-            workload = self._touch(old.owner)
+            workload = self._mark_changed(old.owner)
             workload.is_job_deleted = True
             if old.state not in FINISHED_JOB_STATES:
                 workload.job = replace(old, state="cancelled" if was_seen else "unknown", reason="deleted")
 
-    def put_pod(self, old: Pod | None, new: Pod | None, was_seen: bool) -> None:
+    def put_pod(self, old: PodRecord | None, new: PodRecord | None, was_seen: bool) -> None:
         if old is not None and (new is None or new.owner != old.owner):
-            workload = self._touch(old.owner)
+            workload = self._mark_changed(old.owner)
             pod = workload.pods.pop(old.uid)
             workload.departures.append(_Departure(pod, was_seen, is_deleted=new is None))
         if new is not None:
-            workload = self._touch(new.owner)
+            workload = self._mark_changed(new.owner)
             previous = workload.pods.get(new.uid)
             if previous and previous.state in ("Terminating", DELETED) and new.is_finished:
                 # The kubelet calls such a pod Succeeded or Failed, by how it took the signal to stop.
@@ -84,34 +84,34 @@ class Workloads:
             workload.pods[new.uid] = new
             workload.changed_pods[new.uid] = None
             # Start-ups that were over before we came would only flood the log.
-            if old is None and (self._has_told or new.phase == "Pending"):
-                self._stages.follow(new)
+            if old is None and (self._has_reported or new.phase == "Pending"):
+                self._startups.track(new)
 
-    def put_usages(self, usages: Usages) -> None:
+    def put_usages(self, usages: UsageByPod) -> None:
         old, self._usages = self._usages, usages
         if old != usages:
             for owner, workload in self._by_owner.items():
                 for pod in workload.pods.values():
                     if old.get(key := (owner.namespace, pod.name)) != usages.get(key):
-                        self._touch(owner).changed_pods[pod.uid] = None
+                        self._mark_changed(owner).changed_pods[pod.uid] = None
 
-    def restate(self) -> None:
+    def mark_all_changed(self) -> None:
         for owner, workload in self._by_owner.items():
-            self._touch(owner).changed_pods = dict.fromkeys(workload.pods)
+            self._mark_changed(owner).changed_pods = dict.fromkeys(workload.pods)
 
-    def news(self, now: float) -> Iterator[RawEvent]:
+    def pop_events(self, now: float) -> Iterator[RawEvent]:
         """Changes may be put in between two events. They wait for the next call, unless their turn is still to come."""
-        is_first, self._has_told = not self._has_told, True
+        is_first, self._has_reported = not self._has_reported, True
         # Where a name is shared, a Job has the first claim to it.
         for owner in sorted(self._changed, key=lambda owner: not owner.is_batch_job):
             del self._changed[owner]
-            yield from list(self._tell(owner, self._by_owner[owner], now, is_first))
+            yield from list(self._workload_events(owner, self._by_owner[owner], now, is_first))
 
-    def _touch(self, owner: Owner) -> _Workload:
+    def _mark_changed(self, owner: Owner) -> _Workload:
         self._changed[owner] = None
         return self._by_owner.get(owner) or self._by_owner.setdefault(owner, _Workload())
 
-    def _tell(self, owner: Owner, workload: _Workload, now: float, is_first: bool) -> Iterator[RawEvent]:
+    def _workload_events(self, owner: Owner, workload: _Workload, now: float, is_first: bool) -> Iterator[RawEvent]:
         plain_id = f"{owner.namespace}/{owner.name}"
         if not workload.id:
             self._assign_id(owner, workload, plain_id)
@@ -122,7 +122,7 @@ class Workloads:
         # A bare pod, or one that came and went between two tellings, is described by how it left.
         has_ended = not workload.pods and (workload.job is None or workload.is_job_deleted)
         pods = workload.pods.values() or [each.pod for each in departures if each.pod.is_finished or has_ended]
-        fields = job_fields(owner, workload.job, pods)
+        fields = job_event(owner, workload.job, pods)
         if has_ended and fields["state"] not in FINISHED_JOB_STATES:
             is_cancelled = owner.kind == "Pod" and departures[-1].was_seen
             fields |= {"state": "cancelled" if is_cancelled else "unknown", "reason": "deleted"}
@@ -136,13 +136,13 @@ class Workloads:
         yield {**head, **fields, "aliases": aliases}
 
         for departure in departures:
-            yield from self._depart(workload, departure, now)
+            yield from self._departure_events(workload, departure, now)
         if owner.is_batch_job:
             _count_retries(workload)
         for pod in filter(None, map(workload.pods.get, workload.changed_pods)):
             workload.deleted_names.pop(pod.name, None)
-            yield self._process(workload, pod)
-            yield from self._stages.advance(pod, workload.id, now)
+            yield self._process_event(workload, pod)
+            yield from self._startups.advance(pod, workload.id, now)
         for name in list(workload.deleted_names)[:-MAX_DELETED_PODS]:
             del workload.deleted_names[name]
             yield {"type": "process", "job": workload.id, "id": name, "removed": True}
@@ -165,13 +165,13 @@ class Workloads:
             case (last_owner, last) if last_owner == owner:
                 workload.is_new, workload.deleted_names = False, last.deleted_names
 
-    def _depart(self, workload: _Workload, departure: _Departure, now: float) -> Iterator[RawEvent]:
+    def _departure_events(self, workload: _Workload, departure: _Departure, now: float) -> Iterator[RawEvent]:
         pod, job = departure.pod, workload.job
-        yield from self._stages.advance(pod, workload.id, now)
+        yield from self._startups.advance(pod, workload.id, now)
         # A watch that resumes after an outage tells of a deletion long after it.
         deleted = min(now, pod.deleted or now)
-        yield from self._stages.abandon(pod, deleted if departure.was_seen else None)
-        row = self._process(workload, pod)
+        yield from self._startups.close_deleted(pod, deleted if departure.was_seen else None)
+        row = self._process_event(workload, pod)
         workload.retries.pop(pod.uid, None)
         if not departure.is_deleted or (job is not None and job.uid != pod.owner_uid):
             yield {"type": "process", "job": workload.id, "id": pod.name, "removed": True}
@@ -185,8 +185,8 @@ class Workloads:
             workload.deleted_names[pod.name] = None
         yield row
 
-    def _process(self, workload: _Workload, pod: Pod) -> RawEvent:
-        usage = Usage() if pod.is_finished else self._usages.get((pod.owner.namespace, pod.name), Usage())
+    def _process_event(self, workload: _Workload, pod: PodRecord) -> RawEvent:
+        usage = PodUsage() if pod.is_finished else self._usages.get((pod.owner.namespace, pod.name), PodUsage())
         # After a restart, the time from scheduling to the latest start is no start-up time.
         has_init = not pod.restarts and pod.node and (pod.started or pod.phase != "Running")
         return {

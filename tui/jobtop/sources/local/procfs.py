@@ -32,7 +32,7 @@ _STATES = {
 }
 
 
-class Reading(NamedTuple):
+class ProcessReading(NamedTuple):
     """One process at one moment."""
 
     pid: int
@@ -66,7 +66,7 @@ class Reading(NamedTuple):
     def disk_bytes(self) -> int | None:
         return None if self.read_bytes is None or self.written_bytes is None else self.read_bytes + self.written_bytes
 
-    def figures(self) -> dict[str, Any]:
+    def event_fields(self) -> dict[str, Any]:
         """Return the fields of a process event that one reading fills."""
         fields = ("threads", "page_ins", "rss_max_bytes", "rss_bytes", "swap_bytes", "read_bytes", "written_bytes")
         return {field: getattr(self, field) for field in fields}
@@ -101,7 +101,7 @@ def list_pids() -> dict[int, int]:
         return {}
 
 
-def read_proc(pid: int | str, name: str) -> bytes:
+def read_proc_file(pid: int | str, name: str) -> bytes:
     """Return nothing if the process has gone or is hidden. File objects would cost as much again as the reading."""
     try:
         descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
@@ -119,13 +119,13 @@ def read_proc(pid: int | str, name: str) -> bytes:
 
 
 def parent_of(pid: int) -> int | None:
-    fields = read_proc(pid, "stat").rpartition(b")")[2].split(maxsplit=2)
+    fields = read_proc_file(pid, "stat").rpartition(b")")[2].split(maxsplit=2)
     return int(fields[1]) if fields else None
 
 
-def read_process(pid: int | str = "self") -> Reading | None:
+def read_process(pid: int | str = "self") -> ProcessReading | None:
     # The name, in brackets, may hold any byte but NUL.
-    head, _, tail = read_proc(pid, "stat").rpartition(b")")
+    head, _, tail = read_proc_file(pid, "stat").rpartition(b")")
     if not tail:
         return None
     number, _, name = head.partition(b" (")
@@ -137,9 +137,9 @@ def read_process(pid: int | str = "self") -> Reading | None:
         for thread, thread_state in _live_threads(pid):
             state, threads, status_file = thread_state, threads - 1, f"task/{thread}/status"
             break
-    status, disk = read_proc(pid, status_file), _DISK.search(read_proc(pid, "io"))
+    status, disk = read_proc_file(pid, status_file), _DISK.search(read_proc_file(pid, "io"))
     memory, user = _MEMORY.search(status), _USER.search(status)
-    return Reading(
+    return ProcessReading(
         pid=int(number),
         parent=int(stat[1]),
         group=int(stat[2]),
@@ -162,7 +162,7 @@ def read_process(pid: int | str = "self") -> Reading | None:
     )
 
 
-def overall_state(reading: Reading) -> str:
+def overall_state(reading: ProcessReading) -> str:
     """Return the state of a process's busiest thread. The main thread often only waits for the others."""
     state = reading.state
     if reading.threads > 1 and state not in ("running", "exited"):
@@ -176,14 +176,14 @@ def overall_state(reading: Reading) -> str:
 
 def signal_set(pid: int, field: str) -> set[int]:
     """Return the signals in one of the masks of a process's status, such as SigIgn."""
-    found = re.search(rf"\n{field}:\s+(\w+)".encode(), read_proc(pid, "status"))
+    found = re.search(rf"\n{field}:\s+(\w+)".encode(), read_proc_file(pid, "status"))
     mask = int(found[1], 16) if found else 0
     return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
 
 
 def is_hidden(pid: int) -> bool:
     """Whether a process exists that /proc does not show. With hidepid, a setuid program of one's own is hidden too."""
-    if read_proc(pid, "stat") or not shows_our_pids():
+    if read_proc_file(pid, "stat") or not shows_our_pids():
         return False
     try:
         os.kill(pid, 0)
@@ -208,6 +208,6 @@ def _live_threads(pid: int | str) -> Iterator[tuple[str, str]]:
     except OSError:
         return
     for thread in threads:
-        letter = read_proc(pid, f"task/{thread}/stat").rpartition(b") ")[2][:1]
+        letter = read_proc_file(pid, f"task/{thread}/stat").rpartition(b") ")[2][:1]
         if letter and (state := _state_of(letter)) != "exited":
             yield thread, state

@@ -27,7 +27,7 @@ class ProcessSample(NamedTuple):
     """Never the command line, which may hold secrets."""
     user: str | None
     status: str
-    born: float
+    start_clock: float
     """On the clock of `HostSample.clock`. With the pid, it identifies the process."""
     cpu_s: float
     threads: int | None
@@ -39,9 +39,9 @@ class ProcessSample(NamedTuple):
 class HostSample(NamedTuple):
     """The machine at one moment."""
 
-    taken: float
+    sampled_at: float
     clock: float
-    """The same moment in seconds since boot, which no setting of the time moves. Off Linux it is `taken`."""
+    """The same moment in seconds since boot, which no setting of the time moves. Off Linux it is `sampled_at`."""
     name: str
     cpus: int
     cpu_busy_s: float
@@ -60,7 +60,7 @@ def sample_host(previous: HostSample | None = None) -> HostSample:
     if psutil.LINUX:
         processes, hides_processes = list(_read_procfs()), procfs.is_hidden(1)
         if hides_processes and previous:
-            processes += _now_hidden(previous.processes, processes)
+            processes += _newly_hidden(previous.processes, processes)
     else:
         processes, hides_processes = list(_read_psutil()), False
     taken = time.time()
@@ -68,7 +68,7 @@ def sample_host(previous: HostSample | None = None) -> HostSample:
     # Linux counts guest time in user time as well.
     total_s = sum(seconds for kind, seconds in times.items() if not kind.startswith("guest"))
     return HostSample(
-        taken=taken,
+        sampled_at=taken,
         clock=procfs.seconds_since_boot() if psutil.LINUX else taken,
         name=socket.gethostname(),
         cpus=psutil.cpu_count() or 1,
@@ -88,7 +88,7 @@ def _read_procfs() -> Iterator[ProcessSample]:
             yield ProcessSample(
                 pid,
                 reading.group,
-                _whole_name(pid, reading.name),
+                _full_name(pid, reading.name),
                 None if reading.uid is None else _user_name(reading.uid),
                 procfs.overall_state(reading),
                 reading.started_after_boot_s,
@@ -100,7 +100,7 @@ def _read_procfs() -> Iterator[ProcessSample]:
             )
 
 
-def _now_hidden(before: list[ProcessSample], visible: list[ProcessSample]) -> list[ProcessSample]:
+def _newly_hidden(before: list[ProcessSample], visible: list[ProcessSample]) -> list[ProcessSample]:
     pids = {process.pid for process in visible}
     return [
         process._replace(status=HIDDEN, threads=None, rss_bytes=None)
@@ -109,7 +109,7 @@ def _now_hidden(before: list[ProcessSample], visible: list[ProcessSample]) -> li
     ]
 
 
-def _whole_name(pid: int, name: str) -> str:
+def _full_name(pid: int, name: str) -> str:
     """Complete a name that was cut, from the program's file. psutil would take it from the command line."""
     if len(name.encode()) >= _LONGEST_NAME:
         with suppress(OSError):

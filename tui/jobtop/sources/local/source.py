@@ -5,7 +5,7 @@ import time
 from jobtop.model.framing import RawEvent
 from jobtop.sources.base import BadAddress, SourceOptions
 from jobtop.sources.local.sampling import HostSample, sample_host
-from jobtop.sources.local.translation import Translator
+from jobtop.sources.local.translation import HostTranslator
 from jobtop.sources.polled import PolledSource
 
 _FIRST_INTERVAL_S = 0.2
@@ -19,12 +19,12 @@ class LocalSource(PolledSource):
         if address.lower() != "local":
             raise BadAddress("local takes no options")
         super().__init__("local", options)
-        self._translator: Translator | None = None
+        self._translator: HostTranslator | None = None
         self._latest: HostSample | None = None
 
     def poll(self) -> list[RawEvent]:
         if self._translator is None:
-            self._translator = Translator(sample_host())
+            self._translator = HostTranslator(sample_host())
             time.sleep(_FIRST_INTERVAL_S)
         self._latest = sample_host(self._latest)
         return self._translator.events(self._latest)

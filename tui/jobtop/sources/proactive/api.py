@@ -12,34 +12,34 @@ from typing import TypeVar
 import httpx
 
 from jobtop.sources.base import SourceError, SourceOptions
-from jobtop.sources.http import Answer, Site, decoded, fetch, http_client
+from jobtop.sources.http import HttpResponse, Site, decode_json, fetch, http_client
 from jobtop.sources.network import tls_context
 from jobtop.sources.passwords import read_password
-from jobtop.sources.proactive.failures import SERVICE_NAMES, Refused, down_error, is_service_down, is_wrong_password
+from jobtop.sources.proactive.failures import SERVICE_NAMES, RestError, down_error, is_service_down, is_wrong_password
 
 T = TypeVar("T")
-REFUSED_PASSWORD_RESTS_S = 900
+WRONG_PASSWORD_RETRY_S = 900
 """Directories lock an account after a few wrong tries, so the same password is not soon sent again."""
 LOG_OUT_TIMEOUT_S = 2
-_FRESH_S = 10
+_NEW_LOGIN_S = 10
 """A login this new that has never been accepted has not expired, and another would fare no better."""
-_LOG_OUT = {"scheduler": ("PUT", "/scheduler/disconnect"), "rm": ("POST", "/rm/disconnect")}
+_LOG_OUT_REQUESTS = {"scheduler": ("PUT", "/scheduler/disconnect"), "rm": ("POST", "/rm/disconnect")}
 
 
-class Api:
+class RestClient:
     """Keep one across reconnections, since it remembers a refused password."""
 
     def __init__(self, site: Site) -> None:
         self.site = site
         self.base_url = site.origin + site.path.removesuffix("/rest") + "/rest"
         self.tls: ssl.SSLContext | None = None
-        self.logins = 0
+        self.login_count = 0
         self._session: str | None = None
         self._subscribed_session: str | None = None
         self._service = "scheduler"
         self._logged_in_at = 0.0
         self._accepted_by: set[str] = set()
-        self._refusal: tuple[str, float] | None = None
+        self._wrong_password: tuple[str, float] | None = None
         self._lock = asyncio.Lock()
 
     @asynccontextmanager
@@ -57,11 +57,11 @@ class Api:
         async with self._lock:
             if self._session is None:
                 self._session = await self._log_in()
-                self.logins += 1
+                self.login_count += 1
                 self._logged_in_at, self._accepted_by = time.monotonic(), set()
             return self._session
 
-    def note_subscription(self, session: str) -> None:
+    def mark_subscribed(self, session: str) -> None:
         self._subscribed_session = session
 
     async def end_subscribed_session(self) -> None:
@@ -73,7 +73,7 @@ class Api:
             await self._log_out()
 
     async def get(self, path: str, kind: type[T], headers: dict[str, str] | None = None, **params: object) -> T:
-        """Log in again if the session has expired; `logins` then changes."""
+        """Log in again if the session has expired; `login_count` then changes."""
         service = path.split("/")[1]
         for is_retry in (False, True):
             session = await self.session()
@@ -82,21 +82,25 @@ class Api:
             if answer.status != 401 or is_retry:
                 break
             if session == self._session:
-                if service not in self._accepted_by and time.monotonic() - self._logged_in_at < _FRESH_S:
+                if service not in self._accepted_by and time.monotonic() - self._logged_in_at < _NEW_LOGIN_S:
                     raise SourceError(f"{SERVICE_NAMES[service]} does not accept the login (HTTP 401); is it running?")
                 # The other service may still hold the session.
                 await self._log_out()
         if answer.status != 200:
-            raise down_error([service]) if is_service_down(answer) else Refused(service, answer.status)
+            raise down_error([service]) if is_service_down(answer) else RestError(service, answer.status)
         self._accepted_by.add(service)
-        return decoded(answer.body, kind, f"ProActive's {path}")
+        return decode_json(answer.body, kind, f"ProActive's {path}")
 
     async def _log_in(self) -> str:
         password = read_password(self._options)
-        if self._refusal is None or self._refusal[0] != password or time.monotonic() > self._refusal[1]:
+        if (
+            self._wrong_password is None
+            or self._wrong_password[0] != password
+            or time.monotonic() > self._wrong_password[1]
+        ):
             down = []
             # Either service logs in to both, and either may be down or not installed.
-            for self._service in _LOG_OUT:
+            for self._service in _LOG_OUT_REQUESTS:
                 form = {"username": self.site.user, "password": password}
                 answer = await fetch(self._client, "POST", f"/{self._service}/login", data=form)
                 if answer.status == 200 or is_wrong_password(answer):
@@ -107,15 +111,15 @@ class Api:
                 if down:
                     raise down_error(down)
             if not is_wrong_password(answer):
-                return _session_in(answer)
-            self._refusal = (password, time.monotonic() + REFUSED_PASSWORD_RESTS_S)
+                return _parse_session_id(answer)
+            self._wrong_password = (password, time.monotonic() + WRONG_PASSWORD_RETRY_S)
         raise SourceError(f"wrong password, or no user {self.site.user}; correct it and start again", "forbidden")
 
     async def _log_out(self) -> None:
         session, self._session = self._session, None
         if session is not None:
             # At exit a task may be cancelled twice, which would cut a request short. Python waits for a thread.
-            thread = Thread(target=self._send_log_out, args=[session, *_LOG_OUT[self._service]], daemon=False)
+            thread = Thread(target=self._send_log_out, args=[session, *_LOG_OUT_REQUESTS[self._service]], daemon=False)
             thread.start()
             await asyncio.to_thread(thread.join)
 
@@ -129,7 +133,7 @@ class Api:
             pass
 
 
-def _session_in(answer: Answer) -> str:
+def _parse_session_id(answer: HttpResponse) -> str:
     if answer.status == 403:
         raise SourceError("this user may not log in (HTTP 403)", "forbidden")
     if answer.status != 200:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from jobtop.sources.base import SourceError
-from jobtop.sources.http import Answer, decoded
+from jobtop.sources.http import HttpResponse, decode_json
 
 SERVICE_NAMES = {"scheduler": "the scheduler", "rm": "the resource manager"}
 _SERVICE_DOWN = re.compile(
@@ -23,7 +23,7 @@ class _ErrorBody(Struct, rename="camel"):
     """A server can be set to leave it out."""
 
 
-class Refused(SourceError):
+class RestError(SourceError):
     """A service that is running answered with an error."""
 
     def __init__(self, service: str, status: int) -> None:
@@ -39,13 +39,13 @@ def down_error(services: list[str]) -> SourceError:
     return SourceError(f"{names} {'is' if len(services) == 1 else 'are'} down or still starting")
 
 
-def is_service_down(answer: Answer) -> bool:
+def is_service_down(answer: HttpResponse) -> bool:
     """Whether the REST server could not reach the scheduler or the resource manager behind it."""
     error = _error_body(answer) if answer.status in (404, 500) else None
     return error is not None and _SERVICE_DOWN.search(f"{error.exception_class} {error.error_message}") is not None
 
 
-def is_wrong_password(answer: Answer) -> bool:
+def is_wrong_password(answer: HttpResponse) -> bool:
     """Whether a login's answer refuses the password. ProActive says so with 404, as it does when it is down."""
     if answer.status != 404:
         return answer.status == 401
@@ -56,7 +56,7 @@ def is_wrong_password(answer: Answer) -> bool:
     return error.exception_class is None or error.exception_class.endswith("LoginException")
 
 
-def _error_body(answer: Answer) -> _ErrorBody | None:
+def _error_body(answer: HttpResponse) -> _ErrorBody | None:
     with suppress(SourceError):
-        return decoded(answer.body, _ErrorBody, "an error")
+        return decode_json(answer.body, _ErrorBody, "an error")
     return None

@@ -5,8 +5,8 @@ from collections.abc import Callable, Container
 
 from jobtop.model.events import FINISHED_JOB_STATES, JobState, Life
 from jobtop.model.framing import RawEvent
-from jobtop.sources.proactive.counts import Counts, count_tasks
-from jobtop.sources.proactive.messages import JobInfo, TaskInfo, seconds
+from jobtop.sources.proactive.counts import TaskCounts, count_tasks
+from jobtop.sources.proactive.messages import JobInfo, TaskInfo, to_epoch_s
 from jobtop.sources.spans import Spans
 
 WAIT, RUN = "TaskWait", "TaskRun"
@@ -26,12 +26,12 @@ _JOB_STATES: dict[str, JobState] = {
     "KILLED": "cancelled",
 }
 _JOB_REASONS = {"STALLED": "stalled: no task is running", "IN_ERROR": "a task is in error"}
-_OVER = frozenset({"FINISHED", "FAULTY", "FAILED", "ABORTED", "SKIPPED", "NOT_STARTED", "NOT_RESTARTED"})
+_FINAL_STATUSES = frozenset({"FINISHED", "FAULTY", "FAILED", "ABORTED", "SKIPPED", "NOT_STARTED", "NOT_RESTARTED"})
 _BETWEEN_ATTEMPTS = frozenset({"WAITING_ON_ERROR", "WAITING_ON_FAILURE", "IN_ERROR"})
 _QUEUED = frozenset({"SUBMITTED", "PENDING", "PAUSED"})
 
 
-class Jobs:
+class JobTranslator:
     """Keep one across reconnections, so that no exchange is told twice."""
 
     def __init__(self, node_at: Callable[[str | None], str | None]) -> None:
@@ -49,7 +49,7 @@ class Jobs:
         self._node_at = node_at
         self._spans = Spans()
 
-    def job(self, info: JobInfo) -> RawEvent:
+    def translate_job(self, info: JobInfo) -> RawEvent:
         job_id, state = str(info.job_id.id), _JOB_STATES.get(info.status)
         self.infos[job_id] = info
         if state in FINISHED_JOB_STATES:
@@ -57,7 +57,7 @@ class Jobs:
         else:
             self.unfinished[job_id] = state
         known = {"name": info.job_id.readable_name, "user": info.user}
-        counts, reason = self.counts(info), _JOB_REASONS.get(info.status)
+        counts, reason = self.task_counts(info), _JOB_REASONS.get(info.status)
         if counts is None and (faulty := info.number_of_faulty_tasks):
             reason = f"{faulty:,} {'task' if faulty == 1 else 'tasks'} had an error"
             reason += ", and may be retried" if job_id in self.unfinished else ""
@@ -68,19 +68,19 @@ class Jobs:
             "state": state,
             "detail": info.status,
             "reason": reason,
-            "submitted": seconds(info.submitted_time),
+            "submitted": to_epoch_s(info.submitted_time),
             "expected_start": self._plan_start(job_id, info),
-            "started": seconds(info.start_time),
-            "ended": seconds(info.finished_time),
+            "started": to_epoch_s(info.start_time),
+            "ended": to_epoch_s(info.finished_time),
             "work_total": info.total_number_of_tasks,
             "work_done": None if counts is None else counts.done,
             "work_error": None if counts is None else counts.errors,
         }
 
-    def counts(self, info: JobInfo) -> Counts | None:
+    def task_counts(self, info: JobInfo) -> TaskCounts | None:
         return count_tasks(info, self._statuses.get(str(info.job_id.id), {}).values())
 
-    def take_started(self) -> list[str]:
+    def pop_due_starts(self) -> list[str]:
         """Return the jobs in which something was held until a time that has now come."""
         now = time.time()
         started = [job for job, start in self._next_starts.items() if start <= now]
@@ -99,7 +99,7 @@ class Jobs:
         self._next_starts.pop(job, None)
         if job not in self.unfinished:
             return None
-        now, start_at = time.time(), seconds(info.start_at)
+        now, start_at = time.time(), to_epoch_s(info.start_at)
         starts = list(self._start_times.get(job, {}).values())
         has_waiting_task = any(WAIT in spans for spans in self.open_tasks.get(job, {}).values())
         if start_at is not None and info.status == "PENDING" and not has_waiting_task:
@@ -110,14 +110,16 @@ class Jobs:
         self._next_starts[job] = min(starts)
         return None if has_waiting_task else min((start for start in starts if start > now), default=None)
 
-    def task(self, info: TaskInfo, heard_at: float | None = None) -> list[RawEvent]:
+    def translate_task(self, info: TaskInfo, received_at: float | None = None) -> list[RawEvent]:
         """`heard_at` is given for news, and stands in for an end that the scheduler has left unset."""
         job, task, status = str(info.job_id.id), str(info.task_id.id), info.task_status
         self._statuses.setdefault(job, {})[task] = status
-        started = seconds(info.start_time)
+        started = to_epoch_s(info.start_time)
         # A task that is queued again keeps the start of its last attempt.
-        has_stopped = status in _OVER or status in _BETWEEN_ATTEMPTS or (status in _QUEUED and started is not None)
-        ends = (seconds(info.finished_time), seconds(info.in_error_time), heard_at)
+        has_stopped = (
+            status in _FINAL_STATUSES or status in _BETWEEN_ATTEMPTS or (status in _QUEUED and started is not None)
+        )
+        ends = (to_epoch_s(info.finished_time), to_epoch_s(info.in_error_time), received_at)
         ended = next((end for end in ends if end is not None and end >= (started or 0)), None) if has_stopped else None
         process = {
             "type": "process",
@@ -132,9 +134,13 @@ class Jobs:
             **({} if has_stopped and ended is None else {"run_started": started, "run_ended": ended}),
         }
         open_spans = self.open_tasks.setdefault(job, {}).setdefault(task, {})
-        events = [process, *self._wait(info, process, open_spans, ended), *self._run(info, process, open_spans, ended)]
-        if status in _OVER:
-            events += self._lose(job, task, self.open_tasks[job].pop(task))
+        events = [
+            process,
+            *self._wait_events(info, process, open_spans, ended),
+            *self._run_events(info, process, open_spans, ended),
+        ]
+        if status in _FINAL_STATUSES:
+            events += self._lose_spans(job, task, self.open_tasks[job].pop(task))
             if not self.open_tasks[job]:
                 del self.open_tasks[job]
         # The server's clock may be ahead, and a future `ts` would move ours.
@@ -143,47 +149,57 @@ class Jobs:
 
     def forget_tasks(self, job: str) -> list[RawEvent]:
         """Nothing more will be learnt of them."""
-        return [event for task, spans in self.open_tasks.pop(job, {}).items() for event in self._lose(job, task, spans)]
+        return [
+            event
+            for task, spans in self.open_tasks.pop(job, {}).items()
+            for event in self._lose_spans(job, task, spans)
+        ]
 
-    def _wait(self, info: TaskInfo, process: RawEvent, spans: dict[str, float], ended: float | None) -> list[RawEvent]:
+    def _wait_events(
+        self, info: TaskInfo, process: RawEvent, spans: dict[str, float], ended: float | None
+    ) -> list[RawEvent]:
         job, task, status = process["job"], process["id"], info.task_status
-        scheduled, started = seconds(info.scheduled_time), seconds(info.start_time)
+        scheduled, started = to_epoch_s(info.scheduled_time), to_epoch_s(info.start_time)
         self._start_times.get(job, {}).pop(task, None)
         if scheduled is None:
             return []
         # It is when the task became eligible, or else its START_AT, which may be before the job or in the future.
         if job in self.infos:
-            scheduled = max(scheduled, seconds(self.infos[job].submitted_time) or 0)
+            scheduled = max(scheduled, to_epoch_s(self.infos[job].submitted_time) or 0)
         if started is not None and (started >= scheduled or status in ("RUNNING", "FINISHED")):
-            return self._tell(WAIT, process, spans, scheduled, started, "end")
-        if status in _OVER:
+            return self._span_events(WAIT, process, spans, scheduled, started, "end")
+        if status in _FINAL_STATUSES:
             life: Life = "end" if status == "SKIPPED" else "error"
             return (
-                [] if ended is None or ended < scheduled else self._tell(WAIT, process, spans, scheduled, ended, life)
+                []
+                if ended is None or ended < scheduled
+                else self._span_events(WAIT, process, spans, scheduled, ended, life)
             )
         if status == "PENDING" and scheduled <= time.time():
-            return self._tell(WAIT, process | {"node": None}, spans, scheduled, None, "start")
+            return self._span_events(WAIT, process | {"node": None}, spans, scheduled, None, "start")
         self._start_times.setdefault(job, {})[task] = scheduled
         was_put_off = spans.get(WAIT, scheduled) < scheduled
-        return self._lose(job, task, {WAIT: spans.pop(WAIT)}) if was_put_off else []
+        return self._lose_spans(job, task, {WAIT: spans.pop(WAIT)}) if was_put_off else []
 
-    def _run(self, info: TaskInfo, process: RawEvent, spans: dict[str, float], ended: float | None) -> list[RawEvent]:
-        status, own_start = info.task_status, seconds(info.start_time)
+    def _run_events(
+        self, info: TaskInfo, process: RawEvent, spans: dict[str, float], ended: float | None
+    ) -> list[RawEvent]:
+        status, own_start = info.task_status, to_epoch_s(info.start_time)
         if (started := own_start or spans.get(RUN)) is None:
             return []
         if status == "RUNNING":
-            return self._tell(RUN, process, spans, started, None, "start")
+            return self._span_events(RUN, process, spans, started, None, "start")
         if ended is not None:
-            return self._tell(RUN, process, spans, started, ended, "end" if status == "FINISHED" else "error")
+            return self._span_events(RUN, process, spans, started, ended, "end" if status == "FINISHED" else "error")
         has_failed_unseen = (status in _BETWEEN_ATTEMPTS or own_start is not None) and spans.get(RUN) == started
-        return self._lose(process["job"], process["id"], {RUN: spans.pop(RUN)}) if has_failed_unseen else []
+        return self._lose_spans(process["job"], process["id"], {RUN: spans.pop(RUN)}) if has_failed_unseen else []
 
-    def _tell(
+    def _span_events(
         self, name: str, process: RawEvent, spans: dict[str, float], started: float, ended: float | None, life: Life
     ) -> list[RawEvent]:
         job, task, events = process["job"], process["id"], []
         if spans.get(name, started) < started:
-            events = self._lose(job, task, {name: spans.pop(name)})
+            events = self._lose_spans(job, task, {name: spans.pop(name)})
         span_id = _span_id(job, task, name, started)
         fields = {"name": name, "job": job, "process": task, "node": process["node"], "details": process["name"]}
         fields["slow_after_s"] = SLOW_RUN_S if name == RUN else None
@@ -198,7 +214,7 @@ class Jobs:
             events += opened
         return events
 
-    def _lose(self, job: str, task: str, spans: dict[str, float]) -> list[RawEvent]:
+    def _lose_spans(self, job: str, task: str, spans: dict[str, float]) -> list[RawEvent]:
         span_ids = [_span_id(job, task, name, started) for name, started in spans.items()]
         events = [event for span_id in span_ids for event in self._spans.lose(span_id)]
         for span_id in span_ids:
@@ -210,6 +226,6 @@ def _span_id(job: str, task: str, name: str, started: float) -> str:
     return f"{job}/{task}/{name}/{round(started * 1000)}"
 
 
-def oldest_first(events: list[RawEvent]) -> list[RawEvent]:
+def sort_oldest_first(events: list[RawEvent]) -> list[RawEvent]:
     """Put a snapshot's exchanges in the order in which they began, after everything else."""
     return sorted(events, key=lambda event: event.get("ts", 0) - event.get("elapsed_s", 0))

@@ -72,32 +72,34 @@ class TasksPage(Struct, rename={"tasks": "list"}):
     tasks: list[ListedTask]
 
 
-class Notice(NamedTuple):
+class SchedulerNotification(NamedTuple):
     action: str
     event: str
     subject: JobInfo | TaskInfo | None = None
 
 
-def seconds(epoch_ms: int | None) -> float | None:
+def to_epoch_s(epoch_ms: int | None) -> float | None:
     return epoch_ms / 1000 if epoch_ms is not None and epoch_ms > 0 else None
 
 
-def parse_notice(frame: bytes) -> Notice | Unreadable | None:
+def parse_notification(frame: bytes) -> SchedulerNotification | Unreadable | None:
     """Return None for the server's heartbeat. An error object has the action ERROR."""
     if frame.strip() in (b"X", b""):
         return None
     match parse_line(frame):
         case [{"action": str(action), **rest}]:
             try:
-                return Notice(action, str(rest.get("schedulerEvent")), _subject(action, rest.get("data")))
+                return SchedulerNotification(
+                    action, str(rest.get("schedulerEvent")), _parse_subject(action, rest.get("data"))
+                )
             except ValidationError as error:
                 return Unreadable(f"{action[:40]}: {error}")
         case [{"httpErrorCode": status}]:
-            return Notice("ERROR", str(status)[:3])
+            return SchedulerNotification("ERROR", str(status)[:3])
     return Unreadable("expected one of the scheduler's notifications")
 
 
-def _subject(action: str, data: Any) -> JobInfo | TaskInfo | None:
+def _parse_subject(action: str, data: Any) -> JobInfo | TaskInfo | None:
     if action in ("JOB_SUBMITTED", "JOB_FULL_DATA_UPDATED"):
         return convert(data, ListedJob, strict=False).info
     if action == "JOB_STATE_UPDATED":

@@ -7,7 +7,7 @@ from msgspec import Struct
 from jobtop.model.framing import RawEvent
 from jobtop.model.nodes import MAX_NODES
 from jobtop.sources.base import SourceError
-from jobtop.sources.proactive.messages import seconds
+from jobtop.sources.proactive.messages import to_epoch_s
 
 FROM_THE_START = -1
 
@@ -30,7 +30,7 @@ class NodeEntry(Struct, rename="camel"):
         return None if value in (None, "") else str(value)
 
 
-class Page(Struct, rename="camel"):
+class NodesPage(Struct, rename="camel"):
     latest_counter: int
     nodes_events: list[NodeEntry] | None = None
     node_source: list[Any] | None = None
@@ -41,24 +41,24 @@ class NodeMirror:
 
     def __init__(self) -> None:
         self.counter = FROM_THE_START
-        self.has_news = True
+        self.has_changes = True
         self.nodes_by_job: dict[str, list[str]] = {}
         self._entries: dict[str, NodeEntry] = {}
         self._urls: dict[str, str] = {}
         self._largest_page = 0
 
     def reset(self) -> None:
-        self.counter, self.has_news = FROM_THE_START, True
+        self.counter, self.has_changes = FROM_THE_START, True
         self._entries.clear()
 
-    def take(self, page: Page) -> bool:
+    def apply_page(self, page: NodesPage) -> bool:
         """Apply the answer to a request with `counter`. Return whether more may be waiting."""
         if page.latest_counter < self.counter:
             # The server has begun its numbering again, and has answered as if to a new client.
             self.reset()
         entries = page.nodes_events or []
         for entry in entries:
-            self.has_news = True
+            self.has_changes = True
             if entry.event_type == "NODE_REMOVED":
                 self._entries.pop(entry.node_url, None)
             else:
@@ -72,16 +72,16 @@ class NodeMirror:
         self._largest_page = max(self._largest_page, len(entries) + len(page.node_source or ()))
         return advance > 0 and advance >= self._largest_page
 
-    def restate(self) -> list[RawEvent]:
+    def to_events(self) -> list[RawEvent]:
         """Return every node, and the jobs whose nodes have changed."""
-        self.has_news = False
+        self.has_changes = False
         before, self.nodes_by_job, self._urls = self.nodes_by_job, {}, {}
         for url, entry in self._entries.items():
             self._urls[f"{entry.host_name} ({url.rpartition('/')[2]})"] = url
             if job := entry.usage("JOB_ID"):
                 self.nodes_by_job.setdefault(job, []).append(url)
         jobs = [job for job in before | self.nodes_by_job if before.get(job) != self.nodes_by_job.get(job)]
-        return [*map(_node, self._entries.values()), *map(self.job_event, jobs)]
+        return [*map(_node_event, self._entries.values()), *map(self.job_event, jobs)]
 
     def job_event(self, job: str) -> RawEvent:
         return {"type": "job", "id": job, "nodes": self.nodes_by_job.get(job)}
@@ -92,7 +92,7 @@ class NodeMirror:
         return self._urls.get(first) or first.partition(" (")[0] or None
 
 
-def _node(entry: NodeEntry) -> RawEvent:
+def _node_event(entry: NodeEntry) -> RawEvent:
     notes = []
     if entry.locked:
         notes.append(f"locked by {entry.node_locker}" if entry.node_locker else "locked")
@@ -103,7 +103,7 @@ def _node(entry: NodeEntry) -> RawEvent:
         "type": "node",
         "id": entry.node_url,
         "state": (entry.node_state or "").lower(),
-        "since": seconds(entry.time_stamp),
+        "since": to_epoch_s(entry.time_stamp),
         "detail": entry.node_state,
         "reason": "; ".join(notes) or None,
         "groups": [entry.node_source] if entry.node_source else None,

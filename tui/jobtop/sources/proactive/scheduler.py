@@ -9,49 +9,51 @@ from jobtop.model.framing import Batch, RawEvent, Unreadable
 from jobtop.sources.base import SourceError
 from jobtop.sources.parts import Batches, link_event, synced
 from jobtop.sources.polling import BUSY_SHARE
-from jobtop.sources.proactive.api import Api
-from jobtop.sources.proactive.failures import Refused
-from jobtop.sources.proactive.jobs import Jobs, oldest_first
-from jobtop.sources.proactive.messages import JobInfo, Notice, TaskInfo
+from jobtop.sources.proactive.api import RestClient
+from jobtop.sources.proactive.failures import RestError
+from jobtop.sources.proactive.jobs import JobTranslator, sort_oldest_first
+from jobtop.sources.proactive.messages import JobInfo, SchedulerNotification, TaskInfo
 from jobtop.sources.proactive.nodes import NodeMirror
-from jobtop.sources.proactive.snapshots import MAX_TASKS, TASKS_PAGE, Snapshots
-from jobtop.sources.proactive.status import Status
-from jobtop.sources.proactive.subscription import Subscription, subscribed
-from jobtop.sources.requests import Requests
+from jobtop.sources.proactive.snapshots import MAX_TASKS, TASKS_PAGE, SchedulerLists
+from jobtop.sources.proactive.status import ServiceStatus
+from jobtop.sources.proactive.subscription import Subscription, subscribe
+from jobtop.sources.requests import PollRequests
 
 KEEP_ALIVE_S = 30.0
 """Only REST calls keep a session alive, and only they show that it has expired."""
 RELIST_S = 300.0
 POLL_JOBS_S = 5.0
 """Between lists of the jobs, for a user who gets no events of other users' jobs."""
-SNAPSHOT_JOBS = 100
+INITIAL_TASK_JOBS = 100
 """How many jobs have their tasks fetched on connecting. Other jobs' tasks appear as they change."""
-_ROUND_JOBS = 8
-_MAX_DUE = 10_000
+_JOBS_PER_ROUND = 8
+_MAX_QUEUED_JOBS = 10_000
 _FLOOR_S = 1.0
-_GATHER_S = 0.05
+_COALESCE_S = 0.05
 _WAKE_S = 0.2
 
 
-class Scheduler:
-    def __init__(self, api: Api, nodes: NodeMirror, status: Status, requests: Requests, interval_s: float) -> None:
+class SchedulerReader:
+    def __init__(
+        self, api: RestClient, nodes: NodeMirror, status: ServiceStatus, requests: PollRequests, interval_s: float
+    ) -> None:
         self._api = api
         self._nodes = nodes
         self._status = status
         self._requests = requests
         self._interval_s = interval_s
-        self._jobs = Jobs(nodes.node_at)
-        self._snapshots = Snapshots(api)
-        self._due: dict[str, bool] = {}
+        self._jobs = JobTranslator(nodes.node_at)
+        self._lists = SchedulerLists(api)
+        self._fetch_queue: dict[str, bool] = {}
         """The jobs to fetch again, and whether all their tasks must be, however many."""
         self._task_errors: dict[str, SourceError] = {}
-        self._notes: list[Unreadable] = []
+        self._warnings: list[Unreadable] = []
         self._status_due_at = 0.0
         self._poll_due_at = inf
         self._is_own_only = False
 
     async def read(self) -> Batches:
-        async with subscribed(self._api) as subscription:
+        async with subscribe(self._api) as subscription:
             self._is_own_only = subscription.is_own_only
             # Tasks may have changed unheard.
             self._jobs.keep_only(())
@@ -59,80 +61,80 @@ class Scheduler:
             listing = await self._list_jobs(settles_counts=True)
             await self._read_status()
             yield Batch([{"type": "source", "scope": ["jobs", "processes"], "note": note}, *listing], "snapshot")
-            watched, refreshes = self._watched(), self._requests.refreshes
-            yield Batch(await self._all_tasks(watched), "snapshot")
+            watched, refreshes = self._watched_jobs(), self._requests.refresh_count
+            yield Batch(await self._sync_tasks(watched), "snapshot")
             listed_at = round_at = time.monotonic()
-            while self._api.logins == subscription.login:
+            while self._api.login_count == subscription.login_number:
                 status = self._status.text
-                if news := await self._news(subscription):
+                if news := await self._receive_notifications(subscription):
                     yield Batch(news, "notification")
                 now, events = time.monotonic(), []
                 if now >= self._status_due_at:
-                    self._due |= dict.fromkeys(self._task_errors, True)
+                    self._fetch_queue |= dict.fromkeys(self._task_errors, True)
                     await self._read_status()
-                if now - listed_at > (RELIST_S if refreshes == self._requests.refreshes else _FLOOR_S):
-                    listed_at, refreshes, watched = now, self._requests.refreshes, ()
+                if now - listed_at > (RELIST_S if refreshes == self._requests.refresh_count else _FLOOR_S):
+                    listed_at, refreshes, watched = now, self._requests.refresh_count, ()
                     events += await self._list_jobs(settles_counts=True)
                 elif now >= self._poll_due_at:
                     events += await self._list_jobs(settles_counts=False)
-                for job in self._jobs.take_started():
-                    self._make_due(job, True)
-                if (wanted := self._watched()) != watched:
-                    events += await self._fetch({job: True for job in wanted if job not in watched})
+                for job in self._jobs.pop_due_starts():
+                    self._queue_fetch(job, True)
+                if (wanted := self._watched_jobs()) != watched:
+                    events += await self._fetch_jobs({job: True for job in wanted if job not in watched})
                     watched = wanted
-                elif self._due and now >= round_at:
-                    jobs = sorted(self._due, key=lambda job: job not in watched)[:_ROUND_JOBS]
-                    events += await self._fetch({job: self._due.pop(job) for job in jobs})
+                elif self._fetch_queue and now >= round_at:
+                    jobs = sorted(self._fetch_queue, key=lambda job: job not in watched)[:_JOBS_PER_ROUND]
+                    events += await self._fetch_jobs({job: self._fetch_queue.pop(job) for job in jobs})
                     round_at = now + max(self._interval_s, (time.monotonic() - now) / BUSY_SHARE)
-                if events or self._notes or self._status.text != status:
-                    notes, self._notes = self._notes, []
+                if events or self._warnings or self._status.text != status:
+                    notes, self._warnings = self._warnings, []
                     yield Batch([*events, *notes], "snapshot")
 
-    def _watched(self) -> tuple[str, ...]:
-        return tuple(job for job in self._requests.jobs if job.isascii() and job.isdigit() and len(job) <= 18)
+    def _watched_jobs(self) -> tuple[str, ...]:
+        return tuple(job for job in self._requests.watched_jobs if job.isascii() and job.isdigit() and len(job) <= 18)
 
-    async def _news(self, subscription: Subscription) -> list[object]:
+    async def _receive_notifications(self, subscription: Subscription) -> list[object]:
         await subscription.wait(_WAKE_S)
-        await asyncio.sleep(_GATHER_S)
-        heard = subscription.take()
+        await asyncio.sleep(_COALESCE_S)
+        heard = subscription.pop_received()
         if subscription.failure and not heard:
             raise SourceError(subscription.failure)
         return [event for notice, heard_at in heard for event in self._translate(notice, heard_at)]
 
-    def _translate(self, notice: Notice | Unreadable, heard_at: float) -> Iterable[object]:
+    def _translate(self, notice: SchedulerNotification | Unreadable, heard_at: float) -> Iterable[object]:
         match notice:
             case Unreadable():
                 return [notice]
-            case Notice(_, event, TaskInfo() as task):
+            case SchedulerNotification(_, event, TaskInfo() as task):
                 # Task events carry no job counters, and none tells that a task has begun to wait.
                 if event != "TASK_PROGRESS":
-                    self._make_due(str(task.job_id.id), False)
-                return self._jobs.task(task, heard_at)
-            case Notice(_, "JOB_REMOVE_FINISHED", JobInfo() as info):
+                    self._queue_fetch(str(task.job_id.id), False)
+                return self._jobs.translate_task(task, heard_at)
+            case SchedulerNotification(_, "JOB_REMOVE_FINISHED", JobInfo() as info):
                 job = str(info.job_id.id)
                 self._jobs.unfinished.pop(job, None)
                 self._jobs.infos.pop(job, None)
-                self._due.pop(job, None)
+                self._fetch_queue.pop(job, None)
                 return [*self._jobs.forget_tasks(job), {"type": "job", "id": job, "removed": True}]
-            case Notice(action, event, JobInfo() as info):
-                job, told = str(info.job_id.id), self._jobs.job(info)
+            case SchedulerNotification(action, event, JobInfo() as info):
+                job, told = str(info.job_id.id), self._jobs.translate_job(info)
                 is_over = job not in self._jobs.unfinished
-                if not is_over or job in self._jobs.open_tasks or job in self._requests.jobs:
-                    self._make_due(job, is_over or action == "JOB_FULL_DATA_UPDATED" or event.startswith("TASK"))
+                if not is_over or job in self._jobs.open_tasks or job in self._requests.watched_jobs:
+                    self._queue_fetch(job, is_over or action == "JOB_FULL_DATA_UPDATED" or event.startswith("TASK"))
                 return [told]
-            case Notice("SCHEDULER_STATE_UPDATED", event):
+            case SchedulerNotification("SCHEDULER_STATE_UPDATED", event):
                 self._status.apply_event(event)
         return []
 
-    def _make_due(self, job: str, needs_all_tasks: bool) -> None:
-        if job in self._due or len(self._due) < _MAX_DUE:
-            self._due[job] = needs_all_tasks or self._due.get(job, False)
+    def _queue_fetch(self, job: str, needs_all_tasks: bool) -> None:
+        if job in self._fetch_queue or len(self._fetch_queue) < _MAX_QUEUED_JOBS:
+            self._fetch_queue[job] = needs_all_tasks or self._fetch_queue.get(job, False)
 
     async def _read_status(self) -> None:
         self._status_due_at = time.monotonic() + KEEP_ALIVE_S
         self._status.set_scheduler(await self._api.get("/scheduler/status", str))
 
-    def _is_followed(self, job: str) -> bool:
+    def _is_subscribed_to(self, job: str) -> bool:
         """Whether the subscription brings this job's events."""
         info = self._jobs.infos.get(job)
         # A login may be written DOMAIN\USER.
@@ -140,14 +142,14 @@ class Scheduler:
 
     def _needs_tasks(self, info: JobInfo) -> bool:
         """Whether only reading all its tasks can tell how many of them are done."""
-        return self._jobs.counts(info) is None and (info.total_number_of_tasks or 0) <= MAX_TASKS
+        return self._jobs.task_counts(info) is None and (info.total_number_of_tasks or 0) <= MAX_TASKS
 
     async def _list_jobs(self, *, settles_counts: bool) -> list[RawEvent]:
         """Restate the jobs. With `settles_counts`, also read the tasks of those whose counters leave them open."""
         began = time.monotonic()
-        infos = {str(info.job_id.id): info for info in await self._snapshots.jobs()}
-        for job in list(self._jobs.unfinished.keys() - infos.keys())[:SNAPSHOT_JOBS]:
-            if info := await self._snapshots.job(job):
+        infos = {str(info.job_id.id): info for info in await self._lists.fetch_jobs()}
+        for job in list(self._jobs.unfinished.keys() - infos.keys())[:INITIAL_TASK_JOBS]:
+            if info := await self._lists.fetch_job(job):
                 infos[job] = info
         if self._is_own_only:
             now = time.monotonic()
@@ -155,65 +157,65 @@ class Scheduler:
         else:
             self._poll_due_at = inf
         changed = [job for job, info in infos.items() if info != self._jobs.infos.get(job)]
-        self._jobs.keep_only({*infos, *self._watched()})
+        self._jobs.keep_only({*infos, *self._watched_jobs()})
         self._jobs.unfinished.clear()
-        events = [self._jobs.job(info) for info in infos.values()]
+        events = [self._jobs.translate_job(info) for info in infos.values()]
         for job in changed:
             # A site may let a user read the tasks of a job whose events it withholds.
-            if not self._is_followed(job) and (job in self._jobs.open_tasks or job in self._requests.jobs):
-                self._make_due(job, True)
+            if not self._is_subscribed_to(job) and (job in self._jobs.open_tasks or job in self._requests.watched_jobs):
+                self._queue_fetch(job, True)
         for job in self._jobs.open_tasks.keys() - self._jobs.unfinished.keys():
-            self._make_due(job, True)
+            self._queue_fetch(job, True)
         if settles_counts:
-            unsettled = [job for job, info in infos.items() if self._needs_tasks(info)][:SNAPSHOT_JOBS]
-            events += await self._fetch(dict.fromkeys(unsettled, True), with_info=())
+            unsettled = [job for job, info in infos.items() if self._needs_tasks(info)][:INITIAL_TASK_JOBS]
+            events += await self._fetch_jobs(dict.fromkeys(unsettled, True), with_info=())
         # A node may be busy with a job that the list leaves out, such as another tenant's.
         return synced(["jobs"], [*events, *map(self._nodes.job_event, self._nodes.nodes_by_job)])
 
-    async def _all_tasks(self, watched: Iterable[str]) -> list[object]:
+    async def _sync_tasks(self, watched: Iterable[str]) -> list[object]:
         states = self._jobs.unfinished
-        unfinished = sorted(states, key=lambda job: (not self._is_followed(job), states[job] == "pending"))
-        jobs = list(dict.fromkeys([*watched, *self._jobs.open_tasks, *unfinished]))[:SNAPSHOT_JOBS]
-        self._due.clear()
+        unfinished = sorted(states, key=lambda job: (not self._is_subscribed_to(job), states[job] == "pending"))
+        jobs = list(dict.fromkeys([*watched, *self._jobs.open_tasks, *unfinished]))[:INITIAL_TASK_JOBS]
+        self._fetch_queue.clear()
         self._task_errors.clear()
         # A watched job may be too old for the list.
         unlisted = [job for job in watched if job not in self._jobs.unfinished]
-        events = await self._fetch(dict.fromkeys(jobs, True), unlisted)
+        events = await self._fetch_jobs(dict.fromkeys(jobs, True), unlisted)
         events += [event for job in self._jobs.open_tasks.keys() - jobs for event in self._jobs.forget_tasks(job)]
         begin, end = synced(["processes"], [])
-        notes, self._notes = self._notes, []
+        notes, self._warnings = self._warnings, []
         return [begin, *events, end, *notes]
 
-    async def _fetch(self, jobs: dict[str, bool], with_info: Iterable[str] | None = None) -> list[RawEvent]:
+    async def _fetch_jobs(self, jobs: dict[str, bool], with_info: Iterable[str] | None = None) -> list[RawEvent]:
         """Fetch jobs again, with their tasks if all are needed, the job is watched, or they fit in one page."""
-        infos = {job: await self._snapshots.job(job) for job in (jobs if with_info is None else with_info)}
-        watched, errors = self._watched(), self._task_errors
+        infos = {job: await self._lists.fetch_job(job) for job in (jobs if with_info is None else with_info)}
+        watched, errors = self._watched_jobs(), self._task_errors
         self._task_errors = {job: errors[job] for job in watched if job in errors and job not in jobs}
         tasks: list[TaskInfo] = []
         for job, needs_all in jobs.items():
             info = infos.get(job)
             is_wanted = info is None or (info.total_number_of_tasks or 0) <= TASKS_PAGE or self._needs_tasks(info)
             if needs_all or job in watched or is_wanted:
-                tasks += await self._tasks(job, job in watched)
+                tasks += await self._fetch_tasks(job, job in watched)
         # Nothing is translated until all is fetched, so that a failure leaves no exchange untold.
         self._jobs.infos |= {job: info for job, info in infos.items() if info is not None}
-        task_events = oldest_first([event for task in tasks for event in self._jobs.task(task)])
+        task_events = sort_oldest_first([event for task in tasks for event in self._jobs.translate_task(task)])
         # A job's counts and expected start come from its tasks. One that the server no longer has is not restated.
         latest = [infos.get(job, self._jobs.infos.get(job)) for job in jobs]
-        events = [self._jobs.job(info) for info in latest if info is not None] + task_events
+        events = [self._jobs.translate_job(info) for info in latest if info is not None] + task_events
         events += [event for job in jobs if job not in self._jobs.unfinished for event in self._jobs.forget_tasks(job)]
         if errors or self._task_errors:
             events.append(link_event(["processes"], next(iter(self._task_errors.values()), None)))
         return events
 
-    async def _tasks(self, job: str, is_watched: bool) -> list[TaskInfo]:
+    async def _fetch_tasks(self, job: str, is_watched: bool) -> list[TaskInfo]:
         """One job's trouble must not take the others down, nor pass for a job without tasks when it is the one open."""
         try:
-            tasks, total = await self._snapshots.tasks(job)
-        except Refused as error:
+            tasks, total = await self._lists.fetch_tasks(job)
+        except RestError as error:
             if is_watched and error.status != 404:
                 self._task_errors[job] = SourceError(f"the tasks of job {job}: {error}", error.link)
             return []
         if total > MAX_TASKS:
-            self._notes.append(Unreadable(f"job {job} has over {MAX_TASKS:,} tasks; the rest show as they change"))
+            self._warnings.append(Unreadable(f"job {job} has over {MAX_TASKS:,} tasks; the rest show as they change"))
         return tasks

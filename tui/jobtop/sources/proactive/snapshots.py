@@ -2,8 +2,8 @@
 
 from jobtop.model.jobs import MAX_JOBS
 from jobtop.sources.base import SourceError
-from jobtop.sources.proactive.api import Api
-from jobtop.sources.proactive.failures import Refused
+from jobtop.sources.proactive.api import RestClient
+from jobtop.sources.proactive.failures import RestError
 from jobtop.sources.proactive.messages import JobInfo, JobsPage, TaskInfo, TasksPage
 
 JOBS_PAGE = 500
@@ -13,28 +13,28 @@ TASKS_PAGE = 256
 MAX_TASKS = 80 * TASKS_PAGE
 
 
-class Snapshots:
-    def __init__(self, api: Api) -> None:
+class SchedulerLists:
+    def __init__(self, api: RestClient) -> None:
         self._api = api
 
-    async def jobs(self) -> list[JobInfo]:
+    async def fetch_jobs(self) -> list[JobInfo]:
         """Return the live jobs and then the newest finished ones, so that one which ends meanwhile is not missed."""
         listed: list[JobInfo] = []
         while True:
-            page, size = await self._page_of_jobs(len(listed), JOBS_PAGE, are_finished=False)
+            page, size = await self._fetch_jobs_page(len(listed), JOBS_PAGE, are_finished=False)
             listed += page
             if size > MAX_JOBS:
                 raise SourceError(f"the scheduler has more than the limit of {MAX_JOBS:,} live jobs")
             if not page or len(listed) >= size:
-                return listed + (await self._page_of_jobs(0, FINISHED_JOBS, are_finished=True))[0]
+                return listed + (await self._fetch_jobs_page(0, FINISHED_JOBS, are_finished=True))[0]
 
-    async def job(self, job: str) -> JobInfo | None:
+    async def fetch_job(self, job: str) -> JobInfo | None:
         try:
             return await self._api.get(f"/scheduler/jobs/{job}/info", JobInfo)
-        except Refused:
+        except RestError:
             return None
 
-    async def tasks(self, job: str) -> tuple[list[TaskInfo], int]:
+    async def fetch_tasks(self, job: str) -> tuple[list[TaskInfo], int]:
         """Return the tasks, and how many there are in all."""
         tasks: list[TaskInfo] = []
         path = f"/scheduler/jobs/{job}/taskstates/paginated"
@@ -45,7 +45,7 @@ class Snapshots:
             if not page.tasks or len(tasks) >= min(page.size, MAX_TASKS):
                 return tasks, page.size
 
-    async def _page_of_jobs(self, index: int, limit: int, *, are_finished: bool) -> tuple[list[JobInfo], int]:
+    async def _fetch_jobs_page(self, index: int, limit: int, *, are_finished: bool) -> tuple[list[JobInfo], int]:
         page = await self._api.get(
             "/scheduler/revisionjobsinfo",
             JobsPage,

@@ -7,46 +7,46 @@ from contextlib import aclosing, suppress
 from jobtop.model.framing import Batch, RawEvent
 from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions
 from jobtop.sources.http import parse_site
-from jobtop.sources.parts import Batches, kept_alive, opening, synced, together
-from jobtop.sources.polling import ACCEPTS, Poll, polled
-from jobtop.sources.proactive.api import Api
-from jobtop.sources.proactive.failures import Refused
-from jobtop.sources.proactive.nodes import NodeMirror, Page
-from jobtop.sources.proactive.scheduler import Scheduler
-from jobtop.sources.proactive.status import STARTED, Status
+from jobtop.sources.parts import Batches, merge_batches, opening, retry_forever, synced
+from jobtop.sources.polling import WATCH_AND_REFRESH, Poll, run_polls
+from jobtop.sources.proactive.api import RestClient
+from jobtop.sources.proactive.failures import RestError
+from jobtop.sources.proactive.nodes import NodeMirror, NodesPage
+from jobtop.sources.proactive.scheduler import SchedulerReader
+from jobtop.sources.proactive.status import STARTED, ServiceStatus
 
 DEFAULT_INTERVAL_S = 2.0
 RESYNC_S = 300.0
 """The server may renumber its changes in a way that a client cannot see."""
 MAX_PAGES = 5000
 _FLOOR_S = 1.0
-_NODES_FIRST_S = 3
+_FIRST_NODES_WAIT_S = 3
 _PORTS = {"http": 8080, "https": 8443}
-_FORM = "proactive+https://USER@HOST:PORT"
+_ADDRESS_FORM = "proactive+https://USER@HOST:PORT"
 
 
 class ProActiveSource(Source):
     def __init__(self, address: str, options: SourceOptions) -> None:
-        site = parse_site(address, _PORTS, _FORM)
+        site = parse_site(address, _PORTS, _ADDRESS_FORM)
         if not site.user:
-            raise BadAddress(f"ProActive needs a user; expected {_FORM}")
+            raise BadAddress(f"ProActive needs a user; expected {_ADDRESS_FORM}")
         super().__init__(address, options)
         self.account = f"{site.user}@{site.origin.partition('://')[2]}"
         self._interval_s = options.interval_s or DEFAULT_INTERVAL_S
-        self._api = Api(site)
+        self._api = RestClient(site)
         self._nodes = NodeMirror()
-        self._status = Status()
-        self._scheduler = Scheduler(self._api, self._nodes, self._status, self.requests, self._interval_s)
+        self._status = ServiceStatus()
+        self._scheduler = SchedulerReader(self._api, self._nodes, self._status, self.poll_requests, self._interval_s)
         self._nodes_polled = asyncio.Event()
         self._nodes_login = 0
         self._resync_at = 0.0
 
     async def read(self) -> Batches:
         async with self._api.logged_in(self.options):
-            yield opening(f"proactive@{self._api.site.host}", ACCEPTS)
-            nodes = polled([Poll(["nodes"], self._read_nodes, self._interval_s)], self.requests, _FLOOR_S)
+            yield opening(f"proactive@{self._api.site.host}", WATCH_AND_REFRESH)
+            nodes = run_polls([Poll(["nodes"], self._read_nodes, self._interval_s)], self.poll_requests, _FLOOR_S)
             status: str | None = ""
-            async with aclosing(together(nodes, kept_alive(["jobs", "processes"], self._read_jobs))) as batches:
+            async with aclosing(merge_batches(nodes, retry_forever(["jobs", "processes"], self._read_jobs))) as batches:
                 async for batch in batches:
                     if status != self._status.text:
                         status = self._status.text
@@ -56,7 +56,7 @@ class ProActiveSource(Source):
     async def _read_jobs(self) -> Batches:
         # A task names its node in a way that only the table of nodes explains.
         with suppress(TimeoutError):
-            async with asyncio.timeout(_NODES_FIRST_S):
+            async with asyncio.timeout(_FIRST_NODES_WAIT_S):
                 await self._nodes_polled.wait()
         try:
             async with aclosing(self._scheduler.read()) as batches:
@@ -68,27 +68,27 @@ class ProActiveSource(Source):
     async def _read_nodes(self) -> list[RawEvent]:
         rm_status = None
         try:
-            await self._catch_up()
-            rm_status = await self._rm_status()
+            await self._fetch_node_changes()
+            rm_status = await self._fetch_rm_status()
         finally:
             self._status.rm = rm_status
             self._nodes_polled.set()
         # All in one sync, so that the order of a poll's changes makes no false peak.
-        return synced(["nodes"], self._nodes.restate()) if self._nodes.has_news else []
+        return synced(["nodes"], self._nodes.to_events()) if self._nodes.has_changes else []
 
-    async def _rm_status(self) -> str | None:
-        with suppress(Refused):
+    async def _fetch_rm_status(self) -> str | None:
+        with suppress(RestError):
             return STARTED if await self._api.get("/rm/isactive", bool) else "shutting down"
         return None
 
-    async def _catch_up(self) -> None:
+    async def _fetch_node_changes(self) -> None:
         for _ in range(MAX_PAGES):
-            if self._nodes_login != self._api.logins or time.monotonic() >= self._resync_at:
+            if self._nodes_login != self._api.login_count or time.monotonic() >= self._resync_at:
                 self._nodes.reset()
-                self._nodes_login, self._resync_at = self._api.logins, float("inf")
-            page = await self._api.get("/rm/monitoring", Page, {"clientCounter": str(self._nodes.counter)})
+                self._nodes_login, self._resync_at = self._api.login_count, float("inf")
+            page = await self._api.get("/rm/monitoring", NodesPage, {"clientCounter": str(self._nodes.counter)})
             # After a new login the server may be a new one, and the counter that we sent would mean nothing to it.
-            if self._nodes_login == self._api.logins and not self._nodes.take(page):
+            if self._nodes_login == self._api.login_count and not self._nodes.apply_page(page):
                 self._resync_at = min(self._resync_at, time.monotonic() + RESYNC_S)
                 return
         raise SourceError(f"the nodes take more than the limit of {MAX_PAGES:,} pages")

@@ -3,7 +3,7 @@
 STARTED = "started"
 
 
-class Status:
+class ServiceStatus:
     def __init__(self) -> None:
         self.rm: str | None = None
         """None while it is unknown."""

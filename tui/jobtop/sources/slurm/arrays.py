@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from jobtop.model.events import FINISHED_JOB_STATES, JobState
 from jobtop.model.framing import RawEvent
-from jobtop.sources.slurm.jobs import GONE
+from jobtop.sources.slurm.jobs import LEFT_UNSEEN
 from jobtop.sources.slurm.records import JobRecord
-from jobtop.sources.slurm.values import task_ranges, whole
+from jobtop.sources.slurm.values import parse_int, parse_task_ranges
 
 FORGOTTEN_AFTER_S = 300
 """Slurm's default for how long it lists a job that has ended."""
@@ -29,26 +29,26 @@ class _Task(NamedTuple):
     completing_since: float | None = None
 
 
-def _sum(field: str, tasks: Iterable[_Task]) -> float:
+def _total_of(field: str, tasks: Iterable[_Task]) -> float:
     total: float = sum(filter(None, map(attrgetter(field), tasks)))
     return round(total, 4)
 
 
-class Array:
+class JobArray:
     """Remembers tasks after Slurm has forgotten them, so that progress never goes back."""
 
     def __init__(self, array_id: str, first: RawEvent, now: float) -> None:
         self.id = array_id
-        self.listed: set[str] = set()
+        self.listed_ids: set[str] = set()
         """The ids of its records that Slurm still lists."""
         self._shared = {field: first[field] for field in _SHARED_FIELDS}
         self._tasks: dict[str, _Task] = {}
         self._unstarted: dict[str, tuple[JobRecord, RawEvent]] = {}
         self._total = 0
-        self._came_late = now - (first["submitted"] or now) > FORGOTTEN_AFTER_S
+        self._may_have_missed_tasks = now - (first["submitted"] or now) > FORGOTTEN_AFTER_S
 
-    def take(self, record: JobRecord, job: RawEvent) -> None:
-        self.listed.add(record.id)
+    def update(self, record: JobRecord, job: RawEvent) -> None:
+        self.listed_ids.add(record.id)
         self._shared.update(name=job["name"], queue=job["queue"])
         if record.is_range:
             self._unstarted[record.id] = record, job
@@ -56,9 +56,9 @@ class Array:
             self._tasks[record.id] = _Task._make(map(job.get, _Task._fields))
 
     def drop(self, record_id: str) -> None:
-        self.listed.discard(record_id)
+        self.listed_ids.discard(record_id)
         if record_id in self._tasks and self._tasks[record_id].state not in FINISHED_JOB_STATES:
-            self._tasks[record_id] = _Task("unknown", GONE, self._tasks[record_id].started)
+            self._tasks[record_id] = _Task("unknown", LEFT_UNSEEN, self._tasks[record_id].started)
         elif record_id in self._unstarted and self._unstarted[record_id][1]["state"] not in FINISHED_JOB_STATES:
             del self._unstarted[record_id]
 
@@ -71,7 +71,7 @@ class Array:
         waiting: RawEvent = {}
         unstarted_count = 0
         for record, job in self._unstarted.values():
-            own = task_ranges(record.tasks)
+            own = parse_task_ranges(record.tasks)
             ranges += own or ()
             counts[job["state"], job["detail"]] += sum(map(len, own or ()))
             if job["state"] == "pending":
@@ -81,8 +81,8 @@ class Array:
             notes += [f"tasks {record.tasks} not counted"] * (own is None)
         self._total = max(self._total, counts.total())
         if self._total > counts.total():
-            counts["unknown", GONE] += self._total - counts.total()
-        notes += ["not counting any that Slurm had forgotten"] * self._came_late
+            counts["unknown", LEFT_UNSEEN] += self._total - counts.total()
+        notes += ["not counting any that Slurm had forgotten"] * self._may_have_missed_tasks
         states: Counter[JobState] = Counter()
         for (state, _), count in counts.items():
             states[state] += count
@@ -93,7 +93,7 @@ class Array:
         pending = [task for task in tasks if task.state == "pending"]
 
         def waited_for(field: str) -> float | None:
-            total = _sum(field, pending) + unstarted_count * (waiting.get(field) or 0)
+            total = _total_of(field, pending) + unstarted_count * (waiting.get(field) or 0)
             return total if total and state == "running" else None
 
         ends = [*map(attrgetter("ended"), tasks), *(job["ended"] for _, job in self._unstarted.values())]
@@ -102,7 +102,7 @@ class Array:
             "type": "job",
             "id": self.id,
             **self._shared,
-            "aliases": [name for name in watched if self._is_among(name, ranges)] or None,
+            "aliases": [name for name in watched if self._is_unstarted_task(name, ranges)] or None,
             "state": state,
             "detail": ", ".join([*(f"{counts[key]:,} {key[1]}" for key in words if counts[key]), *notes]),
             "reason": waiting.get("reason"),
@@ -111,8 +111,8 @@ class Array:
             "ended": max(filter(None, ends), default=None) if state in FINISHED_JOB_STATES else None,
             "nodes": sorted(set(chain.from_iterable(filter(None, map(attrgetter("nodes"), running))))) or None,
             "completing_since": max(completing) if is_completing else None,
-            "cpus": _sum("cpus", running) or None,
-            "gpus": _sum("gpus", running) or None,
+            "cpus": _total_of("cpus", running) or None,
+            "gpus": _total_of("gpus", running) or None,
             "cpus_pending": waited_for("cpus"),
             "gpus_pending": waited_for("gpus"),
             "work_total": self._total or None,
@@ -120,8 +120,8 @@ class Array:
             "work_error": states["failed"],
         }
 
-    def _is_among(self, name: str, ranges: Iterable[range]) -> bool:
+    def _is_unstarted_task(self, name: str, ranges: Iterable[range]) -> bool:
         """A task that has not started has no row, so the array answers for it."""
         array_id, _, task = name.partition("_")
-        number = whole(task)
+        number = parse_int(task)
         return array_id == self.id and number is not None and any(number in each for each in ranges)

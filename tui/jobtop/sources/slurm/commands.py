@@ -11,25 +11,25 @@ from typing import NamedTuple
 from jobtop.model.framing import RawEvent
 from jobtop.sources.base import SourceError
 from jobtop.sources.polling import Budget
-from jobtop.sources.slurm.environment import environment
+from jobtop.sources.slurm.environment import command_environment
 from jobtop.sources.slurm.records import OLDEST_VERSION, OPTIONAL_FIELDS, has_rows
 
 TIMEOUT_S = 45
 """Slurm gives up first, after MessageTimeout: 10 s, unless the site has raised it."""
 SLOW_AFTER_S = 2
 MAX_OUTPUT_BYTES = 256 * 2**20
-_MAX_COMPLAINT_CHARS = 300
+_MAX_STDERR_LINE_CHARS = 300
 _IS_ERROR = re.compile(r"^(?:\w+: )?(?:error|fatal):|^\w+_\w+(?: error)?: |Access/permission denied")
 """Slurm's own ways of starting an error. Other text is a wrapper's notice."""
 _UNKNOWN_FIELD = re.compile(r"Invalid (?:job |node |job step )?format specification: (\S+)")
-_SPOILS_ROWS = re.compile(r"slurm_load|fatal|timed out|unable to contact", re.IGNORECASE)
+_INVALIDATES_ROWS = re.compile(r"slurm_load|fatal|timed out|unable to contact", re.IGNORECASE)
 _DENIED = "Access/permission denied"
 _PARTITIONS_ARE_PRIVATE = re.compile(f"slurm_load_partitions( error)?: {_DENIED}")
 _NO_SUCH_JOB = "Invalid job id specified"
 
 
-class Command(NamedTuple):
-    words: tuple[str, ...]
+class SlurmCommand(NamedTuple):
+    argv: tuple[str, ...]
     requests: int
     """How many it makes of the controller, as sdiag counts them."""
     purpose: str
@@ -37,16 +37,16 @@ class Command(NamedTuple):
     """Whether it is for this machine's own cluster, whichever the user has chosen."""
 
 
-class Answer(NamedTuple):
+class SlurmOutput(NamedTuple):
     status: int
-    output: str
-    complaints: list[str]
+    stdout: str
+    stderr_lines: list[str]
 
     @property
     def errors(self) -> list[str]:
         """The complaints that are Slurm's own, and not expected."""
         return [
-            line for line in self.complaints if _IS_ERROR.search(line) and _unknown_field(line) not in OPTIONAL_FIELDS
+            line for line in self.stderr_lines if _IS_ERROR.search(line) and _unknown_field(line) not in OPTIONAL_FIELDS
         ]
 
 
@@ -55,26 +55,26 @@ def _unknown_field(complaint: str) -> str | None:
     return found[1] if found else None
 
 
-class Commands:
+class SlurmClient:
     def __init__(self) -> None:
         self._exchanges: list[RawEvent] = []
-        self._harmless: set[str] = set()
+        self._harmless_errors: set[str] = set()
         """What the last good answer with rows complained of. Every command repeats a remark on slurm.conf."""
 
-    def take_exchanges(self) -> list[RawEvent]:
+    def drain_exchanges(self) -> list[RawEvent]:
         exchanges, self._exchanges = self._exchanges, []
         return exchanges
 
-    async def run(self, command: Command, budget: Budget) -> Answer:
+    async def run(self, command: SlurmCommand, budget: Budget) -> SlurmOutput:
         """Return the answer, or raise `SourceError` if it cannot be believed."""
         began = time.monotonic()
-        exchange: RawEvent = {"type": "exchange", "name": command.words[0], "details": command.purpose}
+        exchange: RawEvent = {"type": "exchange", "name": command.argv[0], "details": command.purpose}
         try:
-            answer = await execute(command.words, local=command.is_local)
+            answer = await execute(command.argv, local=command.is_local)
             exchange["warning"] = next(iter(answer.errors), None)
-            if command.words[0] != "sstat" and answer.errors and answer.errors[-1].endswith(_NO_SUCH_JOB):
-                return answer._replace(output="")
-            self._judge(command.words[0], answer)
+            if command.argv[0] != "sstat" and answer.errors and answer.errors[-1].endswith(_NO_SUCH_JOB):
+                return answer._replace(stdout="")
+            self._raise_on_failure(command.argv[0], answer)
             return answer
         except SourceError as error:
             exchange.update(life="error", warning=str(error))
@@ -84,31 +84,31 @@ class Commands:
             elapsed_s = round(time.monotonic() - began, 4)
             self._exchanges.append(exchange | {"ts": time.time(), "elapsed_s": elapsed_s, "slow_after_s": SLOW_AFTER_S})
 
-    def _judge(self, program: str, answer: Answer) -> None:
+    def _raise_on_failure(self, program: str, answer: SlurmOutput) -> None:
         """Neither the exit status nor standard error is enough alone."""
         errors = answer.errors
         if field := next(filter(None, map(_unknown_field, errors)), None):
             raise SourceError(f"{program} has no field {field}; jobtop needs Slurm {OLDEST_VERSION} or later")
         if program == "squeue":
             errors = [line for line in errors if not _PARTITIONS_ARE_PRIVATE.fullmatch(line)]
-        has_data = has_rows(answer.output) if program in ("sinfo", "squeue") else bool(answer.output)
+        has_data = has_rows(answer.stdout) if program in ("sinfo", "squeue") else bool(answer.stdout)
         if answer.status:
-            cause = (errors or answer.complaints or [f"exit status {answer.status}"])[-1]
+            cause = (errors or answer.stderr_lines or [f"exit status {answer.status}"])[-1]
         elif program == "sstat":
             # Its complaints are of single steps, and are shown on those.
             return
-        elif has_data and not any(map(_SPOILS_ROWS.search, errors)):
-            self._harmless = set(errors)
+        elif has_data and not any(map(_INVALIDATES_ROWS.search, errors)):
+            self._harmless_errors = set(errors)
             return
-        elif unexplained := [line for line in errors if line not in self._harmless]:
+        elif unexplained := [line for line in errors if line not in self._harmless_errors]:
             cause = unexplained[-1]
         else:
             return
         raise SourceError(f"{program}: {cause}", "forbidden" if _DENIED in cause else "down")
 
 
-async def execute(words: tuple[str, ...], *, local: bool = False) -> Answer:
-    program, pipe, env = words[0], asyncio.subprocess.PIPE, environment(local=local)
+async def execute(words: tuple[str, ...], *, local: bool = False) -> SlurmOutput:
+    program, pipe, env = words[0], asyncio.subprocess.PIPE, command_environment(local=local)
     try:
         process = await asyncio.create_subprocess_exec(
             *words, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=env, process_group=0
@@ -130,8 +130,8 @@ async def execute(words: tuple[str, ...], *, local: bool = False) -> Answer:
     if max(len(output), len(complaints)) > MAX_OUTPUT_BYTES:
         raise SourceError(f"{program}: more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB of output")
     lines = filter(None, map(str.strip, complaints.decode(errors="replace").splitlines()))
-    remarks = [line.removeprefix(f"{program}: ")[:_MAX_COMPLAINT_CHARS] for line in lines]
-    return Answer(status, output.decode(errors="replace"), remarks)
+    remarks = [line.removeprefix(f"{program}: ")[:_MAX_STDERR_LINE_CHARS] for line in lines]
+    return SlurmOutput(status, output.decode(errors="replace"), remarks)
 
 
 async def _read(process: asyncio.subprocess.Process, stream: asyncio.StreamReader | None) -> bytearray:

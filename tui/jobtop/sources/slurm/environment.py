@@ -26,7 +26,7 @@ def cluster_note() -> str | None:
     return f"of SLURM_CLUSTERS, only {chosen or 'the local cluster'} is shown"
 
 
-def environment(*, local: bool = False) -> dict[str, str]:
+def command_environment(*, local: bool = False) -> dict[str, str]:
     """Return the user's environment, without whatever would filter or reword an answer."""
     kept = {name: value for name, value in os.environ.items() if not _CHANGES_OUTPUT.fullmatch(name)}
     if not local and (cluster := chosen_cluster()):

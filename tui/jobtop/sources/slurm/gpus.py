@@ -14,11 +14,11 @@ from jobtop.pacing import Pacer
 from jobtop.sources.base import SourceError
 from jobtop.sources.polling import Budget
 from jobtop.sources.slurm import questions
-from jobtop.sources.slurm.commands import Commands
+from jobtop.sources.slurm.commands import SlurmClient
 from jobtop.sources.slurm.gres import device_fractions, gpu_count, share_count
 from jobtop.sources.slurm.jobs import requested_gpus, start_time
 from jobtop.sources.slurm.records import JobRecord
-from jobtop.sources.slurm.values import node_names
+from jobtop.sources.slurm.values import parse_node_list
 
 _ACCOUNTED = "gres/gpu="
 _DETAIL_LINE = re.compile(
@@ -31,7 +31,7 @@ _RunKey = tuple[str, str, str]
 
 
 @dataclass
-class _Details:
+class _JobGres:
     """What scontrol printed of one job's generic resources."""
 
     totals: list[str] = field(default_factory=list)
@@ -41,18 +41,18 @@ class _Details:
 class GpuAllocations:
     """Looks up and remembers the GPUs that the jobs of one listing were given."""
 
-    def __init__(self, commands: Commands, budget: Budget) -> None:
+    def __init__(self, commands: SlurmClient, budget: Budget) -> None:
         self.failure: SourceError | None = None
         """Why some jobs of the last listing could not be looked up."""
         self.has_been_needed = False
-        self._commands = commands
+        self._client = commands
         self._budget = budget
         self._pacer = Pacer()
         self._gres_by_node: Mapping[str, str] = {}
         self._site_accounts_gpus = False
         self._held: dict[_RunKey, float | None] = {}
 
-    async def add_to(self, records: Sequence[JobRecord], gres_by_node: Mapping[str, str]) -> list[JobRecord]:
+    async def fill_in(self, records: Sequence[JobRecord], gres_by_node: Mapping[str, str]) -> list[JobRecord]:
         """Return the records with `held_gpus` filled in. `gres_by_node` has the nodes that have GPUs."""
         if gres_by_node.keys() - self._gres_by_node.keys():
             self._held = {key: gpus for key, gpus in self._held.items() if gpus is not None}
@@ -60,7 +60,7 @@ class GpuAllocations:
         self._site_accounts_gpus = self._site_accounts_gpus or any(_ACCOUNTED in job.resources for job in records)
         before, self._held, unknown = self._held, {}, []
         for job in records:
-            await self._pacer.breathe()
+            await self._pacer.maybe_yield()
             if (key := _run_key(job)) in before:
                 self._held[key] = before[key]
             elif start_time(job) is not None:
@@ -77,7 +77,7 @@ class GpuAllocations:
                 self.failure = error
         filled = []
         for job in records:
-            await self._pacer.breathe()
+            await self._pacer.maybe_yield()
             gpus = self._held.get(_run_key(job))
             filled.append(job if gpus is None else job._replace(held_gpus=gpus))
         return filled
@@ -93,25 +93,25 @@ class GpuAllocations:
 
     def _first_gres(self, job: JobRecord) -> str | None:
         """Return the resources of the first of the job's nodes that has GPUs."""
-        names = node_names(job.nodes) if self._gres_by_node else None
+        names = parse_node_list(job.nodes) if self._gres_by_node else None
         return next(filter(None, map(self._gres_by_node.get, names or ())), None)
 
     async def _look_up(self, jobs: Sequence[JobRecord]) -> None:
         question = questions.allocations(jobs)
         if self._budget.spare < question.requests:
             raise SourceError("scontrol has not been asked yet")
-        details = await self._parse((await self._commands.run(question, self._budget)).output)
+        details = await self._parse((await self._client.run(question, self._budget)).stdout)
         for job in jobs:
-            await self._pacer.breathe()
+            await self._pacer.maybe_yield()
             own = details[job.raw_id]
             # scontrol prints names and comments as they are, so a line break in one can pass for more lines or jobs.
             is_unambiguous = len(own.totals) == 1 and "\n" not in job.name
             self._held[_run_key(job)] = self._count(job, own) if is_unambiguous else None
 
-    async def _parse(self, output: str) -> defaultdict[str, _Details]:
-        details, current = defaultdict[str, _Details](_Details), _Details()
+    async def _parse(self, output: str) -> defaultdict[str, _JobGres]:
+        details, current = defaultdict[str, _JobGres](_JobGres), _JobGres()
         for line in _DETAIL_LINE.finditer(output):
-            await self._pacer.breathe()
+            await self._pacer.maybe_yield()
             if line["id"]:
                 current = details[line["id"]]
             elif line["nodes"]:
@@ -120,14 +120,14 @@ class GpuAllocations:
                 current.totals.append(line["total"])
         return details
 
-    def _count(self, job: JobRecord, details: _Details) -> float | None:
+    def _count(self, job: JobRecord, details: _JobGres) -> float | None:
         """Count whole GPUs, or else shares as the fraction of a GPU that they are."""
         [total] = details.totals
         gpus, shares = gpu_count(total), share_count(total)
         # In 20.11 an exclusive job is given its GPUs, and their shares too.
         if gpus or not shares:
             return gpus
-        exact = sum(len(node_names(nodes) or ()) * sum(device_fractions(gres)) for nodes, gres in details.by_nodes)
+        exact = sum(len(parse_node_list(nodes) or ()) * sum(device_fractions(gres)) for nodes, gres in details.by_nodes)
         if exact:
             return round(exact, 4)
         node = self._first_gres(job) or ""

@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from jobtop.sources.slurm.values import size
+from jobtop.sources.slurm.values import parse_size
 
 _ENTRY = re.compile(r"(?:[^,(]|\([^()]*\))+")
 _GPU_ENTRY = re.compile(r"(?:gres[:/])?(gpu|shard|mps)(?::[^=]*?)??(?:[:=]([0-9]{1,9}K?))?(?:\(([^()]*)\))?")
@@ -24,7 +24,7 @@ class _Entry(NamedTuple):
 @lru_cache(maxsize=1024)
 def _entries(text: str) -> list[_Entry]:
     found = filter(None, map(_GPU_ENTRY.fullmatch, _ENTRY.findall(text)))
-    return [_Entry(entry[1], size(entry[2] or "1") or 0, entry[3] or "") for entry in found]
+    return [_Entry(entry[1], parse_size(entry[2] or "1") or 0, entry[3] or "") for entry in found]
 
 
 def gpu_count(text: str) -> int | None:

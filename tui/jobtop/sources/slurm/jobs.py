@@ -5,11 +5,19 @@ from jobtop.model.framing import RawEvent
 from jobtop.sources.slurm.gres import gpu_count
 from jobtop.sources.slurm.logpaths import log_paths
 from jobtop.sources.slurm.records import JobRecord
-from jobtop.sources.slurm.values import MIB, duration_s, exit_text, node_names, resources, size, whole
+from jobtop.sources.slurm.values import (
+    MIB,
+    parse_duration_s,
+    parse_exit,
+    parse_int,
+    parse_node_list,
+    parse_size,
+    parse_tres,
+)
 
-GONE = "left the queue unseen"
+LEFT_UNSEEN = "left the queue unseen"
 _LONGEST_FORECAST_S = 180 * 86400
-_WORDS: dict[JobState, str] = {
+_SLURM_STATES: dict[JobState, str] = {
     "pending": "PENDING REQUEUED REQUEUE_FED REQUEUE_HOLD RESV_DEL_HOLD SPECIAL_EXIT",
     "running": "RUNNING COMPLETING CONFIGURING RESIZING SIGNALING STAGE_OUT",
     "paused": "SUSPENDED STOPPED",
@@ -17,7 +25,7 @@ _WORDS: dict[JobState, str] = {
     "cancelled": "CANCELLED REVOKED",
     "failed": "FAILED BOOT_FAIL DEADLINE LAUNCH_FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT",
 }
-_STATES = {word: state for state, words in _WORDS.items() for word in words.split()}
+_STATES = {word: state for state, words in _SLURM_STATES.items() for word in words.split()}
 _COMPLETING = ("COMPLETING", "STAGE_OUT")
 """The job has ended, and Slurm says how only once it has cleaned up."""
 
@@ -34,14 +42,14 @@ def is_finished(record: JobRecord) -> bool:
 def start_time(record: JobRecord) -> int | None:
     """Slurm's own is a forecast while a job waits, and the time of its end if it never ran."""
     never_ran = job_state(record) == "pending" or (not record.nodes and record.started == record.ended)
-    return None if never_ran else whole(record.started)
+    return None if never_ran else parse_int(record.started)
 
 
 def time_limit_s(record: JobRecord) -> int | None:
     """Return how long after its start a job must end, which a suspension puts off."""
     # The backfill scheduler gives a job that has no limit one of a year.
-    limit_s = None if record.time_limit == "365-00:00:00" else duration_s(record.time_limit)
-    started, deadline = whole(record.started), whole(record.ended)
+    limit_s = None if record.time_limit == "365-00:00:00" else parse_duration_s(record.time_limit)
+    started, deadline = parse_int(record.started), parse_int(record.ended)
     return deadline - started if limit_s and record.state == "RUNNING" and started and deadline else limit_s
 
 
@@ -51,49 +59,49 @@ def run_exchange_id(record: JobRecord) -> str:
 
 def _expected_start(record: JobRecord) -> int | None:
     """Behind a job that has no limit, Slurm's forecast is that job's pretended end, a year after its start."""
-    forecast, since = whole(record.started), whole(record.eligible) or whole(record.submitted)
+    forecast, since = parse_int(record.started), parse_int(record.eligible) or parse_int(record.submitted)
     return None if forecast and since and forecast - since > _LONGEST_FORECAST_S else forecast
 
 
 def job_event(record: JobRecord) -> RawEvent:
     state, started, has_ended = job_state(record), start_time(record), is_finished(record)
-    allocated, node_count = resources(record.resources), _node_count(record)
-    memory_bytes = size(allocated.get("mem", ""))
+    allocated, node_count = parse_tres(record.resources), _node_count(record)
+    memory_bytes = parse_size(allocated.get("mem", ""))
     return {
         "type": "job",
         "id": record.id,
         "aliases": None if record.raw_id == record.id else [record.raw_id],
-        "parent": record.array_id if record.is_of_array else record.het_id if "+" in record.id else None,
+        "parent": record.array_id if record.is_in_array else record.het_id if "+" in record.id else None,
         "name": record.name,
         "user": record.user,
         "queue": record.partition,
         "state": state,
         "detail": record.state,
         "reason": None if record.reason in ("None", "") else record.reason,
-        "nodes": None if state == "pending" else node_names(record.nodes),
-        "cpus": whole(record.cpus),
+        "nodes": None if state == "pending" else parse_node_list(record.nodes),
+        "cpus": parse_int(record.cpus),
         "gpus": _gpus(record, allocated),
         # Where the site has not told Slurm of its memory, each node has 1 MiB, and that is no limit.
         "memory_limit_bytes": memory_bytes if memory_bytes and memory_bytes > node_count * MIB else None,
         "time_limit_s": time_limit_s(record),
-        "submitted": whole(record.submitted),
+        "submitted": parse_int(record.submitted),
         "expected_start": _expected_start(record) if state == "pending" else None,
         "started": started,
-        "ended": whole(record.ended) if has_ended else None,
-        "completing_since": whole(record.ended) if record.state in _COMPLETING else None,
+        "ended": parse_int(record.ended) if has_ended else None,
+        "completing_since": parse_int(record.ended) if record.state in _COMPLETING else None,
         "run_exchange": None if started is None else run_exchange_id(record),
-        "exit": exit_text(record.exit) if has_ended and started is not None else None,
+        "exit": parse_exit(record.exit) if has_ended and started is not None else None,
         "log_files": log_paths(record) or None,
     }
 
 
 def _node_count(record: JobRecord) -> int:
-    return whole(record.node_count.partition("-")[0]) or 1
+    return parse_int(record.node_count.partition("-")[0]) or 1
 
 
 def _gpus(record: JobRecord, allocated: dict[str, str]) -> float | None:
     if "gres/gpu" in allocated:
-        return whole(allocated["gres/gpu"])
+        return parse_int(allocated["gres/gpu"])
     if record.held_gpus is not None:
         return record.held_gpus
     # A site may account for some types of GPU, and for no total.
@@ -106,6 +114,6 @@ def requested_gpus(record: JobRecord) -> int:
     return max(
         gpu_count(record.per_job) or 0,
         (gpu_count(record.per_node) or 0) * nodes,
-        (gpu_count(record.per_socket) or 0) * nodes * (whole(record.sockets_per_node) or 1),
-        (gpu_count(record.per_task) or 0) * (whole(record.task_count) or nodes),
+        (gpu_count(record.per_socket) or 0) * nodes * (parse_int(record.sockets_per_node) or 1),
+        (gpu_count(record.per_task) or 0) * (parse_int(record.task_count) or nodes),
     )

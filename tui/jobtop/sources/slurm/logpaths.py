@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from jobtop.sources.slurm.records import JobRecord
-from jobtop.sources.slurm.values import whole
+from jobtop.sources.slurm.values import parse_int
 
 _SYMBOL = re.compile(r"%%|%([0-9]{0,9})([AabJjNnrSstux])")
 _UNSET = ("(null)", "N/A")
@@ -18,28 +18,28 @@ def log_paths(job: JobRecord) -> list[str]:
     if job.is_batch == "0" or job.is_range or ("+" in job.id and job.raw_id != job.het_id):
         return []
     stdout, stderr = ("" if text in _UNSET else text for text in (job.stdout, job.stderr))
-    paths = (_path(job, pattern) for pattern in dict.fromkeys((stdout, stderr or stdout)))
+    paths = (_expand_pattern(job, pattern) for pattern in dict.fromkeys((stdout, stderr or stdout)))
     return list(dict.fromkeys(path for path in paths if path and path.startswith("/") and path != "/dev/null"))
 
 
-def _path(job: JobRecord, pattern: str) -> str | None:
+def _expand_pattern(job: JobRecord, pattern: str) -> str | None:
     # For a job that names no file, older releases print this, which is wrong for an array's tasks.
-    if pattern in ("", f"{job.folder}/slurm-{job.raw_id}.out"):
-        return posixpath.join(job.folder, f"slurm-{job.id if job.is_of_array else job.raw_id}.out")
+    if pattern in ("", f"{job.work_dir}/slurm-{job.raw_id}.out"):
+        return posixpath.join(job.work_dir, f"slurm-{job.id if job.is_in_array else job.raw_id}.out")
     if "\\" in pattern:
         # A backslash anywhere turns all symbols off.
-        return posixpath.join(job.folder, re.sub(r"\\(\\?)", r"\1", pattern))
+        return posixpath.join(job.work_dir, re.sub(r"\\(\\?)", r"\1", pattern))
     if not job.nodes and any(found[2] == "N" for found in _SYMBOL.finditer(pattern)):
         return None
-    return posixpath.join(job.folder, _SYMBOL.sub(lambda found: _value(job, found), pattern))
+    return posixpath.join(job.work_dir, _SYMBOL.sub(lambda found: _symbol_value(job, found), pattern))
 
 
-def _value(job: JobRecord, found: re.Match[str]) -> str:
+def _symbol_value(job: JobRecord, found: re.Match[str]) -> str:
     width, symbol = found.groups()
     if symbol in ("r", "S") and not job.sluid:
         # Both came with the SLUID, in 25.11.
         return found[0]
-    task = whole(job.tasks) if job.is_of_array else None
+    task = parse_int(job.tasks) if job.is_in_array else None
     task = _NO_TASK if task is None else task
     words = {None: "%", "N": job.batch_host, "S": job.sluid, "s": "batch", "u": job.user, "x": job.name}
     numbers = {"A": job.array_id, "a": task, "b": task % 10, "J": job.raw_id, "j": job.raw_id, "r": job.restarts}

@@ -7,9 +7,9 @@ from jobtop.model.events import NodeState
 from jobtop.model.framing import RawEvent
 from jobtop.sources.slurm.gres import gpu_count, gpus_in_use
 from jobtop.sources.slurm.records import NodeRecord
-from jobtop.sources.slurm.values import MIB, whole
+from jobtop.sources.slurm.values import MIB, parse_int
 
-_ROUTINE = frozenset({"free", "busy"})
+_ROUTINE_STATES = frozenset({"free", "busy"})
 """A change between these is the scheduler at work, and no news."""
 _HAS_REASON = frozenset({"down", "drain", "fail", "error"})
 """Otherwise a reason is one left over from before the node was resumed."""
@@ -89,7 +89,7 @@ def _node_event(record: NodeRecord, state: NodeState, partitions: list[str]) -> 
     elif state == "down" and words[0] == "idle" and "drain" in words:
         detail = f"drained ({detail})"
     has_reason = record.reason != "none" and not _HAS_REASON.isdisjoint(words)
-    gpus, memory_mib, used_mib = gpu_count(record.gres), whole(record.memory_mib), whole(record.memory_used_mib)
+    gpus, memory_mib, used_mib = gpu_count(record.gres), parse_int(record.memory_mib), parse_int(record.memory_used_mib)
     # 1 is the default, where the site has not told Slurm.
     knows_memory = memory_mib is not None and memory_mib > 1
     return {
@@ -97,12 +97,12 @@ def _node_event(record: NodeRecord, state: NodeState, partitions: list[str]) -> 
         "id": record.name,
         "state": state,
         "detail": detail,
-        "since": whole(record.reason_set) if has_reason else None,
+        "since": parse_int(record.reason_set) if has_reason else None,
         "reason": record.reason if has_reason else None,
         "groups": partitions,
         "locked": "reserved" in words or None,
-        "cpus": whole(record.cpus.rpartition("/")[2]),
-        "cpus_used": whole(record.cpus.partition("/")[0]),
+        "cpus": parse_int(record.cpus.rpartition("/")[2]),
+        "cpus_used": parse_int(record.cpus.partition("/")[0]),
         "gpus": gpus,
         "gpus_used": gpus and min(gpus, gpus_in_use(record.gres_used)),
         "memory_bytes": memory_mib * MIB if memory_mib and knows_memory else None,
@@ -110,7 +110,7 @@ def _node_event(record: NodeRecord, state: NodeState, partitions: list[str]) -> 
     }
 
 
-class Nodes:
+class NodeTracker:
     def __init__(self) -> None:
         self._known: dict[str, tuple[NodeState, str]] = {}
         """Each node's state, and Slurm's word for it."""
@@ -121,11 +121,11 @@ class Nodes:
         """Restate every node."""
         self.gres_by_node = {record.name: record.gres for record in records if gpu_count(record.gres)}
         before, self._known = self._known, {}
-        for node in _merged(records):
+        for node in _node_events(records):
             self._known[node["id"]] = node["state"], node["detail"]
             yield node
             state, detail = before.get(node["id"]) or self._known[node["id"]]
-            if state != node["state"] and not {state, node["state"]} <= _ROUTINE:
+            if state != node["state"] and not {state, node["state"]} <= _ROUTINE_STATES:
                 yield {
                     "type": "exchange",
                     "ts": now,
@@ -136,7 +136,7 @@ class Nodes:
                 }
 
 
-def _merged(records: Sequence[NodeRecord]) -> Iterator[RawEvent]:
+def _node_events(records: Sequence[NodeRecord]) -> Iterator[RawEvent]:
     """Yield each node once, with all its partitions."""
     partitions: dict[str, list[str]] = {}
     for record in records:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from jobtop.sources.slurm.commands import Command
+from jobtop.sources.slurm.commands import SlurmCommand
 from jobtop.sources.slurm.records import JobRecord, NodeRecord, StepRecord, UsageRecord, field_names, listing_format
 
 # --local saves asking whether the cluster is part of a federation.
@@ -10,50 +10,50 @@ _LISTING = ("--all", "--local", "--noconvert")
 _JOBS = ("squeue", *_LISTING, "--states=all", "-O", listing_format(JobRecord))
 _SSTAT = ("sstat", "--noheader", "--parsable2", "--noconvert")
 
-NODES = Command(("sinfo", *_LISTING, "--Node", "-O", listing_format(NodeRecord)), 2, "nodes")
-OWN_JOBS = Command((*_JOBS, "--me"), 2, "own jobs")
-ALL_JOBS = Command(_JOBS, 2, "all jobs")
-STATISTICS = Command(("sdiag",), 1, "the controller's statistics")
-CONFIG = Command(("scontrol", "show", "config"), 2, "the configuration", is_local=True)
-ALL_ALLOCATIONS = Command(("scontrol", "--all", "--local", "--details", "show", "job"), 2, "GPUs of all jobs")
+NODES = SlurmCommand(("sinfo", *_LISTING, "--Node", "-O", listing_format(NodeRecord)), 2, "nodes")
+OWN_JOBS = SlurmCommand((*_JOBS, "--me"), 2, "own jobs")
+ALL_JOBS = SlurmCommand(_JOBS, 2, "all jobs")
+STATISTICS = SlurmCommand(("sdiag",), 1, "the controller's statistics")
+CONFIG = SlurmCommand(("scontrol", "show", "config"), 2, "the configuration", is_local=True)
+ALL_ALLOCATIONS = SlurmCommand(("scontrol", "--all", "--local", "--details", "show", "job"), 2, "GPUs of all jobs")
 
 
-def jobs(numbers: Iterable[str]) -> Command:
+def jobs(numbers: Iterable[str]) -> SlurmCommand:
     ids = ",".join(sorted(numbers))
-    return Command((*_JOBS, f"--jobs={ids}"), 2, f"job {ids}")
+    return SlurmCommand((*_JOBS, f"--jobs={ids}"), 2, f"job {ids}")
 
 
-def steps(numbers: Iterable[str]) -> Command:
+def steps(numbers: Iterable[str]) -> SlurmCommand:
     ids = ",".join(sorted(numbers))
     words = ("squeue", *_LISTING, "--steps", f"--jobs={ids}", "-O", listing_format(StepRecord))
-    return Command(words, 1, f"steps of {ids}")
+    return SlurmCommand(words, 1, f"steps of {ids}")
 
 
-def allocations(records: Sequence[JobRecord]) -> Command:
+def allocations(records: Sequence[JobRecord]) -> SlurmCommand:
     """Ask for one job, array or heterogeneous job if that is enough. scontrol takes no list of them."""
     numbers = {job.het_id if "+" in job.id else job.array_id if len(records) > 1 else job.raw_id for job in records}
     if len(numbers) > 1:
         return ALL_ALLOCATIONS
     [number] = numbers
-    return Command((*ALL_ALLOCATIONS.words, number), ALL_ALLOCATIONS.requests, f"GPUs of {number}")
+    return SlurmCommand((*ALL_ALLOCATIONS.argv, number), ALL_ALLOCATIONS.requests, f"GPUs of {number}")
 
 
-def managed_steps(job: JobRecord) -> Command:
+def managed_steps(job: JobRecord) -> SlurmCommand:
     """Unlike squeue, scontrol also asks the job's own step manager."""
-    return Command(("scontrol", "--local", "--oneliner", "show", "step", job.raw_id), 2, f"steps of {job.id}")
+    return SlurmCommand(("scontrol", "--local", "--oneliner", "show", "step", job.raw_id), 2, f"steps of {job.id}")
 
 
-def usage(job: JobRecord, step_names: Collection[str]) -> Command:
+def usage(job: JobRecord, step_names: Collection[str]) -> SlurmCommand:
     return _sstat(job, step_names, f"usage of {job.id}", "--format=" + ",".join(field_names(UsageRecord)))
 
 
-def pids(job: JobRecord, step_names: Collection[str]) -> Command:
+def pids(job: JobRecord, step_names: Collection[str]) -> SlurmCommand:
     return _sstat(job, step_names, f"pids of {job.id}", "--pidformat")
 
 
-def _sstat(job: JobRecord, step_names: Collection[str], purpose: str, form: str) -> Command:
+def _sstat(job: JobRecord, step_names: Collection[str], purpose: str, form: str) -> SlurmCommand:
     if not job.is_last_task:
-        return Command((*_SSTAT, form, "--allsteps", f"--jobs={job.raw_id}"), 3, purpose)
+        return SlurmCommand((*_SSTAT, form, "--allsteps", f"--jobs={job.raw_id}"), 3, purpose)
     # An array's last task has the array's own number, by which sstat would call on every node of every task.
     ids = [f"{job.raw_id}.{name}" for name in sorted(step_names, key=lambda name: name == "extern")][:4]
-    return Command((*_SSTAT, form, f"--jobs={','.join(ids)}"), 3 * len(ids), purpose)
+    return SlurmCommand((*_SSTAT, form, f"--jobs={','.join(ids)}"), 3 * len(ids), purpose)

@@ -17,7 +17,7 @@ OLDEST_VERSION = "20.11"
 OPTIONAL_FIELDS = frozenset({"StateComplete", "SLUID"})
 """Newer than the oldest version, which complains of them and leaves them blank."""
 _FIRST_HEADINGS = frozenset({"NODELIST", "JOBID", "STEPID"})
-_DESCRIBED_STEP = re.compile(
+_SCONTROL_STEP = re.compile(
     r"^StepId=(?P<id>\S+) .*?StartTime=(?P<started>\S+) .*?State=(?P<state>\S+) .*?NodeList=(?P<nodes>\S+) "
     r".*?Tasks=(?P<tasks>\S+) Name=(?P<name>.*?)(?: Network=|$)",
     re.MULTILINE,
@@ -72,7 +72,7 @@ class JobRecord(NamedTuple):
     task_count: Annotated[str, "NumTasks"]
     is_batch: Annotated[str, "BatchFlag"]
     batch_host: Annotated[str, "BatchHost"]
-    folder: Annotated[str, "WorkDir"]
+    work_dir: Annotated[str, "WorkDir"]
     stdout: Annotated[str, "STDOUT"]
     stderr: Annotated[str, "STDERR"]
     name: Annotated[str, "Name"]
@@ -80,7 +80,7 @@ class JobRecord(NamedTuple):
     """What scontrol says that it was given. No field of squeue has this."""
 
     @property
-    def is_of_array(self) -> bool:
+    def is_in_array(self) -> bool:
         return "_" in self.id
 
     @property
@@ -90,9 +90,9 @@ class JobRecord(NamedTuple):
     @property
     def is_last_task(self) -> bool:
         """Whether it is the task that has its array's own number."""
-        return self.is_of_array and self.raw_id == self.array_id
+        return self.is_in_array and self.raw_id == self.array_id
 
-    def answers_to(self, names: Container[str]) -> bool:
+    def has_id_in(self, names: Container[str]) -> bool:
         return self.id in names or self.raw_id in names or self.array_id in names or self.het_id in names
 
 
@@ -124,8 +124,8 @@ class PidsRecord(NamedTuple):
     pids: Annotated[str, "Pids"]
 
 
-Listed = TypeVar("Listed", NodeRecord, JobRecord, StepRecord)
-Sampled = TypeVar("Sampled", UsageRecord, PidsRecord)
+ListingRecord = TypeVar("ListingRecord", NodeRecord, JobRecord, StepRecord)
+SstatRecord = TypeVar("SstatRecord", UsageRecord, PidsRecord)
 
 
 def field_names(kind: type) -> list[str]:
@@ -133,7 +133,7 @@ def field_names(kind: type) -> list[str]:
     return [name for annotation in kind.__annotations__.values() for name in getattr(annotation, "__metadata__", ())]
 
 
-def listing_format(kind: type[Listed]) -> str:
+def listing_format(kind: type[ListingRecord]) -> str:
     """Return the value of `-O`. A suffix with no width turns off padding and truncation."""
     return f":{SEPARATOR},".join(field_names(kind)) + f":{END}"
 
@@ -143,7 +143,7 @@ def has_rows(output: str) -> bool:
     return output.count(END) > 1
 
 
-def listed(kind: type[Listed], output: str) -> Iterator[Listed]:
+def parse_listing(kind: type[ListingRecord], output: str) -> Iterator[ListingRecord]:
     """Split what sinfo or squeue printed. Anything amiss fails it all, since a lost row would read as a job's end.
 
     A site's wrapper may print a notice before or after. The header shows that the command ran, even with no rows; a
@@ -151,28 +151,28 @@ def listed(kind: type[Listed], output: str) -> Iterator[Listed]:
     """
     *lines, rest = output.split(END + "\n")
     if SEPARATOR in rest or (rest.strip() and not lines):
-        raise _unexpected(rest)
+        raise _unexpected_output(rest)
     width = len(field_names(kind))
     shared: dict[str, str] = {}
     for line in lines:
         values = line.split(SEPARATOR)
         if len(values) != width:
-            raise _unexpected(line)
+            raise _unexpected_output(line)
         values[0] = values[0].rpartition("\n")[2]
         if values[0] not in _FIRST_HEADINGS:
             yield kind(*map(shared.setdefault, values, values))  # type: ignore[arg-type]
 
 
-def described_steps(output: str) -> list[StepRecord]:
+def parse_scontrol_steps(output: str) -> list[StepRecord]:
     """Read what `scontrol --oneliner show step` printed, which has no time used."""
-    return [StepRecord(**found.groupdict(), time_used="") for found in _DESCRIBED_STEP.finditer(output)]
+    return [StepRecord(**found.groupdict(), time_used="") for found in _SCONTROL_STEP.finditer(output)]
 
 
-def sampled(kind: type[Sampled], output: str) -> list[Sampled]:
+def parse_sstat(kind: type[SstatRecord], output: str) -> list[SstatRecord]:
     """Split what sstat printed, none of which is free text."""
     rows = (line.split("|") for line in output.splitlines())
     return [kind._make(row) for row in rows if len(row) == len(kind._fields)]
 
 
-def _unexpected(text: str) -> SourceError:
+def _unexpected_output(text: str) -> SourceError:
     return SourceError(f"unexpected output from Slurm: {text.replace(SEPARATOR, ' ').strip()[:200]}")

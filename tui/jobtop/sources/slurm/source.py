@@ -12,17 +12,17 @@ from jobtop.model.framing import Batch, RawEvent
 from jobtop.pacing import Pacer
 from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions
 from jobtop.sources.parts import opening, synced
-from jobtop.sources.polling import ACCEPTS, Budget, Poll, polled
-from jobtop.sources.requests import Requests
+from jobtop.sources.polling import WATCH_AND_REFRESH, Budget, Poll, run_polls
+from jobtop.sources.requests import PollRequests
 from jobtop.sources.slurm import questions
-from jobtop.sources.slurm.commands import Command, Commands
+from jobtop.sources.slurm.commands import SlurmClient, SlurmCommand
 from jobtop.sources.slurm.environment import cluster_note
 from jobtop.sources.slurm.gpus import GpuAllocations
-from jobtop.sources.slurm.nodes import Nodes
-from jobtop.sources.slurm.queue import Listing, Queue, numbered
-from jobtop.sources.slurm.records import JobRecord, Listed, NodeRecord, listed
-from jobtop.sources.slurm.statistics import Statistics
-from jobtop.sources.slurm.watching import RESERVE, StepReader, job_numbers
+from jobtop.sources.slurm.nodes import NodeTracker
+from jobtop.sources.slurm.queue import JobQueue, ListingName, records_with_numbers
+from jobtop.sources.slurm.records import JobRecord, ListingRecord, NodeRecord, parse_listing
+from jobtop.sources.slurm.statistics import SdiagTracker
+from jobtop.sources.slurm.watching import RESERVED_REQUESTS, StepReader, job_numbers
 
 OWN_INTERVAL_S = 30.0
 SITE_INTERVAL_S = 60.0
@@ -49,35 +49,35 @@ class SlurmSource(Source):
 
     async def read(self) -> AsyncGenerator[Batch, None]:
         is_of_all = self.address == "slurm:all"
-        poller = _Poller(self.requests, is_of_all, self.options.interval_s)
+        poller = _Poller(self.poll_requests, is_of_all, self.options.interval_s)
         introduction = {"type": "source", **_WORDING, "scope": ["nodes", "jobs"], "note": cluster_note()}
-        yield Batch([*opening(accepts=ACCEPTS).items, introduction])
-        async with aclosing(polled(poller.polls, self.requests, REFRESH_FLOOR_S)) as batches:
+        yield Batch([*opening(accepts=WATCH_AND_REFRESH).items, introduction])
+        async with aclosing(run_polls(poller.polls, self.poll_requests, REFRESH_FLOOR_S)) as batches:
             async for batch in batches:
-                yield Batch([*poller.take_news(), *batch.items], batch.unit, batch.positions)
+                yield Batch([*poller.drain_side_events(), *batch.items], batch.unit, batch.positions)
 
 
 class _Poller:
-    def __init__(self, requests: Requests, is_of_all: bool, interval_s: float | None) -> None:
+    def __init__(self, requests: PollRequests, is_of_all: bool, interval_s: float | None) -> None:
         own_s, site_s = interval_s or OWN_INTERVAL_S, interval_s or SITE_INTERVAL_S
         # Whoever asks for quicker polls gets a minute's requests in each interval.
         self._budget = Budget(REQUESTS_A_MINUTE, min(site_s, 60))
         self._watch_budget = Budget(WATCH_REQUESTS_A_MINUTE, min(site_s, 60))
         self._requests = requests
         self._listing = questions.ALL_JOBS if is_of_all else questions.OWN_JOBS
-        self._commands = Commands()
-        self._nodes, self._queue, self._statistics = Nodes(), Queue(), Statistics()
-        self._steps = StepReader(self._commands, self._watch_budget, own_s)
-        self._gpus: dict[Listing, GpuAllocations] = {
-            "main": GpuAllocations(self._commands, self._budget),
-            "named": GpuAllocations(self._commands, self._watch_budget),
+        self._client = SlurmClient()
+        self._nodes, self._queue, self._statistics = NodeTracker(), JobQueue(), SdiagTracker()
+        self._steps = StepReader(self._client, self._watch_budget, own_s)
+        self._gpus: dict[ListingName, GpuAllocations] = {
+            "main": GpuAllocations(self._client, self._budget),
+            "named": GpuAllocations(self._client, self._watch_budget),
         }
         self._jobs_note = cluster_note()
         self._pacer = Pacer()
         self._has_synced_jobs = False
         self._jobs_failure: SourceError | None = None
         self._named_jobs: list[RawEvent] = []
-        self._just_asked: set[str] = set()
+        self._just_listed: set[str] = set()
         self._absent: set[str] = set()
         """Watched numbers that Slurm has said it does not know."""
         self.polls = [
@@ -86,13 +86,13 @@ class _Poller:
         ]
         if is_of_all:
             self.polls.append(Poll([], self._read_statistics, site_s, floor_s=site_s, ready_at=self._ready_at))
-        watch_ready = partial(self._watch_budget.ready_at, RESERVE)
+        watch_ready = partial(self._watch_budget.ready_at, RESERVED_REQUESTS)
         self.polls.append(
             Poll(
                 ["processes"],
                 self._read_watched,
                 own_s,
-                is_of_watched=True,
+                reads_watched_jobs=True,
                 floor_s=WATCH_FLOOR_S,
                 ready_at=watch_ready,
             )
@@ -103,10 +103,10 @@ class _Poller:
         lookup = questions.ALL_ALLOCATIONS.requests if self._gpus["main"].has_been_needed else 0
         return self._budget.ready_at(self._listing.requests + lookup)
 
-    def take_news(self) -> list[RawEvent]:
+    def drain_side_events(self) -> list[RawEvent]:
         """Return what the last poll learnt on its way, which holds even if it then failed."""
         jobs, self._named_jobs = self._named_jobs, []
-        return [*self._commands.take_exchanges(), *jobs, *self._note_change()]
+        return [*self._client.drain_exchanges(), *jobs, *self._note_change()]
 
     def _note_change(self) -> list[RawEvent]:
         failure = self._gpus["main"].failure or self._gpus["named"].failure
@@ -116,73 +116,77 @@ class _Poller:
 
     async def _read_nodes(self) -> list[RawEvent]:
         records = await self._list(NodeRecord, questions.NODES, self._budget)
-        return synced(["nodes"], await self._paced(self._nodes.events(records, time.time())))
+        return synced(["nodes"], await self._collect(self._nodes.events(records, time.time())))
 
     async def _read_statistics(self) -> list[RawEvent]:
-        answer = await self._commands.run(questions.STATISTICS, self._budget)
-        return self._statistics.events(answer.output, time.time())
+        answer = await self._client.run(questions.STATISTICS, self._budget)
+        return self._statistics.events(answer.stdout, time.time())
 
     async def _read_jobs(self) -> list[RawEvent]:
         try:
             records = await self._list(JobRecord, self._listing, self._budget)
             if self._has_synced_jobs:
-                events = await self._take("main", records)
+                events = await self._replace_listing("main", records)
             else:
-                events = await self._first_jobs(records)
+                events = await self._first_job_sync(records)
         except SourceError as error:
             self._jobs_failure = error
             raise
         self._jobs_failure = None
         return events
 
-    async def _first_jobs(self, records: list[JobRecord]) -> list[RawEvent]:
+    async def _first_job_sync(self, records: list[JobRecord]) -> list[RawEvent]:
         """An export ends with this sync, so it must hold another user's job too, if that is named."""
-        numbers = job_numbers(self._requests.jobs)
-        others = self._not_among(records, set(numbers.values()))
+        numbers = job_numbers(self._requests.watched_jobs)
+        others = self._missing_from(records, set(numbers.values()))
         named = await self._list_named(others)
-        self._has_synced_jobs, self._just_asked = True, others
-        self._queue.watch(list(numbers), others)
-        return synced(["jobs"], [*await self._take("main", records), *await self._take("named", named)])
+        self._has_synced_jobs, self._just_listed = True, others
+        self._queue.set_watched(list(numbers), others)
+        return synced(
+            ["jobs"], [*await self._replace_listing("main", records), *await self._replace_listing("named", named)]
+        )
 
     async def _read_watched(self) -> list[RawEvent]:
         if self._jobs_failure is not None or not self._has_synced_jobs:
             # Which steps to ask for is not known, and the controller has trouble enough.
             raise self._jobs_failure or SourceError("the jobs have not been listed yet")
-        names = job_numbers(self._requests.jobs)
+        names = job_numbers(self._requests.watched_jobs)
         numbers = set(names.values())
         self._absent &= numbers
-        others = self._not_among(self._queue.listings["main"].values(), numbers)
-        just_asked, self._just_asked = self._just_asked, set()
+        others = self._missing_from(self._queue.listings["main"].values(), numbers)
+        just_asked, self._just_listed = self._just_listed, set()
         named = None if others == just_asked and others else await self._list_named(others)
-        self._named_jobs = self._queue.watch(list(names), others)
+        self._named_jobs = self._queue.set_watched(list(names), others)
         if named is not None:
-            self._named_jobs += await self._take("named", named)
-        steps = await self._steps.read(names, numbered(self._queue.records.values(), numbers))
-        return synced(["processes"], await self._paced(steps))
+            self._named_jobs += await self._replace_listing("named", named)
+        steps = await self._steps.read(names, records_with_numbers(self._queue.records.values(), numbers))
+        return synced(["processes"], await self._collect(steps))
 
     @staticmethod
-    def _not_among(records: Iterable[JobRecord], numbers: set[str]) -> set[str]:
-        found = numbered(records, numbers) if numbers else ()
+    def _missing_from(records: Iterable[JobRecord], numbers: set[str]) -> set[str]:
+        found = records_with_numbers(records, numbers) if numbers else ()
         return numbers.difference(*((job.raw_id, job.array_id, job.het_id) for job in found))
 
     async def _list_named(self, numbers: set[str]) -> list[JobRecord]:
         if not numbers - self._absent:
             return []
         records = await self._list(JobRecord, questions.jobs(numbers - self._absent), self._watch_budget)
-        self._absent |= self._not_among(records, numbers)
+        self._absent |= self._missing_from(records, numbers)
         return records
 
-    async def _list(self, kind: type[Listed], command: Command, budget: Budget) -> list[Listed]:
-        return await self._paced(listed(kind, (await self._commands.run(command, budget)).output))
+    async def _list(self, kind: type[ListingRecord], command: SlurmCommand, budget: Budget) -> list[ListingRecord]:
+        return await self._collect(parse_listing(kind, (await self._client.run(command, budget)).stdout))
 
-    async def _take(self, listing: Listing, records: list[JobRecord]) -> list[RawEvent]:
-        records = await self._gpus[listing].add_to(records, self._nodes.gres_by_node)
-        return list(chain.from_iterable(await self._paced(self._queue.take(listing, records, time.time()))))
+    async def _replace_listing(self, listing: ListingName, records: list[JobRecord]) -> list[RawEvent]:
+        records = await self._gpus[listing].fill_in(records, self._nodes.gres_by_node)
+        return list(
+            chain.from_iterable(await self._collect(self._queue.replace_listing(listing, records, time.time())))
+        )
 
-    async def _paced(self, work: Iterable[T]) -> list[T]:
+    async def _collect(self, work: Iterable[T]) -> list[T]:
         """Collect what may be a hundred thousand items, letting keys through meanwhile."""
         items = []
         for item in work:
             items.append(item)
-            await self._pacer.breathe()
+            await self._pacer.maybe_yield()
         return items

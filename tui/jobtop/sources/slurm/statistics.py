@@ -15,7 +15,7 @@ def _section(output: str, heading: str) -> str:
     return output.partition(f"\n{heading}")[2].partition("\n\n")[0]
 
 
-class Statistics:
+class SdiagTracker:
     def __init__(self) -> None:
         self._calls: dict[str, tuple[int, int]] = {}
         self._cycles: dict[str, str] = {}
@@ -31,16 +31,18 @@ class Statistics:
             old_count, old_us = before.get(name, (0, 0))
             if count > old_count and total_us >= old_us:
                 details = f"calls: {count - old_count:,} since {since}"
-                events.append(_average(name, (total_us - old_us) / (count - old_count), SLOW_CALL_S, details, now))
+                events.append(
+                    _average_exchange(name, (total_us - old_us) / (count - old_count), SLOW_CALL_S, details, now)
+                )
         for heading, (name, slow_after_s) in _SCHEDULERS.items():
             cycles = _CYCLES.search(_section(output, heading))
             if cycles and cycles[1] != self._cycles.get(name):
                 self._cycles[name] = cycles[1]
                 details = f"cycles: {int(cycles[1]):,} since the counters were reset"
-                events.append(_average(name, int(cycles[2]), slow_after_s, details, now))
+                events.append(_average_exchange(name, int(cycles[2]), slow_after_s, details, now))
         return events
 
 
-def _average(name: str, mean_us: float, slow_after_s: float, details: str, now: float) -> RawEvent:
+def _average_exchange(name: str, mean_us: float, slow_after_s: float, details: str, now: float) -> RawEvent:
     timing = {"ts": now, "elapsed_s": round(mean_us / 1e6, 6), "slow_after_s": slow_after_s}
     return {"type": "exchange", "name": f"average {name}", **timing, "details": details}

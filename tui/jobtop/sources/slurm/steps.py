@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jobtop.model.events import MAX_ID_CHARS
 from jobtop.model.framing import RawEvent
 from jobtop.sources.slurm.records import StepRecord, UsageRecord
-from jobtop.sources.slurm.values import duration_s, node_names, resources, size, whole
+from jobtop.sources.slurm.values import parse_duration_s, parse_int, parse_node_list, parse_size, parse_tres
 
 SHORTEST_CPU_SPAN_S = 5
 """CPU time comes in whole seconds, so a rate over less would be mostly rounding."""
@@ -21,8 +21,8 @@ _BYTES_PER_PAGE_IN = 2**20
 """A generous allowance for what the kernel reads ahead of a page of a mapped file."""
 
 
-class _Sample(NamedTuple):
-    taken: float
+class _UsageSample(NamedTuple):
+    sampled_at: float
     age_s: float
     """How long the step had run."""
     cpu_s: int | None
@@ -32,7 +32,7 @@ class _Sample(NamedTuple):
     written_bytes: int | None = None
 
 
-def _files_could_fill(sample: _Sample) -> bool:
+def _files_could_fill(sample: _UsageSample) -> bool:
     """Return whether the step has moved enough data for file cache to be a real part of its memory."""
     if sample.read_bytes is None or sample.rss_bytes is None:
         return True
@@ -40,8 +40,8 @@ def _files_could_fill(sample: _Sample) -> bool:
     return moved >= _NEGLIGIBLE_CACHE_SHARE * sample.rss_bytes
 
 
-def _pids(text: str) -> list[int]:
-    return sorted(filter(None, map(whole, text.split(","))))[:MAX_PIDS]
+def _parse_pids(text: str) -> list[int]:
+    return sorted(filter(None, map(parse_int, text.split(","))))[:MAX_PIDS]
 
 
 class Step:
@@ -50,56 +50,58 @@ class Step:
         self.name = record.id.partition(".")[2]
         """Its number, or a word such as batch."""
         self.id = f"{job_id}.{self.name}"
-        self.trouble: str | None = None
+        self.usage_problem: str | None = None
         """Why its usage could not be read the last time."""
         self.pids_by_node: dict[str, str] = {}
         self._pids: list[int] = []
-        self._sample: _Sample | None = None
-        self._started = whole(record.started)
+        self._sample: _UsageSample | None = None
+        self._started = parse_int(record.started)
         self._origin = now if self._started is None else self._started
         """What its age counts from where Slurm gives no time used."""
-        self._cpu_baseline = _Sample(now, 0, None if self._started is None else 0)
+        self._cpu_baseline = _UsageSample(now, 0, None if self._started is None else 0)
         self._includes_cache = False
         self._cpu_percent: float | None = None
         self._peak_rss_bytes: int | None = None
         self._largest_task_bytes: int | None = None
-        self.see(record, now)
+        self.update(record, now)
 
     @property
     def lacks_pids(self) -> bool:
         """Whether it has pids whose nodes are not known."""
-        return bool(self._pids) and not self.pids_by_node and self._is_spread
+        return bool(self._pids) and not self.pids_by_node and self._is_multi_node
 
     @property
-    def _is_spread(self) -> bool:
-        return len(node_names(self.record.nodes) or ()) > 1
+    def _is_multi_node(self) -> bool:
+        return len(parse_node_list(self.record.nodes) or ()) > 1
 
     @property
     def is_listed(self) -> bool:
         """Whether squeue lists it. It does not list the steps that a job's own step manager keeps."""
         return bool(self.record.time_used)
 
-    def see(self, record: StepRecord, now: float) -> None:
-        self.record, self.seen = record, now
-        self._age_s = (duration_s(record.time_used) or 0) if self.is_listed else max(0, round(now - self._origin))
+    def update(self, record: StepRecord, now: float) -> None:
+        self.record, self.updated_at = record, now
+        self._age_s = (parse_duration_s(record.time_used) or 0) if self.is_listed else max(0, round(now - self._origin))
 
-    def measure(self, usage: UsageRecord, now: float, *, may_count_file_cache: bool) -> None:
+    def apply_usage(self, usage: UsageRecord, now: float, *, may_count_file_cache: bool) -> None:
         if not self.is_listed:
-            self.see(self.record, now)
-        totals, written = resources(usage.totals_in), resources(usage.totals_out).get("fs/disk", "")
-        if (pids := _pids(usage.pids)) != self._pids:
+            self.update(self.record, now)
+        totals, written = parse_tres(usage.totals_in), parse_tres(usage.totals_out).get("fs/disk", "")
+        if (pids := _parse_pids(usage.pids)) != self._pids:
             self._pids, self.pids_by_node = pids, {}
-        amounts = (size(totals.get(name, "")) for name in ("mem", "pages", "fs/disk"))
-        sample = _Sample(now, self._age_s + now - self.seen, duration_s(totals.get("cpu", "")), *amounts)
+        amounts = (parse_size(totals.get(name, "")) for name in ("mem", "pages", "fs/disk"))
+        sample = _UsageSample(
+            now, self._age_s + now - self.updated_at, parse_duration_s(totals.get("cpu", "")), *amounts
+        )
         if sample.cpu_s is None and sample.rss_bytes is None:
             if self.name != "extern" or pids:
-                self.trouble = NOT_GATHERED
+                self.usage_problem = NOT_GATHERED
                 return
             # Newer releases keep no process in this step until someone logs in to the node.
             sample = sample._replace(cpu_s=0, rss_bytes=0)
-        self.trouble, self._sample = None, sample._replace(written_bytes=size(written))
+        self.usage_problem, self._sample = None, sample._replace(written_bytes=parse_size(written))
         self._includes_cache = may_count_file_cache and _files_could_fill(self._sample)
-        self._largest_task_bytes = size(usage.largest_task_rss)
+        self._largest_task_bytes = parse_size(usage.largest_task_rss)
         # The step's own peak is not kept by Slurm, but is at least each of these.
         peaks = (self._peak_rss_bytes, sample.rss_bytes, self._largest_task_bytes)
         self._peak_rss_bytes = max(filter(None, peaks), default=None)
@@ -111,14 +113,14 @@ class Step:
             self._cpu_baseline, self._cpu_percent = sample, round(100 * (sample.cpu_s - baseline.cpu_s) / span_s, 1)
 
     def events(self, now: float, stale_after_s: float, why_unread: str) -> Iterator[RawEvent]:
-        sample, reason = self._sample or _Sample(now, 0, None), self.trouble
+        sample, reason = self._sample or _UsageSample(now, 0, None), self.usage_problem
         if reason is None and self._sample is None:
             reason = why_unread
-        elif reason is None and now - sample.taken > stale_after_s:
-            reason = f"usage is {now - sample.taken:.0f} s old"
+        elif reason is None and now - sample.sampled_at > stale_after_s:
+            reason = f"usage is {now - sample.sampled_at:.0f} s old"
         common = {"name": self.record.name, "state": self.record.state.lower(), "run_ended": None}
         common_of_all = {**common, "type": "process", "job": self.job_id, "run_started": self._started}
-        own_pids = [] if self._is_spread else self._pids
+        own_pids = [] if self._is_multi_node else self._pids
         yield {
             **common_of_all,
             "id": self.id,
@@ -137,25 +139,25 @@ class Step:
             "written_bytes": sample.written_bytes,
         }
         for node, text in self.pids_by_node.items():
-            pids = _pids(text)
+            pids = _parse_pids(text)
             where = {"node": node, "pid": min(pids, default=None), "pids": pids}
             yield {**common_of_all, "id": f"{self.id}@{node}", "role": "worker", **where}
-        yield self._phase(sample)
+        yield self._phase_event(sample)
 
-    def ending(self) -> RawEvent:
+    def end_event(self) -> RawEvent:
         ended = self._origin + self._age_s
         cleared = dict.fromkeys(("cpu_percent", "rss_bytes", "stale"))
         identity = {"type": "process", "job": self.job_id, "id": self.id}
         return {**identity, **cleared, "state": "ended", "reason": ENDED, "run_ended": ended}
 
-    def _phase(self, sample: _Sample) -> RawEvent:
+    def _phase_event(self, sample: _UsageSample) -> RawEvent:
         def mean(total: float | None) -> float | None:
             if total is None or self._started is None or sample.age_s < SHORTEST_CPU_SPAN_S:
                 return None
             return round(total / sample.age_s, 1)
 
         moved = [count for count in (sample.read_bytes, sample.written_bytes) if count is not None]
-        metrics = {"tasks": whole(self.record.tasks), "largest_task_rss_bytes": self._largest_task_bytes}
+        metrics = {"tasks": parse_int(self.record.tasks), "largest_task_rss_bytes": self._largest_task_bytes}
         return {
             "type": "phase",
             "job": self.job_id,

@@ -5,7 +5,7 @@ from jobtop.model.framing import RawEvent
 from jobtop.model.slow import NEVER_SLOW_S
 from jobtop.sources.slurm.jobs import is_finished, job_state, run_exchange_id, start_time, time_limit_s
 from jobtop.sources.slurm.records import JobRecord
-from jobtop.sources.slurm.values import exit_text, whole
+from jobtop.sources.slurm.values import parse_exit, parse_int
 from jobtop.sources.spans import Spans
 
 LONG_WAIT_S = 3600
@@ -15,17 +15,17 @@ MAX_OPEN = 2000
 """Past this many, a wait or a run appears only once it has ended. A whole site's queue would bury the log."""
 
 
-class Timings:
+class JobTimings:
     def __init__(self) -> None:
         self._spans = Spans()
         self._open: dict[str, str] = {}
         """By job: the one exchange that it has open."""
 
-    def follow(self, old: JobRecord | None, job: JobRecord, now: float, *, tells_past: bool) -> list[RawEvent]:
+    def update(self, old: JobRecord | None, job: JobRecord, now: float, *, include_finished: bool) -> list[RawEvent]:
         """Bring a job's exchanges up to date. Without `tells_past`, what is already over is left out."""
         events: list[RawEvent] = []
-        eligible, started = whole(job.eligible), start_time(job)
-        ended = whole(job.ended) if is_finished(job) else None
+        eligible, started = parse_int(job.eligible), start_time(job)
+        ended = parse_int(job.ended) if is_finished(job) else None
         spans: list[tuple[str, int, int | None, Life, RawEvent]] = []
         # Until it is eligible a job is held, or waits for a time or for another job, and that is not the queue's doing.
         if eligible is not None and eligible <= (started or ended or now):
@@ -40,7 +40,7 @@ class Timings:
                 if span_id == was_open or len(self._open) < MAX_OPEN:
                     now_open = self._open[job.id] = span_id
                     events += self._spans.open(span_id, began, **fields)
-            elif tells_past:
+            elif include_finished:
                 events += self._spans.close(span_id, began, end, life, **fields)
             else:
                 self._spans.skip(span_id)
@@ -63,7 +63,7 @@ def _wait_fields(job: JobRecord) -> RawEvent:
 
 def _run_fields(job: JobRecord) -> RawEvent:
     limit_s = time_limit_s(job)
-    outcome = f": {job.state}, exit {exit_text(job.exit)}" if is_finished(job) else ""
+    outcome = f": {job.state}, exit {parse_exit(job.exit)}" if is_finished(job) else ""
     return {
         "name": "run",
         "job": job.id,

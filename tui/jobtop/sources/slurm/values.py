@@ -10,12 +10,12 @@ _SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]+)?)([KMGTP]?)")
 _TASK_SPAN = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([1-9][0-9]{0,9}))?)?")
 
 
-def whole(text: str) -> int | None:
+def parse_int(text: str) -> int | None:
     """Read a count, or a time in epoch seconds."""
     return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
 
 
-def duration_s(text: str) -> int | None:
+def parse_duration_s(text: str) -> int | None:
     found = _DURATION.fullmatch(text)
     if found is None:
         return None
@@ -23,43 +23,43 @@ def duration_s(text: str) -> int | None:
     return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
 
-def size(text: str) -> int | None:
+def parse_size(text: str) -> int | None:
     """Read a number that may end in a power of 1,024."""
     found = _SIZE.fullmatch(text)
     return round(float(found[1]) * 1024 ** " KMGTP".index(found[2] or " ")) if found else None
 
 
-def resources(text: str) -> dict[str, str]:
+def parse_tres(text: str) -> dict[str, str]:
     """Read a list such as `cpu=4,mem=400M`."""
     return dict(entry.partition("=")[::2] for entry in text.split(","))
 
 
-def exit_text(text: str) -> str | None:
+def parse_exit(text: str) -> str | None:
     """Read `CODE:SIGNAL`, or the wait status that Slurm printed before 23.02."""
-    if (status := whole(text)) is not None:
+    if (status := parse_int(text)) is not None:
         text = f"{status >> 8 & 0xFF}:{status & 0x7F}"
     code, _, signal = text.partition(":")
-    if whole(code) is None or whole(signal) is None:
+    if parse_int(code) is None or parse_int(signal) is None:
         return None
     return code if signal == "0" else f"signal {signal}"
 
 
-def task_ranges(text: str) -> list[range] | None:
+def parse_task_ranges(text: str) -> list[range] | None:
     """Read an array's tasks, such as `4-20:4,31%2`."""
     spans = [_TASK_SPAN.fullmatch(span) for span in text.partition("%")[0].split(",")]
     ranges = [range(int(span[1]), int(span[2] or span[1]) + 1, int(span[3] or 1)) for span in spans if span]
     return ranges if all(spans) else None
 
 
-def node_names(text: str) -> tuple[str, ...] | None:
+def parse_node_list(text: str) -> tuple[str, ...] | None:
     """Expand a list such as `n[01-04],g01`."""
     if text in ("", "(null)", "n/a", "N/A"):
         return None
-    return _expanded(text) if "[" in text else tuple(text.split(","))
+    return _expand_ranges(text) if "[" in text else tuple(text.split(","))
 
 
 @lru_cache(maxsize=256)
-def _expanded(text: str) -> tuple[str, ...] | None:
+def _expand_ranges(text: str) -> tuple[str, ...] | None:
     from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
     try:

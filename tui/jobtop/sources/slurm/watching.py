@@ -11,7 +11,7 @@ from jobtop.model.framing import RawEvent
 from jobtop.sources.base import SourceError
 from jobtop.sources.polling import Budget
 from jobtop.sources.slurm import questions
-from jobtop.sources.slurm.commands import Command, Commands
+from jobtop.sources.slurm.commands import SlurmClient, SlurmCommand
 from jobtop.sources.slurm.environment import chosen_cluster
 from jobtop.sources.slurm.jobs import is_finished
 from jobtop.sources.slurm.records import (
@@ -19,16 +19,16 @@ from jobtop.sources.slurm.records import (
     PidsRecord,
     StepRecord,
     UsageRecord,
-    described_steps,
-    listed,
-    sampled,
+    parse_listing,
+    parse_scontrol_steps,
+    parse_sstat,
 )
 from jobtop.sources.slurm.site import SiteConfig, parse_config
 from jobtop.sources.slurm.steps import ANOTHER_CLUSTER, NO_ACCESS, NO_USAGE, Step
 
 TASKS_SAMPLED = 4
 """Of an array that is watched as a whole."""
-RESERVE = 5
+RESERVED_REQUESTS = 5
 """Requests that sstat leaves, so that the next job to be opened can still be listed, with its GPUs and steps."""
 RETRY_CONFIG_AFTER_S = 300
 KEEP_UNWATCHED_S = 300
@@ -43,29 +43,29 @@ def job_numbers(names: Iterable[str]) -> dict[str, str]:
 
 
 class StepReader:
-    def __init__(self, commands: Commands, budget: Budget, interval_s: float) -> None:
-        self._commands = commands
+    def __init__(self, commands: SlurmClient, budget: Budget, interval_s: float) -> None:
+        self._client = commands
         self._budget = budget
         self._interval_s = interval_s
         self._steps: dict[str, dict[str, Step]] = {}
         """By job, then by the step's name."""
         self._sampled_at: dict[str, float] = {}
-        self._endings: list[RawEvent] = []
+        self._end_events: list[RawEvent] = []
         self._config = SiteConfig()
         self._config_due_at = -inf
 
     async def read(self, names: Collection[str], records: Sequence[JobRecord]) -> Iterator[RawEvent]:
         """Restate the steps of those records that the names mean."""
-        jobs = {job.id: job for job in records if not job.is_range and job.answers_to(names)}
-        await self._list(jobs, names)
+        jobs = {job.id: job for job in records if not job.is_range and job.has_id_in(names)}
+        await self._list_steps(jobs, names)
         running = [job for job in jobs.values() if self._steps.get(job.id)]
-        chosen = _worth_sampling(running, names)
+        chosen = _jobs_to_sample(running, names)
         if chosen:
             await self._read_config()
         for job in sorted(chosen.values(), key=lambda job: self._sampled_at.get(job.id, 0)):
-            if not await self._sample(job):
+            if not await self._read_usage(job):
                 break
-        endings, self._endings = self._endings, []
+        endings, self._end_events = self._end_events, []
         return self._events(endings, running, chosen)
 
     def _events(self, endings: list[RawEvent], jobs: list[JobRecord], chosen: Collection[str]) -> Iterator[RawEvent]:
@@ -76,12 +76,12 @@ class StepReader:
             for step in self._steps[job.id].values():
                 yield from step.events(now, max(3 * self._interval_s, 10), why_unread)
 
-    async def _list(self, jobs: dict[str, JobRecord], names: Collection[str]) -> None:
+    async def _list_steps(self, jobs: dict[str, JobRecord], names: Collection[str]) -> None:
         """Bring the steps that squeue lists up to date."""
         live = [job for job in jobs.values() if not is_finished(job)]
         found: list[StepRecord] = []
         if numbers := {job.array_id if job.array_id in names else job.raw_id for job in live}:
-            found += listed(StepRecord, (await self._commands.run(questions.steps(numbers), self._budget)).output)
+            found += parse_listing(StepRecord, (await self._client.run(questions.steps(numbers), self._budget)).stdout)
         now = time.time()
         before = {job_id: self._steps.pop(job_id) for job_id in jobs if job_id in self._steps}
         # squeue calls a step's job by either of its ids.
@@ -90,40 +90,40 @@ class StepReader:
             job_name, _, name = record.id.partition(".")
             if job_id := ids.get(job_name):
                 step = before.get(job_id, {}).pop(name, None)
-                self._steps.setdefault(job_id, {})[name] = _updated(step, job_id, record, now)
+                self._steps.setdefault(job_id, {})[name] = _updated_step(step, job_id, record, now)
         for job_id, steps in before.items():
             for name, step in steps.items():
                 if step.is_listed or job_id not in self._steps:
-                    self._endings.append(step.ending())
+                    self._end_events.append(step.end_event())
                 else:
                     self._steps[job_id][name] = step
         for job_id, steps in list(self._steps.items()):
-            if all(now - step.seen > KEEP_UNWATCHED_S for step in steps.values()):
+            if all(now - step.updated_at > KEEP_UNWATCHED_S for step in steps.values()):
                 del self._steps[job_id]
         self._sampled_at = {job_id: at for job_id, at in self._sampled_at.items() if job_id in self._steps}
 
-    def _affords(self, question: Command) -> bool:
-        return self._budget.spare >= question.requests + RESERVE
+    def _can_afford(self, question: SlurmCommand) -> bool:
+        return self._budget.spare >= question.requests + RESERVED_REQUESTS
 
     async def _read_config(self) -> None:
-        if time.monotonic() >= self._config_due_at and self._affords(questions.CONFIG):
+        if time.monotonic() >= self._config_due_at and self._can_afford(questions.CONFIG):
             self._config_due_at = time.monotonic() + RETRY_CONFIG_AFTER_S
             with suppress(SourceError):
-                self._config = parse_config((await self._commands.run(questions.CONFIG, self._budget)).output)
+                self._config = parse_config((await self._client.run(questions.CONFIG, self._budget)).stdout)
                 self._config_due_at = inf
 
-    async def _sample(self, job: JobRecord) -> bool:
+    async def _read_usage(self, job: JobRecord) -> bool:
         """Read a job's usage, if the budget allows. Return whether to go on to another's."""
         steps = self._steps[job.id]
         if (cluster := chosen_cluster()) and cluster.lower() != self._config.cluster_name:
             # sstat would answer for the local job that has the same number.
-            _blame(steps.values(), ANOTHER_CLUSTER)
+            _set_usage_problem(steps.values(), ANOTHER_CLUSTER)
             return True
-        if any(step.trouble == NO_ACCESS for step in steps.values()):
+        if any(step.usage_problem == NO_ACCESS for step in steps.values()):
             # Each refusal is an error in the log of every node.
-            _blame(steps.values(), NO_ACCESS)
+            _set_usage_problem(steps.values(), NO_ACCESS)
             return True
-        if not self._affords(questions.usage(job, steps)):
+        if not self._can_afford(questions.usage(job, steps)):
             return False
         began = time.time()
         # sstat is asked for this task's steps by name, so it cannot find new ones. A step manager needs `extern`.
@@ -134,20 +134,20 @@ class StepReader:
             return False
         self._sampled_at[job.id] = began
         try:
-            answer = await self._commands.run(question, self._budget)
+            answer = await self._client.run(question, self._budget)
         except SourceError as error:
-            _blame(steps.values(), str(error))
+            _set_usage_problem(steps.values(), str(error))
             return False
         now = time.time()
-        rows = {name: row for row in sampled(UsageRecord, answer.output) if (name := _step_name(job, row.step))}
+        rows = {name: row for row in parse_sstat(UsageRecord, answer.stdout) if (name := _step_name(job, row.step))}
         if not job.is_last_task:
             await self._find_unlisted(job, rows, is_complete=not answer.errors)
-        is_refused = any("Invalid user id" in line for line in answer.complaints)
+        is_refused = any("Invalid user id" in line for line in answer.stderr_lines)
         complaint = f"sstat: {answer.errors[0]}" if answer.errors else NO_USAGE
-        _blame(steps.values(), NO_ACCESS if is_refused else complaint)
+        _set_usage_problem(steps.values(), NO_ACCESS if is_refused else complaint)
         for name in rows.keys() & steps.keys():
-            steps[name].measure(rows[name], now, may_count_file_cache=self._config.may_count_file_cache)
-        await self._place_pids(job, steps)
+            steps[name].apply_usage(rows[name], now, may_count_file_cache=self._config.may_count_file_cache)
+        await self._read_pids_by_node(job, steps)
         # A node that does not answer holds sstat up, and every other poll behind it.
         return time.time() - began < 5
 
@@ -163,38 +163,38 @@ class StepReader:
             record = StepRecord(rows[name].step, "RUNNING", "", "", rows[name].tasks, rows[name].nodes, name)
             steps[name] = Step(job.id, record, time.time())
         if is_complete:
-            self._endings += [steps.pop(name).ending() for name in gone]
+            self._end_events += [steps.pop(name).end_event() for name in gone]
 
     async def _describe_unlisted(self, job: JobRecord) -> bool:
         """Bring the steps that squeue does not list up to date. Return whether scontrol could tell."""
         question, steps = questions.managed_steps(job), self._steps[job.id]
-        if not self._affords(question):
+        if not self._can_afford(question):
             return False
         try:
-            found = described_steps((await self._commands.run(question, self._budget)).output)
+            found = parse_scontrol_steps((await self._client.run(question, self._budget)).stdout)
         except SourceError:
             return False
         records = {name: record for record in found if (name := _step_name(job, record.id))}
         if not records:
             return False
         gone = [name for name, step in steps.items() if not step.is_listed and name not in records]
-        self._endings += [steps.pop(name).ending() for name in gone]
+        self._end_events += [steps.pop(name).end_event() for name in gone]
         for name, record in records.items():
             if name not in steps or not steps[name].is_listed:
-                steps[name] = _updated(steps.get(name), job.id, record, time.time())
+                steps[name] = _updated_step(steps.get(name), job.id, record, time.time())
         return True
 
-    async def _place_pids(self, job: JobRecord, steps: dict[str, Step]) -> None:
-        unplaced = {name: step for name, step in steps.items() if step.lacks_pids and step.trouble is None}
+    async def _read_pids_by_node(self, job: JobRecord, steps: dict[str, Step]) -> None:
+        unplaced = {name: step for name, step in steps.items() if step.lacks_pids and step.usage_problem is None}
         question = questions.pids(job, unplaced)
-        if unplaced and self._affords(question):
+        if unplaced and self._can_afford(question):
             with suppress(SourceError):
-                for row in sampled(PidsRecord, (await self._commands.run(question, self._budget)).output):
+                for row in parse_sstat(PidsRecord, (await self._client.run(question, self._budget)).stdout):
                     if step := unplaced.get(_step_name(job, row.step) or ""):
                         step.pids_by_node[row.node] = row.pids
 
 
-def _worth_sampling(jobs: Iterable[JobRecord], names: Collection[str]) -> dict[str, JobRecord]:
+def _jobs_to_sample(jobs: Iterable[JobRecord], names: Collection[str]) -> dict[str, JobRecord]:
     chosen, tasks_of = {}, Counter[str]()
     for job in sorted(jobs, key=lambda job: (len(job.id), job.id)):
         tasks_of[job.array_id] += 1
@@ -204,11 +204,11 @@ def _worth_sampling(jobs: Iterable[JobRecord], names: Collection[str]) -> dict[s
     return chosen
 
 
-def _updated(step: Step | None, job_id: str, record: StepRecord, now: float) -> Step:
+def _updated_step(step: Step | None, job_id: str, record: StepRecord, now: float) -> Step:
     """Return the step that a record describes, which is a new one if it started at another time."""
     if step is None or step.record.started != record.started:
         return Step(job_id, record, now)
-    step.see(record, now)
+    step.update(record, now)
     return step
 
 
@@ -217,6 +217,6 @@ def _step_name(job: JobRecord, label: str) -> str | None:
     return name if job_name in (job.raw_id, job.id) else None
 
 
-def _blame(steps: Iterable[Step], trouble: str) -> None:
+def _set_usage_problem(steps: Iterable[Step], trouble: str) -> None:
     for step in steps:
-        step.trouble = trouble
+        step.usage_problem = trouble

@@ -6,15 +6,15 @@ from operator import attrgetter
 
 from textual import events
 
-from jobtop.model.activity import HISTORY_S, Usage, combine
+from jobtop.model.activity import HISTORY_S, Utilization, sum_utilization
 from jobtop.model.cluster import Cluster
-from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, joined, merged, meter, width_of
-from jobtop.ui.widgets.frame import Picture
+from jobtop.ui.context import UiContext
+from jobtop.ui.lines import Line, join_lines, line_width, merge_spans, meter
+from jobtop.ui.widgets.frame import Content
 from jobtop.ui.widgets.pane import Pane
-from jobtop.views.activity import ACTIVITY, WindowRow, series, window_rows
+from jobtop.views.activity import ACTIVITY, WindowRow, activity_series, window_rows
 from jobtop.views.columns import UNKNOWN
-from jobtop.views.filters import focus_of
+from jobtop.views.filters import selection_for
 from jobtop.views.units import format_age, format_time
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
@@ -23,7 +23,7 @@ _SPANS_S = (180, 360, HISTORY_S)
 _SCALE_WIDTH = 4
 _MARGIN = 2
 
-Figure = Callable[[Usage], float | None]
+Figure = Callable[[Utilization], float | None]
 
 
 class ActivityPane(Pane[WindowRow]):
@@ -31,52 +31,57 @@ class ActivityPane(Pane[WindowRow]):
     HINTS = ()
     view = ACTIVITY
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: UiContext) -> None:
         super().__init__(context, id="activity")
         self._chart: list[Line] = []
         self._chart_stamp: Hashable = None
         self._columns = range(0)
         self._span_s = 0
 
-    def copy_text(self) -> str:
-        rows = window_rows(focus_of(self.context.fleet, self.filter))
+    def text_to_copy(self) -> str:
+        rows = window_rows(selection_for(self.context.fleet, self.filter))
         return "\n".join("\t".join(column.text(row) for column in self.view.columns) for row in rows)
 
-    def picture(self, width: int, height: int) -> Picture:
-        focus = focus_of(self.context.fleet, self.filter)
-        note = self.trouble_note(with_reason=False)
+    def draw_content(self, width: int, height: int) -> Content:
+        focus = selection_for(self.context.fleet, self.filter)
+        note = self.problem_note(with_reason=False)
         if not any(cluster.has_data("nodes") for cluster in focus.clusters):
-            return Picture(self.nothing_to_show("Activity needs nodes, and none are reported.", width, height), note)
-        now = combine(cluster.usage for cluster in focus.clusters)
+            return Content(self.draw_placeholder("Activity needs nodes, and none are reported.", width, height), note)
+        now = sum_utilization(cluster.usage for cluster in focus.clusters)
         is_of_cpus = all(cluster.leads_with == "allocation" for cluster in focus.clusters)
         figure: Figure = attrgetter("cpu_percent" if is_of_cpus else "active_percent")
-        headline = [(_percent(figure(now), "%"), "bold primary"), (" of CPUs" if is_of_cpus else " busy", "muted")]
-        windows = [[(f"{row.window} ", "muted"), (_percent(figure(row.usage)), "text")] for row in window_rows(focus)]
-        figures = [joined([headline, *windows], ("   ", "text"))]
-        if width_of(figures[0]) > width:
+        headline = [
+            (_format_percent(figure(now), "%"), "bold primary"),
+            (" of CPUs" if is_of_cpus else " busy", "muted"),
+        ]
+        windows = [
+            [(f"{row.window} ", "muted"), (_format_percent(figure(row.usage)), "text")] for row in window_rows(focus)
+        ]
+        figures = [join_lines([headline, *windows], ("   ", "text"))]
+        if line_width(figures[0]) > width:
             note = note or headline
-            figures = [joined(windows, (" ", "text"))]
-        if width_of(figures[0]) > width:
-            figures = [joined(pair, ("  ", "text")) for pair in (windows[:2], windows[2:])]
+            figures = [join_lines(windows, (" ", "text"))]
+        if line_width(figures[0]) > width:
+            figures = [join_lines(pair, ("  ", "text")) for pair in (windows[:2], windows[2:])]
         chart = self._chart_lines(focus.clusters, figure, width, height - len(figures))
-        others = _allocation(now, width, is_of_cpus)
-        return Picture([*figures, *chart], note, others, self._reach_note(width - width_of(others)))
+        others = _draw_allocation(now, width, is_of_cpus)
+        return Content([*figures, *chart], note, others, self._rewind_note(width - line_width(others)))
 
     def on_click(self, event: events.Click) -> None:
         x = event.x - _MARGIN
         if x in self._columns and 1 < event.y < self.size.height - 1:
-            travel = self.context.travel
+            travel = self.context.playback
             back_s = self._span_s * (self._columns.stop - 1 - x) / len(self._columns)
             travel.go_to((travel.history.end if travel.moment is None else travel.moment) - back_s)
 
-    def _reach_s(self) -> float:
-        travel = self.context.travel
+    def _rewindable_s(self) -> float:
+        travel = self.context.playback
         return max(0, (travel.history.end if travel.moment is None else travel.moment) - travel.history.start)
 
-    def _reach_note(self, room: int) -> Line:
-        reach_s = self._reach_s()
+    def _rewind_note(self, room: int) -> Line:
+        reach_s = self._rewindable_s()
         note = [("━", "muted"), (f" rewinds {format_age(reach_s)}", "muted")]
-        return note if reach_s >= 60 and width_of(note) + 3 <= room else []
+        return note if reach_s >= 60 and line_width(note) + 3 <= room else []
 
     def _chart_lines(self, clusters: Sequence[Cluster], figure: Figure, width: int, height: int) -> list[Line]:
         if height < 2 or width < 12:
@@ -87,8 +92,8 @@ class ActivityPane(Pane[WindowRow]):
         span_s = next((span_s for span_s in _SPANS_S if known_s <= span_s), HISTORY_S)
         step_s = next(step_s for step_s in range(ceil(span_s / columns), span_s + 1) if span_s % step_s == 0)
         self._columns, self._span_s = range(scale_width, width), span_s
-        reach = min(columns, int(columns * self._reach_s() / span_s))
-        is_present = self.context.travel.moment is None and not self.context.travel.history.is_replay
+        reach = min(columns, int(columns * self._rewindable_s() / span_s))
+        is_present = self.context.playback.moment is None and not self.context.playback.history.is_replay
         end = "now" if is_present else format_time(max(c.clock.now for c in clusters), clusters[0].clock.now)
         stamp = (
             reach,
@@ -100,21 +105,21 @@ class ActivityPane(Pane[WindowRow]):
             *((c, id(c.activity.by_second), floor(c.activity.now) // step_s) for c in clusters),
         )
         if stamp != self._chart_stamp:
-            points = series(clusters, span_s // step_s, step_s)
+            points = activity_series(clusters, span_s // step_s, step_s)
             points = [points[x * len(points) // columns] for x in range(columns)]
             self._chart = [
-                *_bars(points, figure, height - 1, scale_width),
-                _axis(points, span_s, scale_width, reach, end),
+                *_draw_bars(points, figure, height - 1, scale_width),
+                _draw_axis(points, span_s, scale_width, reach, end),
             ]
             self._chart_stamp = stamp
         return self._chart
 
 
-def _percent(percent: float | None, suffix: str = "") -> str:
+def _format_percent(percent: float | None, suffix: str = "") -> str:
     return UNKNOWN if percent is None else f"{percent:.1f}{suffix}"
 
 
-def _bars(points: Sequence[Usage], figure: Figure, height: int, scale_width: int) -> list[Line]:
+def _draw_bars(points: Sequence[Utilization], figure: Figure, height: int, scale_width: int) -> list[Line]:
     # Idle still gets an eighth of a cell, to tell it from unknown.
     eighths = [None if percent is None else max(1, round(percent * height * 0.08)) for percent in map(figure, points)]
     lines = []
@@ -127,11 +132,11 @@ def _bars(points: Sequence[Usage], figure: Figure, height: int, scale_width: int
                 line.append(("░", "frame") if point.unseen else (" ", role))
             else:
                 line.append((_BLOCKS[min(8, max(0, filled - 8 * level))], role))
-        lines.append(merged(line))
+        lines.append(merge_spans(line))
     return lines
 
 
-def _axis(points: Sequence[Usage], span_s: int, scale_width: int, reach: int, end: str) -> Line:
+def _draw_axis(points: Sequence[Utilization], span_s: int, scale_width: int, reach: int, end: str) -> Line:
     """`reach` is how many columns the history covers."""
     cells = [("─", "frame")] * (len(points) - reach) + [("━", "muted")] * reach
     for third in range(4) if len(points) >= 40 else (0, 3):
@@ -144,10 +149,10 @@ def _axis(points: Sequence[Usage], span_s: int, scale_width: int, reach: int, en
         ("╌", "warning") if point.unseen and cell[0] in "─━ " else cell
         for point, cell in zip(points, cells, strict=True)
     )
-    return [(" " * scale_width, "text"), *merged(marked)]
+    return [(" " * scale_width, "text"), *merge_spans(marked)]
 
 
-def _allocation(now: Usage, width: int, is_of_cpus: bool) -> Line:
+def _draw_allocation(now: Utilization, width: int, is_of_cpus: bool) -> Line:
     """Show the figures that the headline does not."""
     first = ("nodes", now.active_percent) if is_of_cpus else ("CPU", now.cpu_percent)
     known = [(name, percent) for name, percent in (first, ("GPU", now.gpu_percent)) if percent is not None]
@@ -161,4 +166,4 @@ def _allocation(now: Usage, width: int, is_of_cpus: bool) -> Line:
         for name, percent in known
     ]
     label = [("allocated", "muted")] if known and width >= 32 else []
-    return joined([label, *parts], ("  ", "text"))
+    return join_lines([label, *parts], ("  ", "text"))

@@ -4,29 +4,29 @@ from collections.abc import Sequence
 from functools import partial
 
 from jobtop.model.rows import ExchangeRow, matching_numbers
-from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, Span, joined
-from jobtop.ui.widgets.table import Table
+from jobtop.ui.context import UiContext
+from jobtop.ui.lines import Line, Span, join_lines
+from jobtop.ui.widgets.table import TablePane
 from jobtop.views.columns import Column
 from jobtop.views.exchanges import EXCHANGES
 from jobtop.views.filters import compile_filter
 from jobtop.views.listing import Sort
 from jobtop.views.loglisting import ExchangeListing
 from jobtop.views.query import TROUBLE, Query
-from jobtop.views.text import visible
+from jobtop.views.text import sanitize
 from jobtop.views.units import format_age
 
 _ARROWS = {"send": "→", "receive": "←", "reply": "↩"}
 _BLANK_IF_UNKNOWN = ("direction", "warning", "details")
 
 
-class ExchangesTable(Table[ExchangeRow]):
+class ExchangesTable(TablePane[ExchangeRow]):
     TITLE = "Exchanges"
     NOUN = ("exchange", "exchanges")
     HINTS = ("open", "only_trouble", "by_name", "next_trouble", "sort")
     view = EXCHANGES
 
-    def __init__(self, context: Context, hidden: Sequence[str] = ()) -> None:
+    def __init__(self, context: UiContext, hidden: Sequence[str] = ()) -> None:
         super().__init__(context, id="exchanges", hidden=hidden)
         self.shows_only_trouble = False
         self._screen_filter = Query()
@@ -35,10 +35,10 @@ class ExchangesTable(Table[ExchangeRow]):
 
     @property
     def is_following(self) -> bool:
-        return self.sort == Sort() and self.held_key is None
+        return self.sort == Sort() and self.selected_key is None
 
     @property
-    def home(self) -> int:
+    def default_position(self) -> int:
         return len(self.rows) - 1 if self.sort == Sort() else 0
 
     def set_filter(self, query: Query) -> None:
@@ -48,11 +48,11 @@ class ExchangesTable(Table[ExchangeRow]):
     def toggle_only_trouble(self) -> None:
         self.shows_only_trouble = not self.shows_only_trouble
         self.set_filter(self._screen_filter)
-        self.catch_up()
+        self.update_from_model()
 
     def go_to_trouble(self, direction: int) -> bool:
         """Move to the next slow or failed row, or with -1 the previous. Return False if there is known to be none."""
-        self._updater.hurry_switch()
+        self._updater.try_finish_switch()
         if self._updater.is_switching:
             self._updater.after_switch(partial(self.go_to_trouble, direction))
             return True
@@ -67,50 +67,52 @@ class ExchangesTable(Table[ExchangeRow]):
         if self.is_following and self.rows:
             self._last_seen = self.rows[-1].number
         super().move_cursor(lines)
-        if self.sort == Sort() and lines > 0 and self.cursor == self.home:
-            self.held_key = None
+        if self.sort == Sort() and lines > 0 and self.cursor == self.default_position:
+            self.selected_key = None
 
-    def mark(self, row: ExchangeRow) -> Span:
+    def row_mark(self, row: ExchangeRow) -> Span:
         if row.missed_before:
             return ("┄", "bold warning")
         if row.status in ("error", "lost"):
             return ("✕", "exchange-error")
         return ("▲", "exchange-slow") if row.slow else (" ", "text")
 
-    def role(self, column: Column[ExchangeRow], row: ExchangeRow) -> str:
+    def cell_role(self, column: Column[ExchangeRow], row: ExchangeRow) -> str:
         if row.status in ("error", "lost"):
             return "exchange-error"
         if row.slow:
             return "exchange-slow"
         return "warning" if column.id == "warning" and row.warning else "text"
 
-    def text(self, column: Column[ExchangeRow], row: ExchangeRow) -> str:
+    def cell_text(self, column: Column[ExchangeRow], row: ExchangeRow) -> str:
         if column.id == "direction" and row.direction:
             return _ARROWS[row.direction]
-        return "" if column.id in _BLANK_IF_UNKNOWN and column.value(row) is None else super().text(column, row)
+        return "" if column.id in _BLANK_IF_UNKNOWN and column.value(row) is None else super().cell_text(column, row)
 
-    def why_empty(self) -> str:
+    def empty_message(self) -> str:
         if self.shows_only_trouble:
-            return f"No slow or failed exchanges. {self.context.key('only_trouble')} shows all."
-        return super().why_empty()
+            return f"No slow or failed exchanges. {self.context.key_label('only_trouble')} shows all."
+        return super().empty_message()
 
-    def alert(self) -> Line:
+    def alert_note(self) -> Line:
         # A hung exchange stays where it started, which on a busy log is long out of sight.
         fleet = self.context.fleet
         rows = [row for c in self.clusters for rows in c.exchanges.overdue(c.clock.now).values() for row in rows]
         if rows and (match := compile_filter(EXCHANGES, fleet, self.filter)):
-            passing = set(matching_numbers(rows, match, fleet.aged))
+            passing = set(matching_numbers(rows, match, fleet.with_age))
             rows = [row for row in rows if row.number in passing]
         if not rows:
             return []
-        oldest = fleet.aged(min(rows, key=lambda row: row.started))
+        oldest = fleet.with_age(min(rows, key=lambda row: row.started))
         about = " ".join(filter(None, (oldest.name, oldest.node, format_age(oldest.elapsed_s or 0))))
-        return [(f"▲ {len(rows):,} overdue: {visible(about)}", "exchange-slow")]
+        return [(f"▲ {len(rows):,} overdue: {sanitize(about)}", "exchange-slow")]
 
     def position_note(self) -> Line:
         held: Line = []
         if self.rows and self.sort == Sort() and not self.is_following:
             new = len(self.rows) - (self.listing.position_of(self._last_seen + 1, 0) or 0)
             state = f"↓ {new:,} new" if new else "held"
-            held = [(f"{state}, {self.context.key('bottom')} follows", "bold accent")]
-        return joined([held, [("only slow and failed", "warning")] * self.shows_only_trouble, super().position_note()])
+            held = [(f"{state}, {self.context.key_label('bottom')} follows", "bold accent")]
+        return join_lines(
+            [held, [("only slow and failed", "warning")] * self.shows_only_trouble, super().position_note()]
+        )

@@ -2,27 +2,27 @@
 
 from collections.abc import Sequence
 
-from jobtop.ui.context import Context
+from jobtop.ui.context import UiContext
 from jobtop.ui.lines import Line, Span
-from jobtop.ui.widgets.table import Table
+from jobtop.ui.widgets.table import TablePane
 from jobtop.views.columns import Column
 from jobtop.views.findings.view import FINDINGS, Finding
 from jobtop.views.query import Query, Term
 
 
-class FindingsTable(Table[Finding]):
+class FindingsTable(TablePane[Finding]):
     TITLE = "Findings"
     NOUN = ("finding", "findings")
     HINTS = ("open", "details")
     HEADER_LINES = 0
     view = FINDINGS
 
-    def __init__(self, context: Context, scope: Sequence[Term]) -> None:
+    def __init__(self, context: UiContext, scope: Sequence[Term]) -> None:
         super().__init__(context, id="findings")
         super().set_filter(Query().plus(*scope))
 
     @property
-    def is_wanted(self) -> bool:
+    def should_show(self) -> bool:
         return bool(self.rows)
 
     def set_filter(self, query: Query) -> None:
@@ -31,10 +31,10 @@ class FindingsTable(Table[Finding]):
     def default_columns(self) -> Sequence[Column[Finding]]:
         return [FINDINGS.column("finding")]
 
-    def mark(self, row: Finding) -> Span:
+    def row_mark(self, row: Finding) -> Span:
         return ("▲", "warning")
 
-    def role(self, column: Column[Finding], row: Finding) -> str:
+    def cell_role(self, column: Column[Finding], row: Finding) -> str:
         return "bold warning" if row.rank == 1 else "text"
 
     def position_note(self) -> Line:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from jobtop.model.events import FINISHED_JOB_STATES, Job
 from jobtop.ui.lines import Line, Span, meter
-from jobtop.ui.looks import JOB_LOOKS
-from jobtop.ui.widgets.layout import Slot
-from jobtop.ui.widgets.table import Table
+from jobtop.ui.looks import JOB_GLYPHS
+from jobtop.ui.widgets.layout import ColumnSlot
+from jobtop.ui.widgets.table import TablePane
 from jobtop.views.columns import TEXT, Column, Entry
 from jobtop.views.filters import applies_to
 from jobtop.views.jobs import JOBS, done_percent
@@ -16,7 +16,7 @@ _METER_WIDTH = 10
 _METER: Column[Entry[Job]] = Column("meter", "", TEXT, done_percent, 4, describe=lambda _: " " * _METER_WIDTH)
 
 
-class JobsTable(Table[Entry[Job]]):
+class JobsTable(TablePane[Entry[Job]]):
     TITLE = "Jobs"
     NOUN = ("job", "jobs")
     HINTS = ("open", "sort", "logs")
@@ -31,21 +31,21 @@ class JobsTable(Table[Entry[Job]]):
         place = JOBS.columns.index(JOBS.column("progress"))
         return [*JOBS.columns[:place], _METER, *JOBS.columns[place:]]
 
-    def mark(self, row: Entry[Job]) -> Span:
-        return JOB_LOOKS[row.record.state]
+    def row_mark(self, row: Entry[Job]) -> Span:
+        return JOB_GLYPHS[row.record.state]
 
-    def role(self, column: Column[Entry[Job]], row: Entry[Job]) -> str:
+    def cell_role(self, column: Column[Entry[Job]], row: Entry[Job]) -> str:
         if column.id == "state":
-            return JOB_LOOKS[row.record.state][1]
+            return JOB_GLYPHS[row.record.state][1]
         if column.id == "slow_exchanges":
             return "exchange-slow"
         if column.id == "errors" and column.value(row):
             return "error"
         return "muted" if row.record.state in FINISHED_JOB_STATES else "text"
 
-    def cell(self, slot: Slot, row: Entry[Job], text: str) -> Line:
+    def draw_cell(self, slot: ColumnSlot, row: Entry[Job], text: str) -> Line:
         if slot.column is not _METER:
-            return super().cell(slot, row, text)
+            return super().draw_cell(slot, row, text)
         percent = done_percent(row)
         role = "muted" if row.record.state in FINISHED_JOB_STATES else "primary"
         return [(" " * slot.width, "text")] if percent is None else meter(percent / 100, slot.width, role)

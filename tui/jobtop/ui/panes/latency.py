@@ -1,6 +1,6 @@
 """The exchanges grouped by name."""
 
-from jobtop.ui.widgets.table import Table
+from jobtop.ui.widgets.table import TablePane
 from jobtop.views.columns import Column
 from jobtop.views.comparison import NOTABLE_CHANGE_PERCENT
 from jobtop.views.filters import compile_filter
@@ -10,12 +10,12 @@ _ROLE_IF_NOT_ZERO = {"errors": "exchange-error", "slow": "exchange-slow"}
 _P95_CHANGE = LATENCY.column("delta_p95_percent")
 
 
-class LatencyTable(Table[LatencyRow]):
+class LatencyTable(TablePane[LatencyRow]):
     TITLE = "Exchanges by name"
     NOUN = ("name", "names")
     view = LATENCY
 
-    def role(self, column: Column[LatencyRow], row: LatencyRow) -> str:
+    def cell_role(self, column: Column[LatencyRow], row: LatencyRow) -> str:
         if row.baseline_match == "missing" or column.id.startswith("baseline_"):
             return "muted"
         if column.id.startswith("delta_p95") and abs(change := _P95_CHANGE.value(row) or 0) > NOTABLE_CHANGE_PERCENT:
@@ -24,7 +24,7 @@ class LatencyTable(Table[LatencyRow]):
             return _ROLE_IF_NOT_ZERO[column.id] if column.value(row) else "muted"
         return "text"
 
-    def why_empty(self) -> str:
+    def empty_message(self) -> str:
         if compile_filter(LATENCY, self.context.fleet, self.filter):
-            return super().why_empty()
-        return super().why_empty().replace("names", "exchanges")
+            return super().empty_message()
+        return super().empty_message().replace("names", "exchanges")

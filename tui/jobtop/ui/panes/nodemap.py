@@ -7,24 +7,24 @@ from time import perf_counter
 
 from jobtop.model.events import Node
 from jobtop.model.fleet import Fleet
-from jobtop.ui.lines import Line, joined, merged, pad, shorten, text_width
-from jobtop.ui.looks import NODE_LOOKS
-from jobtop.views.filters import focus_of
+from jobtop.ui.lines import Line, join_lines, merge_spans, pad, shorten, text_width
+from jobtop.ui.looks import NODE_GLYPHS
+from jobtop.views.filters import selection_for
 from jobtop.views.listing import Sort, stamp_of
-from jobtop.views.nodemap import BAD_STATES, Cell, Cells, NodeMap
+from jobtop.views.nodemap import BAD_STATES, MapCell, MapCells, NodeMap
 from jobtop.views.nodes import NODES
 from jobtop.views.query import Query
-from jobtop.views.text import natural, visible
+from jobtop.views.text import natural_key, sanitize
 from jobtop.views.units import format_number, format_size
 
-_NARROWEST_ROSTER = 36
+_MIN_LIST_WIDTH = 36
 _REST_PER_WORK = 100
 """The counts are always current. The map of a big cluster may wait, so that it takes at most 1% of the time."""
 
 
-class MapDrawing:
+class NodeMapRenderer:
     def __init__(self) -> None:
-        self.cells = Cells()
+        self.cells = MapCells()
         self._map = NodeMap()
         self._lines: list[Line] = []
         self._shape: Hashable = None
@@ -35,48 +35,50 @@ class MapDrawing:
         began, shape = perf_counter(), (fleet, query, width, height)
         versions = stamp_of(NODES, fleet, query, Sort())
         if shape != self._shape or (versions != self._versions and began >= self._rest_until):
-            self.cells = self._map.cells(fleet, query, width * height) if height > 0 else Cells()
-            clusters = focus_of(fleet, query).clusters
+            self.cells = self._map.cells(fleet, query, width * height) if height > 0 else MapCells()
+            clusters = selection_for(fleet, query).clusters
             nodes = [node for cluster in clusters for node in islice(cluster.nodes.by_id.values(), height + 1)]
-            has_room_to_name = len(nodes) <= height and width >= _NARROWEST_ROSTER and self.cells.lit_nodes is None
-            self._lines = _roster(nodes, width) if has_room_to_name else _draw_cells(self.cells.cells, width, height)
+            has_room_to_name = len(nodes) <= height and width >= _MIN_LIST_WIDTH and self.cells.matched_nodes is None
+            self._lines = (
+                _draw_node_list(nodes, width) if has_room_to_name else _draw_cells(self.cells.cells, width, height)
+            )
             self._shape, self._versions = shape, versions
             self._rest_until = began + (perf_counter() - began) * _REST_PER_WORK
         return self._lines
 
 
-def _roster(nodes: Sequence[Node], width: int) -> list[Line]:
+def _draw_node_list(nodes: Sequence[Node], width: int) -> list[Line]:
     """A handful of nodes get a line each in place of a cell."""
-    names = {node.id: shorten(visible(node.id), max(14, width // 2)) for node in nodes}
+    names = {node.id: shorten(sanitize(node.id), max(14, width // 2)) for node in nodes}
     name_width = max(map(text_width, names.values()), default=0)
 
     def share(label: str, used: float | None, total: float | None, text: Callable[[float], str]) -> Line:
         return [] if used is None or not total else [(f"{label} ", "muted"), (f"{text(used)}/{text(total)}", "text")]
 
     lines = []
-    for node in sorted(nodes, key=lambda node: natural(node.id)):
-        glyph, role = NODE_LOOKS[node.state]
+    for node in sorted(nodes, key=lambda node: natural_key(node.id)):
+        glyph, role = NODE_GLYPHS[node.state]
         parts = [
             [(f"{glyph} ", role), (pad(names[node.id], name_width), "text")],
-            [(visible(node.reason), role)] if node.reason else [],
+            [(sanitize(node.reason), role)] if node.reason else [],
             share("cpu", node.cpus_used, node.cpus, lambda cores: format_number(round(cores, 1))),
             share("mem", node.memory_used_bytes, node.memory_bytes, format_size),
         ]
-        lines.append(joined(parts, ("  ", "text")))
+        lines.append(join_lines(parts, ("  ", "text")))
     return lines
 
 
-def _draw_cells(cells: Sequence[Cell], width: int, height: int) -> list[Line]:
+def _draw_cells(cells: Sequence[MapCell], width: int, height: int) -> list[Line]:
     if not cells:
         return []
     # Cells look square with a space after each, so use one where there is room.
     space = " " * (len(cells) <= width // 2 * height)
     per_line = min(width // (1 + len(space)), max(16, 8 * ceil(len(cells) / height / 8)))
     return [
-        merged((NODE_LOOKS[cell.state][0] + space, _cell_role(cell)) for cell in cells[start : start + per_line])
+        merge_spans((NODE_GLYPHS[cell.state][0] + space, _cell_role(cell)) for cell in cells[start : start + per_line])
         for start in range(0, len(cells), per_line)
     ]
 
 
-def _cell_role(cell: Cell) -> str:
-    return NODE_LOOKS[cell.state][1] if cell.is_lit or cell.state in BAD_STATES else "frame"
+def _cell_role(cell: MapCell) -> str:
+    return NODE_GLYPHS[cell.state][1] if cell.is_matched or cell.state in BAD_STATES else "frame"

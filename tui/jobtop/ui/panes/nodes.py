@@ -3,52 +3,54 @@
 from collections.abc import Sequence
 
 from jobtop.model.events import Node
-from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, Span, rule, shorten, wrap
-from jobtop.ui.looks import NODE_LOOKS
-from jobtop.ui.widgets.table import Table
+from jobtop.ui.context import UiContext
+from jobtop.ui.lines import Line, Span, section_rule, shorten, wrap
+from jobtop.ui.looks import NODE_GLYPHS
+from jobtop.ui.widgets.table import TablePane
 from jobtop.views.columns import Column, Entry
 from jobtop.views.noderange import fold_names
 from jobtop.views.nodes import NODES
 from jobtop.views.states import state_name
-from jobtop.views.text import visible
+from jobtop.views.text import sanitize
 
-_MOST_FOLDED_IN_A_FRAME = 10_000
+_MAX_FOLDED_PER_REDRAW = 10_000
 """Folding more names after every change would hold up the keyboard."""
 
 
-class NodesTable(Table[Entry[Node]]):
+class NodesTable(TablePane[Entry[Node]]):
     TITLE = "Nodes"
     NOUN = ("node", "nodes")
     HINTS = ("open", "copy_range", "sort")
     view = NODES
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: UiContext) -> None:
         super().__init__(context, id="node-list")
         self._folded_rows: Sequence[Entry[Node]] = ()
         self._folded = ""
 
     @property
-    def range(self) -> str:
+    def node_range(self) -> str:
         if self._folded_rows is not self.rows:
-            self._folded_rows, self._folded = self.rows, visible(fold_names(row.record.id for row in self.rows))
+            self._folded_rows, self._folded = self.rows, sanitize(fold_names(row.record.id for row in self.rows))
         return self._folded
 
-    def mark(self, row: Entry[Node]) -> Span:
-        return NODE_LOOKS[row.record.state]
+    def row_mark(self, row: Entry[Node]) -> Span:
+        return NODE_GLYPHS[row.record.state]
 
-    def text(self, column: Column[Entry[Node]], row: Entry[Node]) -> str:
-        return state_name([row.cluster], row.record.state) if column.id == "state" else super().text(column, row)
+    def cell_text(self, column: Column[Entry[Node]], row: Entry[Node]) -> str:
+        return state_name([row.cluster], row.record.state) if column.id == "state" else super().cell_text(column, row)
 
-    def role(self, column: Column[Entry[Node]], row: Entry[Node]) -> str:
-        return NODE_LOOKS[row.record.state][1] if column.id == "state" else "text"
+    def cell_role(self, column: Column[Entry[Node]], row: Entry[Node]) -> str:
+        return NODE_GLYPHS[row.record.state][1] if column.id == "state" else "text"
 
     def footer_height(self, height: int) -> int:
         return 3 if height > 8 else 0
 
-    def footer(self, width: int, height: int) -> list[Line]:
-        if len(self.rows) > _MOST_FOLDED_IN_A_FRAME:
-            lines: list[Line] = [[(f"Too many to show; {self.context.key('copy_range')} copies the range.", "muted")]]
+    def draw_footer(self, width: int, height: int) -> list[Line]:
+        if len(self.rows) > _MAX_FOLDED_PER_REDRAW:
+            lines: list[Line] = [
+                [(f"Too many to show; {self.context.key_label('copy_range')} copies the range.", "muted")]
+            ]
         else:
-            lines = [[(text, "text")] for text in wrap(shorten(self.range, 2 * width), width)]
-        return [rule("as a range", width), *lines][:height]
+            lines = [[(text, "text")] for text in wrap(shorten(self.node_range, 2 * width), width)]
+        return [section_rule("as a range", width), *lines][:height]

@@ -1,26 +1,26 @@
 """The Processes pane."""
 
 from jobtop.model.events import Process
-from jobtop.ui.lines import Line, Span, flow, rule
-from jobtop.ui.widgets.table import Table
+from jobtop.ui.lines import Line, Span, flow, section_rule
+from jobtop.ui.widgets.table import TablePane
 from jobtop.views.columns import Column, Entry
 from jobtop.views.processes import PROCESSES, stopped_at
 
 _ROLE_IF_NOT_ZERO = {"work_error": "error", "swap_bytes": "warning", "stale": "warning"}
 
 
-class ProcessesTable(Table[Entry[Process]]):
+class ProcessesTable(TablePane[Entry[Process]]):
     TITLE = "Processes"
     NOUN = ("process", "processes")
     HINTS = ("open", "sort", "logs")
     view = PROCESSES
 
-    def mark(self, row: Entry[Process]) -> Span:
+    def row_mark(self, row: Entry[Process]) -> Span:
         if stopped_at(row) is not None:
             return ("·", "muted")
         return ("?", "warning") if row.record.stale else ("●", "success")
 
-    def role(self, column: Column[Entry[Process]], row: Entry[Process]) -> str:
+    def cell_role(self, column: Column[Entry[Process]], row: Entry[Process]) -> str:
         if column.id in _ROLE_IF_NOT_ZERO and column.value(row):
             return _ROLE_IF_NOT_ZERO[column.id]
         return "text" if stopped_at(row) is None else "muted"
@@ -28,14 +28,14 @@ class ProcessesTable(Table[Entry[Process]]):
     def footer_height(self, height: int) -> int:
         return 3 if height >= 12 else int(height >= 5)
 
-    def footer(self, width: int, height: int) -> list[Line]:
+    def draw_footer(self, width: int, height: int) -> list[Line]:
         """Show what the table has no room for, of the process under the cursor."""
         row = self.rows[self.cursor]
         shown = {"source", "job", *(slot.column.id for slot in self.slots)}
         rest = [column for column in self.view.columns if column.id not in shown and column.value(row) is not None]
         rest.sort(key=lambda column: column.priority)
-        fields = ([(f"{column.title.lower()} ", "muted"), (self.text(column, row), "text")] for column in rest)
+        fields = ([(f"{column.title.lower()} ", "muted"), (self.cell_text(column, row), "text")] for column in rest)
         title = f"process {self.view.column('id').text(row)}"
         if height == 1:
             return list(flow([[("↳", "muted")], *fields], width))[:1]
-        return [rule(title, width), *flow(fields, width)][:height]
+        return [section_rule(title, width), *flow(fields, width)][:height]

@@ -4,25 +4,25 @@ from itertools import zip_longest
 
 from textual import events
 
-from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, fill, joined, width_of
-from jobtop.ui.looks import NODE_LOOKS
-from jobtop.ui.panes.nodemap import MapDrawing
-from jobtop.ui.widgets.frame import Picture
+from jobtop.ui.context import UiContext
+from jobtop.ui.lines import Line, fill, join_lines, line_width
+from jobtop.ui.looks import NODE_GLYPHS
+from jobtop.ui.panes.nodemap import NodeMapRenderer
+from jobtop.ui.widgets.frame import Content
 from jobtop.ui.widgets.pane import Pane
 from jobtop.ui.widgets.scrollable import clamp
 from jobtop.views.columns import UNKNOWN
-from jobtop.views.filters import focus_of
-from jobtop.views.health import omissions
-from jobtop.views.listing import Listing, Sort, finish
+from jobtop.views.filters import selection_for
+from jobtop.views.health import truncation_notes
+from jobtop.views.listing import Listing, Sort, run_steps
 from jobtop.views.nodemap import BAD_STATES
 from jobtop.views.noderange import fold_names
 from jobtop.views.nodes import NODES
 from jobtop.views.states import STATES, StateRow, state_name, state_rows
-from jobtop.views.text import visible
+from jobtop.views.text import sanitize
 
-_ORDER = (*NODE_LOOKS, "total")
-_NARROWEST_MAP = 8
+_ORDER = (*NODE_GLYPHS, "total")
+_MIN_MAP_WIDTH = 8
 
 
 class StatesPane(Pane[StateRow]):
@@ -30,16 +30,16 @@ class StatesPane(Pane[StateRow]):
     HINTS = ("open", "copy_range")
     view = STATES
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: UiContext) -> None:
         super().__init__(context, id="nodes")
         self._cursor = 0
         self._rows_per_column = len(_ORDER)
         self._column_width = 0
         self._count_width = 1
-        self._map = MapDrawing()
+        self._map = NodeMapRenderer()
 
     def _rows(self) -> list[StateRow]:
-        by_state = {row.state: row for row in state_rows(focus_of(self.context.fleet, self.filter))}
+        by_state = {row.state: row for row in state_rows(selection_for(self.context.fleet, self.filter))}
         return [by_state[state] for state in _ORDER]
 
     def current_row(self) -> StateRow | None:
@@ -48,18 +48,18 @@ class StatesPane(Pane[StateRow]):
     def move(self, lines: int) -> None:
         self._cursor = clamp(self._cursor + lines, 0, len(_ORDER) - 1)
 
-    def copy_text(self) -> str | None:
+    def text_to_copy(self) -> str | None:
         state = _ORDER[self._cursor]
         nodes = (node for cluster in self.clusters for node in cluster.nodes.by_id.values())
-        return visible(fold_names(node.id for node in nodes if state in (node.state, "total"))) or None
+        return sanitize(fold_names(node.id for node in nodes if state in (node.state, "total"))) or None
 
-    def lit_range(self) -> str | None:
+    def highlighted_range(self) -> str | None:
         """Return the nodes that the filter lights up, or with no such filter, those in the state under the cursor."""
-        if self._map.cells.lit_nodes is None:
-            return self.copy_text()
+        if self._map.cells.matched_nodes is None:
+            return self.text_to_copy()
         listing = Listing(NODES, self.filter, Sort())
-        finish(listing.update(self.context.fleet))
-        return visible(fold_names(row.record.id for row in listing.rows)) or None
+        run_steps(listing.update(self.context.fleet))
+        return sanitize(fold_names(row.record.id for row in listing.rows)) or None
 
     def on_click(self, event: events.Click) -> None:
         column = int(self._rows_per_column < len(_ORDER) and event.x - 2 >= self._column_width)
@@ -69,47 +69,47 @@ class StatesPane(Pane[StateRow]):
             if event.chain == 2:
                 self.action_open()
 
-    def picture(self, width: int, height: int) -> Picture:
+    def draw_content(self, width: int, height: int) -> Content:
         clusters = self.clusters
-        statuses = joined([(visible(cluster.status), "muted")] for cluster in clusters if cluster.status)
+        statuses = join_lines([(sanitize(cluster.status), "muted")] for cluster in clusters if cluster.status)
         if not any(cluster.has_data("nodes") for cluster in clusters):
-            note = joined([self.trouble_note(with_reason=False), statuses])
-            return Picture(self.nothing_to_show("No nodes reported.", width, height), note)
+            note = join_lines([self.problem_note(with_reason=False), statuses])
+            return Content(self.draw_placeholder("No nodes reported.", width, height), note)
         rows = self._rows()
         self._count_width = max(self._count_width, len(f"{max(rows[-1].nodes, rows[-1].peak or 0):,}"))
-        body = self._tall(rows, width, height) if height >= len(rows) else self._short(rows, width, height)
+        body = self._draw_tall(rows, width, height) if height >= len(rows) else self._draw_short(rows, width, height)
         cells = self._map.cells
         notes = [
-            *omissions(self.view, self.context.fleet),
+            *truncation_notes(self.view, self.context.fleet),
             "▴ peak" if height < len(rows) else "",
-            "" if cells.lit_nodes is None else f"{cells.lit_nodes:,} lit",
+            "" if cells.matched_nodes is None else f"{cells.matched_nodes:,} lit",
             f"{cells.nodes_per_cell:,} nodes a cell" if cells.nodes_per_cell > 1 else "",
         ]
-        footnote = joined([(note, "muted")] for note in notes if note)
-        return Picture(body, joined([self.trouble_note(), statuses]), None, footnote)
+        footnote = join_lines([(note, "muted")] for note in notes if note)
+        return Content(body, join_lines([self.problem_note(), statuses]), None, footnote)
 
-    def _tall(self, rows: list[StateRow], width: int, height: int) -> list[Line]:
+    def _draw_tall(self, rows: list[StateRow], width: int, height: int) -> list[Line]:
         """One line for each state, with the map beside them."""
         self._rows_per_column = len(rows)
         counts = [self._state_line(row, 13, "  peak ") for row in rows]
-        left = width_of(counts[0]) + 1
-        if width - left - 2 < _NARROWEST_MAP:
+        left = line_width(counts[0]) + 1
+        if width - left - 2 < _MIN_MAP_WIDTH:
             return counts
         lines = zip_longest(counts, self._map_lines(width - left - 2, height), range(height))
         return [[*fill(count or [], left), ("│ ", "frame"), *(cells or [])] for count, cells, _ in lines]
 
-    def _short(self, rows: list[StateRow], width: int, height: int) -> list[Line]:
+    def _draw_short(self, rows: list[StateRow], width: int, height: int) -> list[Line]:
         """The states in two columns, with the map in the space under the first."""
         self._rows_per_column = 4
         first = [self._state_line(row, 11, " ▴") for row in rows[:4]]
-        self._column_width = left = width_of(first[0]) + 2
+        self._column_width = left = line_width(first[0]) + 2
         name_width = clamp(width - left - 5 - 2 * self._count_width, 9, 13)
         second = [self._state_line(row, name_width, " ▴") for row in rows[4:]]
         lines = zip_longest([*first, *self._map_lines(left - 2, height - 4)], second)
         return [[*fill(one or [], left), *(other or [])] for one, other in lines]
 
     def _state_line(self, row: StateRow, name_width: int, peak_label: str) -> Line:
-        glyph, role = NODE_LOOKS.get(row.state, (" ", "text"))
+        glyph, role = NODE_GLYPHS.get(row.state, (" ", "text"))
         is_alarming = row.nodes and row.state in BAD_STATES
         peak = UNKNOWN if row.peak is None else f"{row.peak:,}"
         name = state_name(self.clusters, row.state)

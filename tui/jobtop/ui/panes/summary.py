@@ -1,8 +1,8 @@
 """The lines at the top of a job's screen."""
 
-from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, flow, joined, meter, shorten
-from jobtop.ui.looks import JOB_LOOKS
+from jobtop.ui.context import UiContext
+from jobtop.ui.lines import Line, flow, join_lines, meter, shorten
+from jobtop.ui.looks import JOB_GLYPHS
 from jobtop.ui.widgets.canvas import Canvas
 from jobtop.views.columns import TIME, Entry
 from jobtop.views.jobs import JOBS, done_percent
@@ -13,7 +13,7 @@ _IN_PROGRESS = ("work_total", "work_done", "work_error")
 
 
 class JobSummary(Canvas):
-    def __init__(self, context: Context, source: str, job_id: str) -> None:
+    def __init__(self, context: UiContext, source: str, job_id: str) -> None:
         super().__init__(context, id="summary")
         self._source = source
         self._job_id = job_id
@@ -22,7 +22,7 @@ class JobSummary(Canvas):
         cluster = self.context.fleet.clusters.get(self._source)
         job = cluster.jobs.by_id.get(self._job_id) if cluster else None
         if cluster is None or job is None:
-            is_past = self.context.travel.moment is not None
+            is_past = self.context.playback.moment is not None
             why = "did not report this job then" if is_past else "does not report this job, or has removed it"
             return [[(f" The source {why}.", "warning")]]
         entry = Entry(cluster, job)
@@ -33,7 +33,7 @@ class JobSummary(Canvas):
         }
         # No one long text may push the state or the reason off the screen.
         texts = {field: shorten(text, width // (2 if field == "reason" else 4)) for field, text in texts.items()}
-        glyph, role = JOB_LOOKS[job.state]
+        glyph, role = JOB_GLYPHS[job.state]
         percent = done_percent(entry)
         headline = [
             [(f"{glyph} ", role), (texts["id"], "bold text")],
@@ -46,5 +46,5 @@ class JobSummary(Canvas):
         rest = [c for c in JOBS.columns if c.id in texts and c.id not in _IN_HEADLINE + _IN_PROGRESS]
         rest.sort(key=lambda column: column.priority)
         fields = ([(f"{column.title.lower()} ", "muted"), (texts[column.id], "text")] for column in rest)
-        first = [(" ", "text"), *joined(headline, ("  ", "text"))]
+        first = [(" ", "text"), *join_lines(headline, ("  ", "text"))]
         return [first, *([("   ", "text"), *line] for line in flow(fields, width - 4))]

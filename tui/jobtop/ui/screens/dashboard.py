@@ -7,7 +7,7 @@ from textual.binding import BindingType
 from textual.containers import Horizontal
 
 from jobtop.ui.bindings import bind
-from jobtop.ui.context import Context
+from jobtop.ui.context import UiContext
 from jobtop.ui.panes.activity import ActivityPane
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.jobs import JobsTable
@@ -19,7 +19,7 @@ from jobtop.views.query import Query
 class DashboardScreen(MonitorScreen):
     BINDINGS: ClassVar[list[BindingType]] = bind("copy_range")
 
-    def __init__(self, context: Context, query: Query) -> None:
+    def __init__(self, context: UiContext, query: Query) -> None:
         self._states = StatesPane(context)
         panes = (self._states, ActivityPane(context), JobsTable(context, id="jobs"), ExchangesTable(context))
         super().__init__(context, panes, first=2)
@@ -30,4 +30,4 @@ class DashboardScreen(MonitorScreen):
         yield from self.panes[2:]
 
     def action_copy_range(self) -> None:
-        self.copy(self._states.lit_range())
+        self.copy(self._states.highlighted_range())

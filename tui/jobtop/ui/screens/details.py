@@ -7,12 +7,12 @@ from textual.binding import BindingType
 from jobtop.model.events import Process
 from jobtop.model.rows import ExchangeRow
 from jobtop.ui.bindings import bind
-from jobtop.ui.context import Context
+from jobtop.ui.context import UiContext
 from jobtop.ui.lines import Line
-from jobtop.ui.screens.dialog import Dialog, labelled
+from jobtop.ui.screens.dialog import Dialog, wrap_labelled
 from jobtop.ui.screens.job import JobScreen
 from jobtop.views.columns import FLAG, UNKNOWN, Entry
-from jobtop.views.text import counted
+from jobtop.views.text import pluralize
 from jobtop.views.units import format_duration
 from jobtop.views.view import View
 
@@ -23,7 +23,7 @@ _COPIED = " (sent to the clipboard)"
 class DetailsDialog(Dialog):
     BINDINGS: ClassVar[list[BindingType]] = bind("copy")
 
-    def __init__(self, context: Context, view: View[Any], row: Any, *, leads_to_job: bool) -> None:
+    def __init__(self, context: UiContext, view: View[Any], row: Any, *, leads_to_job: bool) -> None:
         super().__init__(context, _HEADINGS.get(view.name, view.name.capitalize()))
         self._view = view
         self._row = row
@@ -37,9 +37,9 @@ class DetailsDialog(Dialog):
         unknown = [name for name, text in fields.items() if text == UNKNOWN]
         known = {name: text for name, text in fields.items() if text != UNKNOWN}
         label_width = max(map(len, [*known, "unknown"])) + 2
-        lines = [line for name, text in known.items() for line in labelled(name, label_width, text, width)]
+        lines = [line for name, text in known.items() for line in wrap_labelled(name, label_width, text, width)]
         if unknown:
-            lines += labelled("unknown", label_width, ", ".join(unknown), width, ("muted", "muted"))
+            lines += wrap_labelled("unknown", label_width, ", ".join(unknown), width, ("muted", "muted"))
         return lines
 
     def action_open(self) -> None:
@@ -48,7 +48,7 @@ class DetailsDialog(Dialog):
             return
         # The exchange may call its job by an alias.
         jobs = self.context.fleet.clusters[self._row.source].jobs
-        named = jobs.answering_to(self._row.job)
+        named = jobs.ids_named(self._row.job)
         job_id = named.pop() if len(named) == 1 else self._row.job
         self.app.switch_screen(JobScreen(self.context, self._row.source, job_id))
 
@@ -60,10 +60,10 @@ class DetailsDialog(Dialog):
     def _fields(self) -> dict[str, str]:
         row, fleet, extra = self._row, self.context.fleet, {}
         if isinstance(row, ExchangeRow):
-            row = fleet.aged(fleet.log.rows.get(row.number) or row)
+            row = fleet.with_age(fleet.log.rows.get(row.number) or row)
             extra["slow after"] = format_duration(fleet.slow_rules.threshold(row.name, row.slow_after_s))
             if row.missed_before:
-                extra["gap"] = f"{counted(row.missed_before, 'exchange')} just before this one never arrived"
+                extra["gap"] = f"{pluralize(row.missed_before, 'exchange')} just before this one never arrived"
         elif isinstance(row, Entry) and isinstance(row.record, Process):
             latest = row.cluster.jobs.processes.by_job.get(row.record.job, {}).get(row.record.id)
             row = Entry(row.cluster, latest or row.record)

@@ -9,15 +9,15 @@ from textual.geometry import Size
 from textual.screen import ModalScreen
 
 from jobtop.ui.bindings import bind
-from jobtop.ui.context import Context
+from jobtop.ui.context import UiContext
 from jobtop.ui.lines import Line, fill, pad, wrap
 from jobtop.ui.screens.full_size import FullSizeScreen
 from jobtop.ui.widgets.footer import key_hints
-from jobtop.ui.widgets.frame import Picture, scroll_thumb
+from jobtop.ui.widgets.frame import Content, scroll_thumb
 from jobtop.ui.widgets.scrollable import Scrollable, clamp
 
 
-def labelled(
+def wrap_labelled(
     label: str, label_width: int, text: str, width: int, roles: tuple[str, str] = ("muted", "text")
 ) -> list[Line]:
     """Wrap text beside its label."""
@@ -30,13 +30,13 @@ def labelled(
 class Dialog(ModalScreen[None], FullSizeScreen, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = bind("back", "open", "quit")
 
-    def __init__(self, context: Context, heading: str) -> None:
+    def __init__(self, context: UiContext, heading: str) -> None:
         super().__init__()
         self.context = context
         self.heading = heading
         self.cursor: int | None = None
         """The chosen line, in a dialog that is a list."""
-        self.page = _Page(self)
+        self.page = _DialogPage(self)
 
     def lines(self, width: int) -> list[Line]:
         raise NotImplementedError
@@ -67,7 +67,7 @@ class Dialog(ModalScreen[None], FullSizeScreen, inherit_bindings=False):
             self.close()
 
 
-class _Page(Scrollable):
+class _DialogPage(Scrollable):
     def __init__(self, dialog: Dialog) -> None:
         super().__init__(dialog.context, id="page")
         self._dialog = dialog
@@ -91,7 +91,7 @@ class _Page(Scrollable):
             self.move(self._top + event.y - 1 - self._dialog.cursor)
             self._dialog.action_open()
 
-    def picture(self, width: int, height: int) -> Picture:
+    def draw_content(self, width: int, height: int) -> Content:
         lines, cursor = self._dialog.lines(width), self._dialog.cursor
         if cursor is not None:
             self._top = clamp(self._top, cursor - height + 1, cursor)
@@ -101,4 +101,4 @@ class _Page(Scrollable):
             self.refresh(layout=True)
         self._top = clamp(self._top, 0, len(lines) - height)
         hints = key_hints(self.context, self._dialog.hints())
-        return Picture(lines[self._top :], None, hints, None, scroll_thumb(self._top, height, len(lines)))
+        return Content(lines[self._top :], None, hints, None, scroll_thumb(self._top, height, len(lines)))

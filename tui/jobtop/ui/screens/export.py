@@ -11,24 +11,24 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 from textual.widgets import Input
 
-from jobtop.export.files import as_named, write_atomically
+from jobtop.export.files import encode_for_path, write_atomically
 from jobtop.export.formats import FORMATS, format_of
 from jobtop.model.events import Recording
-from jobtop.pacing import in_thread
-from jobtop.recording.incident import incident_pieces
+from jobtop.pacing import run_in_daemon_thread
+from jobtop.recording.incident import encode_incident
 from jobtop.recording.privacy import has_private_source
-from jobtop.ui.context import Context
-from jobtop.ui.exporting import PaneSnapshot
-from jobtop.ui.lines import Line, joined
+from jobtop.ui.context import UiContext
+from jobtop.ui.exporting import PaneExport
+from jobtop.ui.lines import Line, join_lines
 from jobtop.ui.screens.prompt import Prompt
 from jobtop.ui.widgets.canvas import Canvas
 from jobtop.ui.widgets.pane import Pane
-from jobtop.views.text import counted, visible
+from jobtop.views.text import pluralize, sanitize
 from jobtop.views.units import format_age
 
 _OWN_FORMATS = {"processes": "ducc, ", "phases": "dcworms, "}
 _INCIDENT_HINT = "An incident file, which jobtop opens at this filter and moment. It holds every job. Enter saves."
-_LAST_S = (300, 900, 3600)
+_INCIDENT_SPANS_S = (300, 900, 3600)
 
 
 class _Cancelled(Exception):
@@ -36,7 +36,7 @@ class _Cancelled(Exception):
 
 
 class _Choices(Canvas):
-    def __init__(self, context: Context, names: list[str]) -> None:
+    def __init__(self, context: UiContext, names: list[str]) -> None:
         super().__init__(context, id="choices")
         self.chosen = 0
         self._names = names
@@ -44,7 +44,7 @@ class _Choices(Canvas):
     def draw(self, width: int, height: int) -> list[Line]:
         roles = ["cursor bold text" if index == self.chosen else "muted" for index in range(len(self._names))]
         choices = ([(f" {name} ", role)] for name, role in zip(self._names, roles, strict=True))
-        return [joined([[("tab", "bold accent")], *choices], (" ", "text"))]
+        return [join_lines([[("tab", "bold accent")], *choices], (" ", "text"))]
 
 
 class ExportDialog(Prompt):
@@ -55,15 +55,15 @@ class ExportDialog(Prompt):
         Binding("shift+tab,up", "choose(-1)"),
     ]
 
-    def __init__(self, context: Context, pane: Pane[Any], screenshot: str, bookmark: Recording) -> None:
+    def __init__(self, context: UiContext, pane: Pane[Any], screenshot: str, bookmark: Recording) -> None:
         super().__init__(context, f"Export {pane.view.name}", "", "")
-        self._pane = PaneSnapshot(pane)
+        self._pane = PaneExport(pane)
         self._screenshot = screenshot
         self._bookmark = bookmark
-        self._history = history = context.travel.history.snapshot()
+        self._history = history = context.playback.history.snapshot()
         reach_s = history.end - history.start
-        shorter_s = [span_s for span_s in _LAST_S if span_s + 60 <= reach_s]
-        self._stretches = [None, (history.start, history.end), *map(self._stretch, shorter_s)]
+        shorter_s = [span_s for span_s in _INCIDENT_SPANS_S if span_s + 60 <= reach_s]
+        self._time_ranges = [None, (history.start, history.end), *map(self._time_range, shorter_s)]
         """The start and end of what each choice saves. None is the pane."""
         way = "last {}" if bookmark.moment is None else "{} around"
         shorter = [way.format(format_age(span_s)) for span_s in shorter_s]
@@ -71,7 +71,7 @@ class ExportDialog(Prompt):
         self._existing: Path | None = None
         self._is_saving = self._is_cancelled = False
 
-    def _stretch(self, span_s: float) -> tuple[float, float]:
+    def _time_range(self, span_s: float) -> tuple[float, float]:
         history, moment = self._history, self._bookmark.moment
         end = history.end if moment is None else min(history.end, max(moment + span_s / 2, history.start + span_s))
         return end - span_s, end
@@ -85,7 +85,7 @@ class ExportDialog(Prompt):
     def action_choose(self, step: int) -> None:
         if self.input.disabled:
             return
-        self._choose((self._choices.chosen + step) % len(self._stretches))
+        self._choose((self._choices.chosen + step) % len(self._time_ranges))
         subject, extension = ("incident", "jsonl.gz") if self._choices.chosen else (self._pane.view.name, "csv")
         self.input.value = f"jobtop-{subject}-{time.strftime('%Y%m%d-%H%M%S')}.{extension}"
         self.input.select_all()
@@ -111,7 +111,7 @@ class ExportDialog(Prompt):
             self.note.show(("That is a folder. Give a file name.", "error"))
         elif os.path.exists(path):  # noqa: PTH110
             self._existing, self.input.disabled = path, True
-            self.note.show((visible(f"{path.name} exists. Overwrite it? y overwrites, n goes back."), "bold warning"))
+            self.note.show((sanitize(f"{path.name} exists. Overwrite it? y overwrites, n goes back."), "bold warning"))
         else:
             self._start(path)
 
@@ -139,33 +139,33 @@ class ExportDialog(Prompt):
 
     async def _save(self, path: Path) -> None:
         try:
-            what = await in_thread(partial(self._write, path))
+            what = await run_in_daemon_thread(partial(self._write, path))
         except _Cancelled:
             return
         except (OSError, ValueError) as error:
-            self._edit_again((visible(f"Cannot write {path}: {getattr(error, 'strerror', error)}"), "error"))
+            self._edit_again((sanitize(f"Cannot write {path}: {getattr(error, 'strerror', error)}"), "error"))
         else:
             if not self._is_cancelled:
                 self.dismiss(f"Saved {what} to {path}")
 
     def _write(self, path: Path) -> str:
         what, pieces = self._contents(path)
-        is_incident = self._stretches[self._choices.chosen] is not None
+        is_incident = self._time_ranges[self._choices.chosen] is not None
         is_private = is_incident and has_private_source(self.context.session)
         write_atomically(path, self._until_cancelled(pieces), is_private=is_private)
         return what
 
     def _contents(self, path: Path) -> tuple[str, Iterable[str | bytes]]:
-        if stretch := self._stretches[self._choices.chosen]:
-            pieces = incident_pieces(self._history, *stretch, self._bookmark)
-            return f"{format_age(stretch[1] - stretch[0])} of history", as_named(path, pieces)
+        if stretch := self._time_ranges[self._choices.chosen]:
+            pieces = encode_incident(self._history, *stretch, self._bookmark)
+            return f"{format_age(stretch[1] - stretch[0])} of history", encode_for_path(path, pieces)
         if path.suffix.lower() == ".svg":
             return "the screen", [self._screenshot]
         format_name = format_of(path)
-        table = self._pane.table(format_name)
+        table = self._pane.to_table(format_name)
         notes = f" ({'; '.join(table.notes)})" if table.notes else ""
         as_text = " as text" if format_name == "text" else ""
-        return f"{counted(len(table.rows), 'row')}{as_text}{notes}", as_named(
+        return f"{pluralize(len(table.rows), 'row')}{as_text}{notes}", encode_for_path(
             path, FORMATS[format_name](table), format_name
         )
 

@@ -5,10 +5,10 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from jobtop.keymap import ACTIONS
-from jobtop.ui.bindings import bind, label
-from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, rule
-from jobtop.ui.screens.dialog import Dialog, labelled
+from jobtop.ui.bindings import bind, format_key_label
+from jobtop.ui.context import UiContext
+from jobtop.ui.lines import Line, section_rule
+from jobtop.ui.screens.dialog import Dialog, wrap_labelled
 
 _KEY_GROUPS: dict[tuple[str, ...], str] = {
     ("pane_1", "pane_2", "pane_3", "pane_4", "next_pane", "previous_pane"): "Focus a pane",
@@ -44,15 +44,15 @@ _MARKS = {
 class HelpDialog(Dialog):
     BINDINGS: ClassVar[list[BindingType]] = bind("help")
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: UiContext) -> None:
         super().__init__(context, "Help")
 
     def lines(self, width: int) -> list[Line]:
         lines: list[Line] = []
         for title, entries in (("Keys", self._keys()), ("Filter", _FILTERS), ("Marks", _MARKS)):
-            lines += [[], rule(title, width)] if lines else [rule(title, width)]
+            lines += [[], section_rule(title, width)] if lines else [section_rule(title, width)]
             for term, meaning in entries.items():
-                lines += labelled(term, min(23, width // 2), meaning, width, ("bold accent", "text"))
+                lines += wrap_labelled(term, min(23, width // 2), meaning, width, ("bold accent", "text"))
         return lines
 
     def action_help(self) -> None:
@@ -62,6 +62,6 @@ class HelpDialog(Dialog):
         entries = {}
         for name, action in ACTIONS.items():
             group = next((group for group in _KEY_GROUPS if name in group), (name,))
-            keys = " ".join(label(key) for member in group for key in self.context.preferences.keys[member])
+            keys = " ".join(format_key_label(key) for member in group for key in self.context.preferences.keys[member])
             entries[keys] = _KEY_GROUPS.get(group, action.help)
         return entries

@@ -5,7 +5,7 @@ from typing import Any
 from textual.app import ComposeResult
 
 from jobtop.model.events import Job
-from jobtop.ui.context import Context
+from jobtop.ui.context import UiContext
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.findings import FindingsTable
 from jobtop.ui.panes.jobs import JobsTable
@@ -14,7 +14,7 @@ from jobtop.ui.panes.processes import ProcessesTable
 from jobtop.ui.panes.summary import JobSummary
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.ui.widgets.pane import Opened
-from jobtop.ui.widgets.table import Table
+from jobtop.ui.widgets.table import TablePane
 from jobtop.views.columns import Entry
 from jobtop.views.findings.view import Finding
 from jobtop.views.query import Query, Term, exactly
@@ -28,7 +28,7 @@ def _scope_of(source: str, job_id: str) -> tuple[Term, Term]:
 
 
 class TasksScreen(MonitorScreen):
-    def __init__(self, context: Context, source: str, job_id: str) -> None:
+    def __init__(self, context: UiContext, source: str, job_id: str) -> None:
         self.job_id = job_id
         self._summary = JobSummary(context, source, job_id)
         table = JobsTable(context, id="jobs", hidden=("source",))
@@ -40,9 +40,9 @@ class TasksScreen(MonitorScreen):
 
 
 class JobScreen(MonitorScreen):
-    def __init__(self, context: Context, source: str, job_id: str) -> None:
+    def __init__(self, context: UiContext, source: str, job_id: str) -> None:
         # An array's screen shows its tasks' rows too, and then it matters whose each one is.
-        has_children = len(context.live.clusters[source].jobs.answering_to(job_id)) > 1
+        has_children = len(context.live_fleet.clusters[source].jobs.ids_named(job_id)) > 1
         hidden = ("source",) if has_children else ("source", "job")
         scope = _scope_of(source, job_id)
         self._source, self._job_id = source, job_id
@@ -51,7 +51,7 @@ class JobScreen(MonitorScreen):
         self._processes = ProcessesTable(context, id="processes", hidden=hidden)
         self._phases = PhasesTable(context, hidden=(*hidden, "id"))
         self._exchanges = ExchangesTable(context, hidden)
-        self._heights: dict[Table[Any], int | None] = {}
+        self._heights: dict[TablePane[Any], int | None] = {}
         self._had_findings = False
         panes = (self._findings, self._processes, self._phases, self._exchanges)
         super().__init__(context, panes, first=1, place=f"job {job_id}", scope=scope)
@@ -70,12 +70,12 @@ class JobScreen(MonitorScreen):
         cluster = self.context.fleet.clusters.get(self._source)
         return Entry(cluster, job) if cluster and (job := cluster.jobs.by_id.get(self._job_id)) else None
 
-    def catch_up(self) -> None:
-        super().catch_up()
+    def update_from_model(self) -> None:
+        super().update_from_model()
         self._fit_panes()
 
-    def pass_time(self) -> None:
-        super().pass_time()
+    def update_for_clock(self) -> None:
+        super().update_for_clock()
         self._fit_panes()
 
     def on_opened(self, event: Opened) -> None:
@@ -86,7 +86,7 @@ class JobScreen(MonitorScreen):
         """Return whether it is about any row."""
         if finding.process is not None and finding.exchange is None:
             self.set_filter(Query())
-            self._processes.go_to((finding.source, finding.job, finding.process))
+            self._processes.select_row((finding.source, finding.job, finding.process))
             self.show_pane(self._processes)
         elif finding.exchange is not None:
             self.set_filter(Query.of(exactly("name", finding.exchange), _SLOW))
@@ -104,10 +104,10 @@ class JobScreen(MonitorScreen):
     def _fit_panes(self) -> None:
         """Most jobs have few findings and phases or none, and the processes can use the room."""
         if not self._findings.display:
-            self._findings.catch_up()
-        if self._had_findings != self._findings.is_wanted:
-            self._had_findings = self._findings.is_wanted
-            self.show_pane(self.pane if self.pane.is_wanted else self._processes)
+            self._findings.update_from_model()
+        if self._had_findings != self._findings.should_show:
+            self._had_findings = self._findings.should_show
+            self.show_pane(self.pane if self.pane.should_show else self._processes)
         lines = self.app.size.height
         has_only_phases = bool(self._phases.rows) and not (self._processes.rows or self.filter.text)
         self.set_class(has_only_phases and not self.has_class("-alone"), "-only-phases")

@@ -4,7 +4,7 @@ from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.latency import LatencyTable
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.views.latency import LatencyRow
-from jobtop.views.latencylisting import terms_for
+from jobtop.views.latencylisting import exchange_terms
 
 
 class LatencyScreen(MonitorScreen):
@@ -19,6 +19,6 @@ class LatencyScreen(MonitorScreen):
 
 class NamedExchangesScreen(MonitorScreen):
     def __init__(self, origin: MonitorScreen, row: LatencyRow) -> None:
-        scope = (*origin.scope, *terms_for(row))
+        scope = (*origin.scope, *exchange_terms(row))
         super().__init__(origin.context, [ExchangesTable(origin.context)], place=row.name or "no name", scope=scope)
         self.filter = origin.filter

@@ -8,16 +8,16 @@ from textual.containers import Horizontal
 from textual.widgets import Input
 
 from jobtop.ui.bindings import bind
-from jobtop.ui.context import Context
+from jobtop.ui.context import UiContext
 from jobtop.ui.driver import PacedDriver
-from jobtop.ui.frames import SHORTEST_FRAME_S
-from jobtop.ui.lines import Line, width_of
+from jobtop.ui.frames import MIN_REDRAW_INTERVAL_S
+from jobtop.ui.lines import Line, line_width
 from jobtop.ui.screens.full_size import FullSizeScreen
 from jobtop.ui.widgets.canvas import Canvas, Label
 from jobtop.ui.widgets.footer import key_hints
-from jobtop.ui.widgets.log_view import LogView
-from jobtop.views.logs import Logs
-from jobtop.views.text import visible
+from jobtop.ui.widgets.log_view import JobLogViewer
+from jobtop.views.logs import LogFiles
+from jobtop.views.text import sanitize
 
 MAX_SEARCH_CHARS = 256
 
@@ -28,7 +28,7 @@ class LogScreen(FullSizeScreen, inherit_bindings=False):
     )
     AUTO_FOCUS = "#log"
 
-    def __init__(self, context: Context, logs: Logs) -> None:
+    def __init__(self, context: UiContext, logs: LogFiles) -> None:
         super().__init__()
         self.context = context
         self._title = logs.title
@@ -36,16 +36,16 @@ class LogScreen(FullSizeScreen, inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         context = self.context
-        self._view = LogView(context, self._paths)
+        self._view = JobLogViewer(context, self._paths)
         self._input = Input(max_length=MAX_SEARCH_CHARS, compact=True, disabled=True)
         self._input.cursor_blink = False
-        yield Label(context, (f" jobtop › {visible(self._title)}", "bold text"), id="title")
+        yield Label(context, (f" jobtop › {sanitize(self._title)}", "bold text"), id="title")
         yield self._view
         yield _Hints(context, has_several=len(self._paths) > 1)
         yield Horizontal(Label(context, (" search ", "bold accent"), id="prompt"), self._input, id="search")
 
     def on_mount(self) -> None:
-        self.set_interval(SHORTEST_FRAME_S, self._show_growth)
+        self.set_interval(MIN_REDRAW_INTERVAL_S, self._show_growth)
 
     def _show_growth(self) -> None:
         driver = self.app._driver
@@ -55,7 +55,7 @@ class LogScreen(FullSizeScreen, inherit_bindings=False):
     def action_back(self) -> None:
         if self.has_class("-searching"):
             self._show_search_bar(False)
-        elif self._view.needle:
+        elif self._view.search_text:
             self._view.search("")
         else:
             self.app.pop_screen()
@@ -72,16 +72,16 @@ class LogScreen(FullSizeScreen, inherit_bindings=False):
         self._view.search(event.value)
 
     def action_next_trouble(self) -> None:
-        self._view.search(self._view.needle, 1)
+        self._view.search(self._view.search_text, 1)
 
     def action_previous_trouble(self) -> None:
-        self._view.search(self._view.needle, -1)
+        self._view.search(self._view.search_text, -1)
 
     def action_next_pane(self) -> None:
-        self._view.switch(1)
+        self._view.switch_file(1)
 
     def action_previous_pane(self) -> None:
-        self._view.switch(-1)
+        self._view.switch_file(-1)
 
     def _show_search_bar(self, is_shown: bool) -> None:
         self.set_class(is_shown, "-searching")
@@ -90,7 +90,7 @@ class LogScreen(FullSizeScreen, inherit_bindings=False):
 
 
 class _Hints(Canvas):
-    def __init__(self, context: Context, *, has_several: bool) -> None:
+    def __init__(self, context: UiContext, *, has_several: bool) -> None:
         super().__init__(context, id="hints")
         self._hints = [
             *(("back", "back"), ("filter", "search"), ("bottom", "follow")),
@@ -100,6 +100,6 @@ class _Hints(Canvas):
 
     def draw(self, width: int, height: int) -> list[Line]:
         hints = list(self._hints)
-        while width_of(line := key_hints(self.context, hints)) >= width and hints:
+        while line_width(line := key_hints(self.context, hints)) >= width and hints:
             hints.pop()
         return [[(" ", "text"), *line]]

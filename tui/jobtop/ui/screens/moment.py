@@ -2,19 +2,19 @@
 
 from textual.widgets import Input
 
-from jobtop.past.moments import parse_moment
-from jobtop.ui.context import Context
+from jobtop.past.moments import parse_time_spec
+from jobtop.ui.context import UiContext
 from jobtop.ui.screens.prompt import Prompt
 from jobtop.views.units import format_time
 
 
-class MomentDialog(Prompt):
-    def __init__(self, context: Context) -> None:
+class GoToTimeDialog(Prompt):
+    def __init__(self, context: UiContext) -> None:
         super().__init__(context, "Go to a time", "", "")
-        self.hint = f"Such as 14:05, -10m or 2026-03-01T14:05. {self._reach()}"
+        self.hint = f"Such as 14:05, -10m or 2026-03-01T14:05. {self._describe_history()}"
 
-    def _reach(self) -> str:
-        history = self.context.travel.history
+    def _describe_history(self) -> str:
+        history = self.context.playback.history
         start, end = (format_time(moment, history.end) for moment in (history.start, history.end))
         return f"The history runs from {start} to {end}."
 
@@ -22,9 +22,9 @@ class MomentDialog(Prompt):
         self.on_input_changed()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        travel = self.context.travel
+        travel = self.context.playback
         try:
-            moment = parse_moment(event.value)(travel.history.start, travel.history.end)
+            moment = parse_time_spec(event.value)(travel.history.start, travel.history.end)
         except ValueError as error:
             self.note.show((str(error), "error"))
             return
@@ -33,4 +33,4 @@ class MomentDialog(Prompt):
             travel.go_to(moment)
             self.dismiss()
         else:
-            self.note.show((self._reach(), "error"))
+            self.note.show((self._describe_history(), "error"))

@@ -12,17 +12,17 @@ from textual.widget import Widget
 
 from jobtop.model.events import MAX_TEXT_CHARS, Job, Recording
 from jobtop.ui.bindings import bind
-from jobtop.ui.context import Context
+from jobtop.ui.context import UiContext
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.screens.timed import TimedScreen
 from jobtop.ui.widgets.canvas import Canvas
 from jobtop.ui.widgets.header import Header
 from jobtop.ui.widgets.pane import Pane
-from jobtop.ui.widgets.table import Table
-from jobtop.ui.widgets.timeline import Timeline
+from jobtop.ui.widgets.table import TablePane
+from jobtop.ui.widgets.timeline import HistoryBar
 from jobtop.views.columns import Entry
-from jobtop.views.logs import logs_of
-from jobtop.views.query import TROUBLE, Query, Term, typed
+from jobtop.views.logs import log_files_of
+from jobtop.views.query import TROUBLE, Query, Term, format_term
 
 if TYPE_CHECKING:
     from jobtop.ui.widgets.filter_bar import FilterBar
@@ -42,7 +42,7 @@ class MonitorScreen(TimedScreen):
 
     def __init__(
         self,
-        context: Context,
+        context: UiContext,
         panes: Sequence[Pane[Any]],
         *,
         first: int = 0,
@@ -56,7 +56,7 @@ class MonitorScreen(TimedScreen):
         self.filter = Query()
         self.scope = scope
         self._header = Header(context, place)
-        self._timeline = Timeline(context)
+        self._timeline = HistoryBar(context)
         self.place = place
         self._is_zoomed = False
         self._arranged_for = Size()
@@ -80,19 +80,19 @@ class MonitorScreen(TimedScreen):
         self.set_filter(self.filter)
         self._arrange()
 
-    def catch_up(self) -> None:
-        is_wanted = self._timeline.is_wanted and self.app.size.height >= _LOWEST_WITH_TIMELINE
+    def update_from_model(self) -> None:
+        is_wanted = self._timeline.should_show and self.app.size.height >= _LOWEST_WITH_TIMELINE
         if self._timeline.display != is_wanted:
             self._timeline.display = is_wanted
         for canvas in self._canvases:
             if canvas.display:
-                canvas.catch_up()
+                canvas.update_from_model()
 
-    def pass_time(self) -> None:
+    def update_for_clock(self) -> None:
         self._header.redraw()
         for canvas in self._canvases:
             if canvas.display and canvas is not self._header:
-                canvas.pass_time()
+                canvas.update_for_clock()
 
     def set_filter(self, query: Query) -> None:
         self.filter = query
@@ -100,7 +100,7 @@ class MonitorScreen(TimedScreen):
         for pane in self.panes:
             pane.set_filter(query.plus(*self.scope))
         self._choose_hints()
-        self.catch_up()
+        self.update_from_model()
 
     # Panes.
 
@@ -122,12 +122,12 @@ class MonitorScreen(TimedScreen):
         )
         on_the_way = self.pane.ancestors_with_self
         for widget in self.query("#body *").results(Widget):
-            is_wanted = not isinstance(widget, Pane) or widget.is_wanted
+            is_wanted = not isinstance(widget, Pane) or widget.should_show
             widget.display = widget in on_the_way or (is_wanted and not is_alone)
         if self._filter_bar is None:
             self.set_focus(self.pane)
         self._choose_hints()
-        self.catch_up()
+        self.update_from_model()
 
     def _choose_hints(self) -> None:
         can_go_back = self._is_zoomed or self.place or self.filter.text
@@ -148,7 +148,7 @@ class MonitorScreen(TimedScreen):
             self._arrange()
 
     def on_screen_resume(self) -> None:
-        self.catch_up()
+        self.update_from_model()
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         if isinstance(self.focused, Pane) and (self.focused is not self.pane or self._filter_bar):
@@ -156,11 +156,11 @@ class MonitorScreen(TimedScreen):
             self.show_pane(self.focused)
 
     def action_pane(self, number: int) -> None:
-        if number <= len(self.panes) and self.panes[number - 1].is_wanted:
+        if number <= len(self.panes) and self.panes[number - 1].should_show:
             self.show_pane(self.panes[number - 1])
 
     def action_next_pane(self, step: int = 1) -> None:
-        panes = [pane for pane in self.panes if pane.is_wanted or pane is self.pane]
+        panes = [pane for pane in self.panes if pane.should_show or pane is self.pane]
         self.show_pane(panes[(panes.index(self.pane) + step) % len(panes)])
 
     def action_previous_pane(self) -> None:
@@ -227,7 +227,9 @@ class MonitorScreen(TimedScreen):
         log = self._focus_log()
         if log and not log.go_to_trouble(direction):
             way, other = ("below", "previous_trouble") if direction > 0 else ("above", "next_trouble")
-            self.footer.say(f"No slow or failed exchange {way}; {self.context.key(other)} looks the other way", "muted")
+            self.footer.show_message(
+                f"No slow or failed exchange {way}; {self.context.key_label(other)} looks the other way", "muted"
+            )
 
     def action_previous_trouble(self) -> None:
         self.action_next_trouble(-1)
@@ -242,12 +244,12 @@ class MonitorScreen(TimedScreen):
 
     def action_refresh(self) -> None:
         is_polled = self.context.session.refresh()
-        self.footer.say("Asked for a poll" if is_polled else "Nothing here is polled on request", "muted")
+        self.footer.show_message("Asked for a poll" if is_polled else "Nothing here is polled on request", "muted")
 
     def action_details(self) -> None:
         from jobtop.ui.screens.details import DetailsDialog
 
-        if isinstance(self.pane, Table) and (row := self.pane.current_row()) is not None:
+        if isinstance(self.pane, TablePane) and (row := self.pane.current_row()) is not None:
             self.app.push_screen(DetailsDialog(self.context, self.pane.view, row, leads_to_job=False))
 
     def job_in_view(self) -> Entry[Job] | None:
@@ -258,10 +260,10 @@ class MonitorScreen(TimedScreen):
         from jobtop.ui.screens.logs import LogScreen
 
         subjects = [row for row in (self.pane.current_row(), self.job_in_view()) if isinstance(row, Entry)]
-        if logs := next(filter(None, map(logs_of, subjects)), None):
+        if logs := next(filter(None, map(log_files_of, subjects)), None):
             self.app.push_screen(LogScreen(self.context, logs))
         else:
-            self.footer.say("No log files are reported for this row. An array has them on its tasks", "muted")
+            self.footer.show_message("No log files are reported for this row. An array has them on its tasks", "muted")
 
     def bookmark(self) -> Recording:
         """Say how to come back to this screen."""
@@ -270,41 +272,41 @@ class MonitorScreen(TimedScreen):
         terms += [TROUBLE for pane in self.panes if isinstance(pane, ExchangesTable) and pane.shows_only_trouble]
         text = ""
         # What does not fit is left out whole, since half a term would mean something else.
-        for piece in (self.filter.text, *map(typed, terms)):
+        for piece in (self.filter.text, *map(format_term, terms)):
             if len(longer := f"{text} {piece}".strip()) <= MAX_TEXT_CHARS:
                 text = longer
         job = {term.field: term.values[0] for term in self.scope if term.field in ("source", "job")}
         return Recording(
             stage="end",
             filter=text or None,
-            moment=self.context.travel.moment,
+            moment=self.context.playback.moment,
             job=job.get("job"),
             job_source=job.get("source"),
             view=self.pane.view.name,
         )
 
     def action_copy(self) -> None:
-        self.copy(self.pane.copy_text())
+        self.copy(self.pane.text_to_copy())
 
     def copy(self, text: str | None) -> None:
         if text:
             self.app.copy_to_clipboard(text)
         message = "Sent to the terminal's clipboard: " + " ".join(text.split()) if text else "Nothing to copy"
-        self.footer.say(message, "success" if text else "muted")
+        self.footer.show_message(message, "success" if text else "muted")
 
     def action_sort(self) -> None:
         from jobtop.ui.screens.sort import SortDialog
 
-        if isinstance(self.pane, Table):
+        if isinstance(self.pane, TablePane):
             self.app.push_screen(SortDialog(self.context, self.pane))
 
     async def action_export(self) -> None:
         from jobtop.ui.exporting import screen_as_svg
         from jobtop.ui.screens.export import ExportDialog
 
-        await self.context.travel.arrived()
+        await self.context.playback.wait_for_seek()
         dialog = ExportDialog(self.context, self.pane, screen_as_svg(self.app), self.bookmark())
-        self.app.push_screen(dialog, lambda message: self.footer.say(message) if message else None)
+        self.app.push_screen(dialog, lambda message: self.footer.show_message(message) if message else None)
 
     def action_sources(self) -> None:
         from jobtop.ui.screens.sources import SourcesDialog

@@ -5,11 +5,11 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from jobtop.ui.bindings import bind
-from jobtop.ui.context import Context
+from jobtop.ui.context import UiContext
 from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.nodes import NodesTable
 from jobtop.ui.screens.monitor import MonitorScreen
-from jobtop.views.filters import focus_of
+from jobtop.views.filters import selection_for
 from jobtop.views.query import Query, exactly
 from jobtop.views.states import state_name
 
@@ -17,20 +17,22 @@ from jobtop.views.states import state_name
 class NodesScreen(MonitorScreen):
     BINDINGS: ClassVar[list[BindingType]] = bind("copy_range")
 
-    def __init__(self, context: Context, state: str, query: Query) -> None:
+    def __init__(self, context: UiContext, state: str, query: Query) -> None:
         self._table = NodesTable(context)
         place = (
-            "all nodes" if state == "total" else f"{state_name(focus_of(context.fleet, query).clusters, state)} nodes"
+            "all nodes"
+            if state == "total"
+            else f"{state_name(selection_for(context.fleet, query).clusters, state)} nodes"
         )
         scope = () if state == "total" else (exactly("state", state),)
         super().__init__(context, [self._table], place=place, scope=scope)
         self.filter = query
 
     def action_copy_range(self) -> None:
-        self.copy(self._table.range if self._table.current_row() else None)
+        self.copy(self._table.node_range if self._table.current_row() else None)
 
 
 class NodeJobsScreen(MonitorScreen):
-    def __init__(self, context: Context, source: str, node_id: str) -> None:
+    def __init__(self, context: UiContext, source: str, node_id: str) -> None:
         scope = (exactly("source", source), exactly("node", node_id))
         super().__init__(context, [JobsTable(context, id="jobs")], place=f"jobs on {node_id}", scope=scope)

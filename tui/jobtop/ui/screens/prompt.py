@@ -9,7 +9,7 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Input
 
-from jobtop.ui.context import Context
+from jobtop.ui.context import UiContext
 from jobtop.ui.screens.full_size import FullSizeScreen
 from jobtop.ui.widgets.canvas import Label
 
@@ -22,7 +22,7 @@ class Prompt(ModalScreen[str], FullSizeScreen, inherit_bindings=False):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel")]
 
-    def __init__(self, context: Context, heading: str, text: str, hint: str) -> None:
+    def __init__(self, context: UiContext, heading: str, text: str, hint: str) -> None:
         super().__init__()
         self.context = context
         self.hint = hint

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from jobtop.ui.context import Context
+from jobtop.ui.context import UiContext
 from jobtop.ui.lines import Line, pad
 from jobtop.ui.screens.dialog import Dialog
-from jobtop.ui.widgets.table import Table
+from jobtop.ui.widgets.table import TablePane
 
 
 class SortDialog(Dialog):
-    def __init__(self, context: Context, table: Table[Any]) -> None:
+    def __init__(self, context: UiContext, table: TablePane[Any]) -> None:
         super().__init__(context, f"Sort {table.TITLE.lower()} by")
         self._table = table
         self._shown = {slot.column.id for slot in table.slots}

@@ -4,30 +4,30 @@ from collections.abc import Iterator
 
 from jobtop.model.events import SCOPES
 from jobtop.model.stream import Stream
-from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, rule
-from jobtop.ui.screens.dialog import Dialog, labelled
-from jobtop.views.health import clock_warnings, ignored_fields, trouble_of
-from jobtop.views.text import counted, visible
+from jobtop.ui.context import UiContext
+from jobtop.ui.lines import Line, section_rule
+from jobtop.ui.screens.dialog import Dialog, wrap_labelled
+from jobtop.views.health import clock_warnings, cluster_problem, ignored_field_warnings
+from jobtop.views.text import pluralize, sanitize
 
 
 class SourcesDialog(Dialog):
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: UiContext) -> None:
         super().__init__(context, "Sources")
 
     def lines(self, width: int) -> list[Line]:
         lines: list[Line] = []
-        for stream in self.context.live.streams:
-            lines.append(rule(visible(stream.name), width))
-            for name, text, role in _facts(stream):
-                lines += labelled(name, 11, visible(text), width, ("muted", role))
+        for stream in self.context.live_fleet.streams:
+            lines.append(section_rule(sanitize(stream.name), width))
+            for name, text, role in _describe_stream(stream):
+                lines += wrap_labelled(name, 11, sanitize(text), width, ("muted", role))
         if recorder := self.context.recorder:
             text, role = (recorder.failure, "error") if recorder.failure else (f"to {recorder.files.path}", "text")
-            lines += [rule("recording", width), *labelled("", 0, visible(text), width, (role, role))]
+            lines += [section_rule("recording", width), *wrap_labelled("", 0, sanitize(text), width, (role, role))]
         return lines
 
 
-def _facts(stream: Stream) -> Iterator[tuple[str, str, str]]:
+def _describe_stream(stream: Stream) -> Iterator[tuple[str, str, str]]:
     yield "address", stream.address, "text"
     if stream.link is None:
         yield "link", "connecting", "muted"
@@ -37,12 +37,12 @@ def _facts(stream: Stream) -> Iterator[tuple[str, str, str]]:
         yield "link", f"{stream.link.reason}{'' if stream.has_ended else ' (still trying)'}", "error"
     yield "events", f"{stream.accepted:,} accepted, {stream.rejected:,} rejected", "text"
     if stream.skipped:
-        yield "skipped", f"{counted(stream.skipped, 'event')} of an unknown type", "text"
+        yield "skipped", f"{pluralize(stream.skipped, 'event')} of an unknown type", "text"
     for cluster in stream.clusters.values():
         if cluster.status:
             yield "status", f"{cluster.name}: {cluster.status}", "text"
         for scope in SCOPES if stream.link and stream.link.state == "up" else ():
-            if trouble := trouble_of(cluster, scope):
+            if trouble := cluster_problem(cluster, scope):
                 yield scope, str(trouble), "warning"
         for warning in clock_warnings(cluster):
             yield "clock", f"{cluster.name}: {warning}", "warning"
@@ -52,5 +52,5 @@ def _facts(stream: Stream) -> Iterator[tuple[str, str, str]]:
             yield "evicted", f"{cluster.name}: {count:,} {kind}, over the limit", "warning"
     for rejection in stream.rejections.values():
         yield "rejected", str(rejection), "warning"
-    for text in ignored_fields(stream):
+    for text in ignored_field_warnings(stream):
         yield "ignored", text, "warning"

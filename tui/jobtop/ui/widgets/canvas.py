@@ -7,10 +7,10 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, Span, fill, merged, wrap
+from jobtop.ui.context import UiContext
+from jobtop.ui.lines import Line, Span, fill, merge_spans, wrap
 
-_IDLE_FRAMES_PER_LOOK = 5
+_IDLE_REDRAW_EVERY = 5
 
 
 class Canvas(Widget):
@@ -18,31 +18,31 @@ class Canvas(Widget):
 
     ALLOW_SELECT = False
 
-    def __init__(self, context: Context, *, id: str | None = None) -> None:
+    def __init__(self, context: UiContext, *, id: str | None = None) -> None:
         super().__init__(id=id)
         self.context = context
         self._drawn: list[Line] = []
-        self._idle_frames = 0
+        self._unchanged_redraws = 0
         self._drawn_size = Size()
 
     def draw(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
 
-    def catch_up(self) -> None:
+    def update_from_model(self) -> None:
         """Show the model as it is now."""
         self.redraw()
 
-    def pass_time(self) -> None:
+    def update_for_clock(self) -> None:
         """Catch up when only the clock has moved. What it has not been changing is looked at less often."""
-        if self._idle_frames < 2 or self._idle_frames % _IDLE_FRAMES_PER_LOOK == 0:
-            self.catch_up()
+        if self._unchanged_redraws < 2 or self._unchanged_redraws % _IDLE_REDRAW_EVERY == 0:
+            self.update_from_model()
         else:
-            self._idle_frames += 1
+            self._unchanged_redraws += 1
 
     def redraw(self) -> None:
         old, size = self._drawn, self._drawn_size
         self._draw_to_fit()
-        self._idle_frames = self._idle_frames + 1 if old == self._drawn else 0
+        self._unchanged_redraws = self._unchanged_redraws + 1 if old == self._drawn else 0
         if size != self._drawn_size:
             self.refresh()
         elif old != self._drawn:
@@ -53,7 +53,9 @@ class Canvas(Widget):
         if self._drawn_size != self.size:
             self._draw_to_fit()
         style = self.context.palette.style
-        segments = [Segment(text, style(role)) for text, role in merged(self._drawn[y] if y < len(self._drawn) else ())]
+        segments = [
+            Segment(text, style(role)) for text, role in merge_spans(self._drawn[y] if y < len(self._drawn) else ())
+        ]
         return Strip(segments, self._drawn_size.width)
 
     def _draw_to_fit(self) -> None:
@@ -65,7 +67,7 @@ class Canvas(Widget):
 class Label(Canvas):
     """One span of outside text, which Textual's own label would read as markup."""
 
-    def __init__(self, context: Context, span: Span, *, id: str | None = None) -> None:
+    def __init__(self, context: UiContext, span: Span, *, id: str | None = None) -> None:
         super().__init__(context, id=id)
         self._span = span
 

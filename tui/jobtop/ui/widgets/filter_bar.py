@@ -11,23 +11,23 @@ from textual.message import Message
 from textual.suggester import Suggester
 from textual.widgets import Input
 
-from jobtop.ui.context import Context
+from jobtop.ui.context import UiContext
 from jobtop.ui.lines import Span, text_width
 from jobtop.ui.widgets.canvas import Label
-from jobtop.views.completion import complete
+from jobtop.views.completion import complete_filter
 from jobtop.views.query import MAX_QUERY_CHARS, Query, QueryError, parse_query
-from jobtop.views.text import visible
+from jobtop.views.text import sanitize
 
 _HINT: Span = ("enter keeps  esc drops  tab completes ", "muted")
 
 
 class _Completer(Suggester):
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: UiContext) -> None:
         super().__init__(use_cache=False, case_sensitive=True)
         self._screen_context = context
 
     async def get_suggestion(self, value: str) -> str | None:
-        return complete(value, self._screen_context.fleet)
+        return complete_filter(value, self._screen_context.fleet)
 
 
 class FilterBar(Horizontal):
@@ -38,7 +38,7 @@ class FilterBar(Horizontal):
         query: Query
         is_final: bool
 
-    def __init__(self, context: Context, text: str) -> None:
+    def __init__(self, context: UiContext, text: str) -> None:
         super().__init__()
         self._prompt = Label(context, (" filter ", "bold accent"), id="prompt")
         self._note = Label(context, _HINT, id="note")
@@ -75,6 +75,6 @@ class FilterBar(Horizontal):
             # Half a term is no mistake until Enter. The terms before it apply, and no fragment of it does.
             with suppress(QueryError):
                 self.post_message(self.Changed(parse_query(text.rstrip().rpartition(" ")[0]), is_final=False))
-            note = (visible(f"{error} "), "error" if is_final else "warning")
+            note = (sanitize(f"{error} "), "error" if is_final else "warning")
         self._note.styles.width = text_width(note[0])
         self._note.show(note)

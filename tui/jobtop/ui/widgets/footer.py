@@ -4,33 +4,33 @@ from collections.abc import Sequence
 from time import monotonic
 
 from jobtop.keymap import ACTIONS
-from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, joined, text_width, width_of
+from jobtop.ui.context import UiContext
+from jobtop.ui.lines import Line, join_lines, line_width, text_width
 from jobtop.ui.widgets.canvas import Canvas
-from jobtop.views.text import visible
+from jobtop.views.text import sanitize
 
 MESSAGE_S = 10
 
 
-def key_hints(context: Context, hints: Sequence[tuple[str, str]]) -> Line:
+def key_hints(context: UiContext, hints: Sequence[tuple[str, str]]) -> Line:
     """Show actions' keys, each with a word for what it does."""
-    return joined(
-        ([(context.key(action), "bold accent"), (f" {word}", "muted")] for action, word in hints), ("  ", "text")
+    return join_lines(
+        ([(context.key_label(action), "bold accent"), (f" {word}", "muted")] for action, word in hints), ("  ", "text")
     )
 
 
 class Footer(Canvas):
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: UiContext) -> None:
         super().__init__(context, id="footer")
         self.actions: Sequence[str] = ()
         self._message = ("", "text")
         self._message_until = 0.0
 
-    def say(self, message: str, role: str = "success") -> None:
-        self._message, self._message_until = (visible(message), role), monotonic() + MESSAGE_S
+    def show_message(self, message: str, role: str = "success") -> None:
+        self._message, self._message_until = (sanitize(message), role), monotonic() + MESSAGE_S
         self.redraw()
 
-    def forget_message(self) -> None:
+    def clear_message(self) -> None:
         if self._message_until:
             self._message_until = 0
             self.redraw()
@@ -43,7 +43,7 @@ class Footer(Canvas):
                 text = text[: width // 3] + "…" + text[-(width - width // 3 - 2) :]
             return [[(f" {text}", role)]]
         hints = [(name, ACTIONS[name].hint) for name in self.actions]
-        travel = self.context.travel
+        travel = self.context.playback
         if travel.is_paused:
             hints = [(name, "resume" if name == "pause" else word) for name, word in hints]
         elif travel.moment is not None or travel.history.is_replay:
@@ -57,6 +57,6 @@ class Footer(Canvas):
             else:
                 hints = [*in_time, *sorted(others, key=lambda hint: hint[0] != "export")]
         last = [("help", "help"), ("quit", "quit")]
-        while width_of(line := key_hints(self.context, hints + last)) >= width and hints:
+        while line_width(line := key_hints(self.context, hints + last)) >= width and hints:
             hints.pop()
         return [[(" ", "text"), *line]]

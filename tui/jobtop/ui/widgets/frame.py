@@ -5,11 +5,11 @@ The frame is drawn here because a change to a note in Textual's border renders t
 
 from typing import NamedTuple
 
-from jobtop.ui.lines import Line, clip, fill, spread, width_of
+from jobtop.ui.lines import Line, clip, fill, justify, line_width
 from jobtop.ui.widgets.canvas import Canvas
 
 
-class Picture(NamedTuple):
+class Content(NamedTuple):
     """What a frame holds."""
 
     body: list[Line]
@@ -28,29 +28,29 @@ def scroll_thumb(top: int, shown: int, total: int, first_line: int = 0) -> range
     return range(start, start + length)
 
 
-class Frame(Canvas):
+class BorderedCanvas(Canvas):
     can_focus = True
 
     def heading(self) -> Line:
         raise NotImplementedError
 
-    def picture(self, width: int, height: int) -> Picture:
+    def draw_content(self, width: int, height: int) -> Content:
         """Draw what is inside. The size leaves out the frame and a column of margin on each side."""
         raise NotImplementedError
 
     @property
-    def is_active(self) -> bool:
+    def has_focus_border(self) -> bool:
         return True
 
     def draw(self, width: int, height: int) -> list[Line]:
         if width < 5 or height < 3:
             return [self.heading()]
-        picture = self.picture(width - 4, height - 2)
-        role = "frame-focus" if self.is_active else "frame"
+        picture = self.draw_content(width - 4, height - 2)
+        role = "frame-focus" if self.has_focus_border else "frame"
 
         def edge(corners: str, left: Line | None, right: Line | None) -> Line:
             left = _inset(left, width - 2)
-            middle = spread(left, _inset(right, width - 3 - width_of(left)), width - 2, ("─", role))
+            middle = justify(left, _inset(right, width - 3 - line_width(left)), width - 2, ("─", role))
             return [(corners[0], role), *middle, (corners[1], role)]
 
         body = picture.body + [[]] * (height - 2 - len(picture.body))

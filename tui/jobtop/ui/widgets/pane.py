@@ -9,19 +9,19 @@ from textual.message import Message
 
 from jobtop.model.cluster import Cluster
 from jobtop.ui.bindings import bind
-from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, centred, joined, shorten, wrap
+from jobtop.ui.context import UiContext
+from jobtop.ui.lines import Line, centre_lines, join_lines, shorten, wrap
 from jobtop.ui.widgets.scrollable import Scrollable
-from jobtop.views.filters import focus_of
-from jobtop.views.health import Trouble, troubles
+from jobtop.views.filters import selection_for
+from jobtop.views.health import SourceProblem, source_problems
 from jobtop.views.listing import Sort
 from jobtop.views.query import Query
-from jobtop.views.text import visible
+from jobtop.views.text import sanitize
 from jobtop.views.view import View
 
 R = TypeVar("R")
 _NAME_WIDTH = 16
-TROUBLE_LOOKS = {
+PROBLEM_GLYPHS = {
     "loading": ("◌", "muted"),
     "stale": ("▲", "warning"),
     "unreachable": ("✕", "error"),
@@ -43,7 +43,7 @@ class Pane(Scrollable, Generic[R]):
     HINTS: ClassVar[tuple[str, ...]] = ("open",)
     view: View[R]
 
-    def __init__(self, context: Context, *, id: str | None = None) -> None:
+    def __init__(self, context: UiContext, *, id: str | None = None) -> None:
         super().__init__(context, id=id)
         self.number = 0
         self.is_current = False
@@ -52,21 +52,21 @@ class Pane(Scrollable, Generic[R]):
         self.sort = Sort()
 
     @property
-    def is_active(self) -> bool:
+    def has_focus_border(self) -> bool:
         return self.is_current
 
     @property
-    def is_wanted(self) -> bool:
+    def should_show(self) -> bool:
         """Whether it should take room on the screen."""
         return True
 
     @property
     def clusters(self) -> Sequence[Cluster]:
-        return focus_of(self.context.fleet, self.filter).clusters
+        return selection_for(self.context.fleet, self.filter).clusters
 
     @property
-    def troubles(self) -> list[Trouble]:
-        return troubles(self.context.fleet, self.clusters, self.view.scope)
+    def source_problems(self) -> list[SourceProblem]:
+        return source_problems(self.context.fleet, self.clusters, self.view.scope)
 
     def set_filter(self, query: Query) -> None:
         self.filter = query
@@ -74,7 +74,7 @@ class Pane(Scrollable, Generic[R]):
     def current_row(self) -> R | None:
         return None
 
-    def copy_text(self) -> str | None:
+    def text_to_copy(self) -> str | None:
         raise NotImplementedError
 
     def action_open(self) -> None:
@@ -84,19 +84,21 @@ class Pane(Scrollable, Generic[R]):
     def heading(self) -> Line:
         return [(f"{self.number} ", "accent"), (self.TITLE, "bold frame-focus" if self.is_current else "bold text")]
 
-    def trouble_note(self, *, with_reason: bool = True) -> Line:
+    def problem_note(self, *, with_reason: bool = True) -> Line:
         is_named = len(self.context.fleet.clusters) > 1 or len(self.context.fleet.streams) > 1
         parts = []
-        for trouble in self.troubles:
-            glyph, role = TROUBLE_LOOKS[trouble.kind]
+        for trouble in self.source_problems:
+            glyph, role = PROBLEM_GLYPHS[trouble.kind]
             name = f"{shorten(trouble.source, _NAME_WIDTH)} " if is_named else ""
             reason = f": {trouble.reason}" if trouble.reason and with_reason else ""
-            parts.append([(visible(f"{glyph} {name}{trouble.label}{reason}"), role)])
-        return joined(parts)
+            parts.append([(sanitize(f"{glyph} {name}{trouble.label}{reason}"), role)])
+        return join_lines(parts)
 
-    def nothing_to_show(self, why_empty: str, width: int, height: int) -> list[Line]:
+    def draw_placeholder(self, why_empty: str, width: int, height: int) -> list[Line]:
         """Say why the pane is blank. A source in trouble is the reason, if there is one."""
         lines = [
-            [(text, TROUBLE_LOOKS[trouble.kind][1])] for trouble in self.troubles for text in wrap(str(trouble), width)
+            [(text, PROBLEM_GLYPHS[trouble.kind][1])]
+            for trouble in self.source_problems
+            for text in wrap(str(trouble), width)
         ]
-        return centred(lines or [[(text, "muted")] for text in wrap(why_empty, width)], width, height)
+        return centre_lines(lines or [[(text, "muted")] for text in wrap(why_empty, width)], width, height)

@@ -6,13 +6,13 @@ from textual import events
 from textual.binding import BindingType
 
 from jobtop.ui.bindings import bind
-from jobtop.ui.widgets.frame import Frame
+from jobtop.ui.widgets.frame import BorderedCanvas
 
 _FAR = 10**12
 _WHEEL_LINES = 3
 
 
-class Scrollable(Frame):
+class Scrollable(BorderedCanvas):
     BINDINGS: ClassVar[list[BindingType]] = bind("up", "down", "page_up", "page_down", "top", "bottom")
 
     def move(self, lines: int) -> None:

@@ -10,20 +10,20 @@ from textual import events
 from textual.binding import BindingType
 
 from jobtop.ui.bindings import bind
-from jobtop.ui.context import Context
-from jobtop.ui.lines import Line, Span, fill, joined, pad
-from jobtop.ui.widgets.frame import Picture, scroll_thumb
-from jobtop.ui.widgets.layout import GAP, ColumnLayout, Slot
+from jobtop.ui.context import UiContext
+from jobtop.ui.lines import Line, Span, fill, join_lines, pad
+from jobtop.ui.widgets.frame import Content, scroll_thumb
+from jobtop.ui.widgets.layout import COLUMN_GAP, ColumnLayout, ColumnSlot
 from jobtop.ui.widgets.pane import Opened, Pane
 from jobtop.ui.widgets.scrollable import clamp
-from jobtop.ui.widgets.updater import Updater
+from jobtop.ui.widgets.updater import ListingUpdater
 from jobtop.views.columns import DETAIL, TIME, UNKNOWN, Column
 from jobtop.views.filters import applies_to
-from jobtop.views.health import omissions
+from jobtop.views.health import truncation_notes
 from jobtop.views.listing import Listing, Sort
 from jobtop.views.loglisting import listing_of
 from jobtop.views.query import Query
-from jobtop.views.text import counted
+from jobtop.views.text import pluralize
 from jobtop.views.units import format_age, format_time
 
 R = TypeVar("R")
@@ -35,47 +35,47 @@ _MARK_WIDTH = 2
 _NOTABLE_LAG_S = 1
 
 
-class Table(Pane[R]):
+class TablePane(Pane[R]):
     BINDINGS: ClassVar[list[BindingType]] = bind("left", "right", "reverse")
     HINTS: ClassVar[tuple[str, ...]] = ("open", "sort")
     HEADER_LINES: ClassVar[int] = 1
     NOUN: ClassVar[tuple[str, str]]
     """What a row is, singular and plural."""
 
-    def __init__(self, context: Context, *, id: str | None = None, hidden: Sequence[str] = ()) -> None:
+    def __init__(self, context: UiContext, *, id: str | None = None, hidden: Sequence[str] = ()) -> None:
         super().__init__(context, id=id)
         self.cursor = 0
         self.top = 0
-        self.slots: list[Slot] = []
+        self.slots: list[ColumnSlot] = []
         self._hidden = hidden
-        self.held_key: Hashable = None
-        """The row that the user put the cursor on. Until they do, it rests at `home`."""
+        self.selected_key: Hashable = None
+        """The row that the user put the cursor on. Until they do, it rests at `default_position`."""
         self._row_lines = 0
         self._skipped_columns = 0
         self._columns_off_screen = 0
         self._layout = ColumnLayout()
         self._laid_out_for = self.filter
-        self._updater = Updater(self, listing_of(self.view, self.filter, self.sort), self.find_cursor)
+        self._updater = ListingUpdater(self, listing_of(self.view, self.filter, self.sort), self.after_update)
         self._scanned = 0
         self._scan_rests_until = 0.0
         self._clicked: tuple[int, int] | None = None
 
     # What a subject changes.
 
-    def mark(self, row: R) -> Span:
+    def row_mark(self, row: R) -> Span:
         return (" ", "text")
 
-    def role(self, column: Column[R], row: R) -> str:
+    def cell_role(self, column: Column[R], row: R) -> str:
         return "text"
 
-    def cell(self, slot: Slot, row: R, text: str) -> Line:
-        role = "muted" if text == UNKNOWN else self.role(slot.column, row)
+    def draw_cell(self, slot: ColumnSlot, row: R, text: str) -> Line:
+        role = "muted" if text == UNKNOWN else self.cell_role(slot.column, row)
         return [(pad(text, slot.width, right=slot.column.unit.parse is not None), role)]
 
-    def text(self, column: Column[R], row: R) -> str:
+    def cell_text(self, column: Column[R], row: R) -> str:
         if column.unit is TIME and (moment := column.value(row)) is not None:
             source = self.view.column("source").value(row)
-            return format_time(moment, self.context.live.clusters[source].clock.now)
+            return format_time(moment, self.context.live_fleet.clusters[source].clock.now)
         return column.text(row)
 
     def default_columns(self) -> Sequence[Column[R]]:
@@ -84,19 +84,19 @@ class Table(Pane[R]):
     def footer_height(self, height: int) -> int:
         return 0
 
-    def footer(self, width: int, height: int) -> list[Line]:
+    def draw_footer(self, width: int, height: int) -> list[Line]:
         """Return lines to show under the rows."""
         return []
 
-    def alert(self) -> Line:
+    def alert_note(self) -> Line:
         """Return what must be seen even when its row is not."""
         return []
 
     def position_note(self) -> Line:
-        return [(counted(len(self.rows), *self.NOUN), "muted")] if self.rows else []
+        return [(pluralize(len(self.rows), *self.NOUN), "muted")] if self.rows else []
 
     @property
-    def home(self) -> int:
+    def default_position(self) -> int:
         return 0
 
     # Rows and the cursor.
@@ -110,7 +110,7 @@ class Table(Pane[R]):
         return self.listing.rows
 
     def current_row(self) -> R | None:
-        self._updater.hurry_switch()
+        self._updater.try_finish_switch()
         return self.rows[self.cursor] if self.rows else None
 
     def set_filter(self, query: Query) -> None:
@@ -119,19 +119,19 @@ class Table(Pane[R]):
             self._updater.switch_to(listing_of(self.view, self.filter, self.sort))
 
     def set_sort(self, sort: Sort) -> None:
-        self.sort, self.held_key = sort, None
+        self.sort, self.selected_key = sort, None
         self._updater.switch_to(listing_of(self.view, self.filter, self.sort))
-        self.catch_up()
+        self.update_from_model()
 
-    def catch_up(self) -> None:
+    def update_from_model(self) -> None:
         self._updater.update(self.context.fleet)
         self.redraw()
 
-    def find_cursor(self) -> None:
+    def after_update(self) -> None:
         """Follow the held row to its new position, and keep it on the same line of the screen."""
-        position = self.home
-        if self.held_key is not None:
-            found = self.listing.position_of(self.held_key, self.cursor)
+        position = self.default_position
+        if self.selected_key is not None:
+            found = self.listing.position_of(self.selected_key, self.cursor)
             position = self.cursor if found is None else found
         position = clamp(position, 0, len(self.rows) - 1)
         # A table that shows its first row goes on doing so, or a new slowest or largest would arrive out of sight.
@@ -145,9 +145,9 @@ class Table(Pane[R]):
     def move_cursor(self, lines: int) -> None:
         """Move among the rows that are on screen now."""
         self.cursor = clamp(self.cursor + lines, 0, len(self.rows) - 1)
-        self.held_key = self.view.key(self.rows[self.cursor]) if self.rows else None
+        self.selected_key = self.view.key(self.rows[self.cursor]) if self.rows else None
 
-    def go_to(self, key: Hashable) -> None:
+    def select_row(self, key: Hashable) -> None:
         def move_there() -> None:
             if (position := self.listing.position_of(key, self.cursor)) is not None:
                 self.move_cursor(position - self.cursor)
@@ -162,9 +162,9 @@ class Table(Pane[R]):
         if self.rows and self.is_current and self.screen.is_active:
             self.post_message(Opened(self.view, self.rows[self.cursor]))
 
-    def copy_text(self) -> str | None:
+    def text_to_copy(self) -> str | None:
         row = self.current_row()
-        columns = [slot.column for slot in self.slots if self.view.find(slot.column.id)]
+        columns = [slot.column for slot in self.slots if self.view.find_column(slot.column.id)]
         return None if row is None else "\t".join(column.text(row) for column in columns)
 
     def action_reverse(self) -> None:
@@ -194,20 +194,22 @@ class Table(Pane[R]):
 
     def _sort_by_column_at(self, x: int) -> None:
         for slot in self.slots:
-            x -= slot.width + GAP
+            x -= slot.width + COLUMN_GAP
             if x < 0:
-                if column := self.view.find(slot.column.id):
+                if column := self.view.find_column(slot.column.id):
                     self.set_sort(self.sort.by(column))
                 return
 
     # Drawing.
 
-    def picture(self, width: int, height: int) -> Picture:
-        notes = joined([(note, "warning")] for note in (*self.listing.notes, *omissions(self.view, self.context.fleet)))
+    def draw_content(self, width: int, height: int) -> Content:
+        notes = join_lines(
+            [(note, "warning")] for note in (*self.listing.notes, *truncation_notes(self.view, self.context.fleet))
+        )
         if not self.rows:
-            body = self.nothing_to_show(self.why_empty(), width, height)
-            return Picture(
-                body, self.trouble_note(with_reason=False), joined([self._lag_note(), notes]), self.position_note()
+            body = self.draw_placeholder(self.empty_message(), width, height)
+            return Content(
+                body, self.problem_note(with_reason=False), join_lines([self._lag_note(), notes]), self.position_note()
             )
         self._row_lines = shown = max(1, height - self.HEADER_LINES - self.footer_height(height))
         self.top = clamp(clamp(self.top, self.cursor - shown + 1, self.cursor), 0, len(self.rows) - shown)
@@ -216,30 +218,30 @@ class Table(Pane[R]):
         lines = [self._row_line(row, index, texts, width) for index, row in enumerate(rows)]
         lines += [[]] * (shown - len(lines))
         header = [self._header_line()] * min(self.HEADER_LINES, height - 1)
-        body = [*header, *lines, *(self.footer(width, spare) if (spare := height - len(header) - shown) else ())]
+        body = [*header, *lines, *(self.draw_footer(width, spare) if (spare := height - len(header) - shown) else ())]
         thumb = scroll_thumb(self.top, shown, len(self.rows), len(header))
         status = (
             [("working…", "warning")]
             if self._updater.is_switching
-            else joined([self._lag_note(), self.position_note()])
+            else join_lines([self._lag_note(), self.position_note()])
         )
         if self.sort == Sort(None, is_reversed=True):
-            status = joined([status, [("reversed", "accent")]])
+            status = join_lines([status, [("reversed", "accent")]])
         more = [(f"{self._columns_off_screen} more →", "muted")] if self._columns_off_screen and self.is_current else []
-        return Picture(body, self.trouble_note() or self.alert(), joined([status, notes]), more, thumb)
+        return Content(body, self.problem_note() or self.alert_note(), join_lines([status, notes]), more, thumb)
 
     def _lag_note(self) -> Line:
         lag_s = self._updater.lag_s
         return [(f"{format_age(lag_s)} behind", "bold warning")] if lag_s >= _NOTABLE_LAG_S else []
 
-    def why_empty(self) -> str:
+    def empty_message(self) -> str:
         if self._updater.is_switching:
             return "Working…"
         if any(applies_to(self.view, self.context.fleet, term) for term in self.filter.as_typed.terms):
-            return f"No {self.NOUN[1]} match the filter. {self.context.key('back')} drops it."
-        return f"No {self.NOUN[1]} {'here' if self.filter.confines else 'reported'}."
+            return f"No {self.NOUN[1]} match the filter. {self.context.key_label('back')} drops it."
+        return f"No {self.NOUN[1]} {'here' if self.filter.has_positive_term else 'reported'}."
 
-    def _candidates(self) -> list[Column[R]]:
+    def _candidate_columns(self) -> list[Column[R]]:
         chosen = self.context.preferences.columns.get(self.view.name)
         if chosen:
             # The user's own list, which a narrow screen cuts from the right.
@@ -258,18 +260,18 @@ class Table(Pane[R]):
             # Under another filter, other columns are empty.
             self._laid_out_for, self._layout = self.listing.query, ColumnLayout()
             self._scanned, self._scan_rests_until = 0, 0
-        candidates = self._candidates()
+        candidates = self._candidate_columns()
         unfilled = [column for column in candidates if not self._layout.is_filled(column)]
         sample = [*rows, *self._next_to_scan()] if unfilled else rows
         for column in unfilled:
             if column.priority == 1 or any(column.value(row) is not None for row in sample):
-                self._layout.make_room(column)
+                self._layout.widen(column)
         sorted_by = next((c for c in candidates if self.sort.column and c.id == self.sort.column.id), None)
         filled = [column for column in candidates if self._layout.is_filled(column) or column is sorted_by]
         columns = filled[:1] + filled[1 + self._skipped_columns :]
-        texts = {column.id: [self.text(column, row) for row in rows] for column in columns}
+        texts = {column.id: [self.cell_text(column, row) for row in rows] for column in columns}
         for column in columns:
-            self._layout.make_room(column, texts[column.id])
+            self._layout.widen(column, texts[column.id])
         self.slots = self._layout.fit(columns, width, sorted_by)
         self._columns_off_screen = len(columns) - len(self.slots)
         return texts
@@ -290,12 +292,12 @@ class Table(Pane[R]):
             is_sorted = self.sort.column is not None and column.id == self.sort.column.id
             title = column.title + ("▾" if self.sort.is_reversed else "▴") * is_sorted
             text = pad(title, width, right=column.unit.parse is not None)
-            line.append((text + " " * GAP, "bold primary" if is_sorted else "bold muted"))
+            line.append((text + " " * COLUMN_GAP, "bold primary" if is_sorted else "bold muted"))
         return [*line[:-1], (line[-1][0].rstrip(), line[-1][1])]
 
     def _row_line(self, row: R, index: int, texts: dict[str, list[str]], width: int) -> Line:
-        cells = (self.cell(slot, row, texts[slot.column.id][index]) for slot in self.slots)
-        line = [self.mark(row), (" ", "text"), *joined(cells, (" " * GAP, "text"))]
+        cells = (self.draw_cell(slot, row, texts[slot.column.id][index]) for slot in self.slots)
+        line = [self.row_mark(row), (" ", "text"), *join_lines(cells, (" " * COLUMN_GAP, "text"))]
         if self.is_current and self.top + index == self.cursor:
             return [(text, f"cursor {role}") for text, role in fill(line, width)]
         return line

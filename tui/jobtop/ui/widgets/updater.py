@@ -11,9 +11,9 @@ from jobtop.ui.widgets.canvas import Canvas
 from jobtop.views.listing import Listing, Steps
 
 R = TypeVar("R")
-AT_ONCE_S = 0.008
+INLINE_WORK_S = 0.008
 """Most updates take less than this, and are done before the frame is drawn."""
-STEPS_FOR_A_KEY = 24
+STEPS_PER_KEY = 24
 """Enough to finish a switch in a table of a few thousand rows, so that keys typed ahead act on the right row."""
 _SHORT_REST_S = 0.5
 
@@ -26,7 +26,7 @@ def rest_after(work_s: float) -> float:
     return min(25 * work_s, max(_SHORT_REST_S, 4 * work_s))
 
 
-class Updater(Generic[R]):
+class ListingUpdater(Generic[R]):
     """Runs a table's updates in short steps, and knows how far behind the model its rows are."""
 
     def __init__(self, owner: Canvas, listing: Listing[R], on_update: Callable[[], None]) -> None:
@@ -35,7 +35,7 @@ class Updater(Generic[R]):
         """Whether the rows under the user's filter and sort are yet to come."""
         self._owner = owner
         self._on_update = on_update
-        self._wanted = listing
+        self._requested = listing
         self._fleet: Fleet | None = None
         self._steps: Steps[None] | None = None
         self._work_s = 0.0
@@ -53,7 +53,7 @@ class Updater(Generic[R]):
 
     def switch_to(self, listing: Listing[R]) -> None:
         """The old listing stays on screen until the new one is ready."""
-        self._wanted, self._steps, self._rest_until = listing, None, 0
+        self._requested, self._steps, self._rest_until = listing, None, 0
         self.is_switching, self._after_switch = True, []
 
     def update(self, fleet: Fleet) -> None:
@@ -62,7 +62,7 @@ class Updater(Generic[R]):
         now = perf_counter()
         if self._steps is not None:
             self._asked_again_at = self._asked_again_at or now
-        elif self._wanted.is_current(fleet):
+        elif self._requested.is_current(fleet):
             self._behind_since = None
         else:
             self._behind_since = self._behind_since or now
@@ -71,35 +71,35 @@ class Updater(Generic[R]):
             else:
                 self._start(fleet)
 
-    def hurry_switch(self) -> None:
+    def try_finish_switch(self) -> None:
         """Finish a switch at once if it is short. A long one goes on in the background."""
         if self.is_switching:
             self.update(self._owner.context.fleet)
         if self.is_switching and not self._after_switch:
-            for _ in range(STEPS_FOR_A_KEY):
+            for _ in range(STEPS_PER_KEY):
                 if self._steps is not None:
                     self._step()
 
     def after_switch(self, action: Callable[[], object]) -> None:
         """Act on the rows that the user has asked for: now if they are ready, else as soon as they are."""
-        self.hurry_switch()
+        self.try_finish_switch()
         if self.is_switching:
             self._after_switch.append(action)
         else:
             action()
 
     def _start(self, fleet: Fleet) -> None:
-        self._steps, self._work_s, self._asked_again_at = self._wanted.update(fleet), 0, None
-        while self._steps is not None and self._work_s < AT_ONCE_S:
+        self._steps, self._work_s, self._asked_again_at = self._requested.update(fleet), 0, None
+        while self._steps is not None and self._work_s < INLINE_WORK_S:
             self._step()
         if self._steps is not None:
-            self._owner.run_worker(self._carry_on(self._steps))
+            self._owner.run_worker(self._run_in_background(self._steps))
 
-    async def _carry_on(self, steps: Steps[None]) -> None:
+    async def _run_in_background(self, steps: Steps[None]) -> None:
         pacer = Pacer()
         while self._steps is steps:
             self._step()
-            await pacer.breathe()
+            await pacer.maybe_yield()
         self._owner.redraw()
 
     def _step(self) -> None:
@@ -114,7 +114,7 @@ class Updater(Generic[R]):
         assert self._fleet is not None
         # The first update of a listing may cost far more than the later ones, which only catch up.
         self._rest_until = 0 if self.is_switching else perf_counter() + rest_after(self._work_s)
-        self._steps, self.shown, self.is_switching = None, self._wanted, False
+        self._steps, self.shown, self.is_switching = None, self._requested, False
         self._behind_since = None
         if self._asked_again_at is not None and not self.shown.is_current(self._fleet):
             self._behind_since = self._asked_again_at
@@ -133,4 +133,4 @@ class Updater(Generic[R]):
     async def _rest(self) -> None:
         await asyncio.sleep(self._rest_until - perf_counter())
         self._is_resting = False
-        self._owner.catch_up()
+        self._owner.update_from_model()

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from jobtop.model.cluster import Cluster
 from jobtop.model.events import Job, Process, Scope
 from jobtop.model.jobs import end_of
-from jobtop.model.rows import ExchangeRow, Status
+from jobtop.model.rows import ExchangeRow, ExchangeStatus
 
 
-class Sample(NamedTuple):
+class ExchangeSample(NamedTuple):
     """Part of an exchange's row."""
 
     source: str
@@ -21,16 +21,16 @@ class Sample(NamedTuple):
     node: str | None
     started: float
     elapsed_s: float | None
-    status: Status
+    status: ExchangeStatus
     slow: bool
 
 
 @dataclass
-class Facts:
+class JobFacts:
     cluster: Cluster
     job: Job
     processes: Mapping[str, Process]
-    samples: Sequence[Sample]
+    samples: Sequence[ExchangeSample]
     """Its newest exchanges, newest first."""
     overdue: Sequence[ExchangeRow]
 

@@ -6,12 +6,12 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from jobtop.model.checkpoint import checkpoint
+from jobtop.model.checkpoint import snapshot_of
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
-from jobtop.model.masks import Block, Mask
-from jobtop.views.filters import focus_of, only_exchange_jobs
-from jobtop.views.findings.facts import Facts, Sample
+from jobtop.model.masks import Mask, RowBlock
+from jobtop.views.filters import only_exchange_jobs, selection_for
+from jobtop.views.findings.facts import ExchangeSample, JobFacts
 from jobtop.views.findings.rules import RULES, stuck_among
 from jobtop.views.findings.stragglers import stragglers
 from jobtop.views.findings.view import FINDINGS, Finding, Kind
@@ -25,7 +25,7 @@ SAMPLED_ROWS = 4096
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 """The most urgent first."""
 
-_Samples = dict[tuple[str, str], list[Sample]]
+_Samples = dict[tuple[str, str], list[ExchangeSample]]
 
 
 class FindingsListing(Listing[Finding]):
@@ -36,17 +36,17 @@ class FindingsListing(Listing[Finding]):
         return (fleet, fleet.version, *(int(cluster.clock.now) for cluster in fleet.clusters.values()))
 
     def _gather(self, fleet: Fleet) -> Steps[Iterable[Finding]]:
-        focus, only_jobs = focus_of(fleet, self.query), only_exchange_jobs(fleet, self.query)
+        focus, only_jobs = selection_for(fleet, self.query), only_exchange_jobs(fleet, self.query)
         samples = yield from _sample(fleet, only_jobs)
         findings: list[Finding] = []
         for cluster in focus.clusters:
             overdue = cluster.exchanges.overdue(cluster.clock.now)
-            for name in [name for name in overdue if name is None or not cluster.jobs.answering_to(name)]:
+            for name in [name for name in overdue if name is None or not cluster.jobs.ids_named(name)]:
                 if stuck := stuck_among(cluster, overdue[name], "process {}".format):
                     findings += _ranked([stuck], cluster, name)
             for job in jobs_in(focus, cluster):
                 names = dict.fromkeys((job.id, *(job.aliases or ())))
-                facts = Facts(
+                facts = JobFacts(
                     cluster,
                     job,
                     {process.id: process for process in cluster.jobs.processes.of(job.id)},
@@ -66,21 +66,23 @@ def _sample(fleet: Fleet, only_jobs: set[str] | None) -> Steps[_Samples]:
     samples: _Samples = defaultdict(list)
     wanted = set(only_jobs or ())
 
-    def match(rows: Block) -> Mask:
+    def match(rows: RowBlock) -> Mask:
         return rows.where("job", bool) if only_jobs is None else rows.among("job", wanted)
 
     start = fleet.log.rows.next_number - SEARCHED_ROWS
-    for rows in checkpoint(fleet.log.rows.recent).read_back(Sample._fields, match, fleet.aged, start, only_jobs):
+    for rows in snapshot_of(fleet.log.rows.recent).read_newest_first(
+        ExchangeSample._fields, match, fleet.with_age, start, only_jobs
+    ):
         for row in rows:
             if len(own := samples[row[:2]]) < SAMPLED_ROWS:
-                own.append(Sample._make(row))
+                own.append(ExchangeSample._make(row))
         wanted -= {job for job in wanted if _has_enough(fleet, samples, job)}
         yield
     return samples
 
 
 def _has_enough(fleet: Fleet, samples: _Samples, job: str) -> bool:
-    sources = [name for name, cluster in fleet.clusters.items() if cluster.jobs.answering_to(job)]
+    sources = [name for name, cluster in fleet.clusters.items() if cluster.jobs.ids_named(job)]
     return all(len(samples.get((source, job), ())) == SAMPLED_ROWS for source in sources)
 
 

@@ -10,7 +10,7 @@ from jobtop.model.jobs import end_of
 from jobtop.model.rows import ExchangeRow
 from jobtop.model.slow import NEVER_SLOW_S
 from jobtop.views.columns import Entry
-from jobtop.views.findings.facts import Facts, and_more, known
+from jobtop.views.findings.facts import JobFacts, and_more, known
 from jobtop.views.findings.view import Finding
 from jobtop.views.jobs import work_count
 from jobtop.views.processes import PROCESSES
@@ -32,7 +32,7 @@ _gc_percent = PROCESSES.column("gc_percent").value
 _LONGEST_REASON = 200
 
 
-def node_down(facts: Facts) -> Finding | None:
+def node_down(facts: JobFacts) -> Finding | None:
     job, cluster = facts.job, facts.cluster
     if job.state == "failed":
         if cluster.clock.now - (end_of(job) or 0) > RECENT_FAILURE_S:
@@ -50,7 +50,7 @@ def node_down(facts: Facts) -> Finding | None:
     return Finding("node_down", text, {"count": len(nodes), "nodes": len(names)}, node=node.id)
 
 
-def memory_limit(facts: Facts) -> Finding | None:
+def memory_limit(facts: JobFacts) -> Finding | None:
     if not (limit := facts.job.memory_limit_bytes):
         return None
     used = sum(known(process.rss_bytes for process in _accounted(facts) if _holds_its_memory(process)))
@@ -65,7 +65,7 @@ def _holds_its_memory(process: Process) -> bool:
     return not process.stale and not process.rss_includes_cache
 
 
-def time_limit(facts: Facts) -> Finding | None:
+def time_limit(facts: JobFacts) -> Finding | None:
     started, limit_s = facts.job.started, facts.job.time_limit_s
     if not facts.is_running or started is None or not limit_s:
         return None
@@ -79,7 +79,7 @@ def time_limit(facts: Facts) -> Finding | None:
     return Finding("time_limit", text, {"time_s": used_s, "limit_s": limit_s})
 
 
-def stale(facts: Facts) -> Finding | None:
+def stale(facts: JobFacts) -> Finding | None:
     # A step reports nothing itself. It is stale when the scheduler could not be asked, or could not say.
     silent = [process for process in facts.unfinished if process.stale and process.role != "step"]
     if not silent:
@@ -89,7 +89,7 @@ def stale(facts: Facts) -> Finding | None:
     return Finding("stale", text, {"count": len(silent), "processes": len(facts.unfinished)}, first.id, first.node)
 
 
-def stuck(facts: Facts) -> Finding | None:
+def stuck(facts: JobFacts) -> Finding | None:
     # The job's own run waits for nothing, and `time_limit` speaks of it.
     overdue = [row for row in facts.overdue if not _is_own_run(facts.job, row)]
     return stuck_among(facts.cluster, overdue, facts.label) if end_of(facts.job) is None else None
@@ -116,7 +116,7 @@ def stuck_among(cluster: Cluster, overdue: Sequence[ExchangeRow], label: Callabl
     return Finding("stuck", text, {"open_s": age_s, "count": len(overdue)}, row.process, row.node, row.name)
 
 
-def no_progress(facts: Facts) -> Finding | None:
+def no_progress(facts: JobFacts) -> Finding | None:
     job, processes = facts.job, facts.processes.values()
     if not facts.is_running or job.kind in ("service", "reservation"):
         return None
@@ -141,7 +141,7 @@ def no_progress(facts: Facts) -> Finding | None:
     return Finding("no_progress", text, {"still_s": still_s, "work_done": done})
 
 
-def slow_node(facts: Facts) -> Finding | None:
+def slow_node(facts: JobFacts) -> Finding | None:
     slow = Counter(sample.node for sample in facts.samples if sample.slow and sample.node)
     if not slow:
         return None
@@ -158,7 +158,7 @@ def slow_node(facts: Facts) -> Finding | None:
     return Finding("slow_node", text, {**evidence}, node=node)
 
 
-def swapping(facts: Facts) -> Finding | None:
+def swapping(facts: JobFacts) -> Finding | None:
     found = [
         (swap, process)
         for process in facts.unfinished
@@ -180,7 +180,7 @@ def _is_clearly_little(gc_s: float, process: Process, until: float) -> bool:
     return started is not None and 100 * gc_s < MIN_GC_PERCENT * ((until if ended is None else ended) - started) - 1
 
 
-def gc(facts: Facts) -> Finding | None:
+def gc(facts: JobFacts) -> Finding | None:
     until = end_of(facts.job) or facts.cluster.clock.now
     found = [
         (percent, gc_s, process)
@@ -197,7 +197,7 @@ def gc(facts: Facts) -> Finding | None:
     return Finding("gc", text + and_more(len(found)), evidence, worst.id, worst.node)
 
 
-def idle_cpus(facts: Facts) -> Finding | None:
+def idle_cpus(facts: JobFacts) -> Finding | None:
     job = facts.job
     if job.kind in ("service", "reservation") or job.started is None or (cpus := job.cpus or 0) < 2:
         return None
@@ -214,7 +214,7 @@ def idle_cpus(facts: Facts) -> Finding | None:
     return Finding("idle_cpus", text, {"cores": cores, "cpus": cpus})
 
 
-def _accounted(facts: Facts) -> list[Process]:
+def _accounted(facts: JobFacts) -> list[Process]:
     """Return the processes whose use adds up to the job's. A step's figures already hold those of its processes."""
     return [process for process in facts.unfinished if process.role == "step"] or facts.unfinished
 

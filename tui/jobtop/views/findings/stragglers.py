@@ -7,9 +7,9 @@ from statistics import median_low
 from typing import NamedTuple
 
 from jobtop.model.events import Phase
-from jobtop.views.findings.facts import Facts, and_more
+from jobtop.views.findings.facts import JobFacts, and_more
 from jobtop.views.findings.view import Finding
-from jobtop.views.listing import Steps, in_parts
+from jobtop.views.listing import Steps, in_slices
 from jobtop.views.units import format_duration
 
 MIN_RATIO = 2
@@ -47,7 +47,7 @@ class Outlier(NamedTuple):
         return (self.timing.mean_s - self.median_s) * self.timing.repeats
 
 
-def stragglers(facts: Facts) -> Steps[list[Finding]]:
+def stragglers(facts: JobFacts) -> Steps[list[Finding]]:
     """Name each once, by the most direct evidence: its work items, else a phase, else an exchange."""
     found: dict[str, Outlier] = {}
     for gather, min_repeats in ((_items, MIN_REPEATS), (_phases, 1), (_exchanges, MIN_REPEATS)):
@@ -81,9 +81,9 @@ def _is_one_long_turn(timing: Timing, median_s: float) -> bool:
     return (timing.mean_s * timing.repeats - timing.longest_s) / (timing.repeats - 1) < MIN_RATIO * median_s
 
 
-def _items(facts: Facts) -> Steps[dict[str, dict[str, Timing]]]:
+def _items(facts: JobFacts) -> Steps[dict[str, dict[str, Timing]]]:
     timings = {}
-    for processes in in_parts(facts.processes.values()):
+    for processes in in_slices(facts.processes.values()):
         for each in processes:
             if each.work_avg_s is not None and each.work_done != 0 and facts.is_worker(each.id):
                 longest_s = each.work_max_s if each.work_done else None
@@ -92,9 +92,9 @@ def _items(facts: Facts) -> Steps[dict[str, dict[str, Timing]]]:
     return {"per item": timings}
 
 
-def _phases(facts: Facts) -> Steps[dict[str, dict[str, Timing]]]:
+def _phases(facts: JobFacts) -> Steps[dict[str, dict[str, Timing]]]:
     by_process: dict[str, list[Phase]] = defaultdict(list)
-    for phases in in_parts(list(facts.cluster.jobs.phases.of(facts.job.id))):
+    for phases in in_slices(list(facts.cluster.jobs.phases.of(facts.job.id))):
         for phase in phases:
             # Detected phases are cut at different places in each process, so their names pair nothing.
             if phase.process and phase.name and "(detected)" not in phase.name and facts.is_worker(phase.process):
@@ -109,7 +109,7 @@ def _phases(facts: Facts) -> Steps[dict[str, dict[str, Timing]]]:
     return timings
 
 
-def _phase_timings(facts: Facts, process_id: str, phases: list[Phase], now: float) -> Iterator[tuple[str, Timing]]:
+def _phase_timings(facts: JobFacts, process_id: str, phases: list[Phase], now: float) -> Iterator[tuple[str, Timing]]:
     process = facts.processes.get(process_id)
     is_live = facts.is_running and not (process and (process.run_ended is not None or process.stale))
     latest_start = max(phase.started or 0 for phase in phases)
@@ -128,7 +128,7 @@ def _phase_timings(facts: Facts, process_id: str, phases: list[Phase], now: floa
         yield name, Timing(sum(durations) / len(durations), len(durations), max(durations), total_s, bool(over))
 
 
-def _exchanges(facts: Facts) -> Steps[dict[str, dict[str, Timing]]]:
+def _exchanges(facts: JobFacts) -> Steps[dict[str, dict[str, Timing]]]:
     durations: dict[tuple[str, str], list[float]] = defaultdict(list)
     for sample in facts.samples:
         if sample.status == "ok" and sample.name and sample.process and sample.elapsed_s is not None:
@@ -142,7 +142,7 @@ def _exchanges(facts: Facts) -> Steps[dict[str, dict[str, Timing]]]:
     return timings
 
 
-def _finding(facts: Facts, outlier: Outlier, count: int) -> Finding:
+def _finding(facts: JobFacts, outlier: Outlier, count: int) -> Finding:
     mean_s, median_s = outlier.timing.mean_s, outlier.median_s
     ratio = mean_s / median_s
     return Finding(

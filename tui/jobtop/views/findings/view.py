@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from jobtop.views.columns import DETAIL, METRICS, SERIAL, TEXT, Column, Unit
-from jobtop.views.text import natural
+from jobtop.views.text import natural_key
 from jobtop.views.view import View
 
 Kind = Literal[
@@ -59,5 +59,5 @@ FINDINGS: View[Finding] = View(
     ],
     scope=None,
     key=attrgetter("source", "job", "kind", "process", "node"),
-    order=lambda finding: f"{natural(finding.job or '')}\0{finding.job}\0{finding.source}\0{finding.rank:02}",
+    order=lambda finding: f"{natural_key(finding.job or '')}\0{finding.job}\0{finding.source}\0{finding.rank:02}",
 )
