@@ -6,11 +6,12 @@ import orjson
 import pytest
 
 from jobtop.model.fleet import Fleet
-from jobtop.model.framing import Batch
+from jobtop.protocol.framing import Batch
+from jobtop.timing.steps import run_steps
+from jobtop.views.base.sorting import Sort
+from jobtop.views.base.standard_listing import listing_of
 from jobtop.views.catalog import VIEWS
-from jobtop.views.listing import Sort, run_steps
-from jobtop.views.loglisting import listing_of
-from jobtop.views.query import parse_query
+from jobtop.views.vocabulary import parse_query
 
 DATA = Path(__file__).parent / "data"
 T0 = 1_700_000_000

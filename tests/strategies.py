@@ -4,7 +4,7 @@ from random import Random
 
 from hypothesis import strategies as st
 
-from jobtop.model.events import JOB_STATES, NODE_STATES
+from jobtop.protocol.events import JOB_STATES, NODE_STATES
 from tests.events import T0
 
 IDS = "abc"

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from jobtop.config.keymap import ACTIONS
 from jobtop.config.settings import load_config
-from jobtop.keymap import ACTIONS
-from jobtop.model.events import EVENT_TYPES
+from jobtop.protocol.events import EVENT_TYPES
 from jobtop.ui.bindings import resolve_keys
-from jobtop.ui.theming import load_theme
-from jobtop.views.query import parse_query
+from jobtop.ui.theme.loader import load_theme
+from jobtop.views.vocabulary import parse_query
 from tests.servers import exported, jobtop
 from tests.terminal import JOBTOP, Terminal
 

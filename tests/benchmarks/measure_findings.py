@@ -4,10 +4,10 @@ import time
 from itertools import pairwise
 from random import Random
 
+from jobtop.views.base.sorting import Sort
+from jobtop.views.base.standard_listing import listing_of
 from jobtop.views.catalog import VIEWS
-from jobtop.views.listing import Sort
-from jobtop.views.loglisting import listing_of
-from jobtop.views.query import parse_query
+from jobtop.views.vocabulary import parse_query
 from tests.events import T0, exchange, feed, fold, job, process
 
 ROWS, PROCESSES = 1_000_000, 10_000

@@ -8,9 +8,9 @@ from statistics import median
 
 import orjson
 
+from jobtop.history.history import FleetHistory
 from jobtop.model.fleet import Fleet
-from jobtop.model.framing import Batch
-from jobtop.past.history import FleetHistory
+from jobtop.protocol.framing import Batch
 from tests.benchmarks.feed import cluster_events, stream_events
 from tests.benchmarks.rig import Wire, cpu_s
 from tests.terminal import JOBTOP

@@ -12,8 +12,8 @@ from random import Random
 from statistics import median
 
 from tests.benchmarks.rig import Wire
-from tests.k8s.cluster import ControlPlane, program
-from tests.k8s.manifests import node, pod, running, waiting
+from tests.sources.k8s.control_plane import ControlPlane, program
+from tests.sources.k8s.manifests import node, pod, running, waiting
 from tests.terminal import JOBTOP
 
 NODES, PODS, OWNERS = 1_000, 5_000, 500

@@ -10,7 +10,7 @@ import psutil
 
 from tests.benchmarks.rig import Wire, key_latencies
 from tests.servers import installed
-from tests.slurm.cluster import SlurmCluster
+from tests.sources.slurm.cluster import SlurmCluster
 from tests.terminal import JOBTOP
 
 RIVALS = Path(sys.prefix) / "rivals"

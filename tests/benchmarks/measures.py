@@ -14,11 +14,12 @@ import orjson
 from websockets.asyncio.client import connect
 
 from jobtop.model.fleet import Fleet
-from jobtop.model.framing import Batch
+from jobtop.protocol.framing import Batch
+from jobtop.views.base.sorting import Sort
+from jobtop.views.base.standard_listing import listing_of
 from jobtop.views.catalog import VIEWS
-from jobtop.views.listing import Sort
-from jobtop.views.loglisting import LogOrderListing, listing_of
-from jobtop.views.query import parse_query
+from jobtop.views.exchanges.listing import LogOrderListing
+from jobtop.views.vocabulary import parse_query
 from tests.benchmarks.feed import cluster_events, stream_events
 from tests.benchmarks.rig import Feed, Wire, cpu_s, dashboard, key_latencies
 from tests.servers import relay

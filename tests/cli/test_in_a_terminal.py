@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from jobtop.views.units import format_size
+from jobtop.text.units import format_size
 from tests.events import DATA, ODD_NAMES, as_lines, job
 from tests.servers import jobtop, relay
 from tests.terminal import JOBTOP, Terminal

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from jobtop.model.framing import MAX_FRAME_BYTES
+from jobtop.protocol.framing import MAX_FRAME_BYTES
 from tests.events import as_lines, event, exchange, job, node, process, synced
 from tests.servers import Deflated, jobtop
 

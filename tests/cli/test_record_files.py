@@ -13,15 +13,15 @@ from pathlib import Path
 import pytest
 
 from jobtop.model.fleet import Fleet
+from jobtop.net.tokens import publish_token
 from jobtop.recording import recorder as recorder_module
-from jobtop.recording.identity import find_parts, recording_id
-from jobtop.recording.parts import FileLost, RotatingFile, Rotation
-from jobtop.recording.privacy import has_private_source
+from jobtop.recording.permissions import has_private_source
 from jobtop.recording.recorder import Recorder
+from jobtop.recording.rotation import FileLost, RotatingFile, Rotation
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
+from jobtop.sources.files.recording_parts import find_parts, recording_id
 from jobtop.sources.registry import open_source
-from jobtop.sources.tokens import publish_token
 from tests.events import DATA, as_lines, exchange, node
 from tests.servers import closed_port, eventually, exported, jobtop, relay
 from tests.terminal import JOBTOP, PATIENCE_S

@@ -63,7 +63,7 @@ def test_every_way_out_restores_the_terminal(keys, number, status):
 
 
 def test_a_crash_restores_the_terminal_and_shows_no_token(server):
-    program = PLANTED.format("from jobtop.model.jobs import JobTable; JobTable.upsert = fail")
+    program = PLANTED.format("from jobtop.model.jobs.table import JobTable; JobTable.upsert = fail")
     with Terminal(sys.executable, "-c", program, server.url, env={"JOBTOP_TOKEN": "sesame"}) as terminal:
         terminal.wait_for("no events yet")
         server.send(job("1"))
@@ -75,7 +75,7 @@ def test_a_crash_restores_the_terminal_and_shows_no_token(server):
 @pytest.mark.parametrize(
     "fault",
     [
-        "from jobtop.ui.input_parser import InputParser; InputParser._keys = fail",
+        "from jobtop.ui.terminal.input_parser import InputParser; InputParser._keys = fail",
         # The user's `q` comes just after the crash.
         "from jobtop.ui.app import JobtopApp; JobtopApp.action_repaint = lambda app: (app._handle_exception("
         "RuntimeError('a planted fault')), app.exit())",

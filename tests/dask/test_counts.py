@@ -8,7 +8,8 @@ import dask
 import pytest
 from distributed import span, wait
 
-from jobtop.dask import jobs, ledger
+from jobtop.dask import jobs
+from jobtop.dask import tracker as ledger
 from tests.dask.cluster import DaskCluster
 from tests.dask.test_plugin import until, waiter, watching
 from tests.events import rows

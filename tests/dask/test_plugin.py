@@ -17,9 +17,10 @@ from distributed import Client, KilledWorker, Worker, fire_and_forget, get_worke
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from jobtop.dask import JobtopPlugin, ledger, viewers, workers
+from jobtop.dask import JobtopPlugin, viewers, workers
+from jobtop.dask import tracker as ledger
+from jobtop.model.exchanges.slow_thresholds import SlowRules
 from jobtop.model.fleet import Fleet
-from jobtop.model.slow import SlowRules
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source
@@ -333,7 +334,7 @@ async def test_a_fault_in_the_plugin_stops_only_the_plugin(monkeypatch):
     with DaskCluster(workers=1, processes=False) as cluster:
         async with watching(cluster.url) as fleet:
             await until(fleet, "nodes", "state", "", ["free"])
-            monkeypatch.setattr(ledger.SchedulerTracker, "_place", None)
+            monkeypatch.setattr(ledger.SchedulerTracker, "_assign", None)
             assert cluster.client.submit(abs, -3).result() == 3
             await until_trouble(fleet, "the jobtop plugin has stopped")
 

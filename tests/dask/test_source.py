@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from jobtop.sources.base import BadAddress, SourceOptions
+from jobtop.errors import BadAddress
+from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source
 from tests.events import node, synced
 from tests.servers import exported

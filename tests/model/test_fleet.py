@@ -1,5 +1,5 @@
-from jobtop.model.checkpoint import snapshot_of
 from jobtop.model.fleet import Fleet
+from jobtop.model.snapshot import snapshot_of
 from jobtop.model.stream import MAX_SOURCES
 from tests.events import (
     event,

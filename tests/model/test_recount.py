@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobtop.model.events import NODE_STATES
 from jobtop.model.fleet import Fleet
+from jobtop.protocol.events import NODE_STATES
 from tests.events import feed, rows, states
 from tests.strategies import streams
 

@@ -7,9 +7,9 @@ import orjson
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobtop.model.events import SCOPES
 from jobtop.model.fleet import Fleet
-from jobtop.model.framing import Batch
+from jobtop.protocol.events import SCOPES
+from jobtop.protocol.framing import Batch
 from jobtop.relay.broadcast import Broadcast
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions

@@ -11,9 +11,9 @@ from websockets.asyncio.client import connect as connect_async
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
-from jobtop.model.events import Sync
 from jobtop.model.fleet import Fleet
-from jobtop.model.framing import Batch
+from jobtop.protocol.events import Sync
+from jobtop.protocol.framing import Batch
 from jobtop.relay import broadcast
 from jobtop.relay.server import ListenAddress, serve_relay
 from jobtop.session import Session

@@ -261,8 +261,8 @@ def test_a_phase_has_its_own_peak_and_cpu_however_short():
 
 def test_past_its_bound_it_drops_and_says_how_many():
     events = written("""
-        from jobtop.report import tracks
-        tracks.MAX_WAITING = 10
+        from jobtop.report import buffers
+        buffers.MAX_WAITING = 10
         for _ in range(30_000):
             with report.exchange("e"): pass
     """)

@@ -15,7 +15,7 @@ ARRAY = {"SLURM_ARRAY_JOB_ID": "28", "SLURM_ARRAY_TASK_ID": "9"}
 
 
 def taken(waiting):
-    return [event for frame, _ in waiting.take() for event in orjson.loads(frame)]
+    return [event for frame, _ in waiting.pop_frames() for event in orjson.loads(frame)]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pytest
 
 from jobtop.sources.local import procfs
 from jobtop.sources.local.sampling import sample_host
-from jobtop.sources.local.translation import HostTranslator
+from jobtop.sources.local.translator import HostTranslator
 from tests.events import fold, rows
 from tests.servers import eventually, installed
 from tests.terminal import JOBTOP
@@ -209,14 +209,14 @@ def test_a_reused_pid_is_followed_whether_it_was_a_strangers_or_a_members():
     Path("reuses.py").write_text(
         dedent("""
             import os, signal, time
-            from jobtop.runner.tree import Tree
+            from jobtop.runner.tree import ProcessTree
             from jobtop.sources.local.procfs import list_pids
             def replace(pid):
                 os.kill(pid, signal.SIGKILL), os.waitpid(pid, 0), time.sleep(0.02)  # Start times are in hundredths.
                 with open("/proc/sys/kernel/ns_last_pid", "w") as last: last.write(str(pid - 1))
                 assert (os.fork() or signal.pause()) == pid
             pid = os.fork() or signal.pause()
-            tree = Tree(os.getpid(), list_pids())
+            tree = ProcessTree(os.getpid(), list_pids())
             for replaces in (False, True, True, False):
                 if replaces: replace(pid)
                 tree.sample(0)

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from jobtop.report import inbox
 from jobtop.report.identity import JobIdentity
 from jobtop.report.inbox import Inbox
-from jobtop.report.usage import ResourceSample
+from jobtop.report.resources import ResourceSample
 from jobtop.runner.phases import PhaseProfiler
-from jobtop.runner.timeline import MAX_SAMPLES, SampleSeries
+from jobtop.runner.samples import MAX_SAMPLES, SampleSeries
 from tests.events import fold, rows
 
 

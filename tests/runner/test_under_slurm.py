@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from tests.servers import exported, relay
-from tests.slurm.cluster import SlurmCluster
+from tests.sources.slurm.cluster import SlurmCluster
 from tests.terminal import JOBTOP
 
 RANKS = shlex.join([sys.executable, str(Path(__file__).with_name("ranks.py"))])

@@ -1,7 +1,7 @@
 import psutil
 
 from jobtop.sources.local.sampling import HostSample, ProcessSample, sample_host
-from jobtop.sources.local.translation import KEEP_ENDED_S, HostTranslator
+from jobtop.sources.local.translator import KEEP_ENDED_S, HostTranslator
 from tests.events import T0, fold, rows, values
 from tests.servers import exported
 from tests.workload import ps_rss_bytes, workload

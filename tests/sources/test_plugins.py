@@ -10,7 +10,7 @@ from jobtop.plugin import PolledSource
 from jobtop.session import Session
 from jobtop.sources import polling
 from jobtop.sources.base import SourceOptions
-from jobtop.sources.requests import PollRequests
+from jobtop.sources.poll_requests import PollRequests
 from tests.events import DATA
 from tests.servers import eventually, exported, jobtop, relay
 

@@ -10,8 +10,8 @@ from jobtop.sources.registry import open_source
 from jobtop.ui.app import JobtopApp
 from jobtop.ui.bindings import resolve_keys
 from jobtop.ui.context import Preferences
-from jobtop.ui.theming import load_theme
-from jobtop.views.query import parse_query
+from jobtop.ui.theme.loader import load_theme
+from jobtop.views.vocabulary import parse_query
 from tests.events import WALL, small_cluster
 from tests.servers import eventually
 

@@ -1,8 +1,8 @@
 import pytest
 from textual.color import Color
 
-from jobtop.ui.palette import ROLE_DEFAULTS, Palette
-from jobtop.ui.theming import load_theme
+from jobtop.ui.theme.loader import load_theme
+from jobtop.ui.theme.palette import ROLE_DEFAULTS, Palette
 from tests.servers import eventually
 
 

@@ -2,13 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobtop.model.baseline import Baseline
+from jobtop.model.fleet import Baseline
+from jobtop.query.terms import QueryError, add_job_term, quote
+from jobtop.views.base.columns import FLAG, TIME
+from jobtop.views.base.sorting import Sort
 from jobtop.views.catalog import FILTERED_VIEWS, VIEWS
-from jobtop.views.columns import FLAG, TIME
-from jobtop.views.completion import complete_filter
-from jobtop.views.listing import Sort
-from jobtop.views.query import FIELDS, QueryError, add_job_term, parse_query, quote, short_name
-from jobtop.views.unused import unused_option_warnings
+from jobtop.views.unused_options import unused_option_warnings
+from jobtop.views.vocabulary import FIELDS, complete_filter, parse_query, short_name
 from tests.events import event, exchange, fold, job, node, process, rows, small_cluster, values
 
 KEY_OF = {"nodes": "id", "jobs": "id", "processes": "pid", "phases": "id", "exchanges": "name"}

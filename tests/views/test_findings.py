@@ -2,14 +2,15 @@ from random import Random
 
 import pytest
 
-from jobtop.model.checkpoint import snapshot_of
-from jobtop.model.slow import SlowRules
+from jobtop.model.exchanges.slow_thresholds import SlowRules
+from jobtop.model.snapshot import snapshot_of
 from jobtop.sources.demo.simulation import Simulation
-from jobtop.sources.local.translation import NEVER_SLOW_S
+from jobtop.sources.local.translator import NEVER_SLOW_S
+from jobtop.timing.steps import run_steps
+from jobtop.views.base.sorting import Sort
+from jobtop.views.base.standard_listing import listing_of
 from jobtop.views.catalog import VIEWS
-from jobtop.views.listing import Sort, run_steps
-from jobtop.views.loglisting import listing_of
-from jobtop.views.query import parse_query
+from jobtop.views.vocabulary import parse_query
 from tests.events import T0, event, exchange, feed, fold, job, link, node, process, rows, tick, values
 from tests.servers import exported
 

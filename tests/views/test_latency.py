@@ -3,11 +3,11 @@ from random import Random
 
 import pytest
 
+from jobtop.views.base.sorting import Sort
+from jobtop.views.base.standard_listing import listing_of
 from jobtop.views.catalog import VIEWS
-from jobtop.views.latencylisting import MAX_NAMES
-from jobtop.views.listing import Sort
-from jobtop.views.loglisting import listing_of
-from jobtop.views.query import parse_query
+from jobtop.views.latency.summary import MAX_NAMES
+from jobtop.views.vocabulary import parse_query
 from tests.events import T0, exchange, feed, fold, rows, small_cluster, tick, values
 from tests.servers import exported
 

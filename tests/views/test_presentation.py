@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobtop.model.events import EVENT_TYPES
-from jobtop.views import units
+from jobtop.protocol.events import EVENT_TYPES
+from jobtop.text import units
+from jobtop.text.noderange import expand_range, fold_names
+from jobtop.text.sanitize import sanitize
 from jobtop.views.catalog import VIEWS
 from jobtop.views.nodemap import NodeMap
-from jobtop.views.noderange import expand_range, fold_names
 from jobtop.views.phases import PhaseAxis
-from jobtop.views.query import parse_query
-from jobtop.views.text import sanitize
+from jobtop.views.vocabulary import parse_query
 from tests.events import event, fold, job, node, process, rows
 
 

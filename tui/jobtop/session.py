@@ -8,15 +8,16 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
+from jobtop.errors import SourceError, log_source_fault
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import Event
 from jobtop.model.fleet import Fleet
-from jobtop.model.framing import Batch
 from jobtop.model.stream import EventListener, NewerProtocol, Stream
-from jobtop.news import StatusLogger
-from jobtop.pacing import Pacer
-from jobtop.sources.base import Source, SourceError, log_source_fault
-from jobtop.sources.parts import HEALTHY_AFTER_S, Batches, retry_delay_s
+from jobtop.protocol.events import Event
+from jobtop.protocol.framing import Batch
+from jobtop.sources.base import Batches, Source
+from jobtop.sources.reconnect import HEALTHY_AFTER_S, retry_delay_s
+from jobtop.status_log import StatusLogger
+from jobtop.timing.pacing import Pacer
 
 SUSPENDED_AFTER_S = 5.0
 """Time is kept every second, so a longer step means that this program was stopped."""

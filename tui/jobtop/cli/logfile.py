@@ -9,8 +9,8 @@ from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from jobtop.cli.messages import logger
-from jobtop.views.text import sanitize
+from jobtop.cli.output import logger
+from jobtop.text.sanitize import sanitize
 
 MAX_LOG_FILE_BYTES = 10 * 2**20
 

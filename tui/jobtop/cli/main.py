@@ -26,8 +26,8 @@ def load_command(words: list[str]) -> "tuple[str, click.Command, list[str]]":
     from importlib import import_module
 
     if words and words[0] in COMMANDS:
-        return f"jobtop {words[0]}", import_module(f"jobtop.cli.{words[0]}").command, words[1:]
-    return "jobtop", import_module("jobtop.cli.dashboard").command, words
+        return f"jobtop {words[0]}", import_module(f"jobtop.cli.commands.{words[0]}").command, words[1:]
+    return "jobtop", import_module("jobtop.cli.commands.dashboard").command, words
 
 
 def main() -> "NoReturn":
@@ -59,13 +59,13 @@ def _invoke(words: list[str], context_object: object = None) -> int:
 
     import click
 
-    from jobtop.cli.messages import logger, print_message
+    from jobtop.cli.output import logger, print_message
     from jobtop.config.toml import ConfigError
 
     name, command, arguments = load_command(words)
     try:
         if request := os.environ.get(COMPLETION_VARIABLE):
-            import_module("jobtop.cli.completion").complete(request)
+            import_module("jobtop.cli.commands.completion").complete(request)
             raise click.exceptions.Exit
         with command.make_context(name, arguments, help_option_names=["-h", "--help"], obj=context_object) as context:
             status = command.invoke(context) or 0

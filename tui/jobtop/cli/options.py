@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import click
 
-from jobtop.cli.suggestions import complete_source, complete_theme
+from jobtop.cli.completers import complete_source, complete_theme
 from jobtop.config.settings import MAX_KEEP, parse_interval, parse_timezone
-from jobtop.views.units import parse_duration
+from jobtop.text.units import parse_duration
 
 F = TypeVar("F", bound=Callable[..., Any])
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

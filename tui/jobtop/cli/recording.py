@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from jobtop.cli.options import NEW_FILE, F, ParsedType, env_option
-from jobtop.past.moments import parse_time_spec
+from jobtop.errors import SourceError
+from jobtop.history.timespec import parse_time_spec
 from jobtop.session import Session
-from jobtop.sources.base import SourceError
-from jobtop.views.units import parse_size
+from jobtop.text.units import parse_size
 
 if TYPE_CHECKING:
     from jobtop.recording.recorder import Recorder
@@ -96,9 +96,9 @@ class RecordingOptions:
         if self.record_file is None:
             return None
 
-        from jobtop.recording.parts import RotatingFile, Rotation
-        from jobtop.recording.privacy import has_private_source
+        from jobtop.recording.permissions import has_private_source
         from jobtop.recording.recorder import Recorder
+        from jobtop.recording.rotation import RotatingFile, Rotation
 
         path = Path("/dev/stdout") if str(self.record_file) == "-" else self.record_file
         refuse_to_overwrite_source(path, session)

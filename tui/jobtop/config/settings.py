@@ -13,11 +13,11 @@ from typing import Annotated
 from msgspec import Meta
 from platformdirs import user_config_path
 
+from jobtop.config.keymap import ACTIONS
 from jobtop.config.toml import Section
-from jobtop.keymap import ACTIONS
 from jobtop.sources.registry import SOURCE_NAME
+from jobtop.text.units import parse_duration, parse_size
 from jobtop.views.catalog import FILTERED_VIEWS, VIEWS
-from jobtop.views.units import parse_duration, parse_size
 
 MAX_KEEP = 100_000_000
 MIN_INTERVAL_S = 0.1

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec import ValidationError, convert
 
-from jobtop.views.view import suggest
+from jobtop.text.suggestions import suggest
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Hashable
 from secrets import token_hex
 
-from jobtop.model.framing import RawEvent
+from jobtop.protocol.framing import RawEvent
 
 MAX_RECENT = 5000
 MAX_NOTABLE = 1000

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from distributed.spans import Span
 
 from jobtop.dask.workers import TrackedWorker, json_safe_text
-from jobtop.model.events import MAX_ID_CHARS
-from jobtop.model.framing import RawEvent
-from jobtop.model.slow import DEFAULT_SLOW_S
+from jobtop.model.exchanges.slow_thresholds import DEFAULT_SLOW_S
+from jobtop.protocol.events import MAX_ID_CHARS
+from jobtop.protocol.framing import RawEvent
 
 MAX_PREFIXES = 200
 OTHER_PREFIXES = "(other tasks)"

@@ -8,11 +8,11 @@ from typing import Any
 from distributed import Scheduler, SchedulerPlugin
 from websockets.frames import CloseCode
 
-from jobtop.dask.ledger import SchedulerTracker
+from jobtop.dask.tracker import SchedulerTracker
 from jobtop.dask.viewers import PLUGIN_NAME, ViewerSet, add_route
-from jobtop.model.framing import RawEvent
-from jobtop.pacing import Pacer
-from jobtop.sources.tokens import load_token, parse_token
+from jobtop.net.tokens import load_token, parse_token
+from jobtop.protocol.framing import RawEvent
+from jobtop.timing.pacing import Pacer
 
 MIN_REST_S = 0.25
 MAX_REST_S = 5

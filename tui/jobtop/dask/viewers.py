@@ -12,11 +12,11 @@ from distributed import Scheduler
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 from websockets.frames import CloseCode
 
-from jobtop.model.events import PROTOCOL_VERSION
-from jobtop.model.framing import RawEvent, encode_frames
-from jobtop.pacing import Pacer
+from jobtop.net.auth import has_bearer_token
+from jobtop.protocol.events import PROTOCOL_VERSION
+from jobtop.protocol.framing import RawEvent, encode_frames
 from jobtop.sources.dask import MAX_VIEWERS, ROUTE
-from jobtop.sources.tokens import has_bearer_token
+from jobtop.timing.pacing import Pacer
 
 PLUGIN_NAME = "jobtop"
 MAX_UNSENT_BYTES = 32 * 2**20

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from distributed.scheduler import WorkerState
 
-from jobtop.model.events import MAX_TEXT_CHARS
-from jobtop.model.framing import RawEvent
+from jobtop.protocol.events import MAX_TEXT_CHARS
+from jobtop.protocol.framing import RawEvent
 
 SILENT_AFTER_S = 30
 """Heartbeats come every 0.5 to 5 s. Dask itself waits 5 minutes."""

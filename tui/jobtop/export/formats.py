@@ -4,32 +4,23 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
 import orjson
 from rich.cells import cell_len
 
-from jobtop.model.jobs import end_of
-from jobtop.sources.recognition import PROCESS_FILE_NAME
-from jobtop.views.columns import DETAIL, Column
-from jobtop.views.listing import in_slices
-from jobtop.views.phases import BASELINE_COLUMNS
-from jobtop.views.text import sanitize
-from jobtop.views.view import View
+from jobtop.export.table import ExportTable
+from jobtop.model.jobs.table import end_of
+from jobtop.sources.files.detect import PROCESS_FILE_NAME
+from jobtop.text.sanitize import sanitize
+from jobtop.timing.steps import in_slices
+from jobtop.views.base.columns import Column
+from jobtop.views.base.view import View
 
 _CONTROLS_LEFT_BY_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _MARKDOWN_SYNTAX = re.compile(r"[\\|`*\[\]<>&~$]|(?<![^\W_])_|_(?![^\W_])")
 _MAX_PADDED_CELLS = 60
-
-
-@dataclass(frozen=True)
-class ExportTable:
-    columns: Sequence[Column[Any]]
-    rows: Sequence[Any]
-    notes: Sequence[str] = ()
-    """What a reader must know, such as that rows are missing. Only the formats for people have room for it."""
 
 
 def _safe_json(value: object, option: int = 0) -> str:
@@ -103,7 +94,7 @@ def _markdown(table: ExportTable) -> Iterator[str]:
 
 
 def _ducc(table: ExportTable) -> Iterator[bytes]:
-    from jobtop.sources.ducc.process_file import write_processes
+    from jobtop.sources.ducc.process_files.codec import write_processes
 
     cluster, job_id = table.rows[0].cluster, table.rows[0].record.job
     written_at = end_of(cluster.jobs.by_id[job_id]) or cluster.clock.now
@@ -111,7 +102,7 @@ def _ducc(table: ExportTable) -> Iterator[bytes]:
 
 
 def _dcworms(table: ExportTable) -> Iterator[str]:
-    from jobtop.sources.dcworms import build_profile
+    from jobtop.sources.files.dcworms import build_profile
 
     job = table.rows[0].cluster.jobs.by_id[table.rows[0].record.job]
     yield _safe_json(build_profile(job, [row.record for row in table.rows]), orjson.OPT_INDENT_2) + "\n"
@@ -147,26 +138,3 @@ def check_format(view: View[Any], format_name: str, columns: Sequence[Column[Any
         raise ValueError(f"the {format_name} format holds {suited}, not {view.name}; export {suited}, or use json")
     if columns:
         raise ValueError(f"the {format_name} format has fields of its own; leave out --columns")
-
-
-def default_columns(
-    view: View[Any], rows: Sequence[Any], format_name: str, source_count: int, has_baseline: bool = False
-) -> list[Column[Any]]:
-    """Programs get every column, filled or not. People get the main ones that hold something."""
-    if format_name not in FORMATS_FOR_PEOPLE:
-        requested = BASELINE_COLUMNS if has_baseline else ()
-        return [column for column in view.columns if not column.is_derived or column in requested]
-    columns = [column for column in view.columns if column.priority < DETAIL]
-    if source_count < 2:
-        columns = [column for column in columns if column.id != "source"]
-    filled = filled_columns([column for column in columns if column.priority > 1], rows)
-    return [column for column in columns if column.priority == 1 or column in filled]
-
-
-def filled_columns(columns: Sequence[Column[Any]], rows: Sequence[Any]) -> list[Column[Any]]:
-    """Return the columns in which some row has a value."""
-    empty = list(columns)
-    for row in rows:
-        if not (empty := [column for column in empty if column.value(row) is None]):
-            break
-    return [column for column in columns if column not in empty]

@@ -6,7 +6,7 @@ from math import floor
 from operator import sub
 from typing import NamedTuple
 
-from jobtop.model.checkpoint import Mutable
+from jobtop.model.snapshot import Mutable
 
 HISTORY_S = 900
 WINDOWS: dict[str, int | None] = {"1m": 60, "5m": 300, "15m": HISTORY_S, "all": None}

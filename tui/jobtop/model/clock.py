@@ -3,8 +3,8 @@
 from math import inf
 from typing import NamedTuple
 
-from jobtop.model.checkpoint import Mutable
-from jobtop.model.events import FINISHED_JOB_STATES, BaseEvent, Exchange, Job, Phase, Process
+from jobtop.model.snapshot import Mutable
+from jobtop.protocol.events import FINISHED_JOB_STATES, BaseEvent, Exchange, Job, Phase, Process
 
 MAX_AHEAD_S = 300
 TOLERANCE_S = 2

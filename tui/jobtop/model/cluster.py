@@ -4,9 +4,13 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from jobtop.model.activity import UNSEEN, Activity, Utilization
-from jobtop.model.checkpoint import Mutable
 from jobtop.model.clock import TOLERANCE_S, Clock
-from jobtop.model.events import (
+from jobtop.model.exchanges.tracker import ExchangeTracker
+from jobtop.model.jobs.per_job import PerJobTable
+from jobtop.model.jobs.table import JobTable
+from jobtop.model.nodes import NodeTable, Peaks
+from jobtop.model.snapshot import Mutable
+from jobtop.protocol.events import (
     ABSENT,
     SCOPES,
     Event,
@@ -24,11 +28,7 @@ from jobtop.model.events import (
     Sync,
     Tick,
 )
-from jobtop.model.exchanges import ExchangeTracker
-from jobtop.model.jobs import JobTable
-from jobtop.model.nodes import NodeTable, Peaks
-from jobtop.model.parts import PerJobTable
-from jobtop.model.wire import RejectedEvent
+from jobtop.protocol.validation import RejectedEvent
 
 _RELAYS_KEPT = 100
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from jobtop.eviction import oldest_to_evict
 from jobtop.model.activity import Utilization
-from jobtop.model.checkpoint import Mutable
-from jobtop.model.events import ABSENT, NODE_STATES, Node
-from jobtop.model.records import merge_upsert, oldest_to_evict, with_seen_times_shifted
+from jobtop.model.records import merge_upsert, with_seen_times_shifted
+from jobtop.model.snapshot import Mutable
+from jobtop.protocol.events import ABSENT, NODE_STATES, Node
 
 MAX_NODES = 100_000
 COUNT_NAMES: tuple[str, ...] = (*NODE_STATES, "total")

@@ -1,17 +1,14 @@
 """Upserts. A stored record is its event type with every field present."""
 
-from collections.abc import Iterable
 from functools import cache, lru_cache
-from itertools import islice
 from typing import Any, TypeVar
 
 from msgspec import to_builtins
 from msgspec.structs import asdict, replace
 
-from jobtop.model.events import ABSENT, Upsert
+from jobtop.protocol.events import ABSENT, Upsert
 
 R = TypeVar("R", bound=Upsert)
-K = TypeVar("K")
 _ENVELOPE = ("type", "ts", "source", "at", "removed")
 _REPEATED = frozenset({"name", "user", "queue", "job", "node", "state", "detail", "reason", "groups", "log_dir"})
 _FROM_THE_CLOCK = ("seen_changed", "seen_finished", "seen_progress")
@@ -49,19 +46,6 @@ def with_seen_times_shifted(record: R, shift_s: float) -> R:
     """Move the times that a record took from its source's clock."""
     moments = {field: moment for field in _FROM_THE_CLOCK if (moment := getattr(record, field, None)) is not None}
     return replace(record, **{field: max(0, moment + shift_s) for field, moment in moments.items()})
-
-
-def oldest_to_evict(keys: Iterable[K], limit: int) -> list[K]:
-    """Choose what to evict from a full table: a hundredth of it, since a dict is slow to give up one front key."""
-    return list(islice(keys, max(1, limit // 100)))
-
-
-def put_bounded(table: dict[K, Any], key: K, value: object, limit: int) -> None:
-    """Store a value, and evict the oldest keys if that takes the table over its limit."""
-    table[key] = value
-    if len(table) > limit:
-        for old_key in oldest_to_evict(table, limit):
-            del table[old_key]
 
 
 @lru_cache(maxsize=8192)

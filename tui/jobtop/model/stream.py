@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jobtop.model.checkpoint import Mutable
 from jobtop.model.clock import ClockCorrection
 from jobtop.model.cluster import Cluster, Link
-from jobtop.model.events import (
+from jobtop.model.exchanges.tracker import shift_start_event
+from jobtop.model.registry import ClusterRegistry
+from jobtop.model.snapshot import Mutable
+from jobtop.protocol.events import (
     MAX_EPOCH_S,
     MAX_ID_CHARS,
     MAX_TEXT_CHARS,
@@ -24,10 +26,8 @@ from jobtop.model.events import (
     Sync,
     Tick,
 )
-from jobtop.model.exchanges import shift_start_event
-from jobtop.model.framing import Batch
-from jobtop.model.roster import ClusterRegistry
-from jobtop.model.wire import RejectedEvent, ValidationResult, validate_events
+from jobtop.protocol.framing import Batch
+from jobtop.protocol.validation import RejectedEvent, ValidationResult, validate_events
 
 MAX_SOURCES = 256
 MAX_CAUSES = 100
@@ -38,7 +38,7 @@ NO_DATA_YET = "connected, but no data has come yet"
 _CLOCK_WARNING_EVERY_S = 10
 
 EventListener = Callable[[Cluster, Event, int | None], None]
-"""Told of each accepted event, and of what `ClusterConfig.apply` returned."""
+"""Told of each accepted event, and of what `Cluster.apply` returned."""
 
 
 class NewerProtocol(Exception):
@@ -168,7 +168,7 @@ class Stream(Mutable):
 
     @contextmanager
     def producer_batch(self, wall: float) -> Iterator[Callable[[Cluster, Event], int | None]]:
-        """Give `ClusterConfig.apply` for a producer's events, which tell nothing of the link or of the stream itself."""
+        """Give `Cluster.apply` for a producer's events, which tell nothing of the link or of the stream itself."""
 
         def push(cluster: Cluster, event: Event) -> int | None:
             seq = cluster.apply(event, wall)

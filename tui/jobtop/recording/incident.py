@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from jobtop.model.checkpoint import snapshot_of
+from jobtop.history.history import FleetHistory
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import Event, Recording
-from jobtop.past.history import FleetHistory
-from jobtop.recording.script import RecordingEncoder, encode_lines
-from jobtop.views.listing import run_steps
+from jobtop.model.snapshot import snapshot_of
+from jobtop.protocol.events import Event, Recording
+from jobtop.recording.encoder import RecordingEncoder, encode_lines
+from jobtop.timing.steps import run_steps
 
 
 def encode_incident(history: FleetHistory, start: float, end: float, bookmark: Recording) -> Iterator[bytes]:

@@ -9,13 +9,13 @@ from itertools import cycle
 from queue import SimpleQueue
 from threading import Thread
 
-from jobtop.model.checkpoint import snapshot_of
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import Event, Exchange
 from jobtop.model.fleet import Fleet
-from jobtop.model.framing import BATCH_EVENTS
-from jobtop.recording.parts import FileLost, RotatingFile
-from jobtop.recording.script import RecordingEncoder, encode_lines
+from jobtop.model.snapshot import snapshot_of
+from jobtop.protocol.events import Event, Exchange
+from jobtop.protocol.framing import BATCH_EVENTS
+from jobtop.recording.encoder import RecordingEncoder, encode_lines
+from jobtop.recording.rotation import FileLost, RotatingFile
 from jobtop.session import Session
 
 FLUSHES_PER_S = 4

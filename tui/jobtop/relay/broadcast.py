@@ -7,12 +7,12 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from jobtop.model.checkpoint import snapshot_of
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import Event, SourceEvent, Tick
-from jobtop.model.framing import BATCH_EVENTS, encode_frames
-from jobtop.model.stamping import RelayEncoder
+from jobtop.model.relay_encoder import RelayEncoder
+from jobtop.model.snapshot import snapshot_of
 from jobtop.model.stream import NO_DATA_YET, SILENCE_S
+from jobtop.protocol.events import Event, SourceEvent, Tick
+from jobtop.protocol.framing import BATCH_EVENTS, encode_frames
 from jobtop.session import Session, SourceReader
 
 BATCH_S = 0.05

@@ -7,8 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from jobtop.eviction import put_bounded
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import (
+from jobtop.model.exchanges.tracker import MAX_OPEN, shift_start_event
+from jobtop.model.jobs.per_job import key_of
+from jobtop.model.stream import NewerProtocol, Stream
+from jobtop.protocol.events import (
     ABSENT,
     FINISHED_JOB_STATES,
     MAX_ID_CHARS,
@@ -22,16 +26,12 @@ from jobtop.model.events import (
     SourceEvent,
     Upsert,
 )
-from jobtop.model.exchanges import MAX_OPEN, shift_start_event
-from jobtop.model.framing import Batch
-from jobtop.model.parts import key_of
-from jobtop.model.records import put_bounded
-from jobtop.model.stream import NewerProtocol, Stream
-from jobtop.model.wire import RejectedEvent, validate_events
+from jobtop.protocol.framing import Batch
+from jobtop.protocol.validation import RejectedEvent, validate_events
 from jobtop.relay.producer_clock import ProducerClock, PushedEvent, time_shift_update
 from jobtop.session import Session
-from jobtop.sources.base import Source, SourceOptions
-from jobtop.sources.parts import Batches, opening, synced
+from jobtop.sources.base import Batches, Source, SourceOptions
+from jobtop.sources.syncs import opening, synced
 
 NAME_WAIT_S = 1
 """How long a source that has said nothing yet gets to name itself."""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from jobtop.model.clock import CONFIRM_AFTER_S, TOLERANCE_S, ClockCheck, reports_an_end
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import MAX_EPOCH_S, Exchange, Job, Node, Phase, Process
+from jobtop.protocol.events import MAX_EPOCH_S, Exchange, Job, Node, Phase, Process
 
 MAX_UNCONFIRMED = 10_000
 _TIME_FIELDS = (

@@ -22,16 +22,16 @@ from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 
-from jobtop.model.events import Refresh, Request, Watch
-from jobtop.model.framing import MAX_FRAME_BYTES, parse_frame
 from jobtop.model.stream import NewerProtocol
-from jobtop.pacing import Pacer
+from jobtop.net.addresses import tcp_endpoint, unix_endpoint
+from jobtop.net.auth import require_token
+from jobtop.protocol.framing import MAX_FRAME_BYTES, parse_frame
+from jobtop.protocol.requests import Refresh, Request, Watch
 from jobtop.relay.broadcast import Broadcast, ViewerQueue
 from jobtop.relay.ingest import ALREADY_RELAYED_MESSAGE, ProducerConnection, first_cluster
 from jobtop.session import Session
 from jobtop.sources.base import Source
-from jobtop.sources.guard import require_token
-from jobtop.sources.tokens import tcp_endpoint, unix_endpoint
+from jobtop.timing.pacing import Pacer
 
 _LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _MAX_REQUEST_BYTES = 2**16

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 
 import orjson
 
-from jobtop.model.framing import BATCH_EVENTS, RawEvent
+from jobtop.protocol.framing import BATCH_EVENTS, RawEvent
 
 MAX_BYTES = 32 * 2**20
 MAX_RECORDS = 20_000

@@ -5,7 +5,7 @@ import pwd
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from jobtop.report.tracks import json_safe_name
+from jobtop.report.events import json_safe_name
 
 # A launcher inside an allocation knows better than Slurm, which may have started only one helper on each node.
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "RANK", "PMI_RANK")

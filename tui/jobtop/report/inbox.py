@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from jobtop.model.framing import Batch, Unreadable, parse_line
+from jobtop.protocol.framing import Batch, Unreadable, parse_line
 
 MAX_LINE_BYTES = 2**16
 MAX_UNREAD_BYTES = 64 * 2**20

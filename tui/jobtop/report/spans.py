@@ -8,7 +8,7 @@ from functools import wraps
 from types import FrameType
 from typing import Any, TypeVar, cast
 
-from jobtop.report import recorder as recording
+from jobtop.report import reporter as recording
 
 F = TypeVar("F", bound=Callable[..., Any])
 

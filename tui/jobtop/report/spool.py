@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from jobtop.model.framing import RawEvent
-from jobtop.report.appending import SPOOL_VARIABLE, SpoolFile
+from jobtop.protocol.framing import RawEvent
+from jobtop.report.append import SPOOL_VARIABLE, SpoolFile
 from jobtop.report.identity import exit_fields
 from jobtop.report.inbox import Inbox
 from jobtop.sources.local.procfs import has_ended

@@ -17,14 +17,15 @@ from websockets.exceptions import InvalidStatus
 from websockets.protocol import State
 from websockets.sync.client import ClientConnection, reconnect
 
-from jobtop.model.framing import RawEvent
+from jobtop.net.addresses import WebSocketAddress
+from jobtop.net.failures import OPEN_TIMEOUT_S, describe_failure
+from jobtop.net.tls import tls_context
+from jobtop.net.tokens import find_token
+from jobtop.protocol.framing import RawEvent
 from jobtop.report.backlog import Backlog
-from jobtop.report.outlets import drop_notice
-from jobtop.sources.address import WebSocketAddress
+from jobtop.report.sinks import drop_notice
 from jobtop.sources.base import SourceOptions
-from jobtop.sources.network import OPEN_TIMEOUT_S, describe_failure, tls_context
-from jobtop.sources.parts import HEALTHY_AFTER_S, retry_delay_s
-from jobtop.sources.tokens import find_token
+from jobtop.sources.reconnect import HEALTHY_AFTER_S, retry_delay_s
 
 PONG_TIMEOUT_S = 60
 EXIT_REPLY_TIMEOUT_S = 2

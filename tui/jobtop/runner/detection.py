@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from jobtop.report.usage import ResourceSample
+from jobtop.report.resources import ResourceSample
 
 STEP_S = 0.4
 MIN_PHASE_S = 0.9

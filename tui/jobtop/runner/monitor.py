@@ -9,14 +9,14 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import NamedTuple
 
-from jobtop.model.framing import RawEvent
+from jobtop.protocol.framing import RawEvent
 from jobtop.report.identity import identify
 from jobtop.report.inbox import Inbox
-from jobtop.report.outlets import drop_notice
+from jobtop.report.sink import Sink
+from jobtop.report.sinks import drop_notice
 from jobtop.runner.child import Child, CommandExit
-from jobtop.runner.sinks import Sink
+from jobtop.runner.collector import EventCollector
 from jobtop.runner.tree import ProcessTree
-from jobtop.runner.watch import EventCollector
 
 POLL_S = 0.05
 """How often the program's events are read, and so how exact the times are that are filled in."""

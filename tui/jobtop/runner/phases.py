@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import count
 
-from jobtop.model.framing import RawEvent
+from jobtop.protocol.framing import RawEvent
 from jobtop.report.identity import JobIdentity
-from jobtop.report.usage import ResourceSample
+from jobtop.report.resources import ResourceSample
 from jobtop.runner.detection import DetectedPhase, PhaseDetector
-from jobtop.runner.timeline import SampleSeries
+from jobtop.runner.samples import SampleSeries
 
 
 class PhaseProfiler:

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from jobtop.model.framing import RawEvent
+from jobtop.protocol.framing import RawEvent
 from jobtop.report.identity import JobIdentity
 from jobtop.runner.child import CommandExit
 from jobtop.sources.local.procfs import ProcessReading, has_ended, overall_state, pid_namespace, shows_our_pids

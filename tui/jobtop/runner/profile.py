@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from jobtop.export.formats import ExportTable, format_text
-from jobtop.export.tables import build_table
+from jobtop.export.build import build_table
+from jobtop.export.formats import format_text
+from jobtop.export.table import ExportTable
 from jobtop.model.fleet import Fleet
-from jobtop.model.framing import Batch, RawEvent
+from jobtop.protocol.framing import Batch, RawEvent
 from jobtop.runner.monitor import RunResult
+from jobtop.text.units import format_duration, format_percent, format_size
+from jobtop.views.base.sorting import Sort
 from jobtop.views.catalog import VIEWS
-from jobtop.views.listing import Sort
-from jobtop.views.query import parse_query
-from jobtop.views.units import format_duration, format_percent, format_size
+from jobtop.views.vocabulary import parse_query
 
 _MAX_ROWS = 8
 _TABLES = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from jobtop.report.usage import ResourceSample
+from jobtop.report.resources import ResourceSample
 from jobtop.sources.local.procfs import ProcessReading, is_hidden, list_pids, parent_of, read_process, shows_our_pids
 
 

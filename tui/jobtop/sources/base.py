@@ -1,16 +1,14 @@
 """What a source is."""
 
-import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
-from typing import Literal
 
-from jobtop.model.framing import Batch
-from jobtop.sources.requests import PollRequests
+from jobtop.protocol.framing import Batch
+from jobtop.sources.poll_requests import PollRequests
 
 
 @dataclass(frozen=True)
@@ -30,24 +28,6 @@ class SourceOptions:
     """Of times that are written without one; None for this machine's."""
     follows_files: bool = False
     """Whether a file that another program keeps writing is followed, or read to its end."""
-
-
-class BadAddress(ValueError):
-    """The source cannot be made as the user wrote it."""
-
-
-class SourceError(Exception):
-    """The source cannot be read at present. The message gives the cause and the way out."""
-
-    def __init__(self, reason: str, link: Literal["down", "forbidden"] = "down") -> None:
-        super().__init__(reason)
-        self.link = link
-
-
-def log_source_fault(error: BaseException) -> SourceError:
-    """Log an exception that a source's code should not have raised, and return what to tell the user."""
-    logging.getLogger(__name__).error("a fault in a source", exc_info=error)
-    return SourceError(f"a fault in this source's code ({type(error).__name__}); --log-file has the rest")
 
 
 class Source(ABC):
@@ -79,3 +59,6 @@ class Source(ABC):
     @abstractmethod
     def read(self) -> AsyncGenerator[Batch, None]:
         """Connect once and yield batches until a normal end, or raise `SourceError`. Any batch shows the link is up."""
+
+
+Batches = AsyncGenerator[Batch, None]

@@ -4,8 +4,9 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from urllib.parse import urlsplit
 
-from jobtop.model.framing import Batch, RawEvent
-from jobtop.sources.base import BadAddress, SourceError, SourceOptions
+from jobtop.errors import BadAddress, SourceError
+from jobtop.protocol.framing import Batch, RawEvent
+from jobtop.sources.base import SourceOptions
 from jobtop.sources.websocket import WebSocketSource
 
 ROUTE = "/jobtop"

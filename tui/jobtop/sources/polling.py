@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from itertools import count
 from math import inf
 
-from jobtop.model.events import Scope
-from jobtop.model.framing import Batch, RawEvent
-from jobtop.sources.base import SourceError, log_source_fault
-from jobtop.sources.parts import Batches, link_event
-from jobtop.sources.requests import PollRequests
+from jobtop.errors import SourceError, log_source_fault
+from jobtop.protocol.events import Scope
+from jobtop.protocol.framing import Batch, RawEvent
+from jobtop.sources.base import Batches
+from jobtop.sources.poll_requests import PollRequests
+from jobtop.sources.syncs import link_event
 
 WATCH_AND_REFRESH = ("watch", "refresh")
 LONGEST_BACKOFF_S = 120.0

@@ -4,7 +4,8 @@ import re
 from importlib.metadata import EntryPoints, entry_points
 from typing import NoReturn
 
-from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions, log_source_fault
+from jobtop.errors import BadAddress, SourceError, log_source_fault
+from jobtop.sources.base import Source, SourceOptions
 
 ENTRY_POINT_GROUP = "jobtop.sources"
 SOURCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
@@ -46,6 +47,6 @@ def open_source(address: str, options: SourceOptions) -> Source:
     if re.match(r"[\w+.-]+://", address) or not address or "\0" in address:
         raise BadAddress(f"no kind of source is called {scheme!r}; use {', '.join(sorted(kinds.names))} or a path")
 
-    from jobtop.sources.file import open_file
+    from jobtop.sources.files.reader import open_file
 
     return open_file(address, options)

@@ -2,9 +2,9 @@
 
 from collections.abc import Container
 
-from jobtop.model.events import Life
-from jobtop.model.framing import RawEvent
-from jobtop.model.records import put_bounded
+from jobtop.eviction import put_bounded
+from jobtop.protocol.events import Life
+from jobtop.protocol.framing import RawEvent
 
 MAX_REMEMBERED = 200_000
 

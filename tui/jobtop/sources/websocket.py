@@ -17,11 +17,14 @@ from websockets.exceptions import (
 )
 from websockets.frames import CloseCode
 
-from jobtop.model.framing import Batch, parse_frame
-from jobtop.sources.address import Route, WebSocketAddress
-from jobtop.sources.base import Source, SourceError, SourceOptions
-from jobtop.sources.network import describe_failure, open_websocket, tls_context
-from jobtop.sources.tokens import TokenError
+from jobtop.errors import SourceError
+from jobtop.net.addresses import Route, WebSocketAddress
+from jobtop.net.failures import describe_failure
+from jobtop.net.tls import tls_context
+from jobtop.net.tokens import TokenError
+from jobtop.net.websocket import open_websocket
+from jobtop.protocol.framing import Batch, parse_frame
+from jobtop.sources.base import Source, SourceOptions
 
 
 class WebSocketSource(Source):

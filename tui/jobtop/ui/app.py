@@ -21,26 +21,26 @@ from textual.screen import Screen
 from textual.theme import Theme
 from textual.worker import WorkerError
 
-from jobtop.keymap import ACTIONS
-from jobtop.past.history import FleetHistory
-from jobtop.past.moments import TimeSpec
-from jobtop.past.travel import Playback
+from jobtop.config.keymap import ACTIONS
+from jobtop.history.history import FleetHistory
+from jobtop.history.playback import Playback
+from jobtop.history.timespec import TimeSpec
+from jobtop.query.terms import Query
 from jobtop.session import Session
-from jobtop.ui.ascii import AsciiFilter
 from jobtop.ui.bindings import DEFAULT_KEYS, bind, textual_action
 from jobtop.ui.context import Preferences, UiContext
-from jobtop.ui.driver import PacedDriver
-from jobtop.ui.frames import run_redraw_loop
-from jobtop.ui.input_queue import InputQueue, UserInput
-from jobtop.ui.opening import go_to_start_position
-from jobtop.ui.palette import Palette
-from jobtop.ui.screens.command_palette import PaletteScreen
+from jobtop.ui.dialogs.base import Dialog
+from jobtop.ui.panes.base import Opened
+from jobtop.ui.redraw import run_redraw_loop
 from jobtop.ui.screens.dashboard import DashboardScreen
-from jobtop.ui.screens.dialog import Dialog
 from jobtop.ui.screens.monitor import MonitorScreen
-from jobtop.ui.theming import load_all_themes, load_theme
-from jobtop.ui.widgets.pane import Opened
-from jobtop.views.query import Query
+from jobtop.ui.startup import go_to_start_position
+from jobtop.ui.terminal.ascii import AsciiFilter
+from jobtop.ui.terminal.command_palette import PaletteScreen
+from jobtop.ui.terminal.driver import PacedDriver
+from jobtop.ui.terminal.input_queue import InputQueue, UserInput
+from jobtop.ui.theme.loader import load_all_themes, load_theme
+from jobtop.ui.theme.palette import Palette
 
 if TYPE_CHECKING:
     from jobtop.recording.recorder import Recorder

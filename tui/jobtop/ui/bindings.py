@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from textual.binding import Binding, BindingType
 from textual.keys import Keys, _character_to_key, format_key
 
+from jobtop.config.keymap import ACTIONS
 from jobtop.config.settings import Config
 from jobtop.config.toml import ConfigError
-from jobtop.keymap import ACTIONS
 
 KeyTable = Mapping[str, tuple[str, ...]]
 """The keys of every action."""

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from textual.theme import Theme
 
+from jobtop.history.playback import Playback
 from jobtop.model.fleet import Fleet
-from jobtop.past.travel import Playback
 from jobtop.session import Session
 from jobtop.ui.bindings import DEFAULT_KEYS, KeyTable, format_key_label
-from jobtop.ui.palette import Palette
+from jobtop.ui.theme.palette import Palette
 
 if TYPE_CHECKING:
     from jobtop.recording.recorder import Recorder

@@ -4,12 +4,12 @@ from typing import Any
 
 from textual.screen import Screen
 
-from jobtop.ui.screens.details import DetailsDialog
+from jobtop.ui.dialogs.details import DetailsDialog
 from jobtop.ui.screens.job import JobScreen, TasksScreen
 from jobtop.ui.screens.latency import NamedExchangesScreen
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.ui.screens.nodes import NodeJobsScreen, NodesScreen
-from jobtop.views.view import View
+from jobtop.views.base.view import View
 
 
 def screen_for(origin: MonitorScreen, view: View[Any], row: Any) -> Screen[None]:

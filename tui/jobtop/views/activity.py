@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from jobtop.model.activity import WINDOWS, Utilization, sum_utilization
 from jobtop.model.cluster import Cluster
-from jobtop.views.columns import PERCENT, TEXT, Column
-from jobtop.views.view import Selection, View
+from jobtop.views.base.columns import PERCENT, TEXT, Column
+from jobtop.views.base.view import Selection, View
 
 
 class WindowRow(NamedTuple):

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import EVENT_TYPES, RELAY_FIELDS, SCOPES, Scope
 from jobtop.model.fleet import Fleet
 from jobtop.model.stream import Stream
-from jobtop.views.text import pluralize, sanitize
-from jobtop.views.units import format_age
-from jobtop.views.view import View
+from jobtop.protocol.events import EVENT_TYPES, RELAY_FIELDS, SCOPES, Scope
+from jobtop.text.plurals import pluralize
+from jobtop.text.sanitize import sanitize
+from jobtop.text.units import format_age
 
 _NOTICEABLE_SKEW_S = 5
 _USUAL_MEANINGS = {
@@ -109,22 +109,6 @@ def _nearest_field(tag: str, field: str) -> str | None:
     fields = [name for name in EVENT_TYPES[tag].__struct_fields__ if name not in RELAY_FIELDS]
     usual = [name for name in _USUAL_MEANINGS.get(field.lower(), ()) if name in fields]
     return next(iter(usual + get_close_matches(field.lower(), fields, 1)), None)
-
-
-def truncation_notes(view: View[Any], fleet: Fleet) -> Iterator[str]:
-    """Say what a view lacks because of a bound, or because its source does not count it."""
-    for cluster in fleet.clusters.values():
-        if view.scope in cluster.notes:
-            note = sanitize(cluster.notes[view.scope])
-            yield note if len(fleet.clusters) == 1 else f"{sanitize(cluster.name)}: {note}"
-    if view.name in ("exchanges", "latency"):
-        if fleet.log.dropped:
-            yield f"{pluralize(fleet.log.dropped, 'older row')} dropped (--keep {fleet.log.keep})"
-        if missed := sum(cluster.exchanges.missed for cluster in fleet.clusters.values()):
-            yield f"{pluralize(missed, 'row')} missed (the relay or recording lacks them)"
-    kind = {"exchanges": "open exchanges", "states": "nodes", "activity": "nodes"}.get(view.name, view.name)
-    if evicted := sum(cluster.evicted.get(kind, 0) for cluster in fleet.clusters.values()):
-        yield f"{evicted:,} {kind} evicted (over the limit)"
 
 
 def cut_recording_warnings(fleet: Fleet) -> Iterator[str]:

@@ -5,10 +5,12 @@ from functools import partial
 from itertools import repeat
 
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import Job, Process
-from jobtop.model.exchanges import seconds_between
-from jobtop.model.jobs import end_of
-from jobtop.views.columns import (
+from jobtop.model.exchanges.tracker import seconds_between
+from jobtop.model.jobs.table import end_of
+from jobtop.protocol.events import Job, Process
+from jobtop.text.sorting import natural_key
+from jobtop.text.units import format_number
+from jobtop.views.base.columns import (
     AGE,
     DURATION,
     NAMES,
@@ -22,9 +24,7 @@ from jobtop.views.columns import (
     Entry,
     record_column,
 )
-from jobtop.views.text import natural_key
-from jobtop.views.units import format_number
-from jobtop.views.view import Selection, View
+from jobtop.views.base.view import Selection, View
 
 _STATE_RANK = {"running": "a", None: "a", "paused": "b", "pending": "c", "failed": "d"}
 

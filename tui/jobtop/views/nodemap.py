@@ -5,15 +5,15 @@ from functools import partial
 from math import ceil
 from typing import NamedTuple
 
+from jobtop.model.boundedlog.masks import ObjectBlock
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import NodeState
 from jobtop.model.fleet import Fleet
-from jobtop.model.masks import ObjectBlock
-from jobtop.views.columns import Entry
-from jobtop.views.filters import compile_filter, getter, selection_for
+from jobtop.protocol.events import NodeState
+from jobtop.query.terms import Query
+from jobtop.text.sorting import natural_key
+from jobtop.views.base.columns import Entry
+from jobtop.views.base.filters import compile_filter, getter, selection_for
 from jobtop.views.nodes import NODES
-from jobtop.views.query import Query
-from jobtop.views.text import natural_key
 
 BAD_STATES: tuple[NodeState, ...] = ("down", "lost", "to_be_removed")
 """Worst first. One such node decides its group's cell."""

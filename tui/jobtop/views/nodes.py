@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from itertools import repeat
 
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import Node
-from jobtop.model.exchanges import seconds_between
-from jobtop.views.columns import AGE, FLAG, NAMES, NUMBER, SIZE, SOURCE, TEXT, TIME, Column, Entry, record_column
-from jobtop.views.text import natural_key
-from jobtop.views.view import Selection, View
+from jobtop.model.exchanges.tracker import seconds_between
+from jobtop.protocol.events import Node
+from jobtop.text.sorting import natural_key
+from jobtop.views.base.columns import AGE, FLAG, NAMES, NUMBER, SIZE, SOURCE, TEXT, TIME, Column, Entry, record_column
+from jobtop.views.base.view import Selection, View
 
 
 def nodes_running(cluster: Cluster, job_ids: Iterable[str]) -> set[str]:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from jobtop.model.events import Phase
 from jobtop.model.fleet import Fleet
 from jobtop.model.records import merge_upsert
-from jobtop.views.columns import (
+from jobtop.protocol.events import Phase
+from jobtop.text.sorting import natural_key
+from jobtop.views.base.columns import (
     DETAIL,
     DURATION,
     METRICS,
@@ -22,11 +23,10 @@ from jobtop.views.columns import (
     Unit,
     record_column,
 )
-from jobtop.views.comparison import change_percent, comparison_columns, signed_unit
+from jobtop.views.base.comparison import change_percent, comparison_columns, signed_unit
+from jobtop.views.base.view import Selection, View
 from jobtop.views.jobs import jobs_in
-from jobtop.views.latency import LATENCY
-from jobtop.views.text import natural_key
-from jobtop.views.view import Selection, View
+from jobtop.views.latency.view import LATENCY
 
 
 class ComparedPhase(Entry[Phase], frozen=True, gc=False):

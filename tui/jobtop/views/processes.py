@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
-from jobtop.model.events import Process
-from jobtop.model.exchanges import seconds_between
-from jobtop.model.jobs import end_of
-from jobtop.views.columns import (
+from jobtop.model.exchanges.tracker import seconds_between
+from jobtop.model.jobs.table import end_of
+from jobtop.protocol.events import Process
+from jobtop.text.sorting import natural_key
+from jobtop.text.units import format_age, format_duration
+from jobtop.views.base.columns import (
     DURATION,
     FLAG,
     NAMES,
@@ -21,10 +23,8 @@ from jobtop.views.columns import (
     Unit,
     record_column,
 )
+from jobtop.views.base.view import Selection, View
 from jobtop.views.jobs import jobs_in
-from jobtop.views.text import natural_key
-from jobtop.views.units import format_age, format_duration
-from jobtop.views.view import Selection, View
 
 _PIDS = Unit(lambda pids: ",".join(map(str, pids)), labels=lambda pids: map(str, pids))
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.nodes import COUNT_NAMES
-from jobtop.views.columns import NUMBER, TEXT, Column
-from jobtop.views.text import sanitize
-from jobtop.views.view import Selection, View
+from jobtop.text.sanitize import sanitize
+from jobtop.views.base.columns import NUMBER, TEXT, Column
+from jobtop.views.base.view import Selection, View
 
 
 class StateRow(NamedTuple):

@@ -6,7 +6,7 @@ from math import sin
 from random import Random
 
 from jobtop.model.activity import HISTORY_S
-from jobtop.model.framing import RawEvent
+from jobtop.protocol.framing import RawEvent
 from jobtop.sources.demo.workload import CORES, GIB, JOB_KINDS, USERS, SimulatedJob
 
 STEP_S = 5

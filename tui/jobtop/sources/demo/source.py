@@ -12,10 +12,11 @@ import orjson
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 
-from jobtop.model.framing import Batch, encode_frames
-from jobtop.sources.base import BadAddress, Source, SourceOptions
+from jobtop.errors import BadAddress
+from jobtop.net.auth import require_token
+from jobtop.protocol.framing import Batch, encode_frames
+from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.demo.simulation import Simulation
-from jobtop.sources.guard import require_token
 from jobtop.sources.websocket import WebSocketSource
 
 _DEFAULTS = {"nodes": 192, "rate": 4, "seed": 1}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple
 
-from jobtop.model.framing import RawEvent
+from jobtop.protocol.framing import RawEvent
 
 GIB = 2**30
 CORES = 16

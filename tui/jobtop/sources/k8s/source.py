@@ -6,19 +6,21 @@ from collections.abc import Iterator
 from contextlib import aclosing, suppress
 from itertools import islice
 
-from jobtop.model.framing import BATCH_EVENTS, Batch, RawEvent
-from jobtop.pacing import Pacer
-from jobtop.sources.base import Source, SourceError, SourceOptions
-from jobtop.sources.k8s.answers import ApiError
-from jobtop.sources.k8s.api import ApiClient
-from jobtop.sources.k8s.follower import ListWatcher, ResourceQuery
-from jobtop.sources.k8s.kubeconfig import Target
-from jobtop.sources.k8s.login import Login
-from jobtop.sources.k8s.mirror import Mirror
-from jobtop.sources.k8s.usage import UsageByPod, parse_pod_metrics
-from jobtop.sources.parts import Batches, merge_batches, opening
+from jobtop.errors import SourceError
+from jobtop.protocol.framing import BATCH_EVENTS, Batch, RawEvent
+from jobtop.sources.base import Batches, Source, SourceOptions
+from jobtop.sources.k8s.apiserver.client import ApiClient
+from jobtop.sources.k8s.apiserver.responses import ApiError
+from jobtop.sources.k8s.auth.kubeconfig import Target
+from jobtop.sources.k8s.auth.login import Login
+from jobtop.sources.k8s.list_watch import ListWatcher, ResourceQuery
+from jobtop.sources.k8s.parsing.metrics import UsageByPod, parse_pod_metrics
+from jobtop.sources.k8s.translation.mirror import Mirror
+from jobtop.sources.merge import merge_batches
+from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import Poll, run_polls
-from jobtop.sources.requests import PollRequests
+from jobtop.sources.syncs import opening
+from jobtop.timing.pacing import Pacer
 
 COALESCE_S = 0.1
 """The least time between two batches, in which changes to one object become one event."""

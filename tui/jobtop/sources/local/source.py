@@ -2,11 +2,12 @@
 
 import time
 
-from jobtop.model.framing import RawEvent
-from jobtop.sources.base import BadAddress, SourceOptions
+from jobtop.errors import BadAddress
+from jobtop.protocol.framing import RawEvent
+from jobtop.sources.base import SourceOptions
+from jobtop.sources.blocking import PolledSource
 from jobtop.sources.local.sampling import HostSample, sample_host
-from jobtop.sources.local.translation import HostTranslator
-from jobtop.sources.polled import PolledSource
+from jobtop.sources.local.translator import HostTranslator
 
 _FIRST_INTERVAL_S = 0.2
 """CPU use takes two samples. This is long enough to measure it, and short enough not to be waited for."""

@@ -5,19 +5,20 @@ import time
 from collections.abc import Iterable
 from math import inf
 
-from jobtop.model.framing import Batch, RawEvent, Unreadable
-from jobtop.sources.base import SourceError
-from jobtop.sources.parts import Batches, link_event, synced
+from jobtop.errors import SourceError
+from jobtop.protocol.framing import Batch, RawEvent, Unreadable
+from jobtop.sources.base import Batches
+from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import BUSY_SHARE
-from jobtop.sources.proactive.api import RestClient
-from jobtop.sources.proactive.failures import RestError
-from jobtop.sources.proactive.jobs import JobTranslator, sort_oldest_first
-from jobtop.sources.proactive.messages import JobInfo, SchedulerNotification, TaskInfo
-from jobtop.sources.proactive.nodes import NodeMirror
-from jobtop.sources.proactive.snapshots import MAX_TASKS, TASKS_PAGE, SchedulerLists
-from jobtop.sources.proactive.status import ServiceStatus
-from jobtop.sources.proactive.subscription import Subscription, subscribe
-from jobtop.sources.requests import PollRequests
+from jobtop.sources.proactive.client.errors import RestError
+from jobtop.sources.proactive.client.messages import JobInfo, SchedulerNotification, TaskInfo
+from jobtop.sources.proactive.client.paging import MAX_TASKS, TASKS_PAGE, SchedulerLists
+from jobtop.sources.proactive.client.rest import RestClient
+from jobtop.sources.proactive.client.subscription import Subscription, subscribe
+from jobtop.sources.proactive.translation.jobs import JobTranslator, sort_oldest_first
+from jobtop.sources.proactive.translation.nodes import NodeMirror
+from jobtop.sources.proactive.translation.status import ServiceStatus
+from jobtop.sources.syncs import link_event, synced
 
 KEEP_ALIVE_S = 30.0
 """Only REST calls keep a session alive, and only they show that it has expired."""

@@ -4,16 +4,20 @@ import asyncio
 import time
 from contextlib import aclosing, suppress
 
-from jobtop.model.framing import Batch, RawEvent
-from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions
-from jobtop.sources.http import parse_site
-from jobtop.sources.parts import Batches, merge_batches, opening, retry_forever, synced
+from jobtop.errors import BadAddress, SourceError
+from jobtop.net.http import parse_site
+from jobtop.protocol.framing import Batch, RawEvent
+from jobtop.sources.base import Batches, Source, SourceOptions
+from jobtop.sources.merge import merge_batches
 from jobtop.sources.polling import WATCH_AND_REFRESH, Poll, run_polls
-from jobtop.sources.proactive.api import RestClient
-from jobtop.sources.proactive.failures import RestError
-from jobtop.sources.proactive.nodes import NodeMirror, NodesPage
+from jobtop.sources.proactive.client.errors import RestError
+from jobtop.sources.proactive.client.messages import NodesPage
+from jobtop.sources.proactive.client.rest import RestClient
 from jobtop.sources.proactive.scheduler import SchedulerReader
-from jobtop.sources.proactive.status import STARTED, ServiceStatus
+from jobtop.sources.proactive.translation.nodes import NodeMirror
+from jobtop.sources.proactive.translation.status import STARTED, ServiceStatus
+from jobtop.sources.reconnect import retry_forever
+from jobtop.sources.syncs import opening, synced
 
 DEFAULT_INTERVAL_S = 2.0
 RESYNC_S = 300.0

@@ -6,11 +6,11 @@ from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
-from jobtop.model.events import FINISHED_JOB_STATES, JobState
-from jobtop.model.framing import RawEvent
+from jobtop.protocol.events import FINISHED_JOB_STATES, JobState
+from jobtop.protocol.framing import RawEvent
+from jobtop.sources.slurm.field_parsers import parse_int, parse_task_ranges
 from jobtop.sources.slurm.jobs import LEFT_UNSEEN
 from jobtop.sources.slurm.records import JobRecord
-from jobtop.sources.slurm.values import parse_int, parse_task_ranges
 
 FORGOTTEN_AFTER_S = 300
 """Slurm's default for how long it lists a job that has ended."""

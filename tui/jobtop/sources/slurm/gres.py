@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from jobtop.sources.slurm.values import parse_size
+from jobtop.sources.slurm.field_parsers import parse_size
 
 _ENTRY = re.compile(r"(?:[^,(]|\([^()]*\))+")
 _GPU_ENTRY = re.compile(r"(?:gres[:/])?(gpu|shard|mps)(?::[^=]*?)??(?:[:=]([0-9]{1,9}K?))?(?:\(([^()]*)\))?")

@@ -1,11 +1,8 @@
 """Turns one of squeue's records into a job."""
 
-from jobtop.model.events import FINISHED_JOB_STATES, JobState
-from jobtop.model.framing import RawEvent
-from jobtop.sources.slurm.gres import gpu_count
-from jobtop.sources.slurm.logpaths import log_paths
-from jobtop.sources.slurm.records import JobRecord
-from jobtop.sources.slurm.values import (
+from jobtop.protocol.events import FINISHED_JOB_STATES, JobState
+from jobtop.protocol.framing import RawEvent
+from jobtop.sources.slurm.field_parsers import (
     MIB,
     parse_duration_s,
     parse_exit,
@@ -14,6 +11,9 @@ from jobtop.sources.slurm.values import (
     parse_size,
     parse_tres,
 )
+from jobtop.sources.slurm.gres import gpu_count
+from jobtop.sources.slurm.logpaths import log_paths
+from jobtop.sources.slurm.records import JobRecord
 
 LEFT_UNSEEN = "left the queue unseen"
 _LONGEST_FORECAST_S = 180 * 86400

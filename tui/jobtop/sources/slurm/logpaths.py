@@ -3,8 +3,8 @@
 import posixpath
 import re
 
+from jobtop.sources.slurm.field_parsers import parse_int
 from jobtop.sources.slurm.records import JobRecord
-from jobtop.sources.slurm.values import parse_int
 
 _SYMBOL = re.compile(r"%%|%([0-9]{0,9})([AabJjNnrSstux])")
 _UNSET = ("(null)", "N/A")

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from jobtop.model.events import NodeState
-from jobtop.model.framing import RawEvent
+from jobtop.protocol.events import NodeState
+from jobtop.protocol.framing import RawEvent
+from jobtop.sources.slurm.field_parsers import MIB, parse_int
 from jobtop.sources.slurm.gres import gpu_count, gpus_in_use
 from jobtop.sources.slurm.records import NodeRecord
-from jobtop.sources.slurm.values import MIB, parse_int
 
 _ROUTINE_STATES = frozenset({"free", "busy"})
 """A change between these is the scheduler at work, and no news."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from jobtop.sources.slurm.commands import SlurmCommand
+from jobtop.sources.slurm.client import SlurmCommand
 from jobtop.sources.slurm.records import JobRecord, NodeRecord, StepRecord, UsageRecord, field_names, listing_format
 
 # --local saves asking whether the cluster is part of a federation.

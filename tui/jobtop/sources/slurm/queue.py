@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Literal
 
-from jobtop.model.framing import RawEvent
+from jobtop.protocol.framing import RawEvent
 from jobtop.sources.slurm.arrays import JobArray
+from jobtop.sources.slurm.job_timings import JobTimings
 from jobtop.sources.slurm.jobs import LEFT_UNSEEN, is_finished, job_event
 from jobtop.sources.slurm.records import JobRecord
-from jobtop.sources.slurm.timings import JobTimings
 
 ListingName = Literal["main", "named"]
 """The user's or everyone's jobs, and the watched jobs that are not among those."""

@@ -9,7 +9,7 @@ from collections.abc import Container, Iterator
 from secrets import token_hex
 from typing import Annotated, NamedTuple, TypeVar
 
-from jobtop.sources.base import SourceError
+from jobtop.errors import SourceError
 
 SEPARATOR = f"~{token_hex(6)}~"
 END = f"~{token_hex(6)}~"

@@ -8,21 +8,22 @@ from functools import partial
 from itertools import chain
 from typing import TypeVar
 
-from jobtop.model.framing import Batch, RawEvent
-from jobtop.pacing import Pacer
-from jobtop.sources.base import BadAddress, Source, SourceError, SourceOptions
-from jobtop.sources.parts import opening, synced
+from jobtop.errors import BadAddress, SourceError
+from jobtop.protocol.framing import Batch, RawEvent
+from jobtop.sources.base import Source, SourceOptions
+from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import WATCH_AND_REFRESH, Budget, Poll, run_polls
-from jobtop.sources.requests import PollRequests
 from jobtop.sources.slurm import questions
-from jobtop.sources.slurm.commands import SlurmClient, SlurmCommand
+from jobtop.sources.slurm.client import SlurmClient, SlurmCommand
 from jobtop.sources.slurm.environment import cluster_note
-from jobtop.sources.slurm.gpus import GpuAllocations
+from jobtop.sources.slurm.gpu_allocations import GpuAllocations
 from jobtop.sources.slurm.nodes import NodeTracker
 from jobtop.sources.slurm.queue import JobQueue, ListingName, records_with_numbers
 from jobtop.sources.slurm.records import JobRecord, ListingRecord, NodeRecord, parse_listing
-from jobtop.sources.slurm.statistics import SdiagTracker
-from jobtop.sources.slurm.watching import RESERVED_REQUESTS, StepReader, job_numbers
+from jobtop.sources.slurm.sdiag import SdiagTracker
+from jobtop.sources.slurm.step_reader import RESERVED_REQUESTS, StepReader, job_numbers
+from jobtop.sources.syncs import opening, synced
+from jobtop.timing.pacing import Pacer
 
 OWN_INTERVAL_S = 30.0
 SITE_INTERVAL_S = 60.0

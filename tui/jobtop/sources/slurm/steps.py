@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jobtop.model.events import MAX_ID_CHARS
-from jobtop.model.framing import RawEvent
+from jobtop.protocol.events import MAX_ID_CHARS
+from jobtop.protocol.framing import RawEvent
+from jobtop.sources.slurm.field_parsers import parse_duration_s, parse_int, parse_node_list, parse_size, parse_tres
 from jobtop.sources.slurm.records import StepRecord, UsageRecord
-from jobtop.sources.slurm.values import parse_duration_s, parse_int, parse_node_list, parse_size, parse_tres
 
 SHORTEST_CPU_SPAN_S = 5
 """CPU time comes in whole seconds, so a rate over less would be mostly rounding."""

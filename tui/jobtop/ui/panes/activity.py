@@ -8,14 +8,14 @@ from textual import events
 
 from jobtop.model.activity import HISTORY_S, Utilization, sum_utilization
 from jobtop.model.cluster import Cluster
+from jobtop.text.units import format_age, format_time
 from jobtop.ui.context import UiContext
 from jobtop.ui.lines import Line, join_lines, line_width, merge_spans, meter
-from jobtop.ui.widgets.frame import Content
-from jobtop.ui.widgets.pane import Pane
+from jobtop.ui.panes.base import Pane
+from jobtop.ui.widgets.border import Content
 from jobtop.views.activity import ACTIVITY, WindowRow, activity_series, window_rows
-from jobtop.views.columns import UNKNOWN
-from jobtop.views.filters import selection_for
-from jobtop.views.units import format_age, format_time
+from jobtop.views.base.columns import UNKNOWN
+from jobtop.views.base.filters import selection_for
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _SPANS_S = (180, 360, HISTORY_S)

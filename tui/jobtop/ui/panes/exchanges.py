@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from functools import partial
 
-from jobtop.model.rows import ExchangeRow, matching_numbers
+from jobtop.model.boundedlog.chunk import matching_numbers
+from jobtop.model.exchanges.rows import ExchangeRow
+from jobtop.query.terms import TROUBLE, Query
+from jobtop.text.sanitize import sanitize
+from jobtop.text.units import format_age
 from jobtop.ui.context import UiContext
 from jobtop.ui.lines import Line, Span, join_lines
-from jobtop.ui.widgets.table import TablePane
-from jobtop.views.columns import Column
-from jobtop.views.exchanges import EXCHANGES
-from jobtop.views.filters import compile_filter
-from jobtop.views.listing import Sort
-from jobtop.views.loglisting import ExchangeListing
-from jobtop.views.query import TROUBLE, Query
-from jobtop.views.text import sanitize
-from jobtop.views.units import format_age
+from jobtop.ui.panes.table import TablePane
+from jobtop.views.base.columns import Column
+from jobtop.views.base.filters import compile_filter
+from jobtop.views.base.sorting import Sort
+from jobtop.views.exchanges.listing import ExchangeListing
+from jobtop.views.exchanges.view import EXCHANGES
 
 _ARROWS = {"send": "→", "receive": "←", "reply": "↩"}
 _BLANK_IF_UNKNOWN = ("direction", "warning", "details")

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from jobtop.query.terms import Query, Term
 from jobtop.ui.context import UiContext
 from jobtop.ui.lines import Line, Span
-from jobtop.ui.widgets.table import TablePane
-from jobtop.views.columns import Column
-from jobtop.views.findings.view import FINDINGS, Finding
-from jobtop.views.query import Query, Term
+from jobtop.ui.panes.table import TablePane
+from jobtop.views.base.columns import Column
+from jobtop.views.findings.finding import Finding
+from jobtop.views.findings.view import FINDINGS
 
 
 class FindingsTable(TablePane[Finding]):

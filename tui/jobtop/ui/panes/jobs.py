@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from jobtop.model.events import FINISHED_JOB_STATES, Job
+from jobtop.protocol.events import FINISHED_JOB_STATES, Job
+from jobtop.query.terms import NO_TASKS, Query
+from jobtop.ui.glyphs import JOB_GLYPHS
 from jobtop.ui.lines import Line, Span, meter
-from jobtop.ui.looks import JOB_GLYPHS
-from jobtop.ui.widgets.layout import ColumnSlot
-from jobtop.ui.widgets.table import TablePane
-from jobtop.views.columns import TEXT, Column, Entry
-from jobtop.views.filters import applies_to
+from jobtop.ui.panes.table import TablePane
+from jobtop.ui.widgets.column_layout import ColumnSlot
+from jobtop.views.base.columns import TEXT, Column, Entry
+from jobtop.views.base.filters import applies_to
 from jobtop.views.jobs import JOBS, done_percent
-from jobtop.views.query import NO_TASKS, Query
 
 _METER_WIDTH = 10
 _METER: Column[Entry[Job]] = Column("meter", "", TEXT, done_percent, 4, describe=lambda _: " " * _METER_WIDTH)

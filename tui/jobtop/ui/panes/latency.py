@@ -1,10 +1,11 @@
 """The exchanges grouped by name."""
 
-from jobtop.ui.widgets.table import TablePane
-from jobtop.views.columns import Column
-from jobtop.views.comparison import NOTABLE_CHANGE_PERCENT
-from jobtop.views.filters import compile_filter
-from jobtop.views.latency import LATENCY, LatencyRow
+from jobtop.ui.panes.table import TablePane
+from jobtop.views.base.columns import Column
+from jobtop.views.base.comparison import NOTABLE_CHANGE_PERCENT
+from jobtop.views.base.filters import compile_filter
+from jobtop.views.latency.row import LatencyRow
+from jobtop.views.latency.view import LATENCY
 
 _ROLE_IF_NOT_ZERO = {"errors": "exchange-error", "slow": "exchange-slow"}
 _P95_CHANGE = LATENCY.column("delta_p95_percent")

@@ -5,17 +5,19 @@ from itertools import islice
 from math import ceil
 from time import perf_counter
 
-from jobtop.model.events import Node
 from jobtop.model.fleet import Fleet
+from jobtop.protocol.events import Node
+from jobtop.query.terms import Query
+from jobtop.text.sanitize import sanitize
+from jobtop.text.sorting import natural_key
+from jobtop.text.units import format_number, format_size
+from jobtop.ui.glyphs import NODE_GLYPHS
 from jobtop.ui.lines import Line, join_lines, merge_spans, pad, shorten, text_width
-from jobtop.ui.looks import NODE_GLYPHS
-from jobtop.views.filters import selection_for
-from jobtop.views.listing import Sort, stamp_of
+from jobtop.views.base.dependencies import stamp_of
+from jobtop.views.base.filters import selection_for
+from jobtop.views.base.sorting import Sort
 from jobtop.views.nodemap import BAD_STATES, MapCell, MapCells, NodeMap
 from jobtop.views.nodes import NODES
-from jobtop.views.query import Query
-from jobtop.views.text import natural_key, sanitize
-from jobtop.views.units import format_number, format_size
 
 _MIN_LIST_WIDTH = 36
 _REST_PER_WORK = 100

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from jobtop.model.events import Node
+from jobtop.protocol.events import Node
+from jobtop.text.noderange import fold_names
+from jobtop.text.sanitize import sanitize
 from jobtop.ui.context import UiContext
+from jobtop.ui.glyphs import NODE_GLYPHS
 from jobtop.ui.lines import Line, Span, section_rule, shorten, wrap
-from jobtop.ui.looks import NODE_GLYPHS
-from jobtop.ui.widgets.table import TablePane
-from jobtop.views.columns import Column, Entry
-from jobtop.views.noderange import fold_names
+from jobtop.ui.panes.table import TablePane
+from jobtop.views.base.columns import Column, Entry
 from jobtop.views.nodes import NODES
 from jobtop.views.states import state_name
-from jobtop.views.text import sanitize
 
 _MAX_FOLDED_PER_REDRAW = 10_000
 """Folding more names after every change would hold up the keyboard."""

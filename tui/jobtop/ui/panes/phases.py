@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from jobtop.model.events import Phase
+from jobtop.protocol.events import Phase
 from jobtop.ui.context import UiContext
 from jobtop.ui.lines import Line, pad
-from jobtop.ui.widgets.layout import ColumnSlot
+from jobtop.ui.panes.table import TablePane
+from jobtop.ui.widgets.column_layout import ColumnSlot
 from jobtop.ui.widgets.scrollable import clamp
-from jobtop.ui.widgets.table import TablePane
-from jobtop.views.columns import TEXT, Column, Entry
-from jobtop.views.comparison import NOTABLE_CHANGE_PERCENT
+from jobtop.views.base.columns import TEXT, Column, Entry
+from jobtop.views.base.comparison import NOTABLE_CHANGE_PERCENT
 from jobtop.views.phases import PHASES, PhaseAxis, is_missing
 
 _MAX_TIMELINE_WIDTH = 70

@@ -1,9 +1,9 @@
 """The Processes pane."""
 
-from jobtop.model.events import Process
+from jobtop.protocol.events import Process
 from jobtop.ui.lines import Line, Span, flow, section_rule
-from jobtop.ui.widgets.table import TablePane
-from jobtop.views.columns import Column, Entry
+from jobtop.ui.panes.table import TablePane
+from jobtop.views.base.columns import Column, Entry
 from jobtop.views.processes import PROCESSES, stopped_at
 
 _ROLE_IF_NOT_ZERO = {"work_error": "error", "swap_bytes": "warning", "stale": "warning"}

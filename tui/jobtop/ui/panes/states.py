@@ -4,22 +4,24 @@ from itertools import zip_longest
 
 from textual import events
 
+from jobtop.text.noderange import fold_names
+from jobtop.text.sanitize import sanitize
+from jobtop.timing.steps import run_steps
 from jobtop.ui.context import UiContext
+from jobtop.ui.glyphs import NODE_GLYPHS
 from jobtop.ui.lines import Line, fill, join_lines, line_width
-from jobtop.ui.looks import NODE_GLYPHS
+from jobtop.ui.panes.base import Pane
 from jobtop.ui.panes.nodemap import NodeMapRenderer
-from jobtop.ui.widgets.frame import Content
-from jobtop.ui.widgets.pane import Pane
+from jobtop.ui.widgets.border import Content
 from jobtop.ui.widgets.scrollable import clamp
-from jobtop.views.columns import UNKNOWN
-from jobtop.views.filters import selection_for
-from jobtop.views.health import truncation_notes
-from jobtop.views.listing import Listing, Sort, run_steps
+from jobtop.views.base.columns import UNKNOWN
+from jobtop.views.base.filters import selection_for
+from jobtop.views.base.listing import Listing
+from jobtop.views.base.notes import truncation_notes
+from jobtop.views.base.sorting import Sort
 from jobtop.views.nodemap import BAD_STATES
-from jobtop.views.noderange import fold_names
 from jobtop.views.nodes import NODES
 from jobtop.views.states import STATES, StateRow, state_name, state_rows
-from jobtop.views.text import sanitize
 
 _ORDER = (*NODE_GLYPHS, "total")
 _MIN_MAP_WIDTH = 8

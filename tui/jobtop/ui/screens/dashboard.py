@@ -6,6 +6,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
 
+from jobtop.query.terms import Query
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
 from jobtop.ui.panes.activity import ActivityPane
@@ -13,7 +14,6 @@ from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.states import StatesPane
 from jobtop.ui.screens.monitor import MonitorScreen
-from jobtop.views.query import Query
 
 
 class DashboardScreen(MonitorScreen):

@@ -4,20 +4,20 @@ from typing import Any
 
 from textual.app import ComposeResult
 
-from jobtop.model.events import Job
+from jobtop.protocol.events import Job
+from jobtop.query.terms import Query, Term, exactly
 from jobtop.ui.context import UiContext
+from jobtop.ui.panes.base import Opened
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.findings import FindingsTable
 from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.phases import PhasesTable
 from jobtop.ui.panes.processes import ProcessesTable
-from jobtop.ui.panes.summary import JobSummary
+from jobtop.ui.panes.table import TablePane
 from jobtop.ui.screens.monitor import MonitorScreen
-from jobtop.ui.widgets.pane import Opened
-from jobtop.ui.widgets.table import TablePane
-from jobtop.views.columns import Entry
-from jobtop.views.findings.view import Finding
-from jobtop.views.query import Query, Term, exactly
+from jobtop.ui.widgets.job_summary import JobSummary
+from jobtop.views.base.columns import Entry
+from jobtop.views.findings.finding import Finding
 
 _FRAME_LINES = 2
 _SLOW = Term("is", ("slow",))

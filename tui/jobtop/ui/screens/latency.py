@@ -3,8 +3,8 @@
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.latency import LatencyTable
 from jobtop.ui.screens.monitor import MonitorScreen
-from jobtop.views.latency import LatencyRow
-from jobtop.views.latencylisting import exchange_terms
+from jobtop.views.latency.row import LatencyRow
+from jobtop.views.latency.summary import exchange_terms
 
 
 class LatencyScreen(MonitorScreen):

@@ -10,19 +10,19 @@ from textual.containers import Vertical
 from textual.geometry import Size
 from textual.widget import Widget
 
-from jobtop.model.events import MAX_TEXT_CHARS, Job, Recording
+from jobtop.protocol.events import MAX_TEXT_CHARS, Job, Recording
+from jobtop.query.terms import TROUBLE, Query, Term, format_term
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
+from jobtop.ui.panes.base import Pane
 from jobtop.ui.panes.exchanges import ExchangesTable
+from jobtop.ui.panes.table import TablePane
 from jobtop.ui.screens.timed import TimedScreen
 from jobtop.ui.widgets.canvas import Canvas
 from jobtop.ui.widgets.header import Header
-from jobtop.ui.widgets.pane import Pane
-from jobtop.ui.widgets.table import TablePane
-from jobtop.ui.widgets.timeline import HistoryBar
-from jobtop.views.columns import Entry
-from jobtop.views.logs import log_files_of
-from jobtop.views.query import TROUBLE, Query, Term, format_term
+from jobtop.ui.widgets.history_bar import HistoryBar
+from jobtop.views.base.columns import Entry
+from jobtop.views.log_files import log_files_of
 
 if TYPE_CHECKING:
     from jobtop.ui.widgets.filter_bar import FilterBar
@@ -247,7 +247,7 @@ class MonitorScreen(TimedScreen):
         self.footer.show_message("Asked for a poll" if is_polled else "Nothing here is polled on request", "muted")
 
     def action_details(self) -> None:
-        from jobtop.ui.screens.details import DetailsDialog
+        from jobtop.ui.dialogs.details import DetailsDialog
 
         if isinstance(self.pane, TablePane) and (row := self.pane.current_row()) is not None:
             self.app.push_screen(DetailsDialog(self.context, self.pane.view, row, leads_to_job=False))
@@ -257,7 +257,7 @@ class MonitorScreen(TimedScreen):
         return None
 
     def action_logs(self) -> None:
-        from jobtop.ui.screens.logs import LogScreen
+        from jobtop.ui.screens.job_log import LogScreen
 
         subjects = [row for row in (self.pane.current_row(), self.job_in_view()) if isinstance(row, Entry)]
         if logs := next(filter(None, map(log_files_of, subjects)), None):
@@ -295,25 +295,25 @@ class MonitorScreen(TimedScreen):
         self.footer.show_message(message, "success" if text else "muted")
 
     def action_sort(self) -> None:
-        from jobtop.ui.screens.sort import SortDialog
+        from jobtop.ui.dialogs.sort import SortDialog
 
         if isinstance(self.pane, TablePane):
             self.app.push_screen(SortDialog(self.context, self.pane))
 
     async def action_export(self) -> None:
-        from jobtop.ui.exporting import screen_as_svg
-        from jobtop.ui.screens.export import ExportDialog
+        from jobtop.ui.dialogs.export import ExportDialog
+        from jobtop.ui.panes.export import screen_as_svg
 
         await self.context.playback.wait_for_seek()
         dialog = ExportDialog(self.context, self.pane, screen_as_svg(self.app), self.bookmark())
         self.app.push_screen(dialog, lambda message: self.footer.show_message(message) if message else None)
 
     def action_sources(self) -> None:
-        from jobtop.ui.screens.sources import SourcesDialog
+        from jobtop.ui.dialogs.sources import SourcesDialog
 
         self.app.push_screen(SourcesDialog(self.context))
 
     def action_help(self) -> None:
-        from jobtop.ui.screens.help import HelpDialog
+        from jobtop.ui.dialogs.help import HelpDialog
 
         self.app.push_screen(HelpDialog(self.context))

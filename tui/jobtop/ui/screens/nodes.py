@@ -4,13 +4,13 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
+from jobtop.query.terms import Query, exactly
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
 from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.nodes import NodesTable
 from jobtop.ui.screens.monitor import MonitorScreen
-from jobtop.views.filters import selection_for
-from jobtop.views.query import Query, exactly
+from jobtop.views.base.filters import selection_for
 from jobtop.views.states import state_name
 
 

@@ -4,12 +4,12 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from jobtop.past.travel import LONG_STEP_S, SHORT_STEP_S
+from jobtop.history.playback import LONG_STEP_S, SHORT_STEP_S
+from jobtop.text.units import format_time
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
-from jobtop.ui.screens.full_size import FullSizeScreen
+from jobtop.ui.terminal.screen import FullSizeScreen
 from jobtop.ui.widgets.footer import Footer
-from jobtop.views.units import format_time
 
 
 class TimedScreen(FullSizeScreen, inherit_bindings=False):
@@ -43,7 +43,7 @@ class TimedScreen(FullSizeScreen, inherit_bindings=False):
         self._step(LONG_STEP_S)
 
     def action_go_to_time(self) -> None:
-        from jobtop.ui.screens.moment import GoToTimeDialog
+        from jobtop.ui.dialogs.go_to_time import GoToTimeDialog
 
         self.app.push_screen(GoToTimeDialog(self.context))
 

@@ -11,12 +11,12 @@ from textual.message import Message
 from textual.suggester import Suggester
 from textual.widgets import Input
 
+from jobtop.query.terms import MAX_QUERY_CHARS, Query, QueryError
+from jobtop.text.sanitize import sanitize
 from jobtop.ui.context import UiContext
 from jobtop.ui.lines import Span, text_width
 from jobtop.ui.widgets.canvas import Label
-from jobtop.views.completion import complete_filter
-from jobtop.views.query import MAX_QUERY_CHARS, Query, QueryError, parse_query
-from jobtop.views.text import sanitize
+from jobtop.views.vocabulary import complete_filter, parse_query
 
 _HINT: Span = ("enter keeps  esc drops  tab completes ", "muted")
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from time import monotonic
 
-from jobtop.keymap import ACTIONS
+from jobtop.config.keymap import ACTIONS
+from jobtop.text.sanitize import sanitize
 from jobtop.ui.context import UiContext
 from jobtop.ui.lines import Line, join_lines, line_width, text_width
 from jobtop.ui.widgets.canvas import Canvas
-from jobtop.views.text import sanitize
 
 MESSAGE_S = 10
 

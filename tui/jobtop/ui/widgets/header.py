@@ -4,18 +4,19 @@ import time
 from collections import deque
 from collections.abc import Iterator
 
+from jobtop.history.playback import Playback
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import SCOPES
 from jobtop.model.fleet import Fleet
-from jobtop.past.travel import Playback
+from jobtop.protocol.events import SCOPES
 from jobtop.session import SourceReader
+from jobtop.text.plurals import pluralize
+from jobtop.text.sanitize import sanitize
+from jobtop.text.units import format_age, format_duration
 from jobtop.ui.context import UiContext
 from jobtop.ui.lines import Line, clip, join_lines, justify, line_width, shorten
+from jobtop.ui.panes.base import PROBLEM_GLYPHS
 from jobtop.ui.widgets.canvas import Canvas
-from jobtop.ui.widgets.pane import PROBLEM_GLYPHS
 from jobtop.views.health import clock_skew, cluster_problem, source_problems
-from jobtop.views.text import pluralize, sanitize
-from jobtop.views.units import format_age, format_duration
 
 _RATE_WINDOW_S = 10
 _CLOCK_WARNING_S = 300

@@ -6,7 +6,7 @@ from textual import events
 from textual.binding import BindingType
 
 from jobtop.ui.bindings import bind
-from jobtop.ui.widgets.frame import BorderedCanvas
+from jobtop.ui.widgets.border import BorderedCanvas
 
 _FAR = 10**12
 _WHEEL_LINES = 3

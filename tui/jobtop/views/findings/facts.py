@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import Job, Process, Scope
-from jobtop.model.jobs import end_of
-from jobtop.model.rows import ExchangeRow, ExchangeStatus
+from jobtop.model.exchanges.rows import ExchangeRow, ExchangeStatus
+from jobtop.model.jobs.table import end_of
+from jobtop.protocol.events import Job, Process, Scope
 
 
 class ExchangeSample(NamedTuple):

@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from jobtop.model.cluster import Cluster
-from jobtop.model.events import Job, Process
-from jobtop.model.exchanges import seconds_between
-from jobtop.model.jobs import end_of
-from jobtop.model.rows import ExchangeRow
-from jobtop.model.slow import NEVER_SLOW_S
-from jobtop.views.columns import Entry
+from jobtop.model.exchanges.rows import ExchangeRow
+from jobtop.model.exchanges.slow_thresholds import NEVER_SLOW_S
+from jobtop.model.exchanges.tracker import seconds_between
+from jobtop.model.jobs.table import end_of
+from jobtop.protocol.events import Job, Process
+from jobtop.text.units import format_age, format_duration, format_number, format_size
+from jobtop.views.base.columns import Entry
 from jobtop.views.findings.facts import JobFacts, and_more, known
-from jobtop.views.findings.view import Finding
+from jobtop.views.findings.finding import Finding
 from jobtop.views.jobs import work_count
 from jobtop.views.processes import PROCESSES
-from jobtop.views.units import format_age, format_duration, format_number, format_size
 
 NEAR_LIMIT = 0.9
 IDLE_SHARE = 0.15

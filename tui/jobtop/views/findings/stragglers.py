@@ -6,11 +6,11 @@ from math import inf
 from statistics import median_low
 from typing import NamedTuple
 
-from jobtop.model.events import Phase
+from jobtop.protocol.events import Phase
+from jobtop.text.units import format_duration
+from jobtop.timing.steps import Steps, in_slices
 from jobtop.views.findings.facts import JobFacts, and_more
-from jobtop.views.findings.view import Finding
-from jobtop.views.listing import Steps, in_slices
-from jobtop.views.units import format_duration
+from jobtop.views.findings.finding import Finding
 
 MIN_RATIO = 2
 MIN_DEVIATIONS = 6

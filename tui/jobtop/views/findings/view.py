@@ -1,43 +1,11 @@
 """The `findings` view."""
 
 from operator import attrgetter
-from typing import Literal
 
-from msgspec import Struct
-
-from jobtop.views.columns import DETAIL, METRICS, SERIAL, TEXT, Column, Unit
-from jobtop.views.text import natural_key
-from jobtop.views.view import View
-
-Kind = Literal[
-    "node_down",
-    "straggler",
-    "memory_limit",
-    "time_limit",
-    "stale",
-    "stuck",
-    "no_progress",
-    "slow_node",
-    "swapping",
-    "gc",
-    "idle_cpus",
-]
-
-
-class Finding(Struct, frozen=True):
-    """It leads to its `exchange`, else its `process`, else its `node`. With none it is about the whole job."""
-
-    kind: Kind
-    text: str
-    evidence: dict[str, float]
-    process: str | None = None
-    node: str | None = None
-    exchange: str | None = None
-    source: str = ""
-    job: str | None = None
-    """None for stuck exchanges that belong to no job."""
-    rank: int = 0
-    """Its place among its job's findings, from 1."""
+from jobtop.text.sorting import natural_key
+from jobtop.views.base.columns import DETAIL, METRICS, SERIAL, TEXT, Column, Unit
+from jobtop.views.base.view import View
+from jobtop.views.findings.finding import Finding
 
 
 def _column(field: str, title: str, unit: Unit, priority: int) -> Column[Finding]:

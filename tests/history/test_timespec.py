@@ -1,0 +1,32 @@
+import pytest
+
+from jobtop.history.timespec import parse_time_spec
+from tests.events import T0
+
+# T0 is 2023-11-14 22:13:20 UTC, so this history crosses midnight.
+START, END = T0, T0 + 4 * 3600
+
+
+@pytest.mark.parametrize(
+    ("text", "moment"),
+    [
+        ("1700000001.5", T0 + 1.5),
+        (" -10M ", END - 600),
+        ("-90", END - 90),
+        ("23:00", T0 + 2800),
+        ("1:00:05", T0 + 10005),
+        ("22:00", T0 - 800),
+        ("2:20", T0 + 14800),
+        ("2023-11-14t22:13:21z", T0 + 1),
+        ("2023-11-14 23:13:20+01:00", T0),
+        ("2023-11-14T22:14", T0 + 40),
+    ],
+)
+def test_each_way_of_writing_a_time(text, moment):
+    assert parse_time_spec(text)(START, END) == moment
+
+
+@pytest.mark.parametrize("text", ["", "25:00", "-soon", "yesterday", "0000-01-01", "1700000000000"])
+def test_anything_else_says_what_is_expected(text):
+    with pytest.raises(ValueError, match="expected"):
+        parse_time_spec(text)

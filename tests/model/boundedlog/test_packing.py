@@ -1,0 +1,15 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jobtop.model.boundedlog.masks import apply_mask
+from jobtop.model.boundedlog.packing import TextColumn
+from jobtop.text.matching import fold_case
+
+PLAIN, ANY = st.text("aB,[]É", max_size=5), st.text('aB,]"\\\2nul', max_size=5)
+
+
+@given(st.lists(PLAIN, min_size=1) | st.lists(ANY | st.none(), min_size=1), (PLAIN | ANY).filter(bool).map(fold_case))
+def test_a_search_of_packed_text_finds_what_a_plain_one_does(texts, needle):
+    texts *= 50
+    found = apply_mask(range(len(texts)), TextColumn(texts).containing(needle))
+    assert list(found) == [index for index, text in enumerate(texts) if text and needle in fold_case(text)]

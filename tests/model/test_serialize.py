@@ -1,0 +1,16 @@
+from jobtop.model.serialize import source_event_of
+from jobtop.protocol.framing import encode_frames, parse_frame
+from tests.events import event, fold
+
+
+def wording(fleet):
+    [cluster] = fleet.clusters.values()
+    return cluster.state_names, cluster.leads_with
+
+
+def test_a_sources_own_wording_is_kept_and_passed_on():
+    assert wording(fold(event("source"))) == ({}, "nodes")
+    fleet = fold(event("source", state_names={"to_be_removed": "draining"}, leads_with="Allocation"), event("source"))
+    assert wording(fleet) == ({"to_be_removed": "draining"}, "allocation")
+    [frame] = encode_frames([source_event_of(fleet.clusters["test"], "epoch")])
+    assert wording(fold(*parse_frame(frame, 1).items)) == wording(fleet)

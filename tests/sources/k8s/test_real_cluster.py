@@ -1,0 +1,282 @@
+"""Against a real API server, controller manager, scheduler and etcd. Each test has a namespace of its own."""
+
+import base64
+import os
+import secrets
+import sys
+from pathlib import Path
+
+import orjson
+import pytest
+
+from jobtop.model.exchanges.slow_thresholds import SlowRules
+from jobtop.model.fleet import Fleet
+from jobtop.sources.k8s.apiserver import client as api
+from tests.servers import exported, jobtop
+from tests.sources.k8s import manifests
+from tests.sources.k8s.control_plane import ControlPlane, write_kubeconfig
+from tests.sources.k8s.gateways import Gateway
+from tests.sources.k8s.manifests import condition, container_status, finished, node, pod, running, waiting
+from tests.sources.k8s.watching import watching
+from tests.terminal import JOBTOP, Terminal
+
+ALL_UP = {"nodes": "up", "jobs": "up", "processes": "up"}
+PLUGIN = """
+import json, sys
+status = json.load(open(sys.argv[1]))
+print(json.dumps({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status}))
+"""
+
+
+@pytest.fixture(scope="module")
+def plane():
+    with ControlPlane() as plane:
+        yield plane
+
+
+@pytest.fixture
+def space(plane, home):
+    """A new namespace, which the kubeconfig names, and a node that is called the same."""
+    name = f"ns-{secrets.token_hex(3)}"
+    plane.add_namespace(name)
+    plane.add_node(node(name, labels={"for": name}, **{"nvidia.com/gpu": "4"}))
+    plane.kubeconfig(os.environ["KUBECONFIG"], namespace=name)
+    return name
+
+
+def plugin_printing(status):
+    Path("status.json").write_bytes(orjson.dumps(status))
+    arguments = ["-c", PLUGIN, str(Path("status.json").resolve())]
+    return {"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable, "args": arguments}}
+
+
+async def test_a_job_is_followed_from_submission_to_its_pods_ends(plane, space):
+    async with watching() as watcher:
+        await watcher.wait_for_rows("nodes", id=space, state="free", cpus=16, cpus_used=0)
+        spec = {"completions": 2, "parallelism": 2, "completionMode": "Indexed"}
+        plane.add_job(space, manifests.job("train", {"nodeSelector": {"for": space}}, **spec))
+        first, second = [(await watcher.wait_for_rows("processes", rank=rank, node=space))["id"] for rank in (0, 1)]
+        await watcher.wait_for_rows("jobs", id=f"{space}/train", state="pending", cpus=2, work_total=2, started=None)
+        await watcher.wait_for_rows("nodes", id=space, state="busy", cpus_used=2, memory_used_bytes=2 * 2**30)
+
+        plane.report(space, first, running())
+        job = await watcher.wait_for_rows("jobs", state="running")
+        assert job["started"] >= job["submitted"]
+        await watcher.wait_for_rows("exchanges", name="start", process=first, node=space, status="ok")
+        plane.report(space, first, finished(137, "OOMKilled"))
+        plane.report(space, second, finished())
+        await watcher.wait_for_rows("processes", id=first, state="OOMKilled", exit="137 (OOMKilled)")
+        await watcher.wait_for_rows("jobs", state="running", work_done=1, work_error=1)
+    assert exported("k8s", "--view", "jobs", "--job", "train")[0]["id"] == f"{space}/train"
+
+
+async def test_a_job_that_fails_says_why(plane, space):
+    async with watching() as watcher:
+        plane.add_job(space, manifests.job("doomed", {"nodeSelector": {"for": space}}, backoffLimit=0))
+        plane.report(space, (await watcher.wait_for_rows("processes", node=space))["id"], finished(2, "Error"))
+        job = await watcher.wait_for_rows("jobs", state="failed", work_error=1)
+        assert job["reason"].startswith("BackoffLimitExceeded: ")
+        await watcher.wait_for_rows("nodes", id=space, state="free", cpus_used=0)
+
+
+async def test_stuck_pods_turn_slow_while_stuck_and_give_the_reason(plane, space):
+    async with watching(fleet=Fleet(slow_rules=SlowRules(1))) as watcher:
+        await watcher.wait_for_rows("nodes", id=space)
+        plane.add_pod(space, pod("huge", cpu="500"))
+        plane.add_pod(space, pod("typo", space), waiting("ContainerCreating"))
+        await watcher.wait_for_rows("exchanges", process="typo", details="ContainerCreating")
+        plane.report(space, "typo", waiting("ImagePullBackOff", "no such image"))
+
+        reason = "ImagePullBackOff: no such image"
+        await watcher.wait_for_rows("exchanges", name="start", process="typo", status="open", slow=True, details=reason)
+        await watcher.wait_for_rows("processes", id="huge", state="Unschedulable")
+        stuck = await watcher.wait_for_rows("exchanges", name="schedule", process="huge", status="open", slow=True)
+        assert "Insufficient cpu" in stuck["details"]
+
+        plane.add_node(node(f"{space}-vast", cpu="512"))
+        await watcher.wait_for_rows("exchanges", seq=stuck["seq"], status="ok", node=f"{space}-vast")
+        assert len(watcher.find("exchanges", process="typo")) == 1
+
+
+async def test_nodes_count_the_pods_of_other_namespaces_and_are_listed_in_pages(plane, space, monkeypatch):
+    monkeypatch.setattr(api, "PAGE_ITEMS", 2)
+    for number in range(5):
+        plane.add_pod("default", pod(f"{space}-{number}", space, cpu="250m"))
+    plane.add_pod("default", pod(f"{space}-gpu", space, **{"nvidia.com/gpu": "3"}))
+    async with watching() as watcher:
+        await watcher.wait_for_rows("nodes", id=space, state="busy", cpus_used=1.25, gpus=4, gpus_used=3)
+        plane.report("default", f"{space}-gpu", finished())
+        await watcher.wait_for_rows("nodes", id=space, gpus_used=0)
+        plane.ask("PATCH", f"/api/v1/nodes/{space}", {"spec": {"unschedulable": True}})
+        await watcher.wait_for_rows("nodes", id=space, state="to_be_removed", detail="cordoned")
+        plane.ask("PATCH", f"/api/v1/nodes/{space}/status", {"status": {"conditions": [condition("Ready", "Unknown")]}})
+        await watcher.wait_for_rows("nodes", id=space, state="lost")
+        assert watcher.find("jobs") == []
+    assert f"default/{space}-gpu" in [row["id"] for row in exported("k8s:test/*", "--view", "jobs")]
+
+
+async def test_mig_slices_an_infeasible_resize_and_a_pod_that_waits(plane, space):
+    mig, host = "nvidia.com/mig-1g.10gb", f"{space}-mig"
+    plane.add_node(node(host, cpu="8", **{mig: "5"}))
+    containers = [manifests.container(**{mig: "2"})]
+    plane.add_job(space, manifests.job("slices", {"containers": containers}, parallelism=3))
+    granted = {"resources": {"requests": {"cpu": "1"}}, "allocatedResources": {"cpu": "1"}}
+    infeasible = {
+        "conditions": [condition("PodResizePending", reason="Infeasible")],
+        "containerStatuses": [container_status({"running": {}}) | granted],
+    }
+    plane.add_pod(space, pod("resized", host, cpu="100"), running() | infeasible)
+    async with watching() as watcher:
+        await watcher.wait_for_rows("nodes", id=host, gpus=5, gpus_used=4, cpus_used=1)
+        plane.report(
+            space, (await watcher.wait_for_rows("processes", job=f"{space}/slices", node=host))["id"], running()
+        )
+        await watcher.wait_for_rows("jobs", name="slices", state="running", gpus=4, gpus_pending=2)
+        plane.delete_pod(space, "resized")
+        await watcher.wait_for_rows("processes", id="resized", state="Deleted")
+
+
+async def test_devices_that_dra_offers_are_said_to_be_left_out(plane, space):
+    slices = "/apis/resource.k8s.io/v1/resourceslices"
+    pool = {"name": space, "resourceSliceCount": 1}
+    spec = {"driver": "gpu.nvidia.com", "nodeName": space, "pool": pool, "devices": [{"name": "gpu-0"}]}
+    plane.ask("POST", slices, {"metadata": {"name": space}, "spec": spec})
+    async with watching() as watcher:
+        await watcher.until(
+            lambda: any("DRA" in each.notes.get("nodes", "") for each in watcher.fleet.clusters.values())
+        )
+    plane.ask("DELETE", f"{slices}/{space}")
+
+
+async def test_behind_a_proxy_that_drops_upgrades_one_list_is_followed_by_plain_watches(plane, space, monkeypatch):
+    monkeypatch.setattr("jobtop.sources.k8s.apiserver.watches.HTTP_WATCH_S", 3)
+    monkeypatch.setattr("jobtop.net.failures.OPEN_TIMEOUT_S", None)
+    pods = f"/api/v1/namespaces/{space}/pods"
+    with Gateway(upstream=plane.http) as gateway:
+        write_kubeconfig(os.environ["KUBECONFIG"], gateway.url, {}, space)
+        async with watching() as watcher:
+            await watcher.until(lambda: len(gateway.watches(pods)) >= 2)
+            plane.add_pod(space, pod("later", space))
+            await watcher.wait_for_rows("processes", id="later")
+            assert (len(gateway.lists(pods)), watcher.links) == (1, ALL_UP)
+
+
+async def test_impersonation_limits_what_is_shown(plane, space):
+    plane.allow("zoë", ["pods", "jobs"], space)
+    user = {"token": plane.tokens["admin"], "as": "zoë", "as-groups": ["lab"], "as-user-extra": {"a.test/b": ["c"]}}
+    plane.kubeconfig(os.environ["KUBECONFIG"], user, namespace=space)
+    async with watching() as watcher:
+        await watcher.until(lambda: watcher.links == ALL_UP | {"nodes": "forbidden"})
+        assert 'User "zoë"' in watcher.reason("nodes")
+        plane.add_pod(space, pod("later", space))
+        await watcher.wait_for_rows("processes", id="later")
+
+
+def test_a_limited_user_gets_their_namespace_and_no_access_for_the_rest(plane, space):
+    plane.allow("viewer", ["pods", "jobs"], space)
+    plane.kubeconfig(os.environ["KUBECONFIG"], "viewer", namespace=space)
+    plane.add_pod(space, pod("mine", space), running())
+    with Terminal(JOBTOP, "k8s") as terminal:
+        terminal.wait_for(f"{space}/mine", "partly live", "no access", "nodes is forbidden")
+
+    assert [row["id"] for row in exported("k8s", "--view", "processes")] == ["mine"]
+    nodes = jobtop("export", "k8s", "--view", "states")
+    assert (nodes.returncode, nodes.stdout) == (1, "")
+    assert 'no access: nodes is forbidden: User "viewer"' in nodes.stderr
+    everything = jobtop("export", "k8s:*", "--view", "jobs")
+    assert (everything.returncode, f"{space}/mine" in everything.stdout) == (1, True)
+    assert f"no access: namespaces other than {space}" in everything.stderr
+
+
+async def test_one_who_sees_nodes_but_not_all_pods_is_not_told_that_a_node_is_idle(plane, space):
+    plane.allow("auditor", ["nodes"])
+    plane.allow("auditor", ["pods", "jobs"], space)
+    plane.kubeconfig(os.environ["KUBECONFIG"], "auditor", namespace=space)
+    plane.add_pod("default", pod(space, space, cpu="8"), running())
+    async with watching() as watcher:
+        await watcher.wait_for_rows(
+            "nodes", id=space, cpus=16, cpus_used=None, reason="may be busy with pods that you cannot see"
+        )
+        await watcher.until(lambda: watcher.links == ALL_UP | {"nodes": "forbidden"})
+
+
+def test_use_comes_from_the_metrics_api_where_there_is_one(plane, space):
+    plane.add_pod(space, pod("measured", space), running())
+    assert exported("k8s", "--view", "processes")[0]["rss_bytes"] is None
+
+    # metrics-server needs kubelets. A custom resource at its address stands in for it.
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    definition = {
+        "metadata": {"name": "pods.metrics.k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+        "spec": {
+            "group": "metrics.k8s.io",
+            "scope": "Namespaced",
+            "names": {"plural": "pods", "kind": "PodMetrics"},
+            "versions": [{"name": "v1beta1", "served": True, "storage": True, "schema": schema}],
+        },
+    }
+    plane.ask("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
+    containers = [{"usage": {"cpu": "750000000n", "memory": "1024Ki"}}, {"usage": {"cpu": "500m", "memory": "3Mi"}}]
+    sample = {"apiVersion": "metrics.k8s.io/v1beta1", "kind": "PodMetrics", "metadata": {"name": "measured"}}
+    path = f"/apis/metrics.k8s.io/v1beta1/namespaces/{space}/pods"
+    plane.wait_until(lambda: plane.http.post(path, json=sample | {"containers": containers}).is_success)
+    [process] = exported("k8s", "--view", "processes")
+    assert (process["rss_bytes"], process["cpu_percent"]) == (4 * 2**20, 125)
+
+
+@pytest.mark.parametrize("way", ["in the file", "from a plugin"])
+async def test_a_client_certificate(plane, space, tmp_path, monkeypatch, way):
+    issued = plane.ca.issue_cert("ann.test", common_name="ann", organization_name="system:masters")
+    certificate, key = issued.cert_chain_pems[0].bytes(), issued.private_key_pem.bytes()
+    user = plugin_printing({"clientCertificateData": certificate.decode(), "clientKeyData": key.decode()})
+    if way == "in the file":
+        pems = {"client-certificate-data": certificate, "client-key-data": key}
+        user = {name: base64.b64encode(pem).decode() for name, pem in pems.items()}
+    plane.kubeconfig(os.environ["KUBECONFIG"], user, namespace=space, **{"tls-server-name": "api.test"})
+    (temporary := tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setattr("tempfile.tempdir", str(temporary))
+    async with watching() as watcher:
+        await watcher.wait_for_rows("nodes", id=space)
+        plane.add_pod(space, pod("later", space))
+        await watcher.wait_for_rows("processes", id="later")
+        assert list(temporary.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("user", "cluster", "cause"),
+    [
+        ({"token": "outdated"}, {}, "refused the kubeconfig's credentials (HTTP 401)"),
+        ("admin", {"tls-server-name": "other.test"}, "certificate not trusted"),
+    ],
+)
+def test_a_failure_to_get_in_is_named(plane, user, cluster, cause):
+    plane.kubeconfig(os.environ["KUBECONFIG"], user, **cluster)
+    done = jobtop("export", "k8s", "--view", "jobs")
+    assert (done.returncode, done.stdout, cause in done.stderr) == (1, "", True), done.stderr
+
+
+async def test_a_restart_with_a_deletion_and_an_expired_token_meanwhile(plane, space):
+    plane.allow("viewer", ["pods", "jobs"], space)
+    plane.kubeconfig(os.environ["KUBECONFIG"], plugin_printing({"token": plane.tokens["viewer"]}), namespace=space)
+    plane.add_pod(space, pod("stays", space), running())
+    plane.add_pod(space, pod("goes", space))
+    async with watching() as watcher:
+        await watcher.wait_for_rows("exchanges", process="goes", status="open")
+        plane.kill("kube-apiserver")
+        await watcher.until(lambda: watcher.links["jobs"] == watcher.links["processes"] == "down")
+        assert len(watcher.find("processes")) == 2
+
+        plane.tokens["viewer"] = secrets.token_hex(16)
+        # Blocking, so that the source sees nothing until the pod is gone.
+        plane.start_server()
+        plane.delete_pod(space, "goes")
+        plugin_printing({"token": plane.tokens["viewer"]})
+        await watcher.until(lambda: watcher.links["jobs"] == watcher.links["processes"] == "up")
+        await watcher.wait_for_rows("processes", id="goes", state="Deleted")
+        # The server may resume the watch, which tells of the deletion, or ask for a new list, which cannot.
+        [job], [start] = watcher.find("jobs", name="goes"), watcher.find("exchanges", process="goes")
+        assert (job["state"], start["status"]) in {("cancelled", "error"), ("unknown", "lost")}
+
+        plane.report(space, "stays", finished())
+        await watcher.wait_for_rows("jobs", name="stays", state="completed")

@@ -1,0 +1,48 @@
+"""The source, running into a model."""
+
+from contextlib import asynccontextmanager
+
+from jobtop.model.fleet import Fleet
+from jobtop.session import Session
+from jobtop.sources.base import SourceOptions
+from jobtop.sources.registry import open_source
+from tests.events import every_view, rows
+from tests.servers import eventually
+
+
+class Watcher:
+    def __init__(self, fleet):
+        self.fleet = fleet
+
+    @property
+    def links(self):
+        return {scope: link.state for each in self.fleet.clusters.values() for scope, link in each.links.items()}
+
+    def reason(self, scope):
+        [cluster] = self.fleet.clusters.values()
+        return cluster.links[scope].reason
+
+    @property
+    def failure(self):
+        """Why the whole source is down, or else its nodes."""
+        links = [self.fleet.streams[0].link, *(each.links["nodes"] for each in self.fleet.clusters.values())]
+        return next((link.reason for link in links if link and link.state == "down"), None)
+
+    def find(self, view, **fields):
+        return [row for row in rows(self.fleet, view) if fields.items() <= row.items()]
+
+    async def until(self, condition):
+        await eventually(
+            condition, lambda: f"{[c.links for c in self.fleet.clusters.values()]} {every_view(self.fleet)}"
+        )
+
+    async def wait_for_rows(self, view, **fields):
+        await self.until(lambda: self.find(view, **fields))
+        return self.find(view, **fields)[0]
+
+
+@asynccontextmanager
+async def watching(address="k8s", fleet=None, **options):
+    session = Session(fleet or Fleet(), [(None, open_source(address, SourceOptions(**options)))])
+    async with session.running():
+        yield Watcher(session.fleet)

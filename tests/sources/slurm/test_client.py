@@ -1,0 +1,60 @@
+"""Running a command, with scripts in Slurm's place."""
+
+import os
+from pathlib import Path
+
+import psutil
+import pytest
+
+from jobtop.errors import SourceError
+from jobtop.sources.slurm import client as commands
+from tests.servers import eventually, jobtop
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+
+    def write(name, text):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
+        (tmp_path / name).chmod(0o755)
+
+    return write
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+async def test_a_wrapper_that_never_answers_is_ended_with_its_child(script, monkeypatch):
+    script("squeue", "sleep 600 & echo $! > pid; wait")
+    monkeypatch.setattr(commands, "TIMEOUT_S", 1)
+    with pytest.raises(SourceError, match="squeue: no answer in 1 s"):
+        await commands.execute(("squeue",))
+    await eventually(lambda: has_ended(int(Path("pid").read_text())))
+
+
+async def test_endless_output_is_refused(script, monkeypatch):
+    script("squeue", "exec yes")
+    monkeypatch.setattr(commands, "MAX_OUTPUT_BYTES", 2**20)
+    with pytest.raises(SourceError, match="limit of 1 MiB"):
+        await commands.execute(("squeue",))
+
+
+def test_an_error_printed_with_exit_0_fails_an_export_of_that_view_alone(script):
+    script("sinfo", "true")
+    script("squeue", "echo 'squeue: error: Invalid user: ann' >&2")
+    done = jobtop("export", "--view", "jobs")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "squeue: error: Invalid user: ann" in done.stderr
+    assert jobtop("export", "--view", "states").returncode == 0
+
+
+def test_without_slurm_or_with_a_wrong_address_the_way_out_is_named(tmp_path):
+    done = jobtop("export", "slurm", "--view", "jobs", env={"PATH": str(tmp_path)})
+    assert (done.returncode, "is Slurm on the PATH" in done.stderr) == (1, True)
+    done = jobtop("slurm:everyone")
+    assert (done.returncode, "slurm:all" in done.stderr) == (2, True)

@@ -1,0 +1,165 @@
+import os
+import threading
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+
+from jobtop.joblogs import tail
+from jobtop.ui.screens.job_log import LogScreen
+from jobtop.ui.widgets import job_log as log_view
+from jobtop.views.log_files import LogFiles
+from tests.events import job, process
+from tests.servers import eventually
+
+
+@pytest.fixture
+def logs(dashboard, monkeypatch):
+    monkeypatch.setattr(tail, "POLL_INTERVAL_S", 0.05)
+
+    @asynccontextmanager
+    async def start(*paths):
+        async with dashboard(size=(80, 24)) as user:
+            await user.app.push_screen(LogScreen(user.app.context, LogFiles("job [/7]", paths)))
+            yield user
+
+    return start
+
+
+def append(path, text):
+    with Path(path).open("a") as log:
+        log.write(text)
+
+
+def numbered(first, last):
+    return "".join(f"line {number:04}\n" for number in range(first, last + 1))
+
+
+async def test_it_follows_until_the_user_scrolls_and_again_on_request(logs):
+    append("out", numbered(1, 100))
+    async with logs("out") as user:
+        await user.sees("job [/7]", "line 0100", "following", but_not=["line 0080"])
+        append("out", "epoch  5%\repoch 60%")
+        await user.sees("epoch 60%", but_not=["5%"])
+        await user.press("up")
+        await user.sees("line 0100", but_not=["following", "epoch"])
+        append("out", "\n" + numbered(101, 200))
+        await user.sees("2.0K", "line 0100", but_not=["line 0101"])
+        await user.press("g")
+        await user.sees("line 0001")
+        await user.press("G")
+        await user.sees("line 0200", "following")
+        Path("out").write_text("restarted\n")
+        await user.sees("restarted", but_not=["line"])
+        await user.press("escape")
+        await user.sees("Exchanges")
+        await eventually(lambda: "log tail" not in [thread.name for thread in threading.enumerate()])
+
+
+async def test_search_starts_from_the_newest_match_and_goes_round(logs):
+    hidden = "x" * 9000 + " Error far along\n" + numbered(100, 200) + "ERROR overwritten\rfine\n"
+    append("out", "error first\n" + numbered(1, 99) + hidden + numbered(201, 300))
+    async with logs("out") as user:
+        await user.press("/", *"error", "enter")
+        await user.sees("ERROR overwritten", "/error", but_not=["following"])
+        await user.press("N")
+        await user.sees("Error far along")
+        await user.press("N")
+        await user.sees("error first")
+        await user.press("N")
+        await user.sees("ERROR overwritten", "continued from the end")
+        await user.press("n")
+        await user.sees("error first", "continued from the start")
+        await user.press("/", *"quit", "enter")
+        await user.sees("no match")
+        await user.press("escape")
+        await user.sees("error first", but_not=["/quit"])
+
+
+@pytest.mark.parametrize("old_bytes", [300, 50_000, 3 * 2**20 + 7])
+async def test_a_log_that_is_truncated_and_written_at_its_old_offset_shows_its_first_new_line(logs, old_bytes):
+    with Path("out").open("wb", buffering=0) as writer:
+        writer.write(b"old\n".rjust(old_bytes, b"\n"))
+        async with logs("out") as user:
+            await user.sees("old")
+            os.truncate("out", 0)
+            writer.write(b"first new line\nsecond new line\n")
+            await user.sees(f"[{old_bytes % 2**20:,} NUL bytes] first new line", "second new line")
+            await user.press("/", *"first", "enter")
+            await user.sees("/first", f"[{old_bytes % 2**20:,} NUL bytes] first new line", but_not=["following"])
+
+
+@pytest.mark.parametrize("how", ["renamed", "rewritten and longer"])
+async def test_after_a_rotation_it_forgets_its_place_and_follows_the_new_log(logs, how):
+    append("out", numbered(1, 100))
+    async with logs("out") as user:
+        await user.press("/", *"0030", "enter")
+        await user.sees("line 0030", but_not=["following"])
+        new = "".join(f"restarted {number}\n" for number in range(500))
+        if how == "renamed":
+            Path("out").rename("out.1")
+            append("out", new)
+        else:
+            # In one step, as when the log outgrows its old size between two looks.
+            with Path("out").open("r+") as log:
+                log.write(new)
+        await user.sees("restarted 499", "following")
+
+
+async def test_a_huge_file_opens_at_its_end_and_a_key_stops_a_search_of_it(logs):
+    append("out", "the start\n")
+    os.truncate("out", 2**40)
+    append("out", "\n" + numbered(1, 30) + "the end\n")
+    async with logs("out") as user:
+        await user.sees("the end", "1.0T")
+        await user.press("/", "z", "enter")
+        await user.sees("searching 0%")
+        await user.press("g")
+        await user.sees("the start", but_not=["searching"])
+
+
+async def test_each_file_says_why_it_cannot_be_shown_and_one_that_appears_is_shown(logs):
+    os.mkfifo("pipe")
+    async with logs("later", "pipe") as user:
+        await user.sees("1/2 later", "No such file yet")
+        append("later", "[/b] \x1bc\x07\n")
+        await user.sees("[/b] ␛c␇")
+        await user.press("tab")
+        await user.sees("2/2 pipe", "Not a regular file")
+
+
+async def test_a_hung_file_system_holds_up_neither_keys_nor_other_files(logs, monkeypatch):
+    is_back, open_log = threading.Event(), tail.open_job_log
+    monkeypatch.setattr(tail, "open_job_log", lambda path: (path == "hung" and is_back.wait(), open_log(path))[1])
+    monkeypatch.setattr(log_view, "HUNG_AFTER_S", 0.2)
+    append("err", "fine\n")
+    async with logs("hung", "err") as user:
+        await user.sees("no answer from the file system")
+        await user.press("up", "tab")
+        await user.sees("fine")
+        await user.press("tab")
+        await user.sees("no answer from the file system")
+    stuck = [thread for thread in threading.enumerate() if thread.name == "log tail"]
+    is_back.set()
+    # The interpreter's exit waits for any thread that is not a daemon.
+    assert {thread.daemon for thread in stuck} == {True}
+
+
+async def test_the_key_opens_the_files_of_a_process_or_else_of_its_job(dashboard, tmp_path):
+    append("job.out", "said by the job")
+    append("own.log", "said by the process")
+    events = [
+        job("1", state="running", log_files=[str(tmp_path / "job.out")]),
+        process("1", "a"),
+        process("1", "b", log_dir=str(tmp_path), log_files=["own.log"]),
+        job("2", state="pending"),
+    ]
+    async with dashboard(events) as user:
+        await user.press("l")
+        await user.sees("logs of job 1", "said by the job")
+        await user.press("escape", "enter", "l")
+        await user.sees("said by the job")
+        await user.press("l", "j", "l")
+        await user.sees("logs of process b", "said by the process")
+        await user.press("escape", "escape", "j", "l")
+        await user.sees("No log files")

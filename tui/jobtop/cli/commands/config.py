@@ -1,0 +1,159 @@
+"""`jobtop config`."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from jobtop.cli.commands.themes import resolve_theme
+from jobtop.cli.context import CommandContext, default_source
+from jobtop.cli.options import screen_options, source_options
+from jobtop.cli.output import print_message
+from jobtop.cli.recording import history_option
+from jobtop.config.settings import Config
+from jobtop.config.toml import ConfigError
+from jobtop.errors import BadAddress
+from jobtop.history.history import FILE_BUDGET_BYTES, LIVE_BUDGET_BYTES
+from jobtop.model.exchanges.log import DEFAULT_KEEP
+from jobtop.model.exchanges.slow_thresholds import DEFAULT_SLOW_S
+from jobtop.sources.base import SourceOptions
+from jobtop.sources.files.reader import STANDARD_INPUT, FileSource
+from jobtop.sources.registry import open_source, source_kinds, split_name
+from jobtop.text.sanitize import sanitize
+from jobtop.text.suggestions import suggest
+from jobtop.text.units import format_size
+from jobtop.ui.bindings import resolve_keys
+from jobtop.ui.theme.loader import default_theme_name
+
+SettingRow = tuple[str, str, str]
+"""A setting, its value, and where that came from."""
+
+
+@click.command()
+@screen_options
+@history_option
+@source_options
+@click.pass_context
+def command(context: click.Context, /, theme_name: str | None, is_ascii: bool, **options: Any) -> int:
+    """Show each setting, and where it came from: a flag, a variable, the config file or the default.
+
+    It takes the dashboard's options, and checks the config file and the sources in it, without connecting to any.
+    It prints no token or password.
+
+    \b
+    jobtop config
+    JOBTOP_SLOW=2s jobtop config --keep 1000
+    """
+    shared = CommandContext(**options)
+    resolve_keys(shared.config)
+    resolve_theme(theme_name, shared.config)
+    rows = [("SETTING", "VALUE", "FROM"), *_setting_rows(context, shared), *_table_rows(shared.config)]
+    names, values, origins = zip(*([sanitize(cell) for cell in row] for row in rows), strict=True)
+    for name, value, origin in zip(names, values, origins, strict=True):
+        click.echo(f"{name:{max(map(len, names))}}  {value:{max(map(len, values))}}  {origin}")
+    status = 0
+    for key, address, known in _addresses(shared.config):
+        try:
+            if _is_missing_file(address, known):
+                # It may come later, or be on another machine that shares this config.
+                print_message(ConfigError(shared.config.path, key, f"there is no file {address} at present"))
+        except (BadAddress, UnicodeEncodeError) as error:
+            print_message(ConfigError(shared.config.path, key, error))
+            status = 2
+    return status
+
+
+def _addresses(config: Config) -> Iterator[tuple[str, str, set[str]]]:
+    """Yield each address in the config, after its key, and with the words that could stand in its place."""
+    kinds = source_kinds().names
+    for name, source in config.sources.items():
+        yield f"sources.{name}.address", source.address, kinds
+    for argument in config.default_sources:
+        if (address := split_name(argument)[1]) not in config.sources:
+            yield "default_sources", address, {*config.sources, *kinds}
+
+
+def _is_missing_file(address: str, known: set[str]) -> bool:
+    """Raise BadAddress if it is neither a source nor like a path. Making a source connects to nothing."""
+    source = open_source(address, SourceOptions())
+    if not isinstance(source, FileSource) or address == STANDARD_INPUT or os.path.exists(address):  # noqa: PTH110
+        return False
+    word = address.partition(":")[0]
+    if re.fullmatch(r"[\w+-]+", word):
+        raise BadAddress(f"no source or file is called {word!r}; {suggest(word, sorted(known))}")
+    return True
+
+
+def _setting_rows(context: click.Context, shared: CommandContext) -> Iterator[SettingRow]:
+    config, values = shared.config, context.params | context.meta
+
+    def row(flag: str, from_file: object, default: str, show: Callable[[Any], str] = str) -> SettingRow:
+        option = next(each for each in context.command.params if flag in each.opts)
+        name = flag[2:].replace("-", "_")
+        match context.get_parameter_source(option.name or ""):
+            case ParameterSource.COMMANDLINE:
+                return name, show(values[option.name or ""]), flag
+            case ParameterSource.ENVIRONMENT:
+                return name, show(values[option.name or ""]), str(option.envvar)
+        return (name, default, "default") if from_file is None else (name, show(from_file), config.path.name)
+
+    def secret(name: str) -> SettingRow:
+        variable = f"JOBTOP_{name.upper()}"
+        if path := values[f"{name}_file"]:
+            return name, f"in {path}", f"--{name}-file"
+        if os.environ.get(variable):
+            return name, "set", variable
+        path = os.environ.get(f"{variable}_FILE")
+        return (name, f"in {path}", f"{variable}_FILE") if path else (name, "none", "default")
+
+    yield row("--config", None, f"{config.path}{'' if config.path.exists() else ' (not there)'}")
+    sources = shared.sources or config.default_sources or [default_source()]
+    origin = "arguments" if shared.sources else config.path.name if config.default_sources else "default"
+    yield "default_sources", " ".join(map(_without_secrets, sources)), origin
+    yield row("--theme", config.theme, default_theme_name(os.environ))
+    yield row("--ascii", config.ascii or None, "if the terminal needs it", lambda flag: str(flag).lower())
+    yield row("--keep", config.keep, str(DEFAULT_KEEP))
+    budgets = f"{format_size(LIVE_BUDGET_BYTES)}, or {format_size(FILE_BUDGET_BYTES)} for files"
+    yield row("--history", config.history_bytes, budgets, format_size)
+    yield row("--slow", config.slow_s, f"each exchange's own, or {_format_seconds(DEFAULT_SLOW_S)}", _format_seconds)
+    yield row("--interval", config.interval_s, "each source's own", _format_seconds)
+    yield row("--timezone", config.timezone, "this machine's")
+    yield row("--ca-file", config.ca_file, "the system's CAs")
+    yield row("--log-file", None, "none")
+    yield from map(secret, ("token", "password"))
+
+
+def _table_rows(config: Config) -> Iterator[SettingRow]:
+    origin = config.path.name
+    for name, source in config.sources.items():
+        for key, value in asdict(source).items():
+            if value is not None:
+                text = (
+                    _without_secrets(value)
+                    if key == "address"
+                    else _format_seconds(value)
+                    if key == "interval_s"
+                    else value
+                )
+                yield f"sources.{name}.{key.removesuffix('_s')}", str(text), origin
+    yield from ((f"slow_rules.{name}", _format_seconds(value), origin) for name, value in config.slow_rules.items())
+    yield from ((f"columns.{view}", ",".join(ids), origin) for view, ids in config.columns.items())
+    yield from ((f"keys.{action}", " ".join(keys), origin) for action, keys in config.keys.items())
+
+
+def _format_seconds(value: float) -> str:
+    return f"{value:g}s"
+
+
+def _without_secrets(argument: str) -> str:
+    """An address may hold a secret in its query, or by mistake a password. Each source knows how to name itself."""
+    name, address = split_name(argument)
+    try:
+        address = open_source(address, SourceOptions()).address if "://" in address else address
+    except BadAddress as error:
+        address = f"({error})"
+    return f"{name}={address}" if name else address

@@ -1,0 +1,154 @@
+"""`jobtop export`."""
+
+import asyncio
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jobtop.cli.completers import complete_column
+from jobtop.cli.context import CommandContext
+from jobtop.cli.options import DURATION, NEW_FILE, source_options, view_options
+from jobtop.cli.output import print_message
+from jobtop.cli.readiness import read_failures, read_until_ready, short_read_notes
+from jobtop.cli.recording import at_option, history_option, refuse_to_overwrite_source
+from jobtop.export.build import build_table
+from jobtop.export.files import encode_for_path, write_atomically
+from jobtop.export.formats import BINARY_FORMATS, FORMATS, check_format, format_of
+from jobtop.history.history import FleetHistory
+from jobtop.history.timespec import TimeSpec
+from jobtop.model.fleet import Fleet
+from jobtop.session import Session
+from jobtop.text.plurals import pluralize
+from jobtop.text.units import format_time
+from jobtop.timing.steps import run_steps
+from jobtop.views.base.filters import selection_for
+from jobtop.views.base.sorting import Sort
+from jobtop.views.catalog import VIEWS
+from jobtop.views.health import clock_warnings, cut_recording_warnings, ignored_field_warnings
+from jobtop.views.phases import PHASES
+from jobtop.views.unused_options import unused_option_warnings
+
+_VIEWS_OF_WHAT_WAS_HEARD = ("exchanges", "latency", "findings", "activity")
+"""No sync restates what these are made of, so they hold only what happened while jobtop listened."""
+
+
+@click.command()
+@click.option(
+    "--view",
+    "view_name",
+    required=True,
+    type=click.Choice(list(VIEWS), case_sensitive=False),
+    metavar="VIEW",
+    help=", ".join(VIEWS),
+)
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(list(FORMATS), case_sensitive=False),
+    help="[default: by the file's extension, or text]",
+)
+@click.option(
+    "--sort", "sort_text", metavar="[-]COLUMN", shell_complete=complete_column, help="A minus puts the largest first."
+)
+@click.option(
+    "--columns", "columns_text", metavar="A,B", shell_complete=complete_column, help="Only these, in this order."
+)
+@click.option("-o", "--output", type=NEW_FILE, help="[default: standard output]")
+@click.option("--for", "for_s", type=DURATION, help="Listen this long. [default: until the first sync]")
+@at_option
+@history_option
+@view_options
+@source_options
+def command(
+    view_name: str,
+    format_name: str | None,
+    sort_text: str | None,
+    columns_text: str | None,
+    output: Path | None,
+    for_s: float | None,
+    at: TimeSpec | None,
+    filter_text: str,
+    **options: Any,
+) -> int:
+    """Print one view, or save it. Needs no terminal.
+
+    \b
+    jobtop export demo --view jobs
+    jobtop export slurm --view jobs --filter state:failed -o failed.csv
+    cat events.jsonl | jobtop export - --view states --format json
+    """
+    shared, view = CommandContext(**options), VIEWS[view_name]
+    format_name = format_name or (format_of(output) if output else "text")
+    if format_name in BINARY_FORMATS and str(output or "-") == "-" and sys.stdout.isatty():
+        raise click.UsageError(f"the {format_name} format is gzip, which a terminal cannot show; give -o FILE")
+    try:
+        columns = [view.column(name) for name in (columns_text or "").split(",") if name.strip()]
+        sort = Sort(view.column(sort_text.removeprefix("-")), sort_text.startswith("-")) if sort_text else Sort()
+        check_format(view, format_name, columns)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    query, fleet, sources = shared.build_query(filter_text), shared.build_fleet(), shared.open_sources(reads_stdin=True)
+    if view is PHASES and fleet.baseline and not fleet.baseline.has_phases:
+        raise click.UsageError(
+            f"--baseline {shared.baseline_file}: holds no phases; give a profile, or a run with some"
+        )
+
+    session = Session(fleet, sources, retries_failures=for_s is not None, reopens_after_close=False)
+    refuse_to_overwrite_source(output, session)
+    session.watch("--job", query.job_ids)
+    history = shared.build_history(fleet)
+    if at:
+        session.add_event_listener(history.append)
+    asyncio.run(read_until_ready(session, view.scope, for_s))
+    hints = list(short_read_notes(session)) if for_s is None and view.name in _VIEWS_OF_WHAT_WAS_HEARD else []
+
+    for stream in fleet.streams:
+        for rejection in stream.rejections.values():
+            print_message(f"{stream.name}: rejected {rejection}")
+        if stream.skipped:
+            print_message(f"{stream.name}: skipped {pluralize(stream.skipped, 'event')} of an unknown type")
+        for text in ignored_field_warnings(stream):
+            print_message(f"{stream.name}: ignored {text}")
+        for cluster in stream.clusters.values():
+            for warning in clock_warnings(cluster):
+                print_message(f"{cluster.name}: {warning}")
+    for warning in cut_recording_warnings(fleet):
+        print_message(warning)
+    if at and fleet.clusters:
+        fleet = _rewind(history, at(history.start, history.end))
+    failures = list(read_failures(fleet, view, query))
+    try:
+        table = build_table(fleet, view, query, sort, format_name, columns)
+    except ValueError as error:
+        raise (click.ClickException(failures[0]) if failures else click.UsageError(str(error))) from None
+    for line in failures or [*table.notes, *unused_option_warnings(view, fleet, query), *hints]:
+        print_message(line)
+    # What could not be read must not pass for an empty table.
+    if not failures or (table.rows and any(c.has_data(view.scope) for c in selection_for(fleet, query).clusters)):
+        _write(encode_for_path(output or Path(), FORMATS[format_name](table), format_name), output)
+    return 1 if failures else 0
+
+
+def _rewind(history: FleetHistory, moment: float) -> Fleet:
+    if moment < history.start:
+        way_out = "" if history.is_complete else "; a larger --history keeps more"
+        raise click.ClickException(f"--at is before the history starts, at {format_time(history.start)}{way_out}")
+    if moment > history.end + 1:
+        print_message(f"--at is after the last event, so this is the state at {format_time(history.end)}")
+    return history.live if moment >= history.end else run_steps(history.seek(moment)).fleet
+
+
+def _write(pieces: Iterator[bytes], output: Path | None) -> None:
+    try:
+        if output is None or str(output) == "-":
+            sys.stdout.buffer.writelines(pieces)
+            sys.stdout.flush()
+        else:
+            write_atomically(output, pieces)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise click.ClickException(f"cannot write {output or 'the output'}: {error.strerror}") from None

@@ -1,0 +1,65 @@
+"""`jobtop record`."""
+
+import asyncio
+from typing import Any
+
+import click
+
+from jobtop.cli.context import CommandContext
+from jobtop.cli.options import DURATION, source_options
+from jobtop.cli.output import print_message
+from jobtop.cli.readiness import stream_failure
+from jobtop.cli.recording import RecordingOptions, recording_options
+from jobtop.cli.signals import stop_on_signals
+from jobtop.recording.recorder import Recorder
+from jobtop.session import Session
+from jobtop.text.plurals import pluralize
+from jobtop.views.health import cut_recording_warnings
+
+
+@click.command()
+@recording_options("-o", "--output", is_required=True)
+@click.option("--for", "for_s", type=DURATION, help="Stop after this long. [default: at Ctrl-C]")
+@source_options
+def command(for_s: float | None, **options: Any) -> int:
+    """Save the stream, to replay with jobtop FILE.
+
+    \b
+    jobtop record slurm:all -o today.jsonl.gz --for 8h
+    jobtop record ws://host:8765 -o night.jsonl.gz --max-total 1G
+    """
+    request, shared = RecordingOptions.pop_from(options), CommandContext(**options)
+    sources = shared.open_sources(reads_stdin=True, follows_files=True)
+    session = Session(shared.build_fleet(), sources, reopens_after_close=False, log=print_message)
+    session.watch("--job", shared.jobs)
+    recorder = request.create_recorder(session)
+    assert recorder is not None
+    asyncio.run(_record(session, recorder, for_s))
+    for warning in cut_recording_warnings(session.fleet):
+        print_message(warning)
+    if recorder.failure and recorder.has_kept_data:
+        raise click.ClickException(f"{recorder.failure}; what was written is kept")
+    streams = session.fleet.streams
+    if silent := [stream for stream in streams if not stream.accepted]:
+        raise click.ClickException(f"nothing recorded of {silent[0].name}: {stream_failure(silent[0])}")
+    if recorder.failure:
+        raise click.ClickException(recorder.failure)
+    print_message(f"recorded {pluralize(sum(stream.accepted for stream in streams), 'event')} in {recorder.files.path}")
+    if deleted := recorder.files.deleted_parts:
+        print_message(f"deleted the oldest {pluralize(deleted, 'part')} to keep to --max-total")
+    return 0
+
+
+async def _record(session: Session, recorder: Recorder, for_s: float | None) -> None:
+    def is_over() -> bool:
+        return recorder.failure is not None or all(feed.stream.has_ended for feed in session.readers)
+
+    async def finish() -> None:
+        # Once every source has ended, a slow disk or pipe may take as long as it needs.
+        if await session.until(is_over, for_s):
+            await recorder.wait_for_disk(backlog_batches=0)
+
+    waiter = asyncio.create_task(finish())
+    stop_on_signals(waiter)
+    async with recorder.running(), session.running():
+        await asyncio.wait([waiter])

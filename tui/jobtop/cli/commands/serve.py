@@ -1,0 +1,137 @@
+"""`jobtop serve`."""
+
+import asyncio
+import secrets
+import ssl
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jobtop.cli.context import CommandContext, NamedSources, read_user_token
+from jobtop.cli.options import FILE, env_option, source_options
+from jobtop.cli.output import print_message
+from jobtop.cli.recording import RecordingOptions, recording_options
+from jobtop.cli.signals import stop_on_signals
+from jobtop.net.tokens import publish_token
+from jobtop.relay.ingest import EmptySource
+from jobtop.relay.server import IngestOptions, ListenAddress, serve_relay
+from jobtop.session import Session
+from jobtop.views.health import cut_recording_warnings
+
+
+@click.command()
+@env_option("--listen", "listen_text", default="127.0.0.1:8765", show_default=True, metavar="HOST:PORT|unix:PATH")
+@click.option("--no-auth", is_flag=True, help="Let in anyone who can reach the address.")
+@click.option("--tls-cert", "cert_file", type=FILE, help="Serve wss:// with this certificate.")
+@click.option("--tls-key", "key_file", type=FILE, help="Its key, if in a file of its own.")
+@click.option("--ingest", "takes_producers", is_flag=True, help="Also take what jobs report, on /ingest.")
+@click.option("--ingest-token-file", type=FILE, help="A token for producers alone; or set JOBTOP_INGEST_TOKEN.")
+@recording_options("--record")
+@source_options
+def command(
+    listen_text: str,
+    no_auth: bool,
+    cert_file: Path | None,
+    key_file: Path | None,
+    takes_producers: bool,
+    ingest_token_file: Path | None,
+    **options: Any,
+) -> int:
+    """Read the sources once, and stream them to any number of dashboards.
+
+    Viewers need the token from --token-file or JOBTOP_TOKEN. Without either, a new one is made, which your own jobtop
+    on this machine finds by itself. Producers need the same token, unless they are given one of their own.
+
+    \b
+    jobtop serve local
+    jobtop serve local --listen unix:/tmp/jobtop.sock
+    jobtop serve slurm --ingest
+    """
+    recording, shared = RecordingOptions.pop_from(options), CommandContext(**options)
+    try:
+        listen = ListenAddress.parse(listen_text)
+    except ValueError as error:
+        raise click.UsageError(f"--listen: {error}") from None
+    if (cert_file and listen.socket_path) or (key_file and not cert_file):
+        raise click.UsageError("TLS needs --tls-cert, and HOST:PORT to listen on")
+    tls = _tls_context(cert_file, key_file) if cert_file else None
+    if ingest_token_file and not takes_producers:
+        raise click.UsageError("--ingest-token-file needs --ingest")
+    is_only_ingest = takes_producers and not shared.sources
+    sources: NamedSources = [(None, EmptySource())] if is_only_ingest else shared.open_sources(prefers_own_tokens=True)
+    session = Session(shared.build_fleet(), sources, log=print_message)
+    session.watch("--job", shared.jobs)
+    token = None if no_auth else shared.token or secrets.token_urlsafe()
+    ingest = (
+        IngestOptions(read_user_token(ingest_token_file, "JOBTOP_INGEST_TOKEN") or token) if takes_producers else None
+    )
+    return asyncio.run(_serve(session, listen, token, not (no_auth or shared.token), tls, ingest, recording))
+
+
+def _tls_context(cert_file: Path, key_file: Path | None) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(cert_file, key_file)
+    except OSError as error:
+        raise click.UsageError(f"cannot use {cert_file}: expected a PEM certificate and its key ({error})") from None
+    return context
+
+
+async def _serve(
+    session: Session,
+    listen: ListenAddress,
+    token: str | None,
+    is_fresh: bool,
+    tls: ssl.SSLContext | None,
+    ingest: IngestOptions | None,
+    recording: RecordingOptions,
+) -> int:
+    async with AsyncExitStack() as stack:
+        try:
+            listening = await stack.enter_async_context(serve_relay(session, listen, token, tls, ingest))
+            # Only once the address is ours, or this would replace the token of a relay that is already there.
+            paths = [publish_token(token, endpoint) for endpoint in listening.endpoints] if token and is_fresh else []
+        except OSError as error:
+            place = error.filename or listen
+            raise click.ClickException(
+                f"cannot serve: {place}: {error.strerror or error}; try another --listen"
+            ) from None
+        for path in paths:
+            stack.callback(path.unlink, missing_ok=True)
+        recorder = recording.create_recorder(session, is_private=token is not None)
+        said: set[str] = set()
+
+        def warn() -> None:
+            for warning in [*cut_recording_warnings(session.fleet), recorder and recorder.failure]:
+                if warning and warning not in said:
+                    said.add(warning)
+                    print_message(warning)
+
+        # Last of all, since closing the recording may fail too.
+        stack.callback(warn)
+        if recorder:
+            await stack.enter_async_context(recorder.running())
+        watcher = asyncio.create_task(_oversee(session, warn))
+        stop_on_signals(watcher)
+        await stack.enter_async_context(session.running())
+        print_message(
+            f"serving on {listening.url}" + (f" (token in {paths[0]})" if paths else "" if token else " (no token)")
+        )
+        if listening.is_exposed and tls is None:
+            print_message("other machines can reach this, unencrypted; give --tls-cert, or use an SSH tunnel")
+        await asyncio.wait([watcher])
+    return 0 if watcher.cancelled() else watcher.result()
+
+
+async def _oversee(session: Session, warn: Callable[[], None]) -> int:
+    """Return 1 if there is nothing to serve, and never will be."""
+    while True:
+        await asyncio.sleep(0.25)
+        session.tick()
+        warn()
+        if all(feed.stream.has_ended and not feed.stream.accepted for feed in session.readers):
+            print_message("nothing to serve: no source holds a valid event")
+            return 1

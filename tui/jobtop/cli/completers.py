@@ -1,0 +1,44 @@
+"""What the shell offers on Tab."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import click
+
+from jobtop.cli.main import COMMANDS
+from jobtop.config.settings import load_config
+from jobtop.config.toml import ConfigError
+from jobtop.sources.registry import source_kinds
+from jobtop.views.catalog import VIEWS
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+
+def _with_prefix(typed: str, words: Iterable[str]) -> list[str]:
+    return [word for word in words if word.startswith(typed)]
+
+
+def complete_source(context: click.Context, _argument: click.Parameter, typed: str) -> "list[CompletionItem]":
+    from click.shell_completion import CompletionItem
+
+    # Those that need a host after them are left out, since the shell would end the word.
+    words = sorted(kind for kind in source_kinds().names if "+" not in kind and kind not in ("ws", "wss"))
+    with suppress(ConfigError):
+        words += load_config(context.params.get("config_file")).sources
+    if context.info_name == "jobtop" and not context.params.get("sources"):
+        words += COMMANDS
+    return [*map(CompletionItem, _with_prefix(typed, words))] or [CompletionItem(typed, type="file")]
+
+
+def complete_theme(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
+    from jobtop.ui.theme.loader import load_all_themes
+
+    return _with_prefix(typed, [theme.name for theme in load_all_themes()[0]])
+
+
+def complete_column(context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
+    """Serves both `-COLUMN` and `A,B`."""
+    view, before = VIEWS.get(context.params.get("view_name") or ""), typed[: max(map(typed.rfind, ",-")) + 1]
+    return _with_prefix(typed, [before + column.id for column in view.columns] if view else [])

@@ -1,0 +1,24 @@
+"""What jobtop says of itself: on standard error, and in `--log-file`."""
+
+import logging
+from contextlib import suppress
+
+import click
+
+from jobtop.text.sanitize import sanitize
+
+# Only our own logger. At the debug level those of websockets and httpx write out tokens.
+logger = logging.getLogger("jobtop")
+logger.addHandler(logging.NullHandler())
+
+
+def print_message(message: object) -> None:
+    """Print one line on standard error."""
+    logger.info("%s", message)
+    write_stderr(f"jobtop: {sanitize(str(message))}\n")
+
+
+def write_stderr(text: str) -> None:
+    """Write to standard error. If that is full or has no reader, the work goes on and its status stands."""
+    with suppress(OSError):
+        click.echo(text, err=True, nl=False)

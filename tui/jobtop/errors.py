@@ -1,0 +1,22 @@
+"""What a source is."""
+
+import logging
+from typing import Literal
+
+
+class BadAddress(ValueError):
+    """The source cannot be made as the user wrote it."""
+
+
+class SourceError(Exception):
+    """The source cannot be read at present. The message gives the cause and the way out."""
+
+    def __init__(self, reason: str, link: Literal["down", "forbidden"] = "down") -> None:
+        super().__init__(reason)
+        self.link = link
+
+
+def log_source_fault(error: BaseException) -> SourceError:
+    """Log an exception that a source's code should not have raised, and return what to tell the user."""
+    logging.getLogger(__name__).error("a fault in a source", exc_info=error)
+    return SourceError(f"a fault in this source's code ({type(error).__name__}); --log-file has the rest")

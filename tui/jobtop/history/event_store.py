@@ -1,0 +1,131 @@
+"""Every accepted event with its source's clock, numbered from 0 and compressed in blocks."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import Struct, msgpack
+
+from jobtop.model.cluster import Cluster
+from jobtop.model.snapshot import Mutable
+from jobtop.protocol.events import Event, Tick
+
+BLOCK_EVENTS = 1000
+_BLOCK_OVERHEAD_BYTES = 400
+_MOST_RESETS = 100
+
+
+def deflate(data: bytes) -> bytes:
+    import zstandard  # Not needed until well after the first frame.
+
+    # The copy sheds the spare room in the compressor's buffer.
+    return bytes(memoryview(zstandard.compress(data, 1)))
+
+
+def inflate(data: bytes) -> bytes:
+    import zstandard
+
+    return zstandard.decompress(data)
+
+
+class _Columns(Struct):
+    sources: list[str] = []
+    clocks: list[float] = []
+    events: list[Event] = []
+
+
+class ClockReset(NamedTuple):
+    """An event that set a source's clock to something other than the passing of time."""
+
+    number: int
+    clock: float
+    step_s: float
+    """How far the source's own clock stepped; 0 if ours was merely wrong."""
+
+
+class EventBlock(NamedTuple):
+    start: int
+    end: int
+    first_clocks: dict[str, float]
+    """Of each source that has events here."""
+    data: bytes
+
+    def entries(self) -> Iterator[tuple[int, str, float, Event]]:
+        columns = msgpack.decode(inflate(self.data), type=_Columns)
+        return zip(range(self.start, self.end), columns.sources, columns.clocks, columns.events, strict=True)
+
+
+class EventStore(Mutable):
+    def __init__(self) -> None:
+        self.start = 0
+        """The number of the oldest event that is kept."""
+        self.end = 0
+        """Events from this number on are not in a block yet."""
+        self.size_bytes = 0
+        self.firsts: dict[str, tuple[int, float]] = {}
+        """For each source, its first block's start and its first clock."""
+        self._blocks: deque[EventBlock] = deque()
+        self._open = _Columns()
+        self._clocks: dict[str, float] = {}
+        """For each source, the clock of its last event."""
+        self.resets: dict[str, tuple[ClockReset, ...]] = {}
+        """For each source whose clock was set back or stepped, those times in order."""
+
+    def add(self, cluster: Cluster, event: Event) -> bool:
+        """Return whether it filled a block."""
+        columns, name, now = self._open, cluster.name, cluster.clock.now
+        step_s = (event.step_s or 0) if type(event) is Tick else 0
+        if step_s or now < self._clocks.get(name, now):
+            earlier = [reset for reset in self.resets.get(name, ()) if reset.number >= self.start]
+            self.resets[name] = (*earlier[-_MOST_RESETS:], ClockReset(self.end + len(columns.events), now, step_s))
+        self._clocks[name] = now
+        columns.sources.append(name)
+        columns.clocks.append(now)
+        columns.events.append(event)
+        return len(columns.events) == BLOCK_EVENTS and self.seal()
+
+    def seal(self) -> bool:
+        """Put the newest events in a block. Return whether there were any."""
+        columns, self._open = self._open, _Columns()
+        if not columns.events:
+            return False
+        first_clocks = {name: columns.clocks[columns.sources.index(name)] for name in set(columns.sources)}
+        for name, clock in first_clocks.items():
+            self.firsts.setdefault(name, (self.end, clock))
+        data = deflate(msgpack.encode(columns))
+        self._blocks.append(EventBlock(self.end, self.end + len(columns.events), first_clocks, data))
+        self.end += len(columns.events)
+        self.size_bytes += len(data) + _BLOCK_OVERHEAD_BYTES
+        return True
+
+    def let_go_of_open_block(self) -> None:
+        """For a copy of the tape, which shares that block with the original."""
+        self._open = _Columns()
+
+    def drop_before(self, number: int) -> None:
+        while self._blocks and self._blocks[0].end <= number:
+            self.size_bytes -= len(self._blocks.popleft().data) + _BLOCK_OVERHEAD_BYTES
+        self.start = number
+
+    def blocks_from(self, number: int) -> list[EventBlock]:
+        return [block for block in self._blocks if block.end > number]
+
+    def first_of(self, source: str) -> tuple[int, float]:
+        """Return a number at or before a source's first event, and that event's moment."""
+        columns = self._open
+        number, clock = self.firsts.get(source) or (self.end, columns.clocks[columns.sources.index(source)])
+        return number, self.moment_of(source, number, clock)
+
+    def moment_of(self, source: str, number: int, clock: float) -> float:
+        """Place an event on its source's clock as that now runs, and no later than any event after it.
+
+        The clock may have stepped since, or been set back from a wrong time, such as this machine's before any `ts`.
+        """
+        for reset in self.resets.get(source, ()):
+            if number < reset.number:
+                clock = min(clock + reset.step_s, reset.clock)
+        return clock
+
+    def steps_from(self, source: str, number: int) -> float:
+        """Return how far a source's clock has stepped in all, from an event on."""
+        return sum(reset.step_s for reset in self.resets.get(source, ()) if reset.number >= number)

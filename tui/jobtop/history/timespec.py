@@ -1,0 +1,38 @@
+"""A moment as people type it."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime, time, timedelta
+
+from jobtop.protocol.events import MAX_EPOCH_S
+from jobtop.text.units import parse_duration
+
+TimeSpec = Callable[[float, float], float]
+"""Gives epoch seconds, once the start and the end of the history are known."""
+
+_TIME_OF_DAY = re.compile(r"([0-9]{1,2})(:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?)")
+_EPOCH = re.compile(r"[0-9]{1,20}(\.[0-9]*)?")
+
+
+def parse_time_spec(text: str) -> TimeSpec:
+    text = text.strip().upper()
+    if _EPOCH.fullmatch(text) and float(text) > MAX_EPOCH_S:
+        raise ValueError(f"{text} looks like milliseconds; expected epoch seconds")
+    try:
+        if text.startswith("-"):
+            back_s = parse_duration(text[1:])
+            return lambda start, end: end - back_s
+        if found := _TIME_OF_DAY.fullmatch(text):
+            of_day = time.fromisoformat(found[1].zfill(2) + found[2])
+            return lambda start, end: _nearest(of_day, start, end)
+        exact = float(text) if _EPOCH.fullmatch(text) else datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError):
+        raise ValueError("expected a time such as 14:05, -10m, 2026-03-01T14:05:00Z or epoch seconds") from None
+    return lambda start, end: exact
+
+
+def _nearest(of_day: time, start: float, end: float) -> float:
+    """Choose the day: the last on which that time is within the history, else the one on which it is closest."""
+    last_day = datetime.fromtimestamp(end).date()
+    moments = [datetime.combine(last_day + timedelta(days), of_day).timestamp() for days in (1, 0, -1)]
+    return min(moments, key=lambda moment: max(start - moment, moment - end, 0))

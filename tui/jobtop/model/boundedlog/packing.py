@@ -1,0 +1,181 @@
+"""Columns packed into arrays: about a sixth of the memory of one object for each value."""
+
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain, count, repeat
+from math import nan
+from typing import Any
+
+import orjson
+
+from jobtop.model.boundedlog.masks import Mask, full_mask, mask_of
+from jobtop.text.matching import fold_case
+
+_SLICE_ROWS = 64
+_KEY_MASK = 2**30 - 1
+"""Python sorts integers this small the fastest."""
+_NEITHER_MARK_NOR_QUOTE = bytes(set(range(256)) - set(b'\2"'))
+_QUOTE_TO_ZERO = bytes.maketrans(b'"', b"\0")
+
+
+class PackedColumn:
+    def __getitem__(self, index: int) -> Any:
+        raise NotImplementedError
+
+    def __iter__(self) -> Iterator[Any]:
+        raise NotImplementedError
+
+    def where(self, test: Callable[[Any], bool]) -> Mask:
+        raise NotImplementedError
+
+    def among(self, values: Collection[str]) -> Mask:
+        return self.where(values.__contains__)
+
+    def containing(self, needle: str) -> Mask:
+        return self.where(lambda text: needle in fold_case(text))
+
+
+class ConstantColumn(PackedColumn):
+    def __init__(self, value: object, size: int) -> None:
+        self._value = value
+        self._size = size
+
+    def __getitem__(self, index: int) -> object:
+        return self._value
+
+    def __iter__(self) -> Iterator[object]:
+        return repeat(self._value, self._size)
+
+    def where(self, test: Callable[[Any], bool]) -> Mask:
+        return full_mask(self._size) if self._value is not None and test(self._value) else 0
+
+
+class NumberColumn(PackedColumn):
+    """Unknown values are stored as NaN."""
+
+    def __init__(self, values: Sequence[float]) -> None:
+        self._values = values
+
+    def __getitem__(self, index: int) -> object:
+        value = self._values[index]
+        return value if value == value else None
+
+    def __iter__(self) -> Iterator[object]:
+        return iter([value if value == value else None for value in self._values])
+
+    def where(self, test: Callable[[Any], bool]) -> Mask:
+        return mask_of([value == value and test(value) for value in self._values])
+
+
+class CodedColumn(PackedColumn):
+    """For columns with few distinct values: each of those once, and a byte for each row."""
+
+    def __init__(self, values: Sequence[Any]) -> None:
+        """Raise ValueError if there are too many."""
+        code_of: dict[Any, int] = defaultdict(count().__next__)
+        self._codes = bytes(map(code_of.__getitem__, values))
+        self._distinct = tuple(code_of)
+
+    def __getitem__(self, index: int) -> object:
+        return self._distinct[self._codes[index]]
+
+    def __iter__(self) -> Iterator[object]:
+        return map(self._distinct.__getitem__, self._codes)
+
+    def where(self, test: Callable[[Any], bool]) -> Mask:
+        verdicts = bytes([value is not None and test(value) for value in self._distinct])
+        return mask_of(self._codes.translate(verdicts.ljust(256))) if 1 in verdicts else 0
+
+
+class TextColumn(PackedColumn):
+    """For text that mostly differs: JSON arrays, which are by far the quickest to make, and short, to read one back."""
+
+    def __init__(self, values: Sequence[str | None]) -> None:
+        self._is_all_known = None not in values
+        # The copy sheds the spare room in orjson's buffer.
+        self._parts = [
+            bytes(memoryview(orjson.dumps(values[start : start + _SLICE_ROWS])))
+            for start in range(0, len(values), _SLICE_ROWS)
+        ]
+
+    def __getitem__(self, index: int) -> str | None:
+        return _read_slice(self._parts[index // _SLICE_ROWS])[index % _SLICE_ROWS]
+
+    def __iter__(self) -> Iterator[str | None]:
+        return chain.from_iterable(map(orjson.loads, self._parts))
+
+    def where(self, test: Callable[[Any], bool]) -> Mask:
+        return mask_of([text is not None and test(text) for part in self._parts for text in orjson.loads(part)])
+
+    def containing(self, needle: str) -> Mask:
+        raw, wanted = b",".join(self._parts), orjson.dumps(needle)[1:-1]
+        folded = raw.lower() if raw.isascii() else fold_case(raw.decode()).encode()
+        if wanted not in folded:
+            return 0
+        if self._is_all_known and b"\\" not in folded:
+            return _strings_containing(folded, wanted)
+        texts: Iterable[str | None] = chain.from_iterable(orjson.loads(b"[%s]" % folded))
+        return mask_of([text is not None and needle in text for text in texts])
+
+    def among(self, values: Collection[str]) -> Mask:
+        return mask_of(map(values.__contains__, self))
+
+
+class HashIndex:
+    """Says at once that none of some values is in a column. It holds short hashes, so a yes is only a maybe."""
+
+    def __init__(self, values: Iterable[str | None]) -> None:
+        self._keys = array("I", sorted(self.keys(values)))
+
+    @staticmethod
+    def keys(values: Iterable[str | None]) -> list[int]:
+        return [code & _KEY_MASK for code in map(hash, values)]
+
+    def may_hold(self, keys: Iterable[int]) -> bool:
+        own = self._keys
+        return True in [own[bisect_left(own, key, 0, len(own) - 1)] == key for key in keys]
+
+
+def _strings_containing(json: bytes, needle: bytes) -> Mask:
+    """Search JSON that has only strings and no escapes, without parsing it. Every second quote ends a string."""
+    marks = json.replace(needle, b"\2".ljust(len(needle))).translate(None, _NEITHER_MARK_NOR_QUOTE)
+    return mask_of(marks.replace(b'\2"', b"\1").translate(_QUOTE_TO_ZERO, b"\2")[1::2])
+
+
+@lru_cache(maxsize=256)
+def _read_slice(part: bytes) -> list[str | None]:
+    texts: list[str | None] = orjson.loads(part)
+    return texts
+
+
+def rising_integers(values: Sequence[int]) -> Sequence[int]:
+    return range(values[0], values[-1] + 1) if values[-1] - values[0] == len(values) - 1 else array("q", values)
+
+
+def integers(values: Sequence[int]) -> PackedColumn:
+    counting = range(values[0], values[0] + len(values))
+    return NumberColumn(
+        counting if values[-1] == counting[-1] and tuple(values) == tuple(counting) else array("q", values)
+    )
+
+
+def floats(values: Sequence[Any]) -> PackedColumn:
+    try:
+        return NumberColumn(array("d", values))
+    except TypeError:
+        return NumberColumn(array("d", [nan if value is None else value for value in values]))
+
+
+def repetitive_texts(values: Sequence[str | None]) -> PackedColumn:
+    try:
+        return CodedColumn(values)
+    except ValueError:
+        return TextColumn(values)
+
+
+def pack(values: Sequence[Any], kind: Callable[[Sequence[Any]], PackedColumn]) -> PackedColumn:
+    is_constant = values[0] == values[-1] and values.count(values[0]) == len(values)
+    return ConstantColumn(values[0], len(values)) if is_constant else kind(values)

@@ -1,0 +1,298 @@
+"""Turns one source's exchange events into rows of the log."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from jobtop.eviction import oldest_to_evict, put_bounded
+from jobtop.model.exchanges.log import ExchangeLog
+from jobtop.model.exchanges.numbering import Numbering
+from jobtop.model.exchanges.rows import ExchangeRow, ExchangeStatus
+from jobtop.model.exchanges.slow_thresholds import SlowRules
+from jobtop.model.snapshot import Mutable
+from jobtop.protocol.events import Exchange, History
+
+MAX_OPEN = 50_000
+MAX_UNPAIRED = 2000
+_STATUS_AFTER: dict[str | None, ExchangeStatus] = {
+    None: "ok",
+    "end": "ok",
+    "error": "error",
+    "lost": "lost",
+    "start": "open",
+}
+_UPDATED_ON_CLOSE = ("direction", "slow_after_s", "job", "process", "node", "warning", "details")
+
+
+def seconds_between(start: float, end: float) -> float:
+    # Epoch floats are good to a microsecond. Without rounding, exactly 10 s could count as over 10 s.
+    return max(0.0, round(end - start, 6))
+
+
+def shift_start_event(row: ExchangeRow, shift_s: float) -> Exchange:
+    """Return the event that moves an open row's start, when the clock that gave it turns out to differ from ours."""
+    started = row.started + shift_s
+    return Exchange(id=row.id, life="start", amends=True, row_started=started, warning=row.warning, details=row.details)
+
+
+class UnpairedEnd(Struct, frozen=True, gc=False):
+    """An end that came with no start, and so made a whole row."""
+
+    number: int
+    seq: int
+    ts: float
+    is_timed: bool
+
+    def follows(self, start: Exchange) -> bool:
+        """Whether a start with the same id is its own, come late, and not that of the next exchange."""
+        return start.ts is not None and (start.ts < self.ts or (start.ts == self.ts and not self.is_timed))
+
+
+class ExchangeTracker(Mutable):
+    __slots__ = (
+        "_last_closed",
+        "_log",
+        "_lost",
+        "_overdue",
+        "_overdue_stamp",
+        "_rules",
+        "_source",
+        "evicted",
+        "last_seq",
+        "missed",
+        "numbering",
+        "open",
+        "unpaired",
+    )
+
+    def __init__(self, source: str, log: ExchangeLog, rules: SlowRules) -> None:
+        self.open: dict[str, ExchangeRow] = {}
+        self.last_seq = 0
+        self.missed = 0
+        """Rows that a relay numbered but did not send."""
+        self.evicted = 0
+        self.numbering = Numbering()
+        self._source = source
+        self._log = log
+        self._rules = rules
+        self._lost: dict[int, int] = {}
+        """By seq, the places in the log of a relay's lost rows. It may only have missed their ends, and learn more."""
+        self.unpaired: dict[str, UnpairedEnd] = {}
+        """By id, the recent ends that had no start. That may yet come."""
+        self._overdue: dict[str | None, list[ExchangeRow]] = {}
+        self._overdue_stamp: object = None
+        self._last_closed: ExchangeRow | None = None
+
+    @property
+    def is_relayed(self) -> bool:
+        """Whether another program numbers the rows."""
+        return self.numbering.epoch is not None
+
+    def apply(self, event: Exchange, now: float) -> int | None:
+        """Return the seq of the row that the event made or changed, or None if it changed nothing."""
+        ts = now if event.ts is None else event.ts
+        seq = self.last_seq + 1
+        if event.seq is not None and event.epoch is not None:
+            if event.epoch != self.numbering.epoch:
+                self.numbering.enter_epoch(event.epoch, (), self.last_seq)
+            seq = self.numbering.own_seq(event.seq)
+            if seq <= self.last_seq:
+                return self._apply_to_known(event, ts, seq)
+            self.missed += seq - self.last_seq - 1
+            if event.id in self.open and self._continues(self.open[event.id], seq):
+                # The row is from before a relay restarted. The number is used anyway, and viewers must hear of it.
+                self._pair(event, ts, seq)
+                self.last_seq = seq
+                return seq
+            if event.life == "start":
+                return self._open(event, ts, seq)
+        elif event.life == "start" or event.id in self.open:
+            return self._pair(event, ts, seq)
+        elif event.life == "lost" and event.seq is None:
+            return None
+        elapsed_s = None if event.life == "lost" else event.elapsed_s
+        started = ts - (elapsed_s or 0) if event.row_started is None else event.row_started
+        row = self._add(event, seq, started, elapsed_s)
+        if event.life == "lost":
+            self._remember_lost(row)
+        elif event.id is not None and event.ts is not None:
+            put_bounded(self.unpaired, event.id, UnpairedEnd(row.number, seq, ts, elapsed_s is not None), MAX_UNPAIRED)
+        return seq
+
+    def resume(self, history: History) -> None:
+        """Take in which rows a relay has open now. The others that it knows of are lost, until it says more."""
+        numbering = self.numbering
+        if history.epoch != numbering.epoch:
+            numbering.enter_epoch(history.epoch, (), self.last_seq)
+        still_open = set(map(numbering.own_seq, history.open_seqs))
+        for row in list(self.open.values()):
+            if row.seq > numbering.covered_after and row.seq not in still_open:
+                self._mark_lost(row)
+
+    def shift_starts(self, shift_s: float) -> None:
+        for exchange_id, row in self.open.items():
+            self.open[exchange_id] = replace(row, started=row.started + shift_s)
+            self._log.amend(self.open[exchange_id])
+
+    def with_age(self, row: ExchangeRow, now: float) -> ExchangeRow:
+        age_s = seconds_between(row.started, now)
+        return replace(row, elapsed_s=age_s, slow=age_s > self._rules.threshold(row.name, row.slow_after_s))
+
+    def overdue(self, now: float) -> Mapping[str | None, Sequence[ExchangeRow]]:
+        """Return, by job, the rows that are still open and already slow."""
+        stamp = (now, self.last_seq, self._log.amendments)
+        if stamp != self._overdue_stamp:
+            self._overdue_stamp, self._overdue = stamp, {}
+            for row in self.open.values():
+                if seconds_between(row.started, now) > self._rules.threshold(row.name, row.slow_after_s):
+                    self._overdue.setdefault(row.job, []).append(row)
+        return self._overdue
+
+    def name_of(self, seq: int | None, event: Exchange) -> str | None:
+        """Return the name of the row that an event has just made or closed. A closing event need not repeat it."""
+        closed = self._last_closed
+        return closed.name if closed is not None and closed.seq == seq else event.name
+
+    def slow_count(self, job_id: str, now: float) -> int:
+        return self._log.slow_by_job[self._source, job_id] + len(self.overdue(now).get(job_id, ()))
+
+    def _continues(self, opened: ExchangeRow, seq: int) -> bool:
+        """Whether a relay's row is one that we have open under another number, from before a relay restarted."""
+        return opened.seq < seq and not self.numbering.is_same_span(opened.seq, seq)
+
+    def _apply_to_known(self, event: Exchange, ts: float, seq: int) -> int | None:
+        """Apply a relay's word on a row whose number we have seen. Most often that is a repeat."""
+        opened = self.open.get(event.id or "")
+        if opened is not None and (opened.seq == seq or self._continues(opened, seq)):
+            if event.life == "start":
+                return self._amend(opened, event)
+            return self._close(self.open.pop(event.id or ""), event, ts)
+        if seq in self._lost:
+            return self._revive(event, ts, seq)
+        if (end := self.unpaired.get(event.id or "")) is not None and end.seq == seq:
+            return self._complete(end, event, ts)
+        return None
+
+    def _revive(self, event: Exchange, ts: float, seq: int) -> int | None:
+        row, opened = self._log.rows.get(self._lost[seq]), self.open.get(event.id or "")
+        if row is None or (event.life == "start" and opened is not None and opened.seq > seq):
+            return None
+        if event.life == "lost" and replace(row, **_updates(event)) == row:
+            return None
+        del self._lost[seq]
+        self._log.revivals += 1
+        if event.life != "start":
+            return self._close(row, event, ts)
+        if opened is not None:
+            self._mark_lost(opened)
+        self._log.amend(row := replace(row, status="open"))
+        self.open[row.id or ""] = row
+        self._amend(row, event)
+        return seq
+
+    def _pair(self, event: Exchange, ts: float, seq: int) -> int | None:
+        """Open a row, or close the one that is open under this id."""
+        if event.life != "start":
+            return self._close(self.open.pop(event.id or ""), event, ts)
+        if (opened := self.open.get(event.id or "")) is not None:
+            if event.amends and event.ts is None and event.row_started is not None:
+                return self._amend(opened, event)
+            if opened.started == _start_of(event, ts):
+                return self._amend(opened, event) if event.amends else None
+        elif (end := self.unpaired.pop(event.id or "", None)) is not None and end.follows(event):
+            return self._complete(end, event, ts)
+        return self._open(event, ts, seq)
+
+    def _open(self, event: Exchange, ts: float, seq: int) -> int:
+        if (opened := self.open.get(event.id or "")) is not None:
+            self._mark_lost(opened)
+        elif len(self.open) >= MAX_OPEN:
+            for row in oldest_to_evict(self.open.values(), MAX_OPEN):
+                self._mark_lost(row)
+                self.evicted += 1
+        self.open[event.id or ""] = self._add(event, seq, _start_of(event, ts), None)
+        return seq
+
+    def _complete(self, end: UnpairedEnd, event: Exchange, ts: float) -> int | None:
+        """Add to a closed row what its late start tells, or what a relay has made of the two."""
+        if (row := self._log.rows.get(end.number)) is None:
+            return None
+        changes = {field: getattr(event, field) for field in _UPDATED_ON_CLOSE if getattr(row, field) is None}
+        whole = replace(row, name=event.name or row.name, **changes)
+        if event.life != "start":
+            whole = replace(whole, started=_start_of(event, row.started), elapsed_s=event.elapsed_s)
+        else:
+            elapsed_s = seconds_between(ts, end.ts) if row.elapsed_s is None else row.elapsed_s
+            whole = replace(whole, started=_start_of(event, ts), elapsed_s=elapsed_s)
+        if whole == row:
+            return None
+        threshold_s = self._rules.threshold(whole.name, whole.slow_after_s)
+        self._log.slow_by_job[row.source, row.job] -= row.slow
+        self._log.revivals += 1
+        self._log.amend(replace(whole, slow=whole.elapsed_s is not None and whole.elapsed_s > threshold_s))
+        return row.seq
+
+    def _add(self, event: Exchange, seq: int, started: float, elapsed_s: float | None) -> ExchangeRow:
+        row = ExchangeRow(
+            self._log.rows.next_number,
+            self._source,
+            seq,
+            event.id,
+            started,
+            event.name,
+            event.direction,
+            _STATUS_AFTER[event.life],
+            elapsed_s,
+            elapsed_s is not None and elapsed_s > self._rules.threshold(event.name, event.slow_after_s),
+            event.slow_after_s,
+            event.job,
+            event.process,
+            event.node,
+            event.warning,
+            event.details,
+            seq - self.last_seq - 1,
+        )
+        self.last_seq = seq
+        self._log.append(row)
+        return row
+
+    def _amend(self, row: ExchangeRow, event: Exchange) -> int | None:
+        amended = replace(row, started=_start_of(event, row.started), warning=event.warning, details=event.details)
+        if amended == row:
+            return None
+        self.open[row.id or ""] = amended
+        self._log.amend(amended)
+        return row.seq
+
+    def _close(self, row: ExchangeRow, event: Exchange, ts: float) -> int:
+        self._last_closed = row
+        changes = _updates(event)
+        if event.life != "lost":
+            elapsed_s = seconds_between(row.started, ts) if event.elapsed_s is None else event.elapsed_s
+            threshold_s = self._rules.threshold(row.name, changes.get("slow_after_s", row.slow_after_s))
+            changes.update(elapsed_s=elapsed_s, slow=elapsed_s > threshold_s)
+        else:
+            self._remember_lost(row)
+        self._log.amend(
+            replace(row, status=_STATUS_AFTER[event.life], started=_start_of(event, row.started), **changes)
+        )
+        return row.seq
+
+    def _mark_lost(self, row: ExchangeRow) -> None:
+        del self.open[row.id or ""]
+        self._log.amend(replace(row, status="lost"))
+        self._remember_lost(row)
+
+    def _remember_lost(self, row: ExchangeRow) -> None:
+        if self.is_relayed:
+            put_bounded(self._lost, row.seq, row.number, MAX_OPEN)
+
+
+def _updates(event: Exchange) -> dict[str, Any]:
+    return {field: value for field in _UPDATED_ON_CLOSE if (value := getattr(event, field)) is not None}
+
+
+def _start_of(event: Exchange, default: float) -> float:
+    return default if event.row_started is None else event.row_started

@@ -1,0 +1,79 @@
+"""A source's processes, or its phases."""
+
+from collections.abc import Collection, Hashable, Iterator
+from itertools import chain
+from typing import Generic, TypeVar
+
+from jobtop.eviction import oldest_to_evict
+from jobtop.model.records import merge_upsert, with_progress
+from jobtop.model.snapshot import Mutable
+from jobtop.protocol.events import Phase, Process
+
+P = TypeVar("P", Process, Phase)
+
+
+def key_of(part: Process | Phase) -> Hashable:
+    return part.id if isinstance(part, Process) else (part.process or None, part.id)
+
+
+class PerJobTable(Mutable, Generic[P]):
+    """Grouped by job."""
+
+    def __init__(self, limit: int) -> None:
+        self.by_job: dict[str, dict[Hashable, P]] = {}
+        self.count = 0
+        self.version = 0
+        self.evicted = 0
+        self.seen_in_sync: set[tuple[str, Hashable]] | None = None
+        self._limit = limit
+
+    def __iter__(self) -> Iterator[P]:
+        return chain.from_iterable(parts.values() for parts in self.by_job.values())
+
+    def of(self, job_id: str) -> Collection[P]:
+        return self.by_job[job_id].values() if job_id in self.by_job else ()
+
+    def get(self, job_id: str, key: Hashable) -> P | None:
+        return self.by_job[job_id].get(key) if job_id in self.by_job else None
+
+    def upsert(self, event: P, now: float) -> None:
+        key = key_of(event)
+        old = self.get(event.job, key)
+        if event.removed:
+            # A producer cannot remove what only the scheduler has reported.
+            if old is not None and (event.origin is None or old.origin is not None):
+                self.remove(event.job, key)
+            return
+        part = with_progress(old, merge_upsert(old, event), event, now)
+        if self.seen_in_sync is not None:
+            self.seen_in_sync.add((event.job, key))
+        if part != old:
+            self.put(part)
+
+    def put(self, part: P) -> None:
+        parts, key = self.by_job.setdefault(part.job, {}), key_of(part)
+        self.count += key not in parts
+        self.version += 1
+        parts[key] = part
+        if self.count > self._limit:
+            self._evict()
+
+    def remove(self, job_id: str, key: Hashable) -> None:
+        parts = self.by_job.get(job_id)
+        if parts and parts.pop(key, None):
+            self.count -= 1
+            self.version += 1
+            if not parts:
+                del self.by_job[job_id]
+            if self.seen_in_sync is not None:
+                self.seen_in_sync.discard((job_id, key))
+
+    def remove_job(self, job_id: str, *, only_pushed: bool = False) -> None:
+        for part in list(self.of(job_id)):
+            if part.origin is not None or not only_pushed:
+                self.remove(job_id, key_of(part))
+
+    def _evict(self) -> None:
+        for part in oldest_to_evict(self, self._limit):
+            self.remove(part.job, key_of(part))
+            self.evicted += 1

@@ -1,0 +1,43 @@
+"""A job as its scheduler tells it and as producers tell it, and the one record that the two make."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from jobtop.model.records import known_fields, merge_upsert, with_progress
+from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Job
+
+_OF_THE_STATE = ("detail", "reason", "expected_start", "started", "ended", "exit", "completing_since", "seen_finished")
+"""These go with the state even where they are unknown: a job that the scheduler calls running has no exit code."""
+
+
+class JobReports(NamedTuple):
+    own: Job | None = None
+    """From the source itself."""
+    pushed: Job | None = None
+
+    @property
+    def job(self) -> Job:
+        own, pushed = self
+        if own is None or pushed is None:
+            only = own or pushed
+            assert only is not None
+            return only
+        outcome = {field: getattr(own, field) for field in _OF_THE_STATE if own.state is not None}
+        return replace(pushed, **known_fields(own) | outcome)
+
+    @property
+    def has_own_fields(self) -> bool:
+        """Whether the source has said anything of the job, beyond using its id."""
+        return self.own is not None and len(known_fields(self.own)) > 1
+
+
+def merge_job(old: Job | None, event: Job, now: float) -> Job:
+    job = with_progress(old, merge_upsert(old, event), event, now)
+    if job.state != (old and old.state) and event.seen_changed is ABSENT:
+        job = replace(job, seen_changed=None if event.ts is None else min(event.ts, now))
+    if job.state not in FINISHED_JOB_STATES:
+        return job if job.seen_finished is None else replace(job, seen_finished=None)
+    if job.seen_finished is None:
+        return replace(job, seen_finished=now if event.ts is None else event.ts)
+    return job

@@ -1,0 +1,210 @@
+"""A source's jobs, with their processes and phases."""
+
+from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
+
+from jobtop.eviction import oldest_to_evict
+from jobtop.model.jobs.ordering import reconcile_job, reconcile_process
+from jobtop.model.jobs.per_job import PerJobTable
+from jobtop.model.jobs.reports import JobReports, merge_job
+from jobtop.model.records import as_update, with_seen_times_shifted
+from jobtop.model.snapshot import Mutable
+from jobtop.protocol.events import FINISHED_JOB_STATES, Job, Phase, Process
+
+MAX_JOBS = 120_000
+MAX_PROCESSES_OR_PHASES = 200_000
+"""Processes, and as many phases."""
+
+
+class JobTable(Mutable):
+    def __init__(self) -> None:
+        self.by_id: dict[str, Job] = {}
+        self.processes: PerJobTable[Process] = PerJobTable(MAX_PROCESSES_OR_PHASES)
+        self.phases: PerJobTable[Phase] = PerJobTable(MAX_PROCESSES_OR_PHASES)
+        self.version = 0
+        self.evicted = 0
+        self.seen_in_sync: set[str] | None = None
+        self._finished: dict[str, None] = {}
+        """Ids in the order in which they finished, which is the order of eviction."""
+        self._by_parent: dict[str, set[str]] = {}
+        self._by_alias: dict[str, set[str]] = {}
+        self._reports: dict[str, JobReports] = {}
+        """Only of the jobs that a producer has spoken of."""
+
+    @property
+    def unfinished_count(self) -> int:
+        return len(self.by_id) - len(self._finished)
+
+    @property
+    def task_count(self) -> int:
+        """How many are part of another job, such as an array."""
+        return sum(len(tasks) for parent, tasks in self._by_parent.items() if parent in self.by_id)
+
+    def ids_named(self, name: str) -> set[str]:
+        """Return the ids of the jobs whose id, parent or alias is `name`."""
+        return ({name} & self.by_id.keys()).union(self._by_parent.get(name, ()), self._by_alias.get(name, ()))
+
+    def resolve_alias(self, name: str) -> str:
+        """Return the id of the job that takes what is reported under `name`, which may be an alias."""
+        if name not in self._by_alias or self.reports_of(name).has_own_fields:
+            return name
+        return min(self._by_alias[name] - {name}, default=name)
+
+    def reports_of(self, job_id: str) -> JobReports:
+        return self._reports.get(job_id) or JobReports(self.by_id.get(job_id))
+
+    def records(self) -> Iterator[Job]:
+        """Yield every account. The source's come first, since they settle which names are aliases."""
+        yield from filter(None, (self.reports_of(job_id).own for job_id in self.by_id))
+        yield from filter(None, (pushed for _, pushed in self._reports.values()))
+
+    def nodes_of(self, job: Job) -> Collection[str]:
+        """Return where a job runs: the nodes that it lists, else those of its processes."""
+        return job.nodes or {process.node for process in self.processes.of(job.id) if process.node}
+
+    def upsert(self, event: Job, now: float) -> None:
+        if event.origin is not None:
+            self._upsert_pushed(replace(event, id=self.resolve_alias(event.id)), now)
+        elif event.removed:
+            self._remove(event.id)
+        else:
+            old, pushed = self.reports_of(event.id)
+            if self.seen_in_sync is not None:
+                self.seen_in_sync.add(event.id)
+            if (own := self._merge_report(old, event, now)) != old:
+                self._store(JobReports(own, pushed), now)
+
+    def upsert_process_or_phase(self, event: Process | Phase, now: float) -> None:
+        if (job_id := self.resolve_alias(event.job)) != event.job:
+            event = replace(event, job=job_id)
+        if not event.removed:
+            own, pushed = self.reports_of(job_id)
+            # A job known only through the source's parts lives as long as they are restated.
+            if (own is None or own.state is None) if event.origin is None else (own is None and pushed is None):
+                self.upsert(Job(id=job_id, origin=event.origin), now)
+        if isinstance(event, Process):
+            old = self.processes.get(job_id, event.id)
+            self.processes.upsert(event if old is None else reconcile_process(old, event), now)
+        else:
+            self.phases.upsert(event, now)
+
+    def shift_seen_times(self, shift_s: float) -> None:
+        """Move the times that were taken from the clock."""
+        for job_id, job in self.by_id.items():
+            self.by_id[job_id] = with_seen_times_shifted(job, shift_s)
+        for job_id, accounts in self._reports.items():
+            self._reports[job_id] = JobReports(
+                *(account and with_seen_times_shifted(account, shift_s) for account in accounts)
+            )
+        for process in [process for process in self.processes if process.seen_progress is not None]:
+            self.processes.put(with_seen_times_shifted(process, shift_s))
+        self.version += bool(self.by_id)
+
+    def clear(self) -> None:
+        for job_id in list(self.by_id):
+            self._remove(job_id)
+
+    def mark_producers_stale(self, now: float) -> None:
+        """Take every producer as gone, until it is heard from again."""
+        for process in [process for process in self.processes if process.origin and process.run_ended is None]:
+            self.processes.put(replace(process, stale=True))
+        for _, pushed in list(self._reports.values()):
+            if pushed and pushed.state and pushed.state not in FINISHED_JOB_STATES:
+                self.upsert(Job(id=pushed.id, state="unknown", origin=pushed.origin), now)
+
+    def end_job_sync(self, now: float) -> None:
+        restated, self.seen_in_sync = self.seen_in_sync, None
+        if restated is not None:
+            for job_id in sorted(self.by_id.keys() - self._finished.keys() - restated):
+                if self.reports_of(job_id).own is not None:
+                    self.upsert(Job(id=job_id, state="unknown"), now)
+
+    def end_process_sync(self) -> None:
+        restated, self.processes.seen_in_sync = self.processes.seen_in_sync, None
+        if restated is not None:
+            for process in [p for p in self.processes if p.run_ended is None and p.origin is None]:
+                if (process.job, process.id) not in restated:
+                    self.processes.remove(process.job, process.id)
+
+    def _merge_report(self, old: Job | None, event: Job, now: float) -> Job:
+        if old is not None:
+            event = reconcile_job(old, event, self.processes.of(event.id))
+        return merge_job(old, event, now)
+
+    def _upsert_pushed(self, event: Job, now: float) -> None:
+        own, old = self.reports_of(event.id)
+        if not event.removed:
+            if (pushed := self._merge_report(old, event, now)) != old:
+                self._store(JobReports(own, pushed), now)
+        elif own is None:
+            self._remove(event.id)
+        else:
+            self.processes.remove_job(event.id, only_pushed=True)
+            self.phases.remove_job(event.id, only_pushed=True)
+            self._store(JobReports(own), now)
+
+    def _store(self, accounts: JobReports, now: float) -> None:
+        job = accounts.job
+        if (old := self.by_id.get(job.id)) is not None:
+            self._unindex_names(old)
+        elif len(self.by_id) >= MAX_JOBS:
+            for job_id in oldest_to_evict(self._finished or self.by_id, MAX_JOBS):
+                self._remove(job_id)
+                self.evicted += 1
+        self.by_id[job.id] = job
+        self.version += 1
+        if accounts.pushed is None:
+            self._reports.pop(job.id, None)
+        else:
+            self._reports[job.id] = accounts
+        for index, name in self._names(job):
+            index.setdefault(name, set()).add(job.id)
+        if job.seen_finished is None:
+            self._finished.pop(job.id, None)
+        else:
+            self._finished[job.id] = None
+        if self._by_alias:
+            for name in (job.id, *(job.aliases or ())):
+                if name in self.by_id and (home := self.resolve_alias(name)) != name:
+                    self._move(name, home, now)
+
+    def _move(self, alias: str, job_id: str, now: float) -> None:
+        """Hand over what was reported under an alias before it was known to be one."""
+        pushed = self.reports_of(alias).pushed
+        parts: list[Process | Phase] = [*self.processes.of(alias), *self.phases.of(alias)]
+        self._remove(alias)
+        if pushed is not None:
+            self.upsert(as_update(pushed, id=job_id), now)
+        for part in parts:
+            self.upsert_process_or_phase(as_update(part, job=job_id), now)
+
+    def _remove(self, job_id: str) -> None:
+        if job := self.by_id.pop(job_id, None):
+            self.version += 1
+            self._unindex_names(job)
+            self._finished.pop(job_id, None)
+            self._reports.pop(job_id, None)
+            self.processes.remove_job(job_id)
+            self.phases.remove_job(job_id)
+            if self.seen_in_sync is not None:
+                self.seen_in_sync.discard(job_id)
+
+    def _names(self, job: Job) -> Iterator[tuple[dict[str, set[str]], str]]:
+        if job.parent:
+            yield self._by_parent, job.parent
+        for alias in set(job.aliases or ()):
+            yield self._by_alias, alias
+
+    def _unindex_names(self, job: Job) -> None:
+        for index, name in self._names(job):
+            index[name].discard(job.id)
+            if not index[name]:
+                del index[name]
+
+
+def end_of(job: Job) -> float | None:
+    """Return when a job's time stopped, or None while it still counts."""
+    if job.ended is not None and (job.state is None or job.state in FINISHED_JOB_STATES):
+        return job.ended
+    return job.completing_since or job.seen_finished

@@ -1,0 +1,28 @@
+"""The sources that have been heard from, and what they share."""
+
+from itertools import count
+
+from jobtop.model.cluster import Cluster
+from jobtop.model.exchanges.log import ExchangeLog
+from jobtop.model.exchanges.slow_thresholds import SlowRules
+from jobtop.model.exchanges.tracker import ExchangeTracker
+from jobtop.model.nodes import Peaks
+from jobtop.model.snapshot import Mutable
+
+
+class ClusterRegistry(Mutable):
+    """Streams hold this and not the fleet. With a cycle, a dropped copy of the model would wait for the collector."""
+
+    def __init__(self, keep: int, slow_rules: SlowRules) -> None:
+        self.clusters: dict[str, Cluster] = {}
+        self.log = ExchangeLog(keep)
+        self.peaks = Peaks()
+        self._slow_rules = slow_rules
+
+    def add(self, name: str, wall: float) -> Cluster:
+        """Start a source. If its name is taken, it gets a number."""
+        numbered = (f"{name}#{number}" for number in count(2))
+        if name in self.clusters:
+            name = next(candidate for candidate in numbered if candidate not in self.clusters)
+        self.clusters[name] = Cluster(name, ExchangeTracker(name, self.log, self._slow_rules), self.peaks, wall)
+        return self.clusters[name]

@@ -1,0 +1,59 @@
+"""Accepted events as a relay or a recording passes them on: named, numbered, and stamped with their source's clock."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from jobtop.model.cluster import Cluster
+from jobtop.model.fleet import Fleet
+from jobtop.model.serialize import history_event_of, source_event_of, to_events
+from jobtop.protocol.events import Event, Exchange, History, Recording, SourceEvent, Tick
+
+
+class RelayEncoder:
+    def __init__(self, fleet: Fleet, epoch: str) -> None:
+        self._fleet = fleet
+        self._epoch = epoch
+        self._sent_spans = {name: cluster.exchanges.numbering.spans for name, cluster in fleet.clusters.items()}
+        """For each source that has been introduced, what readers were last told of its numbering."""
+
+    def initial_events(self, state: Fleet) -> Iterator[Event]:
+        """Restate a checkpoint of the model, for a reader that joins there."""
+        return (self.stamp(cluster, event) for cluster, event in to_events(state, self._epoch))
+
+    def introduce(self, cluster: Cluster) -> list[Event]:
+        """Return what must precede a source's next event: its opening, a change to its numbering, or nothing."""
+        spans, told = cluster.exchanges.numbering.spans, self._sent_spans.get(cluster.name)
+        if spans is told:
+            return []
+        self._sent_spans[cluster.name] = spans
+        if told is not None:
+            return [self.stamp(cluster, SourceEvent(epoch=self._epoch, first_epochs=spans))]
+        opening = (source_event_of(cluster, self._epoch), History(epoch=self._epoch))
+        return [self.stamp(cluster, event) for event in opening]
+
+    def is_introduced(self, cluster: Cluster) -> bool:
+        return cluster.name in self._sent_spans
+
+    def encode(self, cluster: Cluster, event: Event, seq: int | None) -> Event:
+        """Take an event that has just been applied, and what `Cluster.apply` returned."""
+        if isinstance(event, Exchange):
+            event = Tick() if seq is None else replace(event, epoch=self._epoch, seq=seq)
+        elif isinstance(event, History):
+            event = history_event_of(self._fleet, cluster, self._epoch)
+        elif isinstance(event, SourceEvent):
+            partial = tuple(sorted(cluster.partial)) if event.link or event.partial is not None else None
+            event = replace(event, name=None, partial=partial, epoch=None, first_epochs=None)
+        elif isinstance(event, Recording) and event.stage != "clock":
+            event = Tick()
+        return self.stamp(cluster, event)
+
+    def stamp(self, cluster: Cluster, event: Event) -> Event:
+        # A lone source goes without the `source` field, so that a reader's NAME= replaces its name outright.
+        streams = self._fleet.streams
+        main = streams[0].clusters.get(None) if len(streams) == 1 else None
+        source = None if main and main.name == cluster.name else cluster.name
+        return replace(event, source=source, at=cluster.clock.now if self._has_time(cluster) else None)
+
+    def _has_time(self, cluster: Cluster) -> bool:
+        return cluster.clock.is_set

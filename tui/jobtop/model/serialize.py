@@ -1,0 +1,132 @@
+"""Model state as events, which bring another model to the same state."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from jobtop.model.cluster import Cluster
+from jobtop.model.exchanges.rows import ExchangeRow
+from jobtop.model.fleet import Fleet
+from jobtop.protocol.events import (
+    MAX_EPOCH_S,
+    PROTOCOL_VERSION,
+    SCOPES,
+    Event,
+    Exchange,
+    History,
+    Life,
+    Scope,
+    SourceEvent,
+    Sync,
+)
+
+_LIFE_OF: dict[str, Life] = {"open": "start", "ok": "end", "error": "error", "lost": "lost"}
+
+
+def to_events(fleet: Fleet, epoch: str) -> Iterator[tuple[Cluster, Event]]:
+    """Yield the events, each with its source. `fleet` must not change meanwhile: pass a checkpoint."""
+    clusters = list(fleet.clusters.values())
+    # Every sync opens before any ends, so that a reader waiting for the first syncs waits for all of this.
+    for cluster in clusters:
+        yield from ((cluster, event) for event in _opening(fleet, cluster, epoch))
+    for cluster in clusters:
+        yield from ((cluster, event) for event in _records(cluster))
+    for row in fleet.log.rows:
+        cluster = fleet.clusters[row.source]
+        yield cluster, _exchange(row, epoch, cluster.clock.is_set)
+    for cluster in clusters:
+        yield from ((cluster, event) for event in _closing(cluster))
+
+
+def source_event_of(cluster: Cluster, epoch: str) -> SourceEvent:
+    return SourceEvent(
+        protocol=PROTOCOL_VERSION,
+        name=cluster.name,
+        status=cluster.status,
+        simulated=cluster.is_simulated,
+        accepts=cluster.accepts,
+        state_names=cluster.state_names,
+        leads_with=cluster.leads_with,
+        note=None,
+        from_file=cluster.is_from_file,
+        epoch=epoch,
+        first_epochs=cluster.exchanges.numbering.spans,
+    )
+
+
+def history_event_of(fleet: Fleet, cluster: Cluster, epoch: str) -> History:
+    return History(
+        epoch=epoch,
+        first_relays=cluster.first_relays,
+        peaks=dict(cluster.nodes.peaks.highest),
+        combined_peaks=dict(fleet.peaks.highest),
+        activity=cluster.activity.total,
+        activity_by_second=tuple(cluster.activity.by_second),
+        open_seqs=tuple(row.seq for row in cluster.exchanges.open.values()),
+        evicted=cluster.evicted,
+    )
+
+
+def _opening(fleet: Fleet, cluster: Cluster, epoch: str) -> Iterator[Event]:
+    yield source_event_of(cluster, epoch)
+    yield history_event_of(fleet, cluster, epoch)
+    for scope, note in cluster.notes.items():
+        yield SourceEvent(note=note, scope=(scope,))
+    if cluster.clock_warning is not None and cluster.clock.is_set:
+        yield SourceEvent(clock_warning=cluster.clock_warning.text, ts=cluster.clock_warning.moment)
+    yield from (_link(cluster, scope) for scope in SCOPES if cluster.links[scope].state != "up")
+    yield Sync(stage="begin", scope=_readable_scopes(cluster))
+
+
+def _closing(cluster: Cluster) -> Iterator[Event]:
+    if "nodes" not in cluster.syncing and cluster.nodes.counts != cluster.nodes.peaks.settled:
+        # A sync broke off here. So must the reader's, or its half-changed counts would become peaks.
+        yield SourceEvent(link="down", scope=("nodes",))
+        yield _link(cluster, "nodes")
+    yield Sync(stage="end", scope=tuple(scope for scope in SCOPES if scope not in cluster.syncing))
+    yield SourceEvent(partial=tuple(sorted(cluster.partial)))
+
+
+def _link(cluster: Cluster, scope: Scope) -> SourceEvent:
+    link = cluster.links[scope]
+    return SourceEvent(link=link.state, scope=(scope,), reason=link.reason, link_since=link.since)
+
+
+def _readable_scopes(cluster: Cluster) -> tuple[Scope, ...]:
+    """Leave out what has never been read, which a sync would declare empty."""
+    return tuple(scope for scope in SCOPES if cluster.links[scope].state == "up" or cluster.has_data(scope))
+
+
+def _records(cluster: Cluster) -> Iterator[Event]:
+    jobs = cluster.jobs
+    yield from chain(cluster.nodes.by_id.values(), jobs.records(), jobs.processes, jobs.phases)
+    # Where the source is in the middle of a sync, start the reader's afresh at the same point, so both end alike.
+    # Processes go first, because restating one can count as restating its job.
+    if (keys := jobs.processes.seen_in_sync) is not None:
+        yield Sync(stage="begin", scope=("processes",))
+        yield from (jobs.processes.by_job[job_id][key] for job_id, key in keys)
+    if jobs.seen_in_sync is not None:
+        yield Sync(stage="begin", scope=("jobs",))
+        yield from filter(None, (jobs.reports_of(job_id).own for job_id in jobs.seen_in_sync))
+    if cluster.nodes.seen_in_sync is not None:
+        yield Sync(stage="begin", scope=("nodes",))
+        yield from map(cluster.nodes.by_id.__getitem__, cluster.nodes.seen_in_sync)
+
+
+def _exchange(row: ExchangeRow, epoch: str, has_times: bool) -> Exchange:
+    return Exchange(
+        ts=min(max(0.0, row.started + (row.elapsed_s or 0)), MAX_EPOCH_S) if has_times else None,
+        id=row.id,
+        life=_LIFE_OF[row.status],
+        name=row.name,
+        direction=row.direction,
+        job=row.job,
+        process=row.process,
+        node=row.node,
+        elapsed_s=row.elapsed_s,
+        slow_after_s=row.slow_after_s,
+        warning=row.warning,
+        details=row.details,
+        epoch=epoch,
+        seq=row.seq,
+        row_started=row.started,
+    )

@@ -1,0 +1,39 @@
+"""What every source that crosses a network shares: trust, and failures in plain words."""
+
+import ssl
+
+from websockets.exceptions import ConnectionClosedError
+from websockets.frames import CloseCode
+
+from jobtop.protocol.framing import MAX_FRAME_BYTES
+
+OPEN_TIMEOUT_S = 8
+
+
+def describe_failure(error: BaseException) -> str:
+    match error:
+        case ssl.SSLCertVerificationError():
+            return f"certificate not trusted ({error.verify_message}); for a private CA, give --ca-file"
+        case ssl.SSLError():
+            return f"TLS failed ({error.reason or error}); check that the server speaks TLS, and --ca-file"
+        case TimeoutError():
+            return f"no answer in {OPEN_TIMEOUT_S} s; check the address"
+        case ConnectionRefusedError() | FileNotFoundError():
+            return "connection refused; is the server running?"
+        case ConnectionClosedError(sent=sent) if sent and sent.code == CloseCode.MESSAGE_TOO_BIG:
+            return f"a frame is over the limit of {MAX_FRAME_BYTES // 2**20} MiB; send smaller batches"
+        case ConnectionClosedError(sent=sent) if sent and "ping" in sent.reason:
+            return "the server stopped answering pings"
+        case ConnectionClosedError(rcvd=received):
+            return f"the server closed the connection: {received}" if received else "the connection was lost"
+        case OSError():
+            return f"cannot connect: {error.strerror or error}"
+    return str(error) or type(error).__name__
+
+
+def root_cause(error: BaseException) -> BaseException:
+    """Return the error that httpx and the layers under it have wrapped, for `describe_failure`."""
+    if isinstance(error, BaseExceptionGroup):
+        return root_cause(error.exceptions[0])
+    cause = error.__cause__ or error.__context__
+    return error if cause is None or (isinstance(error, OSError) and error.errno) else root_cause(cause)

@@ -1,0 +1,246 @@
+"""The event protocol, declared once. docs/protocol.md gives the meaning of each field.
+
+These types accept only the canonical spelling of a value, so that a clean batch is checked in one call.
+`wire` rewrites the other spellings first, guided by each field's `kind`.
+"""
+
+from typing import Annotated, Any, Literal, get_args
+
+from msgspec import UNSET, Meta, Struct
+
+PROTOCOL_VERSION = 1
+MAX_TEXT_CHARS = 4096
+MAX_ID_CHARS = 512
+MAX_EPOCH_S = 1e11
+MAX_AMOUNT = 2**63 - 1
+
+Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_CHARS, extra={"kind": "id"})]
+Text = Annotated[str, Meta(max_length=MAX_TEXT_CHARS, extra={"kind": "text"})]
+Time = Annotated[float, Meta(ge=0, le=MAX_EPOCH_S, extra={"kind": "time"})]
+Seconds = Annotated[float, Meta(ge=0, le=MAX_AMOUNT)]
+Count = Annotated[int, Meta(ge=0, le=MAX_AMOUNT)]
+Amount = Count | Seconds
+SeqNumber = Annotated[int, Meta(ge=1, le=2**53)]
+
+NodeState = Literal["free", "busy", "deploying", "configuring", "to_be_removed", "down", "lost", "asleep"]
+JobState = Literal["pending", "running", "paused", "completed", "failed", "cancelled", "unknown"]
+Scope = Literal["nodes", "jobs", "processes"]
+LinkState = Literal["up", "down", "forbidden"]
+Figure = Literal["nodes", "allocation"]
+Life = Literal["start", "end", "error", "lost"]
+
+NODE_STATES: tuple[NodeState, ...] = get_args(NodeState)
+JOB_STATES: tuple[JobState, ...] = get_args(JobState)
+FINISHED_JOB_STATES = frozenset({"completed", "failed", "cancelled", "unknown"})
+SCOPES: tuple[Scope, ...] = get_args(Scope)
+RELAY_FIELDS = frozenset(
+    {"at", "origin", "epoch", "seq", "row_started", "link_since", "seen_changed", "seen_finished", "seen_progress"}
+)
+"""What only a relay or a recording writes."""
+
+ABSENT: Any = UNSET
+"""The default of an upsert's field: keep the old value. Only `records.merge` meets it; stored records hold None."""
+
+
+class BaseEvent(
+    Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, tag_field="type"
+):
+    """What every event has. An unknown field fails the quick check of a batch, so that `wire` can report it."""
+
+    ts: Time | None = None
+    source: Id | None = None
+    at: Time | None = None
+    origin: Id | None = None
+
+
+class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
+    protocol: Count | None = None
+    name: Text | None = None
+    status: Text | None = ABSENT
+    link: LinkState | None = None
+    scope: tuple[Scope, ...] | None = None
+    reason: Text | None = None
+    link_since: Time | None = None
+    simulated: bool | None = None
+    accepts: tuple[Text, ...] | None = None
+    state_names: dict[Id, Text] | None = None
+    leads_with: Figure | None = None
+    note: Text | None = ABSENT
+    clock_warning: Text | None = None
+    partial: tuple[Scope, ...] | None = None
+    from_file: bool | None = None
+    epoch: Id | None = None
+    first_epochs: tuple[tuple[Id, Count], ...] | None = None
+
+
+class Upsert(BaseEvent, frozen=True, kw_only=True):
+    id: Id
+    removed: bool | None = None
+
+
+class Node(Upsert, tag="node", frozen=True, kw_only=True):
+    state: NodeState = ABSENT
+    since: Time | None = ABSENT
+    detail: Text | None = ABSENT
+    reason: Text | None = ABSENT
+    groups: tuple[Text, ...] | None = ABSENT
+    locked: bool | None = ABSENT
+    cpus: Amount | None = ABSENT
+    cpus_used: Amount | None = ABSENT
+    gpus: Amount | None = ABSENT
+    gpus_used: Amount | None = ABSENT
+    memory_bytes: Amount | None = ABSENT
+    memory_used_bytes: Amount | None = ABSENT
+    seen_changed: Time | None = ABSENT
+
+
+class Job(Upsert, tag="job", frozen=True, kw_only=True):
+    name: Text | None = ABSENT
+    user: Text | None = ABSENT
+    queue: Text | None = ABSENT
+    kind: Literal["job", "service", "reservation"] | None = ABSENT
+    state: JobState | None = ABSENT
+    detail: Text | None = ABSENT
+    reason: Text | None = ABSENT
+    parent: Id | None = ABSENT
+    aliases: tuple[Id, ...] | None = ABSENT
+    nodes: tuple[Id, ...] | None = ABSENT
+    cpus: Amount | None = ABSENT
+    gpus: Amount | None = ABSENT
+    memory_limit_bytes: Amount | None = ABSENT
+    time_limit_s: Amount | None = ABSENT
+    submitted: Time | None = ABSENT
+    expected_start: Time | None = ABSENT
+    started: Time | None = ABSENT
+    ended: Time | None = ABSENT
+    exit: Text | None = ABSENT
+    work_total: Amount | None = ABSENT
+    work_done: Amount | None = ABSENT
+    work_error: Amount | None = ABSENT
+    log_files: tuple[Text, ...] | None = ABSENT
+    cpus_pending: Amount | None = ABSENT
+    gpus_pending: Amount | None = ABSENT
+    completing_since: Time | None = ABSENT
+    run_exchange: Id | None = ABSENT
+    reporter: Id | None = ABSENT
+    seen_changed: Time | None = ABSENT
+    seen_finished: Time | None = ABSENT
+    seen_progress: Time | None = ABSENT
+
+
+class Process(Upsert, tag="process", frozen=True, kw_only=True):
+    job: Id
+    name: Text | None = ABSENT
+    role: Literal["driver", "worker", "step"] | None = ABSENT
+    rank: Count | None = ABSENT
+    node: Id | None = ABSENT
+    pid: Count | None = ABSENT
+    pids: tuple[Count, ...] | None = ABSENT
+    state: Text | None = ABSENT
+    reason: Text | None = ABSENT
+    exit: Text | None = ABSENT
+    stale: bool | None = ABSENT
+    scheduler_state: Text | None = ABSENT
+    scheduler_reason: Text | None = ABSENT
+    init_started: Time | None = ABSENT
+    init_ended: Time | None = ABSENT
+    run_started: Time | None = ABSENT
+    run_ended: Time | None = ABSENT
+    gc_s: Amount | None = ABSENT
+    cpu_percent: Amount | None = ABSENT
+    threads: Amount | None = ABSENT
+    page_ins: Amount | None = ABSENT
+    rss_bytes: Amount | None = ABSENT
+    rss_max_bytes: Amount | None = ABSENT
+    swap_bytes: Amount | None = ABSENT
+    swap_max_bytes: Amount | None = ABSENT
+    read_bytes: Amount | None = ABSENT
+    written_bytes: Amount | None = ABSENT
+    work_done: Amount | None = ABSENT
+    work_error: Amount | None = ABSENT
+    work_retry: Amount | None = ABSENT
+    work_preempt: Amount | None = ABSENT
+    work_avg_s: Amount | None = ABSENT
+    work_min_s: Amount | None = ABSENT
+    work_max_s: Amount | None = ABSENT
+    log_dir: Text | None = ABSENT
+    log_files: tuple[Text, ...] | None = ABSENT
+    debug_url: Text | None = ABSENT
+    rss_includes_cache: bool | None = ABSENT
+    seen_progress: Time | None = ABSENT
+
+
+class Phase(Upsert, tag="phase", frozen=True, kw_only=True):
+    job: Id
+    process: Id | None = ABSENT
+    name: Text | None = ABSENT
+    started: Time | None = ABSENT
+    duration_s: Amount | None = ABSENT
+    cpu_percent: Amount | None = ABSENT
+    rss_bytes: Amount | None = ABSENT
+    memory_percent: Amount | None = ABSENT
+    threads: Amount | None = ABSENT
+    power_w: Amount | None = ABSENT
+    disk_bytes_per_s: Amount | None = ABSENT
+    download_bytes_per_s: Amount | None = ABSENT
+    upload_bytes_per_s: Amount | None = ABSENT
+    ref_node: Text | None = ABSENT
+    ref_cores: Amount | None = ABSENT
+    ref_mhz: Amount | None = ABSENT
+    metrics: dict[Text, int | float | None] | None = ABSENT
+
+
+class Exchange(BaseEvent, tag="exchange", frozen=True, kw_only=True):
+    id: Id | None = None
+    life: Life | None = None
+    name: Text | None = None
+    direction: Literal["send", "receive", "reply"] | None = None
+    job: Id | None = None
+    process: Id | None = None
+    node: Id | None = None
+    elapsed_s: Seconds | None = None
+    slow_after_s: Seconds | None = None
+    warning: Text | None = None
+    details: Text | None = None
+    amends: bool | None = None
+    epoch: Id | None = None
+    seq: SeqNumber | None = None
+    row_started: Annotated[float, Meta(extra={"kind": "time"})] | None = None
+
+
+class Sync(BaseEvent, tag="sync", frozen=True, kw_only=True):
+    stage: Literal["begin", "end"]
+    scope: tuple[Scope, ...] | None = None
+
+
+class Tick(BaseEvent, tag="tick", frozen=True, kw_only=True):
+    step_s: Annotated[float, Meta(ge=-MAX_EPOCH_S, le=MAX_EPOCH_S)] | None = None
+
+
+ActivitySums = tuple[float, float, float, float, float, float, float]
+"""The fields of `activity.Usage`, in order."""
+
+
+class History(BaseEvent, tag="history", frozen=True, kw_only=True):
+    epoch: Id
+    first_relays: tuple[Id, ...] = ()
+    peaks: dict[Id, Count] = {}
+    combined_peaks: dict[Id, Count] = {}
+    activity: ActivitySums | None = None
+    activity_by_second: tuple[ActivitySums, ...] = ()
+    open_seqs: tuple[SeqNumber, ...] = ()
+    evicted: dict[Id, Count] = {}
+
+
+class Recording(BaseEvent, tag="recording", frozen=True, kw_only=True):
+    stage: Literal["begin", "clock", "end"]
+    stopped: bool | None = None
+    filter: Text | None = None
+    moment: Time | None = None
+    job: Id | None = None
+    job_source: Id | None = None
+    view: Text | None = None
+
+
+Event = SourceEvent | Node | Job | Process | Phase | Exchange | Sync | Tick | History | Recording
+EVENT_TYPES: dict[str, type[Event]] = {kind.__struct_config__.tag: kind for kind in get_args(Event)}

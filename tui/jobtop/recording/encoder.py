@@ -1,0 +1,69 @@
+"""The events of a recording, in order."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+
+import orjson
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from jobtop.model.cluster import Cluster
+from jobtop.model.fleet import Fleet
+from jobtop.model.relay_encoder import RelayEncoder
+from jobtop.protocol.events import Event, Exchange, Recording, Tick
+from jobtop.timing.steps import in_slices
+
+_BEGIN, _END = Recording(stage="begin"), Recording(stage="end")
+
+
+class RecordingEncoder(RelayEncoder):
+    def __init__(self, fleet: Fleet) -> None:
+        super().__init__(fleet, secrets.token_hex(6))
+        self._on_machine_time: set[str] = set()
+
+    def opening_events(self, state: Fleet) -> Iterator[Event]:
+        yield from (
+            self._with_threshold(event, event.name) if isinstance(event, Exchange) else event
+            for event in self.initial_events(state)
+        )
+        yield from (self._marker(state, cluster, _BEGIN) for cluster in state.clusters.values())
+
+    def events_for(self, cluster: Cluster, event: Event, seq: int | None) -> list[Event]:
+        is_first, events = not self.is_introduced(cluster), self.introduce(cluster)
+        if is_first:
+            events.append(self._marker(self._fleet, cluster, _BEGIN))
+        if cluster.clock.is_set and cluster.name in self._on_machine_time:
+            self._on_machine_time.remove(cluster.name)
+            events.append(replace(self._marker(self._fleet, cluster, Recording(stage="clock")), at=None))
+        if isinstance(event, Exchange):
+            event = self._with_threshold(event, cluster.exchanges.name_of(seq, event))
+        events.append(self.encode(cluster, event, seq))
+        return events
+
+    def tick_events(self) -> list[Event]:
+        return [self.stamp(cluster, Tick()) for cluster in self._fleet.clusters.values() if self._has_time(cluster)]
+
+    def closing_events(self, end: Recording = _END) -> list[Event]:
+        return [self._marker(self._fleet, cluster, end) for cluster in self._fleet.clusters.values()]
+
+    def _with_threshold(self, event: Exchange, name: str | None) -> Exchange:
+        """Write the user's slow rules into the events, so that a replay has the same rows as slow."""
+        threshold_s = self._fleet.slow_rules.user_threshold(name)
+        return event if threshold_s is None else replace(event, slow_after_s=threshold_s)
+
+    def _marker(self, state: Fleet, cluster: Cluster, mark: Recording) -> Event:
+        stream = next(stream for stream in state.streams if cluster in stream.clusters.values())
+        return self.stamp(cluster, replace(mark, stopped=not stream.is_clock_running(cluster) or None))
+
+    def _has_time(self, cluster: Cluster) -> bool:
+        """A source that never sends a `ts` must replay too, so its data gets this machine's time."""
+        if cluster.clock.is_set:
+            return True
+        if cluster.has_data(None):
+            self._on_machine_time.add(cluster.name)
+        return cluster.name in self._on_machine_time
+
+
+def encode_lines(events: Iterable[Event]) -> Iterator[bytes]:
+    for part in in_slices(events):
+        yield b"".join([orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE) for event in to_builtins(part)])

@@ -1,0 +1,157 @@
+"""A recording on disk: the file that is being written, and beside it the numbered parts that came before."""
+
+import fcntl
+import os
+import stat
+import zlib
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from io import BufferedWriter
+from pathlib import Path
+
+from jobtop.export.files import is_gzipped
+from jobtop.recording.permissions import PRIVATE_MODE, SHARED_MODE
+from jobtop.sources.files.reader import read_head
+from jobtop.sources.files.recording_parts import find_parts, part_path, recording_id
+
+_GZIP_LEVEL = 4
+_GZIP_WBITS = 31
+
+
+@dataclass(frozen=True)
+class Rotation:
+    part_bytes: int
+    total_bytes: int
+
+
+class FileLost(OSError):
+    """The path no longer leads to what was written."""
+
+
+class RotatingFile:
+    """Writes one recording, rotates it, and deletes its oldest parts. It holds a lock on the file being written.
+
+    What the recording replaces goes only at the first write, so one that never starts destroys nothing.
+    """
+
+    def __init__(
+        self, path: Path, rotation: Rotation | None, may_overwrite: bool, is_private: Callable[[], bool]
+    ) -> None:
+        """Raise BlockingIOError if another recorder has the file, or FileExistsError rather than overwrite unasked.
+
+        `is_private` is asked again at the first write, since a relay that starts later makes its token only then.
+        """
+        self.path = path
+        self.size_bytes = 0
+        """Of the part that is being written."""
+        self._is_device = os.path.exists(path) and not os.path.isfile(path)  # noqa: PTH110, PTH113 (Path's may raise)
+        self._is_device |= str(path).startswith("/dev/stdout")
+        self.rotation = None if self._is_device else rotation
+        self.deleted_parts = 0
+        self._older: deque[tuple[Path, int]] = deque()
+        self._number = 0
+        self._id: bytes | None = None
+        """Read back from the first part, once that is full."""
+        self._has_begun = False
+        self._is_private = is_private
+        self._is_new = not os.path.lexists(path)
+        self._old_parts = [] if self._is_device else find_parts(path)
+        self.replaced = self._old_parts if self._is_new or self._is_device else [path, *self._old_parts]
+        """The files that the first write empties or deletes."""
+        if self.replaced and not may_overwrite:
+            raise FileExistsError(0, "File exists", str(self.replaced[0]))
+        self._mode = PRIVATE_MODE if is_private() else SHARED_MODE
+        self._open("ab" if self._is_device or may_overwrite else "xb")
+
+    def write(self, data: bytes) -> None:
+        """Write so that it outlives this process, and can be read though the file is never closed."""
+        self._check_file()
+        if not self._has_begun:
+            self._begin()
+        if self._compressor:
+            data = self._compressor.compress(data) + self._compressor.flush(zlib.Z_SYNC_FLUSH)
+        self._file.write(data)
+        self._file.flush()
+        self.size_bytes += len(data)
+        while self.rotation and self._older and self._total_bytes() > self.rotation.total_bytes:
+            self._delete_oldest()
+
+    def rotate(self) -> None:
+        self._check_file()
+        self._number += 1
+        while os.path.lexists(part := part_path(self.path, self._number)):
+            self._number += 1
+        self._mode = stat.S_IMODE(os.fstat(self._file.fileno()).st_mode)
+        # Renamed before it is closed, so that the file at `path` is never unlocked.
+        with self._file:
+            self.path.rename(part)
+            self._finish()
+        self._open("xb")
+        self._older.append((part, part.stat().st_size))
+        self._id = self._id or recording_id(read_head(part))
+
+    def close(self) -> None:
+        """Finish the file, or remove it if it is new and nothing was written. Closing twice does no harm."""
+        if self._file.closed:
+            return
+        with self._file:
+            self._check_file()
+            if self._has_begun:
+                self._finish()
+            elif self._is_new:
+                self.path.unlink()
+
+    def _open(self, access: str) -> None:
+        opener = partial(os.open, mode=self._mode)
+        self._file: BufferedWriter = open(self.path, access, opener=opener)  # type: ignore[assignment] # noqa: SIM115
+        self._compressor = zlib.compressobj(_GZIP_LEVEL, wbits=_GZIP_WBITS) if is_gzipped(self.path) else None
+        self.size_bytes = 0
+        if self._is_device:
+            return
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._file.close()
+            raise BlockingIOError(0, "another jobtop is recording to it") from None
+        except OSError:
+            pass  # Some cluster file systems have no locks. There `_check_file` finds a second writer.
+
+    def _finish(self) -> None:
+        if self._compressor:
+            self._file.write(self._compressor.flush())
+
+    def _begin(self) -> None:
+        if not self._is_device:
+            was_made_private = self._is_new and self._mode == PRIVATE_MODE
+            if not was_made_private and self._is_private():
+                os.fchmod(self._file.fileno(), PRIVATE_MODE)
+            self._file.truncate(0)
+            for part in self._old_parts:
+                part.unlink(missing_ok=True)
+        self._has_begun = True
+
+    def _check_file(self) -> None:
+        """Raise FileLost if another program has deleted, replaced or changed the file."""
+        if self._is_device:
+            return
+        opened = os.fstat(self._file.fileno())
+        try:
+            named = self.path.stat()
+        except FileNotFoundError:
+            raise FileLost(0, "the file was deleted or moved") from None
+        if not os.path.samestat(opened, named):
+            raise FileLost(0, "the file was replaced")
+        if self._has_begun and opened.st_size != self.size_bytes:
+            raise FileLost(0, "another program changed the file")
+
+    def _delete_oldest(self) -> None:
+        part, _ = self._older.popleft()
+        # The part may have been moved away to be kept, and another file may have its name.
+        if part.is_file() and recording_id(read_head(part)) == self._id:
+            part.unlink(missing_ok=True)
+            self.deleted_parts += 1
+
+    def _total_bytes(self) -> int:
+        return self.size_bytes + sum(size for _, size in self._older)

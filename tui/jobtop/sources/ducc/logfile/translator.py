@@ -1,0 +1,208 @@
+"""Turns the lines of `or.mon` into exchanges: one for each, however many lines it has."""
+
+import re
+from collections import deque
+from dataclasses import dataclass
+from datetime import tzinfo
+
+from jobtop.eviction import oldest_to_evict
+from jobtop.model.exchanges.tracker import MAX_OPEN
+from jobtop.protocol.framing import Batch, RawEvent, Unreadable
+from jobtop.sources.ducc.field_parsers import none_if_undefined
+from jobtop.sources.ducc.logfile.parser import XmonLine, has_log_prefix, parse_xmon_line
+from jobtop.sources.ducc.states import JOB_STATES
+
+TIMER_WITHIN_LINES = 1000
+TIMER_WITHIN_S = 2
+REQUEST_LOST_AFTER_S = 3600
+"""A request that fails gets no closing line."""
+_MAYBE_WARNED_S = 9
+"""Xmon warns past 10 s, by a clock of its own."""
+_REMEMBERED_SEQS = 4096
+_STACK_TRACE = re.compile(r"\s*(at \S+\(|caused by:|\.\.\. \d+ more|[\w.$]+(exception|error)\b)", re.IGNORECASE)
+_MISSPELT = re.compile(r"\bwi\.fecth:", re.IGNORECASE)
+_EMPTY_REPORT = re.compile(r"map\?|\b(dsr|state):null", re.IGNORECASE)
+_Key = int | str | None
+
+
+@dataclass(slots=True)
+class _HeldItem:
+    item: object
+    line_number: int
+    closes: _Key = None
+    """Set on a closing line, for as long as a warning may still follow it."""
+    ts: float = 0
+    is_warning_likely: bool = False
+
+
+class LogTranslator:
+    """A slow exchange's true duration comes a line after its end, so events are held until that line is past."""
+
+    def __init__(self, zone: tzinfo | None) -> None:
+        self.line_count = 0
+        self.has_seen_xmon = False
+        self.has_seen_others = False
+        self._zone = zone
+        self._now = 0.0
+        self._is_in_foreign_entry = False
+        self._held: deque[_HeldItem] = deque()
+        self._closings: dict[_Key, RawEvent] = {}
+        self._open: dict[int, float] = {}
+        self._open_requests: dict[int, float] = {}
+        self._seen: dict[int, None] = {}
+        """The latest seqs of this run of the orchestrator."""
+        self._lowest = self._highest = -1
+        self._highest_at = 0.0
+
+    def add_line(self, raw: bytes | None) -> None:
+        """Take one line; None stands for one that is over the limit."""
+        self.line_count += 1
+        if raw is None:
+            self.reject(Unreadable("the line is over the limit"))
+            return
+        text = raw.decode(errors="replace").rstrip()
+        try:
+            line = parse_xmon_line(text, self._zone, self._now)
+        except ValueError as error:
+            self.reject(Unreadable(str(error)))
+            return
+        if line is not None:
+            self.has_seen_xmon, self._now, self._is_in_foreign_entry = True, line.ts, line.life == "fault"
+            self._apply(line)
+        elif has_log_prefix(text):
+            self.has_seen_others = self._is_in_foreign_entry = True
+        elif text and not self._is_in_foreign_entry and not _STACK_TRACE.match(text):
+            self.reject(Unreadable("expected a line of DUCC's or.mon"))
+
+    def reject(self, fault: Unreadable) -> None:
+        self._hold(fault)
+
+    def release(self, *, is_final: bool = False, is_urgent: bool = False) -> Batch:
+        """Return what no later line can change. When urgent, wait only for warnings that the timestamps foretell."""
+        items, positions = [], []
+        while self._held:
+            held = self._held[0]
+            if held.closes is not None:
+                may_wait = not is_urgent or (held.is_warning_likely and self._now - held.ts <= TIMER_WITHIN_S)
+                is_unwarned = self._closings.get(held.closes) is held.item
+                if (
+                    is_unwarned
+                    and may_wait
+                    and not is_final
+                    and self.line_count - held.line_number < TIMER_WITHIN_LINES
+                ):
+                    break
+                if is_unwarned:
+                    del self._closings[held.closes]
+            items.append(self._held.popleft().item)
+            positions.append(held.line_number)
+        return Batch(items, "line", positions)
+
+    def _hold(self, item: object) -> None:
+        self._held.append(_HeldItem(item, self.line_count))
+
+    def _apply(self, line: XmonLine) -> None:
+        if line.life == "fault":
+            self._hold({"type": "exchange", "ts": line.ts, "life": "error", "name": "Xmon", "details": line.details})
+        elif line.elapsed_s is not None:
+            # Threads share the field that holds `life`, so only `elapsed:` tells a warning from a closing line.
+            if (closing := self._closings.pop(_closing_key(line), None)) is not None:
+                closing["elapsed_s"] = line.elapsed_s
+            else:
+                self._close(line)
+        elif line.life != "start":
+            self._close(line)
+        elif line.seq is None:
+            self.reject(Unreadable("a Start line needs a seq"))
+        elif self._open.get(line.seq) != line.ts:
+            self._start(line, line.seq)
+
+    def _start(self, line: XmonLine, seq: int) -> None:
+        if self._is_restart(seq, line.ts):
+            self._lose(list(self._open))
+            self._seen.clear()
+            self._lowest = self._highest = -1
+        elif len(self._open) >= MAX_OPEN:
+            self._lose(oldest_to_evict(self._open, MAX_OPEN))
+        while self._open_requests and line.ts - next(iter(self._open_requests.values())) > REQUEST_LOST_AFTER_S:
+            self._lose([next(iter(self._open_requests))])
+        self._record_seq(seq, line.ts)
+        self._open[seq] = line.ts
+        if (line.name or "").lower().startswith(("submit", "cancel")):
+            self._open_requests[seq] = line.ts
+        for event in _events(line, "start"):
+            self._hold(event)
+
+    def _is_restart(self, seq: int, ts: float) -> bool:
+        """Whether the numbering has begun again. Threads may also log their numbers a little out of order."""
+        if seq > self._highest:
+            return False
+        if seq in self._seen or seq in self._open or self._highest - seq >= _REMEMBERED_SEQS // 2:
+            return True
+        return seq < self._lowest and (self._highest - seq > 8 or abs(ts - self._highest_at) >= 1)
+
+    def _record_seq(self, seq: int, ts: float) -> None:
+        self._lowest = seq if self._lowest < 0 else min(self._lowest, seq)
+        if seq > self._highest:
+            self._highest, self._highest_at = seq, ts
+        self._seen[seq] = None
+        if len(self._seen) > _REMEMBERED_SEQS:
+            for old in oldest_to_evict(self._seen, _REMEMBERED_SEQS):
+                del self._seen[old]
+
+    def _close(self, line: XmonLine) -> None:
+        started = None
+        if line.seq is not None:
+            started = self._open.pop(line.seq, None)
+            self._open_requests.pop(line.seq, None)
+            if started is None and line.seq in self._seen:
+                return
+            self._record_seq(line.seq, line.ts)
+        is_error = line.life == "error" or (line.life == "timer" and line.level == "ERROR")
+        closing, *others = _events(line, "error" if is_error else "end")
+        if line.elapsed_s is None:
+            is_likely = started is None or not 0 <= line.ts - started < _MAYBE_WARNED_S
+            self._closings[_closing_key(line)] = closing
+            self._held.append(_HeldItem(closing, self.line_count, _closing_key(line), line.ts, is_likely))
+        else:
+            self._hold(closing | {"elapsed_s": line.elapsed_s})
+        for event in others:
+            self._hold(event)
+
+    def _lose(self, seqs: list[int]) -> None:
+        for seq in seqs:
+            del self._open[seq]
+            self._open_requests.pop(seq, None)
+            self._hold({"type": "exchange", "id": str(seq), "life": "lost"})
+
+
+def _closing_key(line: XmonLine) -> _Key:
+    return f"of {line.name}" if line.seq is None else line.seq
+
+
+def _events(line: XmonLine, life: str) -> list[RawEvent]:
+    """Return the line's exchange event, and for a driver's report, its job's."""
+    name = (line.name or "").lower()
+    direction = "reply" if name.endswith("replyduccevent") else "send" if name.startswith("orchestrator") else "receive"
+    exchange: RawEvent = {"type": "exchange", "ts": line.ts, "life": life, "name": line.name}
+    exchange |= {"id": None if line.seq is None else str(line.seq), "direction": direction if name else None}
+    if not line.details:
+        return [exchange]
+    is_warning = line.level == "WARN" or _EMPTY_REPORT.search(line.details)
+    exchange["warning" if is_warning else "details"] = _MISSPELT.sub("wi.fetched:", line.details)
+    if not name.startswith(("nodeinventory", "jdstate")):
+        return [exchange]
+    report = {key.lower(): value for key, _, value in (word.partition(":") for word in line.details.split())}
+    report = {key: value for key, value in report.items() if value and value.lower() != "null"}
+    exchange |= {"node": report.get("name"), "job": report.get("id")}
+    return [exchange, _job(report, line.ts)] if "id" in report else [exchange]
+
+
+def _job(report: dict[str, str], ts: float) -> RawEvent:
+    job: RawEvent = {"type": "job", "ts": ts, "id": report["id"]}
+    if word := none_if_undefined(report.get("state")):
+        job |= {"detail": word, "state": JOB_STATES.get(word.lower())}
+    for key, field in (("wi.completed", "work_done"), ("wi.error", "work_error")):
+        if re.fullmatch(r"[0-9]{1,18}", report.get(key, "")):
+            job[field] = int(report[key])
+    return job

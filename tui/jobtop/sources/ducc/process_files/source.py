@@ -1,0 +1,156 @@
+"""DUCC's process files: one, or a log folder of them, read once or reloaded as they change."""
+
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from jobtop.errors import SourceError
+from jobtop.protocol.framing import Batch, RawEvent, Unreadable
+from jobtop.sources.base import SourceOptions
+from jobtop.sources.ducc.field_parsers import is_ducc_id
+from jobtop.sources.ducc.process_files.codec import job_id_of, read_processes
+from jobtop.sources.files.detect import PROCESS_FILE_NAME
+from jobtop.sources.files.reader import FileSource, gunzip_if_needed, parse_object, read_blocks
+
+DEFAULT_INTERVAL_S = 2.0
+SILENT_AFTER_S = 120
+"""A driver rewrites its file every 10 s or so, and cannot write that it has ended."""
+REWRITE_S = 1.0
+"""A file that stays unreadable for this long is not just being rewritten."""
+MAX_FILES = 10_000
+_RETRY_S = 0.1
+
+
+@dataclass
+class _FileState:
+    """What was last seen of one file."""
+
+    stamp: tuple[int, ...] = ()
+    job: str | None = None
+    """None until a good copy has been read."""
+    written_at: float = 0
+    process_ids: set[str] = field(default_factory=set)
+    is_silent: bool = False
+    failing_since: float | None = None
+    is_failure_reported: bool = False
+
+
+class ProcessFilesSource(FileSource):
+    def __init__(self, address: str, options: SourceOptions) -> None:
+        super().__init__(address, options)
+        self.is_finite = self._path is not None and not options.follows_files
+        self.is_live = self._path is not None and options.follows_files
+        self._file_states: dict[Path, _FileState] = {}
+
+    def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
+        try:
+            document = parse_object(blocks)
+        except ValueError as error:
+            raise SourceError(f"cannot read the process file: {error}") from None
+        yield Batch(list(read_processes(document, job_id_of(document, None))), "process file")
+
+    def check(self) -> None:
+        self._list_files()
+
+    def batches(self) -> Iterator[Batch]:
+        while True:
+            files = self._list_files()
+            self._file_states = {path: self._file_states.get(path) or _FileState() for path in files}
+            # Followed files are on this machine's clock. Otherwise it stops when the newest was written.
+            yield Batch([{"type": "source", "ts": time.time()}] if self.is_live else [])
+            yield from self._scan(files)
+            while failing := [path for path in files if self._is_being_rewritten(self._file_states[path])]:
+                time.sleep(_RETRY_S)
+                yield from self._scan(failing)
+            if not self.is_live:
+                return
+            time.sleep(self.options.interval_s or DEFAULT_INTERVAL_S)
+
+    def _list_files(self) -> list[Path]:
+        assert self._path is not None
+        try:
+            if not self._path.is_dir():
+                self._path.stat()
+                return [self._path]
+            folders = [self._path, *sorted(self._path.iterdir(), key=lambda path: (len(path.name), path.name))]
+        except OSError as error:
+            raise SourceError(f"cannot read it: {error.strerror}") from None
+        files = [folder / PROCESS_FILE_NAME for folder in folders]
+        files = [path for path in files if os.path.isfile(path)]  # noqa: PTH113 (Path's may raise)
+        if not files:
+            raise SourceError(f"Is a directory, and neither it nor a folder in it has DUCC's {PROCESS_FILE_NAME}")
+        if len(files) > MAX_FILES:
+            raise SourceError(f"it has more than the limit of {MAX_FILES:,} jobs; name the folders that you want")
+        return files
+
+    @staticmethod
+    def _is_being_rewritten(known: _FileState) -> bool:
+        return known.failing_since is not None and not known.is_failure_reported
+
+    def _scan(self, files: list[Path]) -> Iterator[Batch]:
+        for path in files:
+            known = self._file_states[path]
+            if items := [*self._reload(path, known), *self._silence_events(known)]:
+                yield Batch(
+                    items, f"{_as_text(path.parent.name or '.')}/{_as_text(path.name)}, item", range(len(items))
+                )
+
+    def _reload(self, path: Path, known: _FileState) -> list[object]:
+        try:
+            status = path.stat()
+            stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            if stamp == known.stamp and not self._is_being_rewritten(known):
+                return []
+            known.stamp = stamp
+            with path.open("rb") as file:
+                content = gunzip_if_needed(file)
+                document = parse_object(read_blocks(content))
+        except (OSError, ValueError) as error:
+            return self._handle_failure(known, getattr(error, "strerror", None) or str(error))
+        # DUCC leaves the time out of the gzip header. Where there is one, it has outlived any copying.
+        known.written_at = getattr(content, "mtime", None) or int(status.st_mtime)
+        if self.is_live:
+            # A file server whose clock is ahead would move ours.
+            known.written_at = min(known.written_at, int(time.time()))
+        known.failing_since, known.is_failure_reported = None, False
+        known.job = known.job or self._job_of(path, document)
+        processes = list(read_processes(document, known.job))
+        before = known.process_ids
+        known.process_ids = {each["id"] for each in processes if isinstance(each, dict) and isinstance(each["id"], str)}
+        gone = [{"type": "process", "job": known.job, "id": id, "removed": True} for id in before - known.process_ids]
+        known.is_silent = False
+        job: RawEvent = {"type": "job", "ts": known.written_at, "id": known.job, "state": None, "reason": None}
+        return [job, *processes, *gone]
+
+    def _job_of(self, path: Path, document: dict[str, Any]) -> str:
+        folder = _as_text(Path(os.path.abspath(path)).parent.name)  # noqa: PTH100 (resolve would follow links)
+        job = job_id_of(document, folder)
+        is_taken = not is_ducc_id(folder) and any(known.job == job for known in self._file_states.values())
+        return folder if is_taken else job
+
+    def _handle_failure(self, known: _FileState, cause: str) -> list[object]:
+        """The driver writes in place, so a reader meets half-written files. The last good copy stays."""
+        known.failing_since = known.failing_since or time.monotonic()
+        if known.is_failure_reported or time.monotonic() - known.failing_since < REWRITE_S:
+            return []
+        if known.job is None and len(self._file_states) == 1:
+            self._file_states.clear()
+            raise SourceError(f"the process file is half-written or damaged: {cause}")
+        known.is_failure_reported = True
+        return [Unreadable(cause + ("; showing the last good copy" if known.job else ""))]
+
+    @staticmethod
+    def _silence_events(known: _FileState) -> list[RawEvent]:
+        """Stop the clock of a job whose driver has stopped writing, whatever its last file says."""
+        if known.job is None or known.is_silent or time.time() - known.written_at < SILENT_AFTER_S:
+            return []
+        known.is_silent = True
+        reason = "its driver has stopped writing the process file"
+        return [{"type": "job", "ts": known.written_at, "id": known.job, "state": "unknown", "reason": reason}]
+
+
+def _as_text(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")

@@ -1,0 +1,85 @@
+"""The parts of a rotated recording, read as the one source that they are."""
+
+from collections.abc import Hashable, Sequence
+from contextlib import aclosing
+from dataclasses import replace
+from pathlib import Path
+
+from jobtop.protocol.framing import Batch, Unreadable
+from jobtop.sources.base import Batches, Source
+from jobtop.sources.files.reader import EventFileSource, read_head
+from jobtop.sources.files.recording_parts import FileName, recording_id
+
+NamedSource = tuple[str | None, Source]
+_CUT_PART = Unreadable("cut short; the next part goes on after a gap")
+
+
+def join_parts(sources: Sequence[NamedSource]) -> list[NamedSource]:
+    """Make one source of each recording's parts, which apart would each count the whole cluster again."""
+    files = {
+        source: Path(source.address)
+        for name, source in sources
+        if name is None and isinstance(source, EventFileSource) and source.is_finite
+    }
+    in_order = sorted(files, key=lambda source: _position(files[source]))
+    recording_of = _recordings([files[source] for source in in_order])
+    groups: dict[Hashable, list[NamedSource]] = {}
+    for name, source in sources:
+        groups.setdefault(recording_of[files[source]] if source in files else source, []).append((name, source))
+    joined: list[NamedSource] = []
+    for key, group in groups.items():
+        parts = {files[source]: source for source in in_order if recording_of[files[source]] == key}
+        joined += [(None, RotatedRecordingSource(list(parts.values())))] if len(parts) > 1 else group
+    return joined
+
+
+def _position(path: Path) -> tuple[int, str]:
+    """Sort parts by number, and then the file that was being written, whose name has one number fewer."""
+    numbers = FileName.of(path).numbers
+    return -len(numbers), numbers
+
+
+def _recordings(paths: Sequence[Path]) -> dict[Path, Hashable]:
+    """Return for each path, given in order, a key that the parts of one recording share."""
+    keys: dict[Path, Hashable] = {}
+    latest: dict[tuple[Path, str], Hashable] = {}
+    for path in paths:
+        name, head = (path.parent, FileName.of(path).stem), read_head(path)
+        if found_id := recording_id(head):
+            keys[path] = latest[name] = (name, found_id)
+        else:
+            # A recorder that is stopped as it rotates leaves its last file empty.
+            keys[path] = path if head else latest.get(name, path)
+    return keys
+
+
+def _whole_name(last: Path, previous: Path) -> Path:
+    """Return the name that the recording was made under, from its last two files."""
+    stem, numbers, extensions = FileName.of(last)
+    if len(numbers) < len(FileName.of(previous).numbers):
+        return last
+    return last.with_name(stem + numbers.rpartition(".")[0] + extensions)
+
+
+class RotatedRecordingSource(Source):
+    is_live = False
+    is_finite = True
+
+    def __init__(self, parts: Sequence[EventFileSource]) -> None:
+        super().__init__(str(_whole_name(Path(parts[-1].address), Path(parts[-2].address))), parts[0].options)
+        self._parts = parts
+
+    @property
+    def files(self) -> Sequence[str]:
+        return [part.address for part in self._parts]
+
+    async def read(self) -> Batches:
+        for index, part in enumerate(self._parts):
+            name = Path(part.address).name
+            async with aclosing(part.read()) as batches:
+                async for batch in batches:
+                    self.progress = (index + (part.progress or 0)) / len(self._parts)
+                    yield replace(batch, unit=f"{name}, {batch.unit}")
+            # The model tells of a cut only at the very end.
+            if part.is_cut_recording and part is not self._parts[-1]:
+                yield Batch([_CUT_PART], f"{name}, part", index + 1)

@@ -1,0 +1,143 @@
+"""The two ways in which a watch's events arrive: a websocket, and a streamed HTTP answer."""
+
+import time
+from collections.abc import AsyncIterator, Mapping
+from typing import Protocol
+from urllib.parse import urlencode
+
+import httpx
+from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.typing import Origin
+
+from jobtop.errors import SourceError
+from jobtop.net.failures import OPEN_TIMEOUT_S, describe_failure, root_cause
+from jobtop.net.websocket import open_websocket
+from jobtop.protocol.framing import MAX_FRAME_BYTES
+from jobtop.sources.k8s.apiserver.connection import ApiConnection
+from jobtop.sources.k8s.apiserver.responses import ApiError, parse_object
+
+WEBSOCKET_WATCH_S = 300
+HTTP_WATCH_S = 10
+"""Short, because HTTP has no pings: a watch that outlasts its time is the only sign of a frozen server."""
+
+
+class WatchInterrupted(SourceError):
+    """The connection broke off, as a load balancer's does now and then."""
+
+
+class WatchConnection(Protocol):
+    began: float
+    """When the server may have begun it, on the monotonic clock."""
+
+    def messages(self) -> AsyncIterator[bytes]:
+        """Yield each event's JSON until the server ends the watch, or raise `SourceError`."""
+
+    async def aclose(self) -> None: ...
+
+
+class _UpgradeOnlyConnection(ClientConnection):
+    def data_received(self, data: bytes) -> None:
+        # If a proxy drops the Upgrade header, the answer is a plain watch, whose end the handshake would wait for.
+        if self.response is None and data.startswith((b"HTTP/1.1 200", b"HTTP/1.0 200")):
+            self.transport.abort()
+        else:
+            super().data_received(data)
+
+
+class WebsocketWatch:
+    def __init__(self, connection: ClientConnection) -> None:
+        self._connection = connection
+        self.began = time.monotonic()
+
+    @classmethod
+    async def open(cls, client: ApiConnection, path: str, query: Mapping[str, str]) -> WatchConnection:
+        server = client.access.target.server
+        try:
+            connection = await open_websocket(
+                f"ws{server.removeprefix('http')}{path}?{urlencode({**query, 'timeoutSeconds': WEBSOCKET_WATCH_S})}",
+                # Kubernetes refuses a websocket that has no Origin.
+                origin=Origin(server),
+                additional_headers=[(name.decode(), value.decode("latin-1")) for name, value in client.headers],
+                compression=None,
+                create_connection=_UpgradeOnlyConnection,
+                ssl=client.tls if server.startswith("https:") else None,
+            )
+        except InvalidStatus as refusal:
+            answer = refusal.response
+            retry_after = next(iter(answer.headers.get_all("Retry-After")), None)
+            raise ApiError(answer.status_code, parse_object(answer.body), retry_after) from None
+        except (OSError, EOFError, ValueError, WebSocketException) as error:
+            raise SourceError(describe_failure(error)) from None
+        return cls(connection)
+
+    async def messages(self) -> AsyncIterator[bytes]:
+        try:
+            while True:
+                yield await self._connection.recv(decode=False)
+        except ConnectionClosed as closed:
+            if closed.rcvd is None:
+                raise (WatchInterrupted if closed.sent is None else SourceError)(describe_failure(closed)) from None
+
+    async def aclose(self) -> None:
+        await self._connection.close()
+
+
+class HttpWatch:
+    def __init__(self, response: httpx.Response, began: float) -> None:
+        self._response = response
+        self.began = began
+
+    @classmethod
+    async def open(cls, client: ApiConnection, path: str, query: Mapping[str, str]) -> WatchConnection:
+        request = client.http.build_request(
+            "GET",
+            path,
+            params={**query, "timeoutSeconds": HTTP_WATCH_S},
+            headers=client.headers,
+            timeout=httpx.Timeout(HTTP_WATCH_S + OPEN_TIMEOUT_S, connect=OPEN_TIMEOUT_S),
+        )
+        # A proxy that buffers answers only when the watch is over.
+        began = time.monotonic()
+        try:
+            response = await client.http.send(request, stream=True)
+        except (httpx.HTTPError, OSError) as error:
+            raise SourceError(_explain_http_error(error)) from None
+        watch = cls(response, began)
+        if response.status_code == 200:
+            return watch
+        try:
+            body = await anext(watch.messages(), b"")
+        finally:
+            await watch.aclose()
+        raise ApiError(response.status_code, parse_object(body), response.headers.get("Retry-After"))
+
+    async def messages(self) -> AsyncIterator[bytes]:
+        pending = bytearray()
+        try:
+            async for piece in self._response.aiter_bytes():
+                *line_ends, rest = piece.split(b"\n")
+                for end in line_ends:
+                    if line := bytes(pending + end).strip():
+                        yield line
+                    pending.clear()
+                pending += rest
+                if len(pending) > MAX_FRAME_BYTES:
+                    raise SourceError(f"a watch event is over the limit of {MAX_FRAME_BYTES // 2**20} MiB")
+        except httpx.TimeoutException as error:
+            raise SourceError(_explain_http_error(error)) from None
+        except (httpx.HTTPError, OSError):
+            raise WatchInterrupted("the connection was lost") from None
+        if pending.strip():
+            yield bytes(pending)
+
+    async def aclose(self) -> None:
+        await self._response.aclose()
+
+
+def _explain_http_error(error: Exception) -> str:
+    return (
+        "the server stopped answering"
+        if isinstance(error, httpx.TimeoutException)
+        else describe_failure(root_cause(error))
+    )

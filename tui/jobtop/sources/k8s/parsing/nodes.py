@@ -1,0 +1,85 @@
+"""Nodes, and what the pods on them request."""
+
+from msgspec import Struct, convert, field
+
+from jobtop.sources.k8s.parsing.common import ApiStruct, Condition, Metadata, to_epoch_s
+from jobtop.sources.k8s.parsing.resources import PARTIAL_GPUS, Resources, count_resources, parse_amounts
+
+_LEAVING_TAINTS = {"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"}
+_UNINITIALIZED_TAINT = "node.cloudprovider.kubernetes.io/uninitialized"
+_PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
+_ROLE_LABEL = "node-role.kubernetes.io/"
+_POOL_LABELS = (
+    "cloud.google.com/gke-nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "karpenter.sh/nodepool",
+    "kubernetes.azure.com/agentpool",
+)
+
+
+class _Taint(ApiStruct, frozen=True):
+    key: str
+
+
+class _NodeSpec(ApiStruct, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[_Taint, ...] = ()
+
+
+class _NodeStatus(ApiStruct, frozen=True):
+    allocatable: dict[str, str] = field(default_factory=dict)
+    conditions: tuple[Condition, ...] = ()
+
+
+class _NodeObject(ApiStruct, frozen=True):
+    metadata: Metadata
+    spec: _NodeSpec = _NodeSpec()
+    status: _NodeStatus = _NodeStatus()
+
+
+class NodeRecord(Struct, frozen=True, gc=False):
+    uid: str
+    name: str
+    created: float
+    ready: Condition | None
+    is_leaving: bool
+    is_uninitialized: bool
+    is_cordoned: bool
+    pressures: tuple[str, ...]
+    groups: tuple[str, ...]
+    allocatable: Resources | None
+    caveats: tuple[str, ...]
+    """Of its GPU count."""
+
+
+def parse_node(raw: object) -> NodeRecord:
+    node = convert(raw, _NodeObject)
+    metadata, conditions = node.metadata, node.status.conditions
+    taints = {taint.key for taint in node.spec.taints}
+    roles = [label.removeprefix(_ROLE_LABEL) for label in metadata.labels if label.startswith(_ROLE_LABEL)]
+    allocatable, caveats = count_resources(tuple(parse_amounts(node.status.allocatable).items()))
+    if allocatable.gpus and _divides_gpus(metadata):
+        caveats += (PARTIAL_GPUS,)
+    return NodeRecord(
+        metadata.uid,
+        metadata.name,
+        to_epoch_s(metadata.creation_timestamp) or 0,
+        next((condition for condition in conditions if condition.type == "Ready"), None),
+        metadata.deletion_timestamp is not None or not taints.isdisjoint(_LEAVING_TAINTS),
+        _UNINITIALIZED_TAINT in taints,
+        node.spec.unschedulable,
+        tuple(each.type for each in conditions if each.type in _PRESSURES and each.status == "True"),
+        (*roles, *filter(None, map(metadata.labels.get, _POOL_LABELS))),
+        allocatable if node.status.allocatable else None,
+        caveats,
+    )
+
+
+def _divides_gpus(metadata: Metadata) -> bool:
+    """Return whether the node offers slices or shares under the name of a whole GPU."""
+    labels = metadata.labels
+    return (
+        labels.get("nvidia.com/gpu.sharing-strategy", "none") != "none"
+        or any(mark in labels.get("nvidia.com/gpu.product", "") for mark in ("-MIG-", "-SHARED"))
+        or "hami.io/node-nvidia-register" in metadata.annotations
+    )

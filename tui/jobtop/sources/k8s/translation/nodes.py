@@ -1,0 +1,115 @@
+"""Nodes, and what the pods on them request."""
+
+from collections.abc import Iterator
+
+from jobtop.protocol.events import NodeState
+from jobtop.protocol.framing import RawEvent
+from jobtop.sources.k8s.parsing.common import to_epoch_s
+from jobtop.sources.k8s.parsing.nodes import (
+    NodeRecord,
+)
+from jobtop.sources.k8s.parsing.pods import PodRecord
+from jobtop.sources.k8s.parsing.resources import Resources
+
+YOUNG_S = 300
+"""How long a new node may take to become ready."""
+
+
+def _classify_node(node: NodeRecord, *, is_young: bool, was_ready: bool, is_busy: bool) -> tuple[NodeState, str]:
+    """Return our state, and Kubernetes' word for it. Conditions decide, because their taints lag."""
+    ready = node.ready
+    if ready is None or (is_young and ready.reason == "NodeStatusNeverUpdated"):
+        return "deploying", "not yet reported"
+    if ready.status == "Unknown":
+        return "lost", "Unknown"
+    if node.is_leaving:
+        return "to_be_removed", "being deleted"
+    if node.is_uninitialized:
+        return "configuring", "uninitialized"
+    if ready.status != "True":
+        return "configuring" if is_young and not was_ready else "down", "NotReady"
+    if node.is_cordoned:
+        return "to_be_removed", "cordoned"
+    return "busy" if is_busy else "free", "Ready"
+
+
+class NodeTranslator:
+    def __init__(self) -> None:
+        self._by_name: dict[str, NodeRecord] = {}
+        self._requested: dict[str, Resources] = {}
+        self._worker_pod_counts: dict[str, int] = {}
+        """By node: how many pods make it busy."""
+        self._ever_ready: set[str] = set()
+        self._young: set[str] = set()
+        """The nodes whose state will change with time alone."""
+        self._changed: set[str] = set()
+
+    def put_node(self, old: NodeRecord | None, new: NodeRecord | None) -> None:
+        if old is not None:
+            self._changed.add(old.name)
+            self._by_name.pop(old.name, None)
+            if new is None:
+                self._ever_ready.discard(old.uid)
+        if new is not None:
+            self._changed.add(new.name)
+            self._by_name[new.name] = new
+            if new.ready and new.ready.status == "True":
+                self._ever_ready.add(new.uid)
+
+    def put_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if _node_load(old) == _node_load(new):
+            return
+        for pod, sign in ((old, -1), (new, 1)):
+            if pod is not None and pod.node and not pod.is_finished:
+                requested = self._requested.pop(pod.node, Resources()).plus(pod.requests, sign)
+                workers = self._worker_pod_counts.pop(pod.node, 0) + sign * (not pod.is_daemon)
+                if workers or any(requested):
+                    self._requested[pod.node], self._worker_pod_counts[pod.node] = requested, workers
+                if pod.node in self._by_name:
+                    self._changed.add(pod.node)
+
+    def mark_all_changed(self) -> None:
+        self._changed |= self._by_name.keys()
+
+    def pop_events(self, now: float, *, knows_all_pods: bool) -> Iterator[RawEvent]:
+        changed, self._changed = self._changed | self._pop_no_longer_young(now), set()
+        for name in changed:
+            if node := self._by_name.get(name):
+                yield self._node_event(node, now, knows_all_pods)
+            else:
+                yield {"type": "node", "id": name, "removed": True}
+
+    def _pop_no_longer_young(self, now: float) -> set[str]:
+        aged = {name for name in self._young if not (node := self._by_name.get(name)) or now - node.created >= YOUNG_S}
+        self._young -= aged
+        return aged
+
+    def _node_event(self, node: NodeRecord, now: float, knows_all_pods: bool) -> RawEvent:
+        is_young, was_ready = now - node.created < YOUNG_S, node.uid in self._ever_ready
+        if is_young and not was_ready:
+            self._young.add(node.name)
+        is_busy = self._worker_pod_counts.get(node.name, 0) > 0
+        state, detail = _classify_node(node, is_young=is_young, was_ready=was_ready, is_busy=is_busy)
+        unready = node.ready.explanation if node.ready and node.ready.status != "True" else None
+        doubt = "may be busy with pods that you cannot see" if state == "free" and not knows_all_pods else None
+        has, used = node.allocatable, self._requested.get(node.name, Resources()) if knows_all_pods else None
+        return {
+            "type": "node",
+            "id": node.name,
+            "state": state,
+            "since": to_epoch_s(node.ready.last_transition_time) if node.ready and state in ("down", "lost") else None,
+            "detail": detail,
+            "reason": "; ".join(filter(None, (unready, *node.pressures, doubt))) or None,
+            "groups": node.groups or None,
+            "locked": node.is_cordoned or None,
+            "cpus": has and has.cores,
+            "cpus_used": used and used.cores,
+            "gpus": has.gpus if has and has.gpus else None,
+            "gpus_used": used.gpus if used and (used.gpus or (has and has.gpus)) else None,
+            "memory_bytes": has and has.memory_bytes,
+            "memory_used_bytes": used and used.memory_bytes,
+        }
+
+
+def _node_load(pod: PodRecord | None) -> object:
+    return pod and (pod.node, pod.is_finished, pod.is_daemon, pod.requests)

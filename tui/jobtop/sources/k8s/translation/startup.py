@@ -1,0 +1,63 @@
+"""A pod's scheduling and start-up, as exchanges."""
+
+from collections.abc import Iterator
+
+from jobtop.protocol.framing import RawEvent
+from jobtop.sources.k8s.parsing.pods import PodRecord
+from jobtop.sources.spans import Spans
+
+
+class StartupTranslator:
+    def __init__(self) -> None:
+        self._spans = Spans()
+        self._tracked: dict[str, str | None] = {}
+        """By uid, the pods that have yet to start, and the last reason told of each."""
+
+    def track(self, pod: PodRecord) -> None:
+        self._tracked.setdefault(pod.uid, None)
+
+    def advance(self, pod: PodRecord, job_id: str, now: float) -> Iterator[RawEvent]:
+        if pod.uid not in self._tracked:
+            return
+        about: RawEvent = {"job": job_id, "process": pod.name, "node": pod.node}
+        created = pod.created or now
+        if pod.node is None:
+            yield from self._advance_stage(pod, "schedule", created, now, about)
+            return
+        scheduled = pod.scheduled or created
+        if pod.scheduled or _span_id(pod, "schedule") in self._spans:
+            yield from self._spans.close(_span_id(pod, "schedule"), created, scheduled, name="schedule", **about)
+        yield from self._advance_stage(pod, "start", scheduled, now, about)
+
+    def close_deleted(self, pod: PodRecord, now: float | None) -> Iterator[RawEvent]:
+        """The pod was deleted: `now`, or with None, at some time when nobody was looking."""
+        self._tracked.pop(pod.uid, None)
+        for name, began in (("schedule", pod.created), ("start", pod.scheduled or pod.created)):
+            if now is None:
+                yield from self._spans.lose(_span_id(pod, name))
+            elif _span_id(pod, name) in self._spans:
+                yield from self._spans.close(_span_id(pod, name), began or now, now, "error", warning="pod deleted")
+
+    def _advance_stage(
+        self, pod: PodRecord, name: str, began: float, now: float, about: RawEvent
+    ) -> Iterator[RawEvent]:
+        span_id, about = _span_id(pod, name), {"name": name, **about}
+        if pod.phase == "Pending":
+            if span_id not in self._spans:
+                yield from self._spans.open(span_id, began, details=pod.reason, **about)
+            elif pod.reason != self._tracked[pod.uid]:
+                yield from self._spans.amend(span_id, details=pod.reason, **about)
+            self._tracked[pod.uid] = pod.reason
+            return
+        del self._tracked[pod.uid]
+        if pod.phase == "Failed" and pod.started is None:
+            yield from self._spans.close(span_id, began, pod.ended or now, "error", details=pod.reason, **about)
+        elif pod.started is not None and not (pod.restarts and span_id not in self._spans):
+            yield from self._spans.close(span_id, began, pod.started, **about)
+        elif span_id in self._spans:
+            # It has started, but has since crashed, or does not say when.
+            yield from self._spans.close(span_id, began, now, **about)
+
+
+def _span_id(pod: PodRecord, name: str) -> str:
+    return f"{name}-{pod.uid}"

@@ -1,0 +1,221 @@
+"""Jobs and their pods: which belongs to which, and what has changed since it was last told."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from jobtop.protocol.events import FINISHED_JOB_STATES
+from jobtop.protocol.framing import RawEvent
+from jobtop.sources.k8s.parsing.jobs import JobRecord
+from jobtop.sources.k8s.parsing.metrics import PodUsage, UsageByPod
+from jobtop.sources.k8s.parsing.pods import DELETED, Owner, PodRecord
+from jobtop.sources.k8s.translation.jobs import job_event
+from jobtop.sources.k8s.translation.startup import StartupTranslator
+
+MAX_DELETED_PODS = 100
+"""Rows of deleted pods that a service keeps. Each rollout adds to them."""
+MAX_ENDED_SERVICES = 1000
+"""Services with no pod left that keep those rows if they return."""
+
+
+class _Departure(NamedTuple):
+    pod: PodRecord
+    was_seen: bool
+    is_deleted: bool
+    """Otherwise it has another owner now."""
+
+
+@dataclass(slots=True)
+class _Workload:
+    id: str = ""
+    """Empty until it is first told."""
+    job: JobRecord | None = None
+    is_job_deleted: bool = False
+    pods: dict[str, PodRecord] = field(default_factory=dict)
+    """By uid."""
+    is_new: bool = True
+    """Whatever had its id before must make way."""
+    retries: dict[str, int] = field(default_factory=dict)
+    """By uid: how many pods had the same index before it, for those with any."""
+    changed_pods: dict[str, None] = field(default_factory=dict)
+    departures: list[_Departure] = field(default_factory=list)
+    deleted_names: dict[str, None] = field(default_factory=dict)
+    """A service's pods that are gone but still have rows, oldest first."""
+
+
+class WorkloadTranslator:
+    def __init__(self) -> None:
+        self._by_owner: dict[Owner, _Workload] = {}
+        self._ids: set[str] = set()
+        self._ended_services: dict[str, tuple[Owner, _Workload]] = {}
+        """By id, oldest first."""
+        self._usages: UsageByPod = {}
+        self._startups = StartupTranslator()
+        self._changed: dict[Owner, None] = {}
+        self._has_reported = False
+
+    def put_job(self, old: JobRecord | None, new: JobRecord | None, was_seen: bool) -> None:
+        """`was_seen` says whether a watch told of the change, or it was only found in a later list."""
+        if new is not None:
+            workload = self._mark_changed(new.owner)
+            if workload.job is not None and workload.job.uid != new.uid:
+                workload.is_new = True
+                workload.changed_pods = dict.fromkeys(workload.pods)
+            workload.job, workload.is_job_deleted = new, False
+        elif old is not None:
+            workload = self._mark_changed(old.owner)
+            workload.is_job_deleted = True
+            if old.state not in FINISHED_JOB_STATES:
+                workload.job = replace(old, state="cancelled" if was_seen else "unknown", reason="deleted")
+
+    def put_pod(self, old: PodRecord | None, new: PodRecord | None, was_seen: bool) -> None:
+        if old is not None and (new is None or new.owner != old.owner):
+            workload = self._mark_changed(old.owner)
+            pod = workload.pods.pop(old.uid)
+            workload.departures.append(_Departure(pod, was_seen, is_deleted=new is None))
+        if new is not None:
+            workload = self._mark_changed(new.owner)
+            previous = workload.pods.get(new.uid)
+            if previous and previous.state in ("Terminating", DELETED) and new.is_finished:
+                # The kubelet calls such a pod Succeeded or Failed, by how it took the signal to stop.
+                new = replace(new, state=DELETED, reason=new.disruption)
+            workload.pods[new.uid] = new
+            workload.changed_pods[new.uid] = None
+            # Start-ups that were over before we came would only flood the log.
+            if old is None and (self._has_reported or new.phase == "Pending"):
+                self._startups.track(new)
+
+    def put_usages(self, usages: UsageByPod) -> None:
+        old, self._usages = self._usages, usages
+        if old != usages:
+            for owner, workload in self._by_owner.items():
+                for pod in workload.pods.values():
+                    if old.get(key := (owner.namespace, pod.name)) != usages.get(key):
+                        self._mark_changed(owner).changed_pods[pod.uid] = None
+
+    def mark_all_changed(self) -> None:
+        for owner, workload in self._by_owner.items():
+            self._mark_changed(owner).changed_pods = dict.fromkeys(workload.pods)
+
+    def pop_events(self, now: float) -> Iterator[RawEvent]:
+        """Changes may be put in between two events. They wait for the next call, unless their turn is still to come."""
+        is_first, self._has_reported = not self._has_reported, True
+        # Where a name is shared, a Job has the first claim to it.
+        for owner in sorted(self._changed, key=lambda owner: not owner.is_batch_job):
+            del self._changed[owner]
+            yield from list(self._workload_events(owner, self._by_owner[owner], now, is_first))
+
+    def _mark_changed(self, owner: Owner) -> _Workload:
+        self._changed[owner] = None
+        return self._by_owner.get(owner) or self._by_owner.setdefault(owner, _Workload())
+
+    def _workload_events(self, owner: Owner, workload: _Workload, now: float, is_first: bool) -> Iterator[RawEvent]:
+        plain_id = f"{owner.namespace}/{owner.name}"
+        if not workload.id:
+            self._assign_id(owner, workload, plain_id)
+        head, departures = {"type": "job", "id": workload.id}, workload.departures
+        if workload.is_new and not is_first:
+            yield {**head, "removed": True}
+
+        # A bare pod, or one that came and went between two tellings, is described by how it left.
+        has_ended = not workload.pods and (workload.job is None or workload.is_job_deleted)
+        pods = workload.pods.values() or [each.pod for each in departures if each.pod.is_finished or has_ended]
+        fields = job_event(owner, workload.job, pods)
+        if has_ended and fields["state"] not in FINISHED_JOB_STATES:
+            is_cancelled = owner.kind == "Pod" and departures[-1].was_seen
+            fields |= {"state": "cancelled" if is_cancelled else "unknown", "reason": "deleted"}
+            fields |= dict.fromkeys(("cpus", "gpus", "cpus_pending", "gpus_pending"))
+        has_lost_pods = not workload.pods or (departures and fields["kind"] == "job")
+        if fields["state"] in FINISHED_JOB_STATES and not workload.is_new and has_lost_pods:
+            # Where it ran is worth keeping after its pods are gone.
+            del fields["nodes"]
+        job = workload.job
+        aliases = [owner.name, *[plain_id] * (workload.id != plain_id), *filter(None, [job and job.parent])]
+        yield {**head, **fields, "aliases": aliases}
+
+        for departure in departures:
+            yield from self._departure_events(workload, departure, now)
+        if owner.is_batch_job:
+            _count_retries(workload)
+        for pod in filter(None, map(workload.pods.get, workload.changed_pods)):
+            workload.deleted_names.pop(pod.name, None)
+            yield self._process_event(workload, pod)
+            yield from self._startups.advance(pod, workload.id, now)
+        for name in list(workload.deleted_names)[:-MAX_DELETED_PODS]:
+            del workload.deleted_names[name]
+            yield {"type": "process", "job": workload.id, "id": name, "removed": True}
+        workload.is_new, workload.changed_pods, workload.departures = False, {}, []
+
+        if has_ended:
+            del self._by_owner[owner]
+            self._ids.remove(workload.id)
+            if fields["kind"] == "service" and owner.kind != "Pod":
+                self._ended_services[workload.id] = (owner, workload)
+                if len(self._ended_services) > MAX_ENDED_SERVICES:
+                    del self._ended_services[next(iter(self._ended_services))]
+
+    def _assign_id(self, owner: Owner, workload: _Workload, plain_id: str) -> None:
+        with_kind = f"{plain_id}:{owner.kind.lower()}"
+        free = (each for each in (plain_id, with_kind) if each not in self._ids)
+        workload.id = next(free, f"{with_kind}.{owner.group}")
+        self._ids.add(workload.id)
+        match self._ended_services.pop(workload.id, None):
+            case (last_owner, last) if last_owner == owner:
+                workload.is_new, workload.deleted_names = False, last.deleted_names
+
+    def _departure_events(self, workload: _Workload, departure: _Departure, now: float) -> Iterator[RawEvent]:
+        pod, job = departure.pod, workload.job
+        yield from self._startups.advance(pod, workload.id, now)
+        # A watch that resumes after an outage tells of a deletion long after it.
+        deleted = min(now, pod.deleted or now)
+        yield from self._startups.close_deleted(pod, deleted if departure.was_seen else None)
+        row = self._process_event(workload, pod)
+        workload.retries.pop(pod.uid, None)
+        if not departure.is_deleted or (job is not None and job.uid != pod.owner_uid):
+            yield {"type": "process", "job": workload.id, "id": pod.name, "removed": True}
+            return
+        if not pod.is_finished:
+            row |= {"state": DELETED, "reason": pod.disruption, "scheduler_state": None, "run_ended": deleted}
+            row |= {"cpu_percent": None, "rss_bytes": None}
+            if not departure.was_seen:
+                row |= {"reason": "found gone; it may have ended earlier", "init_started": None, "run_started": None}
+        if pod.is_service:
+            workload.deleted_names[pod.name] = None
+        yield row
+
+    def _process_event(self, workload: _Workload, pod: PodRecord) -> RawEvent:
+        usage = PodUsage() if pod.is_finished else self._usages.get((pod.owner.namespace, pod.name), PodUsage())
+        # After a restart, the time from scheduling to the latest start is no start-up time.
+        has_init = not pod.restarts and pod.node and (pod.started or pod.phase != "Running")
+        return {
+            "type": "process",
+            "job": workload.id,
+            "id": pod.name,
+            "rank": pod.index,
+            "node": pod.node,
+            "state": pod.state,
+            "reason": pod.reason,
+            "exit": pod.exit,
+            "scheduler_state": pod.phase,
+            "init_started": (pod.scheduled or pod.created) if has_init else None,
+            "run_started": pod.started,
+            "run_ended": pod.ended,
+            "work_retry": pod.restarts + workload.retries.get(pod.uid, 0),
+            "cpu_percent": usage.cpu_percent,
+            "rss_bytes": usage.memory_bytes,
+        }
+
+
+def _count_retries(workload: _Workload) -> None:
+    """An Indexed Job retries by making a new pod with the same index."""
+    failed = {pod.index for pod in workload.pods.values() if pod.phase == "Failed" and pod.index is not None}
+    attempts = [pod for pod in workload.pods.values() if pod.index in failed]
+    earlier: Counter[int | None] = Counter()
+    for pod in sorted(attempts, key=lambda pod: (pod.created or 0, pod.phase != "Failed")):
+        if earlier[pod.index] > workload.retries.get(pod.uid, 0):
+            workload.retries[pod.uid] = earlier[pod.index]
+            workload.changed_pods[pod.uid] = None
+        earlier[pod.index] += 1

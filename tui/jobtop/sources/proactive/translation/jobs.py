@@ -1,0 +1,231 @@
+"""Turns the scheduler's jobs and tasks into jobs, processes and exchanges."""
+
+import time
+from collections.abc import Callable, Container
+
+from jobtop.protocol.events import FINISHED_JOB_STATES, JobState, Life
+from jobtop.protocol.framing import RawEvent
+from jobtop.sources.proactive.client.messages import JobInfo, TaskInfo, to_epoch_s
+from jobtop.sources.proactive.translation.task_counts import TaskCounts, count_tasks
+from jobtop.sources.spans import Spans
+
+WAIT, RUN = "TaskWait", "TaskRun"
+SLOW_RUN_S = 3600
+"""Tasks are meant to take long, so the usual 10 s would call most of them slow."""
+START_GRACE_S = 60
+"""How long after its start time a task is still expected to begin waiting, which no event announces."""
+_JOB_STATES: dict[str, JobState] = {
+    "PENDING": "pending",
+    "RUNNING": "running",
+    "STALLED": "running",
+    "PAUSED": "paused",
+    "IN_ERROR": "paused",
+    "FINISHED": "completed",
+    "FAILED": "failed",
+    "CANCELED": "cancelled",
+    "KILLED": "cancelled",
+}
+_JOB_REASONS = {"STALLED": "stalled: no task is running", "IN_ERROR": "a task is in error"}
+_FINAL_STATUSES = frozenset({"FINISHED", "FAULTY", "FAILED", "ABORTED", "SKIPPED", "NOT_STARTED", "NOT_RESTARTED"})
+_BETWEEN_ATTEMPTS = frozenset({"WAITING_ON_ERROR", "WAITING_ON_FAILURE", "IN_ERROR"})
+_QUEUED = frozenset({"SUBMITTED", "PENDING", "PAUSED"})
+
+
+class JobTranslator:
+    """Keep one across reconnections, so that no exchange is told twice."""
+
+    def __init__(self, node_at: Callable[[str | None], str | None]) -> None:
+        self.unfinished: dict[str, JobState | None] = {}
+        self.open_tasks: dict[str, dict[str, dict[str, float]]] = {}
+        """By job and unfinished task: when its open wait and its open run began."""
+        self.infos: dict[str, JobInfo] = {}
+        """The latest that was heard of each job."""
+        self._statuses: dict[str, dict[str, str]] = {}
+        """By job and task."""
+        self._start_times: dict[str, dict[str, float]] = {}
+        """By job and task that is held until a set time, its START_AT."""
+        self._next_starts: dict[str, float] = {}
+        """By job: the first time at which it, or one of its tasks, is no longer held."""
+        self._node_at = node_at
+        self._spans = Spans()
+
+    def translate_job(self, info: JobInfo) -> RawEvent:
+        job_id, state = str(info.job_id.id), _JOB_STATES.get(info.status)
+        self.infos[job_id] = info
+        if state in FINISHED_JOB_STATES:
+            self.unfinished.pop(job_id, None)
+        else:
+            self.unfinished[job_id] = state
+        known = {"name": info.job_id.readable_name, "user": info.user}
+        counts, reason = self.task_counts(info), _JOB_REASONS.get(info.status)
+        if counts is None and (faulty := info.number_of_faulty_tasks):
+            reason = f"{faulty:,} {'task' if faulty == 1 else 'tasks'} had an error"
+            reason += ", and may be retried" if job_id in self.unfinished else ""
+        return {
+            "type": "job",
+            "id": job_id,
+            **{field: value for field, value in known.items() if value},
+            "state": state,
+            "detail": info.status,
+            "reason": reason,
+            "submitted": to_epoch_s(info.submitted_time),
+            "expected_start": self._plan_start(job_id, info),
+            "started": to_epoch_s(info.start_time),
+            "ended": to_epoch_s(info.finished_time),
+            "work_total": info.total_number_of_tasks,
+            "work_done": None if counts is None else counts.done,
+            "work_error": None if counts is None else counts.errors,
+        }
+
+    def task_counts(self, info: JobInfo) -> TaskCounts | None:
+        return count_tasks(info, self._statuses.get(str(info.job_id.id), {}).values())
+
+    def pop_due_starts(self) -> list[str]:
+        """Return the jobs in which something was held until a time that has now come."""
+        now = time.time()
+        started = [job for job, start in self._next_starts.items() if start <= now]
+        for job in started:
+            del self._next_starts[job]
+        return started
+
+    def keep_only(self, jobs: Container[str]) -> None:
+        """Forget all other jobs, apart from their open exchanges."""
+        for table in (self.infos, self._statuses, self._start_times, self._next_starts):
+            for job in [job for job in table if job not in jobs]:
+                del table[job]
+
+    def _plan_start(self, job: str, info: JobInfo) -> float | None:
+        """Note when a job is to be read again, and return when it or its next task is expected to start."""
+        self._next_starts.pop(job, None)
+        if job not in self.unfinished:
+            return None
+        now, start_at = time.time(), to_epoch_s(info.start_at)
+        starts = list(self._start_times.get(job, {}).values())
+        has_waiting_task = any(WAIT in spans for spans in self.open_tasks.get(job, {}).values())
+        if start_at is not None and info.status == "PENDING" and not has_waiting_task:
+            starts = [start_at] if start_at > now else [*starts, start_at]
+        starts = [start for start in starts if start > now - START_GRACE_S]
+        if not starts:
+            return None
+        self._next_starts[job] = min(starts)
+        return None if has_waiting_task else min((start for start in starts if start > now), default=None)
+
+    def translate_task(self, info: TaskInfo, received_at: float | None = None) -> list[RawEvent]:
+        """`heard_at` is given for news, and stands in for an end that the scheduler has left unset."""
+        job, task, status = str(info.job_id.id), str(info.task_id.id), info.task_status
+        self._statuses.setdefault(job, {})[task] = status
+        started = to_epoch_s(info.start_time)
+        # A task that is queued again keeps the start of its last attempt.
+        has_stopped = (
+            status in _FINAL_STATUSES or status in _BETWEEN_ATTEMPTS or (status in _QUEUED and started is not None)
+        )
+        ends = (to_epoch_s(info.finished_time), to_epoch_s(info.in_error_time), received_at)
+        ended = next((end for end in ends if end is not None and end >= (started or 0)), None) if has_stopped else None
+        process = {
+            "type": "process",
+            "job": job,
+            "id": task,
+            "name": info.task_id.readable_name,
+            "role": "worker",
+            "node": self._node_at(info.execution_host_name),
+            "state": status,
+            "reason": f"{info.progress}% done" if info.progress and status == "RUNNING" else None,
+            # With no end, a start would make the time run on. Left out, both keep what was heard earlier.
+            **({} if has_stopped and ended is None else {"run_started": started, "run_ended": ended}),
+        }
+        open_spans = self.open_tasks.setdefault(job, {}).setdefault(task, {})
+        events = [
+            process,
+            *self._wait_events(info, process, open_spans, ended),
+            *self._run_events(info, process, open_spans, ended),
+        ]
+        if status in _FINAL_STATUSES:
+            events += self._lose_spans(job, task, self.open_tasks[job].pop(task))
+            if not self.open_tasks[job]:
+                del self.open_tasks[job]
+        # The server's clock may be ahead, and a future `ts` would move ours.
+        now = time.time()
+        return [event | {"ts": now} if event.get("ts", 0) > now else event for event in events]
+
+    def forget_tasks(self, job: str) -> list[RawEvent]:
+        """Nothing more will be learnt of them."""
+        return [
+            event
+            for task, spans in self.open_tasks.pop(job, {}).items()
+            for event in self._lose_spans(job, task, spans)
+        ]
+
+    def _wait_events(
+        self, info: TaskInfo, process: RawEvent, spans: dict[str, float], ended: float | None
+    ) -> list[RawEvent]:
+        job, task, status = process["job"], process["id"], info.task_status
+        scheduled, started = to_epoch_s(info.scheduled_time), to_epoch_s(info.start_time)
+        self._start_times.get(job, {}).pop(task, None)
+        if scheduled is None:
+            return []
+        # It is when the task became eligible, or else its START_AT, which may be before the job or in the future.
+        if job in self.infos:
+            scheduled = max(scheduled, to_epoch_s(self.infos[job].submitted_time) or 0)
+        if started is not None and (started >= scheduled or status in ("RUNNING", "FINISHED")):
+            return self._span_events(WAIT, process, spans, scheduled, started, "end")
+        if status in _FINAL_STATUSES:
+            life: Life = "end" if status == "SKIPPED" else "error"
+            return (
+                []
+                if ended is None or ended < scheduled
+                else self._span_events(WAIT, process, spans, scheduled, ended, life)
+            )
+        if status == "PENDING" and scheduled <= time.time():
+            return self._span_events(WAIT, process | {"node": None}, spans, scheduled, None, "start")
+        self._start_times.setdefault(job, {})[task] = scheduled
+        was_put_off = spans.get(WAIT, scheduled) < scheduled
+        return self._lose_spans(job, task, {WAIT: spans.pop(WAIT)}) if was_put_off else []
+
+    def _run_events(
+        self, info: TaskInfo, process: RawEvent, spans: dict[str, float], ended: float | None
+    ) -> list[RawEvent]:
+        status, own_start = info.task_status, to_epoch_s(info.start_time)
+        if (started := own_start or spans.get(RUN)) is None:
+            return []
+        if status == "RUNNING":
+            return self._span_events(RUN, process, spans, started, None, "start")
+        if ended is not None:
+            return self._span_events(RUN, process, spans, started, ended, "end" if status == "FINISHED" else "error")
+        has_failed_unseen = (status in _BETWEEN_ATTEMPTS or own_start is not None) and spans.get(RUN) == started
+        return self._lose_spans(process["job"], process["id"], {RUN: spans.pop(RUN)}) if has_failed_unseen else []
+
+    def _span_events(
+        self, name: str, process: RawEvent, spans: dict[str, float], started: float, ended: float | None, life: Life
+    ) -> list[RawEvent]:
+        job, task, events = process["job"], process["id"], []
+        if spans.get(name, started) < started:
+            events = self._lose_spans(job, task, {name: spans.pop(name)})
+        span_id = _span_id(job, task, name, started)
+        fields = {"name": name, "job": job, "process": task, "node": process["node"], "details": process["name"]}
+        fields["slow_after_s"] = SLOW_RUN_S if name == RUN else None
+        if ended is not None:
+            if spans.get(name) == started:
+                del spans[name]
+            warning = process["state"] if life == "error" else None
+            return events + self._spans.close(span_id, started, ended, life, **fields, warning=warning)
+        # News that was queued behind a snapshot may be of an attempt before the one that is open.
+        if spans.get(name, started) == started and (opened := self._spans.open(span_id, started, **fields)):
+            spans[name] = started
+            events += opened
+        return events
+
+    def _lose_spans(self, job: str, task: str, spans: dict[str, float]) -> list[RawEvent]:
+        span_ids = [_span_id(job, task, name, started) for name, started in spans.items()]
+        events = [event for span_id in span_ids for event in self._spans.lose(span_id)]
+        for span_id in span_ids:
+            self._spans.skip(span_id)
+        return events
+
+
+def _span_id(job: str, task: str, name: str, started: float) -> str:
+    return f"{job}/{task}/{name}/{round(started * 1000)}"
+
+
+def sort_oldest_first(events: list[RawEvent]) -> list[RawEvent]:
+    """Put a snapshot's exchanges in the order in which they began, after everything else."""
+    return sorted(events, key=lambda event: event.get("ts", 0) - event.get("elapsed_s", 0))

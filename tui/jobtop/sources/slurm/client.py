@@ -1,0 +1,150 @@
+"""Runs Slurm's commands, judges their answers, and times them."""
+
+import asyncio
+import os
+import re
+import signal
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from jobtop.errors import SourceError
+from jobtop.protocol.framing import RawEvent
+from jobtop.sources.polling import Budget
+from jobtop.sources.slurm.environment import command_environment
+from jobtop.sources.slurm.records import OLDEST_VERSION, OPTIONAL_FIELDS, has_rows
+
+TIMEOUT_S = 45
+"""Slurm gives up first, after MessageTimeout: 10 s, unless the site has raised it."""
+SLOW_AFTER_S = 2
+MAX_OUTPUT_BYTES = 256 * 2**20
+_MAX_STDERR_LINE_CHARS = 300
+_IS_ERROR = re.compile(r"^(?:\w+: )?(?:error|fatal):|^\w+_\w+(?: error)?: |Access/permission denied")
+"""Slurm's own ways of starting an error. Other text is a wrapper's notice."""
+_UNKNOWN_FIELD = re.compile(r"Invalid (?:job |node |job step )?format specification: (\S+)")
+_INVALIDATES_ROWS = re.compile(r"slurm_load|fatal|timed out|unable to contact", re.IGNORECASE)
+_DENIED = "Access/permission denied"
+_PARTITIONS_ARE_PRIVATE = re.compile(f"slurm_load_partitions( error)?: {_DENIED}")
+_NO_SUCH_JOB = "Invalid job id specified"
+
+
+class SlurmCommand(NamedTuple):
+    argv: tuple[str, ...]
+    requests: int
+    """How many it makes of the controller, as sdiag counts them."""
+    purpose: str
+    is_local: bool = False
+    """Whether it is for this machine's own cluster, whichever the user has chosen."""
+
+
+class SlurmOutput(NamedTuple):
+    status: int
+    stdout: str
+    stderr_lines: list[str]
+
+    @property
+    def errors(self) -> list[str]:
+        """The complaints that are Slurm's own, and not expected."""
+        return [
+            line for line in self.stderr_lines if _IS_ERROR.search(line) and _unknown_field(line) not in OPTIONAL_FIELDS
+        ]
+
+
+def _unknown_field(complaint: str) -> str | None:
+    found = _UNKNOWN_FIELD.search(complaint)
+    return found[1] if found else None
+
+
+class SlurmClient:
+    def __init__(self) -> None:
+        self._exchanges: list[RawEvent] = []
+        self._harmless_errors: set[str] = set()
+        """What the last good answer with rows complained of. Every command repeats a remark on slurm.conf."""
+
+    def drain_exchanges(self) -> list[RawEvent]:
+        exchanges, self._exchanges = self._exchanges, []
+        return exchanges
+
+    async def run(self, command: SlurmCommand, budget: Budget) -> SlurmOutput:
+        """Return the answer, or raise `SourceError` if it cannot be believed."""
+        began = time.monotonic()
+        exchange: RawEvent = {"type": "exchange", "name": command.argv[0], "details": command.purpose}
+        try:
+            answer = await execute(command.argv, local=command.is_local)
+            exchange["warning"] = next(iter(answer.errors), None)
+            if command.argv[0] != "sstat" and answer.errors and answer.errors[-1].endswith(_NO_SUCH_JOB):
+                return answer._replace(stdout="")
+            self._raise_on_failure(command.argv[0], answer)
+            return answer
+        except SourceError as error:
+            exchange.update(life="error", warning=str(error))
+            raise
+        finally:
+            budget.spend(command.requests)
+            elapsed_s = round(time.monotonic() - began, 4)
+            self._exchanges.append(exchange | {"ts": time.time(), "elapsed_s": elapsed_s, "slow_after_s": SLOW_AFTER_S})
+
+    def _raise_on_failure(self, program: str, answer: SlurmOutput) -> None:
+        """Neither the exit status nor standard error is enough alone."""
+        errors = answer.errors
+        if field := next(filter(None, map(_unknown_field, errors)), None):
+            raise SourceError(f"{program} has no field {field}; jobtop needs Slurm {OLDEST_VERSION} or later")
+        if program == "squeue":
+            errors = [line for line in errors if not _PARTITIONS_ARE_PRIVATE.fullmatch(line)]
+        has_data = has_rows(answer.stdout) if program in ("sinfo", "squeue") else bool(answer.stdout)
+        if answer.status:
+            cause = (errors or answer.stderr_lines or [f"exit status {answer.status}"])[-1]
+        elif program == "sstat":
+            # Its complaints are of single steps, and are shown on those.
+            return
+        elif has_data and not any(map(_INVALIDATES_ROWS.search, errors)):
+            self._harmless_errors = set(errors)
+            return
+        elif unexplained := [line for line in errors if line not in self._harmless_errors]:
+            cause = unexplained[-1]
+        else:
+            return
+        raise SourceError(f"{program}: {cause}", "forbidden" if _DENIED in cause else "down")
+
+
+async def execute(words: tuple[str, ...], *, local: bool = False) -> SlurmOutput:
+    program, pipe, env = words[0], asyncio.subprocess.PIPE, command_environment(local=local)
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *words, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=env, process_group=0
+        )
+    except OSError as error:
+        raise SourceError(f"cannot run {program}: {error.strerror}; is Slurm on the PATH here?") from None
+    try:
+        async with asyncio.timeout(TIMEOUT_S):
+            output, complaints = await asyncio.gather(_read(process, process.stdout), _read(process, process.stderr))
+            status = await process.wait()
+    except (TimeoutError, asyncio.CancelledError) as error:
+        _kill(process)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                await process.communicate()
+        if isinstance(error, TimeoutError):
+            raise SourceError(f"{program}: no answer in {TIMEOUT_S} s; the controller may be hung") from None
+        raise
+    if max(len(output), len(complaints)) > MAX_OUTPUT_BYTES:
+        raise SourceError(f"{program}: more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB of output")
+    lines = filter(None, map(str.strip, complaints.decode(errors="replace").splitlines()))
+    remarks = [line.removeprefix(f"{program}: ")[:_MAX_STDERR_LINE_CHARS] for line in lines]
+    return SlurmOutput(status, output.decode(errors="replace"), remarks)
+
+
+async def _read(process: asyncio.subprocess.Process, stream: asyncio.StreamReader | None) -> bytearray:
+    data = bytearray()
+    while stream and (chunk := await stream.read(2**18)):
+        if len(data) > MAX_OUTPUT_BYTES:
+            _kill(process)
+        else:
+            data += chunk
+    return data
+
+
+def _kill(process: asyncio.subprocess.Process) -> None:
+    """End its whole group, since many sites wrap the commands in scripts."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)

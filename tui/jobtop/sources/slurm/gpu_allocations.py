@@ -1,0 +1,138 @@
+"""Finds out how many GPUs each started job was given.
+
+squeue lists an allocation's GPUs only at a site that accounts for them, and a request does not tell: `--exclusive`
+takes all of a node's, and `--ntasks-per-gpu` is in none of squeue's fields. So `scontrol --details` is asked, once for
+each run of a job.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from jobtop.errors import SourceError
+from jobtop.sources.polling import Budget
+from jobtop.sources.slurm import questions
+from jobtop.sources.slurm.client import SlurmClient
+from jobtop.sources.slurm.field_parsers import parse_node_list
+from jobtop.sources.slurm.gres import device_fractions, gpu_count, share_count
+from jobtop.sources.slurm.jobs import requested_gpus, start_time
+from jobtop.sources.slurm.records import JobRecord
+from jobtop.timing.pacing import Pacer
+
+_ACCOUNTED = "gres/gpu="
+_DETAIL_LINE = re.compile(
+    r"^(?:JobId=(?P<id>[0-9]+) | +JOB_GRES=(?P<total>\S*)$| +Nodes=(?P<nodes>\S+) CPU_IDs=.* GRES=(?P<gres>\S*)$)",
+    re.MULTILINE,
+)
+
+_RunKey = tuple[str, str, str]
+"""What identifies an allocation. A requeue or a resize makes a new one."""
+
+
+@dataclass
+class _JobGres:
+    """What scontrol printed of one job's generic resources."""
+
+    totals: list[str] = field(default_factory=list)
+    by_nodes: list[tuple[str, str]] = field(default_factory=list)
+
+
+class GpuAllocations:
+    """Looks up and remembers the GPUs that the jobs of one listing were given."""
+
+    def __init__(self, commands: SlurmClient, budget: Budget) -> None:
+        self.failure: SourceError | None = None
+        """Why some jobs of the last listing could not be looked up."""
+        self.has_been_needed = False
+        self._client = commands
+        self._budget = budget
+        self._pacer = Pacer()
+        self._gres_by_node: Mapping[str, str] = {}
+        self._site_accounts_gpus = False
+        self._held: dict[_RunKey, float | None] = {}
+
+    async def fill_in(self, records: Sequence[JobRecord], gres_by_node: Mapping[str, str]) -> list[JobRecord]:
+        """Return the records with `held_gpus` filled in. `gres_by_node` has the nodes that have GPUs."""
+        if gres_by_node.keys() - self._gres_by_node.keys():
+            self._held = {key: gpus for key, gpus in self._held.items() if gpus is not None}
+        self._gres_by_node = gres_by_node
+        self._site_accounts_gpus = self._site_accounts_gpus or any(_ACCOUNTED in job.resources for job in records)
+        before, self._held, unknown = self._held, {}, []
+        for job in records:
+            await self._pacer.maybe_yield()
+            if (key := _run_key(job)) in before:
+                self._held[key] = before[key]
+            elif start_time(job) is not None:
+                if self._needs_lookup(job):
+                    unknown.append(job)
+                else:
+                    self._held[key] = None
+        self.failure = None
+        if unknown:
+            self.has_been_needed = True
+            try:
+                await self._look_up(unknown)
+            except SourceError as error:
+                self.failure = error
+        filled = []
+        for job in records:
+            await self._pacer.maybe_yield()
+            gpus = self._held.get(_run_key(job))
+            filled.append(job if gpus is None else job._replace(held_gpus=gpus))
+        return filled
+
+    def _needs_lookup(self, job: JobRecord) -> bool:
+        if _ACCOUNTED in job.resources:
+            return False
+        if share_count(",".join((job.per_job, job.per_node, job.per_socket, job.per_task))):
+            return True
+        if self._site_accounts_gpus:
+            return False
+        return bool(requested_gpus(job)) or self._first_gres(job) is not None
+
+    def _first_gres(self, job: JobRecord) -> str | None:
+        """Return the resources of the first of the job's nodes that has GPUs."""
+        names = parse_node_list(job.nodes) if self._gres_by_node else None
+        return next(filter(None, map(self._gres_by_node.get, names or ())), None)
+
+    async def _look_up(self, jobs: Sequence[JobRecord]) -> None:
+        question = questions.allocations(jobs)
+        if self._budget.spare < question.requests:
+            raise SourceError("scontrol has not been asked yet")
+        details = await self._parse((await self._client.run(question, self._budget)).stdout)
+        for job in jobs:
+            await self._pacer.maybe_yield()
+            own = details[job.raw_id]
+            # scontrol prints names and comments as they are, so a line break in one can pass for more lines or jobs.
+            is_unambiguous = len(own.totals) == 1 and "\n" not in job.name
+            self._held[_run_key(job)] = self._count(job, own) if is_unambiguous else None
+
+    async def _parse(self, output: str) -> defaultdict[str, _JobGres]:
+        details, current = defaultdict[str, _JobGres](_JobGres), _JobGres()
+        for line in _DETAIL_LINE.finditer(output):
+            await self._pacer.maybe_yield()
+            if line["id"]:
+                current = details[line["id"]]
+            elif line["nodes"]:
+                current.by_nodes.append((line["nodes"], line["gres"]))
+            else:
+                current.totals.append(line["total"])
+        return details
+
+    def _count(self, job: JobRecord, details: _JobGres) -> float | None:
+        """Count whole GPUs, or else shares as the fraction of a GPU that they are."""
+        [total] = details.totals
+        gpus, shares = gpu_count(total), share_count(total)
+        # In 20.11 an exclusive job is given its GPUs, and their shares too.
+        if gpus or not shares:
+            return gpus
+        exact = sum(len(parse_node_list(nodes) or ()) * sum(device_fractions(gres)) for nodes, gres in details.by_nodes)
+        if exact:
+            return round(exact, 4)
+        node = self._first_gres(job) or ""
+        return round(shares * (gpu_count(node) or 0) / share_count(node), 4) if share_count(node) else None
+
+
+def _run_key(job: JobRecord) -> _RunKey:
+    return job.raw_id, job.started, job.resources

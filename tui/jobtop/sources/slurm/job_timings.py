@@ -1,0 +1,72 @@
+"""Each job's wait in the queue and its run, as exchanges timed by Slurm's own clock."""
+
+from jobtop.model.exchanges.slow_thresholds import NEVER_SLOW_S
+from jobtop.protocol.events import Life
+from jobtop.protocol.framing import RawEvent
+from jobtop.sources.slurm.field_parsers import parse_exit, parse_int
+from jobtop.sources.slurm.jobs import is_finished, job_state, run_exchange_id, start_time, time_limit_s
+from jobtop.sources.slurm.records import JobRecord
+from jobtop.sources.spans import Spans
+
+LONG_WAIT_S = 3600
+LONG_RUN_SHARE = 0.9
+"""Of the time limit."""
+MAX_OPEN = 2000
+"""Past this many, a wait or a run appears only once it has ended. A whole site's queue would bury the log."""
+
+
+class JobTimings:
+    def __init__(self) -> None:
+        self._spans = Spans()
+        self._open: dict[str, str] = {}
+        """By job: the one exchange that it has open."""
+
+    def update(self, old: JobRecord | None, job: JobRecord, now: float, *, include_finished: bool) -> list[RawEvent]:
+        """Bring a job's exchanges up to date. Without `tells_past`, what is already over is left out."""
+        events: list[RawEvent] = []
+        eligible, started = parse_int(job.eligible), start_time(job)
+        ended = parse_int(job.ended) if is_finished(job) else None
+        spans: list[tuple[str, int, int | None, Life, RawEvent]] = []
+        # Until it is eligible a job is held, or waits for a time or for another job, and that is not the queue's doing.
+        if eligible is not None and eligible <= (started or ended or now):
+            fields = _wait_fields(job)
+            spans.append((f"{job.id}:wait:{eligible}", eligible, started or ended, "end", fields))
+        if started is not None:
+            life: Life = "error" if job_state(job) == "failed" else "end"
+            spans.append((run_exchange_id(job), started, ended, life, _run_fields(job)))
+        was_open, now_open = self._open.pop(job.id, None), None
+        for span_id, began, end, life, fields in spans:
+            if end is None:
+                if span_id == was_open or len(self._open) < MAX_OPEN:
+                    now_open = self._open[job.id] = span_id
+                    events += self._spans.open(span_id, began, **fields)
+            elif include_finished:
+                events += self._spans.close(span_id, began, end, life, **fields)
+            else:
+                self._spans.skip(span_id)
+        if was_open is not None and was_open != now_open:
+            events += self._spans.lose(was_open)
+        if old is not None and old.restarts != job.restarts:
+            warning = f"restart {job.restarts}"
+            events.append({"type": "exchange", "ts": now, "name": "requeue", "job": job.id, "warning": warning})
+        return events
+
+    def lose(self, job_id: str) -> list[RawEvent]:
+        return self._spans.lose(self._open.pop(job_id, ""))
+
+
+def _wait_fields(job: JobRecord) -> RawEvent:
+    outcome = f", then {job.state}" if is_finished(job) and start_time(job) is None else ""
+    details = f"{job.name} in {job.partition}{outcome}"
+    return {"name": "queue wait", "job": job.id, "slow_after_s": LONG_WAIT_S, "details": details}
+
+
+def _run_fields(job: JobRecord) -> RawEvent:
+    limit_s = time_limit_s(job)
+    outcome = f": {job.state}, exit {parse_exit(job.exit)}" if is_finished(job) else ""
+    return {
+        "name": "run",
+        "job": job.id,
+        "slow_after_s": limit_s * LONG_RUN_SHARE if limit_s else NEVER_SLOW_S,
+        "details": f"{job.name} on {job.nodes}{outcome}",
+    }

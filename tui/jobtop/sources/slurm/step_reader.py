@@ -1,0 +1,222 @@
+"""The costly detail of the watched jobs, read within a budget of its own."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from math import inf
+
+from jobtop.errors import SourceError
+from jobtop.protocol.framing import RawEvent
+from jobtop.sources.polling import Budget
+from jobtop.sources.slurm import questions
+from jobtop.sources.slurm.client import SlurmClient, SlurmCommand
+from jobtop.sources.slurm.environment import chosen_cluster
+from jobtop.sources.slurm.jobs import is_finished
+from jobtop.sources.slurm.records import (
+    JobRecord,
+    PidsRecord,
+    StepRecord,
+    UsageRecord,
+    parse_listing,
+    parse_scontrol_steps,
+    parse_sstat,
+)
+from jobtop.sources.slurm.site_config import SiteConfig, parse_config
+from jobtop.sources.slurm.steps import ANOTHER_CLUSTER, NO_ACCESS, NO_USAGE, Step
+
+TASKS_SAMPLED = 4
+"""Of an array that is watched as a whole."""
+RESERVED_REQUESTS = 5
+"""Requests that sstat leaves, so that the next job to be opened can still be listed, with its GPUs and steps."""
+RETRY_CONFIG_AFTER_S = 300
+KEEP_UNWATCHED_S = 300
+_NAME = re.compile(r"([1-9][0-9]{0,9})(?:[_+][0-9]{1,10})?")
+_LARGEST_NUMBER = 2**31 - 1
+
+
+def job_numbers(names: Iterable[str]) -> dict[str, str]:
+    """Return, for each name that could be a Slurm job's, the number to ask for. Only these reach a command line."""
+    found = filter(None, map(_NAME.fullmatch, names))
+    return {name[0]: name[1] for name in found if int(name[1]) <= _LARGEST_NUMBER}
+
+
+class StepReader:
+    def __init__(self, commands: SlurmClient, budget: Budget, interval_s: float) -> None:
+        self._client = commands
+        self._budget = budget
+        self._interval_s = interval_s
+        self._steps: dict[str, dict[str, Step]] = {}
+        """By job, then by the step's name."""
+        self._sampled_at: dict[str, float] = {}
+        self._end_events: list[RawEvent] = []
+        self._config = SiteConfig()
+        self._config_due_at = -inf
+
+    async def read(self, names: Collection[str], records: Sequence[JobRecord]) -> Iterator[RawEvent]:
+        """Restate the steps of those records that the names mean."""
+        jobs = {job.id: job for job in records if not job.is_range and job.has_id_in(names)}
+        await self._list_steps(jobs, names)
+        running = [job for job in jobs.values() if self._steps.get(job.id)]
+        chosen = _jobs_to_sample(running, names)
+        if chosen:
+            await self._read_config()
+        for job in sorted(chosen.values(), key=lambda job: self._sampled_at.get(job.id, 0)):
+            if not await self._read_usage(job):
+                break
+        endings, self._end_events = self._end_events, []
+        return self._events(endings, running, chosen)
+
+    def _events(self, endings: list[RawEvent], jobs: list[JobRecord], chosen: Collection[str]) -> Iterator[RawEvent]:
+        yield from endings
+        now = time.time()
+        for job in jobs:
+            why_unread = "usage not read yet" if job.id in chosen else "open this task for its usage"
+            for step in self._steps[job.id].values():
+                yield from step.events(now, max(3 * self._interval_s, 10), why_unread)
+
+    async def _list_steps(self, jobs: dict[str, JobRecord], names: Collection[str]) -> None:
+        """Bring the steps that squeue lists up to date."""
+        live = [job for job in jobs.values() if not is_finished(job)]
+        found: list[StepRecord] = []
+        if numbers := {job.array_id if job.array_id in names else job.raw_id for job in live}:
+            found += parse_listing(StepRecord, (await self._client.run(questions.steps(numbers), self._budget)).stdout)
+        now = time.time()
+        before = {job_id: self._steps.pop(job_id) for job_id in jobs if job_id in self._steps}
+        # squeue calls a step's job by either of its ids.
+        ids = {name: job.id for job in live for name in (job.raw_id, job.id)}
+        for record in found:
+            job_name, _, name = record.id.partition(".")
+            if job_id := ids.get(job_name):
+                step = before.get(job_id, {}).pop(name, None)
+                self._steps.setdefault(job_id, {})[name] = _updated_step(step, job_id, record, now)
+        for job_id, steps in before.items():
+            for name, step in steps.items():
+                if step.is_listed or job_id not in self._steps:
+                    self._end_events.append(step.end_event())
+                else:
+                    self._steps[job_id][name] = step
+        for job_id, steps in list(self._steps.items()):
+            if all(now - step.updated_at > KEEP_UNWATCHED_S for step in steps.values()):
+                del self._steps[job_id]
+        self._sampled_at = {job_id: at for job_id, at in self._sampled_at.items() if job_id in self._steps}
+
+    def _can_afford(self, question: SlurmCommand) -> bool:
+        return self._budget.spare >= question.requests + RESERVED_REQUESTS
+
+    async def _read_config(self) -> None:
+        if time.monotonic() >= self._config_due_at and self._can_afford(questions.CONFIG):
+            self._config_due_at = time.monotonic() + RETRY_CONFIG_AFTER_S
+            with suppress(SourceError):
+                self._config = parse_config((await self._client.run(questions.CONFIG, self._budget)).stdout)
+                self._config_due_at = inf
+
+    async def _read_usage(self, job: JobRecord) -> bool:
+        """Read a job's usage, if the budget allows. Return whether to go on to another's."""
+        steps = self._steps[job.id]
+        if (cluster := chosen_cluster()) and cluster.lower() != self._config.cluster_name:
+            # sstat would answer for the local job that has the same number.
+            _set_usage_problem(steps.values(), ANOTHER_CLUSTER)
+            return True
+        if any(step.usage_problem == NO_ACCESS for step in steps.values()):
+            # Each refusal is an error in the log of every node.
+            _set_usage_problem(steps.values(), NO_ACCESS)
+            return True
+        if not self._can_afford(questions.usage(job, steps)):
+            return False
+        began = time.time()
+        # sstat is asked for this task's steps by name, so it cannot find new ones. A step manager needs `extern`.
+        if job.is_last_task and self._config.may_have_step_manager and "extern" in steps:
+            await self._describe_unlisted(job)
+        question = questions.usage(job, steps)
+        if self._budget.spare < question.requests:
+            return False
+        self._sampled_at[job.id] = began
+        try:
+            answer = await self._client.run(question, self._budget)
+        except SourceError as error:
+            _set_usage_problem(steps.values(), str(error))
+            return False
+        now = time.time()
+        rows = {name: row for row in parse_sstat(UsageRecord, answer.stdout) if (name := _step_name(job, row.step))}
+        if not job.is_last_task:
+            await self._find_unlisted(job, rows, is_complete=not answer.errors)
+        is_refused = any("Invalid user id" in line for line in answer.stderr_lines)
+        complaint = f"sstat: {answer.errors[0]}" if answer.errors else NO_USAGE
+        _set_usage_problem(steps.values(), NO_ACCESS if is_refused else complaint)
+        for name in rows.keys() & steps.keys():
+            steps[name].apply_usage(rows[name], now, may_count_file_cache=self._config.may_count_file_cache)
+        await self._read_pids_by_node(job, steps)
+        # A node that does not answer holds sstat up, and every other poll behind it.
+        return time.time() - began < 5
+
+    async def _find_unlisted(self, job: JobRecord, rows: dict[str, UsageRecord], *, is_complete: bool) -> None:
+        """Keep a step for each of sstat's rows. When they change, scontrol is asked for names and times."""
+        steps = self._steps[job.id]
+        new = [name for name in rows if name not in steps]
+        gone = [name for name, step in steps.items() if not step.is_listed and name not in rows]
+        is_unnamed = any(not step.record.started for step in steps.values())
+        if (new or gone or is_unnamed) and await self._describe_unlisted(job):
+            return
+        for name in new:
+            record = StepRecord(rows[name].step, "RUNNING", "", "", rows[name].tasks, rows[name].nodes, name)
+            steps[name] = Step(job.id, record, time.time())
+        if is_complete:
+            self._end_events += [steps.pop(name).end_event() for name in gone]
+
+    async def _describe_unlisted(self, job: JobRecord) -> bool:
+        """Bring the steps that squeue does not list up to date. Return whether scontrol could tell."""
+        question, steps = questions.managed_steps(job), self._steps[job.id]
+        if not self._can_afford(question):
+            return False
+        try:
+            found = parse_scontrol_steps((await self._client.run(question, self._budget)).stdout)
+        except SourceError:
+            return False
+        records = {name: record for record in found if (name := _step_name(job, record.id))}
+        if not records:
+            return False
+        gone = [name for name, step in steps.items() if not step.is_listed and name not in records]
+        self._end_events += [steps.pop(name).end_event() for name in gone]
+        for name, record in records.items():
+            if name not in steps or not steps[name].is_listed:
+                steps[name] = _updated_step(steps.get(name), job.id, record, time.time())
+        return True
+
+    async def _read_pids_by_node(self, job: JobRecord, steps: dict[str, Step]) -> None:
+        unplaced = {name: step for name, step in steps.items() if step.lacks_pids and step.usage_problem is None}
+        question = questions.pids(job, unplaced)
+        if unplaced and self._can_afford(question):
+            with suppress(SourceError):
+                for row in parse_sstat(PidsRecord, (await self._client.run(question, self._budget)).stdout):
+                    if step := unplaced.get(_step_name(job, row.step) or ""):
+                        step.pids_by_node[row.node] = row.pids
+
+
+def _jobs_to_sample(jobs: Iterable[JobRecord], names: Collection[str]) -> dict[str, JobRecord]:
+    chosen, tasks_of = {}, Counter[str]()
+    for job in sorted(jobs, key=lambda job: (len(job.id), job.id)):
+        tasks_of[job.array_id] += 1
+        is_named_alone = job.id in names or (job.raw_id in names and job.raw_id != job.array_id)
+        if is_named_alone or tasks_of[job.array_id] <= TASKS_SAMPLED:
+            chosen[job.id] = job
+    return chosen
+
+
+def _updated_step(step: Step | None, job_id: str, record: StepRecord, now: float) -> Step:
+    """Return the step that a record describes, which is a new one if it started at another time."""
+    if step is None or step.record.started != record.started:
+        return Step(job_id, record, now)
+    step.update(record, now)
+    return step
+
+
+def _step_name(job: JobRecord, label: str) -> str | None:
+    job_name, _, name = label.partition(".")
+    return name if job_name in (job.raw_id, job.id) else None
+
+
+def _set_usage_problem(steps: Iterable[Step], trouble: str) -> None:
+    for step in steps:
+        step.usage_problem = trouble

@@ -1,0 +1,23 @@
+"""Outside text, made harmless to show."""
+
+import re
+import unicodedata
+
+# Terminals disagree on how wide these make their neighbours, which would shift the rest of a row.
+_EMOJI_MODIFIERS = re.compile("[\ufe00-\ufe0f\U0001f3fb-\U0001f3ff\u200d]")
+_INVISIBLE_CATEGORIES = frozenset({"Cc", "Cf", "Cn", "Cs", "Zl", "Zp"})
+
+
+def sanitize(text: str) -> str:
+    """Replace whatever a terminal would obey, or not show, with a stand-in."""
+    if text.isascii() and text.isprintable():
+        return text
+    return "".join(map(_placeholder, _EMOJI_MODIFIERS.sub("", text)))
+
+
+def _placeholder(char: str) -> str:
+    if char < " ":
+        return chr(0x2400 + ord(char))
+    if char == "\x7f":
+        return "␡"
+    return "�" if unicodedata.category(char) in _INVISIBLE_CATEGORIES else char

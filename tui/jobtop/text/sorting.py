@@ -1,0 +1,10 @@
+"""Outside text, made harmless to show."""
+
+import re
+
+_DIGITS = re.compile(r"[0-9]+")
+
+
+def natural_key(text: str) -> str:
+    """Return a sort key that puts n2 before n10."""
+    return text.zfill(20) if text.isdigit() else _DIGITS.sub(lambda digits: digits[0].zfill(20), text.lower())

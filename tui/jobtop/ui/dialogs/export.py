@@ -1,0 +1,177 @@
+"""Saving a pane, a picture of the screen, or the history."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.widget import Widget
+from textual.widgets import Input
+
+from jobtop.export.files import encode_for_path, write_atomically
+from jobtop.export.formats import FORMATS, format_of
+from jobtop.protocol.events import Recording
+from jobtop.recording.incident import encode_incident
+from jobtop.recording.permissions import has_private_source
+from jobtop.text.plurals import pluralize
+from jobtop.text.sanitize import sanitize
+from jobtop.text.units import format_age
+from jobtop.timing.threads import run_in_daemon_thread
+from jobtop.ui.context import UiContext
+from jobtop.ui.dialogs.prompt import Prompt
+from jobtop.ui.lines import Line, join_lines
+from jobtop.ui.panes.base import Pane
+from jobtop.ui.panes.export import PaneExport
+from jobtop.ui.widgets.canvas import Canvas
+
+_OWN_FORMATS = {"processes": "ducc, ", "phases": "dcworms, "}
+_INCIDENT_HINT = "An incident file, which jobtop opens at this filter and moment. It holds every job. Enter saves."
+_INCIDENT_SPANS_S = (300, 900, 3600)
+
+
+class _Cancelled(Exception):
+    pass
+
+
+class _Choices(Canvas):
+    def __init__(self, context: UiContext, names: list[str]) -> None:
+        super().__init__(context, id="choices")
+        self.chosen = 0
+        self._names = names
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        roles = ["cursor bold text" if index == self.chosen else "muted" for index in range(len(self._names))]
+        choices = ([(f" {name} ", role)] for name, role in zip(self._names, roles, strict=True))
+        return [join_lines([[("tab", "bold accent")], *choices], (" ", "text"))]
+
+
+class ExportDialog(Prompt):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "overwrite"),
+        Binding("n", "keep"),
+        Binding("tab,down", "choose(1)"),
+        Binding("shift+tab,up", "choose(-1)"),
+    ]
+
+    def __init__(self, context: UiContext, pane: Pane[Any], screenshot: str, bookmark: Recording) -> None:
+        super().__init__(context, f"Export {pane.view.name}", "", "")
+        self._pane = PaneExport(pane)
+        self._screenshot = screenshot
+        self._bookmark = bookmark
+        self._history = history = context.playback.history.snapshot()
+        reach_s = history.end - history.start
+        shorter_s = [span_s for span_s in _INCIDENT_SPANS_S if span_s + 60 <= reach_s]
+        self._time_ranges = [None, (history.start, history.end), *map(self._time_range, shorter_s)]
+        """The start and end of what each choice saves. None is the pane."""
+        way = "last {}" if bookmark.moment is None else "{} around"
+        shorter = [way.format(format_age(span_s)) for span_s in shorter_s]
+        self._choices = _Choices(context, ["this pane", f"history ({format_age(reach_s)})", *shorter])
+        self._existing: Path | None = None
+        self._is_saving = self._is_cancelled = False
+
+    def _time_range(self, span_s: float) -> tuple[float, float]:
+        history, moment = self._history, self._bookmark.moment
+        end = history.end if moment is None else min(history.end, max(moment + span_s / 2, history.start + span_s))
+        return end - span_s, end
+
+    def above_input(self) -> list[Widget]:
+        return [self._choices]
+
+    def on_mount(self) -> None:
+        self.action_choose(0)
+
+    def action_choose(self, step: int) -> None:
+        if self.input.disabled:
+            return
+        self._choose((self._choices.chosen + step) % len(self._time_ranges))
+        subject, extension = ("incident", "jsonl.gz") if self._choices.chosen else (self._pane.view.name, "csv")
+        self.input.value = f"jobtop-{subject}-{time.strftime('%Y%m%d-%H%M%S')}.{extension}"
+        self.input.select_all()
+
+    def _choose(self, choice: int) -> None:
+        self._choices.chosen, view_name = choice, self._pane.view.name
+        self._choices.redraw()
+        formats = f"csv, json, jsonl, md, txt, {_OWN_FORMATS.get(view_name, '')}or svg for the whole screen"
+        self.hint = _INCIDENT_HINT if choice else f"The extension picks the format: {formats}. Enter saves."
+        self.query_one("#prompt-box").border_title = "Save an incident" if choice else f"Export {view_name}"
+        self.note.show((self.hint, "muted"))
+
+    def on_input_changed(self) -> None:
+        if not self._choices.chosen and self.input.value.strip().lower().endswith(".jsonl.gz"):
+            self._choose(1)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        path = Path(os.path.expanduser(event.value.strip())).absolute()  # noqa: PTH111 (Path's raises on a bad ~user)
+        if not event.value.strip():
+            self.note.show(("Give a file name.", "error"))
+        # Unlike Path's, these two treat a name that the system refuses as a file that is not there.
+        elif os.path.isdir(path) or event.value.endswith("/"):  # noqa: PTH112
+            self.note.show(("That is a folder. Give a file name.", "error"))
+        elif os.path.exists(path):  # noqa: PTH110
+            self._existing, self.input.disabled = path, True
+            self.note.show((sanitize(f"{path.name} exists. Overwrite it? y overwrites, n goes back."), "bold warning"))
+        else:
+            self._start(path)
+
+    def action_overwrite(self) -> None:
+        if self._existing is not None:
+            self._start(self._existing)
+
+    def action_keep(self) -> None:
+        if self._existing is not None:
+            self._edit_again((self.hint, "muted"))
+
+    def action_cancel(self) -> None:
+        self._is_cancelled = True
+        self.dismiss("The export was cancelled" if self._is_saving else None)
+
+    def _edit_again(self, note: tuple[str, str]) -> None:
+        self._existing, self.input.disabled, self._is_saving = None, False, False
+        self.set_focus(self.input)
+        self.note.show(note)
+
+    def _start(self, path: Path) -> None:
+        self._existing, self.input.disabled, self._is_saving = None, True, True
+        self.note.show(("Saving… Esc cancels.", "muted"))
+        self.run_worker(self._save(path))
+
+    async def _save(self, path: Path) -> None:
+        try:
+            what = await run_in_daemon_thread(partial(self._write, path))
+        except _Cancelled:
+            return
+        except (OSError, ValueError) as error:
+            self._edit_again((sanitize(f"Cannot write {path}: {getattr(error, 'strerror', error)}"), "error"))
+        else:
+            if not self._is_cancelled:
+                self.dismiss(f"Saved {what} to {path}")
+
+    def _write(self, path: Path) -> str:
+        what, pieces = self._contents(path)
+        is_incident = self._time_ranges[self._choices.chosen] is not None
+        is_private = is_incident and has_private_source(self.context.session)
+        write_atomically(path, self._until_cancelled(pieces), is_private=is_private)
+        return what
+
+    def _contents(self, path: Path) -> tuple[str, Iterable[str | bytes]]:
+        if stretch := self._time_ranges[self._choices.chosen]:
+            pieces = encode_incident(self._history, *stretch, self._bookmark)
+            return f"{format_age(stretch[1] - stretch[0])} of history", encode_for_path(path, pieces)
+        if path.suffix.lower() == ".svg":
+            return "the screen", [self._screenshot]
+        format_name = format_of(path)
+        table = self._pane.to_table(format_name)
+        notes = f" ({'; '.join(table.notes)})" if table.notes else ""
+        as_text = " as text" if format_name == "text" else ""
+        return f"{pluralize(len(table.rows), 'row')}{as_text}{notes}", encode_for_path(
+            path, FORMATS[format_name](table), format_name
+        )
+
+    def _until_cancelled(self, pieces: Iterable[str | bytes]) -> Iterator[str | bytes]:
+        for piece in pieces:
+            if self._is_cancelled:
+                raise _Cancelled
+            yield piece

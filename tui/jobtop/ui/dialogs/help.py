@@ -1,0 +1,67 @@
+"""The keys, the filter language and the marks."""
+
+from typing import ClassVar
+
+from textual.binding import BindingType
+
+from jobtop.config.keymap import ACTIONS
+from jobtop.ui.bindings import bind, format_key_label
+from jobtop.ui.context import UiContext
+from jobtop.ui.dialogs.base import Dialog, wrap_labelled
+from jobtop.ui.lines import Line, section_rule
+
+_KEY_GROUPS: dict[tuple[str, ...], str] = {
+    ("pane_1", "pane_2", "pane_3", "pane_4", "next_pane", "previous_pane"): "Focus a pane",
+    ("up", "down"): "Move; so do the wheel and a click",
+    ("page_up", "page_down"): "Move a page",
+    ("left", "right"): "Scroll the columns that do not fit",
+    ("step_back", "step_forward"): "Go back, or forward, 10 seconds",
+    ("leap_back", "leap_forward"): "Go back, or forward, a minute",
+    ("faster", "slower"): "Play faster or slower, from 1x to 100x",
+    ("next_trouble", "previous_trouble"): "Go to the next, or the previous, slow or failed exchange",
+}
+_FILTERS = {
+    "42  job:42,43": "A job, by id, parent or alias. Its nodes light up on the map",
+    "user:ann": "Any column by its name; * is a wildcard",
+    "name==GET": "Exactly this name: no wildcard, range or other letter case",
+    "state:failed": "Narrows the panes that have that state, and leaves the others",
+    "node:gpu[01-04]": "Nodes, and what runs on them",
+    "for<10m": "Nodes whose state has changed in the last ten minutes",
+    "elapsed>2s  rss>4G": "Compare with > < >= <=",
+    "is:slow": "Also failed, trouble (either), open, finished, locked, stale, task",
+    'timeout  "two words"': "Search all text, in any letter case",
+    "-user:ann": "The opposite. All terms must hold",
+}
+_MARKS = {
+    "▲ SLOW": "Took longer than its threshold, or is still open past it",
+    "✕": "Ended in an error, or was lost",
+    "┄": "Exchanges are missing just before this one",
+    "░ ╌": "In the chart: the link was down, and the time counts for nothing",
+    "–": "Unknown, which is never the same as 0",
+}
+
+
+class HelpDialog(Dialog):
+    BINDINGS: ClassVar[list[BindingType]] = bind("help")
+
+    def __init__(self, context: UiContext) -> None:
+        super().__init__(context, "Help")
+
+    def lines(self, width: int) -> list[Line]:
+        lines: list[Line] = []
+        for title, entries in (("Keys", self._keys()), ("Filter", _FILTERS), ("Marks", _MARKS)):
+            lines += [[], section_rule(title, width)] if lines else [section_rule(title, width)]
+            for term, meaning in entries.items():
+                lines += wrap_labelled(term, min(23, width // 2), meaning, width, ("bold accent", "text"))
+        return lines
+
+    def action_help(self) -> None:
+        self.close()
+
+    def _keys(self) -> dict[str, str]:
+        entries = {}
+        for name, action in ACTIONS.items():
+            group = next((group for group in _KEY_GROUPS if name in group), (name,))
+            keys = " ".join(format_key_label(key) for member in group for key in self.context.preferences.keys[member])
+            entries[keys] = _KEY_GROUPS.get(group, action.help)
+        return entries

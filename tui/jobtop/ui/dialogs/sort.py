@@ -1,0 +1,32 @@
+"""Choosing a table's sort column."""
+
+from typing import Any
+
+from jobtop.ui.context import UiContext
+from jobtop.ui.dialogs.base import Dialog
+from jobtop.ui.lines import Line, pad
+from jobtop.ui.panes.table import TablePane
+
+
+class SortDialog(Dialog):
+    def __init__(self, context: UiContext, table: TablePane[Any]) -> None:
+        super().__init__(context, f"Sort {table.TITLE.lower()} by")
+        self._table = table
+        self._shown = {slot.column.id for slot in table.slots}
+        self._choices = [None, *sorted(table.view.columns, key=lambda column: column.id not in self._shown)]
+        self.cursor = self._choices.index(table.sort.column)
+
+    def hints(self) -> tuple[tuple[str, str], ...]:
+        return (("open", "sort"), ("back", "cancel"))
+
+    def lines(self, width: int) -> list[Line]:
+        return [
+            [(pad(column.title, 14), "text" if column.id in self._shown else "muted"), (column.id, "muted")]
+            if column
+            else [("the usual order", "text")]
+            for column in self._choices
+        ]
+
+    def action_open(self) -> None:
+        self._table.set_sort(self._table.sort.by(self._choices[self.cursor or 0]))
+        self.close()

@@ -1,0 +1,104 @@
+"""A numbered frame that shows one view."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+from textual.binding import BindingType
+from textual.message import Message
+
+from jobtop.model.cluster import Cluster
+from jobtop.query.terms import Query
+from jobtop.text.sanitize import sanitize
+from jobtop.ui.bindings import bind
+from jobtop.ui.context import UiContext
+from jobtop.ui.lines import Line, centre_lines, join_lines, shorten, wrap
+from jobtop.ui.widgets.scrollable import Scrollable
+from jobtop.views.base.filters import selection_for
+from jobtop.views.base.sorting import Sort
+from jobtop.views.base.view import View
+from jobtop.views.health import SourceProblem, source_problems
+
+R = TypeVar("R")
+_NAME_WIDTH = 16
+PROBLEM_GLYPHS = {
+    "loading": ("◌", "muted"),
+    "stale": ("▲", "warning"),
+    "unreachable": ("✕", "error"),
+    "forbidden": ("!", "accent"),
+}
+
+
+@dataclass
+class Opened(Message):
+    """The user asked to go into a row."""
+
+    view: View[Any]
+    row: Any
+
+
+class Pane(Scrollable, Generic[R]):
+    BINDINGS: ClassVar[list[BindingType]] = bind("open")
+    TITLE: ClassVar[str]
+    HINTS: ClassVar[tuple[str, ...]] = ("open",)
+    view: View[R]
+
+    def __init__(self, context: UiContext, *, id: str | None = None) -> None:
+        super().__init__(context, id=id)
+        self.number = 0
+        self.is_current = False
+        """Whether keys act on this pane. It stays so while the filter or a dialog has the focus."""
+        self.filter = Query()
+        self.sort = Sort()
+
+    @property
+    def has_focus_border(self) -> bool:
+        return self.is_current
+
+    @property
+    def should_show(self) -> bool:
+        """Whether it should take room on the screen."""
+        return True
+
+    @property
+    def clusters(self) -> Sequence[Cluster]:
+        return selection_for(self.context.fleet, self.filter).clusters
+
+    @property
+    def source_problems(self) -> list[SourceProblem]:
+        return source_problems(self.context.fleet, self.clusters, self.view.scope)
+
+    def set_filter(self, query: Query) -> None:
+        self.filter = query
+
+    def current_row(self) -> R | None:
+        return None
+
+    def text_to_copy(self) -> str | None:
+        raise NotImplementedError
+
+    def action_open(self) -> None:
+        if (row := self.current_row()) is not None:
+            self.post_message(Opened(self.view, row))
+
+    def heading(self) -> Line:
+        return [(f"{self.number} ", "accent"), (self.TITLE, "bold frame-focus" if self.is_current else "bold text")]
+
+    def problem_note(self, *, with_reason: bool = True) -> Line:
+        is_named = len(self.context.fleet.clusters) > 1 or len(self.context.fleet.streams) > 1
+        parts = []
+        for trouble in self.source_problems:
+            glyph, role = PROBLEM_GLYPHS[trouble.kind]
+            name = f"{shorten(trouble.source, _NAME_WIDTH)} " if is_named else ""
+            reason = f": {trouble.reason}" if trouble.reason and with_reason else ""
+            parts.append([(sanitize(f"{glyph} {name}{trouble.label}{reason}"), role)])
+        return join_lines(parts)
+
+    def draw_placeholder(self, why_empty: str, width: int, height: int) -> list[Line]:
+        """Say why the pane is blank. A source in trouble is the reason, if there is one."""
+        lines = [
+            [(text, PROBLEM_GLYPHS[trouble.kind][1])]
+            for trouble in self.source_problems
+            for text in wrap(str(trouble), width)
+        ]
+        return centre_lines(lines or [[(text, "muted")] for text in wrap(why_empty, width)], width, height)

@@ -1,0 +1,304 @@
+"""The one table. It draws only the rows in sight, and its cursor holds on to a row, not to a position."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import partial
+from time import monotonic
+from typing import ClassVar, TypeVar
+
+from textual import events
+from textual.binding import BindingType
+
+from jobtop.query.terms import Query
+from jobtop.text.plurals import pluralize
+from jobtop.text.units import format_age, format_time
+from jobtop.ui.bindings import bind
+from jobtop.ui.context import UiContext
+from jobtop.ui.lines import Line, Span, fill, join_lines, pad
+from jobtop.ui.panes.base import Opened, Pane
+from jobtop.ui.widgets.border import Content, scroll_thumb
+from jobtop.ui.widgets.column_layout import COLUMN_GAP, ColumnLayout, ColumnSlot
+from jobtop.ui.widgets.listing_updater import ListingUpdater
+from jobtop.ui.widgets.scrollable import clamp
+from jobtop.views.base.columns import DETAIL, TIME, UNKNOWN, Column
+from jobtop.views.base.filters import applies_to
+from jobtop.views.base.listing import Listing
+from jobtop.views.base.notes import truncation_notes
+from jobtop.views.base.sorting import Sort
+from jobtop.views.base.standard_listing import listing_of
+
+R = TypeVar("R")
+_SCANNED_ROWS = 200
+"""A column shows once any row fills it. Each frame looks at the rows in sight, and at this many more of the rest."""
+_SCAN_REST_S = 5
+"""After each pass through a table that takes several frames."""
+_MARK_WIDTH = 2
+_NOTABLE_LAG_S = 1
+
+
+class TablePane(Pane[R]):
+    BINDINGS: ClassVar[list[BindingType]] = bind("left", "right", "reverse")
+    HINTS: ClassVar[tuple[str, ...]] = ("open", "sort")
+    HEADER_LINES: ClassVar[int] = 1
+    NOUN: ClassVar[tuple[str, str]]
+    """What a row is, singular and plural."""
+
+    def __init__(self, context: UiContext, *, id: str | None = None, hidden: Sequence[str] = ()) -> None:
+        super().__init__(context, id=id)
+        self.cursor = 0
+        self.top = 0
+        self.slots: list[ColumnSlot] = []
+        self._hidden = hidden
+        self.selected_key: Hashable = None
+        """The row that the user put the cursor on. Until they do, it rests at `default_position`."""
+        self._row_lines = 0
+        self._skipped_columns = 0
+        self._columns_off_screen = 0
+        self._layout = ColumnLayout()
+        self._laid_out_for = self.filter
+        self._updater = ListingUpdater(self, listing_of(self.view, self.filter, self.sort), self.after_update)
+        self._scanned = 0
+        self._scan_rests_until = 0.0
+        self._clicked: tuple[int, int] | None = None
+
+    # What a subject changes.
+
+    def row_mark(self, row: R) -> Span:
+        return (" ", "text")
+
+    def cell_role(self, column: Column[R], row: R) -> str:
+        return "text"
+
+    def draw_cell(self, slot: ColumnSlot, row: R, text: str) -> Line:
+        role = "muted" if text == UNKNOWN else self.cell_role(slot.column, row)
+        return [(pad(text, slot.width, right=slot.column.unit.parse is not None), role)]
+
+    def cell_text(self, column: Column[R], row: R) -> str:
+        if column.unit is TIME and (moment := column.value(row)) is not None:
+            source = self.view.column("source").value(row)
+            return format_time(moment, self.context.live_fleet.clusters[source].clock.now)
+        return column.text(row)
+
+    def default_columns(self) -> Sequence[Column[R]]:
+        return self.view.columns
+
+    def footer_height(self, height: int) -> int:
+        return 0
+
+    def draw_footer(self, width: int, height: int) -> list[Line]:
+        """Return lines to show under the rows."""
+        return []
+
+    def alert_note(self) -> Line:
+        """Return what must be seen even when its row is not."""
+        return []
+
+    def position_note(self) -> Line:
+        return [(pluralize(len(self.rows), *self.NOUN), "muted")] if self.rows else []
+
+    @property
+    def default_position(self) -> int:
+        return 0
+
+    # Rows and the cursor.
+
+    @property
+    def listing(self) -> Listing[R]:
+        return self._updater.shown
+
+    @property
+    def rows(self) -> Sequence[R]:
+        return self.listing.rows
+
+    def current_row(self) -> R | None:
+        self._updater.try_finish_switch()
+        return self.rows[self.cursor] if self.rows else None
+
+    def set_filter(self, query: Query) -> None:
+        if query != self.filter:
+            self.filter = query
+            self._updater.switch_to(listing_of(self.view, self.filter, self.sort))
+
+    def set_sort(self, sort: Sort) -> None:
+        self.sort, self.selected_key = sort, None
+        self._updater.switch_to(listing_of(self.view, self.filter, self.sort))
+        self.update_from_model()
+
+    def update_from_model(self) -> None:
+        self._updater.update(self.context.fleet)
+        self.redraw()
+
+    def after_update(self) -> None:
+        """Follow the held row to its new position, and keep it on the same line of the screen."""
+        position = self.default_position
+        if self.selected_key is not None:
+            found = self.listing.position_of(self.selected_key, self.cursor)
+            position = self.cursor if found is None else found
+        position = clamp(position, 0, len(self.rows) - 1)
+        # A table that shows its first row goes on doing so, or a new slowest or largest would arrive out of sight.
+        stays_at_top = self.top == 0 and self.sort != Sort(None, is_reversed=True)
+        self.top = 0 if stays_at_top else max(0, self.top + position - self.cursor)
+        self.cursor = position
+
+    def move(self, lines: int) -> None:
+        self._updater.after_switch(partial(self.move_cursor, lines))
+
+    def move_cursor(self, lines: int) -> None:
+        """Move among the rows that are on screen now."""
+        self.cursor = clamp(self.cursor + lines, 0, len(self.rows) - 1)
+        self.selected_key = self.view.key(self.rows[self.cursor]) if self.rows else None
+
+    def select_row(self, key: Hashable) -> None:
+        def move_there() -> None:
+            if (position := self.listing.position_of(key, self.cursor)) is not None:
+                self.move_cursor(position - self.cursor)
+
+        self._updater.after_switch(move_there)
+
+    def action_open(self) -> None:
+        self._updater.after_switch(self._open_row)
+
+    def _open_row(self) -> None:
+        # If the rows took long to come, the user may have gone elsewhere.
+        if self.rows and self.is_current and self.screen.is_active:
+            self.post_message(Opened(self.view, self.rows[self.cursor]))
+
+    def text_to_copy(self) -> str | None:
+        row = self.current_row()
+        columns = [slot.column for slot in self.slots if self.view.find_column(slot.column.id)]
+        return None if row is None else "\t".join(column.text(row) for column in columns)
+
+    def action_reverse(self) -> None:
+        self.set_sort(self.sort._replace(is_reversed=not self.sort.is_reversed))
+
+    def action_left(self) -> None:
+        self._skipped_columns = max(0, self._skipped_columns - 1)
+        self.redraw()
+
+    def action_right(self) -> None:
+        self._skipped_columns += self._columns_off_screen > 0
+        self.redraw()
+
+    def on_click(self, event: events.Click) -> None:
+        is_second = event.chain == 2
+        if is_second and (event.x, event.y) != self._clicked:
+            return  # The first click went to a dialog that has closed since.
+        self._clicked = None if is_second else (event.x, event.y)
+        line = event.y - 1 - self.HEADER_LINES
+        if event.y == 1 and self.HEADER_LINES:
+            self._sort_by_column_at(event.x - 2 - _MARK_WIDTH)
+        elif 0 <= line < min(len(self.rows) - self.top, self._row_lines):
+            self.move_cursor(self.top + line - self.cursor)
+            self.redraw()
+            if is_second:
+                self.post_message(Opened(self.view, self.rows[self.cursor]))
+
+    def _sort_by_column_at(self, x: int) -> None:
+        for slot in self.slots:
+            x -= slot.width + COLUMN_GAP
+            if x < 0:
+                if column := self.view.find_column(slot.column.id):
+                    self.set_sort(self.sort.by(column))
+                return
+
+    # Drawing.
+
+    def draw_content(self, width: int, height: int) -> Content:
+        notes = join_lines(
+            [(note, "warning")] for note in (*self.listing.notes, *truncation_notes(self.view, self.context.fleet))
+        )
+        if not self.rows:
+            body = self.draw_placeholder(self.empty_message(), width, height)
+            return Content(
+                body, self.problem_note(with_reason=False), join_lines([self._lag_note(), notes]), self.position_note()
+            )
+        self._row_lines = shown = max(1, height - self.HEADER_LINES - self.footer_height(height))
+        self.top = clamp(clamp(self.top, self.cursor - shown + 1, self.cursor), 0, len(self.rows) - shown)
+        rows = [self.rows[position] for position in range(self.top, min(len(self.rows), self.top + shown))]
+        texts = self._lay_out(rows, width - _MARK_WIDTH)
+        lines = [self._row_line(row, index, texts, width) for index, row in enumerate(rows)]
+        lines += [[]] * (shown - len(lines))
+        header = [self._header_line()] * min(self.HEADER_LINES, height - 1)
+        body = [*header, *lines, *(self.draw_footer(width, spare) if (spare := height - len(header) - shown) else ())]
+        thumb = scroll_thumb(self.top, shown, len(self.rows), len(header))
+        status = (
+            [("working…", "warning")]
+            if self._updater.is_switching
+            else join_lines([self._lag_note(), self.position_note()])
+        )
+        if self.sort == Sort(None, is_reversed=True):
+            status = join_lines([status, [("reversed", "accent")]])
+        more = [(f"{self._columns_off_screen} more →", "muted")] if self._columns_off_screen and self.is_current else []
+        return Content(body, self.problem_note() or self.alert_note(), join_lines([status, notes]), more, thumb)
+
+    def _lag_note(self) -> Line:
+        lag_s = self._updater.lag_s
+        return [(f"{format_age(lag_s)} behind", "bold warning")] if lag_s >= _NOTABLE_LAG_S else []
+
+    def empty_message(self) -> str:
+        if self._updater.is_switching:
+            return "Working…"
+        if any(applies_to(self.view, self.context.fleet, term) for term in self.filter.as_typed.terms):
+            return f"No {self.NOUN[1]} match the filter. {self.context.key_label('back')} drops it."
+        return f"No {self.NOUN[1]} {'here' if self.filter.has_positive_term else 'reported'}."
+
+    def _candidate_columns(self) -> list[Column[R]]:
+        chosen = self.context.preferences.columns.get(self.view.name)
+        if chosen:
+            # The user's own list, which a narrow screen cuts from the right.
+            columns = [replace(self.view.column(name), priority=index + 1) for index, name in enumerate(chosen)]
+        else:
+            hidden = (*self._hidden, "source" if len(self.context.fleet.clusters) < 2 else "")
+            columns = [column for column in self.default_columns() if column.id not in hidden]
+            columns = [column for column in columns if column.priority < DETAIL]
+        if self.sort.column and all(column.id != self.sort.column.id for column in columns):
+            columns.append(self.sort.column)
+        return columns
+
+    def _lay_out(self, rows: Sequence[R], width: int) -> dict[str, list[str]]:
+        """Choose the columns. Return each one's text for each row."""
+        if self._laid_out_for is not self.listing.query:
+            # Under another filter, other columns are empty.
+            self._laid_out_for, self._layout = self.listing.query, ColumnLayout()
+            self._scanned, self._scan_rests_until = 0, 0
+        candidates = self._candidate_columns()
+        unfilled = [column for column in candidates if not self._layout.is_filled(column)]
+        sample = [*rows, *self._next_to_scan()] if unfilled else rows
+        for column in unfilled:
+            if column.priority == 1 or any(column.value(row) is not None for row in sample):
+                self._layout.widen(column)
+        sorted_by = next((c for c in candidates if self.sort.column and c.id == self.sort.column.id), None)
+        filled = [column for column in candidates if self._layout.is_filled(column) or column is sorted_by]
+        columns = filled[:1] + filled[1 + self._skipped_columns :]
+        texts = {column.id: [self.cell_text(column, row) for row in rows] for column in columns}
+        for column in columns:
+            self._layout.widen(column, texts[column.id])
+        self.slots = self._layout.fit(columns, width, sorted_by)
+        self._columns_off_screen = len(columns) - len(self.slots)
+        return texts
+
+    def _next_to_scan(self) -> list[R]:
+        # Log rows must be unpacked one by one, and the newest pass through the screen anyway.
+        if self.view.rows is None or monotonic() < self._scan_rests_until:
+            return []
+        start, end = self._scanned, min(len(self.rows), self._scanned + _SCANNED_ROWS)
+        self._scanned = end if end < len(self.rows) else 0
+        if start and not self._scanned:
+            self._scan_rests_until = monotonic() + _SCAN_REST_S
+        return [self.rows[position] for position in range(start, end)]
+
+    def _header_line(self) -> Line:
+        line: Line = [(" " * _MARK_WIDTH, "text")]
+        for column, width in self.slots:
+            is_sorted = self.sort.column is not None and column.id == self.sort.column.id
+            title = column.title + ("▾" if self.sort.is_reversed else "▴") * is_sorted
+            text = pad(title, width, right=column.unit.parse is not None)
+            line.append((text + " " * COLUMN_GAP, "bold primary" if is_sorted else "bold muted"))
+        return [*line[:-1], (line[-1][0].rstrip(), line[-1][1])]
+
+    def _row_line(self, row: R, index: int, texts: dict[str, list[str]], width: int) -> Line:
+        cells = (self.draw_cell(slot, row, texts[slot.column.id][index]) for slot in self.slots)
+        line = [self.row_mark(row), (" ", "text"), *join_lines(cells, (" " * COLUMN_GAP, "text"))]
+        if self.is_current and self.top + index == self.cursor:
+            return [(text, f"cursor {role}") for text, role in fill(line, width)]
+        return line

@@ -1,0 +1,34 @@
+"""Textual's command palette, made safe for input that comes faster than it can draw."""
+
+from contextlib import suppress
+
+from textual import events
+from textual.command import CommandInput, CommandPalette
+from textual.errors import NoWidget
+from textual.worker import WorkerCancelled
+
+from jobtop.ui.terminal.screen import FullSizeScreen
+
+MAX_SEARCH_CHARS = 100
+
+
+class PaletteScreen(CommandPalette, FullSizeScreen):
+    def on_mount(self) -> None:
+        self.query_one(CommandInput).max_length = MAX_SEARCH_CHARS
+
+    def on_click(self, event: events.Click) -> None:
+        try:
+            self.get_widget_at(event.screen_x, event.screen_y)
+        except NoWidget:
+            event.prevent_default()  # The screen has shrunk since the click, and Textual's handler would raise.
+
+    async def searched(self) -> None:
+        """Wait for the list to match the text, so that Enter runs what was asked for."""
+        for worker in [worker for worker in self.workers if worker.node is self]:
+            with suppress(WorkerCancelled):
+                await worker.wait()
+
+    def _action_command_list(self, action: str) -> None:
+        # Paging looks up the list's lines, and until it has been drawn it has none.
+        with suppress(LookupError):
+            super()._action_command_list(action)

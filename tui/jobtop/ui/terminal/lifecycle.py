@@ -1,0 +1,80 @@
+"""Running in a terminal: what it can show, and leaving it in good order however the end comes."""
+
+import asyncio
+import gc
+import os
+import select
+import signal
+import sys
+import termios
+import threading
+from contextlib import suppress
+
+from jobtop.ui.app import JobtopApp
+from jobtop.ui.terminal.driver import PacedDriver
+
+_EXIT_TIMEOUT_S = 3
+_RECORDING_TIMEOUT_S = 15
+
+
+def needs_ascii() -> bool:
+    environ = os.environ
+    # Under LANG=C, Python sets LC_CTYPE to C.UTF-8 for itself, which says nothing about the terminal.
+    ctype = environ.get("LC_CTYPE") if environ.get("LC_CTYPE") != "C.UTF-8" else None
+    is_c_locale = (environ.get("LC_ALL") or ctype or environ.get("LANG")) in ("C", "POSIX")
+    return is_c_locale or "utf" not in sys.stderr.encoding.lower() or environ.get("TERM") in ("linux", "vt100", "vt220")
+
+
+def run_in_terminal(app: JobtopApp) -> int:
+    """Run the app, and return the exit status."""
+    app.driver_class = PacedDriver
+    # What is loaded by now lives for ever, so no collection need pause the screen to look at it.
+    gc.freeze()
+    # Keys are read, and frames written, by threads that must otherwise wait 5 ms for each turn.
+    sys.setswitchinterval(0.001)
+    settings = termios.tcgetattr(sys.stdin)
+    signal_status = 0
+
+    def force_exit() -> None:
+        app.recording_closed.wait(_RECORDING_TIMEOUT_S)
+        with suppress(termios.error):
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, settings)
+        os._exit(signal_status)
+
+    def leave(number: int, loop: asyncio.AbstractEventLoop) -> None:
+        """End the app as the signal asks. Any thread may call this."""
+        nonlocal signal_status
+        signal_status = signal_status or 128 + number
+        # An orderly exit waits for the terminal to take the last bytes, which a stalled one never does.
+        timer = threading.Timer(_EXIT_TIMEOUT_S, force_exit)
+        timer.daemon = True
+        timer.start()
+        with suppress(RuntimeError):  # The loop has closed, so the app has ended already.
+            loop.call_soon_threadsafe(app.request_exit)
+
+    def watch_for_hang_up(loop: asyncio.AbstractEventLoop) -> None:
+        # SIGHUP may be ignored, or never sent.
+        _has_hung_up(timeout_ms=None)
+        leave(signal.SIGHUP, loop)
+
+    async def run() -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                loop.add_signal_handler(number, leave, number, loop)
+        threading.Thread(target=watch_for_hang_up, args=[loop], name="hang-up", daemon=True).start()
+        await app.run_async()
+
+    try:
+        asyncio.run(run())
+    finally:
+        if _has_hung_up(timeout_ms=0):
+            # Python's own exit would fail to flush the terminal, and report that as status 120.
+            os._exit(signal_status or 128 + signal.SIGHUP)
+    return 1 if app.has_crashed else signal_status
+
+
+def _has_hung_up(timeout_ms: int | None) -> bool:
+    poller = select.poll()
+    poller.register(sys.stdin, select.POLLHUP)
+    return bool(poller.poll(timeout_ms))

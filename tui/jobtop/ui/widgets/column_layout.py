@@ -1,0 +1,61 @@
+"""Which of a table's columns fit, and how wide each is."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from jobtop.ui.lines import text_width
+from jobtop.views.base.columns import TIME, Column
+
+COLUMN_GAP = 2
+_FAIR_TEXT_WIDTH = 18
+"""A text column is given this much before the next column is considered, and more only out of what is left."""
+_MIN_WIDTH = 6
+_MIN_OPTIONAL_TEXT_WIDTH = 11
+"""Cut text is better than none, down to this width. A cut number is not."""
+
+
+class ColumnSlot(NamedTuple):
+    column: Column[Any]
+    width: int
+
+
+class ColumnLayout:
+    """Widths only grow, and a column once filled stays, so that the table does not twitch as values change."""
+
+    def __init__(self) -> None:
+        self._widths: dict[str, int] = {}
+
+    def is_filled(self, column: Column[Any]) -> bool:
+        return column.id in self._widths
+
+    def widen(self, column: Column[Any], texts: Iterable[str] = ()) -> None:
+        self._widths[column.id] = max(self._widths.get(column.id, 0), *map(text_width, texts), len(column.title), 1)
+
+    def fit(self, columns: Sequence[Column[Any]], width: int, sorted_by: Column[Any] | None) -> list[ColumnSlot]:
+        wanted = {column: max(self._widths.get(column.id, 0), len(column.title)) for column in columns}
+        if sorted_by in wanted:
+            wanted[sorted_by] = max(wanted[sorted_by], len(sorted_by.title) + 1)
+        given: dict[Column[Any], int] = {}
+        spare = width + COLUMN_GAP
+        for column in sorted(columns, key=lambda column: 0 if column is sorted_by else column.priority):
+            fair = wanted[column] if column.unit.parse else min(wanted[column], _fair_text_width(column, width))
+            if fair + COLUMN_GAP > spare and column.priority > 1 and column is not sorted_by:
+                if column.unit.parse or column.unit is TIME or spare - COLUMN_GAP < _MIN_OPTIONAL_TEXT_WIDTH:
+                    continue
+                fair = spare - COLUMN_GAP
+            given[column] = fair
+            spare -= fair + COLUMN_GAP
+        while spare < 0 and (widest := max(given, key=given.__getitem__, default=None)) and given[widest] > _MIN_WIDTH:
+            given[widest] -= 1
+            spare += 1
+        while spare > 0 and (short := [column for column in given if given[column] < wanted[column]][:spare]):
+            share = spare // len(short)
+            for column in short:
+                extra = min(share, wanted[column] - given[column])
+                given[column] += extra
+                spare -= extra
+        return [ColumnSlot(column, given[column]) for column in columns if column in given]
+
+
+def _fair_text_width(column: Column[Any], table_width: int) -> int:
+    return max(_FAIR_TEXT_WIDTH, table_width // 3) if column.priority == 1 else _FAIR_TEXT_WIDTH

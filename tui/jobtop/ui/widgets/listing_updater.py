@@ -1,0 +1,137 @@
+"""Keeps a listing current without holding up the keyboard."""
+
+import asyncio
+from collections.abc import Callable
+from time import perf_counter
+from typing import Generic, TypeVar
+
+from jobtop.model.fleet import Fleet
+from jobtop.timing.pacing import Pacer
+from jobtop.timing.steps import Steps
+from jobtop.ui.widgets.canvas import Canvas
+from jobtop.views.base.listing import Listing
+
+R = TypeVar("R")
+INLINE_WORK_S = 0.008
+"""Most updates take less than this, and are done before the frame is drawn."""
+STEPS_PER_KEY = 24
+"""Enough to finish a switch in a table of a few thousand rows, so that keys typed ahead act on the right row."""
+_SHORT_REST_S = 0.5
+
+
+def rest_after(work_s: float) -> float:
+    """Return how long to wait before the next update.
+
+    A table takes a 25th of the time. Where that would put it over a second behind, it takes more, up to a fifth.
+    """
+    return min(25 * work_s, max(_SHORT_REST_S, 4 * work_s))
+
+
+class ListingUpdater(Generic[R]):
+    """Runs a table's updates in short steps, and knows how far behind the model its rows are."""
+
+    def __init__(self, owner: Canvas, listing: Listing[R], on_update: Callable[[], None]) -> None:
+        self.shown = listing
+        self.is_switching = True
+        """Whether the rows under the user's filter and sort are yet to come."""
+        self._owner = owner
+        self._on_update = on_update
+        self._requested = listing
+        self._fleet: Fleet | None = None
+        self._steps: Steps[None] | None = None
+        self._work_s = 0.0
+        self._rest_until = 0.0
+        self._is_resting = False
+        self._behind_since: float | None = None
+        self._asked_again_at: float | None = None
+        """When an update was first asked for during the one that is running."""
+        self._after_switch: list[Callable[[], object]] = []
+
+    @property
+    def lag_s(self) -> float:
+        """For how long a change in the model has been waiting to be shown."""
+        return 0 if self._behind_since is None else perf_counter() - self._behind_since
+
+    def switch_to(self, listing: Listing[R]) -> None:
+        """The old listing stays on screen until the new one is ready."""
+        self._requested, self._steps, self._rest_until = listing, None, 0
+        self.is_switching, self._after_switch = True, []
+
+    def update(self, fleet: Fleet) -> None:
+        if fleet is not self._fleet:
+            self._fleet, self._steps, self._rest_until = fleet, None, 0
+        now = perf_counter()
+        if self._steps is not None:
+            self._asked_again_at = self._asked_again_at or now
+        elif self._requested.is_current(fleet):
+            self._behind_since = None
+        else:
+            self._behind_since = self._behind_since or now
+            if now < self._rest_until:
+                self._update_after_rest()
+            else:
+                self._start(fleet)
+
+    def try_finish_switch(self) -> None:
+        """Finish a switch at once if it is short. A long one goes on in the background."""
+        if self.is_switching:
+            self.update(self._owner.context.fleet)
+        if self.is_switching and not self._after_switch:
+            for _ in range(STEPS_PER_KEY):
+                if self._steps is not None:
+                    self._step()
+
+    def after_switch(self, action: Callable[[], object]) -> None:
+        """Act on the rows that the user has asked for: now if they are ready, else as soon as they are."""
+        self.try_finish_switch()
+        if self.is_switching:
+            self._after_switch.append(action)
+        else:
+            action()
+
+    def _start(self, fleet: Fleet) -> None:
+        self._steps, self._work_s, self._asked_again_at = self._requested.update(fleet), 0, None
+        while self._steps is not None and self._work_s < INLINE_WORK_S:
+            self._step()
+        if self._steps is not None:
+            self._owner.run_worker(self._run_in_background(self._steps))
+
+    async def _run_in_background(self, steps: Steps[None]) -> None:
+        pacer = Pacer()
+        while self._steps is steps:
+            self._step()
+            await pacer.maybe_yield()
+        self._owner.redraw()
+
+    def _step(self) -> None:
+        assert self._steps is not None
+        began = perf_counter()
+        is_done = next(self._steps, True)
+        self._work_s += perf_counter() - began
+        if is_done:
+            self._finish()
+
+    def _finish(self) -> None:
+        assert self._fleet is not None
+        # The first update of a listing may cost far more than the later ones, which only catch up.
+        self._rest_until = 0 if self.is_switching else perf_counter() + rest_after(self._work_s)
+        self._steps, self.shown, self.is_switching = None, self._requested, False
+        self._behind_since = None
+        if self._asked_again_at is not None and not self.shown.is_current(self._fleet):
+            self._behind_since = self._asked_again_at
+            self._update_after_rest()
+        self._on_update()
+        actions, self._after_switch = self._after_switch, []
+        for action in actions:
+            action()
+
+    def _update_after_rest(self) -> None:
+        """The next frame may be seconds away, so a change that had to wait does not wait for that too."""
+        if not self._is_resting:
+            self._is_resting = True
+            self._owner.run_worker(self._rest())
+
+    async def _rest(self) -> None:
+        await asyncio.sleep(self._rest_until - perf_counter())
+        self._is_resting = False
+        self._owner.update_from_model()
