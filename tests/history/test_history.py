@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobtop.history import event_store as tape
+from jobtop.history import event_store
 from jobtop.history import history as history_module
 from jobtop.history.history import FleetHistory
 from jobtop.model.exchanges.slow_thresholds import SlowRules
@@ -44,7 +44,10 @@ from tests.strategies import streams
 @pytest.fixture
 def tiny_blocks():
     """Make a few dozen events cross blocks, keyframes and stones."""
-    with patch.object(tape, "BLOCK_EVENTS", 3), patch.multiple(history_module, KEYFRAME_EVENTS=15, STONE_EVENTS=3):
+    with (
+        patch.object(event_store, "BLOCK_EVENTS", 3),
+        patch.multiple(history_module, KEYFRAME_EVENTS=15, STONE_EVENTS=3),
+    ):
         yield
 
 

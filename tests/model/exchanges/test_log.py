@@ -6,11 +6,12 @@ from unittest.mock import patch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobtop.model.boundedlog import store as shelf
+from jobtop.model.boundedlog import store
 from jobtop.model.fleet import Fleet
 from jobtop.timing.steps import run_steps
 from jobtop.views.base.sorting import Sort
-from jobtop.views.exchanges.listing import LogOrderListing
+from jobtop.views.base.standard_listing import listing_of
+from jobtop.views.catalog import VIEWS
 from jobtop.views.vocabulary import parse_query
 from tests.events import exchange, feed, fold, rows, values
 from tests.strategies import EXCHANGE, streams
@@ -21,9 +22,9 @@ QUERIES = ["", "is:slow", "is:open", "-is:trouble", "job:a,b", "disk", "i訓", "
 @settings(max_examples=200)
 @given(streams([EXCHANGE], 40, 90), st.integers(1, 80), st.sampled_from([1, 3, 8]), st.sampled_from(QUERIES))
 def test_a_listing_that_catches_up_shows_the_matching_rows_that_are_kept(events, keep, batch_size, query):
-    fleet, listing = Fleet(keep), LogOrderListing(parse_query(query), Sort())
+    fleet, listing = Fleet(keep), listing_of(VIEWS["exchanges"], parse_query(query), Sort())
     stream = fleet.add_stream("test", is_live=False)
-    with patch.object(shelf, "CHUNK_ROWS", 4):
+    with patch.object(store, "CHUNK_ROWS", 4):
         for start in range(0, len(events), batch_size):
             feed(stream, *events[start : start + batch_size])
             run_steps(listing.update(fleet))

@@ -1,6 +1,6 @@
 import pytest
 
-from jobtop.model.exchanges import tracker as exchanges
+from jobtop.model.exchanges import tracker
 from jobtop.model.exchanges.slow_thresholds import SlowRules
 from tests.events import T0, exchange, fold, job, link, rows, synced, tick, values
 
@@ -64,7 +64,7 @@ def test_the_users_rule_then_their_threshold_then_the_events_then_ten_seconds(ru
 
 
 def test_never_closed_exchanges_become_lost_and_are_counted(monkeypatch):
-    monkeypatch.setattr(exchanges, "MAX_OPEN", 2)
+    monkeypatch.setattr(tracker, "MAX_OPEN", 2)
     fleet = fold(*(exchange(0, id=n, life="start") for n in range(5)))
     assert values(fleet, "exchanges", "status") == ["lost"] * 3 + ["open"] * 2
     assert fleet.clusters["test"].evicted == {"open exchanges": 3}

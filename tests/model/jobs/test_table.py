@@ -1,4 +1,4 @@
-from jobtop.model.jobs import table as jobs
+from jobtop.model.jobs import table
 from tests.events import T0, event, fold, job, process, rows, synced, tick, values
 
 
@@ -62,7 +62,7 @@ def test_a_drivers_work_is_not_added_to_its_workers():
 
 
 def test_finished_jobs_are_evicted_before_running_ones(monkeypatch):
-    monkeypatch.setattr(jobs, "MAX_JOBS", 3)
+    monkeypatch.setattr(table, "MAX_JOBS", 3)
     fleet = fold(job("old", state="running"), *(job(n, state="completed", aliases=[f"a{n}"]) for n in range(10)))
     assert values(fleet, "jobs", "id") == ["old", "8", "9"]
     assert values(fleet, "jobs", "id", "job:a0") == []
@@ -70,7 +70,7 @@ def test_finished_jobs_are_evicted_before_running_ones(monkeypatch):
 
 
 def test_endless_processes_are_evicted_and_counted(monkeypatch):
-    monkeypatch.setattr(jobs, "MAX_PROCESSES_OR_PHASES", 3)
+    monkeypatch.setattr(table, "MAX_PROCESSES_OR_PHASES", 3)
     fleet = fold(*(process("1", n) for n in range(10)))
     assert values(fleet, "processes", "id") == ["7", "8", "9"]
     assert fleet.clusters["test"].evicted == {"processes": 7}
