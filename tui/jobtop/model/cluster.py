@@ -10,6 +10,7 @@ from jobtop.model.jobs.per_job import PerJobTable
 from jobtop.model.jobs.table import JobTable
 from jobtop.model.nodes import NodeTable, Peaks
 from jobtop.model.snapshot import Mutable
+from jobtop.protocol import compatibility
 from jobtop.protocol.events import (
     ABSENT,
     SCOPES,
@@ -67,12 +68,15 @@ class Cluster(Mutable):
         "recording",
         "state_names",
         "status",
+        "status_ok",
         "synced",
     )
 
     def __init__(self, name: str, exchanges: ExchangeTracker, combined_peaks: Peaks, wall: float) -> None:
         self.name = name
         self.status: str | None = None
+        self.status_ok: bool | None = None
+        """As it was reported. Read `is_status_ok`."""
         self.is_simulated = False
         self.is_from_file = False
         """Whether it is read from a file, here or by a relay, and so does not tell of the present."""
@@ -108,8 +112,13 @@ class Cluster(Mutable):
     @property
     def version(self) -> Hashable:
         tables = [(table.version, table.seen_in_sync is None) for table in self.scope_tables.values()]
-        wording = (self.status, self.leads_with, *self.state_names.items(), *self.notes.items())
+        wording = (self.status, self.status_ok, self.leads_with, *self.state_names.items(), *self.notes.items())
         return (wording, self.jobs.phases.version, *self.links.values(), *tables)
+
+    @property
+    def is_status_ok(self) -> bool:
+        """Whether `status` means that all is well, and so need not be shown."""
+        return compatibility.is_status_ok(self.status, self.status_ok)
 
     @property
     def syncing(self) -> set[Scope]:
@@ -234,7 +243,7 @@ class Cluster(Mutable):
 
     def _apply_source_event(self, event: SourceEvent) -> None:
         if event.status is not ABSENT:
-            self.status = event.status
+            self.status, self.status_ok = event.status, event.status_ok
         if event.simulated is not None:
             self.is_simulated = event.simulated
         if event.accepts is not None:

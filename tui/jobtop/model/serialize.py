@@ -42,6 +42,7 @@ def source_event_of(cluster: Cluster, epoch: str) -> SourceEvent:
         protocol=PROTOCOL_VERSION,
         name=cluster.name,
         status=cluster.status,
+        status_ok=cluster.status_ok,
         simulated=cluster.is_simulated,
         accepts=cluster.accepts,
         state_names=cluster.state_names,

@@ -57,6 +57,7 @@ class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     protocol: Count | None = None
     name: Text | None = None
     status: Text | None = ABSENT
+    status_ok: bool | None = None
     link: LinkState | None = None
     scope: tuple[Scope, ...] | None = None
     reason: Text | None = None
@@ -188,6 +189,7 @@ class Phase(Upsert, tag="phase", frozen=True, kw_only=True):
     ref_cores: Amount | None = ABSENT
     ref_mhz: Amount | None = ABSENT
     metrics: dict[Text, int | float | None] | None = ABSENT
+    detected: bool | None = ABSENT
 
 
 class Exchange(BaseEvent, tag="exchange", frozen=True, kw_only=True):

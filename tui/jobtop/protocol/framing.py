@@ -7,6 +7,9 @@ from typing import Any
 
 import orjson
 from msgspec import to_builtins
+from msgspec.structs import asdict
+
+from jobtop.protocol.events import ABSENT, BaseEvent, Event
 
 MAX_FRAME_BYTES = 64 * 2**20
 MAX_FRAME_VALUES = 8_000_000
@@ -37,6 +40,13 @@ class Batch:
     positions: Sequence[int] | int = 1
     """The line or frame number of each item, or one number for all."""
 
+    @classmethod
+    def of(
+        cls, events: Iterable[Event | RawEvent | Unreadable], unit: str = "event", positions: Sequence[int] | int = 1
+    ) -> "Batch":
+        """Make a batch of typed events. They become plain data, so that they are validated like any other."""
+        return cls([to_raw(event) if isinstance(event, BaseEvent) else event for event in events], unit, positions)
+
     def location(self, index: int) -> str:
         return f"{self.unit} {self.positions if isinstance(self.positions, int) else self.positions[index]}"
 
@@ -49,6 +59,17 @@ class Batch:
             part = slice(start, start + BATCH_EVENTS)
             positions = self.positions if isinstance(self.positions, int) else self.positions[part]
             yield Batch(self.items[part], self.unit, positions)
+
+
+def to_raw(event: Event) -> RawEvent:
+    """Return a typed event as plain data, without the fields that were left out. Tuples stay tuples."""
+    try:
+        raw: RawEvent = to_builtins(event)
+    except TypeError:
+        # A value is of no JSON type. Leave it for validation, which rejects this event alone and names the field.
+        given = {field: value for field, value in asdict(event).items() if value is not ABSENT}
+        return {"type": event.__struct_config__.tag, **given}
+    return raw
 
 
 def parse_line(line: bytes) -> list[object]:

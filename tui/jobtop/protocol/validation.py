@@ -135,7 +135,7 @@ def _normalizers(tag: str) -> dict[str, Normalizer]:
             case inspect.UnionType(types=members):
                 return next(filter(None, map(respeller, members)), None)
             case inspect.VarTupleType(item_type=item) if each := respeller(item):
-                return lambda value: list(map(each, value)) if isinstance(value, list) else value
+                return lambda value: list(map(each, value)) if isinstance(value, list | tuple) else value
             case inspect.DictType(key_type=key) if each_key := respeller(key):
                 return lambda value: {each_key(k): v for k, v in value.items()} if isinstance(value, dict) else value
         return None
