@@ -1,15 +1,12 @@
 """Runs Slurm's commands, judges their answers, and times them."""
 
-import asyncio
-import os
 import re
-import signal
 import time
-from contextlib import suppress
 from typing import NamedTuple
 
 from jobtop.errors import SourceError
 from jobtop.protocol.framing import RawEvent
+from jobtop.sources.command import OutputTooLarge, run_command
 from jobtop.sources.polling import Budget
 from jobtop.sources.slurm.environment import command_environment
 from jobtop.sources.slurm.records import OLDEST_VERSION, OPTIONAL_FIELDS, has_rows
@@ -107,44 +104,17 @@ class SlurmClient:
         raise SourceError(f"{program}: {cause}", "forbidden" if _DENIED in cause else "down")
 
 
-async def execute(words: tuple[str, ...], *, local: bool = False) -> SlurmOutput:
-    program, pipe, env = words[0], asyncio.subprocess.PIPE, command_environment(local=local)
+async def execute(argv: tuple[str, ...], *, local: bool = False) -> SlurmOutput:
+    """Run one of Slurm's commands, or raise `SourceError` if it cannot start, hangs or prints too much."""
+    program, env = argv[0], command_environment(local=local)
     try:
-        process = await asyncio.create_subprocess_exec(
-            *words, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=env, process_group=0
-        )
+        output = await run_command(argv, env=env, timeout_s=TIMEOUT_S, max_output_bytes=MAX_OUTPUT_BYTES)
+    except TimeoutError:
+        raise SourceError(f"{program}: no answer in {TIMEOUT_S} s; the controller may be hung") from None
+    except OutputTooLarge:
+        raise SourceError(f"{program}: more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB of output") from None
     except OSError as error:
         raise SourceError(f"cannot run {program}: {error.strerror}; is Slurm on the PATH here?") from None
-    try:
-        async with asyncio.timeout(TIMEOUT_S):
-            output, complaints = await asyncio.gather(_read(process, process.stdout), _read(process, process.stderr))
-            status = await process.wait()
-    except (TimeoutError, asyncio.CancelledError) as error:
-        _kill(process)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(1):
-                await process.communicate()
-        if isinstance(error, TimeoutError):
-            raise SourceError(f"{program}: no answer in {TIMEOUT_S} s; the controller may be hung") from None
-        raise
-    if max(len(output), len(complaints)) > MAX_OUTPUT_BYTES:
-        raise SourceError(f"{program}: more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB of output")
-    lines = filter(None, map(str.strip, complaints.decode(errors="replace").splitlines()))
-    remarks = [line.removeprefix(f"{program}: ")[:_MAX_STDERR_LINE_CHARS] for line in lines]
-    return SlurmOutput(status, output.decode(errors="replace"), remarks)
-
-
-async def _read(process: asyncio.subprocess.Process, stream: asyncio.StreamReader | None) -> bytearray:
-    data = bytearray()
-    while stream and (chunk := await stream.read(2**18)):
-        if len(data) > MAX_OUTPUT_BYTES:
-            _kill(process)
-        else:
-            data += chunk
-    return data
-
-
-def _kill(process: asyncio.subprocess.Process) -> None:
-    """End its whole group, since many sites wrap the commands in scripts."""
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
+    lines = (line.strip() for line in output.stderr.decode(errors="replace").splitlines())
+    stderr_lines = [line.removeprefix(f"{program}: ")[:_MAX_STDERR_LINE_CHARS] for line in lines if line]
+    return SlurmOutput(output.status, output.stdout.decode(errors="replace"), stderr_lines)
