@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobtop.sources.base import SourceOptions
-from jobtop.sources.ducc.logfile import source as log
+from jobtop.sources.ducc.logfile import tail
 from jobtop.sources.ducc.logfile.translator import LogTranslator
-from jobtop.sources.files import reader as file
+from jobtop.sources.files import reader
 from jobtop.sources.registry import open_source
 from tests.events import as_lines, every_view, fold, rows, small_cluster
 from tests.servers import exported, jobtop
@@ -79,7 +79,7 @@ async def test_every_line_form_gives_one_row_for_each_exchange():
 @pytest.mark.parametrize(
     "content",
     [
-        pytest.param(file.BOM + LINES.replace(b"\n", b" \r\n\r\n"), id="BOM, CRLF, blank lines"),
+        pytest.param(reader.BOM + LINES.replace(b"\n", b" \r\n\r\n"), id="BOM, CRLF, blank lines"),
         pytest.param(b"\n  " + LINES.replace(b"\n", b"\n\t").rstrip(), id="indented, no last newline"),
         pytest.param(b"\tat org.example.A.b(A.java:1)\n" + LINES, id="begins inside a stack trace"),
         pytest.param(b"\tat org.example.A.b(A.java:1)\r" + LINES.replace(b"\n", b"\r"), id="CR"),
@@ -89,7 +89,7 @@ async def test_every_line_form_gives_one_row_for_each_exchange():
 )
 async def test_ordinary_variants_read_the_same(content, monkeypatch):
     expected = every_view((await read(LINES)).fleet)
-    monkeypatch.setattr(file, "_BLOCK_BYTES", 50)
+    monkeypatch.setattr(reader, "_BLOCK_BYTES", 50)
     seen = await read(content)
     assert (every_view(seen.fleet), seen.causes) == (expected, [])
 
@@ -189,7 +189,7 @@ def test_a_log_that_has_just_been_rotated_points_to_the_older_one():
 
 def test_events_are_events_whatever_the_name_and_whatever_they_quote():
     Path("or.mon").write_bytes(line(0, 1, "Start") + as_lines([{"taskId": 1, "phases": [], **small_cluster()[1]}]))
-    assert type(open_source("or.mon", SourceOptions())) is file.EventFileSource
+    assert type(open_source("or.mon", SourceOptions())) is reader.EventFileSource
 
 
 def test_export_reads_it_to_its_end_from_a_file_or_a_gzipped_pipe_in_any_zone():
@@ -206,8 +206,8 @@ def append(content, name="or.mon"):
 
 @pytest.fixture
 def eager(monkeypatch):
-    monkeypatch.setattr(log, "FOLLOW_EVERY_S", 0.01)
-    monkeypatch.setattr(log, "GONE_AFTER_S", 0.05)
+    monkeypatch.setattr(tail, "FOLLOW_EVERY_S", 0.01)
+    monkeypatch.setattr(tail, "GONE_AFTER_S", 0.05)
 
 
 async def test_it_is_followed_from_empty_through_half_lines_and_rotations(eager):

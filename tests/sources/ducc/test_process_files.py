@@ -10,7 +10,7 @@ import pytest
 from jobtop.export.build import build_table
 from jobtop.export.formats import FORMATS, format_of
 from jobtop.protocol.framing import BOM
-from jobtop.sources.ducc.process_files import source as folder
+from jobtop.sources.ducc.process_files import source
 from jobtop.views.base.sorting import Sort
 from jobtop.views.catalog import VIEWS
 from jobtop.views.vocabulary import parse_query
@@ -45,7 +45,7 @@ def written(fleet, query=""):
 
 @pytest.fixture(autouse=True)
 def short_rewrite(monkeypatch):
-    monkeypatch.setattr(folder, "REWRITE_S", 0.1)
+    monkeypatch.setattr(source, "REWRITE_S", 0.1)
 
 
 async def test_every_field_is_read_in_the_right_unit():

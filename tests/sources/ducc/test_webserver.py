@@ -4,8 +4,9 @@ import pytest
 
 from jobtop.errors import BadAddress
 from jobtop.sources.base import SourceOptions
-from jobtop.sources.ducc.webserver import source as web
-from jobtop.sources.ducc.webserver.jobs import job_events, process_event
+from jobtop.sources.ducc.webserver import source
+from jobtop.sources.ducc.webserver.jobs import job_events
+from jobtop.sources.ducc.webserver.processes import process_event
 from jobtop.sources.registry import open_source
 from tests.servers import closed_port, eventually, exported, jobtop
 from tests.sources.ducc.fake_webserver import REDIRECT, RELEASES, DuccServer, Machine, job_row, process_row
@@ -17,7 +18,7 @@ ACCEPTED = 1394010900
 
 @pytest.fixture
 def ducc(monkeypatch):
-    monkeypatch.setattr(web, "_FLOOR_S", 0)
+    monkeypatch.setattr(source, "_FLOOR_S", 0)
     with DuccServer() as server:
         yield server
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from jobtop.model.fleet import Fleet
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
-from jobtop.sources.slurm import client as commands
+from jobtop.sources.slurm import client
 from jobtop.sources.slurm.client import SlurmOutput
 from jobtop.sources.slurm.environment import command_environment
 from jobtop.sources.slurm.source import SlurmSource
@@ -106,7 +106,7 @@ class Replay:
         self._loop = asyncio.SelectorEventLoop(self._selector)
         monkeypatch.setattr(time, "monotonic", lambda: self._selector.elapsed_s)
         monkeypatch.setattr(time, "time", lambda: CAPTURED_AT + self._selector.elapsed_s)
-        monkeypatch.setattr(commands, "execute", self._execute)
+        monkeypatch.setattr(client, "execute", self._execute)
 
     def start(self, address="slurm", watch=(), interval_s=None, settle_s=3):
         self.session = Session(Fleet(), [(None, SlurmSource(address, SourceOptions(interval_s)))], wall=time.time)

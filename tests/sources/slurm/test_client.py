@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from jobtop.errors import SourceError
-from jobtop.sources.slurm import client as commands
+from jobtop.sources.slurm import client
 from tests.servers import eventually, jobtop
 
 
@@ -31,17 +31,17 @@ def has_ended(pid):
 
 async def test_a_wrapper_that_never_answers_is_ended_with_its_child(script, monkeypatch):
     script("squeue", "sleep 600 & echo $! > pid; wait")
-    monkeypatch.setattr(commands, "TIMEOUT_S", 1)
+    monkeypatch.setattr(client, "TIMEOUT_S", 1)
     with pytest.raises(SourceError, match="squeue: no answer in 1 s"):
-        await commands.execute(("squeue",))
+        await client.execute(("squeue",))
     await eventually(lambda: has_ended(int(Path("pid").read_text())))
 
 
 async def test_endless_output_is_refused(script, monkeypatch):
     script("squeue", "exec yes")
-    monkeypatch.setattr(commands, "MAX_OUTPUT_BYTES", 2**20)
+    monkeypatch.setattr(client, "MAX_OUTPUT_BYTES", 2**20)
     with pytest.raises(SourceError, match="limit of 1 MiB"):
-        await commands.execute(("squeue",))
+        await client.execute(("squeue",))
 
 
 def test_an_error_printed_with_exit_0_fails_an_export_of_that_view_alone(script):

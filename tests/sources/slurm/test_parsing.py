@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobtop.errors import SourceError
-from jobtop.sources.slurm import field_parsers as values
-from jobtop.sources.slurm import gres
+from jobtop.sources.slurm import field_parsers, gres
 from jobtop.sources.slurm.jobs import job_event
 from jobtop.sources.slurm.logpaths import log_paths
 from jobtop.sources.slurm.nodes import node_state
@@ -29,11 +28,17 @@ def test_node_states(line):
 @pytest.mark.parametrize(
     ("read", "cases"),
     [
-        (values.parse_duration_s, {"UNLIMITED": None, "Partition_Limit": None, "3-04:05:06": 273_906, "7:08": 428}),
-        (values.parse_duration_s, {"1:02:03": 3723, "00:04.250": 4, "213503982334-14:25:51": None, "INVALID": None}),
-        (values.parse_size, {"400M": 400 * 2**20, "1.50G": 3 * 2**29, "57159": 57159, "0": 0, "": None}),
-        (values.parse_exit, {"0": "0", "768": "3", "11": "signal 11", "139": "signal 11", "3:0": "3"}),
-        (values.parse_exit, {"0:11": "signal 11", "139:0": "139", "N/A": None}),
+        (
+            field_parsers.parse_duration_s,
+            {"UNLIMITED": None, "Partition_Limit": None, "3-04:05:06": 273_906, "7:08": 428},
+        ),
+        (
+            field_parsers.parse_duration_s,
+            {"1:02:03": 3723, "00:04.250": 4, "213503982334-14:25:51": None, "INVALID": None},
+        ),
+        (field_parsers.parse_size, {"400M": 400 * 2**20, "1.50G": 3 * 2**29, "57159": 57159, "0": 0, "": None}),
+        (field_parsers.parse_exit, {"0": "0", "768": "3", "11": "signal 11", "139": "signal 11", "3:0": "3"}),
+        (field_parsers.parse_exit, {"0:11": "signal 11", "139:0": "139", "N/A": None}),
         (gres.gpu_count, {"gpu:l4:4(S:0,1),gpu:t4:2,shard:16": 6, "(null)": None, "gpu:0": 0, "gpu_mem:8": None}),
         (gres.gpu_count, {"gpu:l4:2(IDX:0,3),gpu:t4:0(IDX:N/A),shard:0": 2, "gpu:(null):3(IDX:0-2)": 3}),
         (gres.gpu_count, {"gres:gpu:2": 2, "gres/gpu:a100:3": 3, "gres/gpu": 1, "gres/gpu:a100": 1, "gres/gpu=4": 4}),
@@ -42,9 +47,12 @@ def test_node_states(line):
         (gres.share_count, {"gpu:2,shard:1K(S:0)": 1024, "gres/mps:50": 50, "gres:shard": 1, "gpu:2": 0}),
         (gres.gpus_in_use, {"gpu:1,shard:(null):1(IDX:0),mps:0": 2, "gpu:t4:0(IDX:N/A),mps:t4:0(IDX:N/A)": 0}),
         (gres.gpus_in_use, {"gpu:(null):1(IDX:2),shard:(null):13(3/10,10/10,0/10)": 3, "(null)": 0}),
-        (values.parse_node_list, {"a,b": ("a", "b"), "": None, "n[3-": None, "gpu[9-10]-ib": ("gpu9-ib", "gpu10-ib")}),
-        (values.parse_node_list, {"r[1-2]n[09-10]": ("r1n09", "r1n10", "r2n09", "r2n10")}),
-        (values.parse_task_ranges, {"4-20:4,31%2": [range(4, 21, 4), range(31, 32)], "1,4,9...": None}),
+        (
+            field_parsers.parse_node_list,
+            {"a,b": ("a", "b"), "": None, "n[3-": None, "gpu[9-10]-ib": ("gpu9-ib", "gpu10-ib")},
+        ),
+        (field_parsers.parse_node_list, {"r[1-2]n[09-10]": ("r1n09", "r1n10", "r2n09", "r2n10")}),
+        (field_parsers.parse_task_ranges, {"4-20:4,31%2": [range(4, 21, 4), range(31, 32)], "1,4,9...": None}),
     ],
 )
 def test_values(read, cases):
@@ -52,12 +60,12 @@ def test_values(read, cases):
 
 
 def test_each_range_of_nodes_keeps_its_own_padding():
-    assert set(values.parse_node_list("x[001-002,7]")) == {"x001", "x002", "x7"}
+    assert set(field_parsers.parse_node_list("x[001-002,7]")) == {"x001", "x002", "x7"}
 
 
 @given(st.sets(st.builds("{}{:03}".format, st.sampled_from(["n", "gpu-"]), st.integers(0, 120)), min_size=1))
 def test_folded_names_expand_again(names):
-    assert set(values.parse_node_list(fold_names(names))) == names
+    assert set(field_parsers.parse_node_list(fold_names(names))) == names
 
 
 @given(st.lists(st.text(), max_size=4))

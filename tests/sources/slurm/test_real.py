@@ -12,8 +12,7 @@ from jobtop.model.fleet import Fleet
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source
-from jobtop.sources.slurm import client as commands
-from jobtop.sources.slurm import questions
+from jobtop.sources.slurm import client, commands
 from jobtop.sources.slurm.field_parsers import parse_tres
 from jobtop.sources.slurm.records import JobRecord, parse_listing
 from tests.events import rows
@@ -135,17 +134,17 @@ async def test_draining_a_node(slurm):
 
 
 async def test_each_command_costs_what_the_budget_is_told(slurm):
-    own = (await commands.execute(questions.OWN_JOBS.argv)).stdout
+    own = (await client.execute(commands.OWN_JOBS.argv)).stdout
     job = next(job for job in parse_listing(JobRecord, own) if job.id == slurm.steps)
     last_task = job._replace(id=f"{job.id}_1")
     for command in [
-        *(questions.NODES, questions.OWN_JOBS, questions.ALL_JOBS, questions.jobs([job.id])),
-        *(questions.jobs([job.id, slurm.gpu]), questions.steps([job.id, slurm.array])),
-        *(questions.usage(job, []), questions.pids(job, []), questions.usage(last_task, ["0", "batch"])),
-        *(questions.CONFIG, questions.ALL_ALLOCATIONS, questions.allocations([job]), questions.managed_steps(job)),
+        *(commands.NODES, commands.OWN_JOBS, commands.ALL_JOBS, commands.jobs([job.id])),
+        *(commands.jobs([job.id, slurm.gpu]), commands.steps([job.id, slurm.array])),
+        *(commands.usage(job, []), commands.pids(job, []), commands.usage(last_task, ["0", "batch"])),
+        *(commands.CONFIG, commands.ALL_ALLOCATIONS, commands.allocations([job]), commands.managed_steps(job)),
     ]:
         before = slurm.requests_served()
-        assert (await commands.execute(command.argv)).stdout
+        assert (await client.execute(command.argv)).stdout
         assert 0 < slurm.requests_served() - before <= command.requests, command.purpose
 
 

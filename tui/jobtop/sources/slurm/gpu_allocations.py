@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from jobtop.errors import SourceError
 from jobtop.sources.polling import Budget
-from jobtop.sources.slurm import questions
+from jobtop.sources.slurm import commands
 from jobtop.sources.slurm.client import SlurmClient
 from jobtop.sources.slurm.field_parsers import parse_node_list
 from jobtop.sources.slurm.gres import device_fractions, gpu_count, share_count
@@ -41,11 +41,11 @@ class _JobGres:
 class GpuAllocations:
     """Looks up and remembers the GPUs that the jobs of one listing were given."""
 
-    def __init__(self, commands: SlurmClient, budget: Budget) -> None:
+    def __init__(self, client: SlurmClient, budget: Budget) -> None:
         self.failure: SourceError | None = None
         """Why some jobs of the last listing could not be looked up."""
         self.has_been_needed = False
-        self._client = commands
+        self._client = client
         self._budget = budget
         self._pacer = Pacer()
         self._gres_by_node: Mapping[str, str] = {}
@@ -97,10 +97,10 @@ class GpuAllocations:
         return next(filter(None, map(self._gres_by_node.get, names or ())), None)
 
     async def _look_up(self, jobs: Sequence[JobRecord]) -> None:
-        question = questions.allocations(jobs)
-        if self._budget.spare < question.requests:
+        command = commands.allocations(jobs)
+        if self._budget.spare < command.requests:
             raise SourceError("scontrol has not been asked yet")
-        details = await self._parse((await self._client.run(question, self._budget)).stdout)
+        details = await self._parse((await self._client.run(command, self._budget)).stdout)
         for job in jobs:
             await self._pacer.maybe_yield()
             own = details[job.raw_id]

@@ -13,7 +13,7 @@ from jobtop.protocol.framing import Batch, RawEvent
 from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import WATCH_AND_REFRESH, Budget, Poll, run_polls
-from jobtop.sources.slurm import questions
+from jobtop.sources.slurm import commands
 from jobtop.sources.slurm.client import SlurmClient, SlurmCommand
 from jobtop.sources.slurm.environment import cluster_note
 from jobtop.sources.slurm.gpu_allocations import GpuAllocations
@@ -65,7 +65,7 @@ class _Poller:
         self._budget = Budget(REQUESTS_A_MINUTE, min(site_s, 60))
         self._watch_budget = Budget(WATCH_REQUESTS_A_MINUTE, min(site_s, 60))
         self._requests = requests
-        self._listing = questions.ALL_JOBS if is_of_all else questions.OWN_JOBS
+        self._listing = commands.ALL_JOBS if is_of_all else commands.OWN_JOBS
         self._client = SlurmClient()
         self._nodes, self._queue, self._statistics = NodeTracker(), JobQueue(), SdiagTracker()
         self._steps = StepReader(self._client, self._watch_budget, own_s)
@@ -101,7 +101,7 @@ class _Poller:
 
     def _ready_at(self) -> float:
         """Every poll waits until the costliest can be afforded, or the cheap ones would starve it."""
-        lookup = questions.ALL_ALLOCATIONS.requests if self._gpus["main"].has_been_needed else 0
+        lookup = commands.ALL_ALLOCATIONS.requests if self._gpus["main"].has_been_needed else 0
         return self._budget.ready_at(self._listing.requests + lookup)
 
     def drain_side_events(self) -> list[RawEvent]:
@@ -116,11 +116,11 @@ class _Poller:
         return [] if self._jobs_note == before else [{"type": "source", "scope": ["jobs"], "note": self._jobs_note}]
 
     async def _read_nodes(self) -> list[RawEvent]:
-        records = await self._list(NodeRecord, questions.NODES, self._budget)
+        records = await self._list(NodeRecord, commands.NODES, self._budget)
         return synced(["nodes"], await self._collect(self._nodes.events(records, time.time())))
 
     async def _read_statistics(self) -> list[RawEvent]:
-        answer = await self._client.run(questions.STATISTICS, self._budget)
+        answer = await self._client.run(commands.STATISTICS, self._budget)
         return self._statistics.events(answer.stdout, time.time())
 
     async def _read_jobs(self) -> list[RawEvent]:
@@ -171,7 +171,7 @@ class _Poller:
     async def _list_named(self, numbers: set[str]) -> list[JobRecord]:
         if not numbers - self._absent:
             return []
-        records = await self._list(JobRecord, questions.jobs(numbers - self._absent), self._watch_budget)
+        records = await self._list(JobRecord, commands.jobs(numbers - self._absent), self._watch_budget)
         self._absent |= self._missing_from(records, numbers)
         return records
 

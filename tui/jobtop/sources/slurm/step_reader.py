@@ -10,7 +10,7 @@ from math import inf
 from jobtop.errors import SourceError
 from jobtop.protocol.framing import RawEvent
 from jobtop.sources.polling import Budget
-from jobtop.sources.slurm import questions
+from jobtop.sources.slurm import commands
 from jobtop.sources.slurm.client import SlurmClient, SlurmCommand
 from jobtop.sources.slurm.environment import chosen_cluster
 from jobtop.sources.slurm.jobs import is_finished
@@ -43,8 +43,8 @@ def job_numbers(names: Iterable[str]) -> dict[str, str]:
 
 
 class StepReader:
-    def __init__(self, commands: SlurmClient, budget: Budget, interval_s: float) -> None:
-        self._client = commands
+    def __init__(self, client: SlurmClient, budget: Budget, interval_s: float) -> None:
+        self._client = client
         self._budget = budget
         self._interval_s = interval_s
         self._steps: dict[str, dict[str, Step]] = {}
@@ -81,7 +81,7 @@ class StepReader:
         live = [job for job in jobs.values() if not is_finished(job)]
         found: list[StepRecord] = []
         if numbers := {job.array_id if job.array_id in names else job.raw_id for job in live}:
-            found += parse_listing(StepRecord, (await self._client.run(questions.steps(numbers), self._budget)).stdout)
+            found += parse_listing(StepRecord, (await self._client.run(commands.steps(numbers), self._budget)).stdout)
         now = time.time()
         before = {job_id: self._steps.pop(job_id) for job_id in jobs if job_id in self._steps}
         # squeue calls a step's job by either of its ids.
@@ -102,14 +102,14 @@ class StepReader:
                 del self._steps[job_id]
         self._sampled_at = {job_id: at for job_id, at in self._sampled_at.items() if job_id in self._steps}
 
-    def _can_afford(self, question: SlurmCommand) -> bool:
-        return self._budget.spare >= question.requests + RESERVED_REQUESTS
+    def _can_afford(self, command: SlurmCommand) -> bool:
+        return self._budget.spare >= command.requests + RESERVED_REQUESTS
 
     async def _read_config(self) -> None:
-        if time.monotonic() >= self._config_due_at and self._can_afford(questions.CONFIG):
+        if time.monotonic() >= self._config_due_at and self._can_afford(commands.CONFIG):
             self._config_due_at = time.monotonic() + RETRY_CONFIG_AFTER_S
             with suppress(SourceError):
-                self._config = parse_config((await self._client.run(questions.CONFIG, self._budget)).stdout)
+                self._config = parse_config((await self._client.run(commands.CONFIG, self._budget)).stdout)
                 self._config_due_at = inf
 
     async def _read_usage(self, job: JobRecord) -> bool:
@@ -123,18 +123,18 @@ class StepReader:
             # Each refusal is an error in the log of every node.
             _set_usage_problem(steps.values(), NO_ACCESS)
             return True
-        if not self._can_afford(questions.usage(job, steps)):
+        if not self._can_afford(commands.usage(job, steps)):
             return False
         began = time.time()
         # sstat is asked for this task's steps by name, so it cannot find new ones. A step manager needs `extern`.
         if job.is_last_task and self._config.may_have_step_manager and "extern" in steps:
             await self._describe_unlisted(job)
-        question = questions.usage(job, steps)
-        if self._budget.spare < question.requests:
+        command = commands.usage(job, steps)
+        if self._budget.spare < command.requests:
             return False
         self._sampled_at[job.id] = began
         try:
-            answer = await self._client.run(question, self._budget)
+            answer = await self._client.run(command, self._budget)
         except SourceError as error:
             _set_usage_problem(steps.values(), str(error))
             return False
@@ -167,11 +167,11 @@ class StepReader:
 
     async def _describe_unlisted(self, job: JobRecord) -> bool:
         """Bring the steps that squeue does not list up to date. Return whether scontrol could tell."""
-        question, steps = questions.managed_steps(job), self._steps[job.id]
-        if not self._can_afford(question):
+        command, steps = commands.managed_steps(job), self._steps[job.id]
+        if not self._can_afford(command):
             return False
         try:
-            found = parse_scontrol_steps((await self._client.run(question, self._budget)).stdout)
+            found = parse_scontrol_steps((await self._client.run(command, self._budget)).stdout)
         except SourceError:
             return False
         records = {name: record for record in found if (name := _step_name(job, record.id))}
@@ -186,10 +186,10 @@ class StepReader:
 
     async def _read_pids_by_node(self, job: JobRecord, steps: dict[str, Step]) -> None:
         unplaced = {name: step for name, step in steps.items() if step.lacks_pids and step.usage_problem is None}
-        question = questions.pids(job, unplaced)
-        if unplaced and self._can_afford(question):
+        command = commands.pids(job, unplaced)
+        if unplaced and self._can_afford(command):
             with suppress(SourceError):
-                for row in parse_sstat(PidsRecord, (await self._client.run(question, self._budget)).stdout):
+                for row in parse_sstat(PidsRecord, (await self._client.run(command, self._budget)).stdout):
                     if step := unplaced.get(_step_name(job, row.step) or ""):
                         step.pids_by_node[row.node] = row.pids
 

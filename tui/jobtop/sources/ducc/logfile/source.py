@@ -1,30 +1,23 @@
 """DUCC's `or.mon`: read to its end, or followed as it grows and rotates."""
 
-import os
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from io import BufferedReader
 from pathlib import Path
 
 from jobtop.errors import SourceError
 from jobtop.protocol.framing import Batch
 from jobtop.sources.base import SourceOptions
+from jobtop.sources.ducc.logfile.tail import LogTail
 from jobtop.sources.ducc.logfile.translator import TIMER_WITHIN_S, LogTranslator
 from jobtop.sources.files.reader import (
     GZIP_ERRORS,
     FileSource,
     describe_gzip_error,
     gunzip_if_needed,
-    read_blocks,
     read_head,
     split_lines,
 )
-
-FOLLOW_EVERY_S = 0.2
-GONE_AFTER_S = 2.0
-"""Between a rotation's rename and the new file there is a moment with no file."""
-_ROTATED_COPIES = 20
 
 
 class DuccLogSource(FileSource):
@@ -74,62 +67,3 @@ def _may_grow(path: Path) -> bool:
         head = read_head(path).lower()
         return gunzip_if_needed(file) is file and (b"xmon" in head or b"\n" not in head.strip())
     return False
-
-
-class LogTail:
-    def __init__(self, path: Path) -> None:
-        self.problem: str | None = None
-        self._path = path
-        self._last_good = time.monotonic()
-
-    def blocks(self) -> Iterator[bytes]:
-        """Yield all that is ever written, and an empty block each time that there is no more."""
-        path = self._path
-        while True:
-            try:
-                with path.open("rb") as file:
-                    path = yield from self._until_rotated(file)
-                yield b"\n"
-            except OSError as error:
-                path = self._path
-                yield from self._wait(error)
-
-    def _until_rotated(self, file: BufferedReader) -> Generator[bytes, None, Path]:
-        opening = b""
-        while True:
-            trouble = successor = None
-            try:
-                successor = self._successor(os.fstat(file.fileno()))
-            except OSError as error:
-                trouble = error
-            # A file that was emptied in place may already have grown past where we were.
-            start = os.pread(file.fileno(), 256, 0)
-            if not start.startswith(opening) or os.fstat(file.fileno()).st_size < file.tell():
-                return self._path
-            opening = start
-            # Only now, so that what was written just before a rotation is read too.
-            yield from read_blocks(file)
-            if successor:
-                return successor
-            yield from self._wait(trouble)
-
-    def _successor(self, ours: os.stat_result) -> Path | None:
-        """Return the file that was written after ours, which several rotations may have moved on too."""
-        if os.path.samestat(ours, self._path.stat()):
-            return None
-        newer = self._path
-        for number in range(1, _ROTATED_COPIES + 1):
-            copy = Path(f"{self._path}.{number}")
-            with suppress(OSError):
-                if os.path.samestat(ours, copy.stat()):
-                    return newer
-                newer = copy
-        return self._path
-
-    def _wait(self, error: OSError | None) -> Iterator[bytes]:
-        if error is None:
-            self.problem, self._last_good = None, time.monotonic()
-        elif time.monotonic() - self._last_good > GONE_AFTER_S:
-            self.problem = f"cannot read it: {error.strerror}"
-        yield b""
-        time.sleep(FOLLOW_EVERY_S)

@@ -1,6 +1,9 @@
 """Reads the values in the answers of DUCC's web server. They are made for display: text, and bits of HTML."""
 
 import re
+from typing import Any
+
+from jobtop.errors import SourceError
 
 GIB = 2**30
 _MAX_CELL_CHARS = 8192
@@ -45,3 +48,9 @@ def cell_seconds(cell: object) -> int | None:
     if not words or not (found := _CLOCK.match(words[0])):
         return None
     return sum(int(n) * unit for n, unit in zip(reversed(found[0].split(":")), (1, 60, 3600, 86400), strict=False))
+
+
+def check_has_data(rows: list[list[Any]]) -> None:
+    """Raise if a table is empty because the server knows nothing. Its one row then says so, in the first cell."""
+    if rows and rows[0] and (notice := cell_text(rows[0][0])).lower().startswith("no data"):
+        raise SourceError(f"the web server says {notice[:60]!r}; is DUCC up, and this its master head node?")

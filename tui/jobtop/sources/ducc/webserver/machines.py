@@ -10,8 +10,7 @@ from typing import Any
 
 from jobtop.errors import SourceError
 from jobtop.protocol.framing import RawEvent
-from jobtop.sources.ducc.webserver.html_cells import GIB, cell_number, cell_text, cell_tooltip
-from jobtop.sources.ducc.webserver.jobs import check_has_data
+from jobtop.sources.ducc.webserver.html_cells import GIB, cell_number, cell_text, cell_tooltip, check_has_data
 
 _COLUMNS_2_1 = (
     "status",

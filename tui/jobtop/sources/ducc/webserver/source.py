@@ -16,8 +16,9 @@ from jobtop.protocol.events import FINISHED_JOB_STATES
 from jobtop.protocol.framing import RawEvent
 from jobtop.sources.base import Batches, Source, SourceOptions
 from jobtop.sources.ducc.field_parsers import is_ducc_id
-from jobtop.sources.ducc.webserver.jobs import job_events, process_event
+from jobtop.sources.ducc.webserver.jobs import job_events
 from jobtop.sources.ducc.webserver.machines import counts_shares, node_from_list_entry, nodes_in_table
+from jobtop.sources.ducc.webserver.processes import process_event
 from jobtop.sources.polling import WATCH_AND_REFRESH, Poll, run_polls
 from jobtop.sources.syncs import opening, synced
 
