@@ -100,7 +100,7 @@ class Replayer:
             if self._echo is not None:
                 self._echo(cluster, event, seq)
             if not number % _STEP_EVENTS:
-                self._fleet.log.trim()
+                self._fleet.registry.trim_logs()
                 yield
 
     def _open_cluster(self, name: str, clock: float) -> Cluster:
@@ -116,7 +116,7 @@ class Replayer:
             later_steps_s = self._tape.steps_from(name, self._position.next_numbers[name])
             cluster.clock.now = max(cluster.clock.now, moment - later_steps_s)
             cluster.update_activity()
-        self._fleet.log.trim()
+        self._fleet.registry.trim_logs()
         # How the reading itself went is no part of the past.
         for stream, live in zip(self._fleet.streams, self._live.streams, strict=True):
             stream.link, stream.has_ended, stream.accepted = live.link, live.has_ended, live.accepted

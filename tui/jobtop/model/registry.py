@@ -1,7 +1,9 @@
 """The sources that have been heard from, and what they share."""
 
 from itertools import count
+from typing import Any
 
+from jobtop.model.boundedlog.log import BoundedLog
 from jobtop.model.cluster import Cluster
 from jobtop.model.exchanges.log import ExchangeLog
 from jobtop.model.exchanges.slow_thresholds import SlowRules
@@ -18,6 +20,16 @@ class ClusterRegistry(Mutable):
         self.log = ExchangeLog(keep)
         self.peaks = Peaks()
         self._slow_rules = slow_rules
+
+    @property
+    def logs(self) -> tuple[BoundedLog[Any], ...]:
+        """Every bounded log of the model. A new one is listed here, and nowhere else."""
+        return (self.log,)
+
+    def trim_logs(self) -> None:
+        """Bring each bounded log within its bound. Called after each batch."""
+        for log in self.logs:
+            log.trim()
 
     def add(self, name: str, wall: float) -> Cluster:
         """Start a source. If its name is taken, it gets a number."""

@@ -25,7 +25,12 @@ class Mutable:
 def _attributes(value: Mutable) -> Iterable[tuple[str, Any]]:
     if hasattr(value, "__dict__"):
         return vars(value).items()
-    return ((name, getattr(value, name)) for name in value.__slots__)
+    return (
+        (name, getattr(value, name))
+        for base in type(value).__mro__
+        for name in vars(base).get("__slots__", ())
+        if name != "__weakref__"
+    )
 
 
 class CompressedTable:

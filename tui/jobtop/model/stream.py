@@ -307,7 +307,7 @@ class Stream(Mutable):
     def _finish_batch(self) -> None:
         for cluster in self.clusters.values():
             cluster.update_activity()
-        self._registry.log.trim()
+        self._registry.trim_logs()
 
     def _open_cluster(self, event: Event, wall: float) -> Cluster:
         field = event.source

@@ -1,107 +1,128 @@
-"""An exchange as the log keeps it: one row, or a packed chunk of them."""
+"""A chunk: about a thousand rows, packed by column."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from operator import attrgetter
-from typing import Any
+from typing import Any, Generic
 
 from msgspec.structs import astuple
 
-from jobtop.model.boundedlog import packing
 from jobtop.model.boundedlog.masks import Mask, Match, ObjectBlock, apply_mask, full_mask
 from jobtop.model.boundedlog.packing import HashIndex, PackedColumn, pack, rising_integers
-from jobtop.model.exchanges.rows import ExchangeRow
+from jobtop.model.boundedlog.schema import R, RowSchema
 
-RowUpdater = Callable[[ExchangeRow], ExchangeRow]
-"""Fills in an open row's `elapsed_s` and `slow`, which depend on its source's clock."""
+_REPACK_ONE_IN = 32
+"""Repacking costs as much as packing, so it waits until more than one row in this many has changed."""
+_LOOK_UP_ONE_IN = 16
+"""When at most one row in this many is wanted, looking each up is quicker than reading whole columns."""
 
-_COLUMN_KINDS: dict[str, Callable[[Sequence[Any]], PackedColumn]] = {
-    "source": packing.repetitive_texts,
-    "seq": packing.integers,
-    "id": packing.TextColumn,
-    "started": packing.floats,
-    "name": packing.repetitive_texts,
-    "direction": packing.CodedColumn,
-    "status": packing.CodedColumn,
-    "elapsed_s": packing.floats,
-    "slow": packing.CodedColumn,
-    "slow_after_s": packing.floats,
-    "job": packing.repetitive_texts,
-    "process": packing.repetitive_texts,
-    "node": packing.repetitive_texts,
-    "warning": packing.repetitive_texts,
-    "details": packing.TextColumn,
-    "missed_before": packing.integers,
-}
-"""In the order of the row's fields."""
+RowUpdater = Callable[[R], R]
+"""Fills in the fields of an open row that depend on the time, and returns any other row as it is."""
 
 
-def matching_numbers(rows: Sequence[ExchangeRow], match: Match, aged: RowUpdater) -> Iterator[int]:
-    rows = [aged(row) if row.status == "open" else row for row in rows]
-    return (row.number for row in apply_mask(rows, match(ObjectBlock(rows, attrgetter))))
+def matching_rows(rows: Sequence[R], match: Match | None, update_row: RowUpdater[R] | None) -> Iterator[R]:
+    """Yield the unpacked rows that match, each brought up to date before it is tested."""
+    if update_row is not None:
+        rows = list(map(update_row, rows))
+    return iter(rows) if match is None else apply_mask(rows, match(ObjectBlock(rows, attrgetter)))
+
+
+def matching_numbers(rows: Sequence[R], match: Match, update_row: RowUpdater[R] | None) -> Iterator[int]:
+    """Yield the numbers of the unpacked rows that match."""
+    return (row.number for row in matching_rows(rows, match, update_row))
 
 
 @dataclass(frozen=True, slots=True)
-class Chunk:
-    """Rows packed by column. Never changed, so copies of the log share it."""
+class Chunk(Generic[R]):
+    """Rows packed by column, which can be filtered as a `RowBlock`. It never changes, so snapshots share it."""
 
+    schema: RowSchema[R]
     numbers: Sequence[int]
     columns: Mapping[str, PackedColumn]
-    job_index: HashIndex
-    overrides: Mapping[int, ExchangeRow]
-    """Rows that are open, or have changed since packing. They override the columns."""
+    index: HashIndex | None
+    """Of the schema's `index_field`, as it was when packed."""
+    overrides: dict[int, R]
+    """By number, the rows that are open or have changed since packing. They take the place of the packed ones."""
 
     @classmethod
-    def of(cls, rows: Sequence[ExchangeRow]) -> "Chunk":
-        values = dict(zip(ExchangeRow.__struct_fields__, zip(*map(astuple, rows), strict=True), strict=True))
-        columns = {name: pack(values[name], kind) for name, kind in _COLUMN_KINDS.items()}
-        still_open = {row.number: row for row in apply_mask(rows, columns["status"].among(("open",)))}
-        return cls(rising_integers(values["number"]), columns, HashIndex(set(values["job"])), still_open)
+    def of(cls, rows: Sequence[R], schema: RowSchema[R]) -> "Chunk[R]":
+        """Pack rows, given by ascending number."""
+        transposed = zip(*map(astuple, rows), strict=True)
+        values = dict(zip(schema.row_type.__struct_fields__, transposed, strict=True))
+        columns = {field: pack(values[field], packer) for field, packer in schema.packers.items()}
+        index = None if schema.index_field is None else HashIndex(set(values[schema.index_field]))
+        chunk = cls(schema, rising_integers(values["number"]), columns, index, overrides={})
+        chunk.overrides.update({row.number: row for row in apply_mask(rows, schema.open_mask(chunk))})
+        return chunk
 
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def get(self, number: int) -> ExchangeRow | None:
+    def get(self, number: int) -> R | None:
+        """Unpack the row with this number, if it is here."""
         if number in self.overrides:
             return self.overrides[number]
         index = bisect_left(self.numbers, number)
         if index == len(self.numbers) or self.numbers[index] != number:
             return None
-        return ExchangeRow(number, *[column[index] for column in self.columns.values()])
+        return self.schema.row_type(number, *[column[index] for column in self.columns.values()])
 
-    def rows(self, numbers: Sequence[int]) -> list[ExchangeRow]:
+    def rows(self, numbers: Sequence[int]) -> list[R]:
+        """Unpack those of these rows that are here."""
         return list(filter(None, map(self.get, numbers)))
 
-    def with_row(self, row: ExchangeRow) -> "Chunk":
-        chunk = Chunk(self.numbers, self.columns, self.job_index, {**self.overrides, row.number: row})
-        # Repacking costs as much as packing, so wait until it frees a good many rows for good.
-        if len(chunk.overrides) > len(self) // 32 and all(other.status != "open" for other in chunk.overrides.values()):
-            return Chunk.of(chunk.rows(self.numbers))
+    def with_row(self, row: R) -> "Chunk[R]":
+        """Return a chunk in which this row replaces the one with its number."""
+        chunk = Chunk(self.schema, self.numbers, self.columns, self.index, {**self.overrides, row.number: row})
+        if len(chunk.overrides) > len(self) // _REPACK_ONE_IN and not self.schema.any_open(chunk.overrides.values()):
+            return Chunk.of(chunk.rows(self.numbers), self.schema)
         return chunk
 
-    def matching(self, match: Match, aged: RowUpdater) -> Sequence[int]:
+    def may_hold(self, keys: Sequence[int]) -> bool:
+        """Whether any row's `index_field` may have a value with one of these `HashIndex.keys`."""
+        return bool(self.overrides) or self.index is None or self.index.may_hold(keys)
+
+    def matching(self, match: Match, update_row: RowUpdater[R] | None) -> Sequence[int]:
+        """Return the numbers of the rows that match, in order."""
         mask = match(self)
         if not self.overrides:
             return self.numbers if mask == full_mask(len(self)) else list(apply_mask(self.numbers, mask))
         packed = [number for number in apply_mask(self.numbers, mask) if number not in self.overrides]
-        return sorted([*packed, *matching_numbers(list(self.overrides.values()), match, aged)])
+        return sorted([*packed, *matching_numbers(list(self.overrides.values()), match, update_row)])
 
     def closed_fields(self, fields: Sequence[str], match: Match | None, start: int) -> list[tuple[Any, ...]]:
         """Return the number and some fields of each matching row from `start` on that is not open, in order."""
-        mask = full_mask(len(self)) if match is None else match(self)
+        mask = self._mask(match)
         found: list[tuple[Any, ...]] = []
         if mask:
             packed = zip(self.numbers, *(self.columns[field] for field in fields), strict=True)
             found += compress(packed, mask.to_bytes(len(self), "little"))
         if self.overrides:
-            loose = [row for row in self.overrides.values() if row.status != "open"]
-            passing = loose if match is None else apply_mask(loose, match(ObjectBlock(loose, attrgetter)))
-            found = sorted(
-                [*(row for row in found if row[0] not in self.overrides), *map(attrgetter("number", *fields), passing)]
-            )
+            changed = matching_rows(self.schema.without_open(self.overrides.values()), match, update_row=None)
+            unchanged = (values for values in found if values[0] not in self.overrides)
+            found = sorted([*unchanged, *map(attrgetter("number", *fields), changed)])
         return found[bisect_left(found, (start,)) :]
+
+    def matching_fields(
+        self, fields: Sequence[str], match: Match | None, update_row: RowUpdater[R] | None, start: int
+    ) -> list[tuple[Any, ...]]:
+        """Return two or more fields of each matching row from `start` on, in order, without unpacking the others."""
+        flags = bytearray(self._mask(match).to_bytes(len(self), "little"))
+        skipped = bisect_left(self.numbers, start)
+        flags[:skipped] = bytes(skipped)
+        fields_of = attrgetter(*fields)
+        candidates = [row for row in self.overrides.values() if row.number >= start]
+        overriding = {row.number: fields_of(row) for row in matching_rows(candidates, match, update_row)}
+        for number in self.overrides:
+            flags[bisect_left(self.numbers, number)] = number in overriding
+        found = _read_flagged([self.columns[field] for field in fields], flags)
+        if overriding:
+            # `overriding.get(number, packed_values)` for each row, without a Python loop.
+            return list(map(overriding.get, compress(self.numbers, flags), found))
+        return found
 
     def where(self, field: str, test: Callable[[Any], bool]) -> Mask:
         return self.columns[field].where(test)
@@ -111,3 +132,14 @@ class Chunk:
 
     def containing(self, field: str, needle: str) -> Mask:
         return self.columns[field].containing(needle)
+
+    def _mask(self, match: Match | None) -> Mask:
+        return full_mask(len(self)) if match is None else match(self)
+
+
+def _read_flagged(columns: Sequence[PackedColumn], flags: bytearray) -> list[tuple[Any, ...]]:
+    """Return the columns' values for each row whose flag is 1."""
+    if flags.count(1) * _LOOK_UP_ONE_IN > len(flags):
+        return list(zip(*(compress(column, flags) for column in columns), strict=True))
+    indexes = [found.start() for found in re.finditer(b"\1", flags)]
+    return list(zip(*(map(column.__getitem__, indexes) for column in columns), strict=True))

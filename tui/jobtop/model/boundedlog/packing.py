@@ -38,6 +38,10 @@ class PackedColumn:
         return self.where(lambda text: needle in fold_case(text))
 
 
+Packer = Callable[[Sequence[Any]], PackedColumn]
+"""Packs the values of one column of a chunk."""
+
+
 class ConstantColumn(PackedColumn):
     def __init__(self, value: object, size: int) -> None:
         self._value = value
@@ -176,6 +180,6 @@ def repetitive_texts(values: Sequence[str | None]) -> PackedColumn:
         return TextColumn(values)
 
 
-def pack(values: Sequence[Any], kind: Callable[[Sequence[Any]], PackedColumn]) -> PackedColumn:
+def pack(values: Sequence[Any], packer: Packer) -> PackedColumn:
     is_constant = values[0] == values[-1] and values.count(values[0]) == len(values)
-    return ConstantColumn(values[0], len(values)) if is_constant else kind(values)
+    return ConstantColumn(values[0], len(values)) if is_constant else packer(values)

@@ -1,62 +1,54 @@
-"""A run of exchange rows that grows at the back and is dropped from the front."""
+"""A run of rows that grows at the back and is dropped from the front."""
 
-import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import compress
+from collections.abc import Collection, Iterator, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, Generic
 
-from jobtop.model.boundedlog.chunk import Chunk, RowUpdater, matching_numbers
-from jobtop.model.boundedlog.masks import Mask, Match, ObjectBlock, RowBlock, apply_mask, full_mask
-from jobtop.model.boundedlog.packing import HashIndex, PackedColumn
-from jobtop.model.exchanges.rows import ExchangeRow
+from jobtop.model.boundedlog.chunk import Chunk, RowUpdater, matching_numbers, matching_rows
+from jobtop.model.boundedlog.masks import Match
+from jobtop.model.boundedlog.packing import HashIndex
+from jobtop.model.boundedlog.schema import R, RowSchema
 from jobtop.model.snapshot import Mutable
 
 CHUNK_ROWS = 1024
-_MOST_LOOK_UPS = 16
+_MAX_INDEX_VALUES = 16
+"""With more values to look for than this, a scan does not use the chunks' indexes."""
 _NUMBER = attrgetter("number")
 
 
-def notable(block: RowBlock) -> Mask:
-    """Select the rows that are slow, failed, lost or still open."""
-    return block.where("slow", bool) | (full_mask(len(block)) ^ block.among("status", ("ok",)))
+class RowStore(Mutable, Generic[R]):
+    """Rows by ascending number: the older ones in packed chunks, and the newest in a plain list."""
 
-
-def _picked(columns: Sequence[PackedColumn], flags: bytearray) -> list[tuple[Any, ...]]:
-    if flags.count(1) * 16 > len(flags):
-        return list(zip(*(compress(column, flags) for column in columns), strict=True))
-    indexes = [found.start() for found in re.finditer(b"\1", flags)]
-    return list(zip(*(map(column.__getitem__, indexes) for column in columns), strict=True))
-
-
-class RowStore(Mutable):
     __slots__ = ("_packed_count", "chunks", "floor", "tail")
+    COPY_DEPTHS = (("chunks", 1), ("tail", 1))
 
     def __init__(self) -> None:
-        self.tail: list[ExchangeRow] = []
-        """The newest rows, not packed yet. Most exchanges close while they are here."""
+        self.tail: list[R] = []
+        """The newest rows, not packed yet. Most open rows close while they are here."""
         self.floor = 0
         """Rows numbered below this are gone, even if their chunk is not."""
-        self.chunks: list[Chunk] = []
+        self.chunks: list[Chunk[R]] = []
         self._packed_count = 0
 
     def __len__(self) -> int:
         return self._packed_count + len(self.tail)
 
-    def pack(self) -> None:
+    def pack(self, schema: RowSchema[R]) -> None:
+        """Move whole chunks out of the tail, leaving at least an eighth of a chunk there."""
         while len(self.tail) >= CHUNK_ROWS + CHUNK_ROWS // 8:
-            self.chunks.append(Chunk.of(self.tail[:CHUNK_ROWS]))
+            self.chunks.append(Chunk.of(self.tail[:CHUNK_ROWS], schema))
             self._packed_count += CHUNK_ROWS
             del self.tail[:CHUNK_ROWS]
 
-    def get(self, number: int) -> ExchangeRow | None:
+    def get(self, number: int) -> R | None:
+        """Return the row with this number, if it is here."""
         if (index := self._tail_index(number)) is not None:
             return self.tail[index]
         index = self._chunk_index(number)
         return None if index is None else self.chunks[index].get(number)
 
-    def amend(self, row: ExchangeRow) -> bool:
+    def amend(self, row: R) -> bool:
         """Replace the row that has this number. Return whether it is still here."""
         if (index := self._tail_index(row.number)) is not None:
             self.tail[index] = row
@@ -66,13 +58,13 @@ class RowStore(Mutable):
             return True
         return False
 
-    def drop(self, count: int) -> list[ExchangeRow]:
-        """Drop up to `count` of the oldest rows, and return the notable ones among them."""
+    def drop(self, count: int, wanted: Match | None) -> list[R]:
+        """Drop up to `count` of the oldest rows, and return those among them that `wanted` selects, if it is given."""
         if not self.chunks:
             rows = self.tail[:count]
             del self.tail[:count]
             self.floor = rows[-1].number + 1
-            return [row for row in rows if row.is_notable]
+            return [] if wanted is None else list(matching_rows(rows, wanted, update_row=None))
         chunk = self.chunks[0]
         start = bisect_left(chunk.numbers, self.floor)
         numbers = chunk.numbers[start : start + count]
@@ -80,63 +72,63 @@ class RowStore(Mutable):
         self._packed_count -= len(numbers)
         if numbers[-1] == chunk.numbers[-1]:
             del self.chunks[0]
-        return chunk.rows([n for n in chunk.matching(notable, lambda row: row) if first <= n < self.floor])
+        matches = () if wanted is None else chunk.matching(wanted, update_row=None)
+        return chunk.rows([number for number in matches if first <= number < self.floor])
 
     def scan(
-        self, match: Match | None, aged: RowUpdater, start: int, only_jobs: Collection[str] | None = None
+        self,
+        match: Match | None,
+        update_row: RowUpdater[R] | None,
+        start: int,
+        index_values: Collection[str] | None = None,
     ) -> Iterator[Sequence[int]]:
         """Yield the numbers of the matching rows from `start` on, a chunk at a time.
 
-        `only_jobs` promises that no other job's rows match, which lets most chunks be passed over.
+        `index_values` promises that only rows with one of them in the schema's `index_field` match, which lets most
+        chunks be skipped.
         """
         start = max(start, self.floor)
-        for chunk in self.chunks_from(start, only_jobs):
+        for chunk in self.chunks_from(start, index_values):
             if chunk.numbers[-1] >= start:
-                numbers = chunk.numbers if match is None else chunk.matching(match, aged)
+                numbers = chunk.numbers if match is None else chunk.matching(match, update_row)
                 yield numbers if chunk.numbers[0] >= start else numbers[bisect_left(numbers, start) :]
-        rows = self.tail[bisect_left(self.tail, start, key=_NUMBER) :]
-        yield list(map(_NUMBER, rows) if match is None else matching_numbers(rows, match, aged))
+        rows = self._tail_from(start)
+        yield list(map(_NUMBER, rows) if match is None else matching_numbers(rows, match, update_row))
 
     def read_newest_first(
         self,
         fields: Sequence[str],
         match: Match | None,
-        aged: RowUpdater,
+        update_row: RowUpdater[R] | None,
         start: int,
-        only_jobs: Collection[str] | None,
+        index_values: Collection[str] | None,
     ) -> Iterator[list[tuple[Any, ...]]]:
-        """Yield two or more fields of the rows that `scan` finds, newest first, without unpacking the rest."""
+        """Yield two or more fields of the rows that `scan` finds, newest first, a chunk at a time."""
         start = max(start, self.floor)
-        fields_of = attrgetter(*fields)
+        yield list(map(attrgetter(*fields), matching_rows(self._tail_from(start), match, update_row)))[::-1]
+        for chunk in reversed(self.chunks_from(start, index_values)):
+            yield chunk.matching_fields(fields, match, update_row, start)[::-1]
 
-        def passing(rows: Sequence[ExchangeRow]) -> Iterable[ExchangeRow]:
-            rows = [aged(row) for row in rows if row.number >= start]
-            return rows if match is None else apply_mask(rows, match(ObjectBlock(rows, attrgetter)))
-
-        yield list(map(fields_of, passing(self.tail)))[::-1]
-        for chunk in reversed(self.chunks_from(start, only_jobs)):
-            flags = bytearray((full_mask(len(chunk)) if match is None else match(chunk)).to_bytes(len(chunk), "little"))
-            passed_over = bisect_left(chunk.numbers, start)
-            flags[:passed_over] = bytes(passed_over)
-            loose = {row.number: fields_of(row) for row in passing(list(chunk.overrides.values()))}
-            for number in chunk.overrides:
-                flags[bisect_left(chunk.numbers, number)] = number in loose
-            found = _picked([chunk.columns[field] for field in fields], flags)
-            if loose:
-                found = list(map(loose.get, compress(chunk.numbers, flags), found))
-            yield found[::-1]
-
-    def chunks_from(self, start: int, only_jobs: Collection[str] | None) -> list[Chunk]:
-        """Return the chunks that may hold a row from `start` on, of one of `only_jobs` if that is given."""
+    def chunks_from(self, start: int, index_values: Collection[str] | None) -> list[Chunk[R]]:
+        """Return the chunks that may hold a row from `start` on, with one of `index_values` if those are given."""
         chunks = self.chunks[self._chunk_index(start) or 0 :]
-        if only_jobs is not None and len(only_jobs) <= _MOST_LOOK_UPS:
-            keys = HashIndex.keys(only_jobs)
-            chunks = [chunk for chunk in chunks if chunk.overrides or chunk.job_index.may_hold(keys)]
+        if index_values is not None and len(index_values) <= _MAX_INDEX_VALUES:
+            keys = HashIndex.keys(index_values)
+            chunks = [chunk for chunk in chunks if chunk.may_hold(keys)]
         return chunks
 
+    def _tail_from(self, start: int) -> list[R]:
+        return self.tail[bisect_left(self.tail, start, key=_NUMBER) :]
+
     def _tail_index(self, number: int) -> int | None:
-        index = bisect_left(self.tail, number, key=_NUMBER)
-        return index if index < len(self.tail) and self.tail[index].number == number else None
+        tail = self.tail
+        if not tail or number < tail[0].number:
+            return None
+        # Numbers are consecutive except among retained rows, and this runs for every row that closes.
+        index = number - tail[0].number
+        if index >= len(tail) or tail[index].number != number:
+            index = bisect_left(tail, number, key=_NUMBER)
+        return index if index < len(tail) and tail[index].number == number else None
 
     def _chunk_index(self, number: int) -> int | None:
         index = bisect_right(self.chunks, number, key=lambda chunk: chunk.numbers[0]) - 1

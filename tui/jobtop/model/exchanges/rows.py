@@ -1,25 +1,29 @@
-"""An exchange as the log keeps it: one row, or a packed chunk of them."""
+"""An exchange as a row of the exchange log."""
 
 from typing import Literal
 
-from msgspec import Struct
+from jobtop.model.boundedlog.schema import NumberedRow
 
 ExchangeStatus = Literal["open", "ok", "error", "lost"]
 
 
-class ExchangeRow(Struct, frozen=True, gc=False):
-    number: int
-    """Its place in the log, across all sources."""
+class ExchangeRow(NumberedRow, frozen=True, gc=False):
+    """One exchange, from its start to its end. Its `number` counts across all clusters."""
+
     source: str
+    """The name of its cluster."""
     seq: int
+    """Its position among its own cluster's rows, counted from 1."""
     id: str | None
     started: float
     name: str | None
     direction: Literal["send", "receive", "reply"] | None
     status: ExchangeStatus
     elapsed_s: float | None
+    """None while it is open, until `Fleet.with_age` fills in this and `slow`."""
     slow: bool
     slow_after_s: float | None
+    """The event's own slow threshold."""
     job: str | None
     process: str | None
     node: str | None
@@ -27,7 +31,3 @@ class ExchangeRow(Struct, frozen=True, gc=False):
     details: str | None
     missed_before: int
     """How many rows a relay numbered just before this one that never arrived."""
-
-    @property
-    def is_notable(self) -> bool:
-        return self.slow or self.status != "ok"
