@@ -1,4 +1,4 @@
-"""What a source is."""
+"""The errors that a source raises. They are apart from `sources` because `net` raises them too."""
 
 import logging
 from typing import Literal
@@ -6,6 +6,14 @@ from typing import Literal
 
 class BadAddress(ValueError):
     """The source cannot be made as the user wrote it."""
+
+
+class BadSetting(BadAddress):
+    """One of a source's own settings is unknown, or of the wrong type. The message holds no value: it may be secret."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(reason)
+        self.name = name
 
 
 class SourceError(Exception):

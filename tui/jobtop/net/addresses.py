@@ -5,11 +5,11 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from jobtop.errors import BadAddress
+from jobtop.net.options import ConnectionOptions
 from jobtop.net.tokens import (
     read_token,
     relay_token_path,
 )
-from jobtop.sources.base import SourceOptions
 
 _UNIX_PREFIX = "ws+unix://"
 _LOOPBACK = ("127.0.0.1", "::1")
@@ -41,7 +41,7 @@ class WebSocketAddress:
         self.display_address = address if self.socket_path else address.partition("?")[0]
         """For the screen and for exports: without the query, which may hold a secret."""
 
-    def route(self, options: SourceOptions) -> Route:
+    def route(self, options: ConnectionOptions) -> Route:
         """Use the token that was given, or else the one that this user's relay at this address made."""
         if token := options.token or (options.token_file and read_token(options.token_file)):
             return _route_with_token(self._host, token)

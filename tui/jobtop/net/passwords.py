@@ -1,12 +1,12 @@
 """The password of a source that has an account."""
 
 from jobtop.errors import SourceError
-from jobtop.sources.base import SourceOptions
+from jobtop.net.options import ConnectionOptions
 
 MAX_PASSWORD_CHARS = 4096
 
 
-def read_password(options: SourceOptions) -> str:
+def read_password(options: ConnectionOptions) -> str:
     """Spaces may be part of a password, so only line ends are taken off a file's."""
     password, origin = options.password or "", "the password"
     if not password and options.password_file:

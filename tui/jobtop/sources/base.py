@@ -1,52 +1,59 @@
-"""What a source is."""
+"""The base class of every source, and the options that one is opened with."""
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from pathlib import Path
+from typing import Any
 
+from jobtop.net.options import ConnectionOptions
 from jobtop.protocol.framing import Batch
 from jobtop.sources.poll_requests import PollRequests
+from jobtop.sources.settings import merge_settings
+
+Batches = AsyncGenerator[Batch, None]
 
 
 @dataclass(frozen=True)
-class SourceOptions:
+class SourceOptions(ConnectionOptions):
+    """What the command line and the config say about one source, apart from its address."""
+
     interval_s: float | None = None
     """Between polls; None for the source's own default."""
-    token: str | None = field(default=None, repr=False)
-    token_file: Path | None = None
-    """Read at each connection, so that the token can change."""
-    ca_file: Path | None = None
     is_token_withheld: bool = False
     """The user gave one token for several hosts, and it goes to none of them."""
-    password: str | None = field(default=None, repr=False)
-    password_file: Path | None = None
-    """Read at each login, so that the password can change."""
     timezone: tzinfo | None = None
     """Of times that are written without one; None for this machine's."""
     follows_files: bool = False
     """Whether a file that another program keeps writing is followed, or read to its end."""
+    settings: Mapping[str, object] = field(default_factory=dict, repr=False)
+    """The user's values for `Source.settings`, unchecked."""
 
 
 class Source(ABC):
+    """Reads one address, and yields batches of events. The constructor may raise `BadAddress`, and connects nowhere."""
+
     is_live = True
-    """Whether it tells of the present. If so its clock runs on between events, and a failure is retried."""
+    """Whether it reports the present. If so its clock runs on between events, and a failure is retried."""
     is_finite = False
     """Whether it is sure to end by itself."""
     endpoint = ""
-    """Where a token would be sent, if it takes one."""
+    """Where a token would be sent, if it uses one."""
     account = ""
-    """USER@HOST:PORT, if it takes a password."""
+    """USER@HOST:PORT, if it uses a password."""
     progress: float | None = None
     """The share of a file that has been read."""
+    settings: Mapping[str, Any] = {}
+    """The source's own options: on the class their defaults, and on an instance the user's values over those."""
 
     def __init__(self, address: str, options: SourceOptions) -> None:
         self.address = os.fsencode(address).decode(errors="replace")
         """Names the source until it names itself, so it must hold no secret."""
         self.options = options
         self.poll_requests = PollRequests()
+        if options.settings:
+            self.settings = merge_settings(self.settings, options.settings)
 
     @property
     def files(self) -> Sequence[str]:
@@ -57,8 +64,5 @@ class Source(ABC):
         """Raise `SourceError` for a fault that no retry will mend, before a dashboard takes the screen."""
 
     @abstractmethod
-    def read(self) -> AsyncGenerator[Batch, None]:
+    def read(self) -> Batches:
         """Connect once and yield batches until a normal end, or raise `SourceError`. Any batch shows the link is up."""
-
-
-Batches = AsyncGenerator[Batch, None]

@@ -5,13 +5,13 @@ from contextlib import aclosing
 from urllib.parse import urlsplit
 
 from jobtop.errors import BadAddress, SourceError
+from jobtop.net.dask_route import MAX_VIEWERS as MAX_VIEWERS
+from jobtop.net.dask_route import ROUTE as ROUTE
 from jobtop.protocol.framing import Batch, RawEvent
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.websocket import WebSocketSource
 
-ROUTE = "/jobtop"
 DASHBOARD_PORT = 8787
-MAX_VIEWERS = 32
 _MEANING_OF_STATUS = {
     404: "no jobtop plugin: start the scheduler with --preload jobtop.dask, "
     "or run: import jobtop.dask; client.register_plugin(jobtop.dask.JobtopPlugin())",

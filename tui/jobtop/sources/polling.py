@@ -9,11 +9,11 @@ from itertools import count
 from math import inf
 
 from jobtop.errors import SourceError, log_source_fault
-from jobtop.protocol.events import Scope
-from jobtop.protocol.framing import Batch, RawEvent
+from jobtop.protocol.events import Event, Scope
+from jobtop.protocol.framing import Batch, RawEvent, to_raw
 from jobtop.sources.base import Batches
 from jobtop.sources.poll_requests import PollRequests
-from jobtop.sources.syncs import link_event
+from jobtop.sources.syncs import link_status
 
 WATCH_AND_REFRESH = ("watch", "refresh")
 LONGEST_BACKOFF_S = 120.0
@@ -45,8 +45,8 @@ class Budget:
 class Poll:
     scope: Sequence[Scope]
     """The parts that go stale when it fails."""
-    read: Callable[[], Awaitable[list[RawEvent]]]
-    """Returns events, usually `synced`, or raises `SourceError`."""
+    read: Callable[[], Awaitable[Sequence[Event | RawEvent] | Batch]]
+    """Returns events, usually a `full_sync`, or raises `SourceError`. Plain data from outside comes as a `Batch`."""
     interval_s: float
     reads_watched_jobs: bool = False
     """Whether it reads the watched jobs, and so runs early when they change."""
@@ -71,16 +71,18 @@ class _ScheduledPoll:
     def run_early(self, floor_s: float) -> None:
         self.due_at = min(self.due_at, self.last_at + (floor_s if self.poll.floor_s is None else self.poll.floor_s))
 
-    async def run(self) -> list[RawEvent]:
+    async def run(self) -> Sequence[object]:
         began = time.monotonic()
         try:
-            events = [link_event(self.poll.scope), *await self.poll.read()]
+            link_up = to_raw(link_status(self.poll.scope))
+            result = await self.poll.read()
+            events = [link_up, *(result if isinstance(result, Batch) else Batch.of(result)).items]
             self.failures, self._read_at = 0, time.time()
         except Exception as raised:
             # Any failure waits its turn. To start the source afresh would forget its interval and its budget.
             error = raised if isinstance(raised, SourceError) else log_source_fault(raised)
             # The data is as old as the last answer, not as the first failure.
-            events = [{**link_event(self.poll.scope, error), "link_since": self._read_at}]
+            events = [to_raw(link_status(self.poll.scope, error, since=self._read_at))]
             self.failures += 1
         self.last_at = time.monotonic()
         backoff_s = min(self.poll.interval_s * 2 ** min(self.failures - 1, 16), LONGEST_BACKOFF_S)

@@ -1,6 +1,7 @@
 """Finds the source that an address names. Only that source's module is imported."""
 
 import re
+from dataclasses import replace
 from importlib.metadata import EntryPoints, entry_points
 from typing import NoReturn
 
@@ -15,8 +16,8 @@ class BrokenSource(Source):
     """Stands in for a source whose code could not be loaded, so that only it is down."""
 
     def __init__(self, address: str, options: SourceOptions, error: SourceError) -> None:
-        # Only its own code knew which part of the address is a secret.
-        super().__init__(address.partition(":")[0], options)
+        # Only its own code knew which part of the address is a secret, and which settings it has.
+        super().__init__(address.partition(":")[0], replace(options, settings={}))
         self._error = error
 
     def read(self) -> NoReturn:
