@@ -1,21 +1,14 @@
 """The application: wires the session, the screens and the terminal together."""
 
-import logging
 import os
-import threading
-import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from rich.console import RenderableType
-from rich.text import Text
 from textual import events
-from textual._compositor import ChopsUpdate, LayoutUpdate
-from textual.app import App, SystemCommand
+from textual.app import SystemCommand
 from textual.binding import Binding, BindingType
-from textual.filter import LineFilter
 from textual.markup import escape
 from textual.screen import Screen
 from textual.theme import Theme
@@ -35,10 +28,9 @@ from jobtop.ui.redraw import run_redraw_loop
 from jobtop.ui.screens.dashboard import DashboardScreen
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.ui.startup import go_to_start_position
-from jobtop.ui.terminal.ascii import AsciiFilter
+from jobtop.ui.terminal.app import TerminalApp, is_terminal_idle
 from jobtop.ui.terminal.command_palette import PaletteScreen
-from jobtop.ui.terminal.driver import PacedDriver
-from jobtop.ui.terminal.input_queue import InputQueue, UserInput
+from jobtop.ui.terminal.input_queue import UserInput
 from jobtop.ui.theme.loader import load_all_themes, load_theme
 from jobtop.ui.theme.palette import Palette
 
@@ -50,7 +42,7 @@ FIRST_DATA_WAIT_S = 0.7
 _NOT_IN_PALETTE = ("up", "down", "left", "right", "page_up", "page_down", "palette")
 
 
-class JobtopApp(App[None], inherit_bindings=False):
+class JobtopApp(TerminalApp, inherit_bindings=False):
     TITLE = "jobtop"
     CSS_PATH = "app.tcss"
     ALLOW_SELECT = False
@@ -70,21 +62,14 @@ class JobtopApp(App[None], inherit_bindings=False):
         recorder: "Recorder | None" = None,
     ) -> None:
         has_colour = "NO_COLOR" not in os.environ
-        # Without native ANSI colours from the start, Textual turns NO_COLOR into shades of grey.
-        super().__init__(ansi_color=None if has_colour else True)
+        super().__init__(has_colour=has_colour, is_ascii=preferences.is_ascii)
         self.session = session
         history = history or FleetHistory(session.fleet)
         session.add_event_listener(history.append)
         self.context = UiContext(session, preferences, Playback(history), recorder)
         self._at = at
-        self.input_queue = InputQueue(self, super().on_event, self._say_input_dropped)
-        self.has_crashed = False
-        self.recording_closed = threading.Event()
-        """Set while no recording is open, so that another thread can tell when exiting loses nothing."""
-        self.recording_closed.set()
         self.animation_level = "none"
         self._query = query
-        self._ascii = [AsciiFilter()] if preferences.is_ascii else []
         theme = preferences.theme if has_colour else load_theme("ansi")
         self.register_theme(theme)
         self.theme = theme.name
@@ -106,12 +91,12 @@ class JobtopApp(App[None], inherit_bindings=False):
         if self.context.recorder is None:
             await self.session.run()
             return
-        self.recording_closed.clear()
+        self.safe_to_kill.clear()
         try:
             async with self.context.recorder.running():
                 await self.session.run()
         finally:
-            self.recording_closed.set()
+            self.safe_to_kill.set()
 
     def get_default_screen(self) -> DashboardScreen:
         return DashboardScreen(self.context, self._query)
@@ -120,22 +105,10 @@ class JobtopApp(App[None], inherit_bindings=False):
         keys = self.context.preferences.keys
         if changed := {name: ",".join(keys[name]) for name in keys if keys[name] != DEFAULT_KEYS[name]}:
             self.set_keymap(changed)
-        self.run_worker(self._handle_input_then_exit())
         self.run_worker(run_redraw_loop(self.session, self._draw_frame))
         self.run_worker(self.context.playback.run(self._show_arrival))
         assert isinstance(self.screen, MonitorScreen)
         self.run_worker(go_to_start_position(self.screen, self._at, self.input_queue))
-
-    async def _handle_input_then_exit(self) -> None:
-        await self.input_queue.run()
-        self.exit()
-
-    def request_exit(self) -> None:
-        """Exit once the current key is handled. After `exit`, a key that opens a widget would make Textual raise."""
-        self.input_queue.close()
-
-    async def action_quit(self) -> None:
-        self.request_exit()
 
     def _show_arrival(self) -> None:
         if self.context.playback.is_playing:
@@ -144,7 +117,7 @@ class JobtopApp(App[None], inherit_bindings=False):
             self.screen.update_from_model()
 
     def _draw_frame(self, has_news: bool) -> bool:
-        if isinstance(self._driver, PacedDriver) and not self._driver.is_idle:
+        if not is_terminal_idle(self):
             return False
         if isinstance(self.screen, MonitorScreen):
             (self.screen.update_from_model if has_news else self.screen.update_for_clock)()
@@ -152,41 +125,19 @@ class JobtopApp(App[None], inherit_bindings=False):
             self.screen.page.redraw()
         return True
 
-    def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
-        if not isinstance(self._driver, PacedDriver) or not isinstance(renderable, LayoutUpdate | ChopsUpdate):
-            super()._display(screen, renderable)
-        elif self._running and not self._closed and not self._batch_count:
-            self._driver.show(renderable, screen.outer_size)
-
     def action_command_palette(self) -> None:
         if isinstance(self.screen, MonitorScreen):
             # The palette lists the keys of what has the focus.
             self.screen.close_filter_bar()
             self.push_screen(PaletteScreen())
 
-    def action_repaint(self) -> None:
-        if isinstance(self._driver, PacedDriver):
-            self._driver.repaint()
+    def queue_input(self, event: UserInput) -> None:
+        is_mouse = isinstance(event, events.MouseEvent)
+        if not is_mouse and self.screen_stack and isinstance(self.screen, MonitorScreen):
+            self.screen.footer.clear_message()
+        super().queue_input(event)
 
-    async def on_event(self, event: events.Event) -> None:
-        if not isinstance(event, UserInput) or event.is_forwarded:
-            await super().on_event(event)
-        elif isinstance(event, events.Key) and event.key == "ctrl+c":
-            # It does not wait its turn, however much was typed before it.
-            self.request_exit()
-        else:
-            is_mouse = isinstance(event, events.MouseEvent)
-            if not is_mouse and self.screen_stack and isinstance(self.screen, MonitorScreen):
-                self.screen.footer.clear_message()
-            self.input_queue.put(event)
-
-    def on_resize(self, event: events.Resize) -> None:
-        if isinstance(self._driver, PacedDriver):
-            self._driver.note_resize(event.size)
-        # Textual passes a resize on by a timer. A busy machine can make it skip that, and then ignore all later ones.
-        self.call_later(self._check_resize)
-
-    def _say_input_dropped(self) -> None:
+    def report_dropped_input(self) -> None:
         if isinstance(self.screen, MonitorScreen):
             self.screen.footer.show_message("Too many keys came at once, so the last of them were ignored", "warning")
 
@@ -196,19 +147,11 @@ class JobtopApp(App[None], inherit_bindings=False):
         if isinstance(self.screen, MonitorScreen):
             self.push_screen(screen_for(self.screen, event.view, event.row))
 
-    @property
-    def clipboard(self) -> str:
-        """What Ctrl-V puts in a field. A copied row has tabs, which a field would send to the terminal as they are."""
-        return " ".join(super().clipboard.split())
-
     def get_css_variables(self) -> dict[str, str]:
         variables = super().get_css_variables()
         if hasattr(self, "context"):
             self.context.palette = Palette(variables)
         return variables
-
-    def get_line_filters(self) -> Sequence[LineFilter]:
-        return [*super().get_line_filters(), *self._ascii]
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for node, binding, *_ in {active.binding.id: active for active in screen.active_bindings.values()}.values():
@@ -221,14 +164,3 @@ class JobtopApp(App[None], inherit_bindings=False):
     def _use_theme(self, theme: Theme) -> None:
         self.register_theme(theme)
         self.theme = theme.name
-
-    def panic(self, *renderables: RenderableType) -> None:
-        # Textual's return code does not tell: a `q` that is still on its way sets it back to 0.
-        self.has_crashed = True
-        super().panic(*renderables)
-
-    def _fatal_error(self) -> None:
-        # Textual's own report prints local variables, and one of them may be a token.
-        error = getattr(self._exception, "error", self._exception)
-        logging.getLogger(__name__).error("crashed", exc_info=error)
-        self.panic(Text("".join(traceback.format_exception(error))))

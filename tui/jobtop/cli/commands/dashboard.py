@@ -76,7 +76,8 @@ def command(
 
         from jobtop.ui.app import JobtopApp
         from jobtop.ui.context import Preferences
-        from jobtop.ui.terminal.lifecycle import needs_ascii, run_in_terminal
+        from jobtop.ui.terminal.ascii import needs_ascii
+        from jobtop.ui.terminal.lifecycle import run_in_terminal
 
         list(checks)
     if not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":

@@ -1,5 +1,8 @@
 """Redraws everything in ASCII, for terminals and locales without Unicode."""
 
+import os
+import sys
+
 from rich.cells import cell_len
 from rich.segment import Segment
 from textual.color import Color
@@ -23,6 +26,14 @@ _REPLACEMENTS = {
     "~": "…↩┄",
 }
 _ASCII_FOR = {char: plain for plain, chars in _REPLACEMENTS.items() for char in chars}
+
+
+def needs_ascii() -> bool:
+    environ = os.environ
+    # Under LANG=C, Python sets LC_CTYPE to C.UTF-8 for itself, which says nothing about the terminal.
+    ctype = environ.get("LC_CTYPE") if environ.get("LC_CTYPE") != "C.UTF-8" else None
+    is_c_locale = (environ.get("LC_ALL") or ctype or environ.get("LANG")) in ("C", "POSIX")
+    return is_c_locale or "utf" not in sys.stderr.encoding.lower() or environ.get("TERM") in ("linux", "vt100", "vt220")
 
 
 def to_ascii(text: str) -> str:

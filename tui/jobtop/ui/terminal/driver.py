@@ -14,6 +14,8 @@ from typing import Any
 from rich.console import COLOR_SYSTEMS
 from textual import events
 from textual._compositor import ChopsUpdate, LayoutUpdate
+from textual.app import App
+from textual.drivers._writer_thread import WriterThread
 from textual.drivers.linux_driver import LinuxDriver
 from textual.geometry import Size
 from textual.message import Message
@@ -62,7 +64,8 @@ class PacedDriver(LinuxDriver):
             return
         if self._painter is None or self._painter.size != size:
             self._painter = Painter(*size, COLOR_SYSTEMS[self._app.console.color_system or "standard"])
-        for x, y, strip in _strips_in(update):
+        strips = _layout_strips(update) if isinstance(update, LayoutUpdate) else _changed_strips(update)
+        for x, y, strip in strips:
             self._painter.place(x, y, strip)
         if self._retry is None:
             self._send_changes()
@@ -72,7 +75,7 @@ class PacedDriver(LinuxDriver):
         self._painter = None
         self._app.refresh(layout=True)
 
-    def note_resize(self, size: Size) -> None:
+    def handle_resize(self, size: Size) -> None:
         """Repaint if the terminal shrank and grew back between two frames, as it has lost what did not fit."""
         if self._has_size and self._painter is not None and self._painter.size == size:
             self.repaint()
@@ -92,7 +95,8 @@ class PacedDriver(LinuxDriver):
                 for message in messages + parser.expire(monotonic()):
                     self.process_message(message)
         except Exception as error:
-            self._app.call_later(self._app._handle_exception, error)
+            app: App[Any] = self._app
+            app.call_later(app._handle_exception, error)
 
     def process_message(self, message: Message) -> None:
         if isinstance(message, events.CursorPosition):
@@ -108,9 +112,10 @@ class PacedDriver(LinuxDriver):
         if not self._has_terminal:
             super().start_application_mode()  # type: ignore[no-untyped-call]
             self._has_terminal = self._key_thread is not None and self._key_thread.is_alive()
-        if self._has_terminal and self._writer_thread is not None:
+        writer: WriterThread | None = self._writer_thread
+        if self._has_terminal and writer is not None:
             # A full queue would block the event loop, and with it ingest and pings.
-            self._writer_thread._queue.maxsize = 0
+            writer._queue.maxsize = 0
             # Reports of the focus and of every mouse movement are of no use here, and would crowd a slow link.
             self.write("\x1b[?1004l\x1b[?1003l\x1b[?1000h")
             # Textual's handler can interrupt itself, and then reports the older size last.
@@ -144,7 +149,8 @@ class PacedDriver(LinuxDriver):
             self.write(changes)
 
     def _is_blocked(self) -> bool:
-        return self._writer_thread is not None and self._writer_thread._queue.qsize() > 1
+        writer: WriterThread | None = self._writer_thread
+        return writer is not None and writer._queue.qsize() > 1
 
     def _is_owed_answer(self) -> bool:
         return self._ever_answered and not self._answered.is_set() and monotonic() - self._asked_at < _LOST_ANSWER_S
@@ -160,10 +166,13 @@ def _read(terminal: int) -> bytes:
         return b""
 
 
-def _strips_in(update: LayoutUpdate | ChopsUpdate) -> Iterator[tuple[int, int, Strip]]:
-    if isinstance(update, LayoutUpdate):
-        for y, strips in enumerate(update.strips, update.region.y):
-            yield update.region.x, y, Strip.join(strips)
-    else:
-        for y in {y for y, _, _ in update.spans}:
-            yield from ((x, y, strip) for x, strip in update.chops[y].items() if strip is not None)
+def _layout_strips(update: LayoutUpdate) -> Iterator[tuple[int, int, Strip]]:
+    """Yield each line of a full update, after its x and y."""
+    for y, strips in enumerate(update.strips, update.region.y):
+        yield update.region.x, y, Strip.join(strips)
+
+
+def _changed_strips(update: ChopsUpdate) -> Iterator[tuple[int, int, Strip]]:
+    """Yield each piece of the lines that a partial update touches, after its x and y."""
+    for y in {y for y, _, _ in update.spans}:
+        yield from ((x, y, strip) for x, strip in update.chops[y].items() if strip is not None)

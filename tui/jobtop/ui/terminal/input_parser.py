@@ -74,7 +74,7 @@ class InputParser:
         self._encoding = encoding
         # Undecodable bytes are kept, because the oldest mouse reports hold coordinates as raw bytes.
         self._decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
-        self._textual = XTermParser()
+        self._textual: XTermParser = XTermParser()
         self._unfinished = ""
         self._expired = ""
         """What last timed out, in case the link had only stalled."""

@@ -14,12 +14,12 @@ from textual import events
 from textual.app import App
 from textual.dom import DOMNode
 from textual.errors import NoWidget
-from textual.keys import _character_to_key
 from textual.widget import Widget
 from textual.widgets import Input
 
 from jobtop.ui.terminal.command_palette import PaletteScreen
 from jobtop.ui.terminal.input_parser import TypedText
+from jobtop.ui.terminal.keys import key_name
 
 UserInput = TypedText | events.Key | events.Paste | events.MouseEvent
 _Queued = UserInput | events.Callback
@@ -83,7 +83,7 @@ class InputQueue:
             return event
         if len(event.text) > 1:
             self._waiting.appendleft(TypedText(event.text[1:]))
-        return events.Key(_character_to_key(event.text[0]), event.text[0]) if event.text else None
+        return events.Key(key_name(event.text[0]), event.text[0]) if event.text else None
 
     def _take_text(self) -> str:
         pieces = []

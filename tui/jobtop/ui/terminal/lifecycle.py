@@ -10,22 +10,14 @@ import termios
 import threading
 from contextlib import suppress
 
-from jobtop.ui.app import JobtopApp
+from jobtop.ui.terminal.app import TerminalApp
 from jobtop.ui.terminal.driver import PacedDriver
 
 _EXIT_TIMEOUT_S = 3
 _RECORDING_TIMEOUT_S = 15
 
 
-def needs_ascii() -> bool:
-    environ = os.environ
-    # Under LANG=C, Python sets LC_CTYPE to C.UTF-8 for itself, which says nothing about the terminal.
-    ctype = environ.get("LC_CTYPE") if environ.get("LC_CTYPE") != "C.UTF-8" else None
-    is_c_locale = (environ.get("LC_ALL") or ctype or environ.get("LANG")) in ("C", "POSIX")
-    return is_c_locale or "utf" not in sys.stderr.encoding.lower() or environ.get("TERM") in ("linux", "vt100", "vt220")
-
-
-def run_in_terminal(app: JobtopApp) -> int:
+def run_in_terminal(app: TerminalApp) -> int:
     """Run the app, and return the exit status."""
     app.driver_class = PacedDriver
     # What is loaded by now lives for ever, so no collection need pause the screen to look at it.
@@ -36,7 +28,7 @@ def run_in_terminal(app: JobtopApp) -> int:
     signal_status = 0
 
     def force_exit() -> None:
-        app.recording_closed.wait(_RECORDING_TIMEOUT_S)
+        app.safe_to_kill.wait(_RECORDING_TIMEOUT_S)
         with suppress(termios.error):
             termios.tcsetattr(sys.stdin, termios.TCSANOW, settings)
         os._exit(signal_status)
