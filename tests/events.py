@@ -52,7 +52,7 @@ def synced(*events, **fields):
 
 
 def feed(stream, *events, wall=WALL):
-    stream.apply_batch(Batch(events, "line", range(1, len(events) + 1)), wall)
+    stream.apply_batch(Batch.of(events, "line", range(1, len(events) + 1)), wall)
 
 
 def fold(*events, **options):
