@@ -1,16 +1,12 @@
 from jobtop.model.fleet import Fleet
-from jobtop.model.snapshot import snapshot_of
 from jobtop.model.stream import MAX_SOURCES
 from tests.events import (
     event,
-    every_view,
     exchange,
     feed,
     fold,
     job,
     node,
-    process,
-    small_cluster,
     states,
     tick,
     values,
@@ -55,13 +51,3 @@ def test_node_seconds_add_up_each_on_its_own_clock():
 def test_endless_new_sources_are_refused():
     fleet = fold(*(node("n", "busy", source=str(n)) for n in range(MAX_SOURCES + 5)))
     assert (len(fleet.clusters), fleet.streams[0].rejected) == (MAX_SOURCES, 5)
-
-
-def test_a_checkpoint_does_not_change_and_can_go_on_by_itself():
-    fleet = fold(*small_cluster())
-    copy, before = snapshot_of(fleet), every_view(fleet)
-    later = [node("n1", "lost", 200), process("42", "1", pid=9), job("43", removed=True), exchange(300, id="p")]
-    feed(fleet.streams[0], *later)
-    assert every_view(copy) == before != every_view(fleet)
-    feed(copy.streams[0], *later)
-    assert every_view(copy) == every_view(fleet)

@@ -29,9 +29,22 @@ def inflate(data: bytes) -> bytes:
 
 
 class _Columns(Struct):
-    sources: list[str] = []
-    clocks: list[float] = []
-    events: list[Event] = []
+    """The contents of a block as they are encoded."""
+
+    sources: list[str]
+    clocks: list[float]
+    events: list[Event]
+
+
+class _OpenBlock(Mutable):
+    """The newest events, which are not in a block yet."""
+
+    __slots__ = ("clocks", "events", "sources")
+
+    def __init__(self) -> None:
+        self.sources: list[str] = []
+        self.clocks: list[float] = []
+        self.events: list[Event] = []
 
 
 class ClockReset(NamedTuple):
@@ -56,6 +69,8 @@ class EventBlock(NamedTuple):
 
 
 class EventStore(Mutable):
+    COPY_DEPTHS = (("_blocks", 1),)
+
     def __init__(self) -> None:
         self.start = 0
         """The number of the oldest event that is kept."""
@@ -65,7 +80,7 @@ class EventStore(Mutable):
         self.firsts: dict[str, tuple[int, float]] = {}
         """For each source, its first block's start and its first clock."""
         self._blocks: deque[EventBlock] = deque()
-        self._open = _Columns()
+        self._open = _OpenBlock()
         self._clocks: dict[str, float] = {}
         """For each source, the clock of its last event."""
         self.resets: dict[str, tuple[ClockReset, ...]] = {}
@@ -86,21 +101,17 @@ class EventStore(Mutable):
 
     def seal(self) -> bool:
         """Put the newest events in a block. Return whether there were any."""
-        columns, self._open = self._open, _Columns()
+        columns, self._open = self._open, _OpenBlock()
         if not columns.events:
             return False
         first_clocks = {name: columns.clocks[columns.sources.index(name)] for name in set(columns.sources)}
         for name, clock in first_clocks.items():
             self.firsts.setdefault(name, (self.end, clock))
-        data = deflate(msgpack.encode(columns))
+        data = deflate(msgpack.encode(_Columns(columns.sources, columns.clocks, columns.events)))
         self._blocks.append(EventBlock(self.end, self.end + len(columns.events), first_clocks, data))
         self.end += len(columns.events)
         self.size_bytes += len(data) + _BLOCK_OVERHEAD_BYTES
         return True
-
-    def let_go_of_open_block(self) -> None:
-        """For a copy of the tape, which shares that block with the original."""
-        self._open = _Columns()
 
     def drop_before(self, number: int) -> None:
         while self._blocks and self._blocks[0].end <= number:

@@ -5,7 +5,7 @@ from collections.abc import Generator
 from math import inf
 
 from jobtop.history.event_store import EventStore
-from jobtop.history.keyframes import chunks_only_in, compress_chunk, own_bytes, record_count, shrink
+from jobtop.history.keyframes import chunks_only_in, compress_chunk, own_bytes, shrink
 from jobtop.history.seek import Limits, Position, Replayer
 from jobtop.model.boundedlog.chunk import Chunk
 from jobtop.model.cluster import Cluster
@@ -85,7 +85,7 @@ class FleetHistory(Mutable):
         def lay_stone(reached: Position) -> None:
             nonlocal laid_at
             progress = sum(reached.next_numbers.values())
-            if progress - laid_at >= STONE_EVENTS * len(limits) and record_count(reached.fleet) <= _MOST_STONE_RECORDS:
+            if progress - laid_at >= STONE_EVENTS * len(limits) and reached.fleet.record_count <= _MOST_STONE_RECORDS:
                 laid_at = progress
                 self._visited_stones.append(reached.copy())
 
@@ -98,9 +98,7 @@ class FleetHistory(Mutable):
     def snapshot(self) -> "FleetHistory":
         """Return a copy that later events do not change, which another thread may use."""
         self._tape.seal()
-        twin = snapshot_of(self)
-        twin._tape.let_go_of_open_block()
-        return twin
+        return snapshot_of(self)
 
     def clear_seek_cache(self) -> None:
         self._visited_stones.clear()
@@ -127,7 +125,7 @@ class FleetHistory(Mutable):
         return max(usable, key=lambda position: sum(position.next_numbers.values()), default=self._keyframes[0])
 
     def _keep_up(self) -> None:
-        end, records = self._tape.end, record_count(self.live)
+        end, records = self._tape.end, self.live.record_count
         self._compress(_CHUNKS_AT_ONCE)
         is_over = self.size_bytes > self._budget_bytes
         if end - self._last_keyframe >= max(KEYFRAME_EVENTS, 2 * records) or (is_over and len(self._keyframes) == 1):
@@ -158,7 +156,7 @@ class FleetHistory(Mutable):
         self._keyframes.append(keyframe)
         self._keyframe_bytes.append(own_bytes(keyframe.fleet))
         self._last_keyframe = self._last_stone = self._tape.end
-        if record_count(self.live) > _MOST_STONE_RECORDS:
+        if self.live.record_count > _MOST_STONE_RECORDS:
             self._recent_stones.clear()
 
     def _here(self) -> Position:

@@ -49,6 +49,8 @@ def _percent(part: float, whole: float) -> float | None:
 
 
 class Activity(Mutable):
+    COPY_DEPTHS = (("by_second", 1),)
+
     def __init__(self, now: float) -> None:
         self.now = now
         self.total = Utilization()

@@ -1,7 +1,7 @@
 """Everything known about one source, and the fold that keeps it current."""
 
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from jobtop.model.activity import UNSEEN, Activity, Utilization
 from jobtop.model.clock import TOLERANCE_S, Clock
@@ -10,6 +10,7 @@ from jobtop.model.jobs.per_job import PerJobTable
 from jobtop.model.jobs.table import JobTable
 from jobtop.model.nodes import NodeTable, Peaks
 from jobtop.model.snapshot import Mutable
+from jobtop.model.tables import RecordTable
 from jobtop.protocol import compatibility
 from jobtop.protocol.events import (
     ABSENT,
@@ -71,6 +72,7 @@ class Cluster(Mutable):
         "status_ok",
         "synced",
     )
+    COPY_DEPTHS = (("links", 1), ("state_names", 1), ("_evicted_upstream", 1))
 
     def __init__(self, name: str, exchanges: ExchangeTracker, combined_peaks: Peaks, wall: float) -> None:
         self.name = name
@@ -106,14 +108,23 @@ class Cluster(Mutable):
         """The epochs of the relay or recording that is nearest to the source, its present run last."""
 
     @property
+    def tables(self) -> dict[str, RecordTable]:
+        """Every table of records by its plural name. A new one is listed here, and nowhere else.
+
+        They are sent in this order, so a table comes after those that its records refer to.
+        """
+        return {"nodes": self.nodes, "jobs": self.jobs, "processes": self.jobs.processes, "phases": self.jobs.phases}
+
+    @property
     def scope_tables(self) -> dict[Scope, NodeTable | JobTable | PerJobTable[Process]]:
         return {"nodes": self.nodes, "jobs": self.jobs, "processes": self.jobs.processes}
 
     @property
     def version(self) -> Hashable:
-        tables = [(table.version, table.seen_in_sync is None) for table in self.scope_tables.values()]
+        """Changes with anything worth drawing at once, exchanges apart."""
         wording = (self.status, self.status_ok, self.leads_with, *self.state_names.items(), *self.notes.items())
-        return (wording, self.jobs.phases.version, *self.links.values(), *tables)
+        versions = [table.version for table in self.tables.values()]
+        return (wording, frozenset(self.syncing), *self.links.values(), *versions)
 
     @property
     def is_status_ok(self) -> bool:
@@ -130,14 +141,9 @@ class Cluster(Mutable):
 
     @property
     def evicted(self) -> dict[str, int]:
-        """How many of each kind of thing were given up to stay within the bounds, here or by a relay."""
-        counts = {
-            "nodes": self.nodes.evicted,
-            "jobs": self.jobs.evicted,
-            "processes": self.jobs.processes.evicted,
-            "phases": self.jobs.phases.evicted,
-            "open exchanges": self.exchanges.evicted,
-        }
+        """How many of each kind of thing were dropped to stay within the bounds, here or by a relay."""
+        counts = {kind: table.evicted for kind, table in self.tables.items()}
+        counts["open exchanges"] = self.exchanges.evicted
         counts = {kind: max(count, self._evicted_upstream.get(kind, 0)) for kind, count in counts.items()}
         return {kind: count for kind, count in counts.items() if count}
 
@@ -186,6 +192,10 @@ class Cluster(Mutable):
                 self.recording = event
                 if event.stage == "clock":
                     self.clock.is_set = False
+            case Tick():
+                pass  # It only moves the clock.
+            case _:
+                assert_never(event)
         return None
 
     def advance_clock(self, wall: float) -> None:
@@ -286,8 +296,8 @@ class Cluster(Mutable):
         if is_known:
             # The relay is about to restate all that it has. A sync alone would keep finished jobs that it removed.
             self.update_activity()
-            self.nodes.clear()
-            self.jobs.clear()
+            for table in self.tables.values():
+                table.clear()
             self.synced.clear()
         elif before:
             # The first relay has restarted and lost its producers, and no sync touches what they pushed.

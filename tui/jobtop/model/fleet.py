@@ -39,6 +39,11 @@ class Fleet(Mutable):
             *(cluster.version for cluster in self.clusters.values()),
         )
 
+    @property
+    def record_count(self) -> int:
+        """How many records all tables hold, which is what a snapshot's cost depends on."""
+        return sum(len(table) for cluster in self.clusters.values() for table in cluster.tables.values())
+
     def add_stream(self, address: str, name: str | None = None, *, is_live: bool = True) -> Stream:
         self.streams.append(Stream(self.registry, address, name, is_live))
         return self.streams[-1]

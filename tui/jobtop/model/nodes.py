@@ -1,6 +1,7 @@
 """A source's nodes, with their counts and peaks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -8,6 +9,7 @@ from jobtop.eviction import oldest_to_evict
 from jobtop.model.activity import Utilization
 from jobtop.model.records import merge_upsert, with_seen_times_shifted
 from jobtop.model.snapshot import Mutable
+from jobtop.model.tables import RecordTable, values_not_in
 from jobtop.protocol.events import ABSENT, NODE_STATES, Node
 
 MAX_NODES = 100_000
@@ -34,31 +36,32 @@ class Peaks(Mutable):
             self.highest[name] = count
 
 
-class NodeTable(Mutable):
+class NodeTable(RecordTable):
     __slots__ = (
         "_combined_peaks",
         "_slots",
         "by_id",
         "counts",
-        "evicted",
         "membership_version",
         "peaks",
         "seen_in_sync",
-        "version",
     )
+    COPY_DEPTHS = (("by_id", 1), ("seen_in_sync", 1))
 
     def __init__(self, combined_peaks: Peaks) -> None:
+        super().__init__()
         self.by_id: dict[str, Node] = {}
         self.counts = dict.fromkeys(COUNT_NAMES, 0)
         self.peaks = Peaks()
-        self.version = 0
         self.membership_version = 0
         """Changes only when a node comes or goes."""
-        self.evicted = 0
         self.seen_in_sync: set[str] | None = None
         """The ids seen in the sync that is under way, if one is."""
         self._combined_peaks = combined_peaks
         self._slots = [0, 0, 0, 0]
+
+    def __len__(self) -> int:
+        return len(self.by_id)
 
     @property
     def usage(self) -> Utilization:
@@ -71,6 +74,12 @@ class NodeTable(Mutable):
             gpus_used / _SLOT_UNITS,
             gpus / _SLOT_UNITS,
         )
+
+    def records(self) -> Iterable[Node]:
+        return self.by_id.values()
+
+    def records_not_in(self, newer: Self) -> list[Node]:
+        return values_not_in(self.by_id, newer.by_id)
 
     def upsert(self, event: Node, now: float) -> None:
         if event.origin is not None and event.id in self.by_id and self.by_id[event.id].origin is None:

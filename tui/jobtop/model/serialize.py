@@ -1,7 +1,6 @@
 """Model state as events, which bring another model to the same state."""
 
 from collections.abc import Iterator
-from itertools import chain
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.exchanges.rows import ExchangeRow
@@ -98,8 +97,9 @@ def _readable_scopes(cluster: Cluster) -> tuple[Scope, ...]:
 
 
 def _records(cluster: Cluster) -> Iterator[Event]:
+    for table in cluster.tables.values():
+        yield from table.records()
     jobs = cluster.jobs
-    yield from chain(cluster.nodes.by_id.values(), jobs.records(), jobs.processes, jobs.phases)
     # Where the source is in the middle of a sync, start the reader's afresh at the same point, so both end alike.
     # Processes go first, because restating one can count as restating its job.
     if (keys := jobs.processes.seen_in_sync) is not None:

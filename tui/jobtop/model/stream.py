@@ -80,6 +80,7 @@ class Stream(Mutable):
         "rejections",
         "skipped",
     )
+    COPY_DEPTHS = (("rejected_by_second", 1),)
 
     def __init__(self, roster: ClusterRegistry, address: str, name: str | None, is_live: bool) -> None:
         self.address = address

@@ -4,7 +4,7 @@ These types accept only the canonical spelling of a value, so that a clean batch
 `wire` rewrites the other spellings first, guided by each field's `kind`.
 """
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, final, get_args
 
 from msgspec import UNSET, Meta, Struct
 
@@ -192,6 +192,7 @@ class Phase(Upsert, tag="phase", frozen=True, kw_only=True):
     detected: bool | None = ABSENT
 
 
+@final
 class Exchange(BaseEvent, tag="exchange", frozen=True, kw_only=True):
     id: Id | None = None
     life: Life | None = None

@@ -66,6 +66,7 @@ class ExchangeTracker(Mutable):
         "open",
         "unpaired",
     )
+    COPY_DEPTHS = (("open", 1), ("unpaired", 1), ("_lost", 1), ("_overdue", 2))
 
     def __init__(self, source: str, log: ExchangeLog, rules: SlowRules) -> None:
         self.open: dict[str, ExchangeRow] = {}

@@ -1,12 +1,12 @@
 """A source's processes, or its phases."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from itertools import chain
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 from jobtop.eviction import oldest_to_evict
 from jobtop.model.records import merge_upsert, with_progress
-from jobtop.model.snapshot import Mutable
+from jobtop.model.tables import RecordTable, values_not_in
 from jobtop.protocol.events import Phase, Process
 
 P = TypeVar("P", Process, Phase)
@@ -16,19 +16,39 @@ def key_of(part: Process | Phase) -> Hashable:
     return part.id if isinstance(part, Process) else (part.process or None, part.id)
 
 
-class PerJobTable(Mutable, Generic[P]):
+class PerJobTable(RecordTable, Generic[P]):
     """Grouped by job."""
 
+    COPY_DEPTHS = (("by_job", 2), ("seen_in_sync", 1))
+
     def __init__(self, limit: int) -> None:
+        super().__init__()
         self.by_job: dict[str, dict[Hashable, P]] = {}
         self.count = 0
-        self.version = 0
-        self.evicted = 0
         self.seen_in_sync: set[tuple[str, Hashable]] | None = None
         self._limit = limit
 
     def __iter__(self) -> Iterator[P]:
         return chain.from_iterable(parts.values() for parts in self.by_job.values())
+
+    def __len__(self) -> int:
+        return self.count
+
+    def records(self) -> Iterable[P]:
+        return self
+
+    def records_not_in(self, newer: Self) -> list[P]:
+        if newer.version == self.version:
+            return []
+        return [
+            record
+            for job_id, records in self.by_job.items()
+            for record in values_not_in(records, newer.by_job.get(job_id, {}))
+        ]
+
+    def clear(self) -> None:
+        for job_id in list(self.by_job):
+            self.remove_job(job_id)
 
     def of(self, job_id: str) -> Collection[P]:
         return self.by_job[job_id].values() if job_id in self.by_job else ()

@@ -1,6 +1,7 @@
 """A source's jobs, with their processes and phases."""
 
 from collections.abc import Collection, Iterator
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -9,7 +10,7 @@ from jobtop.model.jobs.ordering import reconcile_job, reconcile_process
 from jobtop.model.jobs.per_job import PerJobTable
 from jobtop.model.jobs.reports import JobReports, merge_job
 from jobtop.model.records import as_update, with_seen_times_shifted
-from jobtop.model.snapshot import Mutable
+from jobtop.model.tables import RecordTable, values_not_in
 from jobtop.protocol.events import FINISHED_JOB_STATES, Job, Phase, Process
 
 MAX_JOBS = 120_000
@@ -17,13 +18,21 @@ MAX_PROCESSES_OR_PHASES = 200_000
 """Processes, and as many phases."""
 
 
-class JobTable(Mutable):
+class JobTable(RecordTable):
+    COPY_DEPTHS = (
+        ("by_id", 1),
+        ("seen_in_sync", 1),
+        ("_finished", 1),
+        ("_by_parent", 2),
+        ("_by_alias", 2),
+        ("_reports", 1),
+    )
+
     def __init__(self) -> None:
+        super().__init__()
         self.by_id: dict[str, Job] = {}
         self.processes: PerJobTable[Process] = PerJobTable(MAX_PROCESSES_OR_PHASES)
         self.phases: PerJobTable[Phase] = PerJobTable(MAX_PROCESSES_OR_PHASES)
-        self.version = 0
-        self.evicted = 0
         self.seen_in_sync: set[str] | None = None
         self._finished: dict[str, None] = {}
         """Ids in the order in which they finished, which is the order of eviction."""
@@ -31,6 +40,9 @@ class JobTable(Mutable):
         self._by_alias: dict[str, set[str]] = {}
         self._reports: dict[str, JobReports] = {}
         """Only of the jobs that a producer has spoken of."""
+
+    def __len__(self) -> int:
+        return len(self.by_id)
 
     @property
     def unfinished_count(self) -> int:
@@ -58,6 +70,9 @@ class JobTable(Mutable):
         """Yield every account. The source's come first, since they settle which names are aliases."""
         yield from filter(None, (self.reports_of(job_id).own for job_id in self.by_id))
         yield from filter(None, (pushed for _, pushed in self._reports.values()))
+
+    def records_not_in(self, newer: Self) -> list[Job]:
+        return values_not_in(self.by_id, newer.by_id)
 
     def nodes_of(self, job: Job) -> Collection[str]:
         """Return where a job runs: the nodes that it lists, else those of its processes."""
