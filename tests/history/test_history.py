@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobtop.history import event_store
+from jobtop.history import event_store, seek
 from jobtop.history import history as history_module
 from jobtop.history.history import FleetHistory
 from jobtop.model.exchanges.slow_thresholds import SlowRules
@@ -43,10 +43,11 @@ from tests.strategies import streams
 
 @pytest.fixture
 def tiny_blocks():
-    """Make a few dozen events cross blocks, keyframes and stones."""
+    """Make a few dozen events cross blocks, keyframes and cached positions."""
     with (
         patch.object(event_store, "BLOCK_EVENTS", 3),
-        patch.multiple(history_module, KEYFRAME_EVENTS=15, STONE_EVENTS=3),
+        patch.object(history_module, "KEYFRAME_EVENTS", 15),
+        patch.object(seek, "CACHE_EVENTS", 3),
     ):
         yield
 

@@ -1,94 +1,200 @@
-"""A copy of the model at one place on the tape, and playing the tape into it."""
+"""Seeking: rebuilds the model as it was at an earlier moment.
 
-from collections.abc import Callable, Generator, Mapping
+1. The moment becomes a limit on each cluster's own clock (`clock_skews`).
+2. `Seeker` copies the latest position that is within those limits: a keyframe, or one from its cache.
+3. `Replayer` applies the stored events from there up to the limits, with the same fold as live events.
+"""
+
+from collections import deque
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
 
 from jobtop.history.event_store import EventBlock, EventStore
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
-from jobtop.model.snapshot import snapshot_of
-from jobtop.model.stream import EventListener
+from jobtop.model.snapshot import Mutable, snapshot_of
+from jobtop.model.stream import EventListener, Stream
 from jobtop.protocol.events import Event, Tick
 
+CACHE_EVENTS = 4000
+"""The events between two cached positions."""
+_CACHE_INTERVAL_S = 10
+"""The least time between two cached positions of the present. In a flood, all would be too recent for a step back."""
+_MAX_CACHED_RECORDS = 40_000
+"""A model with more records than this costs too much to cache."""
+_MIN_SKEW_S = 2
+"""Clocks advance a second at a time, so two that differ by less show the same time."""
 _STEP_EVENTS = 250
 
 Limits = Mapping[str, float]
-"""A moment for every source, each on its own clock."""
+"""A moment for every cluster, each on its own clock."""
+
+
+def present_of(live: Fleet) -> float:
+    """Return the present. Moments are on the clock of the cluster that is furthest ahead."""
+    return max((cluster.clock.now for stream in live.streams for cluster in _clusters_with_time(stream)), default=0)
+
+
+def clock_skews(live: Fleet) -> dict[str, float]:
+    """Return, by cluster, what to add to a moment to put it on that cluster's clock.
+
+    Clocks that run together step back together, however far apart. A stopped one keeps to its own time.
+    """
+    skews, present = {}, present_of(live)
+    for stream in live.streams:
+        clusters = _clusters_with_time(stream)
+        latest = present if stream.is_live else max((cluster.clock.now for cluster in clusters), default=0)
+        for cluster in clusters:
+            skew_s = cluster.clock.now - latest
+            skews[cluster.name] = skew_s if stream.is_clock_running(cluster) and -skew_s > _MIN_SKEW_S else 0
+    return skews
+
+
+def _clusters_with_time(stream: Stream) -> list[Cluster]:
+    """Leave out the clusters of a file that has no times."""
+    return [cluster for cluster in stream.clusters.values() if stream.is_live or cluster.clock.is_set]
 
 
 @dataclass(eq=False)
 class Position:
+    """A snapshot of the model, and how far through the event store it is."""
+
     fleet: Fleet
     next_numbers: dict[str, int]
-    """By source, the number of the first event that is not applied."""
+    """By cluster, the number of the first event that is not applied."""
+
+    @classmethod
+    def at_end(cls, live: Fleet, events: EventStore) -> "Position":
+        """Return the position of the live model, all of whose events must be in sealed blocks."""
+        return cls(snapshot_of(live), dict.fromkeys(live.clusters, events.end))
+
+    @property
+    def progress(self) -> int:
+        """A number that grows as events are applied."""
+        return sum(self.next_numbers.values())
 
     def copy(self) -> "Position":
         return Position(snapshot_of(self.fleet), dict(self.next_numbers))
 
-    def next_of(self, source: str, tape: EventStore) -> int:
-        return self.next_numbers[source] if source in self.next_numbers else tape.first_of(source)[0]
+    def next_of(self, name: str, events: EventStore) -> int:
+        """Return where replay goes on for a cluster, which this position need not have yet."""
+        return self.next_numbers[name] if name in self.next_numbers else events.first_of(name)[0]
 
-    def leads_to(self, limits: Limits, tape: EventStore) -> bool:
-        """Whether playing on from here can give the state at these moments."""
-        return all(self.next_of(source, tape) >= tape.start for source in limits) and all(
-            tape.moment_of(name, self.next_of(name, tape) - 1, cluster.clock.now) <= limits[name]
+    def leads_to(self, limits: Limits, events: EventStore) -> bool:
+        """Whether replaying from here can give the state at these limits."""
+        has_events = all(self.next_of(name, events) >= events.start for name in limits)
+        return has_events and all(
+            events.moment_of(name, self.next_of(name, events) - 1, cluster.clock.now) <= limits[name]
             for name, cluster in self.fleet.clusters.items()
         )
 
 
-def _sets_clock(event: Event, cluster: Cluster) -> bool:
-    if isinstance(event, Tick) and event.step_s is not None:
-        return True
-    return not cluster.clock.is_set and (event.ts is not None or event.at is not None)
+class Seeker(Mutable):
+    """Finds the position at a moment. It caches a few just behind the present and the user, to make a step quick."""
+
+    def __init__(self, live: Fleet, events: EventStore) -> None:
+        self._live = live
+        self._events = events
+        self._recent: deque[Position] = deque(maxlen=2)
+        """Cached as live events came."""
+        self._visited: deque[Position] = deque(maxlen=24)
+        """Cached on the way to earlier seeks."""
+        self._last_cached_number = 0
+        self._last_cached_moment = 0.0
+
+    def seek(self, moment: float, keyframes: Sequence[Position]) -> Generator[None, None, Position]:
+        """Rebuild the model as it was after all events up to a moment, yielding between short steps."""
+        limits = self._limits(moment)
+        candidates = [*keyframes, *self._recent, *self._visited]
+        usable = (candidate for candidate in candidates if candidate.leads_to(limits, self._events))
+        position = max(usable, key=lambda candidate: candidate.progress, default=keyframes[0]).copy()
+        cached_progress = position.progress
+
+        def cache_if_due() -> None:
+            nonlocal cached_progress
+            is_due = position.progress - cached_progress >= CACHE_EVENTS * len(limits)
+            if is_due and position.fleet.record_count <= _MAX_CACHED_RECORDS:
+                cached_progress = position.progress
+                self._visited.append(position.copy())
+
+        yield from Replayer(position, self._events, self._live, limits).replay(after_block=cache_if_due)
+        return position
+
+    def replay(self, position: Position, until: float, listener: EventListener) -> Generator[None, None, None]:
+        """Move a position on to a later moment, and pass each event on the way to a listener."""
+        limits = self._limits(until if until < present_of(self._live) else inf)
+        return Replayer(position, self._events, self._live, limits, listener).replay()
+
+    def cache_present_if_due(self) -> None:
+        """Cache the live model's position, if enough events and time have passed. Call just after a block is sealed."""
+        if self._events.end - self._last_cached_number < CACHE_EVENTS or self._live.record_count > _MAX_CACHED_RECORDS:
+            return
+        present = present_of(self._live)
+        if present - self._last_cached_moment >= _CACHE_INTERVAL_S:
+            self._last_cached_number, self._last_cached_moment = self._events.end, present
+            self._recent.append(Position.at_end(self._live, self._events))
+
+    def on_keyframe(self) -> None:
+        """Count from a keyframe that has just been added, since that serves as a cached position."""
+        self._last_cached_number = self._events.end
+        if self._live.record_count > _MAX_CACHED_RECORDS:
+            self._recent.clear()
+
+    def clear_visited(self) -> None:
+        """Drop the positions that earlier seeks cached."""
+        self._visited.clear()
+
+    def _limits(self, moment: float) -> Limits:
+        self._events.seal()
+        skews = clock_skews(self._live)
+        return {name: moment + skews.get(name, inf) for name in self._events.firsts}
 
 
 class Replayer:
-    """Moves a position on, in short steps. If the steps are given up, so must the position be."""
+    """Applies stored events to a position, up to some limits. If the replay is abandoned, so must the position be."""
 
     def __init__(
-        self, position: Position, tape: EventStore, live: Fleet, limits: Limits, echo: EventListener | None = None
+        self, position: Position, events: EventStore, live: Fleet, limits: Limits, listener: EventListener | None = None
     ) -> None:
         self._position = position
         self._fleet = position.fleet
-        self._tape = tape
+        self._events = events
         self._live = live
         self._limits = limits
-        self._echo = echo
-        self._arrived: set[str] = set()
+        self._listener = listener
+        self._at_limit: set[str] = set()
+        """The clusters whose next event is past their limit."""
 
-    def play(self, after_block: Callable[[Position], None] = lambda _: None) -> Generator[None, None, None]:
-        nexts = self._position.next_numbers = {name: self._position.next_of(name, self._tape) for name in self._limits}
-        for block in self._tape.blocks_from(min(nexts.values(), default=0)):
-            has_work = self._has_work(block)
-            if has_work:
-                yield from self._play_block(block)
-            if len(self._arrived) == len(nexts):
+    def replay(self, after_block: Callable[[], None] = lambda: None) -> Generator[None, None, None]:
+        """Apply the events, yielding between short steps. The position may be copied in `after_block`."""
+        next_numbers = {name: self._position.next_of(name, self._events) for name in self._limits}
+        self._position.next_numbers = next_numbers
+        for block in self._events.blocks_from(min(next_numbers.values(), default=0)):
+            for name, clock in block.first_clocks.items():
+                if self._events.moment_of(name, block.start, clock) > self._limits[name]:
+                    self._at_limit.add(name)
+            is_needed = any(next_numbers[name] < block.end for name in block.first_clocks.keys() - self._at_limit)
+            if is_needed:
+                yield from self._replay_block(block)
+            if len(self._at_limit) == len(next_numbers):
                 break
-            nexts.update({name: max(nexts[name], block.end) for name in nexts.keys() - self._arrived})
-            if has_work:
-                after_block(self._position)
+            for name in next_numbers.keys() - self._at_limit:
+                next_numbers[name] = max(next_numbers[name], block.end)
+            if is_needed:
+                after_block()
         self._finish()
 
-    def _has_work(self, block: EventBlock) -> bool:
-        for name, clock in block.first_clocks.items():
-            if self._tape.moment_of(name, block.start, clock) > self._limits[name]:
-                self._arrived.add(name)
-        return any(self._position.next_numbers[name] < block.end for name in block.first_clocks.keys() - self._arrived)
-
-    def _play_block(self, block: EventBlock) -> Generator[None, None, None]:
-        nexts, limits, arrived, clusters = (
-            self._position.next_numbers,
-            self._limits,
-            self._arrived,
-            self._fleet.clusters,
-        )
-        resets = self._tape.resets
+    def _replay_block(self, block: EventBlock) -> Generator[None, None, None]:
+        next_numbers, limits, at_limit = self._position.next_numbers, self._limits, self._at_limit
+        clusters, resets = self._fleet.clusters, self._events.resets
         for number, name, clock, event in block.entries():
-            if name in arrived or number < nexts[name]:
+            if name in at_limit or number < next_numbers[name]:
                 continue
-            if (self._tape.moment_of(name, number, clock) if name in resets else clock) > limits[name]:
-                arrived.add(name)
-                nexts[name] = number
+            moment = self._events.moment_of(name, number, clock) if name in resets else clock
+            if moment > limits[name]:
+                at_limit.add(name)
+                next_numbers[name] = number
                 continue
             cluster = clusters.get(name) or self._open_cluster(name, clock)
             # An event that sets the clock must find it as it was.
@@ -97,9 +203,9 @@ class Replayer:
             # A `ts` that did not move the live clock must not move this one.
             cluster.clock.ceiling = clock
             seq = cluster.apply(event, clock)
-            if self._echo is not None:
-                self._echo(cluster, event, seq)
-            if not number % _STEP_EVENTS:
+            if self._listener is not None:
+                self._listener(cluster, event, seq)
+            if number % _STEP_EVENTS == 0:
                 self._fleet.registry.trim_logs()
                 yield
 
@@ -111,12 +217,19 @@ class Replayer:
         return cluster
 
     def _finish(self) -> None:
+        """Advance each clock from its last event to its limit."""
         for name, cluster in self._fleet.clusters.items():
             moment = min(self._limits[name], self._live.clusters[name].clock.now)
-            later_steps_s = self._tape.steps_from(name, self._position.next_numbers[name])
+            later_steps_s = self._events.steps_from(name, self._position.next_numbers[name])
             cluster.clock.now = max(cluster.clock.now, moment - later_steps_s)
             cluster.update_activity()
         self._fleet.registry.trim_logs()
-        # How the reading itself went is no part of the past.
+        # The state of the connection itself is not rewound.
         for stream, live in zip(self._fleet.streams, self._live.streams, strict=True):
             stream.link, stream.has_ended, stream.accepted = live.link, live.has_ended, live.accepted
+
+
+def _sets_clock(event: Event, cluster: Cluster) -> bool:
+    if isinstance(event, Tick) and event.step_s is not None:
+        return True
+    return not cluster.clock.is_set and (event.ts is not None or event.at is not None)
