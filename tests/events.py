@@ -20,6 +20,7 @@ ODD_NAMES = ["[/scratch]", "train[gpu]", "=SUM(1,2)", "\x1b]0;owned\x07\x1b[31mr
 
 
 def event(kind, at_s=None, **fields):
+    """Return a plain event, with a `ts` of `at_s` seconds after `T0` if that is given."""
     return {"type": kind, **({} if at_s is None else {"ts": T0 + at_s}), **fields}
 
 
@@ -44,24 +45,29 @@ def link(state, at_s=None, **fields):
 
 
 def tick(at_s):
+    """Return an event that only moves the clock."""
     return event("source", at_s)
 
 
 def synced(*events, **fields):
+    """Put events between the beginning and end of a sync."""
     return [event("sync", stage="begin", **fields), *events, event("sync", stage="end", **fields)]
 
 
 def feed(stream, *events, wall=WALL):
+    """Apply events, plain or typed, to a stream as one batch."""
     stream.apply_batch(Batch.of(events, "line", range(1, len(events) + 1)), wall)
 
 
 def fold(*events, **options):
+    """Return the fleet that results from reading these events as a file."""
     fleet = Fleet(**options)
     feed(fleet.add_stream("test", is_live=False), *events)
     return fleet
 
 
 def rows(fleet, view_name, query="", sort=Sort()):  # noqa: B008 (immutable)
+    """Return a view's rows, each as a dict of its columns' values."""
     view = VIEWS[view_name]
     listing = listing_of(view, parse_query(query), sort)
     run_steps(listing.update(fleet))
@@ -69,6 +75,7 @@ def rows(fleet, view_name, query="", sort=Sort()):  # noqa: B008 (immutable)
 
 
 def values(fleet, view_name, column, query=""):
+    """Return one column of a view."""
     return [row[column] for row in rows(fleet, view_name, query)]
 
 

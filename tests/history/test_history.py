@@ -59,22 +59,22 @@ class Watched:
         self.fleet = Fleet(**options)
         self.streams = [self.fleet.add_stream("test", name, is_live=is_live) for name in names or [None]]
         self.history = FleetHistory(self.fleet, budget_bytes)
-        self.script, self.recorded = RecordingEncoder(self.fleet), []
+        self.encoder, self.recorded = RecordingEncoder(self.fleet), []
         for stream in self.streams:
-            stream.listener = self._echo
+            stream.listener = self._on_event
 
-    def _echo(self, *told):
-        self.history.append(*told)
-        self.recorded += self.script.events_for(*told)
+    def _on_event(self, *applied):
+        self.history.append(*applied)
+        self.recorded += self.encoder.events_for(*applied)
 
-    def take(self, *events, stream=0, wall=WALL):
+    def apply(self, *events, stream=0, wall=WALL):
         feed(self.streams[stream], *events, wall=wall)
 
     def at(self, moment):
         return run_steps(self.history.seek(moment)).fleet
 
     def replayed(self):
-        return opened(b"".join(encode_lines([*self.recorded, *self.script.closing_events()])))
+        return opened(b"".join(encode_lines([*self.recorded, *self.encoder.closing_events()])))
 
 
 def opened(data):
@@ -92,7 +92,7 @@ def watch(events, **options):
             wall += gap_s // 2
             watched.fleet.tick(wall)
             shown[watched.history.end] = snapshot_of(watched.fleet)
-        watched.take(event, wall=wall)
+        watched.apply(event, wall=wall)
         shown[watched.history.end] = snapshot_of(watched.fleet)
     return watched, shown
 
@@ -120,7 +120,7 @@ def test_an_incident_file_shows_what_was_shown_with_the_senders_slow_rules(tiny_
     watched, shown = watch(events, slow_rules=SlowRules(2))
     start = watched.history.end - back_s
     pieces = encode_incident(watched.history.snapshot(), start, watched.history.end, Recording(stage="end"))
-    watched.take(node("later", "down", 10**6))
+    watched.apply(node("later", "down", 10**6))
     replay = opened(b"".join(pieces))
     for moment in [moment for moment in shown if moment >= start]:
         assert every_view(replay.at(moment)) == comparable(shown[moment])
@@ -128,7 +128,7 @@ def test_an_incident_file_shows_what_was_shown_with_the_senders_slow_rules(tiny_
 
 def test_the_moment_includes_its_own_events_and_ages_what_is_open():
     watched = Watched()
-    watched.take(node("a", "busy", 0), exchange(0, id="x", life="start"), node("a", "down", 20), exchange(30, id="x"))
+    watched.apply(node("a", "busy", 0), exchange(0, id="x", life="start"), node("a", "down", 20), exchange(30, id="x"))
     assert [values(watched.at(T0 + s), "nodes", "state") for s in (19.999, 20)] == [["busy"], ["down"]]
     assert values(watched.at(T0 + 15), "exchanges", "elapsed_s") == [15]
     assert states(watched.at(T0 + 15))["down"] == (0, 0)
@@ -137,8 +137,8 @@ def test_the_moment_includes_its_own_events_and_ages_what_is_open():
 def test_running_clocks_that_disagree_step_back_together(tiny_blocks):
     watched = Watched("a", "b")
     for second in range(60):
-        watched.take(job("1", second, work_done=second), stream=0)
-        watched.take(job("1", 5000 + second, work_done=second), stream=1)
+        watched.apply(job("1", second, work_done=second), stream=0)
+        watched.apply(job("1", 5000 + second, work_done=second), stream=1)
     history = watched.history
     incident = encode_incident(history.snapshot(), history.start, history.end, Recording(stage="end"))
     for each in (watched, watched.replayed(), opened(b"".join(incident)), watched.replayed().replayed()):
@@ -148,9 +148,9 @@ def test_running_clocks_that_disagree_step_back_together(tiny_blocks):
 
 def test_files_keep_to_their_own_times_in_whatever_order_they_were_read(tiny_blocks):
     watched = Watched("late", "early", "untimed", is_live=False)
-    watched.take(*[job("1", second, work_done=second) for second in range(30, 90)], stream=0)
-    watched.take(*[job("1", second, work_done=second) for second in range(60)], stream=1)
-    watched.take(job("1", work_done=0), stream=2)
+    watched.apply(*[job("1", second, work_done=second) for second in range(30, 90)], stream=0)
+    watched.apply(*[job("1", second, work_done=second) for second in range(60)], stream=1)
+    watched.apply(job("1", work_done=0), stream=2)
     assert (watched.history.start, watched.history.end) == (T0, T0 + 89)
     seen = [sorted(values(watched.at(T0 + second), "jobs", "work_done")) for second in (70, 10, 40)]
     assert seen == [[0, 59, 70], [0, 10], [0, 40, 40]]
@@ -159,8 +159,8 @@ def test_files_keep_to_their_own_times_in_whatever_order_they_were_read(tiny_blo
 
 def test_a_source_that_sends_no_times_is_rewound_and_replayed_on_this_machines_clock():
     watched = Watched()
-    watched.take(node("a", "busy"))
-    watched.take(node("a", "free"), wall=WALL + 30)
+    watched.apply(node("a", "busy"))
+    watched.apply(node("a", "free"), wall=WALL + 30)
     watched.fleet.tick(WALL + 40)
     for each in (watched, watched.replayed()):
         assert values(each.at(WALL + 20), "nodes", "state") == ["busy"]
@@ -169,19 +169,19 @@ def test_a_source_that_sends_no_times_is_rewound_and_replayed_on_this_machines_c
 
 def test_what_came_before_a_first_ts_in_the_past_is_part_of_every_moment():
     watched = Watched()
-    watched.take(node("a", "busy"), exchange(id="x", life="start"))
-    watched.take(tick(0), node("a", "free", 10), tick(20))
+    watched.apply(node("a", "busy"), exchange(id="x", life="start"))
+    watched.apply(tick(0), node("a", "free", 10), tick(20))
     for each in (watched, watched.replayed()):
         assert (each.history.start, each.history.end) == (T0, T0 + 20)
         assert values(each.at(T0 + 5), "nodes", "state") == ["busy"]
         assert every_view(each.fleet) == comparable(watched.fleet)
 
 
-def test_past_the_budget_the_oldest_goes_and_the_rest_still_reads_whole(monkeypatch):
+def test_past_the_budget_the_oldest_is_dropped_and_the_rest_is_complete(monkeypatch):
     monkeypatch.setattr(history_module, "KEYFRAME_EVENTS", 4000)
     watched = Watched(budget_bytes=900_000, keep=3000)
     for second in range(100):
-        watched.take(*[exchange(second, name=f"op{n % 7}", details=f"{second}/{n}") for n in range(500)])
+        watched.apply(*[exchange(second, name=f"op{n % 7}", details=f"{second}/{n}") for n in range(500)])
         assert watched.history.size_bytes <= 900_000
     start = watched.history.start
     assert T0 < start < T0 + 80
@@ -215,26 +215,26 @@ def test_the_size_that_the_budget_counts_is_near_the_memory_that_is_held(monkeyp
 
 def test_a_dropped_moment_is_freed_without_the_collector():
     watched = Watched()
-    watched.take(*small_cluster())
+    watched.apply(*small_cluster())
     gc.disable()
     try:
         moment = watched.at(T0)
-        parts = [weakref.ref(part) for part in (moment, moment.log, *moment.clusters.values())]
+        references = [weakref.ref(each) for each in (moment, moment.log, *moment.clusters.values())]
         del moment
-        assert [part() for part in parts] == [None] * 3
+        assert [reference() for reference in references] == [None] * 3
     finally:
         gc.enable()
 
 
 def test_a_recording_keeps_the_users_slow_rules_though_a_closing_event_has_no_name():
     watched = Watched(slow_rules=SlowRules(100, {"db": 1}))
-    watched.take(exchange(0, id="x", life="start", name="db"), exchange(5, id="x"), exchange(60, elapsed_s=50))
+    watched.apply(exchange(0, id="x", life="start", name="db"), exchange(5, id="x"), exchange(60, elapsed_s=50))
     assert values(watched.replayed().fleet, "exchanges", "slow") == [True, False]
 
 
 def test_an_incident_may_end_before_the_history_does():
     watched = Watched()
-    watched.take(*[job("1", second, work_done=second) for second in range(100)])
+    watched.apply(*[job("1", second, work_done=second) for second in range(100)])
     replay = opened(b"".join(encode_incident(watched.history.snapshot(), T0 + 20, T0 + 50, Recording(stage="end"))))
     assert (replay.history.start, replay.history.end) == (T0 + 20, T0 + 50)
     assert values(replay.fleet, "jobs", "work_done") == [50]

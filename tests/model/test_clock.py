@@ -1,3 +1,5 @@
+"""How events and the machine's clock move a cluster's clock."""
+
 import pytest
 
 from jobtop.model.fleet import Fleet

@@ -160,7 +160,7 @@ def test_a_producers_times_are_moved_to_the_sources_clock(skew_s):
     assert f"a producer's clock is 30 s {'ahead' if skew_s > 0 else 'behind'}" in live.warnings()
 
 
-def test_a_producers_backlog_is_not_taken_for_a_wrong_clock():
+def test_a_producers_backlog_is_not_mistaken_for_a_wrong_clock():
     live = Live()
     producer = ProducerConnection(live.session)
     producer.apply_batch(Batch([start("old") | {"ts": WALL - 30}]))

@@ -1,3 +1,5 @@
+"""Several clusters together: their names, identities and combined figures."""
+
 from jobtop.model.fleet import Fleet
 from jobtop.model.stream import MAX_SOURCES
 from tests.events import (

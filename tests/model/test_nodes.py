@@ -1,3 +1,5 @@
+"""Nodes: syncs, peaks, activity and bounds."""
+
 from jobtop.model import nodes
 from tests.events import T0, event, fold, link, node, rows, states, synced, tick, values
 
@@ -7,7 +9,7 @@ def test_the_order_of_rows_in_a_poll_makes_no_false_peak():
     assert states(fleet)["busy"] == (1, 1)
 
 
-def test_a_sync_removes_nodes_that_it_did_not_restate():
+def test_a_sync_removes_nodes_that_it_did_not_list():
     fleet = fold(node("a", "busy"), node("b", "down"), *synced(node("a")))
     assert values(fleet, "nodes", "id") == ["a"]
     assert states(fleet)["down"] == (0, 1)
@@ -48,15 +50,15 @@ def test_endless_new_nodes_are_evicted_and_counted(monkeypatch):
     assert fleet.clusters["test"].evicted == {"nodes": 15}
 
 
-def test_time_in_a_state_is_the_sources_word_or_else_what_was_seen_or_else_unknown():
+def test_time_in_a_state_is_what_the_source_sent_or_else_what_was_seen_or_else_unknown():
     fleet = fold(
         *(node(name, "busy", 0, since=T0 - 5000) for name in ("long", "seen")),
         node("found", "down", 0),
-        node("told", "down", 0, since=T0 - 100),
+        node("sent", "down", 0, since=T0 - 100),
         node("seen", "down", 50),
         node("seen", "down", 80, reason="fan"),
         tick(100),
     )
     ages = dict(zip(values(fleet, "nodes", "id"), values(fleet, "nodes", "for_s"), strict=True))
-    assert ages == {"found": None, "long": 5100, "seen": 50, "told": 200}
-    assert values(fleet, "nodes", "id", "state:down for<10m") == ["seen", "told"]
+    assert ages == {"found": None, "long": 5100, "seen": 50, "sent": 200}
+    assert values(fleet, "nodes", "id", "state:down for<10m") == ["seen", "sent"]

@@ -15,7 +15,7 @@ FINISHED = ("completed", "failed", "cancelled", "unknown")
 class Recount:
     def __init__(self, events):
         self.nodes, self.jobs, self.processes, self.exchanges = {}, {}, {}, []
-        self.restated, self.settled, self.seconds, self.unpaired = {}, [[]], [], {}
+        self.seen_in_sync, self.settled, self.seconds, self.unpaired = {}, [[]], [], {}
         self.now, self.is_up = events[0]["ts"], True
         for event in events:
             self.seconds += [list(self.nodes.values()) if self.is_up else []] * (event["ts"] - self.now)
@@ -23,12 +23,12 @@ class Recount:
             getattr(self, event["type"])(event)
 
     def settle(self):
-        if "nodes" not in self.restated:
+        if "nodes" not in self.seen_in_sync:
             self.settled.append([node["state"] for node in self.nodes.values()])
 
     def upsert(self, scope, table, key, event):
         table[key] = {**table.get(key, {}), **event}
-        self.restated.get(scope, set()).add(key)
+        self.seen_in_sync.get(scope, set()).add(key)
         if event.get("removed"):
             del table[key]
 
@@ -57,13 +57,13 @@ class Recount:
             if scope == "nodes":
                 self.is_up = event["link"] == "up"
             if event["link"] != "up":
-                self.restated.pop(scope, None)
+                self.seen_in_sync.pop(scope, None)
 
     def sync(self, event):
         for scope in event.get("scope", ["nodes", "jobs", "processes"]):
             if event["stage"] == "begin":
-                self.restated[scope] = set()
-            elif (seen := self.restated.pop(scope, None)) is None:
+                self.seen_in_sync[scope] = set()
+            elif (seen := self.seen_in_sync.pop(scope, None)) is None:
                 continue
             elif scope == "nodes":
                 self.nodes = {key: node for key, node in self.nodes.items() if key in seen}

@@ -1,4 +1,4 @@
-"""Upserts. A stored record is its event type with every field present."""
+"""Keeps a dict within a size limit by evicting its oldest keys."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -8,7 +8,7 @@ K = TypeVar("K")
 
 
 def oldest_to_evict(keys: Iterable[K], limit: int) -> list[K]:
-    """Choose what to evict from a full table: a hundredth of it, since a dict is slow to give up one front key."""
+    """Return the oldest hundredth of a full table. Removing a dict's first keys one at a time is slow."""
     return list(islice(keys, max(1, limit // 100)))
 
 

@@ -45,7 +45,7 @@ def test_slow_and_failed_rows_are_the_last_to_go():
     assert fleet.log.dropped == 9995
 
 
-def test_old_trouble_never_crowds_out_the_present():
+def test_old_failures_never_crowd_out_the_present():
     fleet = fold(*[exchange(0, life="error")] * 50, *[exchange(0)] * 50, keep=20)
     assert values(fleet, "exchanges", "seq") == [*range(33, 51), 99, 100]
 

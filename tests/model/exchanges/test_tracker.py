@@ -1,3 +1,5 @@
+"""Pairing exchanges' starts and ends, and deciding which are slow."""
+
 import pytest
 
 from jobtop.model.exchanges import tracker
@@ -93,3 +95,16 @@ def test_an_id_may_be_used_again_after_a_whole_exchange():
         ("ok", 1),
         ("open", 0),
     ]
+
+
+def test_only_a_start_that_amends_changes_an_open_row():
+    first, again = exchange(0, id="a", life="start", warning="new"), exchange(0, id="a", life="start", details="stuck")
+    for amends, expected in ((None, ("new", None)), (True, (None, "stuck"))):
+        [row] = rows(fold(first, {**again, "amends": amends}), "exchanges")
+        assert (row["status"], row["warning"], row["details"]) == ("open", *expected)
+
+
+def test_a_relay_can_change_an_open_row_without_amends():
+    start = exchange(0, id="a", life="start", epoch="e", seq=1)
+    [row] = rows(fold(start, {**start, "warning": "stuck"}), "exchanges")
+    assert row["warning"] == "stuck"

@@ -1,4 +1,4 @@
-"""What producers push in, beside what the source says."""
+"""What producers push in, beside what the source reports."""
 
 from itertools import permutations
 
@@ -34,7 +34,7 @@ def picked(fleet, view, *columns):
     return [tuple(row[column] for column in columns) for row in rows(fleet, view)]
 
 
-def welcome(fleet, epoch):
+def initial_events(fleet, epoch):
     frames = encode_frames(each for _, each in to_events(fleet, epoch))
     return [each for frame in frames for each in parse_frame(frame, 1).items]
 
@@ -56,7 +56,7 @@ def test_a_sync_leaves_what_was_pushed_alone():
     assert (values(fleet, "processes", "id"), values(fleet, "nodes", "id")) == (["a", "b"], ["n2"])
 
 
-def test_a_producer_cannot_undo_what_the_scheduler_said():
+def test_a_producer_cannot_undo_what_the_scheduler_reported():
     own = [node("n", "down"), job("1", state="running"), process("1", "step")]
     mine = [node("n", "free"), node("n", removed=True), job("1", user="ann"), process("1", "a")]
     fleet = fold(*own, *pushed(*mine, process("1", "step", removed=True), job("1", removed=True)))
@@ -97,7 +97,7 @@ def test_progress_is_timed_on_the_sources_clock():
 
 def test_what_a_restarted_relay_no_longer_knows_does_not_stay_live():
     mine = pushed(job("1", state="running"), process("1", "a"), node("n", "busy"))
-    viewer = fold(*welcome(fold(tick(0), *mine), "first"), *welcome(fold(tick(9)), "second"))
+    viewer = fold(*initial_events(fold(tick(0), *mine), "first"), *initial_events(fold(tick(9)), "second"))
     assert (values(viewer, "jobs", "state"), values(viewer, "processes", "stale")) == (["unknown"], [True])
     assert rows(viewer, "nodes") == []
 
@@ -105,15 +105,15 @@ def test_what_a_restarted_relay_no_longer_knows_does_not_stay_live():
 def records(fleet):
     [cluster] = fleet.clusters.values()
     jobs = cluster.jobs
-    accounts = {job_id: jobs.reports_of(job_id) for job_id in jobs.by_id}
-    return cluster.nodes.by_id, jobs.by_id, accounts, jobs.processes.by_job, jobs.phases.by_job
+    reports = {job_id: jobs.reports_of(job_id) for job_id in jobs.by_id}
+    return cluster.nodes.by_id, jobs.by_id, reports, jobs.processes.by_job, jobs.phases.by_job
 
 
 @given(events=streams(PUSHED_TOO), join=st.integers(0, 60))
-def test_restating_at_any_point_is_as_good_as_having_been_there(events, join):
+def test_a_model_rebuilt_from_to_events_at_any_point_ends_up_the_same(events, join):
     first = fold(tick(0), *events[:join])
     late = Fleet()
-    stamped = [{**each, "at": first.clusters["test"].clock.now} for each in welcome(first, "epoch")]
+    stamped = [{**each, "at": first.clusters["test"].clock.now} for each in initial_events(first, "epoch")]
     feed(late.add_stream("test", is_live=False), *stamped, *events[join:])
     feed(first.streams[0], *events[join:])
     assert records(late) == records(first)

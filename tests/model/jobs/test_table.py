@@ -1,3 +1,5 @@
+"""Jobs with their processes and phases: syncs, times and bounds."""
+
 from jobtop.model.jobs import table
 from tests.events import T0, event, fold, job, process, rows, synced, tick, values
 
@@ -6,7 +8,7 @@ def test_a_process_may_come_before_its_job():
     assert [(row["id"], row["state"]) for row in rows(fold(process("9", "1")), "jobs")] == [("9", None)]
 
 
-def test_removing_a_job_takes_its_processes_and_phases():
+def test_removing_a_job_removes_its_processes_and_phases():
     fleet = fold(process("1", "a"), event("phase", job="1", id="p"), process("2", "a"), job("1", removed=True))
     assert (values(fleet, "processes", "job"), rows(fleet, "phases")) == (["2"], [])
 
@@ -16,7 +18,7 @@ def test_phases_of_different_processes_are_distinct():
     assert values(fold(*phases), "phases", "process") == [None, "a"]
 
 
-def test_a_sync_keeps_what_is_finished_and_gives_up_on_the_rest():
+def test_a_sync_keeps_what_is_finished_and_marks_the_rest_unknown():
     fleet = fold(
         job("done", state="completed"),
         job("gone", state="running"),
@@ -30,7 +32,7 @@ def test_a_sync_keeps_what_is_finished_and_gives_up_on_the_rest():
     assert values(fleet, "processes", "id") == ["ended", "new"]
 
 
-def test_a_job_known_only_by_its_processes_outlives_a_sync_that_restates_them():
+def test_a_job_known_only_by_its_processes_outlives_a_sync_that_lists_them():
     assert values(fold(*synced(process("1", "a")), *synced(process("1", "a"))), "jobs", "state") == [None]
 
 

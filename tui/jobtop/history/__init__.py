@@ -1,1 +1,1 @@
-"""The past: what the model took in, kept so that any recent moment can be shown again."""
+"""The recent past: stored events and keyframes, and seeking and playback within them."""

@@ -1,4 +1,4 @@
-"""Every accepted event with its source's clock, numbered from 0 and compressed in blocks."""
+"""Stores every accepted event with its cluster's clock, numbered from 0 and compressed in blocks."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -12,17 +12,19 @@ from jobtop.protocol.events import Event, Tick
 
 BLOCK_EVENTS = 1000
 _BLOCK_OVERHEAD_BYTES = 400
-_MOST_RESETS = 100
+_MAX_RESETS = 100
 
 
 def deflate(data: bytes) -> bytes:
-    import zstandard  # Not needed until well after the first frame.
+    """Compress bytes, for speed rather than size."""
+    import zstandard  # Not needed until well after the first redraw.
 
     # The copy sheds the spare room in the compressor's buffer.
     return bytes(memoryview(zstandard.compress(data, 1)))
 
 
 def inflate(data: bytes) -> bytes:
+    """Decompress what `deflate` returned."""
     import zstandard
 
     return zstandard.decompress(data)
@@ -48,7 +50,7 @@ class _OpenBlock(Mutable):
 
 
 class ClockReset(NamedTuple):
-    """An event that set a source's clock to something other than the passing of time."""
+    """An event that set a cluster's clock to something other than the passing of time."""
 
     number: int
     clock: float
@@ -57,18 +59,23 @@ class ClockReset(NamedTuple):
 
 
 class EventBlock(NamedTuple):
+    """The compressed events numbered from `start` up to, but not including, `end`."""
+
     start: int
     end: int
     first_clocks: dict[str, float]
-    """Of each source that has events here."""
+    """Of each cluster that has events here."""
     data: bytes
 
     def entries(self) -> Iterator[tuple[int, str, float, Event]]:
+        """Yield each event's number, its cluster's name and clock, and the event."""
         columns = msgpack.decode(inflate(self.data), type=_Columns)
         return zip(range(self.start, self.end), columns.sources, columns.clocks, columns.events, strict=True)
 
 
 class EventStore(Mutable):
+    """The events of the recent past, in the order in which they were applied."""
+
     COPY_DEPTHS = (("_blocks", 1),)
 
     def __init__(self) -> None:
@@ -78,21 +85,21 @@ class EventStore(Mutable):
         """Events from this number on are not in a block yet."""
         self.size_bytes = 0
         self.firsts: dict[str, tuple[int, float]] = {}
-        """For each source, its first block's start and its first clock."""
+        """For each cluster, its first block's start and its first clock."""
         self._blocks: deque[EventBlock] = deque()
         self._open = _OpenBlock()
         self._clocks: dict[str, float] = {}
-        """For each source, the clock of its last event."""
+        """For each cluster, the clock of its last event."""
         self.resets: dict[str, tuple[ClockReset, ...]] = {}
-        """For each source whose clock was set back or stepped, those times in order."""
+        """For each cluster whose clock was set back or stepped, those times in order."""
 
     def add(self, cluster: Cluster, event: Event) -> bool:
-        """Return whether it filled a block."""
+        """Store an event that has just been applied. Return whether it filled a block."""
         columns, name, now = self._open, cluster.name, cluster.clock.now
         step_s = (event.step_s or 0) if type(event) is Tick else 0
         if step_s or now < self._clocks.get(name, now):
             earlier = [reset for reset in self.resets.get(name, ()) if reset.number >= self.start]
-            self.resets[name] = (*earlier[-_MOST_RESETS:], ClockReset(self.end + len(columns.events), now, step_s))
+            self.resets[name] = (*earlier[-_MAX_RESETS:], ClockReset(self.end + len(columns.events), now, step_s))
         self._clocks[name] = now
         columns.sources.append(name)
         columns.clocks.append(now)
@@ -114,29 +121,31 @@ class EventStore(Mutable):
         return True
 
     def drop_before(self, number: int) -> None:
+        """Drop the blocks that end at or before this number."""
         while self._blocks and self._blocks[0].end <= number:
             self.size_bytes -= len(self._blocks.popleft().data) + _BLOCK_OVERHEAD_BYTES
         self.start = number
 
     def blocks_from(self, number: int) -> list[EventBlock]:
+        """Return the blocks that hold the events from this number on."""
         return [block for block in self._blocks if block.end > number]
 
-    def first_of(self, source: str) -> tuple[int, float]:
-        """Return a number at or before a source's first event, and that event's moment."""
+    def first_of(self, name: str) -> tuple[int, float]:
+        """Return a number at or before a cluster's first event, and that event's moment."""
         columns = self._open
-        number, clock = self.firsts.get(source) or (self.end, columns.clocks[columns.sources.index(source)])
-        return number, self.moment_of(source, number, clock)
+        number, clock = self.firsts.get(name) or (self.end, columns.clocks[columns.sources.index(name)])
+        return number, self.moment_of(name, number, clock)
 
-    def moment_of(self, source: str, number: int, clock: float) -> float:
-        """Place an event on its source's clock as that now runs, and no later than any event after it.
+    def moment_of(self, name: str, number: int, clock: float) -> float:
+        """Place an event on its cluster's clock as that now runs, and no later than any event after it.
 
         The clock may have stepped since, or been set back from a wrong time, such as this machine's before any `ts`.
         """
-        for reset in self.resets.get(source, ()):
+        for reset in self.resets.get(name, ()):
             if number < reset.number:
                 clock = min(clock + reset.step_s, reset.clock)
         return clock
 
-    def steps_from(self, source: str, number: int) -> float:
-        """Return how far a source's clock has stepped in all, from an event on."""
-        return sum(reset.step_s for reset in self.resets.get(source, ()) if reset.number >= number)
+    def steps_from(self, name: str, number: int) -> float:
+        """Return how far a cluster's clock has stepped in all, from an event on."""
+        return sum(reset.step_s for reset in self.resets.get(name, ()) if reset.number >= number)

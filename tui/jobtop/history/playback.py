@@ -1,4 +1,4 @@
-"""Where in time the user is: live, paused, gone back, or playing."""
+"""Pausing, stepping and playing through the history on screen."""
 
 import asyncio
 from collections.abc import Callable
@@ -17,6 +17,8 @@ _PLAY_STEP_S = 0.25
 
 
 class Playback:
+    """Which moment the screen shows: the live model, a paused snapshot, or the result of a seek."""
+
     def __init__(self, history: FleetHistory) -> None:
         self.history = history
         self.fleet = history.live
@@ -34,9 +36,11 @@ class Playback:
 
     @property
     def is_seeking(self) -> bool:
+        """Whether `fleet` is not yet at the moment that was asked for."""
         return not self._seek_done.is_set()
 
     def toggle_pause(self) -> None:
+        """Pause the live model, or return to it from anywhere else."""
         if self._target is None and not self.history.is_replay:
             self._target = self.moment = self.history.end
             self.fleet, self.is_paused = snapshot_of(self.history.live), True
@@ -44,6 +48,7 @@ class Playback:
             self.go_live()
 
     def go_live(self) -> None:
+        """Return to the present."""
         self.fleet, self._target, self.moment = self.history.live, None, None
         self.is_paused = self.is_playing = False
         self.history.clear_seek_cache()
@@ -51,7 +56,7 @@ class Playback:
         self._seek_done.set()
 
     def go_to(self, moment: float) -> bool:
-        """Return whether the history reaches that far back. If not, go to its start."""
+        """Start a seek. Return whether the history reaches that far back; if not, go to its start."""
         start = self.history.start
         if max(moment, start) >= self.history.end:
             self.go_live()
@@ -62,19 +67,22 @@ class Playback:
         return moment >= start
 
     def step(self, seconds: float) -> bool:
+        """Go forward, or back if `seconds` is negative, as `go_to` does."""
         return self.go_to((self.history.end if self._target is None else self._target) + seconds)
 
     def toggle_play(self) -> None:
-        """From the present, play from the start."""
+        """Start or stop playing. From the present, play from the start."""
         if self._target is None:
             self.go_to(self.history.start)
         self.is_playing = not self.is_playing and self._target is not None
         self._moved.set()
 
     def change_speed(self, steps: int) -> None:
+        """Move up or down the list of `SPEEDS`."""
         self.speed = SPEEDS[max(0, min(SPEEDS.index(self.speed) + steps, len(SPEEDS) - 1))]
 
     async def wait_for_seek(self) -> None:
+        """Wait until `fleet` is at the moment that was asked for."""
         await self._seek_done.wait()
 
     async def run(self, show: Callable[[], object]) -> None:
@@ -86,9 +94,10 @@ class Playback:
                 self.fleet, self.moment, self.is_paused = fleet, moment, False
                 self._seek_done.set()
                 show()
-                # Lays stepping stones for the likely next move.
-                for back_s in () if self.is_playing else (SHORT_STEP_S, LONG_STEP_S):
-                    await self._seek(moment - back_s)
+                if not self.is_playing:
+                    # These fill the seek cache for the likely next move.
+                    await self._seek(moment - SHORT_STEP_S)
+                    await self._seek(moment - LONG_STEP_S)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_PLAY_STEP_S if self.is_playing else None):
                     await self._moved.wait()
@@ -98,7 +107,7 @@ class Playback:
                     show()
 
     async def _seek(self, moment: float) -> Fleet | None:
-        """Return None if the user moves on first."""
+        """Return the model at a moment, or None if the user moves on first."""
         steps, pacer = self.history.seek(moment), Pacer()
         while not self._moved.is_set():
             try:

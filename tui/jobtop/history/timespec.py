@@ -1,4 +1,4 @@
-"""A moment as people type it."""
+"""Parses a time as the user types it, such as `14:05` or `-10m`."""
 
 import re
 from collections.abc import Callable
@@ -15,6 +15,7 @@ _EPOCH = re.compile(r"[0-9]{1,20}(\.[0-9]*)?")
 
 
 def parse_time_spec(text: str) -> TimeSpec:
+    """Parse a time of day, a duration back from the end, an ISO date or epoch seconds; or raise ValueError."""
     text = text.strip().upper()
     if _EPOCH.fullmatch(text) and float(text) > MAX_EPOCH_S:
         raise ValueError(f"{text} looks like milliseconds; expected epoch seconds")

@@ -1,1 +1,5 @@
-"""What jobtop knows about its sources. No I/O, no clock and no Textual: events and the time come in as arguments."""
+"""What jobtop knows about the monitored systems. It does no I/O and reads no clock: the time is an argument.
+
+A `Fleet` has a `Stream` for each source and a `Cluster` for each system. `Stream.apply_batch` validates events, and
+`Cluster.apply` folds each into the cluster's tables.
+"""

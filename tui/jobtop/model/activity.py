@@ -1,4 +1,4 @@
-"""Rolling activity, as running sums over time: any window is the difference of two."""
+"""How busy a cluster has been, as running sums over time. Any window is the difference of two sums."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ WINDOWS: dict[str, int | None] = {"1m": 60, "5m": 300, "15m": HISTORY_S, "all": 
 
 
 class Utilization(NamedTuple):
-    """What is in use at one moment, or the same multiplied by seconds."""
+    """The nodes, CPUs and GPUs in use at one moment, or the same multiplied by seconds."""
 
     busy: float = 0
     free: float = 0
@@ -26,6 +26,7 @@ class Utilization(NamedTuple):
 
     @property
     def active_percent(self) -> float | None:
+        """The busy share of the nodes that are busy or free."""
         return _percent(self.busy, self.busy + self.free)
 
     @property
@@ -40,15 +41,18 @@ class Utilization(NamedTuple):
 UNSEEN = Utilization(unseen=1)
 
 
-def sum_utilization(parts: Iterable[Utilization]) -> Utilization:
-    return Utilization(*map(sum, zip(*parts, strict=True)))
+def sum_utilization(items: Iterable[Utilization]) -> Utilization:
+    """Add up several, field by field."""
+    return Utilization(*map(sum, zip(*items, strict=True)))
 
 
-def _percent(part: float, whole: float) -> float | None:
-    return 100 * (part / whole) if whole > 0 else None
+def _percent(amount: float, whole: float) -> float | None:
+    return 100 * (amount / whole) if whole > 0 else None
 
 
 class Activity(Mutable):
+    """One cluster's utilization summed over time: since the start, and up to each recent second."""
+
     COPY_DEPTHS = (("by_second", 1),)
 
     def __init__(self, now: float) -> None:
@@ -65,6 +69,7 @@ class Activity(Mutable):
         self.now = now
 
     def restore(self, total: Utilization, by_second: Iterable[Utilization]) -> None:
+        """Replace the sums with those that a relay sent."""
         self.total = total
         self.by_second = deque(by_second, maxlen=HISTORY_S + 1) or deque([total], maxlen=HISTORY_S + 1)
 

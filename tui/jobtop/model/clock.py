@@ -1,4 +1,4 @@
-"""A source's clock, and noticing when it has gone wrong."""
+"""A cluster's clock, which follows the times of its events, and the check that finds when it is wrong."""
 
 from math import inf
 from typing import NamedTuple
@@ -14,7 +14,7 @@ CONFIRM_AFTER_S = 5
 
 
 def reports_an_end(event: BaseEvent) -> bool:
-    """Whether an event tells of something that is over. Those are often sent late, and so prove no clock wrong."""
+    """Whether an event reports something that is over. Those are often sent late, and so prove no clock wrong."""
     match event:
         case Exchange():
             return event.life != "start"
@@ -26,6 +26,8 @@ def reports_an_end(event: BaseEvent) -> bool:
 
 
 class ClockCorrection(NamedTuple):
+    """A change that a clock needs."""
+
     offset_s: float
     """What to add to the clock."""
     is_step: bool
@@ -62,10 +64,11 @@ class ClockCheck(Mutable):
 
     @property
     def has_mismatch(self) -> bool:
+        """Whether the latest events disagree with the clock."""
         return self._mismatch_since < inf
 
     def observe(self, offset_s: float, wall: float, *, matches_machine: bool = False) -> None:
-        """Take in how far the newest time of a batch is ahead of the clock. The machine's clock is a second witness."""
+        """Record how far a batch's newest time is ahead of the clock. `matches_machine` confirms that time."""
         if abs(offset_s) <= TOLERANCE_S:
             self._agreed_since, self._agreed_at = min(self._agreed_since, wall), wall
             self.is_trusted |= matches_machine or wall - self._agreed_since >= CONFIRM_AFTER_S
@@ -95,6 +98,7 @@ class ClockCheck(Mutable):
         return ClockCorrection(self._offset_s, self._is_step)
 
     def distrust(self) -> None:
+        """Start again, as if no event had agreed or disagreed with the clock."""
         self.is_trusted, self._agreed_since, self._mismatch_since = False, inf, inf
 
     def _begin_mismatch(self, offset_s: float, wall: float, *, is_step: bool) -> None:
@@ -103,6 +107,8 @@ class ClockCheck(Mutable):
 
 
 class Clock(Mutable):
+    """A cluster's present time. Events move it forward, and on a live stream so does the machine's clock."""
+
     __slots__ = (
         "_ahead",
         "_newest",
@@ -127,7 +133,7 @@ class Clock(Mutable):
         self._wall_at_now = wall
         self._skew_before_s = 0.0
         self._newest = -inf
-        """Of the times since the last `check_batch`, the latest that was followed, or that speaks against the clock."""
+        """Of the times since `check_batch`, the latest that was followed or is evidence against the clock."""
         self._ahead = inf
         """Of those times, the earliest that was too far ahead to follow."""
 
@@ -137,10 +143,11 @@ class Clock(Mutable):
         return self.now - self._wall_at_now
 
     def time_at(self, wall: float) -> float:
-        """Return what a running clock tells at this time of the machine's, to the fraction of a second."""
+        """Return what a running clock shows at this time of the machine's, to the fraction of a second."""
         return wall + self.skew_s if self.is_set else wall
 
     def set(self, moment: float, wall: float) -> None:
+        """Jump to a moment, forward or back."""
         self.now = moment
         self.is_set = True
         self._wall_at_now = wall
@@ -184,7 +191,7 @@ class Clock(Mutable):
         self.ceiling = self.time_at(wall) + TOLERANCE_S if self.check.is_trusted else inf
 
     def check_batch(self, wall: float) -> float | None:
-        """After a live batch: show its times to `check`. Return how far ahead any was that it did not follow."""
+        """After a live batch: pass its times to `check`. Return how far ahead any was that was not followed."""
         newest, ahead, self._newest, self._ahead = self._newest, self._ahead, -inf, inf
         now = self.time_at(wall)
         if self.skew_s - self._skew_before_s > TOLERANCE_S:

@@ -1,4 +1,4 @@
-"""Everything known about one source, and the fold that keeps it current."""
+"""One monitored system, and the fold that applies each event to it."""
 
 from collections.abc import Hashable
 from typing import NamedTuple, assert_never
@@ -36,6 +36,8 @@ _RELAYS_KEPT = 100
 
 
 class Link(NamedTuple):
+    """Whether the data of one scope is current, and if not, why."""
+
     state: LinkState = "up"
     reason: str | None = None
     since: float = 0
@@ -43,11 +45,15 @@ class Link(NamedTuple):
 
 
 class ClockWarning(NamedTuple):
+    """A report that two clocks disagreed."""
+
     text: str
     moment: float
 
 
 class Cluster(Mutable):
+    """Everything known about one monitored system. Users and the protocol call it a source."""
+
     __slots__ = (
         "_combined_peaks",
         "_evicted_upstream",
@@ -81,7 +87,7 @@ class Cluster(Mutable):
         """As it was reported. Read `is_status_ok`."""
         self.is_simulated = False
         self.is_from_file = False
-        """Whether it is read from a file, here or by a relay, and so does not tell of the present."""
+        """Whether it is read from a file, here or by a relay, and so does not show the present."""
         self.accepts: tuple[str, ...] = ()
         self.state_names: dict[str, str] = {}
         """The system's own words for node states."""
@@ -117,6 +123,7 @@ class Cluster(Mutable):
 
     @property
     def scope_tables(self) -> dict[Scope, NodeTable | JobTable | PerJobTable[Process]]:
+        """The tables that can be synced, by scope."""
         return {"nodes": self.nodes, "jobs": self.jobs, "processes": self.jobs.processes}
 
     @property
@@ -133,10 +140,12 @@ class Cluster(Mutable):
 
     @property
     def syncing(self) -> set[Scope]:
+        """The scopes whose sync has begun and not ended."""
         return {scope for scope, table in self.scope_tables.items() if table.seen_in_sync is not None}
 
     @property
     def usage(self) -> Utilization:
+        """What is in use now, or `UNSEEN` while the link for nodes is not up."""
         return self.nodes.usage if self.links["nodes"].state == "up" else UNSEEN
 
     @property
@@ -199,7 +208,8 @@ class Cluster(Mutable):
         return None
 
     def advance_clock(self, wall: float) -> None:
-        # A relay keeps time for its viewers, for as long as they hear from it.
+        """Let time pass on a live cluster's clock."""
+        # A relay keeps time for its viewers, for as long as they are connected.
         if not self.clock.is_relayed or all(link.state != "up" for link in self.links.values()):
             self.clock.advance(wall)
 
@@ -209,7 +219,7 @@ class Cluster(Mutable):
             self.activity.advance(self.clock.now, self.usage)
 
     def _correct_clock(self, tick: Tick, wall: float) -> None:
-        """Set the clock if a tick says to, or shows that a relay's was set back while we were not listening."""
+        """Set the clock if a tick says to, or shows that a relay's was set back while we were disconnected."""
         moment = tick.ts if tick.at is None else tick.at
         if moment is not None and (tick.step_s is not None or (tick.at and moment < self.clock.now - TOLERANCE_S)):
             self._set_clock(moment, wall)
@@ -235,7 +245,7 @@ class Cluster(Mutable):
     def _apply_sync(self, event: Sync) -> None:
         scopes = SCOPES if event.scope is None else event.scope
         if event.stage == "begin":
-            self._mark_syncing(scopes, True)
+            self._mark_syncing(scopes, is_syncing=True)
             return
         self.synced |= self.syncing.intersection(scopes)
         self.partial -= self.syncing.intersection(scopes)
@@ -247,7 +257,7 @@ class Cluster(Mutable):
         if "processes" in scopes:
             self.jobs.end_process_sync()
 
-    def _mark_syncing(self, scopes: tuple[Scope, ...], is_syncing: bool) -> None:
+    def _mark_syncing(self, scopes: tuple[Scope, ...], *, is_syncing: bool) -> None:
         for scope in scopes:
             self.scope_tables[scope].seen_in_sync = set() if is_syncing else None
 
@@ -283,18 +293,18 @@ class Cluster(Mutable):
                 is_same_outage = old.state != "up" and event.link != "up"
                 self.links[scope] = Link(event.link, event.reason, min(old.since, since) if is_same_outage else since)
             if event.link != "up":
-                # The rest of a sync that was cut short may never come, and must not be taken as missing.
+                # The rest of a sync that was cut short may never come, and must not count as missing.
                 self.partial |= self.syncing.intersection(scopes) - self.synced
-                self._mark_syncing(scopes, False)
+                self._mark_syncing(scopes, is_syncing=False)
         if event.partial is not None:
             self.partial = set(event.partial)
 
     def _apply_history_event(self, history: History, wall: float) -> None:
-        before, told = self.first_relays, history.first_relays or (history.epoch,)
-        self.first_relays = (*(epoch for epoch in before if epoch not in told), *told)[-_RELAYS_KEPT:]
-        is_known = told[-1] in before
+        before, received = self.first_relays, history.first_relays or (history.epoch,)
+        self.first_relays = (*(epoch for epoch in before if epoch not in received), *received)[-_RELAYS_KEPT:]
+        is_known = received[-1] in before
         if is_known:
-            # The relay is about to restate all that it has. A sync alone would keep finished jobs that it removed.
+            # The relay is about to resend all that it has. A sync alone would keep finished jobs that it removed.
             self.update_activity()
             for table in self.tables.values():
                 table.clear()

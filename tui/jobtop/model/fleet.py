@@ -1,4 +1,4 @@
-"""All sources together."""
+"""The root of the model."""
 
 from collections.abc import Hashable
 
@@ -13,6 +13,8 @@ from jobtop.model.stream import Stream
 
 
 class Fleet(Mutable):
+    """All clusters, the streams that feed them, and the exchange log that they share."""
+
     def __init__(
         self, keep: int = DEFAULT_KEEP, slow_rules: SlowRules | None = None, baseline: "Baseline | None" = None
     ) -> None:
@@ -24,6 +26,7 @@ class Fleet(Mutable):
 
     @property
     def clusters(self) -> dict[str, Cluster]:
+        """By name, in the order in which they appeared."""
         return self.registry.clusters
 
     @property
@@ -42,15 +45,17 @@ class Fleet(Mutable):
         return sum(len(table) for cluster in self.clusters.values() for table in cluster.tables.values())
 
     def add_stream(self, address: str, name: str | None = None, *, is_live: bool = True) -> Stream:
+        """Add the record of one source's connection. `name` is the user's name for it."""
         self.streams.append(Stream(self.registry, address, name, is_live))
         return self.streams[-1]
 
     def tick(self, wall: float) -> None:
+        """Let time pass up to `wall`, the machine's time. Called about once a second."""
         for stream in self.streams:
             stream.tick(wall)
 
     def with_age(self, row: ExchangeRow) -> ExchangeRow:
-        """Give an open row its age so far, and say whether that is slow."""
+        """Return an open row with its age so far and whether that is slow, or any other row as it is."""
         if row.status != "open":
             return row
         cluster = self.clusters[row.source]

@@ -1,4 +1,4 @@
-"""A source's nodes, with their counts and peaks."""
+"""A cluster's nodes, with their counts by state and the peaks of those."""
 
 from collections.abc import Iterable, Mapping
 from typing import Self
@@ -20,23 +20,28 @@ _SLOT_UNITS = 1_000_000
 
 
 class Peaks(Mutable):
-    """Counts as they last stood outside a sync, and the highest of those."""
+    """The highest count of nodes in each state. Counts in the middle of a sync are left out."""
 
     def __init__(self) -> None:
         self.settled = dict.fromkeys(COUNT_NAMES, 0)
+        """The counts as they last stood outside a sync."""
         self.highest = dict.fromkeys(COUNT_NAMES, 0)
 
     def raise_to(self, peaks: Mapping[str, int]) -> None:
+        """Raise each peak to at least the given one."""
         for name in COUNT_NAMES:
             self.highest[name] = max(self.highest[name], peaks.get(name, 0))
 
     def change(self, name: str, difference: int) -> None:
+        """Change one settled count, and raise its peak if need be."""
         count = self.settled[name] = self.settled[name] + difference
         if count > self.highest[name]:
             self.highest[name] = count
 
 
 class NodeTable(RecordTable):
+    """One cluster's nodes by id, with running counts of their states, CPUs and GPUs."""
+
     __slots__ = (
         "_combined_peaks",
         "_slots",
@@ -59,12 +64,14 @@ class NodeTable(RecordTable):
         """The ids seen in the sync that is under way, if one is."""
         self._combined_peaks = combined_peaks
         self._slots = [0, 0, 0, 0]
+        """CPUs used, CPUs, GPUs used and GPUs, in `_SLOT_UNITS`."""
 
     def __len__(self) -> int:
         return len(self.by_id)
 
     @property
     def usage(self) -> Utilization:
+        """What is in use now, over the nodes that can be allocated."""
         cpus_used, cpus, gpus_used, gpus = self._slots
         return Utilization(
             self.counts["busy"],
@@ -82,8 +89,9 @@ class NodeTable(RecordTable):
         return values_not_in(self.by_id, newer.by_id)
 
     def upsert(self, event: Node, now: float) -> None:
+        """Apply a node event."""
         if event.origin is not None and event.id in self.by_id and self.by_id[event.id].origin is None:
-            return  # The scheduler's nodes are the scheduler's to describe.
+            return  # A producer cannot change a node that the scheduler reported.
         if event.removed:
             self._remove(event.id)
         else:
@@ -92,12 +100,13 @@ class NodeTable(RecordTable):
             self._update_peaks()
 
     def shift_seen_times(self, shift_s: float) -> None:
-        """Move the times that were taken from the clock."""
+        """Move the times that came from the cluster's clock."""
         for node in [node for node in self.by_id.values() if node.seen_changed is not None]:
             self.by_id[node.id] = with_seen_times_shifted(node, shift_s)
             self.version += 1
 
     def clear(self, *, only_pushed: bool = False) -> None:
+        """Remove every node, or only those that producers pushed."""
         gone = [node.id for node in self.by_id.values() if node.origin is not None or not only_pushed]
         for node_id in gone:
             self._remove(node_id)
@@ -105,6 +114,7 @@ class NodeTable(RecordTable):
             self._update_peaks()
 
     def end_sync(self) -> None:
+        """Remove the nodes that the sync did not list, other than pushed ones."""
         if self.seen_in_sync is not None:
             for node_id in self.by_id.keys() - self.seen_in_sync:
                 if self.by_id[node_id].origin is None:

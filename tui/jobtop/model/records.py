@@ -1,4 +1,4 @@
-"""Upserts. A stored record is its event type with every field present."""
+"""Merges upsert events into records. A record is an instance of its event type, with None for what is unknown."""
 
 from functools import cache, lru_cache
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ _FROM_THE_CLOCK = ("seen_changed", "seen_finished", "seen_progress")
 
 
 def merge_upsert(old: R | None, event: R) -> R:
-    """Return the record that `event` makes of `old`."""
+    """Return the record that results from applying `event` to `old`."""
     changes = to_builtins(event)
     for field in _ENVELOPE:
         changes.pop(field, None)
@@ -26,6 +26,7 @@ def merge_upsert(old: R | None, event: R) -> R:
 
 
 def known_fields(record: Upsert) -> dict[str, Any]:
+    """Return the fields of a record that are not None."""
     return {field: value for field, value in asdict(record).items() if value is not None}
 
 
@@ -35,15 +36,15 @@ def as_update(record: R, **changes: Any) -> R:
 
 
 def with_progress(old: R | None, new: R, event: R, now: float) -> R:
-    """Note when `work_done` last changed, or was first seen, unless a relay has said so."""
-    is_untold = getattr(event, "seen_progress", None) is ABSENT
-    if is_untold and getattr(new, "work_done", None) != getattr(old, "work_done", None):
+    """Return `new` with `seen_progress` set to now if `work_done` changed, unless a relay has set it."""
+    is_unset = getattr(event, "seen_progress", None) is ABSENT
+    if is_unset and getattr(new, "work_done", None) != getattr(old, "work_done", None):
         return replace(new, seen_progress=now)
     return new
 
 
 def with_seen_times_shifted(record: R, shift_s: float) -> R:
-    """Move the times that a record took from its source's clock."""
+    """Return a record with the times that came from its cluster's clock moved."""
     moments = {field: moment for field in _FROM_THE_CLOCK if (moment := getattr(record, field, None)) is not None}
     return replace(record, **{field: max(0, moment + shift_s) for field, moment in moments.items()})
 

@@ -1,4 +1,4 @@
-"""The sources that have been heard from, and what they share."""
+"""The clusters by name, and what they share."""
 
 from itertools import count
 from typing import Any
@@ -13,7 +13,11 @@ from jobtop.model.snapshot import Mutable
 
 
 class ClusterRegistry(Mutable):
-    """Streams hold this and not the fleet. With a cycle, a dropped copy of the model would wait for the collector."""
+    """The clusters by name, with their shared exchange log and combined peaks.
+
+    It is apart from `Fleet` so that streams can hold it without a reference cycle. With one, a dropped snapshot would
+    wait for the garbage collector.
+    """
 
     def __init__(self, keep: int, slow_rules: SlowRules) -> None:
         self.clusters: dict[str, Cluster] = {}
@@ -32,7 +36,7 @@ class ClusterRegistry(Mutable):
             log.trim()
 
     def add(self, name: str, wall: float) -> Cluster:
-        """Start a source. If its name is taken, it gets a number."""
+        """Create a cluster. If its name is taken, it gets a number."""
         numbered = (f"{name}#{number}" for number in count(2))
         if name in self.clusters:
             name = next(candidate for candidate in numbered if candidate not in self.clusters)

@@ -1,4 +1,4 @@
-"""Accepted events as a relay or a recording passes them on: named, numbered, and stamped with their source's clock."""
+"""Rewrites accepted events for a relay's viewers or for a recording."""
 
 from collections.abc import Iterator
 
@@ -11,32 +11,35 @@ from jobtop.protocol.events import Event, Exchange, History, Recording, SourceEv
 
 
 class RelayEncoder:
+    """Gives each outgoing event its cluster's name and time, and each exchange its number in this epoch."""
+
     def __init__(self, fleet: Fleet, epoch: str) -> None:
         self._fleet = fleet
         self._epoch = epoch
         self._sent_spans = {name: cluster.exchanges.numbering.spans for name, cluster in fleet.clusters.items()}
-        """For each source that has been introduced, what readers were last told of its numbering."""
+        """For each cluster that has been introduced, the numbering that readers were last sent."""
 
     def initial_events(self, state: Fleet) -> Iterator[Event]:
-        """Restate a checkpoint of the model, for a reader that joins there."""
+        """Return the events that bring a new reader to the state of a snapshot."""
         return (self.stamp(cluster, event) for cluster, event in to_events(state, self._epoch))
 
     def introduce(self, cluster: Cluster) -> list[Event]:
-        """Return what must precede a source's next event: its opening, a change to its numbering, or nothing."""
-        spans, told = cluster.exchanges.numbering.spans, self._sent_spans.get(cluster.name)
-        if spans is told:
+        """Return what must precede a cluster's next event: its opening, a change to its numbering, or nothing."""
+        spans, sent = cluster.exchanges.numbering.spans, self._sent_spans.get(cluster.name)
+        if spans is sent:
             return []
         self._sent_spans[cluster.name] = spans
-        if told is not None:
+        if sent is not None:
             return [self.stamp(cluster, SourceEvent(epoch=self._epoch, first_epochs=spans))]
         opening = (source_event_of(cluster, self._epoch), History(epoch=self._epoch))
         return [self.stamp(cluster, event) for event in opening]
 
     def is_introduced(self, cluster: Cluster) -> bool:
+        """Whether readers have been sent a cluster's opening."""
         return cluster.name in self._sent_spans
 
     def encode(self, cluster: Cluster, event: Event, seq: int | None) -> Event:
-        """Take an event that has just been applied, and what `Cluster.apply` returned."""
+        """Return the event to send for one that was just applied. `seq` is what `Cluster.apply` returned."""
         if isinstance(event, Exchange):
             event = Tick() if seq is None else replace(event, epoch=self._epoch, seq=seq)
         elif isinstance(event, History):
@@ -49,7 +52,8 @@ class RelayEncoder:
         return self.stamp(cluster, event)
 
     def stamp(self, cluster: Cluster, event: Event) -> Event:
-        # A lone source goes without the `source` field, so that a reader's NAME= replaces its name outright.
+        """Return an event with its cluster's name and present time."""
+        # A lone cluster goes without the `source` field, so that a reader's NAME= replaces its name outright.
         streams = self._fleet.streams
         main = streams[0].clusters.get(None) if len(streams) == 1 else None
         source = None if main and main.name == cluster.name else cluster.name

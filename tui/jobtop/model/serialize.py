@@ -1,4 +1,4 @@
-"""Model state as events, which bring another model to the same state."""
+"""Turns the model back into events, which bring an empty model to the same state."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ _LIFE_OF: dict[str, Life] = {"open": "start", "ok": "end", "error": "error", "lo
 
 
 def to_events(fleet: Fleet, epoch: str) -> Iterator[tuple[Cluster, Event]]:
-    """Yield the events, each with its source. `fleet` must not change meanwhile: pass a checkpoint."""
+    """Yield the events, each with its cluster. `fleet` must not change meanwhile: pass a snapshot."""
     clusters = list(fleet.clusters.values())
     # Every sync opens before any ends, so that a reader waiting for the first syncs waits for all of this.
     for cluster in clusters:
@@ -31,12 +31,13 @@ def to_events(fleet: Fleet, epoch: str) -> Iterator[tuple[Cluster, Event]]:
         yield from ((cluster, event) for event in _records(cluster))
     for row in fleet.log.rows:
         cluster = fleet.clusters[row.source]
-        yield cluster, _exchange(row, epoch, cluster.clock.is_set)
+        yield cluster, _exchange(row, epoch, has_times=cluster.clock.is_set)
     for cluster in clusters:
         yield from ((cluster, event) for event in _closing(cluster))
 
 
 def source_event_of(cluster: Cluster, epoch: str) -> SourceEvent:
+    """Return the event that introduces a cluster to a reader."""
     return SourceEvent(
         protocol=PROTOCOL_VERSION,
         name=cluster.name,
@@ -54,6 +55,7 @@ def source_event_of(cluster: Cluster, epoch: str) -> SourceEvent:
 
 
 def history_event_of(fleet: Fleet, cluster: Cluster, epoch: str) -> History:
+    """Return the event that carries a cluster's peaks, past activity and open rows."""
     return History(
         epoch=epoch,
         first_relays=cluster.first_relays,
@@ -101,7 +103,7 @@ def _records(cluster: Cluster) -> Iterator[Event]:
         yield from table.records()
     jobs = cluster.jobs
     # Where the source is in the middle of a sync, start the reader's afresh at the same point, so both end alike.
-    # Processes go first, because restating one can count as restating its job.
+    # Processes go first, because listing one can count as listing its job.
     if (keys := jobs.processes.seen_in_sync) is not None:
         yield Sync(stage="begin", scope=("processes",))
         yield from (jobs.processes.by_job[job_id][key] for job_id, key in keys)
@@ -113,7 +115,7 @@ def _records(cluster: Cluster) -> Iterator[Event]:
         yield from map(cluster.nodes.by_id.__getitem__, cluster.nodes.seen_in_sync)
 
 
-def _exchange(row: ExchangeRow, epoch: str, has_times: bool) -> Exchange:
+def _exchange(row: ExchangeRow, epoch: str, *, has_times: bool) -> Exchange:
     return Exchange(
         ts=min(max(0.0, row.started + (row.elapsed_s or 0)), MAX_EPOCH_S) if has_times else None,
         id=row.id,

@@ -1,4 +1,4 @@
-"""One connection or file: names the sources in it, routes its events, and counts what is wrong with them."""
+"""The model's record of one source's connection: validates its events, and routes each to its cluster."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -38,11 +38,11 @@ NO_DATA_YET = "connected, but no data has come yet"
 _CLOCK_WARNING_EVERY_S = 10
 
 EventListener = Callable[[Cluster, Event, int | None], None]
-"""Told of each accepted event, and of what `Cluster.apply` returned."""
+"""Called with each accepted event, its cluster, and what `Cluster.apply` returned."""
 
 
 class NewerProtocol(Exception):
-    """The stream speaks a version that this jobtop would misread."""
+    """The stream uses a protocol version that this jobtop would misread."""
 
 
 class Rejection(NamedTuple):
@@ -60,6 +60,8 @@ class Rejection(NamedTuple):
 
 
 class Stream(Mutable):
+    """One connection or file: its link, the clusters that it carries, and counts of what was wrong in it."""
+
     __slots__ = (
         "_agreed_seqs",
         "_connected_at",
@@ -86,7 +88,7 @@ class Stream(Mutable):
         self.address = address
         self.given_name = name
         self.is_live = is_live
-        """Whether its clocks run on between events."""
+        """Whether its clocks advance between events."""
         self.fixed_epoch: str | None = None
         """Set if every reading gives the same rows, as a file's does, so that any relay numbers them alike."""
         self.has_ended = False
@@ -109,40 +111,45 @@ class Stream(Mutable):
         self._has_received_events = False
         """Whether the present connection has brought any event."""
         self._agreed_seqs: dict[str, int] = {}
-        """By source, its newest row when its events last agreed with its clock."""
+        """By cluster, its newest row when its events last agreed with its clock."""
 
     @property
     def name(self) -> str:
+        """The name of its main cluster, else the user's name for it, else its address."""
         return self.clusters[None].name if None in self.clusters else self.given_name or self.address
 
     def is_clock_running(self, cluster: Cluster) -> bool:
-        """Whether a source's clock is running; or in a recording, whether it was."""
+        """Whether a cluster's clock is running; or in a recording, whether it was."""
         if self.is_live:
             return not self.has_ended
         return cluster.recording is not None and not cluster.recording.stopped
 
     def truncated_recordings(self) -> list[Cluster]:
-        """Return the sources whose recording has been read to its end, and that end is not a clean one."""
+        """Return the clusters whose recording has been read to its end, and that end is not a clean one."""
         clusters = self.clusters.values() if self.has_ended else ()
         return [each for each in clusters if each.recording is not None and each.recording.stage != "end"]
 
     @property
     def rejected(self) -> int:
+        """How many events were rejected, for any cause."""
         return sum(rejection.times for rejection in self.rejections.values())
 
     def rejected_until(self, moment: float) -> int | None:
         """Return how many events had been rejected by a moment, or None if that is no longer known."""
-        is_whole = len(self.rejected_by_second) < MAX_REJECTION_SECONDS
+        is_complete = len(self.rejected_by_second) < MAX_REJECTION_SECONDS
         counts = (count for second, count in reversed(self.rejected_by_second) if second <= moment)
-        return next(counts, 0 if is_whole else None)
+        return next(counts, 0 if is_complete else None)
 
     def apply_batch(self, batch: Batch, wall: float) -> None:
-        """Apply a batch."""
+        """Validate a batch and apply its events. `wall` is the machine's time.
+
+        An invalid event is counted and left out. Raises `NewerProtocol` if the stream cannot be read at all.
+        """
         self._advance_clocks(wall)
         events = validate_events(batch.items, self.count_ignored_field)
         if self.link is None or self.link.state != "up":
             events = self._update_link_from(events, wall)
-        clusters, echo = self.clusters, self.listener
+        clusters, listener = self.clusters, self.listener
         for index, event in enumerate(events):
             if type(event) is not Exchange:
                 if event is None:
@@ -162,14 +169,14 @@ class Stream(Mutable):
                 self.reject(rejection, batch.location(index))
                 continue
             self.accepted += 1
-            if echo is not None:
-                echo(cluster, event, seq)
+            if listener is not None:
+                listener(cluster, event, seq)
         self._check_clocks(wall)
         self._finish_batch()
 
     @contextmanager
     def producer_batch(self, wall: float) -> Iterator[Callable[[Cluster, Event], int | None]]:
-        """Give `Cluster.apply` for a producer's events, which tell nothing of the link or of the stream itself."""
+        """Give a function that applies a producer's events, which affect neither the link nor the stream's counts."""
 
         def push(cluster: Cluster, event: Event) -> int | None:
             seq = cluster.apply(event, wall)
@@ -181,10 +188,11 @@ class Stream(Mutable):
         yield push
         self._finish_batch()
 
-    def reject(self, error: RejectedEvent, place: str) -> None:
+    def reject(self, error: RejectedEvent, location: str) -> None:
+        """Count a rejected event under its cause."""
         is_listed = error.cause in self.rejections or len(self.rejections) < MAX_CAUSES
         cause = error.cause if is_listed else "further causes, not listed"
-        known = self.rejections.get(cause) or Rejection(cause, place, error.example, 0)
+        known = self.rejections.get(cause) or Rejection(cause, location, error.example, times=0)
         self.rejections[cause] = known._replace(times=known.times + 1)
         second = min((floor(each.clock.now) for each in self.clusters.values() if each.clock.is_set), default=0)
         while self.rejected_by_second and self.rejected_by_second[-1][0] >= second:
@@ -192,12 +200,13 @@ class Stream(Mutable):
         self.rejected_by_second.append((second, self.rejected))
 
     def count_ignored_field(self, tag: str, field: str) -> None:
+        """Count an unknown field in an event of type `tag`."""
         key = (tag, field[:MAX_ID_CHARS])
         if key in self.ignored or len(self.ignored) < MAX_CAUSES:
             self.ignored[key] = self.ignored.get(key, 0) + 1
 
     def set_link(self, state: LinkState, reason: str | None, wall: float) -> None:
-        """Note what became of the connection, for every source that it carries."""
+        """Set the state of the connection, for every cluster that it carries."""
         self._advance_clocks(wall)
         self._connected_at, self._has_received_events = None, False
         self.link = Link(state, reason and reason[:MAX_TEXT_CHARS].encode(errors="replace").decode(), wall)
@@ -205,15 +214,16 @@ class Stream(Mutable):
             self._emit_link(cluster, wall)
 
     def end(self, wall: float) -> None:
-        """Nothing more will come: the clocks stop, and a sync that is under way is given up."""
+        """Record that nothing more will come: the clocks stop, and a sync that is under way is abandoned."""
         self.has_ended = True
         for cluster in self.clusters.values():
             if scopes := tuple(scope for scope in cluster.syncing if cluster.links[scope].state == "up"):
-                # A break in the link gives up a sync, here and for a relay's viewers alike.
+                # A break in the link abandons a sync, here and for a relay's viewers alike.
                 self._emit(cluster, SourceEvent(link="down", scope=scopes), wall)
                 self._emit(cluster, SourceEvent(link="up", scope=scopes), wall)
 
     def tick(self, wall: float) -> None:
+        """Let time pass: advance and check the clocks, and report a connection that brings no data."""
         self._advance_clocks(wall)
         self._check_clocks(wall)
         is_silent = self._connected_at is not None and wall - self._connected_at >= SILENCE_S
@@ -224,10 +234,10 @@ class Stream(Mutable):
         self._finish_batch()
 
     def skip_suspended_time(self, wall: float) -> None:
-        """Pass over time in which this program was not running, and so saw nothing."""
+        """Record the time in which this program was suspended as an outage."""
         if not self.is_live or self.has_ended:
             return
-        # As an outage, so that viewers and recordings have the same gap. A relay's clock did not stop.
+        # Viewers and recordings then have the same gap. A relay's clock did not stop.
         for cluster in [cluster for cluster in self.clusters.values() if not cluster.clock.is_relayed]:
             scopes = tuple(scope for scope, link in cluster.links.items() if link.state == "up")
             self._emit(cluster, SourceEvent(link="down", scope=scopes, reason="jobtop was suspended"), wall)
@@ -235,12 +245,12 @@ class Stream(Mutable):
             self._emit(cluster, SourceEvent(link="up", scope=scopes), wall)
 
     def ensure_cluster(self, wall: float) -> None:
-        """Settle on the address as the name, so that a failure can be told to others before any event has come."""
+        """Create a cluster named by the address, so that a failure can be passed on before any event has come."""
         if not self.clusters and self.link is not None:
             self._emit_link(self._open_cluster(SourceEvent(), wall), wall)
 
     def _update_link_from(self, events: Sequence[ValidationResult], wall: float) -> Sequence[ValidationResult]:
-        """Take the link as up once data comes, and return the events to apply.
+        """Set the link to up once data comes, and return the events to apply.
 
         A server that only accepts and greets leaves the old data as old, even if its greeting says that the link is up.
         """
@@ -295,6 +305,7 @@ class Stream(Mutable):
         self._emit(cluster, SourceEvent(link=self.link.state, reason=self.link.reason), wall)
 
     def _emit(self, cluster: Cluster, event: Event, wall: float) -> None:
+        """Apply an event that this program made, and pass it to the listener like any other."""
         seq = cluster.apply(event, wall)
         if self.listener is not None:
             self.listener(cluster, event, seq)

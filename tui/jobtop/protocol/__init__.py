@@ -1,0 +1,1 @@
+"""The wire format: event types, their validation, and framing. It imports nothing else of jobtop."""

@@ -1,7 +1,9 @@
-"""The event protocol, declared once. docs/protocol.md gives the meaning of each field.
+"""The event types of the protocol. docs/protocol.md gives the meaning of each field.
 
-These types accept only the canonical spelling of a value, so that a clean batch is checked in one call.
-`wire` rewrites the other spellings first, guided by each field's `kind`.
+These types accept only the canonical spelling of a value, so that a clean batch is validated in one call.
+`validation` normalizes the other spellings first, guided by each field's `kind`.
+
+`jobtop schema` prints the docstring of each event type as its description.
 """
 
 from typing import Annotated, Any, Literal, final, get_args
@@ -39,13 +41,13 @@ RELAY_FIELDS = frozenset(
 """What only a relay or a recording writes."""
 
 ABSENT: Any = UNSET
-"""The default of an upsert's field: keep the old value. Only `records.merge` meets it; stored records hold None."""
+"""The default of an upsert's field: keep the old value. A stored record holds None in its place."""
 
 
 class BaseEvent(
     Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, tag_field="type"
 ):
-    """What every event has. An unknown field fails the quick check of a batch, so that `wire` can report it."""
+    """The fields that every event has. An unknown field fails the quick validation, so that it is reported."""
 
     ts: Time | None = None
     source: Id | None = None
@@ -54,6 +56,8 @@ class BaseEvent(
 
 
 class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
+    """Describes the source itself: its name, its status and the state of its link."""
+
     protocol: Count | None = None
     name: Text | None = None
     status: Text | None = ABSENT
@@ -75,11 +79,15 @@ class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
 
 
 class Upsert(BaseEvent, frozen=True, kw_only=True):
+    """An event that creates, updates or removes the record with its id. None clears a field; ABSENT keeps it."""
+
     id: Id
     removed: bool | None = None
 
 
 class Node(Upsert, tag="node", frozen=True, kw_only=True):
+    """Creates, updates or removes a node: a machine that runs jobs."""
+
     state: NodeState = ABSENT
     since: Time | None = ABSENT
     detail: Text | None = ABSENT
@@ -96,6 +104,8 @@ class Node(Upsert, tag="node", frozen=True, kw_only=True):
 
 
 class Job(Upsert, tag="job", frozen=True, kw_only=True):
+    """Creates, updates or removes a job."""
+
     name: Text | None = ABSENT
     user: Text | None = ABSENT
     queue: Text | None = ABSENT
@@ -130,6 +140,8 @@ class Job(Upsert, tag="job", frozen=True, kw_only=True):
 
 
 class Process(Upsert, tag="process", frozen=True, kw_only=True):
+    """Creates, updates or removes a process of a job."""
+
     job: Id
     name: Text | None = ABSENT
     role: Literal["driver", "worker", "step"] | None = ABSENT
@@ -172,6 +184,8 @@ class Process(Upsert, tag="process", frozen=True, kw_only=True):
 
 
 class Phase(Upsert, tag="phase", frozen=True, kw_only=True):
+    """Creates, updates or removes a phase: a span of time in a job or process, with its use of resources."""
+
     job: Id
     process: Id | None = ABSENT
     name: Text | None = ABSENT
@@ -194,6 +208,8 @@ class Phase(Upsert, tag="phase", frozen=True, kw_only=True):
 
 @final
 class Exchange(BaseEvent, tag="exchange", frozen=True, kw_only=True):
+    """Starts or ends a timed operation, such as a request, or reports a whole one."""
+
     id: Id | None = None
     life: Life | None = None
     name: Text | None = None
@@ -212,19 +228,25 @@ class Exchange(BaseEvent, tag="exchange", frozen=True, kw_only=True):
 
 
 class Sync(BaseEvent, tag="sync", frozen=True, kw_only=True):
+    """Begins or ends a full listing. Whatever is not listed in between is gone."""
+
     stage: Literal["begin", "end"]
     scope: tuple[Scope, ...] | None = None
 
 
 class Tick(BaseEvent, tag="tick", frozen=True, kw_only=True):
+    """Gives the time when there is nothing else to send, or corrects the clock."""
+
     step_s: Annotated[float, Meta(ge=-MAX_EPOCH_S, le=MAX_EPOCH_S)] | None = None
 
 
 ActivitySums = tuple[float, float, float, float, float, float, float]
-"""The fields of `activity.Usage`, in order."""
+"""The fields of `activity.Utilization`, in order."""
 
 
 class History(BaseEvent, tag="history", frozen=True, kw_only=True):
+    """Gives a relay's viewer what records cannot: peaks, past activity, and which exchanges are open."""
+
     epoch: Id
     first_relays: tuple[Id, ...] = ()
     peaks: dict[Id, Count] = {}
@@ -236,6 +258,8 @@ class History(BaseEvent, tag="history", frozen=True, kw_only=True):
 
 
 class Recording(BaseEvent, tag="recording", frozen=True, kw_only=True):
+    """Marks the beginning or end of a recording, or the point at which its source first gave a time."""
+
     stage: Literal["begin", "clock", "end"]
     stopped: bool | None = None
     filter: Text | None = None

@@ -1,4 +1,4 @@
-"""Between bytes and batches of JSON values."""
+"""Converts between bytes and batches of events that are not validated yet."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,22 +21,23 @@ _STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|NaN|-?Infinity')
 _ESCAPE = re.compile(rb"\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})|\\.")
 
 RawEvent = dict[str, Any]
-"""An event as plain JSON data, not yet checked."""
+"""An event as plain JSON data, not yet validated."""
 
 
 @dataclass(frozen=True, slots=True)
 class Unreadable:
-    """Stands in a batch for input that could not be parsed."""
+    """A placeholder in a batch for input that could not be parsed."""
 
     cause: str
 
 
 @dataclass(frozen=True, slots=True)
 class Batch:
-    """Unchecked events, and where each came from."""
+    """Events that are not validated yet, and where each came from. A source yields these."""
 
     items: Sequence[object] = ()
     unit: str = "event"
+    """What `positions` counts, such as "line"."""
     positions: Sequence[int] | int = 1
     """The line or frame number of each item, or one number for all."""
 
@@ -48,17 +49,18 @@ class Batch:
         return cls([to_raw(event) if isinstance(event, BaseEvent) else event for event in events], unit, positions)
 
     def location(self, index: int) -> str:
+        """Return where an item came from, such as "line 12", for a message."""
         return f"{self.unit} {self.positions if isinstance(self.positions, int) else self.positions[index]}"
 
     def slices(self) -> Iterator["Batch"]:
-        """Split into parts small enough to apply between two key presses."""
+        """Split into batches small enough to apply between two key presses."""
         if len(self.items) <= BATCH_EVENTS:
             yield self
             return
         for start in range(0, len(self.items), BATCH_EVENTS):
-            part = slice(start, start + BATCH_EVENTS)
-            positions = self.positions if isinstance(self.positions, int) else self.positions[part]
-            yield Batch(self.items[part], self.unit, positions)
+            span = slice(start, start + BATCH_EVENTS)
+            positions = self.positions if isinstance(self.positions, int) else self.positions[span]
+            yield Batch(self.items[span], self.unit, positions)
 
 
 def to_raw(event: Event) -> RawEvent:
@@ -79,8 +81,8 @@ def parse_line(line: bytes) -> list[object]:
     try:
         value = orjson.loads(line)
     except orjson.JSONDecodeError as error:
-        if _MAY_NEED_REPAIR.search(line) and (mended := _STRING_OR_NAN.sub(_repair, line)) != line:
-            return parse_line(mended)
+        if _MAY_NEED_REPAIR.search(line) and (repaired := _STRING_OR_NAN.sub(_repair, line)) != line:
+            return parse_line(repaired)
         where = f" on line {error.lineno}" if error.lineno > 1 else ""
         return [Unreadable(f"expected JSON in UTF-8 ({error.msg}{where})")] if line.strip() else []
     return value if isinstance(value, list) else [value]
@@ -96,7 +98,7 @@ def parse_frame(frame: bytes, number: int) -> Batch:
 
 
 def _repair(found: re.Match[bytes]) -> bytes:
-    """Python's json module writes NaN and lone surrogates, which are not JSON. They must not cost a whole array.
+    """Replace the NaN and lone surrogates that Python's json module writes, so that they do not cost a whole array.
 
     NaN becomes text, so that its own event is rejected as not holding a number.
     """

@@ -1,4 +1,4 @@
-"""Checks plain JSON data against the protocol, and says what is wrong with it."""
+"""Validates plain JSON data as events: normalizes other spellings of a value, and explains each rejection."""
 
 import re
 import reprlib
@@ -22,6 +22,7 @@ from jobtop.protocol.events import (
 from jobtop.protocol.framing import Unreadable
 
 Normalizer = Callable[[Any], Any]
+"""Returns the canonical spelling of a field's value, or raises ValueError."""
 _VALIDATION_MESSAGE = re.compile(r"(?P<problem>.*) - at `(?:key` in `)?\$\.(?P<field>\w+)", re.DOTALL)
 _brief = reprlib.Repr()
 """Unlike `repr`, it does not follow nesting until the stack is full."""
@@ -30,7 +31,7 @@ _FIELDS = {tag: frozenset({"type", *kind.__struct_fields__}) for tag, kind in EV
 
 
 class RejectedEvent(Exception):
-    """One event is wrong. `cause` is the same for every event that is wrong in this way."""
+    """An event is invalid. `cause` is the same for every event that is invalid in this way."""
 
     def __init__(self, cause: str, value: object = None) -> None:
         super().__init__(cause)
@@ -47,26 +48,27 @@ class _CleanBatch(Struct):
 
 
 def validate_events(
-    items: Sequence[object], note_ignored: Callable[[str, str], None] = lambda tag, field: None
+    items: Sequence[object], on_unknown_field: Callable[[str, str], None] = lambda tag, field: None
 ) -> Sequence[ValidationResult]:
     """Return, for each item, its event, why it is rejected, or None if its type is unknown.
 
-    Each unknown field is left out, and given to `note_ignored` with its event's type.
+    Each unknown field is left out, and passed to `on_unknown_field` with its event's type. A batch in canonical
+    spelling takes one call of msgspec; only one that fails is normalized event by event.
     """
     with suppress(ValidationError):
         return convert({"events": items}, _CleanBatch).events
-    items = [_without_unknown_fields(item, note_ignored) for item in items]
+    items = [_without_unknown_fields(item, on_unknown_field) for item in items]
     with suppress(ValidationError):
         return convert({"events": items}, _CleanBatch).events
     return [_validate_event(item) for item in items]
 
 
 def canonical_spelling(word: str) -> str:
-    """Spell an enum value the way the protocol stores it."""
+    """Return an enum value as the protocol stores it: in lower case, with underscores."""
     return word.strip().lower().replace("-", "_").replace(" ", "_")
 
 
-def _without_unknown_fields(item: object, note_ignored: Callable[[str, str], None]) -> object:
+def _without_unknown_fields(item: object, on_unknown_field: Callable[[str, str], None]) -> object:
     if not isinstance(item, dict) or not isinstance(tag := item.get("type"), str):
         return item
     tag = tag if tag in _FIELDS else canonical_spelling(tag)
@@ -75,7 +77,7 @@ def _without_unknown_fields(item: object, note_ignored: Callable[[str, str], Non
     known = item.copy()
     for field in unknown:
         del known[field]
-        note_ignored(tag, str(field))
+        on_unknown_field(tag, str(field))
     return known
 
 
@@ -91,20 +93,20 @@ def _validate_event(item: object) -> ValidationResult:
     if kind is None:
         return None
     if kind is SourceEvent and type(version := item.get("protocol")) is int and version > PROTOCOL_VERSION:
-        # Whatever else is strange about it, this is what the user must hear.
+        # Whatever else is strange about it, this is what must be reported.
         return SourceEvent(protocol=version)
-    tidy = {**item, "type": tag}
+    normalized = {**item, "type": tag}
     if item.get("removed") is True and item.get("state", "") is None:
-        del tidy["state"]
-    respellers = _normalizers(tag)
+        del normalized["state"]
+    normalizers = _normalizers(tag)
     for field, value in item.items():
-        if value is not None and field in respellers:
+        if value is not None and field in normalizers:
             try:
-                tidy[field] = respellers[field](value)
+                normalized[field] = normalizers[field](value)
             except ValueError as error:
                 return RejectedEvent(f"{tag}.{field}: {error}", value)
     try:
-        return convert(tidy, kind)
+        return convert(normalized, kind)
     except ValidationError as error:
         if found := _VALIDATION_MESSAGE.match(str(error)):
             return RejectedEvent(
@@ -121,10 +123,10 @@ def _simplify_message(message: str) -> str:
 
 @cache
 def _normalizers(tag: str) -> dict[str, Normalizer]:
-    """Map an event's fields to the functions that give a value its canonical spelling."""
-    from msgspec import inspect
+    """Map an event type's fields to the functions that give a value its canonical spelling."""
+    from msgspec import inspect  # Slow to import, and a clean stream never needs it.
 
-    def respeller(info: inspect.Type) -> Normalizer | None:
+    def normalizer_for(info: inspect.Type) -> Normalizer | None:
         match info:
             case inspect.Metadata(extra={"kind": kind}):
                 return {"id": _normalize_id, "text": _normalize_text, "time": _normalize_time}[kind]
@@ -133,16 +135,26 @@ def _normalizers(tag: str) -> dict[str, Normalizer]:
             case inspect.LiteralType(values=choices):
                 return partial(_normalize_enum, choices)
             case inspect.UnionType(types=members):
-                return next(filter(None, map(respeller, members)), None)
-            case inspect.VarTupleType(item_type=item) if each := respeller(item):
-                return lambda value: list(map(each, value)) if isinstance(value, list | tuple) else value
-            case inspect.DictType(key_type=key) if each_key := respeller(key):
-                return lambda value: {each_key(k): v for k, v in value.items()} if isinstance(value, dict) else value
+                for member in members:
+                    if normalize := normalizer_for(member):
+                        return normalize
+            case inspect.VarTupleType(item_type=item) if normalize := normalizer_for(item):
+                return partial(_normalize_items, normalize)
+            case inspect.DictType(key_type=key) if normalize := normalizer_for(key):
+                return partial(_normalize_keys, normalize)
         return None
 
     struct = inspect.type_info(EVENT_TYPES[tag])
     assert isinstance(struct, inspect.StructType)
-    return {field.name: respell for field in struct.fields if (respell := respeller(field.type))}
+    return {field.name: normalize for field in struct.fields if (normalize := normalizer_for(field.type))}
+
+
+def _normalize_items(normalize: Normalizer, value: object) -> object:
+    return [normalize(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _normalize_keys(normalize: Normalizer, value: object) -> object:
+    return {normalize(key): item for key, item in value.items()} if isinstance(value, dict) else value
 
 
 def _normalize_integer(value: object) -> object:

@@ -22,6 +22,8 @@ _QUOTE_TO_ZERO = bytes.maketrans(b'"', b"\0")
 
 
 class PackedColumn:
+    """One field's values for all rows of a chunk. Its tests are those of `RowBlock`."""
+
     def __getitem__(self, index: int) -> Any:
         raise NotImplementedError
 
@@ -43,6 +45,8 @@ Packer = Callable[[Sequence[Any]], PackedColumn]
 
 
 class ConstantColumn(PackedColumn):
+    """A column in which every row has the same value."""
+
     def __init__(self, value: object, size: int) -> None:
         self._value = value
         self._size = size
@@ -58,7 +62,7 @@ class ConstantColumn(PackedColumn):
 
 
 class NumberColumn(PackedColumn):
-    """Unknown values are stored as NaN."""
+    """A column of numbers in an array or range. Unknown values are stored as NaN."""
 
     def __init__(self, values: Sequence[float]) -> None:
         self._values = values
@@ -75,7 +79,7 @@ class NumberColumn(PackedColumn):
 
 
 class CodedColumn(PackedColumn):
-    """For columns with few distinct values: each of those once, and a byte for each row."""
+    """A column with at most 256 distinct values: each of those once, and a byte for each row."""
 
     def __init__(self, values: Sequence[Any]) -> None:
         """Raise ValueError if there are too many."""
@@ -95,27 +99,27 @@ class CodedColumn(PackedColumn):
 
 
 class TextColumn(PackedColumn):
-    """For text that mostly differs: JSON arrays, which are by far the quickest to make, and short, to read one back."""
+    """A column of text that mostly differs, as JSON arrays: the quickest to make, and short, to read one value."""
 
     def __init__(self, values: Sequence[str | None]) -> None:
         self._is_all_known = None not in values
         # The copy sheds the spare room in orjson's buffer.
-        self._parts = [
+        self._slices = [
             bytes(memoryview(orjson.dumps(values[start : start + _SLICE_ROWS])))
             for start in range(0, len(values), _SLICE_ROWS)
         ]
 
     def __getitem__(self, index: int) -> str | None:
-        return _read_slice(self._parts[index // _SLICE_ROWS])[index % _SLICE_ROWS]
+        return _read_slice(self._slices[index // _SLICE_ROWS])[index % _SLICE_ROWS]
 
     def __iter__(self) -> Iterator[str | None]:
-        return chain.from_iterable(map(orjson.loads, self._parts))
+        return chain.from_iterable(map(orjson.loads, self._slices))
 
     def where(self, test: Callable[[Any], bool]) -> Mask:
-        return mask_of([text is not None and test(text) for part in self._parts for text in orjson.loads(part)])
+        return mask_of([text is not None and test(text) for encoded in self._slices for text in orjson.loads(encoded)])
 
     def containing(self, needle: str) -> Mask:
-        raw, wanted = b",".join(self._parts), orjson.dumps(needle)[1:-1]
+        raw, wanted = b",".join(self._slices), orjson.dumps(needle)[1:-1]
         folded = raw.lower() if raw.isascii() else fold_case(raw.decode()).encode()
         if wanted not in folded:
             return 0
@@ -129,18 +133,20 @@ class TextColumn(PackedColumn):
 
 
 class HashIndex:
-    """Says at once that none of some values is in a column. It holds short hashes, so a yes is only a maybe."""
+    """Finds at once that none of some values is in a column. It holds short hashes, so a yes is only a maybe."""
 
     def __init__(self, values: Iterable[str | None]) -> None:
         self._keys = array("I", sorted(self.keys(values)))
 
     @staticmethod
     def keys(values: Iterable[str | None]) -> list[int]:
+        """Return the hashes that `may_hold` takes."""
         return [code & _KEY_MASK for code in map(hash, values)]
 
     def may_hold(self, keys: Iterable[int]) -> bool:
         own = self._keys
-        return True in [own[bisect_left(own, key, 0, len(own) - 1)] == key for key in keys]
+        # A list, because a generator is slower for so few keys.
+        return any([own[bisect_left(own, key, 0, len(own) - 1)] == key for key in keys])  # noqa: C419
 
 
 def _strings_containing(json: bytes, needle: bytes) -> Mask:
@@ -150,16 +156,18 @@ def _strings_containing(json: bytes, needle: bytes) -> Mask:
 
 
 @lru_cache(maxsize=256)
-def _read_slice(part: bytes) -> list[str | None]:
-    texts: list[str | None] = orjson.loads(part)
+def _read_slice(encoded: bytes) -> list[str | None]:
+    texts: list[str | None] = orjson.loads(encoded)
     return texts
 
 
 def rising_integers(values: Sequence[int]) -> Sequence[int]:
+    """Pack ascending integers, as a range if they are consecutive."""
     return range(values[0], values[-1] + 1) if values[-1] - values[0] == len(values) - 1 else array("q", values)
 
 
 def integers(values: Sequence[int]) -> PackedColumn:
+    """Pack a column of integers, none of them unknown."""
     counting = range(values[0], values[0] + len(values))
     return NumberColumn(
         counting if values[-1] == counting[-1] and tuple(values) == tuple(counting) else array("q", values)
@@ -167,6 +175,7 @@ def integers(values: Sequence[int]) -> PackedColumn:
 
 
 def floats(values: Sequence[Any]) -> PackedColumn:
+    """Pack a column of numbers, some of which may be None."""
     try:
         return NumberColumn(array("d", values))
     except TypeError:
@@ -174,6 +183,7 @@ def floats(values: Sequence[Any]) -> PackedColumn:
 
 
 def repetitive_texts(values: Sequence[str | None]) -> PackedColumn:
+    """Pack a column of text that usually has few distinct values."""
     try:
         return CodedColumn(values)
     except ValueError:
@@ -181,5 +191,6 @@ def repetitive_texts(values: Sequence[str | None]) -> PackedColumn:
 
 
 def pack(values: Sequence[Any], packer: Packer) -> PackedColumn:
+    """Pack a column with `packer`, unless all of its values are the same."""
     is_constant = values[0] == values[-1] and values.count(values[0]) == len(values)
     return ConstantColumn(values[0], len(values)) if is_constant else packer(values)

@@ -1,0 +1,1 @@
+"""Exchanges: pairing starts with ends, deciding which are slow, and the log that keeps them."""

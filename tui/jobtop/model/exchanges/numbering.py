@@ -1,4 +1,4 @@
-"""Translation between a relay's numbers for exchange rows and our own."""
+"""Translates a relay's numbers for exchange rows into our own."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -14,7 +14,7 @@ EpochSpan = tuple[str, int]
 class Numbering(Mutable):
     """Gives a row the same `seq` each time that it comes, whichever relays have restarted in between.
 
-    Every relay numbers rows afresh when it starts. So each also tells which of its rows were first numbered by which
+    Every relay numbers rows afresh when it starts. So each also reports which of its rows were first numbered by which
     earlier relay, and a row's identity is that relay's epoch and number.
     """
 
@@ -36,7 +36,7 @@ class Numbering(Mutable):
         return sum(self._shifts[-1])
 
     def enter_epoch(self, epoch: str, spans: Sequence[EpochSpan], last_seq: int) -> None:
-        """Take in how a relay numbers its rows. `last_seq` is that of our newest row."""
+        """Record how a relay numbers its rows. `last_seq` is that of our newest row."""
         spans = [(epoch, 0), *spans]
         spans = [span for span, following in pairwise(spans) if following[1] > span[1]] + spans[-1:]
         self._make_newest(spans[-1][0], last_seq)
@@ -50,12 +50,14 @@ class Numbering(Mutable):
         self._offsets = dict(self.spans)
 
     def own_seq(self, seq: int) -> int:
+        """Return our `seq` for one of the relay's."""
         for start, shift in self._shifts:
             if seq > start:
                 return seq + shift
         raise AssertionError("the oldest span starts at 0")
 
     def is_same_span(self, earlier_seq: int, later_seq: int) -> bool:
+        """Whether two of our rows were first numbered by the same run of a relay."""
         return not any(earlier_seq <= offset < later_seq for _, offset in self.spans)
 
     def _make_newest(self, first_epoch: str, last_seq: int) -> None:

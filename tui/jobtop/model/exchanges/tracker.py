@@ -1,4 +1,4 @@
-"""Turns one source's exchange events into rows of the log."""
+"""Turns one cluster's exchange events into rows of the exchange log."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -27,6 +27,7 @@ _UPDATED_ON_CLOSE = ("direction", "slow_after_s", "job", "process", "node", "war
 
 
 def seconds_between(start: float, end: float) -> float:
+    """Return the time from start to end, at least 0, rounded to a microsecond."""
     # Epoch floats are good to a microsecond. Without rounding, exactly 10 s could count as over 10 s.
     return max(0.0, round(end - start, 6))
 
@@ -51,6 +52,11 @@ class UnpairedEnd(Struct, frozen=True, gc=False):
 
 
 class ExchangeTracker(Mutable):
+    """Pairs the starts and ends of one cluster's exchanges, and adds or amends their rows.
+
+    A producer's events are paired by `id`. A relay's also carry a `seq`, by which repeats and gaps are found.
+    """
+
     __slots__ = (
         "_last_closed",
         "_log",
@@ -79,7 +85,7 @@ class ExchangeTracker(Mutable):
         self._log = log
         self._rules = rules
         self._lost: dict[int, int] = {}
-        """By seq, the places in the log of a relay's lost rows. It may only have missed their ends, and learn more."""
+        """By seq, the numbers in the log of a relay's lost rows. It may only have missed their ends, and learn more."""
         self.unpaired: dict[str, UnpairedEnd] = {}
         """By id, the recent ends that had no start. That may yet come."""
         self._overdue: dict[str | None, list[ExchangeRow]] = {}
@@ -92,7 +98,7 @@ class ExchangeTracker(Mutable):
         return self.numbering.epoch is not None
 
     def apply(self, event: Exchange, now: float) -> int | None:
-        """Return the seq of the row that the event made or changed, or None if it changed nothing."""
+        """Apply an event. Return the seq of the row that it made or changed, or None if it changed nothing."""
         ts = now if event.ts is None else event.ts
         seq = self.last_seq + 1
         if event.seq is not None and event.epoch is not None:
@@ -103,7 +109,7 @@ class ExchangeTracker(Mutable):
                 return self._apply_to_known(event, ts, seq)
             self.missed += seq - self.last_seq - 1
             if event.id in self.open and self._continues(self.open[event.id], seq):
-                # The row is from before a relay restarted. The number is used anyway, and viewers must hear of it.
+                # The row is from before a relay restarted. The number is used anyway, and viewers must be sent it.
                 self._pair(event, ts, seq)
                 self.last_seq = seq
                 return seq
@@ -123,7 +129,7 @@ class ExchangeTracker(Mutable):
         return seq
 
     def resume(self, history: History) -> None:
-        """Take in which rows a relay has open now. The others that it knows of are lost, until it says more."""
+        """Mark as lost the open rows that a relay knows of and no longer has open. It may yet send their ends."""
         numbering = self.numbering
         if history.epoch != numbering.epoch:
             numbering.enter_epoch(history.epoch, (), self.last_seq)
@@ -133,11 +139,13 @@ class ExchangeTracker(Mutable):
                 self._mark_lost(row)
 
     def shift_starts(self, shift_s: float) -> None:
+        """Move the start of every open row, when the clock that gave it is first set."""
         for exchange_id, row in self.open.items():
             self.open[exchange_id] = replace(row, started=row.started + shift_s)
             self._log.amend(self.open[exchange_id])
 
     def with_age(self, row: ExchangeRow, now: float) -> ExchangeRow:
+        """Return an open row with its age so far, and whether that is slow."""
         age_s = seconds_between(row.started, now)
         return replace(row, elapsed_s=age_s, slow=age_s > self._rules.threshold(row.name, row.slow_after_s))
 
@@ -157,6 +165,7 @@ class ExchangeTracker(Mutable):
         return closed.name if closed is not None and closed.seq == seq else event.name
 
     def slow_count(self, job_id: str, now: float) -> int:
+        """Return how many of a job's rows are slow, open ones included."""
         return self._log.slow_by_job[self._source, job_id] + len(self.overdue(now).get(job_id, ()))
 
     def _continues(self, opened: ExchangeRow, seq: int) -> bool:
@@ -164,7 +173,7 @@ class ExchangeTracker(Mutable):
         return opened.seq < seq and not self.numbering.is_same_span(opened.seq, seq)
 
     def _apply_to_known(self, event: Exchange, ts: float, seq: int) -> int | None:
-        """Apply a relay's word on a row whose number we have seen. Most often that is a repeat."""
+        """Apply a relay's event for a row whose number we have seen. Most often it is a repeat."""
         opened = self.open.get(event.id or "")
         if opened is not None and (opened.seq == seq or self._continues(opened, seq)):
             if event.life == "start":
@@ -177,6 +186,7 @@ class ExchangeTracker(Mutable):
         return None
 
     def _revive(self, event: Exchange, ts: float, seq: int) -> int | None:
+        """Reopen or close a row that was marked as lost."""
         row, opened = self._log.rows.get(self._lost[seq]), self.open.get(event.id or "")
         if row is None or (event.life == "start" and opened is not None and opened.seq > seq):
             return None
@@ -188,7 +198,8 @@ class ExchangeTracker(Mutable):
             return self._close(row, event, ts)
         if opened is not None:
             self._mark_lost(opened)
-        self._log.amend(row := replace(row, status="open"))
+        row = replace(row, status="open")
+        self._log.amend(row)
         self.open[row.id or ""] = row
         self._amend(row, event)
         return seq
@@ -217,7 +228,7 @@ class ExchangeTracker(Mutable):
         return seq
 
     def _complete(self, end: UnpairedEnd, event: Exchange, ts: float) -> int | None:
-        """Add to a closed row what its late start tells, or what a relay has made of the two."""
+        """Add to a closed row the fields of its late start, or what a relay has made of the two."""
         if (row := self._log.rows.get(end.number)) is None:
             return None
         changes = {field: getattr(event, field) for field in _UPDATED_ON_CLOSE if getattr(row, field) is None}
@@ -230,12 +241,14 @@ class ExchangeTracker(Mutable):
         if whole == row:
             return None
         threshold_s = self._rules.threshold(whole.name, whole.slow_after_s)
-        self._log.slow_by_job[row.source, row.job] -= row.slow
+        if row.slow:
+            self._log.slow_by_job[row.source, row.job] -= 1
         self._log.revivals += 1
         self._log.amend(replace(whole, slow=whole.elapsed_s is not None and whole.elapsed_s > threshold_s))
         return row.seq
 
     def _add(self, event: Exchange, seq: int, started: float, elapsed_s: float | None) -> ExchangeRow:
+        # Positional for speed, since this runs for every exchange.
         row = ExchangeRow(
             self._log.rows.next_number,
             self._source,

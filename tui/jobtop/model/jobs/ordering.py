@@ -18,7 +18,7 @@ R = TypeVar("R", Job, Process)
 
 
 def reconcile_job(old: Job, event: Job, processes: Iterable[Process]) -> Job:
-    """Return the part of an event that should apply to a known job."""
+    """Return an event without the fields that should not apply to a known job."""
     # Only a relay sends `seen_changed`, and it has applied these rules already.
     if not event.state or event.state == old.state == "running" or event.seen_changed is not ABSENT:
         return event
@@ -28,7 +28,7 @@ def reconcile_job(old: Job, event: Job, processes: Iterable[Process]) -> Job:
 
 
 def reconcile_process(old: Process, event: Process) -> Process:
-    """Return the part of an event that should apply to a known process: an earlier state does not undo its end."""
+    """Return an event without the fields that should not apply: an earlier state does not undo a process's end."""
     if old.run_ended and event.state and not event.run_ended and event.ts is not None and event.ts < old.run_ended:
         return _only_unknown_fields(old, replace(event, reason=ABSENT))
     return event
@@ -45,7 +45,7 @@ def _is_late(old: Job, event: Job) -> bool:
 
 
 def _reconcile_ranks(old: Job, event: Job, processes: Iterable[Process]) -> Job:
-    """Let the other ranks have their say: those that have failed, are still running, or were lost."""
+    """Adjust one rank's report of the job's state for the others that have failed, are running, or were lost."""
     others = _other_ranks(event, processes) if event.state in FINISHED_JOB_STATES else []
     has_other_failed = old.state in ("failed", "cancelled") and old.reporter not in (None, event.reporter)
     if event.state == "failed":

@@ -1,4 +1,4 @@
-"""A source's processes, or its phases."""
+"""The table for a cluster's processes, and for its phases."""
 
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from itertools import chain
@@ -12,12 +12,13 @@ from jobtop.protocol.events import Phase, Process
 P = TypeVar("P", Process, Phase)
 
 
-def key_of(part: Process | Phase) -> Hashable:
-    return part.id if isinstance(part, Process) else (part.process or None, part.id)
+def key_of(record: Process | Phase) -> Hashable:
+    """Return what identifies a process or phase within its job."""
+    return record.id if isinstance(record, Process) else (record.process or None, record.id)
 
 
 class PerJobTable(RecordTable, Generic[P]):
-    """Grouped by job."""
+    """Processes or phases, grouped by job. Past the limit, the oldest are evicted."""
 
     COPY_DEPTHS = (("by_job", 2), ("seen_in_sync", 1))
 
@@ -29,7 +30,7 @@ class PerJobTable(RecordTable, Generic[P]):
         self._limit = limit
 
     def __iter__(self) -> Iterator[P]:
-        return chain.from_iterable(parts.values() for parts in self.by_job.values())
+        return chain.from_iterable(records.values() for records in self.by_job.values())
 
     def __len__(self) -> int:
         return self.count
@@ -51,12 +52,15 @@ class PerJobTable(RecordTable, Generic[P]):
             self.remove_job(job_id)
 
     def of(self, job_id: str) -> Collection[P]:
+        """Return one job's records."""
         return self.by_job[job_id].values() if job_id in self.by_job else ()
 
     def get(self, job_id: str, key: Hashable) -> P | None:
+        """Return the record with this `key_of`, if there is one."""
         return self.by_job[job_id].get(key) if job_id in self.by_job else None
 
     def upsert(self, event: P, now: float) -> None:
+        """Apply an event."""
         key = key_of(event)
         old = self.get(event.job, key)
         if event.removed:
@@ -64,36 +68,40 @@ class PerJobTable(RecordTable, Generic[P]):
             if old is not None and (event.origin is None or old.origin is not None):
                 self.remove(event.job, key)
             return
-        part = with_progress(old, merge_upsert(old, event), event, now)
+        record = with_progress(old, merge_upsert(old, event), event, now)
         if self.seen_in_sync is not None:
             self.seen_in_sync.add((event.job, key))
-        if part != old:
-            self.put(part)
+        if record != old:
+            self.put(record)
 
-    def put(self, part: P) -> None:
-        parts, key = self.by_job.setdefault(part.job, {}), key_of(part)
-        self.count += key not in parts
+    def put(self, record: P) -> None:
+        """Store a whole record."""
+        records, key = self.by_job.setdefault(record.job, {}), key_of(record)
+        if key not in records:
+            self.count += 1
         self.version += 1
-        parts[key] = part
+        records[key] = record
         if self.count > self._limit:
             self._evict()
 
     def remove(self, job_id: str, key: Hashable) -> None:
-        parts = self.by_job.get(job_id)
-        if parts and parts.pop(key, None):
+        """Remove the record with this `key_of`, if there is one."""
+        records = self.by_job.get(job_id)
+        if records and records.pop(key, None):
             self.count -= 1
             self.version += 1
-            if not parts:
+            if not records:
                 del self.by_job[job_id]
             if self.seen_in_sync is not None:
                 self.seen_in_sync.discard((job_id, key))
 
     def remove_job(self, job_id: str, *, only_pushed: bool = False) -> None:
-        for part in list(self.of(job_id)):
-            if part.origin is not None or not only_pushed:
-                self.remove(job_id, key_of(part))
+        """Remove one job's records, or only those that producers pushed."""
+        for record in list(self.of(job_id)):
+            if record.origin is not None or not only_pushed:
+                self.remove(job_id, key_of(record))
 
     def _evict(self) -> None:
-        for part in oldest_to_evict(self, self._limit):
-            self.remove(part.job, key_of(part))
+        for record in oldest_to_evict(self, self._limit):
+            self.remove(record.job, key_of(record))
             self.evicted += 1

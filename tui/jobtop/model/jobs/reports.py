@@ -1,4 +1,4 @@
-"""A job as its scheduler tells it and as producers tell it, and the one record that the two make."""
+"""Combines what the scheduler and producers report of one job into a single record."""
 
 from typing import NamedTuple
 
@@ -12,12 +12,16 @@ _OF_THE_STATE = ("detail", "reason", "expected_start", "started", "ended", "exit
 
 
 class JobReports(NamedTuple):
+    """One job as the source reported it, and as producers did. At least one is there for a known job."""
+
     own: Job | None = None
     """From the source itself."""
     pushed: Job | None = None
+    """From producers, through a relay."""
 
     @property
     def job(self) -> Job:
+        """The combined record: the source's values, with the producers' in the gaps."""
         own, pushed = self
         if own is None or pushed is None:
             only = own or pushed
@@ -28,11 +32,12 @@ class JobReports(NamedTuple):
 
     @property
     def has_own_fields(self) -> bool:
-        """Whether the source has said anything of the job, beyond using its id."""
+        """Whether the source has reported anything of the job beyond its id."""
         return self.own is not None and len(known_fields(self.own)) > 1
 
 
 def merge_job(old: Job | None, event: Job, now: float) -> Job:
+    """Return the report that results from applying an event, with the times at which changes were seen."""
     job = with_progress(old, merge_upsert(old, event), event, now)
     if job.state != (old and old.state) and event.seen_changed is ABSENT:
         job = replace(job, seen_changed=None if event.ts is None else min(event.ts, now))

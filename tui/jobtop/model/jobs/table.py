@@ -1,4 +1,4 @@
-"""A source's jobs, with their processes and phases."""
+"""A cluster's jobs, with their processes and phases."""
 
 from collections.abc import Collection, Iterator
 from typing import Self
@@ -15,10 +15,12 @@ from jobtop.protocol.events import FINISHED_JOB_STATES, Job, Phase, Process
 
 MAX_JOBS = 120_000
 MAX_PROCESSES_OR_PHASES = 200_000
-"""Processes, and as many phases."""
+"""The limit of each of the two tables."""
 
 
 class JobTable(RecordTable):
+    """One cluster's jobs by id, parent and alias. Past the limit, finished jobs are evicted first."""
+
     COPY_DEPTHS = (
         ("by_id", 1),
         ("seen_in_sync", 1),
@@ -39,7 +41,7 @@ class JobTable(RecordTable):
         self._by_parent: dict[str, set[str]] = {}
         self._by_alias: dict[str, set[str]] = {}
         self._reports: dict[str, JobReports] = {}
-        """Only of the jobs that a producer has spoken of."""
+        """Only of the jobs that a producer has reported."""
 
     def __len__(self) -> int:
         return len(self.by_id)
@@ -50,7 +52,7 @@ class JobTable(RecordTable):
 
     @property
     def task_count(self) -> int:
-        """How many are part of another job, such as an array."""
+        """How many jobs belong to another, such as the tasks of an array."""
         return sum(len(tasks) for parent, tasks in self._by_parent.items() if parent in self.by_id)
 
     def ids_named(self, name: str) -> set[str]:
@@ -58,16 +60,17 @@ class JobTable(RecordTable):
         return ({name} & self.by_id.keys()).union(self._by_parent.get(name, ()), self._by_alias.get(name, ()))
 
     def resolve_alias(self, name: str) -> str:
-        """Return the id of the job that takes what is reported under `name`, which may be an alias."""
+        """Return the id of the job that a name stands for: the name itself, unless it is an alias."""
         if name not in self._by_alias or self.reports_of(name).has_own_fields:
             return name
         return min(self._by_alias[name] - {name}, default=name)
 
     def reports_of(self, job_id: str) -> JobReports:
+        """Return what the source and producers have each reported of a job."""
         return self._reports.get(job_id) or JobReports(self.by_id.get(job_id))
 
     def records(self) -> Iterator[Job]:
-        """Yield every account. The source's come first, since they settle which names are aliases."""
+        """Yield every report. The source's come first, since they decide which names are aliases."""
         yield from filter(None, (self.reports_of(job_id).own for job_id in self.by_id))
         yield from filter(None, (pushed for _, pushed in self._reports.values()))
 
@@ -79,6 +82,7 @@ class JobTable(RecordTable):
         return job.nodes or {process.node for process in self.processes.of(job.id) if process.node}
 
     def upsert(self, event: Job, now: float) -> None:
+        """Apply a job event."""
         if event.origin is not None:
             self._upsert_pushed(replace(event, id=self.resolve_alias(event.id)), now)
         elif event.removed:
@@ -91,12 +95,14 @@ class JobTable(RecordTable):
                 self._store(JobReports(own, pushed), now)
 
     def upsert_process_or_phase(self, event: Process | Phase, now: float) -> None:
+        """Apply a process or phase event, and create its job if that is not known."""
         if (job_id := self.resolve_alias(event.job)) != event.job:
             event = replace(event, job=job_id)
         if not event.removed:
             own, pushed = self.reports_of(job_id)
-            # A job known only through the source's parts lives as long as they are restated.
-            if (own is None or own.state is None) if event.origin is None else (own is None and pushed is None):
+            # A job known only through the source's processes or phases lives as long as syncs list them.
+            is_implied_by_source = event.origin is None and (own is None or own.state is None)
+            if is_implied_by_source or (own is None and pushed is None):
                 self.upsert(Job(id=job_id, origin=event.origin), now)
         if isinstance(event, Process):
             old = self.processes.get(job_id, event.id)
@@ -105,23 +111,24 @@ class JobTable(RecordTable):
             self.phases.upsert(event, now)
 
     def shift_seen_times(self, shift_s: float) -> None:
-        """Move the times that were taken from the clock."""
+        """Move the times that came from the cluster's clock."""
         for job_id, job in self.by_id.items():
             self.by_id[job_id] = with_seen_times_shifted(job, shift_s)
-        for job_id, accounts in self._reports.items():
+        for job_id, reports in self._reports.items():
             self._reports[job_id] = JobReports(
-                *(account and with_seen_times_shifted(account, shift_s) for account in accounts)
+                *(report and with_seen_times_shifted(report, shift_s) for report in reports)
             )
         for process in [process for process in self.processes if process.seen_progress is not None]:
             self.processes.put(with_seen_times_shifted(process, shift_s))
-        self.version += bool(self.by_id)
+        if self.by_id:
+            self.version += 1
 
     def clear(self) -> None:
         for job_id in list(self.by_id):
             self._remove(job_id)
 
     def mark_producers_stale(self, now: float) -> None:
-        """Take every producer as gone, until it is heard from again."""
+        """Treat every producer as gone, until it reports again."""
         for process in [process for process in self.processes if process.origin and process.run_ended is None]:
             self.processes.put(replace(process, stale=True))
         for _, pushed in list(self._reports.values()):
@@ -129,17 +136,19 @@ class JobTable(RecordTable):
                 self.upsert(Job(id=pushed.id, state="unknown", origin=pushed.origin), now)
 
     def end_job_sync(self, now: float) -> None:
-        restated, self.seen_in_sync = self.seen_in_sync, None
-        if restated is not None:
-            for job_id in sorted(self.by_id.keys() - self._finished.keys() - restated):
+        """Mark as unknown the source's unfinished jobs that the sync did not list."""
+        listed, self.seen_in_sync = self.seen_in_sync, None
+        if listed is not None:
+            for job_id in sorted(self.by_id.keys() - self._finished.keys() - listed):
                 if self.reports_of(job_id).own is not None:
                     self.upsert(Job(id=job_id, state="unknown"), now)
 
     def end_process_sync(self) -> None:
-        restated, self.processes.seen_in_sync = self.processes.seen_in_sync, None
-        if restated is not None:
+        """Remove the source's unfinished processes that the sync did not list."""
+        listed, self.processes.seen_in_sync = self.processes.seen_in_sync, None
+        if listed is not None:
             for process in [p for p in self.processes if p.run_ended is None and p.origin is None]:
-                if (process.job, process.id) not in restated:
+                if (process.job, process.id) not in listed:
                     self.processes.remove(process.job, process.id)
 
     def _merge_report(self, old: Job | None, event: Job, now: float) -> Job:
@@ -159,8 +168,8 @@ class JobTable(RecordTable):
             self.phases.remove_job(event.id, only_pushed=True)
             self._store(JobReports(own), now)
 
-    def _store(self, accounts: JobReports, now: float) -> None:
-        job = accounts.job
+    def _store(self, reports: JobReports, now: float) -> None:
+        job = reports.job
         if (old := self.by_id.get(job.id)) is not None:
             self._unindex_names(old)
         elif len(self.by_id) >= MAX_JOBS:
@@ -169,10 +178,10 @@ class JobTable(RecordTable):
                 self.evicted += 1
         self.by_id[job.id] = job
         self.version += 1
-        if accounts.pushed is None:
+        if reports.pushed is None:
             self._reports.pop(job.id, None)
         else:
-            self._reports[job.id] = accounts
+            self._reports[job.id] = reports
         for index, name in self._names(job):
             index.setdefault(name, set()).add(job.id)
         if job.seen_finished is None:
@@ -181,18 +190,18 @@ class JobTable(RecordTable):
             self._finished[job.id] = None
         if self._by_alias:
             for name in (job.id, *(job.aliases or ())):
-                if name in self.by_id and (home := self.resolve_alias(name)) != name:
-                    self._move(name, home, now)
+                if name in self.by_id and (owner := self.resolve_alias(name)) != name:
+                    self._move(name, owner, now)
 
     def _move(self, alias: str, job_id: str, now: float) -> None:
-        """Hand over what was reported under an alias before it was known to be one."""
+        """Move what was reported under an alias, before it was known to be one, to its job."""
         pushed = self.reports_of(alias).pushed
-        parts: list[Process | Phase] = [*self.processes.of(alias), *self.phases.of(alias)]
+        records: list[Process | Phase] = [*self.processes.of(alias), *self.phases.of(alias)]
         self._remove(alias)
         if pushed is not None:
             self.upsert(as_update(pushed, id=job_id), now)
-        for part in parts:
-            self.upsert_process_or_phase(as_update(part, job=job_id), now)
+        for record in records:
+            self.upsert_process_or_phase(as_update(record, job=job_id), now)
 
     def _remove(self, job_id: str) -> None:
         if job := self.by_id.pop(job_id, None):
