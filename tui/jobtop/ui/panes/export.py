@@ -13,7 +13,7 @@ from jobtop.model.activity import sum_utilization
 from jobtop.model.snapshot import snapshot_of
 from jobtop.ui.panes.base import Pane
 from jobtop.ui.panes.processes import ProcessesTable
-from jobtop.ui.panes.table import TablePane as TablePane
+from jobtop.ui.panes.table import TablePane
 from jobtop.views.activity import ACTIVITY, WindowRow
 from jobtop.views.base.columns import DETAIL
 from jobtop.views.base.filters import selection_for

@@ -16,9 +16,9 @@ from jobtop.ui.widgets.border import Content
 from jobtop.ui.widgets.scrollable import clamp
 from jobtop.views.base.columns import UNKNOWN
 from jobtop.views.base.filters import selection_for
-from jobtop.views.base.listing import Listing
 from jobtop.views.base.notes import truncation_notes
 from jobtop.views.base.sorting import Sort
+from jobtop.views.base.standard_listing import listing_of
 from jobtop.views.nodemap import BAD_STATES
 from jobtop.views.nodes import NODES
 from jobtop.views.states import STATES, StateRow, state_name, state_rows
@@ -59,7 +59,7 @@ class StatesPane(Pane[StateRow]):
         """Return the nodes that the filter lights up, or with no such filter, those in the state under the cursor."""
         if self._map.cells.matched_nodes is None:
             return self.text_to_copy()
-        listing = Listing(NODES, self.filter, Sort())
+        listing = listing_of(NODES, self.filter, Sort())
         run_steps(listing.update(self.context.fleet))
         return sanitize(fold_names(row.record.id for row in listing.rows)) or None
 
