@@ -66,7 +66,7 @@ def test_the_example_profile_reads_as_the_table_says():
 @pytest.fixture
 def spool(tmp_path):
     """Build the example source as its author would, and return what puts it on the path."""
-    [module], [project] = blocks("new-source", "python"), blocks("new-source", "toml")
+    [module, *_], [project, *_] = blocks("new-source", "python"), blocks("new-source", "toml")
     (folder := tmp_path / "project").mkdir()
     (folder / "spool.py").write_text(module)
     (folder / "pyproject.toml").write_text(f'{project}[tool.hatch.build]\ninclude = ["spool.py"]')

@@ -18,7 +18,6 @@ from jobtop.protocol.framing import Batch
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.standard_listing import listing_of
 from jobtop.views.catalog import VIEWS
-from jobtop.views.exchanges.listing import LogOrderListing
 from jobtop.views.vocabulary import parse_query
 from tests.benchmarks.feed import cluster_events, stream_events
 from tests.benchmarks.rig import Feed, Wire, cpu_s, dashboard, key_latencies
@@ -116,7 +115,7 @@ def filters():
     ):
         runs = []
         for _ in range(5):
-            listing = LogOrderListing(parse_query(text), Sort())
+            listing = listing_of(VIEWS["exchanges"], parse_query(text), Sort())
             moments = [time.perf_counter(), *(time.perf_counter() for _ in listing.update(fleet)), time.perf_counter()]
             runs.append((moments[-1] - moments[0], max(b - a for a, b in pairwise(moments))))
         total_ms, step_ms = (1000 * median(figures) for figures in zip(*runs, strict=True))

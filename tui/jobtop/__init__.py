@@ -1,0 +1,1 @@
+"""jobtop: `top` for a compute cluster."""

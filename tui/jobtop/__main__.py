@@ -1,3 +1,5 @@
+"""`python -m jobtop`."""
+
 from jobtop.cli.main import main
 
 main()

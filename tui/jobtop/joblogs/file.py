@@ -1,4 +1,7 @@
-"""A log file as rows. A row is known by the offset of its first byte, so nothing is ever indexed or read whole."""
+"""Reads a job's log file as rows.
+
+A row is identified by the offset of its first byte, so the file is never indexed or read whole.
+"""
 
 import os
 import re
@@ -16,7 +19,7 @@ _ESCAPES = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\
 
 
 class JobLogError(Exception):
-    """The message says why, to the user."""
+    """A job log cannot be read. The message tells the user why."""
 
 
 @contextmanager
@@ -46,9 +49,10 @@ def _require_regular_file(status: os.stat_result) -> os.stat_result:
 
 
 class JobLogFile:
+    """An open job log, at the size that it had when it was opened."""
+
     def __init__(self, descriptor: int, status: os.stat_result) -> None:
         self.size = status.st_size
-        """What is written later is not seen."""
         self.identity = (status.st_dev, status.st_ino)
         self.modified_ns = status.st_mtime_ns
         self._descriptor = descriptor
@@ -65,19 +69,21 @@ class JobLogFile:
 
     def row_end(self, start: int) -> int:
         """Return where the next row starts."""
-        cut = min(self.size, -(-start // LONGEST_ROW_BYTES) * LONGEST_ROW_BYTES + LONGEST_ROW_BYTES)
+        next_multiple = start + -start % LONGEST_ROW_BYTES
+        cut = min(self.size, next_multiple + LONGEST_ROW_BYTES)
         for base, block, first, last in self._blocks(start, cut):
             if (found := block.find(b"\n", first, last)) >= 0:
                 return base + found + 1
         return cut
 
     def read(self, start: int, end: int) -> bytes:
+        """Return the bytes between two offsets."""
         return b"".join(block[first:last] for _, block, first, last in self._blocks(start, end))
 
     def text(self, start: int, end: int, around: int | None = None) -> str:
         """Return what a terminal would leave of a row: a progress bar's last state, without colour codes.
 
-        With `around`, return the part that holds that byte, even if it was overwritten or lies far along.
+        With `around`, return the text that holds that byte, even if it was overwritten or lies far along.
         """
         if around is None:
             shown = _last_state(_count_nuls(self.read(start, end)))
@@ -88,12 +94,12 @@ class JobLogFile:
             shown = before + _count_nuls(self.read(around, end))
             shown = _ESCAPES.sub(b"", shown[: 4 * MAX_SHOWN_BYTES].partition(b"\r")[0]).rstrip(b"\n")
         text = shown[:MAX_SHOWN_BYTES].decode("utf-8-sig", errors="replace").expandtabs()
-        return text + "…" * (len(shown) > MAX_SHOWN_BYTES)
+        return text + "…" if len(shown) > MAX_SHOWN_BYTES else text
 
     def find(self, needle: bytes, start: int, end: int, *, is_backward: bool) -> int | None:
         """Return the offset of the first or last match that starts in a range. ASCII letters match in either case."""
         data = os.pread(self._descriptor, min(end + len(needle) - 1, self.size) - start, start).lower()
-        found = (data.rfind if is_backward else data.find)(needle.lower())
+        found = data.rfind(needle.lower()) if is_backward else data.find(needle.lower())
         return None if found < 0 else start + found
 
     def _rfind_line_end(self, start: int, end: int) -> int | None:
@@ -103,7 +109,7 @@ class JobLogFile:
         return None
 
     def _blocks(self, start: int, end: int) -> Iterator[tuple[int, bytes, int, int]]:
-        """Yield each block's offset, its bytes, and the part of them that is in the range."""
+        """Yield each block's offset, its bytes, and the slice of them that is in the range."""
         for base in range(start - start % _BLOCK_BYTES, end, _BLOCK_BYTES):
             yield base, self._block(base // _BLOCK_BYTES), max(0, start - base), end - base
 
@@ -117,6 +123,7 @@ def _count_nuls(row: bytes) -> bytes:
 
 
 def _last_state(row: bytes) -> bytes:
+    """Return the last visible text of a row that carriage returns have overwritten."""
     rest = row.rstrip(b"\r\n")
     # A bar may end by wiping itself, or by only changing the colour back.
     for _ in range(8):

@@ -1,4 +1,4 @@
-"""A window onto a log file, kept by a thread of its own.
+"""Follows, scrolls and searches a job log, in a thread of its own.
 
 A call to a network file system can hang for ever. Nothing waits for this thread, not even the program's exit.
 """
@@ -21,6 +21,8 @@ _SAMPLE_BYTES = 256
 
 
 class JobLogPage(NamedTuple):
+    """The rows of a job log that fit the screen, and where in the file they are."""
+
     rows: tuple[str, ...] = ()
     """Outside text."""
     matched_row: int | None = None
@@ -32,8 +34,10 @@ class JobLogPage(NamedTuple):
 
 
 class JobLogTail:
+    """Keeps `page` current for one job log. Its methods only queue work for the thread, and never block."""
+
     def __init__(self, path: str, on_answer: Callable[[], object]) -> None:
-        """`on_answer` is called, in the thread, when a request has been met. Growth shows only in `page`."""
+        """Start the thread, which calls `on_answer` after each request. The file's growth shows only in `page`."""
         self.page: JobLogPage | None = None
         self.search_note = ""
         self._path = path
@@ -50,22 +54,26 @@ class JobLogTail:
         self._sample = b""
         """The bytes that the last page began with, which stay as they are while a log only grows."""
         self._page_key: object = None
+        """What `page` was read from. It is read again only when this changes."""
         threading.Thread(target=self._run, name="log tail", daemon=True).start()
 
     @property
     def unresponsive_s(self) -> float:
-        """How long the thread has not been heard from."""
+        """How long ago the thread last made progress."""
         return time.monotonic() - self._alive_at
 
     def close(self) -> None:
+        """Let the thread end, without waiting for it."""
         self._is_closed = True
 
     def resize(self, height: int) -> None:
+        """Set how many rows a page has."""
         if height != self._height:
             self._height = height
             self._requests.put(lambda log: None)
 
     def move(self, rows: int) -> None:
+        """Scroll down by this many rows, or up if negative. Reaching the end follows the file again."""
         self._requests.put(partial(self._move, rows))
 
     def search(self, text: str, direction: int = 0) -> None:
@@ -89,7 +97,8 @@ class JobLogTail:
 
     def _poll(self, log: JobLogFile, request: Callable[[JobLogFile], None] | None) -> None:
         if self._is_rotated(log):
-            self._identity, self._top, self._match, self._page_key = log.identity, None, None, None
+            self._identity = log.identity
+            self._top = self._match = self._page_key = None
             self.search_note = ""
             self._update_page(log)
         if request is not None:
@@ -117,10 +126,11 @@ class JobLogTail:
         while start < log.size and len(rows) < self._height:
             end = log.row_end(start)
             around = self._match if self._match is not None and start <= self._match < end else None
-            matched_row = matched_row if around is None else len(rows)
+            if around is not None:
+                matched_row = len(rows)
             rows.append(log.text(start, end, around))
             start = end
-        return JobLogPage(tuple(rows), matched_row, top, start, log.size, self._top is None)
+        return JobLogPage(tuple(rows), matched_row, start=top, end=start, size=log.size, is_following=self._top is None)
 
     def _last_top(self, log: JobLogFile) -> int:
         return _step(log, log.size, -self._height)
@@ -163,6 +173,7 @@ class JobLogTail:
 
 
 def _step(log: JobLogFile, offset: int, rows: int) -> int:
+    """Return the offset of the row that is this many rows after the one at `offset`, or before it if negative."""
     for _ in range(abs(rows)):
         if offset == (0 if rows < 0 else log.size):
             break
@@ -171,8 +182,9 @@ def _step(log: JobLogFile, offset: int, rows: int) -> int:
 
 
 def _ranges(origin: int, size: int, is_backward: bool) -> Iterator[tuple[int, int]]:
-    """Cover a file in pieces, from one place round to it again."""
-    for low, high in [(origin, size), (0, origin)][:: -1 if is_backward else 1]:
+    """Yield the byte ranges to search: from `origin` to one end of the file, then from the other end back to it."""
+    before, after = (0, origin), (origin, size)
+    for low, high in (before, after) if is_backward else (after, before):
         starts = range(low, high, _SEARCH_BYTES)
         for start in reversed(starts) if is_backward else starts:
             yield start, min(high, start + _SEARCH_BYTES)

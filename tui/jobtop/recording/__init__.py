@@ -1,1 +1,1 @@
-"""Writing the stream to files."""
+"""Writes recordings and incident files."""

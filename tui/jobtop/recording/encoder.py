@@ -1,4 +1,4 @@
-"""The events of a recording, in order."""
+"""Encodes the model's state and accepted events as the lines of a recording."""
 
 import secrets
 from collections.abc import Iterable, Iterator
@@ -17,19 +17,24 @@ _BEGIN, _END = Recording(stage="begin"), Recording(stage="end")
 
 
 class RecordingEncoder(RelayEncoder):
+    """Makes the events of one recording: what a relay would send, with `recording` markers and slow thresholds."""
+
     def __init__(self, fleet: Fleet) -> None:
         super().__init__(fleet, secrets.token_hex(6))
         self._on_machine_time: set[str] = set()
 
-    def opening_events(self, state: Fleet) -> Iterator[Event]:
+    def opening_events(self, snapshot: Fleet) -> Iterator[Event]:
+        """Yield the events that start a file from a snapshot of the model."""
         yield from (
             self._with_threshold(event, event.name) if isinstance(event, Exchange) else event
-            for event in self.initial_events(state)
+            for event in self.initial_events(snapshot)
         )
-        yield from (self._marker(state, cluster, _BEGIN) for cluster in state.clusters.values())
+        yield from (self._marker(snapshot, cluster, _BEGIN) for cluster in snapshot.clusters.values())
 
     def events_for(self, cluster: Cluster, event: Event, seq: int | None) -> list[Event]:
-        is_first, events = not self.is_introduced(cluster), self.introduce(cluster)
+        """Return what to write for an event that has just been applied."""
+        is_first = not self.is_introduced(cluster)
+        events = self.introduce(cluster)
         if is_first:
             events.append(self._marker(self._fleet, cluster, _BEGIN))
         if cluster.clock.is_set and cluster.name in self._on_machine_time:
@@ -41,9 +46,11 @@ class RecordingEncoder(RelayEncoder):
         return events
 
     def tick_events(self) -> list[Event]:
+        """Return a tick for each cluster, so that time passes in a replay while nothing happens."""
         return [self.stamp(cluster, Tick()) for cluster in self._fleet.clusters.values() if self._has_time(cluster)]
 
     def closing_events(self, end: Recording = _END) -> list[Event]:
+        """Return the markers that show a file to be complete."""
         return [self._marker(self._fleet, cluster, end) for cluster in self._fleet.clusters.values()]
 
     def _with_threshold(self, event: Exchange, name: str | None) -> Exchange:
@@ -51,12 +58,13 @@ class RecordingEncoder(RelayEncoder):
         threshold_s = self._fleet.slow_rules.user_threshold(name)
         return event if threshold_s is None else replace(event, slow_after_s=threshold_s)
 
-    def _marker(self, state: Fleet, cluster: Cluster, mark: Recording) -> Event:
-        stream = next(stream for stream in state.streams if cluster in stream.clusters.values())
-        return self.stamp(cluster, replace(mark, stopped=not stream.is_clock_running(cluster) or None))
+    def _marker(self, snapshot: Fleet, cluster: Cluster, marker: Recording) -> Event:
+        stream = next(stream for stream in snapshot.streams if cluster in stream.clusters.values())
+        stopped = None if stream.is_clock_running(cluster) else True
+        return self.stamp(cluster, replace(marker, stopped=stopped))
 
     def _has_time(self, cluster: Cluster) -> bool:
-        """A source that never sends a `ts` must replay too, so its data gets this machine's time."""
+        """Whether to stamp a cluster's events. One that never sends a `ts` gets this machine's time, to replay by."""
         if cluster.clock.is_set:
             return True
         if cluster.has_data(None):
@@ -65,5 +73,6 @@ class RecordingEncoder(RelayEncoder):
 
 
 def encode_lines(events: Iterable[Event]) -> Iterator[bytes]:
-    for part in in_slices(events):
-        yield b"".join([orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE) for event in to_builtins(part)])
+    """Yield the events as JSON Lines, many lines at a time."""
+    for some_events in in_slices(events):
+        yield b"".join([orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE) for event in to_builtins(some_events)])

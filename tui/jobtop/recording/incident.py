@@ -1,4 +1,4 @@
-"""A stretch of the history as a recording, which opens on the screen that it was saved from."""
+"""Incident files: a span of the history saved as a recording, which opens on the screen that it was saved from."""
 
 from collections.abc import Iterator
 
@@ -11,21 +11,21 @@ from jobtop.timing.steps import run_steps
 
 
 def encode_incident(history: FleetHistory, start: float, end: float, bookmark: Recording) -> Iterator[bytes]:
-    """Yield the file. Pass a snapshot of the history."""
+    """Yield the bytes of an incident file. `history` must not change meanwhile: pass a snapshot."""
     return encode_lines(_events(history, start, end, bookmark))
 
 
 def _events(history: FleetHistory, start: float, end: float, bookmark: Recording) -> Iterator[Event]:
     position = run_steps(history.seek(start))
-    script = RecordingEncoder(position.fleet)
-    yield from script.opening_events(snapshot_of(position.fleet))
-    taken: list[Event] = []
+    encoder = RecordingEncoder(position.fleet)
+    yield from encoder.opening_events(snapshot_of(position.fleet))
+    pending: list[Event] = []
 
-    def take(cluster: Cluster, event: Event, seq: int | None) -> None:
-        taken.extend(script.events_for(cluster, event, seq))
+    def on_event(cluster: Cluster, event: Event, seq: int | None) -> None:
+        pending.extend(encoder.events_for(cluster, event, seq))
 
-    for _ in history.replay(position, end, take):
-        yield from taken
-        taken.clear()
-    yield from taken
-    yield from script.closing_events(bookmark)
+    for _ in history.replay(position, end, on_event):
+        yield from pending
+        pending.clear()
+    yield from pending
+    yield from encoder.closing_events(bookmark)

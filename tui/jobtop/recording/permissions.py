@@ -1,4 +1,4 @@
-"""Whether a saved file must be private. It must not show to others what its sources would refuse them."""
+"""Decides a saved file's permissions. It must not show to others what its sources would refuse them."""
 
 import os
 import stat
@@ -17,7 +17,7 @@ SHARED_MODE = 0o666
 
 def has_private_source(session: Session) -> bool:
     """Whether any source is read with a token, a password or a kubeconfig, or from a file that only its owner reads."""
-    return any(_needs_login(feed.source) or _reads_private_file(feed.source) for feed in session.readers)
+    return any(_needs_login(reader.source) or _reads_private_file(reader.source) for reader in session.readers)
 
 
 def _needs_login(source: Source) -> bool:

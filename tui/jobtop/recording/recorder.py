@@ -20,13 +20,13 @@ from jobtop.session import Session
 
 FLUSHES_PER_S = 4
 MAX_BACKLOG_BATCHES = 1000
-"""A live source cannot wait for the disk, so past this the recording stops."""
+"""The backlog at which the recording stops, since a live source cannot wait for the disk."""
 FILE_BACKLOG_BATCHES = 4
-"""Past this a file or a pipe waits for the disk."""
+"""The backlog at which reading a file or a pipe waits for the disk."""
 ROWS_CARRIED_OVER = 1000
 """A new part repeats the open exchanges, and this many of the latest. The earlier parts have the rest."""
 _CLOSING_TIMEOUT_S = 10
-"""For each batch that is left to write."""
+"""How long closing waits for each batch that is left to write."""
 _BACKLOG_POLL_S = 0.002
 
 logger = logging.getLogger(__name__)
@@ -47,12 +47,13 @@ class Recorder:
         self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._full_at_bytes = files.rotation and files.rotation.part_bytes
         self._awaits_data = bool(files.replaced)
-        """An earlier recording is not given up for one that only says that its sources cannot be read."""
+        """Whether writing waits for data, so that mere connection errors do not replace an earlier recording."""
         session.add_event_listener(self._on_event)
         session.backpressure = self.wait_for_disk
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        """Record for the duration of the context, and finish the file on leaving it."""
         writer = Thread(target=self._run_writer, name="recorder", daemon=True)
         writer.start()
         timekeeper = asyncio.create_task(self._keep_time())
@@ -139,16 +140,16 @@ class Recorder:
         for lines in encode_lines(events):
             self.files.write(lines)
 
-    def _start_part(self, state: Fleet) -> None:
+    def _start_part(self, snapshot: Fleet) -> None:
         assert self.files.rotation is not None
         self.files.rotate()
-        self._write(event for event in self._encoder.opening_events(state) if _is_carried_over(event, state))
+        self._write(event for event in self._encoder.opening_events(snapshot) if _is_carried_over(event, snapshot))
         # A part must hold more than its opening, however large the cluster.
         self._full_at_bytes = max(self.files.rotation.part_bytes, 2 * self.files.size_bytes)
 
 
-def _is_carried_over(event: Event, state: Fleet) -> bool:
+def _is_carried_over(event: Event, snapshot: Fleet) -> bool:
     if not isinstance(event, Exchange) or event.life == "start":
         return True
-    cluster = state.streams[0].clusters[None] if event.source is None else state.clusters[event.source]
+    cluster = snapshot.streams[0].clusters[None] if event.source is None else snapshot.clusters[event.source]
     return (event.seq or 0) > cluster.exchanges.last_seq - ROWS_CARRIED_OVER

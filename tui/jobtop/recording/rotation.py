@@ -1,4 +1,4 @@
-"""A recording on disk: the file that is being written, and beside it the numbered parts that came before."""
+"""Writes a recording's file, and rotates it into numbered parts."""
 
 import fcntl
 import os
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from jobtop.export.files import is_gzipped
 from jobtop.recording.permissions import PRIVATE_MODE, SHARED_MODE
-from jobtop.sources.files.reader import read_head
+from jobtop.sources.files.blocks import read_head
 from jobtop.sources.files.recording_parts import find_parts, part_path, recording_id
 
 _GZIP_LEVEL = 4
@@ -22,25 +22,28 @@ _GZIP_WBITS = 31
 
 @dataclass(frozen=True)
 class Rotation:
+    """The size at which a new part starts, and the most that all parts together may take."""
+
     part_bytes: int
     total_bytes: int
 
 
 class FileLost(OSError):
-    """The path no longer leads to what was written."""
+    """Another program has deleted, replaced or changed the file that is being written."""
 
 
 class RotatingFile:
     """Writes one recording, rotates it, and deletes its oldest parts. It holds a lock on the file being written.
 
-    What the recording replaces goes only at the first write, so one that never starts destroys nothing.
+    What the recording replaces is deleted only at the first write, so one that never starts destroys nothing.
     """
 
     def __init__(
         self, path: Path, rotation: Rotation | None, may_overwrite: bool, is_private: Callable[[], bool]
     ) -> None:
-        """Raise BlockingIOError if another recorder has the file, or FileExistsError rather than overwrite unasked.
+        """Open and lock the file.
 
+        Raise BlockingIOError if another recorder has it, or FileExistsError rather than overwrite unasked.
         `is_private` is asked again at the first write, since a relay that starts later makes its token only then.
         """
         self.path = path
@@ -66,7 +69,7 @@ class RotatingFile:
         self._open("ab" if self._is_device or may_overwrite else "xb")
 
     def write(self, data: bytes) -> None:
-        """Write so that it outlives this process, and can be read though the file is never closed."""
+        """Append and flush, so that the data can be read even if the file is never closed."""
         self._check_file()
         if not self._has_begun:
             self._begin()
@@ -79,6 +82,7 @@ class RotatingFile:
             self._delete_oldest()
 
     def rotate(self) -> None:
+        """Rename the file to the next part's name, and start a new one."""
         self._check_file()
         self._number += 1
         while os.path.lexists(part := part_path(self.path, self._number)):

@@ -1,0 +1,1 @@
+"""Sources that read files and pipes: events, recordings and profiles."""

@@ -1,4 +1,4 @@
-"""Phase profiles in the shape of DCWoRMS's SoftwareProfile, read and written.
+"""Reads and writes phase profiles in the shape of DCWoRMS's SoftwareProfile.
 
 Only the names of its fields are established. A figure goes into one of our own fields, which have units, only when the
 profile says that it is in that unit.
@@ -13,22 +13,25 @@ import orjson
 
 from jobtop.errors import SourceError
 from jobtop.protocol.events import Job, Phase
-from jobtop.protocol.framing import Batch, RawEvent, Unreadable
+from jobtop.protocol.framing import Batch, RawEvent, Unreadable, to_raw
 from jobtop.protocol.validation import RejectedEvent, validate_events
-from jobtop.sources.files.reader import FileSource, parse_object
+from jobtop.sources.files.base import FileSource
+from jobtop.sources.files.blocks import parse_object
 
 
 class _Figure(NamedTuple):
+    """The field of `Phase` that a profile's figure goes into, and the unit that it must be in."""
+
     field: str
     unit: str
     is_unit_assumed: bool = False
 
 
 _FIGURES = {
-    "Duration": _Figure("duration_s", "s", True),
-    "RefCores": _Figure("ref_cores", "count", True),
+    "Duration": _Figure("duration_s", "s", is_unit_assumed=True),
+    "RefCores": _Figure("ref_cores", "count", is_unit_assumed=True),
     "RefFreq": _Figure("ref_mhz", "MHz"),
-    "PM_Threads": _Figure("threads", "count", True),
+    "PM_Threads": _Figure("threads", "count", is_unit_assumed=True),
     "PM_Power": _Figure("power_w", "W"),
     "PM_CPU_Usage": _Figure("cpu_percent", "percent of one core"),
     "PM_Memory_RSS": _Figure("rss_bytes", "bytes"),
@@ -38,11 +41,13 @@ _FIGURES = {
     "PM_Upload": _Figure("upload_bytes_per_s", "bytes/s"),
 }
 _LABELS = {"id": "id", "name": "name", "process": "process", "started": "started", "RefNode": "ref_node"}
-"""All but RefNode are our additions."""
+"""A phase's keys that are not figures, and their fields. All but RefNode are our additions."""
 _SPELLINGS = {key.lower(): key for key in (*_FIGURES, *_LABELS, "metrics", "taskId", "jobId", "phases", "units")}
 
 
 class ProfileSource(FileSource):
+    """A file that holds one profile, shown as one job with its phases."""
+
     def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
         try:
             yield from read_profile(parse_object(blocks), Path(self.address).stem if self._path else "profile")
@@ -51,13 +56,13 @@ class ProfileSource(FileSource):
 
 
 def read_profile(document: Mapping[str, Any], default_name: str) -> Iterator[Batch]:
-    """Raise ValueError if there is nothing to save. A bad figure is rejected alone."""
+    """Yield a profile's job and phases. A bad figure is rejected alone; an unusable profile raises ValueError."""
     profile = _normalize_keys(document)
     phases, units = profile.get("phases"), profile.get("units") or {}
     if not isinstance(phases, list | None) or not isinstance(units, dict):
         raise ValueError("expected phases to be a list, and units an object")
     name = profile.get("taskId")
-    job_id = next(each for each in (profile.get("jobId"), name, default_name) if each not in (None, ""))
+    job_id: Any = next(each for each in (profile.get("jobId"), name, default_name) if each not in (None, ""))
     stated = {key: str(unit).strip().lower() for key, unit in _normalize_keys(units).items()}
     fields = {
         key: figure.field
@@ -67,21 +72,26 @@ def read_profile(document: Mapping[str, Any], default_name: str) -> Iterator[Bat
     items: list[object] = []
     positions: list[int] = []
     for number, phase in enumerate(phases or (), 1):
-        found = _phase_events(phase, {"type": "phase", "job": job_id, "id": str(number)}, _LABELS | fields)
+        found = _phase_events(phase, to_raw(Phase(job=job_id, id=str(number))), _LABELS | fields)
         items += found
         positions += [number] * len(found)
-    yield Batch([{"type": "job", "id": job_id, "name": name}], "profile")
+    yield Batch.of([Job(id=job_id, name=name)], "profile")
     yield Batch(items, "phase", positions)
 
 
 def _normalize_keys(values: Mapping[str, Any]) -> dict[str, Any]:
-    respelt = {_SPELLINGS.get(key.strip().lower(), key): value for key, value in values.items()}
-    if len(respelt) < len(values):
-        raise ValueError(f"{next(key for key in values if key not in respelt)} is given twice, in different case")
-    return respelt
+    """Give known keys their usual letter case. Raise ValueError if two then collide."""
+    normalized = {_SPELLINGS.get(key.strip().lower(), key): value for key, value in values.items()}
+    if len(normalized) < len(values):
+        raise ValueError(f"{next(key for key in values if key not in normalized)} is given twice, in different case")
+    return normalized
 
 
-def _phase_events(phase: object, blank: RawEvent, fields: Mapping[str, str]) -> list[object]:
+def _phase_events(phase: object, base: RawEvent, fields: Mapping[str, str]) -> list[object]:
+    """Return one phase's event, then an `Unreadable` for each value that had to be left out of it.
+
+    The event is plain data because its field names and values come from the file, and are yet to be validated.
+    """
     if not isinstance(phase, dict):
         return [Unreadable("expected an object")]
     try:
@@ -90,21 +100,26 @@ def _phase_events(phase: object, blank: RawEvent, fields: Mapping[str, str]) -> 
         return [Unreadable(str(error))]
     known: RawEvent = {}
     metrics: RawEvent = {}
-    faults: list[object] = []
+    problems: list[object] = []
     for key, value in values.items():
         if key == "metrics" and isinstance(value, dict):
             metrics |= value
         elif value not in (None, ""):
             value = value if key in _LABELS else _number(value)
-            (known if key in fields else metrics)[key] = value
-    parts = [(key, {fields[key]: value}) for key, value in known.items()]
-    parts += [(key, {"metrics": {key: value}}) for key, value in metrics.items()]
-    for (key, _), checked in zip(parts, validate_events([blank | part for _, part in parts]), strict=True):
+            target = known if key in fields else metrics
+            target[key] = value
+    updates = [(key, {fields[key]: value}) for key, value in known.items()]
+    updates += [(key, {"metrics": {key: value}}) for key, value in metrics.items()]
+    for (key, _), checked in zip(updates, validate_events([base | update for _, update in updates]), strict=True):
         if isinstance(checked, RejectedEvent):
-            expected = f"expected a number such as 1.5{', not negative' if key in fields else ''}"
-            faults.append(Unreadable(f"{key[:60]}: {checked.cause.partition(': ')[2] if key in _LABELS else expected}"))
-            (known if key in known else metrics).pop(key, None)
-    return [blank | {fields[key]: value for key, value in known.items()} | {"metrics": metrics or None}, *faults]
+            if key in _LABELS:
+                cause = checked.cause.partition(": ")[2]
+            else:
+                cause = "expected a number such as 1.5" + (", not negative" if key in fields else "")
+            problems.append(Unreadable(f"{key[:60]}: {cause}"))
+            target = known if key in known else metrics
+            target.pop(key, None)
+    return [base | {fields[key]: value for key, value in known.items()} | {"metrics": metrics or None}, *problems]
 
 
 def _number(value: object) -> object:

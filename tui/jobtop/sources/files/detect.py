@@ -1,4 +1,4 @@
-"""Tells from the start of a file what it holds."""
+"""Detects what a file holds from its first bytes."""
 
 import re
 from typing import Literal
@@ -21,7 +21,12 @@ _SIGNATURES: dict[FileKind, bytes] = {
 
 
 def detect_kind(head: bytes, name: str = "") -> FileKind | None:
-    """The name counts only for a file that has just been begun, and so shows nothing yet."""
+    """Return the kind of a file that starts with `head`, or None if nothing shows it.
+
+    The name counts only when the content does not decide, as in a file that has just been created.
+    """
     head = head[:HEAD_BYTES].removeprefix(BOM).lstrip()
-    found = next((kind for kind, sign in _SIGNATURES.items() if re.search(sign, head, re.IGNORECASE)), None)
-    return found or _KIND_BY_NAME.get(name.lower())
+    for kind, signature in _SIGNATURES.items():
+        if re.search(signature, head, re.IGNORECASE):
+            return kind
+    return _KIND_BY_NAME.get(name.lower())

@@ -1,7 +1,7 @@
-"""Which files are parts of one recording.
+"""Names and finds the parts of a rotated recording.
 
-A name does not tell: `run.481516.jsonl` may be a part of `run.jsonl`, or be named after a job. But every part of one
-recording opens with a `history` event of the same `epoch`, which the recorder draws at random.
+A file's name is not enough: `run.481516.jsonl` may be a part of `run.jsonl`, or be named after a job. But every part
+of one recording opens with a `history` event of the same `epoch`, which the recorder draws at random.
 """
 
 import re
@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from jobtop.sources.files.reader import read_head
+from jobtop.sources.files.blocks import read_head
 
 _NAME = re.compile(r"(.*?)((?:\.[0-9]{6})*)((?:\.(?:jsonl?|ndjson))?(?:\.gz)?)", re.IGNORECASE | re.DOTALL)
 _EPOCH = re.compile(rb'[\r\n]\{\s*"type":\s*"history",[^\r\n]*?"epoch":\s*"([^"]+)"')
@@ -26,18 +26,20 @@ class FileName(NamedTuple):
 
     @classmethod
     def of(cls, path: Path) -> "FileName":
+        """Split the last component of a path."""
         found = _NAME.fullmatch(path.name)
         assert found is not None
         return cls(*found.groups())
 
 
 def part_path(path: Path, number: int) -> Path:
+    """Return the path of one numbered part of the recording at `path`."""
     stem, numbers, extensions = FileName.of(path)
     return path.with_name(f"{stem}{numbers}.{number:06}{extensions}")
 
 
 def recording_id(head: bytes) -> bytes | None:
-    """Return what all parts of a recording share, given the start of a file. None if it is not a recording."""
+    """Return the id that all parts of a recording share, given a file's start. None if it is not a recording."""
     found = _EPOCH.search(head)
     return found[1] if found else None
 
@@ -48,7 +50,7 @@ def find_parts(path: Path) -> list[Path]:
     A lone recording with a number in its name is not one of them, and nor is a copy of `path`.
     """
     heads_by_id: dict[bytes, dict[Path, bytes]] = defaultdict(dict)
-    for file in [path, *_named_like_parts(path)]:
+    for file in [path, *_files_named_like_parts(path)]:
         head = read_head(file)
         if found_id := recording_id(head):
             heads_by_id[found_id][file] = head[:_COMPARED_BYTES]
@@ -63,7 +65,7 @@ def _is_copy(head: bytes, other: bytes) -> bool:
     return head.startswith(other) or other.startswith(head)
 
 
-def _named_like_parts(path: Path) -> list[Path]:
+def _files_named_like_parts(path: Path) -> list[Path]:
     stem, numbers, extensions = FileName.of(path)
     pattern = re.compile(re.escape(stem + numbers) + r"\.[0-9]{6}" + re.escape(extensions))
     # A folder may let files be made in it, and not be listed.

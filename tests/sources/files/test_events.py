@@ -8,7 +8,8 @@ import pytest
 from jobtop.model.fleet import Fleet
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
-from jobtop.sources.files import reader as file
+from jobtop.sources.files import blocks
+from jobtop.sources.files.lines import split_lines
 from jobtop.sources.registry import open_source
 from jobtop.views.health import cut_recording_warnings
 from tests.events import as_lines, every_view, fold, node, small_cluster, states
@@ -47,7 +48,7 @@ def causes(fleet):
     ],
 )
 async def test_every_form_of_a_file_reads_the_same(content, block_bytes, monkeypatch):
-    monkeypatch.setattr(file, "_BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", block_bytes)
     fleet = await read(content)
     assert causes(fleet) == []
     assert every_view(fleet) == every_view(fold(*EVENTS))
@@ -60,7 +61,7 @@ async def test_a_bad_line_is_named_by_its_number_and_loses_nothing_else():
 
 
 def test_a_line_end_that_is_split_between_two_reads_counts_once():
-    found = [line for lines in file.split_lines([b"a\r", b"\n\xc3", b"\x85\r"]) for line in lines]
+    found = [line for lines in split_lines([b"a\r", b"\n\xc3", b"\x85\r"]) for line in lines]
     assert found == [b"a", "Å".encode()]
 
 
@@ -112,13 +113,14 @@ async def test_a_cut_recording_gets_its_warning_and_no_rejection(pack, half_line
     ],
 )
 async def test_any_other_break_is_a_rejection(content, cause, monkeypatch):
-    monkeypatch.setattr(file, "_BLOCK_BYTES", 7)
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 7)
     [found] = causes(await read(content))
     assert cause in found
 
 
 async def test_a_line_over_the_limit_is_rejected_alone(monkeypatch):
-    monkeypatch.setattr(file, "MAX_FRAME_BYTES", 2**18)
+    for module in ("lines", "events"):
+        monkeypatch.setattr(f"jobtop.sources.files.{module}.MAX_FRAME_BYTES", 2**18)
     fleet = await read(b"x" * 2**20 + b"\n" + as_lines([node("a", "busy")]))
     assert causes(fleet) == ["line 1: longer than the limit of 64 MiB"]
     assert states(fleet)["busy"] == (1, 1)

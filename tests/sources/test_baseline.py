@@ -5,7 +5,7 @@ import pytest
 
 from jobtop.export.build import build_table
 from jobtop.model.exchanges.slow_thresholds import SlowRules
-from jobtop.sources.files.baseline import read_baseline
+from jobtop.sources.baseline import read_baseline
 from jobtop.timing.steps import run_steps
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.standard_listing import listing_of

@@ -1,0 +1,68 @@
+"""The base class of sources that read a file or a pipe."""
+
+import os
+from abc import abstractmethod
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+from jobtop.errors import SourceError
+from jobtop.protocol.framing import Batch
+from jobtop.sources.base import Source, SourceOptions
+from jobtop.sources.files.blocks import (
+    gunzip_if_needed,
+    read_blocks,
+)
+from jobtop.sources.registry import source_kinds
+from jobtop.timing.threads import run_in_daemon_thread
+
+STANDARD_INPUT = "-"
+
+
+class FileSource(Source):
+    """A source that reads a file or a pipe once, plain or gzipped. A subclass gives the format in `translate`."""
+
+    is_live = False
+
+    def __init__(self, address: str, options: SourceOptions) -> None:
+        super().__init__("stdin" if address == STANDARD_INPUT else address, options)
+        self._path = None if address == STANDARD_INPUT else Path(address)
+        self.is_finite = self._path is not None and os.path.isfile(self._path)  # noqa: PTH113 (Path's may raise)
+
+    @property
+    def files(self) -> Sequence[str]:
+        return [str(self._path or "/dev/stdin")]
+
+    @abstractmethod
+    def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
+        """Turn the content into events. Taking a block may raise one of `GZIP_ERRORS`."""
+
+    def check(self) -> None:
+        # Opening a named pipe would use up its writer.
+        if self.is_finite or not os.path.exists(self._path or ""):  # noqa: PTH110
+            next(self.batches())
+
+    async def read(self) -> AsyncGenerator[Batch, None]:
+        batches = self.batches()
+        while (batch := await run_in_daemon_thread(lambda: next(batches, None))) is not None:
+            yield batch
+
+    def batches(self) -> Iterator[Batch]:
+        """Read the whole file as batches. Unlike `read`, this blocks."""
+        try:
+            with open(self._path or 0, "rb", closefd=self._path is not None) as file:
+                yield Batch()
+                for batch in self.translate(read_blocks(gunzip_if_needed(file))):
+                    if self.is_finite:
+                        self.progress = min(1, file.tell() / max(1, os.fstat(file.fileno()).st_size))
+                    yield batch
+        except FileNotFoundError:
+            raise SourceError(_no_such_file(self.address)) from None
+        except OSError as error:
+            raise SourceError(f"cannot read it: {error.strerror or error}") from None
+
+
+def _no_such_file(address: str) -> str:
+    nearest = get_close_matches(address, source_kinds().names, 1)
+    hint = f"did you mean {nearest[0]}?" if nearest else "jobtop --help lists the sources"
+    return f"no such file; {hint}"
