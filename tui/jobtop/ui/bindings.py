@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping
 
 from textual.binding import Binding, BindingType
-from textual.keys import Keys, _character_to_key, format_key
+from textual.keys import Keys, format_key
 
 from jobtop.config.keymap import ACTIONS
 from jobtop.config.settings import Config
 from jobtop.config.toml import ConfigError
+from jobtop.ui.terminal.keys import key_name
 
 KeyTable = Mapping[str, tuple[str, ...]]
 """The keys of every action."""
@@ -57,7 +58,7 @@ def _parse_key(typed: str) -> str:
     if len(key) == 1:
         if modifiers == "shift+" and key.isalpha():
             return key.upper()
-        return modifiers + _character_to_key(key.lower() if modifiers else key)
+        return modifiers + key_name(key.lower() if modifiers else key)
     key = _KEY_ALIASES.get(key.lower(), key.lower())
     if key not in {known.value for known in Keys}:
         raise ValueError(f'expected a key such as "x", "f2" or "ctrl+e", got {typed!r}')

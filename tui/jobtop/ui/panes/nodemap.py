@@ -11,6 +11,7 @@ from jobtop.query.terms import Query
 from jobtop.text.sanitize import sanitize
 from jobtop.text.sorting import natural_key
 from jobtop.text.units import format_number, format_size
+from jobtop.timing.throttle import Throttle
 from jobtop.ui.glyphs import NODE_GLYPHS
 from jobtop.ui.lines import Line, join_lines, merge_spans, pad, shorten, text_width
 from jobtop.views.base.dependencies import stamp_of
@@ -20,7 +21,7 @@ from jobtop.views.nodemap import BAD_STATES, MapCell, MapCells, NodeMap
 from jobtop.views.nodes import NODES
 
 _MIN_LIST_WIDTH = 36
-_REST_PER_WORK = 100
+_THROTTLE = Throttle(100, longest_s=10)
 """The counts are always current. The map of a big cluster may wait, so that it takes at most 1% of the time."""
 
 
@@ -45,7 +46,7 @@ class NodeMapRenderer:
                 _draw_node_list(nodes, width) if has_room_to_name else _draw_cells(self.cells.cells, width, height)
             )
             self._shape, self._versions = shape, versions
-            self._rest_until = began + (perf_counter() - began) * _REST_PER_WORK
+            self._rest_until = began + _THROTTLE.rest_s(perf_counter() - began)
         return self._lines
 
 

@@ -12,7 +12,7 @@ from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
 from jobtop.ui.lines import Line, line_width
 from jobtop.ui.redraw import MIN_REDRAW_INTERVAL_S
-from jobtop.ui.terminal.driver import PacedDriver
+from jobtop.ui.terminal.app import is_terminal_idle
 from jobtop.ui.terminal.screen import FullSizeScreen
 from jobtop.ui.widgets.canvas import Canvas, Label
 from jobtop.ui.widgets.footer import key_hints
@@ -48,8 +48,7 @@ class LogScreen(FullSizeScreen, inherit_bindings=False):
         self.set_interval(MIN_REDRAW_INTERVAL_S, self._show_growth)
 
     def _show_growth(self) -> None:
-        driver = self.app._driver
-        if not isinstance(driver, PacedDriver) or driver.is_idle:
+        if is_terminal_idle(self.app):
             self._view.redraw()
 
     def action_back(self) -> None:

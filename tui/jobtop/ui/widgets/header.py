@@ -153,7 +153,7 @@ def _source_badges(context: UiContext, name_width: int) -> Iterator[Line]:
                 line = entry(cluster.name, "▲", "partly live", "warning")
             else:
                 line = entry(cluster.name, "●", "live" if is_running else "was live", "success")
-            if cluster.status and cluster.status.lower() != "started":
+            if cluster.status and not cluster.is_status_ok:
                 line.append((f" {shorten(sanitize(cluster.status), 2 * name_width)}", "warning"))
             line += _clock_note(context, cluster)
             yield [*line, (" simulated", "accent")] if cluster.is_simulated else line

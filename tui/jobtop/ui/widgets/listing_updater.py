@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from jobtop.model.fleet import Fleet
 from jobtop.timing.pacing import Pacer
 from jobtop.timing.steps import Steps
+from jobtop.timing.throttle import Throttle
 from jobtop.ui.widgets.canvas import Canvas
 from jobtop.views.base.listing import Listing
 
@@ -16,15 +17,17 @@ INLINE_WORK_S = 0.008
 """Most updates take less than this, and are done before the frame is drawn."""
 STEPS_PER_KEY = 24
 """Enough to finish a switch in a table of a few thousand rows, so that keys typed ahead act on the right row."""
-_SHORT_REST_S = 0.5
+_QUICK_TABLE = Throttle(25, longest_s=0.5)
+_SLOW_TABLE = Throttle(4, longest_s=30)
 
 
 def rest_after(work_s: float) -> float:
     """Return how long to wait before the next update.
 
     A table takes a 25th of the time. Where that would put it over a second behind, it takes more, up to a fifth.
+    It never rests for more than half a minute.
     """
-    return min(25 * work_s, max(_SHORT_REST_S, 4 * work_s))
+    return max(_QUICK_TABLE.rest_s(work_s), _SLOW_TABLE.rest_s(work_s))
 
 
 class ListingUpdater(Generic[R]):
