@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 from jobtop.query.terms import Query, exactly
 from jobtop.text.sanitize import sanitize
 from jobtop.timing.steps import run_steps
+from jobtop.views.base.grouping import MAX_GROUPS
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.standard_listing import listing_of
 from jobtop.views.catalog import VIEWS
-from jobtop.views.latency.summary import MAX_NAMES, exchange_terms
+from jobtop.views.latency.summary import exchange_terms
 from jobtop.views.vocabulary import complete_filter, parse_query
 from tests.events import ODD_NAMES, exchange, fold, job, node, values
 
@@ -40,7 +41,7 @@ def test_an_exact_term_selects_its_own_rows_and_its_text_can_be_shown_and_read_b
 
 @given(SEVERAL_NAMES)
 @example(["GET /a/*", "GET /a/b", "get /a/b", "", None])
-@example([*map(str, range(MAX_NAMES + 5)), None])
+@example([*map(str, range(MAX_GROUPS + 5)), None])
 def test_a_latency_row_opens_the_exchanges_that_it_counts(names):
     fleet = fold(*(exchange(name=name) for name in names))
     for row in listed(fleet, "latency", Query())[:6] + listed(fleet, "latency", parse_query("count>1")):

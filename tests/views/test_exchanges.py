@@ -13,8 +13,7 @@ from jobtop.model.snapshot import snapshot_of
 from jobtop.timing.steps import run_steps
 from jobtop.views.base.sorting import Sort, sort_key
 from jobtop.views.base.standard_listing import listing_of
-from jobtop.views.exchanges import listing as loglisting
-from jobtop.views.exchanges import runs
+from jobtop.views.exchanges import runs, sorted_listing
 from jobtop.views.exchanges.view import EXCHANGES
 from jobtop.views.jobs import JOBS
 from jobtop.views.vocabulary import parse_query
@@ -80,7 +79,7 @@ def test_an_update_sorts_only_the_chunks_that_changed_and_no_step_sorts_more_tha
     listing = listing_of(EXCHANGES, query, sort)
 
     def rows_sorted_in_each_step(fleet):
-        with patch.object(loglisting, "sorted_runs", wraps=runs.sorted_runs) as sorter:
+        with patch.object(sorted_listing, "sorted_runs", wraps=runs.sorted_runs) as sorter:
             totals = [sum(len(call.args[0]) for call in sorter.mock_calls) for _ in listing.update(fleet)]
             totals.append(sum(len(call.args[0]) for call in sorter.mock_calls))
         return [after - before for before, after in zip([0, *totals], totals, strict=False)]

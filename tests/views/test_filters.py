@@ -6,9 +6,9 @@ from jobtop.model.fleet import Baseline
 from jobtop.query.terms import QueryError, add_job_term, quote
 from jobtop.views.base.columns import FLAG, TIME
 from jobtop.views.base.sorting import Sort
-from jobtop.views.catalog import FILTERED_VIEWS, VIEWS
+from jobtop.views.catalog import VIEWS, filtered_views
 from jobtop.views.unused_options import unused_option_warnings
-from jobtop.views.vocabulary import FIELDS, complete_filter, parse_query, short_name
+from jobtop.views.vocabulary import ViewVocabulary, complete_filter, parse_query
 from tests.events import event, exchange, fold, job, node, process, rows, small_cluster, values
 
 KEY_OF = {"nodes": "id", "jobs": "id", "processes": "pid", "phases": "id", "exchanges": "name"}
@@ -94,14 +94,14 @@ def test_text_that_only_resembles_a_term_is_searched_for(text):
     assert values(fold(job("1", name=f"on {text}"), job("2")), "jobs", "id", text) == ["1"]
 
 
-@pytest.mark.parametrize("view", FILTERED_VIEWS, ids=lambda view: view.name)
+@pytest.mark.parametrize("view", filtered_views(), ids=lambda view: view.name)
 def test_every_column_but_a_time_of_day_is_a_field_of_its_view(view):
     fleet = fold(*small_cluster(), baseline=Baseline(fold(*small_cluster())))
     assert rows(fleet, view.name)
     for column in view.columns:
         if column.unit is TIME or column.id == "state":
             continue
-        for field in {column.id, short_name(column)}:
+        for field in {column.id, column.short_name}:
             # No row passes these.
             impossible = f"{field}:absent"
             if column.unit.parse:
@@ -173,7 +173,12 @@ def test_any_job_id_survives_the_trip_through_the_filters_text(job_id):
     assert term.values == (job_id, "7")
 
 
-@given(st.lists(st.sampled_from([*FIELDS, *':<>=-,"[]* 1', "2s", "4G", "yes", "%"]), max_size=6).map("".join))
+@given(
+    st.lists(
+        st.sampled_from([*ViewVocabulary(filtered_views()).field_names(), *':<>=-,"[]* 1', "2s", "4G", "yes", "%"]),
+        max_size=6,
+    ).map("".join)
+)
 def test_whatever_is_typed_either_filters_or_is_explained(text):
     fleet = fold(*small_cluster())
     try:

@@ -3,10 +3,10 @@ from random import Random
 
 import pytest
 
+from jobtop.views.base.grouping import MAX_GROUPS
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.standard_listing import listing_of
 from jobtop.views.catalog import VIEWS
-from jobtop.views.latency.summary import MAX_NAMES
 from jobtop.views.vocabulary import parse_query
 from tests.events import T0, exchange, feed, fold, rows, small_cluster, tick, values
 from tests.servers import exported
@@ -84,8 +84,8 @@ def test_old_rows_that_were_kept_for_being_slow_do_not_distort_it():
 
 
 def test_names_beyond_the_bound_are_counted_together():
-    summary = rows(fold(*(exchange(name=f"n{n}") for n in range(MAX_NAMES + 50))), "latency")
-    assert len(summary) == MAX_NAMES + 1
+    summary = rows(fold(*(exchange(name=f"n{n}") for n in range(MAX_GROUPS + 50))), "latency")
+    assert len(summary) == MAX_GROUPS + 1
     assert (summary[0]["name"], summary[0]["count"]) == ("(other names)", 50)
 
 

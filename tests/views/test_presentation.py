@@ -31,6 +31,7 @@ def test_a_view_has_the_source_and_every_field_of_its_event(view, kind):
         "run_exchange",
         "reporter",
         "rss_includes_cache",
+        "detected",
     }
     fields |= {"init_s", "run_s", "gc_percent"} if view == "processes" else set()
     assert {column.id for column in VIEWS[view].columns if not column.is_derived} == fields

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path, PurePath
 
-from jobtop.export.formats import BINARY_FORMATS
+from jobtop.export.formats import FORMATS
 
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 _GZIP_WBITS = 31
@@ -30,11 +30,8 @@ def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 def encode_for_path(path: PurePath, pieces: Iterable[str | bytes], format_name: str = "") -> Iterator[bytes]:
     """Compress if the name says so, unless the format is compressed in itself."""
-    return (
-        _gzipped(encode_pieces(pieces))
-        if is_gzipped(path) and format_name not in BINARY_FORMATS
-        else encode_pieces(pieces)
-    )
+    is_compressed = format_name in FORMATS and FORMATS[format_name].is_binary
+    return _gzipped(encode_pieces(pieces)) if is_gzipped(path) and not is_compressed else encode_pieces(pieces)
 
 
 def write_atomically(path: Path, pieces: Iterable[str | bytes], *, is_private: bool = False) -> None:

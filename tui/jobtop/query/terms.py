@@ -1,4 +1,4 @@
-"""The filter language's syntax. `filters` gives it meaning."""
+"""A filter as data: its terms, and how to write them as text."""
 
 import re
 from collections.abc import Iterable
@@ -9,22 +9,29 @@ from jobtop.text.sanitize import sanitize
 MAX_QUERY_CHARS = 4096
 EXACTLY = "=="
 """The operator for names to the letter: no wildcard, range or other letter case. All outside text goes under it."""
-_LONGEST_TYPED_VALUE = 1024
-_PATTERN_CHARS = 200
+_MAX_EXACT_VALUE_CHARS = 1024
+_MAX_PATTERN_CHARS = 200
 
 
 class QueryError(ValueError):
-    pass
+    """A filter's text is not valid. The message is for the user."""
 
 
 @dataclass(frozen=True)
 class Term:
+    """One condition of a filter, such as `user:ann,bo`, `-elapsed>2s` or a word to search for."""
+
     field: str | None
     """None for a word to search for."""
     values: tuple[str, ...]
     """Any one of them will do."""
     operator: str = ":"
     is_negated: bool = False
+
+    @property
+    def is_comparison(self) -> bool:
+        """Whether its operator is one such as `<` or `>=`, which only a quantity accepts."""
+        return self.operator not in (":", EXACTLY)
 
 
 TROUBLE = Term("is", ("trouble",))
@@ -33,6 +40,8 @@ NO_TASKS = Term("is", ("task",), is_negated=True)
 
 @dataclass(frozen=True)
 class Query:
+    """A filter: the terms that a row must all pass, and the text that the user sees."""
+
     terms: tuple[Term, ...] = ()
     text: str = ""
     hidden_count: int = 0
@@ -41,7 +50,7 @@ class Query:
     @classmethod
     def of(cls, *terms: Term) -> "Query":
         """Make a filter that the user can see and edit, without parsing any text."""
-        return cls(terms, " ".join(filter(None, map(format_term, terms))))
+        return cls(terms, " ".join(text for text in map(format_term, terms) if text))
 
     @property
     def as_typed(self) -> "Query":
@@ -50,11 +59,12 @@ class Query:
 
     @property
     def job_term(self) -> Term | None:
-        """A term that confines the query to certain jobs."""
+        """The first term that confines the query to certain jobs."""
         return next((term for term in self.terms if term.field == "job" and not term.is_negated), None)
 
     @property
     def job_ids(self) -> tuple[str, ...]:
+        """The names in `job_term`."""
         return self.job_term.values if self.job_term else ()
 
     @property
@@ -73,18 +83,18 @@ def exactly(field: str, *names: str) -> Term:
 
 
 def quote(value: str) -> str:
-    """Write a value so that `parse_query` reads it back whole."""
+    """Write a value so that the parser reads it back whole."""
     return value if re.fullmatch(r'[^\s",\[]+', value) else '"' + value.replace('"', '""') + '"'
 
 
 def format_term(term: Term) -> str:
-    """Write a term as the user would, in text that a terminal can show and that `parse_query` accepts.
+    """Write a term as the user would, in text that a terminal can show and that the parser accepts.
 
     A name that is too long for that, or that holds control codes, becomes a wildcard pattern. The text then matches
     more rows than the term, never fewer. Where even that cannot be done, it is empty.
     """
     operator, values = term.operator, term.values
-    if operator == EXACTLY and not all(len(name) <= _LONGEST_TYPED_VALUE and sanitize(name) == name for name in values):
+    if operator == EXACTLY and not all(map(_can_be_typed, values)):
         if term.is_negated or term.field == "job":
             return ""
         operator, values = ":", tuple(map(_pattern_for, values))
@@ -93,13 +103,17 @@ def format_term(term: Term) -> str:
     return text if len(text) <= MAX_QUERY_CHARS else ""
 
 
+def _can_be_typed(name: str) -> bool:
+    return len(name) <= _MAX_EXACT_VALUE_CHARS and sanitize(name) == name
+
+
 def _pattern_for(name: str) -> str:
     # A bracket would start a node range.
-    pattern = "".join(char if sanitize(char) == char and char != "[" else "*" for char in name[:_PATTERN_CHARS])
+    pattern = "".join(char if sanitize(char) == char and char != "[" else "*" for char in name[:_MAX_PATTERN_CHARS])
     return re.sub(r"\*+", "*", pattern + "*")
 
 
 def add_job_term(text: str, job_ids: Iterable[str]) -> str:
-    """Add `--job` options to a filter's text."""
+    """Return a filter's text with the `--job` options in front, as one term."""
     values = ",".join(map(quote, job_ids))
     return f"job:{values} {text}".strip() if values else text

@@ -1,4 +1,4 @@
-"""A view's rows, filtered and sorted."""
+"""Long work written as a generator that yields between short steps, so that its caller can handle keys in between."""
 
 from collections.abc import Generator, Iterable, Iterator
 from itertools import islice
@@ -6,10 +6,12 @@ from typing import TypeVar
 
 T = TypeVar("T")
 Steps = Generator[None, None, T]
+"""Work that returns a `T` after its last step."""
 STEP_ROWS = 1024
 
 
 def run_steps(steps: Steps[T]) -> T:
+    """Run all the steps at once, and return the result."""
     while True:
         try:
             next(steps)
@@ -19,6 +21,7 @@ def run_steps(steps: Steps[T]) -> T:
 
 
 def in_slices(items: Iterable[T]) -> Iterator[list[T]]:
+    """Yield the items in lists of `STEP_ROWS`, which is about as many as one step should handle."""
     remaining = iter(items)
-    while part := list(islice(remaining, STEP_ROWS)):
-        yield part
+    while some := list(islice(remaining, STEP_ROWS)):
+        yield some

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from jobtop.model.activity import WINDOWS, Utilization, sum_utilization
 from jobtop.model.cluster import Cluster
 from jobtop.views.base.columns import PERCENT, TEXT, Column
+from jobtop.views.base.notes import eviction_notes
+from jobtop.views.base.versions import NODE_TABLES_AND_CLOCKS
 from jobtop.views.base.view import Selection, View
 
 
@@ -17,11 +19,16 @@ class WindowRow(NamedTuple):
     usage: Utilization
 
 
-def window_rows(focus: Selection) -> list[WindowRow]:
+def window_rows(selection: Selection) -> list[WindowRow]:
     return [
-        WindowRow(window, sum_utilization(cluster.activity.window(seconds) for cluster in focus.clusters))
+        WindowRow(window, sum_utilization(cluster.activity.window(seconds) for cluster in selection.clusters))
         for window, seconds in WINDOWS.items()
     ]
+
+
+def current_row(selection: Selection) -> WindowRow:
+    """Return a row for this instant. The pane shows it beside the windows, but it is not one of the view's rows."""
+    return WindowRow("now", sum_utilization(cluster.usage for cluster in selection.clusters))
 
 
 def activity_series(clusters: Sequence[Cluster], points: int, step_s: int) -> list[Utilization]:
@@ -52,7 +59,12 @@ ACTIVITY: View[WindowRow] = View(
         Column("cpu_percent", "CPU", PERCENT, attrgetter("usage.cpu_percent"), 2),
         Column("gpu_percent", "GPU", PERCENT, attrgetter("usage.gpu_percent"), 2),
     ],
-    scope="nodes",
     key=attrgetter("window"),
     rows=window_rows,
+    depends_on=NODE_TABLES_AND_CLOCKS,
+    scope="nodes",
+    is_restated=False,
+    is_filtered=False,
+    noun=("window", "windows"),
+    limit_notes=eviction_notes("nodes"),
 )

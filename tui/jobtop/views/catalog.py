@@ -1,4 +1,4 @@
-"""The views by name."""
+"""Every view, by name. To add one, list it here."""
 
 from typing import Any
 
@@ -13,7 +13,14 @@ from jobtop.views.phases import PHASES
 from jobtop.views.processes import PROCESSES
 from jobtop.views.states import STATES
 
-FILTERED_VIEWS: tuple[View[Any], ...] = (NODES, JOBS, PROCESSES, PHASES, EXCHANGES, FINDINGS, LATENCY)
-_WHOLE_CLUSTER_VIEWS: tuple[View[Any], ...] = (STATES, ACTIVITY)
-"""Only `source:` narrows these."""
-VIEWS = {view.name: view for view in (*_WHOLE_CLUSTER_VIEWS, *FILTERED_VIEWS)}
+_BUILT_IN: list[View[Any]] = [STATES, ACTIVITY, NODES, JOBS, PROCESSES, PHASES, EXCHANGES, FINDINGS, LATENCY]
+VIEWS = {view.name: view for view in _BUILT_IN}
+"""Read it when it is needed, not at import, so that a view that a test adds is seen."""
+
+
+def filtered_views() -> list[View[Any]]:
+    """Return the views whose rows a filter tests, which leaves out the summaries of whole clusters."""
+    return [view for view in VIEWS.values() if view.is_filtered]
+
+
+FILTERED_VIEWS = tuple(filtered_views())

@@ -1,13 +1,15 @@
 """The `jobs` view."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import repeat
 
-from jobtop.model.cluster import Cluster
+from jobtop.model.boundedlog.masks import Match
 from jobtop.model.exchanges.tracker import seconds_between
+from jobtop.model.fleet import Fleet
 from jobtop.model.jobs.table import end_of
-from jobtop.protocol.events import Job, Process
+from jobtop.protocol.events import FINISHED_JOB_STATES, Job, Process
+from jobtop.query.matchers import match_among, match_any, match_known, state_test
+from jobtop.query.terms import Term
 from jobtop.text.sorting import natural_key
 from jobtop.text.units import format_number
 from jobtop.views.base.columns import (
@@ -24,15 +26,21 @@ from jobtop.views.base.columns import (
     Entry,
     record_column,
 )
+from jobtop.views.base.fields import (
+    SHOWN_JOB_STATES,
+    FilterField,
+    condition_field,
+    job_field,
+    job_ids,
+    newest_jobs,
+    node_field,
+    state_field,
+)
+from jobtop.views.base.notes import eviction_notes
+from jobtop.views.base.versions import JOB_TABLES, PROCESS_TABLES
 from jobtop.views.base.view import Selection, View
 
 _STATE_RANK = {"running": "a", None: "a", "paused": "b", "pending": "c", "failed": "d"}
-
-
-def jobs_in(focus: Selection, cluster: Cluster) -> Iterable[Job]:
-    """Return the jobs as a list of their own, since ingest goes on while a listing is built."""
-    by_id = cluster.jobs.by_id
-    return list(by_id.values() if focus.job_ids is None else filter(None, map(by_id.get, focus.job_ids[cluster.name])))
 
 
 def run_time_s(entry: Entry[Job]) -> float | None:
@@ -100,9 +108,20 @@ def _describe_progress(entry: Entry[Job]) -> str:
     return format_number(work_count("work_done", entry) or 0) + (f"/{format_number(total)}" if total else "")
 
 
-def _rows(focus: Selection) -> Iterator[Entry[Job]]:
-    for cluster in focus.clusters:
-        yield from map(Entry, repeat(cluster), jobs_in(focus, cluster))
+def _describe_cores(entry: Entry[Job]) -> str:
+    return f"{_cores_in_use(entry):,.1f}"
+
+
+def _compile_state(term: Term, fleet: Fleet) -> Match | None:
+    """Match the job states that a term names. A job that is shown as completing is also running."""
+    states = list(filter(state_test(term), SHOWN_JOB_STATES))
+    if "completing" in states:
+        return match_any([match_among("state", states), match_among("shown_state", ("completing",))])
+    return match_among("state", states) if states else None
+
+
+def _values_of(field: str) -> Callable[[Fleet], Iterable[str]]:
+    return lambda fleet: (getattr(job, field) or "" for job in newest_jobs(fleet))
 
 
 JOBS: View[Entry[Job]] = View(
@@ -119,10 +138,18 @@ JOBS: View[Entry[Job]] = View(
         record_column("nodes", "NODES", NODE_NAMES, 4),
         Column("time_s", "TIME", AGE, run_time_s, 2, is_derived=True),
         Column("time_left_s", "LEFT", AGE, time_left_s, 3, is_derived=True),
-        Column("progress", "PROGRESS", NUMBER, partial(work_count, "work_done"), 3, True, _describe_progress),
+        Column(
+            "progress",
+            "PROGRESS",
+            NUMBER,
+            partial(work_count, "work_done"),
+            3,
+            describe=_describe_progress,
+            is_derived=True,
+        ),
         Column("errors", "ERR", NUMBER, partial(work_count, "work_error"), 4, is_derived=True),
         Column("slow_exchanges", "SLOW", NUMBER, slow_count, 2, is_derived=True),
-        Column("cores", "CORES", NUMBER, _cores_in_use, 5, True, lambda entry: f"{_cores_in_use(entry):,.1f}"),
+        Column("cores", "CORES", NUMBER, _cores_in_use, 5, describe=_describe_cores, is_derived=True),
         Column("total_rss_bytes", "RSS", SIZE, partial(_live_total, "rss_bytes"), 5, is_derived=True),
         record_column("parent", "PARENT"),
         record_column("aliases", "ALIASES", NAMES),
@@ -143,10 +170,26 @@ JOBS: View[Entry[Job]] = View(
         record_column("cpus_pending", "CPUS PENDING", NUMBER, 8),
         record_column("gpus_pending", "GPUS PENDING", NUMBER, 7),
     ],
-    scope="jobs",
     key=lambda entry: (entry.cluster.name, entry.record.id),
-    rows=_rows,
+    rows=Selection.jobs,
+    has_lazy_rows=True,
     order=lambda entry: _STATE_RANK.get(entry.record.state, "e") + natural_key(entry.record.id),
-    version=lambda cluster: cluster.jobs.version,
+    depends_on=JOB_TABLES,
+    scope="jobs",
+    filter_fields=[
+        job_field("id", job_ids),
+        node_field("runs_on", depends_on=PROCESS_TABLES),
+        state_field(_compile_state),
+        condition_field({"finished": match_among("state", FINISHED_JOB_STATES), "task": match_known("parent_job")}),
+        *(FilterField(field, completions=_values_of(field)) for field in ("user", "name", "queue")),
+    ],
     field_aliases={"partition": "queue", "namespace": "queue", "alias": "aliases", "slow": "slow_exchanges"},
+    hidden_fields={
+        "runs_on": lambda entry: tuple(entry.cluster.jobs.nodes_of(entry.record)),
+        "shown_state": shown_state,
+        "parent_job": lambda entry: entry.cluster.jobs.by_id.get(entry.record.parent or ""),
+    },
+    row_title="Job",
+    noun=("job", "jobs"),
+    limit_notes=eviction_notes("jobs"),
 )

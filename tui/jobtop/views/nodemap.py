@@ -1,7 +1,6 @@
 """The node map: a cell for each node, or on big clusters for each group of neighbours."""
 
 from collections.abc import Hashable, Sequence
-from functools import partial
 from math import ceil
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from jobtop.protocol.events import NodeState
 from jobtop.query.terms import Query
 from jobtop.text.sorting import natural_key
 from jobtop.views.base.columns import Entry
-from jobtop.views.base.filters import compile_filter, getter, selection_for
+from jobtop.views.base.filters import compile_filter, selection_for
 from jobtop.views.nodes import NODES
 
 BAD_STATES: tuple[NodeState, ...] = ("down", "lost", "to_be_removed")
@@ -46,7 +45,7 @@ class NodeMap:
         narrowing = Query(tuple(term for term in query.terms if term.field != "source"))
         if match := compile_filter(NODES, fleet, narrowing):
             entries = [Entry(cluster, node) for cluster, own in nodes.items() for node in own]
-            lit = match(ObjectBlock(entries, partial(getter, NODES))).to_bytes(len(entries), "little")
+            lit = match(ObjectBlock(entries, NODES.getter)).to_bytes(len(entries), "little")
         size = max(1, ceil(len(states) / max(1, capacity)))
         cells = [
             MapCell(_representative_state(states[start : start + size]), lit is None or 1 in lit[start : start + size])

@@ -1,19 +1,28 @@
 """The `nodes` view."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import repeat
 
-from jobtop.model.cluster import Cluster
+from jobtop.model.boundedlog.masks import Match
 from jobtop.model.exchanges.tracker import seconds_between
+from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import Node
+from jobtop.query.matchers import match_among, match_field, state_test
+from jobtop.query.terms import Term
 from jobtop.text.sorting import natural_key
 from jobtop.views.base.columns import AGE, FLAG, NAMES, NUMBER, SIZE, SOURCE, TEXT, TIME, Column, Entry, record_column
+from jobtop.views.base.fields import (
+    condition_field,
+    job_field,
+    node_field,
+    node_state_words,
+    nodes_running,
+    state_field,
+)
+from jobtop.views.base.notes import eviction_notes
+from jobtop.views.base.versions import JOB_AND_PROCESS_TABLES, NODE_TABLES
 from jobtop.views.base.view import Selection, View
-
-
-def nodes_running(cluster: Cluster, job_ids: Iterable[str]) -> set[str]:
-    jobs = cluster.jobs
-    return {node for job_id in job_ids if job_id in jobs.by_id for node in jobs.nodes_of(jobs.by_id[job_id])}
 
 
 def _time_in_state_s(entry: Entry[Node]) -> float | None:
@@ -22,9 +31,16 @@ def _time_in_state_s(entry: Entry[Node]) -> float | None:
     return None if since is None else seconds_between(since, entry.cluster.clock.now)
 
 
-def _rows(focus: Selection) -> Iterator[Entry[Node]]:
-    for cluster in focus.clusters:
+def _rows(selection: Selection) -> Iterator[Entry[Node]]:
+    for cluster in selection.clusters:
         yield from map(Entry, repeat(cluster), list(cluster.nodes.by_id.values()))
+
+
+def _compile_state(term: Term, fleet: Fleet) -> Match | None:
+    """Match the node states that a term names, by jobtop's word or by a source's own."""
+    is_named = state_test(term)
+    states = [state for word, state in node_state_words(term, fleet).items() if is_named(word)]
+    return match_among("state", states) if states else None
 
 
 NODES: View[Entry[Node]] = View(
@@ -46,10 +62,21 @@ NODES: View[Entry[Node]] = View(
         record_column("memory_bytes", "MEMORY", SIZE, 6),
         record_column("reason", "REASON", TEXT, 1),
     ],
-    scope="nodes",
     key=lambda entry: (entry.cluster.name, entry.record.id),
     rows=_rows,
+    has_lazy_rows=True,
     order=lambda entry: f"{entry.cluster.name}\0{natural_key(entry.record.id)}",
-    version=lambda cluster: cluster.nodes.version,
+    depends_on=NODE_TABLES,
+    scope="nodes",
+    filter_fields=[
+        # Which nodes a job runs on is known only from the job and its processes.
+        replace(job_field("id", nodes_running), depends_on=JOB_AND_PROCESS_TABLES, scope="jobs"),
+        node_field("id"),
+        state_field(_compile_state),
+        condition_field({"locked": match_field("locked", bool)}),
+    ],
     field_aliases={"group": "groups", "partition": "groups"},
+    row_title="Node",
+    noun=("node", "nodes"),
+    limit_notes=eviction_notes("nodes"),
 )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from jobtop.model.fleet import Fleet
+from jobtop.model.fleet import Baseline, Fleet
 from jobtop.model.records import merge_upsert
 from jobtop.protocol.events import Phase
 from jobtop.text.sorting import natural_key
@@ -23,10 +23,11 @@ from jobtop.views.base.columns import (
     Unit,
     record_column,
 )
-from jobtop.views.base.comparison import change_percent, comparison_columns, signed_unit
+from jobtop.views.base.comparison import change_column, change_percent, comparison_columns, match_column
+from jobtop.views.base.fields import job_field, job_ids
+from jobtop.views.base.notes import eviction_notes
+from jobtop.views.base.versions import per_cluster
 from jobtop.views.base.view import Selection, View
-from jobtop.views.jobs import jobs_in
-from jobtop.views.latency.view import LATENCY
 
 
 class ComparedPhase(Entry[Phase], frozen=True, gc=False):
@@ -77,10 +78,10 @@ class PhaseAxis:
             yield ends[phase.job, phase.process]
 
 
-def _rows(focus: Selection) -> Iterator[Entry[Phase]]:
-    baseline = focus.fleet.baseline
-    for cluster in focus.clusters:
-        for job in jobs_in(focus, cluster):
+def _rows(selection: Selection) -> Iterator[Entry[Phase]]:
+    baseline = selection.fleet.baseline
+    for cluster in selection.clusters:
+        for job in selection.jobs_of(cluster):
             phases = list(cluster.jobs.phases.of(job.id))
             pairs = baseline.pair_phases(job, phases) if baseline and phases else None
             if not pairs:
@@ -109,6 +110,10 @@ def _notes(fleet: Fleet, rows: Sequence[Entry[Phase]]) -> Iterator[str]:
         yield "the baseline has no phases to compare with"
     elif fleet.baseline and rows and not any(isinstance(row, ComparedPhase) for row in rows):
         yield "the baseline has no job of the same name to compare with"
+
+
+def _baseline_problem(baseline: Baseline) -> str | None:
+    return None if baseline.has_phases else "holds no phases; give a profile, or a run with some"
 
 
 def _match(entry: Entry[Phase]) -> str | None:
@@ -141,7 +146,7 @@ PHASES: View[Entry[Phase]] = View(
         record_column("name", "NAME", TEXT, 1),
         record_column("started", "STARTED", TIME, 4),
         *_compared("duration_s", "DURATION", DURATION, 1, 2),
-        Column("delta_duration_percent", "CHANGE", signed_unit(PERCENT), _duration_change_percent, 2, is_derived=True),
+        change_column("delta_duration_percent", _duration_change_percent),
         *_compared("cpu_percent", "CPU", PERCENT, 2, 6),
         *_compared("rss_bytes", "PEAK RSS", SIZE, 2, 6),
         *_compared("memory_percent", "MEM", PERCENT, 5),
@@ -154,15 +159,18 @@ PHASES: View[Entry[Phase]] = View(
         record_column("ref_cores", "REF CORES", NUMBER),
         record_column("ref_mhz", "REF MHZ", NUMBER),
         *_compared("metrics", "METRICS", METRICS, 7),
-        Column("baseline_match", "MATCH", TEXT, _match, 5, is_derived=True),
+        match_column(_match, priority=5),
     ],
-    scope="processes",
     key=lambda entry: (entry.cluster.name, entry.record.job, entry.record.process, entry.record.id),
     rows=_rows,
+    has_lazy_rows=True,
     order=_order,
-    version=lambda cluster: cluster.jobs.phases.version,
+    depends_on=per_cluster(lambda cluster: cluster.jobs.phases.version),
+    scope="processes",
+    filter_fields=[job_field("job", job_ids)],
+    row_title="Phase",
+    noun=("phase", "phases"),
     notes=_notes,
-)
-BASELINE_COLUMNS = frozenset(
-    column for view in (PHASES, LATENCY) for column in view.columns if column.id.startswith(("baseline_", "delta_"))
+    limit_notes=eviction_notes("phases"),
+    baseline_problem=_baseline_problem,
 )

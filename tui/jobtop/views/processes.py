@@ -1,10 +1,15 @@
 """The `processes` view."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from jobtop.model.boundedlog.masks import Match
 from jobtop.model.exchanges.tracker import seconds_between
+from jobtop.model.fleet import Fleet
 from jobtop.model.jobs.table import end_of
 from jobtop.protocol.events import Process
+from jobtop.query.matchers import match_field, match_known, state_test
+from jobtop.query.terms import Term
 from jobtop.text.sorting import natural_key
 from jobtop.text.units import format_age, format_duration
 from jobtop.views.base.columns import (
@@ -23,8 +28,17 @@ from jobtop.views.base.columns import (
     Unit,
     record_column,
 )
+from jobtop.views.base.fields import (
+    SHOWN_JOB_STATES,
+    condition_field,
+    job_field,
+    job_ids,
+    node_state_words,
+    state_field,
+)
+from jobtop.views.base.notes import eviction_notes
+from jobtop.views.base.versions import JOB_TABLES, PROCESS_TABLES
 from jobtop.views.base.view import Selection, View
-from jobtop.views.jobs import jobs_in
 
 _PIDS = Unit(lambda pids: ",".join(map(str, pids)), labels=lambda pids: map(str, pids))
 
@@ -61,15 +75,26 @@ def _gc_percent(entry: Entry[Process]) -> float | None:
     return None if entry.record.gc_s is None or not total_s else 100 * entry.record.gc_s / total_s
 
 
-def _rows(focus: Selection) -> Iterator[Entry[Process]]:
-    for cluster in focus.clusters:
-        for job in jobs_in(focus, cluster):
+def _rows(selection: Selection) -> Iterator[Entry[Process]]:
+    for cluster in selection.clusters:
+        for job in selection.jobs_of(cluster):
             yield from [Entry(cluster, process) for process in cluster.jobs.processes.of(job.id)]
 
 
 def _order(entry: Entry[Process]) -> str:
     process = entry.record
     return f"{natural_key(process.job)}\0{process.role != 'driver'}{natural_key(process.id)}"
+
+
+def _compile_state(term: Term, fleet: Fleet) -> Match | None:
+    """Match any word, since a process's state is free text, except one that names only a node's state."""
+    node_words = node_state_words(term, fleet)
+    words = []
+    for word in term.values:
+        is_named = state_test(replace(term, values=(word,)))
+        if any(map(is_named, SHOWN_JOB_STATES)) or not any(map(is_named, node_words)):
+            words.append(word)
+    return match_field("state", state_test(replace(term, values=tuple(words)))) if words else None
 
 
 PROCESSES: View[Entry[Process]] = View(
@@ -118,9 +143,21 @@ PROCESSES: View[Entry[Process]] = View(
         record_column("pids", "PIDS", _PIDS),
         record_column("reason", "REASON", TEXT, 3),
     ],
-    scope="processes",
     key=lambda entry: (entry.cluster.name, entry.record.job, entry.record.id),
     rows=_rows,
+    has_lazy_rows=True,
     order=_order,
-    version=lambda cluster: cluster.jobs.processes.version,
+    depends_on=PROCESS_TABLES,
+    scope="processes",
+    filter_fields=[
+        job_field("job", job_ids),
+        state_field(_compile_state),
+        condition_field(
+            {"finished": match_known("stopped_at"), "stale": match_field("stale", bool)}, depends_on=JOB_TABLES
+        ),
+    ],
+    hidden_fields={"stopped_at": stopped_at},
+    row_title="Process",
+    noun=("process", "processes"),
+    limit_notes=eviction_notes("processes"),
 )

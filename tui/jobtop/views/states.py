@@ -8,6 +8,8 @@ from jobtop.model.cluster import Cluster
 from jobtop.model.nodes import COUNT_NAMES
 from jobtop.text.sanitize import sanitize
 from jobtop.views.base.columns import NUMBER, TEXT, Column
+from jobtop.views.base.notes import eviction_notes
+from jobtop.views.base.versions import NODE_TABLES_AND_CLOCKS
 from jobtop.views.base.view import Selection, View
 
 
@@ -17,15 +19,15 @@ class StateRow(NamedTuple):
     peak: int | None
 
 
-def state_rows(focus: Selection) -> list[StateRow]:
+def state_rows(selection: Selection) -> list[StateRow]:
     # Peaks are kept for each source and for all together. Those of any other combination are unknown.
     peaks: dict[str, int] = {}
-    if len(focus.clusters) == len(focus.fleet.clusters):
-        peaks = focus.fleet.peaks.highest
-    elif len(focus.clusters) == 1:
-        peaks = focus.clusters[0].nodes.peaks.highest
+    if len(selection.clusters) == len(selection.fleet.clusters):
+        peaks = selection.fleet.peaks.highest
+    elif len(selection.clusters) == 1:
+        peaks = selection.clusters[0].nodes.peaks.highest
     return [
-        StateRow(name, sum(cluster.nodes.counts[name] for cluster in focus.clusters), peaks.get(name))
+        StateRow(name, sum(cluster.nodes.counts[name] for cluster in selection.clusters), peaks.get(name))
         for name in COUNT_NAMES
     ]
 
@@ -37,9 +39,13 @@ STATES: View[StateRow] = View(
         Column("count", "COUNT", NUMBER, attrgetter("nodes"), 1),
         Column("peak", "PEAK", NUMBER, attrgetter("peak"), 1),
     ],
-    scope="nodes",
     key=attrgetter("state"),
     rows=state_rows,
+    depends_on=NODE_TABLES_AND_CLOCKS,
+    scope="nodes",
+    is_filtered=False,
+    noun=("state", "states"),
+    limit_notes=eviction_notes("nodes"),
 )
 
 

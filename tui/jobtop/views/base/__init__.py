@@ -1,0 +1,1 @@
+"""What every view is built from. Nothing here knows a particular view."""

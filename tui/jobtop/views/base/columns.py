@@ -1,7 +1,8 @@
 """A column, defined once for the screen, the filter, sorting and export."""
 
+import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
@@ -18,10 +19,13 @@ R = TypeVar("R")
 UNKNOWN = "–"
 DETAIL = 9
 """The priority of a column that appears only in a row's details, unless it is asked for."""
+_UNIT_SUFFIX = re.compile(r"_(bytes_per_s|per_s|bytes|percent|s|w)$")
 
 
 @dataclass(frozen=True)
 class Unit:
+    """A kind of value: how it is shown, typed in a filter and sorted."""
+
     format: Callable[[Any], str]
     parse: Callable[[str], float] | None = None
     """Set for quantities, which are aligned right and compared with < and >."""
@@ -30,6 +34,11 @@ class Unit:
     """Whether a bare word in a filter searches it."""
     labels: Callable[[Any], Iterable[str]] | None = None
     """For a value that is not text, the texts that `field:value` in a filter is compared with."""
+
+    @property
+    def is_testable(self) -> bool:
+        """Whether a filter's term can test it, as it cannot a time of day."""
+        return self.is_text or self.parse is not None or self.labels is not None or self is FLAG
 
 
 def _format_metrics(metrics: dict[str, float | None]) -> str:
@@ -53,19 +62,29 @@ RATE = Unit(lambda rate: units.format_size(rate) + "/s", units.parse_size)
 
 @dataclass(frozen=True, eq=False)
 class Column(Generic[R]):
+    """One column of a view whose rows are of type `R`. Its id is its name in exports, filters and options."""
+
     id: str
     title: str
     unit: Unit
     value: Callable[[R], Any]
-    """The raw value; None when unknown."""
+    """Returns the raw value; None when unknown."""
     priority: int = DETAIL
     """A narrow screen keeps the lowest numbers."""
-    is_derived: bool = False
-    """Worked out for people to read. JSON and CSV carry it only on request."""
+    _: KW_ONLY
     describe: Callable[[R], str] | None = None
     """Formats a known value, where that takes more of the row than the value."""
+    is_derived: bool = False
+    """Computed for people to read. JSON and CSV carry it only on request."""
     is_recorded: bool = False
-    """Read straight from the row's record, so that it changes neither with the clock nor with another table."""
+    """Read straight from the row or its record, so that it changes only with what its view depends on."""
+    is_comparison: bool = False
+    """Filled only under `--baseline`, which also adds it to JSON and CSV."""
+
+    @property
+    def short_name(self) -> str:
+        """Its id without the unit, which a filter accepts too: `rss` for `rss_bytes`."""
+        return _UNIT_SUFFIX.sub("", self.id)
 
     def text(self, row: R) -> str:
         """Return the value as people read it, safe for a terminal."""
@@ -76,15 +95,23 @@ class Column(Generic[R]):
 
 
 class Entry(Struct, Generic[R], frozen=True, gc=False):
-    """A node, job, process or phase, with the source that it belongs to."""
+    """A row that is a node, job, process or phase, with the cluster that it belongs to."""
 
     cluster: Cluster
     record: R
 
 
 SOURCE: Column[Any] = Column("source", "SOURCE", TEXT, attrgetter("cluster.name"), 2)
+"""The `source` column of a view whose rows are `Entry`s."""
 
 
 def record_column(field: str, title: str, unit: Unit = TEXT, priority: int = DETAIL) -> Column[Any]:
-    """A column that shows one field of an `Entry`'s record."""
+    """Return a column that shows one field of an `Entry`'s record."""
     return Column(field, title, unit, attrgetter(f"record.{field}"), priority, is_recorded=True)
+
+
+def attribute_column(
+    field: str, title: str, unit: Unit = TEXT, priority: int = DETAIL, *, describe: Callable[[Any], str] | None = None
+) -> Column[Any]:
+    """Return a column that shows one attribute of the row itself."""
+    return Column(field, title, unit, attrgetter(field), priority, describe=describe, is_recorded=True)

@@ -1,25 +1,34 @@
-"""A view's rows, filtered and sorted."""
+"""Decides when a table is out of date. A big one must not be rebuilt for a change that cannot touch it."""
 
 from collections.abc import Hashable
 from typing import Any
 
 from jobtop.model.fleet import Fleet
-from jobtop.query.terms import NO_TASKS, Query
-from jobtop.views.base.filters import applies_to
+from jobtop.query.terms import Query
+from jobtop.views.base.columns import Column
+from jobtop.views.base.filters import applies_to, view_tested_by
 from jobtop.views.base.sorting import Sort
+from jobtop.views.base.versions import JOB_AND_PROCESS_TABLES, WHOLE_SECONDS, Dependency
 from jobtop.views.base.view import View
-from jobtop.views.vocabulary import column_for
 
 
 def stamp_of(view: View[Any], fleet: Fleet, query: Query, sort: Sort) -> Hashable:
-    """Return what a view's rows depend on. A big table must not be rebuilt for a change that cannot touch it."""
-    clusters = fleet.clusters.values()
-    terms = [term for term in query.terms if term != NO_TASKS and applies_to(view, fleet, term)]
-    columns = [sort.column, *(column_for(view, term.field) for term in terms if term.field)]
-    is_computed = any(column and not column.is_recorded and not column.unit.is_text for column in columns)
-    stamp = [view.version(cluster) for cluster in clusters]
-    if is_computed or any(term.field in ("job", "node", "is") for term in terms):
-        stamp += [(cluster.jobs.version, cluster.jobs.processes.version) for cluster in clusters]
-    if is_computed:
-        stamp += [int(cluster.clock.now) for cluster in clusters]
-    return (fleet, tuple(terms), *stamp)
+    """Return a value that changes with whatever the view, the query's terms and the sort's column depend on."""
+    terms = tuple(term for term in query.terms if applies_to(view, fleet, term))
+    dependencies = [view.depends_on, *_column_dependencies(view, sort.column)]
+    for term in terms:
+        if term.field is not None:
+            tested = view_tested_by(view, fleet, term)
+            dependencies += _column_dependencies(tested, tested.column_for(term.field))
+            field = tested.filter_field(term.field)
+            if field is not None and field.depends_on is not None:
+                dependencies.append(field.depends_on)
+    return fleet, terms, *(dependency(fleet) for dependency in dependencies)
+
+
+def _column_dependencies(view: View[Any], column: Column[Any] | None) -> tuple[Dependency, ...]:
+    """A computed quantity, such as an age or a sum over processes, may change while its row's record does not."""
+    # A group's row holds all of its figures.
+    if column is None or column.is_recorded or column.unit.is_text or view.grouping is not None:
+        return ()
+    return JOB_AND_PROCESS_TABLES, WHOLE_SECONDS

@@ -1,17 +1,19 @@
-"""A view's rows, filtered and sorted."""
+"""Sorting rows by a column."""
 
 from collections.abc import Callable, Iterable
 from heapq import merge
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
-from jobtop.timing.steps import Steps, T, in_slices
+from jobtop.timing.steps import Steps, in_slices
 from jobtop.views.base.columns import Column
 
 R = TypeVar("R")
 
 
 class Sort(NamedTuple):
+    """The order that the user chose for a table."""
+
     column: Column[Any] | None = None
     """None for the view's own order."""
     is_reversed: bool = False
@@ -19,24 +21,32 @@ class Sort(NamedTuple):
     def by(self, column: Column[Any] | None) -> "Sort":
         """Choose a column: quantities start with the largest, and choosing the same one again reverses it."""
         if column is not None and column is self.column:
-            return Sort(column, not self.is_reversed)
-        return Sort(column, column is not None and column.unit.parse is not None)
+            return Sort(column, is_reversed=not self.is_reversed)
+        return Sort(column, is_reversed=column is not None and column.unit.parse is not None)
 
 
 def sort_key(column: Column[R]) -> Callable[[R], Any]:
-    value, to_key = column.value, column.unit.sort_key
-    return value if to_key is None else lambda row: None if (raw := value(row)) is None else to_key(raw)
+    """Return the function that gives a row's sort key in a column, or None for an unknown value."""
+    value_of, to_key = column.value, column.unit.sort_key
+    if to_key is None:
+        return value_of
+
+    def key(row: R) -> Any:
+        value = value_of(row)
+        return None if value is None else to_key(value)
+
+    return key
 
 
-def sort_in_steps(rows: Iterable[T], key: Callable[[T], Any], is_reversed: bool) -> Steps[list[T]]:
+def sort_in_steps(rows: Iterable[R], key: Callable[[R], Any], *, is_reversed: bool) -> Steps[list[R]]:
     """Sort stably, with unknown values last in either direction."""
     runs, unknown = [], []
-    for part in in_slices(rows):
-        keyed = list(zip(map(key, part), part, strict=True))
+    for some in in_slices(rows):
+        keyed = list(zip(map(key, some), some, strict=True))
         unknown += [row for row_key, row in keyed if row_key is None]
         runs.append(sorted((pair for pair in keyed if pair[0] is not None), key=itemgetter(0), reverse=is_reversed))
         yield
-    ordered: list[T] = []
+    ordered: list[R] = []
     for pairs in in_slices(merge(*runs, key=itemgetter(0), reverse=is_reversed)):
         ordered += map(itemgetter(1), pairs)
         yield

@@ -1,29 +1,80 @@
-"""The listings of the exchange log, which hold row numbers and catch up instead of starting again."""
+"""The listing that serves any view without one of its own: it makes all the rows, filters them and sorts them."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
+from jobtop.model.boundedlog.masks import ObjectBlock, apply_mask
+from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query
+from jobtop.timing.steps import Steps, in_slices
+from jobtop.views.base.dependencies import stamp_of
+from jobtop.views.base.filters import compile_filter, selection_for
 from jobtop.views.base.listing import Listing
-from jobtop.views.base.sorting import Sort
-from jobtop.views.base.view import View
-from jobtop.views.exchanges.listing import ExchangeListing, LogOrderListing, SortedLogListing
-from jobtop.views.findings.evaluate import FindingsListing
-from jobtop.views.latency.summary import LatencyListing
+from jobtop.views.base.sorting import Sort, sort_in_steps, sort_key
+from jobtop.views.base.view import FieldSlices, View
 
 R = TypeVar("R")
 
 
-def _exchange_listing(query: Query, sort: Sort) -> ExchangeListing:
-    return LogOrderListing(query, sort) if sort.column is None else SortedLogListing(query, sort)
-
-
-_OWN_LISTINGS: dict[str, Callable[[Query, Sort], Listing[Any]]] = {
-    "exchanges": _exchange_listing,
-    "findings": FindingsListing,
-    "latency": LatencyListing,
-}
-
-
 def listing_of(view: View[R], query: Query, sort: Sort) -> Listing[R]:
-    return _OWN_LISTINGS[view.name](query, sort) if view.rows is None else Listing(view, query, sort)
+    """Return a new listing of any view. It is empty until its first `update`."""
+    return view.listing(view, query, sort) if view.listing else StandardListing(view, query, sort)
+
+
+class StandardListing(Listing[R]):
+    """A listing that starts again from the view's rows at each update."""
+
+    def __init__(self, view: View[R], query: Query, sort: Sort) -> None:
+        super().__init__(view.key, query, sort)
+        self._view = view
+
+    def _stamp_of(self, fleet: Fleet) -> Hashable:
+        return stamp_of(self._view, fleet, self.query, self.sort)
+
+    def _notes_on_rows(self, fleet: Fleet) -> Iterable[str]:
+        return self._view.notes(fleet, self.rows)
+
+    def _make_rows(self, fleet: Fleet) -> Steps[Iterable[R]]:
+        return make_rows(self._view, fleet, self.query)
+
+    def _select(self, fleet: Fleet) -> Steps[Sequence[R]]:
+        unfiltered = yield from self._make_rows(fleet)
+        rows: list[R] = []
+        for matching in _matching_slices(self._view, fleet, self.query, unfiltered):
+            rows += matching
+            yield
+        if self._view.order is not None:
+            rows = yield from sort_in_steps(rows, self._view.order, is_reversed=False)
+        if self.sort.column is not None:
+            return (yield from sort_in_steps(rows, sort_key(self.sort.column), is_reversed=self.sort.is_reversed))
+        return rows[::-1] if self.sort.is_reversed else rows
+
+
+def make_rows(view: View[R], fleet: Fleet, query: Query) -> Steps[Iterable[R]]:
+    """Return a view's rows, yet to be filtered and sorted. A grouped view's are made of the members that match."""
+    if view.grouping is not None:
+        members = yield from _read_fields(view.grouping.members, fleet, query, view.grouping.fields)
+        return (yield from view.grouping.aggregate(members, selection_for(fleet, query)))
+    if view.rows_in_steps is not None:
+        return (yield from view.rows_in_steps(selection_for(fleet, query)))
+    assert view.rows is not None, "a view that has only a listing cannot be grouped without `read_fields`"
+    yield
+    rows = view.rows(selection_for(fleet, query))
+    return rows if view.has_lazy_rows else list(rows)
+
+
+def _matching_slices(view: View[R], fleet: Fleet, query: Query, rows: Iterable[R]) -> Iterator[list[R]]:
+    match = compile_filter(view, fleet, query)
+    for some in in_slices(rows):
+        yield some if match is None else list(apply_mask(some, match(ObjectBlock(some, view.getter))))
+
+
+def _read_fields(view: View[R], fleet: Fleet, query: Query, fields: Sequence[str]) -> Steps[FieldSlices]:
+    if view.read_fields is not None:
+        return view.read_fields(view, fleet, query, fields)
+    unfiltered = yield from make_rows(view, fleet, query)
+    getters = [view.getter(field) for field in fields]
+    return (
+        list(zip(*(map(getter, rows) for getter in getters), strict=True))
+        for rows in _matching_slices(view, fleet, query, unfiltered)
+    )

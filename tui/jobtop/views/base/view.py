@@ -1,53 +1,212 @@
-"""What every view consists of."""
+"""`View`: a table's description of itself, from which the screen, the filter and export all work."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from itertools import repeat
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from jobtop.model.cluster import Cluster
-from jobtop.model.fleet import Fleet
-from jobtop.protocol.events import Scope
+from jobtop.model.fleet import Baseline, Fleet
+from jobtop.protocol.events import Job, Scope
+from jobtop.query.terms import Query, Term
 from jobtop.text.suggestions import suggest
-from jobtop.views.base.columns import Column
+from jobtop.timing.steps import Steps
+from jobtop.views.base.columns import Column, Entry
+from jobtop.views.base.fields import JOB_FIELD_BY_RECORD, SOURCE_FIELD, WHOLE_ROW, FilterField, job_field, node_field
+from jobtop.views.base.listing import Listing
+from jobtop.views.base.sorting import Sort
+from jobtop.views.base.versions import Dependency, any_change
 
 R = TypeVar("R")
+FieldSlices = Iterable[list[tuple[Any, ...]]]
+"""Some fields of many rows: a tuple for each row, in slices that each take one short step to process."""
 
 
 class Selection(NamedTuple):
-    """What a filter leaves of the model, before any row is tested."""
+    """The clusters and jobs that a filter leaves, before any row is tested. A view makes its rows from this."""
 
     fleet: Fleet
+    query: Query
     clusters: Sequence[Cluster]
     job_ids: Mapping[str, Collection[str]] | None
     """By source, the only jobs that can match; None for any."""
 
+    def jobs_of(self, cluster: Cluster) -> list[Job]:
+        """Return a cluster's selected jobs as a new list, which ingest cannot change while a listing reads it."""
+        by_id = cluster.jobs.by_id
+        if self.job_ids is None:
+            return list(by_id.values())
+        return [by_id[job_id] for job_id in self.job_ids[cluster.name] if job_id in by_id]
 
-@dataclass(frozen=True, eq=False)
+    def jobs(self) -> Iterator[Entry[Job]]:
+        """Yield the selected jobs of all the selected clusters."""
+        for cluster in self.clusters:
+            # `map`, for speed: there may be 100,000.
+            yield from map(Entry, repeat(cluster), self.jobs_of(cluster))
+
+
+class DrillDown(NamedTuple):
+    """What opening a row leads to: another view, narrowed by some terms."""
+
+    view: "View[Any]"
+    terms: Sequence[Term]
+    label: str
+
+
+@dataclass(frozen=True)
+class Grouping(Generic[R]):
+    """How a view's rows are made by filtering another view's rows and then grouping them. See `grouping`."""
+
+    members: "View[Any]"
+    """The view whose rows are grouped. A term that applies to it selects these, and any other term selects groups."""
+    fields: Sequence[str]
+    """The columns or hidden fields to read from each member, two or more."""
+    aggregate: Callable[[FieldSlices, Selection], Steps[list[R]]]
+    """Turns those fields of the matching members into rows."""
+    member_terms: Callable[[R], Sequence[Term]]
+    """Returns the terms that select one row's members."""
+    label: Callable[[R], str]
+    """Names one row's group, on the screen that lists its members."""
+
+
+@dataclass(eq=False)
 class View(Generic[R]):
+    """One table of the model, with rows of type `R`.
+
+    It needs a name, columns, a key, and one of `rows`, `rows_in_steps`, `grouping` and `listing`. Everything else has a
+    default that is correct for any view, if not the fastest.
+    """
+
     name: str
     columns: Sequence[Column[R]]
-    scope: Scope | None
-    """The part of a source that it needs. None if any part will do."""
+    _: KW_ONLY
     key: Callable[[R], Hashable]
     """Identifies a row as the table changes."""
+
+    # Where the rows come from.
+
     rows: Callable[[Selection], Iterable[R]] | None = None
-    """None where a listing of its own makes the rows, in steps: the exchange log, and what is worked out from it."""
+    """Returns the rows, which are filtered and sorted afterwards."""
+    has_lazy_rows: bool = False
+    """Whether `rows` may be read a slice at a time while ingest goes on. It must then iterate only copies."""
+    rows_in_steps: Callable[[Selection], Steps[Iterable[R]]] | None = None
+    """In place of `rows`, for rows that take long to compute."""
+    grouping: Grouping[R] | None = None
+    listing: "Callable[[View[R], Query, Sort], Listing[R]] | None" = None
+    """Makes a listing of its own, in place of the standard one."""
+    read_fields: "Callable[[View[R], Fleet, Query, Sequence[str]], FieldSlices] | None" = None
+    """Reads some fields of the matching rows without building the rows, for the views that group this one."""
     order: Callable[[R], str] | None = None
-    """The default sort key."""
-    version: Callable[[Cluster], Hashable] = field(default=lambda cluster: (cluster.nodes.version, cluster.clock.now))
-    """Changes whenever `rows` would."""
+    """The default sort key. Without one, rows keep the order in which they were made."""
+
+    # What it depends on.
+
+    depends_on: Dependency = any_change
+    """Changes whenever the rows would. Naming less than everything saves rebuilding a big table."""
+    scope: Scope | None = None
+    """The scope that must have been read from a source. None if any will do."""
+    is_restated: bool = True
+    """Whether a sync restates what the rows are made of. If not, they hold only what happened while jobtop listened."""
+
+    # The filter.
+
+    is_filtered: bool = True
+    """False for a summary of whole clusters, which only `source:` narrows."""
+    filter_fields: Sequence[FilterField] = ()
+    """Fields with a meaning of their own. Each column is a field anyway; `source`, `job` and `node` have defaults."""
     field_aliases: Mapping[str, str] = field(default_factory=dict)
     """Other names that a filter may use for a column, and that column's id."""
-    notes: Callable[[Fleet, Sequence[R]], Iterable[str]] = field(default=lambda fleet, rows: ())
+    hidden_fields: Mapping[str, Callable[[R], Any]] = field(default_factory=dict)
+    """Values that its filter fields test and that are no column."""
+
+    # What it says to the reader.
+
+    title: str = ""
+    """The heading of its pane. By default, its name."""
+    row_title: str = ""
+    """The heading of one row's details. By default, its name."""
+    noun: tuple[str, str] = ("row", "rows")
+    """What a row is, singular and plural."""
+    notes: Callable[[Fleet, Sequence[R]], Iterable[str]] = lambda fleet, rows: ()
     """What a reader of these rows must know, such as that the baseline has nothing to compare them with."""
+    limit_notes: Callable[[Fleet], Iterable[str]] | None = None
+    """Says which rows are missing because of a bound. By default, a grouped view says what its members do."""
+    baseline_problem: Callable[[Baseline], str | None] = lambda baseline: None
+    """Says why a baseline is of no use to this view, if that should stop an export."""
+
+    def __post_init__(self) -> None:
+        if not (self.rows or self.rows_in_steps or self.grouping or self.listing):
+            raise TypeError(f"the view {self.name} needs rows, rows_in_steps, grouping or listing")
+        self.title = self.title or self.name.capitalize()
+        self.row_title = self.row_title or self.name.capitalize()
+        if self.members is not None:
+            self.scope = self.scope or self.members.scope
+            self.is_restated = self.is_restated and self.members.is_restated
+            self.limit_notes = self.limit_notes or self.members.limit_notes
+
+    @property
+    def members(self) -> "View[Any] | None":
+        """The view whose rows this one groups, if any."""
+        return self.grouping.members if self.grouping else None
+
+    @property
+    def compares_with_baseline(self) -> bool:
+        """Whether `--baseline` fills some of its columns."""
+        return any(column.is_comparison for column in self.columns)
+
+    def drill_down(self, row: R) -> DrillDown | None:
+        """Return what opening a row leads to. None leaves that to the screen."""
+        if self.grouping is None:
+            return None
+        return DrillDown(self.grouping.members, self.grouping.member_terms(row), self.grouping.label(row))
 
     def find_column(self, column_id: str) -> Column[R] | None:
+        """Return the column with this id, if there is one."""
         return next((column for column in self.columns if column.id == column_id), None)
 
     def column(self, column_id: str) -> Column[R]:
-        """Return the column that a user named, or raise ValueError with the way out."""
+        """Return the column that a user named, or raise ValueError with a suggestion."""
         column = self.find_column(column_id.strip().lower())
         if column is None:
             ids = [column.id for column in self.columns]
             raise ValueError(f"{self.name} has no column {column_id!r}; {suggest(column_id, ids)}")
         return column
+
+    def column_for(self, field_name: str) -> Column[R] | None:
+        """Return the column that a filter's field names, with or without its unit: `rss` or `rss_bytes`."""
+        return self._columns_by_field.get(self.field_aliases.get(field_name, field_name))
+
+    def filter_field(self, field_name: str) -> FilterField | None:
+        """Return the declared or default meaning of a filter's field, if it is more than a column."""
+        return self._filter_fields.get(self.field_aliases.get(field_name, field_name))
+
+    def getter(self, field_name: str) -> Callable[[R], Any]:
+        """Return how to read a column or hidden field from a row."""
+        if field_name == WHOLE_ROW:
+            return lambda row: row
+        if field_name in self.hidden_fields:
+            return self.hidden_fields[field_name]
+        return (self.find_column(field_name) or self.column(field_name)).value
+
+    @cached_property
+    def _columns_by_field(self) -> dict[str, Column[R]]:
+        columns: dict[str, Column[R]] = {}
+        # `gc` could be gc_s or gc_percent; the one titled GC is the one that people see.
+        for column in sorted(self.columns, key=lambda column: column.priority):
+            columns.setdefault(column.id, column)
+            columns.setdefault(column.short_name, column)
+        if "nodes" in columns:
+            columns.setdefault("node", columns["nodes"])  # The parser reads `nodes` as `node`.
+        return columns
+
+    @cached_property
+    def _filter_fields(self) -> dict[str, FilterField]:
+        has_source = self.find_column("source") is not None
+        defaults = [job_field("job", has_source=has_source) if self.find_column("job") else JOB_FIELD_BY_RECORD]
+        if has_source:
+            defaults.append(SOURCE_FIELD)
+        node = self.column_for("node")
+        if node is not None and node.unit.is_text:
+            defaults.append(node_field(node.id))
+        return {each.name: each for each in (*defaults, *self.filter_fields)}

@@ -1,73 +1,78 @@
-"""The listings of the exchange log, which hold row numbers and catch up instead of starting again."""
+"""Listings of the exchange log, which hold row numbers and catch up instead of starting again."""
 
+from abc import abstractmethod
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cache
+from heapq import merge
 from itertools import chain
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
-from jobtop.model.boundedlog.chunk import Chunk, RowUpdater, matching_numbers
+from jobtop.model.boundedlog.chunk import RowUpdater, matching_numbers
 from jobtop.model.boundedlog.log import KeptRows
-from jobtop.model.boundedlog.masks import Match, ObjectBlock, apply_mask
+from jobtop.model.boundedlog.masks import Mask, Match, RowBlock
 from jobtop.model.exchanges.rows import ExchangeRow
 from jobtop.model.fleet import Fleet
 from jobtop.model.snapshot import snapshot_of
-from jobtop.query.terms import TROUBLE, Query
+from jobtop.query.terms import Query
 from jobtop.timing.steps import Steps, in_slices
-from jobtop.views.base.filters import FAILED_STATUSES, compile_filter, exchange_job_ids, only_exchange_jobs
+from jobtop.views.base.fields import job_names, only_job_names
+from jobtop.views.base.filters import compile_filter
 from jobtop.views.base.listing import Listing
 from jobtop.views.base.sorting import Sort
-from jobtop.views.exchanges.runs import MergedRuns, SortedRun, sorted_runs
-from jobtop.views.exchanges.view import EXCHANGES
+from jobtop.views.base.view import View
+
+FAILED_STATUSES = ("error", "lost")
+
+
+def match_trouble(rows: RowBlock) -> Mask:
+    """Select the exchanges that are slow or failed, which is what `is:trouble` means."""
+    return rows.where("slow", bool) | rows.among("status", FAILED_STATUSES)
 
 
 class ExchangeRows(Sequence[ExchangeRow]):
-    """Rows that are unpacked only when asked for."""
+    """Rows of a snapshot of the exchange log, held as their numbers and unpacked only when read."""
 
-    def __init__(self, kept: KeptRows, numbers: Sequence[int], aged: RowUpdater) -> None:
-        self.kept = kept
-        self.numbers = numbers
-        self._aged = aged
+    def __init__(self, kept: KeptRows, numbers: Sequence[int], with_age: RowUpdater) -> None:
+        self._kept = kept
+        self._numbers = numbers
+        self._with_age = with_age
 
     def __len__(self) -> int:
-        return len(self.numbers)
+        return len(self._numbers)
 
     def __getitem__(self, position: Any) -> Any:
-        return self.row(self.numbers[position])
+        return self._unpack(self._numbers[position])
 
     def __iter__(self) -> Iterator[ExchangeRow]:
-        return map(self.row, self.numbers)
+        return map(self._unpack, self._numbers)
 
-    def row(self, number: int) -> ExchangeRow:
-        row = self.kept.get(number)
-        assert row is not None, "a listing holds only numbers from its own copy of the log"
-        return self._aged(row)
+    def _unpack(self, number: int) -> ExchangeRow:
+        row = self._kept.get(number)
+        assert row is not None, "a listing holds only numbers from its own snapshot of the log"
+        return self._with_age(row)
 
 
 class ExchangeListing(Listing[ExchangeRow]):
-    """What the listings in log order and in any other have in common."""
+    """A listing of the exchange log, in any order."""
 
-    rows: ExchangeRows
+    is_packed = True
 
-    def __init__(self, query: Query, sort: Sort) -> None:
-        super().__init__(EXCHANGES, query, sort)
-        self.rows = ExchangeRows(KeptRows(), (), lambda row: row)
+    def __init__(self, view: View[ExchangeRow], query: Query, sort: Sort) -> None:
+        super().__init__(view.key, query, sort)
+        self._view = view
 
+    @abstractmethod
     def next_trouble(self, fleet: Fleet, position: int, direction: int) -> int | None:
         """Return the position of the nearest slow or failed row after this one, or with -1 before it."""
-        raise NotImplementedError
 
     def _stamp_of(self, fleet: Fleet) -> Hashable:
-        log = fleet.log
-        clocks = [cluster.clock.now for cluster in fleet.clusters.values() if cluster.exchanges.open]
-        return (fleet, self._jobs_meant(fleet), log.rows.next_number, log.dropped, log.amendments, *clocks)
+        return fleet, self._named_jobs(fleet), self._view.depends_on(fleet)
 
-    def _jobs_meant(self, fleet: Fleet) -> Hashable:
-        """Return the jobs that the query names. A change to them may change the verdict on rows already judged."""
+    def _named_jobs(self, fleet: Fleet) -> Hashable:
+        """Return the jobs that the query names. If they change, rows that were tested already must be tested again."""
         return tuple(
-            (cluster.name, frozenset(exchange_job_ids(cluster, term.values)))
+            (cluster.name, frozenset(job_names(cluster, term.values)))
             for term in self.query.terms
             if term.field == "job"
             for cluster in fleet.clusters.values()
@@ -75,149 +80,101 @@ class ExchangeListing(Listing[ExchangeRow]):
 
 
 class LogOrderListing(ExchangeListing):
-    """The log in its own order, or the reverse. An update reads only the new rows and those that were open."""
+    """The exchange log in its own order, or the reverse. An update reads only the new rows and those that were open."""
 
-    def __init__(self, query: Query, sort: Sort) -> None:
-        super().__init__(query, sort)
+    def __init__(self, view: View[ExchangeRow], query: Query, sort: Sort) -> None:
+        super().__init__(view, query, sort)
         self._matches = array("q")
-        """Ascending, whatever the direction."""
+        """The numbers of the matching rows. Ascending, whatever the direction."""
         self._kept = KeptRows()
         self._open_numbers: list[int] = []
-        self._meaning: Hashable = None
+        self._matched_for: Hashable = None
+        """While this stays the same, a closed row that matched still does."""
 
     def position_of(self, key: Hashable, guess: int) -> int | None:
-        """Return the row's position. A row that is gone gives way to the next."""
+        """Return the row's position, or if it is gone, the next one's."""
         assert isinstance(key, int)
         if self.sort.is_reversed:
             return len(self._matches) - bisect_right(self._matches, key)
         return bisect_left(self._matches, key)
 
     def next_trouble(self, fleet: Fleet, position: int, direction: int) -> int | None:
-        here, matches = self.rows.numbers[position], self._matches
+        matches = self._matches
+        here = matches[-1 - position] if self.sort.is_reversed else matches[position]
         is_later = (direction > 0) != self.sort.is_reversed
         nearest = None
-        is_trouble = compile_filter(EXCHANGES, fleet, Query((TROUBLE,)))
-        for numbers in filter(None, self._kept.scan(is_trouble, fleet.with_age, here + 1 if is_later else 0)):
+        for numbers in self._kept.scan(match_trouble, fleet.with_age, here + 1 if is_later else 0):
+            if not numbers:
+                continue
             if not is_later and numbers[0] >= here:
                 break
             end = bisect_right(matches, numbers[-1] if is_later else min(numbers[-1], here - 1))
-            if listed := set(numbers).intersection(matches[bisect_left(matches, numbers[0]) : end]):
+            listed = set(numbers).intersection(matches[bisect_left(matches, numbers[0]) : end])
+            if listed:
                 if is_later:
                     return self.position_of(min(listed), position)
                 nearest = max(listed)
         return None if nearest is None else self.position_of(nearest, position)
 
+    def rows_for_export(self, fleet: Fleet) -> Sequence[ExchangeRow]:
+        """Interleave the sources by age, each in its own order. Arrival does not say which source's row is older."""
+        if self.sort.is_reversed or len(fleet.clusters) < 2:
+            return self.rows
+        by_source: dict[str, list[tuple[float, int]]] = {}
+        for row in self.rows:
+            by_source.setdefault(row.source, []).append((row.started, row.number))
+        return ExchangeRows(self._kept, [number for _, number in merge(*by_source.values())], fleet.with_age)
+
     def _select(self, fleet: Fleet) -> Steps[Sequence[ExchangeRow]]:
-        kept, meaning = snapshot_of(fleet.log.rows), (fleet, fleet.log.revivals, self._jobs_meant(fleet))
-        match = compile_filter(EXCHANGES, fleet, self.query)
+        kept = snapshot_of(fleet.log.rows)
+        matched_for = (fleet, fleet.log.revivals, self._named_jobs(fleet))
+        match = compile_filter(self._view, fleet, self.query)
         open_numbers = [row.number for cluster in fleet.clusters.values() for row in cluster.exchanges.open.values()]
-        is_continuing = meaning == self._meaning
-        verdicts = (yield from self._judge_again(kept, match, fleet.with_age)) if is_continuing else {}
+        is_continuing = matched_for == self._matched_for
+        retested, start = {}, 0
+        if is_continuing:
+            retested = yield from self._retest_open_rows(kept, match, fleet.with_age)
+            start = self._kept.next_number
         found = array("q")
-        for numbers in kept.scan(
-            match, fleet.with_age, self._kept.next_number if is_continuing else 0, only_exchange_jobs(fleet, self.query)
-        ):
+        for numbers in kept.scan(match, fleet.with_age, start, only_job_names(fleet, self.query)):
             found.extend(numbers)
             yield
-        # Changing the numbers in place saves a big copy. The rows on show share them, so no yield may follow.
+        # Changing the numbers in place saves a big copy. The rows on screen share them, so no yield may follow.
         if is_continuing:
-            self._revise(kept, match, fleet.with_age, verdicts)
+            self._remove_dropped(kept, match, fleet.with_age)
+            self._apply_retests(retested)
             self._matches.extend(found)
         else:
             self._matches = found
-        self._kept, self._open_numbers, self._meaning = kept, open_numbers, meaning
+        self._kept, self._open_numbers, self._matched_for = kept, open_numbers, matched_for
         return ExchangeRows(kept, self._matches[::-1] if self.sort.is_reversed else self._matches, fleet.with_age)
 
-    def _judge_again(self, kept: KeptRows, match: Match | None, aged: RowUpdater) -> Steps[dict[int, bool]]:
+    def _retest_open_rows(self, kept: KeptRows, match: Match | None, with_age: RowUpdater) -> Steps[dict[int, bool]]:
         """Return whether each row that was open last time matches now."""
-        verdicts: dict[int, bool] = {}
+        results: dict[int, bool] = {}
         if match is not None:
             for numbers in in_slices(self._open_numbers):
-                rows = list(filter(None, map(kept.get, numbers)))
-                passing = set(matching_numbers(rows, match, aged))
-                verdicts.update((row.number, row.number in passing) for row in rows)
+                rows = [row for row in map(kept.get, numbers) if row is not None]
+                passing = set(matching_numbers(rows, match, with_age))
+                results.update((row.number, row.number in passing) for row in rows)
                 yield
-        return verdicts
+        return results
 
-    def _revise(self, kept: KeptRows, match: Match | None, aged: RowUpdater, verdicts: dict[int, bool]) -> None:
-        """Take out of the earlier matches what has been dropped since, and apply the new verdicts."""
-        matches = self._matches
-        start, end = (bisect_left(matches, rows.recent.floor) for rows in (self._kept, kept))
+    def _remove_dropped(self, kept: KeptRows, match: Match | None, with_age: RowUpdater) -> None:
+        """Remove the earlier matches that the log has dropped since."""
+        matches, earlier = self._matches, self._kept
+        start, end = bisect_left(matches, earlier.recent.floor), bisect_left(matches, kept.recent.floor)
         if start < end:
-            rescued = chain.from_iterable(kept.retained.scan(match, aged, self._kept.recent.floor))
-            matches[start:end] = array("q", [number for number in rescued if number < self._kept.next_number])
+            retained = chain.from_iterable(kept.retained.scan(match, with_age, earlier.recent.floor))
+            matches[start:end] = array("q", [number for number in retained if number < earlier.next_number])
         del matches[: bisect_left(matches, kept.retained.floor)]
-        for number, passes in verdicts.items():
+
+    def _apply_retests(self, results: dict[int, bool]) -> None:
+        matches = self._matches
+        for number, passes in results.items():
             position = bisect_left(matches, number)
             is_listed = position < len(matches) and matches[position] == number
-            if is_listed != passes:
-                matches[position : position + is_listed] = array("q", [number] * passes)
-
-
-class _SortedChunk(NamedTuple):
-    chunk: Chunk
-    """Held so that its `id` stays its own."""
-    start: int
-    runs: list[SortedRun]
-    """Of its closed rows from `start` on."""
-    open_rows: list[ExchangeRow]
-
-
-class SortedLogListing(ExchangeListing):
-    """The log sorted by a column. Each chunk is sorted once, so an update reads only what is new, changed or open."""
-
-    def __init__(self, query: Query, sort: Sort) -> None:
-        super().__init__(query, sort)
-        assert sort.column is not None
-        self._column = sort.column
-        self._fields = (sort.column.id, "slow", "status")
-        self._merged = MergedRuns((), sort.is_reversed)
-        self._sorted: dict[int, _SortedChunk] = {}
-        """By the chunk's `id`. Copies of the log share their chunks, so a pause or a step back reuses these."""
-        self._sorted_for: Hashable = None
-
-    def position_of(self, key: Hashable, guess: int) -> int | None:
-        assert isinstance(key, int)
-        return self._merged.position_of(key)
-
-    def next_trouble(self, fleet: Fleet, position: int, direction: int) -> int | None:
-        return self._merged.next_marked(position, direction)
-
-    def _select(self, fleet: Fleet) -> Steps[Sequence[ExchangeRow]]:
-        kept, match = snapshot_of(fleet.log.rows), compile_filter(EXCHANGES, fleet, self.query)
-        only_jobs, jobs_meant = only_exchange_jobs(fleet, self.query), self._jobs_meant(fleet)
-        shelves = [(shelf, shelf.chunks_from(shelf.floor, only_jobs)) for shelf in (kept.retained, kept.recent)]
-        reusable = {id(chunk) for _, chunks in shelves for chunk in chunks} if jobs_meant == self._sorted_for else ()
-        self._sorted = {key: each for key, each in self._sorted.items() if key in reusable}
-        self._sorted_for = jobs_meant
-        runs: list[SortedRun] = []
-        changing: list[ExchangeRow] = []
-        for shelf, chunks in shelves:
-            for chunk in chunks:
-                start = max(shelf.floor, chunk.numbers[0])
-                if (known := self._sorted.get(id(chunk))) is None or known.start != start:
-                    known = self._sorted[id(chunk)] = self._sort_chunk(chunk, start, match)
-                    yield
-                runs += known.runs
-                changing += known.open_rows
-            changing += shelf.tail
-        for part in in_slices(changing):
-            rows = list(map(fleet.with_age, part))
-            passing = rows if match is None else apply_mask(rows, match(ObjectBlock(rows, attrgetter)))
-            runs += self._runs_of(list(map(attrgetter("number", *self._fields), passing)))
-            yield
-        self._merged = MergedRuns(runs, self.sort.is_reversed)
-        return ExchangeRows(kept, self._merged, fleet.with_age)
-
-    def _sort_chunk(self, chunk: Chunk, start: int, match: Match | None) -> _SortedChunk:
-        open_rows = [row for number, row in sorted(chunk.overrides.items()) if row.status == "open" and number >= start]
-        return _SortedChunk(chunk, start, self._runs_of(chunk.closed_fields(self._fields, match, start)), open_rows)
-
-    def _runs_of(self, rows: list[tuple[Any, ...]]) -> list[SortedRun]:
-        # Most text repeats, and the cache lets equal values share one key.
-        to_key = self._column.unit.sort_key and cache(self._column.unit.sort_key)
-        keyed = [
-            (number, value if to_key is None or value is None else to_key(value), is_slow or status in FAILED_STATUSES)
-            for number, value, is_slow, status in rows
-        ]
-        return sorted_runs(keyed, self.sort.is_reversed)
+            if passes and not is_listed:
+                matches.insert(position, number)
+            elif is_listed and not passes:
+                del matches[position]

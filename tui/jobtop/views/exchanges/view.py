@@ -1,19 +1,64 @@
 """The `exchanges` view."""
 
+from collections.abc import Hashable, Iterator, Sequence
 from operator import attrgetter
+from typing import get_args
 
-from jobtop.model.exchanges.rows import ExchangeRow
+from jobtop.model.exchanges.rows import ExchangeRow, ExchangeStatus
+from jobtop.model.fleet import Fleet
+from jobtop.model.snapshot import snapshot_of
+from jobtop.query.matchers import match_among, match_field
+from jobtop.query.terms import Query
+from jobtop.text.plurals import pluralize
 from jobtop.text.units import format_age, format_duration
-from jobtop.views.base.columns import DURATION, FLAG, SERIAL, TEXT, TIME, Column, Unit
-from jobtop.views.base.view import View
+from jobtop.views.base.columns import DURATION, FLAG, SERIAL, TEXT, TIME, attribute_column
+from jobtop.views.base.fields import FilterField, condition_field, only_job_names
+from jobtop.views.base.filters import compile_filter
+from jobtop.views.base.notes import eviction_notes
+from jobtop.views.base.sorting import Sort
+from jobtop.views.base.view import FieldSlices, View
+from jobtop.views.exchanges.listing import FAILED_STATUSES, ExchangeListing, LogOrderListing, match_trouble
+from jobtop.views.exchanges.sorted_listing import SortedLogListing
 
 
-def _column(field: str, title: str, unit: Unit, priority: int) -> Column[ExchangeRow]:
-    return Column(field, title, unit, attrgetter(field), priority)
+def log_version(fleet: Fleet) -> Hashable:
+    """Return a value that changes when the exchange log gains, drops or amends a row."""
+    return fleet.log.rows.next_number, fleet.log.dropped, fleet.log.amendments
+
+
+def aging_clocks(fleet: Fleet) -> list[float]:
+    """Return the time in each cluster that has open exchanges, whose ages grow with it."""
+    return [cluster.clock.now for cluster in fleet.clusters.values() if cluster.exchanges.open]
+
+
+def lost_row_notes(fleet: Fleet) -> Iterator[str]:
+    """Say how many rows the exchange log has dropped, and how many it never received."""
+    if fleet.log.dropped:
+        yield f"{pluralize(fleet.log.dropped, 'older row')} dropped (--keep {fleet.log.keep})"
+    missed = sum(cluster.exchanges.missed for cluster in fleet.clusters.values())
+    if missed:
+        yield f"{pluralize(missed, 'row')} missed (the relay or recording lacks them)"
+
+
+def _limit_notes(fleet: Fleet) -> Iterator[str]:
+    yield from lost_row_notes(fleet)
+    yield from eviction_notes("open exchanges")(fleet)
+
+
+def _listing(view: View[ExchangeRow], query: Query, sort: Sort) -> ExchangeListing:
+    return LogOrderListing(view, query, sort) if sort.column is None else SortedLogListing(view, query, sort)
+
+
+def _read_fields(view: View[ExchangeRow], fleet: Fleet, query: Query, fields: Sequence[str]) -> FieldSlices:
+    # Of older exchanges the log keeps only the slow and failed, which would distort every figure.
+    recent = snapshot_of(fleet.log.rows.recent)
+    match = compile_filter(view, fleet, query)
+    return recent.read_newest_first(fields, match, fleet.with_age, 0, only_job_names(fleet, query))
 
 
 def _describe_elapsed(row: ExchangeRow) -> str:
-    return (format_age if row.status == "open" else format_duration)(row.elapsed_s or 0)
+    elapsed_s = row.elapsed_s or 0
+    return format_age(elapsed_s) if row.status == "open" else format_duration(elapsed_s)
 
 
 def _describe_slow(row: ExchangeRow) -> str:
@@ -23,21 +68,38 @@ def _describe_slow(row: ExchangeRow) -> str:
 EXCHANGES: View[ExchangeRow] = View(
     "exchanges",
     [
-        _column("source", "SOURCE", TEXT, 2),
-        _column("seq", "SEQ", SERIAL, 7),
-        _column("id", "ID", TEXT, 9),
-        _column("started", "STARTED", TIME, 1),
-        _column("name", "NAME", TEXT, 1),
-        _column("direction", "DIR", TEXT, 6),
-        _column("status", "STATUS", TEXT, 1),
-        Column("elapsed_s", "ELAPSED", DURATION, attrgetter("elapsed_s"), 1, describe=_describe_elapsed),
-        Column("slow", "SLOW", FLAG, attrgetter("slow"), 1, describe=_describe_slow),
-        _column("job", "JOB", TEXT, 2),
-        _column("process", "PROCESS", TEXT, 6),
-        _column("node", "NODE", TEXT, 3),
-        _column("warning", "WARNING", TEXT, 5),
-        _column("details", "DETAILS", TEXT, 4),
+        attribute_column("source", "SOURCE", TEXT, 2),
+        attribute_column("seq", "SEQ", SERIAL, 7),
+        attribute_column("id", "ID"),
+        attribute_column("started", "STARTED", TIME, 1),
+        attribute_column("name", "NAME", TEXT, 1),
+        attribute_column("direction", "DIR", TEXT, 6),
+        attribute_column("status", "STATUS", TEXT, 1),
+        attribute_column("elapsed_s", "ELAPSED", DURATION, 1, describe=_describe_elapsed),
+        attribute_column("slow", "SLOW", FLAG, 1, describe=_describe_slow),
+        attribute_column("job", "JOB", TEXT, 2),
+        attribute_column("process", "PROCESS", TEXT, 6),
+        attribute_column("node", "NODE", TEXT, 3),
+        attribute_column("warning", "WARNING", TEXT, 5),
+        attribute_column("details", "DETAILS", TEXT, 4),
     ],
-    scope=None,
     key=attrgetter("number"),
+    listing=_listing,
+    read_fields=_read_fields,
+    depends_on=lambda fleet: (log_version(fleet), *aging_clocks(fleet)),
+    is_restated=False,
+    filter_fields=[
+        FilterField("status", choices=get_args(ExchangeStatus)),
+        condition_field(
+            {
+                "slow": match_field("slow", bool),
+                "failed": match_among("status", FAILED_STATUSES),
+                "open": match_among("status", ("open",)),
+                "trouble": match_trouble,
+            }
+        ),
+    ],
+    row_title="Exchange",
+    noun=("exchange", "exchanges"),
+    limit_notes=_limit_notes,
 )

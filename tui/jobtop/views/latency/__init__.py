@@ -1,0 +1,1 @@
+"""The `latency` view: the exchanges that match the filter, grouped by name."""

@@ -1,21 +1,23 @@
-"""The `latency` view: the exchanges that match the filter, grouped by name."""
+"""A row of the `latency` view."""
 
 from typing import Literal, NamedTuple
 
 
 class LatencyRow(NamedTuple):
+    """The figures of one source's exchanges of one name. The defaults are those of a name with no exchanges."""
+
     source: str
     name: str | None
-    exchanges: int
-    rate_per_s: float | None
-    p50_s: float | None
-    p95_s: float | None
-    p99_s: float | None
-    max_s: float | None
-    errors: int
-    slow: int
-    open: int
-    since: float | None
+    exchanges: int = 0
+    rate_per_s: float | None = None
+    p50_s: float | None = None
+    p95_s: float | None = None
+    p99_s: float | None = None
+    max_s: float | None = None
+    errors: int = 0
+    slow: int = 0
+    open: int = 0
+    since: float | None = None
     listed_names: tuple[str | None, ...] | None = None
     """Only in the row of the names past the limit: its source's names that have a row of their own."""
     baseline: "LatencyRow | None" = None
@@ -24,4 +26,5 @@ class LatencyRow(NamedTuple):
 
     @property
     def is_of_other_names(self) -> bool:
+        """Whether it counts together all the names past the limit."""
         return self.listed_names is not None

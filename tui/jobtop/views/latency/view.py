@@ -1,4 +1,4 @@
-"""The `latency` view: the exchanges that match the filter, grouped by name."""
+"""The `latency` view."""
 
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
@@ -6,23 +6,22 @@ from operator import attrgetter
 from jobtop.model.fleet import Fleet
 from jobtop.text.plurals import pluralize
 from jobtop.text.sorting import natural_key
-from jobtop.views.base.columns import DETAIL, DURATION, NUMBER, PERCENT, TEXT, TIME, Column, Unit
-from jobtop.views.base.comparison import change_percent, comparison_columns, signed_unit
-from jobtop.views.base.view import View
+from jobtop.views.base.columns import DETAIL, DURATION, NUMBER, TEXT, TIME, Column, attribute_column
+from jobtop.views.base.comparison import change_column, change_percent, comparison_columns, match_column
+from jobtop.views.base.view import Grouping, View
+from jobtop.views.exchanges.view import EXCHANGES, aging_clocks, log_version, lost_row_notes
+from jobtop.views.latency.listing import LatencyListing
 from jobtop.views.latency.row import LatencyRow
+from jobtop.views.latency.summary import FIELDS, exchange_terms, summarize
 
 
-def _column(field: str, title: str, unit: Unit, priority: int) -> Column[LatencyRow]:
-    return Column(field, title, unit, attrgetter(field), priority)
+def _comparison(column: Column[LatencyRow], *, baseline: int = DETAIL, delta: int = DETAIL) -> list[Column[LatencyRow]]:
+    """Return the columns for the baseline's figure and for the difference, with these priorities."""
 
-
-def _compared(column: Column[LatencyRow], baseline_priority: int, delta_priority: int) -> list[Column[LatencyRow]]:
     def before(row: LatencyRow) -> object:
         return None if row.baseline is None else column.value(row.baseline)
 
-    return comparison_columns(
-        column, before, column.title, baseline_priority=baseline_priority, delta_priority=delta_priority
-    )
+    return comparison_columns(column, before, column.title, baseline_priority=baseline, delta_priority=delta)
 
 
 def _p95_change_percent(row: LatencyRow) -> float | None:
@@ -42,35 +41,46 @@ def _notes(fleet: Fleet, rows: Sequence[LatencyRow]) -> Iterator[str]:
 
 
 _COUNT: Column[LatencyRow] = Column("count", "COUNT", NUMBER, attrgetter("exchanges"), 1)
-_RATE = _column("rate_per_s", "RATE/S", NUMBER, 3)
-_P50 = _column("p50_s", "P50", DURATION, 1)
-_P95 = _column("p95_s", "P95", DURATION, 2)
-_P99 = _column("p99_s", "P99", DURATION, 3)
-_MAX = _column("max_s", "MAX", DURATION, 1)
-_ERRORS = _column("errors", "ERR", NUMBER, 2)
-_SLOW = _column("slow", "SLOW", NUMBER, 1)
+_RATE = attribute_column("rate_per_s", "RATE/S", NUMBER, 3)
+_P50 = attribute_column("p50_s", "P50", DURATION, 1)
+_P95 = attribute_column("p95_s", "P95", DURATION, 2)
+_P99 = attribute_column("p99_s", "P99", DURATION, 3)
+_MAX = attribute_column("max_s", "MAX", DURATION, 1)
+_ERRORS = attribute_column("errors", "ERR", NUMBER, 2)
+_SLOW = attribute_column("slow", "SLOW", NUMBER, 1)
 
 LATENCY: View[LatencyRow] = View(
     "latency",
     [
-        _column("source", "SOURCE", TEXT, 2),
-        _column("name", "NAME", TEXT, 1),
+        attribute_column("source", "SOURCE", TEXT, 2),
+        attribute_column("name", "NAME", TEXT, 1),
         *(_COUNT, _RATE, _P50, _P95, _P99, _MAX, _ERRORS, _SLOW),
-        _column("open", "OPEN", NUMBER, 4),
-        _column("since", "SINCE", TIME, DETAIL),
-        *_compared(_COUNT, DETAIL, 6),
-        *_compared(_RATE, DETAIL, DETAIL),
-        *_compared(_P50, 7, 5),
-        *_compared(_P95, 2, 4),
-        Column("delta_p95_percent", "CHANGE", signed_unit(PERCENT), _p95_change_percent, 2, is_derived=True),
-        *_compared(_P99, DETAIL, DETAIL),
-        *_compared(_MAX, DETAIL, 7),
-        *_compared(_ERRORS, DETAIL, 6),
-        *_compared(_SLOW, DETAIL, DETAIL),
-        Column("baseline_match", "MATCH", TEXT, attrgetter("baseline_match"), 3, is_derived=True),
+        attribute_column("open", "OPEN", NUMBER, 4),
+        attribute_column("since", "SINCE", TIME),
+        *_comparison(_COUNT, delta=6),
+        *_comparison(_RATE),
+        *_comparison(_P50, baseline=7, delta=5),
+        *_comparison(_P95, baseline=2, delta=4),
+        change_column("delta_p95_percent", _p95_change_percent),
+        *_comparison(_P99),
+        *_comparison(_MAX, delta=7),
+        *_comparison(_ERRORS, delta=6),
+        *_comparison(_SLOW),
+        match_column(attrgetter("baseline_match"), priority=3),
     ],
-    scope=None,
     key=attrgetter("source", "name"),
+    grouping=Grouping(
+        EXCHANGES,
+        fields=FIELDS,
+        aggregate=summarize,
+        member_terms=exchange_terms,
+        label=lambda row: row.name or "no name",
+    ),
+    listing=LatencyListing,
     order=lambda row: f"{natural_key(row.source)}\0{natural_key(row.name or '')}\0{row.name}",
+    depends_on=lambda fleet: (log_version(fleet), *map(int, aging_clocks(fleet))),
+    title="Exchanges by name",
+    noun=("name", "names"),
     notes=_notes,
+    limit_notes=lost_row_notes,
 )

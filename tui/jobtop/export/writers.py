@@ -1,0 +1,95 @@
+"""Writes any table as text, CSV, JSON, JSON Lines or Markdown, and keeps outside text from acting as anything else."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+
+import orjson
+from rich.cells import cell_len
+
+from jobtop.export.table import ExportTable
+from jobtop.text.sanitize import sanitize
+from jobtop.timing.steps import in_slices
+
+_CONTROLS_LEFT_BY_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_MARKDOWN_SYNTAX = re.compile(r"[\\|`*\[\]<>&~$]|(?<![^\W_])_|_(?![^\W_])")
+_MAX_PADDED_CELLS = 60
+
+
+def safe_json(value: object, option: int = 0) -> str:
+    """Encode a value as JSON, also escaping the control codes that JSON allows but a terminal would obey."""
+    text = orjson.dumps(value, option=option).decode()
+    return _CONTROLS_LEFT_BY_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _json_object(table: ExportTable, row: object) -> str:
+    return safe_json({column.id: column.value(row) for column in table.columns})
+
+
+def format_json(table: ExportTable) -> Iterator[str]:
+    """Yield one JSON array, with an object for each row on a line of its own."""
+    yield "["
+    for index, row in enumerate(table.rows):
+        yield (",\n" if index else "\n") + _json_object(table, row)
+    yield "\n]\n" if table.rows else "]\n"
+
+
+def format_json_lines(table: ExportTable) -> Iterator[str]:
+    """Yield a line for each row, holding one JSON object."""
+    return (_json_object(table, row) + "\n" for row in table.rows)
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, bool | dict):
+        value = orjson.dumps(value).decode()
+    elif isinstance(value, tuple):
+        value = ",".join(map(str, value))
+    if not isinstance(value, str):
+        return value
+    text = sanitize(value)
+    # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def format_csv(table: ExportTable) -> Iterator[str]:
+    """Yield a header of column ids, then the rows' raw values."""
+    yield ",".join(column.id for column in table.columns) + "\n"
+    for rows in in_slices(table.rows):
+        buffer = io.StringIO()
+        cells = ([_csv_cell(column.value(row)) for column in table.columns] for row in rows)
+        csv.writer(buffer, lineterminator="\n").writerows(cells)
+        yield buffer.getvalue()
+
+
+def format_text(table: ExportTable) -> Iterator[str]:
+    """Yield aligned columns as the screen shows them, then the notes."""
+
+    def lines() -> Iterator[list[str]]:
+        yield [column.title for column in table.columns]
+        yield from ([column.text(row) for column in table.columns] for row in table.rows)
+
+    # Two passes, so that a million rows need not be held as text.
+    widths = [0] * len(table.columns)
+    for cells in lines():
+        widths = [min(max(width, cell_len(cell)), _MAX_PADDED_CELLS) for width, cell in zip(widths, cells, strict=True)]
+    for cells in lines():
+        padded = (
+            " " * (width - cell_len(cell)) + cell if column.unit.parse else cell + " " * (width - cell_len(cell))
+            for column, width, cell in zip(table.columns, widths, cells, strict=True)
+        )
+        yield "  ".join(padded).rstrip() + "\n"
+    yield from (f"# {note}\n" for note in table.notes)
+
+
+def format_markdown(table: ExportTable) -> Iterator[str]:
+    """Yield a Markdown table, then the notes as paragraphs."""
+
+    def escape(text: str) -> str:
+        return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)
+
+    yield "| " + " | ".join(column.title for column in table.columns) + " |\n"
+    yield "|" + "|".join("---:" if column.unit.parse else "---" for column in table.columns) + "|\n"
+    for row in table.rows:
+        yield "| " + " | ".join(escape(column.text(row)) for column in table.columns) + " |\n"
+    yield from (f"\n{escape(note)}\n" for note in table.notes)

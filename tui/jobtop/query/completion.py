@@ -1,0 +1,46 @@
+"""Completes the last word of a half-typed filter."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+
+from jobtop.model.fleet import Fleet
+from jobtop.query.parser import Vocabulary, parse
+from jobtop.query.terms import EXACTLY, QueryError
+from jobtop.text.sanitize import sanitize
+
+_MAX_CANDIDATES = 20_000
+_LAST_TERM = re.compile(r"(?:^|\s)-?(?:(?P<field>\w+)(?:==|[:=])(?:\S*,)?)?(?P<start>[^\s,:=]*)$")
+
+
+def complete(text: str, fleet: Fleet, vocabulary: Vocabulary) -> str | None:
+    """Return `text` with its last word finished, or None if there is nothing to add."""
+    found = _LAST_TERM.search(text)
+    if found is None or not (found["field"] or found["start"]):
+        return None
+    start = found["start"]
+    if found["field"] is None and not start[0].isdigit():
+        name = _first_completion(start, (f"{name}:" for name in vocabulary.field_names()))
+        return None if name is None else text + name.removeprefix(start)
+    field = (found["field"] or "job").lower()
+    value = _first_completion(start, islice(vocabulary.values(field, fleet), _MAX_CANDIDATES))
+    if value is None:
+        return None
+    rest = value.removeprefix(start)
+    return text + rest if _parses_as_name(found[0] + rest, field, value, vocabulary) else None
+
+
+def _first_completion(start: str, candidates: Iterable[str]) -> str | None:
+    """Return the first candidate that begins with `start`, unless `start` is a whole one already."""
+    matching = [candidate for candidate in candidates if candidate and candidate.startswith(start)]
+    return matching[0] if matching and start not in matching else None
+
+
+def _parses_as_name(token: str, field: str, name: str, vocabulary: Vocabulary) -> bool:
+    """Return whether a filter would read the name at the end of `token` as that name, and not as syntax."""
+    try:
+        term = parse(token, vocabulary).terms[-1]
+    except QueryError:
+        return False
+    is_pattern = term.operator != EXACTLY and ("*" in name or (field == "node" and "[" in name))
+    return term.field == field and term.values[-1] == name and sanitize(name) == name and not is_pattern

@@ -1,0 +1,80 @@
+"""Parses a filter's text into terms."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Protocol
+
+from jobtop.model.fleet import Fleet
+from jobtop.query.terms import EXACTLY, MAX_QUERY_CHARS, Query, QueryError, Term
+
+_QUOTED = r'"(?:[^"]|"")*"?'
+_TOKEN = re.compile(rf"""(?:{_QUOTED}|\S)+""")
+_TERM = re.compile(r"(?P<field>[A-Za-z_](?:[\w-]*\w)?)(?P<operator>[<>=!]=|[:=<>])(?P<values>.*)", re.DOTALL | re.ASCII)
+_PLAIN_FIELD = re.compile(r"[A-Za-z_]+")
+_VALUE = re.compile(rf"(?:{_QUOTED}|\[[^\]]*\]|[^,])+")
+_JOB_NUMBER = re.compile(r"[0-9]+(?:[_+][0-9]+)?")
+
+
+class Vocabulary(Protocol):
+    """The fields that a filter may use, and the values that they accept. The views supply it."""
+
+    def field_names(self) -> Sequence[str]:
+        """Return the fields to suggest, the most common first."""
+
+    def has_field(self, name: str) -> bool:
+        """Return whether a name is a column, or another field such as `is`."""
+
+    def has_column(self, name: str) -> bool:
+        """Return whether a name is a column."""
+
+    def check(self, term: Term) -> None:
+        """Raise ValueError, saying what to write instead, if nothing can accept the term."""
+
+    def values(self, field: str, fleet: Fleet) -> Iterable[str]:
+        """Return the values to suggest for a field."""
+
+
+def parse(text: str, vocabulary: Vocabulary) -> Query:
+    """Parse a filter, or raise `QueryError` with a message for the user."""
+    if len(text) > MAX_QUERY_CHARS:
+        raise QueryError(f"a filter may be {MAX_QUERY_CHARS:,} characters long at most")
+    tokens = _TOKEN.findall(text)
+    for word, following in pairwise(tokens):
+        if following.startswith(("<", ">", "=", "!=")) and vocabulary.has_column(_field_name(word.removeprefix("-"))):
+            raise QueryError(f"{word}: write a term without spaces, as in elapsed>2s")
+    terms = [_parse_term(token, vocabulary) for token in tokens]
+    return Query(tuple(term for term in terms if term.field is not None or term.values != ("",)), text.strip())
+
+
+def _parse_term(token: str, vocabulary: Vocabulary) -> Term:
+    is_negated = token.startswith("-")
+    token = token.removeprefix("-")
+    numbers = token.removesuffix(",").split(",")
+    if all(map(_JOB_NUMBER.fullmatch, numbers)):
+        return Term("job", tuple(numbers), is_negated=is_negated)
+    found = _TERM.fullmatch(token)
+    if found is None or not _is_meant_as_term(found["field"], found["operator"], vocabulary):
+        return Term(None, (_unquote(token),), is_negated=is_negated)
+    operator = ":" if found["operator"] == "=" else found["operator"]
+    values = tuple(value for value in map(_unquote, _VALUE.findall(found["values"])) if value or operator == EXACTLY)
+    term = Term(_field_name(found["field"]), values, operator, is_negated)
+    try:
+        vocabulary.check(term)
+    except ValueError as error:
+        raise QueryError(f"{found['field']}: {error}") from None
+    return term
+
+
+def _field_name(word: str) -> str:
+    field = word.lower().replace("-", "_")
+    return "node" if field == "nodes" else field
+
+
+def _is_meant_as_term(word: str, operator: str, vocabulary: Vocabulary) -> bool:
+    """Distinguish `p95:1s` and the mistaken `p90>1s` from `gpu01:8786`, which is text to search for."""
+    return operator not in (":", "=") or bool(_PLAIN_FIELD.fullmatch(word)) or vocabulary.has_field(_field_name(word))
+
+
+def _unquote(text: str) -> str:
+    return text[1:].removesuffix('"').replace('""', '"') if text.startswith('"') else text

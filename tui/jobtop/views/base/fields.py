@@ -1,0 +1,198 @@
+"""Filter fields that mean more than a comparison with a column, such as `job:`, `node:`, `state:` and `is:`."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from itertools import chain
+from typing import Any
+
+from jobtop.model.boundedlog.masks import Mask, Match, RowBlock
+from jobtop.model.cluster import Cluster
+from jobtop.model.fleet import Fleet
+from jobtop.protocol.events import JOB_STATES, NODE_STATES, Job, Node, Phase, Process, Scope
+from jobtop.protocol.validation import canonical_spelling
+from jobtop.query.matchers import match_any, match_field, node_test, source_test
+from jobtop.query.terms import EXACTLY, Query, Term
+from jobtop.text.noderange import expand_range
+from jobtop.views.base.columns import Entry
+from jobtop.views.base.versions import JOB_AND_PROCESS_TABLES, JOB_TABLES, Dependency
+
+Compiler = Callable[[Term, Fleet], Match | None]
+"""Turns a term into a test of rows, ignoring its negation. It returns None if the term does not apply."""
+JobResolver = Callable[[Cluster, Collection[str]], set[str]]
+"""Turns the names in a `job:` term into the values that a cluster's matching rows have."""
+SHOWN_JOB_STATES = (*JOB_STATES, "completing")
+WHOLE_ROW = "(row)"
+"""A hidden field of every view, whose value is the row itself."""
+
+
+@dataclass(frozen=True)
+class FilterField:
+    """What `name:value` means in one view. Whatever is left out works as it does for the column of that name."""
+
+    name: str
+    compile: Compiler | None = None
+    choices: Sequence[str] = ()
+    """The only values that it accepts, in lower case. They are also its completions."""
+    check: Callable[[str], None] | None = None
+    """Raises ValueError, saying what to write instead, for a mistaken value. Values after `==` are not checked."""
+    completions: Callable[[Fleet], Iterable[str]] | None = None
+    depends_on: Dependency | None = None
+    """What its test reads beyond the view's own dependency."""
+    scope: Scope | None = None
+    """A scope that must have been read too, beside the view's own, for the term to select anything."""
+
+
+def condition_field(conditions: Mapping[str, Match], depends_on: Dependency | None = None) -> FilterField:
+    """Declare the values of `is:`, each with its test."""
+
+    def compile_term(term: Term, fleet: Fleet) -> Match | None:
+        return match_any([conditions[value] for value in map(str.lower, term.values) if value in conditions])
+
+    return FilterField("is", compile_term, choices=tuple(conditions), depends_on=depends_on)
+
+
+# source:
+
+
+def _source_names(fleet: Fleet) -> Iterable[str]:
+    return fleet.clusters
+
+
+SOURCE_FIELD = FilterField(
+    "source", lambda term, fleet: match_field("source", source_test(term)), completions=_source_names
+)
+
+
+# job:
+
+
+def job_ids(cluster: Cluster, names: Iterable[str]) -> set[str]:
+    """Return the ids of the reported jobs that these names mean: by id, by alias, or as their parent."""
+    return {job_id for name in names for job_id in cluster.jobs.ids_named(name)}
+
+
+def job_names(cluster: Cluster, names: Collection[str]) -> set[str]:
+    """Return all that a row may call these jobs. It may use an alias, or name a job that was never reported."""
+    ids = job_ids(cluster, names)
+    return {*names, *ids, *(alias for job_id in ids for alias in cluster.jobs.by_id[job_id].aliases or ())}
+
+
+def only_job_names(fleet: Fleet, query: Query) -> set[str] | None:
+    """Return the only values of `job` that a matching row can have in any cluster, or None for any."""
+    if query.job_term is None:
+        return None
+    return {name for cluster in fleet.clusters.values() for name in job_names(cluster, query.job_ids)}
+
+
+def nodes_running(cluster: Cluster, names: Iterable[str]) -> set[str]:
+    """Return the nodes of the jobs that these names mean."""
+    jobs = cluster.jobs
+    return {node for job_id in job_ids(cluster, names) for node in jobs.nodes_of(jobs.by_id[job_id])}
+
+
+def newest_jobs(fleet: Fleet) -> Iterable[Job]:
+    """Return each cluster's jobs, newest first, which is the order in which to suggest them."""
+    return chain.from_iterable(reversed(cluster.jobs.by_id.values()) for cluster in fleet.clusters.values())
+
+
+def _newest_job_ids(fleet: Fleet) -> Iterable[str]:
+    return (job.id for job in newest_jobs(fleet))
+
+
+def job_field(column_id: str, resolve: JobResolver = job_names, *, has_source: bool = True) -> FilterField:
+    """Declare `job:` as a test of one column. A name means what it does in the row's own source, if rows have one."""
+
+    def compile_term(term: Term, fleet: Fleet) -> Match:
+        wanted = {cluster.name: resolve(cluster, term.values) for cluster in fleet.clusters.values()}
+
+        def match(rows: RowBlock) -> Mask:
+            mask = 0
+            for source, values in wanted.items():
+                found = rows.among(column_id, values)
+                if found and has_source:
+                    found &= rows.among("source", (source,))
+                mask |= found
+            return mask
+
+        return match
+
+    return FilterField("job", compile_term, completions=_newest_job_ids, depends_on=JOB_TABLES)
+
+
+def _compile_job_by_record(term: Term, fleet: Fleet) -> Match:
+    ids = {name: job_ids(cluster, term.values) for name, cluster in fleet.clusters.items()}
+    nodes = {name: nodes_running(cluster, term.values) for name, cluster in fleet.clusters.items()}
+
+    def test(row: Any) -> bool:
+        match row:
+            case Entry(cluster=cluster, record=Job(id=job_id) | Process(job=job_id) | Phase(job=job_id)):
+                return job_id in ids.get(cluster.name, ())
+            case Entry(cluster=cluster, record=Node(id=node_id)):
+                return node_id in nodes.get(cluster.name, ())
+        # Any other row stays, whether the term is negated or not. Only its `Selection` narrows such a view.
+        return not term.is_negated
+
+    return match_field(WHOLE_ROW, test)
+
+
+JOB_FIELD_BY_RECORD = replace(job_field("job"), compile=_compile_job_by_record, depends_on=JOB_AND_PROCESS_TABLES)
+"""`job:` for a view without a `job` column, which tests the record of each row that is an `Entry`."""
+
+
+# node:
+
+
+def _check_range(pattern: str) -> None:
+    try:
+        expand_range(pattern)
+    except ValueError as error:
+        raise ValueError(f"{error}; node==NAME takes a name as it is") from None
+
+
+def _node_names(fleet: Fleet) -> Iterable[str]:
+    return chain.from_iterable(cluster.nodes.by_id for cluster in fleet.clusters.values())
+
+
+def node_field(field: str, depends_on: Dependency | None = None) -> FilterField:
+    """Declare `node:` as a test of a column or hidden field that holds one node's name, or a tuple of them."""
+    return FilterField(
+        "node",
+        lambda term, fleet: match_field(field, node_test(term)),
+        check=_check_range,
+        completions=_node_names,
+        depends_on=depends_on,
+    )
+
+
+# state:
+
+
+def node_state_words(term: Term, fleet: Fleet) -> dict[str, str]:
+    """Map each word that a term may use for a node's state, such as a source's own, to that state."""
+    words: dict[str, str] = {state: state for state in NODE_STATES}
+    if term.operator != EXACTLY:
+        for cluster in fleet.clusters.values():
+            words |= {canonical_spelling(word): state for state, word in cluster.state_names.items()}
+    return words
+
+
+_KNOWN_STATES = (*SHOWN_JOB_STATES, *NODE_STATES)
+
+
+def _check_state(word: str) -> None:
+    # A process's state is free text, so only a near miss of a known state can be called a typo.
+    state = canonical_spelling(word)
+    if "*" not in state and state not in _KNOWN_STATES:
+        nearest = get_close_matches(state, _KNOWN_STATES, n=1, cutoff=0.85)
+        if nearest:
+            raise ValueError(f"did you mean {nearest[0]}?")
+
+
+def _known_states(fleet: Fleet) -> Iterable[str]:
+    return _KNOWN_STATES
+
+
+def state_field(compile_term: Compiler) -> FilterField:
+    """Declare `state:`. One filter serves every pane, so the compiler must skip words that are meant for another."""
+    return FilterField("state", compile_term, check=_check_state, completions=_known_states)

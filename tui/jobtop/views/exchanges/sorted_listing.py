@@ -1,0 +1,92 @@
+"""The listing of the exchange log when it is sorted by a column."""
+
+from collections.abc import Hashable, Sequence
+from functools import cache
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from jobtop.model.boundedlog.chunk import Chunk
+from jobtop.model.boundedlog.masks import Match, ObjectBlock, apply_mask
+from jobtop.model.exchanges.rows import ExchangeRow
+from jobtop.model.fleet import Fleet
+from jobtop.model.snapshot import snapshot_of
+from jobtop.query.terms import Query
+from jobtop.timing.steps import Steps, in_slices
+from jobtop.views.base.fields import only_job_names
+from jobtop.views.base.filters import compile_filter
+from jobtop.views.base.sorting import Sort
+from jobtop.views.base.view import View
+from jobtop.views.exchanges.listing import FAILED_STATUSES, ExchangeListing, ExchangeRows
+from jobtop.views.exchanges.runs import MergedRuns, SortedRun, sorted_runs
+
+
+class _SortedChunk(NamedTuple):
+    chunk: Chunk
+    """Held so that no other chunk gets its `id`."""
+    start: int
+    runs: list[SortedRun]
+    """Of its closed rows from `start` on."""
+    open_rows: list[ExchangeRow]
+
+
+class SortedLogListing(ExchangeListing):
+    """The exchange log sorted by a column. Each chunk is sorted once; an update reads new, changed or open rows."""
+
+    def __init__(self, view: View[ExchangeRow], query: Query, sort: Sort) -> None:
+        super().__init__(view, query, sort)
+        assert sort.column is not None
+        self._column = sort.column
+        self._fields = (sort.column.id, "slow", "status")
+        self._merged = MergedRuns((), sort.is_reversed)
+        self._sorted: dict[int, _SortedChunk] = {}
+        """By the chunk's `id`. Snapshots of the log share their chunks, so a pause or a step back reuses these."""
+        self._sorted_for: Hashable = None
+
+    def position_of(self, key: Hashable, guess: int) -> int | None:
+        assert isinstance(key, int)
+        return self._merged.position_of(key)
+
+    def next_trouble(self, fleet: Fleet, position: int, direction: int) -> int | None:
+        return self._merged.next_marked(position, direction)
+
+    def _select(self, fleet: Fleet) -> Steps[Sequence[ExchangeRow]]:
+        kept, match = snapshot_of(fleet.log.rows), compile_filter(self._view, fleet, self.query)
+        only_jobs, named_jobs = only_job_names(fleet, self.query), self._named_jobs(fleet)
+        stores = [(store, store.chunks_from(store.floor, only_jobs)) for store in (kept.retained, kept.recent)]
+        reusable = {id(chunk) for _, chunks in stores for chunk in chunks} if named_jobs == self._sorted_for else ()
+        self._sorted = {key: each for key, each in self._sorted.items() if key in reusable}
+        self._sorted_for = named_jobs
+        runs: list[SortedRun] = []
+        changing: list[ExchangeRow] = []
+        for store, chunks in stores:
+            for chunk in chunks:
+                start = max(store.floor, chunk.numbers[0])
+                cached = self._sorted.get(id(chunk))
+                if cached is None or cached.start != start:
+                    cached = self._sorted[id(chunk)] = self._sort_chunk(chunk, start, match)
+                    yield
+                runs += cached.runs
+                changing += cached.open_rows
+            changing += store.tail
+        for some in in_slices(changing):
+            rows = list(map(fleet.with_age, some))
+            passing = rows if match is None else apply_mask(rows, match(ObjectBlock(rows, attrgetter)))
+            runs += self._runs_of(list(map(attrgetter("number", *self._fields), passing)))
+            yield
+        self._merged = MergedRuns(runs, self.sort.is_reversed)
+        return ExchangeRows(kept, self._merged, fleet.with_age)
+
+    def _sort_chunk(self, chunk: Chunk, start: int, match: Match | None) -> _SortedChunk:
+        open_rows = [row for number, row in sorted(chunk.overrides.items()) if row.status == "open" and number >= start]
+        return _SortedChunk(chunk, start, self._runs_of(chunk.closed_fields(self._fields, match, start)), open_rows)
+
+    def _runs_of(self, rows: list[tuple[Any, ...]]) -> list[SortedRun]:
+        """Sort some rows, each given as its number and `_fields`, and mark the slow and failed."""
+        to_key = self._column.unit.sort_key
+        if to_key is not None:
+            to_key = cache(to_key)  # Most text repeats, and this lets equal values share one key.
+        keyed = [
+            (number, value if to_key is None or value is None else to_key(value), is_slow or status in FAILED_STATUSES)
+            for number, value, is_slow, status in rows
+        ]
+        return sorted_runs(keyed, self.sort.is_reversed)
