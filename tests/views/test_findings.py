@@ -125,6 +125,11 @@ def test_a_marked_phase_is_compared_whatever_its_name():
     assert kinds(running(), *ranks(3), *marked, tick(60)) == ["straggler"]
 
 
+def test_a_phase_that_says_it_was_detected_is_not_compared_whatever_its_name():
+    detected = [phase(n, "busy", 0, 30 if n == 1 else 10) | {"detected": True} for n in range(3)]
+    assert kinds(running(), *ranks(3), *detected, tick(60)) == []
+
+
 def test_slow_exchanges_name_their_rank_under_any_name_of_the_job():
     usual = [each for n in (0, 1) for each in calls(n, 0.1, 0.1, 0.1)]
     [sentence] = said(running(aliases=["7_1"]), *ranks(3), *usual, *calls(2, 0.5, 0.5, 0.5, job="7_1"))

@@ -33,7 +33,7 @@ def match_trouble(rows: RowBlock) -> Mask:
 class ExchangeRows(Sequence[ExchangeRow]):
     """Rows of a snapshot of the exchange log, held as their numbers and unpacked only when read."""
 
-    def __init__(self, kept: KeptRows, numbers: Sequence[int], with_age: RowUpdater) -> None:
+    def __init__(self, kept: KeptRows[ExchangeRow], numbers: Sequence[int], with_age: RowUpdater[ExchangeRow]) -> None:
         self._kept = kept
         self._numbers = numbers
         self._with_age = with_age
@@ -86,7 +86,7 @@ class LogOrderListing(ExchangeListing):
         super().__init__(view, query, sort)
         self._matches = array("q")
         """The numbers of the matching rows. Ascending, whatever the direction."""
-        self._kept = KeptRows()
+        self._kept: KeptRows[ExchangeRow] = KeptRows()
         self._open_numbers: list[int] = []
         self._matched_for: Hashable = None
         """While this stays the same, a closed row that matched still does."""
@@ -149,7 +149,9 @@ class LogOrderListing(ExchangeListing):
         self._kept, self._open_numbers, self._matched_for = kept, open_numbers, matched_for
         return ExchangeRows(kept, self._matches[::-1] if self.sort.is_reversed else self._matches, fleet.with_age)
 
-    def _retest_open_rows(self, kept: KeptRows, match: Match | None, with_age: RowUpdater) -> Steps[dict[int, bool]]:
+    def _retest_open_rows(
+        self, kept: KeptRows[ExchangeRow], match: Match | None, with_age: RowUpdater[ExchangeRow]
+    ) -> Steps[dict[int, bool]]:
         """Return whether each row that was open last time matches now."""
         results: dict[int, bool] = {}
         if match is not None:
@@ -160,7 +162,9 @@ class LogOrderListing(ExchangeListing):
                 yield
         return results
 
-    def _remove_dropped(self, kept: KeptRows, match: Match | None, with_age: RowUpdater) -> None:
+    def _remove_dropped(
+        self, kept: KeptRows[ExchangeRow], match: Match | None, with_age: RowUpdater[ExchangeRow]
+    ) -> None:
         """Remove the earlier matches that the log has dropped since."""
         matches, earlier = self._matches, self._kept
         start, end = bisect_left(matches, earlier.recent.floor), bisect_left(matches, kept.recent.floor)

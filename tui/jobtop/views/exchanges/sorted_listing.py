@@ -5,8 +5,8 @@ from functools import cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from jobtop.model.boundedlog.chunk import Chunk
-from jobtop.model.boundedlog.masks import Match, ObjectBlock, apply_mask
+from jobtop.model.boundedlog.chunk import Chunk, matching_rows
+from jobtop.model.boundedlog.masks import Match
 from jobtop.model.exchanges.rows import ExchangeRow
 from jobtop.model.fleet import Fleet
 from jobtop.model.snapshot import snapshot_of
@@ -21,7 +21,7 @@ from jobtop.views.exchanges.runs import MergedRuns, SortedRun, sorted_runs
 
 
 class _SortedChunk(NamedTuple):
-    chunk: Chunk
+    chunk: Chunk[ExchangeRow]
     """Held so that no other chunk gets its `id`."""
     start: int
     runs: list[SortedRun]
@@ -52,7 +52,7 @@ class SortedLogListing(ExchangeListing):
     def _select(self, fleet: Fleet) -> Steps[Sequence[ExchangeRow]]:
         kept, match = snapshot_of(fleet.log.rows), compile_filter(self._view, fleet, self.query)
         only_jobs, named_jobs = only_job_names(fleet, self.query), self._named_jobs(fleet)
-        stores = [(store, store.chunks_from(store.floor, only_jobs)) for store in (kept.retained, kept.recent)]
+        stores = [(store, store.chunks_from(store.floor, only_jobs)) for store in kept.stores]
         reusable = {id(chunk) for _, chunks in stores for chunk in chunks} if named_jobs == self._sorted_for else ()
         self._sorted = {key: each for key, each in self._sorted.items() if key in reusable}
         self._sorted_for = named_jobs
@@ -69,14 +69,13 @@ class SortedLogListing(ExchangeListing):
                 changing += cached.open_rows
             changing += store.tail
         for some in in_slices(changing):
-            rows = list(map(fleet.with_age, some))
-            passing = rows if match is None else apply_mask(rows, match(ObjectBlock(rows, attrgetter)))
+            passing = matching_rows(some, match, fleet.with_age)
             runs += self._runs_of(list(map(attrgetter("number", *self._fields), passing)))
             yield
         self._merged = MergedRuns(runs, self.sort.is_reversed)
         return ExchangeRows(kept, self._merged, fleet.with_age)
 
-    def _sort_chunk(self, chunk: Chunk, start: int, match: Match | None) -> _SortedChunk:
+    def _sort_chunk(self, chunk: Chunk[ExchangeRow], start: int, match: Match | None) -> _SortedChunk:
         open_rows = [row for number, row in sorted(chunk.overrides.items()) if row.status == "open" and number >= start]
         return _SortedChunk(chunk, start, self._runs_of(chunk.closed_fields(self._fields, match, start)), open_rows)
 

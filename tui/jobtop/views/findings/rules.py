@@ -8,7 +8,8 @@ from jobtop.model.exchanges.rows import ExchangeRow
 from jobtop.model.exchanges.slow_thresholds import NEVER_SLOW_S
 from jobtop.model.exchanges.tracker import seconds_between
 from jobtop.model.jobs.table import end_of
-from jobtop.protocol.events import Job, Process
+from jobtop.protocol.compatibility import is_own_run
+from jobtop.protocol.events import Process
 from jobtop.text.units import format_age, format_duration, format_number, format_size
 from jobtop.views.base.columns import Entry
 from jobtop.views.findings.facts import JobFacts, and_more, known
@@ -91,15 +92,8 @@ def stale(facts: JobFacts) -> Finding | None:
 
 def stuck(facts: JobFacts) -> Finding | None:
     # The job's own run waits for nothing, and `time_limit` speaks of it.
-    overdue = [row for row in facts.overdue if not _is_own_run(facts.job, row)]
+    overdue = [row for row in facts.overdue if not is_own_run(facts.job, row.id, row.name)]
     return stuck_among(facts.cluster, overdue, facts.label) if end_of(facts.job) is None else None
-
-
-def _is_own_run(job: Job, row: ExchangeRow) -> bool:
-    if job.run_exchange is None:
-        # A Slurm source that is older than this field tells its runs only by their ids.
-        return row.name == "run" and (row.id or "").rstrip("0123456789") == f"{job.id}:run:"
-    return row.id == job.run_exchange
 
 
 def stuck_among(cluster: Cluster, overdue: Sequence[ExchangeRow], label: Callable[[str], str]) -> Finding | None:

@@ -6,6 +6,7 @@ from math import inf
 from statistics import median_low
 from typing import NamedTuple
 
+from jobtop.protocol.compatibility import is_detected_phase
 from jobtop.protocol.events import Phase
 from jobtop.text.units import format_duration
 from jobtop.timing.steps import Steps, in_slices
@@ -97,7 +98,7 @@ def _phases(facts: JobFacts) -> Steps[dict[str, dict[str, Timing]]]:
     for phases in in_slices(list(facts.cluster.jobs.phases.of(facts.job.id))):
         for phase in phases:
             # Detected phases are cut at different places in each process, so their names pair nothing.
-            if phase.process and phase.name and "(detected)" not in phase.name and facts.is_worker(phase.process):
+            if phase.process and phase.name and not is_detected_phase(phase) and facts.is_worker(phase.process):
                 by_process[phase.process].append(phase)
         yield
     timings: dict[str, dict[str, Timing]] = defaultdict(dict)
