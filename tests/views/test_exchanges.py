@@ -52,11 +52,15 @@ def test_it_equals_a_plain_sort_as_rows_come_close_and_go(events, keep, column, 
             run_steps(listing.update(fleet))
             expected = plainly_sorted(fleet, query, sort)
             assert list(listing.rows) == [listing.rows[n] for n in range(len(listing.rows))] == expected
-        troubled = [n for n, row in enumerate(expected) if row.slow or row.status in ("error", "lost")]
+        slow_or_failed = [n for n, row in enumerate(expected) if row.slow or row.status in ("error", "lost")]
         for position, row in enumerate(expected):
             assert listing.position_of(row.number, 0) == position
-            assert listing.next_trouble(fleet, position, 1) == min((n for n in troubled if n > position), default=None)
-            assert listing.next_trouble(fleet, position, -1) == max((n for n in troubled if n < position), default=None)
+            assert listing.next_trouble(fleet, position, 1) == min(
+                (n for n in slow_or_failed if n > position), default=None
+            )
+            assert listing.next_trouble(fleet, position, -1) == max(
+                (n for n in slow_or_failed if n < position), default=None
+            )
 
 
 @pytest.fixture(scope="module")

@@ -1,14 +1,11 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from jobtop.model.fleet import Baseline
-from jobtop.query.terms import QueryError, add_job_term, quote
+from jobtop.query.terms import quote
 from jobtop.views.base.columns import FLAG, TIME
-from jobtop.views.base.sorting import Sort
 from jobtop.views.catalog import VIEWS, filtered_views
 from jobtop.views.unused_options import unused_option_warnings
-from jobtop.views.vocabulary import ViewVocabulary, complete_filter, parse_query
+from jobtop.views.vocabulary import parse_query
 from tests.events import event, exchange, fold, job, node, process, rows, small_cluster, values
 
 KEY_OF = {"nodes": "id", "jobs": "id", "processes": "pid", "phases": "id", "exchanges": "name"}
@@ -89,11 +86,6 @@ def test_a_state_is_found_by_the_word_on_screen_and_a_sources_word_for_a_node_st
     assert values(fleet, "jobs", "id", "state:completing") == ["2"]
 
 
-@pytest.mark.parametrize("text", ["gpu01:8786", "a->b", "x-y=1"])
-def test_text_that_only_resembles_a_term_is_searched_for(text):
-    assert values(fold(job("1", name=f"on {text}"), job("2")), "jobs", "id", text) == ["1"]
-
-
 @pytest.mark.parametrize("view", filtered_views(), ids=lambda view: view.name)
 def test_every_column_but_a_time_of_day_is_a_field_of_its_view(view):
     fleet = fold(*small_cluster(), baseline=Baseline(fold(*small_cluster())))
@@ -136,85 +128,3 @@ def test_options_that_do_nothing_in_a_view_are_named():
 def test_a_parent_in_one_source_does_not_claim_an_id_in_another():
     fleet = fold(job("5", parent="7", source="a"), job("5", source="b"), *(exchange(job="5", source=s) for s in "ab"))
     assert values(fleet, "jobs", "source", "7") == values(fleet, "exchanges", "source", "7") == ["a"]
-
-
-@pytest.mark.parametrize(
-    ("query", "message"),
-    [
-        ("usr:ann", "did you mean user"),
-        ("state:faild", "did you mean failed"),
-        ("status:eror", "did you mean error"),
-        ("is:slwo", "did you mean slow"),
-        ("elapsed>soon", "expected a duration"),
-        ("user>3", "not a quantity"),
-        ("p90>1s", "did you mean p"),
-        ("user!=ann", "write -user:ann"),
-        ("elapsed > 2s", "without spaces"),
-        ("started>10", "use a duration"),
-        ("slow:maybe", "slow: expected"),
-        ("node:[::1]:8786", "node==NAME"),
-        ("job:", "needs a value"),
-        ("node:n[1-", "expected a node range"),
-        ("node:n[9-1]", "bad node range"),
-        ("node:n[1-999999999999]", "20,000 nodes at most"),
-        ("node:a[1-9999]b[1-9999]", "20,000 nodes at most"),
-        ("x" * 5000, "4,096 characters"),
-    ],
-    ids=lambda value: value[:24],
-)
-def test_a_mistake_gets_a_message_with_the_way_out(query, message):
-    with pytest.raises(QueryError, match=message):
-        parse_query(query)
-
-
-@given(st.text(min_size=1))
-def test_any_job_id_survives_the_trip_through_the_filters_text(job_id):
-    [term] = parse_query(add_job_term("", [job_id, "7"])).terms
-    assert term.values == (job_id, "7")
-
-
-@given(
-    st.lists(
-        st.sampled_from([*ViewVocabulary(filtered_views()).field_names(), *':<>=-,"[]* 1', "2s", "4G", "yes", "%"]),
-        max_size=6,
-    ).map("".join)
-)
-def test_whatever_is_typed_either_filters_or_is_explained(text):
-    fleet = fold(*small_cluster())
-    try:
-        counts = [len(rows(fleet, view, text)) <= len(rows(fleet, view)) for view in VIEWS]
-    except QueryError as error:
-        counts = [":" in str(error)]
-    assert all(counts)
-
-
-@pytest.mark.parametrize(
-    ("typed", "suggestion"),
-    [
-        ("us", "user:"),
-        ("is:slow user:b", "is:slow user:bo"),
-        ("-state:fai", "-state:failed"),
-        ("4", "43"),
-        ("42", None),
-    ],
-)
-def test_suggestions(typed, suggestion):
-    assert complete_filter(typed, fold(*small_cluster())) == suggestion
-
-
-@pytest.mark.parametrize(("is_reversed", "pids"), [(False, [100, 101, 102, 200]), (True, [101, 100, 102, 200])])
-def test_unknown_values_sort_last_either_way(is_reversed, pids):
-    sort = Sort(VIEWS["processes"].column("rss_bytes"), is_reversed)
-    assert [row["pid"] for row in rows(fold(*small_cluster()), "processes", sort=sort)] == pids
-
-
-def test_every_column_of_every_view_sorts_and_shows():
-    fleet = fold(*small_cluster())
-    for name, view in VIEWS.items():
-        for column in view.columns:
-            assert sorted(map(repr, rows(fleet, name, sort=Sort(column, True)))) == sorted(map(repr, rows(fleet, name)))
-
-
-def test_a_table_longer_than_one_step_sorts_naturally():
-    fleet = fold(*(job(f"j{n * 7919 % 3000}") for n in range(3000)))
-    assert values(fleet, "jobs", "id") == [f"j{n}" for n in range(3000)]

@@ -1,1 +1,1 @@
-"""A view as text, CSV, JSON, JSON Lines or Markdown."""
+"""Writes a view as text, CSV, JSON, JSON Lines, Markdown or another system's file."""

@@ -1,4 +1,4 @@
-"""Writing a file so that nobody ever sees half of it."""
+"""Writes an export to a file: compressed if its name says so, and atomically."""
 
 import os
 import secrets
@@ -15,10 +15,12 @@ _GZIP_WBITS = 31
 
 
 def encode_pieces(pieces: Iterable[str | bytes]) -> Iterator[bytes]:
+    """Encode those pieces of a file that are text as UTF-8."""
     return (piece if isinstance(piece, bytes) else piece.encode() for piece in pieces)
 
 
 def is_gzipped(path: PurePath) -> bool:
+    """Return whether a file's name says that it is compressed with gzip."""
     return path.suffix.lower() == ".gz"
 
 
@@ -29,7 +31,7 @@ def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def encode_for_path(path: PurePath, pieces: Iterable[str | bytes], format_name: str = "") -> Iterator[bytes]:
-    """Compress if the name says so, unless the format is compressed in itself."""
+    """Return the bytes to write to a file: gzipped if its name says so, unless the format is compressed already."""
     is_compressed = format_name in FORMATS and FORMATS[format_name].is_binary
     return _gzipped(encode_pieces(pieces)) if is_gzipped(path) and not is_compressed else encode_pieces(pieces)
 

@@ -1,0 +1,1 @@
+"""Formatting, parsing and sanitizing of text. It imports nothing else of jobtop."""

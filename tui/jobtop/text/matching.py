@@ -1,4 +1,4 @@
-"""Selecting rows a column at a time."""
+"""Case folding and wildcards, as the filter and the slow thresholds use them."""
 
 from fnmatch import fnmatchcase
 
@@ -9,5 +9,5 @@ def fold_case(text: str) -> str:
 
 
 def matches_wildcard(text: str, pattern: str) -> bool:
-    """Match with `*` as the only special character: brackets are common in real names."""
+    """Return whether a text matches a pattern. Only `*` is special, since brackets are common in real names."""
     return fnmatchcase(text, pattern.replace("[", "[[]").replace("?", "[?]"))

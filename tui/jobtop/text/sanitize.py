@@ -1,4 +1,4 @@
-"""Outside text, made harmless to show."""
+"""Makes outside text safe to show in a terminal."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ _INVISIBLE_CATEGORIES = frozenset({"Cc", "Cf", "Cn", "Cs", "Zl", "Zp"})
 
 
 def sanitize(text: str) -> str:
-    """Replace whatever a terminal would obey, or not show, with a stand-in."""
+    """Replace whatever a terminal would obey, or not show, with a placeholder."""
     if text.isascii() and text.isprintable():
         return text
     return "".join(map(_placeholder, _EMOJI_MODIFIERS.sub("", text)))

@@ -1,4 +1,4 @@
-"""Outside text, made harmless to show."""
+"""Sorting names that hold numbers."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Quantities as people read and type them."""
+"""Parses and formats durations, sizes, numbers and times."""
 
 import re
 from collections.abc import Mapping
@@ -16,16 +16,19 @@ _ONES_IN = {"": 1, "%": 1, "k": 1e3, "m": 1e6}
 
 
 def parse_duration(text: str) -> float:
-    """Also reads what the screen shows, such as 1h30m."""
-    parts = found.groups() if (found := _TWO_UNITS.fullmatch(text.strip().lower())) else [text]
-    return sum(_parse(part, _SECONDS_IN, "a duration such as 250ms, 10s or 5m") for part in parts)
+    """Return the seconds in a text such as 250ms, 5m or 1h30m, or raise ValueError. A bare number is seconds."""
+    found = _TWO_UNITS.fullmatch(text.strip().lower())
+    amounts = found.groups() if found else [text]
+    return sum(_parse(amount, _SECONDS_IN, "a duration such as 250ms, 10s or 5m") for amount in amounts)
 
 
 def parse_size(text: str) -> float:
+    """Return the bytes in a text such as 512M or 4GiB, in powers of 1,024, or raise ValueError."""
     return _parse(text, _BYTES_IN, "a size such as 512M or 4G")
 
 
 def parse_number(text: str) -> float:
+    """Return the number in a text such as 12, 80% or 1.5k, or raise ValueError."""
     return _parse(text, _ONES_IN, "a number")
 
 
@@ -37,6 +40,7 @@ def _parse(text: str, scales: Mapping[str, float], expected: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
+    """Format a measured duration, such as `41 ms`, `6.2 s` or `1m05s`."""
     if seconds == 0:
         return "0 s"
     if seconds < 0.00995:
@@ -69,12 +73,14 @@ def format_size(size_bytes: float) -> str:
 
 
 def format_number(number: float) -> str:
+    """Format a number with thousands separators, and with few decimals or none."""
     if number == int(number):
         return f"{int(number):,}"
     return f"{number:,.2f}".rstrip("0").rstrip(".") if abs(number) >= 1 else f"{number:.3g}"
 
 
 def format_percent(percent: float) -> str:
+    """Format a percentage to one decimal."""
     return f"{percent:.1f}%"
 
 

@@ -1,1 +1,1 @@
-"""The model as tables: columns, filters and sorting, shared by the screen and the exports."""
+"""The model as tables, for the screen and the exports. `catalog` lists them, and `base` is what they are made of."""

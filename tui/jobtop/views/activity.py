@@ -15,11 +15,14 @@ from jobtop.views.base.view import Selection, View
 
 
 class WindowRow(NamedTuple):
+    """The utilization of the nodes over one recent window of time, such as `5m`."""
+
     window: str
     usage: Utilization
 
 
 def window_rows(selection: Selection) -> list[WindowRow]:
+    """Return a row for each window, summed over the selected clusters."""
     return [
         WindowRow(window, sum_utilization(cluster.activity.window(seconds) for cluster in selection.clusters))
         for window, seconds in WINDOWS.items()

@@ -1,4 +1,4 @@
-"""Whether what a view shows can be trusted, in words."""
+"""Describes what is wrong with a source, and so why a view may be empty or out of date."""
 
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
@@ -35,6 +35,7 @@ class SourceProblem(NamedTuple):
 
     @property
     def label(self) -> str:
+        """The problem in a word or two, such as `stale 5m`."""
         if self.is_partial:
             return f"partial, stale {format_age(self.age_s)}" if self.age_s else "partial"
         return {"stale": f"stale {format_age(self.age_s)}", "forbidden": "no access"}.get(self.kind, self.kind)
@@ -44,22 +45,22 @@ class SourceProblem(NamedTuple):
 
 
 def source_problems(fleet: Fleet, clusters: Sequence[Cluster], scope: Scope | None) -> list[SourceProblem]:
-    """List what stands in the way of one scope, or with None, of all of them at once."""
+    """List the problems of streams that have no cluster yet, then these clusters' problems with a scope."""
     found = []
     for stream in fleet.streams:
         if stream.clusters:
             continue
         if stream.link is None:
             found.append(SourceProblem(stream.name, "loading"))
+        elif stream.link.state == "forbidden":
+            found.append(SourceProblem(stream.name, "forbidden", stream.link.reason))
         elif stream.link.state != "up":
-            kind: Literal["forbidden", "unreachable"] = (
-                "forbidden" if stream.link.state == "forbidden" else "unreachable"
-            )
-            found.append(SourceProblem(stream.name, kind, stream.link.reason))
-    return found + [trouble for cluster in clusters if (trouble := cluster_problem(cluster, scope))]
+            found.append(SourceProblem(stream.name, "unreachable", stream.link.reason))
+    return found + [problem for cluster in clusters if (problem := cluster_problem(cluster, scope))]
 
 
 def cluster_problem(cluster: Cluster, scope: Scope | None) -> SourceProblem | None:
+    """Return why a cluster has nothing current of one scope, if so. With None, that must hold for every scope."""
     scopes = SCOPES if scope is None else (scope,)
     links = [cluster.links[each] for each in scopes]
     if all(link.state != "up" for link in links):
@@ -100,18 +101,19 @@ def ignored_field_warnings(stream: Stream) -> Iterator[str]:
     """Name each unknown field that a stream's events had, with the one that was probably meant."""
     for (tag, field), times in sorted(stream.ignored.items()):
         nearest = _nearest_field(tag, field)
-        yield f"{tag}.{field} in {pluralize(times, 'event')}: no such field" + (
-            f"; did you mean {nearest}?" if nearest else ""
-        )
+        hint = f"; did you mean {nearest}?" if nearest else ""
+        yield f"{tag}.{field} in {pluralize(times, 'event')}: no such field{hint}"
 
 
 def _nearest_field(tag: str, field: str) -> str | None:
     fields = [name for name in EVENT_TYPES[tag].__struct_fields__ if name not in RELAY_FIELDS]
     usual = [name for name in _USUAL_MEANINGS.get(field.lower(), ()) if name in fields]
-    return next(iter(usual + get_close_matches(field.lower(), fields, 1)), None)
+    nearest = usual or get_close_matches(field.lower(), fields, n=1)
+    return nearest[0] if nearest else None
 
 
 def cut_recording_warnings(fleet: Fleet) -> Iterator[str]:
+    """Warn of each recording that lacks its end."""
     for stream in fleet.streams:
         if stream.truncated_recordings():
             yield f"{stream.address} is cut short, or is still being recorded; all that it holds is shown"

@@ -41,9 +41,11 @@ from jobtop.views.base.versions import JOB_TABLES, PROCESS_TABLES
 from jobtop.views.base.view import Selection, View
 
 _STATE_RANK = {"running": "a", None: "a", "paused": "b", "pending": "c", "failed": "d"}
+"""Starts a job's default sort key. Every other state comes after these."""
 
 
 def run_time_s(entry: Entry[Job]) -> float | None:
+    """Return for how long a job has run, or did."""
     job = entry.record
     if job.started is None or job.state == "pending":
         return None
@@ -51,6 +53,7 @@ def run_time_s(entry: Entry[Job]) -> float | None:
 
 
 def time_left_s(entry: Entry[Job]) -> float | None:
+    """Return how long a running job has until its time limit."""
     job, used_s = entry.record, run_time_s(entry)
     if job.state != "running" or job.completing_since or job.time_limit_s is None or used_s is None:
         return None
@@ -68,21 +71,24 @@ def work_count(field: str, entry: Entry[Job]) -> float | None:
 
 
 def done_percent(entry: Entry[Job]) -> float | None:
+    """Return how much of its work a job has done, if it has a total."""
     done, total = work_count("work_done", entry), entry.record.work_total
     return None if done is None or not total else 100 * done / total
 
 
 def slow_count(entry: Entry[Job]) -> int | None:
+    """Return how many of a job's exchanges are slow, under any of its names, or None for none."""
     cluster, job = entry.cluster, entry.record
     return sum(cluster.exchanges.slow_count(name, cluster.clock.now) for name in {job.id, *(job.aliases or ())}) or None
 
 
 def _live_total(field: str, entry: Entry[Job]) -> float | None:
+    """Return the sum of a figure over a running job's processes."""
     if end_of(entry.record) is not None:
         return None
     live = [process for process in entry.cluster.jobs.processes.of(entry.record.id) if process.run_ended is None]
     steps = [process for process in live if process.role == "step"]
-    # A step's figures already hold those of its processes. Some of the steps would pass for all of the job.
+    # A step's figures already hold those of its processes. A sum of only some steps would understate the job.
     if steps and all(getattr(step, field) is not None and not step.stale for step in steps):
         return _total(field, steps)
     return _total(field, (process for process in live if process.role != "step" and not process.stale))
@@ -99,6 +105,7 @@ def _total(field: str, processes: Iterable[Process]) -> float | None:
 
 
 def shown_state(entry: Entry[Job]) -> str:
+    """Return a job's state as tables show it, where a running job that is cleaning up is `completing`."""
     job = entry.record
     return "completing" if job.state == "running" and job.completing_since else job.state or ""
 

@@ -1,4 +1,4 @@
-"""Which log files belong to a row."""
+"""Finds the job logs that belong to a row."""
 
 import posixpath
 from collections.abc import Sequence
@@ -9,12 +9,17 @@ from jobtop.views.base.columns import Entry
 
 
 class LogFiles(NamedTuple):
+    """The paths of a job's or process's log files, and a title for the screen that shows them."""
+
     title: str
     paths: Sequence[str]
 
 
 def log_files_of(entry: Entry[Any]) -> LogFiles | None:
-    """A process with no files of its own, such as a Slurm step, writes to its job's, and a job to its parent's."""
+    """Return the log files of a job or process, if any are reported.
+
+    A process with none of its own, such as a Slurm step, writes to its job's, and a job to its parent's.
+    """
     jobs = entry.cluster.jobs
     match entry.record:
         case Job(id=job_id, log_files=paths) if paths:

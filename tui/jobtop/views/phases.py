@@ -33,16 +33,18 @@ from jobtop.views.base.view import Selection, View
 class ComparedPhase(Entry[Phase], frozen=True, gc=False):
     """A phase beside its match in the baseline."""
 
-    earlier: Phase | None
+    baseline: Phase | None
     is_missing: bool = False
     """Only the baseline has it, so `record` holds no more than a name."""
 
 
 def baseline_phase(entry: Entry[Phase]) -> Phase | None:
-    return entry.earlier if isinstance(entry, ComparedPhase) else None
+    """Return the baseline's phase that a row is compared with, if any."""
+    return entry.baseline if isinstance(entry, ComparedPhase) else None
 
 
 def is_missing(entry: Entry[Phase]) -> bool:
+    """Return whether a row is a placeholder for a phase that only the baseline has."""
     return isinstance(entry, ComparedPhase) and entry.is_missing
 
 
@@ -69,7 +71,7 @@ class PhaseAxis:
         return phase.started - self._origin
 
     def _infer_starts(self, phases: Iterable[Phase]) -> Iterator[float]:
-        """Yield the ends that follow from them."""
+        """Infer a start for each phase that has none, and yield every phase's end."""
         ends: dict[tuple[str, str | None], float] = {}
         for phase in phases:
             if phase.started is None:
@@ -116,14 +118,18 @@ def _baseline_problem(baseline: Baseline) -> str | None:
     return None if baseline.has_phases else "holds no phases; give a profile, or a run with some"
 
 
-def _match(entry: Entry[Phase]) -> str | None:
+def _baseline_match(entry: Entry[Phase]) -> str | None:
     if not isinstance(entry, ComparedPhase):
         return None
-    return "missing" if entry.is_missing else "new" if entry.earlier is None else "matched"
+    if entry.is_missing:
+        return "missing"
+    return "new" if entry.baseline is None else "matched"
 
 
-def _compared(field: str, title: str, unit: Unit, priority: int, was_priority: int = DETAIL) -> list[Column[Any]]:
-    """A figure's column, then the baseline's figure and the difference."""
+def _with_comparison(
+    field: str, title: str, unit: Unit, priority: int, *, baseline_priority: int = DETAIL
+) -> list[Column[Any]]:
+    """Return a figure's column, then the baseline's figure and the difference."""
 
     def before(entry: Entry[Phase]) -> object:
         return getattr(baseline_phase(entry), field, None)
@@ -132,7 +138,7 @@ def _compared(field: str, title: str, unit: Unit, priority: int, was_priority: i
     delta_priority = min(DETAIL, priority + 1)
     return [
         column,
-        *comparison_columns(column, before, short, baseline_priority=was_priority, delta_priority=delta_priority),
+        *comparison_columns(column, before, short, baseline_priority=baseline_priority, delta_priority=delta_priority),
     ]
 
 
@@ -145,21 +151,21 @@ PHASES: View[Entry[Phase]] = View(
         record_column("id", "ID", TEXT, 4),
         record_column("name", "NAME", TEXT, 1),
         record_column("started", "STARTED", TIME, 4),
-        *_compared("duration_s", "DURATION", DURATION, 1, 2),
+        *_with_comparison("duration_s", "DURATION", DURATION, 1, baseline_priority=2),
         change_column("delta_duration_percent", _duration_change_percent),
-        *_compared("cpu_percent", "CPU", PERCENT, 2, 6),
-        *_compared("rss_bytes", "PEAK RSS", SIZE, 2, 6),
-        *_compared("memory_percent", "MEM", PERCENT, 5),
-        *_compared("threads", "THREADS", NUMBER, 5),
-        *_compared("power_w", "WATTS", NUMBER, 6),
-        *_compared("disk_bytes_per_s", "DISK", RATE, 3),
-        *_compared("download_bytes_per_s", "DOWN", RATE, 6),
-        *_compared("upload_bytes_per_s", "UP", RATE, 6),
+        *_with_comparison("cpu_percent", "CPU", PERCENT, 2, baseline_priority=6),
+        *_with_comparison("rss_bytes", "PEAK RSS", SIZE, 2, baseline_priority=6),
+        *_with_comparison("memory_percent", "MEM", PERCENT, 5),
+        *_with_comparison("threads", "THREADS", NUMBER, 5),
+        *_with_comparison("power_w", "WATTS", NUMBER, 6),
+        *_with_comparison("disk_bytes_per_s", "DISK", RATE, 3),
+        *_with_comparison("download_bytes_per_s", "DOWN", RATE, 6),
+        *_with_comparison("upload_bytes_per_s", "UP", RATE, 6),
         record_column("ref_node", "REF NODE"),
         record_column("ref_cores", "REF CORES", NUMBER),
         record_column("ref_mhz", "REF MHZ", NUMBER),
-        *_compared("metrics", "METRICS", METRICS, 7),
-        match_column(_match, priority=5),
+        *_with_comparison("metrics", "METRICS", METRICS, 7),
+        match_column(_baseline_match, priority=5),
     ],
     key=lambda entry: (entry.cluster.name, entry.record.job, entry.record.process, entry.record.id),
     rows=_rows,

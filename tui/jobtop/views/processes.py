@@ -52,6 +52,7 @@ def stopped_at(entry: Entry[Process]) -> float | None:
 
 
 def _span_s(entry: Entry[Process], start: float | None, *ends: float | None) -> float | None:
+    """Return the time from `start` to the first known end, or else to now."""
     if start is None:
         return None
     return seconds_between(start, next((end for end in ends if end is not None), entry.cluster.clock.now))

@@ -14,12 +14,15 @@ from jobtop.views.base.view import Selection, View
 
 
 class StateRow(NamedTuple):
+    """How many nodes are in one state, and the most that ever were."""
+
     state: str
     nodes: int
     peak: int | None
 
 
 def state_rows(selection: Selection) -> list[StateRow]:
+    """Return a row for each of the model's counts of nodes, summed over the selected clusters."""
     # Peaks are kept for each source and for all together. Those of any other combination are unknown.
     peaks: dict[str, int] = {}
     if len(selection.clusters) == len(selection.fleet.clusters):

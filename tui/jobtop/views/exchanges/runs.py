@@ -27,16 +27,15 @@ class SortedRun:
     __slots__ = ("_first", "_last", "group", "keys", "marks", "signed_numbers")
 
     def __init__(self, rows: Sequence[tuple[int, Any, bool]], is_reversed: bool) -> None:
-        """Take each row's number, key and mark, by ascending number. The keys are all known, or all None."""
+        """Sort rows given as number, key and mark, by ascending number. The keys are all known, or all None."""
         sign = -1 if is_reversed else 1
         self._first, self._last = rows[0][0], rows[-1][0]
         is_known = rows[0][1] is not None
         self.group = 0 if is_known else sign
         """Puts unknown keys last in either direction."""
-        numbers, keys, marks = zip(
-            *(sorted(rows[::sign], key=itemgetter(1)) if is_known else rows[::sign]), strict=True
-        )
-        self.keys: Sequence[Any] = bytes(len(keys))
+        ordered = sorted(rows[::sign], key=itemgetter(1)) if is_known else rows[::sign]
+        numbers, keys, marks = zip(*ordered, strict=True)
+        self.keys: Sequence[Any] = bytes(len(keys))  # Unknown keys are all 0.
         if is_known:
             self.keys = keys if isinstance(keys[0], str) else array("d", keys)
         self.signed_numbers = array("q", [-number for number in numbers] if is_reversed else numbers)
@@ -52,6 +51,7 @@ class SortedRun:
         return zip(repeat(self.group), self.keys[start:end][::step], self.signed_numbers[start:end][::step])
 
     def count_before(self, item: Item) -> int:
+        """Return how many of the run's items sort before this one."""
         group, key, number = item
         if group != self.group:
             return len(self.keys) if self.group < group else 0
@@ -71,6 +71,7 @@ def sorted_runs(rows: Sequence[tuple[int, Any, bool]], is_reversed: bool) -> lis
 
 
 _Span = tuple[SortedRun, int, int]
+"""A run, and the start and end of a slice of it."""
 
 
 class MergedRuns(Sequence[int]):
@@ -86,7 +87,9 @@ class MergedRuns(Sequence[int]):
         return self._size
 
     def __getitem__(self, position: Any) -> Any:
-        page, index = divmod(range(self._size)[:: self._sign][position], _PAGE_ROWS)
+        # Indexing a range handles a negative position, and raises IndexError, as a list would.
+        ascending_position = range(self._size)[:: self._sign][position]
+        page, index = divmod(ascending_position, _PAGE_ROWS)
         return abs(self._page(page)[index][2])
 
     def __iter__(self) -> Iterator[int]:
@@ -94,6 +97,7 @@ class MergedRuns(Sequence[int]):
         return (abs(number) for _, _, number in merge(*runs, reverse=self._sign < 0))
 
     def position_of(self, number: int) -> int | None:
+        """Return the position of the row with this number, if it is here."""
         item = self._find(number)
         return None if item is None else self._position(item)
 
@@ -113,7 +117,11 @@ class MergedRuns(Sequence[int]):
         return self._position(min(nearest) if is_ascending else max(nearest)) if nearest else None
 
     def _find(self, number: int) -> Item | None:
-        return next(filter(None, (run.find(self._sign * number) for run, _, _ in self._spans)), None)
+        for run, _, _ in self._spans:
+            item = run.find(self._sign * number)
+            if item is not None:
+                return item
+        return None
 
     def _position(self, item: Item) -> int:
         before = sum(run.count_before(item) for run, _, _ in self._spans)

@@ -1,1 +1,1 @@
-"""What is holding a job up, in plain sentences."""
+"""The `findings` view: what is holding a job up, in plain sentences."""

@@ -21,7 +21,6 @@ SEARCHED_ROWS = 65_536
 SAMPLED_ROWS = 4096
 """A job is judged by this many of its newest exchanges, among the exchange log's newest `SEARCHED_ROWS`."""
 _KINDS: tuple[Kind, ...] = get_args(Kind)
-"""The most urgent first."""
 
 _Samples = dict[tuple[str, str], list[ExchangeSample]]
 

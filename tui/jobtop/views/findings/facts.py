@@ -12,7 +12,7 @@ from jobtop.protocol.events import Job, Process, Scope
 
 
 class ExchangeSample(NamedTuple):
-    """Part of an exchange's row."""
+    """The fields of an exchange that the rules read."""
 
     source: str
     job: str
@@ -27,19 +27,24 @@ class ExchangeSample(NamedTuple):
 
 @dataclass
 class JobFacts:
+    """One job, with the processes and exchanges that the rules judge it by."""
+
     cluster: Cluster
     job: Job
     processes: Mapping[str, Process]
     samples: Sequence[ExchangeSample]
     """Its newest exchanges, newest first."""
     overdue: Sequence[ExchangeRow]
+    """Its open exchanges that are slow."""
 
     @property
     def is_running(self) -> bool:
+        """Whether the job runs. One whose state was never reported counts as running."""
         return self.job.state in ("running", None) and end_of(self.job) is None
 
     @cached_property
     def unfinished(self) -> list[Process]:
+        """The processes that have not ended, while the job runs."""
         return [process for process in self.processes.values() if process.run_ended is None and self.is_running]
 
     def known_until(self, *scopes: Scope) -> float:
@@ -48,15 +53,18 @@ class JobFacts:
         return min((link.since for link in links if link.state != "up"), default=self.cluster.clock.now)
 
     def is_worker(self, process_id: str) -> bool:
+        """Return whether a process does the job's work, as a driver or step does not. An unreported one counts."""
         process = self.processes.get(process_id)
         return process is None or process.role not in ("driver", "step")
 
     def node_of(self, process_id: str) -> str | None:
+        """Return where a process runs, by its own record or else by its exchanges."""
         if process := self.processes.get(process_id):
             return process.node
         return next((sample.node for sample in self.samples if sample.process == process_id), None)
 
     def label(self, process_id: str) -> str:
+        """Name a process for a sentence, such as `rank 2 on n2`."""
         process, node = self.processes.get(process_id), self.node_of(process_id)
         noun = "step" if process and process.role == "step" else "process"
         name = f"{noun} {process_id}" if process is None or process.rank is None else f"rank {process.rank}"
@@ -69,4 +77,5 @@ def and_more(count: int) -> str:
 
 
 def known(values: Iterable[float | None]) -> list[float]:
+    """Return the values that are not None."""
     return [value for value in values if value is not None]

@@ -1,4 +1,4 @@
-"""The `findings` view."""
+"""A row of the `findings` view."""
 
 from typing import Literal
 
@@ -17,10 +17,14 @@ Kind = Literal[
     "gc",
     "idle_cpus",
 ]
+"""The most urgent first."""
 
 
 class Finding(Struct, frozen=True):
-    """It leads to its `exchange`, else its `process`, else its `node`. With none it is about the whole job."""
+    """One thing that is holding a job up, as a sentence with the figures behind it.
+
+    It leads to its `exchange`, else its `process`, else its `node`. With none it is about the whole job.
+    """
 
     kind: Kind
     text: str

@@ -34,6 +34,7 @@ _LONGEST_REASON = 200
 
 
 def node_down(facts: JobFacts) -> Finding | None:
+    """Find a down or lost node of a job that runs, or failed recently."""
     job, cluster = facts.job, facts.cluster
     if job.state == "failed":
         if cluster.clock.now - (end_of(job) or 0) > RECENT_FAILURE_S:
@@ -47,14 +48,15 @@ def node_down(facts: JobFacts) -> Finding | None:
         return None
     node = min(nodes, key=lambda node: node.id)
     why = node.reason or node.detail
-    text = f"{node.id} is {node.state}{f': {why}' if why else ''}{and_more(len(nodes))}"
+    text = f"{node.id} is {node.state}" + (f": {why}" if why else "") + and_more(len(nodes))
     return Finding("node_down", text, {"count": len(nodes), "nodes": len(names)}, node=node.id)
 
 
 def memory_limit(facts: JobFacts) -> Finding | None:
+    """Find that a job's memory use is near its limit."""
     if not (limit := facts.job.memory_limit_bytes):
         return None
-    used = sum(known(process.rss_bytes for process in _accounted(facts) if _holds_its_memory(process)))
+    used = sum(known(process.rss_bytes for process in _counted_processes(facts) if _holds_its_memory(process)))
     if used < NEAR_LIMIT * limit:
         return None
     text = f"near its memory limit: {format_size(used)} of {format_size(limit)} in use ({used / limit:.0%})"
@@ -67,6 +69,7 @@ def _holds_its_memory(process: Process) -> bool:
 
 
 def time_limit(facts: JobFacts) -> Finding | None:
+    """Find that a running job is near or past its time limit."""
     started, limit_s = facts.job.started, facts.job.time_limit_s
     if not facts.is_running or started is None or not limit_s:
         return None
@@ -81,41 +84,57 @@ def time_limit(facts: JobFacts) -> Finding | None:
 
 
 def stale(facts: JobFacts) -> Finding | None:
+    """Find unfinished processes that have stopped reporting."""
     # A step reports nothing itself. It is stale when the scheduler could not be asked, or could not say.
     silent = [process for process in facts.unfinished if process.stale and process.role != "step"]
     if not silent:
         return None
     first = silent[0]
     text = f"{facts.label(first.id)} has stopped reporting{and_more(len(silent))}"
-    return Finding("stale", text, {"count": len(silent), "processes": len(facts.unfinished)}, first.id, first.node)
+    return Finding(
+        "stale", text, {"count": len(silent), "processes": len(facts.unfinished)}, process=first.id, node=first.node
+    )
 
 
 def stuck(facts: JobFacts) -> Finding | None:
-    # The job's own run waits for nothing, and `time_limit` speaks of it.
+    """Find the job's exchanges that have been open for too long."""
+    # The job's own run waits for nothing, and `time_limit` covers it.
     overdue = [row for row in facts.overdue if not is_own_run(facts.job, row.id, row.name)]
     return stuck_among(facts.cluster, overdue, facts.label) if end_of(facts.job) is None else None
 
 
 def stuck_among(cluster: Cluster, overdue: Sequence[ExchangeRow], label: Callable[[str], str]) -> Finding | None:
+    """Return the finding for the oldest of some overdue exchanges, if any counts. `label` names a process."""
     # Where a source says that a long life is no fault, it is none, whatever `--slow` says.
     overdue = [row for row in overdue if (row.slow_after_s or 0) < NEVER_SLOW_S]
-    # In an outage open exchanges age, but their ends cannot be heard.
+    # In an outage open exchanges age, but their ends cannot be received.
     if not overdue or all(link.state != "up" for link in cluster.links.values()):
         return None
     row = min(overdue, key=lambda row: row.started)
     age_s = seconds_between(row.started, cluster.clock.now)
-    where = f" of {label(row.process)}" if row.process else f" on {row.node}" if row.node else ""
-    why = f": {said[:_LONGEST_REASON]}" if (said := row.warning or row.details) else ""
+    where = ""
+    if row.process:
+        where = f" of {label(row.process)}"
+    elif row.node:
+        where = f" on {row.node}"
+    reason = row.warning or row.details
+    why = f": {reason[:_LONGEST_REASON]}" if reason else ""
     text = f"{row.name or 'an exchange'}{where} has been open for {format_age(age_s)}{why}{and_more(len(overdue))}"
-    return Finding("stuck", text, {"open_s": age_s, "count": len(overdue)}, row.process, row.node, row.name)
+    return Finding(
+        "stuck", text, {"open_s": age_s, "count": len(overdue)}, process=row.process, node=row.node, exchange=row.name
+    )
 
 
 def no_progress(facts: JobFacts) -> Finding | None:
+    """Find that a running job has finished no work item for much longer than usual."""
     job, processes = facts.job, facts.processes.values()
     if not facts.is_running or job.kind in ("service", "reservation"):
         return None
     last = max(known([job.seen_progress, *(process.seen_progress for process in processes)]), default=None)
-    if last is None or (still_s := seconds_between(last, facts.known_until("jobs", "processes"))) < STALLED_AFTER_S:
+    if last is None:
+        return None
+    still_s = seconds_between(last, facts.known_until("jobs", "processes"))
+    if still_s < STALLED_AFTER_S:
         return None
     done = work_count("work_done", Entry(facts.cluster, job))
     if not done or (job.work_total is not None and done + (job.work_error or 0) >= job.work_total):
@@ -136,10 +155,12 @@ def no_progress(facts: JobFacts) -> Finding | None:
 
 
 def slow_node(facts: JobFacts) -> Finding | None:
+    """Find a node that has far more than its share of the job's slow exchanges."""
     slow = Counter(sample.node for sample in facts.samples if sample.slow and sample.node)
     if not slow:
         return None
-    [(node, own_slow)], all_slow = slow.most_common(1), slow.total()
+    [(node, own_slow)] = slow.most_common(1)
+    all_slow = slow.total()
     every = Counter(sample.node for sample in facts.samples if sample.node)
     own, others = every[node], every.total() - every[node]
     if own_slow < MIN_SLOW_EXCHANGES or 2 * own_slow <= all_slow or others < MIN_SLOW_EXCHANGES:
@@ -152,50 +173,56 @@ def slow_node(facts: JobFacts) -> Finding | None:
     return Finding("slow_node", text, {**evidence}, node=node)
 
 
+def _is_swapping(process: Process) -> bool:
+    swap = process.swap_bytes or 0
+    is_much = swap >= MIN_SWAP_BYTES and swap >= MIN_SWAP_SHARE * (swap + (process.rss_bytes or 0))
+    return is_much and process.page_ins != 0 and not process.stale
+
+
 def swapping(facts: JobFacts) -> Finding | None:
+    """Find processes that have much of their memory in swap."""
     found = [
-        (swap, process)
+        (process.swap_bytes or 0, process)
         for process in facts.unfinished
-        if (swap := process.swap_bytes or 0) >= MIN_SWAP_BYTES
-        and swap >= MIN_SWAP_SHARE * (swap + (process.rss_bytes or 0))
-        and process.page_ins != 0
-        and not process.stale
+        if process.swap_bytes and _is_swapping(process)
     ]
     if not found:
         return None
     swap, worst = max(found, key=lambda pair: pair[0])
     text = f"{facts.label(worst.id)} is swapping: {format_size(swap)} in swap{and_more(len(found))}"
-    return Finding("swapping", text, {"swap_bytes": swap, "count": len(found)}, worst.id, worst.node)
+    return Finding("swapping", text, {"swap_bytes": swap, "count": len(found)}, process=worst.id, node=worst.node)
 
 
-def _is_clearly_little(gc_s: float, process: Process, until: float) -> bool:
+def _is_gc_clearly_low(gc_s: float, process: Process, until: float) -> bool:
     """Rule most processes out by their run time alone, which is much quicker than the share itself."""
     started, ended = process.run_started, process.run_ended
     return started is not None and 100 * gc_s < MIN_GC_PERCENT * ((until if ended is None else ended) - started) - 1
 
 
 def gc(facts: JobFacts) -> Finding | None:
+    """Find processes that spend much of their time collecting garbage."""
     until = end_of(facts.job) or facts.cluster.clock.now
-    found = [
-        (percent, gc_s, process)
-        for process in facts.processes.values()
-        if (gc_s := process.gc_s or 0) >= MIN_GC_S
-        and not _is_clearly_little(gc_s, process, until)
-        and (percent := _gc_percent(Entry(facts.cluster, process)) or 0) >= MIN_GC_PERCENT
-    ]
+    found = []
+    for process in facts.processes.values():
+        gc_s = process.gc_s or 0
+        if gc_s >= MIN_GC_S and not _is_gc_clearly_low(gc_s, process, until):
+            percent = _gc_percent(Entry(facts.cluster, process)) or 0
+            if percent >= MIN_GC_PERCENT:
+                found.append((percent, gc_s, process))
     if not found:
         return None
     percent, gc_s, worst = max(found, key=lambda each: each[0])
     text = f"GC takes {percent:.0f}% of the time of {facts.label(worst.id)}: {format_duration(gc_s)}"
     evidence = {"gc_percent": percent, "gc_s": gc_s, "count": len(found)}
-    return Finding("gc", text + and_more(len(found)), evidence, worst.id, worst.node)
+    return Finding("gc", text + and_more(len(found)), evidence, process=worst.id, node=worst.node)
 
 
 def idle_cpus(facts: JobFacts) -> Finding | None:
+    """Find that a job uses few of the CPUs that it holds."""
     job = facts.job
     if job.kind in ("service", "reservation") or job.started is None or (cpus := job.cpus or 0) < 2:
         return None
-    processes = _accounted(facts)
+    processes = _counted_processes(facts)
     percents = known(process.cpu_percent for process in processes if not process.stale)
     if not processes or len(percents) < len(processes) or facts.known_until("processes") - job.started < IDLE_AFTER_S:
         return None
@@ -208,7 +235,7 @@ def idle_cpus(facts: JobFacts) -> Finding | None:
     return Finding("idle_cpus", text, {"cores": cores, "cpus": cpus})
 
 
-def _accounted(facts: JobFacts) -> list[Process]:
+def _counted_processes(facts: JobFacts) -> list[Process]:
     """Return the processes whose use adds up to the job's. A step's figures already hold those of its processes."""
     return [process for process in facts.unfinished if process.role == "step"] or facts.unfinished
 

@@ -31,12 +31,15 @@ class Timing(NamedTuple):
     mean_s: float
     repeats: float
     longest_s: float | None = None
-    among_s: float = 0
-    """The stretch of time that this was measured in."""
+    period_s: float = 0
+    """The length of time that this was measured in."""
     is_final: bool = True
+    """False while the worker is still at it for the first time, so that `mean_s` may grow."""
 
 
 class Outlier(NamedTuple):
+    """A worker whose timing of one activity is far above the median of its peers."""
+
     process: str
     timing: Timing
     median_s: float
@@ -49,9 +52,13 @@ class Outlier(NamedTuple):
 
 
 def stragglers(facts: JobFacts) -> Steps[list[Finding]]:
-    """Name each once, by the most direct evidence: its work items, else a phase, else an exchange."""
+    """Find a job's stragglers. Each is named once, by the most direct evidence: work items, phases or exchanges."""
     found: dict[str, Outlier] = {}
-    for gather, min_repeats in ((_items, MIN_REPEATS), (_phases, 1), (_exchanges, MIN_REPEATS)):
+    for gather, min_repeats in (
+        (_timings_by_item, MIN_REPEATS),
+        (_timings_by_phase, 1),
+        (_timings_by_exchange, MIN_REPEATS),
+    ):
         outliers: list[Outlier] = []
         for activity, timings in (yield from gather(facts)).items():
             # Where one of a pair is slow, the other is later seen waiting for it.
@@ -61,28 +68,35 @@ def stragglers(facts: JobFacts) -> Steps[list[Finding]]:
         for outlier in sorted(outliers, key=lambda outlier: (-outlier.lost_s, outlier.process)):
             found.setdefault(outlier.process, outlier)
     named = list(found.values())[:MOST_NAMED]
-    return [_finding(facts, each, len(found) - len(named) + 1 if each is named[-1] else 1) for each in named]
+    # The last one that is named also counts those that are not.
+    last_count = len(found) - len(named) + 1
+    return [_finding(facts, each, last_count if each is named[-1] else 1) for each in named]
 
 
 def _outliers(activity: str, timings: Mapping[str, Timing], min_repeats: int) -> Iterator[Outlier]:
     means = sorted(timing.mean_s for timing in timings.values() if timing.is_final)
-    if len(timings) < 2 or 2 * len(means) < len(timings) or not (median_s := median_low(means)):
+    if len(timings) < 2 or 2 * len(means) < len(timings):
         return
-    limit_s = max(MIN_RATIO * median_s, median_s + MIN_DEVIATIONS * median_low([abs(s - median_s) for s in means]))
+    median_s = median_low(means)
+    if not median_s:
+        return
+    deviation_s = median_low([abs(mean_s - median_s) for mean_s in means])
+    limit_s = max(MIN_RATIO * median_s, median_s + MIN_DEVIATIONS * deviation_s)
     for process, timing in timings.items():
         if timing.mean_s >= limit_s and timing.repeats >= min_repeats and not _is_one_long_turn(timing, median_s):
             outlier = Outlier(process, timing, median_s, len(timings), activity)
-            if outlier.lost_s >= max(MIN_LOST_S, MIN_LOST_SHARE * timing.among_s):
+            if outlier.lost_s >= max(MIN_LOST_S, MIN_LOST_SHARE * timing.period_s):
                 yield outlier
 
 
 def _is_one_long_turn(timing: Timing, median_s: float) -> bool:
+    """Return whether a worker's mean is high only because of its longest time."""
     if timing.longest_s is None or timing.repeats < MIN_REPEATS:
         return False
     return (timing.mean_s * timing.repeats - timing.longest_s) / (timing.repeats - 1) < MIN_RATIO * median_s
 
 
-def _items(facts: JobFacts) -> Steps[dict[str, dict[str, Timing]]]:
+def _timings_by_item(facts: JobFacts) -> Steps[dict[str, dict[str, Timing]]]:
     timings = {}
     for processes in in_slices(facts.processes.values()):
         for each in processes:
@@ -93,7 +107,7 @@ def _items(facts: JobFacts) -> Steps[dict[str, dict[str, Timing]]]:
     return {"per item": timings}
 
 
-def _phases(facts: JobFacts) -> Steps[dict[str, dict[str, Timing]]]:
+def _timings_by_phase(facts: JobFacts) -> Steps[dict[str, dict[str, Timing]]]:
     by_process: dict[str, list[Phase]] = defaultdict(list)
     for phases in in_slices(list(facts.cluster.jobs.phases.of(facts.job.id))):
         for phase in phases:
@@ -129,17 +143,17 @@ def _phase_timings(facts: JobFacts, process_id: str, phases: list[Phase], now: f
         yield name, Timing(sum(durations) / len(durations), len(durations), max(durations), total_s, bool(over))
 
 
-def _exchanges(facts: JobFacts) -> Steps[dict[str, dict[str, Timing]]]:
+def _timings_by_exchange(facts: JobFacts) -> Steps[dict[str, dict[str, Timing]]]:
     durations: dict[tuple[str, str], list[float]] = defaultdict(list)
     for sample in facts.samples:
         if sample.status == "ok" and sample.name and sample.process and sample.elapsed_s is not None:
             durations[sample.name, sample.process].append(sample.elapsed_s)
     yield
     timings: dict[str, dict[str, Timing]] = defaultdict(dict)
-    among_s = facts.samples[0].started - facts.samples[-1].started if durations else 0
+    period_s = facts.samples[0].started - facts.samples[-1].started if durations else 0
     for (name, process), each in durations.items():
         if facts.is_worker(process):
-            timings[f"per {name}"][process] = Timing(sum(each) / len(each), len(each), max(each), among_s)
+            timings[f"per {name}"][process] = Timing(sum(each) / len(each), len(each), max(each), period_s)
     return timings
 
 
@@ -151,6 +165,6 @@ def _finding(facts: JobFacts, outlier: Outlier, count: int) -> Finding:
         f"{facts.label(outlier.process)} takes {ratio:,.1f}x the job's median {outlier.activity}: "
         f"{format_duration(mean_s)} against {format_duration(median_s)}{and_more(count)}",
         {"ratio": ratio, "mean_s": mean_s, "median_s": median_s, "compared": outlier.peers},
-        outlier.process,
-        facts.node_of(outlier.process),
+        process=outlier.process,
+        node=facts.node_of(outlier.process),
     )

@@ -1,0 +1,38 @@
+import pytest
+
+from jobtop.text import units
+
+
+@pytest.mark.parametrize(
+    ("format", "value", "text"),
+    [
+        (units.format_duration, 0.041, "41 ms"),
+        (units.format_duration, 0.9996, "1.0 s"),
+        (units.format_duration, 59.97, "1m00s"),
+        (units.format_duration, 4360, "1h12m"),
+        (units.format_age, 273_906, "3d04h"),
+        (units.format_size, 2**31, "2.0G"),
+        (units.format_size, 1023 * 1024, "1.0M"),
+        (units.format_number, 6512, "6,512"),
+        (units.format_number, 0.0004, "0.0004"),
+        (units.format_time, -1e18, "-1e+18"),
+    ],
+)
+def test_quantities_read_well_at_their_edges(format, value, text):
+    assert format(value) == text
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("250ms", 0.25), ("10S", 10), ("5m", 300), (" 1.5 ", 1.5)])
+def test_durations(text, seconds):
+    assert units.parse_duration(text) == seconds
+
+
+@pytest.mark.parametrize("text", ["", "-1", "nan", "inf", "1e9", "5 parsecs"])
+def test_what_is_not_a_duration(text):
+    with pytest.raises(ValueError, match="expected a duration"):
+        units.parse_duration(text)
+
+
+@pytest.mark.parametrize("seconds", [90, 5400, 90_000])
+def test_a_duration_reads_back_as_the_screen_shows_it(seconds):
+    assert units.parse_duration(units.format_duration(seconds)) == seconds
