@@ -10,7 +10,7 @@ import orjson
 import pytest
 from jsonschema import Draft202012Validator
 
-from jobtop.cli.main import COMMANDS
+from jobtop.cli.registry import COMMANDS
 from tests.events import DATA, node, process, synced
 from tests.servers import eventually, installed, jobtop
 from tests.terminal import JOBTOP, Terminal

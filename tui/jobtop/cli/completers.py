@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobtop.cli.main import COMMANDS
+from jobtop.cli.registry import COMMANDS
 from jobtop.config.settings import load_config
 from jobtop.config.toml import ConfigError
 from jobtop.sources.registry import source_kinds

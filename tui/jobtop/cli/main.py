@@ -13,21 +13,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-    import click
-
-COMMANDS = ("completion", "config", "export", "record", "run", "schema", "serve", "themes")
-COMPLETION_VARIABLE = "_JOBTOP_COMPLETE"
 _INTERRUPTED = 130
 _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)
-
-
-def load_command(words: list[str]) -> "tuple[str, click.Command, list[str]]":
-    """Return its name, itself and its arguments. A click group would mistake the dashboard's sources for commands."""
-    from importlib import import_module
-
-    if words and words[0] in COMMANDS:
-        return f"jobtop {words[0]}", import_module(f"jobtop.cli.commands.{words[0]}").command, words[1:]
-    return "jobtop", import_module("jobtop.cli.commands.dashboard").command, words
 
 
 def main() -> "NoReturn":
@@ -55,17 +42,18 @@ def _invoke_run(words: list[str]) -> int:
 
 def _invoke(words: list[str], context_object: object = None) -> int:
     """Run the command that `words` name, and return the exit status."""
-    from importlib import import_module
-
     import click
 
     from jobtop.cli.output import logger, print_message
+    from jobtop.cli.registry import COMPLETION_VARIABLE, load_command
     from jobtop.config.toml import ConfigError
 
     name, command, arguments = load_command(words)
     try:
         if request := os.environ.get(COMPLETION_VARIABLE):
-            import_module("jobtop.cli.commands.completion").complete(request)
+            from jobtop.cli.commands.completion import print_completions
+
+            print_completions(request)
             raise click.exceptions.Exit
         with command.make_context(name, arguments, help_option_names=["-h", "--help"], obj=context_object) as context:
             status = command.invoke(context) or 0

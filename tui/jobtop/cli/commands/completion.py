@@ -3,7 +3,7 @@
 import click
 from click.shell_completion import ShellComplete, get_completion_class
 
-from jobtop.cli.main import COMPLETION_VARIABLE, load_command
+from jobtop.cli.registry import COMPLETION_VARIABLE, load_command
 
 _SHELLS = ("bash", "zsh", "fish")
 
@@ -27,7 +27,7 @@ def command(shell: str) -> None:
     click.echo(_completer(shell, command, "jobtop").source())
 
 
-def complete(request: str) -> None:
+def print_completions(request: str) -> None:
     shell = request.partition("_")[0]
     words, typed = _completer(shell, command, "jobtop").get_completion_args()
     name, subject, arguments = load_command(words)
