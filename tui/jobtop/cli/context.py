@@ -1,17 +1,16 @@
 """What the shared options make: sources, a model and a query."""
 
-import os
 import shutil
-import sys
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import tzinfo
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+from jobtop.cli.credentials import assign_passwords, assign_token, read_user_token
 from jobtop.cli.output import print_message
 from jobtop.config.settings import Config, SourceConfig, load_config
 from jobtop.config.toml import ConfigError
@@ -20,38 +19,27 @@ from jobtop.history.history import FleetHistory
 from jobtop.model.exchanges.log import DEFAULT_KEEP
 from jobtop.model.exchanges.slow_thresholds import SlowRules
 from jobtop.model.fleet import Baseline, Fleet
-from jobtop.net.passwords import read_password
-from jobtop.net.tokens import TokenError, load_token
 from jobtop.query.terms import Query, QueryError, add_job_term
 from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.registry import open_source, split_name
-from jobtop.text.sanitize import sanitize
 from jobtop.views.vocabulary import parse_query
 
+if TYPE_CHECKING:
+    from jobtop.ui.context import Preferences
+
 NamedSources = list[tuple[str | None, Source]]
-
-
-def read_user_token(path: Path | None, variable: str) -> str | None:
-    try:
-        return load_token(path, variable)
-    except TokenError as error:
-        raise click.UsageError(str(error)) from None
 
 
 def default_source() -> str:
     return "slurm" if shutil.which("squeue") else "local"
 
 
-def _ask_password(account: str, is_only_account: bool) -> str:
-    if sys.stdin is not None and sys.stdin.isatty():
-        from getpass import getpass
-
-        with suppress(EOFError, UnicodeError):
-            if password := getpass(f"Password for {sanitize(account)}: "):
-                return password
-    if is_only_account:
-        raise click.UsageError(f"{account} needs a password; give --password-file or JOBTOP_PASSWORD")
-    raise click.UsageError(f"{account} needs a password; with several accounts, set each password_file in the config")
+def check_source(source: Source) -> None:
+    """End the command if the source has a fault that no retry will mend."""
+    try:
+        source.check()
+    except SourceError as error:
+        raise click.ClickException(f"{source.address}: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -107,6 +95,20 @@ class CommandContext:
     def build_history(self, fleet: Fleet) -> FleetHistory:
         return FleetHistory(fleet, self.config.history_bytes if self.history_bytes is None else self.history_bytes)
 
+    def build_preferences(self, theme_name: str | None, *, is_ascii: bool) -> "Preferences":
+        """Return the dashboard's theme, keys and columns, from the screen options and the config. Imports Textual."""
+        from jobtop.ui.bindings import resolve_keys
+        from jobtop.ui.context import Preferences
+        from jobtop.ui.terminal.ascii import needs_ascii
+        from jobtop.ui.theme.loader import UnknownTheme, configured_theme, load_theme
+
+        config = self.config
+        try:
+            theme = load_theme(theme_name) if theme_name else configured_theme(config)
+        except UnknownTheme as error:
+            raise click.UsageError(str(error)) from None
+        return Preferences(theme, resolve_keys(config), config.columns, is_ascii or config.ascii or needs_ascii())
+
     def open_sources(
         self, *, reads_stdin: bool = False, prefers_own_tokens: bool = False, follows_files: bool | None = None
     ) -> NamedSources:
@@ -119,34 +121,17 @@ class CommandContext:
 
             opened = join_parts(opened)
         names = [name for name, _ in opened if name]
-        if repeated := next((name for name in names if names.count(name) > 1), None):
-            raise click.UsageError(f"two sources are named {repeated}; give each its own NAME=")
-        if sum(source.address == "stdin" for _, source in opened) > reads_stdin:
+        for name in names:
+            if names.count(name) > 1:
+                raise click.UsageError(f"two sources are named {name}; give each its own NAME=")
+        sources = [source for _, source in opened]
+        if [source.address for source in sources].count("stdin") > (1 if reads_stdin else 0):
             raise click.UsageError("only export reads standard input, and only once; save the events to a file")
-        has_one_host = len({source.endpoint for _, source in opened if source.endpoint}) == 1
-        for _, source in opened:
-            if source.endpoint and self.token and not (prefers_own_tokens and source.options.token_file):
-                token = self.token if has_one_host else None
-                source.options = replace(source.options, token=token, is_token_withheld=not has_one_host)
-        self._assign_passwords([source for _, source in opened if source.account])
+        remote = [source for source in sources if source.endpoint]
+        if remote and self.token:
+            assign_token(remote, self.token, prefers_own_tokens=prefers_own_tokens)
+        assign_passwords([source for source in sources if source.account], self.password_file)
         return opened
-
-    def _assign_passwords(self, sources: Sequence[Source]) -> None:
-        """A password from a flag or a variable names no account, so with several it goes to none."""
-        text = None if self.password_file else os.environ.get("JOBTOP_PASSWORD")
-        path = self.password_file or (None if text else os.environ.get("JOBTOP_PASSWORD_FILE"))
-        has_one_account = len({source.account for source in sources}) == 1
-        typed: dict[str, str] = {}
-        for source in sources:
-            if has_one_account and (text or path):
-                source.options = replace(source.options, password=text, password_file=Path(path) if path else None)
-            elif source.options.password_file is None:
-                typed[source.account] = typed.get(source.account) or _ask_password(source.account, has_one_account)
-                source.options = replace(source.options, password=typed[source.account])
-            try:
-                read_password(source.options)
-            except SourceError as error:
-                raise click.UsageError(str(error)) from None
 
     def _open(self, argument: str, follows_files: bool) -> tuple[str | None, Source]:
         name, address = split_name(argument)

@@ -8,7 +8,8 @@ import click
 
 from jobtop.cli.completers import complete_source, complete_theme
 from jobtop.config.settings import MAX_KEEP, parse_interval, parse_timezone
-from jobtop.text.units import parse_duration
+from jobtop.history.timespec import parse_time_spec
+from jobtop.text.units import parse_duration, parse_size
 
 F = TypeVar("F", bound=Callable[..., Any])
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -33,6 +34,7 @@ class ParsedType(click.ParamType[Any]):
 
 
 DURATION = ParsedType("duration", parse_duration)
+SIZE = ParsedType("size", lambda text: int(parse_size(text)))
 
 
 def env_option(flag: str, *names: str, **details: Any) -> Callable[[F], F]:
@@ -58,6 +60,12 @@ log_file_option = env_option(
     expose_value=False,
     is_eager=True,
     help="Add diagnostics to this.",
+)
+at_option = click.option(
+    "--at", type=ParsedType("time", parse_time_spec), help="As it was then: 14:05, -10m, ISO 8601 or epoch seconds."
+)
+history_option = env_option(
+    "--history", "history_bytes", type=SIZE, help="Memory for going back in time. [default: 26M, or 400M for files]"
 )
 
 

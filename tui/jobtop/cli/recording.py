@@ -9,26 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jobtop.cli.options import NEW_FILE, F, ParsedType, env_option
-from jobtop.errors import SourceError
-from jobtop.history.timespec import parse_time_spec
+from jobtop.cli.context import check_source
+from jobtop.cli.options import NEW_FILE, SIZE, F
 from jobtop.session import Session
-from jobtop.text.units import parse_size
 
 if TYPE_CHECKING:
     from jobtop.recording.recorder import Recorder
 
-SIZE = ParsedType("size", lambda text: int(parse_size(text)))
 _PARTS_IN_TOTAL = 10
 _SMALLEST_BYTES = 1024
-
-
-at_option = click.option(
-    "--at", type=ParsedType("time", parse_time_spec), help="As it was then: 14:05, -10m, ISO 8601 or epoch seconds."
-)
-history_option = env_option(
-    "--history", "history_bytes", type=SIZE, help="Memory for going back in time. [default: 26M, or 400M for files]"
-)
 
 
 def recording_options(*flags: str, is_required: bool = False) -> Callable[[F], F]:
@@ -64,11 +53,9 @@ def _check_replaceable(earlier: list[Path], session: Session) -> None:
     """Keep an earlier recording if the new one is read from it, or from a file that is not there."""
     for path in earlier:
         refuse_to_overwrite_source(path, session)
-    for source in [feed.source for feed in session.readers if earlier and not feed.source.is_live]:
-        try:
-            source.check()
-        except SourceError as error:
-            raise click.ClickException(f"{source.address}: {error}") from None
+    for reader in session.readers:
+        if earlier and not reader.source.is_live:
+            check_source(reader.source)
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,9 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from jobtop.cli.commands.themes import resolve_theme
 from jobtop.cli.context import CommandContext, default_source
-from jobtop.cli.options import screen_options, source_options
+from jobtop.cli.options import history_option, screen_options, source_options
 from jobtop.cli.output import print_message
-from jobtop.cli.recording import history_option
 from jobtop.config.settings import Config
 from jobtop.config.toml import ConfigError
 from jobtop.errors import BadAddress
@@ -26,7 +24,6 @@ from jobtop.sources.registry import open_source, source_kinds, split_name
 from jobtop.text.sanitize import sanitize
 from jobtop.text.suggestions import suggest
 from jobtop.text.units import format_size
-from jobtop.ui.bindings import resolve_keys
 from jobtop.ui.theme.loader import default_theme_name
 
 SettingRow = tuple[str, str, str]
@@ -49,8 +46,7 @@ def command(context: click.Context, /, theme_name: str | None, is_ascii: bool, *
     JOBTOP_SLOW=2s jobtop config --keep 1000
     """
     shared = CommandContext(**options)
-    resolve_keys(shared.config)
-    resolve_theme(theme_name, shared.config)
+    shared.build_preferences(theme_name, is_ascii=is_ascii)  # To check the theme and the keys.
     rows = [("SETTING", "VALUE", "FROM"), *_setting_rows(context, shared), *_table_rows(shared.config)]
     names, values, origins = zip(*([sanitize(cell) for cell in row] for row in rows), strict=True)
     for name, value, origin in zip(names, values, origins, strict=True):

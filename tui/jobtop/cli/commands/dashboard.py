@@ -7,14 +7,12 @@ from typing import Any
 
 import click
 
-from jobtop.cli.context import CommandContext
-from jobtop.cli.options import screen_options, source_options, view_options
+from jobtop.cli.context import CommandContext, check_source
+from jobtop.cli.options import at_option, history_option, screen_options, source_options, view_options
 from jobtop.cli.output import print_message
-from jobtop.cli.recording import RecordingOptions, at_option, history_option, recording_options
-from jobtop.errors import SourceError
+from jobtop.cli.recording import RecordingOptions, recording_options
 from jobtop.history.timespec import TimeSpec
 from jobtop.session import Session
-from jobtop.sources.base import Source
 
 
 @click.command()
@@ -64,26 +62,19 @@ def command(
       jobtop completion          print a script for the shell's Tab key
     """
     request, shared = RecordingOptions.pop_from(options), CommandContext(**options)
-    query, config, sources = shared.build_query(filter_text), shared.config, shared.open_sources()
-
-    from jobtop.cli.commands.themes import resolve_theme
-    from jobtop.ui.bindings import resolve_keys
-
-    theme, keys = resolve_theme(theme_name, config), resolve_keys(config)
+    query, sources = shared.build_query(filter_text), shared.open_sources()
+    preferences = shared.build_preferences(theme_name, is_ascii=is_ascii)
     # A check may wait for another program, such as a login, and the screen's code loads meanwhile.
     with ThreadPoolExecutor(1) as checker:
-        checks = checker.map(_check_source, [source for _, source in sources])
+        checks = checker.map(check_source, [source for _, source in sources])
 
         from jobtop.ui.app import JobtopApp
-        from jobtop.ui.context import Preferences
-        from jobtop.ui.terminal.ascii import needs_ascii
         from jobtop.ui.terminal.lifecycle import run_in_terminal
 
         list(checks)
     if not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
         raise click.UsageError("the dashboard needs a terminal (ssh -t); without one, use jobtop export --view jobs")
 
-    preferences = Preferences(theme, keys, config.columns, is_ascii or config.ascii or needs_ascii())
     session = Session(shared.build_fleet(), sources)
     session.watch("--job", shared.jobs)
     recorder = request.create_recorder(session)
@@ -91,10 +82,3 @@ def command(
     if recorder and recorder.failure:
         print_message(recorder.failure)
     return status
-
-
-def _check_source(source: Source) -> None:
-    try:
-        source.check()
-    except SourceError as error:
-        raise click.ClickException(f"{source.address}: {error}") from None

@@ -10,7 +10,8 @@ from typing import Any
 
 import click
 
-from jobtop.cli.context import CommandContext, NamedSources, read_user_token
+from jobtop.cli.context import CommandContext, NamedSources
+from jobtop.cli.credentials import read_user_token
 from jobtop.cli.options import FILE, env_option, source_options
 from jobtop.cli.output import print_message
 from jobtop.cli.recording import RecordingOptions, recording_options

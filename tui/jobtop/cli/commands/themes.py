@@ -1,22 +1,12 @@
 """`jobtop themes`."""
 
-import os
 import sys
 
 import click
-from textual.theme import Theme
 
 from jobtop.cli.output import print_message
-from jobtop.config.settings import Config, config_folder
-from jobtop.config.toml import ConfigError
-from jobtop.ui.theme.loader import UnknownTheme, default_theme_name, load_all_themes, load_theme
-
-
-def resolve_theme(given_name: str | None, config: Config) -> Theme:
-    try:
-        return load_theme(given_name or config.theme or default_theme_name(os.environ))
-    except UnknownTheme as error:
-        raise (click.UsageError(str(error)) if given_name else ConfigError(config.path, "theme", error)) from None
+from jobtop.config.settings import config_folder
+from jobtop.ui.theme.loader import load_all_themes
 
 
 @click.command()

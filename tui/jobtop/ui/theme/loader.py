@@ -1,5 +1,6 @@
 """Theme files: Textual's palette at the top level, and our roles under `[variables]`."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from textual.color import Color, ColorParseError
 from textual.theme import BUILTIN_THEMES, Theme
 
 import jobtop
-from jobtop.config.settings import config_folder
+from jobtop.config.settings import Config, config_folder
 from jobtop.config.toml import ConfigError, Section
 from jobtop.text.suggestions import suggest
 from jobtop.ui.theme.palette import ATTRIBUTES, ROLE_DEFAULTS
@@ -28,6 +29,14 @@ def default_theme_name(environ: Mapping[str, str]) -> str:
     # Rounding the dark theme to 16 colours turns yellow into red.
     has_few_colours = environ.get("TERM") in _SIXTEEN_COLOUR_TERMINALS and not environ.get("COLORTERM")
     return "ansi" if has_few_colours else "dark"
+
+
+def configured_theme(config: Config) -> Theme:
+    """Load the theme that the config names, or else the default for this terminal."""
+    try:
+        return load_theme(config.theme or default_theme_name(os.environ))
+    except UnknownTheme as error:
+        raise ConfigError(config.path, "theme", error) from None
 
 
 def load_theme(name: str) -> Theme:
