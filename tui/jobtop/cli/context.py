@@ -14,7 +14,7 @@ from jobtop.cli.credentials import assign_passwords, assign_token, read_user_tok
 from jobtop.cli.output import print_message
 from jobtop.config.settings import Config, SourceConfig, load_config
 from jobtop.config.toml import ConfigError
-from jobtop.errors import BadAddress, SourceError
+from jobtop.errors import BadAddress, BadSetting, SourceError
 from jobtop.history.history import FleetHistory
 from jobtop.model.exchanges.log import DEFAULT_KEEP
 from jobtop.model.exchanges.slow_thresholds import SlowRules
@@ -115,7 +115,7 @@ class CommandContext:
         """By default, a command that reads standard input to its end does the same with files."""
         follows_files = not reads_stdin if follows_files is None else follows_files
         arguments = self.sources or self.config.default_sources or [default_source()]
-        opened = [self._open(argument, follows_files) for argument in arguments]
+        opened = [self._open(argument, follows_files=follows_files) for argument in arguments]
         if len(opened) > 1:
             from jobtop.sources.files.rotated import join_parts
 
@@ -133,27 +133,29 @@ class CommandContext:
         assign_passwords([source for source in sources if source.account], self.password_file)
         return opened
 
-    def _open(self, argument: str, follows_files: bool) -> tuple[str | None, Source]:
+    def _open(self, argument: str, *, follows_files: bool) -> tuple[str | None, Source]:
+        """Open `[NAME=]SOURCE`, where SOURCE is an address or a name from the config."""
+        config = self.config
         name, address = split_name(argument)
-        named = self.config.sources.get(address)
-        if named is not None:
+        is_configured_name = address in config.sources
+        if is_configured_name:
             name = name or address
-        else:
-            same_address = (each for each in self.config.sources.values() if each.address == address)
-            named = next(same_address, SourceConfig(address))
+        entry_name = address if is_configured_name else config.name_of_address(address)
+        entry = config.sources[entry_name] if entry_name else SourceConfig(address)
         options = SourceOptions(
-            self.interval_s or named.interval_s or self.config.interval_s,
-            token_file=named.token_file,
-            ca_file=self.ca_file or named.ca_file or self.config.ca_file,
-            password_file=named.password_file,
-            timezone=self.timezone or named.timezone or self.config.timezone,
+            interval_s=self.interval_s or entry.interval_s or config.interval_s,
+            token_file=entry.token_file,
+            ca_file=self.ca_file or entry.ca_file or config.ca_file,
+            password_file=entry.password_file,
+            timezone=self.timezone or entry.timezone or config.timezone,
             follows_files=follows_files,
+            settings=entry.settings,
         )
         try:
-            return name, open_source(named.address, options)
+            return name, open_source(entry.address, options)
         except (BadAddress, UnicodeEncodeError) as error:
-            if address in self.config.sources:
-                raise ConfigError(self.config.path, f"sources.{address}.address", error) from None
+            if entry_name and (is_configured_name or isinstance(error, BadSetting)):
+                raise config.source_error(entry_name, error) from None
             if not self.sources:
-                raise ConfigError(self.config.path, "default_sources", error) from None
+                raise ConfigError(config.path, "default_sources", error) from None
             raise click.UsageError(str(error)) from None

@@ -14,13 +14,15 @@ from msgspec import Meta
 from platformdirs import user_config_path
 
 from jobtop.config.keymap import ACTIONS
-from jobtop.config.toml import Section
+from jobtop.config.toml import ConfigError, Section
+from jobtop.errors import BadSetting
 from jobtop.sources.registry import SOURCE_NAME
 from jobtop.text.units import parse_duration, parse_size
 from jobtop.views.catalog import FILTERED_VIEWS, VIEWS
 
 MAX_KEEP = 100_000_000
 MIN_INTERVAL_S = 0.1
+_SOURCE_KEYS = ("address", "token_file", "password_file", "ca_file", "interval", "timezone", "settings")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class SourceConfig:
     interval_s: float | None = None
     password_file: Path | None = None
     timezone: tzinfo | None = None
+    settings: Mapping[str, object] = field(default_factory=dict, repr=False)
+    """The source's own options. Only the source can check them, and any of them may be a secret."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,15 @@ class Config:
     slow_rules: Mapping[str, float] = field(default_factory=dict)
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def name_of_address(self, address: str) -> str | None:
+        """Return the first source with this address. Its options also apply when the address is given directly."""
+        return next((name for name, source in self.sources.items() if source.address == address), None)
+
+    def source_error(self, name: str, error: Exception) -> ConfigError:
+        """Return the error for a `[sources.NAME]` that could not be opened, at the key that is to blame."""
+        key = f"settings.{error.name}" if isinstance(error, BadSetting) else "address"
+        return ConfigError(self.path, f"sources.{name}.{key}", error)
 
 
 def config_folder() -> Path:
@@ -127,9 +140,7 @@ def _parse_source(sources: Section, name: str) -> SourceConfig:
         raise sources.error(name, "a name is a letter, then letters, digits, _ or -")
     if isinstance(sources.values[name], str):
         return SourceConfig(sources.values[name])
-    section = sources.table(name).restrict_keys(
-        ("address", "token_file", "password_file", "ca_file", "interval", "timezone")
-    )
+    section = sources.table(name).restrict_keys(_SOURCE_KEYS)
     address = section.get("address", str, str)
     if not address:
         raise section.error("address", "is required")
@@ -142,4 +153,5 @@ def _parse_source(sources: Section, name: str) -> SourceConfig:
         interval_s=section.get("interval", str | float, parse_interval),
         password_file=section.get("password_file", str, beside_config),
         timezone=section.get("timezone", str, parse_timezone),
+        settings=section.table("settings").values,
     )

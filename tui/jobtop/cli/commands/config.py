@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import click
@@ -12,9 +11,9 @@ from click.core import ParameterSource
 from jobtop.cli.context import CommandContext, default_source
 from jobtop.cli.options import history_option, screen_options, source_options
 from jobtop.cli.output import print_message
-from jobtop.config.settings import Config
+from jobtop.config.settings import Config, SourceConfig
 from jobtop.config.toml import ConfigError
-from jobtop.errors import BadAddress
+from jobtop.errors import BadAddress, BadSetting
 from jobtop.history.history import FILE_BUDGET_BYTES, LIVE_BUDGET_BYTES
 from jobtop.model.exchanges.log import DEFAULT_KEEP
 from jobtop.model.exchanges.slow_thresholds import DEFAULT_SLOW_S
@@ -51,31 +50,44 @@ def command(context: click.Context, /, theme_name: str | None, is_ascii: bool, *
     names, values, origins = zip(*([sanitize(cell) for cell in row] for row in rows), strict=True)
     for name, value, origin in zip(names, values, origins, strict=True):
         click.echo(f"{name:{max(map(len, names))}}  {value:{max(map(len, values))}}  {origin}")
+    return _check_sources(shared.config)
+
+
+def _check_sources(config: Config) -> int:
+    """Print what is wrong with each source in the config, and return the exit status."""
     status = 0
-    for key, address, known in _addresses(shared.config):
+    for key, entry_name, address in _addresses(config):
+        entry = config.sources[entry_name] if entry_name else SourceConfig(address)
+        known = source_kinds().names | (set(config.sources) if key == "default_sources" else set())
         try:
-            if _is_missing_file(address, known):
+            if _is_missing_file(entry, known):
                 # It may come later, or be on another machine that shares this config.
-                print_message(ConfigError(shared.config.path, key, f"there is no file {address} at present"))
+                print_message(ConfigError(config.path, key, f"there is no file {address} at present"))
         except (BadAddress, UnicodeEncodeError) as error:
-            print_message(ConfigError(shared.config.path, key, error))
+            print_message(
+                config.source_error(entry_name, error) if entry_name else ConfigError(config.path, key, error)
+            )
             status = 2
     return status
 
 
-def _addresses(config: Config) -> Iterator[tuple[str, str, set[str]]]:
-    """Yield each address in the config, after its key, and with the words that could stand in its place."""
-    kinds = source_kinds().names
+def _addresses(config: Config) -> Iterator[tuple[str, str | None, str]]:
+    """Yield each address in the config, after its key and, if it has one, its name under `[sources]`."""
     for name, source in config.sources.items():
-        yield f"sources.{name}.address", source.address, kinds
+        yield f"sources.{name}.address", name, source.address
     for argument in config.default_sources:
-        if (address := split_name(argument)[1]) not in config.sources:
-            yield "default_sources", address, {*config.sources, *kinds}
+        address = split_name(argument)[1]
+        if address not in config.sources:
+            yield "default_sources", None, address
 
 
-def _is_missing_file(address: str, known: set[str]) -> bool:
-    """Raise BadAddress if it is neither a source nor like a path. Making a source connects to nothing."""
-    source = open_source(address, SourceOptions())
+def _is_missing_file(entry: SourceConfig, known: set[str]) -> bool:
+    """Whether the address is a path with no file. Raise BadAddress if it is neither a source nor like a path.
+
+    Opening a source connects to nothing. `known` are the words to suggest.
+    """
+    address = entry.address
+    source = open_source(address, SourceOptions(settings=entry.settings))
     if not isinstance(source, FileSource) or address == STANDARD_INPUT or os.path.exists(address):  # noqa: PTH110
         return False
     word = address.partition(":")[0]
@@ -126,30 +138,39 @@ def _setting_rows(context: click.Context, shared: CommandContext) -> Iterator[Se
 def _table_rows(config: Config) -> Iterator[SettingRow]:
     origin = config.path.name
     for name, source in config.sources.items():
-        for key, value in asdict(source).items():
+        for key, value in _source_values(source).items():
             if value is not None:
-                text = (
-                    _without_secrets(value)
-                    if key == "address"
-                    else _format_seconds(value)
-                    if key == "interval_s"
-                    else value
-                )
-                yield f"sources.{name}.{key.removesuffix('_s')}", str(text), origin
+                yield f"sources.{name}.{key}", str(value), origin
     yield from ((f"slow_rules.{name}", _format_seconds(value), origin) for name, value in config.slow_rules.items())
     yield from ((f"columns.{view}", ",".join(ids), origin) for view, ids in config.columns.items())
     yield from ((f"keys.{action}", " ".join(keys), origin) for action, keys in config.keys.items())
+
+
+def _source_values(source: SourceConfig) -> dict[str, object]:
+    return {
+        "address": _without_secrets(source.address, source.settings),
+        "token_file": source.token_file,
+        "ca_file": source.ca_file,
+        "interval": None if source.interval_s is None else _format_seconds(source.interval_s),
+        "password_file": source.password_file,
+        "timezone": source.timezone,
+        # Nothing says which of a plugin's settings are secrets.
+        **{f"settings.{name}": "set" for name in source.settings},
+    }
 
 
 def _format_seconds(value: float) -> str:
     return f"{value:g}s"
 
 
-def _without_secrets(argument: str) -> str:
-    """An address may hold a secret in its query, or by mistake a password. Each source knows how to name itself."""
+def _without_secrets(argument: str, settings: Mapping[str, object] | None = None) -> str:
+    """Return `[NAME=]SOURCE` as the source names itself. A URL may hold a secret in its query, or even a password."""
     name, address = split_name(argument)
-    try:
-        address = open_source(address, SourceOptions()).address if "://" in address else address
-    except BadAddress as error:
-        address = f"({error})"
+    if "://" in address:
+        try:
+            address = open_source(address, SourceOptions(settings=settings or {})).address
+        except BadSetting:
+            address = f"{address.partition(':')[0]}://..."
+        except BadAddress as error:
+            address = f"({error})"
     return f"{name}={address}" if name else address
