@@ -49,7 +49,7 @@ async def test_text_and_binary_frames_in_each_framing(server):
 
 
 async def test_counts_are_right_after_a_hundred_flaps(server, monkeypatch):
-    monkeypatch.setattr(session_module, "retry_delay_s", lambda failures: 0)
+    monkeypatch.setattr("jobtop.timing.backoff.FIRST_RETRY_S", 0)
     async with watching(server.url) as fleet:
         for flap in range(100):
             server.greeting = [synced(node(f"n{flap}", "busy"), node("steady", "free"))]
@@ -88,11 +88,6 @@ async def test_a_server_that_is_not_up_yet_says_why():
     with closed_port() as port:
         async with watching(f"ws://127.0.0.1:{port}") as fleet:
             await until_trouble(fleet, "unreachable: connection refused")
-
-
-def test_retries_back_off_with_jitter_to_a_ceiling():
-    assert retry_delay_s(0) < retry_delay_s(3) < retry_delay_s(10**6) <= LONGEST_RETRY_S
-    assert len({retry_delay_s(3) for _ in range(10)}) > 1
 
 
 async def test_the_token_goes_as_a_bearer_header_and_a_refusal_says_so():

@@ -1,57 +1,47 @@
-"""Feeds sources into the model: retries, link state and the passing of time, written once for all of them."""
+"""The session: reads every source into the model, keeps time, and routes requests to the sources."""
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
-from jobtop.errors import SourceError, log_source_fault
+from jobtop.errors import SourceError
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
 from jobtop.model.stream import EventListener, NewerProtocol, Stream
 from jobtop.protocol.events import Event
 from jobtop.protocol.framing import Batch
-from jobtop.sources.base import Batches, Source
-from jobtop.sources.reconnect import HEALTHY_AFTER_S, retry_delay_s
+from jobtop.sources.base import Source
+from jobtop.sources.reconnect import ReconnectPolicy, read_with_reconnects
 from jobtop.status_log import StatusLogger
 from jobtop.timing.pacing import Pacer
+from jobtop.timing.ticker import Ticker
 
+TICK_S = 1.0
 SUSPENDED_AFTER_S = 5.0
-"""Time is kept every second, so a longer step means that this program was stopped."""
+"""The session ticks every second, so a longer step in time means that this program was stopped."""
 
-_log = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 
 @dataclass
 class SourceReader:
+    """One source of a session, the stream that it is read into, and how far the reading has come."""
+
     source: Source
     stream: Stream
     first_batch_at: float | None = None
     """On the monotonic clock."""
     is_mid_batch: bool = False
-
-
-def _echo_twice(first: EventListener, second: EventListener, cluster: Cluster, event: Event, seq: int | None) -> None:
-    first(cluster, event, seq)
-    second(cluster, event, seq)
-
-
-async def _contained(source: Source) -> Batches:
-    """Keep a fault in one source's code from the others, and from the screen."""
-    try:
-        async with aclosing(source.read()) as batches:
-            async for batch in batches:
-                yield batch
-    except SourceError:
-        raise
-    except Exception as error:
-        raise log_source_fault(error) from None
+    """Whether only some slices of a batch have been applied."""
 
 
 class Session:
+    """Reads sources into a fleet, each under its name if it has one. Nothing is read before `run` or `running`."""
+
     def __init__(
         self,
         fleet: Fleet,
@@ -60,41 +50,48 @@ class Session:
         retries_failures: bool = True,
         reopens_after_close: bool = True,
         wall: Callable[[], float] = time.time,
-        log: Callable[[str], None] = _log.info,
+        log: Callable[[str], None] = _logger.info,
     ) -> None:
         self.fleet = fleet
         self.readers = [
-            SourceReader(src, fleet.add_stream(src.address, name, is_live=src.is_live)) for name, src in sources
+            SourceReader(source, fleet.add_stream(source.address, name, is_live=source.is_live))
+            for name, source in sources
         ]
         self.backpressure: Callable[[], Awaitable[None]] | None = None
         """Awaited before more is read of a source that can wait, such as a file."""
-        self._retries_failures = retries_failures
-        self._reopens_after_close = reopens_after_close
-        self._news = StatusLogger(fleet, log)
+        self.tick_count = 0
+        self._reconnect_policy = ReconnectPolicy(after_failure=retries_failures, after_close=reopens_after_close)
+        self._status_logger = StatusLogger(fleet, log)
         self._wall = wall
         self._last_wall = wall()
         self._pacer = Pacer()
         self._progress = asyncio.Event()
+        self._tick_listeners: list[Callable[[], None]] = []
         self._watchers: dict[object, tuple[str, ...]] = {}
 
+    # Reading.
+
     async def run(self) -> None:
-        """Follow the sources until cancelled."""
-        async with asyncio.TaskGroup() as tasks:
-            for feed in self.readers:
-                tasks.create_task(self._follow(feed))
-            while True:
-                await asyncio.sleep(1)
-                self.tick()
+        """Read the sources until cancelled. Tick once a second, and once more at the end."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for reader in self.readers:
+                    tasks.create_task(self._read(reader))
+                async for _ in Ticker(TICK_S):
+                    self.tick()
+        finally:
+            self.tick()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        """Run in the background for the length of a `with` block."""
         async with asyncio.TaskGroup() as tasks:
             task = tasks.create_task(self.run())
             yield
             task.cancel()
 
     async def until(self, condition: Callable[[], bool], timeout_s: float | None) -> bool:
-        """Wait for something about the feeds to come true. Return whether it did."""
+        """Wait for a condition, and return whether it holds. It is tested after each batch, disconnection and tick."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
                 while not condition():
@@ -102,94 +99,105 @@ class Session:
         return condition()
 
     def has_result_from_all(self) -> bool:
-        """Whether each source has brought events, or failed to."""
+        """Return whether each source has sent events, failed or ended."""
         return all(
-            feed.stream.has_ended
-            or (feed.stream.link is not None and feed.stream.link.state != "up")
-            or (feed.stream.accepted > 0 and not feed.is_mid_batch)
-            for feed in self.readers
+            reader.stream.has_ended
+            or (reader.stream.link is not None and reader.stream.link.state != "up")
+            or (reader.stream.accepted > 0 and not reader.is_mid_batch)
+            for reader in self.readers
         )
 
-    def add_event_listener(self, echo: EventListener) -> None:
-        """Have every accepted event told to one more listener."""
+    def add_event_listener(self, listener: EventListener) -> None:
+        """Call `listener` with every event that the model accepts from now on."""
         for stream in self.fleet.streams:
-            stream.listener = echo if stream.listener is None else partial(_echo_twice, stream.listener, echo)
+            stream.listener = listener if stream.listener is None else partial(_call_both, stream.listener, listener)
+
+    async def _read(self, reader: SourceReader) -> None:
+        await read_with_reconnects(
+            reader.source,
+            self._reconnect_policy,
+            on_batch=partial(self._apply_batch, reader),
+            on_disconnect=partial(self._record_disconnect, reader),
+        )
+
+    async def _apply_batch(self, reader: SourceReader, batch: Batch) -> None:
+        source, stream = reader.source, reader.stream
+        reader.first_batch_at = reader.first_batch_at or time.monotonic()
+        reader.is_mid_batch = True
+        try:
+            for batch_slice in batch.slices():
+                await self._pacer.maybe_yield()
+                if self.backpressure is not None and not source.is_live:
+                    await self.backpressure()
+                stream.apply_batch(batch_slice, self.now())
+        except NewerProtocol as error:
+            raise SourceError(str(error)) from None
+        finally:
+            reader.is_mid_batch = False
+        if source.is_live:
+            accepted = frozenset(name for cluster in stream.clusters.values() for name in cluster.accepts)
+            source.poll_requests.set_accepted(accepted)
+        self._wake_waiters()
+
+    def _record_disconnect(self, reader: SourceReader, error: SourceError | None, *, is_final: bool) -> None:
+        if error is not None:
+            reader.stream.set_link(error.link, str(error), self.now())
+        if is_final:
+            reader.stream.end(self.now())
+        self._status_logger.log_changes()
+        self._wake_waiters()
+
+    def _wake_waiters(self) -> None:
+        self._progress.set()
+        self._progress.clear()
+
+    # Time.
+
+    def now(self) -> float:
+        """Return the machine's time. If this program was suspended since the last call, first record that gap."""
+        wall, previous = self._wall(), self._last_wall
+        self._last_wall = wall
+        if wall - previous > SUSPENDED_AFTER_S:
+            for reader in self.readers:
+                reader.stream.skip_suspended_time(wall)
+        return wall
+
+    def tick(self) -> None:
+        """Advance the model's clocks, and call the tick listeners. `run` does this; other code uses `on_tick`."""
+        self.fleet.tick(self.now())
+        self.tick_count += 1
+        self._status_logger.log_changes()
+        for listener in list(self._tick_listeners):
+            listener()
+        self._wake_waiters()
+
+    @contextmanager
+    def on_tick(self, listener: Callable[[], None]) -> Iterator[None]:
+        """Call `listener` after each tick, for the length of a `with` block."""
+        self._tick_listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._tick_listeners.remove(listener)
+
+    # Requests.
 
     def watch(self, watcher: object, jobs: Iterable[str]) -> None:
         """Ask for the costly detail of some jobs, in place of what this watcher asked for before."""
         self._watchers[watcher] = tuple(jobs)
         if not self._watchers[watcher]:
             del self._watchers[watcher]
-        for feed in self.readers:
-            feed.source.poll_requests.watch(job for wanted in self._watchers.values() for job in wanted)
+        for reader in self.readers:
+            reader.source.poll_requests.watch(job for wanted in self._watchers.values() for job in wanted)
 
     def refresh(self) -> bool:
-        """Ask for a poll now. Return whether any source takes such a request."""
-        willing = [
-            feed.source.poll_requests for feed in self.readers if "refresh" in feed.source.poll_requests.accepted
-        ]
-        for requests in willing:
-            requests.refresh()
+        """Ask for a poll now. Return whether any source accepts such a request."""
+        willing = [reader for reader in self.readers if "refresh" in reader.source.poll_requests.accepted]
+        for reader in willing:
+            reader.source.poll_requests.refresh()
         return bool(willing)
 
-    def tick(self) -> None:
-        self.fleet.tick(self.now())
-        self._news.log_changes()
-        self._wake_waiters()
 
-    def now(self) -> float:
-        wall, previous = self._wall(), self._last_wall
-        self._last_wall = wall
-        if wall - previous > SUSPENDED_AFTER_S:
-            for feed in self.readers:
-                feed.stream.skip_suspended_time(wall)
-        return wall
-
-    def _wake_waiters(self) -> None:
-        self._progress.set()
-        self._progress.clear()
-
-    async def _follow(self, feed: SourceReader) -> None:
-        failures = 0
-        while True:
-            began = time.monotonic()
-            error = await self._read_once(feed)
-            goes_on = feed.source.is_live and (self._retries_failures if error else self._reopens_after_close)
-            if error or goes_on:
-                error = error or SourceError("the server ended the stream")
-                feed.stream.set_link(error.link, str(error), self.now())
-            if not goes_on:
-                feed.stream.end(self.now())
-            self._wake_waiters()
-            if not goes_on:
-                return
-            failures = 0 if time.monotonic() - began > HEALTHY_AFTER_S else failures + 1
-            await asyncio.sleep(retry_delay_s(failures))
-
-    async def _read_once(self, feed: SourceReader) -> SourceError | None:
-        try:
-            async with aclosing(_contained(feed.source)) as batches:
-                async for batch in batches:
-                    await self._take(feed, batch)
-        except SourceError as error:
-            return error
-        except NewerProtocol as error:
-            return SourceError(str(error))
-        return None
-
-    async def _take(self, feed: SourceReader, batch: Batch) -> None:
-        feed.first_batch_at = feed.first_batch_at or time.monotonic()
-        feed.is_mid_batch = True
-        try:
-            for part in batch.slices():
-                await self._pacer.maybe_yield()
-                if self.backpressure is not None and not feed.source.is_live:
-                    await self.backpressure()
-                feed.stream.apply_batch(part, self.now())
-        finally:
-            feed.is_mid_batch = False
-        if feed.source.is_live:
-            feed.source.poll_requests.set_accepted(
-                frozenset().union(*(each.accepts for each in feed.stream.clusters.values()))
-            )
-        self._wake_waiters()
+def _call_both(first: EventListener, second: EventListener, cluster: Cluster, event: Event, seq: int | None) -> None:
+    first(cluster, event, seq)
+    second(cluster, event, seq)

@@ -82,15 +82,12 @@ class Broadcast:
         feeds = [feed for feed in self._session.readers if feed.stream.is_live]
         await self._session.until(lambda: all(_has_had_time(each) for each in feeds if _is_silent(each)), SILENCE_S)
 
-    async def keep_time(self) -> None:
-        """Tell viewers each second that time passes, so that a hung exchange ages for them too."""
-        while True:
-            await asyncio.sleep(1)
-            self._session.tick()
-            self._report_failures()
-            for cluster in self._session.fleet.clusters.values():
-                if cluster.clock.is_set:
-                    self._send(self._stamper.stamp(cluster, Tick()))
+    def send_ticks(self) -> None:
+        """Send viewers the time, so that a hung exchange ages for them too. Call it at each of the session's ticks."""
+        self._report_failures()
+        for cluster in self._session.fleet.clusters.values():
+            if cluster.clock.is_set:
+                self._send(self._stamper.stamp(cluster, Tick()))
 
     def _report_failures(self) -> None:
         for feed in self._session.readers:

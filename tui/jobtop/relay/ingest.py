@@ -31,7 +31,7 @@ from jobtop.protocol.validation import RejectedEvent, validate_events
 from jobtop.relay.producer_clock import ProducerClock, PushedEvent, time_shift_update
 from jobtop.session import Session
 from jobtop.sources.base import Batches, Source, SourceOptions
-from jobtop.sources.syncs import opening, synced
+from jobtop.sources.syncs import full_sync, opening_events
 
 NAME_WAIT_S = 1
 """How long a source that has said nothing yet gets to name itself."""
@@ -49,8 +49,8 @@ class EmptySource(Source):
         super().__init__("ingest", SourceOptions())
 
     async def read(self) -> Batches:
-        yield opening(self.address)
-        yield Batch(synced(SCOPES, ()))
+        yield Batch.of(opening_events(self.address))
+        yield Batch.of(full_sync(SCOPES, ()))
         await asyncio.Future()
 
 

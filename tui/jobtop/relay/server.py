@@ -118,11 +118,10 @@ async def serve_relay(
         logger=_LOGGER,
         **place,
     ) as server:
-        timekeeper = asyncio.create_task(broadcast.keep_time())
         try:
-            yield _describe(listen, [sock.getsockname() for sock in server.sockets], tls is not None)
+            with session.on_tick(broadcast.send_ticks):
+                yield _describe(listen, [sock.getsockname() for sock in server.sockets], tls is not None)
         finally:
-            timekeeper.cancel()
             if listen.socket_path:
                 Path(listen.socket_path).unlink(missing_ok=True)
 

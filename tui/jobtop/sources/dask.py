@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 from jobtop.errors import BadAddress, SourceError
 from jobtop.net.dask_route import MAX_VIEWERS as MAX_VIEWERS
 from jobtop.net.dask_route import ROUTE as ROUTE
-from jobtop.protocol.framing import Batch, RawEvent
+from jobtop.protocol.events import Exchange
+from jobtop.protocol.framing import Batch
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.websocket import WebSocketSource
 
@@ -35,9 +36,9 @@ class DaskSource(WebSocketSource):
                 lost = list(self._lost_exchanges(batch, unconfirmed))
                 yield batch
                 if lost:
-                    yield Batch(lost)
+                    yield Batch.of(lost)
 
-    def _lost_exchanges(self, batch: Batch, unconfirmed: set[str]) -> Iterator[RawEvent]:
+    def _lost_exchanges(self, batch: Batch, unconfirmed: set[str]) -> Iterator[Exchange]:
         """Give up the tasks that were running at the last connection, and that the scheduler no longer knows."""
         for event in batch.items:
             if not isinstance(event, dict):
@@ -46,7 +47,7 @@ class DaskSource(WebSocketSource):
                 (self._open_ids.add if event.get("life") == "start" else self._open_ids.discard)(exchange_id)
                 unconfirmed.discard(exchange_id)
             elif event.get("type") == "sync" and event.get("stage") == "end":
-                yield from ({"type": "exchange", "id": each, "life": "lost"} for each in unconfirmed)
+                yield from (Exchange(id=each, life="lost") for each in unconfirmed)
                 self._open_ids -= unconfirmed
                 unconfirmed.clear()
 

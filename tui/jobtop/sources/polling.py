@@ -14,11 +14,14 @@ from jobtop.protocol.framing import Batch, RawEvent, to_raw
 from jobtop.sources.base import Batches
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.syncs import link_status
+from jobtop.timing.backoff import Backoff
+from jobtop.timing.throttle import Throttle
 
 WATCH_AND_REFRESH = ("watch", "refresh")
 LONGEST_BACKOFF_S = 120.0
 BUSY_SHARE = 0.25
-"""A server that is slow to answer is asked less often: one poll takes at most this share of the time."""
+_REST_PER_WORK = 4
+"""A server that is slow to respond is asked less often: the wait after a poll is this many times its length."""
 
 
 class Budget:
@@ -60,9 +63,14 @@ class _ScheduledPoll:
     def __init__(self, poll: Poll) -> None:
         self.poll = poll
         self.last_at = self.due_at = -inf
-        self.failures = 0
+        self._backoff = Backoff(poll.interval_s, LONGEST_BACKOFF_S, jitter=(1, 1))
+        self._throttle = Throttle(_REST_PER_WORK, shortest_s=poll.interval_s, longest_s=LONGEST_BACKOFF_S)
         self._read_at: float | None = None
         """When it last succeeded, in epoch seconds."""
+
+    @property
+    def is_failing(self) -> bool:
+        return self._backoff.failures > 0
 
     @property
     def starts_at(self) -> float:
@@ -77,16 +85,16 @@ class _ScheduledPoll:
             link_up = to_raw(link_status(self.poll.scope))
             result = await self.poll.read()
             events = [link_up, *(result if isinstance(result, Batch) else Batch.of(result)).items]
-            self.failures, self._read_at = 0, time.time()
+            self._read_at, backoff_s = time.time(), 0.0
+            self._backoff.reset()
         except Exception as raised:
             # Any failure waits its turn. To start the source afresh would forget its interval and its budget.
             error = raised if isinstance(raised, SourceError) else log_source_fault(raised)
             # The data is as old as the last answer, not as the first failure.
             events = [to_raw(link_status(self.poll.scope, error, since=self._read_at))]
-            self.failures += 1
+            backoff_s = self._backoff.next_delay_s()
         self.last_at = time.monotonic()
-        backoff_s = min(self.poll.interval_s * 2 ** min(self.failures - 1, 16), LONGEST_BACKOFF_S)
-        delay_s = max(self.poll.interval_s, backoff_s, (self.last_at - began) / BUSY_SHARE)
+        delay_s = max(backoff_s, self._throttle.rest_s(self.last_at - began))
         self.due_at = self.last_at + delay_s * random.uniform(1, 1.1)
         return events
 
@@ -108,10 +116,10 @@ async def run_polls(polls: Sequence[Poll], requests: PollRequests, floor_s: floa
         if turn.starts_at > now:
             await requests.until_changed(turn.starts_at - now)
             continue
-        was_failing = turn.failures > 0
+        was_failing = turn.is_failing
         yield Batch(await turn.run(), "poll", next(numbers))
-        if was_failing and not turn.failures:
+        if was_failing and not turn.is_failing:
             # The server is back, so the others need not sit out their backoff.
             for other in turns:
-                if other.failures:
+                if other.is_failing:
                     other.run_early(floor_s)
