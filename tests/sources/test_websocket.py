@@ -8,13 +8,11 @@ import orjson
 import pytest
 import trustme
 
-from jobtop import session as session_module
 from jobtop.errors import BadAddress
 from jobtop.model.fleet import Fleet
 from jobtop.net import websocket as network
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
-from jobtop.sources.reconnect import LONGEST_RETRY_S, retry_delay_s
 from jobtop.sources.registry import open_source
 from jobtop.views.health import source_problems
 from tests.events import DATA, as_lines, event, node, states, synced

@@ -5,8 +5,9 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec.structs import replace
 
 from jobtop.errors import SourceError
 from jobtop.model.cluster import Cluster
@@ -14,6 +15,19 @@ from jobtop.model.fleet import Fleet
 from jobtop.model.stream import EventListener, NewerProtocol, Stream
 from jobtop.protocol.events import Event
 from jobtop.protocol.framing import Batch
+from jobtop.protocol.requests import (
+    ListAbilities,
+    Refresh,
+    ReplyT,
+    Request,
+    RequestError,
+    RequestMessage,
+    Watch,
+    decode_reply,
+    encode_request,
+    name_of,
+)
+from jobtop.sources.abilities import Abilities
 from jobtop.sources.base import Source
 from jobtop.sources.reconnect import ReconnectPolicy, read_with_reconnects
 from jobtop.status_log import StatusLogger
@@ -27,16 +41,17 @@ SUSPENDED_AFTER_S = 5.0
 _logger = logging.getLogger(__name__)
 
 
-@dataclass
 class SourceReader:
     """One source of a session, the stream that it is read into, and how far the reading has come."""
 
-    source: Source
-    stream: Stream
-    first_batch_at: float | None = None
-    """On the monotonic clock."""
-    is_mid_batch: bool = False
-    """Whether only some slices of a batch have been applied."""
+    def __init__(self, source: Source, stream: Stream) -> None:
+        self.source = source
+        self.stream = stream
+        self.abilities = Abilities(source, source.forward_request)
+        self.first_batch_at: float | None = None
+        """On the monotonic clock."""
+        self.is_mid_batch = False
+        """Whether only some slices of a batch have been applied."""
 
 
 class Session:
@@ -80,6 +95,8 @@ class Session:
                 async for _ in Ticker(TICK_S):
                     self.tick()
         finally:
+            for reader in self.readers:
+                reader.abilities.cancel_all()
             self.tick()
 
     @asynccontextmanager
@@ -182,19 +199,39 @@ class Session:
 
     # Requests.
 
+    async def ask(self, cluster_name: str, request: Request[ReplyT], *, timeout_s: float | None = None) -> ReplyT:
+        """Return a cluster's reply to a request, however many relays away it is, or raise `RequestError`.
+
+        Cancelling the call cancels the source's handler. The timeout is the request type's own, unless one is given.
+        """
+        return decode_reply(request, await self.ask_encoded(cluster_name, encode_request(request, timeout_s)))
+
+    async def ask_encoded(self, cluster_name: str, message: RequestMessage) -> bytes:
+        """Like `ask`, for a relay, which need not know the types of the request and its reply."""
+        for reader in self.readers:
+            for source_field, cluster in reader.stream.clusters.items():
+                if cluster.name == cluster_name:
+                    return await reader.abilities.answer(replace(message, source=source_field))
+        raise RequestError("unavailable", f"no source is named {cluster_name}")
+
+    async def abilities(self, cluster_name: str) -> frozenset[str]:
+        """Return the names of the requests that a cluster replies to, or raise `RequestError` if it is out of reach."""
+        return await self.ask(cluster_name, ListAbilities())
+
     def watch(self, watcher: object, jobs: Iterable[str]) -> None:
-        """Ask for the costly detail of some jobs, in place of what this watcher asked for before."""
+        """Ask every source for the costly detail of some jobs, in place of what this watcher asked for before."""
         self._watchers[watcher] = tuple(jobs)
         if not self._watchers[watcher]:
             del self._watchers[watcher]
+        watch = Watch([job for wanted in self._watchers.values() for job in wanted])
         for reader in self.readers:
-            reader.source.poll_requests.watch(job for wanted in self._watchers.values() for job in wanted)
+            reader.abilities.notify(watch)
 
     def refresh(self) -> bool:
         """Ask for a poll now. Return whether any source accepts such a request."""
-        willing = [reader for reader in self.readers if "refresh" in reader.source.poll_requests.accepted]
+        willing = [reader for reader in self.readers if name_of(Refresh) in reader.source.poll_requests.accepted]
         for reader in willing:
-            reader.source.poll_requests.refresh()
+            reader.abilities.notify(Refresh())
         return bool(willing)
 
 

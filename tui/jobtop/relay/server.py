@@ -1,6 +1,5 @@
 """The relay's listening socket."""
 
-import asyncio
 import errno
 import hashlib
 import logging
@@ -15,8 +14,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import orjson
-from msgspec import ValidationError, convert
 from websockets import http11
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
@@ -25,17 +22,17 @@ from websockets.frames import CloseCode
 from jobtop.model.stream import NewerProtocol
 from jobtop.net.addresses import tcp_endpoint, unix_endpoint
 from jobtop.net.auth import require_token
+from jobtop.net.requests import REQUESTS_HEADER
 from jobtop.protocol.framing import MAX_FRAME_BYTES, parse_frame
-from jobtop.protocol.requests import Refresh, Request, Watch
-from jobtop.relay.broadcast import Broadcast, ViewerQueue
+from jobtop.protocol.requests import MAX_REQUEST_BYTES
+from jobtop.relay.broadcast import Broadcast
 from jobtop.relay.ingest import ALREADY_RELAYED_MESSAGE, ProducerConnection, first_cluster
+from jobtop.relay.viewers import serve_viewer
 from jobtop.session import Session
 from jobtop.sources.base import Source
 from jobtop.timing.pacing import Pacer
 
 _LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-_MAX_REQUEST_BYTES = 2**16
-_MAX_WATCHED_BY_ONE = 4
 
 # Left alone, websockets prints a traceback for every port scan and dropped viewer.
 _LOGGER = logging.Logger(__name__, logging.CRITICAL + 1)
@@ -102,7 +99,7 @@ async def serve_relay(
         if connection.request and _is_producer(connection.request):
             await _serve_producer(session, ingest_pacer, connection)
         else:
-            await _serve_viewer(session, broadcast, connection)
+            await serve_viewer(session, broadcast, connection)
 
     place: dict[str, Any] = {"host": listen.host, "port": listen.port}
     if listen.socket_path:
@@ -111,8 +108,9 @@ async def serve_relay(
     async with serve(
         attend,
         process_request=admit,
+        process_response=_offer_requests,
         ssl=tls,
-        max_size=_MAX_REQUEST_BYTES,
+        max_size=MAX_REQUEST_BYTES,
         open_timeout=5,
         close_timeout=1,
         logger=_LOGGER,
@@ -124,6 +122,11 @@ async def serve_relay(
         finally:
             if listen.socket_path:
                 Path(listen.socket_path).unlink(missing_ok=True)
+
+
+def _offer_requests(connection: ServerConnection, request: http11.Request, response: http11.Response) -> None:
+    if response.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
+        response.headers.update(REQUESTS_HEADER)
 
 
 def _epoch_of_files(source: Source) -> str | None:
@@ -185,44 +188,3 @@ async def _serve_producer(session: Session, pacer: Pacer, connection: ServerConn
         await connection.close(CloseCode.POLICY_VIOLATION, str(error))
     finally:
         producer.close(is_clean=connection.close_code == CloseCode.NORMAL_CLOSURE)
-
-
-async def _serve_viewer(session: Session, broadcast: Broadcast, connection: ServerConnection) -> None:
-    await broadcast.wait_for_sources()
-    with broadcast.add_viewer() as viewer:
-        duties = (_write(connection, viewer), _read(connection, session), viewer.overrun.wait())
-        tasks = [asyncio.create_task(duty) for duty in duties]
-        try:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            session.watch(connection, ())
-            for task in tasks:
-                task.cancel()
-        if viewer.overrun.is_set():
-            # A closing handshake would queue behind all that it has not read. It reconnects, and catches up.
-            connection.transport.abort()
-
-
-async def _write(connection: ServerConnection, viewer: ViewerQueue) -> None:
-    pacer = Pacer()
-    with suppress(ConnectionClosed):
-        for frame in viewer.initial_frames:
-            await connection.send(frame, text=True)
-            await pacer.maybe_yield()
-        while await viewer.has_frames.wait():
-            for frame in iter(viewer.next_frame, None):
-                await connection.send(frame, text=True)
-
-
-async def _read(connection: ServerConnection, session: Session) -> None:
-    """Pass a viewer's requests on to the sources, which throttle them. Anything else is ignored."""
-    pacer = Pacer()
-    with suppress(ConnectionClosed):
-        async for message in connection:
-            with suppress(orjson.JSONDecodeError, ValidationError):
-                match convert(orjson.loads(message), Request):
-                    case Watch(jobs=jobs):
-                        session.watch(connection, jobs[:_MAX_WATCHED_BY_ONE])
-                    case Refresh():
-                        session.refresh()
-            await pacer.maybe_yield()

@@ -9,6 +9,8 @@ from typing import Any
 
 from jobtop.net.options import ConnectionOptions
 from jobtop.protocol.framing import Batch
+from jobtop.protocol.requests import Refresh, RequestError, RequestMessage, Watch
+from jobtop.sources.abilities import handles
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.settings import merge_settings
 
@@ -32,7 +34,10 @@ class SourceOptions(ConnectionOptions):
 
 
 class Source(ABC):
-    """Reads one address, and yields batches of events. The constructor may raise `BadAddress`, and connects nowhere."""
+    """Reads one address, and yields batches of events. The constructor may raise `BadAddress`, and connects nowhere.
+
+    A subclass implements `read`, and may add abilities with `sources.abilities.handles`.
+    """
 
     is_live = True
     """Whether it reports the present. If so its clock runs on between events, and a failure is retried."""
@@ -66,3 +71,15 @@ class Source(ABC):
     @abstractmethod
     def read(self) -> Batches:
         """Connect once and yield batches until a normal end, or raise `SourceError`. Any batch shows the link is up."""
+
+    async def forward_request(self, message: RequestMessage) -> bytes:
+        """Return the encoded reply to a request that has no handler here. Only a source that reads a relay can."""
+        raise RequestError("not_supported", "this source does not support that request")
+
+    @handles(Watch)
+    def _handle_watch(self, request: Watch) -> None:
+        self.poll_requests.watch(request.jobs)
+
+    @handles(Refresh)
+    def _handle_refresh(self, request: Refresh) -> None:
+        self.poll_requests.refresh()

@@ -1,0 +1,84 @@
+"""One viewer's connection to the relay: events go down it, and requests come up."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+
+from websockets.asyncio.server import ServerConnection
+from websockets.exceptions import ConnectionClosed
+
+from jobtop.net.requests import RequestServer, offers_requests
+from jobtop.protocol.requests import (
+    CancelMessage,
+    Refresh,
+    RequestError,
+    RequestMessage,
+    Watch,
+    decode_viewer_message,
+)
+from jobtop.relay.broadcast import Broadcast, ViewerQueue
+from jobtop.session import Session
+from jobtop.timing.pacing import Pacer
+
+MAX_WATCHED_PER_VIEWER = 4
+
+
+async def serve_viewer(session: Session, broadcast: Broadcast, connection: ServerConnection) -> None:
+    """Serve a viewer until it leaves, or falls too far behind."""
+    await broadcast.wait_for_sources()
+    with broadcast.add_viewer() as queue:
+        tasks = [
+            asyncio.create_task(_send_events(connection, queue)),
+            asyncio.create_task(_receive_requests(connection, session)),
+            asyncio.create_task(queue.overrun.wait()),
+        ]
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            session.watch(connection, ())
+            for task in tasks:
+                task.cancel()
+        if queue.overrun.is_set():
+            # A closing handshake would queue behind all that it has not read. It reconnects, and catches up.
+            connection.transport.abort()
+
+
+async def _send_events(connection: ServerConnection, queue: ViewerQueue) -> None:
+    pacer = Pacer()
+    with suppress(ConnectionClosed):
+        for initial_frame in queue.initial_frames:
+            await connection.send(initial_frame, text=True)
+            await pacer.maybe_yield()
+        while await queue.has_frames.wait():
+            while (frame := queue.next_frame()) is not None:
+                await connection.send(frame, text=True)
+
+
+async def _receive_requests(connection: ServerConnection, session: Session) -> None:
+    """Pass a viewer's requests on to the sources, which throttle them. Anything else is ignored."""
+    pacer = Pacer()
+    expects_replies = connection.request is not None and offers_requests(connection.request.headers)
+    requests = RequestServer(partial(_answer, session), partial(connection.send, text=True))
+    try:
+        with suppress(ConnectionClosed):
+            async for frame in connection:
+                match decode_viewer_message(frame):
+                    case Watch(jobs=jobs):
+                        session.watch(connection, jobs[:MAX_WATCHED_PER_VIEWER])
+                    case Refresh():
+                        session.refresh()
+                    case RequestMessage() | CancelMessage() as message if expects_replies:
+                        await requests.receive(message)
+                await pacer.maybe_yield()
+    finally:
+        requests.close()
+
+
+async def _answer(session: Session, message: RequestMessage) -> bytes:
+    """Route a request by its `source`, which is a cluster's name, or is left out as in a lone source's events."""
+    if message.source is not None:
+        return await session.ask_encoded(message.source, message)
+    streams = session.fleet.streams
+    if len(streams) != 1 or None not in streams[0].clusters:
+        raise RequestError("unavailable", "the request names none of the relay's sources")
+    return await session.ask_encoded(streams[0].clusters[None].name, message)
