@@ -9,6 +9,8 @@ import pytest
 
 from jobtop.export.build import build_table
 from jobtop.export.formats import FORMATS, formats_for
+from jobtop.history.history import FleetHistory
+from jobtop.model.fleet import Fleet
 from jobtop.query.matchers import match_field
 from jobtop.query.terms import Query, QueryError
 from jobtop.timing.steps import STEP_ROWS, run_steps
@@ -156,6 +158,19 @@ def test_ingest_between_its_steps_does_not_disturb_its_reading_of_a_live_table()
     for step, _ in enumerate(listing.update(fleet)):
         feed(fleet.streams[0], job(f"new{step}"))
     assert len(listing.rows) == 3 * STEP_ROWS
+
+
+def test_it_rewinds():
+    fleet = Fleet()
+    stream, history = fleet.add_stream("test", is_live=False), FleetHistory(fleet)
+    stream.listener = history.append
+    feed(stream, job("1", 0, time_limit_s=60), job("1", 10, time_limit_s=90), job("2", 20, time_limit_s=5), tick(30))
+    listing = listing_of(RESERVATIONS, Query(), Sort())
+    for at_s, limits in [(25, [90, 5]), (5, [60]), (15, [90])]:
+        past = run_steps(history.seek(T0 + at_s)).fleet
+        assert not listing.is_current(past)
+        run_steps(listing.update(past))
+        assert [row.limit_s for row in listing.rows] == limits
 
 
 def test_it_is_exported_in_every_general_format():

@@ -15,7 +15,7 @@ from jobtop.query.terms import EXACTLY, Term
 from jobtop.text.matching import fold_case, matches_wildcard
 from jobtop.text.noderange import expand_range
 
-TextTest = Callable[[str | tuple[str, ...]], bool]
+TextTest = Callable[[str | Iterable[str]], bool]
 """Tests a whole text. A list passes if any of its texts does."""
 YES_NO = {"yes": True, "true": True, "no": False, "false": False}
 _COMPARISONS = {
@@ -39,7 +39,7 @@ def wildcard_test(values: Iterable[str]) -> TextTest:
     folded = set(map(fold_case, values))
     patterns = [value for value in folded if "*" in value]
 
-    def test(value: str | tuple[str, ...]) -> bool:
+    def test(value: str | Iterable[str]) -> bool:
         if not isinstance(value, str):
             return any(map(test, value))
         value = fold_case(value)

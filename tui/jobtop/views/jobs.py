@@ -192,7 +192,7 @@ JOBS: View[Entry[Job]] = View(
     ],
     field_aliases={"partition": "queue", "namespace": "queue", "alias": "aliases", "slow": "slow_exchanges"},
     hidden_fields={
-        "runs_on": lambda entry: tuple(entry.cluster.jobs.nodes_of(entry.record)),
+        "runs_on": lambda entry: entry.cluster.jobs.nodes_of(entry.record),
         "shown_state": shown_state,
         "parent_job": lambda entry: entry.cluster.jobs.by_id.get(entry.record.parent or ""),
     },

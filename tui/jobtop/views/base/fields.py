@@ -155,7 +155,7 @@ def _node_names(fleet: Fleet) -> Iterable[str]:
 
 
 def node_field(field: str, depends_on: Dependency | None = None) -> FilterField:
-    """Declare `node:` as a test of a column or hidden field that holds one node's name, or a tuple of them."""
+    """Declare `node:` as a test of a column or hidden field that holds one node's name, or several."""
     return FilterField(
         "node",
         lambda term, fleet: match_field(field, node_test(term)),

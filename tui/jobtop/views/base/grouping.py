@@ -30,20 +30,20 @@ class Groups(dict[GroupKey, G], Generic[G]):
 
     def __init__(self, new_group: Callable[[], G]) -> None:
         self._new_group = new_group
-        self._overflow: dict[GroupKey, G] = {}
-        """By the key without its last value."""
+        self.overflow: dict[GroupKey, G] = {}
+        """The overflow groups, by the key without its last value."""
 
     def __missing__(self, key: GroupKey) -> G:
         if len(self) < MAX_GROUPS:
             return self.setdefault(key, self._new_group())
-        group = self._overflow.get(key[:-1])
+        group = self.overflow.get(key[:-1])
         if group is None:
-            group = self._overflow[key[:-1]] = self.setdefault((*key[:-1], OTHER_NAMES), self._new_group())
+            group = self.overflow[key[:-1]] = self.setdefault((*key[:-1], OTHER_NAMES), self._new_group())
         return group
 
     def listed_beside(self, key: GroupKey) -> tuple[Any, ...] | None:
         """For an overflow group, return the last values that have groups of their own. For any other, None."""
-        if key[-1] != OTHER_NAMES or key[:-1] not in self._overflow:
+        if key[-1] != OTHER_NAMES or key[:-1] not in self.overflow:
             return None
         return tuple(other[-1] for other in self if other[:-1] == key[:-1] and other != key)
 

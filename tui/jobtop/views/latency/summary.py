@@ -69,10 +69,11 @@ def summarize(exchanges: FieldSlices, selection: Selection) -> Steps[list[Latenc
 
 def _tally(exchanges: FieldSlices) -> Steps[Groups[_Tally]]:
     tallies = Groups(_Tally)
+    find, find_overflow = tallies.get, tallies.overflow.get
     for some in exchanges:
-        # This runs for every row of the log, so it makes no call that it can avoid.
+        # This runs for every row of the log. Indexing alone would do, but is a third slower for names past the limit.
         for source, name, started, elapsed_s, status, is_slow in some:
-            tally = tallies[source, name]
+            tally = find((source, name)) or find_overflow((source,)) or tallies[source, name]
             tally.count += 1
             if is_slow:
                 tally.slow += 1
