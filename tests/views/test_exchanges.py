@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobtop.model.boundedlog import store as shelf
+from jobtop.model.boundedlog import store
 from jobtop.model.fleet import Fleet
 from jobtop.model.snapshot import snapshot_of
 from jobtop.timing.steps import run_steps
@@ -46,7 +46,7 @@ def plainly_sorted(fleet, query, sort):
 def test_it_equals_a_plain_sort_as_rows_come_close_and_go(events, keep, column, is_reversed, text):
     fleet, query, sort = Fleet(keep), parse_query(text), Sort(column, is_reversed)
     stream, listing = fleet.add_stream("test", is_live=False), listing_of(EXCHANGES, query, sort)
-    with patch.object(shelf, "CHUNK_ROWS", 4), patch.multiple(runs, _PAGE_ROWS=3, _DIRECTLY_SORTED=4):
+    with patch.object(store, "CHUNK_ROWS", 4), patch.multiple(runs, _PAGE_ROWS=3, _DIRECTLY_SORTED=4):
         for start in range(0, len(events), 9):
             feed(stream, *events[start : start + 9])
             run_steps(listing.update(fleet))
@@ -89,11 +89,11 @@ def test_an_update_sorts_only_the_chunks_that_changed_and_no_step_sorts_more_tha
         return [after - before for before, after in zip([0, *totals], totals, strict=False)]
 
     first = rows_sorted_in_each_step(fleet)
-    assert (sum(first), max(first) <= shelf.CHUNK_ROWS) == (len(listing.rows), True)
+    assert (sum(first), max(first) <= store.CHUNK_ROWS) == (len(listing.rows), True)
     feed(fleet.streams[0], exchange(1, name="call", elapsed_s=99), exchange(1, id="open15"))
     # The oldest chunk has lost a row, one in the middle has a row that closed, and the newest rows are in none.
-    assert sum(rows_sorted_in_each_step(fleet)) < 4 * shelf.CHUNK_ROWS
-    assert sum(rows_sorted_in_each_step(snapshot_of(fleet))) < 2 * shelf.CHUNK_ROWS
+    assert sum(rows_sorted_in_each_step(fleet)) < 4 * store.CHUNK_ROWS
+    assert sum(rows_sorted_in_each_step(snapshot_of(fleet))) < 2 * store.CHUNK_ROWS
     expected = plainly_sorted(fleet, query, sort)
     assert [listing.rows[n] for n in range(0, len(expected), 997)] == expected[::997]
 
