@@ -75,6 +75,7 @@ class Position:
         return sum(self.next_numbers.values())
 
     def copy(self) -> "Position":
+        """Return a position that can be replayed without changing this one."""
         return Position(snapshot_of(self.fleet), dict(self.next_numbers))
 
     def next_of(self, name: str, events: EventStore) -> int:

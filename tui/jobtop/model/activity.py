@@ -31,10 +31,12 @@ class Utilization(NamedTuple):
 
     @property
     def cpu_percent(self) -> float | None:
+        """The share of CPUs in use, or None if no node reports them."""
         return _percent(self.cpus_used, self.cpus)
 
     @property
     def gpu_percent(self) -> float | None:
+        """The share of GPUs in use, or None if no node reports them."""
         return _percent(self.gpus_used, self.gpus)
 
 

@@ -144,6 +144,7 @@ class HashIndex:
         return [code & _KEY_MASK for code in map(hash, values)]
 
     def may_hold(self, keys: Iterable[int]) -> bool:
+        """Whether any of the values with these `keys` may be in the column."""
         own = self._keys
         # A list, because a generator is slower for so few keys.
         return any([own[bisect_left(own, key, 0, len(own) - 1)] == key for key in keys])  # noqa: C419

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import TYPE_CHECKING, Generic
+from typing import Generic, TypeVar
 
 from msgspec import Struct
 
@@ -18,16 +18,7 @@ class NumberedRow(Struct, frozen=True, gc=False):
     """Its position in the log, counted from 0 and never used again."""
 
 
-if TYPE_CHECKING:
-    from typing_extensions import TypeVar
-
-    from jobtop.model.exchanges.rows import ExchangeRow
-
-    R = TypeVar("R", bound=NumberedRow, default="ExchangeRow")
-else:
-    from typing import TypeVar
-
-    R = TypeVar("R", bound=NumberedRow)
+R = TypeVar("R", bound=NumberedRow)
 
 
 @dataclass(frozen=True)
