@@ -27,6 +27,7 @@ def program(name):
 
 
 def write_kubeconfig(path, server, user, namespace="default", context="test", **cluster):
+    """Write a kubeconfig with one context, and return its path."""
     config = {
         "apiVersion": "v1",
         "kind": "Config",
@@ -40,6 +41,8 @@ def write_kubeconfig(path, server, user, namespace="default", context="test", **
 
 
 class ControlPlane:
+    """Runs etcd and kube-apiserver, and with `has_controllers` the Job controller and the scheduler."""
+
     def __init__(self, has_controllers=True):
         self._has_controllers = has_controllers
         self._processes = {}
@@ -83,9 +86,8 @@ class ControlPlane:
         return write_kubeconfig(path, self.url, user, **{"certificate-authority": self.ca_file, **details})
 
     def start_server(self):
-        lines = (
-            f"{token},{user},{user}{',system:masters' * (user == 'admin')}\n" for user, token in self.tokens.items()
-        )
+        groups = {"admin": ",system:masters"}
+        lines = (f"{token},{user},{user}{groups.get(user, '')}\n" for user, token in self.tokens.items())
         (self.folder / "tokens.csv").write_text("".join(lines))
         self._start(
             "kube-apiserver",
@@ -112,7 +114,7 @@ class ControlPlane:
                     return result
             for name, process in self._processes.items():
                 assert process.poll() is None, (self.folder / f"{name}.log").read_text()[-2000:]
-            assert time.monotonic() < deadline, "gave up waiting for the control plane"
+            assert time.monotonic() < deadline, "timed out waiting for the control plane"
             time.sleep(0.05)
 
     def ask(self, method, path, body=None, **query):

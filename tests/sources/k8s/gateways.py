@@ -63,7 +63,7 @@ def server_tls(certificate, client_ca=None, needs_client=False):
 class Gateway(_Server):
     """A reverse proxy that drops the Upgrade header, as nginx does by default. With no upstream, the cluster is empty.
 
-    `intercept` takes a request, and may return a status, headers and a body to answer it with.
+    `intercept` is given a request, and may return a status, headers and a body to answer it with.
     """
 
     def __init__(self, upstream=None, tls=None):

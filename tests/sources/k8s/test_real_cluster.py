@@ -11,7 +11,7 @@ import pytest
 
 from jobtop.model.exchanges.slow_thresholds import SlowRules
 from jobtop.model.fleet import Fleet
-from jobtop.sources.k8s.apiserver import client as api
+from jobtop.sources.k8s.apiserver import client
 from tests.servers import exported, jobtop
 from tests.sources.k8s import manifests
 from tests.sources.k8s.control_plane import ControlPlane, write_kubeconfig
@@ -99,7 +99,7 @@ async def test_stuck_pods_turn_slow_while_stuck_and_give_the_reason(plane, space
 
 
 async def test_nodes_count_the_pods_of_other_namespaces_and_are_listed_in_pages(plane, space, monkeypatch):
-    monkeypatch.setattr(api, "PAGE_ITEMS", 2)
+    monkeypatch.setattr(client, "PAGE_ITEMS", 2)
     for number in range(5):
         plane.add_pod("default", pod(f"{space}-{number}", space, cpu="250m"))
     plane.add_pod("default", pod(f"{space}-gpu", space, **{"nvidia.com/gpu": "3"}))
@@ -136,7 +136,7 @@ async def test_mig_slices_an_infeasible_resize_and_a_pod_that_waits(plane, space
         await watcher.wait_for_rows("processes", id="resized", state="Deleted")
 
 
-async def test_devices_that_dra_offers_are_said_to_be_left_out(plane, space):
+async def test_devices_that_dra_offers_are_noted_as_left_out(plane, space):
     slices = "/apis/resource.k8s.io/v1/resourceslices"
     pool = {"name": space, "resourceSliceCount": 1}
     spec = {"driver": "gpu.nvidia.com", "nodeName": space, "pool": pool, "devices": [{"name": "gpu-0"}]}
@@ -188,7 +188,7 @@ def test_a_limited_user_gets_their_namespace_and_no_access_for_the_rest(plane, s
     assert f"no access: namespaces other than {space}" in everything.stderr
 
 
-async def test_one_who_sees_nodes_but_not_all_pods_is_not_told_that_a_node_is_idle(plane, space):
+async def test_a_user_who_sees_nodes_but_not_all_pods_gets_no_node_shown_as_surely_idle(plane, space):
     plane.allow("auditor", ["nodes"])
     plane.allow("auditor", ["pods", "jobs"], space)
     plane.kubeconfig(os.environ["KUBECONFIG"], "auditor", namespace=space)
@@ -204,7 +204,7 @@ def test_use_comes_from_the_metrics_api_where_there_is_one(plane, space):
     plane.add_pod(space, pod("measured", space), running())
     assert exported("k8s", "--view", "processes")[0]["rss_bytes"] is None
 
-    # metrics-server needs kubelets. A custom resource at its address stands in for it.
+    # metrics-server needs kubelets. A custom resource at its address replaces it.
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     definition = {
         "metadata": {"name": "pods.metrics.k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
@@ -250,7 +250,7 @@ async def test_a_client_certificate(plane, space, tmp_path, monkeypatch, way):
         ("admin", {"tls-server-name": "other.test"}, "certificate not trusted"),
     ],
 )
-def test_a_failure_to_get_in_is_named(plane, user, cluster, cause):
+def test_a_failure_to_log_in_is_named(plane, user, cluster, cause):
     plane.kubeconfig(os.environ["KUBECONFIG"], user, **cluster)
     done = jobtop("export", "k8s", "--view", "jobs")
     assert (done.returncode, done.stdout, cause in done.stderr) == (1, "", True), done.stderr
@@ -274,7 +274,7 @@ async def test_a_restart_with_a_deletion_and_an_expired_token_meanwhile(plane, s
         plugin_printing({"token": plane.tokens["viewer"]})
         await watcher.until(lambda: watcher.links["jobs"] == watcher.links["processes"] == "up")
         await watcher.wait_for_rows("processes", id="goes", state="Deleted")
-        # The server may resume the watch, which tells of the deletion, or ask for a new list, which cannot.
+        # The server may resume the watch, which reports the deletion, or ask for a new list, which cannot.
         [job], [start] = watcher.find("jobs", name="goes"), watcher.find("exchanges", process="goes")
         assert (job["state"], start["status"]) in {("cancelled", "error"), ("unknown", "lost")}
 

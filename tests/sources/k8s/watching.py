@@ -1,4 +1,4 @@
-"""The source, running into a model."""
+"""Runs the Kubernetes source into a model."""
 
 from contextlib import asynccontextmanager
 
@@ -10,7 +10,9 @@ from tests.events import every_view, rows
 from tests.servers import eventually
 
 
-class Watcher:
+class KubernetesHarness:
+    """Reads the model that the source fills, and waits for conditions on it."""
+
     def __init__(self, fleet):
         self.fleet = fleet
 
@@ -43,6 +45,7 @@ class Watcher:
 
 @asynccontextmanager
 async def watching(address="k8s", fleet=None, **options):
+    """Run the source for the length of the block, and yield its harness."""
     session = Session(fleet or Fleet(), [(None, open_source(address, SourceOptions(**options)))])
     async with session.running():
-        yield Watcher(session.fleet)
+        yield KubernetesHarness(session.fleet)

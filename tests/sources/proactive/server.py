@@ -1,4 +1,4 @@
-"""A stand-in for a ProActive server: REST and the scheduler's websocket on one port.
+"""A fake ProActive server: REST and the scheduler's websocket on one port.
 
 Its answers follow SchedulerStateRest, RMRest, ExceptionMappers and SchedulerFrontendState in ProActive 14.2.
 """
@@ -51,7 +51,7 @@ class Monitoring:
         self.counter = 0
         self.newest = {}
         self.hidden = set()
-        """The keys that a tenant filter takes out."""
+        """The keys that a tenant filter removes."""
 
     def node(self, name, state="FREE", event_type=None, **fields):
         event_type = event_type or ("NODE_STATE_CHANGED" if url_of(name) in self.newest else "NODE_ADDED")
@@ -153,9 +153,11 @@ class _WebSocket:
 
 
 class ProActiveServer(FakeHttpServer):
+    """Serves `rm`, `jobs` and `tasks`. Its other attributes make it fail in the ways that a real server does."""
+
     def __init__(self, tls=None):
         super().__init__()
-        self.url = f"proactive+http{'s' * bool(tls)}://ann@127.0.0.1:{self.server_port}"
+        self.url = f"proactive+{'https' if tls else 'http'}://ann@127.0.0.1:{self.server_port}"
         self.rm = Monitoring()
         self.jobs, self.tasks = {}, {}
         self.status = "STARTED"

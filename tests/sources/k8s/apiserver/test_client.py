@@ -11,9 +11,9 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
-from jobtop.net import websocket as network
+from jobtop.net import websocket
 from jobtop.sources.k8s import source
-from jobtop.sources.k8s.apiserver import client as api
+from jobtop.sources.k8s.apiserver import client
 from tests.events import DATA
 from tests.servers import closed_port, jobtop
 from tests.sources.k8s.control_plane import write_kubeconfig
@@ -85,7 +85,7 @@ def node_ids(watcher):
 
 
 async def test_a_watch_that_ends_or_is_cut_goes_on_from_its_bookmark(scripted, monkeypatch):
-    monkeypatch.setattr(api, "HEALTHY_WATCH_S", 0)
+    monkeypatch.setattr(client, "HEALTHY_WATCH_S", 0)
     async with watching() as watcher:
         await watcher.until(lambda: scripted.watches and node_ids(watcher))
         scripted.watches[0].send(captured("watch-nodes.jsonl").splitlines()[-1])
@@ -115,7 +115,7 @@ async def test_a_410_in_a_watch_or_between_pages_brings_a_new_list(scripted):
     [(captured("error-500-watchlist.jsonl"), "answered 500: a watch stream"), ("<html>", "other than a watch event")],
     ids=["error", "garbage"],
 )
-async def test_a_failing_watch_marks_only_its_own_part_and_recovers(scripted, message, reason):
+async def test_a_failing_watch_marks_only_its_own_scope_and_recovers(scripted, message, reason):
     async with watching() as watcher:
         await watcher.until(lambda: scripted.watches and node_ids(watcher))
         scripted.watches[0].send(message)
@@ -128,8 +128,8 @@ async def test_a_failing_watch_marks_only_its_own_part_and_recovers(scripted, me
 
 
 async def test_a_server_that_freezes_is_found_by_pings(scripted, monkeypatch):
-    monkeypatch.setattr(network, "PING_INTERVAL_S", 0.1)
-    monkeypatch.setattr(network, "PING_TIMEOUT_S", 1)
+    monkeypatch.setattr(websocket, "PING_INTERVAL_S", 0.1)
+    monkeypatch.setattr(websocket, "PING_TIMEOUT_S", 1)
     async with watching() as watcher:
         await watcher.until(lambda: scripted.watches and node_ids(watcher))
         # Holding this lock stops the server's side from answering.

@@ -8,9 +8,8 @@ import orjson
 import pytest
 import trustme
 
-from jobtop.sources.k8s import list_watch as follower
-from jobtop.sources.k8s.apiserver import client as api
-from jobtop.sources.k8s.apiserver import watches
+from jobtop.sources.k8s import list_watch
+from jobtop.sources.k8s.apiserver import client, watches
 from jobtop.sources.k8s.auth import login
 from tests.servers import closed_port, jobtop
 from tests.sources.k8s.control_plane import write_kubeconfig
@@ -51,7 +50,7 @@ def test_an_export_waits_as_long_as_a_busy_server_asks_and_goes_on_with_the_same
 
 
 async def test_a_watch_that_a_busy_server_keeps_refusing_is_stale_and_is_never_asked_for_early(gateway, monkeypatch):
-    monkeypatch.setattr(api, "BUSY_RETRIES", 1)
+    monkeypatch.setattr(client, "BUSY_RETRIES", 1)
     gateway.intercept = lambda request: is_node_watch(request) and BUSY
     async with watching() as watcher:
         await watcher.until(lambda: watcher.links.get("nodes") == "down")
@@ -86,8 +85,8 @@ async def test_a_plain_watch_that_outlasts_its_time_means_a_frozen_server(gatewa
 
 
 async def test_a_slow_list_is_stale_meanwhile_and_is_not_repeated_back_to_back(gateway, monkeypatch):
-    monkeypatch.setattr(follower, "STALE_AFTER_S", 0.1)
-    monkeypatch.setattr(follower, "retry_delay_s", lambda _: 0)
+    monkeypatch.setattr(list_watch, "STALE_AFTER_S", 0.1)
+    monkeypatch.setattr(list_watch, "retry_delay_s", lambda _: 0)
     gone = orjson.dumps(captured("error-410.jsonl")[0])
 
     def intercept(request):
@@ -106,12 +105,14 @@ async def test_a_slow_list_is_stale_meanwhile_and_is_not_repeated_back_to_back(g
 
 
 async def test_a_watch_that_always_breaks_at_one_version_gets_a_new_list_in_the_end(gateway, monkeypatch):
-    monkeypatch.setattr(follower, "retry_delay_s", lambda _: 0)
-    monkeypatch.setattr(api, "HEALTHY_WATCH_S", 1000)
+    monkeypatch.setattr(list_watch, "retry_delay_s", lambda _: 0)
+    monkeypatch.setattr(client, "HEALTHY_WATCH_S", 1000)
     gateway.intercept = lambda request: is_node_watch(request) and (200, {}, b"<html>")
     async with watching() as watcher:
         await watcher.until(lambda: len(gateway.lists(NODES)) >= 2)
-    assert sum(watch.at < gateway.lists(NODES)[1].at for watch in gateway.watches(NODES)) == follower.MAX_BROKEN_WATCHES
+    assert (
+        sum(watch.at < gateway.lists(NODES)[1].at for watch in gateway.watches(NODES)) == list_watch.MAX_BROKEN_WATCHES
+    )
 
 
 async def test_a_plugins_certificate_is_renewed_when_it_says_that_it_expires(home, tmp_path, monkeypatch):

@@ -128,7 +128,7 @@ async def test_inside_a_pod_its_account_is_used_unless_kubeconfig_is_set(url, tm
     ("user", "cause"),
     [(plugin("", "./not-installed"), "not-installed"), (plugin("echo log in first >&2; exit 3"), "3. log in first")],
 )
-def test_a_plugin_that_fails_is_named_and_not_taken_for_anonymous_access(kubeconfig, user, cause):
+def test_a_plugin_that_fails_is_named_and_does_not_fall_back_to_anonymous_access(kubeconfig, user, cause):
     kubeconfig(user)
     done = jobtop("export", "k8s", "--view", "jobs")
     [line] = done.stderr.splitlines()
@@ -161,7 +161,7 @@ async def test_a_plugin_may_leave_a_browser_running(kubeconfig):
         psutil.Process(int(Path("pid").read_text())).kill()
 
 
-async def test_a_plugin_that_hangs_is_given_up_on_and_ended(kubeconfig, monkeypatch):
+async def test_a_plugin_that_hangs_times_out_and_is_killed(kubeconfig, monkeypatch):
     kubeconfig(plugin("echo $$ > new; mv new pid; exec sleep 100"))
     asking = asyncio.create_task(Login("").get_access())
     await eventually(Path("pid").exists)

@@ -26,12 +26,12 @@ from tests.sources.k8s.scene import Scene, captured, stored
 CAPTURED_AT = 1_798_211_683
 
 
-@pytest.mark.parametrize("tells_each_change", [True, False])
-def test_the_captured_job_keeps_its_outcome_after_it_is_deleted(tells_each_change):
+@pytest.mark.parametrize("reports_each_change", [True, False])
+def test_the_captured_job_keeps_its_outcome_after_it_is_deleted(reports_each_change):
     scene = Scene(CAPTURED_AT + 6)
     for _ in scene.replay("pods", "jobs"):
-        if tells_each_change:
-            scene.tell()
+        if reports_each_change:
+            scene.report()
     assert scene.table("jobs", "id", "state", "work_done", "work_error", "work_total", "time_s") == [
         ("default/bound", "cancelled", None, None, None, None),
         ("default/too-big", "cancelled", None, None, None, None),
@@ -57,7 +57,7 @@ def test_the_captured_job_keeps_its_outcome_after_it_is_deleted(tells_each_chang
 def test_the_captured_retry_and_start_up_times():
     scene = Scene(CAPTURED_AT + 6)
     for _ in scene.replay("pods", "jobs"):
-        scene.tell()
+        scene.report()
     assert scene.table("processes", "work_retry", query="job:train") == [(1,), (0,), (0,)]
     assert scene.table("exchanges", "elapsed_s", query="train-1-zbd88") == [(0,), (1,)]
 
@@ -107,7 +107,7 @@ def test_only_a_node_that_is_not_ready_says_since_when():
     assert Scene(nodes=nodes).table("nodes", "state", "since") == [("lost", 1577836800), ("free", None)]
 
 
-def test_daemons_take_room_but_make_no_node_busy():
+def test_daemons_hold_resources_but_make_no_node_busy():
     pods = [
         pod("agent", "n", ("DaemonSet", "agent"), cpu="100m"),
         pod("etcd-n", "n", ("Node", "n"), cpu="200m"),
@@ -163,7 +163,7 @@ def test_a_service_keeps_only_its_latest_deleted_pods():
     scene = Scene(pods=[stored(replica("stays"), running(T0))])
     for number in range(105):
         scene.change("pods", stored(replica(f"p{number}"), running(T0)), is_deleted=True)
-        scene.tell()
+        scene.report()
     assert scene.table("processes", "id") == [*((f"p{number}",) for number in range(5, 105)), ("stays",)]
 
 
@@ -178,7 +178,7 @@ def test_a_running_pod_that_is_deleted_stays_as_deleted_however_it_stops(restart
     scene.change("pods", stored(manifest, running(T0), deletionTimestamp=stamp(T0 + 30)))
     last = stored(manifest, last_status | {"conditions": [preempted]}, deletionTimestamp=stamp(T0 + 9))
     scene.change("pods", last, is_deleted=True)
-    scene.tell()
+    scene.report()
     scene.now += 60
     assert scene.table("processes", "state", "reason", "run_s", "rss_bytes") == [("Deleted", "Preempted", 9, None)]
     assert scene.table("jobs", "state", "reason", "cpus") == [("cancelled", "deleted", None)]
@@ -273,7 +273,7 @@ def test_owners_that_share_a_name_stay_apart():
     assert found == [("lab/web",), ("lab/web:deployment",), ("lab/web:pod",)]
 
 
-def test_a_cron_jobs_runs_answer_to_its_name():
+def test_a_cron_jobs_runs_are_found_by_its_name():
     owner = {"kind": "CronJob", "name": "nightly", "controller": True}
     scene = Scene(jobs=[stored(job("nightly-1", suspend=True), ownerReferences=[owner]), stored(job("other"))])
     for name in ("nightly", "lab/nightly"):
@@ -286,7 +286,7 @@ def test_a_job_made_again_under_its_name_starts_afresh():
     scene = Scene(jobs=[failed], pods=[its_pod])
     scene.change("jobs", failed, is_deleted=True)
     scene.change("jobs", stored(job("train"), uid="second"))
-    scene.tell()
+    scene.report()
     scene.change("pods", its_pod, is_deleted=True)
     assert scene.table("jobs", "id", "state", "ended", "work_error") == [("lab/train", "pending", None, 0)]
     assert scene.table("processes", "id") == []
@@ -322,7 +322,7 @@ def test_a_pod_as_a_process(status, expected):
     assert scene.table("exchanges", "name") == []
 
 
-def test_a_pod_that_was_stuck_before_we_came_is_slow_at_once_and_its_failure_closes_the_row():
+def test_a_pod_that_was_stuck_before_connecting_is_slow_at_once_and_its_failure_closes_the_row():
     scheduled = {"conditions": [condition("PodScheduled", at=T0 + 1)]}
     scene = Scene(T0 + 61, pods=[stored(pod("p", "n"), waiting("ErrImagePull") | scheduled)])
     assert scene.table("exchanges", "name", "status", "elapsed_s", "slow", "details") == [
@@ -344,12 +344,12 @@ def test_use_that_is_no_longer_measured_is_unknown():
 def test_a_new_list_makes_no_false_peak():
     scene = Scene(nodes=[stored(node(f"old{n}")) for n in range(20)])
     scene.list("nodes", *(stored(node(f"new{n}")) for n in range(20)))
-    scene.tell()
+    scene.report()
     assert states(scene.fleet)["free"] == (20, 20)
 
 
 @pytest.mark.parametrize(
-    ("part", "link", "affected"),
+    ("kind", "link", "affected"),
     [
         ("nodes", "down", {"nodes"}),
         ("other_pods", "down", {"nodes"}),
@@ -357,14 +357,14 @@ def test_a_new_list_makes_no_false_peak():
         ("pods", "down", {"nodes", "jobs", "processes"}),
     ],
 )
-def test_a_failure_marks_only_what_rests_on_it_until_the_next_list(part, link, affected):
+def test_a_failure_marks_only_what_depends_on_it_until_the_next_list(kind, link, affected):
     scene = Scene()
     [cluster] = scene.fleet.clusters.values()
-    scene.mirror.mark_failed(part, SourceError("why", link))
-    scene.tell()
+    scene.mirror.mark_failed(kind, SourceError("why", link))
+    scene.report()
     assert {scope for scope, each in cluster.links.items() if each[:2] == (link, "why")} == affected
-    scene.list(part)
-    scene.tell()
+    scene.list(kind)
+    scene.report()
     assert {each.state for each in cluster.links.values()} == {"up"}
 
 
@@ -381,14 +381,14 @@ STEPS = st.tuples(
 def test_following_changes_ends_as_a_fresh_list_would(steps):
     nodes, present = [stored(node("n1")), stored(node("n2"))], {}
     followed = Scene(nodes=nodes)
-    for name, host, status, is_deleted, tells in steps:
+    for name, host, status, is_deleted, reports in steps:
         owner = ("StatefulSet", "db") if name in "abc" else ("DaemonSet", "agent")
         present[name] = stored(pod(name, host, owner, restart="Always", cpu="100m", memory="1Gi"), status)
-        followed.change("pods", present.pop(name) if is_deleted else present[name], is_deleted)
-        if tells:
-            followed.tell()
+        followed.change("pods", present.pop(name) if is_deleted else present[name], is_deleted=is_deleted)
+        if reports:
+            followed.report()
     fresh = Scene(nodes=nodes, pods=present.values())
-    # Only one who followed the changes knows what was deleted.
+    # Only a mirror that followed the changes knows what was deleted.
     jobs = fresh.table("jobs", "id", "state", "cpus", "nodes")
     ids = {job_id for job_id, *_ in jobs}
     assert [row for row in followed.table("jobs", "id", "state", "cpus", "nodes") if row[0] in ids] == jobs
@@ -396,6 +396,6 @@ def test_following_changes_ends_as_a_fresh_list_would(steps):
     processes = rows(followed.fleet, "processes")
     assert [row for row in processes if row["id"] in present] == rows(fresh.fleet, "processes")
     assert all(row["run_ended"] for row in processes if row["id"] not in present)
-    # Only one who saw a node's state change knows when it did.
+    # Only a mirror that saw a node's state change knows when it did.
     load = ("id", "state", "detail", "reason", "cpus_used", "memory_used_bytes", "gpus_used")
     assert followed.table("nodes", *load) == fresh.table("nodes", *load)

@@ -12,14 +12,14 @@ from tests.events import T0, fold, rows, tick
 from tests.sources.proactive.server import SECRET, job_info, task_info
 
 
-def task(status, *times_s, heard_s=None):
+def task(status, *times_s, received_s=None):
     info = task_info(42, 3, status, *(-1 if each is None else (T0 + each) * 1000 for each in times_s))
-    return convert(info, TaskInfo), None if heard_s is None else T0 + heard_s
+    return convert(info, TaskInfo), None if received_s is None else T0 + received_s
 
 
-def told(*tasks):
+def translated(*tasks):
     jobs = JobTranslator(NodeMirror().node_at)
-    fleet = fold(*(event for info, heard_at in tasks for event in jobs.translate_task(info, heard_at)), tick(100))
+    fleet = fold(*(event for info, received_at in tasks for event in jobs.translate_task(info, received_at)), tick(100))
     assert not fleet.streams[0].rejections
     return fleet
 
@@ -32,7 +32,7 @@ WAITED = ("TaskWait", "ok", 2)
     [
         pytest.param([task("SUBMITTED")], [], id="not yet eligible"),
         pytest.param([task("SUBMITTED", 0)], [], id="past its start time, but behind another task"),
-        pytest.param([task("NOT_STARTED", 50, heard_s=4)], [], id="killed before its start time"),
+        pytest.param([task("NOT_STARTED", 50, received_s=4)], [], id="killed before its start time"),
         pytest.param(
             [task("PENDING", 0), task("PENDING", round(time.time()) - T0 + 86400)],
             [("TaskWait", "lost", None)],
@@ -48,10 +48,10 @@ WAITED = ("TaskWait", "ok", 2)
         pytest.param(
             [task("FINISHED", 0, 2, 9), task("RUNNING", 0, 2), task("FINISHED", 0, 2, 9)],
             [WAITED, ("TaskRun", "ok", 7)],
-            id="news older than the snapshot",
+            id="a notification older than the fetch",
         ),
         pytest.param(
-            [task("RUNNING", 0, 2), task("WAITING_ON_ERROR", 0, 2, heard_s=5), task("RUNNING", 0, 20)],
+            [task("RUNNING", 0, 2), task("WAITING_ON_ERROR", 0, 2, received_s=5), task("RUNNING", 0, 20)],
             [WAITED, ("TaskRun", "error", 3), ("TaskRun", "open", 80)],
             id="restarted",
         ),
@@ -62,27 +62,27 @@ WAITED = ("TaskWait", "ok", 2)
         ),
         pytest.param([task("RUNNING", 0, 2), task("ABORTED", 0, 2)], [WAITED, ("TaskRun", "lost", None)], id="no end"),
         pytest.param(
-            [task("PENDING", 0), task("NOT_STARTED", 0, heard_s=4)], [("TaskWait", "error", 4)], id="never started"
+            [task("PENDING", 0), task("NOT_STARTED", 0, received_s=4)], [("TaskWait", "error", 4)], id="never started"
         ),
     ],
 )
 def test_waits_and_runs_are_exchanges(tasks, expected):
-    assert [(row["name"], row["status"], row["elapsed_s"]) for row in rows(told(*tasks), "exchanges")] == expected
+    assert [(row["name"], row["status"], row["elapsed_s"]) for row in rows(translated(*tasks), "exchanges")] == expected
 
 
 def test_a_long_wait_is_slow_and_a_long_run_is_not():
-    assert [row["slow"] for row in rows(told(task("FINISHED", 0, 20, 90)), "exchanges")] == [True, False]
+    assert [row["slow"] for row in rows(translated(task("FINISHED", 0, 20, 90)), "exchanges")] == [True, False]
 
 
 def test_a_task_is_a_process_whose_time_stops_between_attempts():
-    failed = task("RUNNING", 0, 2), task("WAITING_ON_ERROR", 0, 2, heard_s=5), task("WAITING_ON_ERROR", 0, 2)
-    [process] = rows(told(*failed), "processes")
+    failed = task("RUNNING", 0, 2), task("WAITING_ON_ERROR", 0, 2, received_s=5), task("WAITING_ON_ERROR", 0, 2)
+    [process] = rows(translated(*failed), "processes")
     assert [process[field] for field in ("job", "id", "name", "node", "run_s")] == ["42", "3", "load-3", "n3", 3]
-    assert rows(told(*failed, task("RUNNING", 0, 20)), "processes")[0]["run_s"] == 80
+    assert rows(translated(*failed, task("RUNNING", 0, 20)), "processes")[0]["run_s"] == 80
 
 
 def test_a_task_that_waits_for_its_next_attempt_is_not_running():
-    [process] = rows(told(task("PENDING", 0, 2)), "processes")
+    [process] = rows(translated(task("PENDING", 0, 2)), "processes")
     assert process["run_s"] is None
 
 

@@ -20,6 +20,13 @@ class Client:
         self.stream = self.fleet.add_stream("test", is_live=False)
         self.pages = 0
 
+    def change(self, name, state):
+        """Give a node a state on the server, or with None, remove it."""
+        if state:
+            self.rm.node(name, state)
+        else:
+            self.rm.remove(name)
+
     def poll(self, at_s=0, between_pages=lambda: None):
         while self.mirror.apply_page(convert(self.rm.page(self.mirror.counter), NodesPage)):
             self.pages += 1
@@ -37,7 +44,7 @@ class Client:
         return {row["id"]: row["detail"] for row in rows(self.fleet, "nodes")}
 
 
-def test_the_test_vector_holds_for_the_stand_in_and_leaves_the_mirror_right():
+def test_the_test_vector_holds_for_the_fake_server_and_leaves_the_mirror_right():
     client = Client(page_size=3)
     rm = client.rm
 
@@ -50,7 +57,11 @@ def test_the_test_vector_holds_for_the_stand_in_and_leaves_the_mirror_right():
     assert [asked(-1), asked(3), asked(4)] == [("a@1 b@2 c@3", 3), ("d@4", 4), ("", 4)]
     client.poll()
     assert (list(client.nodes), client.mirror.counter) == (list(map(url_of, "abcd")), 4)
-    rm.node("a", "DOWN"), rm.node("a", "BUSY"), rm.node("e"), rm.remove("e"), rm.remove("b")
+    rm.node("a", "DOWN")
+    rm.node("a", "BUSY")
+    rm.node("e")
+    rm.remove("e")
+    rm.remove("b")
     assert [asked(4), asked(7), asked(9), asked(50)] == [("a@6 b@9", 9), ("e@8 b@9", 9), ("", 9), ("c@3 d@4 a@6", 6)]
     for counter in (4, 7, 9, 50):
         client.mirror.counter = counter
@@ -84,21 +95,21 @@ def test_the_test_vector_holds_for_the_stand_in_and_leaves_the_mirror_right():
 def test_counts_and_peaks(changes, expected):
     client = Client()
     for name, state in changes:
-        client.rm.node(name, state) if state else client.rm.remove(name)
+        client.change(name, state)
         client.poll()
     assert client.counts == expected
 
 
 @pytest.mark.parametrize(
-    "stretches",
+    "periods",
     [
         pytest.param([(10, "BUSY FREE FREE FREE DOWN DOWN")], id="down counts on neither side"),
         pytest.param([(30, "FREE"), (10, "BUSY")], id="weighed by time"),
     ],
 )
-def test_activity_is_a_quarter(stretches):
+def test_activity_is_a_quarter(periods):
     client, now_s = Client(), 0
-    for length_s, node_states in stretches:
+    for length_s, node_states in periods:
         for number, state in enumerate(node_states.split()):
             client.rm.node(f"n{number}", state)
         client.poll(now_s)
@@ -114,11 +125,9 @@ def test_the_total_follows_removals_among_other_changes():
     for number in range(2000):
         client.rm.node(f"n{number}")
     for removed in range(1, 201):
-        (
-            client.rm.node(f"n{200 + removed}", "BUSY"),
-            client.rm.node(f"n{199 + removed}"),
-            client.rm.remove(f"n{removed - 1}"),
-        )
+        client.rm.node(f"n{200 + removed}", "BUSY")
+        client.rm.node(f"n{199 + removed}")
+        client.rm.remove(f"n{removed - 1}")
         if removed % 20 == 0:
             client.poll()
             assert client.counts["total"][0] == 2000 - removed
@@ -153,7 +162,7 @@ def test_any_changes_in_any_pages_leave_the_servers_table(page_size, polls):
     client, truth = Client(page_size), {}
     for changes in polls:
         for name, state in changes:
-            client.rm.node(name, state) if state else client.rm.remove(name)
+            client.change(name, state)
             truth[url_of(name)] = state
         client.poll()
         assert client.nodes == {url: state for url, state in truth.items() if state}
@@ -161,7 +170,8 @@ def test_any_changes_in_any_pages_leave_the_servers_table(page_size, polls):
 
 def test_a_node_says_since_when_it_has_had_its_state():
     client = Client()
-    client.rm.node("a", timeStamp=1746520000500), client.rm.node("b", timeStamp=0)
+    client.rm.node("a", timeStamp=1746520000500)
+    client.rm.node("b", timeStamp=0)
     client.poll()
     assert [row["since"] for row in rows(client.fleet, "nodes")] == [1746520000.5, None]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jobtop.errors import SourceError
 from jobtop.protocol.framing import Batch, Unreadable
 from jobtop.sources.base import Batches
-from jobtop.sources.k8s.apiserver import client as api
+from jobtop.sources.k8s.apiserver import client
 from jobtop.sources.k8s.apiserver.responses import ApiError
 from jobtop.sources.k8s.translation.mirror import PARSERS, Mirror, ObjectRecord, ResourceKind
 from jobtop.sources.polling import BUSY_SHARE, LONGEST_BACKOFF_S
@@ -21,26 +21,38 @@ TOO_MANY_RETRY_S = 600
 STALE_AFTER_S = 12
 """How long a new list or watch may take before the data counts as stale."""
 MAX_BROKEN_WATCHES = 8
-"""After so many that open and then fail at one version, a new list steps over whatever breaks them."""
+"""After so many that open and then fail at one version, a new list skips whatever breaks them."""
 
 
 class ResourceQuery(NamedTuple):
+    """What to list and watch, and which of the mirror's tables it fills."""
+
     kind: ResourceKind
     path: str
     query: dict[str, str]
 
 
 class ListWatcher:
+    """Lists one resource into the mirror and then watches it, retrying after each failure.
+
+    It calls `on_change` whenever the mirror may have new events.
+    """
+
     def __init__(
-        self, server: api.ApiClient, resource: ResourceQuery, mirror: Mirror, notify: Callable[[], None], pacer: Pacer
+        self,
+        api: client.ApiClient,
+        resource: ResourceQuery,
+        mirror: Mirror,
+        on_change: Callable[[], None],
+        pacer: Pacer,
     ) -> None:
-        self._api = server
+        self._api = api
         self._resource = resource
         self._mirror = mirror
-        self._on_change = notify
+        self._on_change = on_change
         self._pacer = pacer
         self._version: str | None = None
-        """Where the next watch goes on from, or None if a list is needed."""
+        """The resource version that the next watch starts from, or None if a list is needed."""
         self._failures = 0
         """Since a watch last worked. A list does not reset it, or lists would follow each other with no backoff."""
         self._broken_watches = 0
@@ -48,7 +60,7 @@ class ListWatcher:
         self._is_current = False
 
     async def run(self) -> Batches:
-        """Follow the resource for ever. The only batches are of objects that could not be read."""
+        """List and watch for ever. The only batches are of objects that could not be parsed."""
         while True:
             try:
                 if self._version is None:
@@ -62,29 +74,31 @@ class ListWatcher:
                 await asyncio.sleep(self._handle_failure(error))
 
     async def _list(self) -> list[Unreadable]:
+        """Replace the mirror's table with a new list. Return the objects that could not be parsed."""
         await asyncio.sleep(max(0, self._next_list_at - time.monotonic()))
-        part, path, query = self._resource
+        kind, path, query = self._resource
         records, rejected, began = {}, [], time.monotonic()
         async with aclosing(self._api.list_pages(path, query)) as pages:
             async for page in pages:
                 for item in page.items:
-                    if isinstance(record := _parse_record(part, item), Unreadable):
+                    if isinstance(record := _parse_record(kind, item), Unreadable):
                         rejected.append(record)
                     else:
                         records[record.uid] = record
                     await self._pacer.maybe_yield()
         self._next_list_at = min(began + (time.monotonic() - began) / BUSY_SHARE, time.monotonic() + LONGEST_BACKOFF_S)
         self._version, self._broken_watches, self._is_current = page.version, 0, True
-        self._mirror.apply_list(part, records)
+        self._mirror.apply_list(kind, records)
         self._on_change()
         return rejected
 
     async def _watch(self) -> Batches:
-        part, path, query = self._resource
+        """Apply one watch's changes to the mirror, until it ends."""
+        kind, path, query = self._resource
         with self._mark_stale_if_slow():
             watch = await self._api.open_watch(path, query, self._version or "")
         self._broken_watches += 1
-        lasting = asyncio.get_running_loop().call_later(api.HEALTHY_WATCH_S, self._mark_working)
+        healthy_timer = asyncio.get_running_loop().call_later(client.HEALTHY_WATCH_S, self._mark_working)
         try:
             async with aclosing(self._api.read_watch(watch)) as changes:
                 async for change in changes:
@@ -92,17 +106,17 @@ class ListWatcher:
                     self._mark_working()
                     if change.type == "BOOKMARK":
                         continue
-                    if isinstance(record := _parse_record(part, change.object), Unreadable):
+                    if isinstance(record := _parse_record(kind, change.object), Unreadable):
                         yield Batch([record], "watch")
                         continue
-                    self._mirror.apply_change(part, record, is_deleted=change.type == "DELETED")
+                    self._mirror.apply_change(kind, record, is_deleted=change.type == "DELETED")
                     self._on_change()
-                    if self._mirror.count(part) > api.MAX_OBJECTS:
+                    if self._mirror.count(kind) > client.MAX_OBJECTS:
                         self._version = None
                         return
                     await self._pacer.maybe_yield()
         finally:
-            lasting.cancel()
+            healthy_timer.cancel()
         self._mark_working()
 
     def _mark_working(self) -> None:
@@ -120,19 +134,19 @@ class ListWatcher:
     def _handle_failure(self, error: SourceError) -> float:
         """Record a failure, and return how long to wait."""
         self._failures += 1
-        is_forgotten = isinstance(error, ApiError) and error.needs_new_list
-        # One who may list but not watch still gets a list now and then.
-        if is_forgotten or error.link == "forbidden" or self._broken_watches >= MAX_BROKEN_WATCHES:
+        is_version_expired = isinstance(error, ApiError) and error.needs_new_list
+        # A user who may list but not watch still gets a list now and then.
+        if is_version_expired or error.link == "forbidden" or self._broken_watches >= MAX_BROKEN_WATCHES:
             self._version = None
         # A server forgets old versions as a matter of course, and a prompt list makes up for that.
-        if not is_forgotten or self._failures > 2:
+        if not is_version_expired or self._failures > 2:
             self._mark_stale(error)
         if error.link == "forbidden":
             return FORBIDDEN_RETRY_S
-        if isinstance(error, api.TooManyObjects):
+        if isinstance(error, client.TooManyObjects):
             return TOO_MANY_RETRY_S
-        asked_s = error.retry_after_s if isinstance(error, ApiError) else None
-        return max(retry_delay_s(self._failures - 1), asked_s or 0)
+        retry_after_s = error.retry_after_s if isinstance(error, ApiError) else None
+        return max(retry_delay_s(self._failures - 1), retry_after_s or 0)
 
     @contextmanager
     def _mark_stale_if_slow(self) -> Iterator[None]:
@@ -147,8 +161,8 @@ class ListWatcher:
             timer.cancel()
 
 
-def _parse_record(part: ResourceKind, item: object) -> ObjectRecord | Unreadable:
+def _parse_record(kind: ResourceKind, item: object) -> ObjectRecord | Unreadable:
     try:
-        return PARSERS[part](item)
+        return PARSERS[kind](item)
     except ValueError as error:
-        return Unreadable(f"{part}: {error}")
+        return Unreadable(f"{kind}: {error}")

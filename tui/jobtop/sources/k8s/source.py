@@ -25,7 +25,7 @@ from jobtop.timing.pacing import Pacer
 COALESCE_S = 0.1
 """The least time between two batches, in which changes to one object become one event."""
 RECHECK_S = 5
-"""A new node turns from late to lost with no word from the server."""
+"""The longest time between checks of the mirror: a new node becomes lost by age alone, with no watch event."""
 USAGE_INTERVAL_S = 15.0
 """As often as metrics-server measures."""
 FIRST_USAGE_WAIT_S = 2
@@ -34,6 +34,8 @@ DRA_VERSIONS = ("v1", "v1beta1")
 
 
 class KubernetesSource(Source):
+    """Reads the nodes, Jobs and pods of one cluster, in one namespace or in all."""
+
     def __init__(self, address: str, options: SourceOptions) -> None:
         super().__init__(address, options)
         self._login = Login(self.address.partition(":")[2])
@@ -44,37 +46,39 @@ class KubernetesSource(Source):
     async def read(self) -> Batches:
         target = (await self._login.get_access()).target
         async with aclosing(ApiClient(self._login, self.options.ca_file)) as api:
-            namespace, unseen = await _find_readable_namespace(api, target)
-            reader = _MirrorUpdater(api, Mirror(unseen), namespace)
-            # No part names a scope. The mirror tells of the links, since each scope rests on several resources.
-            usage = Poll((), reader.read_metrics, self.options.interval_s or USAGE_INTERVAL_S)
-            dra = Poll((), reader.detect_dra, DRA_INTERVAL_S)
-            parts = [
-                *reader.list_watchers(),
-                run_polls([dra], PollRequests(), 0),
-                run_polls([usage], self.poll_requests, 0),
-                reader.emit_changes(),
+            namespace, namespace_error = await _find_readable_namespace(api, target)
+            updater = _MirrorUpdater(api, Mirror(namespace_error), namespace)
+            # No poll names a scope. The mirror reports the links, since each scope depends on several resources.
+            usage = Poll((), updater.read_metrics, self.options.interval_s or USAGE_INTERVAL_S)
+            dra = Poll((), updater.detect_dra, DRA_INTERVAL_S)
+            tasks = [
+                *updater.list_watchers(),
+                run_polls([dra], PollRequests(), floor_s=0),
+                run_polls([usage], self.poll_requests, floor_s=0),
+                updater.emit_changes(),
             ]
             yield opening(f"{target.context or 'in-cluster'}/{namespace}")
             yield Batch([{"type": "source", "leads_with": "allocation"}])
-            async with aclosing(merge_batches(*parts)) as batches:
+            async with aclosing(merge_batches(*tasks)) as batches:
                 async for batch in batches:
                     yield batch
 
 
 async def _find_readable_namespace(api: ApiClient, target: Target) -> tuple[str, SourceError | None]:
-    """Return the namespace to show, and why it is less than was asked for."""
+    """Return the namespace to show, and an error if that is less than the user asked for."""
     try:
         if target.namespace == "*":
             await api.get_page("/api/v1/pods", {"limit": 1})
-    except ApiError as refusal:
-        if refusal.link != "forbidden":
+    except ApiError as error:
+        if error.link != "forbidden":
             raise
         return target.own_namespace, SourceError(f"namespaces other than {target.own_namespace}", "forbidden")
     return target.namespace, None
 
 
 class _MirrorUpdater:
+    """The concurrent tasks that update one mirror and emit its events."""
+
     def __init__(self, api: ApiClient, mirror: Mirror, namespace: str) -> None:
         self._api = api
         self._mirror = mirror
@@ -94,12 +98,13 @@ class _MirrorUpdater:
         yield ResourceQuery("jobs", f"/apis/batch/v1{self._namespace_path}/jobs", {})
         yield ResourceQuery("nodes", "/api/v1/nodes", {})
         if self._namespace_path:
-            terms = (
+            selector = (
                 f"metadata.namespace!={self._namespace},spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
             )
-            yield ResourceQuery("other_pods", "/api/v1/pods", {"fieldSelector": terms})
+            yield ResourceQuery("other_pods", "/api/v1/pods", {"fieldSelector": selector})
 
     async def emit_changes(self) -> Batches:
+        """Yield the mirror's events as it changes, for ever."""
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(RECHECK_S):
@@ -121,20 +126,19 @@ class _MirrorUpdater:
         return []
 
     async def read_metrics(self) -> list[RawEvent]:
-        """Where there is no metrics-server, or it fails, use is unknown and all else goes on."""
+        """Put the pods' usage in the mirror. If metrics-server is missing or fails, only the usage is unknown."""
         usages: UsageByPod = {}
-        patience = asyncio.get_running_loop().call_later(FIRST_USAGE_WAIT_S, self._stop_awaiting_metrics)
+        timer = asyncio.get_running_loop().call_later(FIRST_USAGE_WAIT_S, self._stop_awaiting_metrics)
+        path = f"/apis/metrics.k8s.io/v1beta1{self._namespace_path}/pods"
         try:
-            async with aclosing(
-                self._api.list_pages(f"/apis/metrics.k8s.io/v1beta1{self._namespace_path}/pods", {})
-            ) as pages:
+            async with aclosing(self._api.list_pages(path, {})) as pages:
                 async for page in pages:
                     for item in page.items:
                         with suppress(ValueError):
                             usages |= parse_pod_metrics(item)
                         await self._pacer.maybe_yield()
         finally:
-            patience.cancel()
+            timer.cancel()
             self._mirror.apply_usage(usages)
             self._mirror_changed.set()
         return []

@@ -1,4 +1,4 @@
-"""Follows the scheduler: subscribe, take a snapshot, then apply the news and fetch what the news leaves out."""
+"""Reads the scheduler: subscribe, list the jobs and tasks, then apply notifications and fetch what they leave out."""
 
 import asyncio
 import time
@@ -35,6 +35,8 @@ _WAKE_S = 0.2
 
 
 class SchedulerReader:
+    """Yields the scheduler's jobs and tasks as events. Keep one across reconnections."""
+
     def __init__(
         self, api: RestClient, nodes: NodeMirror, status: ServiceStatus, requests: PollRequests, interval_s: float
     ) -> None:
@@ -54,9 +56,10 @@ class SchedulerReader:
         self._is_own_only = False
 
     async def read(self) -> Batches:
+        """Connect once and yield batches, until the login is replaced or a `SourceError` is raised."""
         async with subscribe(self._api) as subscription:
             self._is_own_only = subscription.is_own_only
-            # Tasks may have changed unheard.
+            # Tasks may have changed while there was no subscription.
             self._jobs.keep_only(())
             note = "tasks of your own jobs only" if self._is_own_only else None
             listing = await self._list_jobs(settles_counts=True)
@@ -67,8 +70,8 @@ class SchedulerReader:
             listed_at = round_at = time.monotonic()
             while self._api.login_count == subscription.login_number:
                 status = self._status.text
-                if news := await self._receive_notifications(subscription):
-                    yield Batch(news, "notification")
+                if notified := await self._receive_notifications(subscription):
+                    yield Batch(notified, "notification")
                 now, events = time.monotonic(), []
                 if now >= self._status_due_at:
                     self._fetch_queue |= dict.fromkeys(self._task_errors, True)
@@ -79,7 +82,7 @@ class SchedulerReader:
                 elif now >= self._poll_due_at:
                     events += await self._list_jobs(settles_counts=False)
                 for job in self._jobs.pop_due_starts():
-                    self._queue_fetch(job, True)
+                    self._queue_fetch(job, needs_all_tasks=True)
                 if (wanted := self._watched_jobs()) != watched:
                     events += await self._fetch_jobs({job: True for job in wanted if job not in watched})
                     watched = wanted
@@ -88,29 +91,30 @@ class SchedulerReader:
                     events += await self._fetch_jobs({job: self._fetch_queue.pop(job) for job in jobs})
                     round_at = now + max(self._interval_s, (time.monotonic() - now) / BUSY_SHARE)
                 if events or self._warnings or self._status.text != status:
-                    notes, self._warnings = self._warnings, []
-                    yield Batch([*events, *notes], "snapshot")
+                    warnings, self._warnings = self._warnings, []
+                    yield Batch([*events, *warnings], "snapshot")
 
     def _watched_jobs(self) -> tuple[str, ...]:
+        """Return the watched ids that could be ProActive's. They are outside text, and go into URLs."""
         return tuple(job for job in self._requests.watched_jobs if job.isascii() and job.isdigit() and len(job) <= 18)
 
     async def _receive_notifications(self, subscription: Subscription) -> list[object]:
         await subscription.wait(_WAKE_S)
         await asyncio.sleep(_COALESCE_S)
-        heard = subscription.pop_received()
-        if subscription.failure and not heard:
+        received = subscription.pop_received()
+        if subscription.failure and not received:
             raise SourceError(subscription.failure)
-        return [event for notice, heard_at in heard for event in self._translate(notice, heard_at)]
+        return [event for notification, received_at in received for event in self._translate(notification, received_at)]
 
-    def _translate(self, notice: SchedulerNotification | Unreadable, heard_at: float) -> Iterable[object]:
-        match notice:
+    def _translate(self, notification: SchedulerNotification | Unreadable, received_at: float) -> Iterable[object]:
+        match notification:
             case Unreadable():
-                return [notice]
+                return [notification]
             case SchedulerNotification(_, event, TaskInfo() as task):
-                # Task events carry no job counters, and none tells that a task has begun to wait.
+                # Task events carry no job counters, and none reports that a task has begun to wait.
                 if event != "TASK_PROGRESS":
-                    self._queue_fetch(str(task.job_id.id), False)
-                return self._jobs.translate_task(task, heard_at)
+                    self._queue_fetch(str(task.job_id.id), needs_all_tasks=False)
+                return self._jobs.translate_task(task, received_at)
             case SchedulerNotification(_, "JOB_REMOVE_FINISHED", JobInfo() as info):
                 job = str(info.job_id.id)
                 self._jobs.unfinished.pop(job, None)
@@ -118,16 +122,17 @@ class SchedulerReader:
                 self._fetch_queue.pop(job, None)
                 return [*self._jobs.forget_tasks(job), {"type": "job", "id": job, "removed": True}]
             case SchedulerNotification(action, event, JobInfo() as info):
-                job, told = str(info.job_id.id), self._jobs.translate_job(info)
-                is_over = job not in self._jobs.unfinished
-                if not is_over or job in self._jobs.open_tasks or job in self._requests.watched_jobs:
-                    self._queue_fetch(job, is_over or action == "JOB_FULL_DATA_UPDATED" or event.startswith("TASK"))
-                return [told]
+                job, job_event = str(info.job_id.id), self._jobs.translate_job(info)
+                is_finished = job not in self._jobs.unfinished
+                if not is_finished or job in self._jobs.open_tasks or job in self._requests.watched_jobs:
+                    needs_all_tasks = is_finished or action == "JOB_FULL_DATA_UPDATED" or event.startswith("TASK")
+                    self._queue_fetch(job, needs_all_tasks=needs_all_tasks)
+                return [job_event]
             case SchedulerNotification("SCHEDULER_STATE_UPDATED", event):
                 self._status.apply_event(event)
         return []
 
-    def _queue_fetch(self, job: str, needs_all_tasks: bool) -> None:
+    def _queue_fetch(self, job: str, *, needs_all_tasks: bool) -> None:
         if job in self._fetch_queue or len(self._fetch_queue) < _MAX_QUEUED_JOBS:
             self._fetch_queue[job] = needs_all_tasks or self._fetch_queue.get(job, False)
 
@@ -142,11 +147,14 @@ class SchedulerReader:
         return not self._is_own_only or (info is not None and info.user == self._api.site.user.rpartition("\\")[2])
 
     def _needs_tasks(self, info: JobInfo) -> bool:
-        """Whether only reading all its tasks can tell how many of them are done."""
+        """Whether all of a job's tasks must be read to count those that are done."""
         return self._jobs.task_counts(info) is None and (info.total_number_of_tasks or 0) <= MAX_TASKS
 
     async def _list_jobs(self, *, settles_counts: bool) -> list[RawEvent]:
-        """Restate the jobs. With `settles_counts`, also read the tasks of those whose counters leave them open."""
+        """Return a full sync of the jobs.
+
+        With `settles_counts`, also read the tasks of those whose counters are ambiguous.
+        """
         began = time.monotonic()
         infos = {str(info.job_id.id): info for info in await self._lists.fetch_jobs()}
         for job in list(self._jobs.unfinished.keys() - infos.keys())[:INITIAL_TASK_JOBS]:
@@ -164,9 +172,9 @@ class SchedulerReader:
         for job in changed:
             # A site may let a user read the tasks of a job whose events it withholds.
             if not self._is_subscribed_to(job) and (job in self._jobs.open_tasks or job in self._requests.watched_jobs):
-                self._queue_fetch(job, True)
+                self._queue_fetch(job, needs_all_tasks=True)
         for job in self._jobs.open_tasks.keys() - self._jobs.unfinished.keys():
-            self._queue_fetch(job, True)
+            self._queue_fetch(job, needs_all_tasks=True)
         if settles_counts:
             unsettled = [job for job, info in infos.items() if self._needs_tasks(info)][:INITIAL_TASK_JOBS]
             events += await self._fetch_jobs(dict.fromkeys(unsettled, True), with_info=())
@@ -174,6 +182,7 @@ class SchedulerReader:
         return synced(["jobs"], [*events, *map(self._nodes.job_event, self._nodes.nodes_by_job)])
 
     async def _sync_tasks(self, watched: Iterable[str]) -> list[object]:
+        """Return a full sync of the processes, from the tasks of the jobs that matter most."""
         states = self._jobs.unfinished
         unfinished = sorted(states, key=lambda job: (not self._is_subscribed_to(job), states[job] == "pending"))
         jobs = list(dict.fromkeys([*watched, *self._jobs.open_tasks, *unfinished]))[:INITIAL_TASK_JOBS]
@@ -181,11 +190,11 @@ class SchedulerReader:
         self._task_errors.clear()
         # A watched job may be too old for the list.
         unlisted = [job for job in watched if job not in self._jobs.unfinished]
-        events = await self._fetch_jobs(dict.fromkeys(jobs, True), unlisted)
+        events = await self._fetch_jobs(dict.fromkeys(jobs, True), with_info=unlisted)
         events += [event for job in self._jobs.open_tasks.keys() - jobs for event in self._jobs.forget_tasks(job)]
         begin, end = synced(["processes"], [])
-        notes, self._warnings = self._warnings, []
-        return [begin, *events, end, *notes]
+        warnings, self._warnings = self._warnings, []
+        return [begin, *events, end, *warnings]
 
     async def _fetch_jobs(self, jobs: dict[str, bool], with_info: Iterable[str] | None = None) -> list[RawEvent]:
         """Fetch jobs again, with their tasks if all are needed, the job is watched, or they fit in one page."""
@@ -197,8 +206,8 @@ class SchedulerReader:
             info = infos.get(job)
             is_wanted = info is None or (info.total_number_of_tasks or 0) <= TASKS_PAGE or self._needs_tasks(info)
             if needs_all or job in watched or is_wanted:
-                tasks += await self._fetch_tasks(job, job in watched)
-        # Nothing is translated until all is fetched, so that a failure leaves no exchange untold.
+                tasks += await self._fetch_tasks(job, is_watched=job in watched)
+        # Nothing is translated until all is fetched, so that a failure leaves no exchange unreported.
         self._jobs.infos |= {job: info for job, info in infos.items() if info is not None}
         task_events = sort_oldest_first([event for task in tasks for event in self._jobs.translate_task(task)])
         # A job's counts and expected start come from its tasks. One that the server no longer has is not restated.
@@ -210,7 +219,10 @@ class SchedulerReader:
         return events
 
     async def _fetch_tasks(self, job: str, is_watched: bool) -> list[TaskInfo]:
-        """One job's trouble must not take the others down, nor pass for a job without tasks when it is the one open."""
+        """Return a job's tasks, or none if the server refuses them, so that other jobs are not affected.
+
+        For a watched job the error is recorded, or it would look like a job without tasks.
+        """
         try:
             tasks, total = await self._lists.fetch_tasks(job)
         except RestError as error:

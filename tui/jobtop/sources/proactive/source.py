@@ -1,4 +1,4 @@
-"""`proactive+https://USER@HOST:PORT`."""
+"""`proactive+https://USER@HOST:PORT`: polls the resource manager, and reads the scheduler beside it."""
 
 import asyncio
 import time
@@ -30,6 +30,8 @@ _ADDRESS_FORM = "proactive+https://USER@HOST:PORT"
 
 
 class ProActiveSource(Source):
+    """Reads one ProActive server. Its nodes and its jobs fail and retry separately."""
+
     def __init__(self, address: str, options: SourceOptions) -> None:
         site = parse_site(address, _PORTS, _ADDRESS_FORM)
         if not site.user:

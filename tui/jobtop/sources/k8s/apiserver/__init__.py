@@ -1,0 +1,1 @@
+"""Requests to the API server: connections, paged lists, watches and errors."""

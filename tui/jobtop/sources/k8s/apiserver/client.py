@@ -1,4 +1,4 @@
-"""The API server: paged lists and watches, with renewed credentials and the waits that a busy server asks for."""
+"""The API client: paged lists and watches, with renewed credentials and the waits that a busy server asks for."""
 
 import asyncio
 import time
@@ -25,16 +25,20 @@ T = TypeVar("T")
 
 
 class TooManyObjects(SourceError):
-    """A list is over the limit."""
+    """A list has more than `MAX_OBJECTS` objects."""
 
 
 class ListPage(NamedTuple):
+    """One page of a list, with its objects still unparsed."""
+
     items: list[Any]
     version: str
-    """Where a watch would go on from."""
+    """The resource version that a watch would start from."""
 
 
 class WatchEvent(NamedTuple):
+    """One event of a watch, with its object still unparsed."""
+
     type: str
     """ADDED, MODIFIED, DELETED or BOOKMARK."""
     object: Json
@@ -42,6 +46,8 @@ class WatchEvent(NamedTuple):
 
 
 class ApiClient:
+    """Lists and watches resources on one API server. Every method raises `SourceError` on failure."""
+
     def __init__(self, login: Login, ca_file: Path | None) -> None:
         self._login = login
         self._ca_file = ca_file
@@ -50,56 +56,60 @@ class ApiClient:
         self._tries_websockets = True
 
     async def aclose(self) -> None:
-        for client in filter(None, (self._connection, *self._retired)):
-            await client.http.aclose()
+        """Close all connections."""
+        for connection in (self._connection, *self._retired):
+            if connection is not None:
+                await connection.http.aclose()
 
     async def get_page(self, path: str, query: Mapping[str, str | int]) -> Json:
         """Return one page of a list."""
 
-        async def ask(client: ApiConnection) -> Json:
-            answer = await fetch(client.http, "GET", path, params=query, headers=client.headers)
-            body = parse_object(answer.body)
-            if answer.status != 200 or not isinstance(body.get("metadata"), dict) or "items" not in body:
-                raise ApiError(answer.status, body, answer.headers.get("Retry-After"))
+        async def send(connection: ApiConnection) -> Json:
+            response = await fetch(connection.http, "GET", path, params=query, headers=connection.headers)
+            body = parse_object(response.body)
+            if response.status != 200 or not isinstance(body.get("metadata"), dict) or "items" not in body:
+                raise ApiError(response.status, body, response.headers.get("Retry-After"))
             return body
 
-        return await self._send_retrying_if_busy(ask)
+        return await self._send_retrying_if_busy(send)
 
     async def list_pages(self, path: str, query: Mapping[str, str]) -> AsyncGenerator[ListPage, None]:
-        def ask(cursor: str) -> asyncio.Task[Json]:
+        """Yield every page of a list, or raise `TooManyObjects`."""
+
+        def request_page(cursor: str) -> asyncio.Task[Json]:
             return asyncio.create_task(self.get_page(path, {**query, "limit": PAGE_ITEMS, "continue": cursor}))
 
-        asking, listed = ask(""), 0
+        request, item_count = request_page(""), 0
         try:
             while True:
-                page = await asking
+                page = await request
                 items, metadata = page["items"] or [], page["metadata"]
-                listed += len(items)
-                if listed + metadata.get("remainingItemCount", 0) > MAX_OBJECTS:
+                item_count += len(items)
+                if item_count + metadata.get("remainingItemCount", 0) > MAX_OBJECTS:
                     raise TooManyObjects(f"more {path.rpartition('/')[2]} than the limit of {MAX_OBJECTS:,}")
                 # The server makes the next page while this one is read.
                 if cursor := metadata.get("continue"):
-                    asking = ask(cursor)
+                    request = request_page(cursor)
                 yield ListPage(items, metadata.get("resourceVersion", ""))
                 if not cursor:
                     return
         finally:
-            asking.cancel()
-            await asyncio.gather(asking, return_exceptions=True)
+            request.cancel()
+            await asyncio.gather(request, return_exceptions=True)
 
     async def open_watch(self, path: str, query: Mapping[str, str], version: str) -> WatchConnection:
         """Open a watch for what follows `version`: a websocket, or plain HTTP where none gets through."""
         query = {**query, "watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true"}
 
-        async def ask(client: ApiConnection) -> WatchConnection:
-            if self._tries_websockets and client.proxy is None:
+        async def send(connection: ApiConnection) -> WatchConnection:
+            if self._tries_websockets and connection.proxy is None:
                 try:
-                    return await WebsocketWatch.open(client, path, query)
+                    return await WebsocketWatch.open(connection, path, query)
                 except SourceError as error:
                     if isinstance(error, ApiError) and (error.code in (401, 429) or error.retry_after_s is not None):
                         raise
             try:
-                watch = await HttpWatch.open(client, path, query)
+                watch = await HttpWatch.open(connection, path, query)
             except SourceError:
                 # The fault is not in websockets.
                 self._tries_websockets = True
@@ -107,64 +117,72 @@ class ApiClient:
             self._tries_websockets = False
             return watch
 
-        return await self._send_retrying_if_busy(ask)
+        return await self._send_retrying_if_busy(send)
 
     async def read_watch(self, watch: WatchConnection) -> AsyncGenerator[WatchEvent, None]:
-        """Yield a watch's events, and close it. One that lasted may end in any way, as load balancers cut them."""
+        """Yield a watch's events, and close it.
+
+        An end within `HEALTHY_WATCH_S` raises `WatchInterrupted`. A later one is normal, as load balancers cut watches.
+        """
         is_empty = True
         async with aclosing(watch):
             try:
                 async for message in watch.messages():
                     yield _parse_watch_event(message)
                     is_empty = False
-                cut = WatchInterrupted("the server ended the watch at once")
+                interruption = WatchInterrupted("the server ended the watch at once")
             except WatchInterrupted as error:
-                cut = error
+                interruption = error
         if time.monotonic() - watch.began < HEALTHY_WATCH_S:
             # Some gateways pass a websocket's handshake and nothing more.
             if is_empty:
                 self._tries_websockets = False
-            raise cut
+            raise interruption
 
-    async def _send_retrying_if_busy(self, ask: Callable[[ApiConnection], Awaitable[T]]) -> T:
+    async def _send_retrying_if_busy(self, send: Callable[[ApiConnection], Awaitable[T]]) -> T:
         for _ in range(BUSY_RETRIES):
             try:
-                return await self._send_authorized(ask)
-            except ApiError as refusal:
-                if refusal.retry_after_s is None:
+                return await self._send_authorized(send)
+            except ApiError as error:
+                if error.retry_after_s is None:
                     raise
-                await asyncio.sleep(refusal.retry_after_s)
-        return await self._send_authorized(ask)
+                await asyncio.sleep(error.retry_after_s)
+        return await self._send_authorized(send)
 
-    async def _send_authorized(self, ask: Callable[[ApiConnection], Awaitable[T]]) -> T:
+    async def _send_authorized(self, send: Callable[[ApiConnection], Awaitable[T]]) -> T:
+        """Send a request, and once more with renewed credentials if the server answers 401."""
         access = await self._login.get_access()
         try:
-            return await self._send_with(access, ask)
-        except ApiError as refusal:
-            if refusal.code != 401 or (renewed := await self._login.get_access(refused=access)) is access:
+            return await self._send_with(access, send)
+        except ApiError as error:
+            if error.code != 401:
                 raise
-        return await self._send_with(renewed, ask)
+            renewed = await self._login.get_access(refused=access)
+            if renewed is access:
+                raise
+        return await self._send_with(renewed, send)
 
-    async def _send_with(self, access: Access, ask: Callable[[ApiConnection], Awaitable[T]]) -> T:
-        client = await self._connection_for(access)
+    async def _send_with(self, access: Access, send: Callable[[ApiConnection], Awaitable[T]]) -> T:
+        """Send a request with these credentials. A failure to connect names the proxy, if there is one."""
+        connection = await self._connection_for(access)
         try:
-            return await ask(client)
+            return await send(connection)
         except SourceError as error:
-            if client.proxy is None or isinstance(error, ApiError):
+            if connection.proxy is None or isinstance(error, ApiError):
                 raise
-            raise SourceError(f"through the proxy {client.proxy.netloc.decode()}: {error}") from None
+            raise SourceError(f"through the proxy {connection.proxy.netloc.decode()}: {error}") from None
 
     async def _connection_for(self, access: Access) -> ApiConnection:
         old = self._connection
         if old is not None and old.is_reusable_for(access):
             return old._replace(access=access)
-        client = self._connection = make_connection(access, self._ca_file)
+        connection = self._connection = make_connection(access, self._ca_file)
         if old is not None:
-            # Requests may be under way with the last certificate, so its client is closed only at the next change.
+            # Requests may be under way with the last certificate, so its connection is closed only at the next change.
             self._retired.append(old)
             if len(self._retired) > 1:
                 await self._retired.pop(0).http.aclose()
-        return client
+        return connection
 
 
 def _parse_watch_event(message: bytes) -> WatchEvent:

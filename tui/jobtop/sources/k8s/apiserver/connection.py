@@ -15,6 +15,8 @@ from jobtop.sources.k8s.auth.login import Access
 
 
 class ApiConnection(NamedTuple):
+    """An HTTP client for the API server, with the TLS context and proxy that it was made from."""
+
     access: Access
     tls: ssl.SSLContext
     proxy: httpx.URL | None
@@ -22,6 +24,7 @@ class ApiConnection(NamedTuple):
 
     @property
     def headers(self) -> list[tuple[bytes, bytes]]:
+        """The headers that each request carries, in UTF-8, since an impersonated name need not be ASCII."""
         return [(name.encode(), value.encode()) for name, value in self.access.headers]
 
     def is_reusable_for(self, other: Access) -> bool:
@@ -48,6 +51,7 @@ class _TlsContext(ssl.SSLContext):
 
 
 def make_connection(access: Access, ca_file: Path | None) -> ApiConnection:
+    """Set up TLS, the proxy and the HTTP client, or raise `SourceError`. Nothing is sent yet."""
     cluster = access.target.cluster
     try:
         server = httpx.URL(access.target.server)

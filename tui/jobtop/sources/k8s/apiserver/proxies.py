@@ -1,4 +1,4 @@
-"""The proxy that kubectl would use, and SOCKS5, for which httpx would need another package."""
+"""Finds the proxy that kubectl would use, and implements SOCKS5, for which httpx would need another package."""
 
 import ipaddress
 import os
@@ -17,7 +17,8 @@ def find_proxy(server: httpx.URL, proxy_url: str) -> httpx.URL | None:
     """Return the kubeconfig's `proxy-url`, or else the proxy that the environment names for this server."""
     if proxy_url:
         return httpx.URL(proxy_url)
-    if not (named := _read_proxy_variable(f"{server.scheme}_proxy")) or _is_exempt(server):
+    named = _read_proxy_variable(f"{server.scheme}_proxy")
+    if not named or _is_exempt(server):
         return None
     return httpx.URL(named if "://" in named else f"http://{named}")
 
@@ -101,7 +102,13 @@ class _SocksBackend(httpcore.AsyncNetworkBackend):
         _, failure, _, kind = await receive(4)
         if failure:
             raise httpcore.ProxyError(f"the server could not be reached (SOCKS error {failure})")
-        address_bytes = (await receive(1))[0] if kind == _NAME else 16 if kind == _IPV6 else 4
+        # Skip the address and port that the proxy has bound.
+        if kind == _NAME:
+            address_bytes = (await receive(1))[0]
+        elif kind == _IPV6:
+            address_bytes = 16
+        else:
+            address_bytes = 4
         await receive(address_bytes + 2)
 
 

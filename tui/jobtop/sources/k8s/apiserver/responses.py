@@ -1,4 +1,4 @@
-"""What the API server's answers mean."""
+"""Parses the API server's responses, and turns its failures into errors in plain words."""
 
 from typing import Any
 
@@ -12,26 +12,26 @@ Json = dict[str, Any]
 
 
 class ApiError(SourceError):
-    """The server answered with a failure. `status` is the body, which is a Status unless a filter or proxy answered."""
+    """An error response from the server. `status` is the body, which is a Status unless a filter or proxy answered."""
 
     def __init__(self, code: int, status: Json, retry_after: str | None = None) -> None:
-        said = status.get("message")
+        message = status.get("message")
         if code == 401:
             reason = "the server refused the kubeconfig's credentials (HTTP 401); log in again"
         elif code == 429:
             reason = "the server has too many requests (HTTP 429); waiting to ask again"
-        elif said:
-            reason = str(said) if code == 403 else f"the server answered {code}: {said}"
+        elif message:
+            reason = str(message) if code == 403 else f"the server answered {code}: {message}"
         elif code >= 500:
             reason = f"the server or a proxy before it is unavailable (HTTP {code})"
         else:
             reason = f"the server answered HTTP {code}, and not as Kubernetes does; check the kubeconfig, and any proxy"
         super().__init__(reason, "forbidden" if code == 403 else "down")
         self.code = code
-        self.needs_new_list = code == 410 or "Too large resource version" in str(said)
+        self.needs_new_list = code == 410 or "Too large resource version" in str(message)
         """Whether the server does not know the version that was asked for."""
         self.retry_after_s: float | None = None
-        """How long a busy server asks to be left alone."""
+        """How long a busy server asks the client to wait."""
         match status:
             case {"details": {"retryAfterSeconds": int(seconds)}} if retry_after is None:
                 retry_after = str(seconds)

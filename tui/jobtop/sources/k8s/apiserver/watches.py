@@ -1,4 +1,4 @@
-"""The two ways in which a watch's events arrive: a websocket, and a streamed HTTP answer."""
+"""The two transports for a watch: a websocket, and a streamed HTTP response."""
 
 import time
 from collections.abc import AsyncIterator, Mapping
@@ -27,6 +27,8 @@ class WatchInterrupted(SourceError):
 
 
 class WatchConnection(Protocol):
+    """An open watch, over either transport."""
+
     began: float
     """When the server may have begun it, on the monotonic clock."""
 
@@ -37,8 +39,10 @@ class WatchConnection(Protocol):
 
 
 class _UpgradeOnlyConnection(ClientConnection):
+    """A websocket connection that aborts at once if the server does not upgrade."""
+
     def data_received(self, data: bytes) -> None:
-        # If a proxy drops the Upgrade header, the answer is a plain watch, whose end the handshake would wait for.
+        # If a proxy drops the Upgrade header, the response is a plain watch, whose end the handshake would wait for.
         if self.response is None and data.startswith((b"HTTP/1.1 200", b"HTTP/1.0 200")):
             self.transport.abort()
         else:
@@ -46,61 +50,68 @@ class _UpgradeOnlyConnection(ClientConnection):
 
 
 class WebsocketWatch:
-    def __init__(self, connection: ClientConnection) -> None:
-        self._connection = connection
+    """A watch over a websocket, whose pings soon detect a frozen server."""
+
+    def __init__(self, websocket: ClientConnection) -> None:
+        self._websocket = websocket
         self.began = time.monotonic()
 
     @classmethod
-    async def open(cls, client: ApiConnection, path: str, query: Mapping[str, str]) -> WatchConnection:
-        server = client.access.target.server
+    async def open(cls, connection: ApiConnection, path: str, query: Mapping[str, str]) -> WatchConnection:
+        """Start the watch, or raise `SourceError`."""
+        server = connection.access.target.server
         try:
-            connection = await open_websocket(
+            websocket = await open_websocket(
                 f"ws{server.removeprefix('http')}{path}?{urlencode({**query, 'timeoutSeconds': WEBSOCKET_WATCH_S})}",
                 # Kubernetes refuses a websocket that has no Origin.
                 origin=Origin(server),
-                additional_headers=[(name.decode(), value.decode("latin-1")) for name, value in client.headers],
+                additional_headers=[(name.decode(), value.decode("latin-1")) for name, value in connection.headers],
                 compression=None,
                 create_connection=_UpgradeOnlyConnection,
-                ssl=client.tls if server.startswith("https:") else None,
+                ssl=connection.tls if server.startswith("https:") else None,
             )
         except InvalidStatus as refusal:
-            answer = refusal.response
-            retry_after = next(iter(answer.headers.get_all("Retry-After")), None)
-            raise ApiError(answer.status_code, parse_object(answer.body), retry_after) from None
+            response = refusal.response
+            retry_after = next(iter(response.headers.get_all("Retry-After")), None)
+            raise ApiError(response.status_code, parse_object(response.body), retry_after) from None
         except (OSError, EOFError, ValueError, WebSocketException) as error:
             raise SourceError(describe_failure(error)) from None
-        return cls(connection)
+        return cls(websocket)
 
     async def messages(self) -> AsyncIterator[bytes]:
         try:
             while True:
-                yield await self._connection.recv(decode=False)
+                yield await self._websocket.recv(decode=False)
         except ConnectionClosed as closed:
             if closed.rcvd is None:
-                raise (WatchInterrupted if closed.sent is None else SourceError)(describe_failure(closed)) from None
+                error_type = WatchInterrupted if closed.sent is None else SourceError
+                raise error_type(describe_failure(closed)) from None
 
     async def aclose(self) -> None:
-        await self._connection.close()
+        await self._websocket.close()
 
 
 class HttpWatch:
+    """A watch over a streamed HTTP response, for where no websocket gets through."""
+
     def __init__(self, response: httpx.Response, began: float) -> None:
         self._response = response
         self.began = began
 
     @classmethod
-    async def open(cls, client: ApiConnection, path: str, query: Mapping[str, str]) -> WatchConnection:
-        request = client.http.build_request(
+    async def open(cls, connection: ApiConnection, path: str, query: Mapping[str, str]) -> WatchConnection:
+        """Start the watch, or raise `SourceError`."""
+        request = connection.http.build_request(
             "GET",
             path,
             params={**query, "timeoutSeconds": HTTP_WATCH_S},
-            headers=client.headers,
+            headers=connection.headers,
             timeout=httpx.Timeout(HTTP_WATCH_S + OPEN_TIMEOUT_S, connect=OPEN_TIMEOUT_S),
         )
         # A proxy that buffers answers only when the watch is over.
         began = time.monotonic()
         try:
-            response = await client.http.send(request, stream=True)
+            response = await connection.http.send(request, stream=True)
         except (httpx.HTTPError, OSError) as error:
             raise SourceError(_explain_http_error(error)) from None
         watch = cls(response, began)

@@ -1,0 +1,1 @@
+"""Logging in as kubectl does: the kubeconfig, and the credentials that it leads to."""

@@ -14,6 +14,8 @@ REREAD_FILES_S = 60
 
 
 class Credentials(NamedTuple):
+    """What proves the user's identity: an Authorization header, a client certificate, or both."""
+
     authorization: str = ""
     client_pem: str = ""
     """The certificate and its key."""
@@ -39,11 +41,13 @@ def read_stored_credentials(target: Target) -> Credentials:
 
 
 def read_certificate_authority(target: Target) -> str:
+    """Return the cluster's CA certificates as PEM, or "" if the kubeconfig gives none."""
     path, data = target.cluster.certificate_authority, target.cluster.certificate_authority_data
     return _read_pem("certificate-authority", target.cluster_file, path, data)
 
 
 def bearer_header(token: str) -> str:
+    """Return the Authorization header's value for a token, or "" for an empty token."""
     token = token.strip()
     if not (token.isascii() and token.isprintable()):
         raise KubeconfigError("the kubeconfig's token must be printable ASCII")
@@ -51,6 +55,7 @@ def bearer_header(token: str) -> str:
 
 
 def request_headers(target: Target, credentials: Credentials) -> list[tuple[str, str]]:
+    """Return the authorization and impersonation headers that each request carries."""
     user = target.user
     headers = [
         ("Authorization", credentials.authorization),
@@ -66,10 +71,12 @@ def request_headers(target: Target, credentials: Credentials) -> list[tuple[str,
 
 
 def _read_token(target: Target) -> str:
-    """A token file that can be read wins over the token beside it."""
+    """Return the user's token. A token file that can be read wins over the token beside it."""
     user = target.user
+    if not user.token_file:
+        return user.token
     try:
-        return (user.token_file and _read_text("tokenFile", target.user_file, user.token_file).strip()) or user.token
+        return _read_text("tokenFile", target.user_file, user.token_file).strip() or user.token
     except KubeconfigError:
         if not user.token:
             raise
@@ -83,7 +90,7 @@ def _read_pem(field: str, kubeconfig: Path, path: str, data: str) -> str:
         raise KubeconfigError(f"the kubeconfig's {field}-data is not base64") from None
     if (path or data) and "-----BEGIN" not in text:
         raise KubeconfigError(f"the kubeconfig's {field}{'' if path else '-data'} is not in PEM format")
-    # Comments between the blocks may be in any script, but `ssl` takes only ASCII.
+    # Comments between the blocks may be in any script, but `ssl` accepts only ASCII.
     return text.encode("ascii", "ignore").decode()
 
 

@@ -37,6 +37,8 @@ class _ExecCredential(ApiStruct, frozen=True):
 
 
 class ExecPlugin:
+    """Runs the user's credential plugin, and parses the ExecCredential that it prints."""
+
     def __init__(self, target: Target, settings: ExecConfig) -> None:
         self._target = target
         self._settings = settings
@@ -44,14 +46,16 @@ class ExecPlugin:
         self._command = [str(target.user_file.parent / command) if "/" in command else command, *settings.args]
 
     def run_in_terminal(self) -> Credentials:
-        """Run it where it can ask the user, for as long as that takes."""
+        """Run the plugin where it can prompt the user, with no timeout."""
         is_interactive = self._settings.interactive_mode != "Never" and os.isatty(0)
-        stdin, environment = None if is_interactive else subprocess.DEVNULL, self._environment(is_interactive)
+        stdin = None if is_interactive else subprocess.DEVNULL
+        environment = self._environment(is_interactive)
         with self._convert_start_errors():
-            done = subprocess.run(self._command, stdin=stdin, stdout=subprocess.PIPE, env=environment)
-        return self._parse_output(done.returncode, done.stdout, b"")
+            completed = subprocess.run(self._command, stdin=stdin, stdout=subprocess.PIPE, env=environment)
+        return self._parse_output(completed.returncode, completed.stdout, b"")
 
     async def run_in_background(self) -> Credentials:
+        """Run the plugin with no terminal, for at most `TIMEOUT_S`."""
         # Not a pipe, which would stay open for as long as a browser that the plugin starts.
         with self._convert_start_errors(), tempfile.TemporaryFile() as errors:
             exit_status, output = await self._run_in_own_session(errors)
@@ -118,28 +122,28 @@ class ExecPlugin:
         except (OSError, ValueError) as error:
             raise _plugin_error(f"cannot run {self._command[0]}: {error}") from None
 
-    def _parse_output(self, exit_status: int | None, output: bytes, complaint: bytes) -> Credentials:
+    def _parse_output(self, exit_status: int | None, output: bytes, stderr: bytes) -> Credentials:
         if exit_status:
             raise _plugin_error(
-                f"{self._command[0]} exited with {exit_status}. {complaint[-500:].decode(errors='replace')}"
+                f"{self._command[0]} exited with {exit_status}. {stderr[-500:].decode(errors='replace')}"
             )
         try:
-            answer = json.decode(output, type=_ExecCredential)
+            credential = json.decode(output, type=_ExecCredential)
         except (DecodeError, UnicodeError) as error:
             raise _plugin_error(f"it printed no ExecCredential: {error}") from None
-        status = answer.status
-        if answer.api_version != self._settings.api_version:
+        status = credential.status
+        if credential.api_version != self._settings.api_version:
             raise _plugin_error(
-                f"it answered in {answer.api_version}, and its apiVersion is {self._settings.api_version}"
+                f"it answered in {credential.api_version}, and its apiVersion is {self._settings.api_version}"
             )
         certificate, key, expiry = status.client_certificate_data, status.client_key_data, status.expiration_timestamp
         if bool(certificate) != bool(key) or not (status.token or certificate):
             raise _plugin_error("it must give a token, or both a certificate and its key")
         return Credentials(
-            bearer_header(status.token or ""),
-            f"{certificate}\n{key}" if certificate else "",
+            authorization=bearer_header(status.token or ""),
+            client_pem=f"{certificate}\n{key}" if certificate else "",
             # Go writes a time that was never set as the year 1.
-            expiry.timestamp() if expiry and expiry.year > 1 else inf,
+            expires_at=expiry.timestamp() if expiry and expiry.year > 1 else inf,
         )
 
 

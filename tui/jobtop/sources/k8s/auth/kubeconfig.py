@@ -1,4 +1,4 @@
-"""Kubeconfig files, read and merged as kubectl does. The structs have every field that client-go defines."""
+"""Reads and merges kubeconfig files as kubectl does. The structs have every field that client-go defines."""
 
 import os
 import re
@@ -21,10 +21,12 @@ T = TypeVar("T")
 
 
 class KubeconfigError(SourceError):
-    """The user must mend a kubeconfig or the address, so no retry will help."""
+    """A mistake in a kubeconfig or in the address. The user must correct it, so no retry will help."""
 
 
 class _KubeconfigStruct(Struct, frozen=True, rename="kebab"):
+    """The base of a kubeconfig's structs. Its repr hides the fields, which may be secrets."""
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}(…)"
 
@@ -35,6 +37,8 @@ class NamedExtension(_KubeconfigStruct, frozen=True):
 
 
 class ClusterConfig(_KubeconfigStruct, frozen=True):
+    """A kubeconfig's `cluster` entry: where the API server is, and how to trust it."""
+
     server: str = ""
     tls_server_name: str = ""
     insecure_skip_tls_verify: bool = False
@@ -51,6 +55,8 @@ class ExecEnvVar(_KubeconfigStruct, frozen=True):
 
 
 class ExecConfig(_KubeconfigStruct, frozen=True, rename="camel"):
+    """A user's `exec` section: the credential plugin to run."""
+
     command: str
     api_version: Literal["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"]
     args: tuple[str, ...] = ()
@@ -61,11 +67,15 @@ class ExecConfig(_KubeconfigStruct, frozen=True, rename="camel"):
 
 
 class AuthProvider(_KubeconfigStruct, frozen=True):
+    """A user's `auth-provider` section. Only `oidc` is supported."""
+
     name: str = ""
     config: dict[str, str] = field(default_factory=dict)
 
 
 class UserConfig(_KubeconfigStruct, frozen=True):
+    """A kubeconfig's `user` entry: the credentials, and whom to impersonate."""
+
     client_certificate: str = ""
     client_certificate_data: str = ""
     client_key: str = ""
@@ -89,7 +99,7 @@ class _ContextConfig(_KubeconfigStruct, frozen=True):
 
 
 class _Kubeconfig(_KubeconfigStruct, frozen=True):
-    """Entries are checked only when chosen, so that a faulty one costs only itself."""
+    """One kubeconfig file. Entries are checked only when chosen, so that a faulty one affects no other."""
 
     current_context: str = ""
     clusters: tuple[dict[str, Any], ...] = ()
@@ -103,7 +113,7 @@ class _NamedEntry(NamedTuple):
 
 
 class Target(NamedTuple):
-    """The cluster, user and namespace that an address stands for."""
+    """The cluster, user and namespace that an address selects."""
 
     context: str | None
     """None inside a pod."""
@@ -118,19 +128,21 @@ class Target(NamedTuple):
 
     @property
     def server(self) -> str:
+        """The API server's URL, with a scheme and no trailing slash."""
         server = self.cluster.server.rstrip("/")
         return server if "://" in server else f"http://{server}"
 
 
-def find_target(place: str) -> Target:
-    """Return what `place` stands for. It is CONTEXT/NAMESPACE, either of which may be left out."""
-    listed = os.environ.get("KUBECONFIG")
-    paths = [Path(path).expanduser().absolute() for path in (listed or "~/.kube/config").split(os.pathsep) if path]
-    if files := {path: file for path in dict.fromkeys(paths) if (file := _read_kubeconfig(path))}:
-        return _target_from_files(files, place)
+def find_target(location: str) -> Target:
+    """Return the target for CONTEXT/NAMESPACE, either of which may be left out, or raise `KubeconfigError`."""
+    variable = os.environ.get("KUBECONFIG")
+    paths = [Path(path).expanduser().absolute() for path in (variable or "~/.kube/config").split(os.pathsep) if path]
+    files = {path: file for path in dict.fromkeys(paths) if (file := _read_kubeconfig(path))}
+    if files:
+        return _target_from_files(files, location)
     # A KUBECONFIG that is mistyped must not lead to another cluster.
-    if not listed and "KUBERNETES_SERVICE_HOST" in os.environ:
-        return _target_from_service_account(place)
+    if not variable and "KUBERNETES_SERVICE_HOST" in os.environ:
+        return _target_from_service_account(location)
     raise KubeconfigError(
         f"no kubeconfig in {', '.join(map(str, paths))}; set KUBECONFIG to the file that kubectl uses"
     )
@@ -148,6 +160,7 @@ def _yaml_install_command() -> str:
 
 
 def _read_kubeconfig(path: Path) -> _Kubeconfig | None:
+    """Parse one file. Return None if it is missing or empty."""
     try:
         document = _parse_yaml(path.read_bytes())
         return None if document is None else convert(_without_nulls(document), _Kubeconfig)
@@ -164,7 +177,7 @@ def _parse_yaml(text: bytes) -> object:
         raise KubeconfigError(f"reading a kubeconfig needs PyYAML; install it with: {_yaml_install_command()}")
     import yaml  # type: ignore[import-untyped, unused-ignore]
 
-    # libyaml takes the tabs that JSON may have, as kubectl does.
+    # libyaml accepts the tabs that JSON may have, as kubectl does.
     loader = (yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader)(text)
     # To kubectl, a name that looks like a date is text.
     loader.yaml_constructors = loader.yaml_constructors | {
@@ -186,10 +199,10 @@ def _without_nulls(value: object) -> object:
     return [_without_nulls(each) for each in value] if isinstance(value, list) else value
 
 
-def _target_from_files(files: dict[Path, _Kubeconfig], place: str) -> Target:
+def _target_from_files(files: dict[Path, _Kubeconfig], location: str) -> Target:
     contexts, clusters, users = (_merge_entries(files, kind) for kind in ("context", "cluster", "user"))
-    name, namespace = _split_context_and_namespace(place, contexts)
-    name = name or next(filter(None, (file.current_context for file in files.values())), "")
+    name, namespace = _split_context_and_namespace(location, contexts)
+    name = name or next((file.current_context for file in files.values() if file.current_context), "")
     if name not in contexts:
         problem = f"no context called {name!r}" if name else "no current context"
         choices = ", ".join(contexts) or "none"
@@ -204,7 +217,15 @@ def _target_from_files(files: dict[Path, _Kubeconfig], place: str) -> Target:
     _check_cluster(cluster, context.cluster)
     _check_user(user, context.user)
     own_namespace = context.namespace or "default"
-    return Target(name, namespace or own_namespace, own_namespace, cluster, user, cluster_file, user_file)
+    return Target(
+        context=name,
+        namespace=namespace or own_namespace,
+        own_namespace=own_namespace,
+        cluster=cluster,
+        user=user,
+        cluster_file=cluster_file,
+        user_file=user_file,
+    )
 
 
 def _merge_entries(files: dict[Path, _Kubeconfig], kind: str) -> dict[str, _NamedEntry]:
@@ -216,12 +237,13 @@ def _merge_entries(files: dict[Path, _Kubeconfig], kind: str) -> dict[str, _Name
     return entries
 
 
-def _parse_entry(entries: dict[str, _NamedEntry], kind: str, name: str, shape: type[T]) -> tuple[T, Path]:
+def _parse_entry(entries: dict[str, _NamedEntry], kind: str, name: str, struct_type: type[T]) -> tuple[T, Path]:
+    """Return the named entry as a struct, and the file that it came from."""
     if name not in entries:
         raise KubeconfigError(f"the kubeconfig has no {kind} called {name!r}")
     file, fields = entries[name]
     try:
-        return convert(fields, shape), file
+        return convert(fields, struct_type), file
     except ValidationError as error:
         raise KubeconfigError(f"cannot use the {kind} {name!r} in {file}: {error}") from None
 
@@ -260,8 +282,8 @@ def _check_user(user: UserConfig, name: str) -> None:
         raise KubeconfigError(f"in the kubeconfig's user {name!r}, {problem}")
 
 
-def _target_from_service_account(place: str) -> Target:
-    context, namespace = _split_context_and_namespace(place, [])
+def _target_from_service_account(location: str) -> Target:
+    context, namespace = _split_context_and_namespace(location, [])
     if context:
         raise KubeconfigError(
             f"there is no kubeconfig to hold the context {context!r}; inside a pod, use k8s:/NAMESPACE"
@@ -274,14 +296,24 @@ def _target_from_service_account(place: str) -> Target:
         raise KubeconfigError(f"no kubeconfig, and no service account in {SERVICE_ACCOUNT}: {error.strerror}") from None
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     cluster, user = ClusterConfig(server, certificate_authority="ca.crt"), UserConfig(token_file="token")
-    return Target(None, namespace or own_namespace, own_namespace, cluster, user, file, file)
+    return Target(
+        context=None,
+        namespace=namespace or own_namespace,
+        own_namespace=own_namespace,
+        cluster=cluster,
+        user=user,
+        cluster_file=file,
+        user_file=file,
+    )
 
 
-def _split_context_and_namespace(place: str, contexts: Iterable[str]) -> tuple[str, str]:
-    if place == "*":
-        return "", place
+def _split_context_and_namespace(location: str, contexts: Iterable[str]) -> tuple[str, str]:
+    if location == "*":
+        return "", location
     # The names that EKS and OpenShift give their contexts have slashes of their own.
-    context, _, namespace = (place, "", "") if place in contexts or "/" not in place else place.rpartition("/")
+    if location in contexts or "/" not in location:
+        return location, ""
+    context, _, namespace = location.rpartition("/")
     if not re.fullmatch(r"\*|[a-z0-9-]{0,63}", namespace.lower()):
         raise KubeconfigError(f"{namespace!r} cannot be a namespace; use k8s:CONTEXT/NAMESPACE, with * for all")
     return context, namespace.lower()

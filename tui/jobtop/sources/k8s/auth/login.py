@@ -1,4 +1,4 @@
-"""The current credentials: got once, and again when they expire or the server refuses them."""
+"""Logs in, and again when the credentials expire or the server refuses them."""
 
 import asyncio
 import time
@@ -21,7 +21,7 @@ RENEW_AFTER_S = 5.0
 
 
 class Access(NamedTuple):
-    """All that a request needs."""
+    """All that a request needs: the server, the credentials, the CA certificates and the headers."""
 
     target: Target
     credentials: Credentials
@@ -33,37 +33,42 @@ class Access(NamedTuple):
 
 
 class Login:
-    def __init__(self, place: str) -> None:
-        self._place = place
+    """Gets and caches the `Access` for CONTEXT/NAMESPACE. All of a source's requests share one."""
+
+    def __init__(self, location: str) -> None:
+        self._location = location
         self._target: Target | None = None
-        self._outcome: Access | SourceError | None = None
+        self._result: Access | SourceError | None = None
         self._renew_at = 0.0
         self._lock = asyncio.Lock()
         self._oidc_renewer = oidc.OidcRenewer()
 
     def log_in_interactively(self) -> None:
-        """Log in while a plugin can still ask the user. Raise `SourceError` only for what no retry will mend."""
+        """Log in while a plugin can still use the terminal. Raise `SourceError` only for what no retry will fix."""
         target = self._read_target()
         access = _make_access(target, _stored_credentials_if_secure(target))
         if plugin := _plugin_for(target, access.credentials):
             with suppress(SourceError):
-                self._outcome = _make_access(target, plugin.run_in_terminal())
+                self._result = _make_access(target, plugin.run_in_terminal())
 
     async def get_access(self, refused: Access | None = None) -> Access:
-        """Return the credentials: new ones in place of those that expired or were `refused`, if that is allowed yet."""
+        """Return the current access, or raise `SourceError` if the last login failed.
+
+        Credentials that have expired or were `refused` are renewed first, at most once in `RENEW_AFTER_S`.
+        """
         async with self._lock:
-            old = self._outcome
-            is_good = isinstance(old, Access) and old is not refused and time.time() < old.credentials.expires_at
-            if not is_good and time.monotonic() >= self._renew_at:
+            old = self._result
+            is_valid = isinstance(old, Access) and old is not refused and time.time() < old.credentials.expires_at
+            if not is_valid and time.monotonic() >= self._renew_at:
                 try:
-                    self._outcome = await self._log_in()
+                    self._result = await self._log_in()
                 except SourceError as error:
-                    self._outcome = error
+                    self._result = error
                 if old is not None:
                     self._renew_at = time.monotonic() + RENEW_AFTER_S
-        if not isinstance(self._outcome, Access):
-            raise SourceError(str(self._outcome))
-        return self._outcome
+        if not isinstance(self._result, Access):
+            raise SourceError(str(self._result))
+        return self._result
 
     async def _log_in(self) -> Access:
         target = self._read_target()
@@ -82,7 +87,7 @@ class Login:
     def _read_target(self) -> Target:
         """Read the kubeconfig again, for new credentials. No change to it makes this another cluster."""
         if self._target is None:
-            self._target = find_target(self._place)
+            self._target = find_target(self._location)
             return self._target
         # It may be in the middle of being written, or have been a pipe.
         with suppress(KubeconfigError):
@@ -97,11 +102,12 @@ def _is_secure(target: Target) -> bool:
 
 
 def _stored_credentials_if_secure(target: Target) -> Credentials:
-    """Like kubectl, send no credentials over plain HTTP."""
+    """Return the kubeconfig's own credentials. Like kubectl, give none for plain HTTP."""
     return read_stored_credentials(target) if _is_secure(target) else Credentials()
 
 
 def _plugin_for(target: Target, stored: Credentials) -> ExecPlugin | None:
+    """Return the exec plugin to run, if there is one and no stored credentials take precedence."""
     if target.user.exec is None or stored.authorization or stored.client_pem or not _is_secure(target):
         return None
     return ExecPlugin(target, target.user.exec)

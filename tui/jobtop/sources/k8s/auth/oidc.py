@@ -29,7 +29,7 @@ class _Claims(Struct):
 
 
 class OidcRenewer:
-    """Runs kubectl, one at a time, since two would spend the same refresh token."""
+    """Renews the id token by running kubectl. Only one runs at a time, since two would spend the same refresh token."""
 
     def __init__(self) -> None:
         self._kubectl: subprocess.Popen[bytes] | None = None
@@ -63,6 +63,7 @@ def read_id_token(target: Target) -> Credentials | None:
 
 
 def expired_error(remedy: str) -> SourceError:
+    """Return the error for an expired id token, ending in `remedy`."""
     return SourceError(f"the id token of the kubeconfig's auth-provider oidc has expired; {remedy}")
 
 
@@ -72,9 +73,9 @@ def _start_kubectl(target: Target) -> subprocess.Popen[bytes]:
     if not all(os.access(path, os.W_OK) for path in (target.user_file, target.user_file.parent)):
         raise expired_error(f"a new one could not be stored in {target.user_file}")
     command = [kubectl, f"--context={target.context}", f"--request-timeout={KUBECTL_WAIT_S}s", "get", "--raw=/version"]
-    nothing = subprocess.DEVNULL
+    devnull = subprocess.DEVNULL
     try:
         # It is never killed, not even by Ctrl-C, since that could fall between spending a token and storing the next.
-        return subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True)
+        return subprocess.Popen(command, stdin=devnull, stdout=devnull, stderr=devnull, start_new_session=True)
     except OSError as error:
         raise expired_error(f"kubectl renews it, but cannot be run: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""Parses Kubernetes objects into small immutable records, which hold only what jobtop shows."""

@@ -1,4 +1,4 @@
-"""The fields of Kubernetes objects that are read, and the quantities and times in them."""
+"""What all Kubernetes objects share: metadata, conditions, quantities and times."""
 
 import re
 from datetime import datetime
@@ -8,14 +8,16 @@ from functools import lru_cache
 from msgspec import Struct, field
 
 _QUANTITY = re.compile(r"\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([numkMGTPE]|[KMGTPE]i|)")
+_DECIMAL_SUFFIXES = ("n", "u", "m", "", "k", "M", "G", "T", "P", "E")
+_BINARY_SUFFIXES = ("Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _FACTORS = {
-    **{suffix: Decimal(1000) ** power for power, suffix in enumerate([*"num", "", *"kMGTPE"], -3)},
-    **{f"{letter}i": Decimal(1024) ** power for power, letter in enumerate("KMGTPE", 1)},
+    **{suffix: Decimal(1000) ** power for power, suffix in enumerate(_DECIMAL_SUFFIXES, start=-3)},
+    **{suffix: Decimal(1024) ** power for power, suffix in enumerate(_BINARY_SUFFIXES, start=1)},
 }
 
 
 class ApiStruct(Struct, frozen=True, gc=False, rename="camel"):
-    pass
+    """The base of structs that declare the fields read from a Kubernetes object. Other fields are dropped."""
 
 
 class OwnerReference(ApiStruct, frozen=True):
@@ -27,6 +29,8 @@ class OwnerReference(ApiStruct, frozen=True):
 
 
 class Metadata(ApiStruct, frozen=True):
+    """An object's `metadata`."""
+
     name: str
     uid: str = ""
     namespace: str = ""
@@ -38,19 +42,25 @@ class Metadata(ApiStruct, frozen=True):
 
     @property
     def controller(self) -> OwnerReference | None:
+        """The owner that manages this object, if any."""
         return next((owner for owner in self.owner_references if owner.controller), None)
 
 
 class ReasonAndMessage(ApiStruct, frozen=True):
+    """The `reason` and `message` that many statuses have."""
+
     reason: str | None = None
     message: str | None = None
 
     @property
     def explanation(self) -> str | None:
+        """`reason: message`, or whichever of them there is."""
         return ": ".join(filter(None, (self.reason, self.message))) or None
 
 
 class Condition(ReasonAndMessage, frozen=True, kw_only=True):
+    """An entry of `status.conditions`."""
+
     type: str
     status: str
     last_transition_time: datetime | None = None
@@ -58,11 +68,12 @@ class Condition(ReasonAndMessage, frozen=True, kw_only=True):
 
 @lru_cache(maxsize=4096)
 def parse_quantity(text: str) -> Decimal:
+    """Return the value of a quantity such as `250m` or `4Gi`, or raise `ValueError`."""
     if (found := _QUANTITY.fullmatch(text)) is None:
         raise ValueError("expected a quantity, such as 250m or 4Gi")
     return Decimal(found[1]) * _FACTORS[found[2]]
 
 
 def to_epoch_s(moment: datetime | None) -> float | None:
-    """A container that could not start is said to have started in 1970, which is no time at all."""
+    """Return a time in epoch seconds, or None for 1970, which a container that could not start gives as its start."""
     return None if moment is None or moment.year <= 1970 else moment.timestamp()

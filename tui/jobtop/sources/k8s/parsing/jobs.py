@@ -1,4 +1,4 @@
-"""What a Job, or any other owner of pods, says of itself as one of our jobs."""
+"""Parses a Job of the `batch` API."""
 
 from datetime import datetime
 
@@ -36,12 +36,14 @@ class _JobObject(ApiStruct, frozen=True):
 
 
 class JobRecord(Struct, frozen=True, gc=False):
+    """What the mirror keeps of a Job. Times are in epoch seconds."""
+
     uid: str
     owner: Owner
     """How its pods refer to it."""
     parent: str | None
     state: JobState | None
-    """None while only its pods can tell pending from running."""
+    """None while only its pods show whether it is pending or running."""
     reason: str | None
     has_ready_pods: bool
     created: float | None
@@ -54,11 +56,12 @@ class JobRecord(Struct, frozen=True, gc=False):
 
 
 def parse_job(raw: object) -> JobRecord:
+    """Return the record of a Job object, or raise `ValueError`."""
     job = convert(raw, _JobObject)
     metadata, spec, status = job.metadata, job.spec, job.status
-    holds = {condition.type: condition for condition in status.conditions if condition.status == "True"}
-    end = holds.get("Failed") or holds.get("Complete")
-    failure = holds.get("Failed") or holds.get("FailureTarget")
+    true_conditions = {condition.type: condition for condition in status.conditions if condition.status == "True"}
+    end = true_conditions.get("Failed") or true_conditions.get("Complete")
+    failure = true_conditions.get("Failed") or true_conditions.get("FailureTarget")
     succeeded = status.succeeded + len(status.uncounted_terminated_pods.succeeded)
     failed = status.failed + len(status.uncounted_terminated_pods.failed)
     state: JobState | None = None
@@ -67,18 +70,23 @@ def parse_job(raw: object) -> JobRecord:
     elif spec.suspend:
         # A queue such as Kueue holds a Job back by suspending it from the start.
         state = "paused" if status.start_time or status.ready or succeeded or failed else "pending"
+    reason = None
+    if failure is not None:
+        reason = failure.explanation
+    elif state in ("paused", "pending"):
+        reason = "Suspended"
     return JobRecord(
-        metadata.uid,
-        Owner(metadata.namespace, metadata.name, "Job", "batch"),
-        metadata.controller.name if metadata.controller else None,
-        state,
-        failure.explanation if failure else "Suspended" if state in ("paused", "pending") else None,
-        status.ready > 0,
-        to_epoch_s(metadata.creation_timestamp),
-        to_epoch_s(status.start_time),
-        to_epoch_s(end.last_transition_time) if end else None,
-        spec.active_deadline_seconds,
-        spec.completions,
-        succeeded,
-        failed,
+        uid=metadata.uid,
+        owner=Owner(metadata.namespace, metadata.name, "Job", "batch"),
+        parent=metadata.controller.name if metadata.controller else None,
+        state=state,
+        reason=reason,
+        has_ready_pods=status.ready > 0,
+        created=to_epoch_s(metadata.creation_timestamp),
+        started=to_epoch_s(status.start_time),
+        ended=to_epoch_s(end.last_transition_time) if end else None,
+        time_limit_s=spec.active_deadline_seconds,
+        completions=spec.completions,
+        succeeded=succeeded,
+        failed=failed,
     )

@@ -1,4 +1,4 @@
-"""What metrics-server measured of each pod."""
+"""Parses metrics-server's measurements of pods."""
 
 from typing import NamedTuple
 
@@ -22,6 +22,8 @@ class _PodMetrics(ApiStruct, frozen=True):
 
 
 class PodUsage(NamedTuple):
+    """The CPU and memory that a pod's containers use together. None where it is not measured."""
+
     cpu_percent: float | None = None
     memory_bytes: int | None = None
 
@@ -31,6 +33,7 @@ UsageByPod = dict[tuple[str, str], PodUsage]
 
 
 def parse_pod_metrics(raw: object) -> UsageByPod:
+    """Return one PodMetrics object as a table of at most one entry, or raise `ValueError`."""
     pod = convert(raw, _PodMetrics)
     if not pod.containers:
         return {}

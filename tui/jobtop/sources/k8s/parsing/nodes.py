@@ -1,4 +1,4 @@
-"""Nodes, and what the pods on them request."""
+"""Parses a node."""
 
 from msgspec import Struct, convert, field
 
@@ -38,6 +38,8 @@ class _NodeObject(ApiStruct, frozen=True):
 
 
 class NodeRecord(Struct, frozen=True, gc=False):
+    """What the mirror keeps of a node."""
+
     uid: str
     name: str
     created: float
@@ -49,29 +51,31 @@ class NodeRecord(Struct, frozen=True, gc=False):
     groups: tuple[str, ...]
     allocatable: Resources | None
     caveats: tuple[str, ...]
-    """Of its GPU count."""
+    """What its GPU count leaves out or overstates; see `count_resources`."""
 
 
 def parse_node(raw: object) -> NodeRecord:
+    """Return the record of a Node object, or raise `ValueError`."""
     node = convert(raw, _NodeObject)
     metadata, conditions = node.metadata, node.status.conditions
     taints = {taint.key for taint in node.spec.taints}
     roles = [label.removeprefix(_ROLE_LABEL) for label in metadata.labels if label.startswith(_ROLE_LABEL)]
+    pools = [pool for label in _POOL_LABELS if (pool := metadata.labels.get(label))]
     allocatable, caveats = count_resources(tuple(parse_amounts(node.status.allocatable).items()))
     if allocatable.gpus and _divides_gpus(metadata):
         caveats += (PARTIAL_GPUS,)
     return NodeRecord(
-        metadata.uid,
-        metadata.name,
-        to_epoch_s(metadata.creation_timestamp) or 0,
-        next((condition for condition in conditions if condition.type == "Ready"), None),
-        metadata.deletion_timestamp is not None or not taints.isdisjoint(_LEAVING_TAINTS),
-        _UNINITIALIZED_TAINT in taints,
-        node.spec.unschedulable,
-        tuple(each.type for each in conditions if each.type in _PRESSURES and each.status == "True"),
-        (*roles, *filter(None, map(metadata.labels.get, _POOL_LABELS))),
-        allocatable if node.status.allocatable else None,
-        caveats,
+        uid=metadata.uid,
+        name=metadata.name,
+        created=to_epoch_s(metadata.creation_timestamp) or 0,
+        ready=next((condition for condition in conditions if condition.type == "Ready"), None),
+        is_leaving=metadata.deletion_timestamp is not None or not taints.isdisjoint(_LEAVING_TAINTS),
+        is_uninitialized=_UNINITIALIZED_TAINT in taints,
+        is_cordoned=node.spec.unschedulable,
+        pressures=tuple(each.type for each in conditions if each.type in _PRESSURES and each.status == "True"),
+        groups=(*roles, *pools),
+        allocatable=allocatable if node.status.allocatable else None,
+        caveats=caveats,
     )
 
 

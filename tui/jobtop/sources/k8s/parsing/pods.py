@@ -1,4 +1,4 @@
-"""A pod, boiled down to what is shown of it."""
+"""Parses a pod: its owner, state, times and resource requests."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -84,6 +84,8 @@ class _PodObject(ApiStruct, frozen=True):
 
 
 class Owner(NamedTuple):
+    """The workload that a pod belongs to, which jobtop shows as a job. A bare pod is its own owner."""
+
     namespace: str
     name: str
     kind: str
@@ -96,6 +98,8 @@ class Owner(NamedTuple):
 
 
 class PodRecord(Struct, frozen=True, gc=False):
+    """What the mirror keeps of a pod. Times are in epoch seconds."""
+
     uid: str
     name: str
     owner: Owner
@@ -107,10 +111,10 @@ class PodRecord(Struct, frozen=True, gc=False):
     node: str | None
     requests: Resources
     caveats: tuple[str, ...]
-    """Of its GPU count."""
+    """What its GPU count leaves out or overstates; see `count_resources`."""
     phase: str
     state: str
-    """The phase, or a more telling word."""
+    """The phase, or a more specific word, such as CrashLoopBackOff."""
     reason: str | None
     disruption: str | None
     """Why it is being deleted, if by preemption, a drain or the like."""
@@ -131,6 +135,7 @@ class PodRecord(Struct, frozen=True, gc=False):
 
 
 def parse_pod(raw: object) -> PodRecord:
+    """Return the record of a Pod object, or raise `ValueError`. Text that many pods repeat is interned."""
     pod = convert(raw, _PodObject)
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     is_finished = status.phase in ("Succeeded", "Failed")
@@ -150,27 +155,27 @@ def parse_pod(raw: object) -> PodRecord:
     if spec.resource_claims or status.extended_resource_claim_status is not None:
         caveats += (DRA,)
     return PodRecord(
-        metadata.uid,
-        metadata.name,
-        _find_owner(metadata),
-        intern(controller.uid) if controller else "",
-        spec.restart_policy == "Always",
-        controller is not None and controller.kind in ("DaemonSet", "Node"),
-        int(index) if index.isdecimal() and len(index) < 10 else None,
-        intern(spec.node_name) if spec.node_name else None,
-        requests,
-        () if is_finished else caveats,
-        intern(status.phase),
-        intern("Terminating" if metadata.deletion_timestamp and not is_finished else state),
-        reason,
-        disruption.explanation if disruption and disruption.status == "True" else None,
-        _format_exit(status, is_finished),
-        sum(each.restart_count for each in containers),
-        to_epoch_s(metadata.creation_timestamp),
-        to_epoch_s(scheduling.last_transition_time) if scheduling and is_scheduled else None,
-        None if status.phase == "Pending" else _latest_time(*(run.started_at for run in runs)),
-        _end_time(pod) if is_finished else None,
-        to_epoch_s(metadata.deletion_timestamp),
+        uid=metadata.uid,
+        name=metadata.name,
+        owner=_find_owner(metadata),
+        owner_uid=intern(controller.uid) if controller else "",
+        is_service=spec.restart_policy == "Always",
+        is_daemon=controller is not None and controller.kind in ("DaemonSet", "Node"),
+        index=int(index) if index.isdecimal() and len(index) < 10 else None,
+        node=intern(spec.node_name) if spec.node_name else None,
+        requests=requests,
+        caveats=() if is_finished else caveats,
+        phase=intern(status.phase),
+        state=intern("Terminating" if metadata.deletion_timestamp and not is_finished else state),
+        reason=reason,
+        disruption=disruption.explanation if disruption and disruption.status == "True" else None,
+        exit=_format_exit(status, is_finished),
+        restarts=sum(each.restart_count for each in containers),
+        created=to_epoch_s(metadata.creation_timestamp),
+        scheduled=to_epoch_s(scheduling.last_transition_time) if scheduling and is_scheduled else None,
+        started=None if status.phase == "Pending" else _latest_time(*(run.started_at for run in runs)),
+        ended=_end_time(pod) if is_finished else None,
+        deleted=to_epoch_s(metadata.deletion_timestamp),
     )
 
 
@@ -273,4 +278,4 @@ def _end_time(pod: _PodObject) -> float | None:
 
 
 def _latest_time(*moments: datetime | None) -> float | None:
-    return max(filter(None, map(to_epoch_s, moments)), default=None)
+    return max((epoch_s for moment in moments if (epoch_s := to_epoch_s(moment))), default=None)

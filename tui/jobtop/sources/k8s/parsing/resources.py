@@ -54,14 +54,21 @@ class Resources(NamedTuple):
         return _from_thousandths(self.milligpus)
 
     def plus(self, other: "Resources", times: int = 1) -> "Resources":
-        return Resources(self[0] + times * other[0], self[1] + times * other[1], self[2] + times * other[2])
+        """Return these with `other` added `times` times; -1 subtracts it."""
+        return Resources(
+            self.millicores + times * other.millicores,
+            self.memory_bytes + times * other.memory_bytes,
+            self.milligpus + times * other.milligpus,
+        )
 
 
-def sum_resources(each: Iterable[Resources]) -> Resources:
-    return Resources(*map(sum, zip(*each, strict=True)))
+def sum_resources(resources: Iterable[Resources]) -> Resources:
+    """Add up each figure. The sum of nothing is all zeros."""
+    return Resources(*(sum(column) for column in zip(*resources, strict=True)))
 
 
 def parse_amounts(texts: Mapping[str, str]) -> dict[str, Decimal]:
+    """Parse the quantities of a table such as `requests` or `allocatable`."""
     return {name: parse_quantity(text) for name, text in texts.items()}
 
 

@@ -1,4 +1,4 @@
-"""What a Job, or any other owner of pods, says of itself as one of our jobs."""
+"""Builds the job event for a Job, or for any other owner of pods."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -13,9 +13,9 @@ def job_event(owner: Owner, job: JobRecord | None, pods: Collection[PodRecord]) 
     """Describe an owner that has a Job, pods, or both."""
     live = [pod for pod in pods if not pod.is_finished]
     is_running = any(pod.phase != "Pending" for pod in live)
-    trouble = _describe_problems(live)
+    problem = _describe_problems(live)
     fields = (
-        _event_from_job(job, is_running, trouble) if job else _event_from_pods(owner, pods, live, is_running, trouble)
+        _event_from_job(job, is_running, problem) if job else _event_from_pods(owner, pods, live, is_running, problem)
     )
     held = sum_resources(pod.requests for pod in live if pod.node)
     awaited = sum_resources(pod.requests for pod in live if not pod.node)
@@ -46,14 +46,14 @@ def _describe_problems(live: list[PodRecord]) -> str | None:
     return f"{len(reasons):,} of {len(live):,} pods: {summary}"
 
 
-def _event_from_job(job: JobRecord, is_running: bool, trouble: str | None) -> RawEvent:
+def _event_from_job(job: JobRecord, is_running: bool, problem: str | None) -> RawEvent:
     has_run = is_running or job.has_ready_pods or job.succeeded or job.failed
     state = job.state or ("running" if has_run else "pending")
     return {
         "kind": "job",
         "parent": job.parent and f"{job.owner.namespace}/{job.parent}",
         "state": state,
-        "reason": job.reason or (None if job.state else trouble),
+        "reason": job.reason or (None if job.state else problem),
         "submitted": job.created,
         # Kubernetes counts a Job as started once it has made pods, though none may ever run.
         "started": None if state == "pending" else job.started,
@@ -66,26 +66,26 @@ def _event_from_job(job: JobRecord, is_running: bool, trouble: str | None) -> Ra
 
 
 def _event_from_pods(
-    owner: Owner, pods: Collection[PodRecord], live: list[PodRecord], is_running: bool, trouble: str | None
+    owner: Owner, pods: Collection[PodRecord], live: list[PodRecord], is_running: bool, problem: str | None
 ) -> RawEvent:
     first = next(iter(pods))
     state, ended = "running" if is_running else "pending", None
     if not live and all(pod.state == DELETED for pod in pods):
-        state, trouble = "cancelled" if owner.kind == "Pod" else "unknown", "deleted"
+        state, problem = "cancelled" if owner.kind == "Pod" else "unknown", "deleted"
         ended = max(filter(None, (pod.ended for pod in pods)), default=None)
     elif owner.kind == "Pod" and not live:
-        state, trouble, ended = "completed" if first.phase == "Succeeded" else "failed", first.reason, first.ended
+        state, problem, ended = "completed" if first.phase == "Succeeded" else "failed", first.reason, first.ended
     elif not live:
         failed = [pod for pod in pods if pod.phase == "Failed" and pod.state != DELETED]
         succeeded = [pod for pod in pods if pod.state == "Succeeded"]
         # After a success only the owner knows whether more pods are to come.
         state = "failed" if failed and not _was_retried(failed, succeeded) else "unknown"
-        trouble = f"no pod is left running: {len(succeeded):,} succeeded, {len(failed):,} failed"
+        problem = f"no pod is left running: {len(succeeded):,} succeeded, {len(failed):,} failed"
         ended = max(filter(None, (pod.ended for pod in pods)), default=None)
     return {
         "kind": "service" if first.is_service else "job",
         "state": state,
-        "reason": trouble,
+        "reason": problem,
         "exit": first.exit if owner.kind == "Pod" else None,
         "submitted": min(filter(None, (pod.created for pod in pods)), default=None),
         "started": min(filter(None, (pod.started for pod in (live if first.is_service else pods))), default=None),

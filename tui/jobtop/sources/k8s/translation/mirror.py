@@ -1,4 +1,4 @@
-"""Our copy of the cluster. Lists, changes and failures go in, and events come out. No I/O, and no clock."""
+"""The mirror: jobtop's copy of the Kubernetes objects. Lists, changes and failures go in, and events come out."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -33,12 +33,14 @@ _KINDS_BY_SCOPE: dict[Scope, tuple[ResourceKind, ...]] = {
 
 
 class Mirror:
-    def __init__(self, unseen: SourceError | None = None) -> None:
-        self._namespace_error = unseen
+    """Holds a table of records for each kind of resource, and reports what has changed as events."""
+
+    def __init__(self, namespace_error: SourceError | None = None) -> None:
+        self._namespace_error = namespace_error
         """Why there are fewer jobs and pods than the user asked for, if so."""
-        self._tables: dict[ResourceKind, dict[str, Any]] = {part: {} for part in get_args(ResourceKind)}
+        self._tables: dict[ResourceKind, dict[str, Any]] = {kind: {} for kind in get_args(ResourceKind)}
         self._errors: _ErrorsByKind = {}
-        """For each part that has been heard from."""
+        """An entry for each kind that has been listed or has failed."""
         self._nodes = NodeTranslator()
         self._workloads = WorkloadTranslator()
         self.awaits_usage = True
@@ -46,52 +48,59 @@ class Mirror:
         self._unsynced = set(SCOPES)
         self._reported_links: dict[Scope, RawEvent] = {}
         self.has_dra_devices = False
-        self._caveats: dict[ResourceKind, Counter[str]] = {part: Counter() for part in get_args(ResourceKind)}
+        self._caveats: dict[ResourceKind, Counter[str]] = {kind: Counter() for kind in get_args(ResourceKind)}
         """How many objects have each caveat about their GPUs."""
         self._reported_notes: dict[Scope, str | None] = {}
 
-    def count(self, part: ResourceKind) -> int:
-        return len(self._tables[part])
+    def count(self, kind: ResourceKind) -> int:
+        """Return how many objects of a kind it holds."""
+        return len(self._tables[kind])
 
-    def apply_list(self, part: ResourceKind, records: Mapping[str, ObjectRecord]) -> None:
-        """Take in a whole list, by uid."""
-        table = self._tables[part]
+    def apply_list(self, kind: ResourceKind, records: Mapping[str, ObjectRecord]) -> None:
+        """Replace all objects of a kind with a new list, by uid, and clear that kind's error."""
+        table = self._tables[kind]
         for uid in table.keys() - records.keys():
-            self._put(part, table.pop(uid), None, was_seen=False)
+            self._put(kind, table.pop(uid), None, was_seen=False)
         for record in records.values():
-            self.apply_change(part, record)
-        self._errors[part] = None
-        if part in _KINDS_BY_SCOPE["nodes"]:
-            # Taken one by one, the differences could make a peak that never was.
+            self.apply_change(kind, record)
+        self._errors[kind] = None
+        if kind in _KINDS_BY_SCOPE["nodes"]:
+            # Applied one by one, the differences could make a peak that never was.
             self._unsynced.add("nodes")
 
-    def apply_change(self, part: ResourceKind, record: ObjectRecord, *, is_deleted: bool = False) -> None:
-        table = self._tables[part]
+    def apply_change(self, kind: ResourceKind, record: ObjectRecord, *, is_deleted: bool = False) -> None:
+        """Add or update one object from a watch. With `is_deleted`, the record is its last state."""
+        table = self._tables[kind]
         if (old := table.get(record.uid)) != record:
             table[record.uid] = record
-            self._put(part, old, record)
+            self._put(kind, old, record)
         if is_deleted:
-            self._put(part, table.pop(record.uid), None)
+            self._put(kind, table.pop(record.uid), None)
 
-    def mark_failed(self, part: ResourceKind, error: SourceError) -> None:
-        old = self._errors.get(part)
-        self._errors[part] = error
-        if part in _KINDS_BY_SCOPE["nodes"] and (old is None or old.link != error.link):
+    def mark_failed(self, kind: ResourceKind, error: SourceError) -> None:
+        """Mark a kind as stale or forbidden, and with it the scopes that depend on it."""
+        old = self._errors.get(kind)
+        self._errors[kind] = error
+        if kind in _KINDS_BY_SCOPE["nodes"] and (old is None or old.link != error.link):
             self._unsynced.add("nodes")
 
-    def mark_recovered(self, part: ResourceKind) -> None:
-        """Take a part as current again, because its watch has resumed."""
-        if self._errors[part] is not None:
-            self._errors[part] = None
-            if part in _KINDS_BY_SCOPE["nodes"]:
+    def mark_recovered(self, kind: ResourceKind) -> None:
+        """Clear a kind's error, because its watch has resumed."""
+        if self._errors[kind] is not None:
+            self._errors[kind] = None
+            if kind in _KINDS_BY_SCOPE["nodes"]:
                 self._unsynced.add("nodes")
 
     def apply_usage(self, usages: UsageByPod) -> None:
+        """Replace the pods' measured usage."""
         self.awaits_usage = False
         self._workloads.put_usages(usages)
 
     def pop_events(self, now: float) -> Iterator[RawEvent]:
-        """Tell all that has changed. A scope says nothing until each part that it needs has been heard from."""
+        """Yield the events for all that has changed since the last call.
+
+        A scope yields nothing until each kind that it depends on has been listed or has failed.
+        """
         yield from self._note_events()
         if self._errors.keys() >= set(_KINDS_BY_SCOPE["jobs"]) and not self.awaits_usage:
             yield from self._workload_events(dict(self._errors), now)
@@ -100,7 +109,9 @@ class Mirror:
 
     def _note_events(self) -> Iterator[RawEvent]:
         for scope in ("nodes", "jobs"):
-            caveats = [caveat for part in _KINDS_BY_SCOPE[scope] for caveat in +self._caveats[part]]
+            caveats = [
+                caveat for kind in _KINDS_BY_SCOPE[scope] for caveat, count in self._caveats[kind].items() if count > 0
+            ]
             if scope == "nodes" and self.has_dra_devices:
                 caveats.append(DRA)
             if (note := describe_caveats(caveats)) != self._reported_notes.get(scope):
@@ -109,55 +120,56 @@ class Mirror:
 
     def _workload_events(self, failures: _ErrorsByKind, now: float) -> Iterator[RawEvent]:
         scopes: tuple[Scope, ...] = ("jobs", "processes")
-        readable = [scope for scope in scopes if not all(failures[part] for part in _KINDS_BY_SCOPE[scope])]
+        readable = [scope for scope in scopes if not all(failures[kind] for kind in _KINDS_BY_SCOPE[scope])]
         yield from self._wrap_in_sync_if_due(
             readable, self._workloads.mark_all_changed, self._workloads.pop_events(now), now
         )
         for scope in scopes:
-            errors = [error for part in _KINDS_BY_SCOPE[scope] if (error := failures[part])]
-            yield from self._link_events(
-                scope, min(errors, key=lambda error: error.link != "down", default=self._namespace_error), now
-            )
+            errors = [error for kind in _KINDS_BY_SCOPE[scope] if (error := failures[kind])]
+            # "down" comes before "forbidden".
+            problem = min(errors, key=lambda error: error.link != "down", default=self._namespace_error)
+            yield from self._link_events(scope, problem, now)
 
     def _node_events(self, failures: _ErrorsByKind, now: float) -> Iterator[RawEvent]:
-        of_pods = [error for error in (failures["pods"], failures["other_pods"]) if error]
-        trouble = failures["nodes"] or next((error for error in of_pods if error.link == "down"), None)
-        if trouble is None:
-            news = self._nodes.pop_events(now, knows_all_pods=not of_pods)
-            yield from self._wrap_in_sync_if_due(["nodes"], self._nodes.mark_all_changed, news, now)
-            if of_pods:
-                trouble = SourceError("not all pods can be read, so a free node may be busy", "forbidden")
-        yield from self._link_events("nodes", trouble, now)
+        pod_errors = [error for error in (failures["pods"], failures["other_pods"]) if error]
+        problem = failures["nodes"] or next((error for error in pod_errors if error.link == "down"), None)
+        if problem is None:
+            events = self._nodes.pop_events(now, knows_all_pods=not pod_errors)
+            yield from self._wrap_in_sync_if_due(["nodes"], self._nodes.mark_all_changed, events, now)
+            if pod_errors:
+                problem = SourceError("not all pods can be read, so a free node may be busy", "forbidden")
+        yield from self._link_events("nodes", problem, now)
 
     def _wrap_in_sync_if_due(
-        self, scopes: Iterable[Scope], restate: Callable[[], None], news: Iterator[RawEvent], now: float
+        self, scopes: Iterable[Scope], mark_all_changed: Callable[[], None], events: Iterator[RawEvent], now: float
     ) -> Iterator[RawEvent]:
-        """Make the news a whole restatement, if one of the scopes is due one."""
+        """Yield `events`, which must be lazy. If one of the scopes is due a sync, make them a full one."""
         if not (due := sorted(self._unsynced.intersection(scopes))):
-            yield from news
+            yield from events
             return
         self._unsynced.difference_update(due)
-        restate()
+        mark_all_changed()
         yield {"type": "sync", "stage": "begin", "scope": due, "ts": now}
-        yield from news
+        yield from events
         yield {"type": "sync", "stage": "end", "scope": due}
 
-    def _link_events(self, scope: Scope, trouble: SourceError | None, now: float) -> Iterator[RawEvent]:
-        link = {"link": "up"} if trouble is None else {"link": trouble.link, "reason": str(trouble)}
+    def _link_events(self, scope: Scope, problem: SourceError | None, now: float) -> Iterator[RawEvent]:
+        link = {"link": "up"} if problem is None else {"link": problem.link, "reason": str(problem)}
         if link != self._reported_links.get(scope, {"link": "up"}):
             self._reported_links[scope] = link
             yield {"type": "source", "ts": now, "scope": [scope], **link}
 
-    def _put(self, part: ResourceKind, old: Any, new: Any, was_seen: bool = True) -> None:
-        if part != "jobs":
+    def _put(self, kind: ResourceKind, old: Any, new: Any, was_seen: bool = True) -> None:
+        """Pass one object's change to the translators. `was_seen` is false for a deletion that only a list showed."""
+        if kind != "jobs":
             for record, sign in ((old, -1), (new, 1)):
                 for caveat in record.caveats if record else ():
-                    self._caveats[part][caveat] += sign
-        if part == "nodes":
+                    self._caveats[kind][caveat] += sign
+        if kind == "nodes":
             self._nodes.put_node(old, new)
-        elif part == "jobs":
+        elif kind == "jobs":
             self._workloads.put_job(old, new, was_seen)
         else:
             self._nodes.put_pod(old, new)
-            if part == "pods":
+            if kind == "pods":
                 self._workloads.put_pod(old, new, was_seen)

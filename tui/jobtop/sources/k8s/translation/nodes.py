@@ -1,13 +1,11 @@
-"""Nodes, and what the pods on them request."""
+"""Turns nodes, and what the pods on them request, into node events."""
 
 from collections.abc import Iterator
 
 from jobtop.protocol.events import NodeState
 from jobtop.protocol.framing import RawEvent
 from jobtop.sources.k8s.parsing.common import to_epoch_s
-from jobtop.sources.k8s.parsing.nodes import (
-    NodeRecord,
-)
+from jobtop.sources.k8s.parsing.nodes import NodeRecord
 from jobtop.sources.k8s.parsing.pods import PodRecord
 from jobtop.sources.k8s.parsing.resources import Resources
 
@@ -34,6 +32,8 @@ def _classify_node(node: NodeRecord, *, is_young: bool, was_ready: bool, is_busy
 
 
 class NodeTranslator:
+    """Keeps each node's requested resources, and which nodes have changed since they were last reported."""
+
     def __init__(self) -> None:
         self._by_name: dict[str, NodeRecord] = {}
         self._requested: dict[str, Resources] = {}
@@ -45,6 +45,7 @@ class NodeTranslator:
         self._changed: set[str] = set()
 
     def put_node(self, old: NodeRecord | None, new: NodeRecord | None) -> None:
+        """Apply a change to a node. `old` is None for a new one, and `new` for a deleted one."""
         if old is not None:
             self._changed.add(old.name)
             self._by_name.pop(old.name, None)
@@ -57,21 +58,26 @@ class NodeTranslator:
                 self._ever_ready.add(new.uid)
 
     def put_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        """Move a pod's requests off its old node and onto its new one."""
         if _node_load(old) == _node_load(new):
             return
         for pod, sign in ((old, -1), (new, 1)):
             if pod is not None and pod.node and not pod.is_finished:
                 requested = self._requested.pop(pod.node, Resources()).plus(pod.requests, sign)
-                workers = self._worker_pod_counts.pop(pod.node, 0) + sign * (not pod.is_daemon)
+                workers = self._worker_pod_counts.pop(pod.node, 0)
+                if not pod.is_daemon:
+                    workers += sign
                 if workers or any(requested):
                     self._requested[pod.node], self._worker_pod_counts[pod.node] = requested, workers
                 if pod.node in self._by_name:
                     self._changed.add(pod.node)
 
     def mark_all_changed(self) -> None:
+        """Make the next `pop_events` report every node."""
         self._changed |= self._by_name.keys()
 
     def pop_events(self, now: float, *, knows_all_pods: bool) -> Iterator[RawEvent]:
+        """Yield an event for each node that has changed. Without `knows_all_pods`, what is in use is unknown."""
         changed, self._changed = self._changed | self._pop_no_longer_young(now), set()
         for name in changed:
             if node := self._by_name.get(name):
@@ -80,9 +86,13 @@ class NodeTranslator:
                 yield {"type": "node", "id": name, "removed": True}
 
     def _pop_no_longer_young(self, now: float) -> set[str]:
-        aged = {name for name in self._young if not (node := self._by_name.get(name)) or now - node.created >= YOUNG_S}
-        self._young -= aged
-        return aged
+        expired = set()
+        for name in self._young:
+            node = self._by_name.get(name)
+            if node is None or now - node.created >= YOUNG_S:
+                expired.add(name)
+        self._young -= expired
+        return expired
 
     def _node_event(self, node: NodeRecord, now: float, knows_all_pods: bool) -> RawEvent:
         is_young, was_ready = now - node.created < YOUNG_S, node.uid in self._ever_ready
@@ -91,25 +101,27 @@ class NodeTranslator:
         is_busy = self._worker_pod_counts.get(node.name, 0) > 0
         state, detail = _classify_node(node, is_young=is_young, was_ready=was_ready, is_busy=is_busy)
         unready = node.ready.explanation if node.ready and node.ready.status != "True" else None
-        doubt = "may be busy with pods that you cannot see" if state == "free" and not knows_all_pods else None
-        has, used = node.allocatable, self._requested.get(node.name, Resources()) if knows_all_pods else None
+        caveat = "may be busy with pods that you cannot see" if state == "free" and not knows_all_pods else None
+        allocatable = node.allocatable
+        used = self._requested.get(node.name, Resources()) if knows_all_pods else None
         return {
             "type": "node",
             "id": node.name,
             "state": state,
             "since": to_epoch_s(node.ready.last_transition_time) if node.ready and state in ("down", "lost") else None,
             "detail": detail,
-            "reason": "; ".join(filter(None, (unready, *node.pressures, doubt))) or None,
+            "reason": "; ".join(filter(None, (unready, *node.pressures, caveat))) or None,
             "groups": node.groups or None,
             "locked": node.is_cordoned or None,
-            "cpus": has and has.cores,
+            "cpus": allocatable and allocatable.cores,
             "cpus_used": used and used.cores,
-            "gpus": has.gpus if has and has.gpus else None,
-            "gpus_used": used.gpus if used and (used.gpus or (has and has.gpus)) else None,
-            "memory_bytes": has and has.memory_bytes,
+            "gpus": allocatable.gpus if allocatable and allocatable.gpus else None,
+            "gpus_used": used.gpus if used and (used.gpus or (allocatable and allocatable.gpus)) else None,
+            "memory_bytes": allocatable and allocatable.memory_bytes,
             "memory_used_bytes": used and used.memory_bytes,
         }
 
 
 def _node_load(pod: PodRecord | None) -> object:
+    """Return what of a pod affects its node, for comparison."""
     return pod and (pod.node, pod.is_finished, pod.is_daemon, pod.requests)

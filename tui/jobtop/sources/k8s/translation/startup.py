@@ -1,4 +1,4 @@
-"""A pod's scheduling and start-up, as exchanges."""
+"""Turns a pod's scheduling and start-up into the exchanges `schedule` and `start`."""
 
 from collections.abc import Iterator
 
@@ -8,15 +8,19 @@ from jobtop.sources.spans import Spans
 
 
 class StartupTranslator:
+    """Opens and closes those exchanges, for the pods that it has been asked to track."""
+
     def __init__(self) -> None:
         self._spans = Spans()
         self._tracked: dict[str, str | None] = {}
-        """By uid, the pods that have yet to start, and the last reason told of each."""
+        """By uid, the pods that have yet to start, and the last reason reported for each."""
 
     def track(self, pod: PodRecord) -> None:
+        """Report this pod's exchanges from now on, until it has started."""
         self._tracked.setdefault(pod.uid, None)
 
     def advance(self, pod: PodRecord, job_id: str, now: float) -> Iterator[RawEvent]:
+        """Yield what has opened, changed or closed, given the pod's latest record."""
         if pod.uid not in self._tracked:
             return
         about: RawEvent = {"job": job_id, "process": pod.name, "node": pod.node}
@@ -29,14 +33,16 @@ class StartupTranslator:
             yield from self._spans.close(_span_id(pod, "schedule"), created, scheduled, name="schedule", **about)
         yield from self._advance_stage(pod, "start", scheduled, now, about)
 
-    def close_deleted(self, pod: PodRecord, now: float | None) -> Iterator[RawEvent]:
-        """The pod was deleted: `now`, or with None, at some time when nobody was looking."""
+    def close_deleted(self, pod: PodRecord, deleted_at: float | None) -> Iterator[RawEvent]:
+        """Close a deleted pod's open exchanges: as errors at `deleted_at`, or as lost if that time is unknown."""
         self._tracked.pop(pod.uid, None)
         for name, began in (("schedule", pod.created), ("start", pod.scheduled or pod.created)):
-            if now is None:
+            if deleted_at is None:
                 yield from self._spans.lose(_span_id(pod, name))
             elif _span_id(pod, name) in self._spans:
-                yield from self._spans.close(_span_id(pod, name), began or now, now, "error", warning="pod deleted")
+                yield from self._spans.close(
+                    _span_id(pod, name), began or deleted_at, deleted_at, "error", warning="pod deleted"
+                )
 
     def _advance_stage(
         self, pod: PodRecord, name: str, began: float, now: float, about: RawEvent

@@ -1,4 +1,4 @@
-"""Jobs and their pods: which belongs to which, and what has changed since it was last told."""
+"""Groups pods by their owner, and turns them into job and process events."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -22,6 +22,8 @@ MAX_ENDED_SERVICES = 1000
 
 
 class _Departure(NamedTuple):
+    """A pod that has left its workload since the last report."""
+
     pod: PodRecord
     was_seen: bool
     is_deleted: bool
@@ -30,14 +32,16 @@ class _Departure(NamedTuple):
 
 @dataclass(slots=True)
 class _Workload:
+    """One owner's Job and pods, and what of them has yet to be reported."""
+
     id: str = ""
-    """Empty until it is first told."""
+    """Empty until it is first reported."""
     job: JobRecord | None = None
     is_job_deleted: bool = False
     pods: dict[str, PodRecord] = field(default_factory=dict)
     """By uid."""
     is_new: bool = True
-    """Whatever had its id before must make way."""
+    """Whether any earlier job with its id has yet to be removed."""
     retries: dict[str, int] = field(default_factory=dict)
     """By uid: how many pods had the same index before it, for those with any."""
     changed_pods: dict[str, None] = field(default_factory=dict)
@@ -47,6 +51,8 @@ class _Workload:
 
 
 class WorkloadTranslator:
+    """Keeps each owner's Job and pods, and which have changed since they were last reported."""
+
     def __init__(self) -> None:
         self._by_owner: dict[Owner, _Workload] = {}
         self._ids: set[str] = set()
@@ -58,7 +64,10 @@ class WorkloadTranslator:
         self._has_reported = False
 
     def put_job(self, old: JobRecord | None, new: JobRecord | None, was_seen: bool) -> None:
-        """`was_seen` says whether a watch told of the change, or it was only found in a later list."""
+        """Apply a change to a Job. `old` is None for a new one, and `new` for a deleted one.
+
+        `was_seen` says whether a watch reported the change, or only a later list showed it.
+        """
         if new is not None:
             workload = self._mark_changed(new.owner)
             if workload.job is not None and workload.job.uid != new.uid:
@@ -72,6 +81,7 @@ class WorkloadTranslator:
                 workload.job = replace(old, state="cancelled" if was_seen else "unknown", reason="deleted")
 
     def put_pod(self, old: PodRecord | None, new: PodRecord | None, was_seen: bool) -> None:
+        """Apply a change to a pod. The arguments are as for `put_job`."""
         if old is not None and (new is None or new.owner != old.owner):
             workload = self._mark_changed(old.owner)
             pod = workload.pods.pop(old.uid)
@@ -80,15 +90,16 @@ class WorkloadTranslator:
             workload = self._mark_changed(new.owner)
             previous = workload.pods.get(new.uid)
             if previous and previous.state in ("Terminating", DELETED) and new.is_finished:
-                # The kubelet calls such a pod Succeeded or Failed, by how it took the signal to stop.
+                # The kubelet calls such a pod Succeeded or Failed, by how it handled the signal to stop.
                 new = replace(new, state=DELETED, reason=new.disruption)
             workload.pods[new.uid] = new
             workload.changed_pods[new.uid] = None
-            # Start-ups that were over before we came would only flood the log.
+            # Start-ups that were over before jobtop connected would only flood the exchange log.
             if old is None and (self._has_reported or new.phase == "Pending"):
                 self._startups.track(new)
 
     def put_usages(self, usages: UsageByPod) -> None:
+        """Replace the measured usage, and mark the pods whose usage differs as changed."""
         old, self._usages = self._usages, usages
         if old != usages:
             for owner, workload in self._by_owner.items():
@@ -97,11 +108,16 @@ class WorkloadTranslator:
                         self._mark_changed(owner).changed_pods[pod.uid] = None
 
     def mark_all_changed(self) -> None:
+        """Make the next `pop_events` report every workload and pod."""
         for owner, workload in self._by_owner.items():
             self._mark_changed(owner).changed_pods = dict.fromkeys(workload.pods)
 
     def pop_events(self, now: float) -> Iterator[RawEvent]:
-        """Changes may be put in between two events. They wait for the next call, unless their turn is still to come."""
+        """Yield the events of each workload that has changed.
+
+        Changes may be put in between two events. They wait for the next call, unless their workload's turn is still to
+        come.
+        """
         is_first, self._has_reported = not self._has_reported, True
         # Where a name is shared, a Job has the first claim to it.
         for owner in sorted(self._changed, key=lambda owner: not owner.is_batch_job):
@@ -120,7 +136,7 @@ class WorkloadTranslator:
         if workload.is_new and not is_first:
             yield {**head, "removed": True}
 
-        # A bare pod, or one that came and went between two tellings, is described by how it left.
+        # A bare pod, or one that came and went between two reports, is described by how it left.
         has_ended = not workload.pods and (workload.job is None or workload.is_job_deleted)
         pods = workload.pods.values() or [each.pod for each in departures if each.pod.is_finished or has_ended]
         fields = job_event(owner, workload.job, pods)
@@ -158,6 +174,7 @@ class WorkloadTranslator:
                     del self._ended_services[next(iter(self._ended_services))]
 
     def _assign_id(self, owner: Owner, workload: _Workload, plain_id: str) -> None:
+        """Give a workload the shortest id that is free. A service that returns gets its deleted pods back."""
         with_kind = f"{plain_id}:{owner.kind.lower()}"
         free = (each for each in (plain_id, with_kind) if each not in self._ids)
         workload.id = next(free, f"{with_kind}.{owner.group}")
@@ -169,22 +186,22 @@ class WorkloadTranslator:
     def _departure_events(self, workload: _Workload, departure: _Departure, now: float) -> Iterator[RawEvent]:
         pod, job = departure.pod, workload.job
         yield from self._startups.advance(pod, workload.id, now)
-        # A watch that resumes after an outage tells of a deletion long after it.
+        # A watch that resumes after an outage reports a deletion long after it.
         deleted = min(now, pod.deleted or now)
         yield from self._startups.close_deleted(pod, deleted if departure.was_seen else None)
-        row = self._process_event(workload, pod)
+        event = self._process_event(workload, pod)
         workload.retries.pop(pod.uid, None)
         if not departure.is_deleted or (job is not None and job.uid != pod.owner_uid):
             yield {"type": "process", "job": workload.id, "id": pod.name, "removed": True}
             return
         if not pod.is_finished:
-            row |= {"state": DELETED, "reason": pod.disruption, "scheduler_state": None, "run_ended": deleted}
-            row |= {"cpu_percent": None, "rss_bytes": None}
+            event |= {"state": DELETED, "reason": pod.disruption, "scheduler_state": None, "run_ended": deleted}
+            event |= {"cpu_percent": None, "rss_bytes": None}
             if not departure.was_seen:
-                row |= {"reason": "found gone; it may have ended earlier", "init_started": None, "run_started": None}
+                event |= {"reason": "found gone; it may have ended earlier", "init_started": None, "run_started": None}
         if pod.is_service:
             workload.deleted_names[pod.name] = None
-        yield row
+        yield event
 
     def _process_event(self, workload: _Workload, pod: PodRecord) -> RawEvent:
         usage = PodUsage() if pod.is_finished else self._usages.get((pod.owner.namespace, pod.name), PodUsage())
@@ -210,7 +227,7 @@ class WorkloadTranslator:
 
 
 def _count_retries(workload: _Workload) -> None:
-    """An Indexed Job retries by making a new pod with the same index."""
+    """Count the earlier attempts of each pod. An Indexed Job retries by making a new pod with the same index."""
     failed = {pod.index for pod in workload.pods.values() if pod.phase == "Failed" and pod.index is not None}
     attempts = [pod for pod in workload.pods.values() if pod.index in failed]
     earlier: Counter[int | None] = Counter()

@@ -1,4 +1,7 @@
-"""What ProActive's error answers mean. One HTTP status has several causes, which only the exception tells apart."""
+"""Classifies ProActive's error responses.
+
+One HTTP status has several causes, which only the exception's name separates.
+"""
 
 import re
 from contextlib import suppress
@@ -35,28 +38,29 @@ class RestError(SourceError):
 
 
 def down_error(services: list[str]) -> SourceError:
+    """Return the error for services that the REST server cannot reach."""
     names = " and ".join(SERVICE_NAMES[service] for service in services)
     return SourceError(f"{names} {'is' if len(services) == 1 else 'are'} down or still starting")
 
 
-def is_service_down(answer: HttpResponse) -> bool:
+def is_service_down(response: HttpResponse) -> bool:
     """Whether the REST server could not reach the scheduler or the resource manager behind it."""
-    error = _error_body(answer) if answer.status in (404, 500) else None
+    error = _error_body(response) if response.status in (404, 500) else None
     return error is not None and _SERVICE_DOWN.search(f"{error.exception_class} {error.error_message}") is not None
 
 
-def is_wrong_password(answer: HttpResponse) -> bool:
-    """Whether a login's answer refuses the password. ProActive says so with 404, as it does when it is down."""
-    if answer.status != 404:
-        return answer.status == 401
-    error = _error_body(answer)
-    if error is None or is_service_down(answer):
+def is_wrong_password(response: HttpResponse) -> bool:
+    """Whether a login's response refuses the password. ProActive uses 404 for that, as it does when it is down."""
+    if response.status != 404:
+        return response.status == 401
+    error = _error_body(response)
+    if error is None or is_service_down(response):
         return False
     # With no class to go by, the safe reading is the one that cannot lock the account.
     return error.exception_class is None or error.exception_class.endswith("LoginException")
 
 
-def _error_body(answer: HttpResponse) -> _ErrorBody | None:
+def _error_body(response: HttpResponse) -> _ErrorBody | None:
     with suppress(SourceError):
-        return decode_json(answer.body, _ErrorBody, "an error")
+        return decode_json(response.body, _ErrorBody, "an error")
     return None

@@ -1,4 +1,4 @@
-"""What the scheduler sends. Only the fields declared here survive decoding, and job variables are not among them."""
+"""What ProActive sends. Only the fields declared here survive decoding, and job variables are not among them."""
 
 from typing import Any, NamedTuple
 
@@ -9,11 +9,15 @@ from jobtop.protocol.framing import Unreadable, parse_line
 
 
 class Identity(Struct, rename="camel"):
+    """The id and name of a job or a task."""
+
     id: int
     readable_name: str | None = None
 
 
 class JobInfo(Struct, rename="camel"):
+    """A job's status, times and task counters. Times are in epoch milliseconds."""
+
     job_id: Identity
     status: str
     owner: str | None = None
@@ -36,6 +40,8 @@ class JobInfo(Struct, rename="camel"):
 
 
 class TaskInfo(Struct, rename="camel"):
+    """A task's status, times and host. Times are in epoch milliseconds."""
+
     job_id: Identity
     task_id: Identity
     task_status: str
@@ -59,6 +65,8 @@ class ListedJob(Struct, rename="camel"):
 
 
 class JobsPage(Struct):
+    """One page of the list of jobs. `size` counts the jobs on all pages."""
+
     size: int
     map: dict[str, list[ListedJob]]
 
@@ -68,22 +76,27 @@ class ListedTask(Struct, rename="camel"):
 
 
 class TasksPage(Struct, rename={"tasks": "list"}):
+    """One page of a job's tasks. `size` counts the tasks on all pages."""
+
     size: int
     tasks: list[ListedTask]
 
 
 class SchedulerNotification(NamedTuple):
+    """One message from the scheduler's websocket."""
+
     action: str
     event: str
     subject: JobInfo | TaskInfo | None = None
 
 
 def to_epoch_s(epoch_ms: int | None) -> float | None:
+    """Convert one of ProActive's times to epoch seconds. One that is not set is -1 or 0, and gives None."""
     return epoch_ms / 1000 if epoch_ms is not None and epoch_ms > 0 else None
 
 
 def parse_notification(frame: bytes) -> SchedulerNotification | Unreadable | None:
-    """Return None for the server's heartbeat. An error object has the action ERROR."""
+    """Parse one websocket frame. The server's heartbeat gives None, and an error object has the action ERROR."""
     if frame.strip() in (b"X", b""):
         return None
     match parse_line(frame):
@@ -108,6 +121,8 @@ def _parse_subject(action: str, data: Any) -> JobInfo | TaskInfo | None:
 
 
 class NodeEntry(Struct, rename="camel"):
+    """The latest change to one of the resource manager's nodes."""
+
     node_url: str
     event_type: str | None = None
     node_state: str | None = None
@@ -120,12 +135,17 @@ class NodeEntry(Struct, rename="camel"):
     usage_info: dict[str, Any] | None = None
 
     def usage(self, key: str) -> str | None:
-        """A node that has been freed may still carry its last job's."""
+        """Return a fact about the job that uses the node.
+
+        A free node gives None, though it may carry its last job's.
+        """
         value = (self.usage_info or {}).get(key) if self.node_state in ("BUSY", "TO_BE_REMOVED") else None
         return None if value in (None, "") else str(value)
 
 
 class NodesPage(Struct, rename="camel"):
+    """One page of the resource manager's numbered changes."""
+
     latest_counter: int
     nodes_events: list[NodeEntry] | None = None
     node_source: list[Any] | None = None

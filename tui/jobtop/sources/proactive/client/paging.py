@@ -1,4 +1,4 @@
-"""The scheduler's lists of jobs and tasks, page by page."""
+"""Fetches the scheduler's lists of jobs and tasks, page by page."""
 
 from jobtop.errors import SourceError
 from jobtop.model.jobs.table import MAX_JOBS
@@ -14,6 +14,8 @@ MAX_TASKS = 80 * TASKS_PAGE
 
 
 class SchedulerLists:
+    """The REST requests that read the scheduler's jobs and tasks."""
+
     def __init__(self, api: RestClient) -> None:
         self._api = api
 
@@ -29,19 +31,20 @@ class SchedulerLists:
                 return listed + (await self._fetch_jobs_page(0, FINISHED_JOBS, are_finished=True))[0]
 
     async def fetch_job(self, job: str) -> JobInfo | None:
+        """Return one job, or None if the server has no such job or refuses it."""
         try:
             return await self._api.get(f"/scheduler/jobs/{job}/info", JobInfo)
         except RestError:
             return None
 
     async def fetch_tasks(self, job: str) -> tuple[list[TaskInfo], int]:
-        """Return the tasks, and how many there are in all."""
+        """Return a job's tasks, up to `MAX_TASKS`, and how many there are in all."""
         tasks: list[TaskInfo] = []
         path = f"/scheduler/jobs/{job}/taskstates/paginated"
         while True:
             page = await self._api.get(path, TasksPage, offset=len(tasks), limit=TASKS_PAGE)
             tasks += [task.task_info for task in page.tasks]
-            # An offset past the end starts again from the first task, so no page is ever empty to say stop.
+            # An offset past the end starts again from the first task, so no empty page marks the end.
             if not page.tasks or len(tasks) >= min(page.size, MAX_TASKS):
                 return tasks, page.size
 

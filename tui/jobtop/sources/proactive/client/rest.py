@@ -34,7 +34,7 @@ _LOG_OUT_REQUESTS = {"scheduler": ("PUT", "/scheduler/disconnect"), "rm": ("POST
 
 
 class RestClient:
-    """Keep one across reconnections, since it remembers a refused password."""
+    """Makes REST requests with one shared session. Keep one across reconnections: it remembers a wrong password."""
 
     def __init__(self, site: Site) -> None:
         self.site = site
@@ -47,10 +47,12 @@ class RestClient:
         self._logged_in_at = 0.0
         self._accepted_by: set[str] = set()
         self._wrong_password: tuple[str, float] | None = None
+        """The password that was refused, and when it may be sent again."""
         self._lock = asyncio.Lock()
 
     @asynccontextmanager
     async def logged_in(self, options: SourceOptions) -> AsyncIterator[None]:
+        """Log in for the length of the block, and log out after it."""
         self._options = options
         self.tls = tls_context(options.ca_file) if self.site.is_secure else None
         async with http_client(self.base_url, self.tls) as self._client:
@@ -61,6 +63,7 @@ class RestClient:
                 await self._log_out()
 
     async def session(self) -> str:
+        """Return the session id, logging in first if there is none."""
         async with self._lock:
             if self._session is None:
                 self._session = await self._log_in()
@@ -69,6 +72,7 @@ class RestClient:
             return self._session
 
     def mark_subscribed(self, session: str) -> None:
+        """Record that a websocket was opened with this session; see `end_subscribed_session`."""
         self._subscribed_session = session
 
     async def end_subscribed_session(self) -> None:
@@ -80,23 +84,26 @@ class RestClient:
             await self._log_out()
 
     async def get(self, path: str, kind: type[T], headers: dict[str, str] | None = None, **params: object) -> T:
-        """Log in again if the session has expired; `login_count` then changes."""
+        """Return a GET's response as `kind`, or raise `SourceError`.
+
+        If the session has expired it logs in again, and `login_count` then changes.
+        """
         service = path.split("/")[1]
         for is_retry in (False, True):
             session = await self.session()
             headers = {**(headers or {}), "sessionid": session}
-            answer = await fetch(self._client, "GET", path, headers=headers, params=params)
-            if answer.status != 401 or is_retry:
+            response = await fetch(self._client, "GET", path, headers=headers, params=params)
+            if response.status != 401 or is_retry:
                 break
             if session == self._session:
                 if service not in self._accepted_by and time.monotonic() - self._logged_in_at < _NEW_LOGIN_S:
                     raise SourceError(f"{SERVICE_NAMES[service]} does not accept the login (HTTP 401); is it running?")
                 # The other service may still hold the session.
                 await self._log_out()
-        if answer.status != 200:
-            raise down_error([service]) if is_service_down(answer) else RestError(service, answer.status)
+        if response.status != 200:
+            raise down_error([service]) if is_service_down(response) else RestError(service, response.status)
         self._accepted_by.add(service)
-        return decode_json(answer.body, kind, f"ProActive's {path}")
+        return decode_json(response.body, kind, f"ProActive's {path}")
 
     async def _log_in(self) -> str:
         password = read_password(self._options)
@@ -109,16 +116,16 @@ class RestClient:
             # Either service logs in to both, and either may be down or not installed.
             for self._service in _LOG_OUT_REQUESTS:
                 form = {"username": self.site.user, "password": password}
-                answer = await fetch(self._client, "POST", f"/{self._service}/login", data=form)
-                if answer.status == 200 or is_wrong_password(answer):
+                response = await fetch(self._client, "POST", f"/{self._service}/login", data=form)
+                if response.status == 200 or is_wrong_password(response):
                     break
-                if is_service_down(answer):
+                if is_service_down(response):
                     down.append(self._service)
             else:
                 if down:
                     raise down_error(down)
-            if not is_wrong_password(answer):
-                return _parse_session_id(answer)
+            if not is_wrong_password(response):
+                return _parse_session_id(response)
             self._wrong_password = (password, time.monotonic() + WRONG_PASSWORD_RETRY_S)
         raise SourceError(f"wrong password, or no user {self.site.user}; correct it and start again", "forbidden")
 
@@ -140,11 +147,11 @@ class RestClient:
             pass
 
 
-def _parse_session_id(answer: HttpResponse) -> str:
-    if answer.status == 403:
+def _parse_session_id(response: HttpResponse) -> str:
+    if response.status == 403:
         raise SourceError("this user may not log in (HTTP 403)", "forbidden")
-    if answer.status != 200:
-        raise SourceError(f"the login answered HTTP {answer.status}; check that ProActive is running at this address")
-    if not re.fullmatch(rb"[!-;=?-~]{1,4096}", session := answer.body.strip()):
+    if response.status != 200:
+        raise SourceError(f"the login answered HTTP {response.status}; check that ProActive is running at this address")
+    if not re.fullmatch(rb"[!-;=?-~]{1,4096}", session := response.body.strip()):
         raise SourceError("the login did not answer with a session id; check the address")
     return session.decode()

@@ -1,4 +1,4 @@
-"""The scheduler's websocket."""
+"""Subscribes to the scheduler's notifications, over its websocket."""
 
 import asyncio
 import time
@@ -21,10 +21,14 @@ CONFIRM_TIMEOUT_S = 5
 MAX_WAITING = 100_000
 
 Received = tuple[SchedulerNotification | Unreadable, float]
+"""A notification, and when it arrived in epoch seconds."""
 
 
 class Subscription:
-    """Reads on while snapshots are fetched, so that pings are answered and each notice is timed as it comes."""
+    """Queues the notifications from one websocket.
+
+    It keeps reading while lists are fetched, so that pings are answered and each notification is timed as it arrives.
+    """
 
     def __init__(self, login: int, *, is_own_only: bool) -> None:
         self.login_number = login
@@ -36,34 +40,37 @@ class Subscription:
         self._has_received = asyncio.Event()
 
     async def listen(self, connection: ClientConnection) -> None:
+        """Ask for notifications and queue them, until `failure` is set."""
         try:
             await connection.send(orjson.dumps({"myEventsOnly": self.is_own_only, "events": []}), text=True)
             while self.failure is None:
-                # The heartbeat gets no answer: the server would take any frame for a new subscription.
+                # The heartbeat gets no answer: the server would read any frame as a new subscription.
                 self._handle(parse_notification(await connection.recv(decode=False)))
         except ConnectionClosed as error:
             self.failure = f"the scheduler's events stopped: {describe_failure(error)}"
         self._has_received.set()
 
     async def wait(self, timeout_s: float) -> None:
+        """Wait for a notification or a failure, for at most `timeout_s`."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
                 await self._has_received.wait()
         self._has_received.clear()
 
     def pop_received(self) -> list[Received]:
-        heard, self._waiting = self._waiting, []
-        return heard
+        """Return the queued notifications, and empty the queue."""
+        received, self._waiting = self._waiting, []
+        return received
 
-    def _handle(self, notice: SchedulerNotification | Unreadable | None) -> None:
-        if isinstance(notice, SchedulerNotification) and notice.action == "ERROR":
-            self.failure = f"the scheduler refused its events (HTTP {notice.event})"
+    def _handle(self, notification: SchedulerNotification | Unreadable | None) -> None:
+        if isinstance(notification, SchedulerNotification) and notification.action == "ERROR":
+            self.failure = f"the scheduler refused its events (HTTP {notification.event})"
         elif len(self._waiting) >= MAX_WAITING:
             self.failure = f"more than the limit of {MAX_WAITING:,} of the scheduler's events were waiting"
-        elif notice is not None:
-            self._waiting.append((notice, time.time()))
+        elif notification is not None:
+            self._waiting.append((notification, time.time()))
             # An event may overtake the confirmation, and proves as much.
-            if isinstance(notice, SchedulerNotification):
+            if isinstance(notification, SchedulerNotification):
                 self.is_confirmed = True
             if self.is_confirmed:
                 self._has_received.set()
@@ -74,7 +81,7 @@ async def subscribe(api: RestClient) -> AsyncIterator[Subscription]:
     """Subscribe to all users' events, or failing that, to this user's own."""
     for is_own_only in (False, True):
         await api.end_subscribed_session()
-        # The websocket checks the session only after the upgrade, and may then say nothing.
+        # The websocket checks the session only after the upgrade, and may then send nothing.
         await api.get("/scheduler/status", str)
         session = await api.session()
         subscription = Subscription(api.login_count, is_own_only=is_own_only)

@@ -1,0 +1,1 @@
+"""Turns ProActive's nodes, jobs, tasks and statuses into jobtop's events. No I/O."""

@@ -32,14 +32,17 @@ _QUEUED = frozenset({"SUBMITTED", "PENDING", "PAUSED"})
 
 
 class JobTranslator:
-    """Keep one across reconnections, so that no exchange is told twice."""
+    """Translates jobs and tasks, and remembers what it has reported.
+
+    Keep one across reconnections, so that no exchange is reported twice.
+    """
 
     def __init__(self, node_at: Callable[[str | None], str | None]) -> None:
         self.unfinished: dict[str, JobState | None] = {}
         self.open_tasks: dict[str, dict[str, dict[str, float]]] = {}
         """By job and unfinished task: when its open wait and its open run began."""
         self.infos: dict[str, JobInfo] = {}
-        """The latest that was heard of each job."""
+        """The latest info of each job."""
         self._statuses: dict[str, dict[str, str]] = {}
         """By job and task."""
         self._start_times: dict[str, dict[str, float]] = {}
@@ -50,6 +53,7 @@ class JobTranslator:
         self._spans = Spans()
 
     def translate_job(self, info: JobInfo) -> RawEvent:
+        """Record a job's latest info, and return its event."""
         job_id, state = str(info.job_id.id), _JOB_STATES.get(info.status)
         self.infos[job_id] = info
         if state in FINISHED_JOB_STATES:
@@ -78,6 +82,7 @@ class JobTranslator:
         }
 
     def task_counts(self, info: JobInfo) -> TaskCounts | None:
+        """Return a job's progress, or None if what is known of its tasks does not settle it."""
         return count_tasks(info, self._statuses.get(str(info.job_id.id), {}).values())
 
     def pop_due_starts(self) -> list[str]:
@@ -111,7 +116,10 @@ class JobTranslator:
         return None if has_waiting_task else min((start for start in starts if start > now), default=None)
 
     def translate_task(self, info: TaskInfo, received_at: float | None = None) -> list[RawEvent]:
-        """`heard_at` is given for news, and stands in for an end that the scheduler has left unset."""
+        """Return a task's process event, and then the changes to its exchanges.
+
+        `received_at` is given for a notification, and serves as the end if the scheduler has left that unset.
+        """
         job, task, status = str(info.job_id.id), str(info.task_id.id), info.task_status
         self._statuses.setdefault(job, {})[task] = status
         started = to_epoch_s(info.start_time)
@@ -130,7 +138,7 @@ class JobTranslator:
             "node": self._node_at(info.execution_host_name),
             "state": status,
             "reason": f"{info.progress}% done" if info.progress and status == "RUNNING" else None,
-            # With no end, a start would make the time run on. Left out, both keep what was heard earlier.
+            # With no end, a start would make the time run on. Left out, both keep their earlier values.
             **({} if has_stopped and ended is None else {"run_started": started, "run_ended": ended}),
         }
         open_spans = self.open_tasks.setdefault(job, {}).setdefault(task, {})
@@ -148,7 +156,7 @@ class JobTranslator:
         return [event | {"ts": now} if event.get("ts", 0) > now else event for event in events]
 
     def forget_tasks(self, job: str) -> list[RawEvent]:
-        """Nothing more will be learnt of them."""
+        """Close a job's open exchanges as lost, because its tasks will not be read again."""
         return [
             event
             for task, spans in self.open_tasks.pop(job, {}).items()
@@ -197,6 +205,7 @@ class JobTranslator:
     def _span_events(
         self, name: str, process: RawEvent, spans: dict[str, float], started: float, ended: float | None, life: Life
     ) -> list[RawEvent]:
+        """Open or close one exchange. An open one from an earlier attempt is first closed as lost."""
         job, task, events = process["job"], process["id"], []
         if spans.get(name, started) < started:
             events = self._lose_spans(job, task, {name: spans.pop(name)})
@@ -208,7 +217,7 @@ class JobTranslator:
                 del spans[name]
             warning = process["state"] if life == "error" else None
             return events + self._spans.close(span_id, started, ended, life, **fields, warning=warning)
-        # News that was queued behind a snapshot may be of an attempt before the one that is open.
+        # A notification that was queued behind a fetch may be of an attempt before the one that is open.
         if spans.get(name, started) == started and (opened := self._spans.open(span_id, started, **fields)):
             spans[name] = started
             events += opened
@@ -227,5 +236,5 @@ def _span_id(job: str, task: str, name: str, started: float) -> str:
 
 
 def sort_oldest_first(events: list[RawEvent]) -> list[RawEvent]:
-    """Put a snapshot's exchanges in the order in which they began, after everything else."""
+    """Put exchanges in the order in which they began, after all other events."""
     return sorted(events, key=lambda event: event.get("ts", 0) - event.get("elapsed_s", 0))

@@ -1,4 +1,4 @@
-"""A copy of the resource manager's table of nodes, kept from its numbered changes."""
+"""Turns the resource manager's numbered changes into node events."""
 
 from jobtop.errors import SourceError
 from jobtop.model.nodes import MAX_NODES
@@ -9,7 +9,10 @@ FROM_THE_START = -1
 
 
 class NodeMirror:
-    """The server keeps only each node's newest change, so states are counted from the table and never from changes."""
+    """A copy of the resource manager's table of nodes.
+
+    The server keeps only each node's newest change, so states are counted from the table and never from changes.
+    """
 
     def __init__(self) -> None:
         self.counter = FROM_THE_START
@@ -20,11 +23,12 @@ class NodeMirror:
         self._largest_page = 0
 
     def reset(self) -> None:
+        """Empty the table, so that the next request fetches every node."""
         self.counter, self.has_changes = FROM_THE_START, True
         self._entries.clear()
 
     def apply_page(self, page: NodesPage) -> bool:
-        """Apply the answer to a request with `counter`. Return whether more may be waiting."""
+        """Apply the response to a request with `counter`. Return whether more may be waiting."""
         if page.latest_counter < self.counter:
             # The server has begun its numbering again, and has answered as if to a new client.
             self.reset()
@@ -56,11 +60,12 @@ class NodeMirror:
         return [*map(_node_event, self._entries.values()), *map(self.job_event, jobs)]
 
     def job_event(self, job: str) -> RawEvent:
+        """Return the event that says which nodes a job is using."""
         return {"type": "job", "id": job, "nodes": self.nodes_by_job.get(job)}
 
-    def node_at(self, place: str | None) -> str | None:
+    def node_at(self, execution_host: str | None) -> str | None:
         """Return the first node of a task's `host (node name),…`, or its host if there is no such node now."""
-        first = (place or "").partition(",")[0].strip()
+        first = (execution_host or "").partition(",")[0].strip()
         return self._urls.get(first) or first.partition(" (")[0] or None
 
 

@@ -1,9 +1,11 @@
-"""The statuses of the scheduler and the resource manager, as the one line that a source has for them."""
+"""Combines the statuses of the scheduler and the resource manager into the source's one line of status."""
 
 STARTED = "started"
 
 
 class ServiceStatus:
+    """The latest known status of each of the two services."""
+
     def __init__(self) -> None:
         self.rm: str | None = None
         """None while it is unknown."""
@@ -23,15 +25,15 @@ class ServiceStatus:
         return ", ".join(f"{name} {word}" for name, word in known) or None
 
     def set_scheduler(self, status: str) -> None:
-        """Take REST's status."""
+        """Record the scheduler's status, as REST spells it."""
         word = status.lower().replace("_", " ")
         if not self._is_scheduler_known and word != self._scheduler:
-            # It changed while we heard no events, and linking again always starts the scheduler.
+            # It changed while no events were received, and linking again always starts the scheduler.
             self._is_unlinked = False
         self._scheduler, self._is_scheduler_known = word, True
 
     def apply_event(self, event: str) -> None:
-        """Take one of the scheduler's events about itself."""
+        """Apply one of the scheduler's notifications about itself."""
         if event == "RM_DOWN":
             self._is_unlinked = True
         elif event != "POLICY_CHANGED":
@@ -39,4 +41,5 @@ class ServiceStatus:
             self.set_scheduler("STARTED" if event in ("RESUMED", "RM_UP") else event)
 
     def forget_scheduler(self) -> None:
+        """Make the scheduler's status unknown, because its connection has ended."""
         self._is_scheduler_known = False

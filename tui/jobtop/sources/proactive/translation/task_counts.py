@@ -11,6 +11,8 @@ from jobtop.sources.proactive.client.messages import JobInfo
 
 
 class TaskCounts(NamedTuple):
+    """A job's progress: the tasks that succeeded or were skipped, and those that failed and will not be retried."""
+
     done: int
     errors: int
 
