@@ -39,8 +39,7 @@ class Scene:
 
     def report(self):
         """Fold the mirror's pending events into the model, which must reject none."""
-        events = orjson.loads(orjson.dumps(list(self.mirror.pop_events(self.now))))
-        feed(self._stream, event("source", ts=self.now), *events)
+        feed(self._stream, event("source", ts=self.now), *self.mirror.pop_events(self.now))
         assert not self._stream.rejections
 
     def table(self, view, *columns, query=""):

@@ -267,6 +267,7 @@ async def test_a_server_that_is_starting_is_tried_again(server, facts, cause):
 
 async def wait_for_status(harness, status):
     await eventually(lambda: harness.cluster.status == status, lambda: harness.cluster.status)
+    assert harness.cluster.status_ok is (status == "started")
 
 
 async def test_the_scheduler_is_unlinked_until_the_resource_manager_is_back(server, monkeypatch):

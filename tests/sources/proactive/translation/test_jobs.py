@@ -4,6 +4,7 @@ import orjson
 import pytest
 from msgspec import convert
 
+from jobtop.protocol.events import Exchange
 from jobtop.protocol.framing import Unreadable
 from jobtop.sources.proactive.client.messages import JobInfo, TaskInfo, parse_notification
 from jobtop.sources.proactive.translation.jobs import JobTranslator
@@ -89,22 +90,22 @@ def test_a_task_that_waits_for_its_next_attempt_is_not_running():
 def test_a_wait_begins_no_earlier_than_its_job():
     jobs = JobTranslator(str)
     jobs.translate_job(convert(job_info(42, submittedTime=(T0 + 30) * 1000), JobInfo))
-    [wait] = [event for event in jobs.translate_task(*task("RUNNING", 0, 32)) if event.get("name") == "TaskWait"]
-    assert wait["elapsed_s"] == 2
+    [wait] = [event for event in jobs.translate_task(*task("RUNNING", 0, 32)) if event.name == "TaskWait"]
+    assert wait.elapsed_s == 2
 
 
 def test_a_server_whose_clock_is_ahead_gives_no_future_ts():
     ahead_s = round(time.time()) - T0 + 30
     events = JobTranslator(str).translate_task(*task("FINISHED", ahead_s, ahead_s + 2, ahead_s + 9))
-    exchanges = [event for event in events if event["type"] == "exchange"]
-    assert [(event["elapsed_s"], event["ts"] <= time.time()) for event in exchanges] == [(2, True), (7, True)]
+    exchanges = [event for event in events if isinstance(event, Exchange)]
+    assert [(event.elapsed_s, event.ts <= time.time()) for event in exchanges] == [(2, True), (7, True)]
 
 
 def test_every_status_of_a_job():
     statuses = "PENDING RUNNING STALLED PAUSED IN_ERROR FINISHED CANCELED FAILED KILLED NOVEL"
     jobs = [JobTranslator(str).translate_job(convert(job_info(1, status), JobInfo)) for status in statuses.split()]
     expected = "pending running running paused paused completed cancelled failed cancelled"
-    assert [job["state"] for job in jobs] == [*expected.split(), None]
+    assert [job.state for job in jobs] == [*expected.split(), None]
 
 
 @pytest.mark.parametrize(

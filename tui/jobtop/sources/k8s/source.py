@@ -7,7 +7,8 @@ from contextlib import aclosing, suppress
 from itertools import islice
 
 from jobtop.errors import SourceError
-from jobtop.protocol.framing import BATCH_EVENTS, Batch, RawEvent
+from jobtop.protocol.events import Event, SourceEvent
+from jobtop.protocol.framing import BATCH_EVENTS, Batch
 from jobtop.sources.base import Batches, Source, SourceOptions
 from jobtop.sources.k8s.apiserver.client import ApiClient
 from jobtop.sources.k8s.apiserver.responses import ApiError
@@ -19,7 +20,7 @@ from jobtop.sources.k8s.translation.mirror import Mirror
 from jobtop.sources.merge import merge_batches
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import Poll, run_polls
-from jobtop.sources.syncs import opening
+from jobtop.sources.syncs import opening_events
 from jobtop.timing.pacing import Pacer
 
 COALESCE_S = 0.1
@@ -57,8 +58,8 @@ class KubernetesSource(Source):
                 run_polls([usage], self.poll_requests, floor_s=0),
                 updater.emit_changes(),
             ]
-            yield opening(f"{target.context or 'in-cluster'}/{namespace}")
-            yield Batch([{"type": "source", "leads_with": "allocation"}])
+            yield Batch.of(opening_events(f"{target.context or 'in-cluster'}/{namespace}"))
+            yield Batch.of([SourceEvent(leads_with="allocation")])
             async with aclosing(merge_batches(*tasks)) as batches:
                 async for batch in batches:
                     yield batch
@@ -112,10 +113,10 @@ class _MirrorUpdater:
             self._mirror_changed.clear()
             events = self._mirror.pop_events(time.time())
             while batch := list(islice(events, BATCH_EVENTS)):
-                yield Batch(batch)
+                yield Batch.of(batch)
             await asyncio.sleep(COALESCE_S)
 
-    async def detect_dra(self) -> list[RawEvent]:
+    async def detect_dra(self) -> list[Event]:
         """Find out whether drivers offer devices through DRA, which are in no node's allocatable resources."""
         for version in DRA_VERSIONS:
             with suppress(ApiError):
@@ -125,7 +126,7 @@ class _MirrorUpdater:
                 break
         return []
 
-    async def read_metrics(self) -> list[RawEvent]:
+    async def read_metrics(self) -> list[Event]:
         """Put the pods' usage in the mirror. If metrics-server is missing or fails, only the usage is unknown."""
         usages: UsageByPod = {}
         timer = asyncio.get_running_loop().call_later(FIRST_USAGE_WAIT_S, self._stop_awaiting_metrics)

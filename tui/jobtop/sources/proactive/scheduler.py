@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from math import inf
 
 from jobtop.errors import SourceError
-from jobtop.protocol.framing import Batch, RawEvent, Unreadable
+from jobtop.protocol.events import Event, Job, SourceEvent
+from jobtop.protocol.framing import Batch, Unreadable
 from jobtop.sources.base import Batches
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import BUSY_SHARE
@@ -18,7 +19,7 @@ from jobtop.sources.proactive.client.subscription import Subscription, subscribe
 from jobtop.sources.proactive.translation.jobs import JobTranslator, sort_oldest_first
 from jobtop.sources.proactive.translation.nodes import NodeMirror
 from jobtop.sources.proactive.translation.status import ServiceStatus
-from jobtop.sources.syncs import link_event, synced
+from jobtop.sources.syncs import full_sync, link_status
 
 KEEP_ALIVE_S = 30.0
 """Only REST calls keep a session alive, and only they show that it has expired."""
@@ -64,14 +65,14 @@ class SchedulerReader:
             note = "tasks of your own jobs only" if self._is_own_only else None
             listing = await self._list_jobs(settles_counts=True)
             await self._read_status()
-            yield Batch([{"type": "source", "scope": ["jobs", "processes"], "note": note}, *listing], "snapshot")
+            yield Batch.of([SourceEvent(scope=("jobs", "processes"), note=note), *listing], "snapshot")
             watched, refreshes = self._watched_jobs(), self._requests.refresh_count
-            yield Batch(await self._sync_tasks(watched), "snapshot")
+            yield Batch.of(await self._sync_tasks(watched), "snapshot")
             listed_at = round_at = time.monotonic()
             while self._api.login_count == subscription.login_number:
                 status = self._status.text
                 if notified := await self._receive_notifications(subscription):
-                    yield Batch(notified, "notification")
+                    yield Batch.of(notified, "notification")
                 now, events = time.monotonic(), []
                 if now >= self._status_due_at:
                     self._fetch_queue |= dict.fromkeys(self._task_errors, True)
@@ -92,13 +93,13 @@ class SchedulerReader:
                     round_at = now + max(self._interval_s, (time.monotonic() - now) / BUSY_SHARE)
                 if events or self._warnings or self._status.text != status:
                     warnings, self._warnings = self._warnings, []
-                    yield Batch([*events, *warnings], "snapshot")
+                    yield Batch.of([*events, *warnings], "snapshot")
 
     def _watched_jobs(self) -> tuple[str, ...]:
         """Return the watched ids that could be ProActive's. They are outside text, and go into URLs."""
         return tuple(job for job in self._requests.watched_jobs if job.isascii() and job.isdigit() and len(job) <= 18)
 
-    async def _receive_notifications(self, subscription: Subscription) -> list[object]:
+    async def _receive_notifications(self, subscription: Subscription) -> list[Event | Unreadable]:
         await subscription.wait(_WAKE_S)
         await asyncio.sleep(_COALESCE_S)
         received = subscription.pop_received()
@@ -106,7 +107,9 @@ class SchedulerReader:
             raise SourceError(subscription.failure)
         return [event for notification, received_at in received for event in self._translate(notification, received_at)]
 
-    def _translate(self, notification: SchedulerNotification | Unreadable, received_at: float) -> Iterable[object]:
+    def _translate(
+        self, notification: SchedulerNotification | Unreadable, received_at: float
+    ) -> Iterable[Event | Unreadable]:
         match notification:
             case Unreadable():
                 return [notification]
@@ -120,7 +123,7 @@ class SchedulerReader:
                 self._jobs.unfinished.pop(job, None)
                 self._jobs.infos.pop(job, None)
                 self._fetch_queue.pop(job, None)
-                return [*self._jobs.forget_tasks(job), {"type": "job", "id": job, "removed": True}]
+                return [*self._jobs.forget_tasks(job), Job(id=job, removed=True)]
             case SchedulerNotification(action, event, JobInfo() as info):
                 job, job_event = str(info.job_id.id), self._jobs.translate_job(info)
                 is_finished = job not in self._jobs.unfinished
@@ -150,7 +153,7 @@ class SchedulerReader:
         """Whether all of a job's tasks must be read to count those that are done."""
         return self._jobs.task_counts(info) is None and (info.total_number_of_tasks or 0) <= MAX_TASKS
 
-    async def _list_jobs(self, *, settles_counts: bool) -> list[RawEvent]:
+    async def _list_jobs(self, *, settles_counts: bool) -> list[Event]:
         """Return a full sync of the jobs.
 
         With `settles_counts`, also read the tasks of those whose counters are ambiguous.
@@ -168,7 +171,7 @@ class SchedulerReader:
         changed = [job for job, info in infos.items() if info != self._jobs.infos.get(job)]
         self._jobs.keep_only({*infos, *self._watched_jobs()})
         self._jobs.unfinished.clear()
-        events = [self._jobs.translate_job(info) for info in infos.values()]
+        events: list[Event] = [self._jobs.translate_job(info) for info in infos.values()]
         for job in changed:
             # A site may let a user read the tasks of a job whose events it withholds.
             if not self._is_subscribed_to(job) and (job in self._jobs.open_tasks or job in self._requests.watched_jobs):
@@ -179,9 +182,9 @@ class SchedulerReader:
             unsettled = [job for job, info in infos.items() if self._needs_tasks(info)][:INITIAL_TASK_JOBS]
             events += await self._fetch_jobs(dict.fromkeys(unsettled, True), with_info=())
         # A node may be busy with a job that the list leaves out, such as another tenant's.
-        return synced(["jobs"], [*events, *map(self._nodes.job_event, self._nodes.nodes_by_job)])
+        return full_sync(["jobs"], [*events, *map(self._nodes.job_event, self._nodes.nodes_by_job)])
 
-    async def _sync_tasks(self, watched: Iterable[str]) -> list[object]:
+    async def _sync_tasks(self, watched: Iterable[str]) -> list[Event | Unreadable]:
         """Return a full sync of the processes, from the tasks of the jobs that matter most."""
         states = self._jobs.unfinished
         unfinished = sorted(states, key=lambda job: (not self._is_subscribed_to(job), states[job] == "pending"))
@@ -192,11 +195,10 @@ class SchedulerReader:
         unlisted = [job for job in watched if job not in self._jobs.unfinished]
         events = await self._fetch_jobs(dict.fromkeys(jobs, True), with_info=unlisted)
         events += [event for job in self._jobs.open_tasks.keys() - jobs for event in self._jobs.forget_tasks(job)]
-        begin, end = synced(["processes"], [])
         warnings, self._warnings = self._warnings, []
-        return [begin, *events, end, *warnings]
+        return [*full_sync(["processes"], events), *warnings]
 
-    async def _fetch_jobs(self, jobs: dict[str, bool], with_info: Iterable[str] | None = None) -> list[RawEvent]:
+    async def _fetch_jobs(self, jobs: dict[str, bool], with_info: Iterable[str] | None = None) -> list[Event]:
         """Fetch jobs again, with their tasks if all are needed, the job is watched, or they fit in one page."""
         infos = {job: await self._lists.fetch_job(job) for job in (jobs if with_info is None else with_info)}
         watched, errors = self._watched_jobs(), self._task_errors
@@ -212,10 +214,11 @@ class SchedulerReader:
         task_events = sort_oldest_first([event for task in tasks for event in self._jobs.translate_task(task)])
         # A job's counts and expected start come from its tasks. One that the server no longer has is not restated.
         latest = [infos.get(job, self._jobs.infos.get(job)) for job in jobs]
-        events = [self._jobs.translate_job(info) for info in latest if info is not None] + task_events
+        events: list[Event] = [self._jobs.translate_job(info) for info in latest if info is not None]
+        events += task_events
         events += [event for job in jobs if job not in self._jobs.unfinished for event in self._jobs.forget_tasks(job)]
         if errors or self._task_errors:
-            events.append(link_event(["processes"], next(iter(self._task_errors.values()), None)))
+            events.append(link_status(["processes"], next(iter(self._task_errors.values()), None)))
         return events
 
     async def _fetch_tasks(self, job: str, is_watched: bool) -> list[TaskInfo]:

@@ -6,7 +6,8 @@ from contextlib import aclosing, suppress
 
 from jobtop.errors import BadAddress, SourceError
 from jobtop.net.http import parse_site
-from jobtop.protocol.framing import Batch, RawEvent
+from jobtop.protocol.events import Event, SourceEvent
+from jobtop.protocol.framing import Batch
 from jobtop.sources.base import Batches, Source, SourceOptions
 from jobtop.sources.merge import merge_batches
 from jobtop.sources.polling import WATCH_AND_REFRESH, Poll, run_polls
@@ -17,7 +18,7 @@ from jobtop.sources.proactive.scheduler import SchedulerReader
 from jobtop.sources.proactive.translation.nodes import NodeMirror
 from jobtop.sources.proactive.translation.status import STARTED, ServiceStatus
 from jobtop.sources.reconnect import retry_forever
-from jobtop.sources.syncs import opening, synced
+from jobtop.sources.syncs import full_sync, opening_events
 
 DEFAULT_INTERVAL_S = 2.0
 RESYNC_S = 300.0
@@ -49,14 +50,14 @@ class ProActiveSource(Source):
 
     async def read(self) -> Batches:
         async with self._api.logged_in(self.options):
-            yield opening(f"proactive@{self._api.site.host}", WATCH_AND_REFRESH)
+            yield Batch.of(opening_events(f"proactive@{self._api.site.host}", accepts=WATCH_AND_REFRESH))
             nodes = run_polls([Poll(["nodes"], self._read_nodes, self._interval_s)], self.poll_requests, _FLOOR_S)
             status: str | None = ""
             async with aclosing(merge_batches(nodes, retry_forever(["jobs", "processes"], self._read_jobs))) as batches:
                 async for batch in batches:
                     if status != self._status.text:
                         status = self._status.text
-                        yield Batch([{"type": "source", "ts": time.time(), "status": status}])
+                        yield Batch.of([SourceEvent(ts=time.time(), status=status, status_ok=self._status.is_ok)])
                     yield batch
 
     async def _read_jobs(self) -> Batches:
@@ -71,7 +72,7 @@ class ProActiveSource(Source):
         finally:
             self._status.forget_scheduler()
 
-    async def _read_nodes(self) -> list[RawEvent]:
+    async def _read_nodes(self) -> list[Event]:
         rm_status = None
         try:
             await self._fetch_node_changes()
@@ -80,7 +81,7 @@ class ProActiveSource(Source):
             self._status.rm = rm_status
             self._nodes_polled.set()
         # All in one sync, so that the order of a poll's changes makes no false peak.
-        return synced(["nodes"], self._nodes.to_events()) if self._nodes.has_changes else []
+        return full_sync(["nodes"], self._nodes.to_events()) if self._nodes.has_changes else []
 
     async def _fetch_rm_status(self) -> str | None:
         with suppress(RestError):

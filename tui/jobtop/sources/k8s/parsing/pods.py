@@ -93,6 +93,11 @@ class Owner(NamedTuple):
     """The API group, which tells Volcano's Job from the Job of `batch`."""
 
     @property
+    def full_name(self) -> str:
+        """`namespace/name`, which owners of different kinds may share."""
+        return f"{self.namespace}/{self.name}"
+
+    @property
     def is_batch_job(self) -> bool:
         return (self.kind, self.group) == ("Job", "batch")
 

@@ -2,35 +2,119 @@
 
 from collections import Counter
 from collections.abc import Collection
+from typing import NamedTuple
 
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Job, JobState
 from jobtop.sources.k8s.parsing.jobs import JobRecord
 from jobtop.sources.k8s.parsing.pods import DELETED, Owner, PodRecord
-from jobtop.sources.k8s.parsing.resources import sum_resources
+from jobtop.sources.k8s.parsing.resources import Resources, sum_resources
 
 
-def job_event(owner: Owner, job: JobRecord | None, pods: Collection[PodRecord]) -> RawEvent:
-    """Describe an owner that has a Job, pods, or both."""
-    live = [pod for pod in pods if not pod.is_finished]
-    is_running = any(pod.phase != "Pending" for pod in live)
-    problem = _describe_problems(live)
-    fields = (
-        _event_from_job(job, is_running, problem) if job else _event_from_pods(owner, pods, live, is_running, problem)
-    )
-    held = sum_resources(pod.requests for pod in live if pod.node)
-    awaited = sum_resources(pod.requests for pod in live if not pod.node)
-    # As in a batch queue, a job that has been given nothing yet shows what it asks for.
-    shown = awaited if fields["state"] == "pending" and not any(pod.node for pod in live) else held
-    return fields | {
-        "name": owner.name,
-        "queue": owner.namespace,
-        "detail": f"Job.{owner.group}" if owner.kind == "Job" and not owner.is_batch_job else owner.kind,
-        "nodes": sorted({pod.node for pod in live or pods if pod.node}) or None,
-        "cpus": shown.cores or None,
-        "gpus": shown.gpus or None,
-        "cpus_pending": awaited.cores or None,
-        "gpus_pending": awaited.gpus or None,
-    }
+class _JobStatus(NamedTuple):
+    state: JobState
+    reason: str | None
+    ended: float | None
+
+
+class JobSummary:
+    """What an owner's Job and pods amount to, as one of jobtop's jobs. It must have a Job, pods, or both."""
+
+    def __init__(self, owner: Owner, job: JobRecord | None, pods: Collection[PodRecord]) -> None:
+        self._owner = owner
+        self._job = job
+        self._pods = pods
+        self._live = live = [pod for pod in pods if not pod.is_finished]
+        self._status = _status_from_job(job, live) if job else _status_from_pods(owner, pods, live)
+        self._held = sum_resources(pod.requests for pod in live if pod.node)
+        self._awaited = sum_resources(pod.requests for pod in live if not pod.node)
+        self.is_service = job is None and next(iter(pods)).is_service
+
+    @property
+    def is_finished(self) -> bool:
+        return self._status.state in FINISHED_JOB_STATES
+
+    def mark_deleted(self, state: JobState) -> None:
+        """End the job in `state`, because its last pods were deleted before they could finish."""
+        self._status = _JobStatus(state, "deleted", self._status.ended)
+        self._held = self._awaited = Resources()
+
+    def to_event(self, job_id: str, *, keeps_nodes: bool) -> Job:
+        """Return the job's event. With `keeps_nodes`, its nodes stay as they were last reported."""
+        owner, job, status, live = self._owner, self._job, self._status, self._live
+        # As in a batch queue, a job that has been given nothing yet shows what it asks for.
+        is_queued = status.state == "pending" and not any(pod.node for pod in live)
+        shown = self._awaited if is_queued else self._held
+        nodes = tuple(sorted({pod.node for pod in live or self._pods if pod.node}))
+        submitted, started = self._submitted_and_started()
+        pod_exit = next(iter(self._pods)).exit if owner.kind == "Pod" else None
+        return Job(
+            id=job_id,
+            aliases=self._aliases(job_id),
+            name=owner.name,
+            queue=owner.namespace,
+            kind="service" if self.is_service else "job",
+            detail=f"Job.{owner.group}" if owner.kind == "Job" and not owner.is_batch_job else owner.kind,
+            state=status.state,
+            reason=status.reason,
+            exit=ABSENT if job else pod_exit,
+            submitted=submitted,
+            started=started,
+            ended=status.ended,
+            nodes=ABSENT if keeps_nodes else nodes or None,
+            cpus=shown.cores or None,
+            gpus=shown.gpus or None,
+            cpus_pending=self._awaited.cores or None,
+            gpus_pending=self._awaited.gpus or None,
+            parent=(job.parent and f"{owner.namespace}/{job.parent}") if job else ABSENT,
+            time_limit_s=job.time_limit_s if job else ABSENT,
+            work_total=job.completions if job else ABSENT,
+            work_done=job.succeeded if job else ABSENT,
+            work_error=job.failed if job else ABSENT,
+        )
+
+    def _submitted_and_started(self) -> tuple[float | None, float | None]:
+        if self._job:
+            # Kubernetes counts a Job as started once it has made pods, though none may ever run.
+            return self._job.created, None if self._status.state == "pending" else self._job.started
+        current = self._live if self.is_service else self._pods
+        submitted = min((pod.created for pod in self._pods if pod.created), default=None)
+        return submitted, min((pod.started for pod in current if pod.started), default=None)
+
+    def _aliases(self, job_id: str) -> tuple[str, ...]:
+        aliases = [self._owner.name]
+        if job_id != self._owner.full_name:
+            aliases.append(self._owner.full_name)
+        if self._job and self._job.parent:
+            aliases.append(self._job.parent)
+        return tuple(aliases)
+
+
+def _status_from_job(job: JobRecord, live: list[PodRecord]) -> _JobStatus:
+    if job.state:
+        return _JobStatus(job.state, job.reason or None, job.ended)
+    has_run = job.has_ready_pods or job.succeeded or job.failed or _is_any_running(live)
+    return _JobStatus("running" if has_run else "pending", job.reason or _describe_problems(live), job.ended)
+
+
+def _status_from_pods(owner: Owner, pods: Collection[PodRecord], live: list[PodRecord]) -> _JobStatus:
+    """Infer the status of an owner whose own object jobtop does not read."""
+    if live:
+        return _JobStatus("running" if _is_any_running(live) else "pending", _describe_problems(live), ended=None)
+    ended = max((pod.ended for pod in pods if pod.ended), default=None)
+    if all(pod.state == DELETED for pod in pods):
+        return _JobStatus("cancelled" if owner.kind == "Pod" else "unknown", "deleted", ended)
+    if owner.kind == "Pod":
+        pod = next(iter(pods))
+        return _JobStatus("completed" if pod.phase == "Succeeded" else "failed", pod.reason, pod.ended)
+    failed = [pod for pod in pods if pod.phase == "Failed" and pod.state != DELETED]
+    succeeded = [pod for pod in pods if pod.state == "Succeeded"]
+    # After a success only the owner knows whether more pods are to come.
+    state: JobState = "failed" if failed and not _was_retried(failed, succeeded) else "unknown"
+    return _JobStatus(state, f"no pod is left running: {len(succeeded):,} succeeded, {len(failed):,} failed", ended)
+
+
+def _is_any_running(live: list[PodRecord]) -> bool:
+    return any(pod.phase != "Pending" for pod in live)
 
 
 def _describe_problems(live: list[PodRecord]) -> str | None:
@@ -44,53 +128,6 @@ def _describe_problems(live: list[PodRecord]) -> str | None:
     else:
         summary = reasons[0] if len(set(reasons)) == 1 else next(iter(causes))
     return f"{len(reasons):,} of {len(live):,} pods: {summary}"
-
-
-def _event_from_job(job: JobRecord, is_running: bool, problem: str | None) -> RawEvent:
-    has_run = is_running or job.has_ready_pods or job.succeeded or job.failed
-    state = job.state or ("running" if has_run else "pending")
-    return {
-        "kind": "job",
-        "parent": job.parent and f"{job.owner.namespace}/{job.parent}",
-        "state": state,
-        "reason": job.reason or (None if job.state else problem),
-        "submitted": job.created,
-        # Kubernetes counts a Job as started once it has made pods, though none may ever run.
-        "started": None if state == "pending" else job.started,
-        "ended": job.ended,
-        "time_limit_s": job.time_limit_s,
-        "work_total": job.completions,
-        "work_done": job.succeeded,
-        "work_error": job.failed,
-    }
-
-
-def _event_from_pods(
-    owner: Owner, pods: Collection[PodRecord], live: list[PodRecord], is_running: bool, problem: str | None
-) -> RawEvent:
-    first = next(iter(pods))
-    state, ended = "running" if is_running else "pending", None
-    if not live and all(pod.state == DELETED for pod in pods):
-        state, problem = "cancelled" if owner.kind == "Pod" else "unknown", "deleted"
-        ended = max(filter(None, (pod.ended for pod in pods)), default=None)
-    elif owner.kind == "Pod" and not live:
-        state, problem, ended = "completed" if first.phase == "Succeeded" else "failed", first.reason, first.ended
-    elif not live:
-        failed = [pod for pod in pods if pod.phase == "Failed" and pod.state != DELETED]
-        succeeded = [pod for pod in pods if pod.state == "Succeeded"]
-        # After a success only the owner knows whether more pods are to come.
-        state = "failed" if failed and not _was_retried(failed, succeeded) else "unknown"
-        problem = f"no pod is left running: {len(succeeded):,} succeeded, {len(failed):,} failed"
-        ended = max(filter(None, (pod.ended for pod in pods)), default=None)
-    return {
-        "kind": "service" if first.is_service else "job",
-        "state": state,
-        "reason": problem,
-        "exit": first.exit if owner.kind == "Pod" else None,
-        "submitted": min(filter(None, (pod.created for pod in pods)), default=None),
-        "started": min(filter(None, (pod.started for pod in (live if first.is_service else pods))), default=None),
-        "ended": ended,
-    }
 
 
 def _was_retried(failed: list[PodRecord], succeeded: list[PodRecord]) -> bool:

@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from jobtop.errors import SourceError
-from jobtop.protocol.events import SCOPES, Scope
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import SCOPES, Event, LinkState, Scope, SourceEvent, Sync
 from jobtop.sources.k8s.parsing.jobs import JobRecord, parse_job
 from jobtop.sources.k8s.parsing.metrics import UsageByPod
 from jobtop.sources.k8s.parsing.nodes import NodeRecord, parse_node
@@ -32,6 +31,14 @@ _KINDS_BY_SCOPE: dict[Scope, tuple[ResourceKind, ...]] = {
 }
 
 
+class _LinkReport(NamedTuple):
+    state: LinkState
+    reason: str | None
+
+
+_LINK_UP = _LinkReport("up", reason=None)
+
+
 class Mirror:
     """Holds a table of records for each kind of resource, and reports what has changed as events."""
 
@@ -46,7 +53,7 @@ class Mirror:
         self.awaits_usage = True
         """An export ends with the first sync, which therefore waits for the measurements."""
         self._unsynced = set(SCOPES)
-        self._reported_links: dict[Scope, RawEvent] = {}
+        self._reported_links: dict[Scope, _LinkReport] = {}
         self.has_dra_devices = False
         self._caveats: dict[ResourceKind, Counter[str]] = {kind: Counter() for kind in get_args(ResourceKind)}
         """How many objects have each caveat about their GPUs."""
@@ -96,7 +103,7 @@ class Mirror:
         self.awaits_usage = False
         self._workloads.put_usages(usages)
 
-    def pop_events(self, now: float) -> Iterator[RawEvent]:
+    def pop_events(self, now: float) -> Iterator[Event]:
         """Yield the events for all that has changed since the last call.
 
         A scope yields nothing until each kind that it depends on has been listed or has failed.
@@ -107,7 +114,7 @@ class Mirror:
         if self._errors.keys() >= set(_KINDS_BY_SCOPE["nodes"]):
             yield from self._node_events(dict(self._errors), now)
 
-    def _note_events(self) -> Iterator[RawEvent]:
+    def _note_events(self) -> Iterator[Event]:
         for scope in ("nodes", "jobs"):
             caveats = [
                 caveat for kind in _KINDS_BY_SCOPE[scope] for caveat, count in self._caveats[kind].items() if count > 0
@@ -116,9 +123,9 @@ class Mirror:
                 caveats.append(DRA)
             if (note := describe_caveats(caveats)) != self._reported_notes.get(scope):
                 self._reported_notes[scope] = note
-                yield {"type": "source", "scope": [scope], "note": note}
+                yield SourceEvent(scope=(scope,), note=note)
 
-    def _workload_events(self, failures: _ErrorsByKind, now: float) -> Iterator[RawEvent]:
+    def _workload_events(self, failures: _ErrorsByKind, now: float) -> Iterator[Event]:
         scopes: tuple[Scope, ...] = ("jobs", "processes")
         readable = [scope for scope in scopes if not all(failures[kind] for kind in _KINDS_BY_SCOPE[scope])]
         yield from self._wrap_in_sync_if_due(
@@ -130,7 +137,7 @@ class Mirror:
             problem = min(errors, key=lambda error: error.link != "down", default=self._namespace_error)
             yield from self._link_events(scope, problem, now)
 
-    def _node_events(self, failures: _ErrorsByKind, now: float) -> Iterator[RawEvent]:
+    def _node_events(self, failures: _ErrorsByKind, now: float) -> Iterator[Event]:
         pod_errors = [error for error in (failures["pods"], failures["other_pods"]) if error]
         problem = failures["nodes"] or next((error for error in pod_errors if error.link == "down"), None)
         if problem is None:
@@ -141,23 +148,25 @@ class Mirror:
         yield from self._link_events("nodes", problem, now)
 
     def _wrap_in_sync_if_due(
-        self, scopes: Iterable[Scope], mark_all_changed: Callable[[], None], events: Iterator[RawEvent], now: float
-    ) -> Iterator[RawEvent]:
+        self, scopes: Iterable[Scope], mark_all_changed: Callable[[], None], events: Iterator[Event], now: float
+    ) -> Iterator[Event]:
         """Yield `events`, which must be lazy. If one of the scopes is due a sync, make them a full one."""
-        if not (due := sorted(self._unsynced.intersection(scopes))):
+        due = tuple(sorted(self._unsynced.intersection(scopes)))
+        if not due:
             yield from events
             return
         self._unsynced.difference_update(due)
         mark_all_changed()
-        yield {"type": "sync", "stage": "begin", "scope": due, "ts": now}
+        yield Sync(stage="begin", scope=due, ts=now)
         yield from events
-        yield {"type": "sync", "stage": "end", "scope": due}
+        yield Sync(stage="end", scope=due)
 
-    def _link_events(self, scope: Scope, problem: SourceError | None, now: float) -> Iterator[RawEvent]:
-        link = {"link": "up"} if problem is None else {"link": problem.link, "reason": str(problem)}
-        if link != self._reported_links.get(scope, {"link": "up"}):
+    def _link_events(self, scope: Scope, problem: SourceError | None, now: float) -> Iterator[Event]:
+        """Yield a scope's link state, if it has changed."""
+        link = _LINK_UP if problem is None else _LinkReport(problem.link, str(problem))
+        if link != self._reported_links.get(scope, _LINK_UP):
             self._reported_links[scope] = link
-            yield {"type": "source", "ts": now, "scope": [scope], **link}
+            yield SourceEvent(ts=now, scope=(scope,), link=link.state, reason=link.reason)
 
     def _put(self, kind: ResourceKind, old: Any, new: Any, was_seen: bool = True) -> None:
         """Pass one object's change to the translators. `was_seen` is false for a deletion that only a list showed."""

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from jobtop.protocol.events import NodeState
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import Node, NodeState
 from jobtop.sources.k8s.parsing.common import to_epoch_s
 from jobtop.sources.k8s.parsing.nodes import NodeRecord
 from jobtop.sources.k8s.parsing.pods import PodRecord
@@ -76,14 +75,14 @@ class NodeTranslator:
         """Make the next `pop_events` report every node."""
         self._changed |= self._by_name.keys()
 
-    def pop_events(self, now: float, *, knows_all_pods: bool) -> Iterator[RawEvent]:
+    def pop_events(self, now: float, *, knows_all_pods: bool) -> Iterator[Node]:
         """Yield an event for each node that has changed. Without `knows_all_pods`, what is in use is unknown."""
         changed, self._changed = self._changed | self._pop_no_longer_young(now), set()
         for name in changed:
             if node := self._by_name.get(name):
                 yield self._node_event(node, now, knows_all_pods)
             else:
-                yield {"type": "node", "id": name, "removed": True}
+                yield Node(id=name, removed=True)
 
     def _pop_no_longer_young(self, now: float) -> set[str]:
         expired = set()
@@ -94,7 +93,7 @@ class NodeTranslator:
         self._young -= expired
         return expired
 
-    def _node_event(self, node: NodeRecord, now: float, knows_all_pods: bool) -> RawEvent:
+    def _node_event(self, node: NodeRecord, now: float, knows_all_pods: bool) -> Node:
         is_young, was_ready = now - node.created < YOUNG_S, node.uid in self._ever_ready
         if is_young and not was_ready:
             self._young.add(node.name)
@@ -104,22 +103,21 @@ class NodeTranslator:
         caveat = "may be busy with pods that you cannot see" if state == "free" and not knows_all_pods else None
         allocatable = node.allocatable
         used = self._requested.get(node.name, Resources()) if knows_all_pods else None
-        return {
-            "type": "node",
-            "id": node.name,
-            "state": state,
-            "since": to_epoch_s(node.ready.last_transition_time) if node.ready and state in ("down", "lost") else None,
-            "detail": detail,
-            "reason": "; ".join(filter(None, (unready, *node.pressures, caveat))) or None,
-            "groups": node.groups or None,
-            "locked": node.is_cordoned or None,
-            "cpus": allocatable and allocatable.cores,
-            "cpus_used": used and used.cores,
-            "gpus": allocatable.gpus if allocatable and allocatable.gpus else None,
-            "gpus_used": used.gpus if used and (used.gpus or (allocatable and allocatable.gpus)) else None,
-            "memory_bytes": allocatable and allocatable.memory_bytes,
-            "memory_used_bytes": used and used.memory_bytes,
-        }
+        return Node(
+            id=node.name,
+            state=state,
+            since=to_epoch_s(node.ready.last_transition_time) if node.ready and state in ("down", "lost") else None,
+            detail=detail,
+            reason="; ".join(filter(None, (unready, *node.pressures, caveat))) or None,
+            groups=node.groups or None,
+            locked=node.is_cordoned or None,
+            cpus=allocatable.cores if allocatable else None,
+            cpus_used=used.cores if used else None,
+            gpus=allocatable.gpus if allocatable and allocatable.gpus else None,
+            gpus_used=used.gpus if used and (used.gpus or (allocatable and allocatable.gpus)) else None,
+            memory_bytes=allocatable.memory_bytes if allocatable else None,
+            memory_used_bytes=used.memory_bytes if used else None,
+        )
 
 
 def _node_load(pod: PodRecord | None) -> object:

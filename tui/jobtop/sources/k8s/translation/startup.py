@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import Exchange
 from jobtop.sources.k8s.parsing.pods import PodRecord
-from jobtop.sources.spans import Spans
+from jobtop.sources.spans import SpanFields, SpanTracker
 
 
 class StartupTranslator:
     """Opens and closes those exchanges, for the pods that it has been asked to track."""
 
     def __init__(self) -> None:
-        self._spans = Spans()
+        self._spans = SpanTracker()
         self._tracked: dict[str, str | None] = {}
         """By uid, the pods that have yet to start, and the last reason reported for each."""
 
@@ -19,21 +19,21 @@ class StartupTranslator:
         """Report this pod's exchanges from now on, until it has started."""
         self._tracked.setdefault(pod.uid, None)
 
-    def advance(self, pod: PodRecord, job_id: str, now: float) -> Iterator[RawEvent]:
+    def advance(self, pod: PodRecord, job_id: str, now: float) -> Iterator[Exchange]:
         """Yield what has opened, changed or closed, given the pod's latest record."""
         if pod.uid not in self._tracked:
             return
-        about: RawEvent = {"job": job_id, "process": pod.name, "node": pod.node}
         created = pod.created or now
         if pod.node is None:
-            yield from self._advance_stage(pod, "schedule", created, now, about)
+            yield from self._advance_stage(pod, "schedule", created, now, job_id)
             return
         scheduled = pod.scheduled or created
         if pod.scheduled or _span_id(pod, "schedule") in self._spans:
-            yield from self._spans.close(_span_id(pod, "schedule"), created, scheduled, name="schedule", **about)
-        yield from self._advance_stage(pod, "start", scheduled, now, about)
+            about = _span_fields(pod, "schedule", job_id)
+            yield from self._spans.close(_span_id(pod, "schedule"), created, scheduled, **about)
+        yield from self._advance_stage(pod, "start", scheduled, now, job_id)
 
-    def close_deleted(self, pod: PodRecord, deleted_at: float | None) -> Iterator[RawEvent]:
+    def close_deleted(self, pod: PodRecord, deleted_at: float | None) -> Iterator[Exchange]:
         """Close a deleted pod's open exchanges: as errors at `deleted_at`, or as lost if that time is unknown."""
         self._tracked.pop(pod.uid, None)
         for name, began in (("schedule", pod.created), ("start", pod.scheduled or pod.created)):
@@ -44,20 +44,19 @@ class StartupTranslator:
                     _span_id(pod, name), began or deleted_at, deleted_at, "error", warning="pod deleted"
                 )
 
-    def _advance_stage(
-        self, pod: PodRecord, name: str, began: float, now: float, about: RawEvent
-    ) -> Iterator[RawEvent]:
-        span_id, about = _span_id(pod, name), {"name": name, **about}
+    def _advance_stage(self, pod: PodRecord, name: str, began: float, now: float, job_id: str) -> Iterator[Exchange]:
+        span_id, about = _span_id(pod, name), _span_fields(pod, name, job_id)
+        with_reason: SpanFields = {**about, "details": pod.reason}
         if pod.phase == "Pending":
             if span_id not in self._spans:
-                yield from self._spans.open(span_id, began, details=pod.reason, **about)
+                yield from self._spans.open(span_id, began, **with_reason)
             elif pod.reason != self._tracked[pod.uid]:
-                yield from self._spans.amend(span_id, details=pod.reason, **about)
+                yield from self._spans.amend(span_id, **with_reason)
             self._tracked[pod.uid] = pod.reason
             return
         del self._tracked[pod.uid]
         if pod.phase == "Failed" and pod.started is None:
-            yield from self._spans.close(span_id, began, pod.ended or now, "error", details=pod.reason, **about)
+            yield from self._spans.close(span_id, began, pod.ended or now, "error", **with_reason)
         elif pod.started is not None and not (pod.restarts and span_id not in self._spans):
             yield from self._spans.close(span_id, began, pod.started, **about)
         elif span_id in self._spans:
@@ -67,3 +66,7 @@ class StartupTranslator:
 
 def _span_id(pod: PodRecord, name: str) -> str:
     return f"{name}-{pod.uid}"
+
+
+def _span_fields(pod: PodRecord, name: str, job_id: str) -> SpanFields:
+    return SpanFields(name=name, job=job_id, process=pod.name, node=pod.node)

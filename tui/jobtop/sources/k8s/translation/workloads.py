@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from jobtop.protocol.events import FINISHED_JOB_STATES
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import FINISHED_JOB_STATES, Event, Job, Process
 from jobtop.sources.k8s.parsing.jobs import JobRecord
 from jobtop.sources.k8s.parsing.metrics import PodUsage, UsageByPod
 from jobtop.sources.k8s.parsing.pods import DELETED, Owner, PodRecord
-from jobtop.sources.k8s.translation.jobs import job_event
+from jobtop.sources.k8s.translation.jobs import JobSummary
 from jobtop.sources.k8s.translation.startup import StartupTranslator
 
 MAX_DELETED_PODS = 100
@@ -48,6 +47,11 @@ class _Workload:
     departures: list[_Departure] = field(default_factory=list)
     deleted_names: dict[str, None] = field(default_factory=dict)
     """A service's pods that are gone but still have rows, oldest first."""
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether the cluster has nothing left of it."""
+        return not self.pods and (self.job is None or self.is_job_deleted)
 
 
 class WorkloadTranslator:
@@ -112,7 +116,7 @@ class WorkloadTranslator:
         for owner, workload in self._by_owner.items():
             self._mark_changed(owner).changed_pods = dict.fromkeys(workload.pods)
 
-    def pop_events(self, now: float) -> Iterator[RawEvent]:
+    def pop_events(self, now: float) -> Iterator[Event]:
         """Yield the events of each workload that has changed.
 
         Changes may be put in between two events. They wait for the next call, unless their workload's turn is still to
@@ -128,102 +132,121 @@ class WorkloadTranslator:
         self._changed[owner] = None
         return self._by_owner.get(owner) or self._by_owner.setdefault(owner, _Workload())
 
-    def _workload_events(self, owner: Owner, workload: _Workload, now: float, is_first: bool) -> Iterator[RawEvent]:
-        plain_id = f"{owner.namespace}/{owner.name}"
+    def _workload_events(self, owner: Owner, workload: _Workload, now: float, is_first: bool) -> Iterator[Event]:
         if not workload.id:
-            self._assign_id(owner, workload, plain_id)
-        head, departures = {"type": "job", "id": workload.id}, workload.departures
+            self._assign_id(owner, workload)
         if workload.is_new and not is_first:
-            yield {**head, "removed": True}
+            yield Job(id=workload.id, removed=True)
+        job = _job_event(owner, workload)
+        yield job
 
-        # A bare pod, or one that came and went between two reports, is described by how it left.
-        has_ended = not workload.pods and (workload.job is None or workload.is_job_deleted)
-        pods = workload.pods.values() or [each.pod for each in departures if each.pod.is_finished or has_ended]
-        fields = job_event(owner, workload.job, pods)
-        if has_ended and fields["state"] not in FINISHED_JOB_STATES:
-            is_cancelled = owner.kind == "Pod" and departures[-1].was_seen
-            fields |= {"state": "cancelled" if is_cancelled else "unknown", "reason": "deleted"}
-            fields |= dict.fromkeys(("cpus", "gpus", "cpus_pending", "gpus_pending"))
-        has_lost_pods = not workload.pods or (departures and fields["kind"] == "job")
-        if fields["state"] in FINISHED_JOB_STATES and not workload.is_new and has_lost_pods:
-            # Where it ran is worth keeping after its pods are gone.
-            del fields["nodes"]
-        job = workload.job
-        aliases = [owner.name, *[plain_id] * (workload.id != plain_id), *filter(None, [job and job.parent])]
-        yield {**head, **fields, "aliases": aliases}
-
-        for departure in departures:
+        for departure in workload.departures:
             yield from self._departure_events(workload, departure, now)
         if owner.is_batch_job:
             _count_retries(workload)
-        for pod in filter(None, map(workload.pods.get, workload.changed_pods)):
-            workload.deleted_names.pop(pod.name, None)
-            yield self._process_event(workload, pod)
-            yield from self._startups.advance(pod, workload.id, now)
+        for uid in workload.changed_pods:
+            if pod := workload.pods.get(uid):
+                workload.deleted_names.pop(pod.name, None)
+                yield self._process_event(workload, pod)
+                yield from self._startups.advance(pod, workload.id, now)
         for name in list(workload.deleted_names)[:-MAX_DELETED_PODS]:
             del workload.deleted_names[name]
-            yield {"type": "process", "job": workload.id, "id": name, "removed": True}
+            yield Process(job=workload.id, id=name, removed=True)
         workload.is_new, workload.changed_pods, workload.departures = False, {}, []
 
-        if has_ended:
+        if workload.is_gone:
             del self._by_owner[owner]
             self._ids.remove(workload.id)
-            if fields["kind"] == "service" and owner.kind != "Pod":
+            if job.kind == "service" and owner.kind != "Pod":
                 self._ended_services[workload.id] = (owner, workload)
                 if len(self._ended_services) > MAX_ENDED_SERVICES:
                     del self._ended_services[next(iter(self._ended_services))]
 
-    def _assign_id(self, owner: Owner, workload: _Workload, plain_id: str) -> None:
+    def _assign_id(self, owner: Owner, workload: _Workload) -> None:
         """Give a workload the shortest id that is free. A service that returns gets its deleted pods back."""
-        with_kind = f"{plain_id}:{owner.kind.lower()}"
-        free = (each for each in (plain_id, with_kind) if each not in self._ids)
+        with_kind = f"{owner.full_name}:{owner.kind.lower()}"
+        free = (each for each in (owner.full_name, with_kind) if each not in self._ids)
         workload.id = next(free, f"{with_kind}.{owner.group}")
         self._ids.add(workload.id)
         match self._ended_services.pop(workload.id, None):
             case (last_owner, last) if last_owner == owner:
                 workload.is_new, workload.deleted_names = False, last.deleted_names
 
-    def _departure_events(self, workload: _Workload, departure: _Departure, now: float) -> Iterator[RawEvent]:
+    def _departure_events(self, workload: _Workload, departure: _Departure, now: float) -> Iterator[Event]:
         pod, job = departure.pod, workload.job
         yield from self._startups.advance(pod, workload.id, now)
         # A watch that resumes after an outage reports a deletion long after it.
-        deleted = min(now, pod.deleted or now)
-        yield from self._startups.close_deleted(pod, deleted if departure.was_seen else None)
-        event = self._process_event(workload, pod)
-        workload.retries.pop(pod.uid, None)
+        deleted_at = min(now, pod.deleted or now)
+        yield from self._startups.close_deleted(pod, deleted_at if departure.was_seen else None)
         if not departure.is_deleted or (job is not None and job.uid != pod.owner_uid):
-            yield {"type": "process", "job": workload.id, "id": pod.name, "removed": True}
-            return
-        if not pod.is_finished:
-            event |= {"state": DELETED, "reason": pod.disruption, "scheduler_state": None, "run_ended": deleted}
-            event |= {"cpu_percent": None, "rss_bytes": None}
-            if not departure.was_seen:
-                event |= {"reason": "found gone; it may have ended earlier", "init_started": None, "run_started": None}
-        if pod.is_service:
-            workload.deleted_names[pod.name] = None
-        yield event
+            yield Process(job=workload.id, id=pod.name, removed=True)
+        else:
+            if pod.is_service:
+                workload.deleted_names[pod.name] = None
+            if pod.is_finished:
+                yield self._process_event(workload, pod)
+            else:
+                yield _deleted_process_event(workload, departure, deleted_at)
+        workload.retries.pop(pod.uid, None)
 
-    def _process_event(self, workload: _Workload, pod: PodRecord) -> RawEvent:
+    def _process_event(self, workload: _Workload, pod: PodRecord) -> Process:
         usage = PodUsage() if pod.is_finished else self._usages.get((pod.owner.namespace, pod.name), PodUsage())
-        # After a restart, the time from scheduling to the latest start is no start-up time.
-        has_init = not pod.restarts and pod.node and (pod.started or pod.phase != "Running")
-        return {
-            "type": "process",
-            "job": workload.id,
-            "id": pod.name,
-            "rank": pod.index,
-            "node": pod.node,
-            "state": pod.state,
-            "reason": pod.reason,
-            "exit": pod.exit,
-            "scheduler_state": pod.phase,
-            "init_started": (pod.scheduled or pod.created) if has_init else None,
-            "run_started": pod.started,
-            "run_ended": pod.ended,
-            "work_retry": pod.restarts + workload.retries.get(pod.uid, 0),
-            "cpu_percent": usage.cpu_percent,
-            "rss_bytes": usage.memory_bytes,
-        }
+        return Process(
+            job=workload.id,
+            id=pod.name,
+            rank=pod.index,
+            node=pod.node,
+            state=pod.state,
+            reason=pod.reason,
+            exit=pod.exit,
+            scheduler_state=pod.phase,
+            init_started=_init_started(pod),
+            run_started=pod.started,
+            run_ended=pod.ended,
+            work_retry=pod.restarts + workload.retries.get(pod.uid, 0),
+            cpu_percent=usage.cpu_percent,
+            rss_bytes=usage.memory_bytes,
+        )
+
+
+def _job_event(owner: Owner, workload: _Workload) -> Job:
+    departures, is_gone = workload.departures, workload.is_gone
+    # A bare pod, or one that came and went between two reports, is described by how it left.
+    pods = workload.pods.values() or [each.pod for each in departures if each.pod.is_finished or is_gone]
+    summary = JobSummary(owner, workload.job, pods)
+    if is_gone and not summary.is_finished:
+        is_cancelled = owner.kind == "Pod" and departures[-1].was_seen
+        summary.mark_deleted("cancelled" if is_cancelled else "unknown")
+    # Where it ran is worth keeping after its pods are gone.
+    has_lost_pods = not workload.pods or (bool(departures) and not summary.is_service)
+    return summary.to_event(workload.id, keeps_nodes=summary.is_finished and not workload.is_new and has_lost_pods)
+
+
+def _deleted_process_event(workload: _Workload, departure: _Departure, deleted_at: float) -> Process:
+    """Return the last event of a pod that was deleted before it finished. One that was found gone has no durations."""
+    pod, was_seen = departure.pod, departure.was_seen
+    return Process(
+        job=workload.id,
+        id=pod.name,
+        rank=pod.index,
+        node=pod.node,
+        state=DELETED,
+        reason=pod.disruption if was_seen else "found gone; it may have ended earlier",
+        exit=pod.exit,
+        scheduler_state=None,
+        init_started=_init_started(pod) if was_seen else None,
+        run_started=pod.started if was_seen else None,
+        run_ended=deleted_at,
+        work_retry=pod.restarts + workload.retries.get(pod.uid, 0),
+        cpu_percent=None,
+        rss_bytes=None,
+    )
+
+
+def _init_started(pod: PodRecord) -> float | None:
+    # After a restart, the time from scheduling to the latest start is no start-up time.
+    has_init = not pod.restarts and pod.node and (pod.started or pod.phase != "Running")
+    return (pod.scheduled or pod.created) if has_init else None
 
 
 def _count_retries(workload: _Workload) -> None:

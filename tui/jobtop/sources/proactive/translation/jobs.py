@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable, Container
 
-from jobtop.protocol.events import FINISHED_JOB_STATES, JobState, Life
-from jobtop.protocol.framing import RawEvent
+from msgspec.structs import replace
+
+from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Event, Exchange, Job, JobState, Life, Process
 from jobtop.sources.proactive.client.messages import JobInfo, TaskInfo, to_epoch_s
 from jobtop.sources.proactive.translation.task_counts import TaskCounts, count_tasks
-from jobtop.sources.spans import Spans
+from jobtop.sources.spans import SpanFields, SpanTracker
 
 WAIT, RUN = "TaskWait", "TaskRun"
 SLOW_RUN_S = 3600
@@ -50,9 +51,9 @@ class JobTranslator:
         self._next_starts: dict[str, float] = {}
         """By job: the first time at which it, or one of its tasks, is no longer held."""
         self._node_at = node_at
-        self._spans = Spans()
+        self._spans = SpanTracker()
 
-    def translate_job(self, info: JobInfo) -> RawEvent:
+    def translate_job(self, info: JobInfo) -> Job:
         """Record a job's latest info, and return its event."""
         job_id, state = str(info.job_id.id), _JOB_STATES.get(info.status)
         self.infos[job_id] = info
@@ -60,26 +61,25 @@ class JobTranslator:
             self.unfinished.pop(job_id, None)
         else:
             self.unfinished[job_id] = state
-        known = {"name": info.job_id.readable_name, "user": info.user}
         counts, reason = self.task_counts(info), _JOB_REASONS.get(info.status)
         if counts is None and (faulty := info.number_of_faulty_tasks):
             reason = f"{faulty:,} {'task' if faulty == 1 else 'tasks'} had an error"
             reason += ", and may be retried" if job_id in self.unfinished else ""
-        return {
-            "type": "job",
-            "id": job_id,
-            **{field: value for field, value in known.items() if value},
-            "state": state,
-            "detail": info.status,
-            "reason": reason,
-            "submitted": to_epoch_s(info.submitted_time),
-            "expected_start": self._plan_start(job_id, info),
-            "started": to_epoch_s(info.start_time),
-            "ended": to_epoch_s(info.finished_time),
-            "work_total": info.total_number_of_tasks,
-            "work_done": None if counts is None else counts.done,
-            "work_error": None if counts is None else counts.errors,
-        }
+        return Job(
+            id=job_id,
+            name=info.job_id.readable_name or ABSENT,
+            user=info.user or ABSENT,
+            state=state,
+            detail=info.status,
+            reason=reason,
+            submitted=to_epoch_s(info.submitted_time),
+            expected_start=self._plan_start(job_id, info),
+            started=to_epoch_s(info.start_time),
+            ended=to_epoch_s(info.finished_time),
+            work_total=info.total_number_of_tasks,
+            work_done=None if counts is None else counts.done,
+            work_error=None if counts is None else counts.errors,
+        )
 
     def task_counts(self, info: JobInfo) -> TaskCounts | None:
         """Return a job's progress, or None if what is known of its tasks does not settle it."""
@@ -115,7 +115,7 @@ class JobTranslator:
         self._next_starts[job] = min(starts)
         return None if has_waiting_task else min((start for start in starts if start > now), default=None)
 
-    def translate_task(self, info: TaskInfo, received_at: float | None = None) -> list[RawEvent]:
+    def translate_task(self, info: TaskInfo, received_at: float | None = None) -> list[Event]:
         """Return a task's process event, and then the changes to its exchanges.
 
         `received_at` is given for a notification, and serves as the end if the scheduler has left that unset.
@@ -129,33 +129,33 @@ class JobTranslator:
         )
         ends = (to_epoch_s(info.finished_time), to_epoch_s(info.in_error_time), received_at)
         ended = next((end for end in ends if end is not None and end >= (started or 0)), None) if has_stopped else None
-        process = {
-            "type": "process",
-            "job": job,
-            "id": task,
-            "name": info.task_id.readable_name,
-            "role": "worker",
-            "node": self._node_at(info.execution_host_name),
-            "state": status,
-            "reason": f"{info.progress}% done" if info.progress and status == "RUNNING" else None,
-            # With no end, a start would make the time run on. Left out, both keep their earlier values.
-            **({} if has_stopped and ended is None else {"run_started": started, "run_ended": ended}),
-        }
+        # With no end, a start would make the time run on. Left out, both keep their earlier values.
+        is_end_unknown = has_stopped and ended is None
+        process = Process(
+            job=job,
+            id=task,
+            name=info.task_id.readable_name,
+            role="worker",
+            node=self._node_at(info.execution_host_name),
+            state=status,
+            reason=f"{info.progress}% done" if info.progress and status == "RUNNING" else None,
+            run_started=ABSENT if is_end_unknown else started,
+            run_ended=ABSENT if is_end_unknown else ended,
+        )
         open_spans = self.open_tasks.setdefault(job, {}).setdefault(task, {})
-        events = [
-            process,
+        exchanges = [
             *self._wait_events(info, process, open_spans, ended),
             *self._run_events(info, process, open_spans, ended),
         ]
         if status in _FINAL_STATUSES:
-            events += self._lose_spans(job, task, self.open_tasks[job].pop(task))
+            exchanges += self._lose_spans(job, task, self.open_tasks[job].pop(task))
             if not self.open_tasks[job]:
                 del self.open_tasks[job]
         # The server's clock may be ahead, and a future `ts` would move ours.
         now = time.time()
-        return [event | {"ts": now} if event.get("ts", 0) > now else event for event in events]
+        return [process, *(replace(each, ts=now) if (each.ts or 0) > now else each for each in exchanges)]
 
-    def forget_tasks(self, job: str) -> list[RawEvent]:
+    def forget_tasks(self, job: str) -> list[Exchange]:
         """Close a job's open exchanges as lost, because its tasks will not be read again."""
         return [
             event
@@ -164,9 +164,9 @@ class JobTranslator:
         ]
 
     def _wait_events(
-        self, info: TaskInfo, process: RawEvent, spans: dict[str, float], ended: float | None
-    ) -> list[RawEvent]:
-        job, task, status = process["job"], process["id"], info.task_status
+        self, info: TaskInfo, process: Process, spans: dict[str, float], ended: float | None
+    ) -> list[Exchange]:
+        job, task, status = process.job, process.id, info.task_status
         scheduled, started = to_epoch_s(info.scheduled_time), to_epoch_s(info.start_time)
         self._start_times.get(job, {}).pop(task, None)
         if scheduled is None:
@@ -175,55 +175,64 @@ class JobTranslator:
         if job in self.infos:
             scheduled = max(scheduled, to_epoch_s(self.infos[job].submitted_time) or 0)
         if started is not None and (started >= scheduled or status in ("RUNNING", "FINISHED")):
-            return self._span_events(WAIT, process, spans, scheduled, started, "end")
+            return self._close_span(WAIT, process, spans, scheduled, started, "end")
         if status in _FINAL_STATUSES:
-            life: Life = "end" if status == "SKIPPED" else "error"
-            return (
-                []
-                if ended is None or ended < scheduled
-                else self._span_events(WAIT, process, spans, scheduled, ended, life)
-            )
+            if ended is None or ended < scheduled:
+                return []
+            return self._close_span(WAIT, process, spans, scheduled, ended, "end" if status == "SKIPPED" else "error")
         if status == "PENDING" and scheduled <= time.time():
-            return self._span_events(WAIT, process | {"node": None}, spans, scheduled, None, "start")
+            return self._open_span(WAIT, process, spans, scheduled)
         self._start_times.setdefault(job, {})[task] = scheduled
         was_put_off = spans.get(WAIT, scheduled) < scheduled
         return self._lose_spans(job, task, {WAIT: spans.pop(WAIT)}) if was_put_off else []
 
     def _run_events(
-        self, info: TaskInfo, process: RawEvent, spans: dict[str, float], ended: float | None
-    ) -> list[RawEvent]:
+        self, info: TaskInfo, process: Process, spans: dict[str, float], ended: float | None
+    ) -> list[Exchange]:
         status, own_start = info.task_status, to_epoch_s(info.start_time)
         if (started := own_start or spans.get(RUN)) is None:
             return []
         if status == "RUNNING":
-            return self._span_events(RUN, process, spans, started, None, "start")
+            return self._open_span(RUN, process, spans, started)
         if ended is not None:
-            return self._span_events(RUN, process, spans, started, ended, "end" if status == "FINISHED" else "error")
+            return self._close_span(RUN, process, spans, started, ended, "end" if status == "FINISHED" else "error")
         has_failed_unseen = (status in _BETWEEN_ATTEMPTS or own_start is not None) and spans.get(RUN) == started
-        return self._lose_spans(process["job"], process["id"], {RUN: spans.pop(RUN)}) if has_failed_unseen else []
+        return self._lose_spans(process.job, process.id, {RUN: spans.pop(RUN)}) if has_failed_unseen else []
 
-    def _span_events(
-        self, name: str, process: RawEvent, spans: dict[str, float], started: float, ended: float | None, life: Life
-    ) -> list[RawEvent]:
-        """Open or close one exchange. An open one from an earlier attempt is first closed as lost."""
-        job, task, events = process["job"], process["id"], []
-        if spans.get(name, started) < started:
-            events = self._lose_spans(job, task, {name: spans.pop(name)})
-        span_id = _span_id(job, task, name, started)
-        fields = {"name": name, "job": job, "process": task, "node": process["node"], "details": process["name"]}
-        fields["slow_after_s"] = SLOW_RUN_S if name == RUN else None
-        if ended is not None:
-            if spans.get(name) == started:
-                del spans[name]
-            warning = process["state"] if life == "error" else None
-            return events + self._spans.close(span_id, started, ended, life, **fields, warning=warning)
+    def _open_span(self, name: str, process: Process, spans: dict[str, float], started: float) -> list[Exchange]:
+        events = self._lose_earlier_attempt(name, process, spans, started)
         # A notification that was queued behind a fetch may be of an attempt before the one that is open.
-        if spans.get(name, started) == started and (opened := self._spans.open(span_id, started, **fields)):
+        if spans.get(name, started) != started:
+            return events
+        fields = _span_fields(name, process)
+        if name == WAIT:
+            # A task that waits has no node, though it may still name that of its last attempt.
+            fields["node"] = None
+        if opened := self._spans.open(_span_id(process.job, process.id, name, started), started, **fields):
             spans[name] = started
-            events += opened
-        return events
+        return events + opened
 
-    def _lose_spans(self, job: str, task: str, spans: dict[str, float]) -> list[RawEvent]:
+    def _close_span(
+        self, name: str, process: Process, spans: dict[str, float], started: float, ended: float, life: Life
+    ) -> list[Exchange]:
+        events = self._lose_earlier_attempt(name, process, spans, started)
+        if spans.get(name) == started:
+            del spans[name]
+        fields = _span_fields(name, process)
+        if life == "error":
+            fields["warning"] = process.state
+        span_id = _span_id(process.job, process.id, name, started)
+        return events + self._spans.close(span_id, started, ended, life, **fields)
+
+    def _lose_earlier_attempt(
+        self, name: str, process: Process, spans: dict[str, float], started: float
+    ) -> list[Exchange]:
+        """Close the task's open exchange of this name as lost, if it began before `started`."""
+        if spans.get(name, started) < started:
+            return self._lose_spans(process.job, process.id, {name: spans.pop(name)})
+        return []
+
+    def _lose_spans(self, job: str, task: str, spans: dict[str, float]) -> list[Exchange]:
         span_ids = [_span_id(job, task, name, started) for name, started in spans.items()]
         events = [event for span_id in span_ids for event in self._spans.lose(span_id)]
         for span_id in span_ids:
@@ -235,6 +244,21 @@ def _span_id(job: str, task: str, name: str, started: float) -> str:
     return f"{job}/{task}/{name}/{round(started * 1000)}"
 
 
-def sort_oldest_first(events: list[RawEvent]) -> list[RawEvent]:
+def _span_fields(name: str, process: Process) -> SpanFields:
+    return SpanFields(
+        name=name,
+        job=process.job,
+        process=process.id,
+        node=process.node,
+        details=process.name,
+        slow_after_s=SLOW_RUN_S if name == RUN else None,
+    )
+
+
+def sort_oldest_first(events: list[Event]) -> list[Event]:
     """Put exchanges in the order in which they began, after all other events."""
-    return sorted(events, key=lambda event: event.get("ts", 0) - event.get("elapsed_s", 0))
+    return sorted(events, key=_start_time)
+
+
+def _start_time(event: Event) -> float:
+    return (event.ts or 0) - (event.elapsed_s or 0) if isinstance(event, Exchange) else 0

@@ -1,8 +1,10 @@
 """Turns the resource manager's numbered changes into node events."""
 
+from typing import cast
+
 from jobtop.errors import SourceError
 from jobtop.model.nodes import MAX_NODES
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import Event, Job, Node, NodeState
 from jobtop.sources.proactive.client.messages import NodeEntry, NodesPage, to_epoch_s
 
 FROM_THE_START = -1
@@ -48,7 +50,7 @@ class NodeMirror:
         self._largest_page = max(self._largest_page, len(entries) + len(page.node_source or ()))
         return advance > 0 and advance >= self._largest_page
 
-    def to_events(self) -> list[RawEvent]:
+    def to_events(self) -> list[Event]:
         """Return every node, and the jobs whose nodes have changed."""
         self.has_changes = False
         before, self.nodes_by_job, self._urls = self.nodes_by_job, {}, {}
@@ -59,9 +61,10 @@ class NodeMirror:
         jobs = [job for job in before | self.nodes_by_job if before.get(job) != self.nodes_by_job.get(job)]
         return [*map(_node_event, self._entries.values()), *map(self.job_event, jobs)]
 
-    def job_event(self, job: str) -> RawEvent:
+    def job_event(self, job: str) -> Job:
         """Return the event that says which nodes a job is using."""
-        return {"type": "job", "id": job, "nodes": self.nodes_by_job.get(job)}
+        nodes = self.nodes_by_job.get(job)
+        return Job(id=job, nodes=tuple(nodes) if nodes else None)
 
     def node_at(self, execution_host: str | None) -> str | None:
         """Return the first node of a task's `host (node name),…`, or its host if there is no such node now."""
@@ -69,20 +72,20 @@ class NodeMirror:
         return self._urls.get(first) or first.partition(" (")[0] or None
 
 
-def _node_event(entry: NodeEntry) -> RawEvent:
+def _node_event(entry: NodeEntry) -> Node:
     notes = []
     if entry.locked:
         notes.append(f"locked by {entry.node_locker}" if entry.node_locker else "locked")
     if job := entry.usage("JOB_ID"):
         name, task = entry.usage("JOB_NAME"), entry.usage("TASK_NAME") or entry.usage("TASK_ID")
         notes.append(f"job {job}" + (f" ({name})" if name else "") + (f", task {task}" if task else ""))
-    return {
-        "type": "node",
-        "id": entry.node_url,
-        "state": (entry.node_state or "").lower(),
-        "since": to_epoch_s(entry.time_stamp),
-        "detail": entry.node_state,
-        "reason": "; ".join(notes) or None,
-        "groups": [entry.node_source] if entry.node_source else None,
-        "locked": entry.locked,
-    }
+    return Node(
+        id=entry.node_url,
+        # ProActive's states are ours, in capitals. Validation deals with any other.
+        state=cast(NodeState, (entry.node_state or "").lower()),
+        since=to_epoch_s(entry.time_stamp),
+        detail=entry.node_state,
+        reason="; ".join(notes) or None,
+        groups=(entry.node_source,) if entry.node_source else None,
+        locked=entry.locked,
+    )

@@ -24,6 +24,11 @@ class ServiceStatus:
         known = sorted(((name, word) for name, word in words.items() if word), key=lambda pair: pair[1] == STARTED)
         return ", ".join(f"{name} {word}" for name, word in known) or None
 
+    @property
+    def is_ok(self) -> bool:
+        """Whether `text` has nothing to warn of."""
+        return self.text in (STARTED, None)
+
     def set_scheduler(self, status: str) -> None:
         """Record the scheduler's status, as REST spells it."""
         word = status.lower().replace("_", " ")
