@@ -173,6 +173,12 @@ async def test_a_plugin_that_hangs_times_out_and_is_killed(kubeconfig, monkeypat
     await eventually(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
 
 
+async def test_a_plugin_that_prints_without_end_is_stopped(kubeconfig):
+    kubeconfig(plugin("exec yes"))
+    with pytest.raises(SourceError, match="plugin failed: it printed more than the limit of 16 MiB"):
+        await Login("").get_access()
+
+
 async def test_renewal_keeps_to_the_first_context_and_is_throttled(kubeconfig, url, monkeypatch):
     monkeypatch.setattr(login, "RENEW_AFTER_S", 1000)
     path, session = kubeconfig({"token": "old"}), Login("")

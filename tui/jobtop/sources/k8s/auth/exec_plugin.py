@@ -1,26 +1,24 @@
 """A kubeconfig's `exec` plugin: a program that prints credentials."""
 
-import asyncio
 import base64
 import os
-import signal
 import subprocess
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 from math import inf
-from typing import IO
 
 import orjson
 from msgspec import DecodeError, json
 
 from jobtop.errors import SourceError
+from jobtop.sources.command import OutputTooLarge, run_command
 from jobtop.sources.k8s.auth.credentials import Credentials, bearer_header, read_certificate_authority
 from jobtop.sources.k8s.auth.kubeconfig import ExecConfig, Target
 from jobtop.sources.k8s.parsing.common import ApiStruct
 
 TIMEOUT_S = 30
+MAX_OUTPUT_BYTES = 16 * 2**20
 _CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 
 
@@ -52,37 +50,25 @@ class ExecPlugin:
         environment = self._environment(is_interactive)
         with self._convert_start_errors():
             completed = subprocess.run(self._command, stdin=stdin, stdout=subprocess.PIPE, env=environment)
-        return self._parse_output(completed.returncode, completed.stdout, b"")
+        return self._parse_output(completed.returncode, completed.stdout, stderr=b"")
 
     async def run_in_background(self) -> Credentials:
-        """Run the plugin with no terminal, for at most `TIMEOUT_S`."""
-        # Not a pipe, which would stay open for as long as a browser that the plugin starts.
-        with self._convert_start_errors(), tempfile.TemporaryFile() as errors:
-            exit_status, output = await self._run_in_own_session(errors)
-            errors.seek(0)
-            return self._parse_output(exit_status, output, errors.read())
-
-    async def _run_in_own_session(self, errors: IO[bytes]) -> tuple[int | None, bytes]:
-        """There it cannot reach the terminal, and can be ended along with what it starts."""
-        process = await asyncio.create_subprocess_exec(
-            *self._command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            env=self._environment(is_interactive=False),
-            start_new_session=True,
-        )
-        try:
-            async with asyncio.timeout(TIMEOUT_S):
-                output, _ = await process.communicate()
-        except TimeoutError:
-            raise SourceError(f"the credential plugin gave nothing in {TIMEOUT_S} s; log in with kubectl") from None
-        finally:
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                await process.communicate()
-        return process.returncode, output
+        """Run the plugin with no terminal, for at most `TIMEOUT_S`. A browser that it starts may outlive it."""
+        environment = self._environment(is_interactive=False)
+        with self._convert_start_errors():
+            try:
+                output = await run_command(
+                    self._command,
+                    env=environment,
+                    timeout_s=TIMEOUT_S,
+                    max_output_bytes=MAX_OUTPUT_BYTES,
+                    detached=True,
+                )
+            except TimeoutError:
+                raise SourceError(f"the credential plugin gave nothing in {TIMEOUT_S} s; log in with kubectl") from None
+            except OutputTooLarge:
+                raise _plugin_error(f"it printed more than the limit of {MAX_OUTPUT_BYTES // 2**20} MiB") from None
+        return self._parse_output(output.status, output.stdout, output.stderr)
 
     def _environment(self, is_interactive: bool) -> dict[str, str]:
         settings = self._settings
@@ -122,7 +108,7 @@ class ExecPlugin:
         except (OSError, ValueError) as error:
             raise _plugin_error(f"cannot run {self._command[0]}: {error}") from None
 
-    def _parse_output(self, exit_status: int | None, output: bytes, stderr: bytes) -> Credentials:
+    def _parse_output(self, exit_status: int, output: bytes, stderr: bytes) -> Credentials:
         if exit_status:
             raise _plugin_error(
                 f"{self._command[0]} exited with {exit_status}. {stderr[-500:].decode(errors='replace')}"
