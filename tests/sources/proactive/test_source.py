@@ -11,7 +11,6 @@ import trustme
 
 from jobtop.model.fleet import Fleet
 from jobtop.session import Session
-from jobtop.sources import reconnect as parts
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.proactive import scheduler, source
 from jobtop.sources.proactive.client import subscription
@@ -45,7 +44,7 @@ def fill(server):
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr(parts, "FIRST_RETRY_S", 0.01)
+    monkeypatch.setattr("jobtop.timing.backoff.FIRST_RETRY_S", 0.01)
     monkeypatch.setattr(scheduler, "_WAKE_S", 0.01)
     monkeypatch.setattr(scheduler, "_COALESCE_S", 0)
     with ProActiveServer() as empty:

@@ -86,7 +86,7 @@ async def test_a_plain_watch_that_outlasts_its_time_means_a_frozen_server(gatewa
 
 async def test_a_slow_list_is_stale_meanwhile_and_is_not_repeated_back_to_back(gateway, monkeypatch):
     monkeypatch.setattr(list_watch, "STALE_AFTER_S", 0.1)
-    monkeypatch.setattr(list_watch, "retry_delay_s", lambda _: 0)
+    monkeypatch.setattr("jobtop.timing.backoff.FIRST_RETRY_S", 0)
     gone = orjson.dumps(captured("error-410.jsonl")[0])
 
     def intercept(request):
@@ -105,7 +105,7 @@ async def test_a_slow_list_is_stale_meanwhile_and_is_not_repeated_back_to_back(g
 
 
 async def test_a_watch_that_always_breaks_at_one_version_gets_a_new_list_in_the_end(gateway, monkeypatch):
-    monkeypatch.setattr(list_watch, "retry_delay_s", lambda _: 0)
+    monkeypatch.setattr("jobtop.timing.backoff.FIRST_RETRY_S", 0)
     monkeypatch.setattr(client, "HEALTHY_WATCH_S", 1000)
     gateway.intercept = lambda request: is_node_watch(request) and (200, {}, b"<html>")
     async with watching() as watcher:

@@ -12,9 +12,9 @@ from jobtop.sources.base import Batches
 from jobtop.sources.k8s.apiserver import client
 from jobtop.sources.k8s.apiserver.responses import ApiError
 from jobtop.sources.k8s.translation.mirror import PARSERS, Mirror, ObjectRecord, ResourceKind
-from jobtop.sources.polling import BUSY_SHARE, LONGEST_BACKOFF_S
-from jobtop.sources.reconnect import retry_delay_s
+from jobtop.timing.backoff import Backoff
 from jobtop.timing.pacing import Pacer
+from jobtop.timing.throttle import Throttle
 
 FORBIDDEN_RETRY_S = 30
 TOO_MANY_RETRY_S = 600
@@ -22,6 +22,8 @@ STALE_AFTER_S = 12
 """How long a new list or watch may take before the data counts as stale."""
 MAX_BROKEN_WATCHES = 8
 """After so many that open and then fail at one version, a new list skips whatever breaks them."""
+_LIST_THROTTLE = Throttle(3, longest_s=120)
+"""Lists are costly for the server, so they take at most a quarter of the time."""
 
 
 class ResourceQuery(NamedTuple):
@@ -53,8 +55,8 @@ class ListWatcher:
         self._pacer = pacer
         self._version: str | None = None
         """The resource version that the next watch starts from, or None if a list is needed."""
-        self._failures = 0
-        """Since a watch last worked. A list does not reset it, or lists would follow each other with no backoff."""
+        self._backoff = Backoff()
+        """Only a working watch resets it. If a list did, lists would follow each other with no backoff."""
         self._broken_watches = 0
         self._next_list_at = 0.0
         self._is_current = False
@@ -86,7 +88,8 @@ class ListWatcher:
                     else:
                         records[record.uid] = record
                     await self._pacer.maybe_yield()
-        self._next_list_at = min(began + (time.monotonic() - began) / BUSY_SHARE, time.monotonic() + LONGEST_BACKOFF_S)
+        now = time.monotonic()
+        self._next_list_at = now + _LIST_THROTTLE.rest_s(now - began)
         self._version, self._broken_watches, self._is_current = page.version, 0, True
         self._mirror.apply_list(kind, records)
         self._on_change()
@@ -120,7 +123,8 @@ class ListWatcher:
         self._mark_working()
 
     def _mark_working(self) -> None:
-        self._failures = self._broken_watches = 0
+        self._backoff.reset()
+        self._broken_watches = 0
         if not self._is_current:
             self._is_current = True
             self._mirror.mark_recovered(self._resource.kind)
@@ -133,20 +137,20 @@ class ListWatcher:
 
     def _handle_failure(self, error: SourceError) -> float:
         """Record a failure, and return how long to wait."""
-        self._failures += 1
+        delay_s = self._backoff.next_delay_s()
         is_version_expired = isinstance(error, ApiError) and error.needs_new_list
         # A user who may list but not watch still gets a list now and then.
         if is_version_expired or error.link == "forbidden" or self._broken_watches >= MAX_BROKEN_WATCHES:
             self._version = None
         # A server forgets old versions as a matter of course, and a prompt list makes up for that.
-        if not is_version_expired or self._failures > 2:
+        if not is_version_expired or self._backoff.failures > 2:
             self._mark_stale(error)
         if error.link == "forbidden":
             return FORBIDDEN_RETRY_S
         if isinstance(error, client.TooManyObjects):
             return TOO_MANY_RETRY_S
         retry_after_s = error.retry_after_s if isinstance(error, ApiError) else None
-        return max(retry_delay_s(self._failures - 1), retry_after_s or 0)
+        return max(delay_s, retry_after_s or 0)
 
     @contextmanager
     def _mark_stale_if_slow(self) -> Iterator[None]:

@@ -10,7 +10,6 @@ from jobtop.protocol.events import Event, Job, SourceEvent
 from jobtop.protocol.framing import Batch, Unreadable
 from jobtop.sources.base import Batches
 from jobtop.sources.poll_requests import PollRequests
-from jobtop.sources.polling import BUSY_SHARE
 from jobtop.sources.proactive.client.errors import RestError
 from jobtop.sources.proactive.client.messages import JobInfo, SchedulerNotification, TaskInfo
 from jobtop.sources.proactive.client.paging import MAX_TASKS, TASKS_PAGE, SchedulerLists
@@ -20,6 +19,7 @@ from jobtop.sources.proactive.translation.jobs import JobTranslator, sort_oldest
 from jobtop.sources.proactive.translation.nodes import NodeMirror
 from jobtop.sources.proactive.translation.status import ServiceStatus
 from jobtop.sources.syncs import full_sync, link_status
+from jobtop.timing.throttle import Throttle
 
 KEEP_ALIVE_S = 30.0
 """Only REST calls keep a session alive, and only they show that it has expired."""
@@ -45,14 +45,19 @@ class SchedulerReader:
         self._nodes = nodes
         self._status = status
         self._requests = requests
-        self._interval_s = interval_s
+        self._throttle = Throttle(4, shortest_s=interval_s, longest_s=120)
+        """A server that is slow to answer is asked less often."""
         self._jobs = JobTranslator(nodes.node_at)
         self._lists = SchedulerLists(api)
         self._fetch_queue: dict[str, bool] = {}
         """The jobs to fetch again, and whether all their tasks must be, however many."""
         self._task_errors: dict[str, SourceError] = {}
         self._warnings: list[Unreadable] = []
-        self._status_due_at = 0.0
+        self._fetched_watched: tuple[str, ...] = ()
+        """The watched jobs whose tasks have been fetched."""
+        self._refresh_count = 0
+        """The source's count when the jobs were last listed."""
+        self._listed_at = self._round_due_at = self._status_due_at = 0.0
         self._poll_due_at = inf
         self._is_own_only = False
 
@@ -66,34 +71,49 @@ class SchedulerReader:
             listing = await self._list_jobs(settles_counts=True)
             await self._read_status()
             yield Batch.of([SourceEvent(scope=("jobs", "processes"), note=note), *listing], "snapshot")
-            watched, refreshes = self._watched_jobs(), self._requests.refresh_count
-            yield Batch.of(await self._sync_tasks(watched), "snapshot")
-            listed_at = round_at = time.monotonic()
+            self._fetched_watched, self._refresh_count = self._watched_jobs(), self._requests.refresh_count
+            tasks = await self._sync_tasks(self._fetched_watched)
+            yield Batch.of([*tasks, *self._pop_warnings()], "snapshot")
+            self._listed_at = self._round_due_at = time.monotonic()
             while self._api.login_count == subscription.login_number:
                 status = self._status.text
                 if notified := await self._receive_notifications(subscription):
                     yield Batch.of(notified, "notification")
-                now, events = time.monotonic(), []
-                if now >= self._status_due_at:
-                    self._fetch_queue |= dict.fromkeys(self._task_errors, True)
-                    await self._read_status()
-                if now - listed_at > (RELIST_S if refreshes == self._requests.refresh_count else _FLOOR_S):
-                    listed_at, refreshes, watched = now, self._requests.refresh_count, ()
-                    events += await self._list_jobs(settles_counts=True)
-                elif now >= self._poll_due_at:
-                    events += await self._list_jobs(settles_counts=False)
-                for job in self._jobs.pop_due_starts():
-                    self._queue_fetch(job, needs_all_tasks=True)
-                if (wanted := self._watched_jobs()) != watched:
-                    events += await self._fetch_jobs({job: True for job in wanted if job not in watched})
-                    watched = wanted
-                elif self._fetch_queue and now >= round_at:
-                    jobs = sorted(self._fetch_queue, key=lambda job: job not in watched)[:_JOBS_PER_ROUND]
-                    events += await self._fetch_jobs({job: self._fetch_queue.pop(job) for job in jobs})
-                    round_at = now + max(self._interval_s, (time.monotonic() - now) / BUSY_SHARE)
+                events = await self._fetch_what_is_due()
+                # Even an empty batch makes the source report its new status.
                 if events or self._warnings or self._status.text != status:
-                    warnings, self._warnings = self._warnings, []
-                    yield Batch.of([*events, *warnings], "snapshot")
+                    yield Batch.of([*events, *self._pop_warnings()], "snapshot")
+
+    async def _fetch_what_is_due(self) -> list[Event]:
+        """Read the status, the list of jobs, and newly watched or queued jobs, each if it is time to."""
+        now = time.monotonic()
+        events: list[Event] = []
+        if now >= self._status_due_at:
+            self._fetch_queue |= dict.fromkeys(self._task_errors, True)
+            await self._read_status()
+
+        is_refresh_wanted = self._refresh_count != self._requests.refresh_count
+        if now - self._listed_at > (_FLOOR_S if is_refresh_wanted else RELIST_S):
+            self._listed_at, self._refresh_count, self._fetched_watched = now, self._requests.refresh_count, ()
+            events += await self._list_jobs(settles_counts=True)
+        elif now >= self._poll_due_at:
+            events += await self._list_jobs(settles_counts=False)
+
+        for job in self._jobs.pop_due_starts():
+            self._queue_fetch(job, needs_all_tasks=True)
+        watched = self._watched_jobs()
+        if watched != self._fetched_watched:
+            events += await self._fetch_jobs({job: True for job in watched if job not in self._fetched_watched})
+            self._fetched_watched = watched
+        elif self._fetch_queue and now >= self._round_due_at:
+            jobs = sorted(self._fetch_queue, key=lambda job: job not in watched)[:_JOBS_PER_ROUND]
+            events += await self._fetch_jobs({job: self._fetch_queue.pop(job) for job in jobs})
+            self._round_due_at = now + self._throttle.rest_s(time.monotonic() - now)
+        return events
+
+    def _pop_warnings(self) -> list[Unreadable]:
+        warnings, self._warnings = self._warnings, []
+        return warnings
 
     def _watched_jobs(self) -> tuple[str, ...]:
         """Return the watched ids that could be ProActive's. They are outside text, and go into URLs."""
@@ -165,7 +185,7 @@ class SchedulerReader:
                 infos[job] = info
         if self._is_own_only:
             now = time.monotonic()
-            self._poll_due_at = now + max(POLL_JOBS_S, self._interval_s, (now - began) / BUSY_SHARE)
+            self._poll_due_at = now + max(POLL_JOBS_S, self._throttle.rest_s(now - began))
         else:
             self._poll_due_at = inf
         changed = [job for job, info in infos.items() if info != self._jobs.infos.get(job)]
@@ -184,7 +204,7 @@ class SchedulerReader:
         # A node may be busy with a job that the list leaves out, such as another tenant's.
         return full_sync(["jobs"], [*events, *map(self._nodes.job_event, self._nodes.nodes_by_job)])
 
-    async def _sync_tasks(self, watched: Iterable[str]) -> list[Event | Unreadable]:
+    async def _sync_tasks(self, watched: Iterable[str]) -> list[Event]:
         """Return a full sync of the processes, from the tasks of the jobs that matter most."""
         states = self._jobs.unfinished
         unfinished = sorted(states, key=lambda job: (not self._is_subscribed_to(job), states[job] == "pending"))
@@ -195,8 +215,7 @@ class SchedulerReader:
         unlisted = [job for job in watched if job not in self._jobs.unfinished]
         events = await self._fetch_jobs(dict.fromkeys(jobs, True), with_info=unlisted)
         events += [event for job in self._jobs.open_tasks.keys() - jobs for event in self._jobs.forget_tasks(job)]
-        warnings, self._warnings = self._warnings, []
-        return [*full_sync(["processes"], events), *warnings]
+        return full_sync(["processes"], events)
 
     async def _fetch_jobs(self, jobs: dict[str, bool], with_info: Iterable[str] | None = None) -> list[Event]:
         """Fetch jobs again, with their tasks if all are needed, the job is watched, or they fit in one page."""
