@@ -47,6 +47,17 @@ def test_each_use_is_written_so_that_it_can_be_checked():
     assert shadows == [], "choose a name that Textual does not have; or, to override it, call super() in it"
 
 
+def test_no_module_outside_the_terminal_folder_uses_a_private_name():
+    others = [path for path in SOURCE_FILES if TERMINAL not in path.parents]
+    paths = [path for path in others if PACKAGE / "ui" in path.parents or "textual" in path.read_text(encoding="utf-8")]
+    found = [
+        f"{place} {use.kind} {use.name}"
+        for place, use in uses_in(paths)
+        if use.is_private and (use.exists or not use.owners)
+    ]
+    assert found == []
+
+
 def test_a_method_that_textual_has_dropped_is_reported(monkeypatch):
     members = private_api.members
     monkeypatch.setattr(private_api, "members", lambda owner: members(owner) - {"_fatal_error"})
