@@ -13,10 +13,9 @@ from jobtop.query.terms import Query
 from jobtop.session import Session, SourceReader
 from jobtop.text.suggestions import suggest
 from jobtop.text.units import format_duration
-from jobtop.views.base.filters import matches_source
+from jobtop.views.base.filters import matches_source, required_scopes
 from jobtop.views.base.view import View
 from jobtop.views.health import cluster_problem
-from jobtop.views.nodes import NODES
 
 NO_SYNC_WAIT_S = 3
 LATE_SCOPE_WAIT_S = 10
@@ -75,8 +74,7 @@ def _can_stop_reading(feed: SourceReader) -> bool:
 
 def read_failures(fleet: Fleet, view: View[Any], query: Query) -> Iterator[str]:
     """Say why what the view needs could not be read."""
-    # Which nodes a job runs on is known only from the job.
-    scopes: list[Scope | None] = [view.scope, "jobs"] if view is NODES and query.job_term else [view.scope]
+    scopes = required_scopes(view, query)
     names = {stream: [c.name for c in stream.clusters.values()] or [stream.name] for stream in fleet.streams}
     streams = [stream for stream in names if any(matches_source(query, name) for name in names[stream])]
     if not streams:

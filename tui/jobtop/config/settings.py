@@ -18,7 +18,7 @@ from jobtop.config.toml import ConfigError, Section
 from jobtop.errors import BadSetting
 from jobtop.sources.registry import SOURCE_NAME
 from jobtop.text.units import parse_duration, parse_size
-from jobtop.views.catalog import FILTERED_VIEWS, VIEWS
+from jobtop.views.catalog import VIEWS, filtered_views
 
 MAX_KEEP = 100_000_000
 MIN_INTERVAL_S = 0.1
@@ -113,7 +113,7 @@ def load_config(path: Path | None = None) -> Config:
         ca_file=top.get("ca_file", str, partial(_resolve_path, path)),
         slow_rules=top.table("slow_rules").parse_all(str | float, lambda _, value: _parse_seconds(value)),
         columns=top.table("columns")
-        .restrict_keys([view.name for view in FILTERED_VIEWS])
+        .restrict_keys([view.name for view in filtered_views()])
         .parse_all(list[str], _column_ids),
         keys=top.table("keys").restrict_keys(ACTIONS).parse_all(str | list[str], lambda _, keys: _as_tuple(keys)),
     )

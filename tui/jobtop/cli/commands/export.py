@@ -4,7 +4,7 @@ import asyncio
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,7 +16,7 @@ from jobtop.cli.readiness import read_failures, read_until_ready, short_read_not
 from jobtop.cli.recording import refuse_to_overwrite_source
 from jobtop.export.build import build_table
 from jobtop.export.files import encode_for_path, write_atomically
-from jobtop.export.formats import BINARY_FORMATS, FORMATS, check_format, format_of
+from jobtop.export.formats import FORMATS, check_format, format_of
 from jobtop.history.history import FleetHistory
 from jobtop.history.timespec import TimeSpec
 from jobtop.model.fleet import Fleet
@@ -28,22 +28,41 @@ from jobtop.views.base.filters import selection_for
 from jobtop.views.base.sorting import Sort
 from jobtop.views.catalog import VIEWS
 from jobtop.views.health import clock_warnings, cut_recording_warnings, ignored_field_warnings
-from jobtop.views.phases import PHASES
 from jobtop.views.unused_options import unused_option_warnings
 
-_VIEWS_OF_WHAT_WAS_HEARD = ("exchanges", "latency", "findings", "activity")
-"""No sync restates what these are made of, so they hold only what happened while jobtop listened."""
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+
+class _ViewName(click.ParamType[str]):
+    """A choice among the views that the catalog holds when the command runs."""
+
+    name = "view"
+
+    @property
+    def _choice(self) -> click.Choice[str]:
+        return click.Choice(list(VIEWS), case_sensitive=False)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return self._choice.convert(value, param, ctx)
+
+    def get_missing_message(self, param: click.Parameter, ctx: click.Context | None) -> str:
+        return self._choice.get_missing_message(param, ctx)
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> "list[CompletionItem]":
+        return self._choice.shell_complete(ctx, param, incomplete)
+
+
+class _ViewOption(click.Option):
+    """An option whose help lists the catalog's views."""
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        self.help = ", ".join(VIEWS)
+        return super().get_help_record(ctx)
 
 
 @click.command()
-@click.option(
-    "--view",
-    "view_name",
-    required=True,
-    type=click.Choice(list(VIEWS), case_sensitive=False),
-    metavar="VIEW",
-    help=", ".join(VIEWS),
-)
+@click.option("--view", "view_name", cls=_ViewOption, type=_ViewName(), required=True)
 @click.option(
     "--format",
     "format_name",
@@ -82,7 +101,7 @@ def command(
     """
     shared, view = CommandContext(**options), VIEWS[view_name]
     format_name = format_name or (format_of(output) if output else "text")
-    if format_name in BINARY_FORMATS and str(output or "-") == "-" and sys.stdout.isatty():
+    if FORMATS[format_name].is_binary and str(output or "-") == "-" and sys.stdout.isatty():
         raise click.UsageError(f"the {format_name} format is gzip, which a terminal cannot show; give -o FILE")
     try:
         columns = [view.column(name) for name in (columns_text or "").split(",") if name.strip()]
@@ -91,10 +110,8 @@ def command(
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     query, fleet, sources = shared.build_query(filter_text), shared.build_fleet(), shared.open_sources(reads_stdin=True)
-    if view is PHASES and fleet.baseline and not fleet.baseline.has_phases:
-        raise click.UsageError(
-            f"--baseline {shared.baseline_file}: holds no phases; give a profile, or a run with some"
-        )
+    if fleet.baseline and (problem := view.baseline_problem(fleet.baseline)):
+        raise click.UsageError(f"--baseline {shared.baseline_file}: {problem}")
 
     session = Session(fleet, sources, retries_failures=for_s is not None, reopens_after_close=False)
     refuse_to_overwrite_source(output, session)
@@ -103,7 +120,7 @@ def command(
     if at:
         session.add_event_listener(history.append)
     asyncio.run(read_until_ready(session, view.scope, for_s))
-    hints = list(short_read_notes(session)) if for_s is None and view.name in _VIEWS_OF_WHAT_WAS_HEARD else []
+    hints = list(short_read_notes(session)) if for_s is None and not view.is_restated else []
 
     for stream in fleet.streams:
         for rejection in stream.rejections.values():
