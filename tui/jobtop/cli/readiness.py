@@ -35,7 +35,6 @@ async def read_until_ready(session: Session, needed: Scope | None, for_s: float 
             lambda: all(feed.stream.has_ended for feed in feeds), _CLOSE_GRACE_S if for_s is None else for_s
         )
         await session.until(lambda: all(map(_can_stop_reading, feeds)), None)
-        session.tick()
 
 
 async def _await_watched_detail(session: Session, needed: Scope | None) -> None:

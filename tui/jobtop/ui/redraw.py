@@ -1,4 +1,4 @@
-"""When to draw: promptly for news, once a second for the clock, and no faster than anyone can read."""
+"""When to redraw: soon after the model changes, at each tick of the clock, and no faster than anyone can read."""
 
 import asyncio
 from collections.abc import Callable, Hashable
@@ -7,26 +7,29 @@ from time import monotonic
 from jobtop.session import Session
 
 MIN_REDRAW_INTERVAL_S = 0.25
-MAX_REDRAW_INTERVAL_S = 1.0
+FLOOD_REDRAW_INTERVAL_S = 1.0
 FLOOD_EVENTS_PER_S = 400
-"""At this rate the log is all new in every frame, so more frames would show no more."""
+"""At this rate the exchange log is all new at every redraw, so redrawing more often would show no more."""
 
 
-async def run_redraw_loop(session: Session, draw: Callable[[bool], bool]) -> None:
-    """`draw` is told whether there is news, and returns False if the terminal is not ready for a frame."""
-    drawn: Hashable = None
-    began, accepted_before = monotonic(), 0
+async def run_redraw_loop(session: Session, redraw: Callable[[bool], bool]) -> None:
+    """Call `redraw` whenever the model has changed or the session has ticked, until cancelled.
 
-    def has_news() -> bool:
-        return session.fleet.version != drawn
+    Its argument is whether the model has changed. It returns False if the terminal is not ready, and is then retried.
+    """
+    drawn_version: Hashable = None
+    drawn_tick = -1
+    counted_at, accepted_before = monotonic(), 0
+
+    def is_out_of_date() -> bool:
+        return session.fleet.version != drawn_version or session.tick_count != drawn_tick
 
     while True:
-        session.tick()
         version = session.fleet.version
-        if draw(version != drawn):
-            drawn = version
-        now, accepted = monotonic(), sum(feed.stream.accepted for feed in session.readers)
-        is_flood = accepted - accepted_before > FLOOD_EVENTS_PER_S * max(now - began, MAX_REDRAW_INTERVAL_S / 2)
-        began, accepted_before = now, accepted
-        await asyncio.sleep(MAX_REDRAW_INTERVAL_S if is_flood else MIN_REDRAW_INTERVAL_S)
-        await session.until(has_news, began + MAX_REDRAW_INTERVAL_S - monotonic())
+        if redraw(version != drawn_version):
+            drawn_version, drawn_tick = version, session.tick_count
+        now, accepted = monotonic(), sum(reader.stream.accepted for reader in session.readers)
+        is_flood = accepted - accepted_before > FLOOD_EVENTS_PER_S * max(now - counted_at, FLOOD_REDRAW_INTERVAL_S / 2)
+        counted_at, accepted_before = now, accepted
+        await asyncio.sleep(FLOOD_REDRAW_INTERVAL_S if is_flood else MIN_REDRAW_INTERVAL_S)
+        await session.until(is_out_of_date, None)

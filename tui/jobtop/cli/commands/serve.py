@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 import ssl
-from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
@@ -115,7 +114,8 @@ async def _serve(
         stack.callback(warn)
         if recorder:
             await stack.enter_async_context(recorder.running())
-        watcher = asyncio.create_task(_oversee(session, warn))
+        stack.enter_context(session.on_tick(warn))
+        watcher = asyncio.create_task(session.until(lambda: _has_nothing_to_serve(session), None))
         stop_on_signals(watcher)
         await stack.enter_async_context(session.running())
         print_message(
@@ -124,15 +124,13 @@ async def _serve(
         if listening.is_exposed and tls is None:
             print_message("other machines can reach this, unencrypted; give --tls-cert, or use an SSH tunnel")
         await asyncio.wait([watcher])
-    return 0 if watcher.cancelled() else watcher.result()
-
-
-async def _oversee(session: Session, warn: Callable[[], None]) -> int:
-    """Return 1 if there is nothing to serve, and never will be."""
-    while True:
-        await asyncio.sleep(0.25)
-        session.tick()
+        if watcher.cancelled():
+            return 0
         warn()
-        if all(feed.stream.has_ended and not feed.stream.accepted for feed in session.readers):
-            print_message("nothing to serve: no source holds a valid event")
-            return 1
+        print_message("nothing to serve: no source holds a valid event")
+        return 1
+
+
+def _has_nothing_to_serve(session: Session) -> bool:
+    """Whether every source has ended without one valid event."""
+    return all(reader.stream.has_ended and not reader.stream.accepted for reader in session.readers)
