@@ -4,7 +4,7 @@ These three functions are public; the modules beside them are not. Each returns 
 `async with`, that is also a decorator. Without `jobtop run` or JOBTOP_TO they do nothing.
 """
 
-from jobtop.report import reporter as _recorder
+from jobtop.report import reporter as _reporter
 from jobtop.report.spans import Span
 
 __all__ = ["exchange", "phase", "work_item"]
@@ -25,4 +25,4 @@ def work_item() -> Span:
     return Span("work_item", "")
 
 
-_recorder.start()
+_reporter.start()

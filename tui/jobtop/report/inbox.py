@@ -16,16 +16,21 @@ _READ_BYTES = 2**20
 
 
 class Inbox:
+    """Follows a file of JSON Lines that other processes append to, and frees the space of what it has read."""
+
     def __init__(self, descriptor: int) -> None:
         """`descriptor` must be open for reading and writing."""
         self.dropped = 0
+        """Lines that were skipped because the reader fell too far behind."""
         self.is_drained = True
+        """Whether the last read reached the end of the file."""
         self._descriptor = descriptor
         self._offset = self._freed = self._line_count = 0
         self._unfinished_line = b""
         """The start of a line that is still being written."""
 
     def read(self) -> Batch:
+        """Return the next whole lines, about a megabyte at most."""
         size = os.fstat(self._descriptor).st_size
         if size < self._offset:
             # Someone wrote with > in place of >>.
@@ -37,19 +42,20 @@ class Inbox:
         return self._parse_lines(lines)
 
     def read_to_end(self) -> Iterator[Batch]:
-        """Read up to where the file ends now, since a process may write for ever."""
+        """Yield the whole lines up to where the file ends now, since a process may write for ever."""
         end = os.fstat(self._descriptor).st_size
         yield self.read()
         while not self.is_drained and self._offset < end:
             yield self.read()
 
     def read_final(self) -> Iterator[Batch]:
-        """Read for the last time, with a last line that has no end."""
+        """Read for the last time, including a last line that has no newline."""
         yield from self.read_to_end()
         if self.is_drained:
             yield self._parse_lines([self._unfinished_line])
 
     def is_deleted(self) -> bool:
+        """Whether the file has lost its name, so that writers can no longer reach it."""
         return os.fstat(self._descriptor).st_nlink == 0
 
     def _parse_lines(self, lines: list[bytes]) -> Batch:
@@ -71,14 +77,14 @@ class Inbox:
         return lines
 
     def _free_space(self) -> None:
-        """Give back the room of what has been read. To truncate would lose a line written at that moment."""
+        """Free the disk space of what has been read. To truncate would lose a line written at that moment."""
         while self._offset - self._freed >= _READ_BYTES:
             # Not every system or file system can.
             with (
                 suppress(OSError, ValueError, AttributeError),
-                mmap.mmap(self._descriptor, _READ_BYTES, offset=self._freed) as read_part,
+                mmap.mmap(self._descriptor, _READ_BYTES, offset=self._freed) as region,
             ):
-                read_part.madvise(mmap.MADV_REMOVE)
+                region.madvise(mmap.MADV_REMOVE)
             self._freed += _READ_BYTES
 
 

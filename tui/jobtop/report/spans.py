@@ -1,4 +1,4 @@
-"""A stretch of a program that is being reported."""
+"""The context manager and decorator that `phase`, `exchange` and `work_item` return."""
 
 import sys
 from collections.abc import AsyncGenerator, Callable, Generator
@@ -8,19 +8,19 @@ from functools import wraps
 from types import FrameType
 from typing import Any, TypeVar, cast
 
-from jobtop.report import reporter as recording
+from jobtop.report import reporter
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _CONTEXT: ContextVar[None] = ContextVar("jobtop.report")
-"""Holds nothing. Its tokens tell whether a thread or task is the one that made them."""
+"""Holds nothing. Its tokens show whether a thread or task is the one that made them."""
 
-_Entry = tuple[FrameType, Token[None], recording.Reporter, Any]
-"""The frame and context that entered a span, the recorder at that time, and what its track needs to end it."""
+_Entry = tuple[FrameType, Token[None], reporter.Reporter, Any]
+"""The stack frame and context that entered a span, the reporter at that time, and the token from its buffer."""
 
 
 class Span:
-    """A context manager and decorator. Threads, tasks and generators may be inside one object at once."""
+    """Times a block or a function as one kind of span. Threads, tasks and generators may be inside one at once."""
 
     __slots__ = ("_entries", "_kind", "_name")
 
@@ -28,36 +28,36 @@ class Span:
         self._kind = kind
         self._name = name
         self._entries: dict[tuple[int, int], _Entry] = {}
-        """By the entering frame's id, and the depth of nesting in that frame."""
+        """By the entering stack frame's id, and the depth of nesting in that frame."""
 
     def __enter__(self) -> None:
-        if (recorder := recording.current or recording.start_in_child()) is not None:
-            self._begin(recorder, sys._getframe(1))
+        if (owner := reporter.current or reporter.start_in_child()) is not None:
+            self._begin(owner, sys._getframe(1))
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         if self._entries:
             self._end(sys._getframe(1), error)
 
     async def __aenter__(self) -> None:
-        if (recorder := recording.current or recording.start_in_child()) is not None:
-            self._begin(recorder, sys._getframe(1))
+        if (owner := reporter.current or reporter.start_in_child()) is not None:
+            self._begin(owner, sys._getframe(1))
 
     async def __aexit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         if self._entries:
             self._end(sys._getframe(1), error)
 
-    def _begin(self, recorder: recording.Reporter, frame: FrameType) -> None:
-        entry = (frame, _CONTEXT.set(None), recorder, recorder.buffers[self._kind].begin(self._name))
+    def _begin(self, owner: reporter.Reporter, frame: FrameType) -> None:
+        entry = (frame, _CONTEXT.set(None), owner, owner.buffers[self._kind].begin(self._name))
         self._entries[id(frame), self._depth_in(frame) + 1] = entry
 
     def _end(self, frame: FrameType, error: BaseException | None) -> None:
         if entry := self._entries.pop((id(frame), self._depth_in(frame)), None) or self._pop_from_other_frame():
-            _, _, recorder, token = entry
+            _, _, owner, token = entry
             # A span that was open at a fork is the parent's to end.
-            if recorder is recording.current:
-                recorder.buffers[self._kind].end(token, None if error is None or _is_success(error) else type(error))
-                if recorder.writes_directly:
-                    recorder.write_directly()
+            if owner is reporter.current:
+                owner.buffers[self._kind].end(token, None if error is None or _is_success(error) else type(error))
+                if owner.writes_directly:
+                    owner.write_directly()
 
     def _depth_in(self, frame: FrameType) -> int:
         depth = 0
@@ -66,13 +66,14 @@ class Span:
         return depth
 
     def _pop_from_other_frame(self) -> _Entry | None:
-        """For an ExitStack or a wrapper, which leaves from another frame: this thread's or task's latest entry."""
+        """Pop this thread's or task's latest entry. An ExitStack or a wrapper leaves from another stack frame."""
         entries = self._entries.copy()
         for key in reversed(entries):
             with suppress(ValueError, RuntimeError):
                 _CONTEXT.reset(entries[key][1])
                 return self._entries.pop(key, None)
-        return self._entries.pop(next(reversed(entries), (0, 0)), None)
+        # None was made in this context, so the latest of all will have to do.
+        return self._entries.pop(next(reversed(entries)), None) if entries else None
 
     def __call__(self, function: F) -> F:
         import inspect

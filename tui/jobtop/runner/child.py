@@ -1,4 +1,4 @@
-"""The command, run so that it behaves as it would without jobtop."""
+"""Runs the command as a child process, so that it behaves as it would without jobtop."""
 
 import os
 import resource
@@ -19,32 +19,39 @@ _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE = 1, 4
 
 
 class CommandExit(NamedTuple):
+    """How and when the command ended, and what it used."""
+
     code: int
     """Negative for a signal."""
     ended: float
     rusage: resource.struct_rusage
     """Includes the descendants that were waited for."""
     last_reading: ProcessReading | None
-    """The last that could be read of it."""
+    """The last that /proc showed of it."""
 
     @property
-    def exit(self) -> str:
+    def text(self) -> str:
+        """The code or the signal, as an event's `exit`."""
         return str(self.code) if self.code >= 0 else f"signal {-self.code}"
 
     @property
     def state(self) -> str:
+        """The state in which this leaves the job."""
         return "failed" if self.code else "completed"
 
     @property
     def cpu_s(self) -> float:
+        """User and system time."""
         return self.rusage.ru_utime + self.rusage.ru_stime
 
     @property
     def read_bytes(self) -> int:
+        """From storage, not from the page cache."""
         return self.rusage.ru_inblock * _BLOCK_BYTES
 
     @property
     def written_bytes(self) -> int:
+        """To storage."""
         return self.rusage.ru_oublock * _BLOCK_BYTES
 
     @property
@@ -55,20 +62,22 @@ class CommandExit(NamedTuple):
 
 
 class Child:
-    """The running command. jobtop stands in for it: it passes on signals, stops with it and is killed with it."""
+    """The running command. jobtop is its proxy: it forwards signals, stops with it and is killed with it."""
 
-    def __init__(self, command: Sequence[str], inheritance: InheritedState) -> None:
+    def __init__(self, command: Sequence[str], inherited: InheritedState) -> None:
         """Start it. Raise `CannotStart` if it cannot be executed, or OSError if there can be no process for it."""
         # After the fork, the time that this takes would count as the command's.
         _load_prctl()
         signal.pthread_sigmask(signal.SIG_BLOCK, CATCHABLE)
         # Where SIGCHLD is ignored, nobody learns how a child ended.
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        (gate, gate_writer), (failure, failure_writer) = os.pipe(), os.pipe()
-        jobtop_pid, self.pid = os.getpid(), fork()
+        gate, gate_writer = os.pipe()
+        failure, failure_writer = os.pipe()
+        jobtop_pid = os.getpid()
+        self.pid = fork()
         if not self.pid:
             os.close(gate_writer)
-            _exec_command(command, inheritance, jobtop_pid, gate, failure_writer)
+            _exec_command(command, inherited, jobtop_pid, gate, failure_writer)
         os.close(gate)
         os.close(failure_writer)
         _close_inherited_descriptors()
@@ -84,7 +93,7 @@ class Child:
             raise CannotStart(command[0], int(error_number))
 
     def wait(self) -> CommandExit:
-        """Stand in for the command until it ends. Only the main thread may call this."""
+        """Forward signals until the command ends, and return how it did. Only the main thread may call this."""
         while self._exit is None:
             self._forwarder.forward_next()
             self._reap_children()
@@ -95,24 +104,25 @@ class Child:
         return self._exit
 
     def _reap_children(self) -> None:
-        """Take the news of every child. As a container's first process, jobtop also inherits orphans."""
-        remains = read_process(self.pid) if shows_our_pids() else None
+        """Collect every child's change of status. As a container's first process, jobtop also inherits orphans."""
+        last_reading = read_process(self.pid) if shows_our_pids() else None
         while self._exit is None:
-            pid, status, usage = os.wait4(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+            pid, status, rusage = os.wait4(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
             if not pid:
                 return
             if pid == self.pid:
                 self._stopped_by = os.WSTOPSIG(status) if os.WIFSTOPPED(status) else None
                 if os.WIFEXITED(status) or os.WIFSIGNALED(status):
-                    self._exit = CommandExit(os.waitstatus_to_exitcode(status), time.time(), usage, remains)
+                    self._exit = CommandExit(os.waitstatus_to_exitcode(status), time.time(), rusage, last_reading)
 
     def _must_stop(self) -> bool:
-        """Whether the caller waits to see the stop. Whoever stops only the command's pid will not continue jobtop."""
+        """Whether jobtop must stop too. Whoever stops only the command's pid will not continue jobtop."""
         if self._stopped_by is None or signal.SIGCONT in signal.sigpending():
             return False
         return self._forwarder.is_stop_requested or (self._stopped_by != signal.SIGSTOP and _is_in_foreground())
 
     def _stop(self) -> None:
+        """Stop jobtop with the signal that stopped the command, until it is continued."""
         number = signal.SIGTSTP if self._stopped_by in (None, signal.SIGSTOP) else self._stopped_by
         signal.signal(number, signal.SIG_DFL)
         # It is still blocked. From here on a SIGCONT cancels it, and an earlier one shows in the command.
@@ -126,15 +136,15 @@ class Child:
 
 
 def _exec_command(
-    command: Sequence[str], inheritance: InheritedState, jobtop_pid: int, gate: int, failure: int
+    command: Sequence[str], inherited: InheritedState, jobtop_pid: int, gate: int, failure: int
 ) -> NoReturn:
-    """Run in the forked process. Wait until `gate` closes, and write to `failure` why the exec failed, if it does."""
+    """Execute the command in the forked process, once `gate` closes. If that fails, write the errno to `failure`."""
     try:
         # SIGKILL cannot be passed on, and whoever sends it to jobtop means the command.
         _load_prctl()(_PR_SET_PDEATHSIG, signal.SIGKILL)
         os.read(gate, 1)
         if os.getppid() == jobtop_pid:
-            execute(command, inheritance)
+            execute(command, inherited)
     except CannotStart as error:
         os.write(failure, b"%d" % error.error_number)
     finally:
@@ -142,7 +152,7 @@ def _exec_command(
 
 
 def _close_inherited_descriptors() -> None:
-    """If the command closes a pipe or a lock, the other side must learn of it. Only standard error is kept."""
+    """Close all but standard error, so that if the command closes a pipe or a lock, the other side learns of it."""
     with suppress(OSError):
         for descriptor in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
             # jobtop's own are not inheritable.
@@ -176,7 +186,7 @@ def _load_prctl() -> Callable[[int, int], object]:
 
 
 def exit_like_command(code: int) -> NoReturn:
-    """End as the command did: with its exit code, or of its signal, since a shell tells the two apart."""
+    """End as the command did: with its exit code, or of its signal, since a shell distinguishes the two."""
     if code < 0:
         # jobtop's core would replace the command's.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

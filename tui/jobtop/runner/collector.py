@@ -99,7 +99,7 @@ class EventCollector:
         yield self._processes.end_root(ending)
         yield from self._processes.mark_survivors_stale(now)
         if not self._identity.is_scheduled:
-            yield self._identity.job_state(ending.state, now, ending.exit) | {"ts": now}
+            yield self._identity.job_state(ending.state, now, ending.text) | {"ts": now}
 
     def _note_unwritten(self, pid: int, now: float) -> Iterator[RawEvent]:
         if pid in self._batching:

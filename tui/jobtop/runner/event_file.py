@@ -1,4 +1,4 @@
-"""Where a run's events go."""
+"""The sink for `jobtop run -o FILE`."""
 
 import fcntl
 import gzip
@@ -18,10 +18,10 @@ class FileInUse(Exception):
 
 
 class EventFileSink:
-    """The file of `-o`. It keeps what it held until the command has started."""
+    """Writes events as JSON Lines, gzipped for `.gz`. The file keeps what it held until the command has started."""
 
     def __init__(self, path: Path, *, is_shared: bool) -> None:
-        """A job's ranks may all write to one file, so each adds to it, and whole lines at a time."""
+        """Open and lock the file. `is_shared` is for a job's ranks, which all append whole lines to one file."""
         self._path, self._real_path = path, Path(os.path.realpath(path))
         self._is_shared = is_shared
         self._is_new = not os.access(path, os.F_OK)
@@ -42,7 +42,7 @@ class EventFileSink:
                 self._failure = error
 
     def discard(self) -> None:
-        """Leave no trace, since the command never started."""
+        """Remove the file if this run made it, since the command never started."""
         if self._is_new and self._lock(fcntl.LOCK_EX) and not os.fstat(self._descriptor).st_size:
             with suppress(OSError):
                 self._real_path.unlink()
@@ -58,13 +58,14 @@ class EventFileSink:
                 data = data[written_bytes:]
         except OSError as error:
             self._failure = error
-        self._dropped += len(events) if data else 0
+        if data:
+            self._dropped += len(events)
 
     def close(self) -> str | None:
         try:
             is_cut = self._is_regular and os.fstat(self._descriptor).st_size < self._written_bytes
             is_gone = self._had_name and not self._has_name()
-            # NFS may tell of a full disk only now.
+            # NFS may report a full disk only now.
             os.close(self._descriptor)
         except OSError as error:
             return f"may have dropped events for {self._path}: {error.strerror}"

@@ -35,10 +35,12 @@ class InheritedState(NamedTuple):
 
     environment: Mapping[bytes, bytes]
     blocked: Iterable[int]
+    """The signal mask."""
     handlers: Mapping[int, signal.Handlers]
 
     @classmethod
     def capture(cls) -> "InheritedState":
+        """Return the state that jobtop was started with. Call it before anything changes a signal's handling."""
         ignored = _ignored_by_calling_shell()
         if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
             ignored.add(signal.SIGCHLD)
@@ -49,6 +51,7 @@ class InheritedState(NamedTuple):
         return cls(_initial_environment(), signal.pthread_sigmask(signal.SIG_BLOCK, ()), handlers)
 
     def with_variable(self, name: str, value: str) -> "InheritedState":
+        """Return a copy with one more environment variable."""
         return self._replace(environment={**self.environment, os.fsencode(name): os.fsencode(value)})
 
 
@@ -75,22 +78,24 @@ def _ignored_by_calling_shell() -> set[int]:
 
 
 def fork() -> int:
-    """Make the command's process."""
+    """Fork the command's process, and remember that, so that `execute_unmonitored` cannot run it twice."""
     global _has_forked
     pid = os.fork()
     _has_forked = True
     return pid
 
 
-def execute(command: Sequence[str], inheritance: InheritedState) -> NoReturn:
-    """Become the command as execvp(3) does, or raise `CannotStart`. Python's own refuses a script with no `#!`."""
-    for number, handler in inheritance.handlers.items():
+def execute(command: Sequence[str], inherited: InheritedState) -> NoReturn:
+    """Execute the command as execvp(3) does, or raise `CannotStart`. Python's own refuses a script with no `#!`."""
+    for number, handler in inherited.handlers.items():
         signal.signal(number, handler)
-    signal.pthread_sigmask(signal.SIG_SETMASK, inheritance.blocked)
-    program, environment = command[0], inheritance.environment
+    signal.pthread_sigmask(signal.SIG_SETMASK, inherited.blocked)
+    program, environment = command[0], inherited.environment
     folders = [""] if "/" in program else os.get_exec_path(environment)  # type: ignore[arg-type]
     errors = []
-    for folder in folders if program else ():
+    if not program:
+        raise CannotStart(program, errno.ENOENT)
+    for folder in folders:
         path = os.path.join(folder, program)  # noqa: PTH118 (a Path would drop a leading ./)
         try:
             os.execve(path, list(command), environment)
@@ -101,11 +106,13 @@ def execute(command: Sequence[str], inheritance: InheritedState) -> NoReturn:
                 os.execve("/bin/sh", ["/bin/sh", path, *command[1:]], environment)
         if errors[-1] not in _TRY_NEXT_FOLDER:
             raise CannotStart(program, errors[-1])
-    raise CannotStart(program, errno.EACCES if errno.EACCES in errors else [errno.ENOENT, *errors][-1])
+    if errno.EACCES in errors:
+        raise CannotStart(program, errno.EACCES)
+    raise CannotStart(program, errors[-1] if errors else errno.ENOENT)
 
 
-def execute_unmonitored(arguments: Sequence[str], inheritance: InheritedState, cause: Exception) -> None:
-    """Become the command in `jobtop run`'s arguments, since jobtop has failed. Return if it was started already."""
+def execute_unmonitored(arguments: Sequence[str], inherited: InheritedState, cause: Exception) -> None:
+    """Execute the command in `jobtop run`'s arguments, since jobtop has failed. Return if it was started already."""
     command = list(arguments)
     # Every option takes a value.
     while command and command[0].startswith("-") and command[0] != "--":
@@ -116,10 +123,10 @@ def execute_unmonitored(arguments: Sequence[str], inheritance: InheritedState, c
     if _has_forked or not command:
         return
     _write_error(f"cannot watch the command, which runs without jobtop: {type(cause).__name__}: {cause}")
-    if b"JOBTOP_EVENTS" not in inheritance.environment:
-        inheritance = inheritance.with_variable("JOBTOP_EVENTS", os.devnull)
+    if b"JOBTOP_EVENTS" not in inherited.environment:
+        inherited = inherited.with_variable("JOBTOP_EVENTS", os.devnull)
     try:
-        execute(command, inheritance)
+        execute(command, inherited)
     except CannotStart as error:
         _write_error(error)
         os._exit(error.status)
@@ -127,4 +134,5 @@ def execute_unmonitored(arguments: Sequence[str], inheritance: InheritedState, c
 
 def _write_error(message: object) -> None:
     with suppress(OSError):
-        print(f"jobtop: {ascii(str(message))[1:-1]}", file=sys.stderr, flush=True)
+        escaped = ascii(str(message))[1:-1]
+        print(f"jobtop: {escaped}", file=sys.stderr, flush=True)

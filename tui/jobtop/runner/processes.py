@@ -119,7 +119,7 @@ class ProcessTracker:
     def end_root(self, ending: CommandExit) -> RawEvent:
         pid, remains = self._identity.root_pid, ending.last_reading
         life_s = ending.ended - self._processes[pid].started
-        event = self.end(pid, ending.ended) | {"state": ending.state, "exit": ending.exit, "run_ended": ending.ended}
+        event = self.end(pid, ending.ended) | {"state": ending.state, "exit": ending.text, "run_ended": ending.ended}
         if remains is not None:
             event |= {"name": remains.name, "page_ins": remains.page_ins}
             event["cpu_percent"] = _cpu_percent(remains.cpu_s, life_s)

@@ -25,6 +25,8 @@ _TABLES = {
 
 
 class ProfileSink:
+    """Folds a run's events into a model of its own, and formats that as a few short tables."""
+
     def __init__(self) -> None:
         self._fleet = Fleet()
         self._stream = self._fleet.add_stream("run", is_live=False)
@@ -40,23 +42,26 @@ class ProfileSink:
     def close(self) -> None:
         pass
 
-    def headline(self, name: str, outcome: RunResult) -> str:
-        ending = outcome.exit
-        elapsed_s = max(ending.ended - outcome.started, 1e-6)
-        figures = [f"CPU {format_duration(ending.cpu_s)} ({format_percent(100 * ending.cpu_s / elapsed_s)})"]
-        if outcome.peak_rss_bytes:
-            figures.append(f"peak memory {format_size(outcome.peak_rss_bytes)}")
-        if ending.last_reading:
-            figures.append(f"read {format_size(ending.read_bytes)}, wrote {format_size(ending.written_bytes)}")
-        how = f"exit {ending.exit}" if ending.code >= 0 else ending.exit
-        return f"{name} ended with {how} after {format_duration(elapsed_s)}: {', '.join(figures)}"
+    def headline(self, name: str, result: RunResult) -> str:
+        """Return one line on how the command ended, and what it used."""
+        exit = result.exit
+        elapsed_s = max(exit.ended - result.started, 1e-6)
+        figures = [f"CPU {format_duration(exit.cpu_s)} ({format_percent(100 * exit.cpu_s / elapsed_s)})"]
+        if result.peak_rss_bytes:
+            figures.append(f"peak memory {format_size(result.peak_rss_bytes)}")
+        if exit.last_reading:
+            figures.append(f"read {format_size(exit.read_bytes)}, wrote {format_size(exit.written_bytes)}")
+        status = f"exit {exit.text}" if exit.code >= 0 else exit.text
+        return f"{name} ended with {status} after {format_duration(elapsed_s)}: {', '.join(figures)}"
 
     def tables(self) -> Iterator[str]:
+        """Yield the lines of each table that has rows, under its title."""
         for name in _TABLES:
             if (table := self._table(name)).rows:
                 yield f"\n{name.capitalize()}\n"
                 lines = list(format_text(table))
-                yield from lines[len(table.columns) == 1 :]
+                # A table of one column needs no heading beside its title.
+                yield from lines[1:] if len(table.columns) == 1 else lines
 
     def _table(self, name: str) -> ExportTable:
         view, (weight, column_ids) = VIEWS[name], _TABLES[name]

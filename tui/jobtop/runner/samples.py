@@ -13,38 +13,42 @@ _TIME_OF = attrgetter("ts")
 
 
 class SampleSeries:
+    """A bounded series of samples, in order of time. Old ones are merged, and keep their peaks."""
+
     def __init__(self) -> None:
         self.samples: list[ResourceSample] = []
 
-    def add(self, usage: ResourceSample) -> None:
+    def add(self, sample: ResourceSample) -> None:
+        """Append a sample. Its CPU and disk totals are raised if they went down."""
         if self.samples:
             # A child that is waited for in the middle of a sample is missing from that one.
             last = self.samples[-1]
-            disk_bytes = usage.disk_bytes and max(usage.disk_bytes, last.disk_bytes or 0)
-            usage = usage._replace(cpu_s=max(usage.cpu_s, last.cpu_s), disk_bytes=disk_bytes)
-        self.samples.append(usage)
+            disk_bytes = sample.disk_bytes and max(sample.disk_bytes, last.disk_bytes or 0)
+            sample = sample._replace(cpu_s=max(sample.cpu_s, last.cpu_s), disk_bytes=disk_bytes)
+        self.samples.append(sample)
         if len(self.samples) > MAX_SAMPLES:
             self._downsample()
 
-    def between(self, start: float, end: float) -> list[ResourceSample]:
-        return self.samples[
-            bisect_left(self.samples, start, key=_TIME_OF) : bisect_right(self.samples, end, key=_TIME_OF)
-        ]
+    def _between(self, start: float, end: float) -> list[ResourceSample]:
+        first = bisect_left(self.samples, start, key=_TIME_OF)
+        return self.samples[first : bisect_right(self.samples, end, key=_TIME_OF)]
 
     def figures_between(self, start: float, end: float) -> RawEvent:
-        """Return a phase's figures, without those that the samples within it are too few to tell."""
-        samples = self.between(start, end)
+        """Return a phase's figures, without those for which it holds too few samples."""
+        samples = self._between(start, end)
         # The one taken at its end may already hold the next phase's memory.
         inside = [sample for sample in samples if sample.ts < end]
         if not inside:
             return {}
-        peaks = {field: max(map(attrgetter(field), inside)) for field in ("rss_bytes", "threads")}
+        peak_bytes = max(sample.rss_bytes for sample in inside)
+        peak_threads = max(sample.threads for sample in inside)
         is_covered = samples[-1].ts - samples[0].ts >= max(_SHORTEST_S, (end - start) / 2)
         last = samples[-1] if is_covered else samples[0]
-        return phase_figures(samples[0], last._replace(rss_bytes=peaks["rss_bytes"], threads=peaks["threads"]))
+        return phase_figures(samples[0], last._replace(rss_bytes=peak_bytes, threads=peak_threads))
 
     def had_children(self, start: float, end: float) -> bool:
-        samples = self.between(start, end)
+        """Whether any child process ran between the two times."""
+        samples = self._between(start, end)
         return any(sample.children or sample.children_cpu_s != samples[0].children_cpu_s for sample in samples)
 
     def _downsample(self) -> None:

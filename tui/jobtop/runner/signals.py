@@ -1,4 +1,4 @@
-"""Passes signals on, so that the command gets those that it would get in jobtop's place, once each."""
+"""Forwards signals, so that the command gets those that it would get in jobtop's place, once each."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from jobtop.sources.local.procfs import shows_our_pids, signal_set
 
 CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
-"""jobtop blocks them all, and takes them as they come. A fault of its own still ends it."""
+"""jobtop blocks them all, and receives them as they come. A crash of its own still ends it."""
 STOP_SIGNALS = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 _GATHER_S = 0.02
 """Long enough for a sender that goes through a job's processes one by one."""
@@ -24,7 +24,7 @@ class _ReceivedSignal(NamedTuple):
 
 
 class _GroupProbe:
-    """An idle process beside the command, with signals blocked.
+    """An idle process beside the command, with signals blocked, which shows which of them went to the whole group.
 
     Ctrl-C, `timeout` and schedulers signal the whole group, and the command must not get that twice. Nothing in a
     signal says to whom else it went, but one that is pending here went to all.
@@ -58,49 +58,55 @@ class _GroupProbe:
 
 
 class SignalForwarder:
-    """Receives jobtop's signals, all of which must be blocked, for one command."""
+    """Receives jobtop's signals, all of which must be blocked, and forwards them to one command."""
 
     def __init__(self, command_pid: int) -> None:
         self.is_stop_requested = False
-        """Whether jobtop itself has been told to stop, and not yet to continue."""
+        """Whether jobtop itself has received a stop signal, and no SIGCONT since."""
         self._command_pid = command_pid
         self._caller_pid = os.getppid()
         self._probe = _GroupProbe()
 
     def forward_next(self) -> None:
-        """Wait for a signal, and pass it on with any that follow it closely."""
+        """Wait for a signal, and forward it with any that follow it closely."""
         first = _receive()
         if _is_child_status_change(first):
             return
         time.sleep(_GATHER_S)
-        witness = self._probe
-        if witness.pending_signals():
-            # Its signals stay pending, so it can tell of each only once.
+        probe = self._probe
+        if probe.pending_signals():
+            # Its signals stay pending, so it can show each only once.
             self._probe = _GroupProbe()
-        received = [first]
-        while signal.sigpending() and len(received) < _MAX_AT_ONCE:
-            received.append(_receive())
-        seen = witness.pending_signals()
-        if witness is not self._probe:
-            witness.close()
-        for each in received:
-            if each.number in (*STOP_SIGNALS, signal.SIGCONT):
-                self.is_stop_requested = each.number != signal.SIGCONT
-            if not _is_child_status_change(each):
+        signals = [first]
+        while signal.sigpending() and len(signals) < _MAX_AT_ONCE:
+            signals.append(_receive())
+        seen = probe.pending_signals()
+        if probe is not self._probe:
+            probe.close()
+        for received in signals:
+            if received.number in (*STOP_SIGNALS, signal.SIGCONT):
+                self.is_stop_requested = received.number != signal.SIGCONT
+            if not _is_child_status_change(received):
                 with suppress(OSError):
-                    self._forward(each, went_to_all=each.number in seen)
+                    self._forward(received, went_to_all=received.number in seen)
 
     def close(self) -> None:
+        """End the probe process."""
         self._probe.close()
 
     def _forward(self, received: _ReceivedSignal, *, went_to_all: bool) -> None:
         if received.sender == self._command_pid:
-            # It was meant for the command's parent, as when a server says that it is ready.
-            if not went_to_all and self._probe.pid and os.getppid() == self._caller_pid != 0:
+            # It was meant for the command's parent, as when a server announces that it is ready.
+            has_same_caller = self._caller_pid != 0 and os.getppid() == self._caller_pid
+            if not went_to_all and self._probe.pid and has_same_caller:
                 os.kill(self._caller_pid, received.number)
-        # In the place of a group's leader, the command could not have left the group.
-        elif not went_to_all or os.getpid() == os.getpgrp() != os.getpgid(self._command_pid):
+        elif not went_to_all or self._has_left_own_group():
             os.kill(self._command_pid, received.number)
+
+    def _has_left_own_group(self) -> bool:
+        """Whether the command has left a group that jobtop leads. As its leader, it could not have done so."""
+        group = os.getpgrp()
+        return os.getpid() == group and os.getpgid(self._command_pid) != group
 
 
 def _receive() -> _ReceivedSignal:

@@ -14,7 +14,7 @@ class ProcessTree:
         self.members: dict[int, ProcessReading] = {}
         """Once seen, a process stays a member even if it is orphaned."""
         self.hidden: dict[int, ProcessReading] = {}
-        """The last readings of members that go on, but that /proc no longer shows."""
+        """The last readings of members that still run, but that /proc no longer shows."""
         self._root_pid = root_pid
         self._can_read = shows_our_pids()
         self._sampled_at = 0.0
@@ -24,6 +24,7 @@ class ProcessTree:
         """Of orphans that ended. What the others used passes to the parent that waits for them."""
 
     def sample(self, now: float) -> None:
+        """Read every member again, add new descendants, and drop those that have gone."""
         self._sampled_at = now
         if not self._can_read:
             return
@@ -49,7 +50,7 @@ class ProcessTree:
         self._children = _by_parent((pid, reading.parent) for pid, reading in self.members.items())
 
     def _add_descendants(self, new_pids: set[int]) -> None:
-        """Only new processes are asked who their parent is, so a crowded machine costs little more."""
+        """Add the new processes that descend from a member. Only they are read, so a crowded machine costs little."""
         known = {self._root_pid, *self.members, *self.hidden}
         self._children = _by_parent((pid, parent_of(pid)) for pid in new_pids - known)
         for pid in self._with_descendants(known):
@@ -57,19 +58,25 @@ class ProcessTree:
                 self.members[pid] = reading
 
     def resources_of(self, pid: int) -> ResourceSample:
-        """Return what a member and its descendants use. The root answers for orphans too."""
+        """Return what a member and its descendants use. Orphans count towards the root."""
         is_root = pid == self._root_pid
-        readings = [self.members[each] for each in (self.members if is_root else self._with_descendants([pid]))]
-        cpu_s = sum(reading.cpu_s + reading.reaped_cpu_s for reading in readings) + is_root * self._gone_cpu_s
-        disks = [disk_bytes for reading in readings if (disk_bytes := reading.disk_bytes) is not None]
+        pids = self.members if is_root else self._with_descendants([pid])
+        readings = [self.members[member] for member in pids]
+        cpu_s = sum(reading.cpu_s + reading.reaped_cpu_s for reading in readings)
+        known_disk_bytes = [reading.disk_bytes for reading in readings if reading.disk_bytes is not None]
+        disk_bytes = sum(known_disk_bytes)
+        if is_root:
+            cpu_s += self._gone_cpu_s
+            disk_bytes += self._gone_disk_bytes
+        own = self.members.get(pid)
         return ResourceSample(
-            self._sampled_at,
-            cpu_s,
-            sum(disks) + is_root * self._gone_disk_bytes if disks else None,
-            sum(reading.rss_bytes or 0 for reading in readings),
-            sum(reading.threads for reading in readings if reading.state != "exited"),
-            round(cpu_s - self.members[pid].cpu_s, 3) if pid in self.members else cpu_s,
-            len(readings) - (pid in self.members),
+            ts=self._sampled_at,
+            cpu_s=cpu_s,
+            disk_bytes=disk_bytes if known_disk_bytes else None,
+            rss_bytes=sum(reading.rss_bytes or 0 for reading in readings),
+            threads=sum(reading.threads for reading in readings if reading.state != "exited"),
+            children_cpu_s=cpu_s if own is None else round(cpu_s - own.cpu_s, 3),
+            children=len(readings) if own is None else len(readings) - 1,
         )
 
     def _with_descendants(self, pids: Collection[int]) -> list[int]:

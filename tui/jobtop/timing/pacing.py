@@ -1,15 +1,18 @@
-"""Sharing one event loop between heavy work and the keyboard."""
+"""Shares one event loop between heavy work and the keyboard."""
 
 import asyncio
 from time import perf_counter
 
 WORK_S = 0.002
+"""How long heavy work runs before it yields to the loop."""
 REST_S = 0.001
 """A real sleep, not `sleep(0)`: a key takes many turns of the loop to reach the screen, and this lets them all run."""
 INPUT_PRIORITY_S = 0.3
 
 
 class Pacer:
+    """Breaks long work on the event loop into turns of `WORK_S`."""
+
     _input_priority_until = 0.0
 
     def __init__(self) -> None:
@@ -17,11 +20,14 @@ class Pacer:
 
     @classmethod
     def prioritize_input(cls) -> None:
-        """Have all heavy work rest for real for a moment. Doing so all the time would cost it a seventh more CPU."""
+        """Make all heavy work sleep between its steps for a moment, so that a key is handled at once.
+
+        Sleeping all the time would cost that work a seventh more CPU.
+        """
         cls._input_priority_until = perf_counter() + INPUT_PRIORITY_S
 
     async def maybe_yield(self) -> None:
-        """Call between short steps of work."""
+        """Let other tasks run, if the work has had its turn. Call it between short steps."""
         if (now := perf_counter()) >= self._yield_at:
             await asyncio.sleep(REST_S if now < self._input_priority_until else 0)
             self._yield_at = perf_counter() + WORK_S

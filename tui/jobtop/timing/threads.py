@@ -1,4 +1,4 @@
-"""Sharing one event loop between heavy work and the keyboard."""
+"""Runs blocking work off the event loop."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,7 +10,10 @@ T = TypeVar("T")
 
 
 async def run_in_daemon_thread(work: Callable[[], T]) -> T:
-    """Like `asyncio.to_thread`, but the program can exit while the work hangs, as on a silent pipe or a dead mount."""
+    """Run `work` in a thread of its own, and return its result.
+
+    Unlike with `asyncio.to_thread`, the program can exit while the work hangs, as on a silent pipe or a dead mount.
+    """
     outcome: Future[T] = Future()
     outcome.set_running_or_notify_cancel()
 
