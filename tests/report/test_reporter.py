@@ -47,6 +47,19 @@ def test_with_nowhere_to_report_it_does_nothing_and_loads_nothing():
     assert (done.stdout, done.stderr, os.listdir()) == ("1 [] set()\n", "", ["program.py"])  # noqa: PTH208
 
 
+def test_under_jobtop_run_it_loads_nothing_heavy():
+    program = """
+        import sys
+        from jobtop import report
+        with report.phase("a"), report.exchange("b"), report.work_item(): pass
+        print({"asyncio", "msgspec", "websockets"} & sys.modules.keys())
+    """
+    environment = os.environ | {"JOBTOP_EVENTS": "events"}
+    done = subprocess.run([sys.executable, "-c", dedent(program)], env=environment, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("set()\n", "")
+    assert b'"name":"b"' in Path("events").read_bytes()
+
+
 def test_an_exception_marks_an_exchange_and_propagates_in_every_form():
     events = written("""
         @report.exchange("function")

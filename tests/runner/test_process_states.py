@@ -178,6 +178,7 @@ def test_a_process_that_hidepid_hides_has_not_ended_and_local_says_that_some_are
     Path("hides.py").write_text(
         dedent("""
             import ctypes, os, signal, time
+            from jobtop.protocol.framing import Batch
             from jobtop.sources.base import SourceOptions
             from jobtop.sources.local.source import LocalSource
             def told(text):
@@ -192,7 +193,7 @@ def test_a_process_that_hidepid_hides_has_not_ended_and_local_says_that_some_are
             told(f'"id":"{child}"')
             os.kill(child, signal.SIGUSR1)
             told('"hidden"')
-            events = local.poll()
+            events = Batch.of(local.poll()).items
             print([e["state"] for e in events if e.get("pid") == child], [e["note"] for e in events if "note" in e])
         """)
     )

@@ -5,6 +5,7 @@ import os
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobtop.protocol.events import ABSENT, Phase
 from jobtop.report import inbox
 from jobtop.report.identity import JobIdentity
 from jobtop.report.inbox import Inbox
@@ -40,6 +41,17 @@ def test_clear_changes_become_phases_labelled_as_detected():
         ("disk I/O (detected)", 4, 20),
         ("waiting (detected)", 2, 0),
     ]
+
+
+def test_a_field_says_which_phases_were_detected_and_a_mark_removes_them():
+    phases = PhaseProfiler(JobIdentity("1", "n", 5), ResourceSample(0, 0, 0))
+    for usage in samples((3, 1, 0, 0)):
+        assert not list(phases.add_sample(5, usage))
+    [found] = phases.progress_events(3)
+    mark = Phase(ts=3, job="1", id="a", name="load", duration_s=1)
+    removal, marked = phases.apply_mark(mark, 5, is_without_children=False)
+    assert (found.detected, removal.id, removal.removed) == (True, found.id, True)
+    assert (marked.detected, marked.started, marked.cpu_percent) == (ABSENT, 2, 100)
 
 
 @given(st.lists(st.floats(0.4, 1), min_size=4, max_size=40))

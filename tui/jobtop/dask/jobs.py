@@ -1,4 +1,4 @@
-"""A top-level span, as a job with its processes and phases."""
+"""Describes a top-level Dask span as a job. Its workers are the job's processes, and its task prefixes the phases."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -9,8 +9,7 @@ from distributed.spans import Span
 
 from jobtop.dask.workers import TrackedWorker, json_safe_text
 from jobtop.model.exchanges.slow_thresholds import DEFAULT_SLOW_S
-from jobtop.protocol.events import MAX_ID_CHARS
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import MAX_ID_CHARS, Job, JobState, Phase, Process
 
 MAX_PREFIXES = 200
 OTHER_PREFIXES = "(other tasks)"
@@ -20,13 +19,17 @@ MAX_FAILED_KEYS = 10_000
 SLOW_RATIO = 3
 UNFINISHED_STATES = frozenset({"waiting", "queued", "no-worker", "processing"})
 
+JobRecord = Job | Process | Phase
+
 
 @dataclass(slots=True)
 class TaskCounts:
-    """The tasks of one worker, or of one prefix."""
+    """The counts and times of one job's tasks on one worker, or with one prefix."""
 
     first: float
+    """When the first task started."""
     last: float
+    """When a task was last seen running."""
     done: int = 0
     errors: int = 0
     retries: int = 0
@@ -36,6 +39,7 @@ class TaskCounts:
     max_s: float = 0
 
     def add_done(self, elapsed_s: float) -> None:
+        """Count a task that succeeded. This runs for every task, so it avoids calls to `min` and `max`."""
         self.done += 1
         self.total_s += elapsed_s
         if elapsed_s < self.min_s:
@@ -45,12 +49,12 @@ class TaskCounts:
 
     @property
     def slow_after_s(self) -> float:
-        """Where every task takes a minute, a minute is not slow."""
+        """The slow threshold for these tasks. Where every task takes a minute, a minute is not slow."""
         return max(DEFAULT_SLOW_S, SLOW_RATIO * self.total_s / self.done) if self.done else DEFAULT_SLOW_S
 
 
 class FailedTask(NamedTuple):
-    """Where a failed task is counted."""
+    """Where a failed task is counted, so that a retry can undo that."""
 
     phase: TaskCounts
     worker: TaskCounts | None
@@ -73,33 +77,34 @@ class SpanJob:
         self.recomputing: set[Hashable] = set()
         """The keys of tasks that are done, and that Dask is to run again because their results are gone."""
         self.was_cut_short = False
-        """Whether the last thing to happen was that an unfinished task was given up."""
+        """Whether the last thing to happen was that an unfinished task was cancelled."""
         self.is_finished = False
         self.by_worker: dict[TrackedWorker, TaskCounts] = {}
         self.by_prefix: dict[str, TaskCounts] = {}
-        self.reported: dict[tuple[str, str], RawEvent] = {}
-        """What viewers last heard of it and its parts."""
+        self.reported: dict[tuple[type[JobRecord], str], JobRecord] = {}
+        """By type and id: what was last sent of the job and of its processes and phases."""
         self._failures: dict[Hashable, FailedTask | None] = {}
         """By key. None is for a blocked task."""
         self._total = 0
         self._lacks_workers = False
 
     def counts_of_worker(self, worker: TrackedWorker, now: float) -> TaskCounts:
-        if (tally := self.by_worker.get(worker)) is None:
+        """Return a worker's counts, which start at `now` if they are new."""
+        if (counts := self.by_worker.get(worker)) is None:
             if len(self.by_worker) >= MAX_WORKERS:
-                oldest = next((each for each in self.by_worker if each.left), next(iter(self.by_worker)))
-                del self.by_worker[oldest]
-                self.reported.pop(("process", oldest.id), None)
-            tally = self.by_worker[worker] = TaskCounts(now, now)
-        return tally
+                self._evict_worker()
+            counts = self.by_worker[worker] = TaskCounts(first=now, last=now)
+        return counts
 
     def counts_of_prefix(self, prefix: str, now: float) -> TaskCounts:
-        if (tally := self.by_prefix.get(prefix)) is None:
+        """Return a prefix's counts, which start at `now` if they are new. Past the limit, new prefixes share one."""
+        if (counts := self.by_prefix.get(prefix)) is None:
             prefix = prefix if len(self.by_prefix) < MAX_PREFIXES else OTHER_PREFIXES
-            tally = self.by_prefix.setdefault(prefix, TaskCounts(now, now))
-        return tally
+            counts = self.by_prefix.setdefault(prefix, TaskCounts(first=now, last=now))
+        return counts
 
     def add_failure(self, key: Hashable, failure: FailedTask) -> None:
+        """Count a task as failed, in place of any earlier failure of it."""
         self.drop_failure(key)
         self._failures[key] = failure
         self.errors += 1
@@ -108,12 +113,13 @@ class SpanJob:
             failure.worker.errors += 1
 
     def add_blocked(self, key: Hashable) -> None:
+        """Count a task that cannot run, because one that it needs failed."""
         if key not in self._failures:
             self._failures[key] = None
             self.blocked += 1
 
     def drop_failure(self, key: Hashable) -> None:
-        """A task that is run again, as by `client.retry`, is judged by its new outcome."""
+        """Count a task's failure as a retry, since it is run again, as by `client.retry`."""
         if key not in self._failures:
             return
         if (failure := self._failures.pop(key)) is None:
@@ -126,56 +132,37 @@ class SpanJob:
             failure.worker.retries += 1
 
     def forget_failure(self, key: Hashable) -> None:
-        """The scheduler has forgotten a failed task. Its key is kept while there is room, since it may come again."""
+        """Note that the scheduler forgot a failed task. It may come again, so its key is kept while there is room."""
         if len(self._failures) > MAX_FAILED_KEYS:
             self._failures.pop(key, None)
 
     def update_totals(self) -> None:
-        """Ask Dask what is left to do."""
+        """Read from Dask how many tasks are left, and so whether the job has finished."""
         states = self.span.states
         left = sum(count for state, count in states.items() if state in UNFINISHED_STATES) - len(self.recomputing)
         self.is_finished = left <= 0
         self._total = max(self._total, self.done + self.errors + self.blocked + left)
         self._lacks_workers = bool(states.get("no-worker"))
 
-    def to_events(self, now: float) -> Iterator[RawEvent]:
+    def to_events(self, now: float) -> Iterator[JobRecord]:
+        """Yield the whole records of the job, its processes and its phases."""
+        # Copied, since the scheduler runs between the events.
         workers, prefixes = list(self.by_worker.items()), list(self.by_prefix.items())
         ended = self.last_active if self.is_finished else None
-        state, reason = self._state()
-        recomputing = f"recomputing {len(self.recomputing):,}" if self.recomputing else None
-        recomputed = f"{self.recomputed:,} recomputed" if self.recomputed else None
-        yield {
-            "type": "job",
-            "id": self.id,
-            "name": self.name,
-            "aliases": [self.name, self.span.id],
-            "state": state,
-            "reason": "; ".join(filter(None, (reason, recomputed, recomputing))) or None,
-            "nodes": [worker.node for worker, _ in workers if worker.left is None] or None,
-            "submitted": self.span.enqueued,
-            "started": self.started,
-            "ended": ended,
-            "work_total": self._total,
-            "work_done": self.done,
-            "work_error": self.errors,
-        }
-        for worker, tally in workers:
-            yield self._process_event(worker, tally, ended, now)
-        for prefix, tally in prefixes:
-            metrics = {"tasks": tally.done, "errors": tally.errors, "compute_s": round(tally.total_s, 3)}
-            if tally.recomputed:
-                metrics["recomputed"] = tally.recomputed
-            yield {
-                "type": "phase",
-                "job": self.id,
-                "id": prefix,
-                "name": prefix,
-                "started": tally.first,
-                "duration_s": round(tally.last - tally.first, 6),
-                "metrics": metrics,
-            }
+        yield self._job_event(ended)
+        for worker, counts in workers:
+            yield self._process_event(worker, counts, ended, now)
+        for prefix, counts in prefixes:
+            yield self._phase_event(prefix, counts)
 
-    def _state(self) -> tuple[str, str | None]:
+    def _evict_worker(self) -> None:
+        """Drop the oldest worker that has left, or else the oldest of all."""
+        oldest = next(iter(self.by_worker))
+        evicted = next((worker for worker in self.by_worker if worker.left), oldest)
+        del self.by_worker[evicted]
+        self.reported.pop((Process, evicted.id), None)
+
+    def _state_and_reason(self) -> tuple[JobState, str | None]:
         if not self.is_finished:
             reason = "no worker can run some of its tasks" if self._lacks_workers else None
             return "pending" if self.started is None else "running", reason
@@ -185,32 +172,66 @@ class SpanJob:
             return "failed", f"{self.blocked:,} of its tasks needed a task that failed"
         return "cancelled" if self.was_cut_short else "completed", None
 
-    def _process_event(self, worker: TrackedWorker, tally: TaskCounts, job_ended: float | None, now: float) -> RawEvent:
-        ended = min((moment for moment in (worker.left, job_ended) if moment is not None), default=None)
+    def _job_event(self, ended: float | None) -> Job:
+        state, reason = self._state_and_reason()
+        reasons = [reason] if reason else []
+        if self.recomputed:
+            reasons.append(f"{self.recomputed:,} recomputed")
+        if self.recomputing:
+            reasons.append(f"recomputing {len(self.recomputing):,}")
+        return Job(
+            id=self.id,
+            name=self.name,
+            aliases=(self.name, self.span.id),
+            state=state,
+            reason="; ".join(reasons) or None,
+            nodes=tuple(worker.node for worker in self.by_worker if worker.left is None) or None,
+            submitted=self.span.enqueued,
+            started=self.started,
+            ended=ended,
+            work_total=self._total,
+            work_done=self.done,
+            work_error=self.errors,
+        )
+
+    def _process_event(self, worker: TrackedWorker, counts: TaskCounts, job_ended: float | None, now: float) -> Process:
+        ended = min((end for end in (worker.left, job_ended) if end is not None), default=None)
         metrics = worker.state.metrics if ended is None else {}
         if ended is None:
             state = worker.state.status.name
+        elif ended == job_ended:
+            state = "finished"
         else:
-            state = "finished" if ended == job_ended else "gone" if worker.is_lost else "retired"
-        return {
-            "type": "process",
-            "job": self.id,
-            "id": worker.id,
-            "name": worker.name,
-            "role": "worker",
-            "node": worker.node,
-            "pid": worker.state.pid,
-            "state": state,
-            "stale": (ended is None and worker.is_silent(now)) or None,
-            "run_started": tally.first,
-            "run_ended": ended,
-            "cpu_percent": metrics.get("cpu"),
-            "rss_bytes": metrics.get("memory"),
-            "threads": worker.state.nthreads,
-            "work_done": tally.done,
-            "work_error": tally.errors,
-            "work_retry": tally.retries,
-            "work_avg_s": tally.total_s / tally.done if tally.done else None,
-            "work_min_s": tally.min_s if tally.done else None,
-            "work_max_s": tally.max_s if tally.done else None,
+            state = "gone" if worker.is_lost else "retired"
+        return Process(
+            job=self.id,
+            id=worker.id,
+            name=worker.name,
+            role="worker",
+            node=worker.node,
+            pid=worker.state.pid,
+            state=state,
+            stale=True if ended is None and worker.is_silent(now) else None,
+            run_started=counts.first,
+            run_ended=ended,
+            cpu_percent=metrics.get("cpu"),
+            rss_bytes=metrics.get("memory"),
+            threads=worker.state.nthreads,
+            work_done=counts.done,
+            work_error=counts.errors,
+            work_retry=counts.retries,
+            work_avg_s=counts.total_s / counts.done if counts.done else None,
+            work_min_s=counts.min_s if counts.done else None,
+            work_max_s=counts.max_s if counts.done else None,
+        )
+
+    def _phase_event(self, prefix: str, counts: TaskCounts) -> Phase:
+        metrics: dict[str, float | None] = {
+            "tasks": counts.done,
+            "errors": counts.errors,
+            "compute_s": round(counts.total_s, 3),
         }
+        if counts.recomputed:
+            metrics["recomputed"] = counts.recomputed
+        duration_s = round(counts.last - counts.first, 6)
+        return Phase(job=self.id, id=prefix, name=prefix, started=counts.first, duration_s=duration_s, metrics=metrics)

@@ -1,4 +1,4 @@
-"""Joins the ledger and the viewers to a scheduler. No fault here may reach the scheduler."""
+"""The scheduler plugin, which joins the tracker and the viewers to a scheduler. No error here may reach it."""
 
 import asyncio
 import logging
@@ -11,12 +11,11 @@ from websockets.frames import CloseCode
 from jobtop.dask.tracker import SchedulerTracker
 from jobtop.dask.viewers import PLUGIN_NAME, ViewerSet, add_route
 from jobtop.net.tokens import load_token, parse_token
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import Event
 from jobtop.timing.pacing import Pacer
+from jobtop.timing.throttle import Throttle
 
-MIN_REST_S = 0.25
-MAX_REST_S = 5
-REST_PER_WORK = 50
+_PUBLISHING = Throttle(50, shortest_s=0.25, longest_s=5)
 """A big cluster is described less often, so that doing so takes about a 50th of the scheduler's time."""
 
 logger = logging.getLogger("distributed.jobtop")
@@ -26,12 +25,13 @@ class JobtopPlugin(SchedulerPlugin):
     """Serves jobtop's events on the dashboard port. With a `token`, viewers must give it."""
 
     name = PLUGIN_NAME
+    # Defaults on the class, since the plugin arrives pickled, perhaps by a client with another version of jobtop.
+    viewer_set: ViewerSet | None = None
+    """None until it has started, and once it has stopped."""
+    _tracker: SchedulerTracker | None = None
 
     def __init__(self, token: str | None = None) -> None:
         self._token = None if token is None else parse_token(token, "token")
-        self.viewer_set: ViewerSet | None = None
-        """None until it has started, and once it has stopped."""
-        self._tracker: SchedulerTracker | None = None
 
     async def start(self, scheduler: Scheduler) -> None:
         try:
@@ -44,7 +44,7 @@ class JobtopPlugin(SchedulerPlugin):
             self._tracker = self._tracker or SchedulerTracker(scheduler, time.time())
             self.viewer_set = ViewerSet(self._token)
             add_route(scheduler)
-            self._task = asyncio.create_task(self._serve(scheduler))
+            self._task = asyncio.create_task(self._publish_until_stopped(scheduler))
         except Exception:
             self._fail()
 
@@ -65,27 +65,26 @@ class JobtopPlugin(SchedulerPlugin):
             except Exception:
                 self._fail()
 
-    async def _serve(self, scheduler: Scheduler) -> None:
-        rest_s = MIN_REST_S
+    async def _publish_until_stopped(self, scheduler: Scheduler) -> None:
+        work_s = 0.0
         try:
             while True:
-                await asyncio.sleep(rest_s)
+                await asyncio.sleep(_PUBLISHING.rest_s(work_s))
                 if self._tracker is None or self.viewer_set is None:
                     return
                 if scheduler.plugins.get(PLUGIN_NAME) is not self:
                     self._stop(CloseCode.SERVICE_RESTART, "the plugin was removed")
                     return
                 work_s = await self._publish(self._tracker, self.viewer_set)
-                rest_s = min(max(MIN_REST_S, REST_PER_WORK * work_s), MAX_REST_S)
         except Exception:
             self._fail()
 
-    async def _publish(self, ledger: SchedulerTracker, audience: ViewerSet) -> float:
-        """Tell viewers what has changed, and newcomers everything. Return the CPU time spent finding out."""
+    async def _publish(self, tracker: SchedulerTracker, viewer_set: ViewerSet) -> float:
+        """Send viewers what has changed, and new viewers everything. Return the CPU time spent finding the changes."""
         pacer, work_s = Pacer(), 0.0
-        changes: list[RawEvent] = []
-        steps = ledger.changes(time.time(), is_watched=bool(audience.viewers))
-        newcomers = audience.new_viewers
+        changes: list[Event] = []
+        steps = tracker.changes(time.time(), has_viewers=bool(viewer_set.viewers))
+        new_viewers = viewer_set.new_viewers
         while True:
             began = time.thread_time()
             step = next(steps, None)
@@ -94,9 +93,11 @@ class JobtopPlugin(SchedulerPlugin):
                 break
             changes += step
             await pacer.maybe_yield()
-        changes += ledger.exchanges.pop_unsent()
-        welcome = ledger.initial_events() if newcomers else []
-        await audience.send(changes, newcomers, welcome, pacer)
+        # With no await between these two, so that a new viewer gets each exchange exactly once.
+        changes += tracker.exchanges.pop_unsent()
+        initial_events = tracker.initial_events() if new_viewers else []
+        await viewer_set.send_changes(changes, pacer)
+        await viewer_set.send_initial(initial_events, new_viewers, pacer)
         return work_s
 
     def _fail(self) -> None:
@@ -104,11 +105,12 @@ class JobtopPlugin(SchedulerPlugin):
         self._stop(CloseCode.INTERNAL_ERROR, "the plugin failed; see the scheduler's log")
 
     def _stop(self, code: int, reason: str) -> None:
-        audience, self.viewer_set, self._tracker = self.viewer_set, None, None
-        if audience is not None:
-            audience.close_all(code, reason)
+        viewer_set = self.viewer_set
+        self.viewer_set = self._tracker = None
+        if viewer_set is not None:
+            viewer_set.close_all(code, reason)
 
 
 def dask_setup(scheduler: Scheduler) -> None:
-    """Called by `--preload`. If the token cannot be read, Dask logs why and goes on without the plugin."""
+    """Add the plugin, for `--preload`. If the token cannot be read, Dask logs why and goes on without the plugin."""
     scheduler.add_plugin(JobtopPlugin(load_token(None, "JOBTOP_TOKEN")))

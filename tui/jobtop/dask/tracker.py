@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import count
 from typing import Any
@@ -14,37 +14,32 @@ from jobtop.dask.exchanges import NumberedExchanges
 from jobtop.dask.jobs import UNFINISHED_STATES, FailedTask, SpanJob
 from jobtop.dask.workers import TrackedWorker, json_safe_text
 from jobtop.model.exchanges.slow_thresholds import DEFAULT_SLOW_S
-from jobtop.protocol.events import MAX_ID_CHARS
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import MAX_ID_CHARS, Event, Exchange, Life, Node
 
 MAX_FINISHED_JOBS = 200
 MAX_FINISHED_RECORDS = 20_000
+"""Of finished jobs, with their processes and phases."""
 MAX_LOST_WORKERS = 1000
 KEEP_LOST_S = 600
 _MAX_NOTE_CHARS = 300
 
 
-@lru_cache(maxsize=1024)
-def _phase_name(prefix: str) -> str:
-    return json_safe_text(prefix, MAX_ID_CHARS) or "unnamed"
-
-
-def _node_name(address: str) -> str:
-    return json_safe_text(address.rpartition("://")[2], MAX_ID_CHARS)
-
-
 class SchedulerTracker:
+    """Counts each task's transitions under its job, worker and prefix, and finds what viewers have not been sent."""
+
     def __init__(self, scheduler: Scheduler, now: float) -> None:
         self.exchanges = NumberedExchanges()
         self._scheduler = scheduler
         self._spans = scheduler.extensions["spans"].spans
         self._workers: dict[str, TrackedWorker] = {}
+        """By address."""
         self._lost: deque[TrackedWorker] = deque(maxlen=MAX_LOST_WORKERS)
         self._worker_ids = count(1)
-        self._reported_nodes: dict[str, RawEvent] = {}
+        self._reported_nodes: dict[str, Node] = {}
         self._jobs: dict[str, SpanJob] = {}
         """By the id of the top-level span, oldest first."""
         self._active: set[SpanJob] = set()
+        """The jobs that may have changed since they were last reported."""
         self._assigned: dict[Hashable, TrackedWorker] = {}
         """Where each task was sent. By the time that Dask reports a retry, it has forgotten."""
         self._done: dict[Hashable, SpanJob] = {}
@@ -57,7 +52,7 @@ class SchedulerTracker:
             self._job_of(task)
 
     def transition(self, key: Any, start: str, finish: str, stimulus_id: str, report: Mapping[str, Any]) -> None:
-        """Dask takes a task that is to be retried through `released`, like one that is given up."""
+        """Apply a task's change of state. One that is to be retried passes through `released`, as if cancelled."""
         if start in UNFINISHED_STATES or finish in UNFINISHED_STATES or (start, finish) == ("released", "erred"):
             task, now = self._scheduler.tasks[key], time.time()
             if key in self._done:
@@ -69,7 +64,7 @@ class SchedulerTracker:
             elif finish == "erred" and start in ("queued", "no-worker"):
                 # It waited for a worker for longer than Dask's `no-workers-timeout`.
                 self._job_of(task).last_active = now
-                self._add_failure(task, None, now)
+                self._add_failure(task, worker=None, now=now)
             elif key not in self._done:
                 self._note_progress(task, start, finish, now)
         if finish == "forgotten":
@@ -78,55 +73,61 @@ class SchedulerTracker:
                 job.forget_failure(key)
 
     def apply_log_event(self, topic: str, message: Any, now: float) -> None:
-        """Take in an entry of the scheduler's event log, to which clients may also write anything."""
+        """Apply an entry of the scheduler's event log, to which clients may also write anything."""
         match topic, message:
             case "stealing", ("confirm", key, _, _, str(thief), *_) if key in self._assigned:
                 self._assigned[key] = self._worker_of(self._scheduler.workers[thief])
             case "all", {"action": "remove-worker", "worker": str(address)} if address not in self._scheduler.workers:
                 if worker := self._workers.pop(address, None):
-                    worker.left, worker.is_leaving = now, worker.is_leaving or bool(message.get("expected"))
+                    worker.left = now
+                    if message.get("expected"):
+                        worker.is_leaving = True
                     if worker.is_lost:
                         self._lost.append(worker)
             case _, {"action": "worker-status-change"} if state := self._scheduler.workers.get(topic):
                 self._worker_of(state).is_leaving = state.status.name.startswith("closing")
 
-    def changes(self, now: float, is_watched: bool) -> Iterator[list[RawEvent]]:
-        """Yield, in short steps, the nodes, jobs, processes and phases that differ from what was last told."""
+    def changes(self, now: float, *, has_viewers: bool) -> Iterator[Sequence[Event]]:
+        """Yield the nodes, jobs, processes and phases that differ from what was last reported.
+
+        Each item is one short step of work, and may be empty. Without viewers, only finished jobs are described.
+        """
         nodes = {}
         for worker in [*self._recently_lost(now), *map(self._worker_of, self._scheduler.workers.values())]:
             self._note_running(worker, now)
-            if is_watched:
+            if has_viewers:
                 nodes[worker.node] = worker.to_event(now)
             yield []
-        if is_watched:
-            told, self._reported_nodes = self._reported_nodes, nodes
-            yield [node for name, node in nodes.items() if node != told.get(name)]
-            yield [{"type": "node", "id": name, "removed": True} for name in told.keys() - nodes.keys()]
+        if has_viewers:
+            reported, self._reported_nodes = self._reported_nodes, nodes
+            yield [node for name, node in nodes.items() if node != reported.get(name)]
+            yield [Node(id=name, removed=True) for name in reported.keys() - nodes.keys()]
         for job in list(self._active):
             job.update_totals()
             if job.is_finished and not job.recomputing:
                 self._active.discard(job)
-            for event in job.to_events(now) if is_watched or job.is_finished else ():
-                if job.reported.get(key := (event["type"], event["id"])) != event:
-                    job.reported[key] = event
-                    yield [event]
+            if has_viewers or job.is_finished:
+                for event in job.to_events(now):
+                    key = (type(event), event.id)
+                    if job.reported.get(key) != event:
+                        job.reported[key] = event
+                        yield [event]
             yield []
         self._evict_old_jobs()
 
-    def initial_events(self) -> list[RawEvent]:
-        """Return all that `changes` has told and that still holds, with the exchanges that are kept."""
-        parts = [event for job in self._jobs.values() for event in job.reported.values()]
-        return [*self._reported_nodes.values(), *parts, *self.exchanges.retained()]
+    def initial_events(self) -> list[Event]:
+        """Return what a new viewer gets: all that `changes` has yielded and still holds, and the retained exchanges."""
+        records = [event for job in self._jobs.values() for event in job.reported.values()]
+        return [*self._reported_nodes.values(), *records, *self.exchanges.retained()]
 
     def _worker_of(self, state: WorkerState) -> TrackedWorker:
         if (worker := self._workers.get(state.address)) is None:
-            worker = self._workers[state.address] = TrackedWorker(
-                state, str(next(self._worker_ids)), _node_name(state.address)
-            )
+            worker = TrackedWorker(state, id=str(next(self._worker_ids)), node=_node_name(state.address))
+            self._workers[state.address] = worker
         return worker
 
     def _job_of(self, task: TaskState) -> SpanJob:
-        """Return the task's job, and note that it needs another look."""
+        """Return the task's job, and mark it as active."""
         if (job := self._jobs.get(task.group.span_id or "")) is None:
             span = self._spans[task.group.span_id]
             while span.parent is not None:
@@ -137,7 +138,7 @@ class SchedulerTracker:
         return job
 
     def _note_recomputation(self, job: SpanJob, key: Hashable, finish: str) -> None:
-        """Take a transition of a task that is done. Its job may have been dropped as old, and is then taken back."""
+        """Apply a transition of a task that is done. If its job was evicted as old, it is restored."""
         self._jobs[job.span.id] = job
         self._active.add(job)
         if finish in UNFINISHED_STATES:
@@ -146,16 +147,18 @@ class SchedulerTracker:
             job.recomputing.discard(key)
 
     def _note_progress(self, task: TaskState, start: str, finish: str, now: float) -> None:
-        """Take a transition of a task that is not done, other than to a worker."""
+        """Apply a transition of a task that is not done, other than to a worker."""
         job = self._job_of(task)
         if finish == "waiting":
             if job.errors or job.blocked:
                 job.drop_failure(task.key)
         elif finish == "erred" and start != "processing":
-            self._failed[task.key], job.last_active = job, now
+            self._failed[task.key] = job
+            job.last_active = now
             job.add_blocked(task.key)
         elif finish == "released" or finish == "forgotten":
-            job.was_cut_short, job.last_active = True, now
+            job.was_cut_short = True
+            job.last_active = now
 
     def _assign(self, task: TaskState, now: float) -> None:
         assert task.processing_on is not None
@@ -184,17 +187,20 @@ class SchedulerTracker:
                     phase.last = max(phase.last, worker.state.last_seen)
                     job.counts_of_worker(worker, started)
                 if task.key not in self.exchanges.open:
-                    self.exchanges.start(
-                        task.key, _exchange_event(name, job, worker, task, started, phase.slow_after_s)
+                    event = _compute_event(
+                        job, worker, task, name, life="start", ts=started, slow_after_s=phase.slow_after_s
                     )
+                    self.exchanges.start(task.key, event)
 
     def _end_attempt(
         self, task: TaskState, finish: str, stimulus_id: str, report: Mapping[str, Any], now: float
     ) -> None:
+        """Count a task that has left its worker, and end its exchange."""
         if (worker := self._assigned.pop(task.key, None)) is None:
             return
+        has_outcome = finish in ("memory", "erred")
         is_retry = stimulus_id.startswith("task-erred") and finish != "erred"
-        if finish not in ("memory", "erred") and not is_retry and task.key not in self.exchanges.open:
+        if not has_outcome and not is_retry and task.key not in self.exchanges.open:
             return
         job, name = self._job_of(task), _phase_name(task.prefix.name)
         started = ended = now
@@ -204,47 +210,40 @@ class SchedulerTracker:
                 elapsed_s, ended = max(0, step["stop"] - step["start"]), min(now, step["stop"])
                 started = ended - elapsed_s
             elif step["action"] == "transfer":
-                self._add_transfer(job, worker, task, step, now)
+                self.exchanges.end(None, _transfer_event(job, worker, task, step, now))
         phase = job.counts_of_prefix(name, started)
-        # A recomputation adds to no time, and to no worker's counts.
-        own = None
+        # Read before this task is counted, so that it does not raise its own threshold.
+        slow_after_s = phase.slow_after_s
         if task.key not in self._done:
-            own = job.counts_of_worker(worker, started)
+            worker_counts = job.counts_of_worker(worker, started)
             phase.first, phase.last = min(phase.first, started), max(phase.last, ended)
             job.last_active, job.was_cut_short = now, False
-        event = _exchange_event(name, job, worker, task, ended, phase.slow_after_s)
-        if elapsed_s is not None:
-            event["elapsed_s"] = elapsed_s
-        if finish == "memory" and own is None:
+            if finish == "memory":
+                self._done[task.key] = job
+                job.done += 1
+                worker_counts.add_done(elapsed_s or 0)
+                phase.add_done(elapsed_s or 0)
+            elif not has_outcome and (is_retry or worker.left):
+                worker_counts.retries += 1
+        elif finish == "memory":
+            # A recomputation adds to no time, and to no worker's counts.
             job.recomputed += 1
             phase.recomputed += 1
-        elif finish == "memory" and own is not None:
-            self._done[task.key] = job
-            job.done += 1
-            own.add_done(elapsed_s or 0)
-            phase.add_done(elapsed_s or 0)
-        elif finish == "erred":
+        if finish == "erred":
             self._add_failure(task, worker, started)
-            has_died = worker.state.status.name == "closed"
-            why = "too many workers died running it" if has_died else report.get("exception_text") or "failed"
-            event.update(life="error", warning=json_safe_text(why, _MAX_NOTE_CHARS))
-        elif is_retry:
-            event.update(life="error", warning="failed; will be retried")
-        elif worker.left:
-            event.update(life="lost", warning="its worker left; will be retried")
-        else:
-            event.update(life="lost", warning="cancelled or rescheduled")
-        if own is not None and finish not in ("memory", "erred") and (is_retry or worker.left):
-            own.retries += 1
+        life, warning = _describe_attempt(worker, finish, report, is_retry=is_retry)
+        event = _compute_event(
+            job,
+            worker,
+            task,
+            name,
+            life=life,
+            ts=ended,
+            slow_after_s=slow_after_s,
+            elapsed_s=elapsed_s,
+            warning=warning,
+        )
         self.exchanges.end(task.key, event)
-
-    def _add_transfer(
-        self, job: SpanJob, worker: TrackedWorker, task: TaskState, step: Mapping[str, Any], now: float
-    ) -> None:
-        event = _exchange_event("transfer", job, worker, task, min(now, step["stop"]), DEFAULT_SLOW_S)
-        event["details"] = f"from {_node_name(step['source'])} for {event['details']}"
-        event.update(direction="receive", elapsed_s=max(0, step["stop"] - step["start"]))
-        self.exchanges.end(None, event)
 
     def _recently_lost(self, now: float) -> deque[TrackedWorker]:
         while self._lost and (self._lost[0].left or 0) < now - KEEP_LOST_S:
@@ -252,26 +251,77 @@ class SchedulerTracker:
         return self._lost
 
     def _evict_old_jobs(self) -> None:
-        parts = 0
-        finished = [job for job in reversed(self._jobs.values()) if job not in self._active]
-        for number, job in enumerate(finished):
-            if number >= MAX_FINISHED_JOBS or parts > MAX_FINISHED_RECORDS:
+        records = 0
+        newest_first = [job for job in reversed(self._jobs.values()) if job not in self._active]
+        for number, job in enumerate(newest_first):
+            if number >= MAX_FINISHED_JOBS or records > MAX_FINISHED_RECORDS:
                 del self._jobs[job.span.id]
                 job.reported.clear()
-            parts += len(job.reported)
+            records += len(job.reported)
 
 
-def _exchange_event(
-    name: str, job: SpanJob, worker: TrackedWorker, task: TaskState, ts: float, slow_after_s: float
-) -> RawEvent:
-    return {
-        "type": "exchange",
-        "ts": ts,
-        "life": "end",
-        "name": name,
-        "job": job.id,
-        "process": worker.id,
-        "node": worker.node,
-        "slow_after_s": slow_after_s,
-        "details": json_safe_text(task.key, _MAX_NOTE_CHARS),
-    }
+@lru_cache(maxsize=1024)
+def _phase_name(prefix: str) -> str:
+    return json_safe_text(prefix, MAX_ID_CHARS) or "unnamed"
+
+
+def _node_name(address: str) -> str:
+    return json_safe_text(address.rpartition("://")[2], MAX_ID_CHARS)
+
+
+def _describe_attempt(
+    worker: TrackedWorker, finish: str, report: Mapping[str, Any], *, is_retry: bool
+) -> tuple[Life, str | None]:
+    """Return the `life` and the warning of the exchange of a task that has left its worker."""
+    if finish == "memory":
+        return "end", None
+    if finish == "erred":
+        if worker.state.status.name == "closed":
+            return "error", "too many workers died running it"
+        return "error", json_safe_text(report.get("exception_text") or "failed", _MAX_NOTE_CHARS)
+    if is_retry:
+        return "error", "failed; will be retried"
+    return "lost", "its worker left; will be retried" if worker.left else "cancelled or rescheduled"
+
+
+def _compute_event(
+    job: SpanJob,
+    worker: TrackedWorker,
+    task: TaskState,
+    name: str,
+    *,
+    life: Life,
+    ts: float,
+    slow_after_s: float,
+    elapsed_s: float | None = None,
+    warning: str | None = None,
+) -> Exchange:
+    return Exchange(
+        ts=ts,
+        life=life,
+        name=name,
+        job=job.id,
+        process=worker.id,
+        node=worker.node,
+        elapsed_s=elapsed_s,
+        slow_after_s=slow_after_s,
+        warning=warning,
+        details=json_safe_text(task.key, _MAX_NOTE_CHARS),
+    )
+
+
+def _transfer_event(
+    job: SpanJob, worker: TrackedWorker, task: TaskState, step: Mapping[str, Any], now: float
+) -> Exchange:
+    return Exchange(
+        ts=min(now, step["stop"]),
+        life="end",
+        name="transfer",
+        direction="receive",
+        job=job.id,
+        process=worker.id,
+        node=worker.node,
+        elapsed_s=max(0, step["stop"] - step["start"]),
+        slow_after_s=DEFAULT_SLOW_S,
+        details=f"from {_node_name(step['source'])} for {json_safe_text(task.key, _MAX_NOTE_CHARS)}",
+    )

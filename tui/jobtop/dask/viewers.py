@@ -1,4 +1,4 @@
-"""The websocket on the scheduler's dashboard port."""
+"""The websocket server on the scheduler's dashboard port."""
 
 import time
 from asyncio import Future
@@ -7,23 +7,26 @@ from functools import partial
 from http import HTTPStatus
 from weakref import WeakSet
 
-import orjson
 from distributed import Scheduler
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 from websockets.frames import CloseCode
 
 from jobtop.net.auth import has_bearer_token
-from jobtop.protocol.events import PROTOCOL_VERSION
-from jobtop.protocol.framing import RawEvent, encode_frames
-from jobtop.sources.dask import MAX_VIEWERS, ROUTE
+from jobtop.net.dask_route import MAX_VIEWERS, ROUTE
+from jobtop.protocol.events import PROTOCOL_VERSION, Event, SourceEvent, Sync
+from jobtop.protocol.framing import encode_frames
 from jobtop.timing.pacing import Pacer
 
 PLUGIN_NAME = "jobtop"
 MAX_UNSENT_BYTES = 32 * 2**20
-_routed: WeakSet[Scheduler] = WeakSet()
+_HEARTBEAT_S = 1
+"""How often viewers are sent the time when nothing changes."""
+_schedulers_with_route: WeakSet[Scheduler] = WeakSet()
 
 
 class ViewerSet:
+    """The connected viewers: decides who may join, and sends them events."""
+
     def __init__(self, token: str | None) -> None:
         self.viewers: set[ViewerHandler] = set()
         self._token = token
@@ -31,43 +34,52 @@ class ViewerSet:
 
     @property
     def new_viewers(self) -> set["ViewerHandler"]:
+        """Those that have not been sent their initial events."""
         return {viewer for viewer in self.viewers if not viewer.is_synced}
 
     def refusal_status(self, authorization: str) -> HTTPStatus | None:
+        """Return why a request with this Authorization header is refused, or None to accept it."""
         if self._token and not has_bearer_token(authorization, self._token):
             return HTTPStatus.UNAUTHORIZED
         return HTTPStatus.TOO_MANY_REQUESTS if len(self.viewers) >= MAX_VIEWERS else None
 
-    async def send(
-        self, changes: list[RawEvent], newcomers: Collection["ViewerHandler"], welcome: Sequence[RawEvent], pacer: Pacer
-    ) -> None:
+    async def send_changes(self, changes: Sequence[Event], pacer: Pacer) -> None:
+        """Send changes, with the time, to the viewers that have had their initial events."""
         now = time.time()
-        if changes or now >= self._sent_at + 1:
+        if changes or now >= self._sent_at + _HEARTBEAT_S:
             self._sent_at = now
-            regulars = [viewer for viewer in self.viewers if viewer.is_synced]
-            await _send([{"type": "source", "ts": now}, *changes], regulars, pacer)
-        await _send([*welcome, {"type": "sync", "stage": "end"}], newcomers, pacer)
-        for viewer in newcomers:
+            synced_viewers = [viewer for viewer in self.viewers if viewer.is_synced]
+            await _send([SourceEvent(ts=now), *changes], synced_viewers, pacer)
+
+    async def send_initial(self, events: Sequence[Event], viewers: Collection["ViewerHandler"], pacer: Pacer) -> None:
+        """Send new viewers their initial events, and end the sync that began when they connected."""
+        await _send([*events, Sync(stage="end")], viewers, pacer)
+        for viewer in viewers:
             viewer.is_synced = True
 
     def close_all(self, code: int, reason: str) -> None:
+        """Disconnect every viewer."""
         for viewer in list(self.viewers):
             viewer.close(code, reason)
 
 
-async def _send(events: Sequence[RawEvent], viewers: Collection["ViewerHandler"], pacer: Pacer) -> None:
-    for frame in encode_frames(events if viewers else ()):
+async def _send(events: Sequence[Event], viewers: Collection["ViewerHandler"], pacer: Pacer) -> None:
+    if not viewers:
+        return
+    for frame in encode_frames(events):
         for viewer in viewers:
             viewer.send_frame(frame)
         await pacer.maybe_yield()
 
 
 class ViewerHandler(WebSocketHandler):
+    """One viewer's connection."""
+
     is_synced = False
     _unsent_bytes = 0
 
     def initialize(self, scheduler: Scheduler) -> None:
-        # A route cannot be taken away again, so each request looks for the plugin that is there now.
+        # A route cannot be removed again, so each request looks for the plugin that is there now.
         self._plugin = scheduler.plugins.get(PLUGIN_NAME)
         self._viewer_set: ViewerSet | None = getattr(self._plugin, "viewer_set", None)
 
@@ -87,18 +99,18 @@ class ViewerHandler(WebSocketHandler):
     def open(self, *args: str, **kwargs: str) -> None:
         assert self._viewer_set is not None
         self._viewer_set.viewers.add(self)
-        hello = {"type": "source", "ts": time.time(), "protocol": PROTOCOL_VERSION}
-        self.send_frame(orjson.dumps([hello, {"type": "sync", "stage": "begin"}]))
+        for frame in encode_frames([SourceEvent(ts=time.time(), protocol=PROTOCOL_VERSION), Sync(stage="begin")]):
+            self.send_frame(frame)
 
     def on_message(self, message: str | bytes) -> None:
-        """Viewers only watch."""
+        """Ignore it. The plugin announces no requests that it accepts, so a viewer sends none."""
 
     def on_close(self) -> None:
         if self._viewer_set is not None:
             self._viewer_set.viewers.discard(self)
 
     def send_frame(self, frame: bytes) -> None:
-        """Never wait for a viewer. One that falls far behind is cut off, and catches up when it connects again."""
+        """Queue a frame without waiting. A viewer that falls far behind is cut off, and catches up on reconnecting."""
         if self._unsent_bytes > MAX_UNSENT_BYTES:
             self.close(CloseCode.TRY_AGAIN_LATER, "this viewer fell too far behind")
         try:
@@ -114,6 +126,7 @@ class ViewerHandler(WebSocketHandler):
 
 
 def add_route(scheduler: Scheduler) -> None:
-    if scheduler not in _routed:
+    """Serve the plugin's route on a scheduler's dashboard, unless it is served already."""
+    if scheduler not in _schedulers_with_route:
         scheduler.http_application.add_handlers(".*", [(ROUTE, ViewerHandler, {"scheduler": scheduler})])
-        _routed.add(scheduler)
+        _schedulers_with_route.add(scheduler)

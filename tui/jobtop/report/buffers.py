@@ -1,7 +1,10 @@
-"""What the reporter keeps of each kind of span until the next flush.
+"""Holds each kind of span until the reporter's next flush.
 
 `begin` and `end` run on the program's threads, perhaps inside a signal handler, so they do little and wait for no I/O.
+`begin` returns a token, which `end` needs.
 """
+
+# mypy: no-extra-checks
 
 import os
 from collections import deque
@@ -9,33 +12,38 @@ from collections.abc import Iterator
 from itertools import count
 from threading import RLock
 from time import perf_counter, process_time, time
-from typing import Any, NamedTuple
 
-from jobtop.report.events import json_safe_name
+from jobtop.report.events import AnyAttribution, ExchangeEvent, PhaseEvent, ProcessFields, json_safe_name
 from jobtop.report.resources import ResourceSample, phase_figures
 from jobtop.sources.local.procfs import ProcessReading, read_process
 
 MAX_WAITING = 200_000
 """Ended exchanges, and as many phases."""
 
-RawEvent = dict[str, Any]
 ErrorType = type[BaseException] | None
 
 
 class ExchangeBuffer:
+    """A process's open exchanges, and the ended ones that have not been sent. Plain tuples keep a span cheap."""
+
     def __init__(self) -> None:
         self.dropped = 0
         self._numbers = count(1)
         self._open: dict[int, tuple[str, float, float]] = {}
+        """By number: the name, and the start on the wall clock and on the performance counter."""
         self._announced: set[int] = set()
+        """The numbers of those whose start has been sent."""
         self._ended: deque[tuple[int, str, float, float, ErrorType]] = deque()
+        """The number, name, start, elapsed seconds and error of each."""
 
     def begin(self, name: str) -> int:
+        """Start timing an exchange."""
         number = next(self._numbers)
         self._open[number] = (name, time(), perf_counter())
         return number
 
     def end(self, number: int, error: ErrorType) -> None:
+        """End an exchange. When the buffer is full it is dropped, unless its start has been sent."""
         ended = perf_counter()
         name, started, began = self._open.pop(number)
         if len(self._ended) < MAX_WAITING or number in self._announced:
@@ -43,29 +51,45 @@ class ExchangeBuffer:
         else:
             self.dropped += 1
 
-    def open_events(self, who: RawEvent) -> Iterator[RawEvent]:
-        """Only one that outlasts a flush is sent as a start and an end. The rest take one event each."""
-        pid, who = os.getpid(), {"type": "exchange", **who}
+    def open_events(self, attribution: AnyAttribution) -> Iterator[ExchangeEvent]:
+        """Yield the start of each open exchange, once. One that ends before any flush is sent as a single event."""
+        pid = os.getpid()
         for number, (name, started, _) in self._open.copy().items():
             if number not in self._announced:
                 self._announced.add(number)
-                yield {**who, "id": f"{pid}-{number}", "life": "start", "name": json_safe_name(name), "ts": started}
+                yield {
+                    "type": "exchange",
+                    **attribution,
+                    "id": f"{pid}-{number}",
+                    "life": "start",
+                    "name": json_safe_name(name),
+                    "ts": started,
+                }
 
-    def ended_events(self, who: RawEvent) -> Iterator[RawEvent]:
-        pid, who = os.getpid(), {"type": "exchange", **who}
+    def ended_events(self, attribution: AnyAttribution) -> Iterator[ExchangeEvent]:
+        """Yield and remove the exchanges that have ended."""
         for _ in range(len(self._ended)):
             number, name, started, elapsed_s, error = self._ended.popleft()
-            event = {**who, "name": json_safe_name(name), "ts": started + elapsed_s, "elapsed_s": elapsed_s}
+            event: ExchangeEvent = {
+                "type": "exchange",
+                **attribution,
+                "name": json_safe_name(name),
+                "ts": started + elapsed_s,
+                "elapsed_s": elapsed_s,
+            }
             if number in self._announced:
                 self._announced.remove(number)
-                event["id"] = f"{pid}-{number}"
+                event["id"] = f"{os.getpid()}-{number}"
             if error is not None:
+                event["life"] = "error"
                 # Not its message, which may hold secrets.
-                event.update(life="error", details=error.__name__)
+                event["details"] = error.__name__
             yield event
 
 
 class WorkItemCounter:
+    """The counts and times of a process's work items."""
+
     def __init__(self) -> None:
         self._lock = RLock()
         self._done = self._failed = 0
@@ -73,10 +97,12 @@ class WorkItemCounter:
         self._is_in_use = False
 
     def begin(self, name: str) -> float:
+        """Start timing a work item, which has no name of its own."""
         self._is_in_use = True
         return perf_counter()
 
     def end(self, began: float, error: ErrorType) -> None:
+        """Count a work item. Only one that succeeded adds to the times."""
         elapsed_s = perf_counter() - began
         with self._lock:
             if error is None:
@@ -86,58 +112,89 @@ class WorkItemCounter:
             else:
                 self._failed += 1
 
-    def figures(self) -> RawEvent:
+    def figures(self) -> ProcessFields:
+        """Return the totals so far, or nothing for a program that uses no work items."""
+        if not self._is_in_use:
+            return {}
         with self._lock:
-            counts = {"work_done": self._done, "work_error": self._failed} if self._is_in_use else {}
-            if not self._done:
-                return counts
-            mean_s = self._total_s / self._done
-            return {**counts, "work_avg_s": mean_s, "work_min_s": self._min_s, "work_max_s": self._max_s}
+            figures: ProcessFields = {"work_done": self._done, "work_error": self._failed}
+            if self._done:
+                figures["work_avg_s"] = self._total_s / self._done
+                figures["work_min_s"], figures["work_max_s"] = self._min_s, self._max_s
+            return figures
 
 
-class _OpenPhase(NamedTuple):
-    name: str
-    started: float
-    samples: list[ResourceSample]
-    """The first, and the latest with the peaks so far."""
-    earlier_peak_bytes: int
+class _OpenPhase:
+    __slots__ = ("earlier_peak_bytes", "first", "latest", "name", "started")
+
+    def __init__(self, name: str, reading: ProcessReading | None) -> None:
+        self.name = name
+        self.first = self.latest = _sample_of(reading)
+        self.started = time()
+        self.earlier_peak_bytes = _peak_bytes(reading)
+
+    def sample_with_peaks(self, reading: ProcessReading | None) -> ResourceSample:
+        sample = _sample_of(reading).with_peaks_of(self.latest)
+        # The kernel's own peak misses nothing between samples, but belongs to this phase only if it rose during it.
+        peak_bytes = _peak_bytes(reading)
+        return sample._replace(rss_bytes=peak_bytes) if peak_bytes > self.earlier_peak_bytes else sample
+
+    def to_event(self, attribution: AnyAttribution, number: int, last: ResourceSample) -> PhaseEvent:
+        duration_s = last.ts - self.first.ts
+        return {
+            "type": "phase",
+            **attribution,
+            **phase_figures(self.first, last),
+            "id": f"{os.getpid()}-{number}",
+            "ts": self.started + duration_s,
+            "name": json_safe_name(self.name),
+            "started": self.started,
+            "duration_s": duration_s,
+            "without_children": True,
+        }
 
 
 class PhaseBuffer:
+    """A process's open phases, and the ended ones that have not been sent, with what each used."""
+
     def __init__(self) -> None:
         self.dropped = 0
         self._numbers = count(1)
         self._open: dict[int, _OpenPhase] = {}
         self._announced: set[int] = set()
+        """The numbers of the open phases that have been sent."""
         self._ended: deque[tuple[int, _OpenPhase, ResourceSample]] = deque()
 
     def begin(self, name: str) -> int:
-        number, reading = next(self._numbers), read_process()
-        first = _sample_of(reading)
-        self._open[number] = _OpenPhase(name, time(), [first, first], (reading and reading.rss_max_bytes) or 0)
+        """Start measuring a phase."""
+        number = next(self._numbers)
+        self._open[number] = _OpenPhase(name, read_process())
         return number
 
     def end(self, number: int, error: ErrorType) -> None:
+        """End a phase, which has no outcome of its own. When the buffer is full it is dropped."""
         phase = self._open.pop(number)
         if len(self._ended) < MAX_WAITING:
-            self._ended.append((number, phase, _latest_sample(phase, read_process())))
+            self._ended.append((number, phase, phase.sample_with_peaks(read_process())))
         else:
             self.dropped += 1
 
-    def open_events(self, who: RawEvent, *, restates: bool) -> Iterator[RawEvent]:
+    def open_events(self, attribution: AnyAttribution, *, includes_sent: bool) -> Iterator[PhaseEvent]:
+        """Sample the open phases, and yield the new ones, or all of them."""
         if still_open := self._open.copy():
             reading = read_process()
             for number, phase in still_open.items():
-                phase.samples[1] = _latest_sample(phase, reading)
-                if restates or number not in self._announced:
+                phase.latest = phase.sample_with_peaks(reading)
+                if includes_sent or number not in self._announced:
                     self._announced.add(number)
-                    yield _phase_event(who, number, phase, phase.samples[1])
+                    yield phase.to_event(attribution, number, phase.latest)
 
-    def ended_events(self, who: RawEvent) -> Iterator[RawEvent]:
+    def ended_events(self, attribution: AnyAttribution) -> Iterator[PhaseEvent]:
+        """Yield and remove the phases that have ended."""
         for _ in range(len(self._ended)):
             number, phase, last = self._ended.popleft()
             self._announced.discard(number)
-            yield _phase_event(who, number, phase, last)
+            yield phase.to_event(attribution, number, last)
 
 
 def _sample_of(reading: ProcessReading | None) -> ResourceSample:
@@ -146,23 +203,5 @@ def _sample_of(reading: ProcessReading | None) -> ResourceSample:
     return ResourceSample(perf_counter(), process_time(), reading.disk_bytes, reading.rss_bytes or 0, reading.threads)
 
 
-def _latest_sample(phase: _OpenPhase, reading: ProcessReading | None) -> ResourceSample:
-    usage = _sample_of(reading).with_peaks_of(phase.samples[1])
-    # The kernel's own peak misses nothing between samples, but speaks of this phase only if it rose during it.
-    peak_bytes = (reading and reading.rss_max_bytes) or 0
-    return usage._replace(rss_bytes=peak_bytes) if peak_bytes > phase.earlier_peak_bytes else usage
-
-
-def _phase_event(who: RawEvent, number: int, phase: _OpenPhase, last: ResourceSample) -> RawEvent:
-    duration_s = last.ts - phase.samples[0].ts
-    return {
-        **who,
-        **phase_figures(phase.samples[0], last),
-        "type": "phase",
-        "id": f"{os.getpid()}-{number}",
-        "ts": phase.started + duration_s,
-        "name": json_safe_name(phase.name),
-        "started": phase.started,
-        "duration_s": duration_s,
-        "without_children": True,
-    }
+def _peak_bytes(reading: ProcessReading | None) -> int:
+    return 0 if reading is None else reading.rss_max_bytes or 0

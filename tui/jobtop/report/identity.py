@@ -3,15 +3,21 @@
 import os
 import pwd
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from jobtop.report.events import json_safe_name
+from jobtop.report.events import Attribution, JobFields, ProcessFields, ProcessKey, json_safe_name
+
+if TYPE_CHECKING:
+    from jobtop.protocol.events import JobState
 
 # A launcher inside an allocation knows better than Slurm, which may have started only one helper on each node.
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "RANK", "PMI_RANK")
+_MAX_RANK_DIGITS = 9
 
 
 class JobIdentity(NamedTuple):
+    """The job, node and rank under which one tree of processes reports."""
+
     job: str
     node: str
     root_pid: int
@@ -24,56 +30,91 @@ class JobIdentity(NamedTuple):
     """Whether processes on other machines may report under the same job."""
 
     def process_id(self, pid: int) -> str:
+        """Return a process's id, which is unique within the job."""
         if self.rank is None:
             return f"{self.node}/{pid}" if self.is_shared else str(pid)
         root = str(self.rank) if self.step is None else f"{self.step}:{self.rank}"
         return root if pid == self.root_pid else f"{root}/{pid}"
 
-    def process_key(self, pid: int) -> dict[str, Any]:
-        return {"type": "process", "job": self.job, "id": self.process_id(pid)}
+    @property
+    def reporter(self) -> str | None:
+        """The `reporter` of a job's state. A rank knows only its own outcome, so it names itself."""
+        return None if self.rank is None else self.process_id(self.root_pid)
 
-    def process_start(self, pid: int) -> dict[str, Any]:
-        """Return the event that introduces a process. It undoes the end of an earlier run under the same id."""
-        role = "worker" if self.rank is not None and pid == self.root_pid else None
-        fields = {"pid": pid, "node": self.node, "rank": self.rank, "role": role}
-        return {**self.process_key(pid), **fields, "run_ended": None, "exit": None, "stale": None}
+    def process_key(self, pid: int) -> ProcessKey:
+        """Return the fields that make an upsert about this process."""
+        return {"job": self.job, "id": self.process_id(pid)}
 
-    def job_start(self, name: str | None, started: float) -> dict[str, Any]:
-        job = {"type": "job", "id": self.job, "name": name and json_safe_name(name), "user": _user()}
-        return job if self.is_scheduled else {**job, **self.job_state("running"), "detail": None, "started": started}
+    def attribution(self, pid: int) -> Attribution:
+        """Return the fields that make an exchange or a phase this process's."""
+        return {"job": self.job, "process": self.process_id(pid), "node": self.node}
 
-    def job_state(self, state: str, ended: float | None = None, exit: str | None = None) -> dict[str, Any]:
-        """Return the event that gives the job's state. A rank can speak only for its own part, and so names itself."""
-        fields = {"state": state, "ended": ended, "exit": exit}
-        return {"type": "job", "id": self.job, **fields, **self.reporter()}
+    def process_start(self, pid: int, started: float | None) -> ProcessFields:
+        """Return the fields that start a process. They clear the end of an earlier run under the same id."""
+        return {
+            "pid": pid,
+            "node": self.node,
+            "rank": self.rank,
+            "role": "worker" if self.rank is not None and pid == self.root_pid else None,
+            "state": "running",
+            "run_started": started,
+            "run_ended": None,
+            "exit": None,
+            "stale": None,
+        }
 
-    def reporter(self) -> dict[str, str]:
-        return {} if self.rank is None else {"reporter": self.process_id(self.root_pid)}
+    def job_start(self, name: str, started: float) -> JobFields:
+        """Return the fields that start the job. A scheduler's job gets only a name and a user."""
+        fields: JobFields = {"name": json_safe_name(name), "user": _user_name()}
+        if self.is_scheduled:
+            return fields
+        return {**fields, **self.job_state("running"), "detail": None, "started": started}
+
+    def job_state(self, state: "JobState", ended: float | None = None, exit: str | None = None) -> JobFields:
+        """Return the fields that set the job's state."""
+        fields: JobFields = {"state": state, "ended": ended, "exit": exit}
+        if self.reporter is not None:
+            fields["reporter"] = self.reporter
+        return fields
 
 
-def exit_fields(now: float) -> dict[str, Any]:
+def exit_fields(now: float) -> ProcessFields:
     """Return the fields that end a process whose exit code is unknown."""
     return {"state": "exited", "run_ended": now, "cpu_percent": None, "rss_bytes": None, "swap_bytes": None}
 
 
 def identify(environment: Mapping[str, str], root_pid: int, job: str | None) -> JobIdentity:
+    """Work out a process tree's identity from Slurm's and MPI's variables. `job` is the id that the user chose."""
     slurm_job = environment.get("SLURM_JOB_ID") or None
     is_scheduled = slurm_job is not None and job in (None, slurm_job)
     if is_scheduled and slurm_job == environment.get("SLURM_ARRAY_JOB_ID"):
         # An array's last task inherits the id of the array itself.
         job = f"{slurm_job}_{environment.get('SLURM_ARRAY_TASK_ID')}"
+    job = job or slurm_job
     step = environment.get("SLURM_STEP_ID") or None
-    # A batch script has a SLURM_PROCID too, though it is no rank.
-    ranks = [environment.get(name, "") for name in (*_RANK_VARIABLES, *(["SLURM_PROCID"] if step else []))]
-    rank = next((int(rank) for rank in ranks if rank.isdecimal() and len(rank) < 10), None)
     node = json_safe_name(environment.get("SLURMD_NODENAME") or os.uname().nodename)
-    named = job or slurm_job
     return JobIdentity(
-        json_safe_name(named or f"{node}-{root_pid}"), node, root_pid, rank, step, is_scheduled, bool(named)
+        job=json_safe_name(job or f"{node}-{root_pid}"),
+        node=node,
+        root_pid=root_pid,
+        rank=_find_rank(environment, is_in_step=step is not None),
+        step=step,
+        is_scheduled=is_scheduled,
+        is_shared=job is not None,
     )
 
 
-def _user() -> str:
+def _find_rank(environment: Mapping[str, str], *, is_in_step: bool) -> int | None:
+    # A batch script has a SLURM_PROCID too, though it is no rank.
+    names = (*_RANK_VARIABLES, "SLURM_PROCID") if is_in_step else _RANK_VARIABLES
+    for name in names:
+        text = environment.get(name, "")
+        if text.isdecimal() and len(text) <= _MAX_RANK_DIGITS:
+            return int(text)
+    return None
+
+
+def _user_name() -> str:
     try:
         return json_safe_name(pwd.getpwuid(os.getuid()).pw_name)
     except KeyError:

@@ -1,4 +1,6 @@
-"""Gathers a process's spans, and passes them on from a thread of its own."""
+"""Collects a process's spans, and sends them from a thread of its own. A forked child gets a new reporter."""
+
+# mypy: no-extra-checks
 
 import atexit
 import gc
@@ -11,15 +13,17 @@ from itertools import chain, islice
 from time import monotonic, perf_counter, sleep, time
 from typing import TYPE_CHECKING, Any
 
-from jobtop.report.buffers import ExchangeBuffer, PhaseBuffer, RawEvent, WorkItemCounter
+from jobtop.report.buffers import ExchangeBuffer, PhaseBuffer, WorkItemCounter
+from jobtop.report.events import PlainEvent, ProcessEvent, ProcessFields
+from jobtop.timing.throttle import BurstAllowance, Throttle
 
 if TYPE_CHECKING:
-    from jobtop.report.sinks import Outlet
+    from jobtop.report.destination import Destination
 
 FLUSH_S = 0.1
 FIGURES_S = 1.0
-DIRECT_SHARE = 0.01
-"""Of its time, a main process spends this much on writing spans as they end. Past that it batches them."""
+_DIRECT_WRITES = Throttle(100, longest_s=60)
+"""A main process spends 1% of its time on writing spans as they end. Past that it batches them."""
 _DIRECT_BURST_S = 0.02
 """Time that it may spend ahead of that share."""
 _LOCK_WAIT_S = 5
@@ -28,38 +32,43 @@ _AFTER_CHILDREN = -100
 _BATCH_EVENTS = 500
 
 current: "Reporter | None" = None
-_is_idle_child = False
+"""This process's reporter, if it has started one."""
+_starts_at_first_span = False
 _starting = threading.RLock()
 
 
 class Reporter:
-    """One process's spans, on their way to an outlet.
+    """Buffers one process's spans, and flushes them to its destination.
 
-    Where the outlet is a local file, a span is written as it ends, since a process may be killed at any moment. A pool
-    kills its workers as a matter of course, so they never batch.
+    Where the sink is a local file, a span is written directly as it ends, since a process may be killed at any moment.
+    A pool routinely kills its workers, so they never batch.
     """
 
-    def __init__(self, outlet: "Outlet", *, is_worker: bool) -> None:
+    def __init__(self, destination: "Destination", *, is_worker: bool) -> None:
         self._exchanges, self._phases, self._work = ExchangeBuffer(), PhaseBuffer(), WorkItemCounter()
         self.buffers: dict[str, Any] = {"exchange": self._exchanges, "phase": self._phases, "work_item": self._work}
-        self._outlet = outlet
+        """By the kind of span. Each has `begin` and `end`."""
+        self._destination = destination
+        self._sink = destination.sink
         self._is_worker = is_worker
-        self.writes_directly = outlet.is_local
-        self._direct_budget_s = _DIRECT_BURST_S
+        self.writes_directly = self._sink.is_local
+        self._direct_allowance = BurstAllowance(_DIRECT_WRITES, _DIRECT_BURST_S)
         self._lock = threading.RLock()
         self._is_sending = self._is_closed = False
         self._figures_due = 0.0
-        self._figures: RawEvent = {}
+        self._reported_figures: ProcessFields = {}
         self._reported_drops = 0
         self._gc_s = self._gc_began = 0.0
 
     def time_garbage_collection(self, stage: str, _info: object) -> None:
+        """Add up the time that the garbage collector takes. For `gc.callbacks`."""
         if stage == "start":
             self._gc_began = perf_counter()
         elif self._gc_began:
             self._gc_s += perf_counter() - self._gc_began
 
     def flush_until_closed(self) -> None:
+        """Run the reporter's thread."""
         while not self._is_closed:
             sleep(FLUSH_S)
             # Nothing that goes wrong here is the program's concern.
@@ -71,13 +80,15 @@ class Reporter:
         self._run_locked(self._send_ended)
 
     def close(self) -> None:
+        """Flush for the last time. A reporter that was inherited through a fork does nothing."""
         if self is current and not self._is_closed:
-            self._is_closed, self._figures_due = True, 0
+            self._is_closed = True
+            self._figures_due = 0
             with suppress(Exception):
                 self._run_locked(self._flush_and_close)
 
     def close_at_exit(self) -> None:
-        """Close, but after multiprocessing has waited for its processes, which may report by way of this one."""
+        """Close, but after multiprocessing has waited for its processes, which may report through this one."""
         multiprocessing = sys.modules.get("multiprocessing.util")
         if multiprocessing is None or multiprocessing.is_exiting():
             self.close()
@@ -99,58 +110,72 @@ class Reporter:
     def _send_ended(self) -> None:
         began = perf_counter()
         if events := [*self._ended_events(), *self._changed_figures(self._work.figures())]:
-            self._outlet.send(events)
+            self._sink.send(events)
         if not self._is_worker:
-            self._direct_budget_s -= perf_counter() - began
-            if self._direct_budget_s < 0 and self.writes_directly:
-                self._outlet.send([self._batching_event(is_batching=True)])
+            now = perf_counter()
+            self._direct_allowance.spend(now - began, now)
+            if self.writes_directly and self._direct_allowance.is_exhausted(now):
+                self._sink.send([self._batching_event(is_batching=True)])
                 self.writes_directly = False
 
     def _flush(self) -> None:
-        if is_due := monotonic() >= self._figures_due:
+        are_figures_due = monotonic() >= self._figures_due
+        if are_figures_due:
             self._figures_due = monotonic() + FIGURES_S
-        outlet = self._outlet
-        opened = chain(self._phases.open_events(outlet.who, restates=is_due), self._exchanges.open_events(outlet.who))
-        events = chain(opened, self._ended_events())
+        attribution, monitor = self._destination.attribution, self._destination.self_monitor
+        events: Iterator[PlainEvent] = chain(
+            self._phases.open_events(attribution, includes_sent=are_figures_due),
+            self._exchanges.open_events(attribution),
+            self._ended_events(),
+        )
         while batch := list(islice(events, _BATCH_EVENTS)):
-            outlet.send(batch)
-        if is_due and (batch := self._changed_figures({"gc_s": self._gc_s, **self._work.figures(), **outlet.sample()})):
-            outlet.send(batch)
-        if (dropped := self._exchanges.dropped + self._phases.dropped) > self._reported_drops:
-            outlet.count_dropped(dropped - self._reported_drops)
-            self._reported_drops = dropped
-        outlet.forward(looks_for_deaths=is_due)
+            self._sink.send(batch)
+        if are_figures_due:
+            self._send_figures()
+        if new_drops := self._exchanges.dropped + self._phases.dropped - self._reported_drops:
+            self._sink.count_dropped(new_drops)
+            self._reported_drops += new_drops
+        if monitor is not None:
+            monitor.forward_workers(self._sink, checks_for_killed=are_figures_due)
         self._update_write_mode()
 
+    def _send_figures(self) -> None:
+        figures: ProcessFields = {"gc_s": self._gc_s, **self._work.figures()}
+        if monitor := self._destination.self_monitor:
+            figures |= monitor.sample()
+        if events := self._changed_figures(figures):
+            self._sink.send(events)
+
     def _update_write_mode(self) -> None:
-        self._direct_budget_s = min(_DIRECT_BURST_S, self._direct_budget_s + DIRECT_SHARE * FLUSH_S)
-        if not self._outlet.is_local:
+        if not self._sink.is_local:
             self.writes_directly = False
-        elif not self.writes_directly and (self._direct_budget_s == _DIRECT_BURST_S or self._is_closed):
+        elif not self.writes_directly and (self._is_closed or self._direct_allowance.is_full(perf_counter())):
             self.writes_directly = True
-            last = [*self._ended_events(), *self._changed_figures(self._work.figures())]
-            self._outlet.send([*last, self._batching_event(is_batching=False)])
+            last_batched = [*self._ended_events(), *self._changed_figures(self._work.figures())]
+            self._sink.send([*last_batched, self._batching_event(is_batching=False)])
 
     def _flush_and_close(self) -> None:
         self._flush()
-        self._outlet.close()
+        self._destination.close()
 
-    def _ended_events(self) -> Iterator[RawEvent]:
-        return chain(self._phases.ended_events(self._outlet.who), self._exchanges.ended_events(self._outlet.who))
+    def _ended_events(self) -> Iterator[PlainEvent]:
+        attribution = self._destination.attribution
+        return chain(self._phases.ended_events(attribution), self._exchanges.ended_events(attribution))
 
-    def _changed_figures(self, figures: RawEvent) -> list[RawEvent]:
-        if figures.items() <= self._figures.items():
+    def _changed_figures(self, figures: ProcessFields) -> list[ProcessEvent]:
+        """Return an event with the figures, or none if they are all as last reported."""
+        if figures.items() <= self._reported_figures.items():
             return []
-        self._figures |= figures
-        return [{**self._outlet.process, "ts": time(), "gc_s": self._gc_s, **figures}]
+        self._reported_figures |= figures
+        return [{"type": "process", **self._destination.process_key, "ts": time(), "gc_s": self._gc_s, **figures}]
 
-    def _batching_event(self, *, is_batching: bool) -> RawEvent:
-        """Tell `jobtop run` whether spans would be lost if this process were killed now."""
-        return {**self._outlet.process, "is_batching": is_batching}
+    def _batching_event(self, *, is_batching: bool) -> ProcessEvent:
+        return {"type": "process", **self._destination.process_key, "is_batching": is_batching}
 
 
 def start(*, is_forked: bool = False) -> None:
-    global current, _is_idle_child
+    """Start this process's reporter, if it has somewhere to report. Never raises."""
+    global current, _starts_at_first_span
     if not (os.environ.get("JOBTOP_EVENTS") or os.environ.get("JOBTOP_TO")):
         return
     if "jobtop.cli.commands.run" in sys.modules:
@@ -158,32 +183,33 @@ def start(*, is_forked: bool = False) -> None:
         return
     if not is_forked and any("from multiprocessing.forkserver import" in word for word in sys.orig_argv):
         # The fork server or one of its workers. The server only forks, so it must have no thread.
-        _is_idle_child = True
+        _starts_at_first_span = True
         return
     with suppress(Exception), _signals_blocked():
-        from jobtop.report.sinks import open_outlet
+        # Imported late, so that a program with nowhere to report loads as little as possible.
+        from jobtop.report.destination import open_destination
 
-        # A spawned worker imports the program's modules before it is told who its parent is, but after it is named.
+        # A spawned worker imports the program's modules before it learns who its parent is, but after it is named.
         multiprocessing = sys.modules.get("multiprocessing.process")
         is_managed = multiprocessing is not None and multiprocessing.current_process().name != "MainProcess"
         is_worker = is_forked or is_managed
-        if (outlet := open_outlet(is_worker=is_worker)) is None:
+        if (destination := open_destination(is_worker=is_worker)) is None:
             return
-        recorder = Reporter(outlet, is_worker=is_worker)
-        threading.Thread(target=recorder.flush_until_closed, name="jobtop.report", daemon=True).start()
-        gc.callbacks.append(recorder.time_garbage_collection)
-        atexit.register(recorder.close_at_exit)
+        reporter = Reporter(destination, is_worker=is_worker)
+        threading.Thread(target=reporter.flush_until_closed, name="jobtop.report", daemon=True).start()
+        gc.callbacks.append(reporter.time_garbage_collection)
+        atexit.register(reporter.close_at_exit)
         if is_managed:
             from multiprocessing.util import Finalize
 
             # A forked worker leaves through os._exit, which skips atexit.
-            Finalize(None, recorder.close, exitpriority=_AFTER_CHILDREN)
-        current = recorder
+            Finalize(None, reporter.close, exitpriority=_AFTER_CHILDREN)
+        current = reporter
 
 
 @contextmanager
 def _signals_blocked() -> Iterator[None]:
-    """Threads that start meanwhile inherit this, and so never take a signal that the program means to wait for."""
+    """Block all signals. Threads that start meanwhile inherit that, so never get one that the program waits for."""
     import signal
 
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -194,23 +220,24 @@ def _signals_blocked() -> Iterator[None]:
 
 
 def start_in_child() -> Reporter | None:
-    """A forked process gets a recorder at its first span, since most forks go on to exec or report nothing."""
-    global _is_idle_child
-    if _is_idle_child:
+    """Start a forked process's reporter, at its first span. Most forks go on to exec, or report nothing."""
+    global _starts_at_first_span
+    if _starts_at_first_span:
         with _starting:
-            if _is_idle_child and current is None:
+            if _starts_at_first_span and current is None:
                 start(is_forked=True)
-            _is_idle_child = False
+            _starts_at_first_span = False
     return current
 
 
 def _reset_after_fork() -> None:
-    global current, _is_idle_child, _starting
+    global current, _starts_at_first_span, _starting
     _starting = threading.RLock()
     if current is not None:
         with suppress(ValueError):
             gc.callbacks.remove(current.time_garbage_collection)
-        current, _is_idle_child = None, True
+        current = None
+        _starts_at_first_span = True
 
 
 os.register_at_fork(after_in_child=_reset_after_fork)

@@ -1,10 +1,13 @@
-"""What processes have used, and a phase's figures from that."""
+"""Samples of what processes use, and the figures that events report from them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from jobtop.report.events import PhaseFields, ProcessFields
+from jobtop.sources.local.procfs import ProcessReading
 
 
 class ResourceSample(NamedTuple):
-    """Of one or more processes at a moment. CPU and disk are sums so far; 0 memory or threads means unknown."""
+    """What some processes had used at one moment. CPU and disk are sums so far; 0 memory or threads is unknown."""
 
     ts: float
     cpu_s: float
@@ -15,6 +18,7 @@ class ResourceSample(NamedTuple):
     children: int = 0
 
     def with_peaks_of(self, other: "ResourceSample") -> "ResourceSample":
+        """Return this sample with the higher of the two's memory, threads and children."""
         return self._replace(
             rss_bytes=max(self.rss_bytes, other.rss_bytes),
             threads=max(self.threads, other.threads),
@@ -22,12 +26,28 @@ class ResourceSample(NamedTuple):
         )
 
 
-def phase_figures(first: ResourceSample, last: ResourceSample) -> dict[str, Any]:
-    """Return a phase's figures. `last` holds its peaks."""
-    figures: dict[str, Any] = {"rss_bytes": last.rss_bytes, "threads": last.threads}
-    figures = {field: peak for field, peak in figures.items() if peak}
+def phase_figures(first: ResourceSample, last: ResourceSample) -> PhaseFields:
+    """Return the figures of a phase between two samples. `last` holds its peaks."""
+    figures: PhaseFields = {}
+    if last.rss_bytes:
+        figures["rss_bytes"] = last.rss_bytes
+    if last.threads:
+        figures["threads"] = last.threads
     if (elapsed_s := last.ts - first.ts) > 0:
         figures["cpu_percent"] = round(100 * max(0, last.cpu_s - first.cpu_s) / elapsed_s, 1)
         if first.disk_bytes is not None and last.disk_bytes is not None:
             figures["disk_bytes_per_s"] = round(max(0, last.disk_bytes - first.disk_bytes) / elapsed_s)
     return figures
+
+
+def process_figures(reading: ProcessReading) -> ProcessFields:
+    """Return the fields of a process event that one reading fills."""
+    return {
+        "threads": reading.threads,
+        "page_ins": reading.page_ins,
+        "rss_max_bytes": reading.rss_max_bytes,
+        "rss_bytes": reading.rss_bytes,
+        "swap_bytes": reading.swap_bytes,
+        "read_bytes": reading.read_bytes,
+        "written_bytes": reading.written_bytes,
+    }

@@ -1,8 +1,10 @@
-"""The file through which a program's workers report to a relay, by way of the program's own connection.
+"""The spool: a file through which a program's workers report to a relay, over the program's own connection.
 
 A pool kills its workers without warning, and a connection of their own would lose what it had yet to send. The file
 has no name, so nothing is left behind. Workers reach it through /proc, and elsewhere connect by themselves.
 """
+
+# mypy: no-extra-checks
 
 import fcntl
 import os
@@ -12,20 +14,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from jobtop.protocol.framing import RawEvent
 from jobtop.report.append import SPOOL_VARIABLE, SpoolFile
+from jobtop.report.events import PlainEvent, ProcessEvent, ProcessKey
 from jobtop.report.identity import exit_fields
 from jobtop.report.inbox import Inbox
 from jobtop.sources.local.procfs import has_ended
 
 _LOCK_TRIES = 100
+_LOCK_WAIT_S = 0.01
 
 
 class SpoolReader:
-    """The reading side. It also ends the processes and exchanges of workers that were killed."""
+    """Makes and reads the spool. It also ends the processes and exchanges of workers that were killed."""
 
     def __init__(self) -> None:
-        """Make the file, and tell later children of it. Raise OSError where that cannot be done."""
+        """Make the file, and name it in the environment of later children. Raise OSError where that cannot be done."""
         self._descriptor, name = tempfile.mkstemp(prefix="jobtop-")
         Path(name).unlink()
         path = f"/proc/{os.getpid()}/fd/{self._descriptor}"
@@ -36,36 +39,42 @@ class SpoolReader:
             raise
         os.environ[SPOOL_VARIABLE] = " ".join(self._file)
         self._inbox = Inbox(self._descriptor)
-        self._workers: dict[int, RawEvent] = {}
-        """By pid: the key of each process that has not said that it ended."""
-        self._open: dict[str, RawEvent] = {}
+        self._workers: dict[int, ProcessKey] = {}
+        """By pid: each process that has not reported its end."""
+        self._open: dict[str, PlainEvent] = {}
         """The starts of exchanges that have not ended."""
 
     @property
     def dropped(self) -> int:
+        """How many lines were skipped because they came too fast."""
         return self._inbox.dropped
 
-    def read(self, *, looks_for_deaths: bool) -> Iterator[list[RawEvent]]:
+    def read(self, *, checks_for_killed: bool) -> Iterator[list[PlainEvent]]:
         """Yield what the workers have written, and then the end of each that was killed."""
         # A program may close every descriptor, and the number would then be some file of its own.
         if not self._file.is_reachable():
             return
-        dead = [pid for pid in self._workers if has_ended(pid)] if looks_for_deaths else []
+        ended_pids = [pid for pid in self._workers if has_ended(pid)] if checks_for_killed else []
         for batch in self._inbox.read_to_end():
-            yield [self._track(item) for item in batch.items if isinstance(item, dict)]
-        for pid in dead:
+            events: list[PlainEvent] = [item for item in batch.items if isinstance(item, dict)]
+            for event in events:
+                self._track(event)
+            yield events
+        for pid in ended_pids:
             if pid in self._workers:
                 yield list(self._end_worker(pid))
 
     def refuse_writes(self) -> None:
-        """Make any worker that goes on connect by itself."""
-        for _ in range(_LOCK_TRIES if self._file.is_reachable() else 0):
+        """Lock the spool, so that a worker that outlives the program connects by itself."""
+        if not self._file.is_reachable():
+            return
+        for _ in range(_LOCK_TRIES):
             with suppress(BlockingIOError):
-                return fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            time.sleep(0.01)
-        return None
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return
+            time.sleep(_LOCK_WAIT_S)
 
-    def _track(self, event: RawEvent) -> RawEvent:
+    def _track(self, event: PlainEvent) -> None:
         if event["type"] == "exchange" and "id" in event:
             if event.get("life") == "start":
                 self._open[event["id"]] = event
@@ -73,13 +82,15 @@ class SpoolReader:
                 self._open.pop(event["id"], None)
         elif event["type"] == "process" and "pid" in event:
             if event["run_ended"] is None:
-                self._workers[event["pid"]] = {field: event[field] for field in ("type", "job", "id")}
+                self._workers[event["pid"]] = ProcessKey(job=event["job"], id=event["id"])
             else:
                 self._workers.pop(event["pid"], None)
-        return event
 
-    def _end_worker(self, pid: int) -> Iterator[RawEvent]:
-        process, now = self._workers.pop(pid), time.time()
-        for start in [start for start in self._open.values() if start["process"] == process["id"]]:
-            yield self._open.pop(start["id"]) | {"life": "lost", "ts": now}
-        yield process | exit_fields(now)
+    def _end_worker(self, pid: int) -> Iterator[PlainEvent]:
+        key, now = self._workers.pop(pid), time.time()
+        for start in list(self._open.values()):
+            if start["process"] == key["id"]:
+                del self._open[start["id"]]
+                yield {**start, "life": "lost", "ts": now}
+        process: ProcessEvent = {"type": "process", **key, **exit_fields(now)}
+        yield process

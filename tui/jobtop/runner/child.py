@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple, NoReturn
 
+from jobtop.protocol.events import JobState
 from jobtop.runner.launch import CannotStart, InheritedState, execute, fork
 from jobtop.runner.signals import CATCHABLE, SignalForwarder
 from jobtop.sources.local.procfs import ProcessReading, read_process, shows_our_pids
@@ -35,7 +36,7 @@ class CommandExit(NamedTuple):
         return str(self.code) if self.code >= 0 else f"signal {-self.code}"
 
     @property
-    def state(self) -> str:
+    def state(self) -> JobState:
         """The state in which this leaves the job."""
         return "failed" if self.code else "completed"
 

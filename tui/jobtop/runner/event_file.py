@@ -10,14 +10,15 @@ from pathlib import Path
 
 import orjson
 
-from jobtop.protocol.framing import RawEvent
+from jobtop.report.events import AnyAttribution, PlainEvent
+from jobtop.report.sink import Sink
 
 
 class FileInUse(Exception):
     """Another jobtop is writing the file."""
 
 
-class EventFileSink:
+class EventFileSink(Sink):
     """Writes events as JSON Lines, gzipped for `.gz`. The file keeps what it held until the command has started."""
 
     def __init__(self, path: Path, *, is_shared: bool) -> None:
@@ -34,7 +35,8 @@ class EventFileSink:
         self._failure: OSError | None = None
         self._dropped = self._written_bytes = 0
 
-    def start(self, who: RawEvent) -> None:
+    def start(self, attribution: AnyAttribution) -> None:
+        super().start(attribution)
         if self._is_regular and not self._is_shared:
             try:
                 os.ftruncate(self._descriptor, 0)
@@ -47,7 +49,7 @@ class EventFileSink:
             with suppress(OSError):
                 self._real_path.unlink()
 
-    def send(self, events: Sequence[RawEvent]) -> None:
+    def send(self, events: Sequence[PlainEvent]) -> None:
         data = b"\n".join(map(orjson.dumps, events)) + b"\n"
         if self._path.suffix.lower() == ".gz":
             data = gzip.compress(data, compresslevel=1)

@@ -1,35 +1,39 @@
-"""Paces the watching of a command until it ends."""
+"""The loop of `jobtop run`: decides when to sample and to read, and sends the events to the sinks."""
 
 import os
 import resource
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import NamedTuple
 
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import Event, Exchange
+from jobtop.protocol.framing import to_raw
+from jobtop.report.events import drop_fields
 from jobtop.report.identity import identify
 from jobtop.report.inbox import Inbox
 from jobtop.report.sink import Sink
-from jobtop.report.sinks import drop_notice
 from jobtop.runner.child import Child, CommandExit
 from jobtop.runner.collector import EventCollector
 from jobtop.runner.tree import ProcessTree
+from jobtop.timing.throttle import BurstAllowance, Throttle
 
 POLL_S = 0.05
 """How often the program's events are read, and so how exact the times are that are filled in."""
 SAMPLE_S = 0.5
-SAMPLING_SHARE = 0.004
-"""Of one core. Where samples cost more, they come less often."""
+_SAMPLING = Throttle(250, longest_s=120)
+"""Sampling takes 0.4% of one core. Where samples cost more, they come less often."""
 _BURST_S = 0.02
 """CPU time that sampling may spend ahead of its share, so that marks that come close together each get a sample."""
 _CPU_LIMIT_SHARE = 0.75
-"""A limit on CPU time binds jobtop too, and reaching it would end the command. Watching stops at this much of it."""
+"""A limit on CPU time binds jobtop too, and reaching it would end the command. Monitoring stops at this much of it."""
 
 
 class RunResult(NamedTuple):
+    """How a monitored command ended, and what went wrong with its report."""
+
     started: float
     exit: CommandExit
     peak_rss_bytes: int | None
@@ -37,7 +41,7 @@ class RunResult(NamedTuple):
 
 
 class CommandMonitor:
-    """Watches a command from a thread, so that nothing it waits for can hold up the command's signals."""
+    """Monitors a command from a thread, so that nothing it waits for can hold up the command's signals."""
 
     def __init__(
         self, child: Child, job: str | None, sinks: Sequence[Sink], inbox: Inbox, earlier_pids: dict[int, int]
@@ -45,39 +49,45 @@ class CommandMonitor:
         """`earlier_pids` is `list_pids` from before the command started."""
         self._child, self._sinks, self._inbox = child, sinks, inbox
         identity = identify(os.environ, child.pid, job)
-        self._attribution = {"job": identity.job, "process": identity.process_id(child.pid), "node": identity.node}
+        self._attribution = identity.attribution(child.pid)
         self._collector = EventCollector(identity, ProcessTree(child.pid, earlier_pids), child.started)
-        self._began = self._sample_due = self._affordable_at = time.monotonic()
+        self._began = self._sample_due = time.monotonic()
+        self._sampling_allowance = BurstAllowance(_SAMPLING, _BURST_S)
         self._now = child.started
+        """The latest time on the wall clock. It never goes back."""
         self._has_unreconciled_sample = False
         self._reported_drops = 0
         self._has_ended = threading.Event()
         self._failure: Exception | None = None
 
     def run(self, name: str) -> RunResult:
+        """Report on the command, as the job `name`, until it ends. Only the main thread may call this."""
         thread = threading.Thread(target=self._poll_until_exit, name="jobtop.monitor", daemon=True)
         with self._catch_failure():
             for sink in self._sinks:
                 sink.start(self._attribution)
             self._send(self._collector.start_events(name))
             thread.start()
-        ending = self._child.wait()
+        exit = self._child.wait()
         self._has_ended.set()
         if thread.is_alive():
             thread.join()
-        ending = ending._replace(ended=max(ending.ended, self._now))
+        exit = exit._replace(ended=max(exit.ended, self._now))
         if self._failure is None:
             with self._catch_failure():
-                self._read_final_events(ending.ended)
+                self._read_final_events(exit.ended)
         with self._catch_failure():
-            self._send(chain(self._collector.reconcile(ending.ended), self._collector.end_events(ending)))
-        peak_bytes = max(self._collector.peak_rss_bytes, ending.largest_rss_bytes or 0) or None
-        complaints = [*self._warnings(), *filter(None, (sink.close() for sink in self._sinks))]
-        return RunResult(self._child.started, ending, peak_bytes, complaints)
+            self._send(chain(self._collector.reconcile(exit.ended), self._collector.end_events(exit)))
+        peak_bytes = max(self._collector.peak_rss_bytes, exit.largest_rss_bytes or 0) or None
+        warnings = list(self._warnings())
+        for sink in self._sinks:
+            if warning := sink.close():
+                warnings.append(warning)
+        return RunResult(self._child.started, exit, peak_bytes, warnings)
 
     @contextmanager
     def _catch_failure(self) -> Iterator[None]:
-        """Such as a job that has used up its memory or its threads. The command matters more than its report."""
+        """Keep an error for the final warnings, as when a job has used up its memory. The command must go on."""
         try:
             yield
         except Exception as error:
@@ -103,42 +113,45 @@ class CommandMonitor:
                     raise TimeoutError("jobtop is near its limit on CPU time")
                 self._send(self._poll())
 
-    def _poll(self) -> Iterator[RawEvent]:
-        batches, moment = [self._inbox.read()], time.monotonic()
+    def _poll(self) -> Iterator[Event]:
+        batches = [self._inbox.read()]
+        monotonic_now = time.monotonic()
         self._now = now = max(self._now, time.time())
-        is_wanted = moment >= self._sample_due or self._collector.needs_sample(batches[0])
-        if is_wanted and moment >= self._affordable_at - _BURST_S / SAMPLING_SHARE:
-            yield from self._sample(moment, now)
-            # A process that has just been found gone may have had last words.
+        wants_sample = monotonic_now >= self._sample_due or self._collector.needs_sample(batches[0])
+        if wants_sample and not self._sampling_allowance.is_exhausted(monotonic_now):
+            yield from self._sample(monotonic_now, now)
+            # A process that the sample found gone may have written more just before it ended.
             batches.append(self._inbox.read())
             self._has_unreconciled_sample = True
         for batch in batches:
-            yield from self._collector.apply_batch(batch, now) if batch.items else ()
+            if batch.items:
+                yield from self._collector.apply_batch(batch, now)
         if self._has_unreconciled_sample and self._inbox.is_drained:
             self._has_unreconciled_sample = False
             yield from self._collector.reconcile(now)
-        if untold := self._inbox.dropped - self._reported_drops:
-            self._reported_drops += untold
-            yield drop_notice(untold) | self._attribution | {"ts": now}
+        if new_drops := self._inbox.dropped - self._reported_drops:
+            self._reported_drops += new_drops
+            yield Exchange(ts=now, **self._attribution, **drop_fields(new_drops))
 
-    def _sample(self, moment: float, now: float) -> list[RawEvent]:
+    def _sample(self, monotonic_now: float, now: float) -> list[Event]:
         cpu_before_s = time.thread_time()
         events = list(self._collector.sample(now))
-        earned_after_s = (time.thread_time() - cpu_before_s) / SAMPLING_SHARE
-        self._affordable_at = max(self._affordable_at, moment) + earned_after_s
+        work_s = time.thread_time() - cpu_before_s
+        self._sampling_allowance.spend(work_s, monotonic_now)
+        interval_s = max(SAMPLE_S, _SAMPLING.rest_s(work_s))
         # Often at first, so that a short command is seen too.
-        self._sample_due = moment + min(max(SAMPLE_S, earned_after_s), moment - self._began)
+        self._sample_due = monotonic_now + min(interval_s, monotonic_now - self._began)
         return events
 
     def _read_final_events(self, now: float) -> None:
-        # Before the sample, to learn of every process; and after it, for the last words of those that it finds gone.
+        # Before the sample, to learn of every process; and after it, for the last events of those that it finds gone.
         for batch in self._inbox.read_to_end():
             self._send(self._collector.apply_batch(batch, now))
         self._send(self._collector.sample(now))
         for batch in self._inbox.read_final():
             self._send(self._collector.apply_batch(batch, now))
 
-    def _send(self, events: Iterator[RawEvent]) -> None:
-        if batch := list(events):
+    def _send(self, events: Iterable[Event]) -> None:
+        if plain_events := [to_raw(event) for event in events]:
             for sink in self._sinks:
-                sink.send(batch)
+                sink.send(plain_events)

@@ -1,90 +1,141 @@
-"""Gives phases their measured profile, whether the program marks them or not."""
+"""Gives phases their measured figures, whether the program marks them or not.
+
+A mark is a phase event that the program wrote. Until the first one, phases are detected from the samples.
+"""
 
 from collections.abc import Iterator
 from itertools import count
+from typing import NamedTuple, TypeVar
 
-from jobtop.protocol.framing import RawEvent
+from msgspec.structs import replace
+
+from jobtop.protocol.events import ABSENT, Phase
+from jobtop.protocol.framing import to_raw
 from jobtop.report.identity import JobIdentity
 from jobtop.report.resources import ResourceSample
 from jobtop.runner.detection import DetectedPhase, PhaseDetector
 from jobtop.runner.samples import SampleSeries
 
+T = TypeVar("T")
+
+
+class _PhaseStart(NamedTuple):
+    event: Phase
+    started: float
+    pid: int | None
+    """The process whose samples measure it."""
+
 
 class PhaseProfiler:
+    """Joins marked or detected phases with the samples that were taken during them."""
+
     def __init__(self, identity: JobIdentity, first: ResourceSample) -> None:
         self.series = {identity.root_pid: SampleSeries()}
-        """Of the root, and of each process that has marked a phase."""
+        """By pid: the samples of the root, and of each process that has marked a phase."""
         self.series[identity.root_pid].add(first)
         self._identity = identity
         self._detector: PhaseDetector | None = PhaseDetector(first)
         self._detected_count = 0
-        self._open: dict[str | None, tuple[int | None, RawEvent]] = {}
-        """By process: the phase that was marked without a duration, and the pid whose timeline measures it."""
+        self._open: dict[str | None, _PhaseStart] = {}
+        """By process id: the phase that was marked without a duration."""
         self._numbers = count(1)
 
     def new_id(self) -> str:
+        """Return an id for a mark that has none."""
         return f"{self._identity.root_pid}.{next(self._numbers)}"
 
-    def add_sample(self, pid: int, usage: ResourceSample) -> Iterator[RawEvent]:
-        self.series.setdefault(pid, SampleSeries()).add(usage)
-        if pid == self._identity.root_pid and self._detector and (over := self._detector.add(usage)):
-            yield self._detected_event(over, over.last.ts)
+    def add_sample(self, pid: int, sample: ResourceSample) -> Iterator[Phase]:
+        """Store a sample, and yield the detected phase that it ends, if any."""
+        self.series.setdefault(pid, SampleSeries()).add(sample)
+        if pid == self._identity.root_pid and self._detector and (ended := self._detector.add(sample)):
+            yield self._detected_event(ended, ended.last.ts)
 
-    def apply_mark(self, mark: RawEvent, pid: int | None, *, is_without_children: bool) -> Iterator[RawEvent]:
-        """Take a valid phase event from the program. `pid` is None where it is about some other process."""
+    def apply_mark(self, mark: Phase, pid: int | None, *, is_without_children: bool) -> Iterator[Phase]:
+        """Yield the events for a valid mark. `pid` is None if it is about a process outside this command."""
         yield from self._stop_detecting()
-        process, duration_s = mark.get("process"), mark.get("duration_s")
-        if mark.get("removed"):
+        if mark.removed:
             yield mark
             return
-        if process in self._open and self._open[process][1]["id"] == mark["id"]:
-            mark = self._open.pop(process)[1] | mark
+        assert mark.ts is not None
+        process, duration_s, ts = _or_none(mark.process), _or_none(mark.duration_s), mark.ts
+        if process in self._open and self._open[process].event.id == mark.id:
+            mark = _merge(self._open.pop(process).event, mark)
         elif duration_s is None:
-            yield from self.end_open(process, mark.get("started") or mark["ts"])
-        mark["started"] = mark.get("started") or max(0, mark["ts"] - (duration_s or 0))
+            yield from self.end_open(process, _or_none(mark.started) or ts)
+        started = _or_none(mark.started) or max(0, ts - (duration_s or 0))
+        phase = _PhaseStart(replace(mark, started=started), started, pid)
         if duration_s is None:
-            self._open[process] = (pid, mark)
-            yield mark
+            self._open[process] = phase
+            yield phase.event
         else:
-            yield self._measure(mark, pid, mark["started"] + duration_s, is_without_children)
+            yield self._measure(phase, started + duration_s, is_without_children=is_without_children)
 
-    def end_open(self, process: str | None, now: float) -> Iterator[RawEvent]:
+    def end_open(self, process: str | None, now: float) -> Iterator[Phase]:
+        """End the phase that a process marked without a duration, if there is one."""
         if process in self._open:
-            pid, mark = self._open.pop(process)
-            yield self._measure_until(pid, mark, now)
+            yield self._measure_until(self._open.pop(process), now)
 
-    def end_process(self, pid: int, now: float) -> Iterator[RawEvent]:
+    def end_process(self, pid: int, now: float) -> Iterator[Phase]:
+        """End the open phase of a process that has ended, and drop its samples."""
         yield from self.end_open(self._identity.process_id(pid), now)
         self.series.pop(pid, None)
 
-    def progress_events(self, now: float) -> Iterator[RawEvent]:
-        """Restate the phases that are under way."""
-        yield from (self._measure_until(pid, mark, now) for pid, mark in self._open.values())
+    def progress_events(self, now: float) -> Iterator[Phase]:
+        """Yield each open phase, with its figures so far."""
+        for phase in self._open.values():
+            yield self._measure_until(phase, now)
         if self._detector and self._detector.current.load:
             yield self._detected_event(self._detector.current, now)
 
-    def _measure_until(self, pid: int | None, mark: RawEvent, now: float) -> RawEvent:
-        return self._measure(mark | {"ts": now, "duration_s": max(0, now - mark["started"])}, pid, now, False)
+    def _measure_until(self, phase: _PhaseStart, now: float) -> Phase:
+        event = replace(phase.event, ts=now, duration_s=max(0, now - phase.started))
+        return self._measure(phase._replace(event=event), now, is_without_children=False)
 
-    def _measure(self, mark: RawEvent, pid: int | None, end: float, is_without_children: bool) -> RawEvent:
-        if pid not in self.series:
-            return mark
-        timeline = self.series[pid]
-        figures = timeline.figures_between(mark["started"], end)
+    def _measure(self, phase: _PhaseStart, ended: float, *, is_without_children: bool) -> Phase:
+        """Return the phase's event with measured figures. Those that the program gave are usually kept."""
+        event = phase.event
+        if phase.pid not in self.series:
+            return event
+        series = self.series[phase.pid]
+        figures = series.figures_between(phase.started, ended)
+        measured = Phase(job=event.job, id=event.id, **figures)
         # The Python reporter measures its own process more exactly, but cannot see a pool's workers.
-        if is_without_children and timeline.had_children(mark["started"], end):
-            return mark | figures | {"rss_bytes": max(figures.get("rss_bytes", 0), mark.get("rss_bytes", 0)) or None}
-        return figures | mark
+        if is_without_children and series.had_children(phase.started, ended):
+            peak_bytes = max(figures.get("rss_bytes", 0), _or_none(event.rss_bytes) or 0)
+            return replace(_merge(event, measured), rss_bytes=peak_bytes or None)
+        return _merge(measured, event)
 
-    def _detected_event(self, stretch: DetectedPhase, end: float) -> RawEvent:
-        self._detected_count, started = stretch.number, stretch.first.ts
-        mark = self._detected_key(stretch.number) | {"name": stretch.name, "started": started}
-        return self._measure_until(self._identity.root_pid, mark, end)
+    def _detected_event(self, detected: DetectedPhase, until: float) -> Phase:
+        self._detected_count = detected.number
+        pid, started = self._identity.root_pid, detected.first.ts
+        event = Phase(
+            job=self._identity.job,
+            process=self._identity.process_id(pid),
+            id=_detected_id(detected.number),
+            name=detected.name,
+            started=started,
+            detected=True,
+        )
+        return self._measure_until(_PhaseStart(event, started, pid), until)
 
-    def _detected_key(self, number: int) -> RawEvent:
-        job, pid = self._identity.job, self._identity.root_pid
-        return {"type": "phase", "job": job, "process": self._identity.process_id(pid), "id": f"detected-{number}"}
-
-    def _stop_detecting(self) -> Iterator[RawEvent]:
-        yield from (self._detected_key(number + 1) | {"removed": True} for number in range(self._detected_count))
+    def _stop_detecting(self) -> Iterator[Phase]:
+        """Remove the phases that were detected so far, since the program's own marks replace them."""
+        job, process = self._identity.job, self._identity.process_id(self._identity.root_pid)
+        for number in range(1, self._detected_count + 1):
+            yield Phase(job=job, process=process, id=_detected_id(number), removed=True)
         self._detector, self._detected_count = None, 0
+
+
+def _detected_id(number: int) -> str:
+    return f"detected-{number}"
+
+
+def _or_none(value: T | None) -> T | None:
+    return None if value is ABSENT else value
+
+
+def _merge(old: Phase, new: Phase) -> Phase:
+    """Return `old` with each field that `new` sets."""
+    fields = to_raw(new)
+    del fields["type"]
+    return replace(old, **fields)

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from jobtop.export.build import build_table
-from jobtop.export.formats import format_text
 from jobtop.export.table import ExportTable
+from jobtop.export.writers import format_text
 from jobtop.model.fleet import Fleet
-from jobtop.protocol.framing import Batch, RawEvent
+from jobtop.protocol.framing import Batch
+from jobtop.report.events import PlainEvent
+from jobtop.report.sink import Sink
 from jobtop.runner.monitor import RunResult
 from jobtop.text.units import format_duration, format_percent, format_size
 from jobtop.views.base.sorting import Sort
@@ -24,7 +26,7 @@ _TABLES = {
 """By view: which column picks the rows when there are too many, and the columns to show."""
 
 
-class ProfileSink:
+class ProfileSink(Sink):
     """Folds a run's events into a model of its own, and formats that as a few short tables."""
 
     def __init__(self) -> None:
@@ -32,15 +34,9 @@ class ProfileSink:
         self._stream = self._fleet.add_stream("run", is_live=False)
         self._started = 0.0
 
-    def start(self, who: RawEvent) -> None:
-        pass
-
-    def send(self, events: Sequence[RawEvent]) -> None:
+    def send(self, events: Sequence[PlainEvent]) -> None:
         self._started = self._started or events[0]["ts"]
         self._stream.apply_batch(Batch(events), self._started)
-
-    def close(self) -> None:
-        pass
 
     def headline(self, name: str, result: RunResult) -> str:
         """Return one line on how the command ended, and what it used."""
