@@ -6,8 +6,7 @@ from typing import Any
 
 from jobtop.export.job_files import DCWORMS, DUCC
 from jobtop.export.table import Format
-from jobtop.export.writers import format_csv, format_json, format_json_lines, format_markdown
-from jobtop.export.writers import format_text as format_text
+from jobtop.export.writers import format_csv, format_json, format_json_lines, format_markdown, format_text
 from jobtop.views.base.columns import Column
 from jobtop.views.base.view import View
 
@@ -21,7 +20,6 @@ FORMATS = {
     "dcworms": DCWORMS,
 }
 FORMATS_OF_ONE_JOB = {name: each.view.name for name, each in FORMATS.items() if each.view}
-BINARY_FORMATS = tuple(name for name, each in FORMATS.items() if each.is_binary)
 FORMATS_FOR_PEOPLE = tuple(name for name, each in FORMATS.items() if each.is_for_people)
 
 

@@ -21,6 +21,3 @@ VIEWS = {view.name: view for view in _BUILT_IN}
 def filtered_views() -> list[View[Any]]:
     """Return the views whose rows a filter tests, which leaves out the summaries of whole clusters."""
     return [view for view in VIEWS.values() if view.is_filtered]
-
-
-FILTERED_VIEWS = tuple(filtered_views())
