@@ -30,6 +30,7 @@ class Playback:
         self.is_playing = False
         self.speed = 1
         self._target: float | None = None
+        """The moment that was asked for, or None while live."""
         self._moved = asyncio.Event()
         self._seek_done = asyncio.Event()
         self._seek_done.set()
@@ -90,14 +91,8 @@ class Playback:
         while True:
             began = monotonic()
             self._moved.clear()
-            if self.is_seeking and (moment := self._target) is not None and (fleet := await self._seek(moment)):
-                self.fleet, self.moment, self.is_paused = fleet, moment, False
-                self._seek_done.set()
-                show()
-                if not self.is_playing:
-                    # These fill the seek cache for the likely next move.
-                    await self._seek(moment - SHORT_STEP_S)
-                    await self._seek(moment - LONG_STEP_S)
+            if self.is_seeking and self._target is not None:
+                await self._show_moment(self._target, show)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_PLAY_STEP_S if self.is_playing else None):
                     await self._moved.wait()
@@ -105,6 +100,18 @@ class Playback:
                 self.step(self.speed * (monotonic() - began))
                 if self._target is None:
                     show()
+
+    async def _show_moment(self, moment: float, show: Callable[[], object]) -> None:
+        fleet = await self._seek(moment)
+        if fleet is None:
+            return
+        self.fleet, self.moment, self.is_paused = fleet, moment, False
+        self._seek_done.set()
+        show()
+        if not self.is_playing:
+            # These fill the seek cache for the likely next move.
+            await self._seek(moment - SHORT_STEP_S)
+            await self._seek(moment - LONG_STEP_S)
 
     async def _seek(self, moment: float) -> Fleet | None:
         """Return the model at a moment, or None if the user moves on first."""

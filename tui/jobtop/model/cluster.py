@@ -89,6 +89,7 @@ class Cluster(Mutable):
         self.is_from_file = False
         """Whether it is read from a file, here or by a relay, and so does not show the present."""
         self.accepts: tuple[str, ...] = ()
+        """The types of request that the source accepts."""
         self.state_names: dict[str, str] = {}
         """The system's own words for node states."""
         self.leads_with: Figure = "nodes"
@@ -115,7 +116,7 @@ class Cluster(Mutable):
 
     @property
     def tables(self) -> dict[str, RecordTable]:
-        """Every table of records by its plural name. A new one is listed here, and nowhere else.
+        """Every table of records by its plural name. A new one joins snapshots by being listed here.
 
         They are sent in this order, so a table comes after those that its records refer to.
         """
@@ -164,7 +165,7 @@ class Cluster(Mutable):
         return scope in self.synced or self.scope_tables[scope].version > 0 or has_phases
 
     def apply(self, event: Event, wall: float) -> int | None:
-        """Fold one event in, or raise `RejectedEvent` and change nothing.
+        """Apply one event, or raise `RejectedEvent` and change nothing. `wall` is the machine's time.
 
         For an exchange that made or closed a row, return that row's seq.
         """
@@ -181,6 +182,7 @@ class Cluster(Mutable):
             elif type(event) is Tick:
                 self._correct_clock(event, wall)
             clock.follow(event, wall)
+        # Ahead of the `match`, because most events are exchanges.
         if type(event) is Exchange:
             return self.exchanges.apply(event, clock.now)
         match event:
@@ -188,9 +190,9 @@ class Cluster(Mutable):
                 self.update_activity()
                 self.nodes.upsert(event, clock.now)
             case Job():
-                self.jobs.upsert(event, self.clock.now)
+                self.jobs.upsert(event, clock.now)
             case Process() | Phase():
-                self.jobs.upsert_process_or_phase(event, self.clock.now)
+                self.jobs.upsert_process_or_phase(event, clock.now)
             case Sync():
                 self._apply_sync(event)
             case SourceEvent():
@@ -300,6 +302,7 @@ class Cluster(Mutable):
             self.partial = set(event.partial)
 
     def _apply_history_event(self, history: History, wall: float) -> None:
+        """Apply what a relay sends before its records: drop what is out of date, and adopt its peaks and activity."""
         before, received = self.first_relays, history.first_relays or (history.epoch,)
         self.first_relays = (*(epoch for epoch in before if epoch not in received), *received)[-_RELAYS_KEPT:]
         is_known = received[-1] in before

@@ -46,7 +46,7 @@ class Fleet(Mutable):
 
     def add_stream(self, address: str, name: str | None = None, *, is_live: bool = True) -> Stream:
         """Add the record of one source's connection. `name` is the user's name for it."""
-        self.streams.append(Stream(self.registry, address, name, is_live))
+        self.streams.append(Stream(self.registry, address, name, is_live=is_live))
         return self.streams[-1]
 
     def tick(self, wall: float) -> None:

@@ -11,6 +11,7 @@ from jobtop.protocol.events import ABSENT, Upsert
 R = TypeVar("R", bound=Upsert)
 _ENVELOPE = ("type", "ts", "source", "at", "removed")
 _REPEATED = frozenset({"name", "user", "queue", "job", "node", "state", "detail", "reason", "groups", "log_dir"})
+"""Fields whose values many records have in common, and share to save memory."""
 _FROM_THE_CLOCK = ("seen_changed", "seen_finished", "seen_progress")
 
 

@@ -11,7 +11,10 @@ from jobtop.protocol.events import Event, Exchange, History, Recording, SourceEv
 
 
 class RelayEncoder:
-    """Gives each outgoing event its cluster's name and time, and each exchange its number in this epoch."""
+    """Gives each outgoing event its cluster's name and time, and each exchange its row's number.
+
+    `epoch` is an id for this run of the relay or recorder. A row's number has meaning only within one epoch.
+    """
 
     def __init__(self, fleet: Fleet, epoch: str) -> None:
         self._fleet = fleet

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from math import floor
 from typing import NamedTuple
 
@@ -31,9 +32,10 @@ from jobtop.protocol.validation import RejectedEvent, ValidationResult, validate
 
 MAX_SOURCES = 256
 MAX_CAUSES = 100
+"""How many causes of rejection are listed, and as many unknown fields."""
 MAX_REJECTION_SECONDS = 10_000
 SILENCE_S = 2
-"""How long a new connection may bring no data before that is given as what is wrong with it."""
+"""How long a new connection may bring no data before its link is reported as down for that reason."""
 NO_DATA_YET = "connected, but no data has come yet"
 _CLOCK_WARNING_EVERY_S = 10
 
@@ -84,7 +86,7 @@ class Stream(Mutable):
     )
     COPY_DEPTHS = (("rejected_by_second", 1),)
 
-    def __init__(self, roster: ClusterRegistry, address: str, name: str | None, is_live: bool) -> None:
+    def __init__(self, registry: ClusterRegistry, address: str, name: str | None, *, is_live: bool) -> None:
         self.address = address
         self.given_name = name
         self.is_live = is_live
@@ -98,14 +100,16 @@ class Stream(Mutable):
         """By the `source` field of their events."""
         self.accepted = 0
         self.skipped = 0
+        """How many events were of an unknown type."""
         self.rejections: dict[str, Rejection] = {}
         self.rejected_by_second: deque[tuple[float, int]] = deque(maxlen=MAX_REJECTION_SECONDS)
         """The count of rejected events as it stood at each second in which it grew, for going back in time."""
         self.ignored: dict[tuple[str, str], int] = {}
         """How often each unknown field came, by its event's type and its name."""
         self.listener: EventListener | None = None
-        self._registry = roster
+        self._registry = registry
         self._own_name: str | None = None
+        """The name that the source gave itself in its first event."""
         self._connected_at: float | None = None
         """When a connection was made again, while it has brought no data."""
         self._has_received_events = False
@@ -151,6 +155,7 @@ class Stream(Mutable):
             events = self._update_link_from(events, wall)
         clusters, listener = self.clusters, self.listener
         for index, event in enumerate(events):
+            # Most events are exchanges, which pass these checks with one test.
             if type(event) is not Exchange:
                 if event is None:
                     self.skipped += 1
@@ -177,15 +182,8 @@ class Stream(Mutable):
     @contextmanager
     def producer_batch(self, wall: float) -> Iterator[Callable[[Cluster, Event], int | None]]:
         """Give a function that applies a producer's events, which affect neither the link nor the stream's counts."""
-
-        def push(cluster: Cluster, event: Event) -> int | None:
-            seq = cluster.apply(event, wall)
-            if self.listener is not None:
-                self.listener(cluster, event, seq)
-            return seq
-
         self._advance_clocks(wall)
-        yield push
+        yield partial(self._emit, wall=wall)
         self._finish_batch()
 
     def reject(self, error: RejectedEvent, location: str) -> None:
@@ -264,11 +262,12 @@ class Stream(Mutable):
 
     def _is_data(self, event: BaseEvent) -> bool:
         if isinstance(event, SourceEvent):
-            # After the greeting, this is how a source with no news shows that it is alive.
+            # After the greeting, this is how a source with nothing to report shows that it is alive.
             return event.link not in (None, "up") or self._has_received_events
         return not (isinstance(event, Sync) and event.stage == "begin")
 
     def _check_clocks(self, wall: float) -> None:
+        """Correct each live clock that events have shown to be wrong, and warn of single times far ahead."""
         if not self.is_live or self.has_ended:
             return
         for cluster in self.clusters.values():
@@ -283,6 +282,7 @@ class Stream(Mutable):
                 self._agreed_seqs[cluster.name] = cluster.exchanges.last_seq
 
     def _correct_clock(self, cluster: Cluster, correction: ClockCorrection, wall: float) -> None:
+        """Make a correction as events, so that viewers, recordings and the history all make it too."""
         offset_s, is_step = correction
         moment = min(max(0, cluster.clock.time_at(wall) + offset_s), MAX_EPOCH_S)
         self._emit(cluster, Tick(ts=moment, step_s=offset_s if is_step else 0), wall)
@@ -304,11 +304,12 @@ class Stream(Mutable):
         assert self.link is not None
         self._emit(cluster, SourceEvent(link=self.link.state, reason=self.link.reason), wall)
 
-    def _emit(self, cluster: Cluster, event: Event, wall: float) -> None:
-        """Apply an event that this program made, and pass it to the listener like any other."""
+    def _emit(self, cluster: Cluster, event: Event, wall: float) -> int | None:
+        """Apply an event that did not come from the source, and pass it to the listener like any other."""
         seq = cluster.apply(event, wall)
         if self.listener is not None:
             self.listener(cluster, event, seq)
+        return seq
 
     def _advance_clocks(self, wall: float) -> None:
         if self.is_live and not self.has_ended:
@@ -322,6 +323,7 @@ class Stream(Mutable):
         self._registry.trim_logs()
 
     def _open_cluster(self, event: Event, wall: float) -> Cluster:
+        """Return the cluster for a `source` field that is new to this stream, creating it if need be."""
         field = event.source
         if field is not None and field == self._own_name:
             return self.clusters[None]

@@ -15,8 +15,9 @@ V = TypeVar("V")
 class RecordTable(Mutable, ABC):
     """One kind of a cluster's records, such as its nodes.
 
-    To add a kind, subclass this and list the table in `Cluster.tables`. It then reaches a relay's viewers and
-    recordings (`to_events`), the history's budget, the cluster's `version` and its counts of evictions.
+    To add a kind, subclass this, give its event a case in `Cluster.apply`, and list the table in `Cluster.tables`. It
+    then reaches a relay's viewers and recordings (`to_events`), the history's budget, the cluster's `version` and its
+    counts of evictions.
     """
 
     __slots__ = ("evicted", "version")

@@ -13,7 +13,7 @@ from jobtop.protocol.events import ABSENT, BaseEvent, Event
 
 MAX_FRAME_BYTES = 64 * 2**20
 MAX_FRAME_VALUES = 8_000_000
-"""More than 64 MiB of events holds. As much of `[{},{},…` would take gigabytes to parse."""
+"""More values than 64 MiB of real events holds. Without this limit, `[{},{},…` could take gigabytes to parse."""
 BATCH_EVENTS = 500
 BOM = b"\xef\xbb\xbf"
 _MAY_NEED_REPAIR = re.compile(rb"NaN|Infinity|\\ud[89a-f]")

@@ -39,5 +39,7 @@ class SlowRules:
         if name is None:
             return self._general_s
         name = name.lower()
+        if name in self._by_name:
+            return self._by_name[name]
         patterns = (seconds for pattern, seconds in self._by_name.items() if matches_wildcard(name, pattern))
-        return self._by_name.get(name, next(patterns, self._general_s))
+        return next(patterns, self._general_s)
