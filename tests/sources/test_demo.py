@@ -1,5 +1,6 @@
 import pytest
 
+from jobtop.protocol.events import Exchange
 from jobtop.sources.demo.simulation import Simulation
 from tests.events import T0, fold, rows, states, values
 from tests.servers import exported, jobtop
@@ -30,7 +31,7 @@ def test_an_hour_of_it_is_valid_at_the_rate_asked_for():
     history = simulation.history()
     later = [event for second in range(1, 3601) for event in simulation.advance(T0 + second)]
     assert fold(*history, *later).streams[0].rejected == 0
-    assert sum(event["type"] == "exchange" and "id" not in event for event in later) == 3 * 3600
+    assert sum(isinstance(event, Exchange) and event.id is None for event in later) == 3 * 3600
 
 
 def test_it_comes_over_a_websocket_and_says_that_it_is_simulated():

@@ -73,43 +73,43 @@ async def test_a_backup_head_node_or_a_new_layout_is_not_a_cluster_without_machi
 )
 def test_a_jobs_state_and_times(state, reason, expected):
     [job] = job_events([job_row(1, state, reason, duration="1:02:03:04")], None)
-    assert (job["state"], job["started"], job["ended"], job["detail"]) == (*expected, state)
+    assert (job.state, job.started, job.ended, job.detail) == (*expected, state)
 
 
 def test_what_a_user_typed_is_kept_and_words_are_not_numbers():
     [job] = job_events([job_row(1, description="a<b && <i>c</i> &amp;", total="unknown")], ZoneInfo("Asia/Tokyo"))
-    assert (job["name"], job["work_total"], job["submitted"]) == ("a<b && <i>c</i> &amp;", None, ACCEPTED - 9 * 3600)
+    assert (job.name, job.work_total, job.submitted) == ("a<b && <i>c</i> &amp;", None, ACCEPTED - 9 * 3600)
 
 
 def test_the_debug_mark_is_not_part_of_the_class_and_no_description_is_no_name():
     [job] = job_events([job_row(1, description="none", is_debugged=True)], None)
-    assert (job["queue"], job["name"]) == ("normal", None)
+    assert (job.queue, job.name) == ("normal", None)
 
 
 def test_a_rejected_process_has_ended_and_has_no_log():
     row = process_row(5, agent_state="Rejected", pid="", time_init="00", time_run="00")
-    first = process_event(row, "42", None, ACCEPTED, {})
-    assert (first["run_started"], first["run_ended"], first["log_files"]) == (None, ACCEPTED, None)
+    first = process_event(row, "42", None, ACCEPTED, None)
+    assert (first.run_started, first.run_ended, first.log_files) == (None, ACCEPTED, None)
     assert process_event(row, "42", None, ACCEPTED + 60, first) == first
 
 
 def test_a_process_that_no_agent_has_reported_has_not_begun_to_run():
-    found = process_event(process_row(5, agent_state="", time_init="00", time_run="00"), "42", None, ACCEPTED, {})
-    assert (found["run_started"], found["run_ended"]) == (None, None)
+    found = process_event(process_row(5, agent_state="", time_init="00", time_run="00"), "42", None, ACCEPTED, None)
+    assert (found.run_started, found.run_ended) == (None, None)
 
 
 def test_a_finished_process_has_peaks_and_times_that_hold_still():
     row = process_row(5, agent_state="Stopped", exit="ExitCode=0", swap="1.0")
-    first = process_event(row, "42", None, ACCEPTED, {})
-    figures = [first[field] for field in ("rss_bytes", "rss_max_bytes", "swap_bytes", "swap_max_bytes", "cpu_percent")]
+    first = process_event(row, "42", None, ACCEPTED, None)
+    figures = [first.rss_bytes, first.rss_max_bytes, first.swap_bytes, first.swap_max_bytes, first.cpu_percent]
     assert figures == [None, 2 * GIB, None, GIB, 93]
-    assert (first["run_ended"] - first["run_started"], first["init_ended"] - first["init_started"]) == (845, 31)
+    assert (first.run_ended - first.run_started, first.init_ended - first.init_started) == (845, 31)
     assert process_event(row, "42", None, ACCEPTED + 60, first) == first
 
 
 def test_a_process_that_is_initializing_has_not_begun_to_run():
-    found = process_event(process_row(5, agent_state="Initializing", time_run="00"), "42", None, ACCEPTED, {})
-    assert (found["init_started"], found["init_ended"], found["run_started"]) == (ACCEPTED - 31, None, None)
+    found = process_event(process_row(5, agent_state="Initializing", time_run="00"), "42", None, ACCEPTED, None)
+    assert (found.init_started, found.init_ended, found.run_started) == (ACCEPTED - 31, None, None)
 
 
 async def test_machines_jobs_past_the_sixteenth_and_the_open_jobs_processes(ducc):

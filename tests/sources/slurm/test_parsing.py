@@ -134,16 +134,16 @@ def test_a_path_that_needs_the_node_waits_for_one():
 )
 def test_a_job_s_gpus_and_limits(fields, expected):
     job = job_event(record(7, **fields))
-    assert (job["gpus"], job["memory_limit_bytes"], job["time_limit_s"]) == expected
+    assert (job.gpus, job.memory_limit_bytes, job.time_limit_s) == expected
 
 
 def test_a_state_from_a_newer_slurm_is_kept_and_is_no_ending():
     job = job_event(record(7, "MIGRATING"))
-    assert (job["state"], job["detail"]) == ("running", "MIGRATING")
+    assert (job.state, job.detail) == ("running", "MIGRATING")
 
 
 @pytest.mark.parametrize(("eligible_day", "start_day", "is_shown"), [(0, 9, True), (0, 360, False), (360, 360, True)])
 def test_a_forecast_of_a_year_s_wait_is_none(eligible_day, start_day, is_shown):
     eligible, start = (10**9 + 86400 * day for day in (eligible_day, start_day))
     job = job_event(record(7, "PENDING", SubmitTime=10**9, EligibleTime=eligible, StartTime=start))
-    assert job["expected_start"] == (start if is_shown else None)
+    assert job.expected_start == (start if is_shown else None)

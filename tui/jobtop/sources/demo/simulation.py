@@ -6,14 +6,16 @@ from math import sin
 from random import Random
 
 from jobtop.model.activity import HISTORY_S
-from jobtop.protocol.framing import RawEvent
-from jobtop.sources.demo.workload import CORES, GIB, JOB_KINDS, USERS, SimulatedJob
+from jobtop.protocol.events import Event, Exchange, Job, JobState, Node, NodeState, SourceEvent, Sync
+from jobtop.sources.demo.workload import CORES, GIB, GPUS, JOB_KINDS, USERS, SimulatedJob
 
 STEP_S = 5
 _PAST_PROGRESS_S = 30
 _FAILURE_CYCLE_S = 360
 _KEPT_FINISHED_JOBS = 40
-_UNAVAILABLE_NODES = (
+_END_STATES: tuple[JobState, ...] = ("completed", "failed", "cancelled")
+_END_REASONS = {"failed": "out of memory", "cancelled": "by its owner"}
+_UNAVAILABLE_NODES: tuple[tuple[NodeState, str], ...] = (
     ("down", "disk failure"),
     ("lost", "no heartbeat"),
     ("to_be_removed", "draining for a kernel update"),
@@ -34,7 +36,7 @@ class Simulation:
         gpu_count = nodes // 6
         self._names = [f"n{n:0{width}}" for n in range(1, nodes - gpu_count + 1)]
         self._names += [f"gpu{n:0{width}}" for n in range(1, gpu_count + 1)]
-        self._nodes: dict[str, RawEvent] = {}
+        self._node_states: dict[str, NodeState] = {}
         self._free: set[str] = set()
         self._job_ids = count(4160)
         self._pending: list[SimulatedJob] = []
@@ -42,13 +44,13 @@ class Simulation:
         self._finished: list[str] = []
         self._flaky = self._names[len(self._names) // 3]
 
-    def history(self) -> list[RawEvent]:
+    def history(self) -> list[Event]:
         """Return the quarter of an hour before now."""
-        events: list[RawEvent] = [
-            {"type": "source", "ts": self._now, "protocol": 1, "name": "demo", "status": "started", "simulated": True},
-            {"type": "sync", "stage": "begin"},
+        events: list[Event] = [
+            SourceEvent(ts=self._now, protocol=1, name="demo", status="started", simulated=True),
+            Sync(stage="begin"),
             *self._initial_events(),
-            {"type": "sync", "stage": "end"},
+            Sync(stage="end"),
         ]
         while self._now < self._opened:
             # The past is told sparsely: it has to be ready before the first frame.
@@ -64,19 +66,19 @@ class Simulation:
             events += job.progress(self._now, self._random)
         return events
 
-    def advance(self, now: float) -> list[RawEvent]:
+    def advance(self, now: float) -> list[Event]:
         # A reader that cannot keep up gets fewer exchanges, not a growing backlog.
         span_s, self._now = min(max(0, now - self._now), 1), max(now, self._now)
         self._exchanges_due += self._rate * span_s
         due, self._exchanges_due = divmod(self._exchanges_due, 1)
-        events = self._exchanges(int(due), span_s)
+        events: list[Event] = [*self._exchanges(int(due), span_s)]
         if self._now >= self._stepped + STEP_S:
             events += self._step()
             for job in self._running:
                 events += job.progress(self._now, self._random)
         return events
 
-    def _initial_events(self) -> Iterator[RawEvent]:
+    def _initial_events(self) -> Iterator[Event]:
         for name in self._names:
             yield self._set_node(name, "free")
         cpu_names = [name for name in self._names if name.startswith("n") and name != self._flaky]
@@ -91,12 +93,12 @@ class Simulation:
             yield from self._submit()
         yield from self._schedule()
 
-    def _step(self) -> Iterator[RawEvent]:
+    def _step(self) -> Iterator[Event]:
         self._stepped = self._now
-        yield {"type": "source", "ts": self._now}
+        yield SourceEvent(ts=self._now)
         for job in [job for job in self._running if self._now >= job.started + job.duration_s]:
-            state = self._random.choices(("completed", "failed", "cancelled"), (8, 1, 1))[0]
-            yield from self._end(job, state, {"failed": "out of memory", "cancelled": "by its owner"}.get(state))
+            state = self._random.choices(_END_STATES, weights=(8, 1, 1))[0]
+            yield from self._end(job, state, _END_REASONS.get(state))
         yield from self._fail_and_recover()
         wanted_share = 0.72 + 0.2 * sin((self._now - self._epoch) / 68)
         demand = sum(job.size for job in self._running + self._pending)
@@ -106,25 +108,27 @@ class Simulation:
             yield from self._submit()
         yield from self._schedule(keep_free=int((0.96 - wanted_share) * len(self._names)))
 
-    def _fail_and_recover(self) -> Iterator[RawEvent]:
+    def _fail_and_recover(self) -> Iterator[Event]:
         """One node hangs, is lost, goes down and comes back, over and over. It is hanging when the demo opens."""
         moment_s = (self._now - self._opened + 40) % _FAILURE_CYCLE_S
-        state = self._nodes[self._flaky]["state"]
-        probe = {"type": "exchange", "ts": self._now, "id": "probe", "node": self._flaky}
+        state = self._node_states[self._flaky]
+
         if state in ("free", "busy") and moment_s < 150:
             for job in [job for job in self._running if self._flaky in job.nodes]:
                 yield from self._end(job, "failed", f"node {self._flaky} stopped answering")
             yield self._set_node(self._flaky, "lost", "no answer to NodeInventory")
-            yield {**probe, "life": "start", "name": "NodeInventory", "direction": "send"}
+            yield Exchange(
+                ts=self._now, id="probe", node=self._flaky, life="start", name="NodeInventory", direction="send"
+            )
         elif state == "lost" and moment_s >= 150:
-            yield {**probe, "life": "error", "details": "timeout"}
+            yield Exchange(ts=self._now, id="probe", node=self._flaky, life="error", details="timeout")
             yield self._set_node(self._flaky, "down", "memory errors; rebooting")
         elif state == "down" and moment_s >= 220:
             yield self._set_node(self._flaky, "configuring", "running health checks")
         elif state == "configuring" and moment_s >= 250:
             yield self._set_node(self._flaky, "free")
 
-    def _submit(self, has_straggler: bool = False) -> Iterator[RawEvent]:
+    def _submit(self, has_straggler: bool = False) -> Iterator[Event]:
         kind = JOB_KINDS[0] if has_straggler else self._random.choice(JOB_KINDS[1:])
         share = 1 / 12 if has_straggler else self._random.uniform(0.02, 0.05 if kind.queue == "gpu" else 0.09)
         size = max(3 if has_straggler else 1, round(share * len(self._names)))
@@ -134,7 +138,7 @@ class Simulation:
         self._pending.append(job)
         yield job.submit_event()
 
-    def _schedule(self, keep_free: int = 0) -> Iterator[RawEvent]:
+    def _schedule(self, keep_free: int = 0) -> Iterator[Event]:
         for job in list(self._pending):
             if len(self._free) - job.size < keep_free:
                 continue
@@ -147,15 +151,15 @@ class Simulation:
                 yield from job.start(self._now, tuple(usable[: job.size]), self._random)
                 yield from (self._set_node(name, "busy") for name in job.nodes)
 
-    def _end(self, job: SimulatedJob, state: str, reason: str | None) -> Iterator[RawEvent]:
+    def _end(self, job: SimulatedJob, state: JobState, reason: str | None) -> Iterator[Event]:
         self._running.remove(job)
         yield from job.end(self._now, state, reason, self._random)
         yield from (self._set_node(name, "free") for name in job.nodes)
         self._finished.append(job.id)
         if len(self._finished) > _KEPT_FINISHED_JOBS:
-            yield {"type": "job", "id": self._finished.pop(0), "removed": True}
+            yield Job(id=self._finished.pop(0), removed=True)
 
-    def _exchanges(self, how_many: int, span_s: float) -> list[RawEvent]:
+    def _exchanges(self, how_many: int, span_s: float) -> list[Exchange]:
         weights = [3 if job.has_straggler else 1 for job in self._running]
         jobs = self._random.choices(self._running, weights, k=how_many) if self._running else []
         return [
@@ -163,20 +167,24 @@ class Simulation:
             for index, job in enumerate(jobs)
         ]
 
-    def _set_node(self, name: str, state: str, reason: str | None = None) -> RawEvent:
+    def _set_node(self, name: str, state: NodeState, reason: str | None = None) -> Node:
+        self._node_states[name] = state
+        if state == "free":
+            self._free.add(name)
+        else:
+            self._free.discard(name)
         is_busy, has_gpus = state == "busy", name.startswith("gpu")
-        (self._free.add if state == "free" else self._free.discard)(name)
-        self._nodes[name] = {
-            "type": "node",
-            "id": name,
-            "state": state,
-            "reason": reason,
-            "groups": ["gpu"] if has_gpus else ["batch"],
-            "cpus": CORES,
-            "cpus_used": (CORES // 2 if has_gpus else CORES) * is_busy,
-            "gpus": 4 if has_gpus else None,
-            "gpus_used": 4 * is_busy if has_gpus else None,
-            "memory_bytes": 256 * GIB,
-            "memory_used_bytes": (180 if is_busy else 4) * GIB,
-        }
-        return self._nodes[name]
+        cpus_when_busy = CORES // 2 if has_gpus else CORES
+        gpus_used = GPUS if is_busy else 0
+        return Node(
+            id=name,
+            state=state,
+            reason=reason,
+            groups=("gpu",) if has_gpus else ("batch",),
+            cpus=CORES,
+            cpus_used=cpus_when_busy if is_busy else 0,
+            gpus=GPUS if has_gpus else None,
+            gpus_used=gpus_used if has_gpus else None,
+            memory_bytes=256 * GIB,
+            memory_used_bytes=(180 if is_busy else 4) * GIB,
+        )

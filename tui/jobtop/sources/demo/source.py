@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from functools import partial
 
-import orjson
+from msgspec import json
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 
@@ -51,7 +51,7 @@ class DemoSource(Source):
         step_s = 0.05 if self._settings["rate"] > 100 else 0.5
         with suppress(ConnectionClosed):
             # One frame, so that the first screen has all of the history.
-            await connection.send(orjson.dumps(simulation.history()), text=True)
+            await connection.send(json.encode(simulation.history()), text=True)
             while True:
                 # Waiting on the connection, not the clock, ends this as soon as the reader leaves.
                 with suppress(TimeoutError):

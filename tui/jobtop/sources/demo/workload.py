@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import Event, Exchange, Job, JobState, Life, Phase, Process
 
 GIB = 2**30
 CORES = 16
+GPUS = 4
 STRAGGLER_SLOWDOWN = 6.2
 _MAX_WORKERS = 16
 
@@ -56,29 +57,29 @@ class SimulatedJob:
     def straggler(self) -> int | None:
         return len(self.workers) * 2 // 3 if self.has_straggler else None
 
-    def submit_event(self) -> RawEvent:
-        return {
-            "type": "job",
-            "id": self.id,
-            "name": self.kind.name,
-            "user": self.user,
-            "queue": self.kind.queue,
-            "state": "pending",
-            "reason": "waiting for nodes",
-            "submitted": self.submitted,
-            "cpus": self.size * CORES,
-            "gpus": self.size * 4 if self.kind.queue == "gpu" else None,
-            "time_limit_s": 3600 * (1 + self.duration_s // 2400),
-        }
+    def submit_event(self) -> Job:
+        return Job(
+            id=self.id,
+            name=self.kind.name,
+            user=self.user,
+            queue=self.kind.queue,
+            state="pending",
+            reason="waiting for nodes",
+            submitted=self.submitted,
+            cpus=self.size * CORES,
+            gpus=self.size * GPUS if self.kind.queue == "gpu" else None,
+            time_limit_s=3600 * (1 + self.duration_s // 2400),
+        )
 
-    def start(self, now: float, nodes: tuple[str, ...], random: Random) -> Iterator[RawEvent]:
+    def start(self, now: float, nodes: tuple[str, ...], random: Random) -> Iterator[Event]:
         self.started, self.nodes = now, nodes
         total = sum(self._items_done(worker, self.duration_s) for worker in range(1, len(self.workers) + 1))
-        yield self._job(state="running", reason=None, started=now, nodes=nodes, work_total=total)
+        yield Job(id=self.id, state="running", reason=None, started=now, nodes=nodes, work_total=total)
         for number, node in enumerate((nodes[0], *self.workers)):
             ready = now + random.uniform(1, 4)
-            yield self._process(
-                number,
+            yield Process(
+                job=self.id,
+                id=str(number),
                 name="worker" if number else "driver",
                 role="worker" if number else "driver",
                 node=node,
@@ -91,11 +92,13 @@ class SimulatedJob:
                 log_dir=f"/scratch/{self.user}/{self.id}",
             )
 
-    def work_done_event(self, now: float) -> RawEvent:
+    def work_done_event(self, now: float) -> Job:
         age_s = min(now - self.started, self.duration_s)
-        return self._job(work_done=sum(self._items_done(number, age_s) for number in range(1, len(self.workers) + 1)))
+        return Job(
+            id=self.id, work_done=sum(self._items_done(number, age_s) for number in range(1, len(self.workers) + 1))
+        )
 
-    def progress(self, now: float, random: Random) -> Iterator[RawEvent]:
+    def progress(self, now: float, random: Random) -> Iterator[Event]:
         age_s = min(now - self.started, self.duration_s)
         phase = sum(edge * self.duration_s <= age_s for edge in _PHASE_EDGES[1:-1])
         done = errors = 0
@@ -105,8 +108,9 @@ class SimulatedJob:
             own_errors = own_done // 40 if is_straggler else 0
             done, errors = done + own_done, errors + own_errors
             rss_bytes = int(self.kind.rss_gib * GIB * (0.7 + 0.3 * age_s / self.duration_s) * (1 + number % 5 / 50))
-            yield self._process(
-                number,
+            yield Process(
+                job=self.id,
+                id=str(number),
                 cpu_percent=round(
                     100 * CORES * (0.16 if is_straggler else _PHASE_LOAD[phase]) * random.uniform(0.96, 1)
                 ),
@@ -122,65 +126,70 @@ class SimulatedJob:
                 work_min_s=item_s * 0.4 if own_done else None,
                 work_max_s=item_s * 3.1 if own_done else None,
             )
-        yield self._process(
-            0, cpu_percent=random.randrange(8, 30), rss_bytes=2 * GIB, work_done=done, work_error=errors
+        yield Process(
+            job=self.id,
+            id="0",
+            cpu_percent=random.randrange(8, 30),
+            rss_bytes=2 * GIB,
+            work_done=done,
+            work_error=errors,
         )
-        yield self._job(work_done=done, work_error=errors)
+        yield Job(id=self.id, work_done=done, work_error=errors)
         for number in range(phase + 1):
             begins_s, ends_s = (edge * self.duration_s for edge in _PHASE_EDGES[number : number + 2])
-            yield {
-                "type": "phase",
-                "job": self.id,
-                "id": str(number + 1),
-                "name": self.kind.phases[number],
-                "started": self.started + begins_s,
-                "duration_s": round(min(age_s, ends_s) - begins_s, 1),
-                "cpu_percent": round(100 * CORES * _PHASE_LOAD[number]),
-                "rss_bytes": int(self.kind.rss_gib * GIB * (0.7 + 0.3 * min(age_s, ends_s) / self.duration_s)),
-                "threads": CORES,
-                "disk_bytes_per_s": int((1 - _PHASE_LOAD[number]) * 0.6 * GIB),
-            }
+            yield Phase(
+                job=self.id,
+                id=str(number + 1),
+                name=self.kind.phases[number],
+                started=self.started + begins_s,
+                duration_s=round(min(age_s, ends_s) - begins_s, 1),
+                cpu_percent=round(100 * CORES * _PHASE_LOAD[number]),
+                rss_bytes=int(self.kind.rss_gib * GIB * (0.7 + 0.3 * min(age_s, ends_s) / self.duration_s)),
+                threads=CORES,
+                disk_bytes_per_s=int((1 - _PHASE_LOAD[number]) * 0.6 * GIB),
+            )
 
-    def end(self, now: float, state: str, reason: str | None, random: Random) -> Iterator[RawEvent]:
+    def end(self, now: float, state: JobState, reason: str | None, random: Random) -> Iterator[Event]:
         yield from self.progress(now, random)
         code = {"completed": "0", "failed": "1"}.get(state, "SIGTERM")
         for number in range(len(self.workers) + 1):
-            yield self._process(number, state=state, exit=code, run_ended=now, cpu_percent=None, rss_bytes=None)
-        yield self._job(state=state, reason=reason, ended=now, exit=code)
+            yield Process(
+                job=self.id, id=str(number), state=state, exit=code, run_ended=now, cpu_percent=None, rss_bytes=None
+            )
+        yield Job(id=self.id, state=state, reason=reason, ended=now, exit=code)
 
-    def exchange(self, now: float, random: Random) -> RawEvent:
+    def exchange(self, now: float, random: Random) -> Exchange:
         number = 1 + int(random.random() * len(self.workers))
         if self.straggler and random.random() < 0.4:
             number = self.straggler
-        event: RawEvent = {
-            "type": "exchange",
-            "ts": now,
-            "job": self.id,
-            "process": str(number),
-            "node": self.workers[number - 1],
-            "elapsed_s": round(0.002 + 0.2 * random.random() ** 4, 4),
-        }
+        elapsed_s = round(0.002 + 0.2 * random.random() ** 4, 4)
         done, chance = self._items_done(number, now - self.started), random.random()
+        direction: Literal["send", "receive", "reply"]
+        life: Life | None = None
         if chance < 0.5:
-            event.update(name="WorkItem", direction="send", details=f"item:{done + 1} queue:{int(chance * 60)}")
+            name, direction, details = "WorkItem", "send", f"item:{done + 1} queue:{int(chance * 60)}"
+            if number == self.straggler:
+                elapsed_s = round(self._item_s(number) * random.uniform(0.85, 1.6), 3)
         elif chance < 0.8:
-            event.update(name="ProcessState", direction="receive", details=f"threads:{CORES} completed:{done}")
+            name, direction, details = "ProcessState", "receive", f"threads:{CORES} completed:{done}"
         elif chance < 0.99:
-            event.update(name="Heartbeat", direction="reply")
+            name, direction, details = "Heartbeat", "reply", None
         else:
-            event.update(name="WriteResult", direction="send", life="error", details="storage busy; will retry")
-        if number == self.straggler and chance < 0.5:
-            event["elapsed_s"] = round(self._item_s(number) * random.uniform(0.85, 1.6), 3)
-        return event
+            name, direction, details, life = "WriteResult", "send", "storage busy; will retry", "error"
+        return Exchange(
+            ts=now,
+            life=life,
+            name=name,
+            direction=direction,
+            job=self.id,
+            process=str(number),
+            node=self.workers[number - 1],
+            elapsed_s=elapsed_s,
+            details=details,
+        )
 
     def _item_s(self, worker: int) -> float:
         return round(self.kind.item_s * (STRAGGLER_SLOWDOWN if worker == self.straggler else 1 + worker % 7 / 60), 3)
 
     def _items_done(self, worker: int, age_s: float) -> int:
         return max(0, int(age_s / self._item_s(worker)))
-
-    def _job(self, **fields: object) -> RawEvent:
-        return {"type": "job", "id": self.id, **fields}
-
-    def _process(self, number: int, **fields: object) -> RawEvent:
-        return {"type": "process", "job": self.id, "id": str(number), **fields}

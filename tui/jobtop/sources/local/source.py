@@ -3,7 +3,7 @@
 import time
 
 from jobtop.errors import BadAddress
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import Event
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.blocking import PolledSource
 from jobtop.sources.local.sampling import HostSample, sample_host
@@ -23,7 +23,7 @@ class LocalSource(PolledSource):
         self._translator: HostTranslator | None = None
         self._latest: HostSample | None = None
 
-    def poll(self) -> list[RawEvent]:
+    def poll(self) -> list[Event]:
         if self._translator is None:
             self._translator = HostTranslator(sample_host())
             time.sleep(_FIRST_INTERVAL_S)

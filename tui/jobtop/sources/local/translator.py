@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from jobtop.model.exchanges.slow_thresholds import NEVER_SLOW_S
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import Event, Exchange, Job, Node, Process, SourceEvent
 from jobtop.sources.local.sampling import HIDDEN, HostSample, ProcessSample
 
 BUSY_CORES = 0.5
@@ -29,7 +29,7 @@ class HostTranslator:
         self._peak_rss: dict[int, int] = {}
         self._ended: deque[tuple[float, ProcessSample]] = deque()
 
-    def events(self, sample: HostSample) -> list[RawEvent]:
+    def events(self, sample: HostSample) -> list[Event]:
         live = {process.pid: process for process in sample.processes}
         self._started = {
             pid: self._started[pid]
@@ -38,8 +38,8 @@ class HostTranslator:
             for pid, process in live.items()
         }
         note = _HIDING_NOTE if sample.hides_processes else None
-        events: list[RawEvent] = [
-            {"type": "source", "scope": ["jobs", "processes"], "note": note},
+        events: list[Event] = [
+            SourceEvent(scope=("jobs", "processes"), note=note),
             self._node_event(sample),
             *self._exit_events(live, sample),
             *self._job_events(live, sample.name),
@@ -54,73 +54,79 @@ class HostTranslator:
         """Whether it was live at the last poll, and is not another process with the same pid."""
         return process.pid in self._live and self._live[process.pid].start_clock == process.start_clock
 
-    def _node_event(self, sample: HostSample) -> RawEvent:
+    def _node_event(self, sample: HostSample) -> Node:
         total_s = sample.cpu_total_s - self._previous.cpu_total_s
         busy_s = sample.cpu_busy_s - self._previous.cpu_busy_s
         cores = sample.cpus * min(1, max(0, busy_s / total_s)) if total_s > 0 else None
-        return {
-            "type": "node",
-            "ts": sample.sampled_at,
-            "id": sample.name,
-            "state": "busy" if cores and cores >= BUSY_CORES else "free",
-            "cpus": sample.cpus,
-            "cpus_used": cores and round(cores, 2),
-            "memory_bytes": sample.memory_bytes,
-            "memory_used_bytes": sample.memory_used_bytes,
-        }
+        return Node(
+            ts=sample.sampled_at,
+            id=sample.name,
+            state="busy" if cores and cores >= BUSY_CORES else "free",
+            cpus=sample.cpus,
+            cpus_used=None if cores is None else round(cores, 2),
+            memory_bytes=sample.memory_bytes,
+            memory_used_bytes=sample.memory_used_bytes,
+        )
 
-    def _exit_events(self, live: dict[int, ProcessSample], sample: HostSample) -> Iterator[RawEvent]:
+    def _exit_events(self, live: dict[int, ProcessSample], sample: HostSample) -> Iterator[Process | Exchange]:
         for old in self._live.values():
             new = live.get(old.pid)
             if new is not None and new.start_clock == old.start_clock:
                 if new.group != old.group:
-                    yield {**_identity(old), "removed": True}
+                    yield _process_removal(old)
                 continue
             self._ended.append((sample.sampled_at, old))
             self._peak_rss.pop(old.pid, None)
-            gone = dict.fromkeys(("cpu_percent", "rss_bytes", "threads"))
-            yield {**_identity(old), **gone, "state": "exited", "run_ended": sample.sampled_at}
-            yield {"type": "exchange", "id": _exchange_id(old), "life": "end", "details": "exit status unknown"}
+            yield Process(
+                job=str(old.group),
+                id=str(old.pid),
+                state="exited",
+                run_ended=sample.sampled_at,
+                cpu_percent=None,
+                rss_bytes=None,
+                threads=None,
+            )
+            yield Exchange(id=_exchange_id(old), life="end", details="exit status unknown")
 
-    def _job_events(self, live: dict[int, ProcessSample], host: str) -> Iterator[RawEvent]:
+    def _job_events(self, live: dict[int, ProcessSample], host: str) -> Iterator[Job]:
         groups: dict[int, list[ProcessSample]] = {}
         for process in live.values():
             groups.setdefault(process.group, []).append(process)
         for group, members in groups.items():
             leader = min(members, key=lambda process: (process.pid != group, process.start_clock))
-            yield {
-                "type": "job",
-                "id": str(group),
-                "name": leader.name,
-                "user": leader.user,
-                "state": "paused" if all(process.status == "stopped" for process in members) else "running",
-                "detail": None,
-                "nodes": [host],
-                "started": min(self._started[process.pid] for process in members),
-            }
+            yield Job(
+                id=str(group),
+                name=leader.name,
+                user=leader.user,
+                state="paused" if all(process.status == "stopped" for process in members) else "running",
+                detail=None,
+                nodes=(host,),
+                started=min(self._started[process.pid] for process in members),
+            )
         for group in {process.group for process in self._live.values()} - groups.keys():
             # Only a parent learns how a process ended.
-            yield {"type": "job", "id": str(group), "state": "unknown", "detail": "exited"}
+            yield Job(id=str(group), state="unknown", detail="exited")
 
-    def _process_events(self, live: dict[int, ProcessSample], sample: HostSample) -> Iterator[RawEvent]:
+    def _process_events(self, live: dict[int, ProcessSample], sample: HostSample) -> Iterator[Process]:
         before = {process.pid: process for process in self._previous.processes}
         for process in live.values():
             peak = self._peak_rss[process.pid] = max(self._peak_rss.get(process.pid, 0), process.rss_bytes or 0)
-            yield {
-                **_identity(process),
-                "name": process.name,
-                "node": sample.name,
-                "pid": process.pid,
-                "state": process.status,
-                "run_started": self._started[process.pid],
-                "run_ended": None,
-                "cpu_percent": self._cpu_percent(process, before.get(process.pid), sample.clock),
-                "threads": process.threads,
-                "rss_bytes": process.rss_bytes,
-                "rss_max_bytes": peak or None,
-                "read_bytes": process.read_bytes,
-                "written_bytes": process.written_bytes,
-            }
+            yield Process(
+                job=str(process.group),
+                id=str(process.pid),
+                name=process.name,
+                node=sample.name,
+                pid=process.pid,
+                state=process.status,
+                run_started=self._started[process.pid],
+                run_ended=None,
+                cpu_percent=self._cpu_percent(process, before.get(process.pid), sample.clock),
+                threads=process.threads,
+                rss_bytes=process.rss_bytes,
+                rss_max_bytes=peak or None,
+                read_bytes=process.read_bytes,
+                written_bytes=process.written_bytes,
+            )
 
     def _cpu_percent(self, process: ProcessSample, before: ProcessSample | None, clock: float) -> float | None:
         """Measure since the last sample, or since a birth after it."""
@@ -136,22 +142,21 @@ class HostTranslator:
             return None
         return round(100 * max(0, used_s) / elapsed_s, 1) if elapsed_s >= 0.1 else None
 
-    def _start_exchanges(self, live: dict[int, ProcessSample], host: str) -> Iterator[RawEvent]:
+    def _start_exchanges(self, live: dict[int, ProcessSample], host: str) -> Iterator[Exchange]:
         for process in sorted(live.values(), key=lambda process: process.start_clock):
             if not self._is_known(process):
-                yield {
-                    "type": "exchange",
-                    "ts": self._started[process.pid],
-                    "id": _exchange_id(process),
-                    "life": "start",
-                    "name": process.name,
-                    "job": str(process.group),
-                    "process": str(process.pid),
-                    "node": host,
-                    "slow_after_s": NEVER_SLOW_S,
-                }
+                yield Exchange(
+                    ts=self._started[process.pid],
+                    id=_exchange_id(process),
+                    life="start",
+                    name=process.name,
+                    job=str(process.group),
+                    process=str(process.pid),
+                    node=host,
+                    slow_after_s=NEVER_SLOW_S,
+                )
 
-    def _removal_events(self, live: dict[int, ProcessSample], now: float) -> Iterator[RawEvent]:
+    def _removal_events(self, live: dict[int, ProcessSample], now: float) -> Iterator[Job | Process]:
         expired = []
         while self._ended and self._ended[0][0] < now - KEEP_ENDED_S:
             expired.append(self._ended.popleft()[1])
@@ -159,10 +164,10 @@ class HostTranslator:
         groups, members = {p.group for p in remaining}, {(p.group, p.pid) for p in remaining}
         for process in expired:
             if process.group not in groups:
-                yield {"type": "job", "id": str(process.group), "removed": True}
+                yield Job(id=str(process.group), removed=True)
             elif (process.group, process.pid) not in members:
-                yield {**_identity(process), "removed": True}
+                yield _process_removal(process)
 
 
-def _identity(process: ProcessSample) -> RawEvent:
-    return {"type": "process", "job": str(process.group), "id": str(process.pid)}
+def _process_removal(process: ProcessSample) -> Process:
+    return Process(job=str(process.group), id=str(process.pid), removed=True)

@@ -2,20 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
-from jobtop.protocol.events import FINISHED_JOB_STATES, JobState
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import FINISHED_JOB_STATES, Job, JobState
 from jobtop.sources.slurm.field_parsers import parse_int, parse_task_ranges
-from jobtop.sources.slurm.jobs import LEFT_UNSEEN
+from jobtop.sources.slurm.jobs import LEFT_UNSEEN, job_state
 from jobtop.sources.slurm.records import JobRecord
 
 FORGOTTEN_AFTER_S = 300
 """Slurm's default for how long it lists a job that has ended."""
 _PRECEDENCE: tuple[JobState, ...] = ("running", "paused", "pending", "failed", "cancelled", "unknown", "completed")
-_SHARED_FIELDS = ("name", "user", "queue", "submitted")
 
 
 class _Task(NamedTuple):
@@ -23,102 +22,146 @@ class _Task(NamedTuple):
     detail: str
     started: float | None = None
     ended: float | None = None
-    cpus: int | None = None
+    cpus: float | None = None
     gpus: float | None = None
     nodes: Sequence[str] | None = None
     completing_since: float | None = None
 
 
-def _total_of(field: str, tasks: Iterable[_Task]) -> float:
-    total: float = sum(filter(None, map(attrgetter(field), tasks)))
-    return round(total, 4)
+def _total(amounts: Iterable[float | None]) -> float:
+    return round(sum(filter(None, amounts)), 4)
+
+
+@dataclass
+class _UnstartedTasks:
+    """A summary of the records that each stand for a range of tasks."""
+
+    counts: Counter[tuple[JobState, str]] = field(default_factory=Counter)
+    """By our state and Slurm's."""
+    ranges: list[range] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    pending_count: int = 0
+    pending_job: Job | None = None
+    """What each pending task asks for, and why it waits."""
 
 
 class JobArray:
     """Remembers tasks after Slurm has forgotten them, so that progress never goes back."""
 
-    def __init__(self, array_id: str, first: RawEvent, now: float) -> None:
+    def __init__(self, array_id: str, first: Job, now: float) -> None:
         self.id = array_id
         self.listed_ids: set[str] = set()
         """The ids of its records that Slurm still lists."""
-        self._shared = {field: first[field] for field in _SHARED_FIELDS}
+        self._first = self._latest = first
         self._tasks: dict[str, _Task] = {}
-        self._unstarted: dict[str, tuple[JobRecord, RawEvent]] = {}
-        self._total = 0
-        self._may_have_missed_tasks = now - (first["submitted"] or now) > FORGOTTEN_AFTER_S
+        self._unstarted: dict[str, tuple[JobRecord, Job]] = {}
+        self._task_count = 0
+        self._may_have_missed_tasks = now - (first.submitted or now) > FORGOTTEN_AFTER_S
 
-    def update(self, record: JobRecord, job: RawEvent) -> None:
+    def update(self, record: JobRecord, job: Job) -> None:
         self.listed_ids.add(record.id)
-        self._shared.update(name=job["name"], queue=job["queue"])
+        self._latest = job
         if record.is_range:
             self._unstarted[record.id] = record, job
         else:
-            self._tasks[record.id] = _Task._make(map(job.get, _Task._fields))
+            self._tasks[record.id] = _Task(
+                state=job_state(record),
+                detail=record.state,
+                started=job.started,
+                ended=job.ended,
+                cpus=job.cpus,
+                gpus=job.gpus,
+                nodes=job.nodes,
+                completing_since=job.completing_since,
+            )
 
     def drop(self, record_id: str) -> None:
         self.listed_ids.discard(record_id)
         if record_id in self._tasks and self._tasks[record_id].state not in FINISHED_JOB_STATES:
             self._tasks[record_id] = _Task("unknown", LEFT_UNSEEN, self._tasks[record_id].started)
-        elif record_id in self._unstarted and self._unstarted[record_id][1]["state"] not in FINISHED_JOB_STATES:
+        elif record_id in self._unstarted and self._unstarted[record_id][1].state not in FINISHED_JOB_STATES:
             del self._unstarted[record_id]
 
-    def event(self, watched: Iterable[str]) -> RawEvent:
+    def event(self, watched: Iterable[str]) -> Job:
         """Its CPUs, GPUs and nodes are those of its running tasks. Limits are each task's own, so it has none."""
-        tasks = self._tasks.values()
-        counts = Counter(map(attrgetter("state", "detail"), tasks))
-        ranges: list[range] = []
-        notes: list[str] = []
-        waiting: RawEvent = {}
-        unstarted_count = 0
-        for record, job in self._unstarted.values():
-            own = parse_task_ranges(record.tasks)
-            ranges += own or ()
-            counts[job["state"], job["detail"]] += sum(map(len, own or ()))
-            if job["state"] == "pending":
-                unstarted_count += sum(map(len, own or ()))
-                waiting, throttle = job, record.tasks.partition("%")[2]
-                notes += [f"{throttle} at a time"] * bool(throttle)
-            notes += [f"tasks {record.tasks} not counted"] * (own is None)
-        self._total = max(self._total, counts.total())
-        if self._total > counts.total():
-            counts["unknown", LEFT_UNSEEN] += self._total - counts.total()
-        notes += ["not counting any that Slurm had forgotten"] * self._may_have_missed_tasks
-        states: Counter[JobState] = Counter()
-        for (state, _), count in counts.items():
-            states[state] += count
-        state = next((state for state in _PRECEDENCE if state in states), "unknown")
+        tasks, unstarted = self._tasks.values(), self._summarize_unstarted()
+        counts = self._count_tasks(unstarted)
+        by_state: Counter[JobState] = Counter()
+        for (task_state, _), count in counts.items():
+            by_state[task_state] += count
+        state: JobState = min(by_state, key=_PRECEDENCE.index) if by_state else "unknown"
+
         running = [task for task in tasks if task.state == "running"]
+        nodes = {node for task in running for node in task.nodes or ()}
         completing = [task.completing_since for task in running if task.completing_since]
-        is_completing = bool(running) and len(completing) == len(running) and not {"pending", "paused"} & states.keys()
+        has_more_to_run = "pending" in by_state or "paused" in by_state
+        is_completing = bool(running) and len(completing) == len(running) and not has_more_to_run
+
         pending = [task for task in tasks if task.state == "pending"]
+        cpus_pending, gpus_pending = _total(task.cpus for task in pending), _total(task.gpus for task in pending)
+        if pending_job := unstarted.pending_job:
+            cpus_pending += unstarted.pending_count * (pending_job.cpus or 0)
+            gpus_pending += unstarted.pending_count * (pending_job.gpus or 0)
 
-        def waited_for(field: str) -> float | None:
-            total = _total_of(field, pending) + unstarted_count * (waiting.get(field) or 0)
-            return total if total and state == "running" else None
+        # attrgetter for speed: an array may have 100,000 tasks, and this runs whenever one changes.
+        starts = map(attrgetter("started"), tasks)
+        ends = chain(map(attrgetter("ended"), tasks), (job.ended for _, job in self._unstarted.values()))
+        return Job(
+            id=self.id,
+            name=self._latest.name,
+            user=self._first.user,
+            queue=self._latest.queue,
+            submitted=self._first.submitted,
+            aliases=tuple(name for name in watched if self._is_unstarted_task(name, unstarted.ranges)) or None,
+            state=state,
+            detail=self._detail(counts, unstarted.notes),
+            reason=pending_job.reason if pending_job else None,
+            expected_start=pending_job.expected_start if pending_job else None,
+            started=min(filter(None, starts), default=None),
+            ended=max(filter(None, ends), default=None) if state in FINISHED_JOB_STATES else None,
+            nodes=tuple(sorted(nodes)) or None,
+            completing_since=max(completing) if is_completing else None,
+            cpus=_total(task.cpus for task in running) or None,
+            gpus=_total(task.gpus for task in running) or None,
+            cpus_pending=cpus_pending if cpus_pending and state == "running" else None,
+            gpus_pending=gpus_pending if gpus_pending and state == "running" else None,
+            work_total=self._task_count or None,
+            work_done=by_state["completed"],
+            work_error=by_state["failed"],
+        )
 
-        ends = [*map(attrgetter("ended"), tasks), *(job["ended"] for _, job in self._unstarted.values())]
-        words = sorted(counts, key=lambda key: (_PRECEDENCE.index(key[0]), key[1]))
-        return {
-            "type": "job",
-            "id": self.id,
-            **self._shared,
-            "aliases": [name for name in watched if self._is_unstarted_task(name, ranges)] or None,
-            "state": state,
-            "detail": ", ".join([*(f"{counts[key]:,} {key[1]}" for key in words if counts[key]), *notes]),
-            "reason": waiting.get("reason"),
-            "expected_start": waiting.get("expected_start"),
-            "started": min(filter(None, map(attrgetter("started"), tasks)), default=None),
-            "ended": max(filter(None, ends), default=None) if state in FINISHED_JOB_STATES else None,
-            "nodes": sorted(set(chain.from_iterable(filter(None, map(attrgetter("nodes"), running))))) or None,
-            "completing_since": max(completing) if is_completing else None,
-            "cpus": _total_of("cpus", running) or None,
-            "gpus": _total_of("gpus", running) or None,
-            "cpus_pending": waited_for("cpus"),
-            "gpus_pending": waited_for("gpus"),
-            "work_total": self._total or None,
-            "work_done": states["completed"],
-            "work_error": states["failed"],
-        }
+    def _summarize_unstarted(self) -> _UnstartedTasks:
+        summary = _UnstartedTasks()
+        for record, job in self._unstarted.values():
+            ranges = parse_task_ranges(record.tasks)
+            count = sum(map(len, ranges or ()))
+            summary.ranges += ranges or ()
+            summary.counts[job_state(record), record.state] += count
+            if job.state == "pending":
+                summary.pending_count += count
+                summary.pending_job = job
+                if at_once := record.tasks.partition("%")[2]:
+                    summary.notes.append(f"{at_once} at a time")
+            if ranges is None:
+                summary.notes.append(f"tasks {record.tasks} not counted")
+        return summary
+
+    def _count_tasks(self, unstarted: _UnstartedTasks) -> Counter[tuple[JobState, str]]:
+        """Count the tasks by our state and Slurm's. Those that were once counted and have vanished are unknown."""
+        counts: Counter[tuple[JobState, str]] = Counter(map(attrgetter("state", "detail"), self._tasks.values()))
+        counts.update(unstarted.counts)
+        self._task_count = max(self._task_count, counts.total())
+        if self._task_count > counts.total():
+            counts["unknown", LEFT_UNSEEN] += self._task_count - counts.total()
+        return counts
+
+    def _detail(self, counts: Counter[tuple[JobState, str]], notes: list[str]) -> str:
+        """Return text such as `2 RUNNING, 12 PENDING, 2 at a time`."""
+        keys = sorted(counts, key=lambda key: (_PRECEDENCE.index(key[0]), key[1]))
+        phrases = [f"{counts[key]:,} {key[1]}" for key in keys if counts[key]] + notes
+        if self._may_have_missed_tasks:
+            phrases.append("not counting any that Slurm had forgotten")
+        return ", ".join(phrases)
 
     def _is_unstarted_task(self, name: str, ranges: Iterable[range]) -> bool:
         """A task that has not started has no row, so the array answers for it."""

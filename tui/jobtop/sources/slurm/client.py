@@ -5,7 +5,7 @@ import time
 from typing import NamedTuple
 
 from jobtop.errors import SourceError
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import Exchange, Life
 from jobtop.sources.command import OutputTooLarge, run_command
 from jobtop.sources.polling import Budget
 from jobtop.sources.slurm.environment import command_environment
@@ -54,32 +54,42 @@ def _unknown_field(complaint: str) -> str | None:
 
 class SlurmClient:
     def __init__(self) -> None:
-        self._exchanges: list[RawEvent] = []
+        self._exchanges: list[Exchange] = []
         self._harmless_errors: set[str] = set()
         """What the last good answer with rows complained of. Every command repeats a remark on slurm.conf."""
 
-    def drain_exchanges(self) -> list[RawEvent]:
+    def drain_exchanges(self) -> list[Exchange]:
         exchanges, self._exchanges = self._exchanges, []
         return exchanges
 
     async def run(self, command: SlurmCommand, budget: Budget) -> SlurmOutput:
         """Return the answer, or raise `SourceError` if it cannot be believed."""
-        began = time.monotonic()
-        exchange: RawEvent = {"type": "exchange", "name": command.argv[0], "details": command.purpose}
+        began, program = time.monotonic(), command.argv[0]
+        life: Life | None = None
+        warning: str | None = None
         try:
-            answer = await execute(command.argv, local=command.is_local)
-            exchange["warning"] = next(iter(answer.errors), None)
-            if command.argv[0] != "sstat" and answer.errors and answer.errors[-1].endswith(_NO_SUCH_JOB):
-                return answer._replace(stdout="")
-            self._raise_on_failure(command.argv[0], answer)
-            return answer
+            output = await execute(command.argv, local=command.is_local)
+            errors = output.errors
+            warning = errors[0] if errors else None
+            if program != "sstat" and errors and errors[-1].endswith(_NO_SUCH_JOB):
+                return output._replace(stdout="")
+            self._raise_on_failure(program, output)
+            return output
         except SourceError as error:
-            exchange.update(life="error", warning=str(error))
+            life, warning = "error", str(error)
             raise
         finally:
             budget.spend(command.requests)
-            elapsed_s = round(time.monotonic() - began, 4)
-            self._exchanges.append(exchange | {"ts": time.time(), "elapsed_s": elapsed_s, "slow_after_s": SLOW_AFTER_S})
+            exchange = Exchange(
+                ts=time.time(),
+                life=life,
+                name=program,
+                elapsed_s=round(time.monotonic() - began, 4),
+                slow_after_s=SLOW_AFTER_S,
+                warning=warning,
+                details=command.purpose,
+            )
+            self._exchanges.append(exchange)
 
     def _raise_on_failure(self, program: str, answer: SlurmOutput) -> None:
         """Neither the exit status nor standard error is enough alone."""

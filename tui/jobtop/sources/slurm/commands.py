@@ -31,7 +31,12 @@ def steps(numbers: Iterable[str]) -> SlurmCommand:
 
 def allocations(records: Sequence[JobRecord]) -> SlurmCommand:
     """Ask for one job, array or heterogeneous job if that is enough. scontrol takes no list of them."""
-    numbers = {job.het_id if "+" in job.id else job.array_id if len(records) > 1 else job.raw_id for job in records}
+    numbers = set()
+    for job in records:
+        if job.is_heterogeneous:
+            numbers.add(job.het_id)
+        else:
+            numbers.add(job.array_id if len(records) > 1 else job.raw_id)
     if len(numbers) > 1:
         return ALL_ALLOCATIONS
     [number] = numbers

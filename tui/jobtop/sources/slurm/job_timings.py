@@ -1,12 +1,13 @@
 """Each job's wait in the queue and its run, as exchanges timed by Slurm's own clock."""
 
+from typing import NamedTuple
+
 from jobtop.model.exchanges.slow_thresholds import NEVER_SLOW_S
-from jobtop.protocol.events import Life
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import Exchange, Life
 from jobtop.sources.slurm.field_parsers import parse_exit, parse_int
 from jobtop.sources.slurm.jobs import is_finished, job_state, run_exchange_id, start_time, time_limit_s
 from jobtop.sources.slurm.records import JobRecord
-from jobtop.sources.spans import Spans
+from jobtop.sources.spans import SpanFields, SpanTracker
 
 LONG_WAIT_S = 3600
 LONG_RUN_SHARE = 0.9
@@ -15,53 +16,65 @@ MAX_OPEN = 2000
 """Past this many, a wait or a run appears only once it has ended. A whole site's queue would bury the log."""
 
 
+class _Span(NamedTuple):
+    """A wait or a run, as a job's record gives it."""
+
+    id: str
+    started: int
+    ended: int | None
+    closing_life: Life
+    fields: SpanFields
+
+
 class JobTimings:
     def __init__(self) -> None:
-        self._spans = Spans()
+        self._spans = SpanTracker()
         self._open: dict[str, str] = {}
         """By job: the one exchange that it has open."""
 
-    def update(self, old: JobRecord | None, job: JobRecord, now: float, *, include_finished: bool) -> list[RawEvent]:
-        """Bring a job's exchanges up to date. Without `tells_past`, what is already over is left out."""
-        events: list[RawEvent] = []
-        eligible, started = parse_int(job.eligible), start_time(job)
-        ended = parse_int(job.ended) if is_finished(job) else None
-        spans: list[tuple[str, int, int | None, Life, RawEvent]] = []
-        # Until it is eligible a job is held, or waits for a time or for another job, and that is not the queue's doing.
-        if eligible is not None and eligible <= (started or ended or now):
-            fields = _wait_fields(job)
-            spans.append((f"{job.id}:wait:{eligible}", eligible, started or ended, "end", fields))
-        if started is not None:
-            life: Life = "error" if job_state(job) == "failed" else "end"
-            spans.append((run_exchange_id(job), started, ended, life, _run_fields(job)))
+    def update(self, old: JobRecord | None, job: JobRecord, now: float, *, include_finished: bool) -> list[Exchange]:
+        """Bring a job's exchanges up to date. Without `include_finished`, what is already over is left out."""
+        events: list[Exchange] = []
         was_open, now_open = self._open.pop(job.id, None), None
-        for span_id, began, end, life, fields in spans:
-            if end is None:
-                if span_id == was_open or len(self._open) < MAX_OPEN:
-                    now_open = self._open[job.id] = span_id
-                    events += self._spans.open(span_id, began, **fields)
+        for span in _spans_of(job, now):
+            if span.ended is None:
+                if span.id == was_open or len(self._open) < MAX_OPEN:
+                    now_open = self._open[job.id] = span.id
+                    events += self._spans.open(span.id, span.started, **span.fields)
             elif include_finished:
-                events += self._spans.close(span_id, began, end, life, **fields)
+                events += self._spans.close(span.id, span.started, span.ended, span.closing_life, **span.fields)
             else:
-                self._spans.skip(span_id)
+                self._spans.skip(span.id)
         if was_open is not None and was_open != now_open:
             events += self._spans.lose(was_open)
         if old is not None and old.restarts != job.restarts:
-            warning = f"restart {job.restarts}"
-            events.append({"type": "exchange", "ts": now, "name": "requeue", "job": job.id, "warning": warning})
+            events.append(Exchange(ts=now, name="requeue", job=job.id, warning=f"restart {job.restarts}"))
         return events
 
-    def lose(self, job_id: str) -> list[RawEvent]:
+    def lose(self, job_id: str) -> list[Exchange]:
         return self._spans.lose(self._open.pop(job_id, ""))
 
 
-def _wait_fields(job: JobRecord) -> RawEvent:
+def _spans_of(job: JobRecord, now: float) -> list[_Span]:
+    spans = []
+    eligible, started = parse_int(job.eligible), start_time(job)
+    ended = parse_int(job.ended) if is_finished(job) else None
+    # Until it is eligible a job is held, or waits for a time or for another job, and that is not the queue's doing.
+    if eligible is not None and eligible <= (started or ended or now):
+        spans.append(_Span(f"{job.id}:wait:{eligible}", eligible, started or ended, "end", _wait_fields(job)))
+    if started is not None:
+        life: Life = "error" if job_state(job) == "failed" else "end"
+        spans.append(_Span(run_exchange_id(job), started, ended, life, _run_fields(job)))
+    return spans
+
+
+def _wait_fields(job: JobRecord) -> SpanFields:
     outcome = f", then {job.state}" if is_finished(job) and start_time(job) is None else ""
     details = f"{job.name} in {job.partition}{outcome}"
     return {"name": "queue wait", "job": job.id, "slow_after_s": LONG_WAIT_S, "details": details}
 
 
-def _run_fields(job: JobRecord) -> RawEvent:
+def _run_fields(job: JobRecord) -> SpanFields:
     limit_s = time_limit_s(job)
     outcome = f": {job.state}, exit {parse_exit(job.exit)}" if is_finished(job) else ""
     return {

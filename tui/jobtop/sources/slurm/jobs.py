@@ -1,7 +1,6 @@
 """Turns one of squeue's records into a job."""
 
-from jobtop.protocol.events import FINISHED_JOB_STATES, JobState
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import FINISHED_JOB_STATES, Job, JobState
 from jobtop.sources.slurm.field_parsers import (
     MIB,
     parse_duration_s,
@@ -63,36 +62,41 @@ def _expected_start(record: JobRecord) -> int | None:
     return None if forecast and since and forecast - since > _LONGEST_FORECAST_S else forecast
 
 
-def job_event(record: JobRecord) -> RawEvent:
+def job_event(record: JobRecord) -> Job:
     state, started, has_ended = job_state(record), start_time(record), is_finished(record)
     allocated, node_count = parse_tres(record.resources), _node_count(record)
     memory_bytes = parse_size(allocated.get("mem", ""))
-    return {
-        "type": "job",
-        "id": record.id,
-        "aliases": None if record.raw_id == record.id else [record.raw_id],
-        "parent": record.array_id if record.is_in_array else record.het_id if "+" in record.id else None,
-        "name": record.name,
-        "user": record.user,
-        "queue": record.partition,
-        "state": state,
-        "detail": record.state,
-        "reason": None if record.reason in ("None", "") else record.reason,
-        "nodes": None if state == "pending" else parse_node_list(record.nodes),
-        "cpus": parse_int(record.cpus),
-        "gpus": _gpus(record, allocated),
-        # Where the site has not told Slurm of its memory, each node has 1 MiB, and that is no limit.
-        "memory_limit_bytes": memory_bytes if memory_bytes and memory_bytes > node_count * MIB else None,
-        "time_limit_s": time_limit_s(record),
-        "submitted": parse_int(record.submitted),
-        "expected_start": _expected_start(record) if state == "pending" else None,
-        "started": started,
-        "ended": parse_int(record.ended) if has_ended else None,
-        "completing_since": parse_int(record.ended) if record.state in _COMPLETING else None,
-        "run_exchange": None if started is None else run_exchange_id(record),
-        "exit": parse_exit(record.exit) if has_ended and started is not None else None,
-        "log_files": log_paths(record) or None,
-    }
+    return Job(
+        id=record.id,
+        aliases=None if record.raw_id == record.id else (record.raw_id,),
+        parent=_parent_id(record),
+        name=record.name,
+        user=record.user,
+        queue=record.partition,
+        state=state,
+        detail=record.state,
+        reason=None if record.reason in ("None", "") else record.reason,
+        nodes=None if state == "pending" else parse_node_list(record.nodes),
+        cpus=parse_int(record.cpus),
+        gpus=_gpus(record, allocated),
+        # Where the site has not configured its memory, each node has 1 MiB, and that is no limit.
+        memory_limit_bytes=memory_bytes if memory_bytes and memory_bytes > node_count * MIB else None,
+        time_limit_s=time_limit_s(record),
+        submitted=parse_int(record.submitted),
+        expected_start=_expected_start(record) if state == "pending" else None,
+        started=started,
+        ended=parse_int(record.ended) if has_ended else None,
+        completing_since=parse_int(record.ended) if record.state in _COMPLETING else None,
+        run_exchange=None if started is None else run_exchange_id(record),
+        exit=parse_exit(record.exit) if has_ended and started is not None else None,
+        log_files=tuple(log_paths(record)) or None,
+    )
+
+
+def _parent_id(record: JobRecord) -> str | None:
+    if record.is_in_array:
+        return record.array_id
+    return record.het_id if record.is_heterogeneous else None
 
 
 def _node_count(record: JobRecord) -> int:

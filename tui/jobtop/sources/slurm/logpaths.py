@@ -15,7 +15,7 @@ _MAX_PADDING = 10
 def log_paths(job: JobRecord) -> list[str]:
     """Return the paths of standard output and, if it differs, standard error."""
     # Only the first component of a heterogeneous job runs the script.
-    if job.is_batch == "0" or job.is_range or ("+" in job.id and job.raw_id != job.het_id):
+    if job.is_batch == "0" or job.is_range or (job.is_heterogeneous and job.raw_id != job.het_id):
         return []
     stdout, stderr = ("" if text in _UNSET else text for text in (job.stdout, job.stderr))
     paths = (_expand_pattern(job, pattern) for pattern in dict.fromkeys((stdout, stderr or stdout)))

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from jobtop.protocol.events import NodeState
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import Exchange, Node, NodeState
 from jobtop.sources.slurm.field_parsers import MIB, parse_int
 from jobtop.sources.slurm.gres import gpu_count, gpus_in_use
 from jobtop.sources.slurm.records import NodeRecord
@@ -79,7 +78,7 @@ def node_state(text: str) -> NodeState | None:
     return "free" if base == "idle" else "down"
 
 
-def _node_event(record: NodeRecord, state: NodeState, partitions: list[str]) -> RawEvent:
+def _node_event(record: NodeRecord, state: NodeState, partitions: list[str]) -> Node:
     words = complete_state(record).lower().split("+")
     detail = record.state
     if not detail:
@@ -92,55 +91,56 @@ def _node_event(record: NodeRecord, state: NodeState, partitions: list[str]) -> 
     gpus, memory_mib, used_mib = gpu_count(record.gres), parse_int(record.memory_mib), parse_int(record.memory_used_mib)
     # 1 is the default, where the site has not told Slurm.
     knows_memory = memory_mib is not None and memory_mib > 1
-    return {
-        "type": "node",
-        "id": record.name,
-        "state": state,
-        "detail": detail,
-        "since": parse_int(record.reason_set) if has_reason else None,
-        "reason": record.reason if has_reason else None,
-        "groups": partitions,
-        "locked": "reserved" in words or None,
-        "cpus": parse_int(record.cpus.rpartition("/")[2]),
-        "cpus_used": parse_int(record.cpus.partition("/")[0]),
-        "gpus": gpus,
-        "gpus_used": gpus and min(gpus, gpus_in_use(record.gres_used)),
-        "memory_bytes": memory_mib * MIB if memory_mib and knows_memory else None,
-        "memory_used_bytes": used_mib * MIB if used_mib is not None and knows_memory else None,
-    }
+    return Node(
+        id=record.name,
+        state=state,
+        detail=detail,
+        since=parse_int(record.reason_set) if has_reason else None,
+        reason=record.reason if has_reason else None,
+        groups=tuple(partitions),
+        locked=True if "reserved" in words else None,
+        cpus=parse_int(record.cpus.rpartition("/")[2]),
+        cpus_used=parse_int(record.cpus.partition("/")[0]),
+        gpus=gpus,
+        gpus_used=None if gpus is None else min(gpus, gpus_in_use(record.gres_used)),
+        memory_bytes=memory_mib * MIB if memory_mib and knows_memory else None,
+        memory_used_bytes=used_mib * MIB if used_mib is not None and knows_memory else None,
+    )
 
 
 class NodeTracker:
     def __init__(self) -> None:
-        self._known: dict[str, tuple[NodeState, str]] = {}
+        self._known: dict[str, tuple[NodeState, str | None]] = {}
         """Each node's state, and Slurm's word for it."""
         self.gres_by_node: dict[str, str] = {}
         """The generic resources of the nodes that have GPUs."""
 
-    def events(self, records: Sequence[NodeRecord], now: float) -> Iterator[RawEvent]:
+    def events(self, records: Sequence[NodeRecord], now: float) -> Iterator[Node | Exchange]:
         """Restate every node."""
         self.gres_by_node = {record.name: record.gres for record in records if gpu_count(record.gres)}
         before, self._known = self._known, {}
         for node in _node_events(records):
-            self._known[node["id"]] = node["state"], node["detail"]
+            self._known[node.id] = node.state, node.detail
             yield node
-            state, detail = before.get(node["id"]) or self._known[node["id"]]
-            if state != node["state"] and not {state, node["state"]} <= _ROUTINE_STATES:
-                yield {
-                    "type": "exchange",
-                    "ts": now,
-                    "name": "node change",
-                    "node": node["id"],
-                    "warning": node["reason"] or node["state"] if node["state"] in ("down", "lost") else node["reason"],
-                    "details": f"{node['detail']}, was {detail}",
-                }
+            old_state, old_detail = before.get(node.id) or self._known[node.id]
+            if old_state != node.state and not {old_state, node.state} <= _ROUTINE_STATES:
+                is_out = node.state in ("down", "lost")
+                yield Exchange(
+                    ts=now,
+                    name="node change",
+                    node=node.id,
+                    warning=(node.reason or node.state) if is_out else node.reason,
+                    details=f"{node.detail}, was {old_detail}",
+                )
 
 
-def _node_events(records: Sequence[NodeRecord]) -> Iterator[RawEvent]:
+def _node_events(records: Sequence[NodeRecord]) -> Iterator[Node]:
     """Yield each node once, with all its partitions."""
     partitions: dict[str, list[str]] = {}
+    first_records: dict[str, NodeRecord] = {}
     for record in records:
         partitions.setdefault(record.name, []).append(record.partition)
-    for record in records:
-        if (groups := partitions.pop(record.name, None)) and (state := node_state(complete_state(record))):
-            yield _node_event(record, state, sorted(groups))
+        first_records.setdefault(record.name, record)
+    for name, record in first_records.items():
+        if state := node_state(complete_state(record)):
+            yield _node_event(record, state, sorted(partitions[name]))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Literal
 
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import Event, Job
 from jobtop.sources.slurm.arrays import JobArray
 from jobtop.sources.slurm.job_timings import JobTimings
 from jobtop.sources.slurm.jobs import LEFT_UNSEEN, is_finished, job_event
@@ -28,9 +28,7 @@ class JobQueue:
         self._timings = JobTimings()
         self._has_listed = False
 
-    def replace_listing(
-        self, listing: ListingName, records: Iterable[JobRecord], now: float
-    ) -> Iterator[list[RawEvent]]:
+    def replace_listing(self, listing: ListingName, records: Iterable[JobRecord], now: float) -> Iterator[list[Event]]:
         """Replace one listing. Yields after each record, so that the caller can rest."""
         before, listed = self.listings[listing], {}
         for record in records:
@@ -41,9 +39,10 @@ class JobQueue:
         self._has_listed |= listing == "main"
         for record_id in before.keys() - self.listings["main"].keys() - self.listings["named"].keys():
             yield self._drop(self.records.pop(record_id))
-        yield from ([row] for row in self._array_rows())
+        for job in self._array_rows():
+            yield [job]
 
-    def set_watched(self, names: Sequence[str], kept: Collection[str]) -> list[RawEvent]:
+    def set_watched(self, names: Sequence[str], kept: Collection[str]) -> list[Event]:
         """Note what is watched, and remove the jobs of the named listing that `kept` no longer numbers.
 
         Left in place they would pass for current.
@@ -52,17 +51,18 @@ class JobQueue:
         self._watched = names
         before = self.listings["named"]
         self.listings["named"] = {record.id: record for record in records_with_numbers(before.values(), kept)}
-        events: list[RawEvent] = []
+        events: list[Event] = []
         for record_id in before.keys() - self.listings["named"].keys() - self.listings["main"].keys():
             record = self.records.pop(record_id)
-            events += [{"type": "job", "id": record_id, "removed": True}, *self._timings.lose(record_id)]
+            events += [Job(id=record_id, removed=True), *self._timings.lose(record_id)]
             if array := self._arrays.get(record.array_id):
                 array.drop(record_id)
                 if not array.listed_ids:
-                    events.append({"type": "job", "id": self._arrays.pop(array.id).id, "removed": True})
+                    del self._arrays[array.id]
+                    events.append(Job(id=array.id, removed=True))
         return [*events, *self._array_rows()]
 
-    def _update(self, old: JobRecord | None, record: JobRecord, now: float, is_news: bool) -> list[RawEvent]:
+    def _update(self, old: JobRecord | None, record: JobRecord, now: float, is_news: bool) -> list[Event]:
         self.records[record.id] = record
         job = job_event(record)
         if record.is_in_array:
@@ -74,22 +74,18 @@ class JobQueue:
             return []
         return [job, *self._timings.update(old, record, now, include_finished=is_news or old is not None)]
 
-    def _drop(self, record: JobRecord) -> list[RawEvent]:
+    def _drop(self, record: JobRecord) -> list[Event]:
         if record.is_in_array:
             self._arrays[record.array_id].drop(record.id)
             self._changed_arrays.add(record.array_id)
         if record.is_range or is_finished(record):
             return []
-        gone = {
-            "type": "job",
-            "id": record.id,
-            "state": "unknown",
-            "detail": LEFT_UNSEEN,
-            "reason": "ended, outcome unknown",
-        }
-        return [{**gone, "expected_start": None}, *self._timings.lose(record.id)]
+        job = Job(
+            id=record.id, state="unknown", detail=LEFT_UNSEEN, reason="ended, outcome unknown", expected_start=None
+        )
+        return [job, *self._timings.lose(record.id)]
 
-    def _array_rows(self) -> Iterator[RawEvent]:
+    def _array_rows(self) -> Iterator[Job]:
         changed, self._changed_arrays = self._changed_arrays, set()
         for array in filter(None, map(self._arrays.get, changed)):
             yield array.event(self._watched)

@@ -84,6 +84,11 @@ class JobRecord(NamedTuple):
         return "_" in self.id
 
     @property
+    def is_heterogeneous(self) -> bool:
+        """Whether it is one component of a heterogeneous job."""
+        return "+" in self.id
+
+    @property
     def is_range(self) -> bool:
         return "[" in self.id
 

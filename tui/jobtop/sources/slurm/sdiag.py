@@ -2,7 +2,7 @@
 
 import re
 
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import Exchange
 
 SLOW_CALL_S = 1
 _CALLS = re.compile(r"^\s+([A-Z][A-Z0-9_]+) *\( *\d+\) count:(\d{1,19}) .*total_time:(\d{1,19})", re.MULTILINE)
@@ -20,7 +20,7 @@ class SdiagTracker:
         self._calls: dict[str, tuple[int, int]] = {}
         self._cycles: dict[str, str] = {}
 
-    def events(self, output: str, now: float) -> list[RawEvent]:
+    def events(self, output: str, now: float) -> list[Exchange]:
         events = []
         found = _CALLS.findall(_section(output, "Remote Procedure Call statistics by message type"))
         before, self._calls = self._calls, {name: (int(count), int(total_us)) for name, count, total_us in found}
@@ -43,6 +43,6 @@ class SdiagTracker:
         return events
 
 
-def _average_exchange(name: str, mean_us: float, slow_after_s: float, details: str, now: float) -> RawEvent:
-    timing = {"ts": now, "elapsed_s": round(mean_us / 1e6, 6), "slow_after_s": slow_after_s}
-    return {"type": "exchange", "name": f"average {name}", **timing, "details": details}
+def _average_exchange(name: str, mean_us: float, slow_after_s: float, details: str, now: float) -> Exchange:
+    elapsed_s = round(mean_us / 1e6, 6)
+    return Exchange(ts=now, name=f"average {name}", elapsed_s=elapsed_s, slow_after_s=slow_after_s, details=details)

@@ -9,7 +9,8 @@ from itertools import chain
 from typing import TypeVar
 
 from jobtop.errors import BadAddress, SourceError
-from jobtop.protocol.framing import Batch, RawEvent
+from jobtop.protocol.events import Event, Exchange, SourceEvent
+from jobtop.protocol.framing import Batch, to_raw
 from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import WATCH_AND_REFRESH, Budget, Poll, run_polls
@@ -22,7 +23,7 @@ from jobtop.sources.slurm.queue import JobQueue, ListingName, records_with_numbe
 from jobtop.sources.slurm.records import JobRecord, ListingRecord, NodeRecord, parse_listing
 from jobtop.sources.slurm.sdiag import SdiagTracker
 from jobtop.sources.slurm.step_reader import RESERVED_REQUESTS, StepReader, job_numbers
-from jobtop.sources.syncs import opening, synced
+from jobtop.sources.syncs import full_sync, opening_events
 from jobtop.timing.pacing import Pacer
 
 OWN_INTERVAL_S = 30.0
@@ -33,7 +34,6 @@ WATCH_REQUESTS_A_MINUTE = 20
 """On top of those. With two budgets, no number of watched jobs can hold up the listings."""
 REFRESH_FLOOR_S = 5.0
 WATCH_FLOOR_S = 1.0
-_WORDING = {"state_names": {"to_be_removed": "draining"}, "leads_with": "allocation"}
 
 T = TypeVar("T")
 
@@ -49,23 +49,27 @@ class SlurmSource(Source):
             raise SourceError("squeue is not on the PATH; run this on a login node, or load the site's Slurm module")
 
     async def read(self) -> AsyncGenerator[Batch, None]:
-        is_of_all = self.address == "slurm:all"
-        poller = _Poller(self.poll_requests, is_of_all, self.options.interval_s)
-        introduction = {"type": "source", **_WORDING, "scope": ["nodes", "jobs"], "note": cluster_note()}
-        yield Batch([*opening(accepts=WATCH_AND_REFRESH).items, introduction])
+        poller = _Poller(self.poll_requests, self.options.interval_s, lists_all_users=self.address == "slurm:all")
+        description = SourceEvent(
+            state_names={"to_be_removed": "draining"},
+            leads_with="allocation",
+            scope=("nodes", "jobs"),
+            note=cluster_note(),
+        )
+        yield Batch.of([*opening_events(accepts=WATCH_AND_REFRESH), description])
         async with aclosing(run_polls(poller.polls, self.poll_requests, REFRESH_FLOOR_S)) as batches:
             async for batch in batches:
-                yield Batch([*poller.drain_side_events(), *batch.items], batch.unit, batch.positions)
+                yield Batch([*map(to_raw, poller.drain_side_events()), *batch.items], batch.unit, batch.positions)
 
 
 class _Poller:
-    def __init__(self, requests: PollRequests, is_of_all: bool, interval_s: float | None) -> None:
+    def __init__(self, requests: PollRequests, interval_s: float | None, *, lists_all_users: bool) -> None:
         own_s, site_s = interval_s or OWN_INTERVAL_S, interval_s or SITE_INTERVAL_S
         # Whoever asks for quicker polls gets a minute's requests in each interval.
         self._budget = Budget(REQUESTS_A_MINUTE, min(site_s, 60))
         self._watch_budget = Budget(WATCH_REQUESTS_A_MINUTE, min(site_s, 60))
         self._requests = requests
-        self._listing = commands.ALL_JOBS if is_of_all else commands.OWN_JOBS
+        self._listing = commands.ALL_JOBS if lists_all_users else commands.OWN_JOBS
         self._client = SlurmClient()
         self._nodes, self._queue, self._statistics = NodeTracker(), JobQueue(), SdiagTracker()
         self._steps = StepReader(self._client, self._watch_budget, own_s)
@@ -77,15 +81,15 @@ class _Poller:
         self._pacer = Pacer()
         self._has_synced_jobs = False
         self._jobs_failure: SourceError | None = None
-        self._named_jobs: list[RawEvent] = []
+        self._named_jobs: list[Event] = []
         self._just_listed: set[str] = set()
         self._absent: set[str] = set()
         """Watched numbers that Slurm has said it does not know."""
         self.polls = [
             Poll(["nodes"], self._read_nodes, site_s, ready_at=self._ready_at),
-            Poll(["jobs"], self._read_jobs, site_s if is_of_all else own_s, ready_at=self._ready_at),
+            Poll(["jobs"], self._read_jobs, site_s if lists_all_users else own_s, ready_at=self._ready_at),
         ]
-        if is_of_all:
+        if lists_all_users:
             self.polls.append(Poll([], self._read_statistics, site_s, floor_s=site_s, ready_at=self._ready_at))
         watch_ready = partial(self._watch_budget.ready_at, RESERVED_REQUESTS)
         self.polls.append(
@@ -104,26 +108,26 @@ class _Poller:
         lookup = commands.ALL_ALLOCATIONS.requests if self._gpus["main"].has_been_needed else 0
         return self._budget.ready_at(self._listing.requests + lookup)
 
-    def drain_side_events(self) -> list[RawEvent]:
+    def drain_side_events(self) -> list[Event]:
         """Return what the last poll learnt on its way, which holds even if it then failed."""
         jobs, self._named_jobs = self._named_jobs, []
         return [*self._client.drain_exchanges(), *jobs, *self._note_change()]
 
-    def _note_change(self) -> list[RawEvent]:
+    def _note_change(self) -> list[Event]:
         failure = self._gpus["main"].failure or self._gpus["named"].failure
         notes = (cluster_note(), f"some jobs' GPUs are as requested: {failure}" if failure else None)
         before, self._jobs_note = self._jobs_note, "; ".join(filter(None, notes)) or None
-        return [] if self._jobs_note == before else [{"type": "source", "scope": ["jobs"], "note": self._jobs_note}]
+        return [] if self._jobs_note == before else [SourceEvent(scope=("jobs",), note=self._jobs_note)]
 
-    async def _read_nodes(self) -> list[RawEvent]:
+    async def _read_nodes(self) -> list[Event]:
         records = await self._list(NodeRecord, commands.NODES, self._budget)
-        return synced(["nodes"], await self._collect(self._nodes.events(records, time.time())))
+        return full_sync(["nodes"], await self._collect(self._nodes.events(records, time.time())))
 
-    async def _read_statistics(self) -> list[RawEvent]:
+    async def _read_statistics(self) -> list[Exchange]:
         answer = await self._client.run(commands.STATISTICS, self._budget)
         return self._statistics.events(answer.stdout, time.time())
 
-    async def _read_jobs(self) -> list[RawEvent]:
+    async def _read_jobs(self) -> list[Event]:
         try:
             records = await self._list(JobRecord, self._listing, self._budget)
             if self._has_synced_jobs:
@@ -136,18 +140,18 @@ class _Poller:
         self._jobs_failure = None
         return events
 
-    async def _first_job_sync(self, records: list[JobRecord]) -> list[RawEvent]:
+    async def _first_job_sync(self, records: list[JobRecord]) -> list[Event]:
         """An export ends with this sync, so it must hold another user's job too, if that is named."""
         numbers = job_numbers(self._requests.watched_jobs)
         others = self._missing_from(records, set(numbers.values()))
         named = await self._list_named(others)
         self._has_synced_jobs, self._just_listed = True, others
         self._queue.set_watched(list(numbers), others)
-        return synced(
-            ["jobs"], [*await self._replace_listing("main", records), *await self._replace_listing("named", named)]
-        )
+        events = await self._replace_listing("main", records)
+        events += await self._replace_listing("named", named)
+        return full_sync(["jobs"], events)
 
-    async def _read_watched(self) -> list[RawEvent]:
+    async def _read_watched(self) -> list[Event]:
         if self._jobs_failure is not None or not self._has_synced_jobs:
             # Which steps to ask for is not known, and the controller has trouble enough.
             raise self._jobs_failure or SourceError("the jobs have not been listed yet")
@@ -161,7 +165,7 @@ class _Poller:
         if named is not None:
             self._named_jobs += await self._replace_listing("named", named)
         steps = await self._steps.read(names, records_with_numbers(self._queue.records.values(), numbers))
-        return synced(["processes"], await self._collect(steps))
+        return full_sync(["processes"], await self._collect(steps))
 
     @staticmethod
     def _missing_from(records: Iterable[JobRecord], numbers: set[str]) -> set[str]:
@@ -178,7 +182,7 @@ class _Poller:
     async def _list(self, kind: type[ListingRecord], command: SlurmCommand, budget: Budget) -> list[ListingRecord]:
         return await self._collect(parse_listing(kind, (await self._client.run(command, budget)).stdout))
 
-    async def _replace_listing(self, listing: ListingName, records: list[JobRecord]) -> list[RawEvent]:
+    async def _replace_listing(self, listing: ListingName, records: list[JobRecord]) -> list[Event]:
         records = await self._gpus[listing].fill_in(records, self._nodes.gres_by_node)
         return list(
             chain.from_iterable(await self._collect(self._queue.replace_listing(listing, records, time.time())))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from math import inf
 
 from jobtop.errors import SourceError
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import Phase, Process
 from jobtop.sources.polling import Budget
 from jobtop.sources.slurm import commands
 from jobtop.sources.slurm.client import SlurmClient, SlurmCommand
@@ -50,11 +50,11 @@ class StepReader:
         self._steps: dict[str, dict[str, Step]] = {}
         """By job, then by the step's name."""
         self._sampled_at: dict[str, float] = {}
-        self._end_events: list[RawEvent] = []
+        self._end_events: list[Process] = []
         self._config = SiteConfig()
         self._config_due_at = -inf
 
-    async def read(self, names: Collection[str], records: Sequence[JobRecord]) -> Iterator[RawEvent]:
+    async def read(self, names: Collection[str], records: Sequence[JobRecord]) -> Iterator[Process | Phase]:
         """Restate the steps of those records that the names mean."""
         jobs = {job.id: job for job in records if not job.is_range and job.has_id_in(names)}
         await self._list_steps(jobs, names)
@@ -68,7 +68,9 @@ class StepReader:
         endings, self._end_events = self._end_events, []
         return self._events(endings, running, chosen)
 
-    def _events(self, endings: list[RawEvent], jobs: list[JobRecord], chosen: Collection[str]) -> Iterator[RawEvent]:
+    def _events(
+        self, endings: list[Process], jobs: list[JobRecord], chosen: Collection[str]
+    ) -> Iterator[Process | Phase]:
         yield from endings
         now = time.time()
         for job in jobs:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jobtop.protocol.events import MAX_ID_CHARS
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import MAX_ID_CHARS, Phase, Process
 from jobtop.sources.slurm.field_parsers import parse_duration_s, parse_int, parse_node_list, parse_size, parse_tres
 from jobtop.sources.slurm.records import StepRecord, UsageRecord
 
@@ -40,8 +39,9 @@ def _files_could_fill(sample: _UsageSample) -> bool:
     return moved >= _NEGLIGIBLE_CACHE_SHARE * sample.rss_bytes
 
 
-def _parse_pids(text: str) -> list[int]:
-    return sorted(filter(None, map(parse_int, text.split(","))))[:MAX_PIDS]
+def _parse_pids(text: str) -> tuple[int, ...]:
+    pids = filter(None, map(parse_int, text.split(",")))
+    return tuple(sorted(pids)[:MAX_PIDS])
 
 
 class Step:
@@ -53,7 +53,7 @@ class Step:
         self.usage_problem: str | None = None
         """Why its usage could not be read the last time."""
         self.pids_by_node: dict[str, str] = {}
-        self._pids: list[int] = []
+        self._pids: tuple[int, ...] = ()
         self._sample: _UsageSample | None = None
         self._started = parse_int(record.started)
         self._origin = now if self._started is None else self._started
@@ -112,61 +112,78 @@ class Step:
         elif (span_s := sample.age_s - baseline.age_s) >= SHORTEST_CPU_SPAN_S:
             self._cpu_baseline, self._cpu_percent = sample, round(100 * (sample.cpu_s - baseline.cpu_s) / span_s, 1)
 
-    def events(self, now: float, stale_after_s: float, why_unread: str) -> Iterator[RawEvent]:
-        sample, reason = self._sample or _UsageSample(now, 0, None), self.usage_problem
+    def events(self, now: float, stale_after_s: float, why_unread: str) -> Iterator[Process | Phase]:
+        sample, reason = self._sample or _UsageSample(now, age_s=0, cpu_s=None), self.usage_problem
         if reason is None and self._sample is None:
             reason = why_unread
         elif reason is None and now - sample.sampled_at > stale_after_s:
             reason = f"usage is {now - sample.sampled_at:.0f} s old"
-        common = {"name": self.record.name, "state": self.record.state.lower(), "run_ended": None}
-        common_of_all = {**common, "type": "process", "job": self.job_id, "run_started": self._started}
-        own_pids = [] if self._is_multi_node else self._pids
-        yield {
-            **common_of_all,
-            "id": self.id,
-            "role": "step",
-            "node": self.record.nodes[:MAX_ID_CHARS] or None,
-            "pid": min(own_pids, default=None),
-            "pids": own_pids or None,
-            "reason": reason,
-            "stale": True if reason and self._sample else None,
-            "cpu_percent": self._cpu_percent,
-            "rss_bytes": sample.rss_bytes,
-            "rss_includes_cache": self._includes_cache or None,
-            "rss_max_bytes": self._peak_rss_bytes,
-            "page_ins": sample.page_ins,
-            "read_bytes": sample.read_bytes,
-            "written_bytes": sample.written_bytes,
-        }
+        own_pids = () if self._is_multi_node else self._pids
+        yield Process(
+            job=self.job_id,
+            id=self.id,
+            name=self.record.name,
+            role="step",
+            node=self.record.nodes[:MAX_ID_CHARS] or None,
+            pid=min(own_pids, default=None),
+            pids=own_pids or None,
+            state=self.record.state.lower(),
+            reason=reason,
+            stale=True if reason and self._sample else None,
+            run_started=self._started,
+            run_ended=None,
+            cpu_percent=self._cpu_percent,
+            rss_bytes=sample.rss_bytes,
+            rss_includes_cache=self._includes_cache or None,
+            rss_max_bytes=self._peak_rss_bytes,
+            page_ins=sample.page_ins,
+            read_bytes=sample.read_bytes,
+            written_bytes=sample.written_bytes,
+        )
         for node, text in self.pids_by_node.items():
             pids = _parse_pids(text)
-            where = {"node": node, "pid": min(pids, default=None), "pids": pids}
-            yield {**common_of_all, "id": f"{self.id}@{node}", "role": "worker", **where}
+            yield Process(
+                job=self.job_id,
+                id=f"{self.id}@{node}",
+                name=self.record.name,
+                role="worker",
+                node=node,
+                pid=min(pids, default=None),
+                pids=pids,
+                state=self.record.state.lower(),
+                run_started=self._started,
+                run_ended=None,
+            )
         yield self._phase_event(sample)
 
-    def end_event(self) -> RawEvent:
-        ended = self._origin + self._age_s
-        cleared = dict.fromkeys(("cpu_percent", "rss_bytes", "stale"))
-        identity = {"type": "process", "job": self.job_id, "id": self.id}
-        return {**identity, **cleared, "state": "ended", "reason": ENDED, "run_ended": ended}
+    def end_event(self) -> Process:
+        return Process(
+            job=self.job_id,
+            id=self.id,
+            state="ended",
+            reason=ENDED,
+            stale=None,
+            run_ended=self._origin + self._age_s,
+            cpu_percent=None,
+            rss_bytes=None,
+        )
 
-    def _phase_event(self, sample: _UsageSample) -> RawEvent:
-        def mean(total: float | None) -> float | None:
+    def _phase_event(self, sample: _UsageSample) -> Phase:
+        def per_second(total: float | None) -> float | None:
             if total is None or self._started is None or sample.age_s < SHORTEST_CPU_SPAN_S:
                 return None
             return round(total / sample.age_s, 1)
 
-        moved = [count for count in (sample.read_bytes, sample.written_bytes) if count is not None]
+        disk_bytes = [count for count in (sample.read_bytes, sample.written_bytes) if count is not None]
         metrics = {"tasks": parse_int(self.record.tasks), "largest_task_rss_bytes": self._largest_task_bytes}
-        return {
-            "type": "phase",
-            "job": self.job_id,
-            "id": self.id,
-            "name": self.record.name,
-            "started": self._started,
-            "duration_s": None if self._started is None else self._age_s,
-            "cpu_percent": mean(sample.cpu_s and 100 * sample.cpu_s),
-            "rss_bytes": self._peak_rss_bytes,
-            "disk_bytes_per_s": mean(sum(moved) if moved else None),
-            "metrics": {name: value for name, value in metrics.items() if value is not None},
-        }
+        return Phase(
+            job=self.job_id,
+            id=self.id,
+            name=self.record.name,
+            started=self._started,
+            duration_s=None if self._started is None else self._age_s,
+            cpu_percent=per_second(None if sample.cpu_s is None else 100 * sample.cpu_s),
+            rss_bytes=self._peak_rss_bytes,
+            disk_bytes_per_s=per_second(sum(disk_bytes) if disk_bytes else None),
+            metrics={name: value for name, value in metrics.items() if value is not None},
+        )

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jobtop.errors import SourceError
+from jobtop.protocol.events import SourceEvent
 from jobtop.protocol.framing import Batch
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.ducc.logfile.tail import LogTail
@@ -58,7 +59,7 @@ class DuccLogSource(FileSource):
             if tail.problem != told:
                 told = tail.problem
                 # With no ts: the clock is the log's, which may be far from this machine's.
-                yield Batch([{"type": "source", "link": "down" if told else "up", "reason": told}])
+                yield Batch.of([SourceEvent(link="down" if told else "up", reason=told)])
 
 
 def _may_grow(path: Path) -> bool:

@@ -4,10 +4,14 @@ import re
 from collections import deque
 from dataclasses import dataclass
 from datetime import tzinfo
+from typing import Literal
+
+from msgspec import structs
 
 from jobtop.eviction import oldest_to_evict
 from jobtop.model.exchanges.tracker import MAX_OPEN
-from jobtop.protocol.framing import Batch, RawEvent, Unreadable
+from jobtop.protocol.events import ABSENT, Exchange, Job, Life
+from jobtop.protocol.framing import Batch, Unreadable
 from jobtop.sources.ducc.field_parsers import none_if_undefined
 from jobtop.sources.ducc.logfile.parser import XmonLine, has_log_prefix, parse_xmon_line
 from jobtop.sources.ducc.states import JOB_STATES
@@ -22,12 +26,13 @@ _REMEMBERED_SEQS = 4096
 _STACK_TRACE = re.compile(r"\s*(at \S+\(|caused by:|\.\.\. \d+ more|[\w.$]+(exception|error)\b)", re.IGNORECASE)
 _MISSPELT = re.compile(r"\bwi\.fecth:", re.IGNORECASE)
 _EMPTY_REPORT = re.compile(r"map\?|\b(dsr|state):null", re.IGNORECASE)
+_COUNT = re.compile(r"[0-9]{1,18}")
 _Key = int | str | None
 
 
 @dataclass(slots=True)
 class _HeldItem:
-    item: object
+    item: Exchange | Job | Unreadable
     line_number: int
     closes: _Key = None
     """Set on a closing line, for as long as a warning may still follow it."""
@@ -46,7 +51,7 @@ class LogTranslator:
         self._now = 0.0
         self._is_in_foreign_entry = False
         self._held: deque[_HeldItem] = deque()
-        self._closings: dict[_Key, RawEvent] = {}
+        self._closings: dict[_Key, _HeldItem] = {}
         self._open: dict[int, float] = {}
         self._open_requests: dict[int, float] = {}
         self._seen: dict[int, None] = {}
@@ -84,7 +89,7 @@ class LogTranslator:
             held = self._held[0]
             if held.closes is not None:
                 may_wait = not is_urgent or (held.is_warning_likely and self._now - held.ts <= TIMER_WITHIN_S)
-                is_unwarned = self._closings.get(held.closes) is held.item
+                is_unwarned = self._closings.get(held.closes) is held
                 if (
                     is_unwarned
                     and may_wait
@@ -96,18 +101,19 @@ class LogTranslator:
                     del self._closings[held.closes]
             items.append(self._held.popleft().item)
             positions.append(held.line_number)
-        return Batch(items, "line", positions)
+        return Batch.of(items, "line", positions)
 
-    def _hold(self, item: object) -> None:
+    def _hold(self, item: Exchange | Job | Unreadable) -> None:
         self._held.append(_HeldItem(item, self.line_count))
 
     def _apply(self, line: XmonLine) -> None:
         if line.life == "fault":
-            self._hold({"type": "exchange", "ts": line.ts, "life": "error", "name": "Xmon", "details": line.details})
+            self._hold(Exchange(ts=line.ts, life="error", name="Xmon", details=line.details))
         elif line.elapsed_s is not None:
-            # Threads share the field that holds `life`, so only `elapsed:` tells a warning from a closing line.
+            # Threads share the field that holds `life`, so only `elapsed:` shows that a line is a warning.
             if (closing := self._closings.pop(_closing_key(line), None)) is not None:
-                closing["elapsed_s"] = line.elapsed_s
+                assert isinstance(closing.item, Exchange)
+                closing.item = structs.replace(closing.item, elapsed_s=line.elapsed_s)
             else:
                 self._close(line)
         elif line.life != "start":
@@ -130,8 +136,10 @@ class LogTranslator:
         self._open[seq] = line.ts
         if (line.name or "").lower().startswith(("submit", "cancel")):
             self._open_requests[seq] = line.ts
-        for event in _events(line, "start"):
-            self._hold(event)
+        exchange, job = _line_events(line, "start")
+        self._hold(exchange)
+        if job is not None:
+            self._hold(job)
 
     def _is_restart(self, seq: int, ts: float) -> bool:
         """Whether the numbering has begun again. Threads may also log their numbers a little out of order."""
@@ -159,50 +167,71 @@ class LogTranslator:
                 return
             self._record_seq(line.seq, line.ts)
         is_error = line.life == "error" or (line.life == "timer" and line.level == "ERROR")
-        closing, *others = _events(line, "error" if is_error else "end")
+        closing, job = _line_events(line, "error" if is_error else "end")
         if line.elapsed_s is None:
             is_likely = started is None or not 0 <= line.ts - started < _MAYBE_WARNED_S
-            self._closings[_closing_key(line)] = closing
-            self._held.append(_HeldItem(closing, self.line_count, _closing_key(line), line.ts, is_likely))
+            held = _HeldItem(closing, self.line_count, _closing_key(line), line.ts, is_warning_likely=is_likely)
+            self._closings[held.closes] = held
+            self._held.append(held)
         else:
-            self._hold(closing | {"elapsed_s": line.elapsed_s})
-        for event in others:
-            self._hold(event)
+            self._hold(closing)
+        if job is not None:
+            self._hold(job)
 
     def _lose(self, seqs: list[int]) -> None:
         for seq in seqs:
             del self._open[seq]
             self._open_requests.pop(seq, None)
-            self._hold({"type": "exchange", "id": str(seq), "life": "lost"})
+            self._hold(Exchange(id=str(seq), life="lost"))
 
 
 def _closing_key(line: XmonLine) -> _Key:
     return f"of {line.name}" if line.seq is None else line.seq
 
 
-def _events(line: XmonLine, life: str) -> list[RawEvent]:
+def _line_events(line: XmonLine, life: Life) -> tuple[Exchange, Job | None]:
     """Return the line's exchange event, and for a driver's report, its job's."""
     name = (line.name or "").lower()
-    direction = "reply" if name.endswith("replyduccevent") else "send" if name.startswith("orchestrator") else "receive"
-    exchange: RawEvent = {"type": "exchange", "ts": line.ts, "life": life, "name": line.name}
-    exchange |= {"id": None if line.seq is None else str(line.seq), "direction": direction if name else None}
-    if not line.details:
-        return [exchange]
+    text = _MISSPELT.sub("wi.fetched:", line.details) or None
     is_warning = line.level == "WARN" or _EMPTY_REPORT.search(line.details)
-    exchange["warning" if is_warning else "details"] = _MISSPELT.sub("wi.fetched:", line.details)
-    if not name.startswith(("nodeinventory", "jdstate")):
-        return [exchange]
-    report = {key.lower(): value for key, _, value in (word.partition(":") for word in line.details.split())}
-    report = {key: value for key, value in report.items() if value and value.lower() != "null"}
-    exchange |= {"node": report.get("name"), "job": report.get("id")}
-    return [exchange, _job(report, line.ts)] if "id" in report else [exchange]
+    report = _parse_report(line.details) if name.startswith(("nodeinventory", "jdstate")) else {}
+    exchange = Exchange(
+        ts=line.ts,
+        id=None if line.seq is None else str(line.seq),
+        life=life,
+        name=line.name,
+        direction=_direction(name) if name else None,
+        job=report.get("id"),
+        node=report.get("name"),
+        elapsed_s=line.elapsed_s,
+        warning=text if is_warning else None,
+        details=None if is_warning else text,
+    )
+    return exchange, _job_event(report, line.ts) if "id" in report else None
 
 
-def _job(report: dict[str, str], ts: float) -> RawEvent:
-    job: RawEvent = {"type": "job", "ts": ts, "id": report["id"]}
-    if word := none_if_undefined(report.get("state")):
-        job |= {"detail": word, "state": JOB_STATES.get(word.lower())}
-    for key, field in (("wi.completed", "work_done"), ("wi.error", "work_error")):
-        if re.fullmatch(r"[0-9]{1,18}", report.get(key, "")):
-            job[field] = int(report[key])
-    return job
+def _direction(lowercase_name: str) -> Literal["send", "receive", "reply"]:
+    if lowercase_name.endswith("replyduccevent"):
+        return "reply"
+    return "send" if lowercase_name.startswith("orchestrator") else "receive"
+
+
+def _parse_report(details: str) -> dict[str, str]:
+    """Parse `key:value` words, with the keys in lower case and without the values that are empty or null."""
+    pairs = (word.partition(":") for word in details.split())
+    report = {key.lower(): value for key, _, value in pairs}
+    return {key: value for key, value in report.items() if value and value.lower() != "null"}
+
+
+def _job_event(report: dict[str, str], ts: float) -> Job:
+    """Return a job with what the report gives. The rest keeps its old value."""
+    ducc_state = none_if_undefined(report.get("state"))
+    done, failed = report.get("wi.completed", ""), report.get("wi.error", "")
+    return Job(
+        ts=ts,
+        id=report["id"],
+        state=JOB_STATES.get(ducc_state.lower()) if ducc_state else ABSENT,
+        detail=ducc_state or ABSENT,
+        work_done=int(done) if _COUNT.fullmatch(done) else ABSENT,
+        work_error=int(failed) if _COUNT.fullmatch(failed) else ABSENT,
+    )

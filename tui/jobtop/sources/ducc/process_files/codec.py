@@ -7,32 +7,13 @@ from pathlib import PurePosixPath
 from typing import Any
 
 import orjson
-from msgspec import to_builtins
+from msgspec import structs
 
-from jobtop.protocol.events import Process
-from jobtop.protocol.framing import RawEvent, Unreadable
+from jobtop.protocol.events import ABSENT, Process
+from jobtop.protocol.framing import Unreadable
 from jobtop.sources.ducc.field_parsers import is_ducc_id, none_if_undefined
 from jobtop.sources.ducc.states import ENDED_PROCESS_STATES
 
-_TEXT_FIELDS = {"logDirectory": "log_dir", "hostName": "node", "agentReason": "reason", "jConsole": "debug_url"}
-_STATE_FIELDS = {"schedulerState": "scheduler_state", "schedulerReason": "scheduler_reason", "agentState": "state"}
-_TIME_WINDOWS = {"timeInit": "init", "timeRun": "run"}
-_NUMBER_FIELDS = {
-    "timeGC": ("gc_s", 1000),
-    "pageIn": ("page_ins", 1),
-    "swap": ("swap_bytes", 1),
-    "swapMax": ("swap_max_bytes", 1),
-    "rss": ("rss_bytes", 1),
-    "rssMax": ("rss_max_bytes", 1),
-    "wiTimeAvg": ("work_avg_s", 1),
-    "wiTimeMax": ("work_max_s", 1),
-    "wiTimeMin": ("work_min_s", 1),
-    "wiDone": ("work_done", 1),
-    "wiError": ("work_error", 1),
-    "wiRetry": ("work_retry", 1),
-    "wiPreempt": ("work_preempt", 1),
-}
-"""Our field, and how many of DUCC's units make one of ours."""
 _EXTRA = "jobtop"
 """Holds what DUCC's fields cannot, in the files that we write."""
 _FIELDS = [
@@ -40,6 +21,7 @@ _FIELDS = [
     for field in Process.__struct_fields__
     if field not in ("ts", "at", "source", "removed", "job") and not field.startswith("seen_")
 ]
+_MS_PER_S = 1000
 _UNSET = -1
 _MAX_LONG = 2**63 - 1
 
@@ -56,10 +38,10 @@ def job_id_of(document: Mapping[str, Any], folder: str | None) -> str:
     return folder or "unknown"
 
 
-def read_processes(document: Mapping[str, Any], job: str) -> Iterator[RawEvent | Unreadable]:
+def read_processes(document: Mapping[str, Any], job: str) -> Iterator[Process | Unreadable]:
     for key, record in document.items():
         if isinstance(record, dict):
-            yield {"type": "process", "job": job, **_from_record(key, _lowercase_keys(record))}
+            yield _from_record(job, key, _lowercase_keys(record))
         else:
             yield Unreadable("expected an object for each process")
 
@@ -68,32 +50,68 @@ def _lowercase_keys(record: Mapping[str, Any]) -> dict[str, Any]:
     return {key.lower(): value for key, value in record.items()}
 
 
-def _from_record(key: str, record: Mapping[str, Any]) -> RawEvent:
-    """Give every field, so that one which has gone from the file is cleared. The model rejects a wrong type."""
-    process: RawEvent = dict.fromkeys(_FIELDS)
-    process |= {
-        "id": key,
-        "role": "driver" if key == "0" else "worker",
-        "pid": _from_ducc_units(record.get("hostpid")) or None,
-    }
-    process |= {field: record.get(name.lower()) or None for name, field in _TEXT_FIELDS.items()}
-    for name, field in _STATE_FIELDS.items():
+def _from_record(job: str, key: str, record: Mapping[str, Any]) -> Process:
+    """Translate a record whose keys are in lower case. A value of the wrong type is left for validation to reject."""
+
+    def number(name: str, scale: int = 1) -> Any:
+        return _from_ducc_units(record.get(name.lower()), scale)
+
+    def text(name: str) -> Any:
+        return record.get(name.lower()) or None
+
+    def state_word(name: str) -> Any:
         word = record.get(name.lower())
-        process[field] = none_if_undefined(word) if isinstance(word, str) else word
-    for name, window in _TIME_WINDOWS.items():
-        for suffix, end in (("start", "started"), ("end", "ended")):
-            process[f"{window}_{end}"] = _from_ducc_units(record.get(name.lower() + suffix), 1000) or None
-    process |= {
-        field: _from_ducc_units(record.get(name.lower()), scale) for name, (field, scale) in _NUMBER_FIELDS.items()
-    }
-    if isinstance(files := record.get("logfilelist"), list) and files:
-        process["log_files"] = [_lowercase_keys(file).get("name") if isinstance(file, dict) else file for file in files]
-    if str(process["state"]).lower() in ENDED_PROCESS_STATES and process["run_started"] is None:
+        return none_if_undefined(word) if isinstance(word, str) else word
+
+    def time(name: str) -> Any:
+        return number(name, _MS_PER_S) or None
+
+    run_ended = time("timeRunEnd")
+    if str(state_word("agentState")).lower() in ENDED_PROCESS_STATES and time("timeRunStart") is None:
         # It died before it ran. Without an end it would count as alive.
-        process["run_ended"] = process["run_ended"] or process["init_ended"]
+        run_ended = run_ended or time("timeInitEnd")
+    process = Process(
+        job=job,
+        id=key,
+        role="driver" if key == "0" else "worker",
+        pid=number("hostPid") or None,
+        log_files=_log_file_names(record.get("logfilelist")),
+        log_dir=text("logDirectory"),
+        node=text("hostName"),
+        reason=text("agentReason"),
+        debug_url=text("jConsole"),
+        scheduler_state=state_word("schedulerState"),
+        scheduler_reason=state_word("schedulerReason"),
+        state=state_word("agentState"),
+        init_started=time("timeInitStart"),
+        init_ended=time("timeInitEnd"),
+        run_started=time("timeRunStart"),
+        run_ended=run_ended,
+        gc_s=number("timeGC", _MS_PER_S),
+        page_ins=number("pageIn"),
+        swap_bytes=number("swap"),
+        swap_max_bytes=number("swapMax"),
+        rss_bytes=number("rss"),
+        rss_max_bytes=number("rssMax"),
+        work_avg_s=number("wiTimeAvg"),
+        work_max_s=number("wiTimeMax"),
+        work_min_s=number("wiTimeMin"),
+        work_done=number("wiDone"),
+        work_error=number("wiError"),
+        work_retry=number("wiRetry"),
+        work_preempt=number("wiPreempt"),
+    )
+    # Every other field is cleared, so that one which has gone from the file does not keep its old value.
+    others = {field: None for field in _FIELDS if getattr(process, field) is ABSENT}
     if isinstance(extra := record.get(_EXTRA), dict):
-        process |= {field: value for field, value in extra.items() if field in _FIELDS}
-    return process
+        others |= {field: value for field, value in extra.items() if field in _FIELDS}
+    return structs.replace(process, **others)
+
+
+def _log_file_names(files: object) -> tuple[Any, ...] | None:
+    if not isinstance(files, list) or not files:
+        return None
+    return tuple(_lowercase_keys(file).get("name") if isinstance(file, dict) else file for file in files)
 
 
 def _from_ducc_units(value: object, scale: int = 1) -> object:
@@ -101,7 +119,9 @@ def _from_ducc_units(value: object, scale: int = 1) -> object:
         value = int(value)
     if type(value) is not int and type(value) is not float:
         return value
-    return None if value < 0 else value if scale == 1 else value / scale
+    if value < 0:
+        return None
+    return value if scale == 1 else value / scale
 
 
 def write_processes(processes: Sequence[Process], written_at: float) -> bytes:
@@ -123,21 +143,51 @@ def _assign_ids(processes: Sequence[Process]) -> list[int]:
 
 
 def _to_record(number: int, process: Process) -> dict[str, Any]:
-    ours = orjson.loads(orjson.dumps(to_builtins(process)))
-    record: dict[str, Any] = {"id": number, "hostPid": process.pid or 0}
-    record["logFileList"] = [{"name": name} for name in process.log_files or ()]
-    record |= {name: ours[field] for name, field in _TEXT_FIELDS.items() if ours[field] is not None}
-    record |= {name: ours[field] or "Undefined" for name, field in _STATE_FIELDS.items()}
-    for name, window in _TIME_WINDOWS.items():
-        started, ended = ours[f"{window}_started"], ours[f"{window}_ended"]
-        ends = (0, 0) if started is None else (_to_ducc_units(started, 1000), _to_ducc_units(ended, 1000))
-        record[f"{name}Start"], record[f"{name}End"] = ends
-    record |= {name: _to_ducc_units(ours[field], scale) for name, (field, scale) in _NUMBER_FIELDS.items()}
-    read_back = _from_record(str(number), _lowercase_keys(record))
-    if lost := {field: ours.get(field) for field in _FIELDS if ours.get(field) != read_back[field]}:
+    """Translate a process into DUCC's fields. Whatever would not read back the same also goes under `_EXTRA`."""
+    texts = {
+        "logDirectory": process.log_dir,
+        "hostName": process.node,
+        "agentReason": process.reason,
+        "jConsole": process.debug_url,
+    }
+    init_start, init_end = _to_ducc_window(process.init_started, process.init_ended)
+    run_start, run_end = _to_ducc_window(process.run_started, process.run_ended)
+    record: dict[str, Any] = {
+        "id": number,
+        "hostPid": process.pid or 0,
+        "logFileList": [{"name": name} for name in process.log_files or ()],
+        **{name: text for name, text in texts.items() if text is not None},
+        "schedulerState": process.scheduler_state or "Undefined",
+        "schedulerReason": process.scheduler_reason or "Undefined",
+        "agentState": process.state or "Undefined",
+        "timeInitStart": init_start,
+        "timeInitEnd": init_end,
+        "timeRunStart": run_start,
+        "timeRunEnd": run_end,
+        "timeGC": _to_ducc_units(process.gc_s, _MS_PER_S),
+        "pageIn": _to_ducc_units(process.page_ins),
+        "swap": _to_ducc_units(process.swap_bytes),
+        "swapMax": _to_ducc_units(process.swap_max_bytes),
+        "rss": _to_ducc_units(process.rss_bytes),
+        "rssMax": _to_ducc_units(process.rss_max_bytes),
+        "wiTimeAvg": _to_ducc_units(process.work_avg_s),
+        "wiTimeMax": _to_ducc_units(process.work_max_s),
+        "wiTimeMin": _to_ducc_units(process.work_min_s),
+        "wiDone": _to_ducc_units(process.work_done),
+        "wiError": _to_ducc_units(process.work_error),
+        "wiRetry": _to_ducc_units(process.work_retry),
+        "wiPreempt": _to_ducc_units(process.work_preempt),
+    }
+    read_back = _from_record(process.job, str(number), _lowercase_keys(record))
+    lost = {field: getattr(process, field) for field in _FIELDS if getattr(process, field) != getattr(read_back, field)}
+    if lost:
         record[_EXTRA] = lost
     return record
 
 
-def _to_ducc_units(value: float | None, scale: int) -> int:
+def _to_ducc_window(started: float | None, ended: float | None) -> tuple[int, int]:
+    return (0, 0) if started is None else (_to_ducc_units(started, _MS_PER_S), _to_ducc_units(ended, _MS_PER_S))
+
+
+def _to_ducc_units(value: float | None, scale: int = 1) -> int:
     return _UNSET if value is None else min(round(value * scale), _MAX_LONG)

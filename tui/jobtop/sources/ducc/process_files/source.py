@@ -2,13 +2,14 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from jobtop.errors import SourceError
-from jobtop.protocol.framing import Batch, RawEvent, Unreadable
+from jobtop.protocol.events import Job, Process, SourceEvent
+from jobtop.protocol.framing import Batch, Unreadable
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.ducc.field_parsers import is_ducc_id
 from jobtop.sources.ducc.process_files.codec import job_id_of, read_processes
@@ -50,7 +51,7 @@ class ProcessFilesSource(FileSource):
             document = parse_object(blocks)
         except ValueError as error:
             raise SourceError(f"cannot read the process file: {error}") from None
-        yield Batch(list(read_processes(document, job_id_of(document, None))), "process file")
+        yield Batch.of(read_processes(document, job_id_of(document, None)), "process file")
 
     def check(self) -> None:
         self._list_files()
@@ -60,7 +61,7 @@ class ProcessFilesSource(FileSource):
             files = self._list_files()
             self._file_states = {path: self._file_states.get(path) or _FileState() for path in files}
             # Followed files are on this machine's clock. Otherwise it stops when the newest was written.
-            yield Batch([{"type": "source", "ts": time.time()}] if self.is_live else [])
+            yield Batch.of([SourceEvent(ts=time.time())] if self.is_live else [])
             yield from self._scan(files)
             while failing := [path for path in files if self._is_being_rewritten(self._file_states[path])]:
                 time.sleep(_RETRY_S)
@@ -94,11 +95,11 @@ class ProcessFilesSource(FileSource):
         for path in files:
             known = self._file_states[path]
             if items := [*self._reload(path, known), *self._silence_events(known)]:
-                yield Batch(
+                yield Batch.of(
                     items, f"{_as_text(path.parent.name or '.')}/{_as_text(path.name)}, item", range(len(items))
                 )
 
-    def _reload(self, path: Path, known: _FileState) -> list[object]:
+    def _reload(self, path: Path, known: _FileState) -> Sequence[Job | Process | Unreadable]:
         try:
             status = path.stat()
             stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
@@ -119,10 +120,10 @@ class ProcessFilesSource(FileSource):
         known.job = known.job or self._job_of(path, document)
         processes = list(read_processes(document, known.job))
         before = known.process_ids
-        known.process_ids = {each["id"] for each in processes if isinstance(each, dict) and isinstance(each["id"], str)}
-        gone = [{"type": "process", "job": known.job, "id": id, "removed": True} for id in before - known.process_ids]
+        known.process_ids = {each.id for each in processes if isinstance(each, Process) and isinstance(each.id, str)}
+        gone = [Process(job=known.job, id=id, removed=True) for id in before - known.process_ids]
         known.is_silent = False
-        job: RawEvent = {"type": "job", "ts": known.written_at, "id": known.job, "state": None, "reason": None}
+        job = Job(ts=known.written_at, id=known.job, state=None, reason=None)
         return [job, *processes, *gone]
 
     def _job_of(self, path: Path, document: dict[str, Any]) -> str:
@@ -131,7 +132,7 @@ class ProcessFilesSource(FileSource):
         is_taken = not is_ducc_id(folder) and any(known.job == job for known in self._file_states.values())
         return folder if is_taken else job
 
-    def _handle_failure(self, known: _FileState, cause: str) -> list[object]:
+    def _handle_failure(self, known: _FileState, cause: str) -> list[Unreadable]:
         """The driver writes in place, so a reader meets half-written files. The last good copy stays."""
         known.failing_since = known.failing_since or time.monotonic()
         if known.is_failure_reported or time.monotonic() - known.failing_since < REWRITE_S:
@@ -143,13 +144,13 @@ class ProcessFilesSource(FileSource):
         return [Unreadable(cause + ("; showing the last good copy" if known.job else ""))]
 
     @staticmethod
-    def _silence_events(known: _FileState) -> list[RawEvent]:
+    def _silence_events(known: _FileState) -> list[Job]:
         """Stop the clock of a job whose driver has stopped writing, whatever its last file says."""
         if known.job is None or known.is_silent or time.time() - known.written_at < SILENT_AFTER_S:
             return []
         known.is_silent = True
         reason = "its driver has stopped writing the process file"
-        return [{"type": "job", "ts": known.written_at, "id": known.job, "state": "unknown", "reason": reason}]
+        return [Job(ts=known.written_at, id=known.job, state="unknown", reason=reason)]
 
 
 def _as_text(name: str) -> str:

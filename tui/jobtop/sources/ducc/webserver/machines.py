@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jobtop.errors import SourceError
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import Node, NodeState
 from jobtop.sources.ducc.webserver.html_cells import GIB, cell_number, cell_text, cell_tooltip, check_has_data
 
 _COLUMNS_2_1 = (
@@ -36,13 +36,13 @@ def counts_shares(table: list[list[Any]]) -> bool:
     return bool(table) and table[0][1:2] == ["Total"]
 
 
-def nodes_in_table(table: list[list[Any]]) -> list[RawEvent]:
+def nodes_in_table(table: list[list[Any]]) -> list[Node]:
     # The first row holds the totals, or says why there are no machines.
     check_has_data(table[:1])
     return [_node_from_row(row) for row in table[1:]]
 
 
-def _node_from_row(row: list[Any]) -> RawEvent:
+def _node_from_row(row: list[Any]) -> Node:
     if len(row) not in _COLUMNS_BY_COUNT:
         raise SourceError("expected 12 or 14 cells for each machine; this version of DUCC is not known")
     cells = dict(zip(_COLUMNS_BY_COUNT[len(row)], row, strict=True))
@@ -58,23 +58,29 @@ def _node_from_row(row: list[Any]) -> RawEvent:
         *_warnings(cell_number(cells["aliens"]), cell_number(cells["swap"])),
     ]
     total = _TOTAL.search(cell_tooltip(cells["usable"]))
-    return {
-        **_node(cell_text(cells["name"]) or cell_text(cells["ip"]), status, allocated, notes),
-        "locked": is_quiesced,
-        "memory_bytes": cell_number(total[1], GIB) if total else None,
-        "memory_used_bytes": allocated,
-    }
+    return Node(
+        id=cell_text(cells["name"]) or cell_text(cells["ip"]),
+        state=_node_state(status, allocated),
+        detail=status or None,
+        reason=_reason(status, notes),
+        locked=is_quiesced,
+        memory_bytes=cell_number(total[1], GIB) if total else None,
+        memory_used_bytes=allocated,
+    )
 
 
-def node_from_list_entry(facts: Mapping[str, Any]) -> RawEvent:
+def node_from_list_entry(entry: Mapping[str, Any]) -> Node:
     """Translate one machine of the list, as releases before 2.1 give it."""
-    name, aliens = cell_text(facts.get("name")) or cell_text(facts.get("ip")), facts.get("aliens")
-    swap_gb = cell_number(facts.get("swapInuse", facts.get("swap")))
+    status, aliens = cell_text(entry.get("status")), entry.get("aliens")
+    swap_gb = cell_number(entry.get("swapInuse", entry.get("swap")))
     notes = _warnings(len(aliens) if isinstance(aliens, list) else None, swap_gb)
-    return {
-        **_node(name, cell_text(facts.get("status")), cell_number(facts.get("sharesInuse")), notes),
-        "memory_bytes": cell_number(facts.get("memoryTotal", facts.get("memory")), GIB) or None,
-    }
+    return Node(
+        id=cell_text(entry.get("name")) or cell_text(entry.get("ip")),
+        state=_node_state(status, cell_number(entry.get("sharesInuse"))),
+        detail=status or None,
+        reason=_reason(status, notes),
+        memory_bytes=cell_number(entry.get("memoryTotal", entry.get("memory")), GIB) or None,
+    )
 
 
 def _warnings(stray_processes: float | None, swap_gb: float | None) -> list[str]:
@@ -84,14 +90,15 @@ def _warnings(stray_processes: float | None, swap_gb: float | None) -> list[str]
     ]
 
 
-def _node(name: str, status: str, allocated: float | None, notes: list[str]) -> RawEvent:
-    if status == "defined":
-        notes = ["configured, but not reporting"]
+def _node_state(status: str, allocated: float | None) -> NodeState:
     if status != "up":
-        state = "down"
-    elif allocated is None:
-        state = "configuring"
-    else:
-        state = "busy" if allocated else "free"
-    reason = "; ".join(filter(None, notes))
-    return {"type": "node", "id": name, "state": state, "detail": status or None, "reason": reason or None}
+        return "down"
+    if allocated is None:
+        return "configuring"
+    return "busy" if allocated else "free"
+
+
+def _reason(status: str, notes: list[str]) -> str | None:
+    if status == "defined":
+        return "configured, but not reporting"
+    return "; ".join(filter(None, notes)) or None

@@ -12,15 +12,15 @@ from msgspec import Struct
 from jobtop.errors import BadAddress, SourceError
 from jobtop.net.http import decode_json, fetch, http_client, parse_site
 from jobtop.net.tls import tls_context
-from jobtop.protocol.events import FINISHED_JOB_STATES
-from jobtop.protocol.framing import RawEvent
+from jobtop.protocol.events import FINISHED_JOB_STATES, Event, Job, Process
+from jobtop.protocol.framing import Batch
 from jobtop.sources.base import Batches, Source, SourceOptions
 from jobtop.sources.ducc.field_parsers import is_ducc_id
 from jobtop.sources.ducc.webserver.jobs import job_events
 from jobtop.sources.ducc.webserver.machines import counts_shares, node_from_list_entry, nodes_in_table
 from jobtop.sources.ducc.webserver.processes import process_event
 from jobtop.sources.polling import WATCH_AND_REFRESH, Poll, run_polls
-from jobtop.sources.syncs import opening, synced
+from jobtop.sources.syncs import full_sync, opening_events
 
 DEFAULT_INTERVAL_S = 5.0
 MAX_JOBS = 4096
@@ -50,7 +50,7 @@ class DuccWebSource(Source):
         """None until the jobs have been listed."""
         self._ends: dict[str, float | None] = {}
         """When each finished job ended."""
-        self._processes: dict[tuple[str, object], RawEvent] = {}
+        self._processes: dict[tuple[str, str], Process] = {}
 
     async def read(self) -> Batches:
         tls = tls_context(self.options.ca_file) if self._site.is_secure else None
@@ -61,19 +61,19 @@ class DuccWebSource(Source):
                 Poll(["jobs"], partial(self._read_jobs, client), interval_s),
                 Poll(["processes"], partial(self._read_processes, client), interval_s, reads_watched_jobs=True),
             ]
-            yield opening(f"ducc@{self._site.host}", WATCH_AND_REFRESH)
+            yield Batch.of(opening_events(f"ducc@{self._site.host}", accepts=WATCH_AND_REFRESH))
             async with aclosing(run_polls(polls, self.poll_requests, _FLOOR_S)) as batches:
                 async for batch in batches:
                     yield batch
 
-    async def _read_machines(self, client: httpx.AsyncClient) -> list[RawEvent]:
+    async def _read_machines(self, client: httpx.AsyncClient) -> list[Event]:
         table = decode_json(await _fetch_page(client, "aaData-machines"), _TablePage, "DUCC's machines").rows
         if not counts_shares(table):
-            return synced(["nodes"], nodes_in_table(table))
+            return full_sync(["nodes"], nodes_in_table(table))
         machines = decode_json(await _fetch_page(client, "machines"), list[dict[str, Any]], "DUCC's machines")
-        return synced(["nodes"], map(node_from_list_entry, machines))
+        return full_sync(["nodes"], map(node_from_list_entry, machines))
 
-    async def _read_jobs(self, client: httpx.AsyncClient) -> list[RawEvent]:
+    async def _read_jobs(self, client: httpx.AsyncClient) -> list[Event]:
         """List all jobs once, and then as few as will do: the server runs `du` for each that has a failed item."""
         limit = MAX_JOBS if self._live_jobs is None else min(len(self._live_jobs) + RECENT_JOBS, MAX_JOBS)
         while True:
@@ -82,18 +82,18 @@ class DuccWebSource(Source):
             if len(jobs) < limit or limit == MAX_JOBS or self._holds_all_changes(jobs):
                 break
             limit = min(4 * limit, MAX_JOBS)
-        self._live_jobs = {job["id"] for job in jobs if job["state"] not in FINISHED_JOB_STATES}
-        ends = {job["id"]: job["ended"] for job in jobs if job["state"] in FINISHED_JOB_STATES}
+        self._live_jobs = {job.id for job in jobs if job.state not in FINISHED_JOB_STATES}
+        ends = {job.id: job.ended for job in jobs if job.state in FINISHED_JOB_STATES}
         # The newest come first, and the oldest are forgotten.
         self._ends = dict(islice((ends | self._ends).items(), MAX_JOBS))
-        return synced(["jobs"], jobs)
+        return full_sync(["jobs"], jobs)
 
-    def _holds_all_changes(self, jobs: list[RawEvent]) -> bool:
+    def _holds_all_changes(self, jobs: list[Job]) -> bool:
         """The server lists live jobs first and then the highest ids, so an old job that ends moves far down."""
-        return jobs[-1]["id"] in self._ends and {job["id"] for job in jobs}.issuperset(self._live_jobs or ())
+        return jobs[-1].id in self._ends and {job.id for job in jobs}.issuperset(self._live_jobs or ())
 
-    async def _read_processes(self, client: httpx.AsyncClient) -> list[RawEvent]:
-        processes: dict[tuple[str, object], RawEvent] = {}
+    async def _read_processes(self, client: httpx.AsyncClient) -> list[Event]:
+        processes: dict[tuple[str, str], Process] = {}
         for job in filter(is_ducc_id, self.poll_requests.watched_jobs):
             body = await _fetch_page(client, "job-processes", ", or it is older than DUCC 2.2.2", params={"id": job})
             page = decode_json(body, _ProcessesPage, "DUCC's processes")
@@ -101,9 +101,9 @@ class DuccWebSource(Source):
             until = self._ends.get(job) or round(time.time())
             for row in page.processes:
                 key = (job, str(row.get("process_number")))
-                processes[key] = process_event(row, job, log_dir, until, self._processes.get(key, {}))
+                processes[key] = process_event(row, job, log_dir, until, self._processes.get(key))
         self._processes = processes
-        return synced(["processes"], processes.values())
+        return full_sync(["processes"], processes.values())
 
 
 async def _fetch_page(client: httpx.AsyncClient, name: str, other_cause: str = "", **details: Any) -> bytes:
