@@ -1,4 +1,4 @@
-"""What the stand-ins for DUCC and ProActive share, and how their tests run a source."""
+"""An HTTP server on loopback that records its requests, for the fakes of DUCC and ProActive."""
 
 import threading
 from contextlib import suppress
@@ -49,7 +49,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class FakeHttpServer(ThreadingHTTPServer):
-    """A subclass's `answer` returns a status, a body, and any headers as pairs. Its `upgrade` takes a websocket."""
+    """The base of a fake web server.
+
+    A subclass's `answer` returns a status, a body, and any headers as pairs. Its `upgrade` serves a websocket.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -64,4 +67,5 @@ class FakeHttpServer(ThreadingHTTPServer):
         self.server_close()
 
     def requests_to(self, path_end):
+        """Return the requests so far whose path ends with `path_end`."""
         return [request for request in self.requests if request.path.endswith(path_end)]

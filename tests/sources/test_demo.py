@@ -1,3 +1,5 @@
+"""The simulated cluster."""
+
 import pytest
 
 from jobtop.protocol.events import Exchange

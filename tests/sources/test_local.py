@@ -1,3 +1,5 @@
+"""This machine's processes, from made-up samples and from real ones."""
+
 import psutil
 
 from jobtop.sources.local.sampling import HostSample, ProcessSample, sample_host
@@ -11,7 +13,7 @@ def running(pid, group=10, started=T0 - 86400 * 90, cpu_s=0.0, rss_bytes=100):
     return ProcessSample(pid, group, f"p{pid}", "ann", "sleeping", started, cpu_s, 1, rss_bytes, None, None)
 
 
-def after(*polls):
+def fold_polls(*polls):
     """Fold polls, each the seconds since T0 and the processes at that time. The first only primes."""
     first, *rest = (HostSample(T0 + s, T0 + s, "host", 4, s * 3, s * 4, 1000, 400, processes) for s, processes in polls)
     translator = HostTranslator(first)
@@ -22,34 +24,36 @@ def after(*polls):
 
 def test_the_host_is_a_node_and_a_process_group_a_job():
     processes = [running(11), running(10), running(20, group=20)]
-    fleet = after((0, processes), (2, processes))
+    fleet = fold_polls((0, processes), (2, processes))
     [host] = rows(fleet, "nodes")
     assert (host["state"], host["cpus"], host["cpus_used"], host["memory_used_bytes"]) == ("busy", 4, 3, 400)
     assert [(row["id"], row["name"]) for row in rows(fleet, "jobs")] == [("10", "p10"), ("20", "p20")]
 
 
 def test_an_old_daemon_is_an_open_exchange_but_not_slow():
-    [row] = rows(after((0, [running(10)]), (2, [running(10)]), (4, [running(10)])), "exchanges")
+    [row] = rows(fold_polls((0, [running(10)]), (2, [running(10)]), (4, [running(10)])), "exchanges")
     assert (row["status"], row["slow"], row["elapsed_s"]) == ("open", False, 86400 * 90 + 4)
 
 
 def test_cpu_is_measured_over_the_time_since_the_last_poll_or_since_birth():
-    fleet = after((0, [running(10, cpu_s=500)]), (2, [running(10, cpu_s=503), running(11, started=T0 + 1, cpu_s=0.5)]))
+    fleet = fold_polls(
+        (0, [running(10, cpu_s=500)]), (2, [running(10, cpu_s=503), running(11, started=T0 + 1, cpu_s=0.5)])
+    )
     assert values(fleet, "processes", "cpu_percent") == [150, 50]
 
 
 def test_an_ended_process_keeps_its_peak_claims_no_outcome_and_later_goes():
     polls = [(0, []), (2, [running(10, rss_bytes=900)]), (4, [running(10)]), (6, [])]
-    fleet = after(*polls)
+    fleet = fold_polls(*polls)
     [row] = rows(fleet, "processes")
     assert (row["run_ended"], row["rss_bytes"], row["rss_max_bytes"], row["exit"]) == (T0 + 6, None, 900, None)
     assert values(fleet, "jobs", "state") == ["unknown"]
-    assert rows(after(*polls, (7 + KEEP_ENDED_S, [])), "jobs") == []
+    assert rows(fold_polls(*polls, (7 + KEEP_ENDED_S, [])), "jobs") == []
 
 
 def test_a_reused_pid_is_a_new_life_however_soon():
     lives = [[running(10, started=T0 + 1.9, cpu_s=9)], [running(10, started=T0 + 2.5, cpu_s=0.75)]]
-    fleet = after((0, []), *zip((2, 4), lives, strict=True))
+    fleet = fold_polls((0, []), *zip((2, 4), lives, strict=True))
     assert values(fleet, "exchanges", "status") == ["ok", "open"]
     assert [(row["run_s"], row["cpu_percent"]) for row in rows(fleet, "processes")] == [(1.5, 50)]
 

@@ -1,4 +1,4 @@
-"""A stand-in for DUCC's web server. Its answers follow DuccHandlerJsonFormat.java in each release."""
+"""A fake of DUCC's web server. Its responses follow DuccHandlerJsonFormat.java in each release."""
 
 import re
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Machine:
     aliens: int = 0
     is_quiesced: bool = False
 
-    def facts(self, release):
+    def list_entry(self, release):
         sizes = {"swapInuse": self.swap, "swapFree": 8}
         if release >= "2.1":
             sizes |= {"memTotal": 63, "memReserve": 63, "memFree": 62}
@@ -126,16 +126,16 @@ class DuccServer(FakeHttpServer):
         self.jobs = [job_row(42)]
         self.processes = {"42": [process_row(1, "JD"), process_row(17)]}
         self.faults = {}
-        """By page: the answer to give in its place."""
+        """By page: the response to give in its place."""
         self.jobs_listed = []
-        """How many each answer held. The real server starts a process for each one with a failed item."""
+        """How many each response held. The real server starts a process for each one with a failed item."""
 
     def answer(self, request):
         page = request.path.removeprefix("/ducc-servlet/json-format-")
         if page in self.faults:
             return self.faults[page]
         if page == "machines":
-            return 200, [machine.facts(self.release) for machine in self.machines]
+            return 200, [machine.list_entry(self.release) for machine in self.machines]
         if page == "aaData-machines":
             return 200, {"aaData": self._machine_rows()}
         if page == "aaData-jobs":

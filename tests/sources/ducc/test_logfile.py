@@ -1,3 +1,5 @@
+"""DUCC's or.mon: its lines, pairing them into exchanges, and following the file."""
+
 import gzip
 import subprocess
 from pathlib import Path
@@ -42,19 +44,19 @@ def line(at_s, seq, life, event="RmStateDuccEvent", day="05 Mar 2014"):
     return f"{day} {clock}  INFO XM.Xmon - log     N/A seq:{seq:06} life:{life} event:{event}\n".encode()
 
 
-def whole(at_s, seq):
+def start_and_end(at_s, seq):
     return line(at_s, seq, "Start") + line(at_s + 1, seq, "Ended")
 
 
-def translated(*lines, zone=None):
-    xmon = LogTranslator(zone)
+def fold_lines(*lines, zone=None):
+    translator = LogTranslator(zone)
     for each in lines:
-        xmon.add_line(each)
-    return fold(*xmon.release(is_final=True).items)
+        translator.add_line(each)
+    return fold(*translator.release(is_final=True).items)
 
 
 def outcomes(*lines, zone=None):
-    return [(row["id"], row["status"], row["elapsed_s"]) for row in rows(translated(*lines, zone=zone), "exchanges")]
+    return [(row["id"], row["status"], row["elapsed_s"]) for row in rows(fold_lines(*lines, zone=zone), "exchanges")]
 
 
 async def read(content, name="anything"):
@@ -63,16 +65,16 @@ async def read(content, name="anything"):
 
 
 async def test_every_line_form_gives_one_row_for_each_exchange():
-    seen = await read(LINES)
-    assert (seen.table("exchanges", COLUMNS), seen.causes) == (ROWS, [])
-    assert seen.table("exchanges", "started")[0] == FIRST_START
-    assert seen.table("exchanges", "details", "job:42") == [
+    harness = await read(LINES)
+    assert (harness.table("exchanges", COLUMNS), harness.causes) == (ROWS, [])
+    assert harness.table("exchanges", "started")[0] == FIRST_START
+    assert harness.table("exchanges", "details", "job:42") == [
         "id:42 state:Running threads:8 wi.fetched:230 wi.completed:212 wi.error:1"
     ]
-    assert seen.table("exchanges", "id", "node:n3") == ["45"]
-    warnings = list(filter(None, seen.table("exchanges", "warning")))
+    assert harness.table("exchanges", "id", "node:n3") == ["45"]
+    warnings = list(filter(None, harness.table("exchanges", "warning")))
     assert warnings == ["empty map?", "id:43 state:null", "dsr:null"]
-    jobs = seen.table("jobs", "id state detail work_done work_error")
+    jobs = harness.table("jobs", "id state detail work_done work_error")
     assert jobs == [("42", "running", "Running", 212, 1), ("43", None, None, None, None)]
 
 
@@ -90,15 +92,15 @@ async def test_every_line_form_gives_one_row_for_each_exchange():
 async def test_ordinary_variants_read_the_same(content, monkeypatch):
     expected = every_view((await read(LINES)).fleet)
     monkeypatch.setattr(reader, "_BLOCK_BYTES", 50)
-    seen = await read(content)
-    assert (every_view(seen.fleet), seen.causes) == (expected, [])
+    harness = await read(content)
+    assert (every_view(harness.fleet), harness.causes) == (expected, [])
 
 
 @pytest.mark.parametrize("recased", [LINES.upper(), LINES.lower()], ids=["upper", "lower"])
 async def test_letter_case_changes_only_the_names(recased):
-    seen = await read(recased)
-    assert seen.table("exchanges", "direction status elapsed_s slow") == [row[2:] for row in ROWS]
-    assert seen.table("jobs", "state work_done")[0] == ("running", 212)
+    harness = await read(recased)
+    assert harness.table("exchanges", "direction status elapsed_s slow") == [row[2:] for row in ROWS]
+    assert harness.table("jobs", "state work_done")[0] == ("running", 212)
 
 
 def test_a_warning_wins_over_the_timestamps_whatever_its_life_says():
@@ -158,11 +160,11 @@ def test_any_interleaving_over_any_restarts_gives_each_exchange_its_duration(run
 
 async def test_a_bad_line_is_named_and_loses_nothing_else():
     bad = [b"half a li\xff\n", line(5, 2, "Dozing"), line(5, 2, "Start", day="05 Xyz 2014")]
-    seen = await read(
+    harness = await read(
         b"".join([line(0, 1, "Start"), *bad, line(5, 2, "Start", day="31 Feb 2014"), line(9, 1, "Ended")])
     )
-    assert seen.table("exchanges", "elapsed_s") == [9]
-    assert [cause[:22] for cause in seen.causes] == [
+    assert harness.table("exchanges", "elapsed_s") == [9]
+    assert [cause[:22] for cause in harness.causes] == [
         "line 2: expected a lin",
         "line 3: expected seq:N",
         "line 4: unknown month ",
@@ -171,8 +173,8 @@ async def test_a_bad_line_is_named_and_loses_nothing_else():
 
 
 async def test_an_archive_that_was_cut_short_keeps_its_rows_and_says_so():
-    seen = await read(gzip.compress(LINES)[:-4])
-    assert (seen.table("exchanges", COLUMNS), "cut short" in seen.causes[0]) == (ROWS, True)
+    harness = await read(gzip.compress(LINES)[:-4])
+    assert (harness.table("exchanges", COLUMNS), "cut short" in harness.causes[0]) == (ROWS, True)
 
 
 def test_an_ordinary_log_is_refused_with_the_name_of_the_right_one():
@@ -205,36 +207,36 @@ def append(content, name="or.mon"):
 
 
 @pytest.fixture
-def eager(monkeypatch):
+def quick_follow(monkeypatch):
     monkeypatch.setattr(tail, "FOLLOW_EVERY_S", 0.01)
     monkeypatch.setattr(tail, "GONE_AFTER_S", 0.05)
 
 
-async def test_it_is_followed_from_empty_through_half_lines_and_rotations(eager):
+async def test_it_is_followed_from_empty_through_half_lines_and_rotations(quick_follow):
     append(b"")
-    async with running_source("or.mon", follows_files=True) as seen:
+    async with running_source("or.mon", follows_files=True) as harness:
         append(line(0, 1, "Start") + line(1, 2, "Start")[:50])
-        await seen.wait_for_rows("exchanges", "id status", [("1", "open")])
+        await harness.wait_for_rows("exchanges", "id status", [("1", "open")])
         append(line(1, 2, "Start")[50:])
-        await seen.wait_for_rows("exchanges", "id", ["1", "2"])
+        await harness.wait_for_rows("exchanges", "id", ["1", "2"])
         append(line(2, 2, "Ended"))
         Path("or.mon").rename("or.mon.2")
-        assert "No such file" in await seen.wait_for_link("jobs", "down")
+        assert "No such file" in await harness.wait_for_link("jobs", "down")
         append(line(12, 1, "Ended"), "or.mon.1")
-        append(line(12, 1, "Timer", "X elapsed:12001") + whole(13, 3))
-        await seen.wait_for_rows(
+        append(line(12, 1, "Timer", "X elapsed:12001") + start_and_end(13, 3))
+        await harness.wait_for_rows(
             "exchanges", "id status elapsed_s", [("1", "ok", 12.001), ("2", "ok", 1), ("3", "ok", 1)]
         )
-        await seen.wait_for_link("jobs", "up")
-        assert seen.causes == []
+        await harness.wait_for_link("jobs", "up")
+        assert harness.causes == []
 
 
-async def test_a_log_that_is_emptied_in_place_is_read_from_its_start(eager):
-    append(whole(0, 1))
-    async with running_source("or.mon", follows_files=True) as seen:
-        await seen.wait_for_rows("exchanges", "status", ["ok"])
-        Path("or.mon").write_bytes(whole(5, 2) + whole(7, 3))
-        await seen.wait_for_rows("exchanges", "id status", [("1", "ok"), ("2", "ok"), ("3", "ok")])
+async def test_a_log_that_is_emptied_in_place_is_read_from_its_start(quick_follow):
+    append(start_and_end(0, 1))
+    async with running_source("or.mon", follows_files=True) as harness:
+        await harness.wait_for_rows("exchanges", "status", ["ok"])
+        Path("or.mon").write_bytes(start_and_end(5, 2) + start_and_end(7, 3))
+        await harness.wait_for_rows("exchanges", "id status", [("1", "ok"), ("2", "ok"), ("3", "ok")])
 
 
 def test_the_dashboard_follows_it():

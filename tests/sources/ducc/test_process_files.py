@@ -1,3 +1,5 @@
+"""DUCC's process files: reading, following and writing them."""
+
 import gzip
 import json
 import os
@@ -28,7 +30,7 @@ def java_gzip(text):
     return gzip.compress(text, mtime=0)
 
 
-def saved(content=None, path=f"logs/42/{NAME}", written_at=WRITTEN_AT):
+def save_file(content=None, path=f"logs/42/{NAME}", written_at=WRITTEN_AT):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_bytes(java_gzip(TEXT) if content is None else content)
     os.utime(path, (written_at, written_at))
@@ -39,7 +41,7 @@ def processes(fleet, query=""):
     return [row | {"source": None} for row in rows(fleet, "processes", query)]
 
 
-def written(fleet, query=""):
+def export_ducc(fleet, query=""):
     return b"".join(FORMATS["ducc"](build_table(fleet, VIEWS["processes"], parse_query(query), Sort(), "ducc")))
 
 
@@ -49,8 +51,8 @@ def short_rewrite(monkeypatch):
 
 
 async def test_every_field_is_read_in_the_right_unit():
-    seen = await read_to_end(saved())
-    worker = {name: value for name, value in processes(seen.fleet)[1].items() if value is not None}
+    harness = await read_to_end(save_file())
+    worker = {name: value for name, value in processes(harness.fleet)[1].items() if value is not None}
     assert worker == {
         "job": "42",
         "id": "17",
@@ -81,16 +83,16 @@ async def test_every_field_is_read_in_the_right_unit():
         "log_dir": "/home/ann/ducc/logs/42/",
         "debug_url": "service:jmx:rmi:///jndi/rmi://n3:2101/jmxrmi?a=b",
     }
-    assert seen.table("processes", "role pid scheduler_reason reason run_s rss_bytes log_files")[2:] == [
+    assert harness.table("processes", "role pid scheduler_reason reason run_s rss_bytes log_files")[2:] == [
         ("worker", 91, "Forced", "Deallocated", 59.5, None, ("42-UIMA-n4-91.log",)),
         ("worker", None, "FailedInitialization", None, None, 0, None),
     ]
 
 
 async def test_the_drivers_totals_are_not_doubled_and_a_process_that_never_ran_is_not_alive():
-    seen = await read_to_end(saved(written_at=time.time()))
-    assert seen.table("jobs", "id state progress errors") == [("42", None, 300, 1)]
-    assert seen.table("processes", "id role", "-is:finished") == [("0", "driver"), ("17", "worker")]
+    harness = await read_to_end(save_file(written_at=time.time()))
+    assert harness.table("jobs", "id state progress errors") == [("42", None, 300, 1)]
+    assert harness.table("processes", "id role", "-is:finished") == [("0", "driver"), ("17", "worker")]
 
 
 @pytest.mark.parametrize(
@@ -107,57 +109,57 @@ async def test_the_drivers_totals_are_not_doubled_and_a_process_that_never_ran_i
     ],
 )
 async def test_variants_under_any_name_read_the_same(content):
-    expected = processes((await read_to_end(saved())).fleet)
-    assert processes((await read_to_end(saved(content, "downloads/copy.txt"))).fleet) == expected
+    expected = processes((await read_to_end(save_file())).fleet)
+    assert processes((await read_to_end(save_file(content, "downloads/copy.txt"))).fleet) == expected
 
 
 async def test_a_folder_names_each_job_and_stops_the_clock_of_one_that_fell_silent():
-    saved(path=f"logs/7/{NAME}")
-    saved(path=f"logs/8/{NAME}", written_at=time.time())
+    save_file(path=f"logs/7/{NAME}")
+    save_file(path=f"logs/8/{NAME}", written_at=time.time())
     Path("logs/9").mkdir()
-    seen = await read_to_end("logs")
-    assert seen.table("jobs", "id state") == [("8", None), ("7", "unknown")]
-    assert seen.table("processes", "run_s", "job:7 id:17") == [69]
+    harness = await read_to_end("logs")
+    assert harness.table("jobs", "id state") == [("8", None), ("7", "unknown")]
+    assert harness.table("processes", "run_s", "job:7 id:17") == [69]
     assert (await read_to_end("logs/7")).table("jobs", "id") == ["7"]
 
 
 async def test_a_bad_process_or_a_bad_file_loses_nothing_else():
-    saved(java_gzip(orjson.dumps(DOCUMENT | {"5": None, "6": {"rss": "lots"}})))
-    saved(java_gzip(TEXT)[:200], f"logs/43/{NAME}")
-    seen = await read_to_end("logs")
-    assert seen.table("processes", "id") == ["0", "17", "23", "31"]
-    assert [cause.partition("/")[0] for cause in seen.causes] == ["42", "42", "43"]
+    save_file(java_gzip(orjson.dumps(DOCUMENT | {"5": None, "6": {"rss": "lots"}})))
+    save_file(java_gzip(TEXT)[:200], f"logs/43/{NAME}")
+    harness = await read_to_end("logs")
+    assert harness.table("processes", "id") == ["0", "17", "23", "31"]
+    assert [cause.partition("/")[0] for cause in harness.causes] == ["42", "42", "43"]
 
 
 @pytest.mark.parametrize("size", [0, 5, 200])
 async def test_a_file_with_no_good_copy_is_a_failure(size):
-    seen = await read_to_end(saved(java_gzip(TEXT)[:size]))
-    assert "half-written or damaged" in seen.stream.link.reason
+    harness = await read_to_end(save_file(java_gzip(TEXT)[:size]))
+    assert "half-written or damaged" in harness.stream.link.reason
 
 
 async def test_a_followed_file_that_is_dated_in_the_future_does_not_move_the_clock():
-    saved(written_at=time.time() + 240)
-    async with running_source("logs", follows_files=True) as seen:
-        await seen.wait_for_rows("processes", "work_done", [300, 212, 88, 0])
-        assert seen.cluster.clock.now < time.time() + 60
+    save_file(written_at=time.time() + 240)
+    async with running_source("logs", follows_files=True) as harness:
+        await harness.wait_for_rows("processes", "work_done", [300, 212, 88, 0])
+        assert harness.cluster.clock.now < time.time() + 60
 
 
 async def test_it_is_reloaded_and_a_half_written_file_keeps_the_last_good_copy():
-    path = saved(written_at=time.time())
-    async with running_source("logs", follows_files=True) as seen:
-        await seen.wait_for_rows("processes", "work_done", [300, 212, 88, 0])
+    path = save_file(written_at=time.time())
+    async with running_source("logs", follows_files=True) as harness:
+        await harness.wait_for_rows("processes", "work_done", [300, 212, 88, 0])
         Path(path).write_bytes(java_gzip(TEXT)[:200])
-        await eventually(lambda: seen.causes)
-        assert "last good copy" in seen.causes[0]
-        assert seen.table("processes", "work_done") == [300, 212, 88, 0]
+        await eventually(lambda: harness.causes)
+        assert "last good copy" in harness.causes[0]
+        assert harness.table("processes", "work_done") == [300, 212, 88, 0]
         Path(path).write_bytes(java_gzip(orjson.dumps({"17": DOCUMENT["17"] | {"wiDone": 250}})))
-        saved(path=f"logs/43/{NAME}")
-        await seen.wait_for_rows("processes", "work_done", [250], "job:42")
-        await seen.wait_for_rows("jobs", "id", ["42", "43"])
+        save_file(path=f"logs/43/{NAME}")
+        await harness.wait_for_rows("processes", "work_done", [250], "job:42")
+        await harness.wait_for_rows("jobs", "id", ["42", "43"])
 
 
 async def test_a_file_of_duccs_own_is_written_back_field_for_field():
-    assert orjson.loads(gzip.decompress(written((await read_to_end(saved())).fleet))) == DOCUMENT
+    assert orjson.loads(gzip.decompress(export_ducc((await read_to_end(save_file())).fleet))) == DOCUMENT
 
 
 async def test_any_jobs_processes_read_back_equal_under_ids_that_ducc_can_hold():
@@ -168,10 +170,10 @@ async def test_any_jobs_processes_read_back_equal_under_ids_that_ducc_can_hold()
         process("a/b", "007", state="Undefined", rss_bytes=0, log_dir="/logs/42"),
         process("a/b", "3", role="driver"),
     )
-    content = written(fleet, "job:a/b")
+    content = export_ducc(fleet, "job:a/b")
     document = orjson.loads(gzip.decompress(content))
     assert {key: each["id"] for key, each in document.items()} == {"0": 0, "1": 1, "2": 2, "3": 3}
-    assert processes((await read_to_end(saved(content, "out/copy.gz"))).fleet) == processes(fleet, "job:a/b")
+    assert processes((await read_to_end(save_file(content, "out/copy.gz"))).fleet) == processes(fleet, "job:a/b")
 
 
 @pytest.mark.parametrize(
@@ -192,7 +194,7 @@ def test_the_files_own_name_picks_the_format():
 
 
 def test_the_command_writes_it_and_reads_it_from_a_file_or_a_pipe():
-    before = exported("x=" + saved(), "--view", "processes")
+    before = exported("x=" + save_file(), "--view", "processes")
     done = jobtop("export", "logs", "--view", "processes", "--job", "42", "--format", "ducc", "-o", "copy.json.gz")
     assert done.returncode == 0, done.stderr
     assert exported("x=copy.json.gz", "--view", "processes") == before

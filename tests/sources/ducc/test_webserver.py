@@ -1,3 +1,5 @@
+"""The source that polls DUCC's web server, against a fake of it."""
+
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -32,22 +34,22 @@ async def test_a_machine_is_busy_only_if_something_is_allocated_on_it(ducc, rele
         Machine("c", "down"),
         Machine("d", "defined"),
     ]
-    async with running_source(ducc.url) as seen:
-        await seen.wait_for_rows("nodes", "state", ["free", "busy", "down", "down"])
+    async with running_source(ducc.url) as harness:
+        await harness.wait_for_rows("nodes", "state", ["free", "busy", "down", "down"])
         reasons = [None, "stray processes: 1; 2G of swap in use", None, "configured, but not reporting"]
-        assert seen.table("nodes", "reason") == reasons
-        assert seen.table("nodes", "memory_bytes")[:2] == [63 * GIB, 63 * GIB]
+        assert harness.table("nodes", "reason") == reasons
+        assert harness.table("nodes", "memory_bytes")[:2] == [63 * GIB, 63 * GIB]
         used = [0, 30 * GIB, None, None] if release >= "2.1" else [None] * 4
-        assert seen.table("nodes", "memory_used_bytes") == used
+        assert harness.table("nodes", "memory_used_bytes") == used
         ducc.machines = []
-        await seen.wait_for_rows("nodes", "id", [])
-        assert (seen.causes, seen.cluster.links["nodes"].state) == ([], "up")
+        await harness.wait_for_rows("nodes", "id", [])
+        assert (harness.causes, harness.cluster.links["nodes"].state) == ([], "up")
 
 
 async def test_a_machine_says_why_it_is_down_and_a_quiesced_one_is_locked(ducc):
     ducc.machines = [Machine("a", "down", reason="responsive:false"), Machine("b", is_quiesced=True)]
-    async with running_source(ducc.url) as seen:
-        await seen.wait_for_rows("nodes", "reason locked", [("responsive:false", False), ("quiesced", True)])
+    async with running_source(ducc.url) as harness:
+        await harness.wait_for_rows("nodes", "reason locked", [("responsive:false", False), ("quiesced", True)])
 
 
 @pytest.mark.parametrize(
@@ -55,8 +57,8 @@ async def test_a_machine_says_why_it_is_down_and_a_quiesced_one_is_locked(ducc):
 )
 async def test_a_backup_head_node_or_a_new_layout_is_not_a_cluster_without_machines(ducc, rows, words):
     ducc.faults["aaData-machines"] = (200, {"aaData": rows})
-    async with running_source(ducc.url) as seen:
-        assert words in await seen.wait_for_link("nodes", "down")
+    async with running_source(ducc.url) as harness:
+        assert words in await harness.wait_for_link("nodes", "down")
 
 
 @pytest.mark.parametrize(
@@ -114,21 +116,31 @@ def test_a_process_that_is_initializing_has_not_begun_to_run():
 
 async def test_machines_jobs_past_the_sixteenth_and_the_open_jobs_processes(ducc):
     ducc.jobs = [job_row(id) for id in range(60, 20, -1)]
-    async with running_source(ducc.url) as seen:
-        await seen.wait_for_rows("nodes", "id state", [("n1", "free"), ("n3", "busy")])
-        await seen.wait_for_rows("jobs", "id", list(map(str, range(21, 61))))
-        assert seen.table("jobs", "user queue work_total progress errors", "job:42") == [
+    async with running_source(ducc.url) as harness:
+        await harness.wait_for_rows("nodes", "id state", [("n1", "free"), ("n3", "busy")])
+        await harness.wait_for_rows("jobs", "id", list(map(str, range(21, 61))))
+        assert harness.table("jobs", "user queue work_total progress errors", "job:42") == [
             ("ann", "normal", 1000, 212, 1)
         ]
         assert ducc.requests_to("job-processes") == []
-        seen.session.watch("screen", ["42", "../proxy-job-status"])
-        await seen.wait_for_rows("processes", "id role", [("1", "driver"), ("17", "worker")])
+        harness.session.watch("screen", ["42", "../proxy-job-status"])
+        await harness.wait_for_rows("processes", "id role", [("1", "driver"), ("17", "worker")])
         columns = "pid init_s gc_s cpu_percent rss_bytes rss_max_bytes swap_max_bytes work_retry log_dir"
-        assert seen.table("processes", columns)[1] == (8812, 31, 1, 97, 2 * GIB, 2.5 * GIB, GIB / 2, None, "/logs/42/")
-        assert 844 <= seen.table("processes", "run_s")[1] < 900
+        assert harness.table("processes", columns)[1] == (
+            8812,
+            31,
+            1,
+            97,
+            2 * GIB,
+            2.5 * GIB,
+            GIB / 2,
+            None,
+            "/logs/42/",
+        )
+        assert 844 <= harness.table("processes", "run_s")[1] < 900
         ducc.machines.pop()
-        await seen.wait_for_rows("nodes", "id", ["n1"])
-        assert seen.causes == []
+        await harness.wait_for_rows("nodes", "id", ["n1"])
+        assert harness.causes == []
     pages = {(each.method, each.path.rpartition("json-format-")[2], *each.query.values()) for each in ducc.requests}
     assert pages == {("GET", "aaData-machines"), ("GET", "aaData-jobs"), ("GET", "job-processes", "42")}
 
@@ -138,21 +150,21 @@ async def test_the_long_list_of_jobs_is_read_once_and_the_short_one_misses_nothi
         return [job_row(id, "Completed", "EndOfJob") for id in ids]
 
     ducc.jobs = [job_row(1), *completed(range(2, 301))]
-    async with running_source(ducc.url) as seen:
+    async with running_source(ducc.url) as harness:
         await eventually(lambda: len(ducc.jobs_listed) > 3)
         assert (ducc.jobs_listed[0], max(ducc.jobs_listed[1:])) == (300, 17)
-        assert len(seen.table("jobs", "id")) == 300
+        assert len(harness.table("jobs", "id")) == 300
 
         # Between two polls, more jobs begin than the short list holds; then more begin and end.
         ducc.jobs = [*ducc.jobs, *map(job_row, range(301, 331))]
-        await eventually(lambda: len(seen.table("jobs", "id")) == 330)
+        await eventually(lambda: len(harness.table("jobs", "id")) == 330)
         ducc.jobs = [*ducc.jobs, *completed(range(331, 371))]
-        await eventually(lambda: len(seen.table("jobs", "id")) == 370)
+        await eventually(lambda: len(harness.table("jobs", "id")) == 370)
         assert max(ducc.jobs_listed[1:]) < 300
 
         # The oldest job goes to the far end of the list when it ends.
         ducc.jobs = [*completed([1]), *ducc.jobs[1:]]
-        await seen.wait_for_rows("jobs", "state", ["completed"], "job:1")
+        await harness.wait_for_rows("jobs", "state", ["completed"], "job:1")
 
 
 @pytest.mark.parametrize(
@@ -168,14 +180,14 @@ async def test_the_long_list_of_jobs_is_read_once_and_the_short_one_misses_nothi
         ((302, b"", ("Location", "/ducc-servlet/elsewhere")), "forbidden", "ducc+https://"),
     ],
 )
-async def test_a_failure_is_not_an_empty_cluster_and_touches_only_its_part(ducc, fault, link, words):
-    async with running_source(ducc.url) as seen:
-        await seen.wait_for_rows("jobs", "state", ["running"])
+async def test_a_failure_is_not_an_empty_cluster_and_touches_only_its_scope(ducc, fault, link, words):
+    async with running_source(ducc.url) as harness:
+        await harness.wait_for_rows("jobs", "state", ["running"])
         ducc.faults["aaData-jobs"] = fault
-        assert words in await seen.wait_for_link("jobs", link)
-        assert (seen.table("jobs", "state"), seen.cluster.links["nodes"].state) == (["running"], "up")
+        assert words in await harness.wait_for_link("jobs", link)
+        assert (harness.table("jobs", "state"), harness.cluster.links["nodes"].state) == (["running"], "up")
         ducc.faults, ducc.jobs = {}, []
-        await seen.wait_for_rows("jobs", "state", ["unknown"])
+        await harness.wait_for_rows("jobs", "state", ["unknown"])
     assert ducc.requests_to("elsewhere") == []
 
 
@@ -188,8 +200,8 @@ def test_export_gives_a_jobs_processes_and_says_when_ducc_is_too_old(ducc):
 
 async def test_a_server_that_is_not_there():
     with closed_port() as port:
-        async with running_source(f"ducc+http://127.0.0.1:{port}") as seen:
-            assert "connection refused" in await seen.wait_for_link("nodes", "down")
+        async with running_source(f"ducc+http://127.0.0.1:{port}") as harness:
+            assert "connection refused" in await harness.wait_for_link("nodes", "down")
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,8 @@ def _host_address():
 
 
 class SlurmCluster:
+    """Starts munged, slurmctld and five slurmd in a temporary folder, and runs Slurm's commands against them."""
+
     def __init__(self, *settings, fake_nodes=0, gres=GRES):
         """`settings` are more lines for slurm.conf."""
         self._settings = settings
@@ -154,7 +156,7 @@ class SlurmCluster:
         deadline = time.monotonic() + PATIENCE_S
         while not (result := condition()):
             logs = (f"{path.name}: {path.read_text(errors='replace')[-600:]}" for path in self.folder.glob("*.log"))
-            assert time.monotonic() < deadline, "gave up waiting\n" + "\n".join(logs)
+            assert time.monotonic() < deadline, "timed out waiting\n" + "\n".join(logs)
             time.sleep(0.05)
         return result
 

@@ -45,6 +45,7 @@ def _table(path):
 
 
 def job_row(id, state="RUNNING", raw=None, **fields):
+    """Return a row of squeue, by Slurm's field names. `raw` is an array task's own job number."""
     number, _, tasks = str(id).partition("_")
     is_pending = state == "PENDING"
     return {
@@ -84,6 +85,8 @@ class _JumpingSelector(selectors.DefaultSelector):
 
 
 class Replay:
+    """A fake Slurm, and a session that polls it. Tests edit its rows between polls."""
+
     def __init__(self, monkeypatch, version=None):
         self.nodes, self.jobs, self.steps, self.usage, self.pids, self.sdiag = [], [], [], [], [], ""
         if version:
@@ -91,7 +94,7 @@ class Replay:
             self.usage, self.pids = _table(f"{version}/sstat.txt"), _table(f"{version}/sstat-pids.txt")
             self.sdiag = (DATA / version / "sdiag.txt").read_text()
         self.unknown_fields = {"SLUID"} if version == "22.05" else set()
-        """What this release's sinfo and squeue complain of, and leave blank."""
+        """What this release's sinfo and squeue print an error for, and leave blank."""
         self.managed_steps = []
         """Steps that a job's own step manager keeps. scontrol and sstat ask it, and squeue does not."""
         self.config = {"ClusterName": "demo", "JobAcctGatherType": "jobacct_gather/linux", "SLURM_VERSION": "22.05.8"}
@@ -139,7 +142,7 @@ class Replay:
     def by_id(self, view, query=""):
         return {row["id"]: row for row in self.rows(view, query)}
 
-    def asked(self, program):
+    def job_ids_given_to(self, program):
         """Return the job ids that a program has been given, call by call."""
         return [_option(words, "--jobs") for _, words in self.calls if words[0] == program and _option(words, "--jobs")]
 

@@ -1,4 +1,4 @@
-"""How often the controller is asked, and what is believed of its answers."""
+"""How often the controller is polled, and which of its output counts as a failure."""
 
 import random
 
@@ -67,9 +67,9 @@ def test_a_hung_controller_leaves_stale_data_is_asked_less_and_is_found_again(si
     site.nodes = captured("22.05/nodes.txt")
     site.start(watch=["1"]).calls.clear()
     site.overrides, site.delay_s = {"squeue": HUNG, "sinfo": HUNG}, 10
-    trouble = cluster_problem(site.wait(3600).cluster, "jobs")
-    assert (trouble.kind, trouble.reason) == ("stale", f"squeue: {HUNG.stderr_lines[0]}")
-    assert trouble.age_s > 3600
+    problem = cluster_problem(site.wait(3600).cluster, "jobs")
+    assert (problem.kind, problem.reason) == ("stale", f"squeue: {HUNG.stderr_lines[0]}")
+    assert problem.age_s > 3600
     assert set(links(site).values()) == {"down"}
     assert (site.by_id("jobs")["1"]["state"], len(site.rows("nodes"))) == ("running", 5)
     assert len(site.calls) < 65

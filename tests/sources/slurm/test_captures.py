@@ -17,7 +17,7 @@ def fields(row, *names):
 def test_each_node_is_counted_once(site, line):
     path, _, total, counts = line.split("\t")
     site.nodes = captured(path)
-    expected = {state: int(count) for state, count in (part.split("=") for part in counts.replace("-", "_").split())}
+    expected = {state: int(count) for state, count in (pair.split("=") for pair in counts.replace("-", "_").split())}
     assert +Counter(site.start().cluster.nodes.counts) == expected | {"total": int(total)}
 
 
@@ -56,7 +56,7 @@ def test_states_reasons_and_times(capture):
     assert jobs["12"]["queue"] == "cpu,gpu"
 
 
-def test_arrays_and_heterogeneous_jobs_answer_to_every_id(capture):
+def test_arrays_and_heterogeneous_jobs_are_found_by_every_id(capture):
     jobs = capture.start().by_id("jobs")
     assert fields(jobs["2"], "work_total", "work_done", "time_limit_s") == (14, 0, None)
     assert jobs["2"]["detail"].startswith("2 RUNNING, 12 PENDING, 2 at a time")
@@ -89,7 +89,7 @@ def test_usage_of_another_s_job_says_no_access_and_is_asked_for_once(capture):
     capture.overrides["sstat"] = SlurmOutput(0, "", refusal.splitlines())
     [step] = capture.start(watch=["3"]).wait(100).rows("processes")
     assert fields(step, "id", "node", "rss_bytes", "reason") == ("3.batch", "g01", None, NO_ACCESS)
-    assert capture.asked("sstat") == ["3"]
+    assert capture.job_ids_given_to("sstat") == ["3"]
 
 
 def test_sdiag_gives_labelled_averages_and_no_user_s_name(capture):
@@ -109,7 +109,7 @@ def test_sdiag_gives_labelled_averages_and_no_user_s_name(capture):
     assert fields(row, "elapsed_s", "details") == (0.002, "calls: 4 since the last poll")
 
 
-def test_a_large_queue_is_told_once_and_then_only_as_it_changes(site):
+def test_a_large_queue_is_reported_once_and_then_only_as_it_changes(site):
     site.jobs = captured("scale/jobs.txt.gz")
     jobs = site.start("slurm:all", settle_s=10).cluster.jobs.by_id
     assert (jobs["2"].work_total, jobs["3"].work_total, len(jobs)) == (50_000, 10_000, 7852)

@@ -20,7 +20,7 @@ def usage(step, cpu="00:00:00", mem="1M", **fields):
     return {"JobID": step, "TRESUsageInTot": f"cpu={cpu},fs/disk=6000,mem={mem},pages=2", **fields}
 
 
-def test_a_wait_and_a_run_are_timed_by_slurm_and_told_once(site):
+def test_a_wait_and_a_run_are_timed_by_slurm_and_reported_once(site):
     times = {"EligibleTime": NOW - 4000, "TimeLimit": "1:00"}
     site.jobs = [job_row(1, "PENDING", **times), job_row(2, "COMPLETED", EndTime=NOW - 9)]
     assert spans(site.start()) == [("queue wait", "open", pytest.approx(4002, abs=2), True)]
@@ -30,7 +30,7 @@ def test_a_wait_and_a_run_are_timed_by_slurm_and_told_once(site):
     assert spans(site.wait(200)) == [("queue wait", "ok", 4010, True), ("run", "error", 60, True)]
 
 
-def test_a_job_that_came_and_went_between_polls_is_told_and_a_held_one_is_not_waiting(site):
+def test_a_job_that_came_and_went_between_polls_is_reported_and_a_held_one_is_not_waiting(site):
     site.start().jobs += [job_row(1, "COMPLETED", EndTime=NOW), job_row(2, "PENDING", EligibleTime="N/A")]
     assert spans(site.next_poll()) == [("queue wait", "ok", 40, False), ("run", "ok", 60, False)]
 
@@ -61,7 +61,7 @@ def test_finished_jobs_stay_and_one_that_vanishes_has_no_invented_outcome(site):
     assert spans(site) == [("run", "lost", None, False)]
 
 
-def test_a_throttled_array_that_has_not_started_is_one_row_and_answers_for_its_tasks(site):
+def test_a_throttled_array_that_has_not_started_is_one_row_and_has_its_watched_tasks_as_aliases(site):
     site.jobs = [job_row("700_[4-20:4,31%2]", "PENDING", Reason="Priority")]
     [row] = site.start(watch=["700_8", "700_9"]).rows("jobs")
     assert (row["id"], row["work_total"], row["detail"]) == ("700", 6, "6 PENDING, 2 at a time")
@@ -98,7 +98,7 @@ def test_an_array_says_which_tasks_it_cannot_account_for(site):
 def test_another_s_job_is_shown_only_while_it_is_watched(site):
     site.jobs = [job_row(1), job_row(2, UserName="other"), job_row("3_1", raw=4, UserName="other")]
     assert list(site.start(watch=["2"]).by_id("jobs")) == ["1", "2"]
-    assert site.asked("squeue") == ["2", "2"]
+    assert site.job_ids_given_to("squeue") == ["2", "2"]
     site.session.watch("test", ["3_1"])
     assert list(site.wait(2).by_id("jobs")) == ["1", "3", "3_1"]
     site.session.watch("test", [])
@@ -107,7 +107,7 @@ def test_another_s_job_is_shown_only_while_it_is_watched(site):
 
 def test_jobs_that_are_not_in_the_queue_are_no_outage_and_are_asked_for_once(site):
     site.start(watch=["55"]).session.watch("test", ["55", "56", "57"])
-    assert site.wait(200).asked("squeue") == ["55", "56,57"]
+    assert site.wait(200).job_ids_given_to("squeue") == ["55", "56,57"]
     assert ({link.state for link in site.cluster.links.values()}, site.rows("jobs")) == ({"up"}, [])
 
 
@@ -115,10 +115,10 @@ def test_usage_is_asked_only_for_a_watched_job_and_by_its_raw_id(site):
     site.jobs = [job_row(1), job_row("2_0", raw=3), job_row("2_1", raw=2)]
     site.steps = [step_row("1.batch"), step_row("2_0.batch"), step_row("2_1.batch")]
     site.usage = [usage("3.batch", mem="3M"), usage("2.batch", mem="2M")]
-    assert site.start().wait(100).asked("sstat") == []
+    assert site.start().wait(100).job_ids_given_to("sstat") == []
     site.session.watch("test", ["2"])
     sizes = {row["job"]: row["rss_bytes"] for row in site.wait(2).rows("processes")}
-    assert (sizes, site.asked("sstat")) == ({"2_0": 3 * MIB, "2_1": 2 * MIB}, ["3", "2.batch"])
+    assert (sizes, site.job_ids_given_to("sstat")) == ({"2_0": 3 * MIB, "2_1": 2 * MIB}, ["3", "2.batch"])
 
 
 def test_a_step_s_memory_is_the_sum_of_its_tasks_and_its_cpu_is_the_recent_rate(site):
@@ -144,7 +144,7 @@ def test_usage_that_cannot_be_read_says_why(site):
     assert (step["stale"], step["rss_bytes"], step["reason"]) == (True, MIB, "sstat: error: Socket timed out")
 
 
-def test_a_node_s_change_is_told_unless_it_is_only_work_coming_and_going(site):
+def test_a_node_s_change_is_reported_unless_it_is_only_work_coming_and_going(site):
     site.nodes = captured("22.05/nodes.txt")
     site.start()
     for node in site.nodes:

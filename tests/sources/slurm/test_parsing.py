@@ -1,3 +1,5 @@
+"""Parsing Slurm's states, values, listings and log paths, and the job that one record gives."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

@@ -44,7 +44,7 @@ def slurm(cluster, home, monkeypatch):
 
 
 @asynccontextmanager
-async def following(address="slurm", watch=()):
+async def running_slurm(address="slurm", watch=()):
     """Yield a function that waits for a view's rows, by id, to meet a condition."""
     session = Session(Fleet(), [(None, open_source(address, SourceOptions(interval_s=0.2)))])
     session.watch("test", watch)
@@ -100,7 +100,7 @@ def test_an_export_waits_for_a_job_s_steps(slurm):
 
 
 async def test_a_job_s_life_from_submission_to_failure_or_cancellation(slurm):
-    async with following() as until:
+    async with running_slurm() as until:
         await until("jobs", bool)
         patterns = ("-o", "%x-%j-%4t-%s-%J-%A-%a-%u.%%", "-e", "%5j.err")
         fails = slurm.submit("echo out; echo err >&2; exit 3", "-H", "-w", "n03", *patterns)
@@ -114,12 +114,12 @@ async def test_a_job_s_life_from_submission_to_failure_or_cancellation(slurm):
         )
         assert jobs[fails]["exit"] == "3"
         assert [Path(path).read_text() for path in jobs[fails]["log_files"]] == ["out\n", "err\n"]
-        told = await until("exchanges", lambda told: len(told) == 2, fails)
-        assert [(row["name"], row["status"]) for row in told.values()] == [("queue wait", "ok"), ("run", "error")]
+        exchanges = await until("exchanges", lambda exchanges: len(exchanges) == 2, fails)
+        assert [(row["name"], row["status"]) for row in exchanges.values()] == [("queue wait", "ok"), ("run", "error")]
 
 
 async def test_draining_a_node(slurm):
-    async with following() as until:
+    async with running_slurm() as until:
         await until("nodes", bool)
         slurm.run("scontrol", "update", "nodename=n02,n04", "state=drain", "reason=disk|fan")
         try:
@@ -133,7 +133,7 @@ async def test_draining_a_node(slurm):
             slurm.run("scontrol", "update", "nodename=n02,n04", "state=resume")
 
 
-async def test_each_command_costs_what_the_budget_is_told(slurm):
+async def test_each_command_costs_no_more_than_its_budget_is_charged(slurm):
     own = (await client.execute(commands.OWN_JOBS.argv)).stdout
     job = next(job for job in parse_listing(JobRecord, own) if job.id == slurm.steps)
     last_task = job._replace(id=f"{job.id}_1")
@@ -154,7 +154,7 @@ async def test_a_cancelled_job_that_lingers_is_completing_and_its_time_has_stopp
     # The node's silence holds the job where one that ignores TERM stays for KillWait.
     with slurm.frozen("n03"):
         slurm.run("scancel", job_id)
-        async with following() as until:
+        async with running_slurm() as until:
             job = (await until("jobs", bool, job_id))[job_id]
         started, ended = (epoch_of(slurm.run("squeue", "-h", "-j", job_id, "-o", field)) for field in ("%S", "%e"))
     assert (job["detail"], job["time_s"], job["time_left_s"]) == ("COMPLETING", ended - started, None)
@@ -213,7 +213,7 @@ async def test_a_viewer_s_job_reaches_the_relay_which_may_not_read_its_usage(slu
     (tmp_path / "sstat").write_text(f'#!/bin/sh\nexec {demotion} {shutil.which("sstat")} "$@"\n')
     (tmp_path / "sstat").chmod(0o755)
     with relay("slurm:all", env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}) as process:
-        async with following(process.url, watch=[slurm.gpu]) as until:
+        async with running_slurm(process.url, watch=[slurm.gpu]) as until:
             [step] = (await until("processes", bool)).values()
             assert (step["node"], step["rss_bytes"], step["reason"][:9]) == ("g01", None, "no access")
             await until("exchanges", bool, "average")

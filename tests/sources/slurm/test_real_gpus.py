@@ -68,10 +68,10 @@ def devices_in_use(slurm):
     for nodes, gres in re.findall(r" Nodes=(\S+) CPU_IDs.* GRES=(\S+)", slurm.run("scontrol", "-d", "show", "job")):
         indexes = set()
         for devices in re.findall(r":[1-9]\d*\((.*?)\)", gres):
-            for position, part in enumerate(devices.removeprefix("IDX:").split(",")):
+            for position, entry in enumerate(devices.removeprefix("IDX:").split(",")):
                 if devices.startswith("IDX:"):
-                    indexes.update(range(int(part.partition("-")[0]), int(part.rpartition("-")[2]) + 1))
-                elif not part.startswith("0/"):
+                    indexes.update(range(int(entry.partition("-")[0]), int(entry.rpartition("-")[2]) + 1))
+                elif not entry.startswith("0/"):
                     indexes.add(position)
         for node in slurm.run("scontrol", "show", "hostnames", nodes).split():
             used[node] |= indexes
@@ -94,10 +94,10 @@ def test_jobs_and_nodes_count_gpus_as_scontrol_does(slurm, cases):
 def test_heterogeneous_jobs_arrays_and_jobs_that_wait_or_have_ended(slurm):
     ended = slurm.submit("true", "-p", "gpu", "--exclusive")
     slurm.wait_for(ended, "COMPLETED")
-    parts = ("-p", "gpu", "-n3", "--gpus-per-task=1", ":", "-w", "n01", "--exclusive")
+    components = ("-p", "gpu", "-n3", "--gpus-per-task=1", ":", "-w", "n01", "--exclusive")
     script = slurm.work / "nap.sh"
     script.write_text("#!/bin/sh\nsleep 900\n")
-    both = slurm.run("sbatch", "--parsable", *parts, script)
+    both = slurm.run("sbatch", "--parsable", *components, script)
     array = slurm.submit("sleep 900", "-a", "1-5%2", "-w", "n02", "--gres=shard:1")
     by_task = slurm.submit("true", "-H", "-p", "gpu", "-n3", "--gpus-per-task=1")
     by_socket = slurm.submit("true", "-H", "-p", "gpu", "--gpus-per-socket=2", "--sockets-per-node=2")

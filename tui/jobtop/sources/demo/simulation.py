@@ -1,4 +1,4 @@
-"""A believable cluster. The same seed and times give the same events."""
+"""Simulates a cluster's nodes and its scheduler. The same seed and times give the same events."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -26,6 +26,8 @@ _UNAVAILABLE_NODES: tuple[tuple[NodeState, str], ...] = (
 
 
 class Simulation:
+    """A cluster with `nodes` nodes, a changing mix of jobs, and `rate` exchanges a second."""
+
     def __init__(self, now: float, nodes: int, rate: int, seed: int) -> None:
         self._random = Random(seed)
         self._rate = rate
@@ -45,7 +47,7 @@ class Simulation:
         self._flaky = self._names[len(self._names) // 3]
 
     def history(self) -> list[Event]:
-        """Return the quarter of an hour before now."""
+        """Return the events of the quarter of an hour before now. Call it once, before `advance`."""
         events: list[Event] = [
             SourceEvent(ts=self._now, protocol=1, name="demo", status="started", simulated=True),
             Sync(stage="begin"),
@@ -53,7 +55,7 @@ class Simulation:
             Sync(stage="end"),
         ]
         while self._now < self._opened:
-            # The past is told sparsely: it has to be ready before the first frame.
+            # The past has few events, since it has to be ready before the first redraw.
             self._now += STEP_S
             events += self._step()
             events += self._exchanges(min(self._rate * STEP_S, 2 if self._now < self._opened - 20 else 20), STEP_S)
@@ -67,6 +69,7 @@ class Simulation:
         return events
 
     def advance(self, now: float) -> list[Event]:
+        """Return the events since the last call."""
         # A reader that cannot keep up gets fewer exchanges, not a growing backlog.
         span_s, self._now = min(max(0, now - self._now), 1), max(now, self._now)
         self._exchanges_due += self._rate * span_s
@@ -82,10 +85,11 @@ class Simulation:
         for name in self._names:
             yield self._set_node(name, "free")
         cpu_names = [name for name in self._names if name.startswith("n") and name != self._flaky]
-        group = max(1, len(self._names) // 100)
-        troubled = self._random.sample(range(len(cpu_names) // group), len(_UNAVAILABLE_NODES))
-        for place, (state, reason) in zip(troubled, _UNAVAILABLE_NODES, strict=True):
-            for name in cpu_names[place * group : place * group + (1 if state == "lost" else group)]:
+        group_size = max(1, len(self._names) // 100)
+        groups = self._random.sample(range(len(cpu_names) // group_size), len(_UNAVAILABLE_NODES))
+        for group, (state, reason) in zip(groups, _UNAVAILABLE_NODES, strict=True):
+            first, size = group * group_size, 1 if state == "lost" else group_size
+            for name in cpu_names[first : first + size]:
                 yield self._set_node(name, state, reason)
         yield from self._submit(has_straggler=True)
         yield from self._schedule()
@@ -94,6 +98,7 @@ class Simulation:
         yield from self._schedule()
 
     def _step(self) -> Iterator[Event]:
+        """End the jobs that are due, fail or recover the flaky node, and submit and start more jobs."""
         self._stepped = self._now
         yield SourceEvent(ts=self._now)
         for job in [job for job in self._running if self._now >= job.started + job.duration_s]:
@@ -109,7 +114,7 @@ class Simulation:
         yield from self._schedule(keep_free=int((0.96 - wanted_share) * len(self._names)))
 
     def _fail_and_recover(self) -> Iterator[Event]:
-        """One node hangs, is lost, goes down and comes back, over and over. It is hanging when the demo opens."""
+        """Move the flaky node through its cycle: lost, down, configuring and free. It is lost when the demo opens."""
         moment_s = (self._now - self._opened + 40) % _FAILURE_CYCLE_S
         state = self._node_states[self._flaky]
 
@@ -128,13 +133,21 @@ class Simulation:
         elif state == "configuring" and moment_s >= 250:
             yield self._set_node(self._flaky, "free")
 
-    def _submit(self, has_straggler: bool = False) -> Iterator[Event]:
+    def _submit(self, *, has_straggler: bool = False) -> Iterator[Event]:
         kind = JOB_KINDS[0] if has_straggler else self._random.choice(JOB_KINDS[1:])
         share = 1 / 12 if has_straggler else self._random.uniform(0.02, 0.05 if kind.queue == "gpu" else 0.09)
         size = max(3 if has_straggler else 1, round(share * len(self._names)))
         duration_s = 1500 if has_straggler else self._random.uniform(120, 900)
         user = self._random.choice(USERS)
-        job = SimulatedJob(str(next(self._job_ids)), kind, user, size, duration_s, self._now, has_straggler)
+        job = SimulatedJob(
+            id=str(next(self._job_ids)),
+            kind=kind,
+            user=user,
+            size=size,
+            duration_s=duration_s,
+            submitted=self._now,
+            has_straggler=has_straggler,
+        )
         self._pending.append(job)
         yield job.submit_event()
 

@@ -24,6 +24,8 @@ _RANGES = {"nodes": range(16, 100_001), "rate": range(200_001), "seed": range(2*
 
 
 class DemoSource(Source):
+    """A simulated cluster, whose size, rate of exchanges and seed the address may set."""
+
     def __init__(self, address: str, options: SourceOptions) -> None:
         super().__init__("demo", options)
         self._settings = dict(_DEFAULTS)
@@ -38,8 +40,10 @@ class DemoSource(Source):
     async def read(self) -> AsyncGenerator[Batch, None]:
         # Other users of a login node can reach its loopback too.
         token = secrets.token_urlsafe()
-        guard = partial(require_token, token)
-        async with serve(self._stream_simulation, "127.0.0.1", 0, process_request=guard, ping_interval=None) as server:
+        check_token = partial(require_token, token)
+        async with serve(
+            self._stream_simulation, "127.0.0.1", 0, process_request=check_token, ping_interval=None
+        ) as server:
             port = next(iter(server.sockets)).getsockname()[1]
             reader = WebSocketSource(f"ws://127.0.0.1:{port}", SourceOptions(token=token))
             async with aclosing(reader.read()) as batches:

@@ -15,6 +15,8 @@ _MAX_WORKERS = 16
 
 
 class JobKind(NamedTuple):
+    """A kind of work: its queue, the time that one item takes, its memory, and the names of its phases."""
+
     name: str
     queue: str
     item_s: float
@@ -39,6 +41,8 @@ _PHASE_LOAD = (0.2, 0.6, 0.97, 0.35)
 
 @dataclass
 class SimulatedJob:
+    """One job, with a driver (process 0) and a worker on each of its first nodes."""
+
     id: str
     kind: JobKind
     user: str
@@ -51,13 +55,16 @@ class SimulatedJob:
 
     @property
     def workers(self) -> tuple[str, ...]:
+        """The node of each worker, which are numbered from 1."""
         return self.nodes[:_MAX_WORKERS]
 
     @property
     def straggler(self) -> int | None:
+        """The number of the worker that is slow, if there is one."""
         return len(self.workers) * 2 // 3 if self.has_straggler else None
 
     def submit_event(self) -> Job:
+        """Return the job as it waits in the queue."""
         return Job(
             id=self.id,
             name=self.kind.name,
@@ -72,6 +79,7 @@ class SimulatedJob:
         )
 
     def start(self, now: float, nodes: tuple[str, ...], random: Random) -> Iterator[Event]:
+        """Start the job on its nodes, and yield it and its processes."""
         self.started, self.nodes = now, nodes
         total = sum(self._items_done(worker, self.duration_s) for worker in range(1, len(self.workers) + 1))
         yield Job(id=self.id, state="running", reason=None, started=now, nodes=nodes, work_total=total)
@@ -93,14 +101,16 @@ class SimulatedJob:
             )
 
     def work_done_event(self, now: float) -> Job:
+        """Return the job's count of finished items alone, which is much cheaper than `progress`."""
         age_s = min(now - self.started, self.duration_s)
         return Job(
             id=self.id, work_done=sum(self._items_done(number, age_s) for number in range(1, len(self.workers) + 1))
         )
 
     def progress(self, now: float, random: Random) -> Iterator[Event]:
+        """Yield the current figures of the job, its processes and its phases."""
         age_s = min(now - self.started, self.duration_s)
-        phase = sum(edge * self.duration_s <= age_s for edge in _PHASE_EDGES[1:-1])
+        phase = len([edge for edge in _PHASE_EDGES[1:-1] if edge * self.duration_s <= age_s])
         done = errors = 0
         for number in range(1, len(self.workers) + 1):
             is_straggler, item_s = number == self.straggler, self._item_s(number)
@@ -150,6 +160,7 @@ class SimulatedJob:
             )
 
     def end(self, now: float, state: JobState, reason: str | None, random: Random) -> Iterator[Event]:
+        """Yield the last figures, and then the end of each process and of the job."""
         yield from self.progress(now, random)
         code = {"completed": "0", "failed": "1"}.get(state, "SIGTERM")
         for number in range(len(self.workers) + 1):
@@ -159,6 +170,7 @@ class SimulatedJob:
         yield Job(id=self.id, state=state, reason=reason, ended=now, exit=code)
 
     def exchange(self, now: float, random: Random) -> Exchange:
+        """Return one random exchange of a worker. The straggler has more than its share."""
         number = 1 + int(random.random() * len(self.workers))
         if self.straggler and random.random() < 0.4:
             number = self.straggler

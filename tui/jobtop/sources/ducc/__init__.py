@@ -1,1 +1,1 @@
-"""Apache UIMA DUCC: its exchange log, its process files and its web server."""
+"""Apache UIMA DUCC, as three sources: its log file, its process files and its web server."""

@@ -1,4 +1,4 @@
-"""DUCC's words for states, in lower case, and the times that it writes without a zone."""
+"""DUCC's names for the states of jobs and processes, in lower case."""
 
 from jobtop.protocol.events import JobState
 
@@ -8,7 +8,7 @@ JOB_STATES: dict[str, JobState] = {
     "notrunning": "pending",
     "completed": "completed",
 }
-"""Those of a job, and those of its driver."""
+"""Our state for each of DUCC's, of a job or of its driver."""
 ACTIVE_PROCESS_STATES = frozenset({"starting", "started", "initializing", "running"})
 COMPLETE_PROCESS_STATES = frozenset(
     {"launchfailed", "stopped", "failed", "failedinitialization", "initializationtimeout", "killed", "abandoned"}

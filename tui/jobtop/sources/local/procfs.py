@@ -33,7 +33,7 @@ _STATES = {
 
 
 class ProcessReading(NamedTuple):
-    """One process at one moment."""
+    """What /proc shows of one process at one moment."""
 
     pid: int
     parent: int
@@ -60,10 +60,12 @@ class ProcessReading(NamedTuple):
 
     @property
     def started(self) -> float:
+        """When it started, in epoch seconds."""
         return time.time() - seconds_since_boot() + self.started_after_boot_s
 
     @property
     def disk_bytes(self) -> int | None:
+        """The bytes read and written together, if they may be read."""
         return None if self.read_bytes is None or self.written_bytes is None else self.read_bytes + self.written_bytes
 
     def event_fields(self) -> dict[str, Any]:
@@ -73,6 +75,7 @@ class ProcessReading(NamedTuple):
 
 
 def seconds_since_boot() -> float:
+    """Return the time on the clock that /proc gives start times by. It counts time spent suspended."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
@@ -102,15 +105,18 @@ def list_pids() -> dict[int, int]:
 
 
 def read_proc_file(pid: int | str, name: str) -> bytes:
-    """Return nothing if the process has gone or is hidden. File objects would cost as much again as the reading."""
+    """Return the content of /proc/PID/NAME, or no bytes if the process has gone or is hidden.
+
+    It uses no file object, which would cost as much again as the read.
+    """
     try:
         descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
         try:
-            content = piece = os.read(descriptor, _READ_BYTES)
+            content = block = os.read(descriptor, _READ_BYTES)
             # A status lists every group of the user's.
-            while len(piece) == _READ_BYTES:
-                piece = os.read(descriptor, _READ_BYTES)
-                content += piece
+            while len(block) == _READ_BYTES:
+                block = os.read(descriptor, _READ_BYTES)
+                content += block
             return content
         finally:
             os.close(descriptor)
@@ -119,11 +125,13 @@ def read_proc_file(pid: int | str, name: str) -> bytes:
 
 
 def parent_of(pid: int) -> int | None:
+    """Return the pid of a process's parent, or None if the process cannot be read."""
     fields = read_proc_file(pid, "stat").rpartition(b")")[2].split(maxsplit=2)
     return int(fields[1]) if fields else None
 
 
 def read_process(pid: int | str = "self") -> ProcessReading | None:
+    """Read a process, by default this one. Return None if it has gone or is hidden."""
     # The name, in brackets, may hold any byte but NUL.
     head, _, tail = read_proc_file(pid, "stat").rpartition(b")")
     if not tail:
@@ -134,16 +142,17 @@ def read_process(pid: int | str = "self") -> ProcessReading | None:
     state, threads, status_file = _state_of(stat[0]), int(stat[17]), "status"
     if state == "exited" and threads > 1:
         # The main thread has ended before the others, and only they still show the memory.
-        for thread, thread_state in _live_threads(pid):
-            state, threads, status_file = thread_state, threads - 1, f"task/{thread}/status"
-            break
+        live_thread = next(_live_threads(pid), None)
+        if live_thread is not None:
+            thread, state = live_thread
+            threads, status_file = threads - 1, f"task/{thread}/status"
     status, disk = read_proc_file(pid, status_file), _DISK.search(read_proc_file(pid, "io"))
     memory, user = _MEMORY.search(status), _USER.search(status)
     return ProcessReading(
         pid=int(number),
         parent=int(stat[1]),
         group=int(stat[2]),
-        uid=user and int(user[1]),
+        uid=int(user[1]) if user else None,
         is_kernel_thread=bool(int(stat[6]) & _PF_KTHREAD),
         name=name.decode(errors="replace"),
         # With no threads, it was being reaped as it was read, and its other fields are blank.
@@ -154,11 +163,11 @@ def read_process(pid: int | str = "self") -> ProcessReading | None:
         has_reaped=stat[8] != b"0",
         threads=threads,
         page_ins=int(stat[9]),
-        rss_max_bytes=memory and int(memory[1]) * 1024,
-        rss_bytes=memory and int(memory[2]) * 1024,
-        swap_bytes=memory and int(memory[3]) * 1024,
-        read_bytes=disk and int(disk[1]),
-        written_bytes=disk and int(disk[2]),
+        rss_max_bytes=int(memory[1]) * 1024 if memory else None,
+        rss_bytes=int(memory[2]) * 1024 if memory else None,
+        swap_bytes=int(memory[3]) * 1024 if memory else None,
+        read_bytes=int(disk[1]) if disk else None,
+        written_bytes=int(disk[2]) if disk else None,
     )
 
 
@@ -178,7 +187,7 @@ def signal_set(pid: int, field: str) -> set[int]:
     """Return the signals in one of the masks of a process's status, such as SigIgn."""
     found = re.search(rf"\n{field}:\s+(\w+)".encode(), read_proc_file(pid, "status"))
     mask = int(found[1], 16) if found else 0
-    return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
+    return {bit + 1 for bit in range(mask.bit_length()) if mask & (1 << bit)}
 
 
 def is_hidden(pid: int) -> bool:
@@ -193,6 +202,7 @@ def is_hidden(pid: int) -> bool:
 
 
 def has_ended(pid: int) -> bool:
+    """Return whether a process has exited, even if it has not been reaped. A hidden one has not."""
     reading = read_process(pid)
     return not is_hidden(pid) if reading is None else reading.state == "exited"
 
@@ -202,7 +212,7 @@ def _state_of(letter: bytes) -> str:
 
 
 def _live_threads(pid: int | str) -> Iterator[tuple[str, str]]:
-    """Yield each one's id and state."""
+    """Yield the id and state of each of a process's threads that has not exited."""
     try:
         threads = os.listdir(f"/proc/{pid}/task")  # noqa: PTH208 (Paths cost 5 times more)
     except OSError:

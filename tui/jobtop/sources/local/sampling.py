@@ -28,7 +28,7 @@ class ProcessSample(NamedTuple):
     user: str | None
     status: str
     start_clock: float
-    """On the clock of `HostSample.clock`. With the pid, it identifies the process."""
+    """When it started, on the clock of `HostSample.clock`. With the pid, it identifies the process."""
     cpu_s: float
     threads: int | None
     rss_bytes: int | None
@@ -41,7 +41,7 @@ class HostSample(NamedTuple):
 
     sampled_at: float
     clock: float
-    """The same moment in seconds since boot, which no setting of the time moves. Off Linux it is `sampled_at`."""
+    """The same moment in seconds since boot, which no setting of the time moves. Off Linux, `sampled_at`."""
     name: str
     cpus: int
     cpu_busy_s: float
@@ -57,19 +57,20 @@ HIDDEN = "hidden"
 
 
 def sample_host(previous: HostSample | None = None) -> HostSample:
+    """Sample the machine and its processes. With `previous`, a process that has since become hidden is kept."""
     if psutil.LINUX:
         processes, hides_processes = list(_read_procfs()), procfs.is_hidden(1)
         if hides_processes and previous:
             processes += _newly_hidden(previous.processes, processes)
     else:
         processes, hides_processes = list(_read_psutil()), False
-    taken = time.time()
+    now = time.time()
     times, memory = psutil.cpu_times()._asdict(), psutil.virtual_memory()
     # Linux counts guest time in user time as well.
     total_s = sum(seconds for kind, seconds in times.items() if not kind.startswith("guest"))
     return HostSample(
-        sampled_at=taken,
-        clock=procfs.seconds_since_boot() if psutil.LINUX else taken,
+        sampled_at=now,
+        clock=procfs.seconds_since_boot() if psutil.LINUX else now,
         name=socket.gethostname(),
         cpus=psutil.cpu_count() or 1,
         cpu_busy_s=total_s - times["idle"] - times.get("iowait", 0),
@@ -86,21 +87,22 @@ def _read_procfs() -> Iterator[ProcessSample]:
         reading = procfs.read_process(pid)
         if reading and reading.state != "exited" and not reading.is_kernel_thread:
             yield ProcessSample(
-                pid,
-                reading.group,
-                _full_name(pid, reading.name),
-                None if reading.uid is None else _user_name(reading.uid),
-                procfs.overall_state(reading),
-                reading.started_after_boot_s,
-                reading.cpu_s,
-                reading.threads,
-                reading.rss_bytes,
-                reading.read_bytes,
-                reading.written_bytes,
+                pid=pid,
+                group=reading.group,
+                name=_full_name(pid, reading.name),
+                user=None if reading.uid is None else _user_name(reading.uid),
+                status=procfs.overall_state(reading),
+                start_clock=reading.started_after_boot_s,
+                cpu_s=reading.cpu_s,
+                threads=reading.threads,
+                rss_bytes=reading.rss_bytes,
+                read_bytes=reading.read_bytes,
+                written_bytes=reading.written_bytes,
             )
 
 
 def _newly_hidden(before: list[ProcessSample], visible: list[ProcessSample]) -> list[ProcessSample]:
+    """Return the processes that were visible, and still exist but are now hidden."""
     pids = {process.pid for process in visible}
     return [
         process._replace(status=HIDDEN, threads=None, rss_bytes=None)
@@ -145,17 +147,17 @@ def _sample_process(process: psutil.Process) -> ProcessSample:
             read_bytes, written_bytes = counters.read_bytes, counters.write_bytes
     times = process.cpu_times()
     return ProcessSample(
-        process.pid,
-        os.getpgid(process.pid),
-        _as_text(process.name()),
-        process.username(),
-        process.status(),
-        process.create_time(),
-        times.user + times.system,
-        process.num_threads(),
-        process.memory_info().rss,
-        read_bytes,
-        written_bytes,
+        pid=process.pid,
+        group=os.getpgid(process.pid),
+        name=_as_text(process.name()),
+        user=process.username(),
+        status=process.status(),
+        start_clock=process.create_time(),
+        cpu_s=times.user + times.system,
+        threads=process.num_threads(),
+        rss_bytes=process.memory_info().rss,
+        read_bytes=read_bytes,
+        written_bytes=written_bytes,
     )
 
 

@@ -14,6 +14,8 @@ _FIRST_INTERVAL_S = 0.2
 
 
 class LocalSource(PolledSource):
+    """This machine as one node, with a job for each process group."""
+
     interval_s = 2.0
 
     def __init__(self, address: str, options: SourceOptions) -> None:

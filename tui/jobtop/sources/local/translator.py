@@ -20,8 +20,13 @@ def _exchange_id(process: ProcessSample) -> str:
 
 
 class HostTranslator:
+    """Turns successive samples of this machine into events.
+
+    The machine is a node, a process group is a job, and each process's lifetime is also an exchange.
+    """
+
     def __init__(self, first: HostSample) -> None:
-        """Take a first sample, which serves only to measure CPU use against."""
+        """`first` serves only to measure CPU use against."""
         self._previous = first
         self._live: dict[int, ProcessSample] = {}
         self._started: dict[int, float] = {}
@@ -30,6 +35,7 @@ class HostTranslator:
         self._ended: deque[tuple[float, ProcessSample]] = deque()
 
     def events(self, sample: HostSample) -> list[Event]:
+        """Return the events for a new sample: all that is live, and what has ended or expired since the last."""
         live = {process.pid: process for process in sample.processes}
         self._started = {
             pid: self._started[pid]
@@ -129,7 +135,7 @@ class HostTranslator:
             )
 
     def _cpu_percent(self, process: ProcessSample, before: ProcessSample | None, clock: float) -> float | None:
-        """Measure since the last sample, or since a birth after it."""
+        """Return the CPU use since the last sample, or since the process's start if that came later."""
         if (
             before is not None
             and before.start_clock == process.start_clock
@@ -157,6 +163,7 @@ class HostTranslator:
                 )
 
     def _removal_events(self, live: dict[int, ProcessSample], now: float) -> Iterator[Job | Process]:
+        """Remove the processes that ended more than `KEEP_ENDED_S` ago, and the jobs that this leaves empty."""
         expired = []
         while self._ended and self._ended[0][0] < now - KEEP_ENDED_S:
             expired.append(self._ended.popleft()[1])

@@ -1,4 +1,4 @@
-"""The one row that stands for an array."""
+"""Sums the tasks of a job array into one job."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,9 +15,12 @@ from jobtop.sources.slurm.records import JobRecord
 FORGOTTEN_AFTER_S = 300
 """Slurm's default for how long it lists a job that has ended."""
 _PRECEDENCE: tuple[JobState, ...] = ("running", "paused", "pending", "failed", "cancelled", "unknown", "completed")
+"""An array has the first of these states that any of its tasks has."""
 
 
 class _Task(NamedTuple):
+    """The fields of a task that the summary needs."""
+
     state: JobState
     detail: str
     started: float | None = None
@@ -46,7 +49,10 @@ class _UnstartedTasks:
 
 
 class JobArray:
-    """Remembers tasks after Slurm has forgotten them, so that progress never goes back."""
+    """The tasks of one job array, and the job that summarizes them.
+
+    It remembers tasks that Slurm no longer lists, so that progress never goes back.
+    """
 
     def __init__(self, array_id: str, first: Job, now: float) -> None:
         self.id = array_id
@@ -59,6 +65,7 @@ class JobArray:
         self._may_have_missed_tasks = now - (first.submitted or now) > FORGOTTEN_AFTER_S
 
     def update(self, record: JobRecord, job: Job) -> None:
+        """Add or replace one task, or one range of unstarted tasks. `job` is the record's own event."""
         self.listed_ids.add(record.id)
         self._latest = job
         if record.is_range:
@@ -76,6 +83,7 @@ class JobArray:
             )
 
     def drop(self, record_id: str) -> None:
+        """Note that Slurm no longer lists a record. If it had not finished, its outcome is unknown."""
         self.listed_ids.discard(record_id)
         if record_id in self._tasks and self._tasks[record_id].state not in FINISHED_JOB_STATES:
             self._tasks[record_id] = _Task("unknown", LEFT_UNSEEN, self._tasks[record_id].started)
@@ -83,7 +91,11 @@ class JobArray:
             del self._unstarted[record_id]
 
     def event(self, watched: Iterable[str]) -> Job:
-        """Its CPUs, GPUs and nodes are those of its running tasks. Limits are each task's own, so it has none."""
+        """Return the job that summarizes the array.
+
+        Its CPUs, GPUs and nodes are those of its running tasks. Limits are each task's own, so it has none. A watched
+        task that has not started has no job of its own, so its id becomes an alias of the array.
+        """
         tasks, unstarted = self._tasks.values(), self._summarize_unstarted()
         counts = self._count_tasks(unstarted)
         by_state: Counter[JobState] = Counter()
@@ -164,7 +176,7 @@ class JobArray:
         return ", ".join(phrases)
 
     def _is_unstarted_task(self, name: str, ranges: Iterable[range]) -> bool:
-        """A task that has not started has no row, so the array answers for it."""
+        """Return whether a name such as `700_8` is of a task in the ranges."""
         array_id, _, task = name.partition("_")
         number = parse_int(task)
         return array_id == self.id and number is not None and any(number in each for each in ranges)

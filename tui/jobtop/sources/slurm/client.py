@@ -1,4 +1,4 @@
-"""Runs Slurm's commands, judges their answers, and times them."""
+"""Runs Slurm's commands, decides whether each one failed, and times them."""
 
 import re
 import time
@@ -12,12 +12,12 @@ from jobtop.sources.slurm.environment import command_environment
 from jobtop.sources.slurm.records import OLDEST_VERSION, OPTIONAL_FIELDS, has_rows
 
 TIMEOUT_S = 45
-"""Slurm gives up first, after MessageTimeout: 10 s, unless the site has raised it."""
+"""Slurm times out first, after MessageTimeout: 10 s, unless the site has raised it."""
 SLOW_AFTER_S = 2
 MAX_OUTPUT_BYTES = 256 * 2**20
 _MAX_STDERR_LINE_CHARS = 300
 _IS_ERROR = re.compile(r"^(?:\w+: )?(?:error|fatal):|^\w+_\w+(?: error)?: |Access/permission denied")
-"""Slurm's own ways of starting an error. Other text is a wrapper's notice."""
+"""Matches the ways in which Slurm starts an error. Other text is a wrapper's notice."""
 _UNKNOWN_FIELD = re.compile(r"Invalid (?:job |node |job step )?format specification: (\S+)")
 _INVALIDATES_ROWS = re.compile(r"slurm_load|fatal|timed out|unable to contact", re.IGNORECASE)
 _DENIED = "Access/permission denied"
@@ -26,44 +26,51 @@ _NO_SUCH_JOB = "Invalid job id specified"
 
 
 class SlurmCommand(NamedTuple):
+    """A command line, with its cost to the controller and a description for the exchange log."""
+
     argv: tuple[str, ...]
     requests: int
-    """How many it makes of the controller, as sdiag counts them."""
+    """How many requests it makes of the controller, as sdiag counts them."""
     purpose: str
     is_local: bool = False
     """Whether it is for this machine's own cluster, whichever the user has chosen."""
 
 
 class SlurmOutput(NamedTuple):
+    """What one of Slurm's commands printed, decoded, and its exit status."""
+
     status: int
     stdout: str
     stderr_lines: list[str]
 
     @property
     def errors(self) -> list[str]:
-        """The complaints that are Slurm's own, and not expected."""
+        """The lines of standard error that are Slurm's own errors, other than those about an optional field."""
         return [
             line for line in self.stderr_lines if _IS_ERROR.search(line) and _unknown_field(line) not in OPTIONAL_FIELDS
         ]
 
 
-def _unknown_field(complaint: str) -> str | None:
-    found = _UNKNOWN_FIELD.search(complaint)
+def _unknown_field(line: str) -> str | None:
+    found = _UNKNOWN_FIELD.search(line)
     return found[1] if found else None
 
 
 class SlurmClient:
+    """Runs commands against a request budget, and records each run as an exchange."""
+
     def __init__(self) -> None:
         self._exchanges: list[Exchange] = []
         self._harmless_errors: set[str] = set()
-        """What the last good answer with rows complained of. Every command repeats a remark on slurm.conf."""
+        """The errors of the last good output that had rows. Every command repeats any error about slurm.conf."""
 
     def drain_exchanges(self) -> list[Exchange]:
+        """Return the exchanges recorded since the last call."""
         exchanges, self._exchanges = self._exchanges, []
         return exchanges
 
     async def run(self, command: SlurmCommand, budget: Budget) -> SlurmOutput:
-        """Return the answer, or raise `SourceError` if it cannot be believed."""
+        """Run a command and charge it to the budget. Raise `SourceError` if its output cannot be trusted."""
         began, program = time.monotonic(), command.argv[0]
         life: Life | None = None
         warning: str | None = None
@@ -91,18 +98,19 @@ class SlurmClient:
             )
             self._exchanges.append(exchange)
 
-    def _raise_on_failure(self, program: str, answer: SlurmOutput) -> None:
-        """Neither the exit status nor standard error is enough alone."""
-        errors = answer.errors
-        if field := next(filter(None, map(_unknown_field, errors)), None):
-            raise SourceError(f"{program} has no field {field}; jobtop needs Slurm {OLDEST_VERSION} or later")
+    def _raise_on_failure(self, program: str, output: SlurmOutput) -> None:
+        """Raise `SourceError` if the command failed. Neither the exit status nor standard error shows that alone."""
+        errors = output.errors
+        for line in errors:
+            if field := _unknown_field(line):
+                raise SourceError(f"{program} has no field {field}; jobtop needs Slurm {OLDEST_VERSION} or later")
         if program == "squeue":
             errors = [line for line in errors if not _PARTITIONS_ARE_PRIVATE.fullmatch(line)]
-        has_data = has_rows(answer.stdout) if program in ("sinfo", "squeue") else bool(answer.stdout)
-        if answer.status:
-            cause = (errors or answer.stderr_lines or [f"exit status {answer.status}"])[-1]
+        has_data = has_rows(output.stdout) if program in ("sinfo", "squeue") else bool(output.stdout)
+        if output.status:
+            cause = (errors or output.stderr_lines or [f"exit status {output.status}"])[-1]
         elif program == "sstat":
-            # Its complaints are of single steps, and are shown on those.
+            # Its errors are about single steps, and are shown on those.
             return
         elif has_data and not any(map(_INVALIDATES_ROWS.search, errors)):
             self._harmless_errors = set(errors)

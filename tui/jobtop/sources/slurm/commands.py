@@ -1,4 +1,4 @@
-"""Every command that the source runs. None of them changes anything."""
+"""Every Slurm command that the source runs. None of them changes anything."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -19,18 +19,24 @@ ALL_ALLOCATIONS = SlurmCommand(("scontrol", "--all", "--local", "--details", "sh
 
 
 def jobs(numbers: Iterable[str]) -> SlurmCommand:
+    """Return the command that lists jobs by number, whoever owns them."""
     ids = ",".join(sorted(numbers))
     return SlurmCommand((*_JOBS, f"--jobs={ids}"), 2, f"job {ids}")
 
 
 def steps(numbers: Iterable[str]) -> SlurmCommand:
+    """Return the command that lists the steps of jobs."""
     ids = ",".join(sorted(numbers))
     words = ("squeue", *_LISTING, "--steps", f"--jobs={ids}", "-O", listing_format(StepRecord))
     return SlurmCommand(words, 1, f"steps of {ids}")
 
 
 def allocations(records: Sequence[JobRecord]) -> SlurmCommand:
-    """Ask for one job, array or heterogeneous job if that is enough. scontrol takes no list of them."""
+    """Return the command that shows the GPUs that jobs were given.
+
+    scontrol takes no list of jobs, so it asks for all of them unless one job, array or heterogeneous job covers the
+    records.
+    """
     numbers = set()
     for job in records:
         if job.is_heterogeneous:
@@ -44,21 +50,23 @@ def allocations(records: Sequence[JobRecord]) -> SlurmCommand:
 
 
 def managed_steps(job: JobRecord) -> SlurmCommand:
-    """Unlike squeue, scontrol also asks the job's own step manager."""
+    """Return the command that also shows the steps kept by a job's own step manager, which squeue does not list."""
     return SlurmCommand(("scontrol", "--local", "--oneliner", "show", "step", job.raw_id), 2, f"steps of {job.id}")
 
 
 def usage(job: JobRecord, step_names: Collection[str]) -> SlurmCommand:
+    """Return the command that reads the usage of a job's steps."""
     return _sstat(job, step_names, f"usage of {job.id}", "--format=" + ",".join(field_names(UsageRecord)))
 
 
 def pids(job: JobRecord, step_names: Collection[str]) -> SlurmCommand:
+    """Return the command that reads the pids of a job's steps, node by node."""
     return _sstat(job, step_names, f"pids of {job.id}", "--pidformat")
 
 
-def _sstat(job: JobRecord, step_names: Collection[str], purpose: str, form: str) -> SlurmCommand:
+def _sstat(job: JobRecord, step_names: Collection[str], purpose: str, format_option: str) -> SlurmCommand:
     if not job.is_last_task:
-        return SlurmCommand((*_SSTAT, form, "--allsteps", f"--jobs={job.raw_id}"), 3, purpose)
-    # An array's last task has the array's own number, by which sstat would call on every node of every task.
+        return SlurmCommand((*_SSTAT, format_option, "--allsteps", f"--jobs={job.raw_id}"), 3, purpose)
+    # An array's last task has the array's own number, by which sstat would contact every node of every task.
     ids = [f"{job.raw_id}.{name}" for name in sorted(step_names, key=lambda name: name == "extern")][:4]
-    return SlurmCommand((*_SSTAT, form, f"--jobs={','.join(ids)}"), 3 * len(ids), purpose)
+    return SlurmCommand((*_SSTAT, format_option, f"--jobs={','.join(ids)}"), 3 * len(ids), purpose)

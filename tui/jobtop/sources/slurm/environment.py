@@ -19,7 +19,7 @@ def chosen_cluster() -> str | None:
 
 
 def cluster_note() -> str | None:
-    """Say what is left out when the user's squeue shows more than one cluster."""
+    """Return a note on what is left out, if the user's own squeue would show more than one cluster."""
     chosen = chosen_cluster()
     if set(_named_clusters()) <= {chosen}:
         return None
@@ -27,7 +27,10 @@ def cluster_note() -> str | None:
 
 
 def command_environment(*, local: bool = False) -> dict[str, str]:
-    """Return the user's environment, without whatever would filter or reword an answer."""
+    """Return the user's environment, without the variables that would filter or reformat Slurm's output.
+
+    With `local`, commands address this machine's own cluster, whichever `SLURM_CLUSTERS` names.
+    """
     kept = {name: value for name, value in os.environ.items() if not _CHANGES_OUTPUT.fullmatch(name)}
     if not local and (cluster := chosen_cluster()):
         kept["SLURM_CLUSTERS"] = cluster

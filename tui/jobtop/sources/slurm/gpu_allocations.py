@@ -1,6 +1,6 @@
 """Finds out how many GPUs each started job was given.
 
-squeue lists an allocation's GPUs only at a site that accounts for them, and a request does not tell: `--exclusive`
+squeue lists an allocation's GPUs only at a site that accounts for them, and a request does not show them: `--exclusive`
 takes all of a node's, and `--ntasks-per-gpu` is in none of squeue's fields. So `scontrol --details` is asked, once for
 each run of a job.
 """
@@ -39,12 +39,13 @@ class _JobGres:
 
 
 class GpuAllocations:
-    """Looks up and remembers the GPUs that the jobs of one listing were given."""
+    """Looks up and caches the GPUs that the jobs of one listing were given."""
 
     def __init__(self, client: SlurmClient, budget: Budget) -> None:
         self.failure: SourceError | None = None
         """Why some jobs of the last listing could not be looked up."""
         self.has_been_needed = False
+        """Whether any job has ever needed a lookup, so that the budget should leave room for one."""
         self._client = client
         self._budget = budget
         self._pacer = Pacer()
@@ -55,10 +56,12 @@ class GpuAllocations:
     async def fill_in(self, records: Sequence[JobRecord], gres_by_node: Mapping[str, str]) -> list[JobRecord]:
         """Return the records with `held_gpus` filled in. `gres_by_node` has the nodes that have GPUs."""
         if gres_by_node.keys() - self._gres_by_node.keys():
+            # More nodes have GPUs than were known, so a job that seemed to need no lookup may need one.
             self._held = {key: gpus for key, gpus in self._held.items() if gpus is not None}
         self._gres_by_node = gres_by_node
         self._site_accounts_gpus = self._site_accounts_gpus or any(_ACCOUNTED in job.resources for job in records)
-        before, self._held, unknown = self._held, {}, []
+        before, self._held = self._held, {}
+        unknown = []
         for job in records:
             await self._pacer.maybe_yield()
             if (key := _run_key(job)) in before:
@@ -83,6 +86,7 @@ class GpuAllocations:
         return filled
 
     def _needs_lookup(self, job: JobRecord) -> bool:
+        """Return whether a job may hold GPUs, or shares of one, that squeue does not list."""
         if _ACCOUNTED in job.resources:
             return False
         if share_count(",".join((job.per_job, job.per_node, job.per_socket, job.per_task))):
@@ -94,7 +98,7 @@ class GpuAllocations:
     def _first_gres(self, job: JobRecord) -> str | None:
         """Return the resources of the first of the job's nodes that has GPUs."""
         names = parse_node_list(job.nodes) if self._gres_by_node else None
-        return next(filter(None, map(self._gres_by_node.get, names or ())), None)
+        return next((self._gres_by_node[name] for name in names or () if name in self._gres_by_node), None)
 
     async def _look_up(self, jobs: Sequence[JobRecord]) -> None:
         command = commands.allocations(jobs)
@@ -109,7 +113,8 @@ class GpuAllocations:
             self._held[_run_key(job)] = self._count(job, own) if is_unambiguous else None
 
     async def _parse(self, output: str) -> defaultdict[str, _JobGres]:
-        details, current = defaultdict[str, _JobGres](_JobGres), _JobGres()
+        details: defaultdict[str, _JobGres] = defaultdict(_JobGres)
+        current = _JobGres()
         for line in _DETAIL_LINE.finditer(output):
             await self._pacer.maybe_yield()
             if line["id"]:
@@ -130,8 +135,9 @@ class GpuAllocations:
         exact = sum(len(parse_node_list(nodes) or ()) * sum(device_fractions(gres)) for nodes, gres in details.by_nodes)
         if exact:
             return round(exact, 4)
-        node = self._first_gres(job) or ""
-        return round(shares * (gpu_count(node) or 0) / share_count(node), 4) if share_count(node) else None
+        node_gres = self._first_gres(job) or ""
+        node_gpus, node_shares = gpu_count(node_gres) or 0, share_count(node_gres)
+        return round(shares * node_gpus / node_shares, 4) if node_shares else None
 
 
 def _run_key(job: JobRecord) -> _RunKey:

@@ -1,4 +1,4 @@
-"""Reads Slurm's lists of generic resources, such as `gpu:l4:2(IDX:0,3),shard:3(3/4,0/4)`.
+"""Parses Slurm's lists of generic resources (GRES), such as `gpu:l4:2(IDX:0,3),shard:3(3/4,0/4)`.
 
 A MIG instance is a `gpu` like any other. `shard` and `mps` are shares of a GPU.
 """
@@ -18,7 +18,7 @@ class _Entry(NamedTuple):
     name: str
     amount: int
     devices: str
-    """What stands in brackets."""
+    """The text in brackets."""
 
 
 @lru_cache(maxsize=1024)
@@ -34,16 +34,17 @@ def gpu_count(text: str) -> int | None:
 
 
 def share_count(text: str) -> int:
+    """Add up the `shard` and `mps` shares."""
     return sum(entry.amount for entry in _entries(text) if entry.name != "gpu")
 
 
 def device_fractions(text: str) -> list[float]:
-    """Return the part that is taken of each shared GPU. Slurm lists these from 23.11 on."""
+    """Return the fraction that is allocated of each shared GPU. Slurm lists these from 23.11 on."""
     return [int(taken) / int(total) for taken, total in _SHARE_OF_DEVICE.findall(text)]
 
 
 def gpus_in_use(gres_used: str) -> int:
-    """Count a node's allocated GPUs. One share is enough, since the GPU can then no longer be had whole."""
+    """Count a node's allocated GPUs. One share is enough, since the GPU can then no longer be allocated whole."""
     # Before 23.11, sinfo gives the number of GPUs that have shares taken, and their indexes.
     shared = [entry.amount for entry in _entries(gres_used) if entry.name != "gpu" and entry.devices.startswith("IDX")]
     return (gpu_count(gres_used) or 0) + sum(shared) + len(device_fractions(gres_used))

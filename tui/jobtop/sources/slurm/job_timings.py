@@ -1,4 +1,4 @@
-"""Each job's wait in the queue and its run, as exchanges timed by Slurm's own clock."""
+"""Turns each job's wait in the queue and its run into exchanges, timed by Slurm's own clock."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from jobtop.sources.spans import SpanFields, SpanTracker
 
 LONG_WAIT_S = 3600
 LONG_RUN_SHARE = 0.9
-"""Of the time limit."""
+"""A run is slow past this share of its time limit."""
 MAX_OPEN = 2000
 """Past this many, a wait or a run appears only once it has ended. A whole site's queue would bury the log."""
 
@@ -27,6 +27,8 @@ class _Span(NamedTuple):
 
 
 class JobTimings:
+    """Opens and closes each job's `queue wait` and `run` exchanges as its record changes."""
+
     def __init__(self) -> None:
         self._spans = SpanTracker()
         self._open: dict[str, str] = {}
@@ -52,6 +54,7 @@ class JobTimings:
         return events
 
     def lose(self, job_id: str) -> list[Exchange]:
+        """Mark a job's open exchange as lost, for a job that has gone with no known end."""
         return self._spans.lose(self._open.pop(job_id, ""))
 
 

@@ -15,6 +15,7 @@ from jobtop.sources.slurm.logpaths import log_paths
 from jobtop.sources.slurm.records import JobRecord
 
 LEFT_UNSEEN = "left the queue unseen"
+"""The detail of a job that Slurm stopped listing before any poll saw it finish."""
 _LONGEST_FORECAST_S = 180 * 86400
 _SLURM_STATES: dict[JobState, str] = {
     "pending": "PENDING REQUEUED REQUEUE_FED REQUEUE_HOLD RESV_DEL_HOLD SPECIAL_EXIT",
@@ -30,16 +31,23 @@ _COMPLETING = ("COMPLETING", "STAGE_OUT")
 
 
 def job_state(record: JobRecord) -> JobState:
-    """A word from a newer Slurm is judged by whether the job has nodes."""
+    """Return our state for Slurm's.
+
+    A state from a newer Slurm is running if the job has nodes, and otherwise pending.
+    """
     return _STATES.get(record.state) or ("running" if record.nodes else "pending")
 
 
 def is_finished(record: JobRecord) -> bool:
+    """Return whether Slurm has given the job's outcome, which it has not while the job is COMPLETING."""
     return job_state(record) in FINISHED_JOB_STATES
 
 
 def start_time(record: JobRecord) -> int | None:
-    """Slurm's own is a forecast while a job waits, and the time of its end if it never ran."""
+    """Return when the job started to run, or None if it has not.
+
+    Slurm's StartTime is a forecast while a job waits, and the time of its end if it never ran.
+    """
     never_ran = job_state(record) == "pending" or (not record.nodes and record.started == record.ended)
     return None if never_ran else parse_int(record.started)
 
@@ -53,16 +61,21 @@ def time_limit_s(record: JobRecord) -> int | None:
 
 
 def run_exchange_id(record: JobRecord) -> str:
+    """Return the id of the exchange that times the job's run. A requeue starts a new one."""
     return f"{record.id}:run:{record.restarts}"
 
 
 def _expected_start(record: JobRecord) -> int | None:
-    """Behind a job that has no limit, Slurm's forecast is that job's pretended end, a year after its start."""
+    """Return Slurm's forecast of the start, unless it is too far off to mean anything.
+
+    Behind a job that has no limit, the forecast is that job's nominal end, a year after its start.
+    """
     forecast, since = parse_int(record.started), parse_int(record.eligible) or parse_int(record.submitted)
     return None if forecast and since and forecast - since > _LONGEST_FORECAST_S else forecast
 
 
 def job_event(record: JobRecord) -> Job:
+    """Return the job with every field that squeue can give. One that it does not give is cleared."""
     state, started, has_ended = job_state(record), start_time(record), is_finished(record)
     allocated, node_count = parse_tres(record.resources), _node_count(record)
     memory_bytes = parse_size(allocated.get("mem", ""))

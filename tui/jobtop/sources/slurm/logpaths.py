@@ -1,4 +1,4 @@
-"""Where a batch job writes. squeue gives the pattern, and only the job's first node fills it in."""
+"""Finds the paths of a batch job's log files. squeue gives only their patterns, which the job's first node expands."""
 
 import posixpath
 import re
@@ -18,7 +18,7 @@ def log_paths(job: JobRecord) -> list[str]:
     if job.is_batch == "0" or job.is_range or (job.is_heterogeneous and job.raw_id != job.het_id):
         return []
     stdout, stderr = ("" if text in _UNSET else text for text in (job.stdout, job.stderr))
-    paths = (_expand_pattern(job, pattern) for pattern in dict.fromkeys((stdout, stderr or stdout)))
+    paths = [_expand_pattern(job, pattern) for pattern in (stdout, stderr or stdout)]
     return list(dict.fromkeys(path for path in paths if path and path.startswith("/") and path != "/dev/null"))
 
 

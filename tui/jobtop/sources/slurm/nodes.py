@@ -9,9 +9,9 @@ from jobtop.sources.slurm.gres import gpu_count, gpus_in_use
 from jobtop.sources.slurm.records import NodeRecord
 
 _ROUTINE_STATES = frozenset({"free", "busy"})
-"""A change between these is the scheduler at work, and no news."""
+"""A change between these is the scheduler at work, and gets no exchange."""
 _HAS_REASON = frozenset({"down", "drain", "fail", "error"})
-"""Otherwise a reason is one left over from before the node was resumed."""
+"""The states and flags that come with a reason. Any other reason is left over from before the node was resumed."""
 _SHORT_STATES = {
     "completing": "idle+completing",
     "drained": "idle+drain",
@@ -45,9 +45,9 @@ def complete_state(record: NodeRecord) -> str:
 
 @lru_cache(maxsize=1024)
 def node_state(text: str) -> NodeState | None:
-    """Read `base+flag+flag`; None is a node that does not exist yet.
+    """Return our state for Slurm's `base+flag+flag`, or None for a node that does not exist yet.
 
-    The order matters: a booting node does not respond, and a rebooting one is down.
+    The order of the tests matters: a booting node does not respond, and a rebooting one is down.
     """
     base, *rest = text.lower().split("+")
     flags = set(rest)
@@ -89,7 +89,7 @@ def _node_event(record: NodeRecord, state: NodeState, partitions: list[str]) -> 
         detail = f"drained ({detail})"
     has_reason = record.reason != "none" and not _HAS_REASON.isdisjoint(words)
     gpus, memory_mib, used_mib = gpu_count(record.gres), parse_int(record.memory_mib), parse_int(record.memory_used_mib)
-    # 1 is the default, where the site has not told Slurm.
+    # 1 is the default, where the site has not configured its memory.
     knows_memory = memory_mib is not None and memory_mib > 1
     return Node(
         id=record.name,
@@ -109,6 +109,8 @@ def _node_event(record: NodeRecord, state: NodeState, partitions: list[str]) -> 
 
 
 class NodeTracker:
+    """Turns each listing of sinfo into events, and remembers the nodes' states to report changes."""
+
     def __init__(self) -> None:
         self._known: dict[str, tuple[NodeState, str | None]] = {}
         """Each node's state, and Slurm's word for it."""
@@ -116,7 +118,7 @@ class NodeTracker:
         """The generic resources of the nodes that have GPUs."""
 
     def events(self, records: Sequence[NodeRecord], now: float) -> Iterator[Node | Exchange]:
-        """Restate every node."""
+        """Yield every node, and an exchange for each change of state that is not routine."""
         self.gres_by_node = {record.name: record.gres for record in records if gpu_count(record.gres)}
         before, self._known = self._known, {}
         for node in _node_events(records):

@@ -1,4 +1,4 @@
-"""The jobs that Slurm last listed. Only changes become events, which keeps a poll of a whole site cheap."""
+"""Tracks the jobs that Slurm last listed. Only changes become events, which keeps a poll of a whole site cheap."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Literal
@@ -10,15 +10,17 @@ from jobtop.sources.slurm.jobs import LEFT_UNSEEN, is_finished, job_event
 from jobtop.sources.slurm.records import JobRecord
 
 ListingName = Literal["main", "named"]
-"""The user's or everyone's jobs, and the watched jobs that are not among those."""
+"""`main` has the user's or everyone's jobs, and `named` the watched jobs that are not among those."""
 
 
 def records_with_numbers(records: Iterable[JobRecord], numbers: Collection[str]) -> list[JobRecord]:
-    """Return the records that `squeue --jobs` would."""
+    """Return the records that `squeue --jobs` would list for these job numbers."""
     return [job for job in records if job.has_id_in(numbers)]
 
 
 class JobQueue:
+    """The current record of each listed job, from which it works out the events for each new listing."""
+
     def __init__(self) -> None:
         self.records: dict[str, JobRecord] = {}
         self.listings: dict[ListingName, dict[str, JobRecord]] = {"main": {}, "named": {}}
@@ -26,26 +28,37 @@ class JobQueue:
         self._changed_arrays: set[str] = set()
         self._watched: Sequence[str] = ()
         self._timings = JobTimings()
-        self._has_listed = False
+        self._has_main_listing = False
 
     def replace_listing(self, listing: ListingName, records: Iterable[JobRecord], now: float) -> Iterator[list[Event]]:
-        """Replace one listing. Yields after each record, so that the caller can rest."""
+        """Replace one listing, and yield the events for what changed.
+
+        It yields after each record, if only an empty list, so that the caller can pace the work.
+        """
         before, listed = self.listings[listing], {}
         for record in records:
             old = self.records.get(record.id)
-            listed[record.id] = old if old == record else record
-            yield [] if old == record else self._update(old, record, now, self._has_listed and listing == "main")
+            if old == record:
+                # Keeping the old object lets the new one be freed.
+                listed[record.id] = self.records[record.id]
+                yield []
+            else:
+                listed[record.id] = record
+                # A job that first appears in a later main listing is new. Any other may have finished long ago.
+                is_recent = old is not None or (self._has_main_listing and listing == "main")
+                yield self._update(old, record, now, include_finished=is_recent)
         self.listings[listing] = listed
-        self._has_listed |= listing == "main"
+        if listing == "main":
+            self._has_main_listing = True
         for record_id in before.keys() - self.listings["main"].keys() - self.listings["named"].keys():
             yield self._drop(self.records.pop(record_id))
-        for job in self._array_rows():
+        for job in self._changed_array_events():
             yield [job]
 
     def set_watched(self, names: Sequence[str], kept: Collection[str]) -> list[Event]:
-        """Note what is watched, and remove the jobs of the named listing that `kept` no longer numbers.
+        """Set the watched names, and remove the jobs of the named listing whose numbers are not in `kept`.
 
-        Left in place they would pass for current.
+        Those are no longer polled, so left in place they would look current.
         """
         self._changed_arrays.update(name.partition("_")[0] for name in set(names).symmetric_difference(self._watched))
         self._watched = names
@@ -60,9 +73,9 @@ class JobQueue:
                 if not array.listed_ids:
                     del self._arrays[array.id]
                     events.append(Job(id=array.id, removed=True))
-        return [*events, *self._array_rows()]
+        return [*events, *self._changed_array_events()]
 
-    def _update(self, old: JobRecord | None, record: JobRecord, now: float, is_news: bool) -> list[Event]:
+    def _update(self, old: JobRecord | None, record: JobRecord, now: float, *, include_finished: bool) -> list[Event]:
         self.records[record.id] = record
         job = job_event(record)
         if record.is_in_array:
@@ -72,7 +85,7 @@ class JobQueue:
             self._changed_arrays.add(record.array_id)
         if record.is_range:
             return []
-        return [job, *self._timings.update(old, record, now, include_finished=is_news or old is not None)]
+        return [job, *self._timings.update(old, record, now, include_finished=include_finished)]
 
     def _drop(self, record: JobRecord) -> list[Event]:
         if record.is_in_array:
@@ -85,9 +98,10 @@ class JobQueue:
         )
         return [job, *self._timings.lose(record.id)]
 
-    def _array_rows(self) -> Iterator[Job]:
+    def _changed_array_events(self) -> Iterator[Job]:
         changed, self._changed_arrays = self._changed_arrays, set()
-        for array in filter(None, map(self._arrays.get, changed)):
-            yield array.event(self._watched)
-            if not array.listed_ids:
-                del self._arrays[array.id]
+        for array_id in changed:
+            if array := self._arrays.get(array_id):
+                yield array.event(self._watched)
+                if not array.listed_ids:
+                    del self._arrays[array_id]

@@ -1,7 +1,7 @@
-"""What is asked of sinfo, squeue and sstat, and how their output splits into records.
+"""The fields that are asked of sinfo, squeue and sstat, and the parsers that split their output into records.
 
 A job's name may hold any character, so no fixed separator is safe, and `--json` changes with every release. Fields are
-parted by a token that is new in each run, and that nobody who names a job can know.
+separated by a token that is new in each run, and that nobody who names a job can know.
 """
 
 import re
@@ -15,7 +15,7 @@ SEPARATOR = f"~{token_hex(6)}~"
 END = f"~{token_hex(6)}~"
 OLDEST_VERSION = "20.11"
 OPTIONAL_FIELDS = frozenset({"StateComplete", "SLUID"})
-"""Newer than the oldest version, which complains of them and leaves them blank."""
+"""Fields newer than the oldest version, which prints an error for each and leaves it blank."""
 _FIRST_HEADINGS = frozenset({"NODELIST", "JOBID", "STEPID"})
 _SCONTROL_STEP = re.compile(
     r"^StepId=(?P<id>\S+) .*?StartTime=(?P<started>\S+) .*?State=(?P<state>\S+) .*?NodeList=(?P<nodes>\S+) "
@@ -25,7 +25,7 @@ _SCONTROL_STEP = re.compile(
 
 
 class NodeRecord(NamedTuple):
-    """One for each node and partition."""
+    """One row of sinfo: a node in one of its partitions. Each field is annotated with Slurm's name for it."""
 
     name: Annotated[str, "NodeList"]
     partition: Annotated[str, "PartitionName"]
@@ -41,7 +41,7 @@ class NodeRecord(NamedTuple):
 
 
 class JobRecord(NamedTuple):
-    """A job, one task of an array, or all the tasks of an array that have not started."""
+    """One row of squeue: a job, one task of an array, or all the tasks of an array that have not started."""
 
     raw_id: Annotated[str, "JobID"]
     id: Annotated[str, "JobArrayID"]
@@ -81,6 +81,7 @@ class JobRecord(NamedTuple):
 
     @property
     def is_in_array(self) -> bool:
+        """Whether it is a task of an array, or a range of them."""
         return "_" in self.id
 
     @property
@@ -90,6 +91,7 @@ class JobRecord(NamedTuple):
 
     @property
     def is_range(self) -> bool:
+        """Whether it stands for a range of an array's tasks that have not started."""
         return "[" in self.id
 
     @property
@@ -98,10 +100,13 @@ class JobRecord(NamedTuple):
         return self.is_in_array and self.raw_id == self.array_id
 
     def has_id_in(self, names: Container[str]) -> bool:
+        """Return whether `names` has any of its ids, or that of its array or heterogeneous job."""
         return self.id in names or self.raw_id in names or self.array_id in names or self.het_id in names
 
 
 class StepRecord(NamedTuple):
+    """One row of `squeue --steps`, or the same from scontrol."""
+
     id: Annotated[str, "StepId"]
     state: Annotated[str, "StepState"]
     started: Annotated[str, "StartTime"]
@@ -112,6 +117,8 @@ class StepRecord(NamedTuple):
 
 
 class UsageRecord(NamedTuple):
+    """One row of sstat: a step's usage over all its nodes."""
+
     step: Annotated[str, "JobID"]
     nodes: Annotated[str, "Nodelist"]
     tasks: Annotated[str, "NTasks"]
@@ -122,7 +129,7 @@ class UsageRecord(NamedTuple):
 
 
 class PidsRecord(NamedTuple):
-    """One for each step and node."""
+    """One row of `sstat --pidformat`: a step's pids on one node."""
 
     step: Annotated[str, "JobID"]
     node: Annotated[str, "Nodelist"]
@@ -149,10 +156,11 @@ def has_rows(output: str) -> bool:
 
 
 def parse_listing(kind: type[ListingRecord], output: str) -> Iterator[ListingRecord]:
-    """Split what sinfo or squeue printed. Anything amiss fails it all, since a lost row would read as a job's end.
+    """Split what sinfo or squeue printed into records, or raise `SourceError`.
 
-    A site's wrapper may print a notice before or after. The header shows that the command ran, even with no rows; a
-    notice without one was printed in the command's place.
+    One bad row fails it all, since a lost row would look like a job's end. A site's wrapper may print a notice before
+    or after. The header shows that the command ran, even with no rows; a notice without one was printed in the
+    command's place.
     """
     *lines, rest = output.split(END + "\n")
     if SEPARATOR in rest or (rest.strip() and not lines):
@@ -163,13 +171,15 @@ def parse_listing(kind: type[ListingRecord], output: str) -> Iterator[ListingRec
         values = line.split(SEPARATOR)
         if len(values) != width:
             raise _unexpected_output(line)
+        # Drop any notice that was printed before this row.
         values[0] = values[0].rpartition("\n")[2]
         if values[0] not in _FIRST_HEADINGS:
+            # Equal values share one string, which saves memory in a listing of a whole site.
             yield kind(*map(shared.setdefault, values, values))  # type: ignore[arg-type]
 
 
 def parse_scontrol_steps(output: str) -> list[StepRecord]:
-    """Read what `scontrol --oneliner show step` printed, which has no time used."""
+    """Parse what `scontrol --oneliner show step` printed, which has no time used."""
     return [StepRecord(**found.groupdict(), time_used="") for found in _SCONTROL_STEP.finditer(output)]
 
 

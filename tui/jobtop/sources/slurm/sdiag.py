@@ -1,4 +1,4 @@
-"""Turns sdiag's counters into exchanges. Each is an average, and says so. Its table of users is never read."""
+"""Turns sdiag's counters into exchanges. Each is an average, and is named as one. The table of users is never read."""
 
 import re
 
@@ -16,15 +16,19 @@ def _section(output: str, heading: str) -> str:
 
 
 class SdiagTracker:
+    """Remembers sdiag's counters, to report what has changed between two polls."""
+
     def __init__(self) -> None:
         self._calls: dict[str, tuple[int, int]] = {}
         self._cycles: dict[str, str] = {}
 
     def events(self, output: str, now: float) -> list[Exchange]:
+        """Return an exchange for each kind of call, and each scheduler, that has run since the last poll."""
         events = []
         found = _CALLS.findall(_section(output, "Remote Procedure Call statistics by message type"))
         before, self._calls = self._calls, {name: (int(count), int(total_us)) for name, count, total_us in found}
         if any(count < before.get(name, (0, 0))[0] for name, (count, _) in self._calls.items()):
+            # The counters have been reset.
             before = {}
         since = "the last poll" if before else "the counters were reset"
         for name, (count, total_us) in self._calls.items():

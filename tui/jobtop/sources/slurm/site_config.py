@@ -1,4 +1,4 @@
-"""The few settings of a cluster that change what sstat's answers mean."""
+"""The few settings of a cluster that change what sstat's output means."""
 
 import re
 from typing import NamedTuple
@@ -7,7 +7,10 @@ _SETTING = re.compile(r"^(\w+) += (.*)$", re.MULTILINE)
 
 
 class SiteConfig(NamedTuple):
-    """The defaults stand for a configuration that could not be read, and rule nothing out."""
+    """What matters of a cluster's configuration.
+
+    The defaults are for one that could not be read, and rule nothing out.
+    """
 
     cluster_name: str | None = None
     may_count_file_cache: bool = True
@@ -17,7 +20,7 @@ class SiteConfig(NamedTuple):
 
 
 def parse_config(output: str) -> SiteConfig:
-    """Read the output of `scontrol show config`."""
+    """Parse the output of `scontrol show config`."""
     settings = {name: value.strip().lower() for name, value in _SETTING.findall(output)}
     version = tuple(map(int, re.findall(r"[0-9]{1,4}", settings.get("SLURM_VERSION", ""))))
     if not version:

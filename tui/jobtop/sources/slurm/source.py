@@ -1,4 +1,4 @@
-"""Polls Slurm, as a good neighbour on a controller that a whole site shares."""
+"""Polls Slurm within strict request budgets, since a whole site shares its controller."""
 
 import shutil
 import time
@@ -31,7 +31,7 @@ SITE_INTERVAL_S = 60.0
 """For what covers the whole site: the nodes, everyone's jobs, and the controller's statistics."""
 REQUESTS_A_MINUTE = 10
 WATCH_REQUESTS_A_MINUTE = 20
-"""On top of those. With two budgets, no number of watched jobs can hold up the listings."""
+"""For the watched jobs, on top of those. With two budgets, no number of watched jobs can hold up the listings."""
 REFRESH_FLOOR_S = 5.0
 WATCH_FLOOR_S = 1.0
 
@@ -39,6 +39,8 @@ T = TypeVar("T")
 
 
 class SlurmSource(Source):
+    """A Slurm cluster's nodes, the user's or everyone's jobs, and the steps of the watched jobs."""
+
     def __init__(self, address: str, options: SourceOptions) -> None:
         if address.lower() not in ("slurm", "slurm:all"):
             raise BadAddress("expected slurm for your own jobs, or slurm:all for everyone's")
@@ -63,6 +65,8 @@ class SlurmSource(Source):
 
 
 class _Poller:
+    """The polls of one connection, and the state that they share."""
+
     def __init__(self, requests: PollRequests, interval_s: float | None, *, lists_all_users: bool) -> None:
         own_s, site_s = interval_s or OWN_INTERVAL_S, interval_s or SITE_INTERVAL_S
         # Whoever asks for quicker polls gets a minute's requests in each interval.
@@ -83,6 +87,7 @@ class _Poller:
         self._jobs_failure: SourceError | None = None
         self._named_jobs: list[Event] = []
         self._just_listed: set[str] = set()
+        """Numbers that the first sync has listed, so that the next poll of the watched jobs need not."""
         self._absent: set[str] = set()
         """Watched numbers that Slurm has said it does not know."""
         self.polls = [
@@ -104,16 +109,20 @@ class _Poller:
         )
 
     def _ready_at(self) -> float:
-        """Every poll waits until the costliest can be afforded, or the cheap ones would starve it."""
+        """Return when the next listing may run.
+
+        Every poll waits until the costliest can be afforded, or the cheap ones would starve it.
+        """
         lookup = commands.ALL_ALLOCATIONS.requests if self._gpus["main"].has_been_needed else 0
         return self._budget.ready_at(self._listing.requests + lookup)
 
     def drain_side_events(self) -> list[Event]:
-        """Return what the last poll learnt on its way, which holds even if it then failed."""
+        """Return the events that the last poll made on its way, which are valid even if it then failed."""
         jobs, self._named_jobs = self._named_jobs, []
         return [*self._client.drain_exchanges(), *jobs, *self._note_change()]
 
     def _note_change(self) -> list[Event]:
+        """Return an event with the note on the jobs, if that has changed."""
         failure = self._gpus["main"].failure or self._gpus["named"].failure
         notes = (cluster_note(), f"some jobs' GPUs are as requested: {failure}" if failure else None)
         before, self._jobs_note = self._jobs_note, "; ".join(filter(None, notes)) or None
@@ -124,8 +133,8 @@ class _Poller:
         return full_sync(["nodes"], await self._collect(self._nodes.events(records, time.time())))
 
     async def _read_statistics(self) -> list[Exchange]:
-        answer = await self._client.run(commands.STATISTICS, self._budget)
-        return self._statistics.events(answer.stdout, time.time())
+        output = await self._client.run(commands.STATISTICS, self._budget)
+        return self._statistics.events(output.stdout, time.time())
 
     async def _read_jobs(self) -> list[Event]:
         try:
@@ -141,7 +150,10 @@ class _Poller:
         return events
 
     async def _first_job_sync(self, records: list[JobRecord]) -> list[Event]:
-        """An export ends with this sync, so it must hold another user's job too, if that is named."""
+        """Return the first full sync of the jobs.
+
+        An export ends with it, so it must also hold another user's job, if that is watched.
+        """
         numbers = job_numbers(self._requests.watched_jobs)
         others = self._missing_from(records, set(numbers.values()))
         named = await self._list_named(others)
@@ -152,15 +164,17 @@ class _Poller:
         return full_sync(["jobs"], events)
 
     async def _read_watched(self) -> list[Event]:
+        """Return the steps of the watched jobs. Those that the main listing lacks are listed first, as side events."""
         if self._jobs_failure is not None or not self._has_synced_jobs:
-            # Which steps to ask for is not known, and the controller has trouble enough.
+            # Which steps to ask for is not known, and a failing controller needs no more requests.
             raise self._jobs_failure or SourceError("the jobs have not been listed yet")
         names = job_numbers(self._requests.watched_jobs)
         numbers = set(names.values())
         self._absent &= numbers
         others = self._missing_from(self._queue.listings["main"].values(), numbers)
-        just_asked, self._just_listed = self._just_listed, set()
-        named = None if others == just_asked and others else await self._list_named(others)
+        just_listed, self._just_listed = self._just_listed, set()
+        is_up_to_date = bool(others) and others == just_listed
+        named = None if is_up_to_date else await self._list_named(others)
         self._named_jobs = self._queue.set_watched(list(names), others)
         if named is not None:
             self._named_jobs += await self._replace_listing("named", named)
@@ -169,10 +183,12 @@ class _Poller:
 
     @staticmethod
     def _missing_from(records: Iterable[JobRecord], numbers: set[str]) -> set[str]:
+        """Return the job numbers that no record has."""
         found = records_with_numbers(records, numbers) if numbers else ()
-        return numbers.difference(*((job.raw_id, job.array_id, job.het_id) for job in found))
+        return numbers - {number for job in found for number in (job.raw_id, job.array_id, job.het_id)}
 
     async def _list_named(self, numbers: set[str]) -> list[JobRecord]:
+        """List jobs by number, other than those that Slurm has said it does not know."""
         if not numbers - self._absent:
             return []
         records = await self._list(JobRecord, commands.jobs(numbers - self._absent), self._watch_budget)
@@ -184,9 +200,8 @@ class _Poller:
 
     async def _replace_listing(self, listing: ListingName, records: list[JobRecord]) -> list[Event]:
         records = await self._gpus[listing].fill_in(records, self._nodes.gres_by_node)
-        return list(
-            chain.from_iterable(await self._collect(self._queue.replace_listing(listing, records, time.time())))
-        )
+        events_by_record = await self._collect(self._queue.replace_listing(listing, records, time.time()))
+        return list(chain.from_iterable(events_by_record))
 
     async def _collect(self, work: Iterable[T]) -> list[T]:
         """Collect what may be a hundred thousand items, letting keys through meanwhile."""

@@ -1,4 +1,4 @@
-"""The costly detail of the watched jobs, read within a budget of its own."""
+"""Reads the steps of the watched jobs and their usage, which is costly, within a budget of its own."""
 
 import re
 import time
@@ -27,11 +27,13 @@ from jobtop.sources.slurm.site_config import SiteConfig, parse_config
 from jobtop.sources.slurm.steps import ANOTHER_CLUSTER, NO_ACCESS, NO_USAGE, Step
 
 TASKS_SAMPLED = 4
-"""Of an array that is watched as a whole."""
+"""How many tasks have their usage read, of an array that is watched as a whole."""
 RESERVED_REQUESTS = 5
 """Requests that sstat leaves, so that the next job to be opened can still be listed, with its GPUs and steps."""
 RETRY_CONFIG_AFTER_S = 300
 KEEP_UNWATCHED_S = 300
+_SLOW_SSTAT_S = 5
+"""Past this, a poll reads no more usage. A node that does not answer holds up sstat, and every poll behind it."""
 _NAME = re.compile(r"([1-9][0-9]{0,9})(?:[_+][0-9]{1,10})?")
 _LARGEST_NUMBER = 2**31 - 1
 
@@ -43,6 +45,11 @@ def job_numbers(names: Iterable[str]) -> dict[str, str]:
 
 
 class StepReader:
+    """Keeps the steps of the watched jobs up to date, with squeue, sstat and scontrol.
+
+    Each poll lists all their steps, and reads the usage of as many jobs as the budget allows, the stalest first.
+    """
+
     def __init__(self, client: SlurmClient, budget: Budget, interval_s: float) -> None:
         self._client = client
         self._budget = budget
@@ -55,7 +62,7 @@ class StepReader:
         self._config_due_at = -inf
 
     async def read(self, names: Collection[str], records: Sequence[JobRecord]) -> Iterator[Process | Phase]:
-        """Restate the steps of those records that the names mean."""
+        """Return the events of every step of the records that the watched names select."""
         jobs = {job.id: job for job in records if not job.is_range and job.has_id_in(names)}
         await self._list_steps(jobs, names)
         running = [job for job in jobs.values() if self._steps.get(job.id)]
@@ -65,13 +72,13 @@ class StepReader:
         for job in sorted(chosen.values(), key=lambda job: self._sampled_at.get(job.id, 0)):
             if not await self._read_usage(job):
                 break
-        endings, self._end_events = self._end_events, []
-        return self._events(endings, running, chosen)
+        end_events, self._end_events = self._end_events, []
+        return self._events(end_events, running, chosen)
 
     def _events(
-        self, endings: list[Process], jobs: list[JobRecord], chosen: Collection[str]
+        self, end_events: list[Process], jobs: list[JobRecord], chosen: Collection[str]
     ) -> Iterator[Process | Phase]:
-        yield from endings
+        yield from end_events
         now = time.time()
         for job in jobs:
             why_unread = "usage not read yet" if job.id in chosen else "open this task for its usage"
@@ -108,6 +115,7 @@ class StepReader:
         return self._budget.spare >= command.requests + RESERVED_REQUESTS
 
     async def _read_config(self) -> None:
+        """Read the cluster's configuration, until that has succeeded once."""
         if time.monotonic() >= self._config_due_at and self._can_afford(commands.CONFIG):
             self._config_due_at = time.monotonic() + RETRY_CONFIG_AFTER_S
             with suppress(SourceError):
@@ -136,22 +144,21 @@ class StepReader:
             return False
         self._sampled_at[job.id] = began
         try:
-            answer = await self._client.run(command, self._budget)
+            output = await self._client.run(command, self._budget)
         except SourceError as error:
             _set_usage_problem(steps.values(), str(error))
             return False
         now = time.time()
-        rows = {name: row for row in parse_sstat(UsageRecord, answer.stdout) if (name := _step_name(job, row.step))}
+        rows = {name: row for row in parse_sstat(UsageRecord, output.stdout) if (name := _step_name(job, row.step))}
         if not job.is_last_task:
-            await self._find_unlisted(job, rows, is_complete=not answer.errors)
-        is_refused = any("Invalid user id" in line for line in answer.stderr_lines)
-        complaint = f"sstat: {answer.errors[0]}" if answer.errors else NO_USAGE
-        _set_usage_problem(steps.values(), NO_ACCESS if is_refused else complaint)
+            await self._find_unlisted(job, rows, is_complete=not output.errors)
+        is_refused = any("Invalid user id" in line for line in output.stderr_lines)
+        problem = f"sstat: {output.errors[0]}" if output.errors else NO_USAGE
+        _set_usage_problem(steps.values(), NO_ACCESS if is_refused else problem)
         for name in rows.keys() & steps.keys():
             steps[name].apply_usage(rows[name], now, may_count_file_cache=self._config.may_count_file_cache)
         await self._read_pids_by_node(job, steps)
-        # A node that does not answer holds sstat up, and every other poll behind it.
-        return time.time() - began < 5
+        return time.time() - began < _SLOW_SSTAT_S
 
     async def _find_unlisted(self, job: JobRecord, rows: dict[str, UsageRecord], *, is_complete: bool) -> None:
         """Keep a step for each of sstat's rows. When they change, scontrol is asked for names and times."""
@@ -168,7 +175,7 @@ class StepReader:
             self._end_events += [steps.pop(name).end_event() for name in gone]
 
     async def _describe_unlisted(self, job: JobRecord) -> bool:
-        """Bring the steps that squeue does not list up to date. Return whether scontrol could tell."""
+        """Bring the steps that squeue does not list up to date. Return whether scontrol gave them."""
         command, steps = commands.managed_steps(job), self._steps[job.id]
         if not self._can_afford(command):
             return False
@@ -187,17 +194,20 @@ class StepReader:
         return True
 
     async def _read_pids_by_node(self, job: JobRecord, steps: dict[str, Step]) -> None:
-        unplaced = {name: step for name, step in steps.items() if step.lacks_pids and step.usage_problem is None}
-        command = commands.pids(job, unplaced)
-        if unplaced and self._can_afford(command):
+        """Find which node each pid is on, for the steps that span several."""
+        lacking = {name: step for name, step in steps.items() if step.lacks_pids and step.usage_problem is None}
+        command = commands.pids(job, lacking)
+        if lacking and self._can_afford(command):
             with suppress(SourceError):
                 for row in parse_sstat(PidsRecord, (await self._client.run(command, self._budget)).stdout):
-                    if step := unplaced.get(_step_name(job, row.step) or ""):
+                    if step := lacking.get(_step_name(job, row.step) or ""):
                         step.pids_by_node[row.node] = row.pids
 
 
 def _jobs_to_sample(jobs: Iterable[JobRecord], names: Collection[str]) -> dict[str, JobRecord]:
-    chosen, tasks_of = {}, Counter[str]()
+    """Return, by id, the jobs whose usage is read: those watched by their own id, and each array's first tasks."""
+    chosen = {}
+    tasks_of: Counter[str] = Counter()
     for job in sorted(jobs, key=lambda job: (len(job.id), job.id)):
         tasks_of[job.array_id] += 1
         is_named_alone = job.id in names or (job.raw_id in names and job.raw_id != job.array_id)
@@ -215,10 +225,11 @@ def _updated_step(step: Step | None, job_id: str, record: StepRecord, now: float
 
 
 def _step_name(job: JobRecord, label: str) -> str | None:
+    """Return the step's name from a label such as `7.batch`, or None if it is another job's."""
     job_name, _, name = label.partition(".")
     return name if job_name in (job.raw_id, job.id) else None
 
 
-def _set_usage_problem(steps: Iterable[Step], trouble: str) -> None:
+def _set_usage_problem(steps: Iterable[Step], problem: str) -> None:
     for step in steps:
-        step.usage_problem = trouble
+        step.usage_problem = problem

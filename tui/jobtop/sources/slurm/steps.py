@@ -45,6 +45,8 @@ def _parse_pids(text: str) -> tuple[int, ...]:
 
 
 class Step:
+    """One step of a job: its last record and usage, and the figures worked out from them."""
+
     def __init__(self, job_id: str, record: StepRecord, now: float) -> None:
         self.job_id = job_id
         self.name = record.id.partition(".")[2]
@@ -58,7 +60,7 @@ class Step:
         self._started = parse_int(record.started)
         self._origin = now if self._started is None else self._started
         """What its age counts from where Slurm gives no time used."""
-        self._cpu_baseline = _UsageSample(now, 0, None if self._started is None else 0)
+        self._cpu_baseline = _UsageSample(now, age_s=0, cpu_s=None if self._started is None else 0)
         self._includes_cache = False
         self._cpu_percent: float | None = None
         self._peak_rss_bytes: int | None = None
@@ -80,18 +82,28 @@ class Step:
         return bool(self.record.time_used)
 
     def update(self, record: StepRecord, now: float) -> None:
+        """Replace the step's record with a newer one."""
         self.record, self.updated_at = record, now
-        self._age_s = (parse_duration_s(record.time_used) or 0) if self.is_listed else max(0, round(now - self._origin))
+        if self.is_listed:
+            self._age_s = parse_duration_s(record.time_used) or 0
+        else:
+            self._age_s = max(0, round(now - self._origin))
 
     def apply_usage(self, usage: UsageRecord, now: float, *, may_count_file_cache: bool) -> None:
+        """Add a row of sstat, and update the peak memory and the recent CPU use."""
         if not self.is_listed:
             self.update(self.record, now)
-        totals, written = parse_tres(usage.totals_in), parse_tres(usage.totals_out).get("fs/disk", "")
+        totals = parse_tres(usage.totals_in)
         if (pids := _parse_pids(usage.pids)) != self._pids:
             self._pids, self.pids_by_node = pids, {}
-        amounts = (parse_size(totals.get(name, "")) for name in ("mem", "pages", "fs/disk"))
         sample = _UsageSample(
-            now, self._age_s + now - self.updated_at, parse_duration_s(totals.get("cpu", "")), *amounts
+            sampled_at=now,
+            age_s=self._age_s + now - self.updated_at,
+            cpu_s=parse_duration_s(totals.get("cpu", "")),
+            rss_bytes=parse_size(totals.get("mem", "")),
+            page_ins=parse_size(totals.get("pages", "")),
+            read_bytes=parse_size(totals.get("fs/disk", "")),
+            written_bytes=parse_size(parse_tres(usage.totals_out).get("fs/disk", "")),
         )
         if sample.cpu_s is None and sample.rss_bytes is None:
             if self.name != "extern" or pids:
@@ -99,7 +111,7 @@ class Step:
                 return
             # Newer releases keep no process in this step until someone logs in to the node.
             sample = sample._replace(cpu_s=0, rss_bytes=0)
-        self.usage_problem, self._sample = None, sample._replace(written_bytes=parse_size(written))
+        self.usage_problem, self._sample = None, sample
         self._includes_cache = may_count_file_cache and _files_could_fill(self._sample)
         self._largest_task_bytes = parse_size(usage.largest_task_rss)
         # The step's own peak is not kept by Slurm, but is at least each of these.
@@ -107,12 +119,16 @@ class Step:
         self._peak_rss_bytes = max(filter(None, peaks), default=None)
         baseline = self._cpu_baseline
         if sample.cpu_s is None or baseline.cpu_s is None or sample.cpu_s < baseline.cpu_s:
-            # A task that has ended takes its time with it.
+            # The total no longer includes the CPU time of a task that has ended.
             self._cpu_baseline, self._cpu_percent = sample, None
         elif (span_s := sample.age_s - baseline.age_s) >= SHORTEST_CPU_SPAN_S:
             self._cpu_baseline, self._cpu_percent = sample, round(100 * (sample.cpu_s - baseline.cpu_s) / span_s, 1)
 
     def events(self, now: float, stale_after_s: float, why_unread: str) -> Iterator[Process | Phase]:
+        """Yield the step as a process and as a phase, with a process for each node whose pids are known.
+
+        `why_unread` is the reason shown while no usage has been read.
+        """
         sample, reason = self._sample or _UsageSample(now, age_s=0, cpu_s=None), self.usage_problem
         if reason is None and self._sample is None:
             reason = why_unread
@@ -157,6 +173,7 @@ class Step:
         yield self._phase_event(sample)
 
     def end_event(self) -> Process:
+        """Return the event for a step that Slurm no longer shows."""
         return Process(
             job=self.job_id,
             id=self.id,

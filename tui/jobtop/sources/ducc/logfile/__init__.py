@@ -1,0 +1,1 @@
+"""DUCC's log of the orchestrator's exchanges, `or.mon`."""

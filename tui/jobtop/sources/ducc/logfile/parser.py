@@ -1,4 +1,4 @@
-"""The lines of `or.mon`, taken apart."""
+"""Parses the lines of `or.mon`, which DUCC's exchange monitor, Xmon, writes."""
 
 import re
 from datetime import datetime, tzinfo
@@ -31,12 +31,14 @@ _MONTHS = (
     "nov",
     "dec dez déc dic",
 )
-"""How they begin in English, German, French, Spanish, Italian, Portuguese and Dutch."""
+"""How the months' names begin in English, German, French, Spanish, Italian, Portuguese and Dutch."""
 _SAME_PASS_S = 60
 """A line may be stamped a little before the one above it without the clocks having gone back."""
 
 
 class XmonLine(NamedTuple):
+    """One of Xmon's lines, parsed."""
+
     ts: float
     level: str
     life: str
@@ -48,11 +50,15 @@ class XmonLine(NamedTuple):
 
 
 def has_log_prefix(text: str) -> bool:
+    """Return whether the line starts an entry of any of DUCC's loggers."""
     return _PREFIX.match(text) is not None
 
 
 def parse_xmon_line(text: str, zone: tzinfo | None, latest: float) -> XmonLine | None:
-    """Return None for a line that is not Xmon's. Raise ValueError for one that is, but cannot be read."""
+    """Parse one of Xmon's lines. Return None for any other, and raise ValueError for one that is malformed.
+
+    `latest` is the time of the line before, which decides a time in the hour that comes twice.
+    """
     prefix = _PREFIX.match(text)
     if prefix is None or not prefix["logger"].lower().endswith("xmon"):
         return None
@@ -68,13 +74,13 @@ def parse_xmon_line(text: str, zone: tzinfo | None, latest: float) -> XmonLine |
     details = " ".join(found["rest"].split())
     elapsed = _ELAPSED.fullmatch(details)
     return XmonLine(
-        ts,
-        level,
-        found["life"].lower(),
-        int(found["seq"]) if found["seq"].isdigit() else None,
-        None if found["name"].lower() == "null" else found["name"],
-        "" if elapsed else details,
-        int(elapsed[1]) / 1000 if elapsed else None,
+        ts=ts,
+        level=level,
+        life=found["life"].lower(),
+        seq=int(found["seq"]) if found["seq"].isdigit() else None,
+        name=None if found["name"].lower() == "null" else found["name"],
+        details="" if elapsed else details,
+        elapsed_s=int(elapsed[1]) / 1000 if elapsed else None,
     )
 
 

@@ -18,8 +18,11 @@ _ROTATED_COPIES = 20
 
 
 class LogTail:
+    """Reads all that is written to a path, as `tail -F` does, and misses no file between two rotations."""
+
     def __init__(self, path: Path) -> None:
         self.problem: str | None = None
+        """Why the file has been unreadable for a while, if it has."""
         self._path = path
         self._last_good = time.monotonic()
 
@@ -36,23 +39,24 @@ class LogTail:
                 yield from self._wait(error)
 
     def _until_rotated(self, file: BufferedReader) -> Generator[bytes, None, Path]:
-        opening = b""
+        """Yield a file's blocks until it is rotated or emptied, and return the path to open next."""
+        first_bytes = b""
         while True:
-            trouble = successor = None
+            stat_error = successor = None
             try:
                 successor = self._successor(os.fstat(file.fileno()))
             except OSError as error:
-                trouble = error
+                stat_error = error
             # A file that was emptied in place may already have grown past where we were.
             start = os.pread(file.fileno(), 256, 0)
-            if not start.startswith(opening) or os.fstat(file.fileno()).st_size < file.tell():
+            if not start.startswith(first_bytes) or os.fstat(file.fileno()).st_size < file.tell():
                 return self._path
-            opening = start
+            first_bytes = start
             # Only now, so that what was written just before a rotation is read too.
             yield from read_blocks(file)
             if successor:
                 return successor
-            yield from self._wait(trouble)
+            yield from self._wait(stat_error)
 
     def _successor(self, ours: os.stat_result) -> Path | None:
         """Return the file that was written after ours, which several rotations may have moved on too."""
@@ -68,6 +72,7 @@ class LogTail:
         return self._path
 
     def _wait(self, error: OSError | None) -> Iterator[bytes]:
+        """Note whether the file could be read, yield an empty block, and sleep until the next look."""
         if error is None:
             self.problem, self._last_good = None, time.monotonic()
         elif time.monotonic() - self._last_good > GONE_AFTER_S:

@@ -2,9 +2,11 @@
 
 import re
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import tzinfo
-from typing import Literal
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
 from msgspec import structs
 
@@ -24,6 +26,7 @@ _MAYBE_WARNED_S = 9
 """Xmon warns past 10 s, by a clock of its own."""
 _REMEMBERED_SEQS = 4096
 _STACK_TRACE = re.compile(r"\s*(at \S+\(|caused by:|\.\.\. \d+ more|[\w.$]+(exception|error)\b)", re.IGNORECASE)
+# DUCC's own spelling.
 _MISSPELT = re.compile(r"\bwi\.fecth:", re.IGNORECASE)
 _EMPTY_REPORT = re.compile(r"map\?|\b(dsr|state):null", re.IGNORECASE)
 _COUNT = re.compile(r"[0-9]{1,18}")
@@ -32,6 +35,8 @@ _Key = int | str | None
 
 @dataclass(slots=True)
 class _HeldItem:
+    """An event, or unreadable input, that waits to be released."""
+
     item: Exchange | Job | Unreadable
     line_number: int
     closes: _Key = None
@@ -41,7 +46,10 @@ class _HeldItem:
 
 
 class LogTranslator:
-    """A slow exchange's true duration comes a line after its end, so events are held until that line is past."""
+    """Turns Xmon's lines into events, and holds them until no later line can change them.
+
+    A slow exchange's true duration comes in a warning, on a line after its end.
+    """
 
     def __init__(self, zone: tzinfo | None) -> None:
         self.line_count = 0
@@ -52,7 +60,9 @@ class LogTranslator:
         self._is_in_foreign_entry = False
         self._held: deque[_HeldItem] = deque()
         self._closings: dict[_Key, _HeldItem] = {}
+        """The held closing lines that a warning may still follow."""
         self._open: dict[int, float] = {}
+        """When each open exchange started, by seq."""
         self._open_requests: dict[int, float] = {}
         self._seen: dict[int, None] = {}
         """The latest seqs of this run of the orchestrator."""
@@ -60,7 +70,7 @@ class LogTranslator:
         self._highest_at = 0.0
 
     def add_line(self, raw: bytes | None) -> None:
-        """Take one line; None stands for one that is over the limit."""
+        """Translate the next line. None is a line that is over the limit."""
         self.line_count += 1
         if raw is None:
             self.reject(Unreadable("the line is over the limit"))
@@ -79,11 +89,15 @@ class LogTranslator:
         elif text and not self._is_in_foreign_entry and not _STACK_TRACE.match(text):
             self.reject(Unreadable("expected a line of DUCC's or.mon"))
 
-    def reject(self, fault: Unreadable) -> None:
-        self._hold(fault)
+    def reject(self, unreadable: Unreadable) -> None:
+        """Add unreadable input at the current line, in order with the events."""
+        self._hold(unreadable)
 
     def release(self, *, is_final: bool = False, is_urgent: bool = False) -> Batch:
-        """Return what no later line can change. When urgent, wait only for warnings that the timestamps foretell."""
+        """Return the events that no later line can change.
+
+        With `is_urgent`, wait only for the warnings that the timestamps predict. With `is_final`, wait for none.
+        """
         items, positions = [], []
         while self._held:
             held = self._held[0]
@@ -186,15 +200,16 @@ class LogTranslator:
 
 
 def _closing_key(line: XmonLine) -> _Key:
+    """Return what pairs a warning with the closing line that it follows."""
     return f"of {line.name}" if line.seq is None else line.seq
 
 
 def _line_events(line: XmonLine, life: Life) -> tuple[Exchange, Job | None]:
     """Return the line's exchange event, and for a driver's report, its job's."""
     name = (line.name or "").lower()
-    text = _MISSPELT.sub("wi.fetched:", line.details) or None
-    is_warning = line.level == "WARN" or _EMPTY_REPORT.search(line.details)
-    report = _parse_report(line.details) if name.startswith(("nodeinventory", "jdstate")) else {}
+    details = _parse_details(line.details)
+    is_warning = line.level == "WARN" or details.is_empty_report
+    report = details.values if name.startswith(("nodeinventory", "jdstate")) else {}
     exchange = Exchange(
         ts=line.ts,
         id=None if line.seq is None else str(line.seq),
@@ -204,8 +219,8 @@ def _line_events(line: XmonLine, life: Life) -> tuple[Exchange, Job | None]:
         job=report.get("id"),
         node=report.get("name"),
         elapsed_s=line.elapsed_s,
-        warning=text if is_warning else None,
-        details=None if is_warning else text,
+        warning=details.text if is_warning else None,
+        details=None if is_warning else details.text,
     )
     return exchange, _job_event(report, line.ts) if "id" in report else None
 
@@ -216,14 +231,28 @@ def _direction(lowercase_name: str) -> Literal["send", "receive", "reply"]:
     return "send" if lowercase_name.startswith("orchestrator") else "receive"
 
 
-def _parse_report(details: str) -> dict[str, str]:
-    """Parse `key:value` words, with the keys in lower case and without the values that are empty or null."""
+class _Details(NamedTuple):
+    """The text at the end of a line, parsed."""
+
+    text: str | None
+    is_empty_report: bool
+    values: Mapping[str, str]
+    """Its `key:value` words, with the keys in lower case and without the values that are empty or null."""
+
+
+# Cached for speed: a closing line repeats the details of its Start line, and many lines have none.
+@lru_cache(maxsize=16)
+def _parse_details(details: str) -> _Details:
     pairs = (word.partition(":") for word in details.split())
-    report = {key.lower(): value for key, _, value in pairs}
-    return {key: value for key, value in report.items() if value and value.lower() != "null"}
+    values = {key.lower(): value for key, _, value in pairs}
+    return _Details(
+        text=_MISSPELT.sub("wi.fetched:", details) or None,
+        is_empty_report=_EMPTY_REPORT.search(details) is not None,
+        values={key: value for key, value in values.items() if value and value.lower() != "null"},
+    )
 
 
-def _job_event(report: dict[str, str], ts: float) -> Job:
+def _job_event(report: Mapping[str, str], ts: float) -> Job:
     """Return a job with what the report gives. The rest keeps its old value."""
     ducc_state = none_if_undefined(report.get("state"))
     done, failed = report.get("wi.completed", ""), report.get("wi.error", "")

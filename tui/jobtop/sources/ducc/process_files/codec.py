@@ -1,4 +1,4 @@
-"""The content of `job-processes-data.json.gz`, read and written."""
+"""Reads and writes the content of `job-processes-data.json.gz`."""
 
 import gzip
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ from jobtop.sources.ducc.field_parsers import is_ducc_id, none_if_undefined
 from jobtop.sources.ducc.states import ENDED_PROCESS_STATES
 
 _EXTRA = "jobtop"
-"""Holds what DUCC's fields cannot, in the files that we write."""
+"""The key that holds what DUCC's fields cannot, in the files that we write."""
 _FIELDS = [
     field
     for field in Process.__struct_fields__
@@ -39,6 +39,7 @@ def job_id_of(document: Mapping[str, Any], folder: str | None) -> str:
 
 
 def read_processes(document: Mapping[str, Any], job: str) -> Iterator[Process | Unreadable]:
+    """Yield the processes in a file's parsed content, each with every field set or cleared."""
     for key, record in document.items():
         if isinstance(record, dict):
             yield _from_record(job, key, _lowercase_keys(record))
@@ -115,6 +116,7 @@ def _log_file_names(files: object) -> tuple[Any, ...] | None:
 
 
 def _from_ducc_units(value: object, scale: int = 1) -> object:
+    """Return a number in our units, of which one is `scale` of DUCC's. A negative number means unset."""
     if isinstance(value, str) and is_ducc_id(value.strip().removeprefix("-")):
         value = int(value)
     if type(value) is not int and type(value) is not float:
@@ -125,7 +127,7 @@ def _from_ducc_units(value: object, scale: int = 1) -> object:
 
 
 def write_processes(processes: Sequence[Process], written_at: float) -> bytes:
-    """Return one job's file. It has no time of its own, so that goes in the gzip header."""
+    """Return the gzipped file of one job's processes. The format has no time, so that goes in the gzip header."""
     numbered = sorted(zip(_assign_ids(processes), processes, strict=True), key=lambda pair: pair[0])
     document = {str(number): _to_record(number, process) for number, process in numbered}
     if job_id_of(document, None) != processes[0].job:

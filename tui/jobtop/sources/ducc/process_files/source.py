@@ -1,4 +1,4 @@
-"""DUCC's process files: one, or a log folder of them, read once or reloaded as they change."""
+"""Reads one of DUCC's process files, or a log folder of them, once or as they change."""
 
 import os
 import time
@@ -30,6 +30,7 @@ class _FileState:
     """What was last seen of one file."""
 
     stamp: tuple[int, ...] = ()
+    """Its inode, size and times, which show whether it has changed."""
     job: str | None = None
     """None until a good copy has been read."""
     written_at: float = 0
@@ -40,6 +41,8 @@ class _FileState:
 
 
 class ProcessFilesSource(FileSource):
+    """The processes in DUCC's process files, with a job for each file."""
+
     def __init__(self, address: str, options: SourceOptions) -> None:
         super().__init__(address, options)
         self.is_finite = self._path is not None and not options.follows_files
@@ -100,6 +103,7 @@ class ProcessFilesSource(FileSource):
                 )
 
     def _reload(self, path: Path, known: _FileState) -> Sequence[Job | Process | Unreadable]:
+        """Return a file's events, if it has changed since it was last read."""
         try:
             status = path.stat()
             stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
@@ -117,7 +121,7 @@ class ProcessFilesSource(FileSource):
             # A file server whose clock is ahead would move ours.
             known.written_at = min(known.written_at, int(time.time()))
         known.failing_since, known.is_failure_reported = None, False
-        known.job = known.job or self._job_of(path, document)
+        known.job = known.job or self._job_id(path, document)
         processes = list(read_processes(document, known.job))
         before = known.process_ids
         known.process_ids = {each.id for each in processes if isinstance(each, Process) and isinstance(each.id, str)}
@@ -126,14 +130,17 @@ class ProcessFilesSource(FileSource):
         job = Job(ts=known.written_at, id=known.job, state=None, reason=None)
         return [job, *processes, *gone]
 
-    def _job_of(self, path: Path, document: dict[str, Any]) -> str:
+    def _job_id(self, path: Path, document: dict[str, Any]) -> str:
         folder = _as_text(Path(os.path.abspath(path)).parent.name)  # noqa: PTH100 (resolve would follow links)
         job = job_id_of(document, folder)
         is_taken = not is_ducc_id(folder) and any(known.job == job for known in self._file_states.values())
         return folder if is_taken else job
 
     def _handle_failure(self, known: _FileState, cause: str) -> list[Unreadable]:
-        """The driver writes in place, so a reader meets half-written files. The last good copy stays."""
+        """Report an unreadable file, once it has stayed so for `REWRITE_S`. The last good copy stays.
+
+        The driver writes in place, so a reader meets half-written files.
+        """
         known.failing_since = known.failing_since or time.monotonic()
         if known.is_failure_reported or time.monotonic() - known.failing_since < REWRITE_S:
             return []

@@ -1,4 +1,4 @@
-"""Reads the values in the answers of DUCC's web server. They are made for display: text, and bits of HTML."""
+"""Parses the cells in the responses of DUCC's web server. They are made for display: text, and bits of HTML."""
 
 import re
 from typing import Any
@@ -21,12 +21,16 @@ def cell_text(cell: object) -> str:
 
 
 def cell_tooltip(cell: object) -> str:
+    """Return the first `title` attribute in a cell, or no text."""
     found = _TITLE.search(str(cell)[:_MAX_CELL_CHARS])
     return found[1].strip() if found else ""
 
 
 def cell_user_text(cell: object) -> str | None:
-    """Take off only the server's own wrapping. It does not escape what users typed, so the rest is theirs."""
+    """Return what a user typed, without the server's own wrapping.
+
+    The server does not escape it, so any other markup is the user's.
+    """
     text = str("" if cell is None else cell).strip()
     for _ in range(4):
         if wrapped := _WRAPPED.fullmatch(text):
@@ -35,7 +39,10 @@ def cell_user_text(cell: object) -> str | None:
 
 
 def cell_number(cell: object, scale: int = 1) -> float | None:
-    """Words, N/A and negative numbers are all unknown. The decimal mark is that of the server's locale."""
+    """Return a cell's number times `scale`, or None for words, N/A or a negative number.
+
+    The decimal mark is that of the server's locale.
+    """
     if not _NUMBER.fullmatch(text := cell_text(cell)):
         return None
     number = int(text) if text.isdigit() else float(text.replace(",", "."))
@@ -43,11 +50,13 @@ def cell_number(cell: object, scale: int = 1) -> float | None:
 
 
 def cell_seconds(cell: object) -> int | None:
+    """Return the seconds in a duration such as `1:02:03:04` or `14:05`."""
     # A live job's duration has a projection after it, in an element of its own.
     words = _TAG.sub(" ", str(cell)[:_MAX_CELL_CHARS]).split()
     if not words or not (found := _CLOCK.match(words[0])):
         return None
-    return sum(int(n) * unit for n, unit in zip(reversed(found[0].split(":")), (1, 60, 3600, 86400), strict=False))
+    seconds_first = reversed(found[0].split(":"))
+    return sum(int(count) * unit_s for count, unit_s in zip(seconds_first, (1, 60, 3600, 86400), strict=False))
 
 
 def check_has_data(rows: list[list[Any]]) -> None:

@@ -1,4 +1,4 @@
-"""Turns the jobs and processes that DUCC's web server lists into events."""
+"""Turns the jobs that DUCC's web server lists into events."""
 
 import re
 from contextlib import suppress
@@ -24,6 +24,7 @@ _FAILURE = re.compile(r"fail|error|exception|unavailable|premature|lost")
 
 
 def job_events(rows: list[list[Any]], zone: tzinfo | None) -> list[Job]:
+    """Return the jobs in the rows of `aaData-jobs`, or raise `SourceError` if they are not a list of jobs."""
     if any(len(row) < _JOB_CELLS for row in rows):
         raise SourceError(f"expected {_JOB_CELLS} cells for each job; this version of DUCC is not known")
     check_has_data(rows)

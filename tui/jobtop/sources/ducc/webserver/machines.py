@@ -37,6 +37,7 @@ def counts_shares(table: list[list[Any]]) -> bool:
 
 
 def nodes_in_table(table: list[list[Any]]) -> list[Node]:
+    """Return the nodes in the rows of `aaData-machines`, as releases from 2.1 on give them."""
     # The first row holds the totals, or says why there are no machines.
     check_has_data(table[:1])
     return [_node_from_row(row) for row in table[1:]]

@@ -23,7 +23,10 @@ class _StageTimes(NamedTuple):
 def process_event(
     row: Mapping[str, Any], job: str, log_dir: str | None, until: float, before: Process | None
 ) -> Process:
-    """`until` is when the job ended, or now. `before` is what the last poll made of this process, if anything."""
+    """Return the process in one row of `job-processes`.
+
+    `until` is when the job ended, or now. `before` is what the last poll made of this process, if anything.
+    """
     text = {key: cell_text(value) for key, value in row.items()}
     state = none_if_undefined(text.get("agent_state"))
     word = (state or "").lower().partition(":")[0]
@@ -68,7 +71,7 @@ def process_event(
 
 
 def _stage_times(row: Mapping[str, Any], state: str, until: float, before: Process | None) -> _StageTimes:
-    """The page gives only how long each stage took, so the stages are laid back from `until`."""
+    """Return when each stage began and ended. The page gives only durations, so they are counted back from `until`."""
     has_ended = state in ENDED_PROCESS_STATES
     init_s, run_s = cell_seconds(row.get("time_init")), cell_seconds(row.get("time_run"))
     if state in _STATES_BEFORE_RUNNING or "initialization" in state:

@@ -24,7 +24,7 @@ from jobtop.sources.syncs import full_sync, opening_events
 
 DEFAULT_INTERVAL_S = 5.0
 MAX_JOBS = 4096
-"""The most that the server will list. Unless told otherwise, it lists 16."""
+"""The most that the server will list. By default it lists 16."""
 RECENT_JOBS = 16
 """How many jobs a poll asks for beyond those that were live."""
 _FLOOR_S = 1.0
@@ -41,6 +41,8 @@ class _ProcessesPage(Struct):
 
 
 class DuccWebSource(Source):
+    """DUCC's machines and jobs, and the processes of the watched jobs, from its web server."""
+
     def __init__(self, address: str, options: SourceOptions) -> None:
         self._site = parse_site(address, _PORTS, "ducc+http://HOST:PORT")
         if self._site.user:
@@ -89,7 +91,10 @@ class DuccWebSource(Source):
         return full_sync(["jobs"], jobs)
 
     def _holds_all_changes(self, jobs: list[Job]) -> bool:
-        """The server lists live jobs first and then the highest ids, so an old job that ends moves far down."""
+        """Return whether a short list has every job that may have changed.
+
+        The server lists live jobs first and then the highest ids, so an old job that ends moves far down.
+        """
         return jobs[-1].id in self._ends and {job.id for job in jobs}.issuperset(self._live_jobs or ())
 
     async def _read_processes(self, client: httpx.AsyncClient) -> list[Event]:
@@ -107,14 +112,15 @@ class DuccWebSource(Source):
 
 
 async def _fetch_page(client: httpx.AsyncClient, name: str, other_cause: str = "", **details: Any) -> bytes:
-    answer = await fetch(client, "GET", f"/ducc-servlet/json-format-{name}", **details)
+    """Return a page's body, or raise `SourceError`. `other_cause` is added to the message for an empty one."""
+    response = await fetch(client, "GET", f"/ducc-servlet/json-format-{name}", **details)
     # DUCC's own redirection is a script, in a page with status 200.
-    if 300 <= answer.status < 400 or (answer.body.startswith(b"<html>") and b"Redirecting to" in answer.body):
+    if 300 <= response.status < 400 or (response.body.startswith(b"<html>") and b"Redirecting to" in response.body):
         raise SourceError("the web server redirects this page; try ducc+https://, usually on port 42155", "forbidden")
-    if answer.status in (401, 403):
-        raise SourceError(f"refused (HTTP {answer.status}); see ducc.ws.user.data.access", "forbidden")
-    if answer.status != 200:
-        raise SourceError(f"the server answered HTTP {answer.status}; check that this is DUCC's web server")
-    if not answer.body.strip():
+    if response.status in (401, 403):
+        raise SourceError(f"refused (HTTP {response.status}); see ducc.ws.user.data.access", "forbidden")
+    if response.status != 200:
+        raise SourceError(f"the server answered HTTP {response.status}; check that this is DUCC's web server")
+    if not response.body.strip():
         raise SourceError(f"the web server sent an empty answer, which means that it failed{other_cause}")
-    return answer.body
+    return response.body
