@@ -9,10 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobtop.protocol.framing import BOM
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.ducc.logfile import tail
 from jobtop.sources.ducc.logfile.translator import LogTranslator
-from jobtop.sources.files import reader
+from jobtop.sources.files import blocks
+from jobtop.sources.files.events import EventFileSource
 from jobtop.sources.registry import open_source
 from tests.events import as_lines, every_view, fold, rows, small_cluster
 from tests.servers import exported, jobtop
@@ -81,7 +83,7 @@ async def test_every_line_form_gives_one_row_for_each_exchange():
 @pytest.mark.parametrize(
     "content",
     [
-        pytest.param(reader.BOM + LINES.replace(b"\n", b" \r\n\r\n"), id="BOM, CRLF, blank lines"),
+        pytest.param(BOM + LINES.replace(b"\n", b" \r\n\r\n"), id="BOM, CRLF, blank lines"),
         pytest.param(b"\n  " + LINES.replace(b"\n", b"\n\t").rstrip(), id="indented, no last newline"),
         pytest.param(b"\tat org.example.A.b(A.java:1)\n" + LINES, id="begins inside a stack trace"),
         pytest.param(b"\tat org.example.A.b(A.java:1)\r" + LINES.replace(b"\n", b"\r"), id="CR"),
@@ -91,7 +93,7 @@ async def test_every_line_form_gives_one_row_for_each_exchange():
 )
 async def test_ordinary_variants_read_the_same(content, monkeypatch):
     expected = every_view((await read(LINES)).fleet)
-    monkeypatch.setattr(reader, "_BLOCK_BYTES", 50)
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 50)
     harness = await read(content)
     assert (every_view(harness.fleet), harness.causes) == (expected, [])
 
@@ -191,7 +193,7 @@ def test_a_log_that_has_just_been_rotated_points_to_the_older_one():
 
 def test_events_are_events_whatever_the_name_and_whatever_they_quote():
     Path("or.mon").write_bytes(line(0, 1, "Start") + as_lines([{"taskId": 1, "phases": [], **small_cluster()[1]}]))
-    assert type(open_source("or.mon", SourceOptions())) is reader.EventFileSource
+    assert type(open_source("or.mon", SourceOptions())) is EventFileSource
 
 
 def test_export_reads_it_to_its_end_from_a_file_or_a_gzipped_pipe_in_any_zone():

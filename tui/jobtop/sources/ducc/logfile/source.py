@@ -11,14 +11,14 @@ from jobtop.protocol.framing import Batch
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.ducc.logfile.tail import LogTail
 from jobtop.sources.ducc.logfile.translator import TIMER_WITHIN_S, LogTranslator
-from jobtop.sources.files.reader import (
+from jobtop.sources.files.base import FileSource
+from jobtop.sources.files.blocks import (
     GZIP_ERRORS,
-    FileSource,
     describe_gzip_error,
     gunzip_if_needed,
     read_head,
-    split_lines,
 )
+from jobtop.sources.files.lines import split_lines
 
 
 class DuccLogSource(FileSource):

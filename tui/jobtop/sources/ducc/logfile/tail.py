@@ -7,7 +7,7 @@ from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
 
-from jobtop.sources.files.reader import (
+from jobtop.sources.files.blocks import (
     read_blocks,
 )
 

@@ -13,8 +13,13 @@ from jobtop.protocol.framing import Batch, Unreadable
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.ducc.field_parsers import is_ducc_id
 from jobtop.sources.ducc.process_files.codec import job_id_of, read_processes
+from jobtop.sources.files.base import FileSource
+from jobtop.sources.files.blocks import (
+    gunzip_if_needed,
+    parse_object,
+    read_blocks,
+)
 from jobtop.sources.files.detect import PROCESS_FILE_NAME
-from jobtop.sources.files.reader import FileSource, gunzip_if_needed, parse_object, read_blocks
 
 DEFAULT_INTERVAL_S = 2.0
 SILENT_AFTER_S = 120
