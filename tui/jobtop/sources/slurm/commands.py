@@ -10,25 +10,27 @@ _LISTING = ("--all", "--local", "--noconvert")
 _JOBS = ("squeue", *_LISTING, "--states=all", "-O", listing_format(JobRecord))
 _SSTAT = ("sstat", "--noheader", "--parsable2", "--noconvert")
 
-NODES = SlurmCommand(("sinfo", *_LISTING, "--Node", "-O", listing_format(NodeRecord)), 2, "nodes")
-OWN_JOBS = SlurmCommand((*_JOBS, "--me"), 2, "own jobs")
-ALL_JOBS = SlurmCommand(_JOBS, 2, "all jobs")
-STATISTICS = SlurmCommand(("sdiag",), 1, "the controller's statistics")
-CONFIG = SlurmCommand(("scontrol", "show", "config"), 2, "the configuration", is_local=True)
-ALL_ALLOCATIONS = SlurmCommand(("scontrol", "--all", "--local", "--details", "show", "job"), 2, "GPUs of all jobs")
+NODES = SlurmCommand(("sinfo", *_LISTING, "--Node", "-O", listing_format(NodeRecord)), requests=2, purpose="nodes")
+OWN_JOBS = SlurmCommand((*_JOBS, "--me"), requests=2, purpose="own jobs")
+ALL_JOBS = SlurmCommand(_JOBS, requests=2, purpose="all jobs")
+STATISTICS = SlurmCommand(("sdiag",), requests=1, purpose="the controller's statistics")
+CONFIG = SlurmCommand(("scontrol", "show", "config"), requests=2, purpose="the configuration", is_local=True)
+ALL_ALLOCATIONS = SlurmCommand(
+    ("scontrol", "--all", "--local", "--details", "show", "job"), requests=2, purpose="GPUs of all jobs"
+)
 
 
 def jobs(numbers: Iterable[str]) -> SlurmCommand:
     """Return the command that lists jobs by number, whoever owns them."""
     ids = ",".join(sorted(numbers))
-    return SlurmCommand((*_JOBS, f"--jobs={ids}"), 2, f"job {ids}")
+    return SlurmCommand((*_JOBS, f"--jobs={ids}"), requests=2, purpose=f"job {ids}")
 
 
 def steps(numbers: Iterable[str]) -> SlurmCommand:
     """Return the command that lists the steps of jobs."""
     ids = ",".join(sorted(numbers))
-    words = ("squeue", *_LISTING, "--steps", f"--jobs={ids}", "-O", listing_format(StepRecord))
-    return SlurmCommand(words, 1, f"steps of {ids}")
+    argv = ("squeue", *_LISTING, "--steps", f"--jobs={ids}", "-O", listing_format(StepRecord))
+    return SlurmCommand(argv, requests=1, purpose=f"steps of {ids}")
 
 
 def allocations(records: Sequence[JobRecord]) -> SlurmCommand:
@@ -46,12 +48,14 @@ def allocations(records: Sequence[JobRecord]) -> SlurmCommand:
     if len(numbers) > 1:
         return ALL_ALLOCATIONS
     [number] = numbers
-    return SlurmCommand((*ALL_ALLOCATIONS.argv, number), ALL_ALLOCATIONS.requests, f"GPUs of {number}")
+    return SlurmCommand((*ALL_ALLOCATIONS.argv, number), requests=ALL_ALLOCATIONS.requests, purpose=f"GPUs of {number}")
 
 
 def managed_steps(job: JobRecord) -> SlurmCommand:
     """Return the command that also shows the steps kept by a job's own step manager, which squeue does not list."""
-    return SlurmCommand(("scontrol", "--local", "--oneliner", "show", "step", job.raw_id), 2, f"steps of {job.id}")
+    return SlurmCommand(
+        ("scontrol", "--local", "--oneliner", "show", "step", job.raw_id), requests=2, purpose=f"steps of {job.id}"
+    )
 
 
 def usage(job: JobRecord, step_names: Collection[str]) -> SlurmCommand:
@@ -66,7 +70,7 @@ def pids(job: JobRecord, step_names: Collection[str]) -> SlurmCommand:
 
 def _sstat(job: JobRecord, step_names: Collection[str], purpose: str, format_option: str) -> SlurmCommand:
     if not job.is_last_task:
-        return SlurmCommand((*_SSTAT, format_option, "--allsteps", f"--jobs={job.raw_id}"), 3, purpose)
+        return SlurmCommand((*_SSTAT, format_option, "--allsteps", f"--jobs={job.raw_id}"), requests=3, purpose=purpose)
     # An array's last task has the array's own number, by which sstat would contact every node of every task.
     ids = [f"{job.raw_id}.{name}" for name in sorted(step_names, key=lambda name: name == "extern")][:4]
-    return SlurmCommand((*_SSTAT, format_option, f"--jobs={','.join(ids)}"), 3 * len(ids), purpose)
+    return SlurmCommand((*_SSTAT, format_option, f"--jobs={','.join(ids)}"), requests=3 * len(ids), purpose=purpose)

@@ -52,6 +52,7 @@ class GpuAllocations:
         self._gres_by_node: Mapping[str, str] = {}
         self._site_accounts_gpus = False
         self._held: dict[_RunKey, float | None] = {}
+        """The GPUs of each started job of the last listing, or None where squeue's own figure is used."""
 
     async def fill_in(self, records: Sequence[JobRecord], gres_by_node: Mapping[str, str]) -> list[JobRecord]:
         """Return the records with `held_gpus` filled in. `gres_by_node` has the nodes that have GPUs."""

@@ -32,16 +32,17 @@ RESERVED_REQUESTS = 5
 """Requests that sstat leaves, so that the next job to be opened can still be listed, with its GPUs and steps."""
 RETRY_CONFIG_AFTER_S = 300
 KEEP_UNWATCHED_S = 300
+"""How long the steps of a job that is no longer watched are kept, with their peaks, in case it is opened again."""
 _SLOW_SSTAT_S = 5
 """Past this, a poll reads no more usage. A node that does not answer holds up sstat, and every poll behind it."""
-_NAME = re.compile(r"([1-9][0-9]{0,9})(?:[_+][0-9]{1,10})?")
+_NAME = re.compile(r"(?P<number>[1-9][0-9]{0,9})(?:[_+][0-9]{1,10})?")
 _LARGEST_NUMBER = 2**31 - 1
 
 
 def job_numbers(names: Iterable[str]) -> dict[str, str]:
     """Return, for each name that could be a Slurm job's, the number to ask for. Only these reach a command line."""
-    found = filter(None, map(_NAME.fullmatch, names))
-    return {name[0]: name[1] for name in found if int(name[1]) <= _LARGEST_NUMBER}
+    matches = (_NAME.fullmatch(name) for name in names)
+    return {found.string: found["number"] for found in matches if found and int(found["number"]) <= _LARGEST_NUMBER}
 
 
 class StepReader:
@@ -79,11 +80,11 @@ class StepReader:
         self, end_events: list[Process], jobs: list[JobRecord], chosen: Collection[str]
     ) -> Iterator[Process | Phase]:
         yield from end_events
-        now = time.time()
+        now, stale_after_s = time.time(), max(3 * self._interval_s, 10)
         for job in jobs:
             why_unread = "usage not read yet" if job.id in chosen else "open this task for its usage"
             for step in self._steps[job.id].values():
-                yield from step.events(now, max(3 * self._interval_s, 10), why_unread)
+                yield from step.events(now, stale_after_s, why_unread)
 
     async def _list_steps(self, jobs: dict[str, JobRecord], names: Collection[str]) -> None:
         """Bring the steps that squeue lists up to date."""
@@ -100,18 +101,23 @@ class StepReader:
             if job_id := ids.get(job_name):
                 step = before.get(job_id, {}).pop(name, None)
                 self._steps.setdefault(job_id, {})[name] = _updated_step(step, job_id, record, now)
+        # What is left was not in this listing. A step that squeue never lists lasts while its job has others.
         for job_id, steps in before.items():
             for name, step in steps.items():
                 if step.is_listed or job_id not in self._steps:
                     self._end_events.append(step.end_event())
                 else:
                     self._steps[job_id][name] = step
+        self._evict_unwatched(now)
+
+    def _evict_unwatched(self, now: float) -> None:
         for job_id, steps in list(self._steps.items()):
             if all(now - step.updated_at > KEEP_UNWATCHED_S for step in steps.values()):
                 del self._steps[job_id]
         self._sampled_at = {job_id: at for job_id, at in self._sampled_at.items() if job_id in self._steps}
 
     def _can_afford(self, command: SlurmCommand) -> bool:
+        """Return whether the budget covers a command and still leaves `RESERVED_REQUESTS`."""
         return self._budget.spare >= command.requests + RESERVED_REQUESTS
 
     async def _read_config(self) -> None:
@@ -138,7 +144,7 @@ class StepReader:
         began = time.time()
         # sstat is asked for this task's steps by name, so it cannot find new ones. A step manager needs `extern`.
         if job.is_last_task and self._config.may_have_step_manager and "extern" in steps:
-            await self._describe_unlisted(job)
+            await self._read_unlisted_steps(job)
         command = commands.usage(job, steps)
         if self._budget.spare < command.requests:
             return False
@@ -151,30 +157,34 @@ class StepReader:
         now = time.time()
         rows = {name: row for row in parse_sstat(UsageRecord, output.stdout) if (name := _step_name(job, row.step))}
         if not job.is_last_task:
-            await self._find_unlisted(job, rows, is_complete=not output.errors)
+            await self._sync_unlisted_steps(job, rows, is_complete=not output.errors)
         is_refused = any("Invalid user id" in line for line in output.stderr_lines)
         problem = f"sstat: {output.errors[0]}" if output.errors else NO_USAGE
+        # Each step that has a row then clears this.
         _set_usage_problem(steps.values(), NO_ACCESS if is_refused else problem)
         for name in rows.keys() & steps.keys():
             steps[name].apply_usage(rows[name], now, may_count_file_cache=self._config.may_count_file_cache)
         await self._read_pids_by_node(job, steps)
         return time.time() - began < _SLOW_SSTAT_S
 
-    async def _find_unlisted(self, job: JobRecord, rows: dict[str, UsageRecord], *, is_complete: bool) -> None:
+    async def _sync_unlisted_steps(self, job: JobRecord, rows: dict[str, UsageRecord], *, is_complete: bool) -> None:
         """Keep a step for each of sstat's rows. When they change, scontrol is asked for names and times."""
         steps = self._steps[job.id]
         new = [name for name in rows if name not in steps]
         gone = [name for name, step in steps.items() if not step.is_listed and name not in rows]
         is_unnamed = any(not step.record.started for step in steps.values())
-        if (new or gone or is_unnamed) and await self._describe_unlisted(job):
+        if (new or gone or is_unnamed) and await self._read_unlisted_steps(job):
             return
         for name in new:
-            record = StepRecord(rows[name].step, "RUNNING", "", "", rows[name].tasks, rows[name].nodes, name)
+            row = rows[name]
+            record = StepRecord(
+                id=row.step, state="RUNNING", started="", time_used="", tasks=row.tasks, nodes=row.nodes, name=name
+            )
             steps[name] = Step(job.id, record, time.time())
         if is_complete:
             self._end_events += [steps.pop(name).end_event() for name in gone]
 
-    async def _describe_unlisted(self, job: JobRecord) -> bool:
+    async def _read_unlisted_steps(self, job: JobRecord) -> bool:
         """Bring the steps that squeue does not list up to date. Return whether scontrol gave them."""
         command, steps = commands.managed_steps(job), self._steps[job.id]
         if not self._can_afford(command):
@@ -195,7 +205,7 @@ class StepReader:
 
     async def _read_pids_by_node(self, job: JobRecord, steps: dict[str, Step]) -> None:
         """Find which node each pid is on, for the steps that span several."""
-        lacking = {name: step for name, step in steps.items() if step.lacks_pids and step.usage_problem is None}
+        lacking = {name: step for name, step in steps.items() if step.lacks_pids_by_node and step.usage_problem is None}
         command = commands.pids(job, lacking)
         if lacking and self._can_afford(command):
             with suppress(SourceError):

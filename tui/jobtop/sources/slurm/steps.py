@@ -31,7 +31,7 @@ class _UsageSample(NamedTuple):
     written_bytes: int | None = None
 
 
-def _files_could_fill(sample: _UsageSample) -> bool:
+def _may_be_file_cache(sample: _UsageSample) -> bool:
     """Return whether the step has moved enough data for file cache to be a real part of its memory."""
     if sample.read_bytes is None or sample.rss_bytes is None:
         return True
@@ -68,7 +68,7 @@ class Step:
         self.update(record, now)
 
     @property
-    def lacks_pids(self) -> bool:
+    def lacks_pids_by_node(self) -> bool:
         """Whether it has pids whose nodes are not known."""
         return bool(self._pids) and not self.pids_by_node and self._is_multi_node
 
@@ -112,11 +112,15 @@ class Step:
             # Newer releases keep no process in this step until someone logs in to the node.
             sample = sample._replace(cpu_s=0, rss_bytes=0)
         self.usage_problem, self._sample = None, sample
-        self._includes_cache = may_count_file_cache and _files_could_fill(self._sample)
+        self._includes_cache = may_count_file_cache and _may_be_file_cache(self._sample)
         self._largest_task_bytes = parse_size(usage.largest_task_rss)
         # The step's own peak is not kept by Slurm, but is at least each of these.
         peaks = (self._peak_rss_bytes, sample.rss_bytes, self._largest_task_bytes)
         self._peak_rss_bytes = max(filter(None, peaks), default=None)
+        self._update_cpu_percent(sample)
+
+    def _update_cpu_percent(self, sample: _UsageSample) -> None:
+        """Measure CPU use since the baseline, once that is old enough, and make this sample the next baseline."""
         baseline = self._cpu_baseline
         if sample.cpu_s is None or baseline.cpu_s is None or sample.cpu_s < baseline.cpu_s:
             # The total no longer includes the CPU time of a task that has ended.

@@ -12,12 +12,7 @@ from jobtop.sources.base import SourceOptions
 from jobtop.sources.ducc.logfile.tail import LogTail
 from jobtop.sources.ducc.logfile.translator import TIMER_WITHIN_S, LogTranslator
 from jobtop.sources.files.base import FileSource
-from jobtop.sources.files.blocks import (
-    GZIP_ERRORS,
-    describe_gzip_error,
-    gunzip_if_needed,
-    read_head,
-)
+from jobtop.sources.files.blocks import GZIP_ERRORS, describe_gzip_error, gunzip_if_needed, read_head
 from jobtop.sources.files.lines import split_lines
 
 

@@ -7,9 +7,7 @@ from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
 
-from jobtop.sources.files.blocks import (
-    read_blocks,
-)
+from jobtop.sources.files.blocks import read_blocks
 
 FOLLOW_EVERY_S = 0.2
 GONE_AFTER_S = 2.0

@@ -20,6 +20,7 @@ from jobtop.sources.ducc.states import JOB_STATES
 
 TIMER_WITHIN_LINES = 1000
 TIMER_WITHIN_S = 2
+"""How many lines, and how many seconds, after a closing line its `Timer` warning may still come."""
 REQUEST_LOST_AFTER_S = 3600
 """A request that fails gets no closing line."""
 _MAYBE_WARNED_S = 9
@@ -55,15 +56,18 @@ class LogTranslator:
         self.line_count = 0
         self.has_seen_xmon = False
         self.has_seen_others = False
+        """Whether any line was from another of DUCC's loggers."""
         self._zone = zone
         self._now = 0.0
         self._is_in_foreign_entry = False
+        """Whether the last entry was one that may go on over more lines, such as a stack trace."""
         self._held: deque[_HeldItem] = deque()
         self._closings: dict[_Key, _HeldItem] = {}
         """The held closing lines that a warning may still follow."""
         self._open: dict[int, float] = {}
         """When each open exchange started, by seq."""
         self._open_requests: dict[int, float] = {}
+        """The same, for those that submit or cancel something."""
         self._seen: dict[int, None] = {}
         """The latest seqs of this run of the orchestrator."""
         self._lowest = self._highest = -1
@@ -82,7 +86,9 @@ class LogTranslator:
             self.reject(Unreadable(str(error)))
             return
         if line is not None:
-            self.has_seen_xmon, self._now, self._is_in_foreign_entry = True, line.ts, line.life == "fault"
+            self.has_seen_xmon = True
+            self._now = line.ts
+            self._is_in_foreign_entry = line.life == "fault"
             self._apply(line)
         elif has_log_prefix(text):
             self.has_seen_others = self._is_in_foreign_entry = True
@@ -101,21 +107,18 @@ class LogTranslator:
         items, positions = [], []
         while self._held:
             held = self._held[0]
-            if held.closes is not None:
-                may_wait = not is_urgent or (held.is_warning_likely and self._now - held.ts <= TIMER_WITHIN_S)
-                is_unwarned = self._closings.get(held.closes) is held
-                if (
-                    is_unwarned
-                    and may_wait
-                    and not is_final
-                    and self.line_count - held.line_number < TIMER_WITHIN_LINES
-                ):
+            if held.closes is not None and self._closings.get(held.closes) is held:
+                if not is_final and self._should_wait_for_warning(held, is_urgent):
                     break
-                if is_unwarned:
-                    del self._closings[held.closes]
+                del self._closings[held.closes]
             items.append(self._held.popleft().item)
             positions.append(held.line_number)
         return Batch.of(items, "line", positions)
+
+    def _should_wait_for_warning(self, closing: _HeldItem, is_urgent: bool) -> bool:
+        if self.line_count - closing.line_number >= TIMER_WITHIN_LINES:
+            return False
+        return not is_urgent or (closing.is_warning_likely and self._now - closing.ts <= TIMER_WITHIN_S)
 
     def _hold(self, item: Exchange | Job | Unreadable) -> None:
         self._held.append(_HeldItem(item, self.line_count))
@@ -178,6 +181,7 @@ class LogTranslator:
             started = self._open.pop(line.seq, None)
             self._open_requests.pop(line.seq, None)
             if started is None and line.seq in self._seen:
+                # It has already been closed, or given as lost.
                 return
             self._record_seq(line.seq, line.ts)
         is_error = line.life == "error" or (line.life == "timer" and line.level == "ERROR")

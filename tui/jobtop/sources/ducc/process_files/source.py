@@ -14,11 +14,7 @@ from jobtop.sources.base import SourceOptions
 from jobtop.sources.ducc.field_parsers import is_ducc_id
 from jobtop.sources.ducc.process_files.codec import job_id_of, read_processes
 from jobtop.sources.files.base import FileSource
-from jobtop.sources.files.blocks import (
-    gunzip_if_needed,
-    parse_object,
-    read_blocks,
-)
+from jobtop.sources.files.blocks import gunzip_if_needed, parse_object, read_blocks
 from jobtop.sources.files.detect import PROCESS_FILE_NAME
 
 DEFAULT_INTERVAL_S = 2.0
@@ -79,6 +75,7 @@ class ProcessFilesSource(FileSource):
             time.sleep(self.options.interval_s or DEFAULT_INTERVAL_S)
 
     def _list_files(self) -> list[Path]:
+        """Return the path itself, or the process files in it and in its immediate folders."""
         assert self._path is not None
         try:
             if not self._path.is_dir():
@@ -96,73 +93,75 @@ class ProcessFilesSource(FileSource):
         return files
 
     @staticmethod
-    def _is_being_rewritten(known: _FileState) -> bool:
-        return known.failing_since is not None and not known.is_failure_reported
+    def _is_being_rewritten(file_state: _FileState) -> bool:
+        return file_state.failing_since is not None and not file_state.is_failure_reported
 
     def _scan(self, files: list[Path]) -> Iterator[Batch]:
         for path in files:
-            known = self._file_states[path]
-            if items := [*self._reload(path, known), *self._silence_events(known)]:
-                yield Batch.of(
-                    items, f"{_as_text(path.parent.name or '.')}/{_as_text(path.name)}, item", range(len(items))
-                )
+            file_state = self._file_states[path]
+            if items := [*self._reload(path, file_state), *self._silence_events(file_state)]:
+                unit = f"{_as_text(path.parent.name or '.')}/{_as_text(path.name)}, item"
+                yield Batch.of(items, unit, range(len(items)))
 
-    def _reload(self, path: Path, known: _FileState) -> Sequence[Job | Process | Unreadable]:
+    def _reload(self, path: Path, file_state: _FileState) -> Sequence[Job | Process | Unreadable]:
         """Return a file's events, if it has changed since it was last read."""
         try:
             status = path.stat()
             stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            if stamp == known.stamp and not self._is_being_rewritten(known):
+            if stamp == file_state.stamp and not self._is_being_rewritten(file_state):
                 return []
-            known.stamp = stamp
+            file_state.stamp = stamp
             with path.open("rb") as file:
                 content = gunzip_if_needed(file)
                 document = parse_object(read_blocks(content))
         except (OSError, ValueError) as error:
-            return self._handle_failure(known, getattr(error, "strerror", None) or str(error))
+            return self._handle_failure(file_state, getattr(error, "strerror", None) or str(error))
         # DUCC leaves the time out of the gzip header. Where there is one, it has outlived any copying.
-        known.written_at = getattr(content, "mtime", None) or int(status.st_mtime)
+        file_state.written_at = getattr(content, "mtime", None) or int(status.st_mtime)
         if self.is_live:
             # A file server whose clock is ahead would move ours.
-            known.written_at = min(known.written_at, int(time.time()))
-        known.failing_since, known.is_failure_reported = None, False
-        known.job = known.job or self._job_id(path, document)
-        processes = list(read_processes(document, known.job))
-        before = known.process_ids
-        known.process_ids = {each.id for each in processes if isinstance(each, Process) and isinstance(each.id, str)}
-        gone = [Process(job=known.job, id=id, removed=True) for id in before - known.process_ids]
-        known.is_silent = False
-        job = Job(ts=known.written_at, id=known.job, state=None, reason=None)
+            file_state.written_at = min(file_state.written_at, int(time.time()))
+        file_state.failing_since, file_state.is_failure_reported = None, False
+        file_state.job = file_state.job or self._job_id(path, document)
+        processes = list(read_processes(document, file_state.job))
+        before = file_state.process_ids
+        file_state.process_ids = {
+            each.id for each in processes if isinstance(each, Process) and isinstance(each.id, str)
+        }
+        gone = [Process(job=file_state.job, id=id, removed=True) for id in before - file_state.process_ids]
+        file_state.is_silent = False
+        job = Job(ts=file_state.written_at, id=file_state.job, state=None, reason=None)
         return [job, *processes, *gone]
 
     def _job_id(self, path: Path, document: dict[str, Any]) -> str:
+        """Return the id of a file's job. A copy whose id another file already has is named after its folder."""
         folder = _as_text(Path(os.path.abspath(path)).parent.name)  # noqa: PTH100 (resolve would follow links)
         job = job_id_of(document, folder)
-        is_taken = not is_ducc_id(folder) and any(known.job == job for known in self._file_states.values())
+        is_taken = not is_ducc_id(folder) and any(file_state.job == job for file_state in self._file_states.values())
         return folder if is_taken else job
 
-    def _handle_failure(self, known: _FileState, cause: str) -> list[Unreadable]:
+    def _handle_failure(self, file_state: _FileState, cause: str) -> list[Unreadable]:
         """Report an unreadable file, once it has stayed so for `REWRITE_S`. The last good copy stays.
 
         The driver writes in place, so a reader meets half-written files.
         """
-        known.failing_since = known.failing_since or time.monotonic()
-        if known.is_failure_reported or time.monotonic() - known.failing_since < REWRITE_S:
+        file_state.failing_since = file_state.failing_since or time.monotonic()
+        if file_state.is_failure_reported or time.monotonic() - file_state.failing_since < REWRITE_S:
             return []
-        if known.job is None and len(self._file_states) == 1:
+        if file_state.job is None and len(self._file_states) == 1:
             self._file_states.clear()
             raise SourceError(f"the process file is half-written or damaged: {cause}")
-        known.is_failure_reported = True
-        return [Unreadable(cause + ("; showing the last good copy" if known.job else ""))]
+        file_state.is_failure_reported = True
+        return [Unreadable(cause + ("; showing the last good copy" if file_state.job else ""))]
 
     @staticmethod
-    def _silence_events(known: _FileState) -> list[Job]:
+    def _silence_events(file_state: _FileState) -> list[Job]:
         """Stop the clock of a job whose driver has stopped writing, whatever its last file says."""
-        if known.job is None or known.is_silent or time.time() - known.written_at < SILENT_AFTER_S:
+        if file_state.job is None or file_state.is_silent or time.time() - file_state.written_at < SILENT_AFTER_S:
             return []
-        known.is_silent = True
+        file_state.is_silent = True
         reason = "its driver has stopped writing the process file"
-        return [Job(ts=known.written_at, id=known.job, state="unknown", reason=reason)]
+        return [Job(ts=file_state.written_at, id=file_state.job, state="unknown", reason=reason)]
 
 
 def _as_text(name: str) -> str:
