@@ -7,7 +7,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 _READ_BYTES = 16384
@@ -67,11 +67,6 @@ class ProcessReading(NamedTuple):
     def disk_bytes(self) -> int | None:
         """The bytes read and written together, if they may be read."""
         return None if self.read_bytes is None or self.written_bytes is None else self.read_bytes + self.written_bytes
-
-    def event_fields(self) -> dict[str, Any]:
-        """Return the fields of a process event that one reading fills."""
-        fields = ("threads", "page_ins", "rss_max_bytes", "rss_bytes", "swap_bytes", "read_bytes", "written_bytes")
-        return {field: getattr(self, field) for field in fields}
 
 
 def seconds_since_boot() -> float:
