@@ -8,8 +8,7 @@ import dask
 import pytest
 from distributed import span, wait
 
-from jobtop.dask import jobs
-from jobtop.dask import tracker as ledger
+from jobtop.dask import jobs, tracker
 from tests.dask.cluster import DaskCluster
 from tests.dask.test_plugin import until, waiter, watching
 from tests.events import rows
@@ -97,13 +96,13 @@ async def test_a_recomputation_that_fails_fails_the_job_even_if_it_was_dropped_a
 
     (tmp_path / "input").touch()
     text = dask.delayed(read_input)(tmp_path / "input")
-    monkeypatch.setattr(ledger, "MAX_FINISHED_JOBS", 0)
+    monkeypatch.setattr(tracker, "MAX_FINISHED_JOBS", 0)
     async with watching(shared.url) as fleet:
         await until(fleet, "nodes", "state", "", ["free"] * 2)
         with span("gone"):
             length = shared.client.compute(dask.delayed(len)(text), optimize_graph=False)
         await until(fleet, "jobs", "work_done", "job:gone state:completed", [2])
-        monkeypatch.setattr(ledger, "MAX_FINISHED_JOBS", 200)
+        monkeypatch.setattr(tracker, "MAX_FINISHED_JOBS", 200)
         (tmp_path / "input").unlink()
         wait([length, shared.client.compute(text, optimize_graph=False)])
         await until(fleet, "jobs", "state", "job:gone", ["failed"])
@@ -158,7 +157,7 @@ async def test_a_job_whose_input_fails_in_another_job_is_failed(shared, tmp_path
     assert counts(fleet, "consumer") == (0, 3, 0)
 
 
-async def test_a_task_that_dask_gives_up_for_want_of_a_worker_fails_its_job(shared, monkeypatch):
+async def test_a_task_that_times_out_for_want_of_a_worker_fails_its_job(shared, monkeypatch):
     monkeypatch.setattr(shared.cluster.scheduler, "no_workers_timeout", 0.01)
     async with watching(shared.url) as fleet:
         with span("unwanted"):

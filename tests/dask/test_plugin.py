@@ -17,8 +17,7 @@ from distributed import Client, KilledWorker, Worker, fire_and_forget, get_worke
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from jobtop.dask import JobtopPlugin, viewers, workers
-from jobtop.dask import tracker as ledger
+from jobtop.dask import JobtopPlugin, tracker, viewers, workers
 from jobtop.model.exchanges.slow_thresholds import SlowRules
 from jobtop.model.fleet import Fleet
 from jobtop.session import Session
@@ -62,14 +61,14 @@ async def until(fleet, view, column, query, expected):
     await eventually(lambda: found() == expected, lambda: f"{found()} in {rows(fleet, view)[-9:]}")
 
 
-async def until_trouble(fleet, text):
-    def trouble():
+async def until_problem(fleet, text):
+    def problem():
         return " ".join(map(str, source_problems(fleet, list(fleet.clusters.values()), "nodes")))
 
-    await eventually(lambda: text in trouble() if text else fleet.clusters and not trouble(), trouble)
+    await eventually(lambda: text in problem() if text else fleet.clusters and not problem(), problem)
 
 
-async def test_two_viewers_and_a_latecomer_see_the_same_failures_and_retries(shared, tmp_path):
+async def test_two_viewers_and_a_late_one_see_the_same_failures_and_retries(shared, tmp_path):
     def divide(number):
         return 1 / number
 
@@ -250,7 +249,7 @@ async def test_without_the_plugin_it_says_how_to_add_it_and_then_finds_the_runni
         future = cluster.client.submit(waiter(), tmp_path / "go")
         await eventually(lambda: future.key in sum(cluster.client.processing().values(), ()))
         async with watching(cluster.url) as fleet:
-            await until_trouble(fleet, "no jobtop plugin")
+            await until_problem(fleet, "no jobtop plugin")
             cluster.client.register_plugin(JobtopPlugin())
             try:
                 await until(fleet, "exchanges", "status", "", ["open"])
@@ -258,7 +257,7 @@ async def test_without_the_plugin_it_says_how_to_add_it_and_then_finds_the_runni
                 (tmp_path / "go").touch()
             await until(fleet, "jobs", "state", "job:default", ["completed"])
             cluster.client.unregister_scheduler_plugin("jobtop")
-            await until_trouble(fleet, "no jobtop plugin")
+            await until_problem(fleet, "no jobtop plugin")
 
 
 async def test_a_token_guards_it_and_registering_again_keeps_the_token_and_repeats_nothing(monkeypatch):
@@ -271,10 +270,10 @@ async def test_a_token_guards_it_and_registering_again_keeps_the_token_and_repea
             await until(fleet, "exchanges", "name", "", ["abs"] * 5 + ["hex"])
             for token, reason in ((None, "refused without a token"), ("wrong", "token refused")):
                 async with watching(cluster.url, token=token) as stranger:
-                    await until_trouble(stranger, reason)
+                    await until_problem(stranger, reason)
             monkeypatch.setattr(viewers, "MAX_VIEWERS", 1)
             async with watching(cluster.url, token="sesame") as one_too_many:
-                await until_trouble(one_too_many, "share one with jobtop serve")
+                await until_problem(one_too_many, "share one with jobtop serve")
         monkeypatch.setattr(viewers, "MAX_VIEWERS", 9)
         headers = {"Authorization": "Bearer sesame", "Origin": f"http://127.0.0.1:{cluster.port}"}
         with pytest.raises(InvalidStatus, match="403"):
@@ -291,7 +290,7 @@ def test_over_tls(tmp_path):
     assert node["state"] == "free"
 
 
-def test_the_schedulers_own_port_is_told_from_the_dashboards(shared):
+def test_the_schedulers_own_port_is_distinguished_from_the_dashboards(shared):
     done = jobtop("export", shared.cluster.scheduler_address.replace("tcp:", "dask+ws:"), "--view", "jobs")
     assert (done.returncode, "usually 8787" in done.stderr) == (1, True)
 
@@ -314,33 +313,33 @@ def test_a_retry_counts_against_the_worker_that_stole_the_task(tmp_path):
 async def test_a_viewer_that_stops_reading_is_cut_off_and_the_others_lose_nothing(monkeypatch):
     monkeypatch.setattr(viewers, "MAX_UNSENT_BYTES", 50_000)
     with DaskCluster(workers=1, processes=False) as cluster, socket.socket() as narrow:
-        audience = cluster.cluster.scheduler.plugins["jobtop"].viewer_set
+        viewer_set = cluster.cluster.scheduler.plugins["jobtop"].viewer_set
         narrow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
         narrow.connect(("127.0.0.1", cluster.port))
         with connect(f"ws://127.0.0.1:{cluster.port}/jobtop", sock=narrow, max_queue=1, close_timeout=0):
-            await eventually(lambda: audience.viewers)
-            [stalled] = audience.viewers
+            await eventually(lambda: viewer_set.viewers)
+            [stalled] = viewer_set.viewers
             stalled.ws_connection.stream.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1024)
             async with watching(cluster.url) as fleet:
                 sent = 0
-                while stalled in audience.viewers:
+                while stalled in viewer_set.viewers:
                     assert sent < 5000
                     await asyncio.to_thread(wait, cluster.client.map(abs, range(50), key="k" * 300, pure=False))
                     sent += 50
                 await eventually(lambda: len(rows(fleet, "exchanges")) == sent)
 
 
-async def test_a_fault_in_the_plugin_stops_only_the_plugin(monkeypatch):
+async def test_an_error_in_the_plugin_stops_only_the_plugin(monkeypatch):
     with DaskCluster(workers=1, processes=False) as cluster:
         async with watching(cluster.url) as fleet:
             await until(fleet, "nodes", "state", "", ["free"])
-            monkeypatch.setattr(ledger.SchedulerTracker, "_assign", None)
+            monkeypatch.setattr(tracker.SchedulerTracker, "_assign", None)
             assert cluster.client.submit(abs, -3).result() == 3
-            await until_trouble(fleet, "the jobtop plugin has stopped")
+            await until_problem(fleet, "the jobtop plugin has stopped")
 
 
-async def test_old_jobs_are_forgotten(monkeypatch):
-    monkeypatch.setattr(ledger, "MAX_FINISHED_JOBS", 2)
+async def test_old_jobs_are_evicted(monkeypatch):
+    monkeypatch.setattr(tracker, "MAX_FINISHED_JOBS", 2)
     with DaskCluster(workers=1, processes=False) as cluster:
         async with watching(cluster.url) as fleet:
             await until(fleet, "nodes", "state", "", ["free"])
@@ -379,7 +378,7 @@ async def test_a_preloaded_scheduler_that_dies_and_comes_back(tmp_path):
                 try:
                     await until(fleet, "exchanges", "status", "", ["open"])
                     scheduler.kill()
-                    await until_trouble(fleet, "stale")
+                    await until_problem(fleet, "stale")
                 finally:
                     (tmp_path / "go").touch()
         with scheduler_command(port):

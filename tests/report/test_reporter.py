@@ -30,7 +30,7 @@ def written(program):
     return list(map(orjson.loads, Path("events").read_bytes().splitlines()))
 
 
-def endings(events):
+def ended_exchanges(events):
     return [event for event in events if event["type"] == "exchange" and event.get("life") != "start"]
 
 
@@ -78,15 +78,15 @@ def test_an_exception_marks_an_exchange_and_propagates_in_every_form():
         good, bad = asyncio.run(main())
         assert good == 3 and isinstance(bad, ZeroDivisionError)
     """)
-    outcomes = [(event["name"], event.get("life"), event.get("details")) for event in endings(events)]
+    outcomes = [(event["name"], event.get("life"), event.get("details")) for event in ended_exchanges(events)]
     names = ("function", "coroutine", "block")
     assert Counter(outcomes) == Counter(
         [(n, None, None) for n in names] + [(n, "error", "ZeroDivisionError") for n in names]
     )
-    assert all(event["elapsed_s"] >= 0.05 for event in endings(events) if event["name"] == "coroutine")
+    assert all(event["elapsed_s"] >= 0.05 for event in ended_exchanges(events) if event["name"] == "coroutine")
 
 
-def test_an_exchange_that_hangs_is_told_while_it_hangs():
+def test_an_exchange_that_hangs_is_reported_while_it_hangs():
     events = written("""
         with report.exchange("hung"):
             while not os.path.exists("events") or "hung" not in open("events").read(): time.sleep(0.01)
@@ -103,7 +103,7 @@ def test_odd_names_cost_nothing_else():
         for name in ("\\udc80", 7, Hostile(), "x" * 100_000, "訓練"):
             with report.phase(name), report.exchange(name): pass
     """)
-    assert [event["name"] for event in endings(events)] == ["?", "7", "Hostile", "x" * 512, "訓練"]
+    assert [event["name"] for event in ended_exchanges(events)] == ["?", "7", "Hostile", "x" * 512, "訓練"]
 
 
 def test_threads_lose_no_count_and_collections_are_timed():
@@ -120,7 +120,7 @@ def test_threads_lose_no_count_and_collections_are_timed():
         gc.collect()
     """)
     [figures] = totals(events)
-    assert (figures["work_done"], figures["work_error"], len(endings(events))) == (15_840, 160, 16_000)
+    assert (figures["work_done"], figures["work_error"], len(ended_exchanges(events))) == (15_840, 160, 16_000)
     assert figures["work_min_s"] <= figures["work_avg_s"] <= figures["work_max_s"]
     assert figures["gc_s"] > 0
 
@@ -135,7 +135,7 @@ def test_a_fork_repeats_nothing_of_its_parents_and_loses_nothing_of_its_own():
         if not child: sys.exit()
         os.wait()
     """)
-    assert Counter(event["name"] for event in endings(events)) == {"before": 1, "across": 1, "after": 2}
+    assert Counter(event["name"] for event in ended_exchanges(events)) == {"before": 1, "across": 1, "after": 2}
     assert Counter(figures.get("work_done") for figures in totals(events)) == {1: 1, None: 1}
 
 
@@ -179,8 +179,8 @@ def test_a_decorated_generator_is_timed_over_its_whole_run_and_works_as_before()
     """)
     errors = [None, None, "OSError"]
     expected = [("plain", error) for error in errors] + [("async", error) for error in (*errors, None)]
-    assert [(event["name"], event.get("details")) for event in endings(events)] == expected
-    assert all(event["elapsed_s"] >= 0.05 for event in endings(events))
+    assert [(event["name"], event.get("details")) for event in ended_exchanges(events)] == expected
+    assert all(event["elapsed_s"] >= 0.05 for event in ended_exchanges(events))
 
 
 @pytest.mark.parametrize("way", ["with span:", "with contextlib.ExitStack() as stack, Enters(stack):"])
@@ -205,7 +205,7 @@ def test_one_span_object_times_each_thread_or_task_by_itself(users, way):
         if "{users}" == "tasks": asyncio.run(tasks())
         else: [threading.Thread(target=asyncio.run, args=[each]).start() for each in uses]
     """)
-    first_out, second_out = (event["ts"] - event["elapsed_s"] for event in endings(events))
+    first_out, second_out = (event["ts"] - event["elapsed_s"] for event in ended_exchanges(events))
     assert first_out + 0.04 < second_out
 
 
@@ -221,7 +221,7 @@ def test_one_span_object_nests_recurses_and_serves_generators_in_turn():
         next(first := hold()), next(second := hold())
         first.close(), second.close()
     """)
-    starts = [event["ts"] - event["elapsed_s"] for event in endings(events)]
+    starts = [event["ts"] - event["elapsed_s"] for event in ended_exchanges(events)]
     assert [sorted(starts).index(start) for start in starts] == [3, 2, 1, 0, 4, 5]
 
 
@@ -232,7 +232,7 @@ def test_exiting_with_success_is_no_error():
                 with report.exchange("e"), report.work_item(): sys.exit(code)
             except SystemExit: pass
     """)
-    assert [event.get("details") for event in endings(events)] == [None] * 3 + ["SystemExit"] * 2
+    assert [event.get("details") for event in ended_exchanges(events)] == [None] * 3 + ["SystemExit"] * 2
     assert [(figures["work_done"], figures["work_error"]) for figures in totals(events)] == [(3, 2)]
 
 
@@ -283,7 +283,7 @@ def test_past_its_bound_it_drops_and_says_how_many():
         int(event["details"].split()[0].replace(",", "")) for event in events if event.get("name") == "jobtop.dropped"
     ]
     assert notices
-    assert sum(notices) + sum(event["name"] == "e" for event in endings(events)) == 30_000
+    assert sum(notices) + sum(event["name"] == "e" for event in ended_exchanges(events)) == 30_000
 
 
 def test_it_reaches_a_relay_by_itself_without_textual_or_psutil_or_a_word_in_the_programs_log():
@@ -324,10 +324,10 @@ def test_a_dead_hung_or_misspelt_relay_costs_the_program_one_line():
 def test_its_threads_import_nothing_which_a_fork_could_catch_half_done():
     program = """
         import sys, threading
-        class Witness:
+        class ImportLogger:
             def find_spec(self, name, *_):
                 if threading.current_thread() is not threading.main_thread(): print(name)
-        sys.meta_path.insert(0, Witness())
+        sys.meta_path.insert(0, ImportLogger())
         from jobtop import report
         with report.phase("a"), report.exchange("b"), report.work_item(): pass
     """
@@ -338,7 +338,7 @@ def test_its_threads_import_nothing_which_a_fork_could_catch_half_done():
         assert len(exported(served.url, "--view", "exchanges")) == 1
 
 
-def test_its_threads_take_no_signal_that_the_program_blocks():
+def test_its_threads_receive_no_signal_that_the_program_blocks():
     program = """
         import signal
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])

@@ -14,7 +14,7 @@ SRUN = {"SLURM_JOB_ID": "28", "SLURM_STEP_ID": "1", "SLURM_PROCID": "3", "SLURMD
 ARRAY = {"SLURM_ARRAY_JOB_ID": "28", "SLURM_ARRAY_TASK_ID": "9"}
 
 
-def taken(waiting):
+def pop_events(waiting):
     return [event for frame, _ in waiting.pop_frames() for event in orjson.loads(frame)]
 
 
@@ -29,19 +29,25 @@ def taken(waiting):
         ({"SLURMD_NODENAME": "n2", "RANK": "captain"}, None, ("n2-5", "5", "6", None, False)),
     ],
 )
-def test_who_a_process_is(environment, given, expected):
-    who = identify(environment, 5, given)
-    assert (who.job, who.process_id(5), who.process_id(6), who.rank, who.is_scheduled) == expected
+def test_a_process_is_identified_from_its_environment(environment, given, expected):
+    identity = identify(environment, 5, given)
+    assert (
+        identity.job,
+        identity.process_id(5),
+        identity.process_id(6),
+        identity.rank,
+        identity.is_scheduled,
+    ) == expected
 
 
 def test_upserts_merge_while_they_wait_and_a_new_connection_gets_them_whole():
     waiting = Backlog()
     waiting.add([process("1", "a", pid=5, threads=1), process("1", "a", threads=2)])
-    assert taken(waiting) == [process("1", "a", pid=5, threads=2)]
+    assert pop_events(waiting) == [process("1", "a", pid=5, threads=2)]
     waiting.add([process("1", "a", threads=3)])
-    assert taken(waiting) == [process("1", "a", threads=3)]
+    assert pop_events(waiting) == [process("1", "a", threads=3)]
     waiting.requeue_upserts()
-    assert taken(waiting) == [process("1", "a", pid=5, threads=3)]
+    assert pop_events(waiting) == [process("1", "a", pid=5, threads=3)]
 
 
 def test_a_full_backlog_drops_the_oldest_and_counts_them(monkeypatch):
@@ -50,7 +56,7 @@ def test_a_full_backlog_drops_the_oldest_and_counts_them(monkeypatch):
     waiting = Backlog()
     for number in range(100):
         waiting.add([exchange(id=number), job(number)])
-    kept = taken(waiting)
+    kept = pop_events(waiting)
     assert len(kept) + waiting.dropped == 200
     assert (len(kept) < 50, kept[9]["id"], kept[-1]["id"]) == (True, 99, 99)
 
@@ -79,10 +85,10 @@ async def test_events_that_were_sent_but_never_confirmed_are_not_called_lost():
         assert uplink.close().startswith("may have dropped ")
 
 
-def test_a_new_connection_hears_of_a_ranks_end_before_its_outcome():
+def test_a_new_connection_gets_a_ranks_end_before_its_outcome():
     waiting = Backlog()
     waiting.add([job("1", state="running"), process("1", "0", state="failed")])
-    taken(waiting)
+    pop_events(waiting)
     waiting.add([job("1", state="failed", reporter="0")])
     waiting.requeue_upserts()
-    assert [event["type"] for event in taken(waiting)] == ["process", "job"]
+    assert [event["type"] for event in pop_events(waiting)] == ["process", "job"]

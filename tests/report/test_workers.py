@@ -40,8 +40,8 @@ if __name__ == "__main__":
     if not os.fork():
         items("os._exit", 1000), os._exit(0)
     os.wait()
-    done, told = multiprocessing.Pipe()
-    (process := multiprocessing.Process(target=until_terminated, args=[told])).start()
+    done, done_writer = multiprocessing.Pipe()
+    (process := multiprocessing.Process(target=until_terminated, args=[done_writer])).start()
     done.recv(), process.terminate(), process.join()
     multiprocessing.Process(target=items, args=["never joined", 1000]).start()
 """
@@ -138,9 +138,9 @@ def test_a_file_that_takes_the_spools_descriptor_is_left_alone(served):
 @pytest.mark.parametrize("count", [1, 30_000])
 def test_a_main_process_that_is_killed_has_written_its_spans_or_the_loss_is_stated(count):
     with running("file", None, "main", f"items('get', {count}), os._exit(0)") as program:
-        said = program.communicate()[1]
+        stderr = program.communicate()[1]
     names = Counter(values(saved(), "exchanges", "name"))
-    assert names == {"get": count} or (count > 1 and names["jobtop.dropped"] == 1 and "may be missing" in said)
+    assert names == {"get": count} or (count > 1 and names["jobtop.dropped"] == 1 and "may be missing" in stderr)
 
 
 def test_a_busy_main_process_that_ends_properly_has_no_loss_stated():

@@ -63,7 +63,7 @@ CASES = {
     "a timer that was already set": "exec PYTHON -c 'import os, signal as s, sys; s.pthread_sigmask(0, [14]); "
     "s.alarm(1); os.execvp(sys.argv[1], sys.argv[1:])' RUN env --default-signal=ALRM sleep 60",
 }
-UNWATCHED = ("few descriptors", "little memory")
+UNMONITORED = ("few descriptors", "little memory")
 
 
 def outcome(script, *runner):
@@ -79,10 +79,10 @@ def test_the_status_and_what_the_command_sees_are_the_same(case):
     expected, refusal = outcome(CASES[case], installed("env"))
     if "unrecognized option" in refusal:
         pytest.skip("needs the env of GNU coreutils 8.31")
-    found, said = outcome(CASES[case], *RUN)
-    assert found == expected, said
-    assert "Traceback" not in said
-    assert case in UNWATCHED or "without jobtop" not in said
+    found, stderr = outcome(CASES[case], *RUN)
+    assert found == expected, stderr
+    assert "Traceback" not in stderr
+    assert case in UNMONITORED or "without jobtop" not in stderr
 
 
 TELLS_SIGNALS = """
@@ -108,7 +108,7 @@ def test_every_catchable_signal_arrives_once(runner, send):
             for number in sorted(signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, signal.SIGRTMAX}):
                 send(process.pid, number)
                 assert next_signal() == number
-            # Signals are taken in order, so a repeat of any would come before this.
+            # Signals are received in order, so a repeat of any would come before this.
             os.kill(process.pid, signal.SIGRTMAX)
             assert next_signal() == signal.SIGRTMAX
         finally:

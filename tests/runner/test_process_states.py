@@ -181,7 +181,7 @@ def test_a_process_that_hidepid_hides_has_not_ended_and_local_says_that_some_are
             from jobtop.protocol.framing import Batch
             from jobtop.sources.base import SourceOptions
             from jobtop.sources.local.source import LocalSource
-            def told(text):
+            def wait_for_output(text):
                 while text not in open("out.jsonl").read(): time.sleep(0.02)
             def hide(*_):
                 ctypes.CDLL(None).prctl(4, 0)  # PR_SET_DUMPABLE, as a setuid program has it.
@@ -190,9 +190,9 @@ def test_a_process_that_hidepid_hides_has_not_ended_and_local_says_that_some_are
                 while True: signal.pause()
             local = LocalSource("local", SourceOptions())
             local.poll()
-            told(f'"id":"{child}"')
+            wait_for_output(f'"id":"{child}"')
             os.kill(child, signal.SIGUSR1)
-            told('"hidden"')
+            wait_for_output('"hidden"')
             events = Batch.of(local.poll()).items
             print([e["state"] for e in events if e.get("pid") == child], [e["note"] for e in events if "note" in e])
         """)
@@ -201,12 +201,12 @@ def test_a_process_that_hidepid_hides_has_not_ended_and_local_says_that_some_are
         mount -o remount,hidepid={level},gid=4242 /proc && command -v setpriv > /dev/null || exit 77
         setpriv --bounding-set=-all --inh-caps=-all jobtop run -o out.jsonl {sys.executable} hides.py; true
     """
-    said = in_namespace(script, "--mount-proc")
-    assert said == """['hidden'] ["Other users' processes are hidden (hidepid)"]\n"""
+    output = in_namespace(script, "--mount-proc")
+    assert output == """['hidden'] ["Other users' processes are hidden (hidepid)"]\n"""
     assert [(row["state"], row["rss_bytes"]) for row in written_rows()] == [("completed", None), ("hidden", None)]
 
 
-def test_a_reused_pid_is_followed_whether_it_was_a_strangers_or_a_members():
+def test_a_reused_pid_is_followed_whether_or_not_its_earlier_process_was_a_member():
     Path("reuses.py").write_text(
         dedent("""
             import os, signal, time

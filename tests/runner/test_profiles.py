@@ -15,26 +15,26 @@ from jobtop.runner.samples import MAX_SAMPLES, SampleSeries
 from tests.events import fold, rows
 
 
-def samples(*stretches):
-    """Each stretch is its seconds, and the cores, disk bytes and memory growth in each of them."""
-    usage = ResourceSample(0, 0, 0, 1, 1)
-    for seconds, cores, disk, growth in stretches:
+def samples(*loads):
+    """Each load is its seconds, and the cores, disk bytes and memory growth in each of them."""
+    sample = ResourceSample(0, 0, 0, 1, 1)
+    for seconds, cores, disk, growth in loads:
         for _ in range(int(2 * seconds)):
-            taken, cpu_s, disk_bytes, rss_bytes, *_ = usage
-            usage = ResourceSample(taken + 0.5, cpu_s + cores / 2, disk_bytes + disk // 2, rss_bytes + growth // 2, 1)
-            yield usage
+            ts, cpu_s, disk_bytes, rss_bytes, *_ = sample
+            sample = ResourceSample(ts + 0.5, cpu_s + cores / 2, disk_bytes + disk // 2, rss_bytes + growth // 2, 1)
+            yield sample
 
 
-def detected(*stretches):
+def detected(*loads):
     phases, events = PhaseProfiler(JobIdentity("1", "n", 5), ResourceSample(0, 0, 0)), []
-    for usage in samples(*stretches):
-        events += [*phases.add_sample(5, usage), *phases.progress_events(usage.ts)]
+    for sample in samples(*loads):
+        events += [*phases.add_sample(5, sample), *phases.progress_events(sample.ts)]
     return [(row["name"], row["duration_s"], row["cpu_percent"]) for row in rows(fold(*events), "phases")]
 
 
 def test_clear_changes_become_phases_labelled_as_detected():
-    stretches = [(3, 0.5, 0, 10**8), (10, 1, 0, 0), (5, 8, 0, 0), (4, 0.2, 10**8, 0), (2, 0, 0, 0)]
-    assert detected(*stretches) == [
+    loads = [(3, 0.5, 0, 10**8), (10, 1, 0, 0), (5, 8, 0, 0), (4, 0.2, 10**8, 0), (2, 0, 0, 0)]
+    assert detected(*loads) == [
         ("memory growth (detected)", 3, 50),
         ("compute (detected)", 10, 100),
         ("compute (detected)", 5, 800),
@@ -45,8 +45,8 @@ def test_clear_changes_become_phases_labelled_as_detected():
 
 def test_a_field_says_which_phases_were_detected_and_a_mark_removes_them():
     phases = PhaseProfiler(JobIdentity("1", "n", 5), ResourceSample(0, 0, 0))
-    for usage in samples((3, 1, 0, 0)):
-        assert not list(phases.add_sample(5, usage))
+    for sample in samples((3, 1, 0, 0)):
+        assert not list(phases.add_sample(5, sample))
     [found] = phases.progress_events(3)
     mark = Phase(ts=3, job="1", id="a", name="load", duration_s=1)
     removal, marked = phases.apply_mark(mark, 5, is_without_children=False)
@@ -61,26 +61,26 @@ def test_wavering_and_a_blip_make_no_phase(cores):
 
 
 def test_a_phase_that_the_samples_do_not_cover_has_unknown_figures():
-    timeline = SampleSeries()
-    for usage in samples((2, 1, 0, 0)):
-        timeline.add(usage)
-    assert timeline.figures_between(0.6, 0.9) == {}
-    assert timeline.figures_between(0.9, 1.1) == {"rss_bytes": 1, "threads": 1}
-    assert "cpu_percent" not in timeline.figures_between(0, 60)
+    series = SampleSeries()
+    for sample in samples((2, 1, 0, 0)):
+        series.add(sample)
+    assert series.figures_between(0.6, 0.9) == {}
+    assert series.figures_between(0.9, 1.1) == {"rss_bytes": 1, "threads": 1}
+    assert "cpu_percent" not in series.figures_between(0, 60)
 
 
 def test_a_long_run_keeps_few_samples_and_its_peak():
-    timeline = SampleSeries()
-    for usage in samples((100, 1, 0, 0), (0.5, 1, 0, 2000), (0.5, 1, 0, -2000), (5000, 1, 0, 0), (5000, 3, 0, 0)):
-        timeline.add(usage)
-    assert len(timeline.samples) <= MAX_SAMPLES
-    assert timeline.figures_between(0, 5000) == {
+    series = SampleSeries()
+    for sample in samples((100, 1, 0, 0), (0.5, 1, 0, 2000), (0.5, 1, 0, -2000), (5000, 1, 0, 0), (5000, 3, 0, 0)):
+        series.add(sample)
+    assert len(series.samples) <= MAX_SAMPLES
+    assert series.figures_between(0, 5000) == {
         "rss_bytes": 1001,
         "threads": 1,
         "cpu_percent": 100,
         "disk_bytes_per_s": 0,
     }
-    assert timeline.figures_between(5200, 9000)["cpu_percent"] == 300
+    assert series.figures_between(5200, 9000)["cpu_percent"] == 300
 
 
 def test_the_inbox_waits_for_half_a_line_and_counts_what_it_must_skip(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""What a real run says about itself."""
+"""The events that a real run reports."""
 
 import signal
 import subprocess
@@ -17,9 +17,9 @@ from tests.workload import ps_rss_bytes
 
 HELPERS = """
 import json, multiprocessing, os, sys, time
-def told(text):
+def wait_for_output(text):
     while text not in open("out.jsonl").read(): time.sleep(0.02)
-def say(**event):
+def write_event(**event):
     with open(os.environ["JOBTOP_EVENTS"], "a") as events: print(json.dumps(event), file=events)
 """
 
@@ -92,25 +92,28 @@ def test_any_language_reports_through_the_file_however_its_lines_are_saved():
     fleet = events_so_far()
     [process] = rows(fleet, "processes")
     assert (process["work_done"], values(fleet, "jobs", "work_total")) == (4, [9])
-    who = ("7", process["id"], process["node"])
+    attribution = ("7", process["id"], process["node"])
     seen = [(r["name"], r["status"], (r["job"], r["process"], r["node"])) for r in rows(fleet, "exchanges")]
-    assert seen == [("get", "ok", who), ("never ends", "lost", who)]
+    assert seen == [("get", "ok", attribution), ("never ends", "lost", attribution)]
     assert all(
         process["run_started"] <= started <= process["run_ended"] for started in values(fleet, "exchanges", "started")
     )
-    assert [(row["name"], row["process"]) for row in rows(fleet, "phases")] == [("load", who[1]), ("solve", who[1])]
+    assert [(row["name"], row["process"]) for row in rows(fleet, "phases")] == [
+        ("load", attribution[1]),
+        ("solve", attribution[1]),
+    ]
     assert values(fleet, "phases", "threads")[1] == 99
 
 
 def test_marks_get_their_measured_profile_and_replace_detected_phases():
     fleet = ran("""
-        told("detected")
-        say(type="phase", name="busy")
+        wait_for_output("detected")
+        write_event(type="phase", name="busy")
         held = b"x" * 100_000_000
         while time.process_time() < 0.5: pass
         time.sleep(0.6)
         del held
-        say(type="phase", name="idle")
+        write_event(type="phase", name="idle")
         time.sleep(0.8)
     """)
     busy, idle = rows(fleet, "phases")
@@ -164,7 +167,7 @@ def test_a_relay_over_tls_and_a_gzipped_file_get_the_same():
     assert [relayed | {"source": "out.gz"}] == exported("out.gz", "--view", "processes")
 
 
-async def test_a_restarted_relay_is_told_all_again_and_records_it():
+async def test_a_restarted_relay_is_sent_everything_again_and_records_it():
     def states():
         return [row["state"] for row in exported("ws+unix://relay.sock", "--view", "jobs")]
 

@@ -1,4 +1,4 @@
-"""The command must not be able to tell, and nor must its caller."""
+"""Neither the command nor its caller can notice that jobtop runs between them."""
 
 import os
 import select
@@ -53,9 +53,9 @@ def test_a_signal_arrives_once_whether_it_went_to_jobtop_or_to_the_whole_group()
 
 
 def test_in_a_terminal_the_command_reads_the_keyboard_and_gets_ctrl_c():
-    with Terminal(*RUN, "sh", "-c", 'read word; echo "heard $word"; exec sleep 60') as terminal:
+    with Terminal(*RUN, "sh", "-c", 'read word; echo "read $word"; exec sleep 60') as terminal:
         terminal.type("hello\n")
-        terminal.wait_for("heard hello")
+        terminal.wait_for("read hello")
         terminal.type("\x03")
         assert terminal.process.wait(30) == -signal.SIGINT
 
@@ -64,7 +64,7 @@ def test_ctrl_z_stops_the_job_once_the_command_has_stopped_and_fg_continues_it()
     Path("stops.py").write_text(
         "import signal\n"
         "def stop(*_): print('tidied', flush=True); signal.raise_signal(signal.SIGSTOP)\n"
-        "signal.signal(signal.SIGTSTP, stop); print('ready'); print('heard', input())\n"
+        "signal.signal(signal.SIGTSTP, stop); print('ready'); print('read', input())\n"
         "signal.signal(signal.SIGTSTP, signal.SIG_DFL); signal.raise_signal(signal.SIGTSTP); exit(7)\n"
     )
     script = 'set -m; "$@"; echo first stop; fg > /dev/null; echo second stop; fg > /dev/null; echo status $?; read'
@@ -73,7 +73,7 @@ def test_ctrl_z_stops_the_job_once_the_command_has_stopped_and_fg_continues_it()
         terminal.type("\x1a")
         terminal.wait_for("tidied", "first stop")
         terminal.type("hello\n")
-        terminal.wait_for("heard hello", "second stop", "status 7")
+        terminal.wait_for("read hello", "second stop", "status 7")
 
 
 async def test_a_command_that_is_stopped_and_continued_by_its_pid_leaves_jobtop_running():
@@ -92,9 +92,9 @@ def test_killing_jobtop_kills_the_command():
 
 
 def test_a_signal_for_the_commands_parent_reaches_the_caller():
-    script = """trap 'echo told' USR1; "$@" sh -c 'kill -USR1 $PPID; until test -e done; do sleep 0.02; done' &
+    script = """trap 'echo signalled' USR1; "$@" sh -c 'kill -USR1 $PPID; until test -e done; do sleep 0.02; done' &
         wait; touch done; wait $!; echo $?"""
-    assert subprocess.check_output(["sh", "-c", script, "sh", *RUN], timeout=60) == b"told\n0\n"
+    assert subprocess.check_output(["sh", "-c", script, "sh", *RUN], timeout=60) == b"signalled\n0\n"
 
 
 @pytest.mark.parametrize("descriptor", [1, 5])
