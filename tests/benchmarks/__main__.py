@@ -14,8 +14,8 @@ import jobtop
 for folder in (Path(jobtop.__file__).parent, sysconfig.get_path("purelib")):
     compileall.compile_dir(folder, quiet=2)
 
-# Each measure*.py holds a MEASURES table: a name, and a function that yields (what, figure).
-modules = (import_module(f"{__package__}.{path.stem}") for path in sorted(Path(__file__).parent.glob("measure*.py")))
+# Each measure_*.py holds a MEASURES table: a name, and a function that yields (what, figure).
+modules = (import_module(f"{__package__}.{path.stem}") for path in sorted(Path(__file__).parent.glob("measure_*.py")))
 measures = {name: measure for module in modules for name, measure in module.MEASURES.items()}
 
 with tempfile.TemporaryDirectory() as home:

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median, quantiles
 from tempfile import TemporaryDirectory
 
-from tests.benchmarks.rig import cpu_s
+from tests.benchmarks.harness import cpu_s
 from tests.terminal import JOBTOP
 
 TASKS, ROUNDS = 1000, 20

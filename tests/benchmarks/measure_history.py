@@ -11,8 +11,8 @@ import orjson
 from jobtop.history.history import FleetHistory
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.framing import Batch
-from tests.benchmarks.feed import cluster_events, stream_events
-from tests.benchmarks.rig import Wire, cpu_s
+from tests.benchmarks.generator import cluster_events, stream_events
+from tests.benchmarks.harness import Pty, cpu_s
 from tests.terminal import JOBTOP
 
 NODES, JOBS, RATE = 10_000, 2_000, 200
@@ -39,10 +39,10 @@ def _word(second):
     return "vwxyz"[second // 10 % 5] * 6
 
 
-def _timed(wire, keys, second):
+def _timed(pty, keys, second):
     began = time.perf_counter()
-    wire.type(keys)
-    wire.wait_for(re.escape(_word(second).encode()))
+    pty.type(keys)
+    pty.wait_for(re.escape(_word(second).encode()))
     return 1000 * (time.perf_counter() - began)
 
 
@@ -64,23 +64,23 @@ def replay():
     seconds, random = 5_000_000 // RATE, Random(2)
     with tempfile.NamedTemporaryFile() as file:
         _write(file.name, seconds)
-        with Wire(JOBTOP, file.name) as wire:
-            wire.wait_for(b"LOADED", 600)
-            yield "Loading 5M events", f"{cpu_s(wire.process):.0f} s of CPU, {wire.rss_mb:.0f} MB"
+        with Pty(JOBTOP, file.name) as pty:
+            pty.wait_for(b"LOADED", 600)
+            yield "Loading 5M events", f"{cpu_s(pty.process):.0f} s of CPU, {pty.rss_mb:.0f} MB"
             second, seeks_ms = seconds - 1, []
             while len(seeks_ms) < 30:
-                wire.run_for(1)
+                pty.run_for(1)
                 if _word(target := random.randrange(2000, seconds - 1)) != _word(second):
-                    wire.type(b"t%d" % (START + target))
-                    wire.run_for(0.5)
-                    seeks_ms.append(_timed(wire, b"\r", second := target))
+                    pty.type(b"t%d" % (START + target))
+                    pty.run_for(0.5)
+                    seeks_ms.append(_timed(pty, b"\r", second := target))
             yield "A seek", f"median {median(seeks_ms):.0f} ms, longest {max(seeks_ms):.0f} ms"
             steps_ms = []
             for _ in range(100):
-                wire.run_for(0.5)
-                steps_ms.append(_timed(wire, b"[", second := second - 10))
+                pty.run_for(0.5)
+                steps_ms.append(_timed(pty, b"[", second := second - 10))
             yield "A step back, with 10k nodes", f"median {median(steps_ms):.0f} ms, longest {max(steps_ms):.0f} ms"
-            yield "Afterwards", f"{wire.rss_mb:.0f} MB"
+            yield "Afterwards", f"{pty.rss_mb:.0f} MB"
 
 
 MEASURES = {"reach": reach, "replay": replay}

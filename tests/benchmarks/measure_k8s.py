@@ -11,7 +11,7 @@ from pathlib import Path
 from random import Random
 from statistics import median
 
-from tests.benchmarks.rig import Wire
+from tests.benchmarks.harness import Pty
 from tests.sources.k8s.control_plane import ControlPlane, program
 from tests.sources.k8s.manifests import node, pod, running, waiting
 from tests.terminal import JOBTOP
@@ -57,11 +57,11 @@ def _churn(plane, restarts):
             churning.result()
 
 
-def _delay_s(plane, wire, word):
+def _delay_s(plane, pty, word):
     """From sending a change to its word on the terminal."""
     began = time.monotonic()
     plane.report(SPACE, MARKED, waiting(word, phase="Running"))
-    wire.wait_for(word.encode(), 30)
+    pty.wait_for(word.encode(), 30)
     return time.monotonic() - began
 
 
@@ -69,23 +69,23 @@ def _round(plane, restarts, command, *also_shown):
     plane.report(SPACE, MARKED, running())
     random, began = Random(2), time.monotonic()
     # Opening the pty by name makes it the controlling terminal, which k9s needs.
-    with Wire("sh", "-c", 'exec "$@" <"$(tty)"', "sh", *command) as wire:
+    with Pty("sh", "-c", 'exec "$@" <"$(tty)"', "sh", *command) as pty:
         shown = b""
         while not all(text in shown for text in (MARKED.encode(), *also_shown)):
             assert time.monotonic() - began < 60, shown[-2000:]
-            shown += wire.read(0.1)
+            shown += pty.read(0.1)
         figures = {"first frame, s": time.monotonic() - began}
-        wire.run_for(5)
-        figures["CPU when idle, %"] = wire.run_for(STEADY_S / 2)[0]
+        pty.run_for(5)
+        figures["CPU when idle, %"] = pty.run_for(STEADY_S / 2)[0]
         with _churn(plane, restarts) as rate:
-            wire.run_for(2)
-            figures["CPU under changes, %"] = wire.run_for(STEADY_S)[0]
-            figures["memory, MB"] = wire.rss_mb
+            pty.run_for(2)
+            figures["CPU under changes, %"] = pty.run_for(STEADY_S)[0]
+            figures["memory, MB"] = pty.rss_mb
             delays = []
             for number in range(MARKS):
                 # At no fixed point between two frames. Only changed cells are sent, so every letter must change.
-                wire.run_for(random.uniform(0.1, 1))
-                delays.append(_delay_s(plane, wire, "QZ"[number % 2] * 8))
+                pty.run_for(random.uniform(0.1, 1))
+                delays.append(_delay_s(plane, pty, "QZ"[number % 2] * 8))
             return figures | {"change to screen, s": median(delays), "changes a second": rate()}
 
 

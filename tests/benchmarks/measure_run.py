@@ -7,7 +7,7 @@ import tempfile
 import time
 from statistics import median
 
-from tests.benchmarks.rig import cpu_s
+from tests.benchmarks.harness import cpu_s
 from tests.servers import exported, relay
 from tests.terminal import JOBTOP
 

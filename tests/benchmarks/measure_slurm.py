@@ -8,7 +8,7 @@ from statistics import median
 
 import psutil
 
-from tests.benchmarks.rig import Wire, key_latencies
+from tests.benchmarks.harness import Pty, describe_latencies, key_latencies_ms
 from tests.servers import installed
 from tests.sources.slurm.cluster import SlurmCluster
 from tests.terminal import JOBTOP
@@ -34,22 +34,22 @@ def _programs(slurm):
 
 def _first_frame_s(command):
     began = time.monotonic()
-    with Wire(*command) as wire:
-        wire.wait_for(FIRST_JOB, 120)
+    with Pty(*command) as pty:
+        pty.wait_for(FIRST_JOB, 120)
         return time.monotonic() - began
 
 
 def _steady(slurm, command):
-    with Wire(*command) as wire:
-        wire.wait_for(FIRST_JOB, 120)
-        wire.run_for(4)
-        process = psutil.Process(wire.process.pid)
+    with Pty(*command) as pty:
+        pty.wait_for(FIRST_JOB, 120)
+        pty.run_for(4)
+        process = psutil.Process(pty.process.pid)
         cpu_before_s, requests_before = sum(process.cpu_times()[:4]), slurm.requests_served()
-        bytes_per_s = wire.run_for(STEADY_S)[1]
+        bytes_per_s = pty.run_for(STEADY_S)[1]
         cpu_s, requests = sum(process.cpu_times()[:4]) - cpu_before_s, slurm.requests_served() - requests_before
         return (
             f"{cpu_s * 60 / STEADY_S:.2f} CPU-s and {requests * 60 / STEADY_S:.0f} requests a minute, "
-            f"{wire.rss_mb:.0f} MB, {bytes_per_s:,.0f} B/s"
+            f"{pty.rss_mb:.0f} MB, {bytes_per_s:,.0f} B/s"
         )
 
 
@@ -64,9 +64,9 @@ def slurm():
                 what = f"{5 + fake_nodes:,} nodes, {5 + held_jobs:,} jobs: {name}"
                 yield what, f"first frame {median(times_s):.2f} s; {_steady(cluster, command)}"
             if fake_nodes:
-                with Wire(*programs["jobtop"], "--interval", "1s") as wire:
-                    wire.wait_for(FIRST_JOB)
-                    yield "Keys, while jobtop polls that every second", key_latencies(wire)
+                with Pty(*programs["jobtop"], "--interval", "1s") as pty:
+                    pty.wait_for(FIRST_JOB)
+                    yield "Keys, while jobtop polls that every second", describe_latencies(key_latencies_ms(pty))
 
 
 MEASURES = {"slurm": slurm}

@@ -56,7 +56,7 @@ def stream_events(random, how_many, nodes, jobs, ts=_TS, serial=_SERIAL):
         }
 
 
-class Feed:
+class LoadGenerator:
     def __init__(self, nodes, jobs):
         self.size = (nodes, jobs)
         self.client = None
@@ -117,12 +117,12 @@ class Feed:
 
 
 async def main(nodes, jobs):
-    feed = Feed(int(nodes), int(jobs))
-    async with serve(feed.greet, "127.0.0.1", 0, ping_interval=None) as server:
+    generator = LoadGenerator(int(nodes), int(jobs))
+    async with serve(generator.greet, "127.0.0.1", 0, ping_interval=None) as server:
         print(server.sockets[0].getsockname()[1], flush=True)
         while line := await asyncio.to_thread(sys.stdin.readline):
             command, argument = line.split()
-            await getattr(feed, command)(argument)
+            await getattr(generator, command)(argument)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the measurements are made with. Linux only."""
+"""The load generator's handle, the terminal and the clocks that the benchmarks share. Linux only."""
 
 import fcntl
 import os
@@ -21,6 +21,8 @@ from tests.terminal import JOBTOP, pty_environment
 QUERY, ANSWER = b"\x1b[6n", b"\x1b[1;1R"
 CURSOR_COLOUR = b"48;2;33;58;87"
 FIRST_JOB_LINE = 15
+BIG, SMALL = (10_000, 100_000), (1_000, 10_000)
+"""Clusters, as their numbers of nodes and jobs."""
 
 
 def cpu_s(process):
@@ -28,9 +30,11 @@ def cpu_s(process):
     return time.clock_gettime((~process.pid << 3) | 2)
 
 
-class Feed:
+class LoadGenerator:
+    """Starts generator.py, which serves a cluster of this size, and sends it commands."""
+
     def __init__(self, nodes, jobs):
-        command = [sys.executable, "-m", "tests.benchmarks.feed", str(nodes), str(jobs)]
+        command = [sys.executable, "-m", "tests.benchmarks.generator", str(nodes), str(jobs)]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         self.url = f"ws://127.0.0.1:{int(self._process.stdout.readline())}"
         # Only changed cells reach the terminal, so each mark differs from the last in every letter.
@@ -43,20 +47,20 @@ class Feed:
         self._process.kill()
         self._process.wait()
 
-    def tell(self, command, argument):
-        print(command, argument, file=self._process.stdin, flush=True)
+    def command(self, name, argument):
+        print(name, argument, file=self._process.stdin, flush=True)
 
     def exchanges_sent_steadily(self):
-        self.tell("report", "-")
+        self.command("report", "-")
         return int(self._process.stdout.readline())
 
     def mark(self):
-        """Have a word shown once all that came before it has been taken in."""
-        self.tell("mark", word := next(self._marks))
+        """Have a word shown once all that came before it has been applied."""
+        self.command("mark", word := next(self._marks))
         return word.encode()
 
 
-class Wire:
+class Pty:
     """A 160x45 pty that counts bytes and answers cursor queries, but emulates nothing: that would be the bottleneck.
 
     With `bytes_per_s` set, output waits in an endless buffer and arrives at that rate, as behind an SSH connection.
@@ -118,20 +122,45 @@ class Wire:
 
 
 @contextmanager
-def dashboard(nodes, jobs, *options):
-    with Feed(nodes, jobs) as feed, Wire(JOBTOP, feed.url, *options) as wire:
-        wire.wait_for(b"READY")
-        yield feed, wire
+def dashboard(nodes, jobs, *options, program=(JOBTOP,)):
+    with LoadGenerator(nodes, jobs) as generator, Pty(*program, generator.url, *options) as pty:
+        pty.wait_for(b"READY")
+        yield generator, pty
 
 
-def key_latencies(wire):
-    """From writing `j` or `k` to reading the cursor's colour on the line that it moves to."""
+def burst_cpu_s(generator, pty, events):
+    """Return the CPU time that a dashboard takes to apply this many events."""
+    before = cpu_s(pty.process)
+    generator.command("burst", events)
+    pty.wait_for(generator.mark())
+    return cpu_s(pty.process) - before
+
+
+def start_cpu_s(*command):
+    """Return the CPU time that a command takes to draw its first data."""
+    with Pty(*command) as pty:
+        pty.wait_for(b"READY")
+        return cpu_s(pty.process)
+
+
+def median_ratio(figures, others, digits):
+    """Divide round by round, because a shared machine's speed drifts within a run."""
+    low, middle, high = quantiles([own / other for own, other in zip(figures, others, strict=True)], n=4)
+    return f"{middle:.{digits}f}x (quartiles {low:.{digits}f} to {high:.{digits}f})"
+
+
+def key_latencies_ms(pty, presses=300):
+    """Return the times from writing `j` or `k` to reading the cursor's colour on the line that it moves to."""
     random, times_ms = Random(1), []
-    for press in range(300):
-        wire.run_for(random.uniform(0.02, 0.08))
+    for press in range(presses):
+        pty.run_for(random.uniform(0.02, 0.08))
         key, line = (b"j", FIRST_JOB_LINE + 1) if press % 2 == 0 else (b"k", FIRST_JOB_LINE)
         began = time.perf_counter()
-        wire.type(key)
-        wire.wait_for(rb"\x1b\[%d;3H\x1b\[[\d;]*%s" % (line, CURSOR_COLOUR), 10)
+        pty.type(key)
+        pty.wait_for(rb"\x1b\[%d;3H\x1b\[[\d;]*%s" % (line, CURSOR_COLOUR), 10)
         times_ms.append(1000 * (time.perf_counter() - began))
+    return times_ms
+
+
+def describe_latencies(times_ms):
     return f"p50 {median(times_ms):.0f} ms, p99 {quantiles(times_ms, n=100)[98]:.0f} ms"

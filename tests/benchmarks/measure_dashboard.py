@@ -8,7 +8,7 @@ import time
 from itertools import count, pairwise
 from pathlib import Path
 from random import Random
-from statistics import median, quantiles
+from statistics import median
 
 import orjson
 from websockets.asyncio.client import connect
@@ -19,85 +19,79 @@ from jobtop.views.base.sorting import Sort
 from jobtop.views.base.standard_listing import listing_of
 from jobtop.views.catalog import VIEWS
 from jobtop.views.vocabulary import parse_query
-from tests.benchmarks.feed import cluster_events, stream_events
-from tests.benchmarks.rig import Feed, Wire, cpu_s, dashboard, key_latencies
+from tests.benchmarks.generator import cluster_events, stream_events
+from tests.benchmarks.harness import (
+    BIG,
+    SMALL,
+    LoadGenerator,
+    Pty,
+    burst_cpu_s,
+    cpu_s,
+    dashboard,
+    describe_latencies,
+    key_latencies_ms,
+    median_ratio,
+    start_cpu_s,
+)
 from tests.servers import relay
 from tests.terminal import JOBTOP
 
 FLOORS = (sys.executable, str(Path(__file__).with_name("floors.py")))
-BIG, SMALL = (10_000, 100_000), (1_000, 10_000)
-"""Nodes and jobs."""
-
-
-def _burst_cpu_s(feed, wire, events):
-    before = cpu_s(wire.process)
-    feed.tell("burst", events)
-    wire.wait_for(feed.mark())
-    return cpu_s(wire.process) - before
-
-
-def _over_floor(figures, floors, digits):
-    """Divide round by round, because a shared machine's speed drifts within a run."""
-    low, middle, high = quantiles([own / floor for own, floor in zip(figures, floors, strict=True)], n=4)
-    return f"{middle:.{digits}f}x the floor (quartiles {low:.{digits}f} to {high:.{digits}f})"
 
 
 def ingest():
     """The floor and each size take turns, and the log is full before any is measured."""
     with (
-        Feed(*BIG) as floor_feed,
-        Wire(*FLOORS, floor_feed.url) as floor,
+        LoadGenerator(*BIG) as floor_generator,
+        Pty(*FLOORS, floor_generator.url) as floor,
         dashboard(*SMALL, "--keep", "100000") as small,
         dashboard(*BIG, "--keep", "1000000") as big,
     ):
         floor.wait_for(b"READY")
-        _burst_cpu_s(*small, 150_000)
-        _burst_cpu_s(*big, 1_150_000)
+        burst_cpu_s(*small, 150_000)
+        burst_cpu_s(*big, 1_150_000)
         rounds = [
-            [400_000 / _burst_cpu_s(*pair, 400_000) for pair in ((floor_feed, floor), small, big)] for _ in range(11)
+            [400_000 / burst_cpu_s(*pair, 400_000) for pair in ((floor_generator, floor), small, big)]
+            for _ in range(11)
         ]
     floors, *sizes = zip(*rounds, strict=True)
     yield "Floor: websockets receive and orjson.loads", f"{median(floors):,.0f} events a CPU-second"
     for what, rates in zip(("1k nodes, 10k jobs, 100k rows", "10k nodes, 100k jobs, 1M rows"), sizes, strict=True):
-        yield what, f"{median(rates):,.0f}, {_over_floor(rates, floors, 3)}"
+        yield what, f"{median(rates):,.0f}, over the floor {median_ratio(rates, floors, 3)}"
 
 
 def start():
-    def first_frame_cpu_s(*command):
-        with Wire(*command) as wire:
-            wire.wait_for(b"READY")
-            return cpu_s(wire.process)
-
-    with Feed(200, 200) as feed:
-        rounds = [(first_frame_cpu_s(*FLOORS, "textual"), first_frame_cpu_s(JOBTOP, feed.url)) for _ in range(31)]
+    with LoadGenerator(200, 200) as generator:
+        rounds = [(start_cpu_s(*FLOORS, "textual"), start_cpu_s(JOBTOP, generator.url)) for _ in range(31)]
     floors_s, own_s = zip(*rounds, strict=True)
     yield "Floor: a one-line Textual app", f"{median(floors_s) * 1000:.0f} ms of CPU"
-    yield "First frame with 200 nodes and 200 jobs", f"{median(own_s) * 1000:.0f} ms, {_over_floor(own_s, floors_s, 2)}"
+    yield "First frame with 200 nodes and 200 jobs", f"{median(own_s) * 1000:.0f} ms"
+    yield "Over the floor", median_ratio(own_s, floors_s, 2)
 
 
 def memory():
-    with dashboard(*BIG, "--keep", "1000000") as (feed, wire):
-        _burst_cpu_s(feed, wire, 1_150_000)
-        yield "1M rows, 100k jobs, 10k nodes", f"{wire.rss_mb:.0f} MB"
+    with dashboard(*BIG, "--keep", "1000000") as (generator, pty):
+        burst_cpu_s(generator, pty, 1_150_000)
+        yield "1M rows, 100k jobs, 10k nodes", f"{pty.rss_mb:.0f} MB"
         sizes = []
         for _ in range(8):
-            feed.tell("churn", 50_000)
-            _burst_cpu_s(feed, wire, 600_000)
-            sizes.append(f"{wire.rss_mb:.0f}")
+            generator.command("churn", 50_000)
+            burst_cpu_s(generator, pty, 600_000)
+            sizes.append(f"{pty.rss_mb:.0f}")
         yield "Soak, after each further 600k events and 50k jobs", ", ".join(sizes) + " MB"
 
 
 def keys():
-    with dashboard(*BIG) as (feed, wire):
+    with dashboard(*BIG) as (generator, pty):
         for what, rate, bytes_per_s in (
             ("At 20k events/s", 20_000, None),
             ("With ingest saturated", "inf", None),
             ("At 20k events/s on a 32 kB/s link", 20_000, 32_000),
         ):
-            feed.tell("rate", rate)
-            wire.bytes_per_s = bytes_per_s
-            wire.run_for(4)
-            yield what, key_latencies(wire)
+            generator.command("rate", rate)
+            pty.bytes_per_s = bytes_per_s
+            pty.run_for(4)
+            yield what, describe_latencies(key_latencies_ms(pty))
 
 
 def filters():
@@ -170,25 +164,25 @@ def sorts():
 
 
 def load():
-    def figures(wire, warm_up_s=3):
-        wire.run_for(warm_up_s)
-        return "{:.2f}% of a core, {:,.0f} B/s".format(*wire.run_for(20))
+    def figures(pty, warm_up_s=3):
+        pty.run_for(warm_up_s)
+        return "{:.2f}% of a core, {:,.0f} B/s".format(*pty.run_for(20))
 
-    with Feed(*SMALL) as feed, Wire(*FLOORS, feed.url) as wire:
-        wire.wait_for(b"READY")
-        feed.tell("rate", 5000)
-        yield "Floor at 5k events/s: receive and orjson.loads", figures(wire)
-    with dashboard(*SMALL) as (feed, wire):
-        feed.tell("burst", 1000)
-        yield "Quiet", figures(wire, warm_up_s=12)
-        feed.tell("rate", 5000)
-        yield "At 5k events/s", figures(wire)
+    with LoadGenerator(*SMALL) as generator, Pty(*FLOORS, generator.url) as pty:
+        pty.wait_for(b"READY")
+        generator.command("rate", 5000)
+        yield "Floor at 5k events/s: receive and orjson.loads", figures(pty)
+    with dashboard(*SMALL) as (generator, pty):
+        generator.command("burst", 1000)
+        yield "Quiet", figures(pty, warm_up_s=12)
+        generator.command("rate", 5000)
+        yield "At 5k events/s", figures(pty)
     for program in ("btop", "top"):
         if shutil.which(program) is None:
             yield program, "not installed"
             continue
-        with Wire(program) as wire:
-            yield f"{program}, with its defaults", figures(wire)
+        with Pty(program) as pty:
+            yield f"{program}, with its defaults", figures(pty)
 
 
 def fan_out():
@@ -202,19 +196,19 @@ def fan_out():
                     break
         return seqs
 
-    async def watch(feed, served):
+    async def watch(generator, served):
         viewers = asyncio.gather(*(view(served.url) for _ in range(50)))
         await asyncio.sleep(3)
         before = cpu_s(served)
-        feed.tell("rate", 2000)
+        generator.command("rate", 2000)
         await asyncio.sleep(20)
-        feed.tell("rate", 0)
-        feed.tell("mark", "END")
+        generator.command("rate", 0)
+        generator.command("mark", "END")
         return await viewers, 100 * (cpu_s(served) - before) / 20
 
-    with Feed(200, 200) as feed, relay(feed.url, "--no-auth") as served:
-        received, percent = asyncio.run(watch(feed, served))
-        sent = feed.exchanges_sent_steadily()
+    with LoadGenerator(200, 200) as generator, relay(generator.url, "--no-auth") as served:
+        received, percent = asyncio.run(watch(generator, served))
+        sent = generator.exchanges_sent_steadily()
     whole = sum(seqs == list(range(1, sent + 1)) for seqs in received)
     yield (
         "50 viewers at 2k events/s",
