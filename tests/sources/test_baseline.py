@@ -7,10 +7,10 @@ from jobtop.export.build import build_table
 from jobtop.model.exchanges.slow_thresholds import SlowRules
 from jobtop.sources.baseline import read_baseline
 from jobtop.timing.steps import run_steps
+from jobtop.views.base.grouping import MAX_GROUPS
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.standard_listing import listing_of
 from jobtop.views.catalog import VIEWS
-from jobtop.views.latency.summary import MAX_NAMES
 from jobtop.views.vocabulary import parse_query
 from tests.events import as_lines, event, exchange, fold, job, rows, small_cluster
 from tests.servers import exported, jobtop
@@ -135,7 +135,7 @@ def test_among_several_earlier_sources_the_name_decides():
 
 
 def test_a_name_past_the_limit_is_neither_new_nor_missing():
-    many = [exchange(name=f"n{n}") for n in range(MAX_NAMES + 1)]
+    many = [exchange(name=f"n{n}") for n in range(MAX_GROUPS + 1)]
     assert ("missing",) not in latency(compared(many, calls("n0", 1)), "baseline_match")
     assert ("n0", None) in latency(compared(calls("n0", 1), many), "name baseline_match")
 

@@ -5,7 +5,6 @@ import logging
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from itertools import cycle
 from queue import SimpleQueue
 from threading import Thread
 
@@ -17,8 +16,9 @@ from jobtop.protocol.framing import BATCH_EVENTS
 from jobtop.recording.encoder import RecordingEncoder, encode_lines
 from jobtop.recording.rotation import FileLost, RotatingFile
 from jobtop.session import Session
+from jobtop.timing.ticker import Ticker
 
-FLUSHES_PER_S = 4
+FLUSH_INTERVAL_S = 0.25
 MAX_BACKLOG_BATCHES = 1000
 """The backlog at which the recording stops, since a live source cannot wait for the disk."""
 FILE_BACKLOG_BATCHES = 4
@@ -53,15 +53,15 @@ class Recorder:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Record for the duration of the context, and finish the file on leaving it."""
+        """Record for the length of a `with` block, and then finish the file. The session must stop first."""
         writer = Thread(target=self._run_writer, name="recorder", daemon=True)
         writer.start()
-        timekeeper = asyncio.create_task(self._keep_time())
+        flusher = asyncio.create_task(self._flush_regularly())
         try:
-            yield
+            with self._session.on_tick(self._on_tick):
+                yield
         finally:
-            timekeeper.cancel()
-            self._session.tick()
+            flusher.cancel()
             self._pending += self._encoder.closing_events()
             self._queue_pending()
             self._tasks.put(None)
@@ -89,14 +89,14 @@ class Recorder:
             if len(self._pending) >= BATCH_EVENTS:
                 self._flush()
 
-    async def _keep_time(self) -> None:
-        for turn in cycle(range(FLUSHES_PER_S)):
-            await asyncio.sleep(1 / FLUSHES_PER_S)
-            # Or ticks alone would fill the backlog while a file waits for a pipe's slow reader.
+    def _on_tick(self) -> None:
+        # Ticks alone must not fill the backlog while a file waits for a pipe's slow reader.
+        if self._tasks.qsize() <= FILE_BACKLOG_BATCHES:
+            self._pending += self._encoder.tick_events()
+
+    async def _flush_regularly(self) -> None:
+        async for _ in Ticker(FLUSH_INTERVAL_S):
             await self.wait_for_disk()
-            if not turn:
-                self._session.tick()
-                self._pending += self._encoder.tick_events()
             self._flush()
 
     def _flush(self) -> None:

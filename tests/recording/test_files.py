@@ -66,7 +66,7 @@ def opening(epoch, at):
     return as_lines([{"type": "source", "at": at, "protocol": 1}, {"type": "history", "at": at, "epoch": epoch}])
 
 
-def part_files(rotation=None, may_overwrite=False):
+def rotating_file(rotation=None, may_overwrite=False):
     return RotatingFile(Path("run.jsonl"), rotation, may_overwrite, lambda: False)
 
 
@@ -99,15 +99,15 @@ def test_parts_are_known_without_their_last_file():
         Path(f"run.{number:06}.jsonl").write_bytes(opening("old", number))
     Path("run.481516.jsonl").write_bytes(opening("other", 1))
     with pytest.raises(FileExistsError, match=r"run\.000007"):
-        part_files()
-    files = part_files(may_overwrite=True)
+        rotating_file()
+    files = rotating_file(may_overwrite=True)
     files.write(b"new")
     files.close()
     assert list(contents()) == ["run.481516.jsonl", "run.jsonl"]
 
 
 def test_max_total_spares_a_file_that_took_the_name_of_a_part():
-    files = part_files(Rotation(100, 1000))
+    files = rotating_file(Rotation(100, 1000))
     for at in range(2):
         files.write(opening("own", at))
         files.rotate()
@@ -183,11 +183,11 @@ async def test_a_second_recorder_is_refused_even_with_force(server):
 
 
 def test_each_new_part_is_locked_too():
-    files = part_files(Rotation(100, 1000))
+    files = rotating_file(Rotation(100, 1000))
     files.write(opening("own", 0))
     files.rotate()
     with pytest.raises(BlockingIOError):
-        part_files(may_overwrite=True)
+        rotating_file(may_overwrite=True)
     files.close()
 
 
@@ -196,9 +196,9 @@ def test_without_locks_it_records_and_notices_a_second_writer(monkeypatch):
         raise OSError(errno.ENOSYS, "Function not implemented")
 
     monkeypatch.setattr(fcntl, "flock", no_locks)
-    first = part_files()
+    first = rotating_file()
     first.write(b"first")
-    second = part_files(may_overwrite=True)
+    second = rotating_file(may_overwrite=True)
     second.write(b"the second")
     second.close()
     with pytest.raises(FileLost, match="another program changed"):
