@@ -10,11 +10,12 @@ from math import inf
 
 from jobtop.errors import SourceError, log_source_fault
 from jobtop.protocol.events import Event, Scope
-from jobtop.protocol.framing import Batch, RawEvent, to_raw
+from jobtop.protocol.framing import BATCH_EVENTS, Batch, RawEvent, to_raw
 from jobtop.sources.base import Batches
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.syncs import link_status
 from jobtop.timing.backoff import Backoff
+from jobtop.timing.pacing import Pacer
 from jobtop.timing.throttle import Throttle
 
 WATCH_AND_REFRESH = ("watch", "refresh")
@@ -84,7 +85,7 @@ class _ScheduledPoll:
         try:
             link_up = to_raw(link_status(self.poll.scope))
             result = await self.poll.read()
-            events = [link_up, *(result if isinstance(result, Batch) else Batch.of(result)).items]
+            events = [link_up, *(result.items if isinstance(result, Batch) else await _to_plain_data(result))]
             self._read_at, backoff_s = time.time(), 0.0
             self._backoff.reset()
         except Exception as raised:
@@ -97,6 +98,16 @@ class _ScheduledPoll:
         delay_s = max(backoff_s, self._throttle.rest_s(self.last_at - began))
         self.due_at = self.last_at + delay_s * random.uniform(1, 1.1)
         return events
+
+
+async def _to_plain_data(events: Sequence[Event | RawEvent]) -> list[object]:
+    """Convert a slice at a time. In one step, 100,000 jobs would hold up the keyboard for 0.3 s."""
+    pacer = Pacer()
+    items: list[object] = []
+    for start in range(0, len(events), BATCH_EVENTS):
+        items += Batch.of(events[start : start + BATCH_EVENTS]).items
+        await pacer.maybe_yield()
+    return items
 
 
 async def run_polls(polls: Sequence[Poll], requests: PollRequests, floor_s: float) -> Batches:
