@@ -25,6 +25,6 @@ class SourceError(Exception):
 
 
 def log_source_fault(error: BaseException) -> SourceError:
-    """Log an exception that a source's code should not have raised, and return what to tell the user."""
+    """Log an exception that a source's code should not have raised, and return the error to show the user."""
     logging.getLogger(__name__).error("a fault in a source", exc_info=error)
     return SourceError(f"a fault in this source's code ({type(error).__name__}); --log-file has the rest")

@@ -1,30 +1,43 @@
-"""What happens to the sources, in words."""
+"""Logs what happens to the sources: failures, recoveries and bad events."""
 
 from collections.abc import Callable
 
 from jobtop.model.fleet import Fleet
+from jobtop.model.stream import Stream
 
 
 class StatusLogger:
-    def __init__(self, fleet: Fleet, say: Callable[[str], None]) -> None:
+    """Writes one line for each change of a link, and for each new cause of rejected events or ignored fields."""
+
+    def __init__(self, fleet: Fleet, log: Callable[[str], None]) -> None:
         self._fleet = fleet
-        self._say = say
-        self._reasons: dict[int, set[str]] = {}
-        self._causes: set[tuple[int, str]] = set()
+        self._log = log
+        self._link_failures: dict[Stream, set[str]] = {}
+        self._logged_causes: set[tuple[Stream, str]] = set()
 
     def log_changes(self) -> None:
-        """Say what has not been said yet."""
-        for index, stream in enumerate(self._fleet.streams):
-            links = [stream.link, *(link for cluster in stream.clusters.values() for link in cluster.links.values())]
-            reasons = {link.reason or link.state for link in links if link and link.state != "up"}
-            before, self._reasons[index] = self._reasons.get(index, set()), reasons
-            for reason in sorted(reasons - before) or ["connected again"] * bool(before and not reasons):
-                self._say(f"{stream.name}: {reason}")
-            for cause, rejection in stream.rejections.items():
-                if (index, cause) not in self._causes:
-                    self._causes.add((index, cause))
-                    self._say(f"{stream.name}: rejected {rejection}")
-            for tag, field in stream.ignored:
-                if (index, cause := f"{tag}.{field}") not in self._causes:
-                    self._causes.add((index, cause))
-                    self._say(f"{stream.name}: ignored {cause}: no such field; jobtop export suggests the right one")
+        """Log what is new since the last call."""
+        for stream in self._fleet.streams:
+            self._log_links(stream)
+            self._log_bad_events(stream)
+
+    def _log_links(self, stream: Stream) -> None:
+        links = [stream.link, *(link for cluster in stream.clusters.values() for link in cluster.links.values())]
+        failures = {link.reason or link.state for link in links if link and link.state != "up"}
+        before = self._link_failures.get(stream, set())
+        self._link_failures[stream] = failures
+        for reason in sorted(failures - before):
+            self._log(f"{stream.name}: {reason}")
+        if before and not failures:
+            self._log(f"{stream.name}: connected again")
+
+    def _log_bad_events(self, stream: Stream) -> None:
+        for cause, rejection in stream.rejections.items():
+            if (stream, cause) not in self._logged_causes:
+                self._logged_causes.add((stream, cause))
+                self._log(f"{stream.name}: rejected {rejection}")
+        for tag, field in stream.ignored:
+            cause = f"{tag}.{field}"
+            if (stream, cause) not in self._logged_causes:
+                self._logged_causes.add((stream, cause))
+                self._log(f"{stream.name}: ignored {cause}: no such field; jobtop export suggests the right one")

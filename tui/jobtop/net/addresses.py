@@ -1,4 +1,4 @@
-"""A websocket's address as the user writes it, and the token that goes there. Viewers and producers share it."""
+"""A websocket's address as the user writes it, and which token is sent there."""
 
 import os
 from typing import NamedTuple
@@ -6,43 +6,44 @@ from urllib.parse import urlsplit
 
 from jobtop.errors import BadAddress
 from jobtop.net.options import ConnectionOptions
-from jobtop.net.tokens import (
-    read_token,
-    relay_token_path,
-)
+from jobtop.net.tokens import read_token, relay_token_path
 
 _UNIX_PREFIX = "ws+unix://"
 _LOOPBACK = ("127.0.0.1", "::1")
 
 
 class Route(NamedTuple):
+    """Where to connect, and the headers that carry the token."""
+
     host: str
-    """Where to connect, so that the token goes nowhere else."""
+    """Exact, so that the token goes nowhere else."""
     headers: dict[str, str]
 
 
 class WebSocketAddress:
+    """A parsed `ws://`, `wss://` or `ws+unix://` address. The constructor raises `BadAddress`."""
+
     def __init__(self, address: str) -> None:
         self.socket_path = address[len(_UNIX_PREFIX) :] if address.lower().startswith(_UNIX_PREFIX) else None
         self.uri = "ws://localhost/" if self.socket_path else address
         try:
-            parts = urlsplit(self.uri)
-            self.is_secure = parts.scheme == "wss"
-            self.port = parts.port or (443 if self.is_secure else 80)
+            url = urlsplit(self.uri)
+            self.is_secure = url.scheme == "wss"
+            self.port = url.port or (443 if self.is_secure else 80)
         except ValueError as error:
             raise BadAddress(f"bad websocket address: {error}") from None
-        if parts.username is not None:
+        if url.username is not None:
             raise BadAddress("a password in an address shows in ps; use --token-file or JOBTOP_TOKEN")
-        if not parts.hostname or parts.scheme not in ("ws", "wss"):
+        if not url.hostname or url.scheme not in ("ws", "wss"):
             raise BadAddress("expected ws://HOST:PORT, wss://HOST:PORT or ws+unix://PATH")
-        self._host = parts.hostname
+        self._host = url.hostname
         self.is_local = self._host in ("localhost", *_LOOPBACK)
         self.endpoint = unix_endpoint(self.socket_path) if self.socket_path else tcp_endpoint(self._host, self.port)
         self.display_address = address if self.socket_path else address.partition("?")[0]
         """For the screen and for exports: without the query, which may hold a secret."""
 
     def route(self, options: ConnectionOptions) -> Route:
-        """Use the token that was given, or else the one that this user's relay at this address made."""
+        """Return the route with the given token, or else with the one that this user's relay at this address made."""
         if token := options.token or (options.token_file and read_token(options.token_file)):
             return _route_with_token(self._host, token)
         hosts = {self.endpoint: self._host}
@@ -60,8 +61,10 @@ def _route_with_token(host: str, token: str) -> Route:
 
 
 def tcp_endpoint(host: str, port: int) -> str:
+    """Return HOST:PORT in one spelling, so that endpoints can be compared."""
     return f"[{host}]:{port}" if ":" in host else f"{host.lower()}:{port}"
 
 
 def unix_endpoint(path: str) -> str:
+    """Return unix:PATH in one spelling, so that endpoints can be compared."""
     return f"unix:{os.path.realpath(path)}"

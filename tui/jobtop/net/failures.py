@@ -1,4 +1,4 @@
-"""What every source that crosses a network shares: trust, and failures in plain words."""
+"""Network failures, described for the user."""
 
 import ssl
 
@@ -8,9 +8,11 @@ from websockets.frames import CloseCode
 from jobtop.protocol.framing import MAX_FRAME_BYTES
 
 OPEN_TIMEOUT_S = 8
+"""For opening any connection."""
 
 
 def describe_failure(error: BaseException) -> str:
+    """Return the cause of a failed connection and, where there is one, the way out."""
     match error:
         case ssl.SSLCertVerificationError():
             return f"certificate not trusted ({error.verify_message}); for a private CA, give --ca-file"

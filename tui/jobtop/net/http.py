@@ -1,4 +1,4 @@
-"""HTTP for sources: no proxy, no redirect, a bound on the answer, and failures as `SourceError`."""
+"""HTTP for sources: no proxy, no redirect, a bound on the response, and failures as `SourceError`."""
 
 import os
 import ssl
@@ -19,12 +19,16 @@ RESPONSE_TIMEOUT_S = 30
 
 
 class HttpResponse(NamedTuple):
+    """A response whose body has been read."""
+
     status: int
     headers: httpx.Headers
     body: bytes
 
 
 class Site(NamedTuple):
+    """The parsed address of an HTTP server."""
+
     origin: str
     """Such as https://host:8443."""
     path: str
@@ -37,24 +41,24 @@ class Site(NamedTuple):
 
 
 def parse_site(address: str, ports: Mapping[str, int], expected: str) -> Site:
-    """Take apart `KIND+http(s)://[USER@]HOST[:PORT][/PATH]`. No message repeats it, as it may hold a password."""
+    """Parse `KIND+http(s)://[USER@]HOST[:PORT][/PATH]`. No message repeats it, as it may hold a password."""
     try:
-        parts = urlsplit(os.fsencode(address).decode().partition("+")[2])
-        if parts.password is not None:
+        url = urlsplit(os.fsencode(address).decode().partition("+")[2])
+        if url.password is not None:
             raise BadAddress("a password in an address shows in ps; use --password-file or JOBTOP_PASSWORD")
-        if not parts.hostname or parts.query or parts.fragment or "@" in parts.path:
+        if not url.hostname or url.query or url.fragment or "@" in url.path:
             raise BadAddress(f"expected {expected}")
-        origin = f"{parts.scheme}://{tcp_endpoint(parts.hostname, parts.port or ports[parts.scheme])}"
-        httpx.URL(origin + parts.path)
+        origin = f"{url.scheme}://{tcp_endpoint(url.hostname, url.port or ports[url.scheme])}"
+        httpx.URL(origin + url.path)
     except BadAddress:
         raise
     except (ValueError, KeyError, httpx.InvalidURL):
         raise BadAddress(f"expected {expected}") from None
-    return Site(origin, parts.path.rstrip("/"), parts.hostname, unquote(parts.username or ""))
+    return Site(origin, url.path.rstrip("/"), url.hostname, unquote(url.username or ""))
 
 
 def decode_json(body: bytes, kind: type[T], what: str) -> T:
-    """Return a JSON answer as `kind`, which keeps only the fields that it declares."""
+    """Return a JSON body as `kind`, which keeps only the fields that it declares."""
     # Wrapped, because parse_line gives an array's items and so could not tell [x] from x.
     match parse_line(b"[%s]" % body.removeprefix(BOM)):
         case [value] if not isinstance(value, Unreadable):
@@ -66,7 +70,10 @@ def decode_json(body: bytes, kind: type[T], what: str) -> T:
 
 
 def http_client(base_url: str, tls: ssl.SSLContext | None) -> httpx.AsyncClient:
-    """Pass `tls` for every https address. Without it nothing is trusted, which saves loading the system's CAs."""
+    """Return a client that uses no proxy and follows no redirect.
+
+    Pass `tls` for every https address. Without it nothing is trusted, which saves loading the system's CAs.
+    """
     return httpx.AsyncClient(
         base_url=base_url,
         verify=tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
@@ -76,7 +83,7 @@ def http_client(base_url: str, tls: ssl.SSLContext | None) -> httpx.AsyncClient:
 
 
 async def fetch(client: httpx.AsyncClient, method: str, path: str, **details: Any) -> HttpResponse:
-    """Return the answer whatever its status."""
+    """Send a request and return the response, whatever its status. A failure to get one is a `SourceError`."""
     body = bytearray()
     try:
         async with client.stream(method, path, **details) as response:

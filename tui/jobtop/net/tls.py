@@ -1,4 +1,4 @@
-"""What every source that crosses a network shares: trust, and failures in plain words."""
+"""Which servers a client trusts."""
 
 import ssl
 from pathlib import Path
@@ -7,6 +7,7 @@ from jobtop.errors import SourceError
 
 
 def tls_context(ca_file: Path | None) -> ssl.SSLContext:
+    """Return a client context that trusts `ca_file`, or the system's CAs if that is None."""
     try:
         return ssl.create_default_context(cafile=ca_file)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""What every source that crosses a network shares: trust, and failures in plain words."""
+"""Opening a websocket, with the settings that every source uses."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Passes on what the model takes in, to every viewer."""
+"""Sends every event that the relay's model accepts to every viewer."""
 
 import asyncio
 import secrets
@@ -20,27 +20,30 @@ MAX_BACKLOG_BYTES = 32 * 2**20
 """Viewers share their frames, so this also bounds the backlog of all of them together."""
 
 
-def _is_silent(feed: SourceReader) -> bool:
-    stream = feed.stream
+def _is_silent(reader: SourceReader) -> bool:
+    """Return whether a source is connected, but has sent no valid event."""
+    stream = reader.stream
     return stream.link is not None and stream.link.state == "up" and not stream.accepted
 
 
-def _has_had_time(feed: SourceReader) -> bool:
-    return feed.first_batch_at is not None and time.monotonic() - feed.first_batch_at >= SILENCE_S
+def _is_overdue(reader: SourceReader) -> bool:
+    return reader.first_batch_at is not None and time.monotonic() - reader.first_batch_at >= SILENCE_S
 
 
 class ViewerQueue:
     """The frames that one viewer has yet to be sent."""
 
-    def __init__(self, welcome: Iterator[bytes]) -> None:
-        self.initial_frames = welcome
-        """The state when it joined."""
+    def __init__(self, initial_frames: Iterator[bytes]) -> None:
+        self.initial_frames = initial_frames
+        """The model as it was when the viewer joined."""
         self.overrun = asyncio.Event()
+        """Set once the viewer is too far behind, and frames have been dropped."""
         self._frames: deque[bytes] = deque()
         self._backlog_bytes = 0
         self.has_frames = asyncio.Event()
 
     def put(self, frame: bytes) -> None:
+        """Queue a frame, or set `overrun` if the backlog is full."""
         if self._backlog_bytes > MAX_BACKLOG_BYTES:
             self._frames.clear()
             self.overrun.set()
@@ -50,6 +53,7 @@ class ViewerQueue:
         self.has_frames.set()
 
     def next_frame(self) -> bytes | None:
+        """Remove and return the oldest frame, or None if there is none."""
         if not self._frames:
             self.has_frames.clear()
             return None
@@ -58,9 +62,11 @@ class ViewerQueue:
 
 
 class Broadcast:
+    """Batches a session's accepted events into frames, which it encodes once and queues for every viewer."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._stamper = RelayEncoder(session.fleet, secrets.token_hex(6))
+        self._encoder = RelayEncoder(session.fleet, secrets.token_hex(6))
         self._viewers: set[ViewerQueue] = set()
         self._pending: list[Event] = []
         self._timer: asyncio.TimerHandle | None = None
@@ -68,9 +74,10 @@ class Broadcast:
 
     @contextmanager
     def add_viewer(self) -> Iterator[ViewerQueue]:
+        """Give a new viewer's queue, which is filled for the length of a `with` block."""
         self._report_failures()
         self.flush()
-        viewer = ViewerQueue(encode_frames(self._stamper.initial_events(snapshot_of(self._session.fleet))))
+        viewer = ViewerQueue(encode_frames(self._encoder.initial_events(snapshot_of(self._session.fleet))))
         self._viewers.add(viewer)
         try:
             yield viewer
@@ -78,23 +85,24 @@ class Broadcast:
             self._viewers.remove(viewer)
 
     async def wait_for_sources(self) -> None:
-        """Give each source that has just connected its time to speak, so that a viewer hears of every one."""
-        feeds = [feed for feed in self._session.readers if feed.stream.is_live]
-        await self._session.until(lambda: all(_has_had_time(each) for each in feeds if _is_silent(each)), SILENCE_S)
+        """Wait briefly for the first event of each source that has just connected, so that a viewer gets them all."""
+        readers = [reader for reader in self._session.readers if reader.stream.is_live]
+        await self._session.until(lambda: all(_is_overdue(each) for each in readers if _is_silent(each)), SILENCE_S)
 
     def send_ticks(self) -> None:
         """Send viewers the time, so that a hung exchange ages for them too. Call it at each of the session's ticks."""
         self._report_failures()
         for cluster in self._session.fleet.clusters.values():
             if cluster.clock.is_set:
-                self._send(self._stamper.stamp(cluster, Tick()))
+                self._send(self._encoder.stamp(cluster, Tick()))
 
     def _report_failures(self) -> None:
-        for feed in self._session.readers:
-            stream, now = feed.stream, self._session.now()
-            if _is_silent(feed) and stream.has_ended:
+        """Turn what only the relay knows of a source's problems into events, so that viewers show it too."""
+        for reader in self._session.readers:
+            stream, now = reader.stream, self._session.now()
+            if _is_silent(reader) and stream.has_ended:
                 stream.set_link("down", "no valid event", now)
-            elif _is_silent(feed) and stream.is_live and _has_had_time(feed):
+            elif _is_silent(reader) and stream.is_live and _is_overdue(reader):
                 stream.set_link("down", NO_DATA_YET, now)
             if stream.link is not None and stream.link.state != "up":
                 stream.ensure_cluster(now)
@@ -104,10 +112,10 @@ class Broadcast:
                         push(cluster, SourceEvent(note="the relay's recording is cut short, or still being written"))
 
     def _on_event(self, cluster: Cluster, event: Event, seq: int | None) -> None:
-        for opening in self._stamper.introduce(cluster):
+        for opening in self._encoder.introduce(cluster):
             self._send(opening)
         if self._viewers:
-            self._send(self._stamper.encode(cluster, event, seq))
+            self._send(self._encoder.encode(cluster, event, seq))
 
     def _send(self, event: Event) -> None:
         self._pending.append(event)
@@ -117,6 +125,7 @@ class Broadcast:
             self._timer = asyncio.get_running_loop().call_later(BATCH_S, self.flush)
 
     def flush(self) -> None:
+        """Queue the pending events for every viewer now."""
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None

@@ -1,11 +1,17 @@
-"""Takes in the events that producers push to `/ingest`."""
+"""Applies the events that producers push to the relay's `/ingest` route."""
 
 import asyncio
 import secrets
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from http import HTTPStatus
+from itertools import count
 
 from msgspec.structs import replace
+from websockets.asyncio.server import ServerConnection
+from websockets.exceptions import ConnectionClosed
+from websockets.frames import CloseCode
+from websockets.http11 import Response
 
 from jobtop.eviction import put_bounded
 from jobtop.model.cluster import Cluster
@@ -26,15 +32,16 @@ from jobtop.protocol.events import (
     SourceEvent,
     Upsert,
 )
-from jobtop.protocol.framing import Batch
+from jobtop.protocol.framing import MAX_FRAME_BYTES, Batch, parse_frame
 from jobtop.protocol.validation import RejectedEvent, validate_events
 from jobtop.relay.producer_clock import ProducerClock, PushedEvent, time_shift_update
 from jobtop.session import Session
 from jobtop.sources.base import Batches, Source, SourceOptions
 from jobtop.sources.syncs import full_sync, opening_events
+from jobtop.timing.pacing import Pacer
 
 NAME_WAIT_S = 1
-"""How long a source that has said nothing yet gets to name itself."""
+"""How long a source that has sent nothing yet gets to name itself."""
 ALREADY_RELAYED_MESSAGE = (
     "this source is a relay or a recording, whose numbering has no room for more; report to the first relay"
 )
@@ -43,7 +50,7 @@ Push = Callable[[Cluster, Event], int | None]
 
 
 class EmptySource(Source):
-    """What producers join on a relay that has no other source."""
+    """A live source with no data, which producers join on a relay that has no other."""
 
     def __init__(self) -> None:
         super().__init__("ingest", SourceOptions())
@@ -54,16 +61,36 @@ class EmptySource(Source):
         await asyncio.Future()
 
 
-async def first_cluster(session: Session) -> Cluster | None:
-    """Return the source that producers join, or None while the first attempt to reach it is under way."""
+async def prepare_for_producer(session: Session, connection: ServerConnection) -> Response | None:
+    """Get ready for a producer whose token is right. Return a refusal if the first source cannot have its events."""
     stream = session.readers[0].stream
     await session.until(lambda: bool(stream.clusters), NAME_WAIT_S)
     stream.ensure_cluster(session.now())
-    return next(iter(stream.clusters.values()), None)
+    if (cluster := next(iter(stream.clusters.values()), None)) is None:
+        return connection.respond(HTTPStatus.SERVICE_UNAVAILABLE, "this relay is still reaching its first source\n")
+    if cluster.exchanges.is_relayed:
+        return connection.respond(HTTPStatus.CONFLICT, f"{ALREADY_RELAYED_MESSAGE}\n")
+    connection.protocol.max_message_size = MAX_FRAME_BYTES
+    return None
+
+
+async def serve_producer(session: Session, pacer: Pacer, connection: ServerConnection) -> None:
+    """Apply a producer's events until it disconnects."""
+    producer = ProducerConnection(session)
+    try:
+        with suppress(ConnectionClosed):
+            for number in count(1):
+                for batch_slice in parse_frame(await connection.recv(decode=False), number).slices():
+                    producer.apply_batch(batch_slice)
+                    await pacer.maybe_yield()
+    except NewerProtocol as error:
+        await connection.close(CloseCode.POLICY_VIOLATION, str(error))
+    finally:
+        producer.close(is_clean=connection.close_code == CloseCode.NORMAL_CLOSURE)
 
 
 class ProducerConnection:
-    """One connection. It remembers what it leaves unfinished, so that nothing stays live once it has gone."""
+    """Applies one producer's events. It tracks what is unfinished, so that nothing stays live after a disconnect."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -77,6 +104,7 @@ class ProducerConnection:
         """The source's time when the last batch came."""
 
     def apply_batch(self, batch: Batch) -> None:
+        """Validate and apply a batch. Raise `NewerProtocol` if the producer is too new."""
         stream = self._session.readers[0].stream
         cluster = next(iter(stream.clusters.values()))
         wall = self._session.now()
@@ -98,27 +126,28 @@ class ProducerConnection:
                 except RejectedEvent as rejection:
                     stream.reject(rejection, f"{batch.location(index)} of a producer")
         if (shift_s := self._clock.correct(self._present, wall)) is not None:
-            self._restate_times(shift_s)
+            self._shift_unconfirmed_times(shift_s)
         if self._clock.warning is not None:
             with stream.producer_batch(wall) as push:
                 push(cluster, SourceEvent(clock_warning=self._clock.warning))
             self._clock.warning = None
 
     def close(self, *, is_clean: bool) -> None:
+        """Mark open exchanges as lost and processes as stale, and after an unclean close jobs as unknown."""
         endings: dict[Cluster, list[Event]] = {}
         for (cluster, _), (row_id, seq) in self._open.items():
             if (row := cluster.exchanges.open.get(row_id)) is not None and row.seq == seq:
                 endings.setdefault(cluster, []).append(Exchange(id=row_id, life="lost", origin=self._origin))
         for cluster, name, process_id in self._unfinished:
-            if (ending := self._ending(cluster, name, process_id, is_clean)) is not None:
+            if (ending := self._ending_event(cluster, name, process_id, is_clean=is_clean)) is not None:
                 endings.setdefault(cluster, []).append(ending)
         for cluster, events in endings.items():
             with self._stream_of(cluster).producer_batch(self._session.now()) as push:
                 for event in events:
                     push(cluster, event)
 
-    def _restate_times(self, shift_s: float) -> None:
-        """Move the times that were passed on while the producer's clock was in doubt."""
+    def _shift_unconfirmed_times(self, shift_s: float) -> None:
+        """Correct the times that were applied while the producer's clock disagreed with the source's."""
         for cluster, event, seq in self._clock.pop_unconfirmed():
             with self._stream_of(cluster).producer_batch(self._session.now()) as push:
                 if isinstance(event, Exchange):
@@ -127,14 +156,14 @@ class ProducerConnection:
                 elif (update := time_shift_update(event, shift_s)) is not None and _is_stored(cluster, event):
                     push(cluster, update)
 
-    def _ending(self, cluster: Cluster, name: str, process_id: str | None, has_said_goodbye: bool) -> Event | None:
-        # What a later connection has restated is that one's to answer for.
+    def _ending_event(self, cluster: Cluster, name: str, process_id: str | None, *, is_clean: bool) -> Event | None:
+        # A record that a later connection has sent again has that one's origin, and is left alone.
         job_id = cluster.jobs.resolve_alias(name)
         if process_id is not None:
             process = cluster.jobs.processes.get(job_id, process_id)
             if process and process.origin == self._origin and process.run_ended is None:
                 return Process(job=job_id, id=process_id, stale=True, origin=self._origin)
-        elif not has_said_goodbye:
+        elif not is_clean:
             job = cluster.jobs.reports_of(job_id).pushed
             if job and job.origin == self._origin and job.state not in FINISHED_JOB_STATES:
                 return Job(id=job_id, state="unknown", origin=self._origin)
@@ -160,14 +189,17 @@ class ProducerConnection:
             known = cluster.jobs.processes.get(cluster.jobs.resolve_alias(event.job), event.id)
             if known and known.stale and known.origin != self._origin and event.stale is ABSENT:
                 event = replace(event, stale=None)
-            _remember(self._unfinished, (cluster, event.job, event.id), None, not (event.run_ended or event.removed))
+            self._track_unfinished((cluster, event.job, event.id), is_live=not (event.run_ended or event.removed))
         elif isinstance(event, Job) and event.state is not ABSENT:
-            _remember(
-                self._unfinished, (cluster, event.id, None), None, event.state in ("pending", "running", "paused")
-            )
+            self._track_unfinished((cluster, event.id, None), is_live=event.state in ("pending", "running", "paused"))
         event = replace(event, origin=self._origin, at=None)
         push(cluster, event)
         self._clock.add_unconfirmed(cluster, event, None)
+
+    def _track_unfinished(self, key: tuple[Cluster, str, str | None], *, is_live: bool) -> None:
+        self._unfinished.pop(key, None)
+        if is_live:
+            put_bounded(self._unfinished, key, None, MAX_OPEN)
 
     def _apply_exchange(self, push: Push, cluster: Cluster, event: Exchange) -> None:
         row_id, rows = event.id, cluster.exchanges.open
@@ -177,21 +209,15 @@ class ProducerConnection:
                 row_id = f"{event.id[: MAX_ID_CHARS - 16]}~{self._origin}"
         pushed = replace(event, id=row_id, origin=self._origin, at=None, epoch=None, seq=None, row_started=None)
         changed = push(cluster, pushed)
-        if event.life == "start" and row_id in rows:
-            _remember(self._open, (cluster, event.id), (row_id, rows[row_id].seq), True)
+        if event.life == "start" and event.id is not None and row_id in rows:
+            put_bounded(self._open, (cluster, event.id), (row_id, rows[row_id].seq), MAX_OPEN)
             self._clock.add_unconfirmed(cluster, pushed, None if event.amends else changed)
 
 
 def _is_stored(cluster: Cluster, event: Upsert) -> bool:
-    """Whether an update to this record would find it, and not bring it back after its removal."""
+    """Return whether an update to this record would find it, and not bring it back after its removal."""
     jobs = cluster.jobs
     if isinstance(event, Process | Phase):
-        parts = jobs.processes if isinstance(event, Process) else jobs.phases
-        return parts.get(jobs.resolve_alias(event.job), key_of(event)) is not None
+        table = jobs.processes if isinstance(event, Process) else jobs.phases
+        return table.get(jobs.resolve_alias(event.job), key_of(event)) is not None
     return jobs.resolve_alias(event.id) in jobs.by_id if isinstance(event, Job) else event.id in cluster.nodes.by_id
-
-
-def _remember(table: dict[Any, Any], key: object, value: object, is_live: bool) -> None:
-    table.pop(key, None)
-    if is_live:
-        put_bounded(table, key, value, MAX_OPEN)

@@ -15,15 +15,23 @@ from jobtop.protocol.events import MAX_EPOCH_S, Exchange, Job, Node, Phase, Proc
 
 MAX_UNCONFIRMED = 10_000
 _TIME_FIELDS = (
-    *("since", "submitted", "expected_start", "started", "ended", "completing_since"),
-    *("init_started", "init_ended", "run_started", "run_ended"),
+    "since",
+    "submitted",
+    "expected_start",
+    "started",
+    "ended",
+    "completing_since",
+    "init_started",
+    "init_ended",
+    "run_started",
+    "run_ended",
 )
 _KEY_FIELDS = ("id", "job", "process", "origin")
 
 PushedRecord = Node | Job | Process | Phase
 PushedEvent = Exchange | PushedRecord
 UnconfirmedEvent = tuple[Cluster, PushedEvent, int | None]
-"""An event as it was applied, with its source and, for an exchange, the seq of the row that it opened."""
+"""An event as it was applied, with its cluster and, for an exchange, the seq of the row that it opened."""
 
 
 class ProducerClock:
@@ -33,7 +41,7 @@ class ProducerClock:
         self._offset_s = 0.0
         """What is added to the producer's times."""
         self.warning: str | None = None
-        """What the user has yet to be told. The caller clears it."""
+        """A message for the user. The caller reports it and clears it."""
         self._has_seen_a_time = False
         self._check = ClockCheck()
         self._newest = -inf
@@ -41,6 +49,7 @@ class ProducerClock:
         """What was applied since the producer's times last agreed with the source's."""
 
     def translate(self, event: PushedEvent, present: float) -> PushedEvent:
+        """Return an event with its times on the source's clock, whose time is now `present`."""
         if self._offset_s:
             event = replace(event, **_shift_fields(event, ("ts", *_TIME_FIELDS), self._offset_s))
         if event.ts is not None and (event.ts >= present - TOLERANCE_S or not reports_an_end(event)):
@@ -52,7 +61,7 @@ class ProducerClock:
         self._unconfirmed.append((cluster, event, seq))
 
     def correct(self, present: float, wall: float) -> float | None:
-        """After a batch: return what the doubtful times must move by, if the offset has proved wrong."""
+        """Check the offset after a batch. If it has proved wrong, return how far the unconfirmed times must move."""
         newest, self._newest = self._newest, -inf
         if newest == -inf:
             return None
@@ -65,18 +74,19 @@ class ProducerClock:
         self._has_seen_a_time = True
         if (correction := self._check.correction(wall)) is not None:
             self._offset_s -= correction.offset_s
-            self.warning = self._describe()
+            self.warning = self._describe_offset()
             return -correction.offset_s
         if not self._check.has_mismatch:
             self._unconfirmed.clear()
         return None
 
     def pop_unconfirmed(self) -> list[UnconfirmedEvent]:
-        doubtful = list(self._unconfirmed)
+        """Remove and return the events whose times have not been confirmed."""
+        unconfirmed = list(self._unconfirmed)
         self._unconfirmed.clear()
-        return doubtful
+        return unconfirmed
 
-    def _describe(self) -> str:
+    def _describe_offset(self) -> str:
         if abs(self._offset_s) <= TOLERANCE_S:
             return "a producer's clock agrees again"
         side = "behind" if self._offset_s > 0 else "ahead"

@@ -1,6 +1,6 @@
 """A Dask scheduler, through the plugin in `jobtop.dask`. This side needs no Dask."""
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import Iterator
 from contextlib import aclosing
 from urllib.parse import urlsplit
 
@@ -9,7 +9,7 @@ from jobtop.net.dask_route import MAX_VIEWERS as MAX_VIEWERS
 from jobtop.net.dask_route import ROUTE as ROUTE
 from jobtop.protocol.events import Exchange
 from jobtop.protocol.framing import Batch
-from jobtop.sources.base import SourceOptions
+from jobtop.sources.base import Batches, SourceOptions
 from jobtop.sources.websocket import WebSocketSource
 
 DASHBOARD_PORT = 8787
@@ -22,6 +22,8 @@ _MEANING_OF_STATUS = {
 
 
 class DaskSource(WebSocketSource):
+    """Reads the plugin's websocket, at the address of the scheduler's dashboard."""
+
     port_to_check = f"that the port is the dashboard's (usually {DASHBOARD_PORT}), and whether it needs dask+wss"
 
     def __init__(self, address: str, options: SourceOptions) -> None:
@@ -29,7 +31,7 @@ class DaskSource(WebSocketSource):
         self.address = "dask+" + self.address.removesuffix(ROUTE)
         self._open_ids: set[str] = set()
 
-    async def read(self) -> AsyncGenerator[Batch, None]:
+    async def read(self) -> Batches:
         unconfirmed = set(self._open_ids)
         async with aclosing(super().read()) as batches:
             async for batch in batches:
@@ -39,12 +41,15 @@ class DaskSource(WebSocketSource):
                     yield Batch.of(lost)
 
     def _lost_exchanges(self, batch: Batch, unconfirmed: set[str]) -> Iterator[Exchange]:
-        """Give up the tasks that were running at the last connection, and that the scheduler no longer knows."""
+        """Mark as lost the tasks that were running at the last connection, and that the first sync leaves out."""
         for event in batch.items:
             if not isinstance(event, dict):
                 continue
             if event.get("type") == "exchange" and isinstance(exchange_id := event.get("id"), str):
-                (self._open_ids.add if event.get("life") == "start" else self._open_ids.discard)(exchange_id)
+                if event.get("life") == "start":
+                    self._open_ids.add(exchange_id)
+                else:
+                    self._open_ids.discard(exchange_id)
                 unconfirmed.discard(exchange_id)
             elif event.get("type") == "sync" and event.get("stage") == "end":
                 yield from (Exchange(id=each, life="lost") for each in unconfirmed)
@@ -57,14 +62,14 @@ class DaskSource(WebSocketSource):
 
 
 def _plugin_url(address: str) -> str:
-    """Take the dashboard's address, which behind a proxy has a path. The result always ends in the plugin's route."""
+    """Return the URL of the plugin's route under the dashboard's address, which behind a proxy has a path."""
     try:
-        parts = urlsplit(address[len("dask+") :])
-        needs_port = parts.port is None and parts.scheme == "ws"
+        url = urlsplit(address[len("dask+") :])
+        needs_port = url.port is None and url.scheme == "ws"
     except ValueError as error:
         raise BadAddress(f"bad Dask address: {error}") from None
-    if not parts.hostname:
+    if not url.hostname:
         raise BadAddress("expected dask+ws://HOST:DASHBOARD_PORT or dask+wss://HOST:DASHBOARD_PORT")
-    host = f"{parts.netloc.rstrip(':')}:{DASHBOARD_PORT}" if needs_port else parts.netloc
-    prefix = parts.path.rstrip("/").removesuffix("/status").removesuffix(ROUTE)
-    return parts._replace(netloc=host, path=prefix + ROUTE, fragment="").geturl()
+    host = f"{url.netloc.rstrip(':')}:{DASHBOARD_PORT}" if needs_port else url.netloc
+    prefix = url.path.rstrip("/").removesuffix("/status").removesuffix(ROUTE)
+    return url._replace(netloc=host, path=prefix + ROUTE, fragment="").geturl()

@@ -1,4 +1,4 @@
-"""For a source made of parts that sync and fail each on its own."""
+"""Merging the batches of several readers, for a source whose scopes are read separately."""
 
 import asyncio
 from contextlib import aclosing
@@ -7,30 +7,32 @@ from jobtop.protocol.framing import Batch
 from jobtop.sources.base import Batches
 
 
-async def merge_batches(*parts: Batches) -> Batches:
-    """Yield the batches of all parts in the order in which they were made. An error in one ends them all."""
-    # Each part waits for its batch to be taken, so that a slow reader holds the parts back and nothing piles up.
+async def merge_batches(*inputs: Batches) -> Batches:
+    """Yield the batches of all inputs in the order in which they were made. An error in one ends them all."""
+    # Each input waits until its batch is consumed, so that a slow consumer holds the inputs back and nothing piles up.
     arrivals: asyncio.Queue[tuple[Batch, asyncio.Event] | asyncio.Task[None]] = asyncio.Queue()
 
-    async def pump(part: Batches) -> None:
-        async with aclosing(part):
-            async for batch in part:
-                arrivals.put_nowait((batch, taken := asyncio.Event()))
-                await taken.wait()
+    async def enqueue(batches: Batches) -> None:
+        async with aclosing(batches):
+            async for batch in batches:
+                consumed = asyncio.Event()
+                arrivals.put_nowait((batch, consumed))
+                await consumed.wait()
 
-    pumps = {asyncio.create_task(pump(part)) for part in parts}
-    for task in pumps:
+    tasks = {asyncio.create_task(enqueue(batches)) for batches in inputs}
+    for task in tasks:
         task.add_done_callback(arrivals.put_nowait)
     try:
-        while pumps:
+        while tasks:
             arrival = await arrivals.get()
             if isinstance(arrival, asyncio.Task):
-                pumps.remove(arrival)
+                tasks.remove(arrival)
                 arrival.result()
             else:
-                yield arrival[0]
-                arrival[1].set()
+                batch, consumed = arrival
+                yield batch
+                consumed.set()
     finally:
-        for task in pumps:
+        for task in tasks:
             task.cancel()
-        await asyncio.gather(*pumps, return_exceptions=True)
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,4 +1,4 @@
-"""When to poll: one request at a time, with jitter, backoff, and a floor that no refresh gets under."""
+"""When to poll: one poll at a time, with jitter, backoff, and a floor that no refresh gets under."""
 
 import random
 import time
@@ -26,7 +26,7 @@ _REST_PER_WORK = 4
 
 
 class Budget:
-    """At most `limit` requests in any `window_s`. Spend once they are answered: until then they may not have come."""
+    """A rate limit: at most `limit` requests to a server in any `window_s`."""
 
     def __init__(self, limit: int, window_s: float) -> None:
         self._window_s = window_s
@@ -34,33 +34,39 @@ class Budget:
 
     @property
     def spare(self) -> int:
+        """How many requests may be made now."""
         now = time.monotonic()
         return sum(free_at <= now for free_at in self._free_at)
 
     def ready_at(self, requests: int) -> float:
-        """Return when this many can be afforded, on the monotonic clock."""
+        """Return when this many requests may be made, on the monotonic clock."""
         return self._free_at[requests - 1]
 
     def spend(self, requests: int) -> None:
+        """Count requests. Call it once they are answered: until then the server may not have received them."""
         self._free_at.extend([time.monotonic() + self._window_s] * requests)
 
 
 @dataclass
 class Poll:
+    """One thing that a source reads again and again."""
+
     scope: Sequence[Scope]
-    """The parts that go stale when it fails."""
+    """What goes stale when it fails."""
     read: Callable[[], Awaitable[Sequence[Event | RawEvent] | Batch]]
     """Returns events, usually a `full_sync`, or raises `SourceError`. Plain data from outside comes as a `Batch`."""
     interval_s: float
     reads_watched_jobs: bool = False
     """Whether it reads the watched jobs, and so runs early when they change."""
     floor_s: float | None = None
-    """In place of the floor that all share."""
+    """The shortest wait before it runs early; None for the floor that `run_polls` is given."""
     ready_at: Callable[[], float] = lambda: -inf
-    """Holds it back, however due it is; see `Budget`."""
+    """Returns the earliest time at which it may run, however due it is; see `Budget`."""
 
 
 class _ScheduledPoll:
+    """A poll, and when it is next due on the monotonic clock."""
+
     def __init__(self, poll: Poll) -> None:
         self.poll = poll
         self.last_at = self.due_at = -inf
@@ -89,9 +95,9 @@ class _ScheduledPoll:
             self._read_at, backoff_s = time.time(), 0.0
             self._backoff.reset()
         except Exception as raised:
-            # Any failure waits its turn. To start the source afresh would forget its interval and its budget.
+            # Every failure is handled here, because a restart of the source would forget its interval and budget.
             error = raised if isinstance(raised, SourceError) else log_source_fault(raised)
-            # The data is as old as the last answer, not as the first failure.
+            # The data is as old as the last success, not as the first failure.
             events = [to_raw(link_status(self.poll.scope, error, since=self._read_at))]
             backoff_s = self._backoff.next_delay_s()
         self.last_at = time.monotonic()
@@ -112,25 +118,25 @@ async def _to_plain_data(events: Sequence[Event | RawEvent]) -> list[object]:
 
 async def run_polls(polls: Sequence[Poll], requests: PollRequests, floor_s: float) -> Batches:
     """Run the polls for ever, at first in the order given. A request repeats none within `floor_s` of its last run."""
-    turns = [_ScheduledPoll(poll) for poll in polls]
-    jobs, refreshes = requests.watched_jobs, requests.refresh_count
+    schedule = [_ScheduledPoll(poll) for poll in polls]
+    watched_jobs, refresh_count = requests.watched_jobs, requests.refresh_count
     numbers = count(1)
     while True:
-        for turn in turns:
-            if requests.refresh_count != refreshes or (
-                turn.poll.reads_watched_jobs and set(requests.watched_jobs) - set(jobs)
-            ):
-                turn.run_early(floor_s)
-        jobs, refreshes = requests.watched_jobs, requests.refresh_count
+        is_refreshed = requests.refresh_count != refresh_count
+        has_new_jobs = not set(requests.watched_jobs) <= set(watched_jobs)
+        watched_jobs, refresh_count = requests.watched_jobs, requests.refresh_count
+        for scheduled in schedule:
+            if is_refreshed or (has_new_jobs and scheduled.poll.reads_watched_jobs):
+                scheduled.run_early(floor_s)
         now = time.monotonic()
-        turn = min(turns, key=lambda turn: (max(turn.starts_at, now), turn.due_at))
-        if turn.starts_at > now:
-            await requests.until_changed(turn.starts_at - now)
+        first = min(schedule, key=lambda each: (max(each.starts_at, now), each.due_at))
+        if first.starts_at > now:
+            await requests.until_changed(first.starts_at - now)
             continue
-        was_failing = turn.is_failing
-        yield Batch(await turn.run(), "poll", next(numbers))
-        if was_failing and not turn.is_failing:
-            # The server is back, so the others need not sit out their backoff.
-            for other in turns:
+        was_failing = first.is_failing
+        yield Batch(await first.run(), "poll", next(numbers))
+        if was_failing and not first.is_failing:
+            # The server is back, so the others need not wait for the end of their backoff.
+            for other in schedule:
                 if other.is_failing:
                     other.run_early(floor_s)

@@ -13,7 +13,7 @@ SOURCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 
 
 class BrokenSource(Source):
-    """Stands in for a source whose code could not be loaded, so that only it is down."""
+    """A placeholder for a source whose code could not be loaded, so that only it is down."""
 
     def __init__(self, address: str, options: SourceOptions, error: SourceError) -> None:
         # Only its own code knew which part of the address is a secret, and which settings it has.
@@ -25,16 +25,18 @@ class BrokenSource(Source):
 
 
 def split_name(argument: str) -> tuple[str | None, str]:
-    """Split `NAME=SOURCE`."""
+    """Split `NAME=SOURCE` into the name, if there is one, and the address."""
     name, equals, address = argument.partition("=")
     return (name, address) if equals and SOURCE_NAME.fullmatch(name) else (None, argument)
 
 
 def source_kinds() -> EntryPoints:
+    """Return the installed kinds of source, by address scheme, without importing any."""
     return entry_points(group=ENTRY_POINT_GROUP)
 
 
 def open_source(address: str, options: SourceOptions) -> Source:
+    """Return the source for an address, or raise `BadAddress`. One with no known scheme is a file's path."""
     scheme = address.partition(":")[0].lower()
     kinds = source_kinds()
     if scheme in kinds.names and "\0" not in address:

@@ -1,4 +1,4 @@
-"""Exchanges from a source that restates things instead of telling of changes."""
+"""Exchanges for a system that lists its present state, and does not report starts and ends."""
 
 from collections.abc import Container
 from typing import Literal, TypedDict, Unpack

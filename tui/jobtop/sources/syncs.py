@@ -1,4 +1,4 @@
-"""For a source made of parts that sync and fail each on its own."""
+"""The events that surround a source's data: its opening, its syncs, and the state of its link."""
 
 import time
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Any stream of protocol events over a websocket."""
+"""The source for `ws://`, `wss://` and `ws+unix://`: any server of protocol events."""
 
 import asyncio
 from contextlib import aclosing, suppress
@@ -109,11 +109,11 @@ class WebSocketSource(Source):
 
     def _connect(self, route: Route) -> connect:
         server = self._server
-        place: dict[str, Any] = (
+        destination: dict[str, Any] = (
             {"unix": True, "path": server.socket_path} if server.socket_path else {"host": route.host}
         )
         if server.is_secure:
-            place["ssl"] = tls_context(self.options.ca_file)
+            destination["ssl"] = tls_context(self.options.ca_file)
         # Compression pays only where there is a network.
         compression = None if server.is_local else "deflate"
         return open_websocket(
@@ -121,7 +121,7 @@ class WebSocketSource(Source):
             additional_headers=route.headers | REQUESTS_HEADER,
             compression=compression,
             max_queue=2,
-            **place,
+            **destination,
         )
 
     def _explain_status(self, status: int, has_token: bool) -> SourceError:
