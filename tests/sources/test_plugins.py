@@ -1,18 +1,25 @@
-"""A plugin's faults are its own."""
+"""Plugins, through real entry points: polling, streaming, settings, and faults that cost only the plugin."""
 
+import re
+import socket
+import threading
 import time
 from pathlib import Path
 
 import pytest
 
+from jobtop.errors import BadSetting
 from jobtop.model.fleet import Fleet
-from jobtop.plugin import PolledSource
+from jobtop.plugin import PolledSource, SourceError, StreamingSource
 from jobtop.session import Session
 from jobtop.sources import polling
 from jobtop.sources.base import SourceOptions
+from jobtop.sources.blocking import MAX_UNREAD_EVENTS
 from jobtop.sources.poll_requests import PollRequests
-from tests.events import DATA
+from jobtop.sources.registry import open_source
+from tests.events import DATA, values
 from tests.servers import eventually, exported, jobtop, relay
+from tests.terminal import PATIENCE_S
 
 HEADING = """
 from datetime import UTC, datetime
@@ -21,12 +28,13 @@ from jobtop.plugin import PolledSource
 
 class Source(PolledSource):
 """
+STREAMING = HEADING.replace("PolledSource", "StreamingSource")
 
 
-def install(code):
+def install(code, kind="odd"):
     (folder := Path("site/odd-1.dist-info")).mkdir(parents=True)
     (folder / "METADATA").write_text("Metadata-Version: 2.1\nName: odd\nVersion: 1\n")
-    (folder / "entry_points.txt").write_text("[jobtop.sources]\nodd = odd:Source\n")
+    (folder / "entry_points.txt").write_text(f"[jobtop.sources]\n{kind} = odd:Source\n")
     Path("site/odd.py").write_text(code)
     return {"PYTHONPATH": str(Path("site").resolve())}
 
@@ -42,6 +50,10 @@ def install(code):
         (HEADING + "    def poll(self): raise SystemExit(3)", "SystemExit"),
         (HEADING + "    def poll(self): import asyncio; raise asyncio.CancelledError", "CancelledError"),
         (HEADING + "    def poll(self): return None", "TypeError"),
+        (STREAMING + "    pass", "TypeError"),
+        (STREAMING + "    def stream(self): return None", "TypeError"),
+        (STREAMING + "    def stream(self): yield 1 / 0", "ZeroDivisionError"),
+        (STREAMING + "    def stream(self): raise SystemExit(3)", "SystemExit"),
     ],
 )
 def test_a_broken_plugin_is_the_only_source_that_is_down(code, cause):
@@ -51,12 +63,14 @@ def test_a_broken_plugin_is_the_only_source_that_is_down(code, cause):
     assert "Traceback" in Path("log").read_text()
 
 
-def test_values_that_json_cannot_hold_cost_only_their_own_events():
+@pytest.mark.parametrize(("heading", "method"), [(HEADING, "poll"), (STREAMING, "stream")], ids=["poll", "stream"])
+def test_values_that_json_cannot_hold_cost_only_their_own_events(heading, method):
     odd = "[{'name': 'caf\\udce9'}, {'cpus': float('nan')}, {'cpus': 2**99}, {'name': object()},"
     odd += "{'ts': datetime.now(UTC)}, {'cpus': reduce(lambda inner, _: [inner], range(1000))}]"
-    env = install(
-        HEADING + f"    def poll(self): return [{{'type': 'job', 'id': n, **e}} for n, e in enumerate({odd})]"
-    )
+    events = f"[{{'type': 'job', 'id': n, **e}} for n, e in enumerate({odd})]"
+    # A stream that ends would show as stale on the relay.
+    ending = "\n        import threading; threading.Event().wait()" if method == "stream" else ""
+    env = install(f"{heading}    def {method}(self):\n        yield from {events}{ending}")
     with relay("odd:x", "--no-auth", env=env) as process:
         for address in ("odd:x", process.url):
             found = exported(address, "--view", "jobs", env=env)
@@ -81,3 +95,99 @@ async def test_a_plugin_that_raises_keeps_to_its_interval(monkeypatch):
     async with Session(Fleet(), [(None, Refused("odd", SourceOptions()))]).running():
         await eventually(lambda: waits)
     assert (len(polls), waits[0] > 290) == (1, True)
+
+
+def test_the_manuals_streaming_source_reads_the_port_that_the_config_gives(config_folder):
+    manual = (Path(__file__).parents[2] / "docs/new-source.md").read_text()
+    [module] = re.findall(r"# beacon.py\n(.*?)```", manual, re.DOTALL)
+    env = install(module + "Source = BeaconSource", kind="beacon")
+
+    def send_states():
+        with listener.accept()[0] as connection:
+            connection.sendall(b"n1 busy\nn2 free\nn1 down\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        config = '[sources.rack]\naddress = "beacon:127.0.0.1"\nsettings = { %s }'
+        (config_folder / "config.toml").write_text(config % f"port = {listener.getsockname()[1]}")
+        threading.Thread(target=send_states, daemon=True).start()
+        found = exported("rack", "--view", "nodes", env=env)
+        assert sorted((row["id"], row["state"]) for row in found) == [("n1", "down"), ("n2", "free")]
+
+        (config_folder / "config.toml").write_text(config % "port = 'hunter2'")
+        done = jobtop("export", "rack", "--view", "nodes", env=env)
+    assert (done.returncode, "hunter2" in done.stderr) == (2, False)
+    assert "sources.rack.settings.port: expected a number" in done.stderr
+
+
+def test_settings_are_checked_against_their_defaults():
+    class Tuned(PolledSource):
+        settings = {"depth": 1, "loud": False, "key": None}  # noqa: RUF012
+
+        def poll(self):
+            return []
+
+    def settings_of(**given):
+        return Tuned("odd", SourceOptions(settings=given)).settings
+
+    assert settings_of(depth=2.5, key=["any"]) == {"depth": 2.5, "loud": False, "key": ["any"]}
+    assert settings_of() == {"depth": 1, "loud": False, "key": None}
+    for given, reason in (({"dpeth": 2}, "use depth, loud, key"), ({"depth": True}, "a number"), ({"loud": 1}, "true")):
+        with pytest.raises(BadSetting, match=reason) as raised:
+            settings_of(**given)
+        assert [raised.value.name] == list(given)
+    with pytest.raises(BadSetting, match="this source has none"):
+        open_source("demo", SourceOptions(settings={"depth": 2}))
+
+
+def test_a_broken_plugin_that_is_given_settings_is_only_down(monkeypatch):
+    monkeypatch.syspath_prepend(install("import not_installed")["PYTHONPATH"])
+    with pytest.raises(SourceError, match="ModuleNotFoundError"):
+        open_source("odd:x", SourceOptions(settings={"depth": 2})).read()
+
+
+async def test_a_streamed_event_shows_at_once_and_a_failed_stream_is_stale_until_it_is_read_again():
+    may_fail, may_return = threading.Event(), threading.Event()
+
+    class Flaky(StreamingSource):
+        def stream(self):
+            if not may_fail.is_set():
+                yield {"type": "job", "id": "first"}
+                may_fail.wait(PATIENCE_S)
+            if not may_return.is_set():
+                raise SourceError("the cable is out")
+            yield {"type": "job", "id": "second"}
+            finished.wait(PATIENCE_S)
+
+    fleet, finished = Fleet(), threading.Event()
+    async with Session(fleet, [(None, Flaky("odd", SourceOptions()))]).running():
+        await eventually(lambda: values(fleet, "jobs", "id") == ["first"])
+        may_fail.set()
+        await eventually(lambda: fleet.clusters["odd"].links["jobs"].reason == "the cable is out")
+        may_return.set()
+        await eventually(lambda: sorted(values(fleet, "jobs", "id")) == ["first", "second"])
+        assert fleet.clusters["odd"].links["jobs"].state == "up"
+    finished.set()
+
+
+async def test_a_flood_waits_for_its_reader_loses_nothing_and_ends_with_it():
+    class Flood(StreamingSource):
+        count, is_closed = 0, False
+
+        def stream(self):
+            reused = {"type": "job"}
+            try:
+                while True:
+                    self.count += 1
+                    reused["id"] = self.count
+                    yield reused
+            finally:
+                self.is_closed = True
+
+    source = Flood("odd", SourceOptions())
+    batches, ids = source.read(), []
+    while len(ids) < 3 * MAX_UNREAD_EVENTS:
+        ids += [event["id"] for event in (await anext(batches)).items]
+    await eventually(lambda: source.count > len(ids) + MAX_UNREAD_EVENTS)
+    await batches.aclose()
+    await eventually(lambda: source.is_closed)
+    assert (ids, source.count) == (list(range(1, len(ids) + 1)), len(ids) + MAX_UNREAD_EVENTS + 1)

@@ -1,8 +1,9 @@
 """Base classes for a source that is written as blocking code and runs in a thread, as plugins are."""
 
 import asyncio
+import threading
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing, contextmanager, suppress
 from typing import Any
 
@@ -16,6 +17,8 @@ from jobtop.sources.polling import Poll, run_polls
 from jobtop.sources.syncs import full_sync, opening_events
 from jobtop.timing.threads import run_in_daemon_thread
 
+MAX_UNREAD_EVENTS = 2000
+"""Past this, a streaming source's thread waits for its events to be read."""
 _REFRESH_FLOOR_S = 1.0
 _FIELD_DEPTH = 2
 """An event, and a list or table in it. Anything deeper is rejected."""
@@ -45,6 +48,74 @@ class PolledSource(Source):
         async with aclosing(run_polls([poll], self.poll_requests, _REFRESH_FLOOR_S)) as batches:
             async for batch in batches:
                 yield batch
+
+
+class StreamingSource(Source):
+    """A source that reports changes as they happen. jobtop does the batching, the reconnecting and the link state."""
+
+    @abstractmethod
+    def stream(self) -> Iterable[Event | RawEvent]:
+        """Connect once and yield events, or raise `SourceError`. It runs in a thread, and so may block."""
+
+    async def read(self) -> Batches:
+        yield Batch()
+        thread = _StreamThread(self.stream)
+        try:
+            position = 1
+            while events := await thread.next_events():
+                yield Batch(events, "event", range(position, position + len(events)))
+                position += len(events)
+        finally:
+            thread.stop()
+
+
+class _StreamThread:
+    """Runs a blocking iterator of events in a thread, and hands what it has yielded to the event loop."""
+
+    def __init__(self, stream: Callable[[], Iterable[Event | RawEvent]]) -> None:
+        self._stream = stream
+        self._loop = asyncio.get_running_loop()
+        self._unread: list[object] = []
+        self._is_stopped = False
+        self._has_room = threading.Condition()
+        """Its lock guards `_unread` and `_is_stopped`."""
+        self._has_changed = asyncio.Event()
+        self._outcome = asyncio.create_task(run_in_daemon_thread(self._run))
+        self._outcome.add_done_callback(lambda _: self._has_changed.set())
+
+    async def next_events(self) -> list[object]:
+        """Wait for events, and return all that are unread. After the last, return none or raise the stream's error."""
+        while True:
+            self._has_changed.clear()
+            with self._has_room:
+                events, self._unread = self._unread, []
+                self._has_room.notify()
+            if events:
+                return events
+            if self._outcome.done():
+                self._outcome.result()
+                return []
+            await self._has_changed.wait()
+
+    def stop(self) -> None:
+        """End the thread at its next event. Python cannot interrupt it sooner."""
+        with self._has_room:
+            self._is_stopped = True
+            self._has_room.notify()
+        self._outcome.cancel()
+
+    def _run(self) -> None:
+        with _exits_as_faults():
+            for event in self._stream():
+                plain = _as_plain_data(event)
+                with self._has_room:
+                    self._has_room.wait_for(lambda: self._is_stopped or len(self._unread) < MAX_UNREAD_EVENTS)
+                    if self._is_stopped:
+                        return
+                    # A copy, because the source may change its dict and yield it again before this one is read.
+                    self._unread.append(plain.copy() if isinstance(plain, dict) else plain)
+                    if len(self._unread) == 1:
+                        self._loop.call_soon_threadsafe(self._has_changed.set)
 
 
 @contextmanager
