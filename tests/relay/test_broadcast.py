@@ -10,7 +10,7 @@ from jobtop.protocol.framing import parse_frame
 from jobtop.relay.broadcast import Broadcast
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
-from jobtop.sources.files.reader import EventFileSource
+from jobtop.sources.files.events import EventFileSource
 from tests.events import WALL, comparable, event, every_view, exchange, feed, fold, job, node, states, tick, values
 from tests.strategies import streams
 

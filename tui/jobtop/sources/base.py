@@ -47,6 +47,8 @@ class Source(ABC):
     """Where a token would be sent, if it uses one."""
     account = ""
     """USER@HOST:PORT, if it uses a password."""
+    has_login = False
+    """Whether it reads with credentials that it finds by itself, such as a kubeconfig. Saved files are then private."""
     progress: float | None = None
     """The share of a file that has been read."""
     settings: Mapping[str, Any] = {}

@@ -2,13 +2,12 @@
 
 import re
 from dataclasses import replace
-from importlib.metadata import EntryPoints, entry_points
 from typing import NoReturn
 
 from jobtop.errors import BadAddress, SourceError, log_source_fault
 from jobtop.sources.base import Source, SourceOptions
+from jobtop.sources.entry_points import source_kinds as source_kinds
 
-ENTRY_POINT_GROUP = "jobtop.sources"
 SOURCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 
 
@@ -30,11 +29,6 @@ def split_name(argument: str) -> tuple[str | None, str]:
     return (name, address) if equals and SOURCE_NAME.fullmatch(name) else (None, argument)
 
 
-def source_kinds() -> EntryPoints:
-    """Return the installed kinds of source, by address scheme, without importing any."""
-    return entry_points(group=ENTRY_POINT_GROUP)
-
-
 def open_source(address: str, options: SourceOptions) -> Source:
     """Return the source for an address, or raise `BadAddress`. One with no known scheme is a file's path."""
     scheme = address.partition(":")[0].lower()
@@ -50,6 +44,6 @@ def open_source(address: str, options: SourceOptions) -> Source:
     if re.match(r"[\w+.-]+://", address) or not address or "\0" in address:
         raise BadAddress(f"no kind of source is called {scheme!r}; use {', '.join(sorted(kinds.names))} or a path")
 
-    from jobtop.sources.files.reader import open_file
+    from jobtop.sources.file_formats import open_file
 
     return open_file(address, options)

@@ -9,11 +9,11 @@ from pathlib import Path
 from jobtop.errors import SourceError
 from jobtop.protocol.framing import Batch
 from jobtop.sources.base import Source, SourceOptions
+from jobtop.sources.entry_points import source_kinds
 from jobtop.sources.files.blocks import (
     gunzip_if_needed,
     read_blocks,
 )
-from jobtop.sources.registry import source_kinds
 from jobtop.timing.threads import run_in_daemon_thread
 
 STANDARD_INPUT = "-"
