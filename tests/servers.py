@@ -35,7 +35,7 @@ class Deflated(bytes):
 
 
 class EventServer:
-    """Sends each client its `greeting` frames, then whatever the test sends."""
+    """Sends each client its `greeting` frames, then whatever the test sends. Keeps what clients send."""
 
     def __init__(self, **options):
         self.greeting = []
@@ -94,6 +94,7 @@ def closed_port():
 
 
 async def eventually(condition, describe=lambda: ""):
+    """Wait for a condition, and fail with `describe()` if it never holds."""
     deadline = time.monotonic() + PATIENCE_S
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting\n{describe()}"
@@ -101,6 +102,7 @@ async def eventually(condition, describe=lambda: ""):
 
 
 def jobtop(*arguments, env=None, **options):
+    """Run the installed command to its end."""
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     command = [JOBTOP, *map(str, arguments)]
@@ -108,6 +110,7 @@ def jobtop(*arguments, env=None, **options):
 
 
 def exported(*arguments, **options):
+    """Return the rows of an export that succeeds."""
     done = jobtop("export", *arguments, "--format", "json", **options)
     assert done.returncode == 0, done.stderr
     return orjson.loads(done.stdout)
@@ -115,6 +118,7 @@ def exported(*arguments, **options):
 
 @contextmanager
 def relay(*arguments, listen="127.0.0.1:0", env=None):
+    """Run `jobtop serve`, and give its process, with its `url` and its first line as `banner`."""
     command = [JOBTOP, "serve", *map(str, arguments), "--listen", listen]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | (env or {})) as process:
         try:

@@ -22,19 +22,19 @@ class Relay:
         self.fleet = self.session.fleet
         self.broadcast = Broadcast(self.session)
 
-    def take(self, *events, stream=0):
+    def apply(self, *events, stream=0):
         feed(self.fleet.streams[stream], *events)
 
 
-class Watcher:
+class Viewer:
     def __init__(self, name=None):
         self.fleet = Fleet()
         self.stream = self.fleet.add_stream("ws://relay", name)
         self._connection = ExitStack()
 
     def connect(self, relay):
-        self._relay, self._viewer = relay, self._connection.enter_context(relay.broadcast.add_viewer())
-        self._take(self._viewer.initial_frames)
+        self._relay, self._queue = relay, self._connection.enter_context(relay.broadcast.add_viewer())
+        self._apply(self._queue.initial_frames)
         return self
 
     def disconnect(self):
@@ -44,11 +44,11 @@ class Watcher:
 
     def catch_up(self):
         self._relay.broadcast.flush()
-        self._take(iter(self._viewer.next_frame, None))
+        self._apply(iter(self._queue.next_frame, None))
         assert not self.stream.rejections
         return self.fleet
 
-    def _take(self, frames):
+    def _apply(self, frames):
         for frame in frames:
             self.stream.apply_batch(parse_frame(frame, 1), WALL)
 
@@ -56,10 +56,10 @@ class Watcher:
 @given(events=streams(), join=st.integers(0, 60))
 async def test_a_late_viewer_shows_what_one_that_was_there_all_along_shows(events, join):
     relay = Relay()
-    early = Watcher().connect(relay)
-    relay.take(*events[:join])
-    late = Watcher().connect(relay)
-    relay.take(*events[join:])
+    early = Viewer().connect(relay)
+    relay.apply(*events[:join])
+    late = Viewer().connect(relay)
+    relay.apply(*events[join:])
     assert every_view(early.catch_up()) == comparable(fold(*events))
     assert every_view(late.catch_up()) == comparable(fold(*events))
 
@@ -67,31 +67,31 @@ async def test_a_late_viewer_shows_what_one_that_was_there_all_along_shows(event
 @given(events=streams(), leave=st.integers(0, 30), away=st.integers(0, 30))
 async def test_reconnecting_neither_loses_nor_repeats_anything(events, leave, away):
     relay = Relay()
-    watcher = Watcher().connect(relay)
-    relay.take(*events[:leave])
-    watcher.disconnect()
-    relay.take(*events[leave : leave + away])
-    watcher.connect(relay)
-    relay.take(*events[leave + away :])
-    assert every_view(watcher.catch_up()) == comparable(relay.fleet)
+    viewer = Viewer().connect(relay)
+    relay.apply(*events[:leave])
+    viewer.disconnect()
+    relay.apply(*events[leave : leave + away])
+    viewer.connect(relay)
+    relay.apply(*events[leave + away :])
+    assert every_view(viewer.catch_up()) == comparable(relay.fleet)
 
 
 async def test_a_node_removed_meanwhile_is_gone_even_while_the_source_syncs():
     relay = Relay()
-    watcher = Watcher().connect(relay)
-    relay.take(event("sync", 0, stage="begin"), node("a", "busy"))
-    watcher.disconnect()
-    relay.take(node("a", removed=True))
-    assert values(watcher.connect(relay).catch_up(), "nodes", "id") == []
+    viewer = Viewer().connect(relay)
+    relay.apply(event("sync", 0, stage="begin"), node("a", "busy"))
+    viewer.disconnect()
+    relay.apply(node("a", removed=True))
+    assert values(viewer.connect(relay).catch_up(), "nodes", "id") == []
 
 
 async def test_rows_that_the_relay_dropped_meanwhile_show_as_a_gap():
     relay = Relay(keep=2)
-    watcher = Watcher().connect(relay)
-    relay.take(exchange(0, id="a", life="start"))
-    watcher.disconnect()
-    relay.take(exchange(1, id="a"), *[exchange(2)] * 9)
-    fleet = watcher.connect(relay).catch_up()
+    viewer = Viewer().connect(relay)
+    relay.apply(exchange(0, id="a", life="start"))
+    viewer.disconnect()
+    relay.apply(exchange(1, id="a"), *[exchange(2)] * 9)
+    fleet = viewer.connect(relay).catch_up()
     assert [(row.seq, row.status, row.missed_before) for row in fleet.log.rows] == [
         (1, "lost", 0),
         (9, "ok", 7),
@@ -101,14 +101,14 @@ async def test_rows_that_the_relay_dropped_meanwhile_show_as_a_gap():
 
 async def test_a_viewer_keeps_its_own_past_when_the_relay_restarts():
     first, second = Relay(), Relay()
-    watcher = Watcher().connect(first)
-    first.take(node("a", "busy", 0), node("b", "busy"), exchange(10))
-    watcher.disconnect()
-    watcher.stream.tick(WALL + 30)
-    second.take(node("a", "free", 40), exchange(40))
-    watcher.connect(second)
-    second.take(tick(60))
-    fleet = watcher.catch_up()
+    viewer = Viewer().connect(first)
+    first.apply(node("a", "busy", 0), node("b", "busy"), exchange(10))
+    viewer.disconnect()
+    viewer.stream.tick(WALL + 30)
+    second.apply(node("a", "free", 40), exchange(40))
+    viewer.connect(second)
+    second.apply(tick(60))
+    fleet = viewer.catch_up()
     assert states(fleet)["busy"] == (0, 2)
     assert values(fleet, "exchanges", "seq") == [1, 2]
     assert fleet.clusters["test"].activity.total[:2] == (20, 20)
@@ -117,22 +117,22 @@ async def test_a_viewer_keeps_its_own_past_when_the_relay_restarts():
 
 async def test_several_sources_keep_their_names_and_their_combined_peaks():
     relay = Relay("a", "b")
-    relay.take(node("n", "busy", 0), stream=0)
-    relay.take(node("n", "busy", 0), node("n", "free"), stream=1)
-    assert every_view(Watcher().connect(relay).catch_up()) == every_view(relay.fleet)
-    assert list(Watcher("site").connect(relay).catch_up().clusters) == ["site/a", "site/b"]
+    relay.apply(node("n", "busy", 0), stream=0)
+    relay.apply(node("n", "busy", 0), node("n", "free"), stream=1)
+    assert every_view(Viewer().connect(relay).catch_up()) == every_view(relay.fleet)
+    assert list(Viewer("site").connect(relay).catch_up().clusters) == ["site/a", "site/b"]
 
 
-async def test_a_lone_source_takes_the_viewers_name_and_stays_labelled_as_simulated():
+async def test_a_lone_source_gets_the_viewers_name_and_stays_labelled_as_simulated():
     relay = Relay()
-    relay.take(event("source", name="demo", simulated=True))
-    assert Watcher("prod").connect(relay).catch_up().clusters["prod"].is_simulated
+    relay.apply(event("source", name="demo", simulated=True))
+    assert Viewer("prod").connect(relay).catch_up().clusters["prod"].is_simulated
 
 
 async def test_a_source_without_times_leaves_the_viewers_clock_to_its_first_ts():
     relay = Relay()
-    relay.take(node("a", "busy"), job("1", state="failed"), exchange(id="x", life="start"))
-    watcher = Watcher().connect(relay)
-    assert not watcher.catch_up().clusters["test"].clock.is_set
-    relay.take(tick(0), tick(5))
-    assert every_view(watcher.catch_up()) == every_view(relay.fleet)
+    relay.apply(node("a", "busy"), job("1", state="failed"), exchange(id="x", life="start"))
+    viewer = Viewer().connect(relay)
+    assert not viewer.catch_up().clusters["test"].clock.is_set
+    relay.apply(tick(0), tick(5))
+    assert every_view(viewer.catch_up()) == every_view(relay.fleet)

@@ -29,12 +29,12 @@ class Hop:
         self._connection, self._upstream, self._unread = ExitStack(), None, []
 
     def read(self, upstream, count=None):
-        """Connect if need be, and take in so many events, or all that there are."""
+        """Connect if need be, and apply so many events, or all that there are."""
         if self._upstream is None:
-            self._upstream, self._viewer = upstream, self._connection.enter_context(upstream.broadcast.add_viewer())
-            self._unread = [event for frame in self._viewer.initial_frames for event in orjson.loads(frame)]
+            self._upstream, self._queue = upstream, self._connection.enter_context(upstream.broadcast.add_viewer())
+            self._unread = [event for frame in self._queue.initial_frames for event in orjson.loads(frame)]
         upstream.broadcast.flush()
-        self._unread += [event for frame in iter(self._viewer.next_frame, None) for event in orjson.loads(frame)]
+        self._unread += [event for frame in iter(self._queue.next_frame, None) for event in orjson.loads(frame)]
         events = self._unread[:count]
         del self._unread[:count]
         self.stream.apply_batch(Batch(events), WALL)
@@ -51,7 +51,7 @@ class Chain:
         self.hops = [Hop() for _ in range(length)]
         self.hops[0].stream.given_name = "lab"
 
-    def take(self, *events):
+    def apply(self, *events):
         feed(self.hops[0].stream, *events)
 
     def read(self, index, count=None):
@@ -97,7 +97,7 @@ def health(fleet):
 async def test_whatever_is_cut_or_restarted_the_viewer_ends_with_what_the_first_relay_holds(events, length, seed):
     chain, random = Chain(length), Random(seed)
     for event in events:
-        chain.take(event)
+        chain.apply(event)
         chain.disturb(random)
     viewer, first = chain.settle(), chain.hops[0].fleet
     assert without_source(every_view(viewer)) == without_source(comparable(first))
@@ -109,11 +109,11 @@ async def test_whatever_is_cut_or_restarted_the_viewer_ends_with_what_the_first_
 @given(before=streams(), length=st.integers(2, 4), seed=st.integers(0, 2**32), count=st.integers(1, 20))
 async def test_after_the_first_relay_restarts_the_viewer_has_its_rows_once_below_its_own(before, length, seed, count):
     chain, random = Chain(length), Random(seed)
-    chain.take(*before)
+    chain.apply(*before)
     kept = values(chain.settle(), "exchanges", "id")
     chain.restart(0)
     for number in range(count):
-        chain.take(exchange(9000 + number, id=f"new{number}", life="start"), exchange(9001, id=f"new{number - 1}"))
+        chain.apply(exchange(9000 + number, id=f"new{number}", life="start"), exchange(9001, id=f"new{number - 1}"))
         chain.disturb(random)
     seen = [(row["id"], row["status"]) for row in rows(chain.settle(), "exchanges")]
     assert [id for id, _ in seen[: len(kept)]] == kept
@@ -122,10 +122,10 @@ async def test_after_the_first_relay_restarts_the_viewer_has_its_rows_once_below
 
 async def test_an_end_is_not_lost_when_the_link_drops_again_during_the_catch_up():
     chain = Chain(2)
-    chain.take(exchange(0, id="a", life="start"))
+    chain.apply(exchange(0, id="a", life="start"))
     chain.settle()
     chain.hops[1].cut()
-    chain.take(exchange(3, id="a"))
+    chain.apply(exchange(3, id="a"))
     chain.read(1, 2)
     chain.hops[1].cut()
     assert [(row["status"], row["elapsed_s"]) for row in rows(chain.settle(), "exchanges")] == [("ok", 3)]
@@ -133,12 +133,12 @@ async def test_an_end_is_not_lost_when_the_link_drops_again_during_the_catch_up(
 
 async def test_an_exchange_that_outlives_the_first_relay_closes_its_old_row():
     chain = Chain(3)
-    chain.take(exchange(0, id="a", life="start"))
+    chain.apply(exchange(0, id="a", life="start"))
     chain.settle()
     chain.restart(0)
-    chain.take(exchange(0, id="a", life="start"))
+    chain.apply(exchange(0, id="a", life="start"))
     chain.settle()
-    chain.take(exchange(7, id="a"), exchange(8, elapsed_s=1))
+    chain.apply(exchange(7, id="a"), exchange(8, elapsed_s=1))
     viewer = chain.settle()
     assert [(row["status"], row["elapsed_s"]) for row in rows(viewer, "exchanges")] == [("ok", 7), ("ok", 1)]
     assert [cluster.exchanges.missed for cluster in viewer.clusters.values()] == [0]
@@ -146,9 +146,9 @@ async def test_an_exchange_that_outlives_the_first_relay_closes_its_old_row():
 
 async def test_a_source_that_numbers_its_rows_is_not_repeated_when_the_first_relay_restarts():
     chain, numbered = Chain(3), [exchange(seq, epoch="scheduler", seq=seq) for seq in (1, 2, 3)]
-    chain.take(*numbered[:2])
+    chain.apply(*numbered[:2])
     chain.settle()
     chain.restart(0)
     chain.settle()
-    chain.take(*numbered)
+    chain.apply(*numbered)
     assert values(chain.settle(), "exchanges", "seq") == [1, 2, 3]

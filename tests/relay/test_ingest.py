@@ -88,8 +88,8 @@ async def test_a_producer_does_not_make_a_failed_source_look_well():
         async with serving(f"ws://127.0.0.1:{port}") as (url, fleet), producer(url) as connection:
             await send(connection, process("1", "a"))
             await eventually(lambda: rows(fleet, "processes"))
-            [trouble] = source_problems(fleet, list(fleet.clusters.values()), "jobs")
-            assert "connection refused" in trouble.reason
+            [problem] = source_problems(fleet, list(fleet.clusters.values()), "jobs")
+            assert "connection refused" in problem.reason
 
 
 async def test_what_a_vanished_producer_left_unfinished_is_lost_stale_and_unknown_until_it_returns():
@@ -137,7 +137,7 @@ async def test_two_hundred_producers_at_once_lose_nothing_though_they_use_the_sa
         assert seen == [(rank, n, "ok") for rank in range(200) for n in range(10)]
 
 
-async def test_a_large_frame_is_taken_and_a_newer_protocol_is_told_why_not():
+async def test_a_large_frame_is_accepted_and_a_newer_protocol_is_refused_with_the_reason():
     async with serving() as (url, fleet), producer(url) as connection:
         await send(connection, *[exchange(details="x" * 1000)] * 2000, event("source", protocol=2))
         with pytest.raises(ConnectionClosedError, match="upgrade"):

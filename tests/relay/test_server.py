@@ -1,3 +1,5 @@
+"""`jobtop serve` on real sockets: tokens, TLS, restarts and slow viewers."""
+
 import asyncio
 import signal
 import stat
@@ -68,7 +70,7 @@ def test_the_fresh_token_goes_to_that_address_only(server):
     assert "Authorization" not in server.requests[0].headers
 
 
-def test_a_given_token_is_required_and_a_wrong_one_is_told_so():
+def test_a_given_token_is_required_and_a_wrong_one_is_refused_with_the_reason():
     Path("token").write_text("sesame\n")
     with relay(STREAM, "--token-file", "token") as process:
         assert token_files() == []
@@ -127,14 +129,14 @@ async def test_a_viewer_that_stops_reading_is_dropped_and_holds_up_nobody(monkey
     session = Session(Fleet(keep=10), [(None, open_source("unused", SourceOptions()))])
     async with serve_relay(session, ListenAddress("127.0.0.1", 0), None) as listening:
         options = {"proxy": None, "compression": None, "max_size": None, "close_timeout": 0}
-        async with connect_async(listening.url, **options) as stuck, connect_async(listening.url, **options) as keen:
+        async with connect_async(listening.url, **options) as stuck, connect_async(listening.url, **options) as prompt:
             stuck.transport.pause_reading()
             seqs = []
             for sent in range(500, 20_001, 500):
                 session.readers[0].stream.apply_batch(Batch([exchange(0, details="x" * 1000)] * 500), session.now())
                 while len(seqs) < sent:
                     async with asyncio.timeout(30):
-                        frame = orjson.loads(await keen.recv())
+                        frame = orjson.loads(await prompt.recv())
                     seqs += [event["seq"] for event in frame if event["type"] == "exchange"]
             assert seqs == list(range(1, 20_001))
             stuck.transport.resume_reading()

@@ -105,10 +105,10 @@ async def serve_relay(
         else:
             await serve_viewer(session, broadcast, connection)
 
-    destination: dict[str, Any] = {"host": listen.host, "port": listen.port}
+    binding: dict[str, Any] = {"host": listen.host, "port": listen.port}
     if listen.socket_path:
         _refuse_live_socket(listen.socket_path)
-        destination = {"unix": True, "path": listen.socket_path}
+        binding = {"unix": True, "path": listen.socket_path}
     async with serve(
         handle_connection,
         process_request=check_handshake,
@@ -118,7 +118,7 @@ async def serve_relay(
         open_timeout=5,
         close_timeout=1,
         logger=_SILENT_LOGGER,
-        **destination,
+        **binding,
     ) as server:
         try:
             with session.on_tick(broadcast.send_ticks):
