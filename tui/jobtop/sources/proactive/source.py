@@ -89,12 +89,13 @@ class ProActiveSource(Source):
         return None
 
     async def _fetch_node_changes(self) -> None:
+        """Apply pages of changes to the table of nodes until it is current. After a new login, start from nothing."""
         for _ in range(MAX_PAGES):
             if self._nodes_login != self._api.login_count or time.monotonic() >= self._resync_at:
                 self._nodes.reset()
                 self._nodes_login, self._resync_at = self._api.login_count, float("inf")
             page = await self._api.get("/rm/monitoring", NodesPage, {"clientCounter": str(self._nodes.counter)})
-            # After a new login the server may be a new one, and the counter that we sent would mean nothing to it.
+            # After a new login the server may be a new one, and the counter that was sent would mean nothing to it.
             if self._nodes_login == self._api.login_count and not self._nodes.apply_page(page):
                 self._resync_at = min(self._resync_at, time.monotonic() + RESYNC_S)
                 return

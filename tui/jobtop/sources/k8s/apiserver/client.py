@@ -106,12 +106,13 @@ class ApiClient:
                 try:
                     return await WebsocketWatch.open(connection, path, query)
                 except SourceError as error:
+                    # Plain HTTP would be refused in the same way. After any other failure it is worth a try.
                     if isinstance(error, ApiError) and (error.code in (401, 429) or error.retry_after_s is not None):
                         raise
             try:
                 watch = await HttpWatch.open(connection, path, query)
             except SourceError:
-                # The fault is not in websockets.
+                # Plain HTTP fails too, so websockets were not the problem.
                 self._tries_websockets = True
                 raise
             self._tries_websockets = False
@@ -140,6 +141,7 @@ class ApiClient:
             raise interruption
 
     async def _send_retrying_if_busy(self, send: Callable[[ApiConnection], Awaitable[T]]) -> T:
+        """Send a request, and again after each wait that a Retry-After asks for, up to `BUSY_RETRIES` times."""
         for _ in range(BUSY_RETRIES):
             try:
                 return await self._send_authorized(send)
@@ -173,6 +175,7 @@ class ApiClient:
             raise SourceError(f"through the proxy {connection.proxy.netloc.decode()}: {error}") from None
 
     async def _connection_for(self, access: Access) -> ApiConnection:
+        """Return the connection, making a new one if the certificates or the cluster's entry have changed."""
         old = self._connection
         if old is not None and old.is_reusable_for(access):
             return old._replace(access=access)

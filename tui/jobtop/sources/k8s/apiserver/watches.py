@@ -108,7 +108,7 @@ class HttpWatch:
             headers=connection.headers,
             timeout=httpx.Timeout(HTTP_WATCH_S + OPEN_TIMEOUT_S, connect=OPEN_TIMEOUT_S),
         )
-        # A proxy that buffers answers only when the watch is over.
+        # Timed from before the request, since a proxy that buffers responds only when the watch is over.
         began = time.monotonic()
         try:
             response = await connection.http.send(request, stream=True)

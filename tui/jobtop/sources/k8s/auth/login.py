@@ -85,7 +85,7 @@ class Login:
         return _make_access(target, credentials)
 
     def _read_target(self) -> Target:
-        """Read the kubeconfig again, for new credentials. No change to it makes this another cluster."""
+        """Read the kubeconfig again, for new credentials. The first context, namespace and server are kept."""
         if self._target is None:
             self._target = find_target(self._location)
             return self._target

@@ -90,7 +90,7 @@ class Owner(NamedTuple):
     name: str
     kind: str
     group: str = ""
-    """The API group, which tells Volcano's Job from the Job of `batch`."""
+    """The API group, which distinguishes Volcano's Job from the Job of `batch`."""
 
     @property
     def full_name(self) -> str:
@@ -99,6 +99,7 @@ class Owner(NamedTuple):
 
     @property
     def is_batch_job(self) -> bool:
+        """Whether it is Kubernetes' own Job, the only owner whose object jobtop reads."""
         return (self.kind, self.group) == ("Job", "batch")
 
 
@@ -136,6 +137,7 @@ class PodRecord(Struct, frozen=True, gc=False):
 
     @property
     def is_finished(self) -> bool:
+        """Whether its phase is final."""
         return self.phase in ("Succeeded", "Failed")
 
 

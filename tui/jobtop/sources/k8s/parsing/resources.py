@@ -9,7 +9,9 @@ from typing import NamedTuple
 from jobtop.sources.k8s.parsing.common import parse_quantity
 
 DRA = "DRA devices"
+"""The caveat for devices given by dynamic resource allocation, which no request or allocatable amount counts."""
 PARTIAL_GPUS = "a slice or share of a GPU counts as one"
+"""The caveat for a count that includes fractions of GPUs."""
 
 _PERCENT_OF_A_GPU = re.compile(r"koordinator\.sh/gpu(-core|-memory-ratio)?|tencent\.com/vcuda-core")
 _WHOLE_GPU = re.compile(

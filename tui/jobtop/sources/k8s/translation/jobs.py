@@ -10,13 +10,13 @@ from jobtop.sources.k8s.parsing.pods import DELETED, Owner, PodRecord
 from jobtop.sources.k8s.parsing.resources import Resources, sum_resources
 
 
-class _JobStatus(NamedTuple):
+class _WorkloadStatus(NamedTuple):
     state: JobState
     reason: str | None
     ended: float | None
 
 
-class JobSummary:
+class WorkloadSummary:
     """What an owner's Job and pods amount to, as one of jobtop's jobs. It must have a Job, pods, or both."""
 
     def __init__(self, owner: Owner, job: JobRecord | None, pods: Collection[PodRecord]) -> None:
@@ -31,11 +31,12 @@ class JobSummary:
 
     @property
     def is_finished(self) -> bool:
+        """Whether the job has ended, with any outcome."""
         return self._status.state in FINISHED_JOB_STATES
 
     def mark_deleted(self, state: JobState) -> None:
         """End the job in `state`, because its last pods were deleted before they could finish."""
-        self._status = _JobStatus(state, "deleted", self._status.ended)
+        self._status = _WorkloadStatus(state, "deleted", self._status.ended)
         self._held = self._awaited = Resources()
 
     def to_event(self, job_id: str, *, keeps_nodes: bool) -> Job:
@@ -89,28 +90,30 @@ class JobSummary:
         return tuple(aliases)
 
 
-def _status_from_job(job: JobRecord, live: list[PodRecord]) -> _JobStatus:
+def _status_from_job(job: JobRecord, live: list[PodRecord]) -> _WorkloadStatus:
     if job.state:
-        return _JobStatus(job.state, job.reason or None, job.ended)
+        return _WorkloadStatus(job.state, job.reason or None, job.ended)
     has_run = job.has_ready_pods or job.succeeded or job.failed or _is_any_running(live)
-    return _JobStatus("running" if has_run else "pending", job.reason or _describe_problems(live), job.ended)
+    return _WorkloadStatus("running" if has_run else "pending", job.reason or _describe_problems(live), job.ended)
 
 
-def _status_from_pods(owner: Owner, pods: Collection[PodRecord], live: list[PodRecord]) -> _JobStatus:
+def _status_from_pods(owner: Owner, pods: Collection[PodRecord], live: list[PodRecord]) -> _WorkloadStatus:
     """Infer the status of an owner whose own object jobtop does not read."""
     if live:
-        return _JobStatus("running" if _is_any_running(live) else "pending", _describe_problems(live), ended=None)
+        return _WorkloadStatus("running" if _is_any_running(live) else "pending", _describe_problems(live), ended=None)
     ended = max((pod.ended for pod in pods if pod.ended), default=None)
     if all(pod.state == DELETED for pod in pods):
-        return _JobStatus("cancelled" if owner.kind == "Pod" else "unknown", "deleted", ended)
+        return _WorkloadStatus("cancelled" if owner.kind == "Pod" else "unknown", "deleted", ended)
     if owner.kind == "Pod":
         pod = next(iter(pods))
-        return _JobStatus("completed" if pod.phase == "Succeeded" else "failed", pod.reason, pod.ended)
+        return _WorkloadStatus("completed" if pod.phase == "Succeeded" else "failed", pod.reason, pod.ended)
     failed = [pod for pod in pods if pod.phase == "Failed" and pod.state != DELETED]
     succeeded = [pod for pod in pods if pod.state == "Succeeded"]
     # After a success only the owner knows whether more pods are to come.
     state: JobState = "failed" if failed and not _was_retried(failed, succeeded) else "unknown"
-    return _JobStatus(state, f"no pod is left running: {len(succeeded):,} succeeded, {len(failed):,} failed", ended)
+    return _WorkloadStatus(
+        state, f"no pod is left running: {len(succeeded):,} succeeded, {len(failed):,} failed", ended
+    )
 
 
 def _is_any_running(live: list[PodRecord]) -> bool:

@@ -13,7 +13,7 @@ YOUNG_S = 300
 
 
 def _classify_node(node: NodeRecord, *, is_young: bool, was_ready: bool, is_busy: bool) -> tuple[NodeState, str]:
-    """Return our state, and Kubernetes' word for it. Conditions decide, because their taints lag."""
+    """Return jobtop's state, and Kubernetes' word for it. Conditions decide, because their taints lag."""
     ready = node.ready
     if ready is None or (is_young and ready.reason == "NodeStatusNeverUpdated"):
         return "deploying", "not yet reported"

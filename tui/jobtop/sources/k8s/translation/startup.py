@@ -8,7 +8,7 @@ from jobtop.sources.spans import SpanFields, SpanTracker
 
 
 class StartupTranslator:
-    """Opens and closes those exchanges, for the pods that it has been asked to track."""
+    """Opens and closes the `schedule` and `start` exchanges of the pods that it tracks."""
 
     def __init__(self) -> None:
         self._spans = SpanTracker()
@@ -37,12 +37,11 @@ class StartupTranslator:
         """Close a deleted pod's open exchanges: as errors at `deleted_at`, or as lost if that time is unknown."""
         self._tracked.pop(pod.uid, None)
         for name, began in (("schedule", pod.created), ("start", pod.scheduled or pod.created)):
+            span_id = _span_id(pod, name)
             if deleted_at is None:
-                yield from self._spans.lose(_span_id(pod, name))
-            elif _span_id(pod, name) in self._spans:
-                yield from self._spans.close(
-                    _span_id(pod, name), began or deleted_at, deleted_at, "error", warning="pod deleted"
-                )
+                yield from self._spans.lose(span_id)
+            elif span_id in self._spans:
+                yield from self._spans.close(span_id, began or deleted_at, deleted_at, "error", warning="pod deleted")
 
     def _advance_stage(self, pod: PodRecord, name: str, began: float, now: float, job_id: str) -> Iterator[Exchange]:
         span_id, about = _span_id(pod, name), _span_fields(pod, name, job_id)

@@ -11,7 +11,7 @@ from jobtop.protocol.events import FINISHED_JOB_STATES, Event, Job, Process
 from jobtop.sources.k8s.parsing.jobs import JobRecord
 from jobtop.sources.k8s.parsing.metrics import PodUsage, UsageByPod
 from jobtop.sources.k8s.parsing.pods import DELETED, Owner, PodRecord
-from jobtop.sources.k8s.translation.jobs import JobSummary
+from jobtop.sources.k8s.translation.jobs import WorkloadSummary
 from jobtop.sources.k8s.translation.startup import StartupTranslator
 
 MAX_DELETED_PODS = 100
@@ -213,7 +213,7 @@ def _job_event(owner: Owner, workload: _Workload) -> Job:
     departures, is_gone = workload.departures, workload.is_gone
     # A bare pod, or one that came and went between two reports, is described by how it left.
     pods = workload.pods.values() or [each.pod for each in departures if each.pod.is_finished or is_gone]
-    summary = JobSummary(owner, workload.job, pods)
+    summary = WorkloadSummary(owner, workload.job, pods)
     if is_gone and not summary.is_finished:
         is_cancelled = owner.kind == "Pod" and departures[-1].was_seen
         summary.mark_deleted("cancelled" if is_cancelled else "unknown")

@@ -44,6 +44,7 @@ class RestClient:
         self._session: str | None = None
         self._subscribed_session: str | None = None
         self._service = "scheduler"
+        """The one that was logged in to, and so must be logged out of."""
         self._logged_in_at = 0.0
         self._accepted_by: set[str] = set()
         self._wrong_password: tuple[str, float] | None = None
@@ -106,28 +107,38 @@ class RestClient:
         return decode_json(response.body, kind, f"ProActive's {path}")
 
     async def _log_in(self) -> str:
+        """Return a new session id. A password that was refused is not sent again for `WRONG_PASSWORD_RETRY_S`."""
         password = read_password(self._options)
-        if (
-            self._wrong_password is None
-            or self._wrong_password[0] != password
-            or time.monotonic() > self._wrong_password[1]
-        ):
-            down = []
-            # Either service logs in to both, and either may be down or not installed.
-            for self._service in _LOG_OUT_REQUESTS:
-                form = {"username": self.site.user, "password": password}
-                response = await fetch(self._client, "POST", f"/{self._service}/login", data=form)
-                if response.status == 200 or is_wrong_password(response):
-                    break
-                if is_service_down(response):
-                    down.append(self._service)
-            else:
-                if down:
-                    raise down_error(down)
+        if not self._was_refused_recently(password):
+            response = await self._send_log_in(password)
             if not is_wrong_password(response):
                 return _parse_session_id(response)
             self._wrong_password = (password, time.monotonic() + WRONG_PASSWORD_RETRY_S)
         raise SourceError(f"wrong password, or no user {self.site.user}; correct it and start again", "forbidden")
+
+    def _was_refused_recently(self, password: str) -> bool:
+        if self._wrong_password is None:
+            return False
+        wrong_password, retry_at = self._wrong_password
+        return password == wrong_password and time.monotonic() <= retry_at
+
+    async def _send_log_in(self, password: str) -> HttpResponse:
+        """Try each service until one accepts or refuses the password.
+
+        Either logs in to both, and either may be down or not installed.
+        """
+        down = []
+        for service in _LOG_OUT_REQUESTS:
+            self._service = service
+            form = {"username": self.site.user, "password": password}
+            response = await fetch(self._client, "POST", f"/{service}/login", data=form)
+            if response.status == 200 or is_wrong_password(response):
+                return response
+            if is_service_down(response):
+                down.append(service)
+        if down:
+            raise down_error(down)
+        return response
 
     async def _log_out(self) -> None:
         session, self._session = self._session, None

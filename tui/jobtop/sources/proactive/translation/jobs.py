@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Event, Exchange, Job, JobState, Life, Process
 from jobtop.sources.proactive.client.messages import JobInfo, TaskInfo, to_epoch_s
-from jobtop.sources.proactive.translation.task_counts import TaskCounts, count_tasks
+from jobtop.sources.proactive.translation.task_counts import TaskProgress, count_tasks
 from jobtop.sources.spans import SpanFields, SpanTracker
 
 WAIT, RUN = "TaskWait", "TaskRun"
@@ -81,7 +81,7 @@ class JobTranslator:
             work_error=None if counts is None else counts.errors,
         )
 
-    def task_counts(self, info: JobInfo) -> TaskCounts | None:
+    def task_counts(self, info: JobInfo) -> TaskProgress | None:
         """Return a job's progress, or None if what is known of its tasks does not settle it."""
         return count_tasks(info, self._statuses.get(str(info.job_id.id), {}).values())
 
@@ -166,6 +166,10 @@ class JobTranslator:
     def _wait_events(
         self, info: TaskInfo, process: Process, spans: dict[str, float], ended: float | None
     ) -> list[Exchange]:
+        """Open or close the exchange for a task's wait.
+
+        `spans` has the starts of the task's open exchanges, by name.
+        """
         job, task, status = process.job, process.id, info.task_status
         scheduled, started = to_epoch_s(info.scheduled_time), to_epoch_s(info.start_time)
         self._start_times.get(job, {}).pop(task, None)
@@ -189,6 +193,7 @@ class JobTranslator:
     def _run_events(
         self, info: TaskInfo, process: Process, spans: dict[str, float], ended: float | None
     ) -> list[Exchange]:
+        """Open or close the exchange for a task's run. The arguments are as for `_wait_events`."""
         status, own_start = info.task_status, to_epoch_s(info.start_time)
         if (started := own_start or spans.get(RUN)) is None:
             return []
@@ -233,6 +238,7 @@ class JobTranslator:
         return []
 
     def _lose_spans(self, job: str, task: str, spans: dict[str, float]) -> list[Exchange]:
+        """Close exchanges as lost, and keep a late notification from opening them again."""
         span_ids = [_span_id(job, task, name, started) for name, started in spans.items()]
         events = [event for span_id in span_ids for event in self._spans.lose(span_id)]
         for span_id in span_ids:

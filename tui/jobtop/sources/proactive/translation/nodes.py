@@ -78,7 +78,8 @@ def _node_event(entry: NodeEntry) -> Node:
         notes.append(f"locked by {entry.node_locker}" if entry.node_locker else "locked")
     if job := entry.usage("JOB_ID"):
         name, task = entry.usage("JOB_NAME"), entry.usage("TASK_NAME") or entry.usage("TASK_ID")
-        notes.append(f"job {job}" + (f" ({name})" if name else "") + (f", task {task}" if task else ""))
+        note = f"job {job} ({name})" if name else f"job {job}"
+        notes.append(f"{note}, task {task}" if task else note)
     return Node(
         id=entry.node_url,
         # ProActive's states are ours, in capitals. Validation deals with any other.

@@ -18,10 +18,12 @@ class ServiceStatus:
     def text(self) -> str | None:
         """`started` if all is well. Otherwise each is named, and one that is not started comes first."""
         scheduler = self._scheduler if self._is_scheduler_known else None
-        words = {"scheduler": "unlinked" if self._is_unlinked else scheduler, "RM": self.rm}
-        if self.rm == STARTED and words["scheduler"] in (STARTED, None):
+        if self._is_unlinked:
+            scheduler = "unlinked"
+        if self.rm == STARTED and scheduler in (STARTED, None):
             return STARTED
-        known = sorted(((name, word) for name, word in words.items() if word), key=lambda pair: pair[1] == STARTED)
+        known = [(name, word) for name, word in (("scheduler", scheduler), ("RM", self.rm)) if word]
+        known.sort(key=lambda pair: pair[1] == STARTED)
         return ", ".join(f"{name} {word}" for name, word in known) or None
 
     @property
