@@ -8,7 +8,7 @@ import orjson
 import pytest
 
 from jobtop.export.files import write_atomically
-from jobtop.export.formats import FORMATS, FORMATS_FOR_PEOPLE, FORMATS_OF_ONE_JOB
+from jobtop.export.formats import FORMATS
 from jobtop.ui.panes.export import PaneExport
 from jobtop.views.jobs import JOBS
 from tests.events import ODD_NAMES, job, process, small_cluster
@@ -58,9 +58,9 @@ async def test_every_column_on_screen_is_in_the_file_in_every_format(dashboard, 
         await eventually(lambda: pane.slots, lambda: user.text)
         shown = [slot.column for slot in pane.slots if pane.view.find_column(slot.column.id)]
         snapshot = PaneExport(pane)
-    for name in FORMATS.keys() - FORMATS_OF_ONE_JOB.keys():
+    for name in [name for name in FORMATS if not FORMATS[name].holds_one_job]:
         text = "".join(FORMATS[name](snapshot.to_table(name)))
-        if name in FORMATS_FOR_PEOPLE:
+        if FORMATS[name].is_for_people:
             assert [column.title for column in shown if column.title not in text.splitlines()[0]] == []
         else:
             assert {column.id for column in shown} <= set(re.findall(r"\w+", text)), name

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from jobtop.joblogs import tail
-from jobtop.ui.screens.job_log import LogScreen
+from jobtop.ui.screens.job_log import JobLogScreen
 from jobtop.ui.widgets import job_log as log_view
 from jobtop.views.log_files import LogFiles
 from tests.events import job, process
@@ -20,7 +20,7 @@ def logs(dashboard, monkeypatch):
     @asynccontextmanager
     async def start(*paths):
         async with dashboard(size=(80, 24)) as user:
-            await user.app.push_screen(LogScreen(user.app.context, LogFiles("job [/7]", paths)))
+            await user.app.push_screen(JobLogScreen(user.app.context, LogFiles("job [/7]", paths)))
             yield user
 
     return start

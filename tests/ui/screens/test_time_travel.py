@@ -121,7 +121,7 @@ async def test_the_filter_opens_although_a_pane_has_just_taken_the_focus(dashboa
     async with dashboard(STORY) as user:
         screen = user.app.screen
         screen.post_message(DescendantFocus(screen.pane))
-        await screen.action_filter()
+        await screen.filtering.action_filter()
         await user.press(*"name:retry", "enter")
         await user.sees("filter name:retry")
 

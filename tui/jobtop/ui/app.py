@@ -20,10 +20,10 @@ from jobtop.history.playback import Playback
 from jobtop.history.timespec import TimeSpec
 from jobtop.query.terms import Query
 from jobtop.session import Session
-from jobtop.ui.bindings import DEFAULT_KEYS, bind, textual_action
+from jobtop.ui.bindings import DEFAULT_KEYS, bind
 from jobtop.ui.context import Preferences, UiContext
+from jobtop.ui.destinations import Navigate
 from jobtop.ui.dialogs.base import Dialog
-from jobtop.ui.panes.base import Opened
 from jobtop.ui.redraw import run_redraw_loop
 from jobtop.ui.screens.dashboard import DashboardScreen
 from jobtop.ui.screens.monitor import MonitorScreen
@@ -128,7 +128,7 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
     def action_command_palette(self) -> None:
         if isinstance(self.screen, MonitorScreen):
             # The palette lists the keys of what has the focus.
-            self.screen.close_filter_bar()
+            self.screen.filtering.close_bar()
             self.push_screen(PaletteScreen())
 
     def queue_input(self, event: UserInput) -> None:
@@ -141,11 +141,11 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         if isinstance(self.screen, MonitorScreen):
             self.screen.footer.show_message("Too many keys came at once, so the last of them were ignored", "warning")
 
-    def on_opened(self, event: Opened) -> None:
-        from jobtop.ui.navigation import screen_for
+    def on_navigate(self, message: Navigate) -> None:
+        from jobtop.ui.navigation import navigate
 
         if isinstance(self.screen, MonitorScreen):
-            self.push_screen(screen_for(self.screen, event.view, event.row))
+            navigate(self.screen, message.destination)
 
     def get_css_variables(self) -> dict[str, str]:
         variables = super().get_css_variables()
@@ -156,8 +156,12 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for node, binding, *_ in {active.binding.id: active for active in screen.active_bindings.values()}.values():
             if binding.id and binding.id not in _NOT_IN_PALETTE:
-                run = partial(self.run_action, textual_action(binding.id), node)
+                run = partial(self.run_action, binding.action, node)
                 yield SystemCommand(ACTIONS[binding.id].help, f"Key: {escape(self.context.key_label(binding.id))}", run)
+        if isinstance(screen, MonitorScreen):
+            from jobtop.ui.navigation import view_commands
+
+            yield from view_commands(screen)
         for theme in load_all_themes()[0]:
             yield SystemCommand(f"Theme: {escape(theme.name)}", "Until jobtop ends", partial(self._use_theme, theme))
 

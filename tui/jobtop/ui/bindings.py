@@ -22,12 +22,13 @@ _LABELS = {"enter": "enter", "space": "space"}
 
 
 def bind(*names: str) -> list[BindingType]:
-    """Bind actions from the keymap to the methods of the same name; `pane_2` calls `action_pane(2)`."""
-    return [Binding(ACTIONS[name].keys, textual_action(name), id=name, show=False) for name in names]
+    """Bind actions from the keymap to a widget's methods of the same name: `zoom` calls `action_zoom`."""
+    return [bind_to(name, name) for name in names]
 
 
-def textual_action(name: str) -> str:
-    return re.sub(r"_([0-9])$", r"(\1)", name)
+def bind_to(name: str, textual_action: str) -> Binding:
+    """Bind an action from the keymap to a Textual action string. The binding's id lets the config remap it."""
+    return Binding(ACTIONS[name].keys, textual_action, id=name, show=False)
 
 
 def format_key_label(key: str) -> str:

@@ -25,3 +25,10 @@ JOB_GLYPHS: dict[str | None, Span] = {
     "unknown": ("?", "muted"),
     None: (" ", "muted"),
 }
+PROBLEM_GLYPHS: dict[str, Span] = {
+    "loading": ("◌", "muted"),
+    "stale": ("▲", "warning"),
+    "unreachable": ("✕", "error"),
+    "forbidden": ("!", "accent"),
+}
+"""By the kind of a `SourceProblem`."""

@@ -1,29 +1,70 @@
-"""Where Enter leads from each kind of row."""
+"""Opens the screen or dialog for each destination, and offers every view in the command palette."""
 
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, assert_never
 
-from textual.screen import Screen
+from textual.app import SystemCommand
+from textual.markup import escape
 
+from jobtop.ui import destinations
 from jobtop.ui.dialogs.details import DetailsDialog
+from jobtop.ui.panes.table import TablePane
+from jobtop.ui.screens.base import PaneScreen
 from jobtop.ui.screens.job import JobScreen, TasksScreen
-from jobtop.ui.screens.latency import NamedExchangesScreen
-from jobtop.ui.screens.monitor import MonitorScreen
+from jobtop.ui.screens.latency import LatencyScreen, NamedExchangesScreen
 from jobtop.ui.screens.nodes import NodeJobsScreen, NodesScreen
+from jobtop.ui.screens.view import ViewScreen
 from jobtop.views.base.view import View
+from jobtop.views.catalog import VIEWS
 
 
-def screen_for(origin: MonitorScreen, view: View[Any], row: Any) -> Screen[None]:
-    context = origin.context
-    match view.name:
-        case "states":
-            return NodesScreen(context, row.state, origin.filter)
-        case "nodes":
-            return NodeJobsScreen(context, row.cluster.name, row.record.id)
-        case "latency":
-            return NamedExchangesScreen(origin, row)
-        case "jobs":
-            jobs, job_id = row.cluster.jobs, row.record.id
-            has_tasks = any(jobs.by_id[other].parent == job_id for other in jobs.ids_named(job_id))
-            is_listing_them = isinstance(origin, TasksScreen) and origin.job_id == job_id
-            return (TasksScreen if has_tasks and not is_listing_them else JobScreen)(context, row.cluster.name, job_id)
-    return DetailsDialog(context, view, row, leads_to_job=not isinstance(origin, JobScreen))
+def navigate(origin: PaneScreen, destination: destinations.Destination) -> None:
+    """Go to a destination from the screen that is showing."""
+    app, context = origin.app, origin.context
+    match destination:
+        case destinations.NodesInState(state):
+            app.push_screen(NodesScreen(context, state, origin.filter))
+        case destinations.JobsOnNode(source, node_id):
+            app.push_screen(NodeJobsScreen(context, source, node_id))
+        case destinations.OneJob(source, job_id):
+            app.push_screen(JobScreen(context, source, job_id))
+        case destinations.TasksOfArray(source, job_id):
+            app.push_screen(TasksScreen(context, source, job_id))
+        case destinations.ExchangesByName():
+            app.push_screen(LatencyScreen(origin))
+        case destinations.ExchangesOfName(terms, label):
+            app.push_screen(NamedExchangesScreen(origin, terms, label))
+        case destinations.RowsOfView(view, terms, label):
+            fixed_terms = (*origin.fixed_terms, *terms)
+            app.push_screen(ViewScreen(context, view, origin.filter, fixed_terms=fixed_terms, breadcrumb=label))
+        case destinations.OtherPane():
+            _show_other_pane(origin, destination)
+        case destinations.RowDetails():
+            app.push_screen(DetailsDialog(context, destination, open_job=partial(_replace_dialog_with_job, origin)))
+        case _:
+            assert_never(destination)
+
+
+def view_commands(origin: PaneScreen) -> Iterator[SystemCommand]:
+    """Yield a palette command for each view in the catalog, which opens it under the current filter."""
+    for view in VIEWS.values():
+        yield SystemCommand(f"View: {escape(view.name)}", "As a table", partial(_open_view, origin, view))
+
+
+def _open_view(origin: PaneScreen, view: View[Any]) -> None:
+    origin.app.push_screen(ViewScreen(origin.context, view, origin.filter))
+
+
+def _show_other_pane(screen: PaneScreen, destination: destinations.OtherPane) -> None:
+    pane = screen.find_pane(destination.view)
+    if pane is None:
+        return
+    screen.set_filter(destination.filter)
+    if destination.row_key is not None and isinstance(pane, TablePane):
+        pane.select_row(destination.row_key)
+    screen.show_pane(pane)
+
+
+def _replace_dialog_with_job(origin: PaneScreen, job: destinations.OneJob) -> None:
+    origin.app.switch_screen(JobScreen(origin.context, job.source, job.job_id))

@@ -12,7 +12,7 @@ from textual.widget import Widget
 from textual.widgets import Input
 
 from jobtop.export.files import encode_for_path, write_atomically
-from jobtop.export.formats import FORMATS, format_of
+from jobtop.export.formats import FORMATS, format_of, own_formats
 from jobtop.protocol.events import Recording
 from jobtop.recording.incident import encode_incident
 from jobtop.recording.permissions import has_private_source
@@ -27,7 +27,7 @@ from jobtop.ui.panes.base import Pane
 from jobtop.ui.panes.export import PaneExport
 from jobtop.ui.widgets.canvas import Canvas
 
-_OWN_FORMATS = {"processes": "ducc, ", "phases": "dcworms, "}
+_COMMON_FORMATS = ("csv", "json", "jsonl", "md", "txt")
 _INCIDENT_HINT = "An incident file, which jobtop opens at this filter and moment. It holds every job. Enter saves."
 _INCIDENT_SPANS_S = (300, 900, 3600)
 
@@ -94,7 +94,7 @@ class ExportDialog(Prompt):
     def _choose(self, choice: int) -> None:
         self._choices.chosen, view_name = choice, self._pane.view.name
         self._choices.redraw()
-        formats = f"csv, json, jsonl, md, txt, {_OWN_FORMATS.get(view_name, '')}or svg for the whole screen"
+        formats = ", ".join([*_COMMON_FORMATS, *own_formats(self._pane.view), "or svg for the whole screen"])
         self.hint = _INCIDENT_HINT if choice else f"The extension picks the format: {formats}. Enter saves."
         self.query_one("#prompt-box").border_title = "Save an incident" if choice else f"Export {view_name}"
         self.note.show((self.hint, "muted"))

@@ -10,7 +10,7 @@ from jobtop.ui.panes.table import TablePane
 
 class SortDialog(Dialog):
     def __init__(self, context: UiContext, table: TablePane[Any]) -> None:
-        super().__init__(context, f"Sort {table.TITLE.lower()} by")
+        super().__init__(context, f"Sort {table.title.lower()} by")
         self._table = table
         self._shown = {slot.column.id for slot in table.slots}
         self._choices = [None, *sorted(table.view.columns, key=lambda column: column.id not in self._shown)]

@@ -8,12 +8,14 @@ from textual import events
 
 from jobtop.model.activity import HISTORY_S, Utilization, sum_utilization
 from jobtop.model.cluster import Cluster
+from jobtop.model.fleet import Fleet
+from jobtop.query.terms import Query
 from jobtop.text.units import format_age, format_time
 from jobtop.ui.context import UiContext
 from jobtop.ui.lines import Line, join_lines, line_width, merge_spans, meter
 from jobtop.ui.panes.base import Pane
 from jobtop.ui.widgets.border import Content
-from jobtop.views.activity import ACTIVITY, WindowRow, activity_series, window_rows
+from jobtop.views.activity import ACTIVITY, WindowRow, activity_series, current_row, window_rows
 from jobtop.views.base.columns import UNKNOWN
 from jobtop.views.base.filters import selection_for
 
@@ -27,7 +29,6 @@ Figure = Callable[[Utilization], float | None]
 
 
 class ActivityPane(Pane[WindowRow]):
-    TITLE = "Activity"
     HINTS = ()
     view = ACTIVITY
 
@@ -41,6 +42,10 @@ class ActivityPane(Pane[WindowRow]):
     def text_to_copy(self) -> str:
         rows = window_rows(selection_for(self.context.fleet, self.filter))
         return "\n".join("\t".join(column.text(row) for column in self.view.columns) for row in rows)
+
+    @classmethod
+    def extra_export_rows(cls, fleet: Fleet, query: Query) -> list[WindowRow]:
+        return [current_row(selection_for(fleet, query))]
 
     def draw_content(self, width: int, height: int) -> Content:
         focus = selection_for(self.context.fleet, self.filter)

@@ -1,17 +1,18 @@
 """A numbered frame that shows one view."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from textual.binding import BindingType
-from textual.message import Message
 
 from jobtop.model.cluster import Cluster
-from jobtop.query.terms import Query
+from jobtop.model.fleet import Fleet
+from jobtop.query.terms import Query, Term
 from jobtop.text.sanitize import sanitize
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
+from jobtop.ui.destinations import Destination, Navigate
+from jobtop.ui.glyphs import PROBLEM_GLYPHS
 from jobtop.ui.lines import Line, centre_lines, join_lines, shorten, wrap
 from jobtop.ui.widgets.scrollable import Scrollable
 from jobtop.views.base.filters import selection_for
@@ -21,26 +22,14 @@ from jobtop.views.health import SourceProblem, source_problems
 
 R = TypeVar("R")
 _NAME_WIDTH = 16
-PROBLEM_GLYPHS = {
-    "loading": ("◌", "muted"),
-    "stale": ("▲", "warning"),
-    "unreachable": ("✕", "error"),
-    "forbidden": ("!", "accent"),
-}
-
-
-@dataclass
-class Opened(Message):
-    """The user asked to go into a row."""
-
-    view: View[Any]
-    row: Any
 
 
 class Pane(Scrollable, Generic[R]):
     BINDINGS: ClassVar[list[BindingType]] = bind("open")
-    TITLE: ClassVar[str]
     HINTS: ClassVar[tuple[str, ...]] = ("open",)
+    """The actions that the footer offers for this pane, the most useful first."""
+    SHOWS_EVERY_FIELD: ClassVar[bool] = False
+    """Whether the pane has a place for fields that are not among its columns. An export then has them too."""
     view: View[R]
 
     def __init__(self, context: UiContext, *, id: str | None = None) -> None:
@@ -50,6 +39,11 @@ class Pane(Scrollable, Generic[R]):
         """Whether keys act on this pane. It stays so while the filter or a dialog has the focus."""
         self.filter = Query()
         self.sort = Sort()
+
+    @property
+    def title(self) -> str:
+        """The name in the pane's border."""
+        return self.view.title
 
     @property
     def has_focus_border(self) -> bool:
@@ -68,6 +62,11 @@ class Pane(Scrollable, Generic[R]):
     def source_problems(self) -> list[SourceProblem]:
         return source_problems(self.context.fleet, self.clusters, self.view.scope)
 
+    @property
+    def toggled_terms(self) -> Sequence[Term]:
+        """The terms that a key has added to this pane's filter alone. An incident file keeps them."""
+        return ()
+
     def set_filter(self, query: Query) -> None:
         self.filter = query
 
@@ -77,12 +76,30 @@ class Pane(Scrollable, Generic[R]):
     def text_to_copy(self) -> str | None:
         raise NotImplementedError
 
+    def shown_column_ids(self) -> set[str]:
+        """Return the columns that are on screen. An export has them all."""
+        return set()
+
+    @classmethod
+    def extra_export_rows(cls, fleet: Fleet, query: Query) -> Sequence[R]:
+        """Return rows for figures that the pane shows beside its view's rows. It runs in the export's thread."""
+        return ()
+
+    def destination_of(self, row: R) -> Destination | None:
+        """Return where Enter on a row leads."""
+        return None
+
+    def open_row(self, row: R) -> None:
+        """Go where a row leads, if anywhere."""
+        if (destination := self.destination_of(row)) is not None:
+            self.post_message(Navigate(destination))
+
     def action_open(self) -> None:
         if (row := self.current_row()) is not None:
-            self.post_message(Opened(self.view, row))
+            self.open_row(row)
 
     def heading(self) -> Line:
-        return [(f"{self.number} ", "accent"), (self.TITLE, "bold frame-focus" if self.is_current else "bold text")]
+        return [(f"{self.number} ", "accent"), (self.title, "bold frame-focus" if self.is_current else "bold text")]
 
     def problem_note(self, *, with_reason: bool = True) -> Line:
         is_named = len(self.context.fleet.clusters) > 1 or len(self.context.fleet.streams) > 1

@@ -5,10 +5,12 @@ from functools import partial
 
 from jobtop.model.boundedlog.chunk import matching_numbers
 from jobtop.model.exchanges.rows import ExchangeRow
-from jobtop.query.terms import TROUBLE, Query
+from jobtop.query.terms import TROUBLE, Query, Term
+from jobtop.text.plurals import pluralize
 from jobtop.text.sanitize import sanitize
-from jobtop.text.units import format_age
+from jobtop.text.units import format_age, format_duration
 from jobtop.ui.context import UiContext
+from jobtop.ui.destinations import OneJob, RowDetails
 from jobtop.ui.lines import Line, Span, join_lines
 from jobtop.ui.panes.table import TablePane
 from jobtop.views.base.columns import Column
@@ -22,14 +24,14 @@ _BLANK_IF_UNKNOWN = ("direction", "warning", "details")
 
 
 class ExchangesTable(TablePane[ExchangeRow]):
-    TITLE = "Exchanges"
-    NOUN = ("exchange", "exchanges")
     HINTS = ("open", "only_trouble", "by_name", "next_trouble", "sort")
     view = EXCHANGES
 
-    def __init__(self, context: UiContext, hidden: Sequence[str] = ()) -> None:
+    def __init__(self, context: UiContext, *, hidden: Sequence[str] = (), leads_to_job: bool = True) -> None:
         super().__init__(context, id="exchanges", hidden=hidden)
         self.shows_only_trouble = False
+        self._leads_to_job = leads_to_job
+        """Whether an exchange's details lead on to its job. On the job's own screen they do not."""
         self._screen_filter = Query()
         self._last_seen = 0
         """The newest row's number when the user left the end."""
@@ -41,6 +43,10 @@ class ExchangesTable(TablePane[ExchangeRow]):
     @property
     def default_position(self) -> int:
         return len(self.rows) - 1 if self.sort == Sort() else 0
+
+    @property
+    def toggled_terms(self) -> Sequence[Term]:
+        return [TROUBLE] if self.shows_only_trouble else []
 
     def set_filter(self, query: Query) -> None:
         self._screen_filter = query
@@ -70,6 +76,27 @@ class ExchangesTable(TablePane[ExchangeRow]):
         super().move_cursor(lines)
         if self.sort == Sort() and lines > 0 and self.cursor == self.default_position:
             self.selected_key = None
+
+    def destination_of(self, row: ExchangeRow) -> RowDetails:
+        details = self.details_of(row)
+        if self._leads_to_job and row.job is not None:
+            return details._replace(find_job=partial(self._find_job, row.source, row.job))
+        return details
+
+    def _find_job(self, source: str, name: str) -> OneJob:
+        """Return the job that an exchange names, which it may do by an alias."""
+        job_ids = self.context.fleet.clusters[source].jobs.ids_named(name)
+        return OneJob(source, job_ids.pop() if len(job_ids) == 1 else name)
+
+    def detail_fields(self, row: ExchangeRow) -> dict[str, str]:
+        """Return the exchange's latest values, with its slow threshold and any gap before it."""
+        fleet = self.context.fleet
+        row = fleet.with_age(fleet.log.rows.get(row.number) or row)
+        fields = super().detail_fields(row)
+        fields["slow after"] = format_duration(fleet.slow_rules.threshold(row.name, row.slow_after_s))
+        if row.missed_before:
+            fields["gap"] = f"{pluralize(row.missed_before, 'exchange')} just before this one never arrived"
+        return fields
 
     def row_mark(self, row: ExchangeRow) -> Span:
         if row.missed_before:

@@ -3,55 +3,44 @@
 from dataclasses import replace
 from typing import Any
 
-from textual.app import App
-
 from jobtop.export.build import build_table
 from jobtop.export.columns import filled_columns
-from jobtop.export.formats import FORMATS_FOR_PEOPLE, FORMATS_OF_ONE_JOB
+from jobtop.export.formats import FORMATS
 from jobtop.export.table import ExportTable
-from jobtop.model.activity import sum_utilization
 from jobtop.model.snapshot import snapshot_of
 from jobtop.ui.panes.base import Pane
-from jobtop.ui.panes.processes import ProcessesTable
-from jobtop.ui.panes.table import TablePane
-from jobtop.views.activity import ACTIVITY, WindowRow
-from jobtop.views.base.columns import DETAIL
-from jobtop.views.base.filters import selection_for
-
-
-def screen_as_svg(app: App[Any]) -> str:
-    # Without the attribute, librsvg drops the spaces that a piece of text begins with.
-    return app.export_screenshot(title="jobtop", simplify=True).replace("<svg ", '<svg xml:space="preserve" ', 1)
+from jobtop.views.base.columns import DETAIL, Column
 
 
 class PaneExport:
-    """A pane as it was when the user asked to export it, however long they take over the file's name."""
+    """A pane's rows and columns as they were when the user asked to export, however long the file's name takes."""
 
     def __init__(self, pane: Pane[Any]) -> None:
         self.view = pane.view
+        self._pane_type = type(pane)
         self._fleet = snapshot_of(pane.context.fleet)
         self._filter, self._sort = pane.filter, pane.sort
-        self._shown = {slot.column.id for slot in pane.slots} if isinstance(pane, TablePane) else set()
-        self._shown.update(
-            self.view.column(name).id for name in pane.context.preferences.columns.get(self.view.name, ())
-        )
-        # Under its rows, this pane shows every other field of a process.
-        self._shows_details = isinstance(pane, ProcessesTable)
+        configured = pane.context.preferences.columns.get(self.view.name, ())
+        self._shown_ids = pane.shown_column_ids() | {self.view.column(name).id for name in configured}
 
     def to_table(self, format_name: str) -> ExportTable:
         """Return what `jobtop export` would write, and whatever else the pane shows or can scroll to."""
         table = build_table(self._fleet, self.view, self._filter, self._sort, format_name)
-        if format_name in FORMATS_OF_ONE_JOB:
+        if FORMATS[format_name].holds_one_job:
             return table
         rows = table.rows
-        if self.view is ACTIVITY:
-            clusters = selection_for(self._fleet, self._filter).clusters
-            rows = [*rows, WindowRow("now", sum_utilization(cluster.usage for cluster in clusters))]
+        if extra_rows := self._pane_type.extra_export_rows(self._fleet, self._filter):
+            rows = [*rows, *extra_rows]
         others = [column for column in self.view.columns if column not in table.columns]
-        reachable = [c for c in others if (c.is_derived and c.priority < DETAIL) or self._shows_details]
-        filled = filled_columns([column for column in reachable if column.id != "source"], rows)
-        columns = [*table.columns, *(column for column in others if column.id in self._shown or column in filled)]
-        if format_name in FORMATS_FOR_PEOPLE:
+        filled = filled_columns([column for column in others if self._can_show(column)], rows)
+        columns = [*table.columns, *(column for column in others if column.id in self._shown_ids or column in filled)]
+        if FORMATS[format_name].is_for_people:
             # Programs may count on the usual columns coming first. People expect the screen's order.
             columns.sort(key=self.view.columns.index)
         return replace(table, columns=columns, rows=rows)
+
+    def _can_show(self, column: Column[Any]) -> bool:
+        """Return whether the pane shows a column that exports usually lack, given the room."""
+        if column.id == "source":
+            return False
+        return self._pane_type.SHOWS_EVERY_FIELD or (column.is_derived and column.priority < DETAIL)

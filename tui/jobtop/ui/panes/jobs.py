@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from jobtop.protocol.events import FINISHED_JOB_STATES, Job
 from jobtop.query.terms import NO_TASKS, Query
+from jobtop.ui.context import UiContext
+from jobtop.ui.destinations import OneJob, TasksOfArray
 from jobtop.ui.glyphs import JOB_GLYPHS
 from jobtop.ui.lines import Line, Span, meter
 from jobtop.ui.panes.table import TablePane
@@ -17,10 +19,21 @@ _METER: Column[Entry[Job]] = Column("meter", "", TEXT, done_percent, 4, describe
 
 
 class JobsTable(TablePane[Entry[Job]]):
-    TITLE = "Jobs"
-    NOUN = ("job", "jobs")
     HINTS = ("open", "sort", "logs")
     view = JOBS
+
+    def __init__(self, context: UiContext, *, id: str, hidden: Sequence[str] = (), array_id: str | None = None) -> None:
+        super().__init__(context, id=id, hidden=hidden)
+        self._array_id = array_id
+        """The array whose tasks the table lists, if it lists one's."""
+
+    def destination_of(self, row: Entry[Job]) -> OneJob | TasksOfArray:
+        """Return an array's tasks, unless those are what the table lists; otherwise the job."""
+        jobs, job_id = row.cluster.jobs, row.record.id
+        has_tasks = any(jobs.by_id[other].parent == job_id for other in jobs.ids_named(job_id))
+        if has_tasks and job_id != self._array_id:
+            return TasksOfArray(row.cluster.name, job_id)
+        return OneJob(row.cluster.name, job_id)
 
     def set_filter(self, query: Query) -> None:
         """An array stands for its tasks, until the user asks for something that a task might match."""

@@ -1,5 +1,6 @@
 """The exchanges grouped by name."""
 
+from jobtop.ui.destinations import ExchangesOfName
 from jobtop.ui.panes.table import TablePane
 from jobtop.views.base.columns import Column
 from jobtop.views.base.comparison import NOTABLE_CHANGE_PERCENT
@@ -12,9 +13,12 @@ _P95_CHANGE = LATENCY.column("delta_p95_percent")
 
 
 class LatencyTable(TablePane[LatencyRow]):
-    TITLE = "Exchanges by name"
-    NOUN = ("name", "names")
     view = LATENCY
+
+    def destination_of(self, row: LatencyRow) -> ExchangesOfName:
+        drill_down = LATENCY.drill_down(row)
+        assert drill_down is not None
+        return ExchangesOfName(drill_down.terms, drill_down.label)
 
     def cell_role(self, column: Column[LatencyRow], row: LatencyRow) -> str:
         if row.baseline_match == "missing" or column.id.startswith("baseline_"):

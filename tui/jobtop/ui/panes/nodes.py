@@ -6,6 +6,7 @@ from jobtop.protocol.events import Node
 from jobtop.text.noderange import fold_names
 from jobtop.text.sanitize import sanitize
 from jobtop.ui.context import UiContext
+from jobtop.ui.destinations import JobsOnNode
 from jobtop.ui.glyphs import NODE_GLYPHS
 from jobtop.ui.lines import Line, Span, section_rule, shorten, wrap
 from jobtop.ui.panes.table import TablePane
@@ -18,8 +19,6 @@ _MAX_FOLDED_PER_REDRAW = 10_000
 
 
 class NodesTable(TablePane[Entry[Node]]):
-    TITLE = "Nodes"
-    NOUN = ("node", "nodes")
     HINTS = ("open", "copy_range", "sort")
     view = NODES
 
@@ -33,6 +32,9 @@ class NodesTable(TablePane[Entry[Node]]):
         if self._folded_rows is not self.rows:
             self._folded_rows, self._folded = self.rows, sanitize(fold_names(row.record.id for row in self.rows))
         return self._folded
+
+    def destination_of(self, row: Entry[Node]) -> JobsOnNode:
+        return JobsOnNode(row.cluster.name, row.record.id)
 
     def row_mark(self, row: Entry[Node]) -> Span:
         return NODE_GLYPHS[row.record.state]

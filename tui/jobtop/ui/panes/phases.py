@@ -18,8 +18,6 @@ _TIMELINE: Column[Entry[Phase]] = Column("timeline", "TIMELINE", TEXT, lambda _:
 
 
 class PhasesTable(TablePane[Entry[Phase]]):
-    TITLE = "Phases"
-    NOUN = ("phase", "phases")
     view = PHASES
 
     def __init__(self, context: UiContext, hidden: Sequence[str]) -> None:

@@ -10,10 +10,17 @@ _ROLE_IF_NOT_ZERO = {"work_error": "error", "swap_bytes": "warning", "stale": "w
 
 
 class ProcessesTable(TablePane[Entry[Process]]):
-    TITLE = "Processes"
-    NOUN = ("process", "processes")
     HINTS = ("open", "sort", "logs")
+    SHOWS_EVERY_FIELD = True
     view = PROCESSES
+
+    def detail_fields(self, row: Entry[Process]) -> dict[str, str]:
+        """Return the process's latest values, or once it is gone, those of `row`."""
+        latest = row.cluster.jobs.processes.by_job.get(row.record.job, {}).get(row.record.id)
+        if latest is not None:
+            return super().detail_fields(Entry(row.cluster, latest))
+        note = "the source no longer reports it; these are the values it had when you opened it"
+        return {"removed": note} | super().detail_fields(row)
 
     def row_mark(self, row: Entry[Process]) -> Span:
         if stopped_at(row) is not None:

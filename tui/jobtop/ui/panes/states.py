@@ -8,6 +8,7 @@ from jobtop.text.noderange import fold_names
 from jobtop.text.sanitize import sanitize
 from jobtop.timing.steps import run_steps
 from jobtop.ui.context import UiContext
+from jobtop.ui.destinations import NodesInState
 from jobtop.ui.glyphs import NODE_GLYPHS
 from jobtop.ui.lines import Line, fill, join_lines, line_width
 from jobtop.ui.panes.base import Pane
@@ -28,7 +29,6 @@ _MIN_MAP_WIDTH = 8
 
 
 class StatesPane(Pane[StateRow]):
-    TITLE = "Nodes"
     HINTS = ("open", "copy_range")
     view = STATES
 
@@ -40,12 +40,19 @@ class StatesPane(Pane[StateRow]):
         self._count_width = 1
         self._map = NodeMapRenderer()
 
+    @property
+    def title(self) -> str:
+        return "Nodes"
+
     def _rows(self) -> list[StateRow]:
         by_state = {row.state: row for row in state_rows(selection_for(self.context.fleet, self.filter))}
         return [by_state[state] for state in _ORDER]
 
     def current_row(self) -> StateRow | None:
         return self._rows()[self._cursor] if any(cluster.has_data("nodes") for cluster in self.clusters) else None
+
+    def destination_of(self, row: StateRow) -> NodesInState:
+        return NodesInState(row.state)
 
     def move(self, lines: int) -> None:
         self._cursor = clamp(self._cursor + lines, 0, len(_ORDER) - 1)

@@ -14,18 +14,20 @@ from jobtop.text.plurals import pluralize
 from jobtop.text.units import format_age, format_time
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
+from jobtop.ui.destinations import Destination, RowDetails, RowsOfView
 from jobtop.ui.lines import Line, Span, fill, join_lines, pad
-from jobtop.ui.panes.base import Opened, Pane
+from jobtop.ui.panes.base import Pane
 from jobtop.ui.widgets.border import Content, scroll_thumb
 from jobtop.ui.widgets.column_layout import COLUMN_GAP, ColumnLayout, ColumnSlot
 from jobtop.ui.widgets.listing_updater import ListingUpdater
 from jobtop.ui.widgets.scrollable import clamp
-from jobtop.views.base.columns import DETAIL, TIME, UNKNOWN, Column
+from jobtop.views.base.columns import DETAIL, FLAG, TIME, UNKNOWN, Column
 from jobtop.views.base.filters import applies_to
 from jobtop.views.base.listing import Listing
 from jobtop.views.base.notes import truncation_notes
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.standard_listing import listing_of
+from jobtop.views.base.view import View
 
 R = TypeVar("R")
 _SCANNED_ROWS = 200
@@ -40,8 +42,6 @@ class TablePane(Pane[R]):
     BINDINGS: ClassVar[list[BindingType]] = bind("left", "right", "reverse")
     HINTS: ClassVar[tuple[str, ...]] = ("open", "sort")
     HEADER_LINES: ClassVar[int] = 1
-    NOUN: ClassVar[tuple[str, str]]
-    """What a row is, singular and plural."""
 
     def __init__(self, context: UiContext, *, id: str | None = None, hidden: Sequence[str] = ()) -> None:
         super().__init__(context, id=id)
@@ -49,6 +49,7 @@ class TablePane(Pane[R]):
         self.top = 0
         self.slots: list[ColumnSlot] = []
         self._hidden = hidden
+        self._source_column = self.view.find_column("source")
         self.selected_key: Hashable = None
         """The row that the user put the cursor on. Until they do, it rests at `default_position`."""
         self._row_lines = 0
@@ -75,8 +76,7 @@ class TablePane(Pane[R]):
 
     def cell_text(self, column: Column[R], row: R) -> str:
         if column.unit is TIME and (moment := column.value(row)) is not None:
-            source = self.view.column("source").value(row)
-            return format_time(moment, self.context.live_fleet.clusters[source].clock.now)
+            return format_time(moment, self._present_for(row))
         return column.text(row)
 
     def default_columns(self) -> Sequence[Column[R]]:
@@ -94,11 +94,25 @@ class TablePane(Pane[R]):
         return []
 
     def position_note(self) -> Line:
-        return [(pluralize(len(self.rows), *self.NOUN), "muted")] if self.rows else []
+        return [(pluralize(len(self.rows), *self.view.noun), "muted")] if self.rows else []
 
     @property
     def default_position(self) -> int:
         return 0
+
+    def destination_of(self, row: R) -> Destination:
+        """Return the rows that the view drills down to, or else the row's details."""
+        if drill_down := self.view.drill_down(row):
+            return RowsOfView(drill_down.view, drill_down.terms, drill_down.label)
+        return self.details_of(row)
+
+    def detail_fields(self, row: R) -> dict[str, str]:
+        """Return the name and text of each field in a row's details."""
+        fields = {}
+        for column in self.view.columns:
+            value = column.value(row)
+            fields[column.id] = FLAG.format(value) if isinstance(value, bool) else column.text(row)
+        return fields
 
     # Rows and the cursor.
 
@@ -156,17 +170,24 @@ class TablePane(Pane[R]):
         self._updater.after_switch(move_there)
 
     def action_open(self) -> None:
-        self._updater.after_switch(self._open_row)
+        self._updater.after_switch(self._open_current_row)
 
-    def _open_row(self) -> None:
+    def _open_current_row(self) -> None:
         # If the rows took long to come, the user may have gone elsewhere.
         if self.rows and self.is_current and self.screen.is_active:
-            self.post_message(Opened(self.view, self.rows[self.cursor]))
+            self.open_row(self.rows[self.cursor])
 
     def text_to_copy(self) -> str | None:
         row = self.current_row()
         columns = [slot.column for slot in self.slots if self.view.find_column(slot.column.id)]
         return None if row is None else "\t".join(column.text(row) for column in columns)
+
+    def details_of(self, row: R) -> RowDetails:
+        """Return the destination that shows every field of a row."""
+        return RowDetails(self.view.row_title, partial(self.detail_fields, row))
+
+    def shown_column_ids(self) -> set[str]:
+        return {slot.column.id for slot in self.slots}
 
     def action_reverse(self) -> None:
         self.set_sort(self.sort._replace(is_reversed=not self.sort.is_reversed))
@@ -191,7 +212,7 @@ class TablePane(Pane[R]):
             self.move_cursor(self.top + line - self.cursor)
             self.redraw()
             if is_second:
-                self.post_message(Opened(self.view, self.rows[self.cursor]))
+                self.open_row(self.rows[self.cursor])
 
     def _sort_by_column_at(self, x: int) -> None:
         for slot in self.slots:
@@ -231,6 +252,12 @@ class TablePane(Pane[R]):
         more = [(f"{self._columns_off_screen} more →", "muted")] if self._columns_off_screen and self.is_current else []
         return Content(body, self.problem_note() or self.alert_note(), join_lines([status, notes]), more, thumb)
 
+    def _present_for(self, row: R) -> float:
+        """Return the present time by the clock of the row's source. A time on another day is shown with its date."""
+        clusters = self.context.live_fleet.clusters
+        cluster = clusters.get(self._source_column.value(row)) if self._source_column else None
+        return cluster.clock.now if cluster else self.context.playback.history.end
+
     def _lag_note(self) -> Line:
         lag_s = self._updater.lag_s
         return [(f"{format_age(lag_s)} behind", "bold warning")] if lag_s >= _NOTABLE_LAG_S else []
@@ -239,8 +266,8 @@ class TablePane(Pane[R]):
         if self._updater.is_switching:
             return "Working…"
         if any(applies_to(self.view, self.context.fleet, term) for term in self.filter.as_typed.terms):
-            return f"No {self.NOUN[1]} match the filter. {self.context.key_label('back')} drops it."
-        return f"No {self.NOUN[1]} {'here' if self.filter.has_positive_term else 'reported'}."
+            return f"No {self.view.noun[1]} match the filter. {self.context.key_label('back')} drops it."
+        return f"No {self.view.noun[1]} {'here' if self.filter.has_positive_term else 'reported'}."
 
     def _candidate_columns(self) -> list[Column[R]]:
         chosen = self.context.preferences.columns.get(self.view.name)
@@ -279,7 +306,7 @@ class TablePane(Pane[R]):
 
     def _next_to_scan(self) -> list[R]:
         # Log rows must be unpacked one by one, and the newest pass through the screen anyway.
-        if self.view.rows is None or monotonic() < self._scan_rests_until:
+        if self.listing.is_packed or monotonic() < self._scan_rests_until:
             return []
         start, end = self._scanned, min(len(self.rows), self._scanned + _SCANNED_ROWS)
         self._scanned = end if end < len(self.rows) else 0
@@ -302,3 +329,11 @@ class TablePane(Pane[R]):
         if self.is_current and self.top + index == self.cursor:
             return [(text, f"cursor {role}") for text, role in fill(line, width)]
         return line
+
+
+class ViewTable(TablePane[R]):
+    """A plain table of any view, drawn only from what the view says of itself."""
+
+    def __init__(self, context: UiContext, view: View[R]) -> None:
+        self.view = view
+        super().__init__(context, id="view-table")

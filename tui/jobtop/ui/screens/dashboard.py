@@ -13,6 +13,7 @@ from jobtop.ui.panes.activity import ActivityPane
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.states import StatesPane
+from jobtop.ui.screens.actions.clipboard import copy_and_confirm
 from jobtop.ui.screens.monitor import MonitorScreen
 
 
@@ -21,13 +22,13 @@ class DashboardScreen(MonitorScreen):
 
     def __init__(self, context: UiContext, query: Query) -> None:
         self._states = StatesPane(context)
-        panes = (self._states, ActivityPane(context), JobsTable(context, id="jobs"), ExchangesTable(context))
-        super().__init__(context, panes, first=2)
-        self.filter = query
+        jobs = JobsTable(context, id="jobs")
+        panes = (self._states, ActivityPane(context), jobs, ExchangesTable(context))
+        super().__init__(context, panes, first_pane=jobs, query=query)
 
     def compose_body(self) -> ComposeResult:
         yield Horizontal(*self.panes[:2], id="overview")
         yield from self.panes[2:]
 
     def action_copy_range(self) -> None:
-        self.copy(self._states.highlighted_range())
+        copy_and_confirm(self, self._states.highlighted_range())

@@ -5,9 +5,8 @@ from typing import Any
 from textual.app import ComposeResult
 
 from jobtop.protocol.events import Job
-from jobtop.query.terms import Query, Term, exactly
+from jobtop.query.terms import Term, exactly
 from jobtop.ui.context import UiContext
-from jobtop.ui.panes.base import Opened
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.findings import FindingsTable
 from jobtop.ui.panes.jobs import JobsTable
@@ -17,22 +16,19 @@ from jobtop.ui.panes.table import TablePane
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.ui.widgets.job_summary import JobSummary
 from jobtop.views.base.columns import Entry
-from jobtop.views.findings.finding import Finding
 
 _FRAME_LINES = 2
-_SLOW = Term("is", ("slow",))
 
 
-def _scope_of(source: str, job_id: str) -> tuple[Term, Term]:
+def _terms_for(source: str, job_id: str) -> tuple[Term, Term]:
     return exactly("source", source), exactly("job", job_id)
 
 
 class TasksScreen(MonitorScreen):
     def __init__(self, context: UiContext, source: str, job_id: str) -> None:
-        self.job_id = job_id
         self._summary = JobSummary(context, source, job_id)
-        table = JobsTable(context, id="jobs", hidden=("source",))
-        super().__init__(context, [table], place=f"tasks of {job_id}", scope=_scope_of(source, job_id))
+        table = JobsTable(context, id="jobs", hidden=("source",), array_id=job_id)
+        super().__init__(context, [table], breadcrumb=f"tasks of {job_id}", fixed_terms=_terms_for(source, job_id))
 
     def compose_body(self) -> ComposeResult:
         yield self._summary
@@ -44,17 +40,17 @@ class JobScreen(MonitorScreen):
         # An array's screen shows its tasks' rows too, and then it matters whose each one is.
         has_children = len(context.live_fleet.clusters[source].jobs.ids_named(job_id)) > 1
         hidden = ("source",) if has_children else ("source", "job")
-        scope = _scope_of(source, job_id)
+        terms = _terms_for(source, job_id)
         self._source, self._job_id = source, job_id
         self._summary = JobSummary(context, source, job_id)
-        self._findings = FindingsTable(context, scope)
+        self._findings = FindingsTable(context, terms)
         self._processes = ProcessesTable(context, id="processes", hidden=hidden)
         self._phases = PhasesTable(context, hidden=(*hidden, "id"))
-        self._exchanges = ExchangesTable(context, hidden)
+        self._exchanges = ExchangesTable(context, hidden=hidden, leads_to_job=False)
         self._heights: dict[TablePane[Any], int | None] = {}
         self._had_findings = False
         panes = (self._findings, self._processes, self._phases, self._exchanges)
-        super().__init__(context, panes, first=1, place=f"job {job_id}", scope=scope)
+        super().__init__(context, panes, first_pane=self._processes, breadcrumb=f"job {job_id}", fixed_terms=terms)
 
     def compose_body(self) -> ComposeResult:
         yield self._summary
@@ -66,7 +62,7 @@ class JobScreen(MonitorScreen):
     def on_unmount(self) -> None:
         self.context.session.watch(self, [])
 
-    def job_in_view(self) -> Entry[Job] | None:
+    def subject_job(self) -> Entry[Job] | None:
         cluster = self.context.fleet.clusters.get(self._source)
         return Entry(cluster, job) if cluster and (job := cluster.jobs.by_id.get(self._job_id)) else None
 
@@ -77,29 +73,6 @@ class JobScreen(MonitorScreen):
     def update_for_clock(self) -> None:
         super().update_for_clock()
         self._fit_panes()
-
-    def on_opened(self, event: Opened) -> None:
-        if isinstance(event.row, Finding) and self._jump_to(event.row):
-            event.stop()
-
-    def _jump_to(self, finding: Finding) -> bool:
-        """Return whether it is about any row."""
-        if finding.process is not None and finding.exchange is None:
-            self.set_filter(Query())
-            self._processes.select_row((finding.source, finding.job, finding.process))
-            self.show_pane(self._processes)
-        elif finding.exchange is not None:
-            self.set_filter(Query.of(exactly("name", finding.exchange), _SLOW))
-            self.show_pane(self._exchanges)
-        elif finding.node is None:
-            return False
-        elif finding.kind in ("slow_node", "stuck"):
-            self.set_filter(Query.of(exactly("node", finding.node), _SLOW))
-            self.show_pane(self._exchanges)
-        else:
-            self.set_filter(Query.of(exactly("node", finding.node)))
-            self.show_pane(self._processes)
-        return True
 
     def _fit_panes(self) -> None:
         """Most jobs have few findings and phases or none, and the processes can use the room."""

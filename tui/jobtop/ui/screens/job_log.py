@@ -22,7 +22,7 @@ from jobtop.views.log_files import LogFiles
 MAX_SEARCH_CHARS = 256
 
 
-class LogScreen(FullSizeScreen, inherit_bindings=False):
+class JobLogScreen(FullSizeScreen, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = bind(
         "back", "logs", "filter", "next_trouble", "previous_trouble", "next_pane", "previous_pane"
     )

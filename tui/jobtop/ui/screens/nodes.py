@@ -9,6 +9,7 @@ from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
 from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.nodes import NodesTable
+from jobtop.ui.screens.actions.clipboard import copy_and_confirm
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.views.base.filters import selection_for
 from jobtop.views.states import state_name
@@ -19,20 +20,17 @@ class NodesScreen(MonitorScreen):
 
     def __init__(self, context: UiContext, state: str, query: Query) -> None:
         self._table = NodesTable(context)
-        place = (
-            "all nodes"
-            if state == "total"
-            else f"{state_name(selection_for(context.fleet, query).clusters, state)} nodes"
-        )
-        scope = () if state == "total" else (exactly("state", state),)
-        super().__init__(context, [self._table], place=place, scope=scope)
-        self.filter = query
+        breadcrumb, terms = "all nodes", []
+        if state != "total":
+            breadcrumb = f"{state_name(selection_for(context.fleet, query).clusters, state)} nodes"
+            terms = [exactly("state", state)]
+        super().__init__(context, [self._table], breadcrumb=breadcrumb, query=query, fixed_terms=terms)
 
     def action_copy_range(self) -> None:
-        self.copy(self._table.node_range if self._table.current_row() else None)
+        copy_and_confirm(self, self._table.node_range if self._table.current_row() else None)
 
 
 class NodeJobsScreen(MonitorScreen):
     def __init__(self, context: UiContext, source: str, node_id: str) -> None:
-        scope = (exactly("source", source), exactly("node", node_id))
-        super().__init__(context, [JobsTable(context, id="jobs")], place=f"jobs on {node_id}", scope=scope)
+        terms = (exactly("source", source), exactly("node", node_id))
+        super().__init__(context, [JobsTable(context, id="jobs")], breadcrumb=f"jobs on {node_id}", fixed_terms=terms)

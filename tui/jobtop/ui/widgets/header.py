@@ -13,8 +13,8 @@ from jobtop.text.plurals import pluralize
 from jobtop.text.sanitize import sanitize
 from jobtop.text.units import format_age, format_duration
 from jobtop.ui.context import UiContext
+from jobtop.ui.glyphs import PROBLEM_GLYPHS
 from jobtop.ui.lines import Line, clip, join_lines, justify, line_width, shorten
-from jobtop.ui.panes.base import PROBLEM_GLYPHS
 from jobtop.ui.widgets.canvas import Canvas
 from jobtop.views.health import clock_skew, cluster_problem, source_problems
 

@@ -1,0 +1,98 @@
+"""The places that a pane or a key can lead to.
+
+A destination is plain data, so a pane can name one without importing its screen. `navigation` opens it.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from textual.message import Message
+
+from jobtop.query.terms import Query, Term
+from jobtop.views.base.view import View
+
+
+class NodesInState(NamedTuple):
+    """The nodes in one state, or with "total", all nodes."""
+
+    state: str
+
+
+class JobsOnNode(NamedTuple):
+    """The jobs that run on one node."""
+
+    source: str
+    node_id: str
+
+
+class OneJob(NamedTuple):
+    """A job's summary, findings, processes, phases and exchanges."""
+
+    source: str
+    job_id: str
+
+
+class TasksOfArray(NamedTuple):
+    """The tasks of an array job."""
+
+    source: str
+    job_id: str
+
+
+class ExchangesByName:
+    """The current screen's exchanges, grouped by name."""
+
+
+class ExchangesOfName(NamedTuple):
+    """Those of the current screen's exchanges that have one name."""
+
+    terms: Sequence[Term]
+    label: str
+
+
+class RowsOfView(NamedTuple):
+    """A plain table of any view, narrowed as the current screen is and then by `terms`."""
+
+    view: View[Any]
+    terms: Sequence[Term]
+    label: str
+
+
+class OtherPane(NamedTuple):
+    """The current screen's pane of `view`, under a new filter."""
+
+    view: View[Any]
+    filter: Query
+    row_key: Hashable = None
+    """The row to put the cursor on, if any."""
+
+
+class RowDetails(NamedTuple):
+    """Every field of one row, in a dialog."""
+
+    title: str
+    read_fields: Callable[[], Mapping[str, str]]
+    """Returns each field's name and text. It is called for every redraw, so the values can stay current."""
+    find_job: Callable[[], OneJob] | None = None
+    """Returns the job that Enter leads on to. Without it, Enter closes the dialog."""
+
+
+Destination = (
+    NodesInState
+    | JobsOnNode
+    | OneJob
+    | TasksOfArray
+    | ExchangesByName
+    | ExchangesOfName
+    | RowsOfView
+    | OtherPane
+    | RowDetails
+)
+
+
+class Navigate(Message):
+    """Asks the app to open a destination."""
+
+    def __init__(self, destination: Destination) -> None:
+        super().__init__()
+        self.destination = destination
