@@ -37,6 +37,8 @@ DRA_VERSIONS = ("v1", "v1beta1")
 class KubernetesSource(Source):
     """Reads the nodes, Jobs and pods of one cluster, in one namespace or in all."""
 
+    has_login = True
+
     def __init__(self, address: str, options: SourceOptions) -> None:
         super().__init__(address, options)
         self._login = Login(self.address.partition(":")[2])
