@@ -1,3 +1,5 @@
+"""Where a ProActive source gets its password and its time zone from."""
+
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -12,8 +14,9 @@ ONE, OTHER = "proactive+https://ann@127.0.0.1:1", "proactive+https://ann@127.0.0
 
 
 def options_of(*sources, **flags):
-    shared = CommandContext(sources, (), None, None, None, None, None, None, **flags)
-    return [source.options for _, source in shared.open_sources()]
+    unset = dict.fromkeys(("slow_s", "keep", "interval_s", "token_file", "ca_file", "config_file"))
+    context = CommandContext(sources=sources, jobs=(), **unset, **flags)
+    return [source.options for _, source in context.open_sources()]
 
 
 def passwords(*sources, **flags):
@@ -31,7 +34,8 @@ def configured(config_folder):
 
 
 def test_the_flag_wins_over_the_variables_and_they_over_the_config(configured, monkeypatch):
-    Path("flag").write_text("of the flag"), Path("named").write_text("of the named file")
+    Path("flag").write_text("of the flag")
+    Path("named").write_text("of the named file")
     assert passwords("one") == ["of one"]
     monkeypatch.setenv("JOBTOP_PASSWORD_FILE", "named")
     assert passwords("one") == ["of the named file"]
