@@ -19,8 +19,6 @@ FORMATS = {
     "ducc": DUCC,
     "dcworms": DCWORMS,
 }
-FORMATS_OF_ONE_JOB = {name: each.view.name for name, each in FORMATS.items() if each.view}
-FORMATS_FOR_PEOPLE = tuple(name for name, each in FORMATS.items() if each.is_for_people)
 
 
 def format_of(path: PurePath) -> str:

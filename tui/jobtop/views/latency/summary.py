@@ -8,11 +8,10 @@ from struct import pack, unpack
 
 from jobtop.query.terms import Term
 from jobtop.timing.steps import Steps
-from jobtop.views.base.grouping import MAX_GROUPS, Groups, group_terms
+from jobtop.views.base.grouping import Groups, group_terms
 from jobtop.views.base.view import FieldSlices, Selection
 from jobtop.views.latency.row import LatencyRow
 
-MAX_NAMES = MAX_GROUPS
 _GROUPED_BY = ("source", "name")
 FIELDS = (*_GROUPED_BY, "started", "elapsed_s", "status", "slow")
 """What `summarize` reads of each exchange."""
