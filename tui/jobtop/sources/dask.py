@@ -5,8 +5,7 @@ from contextlib import aclosing
 from urllib.parse import urlsplit
 
 from jobtop.errors import BadAddress, SourceError
-from jobtop.net.dask_route import MAX_VIEWERS as MAX_VIEWERS
-from jobtop.net.dask_route import ROUTE as ROUTE
+from jobtop.net.dask_route import MAX_VIEWERS, ROUTE
 from jobtop.protocol.events import Exchange
 from jobtop.protocol.framing import Batch
 from jobtop.sources.base import Batches, SourceOptions

@@ -10,7 +10,7 @@ from math import inf
 
 from jobtop.errors import SourceError, log_source_fault
 from jobtop.protocol.events import Event, Scope
-from jobtop.protocol.framing import BATCH_EVENTS, Batch, RawEvent, to_raw
+from jobtop.protocol.framing import BATCH_EVENTS, Batch, to_raw
 from jobtop.sources.base import Batches
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.syncs import link_status
@@ -20,7 +20,6 @@ from jobtop.timing.throttle import Throttle
 
 WATCH_AND_REFRESH = ("watch", "refresh")
 LONGEST_BACKOFF_S = 120.0
-BUSY_SHARE = 0.25
 _REST_PER_WORK = 4
 """A server that is slow to respond is asked less often: the wait after a poll is this many times its length."""
 
@@ -53,7 +52,7 @@ class Poll:
 
     scope: Sequence[Scope]
     """What goes stale when it fails."""
-    read: Callable[[], Awaitable[Sequence[Event | RawEvent] | Batch]]
+    read: Callable[[], Awaitable[Sequence[Event] | Batch]]
     """Returns events, usually a `full_sync`, or raises `SourceError`. Plain data from outside comes as a `Batch`."""
     interval_s: float
     reads_watched_jobs: bool = False
@@ -106,7 +105,7 @@ class _ScheduledPoll:
         return events
 
 
-async def _to_plain_data(events: Sequence[Event | RawEvent]) -> list[object]:
+async def _to_plain_data(events: Sequence[Event]) -> list[object]:
     """Convert a slice at a time. In one step, 100,000 jobs would hold up the keyboard for 0.3 s."""
     pacer = Pacer()
     items: list[object] = []

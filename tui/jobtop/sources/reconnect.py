@@ -5,7 +5,6 @@ that lasted. A file is never read again.
 """
 
 import asyncio
-import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing
@@ -18,16 +17,6 @@ from jobtop.protocol.framing import Batch
 from jobtop.sources.base import Batches, Source
 from jobtop.sources.syncs import link_status
 from jobtop.timing.backoff import Backoff
-
-FIRST_RETRY_S = 0.25
-LONGEST_RETRY_S = 8.0
-HEALTHY_AFTER_S = 2.0
-"""A connection that lasted this long starts the backoff afresh."""
-
-
-def retry_delay_s(failures: int) -> float:
-    """Back off, with jitter so that the viewers of one server do not all return at once."""
-    return min(FIRST_RETRY_S * 2.0 ** min(failures, 16), LONGEST_RETRY_S) * random.uniform(0.5, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
