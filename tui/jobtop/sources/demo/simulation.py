@@ -31,20 +31,20 @@ class Simulation:
     def __init__(self, now: float, nodes: int, rate: int, seed: int) -> None:
         self._random = Random(seed)
         self._rate = rate
-        self._opened = int(now)
-        self._now = self._stepped = self._epoch = float(self._opened - HISTORY_S - STEP_S)
+        self._opened_at = int(now)
+        self._now = self._stepped_at = self._history_start = float(self._opened_at - HISTORY_S - STEP_S)
         self._exchanges_due = 0.0
         width = max(3, len(str(nodes)))
-        gpu_count = nodes // 6
-        self._names = [f"n{n:0{width}}" for n in range(1, nodes - gpu_count + 1)]
-        self._names += [f"gpu{n:0{width}}" for n in range(1, gpu_count + 1)]
+        gpu_node_count = nodes // 6
+        self._node_names = [f"n{n:0{width}}" for n in range(1, nodes - gpu_node_count + 1)]
+        self._node_names += [f"gpu{n:0{width}}" for n in range(1, gpu_node_count + 1)]
         self._node_states: dict[str, NodeState] = {}
         self._free: set[str] = set()
         self._job_ids = count(4160)
         self._pending: list[SimulatedJob] = []
         self._running: list[SimulatedJob] = []
         self._finished: list[str] = []
-        self._flaky = self._names[len(self._names) // 3]
+        self._flaky_node = self._node_names[len(self._node_names) // 3]
 
     def history(self) -> list[Event]:
         """Return the events of the quarter of an hour before now. Call it once, before `advance`."""
@@ -54,16 +54,18 @@ class Simulation:
             *self._initial_events(),
             Sync(stage="end"),
         ]
-        while self._now < self._opened:
+        while self._now < self._opened_at:
             # The past has few events, since it has to be ready before the first redraw.
             self._now += STEP_S
             events += self._step()
-            events += self._exchanges(min(self._rate * STEP_S, 2 if self._now < self._opened - 20 else 20), STEP_S)
-            if (self._now - self._epoch) % _PAST_PROGRESS_S == 0:
+            most_exchanges = 2 if self._now < self._opened_at - 20 else 20
+            events += self._exchanges(min(self._rate * STEP_S, most_exchanges), STEP_S)
+            if (self._now - self._history_start) % _PAST_PROGRESS_S == 0:
                 for job in self._running:
-                    events += (
-                        job.progress(self._now, self._random) if job.has_straggler else [job.work_done_event(self._now)]
-                    )
+                    if job.has_straggler:
+                        events += job.progress(self._now, self._random)
+                    else:
+                        events.append(job.work_done_event(self._now))
         for job in self._running:
             events += job.progress(self._now, self._random)
         return events
@@ -75,17 +77,17 @@ class Simulation:
         self._exchanges_due += self._rate * span_s
         due, self._exchanges_due = divmod(self._exchanges_due, 1)
         events: list[Event] = [*self._exchanges(int(due), span_s)]
-        if self._now >= self._stepped + STEP_S:
+        if self._now >= self._stepped_at + STEP_S:
             events += self._step()
             for job in self._running:
                 events += job.progress(self._now, self._random)
         return events
 
     def _initial_events(self) -> Iterator[Event]:
-        for name in self._names:
+        for name in self._node_names:
             yield self._set_node(name, "free")
-        cpu_names = [name for name in self._names if name.startswith("n") and name != self._flaky]
-        group_size = max(1, len(self._names) // 100)
+        cpu_names = [name for name in self._node_names if name.startswith("n") and name != self._flaky_node]
+        group_size = max(1, len(self._node_names) // 100)
         groups = self._random.sample(range(len(cpu_names) // group_size), len(_UNAVAILABLE_NODES))
         for group, (state, reason) in zip(groups, _UNAVAILABLE_NODES, strict=True):
             first, size = group * group_size, 1 if state == "lost" else group_size
@@ -99,44 +101,44 @@ class Simulation:
 
     def _step(self) -> Iterator[Event]:
         """End the jobs that are due, fail or recover the flaky node, and submit and start more jobs."""
-        self._stepped = self._now
+        self._stepped_at = self._now
         yield SourceEvent(ts=self._now)
         for job in [job for job in self._running if self._now >= job.started + job.duration_s]:
             state = self._random.choices(_END_STATES, weights=(8, 1, 1))[0]
             yield from self._end(job, state, _END_REASONS.get(state))
         yield from self._fail_and_recover()
-        wanted_share = 0.72 + 0.2 * sin((self._now - self._epoch) / 68)
+        # The share of busy nodes rises and falls, so that the charts have a shape.
+        wanted_share = 0.72 + 0.2 * sin((self._now - self._history_start) / 68)
         demand = sum(job.size for job in self._running + self._pending)
         if not any(job.has_straggler for job in self._running + self._pending):
             yield from self._submit(has_straggler=True)
-        elif demand < (wanted_share + 0.1) * len(self._names):
+        elif demand < (wanted_share + 0.1) * len(self._node_names):
             yield from self._submit()
-        yield from self._schedule(keep_free=int((0.96 - wanted_share) * len(self._names)))
+        yield from self._schedule(keep_free=int((0.96 - wanted_share) * len(self._node_names)))
 
     def _fail_and_recover(self) -> Iterator[Event]:
         """Move the flaky node through its cycle: lost, down, configuring and free. It is lost when the demo opens."""
-        moment_s = (self._now - self._opened + 40) % _FAILURE_CYCLE_S
-        state = self._node_states[self._flaky]
-
+        moment_s = (self._now - self._opened_at + 40) % _FAILURE_CYCLE_S
+        state = self._node_states[self._flaky_node]
         if state in ("free", "busy") and moment_s < 150:
-            for job in [job for job in self._running if self._flaky in job.nodes]:
-                yield from self._end(job, "failed", f"node {self._flaky} stopped answering")
-            yield self._set_node(self._flaky, "lost", "no answer to NodeInventory")
+            for job in [job for job in self._running if self._flaky_node in job.nodes]:
+                yield from self._end(job, "failed", f"node {self._flaky_node} stopped answering")
+            yield self._set_node(self._flaky_node, "lost", "no answer to NodeInventory")
             yield Exchange(
-                ts=self._now, id="probe", node=self._flaky, life="start", name="NodeInventory", direction="send"
+                ts=self._now, id="probe", node=self._flaky_node, life="start", name="NodeInventory", direction="send"
             )
         elif state == "lost" and moment_s >= 150:
-            yield Exchange(ts=self._now, id="probe", node=self._flaky, life="error", details="timeout")
-            yield self._set_node(self._flaky, "down", "memory errors; rebooting")
+            yield Exchange(ts=self._now, id="probe", node=self._flaky_node, life="error", details="timeout")
+            yield self._set_node(self._flaky_node, "down", "memory errors; rebooting")
         elif state == "down" and moment_s >= 220:
-            yield self._set_node(self._flaky, "configuring", "running health checks")
+            yield self._set_node(self._flaky_node, "configuring", "running health checks")
         elif state == "configuring" and moment_s >= 250:
-            yield self._set_node(self._flaky, "free")
+            yield self._set_node(self._flaky_node, "free")
 
     def _submit(self, *, has_straggler: bool = False) -> Iterator[Event]:
         kind = JOB_KINDS[0] if has_straggler else self._random.choice(JOB_KINDS[1:])
         share = 1 / 12 if has_straggler else self._random.uniform(0.02, 0.05 if kind.queue == "gpu" else 0.09)
-        size = max(3 if has_straggler else 1, round(share * len(self._names)))
+        size = max(3 if has_straggler else 1, round(share * len(self._node_names)))
         duration_s = 1500 if has_straggler else self._random.uniform(120, 900)
         user = self._random.choice(USERS)
         job = SimulatedJob(
@@ -152,12 +154,13 @@ class Simulation:
         yield job.submit_event()
 
     def _schedule(self, keep_free: int = 0) -> Iterator[Event]:
+        """Start each pending job that fits, leaving at least `keep_free` nodes free."""
         for job in list(self._pending):
             if len(self._free) - job.size < keep_free:
                 continue
             usable = sorted(name for name in self._free if name.startswith("gpu") == (job.kind.queue == "gpu"))
-            if job.has_straggler and self._flaky in usable:
-                usable.remove(self._flaky)
+            if job.has_straggler and self._flaky_node in usable:
+                usable.remove(self._flaky_node)
             if len(usable) >= job.size:
                 self._pending.remove(job)
                 self._running.append(job)
@@ -173,6 +176,7 @@ class Simulation:
             yield Job(id=self._finished.pop(0), removed=True)
 
     def _exchanges(self, how_many: int, span_s: float) -> list[Exchange]:
+        """Return exchanges of random running jobs, spread evenly over the last `span_s`."""
         weights = [3 if job.has_straggler else 1 for job in self._running]
         jobs = self._random.choices(self._running, weights, k=how_many) if self._running else []
         return [
