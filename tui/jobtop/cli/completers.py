@@ -1,4 +1,4 @@
-"""What the shell offers on Tab."""
+"""Shell completion for the values of arguments: sources, themes and columns."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -21,6 +21,7 @@ def _with_prefix(typed: str, words: Iterable[str]) -> list[str]:
 
 
 def complete_source(context: click.Context, _argument: click.Parameter, typed: str) -> "list[CompletionItem]":
+    """Offer the kinds of source, the config's names and, as the first word, the commands; or else file names."""
     from click.shell_completion import CompletionItem
 
     # Those that need a host after them are left out, since the shell would end the word.
@@ -29,16 +30,21 @@ def complete_source(context: click.Context, _argument: click.Parameter, typed: s
         words += load_config(context.params.get("config_file")).sources
     if context.info_name == "jobtop" and not context.params.get("sources"):
         words += COMMANDS
-    return [*map(CompletionItem, _with_prefix(typed, words))] or [CompletionItem(typed, type="file")]
+    matches = [CompletionItem(word) for word in _with_prefix(typed, words)]
+    return matches or [CompletionItem(typed, type="file")]
 
 
 def complete_theme(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
+    """Offer the names of the themes. This imports Textual."""
     from jobtop.ui.theme.loader import load_all_themes
 
     return _with_prefix(typed, [theme.name for theme in load_all_themes()[0]])
 
 
 def complete_column(context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
-    """Serves both `-COLUMN` and `A,B`."""
-    view, before = VIEWS.get(context.params.get("view_name") or ""), typed[: max(map(typed.rfind, ",-")) + 1]
-    return _with_prefix(typed, [before + column.id for column in view.columns] if view else [])
+    """Offer the columns of the view that `--view` names, for both `-COLUMN` and `A,B`."""
+    view = VIEWS.get(context.params.get("view_name") or "")
+    if view is None:
+        return []
+    before = typed[: max(typed.rfind(","), typed.rfind("-")) + 1]
+    return _with_prefix(typed, [before + column.id for column in view.columns])

@@ -1,4 +1,4 @@
-"""What the shared options make: sources, a model and a query."""
+"""Builds what a command works with from its options and the config: sources, a model, a query and preferences."""
 
 import shutil
 from collections.abc import Sequence
@@ -28,9 +28,11 @@ if TYPE_CHECKING:
     from jobtop.ui.context import Preferences
 
 NamedSources = list[tuple[str | None, Source]]
+"""Each source, after the name that the user gave it, if any."""
 
 
 def default_source() -> str:
+    """Return the address to read when neither the arguments nor the config name a source."""
     return "slurm" if shutil.which("squeue") else "local"
 
 
@@ -44,7 +46,10 @@ def check_source(source: Source) -> None:
 
 @dataclass(frozen=True)
 class CommandContext:
-    """The values of `source_options`: flags, else variables. The config fills in the rest."""
+    """The values of a command's shared options, and what is built from them.
+
+    A field holds its flag's value, else its variable's. The methods fall back on the config, and then on a default.
+    """
 
     sources: Sequence[str]
     jobs: Sequence[str]
@@ -61,16 +66,18 @@ class CommandContext:
 
     @cached_property
     def config(self) -> Config:
+        """The config file, read on first use."""
         return load_config(self.config_file)
 
     @cached_property
     def token(self) -> str | None:
+        """The token from `--token-file` or its variables."""
         return read_user_token(self.token_file, "JOBTOP_TOKEN")
 
     def _read_baseline(self, keep: int, slow_rules: SlowRules) -> Baseline | None:
         if self.baseline_file is None:
             return None
-        from jobtop.sources.files.baseline import read_baseline
+        from jobtop.sources.baseline import read_baseline
 
         try:
             baseline, rejections = read_baseline(self.baseline_file, keep, slow_rules)
@@ -81,18 +88,21 @@ class CommandContext:
         return baseline
 
     def build_query(self, filter_text: str) -> Query:
+        """Parse `--filter`, with a term added for `--job`."""
         try:
             return parse_query(add_job_term(filter_text, self.jobs))
         except QueryError as error:
             raise click.UsageError(f"bad filter: {error}") from None
 
     def build_fleet(self) -> Fleet:
+        """Return an empty model with the user's limits and slow thresholds, and read its baseline."""
         slow_s = self.config.slow_s if self.slow_s is None else self.slow_s
         keep = self.keep or self.config.keep or DEFAULT_KEEP
         slow_rules = SlowRules(slow_s, self.config.slow_rules)
         return Fleet(keep, slow_rules, self._read_baseline(keep, slow_rules))
 
     def build_history(self, fleet: Fleet) -> FleetHistory:
+        """Return an empty history of the fleet, with the user's memory budget."""
         return FleetHistory(fleet, self.config.history_bytes if self.history_bytes is None else self.history_bytes)
 
     def build_preferences(self, theme_name: str | None, *, is_ascii: bool) -> "Preferences":
@@ -112,7 +122,11 @@ class CommandContext:
     def open_sources(
         self, *, reads_stdin: bool = False, prefers_own_tokens: bool = False, follows_files: bool | None = None
     ) -> NamedSources:
-        """By default, a command that reads standard input to its end does the same with files."""
+        """Create the sources, each with its options and credentials. None connects yet.
+
+        `reads_stdin` allows `-`. By default such a command also reads files to their end, and any other follows them.
+        With `prefers_own_tokens`, a source's `token_file` in the config wins over the user's token.
+        """
         follows_files = not reads_stdin if follows_files is None else follows_files
         arguments = self.sources or self.config.default_sources or [default_source()]
         opened = [self._open(argument, follows_files=follows_files) for argument in arguments]

@@ -1,4 +1,4 @@
-"""`--log-file`."""
+"""`--log-file`: where jobtop's own diagnostics are written."""
 
 import logging
 import os
@@ -16,6 +16,8 @@ MAX_LOG_FILE_BYTES = 10 * 2**20
 
 
 class _PrivateFileHandler(RotatingFileHandler):
+    """Writes a file that only its owner can read, with control codes made harmless."""
+
     def _open(self) -> TextIOWrapper:
         return open(self.baseFilename, "a", encoding="utf-8", opener=partial(os.open, mode=0o600))
 
@@ -25,6 +27,7 @@ class _PrivateFileHandler(RotatingFileHandler):
 
 
 def start_log_file(path: Path, command: str | None) -> None:
+    """Append the logger's records to a file, starting with the versions in use. May raise OSError."""
     handler = _PrivateFileHandler(path, maxBytes=MAX_LOG_FILE_BYTES, backupCount=1)
     handler.setFormatter(logging.Formatter("%(asctime)s %(process)d %(message)s"))
     # A full disk would otherwise put a traceback on the dashboard.

@@ -1,4 +1,4 @@
-"""The `jobtop` command.
+"""The entry point: runs one command, and turns its errors into a message and an exit status.
 
 At the top it imports only what Python has loaded already, because for `jobtop run` the import path must be put in
 order first.
@@ -18,6 +18,7 @@ _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF
 
 
 def main() -> "NoReturn":
+    """Run the command that `sys.argv` names, and exit with its status."""
     # Imports make many objects and no garbage, and the model's records hold no cycles: collections find little.
     gc.set_threshold(100_000, 20, 100)
     _fill_closed_streams()
@@ -32,11 +33,11 @@ def _invoke_run(words: list[str]) -> int:
     _put_job_modules_last()
     from jobtop.runner.launch import InheritedState, execute_unmonitored
 
-    inheritance = InheritedState.capture()
+    inherited = InheritedState.capture()
     try:
-        return _invoke(words, inheritance)
+        return _invoke(words, inherited)
     except Exception as error:
-        execute_unmonitored(words[1:], inheritance, error)
+        execute_unmonitored(words[1:], inherited, error)
         raise
 
 
@@ -50,10 +51,10 @@ def _invoke(words: list[str], context_object: object = None) -> int:
 
     name, command, arguments = load_command(words)
     try:
-        if request := os.environ.get(COMPLETION_VARIABLE):
+        if instruction := os.environ.get(COMPLETION_VARIABLE):
             from jobtop.cli.commands.completion import print_completions
 
-            print_completions(request)
+            print_completions(instruction)
             raise click.exceptions.Exit
         with command.make_context(name, arguments, help_option_names=["-h", "--help"], obj=context_object) as context:
             status = command.invoke(context) or 0
@@ -72,7 +73,7 @@ def _invoke(words: list[str], context_object: object = None) -> int:
     except KeyboardInterrupt:
         status = _INTERRUPTED
     except BrokenPipeError:
-        # The reader has what it wanted.
+        # The reader, such as `head`, has closed the pipe because it needs no more.
         status = 0
     except Exception as error:
         # The commands explain the failures of their own files, so this one is standard output's.
@@ -96,7 +97,10 @@ def _fill_closed_streams() -> None:
 
 
 def _drop_unwritable_output() -> None:
-    """Python would try once more to write it at exit, complain, and make the status 120."""
+    """Flush the standard streams, and send to /dev/null what cannot be written.
+
+    Otherwise Python would try once more at exit, print an error, and make the status 120.
+    """
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()

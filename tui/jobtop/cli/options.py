@@ -1,4 +1,4 @@
-"""The options that the commands share."""
+"""The options and value types that several commands share."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -20,7 +20,7 @@ _JOB_HELP = "Poll this job's detail, and show only it; a relay or a recording st
 
 
 class ParsedType(click.ParamType[Any]):
-    """An option that one of our own functions parses, raising ValueError."""
+    """A value type whose text is parsed by one of our own functions, which may raise ValueError."""
 
     def __init__(self, name: str, parse: Callable[[str], object]) -> None:
         self.name = name
@@ -38,7 +38,7 @@ SIZE = ParsedType("size", lambda text: int(parse_size(text)))
 
 
 def env_option(flag: str, *names: str, **details: Any) -> Callable[[F], F]:
-    """An option that a JOBTOP_* variable can also set."""
+    """Return an option that a variable can also set: `--log-file` has JOBTOP_LOG_FILE."""
     return click.option(flag, *names, envvar="JOBTOP_" + flag[2:].upper().replace("-", "_"), **details)
 
 
@@ -69,45 +69,44 @@ history_option = env_option(
 )
 
 
-def source_options(command: F) -> F:
-    for decorate in reversed(
-        [
-            click.argument("sources", nargs=-1, metavar="[SOURCE]...", shell_complete=complete_source),
-            click.option("--job", "jobs", multiple=True, metavar="ID", help=_JOB_HELP),
-            env_option(
-                "--slow", "slow_s", type=DURATION, help="Exchanges over this are slow. [default: their own, or 10s]"
-            ),
-            env_option(
-                "--keep", type=click.IntRange(1, MAX_KEEP), metavar="ROWS", help="Exchanges to keep. [default: 250000]"
-            ),
-            env_option(
-                "--interval", "interval_s", type=ParsedType("duration", parse_interval), help="Time between polls."
-            ),
-            click.option("--token-file", type=FILE, help="Holds the Bearer token; or set JOBTOP_TOKEN."),
-            click.option("--password-file", type=FILE, help="Holds the ProActive password; or set JOBTOP_PASSWORD."),
-            env_option("--ca-file", type=FILE, help="A private CA to trust for wss:// and https://."),
-            env_option(
-                "--timezone",
-                type=ParsedType("zone", parse_timezone),
-                help="Of the times in DUCC's files and pages. [default: local]",
-            ),
-            env_option("--config", "config_file", type=FILE, help="Use this in place of config.toml."),
-            log_file_option,
-        ]
-    ):
-        command = decorate(command)
-    return command
+def option_group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Return one decorator that adds several options. The help lists them in this order."""
+
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
 
 
-def view_options(command: F) -> F:
-    """The options of the commands that show views."""
-    query = click.option("--filter", "filter_text", default="", metavar="QUERY", help="Such as 'user:ann is:slow'.")
-    baseline = click.option("--baseline", "baseline_file", type=FILE, help="Compare phases and latency with this run.")
-    return query(baseline(command))
+source_options = option_group(
+    click.argument("sources", nargs=-1, metavar="[SOURCE]...", shell_complete=complete_source),
+    click.option("--job", "jobs", multiple=True, metavar="ID", help=_JOB_HELP),
+    env_option("--slow", "slow_s", type=DURATION, help="Exchanges over this are slow. [default: their own, or 10s]"),
+    env_option("--keep", type=click.IntRange(1, MAX_KEEP), metavar="ROWS", help="Exchanges to keep. [default: 250000]"),
+    env_option("--interval", "interval_s", type=ParsedType("duration", parse_interval), help="Time between polls."),
+    click.option("--token-file", type=FILE, help="Holds the Bearer token; or set JOBTOP_TOKEN."),
+    click.option("--password-file", type=FILE, help="Holds the ProActive password; or set JOBTOP_PASSWORD."),
+    env_option("--ca-file", type=FILE, help="A private CA to trust for wss:// and https://."),
+    env_option(
+        "--timezone",
+        type=ParsedType("zone", parse_timezone),
+        help="Of the times in DUCC's files and pages. [default: local]",
+    ),
+    env_option("--config", "config_file", type=FILE, help="Use this in place of config.toml."),
+    log_file_option,
+)
+"""For the commands that read sources. Their values make a `CommandContext`."""
 
+view_options = option_group(
+    click.option("--filter", "filter_text", default="", metavar="QUERY", help="Such as 'user:ann is:slow'."),
+    click.option("--baseline", "baseline_file", type=FILE, help="Compare phases and latency with this run."),
+)
+"""For the commands that show views."""
 
-def screen_options(command: F) -> F:
-    theme = env_option(
-        "--theme", "theme_name", metavar="NAME", shell_complete=complete_theme, help="See jobtop themes."
-    )
-    return theme(env_option("--ascii", "is_ascii", is_flag=True, help="Draw with ASCII only.")(command))
+screen_options = option_group(
+    env_option("--theme", "theme_name", metavar="NAME", shell_complete=complete_theme, help="See jobtop themes."),
+    env_option("--ascii", "is_ascii", is_flag=True, help="Draw with ASCII only."),
+)
+"""For the dashboard's appearance."""

@@ -1,4 +1,4 @@
-"""What jobtop says of itself: on standard error, and in `--log-file`."""
+"""jobtop's own messages, which go to standard error and to `--log-file`."""
 
 import logging
 from contextlib import suppress
@@ -13,7 +13,7 @@ logger.addHandler(logging.NullHandler())
 
 
 def print_message(message: object) -> None:
-    """Print one line on standard error."""
+    """Print one line on standard error, with control codes made harmless, and log it."""
     logger.info("%s", message)
     write_stderr(f"jobtop: {sanitize(str(message))}\n")
 

@@ -1,16 +1,16 @@
-"""The options for recording, and for looking back."""
+"""The options for recording, and the recorder that they describe."""
 
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from jobtop.cli.context import check_source
-from jobtop.cli.options import NEW_FILE, SIZE, F
+from jobtop.cli.options import NEW_FILE, SIZE, F, option_group
 from jobtop.session import Session
 
 if TYPE_CHECKING:
@@ -21,7 +21,8 @@ _SMALLEST_BYTES = 1024
 
 
 def recording_options(*flags: str, is_required: bool = False) -> Callable[[F], F]:
-    options = [
+    """Return the options that make a `RecordingOptions`. `flags` spell the one that names the file."""
+    return option_group(
         click.option(
             *flags, "record_file", type=NEW_FILE, required=is_required, help="Record to this file; .gz to gzip."
         ),
@@ -30,27 +31,21 @@ def recording_options(*flags: str, is_required: bool = False) -> Callable[[F], F
             "--max-total", "total_bytes", type=SIZE, help="Delete the oldest parts past this. [default: ten parts]"
         ),
         click.option("--force", is_flag=True, help="Replace an earlier recording of that name, with its parts."),
-    ]
-
-    def decorate(command: F) -> F:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+    )
 
 
 def refuse_to_overwrite_source(path: Path | None, session: Session) -> None:
+    """Raise a usage error if the path is a file that the session reads."""
     if path is None or not os.path.isfile(path):  # noqa: PTH113 (Path's may raise)
         return
-    for file in [file for feed in session.readers for file in feed.source.files]:
+    for file in [file for reader in session.readers for file in reader.source.files]:
         with suppress(OSError):
             if path.samefile(file):
                 raise click.UsageError(f"{path} is a source; write to another file")
 
 
 def _check_replaceable(earlier: list[Path], session: Session) -> None:
-    """Keep an earlier recording if the new one is read from it, or from a file that is not there."""
+    """Refuse to replace an earlier recording's files if a source is one of them, or is a file that is not there."""
     for path in earlier:
         refuse_to_overwrite_source(path, session)
     for reader in session.readers:
@@ -60,6 +55,8 @@ def _check_replaceable(earlier: list[Path], session: Session) -> None:
 
 @dataclass(frozen=True)
 class RecordingOptions:
+    """The values of `recording_options`."""
+
     record_file: Path | None
     part_bytes: int | None
     total_bytes: int | None
@@ -67,16 +64,17 @@ class RecordingOptions:
 
     @classmethod
     def pop_from(cls, options: dict[str, Any]) -> "RecordingOptions":
-        request = cls(*map(options.pop, cls.__dataclass_fields__))
-        sizes = [size for size in (request.part_bytes, request.total_bytes) if size is not None]
-        if request.record_file is None and (sizes or request.force):
+        """Remove the recording options from a command's keyword arguments, check them, and return them."""
+        recording = cls(**{field.name: options.pop(field.name) for field in fields(cls)})
+        sizes = [size for size in (recording.part_bytes, recording.total_bytes) if size is not None]
+        if recording.record_file is None and (sizes or recording.force):
             raise click.UsageError("--rotate, --max-total and --force need --record FILE")
-        if sizes != sorted(sizes) or min(sizes, default=_SMALLEST_BYTES) < _SMALLEST_BYTES:
+        if sizes != sorted(sizes) or any(size < _SMALLEST_BYTES for size in sizes):
             raise click.UsageError("--rotate must be at least 1K, and --max-total at least that; try --max-total 1G")
-        return request
+        return recording
 
     def create_recorder(self, session: Session, *, is_private: bool = False) -> "Recorder | None":
-        """Make the file, if one was asked for. The caller runs the recorder.
+        """Create the file and return its recorder, which the caller runs; or None if no file was named.
 
         With `is_private`, only its owner can read it, whatever the sources are.
         """

@@ -1,1 +1,1 @@
-"""What the user has set, in the config folder."""
+"""The user's `config.toml`, and the keymap that it can change."""

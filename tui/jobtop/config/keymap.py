@@ -1,13 +1,20 @@
-"""Every key, once: the bindings, the hints, the help, the palette and the config's `[keys]` all come from here."""
+"""The keymap: each action, with its default keys.
+
+The bindings, the footer's hints, the help, the command palette and the config's `[keys]` all come from here.
+"""
 
 from typing import NamedTuple
 
 
 class Action(NamedTuple):
+    """Something that a key does. Its name in `ACTIONS` is public: the config remaps it by that."""
+
     keys: str
     """Comma-separated, as Textual names them."""
     hint: str
+    """A word or two for the footer."""
     help: str
+    """A sentence for the help and the command palette."""
 
 
 ACTIONS: dict[str, Action] = {

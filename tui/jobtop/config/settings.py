@@ -1,4 +1,4 @@
-"""The user's `config.toml`."""
+"""Reads and checks the user's `config.toml`."""
 
 import os
 import re
@@ -22,11 +22,17 @@ from jobtop.views.catalog import VIEWS, filtered_views
 
 MAX_KEEP = 100_000_000
 MIN_INTERVAL_S = 0.1
+_TOP_KEYS = (
+    *("default_sources", "theme", "ascii", "keep", "history", "slow", "interval", "timezone", "ca_file"),
+    *("sources", "slow_rules", "columns", "keys"),
+)
 _SOURCE_KEYS = ("address", "token_file", "password_file", "ca_file", "interval", "timezone", "settings")
 
 
 @dataclass(frozen=True)
 class SourceConfig:
+    """One entry under `[sources]`: an address, and the options that only this source has."""
+
     address: str
     token_file: Path | None = None
     ca_file: Path | None = None
@@ -39,6 +45,8 @@ class SourceConfig:
 
 @dataclass(frozen=True)
 class Config:
+    """The content of `config.toml`. None or an empty value means that the key is not set."""
+
     path: Path
     default_sources: tuple[str, ...] = ()
     sources: Mapping[str, SourceConfig] = field(default_factory=dict)
@@ -51,11 +59,14 @@ class Config:
     timezone: tzinfo | None = None
     ca_file: Path | None = None
     slow_rules: Mapping[str, float] = field(default_factory=dict)
+    """Slow thresholds in seconds, by pattern of exchange name."""
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Column ids, by view."""
     keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Keys as the user spelt them, by action. `ui.bindings` checks them, since that needs Textual."""
 
     def name_of_address(self, address: str) -> str | None:
-        """Return the first source with this address. Its options also apply when the address is given directly."""
+        """Return the name of the first source with this address. Its options apply to the bare address too."""
         return next((name for name, source in self.sources.items() if source.address == address), None)
 
     def source_error(self, name: str, error: Exception) -> ConfigError:
@@ -65,10 +76,12 @@ class Config:
 
 
 def config_folder() -> Path:
+    """Return the folder of `config.toml` and of the user's themes."""
     return user_config_path("jobtop")
 
 
 def parse_interval(text: object) -> float:
+    """Parse the time between polls into seconds. Raise ValueError if it is malformed or too short."""
     seconds = parse_duration(str(text))
     if seconds < MIN_INTERVAL_S:
         raise ValueError(f"expected at least {MIN_INTERVAL_S * 1000:.0f}ms")
@@ -76,6 +89,7 @@ def parse_interval(text: object) -> float:
 
 
 def parse_timezone(text: str) -> tzinfo:
+    """Parse a zone's name, in any letter case, or an offset such as +05:30. Raise ValueError for anything else."""
     from zoneinfo import ZoneInfo, available_timezones
 
     name = text.strip().lower()
@@ -91,13 +105,12 @@ def parse_timezone(text: str) -> tzinfo:
 
 
 def load_config(path: Path | None = None) -> Config:
-    """Read the given file, or else the one in the config folder if it is there."""
+    """Read the given file, or else the one in the config folder if it is there. May raise ConfigError."""
     if path is None:
         path = config_folder() / "config.toml"
         if not path.exists():
             return Config(path)
-    settings = ("default_sources", "theme", "ascii", "keep", "history", "slow", "interval", "timezone", "ca_file")
-    top = Section.read(path).restrict_keys((*settings, "sources", "slow_rules", "columns", "keys"))
+    top = Section.read(path).restrict_keys(_TOP_KEYS)
     sources = top.table("sources")
     return Config(
         path,
@@ -112,9 +125,7 @@ def load_config(path: Path | None = None) -> Config:
         timezone=top.get("timezone", str, parse_timezone),
         ca_file=top.get("ca_file", str, partial(_resolve_path, path)),
         slow_rules=top.table("slow_rules").parse_all(str | float, lambda _, value: _parse_seconds(value)),
-        columns=top.table("columns")
-        .restrict_keys([view.name for view in filtered_views()])
-        .parse_all(list[str], _column_ids),
+        columns=_parse_columns(top.table("columns")),
         keys=top.table("keys").restrict_keys(ACTIONS).parse_all(str | list[str], lambda _, keys: _as_tuple(keys)),
     )
 
@@ -131,7 +142,12 @@ def _parse_seconds(value: str | float) -> float:
     return parse_duration(value if isinstance(value, str) else f"{value:f}")
 
 
+def _parse_columns(section: Section) -> dict[str, tuple[str, ...]]:
+    return section.restrict_keys([view.name for view in filtered_views()]).parse_all(list[str], _column_ids)
+
+
 def _column_ids(view_name: str, ids: list[str]) -> tuple[str, ...]:
+    """Return the columns' own ids, without repeats."""
     return tuple(dict.fromkeys(VIEWS[view_name].column(column_id).id for column_id in ids))
 
 
@@ -145,13 +161,13 @@ def _parse_source(sources: Section, name: str) -> SourceConfig:
     if not address:
         raise section.error("address", "is required")
 
-    beside_config = partial(_resolve_path, section.path)
+    resolve_path = partial(_resolve_path, section.path)
     return SourceConfig(
         address,
-        token_file=section.get("token_file", str, beside_config),
-        ca_file=section.get("ca_file", str, beside_config),
+        token_file=section.get("token_file", str, resolve_path),
+        ca_file=section.get("ca_file", str, resolve_path),
         interval_s=section.get("interval", str | float, parse_interval),
-        password_file=section.get("password_file", str, beside_config),
+        password_file=section.get("password_file", str, resolve_path),
         timezone=section.get("timezone", str, parse_timezone),
         settings=section.table("settings").values,
     )

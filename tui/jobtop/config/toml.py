@@ -1,4 +1,4 @@
-"""Reading a TOML file that a person wrote."""
+"""Reads a TOML file that a person wrote, and reports each mistake with its file and key."""
 
 import re
 import tomllib
@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 
 class ConfigError(Exception):
+    """A mistake in the config or in a theme file. It ends a command with status 2."""
+
     def __init__(self, path: Path | str, key: str | None, problem: object) -> None:
         super().__init__(f"{path}: {key}: {problem}" if key else f"{path}: {problem}")
 
@@ -29,6 +31,7 @@ class Section:
 
     @classmethod
     def read(cls, path: Path) -> "Section":
+        """Read a file, and return its top-level table."""
         try:
             return cls(path, tomllib.loads(path.read_text(encoding="utf-8-sig")))
         except OSError as error:
@@ -39,6 +42,7 @@ class Section:
             raise ConfigError(path, _key_on_line(path, str(error)), error) from None
 
     def error(self, key: str, problem: object) -> ConfigError:
+        """Return the error for one of this table's keys, for the caller to raise."""
         return ConfigError(self.path, self._prefix + key, problem)
 
     def restrict_keys(self, known: Collection[str]) -> "Section":
@@ -52,7 +56,10 @@ class Section:
         return Section(self.path, lowered, self._prefix)
 
     def get(self, key: str, kind: Any, parse: Callable[[Any], T]) -> T | None:
-        """Return the value, checked against a type and passed through `parse`, which may raise ValueError."""
+        """Return the value, checked against a type and passed through `parse`; or None if the key is absent.
+
+        `parse` may raise ValueError.
+        """
         if key not in self.values:
             return None
         try:
@@ -63,15 +70,17 @@ class Section:
             raise self.error(key, str(error).replace("`", "").replace("Expected", "expected")) from None
 
     def parse_all(self, kind: Any, parse: Callable[[str, Any], T]) -> dict[str, T]:
-        """Return every value of the table. `parse` takes the key too."""
+        """Return every value of the table, as `get` would. `parse` receives the key first."""
         found = {key: self.get(key, kind, partial(parse, key)) for key in self.values}
         return {key: value for key, value in found.items() if value is not None}
 
     def table(self, key: str) -> "Section":
+        """Return the table under a key, or an empty one if the key is absent."""
         return Section(self.path, self.get(key, dict[str, Any], dict) or {}, f"{self._prefix}{key}.")
 
 
 def _key_on_line(path: Path, message: str) -> str | None:
+    """Return the key on the line that a syntax error's message points to, if there is one."""
     lines = path.read_text(encoding="utf-8-sig").split("\n")
     place = re.search(r"at line (\d+)", message)
     key, equals, _ = lines[int(place[1]) - 1 if place else -1].partition("=")

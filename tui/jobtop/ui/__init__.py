@@ -1,1 +1,1 @@
-"""The dashboard. The only package that imports Textual."""
+"""The dashboard: the only package that imports Textual. `app` is its top, and `terminal` its bottom."""

@@ -1,4 +1,4 @@
-"""The application: wires the session, the screens and the terminal together."""
+"""The application, which connects the session to the screens."""
 
 import os
 from collections.abc import Iterable
@@ -38,11 +38,13 @@ if TYPE_CHECKING:
     from jobtop.recording.recorder import Recorder
 
 FIRST_DATA_WAIT_S = 0.7
-"""How long the first frame waits for data. One full frame is quicker on a slow link than an empty one and then that."""
+"""How long the first drawing waits for data. On a slow link, an empty screen first would delay the full one."""
 _NOT_IN_PALETTE = ("up", "down", "left", "right", "page_up", "page_down", "palette")
 
 
 class JobtopApp(TerminalApp, inherit_bindings=False):
+    """The dashboard. It runs the session, the history's playback and the redraws, and owns the themes."""
+
     TITLE = "jobtop"
     CSS_PATH = "app.tcss"
     ALLOW_SELECT = False
@@ -105,22 +107,26 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         keys = self.context.preferences.keys
         if changed := {name: ",".join(keys[name]) for name in keys if keys[name] != DEFAULT_KEYS[name]}:
             self.set_keymap(changed)
-        self.run_worker(run_redraw_loop(self.session, self._draw_frame))
-        self.run_worker(self.context.playback.run(self._show_arrival))
+        self.run_worker(run_redraw_loop(self.session, self._redraw))
+        self.run_worker(self.context.playback.run(self._show_playback_position))
         assert isinstance(self.screen, MonitorScreen)
         self.run_worker(go_to_start_position(self.screen, self._at, self.input_queue))
 
-    def _show_arrival(self) -> None:
+    def _show_playback_position(self) -> None:
         if self.context.playback.is_playing:
-            self._draw_frame(has_news=True)
+            self._redraw(has_changed=True)
         elif isinstance(self.screen, MonitorScreen):
             self.screen.update_from_model()
 
-    def _draw_frame(self, has_news: bool) -> bool:
+    def _redraw(self, has_changed: bool) -> bool:
+        """Bring the top screen up to date. Return False, and do nothing, if the terminal is still busy."""
         if not is_terminal_idle(self):
             return False
         if isinstance(self.screen, MonitorScreen):
-            (self.screen.update_from_model if has_news else self.screen.update_for_clock)()
+            if has_changed:
+                self.screen.update_from_model()
+            else:
+                self.screen.update_for_clock()
         elif isinstance(self.screen, Dialog):
             self.screen.page.redraw()
         return True
@@ -149,6 +155,7 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
 
     def get_css_variables(self) -> dict[str, str]:
         variables = super().get_css_variables()
+        # Textual calls this at each change of theme, and first from its constructor, before there is a context.
         if hasattr(self, "context"):
             self.context.palette = Palette(variables)
         return variables

@@ -1,4 +1,4 @@
-"""`jobtop completion`, and the answers to the script that it prints."""
+"""`jobtop completion`: prints a shell's completion script, and answers that script's queries."""
 
 import click
 from click.shell_completion import ShellComplete, get_completion_class
@@ -8,10 +8,11 @@ from jobtop.cli.registry import COMPLETION_VARIABLE, load_command
 _SHELLS = ("bash", "zsh", "fish")
 
 
-def _completer(shell: str, subject: click.Command, name: str) -> ShellComplete:
-    if (kind := get_completion_class(shell)) is None:
+def _completer(shell: str, completed_command: click.Command, name: str) -> ShellComplete:
+    completer_class = get_completion_class(shell)
+    if completer_class is None:
         raise click.UsageError(f"{COMPLETION_VARIABLE} names no shell; see jobtop completion")
-    return kind(subject, {}, name, COMPLETION_VARIABLE)
+    return completer_class(completed_command, {}, name, COMPLETION_VARIABLE)
 
 
 @click.command()
@@ -27,9 +28,10 @@ def command(shell: str) -> None:
     click.echo(_completer(shell, command, "jobtop").source())
 
 
-def print_completions(request: str) -> None:
-    shell = request.partition("_")[0]
+def print_completions(instruction: str) -> None:
+    """Print what may follow the words typed so far. `instruction` is the variable's value, such as `bash_complete`."""
+    shell = instruction.partition("_")[0]
     words, typed = _completer(shell, command, "jobtop").get_completion_args()
-    name, subject, arguments = load_command(words)
-    completer = _completer(shell, subject, name)
+    name, completed_command, arguments = load_command(words)
+    completer = _completer(shell, completed_command, name)
     click.echo("\n".join(map(completer.format_completion, completer.get_completions(arguments, typed))))

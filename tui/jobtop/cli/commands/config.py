@@ -1,4 +1,4 @@
-"""`jobtop config`."""
+"""`jobtop config`: shows each setting and its origin, and checks the config file."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from jobtop.history.history import FILE_BUDGET_BYTES, LIVE_BUDGET_BYTES
 from jobtop.model.exchanges.log import DEFAULT_KEEP
 from jobtop.model.exchanges.slow_thresholds import DEFAULT_SLOW_S
 from jobtop.sources.base import SourceOptions
-from jobtop.sources.files.reader import STANDARD_INPUT, FileSource
+from jobtop.sources.files.base import STANDARD_INPUT, FileSource
 from jobtop.sources.registry import open_source, source_kinds, split_name
 from jobtop.text.sanitize import sanitize
 from jobtop.text.suggestions import suggest
@@ -34,7 +34,7 @@ SettingRow = tuple[str, str, str]
 @history_option
 @source_options
 @click.pass_context
-def command(context: click.Context, /, theme_name: str | None, is_ascii: bool, **options: Any) -> int:
+def command(click_context: click.Context, /, theme_name: str | None, is_ascii: bool, **options: Any) -> int:
     """Show each setting, and where it came from: a flag, a variable, the config file or the default.
 
     It takes the dashboard's options, and checks the config file and the sources in it, without connecting to any.
@@ -44,13 +44,18 @@ def command(context: click.Context, /, theme_name: str | None, is_ascii: bool, *
     jobtop config
     JOBTOP_SLOW=2s jobtop config --keep 1000
     """
-    shared = CommandContext(**options)
-    shared.build_preferences(theme_name, is_ascii=is_ascii)  # To check the theme and the keys.
-    rows = [("SETTING", "VALUE", "FROM"), *_setting_rows(context, shared), *_table_rows(shared.config)]
-    names, values, origins = zip(*([sanitize(cell) for cell in row] for row in rows), strict=True)
-    for name, value, origin in zip(names, values, origins, strict=True):
-        click.echo(f"{name:{max(map(len, names))}}  {value:{max(map(len, values))}}  {origin}")
-    return _check_sources(shared.config)
+    context = CommandContext(**options)
+    context.build_preferences(theme_name, is_ascii=is_ascii)  # To check the theme and the keys.
+    _print_table([("SETTING", "VALUE", "FROM"), *_setting_rows(click_context, context), *_table_rows(context.config)])
+    return _check_sources(context.config)
+
+
+def _print_table(rows: list[SettingRow]) -> None:
+    cells = [[sanitize(cell) for cell in row] for row in rows]
+    name_width = max(len(name) for name, _, _ in cells)
+    value_width = max(len(value) for _, value, _ in cells)
+    for name, value, origin in cells:
+        click.echo(f"{name:{name_width}}  {value:{value_width}}  {origin}")
 
 
 def _check_sources(config: Config) -> int:
@@ -96,13 +101,14 @@ def _is_missing_file(entry: SourceConfig, known: set[str]) -> bool:
     return True
 
 
-def _setting_rows(context: click.Context, shared: CommandContext) -> Iterator[SettingRow]:
-    config, values = shared.config, context.params | context.meta
+def _setting_rows(click_context: click.Context, context: CommandContext) -> Iterator[SettingRow]:
+    """Yield the settings that a flag, a variable or a top-level key of the config can set."""
+    config, values = context.config, click_context.params | click_context.meta
 
     def row(flag: str, from_file: object, default: str, show: Callable[[Any], str] = str) -> SettingRow:
-        option = next(each for each in context.command.params if flag in each.opts)
+        option = next(each for each in click_context.command.params if flag in each.opts)
         name = flag[2:].replace("-", "_")
-        match context.get_parameter_source(option.name or ""):
+        match click_context.get_parameter_source(option.name or ""):
             case ParameterSource.COMMANDLINE:
                 return name, show(values[option.name or ""]), flag
             case ParameterSource.ENVIRONMENT:
@@ -119,9 +125,7 @@ def _setting_rows(context: click.Context, shared: CommandContext) -> Iterator[Se
         return (name, f"in {path}", f"{variable}_FILE") if path else (name, "none", "default")
 
     yield row("--config", None, f"{config.path}{'' if config.path.exists() else ' (not there)'}")
-    sources = shared.sources or config.default_sources or [default_source()]
-    origin = "arguments" if shared.sources else config.path.name if config.default_sources else "default"
-    yield "default_sources", " ".join(map(_without_secrets, sources)), origin
+    yield _default_sources_row(context)
     yield row("--theme", config.theme, default_theme_name(os.environ))
     yield row("--ascii", config.ascii or None, "if the terminal needs it", lambda flag: str(flag).lower())
     yield row("--keep", config.keep, str(DEFAULT_KEEP))
@@ -132,10 +136,22 @@ def _setting_rows(context: click.Context, shared: CommandContext) -> Iterator[Se
     yield row("--timezone", config.timezone, "this machine's")
     yield row("--ca-file", config.ca_file, "the system's CAs")
     yield row("--log-file", None, "none")
-    yield from map(secret, ("token", "password"))
+    yield secret("token")
+    yield secret("password")
+
+
+def _default_sources_row(context: CommandContext) -> SettingRow:
+    if context.sources:
+        sources, origin = context.sources, "arguments"
+    elif context.config.default_sources:
+        sources, origin = context.config.default_sources, context.config.path.name
+    else:
+        sources, origin = [default_source()], "default"
+    return "default_sources", " ".join(map(_without_secrets, sources)), origin
 
 
 def _table_rows(config: Config) -> Iterator[SettingRow]:
+    """Yield the entries of the config's tables."""
     origin = config.path.name
     for name, source in config.sources.items():
         for key, value in _source_values(source).items():

@@ -1,4 +1,4 @@
-"""`jobtop` itself. It loads Textual only once the arguments are known to be good."""
+"""`jobtop` with no command: the dashboard. It imports Textual only once the filter and sources are known to be good."""
 
 import os
 import sys
@@ -61,9 +61,11 @@ def command(
       jobtop schema              print the JSON Schema of the events
       jobtop completion          print a script for the shell's Tab key
     """
-    request, shared = RecordingOptions.pop_from(options), CommandContext(**options)
-    query, sources = shared.build_query(filter_text), shared.open_sources()
-    preferences = shared.build_preferences(theme_name, is_ascii=is_ascii)
+    recording = RecordingOptions.pop_from(options)
+    context = CommandContext(**options)
+    query = context.build_query(filter_text)
+    sources = context.open_sources()
+    preferences = context.build_preferences(theme_name, is_ascii=is_ascii)
     # A check may wait for another program, such as a login, and the screen's code loads meanwhile.
     with ThreadPoolExecutor(1) as checker:
         checks = checker.map(check_source, [source for _, source in sources])
@@ -71,14 +73,15 @@ def command(
         from jobtop.ui.app import JobtopApp
         from jobtop.ui.terminal.lifecycle import run_in_terminal
 
-        list(checks)
+        list(checks)  # Waits for them, and raises the first failure.
     if not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
         raise click.UsageError("the dashboard needs a terminal (ssh -t); without one, use jobtop export --view jobs")
 
-    session = Session(shared.build_fleet(), sources)
-    session.watch("--job", shared.jobs)
-    recorder = request.create_recorder(session)
-    status = run_in_terminal(JobtopApp(session, query, preferences, shared.build_history(session.fleet), at, recorder))
+    session = Session(context.build_fleet(), sources)
+    session.watch("--job", context.jobs)
+    recorder = recording.create_recorder(session)
+    history = context.build_history(session.fleet)
+    status = run_in_terminal(JobtopApp(session, query, preferences, history=history, at=at, recorder=recorder))
     if recorder and recorder.failure:
         print_message(recorder.failure)
     return status

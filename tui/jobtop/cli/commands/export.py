@@ -1,4 +1,4 @@
-"""`jobtop export`."""
+"""`jobtop export`: reads the sources, and writes one view in one format."""
 
 import asyncio
 import sys
@@ -20,12 +20,14 @@ from jobtop.export.formats import FORMATS, check_format, format_of
 from jobtop.history.history import FleetHistory
 from jobtop.history.timespec import TimeSpec
 from jobtop.model.fleet import Fleet
+from jobtop.query.terms import Query
 from jobtop.session import Session
 from jobtop.text.plurals import pluralize
 from jobtop.text.units import format_time
 from jobtop.timing.steps import run_steps
 from jobtop.views.base.filters import selection_for
 from jobtop.views.base.sorting import Sort
+from jobtop.views.base.view import View
 from jobtop.views.catalog import VIEWS
 from jobtop.views.health import clock_warnings, cut_recording_warnings, ignored_field_warnings
 from jobtop.views.unused_options import unused_option_warnings
@@ -99,40 +101,33 @@ def command(
     jobtop export slurm --view jobs --filter state:failed -o failed.csv
     cat events.jsonl | jobtop export - --view states --format json
     """
-    shared, view = CommandContext(**options), VIEWS[view_name]
+    context = CommandContext(**options)
+    view = VIEWS[view_name]
     format_name = format_name or (format_of(output) if output else "text")
     if FORMATS[format_name].is_binary and str(output or "-") == "-" and sys.stdout.isatty():
         raise click.UsageError(f"the {format_name} format is gzip, which a terminal cannot show; give -o FILE")
     try:
         columns = [view.column(name) for name in (columns_text or "").split(",") if name.strip()]
-        sort = Sort(view.column(sort_text.removeprefix("-")), sort_text.startswith("-")) if sort_text else Sort()
+        sort = _parse_sort(view, sort_text) if sort_text else Sort()
         check_format(view, format_name, columns)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    query, fleet, sources = shared.build_query(filter_text), shared.build_fleet(), shared.open_sources(reads_stdin=True)
+    query = context.build_query(filter_text)
+    fleet = context.build_fleet()
+    sources = context.open_sources(reads_stdin=True)
     if fleet.baseline and (problem := view.baseline_problem(fleet.baseline)):
-        raise click.UsageError(f"--baseline {shared.baseline_file}: {problem}")
+        raise click.UsageError(f"--baseline {context.baseline_file}: {problem}")
 
     session = Session(fleet, sources, retries_failures=for_s is not None, reopens_after_close=False)
     refuse_to_overwrite_source(output, session)
     session.watch("--job", query.job_ids)
-    history = shared.build_history(fleet)
+    history = context.build_history(fleet)
     if at:
         session.add_event_listener(history.append)
     asyncio.run(read_until_ready(session, view.scope, for_s))
     hints = list(short_read_notes(session)) if for_s is None and not view.is_restated else []
 
-    for stream in fleet.streams:
-        for rejection in stream.rejections.values():
-            print_message(f"{stream.name}: rejected {rejection}")
-        if stream.skipped:
-            print_message(f"{stream.name}: skipped {pluralize(stream.skipped, 'event')} of an unknown type")
-        for text in ignored_field_warnings(stream):
-            print_message(f"{stream.name}: ignored {text}")
-        for cluster in stream.clusters.values():
-            for warning in clock_warnings(cluster):
-                print_message(f"{cluster.name}: {warning}")
-    for warning in cut_recording_warnings(fleet):
+    for warning in _input_warnings(fleet):
         print_message(warning)
     if at and fleet.clusters:
         fleet = _rewind(history, at(history.start, history.end))
@@ -140,19 +135,45 @@ def command(
     try:
         table = build_table(fleet, view, query, sort, format_name, columns)
     except ValueError as error:
-        raise (click.ClickException(failures[0]) if failures else click.UsageError(str(error))) from None
+        if failures:
+            raise click.ClickException(failures[0]) from None
+        raise click.UsageError(str(error)) from None
     for line in failures or [*table.notes, *unused_option_warnings(view, fleet, query), *hints]:
         print_message(line)
     # What could not be read must not pass for an empty table.
-    if not failures or (table.rows and any(c.has_data(view.scope) for c in selection_for(fleet, query).clusters)):
+    if not failures or (table.rows and _has_any_data(fleet, view, query)):
         _write(encode_for_path(output or Path(), FORMATS[format_name](table), format_name), output)
     return 1 if failures else 0
 
 
+def _parse_sort(view: View[Any], text: str) -> Sort:
+    return Sort(view.column(text.removeprefix("-")), is_reversed=text.startswith("-"))
+
+
+def _input_warnings(fleet: Fleet) -> Iterator[str]:
+    """Yield what was wrong with the events that were read. None of it fails the export."""
+    for stream in fleet.streams:
+        for rejection in stream.rejections.values():
+            yield f"{stream.name}: rejected {rejection}"
+        if stream.skipped:
+            yield f"{stream.name}: skipped {pluralize(stream.skipped, 'event')} of an unknown type"
+        for text in ignored_field_warnings(stream):
+            yield f"{stream.name}: ignored {text}"
+        for cluster in stream.clusters.values():
+            for warning in clock_warnings(cluster):
+                yield f"{cluster.name}: {warning}"
+    yield from cut_recording_warnings(fleet)
+
+
+def _has_any_data(fleet: Fleet, view: View[Any], query: Query) -> bool:
+    return any(cluster.has_data(view.scope) for cluster in selection_for(fleet, query).clusters)
+
+
 def _rewind(history: FleetHistory, moment: float) -> Fleet:
+    """Return the model as it was at a moment of its history."""
     if moment < history.start:
-        way_out = "" if history.is_complete else "; a larger --history keeps more"
-        raise click.ClickException(f"--at is before the history starts, at {format_time(history.start)}{way_out}")
+        advice = "" if history.is_complete else "; a larger --history keeps more"
+        raise click.ClickException(f"--at is before the history starts, at {format_time(history.start)}{advice}")
     if moment > history.end + 1:
         print_message(f"--at is after the last event, so this is the state at {format_time(history.end)}")
     return history.live if moment >= history.end else run_steps(history.seek(moment)).fleet

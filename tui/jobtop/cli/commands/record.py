@@ -1,4 +1,4 @@
-"""`jobtop record`."""
+"""`jobtop record`: writes the sources' events to a file, with no screen."""
 
 import asyncio
 from typing import Any
@@ -28,11 +28,12 @@ def command(for_s: float | None, **options: Any) -> int:
     jobtop record slurm:all -o today.jsonl.gz --for 8h
     jobtop record ws://host:8765 -o night.jsonl.gz --max-total 1G
     """
-    request, shared = RecordingOptions.pop_from(options), CommandContext(**options)
-    sources = shared.open_sources(reads_stdin=True, follows_files=True)
-    session = Session(shared.build_fleet(), sources, reopens_after_close=False, log=print_message)
-    session.watch("--job", shared.jobs)
-    recorder = request.create_recorder(session)
+    recording = RecordingOptions.pop_from(options)
+    context = CommandContext(**options)
+    sources = context.open_sources(reads_stdin=True, follows_files=True)
+    session = Session(context.build_fleet(), sources, reopens_after_close=False, log=print_message)
+    session.watch("--job", context.jobs)
+    recorder = recording.create_recorder(session)
     assert recorder is not None
     asyncio.run(_record(session, recorder, for_s))
     for warning in cut_recording_warnings(session.fleet):
@@ -51,8 +52,10 @@ def command(for_s: float | None, **options: Any) -> int:
 
 
 async def _record(session: Session, recorder: Recorder, for_s: float | None) -> None:
+    """Record until the sources end, the time is up, writing fails or a signal comes."""
+
     def is_over() -> bool:
-        return recorder.failure is not None or all(feed.stream.has_ended for feed in session.readers)
+        return recorder.failure is not None or all(reader.stream.has_ended for reader in session.readers)
 
     async def finish() -> None:
         # Once every source has ended, a slow disk or pipe may take as long as it needs.

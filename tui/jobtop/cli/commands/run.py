@@ -1,4 +1,4 @@
-"""`jobtop run`."""
+"""`jobtop run`: starts a command, and reports on it to a relay, to a file or as a profile."""
 
 import os
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ def _parse_relay_address(text: str) -> str:
 
 
 class _RunCommand(click.Command):
-    """Ignores a bad JOBTOP_* variable, with a warning. One that is left over in a profile must not stop every job."""
+    """Ignores a bad JOBTOP_* variable, with a warning. One that is left in a shell profile must not stop every job."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
@@ -71,7 +71,7 @@ class _RunCommand(click.Command):
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...", type=click.UNPROCESSED)
 @click.pass_obj
 def command(
-    inheritance: InheritedState,
+    inherited: InheritedState,
     job: str | None,
     name: str | None,
     address: str | None,
@@ -97,7 +97,7 @@ def command(
         events_path, inbox = _open_inbox(cleanup)
         earlier_pids = list_pids()
         try:
-            child = Child(words, inheritance.with_variable("JOBTOP_EVENTS", events_path))
+            child = Child(words, inherited.with_variable("JOBTOP_EVENTS", events_path))
         except CannotStart as error:
             if file:
                 file.discard()
@@ -108,8 +108,8 @@ def command(
             # Never the arguments, which may hold secrets.
             name = json_safe_name(name or Path(words[0]).name)
             outcome = CommandMonitor(child, job, [profile] if profile else sinks, inbox, earlier_pids).run(name)
-            for complaint in outcome.warnings:
-                print_message(complaint)
+            for warning in outcome.warnings:
+                print_message(warning)
             if profile:
                 print_message(profile.headline(name, outcome))
                 write_stderr("".join(profile.tables()))

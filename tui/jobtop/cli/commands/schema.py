@@ -1,4 +1,4 @@
-"""`jobtop schema`."""
+"""`jobtop schema`: prints the JSON Schema of an event."""
 
 from typing import Any
 
@@ -24,17 +24,17 @@ def command() -> None:
     click.echo(orjson.dumps(heading | _with_other_spellings(schema(Event)), option=orjson.OPT_INDENT_2))
 
 
-def _with_other_spellings(part: Any) -> Any:
+def _with_other_spellings(node: Any) -> Any:
     """Widen the stored types: an id or a text may be an integer, a time RFC 3339, and an event may have more fields."""
-    match part:
+    match node:
         case {"type": "string", "maxLength": _}:
-            return part | {"type": ["string", "integer"]}
+            return node | {"type": ["string", "integer"]}
         case {"type": "number", "maximum": limit} if limit == MAX_EPOCH_S:
-            return part | {"type": ["number", "string"], "format": "date-time"}
+            return node | {"type": ["number", "string"], "format": "date-time"}
         case {"additionalProperties": False}:
-            return _with_other_spellings({key: value for key, value in part.items() if key != "additionalProperties"})
+            return _with_other_spellings({key: value for key, value in node.items() if key != "additionalProperties"})
         case dict():
-            return {key: _with_other_spellings(value) for key, value in part.items()}
+            return {key: _with_other_spellings(value) for key, value in node.items()}
         case list():
-            return list(map(_with_other_spellings, part))
-    return part
+            return list(map(_with_other_spellings, node))
+    return node

@@ -1,4 +1,4 @@
-"""`jobtop serve`."""
+"""`jobtop serve`: runs a relay, which streams the sources to other dashboards."""
 
 import asyncio
 import secrets
@@ -27,7 +27,7 @@ from jobtop.views.health import cut_recording_warnings
 @click.option("--no-auth", is_flag=True, help="Let in anyone who can reach the address.")
 @click.option("--tls-cert", "cert_file", type=FILE, help="Serve wss:// with this certificate.")
 @click.option("--tls-key", "key_file", type=FILE, help="Its key, if in a file of its own.")
-@click.option("--ingest", "takes_producers", is_flag=True, help="Also take what jobs report, on /ingest.")
+@click.option("--ingest", "accepts_producers", is_flag=True, help="Also take what jobs report, on /ingest.")
 @click.option("--ingest-token-file", type=FILE, help="A token for producers alone; or set JOBTOP_INGEST_TOKEN.")
 @recording_options("--record")
 @source_options
@@ -36,7 +36,7 @@ def command(
     no_auth: bool,
     cert_file: Path | None,
     key_file: Path | None,
-    takes_producers: bool,
+    accepts_producers: bool,
     ingest_token_file: Path | None,
     **options: Any,
 ) -> int:
@@ -50,7 +50,8 @@ def command(
     jobtop serve local --listen unix:/tmp/jobtop.sock
     jobtop serve slurm --ingest
     """
-    recording, shared = RecordingOptions.pop_from(options), CommandContext(**options)
+    recording = RecordingOptions.pop_from(options)
+    context = CommandContext(**options)
     try:
         listen = ListenAddress.parse(listen_text)
     except ValueError as error:
@@ -58,17 +59,18 @@ def command(
     if (cert_file and listen.socket_path) or (key_file and not cert_file):
         raise click.UsageError("TLS needs --tls-cert, and HOST:PORT to listen on")
     tls = _tls_context(cert_file, key_file) if cert_file else None
-    if ingest_token_file and not takes_producers:
+    if ingest_token_file and not accepts_producers:
         raise click.UsageError("--ingest-token-file needs --ingest")
-    is_only_ingest = takes_producers and not shared.sources
-    sources: NamedSources = [(None, EmptySource())] if is_only_ingest else shared.open_sources(prefers_own_tokens=True)
-    session = Session(shared.build_fleet(), sources, log=print_message)
-    session.watch("--job", shared.jobs)
-    token = None if no_auth else shared.token or secrets.token_urlsafe()
-    ingest = (
-        IngestOptions(read_user_token(ingest_token_file, "JOBTOP_INGEST_TOKEN") or token) if takes_producers else None
-    )
-    return asyncio.run(_serve(session, listen, token, not (no_auth or shared.token), tls, ingest, recording))
+    is_only_ingest = accepts_producers and not context.sources
+    sources: NamedSources = [(None, EmptySource())] if is_only_ingest else context.open_sources(prefers_own_tokens=True)
+    session = Session(context.build_fleet(), sources, log=print_message)
+    session.watch("--job", context.jobs)
+    token = None if no_auth else context.token or secrets.token_urlsafe()
+    is_token_generated = not no_auth and not context.token
+    ingest = None
+    if accepts_producers:
+        ingest = IngestOptions(read_user_token(ingest_token_file, "JOBTOP_INGEST_TOKEN") or token)
+    return asyncio.run(_serve(session, listen, token, is_token_generated, tls, ingest, recording))
 
 
 def _tls_context(cert_file: Path, key_file: Path | None) -> ssl.SSLContext:
@@ -84,51 +86,58 @@ async def _serve(
     session: Session,
     listen: ListenAddress,
     token: str | None,
-    is_fresh: bool,
+    is_token_generated: bool,
     tls: ssl.SSLContext | None,
     ingest: IngestOptions | None,
     recording: RecordingOptions,
 ) -> int:
+    """Serve until a signal comes, and return 0; or return 1 if there is nothing to serve, and never will be."""
     async with AsyncExitStack() as stack:
         try:
             listening = await stack.enter_async_context(serve_relay(session, listen, token, tls, ingest))
             # Only once the address is ours, or this would replace the token of a relay that is already there.
-            paths = [publish_token(token, endpoint) for endpoint in listening.endpoints] if token and is_fresh else []
+            token_paths = []
+            if token and is_token_generated:
+                token_paths = [publish_token(token, endpoint) for endpoint in listening.endpoints]
         except OSError as error:
             place = error.filename or listen
             raise click.ClickException(
                 f"cannot serve: {place}: {error.strerror or error}; try another --listen"
             ) from None
-        for path in paths:
+        for path in token_paths:
             stack.callback(path.unlink, missing_ok=True)
         recorder = recording.create_recorder(session, is_private=token is not None)
-        said: set[str] = set()
+        printed: set[str] = set()
 
-        def warn() -> None:
+        def print_new_warnings() -> None:
             for warning in [*cut_recording_warnings(session.fleet), recorder and recorder.failure]:
-                if warning and warning not in said:
-                    said.add(warning)
+                if warning and warning not in printed:
+                    printed.add(warning)
                     print_message(warning)
 
         # Last of all, since closing the recording may fail too.
-        stack.callback(warn)
+        stack.callback(print_new_warnings)
         if recorder:
             await stack.enter_async_context(recorder.running())
-        stack.enter_context(session.on_tick(warn))
+        stack.enter_context(session.on_tick(print_new_warnings))
         watcher = asyncio.create_task(session.until(lambda: _has_nothing_to_serve(session), None))
         stop_on_signals(watcher)
         await stack.enter_async_context(session.running())
-        print_message(
-            f"serving on {listening.url}" + (f" (token in {paths[0]})" if paths else "" if token else " (no token)")
-        )
+        print_message(f"serving on {listening.url}{_token_note(token, token_paths)}")
         if listening.is_exposed and tls is None:
             print_message("other machines can reach this, unencrypted; give --tls-cert, or use an SSH tunnel")
         await asyncio.wait([watcher])
         if watcher.cancelled():
             return 0
-        warn()
+        print_new_warnings()
         print_message("nothing to serve: no source holds a valid event")
         return 1
+
+
+def _token_note(token: str | None, token_paths: list[Path]) -> str:
+    if token_paths:
+        return f" (token in {token_paths[0]})"
+    return "" if token else " (no token)"
 
 
 def _has_nothing_to_serve(session: Session) -> bool:

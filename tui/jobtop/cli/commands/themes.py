@@ -1,4 +1,4 @@
-"""`jobtop themes`."""
+"""`jobtop themes`: lists the themes, and reports broken theme files."""
 
 import sys
 

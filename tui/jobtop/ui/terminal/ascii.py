@@ -1,4 +1,4 @@
-"""Redraws everything in ASCII, for terminals and locales without Unicode."""
+"""Draws in ASCII only, for terminals and locales without Unicode."""
 
 import os
 import sys
@@ -29,6 +29,7 @@ _ASCII_FOR = {char: plain for plain, chars in _REPLACEMENTS.items() for char in 
 
 
 def needs_ascii() -> bool:
+    """Whether the locale or the kind of terminal rules out Unicode."""
     environ = os.environ
     # Under LANG=C, Python sets LC_CTYPE to C.UTF-8 for itself, which says nothing about the terminal.
     ctype = environ.get("LC_CTYPE") if environ.get("LC_CTYPE") != "C.UTF-8" else None
@@ -37,12 +38,14 @@ def needs_ascii() -> bool:
 
 
 def to_ascii(text: str) -> str:
-    """Keep the width, so that the layout holds."""
+    """Replace each other character with ASCII of the same width, so that the layout holds."""
     if text.isascii():
         return text
     return "".join(char if char.isascii() else _ASCII_FOR.get(char) or "?" * cell_len(char) for char in text)
 
 
 class AsciiFilter(LineFilter):
+    """Passes everything that Textual draws through `to_ascii`."""
+
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [Segment(to_ascii(text), style, control) for text, style, control in segments]

@@ -1,4 +1,4 @@
-"""Textual's command palette, made safe for input that comes faster than it can draw."""
+"""The command palette."""
 
 from contextlib import suppress
 
@@ -13,6 +13,8 @@ MAX_SEARCH_CHARS = 100
 
 
 class PaletteScreen(CommandPalette, FullSizeScreen):
+    """Textual's command palette, made safe for input that comes faster than it can draw."""
+
     def on_mount(self) -> None:
         self.query_one(CommandInput).max_length = MAX_SEARCH_CHARS
 
@@ -22,7 +24,7 @@ class PaletteScreen(CommandPalette, FullSizeScreen):
         except NoWidget:
             event.prevent_default()  # The screen has shrunk since the click, and Textual's handler would raise.
 
-    async def searched(self) -> None:
+    async def wait_for_search(self) -> None:
         """Wait for the list to match the text, so that Enter runs what was asked for."""
         for worker in [worker for worker in self.workers if worker.node is self]:
             with suppress(WorkerCancelled):

@@ -1,4 +1,4 @@
-"""Input from any terminal, and output to one that may be slow, or stalled."""
+"""The terminal driver: reads input from any terminal, and writes to one that may be slow or stalled."""
 
 import asyncio
 import errno
@@ -26,20 +26,22 @@ from jobtop.ui.terminal.input_parser import InputParser
 from jobtop.ui.terminal.painter import Painter
 
 _ASK_CURSOR_POSITION = "\x1b[6n"
+_MOUSE_CLICKS_ONLY = "\x1b[?1004l\x1b[?1003l\x1b[?1000h"
+"""Turns off the reports of the focus and of every mouse movement, which would crowd a slow link for nothing."""
 _MAX_UNANSWERED_CHARS = 24_000
 """About one full screen. Past this even a key's effect waits, and merges with what follows."""
-_LOST_ANSWER_S = 5
-_LAST_ANSWER_S = 1
+_ANSWER_TIMEOUT_S = 5
+_ANSWER_TIMEOUT_AT_EXIT_S = 1
 _RETRY_S = 0.05
 _READ_BYTES = 4096
 _EXIT_CHECK_S = 0.1
 
 
 class PacedDriver(LinuxDriver):
-    """Knows whether the terminal has drawn the last frame, so that frames never queue up in a slow link.
+    """Textual's driver, changed to send only changed cells, and no faster than the terminal draws them.
 
-    It asks for the cursor's position after a frame, and the answer can only come once the frame has arrived. For a
-    terminal that never answers, all it can see is whether writes block.
+    After each redraw it asks for the cursor's position, and the answer can only come once the redraw has arrived. So
+    redraws never queue up in a slow link. For a terminal that never answers, all it can see is whether writes block.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -56,10 +58,11 @@ class PacedDriver(LinuxDriver):
 
     @property
     def is_idle(self) -> bool:
-        """Whether the terminal has taken all that it was sent."""
-        return not self._is_blocked() and not self._is_owed_answer()
+        """Whether the terminal has received all that it was sent."""
+        return not self._is_write_blocked() and not self._is_awaiting_answer()
 
     def show(self, update: LayoutUpdate | ChopsUpdate, size: Size) -> None:
+        """Apply one of Textual's updates, and send the changed cells once the terminal can accept them."""
         if not self._has_terminal:
             return
         if self._painter is None or self._painter.size != size:
@@ -76,7 +79,7 @@ class PacedDriver(LinuxDriver):
         self._app.refresh(layout=True)
 
     def handle_resize(self, size: Size) -> None:
-        """Repaint if the terminal shrank and grew back between two frames, as it has lost what did not fit."""
+        """Repaint if the terminal shrank and grew back between two redraws, as it has lost what did not fit."""
         if self._has_size and self._painter is not None and self._painter.size == size:
             self.repaint()
         self._has_size = True
@@ -86,8 +89,11 @@ class PacedDriver(LinuxDriver):
         try:
             while not self.exit_event.is_set():
                 messages = []
-                if select.select([self.fileno], [], [], max(0, min(_EXIT_CHECK_S, parser.deadline - monotonic())))[0]:
+                timeout_s = max(0, min(_EXIT_CHECK_S, parser.deadline - monotonic()))
+                is_readable, _, _ = select.select([self.fileno], [], [], timeout_s)
+                if is_readable:
                     if not (data := _read(self.fileno)):
+                        # It has hung up, so nothing must wait for its answer.
                         self._ever_answered = False
                         self._answered.set()
                         return
@@ -108,7 +114,7 @@ class PacedDriver(LinuxDriver):
 
     def start_application_mode(self) -> None:
         is_resuming = self._writer_thread is not None
-        # Textual calls this on any SIGCONT. Starting twice would take our own settings for the ones to restore.
+        # Textual calls this on any SIGCONT. Starting twice would mistake our own settings for the ones to restore.
         if not self._has_terminal:
             super().start_application_mode()  # type: ignore[no-untyped-call]
             self._has_terminal = self._key_thread is not None and self._key_thread.is_alive()
@@ -116,8 +122,7 @@ class PacedDriver(LinuxDriver):
         if self._has_terminal and writer is not None:
             # A full queue would block the event loop, and with it ingest and pings.
             writer._queue.maxsize = 0
-            # Reports of the focus and of every mouse movement are of no use here, and would crowd a slow link.
-            self.write("\x1b[?1004l\x1b[?1003l\x1b[?1000h")
+            self.write(_MOUSE_CLICKS_ONLY)
             # Textual's handler can interrupt itself, and then reports the older size last.
             self._loop.add_signal_handler(signal.SIGWINCH, self._send_size)
             if is_resuming:
@@ -126,8 +131,8 @@ class PacedDriver(LinuxDriver):
     def stop_application_mode(self) -> None:
         self._has_terminal, self._painter = False, None
         # An answer that came after the exit would be typed into the user's shell.
-        if self._is_owed_answer():
-            self._answered.wait(_LAST_ANSWER_S)
+        if self._is_awaiting_answer():
+            self._answered.wait(_ANSWER_TIMEOUT_AT_EXIT_S)
         super().stop_application_mode()
 
     def _send_size(self) -> None:
@@ -137,27 +142,27 @@ class PacedDriver(LinuxDriver):
         self._retry = None
         if self._painter is None or not self._painter.has_changes:
             return
-        is_owed_answer = self._is_owed_answer()
-        if self._is_blocked() or (is_owed_answer and self._unanswered_chars > _MAX_UNANSWERED_CHARS):
+        is_awaiting_answer = self._is_awaiting_answer()
+        if self._is_write_blocked() or (is_awaiting_answer and self._unanswered_chars > _MAX_UNANSWERED_CHARS):
             self._retry = self._loop.call_later(_RETRY_S, self._send_changes)
         elif changes := self._painter.flush():
-            self._unanswered_chars = len(changes) + (self._unanswered_chars if is_owed_answer else 0)
-            if self._answered.is_set() or monotonic() - self._asked_at > _LOST_ANSWER_S:
+            self._unanswered_chars = len(changes) + (self._unanswered_chars if is_awaiting_answer else 0)
+            if self._answered.is_set() or monotonic() - self._asked_at > _ANSWER_TIMEOUT_S:
                 self._answered.clear()
                 self._asked_at = monotonic()
                 changes += _ASK_CURSOR_POSITION
             self.write(changes)
 
-    def _is_blocked(self) -> bool:
+    def _is_write_blocked(self) -> bool:
         writer: WriterThread | None = self._writer_thread
         return writer is not None and writer._queue.qsize() > 1
 
-    def _is_owed_answer(self) -> bool:
-        return self._ever_answered and not self._answered.is_set() and monotonic() - self._asked_at < _LOST_ANSWER_S
+    def _is_awaiting_answer(self) -> bool:
+        return self._ever_answered and not self._answered.is_set() and monotonic() - self._asked_at < _ANSWER_TIMEOUT_S
 
 
 def _read(terminal: int) -> bytes:
-    """Return nothing if the terminal has hung up."""
+    """Read what the terminal has sent, or return nothing if it has hung up."""
     try:
         return os.read(terminal, _READ_BYTES)
     except OSError as error:

@@ -19,7 +19,7 @@ from textual.message import Message
 UNFINISHED_TIMEOUT_S = 1
 """How long a sequence or a paste that has begun may wait for more."""
 MAX_PASTE_CHARS = 2**16
-"""More than any field takes, so a paste that is cut here is still refused whole."""
+"""More than any field holds, so a paste that is cut here is still refused whole."""
 _MAX_SEQUENCE_CHARS = 1024
 
 _ESC = "\x1b"
@@ -68,7 +68,7 @@ class TypedText(events.Event):
 
 
 class InputParser:
-    """Give it bytes with `feed`, and call `expire` whenever there are none."""
+    """Parses a terminal's input as it arrives. Pass it bytes with `feed`, and call `expire` whenever there are none."""
 
     def __init__(self, encoding: str) -> None:
         self._encoding = encoding
@@ -92,6 +92,7 @@ class InputParser:
         return self._fed_at + UNFINISHED_TIMEOUT_S if self._unfinished or self._decoder.getstate()[0] else inf
 
     def feed(self, data: bytes, now: float) -> list[Message]:
+        """Parse more bytes, and return the events that are now complete."""
         self._fed_at = now
         text = self._decoder.decode(data)
         if self._expired and _NEVER_TYPED.match(self._expired + text):
@@ -100,6 +101,7 @@ class InputParser:
         return list(self._parse(text))
 
     def expire(self, now: float) -> list[Message]:
+        """Once the deadline has passed, end what is unfinished, and return its events: a lone ESC is the Esc key."""
         if now < self.deadline:
             return []
         messages = list(self._parse(self._decoder.decode(b"", final=True)))
@@ -127,8 +129,10 @@ class InputParser:
                 yield events.CursorPosition(int(position[2]) - 1, int(position[1]) - 1)
             elif token == _PASTE_START:
                 self._add_to_paste("")
+            elif self._paste is None and kind == "text":
+                yield TypedText(_printable(token))
             elif self._paste is None:
-                yield from [TypedText(_printable(token))] if kind == "text" else self._mouse(token) or self._keys(token)
+                yield from self._mouse(token) or self._keys(token)
             elif token == _PASTE_END:
                 yield self._end_paste()
             elif kind == "sequence":
@@ -145,6 +149,7 @@ class InputParser:
         return events.Paste("\n".join(map(_printable, text.replace("\t", " ").splitlines())))
 
     def _keys(self, token: str) -> list[events.Key]:
+        """Return the keys that a control character or a sequence stands for; none if it is no key."""
         if len(token) == 2 and token[1].isalpha():
             known = list(self._textual._sequence_to_key_events(token))
             alt = self._textual._sequence_to_key_events(token[1], alt=True)
@@ -154,7 +159,7 @@ class InputParser:
         with suppress(ValueError, OverflowError):  # A number that is no character.
             token = _as_plain_kitty_key(token)
             keys = list(self._textual._sequence_to_key_events(token))
-            # Textual takes the number for a character whatever ends the sequence, so that `CSI 113 ~` would be `q`.
+            # Textual reads the number as a character whatever ends the sequence, so that `CSI 113 ~` would be `q`.
             is_function_key = token.startswith("\x1b[") and not token.endswith("u")
             return [key for key in keys if key.key != "<ignore>" and not (is_function_key and key.is_printable)]
         return []
@@ -203,4 +208,5 @@ def _as_plain_kitty_key(sequence: str) -> str:
 
 
 def _printable(text: str) -> str:
+    """Replace undecodable bytes with U+FFFD, and drop control characters."""
     return text if text.isprintable() else "".join(filter(str.isprintable, _UNDECODED.sub("\ufffd", text)))

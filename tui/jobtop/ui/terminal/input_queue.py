@@ -25,11 +25,16 @@ UserInput = TypedText | events.Key | events.Paste | events.MouseEvent
 _Queued = UserInput | events.Callback
 
 MAX_BURST_EVENTS = 5000
-"""More than this with never a moment's rest is an accident, such as a file pasted as keys. The rest is dropped."""
+"""More than this with no pause is an accident, such as a file pasted as keys. The rest is dropped."""
 _HANDLER_TIMEOUT_S = 5
 
 
 class InputQueue:
+    """Passes input to `deliver` one event at a time, and waits for each to have its effect.
+
+    `on_overflow` is called when the end of a burst is dropped.
+    """
+
     def __init__(
         self, app: App[Any], deliver: Callable[[events.Event], Awaitable[None]], on_overflow: Callable[[], None]
     ) -> None:
@@ -56,9 +61,11 @@ class InputQueue:
         self._has_input.set()
 
     async def wait_until_drained(self) -> None:
+        """Wait until all the input so far has been handled."""
         await self._is_drained.wait()
 
     async def run(self) -> None:
+        """Handle input until the queue is closed."""
         while not self._is_closed:
             await self._has_input.wait()
             for _ in range(MAX_BURST_EVENTS):
@@ -73,8 +80,9 @@ class InputQueue:
             self._is_drained.set()
 
     def _next_event(self) -> events.Event | None:
+        """Remove and return the next event. Typed text goes to a field as one paste, and elsewhere key by key."""
         field = self._app.focused
-        if isinstance(field, Input) and not field.disabled and (text := self._take_text()):
+        if isinstance(field, Input) and not field.disabled and (text := self._pop_text()):
             # One edit for all of it, as each edit filters the panes again. What the field has no room for is dropped.
             room = field.max_length - len(field.value) + len(field.selected_text) if field.max_length else len(text)
             return events.Paste(text[: max(1, room)])
@@ -85,9 +93,10 @@ class InputQueue:
             self._waiting.appendleft(TypedText(event.text[1:]))
         return events.Key(key_name(event.text[0]), event.text[0]) if event.text else None
 
-    def _take_text(self) -> str:
+    def _pop_text(self) -> str:
+        """Remove and return the printable input at the head of the queue."""
         pieces = []
-        while self._waiting and (text := _text_of(self._waiting[0])):
+        while self._waiting and (text := _typed_text(self._waiting[0])):
             pieces.append(text)
             self._waiting.popleft()
         return "".join(pieces)
@@ -101,21 +110,22 @@ class InputQueue:
                 return  # It is off the screen, and Textual would leave nothing with the focus.
         await self._deliver(event)
         if target is not None:
-            await self._settle(target)
+            await self._wait_for_handlers(target)
         # One round for a key to bubble up to its binding, one for the message that the action posts, and
-        # one for a new screen to take the focus.
+        # one for a new screen to get the focus.
         for _ in range(3):
-            await self._settle(self._app.focused or self._app.screen)
+            await self._wait_for_handlers(self._app.focused or self._app.screen)
         if isinstance(self._app.screen, PaletteScreen):
-            await self._app.screen.searched()
+            await self._app.screen.wait_for_search()
 
-    async def _settle(self, widget: Widget) -> None:
+    async def _wait_for_handlers(self, widget: Widget) -> None:
         """Wait until the widget, and then each of its ancestors, has handled all its messages."""
         for node in widget.ancestors_with_self:
-            await _handled_all(node)
+            await _wait_for_messages(node)
 
 
-async def _handled_all(node: DOMNode) -> None:
+async def _wait_for_messages(node: DOMNode) -> None:
+    """Wait until one node has handled the messages that it has now."""
     reached: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     if node.call_later(reached.set_result, None):
         # A widget that is being removed never answers, but its task ends.
@@ -123,7 +133,7 @@ async def _handled_all(node: DOMNode) -> None:
         await asyncio.wait(outcomes, timeout=_HANDLER_TIMEOUT_S, return_when=asyncio.FIRST_COMPLETED)
 
 
-def _text_of(event: _Queued) -> str | None:
+def _typed_text(event: _Queued) -> str | None:
     if isinstance(event, TypedText):
         return event.text
     return event.character if isinstance(event, events.Key) and event.is_printable else None

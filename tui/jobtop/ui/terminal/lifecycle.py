@@ -1,4 +1,4 @@
-"""Running in a terminal: what it can show, and leaving it in good order however the end comes."""
+"""Runs the app in a real terminal, and restores the terminal's modes however it ends: by a key, signal or hang-up."""
 
 import asyncio
 import gc
@@ -14,7 +14,7 @@ from jobtop.ui.terminal.app import TerminalApp
 from jobtop.ui.terminal.driver import PacedDriver
 
 _EXIT_TIMEOUT_S = 3
-_RECORDING_TIMEOUT_S = 15
+_SAFE_TO_KILL_TIMEOUT_S = 15
 
 
 def run_in_terminal(app: TerminalApp) -> int:
@@ -22,22 +22,23 @@ def run_in_terminal(app: TerminalApp) -> int:
     app.driver_class = PacedDriver
     # What is loaded by now lives for ever, so no collection need pause the screen to look at it.
     gc.freeze()
-    # Keys are read, and frames written, by threads that must otherwise wait 5 ms for each turn.
+    # Keys are read, and output written, by threads that must otherwise wait 5 ms for each turn.
     sys.setswitchinterval(0.001)
-    settings = termios.tcgetattr(sys.stdin)
+    original_modes = termios.tcgetattr(sys.stdin)
     signal_status = 0
 
     def force_exit() -> None:
-        app.safe_to_kill.wait(_RECORDING_TIMEOUT_S)
+        """End the process without waiting for the terminal, but only after any recording is closed."""
+        app.safe_to_kill.wait(_SAFE_TO_KILL_TIMEOUT_S)
         with suppress(termios.error):
-            termios.tcsetattr(sys.stdin, termios.TCSANOW, settings)
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, original_modes)
         os._exit(signal_status)
 
-    def leave(number: int, loop: asyncio.AbstractEventLoop) -> None:
+    def exit_for_signal(number: int, loop: asyncio.AbstractEventLoop) -> None:
         """End the app as the signal asks. Any thread may call this."""
         nonlocal signal_status
         signal_status = signal_status or 128 + number
-        # An orderly exit waits for the terminal to take the last bytes, which a stalled one never does.
+        # An orderly exit waits for the terminal to accept the last bytes, which a stalled one never does.
         timer = threading.Timer(_EXIT_TIMEOUT_S, force_exit)
         timer.daemon = True
         timer.start()
@@ -47,13 +48,13 @@ def run_in_terminal(app: TerminalApp) -> int:
     def watch_for_hang_up(loop: asyncio.AbstractEventLoop) -> None:
         # SIGHUP may be ignored, or never sent.
         _has_hung_up(timeout_ms=None)
-        leave(signal.SIGHUP, loop)
+        exit_for_signal(signal.SIGHUP, loop)
 
     async def run() -> None:
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                loop.add_signal_handler(number, leave, number, loop)
+                loop.add_signal_handler(number, exit_for_signal, number, loop)
         threading.Thread(target=watch_for_hang_up, args=[loop], name="hang-up", daemon=True).start()
         await app.run_async()
 
@@ -67,6 +68,7 @@ def run_in_terminal(app: TerminalApp) -> int:
 
 
 def _has_hung_up(timeout_ms: int | None) -> bool:
+    """Whether the terminal is gone, after waiting this long for it to go; None waits for ever."""
     poller = select.poll()
     poller.register(sys.stdin, select.POLLHUP)
     return bool(poller.poll(timeout_ms))

@@ -1,7 +1,7 @@
 """Sends the terminal only the cells that changed.
 
 Textual rewrites every line that it thinks dirty, with full colour codes around each segment: 27 kB for a change of
-focus, which is a second on a poor link. Comparing cells also lets frames merge while the terminal is behind.
+focus, which is a second on a poor link. Comparing cells also lets redraws merge while the terminal is behind.
 """
 
 from collections.abc import Iterable, Iterator
@@ -27,15 +27,18 @@ class Pen(NamedTuple):
 
     @property
     def marks_blanks(self) -> bool:
+        """Whether a space looks different in this pen for more than its background: underlined or reversed."""
         return "4" in self.attributes or "7" in self.attributes
 
 
 Cell = tuple[str, Pen]
-"""The second cell of a wide character has no text."""
+"""One cell's text and pen. The second cell of a wide character has no text."""
 _UNKNOWN: Cell = ("\0", Pen(background=""))
 
 
 class Painter:
+    """Keeps what the terminal shows and what it should show, and makes the escape codes from one to the other."""
+
     def __init__(self, width: int, height: int, colours: ColorSystem) -> None:
         self.size = (width, height)
         self._colours = colours
@@ -45,9 +48,11 @@ class Painter:
 
     @property
     def has_changes(self) -> bool:
+        """Whether `flush` may have something to send."""
         return bool(self._dirty)
 
     def place(self, x: int, y: int, strip: Strip) -> None:
+        """Set what should be shown from a cell rightwards. What is off the screen is dropped."""
         width, height = self.size
         if y < height and x < width:
             cells: list[Cell] = []
@@ -62,12 +67,13 @@ class Painter:
         """Return what brings the terminal up to date, and assume that it is sent."""
         output = "".join(self._changes())
         self._dirty.clear()
-        return output and output + "\x1b[m"
+        return output + "\x1b[m" if output else ""
 
     def _changes(self) -> Iterator[str]:
         pen = Pen()
         for y in sorted(self._dirty):
             wanted, shown, column = self._wanted[y], self._shown[y], None
+            # The columns that differ. For speed, the comparison of every cell stays in C.
             for x in compress(count(), map(ne, wanted, shown)):
                 text, new_pen = wanted[x]
                 if not text or (text == " " == shown[x][0] and _blank_alike(new_pen, shown[x][1])):
@@ -80,11 +86,13 @@ class Painter:
                     yield _change_pen(pen, new_pen)
                     pen = new_pen
                 yield text
-                column = x + 1 + (x + 1 < len(wanted) and not wanted[x + 1][0])
+                is_wide = x + 1 < len(wanted) and not wanted[x + 1][0]
+                column = x + (2 if is_wide else 1)
             self._shown[y] = wanted.copy()
 
 
 def _cells(text: str, pen: Pen) -> Iterable[Cell]:
+    """Split text into cells. A combining character joins the one before it."""
     if text.isascii() or all(cell_len(char) == 1 for char in set(text)):
         return zip(text, repeat(pen))
     cells: list[Cell] = []
@@ -106,24 +114,32 @@ def _skip(cells: list[Cell], pen: Pen) -> str:
 
 @lru_cache(maxsize=1024)
 def _blank_alike(one: Pen, other: Pen) -> bool:
+    """Whether a space looks the same in both pens."""
     return one == other or (one.background == other.background and not (one.marks_blanks or other.marks_blanks))
 
 
 @lru_cache(maxsize=1024)
 def _change_pen(old: Pen, new: Pen) -> str:
+    """Return the sequence that changes from one pen to another."""
     codes: list[str] = []
     if old.attributes != new.attributes:
-        codes, old = (["0"], Pen()) if old.attributes else ([], old)
+        if old.attributes:
+            # Attributes are turned off by a reset, which clears the colours too.
+            codes.append("0")
+            old = Pen()
         codes += new.attributes
-    codes += [code for code, was in ((new.foreground, old.foreground), (new.background, old.background)) if code != was]
+    if new.foreground != old.foreground:
+        codes.append(new.foreground)
+    if new.background != old.background:
+        codes.append(new.background)
     return f"\x1b[{';'.join(codes)}m" if codes else ""
 
 
 @lru_cache(maxsize=1024)
 def _pen(style: Style | None, colours: ColorSystem) -> Pen:
-    def codes(colour: Color | None, is_foreground: bool) -> str:
+    def codes(colour: Color | None, *, is_foreground: bool) -> str:
         return ";".join((colour or Color.default()).downgrade(colours).get_ansi_codes(is_foreground))
 
     style = style or Style()
     attributes = tuple(code for name, code in _ATTRIBUTE_CODES.items() if getattr(style, name))
-    return Pen(attributes, codes(style.color, True), codes(style.bgcolor, False))
+    return Pen(attributes, codes(style.color, is_foreground=True), codes(style.bgcolor, is_foreground=False))

@@ -1,4 +1,4 @@
-"""Theme files: Textual's palette at the top level, and our roles under `[variables]`."""
+"""Finds and reads theme files, which have Textual's colours at the top level and our roles under `[variables]`."""
 
 import os
 from collections.abc import Mapping
@@ -22,10 +22,11 @@ _SIXTEEN_COLOUR_TERMINALS = ("linux", "screen", "tmux", "ansi", "xterm", "xterm-
 
 
 class UnknownTheme(ValueError):
-    pass
+    """No theme file has this name."""
 
 
 def default_theme_name(environ: Mapping[str, str]) -> str:
+    """Return the theme for the terminal that the environment describes."""
     # Rounding the dark theme to 16 colours turns yellow into red.
     has_few_colours = environ.get("TERM") in _SIXTEEN_COLOUR_TERMINALS and not environ.get("COLORTERM")
     return "ansi" if has_few_colours else "dark"
@@ -40,6 +41,7 @@ def configured_theme(config: Config) -> Theme:
 
 
 def load_theme(name: str) -> Theme:
+    """Read the theme of that name, in any letter case. Raise UnknownTheme, or ConfigError for a broken file."""
     files = _theme_files()
     if name.lower() not in files:
         raise UnknownTheme(f"no theme is called {name!r}; {suggest(name, files)}")
@@ -47,7 +49,7 @@ def load_theme(name: str) -> Theme:
 
 
 def load_all_themes() -> tuple[list[Theme], list[ConfigError]]:
-    """One broken file does not keep the others from loading."""
+    """Return the themes that can be read, and an error for each file that cannot."""
     themes, errors = [], []
     for name, path in _theme_files().items():
         try:
@@ -58,6 +60,7 @@ def load_all_themes() -> tuple[list[Theme], list[ConfigError]]:
 
 
 def _theme_files() -> dict[str, Path]:
+    """Return the files by theme name. The user's replace bundled ones of the same name."""
     package = Path(jobtop.__file__).parent
     # An editable install runs from the checkout, where themes/ sits beside tui/.
     bundled = package / "themes" if (package / "themes").is_dir() else package.parents[1] / "themes"
@@ -67,22 +70,29 @@ def _theme_files() -> dict[str, Path]:
 
 def _read_theme(name: str, path: Path) -> Theme:
     top = Section.read(path).restrict_keys((*_COLOUR_KEYS, "dark", "ansi", "variables"))
-    colours: dict[str, Any] = {key: top.get(key, str, _colour) for key in _COLOUR_KEYS}
-    variables = top.table("variables").restrict_keys(ROLE_DEFAULTS).parse_all(str, lambda _, value: _role_value(value))
-    is_dark, is_ansi = top.get("dark", bool, bool) is not False, bool(top.get("ansi", bool, bool))
+    colours: dict[str, Any] = {key: top.get(key, str, _parse_colour) for key in _COLOUR_KEYS}
+    variables = (
+        top.table("variables").restrict_keys(ROLE_DEFAULTS).parse_all(str, lambda _, value: _parse_role_value(value))
+    )
+    is_dark = top.get("dark", bool, bool) is not False
+    is_ansi = top.get("ansi", bool, bool) is True
     base = BUILTIN_THEMES[f"{'ansi' if is_ansi else 'textual'}-{'dark' if is_dark else 'light'}"]
     colours = {key: value or getattr(base, key) for key, value in colours.items()}
     return Theme(name, **colours, dark=is_dark, ansi=is_ansi, variables=(base.variables if is_ansi else {}) | variables)
 
 
-def _colour(text: str) -> str:
+def _parse_colour(text: str) -> str:
     try:
         return Color.parse(text.strip().lower()).hex
     except (ColorParseError, ValueError):
         raise ValueError(f'expected a colour such as "#6cb6ff" or "ansi_red", got {text!r}') from None
 
 
-def _role_value(text: str) -> str:
+def _parse_role_value(text: str) -> str:
+    """Parse a colour, attributes or both, and return them with the attributes first and the colour in hex."""
     words = text.lower().split()
+    attributes = [word for word in words if word in ATTRIBUTES]
     colour = " ".join(word for word in words if word not in ATTRIBUTES)
-    return " ".join([word for word in words if word in ATTRIBUTES] + ([_colour(colour)] if colour or not words else []))
+    if attributes and not colour:
+        return " ".join(attributes)
+    return " ".join([*attributes, _parse_colour(colour)])

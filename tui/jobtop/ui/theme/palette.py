@@ -25,14 +25,14 @@ ROLE_DEFAULTS: dict[str, tuple[str, float]] = {
     "node-lost": ("accent", 0),
     "node-asleep": ("foreground", 0.4),
 }
-"""What a theme may set, each with its default: a palette colour, and how far it fades into the background."""
+"""The roles that a theme may set, each with its default: a palette colour, and how far it fades into the background."""
 
 
 class Palette:
-    """Besides `ROLE_DEFAULTS`, a role may be `text` or one of Textual's palette names.
+    """Turns a role into a style under one theme: call `style(role)`.
 
-    `bold ROLE` and `reverse ROLE` add an attribute, `cursor ROLE` puts it on the cursor, and `chart N` is N percent of
-    the way up the chart.
+    A role is one of `ROLE_DEFAULTS`, `text`, or one of Textual's colour names. `bold ROLE` and `reverse ROLE` add an
+    attribute, `cursor ROLE` puts it on the cursor, and `chart N` is N percent of the way up the chart.
     """
 
     def __init__(self, variables: Mapping[str, str]) -> None:
@@ -55,11 +55,15 @@ class Palette:
         return Style(color=colour.rich_color, bgcolor=self._background.rich_color) + attributes
 
     def _chart(self, percent: int) -> tuple[Style, Color | None]:
-        (attributes, top), (_, bottom) = self._look_up("chart-top"), self._look_up("chart-bottom")
-        can_blend = top and bottom and top.ansi is None and bottom.ansi is None
-        return attributes, bottom.blend(top, percent / 100) if top and bottom and can_blend else top
+        attributes, top = self._look_up("chart-top")
+        _, bottom = self._look_up("chart-bottom")
+        # The terminal's own colours are unknown, so they cannot be blended.
+        if top and bottom and top.ansi is None and bottom.ansi is None:
+            return attributes, bottom.blend(top, percent / 100)
+        return attributes, top
 
     def _look_up(self, role: str) -> tuple[Style, Color | None]:
+        """Return a role's attributes, and its colour if it has one, from the theme or else by default."""
         value = self._variables.get("foreground" if role == "text" else role)
         if value is None:
             name, fade = ROLE_DEFAULTS[role]
