@@ -33,6 +33,7 @@ def click(x, y, button=0):
 
 
 def pty_environment():
+    """Return this process's environment, as a capable UTF-8 terminal would have it."""
     inherited = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "LINES", "NO_COLOR")}
     return inherited | {
         "TERM": "xterm-256color",
@@ -44,6 +45,8 @@ def pty_environment():
 
 
 class _Screen(pyte.Screen):
+    """An emulated screen that answers queries, such as for the cursor's position, if its terminal should."""
+
     def __init__(self, terminal, columns, lines):
         super().__init__(columns, lines)
         self._terminal = terminal
@@ -54,6 +57,8 @@ class _Screen(pyte.Screen):
 
 
 class Terminal:
+    """Runs a command in a pty. `text` is what the screen shows, and `output` is every byte that was sent to it."""
+
     def __init__(self, *command, size=(160, 45), env=None, cwd=None, answers_queries=True, is_controlling=True):
         self.answers_queries = answers_queries
         self.output = bytearray()
@@ -105,6 +110,7 @@ class Terminal:
             self.master = None
 
     def read(self, timeout_s=0.05):
+        """Pass the command's output to the emulator, until it pauses. Waiting methods call this."""
         while select.select([self.master], [], [], timeout_s)[0]:
             data = os.read(self.master, 2**16)
             self.output += data

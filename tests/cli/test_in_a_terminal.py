@@ -51,7 +51,7 @@ def test_escape_codes_in_data_never_reach_the_terminal_and_copy_does():
     assert "\x9b".encode() not in terminal.output
 
 
-def test_the_demo_has_its_history_in_the_first_frame():
+def test_the_demo_has_its_history_on_the_first_screen():
     with Terminal(JOBTOP, "demo", "--job", "4160") as terminal:
         terminal.wait_for("q quit")
         assert all(text in terminal.text for text in ("simulated", "-15m", "index-corpus", "filter job:4160"))
@@ -61,6 +61,6 @@ def test_the_demo_has_its_history_in_the_first_frame():
     ("arguments", "status", "message"),
     [([STREAM], 2, "jobtop export"), (["-"], 2, "only export"), (["nope"], 1, "no such file")],
 )
-def test_without_a_terminal_or_a_source_it_points_the_way(arguments, status, message):
+def test_without_a_terminal_or_a_source_it_says_what_to_do(arguments, status, message):
     done = jobtop(*arguments)
     assert (done.returncode, message in done.stderr) == (status, True)

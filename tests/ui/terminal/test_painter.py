@@ -1,3 +1,5 @@
+"""What the painter sends, read back through a terminal emulator."""
+
 import pyte
 from hypothesis import given
 from hypothesis import strategies as st
@@ -27,15 +29,15 @@ def seen(*outputs):
 
 
 @given(st.lists(st.tuples(LINES, LINES, st.booleans()), min_size=1, max_size=5))
-def test_sending_only_changes_shows_the_same_as_sending_the_last_frame_whole(frames):
+def test_sending_only_changes_shows_the_same_as_sending_the_last_screen_whole(screens):
     painter, sent = Painter(WIDTH, 2, ColorSystem.TRUECOLOR), []
-    for *lines, is_terminal_ready in frames:
+    for *lines, is_terminal_ready in screens:
         for y, line in enumerate(lines):
             painter.place(0, y, line)
         if is_terminal_ready:
             sent.append(painter.flush())
     console = Console(color_system="truecolor")
-    whole = (f"\x1b[{y + 1};1H{line.render(console)}" for y, line in enumerate(frames[-1][:2]))
+    whole = (f"\x1b[{y + 1};1H{line.render(console)}" for y, line in enumerate(screens[-1][:2]))
     assert seen(*sent, painter.flush()) == seen(*whole)
 
 

@@ -1,3 +1,5 @@
+"""`jobtop export`."""
+
 import csv
 import io
 import subprocess
@@ -7,7 +9,7 @@ from pathlib import Path
 import orjson
 import pytest
 
-from tests.events import DATA, ODD_NAMES, as_lines, event, exchange, job, link, node, small_cluster, synced
+from tests.events import DATA, ODD_NAMES, as_lines, event, exchange, job, link, node, process, small_cluster, synced
 from tests.servers import EventServer, closed_port, exported, jobtop
 from tests.terminal import JOBTOP
 
@@ -94,15 +96,15 @@ def test_an_export_that_lacks_dropped_rows_says_so():
     assert "6 older rows dropped" in done.stdout
 
 
-def test_it_waits_for_the_first_sync_of_every_part(server):
+def test_it_waits_for_the_first_sync_of_every_scope(server):
     server.greeting = [synced(node("a", "busy"), scope=["nodes"]), event("sync", stage="begin", scope=["jobs"])]
     server.greeting.append(link("forbidden", scope=["processes"]))
     command = [JOBTOP, "export", server.url, "--view", "jobs", "--format", "json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as export:
         with pytest.raises(subprocess.TimeoutExpired):
-            process.wait(5)
+            export.wait(5)
         server.send(job("1"), event("sync", stage="end", scope=["jobs"]))
-        assert [row["id"] for row in orjson.loads(process.communicate(timeout=30)[0])] == ["1"]
+        assert [row["id"] for row in orjson.loads(export.communicate(timeout=30)[0])] == ["1"]
 
 
 @pytest.mark.parametrize("options", [[], ["--for", "2s"]])
@@ -113,13 +115,13 @@ def test_it_ends_on_a_stream_that_neither_syncs_nor_closes(server, options):
 
 def test_for_ends_a_pipe_that_stays_open():
     command = [JOBTOP, "export", "-", "--view", "nodes", "--for", "1s"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        process.stdin.write(as_lines([node("first", "busy")]))
-        process.stdin.flush()
-        assert (process.wait(30), b"first" in process.stdout.read()) == (0, True)
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as export:
+        export.stdin.write(as_lines([node("first", "busy")]))
+        export.stdin.flush()
+        assert (export.wait(30), b"first" in export.stdout.read()) == (0, True)
 
 
-def test_a_forbidden_part_fails_only_the_views_that_need_it(server):
+def test_a_forbidden_scope_fails_only_the_views_that_need_it(server):
     server.greeting = [
         [link("forbidden", scope=["nodes"], reason="ask your admin"), *synced(job("1"), scope=["jobs", "processes"])]
     ]
@@ -178,10 +180,10 @@ def test_a_failed_export_leaves_an_earlier_file_alone():
 
 def test_a_closed_pipe_is_silent():
     command = [JOBTOP, "export", saved([exchange(0)] * 20_000), "--view", "exchanges", "--format", "jsonl"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdout.readline()
-        process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 0)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as export:
+        export.stdout.readline()
+        export.stdout.close()
+        assert (export.stderr.read(), export.wait()) == (b"", 0)
 
 
 def test_one_token_goes_to_one_host_but_to_none_of_several(server):
@@ -203,7 +205,7 @@ def test_it_does_not_load_textual():
     assert "textual" not in imports
 
 
-def test_a_jobs_nodes_cannot_be_told_without_its_jobs():
+def test_a_jobs_nodes_cannot_be_listed_without_its_jobs():
     events = saved([node("a", "busy"), link("forbidden", scope=["jobs"])])
     done = jobtop("export", events, "--view", "nodes", "--job", "42")
     assert (done.returncode, done.stdout, "no access" in done.stderr) == (1, "", True)
@@ -222,3 +224,10 @@ def test_writing_to_dev_stdout_does_not_replace_the_file_behind_it():
     with Path("log").open("a") as log:
         subprocess.run([JOBTOP, "export", STREAM, "--view", "jobs", "-o", "/dev/stdout"], stdout=log, check=True)
     assert Path("log").read_text().startswith("precious\nID")
+
+
+@pytest.mark.parametrize("format_name", ["csv", "text", "md"])
+def test_a_list_of_numbers_exports(format_name):
+    events = orjson.dumps([process("1", "a", pids=[7, 8])]).decode()
+    done = jobtop("export", "-", "--view", "processes", "--columns", "pids", "--format", format_name, input=events)
+    assert "7,8" in done.stdout

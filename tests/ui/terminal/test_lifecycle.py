@@ -1,4 +1,4 @@
-"""Terminals that hang up, stall, shrink, or can do little."""
+"""Terminals that hang up, stall, shrink, or have few colours, with the installed command in a real pty."""
 
 import getpass
 import gzip
@@ -52,7 +52,7 @@ def test_it_exits_when_the_terminal_hangs_up(sighup):
 @pytest.mark.parametrize(
     ("keys", "number", "status"), [("q", 0, 0), ("q/", 0, 0), ("e\x03", 0, 0), ("", signal.SIGTERM, 143)]
 )
-def test_every_way_out_restores_the_terminal(keys, number, status):
+def test_every_kind_of_exit_restores_the_terminal(keys, number, status):
     with Terminal(JOBTOP, "demo") as terminal:
         terminal.wait_for("index-corpus")
         terminal.type(keys)
@@ -103,7 +103,7 @@ def test_a_crash_never_exits_with_0(fault):
         ("crash", 1),
     ],
 )
-def test_every_way_out_closes_the_recording(server, ending, status):
+def test_every_kind_of_exit_closes_the_recording(server, ending, status):
     server.greeting = [small_cluster()]
     program = PLANTED.format("from jobtop.ui.app import JobtopApp; JobtopApp.action_repaint = fail")
     command = [sys.executable, "-c", program] if ending == "crash" else [JOBTOP]
@@ -212,7 +212,7 @@ def test_a_resize_during_the_handling_of_another_is_not_overtaken_by_it():
         terminal.wait_for("1 Nodes", "─ Keys")
 
 
-def test_it_repaints_after_shrinking_and_growing_back_between_two_frames():
+def test_it_repaints_after_shrinking_and_growing_back_between_two_redraws():
     with Terminal(JOBTOP, STREAM) as terminal:
         terminal.wait_for("index[gpu]", "1 Nodes", "q quit")
         terminal.screen.resize(5, 20)
@@ -254,7 +254,7 @@ def test_while_the_terminal_stalls_ingest_and_pings_go_on(answers_queries):
     ],
     ids=str,
 )
-def test_modest_terminals(env, options, is_ascii, colours):
+def test_terminals_with_few_colours_or_no_unicode(env, options, is_ascii, colours):
     with Terminal(JOBTOP, STREAM, *options, env=env, size=(80, 24)) as terminal:
         terminal.wait_for("index[gpu]", "SLOW", "q quit")
         used = {

@@ -53,7 +53,7 @@ def test_a_relay_does_not_hide_a_source_that_is_silent(server):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "is_told"),
+    ("arguments", "has_note"),
     [
         (["--view", "exchanges", "--filter", "is:slow"], True),
         (["--view", "findings"], True),
@@ -61,10 +61,10 @@ def test_a_relay_does_not_hide_a_source_that_is_silent(server):
         (["--view", "nodes"], False),
     ],
 )
-def test_an_export_says_how_briefly_it_listened(server, arguments, is_told):
+def test_an_export_says_how_briefly_it_listened(server, arguments, has_note):
     server.greeting = [synced(node("n1", "busy", ts=time.time()))]
     done = jobtop("export", server.url, *arguments)
-    assert (done.returncode, bool(re.search(r"listened for only \d.*--for", done.stderr))) == (0, is_told)
+    assert (done.returncode, bool(re.search(r"listened for only \d.*--for", done.stderr))) == (0, has_note)
 
 
 def test_ignored_fields_are_named_with_the_nearest_right_ones():
