@@ -280,6 +280,14 @@ async def test_a_token_guards_it_and_registering_again_keeps_the_token_and_repea
             connect(f"ws://127.0.0.1:{cluster.port}/jobtop", additional_headers=headers, proxy=None)
 
 
+def test_a_plugin_that_a_client_of_the_first_release_pickled_starts():
+    plugin = JobtopPlugin.__new__(JobtopPlugin)
+    vars(plugin).update(_token=None, audience=None, _ledger=None)
+    with DaskCluster(workers=1, processes=False, plugin=False) as cluster:
+        cluster.client.register_plugin(plugin)
+        assert [row["state"] for row in exported(cluster.url, "--view", "nodes")] == ["free"]
+
+
 def test_over_tls(tmp_path):
     authority = trustme.CA()
     authority.cert_pem.write_to_path(ca_file := str(tmp_path / "ca.pem"))

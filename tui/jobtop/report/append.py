@@ -18,7 +18,7 @@ _APPEND = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK
 
 
 class RunnerSink(Sink):
-    """Appends to the file that `jobtop run` reads, and tells it when this process starts and ends."""
+    """Appends to the file that `jobtop run` reads, where it also reports this process's start and end."""
 
     is_local = True
 

@@ -100,10 +100,10 @@ class SignalForwarder:
             has_same_caller = self._caller_pid != 0 and os.getppid() == self._caller_pid
             if not went_to_all and self._probe.pid and has_same_caller:
                 os.kill(self._caller_pid, received.number)
-        elif not went_to_all or self._has_left_own_group():
+        elif not went_to_all or self._has_left_jobtops_group():
             os.kill(self._command_pid, received.number)
 
-    def _has_left_own_group(self) -> bool:
+    def _has_left_jobtops_group(self) -> bool:
         """Whether the command has left a group that jobtop leads. As its leader, it could not have done so."""
         group = os.getpgrp()
         return os.getpid() == group and os.getpgid(self._command_pid) != group
