@@ -1,3 +1,5 @@
+"""The running app, and a user who works it through Textual's pilot."""
+
 from contextlib import asynccontextmanager
 
 import pytest

@@ -32,7 +32,7 @@ async def test_a_click_outside_closes_help(dashboard):
         await user.sees("Exchanges", but_not=["Keys"])
 
 
-async def test_the_palette_outlasts_a_tiny_screen(dashboard):
+async def test_the_palette_survives_a_tiny_screen(dashboard):
     async with dashboard(size=(80, 24)) as user:
         await user.press("ctrl+p")
         for width in (7, 6, 5, 4, 1):
@@ -129,7 +129,7 @@ async def test_details_say_when_the_process_is_gone(dashboard, server):
         await user.sees("no longer reports it")
 
 
-async def test_a_sources_own_words_and_figure_lead(dashboard):
+async def test_a_sources_state_names_and_leading_figure_are_shown(dashboard):
     intro = event("source", 0, state_names={"to_be_removed": "draining"}, leads_with="allocation", status="paused")
     async with dashboard([intro, node("a", "busy", cpus=8, cpus_used=2), node("b", "to_be_removed")]) as user:
         await user.sees("draining", "25.0% of CPUs", "live paused", but_not=["to be removed"])
@@ -145,7 +145,7 @@ async def test_the_open_job_and_r_reach_a_server_that_accepts_them(dashboard, se
         await server.wait_for_messages({"type": "watch", "jobs": []}, {"type": "refresh"})
 
 
-async def test_columns_that_a_filter_leaves_empty_make_way(dashboard):
+async def test_columns_that_a_filter_leaves_empty_are_hidden(dashboard):
     events = [job("1", 0, state="running", work_done=3), job("2", state="pending", reason="Priority")]
     async with dashboard(events, size=(80, 24)) as user:
         await user.sees("PROGRESS")

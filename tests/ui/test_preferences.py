@@ -1,3 +1,5 @@
+"""The user's keys, columns, themes and ASCII mode."""
+
 import pytest
 from textual.color import Color
 

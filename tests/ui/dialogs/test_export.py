@@ -1,3 +1,5 @@
+"""Saving a pane or the screen from the export dialog."""
+
 import csv
 import os
 import re

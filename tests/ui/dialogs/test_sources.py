@@ -1,4 +1,4 @@
-"""What the header and `i` say of a source's events."""
+"""Rejected events and ignored fields, in the header and the sources dialog."""
 
 from tests.events import exchange, job, node, tick
 

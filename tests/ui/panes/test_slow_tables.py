@@ -28,7 +28,7 @@ def gate(monkeypatch):
         while gate.is_shut:
             steps += 1
             assert steps < 10_000, "the event loop is blocked"
-            time.sleep(0.002)  # Stands for work. The pilot would wait a second after each key for a busy CPU to rest.
+            time.sleep(0.002)  # Simulates work. The pilot would wait a second after each key for a busy CPU to rest.
             yield
         yield from update(listing, fleet)
 

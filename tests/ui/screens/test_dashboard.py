@@ -1,3 +1,5 @@
+"""The dashboard's panes, filter and drill-down."""
+
 import re
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""A job's screen, an array's tasks, and exchanges by name."""
+
 import re
 
 import pytest

@@ -1,3 +1,5 @@
+"""Following and searching a job's log files."""
+
 import os
 import threading
 from contextlib import asynccontextmanager

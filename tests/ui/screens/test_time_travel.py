@@ -1,3 +1,5 @@
+"""Rewinding, playing, and incident files."""
+
 import asyncio
 from pathlib import Path
 
@@ -8,7 +10,7 @@ from jobtop.history.playback import Playback
 from jobtop.history.timespec import parse_time_spec
 from tests.events import as_lines, exchange, job, node, process, tick
 
-STORY = [
+EVENTS = [
     node("n1", "busy", 0),
     job("42", name="train", state="running"),
     process("42", "1", pid=111),
@@ -21,7 +23,7 @@ STORY = [
 
 
 async def test_stepping_back_shows_every_pane_as_it_was_while_ingest_goes_on(dashboard, server):
-    async with dashboard(STORY) as user:
+    async with dashboard(EVENTS) as user:
         await user.sees("retry", "failed", "rewinds 3m")
         await user.press("[")
         await user.sees("10s AGO", "running", "open", "22:16:10", but_not=["retry"])
@@ -36,7 +38,7 @@ async def test_stepping_back_shows_every_pane_as_it_was_while_ingest_goes_on(das
 
 
 async def test_drill_down_and_export_work_in_the_past(dashboard):
-    async with dashboard(STORY) as user:
+    async with dashboard(EVENTS) as user:
         await user.press("{", "e", *"a.csv", "enter")
         await user.sees("Saved 1 row")
         await user.press("enter")
@@ -47,7 +49,7 @@ async def test_drill_down_and_export_work_in_the_past(dashboard):
 
 
 async def test_t_goes_to_a_time_that_the_history_has(dashboard):
-    async with dashboard(STORY) as user:
+    async with dashboard(EVENTS) as user:
         await user.press("t", *"9:00", "enter")
         await user.sees("runs from 22:13:20 to 22:16:20", but_not=["Such as"])
         await user.press("ctrl+u", *"22:14", "enter")
@@ -55,7 +57,7 @@ async def test_t_goes_to_a_time_that_the_history_has(dashboard):
 
 
 async def test_a_click_on_the_chart_or_the_timeline_goes_there(dashboard):
-    async with dashboard(STORY) as user:
+    async with dashboard(EVENTS) as user:
         await user.sees("retry")
         await user.pilot.click("#activity", offset=(64, 5))
         await user.sees("AGO", "running")
@@ -64,7 +66,7 @@ async def test_a_click_on_the_chart_or_the_timeline_goes_there(dashboard):
 
 
 async def test_a_file_opens_at_its_end_or_at_the_moment_asked_for_and_plays(dashboard):
-    Path("a").write_bytes(as_lines(STORY))
+    Path("a").write_bytes(as_lines(EVENTS))
     async with dashboard(address="a", at=parse_time_spec("-2m")) as user:
         await user.sees("2m00s BEFORE END", "running")
         await user.press(*"+" * 9, "p")
@@ -73,7 +75,7 @@ async def test_a_file_opens_at_its_end_or_at_the_moment_asked_for_and_plays(dash
 
 @pytest.mark.parametrize("keys", [["tab"], "a.jsonl.gz"])
 async def test_an_incident_file_opens_on_the_same_screen(dashboard, keys):
-    async with dashboard(STORY) as user:
+    async with dashboard(EVENTS) as user:
         await user.press("j", "enter", "/", *"is:slow", "enter", "{", "e", *keys, "enter")
         await user.sees("Saved 3m of history")
         body = user.lines[2:-1]
@@ -84,7 +86,7 @@ async def test_an_incident_file_opens_on_the_same_screen(dashboard, keys):
 
 
 async def test_an_incident_file_from_a_private_source_is_private(dashboard):
-    Path("a").write_bytes(as_lines(STORY))
+    Path("a").write_bytes(as_lines(EVENTS))
     Path("a").chmod(0o600)
     async with dashboard(address="a") as user:
         await user.sees("retry")
@@ -95,7 +97,7 @@ async def test_an_incident_file_from_a_private_source_is_private(dashboard):
 
 
 async def test_an_incident_file_keeps_the_pane_and_only_trouble(dashboard):
-    async with dashboard(STORY) as user:
+    async with dashboard(EVENTS) as user:
         await user.press("!", "e", "tab", "enter")
         await user.sees("Saved 3m of history")
     [path] = Path.cwd().glob("*.jsonl.gz")
@@ -104,7 +106,7 @@ async def test_an_incident_file_keeps_the_pane_and_only_trouble(dashboard):
 
 
 async def test_an_incident_file_that_opens_late_leaves_the_user_in_the_filter(dashboard, monkeypatch):
-    async with dashboard(STORY) as user:
+    async with dashboard(EVENTS) as user:
         await user.press("j", "enter", "e", "tab", "enter")
         await user.sees("Saved 3m of history")
     [path] = Path.cwd().glob("*.jsonl.gz")
@@ -118,7 +120,7 @@ async def test_an_incident_file_that_opens_late_leaves_the_user_in_the_filter(da
 
 
 async def test_the_filter_opens_although_a_pane_has_just_taken_the_focus(dashboard):
-    async with dashboard(STORY) as user:
+    async with dashboard(EVENTS) as user:
         screen = user.app.screen
         screen.post_message(DescendantFocus(screen.pane))
         await screen.filtering.action_filter()

@@ -32,16 +32,21 @@ def bind_to(name: str, textual_action: str) -> Binding:
 
 
 def format_key_label(key: str) -> str:
+    """Return a key as hints and the help show it."""
     return _LABELS.get(key) or format_key(key)
 
 
 def resolve_keys(config: Config) -> KeyTable:
+    """Return every action's keys, with the config's in place of the defaults.
+
+    Raise ConfigError for a key that is unknown, reserved or given to two actions.
+    """
     table = {name: keys for name, keys in DEFAULT_KEYS.items() if name not in config.keys}
     owners = {key: name for name, keys in table.items() for key in keys}
-    for name, typed in config.keys.items():
+    for name, configured in config.keys.items():
         try:
-            table[name] = tuple(map(_parse_key, typed))
-            if not typed:
+            table[name] = tuple(map(_parse_key, configured))
+            if not configured:
                 raise ValueError("expected at least one key")
             for key in table[name]:
                 if key in _RESERVED:
@@ -53,8 +58,9 @@ def resolve_keys(config: Config) -> KeyTable:
     return table
 
 
-def _parse_key(typed: str) -> str:
-    found = _KEY.fullmatch(typed)
+def _parse_key(text: str) -> str:
+    """Return Textual's name for a key as the config spells it, or raise ValueError."""
+    found = _KEY.fullmatch(text)
     modifiers, key = (found[1].lower(), found[2]) if found else ("", "")
     if len(key) == 1:
         if modifiers == "shift+" and key.isalpha():
@@ -62,5 +68,5 @@ def _parse_key(typed: str) -> str:
         return modifiers + key_name(key.lower() if modifiers else key)
     key = _KEY_ALIASES.get(key.lower(), key.lower())
     if key not in {known.value for known in Keys}:
-        raise ValueError(f'expected a key such as "x", "f2" or "ctrl+e", got {typed!r}')
+        raise ValueError(f'expected a key such as "x", "f2" or "ctrl+e", got {text!r}')
     return modifiers + key

@@ -1,4 +1,4 @@
-"""What every widget may know, without knowing the app."""
+"""The state that every widget may read, without knowing the app."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,23 +18,29 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Preferences:
+    """The user's theme, keys, columns and character set."""
+
     theme: Theme
     keys: KeyTable = field(default_factory=lambda: DEFAULT_KEYS)
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By view name, the columns that the config lists."""
     is_ascii: bool = False
 
 
 class UiContext:
+    """The session, the playback position and the preferences. One is shared by all screens and widgets."""
+
     palette: Palette
     """The app sets it with each theme."""
 
     def __init__(
-        self, session: Session, preferences: Preferences, travel: Playback, recorder: "Recorder | None"
+        self, session: Session, preferences: Preferences, playback: Playback, recorder: "Recorder | None"
     ) -> None:
         self.session = session
         self.live_fleet = session.fleet
+        """The model as it is now, even while the screen shows the past."""
         self.preferences = preferences
-        self.playback = travel
+        self.playback = playback
         self.recorder = recorder
 
     @property

@@ -12,10 +12,12 @@ Line = list[Span]
 
 
 def text_width(text: str) -> int:
+    """Return how many terminal cells a text fills. The test for ASCII is there for speed."""
     return len(text) if text.isascii() else cell_len(text)
 
 
 def line_width(line: Iterable[Span]) -> int:
+    """Return how many terminal cells a line fills."""
     return text_width("".join([text for text, _ in line]))
 
 
@@ -25,18 +27,21 @@ def merge_spans(spans: Iterable[Span]) -> Line:
 
 
 def shorten(text: str, width: int) -> str:
+    """Cut a text to a width, with an ellipsis if anything was cut."""
     if text_width(text) <= width:
         return text
     return set_cell_size(text, width - 1) + "…" if width > 0 else ""
 
 
 def pad(text: str, width: int, *, right: bool = False) -> str:
+    """Make a text exactly this wide, aligned left or right."""
     text = shorten(text, width)
     space = " " * (width - text_width(text))
     return space + text if right else text + space
 
 
 def clip(line: Line, width: int) -> Line:
+    """Cut a line to a width, with an ellipsis if anything was cut."""
     if line_width(line) <= width:
         return line
     clipped: Line = []
@@ -61,40 +66,45 @@ def justify(left: Line, right: Line, width: int, filler: Span = (" ", "text")) -
     return [*left, (filler[0] * (width - line_width(left) - line_width(right)), filler[1]), *right]
 
 
-def join_lines(parts: Iterable[Line], separator: Span = (" · ", "muted")) -> Line:
+def join_lines(pieces: Iterable[Line], separator: Span = (" · ", "muted")) -> Line:
+    """Join pieces into one line with a separator, leaving out the empty ones."""
     line: Line = []
-    for part in filter(None, parts):
-        line += [separator, *part] if line else part
+    for piece in filter(None, pieces):
+        line += [separator, *piece] if line else piece
     return line
 
 
-def flow(parts: Iterable[Line], width: int, gap: int = 2) -> Iterator[Line]:
-    """Lay parts side by side, starting a new line where one does not fit."""
+def flow(pieces: Iterable[Line], width: int, gap: int = 2) -> Iterator[Line]:
+    """Lay pieces side by side, starting a new line where one does not fit."""
     line: Line = []
-    for part in parts:
-        if line and line_width(line) + gap + line_width(part) > width:
+    for piece in pieces:
+        if line and line_width(line) + gap + line_width(piece) > width:
             yield line
             line = []
-        line += [(" " * gap, "text"), *part] if line else part
+        line += [(" " * gap, "text"), *piece] if line else piece
     if line:
         yield line
 
 
 def wrap(text: str, width: int) -> list[str]:
+    """Break a text into lines at spaces, and within any word that is too long for one."""
     width = max(2, width)
     words = ([(piece, "")] for word in text.split(" ") for piece in chop_cells(word, width) or [""])
     return ["".join(piece for piece, _ in line) for line in flow(words, width, 1)]
 
 
 def centre_lines(lines: list[Line], width: int, height: int) -> list[Line]:
+    """Place lines in the middle of an area."""
     above: list[Line] = [[]] * max(0, (height - len(lines)) // 2)
     return above + [[(" " * max(0, (width - line_width(line)) // 2), "text"), *line] for line in lines]
 
 
 def meter(share: float, width: int, role: str) -> Line:
+    """Draw a bar that is filled to a share between 0 and 1."""
     filled = round(min(1, max(0, share)) * width)
     return [("━" * filled, role), ("─" * (width - filled), "frame")]
 
 
 def section_rule(title: str, width: int) -> Line:
+    """Draw a horizontal line that starts with a title."""
     return justify([("─ ", "frame"), (f"{title} ", "muted")], [], width, ("─", "frame"))

@@ -1,4 +1,4 @@
-"""Where the dashboard opens: at `--at`, or where an incident file was saved from."""
+"""Where the app opens: at `--at`, or at the moment and screen that an incident file was saved from."""
 
 from functools import partial
 

@@ -1,5 +1,6 @@
-"""A scrollable box of text over the screen."""
+"""The base of the dialogs that show text."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from textual import events
@@ -13,7 +14,7 @@ from jobtop.ui.context import UiContext
 from jobtop.ui.lines import Line, fill, pad, wrap
 from jobtop.ui.terminal.screen import FullSizeScreen
 from jobtop.ui.widgets.border import Content, scroll_thumb
-from jobtop.ui.widgets.footer import key_hints
+from jobtop.ui.widgets.footer import Hint, key_hints
 from jobtop.ui.widgets.scrollable import Scrollable, clamp
 
 
@@ -21,13 +22,16 @@ def wrap_labelled(
     label: str, label_width: int, text: str, width: int, roles: tuple[str, str] = ("muted", "text")
 ) -> list[Line]:
     """Wrap text beside its label."""
+    label_role, text_role = roles
     return [
-        [(pad("" if index else label, label_width), roles[0]), (part, roles[1])]
-        for index, part in enumerate(wrap(text, width - label_width) or [""])
+        [(pad("" if index else label, label_width), label_role), (piece, text_role)]
+        for index, piece in enumerate(wrap(text, width - label_width) or [""])
     ]
 
 
 class Dialog(ModalScreen[None], FullSizeScreen, inherit_bindings=False):
+    """A scrollable box of lines over the screen. With a `cursor`, it is a list to choose from."""
+
     BINDINGS: ClassVar[list[BindingType]] = bind("back", "open", "quit")
 
     def __init__(self, context: UiContext, heading: str) -> None:
@@ -39,15 +43,18 @@ class Dialog(ModalScreen[None], FullSizeScreen, inherit_bindings=False):
         self.page = _DialogPage(self)
 
     def lines(self, width: int) -> list[Line]:
+        """Return all of the dialog's lines. It is called for every redraw."""
         raise NotImplementedError
 
-    def hints(self) -> tuple[tuple[str, str], ...]:
+    def hints(self) -> Sequence[Hint]:
+        """Return the key hints on the bottom border."""
         return (("back", "close"),)
 
     def compose(self) -> ComposeResult:
         yield self.page
 
     def close(self) -> None:
+        """Close the dialog, unless it is closing already."""
         # The second click of a double-click arrives while the dialog is on its way out.
         if self.is_active:
             self.dismiss()
@@ -68,6 +75,8 @@ class Dialog(ModalScreen[None], FullSizeScreen, inherit_bindings=False):
 
 
 class _DialogPage(Scrollable):
+    """The bordered widget that draws a dialog's lines."""
+
     def __init__(self, dialog: Dialog) -> None:
         super().__init__(dialog.context, id="page")
         self._dialog = dialog
@@ -101,4 +110,4 @@ class _DialogPage(Scrollable):
             self.refresh(layout=True)
         self._top = clamp(self._top, 0, len(lines) - height)
         hints = key_hints(self.context, self._dialog.hints())
-        return Content(lines[self._top :], None, hints, None, scroll_thumb(self._top, height, len(lines)))
+        return Content(lines[self._top :], bottom_left=hints, thumb=scroll_thumb(self._top, height, len(lines)))

@@ -1,6 +1,6 @@
 """The dialog that shows every field of one row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from textual.binding import BindingType
@@ -10,6 +10,7 @@ from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import OneJob, RowDetails
 from jobtop.ui.dialogs.base import Dialog, wrap_labelled
 from jobtop.ui.lines import Line
+from jobtop.ui.widgets.footer import Hint
 from jobtop.views.base.columns import UNKNOWN
 
 _COPIED = " (sent to the clipboard)"
@@ -25,7 +26,7 @@ class DetailsDialog(Dialog):
         self._details = details
         self._open_job = open_job
 
-    def hints(self) -> tuple[tuple[str, str], ...]:
+    def hints(self) -> Sequence[Hint]:
         hints = (("copy", "copy"), ("back", "close"))
         return (("open", "its job"), *hints) if self._details.find_job else hints
 

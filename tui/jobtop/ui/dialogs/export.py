@@ -1,4 +1,4 @@
-"""Saving a pane, a picture of the screen, or the history."""
+"""The dialog that saves a pane, a picture of the screen, or an incident file."""
 
 import os
 import time
@@ -30,13 +30,16 @@ from jobtop.ui.widgets.canvas import Canvas
 _COMMON_FORMATS = ("csv", "json", "jsonl", "md", "txt")
 _INCIDENT_HINT = "An incident file, which jobtop opens at this filter and moment. It holds every job. Enter saves."
 _INCIDENT_SPANS_S = (300, 900, 3600)
+"""The shorter incident files on offer, where the history is at least a minute longer."""
 
 
 class _Cancelled(Exception):
-    pass
+    """Stops the writing thread when the user has cancelled."""
 
 
 class _Choices(Canvas):
+    """The line of things that can be saved, with the chosen one highlighted."""
+
     def __init__(self, context: UiContext, names: list[str]) -> None:
         super().__init__(context, id="choices")
         self.chosen = 0
@@ -49,6 +52,8 @@ class _Choices(Canvas):
 
 
 class ExportDialog(Prompt):
+    """Asks what to save and under which name, and writes the file in a thread so that Esc can cancel it."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "overwrite"),
         Binding("n", "keep"),
@@ -57,22 +62,24 @@ class ExportDialog(Prompt):
     ]
 
     def __init__(self, context: UiContext, pane: Pane[Any], screenshot: str, bookmark: Recording) -> None:
-        super().__init__(context, f"Export {pane.view.name}", "", "")
-        self._pane = PaneExport(pane)
+        super().__init__(context, f"Export {pane.view.name}")
+        self._pane_export = PaneExport(pane)
         self._screenshot = screenshot
         self._bookmark = bookmark
         self._history = history = context.playback.history.snapshot()
-        reach_s = history.end - history.start
-        shorter_s = [span_s for span_s in _INCIDENT_SPANS_S if span_s + 60 <= reach_s]
+        length_s = history.end - history.start
+        shorter_s = [span_s for span_s in _INCIDENT_SPANS_S if span_s + 60 <= length_s]
         self._time_ranges = [None, (history.start, history.end), *map(self._time_range, shorter_s)]
         """The start and end of what each choice saves. None is the pane."""
-        way = "last {}" if bookmark.moment is None else "{} around"
-        shorter = [way.format(format_age(span_s)) for span_s in shorter_s]
-        self._choices = _Choices(context, ["this pane", f"history ({format_age(reach_s)})", *shorter])
+        wording = "last {}" if bookmark.moment is None else "{} around"
+        shorter = [wording.format(format_age(span_s)) for span_s in shorter_s]
+        self._choices = _Choices(context, ["this pane", f"history ({format_age(length_s)})", *shorter])
         self._existing: Path | None = None
+        """The file that the user is being asked whether to overwrite."""
         self._is_saving = self._is_cancelled = False
 
     def _time_range(self, span_s: float) -> tuple[float, float]:
+        """Return a span around the moment on screen, or up to the present, that lies within the history."""
         history, moment = self._history, self._bookmark.moment
         end = history.end if moment is None else min(history.end, max(moment + span_s / 2, history.start + span_s))
         return end - span_s, end
@@ -87,14 +94,14 @@ class ExportDialog(Prompt):
         if self.input.disabled:
             return
         self._choose((self._choices.chosen + step) % len(self._time_ranges))
-        subject, extension = ("incident", "jsonl.gz") if self._choices.chosen else (self._pane.view.name, "csv")
+        subject, extension = ("incident", "jsonl.gz") if self._choices.chosen else (self._pane_export.view.name, "csv")
         self.input.value = f"jobtop-{subject}-{time.strftime('%Y%m%d-%H%M%S')}.{extension}"
         self.input.select_all()
 
     def _choose(self, choice: int) -> None:
-        self._choices.chosen, view_name = choice, self._pane.view.name
+        self._choices.chosen, view_name = choice, self._pane_export.view.name
         self._choices.redraw()
-        formats = ", ".join([*_COMMON_FORMATS, *own_formats(self._pane.view), "or svg for the whole screen"])
+        formats = ", ".join([*_COMMON_FORMATS, *own_formats(self._pane_export.view), "or svg for the whole screen"])
         self.hint = _INCIDENT_HINT if choice else f"The extension picks the format: {formats}. Enter saves."
         self.query_one("#prompt-box").border_title = "Save an incident" if choice else f"Export {view_name}"
         self.note.show((self.hint, "muted"))
@@ -111,14 +118,15 @@ class ExportDialog(Prompt):
         elif os.path.isdir(path) or event.value.endswith("/"):  # noqa: PTH112
             self.note.show(("That is a folder. Give a file name.", "error"))
         elif os.path.exists(path):  # noqa: PTH110
-            self._existing, self.input.disabled = path, True
+            self._existing = path
+            self.input.disabled = True
             self.note.show((sanitize(f"{path.name} exists. Overwrite it? y overwrites, n goes back."), "bold warning"))
         else:
-            self._start(path)
+            self._start_saving(path)
 
     def action_overwrite(self) -> None:
         if self._existing is not None:
-            self._start(self._existing)
+            self._start_saving(self._existing)
 
     def action_keep(self) -> None:
         if self._existing is not None:
@@ -129,46 +137,50 @@ class ExportDialog(Prompt):
         self.dismiss("The export was cancelled" if self._is_saving else None)
 
     def _edit_again(self, note: tuple[str, str]) -> None:
-        self._existing, self.input.disabled, self._is_saving = None, False, False
+        self._existing = None
+        self.input.disabled = self._is_saving = False
         self.set_focus(self.input)
         self.note.show(note)
 
-    def _start(self, path: Path) -> None:
-        self._existing, self.input.disabled, self._is_saving = None, True, True
+    def _start_saving(self, path: Path) -> None:
+        self._existing = None
+        self.input.disabled = self._is_saving = True
         self.note.show(("Saving… Esc cancels.", "muted"))
         self.run_worker(self._save(path))
 
     async def _save(self, path: Path) -> None:
         try:
-            what = await run_in_daemon_thread(partial(self._write, path))
+            summary = await run_in_daemon_thread(partial(self._write, path))
         except _Cancelled:
             return
         except (OSError, ValueError) as error:
             self._edit_again((sanitize(f"Cannot write {path}: {getattr(error, 'strerror', error)}"), "error"))
         else:
             if not self._is_cancelled:
-                self.dismiss(f"Saved {what} to {path}")
+                self.dismiss(f"Saved {summary} to {path}")
 
     def _write(self, path: Path) -> str:
-        what, pieces = self._contents(path)
+        """Write the file, and return a summary of what it holds."""
+        summary, pieces = self._contents(path)
         is_incident = self._time_ranges[self._choices.chosen] is not None
         is_private = is_incident and has_private_source(self.context.session)
         write_atomically(path, self._until_cancelled(pieces), is_private=is_private)
-        return what
+        return summary
 
     def _contents(self, path: Path) -> tuple[str, Iterable[str | bytes]]:
-        if stretch := self._time_ranges[self._choices.chosen]:
-            pieces = encode_incident(self._history, *stretch, self._bookmark)
-            return f"{format_age(stretch[1] - stretch[0])} of history", encode_for_path(path, pieces)
+        """Return a summary of what will be saved, and the file's contents in pieces."""
+        if time_range := self._time_ranges[self._choices.chosen]:
+            start, end = time_range
+            pieces = encode_incident(self._history, start, end, self._bookmark)
+            return f"{format_age(end - start)} of history", encode_for_path(path, pieces)
         if path.suffix.lower() == ".svg":
             return "the screen", [self._screenshot]
         format_name = format_of(path)
-        table = self._pane.to_table(format_name)
+        table = self._pane_export.to_table(format_name)
         notes = f" ({'; '.join(table.notes)})" if table.notes else ""
         as_text = " as text" if format_name == "text" else ""
-        return f"{pluralize(len(table.rows), 'row')}{as_text}{notes}", encode_for_path(
-            path, FORMATS[format_name](table), format_name
-        )
+        summary = f"{pluralize(len(table.rows), 'row')}{as_text}{notes}"
+        return summary, encode_for_path(path, FORMATS[format_name](table), format_name)
 
     def _until_cancelled(self, pieces: Iterable[str | bytes]) -> Iterator[str | bytes]:
         for piece in pieces:

@@ -1,4 +1,4 @@
-"""Going to a time."""
+"""The dialog that asks for a time to go to."""
 
 from textual.widgets import Input
 
@@ -9,8 +9,10 @@ from jobtop.ui.dialogs.prompt import Prompt
 
 
 class GoToTimeDialog(Prompt):
+    """Moves the playback to a typed time, which must be within the history."""
+
     def __init__(self, context: UiContext) -> None:
-        super().__init__(context, "Go to a time", "", "")
+        super().__init__(context, "Go to a time")
         self.hint = f"Such as 14:05, -10m or 2026-03-01T14:05. {self._describe_history()}"
 
     def _describe_history(self) -> str:
@@ -22,15 +24,15 @@ class GoToTimeDialog(Prompt):
         self.on_input_changed()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        travel = self.context.playback
+        playback = self.context.playback
         try:
-            moment = parse_time_spec(event.value)(travel.history.start, travel.history.end)
+            moment = parse_time_spec(event.value)(playback.history.start, playback.history.end)
         except ValueError as error:
             self.note.show((str(error), "error"))
             return
         # The start is shown in whole seconds, and typing what is shown must work.
-        if int(travel.history.start) <= moment <= travel.history.end + 1:
-            travel.go_to(moment)
+        if int(playback.history.start) <= moment <= playback.history.end + 1:
+            playback.go_to(moment)
             self.dismiss()
         else:
             self.note.show((self._describe_history(), "error"))

@@ -1,4 +1,4 @@
-"""The keys, the filter language and the marks."""
+"""The help dialog."""
 
 from typing import ClassVar
 
@@ -20,6 +20,7 @@ _KEY_GROUPS: dict[tuple[str, ...], str] = {
     ("faster", "slower"): "Play faster or slower, from 1x to 100x",
     ("next_trouble", "previous_trouble"): "Go to the next, or the previous, slow or failed exchange",
 }
+"""Actions that share one line of the help."""
 _FILTERS = {
     "42  job:42,43": "A job, by id, parent or alias. Its nodes light up on the map",
     "user:ann": "Any column by its name; * is a wildcard",
@@ -42,6 +43,8 @@ _MARKS = {
 
 
 class HelpDialog(Dialog):
+    """Explains the keys as the user has mapped them, the filter language, and the marks."""
+
     BINDINGS: ClassVar[list[BindingType]] = bind("help")
 
     def __init__(self, context: UiContext) -> None:
@@ -50,7 +53,9 @@ class HelpDialog(Dialog):
     def lines(self, width: int) -> list[Line]:
         lines: list[Line] = []
         for title, entries in (("Keys", self._keys()), ("Filter", _FILTERS), ("Marks", _MARKS)):
-            lines += [[], section_rule(title, width)] if lines else [section_rule(title, width)]
+            if lines:
+                lines.append([])
+            lines.append(section_rule(title, width))
             for term, meaning in entries.items():
                 lines += wrap_labelled(term, min(23, width // 2), meaning, width, ("bold accent", "text"))
         return lines
@@ -59,6 +64,7 @@ class HelpDialog(Dialog):
         self.close()
 
     def _keys(self) -> dict[str, str]:
+        """Return what each key, or group of keys, does."""
         entries = {}
         for name, action in ACTIONS.items():
             group = next((group for group in _KEY_GROUPS if name in group), (name,))

@@ -1,4 +1,4 @@
-"""A box that asks for one line of text."""
+"""The base of the dialogs that ask for one line of text."""
 
 from typing import ClassVar
 
@@ -18,20 +18,22 @@ _MAX_CHARS = 4096
 
 
 class Prompt(ModalScreen[str], FullSizeScreen, inherit_bindings=False):
-    """Dismissed with a message for the footer, if there is anything to say."""
+    """A box with an input and a note under it. Its result is a message for the footer, if there is one."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel")]
 
-    def __init__(self, context: UiContext, heading: str, text: str, hint: str) -> None:
+    def __init__(self, context: UiContext, heading: str) -> None:
         super().__init__()
         self.context = context
-        self.hint = hint
-        self.input = Input(text, max_length=_MAX_CHARS, compact=True)
+        self.hint = ""
+        """What the note says while there is no error."""
+        self.input = Input(max_length=_MAX_CHARS, compact=True)
         self.input.cursor_blink = False
-        self.note = Label(context, (hint, "muted"), id="hint")
+        self.note = Label(context, ("", "muted"), id="hint")
         self._heading = heading
 
     def above_input(self) -> list[Widget]:
+        """Return any widgets to show above the input."""
         return []
 
     def compose(self) -> ComposeResult:

@@ -1,4 +1,4 @@
-"""Each source's link, and what was wrong with its events."""
+"""The dialog about the sources."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,8 @@ from jobtop.views.health import clock_warnings, cluster_problem, ignored_field_w
 
 
 class SourcesDialog(Dialog):
+    """Shows each source's link and clock, its rejected events and ignored fields, and the recording."""
+
     def __init__(self, context: UiContext) -> None:
         super().__init__(context, "Sources")
 
@@ -29,6 +31,7 @@ class SourcesDialog(Dialog):
 
 
 def _describe_stream(stream: Stream) -> Iterator[tuple[str, str, str]]:
+    """Yield the label, text and role of each line about one stream."""
     yield "address", stream.address, "text"
     if stream.link is None:
         yield "link", "connecting", "muted"
@@ -43,8 +46,8 @@ def _describe_stream(stream: Stream) -> Iterator[tuple[str, str, str]]:
         if cluster.status:
             yield "status", f"{cluster.name}: {cluster.status}", "text"
         for scope in SCOPES if stream.link and stream.link.state == "up" else ():
-            if trouble := cluster_problem(cluster, scope):
-                yield scope, str(trouble), "warning"
+            if problem := cluster_problem(cluster, scope):
+                yield scope, str(problem), "warning"
         for warning in clock_warnings(cluster):
             yield "clock", f"{cluster.name}: {warning}", "warning"
         for note in dict.fromkeys(cluster.notes.values()):

@@ -1,1 +1,1 @@
-"""The framed panes: one module for each subject."""
+"""The numbered panes. `base`, `table` and `export` serve any view; each other module is about one subject."""

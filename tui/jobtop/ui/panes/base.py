@@ -1,4 +1,4 @@
-"""A numbered frame that shows one view."""
+"""The base of the panes."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Generic, TypeVar
@@ -25,6 +25,8 @@ _NAME_WIDTH = 16
 
 
 class Pane(Scrollable, Generic[R]):
+    """A numbered, bordered area that shows one view under the screen's filter, and says where its rows lead."""
+
     BINDINGS: ClassVar[list[BindingType]] = bind("open")
     HINTS: ClassVar[tuple[str, ...]] = ("open",)
     """The actions that the footer offers for this pane, the most useful first."""
@@ -56,10 +58,12 @@ class Pane(Scrollable, Generic[R]):
 
     @property
     def clusters(self) -> Sequence[Cluster]:
+        """The clusters that the filter leaves."""
         return selection_for(self.context.fleet, self.filter).clusters
 
     @property
     def source_problems(self) -> list[SourceProblem]:
+        """What keeps those clusters from giving current data for the view."""
         return source_problems(self.context.fleet, self.clusters, self.view.scope)
 
     @property
@@ -68,12 +72,15 @@ class Pane(Scrollable, Generic[R]):
         return ()
 
     def set_filter(self, query: Query) -> None:
+        """Narrow the pane by the screen's filter and fixed terms."""
         self.filter = query
 
     def current_row(self) -> R | None:
+        """Return the row under the cursor, if there is one."""
         return None
 
     def text_to_copy(self) -> str | None:
+        """Return what the copy key sends to the clipboard."""
         raise NotImplementedError
 
     def shown_column_ids(self) -> set[str]:
@@ -102,20 +109,21 @@ class Pane(Scrollable, Generic[R]):
         return [(f"{self.number} ", "accent"), (self.title, "bold frame-focus" if self.is_current else "bold text")]
 
     def problem_note(self, *, with_reason: bool = True) -> Line:
+        """Draw the source problems, for the border."""
         is_named = len(self.context.fleet.clusters) > 1 or len(self.context.fleet.streams) > 1
-        parts = []
-        for trouble in self.source_problems:
-            glyph, role = PROBLEM_GLYPHS[trouble.kind]
-            name = f"{shorten(trouble.source, _NAME_WIDTH)} " if is_named else ""
-            reason = f": {trouble.reason}" if trouble.reason and with_reason else ""
-            parts.append([(sanitize(f"{glyph} {name}{trouble.label}{reason}"), role)])
-        return join_lines(parts)
+        notes = []
+        for problem in self.source_problems:
+            glyph, role = PROBLEM_GLYPHS[problem.kind]
+            name = f"{shorten(problem.source, _NAME_WIDTH)} " if is_named else ""
+            reason = f": {problem.reason}" if problem.reason and with_reason else ""
+            notes.append([(sanitize(f"{glyph} {name}{problem.label}{reason}"), role)])
+        return join_lines(notes)
 
-    def draw_placeholder(self, why_empty: str, width: int, height: int) -> list[Line]:
-        """Say why the pane is blank. A source in trouble is the reason, if there is one."""
+    def draw_placeholder(self, message: str, width: int, height: int) -> list[Line]:
+        """Draw why the pane is empty: the source problems if there are any, or else `message`."""
         lines = [
-            [(text, PROBLEM_GLYPHS[trouble.kind][1])]
-            for trouble in self.source_problems
-            for text in wrap(str(trouble), width)
+            [(text, PROBLEM_GLYPHS[problem.kind][1])]
+            for problem in self.source_problems
+            for text in wrap(str(problem), width)
         ]
-        return centre_lines(lines or [[(text, "muted")] for text in wrap(why_empty, width)], width, height)
+        return centre_lines(lines or [[(text, "muted")] for text in wrap(message, width)], width, height)

@@ -1,4 +1,4 @@
-"""The Exchanges pane: a log that follows its end until the user leaves it."""
+"""The Exchanges pane."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -24,6 +24,8 @@ _BLANK_IF_UNKNOWN = ("direction", "warning", "details")
 
 
 class ExchangesTable(TablePane[ExchangeRow]):
+    """The exchange log. It follows the newest row until the user moves the cursor away."""
+
     HINTS = ("open", "only_trouble", "by_name", "next_trouble", "sort")
     view = EXCHANGES
 
@@ -33,11 +35,12 @@ class ExchangesTable(TablePane[ExchangeRow]):
         self._leads_to_job = leads_to_job
         """Whether an exchange's details lead on to its job. On the job's own screen they do not."""
         self._screen_filter = Query()
-        self._last_seen = 0
+        self._last_followed_number = 0
         """The newest row's number when the user left the end."""
 
     @property
     def is_following(self) -> bool:
+        """Whether the cursor moves to each new row."""
         return self.sort == Sort() and self.selected_key is None
 
     @property
@@ -53,6 +56,7 @@ class ExchangesTable(TablePane[ExchangeRow]):
         super().set_filter(query.plus(TROUBLE) if self.shows_only_trouble else query)
 
     def toggle_only_trouble(self) -> None:
+        """Show only slow and failed exchanges, or all again."""
         self.shows_only_trouble = not self.shows_only_trouble
         self.set_filter(self._screen_filter)
         self.update_from_model()
@@ -72,7 +76,7 @@ class ExchangesTable(TablePane[ExchangeRow]):
 
     def move_cursor(self, lines: int) -> None:
         if self.is_following and self.rows:
-            self._last_seen = self.rows[-1].number
+            self._last_followed_number = self.rows[-1].number
         super().move_cursor(lines)
         if self.sort == Sort() and lines > 0 and self.cursor == self.default_position:
             self.selected_key = None
@@ -123,24 +127,26 @@ class ExchangesTable(TablePane[ExchangeRow]):
         return super().empty_message()
 
     def alert_note(self) -> Line:
-        # A hung exchange stays where it started, which on a busy log is long out of sight.
+        """Count the overdue exchanges and name the oldest, whose row on a busy log is long out of sight."""
         fleet = self.context.fleet
-        rows = [row for c in self.clusters for rows in c.exchanges.overdue(c.clock.now).values() for row in rows]
+        rows: list[ExchangeRow] = []
+        for cluster in self.clusters:
+            for overdue in cluster.exchanges.overdue(cluster.clock.now).values():
+                rows += overdue
         if rows and (match := compile_filter(EXCHANGES, fleet, self.filter)):
             passing = set(matching_numbers(rows, match, fleet.with_age))
             rows = [row for row in rows if row.number in passing]
         if not rows:
             return []
         oldest = fleet.with_age(min(rows, key=lambda row: row.started))
-        about = " ".join(filter(None, (oldest.name, oldest.node, format_age(oldest.elapsed_s or 0))))
+        about = " ".join(text for text in (oldest.name, oldest.node, format_age(oldest.elapsed_s or 0)) if text)
         return [(f"▲ {len(rows):,} overdue: {sanitize(about)}", "exchange-slow")]
 
     def position_note(self) -> Line:
         held: Line = []
         if self.rows and self.sort == Sort() and not self.is_following:
-            new = len(self.rows) - (self.listing.position_of(self._last_seen + 1, 0) or 0)
+            new = len(self.rows) - (self.listing.position_of(self._last_followed_number + 1, 0) or 0)
             state = f"↓ {new:,} new" if new else "held"
             held = [(f"{state}, {self.context.key_label('bottom')} follows", "bold accent")]
-        return join_lines(
-            [held, [("only slow and failed", "warning")] * self.shows_only_trouble, super().position_note()]
-        )
+        only_trouble = [("only slow and failed", "warning")] if self.shows_only_trouble else []
+        return join_lines([held, only_trouble, super().position_note()])

@@ -1,4 +1,4 @@
-"""What is on screen, in the form that an export takes."""
+"""A pane's contents as a table to export."""
 
 from dataclasses import replace
 from typing import Any

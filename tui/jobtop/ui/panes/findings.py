@@ -1,4 +1,4 @@
-"""The Findings pane: what is holding a job up. It takes no room while there is nothing to say."""
+"""The Findings pane."""
 
 from collections.abc import Sequence
 
@@ -18,6 +18,8 @@ _KINDS_ABOUT_EXCHANGES = ("slow_node", "stuck")
 
 
 class FindingsTable(TablePane[Finding]):
+    """What is holding one job up. It takes no room while there are no findings."""
+
     HINTS = ("open", "details")
     HEADER_LINES = 0
     view = FINDINGS
@@ -31,7 +33,7 @@ class FindingsTable(TablePane[Finding]):
         return bool(self.rows)
 
     def set_filter(self, query: Query) -> None:
-        """Findings are about the whole job, whatever the other panes are narrowed to."""
+        """Ignore the filter: findings are about the whole job, whatever the other panes are narrowed to."""
 
     def destination_of(self, row: Finding) -> Destination:
         """Return the exchanges or processes that a finding is about, or its details if it is about none."""

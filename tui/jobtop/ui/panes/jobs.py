@@ -16,9 +16,12 @@ from jobtop.views.jobs import JOBS, done_percent
 
 _METER_WIDTH = 10
 _METER: Column[Entry[Job]] = Column("meter", "", TEXT, done_percent, 4, describe=lambda _: " " * _METER_WIDTH)
+"""A column of the screen only. Its blank text reserves the width of the bar."""
 
 
 class JobsTable(TablePane[Entry[Job]]):
+    """The jobs, with a progress bar. An array is one row, which opens into its tasks."""
+
     HINTS = ("open", "sort", "logs")
     view = JOBS
 
@@ -36,13 +39,13 @@ class JobsTable(TablePane[Entry[Job]]):
         return OneJob(row.cluster.name, job_id)
 
     def set_filter(self, query: Query) -> None:
-        """An array stands for its tasks, until the user asks for something that a task might match."""
+        """Hide the tasks of arrays, unless the filter has a term that a task might match."""
         is_narrowed = any(term.field != "source" and applies_to(JOBS, self.context.fleet, term) for term in query.terms)
         super().set_filter(query if is_narrowed else query.plus(NO_TASKS))
 
     def default_columns(self) -> Sequence[Column[Entry[Job]]]:
-        place = JOBS.columns.index(JOBS.column("progress"))
-        return [*JOBS.columns[:place], _METER, *JOBS.columns[place:]]
+        index = JOBS.columns.index(JOBS.column("progress"))
+        return [*JOBS.columns[:index], _METER, *JOBS.columns[index:]]
 
     def row_mark(self, row: Entry[Job]) -> Span:
         return JOB_GLYPHS[row.record.state]

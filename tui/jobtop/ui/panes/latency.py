@@ -1,4 +1,4 @@
-"""The exchanges grouped by name."""
+"""The pane of exchanges grouped by name."""
 
 from jobtop.ui.destinations import ExchangesOfName
 from jobtop.ui.panes.table import TablePane
@@ -13,6 +13,8 @@ _P95_CHANGE = LATENCY.column("delta_p95_percent")
 
 
 class LatencyTable(TablePane[LatencyRow]):
+    """Counts and percentiles for each exchange name, coloured where they differ from the baseline's."""
+
     view = LATENCY
 
     def destination_of(self, row: LatencyRow) -> ExchangesOfName:
@@ -30,6 +32,7 @@ class LatencyTable(TablePane[LatencyRow]):
         return "text"
 
     def empty_message(self) -> str:
+        """Say "names" only if a term tests the groups. Otherwise it is the exchanges that are missing."""
         if compile_filter(LATENCY, self.context.fleet, self.filter):
             return super().empty_message()
         return super().empty_message().replace("names", "exchanges")

@@ -1,4 +1,4 @@
-"""A table of nodes, over their names as a range."""
+"""The pane that lists nodes one by one."""
 
 from collections.abc import Sequence
 
@@ -19,6 +19,8 @@ _MAX_FOLDED_PER_REDRAW = 10_000
 
 
 class NodesTable(TablePane[Entry[Node]]):
+    """A table of nodes, with their names as a range under it."""
+
     HINTS = ("open", "copy_range", "sort")
     view = NODES
 
@@ -29,6 +31,7 @@ class NodesTable(TablePane[Entry[Node]]):
 
     @property
     def node_range(self) -> str:
+        """The listed nodes' names, folded as in gpu[01-04]. It is cached until the rows change."""
         if self._folded_rows is not self.rows:
             self._folded_rows, self._folded = self.rows, sanitize(fold_names(row.record.id for row in self.rows))
         return self._folded

@@ -10,6 +10,8 @@ _ROLE_IF_NOT_ZERO = {"work_error": "error", "swap_bytes": "warning", "stale": "w
 
 
 class ProcessesTable(TablePane[Entry[Process]]):
+    """A job's processes. Under the rows are the fields of the selected one that have no column."""
+
     HINTS = ("open", "sort", "logs")
     SHOWS_EVERY_FIELD = True
     view = PROCESSES
@@ -33,10 +35,12 @@ class ProcessesTable(TablePane[Entry[Process]]):
         return "text" if stopped_at(row) is None else "muted"
 
     def footer_height(self, height: int) -> int:
-        return 3 if height >= 12 else int(height >= 5)
+        if height >= 12:
+            return 3
+        return 1 if height >= 5 else 0
 
     def draw_footer(self, width: int, height: int) -> list[Line]:
-        """Show what the table has no room for, of the process under the cursor."""
+        """Draw the selected process's known fields that have no column on screen."""
         row = self.rows[self.cursor]
         shown = {"source", "job", *(slot.column.id for slot in self.slots)}
         rest = [column for column in self.view.columns if column.id not in shown and column.value(row) is not None]

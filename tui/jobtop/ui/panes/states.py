@@ -1,4 +1,4 @@
-"""The Nodes pane: a count and peak for each state, beside the map."""
+"""The dashboard's Nodes pane."""
 
 from itertools import zip_longest
 
@@ -29,6 +29,8 @@ _MIN_MAP_WIDTH = 8
 
 
 class StatesPane(Pane[StateRow]):
+    """A count and a peak for each node state, beside the map."""
+
     HINTS = ("open", "copy_range")
     view = STATES
 
@@ -63,7 +65,7 @@ class StatesPane(Pane[StateRow]):
         return sanitize(fold_names(node.id for node in nodes if state in (node.state, "total"))) or None
 
     def highlighted_range(self) -> str | None:
-        """Return the nodes that the filter lights up, or with no such filter, those in the state under the cursor."""
+        """Return the nodes that the filter matches, or with no such filter, those in the state under the cursor."""
         if self._map.cells.matched_nodes is None:
             return self.text_to_copy()
         listing = listing_of(NODES, self.filter, Sort())
@@ -71,7 +73,9 @@ class StatesPane(Pane[StateRow]):
         return sanitize(fold_names(row.record.id for row in listing.rows)) or None
 
     def on_click(self, event: events.Click) -> None:
-        column = int(self._rows_per_column < len(_ORDER) and event.x - 2 >= self._column_width)
+        has_two_columns = self._rows_per_column < len(_ORDER)
+        column = 1 if has_two_columns and event.x - 2 >= self._column_width else 0
+        # The second column has one more row: the total.
         if 0 < event.y <= self._rows_per_column + column:
             self.move(column * self._rows_per_column + event.y - 1 - self._cursor)
             self.redraw()
@@ -83,7 +87,7 @@ class StatesPane(Pane[StateRow]):
         statuses = join_lines([(sanitize(cluster.status), "muted")] for cluster in clusters if cluster.status)
         if not any(cluster.has_data("nodes") for cluster in clusters):
             note = join_lines([self.problem_note(with_reason=False), statuses])
-            return Content(self.draw_placeholder("No nodes reported.", width, height), note)
+            return Content(self.draw_placeholder("No nodes reported.", width, height), top_note=note)
         rows = self._rows()
         self._count_width = max(self._count_width, len(f"{max(rows[-1].nodes, rows[-1].peak or 0):,}"))
         body = self._draw_tall(rows, width, height) if height >= len(rows) else self._draw_short(rows, width, height)
@@ -95,12 +99,12 @@ class StatesPane(Pane[StateRow]):
             f"{cells.nodes_per_cell:,} nodes a cell" if cells.nodes_per_cell > 1 else "",
         ]
         footnote = join_lines([(note, "muted")] for note in notes if note)
-        return Content(body, join_lines([self.problem_note(), statuses]), None, footnote)
+        return Content(body, top_note=join_lines([self.problem_note(), statuses]), bottom_right=footnote)
 
     def _draw_tall(self, rows: list[StateRow], width: int, height: int) -> list[Line]:
-        """One line for each state, with the map beside them."""
+        """Draw one line for each state, with the map beside them."""
         self._rows_per_column = len(rows)
-        counts = [self._state_line(row, 13, "  peak ") for row in rows]
+        counts = [self._state_line(row, name_width=13, peak_label="  peak ") for row in rows]
         left = line_width(counts[0]) + 1
         if width - left - 2 < _MIN_MAP_WIDTH:
             return counts
@@ -108,35 +112,27 @@ class StatesPane(Pane[StateRow]):
         return [[*fill(count or [], left), ("│ ", "frame"), *(cells or [])] for count, cells, _ in lines]
 
     def _draw_short(self, rows: list[StateRow], width: int, height: int) -> list[Line]:
-        """The states in two columns, with the map in the space under the first."""
+        """Draw the states in two columns, with the map in the space under the first."""
         self._rows_per_column = 4
-        first = [self._state_line(row, 11, " ▴") for row in rows[:4]]
+        first = [self._state_line(row, name_width=11, peak_label=" ▴") for row in rows[:4]]
         self._column_width = left = line_width(first[0]) + 2
         name_width = clamp(width - left - 5 - 2 * self._count_width, 9, 13)
-        second = [self._state_line(row, name_width, " ▴") for row in rows[4:]]
+        second = [self._state_line(row, name_width=name_width, peak_label=" ▴") for row in rows[4:]]
         lines = zip_longest([*first, *self._map_lines(left - 2, height - 4)], second)
         return [[*fill(one or [], left), *(other or [])] for one, other in lines]
 
-    def _state_line(self, row: StateRow, name_width: int, peak_label: str) -> Line:
+    def _state_line(self, row: StateRow, *, name_width: int, peak_label: str) -> Line:
         glyph, role = NODE_GLYPHS.get(row.state, (" ", "text"))
         is_alarming = row.nodes and row.state in BAD_STATES
         peak = UNKNOWN if row.peak is None else f"{row.peak:,}"
         name = state_name(self.clusters, row.state)
+        if name == "to be removed" and len(name) > name_width:
+            name = "to remove"
+        count_role = f"bold {role if is_alarming else 'text'}" if row.nodes else "muted"
         line = [
             (f"{glyph} ", role),
-            *fill(
-                [
-                    (
-                        "to remove" if name == "to be removed" and len(name) > name_width else name,
-                        "text" if row.nodes else "muted",
-                    )
-                ],
-                name_width,
-            ),
-            (
-                f" {row.nodes:>{self._count_width},}",
-                f"bold {role if is_alarming else 'text'}" if row.nodes else "muted",
-            ),
+            *fill([(name, "text" if row.nodes else "muted")], name_width),
+            (f" {row.nodes:>{self._count_width},}", count_role),
             (f"{peak_label}{peak:>{self._count_width}}", "muted"),
         ]
         is_under_cursor = self.is_current and row.state == _ORDER[self._cursor]

@@ -1,4 +1,4 @@
-"""The one table. It draws only the rows in sight, and its cursor holds on to a row, not to a position."""
+"""The table that every list of rows is shown in."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -31,58 +31,70 @@ from jobtop.views.base.view import View
 
 R = TypeVar("R")
 _SCANNED_ROWS = 200
-"""A column shows once any row fills it. Each frame looks at the rows in sight, and at this many more of the rest."""
+"""A column shows once any row fills it. Each redraw looks at the rows in sight, and at this many more of the rest."""
 _SCAN_REST_S = 5
-"""After each pass through a table that takes several frames."""
+"""The pause after each scan of a table that takes several redraws."""
 _MARK_WIDTH = 2
 _NOTABLE_LAG_S = 1
+_DEFAULT_ORDER_REVERSED = Sort(None, is_reversed=True)
 
 
 class TablePane(Pane[R]):
+    """A pane of rows and columns. It draws only the rows in sight, and its cursor stays on a row as others move."""
+
     BINDINGS: ClassVar[list[BindingType]] = bind("left", "right", "reverse")
     HINTS: ClassVar[tuple[str, ...]] = ("open", "sort")
     HEADER_LINES: ClassVar[int] = 1
+    """0 for a table without column titles."""
 
     def __init__(self, context: UiContext, *, id: str | None = None, hidden: Sequence[str] = ()) -> None:
         super().__init__(context, id=id)
         self.cursor = 0
         self.top = 0
+        """The position of the first row in sight."""
         self.slots: list[ColumnSlot] = []
-        self._hidden = hidden
+        """The columns on screen, as of the last redraw."""
+        self._hidden_ids = hidden
         self._source_column = self.view.find_column("source")
         self.selected_key: Hashable = None
         """The row that the user put the cursor on. Until they do, it rests at `default_position`."""
         self._row_lines = 0
         self._skipped_columns = 0
         self._columns_off_screen = 0
-        self._layout = ColumnLayout()
+        self._column_layout = ColumnLayout()
         self._laid_out_for = self.filter
         self._updater = ListingUpdater(self, listing_of(self.view, self.filter, self.sort), self.after_update)
         self._scanned = 0
         self._scan_rests_until = 0.0
-        self._clicked: tuple[int, int] | None = None
+        self._first_click_at: tuple[int, int] | None = None
 
-    # What a subject changes.
+    # What a subclass may override.
 
     def row_mark(self, row: R) -> Span:
+        """Return the glyph to the left of a row."""
         return (" ", "text")
 
     def cell_role(self, column: Column[R], row: R) -> str:
+        """Return the role, and so the colour, of a known value."""
         return "text"
 
     def draw_cell(self, slot: ColumnSlot, row: R, text: str) -> Line:
+        """Draw a cell's text, exactly as wide as its slot."""
         role = "muted" if text == UNKNOWN else self.cell_role(slot.column, row)
         return [(pad(text, slot.width, right=slot.column.unit.parse is not None), role)]
 
     def cell_text(self, column: Column[R], row: R) -> str:
+        """Return a cell's text, before it is cut to fit."""
         if column.unit is TIME and (moment := column.value(row)) is not None:
             return format_time(moment, self._present_for(row))
         return column.text(row)
 
     def default_columns(self) -> Sequence[Column[R]]:
+        """Return the columns to choose from when the config lists none."""
         return self.view.columns
 
     def footer_height(self, height: int) -> int:
+        """Return how many lines to keep for `draw_footer`."""
         return 0
 
     def draw_footer(self, width: int, height: int) -> list[Line]:
@@ -94,10 +106,12 @@ class TablePane(Pane[R]):
         return []
 
     def position_note(self) -> Line:
+        """Return the note on the bottom border, which counts the rows."""
         return [(pluralize(len(self.rows), *self.view.noun), "muted")] if self.rows else []
 
     @property
     def default_position(self) -> int:
+        """Where the cursor rests until the user moves it."""
         return 0
 
     def destination_of(self, row: R) -> Destination:
@@ -118,10 +132,12 @@ class TablePane(Pane[R]):
 
     @property
     def listing(self) -> Listing[R]:
+        """The listing on screen, which is still the old one while a new filter or sort is worked out."""
         return self._updater.shown
 
     @property
     def rows(self) -> Sequence[R]:
+        """All rows on screen or within scrolling, in order."""
         return self.listing.rows
 
     def current_row(self) -> R | None:
@@ -134,6 +150,7 @@ class TablePane(Pane[R]):
             self._updater.switch_to(listing_of(self.view, self.filter, self.sort))
 
     def set_sort(self, sort: Sort) -> None:
+        """Sort the rows, and return the cursor to its default position."""
         self.sort, self.selected_key = sort, None
         self._updater.switch_to(listing_of(self.view, self.filter, self.sort))
         self.update_from_model()
@@ -143,14 +160,14 @@ class TablePane(Pane[R]):
         self.redraw()
 
     def after_update(self) -> None:
-        """Follow the held row to its new position, and keep it on the same line of the screen."""
+        """Move the cursor to the selected row's new position, and keep it on the same line of the screen."""
         position = self.default_position
         if self.selected_key is not None:
             found = self.listing.position_of(self.selected_key, self.cursor)
             position = self.cursor if found is None else found
         position = clamp(position, 0, len(self.rows) - 1)
         # A table that shows its first row goes on doing so, or a new slowest or largest would arrive out of sight.
-        stays_at_top = self.top == 0 and self.sort != Sort(None, is_reversed=True)
+        stays_at_top = self.top == 0 and self.sort != _DEFAULT_ORDER_REVERSED
         self.top = 0 if stays_at_top else max(0, self.top + position - self.cursor)
         self.cursor = position
 
@@ -163,6 +180,8 @@ class TablePane(Pane[R]):
         self.selected_key = self.view.key(self.rows[self.cursor]) if self.rows else None
 
     def select_row(self, key: Hashable) -> None:
+        """Put the cursor on the row with this key, once the rows are ready."""
+
         def move_there() -> None:
             if (position := self.listing.position_of(key, self.cursor)) is not None:
                 self.move_cursor(position - self.cursor)
@@ -197,14 +216,15 @@ class TablePane(Pane[R]):
         self.redraw()
 
     def action_right(self) -> None:
-        self._skipped_columns += self._columns_off_screen > 0
+        if self._columns_off_screen:
+            self._skipped_columns += 1
         self.redraw()
 
     def on_click(self, event: events.Click) -> None:
         is_second = event.chain == 2
-        if is_second and (event.x, event.y) != self._clicked:
+        if is_second and (event.x, event.y) != self._first_click_at:
             return  # The first click went to a dialog that has closed since.
-        self._clicked = None if is_second else (event.x, event.y)
+        self._first_click_at = None if is_second else (event.x, event.y)
         line = event.y - 1 - self.HEADER_LINES
         if event.y == 1 and self.HEADER_LINES:
             self._sort_by_column_at(event.x - 2 - _MARK_WIDTH)
@@ -229,9 +249,11 @@ class TablePane(Pane[R]):
             [(note, "warning")] for note in (*self.listing.notes, *truncation_notes(self.view, self.context.fleet))
         )
         if not self.rows:
-            body = self.draw_placeholder(self.empty_message(), width, height)
             return Content(
-                body, self.problem_note(with_reason=False), join_lines([self._lag_note(), notes]), self.position_note()
+                self.draw_placeholder(self.empty_message(), width, height),
+                top_note=self.problem_note(with_reason=False),
+                bottom_left=join_lines([self._lag_note(), notes]),
+                bottom_right=self.position_note(),
             )
         self._row_lines = shown = max(1, height - self.HEADER_LINES - self.footer_height(height))
         self.top = clamp(clamp(self.top, self.cursor - shown + 1, self.cursor), 0, len(self.rows) - shown)
@@ -240,17 +262,22 @@ class TablePane(Pane[R]):
         lines = [self._row_line(row, index, texts, width) for index, row in enumerate(rows)]
         lines += [[]] * (shown - len(lines))
         header = [self._header_line()] * min(self.HEADER_LINES, height - 1)
-        body = [*header, *lines, *(self.draw_footer(width, spare) if (spare := height - len(header) - shown) else ())]
-        thumb = scroll_thumb(self.top, shown, len(self.rows), len(header))
-        status = (
-            [("working…", "warning")]
-            if self._updater.is_switching
-            else join_lines([self._lag_note(), self.position_note()])
-        )
-        if self.sort == Sort(None, is_reversed=True):
-            status = join_lines([status, [("reversed", "accent")]])
+        footer_height = height - len(header) - shown
+        footer = self.draw_footer(width, footer_height) if footer_height else []
         more = [(f"{self._columns_off_screen} more →", "muted")] if self._columns_off_screen and self.is_current else []
-        return Content(body, self.problem_note() or self.alert_note(), join_lines([status, notes]), more, thumb)
+        return Content(
+            [*header, *lines, *footer],
+            top_note=self.problem_note() or self.alert_note(),
+            bottom_left=join_lines([self._status_note(), notes]),
+            bottom_right=more,
+            thumb=scroll_thumb(self.top, shown, len(self.rows), first_line=len(header)),
+        )
+
+    def _status_note(self) -> Line:
+        notes = [[("working…", "warning")]] if self._updater.is_switching else [self._lag_note(), self.position_note()]
+        if self.sort == _DEFAULT_ORDER_REVERSED:
+            notes.append([("reversed", "accent")])
+        return join_lines(notes)
 
     def _present_for(self, row: R) -> float:
         """Return the present time by the clock of the row's source. A time on another day is shown with its date."""
@@ -263,6 +290,7 @@ class TablePane(Pane[R]):
         return [(f"{format_age(lag_s)} behind", "bold warning")] if lag_s >= _NOTABLE_LAG_S else []
 
     def empty_message(self) -> str:
+        """Return why there are no rows."""
         if self._updater.is_switching:
             return "Working…"
         if any(applies_to(self.view, self.context.fleet, term) for term in self.filter.as_typed.terms):
@@ -270,12 +298,13 @@ class TablePane(Pane[R]):
         return f"No {self.view.noun[1]} {'here' if self.filter.has_positive_term else 'reported'}."
 
     def _candidate_columns(self) -> list[Column[R]]:
+        """Return the columns to show if they are filled and fit: the config's or the defaults, and the sorted one."""
         chosen = self.context.preferences.columns.get(self.view.name)
         if chosen:
             # The user's own list, which a narrow screen cuts from the right.
             columns = [replace(self.view.column(name), priority=index + 1) for index, name in enumerate(chosen)]
         else:
-            hidden = (*self._hidden, "source" if len(self.context.fleet.clusters) < 2 else "")
+            hidden = self._hidden_ids if len(self.context.fleet.clusters) > 1 else (*self._hidden_ids, "source")
             columns = [column for column in self.default_columns() if column.id not in hidden]
             columns = [column for column in columns if column.priority < DETAIL]
         if self.sort.column and all(column.id != self.sort.column.id for column in columns):
@@ -286,26 +315,29 @@ class TablePane(Pane[R]):
         """Choose the columns. Return each one's text for each row."""
         if self._laid_out_for is not self.listing.query:
             # Under another filter, other columns are empty.
-            self._laid_out_for, self._layout = self.listing.query, ColumnLayout()
+            self._laid_out_for, self._column_layout = self.listing.query, ColumnLayout()
             self._scanned, self._scan_rests_until = 0, 0
         candidates = self._candidate_columns()
-        unfilled = [column for column in candidates if not self._layout.is_filled(column)]
+        unfilled = [column for column in candidates if not self._column_layout.is_filled(column)]
         sample = [*rows, *self._next_to_scan()] if unfilled else rows
         for column in unfilled:
             if column.priority == 1 or any(column.value(row) is not None for row in sample):
-                self._layout.widen(column)
-        sorted_by = next((c for c in candidates if self.sort.column and c.id == self.sort.column.id), None)
-        filled = [column for column in candidates if self._layout.is_filled(column) or column is sorted_by]
+                self._column_layout.widen(column)
+        sort_id = self.sort.column.id if self.sort.column else None
+        sorted_by = next((column for column in candidates if column.id == sort_id), None)
+        filled = [column for column in candidates if self._column_layout.is_filled(column) or column is sorted_by]
+        # The first column stays when the others are scrolled sideways.
         columns = filled[:1] + filled[1 + self._skipped_columns :]
         texts = {column.id: [self.cell_text(column, row) for row in rows] for column in columns}
         for column in columns:
-            self._layout.widen(column, texts[column.id])
-        self.slots = self._layout.fit(columns, width, sorted_by)
+            self._column_layout.widen(column, texts[column.id])
+        self.slots = self._column_layout.fit(columns, width, sorted_by)
         self._columns_off_screen = len(columns) - len(self.slots)
         return texts
 
     def _next_to_scan(self) -> list[R]:
-        # Log rows must be unpacked one by one, and the newest pass through the screen anyway.
+        """Return the next slice of rows to search for values in the columns that are still empty."""
+        # Packed rows are costly to read, and the newest pass through the screen anyway.
         if self.listing.is_packed or monotonic() < self._scan_rests_until:
             return []
         start, end = self._scanned, min(len(self.rows), self._scanned + _SCANNED_ROWS)
@@ -318,10 +350,12 @@ class TablePane(Pane[R]):
         line: Line = [(" " * _MARK_WIDTH, "text")]
         for column, width in self.slots:
             is_sorted = self.sort.column is not None and column.id == self.sort.column.id
-            title = column.title + ("▾" if self.sort.is_reversed else "▴") * is_sorted
+            arrow = "▾" if self.sort.is_reversed else "▴"
+            title = column.title + arrow if is_sorted else column.title
             text = pad(title, width, right=column.unit.parse is not None)
             line.append((text + " " * COLUMN_GAP, "bold primary" if is_sorted else "bold muted"))
-        return [*line[:-1], (line[-1][0].rstrip(), line[-1][1])]
+        last_text, last_role = line.pop()
+        return [*line, (last_text.rstrip(), last_role)]
 
     def _row_line(self, row: R, index: int, texts: dict[str, list[str]], width: int) -> Line:
         cells = (self.draw_cell(slot, row, texts[slot.column.id][index]) for slot in self.slots)

@@ -1,1 +1,1 @@
-"""Whole screens, and the dialogs over them."""
+"""The full-size screens, each built from panes and widgets. `navigation` leads from one to another."""

@@ -18,6 +18,8 @@ from jobtop.ui.screens.monitor import MonitorScreen
 
 
 class DashboardScreen(MonitorScreen):
+    """The Nodes, Activity, Jobs and Exchanges panes, for all sources."""
+
     BINDINGS: ClassVar[list[BindingType]] = bind("copy_range")
 
     def __init__(self, context: UiContext, query: Query) -> None:

@@ -1,4 +1,4 @@
-"""One job: its summary, findings, processes, phases and exchanges. And an array's tasks."""
+"""The screens of one job, and of an array's tasks."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.ui.widgets.job_summary import JobSummary
 from jobtop.views.base.columns import Entry
 
-_FRAME_LINES = 2
+_BORDER_LINES = 2
 
 
 def _terms_for(source: str, job_id: str) -> tuple[Term, Term]:
@@ -25,6 +25,8 @@ def _terms_for(source: str, job_id: str) -> tuple[Term, Term]:
 
 
 class TasksScreen(MonitorScreen):
+    """An array's summary, over a table of its tasks."""
+
     def __init__(self, context: UiContext, source: str, job_id: str) -> None:
         self._summary = JobSummary(context, source, job_id)
         table = JobsTable(context, id="jobs", hidden=("source",), array_id=job_id)
@@ -36,6 +38,8 @@ class TasksScreen(MonitorScreen):
 
 
 class JobScreen(MonitorScreen):
+    """A job's summary, findings, processes, phases and exchanges. While it is open, sources watch the job."""
+
     def __init__(self, context: UiContext, source: str, job_id: str) -> None:
         # An array's screen shows its tasks' rows too, and then it matters whose each one is.
         has_children = len(context.live_fleet.clusters[source].jobs.ids_named(job_id)) > 1
@@ -75,7 +79,7 @@ class JobScreen(MonitorScreen):
         self._fit_panes()
 
     def _fit_panes(self) -> None:
-        """Most jobs have few findings and phases or none, and the processes can use the room."""
+        """Size the findings and phases to their rows. Most jobs have few, and the processes can use the room."""
         if not self._findings.display:
             self._findings.update_from_model()
         if self._had_findings != self._findings.should_show:
@@ -84,9 +88,9 @@ class JobScreen(MonitorScreen):
         lines = self.app.size.height
         has_only_phases = bool(self._phases.rows) and not (self._processes.rows or self.filter.text)
         self.set_class(has_only_phases and not self.has_class("-alone"), "-only-phases")
-        most_phases = max(5, lines // 2 - 2 if has_only_phases else lines // 4 - 1)
-        for table, most in ((self._findings, max(3, lines // 8 + 1)), (self._phases, most_phases)):
-            wanted = min(len(table.rows) + table.HEADER_LINES + _FRAME_LINES, most)
+        max_phases_height = max(5, lines // 2 - 2 if has_only_phases else lines // 4 - 1)
+        for table, max_height in ((self._findings, max(3, lines // 8 + 1)), (self._phases, max_phases_height)):
+            wanted = min(len(table.rows) + table.HEADER_LINES + _BORDER_LINES, max_height)
             height = None if self.has_class("-alone") else wanted
             if height != self._heights.get(table):
                 table.styles.height = self._heights[table] = height

@@ -16,6 +16,8 @@ from jobtop.views.states import state_name
 
 
 class NodesScreen(MonitorScreen):
+    """The nodes in one state, or with "total", all nodes."""
+
     BINDINGS: ClassVar[list[BindingType]] = bind("copy_range")
 
     def __init__(self, context: UiContext, state: str, query: Query) -> None:
@@ -31,6 +33,8 @@ class NodesScreen(MonitorScreen):
 
 
 class NodeJobsScreen(MonitorScreen):
+    """The jobs that run on one node."""
+
     def __init__(self, context: UiContext, source: str, node_id: str) -> None:
         terms = (exactly("source", source), exactly("node", node_id))
         super().__init__(context, [JobsTable(context, id="jobs")], breadcrumb=f"jobs on {node_id}", fixed_terms=terms)

@@ -1,1 +1,1 @@
-"""Building blocks that know nothing of any one subject."""
+"""What screens, dialogs and panes are built from: the canvas, borders, and the lines around the panes."""

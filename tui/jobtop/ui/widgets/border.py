@@ -1,6 +1,6 @@
-"""A canvas with a frame that carries a title and notes.
+"""A canvas with a border that carries a heading, notes and a scrollbar.
 
-The frame is drawn here because a change to a note in Textual's border renders the whole widget.
+The border is drawn here because a change to a note in Textual's own border renders the whole widget.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from jobtop.ui.widgets.canvas import Canvas
 
 
 class Content(NamedTuple):
-    """What a frame holds."""
+    """The lines inside a border, and the notes on it."""
 
     body: list[Line]
     top_note: Line | None = None
@@ -21,6 +21,7 @@ class Content(NamedTuple):
 
 
 def scroll_thumb(top: int, shown: int, total: int, first_line: int = 0) -> range:
+    """Return the lines that a scrollbar's thumb covers, when `shown` of `total` rows are in sight from row `top`."""
     if total <= shown or shown < 2:
         return range(0)
     length = max(1, shown * shown // total)
@@ -29,23 +30,27 @@ def scroll_thumb(top: int, shown: int, total: int, first_line: int = 0) -> range
 
 
 class BorderedCanvas(Canvas):
+    """A focusable canvas whose subclass draws the heading and the content."""
+
     can_focus = True
 
     def heading(self) -> Line:
+        """Return the title at the top left."""
         raise NotImplementedError
 
     def draw_content(self, width: int, height: int) -> Content:
-        """Draw what is inside. The size leaves out the frame and a column of margin on each side."""
+        """Draw what is inside. The size leaves out the border and a column of margin on each side."""
         raise NotImplementedError
 
     @property
     def has_focus_border(self) -> bool:
+        """Whether the border has the colour of focus."""
         return True
 
     def draw(self, width: int, height: int) -> list[Line]:
         if width < 5 or height < 3:
             return [self.heading()]
-        picture = self.draw_content(width - 4, height - 2)
+        content = self.draw_content(width - 4, height - 2)
         role = "frame-focus" if self.has_focus_border else "frame"
 
         def edge(corners: str, left: Line | None, right: Line | None) -> Line:
@@ -53,16 +58,17 @@ class BorderedCanvas(Canvas):
             middle = justify(left, _inset(right, width - 3 - line_width(left)), width - 2, ("─", role))
             return [(corners[0], role), *middle, (corners[1], role)]
 
-        body = picture.body + [[]] * (height - 2 - len(picture.body))
+        body = content.body + [[]] * (height - 2 - len(content.body))
         return [
-            edge("╭╮", self.heading(), picture.top_note),
+            edge("╭╮", self.heading(), content.top_note),
             *(
-                [("│ ", role), *fill(line, width - 4), (" ┃" if y in picture.thumb else " │", role)]
+                [("│ ", role), *fill(line, width - 4), (" ┃" if y in content.thumb else " │", role)]
                 for y, line in enumerate(body[: height - 2])
             ),
-            edge("╰╯", picture.bottom_left, picture.bottom_right),
+            edge("╰╯", content.bottom_left, content.bottom_right),
         ]
 
 
 def _inset(note: Line | None, width: int) -> Line:
+    """Fit a note into an edge, with a space on each side."""
     return [(" ", "text"), *clip(note, width - 2), (" ", "text")] if note and width > 4 else []

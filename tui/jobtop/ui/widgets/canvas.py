@@ -1,4 +1,4 @@
-"""The base of every widget that we draw."""
+"""The base of every widget that jobtop draws itself."""
 
 from itertools import zip_longest
 
@@ -11,10 +11,11 @@ from jobtop.ui.context import UiContext
 from jobtop.ui.lines import Line, Span, fill, merge_spans, wrap
 
 _IDLE_REDRAW_EVERY = 5
+"""A canvas that the clock does not change is drawn on only one clock update in this many."""
 
 
 class Canvas(Widget):
-    """Draws lines, and has Textual render only those that changed."""
+    """A widget that draws itself as lines of spans, and has Textual render only the lines that changed."""
 
     ALLOW_SELECT = False
 
@@ -26,6 +27,7 @@ class Canvas(Widget):
         self._drawn_size = Size()
 
     def draw(self, width: int, height: int) -> list[Line]:
+        """Return the lines for this size. They are then cut or padded to fit."""
         raise NotImplementedError
 
     def update_from_model(self) -> None:
@@ -33,13 +35,14 @@ class Canvas(Widget):
         self.redraw()
 
     def update_for_clock(self) -> None:
-        """Catch up when only the clock has moved. What it has not been changing is looked at less often."""
+        """Update when only the clock has moved, and less often once that has stopped changing the lines."""
         if self._unchanged_redraws < 2 or self._unchanged_redraws % _IDLE_REDRAW_EVERY == 0:
             self.update_from_model()
         else:
             self._unchanged_redraws += 1
 
     def redraw(self) -> None:
+        """Draw again, and refresh the lines that differ."""
         old, size = self._drawn, self._drawn_size
         self._draw_to_fit()
         self._unchanged_redraws = self._unchanged_redraws + 1 if old == self._drawn else 0
@@ -53,9 +56,8 @@ class Canvas(Widget):
         if self._drawn_size != self.size:
             self._draw_to_fit()
         style = self.context.palette.style
-        segments = [
-            Segment(text, style(role)) for text, role in merge_spans(self._drawn[y] if y < len(self._drawn) else ())
-        ]
+        line = self._drawn[y] if y < len(self._drawn) else []
+        segments = [Segment(text, style(role)) for text, role in merge_spans(line)]
         return Strip(segments, self._drawn_size.width)
 
     def _draw_to_fit(self) -> None:
@@ -72,9 +74,10 @@ class Label(Canvas):
         self._span = span
 
     def show(self, span: Span) -> None:
+        """Replace the text and its role."""
         self._span = span
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Line]:
         text, role = self._span
-        return [[(part, role)] for part in (wrap(text, width) if height > 1 else [text])]
+        return [[(piece, role)] for piece in (wrap(text, width) if height > 1 else [text])]

@@ -15,28 +15,37 @@ _MIN_OPTIONAL_TEXT_WIDTH = 11
 
 
 class ColumnSlot(NamedTuple):
+    """A column on screen, and its width."""
+
     column: Column[Any]
     width: int
 
 
 class ColumnLayout:
-    """Widths only grow, and a column once filled stays, so that the table does not twitch as values change."""
+    """The widths that a table's columns need, from the texts seen so far.
+
+    Widths only grow, and a column once filled stays, so that the table holds still as values change.
+    """
 
     def __init__(self) -> None:
         self._widths: dict[str, int] = {}
 
     def is_filled(self, column: Column[Any]) -> bool:
+        """Return whether the column has been given room."""
         return column.id in self._widths
 
     def widen(self, column: Column[Any], texts: Iterable[str] = ()) -> None:
+        """Make room in a column for its title and these texts."""
         self._widths[column.id] = max(self._widths.get(column.id, 0), *map(text_width, texts), len(column.title), 1)
 
     def fit(self, columns: Sequence[Column[Any]], width: int, sorted_by: Column[Any] | None) -> list[ColumnSlot]:
+        """Choose the columns that fit in a width, by priority, and share the width among them."""
         wanted = {column: max(self._widths.get(column.id, 0), len(column.title)) for column in columns}
         if sorted_by in wanted:
             wanted[sorted_by] = max(wanted[sorted_by], len(sorted_by.title) + 1)
         given: dict[Column[Any], int] = {}
         spare = width + COLUMN_GAP
+        # Give each column a fair width while there is room. The sorted one and those of priority 1 always get it.
         for column in sorted(columns, key=lambda column: 0 if column is sorted_by else column.priority):
             fair = wanted[column] if column.unit.parse else min(wanted[column], _fair_text_width(column, width))
             if fair + COLUMN_GAP > spare and column.priority > 1 and column is not sorted_by:
@@ -45,9 +54,14 @@ class ColumnLayout:
                 fair = spare - COLUMN_GAP
             given[column] = fair
             spare -= fair + COLUMN_GAP
-        while spare < 0 and (widest := max(given, key=given.__getitem__, default=None)) and given[widest] > _MIN_WIDTH:
+        # If those alone are too wide, narrow the widest.
+        while spare < 0 and given:
+            widest = max(given, key=lambda column: given[column])
+            if given[widest] <= _MIN_WIDTH:
+                break
             given[widest] -= 1
             spare += 1
+        # Share what is left among the columns that are cut.
         while spare > 0 and (short := [column for column in given if given[column] < wanted[column]][:spare]):
             share = spare // len(short)
             for column in short:

@@ -22,19 +22,25 @@ _HINT: Span = ("enter keeps  esc drops  tab completes ", "muted")
 
 
 class _Completer(Suggester):
+    """Suggests the rest of a field name or value, from the model on screen."""
+
     def __init__(self, context: UiContext) -> None:
         super().__init__(use_cache=False, case_sensitive=True)
-        self._screen_context = context
+        self._ui_context = context
 
     async def get_suggestion(self, value: str) -> str | None:
-        return complete_filter(value, self._screen_context.fleet)
+        return complete_filter(value, self._ui_context.fleet)
 
 
 class FilterBar(Horizontal):
+    """An input that posts the filter after each edit, and shows a syntax error beside it."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "drop"), Binding("tab,shift+tab", "complete")]
 
     @dataclass
     class Changed(Message):
+        """The filter as far as it is valid. `is_final` means that the user has finished with the bar."""
+
         query: Query
         is_final: bool
 

@@ -12,25 +12,42 @@ from jobtop.ui.widgets.canvas import Canvas
 MESSAGE_S = 10
 
 
-def key_hints(context: UiContext, hints: Sequence[tuple[str, str]]) -> Line:
-    """Show actions' keys, each with a word for what it does."""
-    return join_lines(
-        ([(context.key_label(action), "bold accent"), (f" {word}", "muted")] for action, word in hints), ("  ", "text")
-    )
+Hint = tuple[str, str]
+"""An action of the keymap, and a word for what it does."""
+_ALWAYS_HINTED: list[Hint] = [("help", "help"), ("quit", "quit")]
+
+
+def key_hints(context: UiContext, hints: Sequence[Hint]) -> Line:
+    """Draw each action's key, followed by its word."""
+    pieces = ([(context.key_label(action), "bold accent"), (f" {word}", "muted")] for action, word in hints)
+    return join_lines(pieces, ("  ", "text"))
+
+
+def fit_key_hints(context: UiContext, hints: Sequence[Hint], width: int, *, always: Sequence[Hint] = ()) -> Line:
+    """Draw a bottom line of as many of the first `hints` as fit, followed by `always`."""
+    kept = list(hints)
+    while line_width(line := key_hints(context, [*kept, *always])) >= width and kept:
+        kept.pop()
+    return [(" ", "text"), *line]
 
 
 class Footer(Canvas):
+    """Shows the key hints, or a message in their place."""
+
     def __init__(self, context: UiContext) -> None:
         super().__init__(context, id="footer")
         self.actions: Sequence[str] = ()
+        """The actions to hint at, the most useful first."""
         self._message = ("", "text")
         self._message_until = 0.0
 
     def show_message(self, message: str, role: str = "success") -> None:
+        """Show a message until the next key, or for `MESSAGE_S`."""
         self._message, self._message_until = (sanitize(message), role), monotonic() + MESSAGE_S
         self.redraw()
 
     def clear_message(self) -> None:
+        """Bring the hints back."""
         if self._message_until:
             self._message_until = 0
             self.redraw()
@@ -42,21 +59,20 @@ class Footer(Canvas):
                 # The end of a long message is usually a file's name.
                 text = text[: width // 3] + "…" + text[-(width - width // 3 - 2) :]
             return [[(f" {text}", role)]]
+        return [fit_key_hints(self.context, self._hints(), width, always=_ALWAYS_HINTED)]
+
+    def _hints(self) -> list[Hint]:
+        """Return the screen's hints. In the past or in a replay, the keys that move through time are added."""
         hints = [(name, ACTIONS[name].hint) for name in self.actions]
-        travel = self.context.playback
-        if travel.is_paused:
-            hints = [(name, "resume" if name == "pause" else word) for name, word in hints]
-        elif travel.moment is not None or travel.history.is_replay:
-            in_time = [(name, ACTIONS[name].hint) for name in ("step_back", "step_forward", "go_to_time")]
-            in_time += [("play", "stop"), ("faster", "faster")] if travel.is_playing else [("play", "play")]
-            if travel.moment is not None:
-                in_time.insert(0, ("pause", "end" if travel.history.is_replay else "live"))
-            others = [hint for hint in hints if hint[0] not in ("pause", "step_back")]
-            if travel.moment is None:
-                hints = [*others[:2], *in_time, *others[2:]]
-            else:
-                hints = [*in_time, *sorted(others, key=lambda hint: hint[0] != "export")]
-        last = [("help", "help"), ("quit", "quit")]
-        while line_width(line := key_hints(self.context, hints + last)) >= width and hints:
-            hints.pop()
-        return [[(" ", "text"), *line]]
+        playback = self.context.playback
+        if playback.is_paused:
+            return [(name, "resume" if name == "pause" else word) for name, word in hints]
+        if playback.moment is None and not playback.history.is_replay:
+            return hints
+        time_hints = [(name, ACTIONS[name].hint) for name in ("step_back", "step_forward", "go_to_time")]
+        time_hints += [("play", "stop"), ("faster", "faster")] if playback.is_playing else [("play", "play")]
+        others = [(name, word) for name, word in hints if name not in ("pause", "step_back")]
+        if playback.moment is None:
+            return [*others[:2], *time_hints, *others[2:]]
+        export_first = sorted(others, key=lambda hint: hint[0] != "export")
+        return [("pause", "end" if playback.history.is_replay else "live"), *time_hints, *export_first]

@@ -9,34 +9,38 @@ from jobtop.ui.widgets.canvas import Canvas
 
 
 class HistoryBar(Canvas):
+    """A track from the history's start to its end, with a mark at the moment on screen. A click seeks."""
+
     def __init__(self, context: UiContext) -> None:
         super().__init__(context, id="timeline")
         self._track = range(0)
+        """The screen columns that the track covers."""
 
     @property
     def should_show(self) -> bool:
-        travel = self.context.playback
-        has_length = travel.history.is_replay and travel.history.start < travel.history.end
-        return has_length or (travel.moment is not None and not travel.is_paused)
+        """Whether there is a position to show: in a replay, or after going back."""
+        playback = self.context.playback
+        has_length = playback.history.is_replay and playback.history.start < playback.history.end
+        return has_length or (playback.moment is not None and not playback.is_paused)
 
     def draw(self, width: int, height: int) -> list[Line]:
-        travel = self.context.playback
-        history, start, end = travel.history, travel.history.start, travel.history.end
+        playback = self.context.playback
+        history, start, end = playback.history, playback.history.start, playback.history.end
         dropped = "" if history.is_complete else "…"
         left: Line = [(f" {dropped}{format_time(start, end)} ", "muted")]
-        speed = f"{'▶' if travel.is_playing else ' '}{travel.speed}x"
+        speed = f"{'▶' if playback.is_playing else ' '}{playback.speed}x"
         right: Line = [
             (f" {format_time(end, end) if history.is_replay else 'now'} ", "muted"),
-            (f"{speed:>5} ", "bold accent" if travel.is_playing else "muted"),
+            (f"{speed:>5} ", "bold accent" if playback.is_playing else "muted"),
         ]
         self._track = range(line_width(left), width - line_width(right))
-        share = 1 if travel.moment is None or end <= start else max(0, (travel.moment - start) / (end - start))
+        share = 1 if playback.moment is None or end <= start else max(0, (playback.moment - start) / (end - start))
         before = round(min(1, share) * (len(self._track) - 1))
         track = [("━" * before, "warning"), ("●", "bold warning"), ("─" * (len(self._track) - before - 1), "frame")]
         return [[*left, *track, *right]]
 
     def on_click(self, event: events.Click) -> None:
-        travel = self.context.playback
+        playback = self.context.playback
         if event.x in self._track[1:]:
             share = self._track.index(event.x) / (len(self._track) - 1)
-            travel.go_to(travel.history.start + share * (travel.history.end - travel.history.start))
+            playback.go_to(playback.history.start + share * (playback.history.end - playback.history.start))

@@ -1,5 +1,6 @@
 """The lines at the top of a job's screen."""
 
+from jobtop.protocol.events import Job
 from jobtop.text.units import format_time
 from jobtop.ui.context import UiContext
 from jobtop.ui.glyphs import JOB_GLYPHS
@@ -10,9 +11,12 @@ from jobtop.views.jobs import JOBS, done_percent
 
 _IN_HEADLINE = ("source", "id", "name", "state", "detail", "reason", "exit", "progress")
 _IN_PROGRESS = ("work_total", "work_done", "work_error")
+"""The headline's progress already gives these."""
 
 
 class JobSummary(Canvas):
+    """One job's state and progress in a headline, and its other known fields below."""
+
     def __init__(self, context: UiContext, source: str, job_id: str) -> None:
         super().__init__(context, id="summary")
         self._source = source
@@ -26,25 +30,35 @@ class JobSummary(Canvas):
             why = "did not report this job then" if is_past else "does not report this job, or has removed it"
             return [[(f" The source {why}.", "warning")]]
         entry = Entry(cluster, job)
-        texts = {
-            column.id: format_time(value, cluster.clock.now) if column.unit is TIME else column.text(entry)
-            for column in JOBS.columns
-            if (value := column.value(entry)) is not None
-        }
-        # No one long text may push the state or the reason off the screen.
-        texts = {field: shorten(text, width // (2 if field == "reason" else 4)) for field, text in texts.items()}
-        glyph, role = JOB_GLYPHS[job.state]
-        percent = done_percent(entry)
-        headline = [
-            [(f"{glyph} ", role), (texts["id"], "bold text")],
-            *([(texts[field], look)] for field, look in (("name", "bold text"), ("state", role)) if field in texts),
-            *([(texts[field], "warning")] for field in ("detail", "reason") if field in texts),
-            [("exit ", "muted"), (texts["exit"], "text")] if "exit" in texts else [],
-            [] if percent is None else meter(percent / 100, 10 if width < 120 else 24, "primary"),
-            [(texts["progress"], "text"), (" done", "muted")] if "progress" in texts else [],
+        texts = _known_fields(entry, width)
+        rest = [
+            column for column in JOBS.columns if column.id in texts and column.id not in _IN_HEADLINE + _IN_PROGRESS
         ]
-        rest = [c for c in JOBS.columns if c.id in texts and c.id not in _IN_HEADLINE + _IN_PROGRESS]
         rest.sort(key=lambda column: column.priority)
         fields = ([(f"{column.title.lower()} ", "muted"), (texts[column.id], "text")] for column in rest)
-        first = [(" ", "text"), *join_lines(headline, ("  ", "text"))]
-        return [first, *([("   ", "text"), *line] for line in flow(fields, width - 4))]
+        headline = [(" ", "text"), *_draw_headline(entry, texts, width)]
+        return [headline, *([("   ", "text"), *line] for line in flow(fields, width - 4))]
+
+
+def _known_fields(entry: Entry[Job], width: int) -> dict[str, str]:
+    """Return the text of each known field, cut so that none pushes the state or the reason off the screen."""
+    texts = {}
+    for column in JOBS.columns:
+        if (value := column.value(entry)) is not None:
+            text = format_time(value, entry.cluster.clock.now) if column.unit is TIME else column.text(entry)
+            texts[column.id] = shorten(text, width // (2 if column.id == "reason" else 4))
+    return texts
+
+
+def _draw_headline(entry: Entry[Job], texts: dict[str, str], width: int) -> Line:
+    glyph, state_role = JOB_GLYPHS[entry.record.state]
+    pieces = [[(f"{glyph} ", state_role), (texts["id"], "bold text")]]
+    roles = {"name": "bold text", "state": state_role, "detail": "warning", "reason": "warning"}
+    pieces += [[(texts[field], role)] for field, role in roles.items() if field in texts]
+    if "exit" in texts:
+        pieces.append([("exit ", "muted"), (texts["exit"], "text")])
+    if (percent := done_percent(entry)) is not None:
+        pieces.append(meter(percent / 100, 10 if width < 120 else 24, "primary"))
+    if "progress" in texts:
+        pieces.append([(texts["progress"], "text"), (" done", "muted")])
+    return join_lines(pieces, ("  ", "text"))

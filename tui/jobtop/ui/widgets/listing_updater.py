@@ -14,9 +14,10 @@ from jobtop.views.base.listing import Listing
 
 R = TypeVar("R")
 INLINE_WORK_S = 0.008
-"""Most updates take less than this, and are done before the frame is drawn."""
+"""Most updates take less than this, and are done before the screen is redrawn."""
 STEPS_PER_KEY = 24
 """Enough to finish a switch in a table of a few thousand rows, so that keys typed ahead act on the right row."""
+_DONE = object()
 _QUICK_TABLE = Throttle(25, longest_s=0.5)
 _SLOW_TABLE = Throttle(4, longest_s=30)
 
@@ -31,10 +32,14 @@ def rest_after(work_s: float) -> float:
 
 
 class ListingUpdater(Generic[R]):
-    """Runs a table's updates in short steps, and knows how far behind the model its rows are."""
+    """Runs a table's updates in short steps, and tracks how far behind the model its rows are.
+
+    A switch is the first update after a change of filter or sort.
+    """
 
     def __init__(self, owner: Canvas, listing: Listing[R], on_update: Callable[[], None]) -> None:
         self.shown = listing
+        """The listing whose rows are on screen."""
         self.is_switching = True
         """Whether the rows under the user's filter and sort are yet to come."""
         self._owner = owner
@@ -56,11 +61,12 @@ class ListingUpdater(Generic[R]):
         return 0 if self._behind_since is None else perf_counter() - self._behind_since
 
     def switch_to(self, listing: Listing[R]) -> None:
-        """The old listing stays on screen until the new one is ready."""
+        """Replace the listing. The old one stays on screen until the new one is ready."""
         self._requested, self._steps, self._rest_until = listing, None, 0
         self.is_switching, self._after_switch = True, []
 
     def update(self, fleet: Fleet) -> None:
+        """Start an update if the rows are out of date, unless one is running or the rest after the last is not over."""
         if fleet is not self._fleet:
             self._fleet, self._steps, self._rest_until = fleet, None, 0
         now = perf_counter()
@@ -109,7 +115,7 @@ class ListingUpdater(Generic[R]):
     def _step(self) -> None:
         assert self._steps is not None
         began = perf_counter()
-        is_done = next(self._steps, True)
+        is_done = next(self._steps, _DONE) is _DONE
         self._work_s += perf_counter() - began
         if is_done:
             self._finish()
@@ -129,7 +135,7 @@ class ListingUpdater(Generic[R]):
             action()
 
     def _update_after_rest(self) -> None:
-        """The next frame may be seconds away, so a change that had to wait does not wait for that too."""
+        """Schedule an update for the end of the rest, since the next redraw may be seconds away."""
         if not self._is_resting:
             self._is_resting = True
             self._owner.run_worker(self._rest())

@@ -8,11 +8,14 @@ from textual.binding import BindingType
 from jobtop.ui.bindings import bind
 from jobtop.ui.widgets.border import BorderedCanvas
 
-_FAR = 10**12
+_TO_THE_END = 10**12
+"""More lines than any list has."""
 _WHEEL_LINES = 3
 
 
 class Scrollable(BorderedCanvas):
+    """A bordered canvas that turns the movement keys and the wheel into calls of `move`."""
+
     BINDINGS: ClassVar[list[BindingType]] = bind("up", "down", "page_up", "page_down", "top", "bottom")
 
     def move(self, lines: int) -> None:
@@ -31,10 +34,10 @@ class Scrollable(BorderedCanvas):
         self._step(max(1, self.size.height - 4))
 
     def action_top(self) -> None:
-        self._step(-_FAR)
+        self._step(-_TO_THE_END)
 
     def action_bottom(self) -> None:
-        self._step(_FAR)
+        self._step(_TO_THE_END)
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
         self._step(-_WHEEL_LINES)
