@@ -26,3 +26,9 @@ def test_a_command_imports_no_other_command(name):
     words = [name] if name in COMMANDS else []
     done = subprocess.run([sys.executable, "-c", LIST_LOADED_COMMANDS, *words, "-h"], capture_output=True, text=True)
     assert (done.returncode, done.stderr.split()) == (0, [f"jobtop.cli.commands.{name}"])
+
+
+def test_run_imports_no_view():
+    command = [sys.executable, "-X", "importtime", "-m", "jobtop", "run", "-h"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert ("jobtop.runner" in imports, "jobtop.views" in imports) == (True, False)

@@ -1,83 +1,26 @@
-"""The options and value types that several commands share."""
-
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar
+"""The options of the commands that read sources, show views or look back in time."""
 
 import click
 
 from jobtop.cli.completers import complete_source, complete_theme
+from jobtop.cli.parameters import FILE, ParsedType, env_option, log_file_option, option_group
 from jobtop.config.settings import MAX_KEEP, parse_interval, parse_timezone
 from jobtop.history.timespec import parse_time_spec
 from jobtop.text.units import parse_duration, parse_size
 
-F = TypeVar("F", bound=Callable[..., Any])
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-NEW_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
-
-
 _JOB_HELP = "Poll this job's detail, and show only it; a relay or a recording still has every job. May be repeated."
-
-
-class ParsedType(click.ParamType[Any]):
-    """A value type whose text is parsed by one of our own functions, which may raise ValueError."""
-
-    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
-        self.name = name
-        self._parse = parse
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> object:
-        try:
-            return self._parse(value) if isinstance(value, str) else value
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
 
 
 DURATION = ParsedType("duration", parse_duration)
 SIZE = ParsedType("size", lambda text: int(parse_size(text)))
 
 
-def env_option(flag: str, *names: str, **details: Any) -> Callable[[F], F]:
-    """Return an option that a variable can also set: `--log-file` has JOBTOP_LOG_FILE."""
-    return click.option(flag, *names, envvar="JOBTOP_" + flag[2:].upper().replace("-", "_"), **details)
-
-
-def _start_log_file(context: click.Context, _option: click.Parameter, path: Path | None) -> None:
-    if path is not None and not context.resilient_parsing:
-        from jobtop.cli.logfile import start_log_file
-
-        try:
-            start_log_file(path, context.info_name)
-        except OSError as error:
-            raise click.BadParameter(f"cannot write {path}: {error.strerror}") from None
-        context.meta["log_file"] = path
-
-
-log_file_option = env_option(
-    "--log-file",
-    type=NEW_FILE,
-    callback=_start_log_file,
-    expose_value=False,
-    is_eager=True,
-    help="Add diagnostics to this.",
-)
 at_option = click.option(
     "--at", type=ParsedType("time", parse_time_spec), help="As it was then: 14:05, -10m, ISO 8601 or epoch seconds."
 )
 history_option = env_option(
     "--history", "history_bytes", type=SIZE, help="Memory for going back in time. [default: 26M, or 400M for files]"
 )
-
-
-def option_group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
-    """Return one decorator that adds several options. The help lists them in this order."""
-
-    def decorate(command: F) -> F:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
 
 
 source_options = option_group(

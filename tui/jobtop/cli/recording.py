@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from jobtop.cli.context import check_source
-from jobtop.cli.options import NEW_FILE, SIZE, F, option_group
+from jobtop.cli.options import SIZE
+from jobtop.cli.parameters import NEW_FILE, F, option_group
 from jobtop.session import Session
 
 if TYPE_CHECKING:

@@ -10,8 +10,9 @@ import click
 
 from jobtop.cli.completers import complete_column
 from jobtop.cli.context import CommandContext
-from jobtop.cli.options import DURATION, NEW_FILE, at_option, history_option, source_options, view_options
+from jobtop.cli.options import DURATION, at_option, history_option, source_options, view_options
 from jobtop.cli.output import print_message
+from jobtop.cli.parameters import NEW_FILE
 from jobtop.cli.readiness import read_failures, read_until_ready, short_read_notes
 from jobtop.cli.recording import refuse_to_overwrite_source
 from jobtop.export.build import build_table

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobtop.cli.options import FILE, NEW_FILE, ParsedType, env_option, log_file_option
 from jobtop.cli.output import logger, print_message, write_stderr
+from jobtop.cli.parameters import FILE, NEW_FILE, ParsedType, env_option, log_file_option
 from jobtop.protocol.events import MAX_ID_CHARS
 from jobtop.report.events import json_safe_name
 from jobtop.report.identity import identify

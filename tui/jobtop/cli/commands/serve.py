@@ -11,8 +11,9 @@ import click
 
 from jobtop.cli.context import CommandContext, NamedSources
 from jobtop.cli.credentials import read_user_token
-from jobtop.cli.options import FILE, env_option, source_options
+from jobtop.cli.options import source_options
 from jobtop.cli.output import print_message
+from jobtop.cli.parameters import FILE, env_option
 from jobtop.cli.recording import RecordingOptions, recording_options
 from jobtop.cli.signals import stop_on_signals
 from jobtop.net.tokens import publish_token
