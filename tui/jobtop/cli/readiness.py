@@ -18,11 +18,11 @@ from jobtop.views.base.view import View
 from jobtop.views.health import cluster_problem
 
 NO_SYNC_WAIT_S = 3
-"""For a sync to begin. Like the next two, it counts from the stream's first batch."""
+"""How long to wait for a sync to begin. Like the next two, it counts from the stream's first batch."""
 LATE_SCOPE_WAIT_S = 10
-"""For a stream that has synced other scopes, but has sent nothing yet of the one that the view needs."""
+"""The wait for a stream that has synced other scopes, but has sent nothing yet of the one that the view needs."""
 UNFINISHED_SYNC_WAIT_S = 60
-"""For a sync that has begun to end."""
+"""The wait for the end of a sync that has begun."""
 _CLOSE_GRACE_S = 0.1
 """A server that is about to close gets this long to send the rest."""
 
@@ -53,7 +53,9 @@ def _has_watched_detail(reader: SourceReader, cluster: Cluster) -> bool:
     jobs = cluster.jobs
     named = [jobs.ids_named(name) for name in reader.source.poll_requests.watched_jobs]
     awaited = [ids for ids in named if not ids or any(jobs.by_id[each].state == "running" for each in ids)]
-    has_all = all(any(map(jobs.processes.of, ids)) for ids in awaited) and "processes" not in cluster.syncing
+    has_all = (
+        all(any(jobs.processes.of(job_id) for job_id in ids) for ids in awaited) and "processes" not in cluster.syncing
+    )
     return has_all or reader.stream.has_ended or cluster.links["processes"].state != "up"
 
 

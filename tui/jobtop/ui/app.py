@@ -83,7 +83,7 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         await self.session.until(self.session.has_result_from_all, FIRST_DATA_WAIT_S)
 
     async def on_unmount(self) -> None:
-        """Close the sources and the recording now, because Textual next blocks until the terminal takes its output."""
+        """Close the sources and the recording now, because Textual next blocks until its output is written."""
         if not self._session_worker.is_cancelled:
             self._session_worker.cancel()
         with suppress(WorkerError):
@@ -161,7 +161,9 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         return variables
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for node, binding, *_ in {active.binding.id: active for active in screen.active_bindings.values()}.values():
+        # An action with several keys has a binding for each, and is listed once.
+        by_action = {active.binding.id: active for active in screen.active_bindings.values()}
+        for node, binding, *_ in by_action.values():
             if binding.id and binding.id not in _NOT_IN_PALETTE:
                 run = partial(self.run_action, binding.action, node)
                 yield SystemCommand(ACTIONS[binding.id].help, f"Key: {escape(self.context.key_label(binding.id))}", run)
