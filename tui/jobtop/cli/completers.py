@@ -9,7 +9,7 @@ import click
 from jobtop.cli.registry import COMMANDS
 from jobtop.config.settings import load_config
 from jobtop.config.toml import ConfigError
-from jobtop.sources.registry import source_kinds
+from jobtop.sources.entry_points import source_kinds
 from jobtop.views.catalog import VIEWS
 
 if TYPE_CHECKING:

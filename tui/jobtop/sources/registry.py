@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from jobtop.errors import BadAddress, SourceError, log_source_fault
 from jobtop.sources.base import Source, SourceOptions
-from jobtop.sources.entry_points import source_kinds as source_kinds
+from jobtop.sources.entry_points import source_kinds
 
 SOURCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 

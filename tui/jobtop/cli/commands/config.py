@@ -18,8 +18,9 @@ from jobtop.history.history import FILE_BUDGET_BYTES, LIVE_BUDGET_BYTES
 from jobtop.model.exchanges.log import DEFAULT_KEEP
 from jobtop.model.exchanges.slow_thresholds import DEFAULT_SLOW_S
 from jobtop.sources.base import SourceOptions
+from jobtop.sources.entry_points import source_kinds
 from jobtop.sources.files.base import STANDARD_INPUT, FileSource
-from jobtop.sources.registry import open_source, source_kinds, split_name
+from jobtop.sources.registry import open_source, split_name
 from jobtop.text.sanitize import sanitize
 from jobtop.text.suggestions import suggest
 from jobtop.text.units import format_size
