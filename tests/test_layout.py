@@ -26,12 +26,14 @@ def test_every_class_and_function_that_another_module_imports_has_a_docstring():
         if isinstance(node, ast.ImportFrom)
         for alias in node.names
     }
-    undocumented = {
-        f"{name}.{node.name}"
+    # Of a function's overloads, the last is the implementation.
+    docstrings = {
+        f"{name}.{node.name}": ast.get_docstring(node)
         for name, tree in MODULES.items()
         for node in tree.body
-        if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef) and not ast.get_docstring(node)
+        if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef)
     }
+    undocumented = {name for name, docstring in docstrings.items() if not docstring}
     assert imported
     assert sorted(imported & undocumented) == []
 
