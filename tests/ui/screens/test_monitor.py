@@ -4,6 +4,7 @@ from collections import Counter
 
 from jobtop.config.keymap import ACTIONS
 from jobtop.ui.screens.monitor import MonitorScreen
+from jobtop.ui.terminal.input_parser import TypedText
 
 
 def test_no_two_groups_implement_the_same_action():
@@ -29,3 +30,9 @@ async def test_the_palette_runs_an_action_of_a_group(dashboard):
     async with dashboard() as user:
         await user.press("ctrl+p", *"Focus pane 4", "enter")
         await user.sees("! trouble")
+
+
+async def test_keys_in_one_burst_reach_the_screen_that_an_earlier_key_opened(dashboard):
+    async with dashboard() as user:
+        user.app.post_message(TypedText("bdy"))
+        await user.sees("Latency (sent to the clipboard)")
