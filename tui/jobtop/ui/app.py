@@ -64,6 +64,7 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         recorder: "Recorder | None" = None,
     ) -> None:
         has_colour = "NO_COLOR" not in os.environ
+        self._theme = preferences.theme if has_colour else load_theme("ansi")
         super().__init__(has_colour=has_colour, is_ascii=preferences.is_ascii)
         self.session = session
         history = history or FleetHistory(session.fleet)
@@ -72,11 +73,17 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         self._at = at
         self.animation_level = "none"
         self._query = query
-        theme = preferences.theme if has_colour else load_theme("ansi")
-        self.register_theme(theme)
-        self.theme = theme.name
-        for name in set(self.available_themes) - {theme.name}:
-            self.unregister_theme(name)
+        self.context.palette = Palette(self.theme_variables)
+        self.set_reactive(JobtopApp.theme, self._theme.name)
+
+    @property
+    def current_theme(self) -> Theme:
+        """The theme in use. Textual's constructor already gets it here, which saves building the styles twice."""
+        return self._theme
+
+    @property
+    def available_themes(self) -> dict[str, Theme]:
+        return {self._theme.name: self._theme}
 
     async def on_load(self) -> None:
         self._session_worker = self.run_worker(self._run_session())
@@ -175,5 +182,5 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
             yield SystemCommand(f"Theme: {escape(theme.name)}", "Until jobtop ends", partial(self._use_theme, theme))
 
     def _use_theme(self, theme: Theme) -> None:
-        self.register_theme(theme)
+        self._theme = theme
         self.theme = theme.name
