@@ -61,7 +61,7 @@ def change():
         old, new = _install(folder / "clone", folder / "old"), _install(ROOT, folder / "new")
 
         with LoadGenerator(200, 200) as generator:
-            starts = _take_turns(41, lambda program: 1000 * start_cpu_s(*program, generator.url), old, new)
+            starts = _take_turns(151, lambda program: 1000 * start_cpu_s(*program, generator.url), old, new)
         yield "Start", _compare(*starts, "ms of CPU")
 
         with (
