@@ -50,7 +50,9 @@ def install(code, kind="odd"):
         (HEADING + "    def poll(self): raise SystemExit(3)", "SystemExit"),
         (HEADING + "    def poll(self): import asyncio; raise asyncio.CancelledError", "CancelledError"),
         (HEADING + "    def poll(self): return None", "TypeError"),
+        (HEADING + "    def poll(self): return next(iter([]))", "StopIteration"),
         (STREAMING + "    pass", "TypeError"),
+        (STREAMING + "    def stream(self): return next(iter([]))", "StopIteration"),
         (STREAMING + "    def stream(self): return None", "TypeError"),
         (STREAMING + "    def stream(self): yield 1 / 0", "ZeroDivisionError"),
         (STREAMING + "    def stream(self): raise SystemExit(3)", "SystemExit"),
@@ -75,6 +77,25 @@ def test_values_that_json_cannot_hold_cost_only_their_own_events(heading, method
         for address in ("odd:x", process.url):
             found = exported(address, "--view", "jobs", env=env)
             assert [(row["id"], row["name"]) for row in found] == [("0", "caf?"), ("4", None)]
+
+
+@pytest.mark.parametrize("name", ["settings", "forward_request", "_handle_watch", "_handle_refresh"])
+async def test_a_first_release_plugin_keeps_its_own_method_whatever_jobtop_has_added_since(name):
+    calls = []
+
+    def own_method(self, *arguments):
+        calls.append(arguments)
+        return [{"type": "job", "id": "1"}]
+
+    plugin = type("Plugin", (PolledSource,), {name: own_method, "poll": lambda self: getattr(self, name)()})
+    session = Session(Fleet(), [(None, plugin("odd", SourceOptions(interval_s=3600)))])
+    async with session.running():
+        await eventually(lambda: values(session.fleet, "jobs", "id") == ["1"])
+        session.watch("test", ["1"])
+        assert session.refresh()
+        assert await session.abilities("odd") == set()
+        await eventually(lambda: len(calls) == 2)
+    assert calls == [(), ()]
 
 
 async def test_a_plugin_that_raises_keeps_to_its_interval(monkeypatch):
@@ -169,16 +190,34 @@ async def test_a_streamed_event_shows_at_once_and_a_failed_stream_is_stale_until
     finished.set()
 
 
+async def test_a_stream_that_is_slow_to_fail_again_keeps_its_reason_meanwhile():
+    attempts, finished = [], threading.Event()
+
+    class Unreachable(StreamingSource):
+        def stream(self):
+            attempts.append(None)
+            if len(attempts) > 1:
+                finished.wait(PATIENCE_S)
+            raise SourceError("no route to host")
+
+    fleet, lines = Fleet(), []
+    session = Session(fleet, [(None, Unreachable("odd", SourceOptions()))], log=lines.append)
+    async with session.running():
+        await eventually(lambda: len(attempts) == 2)
+    finished.set()
+    assert (fleet.streams[0].link.reason, lines) == ("no route to host", ["odd: no route to host"])
+
+
 async def test_a_flood_waits_for_its_reader_loses_nothing_and_ends_with_it():
     class Flood(StreamingSource):
         count, is_closed = 0, False
 
         def stream(self):
-            reused = {"type": "job"}
+            reused = {"type": "job", "nodes": [None]}
             try:
                 while True:
                     self.count += 1
-                    reused["id"] = self.count
+                    reused["id"] = reused["nodes"][0] = self.count
                     yield reused
             finally:
                 self.is_closed = True
@@ -186,7 +225,9 @@ async def test_a_flood_waits_for_its_reader_loses_nothing_and_ends_with_it():
     source = Flood("odd", SourceOptions())
     batches, ids = source.read(), []
     while len(ids) < 3 * MAX_UNREAD_EVENTS:
-        ids += [event["id"] for event in (await anext(batches)).items]
+        events = (await anext(batches)).items
+        assert all(event["nodes"] == [event["id"]] for event in events)
+        ids += [event["id"] for event in events]
     await eventually(lambda: source.count > len(ids) + MAX_UNREAD_EVENTS)
     await batches.aclose()
     await eventually(lambda: source.is_closed)

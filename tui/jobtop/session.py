@@ -47,7 +47,7 @@ class SourceReader:
     def __init__(self, source: Source, stream: Stream) -> None:
         self.source = source
         self.stream = stream
-        self.abilities = Abilities(source, source.forward_request)
+        self.abilities = Abilities(source)
         self.first_batch_at: float | None = None
         """On the monotonic clock."""
         self.is_mid_batch = False

@@ -9,7 +9,8 @@ The method runs on the event loop, and is cancelled when its reply is no longer 
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar, overload
 
@@ -65,13 +66,21 @@ def handles(kind: type[BaseRequest]) -> Callable[[Any], Any]:
     return mark
 
 
-class Abilities:
-    """Dispatches requests to one source's handlers. A request that has no handler is given to `forward`."""
+class RequestForwarder(ABC):
+    """A source that reads a server, and passes on to it the requests that it has no handler for."""
 
-    def __init__(self, source: object, forward: Callable[[RequestMessage], Awaitable[bytes]]) -> None:
+    @abstractmethod
+    async def forward_request(self, message: RequestMessage) -> bytes:
+        """Return the server's encoded reply, or raise `RequestError`."""
+
+
+class Abilities:
+    """Dispatches requests to one source's handlers, or to its server if it is a `RequestForwarder`."""
+
+    def __init__(self, source: object) -> None:
         self._request_handlers = _find_handlers(source, Request)
         self._notification_handlers = _find_handlers(source, Notification)
-        self._forward = forward
+        self._forwarder = source if isinstance(source, RequestForwarder) else None
         self._in_flight: set[asyncio.Task[bytes]] = set()
 
     def notify(self, notification: Notification) -> None:
@@ -139,6 +148,11 @@ class Abilities:
         except UNDECODABLE as error:
             raise RequestError("invalid", f"the request is not as expected: {error}") from None
         return json.encode(await handler.method(replace(request, source=message.source)))
+
+    async def _forward(self, message: RequestMessage) -> bytes:
+        if self._forwarder is None:
+            raise RequestError("not_supported", "this source does not support that request")
+        return await self._forwarder.forward_request(message)
 
     async def _forwarded_names(self, source: str | None) -> frozenset[str]:
         request = ListAbilities()

@@ -9,7 +9,7 @@ from typing import Any
 
 from jobtop.net.options import ConnectionOptions
 from jobtop.protocol.framing import Batch
-from jobtop.protocol.requests import Refresh, RequestError, RequestMessage, Watch
+from jobtop.protocol.requests import Refresh, Watch
 from jobtop.sources.abilities import handles
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.settings import merge_settings
@@ -36,7 +36,8 @@ class SourceOptions(ConnectionOptions):
 class Source(ABC):
     """Reads one address, and yields batches of events. The constructor may raise `BadAddress`, and connects nowhere.
 
-    A subclass implements `read`, and may add abilities with `sources.abilities.handles`.
+    A subclass implements `read`, and may add abilities with `sources.abilities.handles`. Plugins subclass this too, so
+    a name that is added here may clash with one of theirs.
     """
 
     is_live = True
@@ -74,14 +75,12 @@ class Source(ABC):
     def read(self) -> Batches:
         """Connect once and yield batches until a normal end, or raise `SourceError`. Any batch shows the link is up."""
 
-    async def forward_request(self, message: RequestMessage) -> bytes:
-        """Return the encoded reply to a request that has no handler here. Only a source that reads a relay can."""
-        raise RequestError("not_supported", "this source does not support that request")
+    # Two underscores, so that a plugin's own method of the same name does not override these.
 
     @handles(Watch)
-    def _handle_watch(self, request: Watch) -> None:
+    def __handle_watch(self, request: Watch) -> None:
         self.poll_requests.watch(request.jobs)
 
     @handles(Refresh)
-    def _handle_refresh(self, request: Refresh) -> None:
+    def __handle_refresh(self, request: Refresh) -> None:
         self.poll_requests.refresh()

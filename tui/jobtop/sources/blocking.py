@@ -53,12 +53,18 @@ class PolledSource(Source):
 class StreamingSource(Source):
     """A source that reports changes as they happen. jobtop does the batching, the reconnecting and the link state."""
 
+    __is_first_attempt = True
+
     @abstractmethod
     def stream(self) -> Iterable[Event | RawEvent]:
         """Connect once and yield events, or raise `SourceError`. It runs in a thread, and so may block."""
 
     async def read(self) -> Batches:
-        yield Batch()
+        # Only an event shows that `stream` has connected, so a retry keeps the last failure's reason until then. The
+        # first attempt counts as connected, or an export would wait for ever for a source that has nothing to report.
+        if self.__is_first_attempt:
+            self.__is_first_attempt = False
+            yield Batch()
         thread = _StreamThread(self.stream)
         try:
             position = 1
@@ -81,7 +87,7 @@ class _StreamThread:
         """Its lock guards `_unread` and `_is_stopped`."""
         self._has_changed = asyncio.Event()
         self._outcome = asyncio.create_task(run_in_daemon_thread(self._run))
-        self._outcome.add_done_callback(lambda _: self._has_changed.set())
+        self._outcome.add_done_callback(self._on_end)
 
     async def next_events(self) -> list[object]:
         """Wait for events, and return all that are unread. After the last, return none or raise the stream's error."""
@@ -104,31 +110,44 @@ class _StreamThread:
             self._has_room.notify()
         self._outcome.cancel()
 
+    def _on_end(self, outcome: asyncio.Task[None]) -> None:
+        if not outcome.cancelled():
+            # Or asyncio would log the error of a stream whose reader stops before its last events.
+            outcome.exception()
+        self._has_changed.set()
+
     def _run(self) -> None:
         with _exits_as_faults():
             for event in self._stream():
-                plain = _as_plain_data(event)
+                # A copy, because the source may change its dict and yield it again before this one is read.
+                plain = _copy_event(_as_plain_data(event))
                 with self._has_room:
                     self._has_room.wait_for(lambda: self._is_stopped or len(self._unread) < MAX_UNREAD_EVENTS)
                     if self._is_stopped:
                         return
-                    # A copy, because the source may change its dict and yield it again before this one is read.
-                    self._unread.append(plain.copy() if isinstance(plain, dict) else plain)
+                    self._unread.append(plain)
                     if len(self._unread) == 1:
                         self._loop.call_soon_threadsafe(self._has_changed.set)
 
 
 @contextmanager
 def _exits_as_faults() -> Iterator[None]:
-    """Make an error of what would end a source's thread without a word, since it is no `Exception`."""
+    """Convert the exceptions that cannot pass from a source's thread to the event loop, which would wait for ever."""
     try:
         yield
-    except (SystemExit, KeyboardInterrupt, asyncio.CancelledError) as error:
+    except (SystemExit, KeyboardInterrupt, asyncio.CancelledError, StopIteration) as error:
         raise log_source_fault(error) from None
 
 
 def _as_plain_data(event: object) -> Any:
     return _make_encodable(to_raw(event) if isinstance(event, Event) else event)
+
+
+def _copy_event(event: object) -> object:
+    """Copy an event, and the lists and tables in it."""
+    if not isinstance(event, dict):
+        return event
+    return {field: value.copy() if isinstance(value, (list, dict, set)) else value for field, value in event.items()}
 
 
 def _make_encodable(value: Any, depth: int = 0) -> Any:

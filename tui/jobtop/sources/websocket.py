@@ -25,10 +25,11 @@ from jobtop.net.tokens import TokenError
 from jobtop.net.websocket import open_websocket
 from jobtop.protocol.framing import Batch, parse_frame
 from jobtop.protocol.requests import Refresh, RequestError, RequestMessage, Watch, name_of
+from jobtop.sources.abilities import RequestForwarder
 from jobtop.sources.base import Batches, Source, SourceOptions
 
 
-class WebSocketSource(Source):
+class WebSocketSource(Source, RequestForwarder):
     """Reads events from a relay or any other websocket server, and forwards requests to it."""
 
     port_to_check = "the port, and whether it needs wss"
