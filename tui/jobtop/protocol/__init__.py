@@ -1,1 +1,1 @@
-"""The wire format: event types, their validation, and framing. It imports nothing else of jobtop."""
+"""The wire format: event types, their validation, framing, and requests. It imports nothing else of jobtop."""

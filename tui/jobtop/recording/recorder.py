@@ -29,7 +29,7 @@ _CLOSING_TIMEOUT_S = 10
 """How long closing waits for each batch that is left to write."""
 _BACKLOG_POLL_S = 0.002
 
-logger = logging.getLogger(__name__)
+_logger = logging.getLogger(__name__)
 
 
 class Recorder:
@@ -131,7 +131,7 @@ class Recorder:
             self.has_kept_data = not isinstance(error, FileLost)
             self._fail(error.strerror or str(error))
         except Exception as error:
-            logger.exception("a fault in the recorder")
+            _logger.exception("a fault in the recorder")
             self._fail(f"a fault in jobtop ({type(error).__name__}); --log-file has the rest")
         with suppress(OSError):
             self.files.close()

@@ -1,4 +1,4 @@
-"""The base class of every source, and the options that one is opened with."""
+"""The base class of every source, and the options and settings that one is opened with."""
 
 import os
 from abc import ABC, abstractmethod
@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any
 
+from jobtop.errors import BadSetting
 from jobtop.net.options import ConnectionOptions
 from jobtop.protocol.framing import Batch
 from jobtop.protocol.requests import Refresh, Watch
 from jobtop.sources.abilities import handles
 from jobtop.sources.poll_requests import PollRequests
-from jobtop.sources.settings import merge_settings
 
 Batches = AsyncGenerator[Batch, None]
 
@@ -61,7 +61,7 @@ class Source(ABC):
         self.options = options
         self.poll_requests = PollRequests()
         if options.settings:
-            self.settings = merge_settings(self.settings, options.settings)
+            self.settings = _merge_settings(self.settings, options.settings)
 
     @property
     def files(self) -> Sequence[str]:
@@ -84,3 +84,30 @@ class Source(ABC):
     @handles(Refresh)
     def __handle_refresh(self, request: Refresh) -> None:
         self.poll_requests.refresh()
+
+
+def _merge_settings(defaults: Mapping[str, object], given: Mapping[str, object]) -> dict[str, object]:
+    """Return the defaults with the given values over them. Raise `BadSetting` for an unknown name or a wrong type."""
+    for name, value in given.items():
+        if name not in defaults:
+            known = f"use {', '.join(defaults)}" if defaults else "this source has none"
+            raise BadSetting(name, f"no such setting; {known}")
+        if (expected := _describe_type(defaults[name])) not in (None, _describe_type(value)):
+            raise BadSetting(name, f"expected {expected}")
+    return {**defaults, **given}
+
+
+def _describe_type(value: object) -> str | None:
+    """Name a value's type as TOML has it. A default of any other type, such as None, allows every value."""
+    match value:
+        case bool():
+            return "true or false"
+        case int() | float():
+            return "a number"
+        case str():
+            return "text"
+        case list() | tuple():
+            return "a list"
+        case dict():
+            return "a table"
+    return None

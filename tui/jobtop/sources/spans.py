@@ -1,6 +1,5 @@
 """Exchanges for a system that lists its present state, and does not report starts and ends."""
 
-from collections.abc import Container
 from typing import Literal, TypedDict, Unpack
 
 from jobtop.eviction import put_bounded
@@ -66,8 +65,3 @@ class SpanTracker:
         """Mark an open span as lost, because its end will never be known."""
         was_open = self._open.pop(span_id, None) is not None
         return [Exchange(id=span_id, life="lost")] if was_open else []
-
-    def lose_all_but(self, live_ids: Container[str]) -> list[Exchange]:
-        """Mark every open span as lost that is not in `live_ids`."""
-        gone = [span_id for span_id in self._open if span_id not in live_ids]
-        return [event for span_id in gone for event in self.lose(span_id)]

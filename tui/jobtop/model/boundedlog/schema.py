@@ -47,12 +47,14 @@ class RowSchema(Generic[R]):
         return block.among(field, (value,))
 
     def any_open(self, rows: Iterable[R]) -> bool:
+        """Whether any of some unpacked rows is open."""
         if self.open_marker is None:
             return False
         field, value = self.open_marker
         return value in map(attrgetter(field), rows)
 
     def without_open(self, rows: Iterable[R]) -> list[R]:
+        """Return the unpacked rows that are not open."""
         if self.open_marker is None:
             return list(rows)
         field, value = self.open_marker

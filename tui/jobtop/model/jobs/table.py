@@ -47,10 +47,6 @@ class JobTable(RecordTable):
         return len(self.by_id)
 
     @property
-    def unfinished_count(self) -> int:
-        return len(self.by_id) - len(self._finished)
-
-    @property
     def task_count(self) -> int:
         """How many jobs belong to another, such as the tasks of an array."""
         return sum(len(tasks) for parent, tasks in self._by_parent.items() if parent in self.by_id)

@@ -2,18 +2,15 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
 from jobtop.errors import SourceError
 from jobtop.protocol.framing import Batch
-from jobtop.sources.base import Source, SourceOptions
+from jobtop.sources.base import Batches, Source, SourceOptions
 from jobtop.sources.entry_points import source_kinds
-from jobtop.sources.files.blocks import (
-    gunzip_if_needed,
-    read_blocks,
-)
+from jobtop.sources.files.blocks import gunzip_if_needed, read_blocks
 from jobtop.timing.threads import run_in_daemon_thread
 
 STANDARD_INPUT = "-"
@@ -42,7 +39,7 @@ class FileSource(Source):
         if self.is_finite or not os.path.exists(self._path or ""):  # noqa: PTH110
             next(self.batches())
 
-    async def read(self) -> AsyncGenerator[Batch, None]:
+    async def read(self) -> Batches:
         batches = self.batches()
         while (batch := await run_in_daemon_thread(lambda: next(batches, None))) is not None:
             yield batch

@@ -1,20 +1,15 @@
 """Reads a file of protocol events."""
 
 import re
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import Iterator
 from contextlib import aclosing
 from itertools import chain
 
 from jobtop.errors import SourceError
 from jobtop.protocol.framing import MAX_FRAME_BYTES, Batch, Unreadable, parse_line
-from jobtop.sources.base import SourceOptions
+from jobtop.sources.base import Batches, SourceOptions
 from jobtop.sources.files.base import FileSource
-from jobtop.sources.files.blocks import (
-    GZIP_ERRORS,
-    TOO_LONG,
-    Truncated,
-    describe_gzip_error,
-)
+from jobtop.sources.files.blocks import GZIP_ERRORS, TOO_LONG, Truncated, describe_gzip_error
 from jobtop.sources.files.lines import Lines, split_lines
 
 _ARRAY_START = re.compile(rb"\s*\[\s*(\{|$)")
@@ -33,7 +28,7 @@ class EventFileSource(FileSource):
         """Whether what has been read is a recording without its end."""
         return any(stage in ("begin", "clock") for stage in self._recording_stages.values())
 
-    async def read(self) -> AsyncGenerator[Batch, None]:
+    async def read(self) -> Batches:
         """Read the events. The model warns of a cut recording, so its broken last line is not also rejected."""
         async with aclosing(super().read()) as batches:
             async for batch in batches:
