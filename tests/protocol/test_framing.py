@@ -30,6 +30,14 @@ def test_the_items_of_a_tuple_are_normalized_as_a_lists_are():
     assert values(fleet, "jobs", "log_files") == [("x" * 4095 + "…",)]
 
 
+def test_a_value_that_is_nested_too_deep_costs_only_its_own_event():
+    nested = []
+    for _ in range(20_000):
+        nested = [nested]
+    fleet = fleet_after(Batch.of([Job(id="1", name=nested), Job(id="2")]))
+    assert (values(fleet, "jobs", "id"), list(fleet.streams[0].rejections)) == (["2"], ["job.name: expected text"])
+
+
 def test_a_bad_value_or_unreadable_input_costs_only_its_own_event():
     events = [Job(id="1", cpus=-1), Job(id="2", name=object()), Unreadable("torn"), job("3"), Job(id="4")]
     fleet = fleet_after(Batch.of(events))

@@ -1,3 +1,4 @@
+import random
 import subprocess
 import sys
 
@@ -18,6 +19,12 @@ def test_a_long_outage_stays_under_the_cap_with_jitter():
     backoff = Backoff()
     late_delays = [backoff.next_delay_s() for _ in range(5000)][10:]
     assert LONGEST_RETRY_S / 2 <= min(late_delays) < max(late_delays) <= LONGEST_RETRY_S
+
+
+def test_jitter_leaves_the_programs_random_sequence_alone():
+    state = random.getstate()
+    Backoff().next_delay_s()
+    assert random.getstate() == state
 
 
 def test_only_a_connection_that_lasted_gets_the_shortest_delay():

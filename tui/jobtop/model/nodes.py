@@ -3,14 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import Self
 
-from msgspec.structs import replace
-
 from jobtop.eviction import oldest_to_evict
 from jobtop.model.activity import Utilization
 from jobtop.model.records import merge_upsert, with_seen_times_shifted
 from jobtop.model.snapshot import Mutable
 from jobtop.model.tables import RecordTable, values_not_in
-from jobtop.protocol.events import ABSENT, NODE_STATES, Node
+from jobtop.protocol.events import ABSENT, NODE_STATES, Node, replace
 
 MAX_NODES = 100_000
 COUNT_NAMES: tuple[str, ...] = (*NODE_STATES, "total")

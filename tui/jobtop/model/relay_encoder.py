@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
 from jobtop.model.serialize import history_event_of, source_event_of, to_events
-from jobtop.protocol.events import Event, Exchange, History, Recording, SourceEvent, Tick
+from jobtop.protocol.events import Event, Exchange, History, Recording, SourceEvent, Tick, replace
 
 
 class RelayEncoder:

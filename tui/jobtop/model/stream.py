@@ -7,8 +7,6 @@ from functools import partial
 from math import floor
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from jobtop.model.clock import ClockCorrection
 from jobtop.model.cluster import Cluster, Link
 from jobtop.model.exchanges.tracker import shift_start_event
@@ -26,6 +24,7 @@ from jobtop.protocol.events import (
     SourceEvent,
     Sync,
     Tick,
+    replace,
 )
 from jobtop.protocol.framing import Batch
 from jobtop.protocol.validation import RejectedEvent, ValidationResult, validate_events

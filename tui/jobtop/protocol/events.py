@@ -6,9 +6,15 @@ These types accept only the canonical spelling of a value, so that a clean batch
 `jobtop schema` prints the docstring of each event type as its description.
 """
 
-from typing import Annotated, Any, Literal, final, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, final, get_args
 
 from msgspec import UNSET, Meta, Struct
+
+# `replace` copies a struct with some fields changed. mypy checks their names and types only for the dataclass one.
+if TYPE_CHECKING:
+    from dataclasses import replace as replace
+else:
+    from msgspec.structs import replace as replace
 
 PROTOCOL_VERSION = 1
 MAX_TEXT_CHARS = 4096

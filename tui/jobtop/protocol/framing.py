@@ -67,8 +67,8 @@ def to_raw(event: Event) -> RawEvent:
     """Return a typed event as plain data, without the fields that were left out. Tuples stay tuples."""
     try:
         raw: RawEvent = to_builtins(event)
-    except TypeError:
-        # A value is of no JSON type. Leave it for validation, which rejects this event alone and names the field.
+    except (TypeError, RecursionError):
+        # A value is not JSON, or is nested too deep. Validation then rejects this event alone, and names the field.
         given = {field: value for field, value in asdict(event).items() if value is not ABSENT}
         return {"type": event.__struct_config__.tag, **given}
     return raw

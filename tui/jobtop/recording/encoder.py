@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator
 
 import orjson
 from msgspec import to_builtins
-from msgspec.structs import replace
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
 from jobtop.model.relay_encoder import RelayEncoder
-from jobtop.protocol.events import Event, Exchange, Recording, Tick
+from jobtop.protocol.events import Event, Exchange, Recording, Tick, replace
 from jobtop.timing.steps import in_slices
 
 _BEGIN, _END = Recording(stage="begin"), Recording(stage="end")

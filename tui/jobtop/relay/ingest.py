@@ -7,7 +7,6 @@ from contextlib import suppress
 from http import HTTPStatus
 from itertools import count
 
-from msgspec.structs import replace
 from websockets.asyncio.server import ServerConnection
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
@@ -31,6 +30,7 @@ from jobtop.protocol.events import (
     Process,
     SourceEvent,
     Upsert,
+    replace,
 )
 from jobtop.protocol.framing import MAX_FRAME_BYTES, Batch, parse_frame
 from jobtop.protocol.validation import RejectedEvent, validate_events

@@ -1,6 +1,6 @@
 """Exponential backoff: how long to wait before retrying something that failed."""
 
-import random
+from random import SystemRandom
 
 FIRST_RETRY_S = 0.25
 LONGEST_RETRY_S = 8.0
@@ -8,6 +8,8 @@ HEALTHY_AFTER_S = 2.0
 """A connection that lasted this long resets the backoff."""
 _MAX_DOUBLINGS = 16
 """Enough to reach any cap in use. Without a limit, a long outage would overflow the delay."""
+_JITTER = SystemRandom()
+"""Not the shared generator: the reporter retries inside users' programs, and must not shift a seeded sequence."""
 
 
 class Backoff:
@@ -33,7 +35,7 @@ class Backoff:
         """Count a failure, and return how long to wait before the next attempt."""
         delay_s = min(self._first_s * 2.0 ** min(self.failures, _MAX_DOUBLINGS), self._longest_s)
         self.failures += 1
-        return delay_s * random.uniform(*self._jitter)
+        return delay_s * _JITTER.uniform(*self._jitter)
 
     def reset(self) -> None:
         """Go back to the shortest delay, after a success."""

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from jobtop.eviction import oldest_to_evict, put_bounded
 from jobtop.model.exchanges.log import ExchangeLog
@@ -12,7 +11,7 @@ from jobtop.model.exchanges.numbering import Numbering
 from jobtop.model.exchanges.rows import ExchangeRow, ExchangeStatus
 from jobtop.model.exchanges.slow_thresholds import SlowRules
 from jobtop.model.snapshot import Mutable
-from jobtop.protocol.events import Exchange, History
+from jobtop.protocol.events import Exchange, History, replace
 
 MAX_OPEN = 50_000
 MAX_UNPAIRED = 2000

@@ -6,9 +6,7 @@ Events arrive out of order, and the ranks of one job each report a state for all
 from collections.abc import Iterable
 from typing import TypeVar
 
-from msgspec.structs import replace
-
-from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Job, Process
+from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Job, Process, replace
 
 _STATE_FIELDS = ("state", "detail", "reason", "expected_start", "ended", "exit", "completing_since", "reporter")
 """The fields of a job that describe its present state, and so are set or left alone together."""

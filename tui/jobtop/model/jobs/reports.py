@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from jobtop.model.records import known_fields, merge_upsert, with_progress
-from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Job
+from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Job, replace
 
 _OF_THE_STATE = ("detail", "reason", "expected_start", "started", "ended", "exit", "completing_since", "seen_finished")
 """These go with the state even where they are unknown: a job that the scheduler calls running has no exit code."""

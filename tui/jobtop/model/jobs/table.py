@@ -3,15 +3,13 @@
 from collections.abc import Collection, Iterator
 from typing import Self
 
-from msgspec.structs import replace
-
 from jobtop.eviction import oldest_to_evict
 from jobtop.model.jobs.ordering import reconcile_job, reconcile_process
 from jobtop.model.jobs.per_job import PerJobTable
 from jobtop.model.jobs.reports import JobReports, merge_job
 from jobtop.model.records import as_update, with_seen_times_shifted
 from jobtop.model.tables import RecordTable, values_not_in
-from jobtop.protocol.events import FINISHED_JOB_STATES, Job, Phase, Process
+from jobtop.protocol.events import FINISHED_JOB_STATES, Job, Phase, Process, replace
 
 MAX_JOBS = 120_000
 MAX_PROCESSES_OR_PHASES = 200_000
