@@ -5,14 +5,18 @@ import re
 import socket
 import subprocess
 import sys
+import threading
 from collections import Counter
 from pathlib import Path
 from textwrap import dedent
 
 import orjson
 import pytest
+from websockets.sync.server import serve
 
-from tests.servers import closed_port, exported, relay
+from jobtop.protocol.events import Exchange, Job, Phase, Process
+from jobtop.protocol.validation import validate_events
+from tests.servers import PATIENCE_S, closed_port, exported, relay
 
 PREAMBLE = "import asyncio, gc, multiprocessing, os, sys, threading, time\nfrom jobtop import report\n"
 
@@ -306,6 +310,41 @@ def test_it_reaches_a_relay_by_itself_without_textual_or_psutil_or_a_word_in_the
     assert all(row["rss_max_bytes"] > 1e6 for row in processes)
     assert {row["process"] for row in exchanges} == {row["id"] for row in processes}
     assert [row["name"] for row in phases] == ["load"]
+
+
+def test_all_that_it_sends_to_a_relay_is_valid_and_has_no_field_outside_the_protocol():
+    program = """
+        import signal
+        from jobtop.report import buffers
+        from jobtop.report.append import SpoolFile
+        def work():
+            with report.phase("worker"), report.work_item(), report.exchange("done"): pass
+            with report.exchange("killed"):
+                while "killed" not in open(SpoolFile.from_environment().path).read(): time.sleep(0.01)
+                os.kill(os.getpid(), signal.SIGKILL)
+        with report.phase("main"):
+            worker = multiprocessing.get_context("fork").Process(target=work)
+            worker.start(), worker.join()
+        buffers.MAX_WAITING = 0
+        with report.work_item(), report.exchange("dropped"): pass
+    """
+    received, has_closed = [], threading.Event()
+
+    def receive(connection):
+        for frame in connection:
+            received.extend(orjson.loads(frame))
+        has_closed.set()
+
+    with serve(receive, "127.0.0.1", 0) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        assert python(program, JOBTOP_TO=f"ws://127.0.0.1:{server.socket.getsockname()[1]}").returncode == 0
+        assert has_closed.wait(PATIENCE_S)
+    ignored = set()
+    events = validate_events(received, lambda tag, field: ignored.add((tag, field)))
+    assert ignored == set()
+    assert {type(event) for event in events} == {Job, Process, Phase, Exchange}
+    assert {event.name for event in events if isinstance(event, Phase)} == {"main", "worker"}
+    assert {event.life for event in events if isinstance(event, Exchange)} == {None, "start", "lost", "error"}
 
 
 def test_a_dead_hung_or_misspelt_relay_costs_the_program_one_line():

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import orjson
 
-from jobtop.report.events import AnyAttribution, PlainEvent, ProcessEvent, drop_notice
+from jobtop.report.events import AnyAttribution, PidAttribution, PlainEvent, drop_notice, process_event
 from jobtop.report.sink import Sink
 from jobtop.sources.local.procfs import pid_namespace
 
@@ -24,11 +24,12 @@ class RunnerSink(Sink):
 
     def __init__(self, path: str) -> None:
         self._path = path
+        self._process_key = PidAttribution(pid=os.getpid())
         self._unwritten = 0
 
     def start(self, attribution: AnyAttribution) -> None:
         super().start(attribution)
-        self.send([ProcessEvent(type="process", pid=os.getpid(), pid_namespace=pid_namespace())])
+        self.send([process_event(self._process_key, {"pid_namespace": pid_namespace()})])
 
     def send(self, events: Sequence[PlainEvent]) -> None:
         notices = [drop_notice(self._unwritten, self._attribution)] if self._unwritten else []
@@ -43,7 +44,7 @@ class RunnerSink(Sink):
 
     def close(self) -> str | None:
         lost = self._unwritten
-        self.send([ProcessEvent(type="process", pid=os.getpid(), run_ended=time.time())])
+        self.send([process_event(self._process_key, {"run_ended": time.time()})])
         # If the file has gone, this process has outlived `jobtop run`, which is no failure.
         if lost and self._unwritten and Path(self._path).exists():
             return f"dropped {lost:,} events: cannot write JOBTOP_EVENTS"
@@ -75,7 +76,7 @@ class SpoolFile(NamedTuple):
 class SpoolSink(Sink):
     """Appends a worker's events to its program's spool. Once that closes, they go to a fallback sink."""
 
-    def __init__(self, file: SpoolFile, open_fallback: Callable[[], Sink], process_start: ProcessEvent) -> None:
+    def __init__(self, file: SpoolFile, open_fallback: Callable[[], Sink], process_start: PlainEvent) -> None:
         """`process_start` is sent again to the fallback, since the relay ties a process to its connection."""
         self._file = file
         self._open_fallback = open_fallback

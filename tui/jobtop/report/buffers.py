@@ -4,8 +4,6 @@
 `begin` returns a token, which `end` needs.
 """
 
-# mypy: no-extra-checks
-
 import os
 from collections import deque
 from collections.abc import Iterator
@@ -13,7 +11,7 @@ from itertools import count
 from threading import RLock
 from time import perf_counter, process_time, time
 
-from jobtop.report.events import AnyAttribution, ExchangeEvent, PhaseEvent, ProcessFields, json_safe_name
+from jobtop.report.events import AnyAttribution, ExchangeFields, PhaseFields, PlainEvent, ProcessFields, exchange_event, json_safe_name, phase_event
 from jobtop.report.resources import ResourceSample, phase_figures
 from jobtop.sources.local.procfs import ProcessReading, read_process
 
@@ -51,40 +49,28 @@ class ExchangeBuffer:
         else:
             self.dropped += 1
 
-    def open_events(self, attribution: AnyAttribution) -> Iterator[ExchangeEvent]:
+    def open_events(self, attribution: AnyAttribution) -> Iterator[PlainEvent]:
         """Yield the start of each open exchange, once. One that ends before any flush is sent as a single event."""
         pid = os.getpid()
         for number, (name, started, _) in self._open.copy().items():
             if number not in self._announced:
                 self._announced.add(number)
-                yield {
-                    "type": "exchange",
-                    **attribution,
-                    "id": f"{pid}-{number}",
-                    "life": "start",
-                    "name": json_safe_name(name),
-                    "ts": started,
-                }
+                fields: ExchangeFields = {"id": f"{pid}-{number}", "life": "start", "name": json_safe_name(name), "ts": started}
+                yield exchange_event(attribution, fields)
 
-    def ended_events(self, attribution: AnyAttribution) -> Iterator[ExchangeEvent]:
+    def ended_events(self, attribution: AnyAttribution) -> Iterator[PlainEvent]:
         """Yield and remove the exchanges that have ended."""
         for _ in range(len(self._ended)):
             number, name, started, elapsed_s, error = self._ended.popleft()
-            event: ExchangeEvent = {
-                "type": "exchange",
-                **attribution,
-                "name": json_safe_name(name),
-                "ts": started + elapsed_s,
-                "elapsed_s": elapsed_s,
-            }
+            fields: ExchangeFields = {"name": json_safe_name(name), "ts": started + elapsed_s, "elapsed_s": elapsed_s}
             if number in self._announced:
                 self._announced.remove(number)
-                event["id"] = f"{os.getpid()}-{number}"
+                fields["id"] = f"{os.getpid()}-{number}"
             if error is not None:
-                event["life"] = "error"
+                fields["life"] = "error"
                 # Not its message, which may hold secrets.
-                event["details"] = error.__name__
-            yield event
+                fields["details"] = error.__name__
+            yield exchange_event(attribution, fields)
 
 
 class WorkItemCounter:
@@ -139,19 +125,17 @@ class _OpenPhase:
         peak_bytes = _peak_bytes(reading)
         return sample._replace(rss_bytes=peak_bytes) if peak_bytes > self.earlier_peak_bytes else sample
 
-    def to_event(self, attribution: AnyAttribution, number: int, last: ResourceSample) -> PhaseEvent:
+    def to_event(self, attribution: AnyAttribution, number: int, last: ResourceSample) -> PlainEvent:
         duration_s = last.ts - self.first.ts
-        return {
-            "type": "phase",
-            **attribution,
+        fields: PhaseFields = {
             **phase_figures(self.first, last),
             "id": f"{os.getpid()}-{number}",
             "ts": self.started + duration_s,
             "name": json_safe_name(self.name),
             "started": self.started,
             "duration_s": duration_s,
-            "without_children": True,
         }
+        return phase_event(attribution, fields)
 
 
 class PhaseBuffer:
@@ -179,7 +163,7 @@ class PhaseBuffer:
         else:
             self.dropped += 1
 
-    def open_events(self, attribution: AnyAttribution, *, includes_sent: bool) -> Iterator[PhaseEvent]:
+    def open_events(self, attribution: AnyAttribution, *, includes_sent: bool) -> Iterator[PlainEvent]:
         """Sample the open phases, and yield the new ones, or all of them."""
         if still_open := self._open.copy():
             reading = read_process()
@@ -189,7 +173,7 @@ class PhaseBuffer:
                     self._announced.add(number)
                     yield phase.to_event(attribution, number, phase.latest)
 
-    def ended_events(self, attribution: AnyAttribution) -> Iterator[PhaseEvent]:
+    def ended_events(self, attribution: AnyAttribution) -> Iterator[PlainEvent]:
         """Yield and remove the phases that have ended."""
         for _ in range(len(self._ended)):
             number, phase, last = self._ended.popleft()

@@ -1,16 +1,11 @@
-"""The events that the reporter builds, as TypedDicts.
+"""The events that the reporter builds: their fields as TypedDicts, and a function that makes each type of event.
 
 The protocol's structs need msgspec, which is too heavy to load into every program. A test holds these fields to
-theirs. `jobtop run` passes the `...Fields` groups to the structs, so both producers describe a thing in one way.
-
-Modules that unpack one of these into another turn off mypy's `extra-checks`, which forbids that for fear of subclasses.
-Misspelt keys and wrong values are still errors.
+theirs. `jobtop run` passes the same fields to the structs, so both producers describe a thing in one way.
 """
 
-# mypy: no-extra-checks
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 if TYPE_CHECKING:
     from jobtop.protocol.events import JobState, Life
@@ -18,7 +13,7 @@ if TYPE_CHECKING:
 _MAX_NAME_CHARS = 512
 
 PlainEvent = Mapping[str, Any]
-"""Any event as JSON data: one of the types here, a converted struct, or a line that a worker wrote."""
+"""Any event as JSON data: one that is made here, a converted struct, or a line that a worker wrote."""
 
 
 class Attribution(TypedDict):
@@ -88,13 +83,43 @@ class ProcessFields(TypedDict, total=False):
     work_max_s: float
 
 
-class PhaseFields(TypedDict, total=False):
+class RunnerFields(TypedDict, total=False):
+    """What a process reports only to `jobtop run`. These are not in the protocol."""
+
+    pid_namespace: str | None
+    """Lets it see that the process has ended, even if no sample ever caught it."""
+    is_batching: bool
+    """Whether spans would be lost if the process were killed now."""
+
+
+class PhaseFigures(TypedDict, total=False):
     """A phase's measured figures. One that is unknown is left out."""
 
     cpu_percent: float
     rss_bytes: int
     threads: int
     disk_bytes_per_s: int
+
+
+class PhaseFields(PhaseFigures):
+    """What the reporter reports about a phase."""
+
+    id: str
+    ts: float
+    name: str
+    started: float
+    duration_s: float
+
+
+class ExchangeFields(TypedDict, total=False):
+    """What the reporter reports about the start or end of an exchange, or a whole one."""
+
+    id: str
+    ts: float
+    life: "Life"
+    name: str
+    elapsed_s: float
+    details: str
 
 
 class DropFields(TypedDict):
@@ -105,53 +130,33 @@ class DropFields(TypedDict):
     details: str
 
 
-class JobEvent(JobFields):
-    """An upsert of a job."""
-
-    type: Literal["job"]
-    id: str
+def job_event(job: str, fields: JobFields) -> PlainEvent:
+    """Return an upsert of a job."""
+    return {"type": "job", "id": job, **fields}
 
 
-class ProcessEvent(ProcessFields, total=False):
-    """An upsert of a process, identified by a `ProcessKey` or, for `jobtop run`, by its pid."""
-
-    type: Required[Literal["process"]]
-    ts: float
-    job: str
-    id: str
-    pid_namespace: str | None
-    """Only for `jobtop run`: lets it see that the process has ended, even if no sample ever caught it."""
-    is_batching: bool
-    """Only for `jobtop run`: whether spans would be lost if the process were killed now."""
+def process_event(
+    key: ProcessKey | PidAttribution, fields: ProcessFields | RunnerFields, *, ts: float | None = None
+) -> PlainEvent:
+    """Return an upsert of a process."""
+    event = {"type": "process", **key, **fields}
+    if ts is not None:
+        event["ts"] = ts
+    return event
 
 
-class _AttributedEvent(TypedDict, total=False):
-    ts: float
-    id: str
-    name: str
-    job: str
-    process: str
-    node: str
-    pid: int
+def phase_event(attribution: AnyAttribution, fields: PhaseFields) -> PlainEvent:
+    """Return an upsert of a phase, whose figures are of this process alone."""
+    if "pid" in attribution:
+        # `without_children` asks `jobtop run` to add what the child processes used.
+        return {"type": "phase", **attribution, **fields, "without_children": True}
+    # The protocol's phases have no node.
+    return {"type": "phase", "job": attribution["job"], "process": attribution["process"], **fields}
 
 
-class PhaseEvent(_AttributedEvent, PhaseFields, total=False):
-    """An upsert of a phase."""
-
-    type: Required[Literal["phase"]]
-    started: float
-    duration_s: float
-    without_children: bool
-    """Only for `jobtop run`: the figures leave out child processes, which it can add."""
-
-
-class ExchangeEvent(_AttributedEvent, total=False):
-    """The start or end of an exchange, or a whole one."""
-
-    type: Required[Literal["exchange"]]
-    life: "Life"
-    elapsed_s: float
-    details: str
+def exchange_event(attribution: AnyAttribution, fields: ExchangeFields) -> PlainEvent:
+    """Return an exchange event."""
+    return {"type": "exchange", **attribution, **fields}
 
 
 def drop_fields(count: int | None) -> DropFields:
@@ -160,9 +165,9 @@ def drop_fields(count: int | None) -> DropFields:
     return {"life": "error", "name": "jobtop.dropped", "details": details}
 
 
-def drop_notice(count: int, attribution: AnyAttribution) -> ExchangeEvent:
+def drop_notice(count: int, attribution: AnyAttribution) -> PlainEvent:
     """Return an exchange that shows a loss in the exchange log, where the missing rows would be."""
-    return {"type": "exchange", **drop_fields(count), **attribution}
+    return {"type": "exchange", **attribution, **drop_fields(count)}
 
 
 def json_safe_name(name: object) -> str:

@@ -1,7 +1,5 @@
 """Collects a process's spans, and sends them from a thread of its own. A forked child gets a new reporter."""
 
-# mypy: no-extra-checks
-
 import atexit
 import gc
 import os
@@ -14,7 +12,7 @@ from time import monotonic, perf_counter, sleep, time
 from typing import TYPE_CHECKING, Any
 
 from jobtop.report.buffers import ExchangeBuffer, PhaseBuffer, WorkItemCounter
-from jobtop.report.events import PlainEvent, ProcessEvent, ProcessFields
+from jobtop.report.events import PlainEvent, ProcessFields, process_event
 from jobtop.timing.throttle import BurstAllowance, Throttle
 
 if TYPE_CHECKING:
@@ -162,15 +160,15 @@ class Reporter:
         attribution = self._destination.attribution
         return chain(self._phases.ended_events(attribution), self._exchanges.ended_events(attribution))
 
-    def _changed_figures(self, figures: ProcessFields) -> list[ProcessEvent]:
+    def _changed_figures(self, figures: ProcessFields) -> list[PlainEvent]:
         """Return an event with the figures, or none if they are all as last reported."""
         if figures.items() <= self._reported_figures.items():
             return []
         self._reported_figures |= figures
-        return [{"type": "process", **self._destination.process_key, "ts": time(), "gc_s": self._gc_s, **figures}]
+        return [process_event(self._destination.process_key, {"gc_s": self._gc_s, **figures}, ts=time())]
 
-    def _batching_event(self, *, is_batching: bool) -> ProcessEvent:
-        return {"type": "process", **self._destination.process_key, "is_batching": is_batching}
+    def _batching_event(self, *, is_batching: bool) -> PlainEvent:
+        return process_event(self._destination.process_key, {"is_batching": is_batching})
 
 
 def start(*, is_forked: bool = False) -> None:

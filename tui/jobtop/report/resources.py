@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from jobtop.report.events import PhaseFields, ProcessFields
+from jobtop.report.events import PhaseFigures, ProcessFields
 from jobtop.sources.local.procfs import ProcessReading
 
 
@@ -26,9 +26,9 @@ class ResourceSample(NamedTuple):
         )
 
 
-def phase_figures(first: ResourceSample, last: ResourceSample) -> PhaseFields:
+def phase_figures(first: ResourceSample, last: ResourceSample) -> PhaseFigures:
     """Return the figures of a phase between two samples. `last` holds its peaks."""
-    figures: PhaseFields = {}
+    figures: PhaseFigures = {}
     if last.rss_bytes:
         figures["rss_bytes"] = last.rss_bytes
     if last.threads:

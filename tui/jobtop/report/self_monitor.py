@@ -1,7 +1,5 @@
 """Monitors a program from inside, when it reports to a relay without `jobtop run`."""
 
-# mypy: no-extra-checks
-
 import os
 import sys
 import time
@@ -9,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jobtop.report.events import JobEvent, ProcessEvent, ProcessFields, json_safe_name
+from jobtop.report.events import ProcessFields, job_event, json_safe_name, process_event
 from jobtop.report.identity import exit_fields, identify
 from jobtop.report.resources import process_figures
 from jobtop.report.sink import Sink
@@ -35,12 +33,8 @@ class SelfMonitor:
         self._started = reading.started if reading else time.time()
         self.attribution = self._identity.attribution(pid)
         self.process_key = self._identity.process_key(pid)
-        self.process_start: ProcessEvent = {
-            "type": "process",
-            **self.process_key,
-            **self._identity.process_start(pid, self._started),
-            "name": self._name,
-        }
+        start_fields = self._identity.process_start(pid, self._started)
+        self.process_start = process_event(self.process_key, {**start_fields, "name": self._name})
         self._sampled_at, self._sampled_cpu_s = time.monotonic(), time.process_time()
         self._swap_max_bytes = 0
         self._spool: SpoolReader | None = None
@@ -57,9 +51,7 @@ class SelfMonitor:
     def report_start(self, sink: Sink) -> None:
         """Send the start of this process, and of the job if this is its root."""
         if self._is_root:
-            fields = self._identity.job_start(self._name, self._started)
-            job: JobEvent = {"type": "job", "id": self._identity.job, **fields}
-            sink.send([job])
+            sink.send([job_event(self._identity.job, self._identity.job_start(self._name, self._started))])
         sink.send([self.process_start])
 
     def sample(self) -> ProcessFields:
@@ -92,10 +84,8 @@ class SelfMonitor:
         if self._spool is not None:
             self._spool.refuse_writes()
             self.forward_workers(sink, checks_for_killed=True)
-        process: ProcessEvent = {"type": "process", **self.process_key, **exit_fields(now), "pid": os.getpid()}
-        sink.send([process])
+        sink.send([process_event(self.process_key, {**exit_fields(now), "pid": os.getpid()})])
         if self._is_root and not identity.is_scheduled:
             # Only a parent learns the exit code. From inside, an uncaught exception is all that can be seen.
             fields = identity.job_state("failed" if hasattr(sys, "last_value") else "unknown", ended=now)
-            job: JobEvent = {"type": "job", "id": identity.job, **fields, "detail": "exited"}
-            sink.send([job])
+            sink.send([job_event(identity.job, {**fields, "detail": "exited"})])

@@ -4,8 +4,6 @@ A pool kills its workers without warning, and a connection of their own would lo
 has no name, so nothing is left behind. Workers reach it through /proc, and elsewhere connect by themselves.
 """
 
-# mypy: no-extra-checks
-
 import fcntl
 import os
 import tempfile
@@ -15,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jobtop.report.append import SPOOL_VARIABLE, SpoolFile
-from jobtop.report.events import PlainEvent, ProcessEvent, ProcessKey
+from jobtop.report.events import PlainEvent, ProcessKey, process_event
 from jobtop.report.identity import exit_fields
 from jobtop.report.inbox import Inbox
 from jobtop.sources.local.procfs import has_ended
@@ -92,5 +90,4 @@ class SpoolReader:
             if start["process"] == key["id"]:
                 del self._open[start["id"]]
                 yield {**start, "life": "lost", "ts": now}
-        process: ProcessEvent = {"type": "process", **key, **exit_fields(now)}
-        yield process
+        yield process_event(key, exit_fields(now))

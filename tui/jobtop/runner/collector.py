@@ -135,7 +135,9 @@ class EventCollector:
             process = identity.process_id(self._pid_of(item))
             if kind == "process":
                 defaults["id"] = process
-            elif kind != "node":
+            elif kind == "phase":
+                defaults["process"] = process
+            elif kind == "exchange":
                 defaults.update(process=process, node=identity.node)
         if kind == "phase" and item.get("id") is None:
             defaults["id"] = self._phases.new_id()

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from operator import attrgetter
 
-from jobtop.report.events import PhaseFields
+from jobtop.report.events import PhaseFigures
 from jobtop.report.resources import ResourceSample, phase_figures
 
 MAX_SAMPLES = 1024
@@ -33,7 +33,7 @@ class SampleSeries:
         first = bisect_left(self.samples, start, key=_TIME_OF)
         return self.samples[first : bisect_right(self.samples, end, key=_TIME_OF)]
 
-    def figures_between(self, start: float, end: float) -> PhaseFields:
+    def figures_between(self, start: float, end: float) -> PhaseFigures:
         """Return a phase's figures, without those for which it holds too few samples."""
         samples = self._between(start, end)
         # The one taken at its end may already hold the next phase's memory.
