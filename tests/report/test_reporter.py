@@ -278,8 +278,8 @@ def test_a_phase_has_its_own_peak_and_cpu_however_short():
 
 def test_past_its_bound_it_drops_and_says_how_many():
     events = written("""
-        from jobtop.report import buffers
-        buffers.MAX_WAITING = 10
+        from jobtop.report import span_buffers
+        span_buffers.MAX_WAITING = 10
         for _ in range(30_000):
             with report.exchange("e"): pass
     """)
@@ -315,8 +315,8 @@ def test_it_reaches_a_relay_by_itself_without_textual_or_psutil_or_a_word_in_the
 def test_all_that_it_sends_to_a_relay_is_valid_and_has_no_field_outside_the_protocol():
     program = """
         import signal
-        from jobtop.report import buffers
-        from jobtop.report.append import SpoolFile
+        from jobtop.report import span_buffers
+        from jobtop.report.append_sinks import SpoolFile
         def work():
             with report.phase("worker"), report.work_item(), report.exchange("done"): pass
             with report.exchange("killed"):
@@ -325,7 +325,7 @@ def test_all_that_it_sends_to_a_relay_is_valid_and_has_no_field_outside_the_prot
         with report.phase("main"):
             worker = multiprocessing.get_context("fork").Process(target=work)
             worker.start(), worker.join()
-        buffers.MAX_WAITING = 0
+        span_buffers.MAX_WAITING = 0
         with report.work_item(), report.exchange("dropped"): pass
     """
     received, has_closed = [], threading.Event()

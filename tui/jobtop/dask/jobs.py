@@ -19,7 +19,8 @@ MAX_FAILED_KEYS = 10_000
 SLOW_RATIO = 3
 UNFINISHED_STATES = frozenset({"waiting", "queued", "no-worker", "processing"})
 
-JobRecord = Job | Process | Phase
+JobUpsert = Job | Process | Phase
+"""An event about a job, or one of its processes or phases."""
 
 
 @dataclass(slots=True)
@@ -81,7 +82,7 @@ class SpanJob:
         self.is_finished = False
         self.by_worker: dict[TrackedWorker, TaskCounts] = {}
         self.by_prefix: dict[str, TaskCounts] = {}
-        self.reported: dict[tuple[type[JobRecord], str], JobRecord] = {}
+        self.reported: dict[tuple[type[JobUpsert], str], JobUpsert] = {}
         """By type and id: what was last sent of the job and of its processes and phases."""
         self._failures: dict[Hashable, FailedTask | None] = {}
         """By key. None is for a blocked task."""
@@ -144,7 +145,7 @@ class SpanJob:
         self._total = max(self._total, self.done + self.errors + self.blocked + left)
         self._lacks_workers = bool(states.get("no-worker"))
 
-    def to_events(self, now: float) -> Iterator[JobRecord]:
+    def to_events(self, now: float) -> Iterator[JobUpsert]:
         """Yield the whole records of the job, its processes and its phases."""
         # Copied, since the scheduler runs between the events.
         workers, prefixes = list(self.by_worker.items()), list(self.by_prefix.items())

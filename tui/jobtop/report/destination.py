@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from jobtop.report.append import RunnerSink, SpoolFile, SpoolSink
+from jobtop.report.append_sinks import RunnerSink, SpoolFile, SpoolSink
 from jobtop.report.events import AnyAttribution, PidAttribution, ProcessKey
 from jobtop.report.self_monitor import SelfMonitor
 from jobtop.report.sink import Sink

@@ -11,8 +11,8 @@ from itertools import chain, islice
 from time import monotonic, perf_counter, sleep, time
 from typing import TYPE_CHECKING, Any
 
-from jobtop.report.buffers import ExchangeBuffer, PhaseBuffer, WorkItemCounter
 from jobtop.report.events import PlainEvent, ProcessFields, process_event
+from jobtop.report.span_buffers import ExchangeBuffer, PhaseBuffer, WorkItemCounter
 from jobtop.timing.throttle import BurstAllowance, Throttle
 
 if TYPE_CHECKING:

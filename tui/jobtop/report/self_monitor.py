@@ -14,7 +14,7 @@ from jobtop.report.sink import Sink
 from jobtop.sources.local.procfs import read_process
 
 if TYPE_CHECKING:
-    from jobtop.report.spool import SpoolReader
+    from jobtop.report.worker_spool import SpoolReader
 
 _ROOT_VARIABLE = "_JOBTOP_ROOT_PID"
 """Makes the Python programs that this one starts join its job."""
@@ -43,7 +43,7 @@ class SelfMonitor:
     def open_spool(self) -> None:
         """Let later workers report through this process, where the system allows it."""
         # Imported late: it loads msgspec, which the workers themselves do not need.
-        from jobtop.report.spool import SpoolReader
+        from jobtop.report.worker_spool import SpoolReader
 
         with suppress(OSError):
             self._spool = SpoolReader()

@@ -22,9 +22,9 @@ from jobtop.net.failures import OPEN_TIMEOUT_S, describe_failure
 from jobtop.net.options import ConnectionOptions
 from jobtop.net.tls import tls_context
 from jobtop.net.tokens import find_token
-from jobtop.report.backlog import Backlog
 from jobtop.report.events import AnyAttribution, PlainEvent, drop_notice
 from jobtop.report.sink import Sink
+from jobtop.report.uplink_backlog import Backlog
 from jobtop.timing.backoff import Backoff
 
 PONG_TIMEOUT_S = 60

@@ -91,10 +91,10 @@ def execute(command: Sequence[str], inherited: InheritedState) -> NoReturn:
         signal.signal(number, handler)
     signal.pthread_sigmask(signal.SIG_SETMASK, inherited.blocked)
     program, environment = command[0], inherited.environment
-    folders = [""] if "/" in program else os.get_exec_path(environment)  # type: ignore[arg-type]
-    errors = []
     if not program:
         raise CannotStart(program, errno.ENOENT)
+    folders = [""] if "/" in program else os.get_exec_path(environment)  # type: ignore[arg-type]
+    errors = []
     for folder in folders:
         path = os.path.join(folder, program)  # noqa: PTH118 (a Path would drop a leading ./)
         try:

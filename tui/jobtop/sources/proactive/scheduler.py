@@ -231,7 +231,7 @@ class SchedulerReader:
         # Nothing is translated until all is fetched, so that a failure leaves no exchange unreported.
         self._jobs.infos |= {job: info for job, info in infos.items() if info is not None}
         task_events = sort_oldest_first([event for task in tasks for event in self._jobs.translate_task(task)])
-        # A job's counts and expected start come from its tasks. One that the server no longer has is not restated.
+        # A job's counts and expected start come from its tasks. One that the server no longer has is left out.
         latest = [infos.get(job, self._jobs.infos.get(job)) for job in jobs]
         events: list[Event] = [self._jobs.translate_job(info) for info in latest if info is not None]
         events += task_events

@@ -47,6 +47,9 @@ def complete_state(record: NodeRecord) -> str:
 def node_state(text: str) -> NodeState | None:
     """Return our state for Slurm's `base+flag+flag`, or None for a node that does not exist yet.
 
+    A node that is booting is `configuring` if a job waits for it, and otherwise `deploying`. `to_be_removed`, shown as
+    draining, is one that takes no new jobs: it is finishing its last ones, or is about to reboot or power down.
+
     The order of the tests matters: a booting node does not respond, and a rebooting one is down.
     """
     base, *rest = text.lower().split("+")

@@ -181,7 +181,7 @@ class LogTranslator:
             started = self._open.pop(line.seq, None)
             self._open_requests.pop(line.seq, None)
             if started is None and line.seq in self._seen:
-                # It has already been closed, or given as lost.
+                # It has already been closed, or marked as lost.
                 return
             self._record_seq(line.seq, line.ts)
         is_error = line.life == "error" or (line.life == "timer" and line.level == "ERROR")

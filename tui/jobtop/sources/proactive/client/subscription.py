@@ -30,8 +30,8 @@ class Subscription:
     It keeps reading while lists are fetched, so that pings are answered and each notification is timed as it arrives.
     """
 
-    def __init__(self, login: int, *, is_own_only: bool) -> None:
-        self.login_number = login
+    def __init__(self, login_number: int, *, is_own_only: bool) -> None:
+        self.login_number = login_number
         """The number of the login that it belongs to. Its events stop with that session."""
         self.is_own_only = is_own_only
         self.is_confirmed = False

@@ -1,4 +1,4 @@
-"""The sinks that append to a local file: the one in JOBTOP_EVENTS, or a program's spool. `inbox` reads both."""
+"""The sinks that append to a local file: the one in JOBTOP_EVENTS, or a program's spool."""
 
 import fcntl
 import os
@@ -52,7 +52,7 @@ class RunnerSink(Sink):
 
 
 class SpoolFile(NamedTuple):
-    """Where a program's workers find its spool. The `spool` module says what that is."""
+    """Where a program's workers find its spool. The `worker_spool` module says what that is."""
 
     path: str
     target: str

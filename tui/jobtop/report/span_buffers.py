@@ -11,7 +11,16 @@ from itertools import count
 from threading import RLock
 from time import perf_counter, process_time, time
 
-from jobtop.report.events import AnyAttribution, ExchangeFields, PhaseFields, PlainEvent, ProcessFields, exchange_event, json_safe_name, phase_event
+from jobtop.report.events import (
+    AnyAttribution,
+    ExchangeFields,
+    PhaseFields,
+    PlainEvent,
+    ProcessFields,
+    exchange_event,
+    json_safe_name,
+    phase_event,
+)
 from jobtop.report.resources import ResourceSample, phase_figures
 from jobtop.sources.local.procfs import ProcessReading, read_process
 
@@ -55,7 +64,12 @@ class ExchangeBuffer:
         for number, (name, started, _) in self._open.copy().items():
             if number not in self._announced:
                 self._announced.add(number)
-                fields: ExchangeFields = {"id": f"{pid}-{number}", "life": "start", "name": json_safe_name(name), "ts": started}
+                fields: ExchangeFields = {
+                    "id": f"{pid}-{number}",
+                    "life": "start",
+                    "name": json_safe_name(name),
+                    "ts": started,
+                }
                 yield exchange_event(attribution, fields)
 
     def ended_events(self, attribution: AnyAttribution) -> Iterator[PlainEvent]:

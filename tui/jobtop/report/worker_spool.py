@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from jobtop.report.append import SPOOL_VARIABLE, SpoolFile
+from jobtop.report.append_sinks import SPOOL_VARIABLE, SpoolFile
 from jobtop.report.events import PlainEvent, ProcessKey, process_event
 from jobtop.report.identity import exit_fields
 from jobtop.report.inbox import Inbox
