@@ -131,6 +131,13 @@ async def test_a_bad_process_or_a_bad_file_loses_nothing_else():
     assert [cause.partition("/")[0] for cause in harness.causes] == ["42", "42", "43"]
 
 
+async def test_a_deeply_nested_value_costs_only_its_own_process():
+    nested = b"[" * 1020 + b"]" * 1020
+    harness = await read_to_end(save_file(java_gzip(b'{"1": {"hostName": %s}, "2": {"hostName": "n1"}}' % nested)))
+    assert harness.table("processes", "id") == ["2"]
+    assert len(harness.causes) == 1
+
+
 @pytest.mark.parametrize("size", [0, 5, 200])
 async def test_a_file_with_no_good_copy_is_a_failure(size):
     harness = await read_to_end(save_file(java_gzip(TEXT)[:size]))
