@@ -5,9 +5,7 @@ from collections.abc import Hashable
 from itertools import chain, count
 from secrets import token_hex
 
-from msgspec.structs import replace
-
-from jobtop.protocol.events import Exchange
+from jobtop.protocol.events import Exchange, replace
 
 MAX_RECENT = 5000
 MAX_NOTABLE = 1000

@@ -2,12 +2,10 @@
 
 from collections.abc import Hashable, Iterator
 
-from msgspec.structs import replace
-
 from jobtop.eviction import put_bounded
 from jobtop.model.exchanges.tracker import MAX_OPEN
 from jobtop.model.fleet import Fleet
-from jobtop.protocol.events import ABSENT, Event, Exchange, Job, Node, Phase, Process
+from jobtop.protocol.events import ABSENT, Event, Exchange, Job, Node, Phase, Process, replace
 from jobtop.protocol.framing import Batch, RawEvent, to_raw
 from jobtop.protocol.validation import RejectedEvent, canonical_spelling, validate_events
 from jobtop.report.events import drop_fields

@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple, TypeVar
 
-from msgspec.structs import replace
-
-from jobtop.protocol.events import ABSENT, Phase
+from jobtop.protocol.events import ABSENT, Phase, replace
 from jobtop.protocol.framing import to_raw
 from jobtop.report.identity import JobIdentity
 from jobtop.report.resources import ResourceSample

@@ -8,11 +8,9 @@ from datetime import tzinfo
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from msgspec import structs
-
 from jobtop.eviction import oldest_to_evict
 from jobtop.model.exchanges.tracker import MAX_OPEN
-from jobtop.protocol.events import ABSENT, Exchange, Job, Life
+from jobtop.protocol.events import ABSENT, Exchange, Job, Life, replace
 from jobtop.protocol.framing import Batch, Unreadable
 from jobtop.sources.ducc.field_parsers import none_if_undefined
 from jobtop.sources.ducc.logfile.parser import XmonLine, has_log_prefix, parse_xmon_line
@@ -130,7 +128,7 @@ class LogTranslator:
             # Threads share the field that holds `life`, so only `elapsed:` shows that a line is a warning.
             if (closing := self._closings.pop(_closing_key(line), None)) is not None:
                 assert isinstance(closing.item, Exchange)
-                closing.item = structs.replace(closing.item, elapsed_s=line.elapsed_s)
+                closing.item = replace(closing.item, elapsed_s=line.elapsed_s)
             else:
                 self._close(line)
         elif line.life != "start":

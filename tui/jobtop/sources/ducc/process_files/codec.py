@@ -7,9 +7,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 import orjson
-from msgspec import structs
 
-from jobtop.protocol.events import ABSENT, Process
+from jobtop.protocol.events import ABSENT, Process, replace
 from jobtop.protocol.framing import Unreadable
 from jobtop.sources.ducc.field_parsers import is_ducc_id, none_if_undefined
 from jobtop.sources.ducc.states import ENDED_PROCESS_STATES
@@ -103,10 +102,10 @@ def _from_record(job: str, key: str, record: Mapping[str, Any]) -> Process:
         work_preempt=number("wiPreempt"),
     )
     # Every other field is cleared, so that one which has gone from the file does not keep its old value.
-    others = {field: None for field in _FIELDS if getattr(process, field) is ABSENT}
+    others: dict[str, Any] = {field: None for field in _FIELDS if getattr(process, field) is ABSENT}
     if isinstance(extra := record.get(_EXTRA), dict):
         others |= {field: value for field, value in extra.items() if field in _FIELDS}
-    return structs.replace(process, **others)
+    return replace(process, **others)
 
 
 def _log_file_names(files: object) -> tuple[Any, ...] | None:

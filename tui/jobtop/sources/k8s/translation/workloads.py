@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from jobtop.protocol.events import FINISHED_JOB_STATES, Event, Job, Process
+from jobtop.protocol.events import FINISHED_JOB_STATES, Event, Job, Process, replace
 from jobtop.sources.k8s.parsing.jobs import JobRecord
 from jobtop.sources.k8s.parsing.metrics import PodUsage, UsageByPod
 from jobtop.sources.k8s.parsing.pods import DELETED, Owner, PodRecord

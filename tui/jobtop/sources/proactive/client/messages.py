@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from msgspec import Struct, ValidationError, convert
-from msgspec.structs import replace
 
+from jobtop.protocol.events import replace
 from jobtop.protocol.framing import Unreadable, parse_line
 
 

@@ -3,9 +3,7 @@
 import time
 from collections.abc import Callable, Container
 
-from msgspec.structs import replace
-
-from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Event, Exchange, Job, JobState, Life, Process
+from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Event, Exchange, Job, JobState, Life, Process, replace
 from jobtop.sources.proactive.client.messages import JobInfo, TaskInfo, to_epoch_s
 from jobtop.sources.proactive.translation.task_counts import TaskProgress, count_tasks
 from jobtop.sources.spans import SpanFields, SpanTracker
