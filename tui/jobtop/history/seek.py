@@ -2,7 +2,14 @@
 
 1. The moment becomes a limit on each cluster's own clock (`clock_skews`).
 2. `Seeker` copies the latest position that is within those limits: a keyframe, or one from its cache.
-3. `Replayer` applies the stored events from there up to the limits, with the same fold as live events.
+3. `Replayer` applies the stored events from there up to the limits, with `Cluster.apply` as for live events.
+
+A keyframe is a snapshot of the model that the history keeps, about every 50,000 events. The `EventStore` numbers all
+events, and keeps each with its cluster's clock at the time. It compresses ("seals") them in blocks, and only those are
+replayed, so a seek first seals the newest.
+
+A cluster's clock may have been set back or stepped since an event was stored. `EventStore.resets` lists those times,
+and `moment_of` turns a stored clock into a moment on the clock as it now runs. Limits are compared with that moment.
 """
 
 from collections import deque
@@ -149,6 +156,7 @@ class Seeker(Mutable):
     def _limits(self, moment: float) -> Limits:
         self._events.seal()
         skews = clock_skews(self._live)
+        # `firsts` has every cluster that has had an event. One that has no times has no limit.
         return {name: moment + skews.get(name, inf) for name in self._events.firsts}
 
 
@@ -221,6 +229,7 @@ class Replayer:
         """Advance each clock from its last event to its limit."""
         for name, cluster in self._fleet.clusters.items():
             moment = min(self._limits[name], self._live.clusters[name].clock.now)
+            # The limit is on the clock as it now runs, and this position is from before any later steps of that clock.
             later_steps_s = self._events.steps_from(name, self._position.next_numbers[name])
             cluster.clock.now = max(cluster.clock.now, moment - later_steps_s)
             cluster.update_activity()

@@ -1,16 +1,36 @@
-"""A cluster's clock, which follows the times of its events, and the check that finds when it is wrong."""
+"""A cluster's clock, which follows the times of its events, and its correction when those show it to be wrong.
+
+An event has up to two times. `ts` is when it happened, by its sender's clock, and may be late or wrong. `at` is the
+time on the clock of a relay or recorder that passed it on. That has made its own corrections, and so is always
+followed. `wall` is this machine's time.
+
+`Clock.follow` sees each event, `ClockCheck` weighs each batch, and `Clock.corrections_due` makes the correction.
+"""
 
 from math import inf
 from typing import NamedTuple
 
+from jobtop.model.exchanges.tracker import ExchangeTracker, shift_start_event
 from jobtop.model.snapshot import Mutable
-from jobtop.protocol.events import FINISHED_JOB_STATES, BaseEvent, Exchange, Job, Phase, Process
+from jobtop.protocol.events import (
+    FINISHED_JOB_STATES,
+    MAX_EPOCH_S,
+    BaseEvent,
+    Event,
+    Exchange,
+    Job,
+    Phase,
+    Process,
+    SourceEvent,
+    Tick,
+)
 
 MAX_AHEAD_S = 300
 TOLERANCE_S = 2
 """Two times that differ by no more than this agree."""
 CONFIRM_AFTER_S = 5
 """How long events must agree with a clock for it to be trusted, or disagree for it to be corrected."""
+_WARN_EVERY_S = 10
 
 
 def reports_an_end(event: BaseEvent) -> bool:
@@ -90,7 +110,7 @@ class ClockCheck(Mutable):
         self._is_confirmed |= matches_machine
 
     def correction(self, wall: float) -> ClockCorrection | None:
-        """Return the correction that is due, which the caller must make."""
+        """Return the correction that is due, if any, and from then on count it as made."""
         if not self._is_confirmed or wall - self._mismatch_since < CONFIRM_AFTER_S:
             return None
         self._agreed_at, self._mismatch_since = wall, inf
@@ -110,6 +130,7 @@ class Clock(Mutable):
     """A cluster's present time. Events move it forward, and on a live stream so does the machine's clock."""
 
     __slots__ = (
+        "_agreed_seq",
         "_ahead",
         "_newest",
         "_skew_before_s",
@@ -133,9 +154,11 @@ class Clock(Mutable):
         self._wall_at_now = wall
         self._skew_before_s = 0.0
         self._newest = -inf
-        """Of the times since `check_batch`, the latest that was followed or is evidence against the clock."""
+        """Of the times in the present batch, the latest that was followed or is evidence against the clock."""
         self._ahead = inf
         """Of those times, the earliest that was too far ahead to follow."""
+        self._agreed_seq = 0
+        """The cluster's newest exchange row when events last agreed with this clock."""
 
     @property
     def skew_s(self) -> float:
@@ -190,14 +213,46 @@ class Clock(Mutable):
         self._skew_before_s = self.skew_s
         self.ceiling = self.time_at(wall) + TOLERANCE_S if self.check.is_trusted else inf
 
-    def check_batch(self, wall: float) -> float | None:
-        """After a live batch: pass its times to `check`. Return how far ahead any was that was not followed."""
-        newest, ahead, self._newest, self._ahead = self._newest, self._ahead, -inf, inf
+    def corrections_due(self, exchanges: ExchangeTracker, warned_at: float | None, wall: float) -> list[Event]:
+        """After a live batch: check its times, and return the events that correct this clock or warn of a wild time.
+
+        They are events so that viewers, recordings and the history all make the same correction. `exchanges` are the
+        cluster's, and `warned_at` is the time of its last clock warning.
+        """
+        ahead_s = self._observe_batch(wall)
+        correction = self.check.correction(wall)
+        events: list[Event] = []
+        if correction is not None and not self.is_relayed:
+            events = self._correction_events(correction, exchanges, wall)
+        elif ahead_s is not None and (warned_at is None or abs(self.now - warned_at) >= _WARN_EVERY_S):
+            events = [SourceEvent(clock_warning=f"an event's time was {ahead_s:,.0f} s ahead of the others")]
+        if not self.check.has_mismatch:
+            self._agreed_seq = exchanges.last_seq
+        return events
+
+    def _observe_batch(self, wall: float) -> float | None:
+        """Give `check` the one time that stands for a batch. Return how far ahead any was that was not followed."""
+        newest, ahead = self._newest, self._ahead
+        self._newest, self._ahead = -inf, inf
         now = self.time_at(wall)
         if self.skew_s - self._skew_before_s > TOLERANCE_S:
             # The batch agrees with the clock only because it has just moved it.
             self.check.distrust()
-        moment = newest if ahead == inf or newest >= now - TOLERANCE_S else ahead
+        has_ahead = ahead < inf
+        # A time far ahead counts against the clock only if no other in the batch agrees with the clock.
+        moment = ahead if has_ahead and newest < now - TOLERANCE_S else newest
         if moment > -inf:
             self.check.observe(moment - now, wall, matches_machine=abs(moment - wall) <= TOLERANCE_S)
-        return ahead - now if ahead < inf else None
+        return ahead - now if has_ahead else None
+
+    def _correction_events(self, correction: ClockCorrection, exchanges: ExchangeTracker, wall: float) -> list[Event]:
+        offset_s, is_step = correction
+        moment = min(max(0, self.time_at(wall) + offset_s), MAX_EPOCH_S)
+        events: list[Event] = [Tick(ts=moment, step_s=offset_s if is_step else 0)]
+        if is_step:
+            # What was open before the step would otherwise be too old, or too young, by that much.
+            events += [
+                shift_start_event(row, offset_s) for row in exchanges.open.values() if row.seq <= self._agreed_seq
+            ]
+        text = f"jobtop set the clock {'ahead' if offset_s > 0 else 'back'} by {abs(offset_s):,.0f} s, to match events"
+        return [*events, SourceEvent(clock_warning=text)]

@@ -7,13 +7,10 @@ from functools import partial
 from math import floor
 from typing import NamedTuple
 
-from jobtop.model.clock import ClockCorrection
 from jobtop.model.cluster import Cluster, Link
-from jobtop.model.exchanges.tracker import shift_start_event
 from jobtop.model.registry import ClusterRegistry
 from jobtop.model.snapshot import Mutable
 from jobtop.protocol.events import (
-    MAX_EPOCH_S,
     MAX_ID_CHARS,
     MAX_TEXT_CHARS,
     PROTOCOL_VERSION,
@@ -23,7 +20,6 @@ from jobtop.protocol.events import (
     LinkState,
     SourceEvent,
     Sync,
-    Tick,
     replace,
 )
 from jobtop.protocol.framing import Batch
@@ -36,7 +32,6 @@ MAX_REJECTION_SECONDS = 10_000
 SILENCE_S = 2
 """How long a new connection may bring no data before its link is reported as down for that reason."""
 NO_DATA_YET = "connected, but no data has come yet"
-_CLOCK_WARNING_EVERY_S = 10
 
 EventListener = Callable[[Cluster, Event, int | None], None]
 """Called with each accepted event, its cluster, and what `Cluster.apply` returned."""
@@ -64,7 +59,6 @@ class Stream(Mutable):
     """One connection or file: its link, the clusters that it carries, and counts of what was wrong in it."""
 
     __slots__ = (
-        "_agreed_seqs",
         "_connected_at",
         "_has_received_events",
         "_own_name",
@@ -113,8 +107,6 @@ class Stream(Mutable):
         """When a connection was made again, while it has brought no data."""
         self._has_received_events = False
         """Whether the present connection has brought any event."""
-        self._agreed_seqs: dict[str, int] = {}
-        """By cluster, its newest row when its events last agreed with its clock."""
 
     @property
     def name(self) -> str:
@@ -266,38 +258,13 @@ class Stream(Mutable):
         return not (isinstance(event, Sync) and event.stage == "begin")
 
     def _check_clocks(self, wall: float) -> None:
-        """Correct each live clock that events have shown to be wrong, and warn of single times far ahead."""
+        """Apply the corrections and warnings that each live clock calls for. `model.clock` has the rules."""
         if not self.is_live or self.has_ended:
             return
         for cluster in self.clusters.values():
-            clock = cluster.clock
-            ahead_s = clock.check_batch(wall)
-            correction = clock.check.correction(wall)
-            if correction is not None and not clock.is_relayed:
-                self._correct_clock(cluster, correction, wall)
-            elif ahead_s is not None:
-                self._warn_of_outlier(cluster, ahead_s, wall)
-            if not clock.check.has_mismatch:
-                self._agreed_seqs[cluster.name] = cluster.exchanges.last_seq
-
-    def _correct_clock(self, cluster: Cluster, correction: ClockCorrection, wall: float) -> None:
-        """Make a correction as events, so that viewers, recordings and the history all make it too."""
-        offset_s, is_step = correction
-        moment = min(max(0, cluster.clock.time_at(wall) + offset_s), MAX_EPOCH_S)
-        self._emit(cluster, Tick(ts=moment, step_s=offset_s if is_step else 0), wall)
-        if is_step:
-            # What was open before the step would otherwise be too old, or too young, by that much.
-            agreed_seq = self._agreed_seqs.get(cluster.name, 0)
-            for row in [row for row in cluster.exchanges.open.values() if row.seq <= agreed_seq]:
-                self._emit(cluster, shift_start_event(row, offset_s), wall)
-        text = f"jobtop set the clock {'ahead' if offset_s > 0 else 'back'} by {abs(offset_s):,.0f} s, to match events"
-        self._emit(cluster, SourceEvent(clock_warning=text), wall)
-
-    def _warn_of_outlier(self, cluster: Cluster, ahead_s: float, wall: float) -> None:
-        last = cluster.clock_warning
-        if last is None or abs(cluster.clock.now - last.moment) >= _CLOCK_WARNING_EVERY_S:
-            text = f"an event's time was {ahead_s:,.0f} s ahead of the others"
-            self._emit(cluster, SourceEvent(clock_warning=text), wall)
+            warned_at = cluster.clock_warning.moment if cluster.clock_warning else None
+            for event in cluster.clock.corrections_due(cluster.exchanges, warned_at, wall):
+                self._emit(cluster, event, wall)
 
     def _emit_link(self, cluster: Cluster, wall: float) -> None:
         assert self.link is not None

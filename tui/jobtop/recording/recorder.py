@@ -45,7 +45,8 @@ class Recorder:
         self._encoder = RecordingEncoder(session.fleet)
         self._pending: list[Event] = []
         self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        self._full_at_bytes = files.rotation and files.rotation.part_bytes
+        self._full_at_bytes = files.full_at_bytes(opening_bytes=0)
+        """None if there is no rotation, and while the writing thread starts a part."""
         self._awaits_data = bool(files.replaced)
         """Whether writing waits for data, so that mere connection errors do not replace an earlier recording."""
         session.add_event_listener(self._on_event)
@@ -141,11 +142,9 @@ class Recorder:
             self.files.write(lines)
 
     def _start_part(self, snapshot: Fleet) -> None:
-        assert self.files.rotation is not None
         self.files.rotate()
         self._write(event for event in self._encoder.opening_events(snapshot) if _is_carried_over(event, snapshot))
-        # A part must hold more than its opening, however large the cluster.
-        self._full_at_bytes = max(self.files.rotation.part_bytes, 2 * self.files.size_bytes)
+        self._full_at_bytes = self.files.full_at_bytes(opening_bytes=self.files.size_bytes)
 
 
 def _is_carried_over(event: Event, snapshot: Fleet) -> bool:

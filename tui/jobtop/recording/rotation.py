@@ -1,4 +1,8 @@
-"""Writes a recording's file, and rotates it into numbered parts."""
+"""Writes a recording's file, and rotates it into numbered parts, such as `night.000001.jsonl`.
+
+A part is full at `Rotation.part_bytes`, or at twice the size of the snapshot that it opens with if that is more. The
+recorder then calls `rotate`, between two events. The oldest parts are deleted to stay within `Rotation.total_bytes`.
+"""
 
 import fcntl
 import os
@@ -67,6 +71,11 @@ class RotatingFile:
             raise FileExistsError(0, "File exists", str(self.replaced[0]))
         self._mode = PRIVATE_MODE if is_private() else SHARED_MODE
         self._open("ab" if self._is_device or may_overwrite else "xb")
+
+    def full_at_bytes(self, opening_bytes: int) -> int | None:
+        """Return the size at which a part is full, or None if there is no rotation."""
+        # A part must hold more than its opening, however large the cluster.
+        return None if self.rotation is None else max(self.rotation.part_bytes, 2 * opening_bytes)
 
     def write(self, data: bytes) -> None:
         """Append and flush, so that the data can be read even if the file is never closed."""

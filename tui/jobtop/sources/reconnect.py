@@ -1,7 +1,9 @@
 """Reconnecting: when a source, or one scope of it, is read again after its connection ends.
 
 The wait between attempts doubles from a quarter of a second to 8 s, with jitter. It starts afresh after a connection
-that lasted. A file is never read again.
+that lasted over 2 s (`timing.backoff`). A file is never read again.
+
+A scope is a source's nodes, its jobs or its processes. Some sources read each over a connection of its own.
 """
 
 import asyncio

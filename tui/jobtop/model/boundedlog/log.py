@@ -1,4 +1,8 @@
-"""The bounded log: it keeps a fixed number of rows, and drops notable ones last."""
+"""The bounded log: it keeps a fixed number of rows, and drops notable ones last.
+
+Each log's schema says which rows are notable: for exchanges, the slow, failed, lost and open ones. New rows go to the
+`recent` store. As the oldest leave it, the notable ones move to the `retained` store, and the others are dropped.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Generic
@@ -89,14 +93,16 @@ class BoundedLog(Mutable, Generic[R]):
     def trim(self) -> None:
         """Drop what is over the bound, and pack the rest."""
         retained, recent, notable = self.rows.retained, self.rows.recent, self.schema.notable
+        max_retained = int(self.keep * RETAINED_SHARE)
         # A long run of notable rows is moved over several calls, so that no one call holds up the screen.
         budget = 2 * CHUNK_ROWS
         while (excess := len(self.rows) - self.keep) > 0 and budget > 0:
-            overflow = len(retained) - int(self.keep * RETAINED_SHARE)
-            if overflow > 0:
-                self._on_notable_dropped(retained.drop(min(excess, overflow), notable))
+            room = max_retained - len(retained)
+            if room < 0:
+                self._on_notable_dropped(retained.pop_oldest(min(excess, -room), returning=notable))
             else:
-                moved = recent.drop(min(excess, 1 - overflow), notable)
+                # One more than there is room for, so that a full `retained` drops its oldest row for a newer one.
+                moved = recent.pop_oldest(min(excess, room + 1), returning=notable)
                 retained.tail += moved
                 budget -= len(moved)
         retained.pack(self.schema)

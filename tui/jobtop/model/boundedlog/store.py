@@ -58,13 +58,13 @@ class RowStore(Mutable, Generic[R]):
             return True
         return False
 
-    def drop(self, count: int, wanted: Match | None) -> list[R]:
-        """Drop up to `count` of the oldest rows, and return those among them that `wanted` selects, if it is given."""
+    def pop_oldest(self, count: int, *, returning: Match | None) -> list[R]:
+        """Remove up to `count` of the oldest rows. Of those, return only the ones that `returning` selects."""
         if not self.chunks:
             rows = self.tail[:count]
             del self.tail[:count]
             self.floor = rows[-1].number + 1
-            return [] if wanted is None else list(matching_rows(rows, wanted, update_row=None))
+            return [] if returning is None else list(matching_rows(rows, returning, update_row=None))
         chunk = self.chunks[0]
         start = bisect_left(chunk.numbers, self.floor)
         numbers = chunk.numbers[start : start + count]
@@ -72,7 +72,7 @@ class RowStore(Mutable, Generic[R]):
         self._packed_count -= len(numbers)
         if numbers[-1] == chunk.numbers[-1]:
             del self.chunks[0]
-        matches = () if wanted is None else chunk.matching(wanted, update_row=None)
+        matches = () if returning is None else chunk.matching(returning, update_row=None)
         return chunk.rows([number for number in matches if first <= number < self.floor])
 
     def scan(

@@ -1,5 +1,7 @@
 """Decides when an exchange is slow: when its elapsed time, or its age while open, is strictly over its threshold.
 
+An exchange is any timed operation that a source reports, such as a request, a task or a job's wait in the queue.
+
 The threshold is the first of these that is set:
 
 1. the user's rule for its exact name, in any letter case;

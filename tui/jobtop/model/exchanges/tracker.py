@@ -1,4 +1,12 @@
-"""Turns one cluster's exchange events into rows of the exchange log."""
+"""Turns one cluster's exchange events into rows of the exchange log.
+
+An event's `life` says which it is: `start` opens a row, and `end`, `error` or `lost` closes the one that is open under
+its `id`. No `life` means `end`. An end with no open row is a whole exchange, and makes a closed row.
+
+Each row gets a `seq`, its number within the cluster. A relay or a recording sends its own `seq` with each event, and an
+`epoch`, which is an id for that run of the relay and no time. `Numbering` turns the two into our `seq`, so that a
+repeat changes nothing and a gap is counted.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -27,7 +35,7 @@ _UPDATED_ON_CLOSE = ("direction", "slow_after_s", "job", "process", "node", "war
 
 def seconds_between(start: float, end: float) -> float:
     """Return the time from start to end, at least 0, rounded to a microsecond."""
-    # Epoch floats are good to a microsecond. Without rounding, exactly 10 s could count as over 10 s.
+    # Unix times are good to a microsecond. Without rounding, exactly 10 s could count as over 10 s.
     return max(0.0, round(end - start, 6))
 
 
@@ -100,7 +108,9 @@ class ExchangeTracker(Mutable):
         """Apply an event. Return the seq of the row that it made or changed, or None if it changed nothing."""
         ts = now if event.ts is None else event.ts
         seq = self.last_seq + 1
+        # The three cases are in one method for speed: nearly every event of a flood passes through it.
         if event.seq is not None and event.epoch is not None:
+            # From a relay, which has paired it already: its number says which row it is for.
             if event.epoch != self.numbering.epoch:
                 self.numbering.enter_epoch(event.epoch, (), self.last_seq)
             seq = self.numbering.own_seq(event.seq)
@@ -115,9 +125,11 @@ class ExchangeTracker(Mutable):
             if event.life == "start":
                 return self._open(event, ts, seq)
         elif event.life == "start" or event.id in self.open:
+            # From the source itself: its id says which row it is for.
             return self._pair(event, ts, seq)
         elif event.life == "lost" and event.seq is None:
             return None
+        # From either, with no open row to close: a whole exchange.
         elapsed_s = None if event.life == "lost" else event.elapsed_s
         started = ts - (elapsed_s or 0) if event.row_started is None else event.row_started
         row = self._add(event, seq, started, elapsed_s)
@@ -134,7 +146,8 @@ class ExchangeTracker(Mutable):
             numbering.enter_epoch(history.epoch, (), self.last_seq)
         still_open = set(map(numbering.own_seq, history.open_seqs))
         for row in list(self.open.values()):
-            if row.seq > numbering.covered_after and row.seq not in still_open:
+            is_known_to_relay = row.seq > numbering.covered_after
+            if is_known_to_relay and row.seq not in still_open:
                 self._mark_lost(row)
 
     def shift_starts(self, shift_s: float) -> None:
@@ -169,6 +182,7 @@ class ExchangeTracker(Mutable):
 
     def _continues(self, opened: ExchangeRow, seq: int) -> bool:
         """Whether a relay's row is one that we have open under another number, from before a relay restarted."""
+        # A span is the rows that one run of a relay first numbered.
         return opened.seq < seq and not self.numbering.is_same_span(opened.seq, seq)
 
     def _apply_to_known(self, event: Exchange, ts: float, seq: int) -> int | None:
