@@ -10,7 +10,6 @@ import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.benchmarks.feed import cluster_events, stream_events
 
 from jobtop.history import event_store, seek
 from jobtop.history import history as history_module
@@ -23,6 +22,7 @@ from jobtop.protocol.framing import Batch, parse_frame
 from jobtop.recording.encoder import RecordingEncoder, encode_lines
 from jobtop.recording.incident import encode_incident
 from jobtop.timing.steps import run_steps
+from tests.benchmarks.generator import cluster_events, stream_events
 from tests.events import (
     T0,
     WALL,
