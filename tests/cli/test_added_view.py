@@ -1,12 +1,15 @@
 """A view that is added to the catalog needs nothing in `cli` or `config`."""
 
+import sys
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+from jobtop.cli import commands
 from jobtop.cli.commands import export
 from jobtop.cli.commands.completion import print_completions
+from jobtop.cli.registry import load_command
 from jobtop.config.settings import load_config
 from tests.events import as_lines, job
 from tests.views.trial import OWNERS, RESERVATIONS, add_to_catalog
@@ -15,10 +18,14 @@ from tests.views.trial import OWNERS, RESERVATIONS, add_to_catalog
 @pytest.fixture(autouse=True)
 def added_views(monkeypatch):
     add_to_catalog(monkeypatch, RESERVATIONS, OWNERS)
+    # The command reads the catalog when it is imported. Have it imported afresh, and put the original back afterwards.
+    monkeypatch.delitem(sys.modules, export.__name__)
+    monkeypatch.delattr(commands, "export")
 
 
 def run_export(*arguments):
-    result = CliRunner().invoke(export.command, arguments, catch_exceptions=False)
+    _, command, _ = load_command(["export"])
+    result = CliRunner().invoke(command, arguments, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
 

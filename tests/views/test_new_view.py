@@ -8,7 +8,7 @@ import orjson
 import pytest
 
 from jobtop.export.build import build_table
-from jobtop.export.formats import FORMATS, formats_for
+from jobtop.export.formats import FORMATS
 from jobtop.history.history import FleetHistory
 from jobtop.model.fleet import Fleet
 from jobtop.query.matchers import match_field
@@ -178,8 +178,7 @@ def test_it_is_exported_in_every_general_format():
         table = build_table(fold(*EVENTS), RESERVATIONS, parse_query("owner:bo"), Sort(), format_name)
         return "".join(FORMATS[format_name](table))
 
-    assert formats_for(RESERVATIONS) == ["text", "csv", "json", "jsonl", "md"]
-    assert all("bo" in export(name) and "ann" not in export(name) for name in formats_for(RESERVATIONS))
+    assert all("bo" in export(name) and "ann" not in export(name) for name in ("text", "csv", "json", "jsonl", "md"))
     assert orjson.loads(export("json")) == [{"source": "lab", "job": "2", "owner": "bo", "limit_s": 3600}]
     with pytest.raises(ValueError, match="holds processes, not reservations"):
         export("ducc")

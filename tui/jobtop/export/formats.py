@@ -31,11 +31,6 @@ def format_of(path: PurePath) -> str:
     return next((name for name, each in FORMATS.items() if extension in (name, *each.extensions)), "text")
 
 
-def formats_for(view: View[Any]) -> list[str]:
-    """Return the names of the formats that can hold a view."""
-    return [name for name, each in FORMATS.items() if each.view in (None, view)]
-
-
 def own_formats(view: View[Any]) -> list[str]:
     """Return the names of the formats that can hold only this view."""
     return [name for name, each in FORMATS.items() if each.view is view]

@@ -1,4 +1,4 @@
-"""Every view, by name. To add one, list it here."""
+"""Every view, by name. To add one, import it and list it here: see docs/new-view.md."""
 
 from typing import Any
 
@@ -13,9 +13,19 @@ from jobtop.views.phases import PHASES
 from jobtop.views.processes import PROCESSES
 from jobtop.views.states import STATES
 
-_BUILT_IN: list[View[Any]] = [STATES, ACTIVITY, NODES, JOBS, PROCESSES, PHASES, EXCHANGES, FINDINGS, LATENCY]
+_BUILT_IN: list[View[Any]] = [
+    STATES,
+    ACTIVITY,
+    NODES,
+    JOBS,
+    PROCESSES,
+    PHASES,
+    EXCHANGES,
+    FINDINGS,
+    LATENCY,
+]
 VIEWS = {view.name: view for view in _BUILT_IN}
-"""Read it when it is needed, not at import, so that a view that a test adds is seen."""
+"""In the order in which the help and the command palette list them."""
 
 
 def filtered_views() -> list[View[Any]]:

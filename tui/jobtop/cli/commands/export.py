@@ -4,7 +4,7 @@ import asyncio
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -33,39 +33,16 @@ from jobtop.views.catalog import VIEWS
 from jobtop.views.health import clock_warnings, cut_recording_warnings, ignored_field_warnings
 from jobtop.views.unused_options import unused_option_warnings
 
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
-
-
-class _ViewName(click.ParamType[str]):
-    """A choice among the views that the catalog holds when the command runs."""
-
-    name = "view"
-
-    @property
-    def _choice(self) -> click.Choice[str]:
-        return click.Choice(list(VIEWS), case_sensitive=False)
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        return self._choice.convert(value, param, ctx)
-
-    def get_missing_message(self, param: click.Parameter, ctx: click.Context | None) -> str:
-        return self._choice.get_missing_message(param, ctx)
-
-    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> "list[CompletionItem]":
-        return self._choice.shell_complete(ctx, param, incomplete)
-
-
-class _ViewOption(click.Option):
-    """An option whose help lists the catalog's views."""
-
-    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
-        self.help = ", ".join(VIEWS)
-        return super().get_help_record(ctx)
-
 
 @click.command()
-@click.option("--view", "view_name", cls=_ViewOption, type=_ViewName(), required=True)
+@click.option(
+    "--view",
+    "view_name",
+    required=True,
+    type=click.Choice(list(VIEWS), case_sensitive=False),
+    metavar="VIEW",
+    help=", ".join(VIEWS),
+)
 @click.option(
     "--format",
     "format_name",
