@@ -38,7 +38,7 @@ def test_each_named_source_gets_its_own_token(config_folder, server):
 @pytest.mark.parametrize(
     ("text", "key"), [('theme = "drak"', "theme"), ('default_sources = "ws://"', "default_sources")]
 )
-def test_the_dashboard_refuses_a_bad_config_before_it_takes_the_screen(config_folder, text, key):
+def test_the_dashboard_refuses_a_bad_config_before_it_draws(config_folder, text, key):
     (config_folder / "config.toml").write_text(text)
     for done in (jobtop("config"), jobtop()):
         assert (done.returncode, f"config.toml: {key}: " in done.stderr) == (2, True)

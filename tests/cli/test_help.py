@@ -20,5 +20,5 @@ def test_the_main_help_names_every_command():
 
 
 @pytest.mark.parametrize(("source", "hint"), [("slrum", "did you mean slurm?"), ("x.jsonl", "jobtop --help")])
-def test_a_mistyped_source_gets_a_way_out(source, hint):
+def test_a_mistyped_source_gets_a_suggestion(source, hint):
     assert hint in jobtop("export", source, "--view", "jobs").stderr

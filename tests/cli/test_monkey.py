@@ -95,7 +95,7 @@ def mouse_action(random):
 
 
 def random_action(random):
-    """Return bytes to send, or a size to take."""
+    """Return bytes to send, or a new size for the terminal."""
     match random.choices(["key", "word", "mouse", "resize", "reply", "paste", "stray"], [50, 6, 22, 8, 4, 3, 7])[0]:
         case "key":
             return random.choice(KEYS).encode()

@@ -98,7 +98,7 @@ def test_the_packed_log_is_grouped_like_any_table():
 
 def test_it_needs_what_its_members_need_and_repeats_their_limits():
     assert required_scopes(QUEUES, parse_query("job:1")) == ["nodes", "jobs"]
-    assert (QUEUES.is_restated, TRAFFIC.is_restated) == (True, False)
+    assert (QUEUES.is_complete_after_sync, TRAFFIC.is_complete_after_sync) == (True, False)
     fleet = fold(*(exchange() for _ in range(12)), keep=10)
     assert list(truncation_notes(TRAFFIC, fleet)) == ["2 older rows dropped (--keep 10)"]
 

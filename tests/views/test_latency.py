@@ -48,7 +48,7 @@ def test_the_figures_of_one_name():
     ]
 
 
-def test_what_began_long_ago_does_not_thin_a_rate():
+def test_what_began_long_ago_does_not_lower_a_rate():
     old = [exchange(-9000, name="run", id=id, life="start") for id in "abc"]
     calls = [exchange(n / 2, name="db", elapsed_s=0.25) for n in range(1, 21)]
     fleet = fold(*old, exchange(0, id="a"), exchange(0, id="b", life="lost"), *calls)

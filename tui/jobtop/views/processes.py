@@ -71,7 +71,8 @@ def _describe_run(entry: Entry[Process]) -> str:
     return (format_age if stopped_at(entry) is None else format_duration)(_run_s(entry) or 0)
 
 
-def _gc_percent(entry: Entry[Process]) -> float | None:
+def gc_percent(entry: Entry[Process]) -> float | None:
+    """Return the share of its time that a process has spent collecting garbage."""
     total_s = (_init_s(entry) or 0) + (_run_s(entry) or 0)
     return None if entry.record.gc_s is None or not total_s else 100 * entry.record.gc_s / total_s
 
@@ -121,7 +122,7 @@ PROCESSES: View[Entry[Process]] = View(
         Column("init_s", "INIT", DURATION, _init_s, 6),
         Column("run_s", "RUN", DURATION, _run_s, 3, describe=_describe_run),
         record_column("gc_s", "GC TIME", DURATION),
-        Column("gc_percent", "GC", PERCENT, _gc_percent, 5),
+        Column("gc_percent", "GC", PERCENT, gc_percent, 5),
         record_column("cpu_percent", "CPU", PERCENT, 2),
         record_column("threads", "THREADS", NUMBER, 7),
         record_column("page_ins", "PGIN", NUMBER, 7),

@@ -103,7 +103,7 @@ def command(
     if at:
         session.add_event_listener(history.append)
     asyncio.run(read_until_ready(session, view.scope, for_s))
-    hints = list(short_read_notes(session)) if for_s is None and not view.is_restated else []
+    hints = list(short_read_notes(session)) if for_s is None and not view.is_complete_after_sync else []
 
     for warning in _input_warnings(fleet):
         print_message(warning)

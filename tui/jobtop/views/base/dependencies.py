@@ -27,7 +27,7 @@ def stamp_of(view: View[Any], fleet: Fleet, query: Query, sort: Sort) -> Hashabl
 
 
 def _column_dependencies(view: View[Any], column: Column[Any] | None) -> tuple[Dependency, ...]:
-    """A computed quantity, such as an age or a sum over processes, may change while its row's record does not."""
+    """Return what a column reads beyond its view's dependency: an age or a sum may change while its record does not."""
     # A group's row holds all of its figures.
     if column is None or column.is_recorded or column.unit.is_text or view.grouping is not None:
         return ()

@@ -87,6 +87,7 @@ class GroupRow(NamedTuple):
     values: dict[str, Any]
     """By column id."""
     listed: tuple[Any, ...] | None
+    """What `Groups.listed_beside` gave for it."""
 
 
 def grouped_view(

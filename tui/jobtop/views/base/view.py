@@ -56,7 +56,7 @@ class DrillDown(NamedTuple):
 
 @dataclass(frozen=True)
 class Grouping(Generic[R]):
-    """How a view's rows are made by filtering another view's rows and then grouping them. See `grouping`."""
+    """How a view's rows are made by filtering another view's rows and then grouping them. `grouped_view` builds one."""
 
     members: "View[Any]"
     """The view whose rows are grouped. A term that applies to it selects these, and any other term selects groups."""
@@ -106,8 +106,8 @@ class View(Generic[R]):
     """Changes whenever the rows would. Naming less than everything saves rebuilding a big table."""
     scope: Scope | None = None
     """The scope that must have been read from a source. None if any will do."""
-    is_restated: bool = True
-    """Whether a sync restates what the rows are made of. If not, they hold only what happened while jobtop listened."""
+    is_complete_after_sync: bool = True
+    """Whether one sync gives all that the rows are made of. If not, they cover only the time that jobtop has read."""
 
     # The filter.
 
@@ -142,7 +142,7 @@ class View(Generic[R]):
         self.row_title = self.row_title or self.name.capitalize()
         if self.members is not None:
             self.scope = self.scope or self.members.scope
-            self.is_restated = self.is_restated and self.members.is_restated
+            self.is_complete_after_sync = self.is_complete_after_sync and self.members.is_complete_after_sync
             self.limit_notes = self.limit_notes or self.members.limit_notes
 
     @property

@@ -70,7 +70,7 @@ def sorted_runs(rows: Sequence[tuple[int, Any, bool]], is_reversed: bool) -> lis
     return [SortedRun(group, is_reversed) for group in groups if group]
 
 
-_Span = tuple[SortedRun, int, int]
+_RunSlice = tuple[SortedRun, int, int]
 """A run, and the start and end of a slice of it."""
 
 
@@ -78,10 +78,10 @@ class MergedRuns(Sequence[int]):
     """The row numbers of all the runs, in order."""
 
     def __init__(self, runs: Iterable[SortedRun], is_reversed: bool) -> None:
-        self._spans = [(run, 0, len(run)) for run in runs]
+        self._slices = [(run, 0, len(run)) for run in runs]
         self._sign = -1 if is_reversed else 1
-        self._size = _size_of(self._spans)
-        self._page = lru_cache(maxsize=8)(partial(_page, self._spans))
+        self._size = _size_of(self._slices)
+        self._page = lru_cache(maxsize=8)(partial(_page, self._slices))
 
     def __len__(self) -> int:
         return self._size
@@ -93,7 +93,7 @@ class MergedRuns(Sequence[int]):
         return abs(self._page(page)[index][2])
 
     def __iter__(self) -> Iterator[int]:
-        runs = [run.items(start, end, self._sign) for run, start, end in self._spans]
+        runs = [run.items(start, end, self._sign) for run, start, end in self._slices]
         return (abs(number) for _, _, number in merge(*runs, reverse=self._sign < 0))
 
     def position_of(self, number: int) -> int | None:
@@ -107,7 +107,7 @@ class MergedRuns(Sequence[int]):
         assert item is not None
         is_ascending = direction == self._sign
         nearest = []
-        for run, _, _ in self._spans:
+        for run, _, _ in self._slices:
             if is_ascending:
                 index = run.marks.find(1, run.count_before((*item[:2], item[2] + 1)))
             else:
@@ -117,42 +117,42 @@ class MergedRuns(Sequence[int]):
         return self._position(min(nearest) if is_ascending else max(nearest)) if nearest else None
 
     def _find(self, number: int) -> Item | None:
-        for run, _, _ in self._spans:
+        for run, _, _ in self._slices:
             item = run.find(self._sign * number)
             if item is not None:
                 return item
         return None
 
     def _position(self, item: Item) -> int:
-        before = sum(run.count_before(item) for run, _, _ in self._spans)
+        before = sum(run.count_before(item) for run, _, _ in self._slices)
         return before if self._sign > 0 else self._size - 1 - before
 
 
-def _size_of(spans: Iterable[_Span]) -> int:
-    return sum([end - start for _, start, end in spans])
+def _size_of(slices: Iterable[_RunSlice]) -> int:
+    return sum([end - start for _, start, end in slices])
 
 
-def _page(spans: list[_Span], page: int) -> list[Item]:
+def _page(slices: list[_RunSlice], page: int) -> list[Item]:
     """Return one page of the ascending order. Near either end, a plain merge is the quickest way."""
-    size = _size_of(spans)
+    size = _size_of(slices)
     first, stop = page * _PAGE_ROWS, min(size, (page + 1) * _PAGE_ROWS)
     if stop <= _DIRECTLY_SORTED:
-        return list(islice(merge(*(run.items(0, stop) for run, _, _ in spans)), first, stop))
+        return list(islice(merge(*(run.items(0, stop) for run, _, _ in slices)), first, stop))
     if (from_end := size - first) <= _DIRECTLY_SORTED:
-        ends = (run.items(max(0, end - from_end), end, -1) for run, _, end in spans)
+        ends = (run.items(max(0, end - from_end), end, -1) for run, _, end in slices)
         return list(islice(merge(*ends, reverse=True), size - stop, from_end))[::-1]
-    return _select(spans, first, stop)
+    return _select(slices, first, stop)
 
 
-def _select(spans: list[_Span], first: int, stop: int) -> list[Item]:
+def _select(slices: list[_RunSlice], first: int, stop: int) -> list[Item]:
     """Return what `sorted(all items)[first:stop]` would, by quickselect across the runs."""
-    if _size_of(spans) <= _DIRECTLY_SORTED:
-        return sorted(item for run, start, end in spans for item in run.items(start, end))[first:stop]
+    if _size_of(slices) <= _DIRECTLY_SORTED:
+        return sorted(item for run, start, end in slices for item in run.items(start, end))[first:stop]
     # The weighted median of the middles has at least a quarter of the items on each side.
-    middles = sorted([(run.item((start + end) // 2), end - start) for run, start, end in spans], key=itemgetter(0))
+    middles = sorted([(run.item((start + end) // 2), end - start) for run, start, end in slices], key=itemgetter(0))
     weights = list(accumulate(map(itemgetter(1), middles)))
     pivot = middles[bisect_left(weights, weights[-1] / 2)][0]
-    cuts = [(run, start, run.count_before(pivot), end) for run, start, end in spans]
+    cuts = [(run, start, run.count_before(pivot), end) for run, start, end in slices]
     below = [(run, start, cut) for run, start, cut, _ in cuts if start < cut]
     count = _size_of(below)
     found = _select(below, first, stop) if first < count else []

@@ -87,7 +87,7 @@ EXCHANGES: View[ExchangeRow] = View(
     listing=_listing,
     read_fields=_read_fields,
     depends_on=lambda fleet: (log_version(fleet), *aging_clocks(fleet)),
-    is_restated=False,
+    is_complete_after_sync=False,
     filter_fields=[
         FilterField("status", choices=get_args(ExchangeStatus)),
         condition_field(

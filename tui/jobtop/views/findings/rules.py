@@ -15,13 +15,14 @@ from jobtop.views.base.columns import Entry
 from jobtop.views.findings.facts import JobFacts, and_more, known
 from jobtop.views.findings.finding import Finding
 from jobtop.views.jobs import work_count
-from jobtop.views.processes import PROCESSES
+from jobtop.views.processes import gc_percent
 
 NEAR_LIMIT = 0.9
 IDLE_SHARE = 0.15
 IDLE_AFTER_S = 60
 STALLED_AFTER_S = 300
-STALLED_AFTER_TURNS = 3
+STALLED_AFTER_ITEMS = 3
+"""A job has stalled only after this many times what a work item usually takes."""
 RECENT_FAILURE_S = 600
 MIN_SLOW_EXCHANGES = 5
 MIN_SWAP_BYTES = 64 * 2**20
@@ -29,7 +30,6 @@ MIN_SWAP_SHARE = 0.1
 MIN_GC_PERCENT = 20
 MIN_GC_S = 1
 _REPORTING_LAG_S = 10
-_gc_percent = PROCESSES.column("gc_percent").value
 _LONGEST_REASON = 200
 
 
@@ -147,7 +147,7 @@ def no_progress(facts: JobFacts) -> Finding | None:
     # A phase that began since is other work, which the count of items does not measure.
     phase_starts = known(phase.started for phase in facts.cluster.jobs.phases.of(job.id))
     has_moved_on = job.work_total is None and max(phase_starts, default=0) > last - _REPORTING_LAG_S
-    if has_moved_on or still_s < STALLED_AFTER_TURNS * max(usual_s, default=0):
+    if has_moved_on or still_s < STALLED_AFTER_ITEMS * max(usual_s, default=0):
         return None
     total = f" of {format_number(job.work_total)}" if job.work_total else ""
     text = f"no progress for {format_age(still_s)}: {format_number(done)}{total} done"
@@ -169,8 +169,13 @@ def slow_node(facts: JobFacts) -> Finding | None:
     if own_slow / own < 3 * (all_slow - own_slow) / others:
         return None
     text = f"{node} has {own_slow / all_slow:.0%} of the slow exchanges: {own_slow:,} of {all_slow:,}"
-    evidence = {"slow": own_slow, "job_slow": all_slow, "exchanges": own, "job_exchanges": own + others}
-    return Finding("slow_node", text, {**evidence}, node=node)
+    evidence: dict[str, float] = {
+        "slow": own_slow,
+        "job_slow": all_slow,
+        "exchanges": own,
+        "job_exchanges": own + others,
+    }
+    return Finding("slow_node", text, evidence, node=node)
 
 
 def _is_swapping(process: Process) -> bool:
@@ -206,7 +211,7 @@ def gc(facts: JobFacts) -> Finding | None:
     for process in facts.processes.values():
         gc_s = process.gc_s or 0
         if gc_s >= MIN_GC_S and not _is_gc_clearly_low(gc_s, process, until):
-            percent = _gc_percent(Entry(facts.cluster, process)) or 0
+            percent = gc_percent(Entry(facts.cluster, process)) or 0
             if percent >= MIN_GC_PERCENT:
                 found.append((percent, gc_s, process))
     if not found:

@@ -21,7 +21,7 @@ MIN_LOST_S = 0.5
 MIN_LOST_SHARE = 0.05
 MOST_NAMED = 3
 _SETTLED_AFTER_S = 10
-"""A running phase's duration is restated as it grows. One that ends this long ago has stopped growing."""
+"""A running phase's duration is reported again as it grows. One that ends this long ago has stopped growing."""
 _ROUNDING_S = 0.05
 
 
@@ -83,13 +83,13 @@ def _outliers(activity: str, timings: Mapping[str, Timing], min_repeats: int) ->
     deviation_s = median_low([abs(mean_s - median_s) for mean_s in means])
     limit_s = max(MIN_RATIO * median_s, median_s + MIN_DEVIATIONS * deviation_s)
     for process, timing in timings.items():
-        if timing.mean_s >= limit_s and timing.repeats >= min_repeats and not _is_one_long_turn(timing, median_s):
+        if timing.mean_s >= limit_s and timing.repeats >= min_repeats and not _is_due_to_one_repeat(timing, median_s):
             outlier = Outlier(process, timing, median_s, len(timings), activity)
             if outlier.lost_s >= max(MIN_LOST_S, MIN_LOST_SHARE * timing.period_s):
                 yield outlier
 
 
-def _is_one_long_turn(timing: Timing, median_s: float) -> bool:
+def _is_due_to_one_repeat(timing: Timing, median_s: float) -> bool:
     """Return whether a worker's mean is high only because of its longest time."""
     if timing.longest_s is None or timing.repeats < MIN_REPEATS:
         return False
@@ -129,15 +129,15 @@ def _phase_timings(facts: JobFacts, process_id: str, phases: list[Phase], now: f
     is_live = facts.is_running and not (process and (process.run_ended is not None or process.stale))
     latest_start = max(phase.started or 0 for phase in phases)
     settled = max(latest_start + _ROUNDING_S, now - _SETTLED_AFTER_S) if is_live else inf
-    turns: dict[str, list[tuple[float, bool]]] = defaultdict(list)
+    repeats: dict[str, list[tuple[float, bool]]] = defaultdict(list)
     for phase in phases:
         if phase.duration_s is not None:
             is_over = phase.started is None or phase.started + phase.duration_s <= settled
-            turns[phase.name or ""].append((phase.duration_s, is_over))
+            repeats[phase.name or ""].append((phase.duration_s, is_over))
         elif is_live and phase.started == latest_start:
-            turns[phase.name or ""].append((max(0, now - latest_start), False))
-    total_s = sum(duration_s for each in turns.values() for duration_s, _ in each)
-    for name, each in turns.items():
+            repeats[phase.name or ""].append((max(0, now - latest_start), False))
+    total_s = sum(duration_s for each in repeats.values() for duration_s, _ in each)
+    for name, each in repeats.items():
         over = [duration_s for duration_s, is_over in each if is_over]
         durations = over or [duration_s for duration_s, _ in each]
         yield name, Timing(sum(durations) / len(durations), len(durations), max(durations), total_s, bool(over))

@@ -26,6 +26,6 @@ FINDINGS: View[Finding] = View(
     rows_in_steps=evaluate_rules,
     order=lambda finding: f"{natural_key(finding.job or '')}\0{finding.job}\0{finding.source}\0{finding.rank:02}",
     depends_on=lambda fleet: (fleet.version, WHOLE_SECONDS(fleet)),
-    is_restated=False,
+    is_complete_after_sync=False,
     noun=("finding", "findings"),
 )
