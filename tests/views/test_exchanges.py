@@ -13,7 +13,7 @@ from jobtop.model.snapshot import snapshot_of
 from jobtop.timing.steps import run_steps
 from jobtop.views.base.sorting import Sort, sort_key
 from jobtop.views.base.standard_listing import listing_of
-from jobtop.views.exchanges import runs, sorted_listing
+from jobtop.views.exchanges import sorted_listing, sorted_runs
 from jobtop.views.exchanges.view import EXCHANGES
 from jobtop.views.jobs import JOBS
 from jobtop.views.vocabulary import parse_query
@@ -46,7 +46,7 @@ def plainly_sorted(fleet, query, sort):
 def test_it_equals_a_plain_sort_as_rows_come_close_and_go(events, keep, column, is_reversed, text):
     fleet, query, sort = Fleet(keep), parse_query(text), Sort(column, is_reversed)
     stream, listing = fleet.add_stream("test", is_live=False), listing_of(EXCHANGES, query, sort)
-    with patch.object(store, "CHUNK_ROWS", 4), patch.multiple(runs, _PAGE_ROWS=3, _DIRECTLY_SORTED=4):
+    with patch.object(store, "CHUNK_ROWS", 4), patch.multiple(sorted_runs, _PAGE_ROWS=3, _DIRECTLY_SORTED=4):
         for start in range(0, len(events), 9):
             feed(stream, *events[start : start + 9])
             run_steps(listing.update(fleet))
@@ -83,7 +83,7 @@ def test_an_update_sorts_only_the_chunks_that_changed_and_no_step_sorts_more_tha
     listing = listing_of(EXCHANGES, query, sort)
 
     def rows_sorted_in_each_step(fleet):
-        with patch.object(sorted_listing, "sorted_runs", wraps=runs.sorted_runs) as sorter:
+        with patch.object(sorted_listing, "sorted_runs", wraps=sorted_runs.sorted_runs) as sorter:
             totals = [sum(len(call.args[0]) for call in sorter.mock_calls) for _ in listing.update(fleet)]
             totals.append(sum(len(call.args[0]) for call in sorter.mock_calls))
         return [after - before for before, after in zip([0, *totals], totals, strict=False)]

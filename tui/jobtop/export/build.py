@@ -1,16 +1,15 @@
-"""Builds the table to export from the model."""
+"""Builds the table to export from the model, and chooses its columns if the user has named none."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from jobtop.export.columns import default_columns
 from jobtop.export.formats import FORMATS, check_format
-from jobtop.export.table import ExportTable
+from jobtop.export.table import ExportTable, Format
 from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query
 from jobtop.text.sanitize import sanitize
 from jobtop.timing.steps import run_steps
-from jobtop.views.base.columns import Column
+from jobtop.views.base.columns import DETAIL, Column
 from jobtop.views.base.filters import selection_for
 from jobtop.views.base.notes import truncation_notes
 from jobtop.views.base.sorting import Sort
@@ -53,3 +52,24 @@ def _check_one_job(rows: Sequence[Any], view: View[Any], format_name: str) -> No
     if len(jobs) > 1:
         option = "--job ID or the filter job:ID" if len({job for _, job in jobs}) > 1 else "the filter source:NAME"
         raise ValueError(f"the {format_name} format holds one job, and these are {len(jobs):,}; choose with {option}")
+
+
+def default_columns(view: View[Any], rows: Sequence[Any], chosen: Format, fleet: Fleet) -> list[Column[Any]]:
+    """Return every column for a program, filled or not, and for people the main ones that hold something."""
+    if not chosen.is_for_people:
+        return [column for column in view.columns if not column.is_derived or (column.is_comparison and fleet.baseline)]
+    columns = [column for column in view.columns if column.priority < DETAIL]
+    if len(fleet.clusters) < 2:
+        columns = [column for column in columns if column.id != "source"]
+    filled = filled_columns([column for column in columns if column.priority > 1], rows)
+    return [column for column in columns if column.priority == 1 or column in filled]
+
+
+def filled_columns(columns: Sequence[Column[Any]], rows: Sequence[Any]) -> list[Column[Any]]:
+    """Return the columns in which some row has a value."""
+    empty = list(columns)
+    for row in rows:
+        empty = [column for column in empty if column.value(row) is None]
+        if not empty:
+            break
+    return [column for column in columns if column not in empty]

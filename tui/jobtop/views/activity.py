@@ -9,8 +9,8 @@ from typing import NamedTuple
 from jobtop.model.activity import WINDOWS, Utilization, sum_utilization
 from jobtop.model.cluster import Cluster
 from jobtop.views.base.columns import PERCENT, TEXT, Column
+from jobtop.views.base.dependencies import NODE_TABLES_AND_CLOCKS
 from jobtop.views.base.notes import eviction_notes
-from jobtop.views.base.versions import NODE_TABLES_AND_CLOCKS
 from jobtop.views.base.view import Selection, View
 
 

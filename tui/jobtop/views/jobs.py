@@ -26,6 +26,7 @@ from jobtop.views.base.columns import (
     Entry,
     record_column,
 )
+from jobtop.views.base.dependencies import JOB_TABLES, PROCESS_TABLES
 from jobtop.views.base.fields import (
     SHOWN_JOB_STATES,
     FilterField,
@@ -37,7 +38,6 @@ from jobtop.views.base.fields import (
     state_field,
 )
 from jobtop.views.base.notes import eviction_notes
-from jobtop.views.base.versions import JOB_TABLES, PROCESS_TABLES
 from jobtop.views.base.view import Selection, View
 
 _STATE_RANK = {"running": "a", None: "a", "paused": "b", "pending": "c", "failed": "d"}

@@ -12,6 +12,7 @@ from jobtop.query.matchers import match_among, match_field, state_test
 from jobtop.query.terms import Term
 from jobtop.text.sorting import natural_key
 from jobtop.views.base.columns import AGE, FLAG, NAMES, NUMBER, SIZE, SOURCE, TEXT, TIME, Column, Entry, record_column
+from jobtop.views.base.dependencies import JOB_AND_PROCESS_TABLES, NODE_TABLES
 from jobtop.views.base.fields import (
     condition_field,
     job_field,
@@ -21,7 +22,6 @@ from jobtop.views.base.fields import (
     state_field,
 )
 from jobtop.views.base.notes import eviction_notes
-from jobtop.views.base.versions import JOB_AND_PROCESS_TABLES, NODE_TABLES
 from jobtop.views.base.view import Selection, View
 
 

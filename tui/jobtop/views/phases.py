@@ -24,9 +24,9 @@ from jobtop.views.base.columns import (
     record_column,
 )
 from jobtop.views.base.comparison import change_column, change_percent, comparison_columns, match_column
+from jobtop.views.base.dependencies import per_cluster
 from jobtop.views.base.fields import job_field, job_ids
 from jobtop.views.base.notes import eviction_notes
-from jobtop.views.base.versions import per_cluster
 from jobtop.views.base.view import Selection, View
 
 

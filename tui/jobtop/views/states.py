@@ -8,8 +8,8 @@ from jobtop.model.cluster import Cluster
 from jobtop.model.nodes import COUNT_NAMES
 from jobtop.text.sanitize import sanitize
 from jobtop.views.base.columns import NUMBER, TEXT, Column
+from jobtop.views.base.dependencies import NODE_TABLES_AND_CLOCKS
 from jobtop.views.base.notes import eviction_notes
-from jobtop.views.base.versions import NODE_TABLES_AND_CLOCKS
 from jobtop.views.base.view import Selection, View
 
 

@@ -3,8 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from jobtop.export.build import build_table
-from jobtop.export.columns import filled_columns
+from jobtop.export.build import build_table, filled_columns
 from jobtop.export.formats import FORMATS
 from jobtop.export.table import ExportTable
 from jobtop.model.snapshot import snapshot_of

@@ -5,7 +5,7 @@ from jobtop.ui.panes.table import TablePane
 from jobtop.views.base.columns import Column
 from jobtop.views.base.comparison import NOTABLE_CHANGE_PERCENT
 from jobtop.views.base.filters import compile_filter
-from jobtop.views.latency.row import LatencyRow
+from jobtop.views.latency.summary import LatencyRow
 from jobtop.views.latency.view import LATENCY
 
 _ROLE_IF_NOT_ZERO = {"errors": "exchange-error", "slow": "exchange-slow"}

@@ -1,34 +1,27 @@
-"""Decides when a table is out of date. A big one must not be rebuilt for a change that cannot touch it."""
+"""What a view or a filter field can depend on: versions of the model's tables, and its clocks."""
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
 
+from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
-from jobtop.query.terms import Query
-from jobtop.views.base.columns import Column
-from jobtop.views.base.filters import applies_to, view_tested_by
-from jobtop.views.base.sorting import Sort
-from jobtop.views.base.versions import JOB_AND_PROCESS_TABLES, WHOLE_SECONDS, Dependency
-from jobtop.views.base.view import View
+
+Dependency = Callable[[Fleet], Hashable]
+"""Returns a value that changes whenever some of the model does. It runs at every redraw, so it must be cheap."""
 
 
-def stamp_of(view: View[Any], fleet: Fleet, query: Query, sort: Sort) -> Hashable:
-    """Return a value that changes with whatever the view, the query's terms and the sort's column depend on."""
-    terms = tuple(term for term in query.terms if applies_to(view, fleet, term))
-    dependencies = [view.depends_on, *_column_dependencies(view, sort.column)]
-    for term in terms:
-        if term.field is not None:
-            tested = view_tested_by(view, fleet, term)
-            dependencies += _column_dependencies(tested, tested.column_for(term.field))
-            field = tested.filter_field(term.field)
-            if field is not None and field.depends_on is not None:
-                dependencies.append(field.depends_on)
-    return fleet, terms, *(dependency(fleet) for dependency in dependencies)
+def per_cluster(version_of: Callable[[Cluster], Hashable]) -> Dependency:
+    """Depend on the same thing in every cluster."""
+    return lambda fleet: tuple([version_of(cluster) for cluster in fleet.clusters.values()])
 
 
-def _column_dependencies(view: View[Any], column: Column[Any] | None) -> tuple[Dependency, ...]:
-    """Return what a column reads beyond its view's dependency: an age or a sum may change while its record does not."""
-    # A group's row holds all of its figures.
-    if column is None or column.is_recorded or column.unit.is_text or view.grouping is not None:
-        return ()
-    return JOB_AND_PROCESS_TABLES, WHOLE_SECONDS
+def any_change(fleet: Fleet) -> Hashable:
+    """Depend on the whole model, and on its clocks."""
+    return fleet.version, fleet.log.dropped, *(cluster.clock.now for cluster in fleet.clusters.values())
+
+
+NODE_TABLES = per_cluster(lambda cluster: cluster.nodes.version)
+NODE_TABLES_AND_CLOCKS = per_cluster(lambda cluster: (cluster.nodes.version, cluster.clock.now))
+JOB_TABLES = per_cluster(lambda cluster: cluster.jobs.version)
+PROCESS_TABLES = per_cluster(lambda cluster: cluster.jobs.processes.version)
+JOB_AND_PROCESS_TABLES = per_cluster(lambda cluster: (cluster.jobs.version, cluster.jobs.processes.version))
+WHOLE_SECONDS = per_cluster(lambda cluster: int(cluster.clock.now))

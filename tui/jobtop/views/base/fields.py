@@ -15,7 +15,7 @@ from jobtop.query.matchers import match_any, match_field, node_test, source_test
 from jobtop.query.terms import EXACTLY, Query, Term
 from jobtop.text.noderange import expand_range
 from jobtop.views.base.columns import Entry
-from jobtop.views.base.versions import JOB_AND_PROCESS_TABLES, JOB_TABLES, Dependency
+from jobtop.views.base.dependencies import JOB_AND_PROCESS_TABLES, JOB_TABLES, Dependency
 
 Compiler = Callable[[Term, Fleet], Match | None]
 """Turns a term into a test of rows, ignoring its negation. It returns None if the term does not apply."""

@@ -1,14 +1,15 @@
 """The listing that serves any view without one of its own: it makes all the rows, filters them and sorts them."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from jobtop.model.boundedlog.masks import ObjectBlock, apply_mask
 from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query
 from jobtop.timing.steps import Steps, in_slices
-from jobtop.views.base.dependencies import stamp_of
-from jobtop.views.base.filters import compile_filter, selection_for
+from jobtop.views.base.columns import Column
+from jobtop.views.base.dependencies import JOB_AND_PROCESS_TABLES, WHOLE_SECONDS, Dependency
+from jobtop.views.base.filters import applies_to, compile_filter, selection_for, view_tested_by
 from jobtop.views.base.listing import Listing
 from jobtop.views.base.sorting import Sort, sort_in_steps, sort_key
 from jobtop.views.base.view import FieldSlices, View
@@ -78,3 +79,28 @@ def _read_fields(view: View[R], fleet: Fleet, query: Query, fields: Sequence[str
         list(zip(*(map(getter, rows) for getter in getters), strict=True))
         for rows in _matching_slices(view, fleet, query, unfiltered)
     )
+
+
+def stamp_of(view: View[Any], fleet: Fleet, query: Query, sort: Sort) -> Hashable:
+    """Return a value that changes with whatever the view, the query's terms and the sort's column depend on.
+
+    A listing is out of date when this changes. A big table must not be rebuilt for a change that cannot touch it.
+    """
+    terms = tuple(term for term in query.terms if applies_to(view, fleet, term))
+    dependencies = [view.depends_on, *_column_dependencies(view, sort.column)]
+    for term in terms:
+        if term.field is not None:
+            tested = view_tested_by(view, fleet, term)
+            dependencies += _column_dependencies(tested, tested.column_for(term.field))
+            field = tested.filter_field(term.field)
+            if field is not None and field.depends_on is not None:
+                dependencies.append(field.depends_on)
+    return fleet, terms, *(dependency(fleet) for dependency in dependencies)
+
+
+def _column_dependencies(view: View[Any], column: Column[Any] | None) -> tuple[Dependency, ...]:
+    """Return what a column reads beyond its view's dependency: an age or a sum may change while its record does not."""
+    # A group's row holds all of its figures.
+    if column is None or column.is_recorded or column.unit.is_text or view.grouping is not None:
+        return ()
+    return JOB_AND_PROCESS_TABLES, WHOLE_SECONDS

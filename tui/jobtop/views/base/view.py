@@ -13,10 +13,10 @@ from jobtop.query.terms import Query, Term
 from jobtop.text.suggestions import suggest
 from jobtop.timing.steps import Steps
 from jobtop.views.base.columns import Column, Entry
+from jobtop.views.base.dependencies import Dependency, any_change
 from jobtop.views.base.fields import JOB_FIELD_BY_RECORD, SOURCE_FIELD, WHOLE_ROW, FilterField, job_field, node_field
 from jobtop.views.base.listing import Listing
 from jobtop.views.base.sorting import Sort
-from jobtop.views.base.versions import Dependency, any_change
 
 R = TypeVar("R")
 FieldSlices = Iterable[list[tuple[Any, ...]]]

@@ -17,7 +17,7 @@ from jobtop.views.base.filters import compile_filter
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.view import View
 from jobtop.views.exchanges.listing import FAILED_STATUSES, ExchangeListing, ExchangeRows
-from jobtop.views.exchanges.runs import MergedRuns, SortedRun, sorted_runs
+from jobtop.views.exchanges.sorted_runs import MergedRuns, SortedRun, sorted_runs
 
 
 class _SortedChunk(NamedTuple):

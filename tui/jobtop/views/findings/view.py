@@ -4,7 +4,7 @@ from operator import attrgetter
 
 from jobtop.text.sorting import natural_key
 from jobtop.views.base.columns import METRICS, SERIAL, TEXT, Column, attribute_column
-from jobtop.views.base.versions import WHOLE_SECONDS
+from jobtop.views.base.dependencies import WHOLE_SECONDS
 from jobtop.views.base.view import View
 from jobtop.views.findings.evaluate import evaluate_rules
 from jobtop.views.findings.finding import Finding

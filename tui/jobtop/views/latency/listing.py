@@ -10,7 +10,7 @@ from jobtop.views.base.filters import matches_source
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.standard_listing import StandardListing, make_rows
 from jobtop.views.base.view import View
-from jobtop.views.latency.row import LatencyRow
+from jobtop.views.latency.summary import LatencyRow
 
 
 class LatencyListing(StandardListing[LatencyRow]):

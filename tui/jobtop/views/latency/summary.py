@@ -1,22 +1,49 @@
-"""Computes the figures of each name's exchanges, a slice of the exchange log at a time."""
+"""The `latency` view's rows: the figures of each name's exchanges, computed a slice of the exchange log at a time."""
 
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from math import ceil, inf
 from struct import pack, unpack
+from typing import Literal, NamedTuple
 
 from jobtop.query.terms import Term
 from jobtop.timing.steps import Steps
 from jobtop.views.base.grouping import Groups, group_terms
 from jobtop.views.base.view import FieldSlices, Selection
-from jobtop.views.latency.row import LatencyRow
 
 _GROUPED_BY = ("source", "name")
 FIELDS = (*_GROUPED_BY, "started", "elapsed_s", "status", "slow")
 """What `summarize` reads of each exchange."""
 _RUN_LENGTH = 8192
 """As many durations as can be sorted in one short step."""
+
+
+class LatencyRow(NamedTuple):
+    """The figures of one source's exchanges of one name. The defaults are those of a name with no exchanges."""
+
+    source: str
+    name: str | None
+    exchanges: int = 0
+    rate_per_s: float | None = None
+    p50_s: float | None = None
+    p95_s: float | None = None
+    p99_s: float | None = None
+    max_s: float | None = None
+    errors: int = 0
+    slow: int = 0
+    open: int = 0
+    since: float | None = None
+    listed_names: tuple[str | None, ...] | None = None
+    """Only in the row of the names past the limit: its source's names that have a row of their own."""
+    baseline: "LatencyRow | None" = None
+    """The baseline's row of this name."""
+    baseline_match: Literal["matched", "new", "missing"] | None = None
+
+    @property
+    def is_of_other_names(self) -> bool:
+        """Whether it counts together all the names past the limit."""
+        return self.listed_names is not None
 
 
 def exchange_terms(row: LatencyRow) -> list[Term]:

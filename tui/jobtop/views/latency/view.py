@@ -11,8 +11,7 @@ from jobtop.views.base.comparison import change_column, change_percent, comparis
 from jobtop.views.base.view import Grouping, View
 from jobtop.views.exchanges.view import EXCHANGES, aging_clocks, log_version, lost_row_notes
 from jobtop.views.latency.listing import LatencyListing
-from jobtop.views.latency.row import LatencyRow
-from jobtop.views.latency.summary import FIELDS, exchange_terms, summarize
+from jobtop.views.latency.summary import FIELDS, LatencyRow, exchange_terms, summarize
 
 
 def _comparison(column: Column[LatencyRow], *, baseline: int = DETAIL, delta: int = DETAIL) -> list[Column[LatencyRow]]:
