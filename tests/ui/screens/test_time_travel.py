@@ -56,12 +56,12 @@ async def test_t_goes_to_a_time_that_the_history_has(dashboard):
         await user.sees("2m20s AGO")
 
 
-async def test_a_click_on_the_chart_or_the_timeline_goes_there(dashboard):
+async def test_a_click_on_the_chart_or_the_history_bar_goes_there(dashboard):
     async with dashboard(EVENTS) as user:
         await user.sees("retry")
         await user.pilot.click("#activity", offset=(64, 5))
         await user.sees("AGO", "running")
-        await user.pilot.click("#timeline", offset=(12, 0))
+        await user.pilot.click("#history-bar", offset=(12, 0))
         await user.sees("AGO", but_not=["Fetch"])
 
 

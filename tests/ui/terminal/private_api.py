@@ -90,7 +90,7 @@ def members(owner):
 
 @cache
 def textual_source():
-    """Return Textual's source as one text, to tell its private names from those of other libraries."""
+    """Return Textual's source as one text, to distinguish its private names from those of other libraries."""
     return "\n".join(path.read_text(encoding="utf-8") for path in Path(textual.__file__).parent.rglob("*.py"))
 
 
@@ -131,7 +131,7 @@ def _imports(tree):
 
 
 def _overrides(class_node, cls):
-    """Tell overrides by our source alone, so that one is still found after Textual has renamed it.
+    """Recognize overrides by our source alone, so that one is still found after Textual has renamed it.
 
     An override either calls the same method of `super()`, or is never called by our code, so only Textual can call
     it. Any other private name that Textual has too is a shadow, which would go unnoticed after a rename.

@@ -1,4 +1,14 @@
-"""Parses a filter's text into terms."""
+"""Parses a filter's text into terms.
+
+    filter   = term ...                     Separated by spaces. A row must pass all of them (AND).
+    term     = ["-"] (jobs | test | word)   A minus negates it.
+    jobs     = number "," ...               `42,43_1` is short for `job:42,43_1`.
+    test     = field operator value "," ... Any one of the values will do (OR).
+    word     = any other text               It is searched for in the text columns.
+
+The operators `:` and `=` ignore letter case and allow `*`; `==` (`EXACTLY`) compares to the letter; and `<`, `<=`, `>`
+and `>=` compare quantities. Double quotes keep spaces and commas in a word or value, and `""` in them is one quote.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,11 +19,17 @@ from jobtop.model.fleet import Fleet
 from jobtop.query.terms import EXACTLY, MAX_QUERY_CHARS, Query, QueryError, Term
 
 _QUOTED = r'"(?:[^"]|"")*"?'
+"""Text in quotes. The closing one is optional, since the user may still be typing."""
 _TOKEN = re.compile(rf"""(?:{_QUOTED}|\S)+""")
+"""One term: all up to a space that is not in quotes."""
 _TERM = re.compile(r"(?P<field>[A-Za-z_](?:[\w-]*\w)?)(?P<operator>[<>=!]=|[:=<>])(?P<values>.*)", re.DOTALL | re.ASCII)
+"""A test. `!=` is no operator, and is matched only so that the error can say what to write."""
 _PLAIN_FIELD = re.compile(r"[A-Za-z_]+")
+"""A word that is read as a field even if there is no such field, so that a typo is reported."""
 _VALUE = re.compile(rf"(?:{_QUOTED}|\[[^\]]*\]|[^,])+")
+"""One value: all up to a comma that is not in quotes or in a node range's brackets."""
 _JOB_NUMBER = re.compile(r"[0-9]+(?:[_+][0-9]+)?")
+"""42, an array's task 42_7, or a heterogeneous job's component 42+1."""
 
 
 class Vocabulary(Protocol):

@@ -6,6 +6,9 @@ import unicodedata
 # Terminals disagree on how wide these make their neighbours, which would shift the rest of a row.
 _EMOJI_MODIFIERS = re.compile("[\ufe00-\ufe0f\U0001f3fb-\U0001f3ff\u200d]")
 _INVISIBLE_CATEGORIES = frozenset({"Cc", "Cf", "Cn", "Cs", "Zl", "Zp"})
+"""Unicode's controls, format codes (such as right-to-left marks), unassigned codes, surrogates and line separators."""
+_CONTROL_PICTURES = 0x2400
+"""Where Unicode's symbols for the ASCII control codes start, in the same order: ␀, ␁ and so on."""
 
 
 def sanitize(text: str) -> str:
@@ -17,7 +20,7 @@ def sanitize(text: str) -> str:
 
 def _placeholder(char: str) -> str:
     if char < " ":
-        return chr(0x2400 + ord(char))
+        return chr(_CONTROL_PICTURES + ord(char))
     if char == "\x7f":
         return "␡"
     return "�" if unicodedata.category(char) in _INVISIBLE_CATEGORIES else char

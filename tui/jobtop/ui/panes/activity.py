@@ -4,7 +4,7 @@ from operator import attrgetter
 
 from textual import events
 
-from jobtop.model.activity import Utilization, sum_utilization
+from jobtop.model.activity import Utilization
 from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query
 from jobtop.text.units import format_age
@@ -13,7 +13,7 @@ from jobtop.ui.lines import Line, join_lines, line_width, meter
 from jobtop.ui.panes.activity_chart import ActivityChart, PercentOf
 from jobtop.ui.panes.base import Pane
 from jobtop.ui.widgets.border import Content
-from jobtop.views.activity import ACTIVITY, WindowRow, current_row, window_rows
+from jobtop.views.activity import ACTIVITY, WindowRow, instant_row, window_rows
 from jobtop.views.base.columns import UNKNOWN
 from jobtop.views.base.filters import selection_for
 
@@ -36,7 +36,7 @@ class ActivityPane(Pane[WindowRow]):
 
     @classmethod
     def extra_export_rows(cls, fleet: Fleet, query: Query) -> list[WindowRow]:
-        return [current_row(selection_for(fleet, query))]
+        return [instant_row(selection_for(fleet, query))]
 
     def draw_content(self, width: int, height: int) -> Content:
         selection = selection_for(self.context.fleet, self.filter)
@@ -45,7 +45,7 @@ class ActivityPane(Pane[WindowRow]):
             return Content(
                 self.draw_placeholder("Activity needs nodes, and none are reported.", width, height), top_note=note
             )
-        now = sum_utilization(cluster.usage for cluster in selection.clusters)
+        now = instant_row(selection).usage
         leads_with_cpus = all(cluster.leads_with == "allocation" for cluster in selection.clusters)
         percent_of: PercentOf = attrgetter("cpu_percent" if leads_with_cpus else "active_percent")
         headline = [

@@ -16,7 +16,7 @@ from jobtop.ui.panes.table import TablePane
 from jobtop.views.base.columns import Column
 from jobtop.views.base.filters import compile_filter
 from jobtop.views.base.sorting import Sort
-from jobtop.views.exchanges.listing import ExchangeListing
+from jobtop.views.exchanges.listing import FAILED_STATUSES, ExchangeListing
 from jobtop.views.exchanges.view import EXCHANGES
 
 _ARROWS = {"send": "→", "receive": "←", "reply": "↩"}
@@ -105,12 +105,12 @@ class ExchangesTable(TablePane[ExchangeRow]):
     def row_mark(self, row: ExchangeRow) -> Span:
         if row.missed_before:
             return ("┄", "bold warning")
-        if row.status in ("error", "lost"):
+        if row.status in FAILED_STATUSES:
             return ("✕", "exchange-error")
         return ("▲", "exchange-slow") if row.slow else (" ", "text")
 
     def cell_role(self, column: Column[ExchangeRow], row: ExchangeRow) -> str:
-        if row.status in ("error", "lost"):
+        if row.status in FAILED_STATUSES:
             return "exchange-error"
         if row.slow:
             return "exchange-slow"

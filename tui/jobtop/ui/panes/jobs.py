@@ -31,8 +31,9 @@ class JobsTable(TablePane[Entry[Job]]):
         """The array whose tasks the table lists, if it lists one's."""
 
     def destination_of(self, row: Entry[Job]) -> OneJob | TasksOfArray:
-        """Return an array's tasks, unless those are what the table lists; otherwise the job."""
+        """Return where Enter leads: to an array's tasks, unless those are what the table lists; else to the job."""
         jobs, job_id = row.cluster.jobs, row.record.id
+        # `ids_named` gives the job itself, the jobs that have its id as an alias, and its children.
         has_tasks = any(jobs.by_id[other].parent == job_id for other in jobs.ids_named(job_id))
         if has_tasks and job_id != self._array_id:
             return TasksOfArray(row.cluster.name, job_id)

@@ -190,16 +190,16 @@ class InputParser:
 def _with_seven_bit_controls(text: str) -> str:
     """Spell CSI, ST and the like as ESC and a letter. Within an X10 mouse report the same bytes are coordinates."""
 
-    def respell(control: re.Match[str]) -> str:
+    def to_seven_bit(control: re.Match[str]) -> str:
         if "\x1b[M" in text[max(0, control.start() - 5) : control.start()]:
             return control[0]
         return _ESC + chr(ord(control[0]) % 0x100 - 0x40)
 
-    return _EIGHT_BIT_CONTROL.sub(respell, text)
+    return _EIGHT_BIT_CONTROL.sub(to_seven_bit, text)
 
 
 def _as_plain_kitty_key(sequence: str) -> str:
-    """Respell xterm's modifyOtherKeys, and drop the parts of kitty's form that Textual cannot read."""
+    """Convert xterm's modifyOtherKeys, and drop the parts of kitty's form that Textual cannot read."""
     if found := _MODIFY_OTHER_KEYS.fullmatch(sequence):
         modifiers, code = found.groups()
         is_shifted_text = modifiers == "2" and chr(int(code)).isprintable()

@@ -12,7 +12,7 @@ class HistoryBar(Canvas):
     """A track from the history's start to its end, with a mark at the moment on screen. A click seeks."""
 
     def __init__(self, context: UiContext) -> None:
-        super().__init__(context, id="timeline")
+        super().__init__(context, id="history-bar")
         self._track = range(0)
         """The screen columns that the track covers."""
 

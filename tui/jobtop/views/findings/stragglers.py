@@ -1,4 +1,11 @@
-"""Finds the workers that take much longer than their peers over the same thing."""
+"""Finds the workers that take much longer than their peers over the same activity.
+
+A worker is any process but a driver or a scheduler's step. An activity is the work items, the phases of one name, or
+the exchanges of one name. A worker is a straggler in an activity if:
+- its mean time is `MIN_RATIO` times the workers' median, and `MIN_DEVIATIONS` above it;
+- that is not due to its one longest repeat, and for items and exchanges it has `MIN_REPEATS` of them;
+- it has lost `MIN_LOST_S` by it, and `MIN_LOST_SHARE` of the period that was measured.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -111,7 +118,7 @@ def _timings_by_phase(facts: JobFacts) -> Steps[dict[str, dict[str, Timing]]]:
     by_process: dict[str, list[Phase]] = defaultdict(list)
     for phases in in_slices(list(facts.cluster.jobs.phases.of(facts.job.id))):
         for phase in phases:
-            # Detected phases are cut at different places in each process, so their names pair nothing.
+            # A detected phase is inferred from resource use, so its name means another span in each process.
             if phase.process and phase.name and not is_detected_phase(phase) and facts.is_worker(phase.process):
                 by_process[phase.process].append(phase)
         yield
