@@ -1,4 +1,4 @@
-"""A view that has no ui code of its own, on screen."""
+"""Any view of the catalog on screen, whether or not it has a pane of its own."""
 
 import csv
 import re
@@ -96,6 +96,21 @@ async def test_a_grouped_view_drills_down_to_its_members(dashboard):
         await user.sees("COUNT", "ann", "cat", but_not=[" bo "])
         await user.press("enter")
         await user.sees("1 Jobs", "ann", "1 job ", but_not=["cat", "pending"])
+        await user.press("enter")
+        await user.sees("jobtop › job 2")
+
+
+async def test_a_view_that_has_a_pane_opens_with_its_keys(dashboard):
+    async with dashboard() as user:
+        await open_view(user, "nodes")
+        await user.sees("as a range")
+        await user.press("Y")
+        await user.sees("Sent to the terminal's clipboard")
+        await user.press("enter")
+        await user.sees("jobs on ")
+        await open_view(user, "exchanges")
+        await user.press("!")
+        await user.sees("only slow and failed")
 
 
 async def test_a_view_without_a_source_column_shows_its_times(dashboard, monkeypatch):
@@ -107,7 +122,7 @@ async def test_a_view_without_a_source_column_shows_its_times(dashboard, monkeyp
 
 
 @pytest.mark.parametrize("name", list(VIEWS))
-async def test_every_built_in_view_works_as_a_plain_table(dashboard, name):
+async def test_every_built_in_view_works_as_a_table(dashboard, name):
     async with dashboard() as user:
         await open_view(user, name)
         await user.sees(f"1 {VIEWS[name].title}", but_not=["Working"])

@@ -43,15 +43,8 @@ class ExchangesByName:
     """The current screen's exchanges, grouped by name."""
 
 
-class ExchangesOfName(NamedTuple):
-    """Those of the current screen's exchanges that have one name."""
-
-    terms: Sequence[Term]
-    label: str
-
-
 class RowsOfView(NamedTuple):
-    """A plain table of any view, narrowed as the current screen is and then by `terms`."""
+    """A table of any view, narrowed as the current screen is and then by `terms`."""
 
     view: View[Any]
     terms: Sequence[Term]
@@ -77,17 +70,7 @@ class RowDetails(NamedTuple):
     """Returns the job that Enter leads on to. Without it, Enter closes the dialog."""
 
 
-Destination = (
-    NodesInState
-    | JobsOnNode
-    | OneJob
-    | TasksOfArray
-    | ExchangesByName
-    | ExchangesOfName
-    | RowsOfView
-    | OtherPane
-    | RowDetails
-)
+Destination = NodesInState | JobsOnNode | OneJob | TasksOfArray | ExchangesByName | RowsOfView | OtherPane | RowDetails
 
 
 class Navigate(Message):

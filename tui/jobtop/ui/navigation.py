@@ -7,16 +7,20 @@ from typing import Any, assert_never
 from textual.app import SystemCommand
 from textual.markup import escape
 
+from jobtop.query.terms import Query, exactly
 from jobtop.ui import destinations
 from jobtop.ui.dialogs.details import DetailsDialog
 from jobtop.ui.panes.table import TablePane
 from jobtop.ui.screens.base import PaneScreen
 from jobtop.ui.screens.job import JobScreen, TasksScreen
-from jobtop.ui.screens.latency import LatencyScreen, NamedExchangesScreen
-from jobtop.ui.screens.nodes import NodeJobsScreen, NodesScreen
+from jobtop.ui.screens.latency import LatencyScreen
 from jobtop.ui.screens.view import ViewScreen
+from jobtop.views.base.filters import selection_for
 from jobtop.views.base.view import View
 from jobtop.views.catalog import VIEWS
+from jobtop.views.jobs import JOBS
+from jobtop.views.nodes import NODES
+from jobtop.views.states import state_name
 
 
 def navigate(origin: PaneScreen, destination: destinations.Destination) -> None:
@@ -24,17 +28,16 @@ def navigate(origin: PaneScreen, destination: destinations.Destination) -> None:
     app, context = origin.app, origin.context
     match destination:
         case destinations.NodesInState(state):
-            app.push_screen(NodesScreen(context, state, origin.filter))
+            app.push_screen(_nodes_screen(origin, state))
         case destinations.JobsOnNode(source, node_id):
-            app.push_screen(NodeJobsScreen(context, source, node_id))
+            on_node = (exactly("source", source), exactly("node", node_id))
+            app.push_screen(ViewScreen(context, JOBS, Query(), fixed_terms=on_node, breadcrumb=f"jobs on {node_id}"))
         case destinations.OneJob(source, job_id):
             app.push_screen(JobScreen(context, source, job_id))
         case destinations.TasksOfArray(source, job_id):
             app.push_screen(TasksScreen(context, source, job_id))
         case destinations.ExchangesByName():
             app.push_screen(LatencyScreen(origin))
-        case destinations.ExchangesOfName(terms, label):
-            app.push_screen(NamedExchangesScreen(origin, terms, label))
         case destinations.RowsOfView(view, terms, label):
             fixed_terms = (*origin.fixed_terms, *terms)
             app.push_screen(ViewScreen(context, view, origin.filter, fixed_terms=fixed_terms, breadcrumb=label))
@@ -54,6 +57,14 @@ def view_commands(origin: PaneScreen) -> Iterator[SystemCommand]:
 
 def _open_view(origin: PaneScreen, view: View[Any]) -> None:
     origin.app.push_screen(ViewScreen(origin.context, view, origin.filter))
+
+
+def _nodes_screen(origin: PaneScreen, state: str) -> ViewScreen:
+    context, query = origin.context, origin.filter
+    if state == "total":
+        return ViewScreen(context, NODES, query, breadcrumb="all nodes")
+    name = state_name(selection_for(context.fleet, query).clusters, state)
+    return ViewScreen(context, NODES, query, fixed_terms=[exactly("state", state)], breadcrumb=f"{name} nodes")
 
 
 def _show_other_pane(screen: PaneScreen, destination: destinations.OtherPane) -> None:

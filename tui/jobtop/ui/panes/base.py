@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar, Generic, TypeVar
 
 from textual.binding import BindingType
+from textual.message import Message
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
@@ -22,6 +23,14 @@ from jobtop.views.health import SourceProblem, source_problems
 
 R = TypeVar("R")
 _NAME_WIDTH = 16
+
+
+class CopyText(Message):
+    """Asks the screen to send a text to the clipboard, or to say that there is none."""
+
+    def __init__(self, text: str | None) -> None:
+        super().__init__()
+        self.text = text
 
 
 class Pane(Scrollable, Generic[R]):

@@ -25,8 +25,8 @@ class JobsTable(TablePane[Entry[Job]]):
     HINTS = ("open", "sort", "logs")
     view = JOBS
 
-    def __init__(self, context: UiContext, *, id: str, hidden: Sequence[str] = (), array_id: str | None = None) -> None:
-        super().__init__(context, id=id, hidden=hidden)
+    def __init__(self, context: UiContext, *, hidden: Sequence[str] = (), array_id: str | None = None) -> None:
+        super().__init__(context, id="jobs", hidden=hidden)
         self._array_id = array_id
         """The array whose tasks the table lists, if it lists one's."""
 

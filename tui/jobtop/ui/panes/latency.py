@@ -1,6 +1,5 @@
 """The pane of exchanges grouped by name."""
 
-from jobtop.ui.destinations import ExchangesOfName
 from jobtop.ui.panes.table import TablePane
 from jobtop.views.base.columns import Column
 from jobtop.views.base.comparison import NOTABLE_CHANGE_PERCENT
@@ -16,11 +15,6 @@ class LatencyTable(TablePane[LatencyRow]):
     """Counts and percentiles for each exchange name, coloured where they differ from the baseline's."""
 
     view = LATENCY
-
-    def destination_of(self, row: LatencyRow) -> ExchangesOfName:
-        drill_down = LATENCY.drill_down(row)
-        assert drill_down is not None
-        return ExchangesOfName(drill_down.terms, drill_down.label)
 
     def cell_role(self, column: Column[LatencyRow], row: LatencyRow) -> str:
         if row.baseline_match == "missing" or column.id.startswith("baseline_"):

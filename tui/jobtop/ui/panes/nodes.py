@@ -1,14 +1,19 @@
 """The pane that lists nodes one by one."""
 
 from collections.abc import Sequence
+from typing import ClassVar
+
+from textual.binding import BindingType
 
 from jobtop.protocol.events import Node
 from jobtop.text.noderange import fold_names
 from jobtop.text.sanitize import sanitize
+from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import JobsOnNode
 from jobtop.ui.glyphs import NODE_GLYPHS
 from jobtop.ui.lines import Line, Span, section_rule, shorten, wrap
+from jobtop.ui.panes.base import CopyText
 from jobtop.ui.panes.table import TablePane
 from jobtop.views.base.columns import Column, Entry
 from jobtop.views.nodes import NODES
@@ -21,6 +26,7 @@ _MAX_FOLDED_PER_REDRAW = 10_000
 class NodesTable(TablePane[Entry[Node]]):
     """A table of nodes, with their names as a range under it."""
 
+    BINDINGS: ClassVar[list[BindingType]] = bind("copy_range")
     HINTS = ("open", "copy_range", "sort")
     view = NODES
 
@@ -35,6 +41,9 @@ class NodesTable(TablePane[Entry[Node]]):
         if self._folded_rows is not self.rows:
             self._folded_rows, self._folded = self.rows, sanitize(fold_names(row.record.id for row in self.rows))
         return self._folded
+
+    def action_copy_range(self) -> None:
+        self.post_message(CopyText(self.node_range if self.current_row() else None))
 
     def destination_of(self, row: Entry[Node]) -> JobsOnNode:
         return JobsOnNode(row.cluster.name, row.record.id)

@@ -24,7 +24,7 @@ class DashboardScreen(MonitorScreen):
 
     def __init__(self, context: UiContext, query: Query) -> None:
         self._states = StatesPane(context)
-        jobs = JobsTable(context, id="jobs")
+        jobs = JobsTable(context)
         panes = (self._states, ActivityPane(context), jobs, ExchangesTable(context))
         super().__init__(context, panes, first_pane=jobs, query=query)
 

@@ -29,7 +29,7 @@ class TasksScreen(MonitorScreen):
 
     def __init__(self, context: UiContext, source: str, job_id: str) -> None:
         self._summary = JobSummary(context, source, job_id)
-        table = JobsTable(context, id="jobs", hidden=("source",), array_id=job_id)
+        table = JobsTable(context, hidden=("source",), array_id=job_id)
         super().__init__(context, [table], breadcrumb=f"tasks of {job_id}", fixed_terms=_terms_for(source, job_id))
 
     def compose_body(self) -> ComposeResult:

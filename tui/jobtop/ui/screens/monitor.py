@@ -8,9 +8,9 @@ from textual.binding import BindingType
 
 from jobtop.query.terms import Query
 from jobtop.ui.bindings import bind, bind_to
-from jobtop.ui.panes.base import Pane
+from jobtop.ui.panes.base import CopyText, Pane
 from jobtop.ui.screens.actions.base import ActionGroup
-from jobtop.ui.screens.actions.clipboard import ClipboardActions
+from jobtop.ui.screens.actions.clipboard import ClipboardActions, copy_and_confirm
 from jobtop.ui.screens.actions.exchanges import ExchangeActions
 from jobtop.ui.screens.actions.export import ExportActions
 from jobtop.ui.screens.actions.filtering import FilterActions
@@ -80,6 +80,9 @@ class MonitorScreen(PaneScreen):
 
     def on_filter_bar_changed(self, event: "FilterBar.Changed") -> None:
         self.filtering.apply_edit(event)
+
+    def on_copy_text(self, message: CopyText) -> None:
+        copy_and_confirm(self, message.text)
 
     def on_descendant_focus(self) -> None:
         """Make a clicked pane the current one, and close the filter bar."""

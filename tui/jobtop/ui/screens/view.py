@@ -5,13 +5,28 @@ from typing import Any
 
 from jobtop.query.terms import Query, Term
 from jobtop.ui.context import UiContext
-from jobtop.ui.panes.table import ViewTable
+from jobtop.ui.panes.exchanges import ExchangesTable
+from jobtop.ui.panes.jobs import JobsTable
+from jobtop.ui.panes.latency import LatencyTable
+from jobtop.ui.panes.nodes import NodesTable
+from jobtop.ui.panes.processes import ProcessesTable
+from jobtop.ui.panes.table import TablePane, ViewTable
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.views.base.view import View
 
+_OWN_TABLES: Sequence[type[TablePane[Any]]] = (NodesTable, JobsTable, ProcessesTable, ExchangesTable, LatencyTable)
+"""The panes that add colours, keys or destinations to their view. Those that suit only one screen are left out."""
+
+
+def _table_for(context: UiContext, view: View[Any]) -> TablePane[Any]:
+    for table_type in _OWN_TABLES:
+        if table_type.view is view:
+            return table_type(context)
+    return ViewTable(context, view)
+
 
 class ViewScreen(MonitorScreen):
-    """One view as a plain table. A view needs no other code to be filtered, sorted, exported and rewound here."""
+    """One view as a table: in its own pane if it has one, else in a plain one, which needs no code for that view."""
 
     def __init__(
         self,
@@ -22,5 +37,5 @@ class ViewScreen(MonitorScreen):
         fixed_terms: Sequence[Term] = (),
         breadcrumb: str = "",
     ) -> None:
-        table = ViewTable(context, view)
+        table = _table_for(context, view)
         super().__init__(context, [table], breadcrumb=breadcrumb or view.name, query=query, fixed_terms=fixed_terms)
