@@ -20,8 +20,8 @@ from tests.events import exchange, feed, fold, job, node, rows, values
 from tests.views.trial import OWNERS, add_to_catalog
 
 COUNT = Figure("count", "COUNT", NUMBER, lambda group: len(group.members))
-QUEUES = grouped_view("queues", NODES, by=["groups"], fields=["cpus"], figures=[COUNT])
-TRAFFIC = grouped_view("traffic", EXCHANGES, by=["node"], fields=["status"], figures=[COUNT])
+QUEUES = grouped_view("queues", NODES, by=["groups"], figures=[COUNT])
+TRAFFIC = grouped_view("traffic", EXCHANGES, by=["node"], figures=[COUNT])
 JOBS = [
     job("1", user="ann", state="running", cpus=4, name="train"),
     job("2", user="ann", state="pending", cpus=8),
@@ -72,8 +72,17 @@ def test_only_a_term_for_neither_members_nor_groups_is_called_unused():
     assert list(warnings) == ["the filter elapsed>1s does not apply to owners"]
 
 
+def test_grouping_by_a_quantity_is_refused_because_no_term_could_select_a_group():
+    with pytest.raises(TypeError, match="cpus is not"):
+        grouped_view("sizes", NODES, by=["cpus"], figures=[COUNT])
+
+
 def test_it_sorts_by_a_figure():
-    assert [row["cpus"] for row in rows(fold(*JOBS), "owners", sort=Sort(OWNERS.column("cpus"), True))] == [12, 2, 0]
+    assert [row["cpus"] for row in rows(fold(*JOBS), "owners", sort=Sort(OWNERS.column("cpus"), is_reversed=True))] == [
+        12,
+        2,
+        0,
+    ]
 
 
 def test_it_notices_a_change_in_a_member():

@@ -125,6 +125,13 @@ def test_it_can_have_terms_of_its_own(monkeypatch):
             parse_query(text)
 
 
+def test_a_state_column_of_its_own_leaves_mistyped_states_explained(monkeypatch):
+    add_to_catalog(monkeypatch, entries_view(lambda cluster: cluster.jobs, record_column("state", "STATE")))
+    with pytest.raises(QueryError, match="did you mean running"):
+        parse_query("state:runing")
+    assert values(fold(job("1", state="running"), job("2", state="failed")), "entries", "id", "state:failed") == ["2"]
+
+
 def test_it_sorts():
     sort = Sort(RESERVATIONS.column("limit_s"), is_reversed=True)
     assert [row["job"] for row in rows(fold(*EVENTS), "reservations", sort=sort)] == ["2", "3", "1"]

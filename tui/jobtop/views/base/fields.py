@@ -193,6 +193,6 @@ def _known_states(fleet: Fleet) -> Iterable[str]:
     return _KNOWN_STATES
 
 
-def state_field(compile_term: Compiler) -> FilterField:
-    """Declare `state:`. One filter serves every pane, so the compiler must skip words that are meant for another."""
+def state_field(compile_term: Compiler | None = None) -> FilterField:
+    """Declare `state:`. One filter serves every pane, so a compiler must skip words that are meant for another."""
     return FilterField("state", compile_term, check=_check_state, completions=_known_states)

@@ -91,13 +91,17 @@ class GroupRow(NamedTuple):
 
 
 def grouped_view(
-    name: str, members: View[Any], *, by: Sequence[str], fields: Sequence[str], figures: Sequence[Figure]
+    name: str, members: View[Any], *, by: Sequence[str], figures: Sequence[Figure], fields: Sequence[str] = ()
 ) -> View[GroupRow]:
-    """Make a view with a row for each combination of the `by` columns among the matching rows of `members`.
+    """Make a view with a row for each combination of the `by` text columns among the matching rows of `members`.
 
     A member whose value is a list, such as a node's groups, is in the group of each item. `fields` are the other
-    columns of a member that the figures read, at least one. `dataclasses.replace` sets the view's other options.
+    columns of a member that the figures read. `dataclasses.replace` sets the view's other options.
     """
+    for column_id in by:
+        if not members.column(column_id).unit.is_text:
+            raise TypeError(f"the view {name} can group only by text columns, and {column_id} is not one")
+    fields = fields or by[:1]  # A `Grouping` reads at least two.
     make_member = namedtuple("Member", fields)._make  # type: ignore[attr-defined]
 
     def aggregate(slices: FieldSlices, selection: Selection) -> Steps[list[GroupRow]]:

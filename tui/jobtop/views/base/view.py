@@ -14,7 +14,15 @@ from jobtop.text.suggestions import suggest
 from jobtop.timing.steps import Steps
 from jobtop.views.base.columns import Column, Entry
 from jobtop.views.base.dependencies import Dependency, any_change
-from jobtop.views.base.fields import JOB_FIELD_BY_RECORD, SOURCE_FIELD, WHOLE_ROW, FilterField, job_field, node_field
+from jobtop.views.base.fields import (
+    JOB_FIELD_BY_RECORD,
+    SOURCE_FIELD,
+    WHOLE_ROW,
+    FilterField,
+    job_field,
+    node_field,
+    state_field,
+)
 from jobtop.views.base.listing import Listing
 from jobtop.views.base.sorting import Sort
 
@@ -114,7 +122,7 @@ class View(Generic[R]):
     is_filtered: bool = True
     """False for a summary of whole clusters, which only `source:` narrows."""
     filter_fields: Sequence[FilterField] = ()
-    """Fields with a meaning of their own. Each column is a field anyway; `source`, `job` and `node` have defaults."""
+    """Fields with a meaning of their own. Any column is a field; `source`, `job`, `node` and `state` have defaults."""
     field_aliases: Mapping[str, str] = field(default_factory=dict)
     """Other names that a filter may use for a column, and that column's id."""
     hidden_fields: Mapping[str, Callable[[R], Any]] = field(default_factory=dict)
@@ -209,4 +217,7 @@ class View(Generic[R]):
         node = self.column_for("node")
         if node is not None and node.unit.is_text:
             defaults.append(node_field(node.id))
+        if self.find_column("state") is not None:
+            # A value that any view accepts is valid, so without this check no view would explain a mistyped state.
+            defaults.append(state_field())
         return {each.name: each for each in (*defaults, *self.filter_fields)}
