@@ -211,4 +211,5 @@ def test_the_examples_in_the_docs_work(monkeypatch):
     assert rows(fleet, "waiting", "waited>1h") == [
         {"source": "test", "job": "2", "user": "ann", "waited_s": 3660, "reason": None}
     ]
-    assert rows(fleet, "users", "state:pending jobs>1") == [{"source": "test", "user": "ann", "jobs": 2, "cpus": 6}]
+    ann = {"source": "test", "user": "ann", "jobs": 2, "total_cpus": 6}
+    assert rows(fleet, "users", "state:pending jobs>1") == rows(fleet, "users", "total_cpus<7") == [ann]

@@ -1,8 +1,6 @@
 """The `nodes` view."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import repeat
 
 from jobtop.model.boundedlog.masks import Match
 from jobtop.model.exchanges.tracker import seconds_between
@@ -29,11 +27,6 @@ def _time_in_state_s(entry: Entry[Node]) -> float | None:
     node = entry.record
     since = node.seen_changed if node.since is None else node.since
     return None if since is None else seconds_between(since, entry.cluster.clock.now)
-
-
-def _rows(selection: Selection) -> Iterator[Entry[Node]]:
-    for cluster in selection.clusters:
-        yield from map(Entry, repeat(cluster), list(cluster.nodes.by_id.values()))
 
 
 def _compile_state(term: Term, fleet: Fleet) -> Match | None:
@@ -63,7 +56,7 @@ NODES: View[Entry[Node]] = View(
         record_column("reason", "REASON", TEXT, 1),
     ],
     key=lambda entry: (entry.cluster.name, entry.record.id),
-    rows=_rows,
+    rows=Selection.nodes,
     has_lazy_rows=True,
     order=lambda entry: f"{entry.cluster.name}\0{natural_key(entry.record.id)}",
     depends_on=NODE_TABLES,

@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Baseline, Fleet
-from jobtop.protocol.events import Job, Scope
+from jobtop.protocol.events import Job, Node, Scope
 from jobtop.query.terms import Query, Term
 from jobtop.text.suggestions import suggest
 from jobtop.timing.steps import Steps
@@ -52,6 +52,11 @@ class Selection(NamedTuple):
         for cluster in self.clusters:
             # `map`, for speed: there may be 100,000.
             yield from map(Entry, repeat(cluster), self.jobs_of(cluster))
+
+    def nodes(self) -> Iterator[Entry[Node]]:
+        """Yield all the nodes of the selected clusters, from copies of their tables."""
+        for cluster in self.clusters:
+            yield from map(Entry, repeat(cluster), list(cluster.nodes.by_id.values()))
 
 
 class DrillDown(NamedTuple):
