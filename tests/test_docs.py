@@ -125,3 +125,15 @@ def test_every_action_and_every_event_field_is_documented():
     assert [name for name in ACTIONS if f"`{name}`" not in page("usage")] == []
     fields = {field for kind in EVENT_TYPES.values() for field in kind.__struct_fields__} - {"removed"}
     assert [field for field in fields if f"`{field}`" not in page("protocol")] == []
+
+
+def test_every_path_and_method_that_the_architecture_names_exists():
+    package, text = ROOT / "tui" / "jobtop", page("architecture")
+    paths = re.findall(r"`(\w[\w/]*(?:/|\.py))`", text)
+    assert len(paths) > 40
+    assert [path for path in paths if not (package / path).exists() and not (ROOT / path).exists()] == []
+    source = "".join(path.read_text() for path in package.rglob("*.py"))
+    methods = re.findall(r"`([A-Z]\w+)\.(\w+)`", text)
+    assert methods
+    for owner, method in methods:
+        assert re.search(rf"^class {owner}\b(?:.*\n(?=\s))*    def {method}\(", source, re.MULTILINE), (owner, method)
