@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from jobtop.cli.registry import COMMANDS
+from jobtop.cli.command_loader import COMMANDS
 from tests.servers import jobtop
 
 

@@ -11,16 +11,16 @@ from websockets.asyncio.client import connect
 
 from jobtop.errors import SourceError
 from jobtop.model.fleet import Fleet
-from jobtop.net.requests import MAX_IN_FLIGHT_PER_CONNECTION, REQUESTS_HEADER
+from jobtop.net.request_matching import MAX_IN_FLIGHT_PER_CONNECTION, REQUESTS_HEADER
 from jobtop.protocol.events import SCOPES, Job
 from jobtop.protocol.framing import Batch
 from jobtop.protocol.requests import MAX_REPLY_BYTES, MAX_REQUEST_BYTES, Request, RequestError
 from jobtop.relay.server import ListenAddress, serve_relay
 from jobtop.session import Session
-from jobtop.sources.abilities import MAX_IN_FLIGHT, handles
 from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.registry import open_source
-from jobtop.sources.syncs import full_sync, opening_events
+from jobtop.sources.request_handlers import MAX_IN_FLIGHT, handles
+from jobtop.sources.sync_events import full_sync, opening_events
 from tests.events import DATA, event, node
 from tests.releases.release import FOLDERS, Release
 from tests.servers import EventServer, eventually, relay
@@ -306,9 +306,9 @@ async def test_the_first_release_in_a_chain_means_not_supported_and_still_passes
         assert (await error_of(viewer.ask("lab", GetQuota()))).code == "not_supported"
         assert await viewer.abilities("lab") == set()
         viewer.watch("test", ["1"])
-        await eventually(lambda: source.poll_requests.watched_jobs == ("1",))
+        await eventually(lambda: source.requests.watched_jobs == ("1",))
         assert viewer.refresh()
-        await eventually(lambda: source.poll_requests.refresh_count == 1)
+        await eventually(lambda: source.requests.refresh_count == 1)
 
 
 def request_frame(request_id, body):

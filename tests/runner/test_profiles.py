@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobtop.protocol.events import ABSENT, Phase
-from jobtop.report import inbox
+from jobtop.report import append_reader
+from jobtop.report.append_reader import AppendedEventReader
 from jobtop.report.identity import JobIdentity
-from jobtop.report.inbox import Inbox
 from jobtop.report.resources import ResourceSample
 from jobtop.runner.phases import PhaseProfiler
 from jobtop.runner.samples import MAX_SAMPLES, SampleSeries
@@ -83,9 +83,9 @@ def test_a_long_run_keeps_few_samples_and_its_peak():
     assert series.figures_between(5200, 9000)["cpu_percent"] == 300
 
 
-def test_the_inbox_waits_for_half_a_line_and_counts_what_it_must_skip(tmp_path, monkeypatch):
-    monkeypatch.setattr(inbox, "MAX_UNREAD_BYTES", 2**20)
-    reader = Inbox(os.open(tmp_path / "events", os.O_RDWR | os.O_CREAT))
+def test_the_reader_waits_for_half_a_line_and_counts_what_it_must_skip(tmp_path, monkeypatch):
+    monkeypatch.setattr(append_reader, "MAX_UNREAD_BYTES", 2**20)
+    reader = AppendedEventReader(os.open(tmp_path / "events", os.O_RDWR | os.O_CREAT))
     with (tmp_path / "events").open("ab", buffering=0) as writer:
         writer.write(b'{"a":')
         assert reader.read().items == []

@@ -14,7 +14,7 @@ from jobtop.plugin import PolledSource, SourceError, StreamingSource
 from jobtop.session import Session
 from jobtop.sources import polling
 from jobtop.sources.base import SourceOptions
-from jobtop.sources.blocking import MAX_UNREAD_EVENTS
+from jobtop.sources.plugin_bases import MAX_UNREAD_EVENTS
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.registry import open_source
 from tests.events import DATA, values
@@ -79,7 +79,7 @@ def test_values_that_json_cannot_hold_cost_only_their_own_events(heading, method
             assert [(row["id"], row["name"]) for row in found] == [("0", "caf?"), ("4", None)]
 
 
-@pytest.mark.parametrize("name", ["settings", "forward_request", "_handle_watch", "_handle_refresh"])
+@pytest.mark.parametrize("name", ["settings", "poll_requests", "forward_request", "_handle_watch", "_handle_refresh"])
 async def test_a_first_release_plugin_keeps_its_own_method_whatever_jobtop_has_added_since(name):
     calls = []
 

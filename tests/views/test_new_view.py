@@ -8,7 +8,7 @@ import orjson
 import pytest
 
 from jobtop.export.build import build_table
-from jobtop.export.formats import FORMATS
+from jobtop.export.catalog import FORMATS
 from jobtop.history.history import FleetHistory
 from jobtop.model.fleet import Fleet
 from jobtop.query.matchers import match_field

@@ -27,9 +27,9 @@ from jobtop.protocol.requests import (
     encode_request,
     name_of,
 )
-from jobtop.sources.abilities import Abilities
 from jobtop.sources.base import Source
 from jobtop.sources.reconnect import ReconnectPolicy, read_with_reconnects
+from jobtop.sources.request_handlers import Abilities
 from jobtop.status_log import StatusLogger
 from jobtop.timing.pacing import Pacer
 from jobtop.timing.ticker import Ticker
@@ -153,7 +153,7 @@ class Session:
             reader.is_mid_batch = False
         if source.is_live:
             accepted = frozenset(name for cluster in stream.clusters.values() for name in cluster.accepts)
-            source.poll_requests.set_accepted(accepted)
+            source.requests.set_accepted(accepted)
         self._wake_waiters()
 
     def _record_disconnect(self, reader: SourceReader, error: SourceError | None, *, is_final: bool) -> None:
@@ -229,7 +229,7 @@ class Session:
 
     def refresh(self) -> bool:
         """Ask for a poll now. Return whether any source accepts such a request."""
-        willing = [reader for reader in self.readers if name_of(Refresh) in reader.source.poll_requests.accepted]
+        willing = [reader for reader in self.readers if name_of(Refresh) in reader.source.requests.accepted]
         for reader in willing:
             reader.abilities.notify(Refresh())
         return bool(willing)

@@ -10,7 +10,7 @@ import orjson
 import pytest
 
 from jobtop.export.build import build_table
-from jobtop.export.formats import FORMATS, format_of
+from jobtop.export.catalog import FORMATS, format_of
 from jobtop.protocol.framing import BOM
 from jobtop.sources.ducc.process_files import source
 from jobtop.views.base.sorting import Sort

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobtop.export.build import build_table
-from jobtop.export.formats import FORMATS
+from jobtop.export.catalog import FORMATS
 from jobtop.protocol.framing import BOM
 from jobtop.sources.files.dcworms import read_profile
 from jobtop.views.base.sorting import Sort

@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import orjson
 import pytest
 
+from jobtop.export.catalog import FORMATS
 from jobtop.export.files import write_atomically
-from jobtop.export.formats import FORMATS
 from jobtop.ui.panes.export import PaneExport
 from jobtop.views.jobs import JOBS
 from tests.events import ODD_NAMES, job, process, small_cluster

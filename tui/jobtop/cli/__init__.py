@@ -1,5 +1,5 @@
 """The command line.
 
-`main` loads one module of `commands` through `registry`, and turns its errors into exit statuses. The other modules are
-what the commands share.
+`main` loads one module of `commands` through `command_loader`, and turns its errors into exit statuses. The other
+modules are what the commands share.
 """

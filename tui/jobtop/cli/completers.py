@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jobtop.cli.registry import COMMANDS
+from jobtop.cli.command_loader import COMMANDS
 from jobtop.config.settings import load_config
 from jobtop.config.toml import ConfigError
 from jobtop.sources.entry_points import source_kinds

@@ -45,8 +45,8 @@ def _invoke(words: list[str], context_object: object = None) -> int:
     """Run the command that `words` name, and return the exit status."""
     import click
 
+    from jobtop.cli.command_loader import COMPLETION_VARIABLE, load_command
     from jobtop.cli.output import logger, print_message
-    from jobtop.cli.registry import COMPLETION_VARIABLE, load_command
     from jobtop.config.toml import ConfigError
 
     name, command, arguments = load_command(words)

@@ -51,7 +51,7 @@ async def _await_watched_detail(session: Session, needed_scope: Scope | None) ->
 def _has_watched_detail(reader: SourceReader, cluster: Cluster) -> bool:
     """Whether each watched job that is running or still unknown has its processes, or none can come."""
     jobs = cluster.jobs
-    named = [jobs.ids_named(name) for name in reader.source.poll_requests.watched_jobs]
+    named = [jobs.ids_named(name) for name in reader.source.requests.watched_jobs]
     awaited = [ids for ids in named if not ids or any(jobs.by_id[each].state == "running" for each in ids)]
     has_all = (
         all(any(jobs.processes.of(job_id) for job_id in ids) for ids in awaited) and "processes" not in cluster.syncing

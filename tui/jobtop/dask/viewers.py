@@ -11,8 +11,8 @@ from distributed import Scheduler
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 from websockets.frames import CloseCode
 
-from jobtop.net.auth import has_bearer_token
 from jobtop.net.dask_route import MAX_VIEWERS, ROUTE
+from jobtop.net.token_check import has_bearer_token
 from jobtop.protocol.events import PROTOCOL_VERSION, Event, SourceEvent, Sync
 from jobtop.protocol.framing import encode_frames
 from jobtop.timing.pacing import Pacer

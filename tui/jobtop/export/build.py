@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from jobtop.export.formats import FORMATS, check_format
+from jobtop.export.catalog import FORMATS, check_format
 from jobtop.export.table import ExportTable, Format
 from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query

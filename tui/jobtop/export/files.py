@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path, PurePath
 
-from jobtop.export.formats import FORMATS
+from jobtop.export.catalog import FORMATS
 
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 _GZIP_WBITS = 31

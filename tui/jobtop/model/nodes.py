@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Self
 
-from jobtop.eviction import oldest_to_evict
+from jobtop.bounded_dict import oldest_to_evict
 from jobtop.model.activity import Utilization
 from jobtop.model.records import merge_upsert, with_seen_times_shifted
 from jobtop.model.snapshot import Mutable

@@ -1,6 +1,6 @@
 """What a viewer can ask of a source, and the messages that carry it. docs/protocol.md gives the wire form.
 
-To add an ability, declare a `Request` here, and give a source a handler for it (`sources.abilities`).
+To add an ability, declare a `Request` here, and give a source a handler for it (`sources.request_handlers`).
 """
 
 from functools import cache

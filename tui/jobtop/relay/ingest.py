@@ -12,7 +12,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 from websockets.http11 import Response
 
-from jobtop.eviction import put_bounded
+from jobtop.bounded_dict import put_bounded
 from jobtop.model.cluster import Cluster
 from jobtop.model.exchanges.tracker import MAX_OPEN, shift_start_event
 from jobtop.model.jobs.per_job import key_of
@@ -37,7 +37,7 @@ from jobtop.protocol.validation import RejectedEvent, validate_events
 from jobtop.relay.producer_clock import ProducerClock, PushedEvent, time_shift_update
 from jobtop.session import Session
 from jobtop.sources.base import Batches, Source, SourceOptions
-from jobtop.sources.syncs import full_sync, opening_events
+from jobtop.sources.sync_events import full_sync, opening_events
 from jobtop.timing.pacing import Pacer
 
 NAME_WAIT_S = 1

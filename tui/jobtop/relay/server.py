@@ -17,8 +17,8 @@ from websockets import http11
 from websockets.asyncio.server import ServerConnection, serve
 
 from jobtop.net.addresses import tcp_endpoint, unix_endpoint
-from jobtop.net.auth import require_token
-from jobtop.net.requests import REQUESTS_HEADER
+from jobtop.net.request_matching import REQUESTS_HEADER
+from jobtop.net.token_check import require_token
 from jobtop.protocol.requests import MAX_REQUEST_BYTES
 from jobtop.relay.broadcast import Broadcast
 from jobtop.relay.ingest import prepare_for_producer, serve_producer

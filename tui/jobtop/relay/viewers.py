@@ -7,7 +7,7 @@ from functools import partial
 from websockets.asyncio.server import ServerConnection
 from websockets.exceptions import ConnectionClosed
 
-from jobtop.net.requests import RequestServer, offers_requests
+from jobtop.net.request_matching import RequestServer, offers_requests
 from jobtop.protocol.requests import (
     CancelMessage,
     Refresh,

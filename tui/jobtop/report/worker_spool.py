@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from jobtop.report.append_reader import AppendedEventReader
 from jobtop.report.append_sinks import SPOOL_VARIABLE, SpoolFile
 from jobtop.report.events import PlainEvent, ProcessKey, process_event
 from jobtop.report.identity import exit_fields
-from jobtop.report.inbox import Inbox
 from jobtop.sources.local.procfs import has_ended
 
 _LOCK_TRIES = 100
@@ -36,7 +36,7 @@ class SpoolReader:
             os.close(self._descriptor)
             raise
         os.environ[SPOOL_VARIABLE] = " ".join(self._file)
-        self._inbox = Inbox(self._descriptor)
+        self._reader = AppendedEventReader(self._descriptor)
         self._workers: dict[int, ProcessKey] = {}
         """By pid: each process that has not reported its end."""
         self._open: dict[str, PlainEvent] = {}
@@ -45,7 +45,7 @@ class SpoolReader:
     @property
     def dropped(self) -> int:
         """How many lines were skipped because they came too fast."""
-        return self._inbox.dropped
+        return self._reader.dropped
 
     def read(self, *, checks_for_killed: bool) -> Iterator[list[PlainEvent]]:
         """Yield what the workers have written, and then the end of each that was killed."""
@@ -53,7 +53,7 @@ class SpoolReader:
         if not self._file.is_reachable():
             return
         ended_pids = [pid for pid in self._workers if has_ended(pid)] if checks_for_killed else []
-        for batch in self._inbox.read_to_end():
+        for batch in self._reader.read_to_end():
             events: list[PlainEvent] = [item for item in batch.items if isinstance(item, dict)]
             for event in events:
                 self._track(event)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 
-from jobtop.eviction import put_bounded
+from jobtop.bounded_dict import put_bounded
 from jobtop.model.exchanges.tracker import MAX_OPEN
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import ABSENT, Event, Exchange, Job, Node, Phase, Process, replace

@@ -19,7 +19,7 @@ class FileInUse(Exception):
 
 
 class EventFileSink(Sink):
-    """Writes events as JSON Lines, gzipped for `.gz`. The file keeps what it held until the command has started."""
+    """Writes events as JSON Lines, gzipped for `gz`. The file keeps what it held until the command has started."""
 
     def __init__(self, path: Path, *, is_shared: bool) -> None:
         """Open and lock the file. `is_shared` is for a job's ranks, which all append whole lines to one file."""

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from jobtop.protocol.events import Event, Exchange
 from jobtop.protocol.framing import to_raw
+from jobtop.report.append_reader import AppendedEventReader
 from jobtop.report.events import drop_fields
 from jobtop.report.identity import identify
-from jobtop.report.inbox import Inbox
 from jobtop.report.sink import Sink
 from jobtop.runner.child import Child, CommandExit
 from jobtop.runner.collector import EventCollector
@@ -44,10 +44,15 @@ class CommandMonitor:
     """Monitors a command from a thread, so that nothing it waits for can hold up the command's signals."""
 
     def __init__(
-        self, child: Child, job: str | None, sinks: Sequence[Sink], inbox: Inbox, earlier_pids: dict[int, int]
+        self,
+        child: Child,
+        job: str | None,
+        sinks: Sequence[Sink],
+        reader: AppendedEventReader,
+        earlier_pids: dict[int, int],
     ) -> None:
         """`earlier_pids` is `list_pids` from before the command started."""
-        self._child, self._sinks, self._inbox = child, sinks, inbox
+        self._child, self._sinks, self._reader = child, sinks, reader
         identity = identify(os.environ, child.pid, job)
         self._attribution = identity.attribution(child.pid)
         self._collector = EventCollector(identity, ProcessTree(child.pid, earlier_pids), child.started)
@@ -98,38 +103,38 @@ class CommandMonitor:
             yield f"stopped watching the command: {self._failure!r}"
         for rejection in self._collector.stream.rejections.values():
             yield f"JOBTOP_EVENTS: rejected {rejection}"
-        if self._inbox.dropped:
-            yield f"JOBTOP_EVENTS: dropped {self._inbox.dropped:,} lines that came too fast"
+        if self._reader.dropped:
+            yield f"JOBTOP_EVENTS: dropped {self._reader.dropped:,} lines that came too fast"
         if self._collector.killed_while_batching:
             yield "a busy Python process ended abruptly, and its last spans may be missing"
-        if self._inbox.is_deleted():
+        if self._reader.is_deleted():
             yield "JOBTOP_EVENTS: the file was deleted, so any later events are lost"
 
     def _poll_until_exit(self) -> None:
         cpu_limit_s = resource.getrlimit(resource.RLIMIT_CPU)[0]
         with self._catch_failure():
-            while not self._has_ended.wait(POLL_S if self._inbox.is_drained else 0):
+            while not self._has_ended.wait(POLL_S if self._reader.is_drained else 0):
                 if cpu_limit_s != resource.RLIM_INFINITY and time.process_time() > _CPU_LIMIT_SHARE * cpu_limit_s:
                     raise TimeoutError("jobtop is near its limit on CPU time")
                 self._send(self._poll())
 
     def _poll(self) -> Iterator[Event]:
-        batches = [self._inbox.read()]
+        batches = [self._reader.read()]
         monotonic_now = time.monotonic()
         self._now = now = max(self._now, time.time())
         wants_sample = monotonic_now >= self._sample_due or self._collector.needs_sample(batches[0])
         if wants_sample and not self._sampling_allowance.is_exhausted(monotonic_now):
             yield from self._sample(monotonic_now, now)
             # A process that the sample found gone may have written more just before it ended.
-            batches.append(self._inbox.read())
+            batches.append(self._reader.read())
             self._has_unreconciled_sample = True
         for batch in batches:
             if batch.items:
                 yield from self._collector.apply_batch(batch, now)
-        if self._has_unreconciled_sample and self._inbox.is_drained:
+        if self._has_unreconciled_sample and self._reader.is_drained:
             self._has_unreconciled_sample = False
             yield from self._collector.reconcile(now)
-        if new_drops := self._inbox.dropped - self._reported_drops:
+        if new_drops := self._reader.dropped - self._reported_drops:
             self._reported_drops += new_drops
             yield Exchange(ts=now, **self._attribution, **drop_fields(new_drops))
 
@@ -145,10 +150,10 @@ class CommandMonitor:
 
     def _read_final_events(self, now: float) -> None:
         # Before the sample, to learn of every process; and after it, for the last events of those that it finds gone.
-        for batch in self._inbox.read_to_end():
+        for batch in self._reader.read_to_end():
             self._send(self._collector.apply_batch(batch, now))
         self._send(self._collector.sample(now))
-        for batch in self._inbox.read_final():
+        for batch in self._reader.read_final():
             self._send(self._collector.apply_batch(batch, now))
 
     def _send(self, events: Iterable[Event]) -> None:

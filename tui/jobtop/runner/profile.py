@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from jobtop.export.build import build_table
 from jobtop.export.table import ExportTable
-from jobtop.export.writers import format_text
+from jobtop.export.text_formats import format_text
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.framing import Batch
 from jobtop.report.events import PlainEvent

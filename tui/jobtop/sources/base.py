@@ -11,8 +11,8 @@ from jobtop.errors import BadSetting
 from jobtop.net.options import ConnectionOptions
 from jobtop.protocol.framing import Batch
 from jobtop.protocol.requests import Refresh, Watch
-from jobtop.sources.abilities import handles
 from jobtop.sources.poll_requests import PollRequests
+from jobtop.sources.request_handlers import handles
 
 Batches = AsyncGenerator[Batch, None]
 
@@ -36,8 +36,8 @@ class SourceOptions(ConnectionOptions):
 class Source(ABC):
     """Reads one address, and yields batches of events. The constructor may raise `BadAddress`, and connects nowhere.
 
-    A subclass implements `read`, and may add abilities with `sources.abilities.handles`. Plugins subclass this too, so
-    a name that is added here may clash with one of theirs.
+    A subclass implements `read`, and may add abilities with `sources.request_handlers.handles`. Plugins subclass
+    this too, so a name that is added here may clash with one of theirs.
     """
 
     is_live = True
@@ -59,7 +59,7 @@ class Source(ABC):
         self.address = os.fsencode(address).decode(errors="replace")
         """Names the source until it names itself, so it must hold no secret."""
         self.options = options
-        self.poll_requests = PollRequests()
+        self.requests = PollRequests()
         if options.settings:
             self.settings = _merge_settings(self.settings, options.settings)
 
@@ -79,11 +79,11 @@ class Source(ABC):
 
     @handles(Watch)
     def __handle_watch(self, request: Watch) -> None:
-        self.poll_requests.watch(request.jobs)
+        self.requests.watch(request.jobs)
 
     @handles(Refresh)
     def __handle_refresh(self, request: Refresh) -> None:
-        self.poll_requests.refresh()
+        self.requests.refresh()
 
 
 def _merge_settings(defaults: Mapping[str, object], given: Mapping[str, object]) -> dict[str, object]:

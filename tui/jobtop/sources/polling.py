@@ -13,7 +13,7 @@ from jobtop.protocol.events import Event, Scope
 from jobtop.protocol.framing import BATCH_EVENTS, Batch, to_raw
 from jobtop.sources.base import Batches
 from jobtop.sources.poll_requests import PollRequests
-from jobtop.sources.syncs import link_status
+from jobtop.sources.sync_events import link_status
 from jobtop.timing.backoff import Backoff
 from jobtop.timing.pacing import Pacer
 from jobtop.timing.throttle import Throttle

@@ -17,7 +17,7 @@ from jobtop.errors import SourceError, log_source_fault
 from jobtop.protocol.events import Scope
 from jobtop.protocol.framing import Batch
 from jobtop.sources.base import Batches, Source
-from jobtop.sources.syncs import link_status
+from jobtop.sources.sync_events import link_status
 from jobtop.timing.backoff import Backoff
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, TypedDict, Unpack
 
-from jobtop.eviction import put_bounded
+from jobtop.bounded_dict import put_bounded
 from jobtop.protocol.events import Exchange, Life
 
 MAX_REMEMBERED = 200_000

@@ -19,14 +19,14 @@ from websockets.frames import CloseCode
 from jobtop.errors import SourceError
 from jobtop.net.addresses import Route, WebSocketAddress
 from jobtop.net.failures import describe_failure
-from jobtop.net.requests import REQUESTS_HEADER, RequestClient, Send, offers_requests
+from jobtop.net.request_matching import REQUESTS_HEADER, RequestClient, Send, offers_requests
 from jobtop.net.tls import tls_context
 from jobtop.net.tokens import TokenError
 from jobtop.net.websocket import open_websocket
 from jobtop.protocol.framing import Batch, parse_frame
 from jobtop.protocol.requests import Refresh, RequestError, RequestMessage, Watch, name_of
-from jobtop.sources.abilities import RequestForwarder
 from jobtop.sources.base import Batches, Source, SourceOptions
+from jobtop.sources.request_handlers import RequestForwarder
 
 
 class WebSocketSource(Source, RequestForwarder):
@@ -95,7 +95,7 @@ class WebSocketSource(Source, RequestForwarder):
 
     async def _send_poll_requests(self, send: Send) -> None:
         """Keep the server up to date with the watched jobs, and pass on refreshes, as far as it accepts them."""
-        requests = self.poll_requests
+        requests = self.requests
         sent_jobs: tuple[str, ...] = ()
         sent_refresh_count = requests.refresh_count
         with suppress(ConnectionClosed):

@@ -29,7 +29,7 @@ from jobtop.ui.screens.dashboard import DashboardScreen
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.ui.startup import go_to_start_position
 from jobtop.ui.terminal.app import TerminalApp, is_terminal_idle
-from jobtop.ui.terminal.command_palette import PaletteScreen
+from jobtop.ui.terminal.command_palette import CommandPaletteScreen
 from jobtop.ui.terminal.input_queue import UserInput
 from jobtop.ui.theme.loader import load_all_themes, load_theme
 from jobtop.ui.theme.palette import Palette
@@ -142,7 +142,7 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         if isinstance(self.screen, MonitorScreen):
             # The palette lists the keys of what has the focus.
             self.screen.filtering.close_bar()
-            self.push_screen(PaletteScreen())
+            self.push_screen(CommandPaletteScreen())
 
     def queue_input(self, event: UserInput) -> None:
         is_mouse = isinstance(event, events.MouseEvent)

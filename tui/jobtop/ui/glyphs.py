@@ -1,6 +1,6 @@
 """The glyph and role of each state. A colour never stands alone."""
 
-from jobtop.ui.lines import Span
+from jobtop.ui.styled_text import Span
 
 _NODE_CHARACTERS = {
     "busy": "■",

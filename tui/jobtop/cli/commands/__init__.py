@@ -1,1 +1,1 @@
-"""One module for each command, with a click command called `command`. `cli.registry` lists them."""
+"""One module for each command, with a click command called `command`. `cli.command_loader` lists them."""

@@ -3,7 +3,7 @@
 import click
 from click.shell_completion import ShellComplete, get_completion_class
 
-from jobtop.cli.registry import COMPLETION_VARIABLE, load_command
+from jobtop.cli.command_loader import COMPLETION_VARIABLE, load_command
 
 _SHELLS = ("bash", "zsh", "fish")
 

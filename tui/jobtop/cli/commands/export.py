@@ -16,8 +16,8 @@ from jobtop.cli.parameters import NEW_FILE
 from jobtop.cli.readiness import read_failures, read_until_ready, short_read_notes
 from jobtop.cli.recording import refuse_to_overwrite_source
 from jobtop.export.build import build_table
+from jobtop.export.catalog import FORMATS, check_format, format_of
 from jobtop.export.files import encode_for_path, write_atomically
-from jobtop.export.formats import FORMATS, check_format, format_of
 from jobtop.history.history import FleetHistory
 from jobtop.history.timespec import TimeSpec
 from jobtop.model.fleet import Fleet

@@ -12,9 +12,9 @@ import click
 from jobtop.cli.output import logger, print_message, write_stderr
 from jobtop.cli.parameters import FILE, NEW_FILE, ParsedType, env_option, log_file_option
 from jobtop.protocol.events import MAX_ID_CHARS
+from jobtop.report.append_reader import AppendedEventReader
 from jobtop.report.events import json_safe_name
 from jobtop.report.identity import identify
-from jobtop.report.inbox import Inbox
 from jobtop.report.sink import Sink
 from jobtop.runner.child import Child, exit_like_command
 from jobtop.runner.event_file import EventFileSink, FileInUse
@@ -94,7 +94,7 @@ def command(
     sinks: list[Sink] = [sink for sink in (uplink, file) if sink]
     profile = None if sinks else _create_profile()
     with ExitStack() as cleanup:
-        events_path, inbox = _open_inbox(cleanup)
+        events_path, reader = _open_events_file(cleanup)
         earlier_pids = list_pids()
         try:
             child = Child(words, inherited.with_variable("JOBTOP_EVENTS", events_path))
@@ -107,7 +107,7 @@ def command(
         try:
             # Never the arguments, which may hold secrets.
             name = json_safe_name(name or Path(words[0]).name)
-            outcome = CommandMonitor(child, job, [profile] if profile else sinks, inbox, earlier_pids).run(name)
+            outcome = CommandMonitor(child, job, [profile] if profile else sinks, reader, earlier_pids).run(name)
             for warning in outcome.warnings:
                 print_message(warning)
             if profile:
@@ -121,15 +121,15 @@ def command(
     return exit_like_command(code)
 
 
-def _open_inbox(cleanup: ExitStack) -> tuple[str, Inbox]:
+def _open_events_file(cleanup: ExitStack) -> tuple[str, AppendedEventReader]:
     """Return the path for JOBTOP_EVENTS, and its reader."""
     try:
         folder = cleanup.enter_context(TemporaryDirectory(prefix="jobtop-", ignore_cleanup_errors=True))
         path = str(Path(folder, "events.jsonl"))
-        return path, Inbox(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
+        return path, AppendedEventReader(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
     except OSError as error:
         print_message(f"the command's own events will be lost; set TMPDIR to a writable folder: {error.strerror}")
-        return os.devnull, Inbox(os.open(os.devnull, os.O_RDWR))
+        return os.devnull, AppendedEventReader(os.open(os.devnull, os.O_RDWR))
 
 
 def _create_profile() -> "ProfileSink":

@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from jobtop.eviction import oldest_to_evict, put_bounded
+from jobtop.bounded_dict import oldest_to_evict, put_bounded
 from jobtop.model.exchanges.log import ExchangeLog
 from jobtop.model.exchanges.numbering import Numbering
 from jobtop.model.exchanges.rows import ExchangeRow, ExchangeStatus

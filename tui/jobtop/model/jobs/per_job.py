@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from itertools import chain
 from typing import Generic, Self, TypeVar
 
-from jobtop.eviction import oldest_to_evict
+from jobtop.bounded_dict import oldest_to_evict
 from jobtop.model.records import merge_upsert, with_progress
 from jobtop.model.tables import RecordTable, values_not_in
 from jobtop.protocol.events import Phase, Process

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Self
 
-from jobtop.eviction import oldest_to_evict
+from jobtop.bounded_dict import oldest_to_evict
 from jobtop.model.jobs.ordering import reconcile_job, reconcile_process
 from jobtop.model.jobs.per_job import PerJobTable
 from jobtop.model.jobs.reports import JobReports, merge_job

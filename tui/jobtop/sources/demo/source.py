@@ -13,7 +13,7 @@ from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 
 from jobtop.errors import BadAddress
-from jobtop.net.auth import require_token
+from jobtop.net.token_check import require_token
 from jobtop.protocol.framing import Batch, encode_frames
 from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.demo.simulation import Simulation

@@ -18,7 +18,7 @@ _COMPARED_BYTES = 2**14
 
 
 class FileName(NamedTuple):
-    """A name such as `night.000002.jsonl.gz`, as `night`, `.000002` and `.jsonl.gz`."""
+    """A name such as `night.000002.jsonl.gz`, as `night`, `000002` and `.jsonl.gz`."""
 
     stem: str
     numbers: str

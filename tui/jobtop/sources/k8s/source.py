@@ -20,7 +20,7 @@ from jobtop.sources.k8s.translation.mirror import Mirror
 from jobtop.sources.merge import merge_batches
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import Poll, run_polls
-from jobtop.sources.syncs import opening_events
+from jobtop.sources.sync_events import opening_events
 from jobtop.timing.pacing import Pacer
 
 COALESCE_S = 0.1
@@ -57,7 +57,7 @@ class KubernetesSource(Source):
             tasks = [
                 *updater.list_watchers(),
                 run_polls([dra], PollRequests(), floor_s=0),
-                run_polls([usage], self.poll_requests, floor_s=0),
+                run_polls([usage], self.requests, floor_s=0),
                 updater.emit_changes(),
             ]
             yield Batch.of(opening_events(f"{target.context or 'in-cluster'}/{namespace}"))

@@ -5,9 +5,9 @@ import time
 from jobtop.errors import BadAddress
 from jobtop.protocol.events import Event
 from jobtop.sources.base import SourceOptions
-from jobtop.sources.blocking import PolledSource
 from jobtop.sources.local.sampling import HostSample, sample_host
 from jobtop.sources.local.translator import HostTranslator
+from jobtop.sources.plugin_bases import PolledSource
 
 _FIRST_INTERVAL_S = 0.2
 """CPU use takes two samples. This is long enough to measure it, and short enough not to be waited for."""

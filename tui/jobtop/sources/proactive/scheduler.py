@@ -18,7 +18,7 @@ from jobtop.sources.proactive.client.subscription import Subscription, subscribe
 from jobtop.sources.proactive.translation.jobs import JobTranslator, sort_oldest_first
 from jobtop.sources.proactive.translation.nodes import NodeMirror
 from jobtop.sources.proactive.translation.status import ServiceStatus
-from jobtop.sources.syncs import full_sync, link_status
+from jobtop.sources.sync_events import full_sync, link_status
 from jobtop.timing.throttle import Throttle
 
 KEEP_ALIVE_S = 30.0

@@ -18,7 +18,7 @@ from jobtop.sources.proactive.scheduler import SchedulerReader
 from jobtop.sources.proactive.translation.nodes import NodeMirror
 from jobtop.sources.proactive.translation.status import STARTED, ServiceStatus
 from jobtop.sources.reconnect import retry_forever
-from jobtop.sources.syncs import full_sync, opening_events
+from jobtop.sources.sync_events import full_sync, opening_events
 
 DEFAULT_INTERVAL_S = 2.0
 RESYNC_S = 300.0
@@ -43,7 +43,7 @@ class ProActiveSource(Source):
         self._api = RestClient(site)
         self._nodes = NodeMirror()
         self._status = ServiceStatus()
-        self._scheduler = SchedulerReader(self._api, self._nodes, self._status, self.poll_requests, self._interval_s)
+        self._scheduler = SchedulerReader(self._api, self._nodes, self._status, self.requests, self._interval_s)
         self._nodes_polled = asyncio.Event()
         self._nodes_login = 0
         self._resync_at = 0.0
@@ -51,7 +51,7 @@ class ProActiveSource(Source):
     async def read(self) -> Batches:
         async with self._api.logged_in(self.options):
             yield Batch.of(opening_events(f"proactive@{self._api.site.host}", accepts=WATCH_AND_REFRESH))
-            nodes = run_polls([Poll(["nodes"], self._read_nodes, self._interval_s)], self.poll_requests, _FLOOR_S)
+            nodes = run_polls([Poll(["nodes"], self._read_nodes, self._interval_s)], self.requests, _FLOOR_S)
             status: str | None = ""
             async with aclosing(merge_batches(nodes, retry_forever(["jobs", "processes"], self._read_jobs))) as batches:
                 async for batch in batches:

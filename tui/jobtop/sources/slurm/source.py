@@ -23,7 +23,7 @@ from jobtop.sources.slurm.queue import JobQueue, ListingName, records_with_numbe
 from jobtop.sources.slurm.records import JobRecord, ListingRecord, NodeRecord, parse_listing
 from jobtop.sources.slurm.sdiag import SdiagTracker
 from jobtop.sources.slurm.step_reader import RESERVED_REQUESTS, StepReader, job_numbers
-from jobtop.sources.syncs import full_sync, opening_events
+from jobtop.sources.sync_events import full_sync, opening_events
 from jobtop.timing.pacing import Pacer
 
 OWN_INTERVAL_S = 30.0
@@ -51,7 +51,7 @@ class SlurmSource(Source):
             raise SourceError("squeue is not on the PATH; run this on a login node, or load the site's Slurm module")
 
     async def read(self) -> AsyncGenerator[Batch, None]:
-        poller = _Poller(self.poll_requests, self.options.interval_s, lists_all_users=self.address == "slurm:all")
+        poller = _Poller(self.requests, self.options.interval_s, lists_all_users=self.address == "slurm:all")
         description = SourceEvent(
             state_names={"to_be_removed": "draining"},
             leads_with="allocation",
@@ -59,7 +59,7 @@ class SlurmSource(Source):
             note=cluster_note(),
         )
         yield Batch.of([*opening_events(accepts=WATCH_AND_REFRESH), description])
-        async with aclosing(run_polls(poller.polls, self.poll_requests, REFRESH_FLOOR_S)) as batches:
+        async with aclosing(run_polls(poller.polls, self.requests, REFRESH_FLOOR_S)) as batches:
             async for batch in batches:
                 yield Batch([*map(to_raw, poller.drain_side_events()), *batch.items], batch.unit, batch.positions)
 

@@ -11,7 +11,7 @@ from textual.screen import ModalScreen
 
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
-from jobtop.ui.lines import Line, fill, pad, wrap
+from jobtop.ui.styled_text import Line, fill, pad, wrap
 from jobtop.ui.terminal.screen import FullSizeScreen
 from jobtop.ui.widgets.border import Content, scroll_thumb
 from jobtop.ui.widgets.footer import Hint, key_hints

@@ -9,7 +9,7 @@ from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import OneJob, RowDetails
 from jobtop.ui.dialogs.base import Dialog, wrap_labelled
-from jobtop.ui.lines import Line
+from jobtop.ui.styled_text import Line
 from jobtop.ui.widgets.footer import Hint
 from jobtop.views.base.columns import UNKNOWN
 

@@ -11,8 +11,8 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 from textual.widgets import Input
 
+from jobtop.export.catalog import FORMATS, format_of, own_formats
 from jobtop.export.files import encode_for_path, write_atomically
-from jobtop.export.formats import FORMATS, format_of, own_formats
 from jobtop.protocol.events import Recording
 from jobtop.recording.incident import encode_incident
 from jobtop.recording.permissions import has_private_source
@@ -22,9 +22,9 @@ from jobtop.text.units import format_age
 from jobtop.timing.threads import run_in_daemon_thread
 from jobtop.ui.context import UiContext
 from jobtop.ui.dialogs.prompt import Prompt
-from jobtop.ui.lines import Line, join_lines
 from jobtop.ui.panes.base import Pane
 from jobtop.ui.panes.export import PaneExport
+from jobtop.ui.styled_text import Line, join_lines
 from jobtop.ui.widgets.canvas import Canvas
 
 _COMMON_FORMATS = ("csv", "json", "jsonl", "md", "txt")

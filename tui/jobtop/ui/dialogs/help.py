@@ -8,7 +8,7 @@ from jobtop.config.keymap import ACTIONS
 from jobtop.ui.bindings import bind, format_key_label
 from jobtop.ui.context import UiContext
 from jobtop.ui.dialogs.base import Dialog, wrap_labelled
-from jobtop.ui.lines import Line, section_rule
+from jobtop.ui.styled_text import Line, section_rule
 
 _KEY_GROUPS: dict[tuple[str, ...], str] = {
     ("pane_1", "pane_2", "pane_3", "pane_4", "next_pane", "previous_pane"): "Focus a pane",

@@ -5,8 +5,8 @@ from typing import Any
 
 from jobtop.ui.context import UiContext
 from jobtop.ui.dialogs.base import Dialog
-from jobtop.ui.lines import Line, pad
 from jobtop.ui.panes.table import TablePane
+from jobtop.ui.styled_text import Line, pad
 from jobtop.ui.widgets.footer import Hint
 
 

@@ -8,7 +8,7 @@ from jobtop.text.plurals import pluralize
 from jobtop.text.sanitize import sanitize
 from jobtop.ui.context import UiContext
 from jobtop.ui.dialogs.base import Dialog, wrap_labelled
-from jobtop.ui.lines import Line, section_rule
+from jobtop.ui.styled_text import Line, section_rule
 from jobtop.views.health import clock_warnings, cluster_problem, ignored_field_warnings
 
 

@@ -9,9 +9,9 @@ from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query
 from jobtop.text.units import format_age
 from jobtop.ui.context import UiContext
-from jobtop.ui.lines import Line, join_lines, line_width, meter
 from jobtop.ui.panes.activity_chart import ActivityChart, PercentOf
 from jobtop.ui.panes.base import Pane
+from jobtop.ui.styled_text import Line, join_lines, line_width, meter
 from jobtop.ui.widgets.border import Content
 from jobtop.views.activity import ACTIVITY, WindowRow, instant_row, window_rows
 from jobtop.views.base.columns import UNKNOWN

@@ -7,7 +7,7 @@ from jobtop.history.playback import Playback
 from jobtop.model.activity import HISTORY_S, Utilization
 from jobtop.model.cluster import Cluster
 from jobtop.text.units import format_time
-from jobtop.ui.lines import Line, merge_spans
+from jobtop.ui.styled_text import Line, merge_spans
 from jobtop.views.activity import activity_series
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"

@@ -14,7 +14,7 @@ from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, Navigate
 from jobtop.ui.glyphs import PROBLEM_GLYPHS
-from jobtop.ui.lines import Line, centre_lines, join_lines, shorten, wrap
+from jobtop.ui.styled_text import Line, centre_lines, join_lines, shorten, wrap
 from jobtop.ui.widgets.scrollable import Scrollable
 from jobtop.views.base.filters import selection_for
 from jobtop.views.base.sorting import Sort

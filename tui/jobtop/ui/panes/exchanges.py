@@ -11,8 +11,8 @@ from jobtop.text.sanitize import sanitize
 from jobtop.text.units import format_age, format_duration
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import OneJob, RowDetails
-from jobtop.ui.lines import Line, Span, join_lines
 from jobtop.ui.panes.table import TablePane
+from jobtop.ui.styled_text import Line, Span, join_lines
 from jobtop.views.base.columns import Column
 from jobtop.views.base.filters import compile_filter
 from jobtop.views.base.sorting import Sort

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from jobtop.export.build import build_table, filled_columns
-from jobtop.export.formats import FORMATS
+from jobtop.export.catalog import FORMATS
 from jobtop.export.table import ExportTable
 from jobtop.model.snapshot import snapshot_of
 from jobtop.ui.panes.base import Pane

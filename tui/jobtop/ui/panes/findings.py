@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from jobtop.query.terms import Query, Term, exactly
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, OtherPane
-from jobtop.ui.lines import Line, Span
 from jobtop.ui.panes.table import TablePane
+from jobtop.ui.styled_text import Line, Span
 from jobtop.views.base.columns import Column
 from jobtop.views.exchanges.view import EXCHANGES
 from jobtop.views.findings.finding import Finding

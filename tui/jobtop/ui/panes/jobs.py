@@ -7,8 +7,8 @@ from jobtop.query.terms import NO_TASKS, Query
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import OneJob, TasksOfArray
 from jobtop.ui.glyphs import JOB_GLYPHS
-from jobtop.ui.lines import Line, Span, meter
 from jobtop.ui.panes.table import TablePane
+from jobtop.ui.styled_text import Line, Span, meter
 from jobtop.ui.widgets.column_layout import ColumnSlot
 from jobtop.views.base.columns import TEXT, Column, Entry
 from jobtop.views.base.filters import applies_to

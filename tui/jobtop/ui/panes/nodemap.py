@@ -13,7 +13,7 @@ from jobtop.text.sorting import natural_key
 from jobtop.text.units import format_number, format_size
 from jobtop.timing.throttle import Throttle
 from jobtop.ui.glyphs import NODE_GLYPHS
-from jobtop.ui.lines import Line, join_lines, merge_spans, pad, shorten, text_width
+from jobtop.ui.styled_text import Line, join_lines, merge_spans, pad, shorten, text_width
 from jobtop.views.base.filters import selection_for
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.standard_listing import stamp_of

@@ -12,9 +12,9 @@ from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import JobsOnNode
 from jobtop.ui.glyphs import NODE_GLYPHS
-from jobtop.ui.lines import Line, Span, section_rule, shorten, wrap
 from jobtop.ui.panes.base import CopyText
 from jobtop.ui.panes.table import TablePane
+from jobtop.ui.styled_text import Line, Span, section_rule, shorten, wrap
 from jobtop.views.base.columns import Column, Entry
 from jobtop.views.nodes import NODES
 from jobtop.views.states import state_name

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from jobtop.protocol.events import Phase
 from jobtop.ui.context import UiContext
-from jobtop.ui.lines import Line, pad
 from jobtop.ui.panes.table import TablePane
+from jobtop.ui.styled_text import Line, pad
 from jobtop.ui.widgets.column_layout import ColumnSlot
 from jobtop.ui.widgets.scrollable import clamp
 from jobtop.views.base.columns import TEXT, Column, Entry

@@ -1,8 +1,8 @@
 """The Processes pane."""
 
 from jobtop.protocol.events import Process
-from jobtop.ui.lines import Line, Span, flow, section_rule
 from jobtop.ui.panes.table import TablePane
+from jobtop.ui.styled_text import Line, Span, flow, section_rule
 from jobtop.views.base.columns import Column, Entry
 from jobtop.views.processes import PROCESSES, stopped_at
 

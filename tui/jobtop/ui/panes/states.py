@@ -10,9 +10,9 @@ from jobtop.timing.steps import run_steps
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import NodesInState
 from jobtop.ui.glyphs import NODE_GLYPHS
-from jobtop.ui.lines import Line, fill, join_lines, line_width
 from jobtop.ui.panes.base import Pane
 from jobtop.ui.panes.nodemap import NodeMapRenderer
+from jobtop.ui.styled_text import Line, fill, join_lines, line_width
 from jobtop.ui.widgets.border import Content
 from jobtop.ui.widgets.scrollable import clamp
 from jobtop.views.base.columns import UNKNOWN

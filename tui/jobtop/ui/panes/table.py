@@ -15,8 +15,8 @@ from jobtop.text.units import format_age, format_time
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, RowDetails, RowsOfView
-from jobtop.ui.lines import Line, Span, fill, join_lines, pad
 from jobtop.ui.panes.base import Pane
+from jobtop.ui.styled_text import Line, Span, fill, join_lines, pad
 from jobtop.ui.widgets.border import Content, scroll_thumb
 from jobtop.ui.widgets.column_layout import COLUMN_GAP, ColumnLayout, ColumnSlot
 from jobtop.ui.widgets.listing_updater import ListingUpdater

@@ -10,8 +10,8 @@ from textual.widgets import Input
 from jobtop.text.sanitize import sanitize
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
-from jobtop.ui.lines import Line
 from jobtop.ui.redraw import MIN_REDRAW_INTERVAL_S
+from jobtop.ui.styled_text import Line
 from jobtop.ui.terminal.app import is_terminal_idle
 from jobtop.ui.terminal.screen import FullSizeScreen
 from jobtop.ui.widgets.canvas import Canvas, Label

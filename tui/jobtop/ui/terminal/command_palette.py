@@ -12,7 +12,7 @@ from jobtop.ui.terminal.screen import FullSizeScreen
 MAX_SEARCH_CHARS = 100
 
 
-class PaletteScreen(CommandPalette, FullSizeScreen):
+class CommandPaletteScreen(CommandPalette, FullSizeScreen):
     """Textual's command palette, made safe for input that comes faster than it can draw."""
 
     def on_mount(self) -> None:

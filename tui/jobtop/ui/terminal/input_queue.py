@@ -17,7 +17,7 @@ from textual.errors import NoWidget
 from textual.widget import Widget
 from textual.widgets import Input
 
-from jobtop.ui.terminal.command_palette import PaletteScreen
+from jobtop.ui.terminal.command_palette import CommandPaletteScreen
 from jobtop.ui.terminal.input_parser import TypedText
 from jobtop.ui.terminal.keys import key_name
 
@@ -115,7 +115,7 @@ class InputQueue:
         # one for a new screen to get the focus.
         for _ in range(3):
             await self._wait_for_handlers(self._app.focused or self._app.screen)
-        if isinstance(self._app.screen, PaletteScreen):
+        if isinstance(self._app.screen, CommandPaletteScreen):
             await self._app.screen.wait_for_search()
 
     async def _wait_for_handlers(self, widget: Widget) -> None:

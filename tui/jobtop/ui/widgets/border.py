@@ -5,7 +5,7 @@ The border is drawn here because a change to a note in Textual's own border rend
 
 from typing import NamedTuple
 
-from jobtop.ui.lines import Line, clip, fill, justify, line_width
+from jobtop.ui.styled_text import Line, clip, fill, justify, line_width
 from jobtop.ui.widgets.canvas import Canvas
 
 

@@ -8,7 +8,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from jobtop.ui.context import UiContext
-from jobtop.ui.lines import Line, Span, fill, merge_spans, wrap
+from jobtop.ui.styled_text import Line, Span, fill, merge_spans, wrap
 
 _IDLE_REDRAW_EVERY = 5
 """A canvas that the clock does not change is drawn on only one clock update in this many."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from jobtop.ui.lines import text_width
+from jobtop.ui.styled_text import text_width
 from jobtop.views.base.columns import TIME, Column
 
 COLUMN_GAP = 2

@@ -14,7 +14,7 @@ from textual.widgets import Input
 from jobtop.query.terms import MAX_QUERY_CHARS, Query, QueryError
 from jobtop.text.sanitize import sanitize
 from jobtop.ui.context import UiContext
-from jobtop.ui.lines import Span, text_width
+from jobtop.ui.styled_text import Span, text_width
 from jobtop.ui.widgets.canvas import Label
 from jobtop.views.vocabulary import complete_filter, parse_query
 

@@ -6,7 +6,7 @@ from time import monotonic
 from jobtop.config.keymap import ACTIONS
 from jobtop.text.sanitize import sanitize
 from jobtop.ui.context import UiContext
-from jobtop.ui.lines import Line, join_lines, line_width, text_width
+from jobtop.ui.styled_text import Line, join_lines, line_width, text_width
 from jobtop.ui.widgets.canvas import Canvas
 
 MESSAGE_S = 10

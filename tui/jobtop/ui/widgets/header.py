@@ -10,7 +10,7 @@ from jobtop.text.plurals import pluralize
 from jobtop.text.sanitize import sanitize
 from jobtop.text.units import format_age, format_duration
 from jobtop.ui.context import UiContext
-from jobtop.ui.lines import Line, clip, join_lines, justify, line_width, shorten
+from jobtop.ui.styled_text import Line, clip, join_lines, justify, line_width, shorten
 from jobtop.ui.widgets.canvas import Canvas
 from jobtop.ui.widgets.source_badges import draw_source_badges
 

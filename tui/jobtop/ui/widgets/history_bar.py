@@ -4,7 +4,7 @@ from textual import events
 
 from jobtop.text.units import format_time
 from jobtop.ui.context import UiContext
-from jobtop.ui.lines import Line, line_width
+from jobtop.ui.styled_text import Line, line_width
 from jobtop.ui.widgets.canvas import Canvas
 
 

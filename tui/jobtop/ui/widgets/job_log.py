@@ -11,7 +11,7 @@ from jobtop.text.sanitize import sanitize
 from jobtop.text.units import format_age, format_size
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
-from jobtop.ui.lines import Line, centre_lines, clip, join_lines, text_width, wrap
+from jobtop.ui.styled_text import Line, centre_lines, clip, join_lines, text_width, wrap
 from jobtop.ui.widgets.border import Content, scroll_thumb
 from jobtop.ui.widgets.scrollable import Scrollable, clamp
 

@@ -4,7 +4,7 @@ from jobtop.protocol.events import Job
 from jobtop.text.units import format_time
 from jobtop.ui.context import UiContext
 from jobtop.ui.glyphs import JOB_GLYPHS
-from jobtop.ui.lines import Line, flow, join_lines, meter, shorten
+from jobtop.ui.styled_text import Line, flow, join_lines, meter, shorten
 from jobtop.ui.widgets.canvas import Canvas
 from jobtop.views.base.columns import TIME, Entry
 from jobtop.views.jobs import JOBS, done_percent

@@ -8,7 +8,7 @@ from jobtop.session import SourceReader
 from jobtop.text.sanitize import sanitize
 from jobtop.ui.context import UiContext
 from jobtop.ui.glyphs import PROBLEM_GLYPHS
-from jobtop.ui.lines import Line, shorten
+from jobtop.ui.styled_text import Line, shorten
 from jobtop.views.health import clock_skew, cluster_problem, source_problems
 
 _CLOCK_WARNING_S = 300

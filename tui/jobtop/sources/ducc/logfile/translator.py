@@ -8,7 +8,7 @@ from datetime import tzinfo
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from jobtop.eviction import oldest_to_evict
+from jobtop.bounded_dict import oldest_to_evict
 from jobtop.model.exchanges.tracker import MAX_OPEN
 from jobtop.protocol.events import ABSENT, Exchange, Job, Life, replace
 from jobtop.protocol.framing import Batch, Unreadable

@@ -20,7 +20,7 @@ from jobtop.sources.ducc.webserver.jobs import job_events
 from jobtop.sources.ducc.webserver.machines import counts_shares, node_from_list_entry, nodes_in_table
 from jobtop.sources.ducc.webserver.processes import process_event
 from jobtop.sources.polling import WATCH_AND_REFRESH, Poll, run_polls
-from jobtop.sources.syncs import full_sync, opening_events
+from jobtop.sources.sync_events import full_sync, opening_events
 
 DEFAULT_INTERVAL_S = 5.0
 MAX_JOBS = 4096
@@ -64,7 +64,7 @@ class DuccWebSource(Source):
                 Poll(["processes"], partial(self._read_processes, client), interval_s, reads_watched_jobs=True),
             ]
             yield Batch.of(opening_events(f"ducc@{self._site.host}", accepts=WATCH_AND_REFRESH))
-            async with aclosing(run_polls(polls, self.poll_requests, _FLOOR_S)) as batches:
+            async with aclosing(run_polls(polls, self.requests, _FLOOR_S)) as batches:
                 async for batch in batches:
                     yield batch
 
@@ -99,7 +99,7 @@ class DuccWebSource(Source):
 
     async def _read_processes(self, client: httpx.AsyncClient) -> list[Event]:
         processes: dict[tuple[str, str], Process] = {}
-        for job in filter(is_ducc_id, self.poll_requests.watched_jobs):
+        for job in filter(is_ducc_id, self.requests.watched_jobs):
             body = await _fetch_page(client, "job-processes", ", or it is older than DUCC 2.2.2", params={"id": job})
             page = decode_json(body, _ProcessesPage, "DUCC's processes")
             log_dir = f"{page.log_directory.rstrip('/').removesuffix('/' + job)}/{job}/" if page.log_directory else None

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from jobtop.cli import commands
-from jobtop.cli.registry import COMMANDS
+from jobtop.cli.command_loader import COMMANDS
 
 LIST_LOADED_COMMANDS = """
 import atexit, sys

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import orjson
 
 from jobtop.export.table import ExportTable, Format
-from jobtop.export.writers import safe_json
+from jobtop.export.text_formats import safe_json
 from jobtop.model.jobs.table import end_of
 from jobtop.sources.files.detect import PROCESS_FILE_NAME
 from jobtop.views.phases import PHASES, is_missing

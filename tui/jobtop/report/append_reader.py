@@ -15,7 +15,7 @@ MAX_UNREAD_BYTES = 64 * 2**20
 _READ_BYTES = 2**20
 
 
-class Inbox:
+class AppendedEventReader:
     """Follows a file of JSON Lines that other processes append to, and frees the space of what it has read."""
 
     def __init__(self, descriptor: int) -> None:

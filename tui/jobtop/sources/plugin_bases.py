@@ -14,7 +14,7 @@ from jobtop.protocol.events import SCOPES, Event, Scope
 from jobtop.protocol.framing import Batch, RawEvent, to_raw
 from jobtop.sources.base import Batches, Source
 from jobtop.sources.polling import Poll, run_polls
-from jobtop.sources.syncs import full_sync, opening_events
+from jobtop.sources.sync_events import full_sync, opening_events
 from jobtop.timing.threads import run_in_daemon_thread
 
 MAX_UNREAD_EVENTS = 2000
@@ -45,7 +45,7 @@ class PolledSource(Source):
 
         yield Batch.of(opening_events(accepts=["refresh"], scope=self.scope))
         poll = Poll(self.scope, lambda: run_in_daemon_thread(poll_once), self.options.interval_s or self.interval_s)
-        async with aclosing(run_polls([poll], self.poll_requests, _REFRESH_FLOOR_S)) as batches:
+        async with aclosing(run_polls([poll], self.requests, _REFRESH_FLOOR_S)) as batches:
             async for batch in batches:
                 yield batch
 

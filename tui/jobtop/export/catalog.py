@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
-from jobtop.export.job_files import DCWORMS, DUCC
+from jobtop.export.job_formats import DCWORMS, DUCC
 from jobtop.export.table import Format
-from jobtop.export.writers import format_csv, format_json, format_json_lines, format_markdown, format_text
+from jobtop.export.text_formats import format_csv, format_json, format_json_lines, format_markdown, format_text
 from jobtop.views.base.columns import Column
 from jobtop.views.base.view import View
 
