@@ -75,7 +75,7 @@ def format_text(table: ExportTable) -> Iterator[str]:
         widths = [min(max(width, cell_len(cell)), _MAX_PADDED_CELLS) for width, cell in zip(widths, cells, strict=True)]
     for cells in lines():
         padded = (
-            " " * (width - cell_len(cell)) + cell if column.unit.parse else cell + " " * (width - cell_len(cell))
+            " " * (width - cell_len(cell)) + cell if column.unit.is_quantity else cell + " " * (width - cell_len(cell))
             for column, width, cell in zip(table.columns, widths, cells, strict=True)
         )
         yield "  ".join(padded).rstrip() + "\n"
@@ -89,7 +89,7 @@ def format_markdown(table: ExportTable) -> Iterator[str]:
         return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)
 
     yield "| " + " | ".join(column.title for column in table.columns) + " |\n"
-    yield "|" + "|".join("---:" if column.unit.parse else "---" for column in table.columns) + "|\n"
+    yield "|" + "|".join("---:" if column.unit.is_quantity else "---" for column in table.columns) + "|\n"
     for row in table.rows:
         yield "| " + " | ".join(escape(column.text(row)) for column in table.columns) + " |\n"
     yield from (f"\n{escape(note)}\n" for note in table.notes)

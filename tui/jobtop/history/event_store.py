@@ -58,6 +58,14 @@ class ClockReset(NamedTuple):
     """How far the source's own clock stepped; 0 if ours was merely wrong."""
 
 
+class FirstEvent(NamedTuple):
+    """Where a cluster's events begin."""
+
+    number: int
+    """At or before that of its first event."""
+    moment: float
+
+
 class EventBlock(NamedTuple):
     """The compressed events numbered from `start` up to, but not including, `end`."""
 
@@ -84,7 +92,7 @@ class EventStore(Mutable):
         self.end = 0
         """Events from this number on are not in a block yet."""
         self.size_bytes = 0
-        self.firsts: dict[str, tuple[int, float]] = {}
+        self._firsts: dict[str, tuple[int, float]] = {}
         """For each cluster, its first block's start and its first clock."""
         self._blocks: deque[EventBlock] = deque()
         self._open = _OpenBlock()
@@ -92,6 +100,11 @@ class EventStore(Mutable):
         """For each cluster, the clock of its last event."""
         self.resets: dict[str, tuple[ClockReset, ...]] = {}
         """For each cluster whose clock was set back or stepped, those times in order."""
+
+    @property
+    def cluster_names(self) -> list[str]:
+        """The clusters that have had an event in a sealed block."""
+        return list(self._firsts)
 
     def add(self, cluster: Cluster, event: Event) -> bool:
         """Store an event that has just been applied. Return whether it filled a block."""
@@ -113,7 +126,7 @@ class EventStore(Mutable):
             return False
         first_clocks = {name: columns.clocks[columns.sources.index(name)] for name in set(columns.sources)}
         for name, clock in first_clocks.items():
-            self.firsts.setdefault(name, (self.end, clock))
+            self._firsts.setdefault(name, (self.end, clock))
         data = deflate(msgpack.encode(_Columns(columns.sources, columns.clocks, columns.events)))
         self._blocks.append(EventBlock(self.end, self.end + len(columns.events), first_clocks, data))
         self.end += len(columns.events)
@@ -130,11 +143,11 @@ class EventStore(Mutable):
         """Return the blocks that hold the events from this number on."""
         return [block for block in self._blocks if block.end > number]
 
-    def first_of(self, name: str) -> tuple[int, float]:
-        """Return a number at or before a cluster's first event, and that event's moment."""
+    def first_event(self, name: str) -> FirstEvent:
+        """Return where a cluster's events begin, even if they have since been dropped."""
         columns = self._open
-        number, clock = self.firsts.get(name) or (self.end, columns.clocks[columns.sources.index(name)])
-        return number, self.moment_of(name, number, clock)
+        number, clock = self._firsts.get(name) or (self.end, columns.clocks[columns.sources.index(name)])
+        return FirstEvent(number, self.moment_of(name, number, clock))
 
     def moment_of(self, name: str, number: int, clock: float) -> float:
         """Place an event on its cluster's clock as that now runs, and no later than any event after it.
@@ -146,6 +159,6 @@ class EventStore(Mutable):
                 clock = min(clock + reset.step_s, reset.clock)
         return clock
 
-    def steps_from(self, name: str, number: int) -> float:
+    def clock_steps_since(self, name: str, number: int) -> float:
         """Return how far a cluster's clock has stepped in all, from an event on."""
         return sum(reset.step_s for reset in self.resets.get(name, ()) if reset.number >= number)

@@ -58,7 +58,7 @@ class FleetHistory(Mutable):
         """The earliest moment that can be shown."""
         skews, events = clock_skews(self.live), self._events
         if self.is_complete:
-            return min((events.first_of(name)[1] - skew_s for name, skew_s in skews.items()), default=0)
+            return min((events.first_event(name).moment - skew_s for name, skew_s in skews.items()), default=0)
         starts = [
             events.moment_of(name, events.start - 1, cluster.clock.now) - skews[name]
             for name, cluster in self._keyframes[0].fleet.clusters.items()

@@ -87,12 +87,14 @@ class Position:
 
     def next_of(self, name: str, events: EventStore) -> int:
         """Return where replay goes on for a cluster, which this position need not have yet."""
-        return self.next_numbers[name] if name in self.next_numbers else events.first_of(name)[0]
+        return self.next_numbers[name] if name in self.next_numbers else events.first_event(name).number
 
     def leads_to(self, limits: Limits, events: EventStore) -> bool:
         """Whether replaying from here can give the state at these limits."""
-        has_events = all(self.next_of(name, events) >= events.start for name in limits)
-        return has_events and all(
+        if any(self.next_of(name, events) < events.start for name in limits):
+            return False  # The events that follow it have been dropped.
+        # Replay only goes forward, so no cluster may be past its limit already.
+        return all(
             events.moment_of(name, self.next_of(name, events) - 1, cluster.clock.now) <= limits[name]
             for name, cluster in self.fleet.clusters.items()
         )
@@ -156,8 +158,8 @@ class Seeker(Mutable):
     def _limits(self, moment: float) -> Limits:
         self._events.seal()
         skews = clock_skews(self._live)
-        # `firsts` has every cluster that has had an event. One that has no times has no limit.
-        return {name: moment + skews.get(name, inf) for name in self._events.firsts}
+        # A cluster that has no times has no limit.
+        return {name: moment + skews.get(name, inf) for name in self._events.cluster_names}
 
 
 class Replayer:
@@ -180,6 +182,7 @@ class Replayer:
         next_numbers = {name: self._position.next_of(name, self._events) for name in self._limits}
         self._position.next_numbers = next_numbers
         for block in self._events.blocks_from(min(next_numbers.values(), default=0)):
+            # A block lists the clock at each cluster's first event in it, so most need not be decompressed.
             for name, clock in block.first_clocks.items():
                 if self._events.moment_of(name, block.start, clock) > self._limits[name]:
                     self._at_limit.add(name)
@@ -230,7 +233,7 @@ class Replayer:
         for name, cluster in self._fleet.clusters.items():
             moment = min(self._limits[name], self._live.clusters[name].clock.now)
             # The limit is on the clock as it now runs, and this position is from before any later steps of that clock.
-            later_steps_s = self._events.steps_from(name, self._position.next_numbers[name])
+            later_steps_s = self._events.clock_steps_since(name, self._position.next_numbers[name])
             cluster.clock.now = max(cluster.clock.now, moment - later_steps_s)
             cluster.update_activity()
         self._fleet.registry.trim_logs()

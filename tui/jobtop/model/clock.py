@@ -4,7 +4,9 @@ An event has up to two times. `ts` is when it happened, by its sender's clock, a
 time on the clock of a relay or recorder that passed it on. That has made its own corrections, and so is always
 followed. `wall` is this machine's time.
 
-`Clock.follow` sees each event, `ClockCheck` weighs each batch, and `Clock.corrections_due` makes the correction.
+`Clock.follow` sees each event, `ClockCheck` weighs each batch, and `Clock.corrections_due` returns the correction as
+a `Tick`. The stream applies that like any other event, which ends in `Clock.set`. A producer that reports to a relay
+does not move this clock: its times are shifted to fit it, in `relay.producer_clock`.
 """
 
 from math import inf
@@ -26,6 +28,7 @@ from jobtop.protocol.events import (
 )
 
 MAX_AHEAD_S = 300
+"""A time further than this ahead of both the clock and the machine is not followed."""
 TOLERANCE_S = 2
 """Two times that differ by no more than this agree."""
 CONFIRM_AFTER_S = 5
@@ -74,13 +77,20 @@ class ClockCheck(Mutable):
 
     def __init__(self) -> None:
         self.is_trusted = False
+        """Whether events have agreed with the clock for long enough, or with the machine's too."""
         self._agreed_since = inf
+        """The machine's time when events began to agree with the clock."""
         self._agreed_at = 0.0
+        """The machine's time when they last did."""
         self._mismatch_since = inf
+        """The machine's time when they began to be off by `_offset_s`; infinite while they agree."""
         self._offset_s = 0.0
         self._offset_seen_at = 0.0
+        """The machine's time when they were last off by that much."""
         self._is_step = False
+        """Whether the mismatch began as a jump of the sender's own clock."""
         self._is_confirmed = False
+        """Whether a later batch, or the machine's clock, has shown the same offset."""
 
     @property
     def has_mismatch(self) -> bool:

@@ -1,10 +1,11 @@
 """Requests and replies on one connection: both ends of the matching by id.
 
 Each end offers `REQUESTS_HEADER` in the websocket handshake, and neither sends these messages unless both did. The
-header concerns one hop only. `accepts` could not serve: an older relay passes that on, yet drops unknown requests.
+header concerns one hop only. A `source` event's `accepts` could not serve: an older relay passes that on, yet drops
+unknown requests.
 
-Nothing here keeps time. At every hop `Abilities.answer` enforces the timeout and the reply's size. On a timeout it
-cancels the call of `RequestClient.ask`, which then sends the cancellation.
+Nothing here keeps time. At every hop `sources.request_handlers` enforces the timeout and the reply's size. On a
+timeout it cancels the call of `RequestClient.ask`, which then sends the cancellation.
 """
 
 import asyncio

@@ -1,7 +1,10 @@
 """Writes a recording's file, and rotates it into numbered parts, such as `night.000001.jsonl`.
 
-A part is full at `Rotation.part_bytes`, or at twice the size of the snapshot that it opens with if that is more. The
-recorder then calls `rotate`, between two events. The oldest parts are deleted to stay within `Rotation.total_bytes`.
+Only `--rotate` or `--max-total` turns rotation on; with one alone, a part is a tenth of the total.
+
+A part is full at `Rotation.part_bytes`, or at twice the size of its opening if that is more. The recorder checks this
+whenever it flushes, and then calls `rotate`. Each part can be read alone: it opens with every node and job, and with
+the open and the latest exchanges. The oldest parts are deleted to stay within `Rotation.total_bytes`.
 """
 
 import fcntl

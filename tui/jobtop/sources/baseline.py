@@ -9,7 +9,7 @@ from jobtop.model.exchanges.slow_thresholds import SlowRules
 from jobtop.model.fleet import Baseline, Fleet
 from jobtop.model.stream import NewerProtocol, Rejection
 from jobtop.sources.base import SourceOptions
-from jobtop.sources.file_formats import open_file
+from jobtop.sources.open_file import open_file
 
 
 def read_baseline(

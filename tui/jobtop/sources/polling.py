@@ -1,4 +1,9 @@
-"""When to poll: one poll at a time, with jitter, backoff, and a floor that no refresh gets under."""
+"""When to poll: one poll at a time, with jitter, backoff, and a floor that no refresh gets under.
+
+The interval is the user's `--interval`, or else the source's own: 5 s for a plugin, say, or 30 s for your Slurm jobs.
+A refresh, or a newly watched job, runs a poll early, but no sooner after the last than the source's floor of a second
+or more. A failure marks the poll's scope stale, and the wait then doubles with each further one, up to 120 s.
+"""
 
 import random
 import time

@@ -1,7 +1,7 @@
 """Reconnecting: when a source, or one scope of it, is read again after its connection ends.
 
-The wait between attempts doubles from a quarter of a second to 8 s, with jitter. It starts afresh after a connection
-that lasted over 2 s (`timing.backoff`). A file is never read again.
+After a connection that lasted over 2 s, the wait is a quarter of a second. After each shorter one, or failed attempt,
+it doubles, up to 8 s. Jitter takes up to half off (`timing.backoff`). A file is never read again.
 
 A scope is a source's nodes, its jobs or its processes. Some sources read each over a connection of its own.
 """

@@ -44,6 +44,6 @@ def open_source(address: str, options: SourceOptions) -> Source:
     if re.match(r"[\w+.-]+://", address) or not address or "\0" in address:
         raise BadAddress(f"no kind of source is called {scheme!r}; use {', '.join(sorted(kinds.names))} or a path")
 
-    from jobtop.sources.file_formats import open_file
+    from jobtop.sources.open_file import open_file
 
     return open_file(address, options)

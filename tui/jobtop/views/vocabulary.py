@@ -75,7 +75,7 @@ class ViewVocabulary:
         if term.operator == "!=":
             raise ValueError(f"to leave rows out, write -{term.field}:{term.values[0]}")
         if term.is_comparison:
-            meanings = [_Meaning(None, each.unit) for each in meanings if each.unit and each.unit.parse]
+            meanings = [_Meaning(None, each.unit) for each in meanings if each.unit and each.unit.is_quantity]
             if not meanings:
                 raise ValueError(f"is not a quantity; write {term.field}:{term.values[0]}")
         for value in term.values:

@@ -81,7 +81,7 @@ class TablePane(Pane[R]):
     def draw_cell(self, slot: ColumnSlot, row: R, text: str) -> Line:
         """Draw a cell's text, exactly as wide as its slot."""
         role = "muted" if text == UNKNOWN else self.cell_role(slot.column, row)
-        return [(pad(text, slot.width, right=slot.column.unit.parse is not None), role)]
+        return [(pad(text, slot.width, right=slot.column.unit.is_quantity), role)]
 
     def cell_text(self, column: Column[R], row: R) -> str:
         """Return a cell's text, before it is cut to fit."""
@@ -352,7 +352,7 @@ class TablePane(Pane[R]):
             is_sorted = self.sort.column is not None and column.id == self.sort.column.id
             arrow = "▾" if self.sort.is_reversed else "▴"
             title = column.title + arrow if is_sorted else column.title
-            text = pad(title, width, right=column.unit.parse is not None)
+            text = pad(title, width, right=column.unit.is_quantity)
             line.append((text + " " * COLUMN_GAP, "bold primary" if is_sorted else "bold muted"))
         last_text, last_role = line.pop()
         return [*line, (last_text.rstrip(), last_role)]

@@ -1,4 +1,8 @@
-"""Which of a table's columns fit, and how wide each is."""
+"""Which of a table's columns fit, and how wide each is.
+
+Each view gives its columns a `priority`. Priority 1, such as a job's id, name and state, always shows. The others are
+added in order while there is room, so a narrow screen loses the highest numbers first.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -47,9 +51,11 @@ class ColumnLayout:
         spare = width + COLUMN_GAP
         # Give each column a fair width while there is room. The sorted one and those of priority 1 always get it.
         for column in sorted(columns, key=lambda column: 0 if column is sorted_by else column.priority):
-            fair = wanted[column] if column.unit.parse else min(wanted[column], _fair_text_width(column, width))
+            fair = wanted[column]
+            if not column.unit.is_quantity:
+                fair = min(fair, _fair_text_width(column, width))
             if fair + COLUMN_GAP > spare and column.priority > 1 and column is not sorted_by:
-                if column.unit.parse or column.unit is TIME or spare - COLUMN_GAP < _MIN_OPTIONAL_TEXT_WIDTH:
+                if column.unit.is_quantity or column.unit is TIME or spare - COLUMN_GAP < _MIN_OPTIONAL_TEXT_WIDTH:
                     continue
                 fair = spare - COLUMN_GAP
             given[column] = fair

@@ -28,7 +28,7 @@ class Unit:
 
     format: Callable[[Any], str]
     parse: Callable[[str], float] | None = None
-    """Set for quantities, which are aligned right and compared with < and >."""
+    """Reads a value that a user typed. Only quantities have one."""
     sort_key: Callable[[Any], Any] | None = None
     is_text: bool = False
     """Whether a bare word in a filter searches it."""
@@ -36,9 +36,14 @@ class Unit:
     """For a value that is not text, the texts that `field:value` in a filter is compared with."""
 
     @property
+    def is_quantity(self) -> bool:
+        """Whether it is a number of some kind, which is aligned right and compared with < and >."""
+        return self.parse is not None
+
+    @property
     def is_testable(self) -> bool:
         """Whether a filter's term can test it, as it cannot a time of day."""
-        return self.is_text or self.parse is not None or self.labels is not None or self is FLAG
+        return self.is_text or self.is_quantity or self.labels is not None or self is FLAG
 
 
 def _format_metrics(metrics: dict[str, float | None]) -> str:

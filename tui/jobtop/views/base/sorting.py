@@ -22,7 +22,7 @@ class Sort(NamedTuple):
         """Choose a column: quantities start with the largest, and choosing the same one again reverses it."""
         if column is not None and column is self.column:
             return Sort(column, is_reversed=not self.is_reversed)
-        return Sort(column, is_reversed=column is not None and column.unit.parse is not None)
+        return Sort(column, is_reversed=column is not None and column.unit.is_quantity)
 
 
 def sort_key(column: Column[R]) -> Callable[[R], Any]:
