@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 from platformdirs import user_config_path
 
 from jobtop.config.keymap import ACTIONS
@@ -43,13 +43,12 @@ class SourceConfig:
     """The source's own options. Only the source can check them, and any of them may be a secret."""
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(Struct, frozen=True):
     """The content of `config.toml`. None or an empty value means that the key is not set."""
 
     path: Path
     default_sources: tuple[str, ...] = ()
-    sources: Mapping[str, SourceConfig] = field(default_factory=dict)
+    sources: Mapping[str, SourceConfig] = {}
     theme: str | None = None
     ascii: bool = False
     keep: int | None = None
@@ -58,11 +57,11 @@ class Config:
     interval_s: float | None = None
     timezone: tzinfo | None = None
     ca_file: Path | None = None
-    slow_rules: Mapping[str, float] = field(default_factory=dict)
+    slow_rules: Mapping[str, float] = {}
     """Slow thresholds in seconds, by pattern of exchange name."""
-    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    columns: Mapping[str, tuple[str, ...]] = {}
     """Column ids, by view."""
-    keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    keys: Mapping[str, tuple[str, ...]] = {}
     """Keys as the user spelt them, by action. `ui.bindings` checks them, since that needs Textual."""
 
     def name_of_address(self, address: str) -> str | None:

@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from sys import getsizeof
 from types import GenericAlias
@@ -91,11 +90,11 @@ def _compress_table(records: object, kind: Any, rebuild: Callable[[Any], object]
     return _CompressedRecords(deflate(msgpack.encode(records)), kind, rebuild)
 
 
-@dataclass(frozen=True)
 class _CompressedRecords(CompressedTable):
-    data: bytes
-    kind: Any
-    rebuild: Callable[[Any], object]
+    def __init__(self, data: bytes, kind: Any, rebuild: Callable[[Any], object]) -> None:
+        self.data = data
+        self.kind = kind
+        self.rebuild = rebuild
 
     def __sizeof__(self) -> int:
         return len(self.data)

@@ -10,8 +10,9 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from jobtop.errors import SourceError, log_source_fault
 from jobtop.protocol.events import Scope
@@ -21,8 +22,7 @@ from jobtop.sources.sync_events import link_status
 from jobtop.timing.backoff import Backoff
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReconnectPolicy:
+class ReconnectPolicy(Struct, frozen=True, kw_only=True):
     """Which ends of a live source's connection are followed by another attempt."""
 
     after_failure: bool

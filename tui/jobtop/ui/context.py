@@ -1,30 +1,29 @@
 """The state that every widget may read, without knowing the app."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from textual.theme import Theme
 
 from jobtop.history.playback import Playback
 from jobtop.model.fleet import Fleet
 from jobtop.session import Session
-from jobtop.ui.bindings import DEFAULT_KEYS, KeyTable, format_key_label
+from jobtop.ui.bindings import KeyTable, format_key_label
 from jobtop.ui.theme.palette import Palette
 
 if TYPE_CHECKING:
     from jobtop.recording.recorder import Recorder
 
 
-@dataclass(frozen=True)
-class Preferences:
+class Preferences(Struct, frozen=True):
     """The user's theme, keys, columns and character set."""
 
     theme: Theme
-    keys: KeyTable = field(default_factory=lambda: DEFAULT_KEYS)
-    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    keys: KeyTable
+    columns: Mapping[str, Sequence[str]]
     """By view name, the columns that the config lists."""
-    is_ascii: bool = False
+    is_ascii: bool
 
 
 class UiContext:

@@ -1,7 +1,6 @@
 """What a bounded log needs to know about its type of row."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from operator import attrgetter
 from typing import Generic, TypeVar
 
@@ -21,8 +20,7 @@ class NumberedRow(Struct, frozen=True, gc=False):
 R = TypeVar("R", bound=NumberedRow)
 
 
-@dataclass(frozen=True)
-class RowSchema(Generic[R]):
+class RowSchema(Struct, Generic[R], frozen=True):
     """Describes a type of row: how to pack it, and which rows get special treatment."""
 
     row_type: type[R]

@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import repeat
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from msgspec import Struct
+
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Baseline, Fleet
 from jobtop.protocol.events import Job, Node, Scope
@@ -67,8 +69,7 @@ class DrillDown(NamedTuple):
     label: str
 
 
-@dataclass(frozen=True)
-class Grouping(Generic[R]):
+class Grouping(Struct, Generic[R], frozen=True):
     """How a view's rows are made by filtering another view's rows and then grouping them. `grouped_view` builds one."""
 
     members: "View[Any]"

@@ -10,7 +10,6 @@ the exchanges of one name. A worker is a straggler in an activity if:
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from math import inf
-from statistics import median_low
 from typing import NamedTuple
 
 from jobtop.protocol.compatibility import is_detected_phase
@@ -84,6 +83,8 @@ def _outliers(activity: str, timings: Mapping[str, Timing], min_repeats: int) ->
     means = sorted(timing.mean_s for timing in timings.values() if timing.is_final)
     if len(timings) < 2 or 2 * len(means) < len(timings):
         return
+    from statistics import median_low  # Not needed at start-up, where it costs 2 ms.
+
     median_s = median_low(means)
     if not median_s:
         return
