@@ -64,6 +64,7 @@ class Session:
         *,
         retries_failures: bool = True,
         reopens_after_close: bool = True,
+        serves_logs: bool = False,
         wall: Callable[[], float] = time.time,
         log: Callable[[str], None] = _logger.info,
     ) -> None:
@@ -72,6 +73,8 @@ class Session:
             SourceReader(source, fleet.add_stream(source.address, name, is_live=source.is_live))
             for name, source in sources
         ]
+        self.serves_logs = serves_logs
+        """Whether a relay's viewers may read the jobs' logs through this session."""
         self.backpressure: Callable[[], Awaitable[None]] | None = None
         """Awaited before more is read of a source that can wait, such as a file."""
         self.tick_count = 0

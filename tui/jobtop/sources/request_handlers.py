@@ -69,6 +69,9 @@ def handles(kind: type[BaseRequest]) -> Callable[[Any], Any]:
 class RequestForwarder(ABC):
     """A source that reads a server, and passes on to it the requests that it has no handler for."""
 
+    remote_host: str | None = None
+    """The server's host, if the paths in its events are known not to be this machine's."""
+
     @abstractmethod
     async def forward_request(self, message: RequestMessage) -> bytes:
         """Return the server's encoded reply, or raise `RequestError`."""
