@@ -10,6 +10,7 @@ import termios
 import time
 from pathlib import Path
 
+import psutil
 import pyte
 
 JOBTOP = str(Path(sys.executable).with_name("jobtop"))
@@ -30,6 +31,14 @@ REPLIES = [
 def click(x, y, button=0):
     """Return a press and a release as SGR reports, which count cells from 1."""
     return f"\x1b[<{button};{x};{y}M\x1b[<{button};{x};{y}m"
+
+
+def has_ended(process):
+    """Return whether a psutil process has exited, even if nothing has collected its status."""
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def pty_environment():

@@ -19,7 +19,7 @@ import pytest
 
 from tests.events import DATA, exchange, job, small_cluster
 from tests.servers import EventServer, installed, relay
-from tests.terminal import JOBTOP, Terminal
+from tests.terminal import JOBTOP, Terminal, has_ended
 
 STREAM = DATA / "stream.jsonl"
 LEAVE_ALTERNATE_SCREEN, ENTER_ALTERNATE_SCREEN = b"\x1b[?1049l", b"\x1b[?1049h"
@@ -308,13 +308,6 @@ def test_over_ssh_and_gone_when_the_link_is():
                 terminal.wait_until(lambda: has_ended(dashboard))
         finally:
             sshd.terminate()
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_ctrl_l_repaints_over_what_another_program_wrote():
