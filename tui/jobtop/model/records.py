@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 from msgspec import to_builtins
 from msgspec.structs import asdict, replace
 
-from jobtop.protocol.events import ABSENT, Upsert
+from jobtop.protocol.events import ABSENT, Labels, Upsert
+from jobtop.protocol.labels import merge_labels
 
 R = TypeVar("R", bound=Upsert)
 _ENVELOPE = ("type", "ts", "source", "at", "removed")
@@ -23,6 +24,8 @@ def merge_upsert(old: R | None, event: R) -> R:
     if old is None:
         for field in _REPEATED & changes.keys():
             changes[field] = _shared(changes[field])
+    if "labels" in changes and changes["labels"] is not None:
+        changes["labels"] = _shared_labels(tuple(merge_labels(getattr(old, "labels", None), changes["labels"]).items()))
     return replace(old or _blank(type(event)), **changes)
 
 
@@ -51,9 +54,15 @@ def with_seen_times_shifted(record: R, shift_s: float) -> R:
 
 
 @lru_cache(maxsize=8192)
-def _shared(value: object) -> object:
+def _shared(value: Any) -> Any:
     """Return an equal value that other records already hold."""
     return value
+
+
+@lru_cache(maxsize=256)
+def _shared_labels(items: tuple[tuple[str, str | None], ...]) -> Labels:
+    """Return equal labels that other records already hold, or else ones that share their texts."""
+    return {_shared(name): _shared(value) for name, value in items}
 
 
 @cache

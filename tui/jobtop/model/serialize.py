@@ -6,17 +6,23 @@ from jobtop.model.cluster import Cluster
 from jobtop.model.exchanges.rows import ExchangeRow
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import (
+    ABSENT,
     MAX_EPOCH_S,
     PROTOCOL_VERSION,
     SCOPES,
     Event,
     Exchange,
     History,
+    Job,
     Life,
+    Node,
+    Process,
     Scope,
     SourceEvent,
     Sync,
+    replace,
 )
+from jobtop.protocol.labels import replacing_labels
 
 _LIFE_OF: dict[str, Life] = {"open": "start", "ok": "end", "error": "error", "lost": "lost"}
 
@@ -28,7 +34,7 @@ def to_events(fleet: Fleet, epoch: str) -> Iterator[tuple[Cluster, Event]]:
     for cluster in clusters:
         yield from ((cluster, event) for event in _opening(fleet, cluster, epoch))
     for cluster in clusters:
-        yield from ((cluster, event) for event in _records(cluster))
+        yield from ((cluster, _with_whole_labels(event)) for event in _records(cluster))
     for row in fleet.log.rows:
         cluster = fleet.clusters[row.source]
         yield cluster, _exchange(row, epoch, has_times=cluster.clock.is_set)
@@ -113,6 +119,13 @@ def _records(cluster: Cluster) -> Iterator[Event]:
     if cluster.nodes.seen_in_sync is not None:
         yield Sync(stage="begin", scope=("nodes",))
         yield from map(cluster.nodes.by_id.__getitem__, cluster.nodes.seen_in_sync)
+
+
+def _with_whole_labels(event: Event) -> Event:
+    """Make a record's labels replace the reader's. With none, leave out a field that older readers report."""
+    if isinstance(event, Node | Job | Process):
+        return replace(event, labels=ABSENT if event.labels is None else replacing_labels(event.labels))
+    return event
 
 
 def _exchange(row: ExchangeRow, epoch: str, *, has_times: bool) -> Exchange:

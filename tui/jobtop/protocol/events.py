@@ -19,6 +19,8 @@ else:
 PROTOCOL_VERSION = 1
 MAX_TEXT_CHARS = 4096
 MAX_ID_CHARS = 512
+MAX_LABEL_NAME_CHARS = 320
+MAX_LABEL_VALUE_CHARS = 1024
 MAX_EPOCH_S = 1e11
 MAX_AMOUNT = 2**63 - 1
 
@@ -29,6 +31,10 @@ Seconds = Annotated[float, Meta(ge=0, le=MAX_AMOUNT)]
 Count = Annotated[int, Meta(ge=0, le=MAX_AMOUNT)]
 Amount = Count | Seconds
 SeqNumber = Annotated[int, Meta(ge=1, le=2**53)]
+LabelName = Annotated[str, Meta(max_length=MAX_LABEL_NAME_CHARS)]
+LabelValue = Annotated[str, Meta(max_length=MAX_LABEL_VALUE_CHARS)]
+Labels = Annotated[dict[LabelName, LabelValue | None], Meta(extra={"kind": "labels"})]
+"""A source's own fields, as names to text. `protocol.labels` has their rules. Stored ones never change."""
 
 NodeState = Literal["free", "busy", "deploying", "configuring", "to_be_removed", "down", "lost", "asleep"]
 JobState = Literal["pending", "running", "paused", "completed", "failed", "cancelled", "unknown"]
@@ -106,6 +112,7 @@ class Node(Upsert, tag="node", frozen=True, kw_only=True):
     gpus_used: Amount | None = ABSENT
     memory_bytes: Amount | None = ABSENT
     memory_used_bytes: Amount | None = ABSENT
+    labels: Labels | None = ABSENT
     seen_changed: Time | None = ABSENT
 
 
@@ -140,6 +147,7 @@ class Job(Upsert, tag="job", frozen=True, kw_only=True):
     completing_since: Time | None = ABSENT
     run_exchange: Id | None = ABSENT
     reporter: Id | None = ABSENT
+    labels: Labels | None = ABSENT
     seen_changed: Time | None = ABSENT
     seen_finished: Time | None = ABSENT
     seen_progress: Time | None = ABSENT
@@ -186,6 +194,7 @@ class Process(Upsert, tag="process", frozen=True, kw_only=True):
     log_files: tuple[Text, ...] | None = ABSENT
     debug_url: Text | None = ABSENT
     rss_includes_cache: bool | None = ABSENT
+    labels: Labels | None = ABSENT
     seen_progress: Time | None = ABSENT
 
 
@@ -227,6 +236,7 @@ class Exchange(BaseEvent, tag="exchange", frozen=True, kw_only=True):
     slow_after_s: Seconds | None = None
     warning: Text | None = None
     details: Text | None = None
+    labels: Labels | None = None
     amends: bool | None = None
     epoch: Id | None = None
     seq: SeqNumber | None = None

@@ -8,18 +8,21 @@ from datetime import datetime
 from functools import cache, partial
 from typing import Any
 
-from msgspec import Struct, ValidationError, convert
+from msgspec import EncodeError, Struct, ValidationError, convert, json
 
 from jobtop.protocol.events import (
     EVENT_TYPES,
     MAX_EPOCH_S,
     MAX_ID_CHARS,
+    MAX_LABEL_NAME_CHARS,
+    MAX_LABEL_VALUE_CHARS,
     MAX_TEXT_CHARS,
     PROTOCOL_VERSION,
     Event,
     SourceEvent,
 )
 from jobtop.protocol.framing import Unreadable
+from jobtop.protocol.labels import TRUNCATED
 
 Normalizer = Callable[[Any], Any]
 """Returns the canonical spelling of a field's value, or raises ValueError."""
@@ -129,7 +132,7 @@ def _normalizers(tag: str) -> dict[str, Normalizer]:
     def normalizer_for(info: inspect.Type) -> Normalizer | None:
         match info:
             case inspect.Metadata(extra={"kind": kind}):
-                return {"id": _normalize_id, "text": _normalize_text, "time": _normalize_time}[kind]
+                return _NORMALIZER_OF_KIND[kind]
             case inspect.IntType():
                 return _normalize_integer
             case inspect.LiteralType(values=choices):
@@ -175,7 +178,30 @@ def _normalize_text(value: object) -> str:
         return str(value)
     if not isinstance(value, str):
         raise ValueError("expected text")
-    return value if len(value) <= MAX_TEXT_CHARS else value[: MAX_TEXT_CHARS - 1] + "…"
+    return value if len(value) <= MAX_TEXT_CHARS else _cut(value, MAX_TEXT_CHARS)
+
+
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def _normalize_labels(value: object) -> dict[str, str | None]:
+    if not isinstance(value, dict):
+        raise ValueError("expected an object of names to text")
+    labels = {_cut(str(name), MAX_LABEL_NAME_CHARS): _normalize_label_value(item) for name, item in value.items()}
+    # Two names may be the same once they are cut.
+    return labels if len(labels) == len(value) else labels | TRUNCATED
+
+
+def _normalize_label_value(value: object) -> str | None:
+    """Write any value that is not text as JSON, so that no label costs its event."""
+    if value is None:
+        return None
+    try:
+        text = value if isinstance(value, str) else json.encode(_normalize_integer(value)).decode()
+    except (EncodeError, TypeError, ValueError, RecursionError):
+        text = "…"
+    return _cut(text, MAX_LABEL_VALUE_CHARS)
 
 
 def _normalize_time(value: object) -> object:
@@ -198,3 +224,11 @@ def _normalize_enum(choices: Sequence[object], value: object) -> object:
         if value not in choices:
             raise ValueError(f"expected one of {', '.join(map(str, choices))}")
     return value
+
+
+_NORMALIZER_OF_KIND: dict[str, Normalizer] = {
+    "id": _normalize_id,
+    "text": _normalize_text,
+    "time": _normalize_time,
+    "labels": _normalize_labels,
+}
