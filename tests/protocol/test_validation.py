@@ -122,5 +122,5 @@ def test_deep_nesting_in_any_field_costs_only_its_own_event(opening):
             bad = b'{"type":"%s","id":"2","%s":%s}' % (tag.encode(), field.encode(), deep)
             stream = Fleet().add_stream("test")
             stream.apply_batch(parse_frame(b'[%s,{"type":"job","id":"1"}]' % bad, 1), WALL)
-            is_kept_as_text = field == "labels" and opening != b"["
+            is_kept_as_text = field == "labels" and tag in ("job", "exchange") and opening != b"["
             assert (stream.accepted, stream.rejected) == ((2, 0) if is_kept_as_text else (1, 1)), (tag, field)
