@@ -147,7 +147,7 @@ class Session:
         try:
             for batch_slice in batch.slices():
                 await self._pacer.maybe_yield()
-                if self.backpressure is not None and not source.is_live:
+                if self.backpressure is not None and source.is_read_once:
                     await self.backpressure()
                 stream.apply_batch(batch_slice, self.now())
         except NewerProtocol as error:

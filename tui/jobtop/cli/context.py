@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from jobtop.cli.credentials import assign_passwords, assign_token, read_user_token
+from jobtop.cli.message_options import assign_handshake
 from jobtop.cli.output import print_message
 from jobtop.config.settings import Config, SourceConfig, load_config
 from jobtop.config.toml import ConfigError
@@ -19,12 +20,14 @@ from jobtop.history.history import FleetHistory
 from jobtop.model.exchanges.log import DEFAULT_KEEP
 from jobtop.model.exchanges.slow_thresholds import SlowRules
 from jobtop.model.fleet import Baseline, Fleet
+from jobtop.net.handshake import Handshake, TextValue
 from jobtop.query.terms import Query, QueryError, add_job_term
 from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.registry import open_source, split_name
 from jobtop.views.vocabulary import parse_query
 
 if TYPE_CHECKING:
+    from jobtop.sources.mapping.program import MapProgram
     from jobtop.ui.context import Preferences
 
 NamedSources = list[tuple[str | None, Source]]
@@ -63,6 +66,10 @@ class CommandContext:
     timezone: tzinfo | None = None
     baseline_file: Path | None = None
     history_bytes: int | None = None
+    map_name: str | None = None
+    headers: Sequence[tuple[str, TextValue]] = ()
+    subprotocol: str | None = None
+    send: tuple[TextValue, ...] = ()
 
     @cached_property
     def config(self) -> Config:
@@ -73,6 +80,23 @@ class CommandContext:
     def token(self) -> str | None:
         """The token from `--token-file` or its variables."""
         return read_user_token(self.token_file, "JOBTOP_TOKEN")
+
+    @cached_property
+    def map(self) -> "MapProgram | None":
+        """The program that `--map` names."""
+        if self.map_name is None:
+            return None
+        from jobtop.sources.mapping.program import load_map
+
+        try:
+            return load_map(self.map_name)
+        except ValueError as error:
+            raise click.UsageError(f"--map: {error}") from None
+
+    @property
+    def handshake(self) -> Handshake:
+        """What `--header`, `--subprotocol` and `--send` say."""
+        return Handshake(headers=dict(self.headers), subprotocol=self.subprotocol, send=self.send)
 
     def _read_baseline(self, keep: int, slow_rules: SlowRules) -> Baseline | None:
         if self.baseline_file is None:
@@ -120,16 +144,17 @@ class CommandContext:
         return Preferences(theme, resolve_keys(config), config.columns, is_ascii or config.ascii or needs_ascii())
 
     def open_sources(
-        self, *, reads_stdin: bool = False, prefers_own_tokens: bool = False, follows_files: bool | None = None
+        self, *, reads_stdin: bool = False, prefers_own_tokens: bool = False, follows_files: bool | None = None, default_map: "MapProgram | None" = None
     ) -> NamedSources:
         """Create the sources, each with its options and credentials. None connects yet.
 
         `reads_stdin` allows `-`. By default such a command also reads files to their end, and any other follows them.
-        With `prefers_own_tokens`, a source's `token_file` in the config wins over the user's token.
+        With `prefers_own_tokens`, a source's `token_file` in the config wins over the user's token. With a
+        `default_map`, every file is read as messages, whatever it seems to hold.
         """
         follows_files = not reads_stdin if follows_files is None else follows_files
         arguments = self.sources or self.config.default_sources or [default_source()]
-        opened = [self._open(argument, follows_files=follows_files) for argument in arguments]
+        opened = [self._open(argument, default_map, follows_files=follows_files, is_alone=len(arguments) == 1) for argument in arguments]
         if len(opened) > 1:
             from jobtop.sources.files.rotated import join_parts
 
@@ -140,14 +165,17 @@ class CommandContext:
                 raise click.UsageError(f"two sources are named {name}; give each its own NAME=")
         sources = [source for _, source in opened]
         if [source.address for source in sources].count("stdin") > (1 if reads_stdin else 0):
-            raise click.UsageError("only export reads standard input, and only once; save the events to a file")
+            raise click.UsageError("standard input can be read only once" if reads_stdin else "this command does not read standard input; use exec:COMMAND")
+        if self.map and not any(source.accepts_map and source.options.map is self.map for source in sources):
+            raise click.UsageError("--map needs a websocket, exec:COMMAND, a pipe or a file with no map in the config")
+        assign_handshake(sources, self.handshake)
         remote = [source for source in sources if source.endpoint]
         if remote and self.token:
             assign_token(remote, self.token, prefers_own_tokens=prefers_own_tokens)
         assign_passwords([source for source in sources if source.account], self.password_file)
         return opened
 
-    def _open(self, argument: str, *, follows_files: bool) -> tuple[str | None, Source]:
+    def _open(self, argument: str, default_map: "MapProgram | None", *, follows_files: bool, is_alone: bool) -> tuple[str | None, Source]:
         """Open `[NAME=]SOURCE`, where SOURCE is an address or a name from the config."""
         config = self.config
         name, address = split_name(argument)
@@ -156,6 +184,8 @@ class CommandContext:
             name = name or address
         entry_name = address if is_configured_name else config.name_of_address(address)
         entry = config.sources[entry_name] if entry_name else SourceConfig(address)
+        # Among several sources, --map is meant for those that lack one.
+        own_map = config.load_map(entry_name) if entry_name and not (self.map_name and is_alone) else None
         options = SourceOptions(
             interval_s=self.interval_s or entry.interval_s or config.interval_s,
             token_file=entry.token_file,
@@ -164,12 +194,17 @@ class CommandContext:
             timezone=self.timezone or entry.timezone or config.timezone,
             follows_files=follows_files,
             settings=entry.settings,
+            map=own_map or self.map or default_map,
+            handshake=entry.handshake,
         )
         try:
-            return name, open_source(entry.address, options)
+            source = open_source(entry.address, options)
         except (BadAddress, UnicodeEncodeError) as error:
             if entry_name and (is_configured_name or isinstance(error, BadSetting)):
                 raise config.source_error(entry_name, error) from None
             if not self.sources:
                 raise ConfigError(config.path, "default_sources", error) from None
             raise click.UsageError(str(error)) from None
+        if entry_name:
+            config.check_keys_apply(entry_name, source)
+        return name, source

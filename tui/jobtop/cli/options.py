@@ -3,6 +3,7 @@
 import click
 
 from jobtop.cli.completers import complete_source, complete_theme
+from jobtop.cli.message_options import message_options
 from jobtop.cli.parameters import FILE, ParsedType, env_option, log_file_option, option_group
 from jobtop.config.settings import MAX_KEEP, parse_interval, parse_timezone
 from jobtop.history.timespec import parse_time_spec
@@ -29,6 +30,7 @@ source_options = option_group(
     env_option("--slow", "slow_s", type=DURATION, help="Exchanges over this are slow. [default: their own, or 10s]"),
     env_option("--keep", type=click.IntRange(1, MAX_KEEP), metavar="ROWS", help="Exchanges to keep. [default: 250000]"),
     env_option("--interval", "interval_s", type=ParsedType("duration", parse_interval), help="Time between polls."),
+    message_options,
     click.option("--token-file", type=FILE, help="Holds the Bearer token; or set JOBTOP_TOKEN."),
     click.option("--password-file", type=FILE, help="Holds the ProActive password; or set JOBTOP_PASSWORD."),
     env_option("--ca-file", type=FILE, help="A private CA to trust for wss:// and https://."),

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta, Struct
 from platformdirs import user_config_path
@@ -16,9 +16,14 @@ from platformdirs import user_config_path
 from jobtop.config.keymap import ACTIONS
 from jobtop.config.toml import ConfigError, Section
 from jobtop.errors import BadSetting
+from jobtop.net.handshake import Handshake, TextValue, parse_header_name, parse_subprotocol
+from jobtop.sources.base import Source
 from jobtop.sources.registry import SOURCE_NAME
 from jobtop.text.units import parse_duration, parse_size
 from jobtop.views.catalog import VIEWS, filtered_views
+
+if TYPE_CHECKING:
+    from jobtop.sources.mapping.program import MapProgram
 
 MAX_KEEP = 100_000_000
 MIN_INTERVAL_S = 0.1
@@ -26,7 +31,10 @@ _TOP_KEYS = (
     *("default_sources", "theme", "ascii", "keep", "history", "slow", "interval", "timezone", "ca_file"),
     *("sources", "slow_rules", "columns", "keys"),
 )
-_SOURCE_KEYS = ("address", "token_file", "password_file", "ca_file", "interval", "timezone", "settings")
+_SOURCE_KEYS = (
+    *("address", "token_file", "password_file", "ca_file", "interval", "timezone", "settings"),
+    *("map", "headers", "subprotocol", "send"),
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,9 @@ class SourceConfig:
     timezone: tzinfo | None = None
     settings: Mapping[str, object] = field(default_factory=dict, repr=False)
     """The source's own options. Only the source can check them, and any of them may be a secret."""
+    map_name: str | None = None
+    """A bundled map's name, or a path from the config's folder."""
+    handshake: Handshake = field(default_factory=Handshake)
 
 
 class Config(Struct, frozen=True):
@@ -67,6 +78,25 @@ class Config(Struct, frozen=True):
     def name_of_address(self, address: str) -> str | None:
         """Return the name of the first source with this address. Its options apply to the bare address too."""
         return next((name for name, source in self.sources.items() if source.address == address), None)
+
+    def load_map(self, name: str) -> "MapProgram | None":
+        """Return the map of a `[sources.NAME]`, if it has one. May raise ConfigError."""
+        if (map_name := self.sources[name].map_name) is None:
+            return None
+        from jobtop.sources.mapping.program import load_map
+
+        try:
+            return load_map(map_name, self.path.parent)
+        except ValueError as error:
+            raise ConfigError(self.path, f"sources.{name}.map", error) from None
+
+    def check_keys_apply(self, name: str, source: Source) -> None:
+        """Raise ConfigError if a `[sources.NAME]` has a map or a handshake that its kind of source would ignore."""
+        entry = self.sources[name]
+        if entry.map_name is not None and not source.accepts_map:
+            raise ConfigError(self.path, f"sources.{name}.map", "is for a websocket, exec:COMMAND, a pipe or a file")
+        if entry.handshake != Handshake() and not source.has_handshake:
+            raise ConfigError(self.path, f"sources.{name}", "headers, subprotocol and send are for websockets")
 
     def source_error(self, name: str, error: Exception) -> ConfigError:
         """Return the error for a `[sources.NAME]` that could not be opened, at the key that is to blame."""
@@ -169,4 +199,34 @@ def _parse_source(sources: Section, name: str) -> SourceConfig:
         password_file=section.get("password_file", str, resolve_path),
         timezone=section.get("timezone", str, parse_timezone),
         settings=section.table("settings").values,
+        map_name=section.get("map", str, os.path.expanduser),
+        handshake=_parse_handshake(section),
     )
+
+
+def _parse_handshake(section: Section) -> Handshake:
+    parse_value = partial(_parse_text_value, section.path)
+
+    def parse_header(name: str, value: object) -> TextValue:
+        parse_header_name(name)
+        return parse_value(value)
+
+    def parse_messages(value: object) -> tuple[TextValue, ...]:
+        return tuple(map(parse_value, value if isinstance(value, list) else [value]))
+
+    return Handshake(
+        headers=section.table("headers").parse_all(object, parse_header),
+        subprotocol=section.get("subprotocol", str, parse_subprotocol),
+        send=section.get("send", object, parse_messages) or (),
+    )
+
+
+def _parse_text_value(config_path: Path, value: object) -> TextValue:
+    if isinstance(value, str):
+        return TextValue(text=value)
+    match [(key.lower(), item) for key, item in value.items()] if isinstance(value, dict) else None:
+        case [("file", str(path))]:
+            return TextValue(file=_resolve_path(config_path, path))
+        case [("env", str(variable))]:
+            return TextValue(variable=variable)
+    raise ValueError('expected text in quotes, { file = "PATH" } or { env = "VARIABLE" }')

@@ -65,7 +65,7 @@ class Section:
         try:
             return parse(convert(self.values[key], kind))
         except (ValidationError, ValueError) as error:
-            if isinstance(self.values[key], dict):
+            if isinstance(error, ValidationError) and isinstance(self.values[key], dict):
                 raise self.error(key, "expected a value, not a table; put a name with dots in quotes") from None
             raise self.error(key, str(error).replace("`", "").replace("Expected", "expected")) from None
 

@@ -13,11 +13,16 @@ _LOOPBACK = ("127.0.0.1", "::1")
 
 
 class Route(NamedTuple):
-    """Where to connect, and the headers that carry the token."""
+    """Where to connect, and the token to send there."""
 
     host: str
     """Exact, so that the token goes nowhere else."""
-    headers: dict[str, str]
+    token: str | None
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """The headers that carry the token."""
+        return {"Authorization": f"Bearer {self.token}"} if self.token else {}
 
 
 class WebSocketAddress:
@@ -42,22 +47,23 @@ class WebSocketAddress:
         self.display_address = address if self.socket_path else address.partition("?")[0]
         """For the screen and for exports: without the query, which may hold a secret."""
 
+    def uri_with_default_path(self, path: str) -> str:
+        """Return the URI to open, with this path if it has none of its own."""
+        url = urlsplit(self.uri)
+        return url._replace(path=path).geturl() if path and url.path in ("", "/") else self.uri
+
     def route(self, options: ConnectionOptions) -> Route:
         """Return the route with the given token, or else with the one that this user's relay at this address made."""
         if token := options.token or (options.token_file and read_token(options.token_file)):
-            return _route_with_token(self._host, token)
+            return Route(self._host, token)
         hosts = {self.endpoint: self._host}
         if self._host == "localhost" and not self.socket_path:
             # localhost is two addresses, and another user may be listening on the one that our relay is not.
             hosts = {tcp_endpoint(host, self.port): host for host in _LOOPBACK}
         for endpoint, host in hosts.items():
             if os.access(path := relay_token_path(endpoint), os.R_OK):
-                return _route_with_token(host, read_token(path))
-        return Route(self._host, {})
-
-
-def _route_with_token(host: str, token: str) -> Route:
-    return Route(host, {"Authorization": f"Bearer {token}"})
+                return Route(host, read_token(path))
+        return Route(self._host, None)
 
 
 def tcp_endpoint(host: str, port: int) -> str:

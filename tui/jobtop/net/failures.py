@@ -9,6 +9,11 @@ from jobtop.protocol.framing import MAX_FRAME_BYTES
 
 OPEN_TIMEOUT_S = 8
 """For opening any connection."""
+_ADVICE_BY_CLOSE_CODE: dict[int, str] = {
+    CloseCode.PROTOCOL_ERROR: "check --subprotocol and --send",
+    CloseCode.UNSUPPORTED_DATA: "check --send",
+    CloseCode.POLICY_VIOLATION: "check the token, --header and --send",
+}
 
 
 def describe_failure(error: BaseException) -> str:
@@ -26,11 +31,26 @@ def describe_failure(error: BaseException) -> str:
             return f"a frame is over the limit of {MAX_FRAME_BYTES // 2**20} MiB; send smaller batches"
         case ConnectionClosedError(sent=sent) if sent and "ping" in sent.reason:
             return "the server stopped answering pings"
+        case ConnectionClosedError(rcvd=received) if received and received.code in _ADVICE_BY_CLOSE_CODE:
+            return f"the server closed the connection: {received}; {_ADVICE_BY_CLOSE_CODE[received.code]}"
         case ConnectionClosedError(rcvd=received):
             return f"the server closed the connection: {received}" if received else "the connection was lost"
         case OSError():
             return f"cannot connect: {error.strerror or error}"
     return str(error) or type(error).__name__
+
+
+def describe_refusal(status: int) -> str:
+    """Return what to try when a server answers a websocket's handshake with a status that is not about a login."""
+    if status in (400, 426):
+        advice = "check the address, and whether it needs --subprotocol or --header"
+    elif 300 <= status < 400:
+        advice = "redirects are not followed, so give the final address; if it is a login page, give --token-file"
+    elif status == 429 or status >= 500:
+        advice = "it or its proxy is busy or failing; check the address if that lasts"
+    else:
+        advice = "check the address and its path"
+    return f"the server answered HTTP {status}, not with a websocket; {advice}"
 
 
 def root_cause(error: BaseException) -> BaseException:

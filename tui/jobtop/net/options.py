@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from jobtop.net.handshake import Handshake
+
 
 @dataclass(frozen=True, kw_only=True)
 class ConnectionOptions:
@@ -16,3 +18,5 @@ class ConnectionOptions:
     """Read at each login, so that the password can change."""
     ca_file: Path | None = None
     """The certificates to trust; None for the system's."""
+    handshake: Handshake = field(default_factory=Handshake)
+    """For a websocket."""

@@ -19,6 +19,8 @@ BOM = b"\xef\xbb\xbf"
 _MAY_NEED_REPAIR = re.compile(rb"NaN|Infinity|\\ud[89a-f]")
 _STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|NaN|-?Infinity')
 _ESCAPE = re.compile(rb"\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})|\\.")
+_BETWEEN_MESSAGES = re.compile(rb"(?<=[]}])[ \t\r]*+\n\s*+(?=[{[])")
+"""No single JSON value holds this."""
 
 RawEvent = dict[str, Any]
 """An event as plain JSON data, not yet validated."""
@@ -29,6 +31,8 @@ class Unreadable:
     """A placeholder in a batch for input that could not be parsed."""
 
     cause: str
+    example: str | None = None
+    """The start of the input, if it helps to see that."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +55,15 @@ class Batch:
     def location(self, index: int) -> str:
         """Return where an item came from, such as "line 12", for a message."""
         return f"{self.unit} {self.positions if isinstance(self.positions, int) else self.positions[index]}"
+
+    def each_position(self) -> Sequence[int]:
+        """Return the position of every item."""
+        return [self.positions] * len(self.items) if isinstance(self.positions, int) else self.positions
+
+    def expanded(self, replacements: Sequence[Sequence[object]]) -> "Batch":
+        """Return a batch in which each item is replaced by any number of others, which keep its position."""
+        positions = [position for position, items in zip(self.each_position(), replacements, strict=True) for _ in items]
+        return Batch([item for items in replacements for item in items], self.unit, positions)
 
     def slices(self) -> Iterator["Batch"]:
         """Split into batches small enough to apply between two key presses."""
@@ -95,6 +108,14 @@ def parse_frame(frame: bytes, number: int) -> Batch:
     if items and isinstance(items[0], Unreadable) and b"\n" in frame and not _is_too_dense(frame):
         items = [item for line in frame.splitlines() for item in parse_line(line)]
     return Batch(items, "frame", number)
+
+
+def split_frame(frame: bytes, number: int) -> Batch:
+    """Return the messages in one websocket frame, unparsed: it is one message, or JSON Lines."""
+    frame = frame.removeprefix(BOM).strip()
+    if not frame:
+        return Batch()
+    return Batch(_BETWEEN_MESSAGES.split(frame) if b"\n" in frame else [frame], "frame", number)
 
 
 def _repair(found: re.Match[bytes]) -> bytes:

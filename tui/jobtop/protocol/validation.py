@@ -86,7 +86,7 @@ def _without_unknown_fields(item: object, on_unknown_field: Callable[[str, str],
 
 def _validate_event(item: object) -> ValidationResult:
     if isinstance(item, Unreadable):
-        return RejectedEvent(item.cause)
+        return RejectedEvent(item.cause, item.example)
     if not isinstance(item, dict):
         return RejectedEvent("expected an event object", item)
     if not isinstance(item.get("type"), str):

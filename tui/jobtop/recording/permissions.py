@@ -21,7 +21,7 @@ def has_private_source(session: Session) -> bool:
 
 
 def _needs_login(source: Source) -> bool:
-    if source.account or source.has_login:
+    if source.account or source.has_login or source.options.handshake.has_secret:
         return True
     if source.endpoint and (source.options.token or source.options.token_file):
         return True

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jobtop.errors import BadSetting
 from jobtop.net.options import ConnectionOptions
@@ -13,6 +13,9 @@ from jobtop.protocol.framing import Batch
 from jobtop.protocol.requests import Refresh, Watch
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.request_handlers import handles
+
+if TYPE_CHECKING:
+    from jobtop.sources.mapping.program import MapProgram
 
 Batches = AsyncGenerator[Batch, None]
 
@@ -31,6 +34,8 @@ class SourceOptions(ConnectionOptions):
     """Whether a file that another program keeps writing is followed, or read to its end."""
     settings: Mapping[str, object] = field(default_factory=dict, repr=False)
     """The user's values for `Source.settings`, unchecked."""
+    map: "MapProgram | None" = None
+    """Turns messages into events. Only a source that `accepts_map` uses it."""
 
 
 class Source(ABC):
@@ -50,6 +55,12 @@ class Source(ABC):
     """USER@HOST:PORT, if it uses a password."""
     has_login = False
     """Whether it reads with credentials that it finds by itself, such as a kubeconfig. Saved files are then private."""
+    accepts_map = False
+    """Whether it reads messages that a map can turn into events."""
+    has_handshake = False
+    """Whether it opens a websocket with the user's headers, subprotocol and messages."""
+    closed_reason = "the server ended the stream"
+    """Why its link is down between a normal close and the next connection."""
     progress: float | None = None
     """The share of a file that has been read."""
     settings: Mapping[str, Any] = {}
@@ -67,6 +78,11 @@ class Source(ABC):
     def files(self) -> Sequence[str]:
         """The paths that it may be reading."""
         return [self.address]
+
+    @property
+    def is_read_once(self) -> bool:
+        """Whether it is never opened again, and waits for a slow reader, as a file or a pipe does."""
+        return not self.is_live
 
     def check(self) -> None:  # noqa: B027 (most sources have nothing to check)
         """Raise `SourceError` for a fault that no retry will mend, before a dashboard takes the screen."""

@@ -23,6 +23,7 @@ _MEANING_OF_STATUS = {
 class DaskSource(WebSocketSource):
     """Reads the plugin's websocket, at the address of the scheduler's dashboard."""
 
+    accepts_map = False
     port_to_check = f"that the port is the dashboard's (usually {DASHBOARD_PORT}), and whether it needs dask+wss"
 
     def __init__(self, address: str, options: SourceOptions) -> None:

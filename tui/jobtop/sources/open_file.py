@@ -1,6 +1,7 @@
 """Chooses the source for a path by what the file holds. A format's module is imported only when it is needed."""
 
 import os
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +16,28 @@ from jobtop.sources.files.events import EventFileSource
 class PipeSource(EventFileSource):
     """Standard input or a named pipe, whose format is known only once reading has begun."""
 
+    def __init__(self, address: str, options: SourceOptions) -> None:
+        super().__init__(address, options)
+        if options.map is not None and options.follows_files:
+            self.follow()
+
+    @property
+    def is_read_once(self) -> bool:
+        return True
+
+    @property
+    def reads_stdin(self) -> bool:
+        """Whether it is standard input."""
+        return self._path is None
+
+    def follow(self) -> None:
+        """Treat what comes as the present, unless standard input is in fact a file."""
+        self.is_live = not (self.reads_stdin and stat.S_ISREG(os.fstat(self._descriptor).st_mode))
+
+    def duplicate_stdin(self) -> None:
+        """Read from a copy of standard input, so that the original can be given to the keyboard."""
+        self._descriptor = os.dup(self._descriptor)
+
     def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
         head, blocks = peek_head(blocks)
         source_class = _source_class(detect_kind(head))
@@ -28,6 +51,8 @@ def open_file(address: str, options: SourceOptions) -> FileSource:
     if address != STANDARD_INPUT and os.path.isdir(address):  # noqa: PTH112 (Path's may raise)
         return _source_class("ducc processes")(address, options)
     if address != STANDARD_INPUT and os.path.isfile(address):  # noqa: PTH113
+        if options.map is not None:
+            return EventFileSource(address, options)
         path = Path(address)
         return _source_class(detect_kind(read_head(path), path.name))(address, options)
     return PipeSource(address, options)

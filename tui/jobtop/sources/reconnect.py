@@ -1,7 +1,7 @@
 """Reconnecting: when a source, or one scope of it, is read again after its connection ends.
 
 After a connection that lasted over 2 s, the wait is a quarter of a second. After each shorter one, or failed attempt,
-it doubles, up to 8 s. Jitter takes up to half off (`timing.backoff`). A file is never read again.
+it doubles, up to 8 s. Jitter takes up to half off (`timing.backoff`). A file or a pipe is never read again.
 
 A scope is a source's nodes, its jobs or its processes. Some sources read each over a connection of its own.
 """
@@ -57,11 +57,11 @@ async def read_with_reconnects(
                 async for batch in batches:
                     await on_batch(batch)
         except SourceError as error:
-            is_final = not (source.is_live and policy.after_failure)
+            is_final = source.is_read_once or not policy.after_failure
             on_disconnect(error, is_final=is_final)
         else:
-            is_final = not (source.is_live and policy.after_close)
-            on_disconnect(None if is_final else SourceError("the server ended the stream"), is_final=is_final)
+            is_final = source.is_read_once or not policy.after_close
+            on_disconnect(None if is_final else SourceError(source.closed_reason), is_final=is_final)
         if is_final:
             return
 

@@ -1,9 +1,10 @@
-"""The source for `ws://`, `wss://` and `ws+unix://`: any server of protocol events."""
+"""The source for `ws://`, `wss://` and `ws+unix://`: a server of protocol events, or of messages for a map."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import json
 from websockets.asyncio.client import ClientConnection, connect
@@ -17,21 +18,38 @@ from websockets.exceptions import (
 from websockets.frames import CloseCode
 
 from jobtop.errors import SourceError
-from jobtop.net.addresses import Route, WebSocketAddress
-from jobtop.net.failures import describe_failure
+from jobtop.net.addresses import WebSocketAddress
+from jobtop.net.failures import describe_failure, describe_refusal
+from jobtop.net.handshake import Redactor
 from jobtop.net.request_matching import REQUESTS_HEADER, RequestClient, Send, offers_requests
 from jobtop.net.tls import tls_context
-from jobtop.net.tokens import TokenError
 from jobtop.net.websocket import open_websocket
-from jobtop.protocol.framing import Batch, parse_frame
+from jobtop.protocol.framing import Batch, parse_frame, split_frame
 from jobtop.protocol.requests import Refresh, RequestError, RequestMessage, Watch, name_of
-from jobtop.sources.base import Batches, Source, SourceOptions
+from jobtop.sources.base import Batches, SourceOptions
+from jobtop.sources.messages import MessageSource
 from jobtop.sources.request_handlers import RequestForwarder
 
+_FrameReader = Callable[[bytes, int], Batch]
+"""Makes a batch of a frame, given its number."""
 
-class WebSocketSource(Source, RequestForwarder):
+
+class _Opening(NamedTuple):
+    """What one attempt to connect sends, with the secrets as they are at that moment."""
+
+    host: str
+    uri: str
+    headers: dict[str, str]
+    subprotocol: str | None
+    messages: list[str]
+    has_token: bool
+    redactor: Redactor
+
+
+class WebSocketSource(MessageSource, RequestForwarder):
     """Reads events from a relay or any other websocket server, and forwards requests to it."""
 
+    has_handshake = True
     port_to_check = "the port, and whether it needs wss"
     """The advice for a server that does not answer in HTTP."""
 
@@ -43,21 +61,56 @@ class WebSocketSource(Source, RequestForwarder):
         self._request_client: RequestClient | None = None
         """Set while connected to a server that offers requests."""
 
-    async def read(self) -> Batches:
+    def read_events(self) -> Batches:
+        return self._read_frames(parse_frame)
+
+    def read_messages(self) -> Batches:
+        return self._read_frames(split_frame)
+
+    async def _read_frames(self, read_frame: _FrameReader) -> Batches:
+        opening = self._prepare_opening()
         try:
-            route = self._server.route(self.options)
-            async with self._connect(route) as connection, aclosing(self._receive(connection)) as batches:
-                async for batch in batches:
-                    yield batch
+            async with self._connect(opening) as connection:
+                # A server that closes at once may have said why first, and that is still to be read.
+                with suppress(ConnectionClosed):
+                    for message in opening.messages:
+                        await connection.send(message)
+                async with aclosing(self._receive(connection, read_frame, opening.redactor)) as batches:
+                    async for batch in batches:
+                        yield batch
         except ConnectionClosedOK as closed:
             if closed.rcvd is not None and closed.rcvd.code == CloseCode.GOING_AWAY:
                 raise SourceError("the server shut down") from None
         except InvalidStatus as refusal:
-            raise self._explain_status(refusal.response.status_code, has_token=bool(route.headers)) from None
+            raise self._explain_status(refusal.response.status_code, has_token=opening.has_token) from None
         except InvalidMessage:
             raise SourceError(f"the server does not answer in HTTP; check {self.port_to_check}") from None
-        except (OSError, EOFError, UnicodeError, WebSocketException, TokenError) as error:
-            raise SourceError(describe_failure(error)) from None
+        except (OSError, EOFError, UnicodeError, WebSocketException) as error:
+            reason = describe_failure(error).encode(errors="replace")
+            raise SourceError(opening.redactor.redact(reason).decode()) from None
+
+    def _prepare_opening(self) -> _Opening:
+        """Read the token and the handshake's secrets, and fill in a bundled map's settings where the user has none."""
+        handshake, program = self.options.handshake, self.options.map
+        try:
+            route = self._server.route(self.options)
+            headers, messages = handshake.read_headers(), handshake.read_messages()
+            secrets = list(handshake.read_secrets())
+        except ValueError as error:
+            raise SourceError(str(error)) from None
+        uri, subprotocol = self._server.uri, handshake.subprotocol
+        sends_bearer = "authorization" not in map(str.lower, headers)
+        if program is not None:
+            defaults = program.connection
+            uri, subprotocol = self._server.uri_with_default_path(defaults.path), subprotocol or defaults.subprotocol
+            if not messages:
+                messages = [text.replace("$token", json.encode(route.token).decode()) for text in defaults.send]
+                sends_bearer &= not any("$token" in text for text in defaults.send)
+            # Only here, since a relay never quotes its token, and its frames need not be searched.
+            secrets.append(route.token or "")
+        if sends_bearer:
+            headers |= route.headers
+        return _Opening(route.host, uri, headers, subprotocol, messages, bool(route.token), Redactor(secrets))
 
     async def forward_request(self, message: RequestMessage) -> bytes:
         if not self._is_connected:
@@ -66,7 +119,7 @@ class WebSocketSource(Source, RequestForwarder):
             raise RequestError("not_supported", "a server or older relay on the way does not support requests")
         return await self._request_client.ask(message)
 
-    async def _receive(self, connection: ClientConnection) -> Batches:
+    async def _receive(self, connection: ClientConnection, read_frame: _FrameReader, redactor: Redactor) -> Batches:
         """Yield a connection's frames as batches, all but the replies, while tasks send the requests."""
         send = partial(connection.send, text=True)
         client, senders = None, []
@@ -82,7 +135,7 @@ class WebSocketSource(Source, RequestForwarder):
                 if client is not None and client.receive(frame):
                     continue
                 number += 1
-                yield parse_frame(frame, number)
+                yield read_frame(redactor.redact(frame), number)
                 if number == 1:
                     # Only now, when the server has had its chance to say what it accepts.
                     senders.append(asyncio.create_task(self._send_poll_requests(send)))
@@ -108,18 +161,19 @@ class WebSocketSource(Source, RequestForwarder):
                     await send(json.encode(Refresh()))
                 await requests.until_changed()
 
-    def _connect(self, route: Route) -> connect:
+    def _connect(self, opening: _Opening) -> connect:
         server = self._server
         destination: dict[str, Any] = (
-            {"unix": True, "path": server.socket_path} if server.socket_path else {"host": route.host}
+            {"unix": True, "path": server.socket_path} if server.socket_path else {"host": opening.host}
         )
         if server.is_secure:
             destination["ssl"] = tls_context(self.options.ca_file)
         # Compression pays only where there is a network.
         compression = None if server.is_local else "deflate"
         return open_websocket(
-            server.uri,
-            additional_headers=route.headers | REQUESTS_HEADER,
+            opening.uri,
+            additional_headers=opening.headers | REQUESTS_HEADER,
+            subprotocols=[opening.subprotocol] if opening.subprotocol else None,
             compression=compression,
             max_queue=2,
             **destination,
@@ -127,13 +181,15 @@ class WebSocketSource(Source, RequestForwarder):
 
     def _explain_status(self, status: int, has_token: bool) -> SourceError:
         if status not in (401, 403):
-            return SourceError(f"the server answered HTTP {status}, not with a websocket; check the address")
-        if has_token:
+            return SourceError(describe_refusal(status))
+        if names := ", ".join(self.options.handshake.headers):
+            reason = f"refused (HTTP {status}); check the value of {names}, and --token-file if it needs a token too"
+        elif has_token:
             reason = f"token refused (HTTP {status}); check --token-file or JOBTOP_TOKEN"
         elif self.options.is_token_withheld:
             reason = (
                 f"refused without a token (HTTP {status}); with several hosts, set token_file for each in the config"
             )
         else:
-            reason = f"refused without a token (HTTP {status}); give --token-file or JOBTOP_TOKEN"
+            reason = f"refused without a token (HTTP {status}); give --token-file or JOBTOP_TOKEN, or a --header"
         return SourceError(reason, "forbidden")

@@ -17,7 +17,8 @@ from jobtop.errors import BadAddress, BadSetting
 from jobtop.history.history import FILE_BUDGET_BYTES, LIVE_BUDGET_BYTES
 from jobtop.model.exchanges.log import DEFAULT_KEEP
 from jobtop.model.exchanges.slow_thresholds import DEFAULT_SLOW_S
-from jobtop.sources.base import SourceOptions
+from jobtop.net.handshake import Handshake
+from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.entry_points import source_kinds
 from jobtop.sources.files.base import STANDARD_INPUT, FileSource
 from jobtop.sources.registry import open_source, split_name
@@ -39,7 +40,7 @@ def command(click_context: click.Context, /, theme_name: str | None, is_ascii: b
     """Show each setting, and where it came from: a flag, a variable, the config file or the default.
 
     It takes the dashboard's options, and checks the config file and the sources in it, without connecting to any.
-    It prints no token or password.
+    It prints no token, password, header or message.
 
     \b
     jobtop config
@@ -66,9 +67,17 @@ def _check_sources(config: Config) -> int:
         entry = config.sources[entry_name] if entry_name else SourceConfig(address)
         known = source_kinds().names | (set(config.sources) if key == "default_sources" else set())
         try:
-            if _is_missing_file(entry, known):
+            program = config.load_map(entry_name) if entry_name else None
+            # Opening a source connects to nothing.
+            source = open_source(address, SourceOptions(settings=entry.settings, map=program))
+            if entry_name:
+                config.check_keys_apply(entry_name, source)
+            if _is_missing_file(source, address, known):
                 # It may come later, or be on another machine that shares this config.
                 print_message(ConfigError(config.path, key, f"there is no file {address} at present"))
+        except ConfigError as error:
+            print_message(error)
+            status = 2
         except (BadAddress, UnicodeEncodeError) as error:
             print_message(
                 config.source_error(entry_name, error) if entry_name else ConfigError(config.path, key, error)
@@ -87,13 +96,11 @@ def _addresses(config: Config) -> Iterator[tuple[str, str | None, str]]:
             yield "default_sources", None, address
 
 
-def _is_missing_file(entry: SourceConfig, known: set[str]) -> bool:
+def _is_missing_file(source: Source, address: str, known: set[str]) -> bool:
     """Whether the address is a path with no file. Raise BadAddress if it is neither a source nor like a path.
 
-    Opening a source connects to nothing. `known` are the words to suggest.
+    `known` are the words to suggest.
     """
-    address = entry.address
-    source = open_source(address, SourceOptions(settings=entry.settings))
     if not isinstance(source, FileSource) or address == STANDARD_INPUT or os.path.exists(address):  # noqa: PTH110
         return False
     word = address.partition(":")[0]
@@ -139,6 +146,9 @@ def _setting_rows(click_context: click.Context, context: CommandContext) -> Iter
     yield row("--log-file", None, "none")
     yield secret("token")
     yield secret("password")
+    if context.map:
+        yield "map", context.map.name, "--map"
+    yield from ((key, value, "options") for key, value in _handshake_values(context.handshake).items() if value)
 
 
 def _default_sources_row(context: CommandContext) -> SettingRow:
@@ -171,8 +181,18 @@ def _source_values(source: SourceConfig) -> dict[str, object]:
         "interval": None if source.interval_s is None else _format_seconds(source.interval_s),
         "password_file": source.password_file,
         "timezone": source.timezone,
+        "map": source.map_name,
+        **_handshake_values(source.handshake),
         # Nothing says which of a plugin's settings are secrets.
         **{f"settings.{name}": "set" for name in source.settings},
+    }
+
+
+def _handshake_values(handshake: Handshake) -> dict[str, str | None]:
+    return {
+        "subprotocol": handshake.subprotocol,
+        **{f"headers.{name}": repr(value) for name, value in handshake.headers.items()},
+        **{f"send.{number}": repr(value) for number, value in enumerate(handshake.send, 1)},
     }
 
 
@@ -181,9 +201,9 @@ def _format_seconds(value: float) -> str:
 
 
 def _without_secrets(argument: str, settings: Mapping[str, object] | None = None) -> str:
-    """Return `[NAME=]SOURCE` as the source names itself. A URL may hold a secret in its query, or even a password."""
+    """Return `[NAME=]SOURCE` as the source names itself. A URL or a command's arguments may hold a secret."""
     name, address = split_name(argument)
-    if "://" in address:
+    if "://" in address or address.lower().startswith("exec:"):
         try:
             address = open_source(address, SourceOptions(settings=settings or {})).address
         except BadSetting:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from jobtop.cli.context import CommandContext, check_source
+from jobtop.cli.context import CommandContext, NamedSources, check_source
 from jobtop.cli.options import at_option, history_option, screen_options, source_options, view_options
 from jobtop.cli.output import print_message
 from jobtop.cli.recording import RecordingOptions, recording_options
@@ -39,7 +39,10 @@ def command(
       dask+ws://HOST:PORT         a Dask scheduler with jobtop's plugin
       proactive+https://USER@HOST:PORT, ducc+http://HOST:PORT
       ws://HOST:PORT, wss://..., ws+unix://PATH
-                                  a stream of events, such as a relay's
+                                  a relay, or with --map any stream of JSON
+      ssh://[USER@]HOST[:PORT][/SOURCE]
+                                  jobtop on that host, through your ssh
+      exec:COMMAND, -             a command's output, or standard input
       local                       this machine's processes
       demo                        a simulated cluster
       PATH                        a recording, events, DUCC logs or a profile
@@ -48,11 +51,13 @@ def command(
     \b
     jobtop demo
     jobtop slurm --job 4182
+    jobtop ws://host:4200 --map prefect
     jobtop night.jsonl.gz --at 03:15
 
     \b
     Other commands, each with its own --help:
       jobtop export              print or save one view
+      jobtop map                 write a map for your own stream
       jobtop record              save the stream, to replay later
       jobtop run                 run a command as a job, and report on it
       jobtop serve               stream sources to other dashboards
@@ -64,7 +69,9 @@ def command(
     recording = RecordingOptions.pop_from(options)
     context = CommandContext(**options)
     query = context.build_query(filter_text)
-    sources = context.open_sources()
+    sources = context.open_sources(reads_stdin=True, follows_files=True)
+    if any(source.address == "stdin" for _, source in sources):
+        _take_keys_from_terminal(sources, follows=at is None)
     preferences = context.build_preferences(theme_name, is_ascii=is_ascii)
     # A check may wait for another program, such as a login, and the screen's code loads meanwhile.
     with ThreadPoolExecutor(1) as checker:
@@ -85,3 +92,18 @@ def command(
     if recorder and recorder.failure:
         print_message(recorder.failure)
     return status
+
+
+def _take_keys_from_terminal(sources: NamedSources, *, follows: bool) -> None:
+    """Leave what is piped in to the source that reads it, and make the terminal standard input."""
+    from jobtop.sources.open_file import PipeSource
+
+    for _, source in sources:
+        if isinstance(source, PipeSource) and source.reads_stdin:
+            if sys.stdin.isatty():
+                raise click.UsageError("- reads a pipe, and none is given; try COMMAND | jobtop -")
+            source.duplicate_stdin()
+            if follows:
+                source.follow()
+            # Unlike /dev/tty, this needs no controlling terminal.
+            os.dup2(sys.stdout.fileno(), sys.stdin.fileno())

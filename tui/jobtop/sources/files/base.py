@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -25,10 +25,12 @@ class FileSource(Source):
         super().__init__("stdin" if address == STANDARD_INPUT else address, options)
         self._path = None if address == STANDARD_INPUT else Path(address)
         self.is_finite = self._path is not None and os.path.isfile(self._path)  # noqa: PTH113 (Path's may raise)
+        self._descriptor = 0
+        """What is read if there is no path."""
 
     @property
     def files(self) -> Sequence[str]:
-        return [str(self._path or "/dev/stdin")]
+        return [str(self._path or f"/dev/fd/{self._descriptor}")]
 
     @abstractmethod
     def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
@@ -39,17 +41,18 @@ class FileSource(Source):
         if self.is_finite or not os.path.exists(self._path or ""):  # noqa: PTH110
             next(self.batches())
 
-    async def read(self) -> Batches:
-        batches = self.batches()
-        while (batch := await run_in_daemon_thread(lambda: next(batches, None))) is not None:
-            yield batch
+    def read(self) -> Batches:
+        return read_in_thread(self.batches())
 
     def batches(self) -> Iterator[Batch]:
         """Read the whole file as batches. Unlike `read`, this blocks."""
+        return self._read_with(self.translate)
+
+    def _read_with(self, translate: Callable[[Iterator[bytes]], Iterator[Batch]]) -> Iterator[Batch]:
         try:
-            with open(self._path or 0, "rb", closefd=self._path is not None) as file:
+            with open(self._path or self._descriptor, "rb", closefd=self._path is not None) as file:
                 yield Batch()
-                for batch in self.translate(read_blocks(gunzip_if_needed(file))):
+                for batch in translate(read_blocks(gunzip_if_needed(file))):
                     if self.is_finite:
                         self.progress = min(1, file.tell() / max(1, os.fstat(file.fileno()).st_size))
                     yield batch
@@ -57,6 +60,12 @@ class FileSource(Source):
             raise SourceError(_no_such_file(self.address)) from None
         except OSError as error:
             raise SourceError(f"cannot read it: {error.strerror or error}") from None
+
+
+async def read_in_thread(batches: Iterator[Batch]) -> Batches:
+    """Yield the batches of an iterator that blocks, off the event loop."""
+    while (batch := await run_in_daemon_thread(lambda: next(batches, None))) is not None:
+        yield batch
 
 
 def _no_such_file(address: str) -> str:

@@ -1,6 +1,7 @@
 """Reads a file, plain or gzipped, as blocks of bytes."""
 
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,6 +18,8 @@ GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 """What reading a block raises if the compressed data is cut short or damaged."""
 TOO_LONG = Unreadable(f"longer than the limit of {MAX_FRAME_BYTES // 2**20} MiB")
 _BLOCK_BYTES = 2**18
+_WHOLE_MESSAGE = re.compile(rb"\A(?:%s)?\s*+[{[](?:.*|(?s:.*)\n)[]}]\r?\n" % BOM)
+"""Matches a start that holds a whole JSON message, on one line or indented over many."""
 _GZIP_MAGIC = b"\x1f"
 
 
@@ -50,7 +53,9 @@ def peek_head(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     try:
         for block in blocks:
             head += block
-            if len(head) >= HEAD_BYTES or (b"\n" in block and detect_kind(head.rpartition(b"\n")[0])):
+            if len(head) >= HEAD_BYTES or _WHOLE_MESSAGE.match(head):
+                break
+            if b"\n" in block and detect_kind(head.rpartition(b"\n")[0]):
                 break
     except GZIP_ERRORS as error:
         blocks = _failing_iterator(error)

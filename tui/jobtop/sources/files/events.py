@@ -1,4 +1,4 @@
-"""Reads a file of protocol events."""
+"""Reads a file of protocol events, or of messages for a map."""
 
 import re
 from collections.abc import Iterator
@@ -8,14 +8,16 @@ from itertools import chain
 from jobtop.errors import SourceError
 from jobtop.protocol.framing import MAX_FRAME_BYTES, Batch, Unreadable, parse_line
 from jobtop.sources.base import Batches, SourceOptions
-from jobtop.sources.files.base import FileSource
+from jobtop.sources.files.base import FileSource, read_in_thread
 from jobtop.sources.files.blocks import GZIP_ERRORS, TOO_LONG, Truncated, describe_gzip_error
+from jobtop.sources.files.json_lines import MessageJoiner, parse_messages
 from jobtop.sources.files.lines import Lines, split_lines
+from jobtop.sources.messages import MessageSource
 
 _ARRAY_START = re.compile(rb"\s*\[\s*(\{|$)")
 
 
-class EventFileSource(FileSource):
+class EventFileSource(MessageSource, FileSource):
     """A file of protocol events, such as a recording: JSON Lines, or one JSON array."""
 
     def __init__(self, address: str, options: SourceOptions) -> None:
@@ -28,9 +30,9 @@ class EventFileSource(FileSource):
         """Whether what has been read is a recording without its end."""
         return any(stage in ("begin", "clock") for stage in self._recording_stages.values())
 
-    async def read(self) -> Batches:
+    async def read_events(self) -> Batches:
         """Read the events. The model warns of a cut recording, so its broken last line is not also rejected."""
-        async with aclosing(super().read()) as batches:
+        async with aclosing(read_in_thread(self.batches())) as batches:
             async for batch in batches:
                 for item in batch.items:
                     if type(item) is dict and item.get("type") == "recording":
@@ -39,13 +41,30 @@ class EventFileSource(FileSource):
                 if not (is_broken_end and self.is_cut_recording):
                     yield batch
 
+    def read_messages(self) -> Batches:
+        return read_in_thread(self._read_with(_split_messages))
+
     def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
         return _parse_events(blocks)
 
 
+def _split_messages(blocks: Iterator[bytes]) -> Iterator[Batch]:
+    return _join_messages(split_lines(blocks))
+
+
+def _join_messages(blocks: Iterator[Lines]) -> Iterator[Batch]:
+    joiner = MessageJoiner()
+    try:
+        yield from map(joiner.feed, blocks)
+    except GZIP_ERRORS as error:
+        yield Batch([describe_gzip_error(error)], "line", joiner.line_count + 1)
+    else:
+        if (last := joiner.finish()).items:
+            yield last
+
+
 def _parse_events(blocks: Iterator[bytes]) -> Iterator[Batch]:
     """Parse blocks of JSON Lines, or of one JSON array, into batches that know their line numbers."""
-    line_count = 0
     is_exhausted = False
 
     def blocks_noting_end() -> Iterator[bytes]:
@@ -53,25 +72,16 @@ def _parse_events(blocks: Iterator[bytes]) -> Iterator[Batch]:
         yield from blocks
         is_exhausted = True
 
-    try:
-        for lines in _join_multiline_array(split_lines(blocks_noting_end())):
-            items: list[object] = []
-            positions: list[int] = []
-            for number, line in enumerate(lines, line_count + 1):
-                found = [TOO_LONG] if line is None else parse_line(line)
-                items += found
-                positions += [number] * len(found)
-            line_count += len(lines)
-            # Only a line with no line end comes after the last block.
-            if is_exhausted and len(items) == 1 and isinstance(items[0], Unreadable):
-                items = [Truncated(items[0].cause)]
-            is_one_array = len(items) > 1 and positions[0] == positions[-1] == line_count == 1
-            if is_one_array:
-                yield Batch(items, "event", range(1, len(items) + 1))
-            else:
-                yield Batch(items, "line", positions)
-    except GZIP_ERRORS as error:
-        yield Batch([describe_gzip_error(error)], "line", line_count + 1)
+    for messages in _join_messages(_join_multiline_array(split_lines(blocks_noting_end()))):
+        batch = parse_messages(messages)
+        items = batch.items
+        # Only a line with no line end comes after the last block.
+        if is_exhausted and len(items) == 1 and isinstance(items[0], Unreadable):
+            yield Batch([Truncated(items[0].cause)], "line", batch.positions)
+        elif len(items) > 1 and messages.positions == [1]:
+            yield Batch(items, "event", range(1, len(items) + 1))
+        else:
+            yield batch
 
 
 def _join_multiline_array(blocks: Iterator[Lines]) -> Iterator[Lines]:

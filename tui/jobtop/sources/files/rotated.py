@@ -21,7 +21,7 @@ def join_parts(sources: Sequence[NamedSource]) -> list[NamedSource]:
     files = {
         source: Path(source.address)
         for name, source in sources
-        if name is None and isinstance(source, EventFileSource) and source.is_finite
+        if name is None and isinstance(source, EventFileSource) and source.is_finite and not source.options.map
     }
     in_order = sorted(files, key=lambda source: _part_order(files[source]))
     recording_of = _recording_keys([files[source] for source in in_order])
