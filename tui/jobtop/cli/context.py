@@ -144,7 +144,12 @@ class CommandContext:
         return Preferences(theme, resolve_keys(config), config.columns, is_ascii or config.ascii or needs_ascii())
 
     def open_sources(
-        self, *, reads_stdin: bool = False, prefers_own_tokens: bool = False, follows_files: bool | None = None, default_map: "MapProgram | None" = None
+        self,
+        *,
+        reads_stdin: bool = False,
+        prefers_own_tokens: bool = False,
+        follows_files: bool | None = None,
+        default_map: "MapProgram | None" = None,
     ) -> NamedSources:
         """Create the sources, each with its options and credentials. None connects yet.
 
@@ -154,7 +159,10 @@ class CommandContext:
         """
         follows_files = not reads_stdin if follows_files is None else follows_files
         arguments = self.sources or self.config.default_sources or [default_source()]
-        opened = [self._open(argument, default_map, follows_files=follows_files, is_alone=len(arguments) == 1) for argument in arguments]
+        opened = [
+            self._open(argument, default_map, follows_files=follows_files, is_alone=len(arguments) == 1)
+            for argument in arguments
+        ]
         if len(opened) > 1:
             from jobtop.sources.files.rotated import join_parts
 
@@ -165,7 +173,11 @@ class CommandContext:
                 raise click.UsageError(f"two sources are named {name}; give each its own NAME=")
         sources = [source for _, source in opened]
         if [source.address for source in sources].count("stdin") > (1 if reads_stdin else 0):
-            raise click.UsageError("standard input can be read only once" if reads_stdin else "this command does not read standard input; use exec:COMMAND")
+            raise click.UsageError(
+                "standard input can be read only once"
+                if reads_stdin
+                else "this command does not read standard input; use exec:COMMAND"
+            )
         if self.map and not any(source.accepts_map and source.options.map is self.map for source in sources):
             raise click.UsageError("--map needs a websocket, exec:COMMAND, a pipe or a file with no map in the config")
         assign_handshake(sources, self.handshake)
@@ -175,7 +187,9 @@ class CommandContext:
         assign_passwords([source for source in sources if source.account], self.password_file)
         return opened
 
-    def _open(self, argument: str, default_map: "MapProgram | None", *, follows_files: bool, is_alone: bool) -> tuple[str | None, Source]:
+    def _open(
+        self, argument: str, default_map: "MapProgram | None", *, follows_files: bool, is_alone: bool
+    ) -> tuple[str | None, Source]:
         """Open `[NAME=]SOURCE`, where SOURCE is an address or a name from the config."""
         config = self.config
         name, address = split_name(argument)

@@ -12,7 +12,7 @@ OPEN_TIMEOUT_S = 8
 _ADVICE_BY_CLOSE_CODE: dict[int, str] = {
     CloseCode.PROTOCOL_ERROR: "check --subprotocol and --send",
     CloseCode.UNSUPPORTED_DATA: "check --send",
-    CloseCode.POLICY_VIOLATION: "check the token, --header and --send",
+    CloseCode.POLICY_VIOLATION: "check --token-file, --header and --send",
 }
 
 
@@ -38,6 +38,12 @@ def describe_failure(error: BaseException) -> str:
         case OSError():
             return f"cannot connect: {error.strerror or error}"
     return str(error) or type(error).__name__
+
+
+def is_policy_close(error: BaseException) -> bool:
+    """Whether a server closed a websocket with the code by which it refuses a login that is sent as a message."""
+    received = error.rcvd if isinstance(error, ConnectionClosedError) else None
+    return received is not None and received.code == CloseCode.POLICY_VIOLATION
 
 
 def describe_refusal(status: int) -> str:

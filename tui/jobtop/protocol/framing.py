@@ -44,6 +44,8 @@ class Batch:
     """What `positions` counts, such as "line"."""
     positions: Sequence[int] | int = 1
     """The line or frame number of each item, or one number for all."""
+    messages: Sequence[object] = ()
+    """What came, if the items were made from that by a map or a filter. There may be some even with no items."""
 
     @classmethod
     def of(
@@ -62,7 +64,9 @@ class Batch:
 
     def expanded(self, replacements: Sequence[Sequence[object]]) -> "Batch":
         """Return a batch in which each item is replaced by any number of others, which keep its position."""
-        positions = [position for position, items in zip(self.each_position(), replacements, strict=True) for _ in items]
+        positions = [
+            position for position, items in zip(self.each_position(), replacements, strict=True) for _ in items
+        ]
         return Batch([item for items in replacements for item in items], self.unit, positions)
 
     def slices(self) -> Iterator["Batch"]:
@@ -73,7 +77,7 @@ class Batch:
         for start in range(0, len(self.items), BATCH_EVENTS):
             span = slice(start, start + BATCH_EVENTS)
             positions = self.positions if isinstance(self.positions, int) else self.positions[span]
-            yield Batch(self.items[span], self.unit, positions)
+            yield Batch(self.items[span], self.unit, positions, () if start else self.messages)
 
 
 def to_raw(event: Event) -> RawEvent:

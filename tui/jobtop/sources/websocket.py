@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import json
 from websockets.asyncio.client import ClientConnection, connect
@@ -19,7 +19,7 @@ from websockets.frames import CloseCode
 
 from jobtop.errors import SourceError
 from jobtop.net.addresses import WebSocketAddress
-from jobtop.net.failures import describe_failure, describe_refusal
+from jobtop.net.failures import describe_failure, describe_refusal, is_policy_close
 from jobtop.net.handshake import Redactor
 from jobtop.net.request_matching import REQUESTS_HEADER, RequestClient, Send, offers_requests
 from jobtop.net.tls import tls_context
@@ -87,7 +87,8 @@ class WebSocketSource(MessageSource, RequestForwarder):
             raise SourceError(f"the server does not answer in HTTP; check {self.port_to_check}") from None
         except (OSError, EOFError, UnicodeError, WebSocketException) as error:
             reason = describe_failure(error).encode(errors="replace")
-            raise SourceError(opening.redactor.redact(reason).decode()) from None
+            link: Literal["down", "forbidden"] = "forbidden" if is_policy_close(error) else "down"
+            raise SourceError(opening.redactor.redact(reason).decode(), link) from None
 
     def _prepare_opening(self) -> _Opening:
         """Read the token and the handshake's secrets, and fill in a bundled map's settings where the user has none."""
@@ -191,5 +192,5 @@ class WebSocketSource(MessageSource, RequestForwarder):
                 f"refused without a token (HTTP {status}); with several hosts, set token_file for each in the config"
             )
         else:
-            reason = f"refused without a token (HTTP {status}); give --token-file or JOBTOP_TOKEN, or a --header"
+            reason = f"refused without a token (HTTP {status}); give --token-file or JOBTOP_TOKEN, or check --header and --subprotocol"
         return SourceError(reason, "forbidden")

@@ -43,7 +43,7 @@ class MessageJoiner:
         return Batch([self._release()] if self._held else [], "line", self._held_position)
 
     def _hold(self, line: bytes) -> bool:
-        """Add a line to the held message, if it belongs there. A message that was cut must not take the next with it."""
+        """Add a line to the held message, if it belongs there. A cut message must not take the next with it."""
         opening, previous = self._held[0], self._held[-1]
         is_next_element = opening == b"[" and previous.endswith((b"[", b","))
         if line[:1].strip() and line != _CLOSING_LINES[opening] and not is_next_element:

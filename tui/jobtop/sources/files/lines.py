@@ -34,7 +34,7 @@ class LineSplitter:
 
     def finish(self) -> Lines:
         """Return the last line, if the stream ended without a line end."""
-        return [] if self._pending == b"" else self.feed(b"\n")
+        return self.feed(b"\n") if self._pending is None or self._pending else []
 
 
 def split_lines(blocks: Iterable[bytes]) -> Iterator[Lines]:

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from dataclasses import replace
 
 from jobtop.protocol.framing import BATCH_EVENTS, Batch
 from jobtop.sources.mapping.mapper import Mapper
@@ -19,7 +20,7 @@ async def map_messages(program: MapProgram, batches: AsyncGenerator[Batch, None]
     async def map_next() -> Batch | None:
         if (messages := await waiting.take()) is None:
             return None
-        return messages.expanded(await mapper.map(messages.items))
+        return replace(messages.expanded(await mapper.map(messages.items)), messages=messages.items)
 
     async with Mapper(program) as mapper:
         reading = asyncio.create_task(waiting.fill(batches))

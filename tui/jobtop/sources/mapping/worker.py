@@ -37,7 +37,7 @@ def main() -> None:
     # As text, a number keeps all its digits, while the jq package would round it to a float. Two line ends, because a
     # backslash continues a comment.
     program = jq.compile(pickle.load(requests) + "\n\n| tojson")
-    while requests.peek(1):
+    while True:
         seconds, messages = pickle.load(requests)
         signal.setitimer(signal.ITIMER_PROF, seconds)
         reply = pickle.dumps([_run(program, message) for message in messages])
@@ -63,4 +63,5 @@ def _run(program: Any, message: bytes) -> Result:
 
 
 if __name__ == "__main__":
-    main()
+    with suppress(EOFError):
+        main()
