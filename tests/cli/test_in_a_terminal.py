@@ -59,7 +59,7 @@ def test_the_demo_has_its_history_on_the_first_screen():
 
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
-    [([STREAM], 2, "jobtop export"), (["-"], 2, "only export"), (["nope"], 1, "no such file")],
+    [([STREAM], 2, "jobtop export"), (["-"], 2, "needs a terminal"), (["nope"], 1, "no such file")],
 )
 def test_without_a_terminal_or_a_source_it_says_what_to_do(arguments, status, message):
     done = jobtop(*arguments)

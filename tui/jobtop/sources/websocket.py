@@ -192,5 +192,5 @@ class WebSocketSource(MessageSource, RequestForwarder):
                 f"refused without a token (HTTP {status}); with several hosts, set token_file for each in the config"
             )
         else:
-            reason = f"refused without a token (HTTP {status}); give --token-file or JOBTOP_TOKEN, or check --header and --subprotocol"
+            reason = f"refused without a token (HTTP {status}); give --token-file or JOBTOP_TOKEN, or a --header"
         return SourceError(reason, "forbidden")
