@@ -6,12 +6,13 @@ import sysconfig
 import venv
 from pathlib import Path
 
+from tests.events import DATA
 from tests.terminal import Terminal
 
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_wheel_installs_outside_the_checkout_and_runs_with_its_themes():
+def test_the_wheel_installs_outside_the_checkout_and_runs_with_its_themes_and_maps():
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", ROOT], check=True)
     [wheel] = Path("dist").glob("*.whl")
     venv.create("env")
@@ -25,6 +26,8 @@ def test_the_wheel_installs_outside_the_checkout_and_runs_with_its_themes():
     assert Path(where.strip()).is_relative_to(packages.resolve())
     themes = subprocess.check_output(["env/bin/jobtop", "themes"], text=True).split()
     assert themes == sorted(path.stem for path in (ROOT / "themes").glob("*.toml"))
+    export = ["env/bin/jobtop", "export", DATA / "streams" / "prefect.jsonl", "--map", "prefect", "--view", "jobs"]
+    assert "etl/functional-donkey" in subprocess.check_output(export, text=True)
     with Terminal("env/bin/jobtop", "demo", "--theme", "light") as terminal:
         terminal.wait_for("index-corpus", "2 Activity")
         assert terminal.screen.buffer[0][0].bg == "fbfbf9"
