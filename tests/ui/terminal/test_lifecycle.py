@@ -1,13 +1,11 @@
 """Terminals that hang up, stall, shrink, or have few colours, with the installed command in a real pty."""
 
-import getpass
 import gzip
 import json
 import os
 import re
 import shlex
 import signal
-import socket
 import subprocess
 import sys
 import termios
@@ -19,6 +17,7 @@ import pytest
 
 from tests.events import DATA, exchange, job, small_cluster
 from tests.servers import EventServer, installed, relay
+from tests.sshd import Sshd
 from tests.terminal import JOBTOP, Terminal, has_ended
 
 STREAM = DATA / "stream.jsonl"
@@ -280,34 +279,14 @@ def test_inside_tmux():
 
 
 def test_over_ssh_and_gone_when_the_link_is():
-    here = Path.cwd()
-    if os.geteuid() == 0:
-        # Debian's sshd, run by root, refuses to start without the folder that its service would make.
-        Path("/run/sshd").mkdir(exist_ok=True)
-    for name in ("host", "user"):
-        subprocess.run([installed("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", name], check=True)
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    Path("sshd_config").write_text(
-        f"ListenAddress 127.0.0.1:{port}\nHostKey {here}/host\nAuthorizedKeysFile {here}/user.pub\n"
-        "StrictModes no\nUsePAM no\nPidFile none\nPasswordAuthentication no\n"
-    )
-    Path("known_hosts").write_text(f"[127.0.0.1]:{port} {Path('host.pub').read_text()}")
-    ssh = [installed("ssh"), "-t", "-F", "/dev/null", "-i", "user", "-p", port, "-o", "UserKnownHostsFile=known_hosts"]
-    remote = f"echo $$ > {here}/pid; XDG_CONFIG_HOME={here} exec {shlex.join([JOBTOP, str(STREAM)])}"
-    with subprocess.Popen([installed("sshd"), "-De", "-f", here / "sshd_config"], stderr=subprocess.PIPE) as sshd:
-        try:
-            assert b"listening" in (banner := sshd.stderr.readline()), banner
-            with Terminal(*ssh, f"{getpass.getuser()}@127.0.0.1", remote) as terminal:
-                terminal.wait_for("index[gpu]")
-                terminal.type("/42\r\r")
-                terminal.wait_for("8812", "2.0G")
-                dashboard = psutil.Process(int(Path("pid").read_text()))
-                terminal.process.kill()
-                terminal.wait_until(lambda: has_ended(dashboard))
-        finally:
-            sshd.terminate()
+    remote = f"echo $$ > pid; exec {shlex.join([JOBTOP, str(STREAM)])}"
+    with Sshd("sshd") as sshd, Terminal("ssh", "-t", "login", remote, env=sshd.env) as terminal:
+        terminal.wait_for("index[gpu]")
+        terminal.type("/42\r\r")
+        terminal.wait_for("8812", "2.0G")
+        dashboard = psutil.Process(int((sshd.home / "pid").read_text()))
+        terminal.process.kill()
+        terminal.wait_until(lambda: has_ended(dashboard))
 
 
 def test_ctrl_l_repaints_over_what_another_program_wrote():

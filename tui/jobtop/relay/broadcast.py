@@ -39,17 +39,17 @@ class ViewerQueue:
         self.overrun = asyncio.Event()
         """Set once the viewer is too far behind, and frames have been dropped."""
         self._frames: deque[bytes] = deque()
-        self._backlog_bytes = 0
+        self.backlog_bytes = 0
         self.has_frames = asyncio.Event()
 
     def put(self, frame: bytes) -> None:
         """Queue a frame, or set `overrun` if the backlog is full."""
-        if self._backlog_bytes > MAX_BACKLOG_BYTES:
+        if self.backlog_bytes > MAX_BACKLOG_BYTES:
             self._frames.clear()
             self.overrun.set()
             return
         self._frames.append(frame)
-        self._backlog_bytes += len(frame)
+        self.backlog_bytes += len(frame)
         self.has_frames.set()
 
     def next_frame(self) -> bytes | None:
@@ -57,7 +57,7 @@ class ViewerQueue:
         if not self._frames:
             self.has_frames.clear()
             return None
-        self._backlog_bytes -= len(self._frames[0])
+        self.backlog_bytes -= len(self._frames[0])
         return self._frames.popleft()
 
 

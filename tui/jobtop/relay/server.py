@@ -141,7 +141,7 @@ def _epoch_of_files(source: Source) -> str | None:
         found = [(each.st_ino, each.st_size, each.st_mtime_ns) for each in map(os.stat, source.files)]
     except OSError:
         return None
-    return hashlib.sha256(repr(found).encode()).hexdigest()[:12]
+    return hashlib.sha256(repr(found).encode() + (source.options.map.text.encode() if source.options.map else b'')).hexdigest()[:12]
 
 
 def _refuse_live_socket(path: str) -> None:

@@ -1,13 +1,14 @@
 """One viewer's connection to the relay: events go down it, and requests come up."""
 
 import asyncio
+from collections.abc import AsyncIterable
 from contextlib import suppress
 from functools import partial
 
 from websockets.asyncio.server import ServerConnection
 from websockets.exceptions import ConnectionClosed
 
-from jobtop.net.request_matching import RequestServer, offers_requests
+from jobtop.net.request_matching import RequestServer, Send, offers_requests
 from jobtop.protocol.requests import (
     CancelMessage,
     Refresh,
@@ -24,18 +25,19 @@ MAX_WATCHED_PER_VIEWER = 4
 
 
 async def serve_viewer(session: Session, broadcast: Broadcast, connection: ServerConnection) -> None:
-    """Serve a viewer until it leaves, or falls too far behind."""
+    """Serve a websocket's viewer until it leaves, or falls too far behind."""
+    send = partial(connection.send, text=True)
+    expects_replies = connection.request is not None and offers_requests(connection.request.headers)
     await broadcast.wait_for_sources()
     with broadcast.add_viewer() as queue:
         tasks = [
-            asyncio.create_task(_send_events(connection, queue)),
-            asyncio.create_task(_receive_requests(connection, session)),
+            asyncio.create_task(_send_events(send, queue)),
+            asyncio.create_task(receive_requests(session, connection, send, expects_replies=expects_replies)),
             asyncio.create_task(queue.overrun.wait()),
         ]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            session.watch(connection, ())
             for task in tasks:
                 task.cancel()
         if queue.overrun.is_set():
@@ -43,34 +45,41 @@ async def serve_viewer(session: Session, broadcast: Broadcast, connection: Serve
             connection.transport.abort()
 
 
-async def _send_events(connection: ServerConnection, queue: ViewerQueue) -> None:
+async def _send_events(send: Send, queue: ViewerQueue) -> None:
     pacer = Pacer()
     with suppress(ConnectionClosed):
         for initial_frame in queue.initial_frames:
-            await connection.send(initial_frame, text=True)
+            await send(initial_frame)
             await pacer.maybe_yield()
         while await queue.has_frames.wait():
             while (frame := queue.next_frame()) is not None:
-                await connection.send(frame, text=True)
+                await send(frame)
 
 
-async def _receive_requests(connection: ServerConnection, session: Session) -> None:
-    """Pass a viewer's requests on to the sources, which throttle them. Anything else is ignored."""
+async def receive_requests(
+    session: Session,
+    frames: AsyncIterable[str | bytes],
+    send: Send,
+    *,
+    expects_replies: bool,
+    max_watched: int = MAX_WATCHED_PER_VIEWER,
+) -> None:
+    """Pass a viewer's requests on to the sources, which throttle them, until it leaves. Anything else is ignored."""
     pacer = Pacer()
-    expects_replies = connection.request is not None and offers_requests(connection.request.headers)
-    requests = RequestServer(partial(_answer, session), partial(connection.send, text=True))
+    requests = RequestServer(partial(_answer, session), send)
     try:
         with suppress(ConnectionClosed):
-            async for frame in connection:
+            async for frame in frames:
                 match decode_viewer_message(frame):
                     case Watch(jobs=jobs):
-                        session.watch(connection, jobs[:MAX_WATCHED_PER_VIEWER])
+                        session.watch(frames, jobs[:max_watched])
                     case Refresh():
                         session.refresh()
                     case RequestMessage() | CancelMessage() as message if expects_replies:
                         await requests.receive(message)
                 await pacer.maybe_yield()
     finally:
+        session.watch(frames, ())
         requests.close()
 
 

@@ -10,9 +10,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from subprocess import DEVNULL, PIPE
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from jobtop.text.sanitize import sanitize
+
+if TYPE_CHECKING:
+    import psutil
 
 MAX_ERROR_LINE_CHARS = 300
 _ERROR_TAIL_BYTES = 2**13
@@ -20,6 +23,7 @@ _READ_BYTES = 2**18
 _TERM_GRACE_S = 0.5
 _LAST_ERROR_WAIT_S = 0.2
 """How long to wait for the end of standard error after an exit. A descendant may be holding it open."""
+_EXIT_WAIT_S = 5
 _POLL_S = 0.005
 
 _GUARD_SCRIPT = 'read -r target; read -r _; kill -s TERM -- "$target" && sleep 1 && kill -s KILL -- "$target"'
@@ -30,7 +34,9 @@ class Child:
     """A running command. Use it with `async with`, which gives its pipes and afterwards ends it and its descendants.
 
     The constructor starts it, with no shell, and needs no event loop. It raises `OSError` or `ValueError` if the
-    command cannot start. It gets a session of its own, where it cannot reach the terminal, unless `shares_terminal`.
+    command cannot start. It gets a session of its own, where it cannot reach the terminal.
+
+    With `shares_terminal` it may prompt, and is left to end its own descendants: ssh's may be meant to outlive it.
     `on_error_output` is called in a thread with each block of its standard error.
     """
 
@@ -93,11 +99,15 @@ class Child:
                 self._pipes.callback(lambda: writing.abort() if writing.get_write_buffer_size() else writing.close())
                 self.stdin = asyncio.StreamWriter(writing, protocol, None, loop)
         except BaseException:
-            await self.__aexit__()
+            await self.aclose()
             raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Like `end`, without blocking the event loop."""
         self._pipes.close()
         # In a thread, which a second cancellation does not stop, and which Python waits for before it exits.
         await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self.end))
@@ -121,6 +131,12 @@ class Child:
         await asyncio.to_thread(self._error_reader.join, _LAST_ERROR_WAIT_S)
         return status
 
+    def wait_briefly(self) -> None:
+        """Once its output has closed, give it a moment to exit and to finish its last error line. This blocks."""
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(_EXIT_WAIT_S)
+        self._error_reader.join(_LAST_ERROR_WAIT_S)
+
     def describe_end(self) -> str:
         """Say how it ended, such as `exited with status 1: no such pod`. Call it after `wait`."""
         status = self.process.returncode
@@ -132,15 +148,7 @@ class Child:
         """End it and its descendants, with SIGTERM and then SIGKILL. This blocks, for a second at most."""
         import psutil
 
-        descendants: set[psutil.Process] = set()
-        with suppress(psutil.Error):
-            if self.process.poll() is None:
-                descendants.update(psutil.Process(self.process.pid).children(recursive=True))
-        # An orphan has left the tree, and a command such as `timeout` leaves the group, but both stay in the session.
-        for pid in psutil.pids():
-            with suppress(OSError, psutil.Error):
-                if os.getsid(pid) == self.process.pid != pid:
-                    descendants.add(psutil.Process(pid))
+        descendants = self._descendants() if self._target < 0 else set()
 
         def is_running(process: psutil.Process) -> bool:
             with suppress(psutil.Error):
@@ -160,6 +168,20 @@ class Child:
                 time.sleep(_POLL_S)
         self._dismiss_guard()
         self._error_reader.join(_LAST_ERROR_WAIT_S)
+
+    def _descendants(self) -> "set[psutil.Process]":
+        import psutil
+
+        descendants: set[psutil.Process] = set()
+        with suppress(psutil.Error):
+            if self.process.poll() is None:
+                descendants.update(psutil.Process(self.process.pid).children(recursive=True))
+        # An orphan has left the tree, and a command such as `timeout` leaves the group, but both stay in the session.
+        for pid in psutil.pids():
+            with suppress(OSError, psutil.Error):
+                if os.getsid(pid) == self.process.pid != pid:
+                    descendants.add(psutil.Process(pid))
+        return descendants
 
     def _dismiss_guard(self) -> None:
         self._guard.kill()

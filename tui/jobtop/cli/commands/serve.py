@@ -1,21 +1,27 @@
 """`jobtop serve`: runs a relay, which streams the sources to other dashboards."""
 
 import asyncio
+import os
 import secrets
 import ssl
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from jobtop.cli.context import CommandContext, NamedSources
+from jobtop.cli.context import CommandContext, NamedSources, check_source
 from jobtop.cli.credentials import read_user_token
 from jobtop.cli.options import source_options
 from jobtop.cli.output import print_message
 from jobtop.cli.parameters import FILE, env_option
 from jobtop.cli.recording import RecordingOptions, recording_options
 from jobtop.cli.signals import stop_on_signals
+from jobtop.config.settings import parse_timezone
+from jobtop.config.toml import ConfigError
+from jobtop.net.stdio import Open
+from jobtop.relay.stdio import StdioViewer
 from jobtop.net.tokens import publish_token
 from jobtop.relay.ingest import EmptySource
 from jobtop.relay.server import IngestOptions, ListenAddress, serve_relay
@@ -30,6 +36,7 @@ from jobtop.views.health import cut_recording_warnings
 @click.option("--tls-key", "key_file", type=FILE, help="Its key, if in a file of its own.")
 @click.option("--ingest", "accepts_producers", is_flag=True, help="Also take what jobs report, on /ingest.")
 @click.option("--ingest-token-file", type=FILE, help="A token for producers alone; or set JOBTOP_INGEST_TOKEN.")
+@click.option("--stdio", "uses_stdio", is_flag=True, help="Serve one viewer on standard input and output, for ssh://.")
 @recording_options("--record")
 @source_options
 def command(
@@ -39,6 +46,7 @@ def command(
     key_file: Path | None,
     accepts_producers: bool,
     ingest_token_file: Path | None,
+    uses_stdio: bool,
     **options: Any,
 ) -> int:
     """Read the sources once, and stream them to any number of dashboards.
@@ -53,6 +61,10 @@ def command(
     """
     recording = RecordingOptions.pop_from(options)
     context = CommandContext(**options)
+    if uses_stdio:
+        if cert_file or accepts_producers or recording.record_file:
+            raise click.UsageError("--stdio goes with none of --tls-cert, --ingest and --record")
+        return _serve_stdio(context)
     try:
         listen = ListenAddress.parse(listen_text)
     except ValueError as error:
@@ -72,6 +84,49 @@ def command(
     if accepts_producers:
         ingest = IngestOptions(read_user_token(ingest_token_file, "JOBTOP_INGEST_TOKEN") or token)
     return asyncio.run(_serve(session, listen, token, is_token_generated, tls, ingest, recording))
+
+
+def _serve_stdio(context: CommandContext) -> int:
+    """Serve what the viewer at the other end of standard input and output asks for."""
+    viewer = StdioViewer()
+    if (wanted := viewer.greet()) is None:
+        raise click.ClickException("--stdio is for jobtop's own use; run jobtop ssh://HOST on the other machine")
+    try:
+        session = _open_session(context, wanted)
+    except (click.ClickException, ConfigError, ValueError) as error:
+        viewer.refuse(error.format_message() if isinstance(error, click.ClickException) else str(error))
+        return 1
+
+    async def serve() -> None:
+        serving = asyncio.create_task(viewer.serve(session))
+        stop_on_signals(serving)
+        await asyncio.wait([serving])
+        if failure := "stopped by a signal" if serving.cancelled() else serving.result():
+            raise click.ClickException(failure)
+
+    asyncio.run(serve())
+    return 0
+
+
+def _open_session(context: CommandContext, wanted: Open) -> Session:
+    """Return a session of the checked sources that an ssh:// viewer asks for. It is this user, so it may read logs."""
+    context = replace(
+        context,
+        sources=[_find_path(wanted.source)] if wanted.source else context.sources,
+        interval_s=wanted.interval_s or context.interval_s,
+        timezone=parse_timezone(wanted.timezone) if wanted.timezone else context.timezone,
+    )
+    sources = context.open_sources(follows_files=wanted.follows_files)
+    for _, source in sources:
+        check_source(source)
+    return Session(context.build_fleet(), sources, reopens_after_close=wanted.reopens_after_close, serves_logs=True)
+
+
+def _find_path(source: str) -> str:
+    """Expand `~`, as no shell has. A path that is not under this folder may be meant from the root, as in a URL."""
+    source = os.path.expanduser(source)  # noqa: PTH111 (an address need not be a path)
+    is_from_root = "/" in source and not os.path.exists(source) and os.path.exists(f"/{source}")  # noqa: PTH110
+    return f"/{source}" if is_from_root else source
 
 
 def _tls_context(cert_file: Path, key_file: Path | None) -> ssl.SSLContext:

@@ -1,0 +1,1 @@
+"""The source for `ssh://`: jobtop on another host, through the user's own ssh."""
