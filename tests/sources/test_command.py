@@ -3,8 +3,10 @@
 import asyncio
 import os
 import signal
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from jobtop.sources.command import OutputTooLarge, run_command
@@ -50,6 +52,19 @@ async def test_a_cancellation_kills_a_wrapper_s_child(detached):
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
+    await eventually(lambda: has_ended(child_pid()))
+
+
+@both_modes
+async def test_so_does_a_cancellation_while_asyncio_is_still_starting_it(detached):
+    others = psutil.Process().children()
+    task = asyncio.create_task(run(WRAPPER, detached=detached))
+    while psutil.Process().children() == others:
+        await asyncio.sleep(0)
+    while not Path("pid").exists():
+        time.sleep(0.01)  # It must block, so that asyncio gets no further.
+    task.cancel()
+    await asyncio.wait([task])
     await eventually(lambda: has_ended(child_pid()))
 
 

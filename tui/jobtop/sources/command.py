@@ -5,8 +5,9 @@ import os
 import signal
 import tempfile
 from asyncio.subprocess import DEVNULL, PIPE, Process
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 _READ_BYTES = 2**18
@@ -39,24 +40,22 @@ async def run_command(
 
     Raises `TimeoutError`, `OutputTooLarge`, or another `OSError` or a `ValueError` if the command cannot start.
     """
+    start = partial(asyncio.create_subprocess_exec, *argv, stdin=DEVNULL, stdout=PIPE, env=env)
     if not detached:
-        process = await asyncio.create_subprocess_exec(
-            *argv, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, env=env, process_group=0
-        )
-        return await _collect_output(process, timeout_s, max_output_bytes, detached=False)
+        return await _collect_output(start(stderr=PIPE, process_group=0), timeout_s, max_output_bytes, detached=False)
     # Not a pipe, which would stay open for as long as the program that the command starts.
     with tempfile.TemporaryFile() as stderr_file:
-        process = await asyncio.create_subprocess_exec(
-            *argv, stdin=DEVNULL, stdout=PIPE, stderr=stderr_file, env=env, start_new_session=True
-        )
-        output = await _collect_output(process, timeout_s, max_output_bytes, detached=True)
+        starting = start(stderr=stderr_file, start_new_session=True)
+        output = await _collect_output(starting, timeout_s, max_output_bytes, detached=True)
         stderr = os.pread(stderr_file.fileno(), max_output_bytes + 1, 0)
     if len(stderr) > max_output_bytes:
         raise OutputTooLarge
     return output._replace(stderr=stderr)
 
 
-async def _collect_output(process: Process, timeout_s: float, max_bytes: int, *, detached: bool) -> CommandOutput:
+async def _collect_output(
+    start: Awaitable[Process], timeout_s: float, max_bytes: int, *, detached: bool
+) -> CommandOutput:
     def kill_group() -> None:
         if not detached or process.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
@@ -73,13 +72,17 @@ async def _collect_output(process: Process, timeout_s: float, max_bytes: int, *,
                 size += len(block)
         return b"".join(blocks)
 
+    # Cancelled as it starts, asyncio would kill the command but not its children.
+    starting = asyncio.ensure_future(start)
     try:
+        process = await asyncio.shield(starting)
         async with asyncio.timeout(timeout_s):
             stdout, stderr = await asyncio.gather(read(process.stdout), read(process.stderr))
             status = await process.wait()
     except (TimeoutError, asyncio.CancelledError):
-        kill_group()
-        with suppress(TimeoutError):
+        with suppress(OSError, ValueError):
+            process = await starting
+            kill_group()
             async with asyncio.timeout(_REAP_TIMEOUT_S):
                 await process.communicate()
         raise
