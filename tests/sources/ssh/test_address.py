@@ -22,8 +22,10 @@ def test_its_parts(address, arguments, source):
 
 @pytest.mark.parametrize(
     "rest",
-    ["", "/slurm", "-V", "-l@login", "ann@-V", "a b", "a;b", "$(id)", "`id`@login", "login\n", "ann:sesame@login"]
-    + ["login:0", "login:65536", "login:slurm", "login/-", "login/" + "x" * 5000],
+    [
+        *("", "/slurm", "-V", "-l@login", "ann@-V", "a b", "a;b", "$(id)", "`id`@login", "login\n", "ann:sesame@login"),
+        *("login:0", "login:65536", "login:slurm", "login/-", "login/" + "x" * 5000),
+    ],
     ids=lambda rest: rest[:20],
 )
 def test_what_is_refused(rest):

@@ -162,7 +162,9 @@ async def test_a_silent_link_is_dead(sshd, monkeypatch):
 
 
 async def test_a_viewer_that_falls_behind_catches_up_with_no_new_login(sshd, server):
-    program = "from jobtop.relay import broadcast as b; b.MAX_BACKLOG_BYTES = 1; from jobtop.cli.main import main; main()"
+    program = (
+        "from jobtop.relay import broadcast as b; b.MAX_BACKLOG_BYTES = 1; from jobtop.cli.main import main; main()"
+    )
     sshd.install_jobtop(sys.executable, "-c", program)
     server.greeting = [synced(job("1"))]
     async with running_source(f"ssh://login/{server.url}") as harness:

@@ -2,7 +2,8 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import cached_property
 from pathlib import Path
@@ -45,6 +46,14 @@ def check_source(source: Source) -> None:
         source.check()
     except SourceError as error:
         raise click.ClickException(f"{source.address}: {error}") from None
+
+
+def _log_in(sources: Sequence[Source]) -> None:
+    """Let the sources prompt, one at a time. Among several, one that fails says so when it is read."""
+    for source in sources:
+        if source.connects_in_check:
+            with suppress(click.ClickException) if len(sources) > 1 else nullcontext():
+                check_source(source)
 
 
 @dataclass(frozen=True)
@@ -149,20 +158,19 @@ class CommandContext:
         reads_stdin: bool = False,
         prefers_own_tokens: bool = False,
         follows_files: bool | None = None,
+        reopens_after_close: bool = True,
         default_map: "MapProgram | None" = None,
     ) -> NamedSources:
-        """Create the sources, each with its options and credentials. None connects yet.
+        """Create the sources, each with its options and credentials. Only one that may prompt connects yet.
 
         `reads_stdin` allows `-`. By default such a command also reads files to their end, and any other follows them.
         With `prefers_own_tokens`, a source's `token_file` in the config wins over the user's token. With a
         `default_map`, every file is read as messages, whatever it seems to hold.
         """
         follows_files = not reads_stdin if follows_files is None else follows_files
+        defaults = SourceOptions(follows_files=follows_files, reopens_after_close=reopens_after_close, map=default_map)
         arguments = self.sources or self.config.default_sources or [default_source()]
-        opened = [
-            self._open(argument, default_map, follows_files=follows_files, is_alone=len(arguments) == 1)
-            for argument in arguments
-        ]
+        opened = [self._open(argument, defaults, is_alone=len(arguments) == 1) for argument in arguments]
         if len(opened) > 1:
             from jobtop.sources.files.rotated import join_parts
 
@@ -185,11 +193,11 @@ class CommandContext:
         if remote and self.token:
             assign_token(remote, self.token, prefers_own_tokens=prefers_own_tokens)
         assign_passwords([source for source in sources if source.account], self.password_file)
+        if default_map is None:
+            _log_in(sources)
         return opened
 
-    def _open(
-        self, argument: str, default_map: "MapProgram | None", *, follows_files: bool, is_alone: bool
-    ) -> tuple[str | None, Source]:
+    def _open(self, argument: str, defaults: SourceOptions, *, is_alone: bool) -> tuple[str | None, Source]:
         """Open `[NAME=]SOURCE`, where SOURCE is an address or a name from the config."""
         config = self.config
         name, address = split_name(argument)
@@ -200,15 +208,15 @@ class CommandContext:
         entry = config.sources[entry_name] if entry_name else SourceConfig(address)
         # Among several sources, --map is meant for those that lack one.
         own_map = config.load_map(entry_name) if entry_name and not (self.map_name and is_alone) else None
-        options = SourceOptions(
+        options = replace(
+            defaults,
             interval_s=self.interval_s or entry.interval_s or config.interval_s,
             token_file=entry.token_file,
             ca_file=self.ca_file or entry.ca_file or config.ca_file,
             password_file=entry.password_file,
             timezone=self.timezone or entry.timezone or config.timezone,
-            follows_files=follows_files,
             settings=entry.settings,
-            map=own_map or self.map or default_map,
+            map=own_map or self.map or defaults.map,
             handshake=entry.handshake,
         )
         try:

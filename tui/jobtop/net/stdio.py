@@ -36,7 +36,6 @@ class Rejected(Struct, tag="rejected", tag_field="type", frozen=True, kw_only=Tr
     """Counts more events that the server rejected for one cause. Its own log, unlike a relay's, has no reader."""
 
     cause: str
-    example: str | None = None
     unit: str
     position: int
     times: int

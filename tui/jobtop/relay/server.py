@@ -141,7 +141,8 @@ def _epoch_of_files(source: Source) -> str | None:
         found = [(each.st_ino, each.st_size, each.st_mtime_ns) for each in map(os.stat, source.files)]
     except OSError:
         return None
-    return hashlib.sha256(repr(found).encode() + (source.options.map.text.encode() if source.options.map else b'')).hexdigest()[:12]
+    map_text = source.options.map.text if source.options.map else ""
+    return hashlib.sha256(f"{found!r}{map_text}".encode()).hexdigest()[:12]
 
 
 def _refuse_live_socket(path: str) -> None:

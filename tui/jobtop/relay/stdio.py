@@ -117,7 +117,8 @@ class StdioViewer:
                 if new := times - self._rejections_sent.get((index, cause), 0):
                     self._rejections_sent[index, cause] = times
                     unit, _, position = location.rpartition(" ")
-                    rejected = Rejected(cause=cause, example=example, unit=unit, position=int(position), times=new)
+                    text = f"{cause}, got {example}" if example else cause
+                    rejected = Rejected(cause=text, unit=unit, position=int(position), times=new)
                     await self._send(json.encode(rejected))
 
     async def _frames(self) -> AsyncIterator[bytes]:

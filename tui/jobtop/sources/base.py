@@ -32,6 +32,8 @@ class SourceOptions(ConnectionOptions):
     """Of times that are written without one; None for this machine's."""
     follows_files: bool = False
     """Whether a file that another program keeps writing is followed, or read to its end."""
+    reopens_after_close: bool = True
+    """What the session will do after a normal close, for a source whose server can do that in its place."""
     settings: Mapping[str, object] = field(default_factory=dict, repr=False)
     """The user's values for `Source.settings`, unchecked."""
     map: "MapProgram | None" = None
@@ -55,6 +57,8 @@ class Source(ABC):
     """USER@HOST:PORT, if it uses a password."""
     has_login = False
     """Whether it reads with credentials that it finds by itself, such as a kubeconfig. Saved files are then private."""
+    connects_in_check = False
+    """Whether `check` logs in, and may prompt. Every command then calls it first, and may call it again."""
     accepts_map = False
     """Whether it reads messages that a map can turn into events."""
     has_handshake = False

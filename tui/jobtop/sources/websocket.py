@@ -1,6 +1,5 @@
 """The source for `ws://`, `wss://` and `ws+unix://`: a server of protocol events, or of messages for a map."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from functools import partial
@@ -21,14 +20,15 @@ from jobtop.errors import SourceError
 from jobtop.net.addresses import WebSocketAddress
 from jobtop.net.failures import describe_failure, describe_refusal, is_policy_close
 from jobtop.net.handshake import Redactor
-from jobtop.net.request_matching import REQUESTS_HEADER, RequestClient, Send, offers_requests
+from jobtop.net.request_matching import REQUESTS_HEADER, offers_requests
 from jobtop.net.tls import tls_context
 from jobtop.net.websocket import open_websocket
 from jobtop.protocol.framing import Batch, parse_frame, split_frame
-from jobtop.protocol.requests import Refresh, RequestError, RequestMessage, Watch, name_of
+from jobtop.protocol.requests import RequestMessage
 from jobtop.sources.base import Batches, SourceOptions
 from jobtop.sources.messages import MessageSource
 from jobtop.sources.request_handlers import RequestForwarder
+from jobtop.sources.server_requests import ServerRequests
 
 _FrameReader = Callable[[bytes, int], Batch]
 """Makes a batch of a frame, given its number."""
@@ -57,9 +57,7 @@ class WebSocketSource(MessageSource, RequestForwarder):
         self._server = WebSocketAddress(address)
         super().__init__(self._server.display_address, options)
         self.endpoint = self._server.endpoint
-        self._is_connected = False
-        self._request_client: RequestClient | None = None
-        """Set while connected to a server that offers requests."""
+        self._server_requests = ServerRequests(self.requests)
 
     def read_events(self) -> Batches:
         return self._read_frames(parse_frame)
@@ -114,53 +112,24 @@ class WebSocketSource(MessageSource, RequestForwarder):
         return _Opening(route.host, uri, headers, subprotocol, messages, bool(route.token), Redactor(secrets))
 
     async def forward_request(self, message: RequestMessage) -> bytes:
-        if not self._is_connected:
-            raise RequestError("unavailable", "not connected to the source")
-        if self._request_client is None:
-            raise RequestError("not_supported", "a server or older relay on the way does not support requests")
-        return await self._request_client.ask(message)
+        return await self._server_requests.ask(message)
 
     async def _receive(self, connection: ClientConnection, read_frame: _FrameReader, redactor: Redactor) -> Batches:
         """Yield a connection's frames as batches, all but the replies, while tasks send the requests."""
         send = partial(connection.send, text=True)
-        client, senders = None, []
-        if connection.response is not None and offers_requests(connection.response.headers):
-            client = RequestClient()
-            senders.append(asyncio.create_task(client.send_forever(send)))
-        self._is_connected, self._request_client = True, client
-        try:
+        has_replies = connection.response is not None and offers_requests(connection.response.headers)
+        with self._server_requests.connected(send, has_replies=has_replies):
             yield Batch()
             number = 0
             while True:
                 frame = await connection.recv(decode=False)
-                if client is not None and client.receive(frame):
+                if self._server_requests.receive(frame):
                     continue
                 number += 1
                 yield read_frame(redactor.redact(frame), number)
                 if number == 1:
                     # Only now, when the server has had its chance to say what it accepts.
-                    senders.append(asyncio.create_task(self._send_poll_requests(send)))
-        finally:
-            self._is_connected, self._request_client = False, None
-            for sender in senders:
-                sender.cancel()
-            if client is not None:
-                client.close()
-
-    async def _send_poll_requests(self, send: Send) -> None:
-        """Keep the server up to date with the watched jobs, and pass on refreshes, as far as it accepts them."""
-        requests = self.requests
-        sent_jobs: tuple[str, ...] = ()
-        sent_refresh_count = requests.refresh_count
-        with suppress(ConnectionClosed):
-            while True:
-                if name_of(Watch) in requests.accepted and sent_jobs != requests.watched_jobs:
-                    sent_jobs = requests.watched_jobs
-                    await send(json.encode(Watch(list(sent_jobs))))
-                if name_of(Refresh) in requests.accepted and sent_refresh_count != requests.refresh_count:
-                    sent_refresh_count = requests.refresh_count
-                    await send(json.encode(Refresh()))
-                await requests.until_changed()
+                    self._server_requests.start_notifying(send)
 
     def _connect(self, opening: _Opening) -> connect:
         server = self._server

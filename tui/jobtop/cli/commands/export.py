@@ -92,7 +92,7 @@ def command(
         raise click.UsageError(str(error)) from None
     query = context.build_query(filter_text)
     fleet = context.build_fleet()
-    sources = context.open_sources(reads_stdin=True)
+    sources = context.open_sources(reads_stdin=True, reopens_after_close=False)
     if fleet.baseline and (problem := view.baseline_problem(fleet.baseline)):
         raise click.UsageError(f"--baseline {context.baseline_file}: {problem}")
 

@@ -30,7 +30,7 @@ def command(for_s: float | None, **options: Any) -> int:
     """
     recording = RecordingOptions.pop_from(options)
     context = CommandContext(**options)
-    sources = context.open_sources(reads_stdin=True, follows_files=True)
+    sources = context.open_sources(reads_stdin=True, follows_files=True, reopens_after_close=False)
     session = Session(context.build_fleet(), sources, reopens_after_close=False, log=print_message)
     session.watch("--job", context.jobs)
     recorder = recording.create_recorder(session)

@@ -21,10 +21,10 @@ from jobtop.cli.signals import stop_on_signals
 from jobtop.config.settings import parse_timezone
 from jobtop.config.toml import ConfigError
 from jobtop.net.stdio import Open
-from jobtop.relay.stdio import StdioViewer
 from jobtop.net.tokens import publish_token
 from jobtop.relay.ingest import EmptySource
 from jobtop.relay.server import IngestOptions, ListenAddress, serve_relay
+from jobtop.relay.stdio import StdioViewer
 from jobtop.session import Session
 from jobtop.views.health import cut_recording_warnings
 
@@ -116,7 +116,7 @@ def _open_session(context: CommandContext, wanted: Open) -> Session:
         interval_s=wanted.interval_s or context.interval_s,
         timezone=parse_timezone(wanted.timezone) if wanted.timezone else context.timezone,
     )
-    sources = context.open_sources(follows_files=wanted.follows_files)
+    sources = context.open_sources(follows_files=wanted.follows_files, reopens_after_close=wanted.reopens_after_close)
     for _, source in sources:
         check_source(source)
     return Session(context.build_fleet(), sources, reopens_after_close=wanted.reopens_after_close, serves_logs=True)

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import json
 
 from jobtop.errors import SourceError
-from jobtop.net.stdio import Open, Opened, Rejected, as_line
+from jobtop.net.stdio import Open, Rejected, as_line
 from jobtop.protocol.framing import MAX_FRAME_BYTES, Batch, Unreadable, parse_frame
 from jobtop.protocol.requests import UNDECODABLE, Refresh, RequestMessage, Watch, name_of
 from jobtop.sources.base import Batches, Source, SourceOptions
@@ -47,6 +47,7 @@ class SshSource(Source, RequestForwarder):
         self._first_login: Child | SourceError | None = None
         """The outcome of `check`, until `read` takes it."""
         self._has_failed_login = False
+        self._tried_shared_connection: str | None = None
 
     @property
     def files(self) -> Sequence[str]:
@@ -117,7 +118,7 @@ class SshSource(Source, RequestForwarder):
             follows_files=options.follows_files,
             reopens_after_close=options.reopens_after_close,
         )
-        opened: Opened = shake_hands(ssh, self._target.host, wanted, may_prompt=may_prompt)
+        opened = shake_hands(ssh, self._target.host, wanted, may_prompt=may_prompt)
         self.is_live, self.is_finite = opened.is_live, opened.is_finite
 
     async def _wait_for_reason_to_retry(self) -> None:
@@ -125,10 +126,11 @@ class SshSource(Source, RequestForwarder):
         requests = self.requests
         requests.set_accepted(requests.accepted | {name_of(Refresh)})
         refresh_count, deadline = requests.refresh_count, time.monotonic() + FAILED_LOGIN_WAIT_S
-        before = await run_in_daemon_thread(self._client.shared_connection)
         while requests.refresh_count == refresh_count and time.monotonic() < deadline:
             await asyncio.sleep(RECHECK_S)
-            if await run_in_daemon_thread(self._client.shared_connection) not in (None, before):
+            shared = await run_in_daemon_thread(self._client.shared_connection)
+            if shared not in (None, self._tried_shared_connection):
+                self._tried_shared_connection = shared
                 return
 
     async def _receive(self, ssh: Child) -> Batches:
@@ -186,6 +188,6 @@ def _rejected_events(line: bytes) -> Batch | None:
     """Return placeholders for the events that a line says were rejected, so that they are counted here too."""
     with suppress(*UNDECODABLE):
         rejected = json.decode(line, type=Rejected)
-        placeholders = [Unreadable(rejected.cause, rejected.example)] * min(rejected.times, _MAX_REJECTED_AT_ONCE)
+        placeholders = [Unreadable(rejected.cause)] * min(rejected.times, _MAX_REJECTED_AT_ONCE)
         return Batch(placeholders, rejected.unit, rejected.position)
     return None
