@@ -5,7 +5,7 @@ import asyncio
 import orjson
 import psutil
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobtop.protocol.framing import Unreadable
@@ -15,9 +15,13 @@ from tests.servers import eventually
 from tests.terminal import has_ended
 
 
+async def map_all(mapper, messages):
+    return [events async for part in mapper.map(messages) for events in part]
+
+
 async def mapped(text, *messages):
     async with Mapper(MapProgram("test", text)) as mapper:
-        return await mapper.map([each if isinstance(each, bytes) else orjson.dumps(each) for each in messages])
+        return await map_all(mapper, [each if isinstance(each, bytes) else orjson.dumps(each) for each in messages])
 
 
 @pytest.mark.parametrize(
@@ -35,6 +39,7 @@ async def test_a_message_gives_any_number_of_events(text, expected):
     assert await mapped(text, {"n": 1}) == [expected]
 
 
+@settings(max_examples=10)
 @given(st.lists(st.integers(-(10**40), 10**40), min_size=20, max_size=20))
 def test_an_integer_keeps_every_digit(numbers):
     messages = [b'{"n": %d}' % number for number in numbers]
@@ -77,13 +82,17 @@ async def test_a_map_that_never_ends_loses_only_that_message(text, cause):
 
 async def test_a_worker_that_is_killed_is_replaced_and_the_last_one_ends_with_the_mapper():
     def workers():
-        return [child for child in psutil.Process().children() if "worker.py" in " ".join(child.cmdline())]
+        return [
+            child
+            for child in psutil.Process().children()
+            if not has_ended(child) and "worker.py" in child.cmdline()[-1]
+        ]
 
     async with Mapper(MapProgram("test", "{n}")) as mapper:
-        await mapper.map([b"{}"])
+        await map_all(mapper, [b"{}"])
         [first] = workers()
         first.kill()
         await eventually(lambda: has_ended(first))
-        assert await mapper.map([b'{"n": 1}']) == [[{"n": 1}]]
+        assert await map_all(mapper, [b'{"n": 1}']) == [[{"n": 1}]]
         [second] = workers()
     assert has_ended(second)

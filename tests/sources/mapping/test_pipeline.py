@@ -66,7 +66,7 @@ def test_the_map_in_the_config_is_beside_it_and_the_option_replaces_it(config_fo
 
 
 def test_a_map_that_no_source_would_use_is_refused(config_folder):
-    (config_folder / "config.toml").write_text('[sources.a]\naddress = "local"\nmap = "prefect"\n')
+    (config_folder / "config.toml").write_text('[sources.a]\naddress = "local"\nmap = "../../my.jq"\n')
     for arguments in (["export", "demo", "--view", "jobs", "--map", "my.jq"], ["config"]):
         done = jobtop(*arguments)
         assert (done.returncode, "a websocket, exec:COMMAND, a pipe or a file" in done.stderr) == (2, True)
@@ -106,10 +106,10 @@ async def test_what_came_before_a_failure_is_applied(server):
 
 @pytest.mark.parametrize("ending", ["q", signal.SIGTERM, signal.SIGKILL])
 def test_a_map_that_never_ends_freezes_neither_the_keys_nor_the_exit(ending):
-    Path("stuck.jq").write_text("last(repeat(1))")
-    Path("many.jsonl").write_text("{}\n" * 10_000)
+    Path("stuck.jq").write_text("select(.stuck) | last(repeat(1))")
+    Path("many.jsonl").write_text("{}\n" + '{"stuck": true}\n' * 10_000)
     with Terminal(JOBTOP, "many.jsonl", "--map", "stuck.jq") as terminal:
-        terminal.wait_for("Nodes")
+        terminal.wait_for("rejected")
         terminal.type("i")
         terminal.wait_for("limit of 1 s of CPU")
         workers = terminal.wait_until(psutil.Process(terminal.process.pid).children)
@@ -120,3 +120,9 @@ def test_a_map_that_never_ends_freezes_neither_the_keys_nor_the_exit(ending):
         terminal.wait_for_exit()
         terminal.wait_until(lambda: all(map(has_ended, workers)))
         assert b"Traceback" not in terminal.output
+
+
+def test_a_map_that_ends_on_no_message_fails_the_source():
+    Path("stuck.jq").write_text("last(repeat(1))")
+    done = jobtop("export", "-", "--map", "stuck.jq", "--view", "jobs", input="{}\n" * 10_000)
+    assert (done.returncode, "failed on each of the first 5 messages" in done.stderr) == (1, True), done.stderr

@@ -75,9 +75,12 @@ class Batch:
             yield self
             return
         for start in range(0, len(self.items), BATCH_EVENTS):
-            span = slice(start, start + BATCH_EVENTS)
-            positions = self.positions if isinstance(self.positions, int) else self.positions[span]
-            yield Batch(self.items[span], self.unit, positions, () if start else self.messages)
+            yield self.part(start, start + BATCH_EVENTS)
+
+    def part(self, start: int, stop: int) -> "Batch":
+        """Return a batch of some of the items. The first part has all of `messages`."""
+        positions = self.positions if isinstance(self.positions, int) else self.positions[start:stop]
+        return Batch(self.items[start:stop], self.unit, positions, () if start else self.messages)
 
 
 def to_raw(event: Event) -> RawEvent:

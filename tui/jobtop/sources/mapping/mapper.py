@@ -6,7 +6,7 @@ import re
 import signal
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
 from typing import Self
 
@@ -19,6 +19,8 @@ from jobtop.sources.mapping.program import MapProgram
 
 CPU_LIMIT_S = 1
 """For one message, and as much again for each MiB of it."""
+MAX_FIRST_DEATHS = 5
+"""A map that ends the child on each of its first messages is given up, or a long file would take hours to fail."""
 _EXAMPLE_BYTES = 240
 _CAUSE_CHARS = 200
 _QUOTED_VALUE = re.compile(r"(?<!with )\b(null|boolean|number|string|array|object) \(.*?\)(?= |$)")
@@ -35,6 +37,8 @@ class Mapper:
     def __init__(self, program: MapProgram) -> None:
         self._program = program
         self._process: Process | None = None
+        self._deaths = 0
+        self._has_worked = False
 
     async def __aenter__(self) -> Self:
         return self
@@ -45,26 +49,37 @@ class Mapper:
                 self._process.kill()
             await self._process.communicate()
 
-    async def map(self, messages: Sequence[object]) -> list[list[object]]:
-        """Return each message's events, not validated yet. Where the map fails, they end with an `Unreadable`.
+    async def map(self, messages: Sequence[object]) -> AsyncGenerator[list[list[object]], None]:
+        """Yield each message's events, not validated yet, for as many messages at a time as are done.
 
-        A message is bytes, or an `Unreadable`, which is passed on. Raises `SourceError` if the child cannot start.
+        A message is bytes, or an `Unreadable`, which is passed on. Where the map fails, the events end with an
+        `Unreadable`. Raises `SourceError` if the map cannot be run at all.
         """
-        texts = [message for message in messages if isinstance(message, bytes)]
-        mapped = iter(await self._map_texts(texts))
-        return [next(mapped) if isinstance(message, bytes) else [message] for message in messages]
-
-    async def _map_texts(self, texts: list[bytes]) -> list[list[object]]:
-        if not texts:
-            return []
         try:
-            results = await self._ask_worker(texts)
-        except _WorkerDied as death:
-            if len(texts) == 1:
-                return [[_failure(str(death), texts[0])]]
+            results = await self._map_together(messages)
+        except _WorkerDied:
             # One at a time, so that only the message that is to blame is lost.
-            return [(await self._map_texts([text]))[0] for text in texts]
-        return [_events(result, text) for result, text in zip(results, texts, strict=True)]
+            for message in messages:
+                yield [await self._map_alone(message)]
+        else:
+            yield results
+
+    async def _map_alone(self, message: object) -> list[object]:
+        try:
+            [events] = await self._map_together([message])
+        except _WorkerDied as death:
+            assert isinstance(message, bytes)
+            self._deaths += 1
+            if self._deaths >= MAX_FIRST_DEATHS and not self._has_worked:
+                raise SourceError(f"the map failed on each of the first {self._deaths} messages: {death}") from None
+            return [_failure(str(death), message)]
+        return events
+
+    async def _map_together(self, messages: Sequence[object]) -> list[list[object]]:
+        texts = [message for message in messages if isinstance(message, bytes)]
+        results = iter(await self._ask_worker(texts) if texts else ())
+        self._has_worked |= bool(texts)
+        return [_events(next(results), each) if isinstance(each, bytes) else [each] for each in messages]
 
     async def _ask_worker(self, texts: list[bytes]) -> list[worker.Result]:
         process = self._process or await self._start_worker()

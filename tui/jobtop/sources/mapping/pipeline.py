@@ -16,18 +16,12 @@ _MAX_WAITING_BYTES = 2**20
 async def map_messages(program: MapProgram, batches: AsyncGenerator[Batch, None]) -> AsyncGenerator[Batch, None]:
     """Yield the events of batches of messages, in order. A source's error comes after all that was read before it."""
     waiting = _WaitingMessages()
-
-    async def map_next() -> Batch | None:
-        if (messages := await waiting.take()) is None:
-            return None
-        return replace(messages.expanded(await mapper.map(messages.items)), messages=messages.items)
-
-    async with Mapper(program) as mapper:
+    async with Mapper(program) as mapper, aclosing(_map_waiting(mapper, waiting)) as mapped:
         reading = asyncio.create_task(waiting.fill(batches))
-        mapping = asyncio.create_task(map_next())
+        mapping = asyncio.ensure_future(anext(mapped, None))
         try:
             while (events := await mapping) is not None:
-                mapping = asyncio.create_task(map_next())
+                mapping = asyncio.ensure_future(anext(mapped, None))
                 # Lets that task give the child its work, before this process turns to its own.
                 await asyncio.sleep(0)
                 yield events
@@ -36,6 +30,16 @@ async def map_messages(program: MapProgram, batches: AsyncGenerator[Batch, None]
             reading.cancel()
             mapping.cancel()
             await asyncio.gather(reading, mapping, return_exceptions=True)
+
+
+async def _map_waiting(mapper: Mapper, waiting: "_WaitingMessages") -> AsyncGenerator[Batch, None]:
+    while (messages := await waiting.take()) is not None:
+        start = 0
+        async with aclosing(mapper.map(messages.items)) as parts:
+            async for results in parts:
+                done = messages.part(start, start + len(results))
+                start += len(results)
+                yield replace(done.expanded(results), messages=done.items)
 
 
 class _WaitingMessages:
