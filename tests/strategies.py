@@ -10,19 +10,32 @@ from tests.events import T0
 IDS = "abc"
 SCOPES = [["nodes"], ["jobs"], ["processes"], ["jobs", "processes"]]
 SLOTS = [None, 0, 3, 8]
+LABELS = [
+    {"tenant": "acme"},
+    {"tenant": "globex", "Zone": "a", "gone": None},
+    {"*": None, "try": 2},
+    {"*": None},
+    None,
+    {f"big{number}": "x" * 1000 for number in range(3)},
+    {f"long{number}": "y" * 2000 for number in range(15)},
+]
 STEPS_S = [0, 0, 1, 3, 12, 70, 400, -5]
 
 # Each kind of event: its type, then the choices for its required and for its optional fields.
-NODE = ("node", {"id": IDS, "state": ["busy", "free"] * 3 + [*NODE_STATES]}, {"cpus": SLOTS, "cpus_used": SLOTS})
+NODE = (
+    "node",
+    {"id": IDS, "state": ["busy", "free"] * 3 + [*NODE_STATES]},
+    {"cpus": SLOTS, "cpus_used": SLOTS, "labels": LABELS},
+)
 EXCHANGE = (
     "exchange",
     {"id": IDS, "life": ["start", "start", "end", "end", "error", "lost"]},
-    {"elapsed_s": [0.5, 10, 11], "job": IDS, "details": ["", "Disk full", "a\0b", "İ訓練"]},
+    {"elapsed_s": [0.5, 10, 11], "job": IDS, "details": ["", "Disk full", "a\0b", "İ訓練"], "labels": LABELS},
 )
 ANY = [
     *[NODE, EXCHANGE] * 3,
-    ("job", {"id": IDS}, {"state": JOB_STATES, "user": [None, "ann"]}),
-    ("process", {"job": IDS, "id": IDS}, {"run_started": [T0], "run_ended": [None, T0 + 5]}),
+    ("job", {"id": IDS}, {"state": JOB_STATES, "user": [None, "ann"], "labels": LABELS}),
+    ("process", {"job": IDS, "id": IDS}, {"run_started": [T0], "run_ended": [None, T0 + 5], "labels": LABELS}),
     ("node", {"id": IDS, "removed": [True]}, {}),
     ("job", {"id": IDS, "removed": [True]}, {}),
     *[("sync", {"stage": ["begin", "end"]}, {"scope": SCOPES})] * 2,

@@ -49,7 +49,7 @@ def full_fleet():
         *small_cluster(),
         event("source", state_names={"down": "off"}, note="some", clock_warning="off"),
         event("history", epoch="e", evicted={"jobs": 1}, open_seqs=[4]),
-        job("42", origin="p", work_done=1),
+        job("42", origin="p", work_done=1, labels={"tenant": "acme"}),
         exchange(100, id="gone", life="lost", epoch="e", seq=1),
         *(exchange(100, id=n) for n in range(1200)),
         node("bad", "melting", colour="red"),

@@ -280,3 +280,30 @@ async def test_a_restart_with_a_deletion_and_an_expired_token_meanwhile(plane, s
 
         plane.report(space, "stays", finished())
         await watcher.wait_for_rows("jobs", name="stays", state="completed")
+
+
+async def test_labels_are_followed_as_they_are_added_changed_and_removed(plane, space):
+    app = {"app.kubernetes.io/name": "web"}
+    for name in ("one", "two"):
+        plane.add_pod(space, pod(name, space, ("StatefulSet", "web"), labels={**app, "Pod": name}))
+    train = manifests.job("train", suspend=True)
+    train["metadata"]["labels"] = {"team": "ml"}
+    plane.add_job(space, train)
+    async with watching() as watcher:
+        await watcher.wait_for_rows("nodes", id=space, labels={"for": space})
+        await watcher.wait_for_rows("jobs", name="train", labels={"team": "ml"})
+        await watcher.wait_for_rows("jobs", name="web", labels=app)
+        await watcher.wait_for_rows("processes", id="one", labels={**app, "Pod": "one"})
+
+        for path, labels in (
+            (f"/api/v1/nodes/{space}", {"for": None, "spot": ""}),
+            (f"/apis/batch/v1/namespaces/{space}/jobs/train", {"team": "infra"}),
+            (f"/api/v1/namespaces/{space}/pods/one", dict.fromkeys([*app, "Pod"])),
+        ):
+            plane.ask("PATCH", path, {"metadata": {"labels": labels}})
+        await watcher.wait_for_rows("nodes", id=space, labels={"spot": ""})
+        await watcher.wait_for_rows("jobs", name="train", labels={"team": "infra"})
+        await watcher.wait_for_rows("processes", id="one", labels=None)
+        await watcher.wait_for_rows("jobs", name="web", labels=None)
+        plane.report(space, "two", running())
+        await watcher.wait_for_rows("processes", id="two", state="Running", labels={**app, "Pod": "two"})

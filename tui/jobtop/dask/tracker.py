@@ -12,6 +12,7 @@ from distributed.scheduler import TaskState, WorkerState
 
 from jobtop.dask.exchanges import NumberedExchanges
 from jobtop.dask.jobs import UNFINISHED_STATES, FailedTask, SpanJob
+from jobtop.dask.labels import annotation_labels
 from jobtop.dask.workers import TrackedWorker, json_safe_text
 from jobtop.model.exchanges.slow_thresholds import DEFAULT_SLOW_S
 from jobtop.protocol.events import MAX_ID_CHARS, Event, Exchange, Life, Node
@@ -307,6 +308,7 @@ def _compute_event(
         slow_after_s=slow_after_s,
         warning=warning,
         details=json_safe_text(task.key, _MAX_NOTE_CHARS),
+        labels=annotation_labels(task.annotations) if task.annotations else None,
     )
 
 

@@ -1,10 +1,12 @@
 """Describes a Dask worker as a node."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from distributed.scheduler import WorkerState
 
-from jobtop.protocol.events import MAX_TEXT_CHARS, Node, NodeState
+from jobtop.protocol.events import ABSENT, MAX_LABEL_NAME_CHARS, MAX_TEXT_CHARS, Labels, Node, NodeState
+from jobtop.protocol.labels import replacing_labels
 
 SILENT_AFTER_S = 30
 """Heartbeats come every 0.5 to 5 s. Dask itself waits 5 minutes."""
@@ -20,6 +22,14 @@ _STATE_OF_STATUS: dict[str, NodeState] = {
 def json_safe_text(value: object, limit: int = MAX_TEXT_CHARS) -> str:
     """Return a name or key as JSON can carry it. The user chose it, so it may hold lone surrogates."""
     return str(value)[:limit].encode(errors="replace").decode()
+
+
+def resource_labels(resources: Mapping[str, float]) -> Labels:
+    """Return a label, such as `resources.GPU`, for each resource that a worker has or a task needs."""
+    return {
+        json_safe_text(f"resources.{name}", MAX_LABEL_NAME_CHARS): json_safe_text(amount, 40).removesuffix(".0")
+        for name, amount in resources.items()
+    }
 
 
 @dataclass(eq=False)
@@ -43,6 +53,12 @@ class TrackedWorker:
             return None
         # A LocalCluster numbers its workers, and a bare number would be mistaken for the process's id.
         return f"worker-{name}" if isinstance(name, int) else json_safe_text(name)
+
+    @property
+    def labels(self) -> Labels:
+        """Its resources, and its name as `worker`."""
+        labels = resource_labels(self.state.resources or {})
+        return labels if self.name is None else labels | {"worker": self.name}
 
     @property
     def is_lost(self) -> bool:
@@ -72,4 +88,5 @@ class TrackedWorker:
             cpus_used=None if state == "lost" else min(len(worker.processing), worker.nthreads),
             memory_bytes=worker.memory_limit or None,
             memory_used_bytes=None if state == "lost" else worker.metrics.get("memory"),
+            labels=replacing_labels(labels) if (labels := self.labels) else ABSENT,
         )

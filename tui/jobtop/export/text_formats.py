@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import orjson
 from rich.cells import cell_len
@@ -54,12 +54,15 @@ def _csv_cell(value: object) -> object:
 
 def format_csv(table: ExportTable) -> Iterator[str]:
     """Yield a header of column ids, then the rows' raw values."""
-    yield ",".join(column.id for column in table.columns) + "\n"
+    yield _csv_lines([[sanitize(column.id) for column in table.columns]])
     for rows in in_slices(table.rows):
-        buffer = io.StringIO()
-        cells = ([_csv_cell(column.value(row)) for column in table.columns] for row in rows)
-        csv.writer(buffer, lineterminator="\n").writerows(cells)
-        yield buffer.getvalue()
+        yield _csv_lines([_csv_cell(column.value(row)) for column in table.columns] for row in rows)
+
+
+def _csv_lines(rows: Iterable[Iterable[object]]) -> str:
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="\n").writerows(rows)
+    return buffer.getvalue()
 
 
 def format_text(table: ExportTable) -> Iterator[str]:
@@ -88,7 +91,7 @@ def format_markdown(table: ExportTable) -> Iterator[str]:
     def escape(text: str) -> str:
         return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)
 
-    yield "| " + " | ".join(column.title for column in table.columns) + " |\n"
+    yield "| " + " | ".join(escape(column.title) for column in table.columns) + " |\n"
     yield "|" + "|".join("---:" if column.unit.is_quantity else "---" for column in table.columns) + "|\n"
     for row in table.rows:
         yield "| " + " | ".join(escape(column.text(row)) for column in table.columns) + " |\n"

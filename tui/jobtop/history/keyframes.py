@@ -76,9 +76,16 @@ def _shrink_cluster(older: Cluster, newer: Cluster) -> int:
     seconds = max(0, min(len(older.activity.by_second), int(newer.clock.now - older.clock.now)))
     return (
         sum(sum(map(getsizeof, records)) + len(records) * _VALUES_OF_RECORD_BYTES for records in replaced.values())
+        + sum(map(_label_bytes, replaced.values()))
         + len(values_not_in(older.exchanges.open, newer.exchanges.open)) * _ROW_BYTES
         + seconds * _ACTIVITY_BYTES
     )
+
+
+def _label_bytes(records: list[Any]) -> int:
+    """Estimate the size of some records' labels. Those that they share count once, and all share the names."""
+    distinct = {id(labels): labels for record in records if (labels := getattr(record, "labels", None))}
+    return sum(getsizeof(labels) + sum(map(getsizeof, labels.values())) for labels in distinct.values())
 
 
 def _by_id(nodes: list[Node]) -> dict[str, Node]:

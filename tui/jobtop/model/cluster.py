@@ -8,6 +8,7 @@ from jobtop.model.clock import TOLERANCE_S, Clock
 from jobtop.model.exchanges.tracker import ExchangeTracker
 from jobtop.model.jobs.per_job import PerJobTable
 from jobtop.model.jobs.table import JobTable
+from jobtop.model.label_names import LabelNames
 from jobtop.model.nodes import NodeTable, Peaks
 from jobtop.model.snapshot import Mutable
 from jobtop.model.tables import RecordTable
@@ -66,6 +67,7 @@ class Cluster(Mutable):
         "is_from_file",
         "is_simulated",
         "jobs",
+        "label_names",
         "leads_with",
         "links",
         "name",
@@ -108,6 +110,7 @@ class Cluster(Mutable):
         self.nodes = NodeTable(combined_peaks)
         self.jobs = JobTable()
         self.exchanges = exchanges
+        self.label_names = LabelNames()
         self.activity = Activity(wall)
         self._combined_peaks = combined_peaks
         self._evicted_upstream: dict[str, int] = {}
@@ -184,7 +187,11 @@ class Cluster(Mutable):
             clock.follow(event, wall)
         # Ahead of the `match`, because most events are exchanges.
         if type(event) is Exchange:
+            if event.labels:
+                self.label_names.add("exchange", event.labels)
             return self.exchanges.apply(event, clock.now)
+        if labels := getattr(event, "labels", None):
+            self.label_names.add(str(event.__struct_config__.tag), labels)
         match event:
             case Node():
                 self.update_activity()

@@ -25,7 +25,9 @@ def merge_upsert(old: R | None, event: R) -> R:
         for field in _REPEATED & changes.keys():
             changes[field] = _shared(changes[field])
     if "labels" in changes and changes["labels"] is not None:
-        changes["labels"] = _shared_labels(tuple(merge_labels(getattr(old, "labels", None), changes["labels"]).items()))
+        known = getattr(old, "labels", None)
+        labels = merge_labels(known, changes["labels"])
+        changes["labels"] = known if labels == known else _shared_labels(tuple(labels.items()))
     return replace(old or _blank(type(event)), **changes)
 
 

@@ -142,6 +142,7 @@ def _exchange(row: ExchangeRow, epoch: str, *, has_times: bool) -> Exchange:
         slow_after_s=row.slow_after_s,
         warning=row.warning,
         details=row.details,
+        labels=row.labels,
         epoch=epoch,
         seq=row.seq,
         row_started=row.started,

@@ -21,15 +21,26 @@ _ALL_OTHERS = "*"
 
 def replacing_labels(labels: Mapping[str, str | None]) -> Labels:
     """Return the `labels` of an event that gives all there are, so that any others are removed."""
-    # Where a label has that very name, it cannot be said.
     return {_ALL_OTHERS: None, **labels}
 
 
-def merge_labels(old: Labels | None, given: Labels, max_chars: int = MAX_RECORD_LABEL_CHARS) -> Labels:
-    """Return the labels that result from an event's `given` ones. A value of None changes nothing."""
+def merge_labels(old: Labels | None, given: Labels) -> Labels:
+    """Return a node's, job's or process's labels after an event that has the `given` ones."""
+    return _add(None if given.get(_ALL_OTHERS, "") is None else old, given, MAX_RECORD_LABEL_CHARS)
+
+
+def merge_exchange_labels(old: Labels | None, given: Labels | None) -> Labels | None:
+    """Return an exchange's labels after an event that has the `given` ones. Like its other fields, none is cleared."""
+    return (_add(old, given, MAX_EXCHANGE_LABEL_CHARS) or None) if given else old
+
+
+def only_new_labels(old: Labels, given: Labels | None) -> Labels:
+    """Return those of an event's labels that would change no known one."""
+    return {name: value for name, value in (given or {}).items() if name not in old and value is not None}
+
+
+def _add(old: Labels | None, given: Labels, max_chars: int) -> Labels:
     if None in given.values():
-        if given.get(_ALL_OTHERS, "") is None:
-            old = None
         given = {name: value for name, value in given.items() if value is not None}
     merged = old | given if old else given
     if len(merged) <= MAX_LABELS and len("".join(merged)) + len("".join(filter(None, merged.values()))) <= max_chars:

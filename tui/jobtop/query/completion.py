@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from itertools import islice
 
 from jobtop.model.fleet import Fleet
-from jobtop.query.parser import Vocabulary, parse
-from jobtop.query.terms import EXACTLY, QueryError
+from jobtop.query.parser import FIELD_PATTERN, Vocabulary, parse, parse_field
+from jobtop.query.terms import EXACTLY, LABEL_PREFIX, QueryError, format_field
 from jobtop.text.sanitize import sanitize
 
 _MAX_CANDIDATES = 20_000
-_LAST_TERM = re.compile(r"(?:^|\s)-?(?:(?P<field>\w+)(?:==|[:=])(?:\S*,)?)?(?P<start>[^\s,:=]*)$")
+_LAST_TERM = re.compile(rf"(?:^|\s)-?(?:(?P<field>{FIELD_PATTERN})(?:==|[:=])(?:\S*,)?)?(?P<start>[^\s,:=]*)$")
 
 
 def complete(text: str, fleet: Fleet, vocabulary: Vocabulary) -> str | None:
@@ -20,9 +20,12 @@ def complete(text: str, fleet: Fleet, vocabulary: Vocabulary) -> str | None:
         return None
     start = found["start"]
     if found["field"] is None and not start[0].isdigit():
-        name = _first_completion(start, (f"{name}:" for name in vocabulary.field_names()))
+        labels = [format_field(LABEL_PREFIX + name) for name in vocabulary.label_names(fleet) if sanitize(name) == name]
+        # `labels` goes last, since one label is wanted far more often.
+        fields = sorted([*vocabulary.field_names(), *labels], key=lambda field: field == "labels")
+        name = _first_completion(start, (f"{name}:" for name in fields))
         return None if name is None else text + name.removeprefix(start)
-    field = (found["field"] or "job").lower()
+    field = parse_field(found["field"] or "job")
     value = _first_completion(start, islice(vocabulary.values(field, fleet), _MAX_CANDIDATES))
     if value is None:
         return None

@@ -4,6 +4,7 @@
     term     = ["-"] (jobs | test | word)   A minus negates it.
     jobs     = number "," ...               `42,43_1` is short for `job:42,43_1`.
     test     = field operator value "," ... Any one of the values will do (OR).
+    field    = name | "label." name         A label's name keeps its letter case, and may be in quotes.
     word     = any other text               It is searched for in the text columns.
 
 The operators `:` and `=` ignore letter case and allow `*`; `==` (`EXACTLY`) compares to the letter; and `<`, `<=`, `>`
@@ -16,13 +17,24 @@ from itertools import pairwise
 from typing import Protocol
 
 from jobtop.model.fleet import Fleet
-from jobtop.query.terms import EXACTLY, MAX_QUERY_CHARS, Query, QueryError, Term
+from jobtop.query.terms import (
+    EXACTLY,
+    LABEL_PREFIX,
+    MAX_QUERY_CHARS,
+    PLAIN_LABEL_NAME,
+    Query,
+    QueryError,
+    Term,
+    label_name,
+)
 
 _QUOTED = r'"(?:[^"]|"")*"?'
 """Text in quotes. The closing one is optional, since the user may still be typing."""
 _TOKEN = re.compile(rf"""(?:{_QUOTED}|\S)+""")
 """One term: all up to a space that is not in quotes."""
-_TERM = re.compile(r"(?P<field>[A-Za-z_](?:[\w-]*\w)?)(?P<operator>[<>=!]=|[:=<>])(?P<values>.*)", re.DOTALL | re.ASCII)
+FIELD_PATTERN = rf"""(?i:label)\.(?:"(?:[^"]|"")*+"|{PLAIN_LABEL_NAME})|[A-Za-z_](?:[\w-]*\w)?"""
+"""A field as it is written."""
+_TERM = re.compile(rf"(?P<field>{FIELD_PATTERN})(?P<operator>[<>=!]=|[:=<>])(?P<values>.*)", re.DOTALL | re.ASCII)
 """A test. `!=` is no operator, and is matched only so that the error can say what to write."""
 _PLAIN_FIELD = re.compile(r"[A-Za-z_]+")
 """A word that is read as a field even if there is no such field, so that a typo is reported."""
@@ -37,6 +49,9 @@ class Vocabulary(Protocol):
 
     def field_names(self) -> Sequence[str]:
         """Return the fields to suggest, the most common first."""
+
+    def label_names(self, fleet: Fleet) -> Sequence[str]:
+        """Return the names to suggest after `label.`."""
 
     def has_field(self, name: str) -> bool:
         """Return whether a name is a column, or another field such as `is`."""
@@ -57,7 +72,7 @@ def parse(text: str, vocabulary: Vocabulary) -> Query:
         raise QueryError(f"a filter may be {MAX_QUERY_CHARS:,} characters long at most")
     tokens = _TOKEN.findall(text)
     for word, following in pairwise(tokens):
-        if following.startswith(("<", ">", "=", "!=")) and vocabulary.has_column(_field_name(word.removeprefix("-"))):
+        if following.startswith(("<", ">", "=", "!=")) and vocabulary.has_column(parse_field(word.removeprefix("-"))):
             raise QueryError(f"{word}: write a term without spaces, as in elapsed>2s")
     terms = [_parse_term(token, vocabulary) for token in tokens]
     return Query(tuple(term for term in terms if term.field is not None or term.values != ("",)), text.strip())
@@ -74,7 +89,7 @@ def _parse_term(token: str, vocabulary: Vocabulary) -> Term:
         return Term(None, (_unquote(token),), is_negated=is_negated)
     operator = ":" if found["operator"] == "=" else found["operator"]
     values = tuple(value for value in map(_unquote, _VALUE.findall(found["values"])) if value or operator == EXACTLY)
-    term = Term(_field_name(found["field"]), values, operator, is_negated)
+    term = Term(parse_field(found["field"]), values, operator, is_negated)
     try:
         vocabulary.check(term)
     except ValueError as error:
@@ -82,14 +97,17 @@ def _parse_term(token: str, vocabulary: Vocabulary) -> Term:
     return term
 
 
-def _field_name(word: str) -> str:
+def parse_field(word: str) -> str:
+    """Return the field that a written one means."""
+    if (name := label_name(word)) is not None:
+        return LABEL_PREFIX + _unquote(name)
     field = word.lower().replace("-", "_")
     return "node" if field == "nodes" else field
 
 
 def _is_meant_as_term(word: str, operator: str, vocabulary: Vocabulary) -> bool:
     """Distinguish `p95:1s` and the mistaken `p90>1s` from `gpu01:8786`, which is text to search for."""
-    return operator not in (":", "=") or bool(_PLAIN_FIELD.fullmatch(word)) or vocabulary.has_field(_field_name(word))
+    return operator not in (":", "=") or bool(_PLAIN_FIELD.fullmatch(word)) or vocabulary.has_field(parse_field(word))
 
 
 def _unquote(text: str) -> str:

@@ -9,6 +9,10 @@ from jobtop.text.sanitize import sanitize
 MAX_QUERY_CHARS = 4096
 EXACTLY = "=="
 """The operator for names to the letter: no wildcard, range or other letter case. All outside text goes under it."""
+LABEL_PREFIX = "label."
+"""Starts the field, and the column's id, of a label. The label's name follows as it is."""
+PLAIN_LABEL_NAME = r'[^\s":=<>!]+'
+"""A label's name that needs no quotes in a filter."""
 _MAX_EXACT_VALUE_CHARS = 1024
 _MAX_PATTERN_CHARS = 200
 
@@ -84,7 +88,22 @@ def exactly(field: str, *names: str) -> Term:
 
 def quote(value: str) -> str:
     """Write a value so that the parser reads it back whole."""
-    return value if re.fullmatch(r'[^\s",\[]+', value) else '"' + value.replace('"', '""') + '"'
+    return value if re.fullmatch(r'[^\s",\[]+', value) else _in_quotes(value)
+
+
+def _in_quotes(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def label_name(field: str) -> str | None:
+    """Return the NAME of a field or column id `label.NAME`, and None for any other."""
+    return field[len(LABEL_PREFIX) :] if field[: len(LABEL_PREFIX)].lower() == LABEL_PREFIX else None
+
+
+def format_field(field: str) -> str:
+    """Write a field so that the parser reads it back whole."""
+    name = label_name(field)
+    return field if name is None or re.fullmatch(PLAIN_LABEL_NAME, name) else LABEL_PREFIX + _in_quotes(name)
 
 
 def format_term(term: Term) -> str:
@@ -98,9 +117,9 @@ def format_term(term: Term) -> str:
         if term.is_negated or term.field == "job":
             return ""
         operator, values = ":", tuple(map(_pattern_for, values))
-    field = "" if term.field is None else term.field + operator
+    field = "" if term.field is None else format_field(term.field) + operator
     text = f"{'-' if term.is_negated else ''}{field}{','.join(map(quote, values))}"
-    return text if len(text) <= MAX_QUERY_CHARS else ""
+    return text if len(text) <= MAX_QUERY_CHARS and sanitize(field) == field else ""
 
 
 def _can_be_typed(name: str) -> bool:

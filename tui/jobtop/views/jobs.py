@@ -37,6 +37,7 @@ from jobtop.views.base.fields import (
     node_field,
     state_field,
 )
+from jobtop.views.base.labels import labels_column
 from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.view import Selection, View
 
@@ -176,6 +177,7 @@ JOBS: View[Entry[Job]] = View(
         record_column("reason", "REASON", TEXT, 3),
         record_column("cpus_pending", "CPUS PENDING", NUMBER, 8),
         record_column("gpus_pending", "GPUS PENDING", NUMBER, 7),
+        labels_column(lambda entry: entry.record.labels),
     ],
     key=lambda entry: (entry.cluster.name, entry.record.id),
     rows=Selection.jobs,
@@ -196,6 +198,7 @@ JOBS: View[Entry[Job]] = View(
         "shown_state": shown_state,
         "parent_job": lambda entry: entry.cluster.jobs.by_id.get(entry.record.parent or ""),
     },
+    labels_from="job",
     row_title="Job",
     noun=("job", "jobs"),
     limit_notes=eviction_notes("jobs"),

@@ -19,6 +19,7 @@ from jobtop.views.base.fields import (
     nodes_running,
     state_field,
 )
+from jobtop.views.base.labels import labels_column
 from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.view import Selection, View
 
@@ -54,6 +55,7 @@ NODES: View[Entry[Node]] = View(
         record_column("memory_used_bytes", "MEM USED", SIZE, 6),
         record_column("memory_bytes", "MEMORY", SIZE, 6),
         record_column("reason", "REASON", TEXT, 1),
+        labels_column(lambda entry: entry.record.labels),
     ],
     key=lambda entry: (entry.cluster.name, entry.record.id),
     rows=Selection.nodes,
@@ -69,6 +71,7 @@ NODES: View[Entry[Node]] = View(
         condition_field({"locked": match_field("locked", bool)}),
     ],
     field_aliases={"group": "groups", "partition": "groups"},
+    labels_from="node",
     row_title="Node",
     noun=("node", "nodes"),
     limit_notes=eviction_notes("nodes"),

@@ -37,10 +37,11 @@ from jobtop.views.base.fields import (
     node_state_words,
     state_field,
 )
+from jobtop.views.base.labels import labels_column
 from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.view import Selection, View
 
-_PIDS = Unit(lambda pids: ",".join(map(str, pids)), labels=lambda pids: map(str, pids))
+_PIDS = Unit(lambda pids: ",".join(map(str, pids)), texts=lambda pids: map(str, pids))
 
 
 def stopped_at(entry: Entry[Process]) -> float | None:
@@ -144,6 +145,7 @@ PROCESSES: View[Entry[Process]] = View(
         record_column("debug_url", "DEBUG URL"),
         record_column("pids", "PIDS", _PIDS),
         record_column("reason", "REASON", TEXT, 3),
+        labels_column(lambda entry: entry.record.labels),
     ],
     key=lambda entry: (entry.cluster.name, entry.record.job, entry.record.id),
     rows=_rows,
@@ -159,6 +161,7 @@ PROCESSES: View[Entry[Process]] = View(
         ),
     ],
     hidden_fields={"stopped_at": stopped_at},
+    labels_from="process",
     row_title="Process",
     noun=("process", "processes"),
     limit_notes=eviction_notes("processes"),

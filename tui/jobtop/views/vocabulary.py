@@ -12,10 +12,11 @@ from jobtop.model.fleet import Fleet
 from jobtop.query.completion import complete
 from jobtop.query.matchers import YES_NO
 from jobtop.query.parser import parse
-from jobtop.query.terms import EXACTLY, Query, Term
+from jobtop.query.terms import EXACTLY, Query, Term, format_field, label_name
 from jobtop.text.suggestions import suggest
 from jobtop.views.base.columns import FLAG, TIME, Unit
 from jobtop.views.base.fields import FilterField
+from jobtop.views.base.labels import label_names, label_values
 from jobtop.views.base.view import View
 from jobtop.views.catalog import filtered_views
 
@@ -53,6 +54,9 @@ class ViewVocabulary:
         names += [field.name for view in self._views for field in view.filter_fields]
         return _common_first(names, _COMMON_FIELDS)
 
+    def label_names(self, fleet: Fleet) -> list[str]:
+        return label_names(fleet)
+
     def has_field(self, name: str) -> bool:
         return self.has_column(name) or any(view.filter_field(name) for view in self._views)
 
@@ -60,6 +64,8 @@ class ViewVocabulary:
         return any(view.column_for(name) for view in self._views)
 
     def values(self, field: str, fleet: Fleet) -> Iterable[str]:
+        if (name := label_name(field)) is not None:
+            return label_values(fleet, name)
         meanings = self._meanings(field)
         # Views share these functions, and each must be read only once.
         readers = dict.fromkeys(each.field.completions for each in meanings if each.field and each.field.completions)
@@ -73,11 +79,11 @@ class ViewVocabulary:
         if not term.values:
             raise ValueError("needs a value")
         if term.operator == "!=":
-            raise ValueError(f"to leave rows out, write -{term.field}:{term.values[0]}")
+            raise ValueError(f"to leave rows out, write -{format_field(term.field)}:{term.values[0]}")
         if term.is_comparison:
             meanings = [_Meaning(None, each.unit) for each in meanings if each.unit and each.unit.is_quantity]
             if not meanings:
-                raise ValueError(f"is not a quantity; write {term.field}:{term.values[0]}")
+                raise ValueError(f"is not a quantity; write {format_field(term.field)}:{term.values[0]}")
         for value in term.values:
             _check_value(term, value, meanings)
 
@@ -91,6 +97,8 @@ class ViewVocabulary:
         return meanings
 
     def _why_unusable(self, name: str) -> str:
+        if name == "label":
+            return "write label.NAME:VALUE, as in label.tenant:acme"
         columns = [view.column_for(name) for view in self._views]
         if any(column and column.unit is TIME for column in columns):
             return "a time of day cannot be tested; use a duration, such as time>1h, for<10m or elapsed>2s"

@@ -15,6 +15,7 @@ from jobtop.model.boundedlog.masks import Mask, full_mask, mask_of
 from jobtop.text.matching import fold_case
 
 _SLICE_ROWS = 64
+_MAX_CODED_OBJECTS = 128
 _KEY_MASK = 2**30 - 1
 """Python sorts integers this small the fastest."""
 _NEITHER_MARK_NOR_QUOTE = bytes(set(range(256)) - set(b'\2"'))
@@ -81,11 +82,11 @@ class NumberColumn(PackedColumn):
 class CodedColumn(PackedColumn):
     """A column with at most 256 distinct values: each of those once, and a byte for each row."""
 
-    def __init__(self, values: Sequence[Any]) -> None:
-        """Raise ValueError if there are too many."""
+    def __init__(self, values: Iterable[Any], decode: Callable[[Any], Any] | None = None) -> None:
+        """Raise ValueError if there are too many. `decode` is for values that had to be encoded to be hashed."""
         code_of: dict[Any, int] = defaultdict(count().__next__)
         self._codes = bytes(map(code_of.__getitem__, values))
-        self._distinct = tuple(code_of)
+        self._distinct = tuple(map(decode, code_of) if decode else code_of)
 
     def __getitem__(self, index: int) -> object:
         return self._distinct[self._codes[index]]
@@ -98,25 +99,32 @@ class CodedColumn(PackedColumn):
         return mask_of(self._codes.translate(verdicts.ljust(256))) if 1 in verdicts else 0
 
 
-class TextColumn(PackedColumn):
-    """A column of text that mostly differs, as JSON arrays: the quickest to make, and short, to read one value."""
+class JsonColumn(PackedColumn):
+    """A column of values that mostly differ, as JSON arrays: the quickest to make, and short, to read one value."""
 
-    def __init__(self, values: Sequence[str | None]) -> None:
-        self._is_all_known = None not in values
+    def __init__(self, values: Sequence[Any]) -> None:
         # The copy sheds the spare room in orjson's buffer.
         self._slices = [
             bytes(memoryview(orjson.dumps(values[start : start + _SLICE_ROWS])))
             for start in range(0, len(values), _SLICE_ROWS)
         ]
 
-    def __getitem__(self, index: int) -> str | None:
+    def __getitem__(self, index: int) -> Any:
         return _read_slice(self._slices[index // _SLICE_ROWS])[index % _SLICE_ROWS]
 
-    def __iter__(self) -> Iterator[str | None]:
+    def __iter__(self) -> Iterator[Any]:
         return chain.from_iterable(map(orjson.loads, self._slices))
 
     def where(self, test: Callable[[Any], bool]) -> Mask:
-        return mask_of([text is not None and test(text) for encoded in self._slices for text in orjson.loads(encoded)])
+        return mask_of([each is not None and test(each) for encoded in self._slices for each in orjson.loads(encoded)])
+
+
+class TextColumn(JsonColumn):
+    """A `JsonColumn` of text, which can be searched without parsing it."""
+
+    def __init__(self, values: Sequence[str | None]) -> None:
+        super().__init__(values)
+        self._is_all_known = None not in values
 
     def containing(self, needle: str) -> Mask:
         raw, wanted = b",".join(self._slices), orjson.dumps(needle)[1:-1]
@@ -157,9 +165,9 @@ def _strings_containing(json: bytes, needle: bytes) -> Mask:
 
 
 @lru_cache(maxsize=256)
-def _read_slice(encoded: bytes) -> list[str | None]:
-    texts: list[str | None] = orjson.loads(encoded)
-    return texts
+def _read_slice(encoded: bytes) -> list[Any]:
+    values: list[Any] = orjson.loads(encoded)
+    return values
 
 
 def rising_integers(values: Sequence[int]) -> Sequence[int]:
@@ -189,6 +197,13 @@ def repetitive_texts(values: Sequence[str | None]) -> PackedColumn:
         return CodedColumn(values)
     except ValueError:
         return TextColumn(values)
+
+
+def objects(values: Sequence[dict[str, Any] | None]) -> PackedColumn:
+    """Pack a column of JSON objects, which may have few distinct values or many."""
+    # Parsed objects take several times the room of their JSON, so they are kept only if they repeat often.
+    encoded = [bytes(memoryview(orjson.dumps(value))) for value in values]
+    return CodedColumn(encoded, orjson.loads) if len(set(encoded)) <= _MAX_CODED_OBJECTS else JsonColumn(values)
 
 
 def pack(values: Sequence[Any], packer: Packer) -> PackedColumn:

@@ -36,6 +36,7 @@ _SCHEMA = RowSchema(
         "node": packing.repetitive_texts,
         "warning": packing.repetitive_texts,
         "details": packing.TextColumn,
+        "labels": packing.objects,
         "missed_before": packing.integers,
     },
     index_field="job",

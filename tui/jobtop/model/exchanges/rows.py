@@ -3,6 +3,7 @@
 from typing import Literal
 
 from jobtop.model.boundedlog.schema import NumberedRow
+from jobtop.protocol.events import Labels
 
 ExchangeStatus = Literal["open", "ok", "error", "lost"]
 
@@ -29,5 +30,6 @@ class ExchangeRow(NumberedRow, frozen=True, gc=False):
     node: str | None
     warning: str | None
     details: str | None
+    labels: Labels | None
     missed_before: int
     """How many rows a relay numbered just before this one that never arrived."""

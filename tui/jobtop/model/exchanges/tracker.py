@@ -20,6 +20,7 @@ from jobtop.model.exchanges.rows import ExchangeRow, ExchangeStatus
 from jobtop.model.exchanges.slow_thresholds import SlowRules
 from jobtop.model.snapshot import Mutable
 from jobtop.protocol.events import Exchange, History, replace
+from jobtop.protocol.labels import merge_exchange_labels
 
 MAX_OPEN = 50_000
 MAX_UNPAIRED = 2000
@@ -203,7 +204,7 @@ class ExchangeTracker(Mutable):
         row, opened = self._log.rows.get(self._lost[seq]), self.open.get(event.id or "")
         if row is None or (event.life == "start" and opened is not None and opened.seq > seq):
             return None
-        if event.life == "lost" and replace(row, **_updates(event)) == row:
+        if event.life == "lost" and replace(row, **_updates(row, event)) == row:
             return None
         del self._lost[seq]
         self._log.revivals += 1
@@ -245,6 +246,9 @@ class ExchangeTracker(Mutable):
         if (row := self._log.rows.get(end.number)) is None:
             return None
         changes = {field: getattr(event, field) for field in _UPDATED_ON_CLOSE if getattr(row, field) is None}
+        if event.labels:
+            # The end's values win, in whichever order the two come.
+            changes["labels"] = merge_exchange_labels(merge_exchange_labels(None, event.labels), row.labels)
         whole = replace(row, name=event.name or row.name, **changes)
         if event.life != "start":
             whole = replace(whole, started=_start_of(event, row.started), elapsed_s=event.elapsed_s)
@@ -279,6 +283,7 @@ class ExchangeTracker(Mutable):
             event.node,
             event.warning,
             event.details,
+            merge_exchange_labels(None, event.labels) if event.labels else None,
             seq - self.last_seq - 1,
         )
         self.last_seq = seq
@@ -287,6 +292,8 @@ class ExchangeTracker(Mutable):
 
     def _amend(self, row: ExchangeRow, event: Exchange) -> int | None:
         amended = replace(row, started=_start_of(event, row.started), warning=event.warning, details=event.details)
+        if event.labels:
+            amended = replace(amended, labels=merge_exchange_labels(row.labels, event.labels))
         if amended == row:
             return None
         self.open[row.id or ""] = amended
@@ -295,7 +302,7 @@ class ExchangeTracker(Mutable):
 
     def _close(self, row: ExchangeRow, event: Exchange, ts: float) -> int:
         self._last_closed = row
-        changes = _updates(event)
+        changes = _updates(row, event)
         if event.life != "lost":
             elapsed_s = seconds_between(row.started, ts) if event.elapsed_s is None else event.elapsed_s
             threshold_s = self._rules.threshold(row.name, changes.get("slow_after_s", row.slow_after_s))
@@ -317,8 +324,11 @@ class ExchangeTracker(Mutable):
             put_bounded(self._lost, row.seq, row.number, MAX_OPEN)
 
 
-def _updates(event: Exchange) -> dict[str, Any]:
-    return {field: value for field in _UPDATED_ON_CLOSE if (value := getattr(event, field)) is not None}
+def _updates(row: ExchangeRow, event: Exchange) -> dict[str, Any]:
+    changes = {field: value for field in _UPDATED_ON_CLOSE if (value := getattr(event, field)) is not None}
+    if event.labels:
+        changes["labels"] = merge_exchange_labels(row.labels, event.labels)
+    return changes
 
 
 def _start_of(event: Exchange, default: float) -> float:

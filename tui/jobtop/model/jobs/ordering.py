@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Job, Process, replace
+from jobtop.protocol.labels import only_new_labels
 
 _STATE_FIELDS = ("state", "detail", "reason", "expected_start", "ended", "exit", "completing_since", "reporter")
 """The fields of a job that describe its present state, and so are set or left alone together."""
@@ -77,4 +78,5 @@ def _without_state(event: Job) -> Job:
 
 def _only_unknown_fields(old: R, event: R) -> R:
     known = [field for field in event.__struct_fields__ if getattr(old, field) is not None]
-    return replace(event, **{field: ABSENT for field in known if field not in ("id", "job", "origin")})
+    unknown = replace(event, **{field: ABSENT for field in known if field not in ("id", "job", "origin")})
+    return unknown if old.labels is None else replace(unknown, labels=only_new_labels(old.labels, event.labels))

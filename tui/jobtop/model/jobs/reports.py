@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from jobtop.model.records import known_fields, merge_upsert, with_progress
 from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Job, replace
+from jobtop.protocol.labels import merge_labels
 
 _OF_THE_STATE = ("detail", "reason", "expected_start", "started", "ended", "exit", "completing_since", "seen_finished")
 """These go with the state even where they are unknown: a job that the scheduler calls running has no exit code."""
@@ -26,6 +27,8 @@ class JobReports(NamedTuple):
             assert only is not None
             return only
         outcome = {field: getattr(own, field) for field in _OF_THE_STATE if own.state is not None}
+        if own.labels is not None:
+            outcome["labels"] = merge_labels(own.labels, (pushed.labels or {}) | own.labels)
         return replace(pushed, **known_fields(own) | outcome)
 
     @property

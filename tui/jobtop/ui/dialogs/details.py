@@ -9,7 +9,7 @@ from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import OneJob, RowDetails
 from jobtop.ui.dialogs.base import Dialog, wrap_labelled
-from jobtop.ui.styled_text import Line
+from jobtop.ui.styled_text import Line, text_width, wrap
 from jobtop.ui.widgets.footer import Hint
 from jobtop.views.base.columns import UNKNOWN
 
@@ -34,10 +34,16 @@ class DetailsDialog(Dialog):
         fields = self._details.read_fields()
         unknown = [name for name, text in fields.items() if text == UNKNOWN]
         known = {name: text for name, text in fields.items() if text != UNKNOWN}
-        label_width = max(map(len, [*known, "unknown"])) + 2
-        lines = [line for name, text in known.items() for line in wrap_labelled(name, label_width, text, width)]
+        name_width = min(max(map(text_width, [*known, "unknown"])) + 2, width // 2)
+        lines: list[Line] = []
+        for name, text in known.items():
+            # A label's name may be too long for its value to follow on the same line.
+            is_long = text_width(name) >= name_width
+            if is_long:
+                lines += [[(piece, "muted")] for piece in wrap(name, width)]
+            lines += wrap_labelled("" if is_long else name, name_width, text, width)
         if unknown:
-            lines += wrap_labelled("unknown", label_width, ", ".join(unknown), width, ("muted", "muted"))
+            lines += wrap_labelled("unknown", name_width, ", ".join(unknown), width, ("muted", "muted"))
         return lines
 
     def action_open(self) -> None:

@@ -7,6 +7,7 @@ from jobtop.export.build import build_table, filled_columns
 from jobtop.export.catalog import FORMATS
 from jobtop.export.table import ExportTable
 from jobtop.model.snapshot import snapshot_of
+from jobtop.query.terms import label_name
 from jobtop.ui.panes.base import Pane
 from jobtop.views.base.columns import DETAIL, Column
 
@@ -36,7 +37,8 @@ class PaneExport:
         if FORMATS[format_name].is_for_people:
             # Programs may count on the usual columns coming first. People expect the screen's order.
             columns.sort(key=self.view.columns.index)
-        return replace(table, columns=columns, rows=rows)
+        labels = [self.view.column(column_id) for column_id in sorted(self._shown_ids) if label_name(column_id)]
+        return replace(table, columns=[*columns, *labels], rows=rows)
 
     def _can_show(self, column: Column[Any]) -> bool:
         """Return whether the pane shows a column that exports usually lack, given the room."""

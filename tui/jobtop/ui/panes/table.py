@@ -9,8 +9,9 @@ from typing import ClassVar, TypeVar
 from textual import events
 from textual.binding import BindingType
 
-from jobtop.query.terms import Query
+from jobtop.query.terms import LABEL_PREFIX, Query
 from jobtop.text.plurals import pluralize
+from jobtop.text.sanitize import sanitize
 from jobtop.text.units import format_age, format_time
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
@@ -122,10 +123,13 @@ class TablePane(Pane[R]):
 
     def detail_fields(self, row: R) -> dict[str, str]:
         """Return the name and text of each field in a row's details."""
-        fields = {}
+        fields: dict[str, str] = {}
         for column in self.view.columns:
             value = column.value(row)
-            fields[column.id] = FLAG.format(value) if isinstance(value, bool) else column.text(row)
+            if column.id == "labels" and self.view.labels_from and value:
+                fields |= {sanitize(LABEL_PREFIX + name): sanitize(text) for name, text in sorted(value.items())}
+            else:
+                fields[column.id] = FLAG.format(value) if isinstance(value, bool) else column.text(row)
         return fields
 
     # Rows and the cursor.

@@ -46,7 +46,7 @@ def _known_fields(entry: Entry[Job], width: int) -> dict[str, str]:
     for column in JOBS.columns:
         if (value := column.value(entry)) is not None:
             text = format_time(value, entry.cluster.clock.now) if column.unit is TIME else column.text(entry)
-            texts[column.id] = shorten(text, width // (2 if column.id == "reason" else 4))
+            texts[column.id] = shorten(text, width // (2 if column.id in ("reason", "labels") else 4))
     return texts
 
 

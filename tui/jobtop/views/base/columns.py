@@ -32,7 +32,7 @@ class Unit:
     sort_key: Callable[[Any], Any] | None = None
     is_text: bool = False
     """Whether a bare word in a filter searches it."""
-    labels: Callable[[Any], Iterable[str]] | None = None
+    texts: Callable[[Any], Iterable[str]] | None = None
     """For a value that is not text, the texts that `field:value` in a filter is compared with."""
 
     @property
@@ -43,7 +43,7 @@ class Unit:
     @property
     def is_testable(self) -> bool:
         """Whether a filter's term can test it, as it cannot a time of day."""
-        return self.is_text or self.is_quantity or self.labels is not None or self is FLAG
+        return self.is_text or self.is_quantity or self.texts is not None or self is FLAG
 
 
 def _format_metrics(metrics: dict[str, float | None]) -> str:
@@ -55,7 +55,7 @@ NAMES = Unit(",".join, sort_key=lambda names: natural_key(",".join(names)), is_t
 NODE_NAMES = Unit(lru_cache(maxsize=256)(fold_names), sort_key=len, is_text=True)
 FLAG = Unit(lambda flag: "yes" if flag else "no")
 TIME = Unit(units.format_time)
-METRICS = Unit(_format_metrics, sort_key=_format_metrics, labels=list)
+METRICS = Unit(_format_metrics, sort_key=_format_metrics, texts=list)
 SERIAL = Unit(str, units.parse_number)
 NUMBER = Unit(units.format_number, units.parse_number)
 PERCENT = Unit(units.format_percent, units.parse_number)

@@ -7,6 +7,7 @@ from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import Scope
 from jobtop.query.matchers import (
     match_all,
+    match_any,
     match_field,
     match_flag,
     match_quantity,
@@ -14,9 +15,11 @@ from jobtop.query.matchers import (
     source_test,
     text_test,
 )
-from jobtop.query.terms import Query, Term
+from jobtop.query.terms import Query, Term, label_name
+from jobtop.text.matching import fold_case
 from jobtop.views.base.columns import FLAG, Column
 from jobtop.views.base.fields import job_ids
+from jobtop.views.base.labels import is_label_of_others, label_reader
 from jobtop.views.base.view import Selection, View
 
 
@@ -76,12 +79,26 @@ def _compile_term(view: View[Any], fleet: Fleet, term: Term) -> Match | None:
     if term.field is None:
         # Free text comes last in a view, and is the likeliest to hold a word that every row has.
         searched = [column.id for column in reversed(view.columns) if column.unit.is_text and column.id != "source"]
-        return match_word(searched, term.values[0])
+        match = match_word(searched, term.values[0])
+        return match_any([match, _match_word_in_labels(term.values[0])]) if view.labels_from else match
+    if view.labels_from and (name := label_name(term.field)) is not None:
+        return None if is_label_of_others(fleet, view.labels_from, name) else _match_label(name, term)
     field = view.filter_field(term.field)
     if field is not None and field.compile is not None and not term.is_comparison:
         return field.compile(term, fleet)
     column = view.column_for(term.field)
     return _match_column(column, term) if column else None
+
+
+def _match_label(name: str, term: Term) -> Match:
+    # Through `labels`, which is the field that a bounded log has packed.
+    read, test = label_reader(name), text_test(term)
+    return match_field("labels", lambda labels: (value := read(labels)) is not None and test(value))
+
+
+def _match_word_in_labels(word: str) -> Match:
+    needle = fold_case(word)
+    return match_field("labels", lambda labels: needle in fold_case("\0".join(labels.values())))
 
 
 def _match_column(column: Column[Any], term: Term) -> Match | None:
@@ -93,7 +110,7 @@ def _match_column(column: Column[Any], term: Term) -> Match | None:
         return None
     if unit is FLAG:
         return match_flag(column.id, term)
-    test, labels = text_test(term), unit.labels
-    if labels is not None:
-        return match_field(column.id, lambda value: any(map(test, labels(value))))
+    test, texts = text_test(term), unit.texts
+    if texts is not None:
+        return match_field(column.id, lambda value: any(map(test, texts(value))))
     return match_field(column.id, test) if unit.is_text else None

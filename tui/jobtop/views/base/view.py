@@ -11,7 +11,7 @@ from msgspec import Struct
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Baseline, Fleet
 from jobtop.protocol.events import Job, Node, Scope
-from jobtop.query.terms import Query, Term
+from jobtop.query.terms import Query, Term, label_name
 from jobtop.text.suggestions import suggest
 from jobtop.timing.steps import Steps
 from jobtop.views.base.columns import Column, Entry
@@ -25,6 +25,7 @@ from jobtop.views.base.fields import (
     node_field,
     state_field,
 )
+from jobtop.views.base.labels import label_column
 from jobtop.views.base.listing import Listing
 from jobtop.views.base.sorting import Sort
 
@@ -133,6 +134,8 @@ class View(Generic[R]):
     """Other names that a filter may use for a column, and that column's id."""
     hidden_fields: Mapping[str, Callable[[R], Any]] = field(default_factory=dict)
     """Values that its filter fields test and that are no column."""
+    labels_from: str | None = None
+    """The type of event whose labels its `labels_column` holds. With it, every `label.NAME` is a column too."""
 
     # What it says to the reader.
 
@@ -177,18 +180,22 @@ class View(Generic[R]):
 
     def find_column(self, column_id: str) -> Column[R] | None:
         """Return the column with this id, if there is one."""
+        if self.labels_from and (name := label_name(column_id)) is not None:
+            return label_column(self._columns_by_field["labels"], name)
         return next((column for column in self.columns if column.id == column_id), None)
 
     def column(self, column_id: str) -> Column[R]:
         """Return the column that a user named, or raise ValueError with a suggestion."""
-        column = self.find_column(column_id.strip().lower())
+        column = self.find_column(column_id.strip()) or self.find_column(column_id.strip().lower())
         if column is None:
-            ids = [column.id for column in self.columns]
+            ids = [column.id for column in self.columns] + (["label.NAME"] if self.labels_from else [])
             raise ValueError(f"{self.name} has no column {column_id!r}; {suggest(column_id, ids)}")
         return column
 
     def column_for(self, field_name: str) -> Column[R] | None:
         """Return the column that a filter's field names, with or without its unit: `rss` or `rss_bytes`."""
+        if label_name(field_name) is not None:
+            return self.find_column(field_name)
         return self._columns_by_field.get(self.field_aliases.get(field_name, field_name))
 
     def filter_field(self, field_name: str) -> FilterField | None:

@@ -17,7 +17,7 @@ from jobtop.model.snapshot import snapshot_of
 from jobtop.query.terms import Query
 from jobtop.timing.steps import Steps, in_slices
 from jobtop.views.base.fields import job_names, only_job_names
-from jobtop.views.base.filters import compile_filter
+from jobtop.views.base.filters import applies_to, compile_filter
 from jobtop.views.base.listing import Listing
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.view import View
@@ -67,11 +67,12 @@ class ExchangeListing(Listing[ExchangeRow]):
         """Return the position of the nearest slow or failed row after this one, or with -1 before it."""
 
     def _stamp_of(self, fleet: Fleet) -> Hashable:
-        return fleet, self._named_jobs(fleet), self._view.depends_on(fleet)
+        return fleet, self._query_meaning(fleet), self._view.depends_on(fleet)
 
-    def _named_jobs(self, fleet: Fleet) -> Hashable:
-        """Return the jobs that the query names. If they change, rows that were tested already must be tested again."""
-        return tuple(
+    def _query_meaning(self, fleet: Fleet) -> Hashable:
+        """Return which terms apply, and the jobs that they name. If that changes, all rows must be tested again."""
+        applying = tuple(applies_to(self._view, fleet, term) for term in self.query.terms)
+        return applying, tuple(
             (cluster.name, frozenset(job_names(cluster, term.values)))
             for term in self.query.terms
             if term.field == "job"
@@ -127,7 +128,7 @@ class LogOrderListing(ExchangeListing):
 
     def _select(self, fleet: Fleet) -> Steps[Sequence[ExchangeRow]]:
         kept = snapshot_of(fleet.log.rows)
-        matched_for = (fleet, fleet.log.revivals, self._named_jobs(fleet))
+        matched_for = (fleet, fleet.log.revivals, self._query_meaning(fleet))
         match = compile_filter(self._view, fleet, self.query)
         open_numbers = [row.number for cluster in fleet.clusters.values() for row in cluster.exchanges.open.values()]
         is_continuing = matched_for == self._matched_for

@@ -10,10 +10,11 @@ from jobtop.model.boundedlog.masks import Match
 from jobtop.model.exchanges.rows import ExchangeRow
 from jobtop.model.fleet import Fleet
 from jobtop.model.snapshot import snapshot_of
-from jobtop.query.terms import Query
+from jobtop.query.terms import Query, label_name
 from jobtop.timing.steps import Steps, in_slices
 from jobtop.views.base.fields import only_job_names
 from jobtop.views.base.filters import compile_filter
+from jobtop.views.base.labels import label_reader
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.view import View
 from jobtop.views.exchanges.listing import FAILED_STATUSES, ExchangeListing, ExchangeRows
@@ -36,7 +37,8 @@ class SortedLogListing(ExchangeListing):
         super().__init__(view, query, sort)
         assert sort.column is not None
         self._column = sort.column
-        self._fields = (sort.column.id, "slow", "status")
+        self._label_name = label_name(sort.column.id)
+        self._fields = (sort.column.id if self._label_name is None else "labels", "slow", "status")
         self._merged = MergedRuns((), sort.is_reversed)
         self._sorted: dict[int, _SortedChunk] = {}
         """By the chunk's `id`. Snapshots of the log share their chunks, so a pause or a step back reuses these."""
@@ -51,11 +53,11 @@ class SortedLogListing(ExchangeListing):
 
     def _select(self, fleet: Fleet) -> Steps[Sequence[ExchangeRow]]:
         kept, match = snapshot_of(fleet.log.rows), compile_filter(self._view, fleet, self.query)
-        only_jobs, named_jobs = only_job_names(fleet, self.query), self._named_jobs(fleet)
+        only_jobs, meaning = only_job_names(fleet, self.query), self._query_meaning(fleet)
         stores = [(store, store.chunks_from(store.floor, only_jobs)) for store in kept.stores]
-        reusable = {id(chunk) for _, chunks in stores for chunk in chunks} if named_jobs == self._sorted_for else ()
+        reusable = {id(chunk) for _, chunks in stores for chunk in chunks} if meaning == self._sorted_for else ()
         self._sorted = {key: each for key, each in self._sorted.items() if key in reusable}
-        self._sorted_for = named_jobs
+        self._sorted_for = meaning
         runs: list[SortedRun] = []
         changing: list[ExchangeRow] = []
         for store, chunks in stores:
@@ -82,7 +84,10 @@ class SortedLogListing(ExchangeListing):
     def _runs_of(self, rows: list[tuple[Any, ...]]) -> list[SortedRun]:
         """Sort some rows, each given as its number and `_fields`, and mark the slow and failed."""
         to_key = self._column.unit.sort_key
-        if to_key is not None:
+        if self._label_name is not None:
+            read = label_reader(self._label_name)
+            rows = [(number, read(labels), *rest) for number, labels, *rest in rows]
+        if to_key is not None and self._column.id != "labels":
             to_key = cache(to_key)  # Most text repeats, and this lets equal values share one key.
         keyed = [
             (number, value if to_key is None or value is None else to_key(value), is_slow or status in FAILED_STATUSES)

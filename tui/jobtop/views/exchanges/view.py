@@ -2,18 +2,19 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from operator import attrgetter
-from typing import get_args
+from typing import Any, get_args
 
 from jobtop.model.exchanges.rows import ExchangeRow, ExchangeStatus
 from jobtop.model.fleet import Fleet
 from jobtop.model.snapshot import snapshot_of
 from jobtop.query.matchers import match_among, match_field
-from jobtop.query.terms import Query
+from jobtop.query.terms import Query, label_name
 from jobtop.text.plurals import pluralize
 from jobtop.text.units import format_age, format_duration
 from jobtop.views.base.columns import DURATION, FLAG, SERIAL, TEXT, TIME, attribute_column
 from jobtop.views.base.fields import FilterField, condition_field, only_job_names
 from jobtop.views.base.filters import compile_filter
+from jobtop.views.base.labels import label_reader, labels_column
 from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.view import FieldSlices, View
@@ -53,7 +54,16 @@ def _read_fields(view: View[ExchangeRow], fleet: Fleet, query: Query, fields: Se
     # Of older exchanges the log keeps only the slow and failed, which would distort every figure.
     recent = snapshot_of(fleet.log.rows.recent)
     match = compile_filter(view, fleet, query)
-    return recent.read_newest_first(fields, match, fleet.with_age, 0, only_job_names(fleet, query))
+    readers = [None if (name := label_name(field)) is None else label_reader(name) for field in fields]
+    packed = ["labels" if read else field for field, read in zip(fields, readers, strict=True)]
+    slices = recent.read_newest_first(packed, match, fleet.with_age, 0, only_job_names(fleet, query))
+    if not any(readers):
+        return slices
+
+    def with_labels_read(values: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple([read(value) if read else value for read, value in zip(readers, values, strict=True)])
+
+    return (list(map(with_labels_read, some)) for some in slices)
 
 
 def _describe_elapsed(row: ExchangeRow) -> str:
@@ -82,6 +92,7 @@ EXCHANGES: View[ExchangeRow] = View(
         attribute_column("node", "NODE", TEXT, 3),
         attribute_column("warning", "WARNING", TEXT, 5),
         attribute_column("details", "DETAILS", TEXT, 4),
+        labels_column(attrgetter("labels")),
     ],
     key=attrgetter("number"),
     listing=_listing,
@@ -99,6 +110,7 @@ EXCHANGES: View[ExchangeRow] = View(
             }
         ),
     ],
+    labels_from="exchange",
     row_title="Exchange",
     noun=("exchange", "exchanges"),
     limit_notes=_limit_notes,

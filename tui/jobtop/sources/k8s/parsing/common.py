@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
+from sys import intern
 
 from msgspec import Struct, field
 
@@ -14,6 +15,9 @@ _FACTORS = {
     **{suffix: Decimal(1000) ** power for power, suffix in enumerate(_DECIMAL_SUFFIXES, start=-3)},
     **{suffix: Decimal(1024) ** power for power, suffix in enumerate(_BINARY_SUFFIXES, start=1)},
 }
+
+LabelPairs = tuple[tuple[str, str], ...]
+"""An object's labels, in the order of their names."""
 
 
 class ApiStruct(Struct, frozen=True, gc=False, rename="camel"):
@@ -44,6 +48,16 @@ class Metadata(ApiStruct, frozen=True):
     def controller(self) -> OwnerReference | None:
         """The owner that manages this object, if any."""
         return next((owner for owner in self.owner_references if owner.controller), None)
+
+    @property
+    def label_pairs(self) -> LabelPairs:
+        """Its labels as a record keeps them. Objects share the pairs that they have in common."""
+        return tuple(map(_shared_pair, sorted(self.labels.items())))
+
+
+@lru_cache(maxsize=4096)
+def _shared_pair(pair: tuple[str, str]) -> tuple[str, str]:
+    return intern(pair[0]), pair[1]
 
 
 class ReasonAndMessage(ApiStruct, frozen=True):

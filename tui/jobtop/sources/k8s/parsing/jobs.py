@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct, convert
 
 from jobtop.protocol.events import JobState
-from jobtop.sources.k8s.parsing.common import ApiStruct, Condition, Metadata, to_epoch_s
+from jobtop.sources.k8s.parsing.common import ApiStruct, Condition, LabelPairs, Metadata, to_epoch_s
 from jobtop.sources.k8s.parsing.pods import Owner
 
 
@@ -39,6 +39,7 @@ class JobRecord(Struct, frozen=True, gc=False):
     """What the mirror keeps of a Job. Times are in epoch seconds."""
 
     uid: str
+    labels: LabelPairs
     owner: Owner
     """How its pods refer to it."""
     parent: str | None
@@ -77,6 +78,7 @@ def parse_job(raw: object) -> JobRecord:
         reason = "Suspended"
     return JobRecord(
         uid=metadata.uid,
+        labels=metadata.label_pairs,
         owner=Owner(metadata.namespace, metadata.name, "Job", "batch"),
         parent=metadata.controller.name if metadata.controller else None,
         state=state,

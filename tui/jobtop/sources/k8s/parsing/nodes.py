@@ -2,7 +2,7 @@
 
 from msgspec import Struct, convert, field
 
-from jobtop.sources.k8s.parsing.common import ApiStruct, Condition, Metadata, to_epoch_s
+from jobtop.sources.k8s.parsing.common import ApiStruct, Condition, LabelPairs, Metadata, to_epoch_s
 from jobtop.sources.k8s.parsing.resources import PARTIAL_GPUS, Resources, count_resources, parse_amounts
 
 _LEAVING_TAINTS = {"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"}
@@ -41,6 +41,7 @@ class NodeRecord(Struct, frozen=True, gc=False):
     """What the mirror keeps of a node."""
 
     uid: str
+    labels: LabelPairs
     name: str
     created: float
     ready: Condition | None
@@ -66,6 +67,7 @@ def parse_node(raw: object) -> NodeRecord:
         caveats += (PARTIAL_GPUS,)
     return NodeRecord(
         uid=metadata.uid,
+        labels=metadata.label_pairs,
         name=metadata.name,
         created=to_epoch_s(metadata.creation_timestamp) or 0,
         ready=next((condition for condition in conditions if condition.type == "Ready"), None),

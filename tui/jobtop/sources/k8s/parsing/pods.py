@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from msgspec import Struct, convert, field
 
-from jobtop.sources.k8s.parsing.common import ApiStruct, Condition, Metadata, ReasonAndMessage, to_epoch_s
+from jobtop.protocol.events import replace
+from jobtop.sources.k8s.parsing.common import ApiStruct, Condition, LabelPairs, Metadata, ReasonAndMessage, to_epoch_s
 from jobtop.sources.k8s.parsing.resources import DRA, Resources, count_resources, parse_amounts
 
 DELETED = "Deleted"
@@ -107,6 +108,7 @@ class PodRecord(Struct, frozen=True, gc=False):
     """What the mirror keeps of a pod. Times are in epoch seconds."""
 
     uid: str
+    labels: LabelPairs
     name: str
     owner: Owner
     owner_uid: str
@@ -163,6 +165,7 @@ def parse_pod(raw: object) -> PodRecord:
         caveats += (DRA,)
     return PodRecord(
         uid=metadata.uid,
+        labels=metadata.label_pairs,
         name=metadata.name,
         owner=_find_owner(metadata),
         owner_uid=intern(controller.uid) if controller else "",
@@ -184,6 +187,11 @@ def parse_pod(raw: object) -> PodRecord:
         ended=_end_time(pod) if is_finished else None,
         deleted=to_epoch_s(metadata.deletion_timestamp),
     )
+
+
+def parse_other_pod(raw: object) -> PodRecord:
+    """Return the record of a pod that only adds to its node's load, and so needs no labels."""
+    return replace(parse_pod(raw), labels=())
 
 
 def _find_owner(metadata: Metadata) -> Owner:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Job, JobState
+from jobtop.sources.k8s.parsing.common import LabelPairs
 from jobtop.sources.k8s.parsing.jobs import JobRecord
 from jobtop.sources.k8s.parsing.pods import DELETED, Owner, PodRecord
 from jobtop.sources.k8s.parsing.resources import Resources, sum_resources
@@ -33,6 +34,14 @@ class WorkloadSummary:
     def is_finished(self) -> bool:
         """Whether the job has ended, with any outcome."""
         return self._status.state in FINISHED_JOB_STATES
+
+    @property
+    def labels(self) -> LabelPairs:
+        """The Job's labels. Any other owner has those that its pods have in common."""
+        if self._job:
+            return self._job.labels
+        pods = self._live or self._pods
+        return tuple(sorted(set(next(iter(pods)).labels).intersection(*(pod.labels for pod in pods))))
 
     def mark_deleted(self, state: JobState) -> None:
         """End the job in `state`, because its last pods were deleted before they could finish."""

@@ -9,7 +9,7 @@ from jobtop.protocol.events import SCOPES, Event, LinkState, Scope, SourceEvent,
 from jobtop.sources.k8s.parsing.jobs import JobRecord, parse_job
 from jobtop.sources.k8s.parsing.metrics import UsageByPod
 from jobtop.sources.k8s.parsing.nodes import NodeRecord, parse_node
-from jobtop.sources.k8s.parsing.pods import PodRecord, parse_pod
+from jobtop.sources.k8s.parsing.pods import PodRecord, parse_other_pod, parse_pod
 from jobtop.sources.k8s.parsing.resources import DRA, describe_caveats
 from jobtop.sources.k8s.translation.nodes import NodeTranslator
 from jobtop.sources.k8s.translation.workloads import WorkloadTranslator
@@ -22,7 +22,7 @@ PARSERS: dict[ResourceKind, Callable[[object], ObjectRecord]] = {
     "nodes": parse_node,
     "jobs": parse_job,
     "pods": parse_pod,
-    "other_pods": parse_pod,
+    "other_pods": parse_other_pod,
 }
 _KINDS_BY_SCOPE: dict[Scope, tuple[ResourceKind, ...]] = {
     "nodes": ("nodes", "pods", "other_pods"),

@@ -7,6 +7,7 @@ from jobtop.sources.k8s.parsing.common import to_epoch_s
 from jobtop.sources.k8s.parsing.nodes import NodeRecord
 from jobtop.sources.k8s.parsing.pods import PodRecord
 from jobtop.sources.k8s.parsing.resources import Resources
+from jobtop.sources.k8s.translation.labels import ReportedLabels
 
 YOUNG_S = 300
 """How long a new node may take to become ready."""
@@ -42,6 +43,7 @@ class NodeTranslator:
         self._young: set[str] = set()
         """The nodes whose state will change with time alone."""
         self._changed: set[str] = set()
+        self._labels = ReportedLabels()
 
     def put_node(self, old: NodeRecord | None, new: NodeRecord | None) -> None:
         """Apply a change to a node. `old` is None for a new one, and `new` for a deleted one."""
@@ -74,6 +76,7 @@ class NodeTranslator:
     def mark_all_changed(self) -> None:
         """Make the next `pop_events` report every node."""
         self._changed |= self._by_name.keys()
+        self._labels.clear()
 
     def pop_events(self, now: float, *, knows_all_pods: bool) -> Iterator[Node]:
         """Yield an event for each node that has changed. Without `knows_all_pods`, what is in use is unknown."""
@@ -82,6 +85,7 @@ class NodeTranslator:
             if node := self._by_name.get(name):
                 yield self._node_event(node, now, knows_all_pods)
             else:
+                self._labels.pop(name, None)
                 yield Node(id=name, removed=True)
 
     def _pop_no_longer_young(self, now: float) -> set[str]:
@@ -117,6 +121,7 @@ class NodeTranslator:
             gpus_used=used.gpus if used and (used.gpus or (allocatable and allocatable.gpus)) else None,
             memory_bytes=allocatable.memory_bytes if allocatable else None,
             memory_used_bytes=used.memory_bytes if used else None,
+            labels=self._labels.for_event(node.name, node.labels),
         )
 
 

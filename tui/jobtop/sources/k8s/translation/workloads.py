@@ -10,6 +10,7 @@ from jobtop.sources.k8s.parsing.jobs import JobRecord
 from jobtop.sources.k8s.parsing.metrics import PodUsage, UsageByPod
 from jobtop.sources.k8s.parsing.pods import DELETED, Owner, PodRecord
 from jobtop.sources.k8s.translation.jobs import WorkloadSummary
+from jobtop.sources.k8s.translation.labels import ReportedLabels
 from jobtop.sources.k8s.translation.startup import StartupTranslator
 
 MAX_DELETED_PODS = 100
@@ -45,6 +46,8 @@ class _Workload:
     departures: list[_Departure] = field(default_factory=list)
     deleted_names: dict[str, None] = field(default_factory=dict)
     """A service's pods that are gone but still have rows, oldest first."""
+    labels: ReportedLabels = field(default_factory=ReportedLabels)
+    """By the uid of each pod, and by its `id` for the job."""
 
     @property
     def is_gone(self) -> bool:
@@ -113,6 +116,7 @@ class WorkloadTranslator:
         """Make the next `pop_events` report every workload and pod."""
         for owner, workload in self._by_owner.items():
             self._mark_changed(owner).changed_pods = dict.fromkeys(workload.pods)
+            workload.labels.clear()
 
     def pop_events(self, now: float) -> Iterator[Event]:
         """Yield the events of each workload that has changed.
@@ -134,6 +138,7 @@ class WorkloadTranslator:
         if not workload.id:
             self._assign_id(owner, workload)
         if workload.is_new and not is_first:
+            workload.labels.clear()
             yield Job(id=workload.id, removed=True)
         job = _job_event(owner, workload)
         yield job
@@ -186,6 +191,7 @@ class WorkloadTranslator:
             else:
                 yield _deleted_process_event(workload, departure, deleted_at)
         workload.retries.pop(pod.uid, None)
+        workload.labels.pop(pod.uid, None)
 
     def _process_event(self, workload: _Workload, pod: PodRecord) -> Process:
         usage = PodUsage() if pod.is_finished else self._usages.get((pod.owner.namespace, pod.name), PodUsage())
@@ -204,6 +210,7 @@ class WorkloadTranslator:
             work_retry=pod.restarts + workload.retries.get(pod.uid, 0),
             cpu_percent=usage.cpu_percent,
             rss_bytes=usage.memory_bytes,
+            labels=workload.labels.for_event(pod.uid, pod.labels),
         )
 
 
@@ -217,7 +224,8 @@ def _job_event(owner: Owner, workload: _Workload) -> Job:
         summary.mark_deleted("cancelled" if is_cancelled else "unknown")
     # Where it ran is worth keeping after its pods are gone.
     has_lost_pods = not workload.pods or (bool(departures) and not summary.is_service)
-    return summary.to_event(workload.id, keeps_nodes=summary.is_finished and not workload.is_new and has_lost_pods)
+    event = summary.to_event(workload.id, keeps_nodes=summary.is_finished and not workload.is_new and has_lost_pods)
+    return replace(event, labels=workload.labels.for_event(workload.id, summary.labels))
 
 
 def _deleted_process_event(workload: _Workload, departure: _Departure, deleted_at: float) -> Process:
@@ -238,6 +246,7 @@ def _deleted_process_event(workload: _Workload, departure: _Departure, deleted_a
         work_retry=pod.restarts + workload.retries.get(pod.uid, 0),
         cpu_percent=None,
         rss_bytes=None,
+        labels=workload.labels.for_event(pod.uid, pod.labels),
     )
 
 

@@ -1,0 +1,47 @@
+"""Makes labels of a task's annotations, without the values that may be secret or large."""
+
+import re
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from jobtop.dask.workers import json_safe_text, resource_labels
+from jobtop.protocol.events import MAX_LABEL_NAME_CHARS, Labels
+from jobtop.protocol.labels import TRUNCATED
+
+MAX_ANNOTATIONS = 32
+MAX_ANNOTATION_CHARS = 200
+"""These bound the work for each task, and the memory of the exchanges that the scheduler keeps."""
+_HIDDEN = "(not shown)"
+_SECRET_NAME = re.compile(r"token|secret|passw|pwd|key|credential|auth(?!or\b)|cookie|signature", re.IGNORECASE)
+_SECRET_VALUE = re.compile(r"://[^/\s]*@|://\S*\?")
+"""An address with a password or a query."""
+
+
+def annotation_labels(annotations: dict[Any, Any]) -> Labels | None:
+    """Return a label for each annotation and resource of a task, and for its span if that is a nested one."""
+    labels: Labels = {}
+    for name, value in islice(annotations.items(), MAX_ANNOTATIONS):
+        if name == "span":
+            if len(value["name"]) > 1:
+                labels["span"] = json_safe_text("/".join(map(str, value["name"])), MAX_ANNOTATION_CHARS)
+        elif name == "resources":
+            labels |= resource_labels(value)
+        elif type(name) is str:
+            labels |= _scalar_label(name, value if _is_short_scalar(value) else _HIDDEN)
+    return (labels | TRUNCATED if len(annotations) > MAX_ANNOTATIONS else labels) or None
+
+
+def _is_short_scalar(value: object) -> bool:
+    """Any other object is left alone: its text could take any time to make, and say anything."""
+    if type(value) is str:
+        return len(value) <= MAX_ANNOTATION_CHARS
+    return abs(value) < 2**128 if type(value) is int else type(value) in (float, bool)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _scalar_label(name: str, value: object) -> Labels:
+    text = str(value).lower() if isinstance(value, bool) else json_safe_text(value)
+    if _SECRET_NAME.search(name) or _SECRET_VALUE.search(text):
+        text = _HIDDEN
+    return {json_safe_text(name, MAX_LABEL_NAME_CHARS): text}
