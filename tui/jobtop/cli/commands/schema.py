@@ -6,7 +6,7 @@ import click
 import orjson
 from msgspec.json import schema
 
-from jobtop.protocol.events import MAX_EPOCH_S, PROTOCOL_VERSION, Event
+from jobtop.protocol.events import MAX_EPOCH_S, MAX_LABEL_NAME_CHARS, MAX_LABEL_VALUE_CHARS, PROTOCOL_VERSION, Event
 
 
 @click.command()
@@ -31,6 +31,9 @@ def _with_other_spellings(node: Any) -> Any:
             return node | {"type": ["string", "integer"]}
         case {"type": "number", "maximum": limit} if limit == MAX_EPOCH_S:
             return node | {"type": ["number", "string"], "format": "date-time"}
+        case {"propertyNames": {"maxLength": limit}} if limit == MAX_LABEL_NAME_CHARS:
+            value = {"maxLength": MAX_LABEL_VALUE_CHARS}
+            return node | {"additionalProperties": value, "description": "Labels. Any value is kept as text."}
         case {"additionalProperties": False}:
             return _with_other_spellings({key: value for key, value in node.items() if key != "additionalProperties"})
         case dict():
