@@ -48,9 +48,14 @@ class WebSocketAddress:
         """For the screen and for exports: without the query, which may hold a secret."""
 
     def uri_with_default_path(self, path: str) -> str:
-        """Return the URI to open, with this path if it has none of its own."""
+        """Return the URI to open. If its own path is empty, or ends with the start of this one, complete it."""
         url = urlsplit(self.uri)
-        return url._replace(path=path).geturl() if path and url.path in ("", "/") else self.uri
+        own = url.path.rstrip("/")
+        starts = [path[:index] for index, character in enumerate(path) if character == "/" and (index or not own)]
+        for start in reversed(starts):
+            if own.endswith(start):
+                return url._replace(path=own + path.removeprefix(start)).geturl()
+        return self.uri
 
     def route(self, options: ConnectionOptions) -> Route:
         """Return the route with the given token, or else with the one that this user's relay at this address made."""

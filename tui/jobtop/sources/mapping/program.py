@@ -16,7 +16,7 @@ class ConnectionDefaults(Struct, frozen=True, forbid_unknown_fields=True):
     """How to connect to the websocket of the system that a bundled map is for. The user's own settings win."""
 
     path: str = ""
-    """For an address that has none."""
+    """For an address that has none, or only its start."""
     subprotocol: str | None = None
     send: tuple[str, ...] = ()
     """`$token` in these stands for the user's token as a JSON string, or null."""
