@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from tests.events import job, synced
+from tests.events import job, process, synced
 from tests.servers import eventually
 
 JOBS = synced(
     job("1", name="first", state="running", labels={"Tenant": "globex", "n" * 200: "[bold]far\x1b[31m"}),
     job("2", name="second", state="running", labels={"Tenant": "acme"}),
+    process("1", "p", labels={"uid": "x" * 100}),
 )
 
 
@@ -17,7 +18,7 @@ async def test_a_rows_details_and_its_job_screen_show_its_labels(dashboard):
         await user.sees("label.Tenant", "[bold]far", but_not=["\x1b"])
         assert "globex" in user.line_with("label.Tenant")
         await user.press("escape", "enter")
-        await user.sees("labels Tenant=globex")
+        await user.sees("labels Tenant=globex", "labels uid=xxx")
 
 
 async def test_a_configured_label_is_shown_filtered_and_exported(dashboard, config_folder):

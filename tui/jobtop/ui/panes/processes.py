@@ -2,7 +2,7 @@
 
 from jobtop.protocol.events import Process
 from jobtop.ui.panes.table import TablePane
-from jobtop.ui.styled_text import Line, Span, flow, section_rule
+from jobtop.ui.styled_text import Line, Span, flow, section_rule, shorten
 from jobtop.views.base.columns import Column, Entry
 from jobtop.views.processes import PROCESSES, stopped_at
 
@@ -45,7 +45,9 @@ class ProcessesTable(TablePane[Entry[Process]]):
         shown = {"source", "job", *(slot.column.id for slot in self.slots)}
         rest = [column for column in self.view.columns if column.id not in shown and column.value(row) is not None]
         rest.sort(key=lambda column: column.priority)
-        fields = ([(f"{column.title.lower()} ", "muted"), (self.cell_text(column, row), "text")] for column in rest)
+        texts = {f"{column.title.lower()} ": self.cell_text(column, row) for column in rest}
+        # A long field, such as the labels, is cut to fit beside the arrow.
+        fields = ([(name, "muted"), (shorten(text, width - len(name) - 3), "text")] for name, text in texts.items())
         title = f"process {self.view.column('id').text(row)}"
         if height == 1:
             return list(flow([[("↳", "muted")], *fields], width))[:1]
