@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from jobtop.cli import commands
-from jobtop.cli.command_loader import COMMANDS
+from jobtop.cli.command_loader import COMMANDS, load_command
 
 LIST_LOADED_COMMANDS = """
 import atexit, sys
@@ -32,3 +32,16 @@ def test_run_imports_no_view():
     command = [sys.executable, "-X", "importtime", "-m", "jobtop", "run", "-h"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert ("jobtop.runner" in imports, "jobtop.views" in imports) == (True, False)
+
+
+@pytest.mark.parametrize("how", ["folder", "variable", "--config", "--config="])
+def test_a_configured_source_keeps_the_name_of_a_later_command(how, config_folder, monkeypatch):
+    path = config_folder / ("config.toml" if how == "folder" else "other.toml")
+    words = {"--config": ["--config", str(path)], "--config=": [f"--config={path}"]}.get(how, [])
+    if how == "variable":
+        monkeypatch.setenv("JOBTOP_CONFIG", str(path))
+    path.write_text('[sources]\nsite = "demo"')
+    assert load_command(["map", *words])[0] == "jobtop map"
+    path.write_text('[sources]\nmap = "demo"\nexport = "demo"')
+    assert load_command(["map", *words])[::2] == ("jobtop", ["map", *words])
+    assert load_command(["export", *words])[0] == "jobtop export"

@@ -29,7 +29,7 @@ def complete_source(context: click.Context, _argument: click.Parameter, typed: s
     with suppress(ConfigError):
         words += load_config(context.params.get("config_file")).sources
     if context.info_name == "jobtop" and not context.params.get("sources"):
-        words += COMMANDS
+        words += [name for name in COMMANDS if name not in words]
     matches = [CompletionItem(word) for word in _with_prefix(typed, words)]
     return matches or [CompletionItem(typed, type="file")]
 

@@ -4,12 +4,16 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from jobtop.cli.parameters import ParsedType, option_group
 from jobtop.net.handshake import Handshake, TextValue, parse_header_name, parse_subprotocol
 from jobtop.sources.base import Source
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _CREDENTIAL_HEADERS = ("authorization", "proxy-authorization", "cookie")
 
@@ -32,10 +36,16 @@ def _parse_header(text: str) -> tuple[str, TextValue]:
     return name, value
 
 
-def _complete_map(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+def _complete_map(_context: click.Context, _parameter: click.Parameter, start: str) -> "list[CompletionItem]":
+    """Offer the bundled maps that the typed text begins, or else file names."""
+    from click.shell_completion import CompletionItem
+
     from jobtop.sources.mapping.program import bundled_map_names
 
-    return [name for name in bundled_map_names() if name.startswith(start)]
+    names = [CompletionItem(name) for name in bundled_map_names() if name.startswith(start)]
+    # bash offers either words or files, so the maps in this folder go with the words.
+    files = [CompletionItem(path.name) for path in sorted(Path().glob("*.jq")) if path.name.startswith(start)]
+    return [*names, *files] if names else [CompletionItem(start, type="file")]
 
 
 message_options = option_group(

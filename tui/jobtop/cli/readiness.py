@@ -15,7 +15,7 @@ from jobtop.text.suggestions import suggest
 from jobtop.text.units import format_duration
 from jobtop.views.base.filters import matches_source, required_scopes
 from jobtop.views.base.view import View
-from jobtop.views.health import cluster_problem
+from jobtop.views.health import cluster_problem, map_advice
 
 NO_SYNC_WAIT_S = 3
 """How long to wait for a sync to begin. Like the next two, it counts from the stream's first batch."""
@@ -119,5 +119,5 @@ def stream_failure(stream: Stream) -> str | None:
     if stream.link.state != "up":
         return stream.link.reason
     if not stream.accepted:
-        return "no valid event; expected jobtop events as JSON Lines or one JSON array"
+        return str(map_advice(stream) or "no valid event; expected jobtop events as JSON Lines or one JSON array")
     return None

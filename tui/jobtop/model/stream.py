@@ -7,6 +7,8 @@ from functools import partial
 from math import floor
 from typing import NamedTuple
 
+from msgspec import EncodeError, json
+
 from jobtop.model.cluster import Cluster, Link
 from jobtop.model.registry import ClusterRegistry
 from jobtop.model.snapshot import Mutable
@@ -20,15 +22,17 @@ from jobtop.protocol.events import (
     LinkState,
     SourceEvent,
     Sync,
+    Tick,
     replace,
 )
-from jobtop.protocol.framing import Batch
+from jobtop.protocol.framing import Batch, Unreadable
 from jobtop.protocol.validation import RejectedEvent, ValidationResult, validate_events
 
 MAX_SOURCES = 256
 MAX_CAUSES = 100
 """How many causes of rejection are listed, and as many unknown fields."""
 MAX_REJECTION_SECONDS = 10_000
+MAX_EXAMPLE_CHARS = 500
 SILENCE_S = 2
 """How long a new connection may bring no data before its link is reported as down for that reason."""
 NO_DATA_YET = "connected, but no data has come yet"
@@ -55,6 +59,17 @@ class Rejection(NamedTuple):
         return f"{self.first_location}: {self.cause}{example}{others}"
 
 
+class UnusedMessages(NamedTuple):
+    """All that a stream has sent, while none of it has given an event to show."""
+
+    example: str = ""
+    """The start of the first message."""
+    is_mapped: bool = False
+    total: int = 0
+    ticks: int = 0
+    """These are accepted but show nothing, and other systems send a type of that name too."""
+
+
 class Stream(Mutable):
     """One connection or file: its link, the clusters that it carries, and counts of what was wrong in it."""
 
@@ -76,6 +91,7 @@ class Stream(Mutable):
         "rejected_by_second",
         "rejections",
         "skipped",
+        "unused",
     )
     COPY_DEPTHS = (("rejected_by_second", 1),)
 
@@ -99,6 +115,8 @@ class Stream(Mutable):
         """The count of rejected events as it stood at each second in which it grew, for going back in time."""
         self.ignored: dict[tuple[str, str], int] = {}
         """How often each unknown field came, by its event's type and its name."""
+        self.unused: UnusedMessages | None = UnusedMessages()
+        """None for good, once an event has been accepted."""
         self.listener: EventListener | None = None
         self._registry = registry
         self._own_name: str | None = None
@@ -143,7 +161,7 @@ class Stream(Mutable):
         self._advance_clocks(wall)
         events = validate_events(batch.items, self.count_ignored_field)
         if self.link is None or self.link.state != "up":
-            events = self._update_link_from(events, wall)
+            events = self._update_link_from(events, wall, has_messages=bool(batch.messages))
         clusters, listener = self.clusters, self.listener
         for index, event in enumerate(events):
             # Most events are exchanges, which pass these checks with one test.
@@ -167,6 +185,8 @@ class Stream(Mutable):
             self.accepted += 1
             if listener is not None:
                 listener(cluster, event, seq)
+        if self.unused is not None:
+            self._note_unused(self.unused, batch, events)
         self._check_clocks(wall)
         self._finish_batch()
 
@@ -238,13 +258,25 @@ class Stream(Mutable):
         if not self.clusters and self.link is not None:
             self._emit_link(self._open_cluster(SourceEvent(), wall), wall)
 
-    def _update_link_from(self, events: Sequence[ValidationResult], wall: float) -> Sequence[ValidationResult]:
+    def _note_unused(self, unused: UnusedMessages, batch: Batch, events: Sequence[ValidationResult]) -> None:
+        ticks = unused.ticks + sum(type(event) is Tick for event in events)
+        if self.accepted > ticks:
+            self.unused = None
+        elif messages := batch.messages or batch.items:
+            if not unused.total:
+                unused = UnusedMessages(_example_of(messages[0]), is_mapped=bool(batch.messages))
+            self.unused = unused._replace(total=unused.total + len(messages), ticks=ticks)
+
+    def _update_link_from(
+        self, events: Sequence[ValidationResult], wall: float, *, has_messages: bool
+    ) -> Sequence[ValidationResult]:
         """Set the link to up once data comes, and return the events to apply.
 
         A server that only accepts and greets leaves the old data as old, even if its greeting says that the link is up.
+        A message counts as data even if its map gave nothing, or its events were dropped as repeats.
         """
         valid = [event for event in events if isinstance(event, BaseEvent)]
-        if not self.clusters or any(map(self._is_data, valid)):
+        if not self.clusters or has_messages or any(map(self._is_data, valid)):
             self.set_link("up", None, wall)
             return events
         self._connected_at = self._connected_at or wall
@@ -307,3 +339,15 @@ class Stream(Mutable):
         if self.fixed_epoch is not None:
             cluster.exchanges.numbering.spans = ((self.fixed_epoch, 0),)
         return cluster
+
+
+def _example_of(message: object) -> str:
+    """Return the start of a message, parsed or not, as text."""
+    if isinstance(message, Unreadable):
+        return (message.example or f"({message.cause})")[:MAX_EXAMPLE_CHARS]
+    try:
+        text = message if isinstance(message, bytes) else json.encode(message)
+    except (EncodeError, TypeError, ValueError, RecursionError):
+        return "(cannot be shown)"
+    start = text[:MAX_EXAMPLE_CHARS].decode(errors="ignore")
+    return " ".join(start.split()) + "…" * (len(text) > MAX_EXAMPLE_CHARS)

@@ -1,5 +1,6 @@
 """Describes what is wrong with a source, and so why a view may be empty or out of date."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
@@ -42,6 +43,46 @@ class SourceProblem(NamedTuple):
 
     def __str__(self) -> str:
         return sanitize(f"{self.source}: {self.label}" + (f": {self.reason}" if self.reason else ""))
+
+
+class MapAdvice(NamedTuple):
+    """Why a stream's messages show nothing, and what to do. The texts are not sanitized yet."""
+
+    problem: str
+    example: str
+    """The start of the first message."""
+    command: str
+    purpose: str
+    """What the command does, to follow it in a sentence."""
+
+    def __str__(self) -> str:
+        return f"{self.problem}. The first is {self.example}. {self.command} {self.purpose}"
+
+
+def map_advice(stream: Stream) -> MapAdvice | None:
+    """Return advice if a stream has sent messages, and either they are foreign or its map makes nothing of them."""
+    unused = stream.unused
+    if unused is None or unused.total == unused.ticks:
+        return None
+    messages = pluralize(unused.total, "message")
+    command = _map_command(stream.address)
+    if not unused.is_mapped:
+        problem = f"no valid event in {messages}: they need a map to become jobtop's events"
+        return MapAdvice(problem, unused.example, command, "writes one to start from")
+    if rejection := next(iter(stream.rejections.values()), None):
+        problem = f"the map gave no valid event for {messages}: {rejection.cause}"
+    elif stream.skipped:
+        problem = f"the map gave only events of an unknown type for {messages}"
+    else:
+        problem = f"the map gave no event for {messages}{'' if stream.has_ended else ' so far'}"
+    return MapAdvice(problem, unused.example, command, "with the same --map shows what each message gives")
+
+
+def _map_command(address: str) -> str:
+    """Return the command for a source. An ellipsis stands for what its address leaves out."""
+    if address == "stdin":
+        return "… | jobtop map -"
+    return f"jobtop map {shlex.quote(f'{address} …' if address.startswith('exec:') else address)}"
 
 
 def source_problems(fleet: Fleet, clusters: Sequence[Cluster], scope: Scope | None) -> list[SourceProblem]:
@@ -100,16 +141,15 @@ def clock_warnings(cluster: Cluster) -> Iterator[str]:
 def ignored_field_warnings(stream: Stream) -> Iterator[str]:
     """Name each unknown field that a stream's events had, with the one that was probably meant."""
     for (tag, field), times in sorted(stream.ignored.items()):
-        nearest = _nearest_field(tag, field)
-        hint = f"; did you mean {nearest}?" if nearest else ""
-        yield f"{tag}.{field} in {pluralize(times, 'event')}: no such field{hint}"
+        yield f"{tag}.{field} in {pluralize(times, 'event')}: {unknown_field_reason(tag, field)}"
 
 
-def _nearest_field(tag: str, field: str) -> str | None:
+def unknown_field_reason(tag: str, field: str) -> str:
+    """Say that an event of type `tag` has no such field, and which one was probably meant."""
     fields = [name for name in EVENT_TYPES[tag].__struct_fields__ if name not in RELAY_FIELDS]
     usual = [name for name in _USUAL_MEANINGS.get(field.lower(), ()) if name in fields]
     nearest = usual or get_close_matches(field.lower(), fields, n=1)
-    return nearest[0] if nearest else None
+    return "no such field" + (f"; did you mean {nearest[0]}?" if nearest else "")
 
 
 def cut_recording_warnings(fleet: Fleet) -> Iterator[str]:

@@ -9,7 +9,7 @@ from jobtop.text.sanitize import sanitize
 from jobtop.ui.context import UiContext
 from jobtop.ui.dialogs.base import Dialog, wrap_labelled
 from jobtop.ui.styled_text import Line, section_rule
-from jobtop.views.health import clock_warnings, cluster_problem, ignored_field_warnings
+from jobtop.views.health import clock_warnings, cluster_problem, ignored_field_warnings, map_advice
 
 
 class SourcesDialog(Dialog):
@@ -42,6 +42,10 @@ def _describe_stream(stream: Stream) -> Iterator[tuple[str, str, str]]:
     yield "events", f"{stream.accepted:,} accepted, {stream.rejected:,} rejected", "text"
     if stream.skipped:
         yield "skipped", f"{pluralize(stream.skipped, 'event')} of an unknown type", "text"
+    if advice := map_advice(stream):
+        yield "problem", advice.problem, "warning"
+        yield "first", advice.example, "text"
+        yield "next", f"{advice.command} {advice.purpose}", "text"
     for cluster in stream.clusters.values():
         if cluster.status:
             yield "status", f"{cluster.name}: {cluster.status}", "text"

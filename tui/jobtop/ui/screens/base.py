@@ -17,6 +17,7 @@ from jobtop.ui.widgets.canvas import Canvas
 from jobtop.ui.widgets.footer import Footer
 from jobtop.ui.widgets.header import Header
 from jobtop.ui.widgets.history_bar import HistoryBar
+from jobtop.ui.widgets.map_notice import MapNotice
 from jobtop.views.base.columns import Entry
 from jobtop.views.base.view import View
 
@@ -67,6 +68,7 @@ class PaneScreen(FullSizeScreen, inherit_bindings=False):
     def compose(self) -> ComposeResult:
         yield self._header
         yield self._history_bar
+        yield MapNotice(self.context)
         yield Vertical(*self.compose_body(), id="body")
         yield self.footer
 

@@ -27,7 +27,12 @@ def draw_source_badges(context: UiContext, name_width: int) -> Iterator[Line]:
         yield badge(pending.source, glyph, "connecting" if pending.kind == "loading" else pending.label, role)
     for stream, reader in zip(fleet.streams, context.session.readers, strict=True):
         if not stream.clusters and stream.link and stream.link.state == "up":
-            yield badge(stream.name, "○", "no events yet" if stream.is_live else "no events", "muted")
+            if stream.has_ended:
+                yield badge(stream.name, "○", "no events", "muted")
+            elif stream.is_live:
+                yield badge(stream.name, "○", "no events yet", "muted")
+            else:
+                yield badge(stream.name, "■", *_file_state(reader))
         for cluster in stream.clusters.values():
             if problem := cluster_problem(cluster, None):
                 glyph, role = PROBLEM_GLYPHS[problem.kind]
@@ -36,6 +41,8 @@ def draw_source_badges(context: UiContext, name_width: int) -> Iterator[Line]:
                 line = badge(cluster.name, "■", *_file_state(reader))
             elif cluster.is_from_file:
                 line = badge(cluster.name, "■", "file", "muted")
+            elif stream.has_ended and is_present:
+                line = badge(cluster.name, "■", "ended", "muted")
             elif any(cluster.links[scope].state != "up" for scope in SCOPES):
                 line = badge(cluster.name, "▲", "partly live", "warning")
             else:
