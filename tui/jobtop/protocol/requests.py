@@ -7,6 +7,7 @@ from functools import cache
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar, get_args, get_origin
 
 from msgspec import DecodeError, Meta, Raw, Struct, json
+from msgspec.structs import replace
 
 from jobtop.protocol.events import MAX_TEXT_CHARS, Id
 
@@ -14,8 +15,13 @@ MAX_REQUEST_BYTES = 2**16
 """Of any message from a viewer. A relay closes the connection on a larger one."""
 MAX_REPLY_BYTES = 8 * 2**20
 MAX_TIMEOUT_S = 300.0
+MAX_LOG_ROWS = 500
+MAX_LOG_MOVE_ROWS = 10_000
+"""A move of more rows than this goes all the way."""
 
 ReplyT = TypeVar("ReplyT")
+_RequestT = TypeVar("_RequestT", bound="Request[Any]")
+_Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 ErrorCode = Literal["not_supported", "unavailable", "timeout", "too_large", "busy", "invalid", "failed"]
 MessageId = Annotated[int, Meta(ge=0, le=2**53)]
 UNDECODABLE = (DecodeError, UnicodeError, RecursionError)
@@ -60,6 +66,54 @@ class Refresh(Notification, tag="refresh", frozen=True):
 
 class ListAbilities(Request[frozenset[str]], tag="abilities", frozen=True):
     """Asks for the names of the other requests that a cluster replies to."""
+
+
+class LogPage(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The rows of a log that fit the screen, and where in it they are."""
+
+    position: Annotated[str, Meta(max_length=MAX_TEXT_CHARS)] = ""
+    """For the next request. Only the handler knows what it means."""
+    rows: Annotated[tuple[str | _Count, ...], Meta(max_length=MAX_LOG_ROWS)] = ()
+    """Each is text, or the index of the same row in the page that gave the request's position."""
+    matched_row: _Count | None = None
+    longest: _Count = 0
+    """The characters of the longest row, before it was cut to the request's `columns`."""
+    start: _Count = 0
+    end: _Count = 0
+    size: _Count = 0
+    """Of the log. Like `start` and `end`, it is in bytes."""
+    is_following: bool = True
+    is_searching: bool = False
+    """Whether the search is unfinished. A request with `resumes_search` goes on with it."""
+    search_note: str = ""
+
+
+class ReadLog(Request[LogPage], tag="read_log", frozen=True, kw_only=True):
+    """Asks for a page of a job's or process's log: the end, or where a move or a search leads from the last page.
+
+    A server that serves logs lists this in `accepts`, which also tells its viewers that the files are not theirs.
+    """
+
+    timeout_s = 60.0
+    max_reply_bytes = MAX_REPLY_BYTES
+
+    job: Id
+    process: Id | None = None
+    log: str
+    """Which of its logs, as the source names it. For a file, that is the path."""
+    rows: Annotated[int, Meta(ge=0, le=MAX_LOG_ROWS)] = 0
+    columns: _Count = MAX_TEXT_CHARS
+    position: str = ""
+    """That of the last page. Without one, or if the log was replaced or truncated since, its end is followed."""
+    wait_s: Annotated[float, Meta(ge=0, le=30)] = 0
+    """How long to wait first for the log to change."""
+    move: int = 0
+    """Rows down, or up if negative."""
+    search: str | None = None
+    """Text to go to. An empty one ends the search."""
+    direction: Literal[-1, 0, 1] = 0
+    """To the previous match, the nearest or the next."""
+    resumes_search: bool = False
 
 
 class RequestMessage(Struct, tag="request", tag_field="type", frozen=True, kw_only=True, omit_defaults=True):
@@ -128,6 +182,15 @@ def encode_request(request: Request[Any], timeout_s: float | None = None) -> Req
         max_reply_bytes=request.max_reply_bytes,
         body=Raw(body),
     )
+
+
+def decode_request(message: RequestMessage, kind: type[_RequestT]) -> _RequestT:
+    """Decode a request for its handler, or raise `RequestError`."""
+    try:
+        request: _RequestT = json.decode(message.body, type=kind)
+    except UNDECODABLE as error:
+        raise RequestError("invalid", f"the request is not as expected: {error}") from None
+    return replace(request, source=message.source)
 
 
 def decode_reply(request: Request[ReplyT], encoded: bytes) -> ReplyT:
