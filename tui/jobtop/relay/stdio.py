@@ -68,7 +68,10 @@ class StdioViewer:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-        finished.pop().result()
+        try:
+            finished.pop().result()
+        except* ConnectionError:
+            pass  # The viewer has left.
         links = (stream.link for stream in session.fleet.streams if stream.has_ended)
         return next((link.reason for link in links if link and link.state != "up"), None)
 

@@ -123,6 +123,10 @@ class Child:
         """The last of `error_lines`, or empty."""
         return "".join(self.error_lines[-1:])
 
+    def forget_errors(self) -> None:
+        """Drop the error lines so far, so that none is taken for the cause of a later failure."""
+        self._error_tail = b""
+
     async def wait(self) -> int:
         """Wait for the exit and the last error line. Return the status, which is negative if a signal ended it."""
         delay_s = _POLL_S

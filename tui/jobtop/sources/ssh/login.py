@@ -42,6 +42,7 @@ def shake_hands(ssh: Child, host: str, wanted: Open, *, may_prompt: bool) -> Ope
                 opened = json.decode(line, type=Opened)
                 if opened.error is not None:
                     raise LoginFailed(f"on {host}: {opened.error}")
+                ssh.forget_errors()
                 return opened
     ssh.wait_briefly()
     raise _explain_failure(ssh, host, may_prompt=may_prompt)
