@@ -11,8 +11,9 @@ from jobtop.model.cluster import Cluster
 from jobtop.model.relay_encoder import RelayEncoder
 from jobtop.model.snapshot import snapshot_of
 from jobtop.model.stream import NO_DATA_YET, SILENCE_S
-from jobtop.protocol.events import Event, SourceEvent, Tick
+from jobtop.protocol.events import Event, SourceEvent, Tick, replace
 from jobtop.protocol.framing import BATCH_EVENTS, encode_frames
+from jobtop.protocol.requests import ReadLog, name_of
 from jobtop.session import Session, SourceReader
 
 BATCH_S = 0.05
@@ -28,6 +29,13 @@ def _is_silent(reader: SourceReader) -> bool:
 
 def _is_overdue(reader: SourceReader) -> bool:
     return reader.first_batch_at is not None and time.monotonic() - reader.first_batch_at >= SILENCE_S
+
+
+def _offer_logs(event: Event) -> Event:
+    """Add `ReadLog` to an event's `accepts`, so that viewers ask for logs, and do not read their own files."""
+    if type(event) is SourceEvent and event.accepts is not None and name_of(ReadLog) not in event.accepts:
+        return replace(event, accepts=(*event.accepts, name_of(ReadLog)))
+    return event
 
 
 class ViewerQueue:
@@ -77,7 +85,8 @@ class Broadcast:
         """Give a new viewer's queue, which is filled for the length of a `with` block."""
         self._report_failures()
         self.flush()
-        viewer = ViewerQueue(encode_frames(self._encoder.initial_events(snapshot_of(self._session.fleet))))
+        events = self._encoder.initial_events(snapshot_of(self._session.fleet))
+        viewer = ViewerQueue(encode_frames(map(_offer_logs, events) if self._session.serves_logs else events))
         self._viewers.add(viewer)
         try:
             yield viewer
@@ -118,7 +127,7 @@ class Broadcast:
             self._send(self._encoder.encode(cluster, event, seq))
 
     def _send(self, event: Event) -> None:
-        self._pending.append(event)
+        self._pending.append(_offer_logs(event) if self._session.serves_logs else event)
         if len(self._pending) >= BATCH_EVENTS:
             self.flush()
         elif self._timer is None:

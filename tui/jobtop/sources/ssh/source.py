@@ -41,7 +41,6 @@ class SshSource(Source, RequestForwarder):
     def __init__(self, address: str, options: SourceOptions) -> None:
         self._target = SshAddress.parse(address)
         super().__init__(str(self._target), options)
-        self.remote_host = self._target.host
         self._client = SshClient(self._target)
         self._server_requests = ServerRequests(self.requests)
         self._first_login: Child | SourceError | None = None
