@@ -35,6 +35,7 @@ class SshSource(Source, RequestForwarder):
 
     has_login = True
     connects_in_check = True
+    starts_own_relay = True
     # pipx, uv and `pip --user` install into ~/.local/bin, which ssh's PATH often lacks. Any login shell can run this.
     settings: Mapping[str, Any] = {"command": """sh -c 'PATH="$PATH:$HOME/.local/bin"; exec jobtop "$@"' sh"""}
 
