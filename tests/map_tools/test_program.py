@@ -124,6 +124,11 @@ def test_the_field_that_tells_of_a_start_is_the_state():
     assert picked(mapped([message], [message | {"action": "shutdown"}]), "state") == [("running",), ("completed",)]
 
 
+@pytest.mark.parametrize(("status", "kind"), [("idle", "node"), ("ok", "exchange")])
+def test_a_host_is_the_subject_only_beside_a_word_for_nodes(status, kind):
+    assert picked(mapped([{"host": "n1", "status": status, "a": 1, "b": 2}]), "type") == [(kind,)]
+
+
 def test_json_inside_text_is_looked_into():
     message = {"event": "build", "data": json.dumps({"id": 3, "status": "queued"})}
     assert picked(mapped([message]), "type", "id", "state") == [("job", "3", "pending")]

@@ -37,7 +37,10 @@ def parse_message(message: bytes) -> list[object]:
 
 def as_json(value: object) -> str:
     """Return a value as one line of JSON."""
-    return json.dumps(value, ensure_ascii=False)
+    try:
+        return json.dumps(value, ensure_ascii=False)
+    except RecursionError:
+        return '"(nested too deep to show)"'
 
 
 def abridge(value: object) -> str:

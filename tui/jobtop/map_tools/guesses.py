@@ -10,6 +10,7 @@ from jobtop.map_tools.words import ACTION_KEYS, JOB_STATES, KIND_KEYS, LIVES, NO
 STATE_TABLES = {"job_state": JOB_STATES, "node_state": NODE_STATES, "life": LIVES}
 """By the name of the jq function that looks a word up in each."""
 _DETAILS = ("error", "exception", "message", "msg", "reason", "text", "description", "path", "url")
+_ONLY_NODE_STATES = {word: state for word, state in NODE_STATES.items() if word not in JOB_STATES}
 _KEEP_FINISHED = 'if .state | IN("completed", "failed", "cancelled") then del(.removed) end'
 
 
@@ -145,7 +146,13 @@ def _subject(shape: Shape) -> str | None:
         return next((subject for subject, nouns in NOUNS.items() if words & set(nouns)), None)
     clues = Clues(shape)
     for subject, nouns in NOUNS.items():
-        if clues.reference(nouns) and clues.state(NODE_STATES if subject == "node" else JOB_STATES):
+        # A host beside a word such as "ok" is more likely where something ran.
+        meanings = _ONLY_NODE_STATES if subject == "node" else JOB_STATES
+        if (
+            clues.reference(nouns)
+            and (state := clues.state(meanings))
+            and (subject != "node" or state.meanings(meanings))
+        ):
             return subject
     return "job" if clues.state(JOB_STATES) and not clues.duration() else None
 

@@ -79,6 +79,8 @@ class Shape:
             return f"{value} {test}"
         if self.json_type != "object":
             return f'type == "{self.json_type}"'
+        if len(self.keys) > 3:
+            return f"[has({', '.join(map(jq_text.quote, self.keys))})] | all"
         return " and ".join(f"has({jq_text.quote(key)})" for key in self.keys) or ". == {}"
 
     @property

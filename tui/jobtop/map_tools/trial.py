@@ -90,6 +90,8 @@ class Trial:
             self._accepted[tag] += 1
             return "accepted"
         if stream.skipped == skipped:
+            if isinstance(event, dict) and any(event.get(name, "") is None for name in ("type", "id")):
+                stream.remarks.append("jq gives null for a path that the message does not have")
             return "rejected"
         if tag in self._unknown_types or len(self._unknown_types) < MAX_CAUSES:
             self._unknown_types[tag] += 1

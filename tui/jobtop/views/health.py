@@ -51,12 +51,11 @@ class MapAdvice(NamedTuple):
     problem: str
     example: str
     """The start of the first message."""
-    command: str
-    purpose: str
-    """What the command does, to follow it in a sentence."""
+    next_step: str
+    """It ends with a command."""
 
     def __str__(self) -> str:
-        return f"{self.problem}. The first is {self.example}. {self.command} {self.purpose}"
+        return f"{self.problem}. The first is {self.example}. {self.next_step}"
 
 
 def map_advice(stream: Stream) -> MapAdvice | None:
@@ -68,14 +67,14 @@ def map_advice(stream: Stream) -> MapAdvice | None:
     command = _map_command(stream.address)
     if not unused.is_mapped:
         problem = f"no valid event in {messages}: they need a map to become jobtop's events"
-        return MapAdvice(problem, unused.example, command, "writes one to start from")
+        return MapAdvice(problem, unused.example, f"To write one: {command}")
     if rejection := next(iter(stream.rejections.values()), None):
         problem = f"the map gave no valid event for {messages}: {rejection.cause}"
     elif stream.skipped:
         problem = f"the map gave only events of an unknown type for {messages}"
     else:
         problem = f"the map gave no event for {messages}{'' if stream.has_ended else ' so far'}"
-    return MapAdvice(problem, unused.example, command, "with the same --map shows what each message gives")
+    return MapAdvice(problem, unused.example, f"To see why, with the same --map: {command}")
 
 
 def _map_command(address: str) -> str:

@@ -45,7 +45,7 @@ def _describe_stream(stream: Stream) -> Iterator[tuple[str, str, str]]:
     if advice := map_advice(stream):
         yield "problem", advice.problem, "warning"
         yield "first", advice.example, "text"
-        yield "next", f"{advice.command} {advice.purpose}", "text"
+        yield "next", advice.next_step, "text"
     for cluster in stream.clusters.values():
         if cluster.status:
             yield "status", f"{cluster.name}: {cluster.status}", "text"

@@ -40,7 +40,7 @@ class MapNotice(Canvas):
                 name = f"{shorten(sanitize(stream.name), 30)}: " * (len(self.context.live_fleet.streams) > 1)
                 problem = wrap(name + sanitize(advice.problem[0].upper() + advice.problem[1:]), room)[:2]
                 example = shorten(f"The first: {sanitize(advice.example)}", _EXAMPLE_LINES * room)
-                command = wrap(sanitize(f"{advice.command} {advice.purpose}"), room)
+                command = wrap(sanitize(advice.next_step), room)
                 lines += [
                     [("   " if row else " ▲ ", "warning"), (text, "bold warning")] for row, text in enumerate(problem)
                 ]
