@@ -32,12 +32,14 @@ def job($run): {
   queue: name_of("work-pool"), labels: labels
 };
 
-def job_state: {
-  state: {
-    SCHEDULED: "pending", PENDING: "pending", RUNNING: "running", CANCELLING: "running", PAUSED: "paused",
-    COMPLETED: "completed", FAILED: "failed", CRASHED: "failed", CANCELLED: "cancelled"
-  }[state_type],
-  detail: state_name, reason: reason, ended: (if state_type | is_final then .occurred else null end),
+def state: {
+  SCHEDULED: "pending", PENDING: "pending", RUNNING: "running", CANCELLING: "running", PAUSED: "paused",
+  COMPLETED: "completed", FAILED: "failed", CRASHED: "failed", CANCELLED: "cancelled"
+}[state_type];
+
+def state_change: {
+  state: state, detail: (if (state_name // "" | ascii_downcase) == state then null else state_name end),
+  reason: reason, ended: (if state_type | is_final then .occurred else null end),
   labels: {subflow: (if name_of("task-run") then "true" else null end), tries: (tries | tostring)}
 }
 + if .payload.intended.from == null then {submitted: .occurred} else {} end
@@ -71,7 +73,7 @@ else
   | if .event == "prefect.flow-run.heartbeat" then job(.resource)
     elif .event == "prefect.worker.submitted-flow-run" then job(related("flow-run")) + {nodes: [.resource | name]}
     elif state_type == null then empty
-    elif .event | startswith("prefect.flow-run.") then job(.resource) * job_state
+    elif .event | startswith("prefect.flow-run.") then job(.resource) * state_change
     elif .event | startswith("prefect.task-run.") then process, exchange
     else empty end
 end
