@@ -13,18 +13,9 @@ from jobtop.protocol.events import EVENT_TYPES
 from jobtop.ui.bindings import resolve_keys
 from jobtop.ui.theme.loader import load_theme
 from jobtop.views.vocabulary import parse_query
+from tests.docs import ROOT, blocks, page
 from tests.servers import exported, jobtop
 from tests.terminal import JOBTOP, Terminal
-
-ROOT = Path(__file__).parents[1]
-
-
-def page(name):
-    return (ROOT / "docs" / f"{name}.md").read_text()
-
-
-def blocks(name, language):
-    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
 
 
 def test_the_producer_is_fifteen_lines_and_feeds_jobtop():
@@ -98,7 +89,7 @@ def test_a_fault_in_a_source_goes_to_the_log_file_and_spares_the_others(spool):
 
 def test_every_link_leads_somewhere():
     for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", path.read_text()):
+        for name, anchor in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", path.read_text()):
             target = path.parent / name if name else path
             assert target.exists(), (path.name, name)
             if anchor:
