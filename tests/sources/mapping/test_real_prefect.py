@@ -35,6 +35,16 @@ def flows(harness, query=""):
     return {name.partition("/")[0]: (state, detail) for name, state, detail in found if name}
 
 
+# This quick test is first because the server's start counts towards the first test's time limit.
+@pytest.mark.parametrize(("token", "refusal"), [(None, "no token provided"), ("admin:guess", "Invalid token")])
+def test_a_refusal_gives_prefects_reason_and_what_to_try(prefect, token, refusal):
+    done = jobtop("export", prefect.url, "--map", "prefect", "--view", "jobs", env=token and {"JOBTOP_TOKEN": token})
+    assert done.returncode == 1
+    assert refusal in done.stderr
+    assert "--token-file" in done.stderr
+    assert "guess" not in done.stderr
+
+
 async def test_flows_are_followed_to_their_ends_and_a_reconnection_repeats_nothing(prefect):
     columns = "name status warning details"
     async with running_source(prefect.url, map=load_map("prefect"), token=prefect.token) as harness:
@@ -97,12 +107,3 @@ def test_a_run_from_the_backfill_has_its_true_age(prefect):
     assert 600 <= row["time_s"] < 700
     with Terminal(JOBTOP, prefect.url, "--map", "prefect", "--token-file", prefect.token_file) as terminal:
         terminal.wait_for("prefect ●", "old-tortoise", "running")
-
-
-@pytest.mark.parametrize(("token", "refusal"), [(None, "no token provided"), ("admin:guess", "Invalid token")])
-def test_a_refusal_gives_prefects_reason_and_what_to_try(prefect, token, refusal):
-    done = jobtop("export", prefect.url, "--map", "prefect", "--view", "jobs", env=token and {"JOBTOP_TOKEN": token})
-    assert done.returncode == 1
-    assert refusal in done.stderr
-    assert "--token-file" in done.stderr
-    assert "guess" not in done.stderr
