@@ -24,9 +24,9 @@ def test_its_parts(address, arguments, source):
     "rest",
     [
         *("", "/slurm", "-V", "-l@login", "ann@-V", "a b", "a;b", "$(id)", "`id`@login", "login\n", "ann:sesame@login"),
-        *("login:0", "login:65536", "login:slurm", "login/-", "login/" + "x" * 5000),
+        *("login:0", "login:65536", "login:slurm", "login/-", "login/\udcff", "login/" + "x" * 5000),
     ],
-    ids=lambda rest: rest[:20],
+    ids=lambda rest: ascii(rest[:20]),
 )
 def test_what_is_refused(rest):
     with pytest.raises(BadAddress) as refusal:

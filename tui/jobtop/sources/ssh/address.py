@@ -34,6 +34,8 @@ class SshAddress(NamedTuple):
         source = found["source"] or None
         if source == "-":
             raise BadAddress("ssh:// cannot read the host's standard input")
+        if source and re.search("[\ud800-\udfff]", source):
+            raise BadAddress("the SOURCE of ssh:// must be UTF-8")
         if source and len(source.encode()) > MAX_SOURCE_BYTES:
             raise BadAddress(f"the SOURCE of ssh:// is over the limit of {MAX_SOURCE_BYTES:,} bytes")
         return cls(found["user"], found["host"] or found["ipv6"], int(found["port"] or 0) or None, source)
