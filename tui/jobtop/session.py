@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
@@ -17,6 +17,7 @@ from jobtop.protocol.events import Event
 from jobtop.protocol.framing import Batch
 from jobtop.protocol.requests import (
     ListAbilities,
+    ReadLog,
     Refresh,
     ReplyT,
     Request,
@@ -24,8 +25,10 @@ from jobtop.protocol.requests import (
     RequestMessage,
     Watch,
     decode_reply,
+    decode_request,
     encode_request,
     name_of,
+    peek_type,
 )
 from jobtop.sources.base import Source
 from jobtop.sources.reconnect import ReconnectPolicy, read_with_reconnects
@@ -52,6 +55,25 @@ class SourceReader:
         """On the monotonic clock."""
         self.is_mid_batch = False
         """Whether only some slices of a batch have been applied."""
+
+    def reads_log_files(self, source_field: str | None) -> bool:
+        """Return whether a cluster's logs are this machine's files: neither its source nor a server offers them."""
+        is_served = name_of(ReadLog) in self.stream.clusters[source_field].accepts
+        return not (is_served or self.abilities.has_handler(ReadLog))
+
+    def log_abilities(self, source_field: str | None) -> Abilities:
+        """Return what answers `ReadLog` for a cluster, or raise `RequestError` if nothing ever will."""
+        if self.reads_log_files(source_field):
+            return self._file_abilities
+        if self.stream.has_ended:
+            raise RequestError("not_supported", "the source has ended")
+        return self.abilities
+
+    @cached_property
+    def _file_abilities(self) -> Abilities:
+        from jobtop.joblogs.handler import LogFileHandler
+
+        return Abilities(LogFileHandler())
 
 
 class Session:
@@ -207,15 +229,42 @@ class Session:
 
         Cancelling the call cancels the source's handler. The timeout is the request type's own, unless one is given.
         """
-        return decode_reply(request, await self.ask_encoded(cluster_name, encode_request(request, timeout_s)))
+        reader, source_field = self._find_cluster(cluster_name)
+        message = replace(encode_request(request, timeout_s), source=source_field)
+        abilities = reader.log_abilities(source_field) if isinstance(request, ReadLog) else reader.abilities
+        return decode_reply(request, await abilities.answer(message))
 
     async def ask_encoded(self, cluster_name: str, message: RequestMessage) -> bytes:
-        """Like `ask`, for a relay, which need not know the types of the request and its reply."""
+        """Like `ask`, for a relay's viewer. The relay need not know the types of the request and its reply.
+
+        Logs are the exception. They need `serves_logs`, and a file is read only if the model names it.
+        """
+        reader, source_field = self._find_cluster(cluster_name)
+        message = replace(message, source=source_field)
+        if peek_type(message.body) != name_of(ReadLog):
+            return await reader.abilities.answer(message)
+        if not self.serves_logs:
+            raise RequestError("not_supported", "a relay on the way does not serve logs")
+        if reader.reads_log_files(source_field):
+            from jobtop.joblogs.handler import require_reported
+
+            require_reported(reader.stream.clusters[source_field], decode_request(message, ReadLog))
+        return await reader.log_abilities(source_field).answer(message)
+
+    def reads_log_files(self, cluster_name: str) -> bool:
+        """Return whether a cluster's logs are read from this machine's files."""
+        with suppress(RequestError):
+            reader, source_field = self._find_cluster(cluster_name)
+            return reader.reads_log_files(source_field)
+        return False
+
+    def _find_cluster(self, name: str) -> tuple[SourceReader, str | None]:
+        """Return the reader that carries a cluster, and the `source` field of its events; or raise `RequestError`."""
         for reader in self.readers:
             for source_field, cluster in reader.stream.clusters.items():
-                if cluster.name == cluster_name:
-                    return await reader.abilities.answer(replace(message, source=source_field))
-        raise RequestError("unavailable", f"no source is named {cluster_name}")
+                if cluster.name == name:
+                    return reader, source_field
+        raise RequestError("unavailable", f"no source is named {name}")
 
     async def abilities(self, cluster_name: str) -> frozenset[str]:
         """Return the names of the requests that a cluster replies to, or raise `RequestError` if it is out of reach."""

@@ -1,31 +1,57 @@
-"""Following and searching a job's log files."""
+"""Following and searching a job's log files, on this machine and through relays on loopback."""
 
+import asyncio
 import os
 import threading
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import pytest
 
-from jobtop.joblogs import tail
-from jobtop.ui.screens.job_log import JobLogScreen
+from jobtop.joblogs import handler, pages, tail
 from jobtop.ui.widgets import job_log as log_view
-from jobtop.views.log_files import LogFiles
 from tests.events import job, process
-from tests.servers import eventually
+from tests.relays import relay_of, serving_process
+from tests.servers import EventServer, eventually, jobtop
+
+
+@pytest.fixture(autouse=True)
+def _quick(monkeypatch):
+    monkeypatch.setattr(handler, "POLL_INTERVAL_S", 0.05)
+    monkeypatch.setattr(tail, "RETRY_S", 0.05)
+    monkeypatch.setattr(pages, "SEARCH_SLICE_S", 0)
 
 
 @pytest.fixture
-def logs(dashboard, monkeypatch):
-    monkeypatch.setattr(tail, "POLL_INTERVAL_S", 0.05)
+def origin():
+    """The server behind the relays."""
+    with EventServer() as server:
+        server.greeting = [[job("7", state="running", log_files=["out"])]]
+        yield server
+
+
+@pytest.fixture(params=["local", "served"])
+def logs(request, dashboard, origin):
+    """Open the log screen of a job with these files."""
 
     @asynccontextmanager
     async def start(*paths):
-        async with dashboard(size=(80, 24)) as user:
-            await user.app.push_screen(JobLogScreen(user.app.context, LogFiles("job [/7]", paths)))
+        origin.greeting = [[job("[/7]", state="running", log_files=paths)]]
+        async with AsyncExitStack() as stack:
+            address = origin.url
+            if request.param == "served":
+                address = await stack.enter_async_context(relay_of(address, serves_logs=True))
+            user = await stack.enter_async_context(dashboard(address=address, size=(80, 24)))
+            await open_logs(user)
             yield user
 
     return start
+
+
+async def open_logs(user):
+    await user.sees("running")
+    await eventually(lambda: user.app.screen.pane.current_row())
+    await user.press("l")
 
 
 def append(path, text):
@@ -55,7 +81,7 @@ async def test_it_follows_until_the_user_scrolls_and_again_on_request(logs):
         await user.sees("restarted", but_not=["line"])
         await user.press("escape")
         await user.sees("Exchanges")
-        await eventually(lambda: "log tail" not in [thread.name for thread in threading.enumerate()])
+        await eventually(lambda: not [task for task in asyncio.all_tasks() if "JobLogTail" in repr(task.get_coro())])
 
 
 async def test_search_starts_from_the_newest_match_and_goes_round(logs):
@@ -131,20 +157,26 @@ async def test_each_file_says_why_it_cannot_be_shown_and_one_that_appears_is_sho
 
 
 async def test_a_hung_file_system_holds_up_neither_keys_nor_other_files(logs, monkeypatch):
-    is_back, open_log = threading.Event(), tail.open_job_log
-    monkeypatch.setattr(tail, "open_job_log", lambda path: (path == "hung" and is_back.wait(), open_log(path))[1])
+    is_back, stuck, open_log = threading.Event(), [], pages.open_job_log
+
+    def open_or_hang(path):
+        if path == "hung":
+            stuck.append(threading.current_thread())
+            is_back.wait()
+        return open_log(path)
+
+    monkeypatch.setattr(pages, "open_job_log", open_or_hang)
     monkeypatch.setattr(log_view, "HUNG_AFTER_S", 0.2)
     append("err", "fine\n")
     async with logs("hung", "err") as user:
-        await user.sees("no answer from the file system")
+        await user.sees("▲ no answer")
         await user.press("up", "tab")
         await user.sees("fine")
         await user.press("tab")
-        await user.sees("no answer from the file system")
-    stuck = [thread for thread in threading.enumerate() if thread.name == "log tail"]
+        await user.sees("▲ no answer")
     is_back.set()
     # The interpreter's exit waits for any thread that is not a daemon.
-    assert {thread.daemon for thread in stuck} == {True}
+    assert [thread.daemon for thread in stuck] == [True]
 
 
 async def test_the_key_opens_the_files_of_a_process_or_else_of_its_job(dashboard, tmp_path):
@@ -165,3 +197,66 @@ async def test_the_key_opens_the_files_of_a_process_or_else_of_its_job(dashboard
         await user.sees("logs of process b", "said by the process")
         await user.press("escape", "escape", "j", "l")
         await user.sees("No log files")
+
+
+async def test_a_long_row_scrolls_sideways_to_its_end(logs):
+    append("out", "the start " + "x" * 400 + " the end\n")
+    async with logs("out") as user:
+        await user.sees("the start")
+        await user.press(*["right"] * 9)
+        await user.sees("the end")
+
+
+async def test_with_a_relay_that_serves_no_logs_the_files_are_read_here_and_it_says_so(dashboard, origin):
+    async with relay_of(origin.url) as url, dashboard(address=url) as user:
+        await open_logs(user)
+        await user.sees("No such file yet", "The server does not serve logs")
+        append("out", "on a shared file system\n")
+        await user.sees("on a shared file system", "read on this machine")
+
+
+async def test_a_served_log_is_the_servers_file_and_not_the_one_of_that_name_here(dashboard, origin):
+    append("out", "the laptop's\n")
+    Path("far").mkdir()
+    append("far/out", "the cluster's\n")
+    with serving_process(origin.url, cwd="far") as url:
+        async with dashboard(address=url) as user:
+            await open_logs(user)
+            await user.sees("the cluster's", but_not=["laptop", "this machine"])
+
+
+@pytest.mark.parametrize(("serves_logs", "expected"), [(True, "the text"), (False, "does not serve logs")])
+async def test_a_second_relay_passes_logs_on_only_if_it_serves_them(dashboard, origin, serves_logs, expected):
+    append("out", "the text\n")
+    async with (
+        relay_of(origin.url, serves_logs=True) as first,
+        relay_of(first, serves_logs=serves_logs) as second,
+        dashboard(address=second) as user,
+    ):
+        await open_logs(user)
+        await user.sees(expected, but_not=["read on this machine"])
+
+
+async def test_a_recording_of_a_server_that_serves_logs_opens_no_file_here(dashboard, origin):
+    append("out", "the laptop's\n")
+    async with relay_of(origin.url, serves_logs=True) as url:
+        done = await asyncio.to_thread(jobtop, "record", url, "-o", "saved.jsonl", "--for", "0.5")
+    assert done.returncode == 0, done.stderr
+    async with dashboard(address="saved.jsonl") as user:
+        await open_logs(user)
+        await user.sees("on another machine", "the source has ended")
+
+
+async def test_while_the_link_is_down_the_page_stays_and_then_it_goes_on_from_there(dashboard, origin):
+    append("out", numbered(1, 100))
+    async with AsyncExitStack() as first_run:
+        url = await first_run.enter_async_context(relay_of(origin.url, serves_logs=True))
+        async with dashboard(address=url, size=(80, 24)) as user:
+            await open_logs(user)
+            await user.press("g")
+            await user.sees("line 0001")
+            await first_run.aclose()
+            await user.press("down")
+            await user.sees("not connected", "trying again", "line 0001", but_not=["this machine"])
+            async with relay_of(origin.url, serves_logs=True, port=int(url.rpartition(":")[2])):
+                await user.sees("line 0002", but_not=["line 0001", "trying again"])

@@ -34,7 +34,7 @@ def open_job_log(path: str) -> Iterator["JobLogFile"]:
             os.close(descriptor)
     except FileNotFoundError:
         raise JobLogError(
-            "No such file yet. The job may not have started, or this host may not see its files."
+            f"No such file yet. The job may not have started, or {os.uname().nodename} may not see its files."
         ) from None
     except OSError as error:
         raise JobLogError(f"Cannot read it: {error.strerror}.") from None

@@ -1,190 +1,144 @@
-"""Follows, scrolls and searches a job log, in a thread of its own.
+"""The viewer's end of a job log: turns keys into requests, and keeps the latest page."""
 
-A call to a network file system can hang for ever. Nothing waits for this thread, not even the program's exit.
-"""
-
-import threading
+import asyncio
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import partial
-from queue import Empty, SimpleQueue
-from typing import NamedTuple
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Literal
 
-from jobtop.joblogs.file import JobLogError, JobLogFile, open_job_log
+from msgspec.structs import replace
 
-POLL_INTERVAL_S = 0.5
-MAX_MOVE_ROWS = 10_000
-"""A move of more rows than this goes all the way."""
-_SEARCH_BYTES = 2**20
-_SAMPLE_BYTES = 256
+from jobtop.protocol.requests import MAX_LOG_MOVE_ROWS, MAX_LOG_ROWS, LogPage, ReadLog, RequestError
 
-
-class JobLogPage(NamedTuple):
-    """The rows of a job log that fit the screen, and where in the file they are."""
-
-    rows: tuple[str, ...] = ()
-    """Outside text."""
-    matched_row: int | None = None
-    start: int = 0
-    end: int = 0
-    size: int = 0
-    is_following: bool = True
-    problem: str | None = None
+WAIT_S = 5.0
+"""How long a request waits for a quiet log to change."""
+RETRY_S = 1.0
+MAX_QUEUED_COMMANDS = 64
 
 
 class JobLogTail:
-    """Keeps `page` current for one job log. Its methods only queue work for the thread, and never block."""
+    """Keeps `page` current for one job log, wherever it is. Its methods only queue commands, and never block.
 
-    def __init__(self, path: str, on_answer: Callable[[], object]) -> None:
-        """Start the thread, which calls `on_answer` after each request. The file's growth shows only in `page`."""
-        self.page: JobLogPage | None = None
-        self.search_note = ""
-        self._path = path
+    One request is in flight at a time, so nothing piles up in a slow link.
+    """
+
+    def __init__(
+        self, ask: Callable[[ReadLog], Awaitable[LogPage]], log: ReadLog, on_answer: Callable[[bool], object]
+    ) -> None:
+        """Start reading the log that a request names.
+
+        `on_answer` is called after each command, with whether it was a search. Growth shows only in `page`.
+        """
+        self.page: LogPage | None = None
+        self.rows: list[str] = []
+        """Those of `page`, all as text. They are outside text."""
+        self.error: RequestError | None = None
+        """Why the last request failed. `page` is then out of date."""
+        self._ask = ask
+        self._plain_request = log
         self._on_answer = on_answer
-        self._requests: SimpleQueue[Callable[[JobLogFile], None]] = SimpleQueue()
-        self._is_closed = False
-        self._alive_at = time.monotonic()
-        self._height = 0
-        self._top: int | None = None
-        """None while following."""
-        self._match: int | None = None
-        self._identity: object = None
-        self._size = self._sample_start = 0
-        self._sample = b""
-        """The bytes that the last page began with, which stay as they are while a log only grows."""
-        self._page_key: object = None
-        """What `page` was read from. It is read again only when this changes."""
-        threading.Thread(target=self._run, name="log tail", daemon=True).start()
+        self._commands: deque[ReadLog] = deque(maxlen=MAX_QUEUED_COMMANDS)
+        self._is_sending_command = False
+        self._due_at = time.monotonic()
+        self._background: asyncio.Task[None] | None = None
+        """What is done while there is no command, and gives way to one."""
+        self._task = asyncio.create_task(self._run())
 
     @property
-    def unresponsive_s(self) -> float:
-        """How long ago the thread last made progress."""
-        return time.monotonic() - self._alive_at
+    def overdue_s(self) -> float:
+        """How long ago the awaited reply should have come."""
+        return time.monotonic() - self._due_at
+
+    @property
+    def is_interrupted(self) -> bool:
+        """Whether the last request failed for a reason that says nothing of the log, such as a link that is down."""
+        return self.error is not None and self.error.code in ("unavailable", "timeout", "busy")
+
+    @property
+    def search_note(self) -> str:
+        """How the search went, unless a command that may change that is still unanswered."""
+        return "" if self.page is None or self._is_sending_command else self.page.search_note
 
     def close(self) -> None:
-        """Let the thread end, without waiting for it."""
-        self._is_closed = True
+        """Stop reading."""
+        self._task.cancel()
 
-    def resize(self, height: int) -> None:
-        """Set how many rows a page has."""
-        if height != self._height:
-            self._height = height
-            self._requests.put(lambda log: None)
+    def resize(self, rows: int, columns: int) -> None:
+        """Set how many rows a page has, and how many characters of each are needed."""
+        request = replace(self._plain_request, rows=min(rows, MAX_LOG_ROWS), columns=columns)
+        if request != self._plain_request:
+            self._plain_request = request
+            if not self._commands:
+                self._queue(request)
 
     def move(self, rows: int) -> None:
         """Scroll down by this many rows, or up if negative. Reaching the end follows the file again."""
-        self._requests.put(partial(self._move, rows))
+        queued = self._commands[-1].move if self._commands else 0
+        # Moves that wait are added up, so that the page stops when a held key does.
+        if queued * rows > 0 and abs(queued + rows) <= MAX_LOG_MOVE_ROWS:
+            rows += self._commands.pop().move
+        self._queue(replace(self._plain_request, move=rows))
 
-    def search(self, text: str, direction: int = 0) -> None:
-        """Go to the next match, the previous, or with no direction the nearest. Any later request stops it."""
-        self._requests.put(partial(self._search, text.encode(errors="replace"), direction))
+    def search(self, text: str, direction: Literal[-1, 0, 1] = 0) -> None:
+        """Go to the next match, the previous, or with no direction the nearest. A later command stops a long search."""
+        self._queue(replace(self._plain_request, search=text.encode(errors="replace").decode(), direction=direction))
 
-    def _run(self) -> None:
-        while not self._is_closed:
-            request = None
-            with suppress(Empty):
-                request = self._requests.get(timeout=POLL_INTERVAL_S)
+    def _queue(self, command: ReadLog) -> None:
+        self._commands.append(command)
+        if self._background is not None:
+            self._background.cancel()
+
+    async def _run(self) -> None:
+        last_command = self._plain_request
+        while True:
+            while self._commands:
+                last_command = self._commands.popleft()
+                await self._send_command(last_command)
+            self._background = asyncio.create_task(self._keep_current(last_command))
             try:
-                # Opened afresh each time, which is what makes NFS ask the server, and follows a replaced file.
-                with open_job_log(self._path) as log:
-                    self._poll(log, request)
-            except JobLogError as error:
-                self.page, self._page_key = JobLogPage(problem=str(error)), None
-            self._alive_at = time.monotonic()
-            if request is not None and not self._is_closed:
-                self._on_answer()
+                await asyncio.wait([self._background])
+            finally:
+                self._background.cancel()
+            if not self._background.cancelled():
+                self._background.result()
 
-    def _poll(self, log: JobLogFile, request: Callable[[JobLogFile], None] | None) -> None:
-        if self._is_rotated(log):
-            self._identity = log.identity
-            self._top = self._match = self._page_key = None
-            self.search_note = ""
-            self._update_page(log)
-        if request is not None:
-            request(log)
-        self._update_page(log)
+    async def _send_command(self, command: ReadLog) -> None:
+        """Send a command until it gets through. It starts from the same position each time, so it counts once."""
+        self._is_sending_command = True
+        await self._send(command)
+        while self.is_interrupted:
+            await asyncio.sleep(RETRY_S)
+            await self._send(command)
+        self._is_sending_command = False
+        self._on_answer(bool(command.search))
 
-    def _is_rotated(self, log: JobLogFile) -> bool:
-        """Whether the file was replaced, or truncated, even if it has since grown past its old size."""
-        if log.identity != self._identity or log.size < self._size:
-            return True
-        return log.read(self._sample_start, self._sample_start + len(self._sample)) != self._sample
+    async def _keep_current(self, last_command: ReadLog) -> None:
+        """Ask again after a failure, go on with a search, or wait for the log to change, until cancelled."""
+        while True:
+            request = self._plain_request
+            if self.error is not None:
+                await asyncio.sleep(RETRY_S)
+            elif self.page is not None and self.page.is_searching:
+                request = replace(last_command, resumes_search=True)
+            elif self.page is not None:
+                request = replace(request, wait_s=WAIT_S)
+            await self._send(request)
+            if not request.wait_s:
+                self._on_answer(request.resumes_search)
 
-    def _update_page(self, log: JobLogFile) -> None:
-        wanted = (log.size, log.modified_ns, self._top, self._match, self._height)
-        if wanted != self._page_key:
-            page = self._read_page(log)
-            self._size, self._sample_start = log.size, page.start
-            self._sample = log.read(page.start, min(page.end, page.start + _SAMPLE_BYTES))
-            self.page, self._page_key = page, wanted
-
-    def _read_page(self, log: JobLogFile) -> JobLogPage:
-        top = start = self._last_top(log) if self._top is None else self._top
-        rows: list[str] = []
-        matched_row = None
-        while start < log.size and len(rows) < self._height:
-            end = log.row_end(start)
-            around = self._match if self._match is not None and start <= self._match < end else None
-            if around is not None:
-                matched_row = len(rows)
-            rows.append(log.text(start, end, around))
-            start = end
-        return JobLogPage(tuple(rows), matched_row, start=top, end=start, size=log.size, is_following=self._top is None)
-
-    def _last_top(self, log: JobLogFile) -> int:
-        return _step(log, log.size, -self._height)
-
-    def _move(self, rows: int, log: JobLogFile) -> None:
-        last_top, self.search_note = self._last_top(log), ""
-        if abs(rows) > MAX_MOVE_ROWS:
-            top = 0 if rows < 0 else last_top
-        else:
-            top = _step(log, last_top if self._top is None else self._top, rows)
-        self._top = None if rows > 0 and top >= last_top else min(top, last_top)
-
-    def _search(self, needle: bytes, direction: int, log: JobLogFile) -> None:
-        if not needle:
-            self._match, self.search_note = None, ""
-            return
-        page = self.page or JobLogPage()
-        # The newest match is the one wanted in a log that is being followed.
-        is_backward = direction < 0 or (direction == 0 and self._top is None)
-        origin = page.start
-        if direction and self._match is not None and page.matched_row is not None:
-            row = log.row_start(self._match)
-            origin = row if is_backward else log.row_end(row)
-        elif is_backward:
-            origin = log.size if self._top is None else page.end
-        searched = 0
-        for start, end in _ranges(origin, log.size, is_backward):
-            if self._is_closed or not self._requests.empty():
-                self.search_note = "search stopped"
-                return
-            self._alive_at, self.search_note = time.monotonic(), f"searching {100 * searched // log.size}%"
-            searched += end - start
-            if (found := log.find(needle, start, end, is_backward=is_backward)) is not None:
-                has_wrapped = (found >= origin) == is_backward
-                self.search_note = f"continued from the {'end' if is_backward else 'start'}" if has_wrapped else ""
-                self._match = found
-                self._top = min(_step(log, log.row_start(found), -(self._height // 2)), self._last_top(log))
-                return
-        self._match, self.search_note = None, "no match"
+    async def _send(self, request: ReadLog) -> None:
+        plain, position = self._plain_request, self.page.position if self.page else ""
+        self._due_at = time.monotonic() + request.wait_s
+        try:
+            page = await self._ask(replace(request, rows=plain.rows, columns=plain.columns, position=position))
+            self.page, self.rows, self.error = page, expand_rows(page, self.rows), None
+        except RequestError as error:
+            self.error = error
+        self._due_at = time.monotonic()
 
 
-def _step(log: JobLogFile, offset: int, rows: int) -> int:
-    """Return the offset of the row that is this many rows after the one at `offset`, or before it if negative."""
-    for _ in range(abs(rows)):
-        if offset == (0 if rows < 0 else log.size):
-            break
-        offset = log.row_start(offset - 1) if rows < 0 else log.row_end(offset)
-    return offset
-
-
-def _ranges(origin: int, size: int, is_backward: bool) -> Iterator[tuple[int, int]]:
-    """Yield the byte ranges to search: from `origin` to one end of the file, then from the other end back to it."""
-    before, after = (0, origin), (origin, size)
-    for low, high in (before, after) if is_backward else (after, before):
-        starts = range(low, high, _SEARCH_BYTES)
-        for start in reversed(starts) if is_backward else starts:
-            yield start, min(high, start + _SEARCH_BYTES)
+def expand_rows(page: LogPage, before: list[str]) -> list[str]:
+    """Return a page's rows as text, taking from `before` those that it gives by number."""
+    if any(isinstance(row, int) and row >= len(before) for row in page.rows):
+        raise RequestError("invalid", "the reply refers to a row that was never sent")
+    return [before[row] if isinstance(row, int) else row for row in page.rows]

@@ -2,8 +2,8 @@
 
 An ability is a request type in `protocol.requests` and one method on the source:
 
-    @handles(TailLog)
-    async def tail_log(self, request: TailLog) -> list[str]: ...
+    @handles(ReadLog)
+    async def read_log(self, request: ReadLog) -> LogPage: ...
 
 The method runs on the event loop, and is cancelled when its reply is no longer wanted. It may raise `SourceError`.
 """
@@ -22,7 +22,6 @@ from jobtop.protocol.requests import (
     MAX_REPLY_BYTES,
     MAX_REQUEST_BYTES,
     MAX_TIMEOUT_S,
-    UNDECODABLE,
     BaseRequest,
     ListAbilities,
     Notification,
@@ -31,6 +30,7 @@ from jobtop.protocol.requests import (
     RequestError,
     RequestMessage,
     decode_reply,
+    decode_request,
     encode_request,
     name_of,
     peek_type,
@@ -69,9 +69,6 @@ def handles(kind: type[BaseRequest]) -> Callable[[Any], Any]:
 class RequestForwarder(ABC):
     """A source that reads a server, and passes on to it the requests that it has no handler for."""
 
-    remote_host: str | None = None
-    """The server's host, if the paths in its events are known not to be this machine's."""
-
     @abstractmethod
     async def forward_request(self, message: RequestMessage) -> bytes:
         """Return the server's encoded reply, or raise `RequestError`."""
@@ -85,6 +82,10 @@ class Abilities:
         self._notification_handlers = _find_handlers(source, Notification)
         self._forwarder = source if isinstance(source, RequestForwarder) else None
         self._in_flight: set[asyncio.Task[bytes]] = set()
+
+    def has_handler(self, kind: type[Request[Any]]) -> bool:
+        """Return whether the source itself replies to a kind of request."""
+        return name_of(kind) in self._request_handlers
 
     def notify(self, notification: Notification) -> None:
         """Call the handler of a notification, if the source has one."""
@@ -146,11 +147,7 @@ class Abilities:
             return json.encode(sorted(self._request_handlers.keys() | await self._forwarded_names(message.source)))
         if (handler := self._request_handlers.get(name)) is None:
             return await self._forward(message)
-        try:
-            request = json.decode(message.body, type=handler.kind)
-        except UNDECODABLE as error:
-            raise RequestError("invalid", f"the request is not as expected: {error}") from None
-        return json.encode(await handler.method(replace(request, source=message.source)))
+        return json.encode(await handler.method(decode_request(message, handler.kind)))
 
     async def _forward(self, message: RequestMessage) -> bytes:
         if self._forwarder is None:

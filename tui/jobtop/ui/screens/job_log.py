@@ -37,17 +37,16 @@ class JobLogScreen(FullSizeScreen, inherit_bindings=False):
     def __init__(self, context: UiContext, files: LogFiles) -> None:
         super().__init__()
         self.context = context
-        self._title = files.title
-        self._paths = list(dict.fromkeys(files.paths))
+        self._files = files._replace(paths=list(dict.fromkeys(files.paths)))
 
     def compose(self) -> ComposeResult:
         context = self.context
-        self._viewer = JobLogViewer(context, self._paths)
+        self._viewer = JobLogViewer(context, self._files)
         self._input = Input(max_length=MAX_SEARCH_CHARS, compact=True, disabled=True)
         self._input.cursor_blink = False
-        yield Label(context, (f" jobtop › {sanitize(self._title)}", "bold text"), id="title")
+        yield Label(context, (f" jobtop › {sanitize(self._files.title)}", "bold text"), id="title")
         yield self._viewer
-        yield _Hints(context, has_several=len(self._paths) > 1)
+        yield _Hints(context, has_several=len(self._files.paths) > 1)
         yield Horizontal(Label(context, (" search ", "bold accent"), id="prompt"), self._input, id="search")
 
     def on_mount(self) -> None:
