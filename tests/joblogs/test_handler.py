@@ -20,7 +20,7 @@ from jobtop.session import Session
 from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.registry import open_source
 from jobtop.sources.request_handlers import handles
-from tests.events import job, process
+from tests.events import event, job, process
 from tests.relays import relay_of
 from tests.servers import eventually
 
@@ -39,6 +39,12 @@ class Scheduler(Source):
                 process("1", "a", log_dir=".", log_files=["own"]),
             ]
         )
+        await asyncio.Future()
+
+
+class SyncingScheduler(Scheduler):
+    async def read(self):
+        yield Batch([event("sync", stage="begin"), job("2")])
         await asyncio.Future()
 
 
@@ -73,6 +79,13 @@ async def test_only_the_files_that_the_model_names_for_that_job_or_process_are_s
         for fields in ({"log": "private"}, {"log": "other"}, {"log": "./out"}, {"job": "9"}, {"process": "b"}):
             with pytest.raises(RequestError, match="does not list this log"):
                 await ask(OUT, **fields)
+
+
+async def test_a_job_that_a_sync_may_still_list_is_only_unavailable():
+    async with asking(SyncingScheduler()) as ask:
+        with pytest.raises(RequestError, match="not listed this log yet") as refusal:
+            await ask(OUT)
+        assert refusal.value.code == "unavailable"
 
 
 @pytest.mark.parametrize("source", [Scheduler, ContainerScheduler])

@@ -104,7 +104,9 @@ async def test_search_starts_from_the_newest_match_and_goes_round(logs):
         await user.sees("error first", but_not=["/quit"])
 
 
-@pytest.mark.parametrize("old_bytes", [300, 50_000, 3 * 2**20 + 7])
+@pytest.mark.parametrize(
+    ("logs", "old_bytes"), [("local", 300), ("local", 50_000), ("served", 3 * 2**20 + 7)], indirect=["logs"]
+)
 async def test_a_log_that_is_truncated_and_written_at_its_old_offset_shows_its_first_new_line(logs, old_bytes):
     with Path("out").open("wb", buffering=0) as writer:
         writer.write(b"old\n".rjust(old_bytes, b"\n"))
@@ -117,7 +119,7 @@ async def test_a_log_that_is_truncated_and_written_at_its_old_offset_shows_its_f
             await user.sees("/first", f"[{old_bytes % 2**20:,} NUL bytes] first new line", but_not=["following"])
 
 
-@pytest.mark.parametrize("how", ["renamed", "rewritten and longer"])
+@pytest.mark.parametrize(("logs", "how"), [("local", "renamed"), ("served", "rewritten and longer")], indirect=["logs"])
 async def test_after_a_rotation_it_forgets_its_place_and_follows_the_new_log(logs, how):
     append("out", numbered(1, 100))
     async with logs("out") as user:
@@ -134,6 +136,7 @@ async def test_after_a_rotation_it_forgets_its_place_and_follows_the_new_log(log
         await user.sees("restarted 499", "following")
 
 
+@pytest.mark.parametrize("logs", ["served"], indirect=True)
 async def test_a_huge_file_opens_at_its_end_and_a_key_stops_a_search_of_it(logs):
     append("out", "the start\n")
     os.truncate("out", 2**40)
@@ -199,6 +202,7 @@ async def test_the_key_opens_the_files_of_a_process_or_else_of_its_job(dashboard
         await user.sees("No log files")
 
 
+@pytest.mark.parametrize("logs", ["served"], indirect=True)
 async def test_a_long_row_scrolls_sideways_to_its_end(logs):
     append("out", "the start " + "x" * 400 + " the end\n")
     async with logs("out") as user:

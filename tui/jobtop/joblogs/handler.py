@@ -23,8 +23,12 @@ T = TypeVar("T")
 
 def require_reported(cluster: Cluster, request: ReadLog) -> None:
     """Raise `RequestError` unless the model names the log for the request's job or process."""
-    if request.log not in reported_paths(cluster, request.job, request.process):
-        raise RequestError("failed", "The source does not list this log, or no longer does.")
+    if request.log in reported_paths(cluster, request.job, request.process):
+        return
+    if ("jobs" if request.process is None else "processes") in cluster.syncing:
+        # As just after a reconnection. The viewer keeps its page, and asks again.
+        raise RequestError("unavailable", "the source has not listed this log yet")
+    raise RequestError("failed", "The source does not list this log, or no longer does.")
 
 
 class LogFileHandler:
