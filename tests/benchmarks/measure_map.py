@@ -62,7 +62,7 @@ def as_frames(messages):
 
 
 def compare(text, messages):
-    """Yield each round's seconds: bare jq's, the dashboard's, and the CPU of the dashboard and its child."""
+    """Yield each round's seconds: bare jq's, the dashboard's, and the CPU of the dashboard and its children."""
     program, frames = jq.compile(text), as_frames(messages)
     with tempfile.NamedTemporaryFile("w") as file, EventServer(ping_interval=None) as server:
         Path(file.name).write_text(WITH_MARKS % text)
@@ -70,7 +70,9 @@ def compare(text, messages):
         with Pty(JOBTOP, server.url, "--map", file.name) as pty:
             pty.wait_for(b"READY")
             [client] = server.clients
-            processes = [pty.process, *psutil.Process(pty.process.pid).children()]
+
+            def total_cpu_s():
+                return sum(map(cpu_s, [pty.process, *psutil.Process(pty.process.pid).children()]))
 
             def send(data):
                 with client.send_context():
@@ -78,10 +80,10 @@ def compare(text, messages):
 
             for mark in islice(cycle(["wwwwww", "xxxxxx"]), 7):
                 bare_s = bare_jq_s(program, messages)
-                began, cpu_before = time.perf_counter(), sum(map(cpu_s, processes))
+                began, cpu_before = time.perf_counter(), total_cpu_s()
                 threading.Thread(target=send, args=[frames + as_frames([orjson.dumps({"mark": mark})])]).start()
                 pty.wait_for(mark.encode())
-                yield bare_s, time.perf_counter() - began, sum(map(cpu_s, processes)) - cpu_before
+                yield bare_s, time.perf_counter() - began, total_cpu_s() - cpu_before
 
 
 def mapped():
@@ -93,7 +95,7 @@ def mapped():
     for what, (text, messages) in cases.items():
         bare_s, own_s, own_cpu_s = zip(*compare(text, messages), strict=True)
         yield what, f"{len(messages) / median(own_s):,.0f} a second, over bare jq {median_ratio(bare_s, own_s, 2)}"
-        yield "  For each CPU-second of both processes", median_ratio(bare_s, own_cpu_s, 2)
+        yield "  For each CPU-second of all its processes", median_ratio(bare_s, own_cpu_s, 2)
 
 
 MEASURES = {"map": mapped}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import orjson
-from msgspec import to_builtins
+from msgspec import Struct, to_builtins
 from msgspec.structs import asdict
 
 from jobtop.protocol.events import ABSENT, BaseEvent, Event
@@ -19,6 +19,7 @@ BOM = b"\xef\xbb\xbf"
 _MAY_NEED_REPAIR = re.compile(rb"NaN|Infinity|\\ud[89a-f]")
 _STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|NaN|-?Infinity')
 _ESCAPE = re.compile(rb"\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})|\\.")
+_NEWLINE = ord("\n")
 _BETWEEN_MESSAGES = re.compile(rb"(?<=[]}])[ \t\r]*+\n\s*+(?=[{[])")
 """No single JSON value holds this."""
 
@@ -35,8 +36,7 @@ class Unreadable:
     """The start of the input, if it helps to see that."""
 
 
-@dataclass(frozen=True, slots=True)
-class Batch:
+class Batch(Struct, frozen=True):
     """Events that are not validated yet, and where each came from. A source yields these."""
 
     items: Sequence[object] = ()
@@ -121,8 +121,9 @@ def split_frame(frame: bytes, number: int) -> Batch:
     """Return the messages in one websocket frame, unparsed: it is one message, or JSON Lines."""
     frame = frame.removeprefix(BOM).strip()
     if not frame:
-        return Batch()
-    return Batch(_BETWEEN_MESSAGES.split(frame) if b"\n" in frame else [frame], "frame", number)
+        return Batch((), "frame", number)
+    # Searching for one byte as a number is several times quicker.
+    return Batch(_BETWEEN_MESSAGES.split(frame) if _NEWLINE in frame else [frame], "frame", number)
 
 
 def _repair(found: re.Match[bytes]) -> bytes:

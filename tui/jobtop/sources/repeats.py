@@ -6,9 +6,9 @@ exchanges twice, and make finished jobs run again. A relay numbers its events fo
 
 from collections import deque
 from contextlib import aclosing
-from dataclasses import replace
 
 from msgspec import json
+from msgspec.structs import replace
 
 from jobtop.sources.base import Batches
 

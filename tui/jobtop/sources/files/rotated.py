@@ -2,8 +2,9 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import aclosing
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from jobtop.protocol.framing import Batch, Unreadable
 from jobtop.sources.base import Batches, Source

@@ -1,4 +1,4 @@
-"""Runs a map on messages, in a child process that is started again whenever a message ends it."""
+"""Runs a map on messages, in child processes that are replaced whenever a message ends one."""
 
 import asyncio
 import pickle
@@ -21,6 +21,7 @@ CPU_LIMIT_S = 1
 """For one message, and as much again for each MiB of it."""
 MAX_FIRST_DEATHS = 5
 """A map that ends the child on each of its first messages is given up, or a long file would take hours to fail."""
+_UNDECODABLE = (DecodeError, RecursionError)
 _EXAMPLE_BYTES = 240
 _CAUSE_CHARS = 200
 _QUOTED_VALUE = re.compile(r"(?<!with )\b(null|boolean|number|string|array|object) \(.*?\)(?= |$)")
@@ -32,11 +33,12 @@ class _WorkerDied(Exception):
 
 
 class Mapper:
-    """Maps messages, one call at a time. The child process starts on first use, and ends with the `with` block."""
+    """Maps messages. It starts a child process for each call that is under way, and ends them with the `with` block."""
 
     def __init__(self, program: MapProgram) -> None:
         self._program = program
-        self._process: Process | None = None
+        self._workers: set[Process] = set()
+        self._idle_workers: list[Process] = []
         self._deaths = 0
         self._has_worked = False
 
@@ -44,10 +46,11 @@ class Mapper:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._process is not None:
+        for process in self._workers:
             with suppress(ProcessLookupError):
-                self._process.kill()
-            await self._process.communicate()
+                process.kill()
+        for process in self._workers:
+            await process.communicate()
 
     async def map(self, messages: Sequence[object]) -> AsyncGenerator[list[list[object]], None]:
         """Yield each message's events, not validated yet, for as many messages at a time as are done.
@@ -77,30 +80,34 @@ class Mapper:
 
     async def _map_together(self, messages: Sequence[object]) -> list[list[object]]:
         texts = [message for message in messages if isinstance(message, bytes)]
-        results = iter(await self._ask_worker(texts) if texts else ())
+        results = _read_reply(await self._ask_worker(texts), texts) if texts else []
         self._has_worked |= bool(texts)
-        return [_events(next(results), each) if isinstance(each, bytes) else [each] for each in messages]
+        if len(texts) == len(messages):
+            return results
+        remaining = iter(results)
+        return [next(remaining) if isinstance(each, bytes) else [each] for each in messages]
 
-    async def _ask_worker(self, texts: list[bytes]) -> list[worker.Result]:
-        process = self._process or await self._start_worker()
+    async def _ask_worker(self, texts: list[bytes]) -> worker.Reply:
+        process = self._idle_workers.pop() if self._idle_workers else await self._start_worker()
         assert process.stdin and process.stdout
         seconds = CPU_LIMIT_S * (1 + sum(map(len, texts)) / 2**20)
         process.stdin.write(pickle.dumps((seconds, texts)))
         try:
             [length] = worker.LENGTH.unpack(await process.stdout.readexactly(worker.LENGTH.size))
-            results: list[worker.Result] = pickle.loads(await process.stdout.readexactly(length))
+            reply: worker.Reply = pickle.loads(await process.stdout.readexactly(length))
         except asyncio.IncompleteReadError:
             await process.communicate()
-            self._process = None
+            self._workers.remove(process)
             if process.returncode == -signal.SIGPROF:
                 raise _WorkerDied(f"it was stopped at the limit of {CPU_LIMIT_S} s of CPU for a message") from None
             raise _WorkerDied("jq crashed, or ran out of memory") from None
-        return results
+        self._idle_workers.append(process)
+        return reply
 
     async def _start_worker(self) -> Process:
         try:
             # In a session of its own, so that Ctrl-C reaches only jobtop. -P keeps this folder off the import path.
-            self._process = await asyncio.create_subprocess_exec(
+            process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", worker.__file__),
                 stdin=PIPE,
                 stdout=PIPE,
@@ -109,21 +116,29 @@ class Mapper:
             )
         except OSError as error:
             raise SourceError(f"cannot start the process that runs the map: {error.strerror}") from None
-        assert self._process.stdin
-        self._process.stdin.write(pickle.dumps(self._program.text))
-        return self._process
+        self._workers.add(process)
+        assert process.stdin
+        process.stdin.write(pickle.dumps(self._program.text))
+        return process
 
 
-def _events(result: worker.Result, message: bytes) -> list[object]:
-    output, problem = result
+def _read_reply(reply: worker.Reply, messages: list[bytes]) -> list[list[object]]:
+    outputs, problems = reply
     try:
         # Unlike orjson, msgspec reads an integer of any size.
-        events: list[object] = json.decode(output)
-    except (DecodeError, RecursionError):
+        results: list[list[object]] = json.decode(f"[{','.join(outputs)}]")
+    except _UNDECODABLE:
+        results = list(map(_decode_alone, outputs, messages))
+    for index, problem in problems.items():
+        results[index].append(_failure(problem, messages[index]))
+    return results
+
+
+def _decode_alone(output: str, message: bytes) -> list[object]:
+    try:
+        return json.decode(output, type=list[object])
+    except _UNDECODABLE:
         return [_failure("it gave a number that is too large, or values that are nested too deep", message)]
-    if problem is not None:
-        events.append(_failure(problem, message))
-    return events
 
 
 def _failure(problem: str, message: bytes) -> Unreadable:

@@ -1,45 +1,65 @@
 """Turns a source's messages into events through a map, with reading, mapping and applying all under way at once."""
 
 import asyncio
-from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import replace
+from typing import Any
+
+from msgspec.structs import replace
 
 from jobtop.protocol.framing import BATCH_EVENTS, Batch
 from jobtop.sources.mapping.mapper import Mapper
 from jobtop.sources.mapping.program import MapProgram
 
 _MAX_WAITING_BYTES = 2**20
+_MAX_IN_FLIGHT = 2
+"""Batches that are being mapped. With one, jq would stand idle whenever this process is slow to hand it the next."""
+
+_Batches = AsyncGenerator[Batch, None]
 
 
-async def map_messages(program: MapProgram, batches: AsyncGenerator[Batch, None]) -> AsyncGenerator[Batch, None]:
+async def map_messages(program: MapProgram, batches: _Batches) -> _Batches:
     """Yield the events of batches of messages, in order. A source's error comes after all that was read before it."""
     waiting = _WaitingMessages()
-    async with Mapper(program) as mapper, aclosing(_map_waiting(mapper, waiting)) as mapped:
+    room = asyncio.Semaphore(_MAX_IN_FLIGHT)
+    # For each batch: the task that maps its first part, which is nearly always all of it, and its other parts.
+    in_flight: asyncio.Queue[tuple[asyncio.Task[Batch], _Batches] | None] = asyncio.Queue()
+    tasks: set[asyncio.Task[Any]] = set()
+
+    async def start_mapping() -> None:
+        while await room.acquire() and (messages := await waiting.take()) is not None:
+            parts = _map_in_parts(mapper, messages)
+            tasks.add(first := asyncio.ensure_future(anext(parts)))
+            in_flight.put_nowait((first, parts))
+        in_flight.put_nowait(None)
+
+    async with Mapper(program) as mapper:
         reading = asyncio.create_task(waiting.fill(batches))
-        mapping = asyncio.ensure_future(anext(mapped, None))
+        tasks.update((reading, asyncio.create_task(start_mapping())))
         try:
-            while (events := await mapping) is not None:
-                mapping = asyncio.ensure_future(anext(mapped, None))
-                # Lets that task give the child its work, before this process turns to its own.
-                await asyncio.sleep(0)
-                yield events
+            while (oldest := await in_flight.get()) is not None:
+                first, parts = oldest
+                events = await first
+                tasks.remove(first)
+                room.release()
+                async with aclosing(parts):
+                    yield events
+                    async for events in parts:
+                        yield events
             await reading
         finally:
-            reading.cancel()
-            mapping.cancel()
-            await asyncio.gather(reading, mapping, return_exceptions=True)
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _map_waiting(mapper: Mapper, waiting: "_WaitingMessages") -> AsyncGenerator[Batch, None]:
-    while (messages := await waiting.take()) is not None:
-        start = 0
-        async with aclosing(mapper.map(messages.items)) as parts:
-            async for results in parts:
-                done = messages.part(start, start + len(results))
-                start += len(results)
-                yield replace(done.expanded(results), messages=done.items)
+async def _map_in_parts(mapper: Mapper, messages: Batch) -> _Batches:
+    start = 0
+    async with aclosing(mapper.map(messages.items)) as parts:
+        async for results in parts:
+            done = messages.part(start, start + len(results))
+            start += len(results)
+            yield replace(done.expanded(results), messages=done.items)
 
 
 class _WaitingMessages:
@@ -49,48 +69,47 @@ class _WaitingMessages:
     """
 
     def __init__(self) -> None:
-        self._batches: deque[Batch] = deque()
-        self._count = 0
+        self._messages: list[object] = []
+        self._positions: list[int] = []
+        self._unit = ""
         self._bytes = 0
+        """What has been read since the queue was last empty."""
         self._has_ended = False
-        self._has_news = asyncio.Event()
+        self._has_batch = False
+        """True after an empty batch too, since that shows that the link is up."""
+        self._changed = asyncio.Event()
         self._has_room = asyncio.Event()
 
-    async def fill(self, batches: AsyncGenerator[Batch, None]) -> None:
+    async def fill(self, batches: _Batches) -> None:
         """Read batches to their end, pausing while the queue is full."""
         try:
             async with aclosing(batches):
                 async for batch in batches:
-                    self._batches.extend(batch.slices())
-                    self._count += len(batch.items)
-                    self._bytes += _size(batch)
-                    self._has_news.set()
-                    while self._count >= BATCH_EVENTS or self._bytes >= _MAX_WAITING_BYTES:
+                    self._messages += batch.items
+                    self._positions += batch.each_position()
+                    self._unit = batch.unit
+                    for message in batch.items:
+                        if type(message) is bytes:
+                            self._bytes += len(message)
+                    self._has_batch = True
+                    self._changed.set()
+                    if len(self._messages) >= BATCH_EVENTS or self._bytes >= _MAX_WAITING_BYTES:
                         self._has_room.clear()
                         await self._has_room.wait()
         finally:
             self._has_ended = True
-            self._has_news.set()
+            self._changed.set()
 
     async def take(self) -> Batch | None:
         """Wait for the oldest messages, and return them as one batch; or None when there will be no more."""
-        while not self._batches:
+        while not self._has_batch:
             if self._has_ended:
                 return None
-            self._has_news.clear()
-            await self._has_news.wait()
-        items: list[object] = []
-        positions: list[int] = []
-        while self._batches and len(items) < BATCH_EVENTS:
-            batch = self._batches.popleft()
-            items += batch.items
-            positions += batch.each_position()
-        taken = Batch(items, batch.unit, positions)
-        self._count -= len(items)
-        self._bytes -= _size(taken)
-        self._has_room.set()
+            self._changed.clear()
+            await self._changed.wait()
+        taken = Batch(self._messages[:BATCH_EVENTS], self._unit, self._positions[:BATCH_EVENTS])
+        del self._messages[:BATCH_EVENTS], self._positions[:BATCH_EVENTS]
+        if not self._messages:
+            self._has_batch, self._bytes = False, 0
+            self._has_room.set()
         return taken
-
-
-def _size(messages: Batch) -> int:
-    return sum([len(message) for message in messages.items if isinstance(message, bytes)])

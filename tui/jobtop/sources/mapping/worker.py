@@ -4,7 +4,7 @@ jq holds Python's lock while it runs and cannot be interrupted, so in jobtop's o
 would freeze everything.
 
 It reads pickles from standard input: the program, and then any number of `(seconds, messages)`. To each of those it
-replies with the length of a pickle, and that pickle: a `Result` for each message. If the messages take more CPU time
+replies with the length of a pickle, and that pickle: a `Reply`. If the messages take more CPU time
 than that, the kernel ends the process with SIGPROF, so it cannot spin on after jobtop has gone.
 """
 
@@ -21,8 +21,8 @@ MAX_OUTPUT_CHARS = 64 * 2**20
 """For one message."""
 LENGTH = struct.Struct("!Q")
 
-Result = tuple[str, str | None]
-"""What the program gave for a message, as a JSON array, and the error that it stopped at, if any."""
+Reply = tuple[list[str], dict[int, str]]
+"""What the program gave for each message, as a JSON array; and by a message's index, the error that it stopped at."""
 
 
 def main() -> None:
@@ -40,26 +40,32 @@ def main() -> None:
     while True:
         seconds, messages = pickle.load(requests)
         signal.setitimer(signal.ITIMER_PROF, seconds)
-        reply = pickle.dumps([_run(program, message) for message in messages])
+        reply = pickle.dumps(_run(program, messages))
         replies.write(LENGTH.pack(len(reply)) + reply)
         replies.flush()
 
 
-def _run(program: Any, message: bytes) -> Result:
-    outputs, size, problem = [], 0, None
-    try:
-        for output in program.input_text(message.decode()):
-            size += len(output)
-            if size > MAX_OUTPUT_CHARS:
-                return "[]", f"it gave more than the limit of {MAX_OUTPUT_CHARS // 2**20} MiB for one message"
-            # An array is several events, as it is in a frame.
-            if events := output[1:-1] if output.startswith("[") else output:
-                outputs.append(events)
-    except UnicodeDecodeError:
-        problem = "parse error: not UTF-8"
-    except ValueError as error:
-        problem = str(error)
-    return f"[{','.join(outputs)}]", problem
+def _run(program: Any, messages: list[bytes]) -> Reply:
+    arrays, problems = [], {}
+    for index, message in enumerate(messages):
+        events: list[str] = []
+        size = 0
+        try:
+            for output in program.input_text(message.decode()):
+                if (size := size + len(output)) > MAX_OUTPUT_CHARS:
+                    events.clear()
+                    raise ValueError(f"it gave more than the limit of {MAX_OUTPUT_CHARS // 2**20} MiB for one message")
+                if output[0] != "[":
+                    events.append(output)
+                elif output != "[]":
+                    # An array is several events, as it is in a frame.
+                    events.append(output[1:-1])
+        except UnicodeDecodeError:
+            problems[index] = "parse error: not UTF-8"
+        except ValueError as error:
+            problems[index] = str(error)
+        arrays.append(f"[{','.join(events)}]")
+    return arrays, problems
 
 
 if __name__ == "__main__":
