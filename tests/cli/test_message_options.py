@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from jobtop.net.handshake import Handshake, TextValue
+from jobtop.net.handshake import Handshake, Redactor, TextValue
 from tests.servers import EventServer, eventually, exported, jobtop
 from tests.sources.harness import running_source
 
@@ -68,6 +68,24 @@ def test_a_secret_goes_no_further_even_if_the_server_quotes_it(forge):
     assert stat.S_IMODE(Path("saved.jsonl").stat().st_mode) == 0o600
 
 
+@pytest.mark.parametrize(
+    ("quoted", "left"),
+    [
+        (r'"abc/def+gh==" "abc\/def+gh==" "abc/def\u002Bgh\u003d\u003d"', '"[secret]" "[secret]" "[secret]"'),
+        ("sid=cookie-one; csrf=cookie-two, or cookie-one", "[secret]; [secret], or [secret]"),
+        ("no such login-key", "no such [secret]"),
+        ("job.started by alice-smith", "job.started by alice-smith"),
+    ],
+)
+def test_a_secret_is_replaced_however_it_is_quoted_but_what_was_subscribed_to_is_not(quoted, left):
+    headers = {"X-Key": "abc/def+gh==", "Cookie": "sid=cookie-one; csrf=cookie-two"}
+    subscription = '{"apiKey": "login-key", "routing_key": "job.started", "author": "alice-smith"}'
+    handshake = Handshake(
+        headers={name: TextValue(text=text) for name, text in headers.items()}, send=(TextValue(text=subscription),)
+    )
+    assert Redactor(handshake.read_secrets()).redact(quoted.encode()).decode() == left
+
+
 def test_a_header_replaces_the_one_in_the_config_and_the_token(forge, monkeypatch):
     monkeypatch.setenv("BASIC", "Basic YW5uOnB3")
     options = ["--header", "x-team:ops", "--header", "authorization: env:BASIC"]
@@ -87,6 +105,7 @@ def test_a_header_replaces_the_one_in_the_config_and_the_token(forge, monkeypatc
         (["--send", "env:UNSET"], "the variable UNSET is not set"),
         (["--subprotocol", "a, b"], "expected one subprotocol"),
         (["ws://127.0.0.2:1", "--send", "@two-lines"], "several hosts"),
+        (["exec:TOKEN=hunter2 cat"], "set the variable before jobtop"),
     ],
 )
 def test_a_mistake_is_exit_2_before_anything_is_sent_and_quotes_no_secret(server, options, message):
@@ -101,6 +120,8 @@ def test_a_mistake_is_exit_2_before_anything_is_sent_and_quotes_no_secret(server
     [
         ('headers = { X-Key = { path = "hunter2" } }', "headers.X-Key: expected text in quotes, { file"),
         ('headers = { "X Key" = "hunter2" }', "a header's name is"),
+        ('headers = { "X-Key: hunter2" = "" }', "no colon in a name"),
+        ('send = [\n  "{"token": "hunter2=="}",\n]', "at line 4"),
         ('send = [{ op = "hunter2" }]', "sources.a.send: expected text in quotes"),
         ('map = "missing.jq"', "sources.a.map: cannot read"),
     ],
@@ -110,6 +131,12 @@ def test_a_mistake_in_the_config_names_its_key(config_folder, line, message):
     done = jobtop("config")
     assert (done.returncode, message in done.stderr) == (2, True), done.stderr
     assert "hunter2" not in done.stdout + done.stderr
+
+
+def test_a_map_may_be_named_from_the_home_folder_where_no_shell_expands_it(server):
+    (Path.home() / "my.jq").write_text(".id = 7")
+    server.greeting = [JOB]
+    assert [row["id"] for row in exported(server.url, "--map=~/my.jq", "--view", "jobs")] == ["7"]
 
 
 def test_the_options_are_refused_with_no_websocket():

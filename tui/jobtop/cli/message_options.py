@@ -32,7 +32,9 @@ def _parse_header(text: str) -> tuple[str, TextValue]:
         raise ValueError("expected 'NAME: VALUE', 'NAME: @FILE' or 'NAME: env:VARIABLE'")
     name, value = parse_header_name(name.strip()), _parse_value(value_text.strip())
     if name.lower() in _CREDENTIAL_HEADERS and not value.is_secret:
-        raise ValueError(f"a secret in an argument shows in ps; use '{name}: @FILE' or '{name}: env:VARIABLE'")
+        raise ValueError(
+            f"a secret in an argument shows in ps; use '{name}: @FILE' or '{name}: env:VARIABLE' for the whole value"
+        )
     return name, value
 
 

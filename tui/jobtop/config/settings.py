@@ -199,7 +199,7 @@ def _parse_source(sources: Section, name: str) -> SourceConfig:
         password_file=section.get("password_file", str, resolve_path),
         timezone=section.get("timezone", str, parse_timezone),
         settings=section.table("settings").values,
-        map_name=section.get("map", str, os.path.expanduser),
+        map_name=section.get("map", str, str),
         handshake=_parse_handshake(section),
     )
 
@@ -214,8 +214,12 @@ def _parse_handshake(section: Section) -> Handshake:
     def parse_messages(value: object) -> tuple[TextValue, ...]:
         return tuple(map(parse_value, value if isinstance(value, list) else [value]))
 
+    headers = section.table("headers")
+    if any(":" in name for name in headers.values):
+        # Without naming the key, since it holds the value.
+        raise section.error("headers", 'expected { NAME = "VALUE" }, with no colon in a name')
     return Handshake(
-        headers=section.table("headers").parse_all(object, parse_header),
+        headers=headers.parse_all(object, parse_header),
         subprotocol=section.get("subprotocol", str, parse_subprotocol),
         send=section.get("send", object, parse_messages) or (),
     )

@@ -83,5 +83,6 @@ def _key_on_line(path: Path, message: str) -> str | None:
     """Return the key on the line that a syntax error's message points to, if there is one."""
     lines = path.read_text(encoding="utf-8-sig").split("\n")
     place = re.search(r"at line (\d+)", message)
-    key, equals, _ = lines[int(place[1]) - 1 if place else -1].partition("=")
-    return key.strip() if equals else None
+    # Not whatever comes before an equals sign, which on a later line of a list may be a secret.
+    key = re.match(r"""\s*((?:[\w.-]|"[^":{]*"|'[^':{]*')+)\s*=""", lines[int(place[1]) - 1 if place else -1])
+    return key[1] if key else None

@@ -12,7 +12,10 @@ _MIN_SECRET_CHARS = 8
 """A shorter secret is not searched for, since it would be found in other words."""
 _HTTP_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _RESERVED_HEADER = re.compile(r"host|upgrade|connection|sec-websocket-.*", re.IGNORECASE)
-_SECRET_NAME = r"(?:token|key|secret|passw|auth|cookie|credential)"
+_SECRET_NAME = re.compile(
+    r"token|secret|passw|auth(?!or(?!i))|cookie|credential|jwt|(?:^|api|access|app|private).?key", re.IGNORECASE
+)
+"""Matches `api_key` and `authorization`, but not `routing_key` or `author`, whose values the messages may need."""
 
 
 class TextValue(Struct, frozen=True, kw_only=True):
@@ -88,37 +91,46 @@ class Handshake(Struct, frozen=True, kw_only=True):
     def read_secrets(self) -> Iterator[str]:
         """Yield the parts of the values that a server might quote back, and that must go no further."""
         for name, value in self.headers.items():
-            if value.is_secret or _is_secret_name(name):
-                # "Bearer" is no secret.
-                yield value.read().split()[-1]
+            if value.is_secret or _SECRET_NAME.search(name) or name.lower().endswith("key"):
+                # Each cookie's value, or what follows a scheme such as "Bearer".
+                for part in value.read().split(";"):
+                    yield from part.split()[-1:]
+                    yield part.partition("=")[2].strip()
         for value in self.send:
+            text = value.read()
             if value.is_secret:
-                yield value.read()
-            yield from _secrets_in_message(value.read())
+                yield text
+            for name, item in re.findall(r'"([^"]{1,80})"\s*:\s*"((?:[^"\\]|\\.)+)"', text):
+                if _SECRET_NAME.search(name) or (value.is_secret and name.lower().endswith("key")):
+                    yield item
 
 
 class Redactor:
     """Replaces secrets in what a server sends. A server may quote a key that it refuses, or echo a message."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        long_enough = {secret.encode() for secret in secrets if len(secret) >= _MIN_SECRET_CHARS}
-        self._secrets = sorted(long_enough, key=len, reverse=True)
+        long_enough = {secret for secret in secrets if len(secret) >= _MIN_SECRET_CHARS}
+        self._searches = [
+            (max(re.split(rb"[^\w-]", secret.encode()), key=len), _in_any_spelling(secret))
+            for secret in sorted(long_enough, key=len, reverse=True)
+        ]
+        """For each secret: its longest part that JSON never escapes, which is quick to look for, and its pattern."""
 
     def redact(self, data: bytes) -> bytes:
         """Return the data without the secrets."""
-        for secret in self._secrets:
-            data = data.replace(secret, b"[secret]")
+        for plain_part, pattern in self._searches:
+            if plain_part in data:
+                data = re.sub(pattern, b"[secret]", data)
         return data
 
 
-def _is_secret_name(name: str) -> bool:
-    """Whether a header's name says that its value is a secret."""
-    return bool(re.search(_SECRET_NAME, name, re.IGNORECASE))
+def _in_any_spelling(text: str) -> bytes:
+    """Return a pattern for a text, with or without JSON's escapes. Servers escape base64's `/`, `+` and `=` too."""
 
+    def spellings(found: re.Match[str]) -> str:
+        return rf"(?:\\?{re.escape(found[0])}|(?i:\\u{ord(found[0]):04x}))"
 
-def _secrets_in_message(text: str) -> list[str]:
-    """Return the texts in a JSON message whose keys say that they are secrets."""
-    return re.findall(rf'"[^"]{{0,40}}{_SECRET_NAME}[^"]{{0,40}}"\s*:\s*"([^"]+)"', text, re.IGNORECASE)
+    return re.sub(r"[^\w-]", spellings, text, flags=re.ASCII).encode()
 
 
 def parse_header_name(name: str) -> str:

@@ -1,5 +1,6 @@
 """The source for `exec:COMMAND`: a command that prints JSON messages."""
 
+import re
 import shlex
 import shutil
 from contextlib import aclosing
@@ -61,4 +62,7 @@ def _split_command(text: str) -> list[str]:
         raise BadAddress(f"bad command after exec: ({str(error).lower()})") from None
     if not words or not words[0]:
         raise BadAddress("expected a command, such as 'exec:tail -F events.jsonl'")
+    if re.match(r"\w+=", words[0]):
+        # The first word names the source, and this one may be a secret.
+        raise BadAddress("exec: runs no shell; set the variable before jobtop, and the command inherits it")
     return [expanduser(word) if word.startswith("~/") else word for word in words]  # noqa: PTH111

@@ -1,5 +1,6 @@
 """Loads a map: the user's own jq program, or a bundled one with its connection settings."""
 
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -42,7 +43,7 @@ def load_map(name: str, folder: Path = Path()) -> MapProgram:
         path = _BUNDLED_FOLDER / f"{bundled}.jq"
         connection = convert(tomllib.loads(path.with_suffix(".toml").read_text("utf-8")), ConnectionDefaults)
         return MapProgram(bundled, path.read_text("utf-8"), connection)
-    path = folder / name
+    path = folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises on a bad ~user)
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_PROGRAM_BYTES + 1)
