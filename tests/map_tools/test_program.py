@@ -56,6 +56,10 @@ def test_shapes_have_a_count_an_example_and_the_values_that_tell_them_apart():
     assert "not JSON: plain text" in shown
 
 
+def test_a_kind_that_only_says_event_is_not_listed_as_telling_messages_apart():
+    assert ".type: event" not in output_for([{"type": "event", "event": {"kind": "job.started"}}])
+
+
 def test_a_list_of_events_with_milliseconds_and_large_ids():
     job = {"id": BIG_ID, "name": "train", "team": "ml"}
     events = [

@@ -128,8 +128,7 @@ class Guesser:
         fields = {
             "ts": clues.time() or clues.time("ended") or clues.time("submitted"),
             "name": name or Guess('"message"', "what kind of thing happened"),
-            "life": state
-            and Guess(f'({self._look_up(state, "life").code[1:-1]} | if . == "error" then . else "end" end)'),
+            "life": state and Guess(f'(if {self._look_up(state, "life").code} == "error" then "error" else "end" end)'),
             "job": clues.reference(NOUNS["job"]),
             "node": clues.reference(NOUNS["node"]),
             "elapsed_s": clues.duration(),

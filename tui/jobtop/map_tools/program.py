@@ -12,7 +12,7 @@ from jobtop.map_tools.fields import Field
 from jobtop.map_tools.guesses import STATE_TABLES, Draft, Guesser
 from jobtop.map_tools.jq_text import comment, paragraph
 from jobtop.map_tools.shapes import MAX_SHAPES, Shape, Survey, is_kind_key
-from jobtop.map_tools.words import ACTION_KEYS, CHATTER, ID_KEYS, STATE_KEYS, words_of
+from jobtop.map_tools.words import ACTION_KEYS, CHATTER, ENVELOPES, ID_KEYS, STATE_KEYS, words_of
 from jobtop.text.plurals import pluralize
 
 _USUAL_WORDS = 5
@@ -81,7 +81,7 @@ def _telling_fields(shape: Shape) -> list[Field]:
     found = [
         field
         for field in shape.fields.values()
-        if field.forms <= {"text", "boolean"} and field.values and not field.place.is_in_list
+        if field.forms <= {"text", "boolean"} and set(field.values) - ENVELOPES and not field.place.is_in_list
         if not {*ID_KEYS, "name"} & set(field.place.words[-1:]) or is_kind_key(field.place)
         if (is_named_so(field) and field.place.depth <= 3)
         or (not field.has_more_values and 1 < len(field.values) <= field.count / 3)
@@ -148,14 +148,10 @@ def _state_table(name: str, seen: Mapping[str, None]) -> str:
     """Return a jq function that looks up a state, with a line for each meaning."""
     meanings = STATE_TABLES[name]
     lines = []
+    wanted = {*seen, "true", "false"} if {"true", "false"} & set(seen) else set(seen)
     for meaning in dict.fromkeys(meanings.values()):
         words = [word for word in meanings if meanings[word] == meaning]
-        is_flag = not {"true", "false"}.isdisjoint(seen)
-        words = [
-            word
-            for index, word in enumerate(words)
-            if index < _USUAL_WORDS or word in seen or (is_flag and word in ("true", "false"))
-        ]
+        words = [word for index, word in enumerate(words) if index < _USUAL_WORDS or word in wanted]
         lines.append(" ".join(f'{jq_text.key(word)}: "{meaning}",' for word in words))
     lines += [f"{jq_text.key(word)}: null,  # seen, but not guessed" for word in seen if word not in meanings]
     table = indent("\n".join(lines), "  ")
