@@ -104,6 +104,8 @@ def test_a_source_that_fails_is_status_1_and_what_came_is_still_shown():
     assert (done.returncode, done.stdout, "refused" in done.stderr) == (1, "", True)
 
 
-def test_an_export_of_foreign_messages_shows_one_and_names_the_command():
+@pytest.mark.parametrize("key", ["job_id", "taskId"], ids=["plain", "like a DCWoRMS profile"])
+def test_an_export_of_foreign_messages_shows_one_and_names_the_command(key):
+    Path("in.jsonl").write_text(LINES.replace("job_id", key))
     done = jobtop("export", "in.jsonl", "--view", "jobs")
     assert (done.returncode, '"job.started"' in done.stderr, "jobtop map in.jsonl" in done.stderr) == (1, True, True)

@@ -23,7 +23,9 @@ def messages_of(*blocks):
 
 
 @given(
-    st.lists(st.tuples(VALUES, st.sampled_from([None, 2, "\t"]))), st.sampled_from(["\n", "\r\n"]), st.integers(1, 9)
+    st.lists(st.tuples(VALUES, st.sampled_from([None, 2, "\t"]))),
+    st.sampled_from(["\n", "\r\n", " \t\n"]),
+    st.integers(1, 9),
 )
 def test_compact_and_indented_messages_come_whole(values, line_end, size):
     data = "\n".join(json.dumps(value, indent=indent) for value, indent in values).replace("\n", line_end).encode()

@@ -17,8 +17,8 @@ _SIGNATURES: dict[FileKind, bytes] = {
     "ducc processes": rb'\A\{\s*"\d+"\s*:\s*\{',
     # Protocol events: "type": "node" anywhere, or an array of objects.
     "events": _EVENT + rb"|\A\[\s*\{",
-    # A DCWoRMS profile of a job's phases: {"taskId": "solve", "phases": [...
-    "profile": rb'(?s)\A\{.*"(?:phases|taskId)"\s*:',
+    # A DCWoRMS profile of a job's phases: {"taskId": "solve", "phases": [... It is one object, and not JSON Lines.
+    "profile": rb'(?s)\A\{(?![^\r\n]*\}[ \t]*[\r\n]\s*\{).*"(?:phases|taskId)"\s*:',
     # A line of DUCC's or.mon: 19 Dec 2013 10:15:02,123  INFO ...
     "ducc log": rb"(?:^|[\r\n])[ \t]*\d\d? +\S+ +\d{4} +\d\d:\d\d:\d\d[,.]\d{3}\s+[A-Z]{4,5}\s",
 }

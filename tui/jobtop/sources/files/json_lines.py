@@ -22,7 +22,8 @@ class MessageJoiner:
         """Return the messages that these lines complete. Blank lines are left out."""
         messages: list[object] = []
         positions: list[int] = []
-        for number, line in enumerate(lines, self.line_count + 1):
+        for number, padded in enumerate(lines, self.line_count + 1):
+            line = padded and padded.rstrip()
             if self._held:
                 is_part = line is not None and self._hold(line)
                 if not is_part or line == _CLOSING_LINES[self._held[0]]:
@@ -32,7 +33,7 @@ class MessageJoiner:
                     continue
             if line == b"{" or line == b"[":
                 self._held, self._held_bytes, self._held_position = [line], 0, number
-            elif line is None or line.strip():
+            elif line != b"":
                 positions.append(number)
                 messages.append(line or TOO_LONG)
         self.line_count += len(lines)
