@@ -1,5 +1,6 @@
 """`ssh://` through a real ssh and sshd, with no terminal."""
 
+import asyncio
 import shutil
 import signal
 import subprocess
@@ -8,13 +9,18 @@ from pathlib import Path
 
 import pytest
 
+from jobtop.cli import readiness
+from jobtop.model.fleet import Fleet
 from jobtop.protocol.requests import RequestError
+from jobtop.session import Session
+from jobtop.sources.base import SourceOptions
+from jobtop.sources.registry import open_source
 from jobtop.sources.ssh import source as ssh_source
 from tests.events import DATA, as_lines, event, exchange, job, small_cluster, synced
 from tests.releases.release import FOLDERS, Release
-from tests.servers import closed_port, eventually, exported, jobtop
+from tests.servers import closed_port, eventually, exported, jobtop, relay
 from tests.sources.harness import running_source
-from tests.terminal import has_ended
+from tests.terminal import PATIENCE_S, has_ended
 
 
 def failure_of(*sources):
@@ -86,6 +92,30 @@ main()
     sshd.install_jobtop(sys.executable, "-c", program)
     [row] = exported("ssh://login/demo", "--view", "jobs", "--job", "7", "--interval", "7s", "--timezone", "+05:30")
     assert row["name"] == "7.0 UTC+05:30 ('7',)"
+
+
+def test_an_export_says_how_briefly_it_listened_unless_the_host_reads_a_relay(sshd, server):
+    server.greeting = [synced(job("1"))]
+    assert "listened for only" in jobtop("export", f"ssh://login/{server.url}", "--view", "exchanges").stderr
+    with relay(server.url, "--no-auth") as process:
+        done = jobtop("export", f"ssh://login/{process.url}", "--view", "exchanges")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+async def test_an_export_waits_no_longer_for_a_jobs_processes_than_it_does_here(sshd, server, monkeypatch):
+    monkeypatch.setattr(readiness, "LATE_SCOPE_WAIT_S", 3600)
+    server.greeting = [[event("source", accepts=["watch"]), *synced(job("1", state="running"))]]
+    session = Session(Fleet(), [(None, open_source(f"ssh://login/{server.url}", SourceOptions()))])
+    session.watch("--job", ["1"])
+    async with asyncio.timeout(PATIENCE_S):
+        await readiness.read_until_ready(session, "processes", None)
+    assert {"type": "watch", "jobs": ["1"]} in server.received
+
+
+def test_foreign_messages_on_the_host_are_not_taken_for_silence(sshd, server):
+    server.greeting = [{"kind": "build"}]
+    done = jobtop("export", f"ssh://login/{server.url}", "--view", "jobs")
+    assert (done.returncode, "its messages give no valid event; jobtop map" in done.stderr) == (1, True)
 
 
 def test_a_host_with_no_jobtop_is_told_its_path_in_the_config(sshd, config_folder):

@@ -44,7 +44,7 @@ async def _await_watched_detail(session: Session, needed_scope: Scope | None) ->
     """Give a relay time to poll the processes of the watched jobs. It has none for a job that nobody watched."""
     for reader in session.readers:
         for cluster in list(reader.stream.clusters.values()):
-            if needed_scope == "processes" and cluster.clock.is_relayed and "watch" in cluster.accepts:
+            if needed_scope == "processes" and _has_earlier_relay(reader, cluster) and "watch" in cluster.accepts:
                 await session.until(partial(_has_watched_detail, reader, cluster), LATE_SCOPE_WAIT_S)
 
 
@@ -106,10 +106,15 @@ def short_read_notes(session: Session) -> Iterator[str]:
     """Yield a note of how briefly each unfinished stream was read. A relay needs none, as it sends its past."""
     for reader in session.readers:
         stream = reader.stream
-        has_past = any(cluster.first_relays for cluster in stream.clusters.values())
+        has_past = any(_has_earlier_relay(reader, cluster) for cluster in stream.clusters.values())
         if reader.first_batch_at is not None and not stream.has_ended and not has_past:
             listened = format_duration(time.monotonic() - reader.first_batch_at)
             yield f"{stream.name}: listened for only {listened}, and it may tell nothing earlier; --for 1m hears more"
+
+
+def _has_earlier_relay(reader: SourceReader, cluster: Cluster) -> bool:
+    """Whether a cluster comes through a relay that was running before this command."""
+    return len(cluster.first_relays) > int(reader.source.starts_own_relay)
 
 
 def stream_failure(stream: Stream) -> str | None:

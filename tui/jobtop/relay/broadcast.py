@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from jobtop.model.cluster import Cluster
 from jobtop.model.relay_encoder import RelayEncoder
 from jobtop.model.snapshot import snapshot_of
-from jobtop.model.stream import NO_DATA_YET, SILENCE_S
+from jobtop.model.stream import NO_DATA_YET, SILENCE_S, Stream
 from jobtop.protocol.events import Event, SourceEvent, Tick, replace
 from jobtop.protocol.framing import BATCH_EVENTS, encode_frames
 from jobtop.protocol.requests import ReadLog, name_of
@@ -19,6 +19,9 @@ from jobtop.session import Session, SourceReader
 BATCH_S = 0.05
 MAX_BACKLOG_BYTES = 32 * 2**20
 """Viewers share their frames, so this also bounds the backlog of all of them together."""
+_NO_VALID_EVENT_YET = (
+    "connected, but its messages give no valid event; jobtop map, on the host that reads it, shows why"
+)
 
 
 def _is_silent(reader: SourceReader) -> bool:
@@ -29,6 +32,17 @@ def _is_silent(reader: SourceReader) -> bool:
 
 def _is_overdue(reader: SourceReader) -> bool:
     return reader.first_batch_at is not None and time.monotonic() - reader.first_batch_at >= SILENCE_S
+
+
+def _why_no_events(stream: Stream) -> str | None:
+    """Return the reason to give for a stream that is connected and has had no valid event, or None for any other."""
+    link = stream.link
+    if stream.accepted or link is None:
+        return None
+    if stream.unused is None or not stream.unused.total:
+        return NO_DATA_YET if link.state == "up" else None
+    # Given again at each tick, or the stream would take further messages for a greeting that no data follows.
+    return _NO_VALID_EVENT_YET if link.state == "up" or link.reason in (NO_DATA_YET, _NO_VALID_EVENT_YET) else None
 
 
 def _offer_logs(event: Event) -> Event:
@@ -111,8 +125,8 @@ class Broadcast:
             stream, now = reader.stream, self._session.now()
             if _is_silent(reader) and stream.has_ended:
                 stream.set_link("down", "no valid event", now)
-            elif _is_silent(reader) and stream.is_live and _is_overdue(reader):
-                stream.set_link("down", NO_DATA_YET, now)
+            elif stream.is_live and _is_overdue(reader) and (reason := _why_no_events(stream)):
+                stream.set_link("down", reason, now)
             if stream.link is not None and stream.link.state != "up":
                 stream.ensure_cluster(now)
             for cluster in stream.truncated_recordings():

@@ -59,6 +59,8 @@ class Source(ABC):
     """Whether it reads with credentials that it finds by itself, such as a kubeconfig. Saved files are then private."""
     connects_in_check = False
     """Whether `check` logs in, and may prompt. Every command then calls it first, and may call it again."""
+    starts_own_relay = False
+    """Whether it reads through a relay that it starts for each connection, which therefore has no past to send."""
     accepts_map = False
     """Whether it reads messages that a map can turn into events."""
     has_handshake = False
