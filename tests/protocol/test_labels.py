@@ -3,10 +3,12 @@
 from itertools import permutations
 
 import pytest
+from msgspec import to_builtins
 
+from jobtop.model.serialize import to_events
 from jobtop.protocol.framing import parse_frame
 from jobtop.protocol.labels import MAX_LABELS, TRUNCATED
-from tests.events import T0, exchange, fold, job, node, process, values
+from tests.events import T0, exchange, feed, fold, job, node, process, values
 
 UPSERTS = {
     "nodes": lambda **fields: node("n", "free", **fields),
@@ -41,6 +43,15 @@ def test_labels_add_up_until_they_are_replaced_or_cleared(view):
     assert labels_after(view, first, {"c": "2", "*": None}) == {"c": "2"}
     assert labels_after(view, first, None) is labels_after(view, first, {"*": None}) is None
     assert values(fold(UPSERTS[view](labels=first), UPSERTS[view]()), view, "labels") == [first]
+
+
+@pytest.mark.parametrize("view", UPSERTS)
+@pytest.mark.parametrize("removal", [None, {"*": None}])
+def test_a_viewer_that_was_away_loses_the_labels_that_were_removed(view, removal):
+    labelled = UPSERTS[view](labels={"a": "1"})
+    relay, viewer = fold(labelled, UPSERTS[view](labels=removal)), fold(labelled)
+    feed(viewer.streams[0], *(to_builtins(event) for _, event in to_events(relay, "epoch")))
+    assert values(viewer, view, "labels") == [None]
 
 
 def test_a_late_event_gives_only_the_labels_that_are_unknown():

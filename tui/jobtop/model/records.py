@@ -24,7 +24,7 @@ def merge_upsert(old: R | None, event: R) -> R:
     if old is None:
         for field in _REPEATED & changes.keys():
             changes[field] = _shared(changes[field])
-    if "labels" in changes and changes["labels"] is not None:
+    if "labels" in changes:
         known = getattr(old, "labels", None)
         labels = merge_labels(known, changes["labels"])
         changes["labels"] = known if labels == known else _shared_labels(tuple(labels.items()))

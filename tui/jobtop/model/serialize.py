@@ -122,7 +122,7 @@ def _records(cluster: Cluster) -> Iterator[Event]:
 
 
 def _with_whole_labels(event: Event) -> Event:
-    """Make a record's labels replace the reader's. A record that never had any goes without the field."""
+    """Make a record's labels replace the reader's. They are empty once removed, and None if never given."""
     if isinstance(event, Node | Job | Process):
         return replace(event, labels=ABSENT if event.labels is None else replacing_labels(event.labels))
     return event

@@ -24,8 +24,10 @@ def replacing_labels(labels: Mapping[str, str | None]) -> Labels:
     return {_ALL_OTHERS: None, **labels}
 
 
-def merge_labels(old: Labels | None, given: Labels) -> Labels:
-    """Return a node's, job's or process's labels after an event that has the `given` ones."""
+def merge_labels(old: Labels | None, given: Labels | None) -> Labels:
+    """Return a node's, job's or process's labels after an event that has the `given` ones, or None to remove all."""
+    if given is None:
+        return {}
     return _add(None if given.get(_ALL_OTHERS, "") is None else old, given, MAX_RECORD_LABEL_CHARS)
 
 
