@@ -13,9 +13,17 @@ MAX_ANNOTATIONS = 32
 MAX_ANNOTATION_CHARS = 200
 """These bound the work for each task, and the memory of the exchanges that the scheduler keeps."""
 _HIDDEN = "(not shown)"
-_SECRET_NAME = re.compile(r"token|secret|passw|pwd|key|credential|auth(?!or\b)|cookie|signature", re.IGNORECASE)
-_SECRET_VALUE = re.compile(r"://[^/\s]*@|://\S*\?")
-"""An address with a password or a query."""
+_SECRET_WORD = r"(?:token|secret|pass(?:w|phrase|\b)|pw(?:d|\b)|key|credential|auth(?!or\b)|cookie|signature|jwt)"
+_SECRET_NAME = re.compile(_SECRET_WORD, re.IGNORECASE)
+_SECRET_VALUE = re.compile(
+    rf"""
+    :\S*@ | ://\S*\?                  # An address with a user or a query
+    | {_SECRET_WORD}[\w"'\s]*[=:]     # A setting, as in a connection string or JSON
+    | --\S*{_SECRET_WORD}             # A command's option
+    | ^(?:bearer|basic)\s             # An Authorization header's value
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def annotation_labels(annotations: dict[Any, Any]) -> Labels | None:
