@@ -22,14 +22,14 @@ async def test_a_rows_details_and_its_job_screen_show_its_labels(dashboard):
 
 
 async def test_a_configured_label_is_shown_filtered_and_exported(dashboard, config_folder):
-    (config_folder / "config.toml").write_text('[columns]\njobs = ["name", "label.Tenant"]')
+    (config_folder / "config.toml").write_text('[columns]\njobs = ["name", "label.Tenant", "label.App"]')
     async with dashboard(JOBS) as user:
         await user.sees("TENANT", "globex", "acme")
         await user.press("3", "/", *"label.tenant:acme", "enter")
         await user.sees("second", but_not=["first"])
         await user.press("e", "ctrl+u", *"out.md", "enter")
         await eventually(Path("out.md").exists, lambda: user.text)
-        assert "| acme |" in Path("out.md").read_text()
+        assert "| acme | – |" in Path("out.md").read_text()
 
 
 async def test_sorting_by_a_label_shows_its_column(dashboard):

@@ -14,14 +14,15 @@ from jobtop.views.base.grouping import Figure, grouped_view
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.standard_listing import listing_of
 from jobtop.views.catalog import VIEWS
+from jobtop.views.unused_options import unused_option_warnings
 from jobtop.views.vocabulary import complete_filter, parse_query
 from tests.events import ODD_NAMES, as_lines, exchange, feed, fold, job, node, process, rows, values
 from tests.servers import exported, jobtop
 
 LABELLED_VIEWS = ["nodes", "jobs", "processes", "exchanges"]
 LABELS = {
-    "a": {"tenant": "acme", "app.kubernetes.io/name": "web", "Tier-2": "Gold", "two words": "x"},
-    "b": {"tenant": "globex", "tier-2": "tin", "Tier-2": "lead", "empty": ""},
+    "a": {"tenant": "acme", "app.kubernetes.io/name": "web", "Tier-2": "Gold", "two words": "x", "tags": "eu,prod"},
+    "b": {"tenant": "globex", "tier-2": "tin", "Tier-2": "lead", "empty": "", "uid": "199431b3-6ddb-db50"},
     "c": None,
 }
 
@@ -55,13 +56,22 @@ def test_a_label_is_filtered_like_any_text(view):
         'label.empty==""': "b",
         "label.unheard-of:*": "",
         "labels:empty": "b",
-        "lobe": "b",
+        "GLOBEX": "b",
+        "prod": "a",
+        "db": "",
+        "lobex": "",
     }
     assert {query: "".join(values(fleet, view, "id", query)) for query in expected} == expected
 
 
 @pytest.mark.parametrize(
-    ("text", "advice"), [("label:acme", "label.NAME:VALUE"), ("label.n>1", "not a quantity"), ("label.n:", "a value")]
+    ("text", "advice"),
+    [
+        ("label:acme", "label.NAME:VALUE"),
+        ("labels.tenant:acme", "label.NAME:VALUE"),
+        ("label.n>1", "not a quantity"),
+        ("label.n:", "a value"),
+    ],
 )
 def test_a_mistaken_term_says_what_to_write(text, advice):
     with pytest.raises(QueryError, match=advice):
@@ -141,6 +151,29 @@ def test_exports_have_all_labels_last_and_any_one_on_request():
     ]
     unused = jobtop("export", "events.jsonl", "--view", "nodes", "--filter", "label.only:jobs")
     assert "label.only:jobs does not apply to nodes" in unused.stderr
+
+
+def test_an_export_names_a_label_that_nothing_has():
+    query = parse_query("-label.tennant:acme label.TENANT:acme label.zzz:1")
+    assert list(unused_option_warnings(VIEWS["jobs"], fold(*labelled_events()), query)) == [
+        "nothing has the label tennant; did you mean tenant?",
+        "nothing has the label zzz",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("written", "title", "value"),
+    [
+        ("label.two words", "TWO WORDS", "x"),
+        ('LABEL."two words"', "TWO WORDS", "x"),
+        ("label.app.kubernetes.io/name", "NAME", "web"),
+        ("label.MB/s", "MB/S", None),
+    ],
+)
+def test_a_column_is_named_as_in_a_filter_and_its_heading_has_no_domain(written, title, value):
+    column = VIEWS["jobs"].column(written)
+    [row] = listed(VIEWS["jobs"], fold(job("a", labels=LABELS["a"])))
+    assert (column.title, column.value(row)) == (title, value)
 
 
 def test_odd_labels_stay_text_in_an_export():

@@ -32,11 +32,11 @@ _QUOTED = r'"(?:[^"]|"")*"?'
 """Text in quotes. The closing one is optional, since the user may still be typing."""
 _TOKEN = re.compile(rf"""(?:{_QUOTED}|\S)+""")
 """One term: all up to a space that is not in quotes."""
-FIELD_PATTERN = rf"""(?i:label)\.(?:"(?:[^"]|"")*+"|{PLAIN_LABEL_NAME})|[A-Za-z_](?:[\w-]*\w)?"""
-"""A field as it is written."""
+FIELD_PATTERN = rf"""(?i:labels?)\.(?:"(?:[^"]|"")*+"|{PLAIN_LABEL_NAME})|[A-Za-z_](?:[\w-]*\w)?"""
+"""A field as it is written. `labels.NAME` is none, and is matched only so that the error can say what to write."""
 _TERM = re.compile(rf"(?P<field>{FIELD_PATTERN})(?P<operator>[<>=!]=|[:=<>])(?P<values>.*)", re.DOTALL | re.ASCII)
 """A test. `!=` is no operator, and is matched only so that the error can say what to write."""
-_PLAIN_FIELD = re.compile(r"[A-Za-z_]+")
+_PLAIN_FIELD = re.compile(r"[A-Za-z_]+|(?i:labels)\..+")
 """A word that is read as a field even if there is no such field, so that a typo is reported."""
 _VALUE = re.compile(rf"(?:{_QUOTED}|\[[^\]]*\]|[^,])+")
 """One value: all up to a comma that is not in quotes or in a node range's brackets."""

@@ -97,7 +97,7 @@ class ViewVocabulary:
         return meanings
 
     def _why_unusable(self, name: str) -> str:
-        if name == "label":
+        if name == "label" or name.startswith("labels."):
             return "write label.NAME:VALUE, as in label.tenant:acme"
         columns = [view.column_for(name) for view in self._views]
         if any(column and column.unit is TIME for column in columns):

@@ -24,6 +24,7 @@ _KEY_GROUPS: dict[tuple[str, ...], str] = {
 _FILTERS = {
     "42  job:42,43": "A job, by id, parent or alias. Its nodes light up on the map",
     "user:ann": "Any column by its name; * is a wildcard",
+    "label.tenant:acme": "A label. A row's details list all of its labels",
     "name==GET": "Exactly this name: no wildcard, range or other letter case",
     "state:failed": "Narrows the panes that have that state, and leaves the others",
     "node:gpu[01-04]": "Nodes, and what runs on them",

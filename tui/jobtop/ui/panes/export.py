@@ -21,7 +21,7 @@ class PaneExport:
         self._fleet = snapshot_of(pane.context.fleet)
         self._filter, self._sort = pane.filter, pane.sort
         configured = pane.context.preferences.columns.get(self.view.name, ())
-        self._shown_ids = pane.shown_column_ids() | {self.view.column(name).id for name in configured}
+        self._shown_ids = dict.fromkeys([*configured, *pane.shown_column_ids()])
 
     def to_table(self, format_name: str) -> ExportTable:
         """Return what `jobtop export` would write, and whatever else the pane shows or can scroll to."""
@@ -37,8 +37,8 @@ class PaneExport:
         if FORMATS[format_name].is_for_people:
             # Programs may count on the usual columns coming first. People expect the screen's order.
             columns.sort(key=self.view.columns.index)
-        labels = [self.view.column(column_id) for column_id in sorted(self._shown_ids) if label_name(column_id)]
-        return replace(table, columns=[*columns, *labels], rows=rows)
+        labels = [self.view.find_column(column_id) for column_id in self._shown_ids if label_name(column_id)]
+        return replace(table, columns=[*columns, *filter(None, labels)], rows=rows)
 
     def _can_show(self, column: Column[Any]) -> bool:
         """Return whether the pane shows a column that exports usually lack, given the room."""

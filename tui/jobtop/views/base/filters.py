@@ -1,5 +1,6 @@
 """Applies a query to any view, by what the view declares. A term that means nothing in a view leaves it alone."""
 
+import re
 from typing import Any
 
 from jobtop.model.boundedlog.masks import Match
@@ -19,7 +20,7 @@ from jobtop.query.terms import Query, Term, label_name
 from jobtop.text.matching import fold_case
 from jobtop.views.base.columns import FLAG, Column
 from jobtop.views.base.fields import job_ids
-from jobtop.views.base.labels import is_label_of_others, label_reader
+from jobtop.views.base.labels import has_label, label_reader
 from jobtop.views.base.view import Selection, View
 
 
@@ -82,7 +83,8 @@ def _compile_term(view: View[Any], fleet: Fleet, term: Term) -> Match | None:
         match = match_word(searched, term.values[0])
         return match_any([match, _match_word_in_labels(term.values[0])]) if view.labels_from else match
     if view.labels_from and (name := label_name(term.field)) is not None:
-        return None if is_label_of_others(fleet, view.labels_from, name) else _match_label(name, term)
+        is_for_other_views = not has_label(fleet, name, [view.labels_from]) and has_label(fleet, name)
+        return None if is_for_other_views else _match_label(name, term)
     field = view.filter_field(term.field)
     if field is not None and field.compile is not None and not term.is_comparison:
         return field.compile(term, fleet)
@@ -97,8 +99,10 @@ def _match_label(name: str, term: Term) -> Match:
 
 
 def _match_word_in_labels(word: str) -> Match:
-    needle = fold_case(word)
-    return match_field("labels", lambda labels: needle in fold_case("\0".join(labels.values())))
+    """Match only whole words: labels are seldom on screen, and `db` would be part of many a hash in them."""
+    needle = re.escape(fold_case(word))
+    search = re.compile(rf"{needle}(?<![^\W_]{needle})(?![^\W_])").search
+    return match_field("labels", lambda labels: search(fold_case("\0".join(labels.values()))) is not None)
 
 
 def _match_column(column: Column[Any], term: Term) -> Match | None:

@@ -1,5 +1,6 @@
 """`label.NAME`: the column, and so the filter field, that a view has for each label of its rows."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import chain, islice
@@ -15,6 +16,8 @@ from jobtop.views.base.columns import TEXT, Column, Unit
 LABELLED_TAGS = ("job", "node", "process", "exchange")
 """The types of event that have labels."""
 _SUGGESTING_ROWS = 2000
+_DOMAIN = re.compile(r"^[\w-]+\.[\w.-]+/(?=.)")
+"""The start of a name such as `topology.kubernetes.io/zone`. A heading leaves it out, as kubectl's does."""
 
 
 def _format_labels(labels: Labels) -> str:
@@ -33,7 +36,8 @@ def labels_column(read: Callable[[Any], Labels | None]) -> Column[Any]:
 def label_column(labels: Column[Any], name: str) -> Column[Any]:
     """Return the column for one name in a view's `labels` column. It is cached, as columns compare by identity."""
     read_all, read_one = labels.value, label_reader(name)
-    return Column(LABEL_PREFIX + name, sanitize(name.upper()), TEXT, lambda row: read_one(read_all(row)))
+    title = sanitize(_DOMAIN.sub("", name).upper())
+    return Column(LABEL_PREFIX + name, title, TEXT, lambda row: read_one(read_all(row)))
 
 
 def label_reader(name: str) -> Callable[[Labels | None], str | None]:
@@ -59,12 +63,9 @@ def label_names(fleet: Fleet, tags: Iterable[str] = LABELLED_TAGS) -> list[str]:
     return list(dict.fromkeys(name for tag in tags for cluster in clusters for name in cluster.label_names.of(tag)))
 
 
-def is_label_of_others(fleet: Fleet, tag: str, name: str) -> bool:
-    """Return whether only other types of event have a label, so that a term for it is meant for other views."""
-    known = [cluster.label_names for cluster in fleet.clusters.values()]
-    if any(names.may_have(tag, name) for names in known):
-        return False
-    return any(names.may_have(other, name) for other in LABELLED_TAGS for names in known)
+def has_label(fleet: Fleet, name: str, tags: Iterable[str] = LABELLED_TAGS) -> bool:
+    """Return whether events of these types may have given a label."""
+    return any(cluster.label_names.may_have(tag, name) for tag in tags for cluster in fleet.clusters.values())
 
 
 def label_values(fleet: Fleet, name: str) -> Iterator[str]:

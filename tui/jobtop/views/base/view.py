@@ -11,6 +11,7 @@ from msgspec import Struct
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Baseline, Fleet
 from jobtop.protocol.events import Job, Node, Scope
+from jobtop.query.parser import parse_field
 from jobtop.query.terms import Query, Term, label_name
 from jobtop.text.suggestions import suggest
 from jobtop.timing.steps import Steps
@@ -186,7 +187,9 @@ class View(Generic[R]):
 
     def column(self, column_id: str) -> Column[R]:
         """Return the column that a user named, or raise ValueError with a suggestion."""
-        column = self.find_column(column_id.strip()) or self.find_column(column_id.strip().lower())
+        name = column_id.strip()
+        # A label's name may be in quotes, as in a filter.
+        column = self.find_column(parse_field(name) if label_name(name) else name.lower())
         if column is None:
             ids = [column.id for column in self.columns] + (["label.NAME"] if self.labels_from else [])
             raise ValueError(f"{self.name} has no column {column_id!r}; {suggest(column_id, ids)}")
