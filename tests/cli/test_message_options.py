@@ -86,6 +86,13 @@ def test_a_secret_is_replaced_however_it_is_quoted_but_what_was_subscribed_to_is
     assert Redactor(handshake.read_secrets()).redact(quoted.encode()).decode() == left
 
 
+def test_a_token_that_a_foreign_server_quotes_is_replaced_with_no_map_too(server):
+    server.greeting = [{"hello": "long-enough-token"}]
+    server.close_code = 1000
+    done = jobtop("export", server.url, "--view", "jobs", env={"JOBTOP_TOKEN": "long-enough-token"})
+    assert ("[secret]" in done.stderr, "long-enough-token" in done.stderr) == (True, False), done.stderr
+
+
 def test_a_header_replaces_the_one_in_the_config_and_the_token(forge, monkeypatch):
     monkeypatch.setenv("BASIC", "Basic YW5uOnB3")
     options = ["--header", "x-team:ops", "--header", "authorization: env:BASIC"]

@@ -20,6 +20,7 @@ def test_a_bom_and_crlf_make_no_difference():
         (b"\n\n   nosuch(1)", "a.jq: line 3, column 4: nosuch/1 is not defined"),
         (b"# only a comment\n", "a.jq: Top-level program not given"),
         ("{id}".encode("utf-16"), "a.jq is not UTF-8"),
+        ("{id}".encode("utf-16-le"), "a.jq is not UTF-8"),
         pytest.param(b" " * MAX_PROGRAM_BYTES + b".", "over the limit of 1 MiB", id="large"),
     ],
 )

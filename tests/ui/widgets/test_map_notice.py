@@ -38,7 +38,7 @@ def test_a_map_that_gives_nothing_is_blamed_in_place_of_the_messages(events, pro
     stream.apply_batch(Batch(), 0)
     assert map_advice(stream) is None
     stream.apply_batch(Batch(events, messages=[b'{"a":\n 1}']), 0)
-    assert map_advice(stream) == (problem, '{"a": 1}', "To see why, with the same --map: jobtop map 'exec:kubectl …'")
+    assert map_advice(stream) == (problem, '{"a": 1}', "To see why, with the same options: jobtop map 'exec:kubectl …'")
 
 
 def test_a_message_brings_the_link_back_up_even_if_its_map_gives_nothing():

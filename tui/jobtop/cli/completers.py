@@ -24,8 +24,10 @@ def complete_source(context: click.Context, _argument: click.Parameter, typed: s
     """Offer the kinds of source, the config's names and, as the first word, the commands; or else file names."""
     from click.shell_completion import CompletionItem
 
-    # Those that need a host after them are left out, since the shell would end the word.
-    words = sorted(kind for kind in source_kinds().names if "+" not in kind and kind not in ("ws", "wss"))
+    # Those that need a host or a command after them are left out, since the shell would end the word.
+    words = sorted(
+        kind for kind in source_kinds().names if "+" not in kind and kind not in ("ws", "wss", "ssh", "exec")
+    )
     with suppress(ConfigError):
         words += load_config(context.params.get("config_file")).sources
     if context.info_name == "jobtop" and not context.params.get("sources"):

@@ -187,7 +187,10 @@ class CommandContext:
                 else "this command does not read standard input; use exec:COMMAND"
             )
         if self.map and not any(source.accepts_map and source.options.map is self.map for source in sources):
-            raise click.UsageError("--map needs a websocket, exec:COMMAND, a pipe or a file with no map in the config")
+            raise click.UsageError(
+                "--map needs a websocket, exec:COMMAND, a pipe or a file with no map in the config; "
+                "over ssh://, name a source whose map is in the host's config"
+            )
         assign_handshake(sources, self.handshake)
         remote = [source for source in sources if source.endpoint]
         if remote and self.token:

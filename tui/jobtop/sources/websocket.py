@@ -94,7 +94,7 @@ class WebSocketSource(MessageSource, RequestForwarder):
         try:
             route = self._server.route(self.options)
             headers, messages = handshake.read_headers(), handshake.read_messages()
-            secrets = list(handshake.read_secrets())
+            secrets = [*handshake.read_secrets(), route.token or ""]
         except ValueError as error:
             raise SourceError(str(error)) from None
         uri, subprotocol = self._server.uri, handshake.subprotocol
@@ -105,8 +105,6 @@ class WebSocketSource(MessageSource, RequestForwarder):
             if not messages:
                 messages = [text.replace("$token", json.encode(route.token).decode()) for text in defaults.send]
                 sends_bearer &= not any("$token" in text for text in defaults.send)
-            # Only here, since a relay never quotes its token, and its frames need not be searched.
-            secrets.append(route.token or "")
         if sends_bearer:
             headers |= route.headers
         return _Opening(route.host, uri, headers, subprotocol, messages, bool(route.token), Redactor(secrets))
@@ -118,6 +116,9 @@ class WebSocketSource(MessageSource, RequestForwarder):
         """Yield a connection's frames as batches, all but the replies, while tasks send the requests."""
         send = partial(connection.send, text=True)
         has_replies = connection.response is not None and offers_requests(connection.response.headers)
+        if has_replies:
+            # The server is jobtop, which quotes no secret, so its frames need not be searched.
+            redactor = Redactor([])
         with self._server_requests.connected(send, has_replies=has_replies):
             yield Batch()
             number = 0

@@ -67,14 +67,14 @@ def map_advice(stream: Stream) -> MapAdvice | None:
     command = _map_command(stream.address)
     if not unused.is_mapped:
         problem = f"no valid event in {messages}: they need a map to become jobtop's events"
-        return MapAdvice(problem, unused.example, f"To write one: {command}")
+        return MapAdvice(problem, unused.example, f"To write one, with the same options: {command}")
     if rejection := next(iter(stream.rejections.values()), None):
         problem = f"the map gave no valid event for {messages}: {rejection.cause}"
     elif stream.skipped:
         problem = f"the map gave only events of an unknown type for {messages}"
     else:
         problem = f"the map gave no event for {messages}{'' if stream.has_ended else ' so far'}"
-    return MapAdvice(problem, unused.example, f"To see why, with the same --map: {command}")
+    return MapAdvice(problem, unused.example, f"To see why, with the same options: {command}")
 
 
 def _map_command(address: str) -> str:

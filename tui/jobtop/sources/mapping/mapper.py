@@ -74,7 +74,7 @@ class Mapper:
             assert isinstance(message, bytes)
             self._deaths += 1
             if self._deaths >= MAX_FIRST_DEATHS and not self._has_worked:
-                raise SourceError(f"the map failed on each of the first {self._deaths} messages: {death}") from None
+                raise SourceError(f"the map failed on each of the first {MAX_FIRST_DEATHS} messages: {death}") from None
             return [_failure(str(death), message)]
         return events
 

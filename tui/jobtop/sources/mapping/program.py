@@ -54,6 +54,8 @@ def load_map(name: str, folder: Path = Path()) -> MapProgram:
         raise ValueError(f"{path} is not UTF-8; save it as that") from None
     if len(text.encode()) > MAX_PROGRAM_BYTES:
         raise ValueError(f"{path} is over the limit of {MAX_PROGRAM_BYTES // 2**20} MiB")
+    if "\0" in text:
+        raise ValueError(f"{path} is not UTF-8 text: it has a NUL character")
     _check_syntax(text, path)
     return MapProgram(str(path), text)
 
