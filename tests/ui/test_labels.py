@@ -39,3 +39,9 @@ async def test_sorting_by_a_label_shows_its_column(dashboard):
         await user.press("enter")
         await user.sees("TENANT▴")
         assert user.text.index("acme") < user.text.index("globex")
+
+
+async def test_a_label_in_wide_characters_has_its_whole_heading(dashboard, config_folder):
+    (config_folder / "config.toml").write_text('[columns]\njobs = ["id", "label.訓練"]', encoding="utf-8")
+    async with dashboard([job("1", labels={"訓練": "a"})]) as user:
+        await user.sees("訓練")

@@ -161,6 +161,13 @@ def test_an_export_names_a_label_that_nothing_has():
     ]
 
 
+@pytest.mark.parametrize("option", ["--columns", "--sort"])
+def test_an_export_warns_of_a_column_for_a_label_that_nothing_has(option):
+    Path("in.jsonl").write_bytes(as_lines(labelled_events()))
+    done = jobtop("export", "in.jsonl", "--view", "jobs", option, "label.tennant")
+    assert (done.returncode, done.stderr) == (0, "jobtop: nothing has the label tennant; did you mean tenant?\n")
+
+
 @pytest.mark.parametrize(
     ("written", "title", "value"),
     [

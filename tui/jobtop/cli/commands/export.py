@@ -116,7 +116,8 @@ def command(
         if failures:
             raise click.ClickException(failures[0]) from None
         raise click.UsageError(str(error)) from None
-    for line in failures or [*table.notes, *unused_option_warnings(view, fleet, query), *hints]:
+    unused = unused_option_warnings(view, fleet, query, [*columns, sort.column])
+    for line in failures or [*table.notes, *unused, *hints]:
         print_message(line)
     # What could not be read must not pass for an empty table.
     if not failures or (table.rows and _has_any_data(fleet, view, query)):

@@ -40,13 +40,13 @@ class ColumnLayout:
 
     def widen(self, column: Column[Any], texts: Iterable[str] = ()) -> None:
         """Make room in a column for its title and these texts."""
-        self._widths[column.id] = max(self._widths.get(column.id, 0), *map(text_width, texts), len(column.title), 1)
+        self._widths[column.id] = max(self._widths.get(column.id, 0), *map(text_width, [*texts, column.title]), 1)
 
     def fit(self, columns: Sequence[Column[Any]], width: int, sorted_by: Column[Any] | None) -> list[ColumnSlot]:
         """Choose the columns that fit in a width, by priority, and share the width among them."""
-        wanted = {column: max(self._widths.get(column.id, 0), len(column.title)) for column in columns}
+        wanted = {column: max(self._widths.get(column.id, 0), text_width(column.title)) for column in columns}
         if sorted_by in wanted:
-            wanted[sorted_by] = max(wanted[sorted_by], len(sorted_by.title) + 1)
+            wanted[sorted_by] = max(wanted[sorted_by], text_width(sorted_by.title) + 1)
         given: dict[Column[Any], int] = {}
         spare = width + COLUMN_GAP
         # Give each column a fair width while there is room. The sorted one and those of priority 1 always get it.
