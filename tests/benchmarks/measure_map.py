@@ -57,8 +57,9 @@ def bare_jq_s(program, messages):
 
 
 def as_frames(messages):
-    """Frames are made beforehand, so that sending them takes next to nothing from the two cores."""
-    return b"".join(Frame(Opcode.TEXT, message).serialize(mask=False) for message in messages)
+    """Return blocks of frames. They are made beforehand, so that sending takes next to nothing from the two cores."""
+    frames = [Frame(Opcode.TEXT, message).serialize(mask=False) for message in messages]
+    return [b"".join(frames[start : start + 1000]) for start in range(0, len(frames), 1000)]
 
 
 def compare(text, messages):
@@ -74,9 +75,12 @@ def compare(text, messages):
             def total_cpu_s():
                 return sum(map(cpu_s, [pty.process, *psutil.Process(pty.process.pid).children()]))
 
-            def send(data):
-                with client.send_context():
-                    client.socket.sendall(data)
+            def send(blocks):
+                for block in blocks:
+                    with client.send_context():
+                        client.socket.sendall(block)
+                    # Lets the server's other thread answer a ping, without which jobtop would give the link up.
+                    time.sleep(0.001)
 
             for mark in islice(cycle(["wwwwww", "xxxxxx"]), 7):
                 bare_s = bare_jq_s(program, messages)
