@@ -54,6 +54,13 @@ def test_a_viewer_that_was_away_loses_the_labels_that_were_removed(view, removal
     assert values(viewer, view, "labels") == [None]
 
 
+@pytest.mark.parametrize("view", UPSERTS)
+@pytest.mark.parametrize("nothing", [None, {}, {"*": None}])
+def test_a_relay_says_nothing_of_labels_that_were_never_given(view, nothing):
+    events = to_events(fold(UPSERTS[view](labels=nothing)), "epoch")
+    assert [event for _, event in events if "labels" in to_builtins(event)] == []
+
+
 def test_a_late_event_gives_only_the_labels_that_are_unknown():
     late = {"step": "first", "tenant": "acme", "*": None}
     fleet = fold(

@@ -27,7 +27,8 @@ def merge_upsert(old: R | None, event: R) -> R:
     if "labels" in changes:
         known = getattr(old, "labels", None)
         labels = merge_labels(known, changes["labels"])
-        changes["labels"] = known if labels == known else _shared_labels(tuple(labels.items()))
+        # Labels that were never given stay None. Only removed ones are empty, which a relay passes on.
+        changes["labels"] = known if labels == (known or {}) else _shared_labels(tuple(labels.items()))
     return replace(old or _blank(type(event)), **changes)
 
 
