@@ -1,3 +1,4 @@
+import gc
 import os
 import time
 
@@ -10,6 +11,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# As the command does. With Python's default, collecting takes a seventh of the time of the tests that run in process.
+gc.set_threshold(100_000, 20, 100)
 
 
 @pytest.fixture(autouse=True)
