@@ -22,6 +22,7 @@ from jobtop.protocol.events import (
     History,
     Job,
     LinkState,
+    LogName,
     Node,
     Phase,
     Process,
@@ -73,12 +74,16 @@ class Cluster(Mutable):
         "name",
         "nodes",
         "notes",
+        "only_user",
+        "opens_on",
         "partial",
+        "polled_at",
         "recording",
         "state_names",
         "status",
         "status_ok",
         "synced",
+        "words",
     )
     COPY_DEPTHS = (("links", 1), ("state_names", 1), ("_evicted_upstream", 1))
 
@@ -95,6 +100,14 @@ class Cluster(Mutable):
         self.state_names: dict[str, str] = {}
         """The system's own words for node states."""
         self.leads_with: Figure = "nodes"
+        self.opens_on: LogName = "exchanges"
+        """The log that tells more about this system."""
+        self.words: dict[str, str] = {}
+        """The system's own words for `node`, `process` and `queue`, in the singular."""
+        self.only_user: str | None = None
+        """The user whose jobs the source lists, if it does not list everyone's."""
+        self.polled_at: dict[Scope, float] = {}
+        """When each scope was last read, for those that the source polls."""
         self.notes: dict[Scope, str] = {}
         """What the source says that its figures leave out."""
         self.recording: Recording | None = None
@@ -133,9 +146,10 @@ class Cluster(Mutable):
     @property
     def version(self) -> Hashable:
         """Changes with anything worth drawing at once, exchanges apart."""
-        wording = (self.status, self.status_ok, self.leads_with, *self.state_names.items(), *self.notes.items())
+        settings = (self.status, self.status_ok, self.leads_with, self.opens_on, self.only_user)
+        wording = (*self.state_names.items(), *self.words.items(), *self.notes.items())
         versions = [table.version for table in self.tables.values()]
-        return (wording, frozenset(self.syncing), *self.links.values(), *versions)
+        return (settings, wording, frozenset(self.syncing), *self.links.values(), *versions)
 
     @property
     def is_status_ok(self) -> bool:
@@ -281,6 +295,12 @@ class Cluster(Mutable):
             self.state_names = event.state_names
         if event.leads_with is not None:
             self.leads_with = event.leads_with
+        if event.opens_on is not None:
+            self.opens_on = event.opens_on
+        if event.words is not None:
+            self.words = event.words
+        if event.only_user is not ABSENT:
+            self.only_user = event.only_user
         if event.from_file is not None:
             self.is_from_file = event.from_file
         if event.clock_warning is not None:
@@ -288,6 +308,8 @@ class Cluster(Mutable):
         if event.epoch is not None and event.first_epochs is not None:
             self.exchanges.numbering.enter_epoch(event.epoch, event.first_epochs, self.exchanges.last_seq)
         scopes = SCOPES if event.scope is None else event.scope
+        if event.polled_at is not None:
+            self.polled_at |= dict.fromkeys(scopes, event.polled_at)
         if event.note is not ABSENT:
             for scope in scopes:
                 if event.note:

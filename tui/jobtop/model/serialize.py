@@ -53,6 +53,9 @@ def source_event_of(cluster: Cluster, epoch: str) -> SourceEvent:
         accepts=cluster.accepts,
         state_names=cluster.state_names,
         leads_with=cluster.leads_with,
+        opens_on=cluster.opens_on,
+        words=cluster.words,
+        only_user=cluster.only_user,
         note=None,
         from_file=cluster.is_from_file,
         epoch=epoch,
@@ -79,6 +82,8 @@ def _opening(fleet: Fleet, cluster: Cluster, epoch: str) -> Iterator[Event]:
     yield history_event_of(fleet, cluster, epoch)
     for scope, note in cluster.notes.items():
         yield SourceEvent(note=note, scope=(scope,))
+    for scope, moment in cluster.polled_at.items():
+        yield SourceEvent(polled_at=moment, scope=(scope,))
     if cluster.clock_warning is not None and cluster.clock.is_set:
         yield SourceEvent(clock_warning=cluster.clock_warning.text, ts=cluster.clock_warning.moment)
     yield from (_link(cluster, scope) for scope in SCOPES if cluster.links[scope].state != "up")

@@ -41,6 +41,7 @@ JobState = Literal["pending", "running", "paused", "completed", "failed", "cance
 Scope = Literal["nodes", "jobs", "processes"]
 LinkState = Literal["up", "down", "forbidden"]
 Figure = Literal["nodes", "allocation"]
+LogName = Literal["exchanges", "changes"]
 Life = Literal["start", "end", "error", "lost"]
 
 NODE_STATES: tuple[NodeState, ...] = get_args(NodeState)
@@ -82,6 +83,10 @@ class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     accepts: tuple[Text, ...] | None = None
     state_names: dict[Id, Text] | None = None
     leads_with: Figure | None = None
+    opens_on: LogName | None = None
+    words: dict[Id, Text] | None = None
+    only_user: Text | None = ABSENT
+    polled_at: Time | None = None
     note: Text | None = ABSENT
     clock_warning: Text | None = None
     partial: tuple[Scope, ...] | None = None
@@ -148,6 +153,10 @@ class Job(Upsert, tag="job", frozen=True, kw_only=True):
     run_exchange: Id | None = ABSENT
     reporter: Id | None = ABSENT
     labels: Labels | None = ABSENT
+    memory_request_bytes: Amount | None = ABSENT
+    restarts: Count | None = ABSENT
+    cause: Text | None = ABSENT
+    node_failed: bool | None = ABSENT
     seen_changed: Time | None = ABSENT
     seen_finished: Time | None = ABSENT
     seen_progress: Time | None = ABSENT
@@ -195,6 +204,17 @@ class Process(Upsert, tag="process", frozen=True, kw_only=True):
     debug_url: Text | None = ABSENT
     rss_includes_cache: bool | None = ABSENT
     labels: Labels | None = ABSENT
+    cpus: Amount | None = ABSENT
+    cpus_limit: Amount | None = ABSENT
+    memory_request_bytes: Amount | None = ABSENT
+    memory_limit_bytes: Amount | None = ABSENT
+    spilled_bytes: Amount | None = ABSENT
+    restarts: Count | None = ABSENT
+    restarted: Time | None = ABSENT
+    restarting: bool | None = ABSENT
+    failed: bool | None = ABSENT
+    cause: Text | None = ABSENT
+    node_failed: bool | None = ABSENT
     seen_progress: Time | None = ABSENT
 
 

@@ -6,7 +6,8 @@ from jobtop.model.records import known_fields, merge_upsert, with_progress
 from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Job, replace
 from jobtop.protocol.labels import merge_labels
 
-_OF_THE_STATE = ("detail", "reason", "expected_start", "started", "ended", "exit", "completing_since", "seen_finished")
+_OF_THE_OUTCOME = ("ended", "exit", "cause", "node_failed", "completing_since", "seen_finished")
+_OF_THE_STATE = ("detail", "reason", "expected_start", "started", *_OF_THE_OUTCOME)
 """These go with the state even where they are unknown: a job that the scheduler calls running has no exit code."""
 
 
