@@ -15,6 +15,8 @@ class Action(NamedTuple):
     """A word or two for the footer."""
     help: str
     """A sentence for the help and the command palette."""
+    is_later_addition: bool = False
+    """Whether it came after the first release. It then gives up a default key that the config uses for another."""
 
 
 ACTIONS: dict[str, Action] = {
@@ -27,6 +29,7 @@ ACTIONS: dict[str, Action] = {
     "pane_4": Action("4", "pane", "Focus pane 4"),
     "next_pane": Action("tab", "pane", "Focus the next pane"),
     "previous_pane": Action("shift+tab", "pane", "Focus the previous pane"),
+    "findings": Action("f", "findings", "Focus the findings", is_later_addition=True),
     "zoom": Action("z", "zoom", "Zoom the pane to the whole screen, and back"),
     "pause": Action("space", "pause", "Pause while events go on arriving; from the past, return to the present"),
     "step_back": Action("left_square_bracket", "rewind", "Go back 10 seconds"),
@@ -55,6 +58,7 @@ ACTIONS: dict[str, Action] = {
     "copy_range": Action("Y", "copy range", "Copy the listed or lit nodes as a range"),
     "details": Action("d", "details", "Show every field of the row"),
     "logs": Action("l", "logs", "Follow the log files of the job or process"),
+    "wrap": Action("w", "wrap", "Wrap a log's long lines, or cut them again", is_later_addition=True),
     "by_name": Action("b", "by name", "Group the exchanges by name, with their latency"),
     "refresh": Action("r", "refresh", "Poll now, if the last poll was not just now"),
     "sources": Action("i", "sources", "Show each source's link, and the events that were rejected"),

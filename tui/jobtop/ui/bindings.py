@@ -13,6 +13,8 @@ from jobtop.ui.terminal.keys import key_name
 
 KeyTable = Mapping[str, tuple[str, ...]]
 """The keys of every action."""
+NO_KEY = "none"
+"""Stands for the key of an action whose default the config has given to another. No terminal sends it."""
 
 DEFAULT_KEYS: KeyTable = {name: tuple(action.keys.split(",")) for name, action in ACTIONS.items()}
 _RESERVED = {"ctrl+c": "quitting", "ctrl+z": "suspending"}
@@ -42,7 +44,8 @@ def resolve_keys(config: Config) -> KeyTable:
     Raise ConfigError for a key that is unknown, reserved or given to two actions.
     """
     table = {name: keys for name, keys in DEFAULT_KEYS.items() if name not in config.keys}
-    owners = {key: name for name, keys in table.items() for key in keys}
+    later_additions = [name for name in table if ACTIONS[name].is_later_addition]
+    owners = {key: name for name, keys in table.items() if name not in later_additions for key in keys}
     for name, configured in config.keys.items():
         try:
             table[name] = tuple(map(_parse_key, configured))
@@ -55,6 +58,8 @@ def resolve_keys(config: Config) -> KeyTable:
                     raise ValueError(f"{format_key_label(key)} is the key for {owners[key]}; give that another key too")
         except ValueError as error:
             raise ConfigError(config.path, f"keys.{name}", error) from None
+    for name in later_additions:
+        table[name] = tuple(key for key in table[name] if key not in owners) or (NO_KEY,)
     return table
 
 

@@ -5,7 +5,7 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from jobtop.config.keymap import ACTIONS
-from jobtop.ui.bindings import bind, format_key_label
+from jobtop.ui.bindings import NO_KEY, bind, format_key_label
 from jobtop.ui.context import UiContext
 from jobtop.ui.dialogs.base import Dialog, wrap_labelled
 from jobtop.ui.styled_text import Line, section_rule
@@ -70,5 +70,6 @@ class HelpDialog(Dialog):
         for name, action in ACTIONS.items():
             group = next((group for group in _KEY_GROUPS if name in group), (name,))
             keys = " ".join(format_key_label(key) for member in group for key in self.context.preferences.keys[member])
-            entries[keys] = _KEY_GROUPS.get(group, action.help)
+            if keys != NO_KEY:
+                entries[keys] = _KEY_GROUPS.get(group, action.help)
         return entries

@@ -5,6 +5,7 @@ from time import monotonic
 
 from jobtop.config.keymap import ACTIONS
 from jobtop.text.sanitize import sanitize
+from jobtop.ui.bindings import NO_KEY
 from jobtop.ui.context import UiContext
 from jobtop.ui.styled_text import Line, join_lines, line_width, text_width
 from jobtop.ui.widgets.canvas import Canvas
@@ -18,7 +19,8 @@ _ALWAYS_HINTED: list[Hint] = [("help", "help"), ("quit", "quit")]
 
 
 def key_hints(context: UiContext, hints: Sequence[Hint]) -> Line:
-    """Draw each action's key, followed by its word."""
+    """Draw each action's key, followed by its word. An action that has no key is left out."""
+    hints = [(action, word) for action, word in hints if NO_KEY not in context.preferences.keys[action]]
     pieces = ([(context.key_label(action), "bold accent"), (f" {word}", "muted")] for action, word in hints)
     return join_lines(pieces, ("  ", "text"))
 

@@ -1,6 +1,7 @@
 """The keys that choose and zoom a pane."""
 
 from jobtop.ui.screens.actions.base import ActionGroup
+from jobtop.views.findings.view import FINDINGS
 
 
 class PaneFocusActions(ActionGroup):
@@ -23,6 +24,13 @@ class PaneFocusActions(ActionGroup):
 
     def action_previous_pane(self) -> None:
         self._cycle(-1)
+
+    def action_findings(self) -> None:
+        pane = self.screen.find_pane(FINDINGS)
+        if pane is not None and pane.should_show:
+            self.screen.show_pane(pane)
+        elif pane is not None:
+            self.screen.footer.show_message("No findings", "muted")
 
     def action_zoom(self) -> None:
         self.screen.toggle_zoom()
