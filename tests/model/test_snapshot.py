@@ -15,7 +15,7 @@ from jobtop.model.fleet import Fleet
 from jobtop.model.serialize import to_events
 from jobtop.model.snapshot import Mutable, snapshot_of
 from jobtop.model.tables import RecordTable, values_not_in
-from jobtop.protocol.events import EVENT_TYPES, Upsert
+from jobtop.protocol.events import EVENT_TYPES, Change, Upsert
 from tests.events import event, every_view, exchange, feed, fold, job, node, process, small_cluster
 
 CONTAINERS = (dict, list, set, deque)
@@ -52,6 +52,7 @@ def full_fleet():
         job("42", origin="p", work_done=1, labels={"tenant": "acme"}),
         exchange(100, id="gone", life="lost", epoch="e", seq=1),
         *(exchange(100, id=n) for n in range(1200)),
+        *(node("n1", state) for state in ("down", "free", "busy", "free")),
         node("bad", "melting", colour="red"),
         *(event("sync", stage="begin"), node("n1"), job("42"), process("42", "0")),
     )
@@ -142,7 +143,7 @@ def test_no_table_or_bounded_log_is_left_off_its_list():
     assert {each for each in objects if isinstance(each, RecordTable)} == set(tables)
     assert {each for each in objects if isinstance(each, BoundedLog)} == set(fleet.registry.logs)
     stored_types = {type(record) for table in tables for record in table.records()}
-    assert stored_types == {kind for kind in EVENT_TYPES.values() if issubclass(kind, Upsert)}
+    assert stored_types == {kind for kind in EVENT_TYPES.values() if issubclass(kind, Upsert | Change)}
 
 
 class Gpu(Upsert, tag="gpu", frozen=True, kw_only=True):

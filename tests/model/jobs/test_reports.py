@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from jobtop.model.fleet import Fleet
 from jobtop.model.serialize import to_events
-from jobtop.protocol.events import JOB_STATES
+from jobtop.protocol.events import JOB_STATES, replace
 from jobtop.protocol.framing import encode_frames, parse_frame
 from tests.events import T0, WALL, event, exchange, feed, fold, job, node, process, rows, synced, tick, values
 from tests.strategies import ANY, IDS, streams
@@ -102,11 +102,20 @@ def test_what_a_restarted_relay_no_longer_knows_does_not_stay_live():
     assert rows(viewer, "nodes") == []
 
 
+def without_empty_labels(value):
+    """Labels that were all removed show as those that were never given do."""
+    if isinstance(value, dict):
+        return {key: without_empty_labels(each) for key, each in value.items()}
+    if isinstance(value, tuple):
+        return [without_empty_labels(each) for each in value]
+    return replace(value, labels=None) if getattr(value, "labels", None) == {} else value
+
+
 def records(fleet):
     [cluster] = fleet.clusters.values()
     jobs = cluster.jobs
     reports = {job_id: jobs.reports_of(job_id) for job_id in jobs.by_id}
-    return cluster.nodes.by_id, jobs.by_id, reports, jobs.processes.by_job, jobs.phases.by_job
+    return without_empty_labels((cluster.nodes.by_id, jobs.by_id, reports, jobs.processes.by_job, jobs.phases.by_job))
 
 
 @given(events=streams(PUSHED_TOO), join=st.integers(0, 60))

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import NamedTuple, assert_never
 
 from jobtop.model.activity import UNSEEN, Activity, Utilization
+from jobtop.model.changes import ChangeLog
 from jobtop.model.clock import TOLERANCE_S, Clock
 from jobtop.model.exchanges.tracker import ExchangeTracker
 from jobtop.model.jobs.per_job import PerJobTable
@@ -16,6 +17,7 @@ from jobtop.protocol import compatibility
 from jobtop.protocol.events import (
     ABSENT,
     SCOPES,
+    Change,
     Event,
     Exchange,
     Figure,
@@ -61,6 +63,7 @@ class Cluster(Mutable):
         "_evicted_upstream",
         "accepts",
         "activity",
+        "changes",
         "clock",
         "clock_warning",
         "exchanges",
@@ -120,8 +123,9 @@ class Cluster(Mutable):
         """The scopes that have finished a sync."""
         self.partial: set[Scope] = set()
         """The scopes whose first sync broke off, and that have not finished one since."""
-        self.nodes = NodeTable(combined_peaks)
-        self.jobs = JobTable()
+        self.changes = ChangeLog()
+        self.nodes = NodeTable(combined_peaks, self.changes)
+        self.jobs = JobTable(self.changes)
         self.exchanges = exchanges
         self.label_names = LabelNames()
         self.activity = Activity(wall)
@@ -134,9 +138,15 @@ class Cluster(Mutable):
     def tables(self) -> dict[str, RecordTable]:
         """Every table of records by its plural name. A new one joins snapshots by being listed here.
 
-        They are sent in this order, so a table comes after those that its records refer to.
+        They are sent in this order, so a table comes after those that its records need.
         """
-        return {"nodes": self.nodes, "jobs": self.jobs, "processes": self.jobs.processes, "phases": self.jobs.phases}
+        return {
+            "changes": self.changes,
+            "nodes": self.nodes,
+            "jobs": self.jobs,
+            "processes": self.jobs.processes,
+            "phases": self.jobs.phases,
+        }
 
     @property
     def scope_tables(self) -> dict[Scope, NodeTable | JobTable | PerJobTable[Process]]:
@@ -214,6 +224,8 @@ class Cluster(Mutable):
                 self.jobs.upsert(event, clock.now)
             case Process() | Phase():
                 self.jobs.upsert_process_or_phase(event, clock.now)
+            case Change():
+                self.changes.add_resent(event)
             case Sync():
                 self._apply_sync(event)
             case SourceEvent():
@@ -252,6 +264,7 @@ class Cluster(Mutable):
     def _shift_seen_times(self, shift_s: float) -> None:
         self.nodes.shift_seen_times(shift_s)
         self.jobs.shift_seen_times(shift_s)
+        self.changes.shift_times(shift_s)
 
     def _set_clock(self, moment: float, wall: float) -> None:
         """Move the clock without any time passing."""
@@ -271,6 +284,8 @@ class Cluster(Mutable):
             self._mark_syncing(scopes, is_syncing=True)
             return
         self.synced |= self.syncing.intersection(scopes)
+        for scope in self.syncing.intersection(scopes):
+            self.changes.listed_at.setdefault(scope, self.clock.now)
         self.partial -= self.syncing.intersection(scopes)
         if "nodes" in scopes:
             self.update_activity()
@@ -329,17 +344,21 @@ class Cluster(Mutable):
                 self._mark_syncing(scopes, is_syncing=False)
         if event.partial is not None:
             self.partial = set(event.partial)
+        if event.listed_at is not None:
+            self.changes.end_catch_up(event.listed_at)
 
     def _apply_history_event(self, history: History, wall: float) -> None:
         """Apply what a relay sends before its records: drop what is out of date, and adopt its peaks and activity."""
         before, received = self.first_relays, history.first_relays or (history.epoch,)
         self.first_relays = (*(epoch for epoch in before if epoch not in received), *received)[-_RELAYS_KEPT:]
         is_known = received[-1] in before
+        self.changes.begin_catch_up()
         if is_known:
             # The relay is about to resend all that it has. A sync alone would keep finished jobs that it removed.
             self.update_activity()
             for table in self.tables.values():
-                table.clear()
+                if table is not self.changes or history.resends_changes:
+                    table.clear()
             self.synced.clear()
         elif before:
             # The first relay has restarted and lost its producers, and no sync touches what they pushed.

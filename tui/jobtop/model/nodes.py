@@ -5,6 +5,7 @@ from typing import Self
 
 from jobtop.bounded_dict import oldest_to_evict
 from jobtop.model.activity import Utilization
+from jobtop.model.changes import ChangeLog
 from jobtop.model.records import merge_upsert, with_seen_times_shifted
 from jobtop.model.snapshot import Mutable
 from jobtop.model.tables import RecordTable, values_not_in
@@ -41,6 +42,7 @@ class NodeTable(RecordTable):
     """One cluster's nodes by id, with running counts of their states, CPUs and GPUs."""
 
     __slots__ = (
+        "_changes",
         "_combined_peaks",
         "_slots",
         "by_id",
@@ -51,7 +53,7 @@ class NodeTable(RecordTable):
     )
     COPY_DEPTHS = (("by_id", 1), ("seen_in_sync", 1))
 
-    def __init__(self, combined_peaks: Peaks) -> None:
+    def __init__(self, combined_peaks: Peaks, changes: ChangeLog) -> None:
         super().__init__()
         self.by_id: dict[str, Node] = {}
         self.counts = dict.fromkeys(COUNT_NAMES, 0)
@@ -61,6 +63,7 @@ class NodeTable(RecordTable):
         self.seen_in_sync: set[str] | None = None
         """The ids seen in the sync that is under way, if one is."""
         self._combined_peaks = combined_peaks
+        self._changes = changes
         self._slots = [0, 0, 0, 0]
         """CPUs used, CPUs, GPUs used and GPUs, in `_SLOT_UNITS`."""
 
@@ -128,6 +131,8 @@ class NodeTable(RecordTable):
         if old is not None and node.state != old.state:
             since, seen = event.since, event.seen_changed
             node = replace(node, since=None if since is ABSENT else since, seen_changed=now if seen is ABSENT else seen)
+        if old is None or node.state != old.state:
+            self._changes.note_node(old, node, event.ts, now)
         if node != old:
             if old is not None:
                 self._tally(old, -1)

@@ -63,7 +63,7 @@ def source_event_of(cluster: Cluster, epoch: str) -> SourceEvent:
     )
 
 
-def history_event_of(fleet: Fleet, cluster: Cluster, epoch: str) -> History:
+def history_event_of(fleet: Fleet, cluster: Cluster, epoch: str, *, resends_changes: bool) -> History:
     """Return the event that carries a cluster's peaks, past activity and open rows."""
     return History(
         epoch=epoch,
@@ -74,12 +74,13 @@ def history_event_of(fleet: Fleet, cluster: Cluster, epoch: str) -> History:
         activity_by_second=tuple(cluster.activity.by_second),
         open_seqs=tuple(row.seq for row in cluster.exchanges.open.values()),
         evicted=cluster.evicted,
+        resends_changes=resends_changes,
     )
 
 
 def _opening(fleet: Fleet, cluster: Cluster, epoch: str) -> Iterator[Event]:
     yield source_event_of(cluster, epoch)
-    yield history_event_of(fleet, cluster, epoch)
+    yield history_event_of(fleet, cluster, epoch, resends_changes=True)
     for scope, note in cluster.notes.items():
         yield SourceEvent(note=note, scope=(scope,))
     for scope, moment in cluster.polled_at.items():
@@ -96,7 +97,7 @@ def _closing(cluster: Cluster) -> Iterator[Event]:
         yield SourceEvent(link="down", scope=("nodes",))
         yield _link(cluster, "nodes")
     yield Sync(stage="end", scope=tuple(scope for scope in SCOPES if scope not in cluster.syncing))
-    yield SourceEvent(partial=tuple(sorted(cluster.partial)))
+    yield SourceEvent(partial=tuple(sorted(cluster.partial)), listed_at=cluster.changes.listed_at)
 
 
 def _link(cluster: Cluster, scope: Scope) -> SourceEvent:

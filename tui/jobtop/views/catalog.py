@@ -4,6 +4,7 @@ from typing import Any
 
 from jobtop.views.activity import ACTIVITY
 from jobtop.views.base.view import View
+from jobtop.views.changes.view import CHANGES
 from jobtop.views.exchanges.view import EXCHANGES
 from jobtop.views.findings.view import FINDINGS
 from jobtop.views.jobs import JOBS
@@ -23,6 +24,7 @@ _BUILT_IN: list[View[Any]] = [
     EXCHANGES,
     FINDINGS,
     LATENCY,
+    CHANGES,
 ]
 VIEWS = {view.name: view for view in _BUILT_IN}
 """In the order in which the help and the command palette list them."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Self
 
 from jobtop.bounded_dict import oldest_to_evict
+from jobtop.model.changes import ChangeLog
 from jobtop.model.jobs.ordering import reconcile_job, reconcile_process
 from jobtop.model.jobs.per_job import PerJobTable
 from jobtop.model.jobs.reports import JobReports, merge_job
@@ -28,8 +29,9 @@ class JobTable(RecordTable):
         ("_reports", 1),
     )
 
-    def __init__(self) -> None:
+    def __init__(self, changes: ChangeLog) -> None:
         super().__init__()
+        self._changes = changes
         self.by_id: dict[str, Job] = {}
         self.processes: PerJobTable[Process] = PerJobTable(MAX_PROCESSES_OR_PHASES)
         self.phases: PerJobTable[Phase] = PerJobTable(MAX_PROCESSES_OR_PHASES)
@@ -48,6 +50,10 @@ class JobTable(RecordTable):
     def task_count(self) -> int:
         """How many jobs belong to another, such as the tasks of an array."""
         return sum(len(tasks) for parent, tasks in self._by_parent.items() if parent in self.by_id)
+
+    def tasks_of(self, job_id: str) -> list[Job]:
+        """Return the jobs whose parent is this one, in no order."""
+        return [self.by_id[task] for task in self._by_parent.get(job_id, ()) if task != job_id]
 
     def ids_named(self, name: str) -> set[str]:
         """Return the ids of the jobs whose id, parent or alias is `name`."""
@@ -86,7 +92,7 @@ class JobTable(RecordTable):
             if self.seen_in_sync is not None:
                 self.seen_in_sync.add(event.id)
             if (own := self._merge_report(old, event, now)) != old:
-                self._store(JobReports(own, pushed), now)
+                self._store(JobReports(own, pushed), event.ts, now)
 
     def upsert_process_or_phase(self, event: Process | Phase, now: float) -> None:
         """Apply a process or phase event, and create its job if that is not known."""
@@ -101,6 +107,8 @@ class JobTable(RecordTable):
         if isinstance(event, Process):
             old = self.processes.get(job_id, event.id)
             self.processes.upsert(event if old is None else reconcile_process(old, event), now)
+            if (new := self.processes.get(job_id, event.id)) is not None and new is not old:
+                self._changes.note_process(old, new, event.ts, now)
         else:
             self.phases.upsert(event, now)
 
@@ -154,15 +162,15 @@ class JobTable(RecordTable):
         own, old = self.reports_of(event.id)
         if not event.removed:
             if (pushed := self._merge_report(old, event, now)) != old:
-                self._store(JobReports(own, pushed), now)
+                self._store(JobReports(own, pushed), event.ts, now)
         elif own is None:
             self._remove(event.id)
         else:
             self.processes.remove_job(event.id, only_pushed=True)
             self.phases.remove_job(event.id, only_pushed=True)
-            self._store(JobReports(own), now)
+            self._store(JobReports(own), event.ts, now)
 
-    def _store(self, reports: JobReports, now: float) -> None:
+    def _store(self, reports: JobReports, ts: float | None, now: float) -> None:
         job = reports.job
         if (old := self.by_id.get(job.id)) is not None:
             self._unindex_names(old)
@@ -170,6 +178,7 @@ class JobTable(RecordTable):
             for job_id in oldest_to_evict(self._finished or self.by_id, MAX_JOBS):
                 self._remove(job_id)
                 self.evicted += 1
+        self._changes.note_job(old, job, ts, now)
         self.by_id[job.id] = job
         self.version += 1
         if reports.pushed is None:

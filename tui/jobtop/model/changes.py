@@ -1,0 +1,220 @@
+"""The change log: each change of a node's, job's or process's state.
+
+Changes are worked out from ordinary events, so every source has them, and a viewer finds the same ones as its relay.
+Only those from before a viewer joined are sent to it, as `change` events.
+"""
+
+from collections.abc import Iterable
+from heapq import merge
+from operator import attrgetter
+from typing import Self
+
+from jobtop.model.failures import FAILED_NODE_STATES, cause_of, has_failed
+from jobtop.model.tables import RecordTable
+from jobtop.protocol.events import Change, Job, Node, Process, Scope, replace
+
+MAX_CHANGES = 10_000
+"""Of the notable ones, and as many of the others. Past it, the oldest tenth go."""
+_LISTING_LAG_S = 60
+"""A first listing may lack a job whose state began this long before the listing ended."""
+_START_OF_STATE = {"pending": "submitted", "running": "started"}
+_SEQ = attrgetter("seq")
+
+
+def is_interruption(change: Change) -> bool:
+    """Return whether a job or process failed, was requeued or vanished."""
+    if change.cause is not None or change.node_failed:
+        return True
+    return (
+        change.kind == "job" and change.old_state == "running" and change.new_state in ("pending", "running", "unknown")
+    )
+
+
+def is_notable(change: Change) -> bool:
+    """Return whether a change is an interruption, or a node's failure or return."""
+    if change.kind == "node":
+        return change.new_state in FAILED_NODE_STATES or change.old_state in FAILED_NODE_STATES
+    return is_interruption(change)
+
+
+class ChangeLog(RecordTable):
+    """One cluster's changes, in the order in which they were seen. Ordinary ones cannot push notable ones out."""
+
+    __slots__ = ("_resent", "last_seq", "listed_at", "notable", "ordinary", "rewrites")
+    COPY_DEPTHS = (("notable", 1), ("ordinary", 1))
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.notable: list[Change] = []
+        self.ordinary: list[Change] = []
+        self.last_seq = 0
+        self.rewrites = 0
+        """Counts the times that the log changed other than by growing."""
+        self.listed_at: dict[Scope, float] = {}
+        """When each scope was first listed. From then on, a record that appears is a change."""
+        self._resent: set[tuple[str, str | None, str]] | None = None
+        """While a relay sends its state, the things whose changes it has sent. Their records would repeat those."""
+
+    def __len__(self) -> int:
+        return len(self.notable) + len(self.ordinary)
+
+    def records(self) -> Iterable[Change]:
+        return merge(self.notable, self.ordinary, key=_SEQ)
+
+    def records_not_in(self, newer: Self) -> list[Change]:
+        return _dropped(self.notable, newer.notable) + _dropped(self.ordinary, newer.ordinary)
+
+    def clear(self) -> None:
+        self._rewrite([], [])
+
+    def begin_catch_up(self) -> None:
+        """Prepare for a relay's changes and records, which are no first listing and no news."""
+        self.listed_at, self._resent = {}, set()
+
+    def end_catch_up(self, listed_at: dict[Scope, float]) -> None:
+        """Go on from where the relay is."""
+        self.listed_at, self._resent = dict(listed_at), None
+
+    def add_resent(self, event: Change) -> None:
+        """Apply a change event."""
+        self._append(replace(event, ts=None, source=None, at=None, origin=None, seq=self.last_seq + 1))
+        if self._resent is not None and len(self._resent) < 2 * MAX_CHANGES:
+            self._resent.add((event.kind, event.job, event.id))
+
+    def shift_times(self, shift_s: float) -> None:
+        """Move every time, as the cluster's clock has moved."""
+        self.listed_at = {scope: max(0, moment + shift_s) for scope, moment in self.listed_at.items()}
+        if len(self):
+            notable, ordinary = (
+                [replace(change, time=max(0, change.time + shift_s)) for change in changes]
+                for changes in (self.notable, self.ordinary)
+            )
+            self._rewrite(notable, ordinary)
+
+    def note_node(self, old: Node | None, new: Node, ts: float | None, now: float) -> None:
+        """Log a node's new state."""
+        if old is not None or self._is_news("nodes", new.since):
+            self._note(
+                Change(
+                    seq=self.last_seq + 1,
+                    time=_time_of(new.since if old is None or new.since != old.since else None, ts, now),
+                    kind="node",
+                    id=new.id,
+                    old_state=None if old is None else old.state,
+                    new_state=new.state,
+                    reason=new.reason or (new.detail if new.state in FAILED_NODE_STATES else None),
+                )
+            )
+
+    def note_job(self, old: Job | None, new: Job, ts: float | None, now: float) -> None:
+        """Log a job's new state or restart, if it has one."""
+        old = old if old is not None and old.state is not None else None
+        # A job may count its processes' restarts too, and those leave its own start as it was.
+        is_restart = old is not None and _has_restarted(old, new) and new.started not in (None, old.started)
+        if new.state is None or (old is not None and new.state == old.state and not is_restart):
+            return
+        field = _START_OF_STATE.get(new.state, "ended")
+        own_time = getattr(new, field) if old is None or getattr(new, field) != getattr(old, field) else None
+        if old is None and not self._is_news("jobs", own_time):
+            return
+        # A requeued job no longer says where it ran, or says where it runs now.
+        run = old if old is not None and old.state == "running" and old.nodes else new
+        cause = cause_of(new) if has_failed(new) else None
+        self._note(
+            Change(
+                seq=self.last_seq + 1,
+                time=_time_of(own_time, ts, now),
+                kind="job",
+                id=new.id,
+                job=new.id,
+                parent=new.parent,
+                nodes=run.nodes or None,
+                old_state=None if old is None else old.state,
+                new_state=new.state,
+                reason=new.reason or cause or ("restarted" if is_restart else None),
+                cause=cause,
+                node_failed=new.node_failed,
+                started=run.started,
+            )
+        )
+
+    def note_process(self, old: Process | None, new: Process, ts: float | None, now: float) -> None:
+        """Log a process's new state, failure or restart, if it has one. One that appears counts only if it failed."""
+        is_restart = old is not None and _has_restarted(old, new)
+        is_failure = is_restart or (has_failed(new) and not (old is not None and has_failed(old)))
+        is_node_failure = new.node_failed and not (old is not None and old.node_failed)
+        old_state, new_state = None if old is None else _state_of(old), _state_of(new)
+        if old is None and not self._is_news("processes", new.run_ended):
+            return
+        if not (is_failure or is_node_failure or (old_state and new_state and new_state != old_state)):
+            return
+        fields = ("run_ended", "restarted", "run_started")
+        own_times = (getattr(new, field) for field in fields if getattr(new, field) != getattr(old, field, None))
+        cause = cause_of(new) if is_failure else None
+        node = old.node if old is not None and old.node and is_failure else new.node
+        self._note(
+            Change(
+                seq=self.last_seq + 1,
+                time=_time_of(next(filter(None, own_times), None), ts, now),
+                kind="process",
+                id=new.id,
+                job=new.job,
+                nodes=(node,) if node else None,
+                old_state=old_state,
+                new_state=new_state,
+                reason=new.reason or (f"restarted: {cause}" if is_restart else cause),
+                cause=cause,
+                node_failed=new.node_failed,
+                started=(old or new).run_started,
+            )
+        )
+
+    def _is_news(self, scope: Scope, own_time: float | None) -> bool:
+        """Return whether a record that has just appeared is a change, and not one that was only fetched later."""
+        listed_at = self.listed_at.get(scope)
+        return listed_at is not None and (own_time is None or own_time >= listed_at - _LISTING_LAG_S)
+
+    def _note(self, change: Change) -> None:
+        if not self._resent or (change.kind, change.job, change.id) not in self._resent:
+            self._append(change)
+
+    def _append(self, change: Change) -> None:
+        changes = self.notable if is_notable(change) else self.ordinary
+        if len(changes) >= MAX_CHANGES:
+            del changes[: MAX_CHANGES // 10]
+            self.evicted += MAX_CHANGES // 10
+            self.rewrites += 1
+        changes.append(change)
+        self.last_seq += 1
+        self.version += 1
+
+    def _rewrite(self, notable: list[Change], ordinary: list[Change]) -> None:
+        self.notable, self.ordinary = notable, ordinary
+        self.rewrites += 1
+        self.version += 1
+
+
+def _time_of(own_time: float | None, ts: float | None, now: float) -> float:
+    """Return when a change happened: by the record's own time for its new state, else by its event's, else now."""
+    return min(now, own_time or ts or now)
+
+
+def _has_restarted(old: Job | Process, new: Job | Process) -> bool:
+    return old.restarts is not None and (new.restarts or 0) > old.restarts
+
+
+def _state_of(process: Process) -> str | None:
+    """Return a process's state, or for one that reports none, what its other fields say."""
+    if process.state:
+        return process.state
+    if has_failed(process):
+        return "failed"
+    if process.run_ended is not None:
+        return "ended"
+    return None if process.run_started is None else "running"
+
+
+def _dropped(older: list[Change], newer: list[Change]) -> list[Change]:
+    """Return the changes that a later copy of a list no longer has."""
+    first_kept = next((index for index, change in enumerate(older) if newer and change is newer[0]), len(older))
+    return older[:first_kept]

@@ -1,0 +1,73 @@
+"""The `changes` view."""
+
+from collections.abc import Iterator
+from itertools import repeat
+from operator import attrgetter
+
+from jobtop.model.boundedlog.masks import Match
+from jobtop.model.changes import is_notable
+from jobtop.model.failures import FAILED_NODE_STATES
+from jobtop.model.fleet import Fleet
+from jobtop.protocol.events import Change
+from jobtop.query.matchers import match_field, state_test
+from jobtop.query.terms import Term
+from jobtop.views.base.columns import NODE_NAMES, SOURCE, TEXT, TIME, Column, Entry, record_column
+from jobtop.views.base.dependencies import per_cluster
+from jobtop.views.base.fields import condition_field, job_field, job_names, node_state_words, state_field
+from jobtop.views.base.notes import eviction_notes
+from jobtop.views.base.view import Selection, View
+
+
+def nodes_of(change: Change) -> tuple[str, ...] | None:
+    """Return the node that changed, or those on which the job or process ran."""
+    return (change.id,) if change.kind == "node" else change.nodes
+
+
+def is_failure(change: Change) -> bool:
+    """Return whether a job or process failed, or a node went down or was lost."""
+    return change.new_state in FAILED_NODE_STATES if change.kind == "node" else change.cause is not None
+
+
+def _rows(selection: Selection) -> Iterator[Entry[Change]]:
+    for cluster in selection.clusters:
+        changes = cluster.changes.notable + cluster.changes.ordinary
+        yield from map(Entry, repeat(cluster), sorted(changes, key=attrgetter("seq")))
+
+
+def _compile_state(term: Term, fleet: Fleet) -> Match:
+    """Match the new state, which for a node may be given by a source's own word."""
+    is_named = state_test(term)
+    node_states = {state for word, state in node_state_words(term, fleet).items() if is_named(word)}
+    return match_field("new_state", lambda state: state in node_states or is_named(state))
+
+
+CHANGES: View[Entry[Change]] = View(
+    "changes",
+    [
+        SOURCE,
+        record_column("time", "TIME", TIME, 1),
+        record_column("kind", "KIND", TEXT, 3),
+        record_column("id", "ID", TEXT, 1),
+        record_column("job", "JOB", TEXT, 4),
+        Column("nodes", "NODES", NODE_NAMES, lambda entry: nodes_of(entry.record), 4, is_recorded=True),
+        record_column("old_state", "FROM", TEXT, 2),
+        record_column("new_state", "TO", TEXT, 1),
+        record_column("reason", "REASON", TEXT, 1),
+    ],
+    key=lambda entry: (entry.cluster.name, entry.record.seq),
+    rows=_rows,
+    has_lazy_rows=True,
+    order=lambda entry: f"{entry.record.time:019.6f}",
+    depends_on=per_cluster(lambda cluster: cluster.changes.version),
+    is_complete_after_sync=False,
+    filter_fields=[
+        job_field("job", job_names),
+        state_field(_compile_state),
+        condition_field({"failed": match_field("change", is_failure), "trouble": match_field("change", is_notable)}),
+    ],
+    field_aliases={"from": "old_state", "to": "new_state"},
+    hidden_fields={"change": attrgetter("record")},
+    row_title="Change",
+    noun=("change", "changes"),
+    limit_notes=eviction_notes("changes"),
+)
