@@ -97,7 +97,18 @@ async def test_an_ordinary_relay_refuses(source):
 
 async def test_a_sources_own_handler_takes_the_place_of_files():
     async with asking(ContainerScheduler()) as ask:
-        assert (await ask(OUT, log="main")).rows == ("container main",)
+        assert (await ask(OUT)).rows == ("container out",)
+        with pytest.raises(RequestError, match="does not list this log"):
+            await ask(OUT, log="private")
+
+
+async def test_the_names_of_a_sources_own_logs_are_no_files_for_a_relays_viewer():
+    async with relay_of(ContainerScheduler()) as url:
+        session = Session(Fleet(), [("lab", open_source(url, SourceOptions()))])
+        async with session.running():
+            await eventually(lambda: any(cluster.jobs.by_id for cluster in session.fleet.clusters.values()))
+            with pytest.raises(RequestError, match="does not serve logs"):
+                await session.ask("lab", OUT)
 
 
 async def test_a_request_out_of_bounds_is_refused_and_a_position_that_makes_no_sense_follows_the_end():

@@ -13,7 +13,7 @@ from jobtop.errors import SourceError
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
 from jobtop.model.stream import EventListener, NewerProtocol, Stream
-from jobtop.protocol.events import Event
+from jobtop.protocol.events import Event, SourceEvent
 from jobtop.protocol.framing import Batch
 from jobtop.protocol.requests import (
     ListAbilities,
@@ -69,11 +69,18 @@ class SourceReader:
             raise RequestError("not_supported", "the source has ended")
         return self.abilities
 
+    def announce_own_logs(self, wall: float) -> None:
+        """List `ReadLog` in the `accepts` of a source that handles it, so that no viewer takes its logs for files."""
+        for cluster in self.stream.clusters.values():
+            if name_of(ReadLog) not in cluster.accepts:
+                with self.stream.producer_batch(wall) as push:
+                    push(cluster, SourceEvent(accepts=(*cluster.accepts, name_of(ReadLog))))
+
     @cached_property
     def _file_abilities(self) -> Abilities:
-        from jobtop.joblogs.handler import LogFileHandler
+        from jobtop.log_access import LocalLogs
 
-        return Abilities(LogFileHandler())
+        return Abilities(LocalLogs())
 
 
 class Session:
@@ -172,6 +179,8 @@ class Session:
                 if self.backpressure is not None and source.is_read_once:
                     await self.backpressure()
                 stream.apply_batch(batch_slice, self.now())
+                if reader.abilities.has_handler(ReadLog):
+                    reader.announce_own_logs(self.now())
         except NewerProtocol as error:
             raise SourceError(str(error)) from None
         finally:
@@ -237,7 +246,7 @@ class Session:
     async def ask_encoded(self, cluster_name: str, message: RequestMessage) -> bytes:
         """Like `ask`, for a relay's viewer. The relay need not know the types of the request and its reply.
 
-        Logs are the exception. They need `serves_logs`, and a file is read only if the model names it.
+        Logs are the exception. They need `serves_logs`, and one is read only if the model names it.
         """
         reader, source_field = self._find_cluster(cluster_name)
         message = replace(message, source=source_field)
@@ -245,8 +254,8 @@ class Session:
             return await reader.abilities.answer(message)
         if not self.serves_logs:
             raise RequestError("not_supported", "a relay on the way does not serve logs")
-        if reader.reads_log_files(source_field):
-            from jobtop.joblogs.handler import require_reported
+        if reader.reads_log_files(source_field) or reader.abilities.has_handler(ReadLog):
+            from jobtop.log_access import require_reported
 
             require_reported(reader.stream.clusters[source_field], decode_request(message, ReadLog))
         return await reader.log_abilities(source_field).answer(message)

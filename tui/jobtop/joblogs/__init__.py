@@ -1,1 +1,1 @@
-"""Reading a job's log files, however large they are and however slow their file system."""
+"""Reading a job's logs, from files of any size or from text that a source fetches."""

@@ -6,9 +6,9 @@ A row is identified by the offset of its first byte, so the file is never indexe
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 
 LONGEST_ROW_BYTES = 2**20
 """A row also ends at each multiple of this that follows as many bytes with no line end."""
@@ -29,7 +29,9 @@ def open_job_log(path: str) -> Iterator["JobLogFile"]:
         _require_regular_file(os.stat(path))  # noqa: PTH116 (Path would drop a final slash)
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
         try:
-            yield JobLogFile(descriptor, _require_regular_file(os.fstat(descriptor)))
+            status = _require_regular_file(os.fstat(descriptor))
+            identity = (status.st_dev, status.st_ino)
+            yield JobLogFile(partial(os.pread, descriptor), status.st_size, identity, status.st_mtime_ns)
         finally:
             os.close(descriptor)
     except FileNotFoundError:
@@ -49,14 +51,16 @@ def _require_regular_file(status: os.stat_result) -> os.stat_result:
 
 
 class JobLogFile:
-    """An open job log, at the size that it had when it was opened."""
+    """An open job log, at the size that it had when it was opened. `read_at` takes a length and an offset."""
 
-    def __init__(self, descriptor: int, status: os.stat_result) -> None:
-        self.size = status.st_size
-        self.identity = (status.st_dev, status.st_ino)
-        self.modified_ns = status.st_mtime_ns
-        self._descriptor = descriptor
-        self._block = lru_cache(maxsize=64)(lambda number: os.pread(descriptor, _BLOCK_BYTES, number * _BLOCK_BYTES))
+    def __init__(
+        self, read_at: Callable[[int, int], bytes], size: int, identity: tuple[int, ...], modified_ns: int = 0
+    ) -> None:
+        self.size = size
+        self.identity = identity
+        self.modified_ns = modified_ns
+        self._read_at = read_at
+        self._block = lru_cache(maxsize=64)(lambda number: read_at(_BLOCK_BYTES, number * _BLOCK_BYTES))
 
     def row_start(self, offset: int) -> int:
         """Return where the row that holds this byte starts."""
@@ -98,7 +102,7 @@ class JobLogFile:
 
     def find(self, needle: bytes, start: int, end: int, *, is_backward: bool) -> int | None:
         """Return the offset of the first or last match that starts in a range. ASCII letters match in either case."""
-        data = os.pread(self._descriptor, min(end + len(needle) - 1, self.size) - start, start).lower()
+        data = self._read_at(min(end + len(needle) - 1, self.size) - start, start).lower()
         found = data.rfind(needle.lower()) if is_backward else data.find(needle.lower())
         return None if found < 0 else start + found
 

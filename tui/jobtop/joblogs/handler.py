@@ -8,27 +8,14 @@ from typing import Any, TypeVar
 
 from jobtop.joblogs import pages
 from jobtop.joblogs.file import JobLogError
-from jobtop.model.cluster import Cluster
 from jobtop.protocol.requests import LogPage, ReadLog, RequestError
-from jobtop.sources.request_handlers import handles
 from jobtop.timing.threads import run_in_daemon_thread
-from jobtop.views.log_files import reported_paths
 
 POLL_INTERVAL_S = 0.5
 MAX_READS = 32
 """How many files are read at once. It bounds the threads that a hung file system can hold."""
 
 T = TypeVar("T")
-
-
-def require_reported(cluster: Cluster, request: ReadLog) -> None:
-    """Raise `RequestError` unless the model names the log for the request's job or process."""
-    if request.log in reported_paths(cluster, request.job, request.process):
-        return
-    if ("jobs" if request.process is None else "processes") in cluster.syncing:
-        # As just after a reconnection. The viewer keeps its page, and asks again.
-        raise RequestError("unavailable", "the source has not listed this log yet")
-    raise RequestError("failed", "The source does not list this log, or no longer does.")
 
 
 class LogFileHandler:
@@ -41,7 +28,6 @@ class LogFileHandler:
         self._reads: dict[str, asyncio.Task[Any]] = {}
         """By path. One outlives a request that is cancelled, as its thread does."""
 
-    @handles(ReadLog)
     async def read_log(self, request: ReadLog) -> LogPage:
         """Wait for a change for as long as the request allows, and return the page."""
         deadline = time.monotonic() + request.wait_s

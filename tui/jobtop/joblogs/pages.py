@@ -51,22 +51,38 @@ class _Position(Struct, array_like=True, kw_only=True):
 
 
 def has_changed(request: ReadLog) -> bool:
-    """Return whether a log has changed since the request's position, or raise `JobLogError`."""
+    """Return whether a log file has changed since the request's position, or raise `JobLogError`."""
     # Opened afresh each time, which is what makes NFS ask the server, and follows a replaced file.
     with open_job_log(request.log) as log:
-        position = _valid_position(log, request.position)
-        return position is None or position.version != _version(log)
+        return differs(log, request)
 
 
 def read_page(request: ReadLog) -> LogPage:
-    """Carry out a request's move or search, and return the page there, or raise `JobLogError`."""
+    """Return the page of a log file that a request asks for, or raise `JobLogError`."""
     with open_job_log(request.log) as log:
-        pager = _Pager(log, request)
-        if request.move:
-            pager.move(request.move)
-        if request.search is not None:
-            pager.search(request.search.encode(), request.direction, resumes=request.resumes_search)
-        return pager.page()
+        return page_of(log, request)
+
+
+def differs(log: JobLogFile, request: ReadLog) -> bool:
+    """Return whether an open log has changed since the request's position."""
+    position = _valid_position(log, request.position)
+    return position is None or position.version != _version(log)
+
+
+def is_following(log: JobLogFile, request: ReadLog) -> bool | None:
+    """Return whether the request's position follows the end of an open log, or None if it is not in that log."""
+    position = _valid_position(log, request.position)
+    return None if position is None else position.is_following
+
+
+def page_of(log: JobLogFile, request: ReadLog) -> LogPage:
+    """Carry out a request's move or search in an open log, and return the page there."""
+    pager = _Pager(log, request)
+    if request.move:
+        pager.move(request.move)
+    if request.search is not None:
+        pager.search(request.search.encode(), request.direction, resumes=request.resumes_search)
+    return pager.page()
 
 
 class _Pager:

@@ -86,6 +86,8 @@ class LogPage(Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_searching: bool = False
     """Whether the search is unfinished. A request with `resumes_search` goes on with it."""
     search_note: str = ""
+    is_partial: bool = False
+    """Whether the log may have earlier lines, which the source did not fetch."""
 
 
 class ReadLog(Request[LogPage], tag="read_log", frozen=True, kw_only=True):
