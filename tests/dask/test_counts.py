@@ -1,7 +1,7 @@
 """Each task counts once, by its last outcome, however often a real scheduler runs it."""
 
 import os
-import signal
+import re
 import time
 
 import dask
@@ -9,9 +9,10 @@ import pytest
 from distributed import span, wait
 
 from jobtop.dask import jobs, tracker
+from jobtop.text.units import format_size
 from tests.dask.cluster import DaskCluster
-from tests.dask.test_plugin import until, waiter, watching
-from tests.events import rows
+from tests.dask.test_plugin import job_named, processes_of, until, waiter, watching
+from tests.events import rows, values
 from tests.servers import eventually, exported
 
 
@@ -39,11 +40,14 @@ async def test_results_that_die_with_a_worker_are_recomputed_and_the_finished_jo
     def gated(number, gate):
         while not gate.exists():
             time.sleep(0.01)
+        return bytes(1024)
 
     gate = tmp_path / "gate"
     gate.touch()
+    cost = "killed at its memory limit; 28 results (28.0K) lost, 1 cannot be recomputed"
     with DaskCluster(workers=2) as cluster:
-        (victim, pid), (survivor, _) = cluster.client.run(os.getpid).items()
+        nanny, other = cluster.cluster.workers.values()
+        victim, survivor = nanny.worker_address, other.worker_address
         async with watching(cluster.url) as fleet:
             with span("held"):
                 futures = cluster.client.map(gated, range(27), gate=gate, workers=victim)
@@ -51,11 +55,17 @@ async def test_results_that_die_with_a_worker_are_recomputed_and_the_finished_jo
             wait(futures)
             await until(fleet, "jobs", "work_done", "job:held state:completed", [60])
             before = times(fleet, "held")
+            with span("released"):
+                cluster.client.submit(abs, -1, key="released", workers=victim).result()
+            await eventually(lambda: "released" not in cluster.cluster.scheduler.tasks)
+            scattered = cluster.client.scatter(bytes(1024), workers=victim)
             for future in futures:
                 cluster.cluster.scheduler.tasks[future.key].loose_restrictions = True
             gate.unlink()
-            os.kill(pid, signal.SIGKILL)
+            nanny.memory_manager.memory_terminate_fraction = 1e-6
             try:
+                await until(fleet, "nodes", "reason", "state:lost", [cost])
+                nanny.memory_manager.memory_terminate_fraction = 1
                 await until(fleet, "jobs", "reason", "job:held state:completed", ["recomputing 27"])
                 await eventually(lambda: rows(fleet, "exchanges", "job:held is:open"))
                 assert (counts(fleet, "held"), times(fleet, "held")) == ((60, 60, 0), before)
@@ -66,6 +76,10 @@ async def test_results_that_die_with_a_worker_are_recomputed_and_the_finished_jo
     assert (counts(fleet, "held"), times(fleet, "held")) == ((60, 60, 0), before)
     assert [metrics(fleet, "held", key) for key in ("tasks", "recomputed")] == [{"gated": 60}, {"gated": 27}]
     assert sorted(row["work_done"] for row in rows(fleet, "processes", "job:held")) == [27, 33]
+    node = victim.removeprefix("tcp://")
+    assert scattered.status != "finished"
+    held, released = processes_of(fleet, "held")[node], processes_of(fleet, "released")[node]
+    assert (held.node_failed, held.failed, bool(released.node_failed)) == (True, None, False)
 
 
 async def test_a_released_result_that_is_asked_for_again_is_recomputed_while_the_job_runs_on(shared, tmp_path):
@@ -153,7 +167,8 @@ async def test_a_job_whose_input_fails_in_another_job_is_failed(shared, tmp_path
         finally:
             (tmp_path / "go").touch()
         wait(futures)
-        await until(fleet, "jobs", "reason", "job:consumer state:failed", ["3 of its tasks needed a task that failed"])
+        reason = "3 of its tasks needed a task that failed: OSError()"
+        await until(fleet, "jobs", "reason", "job:consumer state:failed", [reason])
     assert counts(fleet, "consumer") == (0, 3, 0)
 
 
@@ -165,6 +180,64 @@ async def test_a_task_that_times_out_for_want_of_a_worker_fails_its_job(shared, 
         await eventually(lambda: future.status == "error")
         await until(fleet, "jobs", "state", "job:unwanted", ["failed"])
     assert counts(fleet, "unwanted") == (0, 1, 1)
+    assert job_named(fleet, "unwanted").cause == "timed out waiting for a worker"
+
+
+async def test_a_jobs_cause_is_an_exception_of_its_commonest_type_without_secrets(shared):
+    def connect_to(number):
+        raise OSError(f"postgres://ann:s3cret@db/{number} refused") if number else KeyError("first")
+
+    async with watching(shared.url) as fleet:
+        with span("refused"):
+            for number in range(3):
+                wait(shared.client.submit(connect_to, number))
+        await until(fleet, "jobs", "work_error", "job:refused", [3])
+    assert job_named(fleet, "refused").cause == "OSError('postgres://(not shown)@db/1 refused') and others"
+    assert values(fleet, "exchanges", "warning", "job:refused")[2] == "OSError('postgres://(not shown)@db/2 refused')"
+
+
+async def test_a_worker_that_spills_and_then_pauses_gives_its_figures(shared, tmp_path, monkeypatch):
+    worker = shared.cluster.workers[0]
+    node = worker.address.removeprefix("tcp://")
+    async with watching(shared.url) as fleet:
+        with span("hungry"):
+            held = shared.client.submit(os.urandom, 2**20, workers=worker.address)
+            wait(held)
+            running = shared.client.submit(waiter(), tmp_path / "go", workers=worker.address)
+        try:
+            shared.client.run(lambda dask_worker: dask_worker.data.fast.evict(held.key), workers=[worker.address])
+            await until(fleet, "nodes", "detail", f"node:{node}", ["running, 1.0M spilled"])
+            monkeypatch.setattr(worker.memory_manager, "memory_pause_fraction", 1e-6)
+            await until(fleet, "nodes", "id", "state:down", [node])
+            [reason] = values(fleet, "nodes", "reason", "state:down")
+            assert re.fullmatch(
+                rf"paused with memory at [\d.]+[MG] of {format_size(worker.memory_manager.memory_limit)}", reason
+            )
+            process = processes_of(fleet, "hungry")[node]
+            assert (process.spilled_bytes // 2**20, process.memory_limit_bytes) == (
+                1,
+                worker.memory_manager.memory_limit,
+            )
+        finally:
+            monkeypatch.undo()
+            (tmp_path / "go").touch()
+        wait(running)
+        await until(fleet, "nodes", "state", "", ["free"] * 2)
+
+
+async def test_workers_that_are_retired_closed_or_restarted_on_request_are_no_trouble():
+    with DaskCluster(workers=3, processes=False) as cluster:
+        async with watching(cluster.url) as fleet:
+            with span("healthy"):
+                held = cluster.client.map(abs, range(6))
+            await until(fleet, "jobs", "work_done", "state:completed", [len(held)])
+            retired, closed, restarted = cluster.cluster.scheduler.workers
+            cluster.client.retire_workers([retired])
+            cluster.cluster.loop.add_callback(cluster.cluster.scheduler.close_worker, closed)
+            await until(fleet, "nodes", "id", "", [restarted.removeprefix("tcp://")])
+            cluster.client.restart(wait_for_workers=False)
+            await until(fleet, "nodes", "id", "", [])
+    assert rows(fleet, "findings") == rows(fleet, "changes", "new_state:lost") == []
 
 
 async def test_nothing_is_kept_of_tasks_that_the_scheduler_has_forgotten(shared):

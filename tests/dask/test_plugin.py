@@ -29,6 +29,8 @@ from tests.events import ODD_NAMES, rows, values
 from tests.servers import closed_port, eventually, exported, jobtop
 from tests.terminal import JOBTOP, Terminal
 
+NO_FILE = "FileNotFoundError(2, 'No such file or directory')"
+
 
 def waiter():
     """Workers cannot import a test module, so tasks are made inside functions, which travel by value."""
@@ -59,6 +61,16 @@ async def until(fleet, view, column, query, expected):
         return values(fleet, view, column, query)
 
     await eventually(lambda: found() == expected, lambda: f"{found()} in {rows(fleet, view)[-9:]}")
+
+
+def job_named(fleet, name):
+    [job_id] = values(fleet, "jobs", "id", f"job:{name}")
+    return fleet.clusters["dask"].jobs.by_id[job_id]
+
+
+def processes_of(fleet, name):
+    """The job's processes by node."""
+    return {each.node: each for each in fleet.clusters["dask"].jobs.processes.of(job_named(fleet, name).id)}
 
 
 async def until_problem(fleet, text):
@@ -113,12 +125,13 @@ async def test_a_failed_task_that_is_run_again_counts_once_and_by_its_last_outco
         await until(fleet, "jobs", "state", "job:mended", ["failed"])
         future.retry()
         await until(fleet, "exchanges", "status", "job:mended", ["error", "error"])
-        await until(fleet, "jobs", "reason", "job:mended", ["1 of its tasks failed"])
+        await until(fleet, "jobs", "reason", "job:mended", [f"1 of its tasks failed: {NO_FILE}"])
         (tmp_path / "input").touch()
         future.retry()
         await until(fleet, "jobs", "state", "job:mended", ["completed"])
     [job] = rows(fleet, "jobs", "job:mended")
     assert (job["work_total"], job["work_done"], job["work_error"]) == (1, 1, 0)
+    assert fleet.clusters["dask"].jobs.by_id[job["id"]].cause is None
 
 
 async def test_a_stuck_task_turns_slow_while_it_runs_and_one_that_waits_does_not(shared, tmp_path):
@@ -234,7 +247,10 @@ async def test_a_task_that_kills_its_workers_fails_its_job(shared, monkeypatch):
         shared.client.submit(lambda: os._exit(1), key="crash").result()
     async with watching(shared.url) as fleet:
         await until(fleet, "jobs", "state", "job:fatal", ["failed"])
-    assert values(fleet, "exchanges", "warning", "job:fatal") == ["too many workers died running it"]
+    assert values(fleet, "exchanges", "warning", "job:fatal") == ["KilledWorker: too many workers died running it"]
+    assert job_named(fleet, "fatal").cause.startswith("KilledWorker")
+    [node] = values(fleet, "processes", "node", "job:fatal")
+    assert values(fleet, "nodes", "reason", f"node:{node}")[0].startswith("died; 1 task failed")
 
 
 async def test_without_the_plugin_it_says_how_to_add_it_and_then_finds_the_running_work(tmp_path):

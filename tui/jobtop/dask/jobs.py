@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from distributed.spans import Span
 
+from jobtop.dask.causes import CauseCounts, CauseGroup
 from jobtop.dask.workers import TrackedWorker, json_safe_text
 from jobtop.model.exchanges.slow_thresholds import DEFAULT_SLOW_S
 from jobtop.protocol.events import MAX_ID_CHARS, Job, JobState, Phase, Process
@@ -38,6 +39,8 @@ class TaskCounts:
     total_s: float = 0
     min_s: float = inf
     max_s: float = 0
+    lost_work: bool = False
+    """Whether the worker died with tasks or results of the job."""
 
     def add_done(self, elapsed_s: float) -> None:
         """Count a task that succeeded. This runs for every task, so it avoids calls to `min` and `max`."""
@@ -59,6 +62,7 @@ class FailedTask(NamedTuple):
 
     phase: TaskCounts
     worker: TaskCounts | None
+    cause: CauseGroup
 
 
 class SpanJob:
@@ -74,6 +78,8 @@ class SpanJob:
         self.done = self.errors = 0
         self.blocked = 0
         """Tasks that were not run, because one that they need failed."""
+        self.blocked_by: str | None = None
+        """Why the task failed that the first of those needed."""
         self.recomputed = 0
         self.recomputing: set[Hashable] = set()
         """The keys of tasks that are done, and that Dask is to run again because their results are gone."""
@@ -86,6 +92,7 @@ class SpanJob:
         """By type and id: what was last sent of the job and of its processes and phases."""
         self._failures: dict[Hashable, FailedTask | None] = {}
         """By key. None is for a blocked task."""
+        self._causes = CauseCounts()
         self._total = 0
         self._lacks_workers = False
 
@@ -104,14 +111,14 @@ class SpanJob:
             counts = self.by_prefix.setdefault(prefix, TaskCounts(first=now, last=now))
         return counts
 
-    def add_failure(self, key: Hashable, failure: FailedTask) -> None:
+    def add_failure(self, key: Hashable, phase: TaskCounts, worker: TaskCounts | None, cause: str) -> None:
         """Count a task as failed, in place of any earlier failure of it."""
         self.drop_failure(key)
-        self._failures[key] = failure
+        self._failures[key] = FailedTask(phase, worker, self._causes.add(cause))
         self.errors += 1
-        failure.phase.errors += 1
-        if failure.worker:
-            failure.worker.errors += 1
+        phase.errors += 1
+        if worker:
+            worker.errors += 1
 
     def add_blocked(self, key: Hashable) -> None:
         """Count a task that cannot run, because one that it needs failed."""
@@ -128,6 +135,7 @@ class SpanJob:
             return
         self.errors -= 1
         failure.phase.errors -= 1
+        failure.cause.count -= 1
         if failure.worker:
             failure.worker.errors -= 1
             failure.worker.retries += 1
@@ -163,18 +171,19 @@ class SpanJob:
         del self.by_worker[evicted]
         self.reported.pop((Process, evicted.id), None)
 
-    def _state_and_reason(self) -> tuple[JobState, str | None]:
+    def _state_and_reason(self, cause: str | None) -> tuple[JobState, str | None]:
         if not self.is_finished:
             reason = "no worker can run some of its tasks" if self._lacks_workers else None
             return "pending" if self.started is None else "running", reason
         if self.errors:
-            return "failed", f"{self.errors:,} of its tasks failed"
+            return "failed", f"{self.errors:,} of its tasks failed: {cause}"
         if self.blocked:
-            return "failed", f"{self.blocked:,} of its tasks needed a task that failed"
+            return "failed", f"{self.blocked:,} of its tasks needed a task that failed: {cause}"
         return "cancelled" if self.was_cut_short else "completed", None
 
     def _job_event(self, ended: float | None) -> Job:
-        state, reason = self._state_and_reason()
+        cause = self._causes.summary() or (self.blocked_by if self.blocked else None)
+        state, reason = self._state_and_reason(cause)
         reasons = [reason] if reason else []
         if self.recomputed:
             reasons.append(f"{self.recomputed:,} recomputed")
@@ -193,6 +202,7 @@ class SpanJob:
             work_total=self._total,
             work_done=self.done,
             work_error=self.errors,
+            cause=cause,
         )
 
     def _process_event(self, worker: TrackedWorker, counts: TaskCounts, job_ended: float | None, now: float) -> Process:
@@ -204,6 +214,7 @@ class SpanJob:
             state = "finished"
         else:
             state = "gone" if worker.is_lost else "retired"
+        has_died = state == "gone"
         return Process(
             job=self.id,
             id=worker.id,
@@ -212,11 +223,17 @@ class SpanJob:
             node=worker.node,
             pid=worker.state.pid,
             state=state,
+            reason=worker.reason(now) if ended is None or has_died or counts.lost_work else None,
+            failed=has_died or None,
+            cause=worker.cause_of_death if has_died else None,
+            node_failed=counts.lost_work if worker.is_lost else None,
             stale=True if ended is None and worker.is_silent(now) else None,
             run_started=counts.first,
             run_ended=ended,
             cpu_percent=metrics.get("cpu"),
             rss_bytes=metrics.get("memory"),
+            memory_limit_bytes=worker.state.memory_limit or None,
+            spilled_bytes=worker.spilled_bytes if ended is None else None,
             threads=worker.state.nthreads,
             work_done=counts.done,
             work_error=counts.errors,

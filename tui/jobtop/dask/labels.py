@@ -1,10 +1,10 @@
 """Makes labels of a task's annotations, without the values that may be secret or large."""
 
-import re
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from jobtop.dask.redaction import HIDDEN, is_secret_name, redact
 from jobtop.dask.workers import json_safe_text, resource_labels
 from jobtop.protocol.events import MAX_LABEL_NAME_CHARS, Labels
 from jobtop.protocol.labels import TRUNCATED
@@ -12,18 +12,6 @@ from jobtop.protocol.labels import TRUNCATED
 MAX_ANNOTATIONS = 32
 MAX_ANNOTATION_CHARS = 200
 """These bound the work for each task, and the memory of the exchanges that the scheduler keeps."""
-_HIDDEN = "(not shown)"
-_SECRET_WORD = r"(?:token|secret|pass(?:w|phrase|\b)|pw(?:d|\b)|key|credential|auth(?!or\b)|cookie|signature|jwt)"
-_SECRET_NAME = re.compile(_SECRET_WORD, re.IGNORECASE)
-_SECRET_VALUE = re.compile(
-    rf"""
-    :\S*@ | ://\S*\?                  # An address with a user or a query
-    | {_SECRET_WORD}[\w"'\s]*[=:]     # A setting, as in a connection string or JSON
-    | --\S*{_SECRET_WORD}             # A command's option
-    | ^(?:bearer|basic)\s             # An Authorization header's value
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
 
 
 def annotation_labels(annotations: dict[Any, Any]) -> Labels | None:
@@ -36,7 +24,7 @@ def annotation_labels(annotations: dict[Any, Any]) -> Labels | None:
         elif name == "resources":
             labels |= resource_labels(value)
         elif type(name) is str:
-            labels |= _scalar_label(name, value if _is_short_scalar(value) else _HIDDEN)
+            labels |= _scalar_label(name, value if _is_short_scalar(value) else HIDDEN)
     return (labels | TRUNCATED if len(annotations) > MAX_ANNOTATIONS else labels) or None
 
 
@@ -50,6 +38,6 @@ def _is_short_scalar(value: object) -> bool:
 @lru_cache(maxsize=1024, typed=True)
 def _scalar_label(name: str, value: object) -> Labels:
     text = str(value).lower() if isinstance(value, bool) else json_safe_text(value)
-    if _SECRET_NAME.search(name) or _SECRET_VALUE.search(text):
-        text = _HIDDEN
+    if is_secret_name(name) or redact(text, MAX_ANNOTATION_CHARS) != text:
+        text = HIDDEN
     return {json_safe_text(name, MAX_LABEL_NAME_CHARS): text}

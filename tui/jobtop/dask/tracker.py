@@ -4,18 +4,20 @@ import time
 from collections import deque
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from distributed import Scheduler
 from distributed.scheduler import TaskState, WorkerState
 
+from jobtop.dask.causes import NO_WORKER, cause_of_task
 from jobtop.dask.exchanges import NumberedExchanges
-from jobtop.dask.jobs import UNFINISHED_STATES, FailedTask, SpanJob
+from jobtop.dask.jobs import UNFINISHED_STATES, SpanJob
 from jobtop.dask.labels import annotation_labels
-from jobtop.dask.workers import TrackedWorker, json_safe_text
+from jobtop.dask.workers import TrackedWorker, WorkerLoss, json_safe_text
 from jobtop.model.exchanges.slow_thresholds import DEFAULT_SLOW_S
 from jobtop.protocol.events import MAX_ID_CHARS, Event, Exchange, Life, Node
+from jobtop.text.units import format_age
 
 MAX_FINISHED_JOBS = 200
 MAX_FINISHED_RECORDS = 20_000
@@ -23,6 +25,8 @@ MAX_FINISHED_RECORDS = 20_000
 MAX_LOST_WORKERS = 1000
 KEEP_LOST_S = 600
 _MAX_NOTE_CHARS = 300
+_RESTART_BY_USER = "client-restart"
+"""How the scheduler's id begins for a restart that was asked for. It removes a worker with no nanny unannounced."""
 
 
 class SchedulerTracker:
@@ -47,6 +51,7 @@ class SchedulerTracker:
         """The tasks that are counted as done, for as long as the scheduler could run them again."""
         self._failed: dict[Hashable, SpanJob] = {}
         for state in scheduler.workers.values():
+            self._worker_of(state)
             for task in state.processing:
                 self._assign(task, now)
         for task in scheduler.unrunnable:
@@ -65,7 +70,7 @@ class SchedulerTracker:
             elif finish == "erred" and start in ("queued", "no-worker"):
                 # It waited for a worker for longer than Dask's `no-workers-timeout`.
                 self._job_of(task).last_active = now
-                self._add_failure(task, worker=None, now=now)
+                self._add_failure(task, worker=None, cause=NO_WORKER, now=now)
             elif key not in self._done:
                 self._note_progress(task, start, finish, now)
         if finish == "forgotten":
@@ -80,13 +85,17 @@ class SchedulerTracker:
                 self._assigned[key] = self._worker_of(self._scheduler.workers[thief])
             case "all", {"action": "remove-worker", "worker": str(address)} if address not in self._scheduler.workers:
                 if worker := self._workers.pop(address, None):
-                    worker.left = now
-                    if message.get("expected"):
-                        worker.is_leaving = True
-                    if worker.is_lost:
-                        self._lost.append(worker)
+                    self._remove_worker(worker, message, now)
+            case "worker-restart-memory", {"worker": str(address)}:
+                self._note_fault(address, "killed at its memory limit")
+            case "scheduler", {"action": "worker-ttl-timed-out", "workers": list(addresses), "ttl": int() | float()}:
+                for address in addresses:
+                    self._note_fault(address, f"no heartbeat for {format_age(message['ttl'])}")
+            case _, {"action": "closing-worker", "reason": str(reason)} if reason.endswith("-fail-hard"):
+                self._note_fault(topic, "closed on an internal error")
             case _, {"action": "worker-status-change"} if state := self._scheduler.workers.get(topic):
-                self._worker_of(state).is_leaving = state.status.name.startswith("closing")
+                worker = self._worker_of(state)
+                worker.is_leaving, worker.status_since = state.status.name.startswith("closing"), now
 
     def changes(self, now: float, *, has_viewers: bool) -> Iterator[Sequence[Event]]:
         """Yield the nodes, jobs, processes and phases that differ from what was last reported.
@@ -127,6 +136,55 @@ class SchedulerTracker:
             self._workers[state.address] = worker
         return worker
 
+    def _note_fault(self, address: object, fault: str) -> None:
+        """Note why Dask ends a worker. A nanny's report may arrive after the worker has gone."""
+        for worker in chain(self._workers.values(), reversed(self._lost)):
+            if worker.state.address == address:
+                worker.fault = fault
+                self._active.update(job for job in self._jobs.values() if worker in job.by_worker)
+                return
+
+    def _remove_worker(self, worker: TrackedWorker, message: Mapping[str, Any], now: float) -> None:
+        """Apply the scheduler's report of a removal, which comes before it releases the worker's tasks and results."""
+        worker.left = now
+        if message.get("expected") or message.get("stimulus_id", "").startswith(_RESTART_BY_USER):
+            worker.is_leaving = True
+        if not worker.is_lost:
+            return
+        self._lost.append(worker)
+        tasks = self._scheduler.tasks
+        assigned, computed, scattered = (
+            [tasks[key] for key in message.get(field, ()) if key in tasks]
+            for field in ("processing-tasks", "lost-computed-tasks", "lost-scattered-tasks")
+        )
+        unrecoverable = [*scattered, *(task for task in worker.state.actors if task.state == "memory")]
+        results = [*computed, *unrecoverable]
+        failed = sum(task.state == "erred" for task in assigned)
+        worker.loss = WorkerLoss(
+            requeued_tasks=len(assigned) - failed,
+            failed_tasks=failed,
+            results=len(results),
+            result_bytes=sum(task.get_nbytes() for task in results),
+            unrecoverable=len(unrecoverable),
+        )
+        # Scattered data belongs to no job, so its loss falls on those that were waiting to use it.
+        waiting = [waiter for task in scattered for waiter in task.waiters or ()]
+        for job in {self._known_job_of(task) for task in chain(assigned, results, waiting)}:
+            if job is not None:
+                self._restore(job)
+                job.counts_of_worker(worker, job.last_active).lost_work = True
+
+    def _known_job_of(self, task: TaskState) -> SpanJob | None:
+        """Return the job in which a task is counted. One that ended before the plugin was added has none."""
+        if job := self._done.get(task.key) or self._failed.get(task.key):
+            return job
+        return self._job_of(task) if task.state in UNFINISHED_STATES else None
+
+    def _restore(self, job: SpanJob) -> None:
+        """Mark a job as active, even if it was evicted as old."""
+        self._jobs[job.span.id] = job
+        self._active.add(job)
+
     def _job_of(self, task: TaskState) -> SpanJob:
         """Return the task's job, and mark it as active."""
         if (job := self._jobs.get(task.group.span_id or "")) is None:
@@ -139,9 +197,8 @@ class SchedulerTracker:
         return job
 
     def _note_recomputation(self, job: SpanJob, key: Hashable, finish: str) -> None:
-        """Apply a transition of a task that is done. If its job was evicted as old, it is restored."""
-        self._jobs[job.span.id] = job
-        self._active.add(job)
+        """Apply a transition of a task that is done."""
+        self._restore(job)
         if finish in UNFINISHED_STATES:
             job.recomputing.add(key)
         else:
@@ -156,6 +213,8 @@ class SchedulerTracker:
         elif finish == "erred" and start != "processing":
             self._failed[task.key] = job
             job.last_active = now
+            if not job.blocked:
+                job.blocked_by = cause_of_task(task.exception_blame or task, self._scheduler.allowed_failures)
             job.add_blocked(task.key)
         elif finish == "released" or finish == "forgotten":
             job.was_cut_short = True
@@ -169,13 +228,13 @@ class SchedulerTracker:
             job.started = job.started or now
             job.counts_of_worker(worker, now)
 
-    def _add_failure(self, task: TaskState, worker: TrackedWorker | None, now: float) -> None:
+    def _add_failure(self, task: TaskState, worker: TrackedWorker | None, cause: str, now: float) -> None:
         job = self._failed[task.key] = self._job_of(task)
         phase = job.counts_of_prefix(_phase_name(task.prefix.name), now)
         if self._done.pop(task.key, None):
             job.done -= 1
             phase.done -= 1
-        job.add_failure(task.key, FailedTask(phase, job.by_worker.get(worker) if worker else None))
+        job.add_failure(task.key, phase, job.by_worker.get(worker) if worker else None, cause)
 
     def _note_running(self, worker: TrackedWorker, now: float) -> None:
         """Open an exchange for each task that the last heartbeat found running. Others only wait on the worker."""
@@ -230,9 +289,11 @@ class SchedulerTracker:
             # A recomputation adds to no time, and to no worker's counts.
             job.recomputed += 1
             phase.recomputed += 1
+        cause = None
         if finish == "erred":
-            self._add_failure(task, worker, started)
-        life, warning = _describe_attempt(worker, finish, report, is_retry=is_retry)
+            cause = cause_of_task(task, self._scheduler.allowed_failures)
+            self._add_failure(task, worker, cause, started)
+        life, warning = _describe_attempt(worker, finish, cause, is_retry=is_retry)
         event = _compute_event(
             job,
             worker,
@@ -271,15 +332,13 @@ def _node_name(address: str) -> str:
 
 
 def _describe_attempt(
-    worker: TrackedWorker, finish: str, report: Mapping[str, Any], *, is_retry: bool
+    worker: TrackedWorker, finish: str, cause: str | None, *, is_retry: bool
 ) -> tuple[Life, str | None]:
     """Return the `life` and the warning of the exchange of a task that has left its worker."""
     if finish == "memory":
         return "end", None
     if finish == "erred":
-        if worker.state.status.name == "closed":
-            return "error", "too many workers died running it"
-        return "error", json_safe_text(report.get("exception_text") or "failed", _MAX_NOTE_CHARS)
+        return "error", cause
     if is_retry:
         return "error", "failed; will be retried"
     return "lost", "its worker left; will be retried" if worker.left else "cancelled or rescheduled"

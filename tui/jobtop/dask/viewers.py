@@ -19,6 +19,7 @@ from jobtop.timing.pacing import Pacer
 
 PLUGIN_NAME = "jobtop"
 MAX_UNSENT_BYTES = 32 * 2**20
+_WORDS = {"node": "worker", "process": "worker"}
 _HEARTBEAT_S = 1
 """How often viewers are sent the time when nothing changes."""
 _schedulers_with_route: WeakSet[Scheduler] = WeakSet()
@@ -99,7 +100,8 @@ class ViewerHandler(WebSocketHandler):
     def open(self, *args: str, **kwargs: str) -> None:
         assert self._viewer_set is not None
         self._viewer_set.viewers.add(self)
-        for frame in encode_frames([SourceEvent(ts=time.time(), protocol=PROTOCOL_VERSION), Sync(stage="begin")]):
+        greeting = SourceEvent(ts=time.time(), protocol=PROTOCOL_VERSION, words=_WORDS)
+        for frame in encode_frames([greeting, Sync(stage="begin")]):
             self.send_frame(frame)
 
     def on_message(self, message: str | bytes) -> None:
