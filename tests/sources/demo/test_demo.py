@@ -26,6 +26,8 @@ def test_it_opens_with_a_quarter_of_an_hour_and_something_of_everything(nodes, s
     assert len(rows(fleet, "phases", "4160")) == 3
     *others, straggler = sorted(values(fleet, "processes", "work_avg_s", "4160 role:worker"))
     assert straggler > 5 * max(others)
+    assert values(fleet, "jobs", "reason", "job:4161 state:failed") == ["out of memory"]
+    assert len(rows(fleet, "jobs", "state:pending reason:requeued*")) == 1
 
 
 def test_an_hour_of_it_is_valid_at_the_rate_asked_for():

@@ -6,15 +6,28 @@ from math import sin
 from random import Random
 
 from jobtop.model.activity import HISTORY_S
-from jobtop.protocol.events import Event, Exchange, Job, JobState, Node, NodeState, SourceEvent, Sync
-from jobtop.sources.demo.workload import CORES, GIB, GPUS, JOB_KINDS, USERS, SimulatedJob
+from jobtop.protocol.events import Event, Exchange, Job, Node, NodeState, SourceEvent, Sync
+from jobtop.sources.demo.workload import (
+    COMPLETED,
+    CORES,
+    EARLY_END_SHARE,
+    GIB,
+    GPUS,
+    JOB_KINDS,
+    OUT_OF_MEMORY,
+    OUTCOME_WEIGHTS,
+    USERS,
+    JobKind,
+    Outcome,
+    SimulatedJob,
+)
 
 STEP_S = 5
 _PAST_PROGRESS_S = 30
-_FAILURE_CYCLE_S = 360
+_FAILURE_CYCLE_S = 1200
+_OPENING_FAILURE_AGE_S = 120
+"""A job ran out of memory this long before the demo opens."""
 _KEPT_FINISHED_JOBS = 40
-_END_STATES: tuple[JobState, ...] = ("completed", "failed", "cancelled")
-_END_REASONS = {"failed": "out of memory", "cancelled": "by its owner"}
 _UNAVAILABLE_NODES: tuple[tuple[NodeState, str], ...] = (
     ("down", "disk failure"),
     ("lost", "no heartbeat"),
@@ -44,7 +57,7 @@ class Simulation:
         self._pending: list[SimulatedJob] = []
         self._running: list[SimulatedJob] = []
         self._finished: list[str] = []
-        self._flaky_node = self._node_names[len(self._node_names) // 3]
+        self._failed_node: str | None = None
 
     def history(self) -> list[Event]:
         """Return the events of the quarter of an hour before now. Call it once, before `advance`."""
@@ -62,7 +75,7 @@ class Simulation:
             events += self._exchanges(min(self._rate * STEP_S, most_exchanges), STEP_S)
             if (self._now - self._history_start) % _PAST_PROGRESS_S == 0:
                 for job in self._running:
-                    if job.has_straggler:
+                    if job.has_straggler or job.outcome is OUT_OF_MEMORY:
                         events += job.progress(self._now, self._random)
                     else:
                         events.append(job.work_done_event(self._now))
@@ -86,90 +99,106 @@ class Simulation:
     def _initial_events(self) -> Iterator[Event]:
         for name in self._node_names:
             yield self._set_node(name, "free")
-        cpu_names = [name for name in self._node_names if name.startswith("n") and name != self._flaky_node]
+        cpu_names = [name for name in self._node_names if name.startswith("n")]
         group_size = max(1, len(self._node_names) // 100)
         groups = self._random.sample(range(len(cpu_names) // group_size), len(_UNAVAILABLE_NODES))
         for group, (state, reason) in zip(groups, _UNAVAILABLE_NODES, strict=True):
             first, size = group * group_size, 1 if state == "lost" else group_size
             for name in cpu_names[first : first + size]:
                 yield self._set_node(name, state, reason)
-        yield from self._submit(has_straggler=True)
+        yield self._submit_straggler()
+        duration_s = (HISTORY_S - _OPENING_FAILURE_AGE_S) / EARLY_END_SHARE
+        yield self._submit(JOB_KINDS[2], max(2, len(self._node_names) // 32), duration_s, OUT_OF_MEMORY)
         yield from self._schedule()
-        for _ in range(14):
-            yield from self._submit()
+        for _ in range(13):
+            yield self._submit_random()
         yield from self._schedule()
 
     def _step(self) -> Iterator[Event]:
-        """End the jobs that are due, fail or recover the flaky node, and submit and start more jobs."""
+        """End the jobs that are due, fail or recover a node, and submit and start more jobs."""
         self._stepped_at = self._now
         yield SourceEvent(ts=self._now)
-        for job in [job for job in self._running if self._now >= job.started + job.duration_s]:
-            state = self._random.choices(_END_STATES, weights=(8, 1, 1))[0]
-            yield from self._end(job, state, _END_REASONS.get(state))
+        for job in [job for job in self._running if self._now >= job.ends_at]:
+            yield from self._end(job)
         yield from self._fail_and_recover()
         # The share of busy nodes rises and falls, so that the charts have a shape.
         wanted_share = 0.72 + 0.2 * sin((self._now - self._history_start) / 68)
         demand = sum(job.size for job in self._running + self._pending)
         if not any(job.has_straggler for job in self._running + self._pending):
-            yield from self._submit(has_straggler=True)
+            yield self._submit_straggler()
         elif demand < (wanted_share + 0.1) * len(self._node_names):
-            yield from self._submit()
+            yield self._submit_random()
         yield from self._schedule(keep_free=int((0.96 - wanted_share) * len(self._node_names)))
 
     def _fail_and_recover(self) -> Iterator[Event]:
-        """Move the flaky node through its cycle: lost, down, configuring and free. It is lost when the demo opens."""
+        """Move a node through a failure: lost, down, configuring and free. One is lost when the demo opens."""
         moment_s = (self._now - self._opened_at + 40) % _FAILURE_CYCLE_S
-        state = self._node_states[self._flaky_node]
-        if state in ("free", "busy") and moment_s < 150:
-            for job in [job for job in self._running if self._flaky_node in job.nodes]:
-                yield from self._end(job, "failed", f"node {self._flaky_node} stopped answering")
-            yield self._set_node(self._flaky_node, "lost", "no answer to NodeInventory")
-            yield Exchange(
-                ts=self._now, id="probe", node=self._flaky_node, life="start", name="NodeInventory", direction="send"
-            )
-        elif state == "lost" and moment_s >= 150:
-            yield Exchange(ts=self._now, id="probe", node=self._flaky_node, life="error", details="timeout")
-            yield self._set_node(self._flaky_node, "down", "memory errors; rebooting")
+        if (node := self._failed_node) is None:
+            if moment_s < 150:
+                yield from self._lose_node()
+            return
+        state = self._node_states[node]
+        if state == "lost" and moment_s >= 150:
+            yield Exchange(ts=self._now, id="probe", node=node, life="error", details="timeout")
+            yield self._set_node(node, "down", "memory errors; rebooting")
         elif state == "down" and moment_s >= 220:
-            yield self._set_node(self._flaky_node, "configuring", "running health checks")
+            yield self._set_node(node, "configuring", "running health checks")
         elif state == "configuring" and moment_s >= 250:
-            yield self._set_node(self._flaky_node, "free")
+            self._failed_node = None
+            yield self._set_node(node, "free")
 
-    def _submit(self, *, has_straggler: bool = False) -> Iterator[Event]:
-        kind = JOB_KINDS[0] if has_straggler else self._random.choice(JOB_KINDS[1:])
-        share = 1 / 12 if has_straggler else self._random.uniform(0.02, 0.05 if kind.queue == "gpu" else 0.09)
-        size = max(3 if has_straggler else 1, round(share * len(self._node_names)))
-        duration_s = 1500 if has_straggler else self._random.uniform(120, 900)
-        user = self._random.choice(USERS)
+    def _lose_node(self) -> Iterator[Event]:
+        """Lose a node of the job that has run longest, apart from the straggler's, and requeue that job."""
+        job = next((job for job in self._running if not job.has_straggler), None)
+        node = self._failed_node = job.nodes[-1] if job else min(self._free)
+        yield self._set_node(node, "lost", "no answer to NodeInventory")
+        yield Exchange(ts=self._now, id="probe", node=node, life="start", name="NodeInventory", direction="send")
+        if job:
+            self._running.remove(job)
+            self._pending.insert(0, job)
+            yield from job.requeue(self._now, node)
+            yield from (self._set_node(name, "free") for name in job.nodes if name != node)
+
+    def _submit_straggler(self) -> Job:
+        return self._submit(JOB_KINDS[0], max(3, round(len(self._node_names) / 12)), 1500, has_straggler=True)
+
+    def _submit_random(self) -> Job:
+        kind = self._random.choice(JOB_KINDS[1:])
+        share = self._random.uniform(0.02, 0.05 if kind.queue == "gpu" else 0.09)
+        [outcome] = self._random.choices(list(OUTCOME_WEIGHTS), list(OUTCOME_WEIGHTS.values()))
+        return self._submit(kind, max(1, round(share * len(self._node_names))), self._random.uniform(120, 900), outcome)
+
+    def _submit(
+        self, kind: JobKind, size: int, duration_s: float, outcome: Outcome = COMPLETED, *, has_straggler: bool = False
+    ) -> Job:
         job = SimulatedJob(
             id=str(next(self._job_ids)),
             kind=kind,
-            user=user,
+            user=self._random.choice(USERS),
             size=size,
             duration_s=duration_s,
             submitted=self._now,
             has_straggler=has_straggler,
+            outcome=outcome,
         )
         self._pending.append(job)
-        yield job.submit_event()
+        return job.submit_event()
 
     def _schedule(self, keep_free: int = 0) -> Iterator[Event]:
         """Start each pending job that fits, leaving at least `keep_free` nodes free."""
         for job in list(self._pending):
-            if len(self._free) - job.size < keep_free:
+            if len(self._free) - job.size < keep_free or self._now < job.held_until:
                 continue
             usable = sorted(name for name in self._free if name.startswith("gpu") == (job.kind.queue == "gpu"))
-            if job.has_straggler and self._flaky_node in usable:
-                usable.remove(self._flaky_node)
             if len(usable) >= job.size:
                 self._pending.remove(job)
                 self._running.append(job)
                 yield from job.start(self._now, tuple(usable[: job.size]), self._random)
                 yield from (self._set_node(name, "busy") for name in job.nodes)
 
-    def _end(self, job: SimulatedJob, state: JobState, reason: str | None) -> Iterator[Event]:
+    def _end(self, job: SimulatedJob) -> Iterator[Event]:
         self._running.remove(job)
-        yield from job.end(self._now, state, reason, self._random)
+        yield from job.end(self._now, self._random)
         yield from (self._set_node(name, "free") for name in job.nodes)
         self._finished.append(job.id)
         if len(self._finished) > _KEPT_FINISHED_JOBS:

@@ -1,7 +1,8 @@
 """A simulated job: its processes, phases and exchanges."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import sin
 from random import Random
 from typing import Literal, NamedTuple
 
@@ -11,7 +12,12 @@ GIB = 2**30
 CORES = 16
 GPUS = 4
 STRAGGLER_SLOWDOWN = 6.2
+EARLY_END_SHARE = 0.7
 _MAX_WORKERS = 16
+_MEMORY_HEADROOM = 1.35
+"""What a worker asks for, over what it is expected to use."""
+_DRIVER_LIMIT_BYTES = 4 * GIB
+_REQUEUE_DELAY_S = 60
 
 
 class JobKind(NamedTuple):
@@ -39,6 +45,27 @@ _PHASE_EDGES = (0, 0.08, 0.22, 0.9, 1)
 _PHASE_LOAD = (0.2, 0.6, 0.97, 0.35)
 
 
+class Outcome(NamedTuple):
+    """How a job ends. One worker has the `exit`, and the others are then stopped."""
+
+    state: JobState
+    exit: str
+    cause: str | None = None
+    reason: str | None = None
+
+
+COMPLETED = Outcome("completed", "0")
+CANCELLED = Outcome("cancelled", "SIGTERM", reason="by its owner")
+OUT_OF_MEMORY = Outcome("failed", "SIGKILL", "out of memory")
+OUTCOME_WEIGHTS = {
+    COMPLETED: 88,
+    CANCELLED: 6,
+    OUT_OF_MEMORY: 2,
+    Outcome("failed", "1", "disk quota exceeded"): 2,
+    Outcome("failed", "SIGSEGV", "segmentation fault"): 2,
+}
+
+
 @dataclass
 class SimulatedJob:
     """One job, with a driver (process 0) and a worker on each of its first nodes."""
@@ -50,8 +77,12 @@ class SimulatedJob:
     duration_s: float
     submitted: float
     has_straggler: bool = False
+    outcome: Outcome = COMPLETED
+    restarts: int = 0
+    held_until: float = 0
     started: float = 0
     nodes: tuple[str, ...] = ()
+    _peak_rss: dict[int, int] = field(default_factory=dict)
 
     @property
     def workers(self) -> tuple[str, ...]:
@@ -62,6 +93,15 @@ class SimulatedJob:
     def straggler(self) -> int | None:
         """The number of the worker that is slow, if there is one."""
         return len(self.workers) * 2 // 3 if self.has_straggler else None
+
+    @property
+    def ends_at(self) -> float:
+        """When it is due to end. A job that does not complete stops part of the way through."""
+        return self.started + self.duration_s * (1 if self.outcome is COMPLETED else EARLY_END_SHARE)
+
+    @property
+    def _worker_limit_bytes(self) -> int:
+        return round(self.kind.rss_gib * _MEMORY_HEADROOM) * GIB
 
     def submit_event(self) -> Job:
         """Return the job as it waits in the queue."""
@@ -75,12 +115,14 @@ class SimulatedJob:
             submitted=self.submitted,
             cpus=self.size * CORES,
             gpus=self.size * GPUS if self.kind.queue == "gpu" else None,
+            memory_limit_bytes=self.size * self._worker_limit_bytes + _DRIVER_LIMIT_BYTES,
             time_limit_s=3600 * (1 + self.duration_s // 2400),
         )
 
     def start(self, now: float, nodes: tuple[str, ...], random: Random) -> Iterator[Event]:
         """Start the job on its nodes, and yield it and its processes."""
         self.started, self.nodes = now, nodes
+        self._peak_rss.clear()
         total = sum(self._items_done(worker, self.duration_s) for worker in range(1, len(self.workers) + 1))
         yield Job(id=self.id, state="running", reason=None, started=now, nodes=nodes, work_total=total)
         for number, node in enumerate((nodes[0], *self.workers)):
@@ -97,6 +139,8 @@ class SimulatedJob:
                 init_ended=ready,
                 run_started=ready,
                 threads=CORES if number else 12,
+                cpus=CORES if number else None,
+                memory_limit_bytes=self._worker_limit_bytes if number else _DRIVER_LIMIT_BYTES,
                 log_dir=f"/scratch/{self.user}/{self.id}",
             )
 
@@ -117,15 +161,15 @@ class SimulatedJob:
             own_done = self._items_done(number, age_s)
             own_errors = own_done // 40 if is_straggler else 0
             done, errors = done + own_done, errors + own_errors
-            rss_bytes = int(self.kind.rss_gib * GIB * (0.7 + 0.3 * age_s / self.duration_s) * (1 + number % 5 / 50))
+            rss_bytes = self._rss_bytes(number, age_s)
+            self._peak_rss[number] = max(rss_bytes, self._peak_rss.get(number, 0))
+            load = (0.16 if is_straggler else _PHASE_LOAD[phase]) * (0.88 + 0.12 * sin(age_s / 19 + number / 9))
             yield Process(
                 job=self.id,
                 id=str(number),
-                cpu_percent=round(
-                    100 * CORES * (0.16 if is_straggler else _PHASE_LOAD[phase]) * random.uniform(0.96, 1)
-                ),
+                cpu_percent=round(100 * CORES * load * random.uniform(0.96, 1)),
                 rss_bytes=rss_bytes,
-                rss_max_bytes=rss_bytes,
+                rss_max_bytes=self._peak_rss[number],
                 swap_bytes=rss_bytes // 4 if is_straggler else 0,
                 page_ins=int(age_s * 90) if is_straggler else number % 3,
                 gc_s=round(age_s * (0.38 if is_straggler else 0.012), 1),
@@ -159,15 +203,36 @@ class SimulatedJob:
                 disk_bytes_per_s=int((1 - _PHASE_LOAD[number]) * 0.6 * GIB),
             )
 
-    def end(self, now: float, state: JobState, reason: str | None, random: Random) -> Iterator[Event]:
+    def end(self, now: float, random: Random) -> Iterator[Event]:
         """Yield the last figures, and then the end of each process and of the job."""
         yield from self.progress(now, random)
-        code = {"completed": "0", "failed": "1"}.get(state, "SIGTERM")
+        state, exit, cause, reason = self.outcome
         for number in range(len(self.workers) + 1):
-            yield Process(
-                job=self.id, id=str(number), state=state, exit=code, run_ended=now, cpu_percent=None, rss_bytes=None
-            )
-        yield Job(id=self.id, state=state, reason=reason, ended=now, exit=code)
+            if cause is None:
+                yield self._process_end(number, now, state, exit)
+            elif number == self._failing_worker:
+                yield self._process_end(number, now, state, exit, cause)
+            else:
+                yield self._process_end(number, now, "stopped", "SIGTERM")
+        yield Job(id=self.id, state=state, reason=reason or cause, cause=cause, node_failed=False, ended=now, exit=exit)
+
+    def requeue(self, now: float, lost_node: str) -> Iterator[Event]:
+        """Send the job back to the queue because a node of it was lost, and discard what it had done."""
+        self.restarts += 1
+        self.held_until = now + _REQUEUE_DELAY_S
+        yield Job(
+            id=self.id,
+            state="pending",
+            reason=f"requeued: {lost_node} was lost",
+            cause="node failure",
+            node_failed=True,
+            restarts=self.restarts,
+            started=None,
+            nodes=None,
+            work_done=None,
+        )
+        yield from (Process(job=self.id, id=str(number), removed=True) for number in range(len(self.workers) + 1))
+        yield from (Phase(job=self.id, id=str(number + 1), removed=True) for number in range(len(self.kind.phases)))
 
     def exchange(self, now: float, random: Random) -> Exchange:
         """Return one random exchange of a worker. The straggler has more than its share."""
@@ -199,6 +264,30 @@ class SimulatedJob:
             elapsed_s=elapsed_s,
             details=details,
         )
+
+    @property
+    def _failing_worker(self) -> int:
+        return (len(self.workers) + 1) // 2
+
+    def _process_end(self, number: int, now: float, state: str, exit: str, cause: str | None = None) -> Process:
+        return Process(
+            job=self.id,
+            id=str(number),
+            state=state,
+            exit=exit,
+            failed=cause is not None,
+            cause=cause,
+            run_ended=now,
+            cpu_percent=None,
+            rss_bytes=None,
+        )
+
+    def _rss_bytes(self, worker: int, age_s: float) -> int:
+        """Return a worker's memory, which grows, and rises and falls as it fills and writes its buffers."""
+        if self.outcome is OUT_OF_MEMORY and worker == self._failing_worker:
+            return int(self._worker_limit_bytes * min(1, 0.4 + 0.6 * age_s / (self.ends_at - self.started)))
+        share = 0.6 + 0.25 * age_s / self.duration_s + 0.15 * (age_s % 140) / 140
+        return int(self.kind.rss_gib * GIB * share * (1 + worker % 5 / 50))
 
     def _item_s(self, worker: int) -> float:
         return round(self.kind.item_s * (STRAGGLER_SLOWDOWN if worker == self.straggler else 1 + worker % 7 / 60), 3)
