@@ -8,13 +8,18 @@ from jobtop.protocol.events import SCOPES, Event, Scope, SourceEvent, Sync
 
 
 def opening_events(
-    name: str | None = None, *, accepts: Sequence[str] = (), scope: Sequence[Scope] = SCOPES
+    name: str | None = None,
+    *,
+    accepts: Sequence[str] = (),
+    scope: Sequence[Scope] = SCOPES,
+    words: dict[str, str] | None = None,
 ) -> list[Event]:
     """Return a source's first events, which name it and begin its first sync.
 
     Each scope shows as loading, and an export waits, until it has synced or failed.
     """
-    return [SourceEvent(ts=time.time(), name=name, accepts=tuple(accepts)), Sync(stage="begin", scope=tuple(scope))]
+    greeting = SourceEvent(ts=time.time(), name=name, accepts=tuple(accepts), words=words)
+    return [greeting, Sync(stage="begin", scope=tuple(scope))]
 
 
 def full_sync(scope: Sequence[Scope], events: Iterable[Event]) -> list[Event]:

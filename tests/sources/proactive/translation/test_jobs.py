@@ -121,3 +121,19 @@ def test_a_bad_notification_is_described_and_not_quoted(message):
     notice = parse_notification(orjson.dumps(message))
     assert isinstance(notice, Unreadable)
     assert SECRET not in notice.cause
+
+
+@pytest.mark.parametrize(
+    ("statuses", "expected"),
+    [
+        (["FAULTY"], (True, False, "faulty", False)),
+        (["FAILED"], (True, False, "resource down", True)),
+        (["WAITING_ON_FAILURE"], (False, True, "resource down", True)),
+        (["WAITING_ON_ERROR", "FINISHED"], (False, False, None, False)),
+        (["ABORTED"], (False, False, None, False)),
+    ],
+)
+def test_a_task_has_failed_only_if_its_last_attempt_did_and_no_other_is_due(statuses, expected):
+    [cluster] = translated(*(task(status, 0, 2, 9) for status in statuses)).clusters.values()
+    [found] = cluster.jobs.processes.of("42")
+    assert (bool(found.failed), bool(found.restarting), found.cause, bool(found.node_failed)) == expected

@@ -25,6 +25,7 @@ RESYNC_S = 300.0
 """The server may renumber its changes in a way that a client cannot see."""
 MAX_PAGES = 5000
 _FLOOR_S = 1.0
+_WORDS = {"process": "task"}
 _FIRST_NODES_WAIT_S = 3
 _PORTS = {"http": 8080, "https": 8443}
 _ADDRESS_FORM = "proactive+https://USER@HOST:PORT"
@@ -50,7 +51,7 @@ class ProActiveSource(Source):
 
     async def read(self) -> Batches:
         async with self._api.logged_in(self.options):
-            yield Batch.of(opening_events(f"proactive@{self._api.site.host}", accepts=WATCH_AND_REFRESH))
+            yield Batch.of(opening_events(f"proactive@{self._api.site.host}", accepts=WATCH_AND_REFRESH, words=_WORDS))
             nodes = run_polls([Poll(["nodes"], self._read_nodes, self._interval_s)], self.requests, _FLOOR_S)
             status: str | None = ""
             async with aclosing(merge_batches(nodes, retry_forever(["jobs", "processes"], self._read_jobs))) as batches:

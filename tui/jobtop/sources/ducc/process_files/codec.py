@@ -10,6 +10,7 @@ import orjson
 
 from jobtop.protocol.events import ABSENT, Process, replace
 from jobtop.protocol.framing import Unreadable
+from jobtop.sources.ducc.failures import with_outcome
 from jobtop.sources.ducc.field_parsers import is_ducc_id, none_if_undefined
 from jobtop.sources.ducc.states import ENDED_PROCESS_STATES
 
@@ -102,10 +103,11 @@ def _from_record(job: str, key: str, record: Mapping[str, Any]) -> Process:
         work_preempt=number("wiPreempt"),
     )
     # Every other field is cleared, so that one which has gone from the file does not keep its old value.
-    others: dict[str, Any] = {field: None for field in _FIELDS if getattr(process, field) is ABSENT}
+    cleared: dict[str, Any] = {field: None for field in _FIELDS if getattr(process, field) is ABSENT}
+    process = with_outcome(replace(process, **cleared))
     if isinstance(extra := record.get(_EXTRA), dict):
-        others |= {field: value for field, value in extra.items() if field in _FIELDS}
-    return replace(process, **others)
+        return replace(process, **{field: value for field, value in extra.items() if field in _FIELDS})
+    return process
 
 
 def _log_file_names(files: object) -> tuple[Any, ...] | None:

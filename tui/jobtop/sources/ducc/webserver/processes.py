@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
 from jobtop.protocol.events import Process
+from jobtop.sources.ducc.failures import with_outcome
 from jobtop.sources.ducc.field_parsers import none_if_undefined
 from jobtop.sources.ducc.states import ACTIVE_PROCESS_STATES, COMPLETE_PROCESS_STATES, ENDED_PROCESS_STATES
 from jobtop.sources.ducc.webserver.html_cells import GIB, cell_number, cell_seconds, cell_text
@@ -33,7 +34,7 @@ def process_event(
     is_active, is_complete = word in ACTIVE_PROCESS_STATES, word in COMPLETE_PROCESS_STATES
     rss, swap = cell_number(row.get("rss"), GIB), cell_number(row.get("swap"), GIB)
     times = _stage_times(row, word, until, before)
-    return Process(
+    process = Process(
         job=job,
         id=text.get("process_number", ""),
         role="driver" if "-JD-" in text.get("log_file", "") else "worker",
@@ -68,6 +69,7 @@ def process_event(
         log_files=(text["log_file"],) if text.get("log_file") and text.get("pid") else None,
         debug_url=text.get("jconsole_url") or None,
     )
+    return with_outcome(process)
 
 
 def _stage_times(row: Mapping[str, Any], state: str, until: float, before: Process | None) -> _StageTimes:

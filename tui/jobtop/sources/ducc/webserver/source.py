@@ -28,6 +28,7 @@ MAX_JOBS = 4096
 RECENT_JOBS = 16
 """How many jobs a poll asks for beyond those that were live."""
 _FLOOR_S = 1.0
+_WORDS = {"node": "machine", "queue": "class"}
 _PORTS = {"http": 42133, "https": 42155}
 
 
@@ -63,7 +64,7 @@ class DuccWebSource(Source):
                 Poll(["jobs"], partial(self._read_jobs, client), interval_s),
                 Poll(["processes"], partial(self._read_processes, client), interval_s, reads_watched_jobs=True),
             ]
-            yield Batch.of(opening_events(f"ducc@{self._site.host}", accepts=WATCH_AND_REFRESH))
+            yield Batch.of(opening_events(f"ducc@{self._site.host}", accepts=WATCH_AND_REFRESH, words=_WORDS))
             async with aclosing(run_polls(polls, self.requests, _FLOOR_S)) as batches:
                 async for batch in batches:
                     yield batch

@@ -26,7 +26,14 @@ _JOB_STATES: dict[str, JobState] = {
 }
 _JOB_REASONS = {"STALLED": "stalled: no task is running", "IN_ERROR": "a task is in error"}
 _FINAL_STATUSES = frozenset({"FINISHED", "FAULTY", "FAILED", "ABORTED", "SKIPPED", "NOT_STARTED", "NOT_RESTARTED"})
-_BETWEEN_ATTEMPTS = frozenset({"WAITING_ON_ERROR", "WAITING_ON_FAILURE", "IN_ERROR"})
+_AWAITING_RETRY = frozenset({"WAITING_ON_ERROR", "WAITING_ON_FAILURE"})
+_BETWEEN_ATTEMPTS = _AWAITING_RETRY | {"IN_ERROR"}
+_NODE_FAILURES = frozenset({"FAILED", "WAITING_ON_FAILURE"})
+_CAUSES = {
+    **dict.fromkeys(("FAULTY", "IN_ERROR", "WAITING_ON_ERROR"), "faulty"),
+    **dict.fromkeys(_NODE_FAILURES, "resource down"),
+}
+"""ProActive's own words for a task whose last attempt failed. A task that was aborted or never ran has not failed."""
 _QUEUED = frozenset({"SUBMITTED", "PENDING", "PAUSED"})
 
 
@@ -139,6 +146,10 @@ class JobTranslator:
             reason=f"{info.progress}% done" if info.progress and status == "RUNNING" else None,
             run_started=ABSENT if is_end_unknown else started,
             run_ended=ABSENT if is_end_unknown else ended,
+            failed=(status in _CAUSES and status not in _AWAITING_RETRY) or None,
+            restarting=status in _AWAITING_RETRY or None,
+            cause=_CAUSES.get(status),
+            node_failed=status in _NODE_FAILURES if status in _CAUSES else None,
         )
         open_spans = self.open_tasks.setdefault(job, {}).setdefault(task, {})
         exchanges = [
