@@ -56,6 +56,8 @@ def test_a_straggler_is_named_by_its_rank_with_its_evidence():
             "process": "p2",
             "node": "n2",
             "exchange": None,
+            "past": False,
+            "time": None,
         }
     ]
 
@@ -208,7 +210,7 @@ def test_a_stuck_exchange_and_a_lost_node():
     fleet = fold(running(nodes=["n0", "n1"]), node("n1", "lost", reason="no heartbeat"), hung, tick(90))
     assert [(row["rank"], row["finding"], row["exchange"]) for row in rows(fleet, "findings")] == [
         (1, "n1 is lost: no heartbeat", None),
-        (2, "Pull on n1 has been open for 1m: no such image", "Pull"),
+        (2, "no such image; Pull on n1 has been open for 1m", "Pull"),
     ]
     assert kinds(running(), hung, link("down", 1), tick(90)) == []
 
@@ -221,13 +223,13 @@ def test_a_daemon_gets_none_whatever_the_threshold():
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
 @pytest.mark.parametrize("nodes", [16, 192, 2000])
-def test_in_the_demo_only_the_straggler_and_the_failing_node_get_any(nodes, seed):
+def test_in_the_demo_only_the_straggler_and_the_failing_node_hold_a_job_up(nodes, seed):
     fleet = fold(*Simulation(T0, nodes, 4, seed).history())
     [flaky] = values(fleet, "exchanges", "node", "is:open")
     slowest = max(rows(fleet, "processes", "4160 role:worker"), key=lambda row: row["work_avg_s"])
     top = rows(fleet, "findings", "4160")[0]
     assert (top["kind"], top["process"]) == ("straggler", slowest["id"])
-    assert set(values(fleet, "findings", "node")) == {flaky, slowest["node"]}
+    assert set(values(fleet, "findings", "node", "-kind:failed,restarting,node_down")) == {flaky, slowest["node"]}
 
 
 def test_it_is_exported_filtered_and_sorted():

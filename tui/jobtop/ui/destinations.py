@@ -30,6 +30,8 @@ class OneJob(NamedTuple):
 
     source: str
     job_id: str
+    pane: "OtherPane | None" = None
+    """What to show first there."""
 
 
 class TasksOfArray(NamedTuple):
@@ -37,6 +39,7 @@ class TasksOfArray(NamedTuple):
 
     source: str
     job_id: str
+    filter: Query = Query()
 
 
 class ExchangesByName:

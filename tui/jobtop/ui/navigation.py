@@ -32,10 +32,15 @@ def navigate(origin: PaneScreen, destination: destinations.Destination) -> None:
         case destinations.JobsOnNode(source, node_id):
             on_node = (exactly("source", source), exactly("node", node_id))
             app.push_screen(ViewScreen(context, JOBS, Query(), fixed_terms=on_node, breadcrumb=f"jobs on {node_id}"))
-        case destinations.OneJob(source, job_id):
-            app.push_screen(JobScreen(context, source, job_id))
-        case destinations.TasksOfArray(source, job_id):
-            app.push_screen(TasksScreen(context, source, job_id))
+        case destinations.OneJob(source, job_id, pane):
+            job_screen = JobScreen(context, source, job_id)
+            app.push_screen(job_screen)
+            if pane is not None:
+                job_screen.call_later(_show_other_pane, job_screen, pane)
+        case destinations.TasksOfArray(source, job_id, query):
+            tasks_screen = TasksScreen(context, source, job_id)
+            tasks_screen.filter = query
+            app.push_screen(tasks_screen)
         case destinations.ExchangesByName():
             app.push_screen(LatencyScreen(origin))
         case destinations.RowsOfView(view, terms, label):

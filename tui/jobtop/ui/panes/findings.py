@@ -2,7 +2,12 @@
 
 from collections.abc import Sequence
 
+from jobtop.model.cluster import Cluster
+from jobtop.model.failures import has_failed
+from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query, Term, exactly
+from jobtop.text.sanitize import sanitize
+from jobtop.text.units import format_age
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, OtherPane
 from jobtop.ui.panes.table import TablePane
@@ -11,14 +16,52 @@ from jobtop.views.base.columns import Column
 from jobtop.views.exchanges.view import EXCHANGES
 from jobtop.views.findings.finding import Finding
 from jobtop.views.findings.view import FINDINGS
+from jobtop.views.jobs import JOBS
 from jobtop.views.processes import PROCESSES
 
 _SLOW = Term("is", ("slow",))
+_FAILED = Term("is", ("failed",))
+_FAILURE_KINDS = ("node_down", "restarting", "failed")
 _KINDS_ABOUT_EXCHANGES = ("slow_node", "stuck")
 
 
+def evidence_on_job_screen(finding: Finding) -> OtherPane | None:
+    """Return the exchanges or processes that a finding is about, or None if it is about the whole job."""
+    if finding.exchange is not None:
+        return OtherPane(EXCHANGES, Query.of(exactly("name", finding.exchange), _SLOW))
+    if finding.process is not None:
+        query = Query.of(_FAILED) if finding.kind == "failed" else Query()
+        return OtherPane(PROCESSES, query, row_key=(finding.source, finding.job, finding.process))
+    if finding.node is None:
+        return None
+    if finding.kind in _KINDS_ABOUT_EXCHANGES:
+        return OtherPane(EXCHANGES, Query.of(exactly("node", finding.node), _SLOW))
+    return OtherPane(PROCESSES, Query.of(exactly("node", finding.node)))
+
+
+def has_failed_tasks(finding: Finding, cluster: Cluster) -> bool:
+    """Return whether a finding counts the failed tasks of an array."""
+    return finding.kind == "failed" and any(map(has_failed, cluster.jobs.tasks_of(finding.job or "")))
+
+
+def finding_mark(finding: Finding) -> Span:
+    """Return the glyph and role of a failure, of something that holds a job up, or of what is past."""
+    if finding.is_past:
+        return ("·", "muted")
+    return ("✕", "error") if finding.kind in _FAILURE_KINDS else ("▲", "warning")
+
+
+def finding_text(finding: Finding, fleet: Fleet) -> str:
+    """Return a finding's sentence, safe to show. One that is past says so, and how long ago it was."""
+    if not finding.is_past:
+        return sanitize(finding.text)
+    now = fleet.clusters[finding.source].clock.now
+    ago = "" if finding.time is None else f", {format_age(max(0, now - finding.time))} ago"
+    return sanitize(f"past{ago}: {finding.text}")
+
+
 class FindingsTable(TablePane[Finding]):
-    """What is holding one job up. It takes no room while there are no findings."""
+    """What has gone wrong with one job, or is holding it up. It takes no room while there are no findings."""
 
     HINTS = ("open", "details")
     HEADER_LINES = 0
@@ -36,25 +79,24 @@ class FindingsTable(TablePane[Finding]):
         """Ignore the filter: findings are about the whole job, whatever the other panes are narrowed to."""
 
     def destination_of(self, row: Finding) -> Destination:
-        """Return the exchanges or processes that a finding is about, or its details if it is about none."""
-        if row.exchange is not None:
-            return OtherPane(EXCHANGES, Query.of(exactly("name", row.exchange), _SLOW))
-        if row.process is not None:
-            return OtherPane(PROCESSES, Query(), row_key=(row.source, row.job, row.process))
-        if row.node is None:
-            return self.details_of(row)
-        if row.kind in _KINDS_ABOUT_EXCHANGES:
-            return OtherPane(EXCHANGES, Query.of(exactly("node", row.node), _SLOW))
-        return OtherPane(PROCESSES, Query.of(exactly("node", row.node)))
+        """Return the tasks, exchanges or processes that a finding is about, or its details if it is about none."""
+        if has_failed_tasks(row, self.context.fleet.clusters[row.source]):
+            return OtherPane(JOBS, Query.of(_FAILED))
+        return evidence_on_job_screen(row) or self.details_of(row)
 
     def default_columns(self) -> Sequence[Column[Finding]]:
         return [FINDINGS.column("finding")]
 
     def row_mark(self, row: Finding) -> Span:
-        return ("▲", "warning")
+        return finding_mark(row)
+
+    def cell_text(self, column: Column[Finding], row: Finding) -> str:
+        return finding_text(row, self.context.fleet) if column.id == "finding" else super().cell_text(column, row)
 
     def cell_role(self, column: Column[Finding], row: Finding) -> str:
-        return "bold warning" if row.rank == 1 else "text"
+        if row.is_past:
+            return "muted"
+        return f"bold {finding_mark(row)[1]}" if row.rank == 1 else "text"
 
     def position_note(self) -> Line:
         return super().position_note() if len(self.rows) > 1 else []

@@ -5,6 +5,7 @@ from typing import Any
 
 from jobtop.query.terms import Query, Term
 from jobtop.ui.context import UiContext
+from jobtop.ui.panes.changes import ChangesTable
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.latency import LatencyTable
@@ -19,6 +20,8 @@ _OWN_TABLES: Sequence[type[TablePane[Any]]] = (NodesTable, JobsTable, ProcessesT
 
 
 def _table_for(context: UiContext, view: View[Any]) -> TablePane[Any]:
+    if view.name == ChangesTable.view.name:
+        return ChangesTable(context, view)
     for table_type in _OWN_TABLES:
         if table_type.view is view:
             return table_type(context)

@@ -1,1 +1,1 @@
-"""The `findings` view: what is holding a job up, in plain sentences."""
+"""The `findings` view: what has gone wrong with a job or is holding it up, in plain sentences."""

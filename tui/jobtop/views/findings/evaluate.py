@@ -1,60 +1,108 @@
 """Runs the rules on each job, in short steps."""
 
 from collections import defaultdict
-from typing import get_args
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from jobtop.model.boundedlog.masks import Mask, RowBlock
 from jobtop.model.cluster import Cluster
+from jobtop.model.exchanges.rows import ExchangeRow
 from jobtop.model.fleet import Fleet
 from jobtop.model.snapshot import snapshot_of
+from jobtop.protocol.events import Change, Job
 from jobtop.timing.steps import Steps
 from jobtop.views.base.fields import only_job_names
 from jobtop.views.base.view import Selection
 from jobtop.views.findings.facts import ExchangeSample, JobFacts
-from jobtop.views.findings.finding import Finding, Kind
-from jobtop.views.findings.rules import RULES, stuck_among
+from jobtop.views.findings.failure_rules import FAILURE_RULES
+from jobtop.views.findings.finding import KEPT_S, Finding, urgency_of
+from jobtop.views.findings.rules import SLOWDOWN_RULES, stuck, stuck_among
 from jobtop.views.findings.stragglers import stragglers
+from jobtop.views.outages import Victim, find_victims
 
 SEARCHED_ROWS = 65_536
 SAMPLED_ROWS = 4096
 """A job is judged by this many of its newest exchanges, among the exchange log's newest `SEARCHED_ROWS`."""
-_KINDS: tuple[Kind, ...] = get_args(Kind)
+_RULES = (*FAILURE_RULES, stuck, *SLOWDOWN_RULES)
 
+Rule = Callable[[JobFacts], Finding | None]
 _Samples = dict[tuple[str, str], list[ExchangeSample]]
+
+
+@dataclass
+class ClusterFacts:
+    """What is gathered once for all of a cluster's jobs. Each mapping is by the job's id or name."""
+
+    cluster: Cluster
+    samples: _Samples
+    overdue: Mapping[str | None, Sequence[ExchangeRow]] = field(default_factory=dict)
+    victims: Mapping[str, Sequence[Victim]] = field(default_factory=dict)
+    interruptions: Mapping[str, Sequence[Change]] = field(default_factory=dict)
+
+    @classmethod
+    def gather(cls, cluster: Cluster, samples: _Samples) -> Steps["ClusterFacts"]:
+        """Return all the facts of a cluster."""
+        victims = yield from find_victims(cluster)
+        interruptions: dict[str, list[Change]] = defaultdict(list)
+        since = cluster.clock.now - KEPT_S
+        for change in cluster.changes.notable:
+            if change.job is not None and change.time >= since:
+                interruptions[change.job].append(change)
+        return cls(cluster, samples, cluster.exchanges.overdue(cluster.clock.now), victims, interruptions)
+
+    def of_job(self, job: Job, *, is_counted_by_parent: bool) -> JobFacts:
+        """Return one job's share of the facts."""
+        cluster, names = self.cluster, dict.fromkeys((job.id, *(job.aliases or ())))
+        return JobFacts(
+            cluster=cluster,
+            job=job,
+            processes={process.id: process for process in cluster.jobs.processes.of(job.id)},
+            samples=[sample for name in names for sample in self.samples.get((cluster.name, name), ())],
+            overdue=[row for name in names for row in self.overdue.get(name, ())],
+            victims=self.victims.get(job.id, ()),
+            interruptions=self.interruptions.get(job.id, ()),
+            is_counted_by_parent=is_counted_by_parent,
+        )
+
+    def stuck_without_job(self) -> Iterator[Finding]:
+        """Yield the findings of stuck exchanges that belong to no reported job."""
+        for name, rows in self.overdue.items():
+            is_unreported = name is None or not self.cluster.jobs.ids_named(name)
+            if is_unreported and (finding := stuck_among(self.cluster, rows, "process {}".format)):
+                yield from _rank([finding], self.cluster, name)
 
 
 def evaluate_rules(selection: Selection) -> Steps[list[Finding]]:
     """Return the findings of the selected jobs, and those of stuck exchanges that belong to no reported job."""
-    samples = yield from _sample_exchanges(selection.fleet, only_job_names(selection.fleet, selection.query))
+    samples = yield from sample_exchanges(selection.fleet, only_job_names(selection.fleet, selection.query))
     findings: list[Finding] = []
     for cluster in selection.clusters:
-        overdue = cluster.exchanges.overdue(cluster.clock.now)
-        for name, rows in overdue.items():
-            if name is None or not cluster.jobs.ids_named(name):
-                stuck = stuck_among(cluster, rows, "process {}".format)
-                if stuck is not None:
-                    findings += _rank([stuck], cluster, name)
-        for job in selection.jobs_of(cluster):
-            names = dict.fromkeys((job.id, *(job.aliases or ())))
-            facts = JobFacts(
-                cluster=cluster,
-                job=job,
-                processes={process.id: process for process in cluster.jobs.processes.of(job.id)},
-                samples=[sample for name in names for sample in samples.get((cluster.name, name), ())],
-                overdue=[row for name in names for row in overdue.get(name, ())],
-            )
-            found = yield from stragglers(facts)
-            for rule in RULES:
-                if finding := rule(facts):
-                    found.append(finding)
-                yield
-            findings += _rank(found, cluster, job.id)
+        facts = yield from ClusterFacts.gather(cluster, samples)
+        findings += facts.stuck_without_job()
+        findings += yield from evaluate_jobs(facts, selection.jobs_of(cluster), _RULES, with_stragglers=True)
     return findings
 
 
-def _sample_exchanges(fleet: Fleet, only_jobs: set[str] | None) -> Steps[_Samples]:
+def evaluate_jobs(
+    cluster_facts: ClusterFacts, jobs: Sequence[Job], rules: Sequence[Rule], *, with_stragglers: bool = False
+) -> Steps[list[Finding]]:
+    """Return what some rules find in some jobs of one cluster."""
+    findings: list[Finding] = []
+    ids = {job.id for job in jobs}
+    for job in jobs:
+        facts = cluster_facts.of_job(job, is_counted_by_parent=job.parent in ids and job.parent != job.id)
+        found = (yield from stragglers(facts)) if with_stragglers else []
+        for rule in rules:
+            if finding := rule(facts):
+                found.append(finding)
+            yield
+        findings += _rank(found, facts.cluster, job.id)
+    return findings
+
+
+def sample_exchanges(fleet: Fleet, only_jobs: set[str] | None) -> Steps[_Samples]:
     """Return the newest exchanges of each job, by source and by the name that they call it."""
     samples: _Samples = defaultdict(list)
     wanted = set(only_jobs or ())
@@ -88,5 +136,5 @@ def _rank(findings: list[Finding], cluster: Cluster, job_id: str | None) -> list
             rank=rank,
             evidence={name: round(value, 6) for name, value in finding.evidence.items()},
         )
-        for rank, finding in enumerate(sorted(findings, key=lambda finding: _KINDS.index(finding.kind)), 1)
+        for rank, finding in enumerate(sorted(findings, key=urgency_of), 1)
     ]

@@ -8,7 +8,11 @@ from typing import NamedTuple
 from jobtop.model.cluster import Cluster
 from jobtop.model.exchanges.rows import ExchangeRow, ExchangeStatus
 from jobtop.model.jobs.table import end_of
-from jobtop.protocol.events import Job, Process, Scope
+from jobtop.protocol.events import Change, Job, Process, Scope
+from jobtop.views.base.words import own_word
+from jobtop.views.outages import Victim
+
+_LONGEST_REASON = 200
 
 
 class ExchangeSample(NamedTuple):
@@ -36,6 +40,12 @@ class JobFacts:
     """Its newest exchanges, newest first."""
     overdue: Sequence[ExchangeRow]
     """Its open exchanges that are slow."""
+    victims: Sequence[Victim]
+    """Its runs that met a node's outage."""
+    interruptions: Sequence[Change]
+    """Its recent failures and requeues, and those of its processes."""
+    is_counted_by_parent: bool
+    """Whether it is a task of a job that is judged too, and whose finding counts its failure."""
 
     @property
     def is_running(self) -> bool:
@@ -52,6 +62,10 @@ class JobFacts:
         links = [self.cluster.links[scope] for scope in scopes]
         return min((link.since for link in links if link.state != "up"), default=self.cluster.clock.now)
 
+    def age_of(self, moment: float | None) -> float:
+        """Return how long ago something happened. None is something that is still going on."""
+        return 0 if moment is None else self.cluster.clock.now - moment
+
     def is_worker(self, process_id: str) -> bool:
         """Return whether a process does the job's work, as a driver or step does not. An unreported one counts."""
         process = self.processes.get(process_id)
@@ -66,7 +80,7 @@ class JobFacts:
     def label(self, process_id: str) -> str:
         """Name a process for a sentence, such as `rank 2 on n2`."""
         process, node = self.processes.get(process_id), self.node_of(process_id)
-        noun = "step" if process and process.role == "step" else "process"
+        noun = "step" if process and process.role == "step" else own_word("process", self.cluster)
         name = f"{noun} {process_id}" if process is None or process.rank is None else f"rank {process.rank}"
         return f"{name} on {node}" if node and node != process_id else name
 
@@ -74,6 +88,11 @@ class JobFacts:
 def and_more(count: int) -> str:
     """End a sentence that names the worst of `count`."""
     return f" (and {count - 1:,} more)" if count > 1 else ""
+
+
+def brief(reason: str) -> str:
+    """Cut a source's text to a length that suits a sentence."""
+    return reason if len(reason) <= _LONGEST_REASON else reason[: _LONGEST_REASON - 1] + "…"
 
 
 def known(values: Iterable[float | None]) -> list[float]:

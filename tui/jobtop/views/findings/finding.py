@@ -1,11 +1,13 @@
 """A row of the `findings` view."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
 Kind = Literal[
     "node_down",
+    "restarting",
+    "failed",
     "straggler",
     "memory_limit",
     "time_limit",
@@ -14,14 +16,20 @@ Kind = Literal[
     "no_progress",
     "slow_node",
     "swapping",
+    "spilling",
     "gc",
     "idle_cpus",
 ]
 """The most urgent first."""
+_KINDS: tuple[Kind, ...] = get_args(Kind)
+CURRENT_S = 600
+"""A failure is marked as past once it is this old."""
+KEPT_S = 1800
+"""A failure that is this old no longer heads the dashboard, and has a finding only while a record still shows it."""
 
 
 class Finding(Struct, frozen=True):
-    """One thing that is holding a job up, as a sentence with the figures behind it.
+    """One thing that has gone wrong with a job or is holding it up, as a sentence with the figures behind it.
 
     It leads to its `exchange`, else its `process`, else its `node`. With none it is about the whole job.
     """
@@ -32,8 +40,16 @@ class Finding(Struct, frozen=True):
     process: str | None = None
     node: str | None = None
     exchange: str | None = None
+    time: float | None = None
+    """When it last happened, if it is an event and not a lasting condition."""
+    is_past: bool = False
     source: str = ""
     job: str | None = None
     """None for stuck exchanges that belong to no job."""
     rank: int = 0
     """Its place among its job's findings, from 1."""
+
+
+def urgency_of(finding: Finding) -> tuple[bool, int]:
+    """Return a sort key that puts the most urgent first, and those that are past last."""
+    return finding.is_past, _KINDS.index(finding.kind)

@@ -1,4 +1,4 @@
-"""The rules, other than the stragglers'. Each gives at most one finding, which names the worst case."""
+"""The rules for what holds a job up, stragglers apart. Each gives at most one finding, which names the worst case."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from jobtop.protocol.compatibility import is_own_run
 from jobtop.protocol.events import Process
 from jobtop.text.units import format_age, format_duration, format_number, format_size
 from jobtop.views.base.columns import Entry
-from jobtop.views.findings.facts import JobFacts, and_more, known
+from jobtop.views.findings.facts import JobFacts, and_more, brief, known
 from jobtop.views.findings.finding import Finding
 from jobtop.views.jobs import work_count
 from jobtop.views.processes import gc_percent
@@ -23,44 +23,35 @@ IDLE_AFTER_S = 60
 STALLED_AFTER_S = 300
 STALLED_AFTER_ITEMS = 3
 """A job has stalled only after this many times what a work item usually takes."""
-RECENT_FAILURE_S = 600
 MIN_SLOW_EXCHANGES = 5
 MIN_SWAP_BYTES = 64 * 2**20
 MIN_SWAP_SHARE = 0.1
 MIN_GC_PERCENT = 20
 MIN_GC_S = 1
 _REPORTING_LAG_S = 10
-_LONGEST_REASON = 200
-
-
-def node_down(facts: JobFacts) -> Finding | None:
-    """Find a down or lost node of a job that runs, or failed recently."""
-    job, cluster = facts.job, facts.cluster
-    if job.state == "failed":
-        if cluster.clock.now - (end_of(job) or 0) > RECENT_FAILURE_S:
-            return None
-    elif not facts.is_running:
-        return None
-    # A job outlives the loss of a node that only its finished processes were on.
-    names = job.nodes or {each.node or "" for each in (facts.unfinished or facts.processes.values())}
-    nodes = [node for name in names if (node := cluster.nodes.by_id.get(name)) and node.state in ("down", "lost")]
-    if not nodes:
-        return None
-    node = min(nodes, key=lambda node: node.id)
-    why = node.reason or node.detail
-    text = f"{node.id} is {node.state}" + (f": {why}" if why else "") + and_more(len(nodes))
-    return Finding("node_down", text, {"count": len(nodes), "nodes": len(names)}, node=node.id)
 
 
 def memory_limit(facts: JobFacts) -> Finding | None:
-    """Find that a job's memory use is near its limit."""
-    if not (limit := facts.job.memory_limit_bytes):
+    """Find that a job's memory use is near its limit, or else that a process's is near its own."""
+    if limit := facts.job.memory_limit_bytes:
+        used = sum(known(process.rss_bytes for process in _counted_processes(facts) if _holds_its_memory(process)))
+        if used >= NEAR_LIMIT * limit:
+            return Finding("memory_limit", _near_limit(used, limit), {"rss_bytes": used, "limit_bytes": limit})
+    found = [
+        (used, limit, process)
+        for process in facts.unfinished
+        if (limit := process.memory_limit_bytes) and (used := process.rss_bytes or 0) >= NEAR_LIMIT * limit
+        if _holds_its_memory(process)
+    ]
+    if not found:
         return None
-    used = sum(known(process.rss_bytes for process in _counted_processes(facts) if _holds_its_memory(process)))
-    if used < NEAR_LIMIT * limit:
-        return None
-    text = f"near its memory limit: {format_size(used)} of {format_size(limit)} in use ({used / limit:.0%})"
-    return Finding("memory_limit", text, {"rss_bytes": used, "limit_bytes": limit})
+    used, limit, worst = max(found, key=lambda each: each[0] / each[1])
+    text = f"{facts.label(worst.id)} is {_near_limit(used, limit)}{and_more(len(found))}"
+    return Finding("memory_limit", text, {"rss_bytes": used, "limit_bytes": limit}, process=worst.id, node=worst.node)
+
+
+def _near_limit(used: float, limit: float) -> str:
+    return f"near its memory limit: {format_size(used)} of {format_size(limit)} in use ({used / limit:.0%})"
 
 
 def _holds_its_memory(process: Process) -> bool:
@@ -104,22 +95,25 @@ def stuck(facts: JobFacts) -> Finding | None:
 
 
 def stuck_among(cluster: Cluster, overdue: Sequence[ExchangeRow], label: Callable[[str], str]) -> Finding | None:
-    """Return the finding for the oldest of some overdue exchanges, if any counts. `label` names a process."""
+    """Return the finding for the oldest overdue exchange, or the oldest with a warning. `label` names a process."""
     # Where a source says that a long life is no fault, it is none, whatever `--slow` says.
     overdue = [row for row in overdue if (row.slow_after_s or 0) < NEVER_SLOW_S]
     # In an outage open exchanges age, but their ends cannot be received.
     if not overdue or all(link.state != "up" for link in cluster.links.values()):
         return None
-    row = min(overdue, key=lambda row: row.started)
+    row = min(overdue, key=lambda row: (not row.warning, row.started))
     age_s = seconds_between(row.started, cluster.clock.now)
     where = ""
     if row.process:
         where = f" of {label(row.process)}"
     elif row.node:
         where = f" on {row.node}"
-    reason = row.warning or row.details
-    why = f": {reason[:_LONGEST_REASON]}" if reason else ""
-    text = f"{row.name or 'an exchange'}{where} has been open for {format_age(age_s)}{why}{and_more(len(overdue))}"
+    text = f"{row.name or 'an exchange'}{where} has been open for {format_age(age_s)}"
+    if row.warning:
+        text = f"{brief(row.warning)}; {text}"
+    elif row.details:
+        text += f": {brief(row.details)}"
+    text += and_more(len(overdue))
     return Finding(
         "stuck", text, {"open_s": age_s, "count": len(overdue)}, process=row.process, node=row.node, exchange=row.name
     )
@@ -198,6 +192,17 @@ def swapping(facts: JobFacts) -> Finding | None:
     return Finding("swapping", text, {"swap_bytes": swap, "count": len(found)}, process=worst.id, node=worst.node)
 
 
+def spilling(facts: JobFacts) -> Finding | None:
+    """Find processes that have moved data to disk for lack of memory."""
+    found = [process for process in facts.unfinished if process.spilled_bytes and not process.stale]
+    if not found:
+        return None
+    worst = max(found, key=lambda process: process.spilled_bytes or 0)
+    spilled = worst.spilled_bytes or 0
+    text = f"{format_size(spilled)} is spilled to disk by {facts.label(worst.id)}{and_more(len(found))}"
+    return Finding("spilling", text, {"spilled_bytes": spilled, "count": len(found)}, process=worst.id, node=worst.node)
+
+
 def _is_gc_clearly_low(gc_s: float, process: Process, until: float) -> bool:
     """Rule most processes out by their run time alone, which is much quicker than the share itself."""
     started, ended = process.run_started, process.run_ended
@@ -245,4 +250,5 @@ def _counted_processes(facts: JobFacts) -> list[Process]:
     return [process for process in facts.unfinished if process.role == "step"] or facts.unfinished
 
 
-RULES = (node_down, memory_limit, time_limit, stale, stuck, no_progress, slow_node, swapping, gc, idle_cpus)
+SLOWDOWN_RULES = (memory_limit, time_limit, stale, no_progress, slow_node, swapping, spilling, gc, idle_cpus)
+"""All but `stuck`, which the headlines look for as often as for failures."""

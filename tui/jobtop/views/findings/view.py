@@ -3,7 +3,7 @@
 from operator import attrgetter
 
 from jobtop.text.sorting import natural_key
-from jobtop.views.base.columns import METRICS, SERIAL, TEXT, Column, attribute_column
+from jobtop.views.base.columns import FLAG, METRICS, SERIAL, TEXT, TIME, Column, attribute_column
 from jobtop.views.base.dependencies import WHOLE_SECONDS
 from jobtop.views.base.view import View
 from jobtop.views.findings.evaluate import evaluate_rules
@@ -21,6 +21,8 @@ FINDINGS: View[Finding] = View(
         attribute_column("process", "PROCESS"),
         attribute_column("node", "NODE"),
         attribute_column("exchange", "EXCHANGE"),
+        Column("past", "PAST", FLAG, attrgetter("is_past"), 2),
+        attribute_column("time", "TIME", TIME),
     ],
     key=attrgetter("source", "job", "kind", "process", "node"),
     rows_in_steps=evaluate_rules,

@@ -1,0 +1,199 @@
+"""The headlines: the one most urgent finding of each job, which the dashboard shows the first few of.
+
+They are kept up for every job all the time, so they must cost little. Failures are looked for often, but only among the
+jobs that show a sign of one. The other rules cost more and change slowly, so they run as seldom as their cost demands.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import replace
+from math import inf
+from time import perf_counter
+
+from jobtop.model.cluster import Cluster
+from jobtop.model.failures import has_failed
+from jobtop.model.fleet import Fleet
+from jobtop.model.jobs.table import end_of
+from jobtop.protocol.events import Job
+from jobtop.query.terms import Query
+from jobtop.text.sorting import natural_key
+from jobtop.timing.steps import Steps, in_slices
+from jobtop.timing.throttle import Throttle
+from jobtop.views.base.dependencies import Dependency
+from jobtop.views.base.filters import selection_for
+from jobtop.views.base.sorting import Sort
+from jobtop.views.base.standard_listing import StandardListing
+from jobtop.views.base.view import Selection, View
+from jobtop.views.findings.evaluate import ClusterFacts, evaluate_jobs, sample_exchanges
+from jobtop.views.findings.facts import JobFacts
+from jobtop.views.findings.failure_rules import FAILURE_RULES
+from jobtop.views.findings.finding import KEPT_S, Finding, urgency_of
+from jobtop.views.findings.rules import MIN_SLOW_EXCHANGES, NEAR_LIMIT, SLOWDOWN_RULES, stuck
+from jobtop.views.findings.view import FINDINGS
+
+_FAILURE_THROTTLE = Throttle(200, longest_s=30)
+_SLOWDOWN_THROTTLE = Throttle(500, longest_s=300)
+_CLOCK_STEP_S = 5
+"""With no event, the rules run again each time that the clock has moved on by this much."""
+
+
+class _Search:
+    """The findings of some rules, which are looked for again only when the model has changed and a rest is over."""
+
+    def __init__(
+        self, find: Callable[[Selection], Steps[list[Finding]]], throttle: Throttle, ends_rest: Dependency
+    ) -> None:
+        self.findings: list[Finding] = []
+        self._find = find
+        self._throttle = throttle
+        self._ends_rest = ends_rest
+        self._version: Hashable = None
+        self._news: Hashable = None
+        self._rests_until = 0.0
+
+    def is_due(self, fleet: Fleet) -> bool:
+        """Return whether to search again now."""
+        has_rested = perf_counter() >= self._rests_until
+        return self._news != self._ends_rest(fleet) or (has_rested and self._version != _version_of(fleet))
+
+    def run(self, selection: Selection) -> Steps[None]:
+        """Search, and time the steps, which other work runs between."""
+        version, news = _version_of(selection.fleet), self._ends_rest(selection.fleet)
+        steps, work_s = self._find(selection), 0.0
+        while True:
+            began = perf_counter()
+            try:
+                next(steps)
+            except StopIteration as end:
+                self.findings, self._version, self._news = end.value, version, news
+                self._rests_until = perf_counter() + self._throttle.rest_s(work_s + perf_counter() - began)
+                return
+            work_s += perf_counter() - began
+            yield
+
+
+class HeadlineListing(StandardListing[Finding]):
+    """The headlines under one filter. News of a failure cuts the rest between searches for them short."""
+
+    def __init__(self, view: View[Finding], query: Query, sort: Sort) -> None:
+        super().__init__(view, query, sort)
+        self._failures = _Search(_find_failures, _FAILURE_THROTTLE, _news_of)
+        self._slowdowns = _Search(_find_slowdowns, _SLOWDOWN_THROTTLE, _listings_of)
+
+    def is_current(self, fleet: Fleet) -> bool:
+        return super().is_current(fleet) and not (self._failures.is_due(fleet) or self._slowdowns.is_due(fleet))
+
+    def _stamp_of(self, fleet: Fleet) -> Hashable:
+        return fleet
+
+    def _make_rows(self, fleet: Fleet) -> Steps[Iterable[Finding]]:
+        selection = selection_for(fleet, self.query)
+        for search in (self._failures, self._slowdowns):
+            if search.is_due(fleet):
+                yield from search.run(selection)
+        # A job may have ended since the slower search.
+        slowdowns = [finding for finding in self._slowdowns.findings if _is_running(_job_of(fleet, finding))]
+        first_by_job: dict[Hashable, Finding] = {}
+        for finding in sorted([*self._failures.findings, *slowdowns], key=_order):
+            job = _job_of(fleet, finding)
+            first_by_job.setdefault((finding.source, (job and job.parent) or finding.job), finding)
+        return first_by_job.values()
+
+
+def _order(finding: Finding) -> tuple[bool, int, float, str]:
+    """Put the most urgent first, and among equals the latest."""
+    return *urgency_of(finding), -(finding.time or inf), natural_key(finding.job or "")
+
+
+def _job_of(fleet: Fleet, finding: Finding) -> Job | None:
+    return fleet.clusters[finding.source].jobs.by_id.get(finding.job or "")
+
+
+def _is_running(job: Job | None) -> bool:
+    return job is not None and job.state in ("running", None) and end_of(job) is None
+
+
+def _version_of(fleet: Fleet) -> Hashable:
+    """Return a value that changes with anything that the rules read. Ordinary exchanges wait for the clock."""
+    return tuple([(each.version, each.clock.now // _CLOCK_STEP_S) for each in fleet.clusters.values()])
+
+
+def _listings_of(fleet: Fleet) -> Hashable:
+    """Return a value that changes for another moment in time, and when a first listing or a file has been read."""
+    synced = [len(cluster.synced) for cluster in fleet.clusters.values()]
+    return fleet, *synced, *[stream.has_ended for stream in fleet.streams]
+
+
+def _news_of(fleet: Fleet) -> Hashable:
+    """Return a value that also changes with each notable change."""
+    return _listings_of(fleet), *[tuple(cluster.changes.notable[-1:]) for cluster in fleet.clusters.values()]
+
+
+def _find_failures(selection: Selection) -> Steps[list[Finding]]:
+    findings: list[Finding] = []
+    for cluster in selection.clusters:
+        facts = yield from ClusterFacts.gather(cluster, samples={})
+        ids = {*facts.victims, *facts.interruptions, *map(cluster.jobs.resolve_alias, filter(None, facts.overdue))}
+        for some in _jobs_with_failures(cluster):
+            ids.update(some)
+            yield
+        found = yield from evaluate_jobs(facts, _among(selection, cluster, ids), (*FAILURE_RULES, _stuck_not_queued))
+        since = cluster.clock.now - KEPT_S
+        findings += [finding for finding in [*found, *facts.stuck_without_job()] if (finding.time or inf) >= since]
+    return findings
+
+
+def _jobs_with_failures(cluster: Cluster) -> Iterator[list[str]]:
+    """Yield, a few at a time, the ids of the jobs whose records show a failure that may be recent."""
+    since = cluster.clock.now - KEPT_S
+    for jobs in in_slices(list(cluster.jobs.by_id.values())):
+        failed = [job for job in jobs if (job.state == "failed" or job.cause) and (end_of(job) or inf) >= since]
+        yield [name for job in failed for name in (job.id, job.parent) if name]
+    for processes in in_slices(list(cluster.jobs.processes)):
+        recent = [each for each in processes if (each.run_ended or inf) >= since]
+        yield [each.job for each in recent if each.restarts or each.restarting or has_failed(each)]
+
+
+def _stuck_not_queued(facts: JobFacts) -> Finding | None:
+    """Find stuck exchanges, apart from a pending job's wait with no warning, which is only its turn in the queue."""
+    if facts.job.state == "pending":
+        facts = replace(facts, overdue=[row for row in facts.overdue if row.warning])
+    return stuck(facts)
+
+
+def _find_slowdowns(selection: Selection) -> Steps[list[Finding]]:
+    chosen: dict[str, list[Job]] = {}
+    for cluster in selection.clusters:
+        chosen[cluster.name] = []
+        for jobs in in_slices(selection.jobs_of(cluster)):
+            chosen[cluster.name] += [job for job in jobs if _may_be_slowed(selection.fleet, cluster, job)]
+            yield
+    names = {name for jobs in chosen.values() for job in jobs for name in (job.id, *(job.aliases or ()))}
+    samples = (yield from sample_exchanges(selection.fleet, names)) if names else {}
+    findings: list[Finding] = []
+    for cluster in selection.clusters:
+        facts = ClusterFacts(cluster, samples)
+        findings += yield from evaluate_jobs(facts, chosen[cluster.name], SLOWDOWN_RULES, with_stragglers=True)
+    return findings
+
+
+def _may_be_slowed(fleet: Fleet, cluster: Cluster, job: Job) -> bool:
+    """Return whether a job runs, and reports anything that a rule could judge it by."""
+    jobs, now = cluster.jobs, cluster.clock.now
+    has_signs = (
+        job.id in jobs.processes.by_job
+        or job.id in jobs.phases.by_job
+        or job.seen_progress is not None
+        or (job.time_limit_s and job.started and now - job.started >= NEAR_LIMIT * job.time_limit_s)
+        or fleet.log.slow_by_job.get((cluster.name, job.id), 0) >= MIN_SLOW_EXCHANGES
+    )
+    return bool(has_signs) and _is_running(job)
+
+
+def _among(selection: Selection, cluster: Cluster, ids: set[str]) -> list[Job]:
+    """Return the jobs with these ids that the filter leaves."""
+    if selection.job_ids is not None:
+        ids = ids.intersection(selection.job_ids[cluster.name])
+    return [job for job_id in ids if (job := cluster.jobs.by_id.get(job_id))]
+
+
+HEADLINES: View[Finding] = replace(FINDINGS, listing=HeadlineListing, order=None)
