@@ -24,7 +24,11 @@ def assert_extends(rows, released_rows):
 
 @pytest.mark.parametrize(("folder", "arguments", "rows"), EXPORTS, indirect=["folder"])
 def test_an_export_has_the_same_rows_and_starts_with_the_same_columns(today, arguments, rows):
-    assert_extends(today.rows(*shlex.split(arguments)), rows)
+    todays_rows = today.rows(*shlex.split(arguments))
+    if arguments.endswith("--view findings"):
+        # New kinds of finding may be added.
+        todays_rows = [row for row in todays_rows if row["kind"] in {released["kind"] for released in rows}]
+    assert_extends(todays_rows, rows)
 
 
 @pytest.mark.parametrize("name", ["exchanges.csv", "jobs.csv", "jobs.jsonl"])
