@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from jobtop.errors import SourceError
 from jobtop.joblogs import fetched
 from jobtop.joblogs.fetched import FetchedLogs, LogText
-from jobtop.joblogs.tail import expand_rows
+from jobtop.joblogs.place import expand_rows
 from jobtop.protocol.requests import ReadLog
 
 MAIN = ReadLog(job="1", process="pod", log="main", rows=3)

@@ -12,7 +12,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from jobtop.joblogs import handler, pages
-from jobtop.joblogs.tail import expand_rows
+from jobtop.joblogs.place import expand_rows
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.framing import Batch
 from jobtop.protocol.requests import MAX_LOG_ROWS, LogPage, ReadLog, RequestError

@@ -4,12 +4,16 @@ from jobtop.joblogs.handler import LogFileHandler
 from jobtop.model.cluster import Cluster
 from jobtop.protocol.requests import LogPage, ReadLog, RequestError
 from jobtop.sources.request_handlers import handles
-from jobtop.views.log_files import reported_paths
+from jobtop.views.log_files import own_paths
 
 
 def require_reported(cluster: Cluster, request: ReadLog) -> None:
     """Raise `RequestError` unless the model names the log for the request's job or process."""
-    if request.log in reported_paths(cluster, request.job, request.process):
+    jobs = cluster.jobs
+    record = (
+        jobs.by_id.get(request.job) if request.process is None else jobs.processes.get(request.job, request.process)
+    )
+    if record is not None and request.log in own_paths(record):
         return
     if ("jobs" if request.process is None else "processes") in cluster.syncing:
         # As just after a reconnection. The viewer keeps its page, and asks again.

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from jobtop.joblogs import handler, pages, tail
-from jobtop.ui.widgets import job_log as log_view
+from jobtop.ui.widgets import job_log_display as log_view
 from tests.events import job, process
 from tests.relays import relay_of, serving_process
 from tests.servers import EventServer, eventually, jobtop
@@ -264,3 +264,46 @@ async def test_while_the_link_is_down_the_page_stays_and_then_it_goes_on_from_th
             await user.sees("not connected", "trying again", "line 0001", but_not=["this machine"])
             async with relay_of(origin.url, serves_logs=True, port=int(url.rpartition(":")[2])):
                 await user.sees("line 0002", but_not=["line 0001", "trying again"])
+
+
+@pytest.mark.parametrize("logs", ["served"], indirect=True)
+async def test_wrapped_rows_lose_no_character_and_are_scrolled_and_searched_by_line(logs):
+    wide = "a" + "".join(chr(0x4E00 + number) for number in range(1200))
+    append("out", f"{numbered(1, 30)}{'x' * 73}needle\n{numbered(31, 60)}{wide}\nthe end\n")
+    async with logs("out") as user:
+        await user.sees("the end", but_not=[wide[-1]])
+        await user.press("w")
+        await user.sees(wide[-1], "the end", "following", but_not=[wide[:2]])
+        last_page = [line[2:-2].strip() for line in user.lines[2:-2]]
+        await user.press("up")
+        await user.sees(wide[-1], but_not=["the end", "following"])
+        assert [line[2:-2].strip() for line in user.lines[3:-2]] == last_page[:-1]
+        await user.press("pageup")
+        await user.sees("line 0060", wide[:38], wide[38:76])
+        await user.press("/", *"needle", "enter")
+        await user.sees("xnee │", "│ dle ")
+        await user.press("/", wide[1100], "enter")
+        await user.sees(wide[1100], but_not=["no match"], pane="log")
+        assert any(wide[1100] in line for line in user.lines[2:-2])
+        await user.press("pagedown", "pagedown")
+        await user.sees("the end", "following")
+
+
+async def test_a_job_with_no_log_of_its_own_shows_that_of_its_most_telling_task_or_process(dashboard):
+    for name in ("ran", "rare", "usual.out", "usual.err", "steady", "looping"):
+        append(name, f"text of {name}")
+    events = [
+        job("1", state="running"),
+        job("1_1", parent="1", state="running", log_files=["ran"]),
+        job("1_2", parent="1", state="failed", exit="9", log_files=["rare"]),
+        job("1_3", parent="1", state="failed", exit="1", log_files=["usual.out", "usual.err"]),
+        job("1_4", parent="1", state="failed", exit="1", log_files=["other"]),
+        job("2", state="running"),
+        process("2", "a", log_files=["steady"]),
+        process("2", "b", restarting=True, log_files=["looping"]),
+    ]
+    async with dashboard(events) as user:
+        await user.press("l")
+        await user.sees("logs of job 1_3", "text of usual.err")
+        await user.press("escape", "j", "l")
+        await user.sees("logs of process b", "text of looping")

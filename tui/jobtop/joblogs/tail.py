@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec.structs import replace
 
+from jobtop.joblogs.place import Ask, CountLines, Place, move_by_lines, read_from
 from jobtop.protocol.requests import MAX_LOG_MOVE_ROWS, MAX_LOG_ROWS, LogPage, ReadLog, RequestError
 
 WAIT_S = 5.0
@@ -22,16 +23,14 @@ class JobLogTail:
     One request is in flight at a time, so nothing piles up in a slow link.
     """
 
-    def __init__(
-        self, ask: Callable[[ReadLog], Awaitable[LogPage]], log: ReadLog, on_answer: Callable[[bool], object]
-    ) -> None:
+    def __init__(self, ask: Ask, log: ReadLog, on_answer: Callable[[bool], object]) -> None:
         """Start reading the log that a request names.
 
         `on_answer` is called after each command, with whether it was a search. Growth shows only in `page`.
         """
-        self.page: LogPage | None = None
-        self.rows: list[str] = []
-        """Those of `page`, all as text. They are outside text."""
+        self.place: Place | None = None
+        self.count_lines: CountLines | None = None
+        """Set while rows are wrapped. A move then counts lines of the screen."""
         self.error: RequestError | None = None
         """Why the last request failed. `page` is then out of date."""
         self._ask = ask
@@ -43,6 +42,16 @@ class JobLogTail:
         self._background: asyncio.Task[None] | None = None
         """What is done while there is no command, and gives way to one."""
         self._task = asyncio.create_task(self._run())
+
+    @property
+    def page(self) -> LogPage | None:
+        """The latest page."""
+        return self.place.page if self.place else None
+
+    @property
+    def rows(self) -> list[str]:
+        """Those of `page`, all as text. They are outside text."""
+        return self.place.rows if self.place else []
 
     @property
     def overdue_s(self) -> float:
@@ -78,6 +87,11 @@ class JobLogTail:
         if queued * rows > 0 and abs(queued + rows) <= MAX_LOG_MOVE_ROWS:
             rows += self._commands.pop().move
         self._queue(replace(self._plain_request, move=rows))
+
+    def skip_lines(self, count: int) -> None:
+        """Show the present page from one of its wrapped lines."""
+        if self.place is not None:
+            self.place = self.place._replace(skipped_lines=max(0, count))
 
     def search(self, text: str, direction: Literal[-1, 0, 1] = 0) -> None:
         """Go to the next match, the previous, or with no direction the nearest. A later command stops a long search."""
@@ -117,7 +131,7 @@ class JobLogTail:
         while True:
             request = self._plain_request
             if self.error is not None:
-                await asyncio.sleep(RETRY_S)
+                await asyncio.sleep(WAIT_S if self.error.code == "not_supported" else RETRY_S)
             elif self.page is not None and self.page.is_searching:
                 request = replace(last_command, resumes_search=True)
             elif self.page is not None:
@@ -127,18 +141,16 @@ class JobLogTail:
                 self._on_answer(request.resumes_search)
 
     async def _send(self, request: ReadLog) -> None:
-        plain, position = self._plain_request, self.page.position if self.page else ""
+        request = replace(request, rows=self._plain_request.rows, columns=self._plain_request.columns)
         self._due_at = time.monotonic() + request.wait_s
         try:
-            page = await self._ask(replace(request, rows=plain.rows, columns=plain.columns, position=position))
-            self.page, self.rows, self.error = page, expand_rows(page, self.rows), None
+            if request.move and self.place is not None and self.count_lines is not None:
+                place = await move_by_lines(self._ask, self.place, request, self.count_lines)
+            else:
+                place = await read_from(self._ask, self.place, request)
+                if self.place is not None and not request.move and place.page.start == self.place.page.start:
+                    place = place._replace(skipped_lines=self.place.skipped_lines)
+            self.place, self.error = place, None
         except RequestError as error:
             self.error = error
         self._due_at = time.monotonic()
-
-
-def expand_rows(page: LogPage, before: list[str]) -> list[str]:
-    """Return a page's rows as text, taking from `before` those that it gives by number."""
-    if any(isinstance(row, int) and row >= len(before) for row in page.rows):
-        raise RequestError("invalid", "the reply refers to a row that was never sent")
-    return [before[row] if isinstance(row, int) else row for row in page.rows]

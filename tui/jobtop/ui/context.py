@@ -41,6 +41,8 @@ class UiContext:
         self.preferences = preferences
         self.playback = playback
         self.recorder = recorder
+        self.wraps_logs = False
+        """Whether a job log's long lines are wrapped, in every pane and screen that shows one."""
 
     @property
     def fleet(self) -> Fleet:

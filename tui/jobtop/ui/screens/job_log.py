@@ -37,14 +37,14 @@ class JobLogScreen(FullSizeScreen, inherit_bindings=False):
     def __init__(self, context: UiContext, files: LogFiles) -> None:
         super().__init__()
         self.context = context
-        self._files = files._replace(paths=list(dict.fromkeys(files.paths)))
+        self._files = files
 
     def compose(self) -> ComposeResult:
         context = self.context
         self._viewer = JobLogViewer(context, self._files)
         self._input = Input(max_length=MAX_SEARCH_CHARS, compact=True, disabled=True)
         self._input.cursor_blink = False
-        yield Label(context, (f" jobtop › {sanitize(self._files.title)}", "bold text"), id="title")
+        yield Label(context, (f" jobtop › logs of {sanitize(self._files.owner)}", "bold text"), id="title")
         yield self._viewer
         yield _Hints(context, has_several=len(self._files.paths) > 1)
         yield Horizontal(Label(context, (" search ", "bold accent"), id="prompt"), self._input, id="search")
@@ -59,8 +59,8 @@ class JobLogScreen(FullSizeScreen, inherit_bindings=False):
     def action_back(self) -> None:
         if self.has_class("-searching"):
             self._set_searching(is_searching=False)
-        elif self._viewer.search_text:
-            self._viewer.search("")
+        elif self._viewer.shown.search_text:
+            self._viewer.shown.search("")
         else:
             self.app.pop_screen()
 
@@ -73,19 +73,19 @@ class JobLogScreen(FullSizeScreen, inherit_bindings=False):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self._set_searching(is_searching=False)
-        self._viewer.search(event.value)
+        self._viewer.shown.search(event.value)
 
     def action_next_trouble(self) -> None:
-        self._viewer.search(self._viewer.search_text, direction=1)
+        self._viewer.shown.search(self._viewer.shown.search_text, direction=1)
 
     def action_previous_trouble(self) -> None:
-        self._viewer.search(self._viewer.search_text, direction=-1)
+        self._viewer.shown.search(self._viewer.shown.search_text, direction=-1)
 
     def action_next_pane(self) -> None:
-        self._viewer.switch_file(1)
+        self._viewer.shown.switch_file(1)
 
     def action_previous_pane(self) -> None:
-        self._viewer.switch_file(-1)
+        self._viewer.shown.switch_file(-1)
 
     def _set_searching(self, *, is_searching: bool) -> None:
         self.set_class(is_searching, "-searching")
@@ -98,7 +98,7 @@ class _Hints(Canvas):
 
     def __init__(self, context: UiContext, *, has_several: bool) -> None:
         super().__init__(context, id="hints")
-        self._hints: list[Hint] = [("back", "back"), ("filter", "search"), ("bottom", "follow")]
+        self._hints: list[Hint] = [("back", "back"), ("filter", "search"), ("wrap", "wrap"), ("bottom", "follow")]
         if has_several:
             self._hints.append(("next_pane", "next file"))
         self._hints += [("next_trouble", "next"), ("previous_trouble", "previous"), ("top", "top"), ("quit", "quit")]

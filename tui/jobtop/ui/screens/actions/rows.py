@@ -1,6 +1,10 @@
 """The keys that sort the current pane's rows, and show the details or the job log of one."""
 
-from jobtop.ui.destinations import Navigate
+from collections.abc import Iterator
+from typing import Any
+
+from jobtop.ui.destinations import Navigate, OneJob, TasksOfArray
+from jobtop.ui.panes.job_log import JobLogPane
 from jobtop.ui.panes.table import TablePane
 from jobtop.ui.screens.actions.base import ActionGroup
 from jobtop.views.base.columns import Entry
@@ -25,10 +29,21 @@ class RowActions(ActionGroup):
         """Open the log files of the row under the cursor, or else those of the screen's job."""
         from jobtop.ui.screens.job_log import JobLogScreen
 
-        for subject in (self.screen.pane.current_row(), self.screen.subject_job()):
-            if isinstance(subject, Entry) and (files := log_files_of(subject)):
-                self.screen.app.push_screen(JobLogScreen(self.context, files))
-                return
-        self.screen.footer.show_message(
-            "No log files are reported for this row. An array has them on its tasks", "muted"
-        )
+        pane = self.screen.pane
+        found = [pane.files] if isinstance(pane, JobLogPane) else map(log_files_of, self._subjects())
+        if (files := next(filter(None, found), None)) is not None:
+            self.screen.app.push_screen(JobLogScreen(self.context, files))
+        else:
+            self.screen.footer.show_message("No log files are reported for this row", "muted")
+
+    def _subjects(self) -> Iterator[Entry[Any]]:
+        """Yield the row under the cursor, the job that it leads to, and the screen's job, as far as there are any."""
+        pane = self.screen.pane
+        if isinstance(row := pane.current_row(), Entry):
+            yield row
+        elif row is not None and isinstance(target := pane.destination_of(row), OneJob | TasksOfArray):
+            cluster = self.context.fleet.clusters.get(target.source)
+            if cluster and (job := cluster.jobs.by_id.get(target.job_id)):
+                yield Entry(cluster, job)
+        if (subject := self.screen.subject_job()) is not None:
+            yield subject
