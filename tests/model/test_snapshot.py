@@ -15,7 +15,7 @@ from jobtop.model.fleet import Fleet
 from jobtop.model.serialize import to_events
 from jobtop.model.snapshot import Mutable, snapshot_of
 from jobtop.model.tables import RecordTable, values_not_in
-from jobtop.protocol.events import EVENT_TYPES, Change, Upsert
+from jobtop.protocol.events import EVENT_TYPES, SourceEvent, Upsert
 from tests.events import event, every_view, exchange, feed, fold, job, node, process, small_cluster
 
 CONTAINERS = (dict, list, set, deque)
@@ -143,7 +143,7 @@ def test_no_table_or_bounded_log_is_left_off_its_list():
     assert {each for each in objects if isinstance(each, RecordTable)} == set(tables)
     assert {each for each in objects if isinstance(each, BoundedLog)} == set(fleet.registry.logs)
     stored_types = {type(record) for table in tables for record in table.records()}
-    assert stored_types == {kind for kind in EVENT_TYPES.values() if issubclass(kind, Upsert | Change)}
+    assert stored_types == {kind for kind in EVENT_TYPES.values() if issubclass(kind, Upsert | SourceEvent)}
 
 
 class Gpu(Upsert, tag="gpu", frozen=True, kw_only=True):

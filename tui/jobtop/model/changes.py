@@ -1,23 +1,25 @@
 """The change log: each change of a node's, job's or process's state.
 
 Changes are worked out from ordinary events, so every source has them, and a viewer finds the same ones as its relay.
-Only those from before a viewer joined are sent to it, as `change` events.
+Only those from before a viewer joined are sent to it. They go in `source` events, since an older viewer warns of an
+unknown type of event.
 """
 
-from collections.abc import Iterable
-from heapq import merge
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import Self
 
 from jobtop.model.failures import FAILED_NODE_STATES, cause_of, has_failed
 from jobtop.model.tables import RecordTable
-from jobtop.protocol.events import Change, Job, Node, Process, Scope, replace
+from jobtop.protocol.events import Change, Job, Node, Process, Scope, SourceEvent, replace
 
 MAX_CHANGES = 10_000
 """Of the notable ones, and as many of the others. Past it, the oldest tenth go."""
 _LISTING_LAG_S = 60
 """A first listing may lack a job whose state began this long before the listing ended."""
 _START_OF_STATE = {"pending": "submitted", "running": "started"}
+_CHANGES_PER_EVENT = 10
 _SEQ = attrgetter("seq")
 
 
@@ -58,8 +60,15 @@ class ChangeLog(RecordTable):
     def __len__(self) -> int:
         return len(self.notable) + len(self.ordinary)
 
-    def records(self) -> Iterable[Change]:
-        return merge(self.notable, self.ordinary, key=_SEQ)
+    def records(self) -> Iterator[SourceEvent]:
+        changes = self.after(0)
+        for start in range(0, len(changes), _CHANGES_PER_EVENT):
+            yield SourceEvent(changes=tuple(changes[start : start + _CHANGES_PER_EVENT]))
+
+    def after(self, seq: int) -> list[Change]:
+        """Return, in order, the changes that were seen after the one with this `seq`."""
+        notable, ordinary = (each[bisect_right(each, seq, key=_SEQ) :] for each in (self.notable, self.ordinary))
+        return sorted(notable + ordinary, key=_SEQ)
 
     def records_not_in(self, newer: Self) -> list[Change]:
         return _dropped(self.notable, newer.notable) + _dropped(self.ordinary, newer.ordinary)
@@ -75,11 +84,12 @@ class ChangeLog(RecordTable):
         """Go on from where the relay is."""
         self.listed_at, self._resent = dict(listed_at), None
 
-    def add_resent(self, event: Change) -> None:
-        """Apply a change event."""
-        self._append(replace(event, ts=None, source=None, at=None, origin=None, seq=self.last_seq + 1))
-        if self._resent is not None and len(self._resent) < 2 * MAX_CHANGES:
-            self._resent.add((event.kind, event.job, event.id))
+    def add_resent(self, changes: Iterable[Change]) -> None:
+        """Add changes that a relay has sent."""
+        for change in changes:
+            self._append(replace(change, seq=self.last_seq + 1))
+            if self._resent is not None and len(self._resent) < 2 * MAX_CHANGES:
+                self._resent.add((change.kind, change.job, change.id))
 
     def shift_times(self, shift_s: float) -> None:
         """Move every time, as the cluster's clock has moved."""

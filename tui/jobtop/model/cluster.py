@@ -17,7 +17,6 @@ from jobtop.protocol import compatibility
 from jobtop.protocol.events import (
     ABSENT,
     SCOPES,
-    Change,
     Event,
     Exchange,
     Figure,
@@ -224,8 +223,6 @@ class Cluster(Mutable):
                 self.jobs.upsert(event, clock.now)
             case Process() | Phase():
                 self.jobs.upsert_process_or_phase(event, clock.now)
-            case Change():
-                self.changes.add_resent(event)
             case Sync():
                 self._apply_sync(event)
             case SourceEvent():
@@ -344,6 +341,8 @@ class Cluster(Mutable):
                 self._mark_syncing(scopes, is_syncing=False)
         if event.partial is not None:
             self.partial = set(event.partial)
+        if event.changes is not None:
+            self.changes.add_resent(event.changes)
         if event.listed_at is not None:
             self.changes.end_catch_up(event.listed_at)
 

@@ -68,6 +68,24 @@ class BaseEvent(
     origin: Id | None = None
 
 
+class Change(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
+    """One change of a node's, job's or process's state. A relay sends those from before a viewer joined."""
+
+    seq: SeqNumber
+    time: Time
+    kind: Literal["node", "job", "process"]
+    id: Id
+    job: Id | None = None
+    parent: Id | None = None
+    nodes: tuple[Id, ...] | None = None
+    old_state: Text | None = None
+    new_state: Text | None = None
+    reason: Text | None = None
+    cause: Text | None = None
+    node_failed: bool | None = None
+    started: Time | None = None
+
+
 class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     """Describes the source itself: its name, its status and the state of its link."""
 
@@ -90,6 +108,7 @@ class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     note: Text | None = ABSENT
     clock_warning: Text | None = None
     partial: tuple[Scope, ...] | None = None
+    changes: tuple[Change, ...] | None = None
     listed_at: dict[Scope, Time] | None = None
     from_file: bool | None = None
     epoch: Id | None = None
@@ -264,24 +283,6 @@ class Exchange(BaseEvent, tag="exchange", frozen=True, kw_only=True):
     row_started: Annotated[float, Meta(extra={"kind": "time"})] | None = None
 
 
-class Change(BaseEvent, tag="change", frozen=True, kw_only=True):
-    """Gives a relay's viewer one change of state from before it joined. It works out later ones itself."""
-
-    seq: SeqNumber
-    time: Time
-    kind: Literal["node", "job", "process"]
-    id: Id
-    job: Id | None = None
-    parent: Id | None = None
-    nodes: tuple[Id, ...] | None = None
-    old_state: Text | None = None
-    new_state: Text | None = None
-    reason: Text | None = None
-    cause: Text | None = None
-    node_failed: bool | None = None
-    started: Time | None = None
-
-
 class Sync(BaseEvent, tag="sync", frozen=True, kw_only=True):
     """Begins or ends a full listing. Whatever is not listed in between is gone."""
 
@@ -325,5 +326,5 @@ class Recording(BaseEvent, tag="recording", frozen=True, kw_only=True):
     view: Text | None = None
 
 
-Event = SourceEvent | Node | Job | Process | Phase | Exchange | Change | Sync | Tick | History | Recording
+Event = SourceEvent | Node | Job | Process | Phase | Exchange | Sync | Tick | History | Recording
 EVENT_TYPES: dict[str, type[Event]] = {kind.__struct_config__.tag: kind for kind in get_args(Event)}

@@ -1,6 +1,5 @@
 """Bursts: many like changes at about one time, such as an array's tasks ending, which the screen shows as one line."""
 
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -26,7 +25,6 @@ MIN_BURST = 4
 MAX_GAP_S = 30
 """The longest time between two changes of a burst. It is more than a poll takes to come round."""
 MAX_SPAN_S = 300
-_SEQ = attrgetter("seq")
 
 
 class Burst(Entry[Change], frozen=True, gc=False):
@@ -95,7 +93,7 @@ class BurstListing(Listing[Entry[Change]]):
             self._groups, self._open, self._read_to, self._basis = [], {}, {}, basis
         match = compile_filter(CHANGES, fleet, self.query)
         for cluster in selection_for(fleet, self.query).clusters:
-            for changes in in_slices(_changes_after(cluster, self._read_to.get(cluster.name, 0))):
+            for changes in in_slices(cluster.changes.after(self._read_to.get(cluster.name, 0))):
                 entries = [Entry(cluster, change) for change in changes]
                 self._add(
                     entries if match is None else apply_mask(entries, match(ObjectBlock(entries, CHANGES.getter)))
@@ -126,18 +124,12 @@ def members_of(burst: Burst) -> DrillDown:
 
     def rows(selection: Selection) -> Iterator[Entry[Change]]:
         for cluster in selection.clusters:
-            changes = _changes_after(cluster, first_seq - 1) if cluster.name == source else []
+            changes = cluster.changes.after(first_seq - 1) if cluster.name == source else []
             yield from [
                 Entry(cluster, each) for each in changes if each.seq <= last_seq and likeness_of(each) == likeness
             ]
 
     return DrillDown(replace(CHANGES, rows=rows), (), pluralize(len(group.changes), *CHANGES.noun))
-
-
-def _changes_after(cluster: Cluster, seq: int) -> list[Change]:
-    log = cluster.changes
-    notable, ordinary = (each[bisect_right(each, seq, key=_SEQ) :] for each in (log.notable, log.ordinary))
-    return sorted(notable + ordinary, key=_SEQ)
 
 
 def _key_of(row: Entry[Change]) -> Hashable:

@@ -30,8 +30,7 @@ def is_failure(change: Change) -> bool:
 
 def _rows(selection: Selection) -> Iterator[Entry[Change]]:
     for cluster in selection.clusters:
-        changes = cluster.changes.notable + cluster.changes.ordinary
-        yield from map(Entry, repeat(cluster), sorted(changes, key=attrgetter("seq")))
+        yield from map(Entry, repeat(cluster), cluster.changes.after(0))
 
 
 def _compile_state(term: Term, fleet: Fleet) -> Match:
