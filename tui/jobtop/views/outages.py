@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jobtop.model.changes import is_interruption
 from jobtop.model.cluster import Cluster
 from jobtop.model.failures import FAILED_NODE_STATES, has_failed
-from jobtop.model.jobs.table import end_of
+from jobtop.model.jobs.table import is_running
 from jobtop.protocol.events import Job
 from jobtop.timing.steps import Steps, in_slices
 
@@ -102,7 +102,7 @@ def _runs_on(cluster: Cluster, nodes: Mapping[str, object]) -> Iterator[Sequence
         yield [
             Run(job.id, node, job.started, job.ended if has_failed(job) else None, _node_failed(job))
             for job in some_jobs
-            if job.nodes and not names.isdisjoint(job.nodes) and (_is_running(job) or (has_failed(job) and job.ended))
+            if job.nodes and not names.isdisjoint(job.nodes) and (is_running(job) or (has_failed(job) and job.ended))
             for node in names.intersection(job.nodes)
         ]
     for processes in in_slices(list(jobs.processes)):
@@ -112,7 +112,7 @@ def _runs_on(cluster: Cluster, nodes: Mapping[str, object]) -> Iterator[Sequence
             if has_failed(each) or each.node_failed:
                 if each.run_ended is not None:
                     runs.append(Run(each.job, node, each.run_started, each.run_ended, each.node_failed))
-            elif each.run_ended is None and job is not None and _is_running(job):
+            elif each.run_ended is None and job is not None and is_running(job):
                 runs.append(Run(each.job, node, each.run_started, None))
         yield runs
     for changes in in_slices([change for change in cluster.changes.notable if change.job and is_interruption(change)]):
@@ -127,10 +127,6 @@ def _runs_on(cluster: Cluster, nodes: Mapping[str, object]) -> Iterator[Sequence
                     for node in names.intersection(where)
                 ]
         yield runs
-
-
-def _is_running(job: Job) -> bool:
-    return job.state in ("running", None) and end_of(job) is None
 
 
 def _node_failed(job: Job) -> bool | None:

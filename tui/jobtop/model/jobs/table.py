@@ -235,3 +235,8 @@ def end_of(job: Job) -> float | None:
     if job.ended is not None and (job.state is None or job.state in FINISHED_JOB_STATES):
         return job.ended
     return job.completing_since or job.seen_finished
+
+
+def is_running(job: Job) -> bool:
+    """Return whether a job runs. One whose state was never reported counts as running."""
+    return job.state in ("running", None) and end_of(job) is None

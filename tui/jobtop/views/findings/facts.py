@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.exchanges.rows import ExchangeRow, ExchangeStatus
-from jobtop.model.jobs.table import end_of
+from jobtop.model.jobs.table import is_running
 from jobtop.protocol.events import Change, Job, Process, Scope
 from jobtop.views.base.words import own_word
 from jobtop.views.outages import Victim
@@ -49,8 +49,8 @@ class JobFacts:
 
     @property
     def is_running(self) -> bool:
-        """Whether the job runs. One whose state was never reported counts as running."""
-        return self.job.state in ("running", None) and end_of(self.job) is None
+        """Whether the job runs."""
+        return is_running(self.job)
 
     @cached_property
     def unfinished(self) -> list[Process]:

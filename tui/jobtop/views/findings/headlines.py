@@ -12,7 +12,7 @@ from time import perf_counter
 from jobtop.model.cluster import Cluster
 from jobtop.model.failures import has_failed
 from jobtop.model.fleet import Fleet
-from jobtop.model.jobs.table import end_of
+from jobtop.model.jobs.table import end_of, is_running
 from jobtop.protocol.events import Job
 from jobtop.query.terms import Query
 from jobtop.text.sorting import natural_key
@@ -91,7 +91,7 @@ class HeadlineListing(StandardListing[Finding]):
             if search.is_due(fleet):
                 yield from search.run(selection)
         # A job may have ended since the slower search.
-        slowdowns = [finding for finding in self._slowdowns.findings if _is_running(_job_of(fleet, finding))]
+        slowdowns = [each for each in self._slowdowns.findings if (job := _job_of(fleet, each)) and is_running(job)]
         first_by_job: dict[Hashable, Finding] = {}
         for finding in sorted([*self._failures.findings, *slowdowns], key=_order):
             job = _job_of(fleet, finding)
@@ -106,10 +106,6 @@ def _order(finding: Finding) -> tuple[bool, int, float, str]:
 
 def _job_of(fleet: Fleet, finding: Finding) -> Job | None:
     return fleet.clusters[finding.source].jobs.by_id.get(finding.job or "")
-
-
-def _is_running(job: Job | None) -> bool:
-    return job is not None and job.state in ("running", None) and end_of(job) is None
 
 
 def _version_of(fleet: Fleet) -> Hashable:
@@ -186,7 +182,7 @@ def _may_be_slowed(fleet: Fleet, cluster: Cluster, job: Job) -> bool:
         or (job.time_limit_s and job.started and now - job.started >= NEAR_LIMIT * job.time_limit_s)
         or fleet.log.slow_by_job.get((cluster.name, job.id), 0) >= MIN_SLOW_EXCHANGES
     )
-    return bool(has_signs) and _is_running(job)
+    return bool(has_signs) and is_running(job)
 
 
 def _among(selection: Selection, cluster: Cluster, ids: set[str]) -> list[Job]:
