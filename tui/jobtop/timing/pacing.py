@@ -1,13 +1,17 @@
 """Shares one event loop between heavy work and the keyboard."""
 
 import asyncio
+from collections.abc import Iterable
 from time import perf_counter
+from typing import TypeVar
 
 WORK_S = 0.002
 """How long heavy work runs before it yields to the loop."""
 REST_S = 0.001
 """A real sleep, not `sleep(0)`: a key takes many turns of the loop to reach the screen, and this lets them all run."""
 INPUT_PRIORITY_S = 0.3
+
+T = TypeVar("T")
 
 
 class Pacer:
@@ -31,3 +35,11 @@ class Pacer:
         if (now := perf_counter()) >= self._yield_at:
             await asyncio.sleep(REST_S if now < self._input_priority_until else 0)
             self._yield_at = perf_counter() + WORK_S
+
+    async def collect(self, work: Iterable[T]) -> list[T]:
+        """Collect what may be a hundred thousand items, letting other tasks run meanwhile."""
+        items = []
+        for item in work:
+            items.append(item)
+            await self.maybe_yield()
+        return items
