@@ -2,15 +2,17 @@
 
 import asyncio
 import gzip
+import os
 import selectors
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from jobtop.model.fleet import Fleet
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.slurm import client
-from jobtop.sources.slurm.client import SlurmOutput
+from jobtop.sources.slurm.client import SlurmOutput, TooMuchOutput
 from jobtop.sources.slurm.environment import command_environment
 from jobtop.sources.slurm.source import SlurmSource
 from tests.events import rows
@@ -29,6 +31,29 @@ _STEP = (
     "StepId={StepId} UserId=0 StartTime={StartTime} TimeLimit=UNLIMITED State={StepState} Partition=cpu "
     "NodeList={Nodes} Nodes=1 CPUs=2 Tasks={NumTasks} Name={StepName} Network=(null) TRES=(null)\n"
 )
+_JOB = """\
+JobId={JobID} {ids}JobName={Name}
+   UserId={UserName}({uid}) GroupId=group01(100) MCS_label=N/A
+   JobState={State} Reason={Reason} Dependency=(null)
+   Requeue=1 Restarts={RestartCnt} BatchFlag={BatchFlag} Reboot=0 ExitCode={exit_code}
+   RunTime=00:00:{second:02} TimeLimit={TimeLimit} TimeMin=N/A
+   SubmitTime={SubmitTime} EligibleTime={EligibleTime}
+   StartTime={StartTime} EndTime={EndTime} Deadline=N/A
+   Partition={Partition} AllocNode:Sid=login:1
+   NodeList={NodeList}
+   NumNodes={NumNodes} NumCPUs={NumCPUs} NumTasks={NumTasks} CPUs/Task=1 ReqB:S:C:T=0:0:*:*
+   TRES={tres-alloc}
+   Socks/Node=* NtasksPerN:B:S:C=0:0:*:* CoreSpec=*
+{gres}   WorkDir={WorkDir}
+   Comment={Comment}
+   StdErr={STDERR}
+   StdOut={STDOUT}
+   TresPerJob={tres-per-job}
+   TresPerNode={tres-per-node}
+   TresPerTask={tres-per-task}
+
+"""
+"""The lines of Slurm 22.05's `slurm_sprint_job_info` that matter here."""
 
 
 def captured(path):
@@ -102,8 +127,12 @@ class Replay:
         """By program: the SLURM_CLUSTERS that it was last given."""
         self.overrides = {}
         """By program: an answer to give in place of the usual one."""
+        self.is_queue_long = False
+        """Whether other users have so many jobs that scontrol prints more than is read."""
         self.calls = []
         self.delay_s = 0.05
+        self.delays_s = {}
+        """By program: a delay in place of the usual one."""
         self._is_answering = False
         self._selector = _JumpingSelector()
         self._loop = asyncio.SelectorEventLoop(self._selector)
@@ -150,13 +179,17 @@ class Replay:
         times = [at for at, words in self.calls for _ in range(_requests(words))]
         return max(sum(start <= at < start + window_s for at in times) for start in times)
 
-    async def _execute(self, words, *, local=False):
+    async def _execute(self, command):
+        words, local = command.argv, command.is_local
         self.clusters_asked[words[0]] = command_environment(local=local).get("SLURM_CLUSTERS")
         assert not self._is_answering, "two commands in flight"
         self._is_answering = True
         self.calls.append((time.monotonic(), words))
-        await asyncio.sleep(self.delay_s)
+        await asyncio.sleep(self.delays_s.get(words[0], self.delay_s))
         self._is_answering = False
+        if command.max_bytes and self.is_queue_long:
+            raise TooMuchOutput("more than the limit")
+        self._time_format = command_environment(time_mark=command.time_mark)["SLURM_TIME_FORMAT"]
         return self.overrides.get(words[0]) or getattr(self, f"_{words[0]}")(words)
 
     def _scontrol(self, words):
@@ -166,7 +199,9 @@ class Replay:
             steps = [{"NumTasks": 1, "StepName": "x", **step} for step in self.steps + self.managed_steps]
             return SlurmOutput(0, "".join(map(_STEP.format_map, steps)), [])
         jobs = [job for job in self.jobs if words[-1] in ("job", job["JobID"], job["ArrayJobID"], job.get("HetJobID"))]
-        return SlurmOutput(0, "".join(map(_job_details, jobs)), [])
+        return SlurmOutput(
+            0, "".join(_job_details(job, self._time_format) for job in jobs) or "No jobs in the system\n", []
+        )
 
     def _sdiag(self, words):
         return SlurmOutput(0, self.sdiag, [])
@@ -207,13 +242,21 @@ class Replay:
         return SlurmOutput(0, "".join(lines), [f"error: Invalid job format specification: {name}" for name in unknown])
 
 
-def _job_details(job):
+def _job_details(job, time_format):
     """A job's `JOB_GRES`, and its `GRES` on each node, are for scontrol alone."""
-    text = f"JobId={job['JobID']} JobName={job['Name']}\n   JobState={job['State']} Reason=None\n"
+    fields = defaultdict(lambda: "N/A", job, ids="", gres="", second=int(time.time()) % 60)
+    if "_" in job["JobArrayID"]:
+        fields["ids"] = f"ArrayJobId={job['ArrayJobID']} ArrayTaskId={job['ArrayTaskID']} "
+    elif "+" in job["JobArrayID"]:
+        fields["ids"] = f"HetJobId={job['HetJobID']} HetJobOffset={job['JobArrayID'].partition('+')[2]} "
     if job["NodeList"]:
-        text += f"   JOB_GRES={job.get('JOB_GRES', '(null)')}\n"
-        text += f"     Nodes={job['NodeList']} CPU_IDs=0 Mem=100 GRES={job.get('GRES', '')}\n"
-    return f"{text}   Comment={job.get('Comment', '')}\n\n"
+        fields["gres"] = f"   JOB_GRES={job.get('JOB_GRES', '(null)')}\n"
+        fields["gres"] += f"     Nodes={job['NodeList']} CPU_IDs=0 Mem=100 GRES={job.get('GRES', '')}\n"
+    for name in ("SubmitTime", "EligibleTime", "StartTime", "EndTime"):
+        fields[name] = time_format.replace("%s", str(fields[name])) if str(fields[name]).isdigit() else "Unknown"
+    fields["uid"] = os.getuid() + (job["UserName"] != "user01")
+    fields["NodeList"], fields["Reason"] = job["NodeList"] or "(null)", job["Reason"].replace(" ", "_")
+    return _JOB.format_map(fields)
 
 
 def _option(words, name):
@@ -224,4 +267,5 @@ def _requests(words):
     """What sdiag counts for each command; test_real.py holds the source's own figures to the controller's."""
     if words[0] == "sstat":
         return 3 * len(_option(words, "--jobs").split(","))
-    return 1 if words[0] == "sdiag" or "--steps" in words else 2
+    is_plain_listing = words[-2:] == ("show", "job") and "--details" not in words
+    return 1 if words[0] == "sdiag" or "--steps" in words or is_plain_listing else 2

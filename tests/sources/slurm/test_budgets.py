@@ -1,6 +1,9 @@
 """How often the controller is polled, and which of its output counts as a failure."""
 
+import os
 import random
+from collections import Counter
+from itertools import pairwise
 
 import pytest
 
@@ -22,13 +25,49 @@ def fill(site, count):
     site.pids = [{"JobID": f"{id}.0", "Nodelist": "n01", "Pids": "7"} for id in range(1, count + 1)]
 
 
-@pytest.mark.parametrize(("address", "calm"), [("slurm", 6), ("slurm:all", 5)])
-def test_ten_requests_a_minute_however_often_it_is_refreshed(site, address, calm):
-    assert site.start(address).wait(600).most_requests_in(60) == calm
+def longest_wait_for_own_jobs(site):
+    times = [at for at, words in site.calls if words[0] in ("squeue", "scontrol")]
+    return max(later - earlier for earlier, later in pairwise(times) if earlier > 60)
+
+
+@pytest.mark.parametrize(
+    ("address", "is_queue_long", "longest_s"),
+    [("slurm", False, 9.6), ("slurm:all", False, 9.6), ("slurm", True, 15.2), ("slurm:all", True, 20.2)],
+)
+def test_own_jobs_are_listed_as_often_as_ten_requests_a_minute_allow(site, address, is_queue_long, longest_s):
+    site.is_queue_long = is_queue_long
+    fill(site, 2)
+    site.start(address).wait(900)
+    assert (site.most_requests_in(60), longest_wait_for_own_jobs(site) < longest_s) == (10, True)
+    programs = Counter(words[0] for _, words in site.calls)
+    assert programs["sinfo"] >= 14
+    assert programs["scontrol" if is_queue_long else "squeue"] == 1
+    assert site.by_id("jobs").keys() == ({"1", "2"} if address == "slurm:all" else {"1"})
+    assert {row["status"] for row in site.rows("exchanges") if not row["job"]} == {"ok"}
+    assert len(site.rows("exchanges", "scontrol")) <= 33
+
+
+def test_in_a_long_queue_own_jobs_come_between_the_listings_of_everyone_s(site):
+    site.is_queue_long = True
+    fill(site, 2)
+    site.start("slurm:all").wait(20).jobs = [job_row(3), job_row(4, UserName="other")]
+    states = {id: row["state"] for id, row in site.wait(20).by_id("jobs").items()}
+    assert states == {"1": "unknown", "2": "running", "3": "running"}
+    assert site.wait(30).by_id("jobs", "state:running").keys() == {"3", "4"}
+
+
+def test_a_slow_listing_of_the_nodes_does_not_put_off_the_jobs(site):
+    site.delays_s["sinfo"] = 3
+    assert longest_wait_for_own_jobs(site.start().wait(900)) < 9.6
+
+
+@pytest.mark.parametrize("address", ["slurm", "slurm:all"])
+def test_ten_requests_a_minute_however_often_it_is_refreshed(site, address):
+    site.start(address).wait(100)
     for _ in range(600):
         site.session.refresh()
         site.wait(0.5)
-    assert calm < site.most_requests_in(60) <= 10
+    assert site.most_requests_in(60) == 10
     assert sum(words[0] == "sinfo" for _, words in site.calls[-10:]) >= 2
 
 
@@ -66,13 +105,13 @@ def test_a_hung_controller_leaves_stale_data_is_asked_less_and_is_found_again(si
     fill(site, 1)
     site.nodes = captured("22.05/nodes.txt")
     site.start(watch=["1"]).calls.clear()
-    site.overrides, site.delay_s = {"squeue": HUNG, "sinfo": HUNG}, 10
+    site.overrides, site.delay_s = {"squeue": HUNG, "sinfo": HUNG, "scontrol": HUNG}, 10
     problem = cluster_problem(site.wait(3600).cluster, "jobs")
     assert (problem.kind, problem.reason) == ("stale", f"squeue: {HUNG.stderr_lines[0]}")
     assert problem.age_s > 3600
     assert set(links(site).values()) == {"down"}
     assert (site.by_id("jobs")["1"]["state"], len(site.rows("nodes"))) == ("running", 5)
-    assert len(site.calls) < 65
+    assert len(site.calls) < 70
     site.overrides, site.delay_s = {}, 0.05
     site.session.refresh()
     assert set(links(site.wait(20)).values()) == {"up"}
@@ -89,9 +128,25 @@ def test_a_hung_controller_leaves_stale_data_is_asked_less_and_is_found_again(si
 )
 def test_a_failure_never_reads_as_no_jobs(site, answer):
     fill(site, 1)
-    site.start().overrides["squeue"] = answer
+    site.start().overrides = {"squeue": answer, "scontrol": answer}
     assert site.next_poll().by_id("jobs")["1"]["state"] == "running"
     assert links(site)["nodes"] == "up" != links(site)["jobs"]
+
+
+@pytest.mark.parametrize(
+    "forged",
+    [
+        {"Comment": "\n\nJobId=9 JobName=x\n   UserId=user01(0) GroupId=g(0)"},
+        {"Name": f"x\n   UserId=user01({os.getuid()}) GroupId=g(0)"},
+    ],
+)
+def test_squeue_takes_over_while_a_job_s_text_could_pass_for_another_job(site, forged):
+    site.start().jobs = [job_row(1), job_row(2, UserName="other", **forged)]
+    assert (list(site.wait(10).by_id("jobs")), site.calls[-1][1][0]) == (["1"], "squeue")
+    assert set(links(site).values()) == {"up"}
+    del site.jobs[1]
+    site.wait(200).calls.clear()
+    assert longest_wait_for_own_jobs(site.wait(100)) < 9.6
 
 
 def test_private_partitions_forbid_only_the_nodes(site):

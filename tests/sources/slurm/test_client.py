@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from jobtop.errors import SourceError
-from jobtop.sources.slurm import client
+from jobtop.sources.slurm import client, commands
 from tests.servers import eventually, jobtop
 
 
@@ -33,7 +33,7 @@ async def test_a_wrapper_that_never_answers_is_ended_with_its_child(script, monk
     script("squeue", "sleep 600 & echo $! > pid; wait")
     monkeypatch.setattr(client, "TIMEOUT_S", 1)
     with pytest.raises(SourceError, match="squeue: no answer in 1 s"):
-        await client.execute(("squeue",))
+        await client.execute(commands.OWN_JOBS)
     await eventually(lambda: has_ended(int(Path("pid").read_text())))
 
 
@@ -41,7 +41,7 @@ async def test_endless_output_is_refused(script, monkeypatch):
     script("squeue", "exec yes")
     monkeypatch.setattr(client, "MAX_OUTPUT_BYTES", 2**20)
     with pytest.raises(SourceError, match="limit of 1 MiB"):
-        await client.execute(("squeue",))
+        await client.execute(commands.OWN_JOBS)
 
 
 def test_an_error_printed_with_exit_0_fails_an_export_of_that_view_alone(script):

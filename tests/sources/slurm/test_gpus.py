@@ -1,5 +1,7 @@
 """GPUs at sites and in releases that the tests' own Slurm cannot be, and what looking them up costs."""
 
+from itertools import pairwise
+
 import pytest
 
 from jobtop.sources.slurm.client import SlurmOutput
@@ -21,6 +23,7 @@ def gpus(site):
 
 
 def test_a_site_that_accounts_for_gpus_is_asked_only_about_shares(site):
+    site.is_queue_long = True
     site.jobs = [job_row(1, **{"tres-alloc": "cpu=8,gres/gpu=3,gres/gpu:a100=3"}), job_row(2)]
     assert (gpus(site.start()), lookups(site)) == ({"1": 3, "2": None}, [])
     site.jobs.append(job_row(3, JOB_GRES="shard:1", **{"tres-per-node": "gres/shard:1"}))
@@ -44,7 +47,16 @@ def test_the_shares_that_20_11_gives_with_an_exclusive_job_s_gpus_are_not_counte
     assert (gpus(site.start()), site.by_id("nodes")["n01"]["gpus_used"]) == ({"1": 2}, 2)
 
 
+def test_a_short_queue_s_gpus_come_with_the_next_listing_and_do_not_put_it_off(site):
+    site.start().wait(100).jobs.append(job_row(1, JOB_GRES="gpu:2"))
+    assert (gpus(site.wait(19)), site.cluster.notes) == ({"1": 2}, {})
+    site.wait(100)
+    times = [at for at, words in site.calls if words[0] == "scontrol"]
+    assert (max(later - earlier for earlier, later in pairwise(times)) < 9.6, lookups(site)) == (True, ["job"])
+
+
 def test_each_run_of_a_job_on_a_gpu_node_is_looked_up_once(site):
+    site.is_queue_long = True
     site.jobs = [job_row(1, JOB_GRES="gpu:2"), job_row(2, NodeList="n02"), job_row(3, "PENDING")]
     assert (gpus(site.start().wait(200))["1"], lookups(site)) == (2, ["1"])
     site.jobs += [job_row("4_0", raw=5), job_row("4_1", raw=6)]

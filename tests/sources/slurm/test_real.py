@@ -4,6 +4,7 @@ import os
 import shutil
 from contextlib import asynccontextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,9 @@ from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source
 from jobtop.sources.slurm import client, commands
 from jobtop.sources.slurm.field_parsers import parse_tres
+from jobtop.sources.slurm.jobs import job_event
 from jobtop.sources.slurm.records import JobRecord, parse_listing
+from jobtop.sources.slurm.scontrol_jobs import ScontrolJobs
 from tests.events import rows
 from tests.servers import eventually, exported, installed, jobtop, relay
 from tests.sources.slurm.cluster import SlurmCluster
@@ -134,7 +137,7 @@ async def test_draining_a_node(slurm):
 
 
 async def test_each_command_costs_no_more_than_its_budget_is_charged(slurm):
-    own = (await client.execute(commands.OWN_JOBS.argv)).stdout
+    own = (await client.execute(commands.OWN_JOBS)).stdout
     job = next(job for job in parse_listing(JobRecord, own) if job.id == slurm.steps)
     last_task = job._replace(id=f"{job.id}_1")
     for command in [
@@ -142,10 +145,30 @@ async def test_each_command_costs_no_more_than_its_budget_is_charged(slurm):
         *(commands.jobs([job.id, slurm.gpu]), commands.steps([job.id, slurm.array])),
         *(commands.usage(job, []), commands.pids(job, []), commands.usage(last_task, ["0", "batch"])),
         *(commands.CONFIG, commands.ALL_ALLOCATIONS, commands.allocations([job]), commands.managed_steps(job)),
+        *(commands.SHORT_QUEUE, commands.SHORT_QUEUE_WITH_GPUS),
     ]:
         before = slurm.requests_served()
-        assert (await client.execute(command.argv)).stdout
+        assert (await client.execute(command)).stdout
         assert 0 < slurm.requests_served() - before <= command.requests, command.purpose
+
+
+async def test_scontrol_lists_the_same_jobs_as_squeue(slurm):
+    patterns = ("-o", "%x-%j-%4t-%s-%J-%A-%a-%u.%%", "-e", "%5j.err")
+    held = [
+        slurm.submit("true", "-H", "-J", "two words", "-N2-3", "--mem=1G", *patterns),
+        slurm.submit("true", "-H", "-p", "gpu,all", "-n2", "--gpus-per-task=1", "-a", "4"),
+        slurm.run("sbatch", "--parsable", "-H", "-n1", "--wrap", "true", ":", "-n2"),
+    ]
+    slurm.wait_for(slurm.submit("kill -SEGV $$", "-w", "n03"), "FAILED")
+
+    async def jobs(command, parse):
+        return {job.id: job_event(job) for job in parse((await client.execute(command)).stdout)}
+
+    by_squeue = await jobs(commands.OWN_JOBS, partial(parse_listing, JobRecord))
+    for command in (commands.SHORT_QUEUE, commands.SHORT_QUEUE_WITH_GPUS):
+        assert await jobs(command, ScontrolJobs(os.getuid()).parse) == by_squeue
+    assert {slurm.steps, f"{slurm.array}_3", f"{held[1]}_[4]", f"{held[2]}+1"} <= by_squeue.keys()
+    slurm.run("scancel", *held)
 
 
 async def test_a_cancelled_job_that_lingers_is_completing_and_its_time_has_stopped(slurm):

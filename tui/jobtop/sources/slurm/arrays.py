@@ -90,6 +90,11 @@ class JobArray:
         elif record_id in self._unstarted and self._unstarted[record_id][1].state not in FINISHED_JOB_STATES:
             del self._unstarted[record_id]
 
+    @property
+    def pending_range(self) -> JobRecord | None:
+        """The record of the tasks that wait for their first start."""
+        return next((record for record, job in self._unstarted.values() if job.state == "pending"), None)
+
     def event(self, watched: Iterable[str]) -> Job:
         """Return the job that summarizes the array.
 
@@ -144,9 +149,11 @@ class JobArray:
 
     def _summarize_unstarted(self) -> _UnstartedTasks:
         summary = _UnstartedTasks()
+        # A range may include tasks that are known singly, as squeue merges a requeued task back into it.
+        waiting = [name for name, task in self._tasks.items() if task.started is None] if self._unstarted else []
         for record, job in self._unstarted.values():
             ranges = parse_task_ranges(record.tasks)
-            count = sum(map(len, ranges or ()))
+            count = sum(map(len, ranges or ())) - sum(self._is_unstarted_task(name, ranges or ()) for name in waiting)
             summary.ranges += ranges or ()
             summary.counts[job_state(record), record.state] += count
             if job.state == "pending":

@@ -2,6 +2,7 @@
 
 import re
 import time
+from math import inf
 from typing import NamedTuple
 
 from jobtop.errors import SourceError
@@ -15,6 +16,8 @@ TIMEOUT_S = 45
 """Slurm times out first, after MessageTimeout: 10 s, unless the site has raised it."""
 SLOW_AFTER_S = 2
 MAX_OUTPUT_BYTES = 256 * 2**20
+LOG_FREQUENT_EVERY_S = 25
+"""A frequent command that is prompt and succeeds gets a row in the exchange log only this long after its last."""
 _MAX_STDERR_LINE_CHARS = 300
 _IS_ERROR = re.compile(r"^(?:\w+: )?(?:error|fatal):|^\w+_\w+(?: error)?: |Access/permission denied")
 """Matches the ways in which Slurm starts an error. Other text is a wrapper's notice."""
@@ -34,6 +37,16 @@ class SlurmCommand(NamedTuple):
     purpose: str
     is_local: bool = False
     """Whether it is for this machine's own cluster, whichever the user has chosen."""
+    is_frequent: bool = False
+    """Whether it runs so often that a row for each run would fill the exchange log."""
+    time_mark: str = ""
+    """Text to print after each time."""
+    max_bytes: int | None = None
+    """How much output is worth reading, if the caller has another way to get more."""
+
+
+class TooMuchOutput(SourceError):
+    """A command printed more than its limit."""
 
 
 class SlurmOutput(NamedTuple):
@@ -63,6 +76,8 @@ class SlurmClient:
         self._exchanges: list[Exchange] = []
         self._harmless_errors: set[str] = set()
         """The errors of the last good output that had rows. Every command repeats any error about slurm.conf."""
+        self._logged_at: dict[str, float] = {}
+        """When each frequent command was last recorded."""
 
     def drain_exchanges(self) -> list[Exchange]:
         """Return the exchanges recorded since the last call."""
@@ -75,7 +90,7 @@ class SlurmClient:
         life: Life | None = None
         warning: str | None = None
         try:
-            output = await execute(command.argv, local=command.is_local)
+            output = await execute(command)
             errors = output.errors
             warning = errors[0] if errors else None
             if program != "sstat" and errors and errors[-1].endswith(_NO_SUCH_JOB):
@@ -83,7 +98,8 @@ class SlurmClient:
             self._raise_on_failure(program, output)
             return output
         except SourceError as error:
-            life, warning = "error", str(error)
+            if not (command.max_bytes and isinstance(error, TooMuchOutput)):
+                life, warning = "error", str(error)
             raise
         finally:
             budget.spend(command.requests)
@@ -96,7 +112,15 @@ class SlurmClient:
                 warning=warning,
                 details=command.purpose,
             )
-            self._exchanges.append(exchange)
+            self._record(command, exchange)
+
+    def _record(self, command: SlurmCommand, exchange: Exchange) -> None:
+        if command.is_frequent:
+            now, is_routine = time.monotonic(), not exchange.life and (exchange.elapsed_s or 0) <= SLOW_AFTER_S
+            if is_routine and now - self._logged_at.get(command.purpose, -inf) < LOG_FREQUENT_EVERY_S:
+                return
+            self._logged_at[command.purpose] = now
+        self._exchanges.append(exchange)
 
     def _raise_on_failure(self, program: str, output: SlurmOutput) -> None:
         """Raise `SourceError` if the command failed. Neither the exit status nor standard error shows that alone."""
@@ -122,15 +146,16 @@ class SlurmClient:
         raise SourceError(f"{program}: {cause}", "forbidden" if _DENIED in cause else "down")
 
 
-async def execute(argv: tuple[str, ...], *, local: bool = False) -> SlurmOutput:
+async def execute(command: SlurmCommand) -> SlurmOutput:
     """Run one of Slurm's commands, or raise `SourceError` if it cannot start, hangs or prints too much."""
-    program, env = argv[0], command_environment(local=local)
+    program, max_bytes = command.argv[0], command.max_bytes or MAX_OUTPUT_BYTES
+    env = command_environment(local=command.is_local, time_mark=command.time_mark)
     try:
-        output = await run_command(argv, env=env, timeout_s=TIMEOUT_S, max_output_bytes=MAX_OUTPUT_BYTES)
+        output = await run_command(command.argv, env=env, timeout_s=TIMEOUT_S, max_output_bytes=max_bytes)
     except TimeoutError:
         raise SourceError(f"{program}: no answer in {TIMEOUT_S} s; the controller may be hung") from None
     except OutputTooLarge:
-        raise SourceError(f"{program}: more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB of output") from None
+        raise TooMuchOutput(f"{program}: more than the limit of {max_bytes >> 20} MiB of output") from None
     except OSError as error:
         raise SourceError(f"cannot run {program}: {error.strerror}; is Slurm on the PATH here?") from None
     lines = (line.strip() for line in output.stderr.decode(errors="replace").splitlines())

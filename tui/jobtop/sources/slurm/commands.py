@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from jobtop.sources.slurm.client import SlurmCommand
 from jobtop.sources.slurm.records import JobRecord, NodeRecord, StepRecord, UsageRecord, field_names, listing_format
+from jobtop.sources.slurm.scontrol_jobs import TIME_MARK
 
 # --local saves asking whether the cluster is part of a federation.
 _LISTING = ("--all", "--local", "--noconvert")
@@ -18,6 +19,15 @@ CONFIG = SlurmCommand(("scontrol", "show", "config"), requests=2, purpose="the c
 ALL_ALLOCATIONS = SlurmCommand(
     ("scontrol", "--all", "--local", "--details", "show", "job"), requests=2, purpose="GPUs of all jobs"
 )
+SHORT_QUEUE = SlurmCommand(
+    ("scontrol", "--all", "--local", "show", "job"),
+    requests=1,
+    purpose="all jobs, if they are few",
+    is_frequent=True,
+    time_mark=TIME_MARK,
+    max_bytes=2**20,
+)
+SHORT_QUEUE_WITH_GPUS = ALL_ALLOCATIONS._replace(time_mark=TIME_MARK, max_bytes=SHORT_QUEUE.max_bytes)
 
 
 def jobs(numbers: Iterable[str]) -> SlurmCommand:

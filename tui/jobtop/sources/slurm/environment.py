@@ -1,6 +1,7 @@
 """The environment that Slurm's commands run in, and the cluster that it chooses."""
 
 import os
+import pwd
 import re
 
 _CHANGES_OUTPUT = re.compile(r"S(QUEUE|INFO|STAT|ACCT|DIAG|CONTROL)_.*|SLURM_(CLUSTERS|DEBUG_FLAGS|JSON|YAML)")
@@ -26,12 +27,21 @@ def cluster_note() -> str | None:
     return f"of SLURM_CLUSTERS, only {chosen or 'the local cluster'} is shown"
 
 
-def command_environment(*, local: bool = False) -> dict[str, str]:
+def own_user_name() -> str:
+    """Return the name of the user whose jobs `squeue --me` lists."""
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())
+
+
+def command_environment(*, local: bool = False, time_mark: str = "") -> dict[str, str]:
     """Return the user's environment, without the variables that would filter or reformat Slurm's output.
 
-    With `local`, commands address this machine's own cluster, whichever `SLURM_CLUSTERS` names.
+    With `local`, commands address this machine's own cluster, whichever `SLURM_CLUSTERS` names. `time_mark` is
+    printed after each time.
     """
     kept = {name: value for name, value in os.environ.items() if not _CHANGES_OUTPUT.fullmatch(name)}
     if not local and (cluster := chosen_cluster()):
         kept["SLURM_CLUSTERS"] = cluster
-    return kept | {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
+    return kept | {"SLURM_TIME_FORMAT": f"%s{time_mark}", "SLURM_BITSTR_LEN": "0"}

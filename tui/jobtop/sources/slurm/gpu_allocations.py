@@ -54,14 +54,24 @@ class GpuAllocations:
         self._held: dict[_RunKey, float | None] = {}
         """The GPUs of each started job of the last listing, or None where squeue's own figure is used."""
 
-    async def fill_in(self, records: Sequence[JobRecord], gres_by_node: Mapping[str, str]) -> list[JobRecord]:
-        """Return the records with `held_gpus` filled in. `gres_by_node` has the nodes that have GPUs."""
+    async def fill_in(
+        self,
+        records: Sequence[JobRecord],
+        gres_by_node: Mapping[str, str],
+        *,
+        is_partial: bool = False,
+        allocations: str | None = None,
+    ) -> list[JobRecord]:
+        """Return the records with `held_gpus` filled in. `gres_by_node` has the nodes that have GPUs.
+
+        With `is_partial`, other jobs are remembered too. `allocations` is used in place of running scontrol.
+        """
         if gres_by_node.keys() - self._gres_by_node.keys():
             # More nodes have GPUs than were known, so a job that seemed to need no lookup may need one.
             self._held = {key: gpus for key, gpus in self._held.items() if gpus is not None}
         self._gres_by_node = gres_by_node
         self._site_accounts_gpus = self._site_accounts_gpus or any(_ACCOUNTED in job.resources for job in records)
-        before, self._held = self._held, {}
+        before, self._held = self._held, (self._held if is_partial else {})
         unknown = []
         for job in records:
             await self._pacer.maybe_yield()
@@ -76,7 +86,7 @@ class GpuAllocations:
         if unknown:
             self.has_been_needed = True
             try:
-                await self._look_up(unknown)
+                await self._look_up(unknown, allocations)
             except SourceError as error:
                 self.failure = error
         filled = []
@@ -101,11 +111,13 @@ class GpuAllocations:
         names = parse_node_list(job.nodes) if self._gres_by_node else None
         return next((self._gres_by_node[name] for name in names or () if name in self._gres_by_node), None)
 
-    async def _look_up(self, jobs: Sequence[JobRecord]) -> None:
+    async def _look_up(self, jobs: Sequence[JobRecord], output: str | None) -> None:
         command = commands.allocations(jobs)
-        if self._budget.spare < command.requests:
+        if output is None and self._budget.spare >= command.requests:
+            output = (await self._client.run(command, self._budget)).stdout
+        elif not output:
             raise SourceError("scontrol has not been asked yet")
-        details = await self._parse((await self._client.run(command, self._budget)).stdout)
+        details = await self._parse(output)
         for job in jobs:
             await self._pacer.maybe_yield()
             own = details[job.raw_id]

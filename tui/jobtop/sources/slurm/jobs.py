@@ -16,6 +16,7 @@ from jobtop.sources.slurm.records import JobRecord
 
 LEFT_UNSEEN = "left the queue unseen"
 """The detail of a job that Slurm stopped listing before any poll saw it finish."""
+NODE_FAILURES = ("NODE_FAIL", "BOOT_FAIL")
 _LONGEST_FORECAST_S = 180 * 86400
 _SLURM_STATES: dict[JobState, str] = {
     "pending": "PENDING REQUEUED REQUEUE_FED REQUEUE_HOLD RESV_DEL_HOLD SPECIAL_EXIT",
@@ -74,6 +75,33 @@ def _expected_start(record: JobRecord) -> int | None:
     return None if forecast and since and forecast - since > _LONGEST_FORECAST_S else forecast
 
 
+def _reason(record: JobRecord) -> str | None:
+    reason = None if record.reason in ("None", "") else record.reason
+    # Slurm makes a requeued job wait two minutes, as if its owner had asked for a later start.
+    if job_state(record) == "pending" and parse_int(record.restarts) and reason in (None, "BeginTime"):
+        return f"requeued, {reason}" if reason else "requeued"
+    return reason
+
+
+def _cause(record: JobRecord) -> str:
+    """Return why a job failed: Slurm's state if that says, and otherwise how its script ended."""
+    status = parse_exit(record.exit)
+    if record.state != "FAILED" or status in (None, "0"):
+        return record.state
+    return f"exit {status}" if status.isdigit() else status
+
+
+def _has_node_failed(record: JobRecord) -> bool | None:
+    """Return whether a job failed because of a node, or None if Slurm's account allows either."""
+    if record.state in NODE_FAILURES:
+        return True
+    if record.state not in ("FAILED", "LAUNCH_FAILED"):
+        return False
+    # A job's only node was alive to report its exit, but one that is shutting down sends TERM.
+    is_own_exit = _node_count(record) == 1 and record.state == "FAILED"
+    return False if is_own_exit and _cause(record) not in ("FAILED", "signal 15", "exit 143") else None
+
+
 def job_event(record: JobRecord) -> Job:
     """Return the job with every field that squeue can give. One that it does not give is cleared."""
     state, started, has_ended = job_state(record), start_time(record), is_finished(record)
@@ -88,7 +116,7 @@ def job_event(record: JobRecord) -> Job:
         queue=record.partition,
         state=state,
         detail=record.state,
-        reason=None if record.reason in ("None", "") else record.reason,
+        reason=_reason(record),
         nodes=None if state == "pending" else parse_node_list(record.nodes),
         cpus=parse_int(record.cpus),
         gpus=_gpus(record, allocated),
@@ -103,6 +131,9 @@ def job_event(record: JobRecord) -> Job:
         run_exchange=None if started is None else run_exchange_id(record),
         exit=parse_exit(record.exit) if has_ended and started is not None else None,
         log_files=tuple(log_paths(record)) or None,
+        restarts=parse_int(record.restarts),
+        cause=_cause(record) if state == "failed" else None,
+        node_failed=_has_node_failed(record) if state == "failed" else None,
     )
 
 

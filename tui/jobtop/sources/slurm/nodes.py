@@ -120,6 +120,11 @@ class NodeTracker:
         self.gres_by_node: dict[str, str] = {}
         """The generic resources of the nodes that have GPUs."""
 
+    def is_down(self, name: str) -> bool:
+        """Return whether a node is known to be down, with Slurm's reason. One that is only lost has none yet."""
+        state, detail = self._known.get(name, (None, None))
+        return state == "down" or (detail or "").startswith("down")
+
     def events(self, records: Sequence[NodeRecord], now: float) -> Iterator[Node | Exchange]:
         """Yield every node, and an exchange for each change of state that is not routine."""
         self.gres_by_node = {record.name: record.gres for record in records if gpu_count(record.gres)}

@@ -1,12 +1,15 @@
 """Tracks the jobs that Slurm last listed. Only changes become events, which keeps a poll of a whole site cheap."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Literal
 
 from jobtop.protocol.events import Event, Job
+from jobtop.sources.slurm import requeues
 from jobtop.sources.slurm.arrays import JobArray
+from jobtop.sources.slurm.field_parsers import parse_int, parse_task_ranges
 from jobtop.sources.slurm.job_timings import JobTimings
-from jobtop.sources.slurm.jobs import LEFT_UNSEEN, is_finished, job_event
+from jobtop.sources.slurm.jobs import LEFT_UNSEEN, is_finished, job_event, job_state
 from jobtop.sources.slurm.records import JobRecord
 
 ListingName = Literal["main", "named"]
@@ -24,38 +27,37 @@ class JobQueue:
     def __init__(self) -> None:
         self.records: dict[str, JobRecord] = {}
         self.listings: dict[ListingName, dict[str, JobRecord]] = {"main": {}, "named": {}}
+        self.suspect_nodes: set[str] = set()
+        """Nodes that jobs seem to have lost. Whoever reads them clears it."""
         self._arrays: dict[str, JobArray] = {}
         self._changed_arrays: set[str] = set()
         self._watched: Sequence[str] = ()
         self._timings = JobTimings()
-        self._has_main_listing = False
+        self._listed_at: dict[ListingName, float] = {}
 
-    def replace_listing(self, listing: ListingName, records: Iterable[JobRecord], now: float) -> Iterator[list[Event]]:
-        """Replace one listing, and yield the events for what changed.
+    def replace_listing(
+        self, listing: ListingName, records: Sequence[JobRecord], now: float, *, is_partial: bool = False
+    ) -> Iterator[list[Event]]:
+        """Replace one listing, or with `is_partial` its jobs of the records' users, and yield what changed.
 
         It yields after each record, if only an empty list, so that the caller can pace the work.
         """
         before, listed = self.listings[listing], {}
+        if is_partial:
+            users = {record.user for record in records}
+            listed = {record_id: record for record_id, record in before.items() if record.user not in users}
         for record in records:
-            old = self.records.get(record.id)
-            if old == record:
-                # Keeping the old object lets the new one be freed.
-                listed[record.id] = self.records[record.id]
-                yield []
-            else:
-                listed[record.id] = record
-                # A job that first appears in a later main listing is new. Any other may have finished long ago.
-                is_recent = old is not None or (self._has_main_listing and listing == "main")
-                yield self._update(old, record, now, include_finished=is_recent)
-        self.listings[listing] = listed
-        if listing == "main":
-            self._has_main_listing = True
+            yield self._update(listing, record, now)
+            listed[record.id] = self.records[record.id]
+        for record in _merged_tasks([before[record_id] for record_id in before.keys() - listed.keys()], records):
+            yield self._update(listing, record, now)
+            listed[record.id] = self.records[record.id]
+        self.listings[listing], self._listed_at[listing] = listed, now
         for record_id in before.keys() - self.listings["main"].keys() - self.listings["named"].keys():
             yield self._drop(self.records.pop(record_id))
-        for job in self._changed_array_events():
-            yield [job]
+        yield from self._changed_array_events(now)
 
-    def set_watched(self, names: Sequence[str], kept: Collection[str]) -> list[Event]:
+    def set_watched(self, names: Sequence[str], kept: Collection[str], now: float) -> list[Event]:
         """Set the watched names, and remove the jobs of the named listing whose numbers are not in `kept`.
 
         Those are no longer polled, so left in place they would look current.
@@ -72,10 +74,16 @@ class JobQueue:
                 array.drop(record_id)
                 if not array.listed_ids:
                     del self._arrays[array.id]
-                    events.append(Job(id=array.id, removed=True))
-        return [*events, *self._changed_array_events()]
+                    events += [Job(id=array.id, removed=True), *self._timings.lose(array.id)]
+        return [*events, *chain.from_iterable(self._changed_array_events(now))]
 
-    def _update(self, old: JobRecord | None, record: JobRecord, now: float, *, include_finished: bool) -> list[Event]:
+    def _update(self, listing: ListingName, record: JobRecord, now: float) -> list[Event]:
+        old = self.records.get(record.id)
+        if old is not None and record.state == "COMPLETING":
+            record = requeues.resolve_completing(old, record)
+        if old == record:
+            # Keeping the old object lets the new one be freed.
+            return []
         self.records[record.id] = record
         job = job_event(record)
         if record.is_in_array:
@@ -85,7 +93,15 @@ class JobQueue:
             self._changed_arrays.add(record.array_id)
         if record.is_range:
             return []
-        return [job, *self._timings.update(old, record, now, include_finished=include_finished)]
+        # A job that first appears in a later main listing is new. Any other may have finished long ago.
+        is_recent = old is not None or (listing == "main" and listing in self._listed_at)
+        events: list[Event] = [job, *self._timings.update(old, record, now, include_finished=is_recent)]
+        if is_recent:
+            self.suspect_nodes |= requeues.suspect_nodes(old, record)
+        if old is not None and requeues.is_requeue(old, record):
+            requeued, exchange = requeues.requeue_events(old, record, self._listed_at.get(listing, 0), now)
+            return [requeued, *events, exchange]
+        return events
 
     def _drop(self, record: JobRecord) -> list[Event]:
         if record.is_in_array:
@@ -98,10 +114,22 @@ class JobQueue:
         )
         return [job, *self._timings.lose(record.id)]
 
-    def _changed_array_events(self) -> Iterator[Job]:
+    def _changed_array_events(self, now: float) -> Iterator[list[Event]]:
         changed, self._changed_arrays = self._changed_arrays, set()
         for array_id in changed:
             if array := self._arrays.get(array_id):
-                yield array.event(self._watched)
+                yield [array.event(self._watched), *self._timings.update_obstacle(array_id, array.pending_range, now)]
                 if not array.listed_ids:
                     del self._arrays[array_id]
+
+
+def _merged_tasks(gone: Sequence[JobRecord], records: Iterable[JobRecord]) -> Iterator[JobRecord]:
+    """Yield a record for each task that is no longer listed singly because it is in its array's pending range."""
+    tasks = [record for record in gone if record.is_in_array and not record.is_range]
+    ranges = (record for record in records if record.is_range and job_state(record) == "pending") if tasks else ()
+    pending = {record.array_id: (record, parse_task_ranges(record.tasks) or []) for record in ranges}
+    for task in tasks:
+        if task.array_id in pending and (number := parse_int(task.tasks)) is not None:
+            record, numbers = pending[task.array_id]
+            if any(number in each for each in numbers):
+                yield requeues.task_from_range(task, record)

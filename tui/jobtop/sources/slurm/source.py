@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from functools import partial
 from itertools import chain
-from typing import TypeVar
+from math import inf
 
 from jobtop.errors import BadAddress, SourceError
 from jobtop.protocol.events import Event, Exchange, SourceEvent
@@ -16,8 +16,9 @@ from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import WATCH_AND_REFRESH, Budget, Poll, run_polls
 from jobtop.sources.slurm import commands
 from jobtop.sources.slurm.client import SlurmClient, SlurmCommand
-from jobtop.sources.slurm.environment import cluster_note
+from jobtop.sources.slurm.environment import cluster_note, own_user_name
 from jobtop.sources.slurm.gpu_allocations import GpuAllocations
+from jobtop.sources.slurm.job_lister import JobLister, Listing
 from jobtop.sources.slurm.nodes import NodeTracker
 from jobtop.sources.slurm.queue import JobQueue, ListingName, records_with_numbers
 from jobtop.sources.slurm.records import JobRecord, ListingRecord, NodeRecord, parse_listing
@@ -26,7 +27,7 @@ from jobtop.sources.slurm.step_reader import RESERVED_REQUESTS, StepReader, job_
 from jobtop.sources.sync_events import full_sync, opening_events
 from jobtop.timing.pacing import Pacer
 
-OWN_INTERVAL_S = 30.0
+WATCH_INTERVAL_S = 30.0
 SITE_INTERVAL_S = 60.0
 """For what covers the whole site: the nodes, everyone's jobs, and the controller's statistics."""
 REQUESTS_A_MINUTE = 10
@@ -34,8 +35,8 @@ WATCH_REQUESTS_A_MINUTE = 20
 """For the watched jobs, on top of those. With two budgets, no number of watched jobs can hold up the listings."""
 REFRESH_FLOOR_S = 5.0
 WATCH_FLOOR_S = 1.0
-
-T = TypeVar("T")
+EARLY_NODES_FLOOR_S = 30.0
+"""The least time between two early reads of the nodes, each of which puts off a listing of the jobs."""
 
 
 class SlurmSource(Source):
@@ -51,10 +52,14 @@ class SlurmSource(Source):
             raise SourceError("squeue is not on the PATH; run this on a login node, or load the site's Slurm module")
 
     async def read(self) -> AsyncGenerator[Batch, None]:
-        poller = _Poller(self.requests, self.options.interval_s, lists_all_users=self.address == "slurm:all")
+        lists_all_users = self.address == "slurm:all"
+        poller = _Poller(self.requests, self.options.interval_s, lists_all_users=lists_all_users)
         description = SourceEvent(
             state_names={"to_be_removed": "draining"},
             leads_with="allocation",
+            opens_on="changes",
+            words={"queue": "partition", "process": "step"},
+            only_user=None if lists_all_users else own_user_name(),
             scope=("nodes", "jobs"),
             note=cluster_note(),
         )
@@ -68,19 +73,27 @@ class _Poller:
     """The polls of one connection, and the state that they share."""
 
     def __init__(self, requests: PollRequests, interval_s: float | None, *, lists_all_users: bool) -> None:
-        own_s, site_s = interval_s or OWN_INTERVAL_S, interval_s or SITE_INTERVAL_S
+        watch_s, site_s = interval_s or WATCH_INTERVAL_S, interval_s or SITE_INTERVAL_S
         # Whoever asks for quicker polls gets a minute's requests in each interval.
         self._budget = Budget(REQUESTS_A_MINUTE, min(site_s, 60))
         self._watch_budget = Budget(WATCH_REQUESTS_A_MINUTE, min(site_s, 60))
         self._requests = requests
-        self._listing = commands.ALL_JOBS if lists_all_users else commands.OWN_JOBS
         self._client = SlurmClient()
         self._nodes, self._queue, self._statistics = NodeTracker(), JobQueue(), SdiagTracker()
-        self._steps = StepReader(self._client, self._watch_budget, own_s)
+        self._steps = StepReader(self._client, self._watch_budget, watch_s)
         self._gpus: dict[ListingName, GpuAllocations] = {
             "main": GpuAllocations(self._client, self._budget),
             "named": GpuAllocations(self._client, self._watch_budget),
         }
+        self._lister = JobLister(
+            self._client,
+            self._budget,
+            self._gpus["main"],
+            requests,
+            lists_all_users=lists_all_users,
+            interval_s=interval_s,
+        )
+        self._read_nodes_early_at = -inf
         self._jobs_note = cluster_note()
         self._pacer = Pacer()
         self._has_synced_jobs = False
@@ -90,31 +103,43 @@ class _Poller:
         """Numbers that the first sync has listed, so that the next poll of the watched jobs need not."""
         self._absent: set[str] = set()
         """Watched numbers that Slurm has said it does not know."""
-        self.polls = [
-            Poll(["nodes"], self._read_nodes, site_s, ready_at=self._ready_at),
-            Poll(["jobs"], self._read_jobs, site_s if lists_all_users else own_s, ready_at=self._ready_at),
-        ]
-        if lists_all_users:
-            self.polls.append(Poll([], self._read_statistics, site_s, floor_s=site_s, ready_at=self._ready_at))
-        watch_ready = partial(self._watch_budget.ready_at, RESERVED_REQUESTS)
-        self.polls.append(
-            Poll(
-                ["processes"],
-                self._read_watched,
-                own_s,
-                reads_watched_jobs=True,
-                floor_s=WATCH_FLOOR_S,
-                ready_at=watch_ready,
-            )
+        self._jobs_poll = Poll(
+            ["jobs"],
+            self._read_jobs,
+            self._lister.interval_s,
+            ready_at=self._lister.ready_at,
+            budget=self._budget,
+            is_punctual=interval_s is None,
         )
+        nodes_poll = Poll(
+            ["nodes"],
+            self._read_nodes,
+            site_s,
+            ready_at=partial(self._budget.ready_at, commands.NODES.requests),
+            budget=self._budget,
+            wanted_at=self._nodes_wanted_at,
+        )
+        statistics_poll = Poll(
+            [],
+            self._read_statistics,
+            site_s,
+            floor_s=site_s,
+            ready_at=partial(self._budget.ready_at, commands.STATISTICS.requests),
+            budget=self._budget,
+        )
+        watch_poll = Poll(
+            ["processes"],
+            self._read_watched,
+            watch_s,
+            reads_watched_jobs=True,
+            floor_s=WATCH_FLOOR_S,
+            ready_at=partial(self._watch_budget.ready_at, RESERVED_REQUESTS),
+        )
+        self.polls = [nodes_poll, self._jobs_poll, *([statistics_poll] if lists_all_users else []), watch_poll]
 
-    def _ready_at(self) -> float:
-        """Return when the next listing may run.
-
-        Every poll waits until the costliest can be afforded, or the cheap ones would starve it.
-        """
-        lookup = commands.ALL_ALLOCATIONS.requests if self._gpus["main"].has_been_needed else 0
-        return self._budget.ready_at(self._listing.requests + lookup)
+    def _nodes_wanted_at(self) -> float:
+        """Return when to read the nodes early, because a job seems to have lost one."""
+        return self._read_nodes_early_at + EARLY_NODES_FLOOR_S if self._queue.suspect_nodes else inf
 
     def drain_side_events(self) -> list[Event]:
         """Return the events that the last poll made on its way, which are valid even if it then failed."""
@@ -129,8 +154,10 @@ class _Poller:
         return [] if self._jobs_note == before else [SourceEvent(scope=("jobs",), note=self._jobs_note)]
 
     async def _read_nodes(self) -> list[Event]:
+        if self._queue.suspect_nodes:
+            self._queue.suspect_nodes, self._read_nodes_early_at = set(), time.monotonic()
         records = await self._list(NodeRecord, commands.NODES, self._budget)
-        return full_sync(["nodes"], await self._collect(self._nodes.events(records, time.time())))
+        return full_sync(["nodes"], await self._pacer.collect(self._nodes.events(records, time.time())))
 
     async def _read_statistics(self) -> list[Exchange]:
         output = await self._client.run(commands.STATISTICS, self._budget)
@@ -138,29 +165,29 @@ class _Poller:
 
     async def _read_jobs(self) -> list[Event]:
         try:
-            records = await self._list(JobRecord, self._listing, self._budget)
+            listing = await self._lister.read()
             if self._has_synced_jobs:
-                events = await self._replace_listing("main", records)
+                events = await self._replace_listing("main", listing)
             else:
-                events = await self._first_job_sync(records)
+                events = await self._first_job_sync(listing)
         except SourceError as error:
             self._jobs_failure = error
             raise
-        self._jobs_failure = None
+        self._jobs_failure, self._jobs_poll.interval_s = None, self._lister.interval_s
         return events
 
-    async def _first_job_sync(self, records: list[JobRecord]) -> list[Event]:
+    async def _first_job_sync(self, listing: Listing) -> list[Event]:
         """Return the first full sync of the jobs.
 
         An export ends with it, so it must also hold another user's job, if that is watched.
         """
         numbers = job_numbers(self._requests.watched_jobs)
-        others = self._missing_from(records, set(numbers.values()))
+        others = self._missing_from(listing.records, set(numbers.values()))
         named = await self._list_named(others)
         self._has_synced_jobs, self._just_listed = True, others
-        self._queue.set_watched(list(numbers), others)
-        events = await self._replace_listing("main", records)
-        events += await self._replace_listing("named", named)
+        self._queue.set_watched(list(numbers), others, time.time())
+        events = await self._replace_listing("main", listing)
+        events += await self._replace_listing("named", Listing(named))
         return full_sync(["jobs"], events)
 
     async def _read_watched(self) -> list[Event]:
@@ -175,11 +202,11 @@ class _Poller:
         just_listed, self._just_listed = self._just_listed, set()
         is_up_to_date = bool(others) and others == just_listed
         named = None if is_up_to_date else await self._list_named(others)
-        self._named_jobs = self._queue.set_watched(list(names), others)
+        self._named_jobs = self._queue.set_watched(list(names), others, time.time())
         if named is not None:
-            self._named_jobs += await self._replace_listing("named", named)
+            self._named_jobs += await self._replace_listing("named", Listing(named))
         steps = await self._steps.read(names, records_with_numbers(self._queue.records.values(), numbers))
-        return full_sync(["processes"], await self._collect(steps))
+        return full_sync(["processes"], await self._pacer.collect(steps))
 
     @staticmethod
     def _missing_from(records: Iterable[JobRecord], numbers: set[str]) -> set[str]:
@@ -196,17 +223,13 @@ class _Poller:
         return records
 
     async def _list(self, kind: type[ListingRecord], command: SlurmCommand, budget: Budget) -> list[ListingRecord]:
-        return await self._collect(parse_listing(kind, (await self._client.run(command, budget)).stdout))
+        return await self._pacer.collect(parse_listing(kind, (await self._client.run(command, budget)).stdout))
 
-    async def _replace_listing(self, listing: ListingName, records: list[JobRecord]) -> list[Event]:
-        records = await self._gpus[listing].fill_in(records, self._nodes.gres_by_node)
-        events_by_record = await self._collect(self._queue.replace_listing(listing, records, time.time()))
+    async def _replace_listing(self, name: ListingName, listing: Listing) -> list[Event]:
+        records = await self._gpus[name].fill_in(
+            listing.records, self._nodes.gres_by_node, is_partial=listing.is_partial, allocations=listing.allocations
+        )
+        changes = self._queue.replace_listing(name, records, time.time(), is_partial=listing.is_partial)
+        events_by_record = await self._pacer.collect(changes)
+        self._queue.suspect_nodes = {node for node in self._queue.suspect_nodes if not self._nodes.is_down(node)}
         return list(chain.from_iterable(events_by_record))
-
-    async def _collect(self, work: Iterable[T]) -> list[T]:
-        """Collect what may be a hundred thousand items, letting keys through meanwhile."""
-        items = []
-        for item in work:
-            items.append(item)
-            await self._pacer.maybe_yield()
-        return items
