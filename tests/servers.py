@@ -117,10 +117,10 @@ def exported(*arguments, **options):
 
 
 @contextmanager
-def relay(*arguments, listen="127.0.0.1:0", env=None):
+def relay(*arguments, listen="127.0.0.1:0", env=None, cwd=None):
     """Run `jobtop serve`, and give its process, with its `url` and its first line as `banner`."""
     command = [JOBTOP, "serve", *map(str, arguments), "--listen", listen]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | (env or {})) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | (env or {}), cwd=cwd) as process:
         try:
             process.banner = process.stderr.readline()
             assert "serving on" in process.banner, process.banner

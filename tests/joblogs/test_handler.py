@@ -1,8 +1,10 @@
 """Requests for logs through real relays: what is served, and how much is sent."""
 
 import asyncio
+import getpass
+import os
 import threading
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import json
 from msgspec.structs import replace
+from websockets.asyncio.client import connect
 
 from jobtop.joblogs import handler, pages
 from jobtop.joblogs.place import expand_rows
@@ -37,6 +40,13 @@ class Scheduler(Source):
                 job("1", log_files=["out"]),
                 job("2", log_files=["other"]),
                 process("1", "a", log_dir=".", log_files=["own"]),
+                process("1", "moved", log_files=["own"]),
+                job("silent", state="running"),
+                job("mine", user=getpass.getuser(), log_files=["out"]),
+                job("no account", user="no such user", log_files=["out"]),
+                job("theirs", user="daemon", log_files=["private"]),
+                process("theirs", "a", log_files=["private"]),
+                job("by number", user=str(os.getuid() + 1), log_files=["private"]),
             ]
         )
         await asyncio.Future()
@@ -79,6 +89,71 @@ async def test_only_the_files_that_the_model_names_for_that_job_or_process_are_s
         for fields in ({"log": "private"}, {"log": "other"}, {"log": "./out"}, {"job": "9"}, {"process": "b"}):
             with pytest.raises(RequestError, match="does not list this log"):
                 await ask(OUT, **fields)
+
+
+@asynccontextmanager
+async def chain(source, relays):
+    """Give the address of the first of these relays, and a session that views the last."""
+    async with AsyncExitStack() as stack:
+        urls = [source]
+        for options in relays:
+            urls.append(await stack.enter_async_context(relay_of(urls[-1], **{"serves_logs": True, **options})))
+        session = Session(Fleet(), [("lab", open_source(urls[-1], SourceOptions()))])
+        await stack.enter_async_context(session.running())
+        await eventually(lambda: any(cluster.jobs.by_id for cluster in session.fleet.clusters.values()))
+        yield urls[1], session
+
+
+CHAINS = {
+    "one relay": [{}],
+    "two relays": [{}, {}],
+    "behind one that serves no logs": [{"serves_logs": False}, {}],
+    "behind one that trusts it, as over ssh": [{"is_shared": False}, {}],
+}
+
+
+@pytest.mark.parametrize("relays", CHAINS.values(), ids=CHAINS)
+async def test_a_relay_serves_no_path_from_a_producer_and_no_file_of_another_user(relays):
+    Path("secrets").mkdir()
+    Path("secrets/own").write_text("secret\n")
+    pushed = [
+        job("new", log_files=["private"]),
+        job("silent", log_files=["private"]),
+        job("1", log_files=["private"]),
+        job("theirs", user=getpass.getuser()),
+        process("1", "moved", log_dir="secrets"),
+        process("1", "new", log_files=["private"]),
+    ]
+    async with chain(Scheduler(), relays) as (first, session), connect(f"{first}/ingest", proxy=None) as producer:
+        await producer.send(json.encode(pushed))
+        await eventually(lambda: session.fleet.clusters["lab"].jobs.processes.get("1", "new"))
+        for job_id in ("1", "mine", "no account"):
+            assert (await session.ask("lab", replace(OUT, job=job_id))).rows == ("text of out",)
+        for fields, why in [
+            ({"job": "new"}, "came by /ingest"),
+            ({"job": "silent"}, "came by /ingest"),
+            ({"job": "1"}, "does not list this log"),
+            ({"process": "new"}, "came by /ingest"),
+            ({"process": "moved", "log": "secrets/own"}, "came by /ingest"),
+            ({"job": "theirs"}, "daemon does not"),
+            ({"job": "theirs", "process": "a", "owner": getpass.getuser()}, "daemon does not"),
+            ({"job": "by number"}, "the job's user owns it"),
+        ]:
+            with pytest.raises(RequestError, match=why):
+                await session.ask("lab", replace(OUT, **{"log": "private", **fields}))
+
+
+async def test_a_viewer_who_is_the_same_user_reads_whatever_is_listed():
+    async with chain(Scheduler(), [{"is_shared": False}]) as (_, session):
+        assert (await session.ask("lab", replace(OUT, job="theirs", log="private"))).rows == ("text of private",)
+
+
+async def test_a_sources_own_logs_cross_a_chain_only_if_every_relay_serves_logs():
+    async with chain(ContainerScheduler(), [{}, {}]) as (_, session):
+        assert (await session.ask("lab", replace(OUT, job="mine"))).rows == ("container out",)
+    async with chain(ContainerScheduler(), [{"serves_logs": False}, {}]) as (_, session):
+        with pytest.raises(RequestError, match="start it with --logs"):
+            await session.ask("lab", OUT)
 
 
 async def test_a_job_that_a_sync_may_still_list_is_only_unavailable():
@@ -142,7 +217,7 @@ async def test_the_largest_page_fits_its_reply():
 
 async def test_hung_reads_are_bounded_and_all_is_well_once_they_return(monkeypatch):
     is_back, entered, open_log = threading.Event(), threading.Event(), pages.open_job_log
-    monkeypatch.setattr(pages, "open_job_log", lambda path: (entered.set(), is_back.wait(), open_log(path))[2])
+    monkeypatch.setattr(pages, "open_job_log", lambda *args: (entered.set(), is_back.wait(), open_log(*args))[2])
     monkeypatch.setattr(handler, "MAX_READS", 1)
     async with asking() as ask:
         abandoned = asyncio.create_task(ask(OUT))

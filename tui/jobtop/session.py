@@ -94,6 +94,7 @@ class Session:
         retries_failures: bool = True,
         reopens_after_close: bool = True,
         serves_logs: bool = False,
+        is_shared: bool = True,
         wall: Callable[[], float] = time.time,
         log: Callable[[str], None] = _logger.info,
     ) -> None:
@@ -104,6 +105,8 @@ class Session:
         ]
         self.serves_logs = serves_logs
         """Whether a relay's viewers may read the jobs' logs through this session."""
+        self._is_shared = is_shared
+        """Whether a relay's viewers may be other people than the user who runs it."""
         self.backpressure: Callable[[], Awaitable[None]] | None = None
         """Awaited before more is read of a source that can wait, such as a file."""
         self.tick_count = 0
@@ -246,18 +249,21 @@ class Session:
     async def ask_encoded(self, cluster_name: str, message: RequestMessage) -> bytes:
         """Like `ask`, for a relay's viewer. The relay need not know the types of the request and its reply.
 
-        Logs are the exception. They need `serves_logs`, and one is read only if the model names it.
+        Logs are the exception. They need `serves_logs`, and `log_access` says which are served.
         """
         reader, source_field = self._find_cluster(cluster_name)
         message = replace(message, source=source_field)
         if peek_type(message.body) != name_of(ReadLog):
             return await reader.abilities.answer(message)
         if not self.serves_logs:
-            raise RequestError("not_supported", "a relay on the way does not serve logs")
-        if reader.reads_log_files(source_field) or reader.abilities.has_handler(ReadLog):
-            from jobtop.log_access import require_reported
+            raise RequestError("not_supported", "a relay on the way does not serve logs; start it with --logs")
+        from jobtop.log_access import require_reported, restrict_to_source
 
-            require_reported(reader.stream.clusters[source_field], decode_request(message, ReadLog))
+        cluster = reader.stream.clusters[source_field]
+        if self._is_shared:
+            message = restrict_to_source(cluster, message)
+        elif reader.reads_log_files(source_field) or reader.abilities.has_handler(ReadLog):
+            require_reported(cluster, decode_request(message, ReadLog))
         return await reader.log_abilities(source_field).answer(message)
 
     def reads_log_files(self, cluster_name: str) -> bool:

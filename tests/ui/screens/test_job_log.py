@@ -11,8 +11,8 @@ import pytest
 from jobtop.joblogs import handler, pages, tail
 from jobtop.ui.widgets import job_log_display as log_view
 from tests.events import job, process
-from tests.relays import relay_of, serving_process
-from tests.servers import EventServer, eventually, jobtop
+from tests.relays import relay_of
+from tests.servers import EventServer, eventually, jobtop, relay
 
 
 @pytest.fixture(autouse=True)
@@ -162,11 +162,11 @@ async def test_each_file_says_why_it_cannot_be_shown_and_one_that_appears_is_sho
 async def test_a_hung_file_system_holds_up_neither_keys_nor_other_files(logs, monkeypatch):
     is_back, stuck, open_log = threading.Event(), [], pages.open_job_log
 
-    def open_or_hang(path):
+    def open_or_hang(path, owner):
         if path == "hung":
             stuck.append(threading.current_thread())
             is_back.wait()
-        return open_log(path)
+        return open_log(path, owner)
 
     monkeypatch.setattr(pages, "open_job_log", open_or_hang)
     monkeypatch.setattr(log_view, "HUNG_AFTER_S", 0.2)
@@ -223,13 +223,14 @@ async def test_a_served_log_is_the_servers_file_and_not_the_one_of_that_name_her
     append("out", "the laptop's\n")
     Path("far").mkdir()
     append("far/out", "the cluster's\n")
-    with serving_process(origin.url, cwd="far") as url:
-        async with dashboard(address=url) as user:
+    with relay(origin.url, "--logs", "--no-auth", cwd="far") as server:
+        assert "anyone who can reach this address" in server.stderr.readline()
+        async with dashboard(address=server.url) as user:
             await open_logs(user)
             await user.sees("the cluster's", but_not=["laptop", "this machine"])
 
 
-@pytest.mark.parametrize(("serves_logs", "expected"), [(True, "the text"), (False, "does not serve logs")])
+@pytest.mark.parametrize(("serves_logs", "expected"), [(True, "the text"), (False, "--logs")])
 async def test_a_second_relay_passes_logs_on_only_if_it_serves_them(dashboard, origin, serves_logs, expected):
     append("out", "the text\n")
     async with (

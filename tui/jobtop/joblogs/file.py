@@ -4,6 +4,7 @@ A row is identified by the offset of its first byte, so the file is never indexe
 """
 
 import os
+import pwd
 import re
 import stat
 from collections.abc import Callable, Iterator
@@ -23,13 +24,18 @@ class JobLogError(Exception):
 
 
 @contextmanager
-def open_job_log(path: str) -> Iterator["JobLogFile"]:
-    """Open a regular file. The path is outside text, and opening a pipe or a device can block or do something."""
+def open_job_log(path: str, owner: str | None = None) -> Iterator["JobLogFile"]:
+    """Open a regular file. The path is outside text, and opening a pipe or a device can block or do something.
+
+    If `owner` is a user of this machine, the file must be theirs.
+    """
     try:
         _require_regular_file(os.stat(path))  # noqa: PTH116 (Path would drop a final slash)
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
         try:
             status = _require_regular_file(os.fstat(descriptor))
+            if owner is not None and _uid_of(owner) not in (None, status.st_uid):
+                raise JobLogError(f"A relay serves a log only if the job's user owns it, and {owner} does not.")
             identity = (status.st_dev, status.st_ino)
             yield JobLogFile(partial(os.pread, descriptor), status.st_size, identity, status.st_mtime_ns)
         finally:
@@ -42,6 +48,13 @@ def open_job_log(path: str) -> Iterator["JobLogFile"]:
         raise JobLogError(f"Cannot read it: {error.strerror}.") from None
     except ValueError:
         raise JobLogError("That is not a path.") from None
+
+
+def _uid_of(user: str) -> int | None:
+    try:
+        return pwd.getpwnam(user).pw_uid
+    except (KeyError, ValueError):
+        return int(user) if user.isdecimal() else None
 
 
 def _require_regular_file(status: os.stat_result) -> os.stat_result:

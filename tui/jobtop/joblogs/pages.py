@@ -53,13 +53,13 @@ class _Position(Struct, array_like=True, kw_only=True):
 def has_changed(request: ReadLog) -> bool:
     """Return whether a log file has changed since the request's position, or raise `JobLogError`."""
     # Opened afresh each time, which is what makes NFS ask the server, and follows a replaced file.
-    with open_job_log(request.log) as log:
+    with open_job_log(request.log, request.owner) as log:
         return differs(log, request)
 
 
 def read_page(request: ReadLog) -> LogPage:
     """Return the page of a log file that a request asks for, or raise `JobLogError`."""
-    with open_job_log(request.log) as log:
+    with open_job_log(request.log, request.owner) as log:
         return page_of(log, request)
 
 

@@ -116,6 +116,8 @@ class ReadLog(Request[LogPage], tag="read_log", frozen=True, kw_only=True):
     direction: Literal[-1, 0, 1] = 0
     """To the previous match, the nearest or the next."""
     resumes_search: bool = False
+    owner: str | None = None
+    """The user whom a file must belong to. A relay sets it."""
 
 
 class RequestMessage(Struct, tag="request", tag_field="type", frozen=True, kw_only=True, omit_defaults=True):

@@ -36,6 +36,7 @@ from jobtop.views.health import cut_recording_warnings
 @click.option("--tls-key", "key_file", type=FILE, help="Its key, if in a file of its own.")
 @click.option("--ingest", "accepts_producers", is_flag=True, help="Also take what jobs report, on /ingest.")
 @click.option("--ingest-token-file", type=FILE, help="A token for producers alone; or set JOBTOP_INGEST_TOKEN.")
+@click.option("--logs", "serves_logs", is_flag=True, help="Let viewers read the job logs that the sources name.")
 @click.option("--stdio", "uses_stdio", is_flag=True, help="Serve one viewer on standard input and output, for ssh://.")
 @recording_options("--record")
 @source_options
@@ -46,6 +47,7 @@ def command(
     key_file: Path | None,
     accepts_producers: bool,
     ingest_token_file: Path | None,
+    serves_logs: bool,
     uses_stdio: bool,
     **options: Any,
 ) -> int:
@@ -57,7 +59,7 @@ def command(
     \b
     jobtop serve local
     jobtop serve local --listen unix:/tmp/jobtop.sock
-    jobtop serve slurm --ingest
+    jobtop serve slurm --ingest --logs
     """
     recording = RecordingOptions.pop_from(options)
     context = CommandContext(**options)
@@ -76,7 +78,7 @@ def command(
         raise click.UsageError("--ingest-token-file needs --ingest")
     is_only_ingest = accepts_producers and not context.sources
     sources: NamedSources = [(None, EmptySource())] if is_only_ingest else context.open_sources(prefers_own_tokens=True)
-    session = Session(context.build_fleet(), sources, log=print_message)
+    session = Session(context.build_fleet(), sources, serves_logs=serves_logs, log=print_message)
     session.watch("--job", context.jobs)
     token = None if no_auth else context.token or secrets.token_urlsafe()
     is_token_generated = not no_auth and not context.token
@@ -119,7 +121,13 @@ def _open_session(context: CommandContext, wanted: Open) -> Session:
     sources = context.open_sources(follows_files=wanted.follows_files, reopens_after_close=wanted.reopens_after_close)
     for _, source in sources:
         check_source(source)
-    return Session(context.build_fleet(), sources, reopens_after_close=wanted.reopens_after_close, serves_logs=True)
+    return Session(
+        context.build_fleet(),
+        sources,
+        reopens_after_close=wanted.reopens_after_close,
+        serves_logs=True,
+        is_shared=False,
+    )
 
 
 def _find_path(source: str) -> str:
@@ -182,6 +190,8 @@ async def _serve(
         print_message(f"serving on {listening.url}{_token_note(token, token_paths)}")
         if listening.is_exposed and tls is None:
             print_message("other machines can reach this, unencrypted; give --tls-cert, or use an SSH tunnel")
+        if session.serves_logs and token is None and not listen.socket_path:
+            print_message("with --logs and --no-auth, anyone who can reach this address can read the jobs' logs")
         await asyncio.wait([watcher])
         if watcher.cancelled():
             return 0
