@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
+from itertools import pairwise
 from math import floor
 from operator import sub
 from typing import NamedTuple
@@ -52,6 +53,11 @@ def _percent(amount: float, whole: float) -> float | None:
     return 100 * (amount / whole) if whole > 0 else None
 
 
+def _was_seen(start: Utilization, end: Utilization) -> bool:
+    """Return whether some nodes were counted between two running sums, with the link up throughout."""
+    return start != end and start.unseen == end.unseen
+
+
 class Activity(Mutable):
     """One cluster's utilization summed over time: since the start, and up to each recent second."""
 
@@ -62,18 +68,34 @@ class Activity(Mutable):
         self.total = Utilization()
         self.by_second = deque([self.total], maxlen=HISTORY_S + 1)
         """The total as it stood at each recent whole second, the last being `floor(now)`."""
+        self.seen_s = 0.0
+        """For how long the link has been up, since the first nodes were reported."""
 
     def advance(self, now: float, level: Utilization) -> None:
         """Count the time up to `now`, all of it spent at `level`."""
         for second in range(max(floor(self.now) + 1, floor(now) - HISTORY_S), floor(now) + 1):
             self.by_second.append(self._total_at(second, level))
         self.total = self._total_at(now, level)
+        if not level.unseen and (self.seen_s or any(level)):
+            self.seen_s += now - self.now
         self.now = now
 
-    def restore(self, total: Utilization, by_second: Iterable[Utilization]) -> None:
-        """Replace the sums with those that a relay sent."""
+    def restore(self, total: Utilization, by_second: Iterable[Utilization], seen_s: float | None = None) -> None:
+        """Replace the sums with those that a relay sent. Without `seen_s`, only the seconds that they show count."""
         self.total = total
         self.by_second = deque(by_second, maxlen=HISTORY_S + 1) or deque([total], maxlen=HISTORY_S + 1)
+        if seen_s is None:
+            steps = pairwise([*self.by_second, total])
+            spans = [1.0] * (len(self.by_second) - 1) + [self.now % 1]
+            seen_s = sum(span for span, (start, end) in zip(spans, steps, strict=True) if _was_seen(start, end))
+        self.seen_s = seen_s
+
+    def covered_s(self, seconds: int | None) -> float:
+        """Return for how much of the last `seconds`, or of all time, the nodes were seen."""
+        if seconds is None:
+            return self.seen_s
+        # A window starts on a whole second, so it is up to one longer than it says.
+        return max(0, min(self.seen_s, seconds, seconds + self.now % 1 - self.window(seconds).unseen))
 
     def window(self, seconds: int | None) -> Utilization:
         """Return the sums over the last `seconds`, or since the start."""

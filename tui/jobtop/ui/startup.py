@@ -53,7 +53,8 @@ async def _restore_bookmark(screen: MonitorScreen, bookmark: Recording) -> None:
     screen.set_filter(query)
     # A file from a later release may name a view that this one lacks.
     if view := VIEWS.get(bookmark.view or ""):
-        if pane := screen.find_pane(view):
+        # A pane without a number shows only the first rows of its view.
+        if (pane := screen.find_pane(view)) and pane.number:
             screen.show_pane(pane)
         else:
             breadcrumb = f"{view.name} of {screen.breadcrumb}" if screen.breadcrumb else view.name

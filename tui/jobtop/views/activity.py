@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 from jobtop.model.activity import WINDOWS, Utilization, sum_utilization
 from jobtop.model.cluster import Cluster
-from jobtop.views.base.columns import PERCENT, TEXT, Column
+from jobtop.views.base.columns import AGE, PERCENT, TEXT, Column
 from jobtop.views.base.dependencies import NODE_TABLES_AND_CLOCKS
 from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.view import Selection, View
+
+_MIN_COVERED_SHARE = 0.9
+"""A window survives an outage for the rest of it. Else one reconnection would blank the longest for 15 minutes."""
 
 
 class WindowRow(NamedTuple):
@@ -19,14 +22,23 @@ class WindowRow(NamedTuple):
 
     window: str
     usage: Utilization
+    covered_s: float | None = None
+    """For how much of the window the nodes were seen, by the source that saw least."""
+    is_covered: bool = True
+    """Whether enough was seen for the figures to stand for the whole window."""
 
 
 def window_rows(selection: Selection) -> list[WindowRow]:
     """Return a row for each window, summed over the selected clusters."""
-    return [
-        WindowRow(window, sum_utilization(cluster.activity.window(seconds) for cluster in selection.clusters))
-        for window, seconds in WINDOWS.items()
-    ]
+    with_nodes = [cluster.activity for cluster in selection.clusters if cluster.activity.seen_s]
+    seen_s = min((activity.seen_s for activity in with_nodes), default=0)
+    rows = []
+    for window, seconds in WINDOWS.items():
+        usage = sum_utilization(cluster.activity.window(seconds) for cluster in selection.clusters)
+        covered_s = min((activity.covered_s(seconds) for activity in with_nodes), default=0)
+        is_covered = seconds is None or (seen_s >= seconds and covered_s >= _MIN_COVERED_SHARE * seconds)
+        rows.append(WindowRow(window, usage, round(covered_s, 3), is_covered))
+    return rows
 
 
 def instant_row(selection: Selection) -> WindowRow:
@@ -61,6 +73,7 @@ ACTIVITY: View[WindowRow] = View(
         Column("inactive_percent", "INACTIVE", PERCENT, _inactive_percent, 1),
         Column("cpu_percent", "CPU", PERCENT, attrgetter("usage.cpu_percent"), 2),
         Column("gpu_percent", "GPU", PERCENT, attrgetter("usage.gpu_percent"), 2),
+        Column("covered_s", "COVERED", AGE, attrgetter("covered_s"), 2),
     ],
     key=attrgetter("window"),
     rows=window_rows,

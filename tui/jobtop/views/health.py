@@ -120,6 +120,18 @@ def cluster_problem(cluster: Cluster, scope: Scope | None) -> SourceProblem | No
     return None
 
 
+def poll_age_s(cluster: Cluster) -> float | None:
+    """Return the age of the older of a cluster's polled nodes and jobs, or None if it polls neither.
+
+    Processes are left out, because a source may poll them only while someone looks. So is a scope that has failed.
+    """
+    scopes: tuple[Scope, ...] = ("nodes", "jobs")
+    moments = [
+        cluster.polled_at[each] for each in scopes if each in cluster.polled_at and cluster.links[each].state == "up"
+    ]
+    return max(0, cluster.clock.now - min(moments)) if moments else None
+
+
 def clock_skew(cluster: Cluster) -> str | None:
     """Say how far a live source's clock is from this machine's, if that is far enough to notice."""
     skew_s = cluster.clock.skew_s

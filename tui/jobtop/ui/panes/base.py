@@ -1,8 +1,10 @@
 """The base of the panes."""
 
-from collections.abc import Sequence
-from typing import ClassVar, Generic, TypeVar
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
 
+from textual import events
 from textual.binding import BindingType
 from textual.message import Message
 
@@ -14,15 +16,18 @@ from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, Navigate
 from jobtop.ui.glyphs import PROBLEM_GLYPHS
-from jobtop.ui.styled_text import Line, centre_lines, join_lines, shorten, wrap
+from jobtop.ui.styled_text import Line, centre_lines, join_lines, line_width, shorten, wrap
 from jobtop.ui.widgets.scrollable import Scrollable
 from jobtop.views.base.filters import selection_for
+from jobtop.views.base.notes import truncation_notes
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.view import View
 from jobtop.views.health import SourceProblem, source_problems
 
 R = TypeVar("R")
 _NAME_WIDTH = 16
+_HEADING_X = 2
+_TAB_SEPARATOR = (" · ", "muted")
 
 
 class CopyText(Message):
@@ -31,6 +36,14 @@ class CopyText(Message):
     def __init__(self, text: str | None) -> None:
         super().__init__()
         self.text = text
+
+
+class ShowTab(Message):
+    """Asks the screen to make a tab the current pane."""
+
+    def __init__(self, pane: "Pane[Any]") -> None:
+        super().__init__()
+        self.pane = pane
 
 
 class Pane(Scrollable, Generic[R]):
@@ -46,10 +59,16 @@ class Pane(Scrollable, Generic[R]):
     def __init__(self, context: UiContext, *, id: str | None = None) -> None:
         super().__init__(context, id=id)
         self.number = 0
+        """0 for a pane that has none."""
+        self.tabs: Sequence[Pane[Any]] = [self]
+        """The panes that share its place and number, itself included."""
+        self.is_zoomed = False
         self.is_current = False
         """Whether keys act on this pane. It stays so while the filter or a dialog has the focus."""
         self.filter = Query()
         self.sort = Sort()
+        self.after_redraw: Callable[[], None] = lambda: None
+        """For a screen on which something else follows this pane's cursor."""
 
     @property
     def title(self) -> str:
@@ -79,6 +98,22 @@ class Pane(Scrollable, Generic[R]):
     def toggled_terms(self) -> Sequence[Term]:
         """The terms that a key has added to this pane's filter alone. An incident file keeps them."""
         return ()
+
+    def wanted_height(self, width: int) -> int:
+        """Return how many lines it could fill at this width, its border included."""
+        return sys.maxsize
+
+    def tab_note(self) -> Line:
+        """Return what follows its name among other tabs. It is asked while the pane is hidden, so it must be cheap."""
+        return []
+
+    def empty_message(self) -> str:
+        """Return why the pane has nothing to show, when its sources have no problem."""
+        return ""
+
+    def redraw(self) -> None:
+        super().redraw()
+        self.after_redraw()
 
     def set_filter(self, query: Query) -> None:
         """Narrow the pane by the screen's filter and fixed terms."""
@@ -115,7 +150,34 @@ class Pane(Scrollable, Generic[R]):
             self.open_row(row)
 
     def heading(self) -> Line:
-        return [(f"{self.number} ", "accent"), (self.title, "bold frame-focus" if self.is_current else "bold text")]
+        return [*self._number_label(), *join_lines(self._tab_labels(), _TAB_SEPARATOR)]
+
+    def _number_label(self) -> Line:
+        return [(f"{self.number} ", "accent")] if self.number else []
+
+    def _tab_labels(self) -> list[Line]:
+        role = "bold frame-focus" if self.is_current else "bold text"
+        if len(self.tabs) == 1:
+            return [[(self.title, role)]]
+        return [
+            join_lines([[(tab.title, f"underline {role}" if tab is self else "muted")], tab.tab_note()], (" ", "text"))
+            for tab in self.tabs
+        ]
+
+    def on_click(self, event: events.Click) -> None:
+        """Show the tab whose name was clicked. Textual calls a subclass's handler as well."""
+        if event.y or len(self.tabs) == 1:
+            return
+        x = event.x - _HEADING_X - line_width(self._number_label())
+        for tab, label in zip(self.tabs, self._tab_labels(), strict=True):
+            if 0 <= x < line_width(label):
+                self.post_message(ShowTab(tab))
+            x -= line_width([*label, _TAB_SEPARATOR])
+
+    def title_only_note(self) -> Line:
+        limits = ([(note, "warning")] for note in truncation_notes(self.view, self.context.fleet))
+        message = self.empty_message()
+        return join_lines([self.problem_note() or ([(message, "muted")] if message else []), *limits])
 
     def problem_note(self, *, with_reason: bool = True) -> Line:
         """Draw the source problems, for the border."""

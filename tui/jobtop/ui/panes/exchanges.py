@@ -11,11 +11,10 @@ from jobtop.text.sanitize import sanitize
 from jobtop.text.units import format_age, format_duration
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import OneJob, RowDetails
-from jobtop.ui.panes.table import TablePane
+from jobtop.ui.panes.following import FollowingTable
 from jobtop.ui.styled_text import Line, Span, join_lines
 from jobtop.views.base.columns import Column
-from jobtop.views.base.filters import compile_filter
-from jobtop.views.base.sorting import Sort
+from jobtop.views.base.filters import compile_filter, selection_for
 from jobtop.views.exchanges.listing import FAILED_STATUSES, ExchangeListing
 from jobtop.views.exchanges.view import EXCHANGES
 
@@ -23,7 +22,7 @@ _ARROWS = {"send": "→", "receive": "←", "reply": "↩"}
 _BLANK_IF_UNKNOWN = ("direction", "warning", "details")
 
 
-class ExchangesTable(TablePane[ExchangeRow]):
+class ExchangesTable(FollowingTable[ExchangeRow]):
     """The exchange log. It follows the newest row until the user moves the cursor away."""
 
     HINTS = ("open", "only_trouble", "by_name", "next_trouble", "sort")
@@ -37,15 +36,6 @@ class ExchangesTable(TablePane[ExchangeRow]):
         self._screen_filter = Query()
         self._last_followed_number = 0
         """The newest row's number when the user left the end."""
-
-    @property
-    def is_following(self) -> bool:
-        """Whether the cursor moves to each new row."""
-        return self.sort == Sort() and self.selected_key is None
-
-    @property
-    def default_position(self) -> int:
-        return len(self.rows) - 1 if self.sort == Sort() else 0
 
     @property
     def toggled_terms(self) -> Sequence[Term]:
@@ -78,8 +68,6 @@ class ExchangesTable(TablePane[ExchangeRow]):
         if self.is_following and self.rows:
             self._last_followed_number = self.rows[-1].number
         super().move_cursor(lines)
-        if self.sort == Sort() and lines > 0 and self.cursor == self.default_position:
-            self.selected_key = None
 
     def destination_of(self, row: ExchangeRow) -> RowDetails:
         details = self.details_of(row)
@@ -126,6 +114,25 @@ class ExchangesTable(TablePane[ExchangeRow]):
             return f"No slow or failed exchanges. {self.context.key_label('only_trouble')} shows all."
         return super().empty_message()
 
+    def tab_note(self) -> Line:
+        """Count the slow exchanges of the filter's sources and jobs, from totals that the model keeps."""
+        fleet = self.context.fleet
+        selection = selection_for(fleet, self.filter)
+        if selection.job_ids is not None:
+            count = sum(
+                cluster.exchanges.slow_count(job_id, cluster.clock.now)
+                for cluster in selection.clusters
+                for job_id in selection.job_ids[cluster.name]
+            )
+        else:
+            names = {cluster.name for cluster in selection.clusters}
+            closed = fleet.log.slow_by_job
+            is_narrowed = len(names) < len(fleet.clusters)
+            count = sum(closed[key] for key in closed if key[0] in names) if is_narrowed else closed.total()
+            for cluster in selection.clusters:
+                count += sum(map(len, cluster.exchanges.overdue(cluster.clock.now).values()))
+        return [(f"▲{count:,}", "exchange-slow")] if count else []
+
     def alert_note(self) -> Line:
         """Count the overdue exchanges and name the oldest, whose row on a busy log is long out of sight."""
         fleet = self.context.fleet
@@ -142,11 +149,10 @@ class ExchangesTable(TablePane[ExchangeRow]):
         about = " ".join(text for text in (oldest.name, oldest.node, format_age(oldest.elapsed_s or 0)) if text)
         return [(f"▲ {len(rows):,} overdue: {sanitize(about)}", "exchange-slow")]
 
+    def held_text(self) -> str:
+        new = len(self.rows) - (self.listing.position_of(self._last_followed_number + 1, 0) or 0)
+        return f"↓ {new:,} new" if new else super().held_text()
+
     def position_note(self) -> Line:
-        held: Line = []
-        if self.rows and self.sort == Sort() and not self.is_following:
-            new = len(self.rows) - (self.listing.position_of(self._last_followed_number + 1, 0) or 0)
-            state = f"↓ {new:,} new" if new else "held"
-            held = [(f"{state}, {self.context.key_label('bottom')} follows", "bold accent")]
         only_trouble = [("only slow and failed", "warning")] if self.shows_only_trouble else []
-        return join_lines([held, only_trouble, super().position_note()])
+        return join_lines([only_trouble, super().position_note()])

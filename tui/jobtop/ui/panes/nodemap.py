@@ -25,6 +25,13 @@ _THROTTLE = Throttle(100, longest_s=10)
 """The counts are always current. The map of a big cluster may wait, so that it takes at most 1% of the time."""
 
 
+def lines_for_map(node_count: int, width: int, max_named: int) -> int:
+    """Return the lines that a map could fill: one for each node if they can be named, else a spaced cell for each."""
+    if node_count <= max_named and width >= _MIN_LIST_WIDTH:
+        return node_count
+    return ceil(node_count / max(1, width // 2))
+
+
 class NodeMapRenderer:
     """Draws nodes as a grid of cells, or by name if they are few, and caches the lines."""
 

@@ -5,8 +5,12 @@ The border is drawn here because a change to a note in Textual's own border rend
 
 from typing import NamedTuple
 
-from jobtop.ui.styled_text import Line, clip, fill, justify, line_width
+from jobtop.ui.styled_text import Line, clip, fill, join_lines, justify, line_width
 from jobtop.ui.widgets.canvas import Canvas
+
+BORDER_LINES = 2
+TITLE_ONLY = 1
+"""The height of a canvas that shows only its heading and a note."""
 
 
 class Content(NamedTuple):
@@ -42,15 +46,18 @@ class BorderedCanvas(Canvas):
         """Draw what is inside. The size leaves out the border and a column of margin on each side."""
         raise NotImplementedError
 
+    def title_only_note(self) -> Line:
+        """Return what stands beside the heading when there is no room for the content."""
+        return []
+
     @property
     def has_focus_border(self) -> bool:
         """Whether the border has the colour of focus."""
         return True
 
     def draw(self, width: int, height: int) -> list[Line]:
-        if width < 5 or height < 3:
+        if width < 5:
             return [self.heading()]
-        content = self.draw_content(width - 4, height - 2)
         role = "frame-focus" if self.has_focus_border else "frame"
 
         def edge(corners: str, left: Line | None, right: Line | None) -> Line:
@@ -58,6 +65,9 @@ class BorderedCanvas(Canvas):
             middle = justify(left, _inset(right, width - 3 - line_width(left)), width - 2, ("─", role))
             return [(corners[0], role), *middle, (corners[1], role)]
 
+        if height <= BORDER_LINES:
+            return [edge("──", join_lines([self.heading(), self.title_only_note()], (" ─ ", role)), None)]
+        content = self.draw_content(width - 4, height - BORDER_LINES)
         body = content.body + [[]] * (height - 2 - len(content.body))
         return [
             edge("╭╮", self.heading(), content.top_note),

@@ -1,8 +1,10 @@
 """The top line: the sources and their health, the filter, and the time."""
 
+import getpass
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
+from functools import cache
 
 from jobtop.history.playback import Playback
 from jobtop.model.fleet import Fleet
@@ -13,8 +15,11 @@ from jobtop.ui.context import UiContext
 from jobtop.ui.styled_text import Line, clip, join_lines, justify, line_width, shorten
 from jobtop.ui.widgets.canvas import Canvas
 from jobtop.ui.widgets.source_badges import draw_source_badges
+from jobtop.views.base.words import word_for
+from jobtop.views.health import poll_age_s
 
 _RATE_WINDOW_S = 10
+_USER_WIDTH = 16
 
 
 class Header(Canvas):
@@ -48,14 +53,19 @@ class Header(Canvas):
 
     def _totals(self, fleet: Fleet) -> Iterator[Line]:
         clusters = fleet.clusters.values()
-        if any(cluster.has_data("nodes") for cluster in clusters):
-            yield [(pluralize(sum(cluster.nodes.counts["total"] for cluster in clusters), "node"), "muted")]
-        if any(cluster.has_data("jobs") for cluster in clusters):
-            job_count = sum(len(cluster.jobs.by_id) - cluster.jobs.task_count for cluster in clusters)
-            yield [(pluralize(job_count, "job"), "muted")]
-        if (rate := self._event_rate()) is not None:
-            # Two digits are enough, and more would never hold still.
-            yield [(f"{float(f'{rate:.2g}'):,.0f} events/s", "muted")]
+        if with_nodes := [cluster for cluster in clusters if cluster.has_data("nodes")]:
+            node_count = sum(cluster.nodes.counts["total"] for cluster in with_nodes)
+            yield [(pluralize(node_count, *word_for("node", with_nodes)), "muted")]
+        # A count of one user's jobs must not pass for everyone's, so the two are never added up.
+        jobs_by_user: Counter[str | None] = Counter()
+        for cluster in clusters:
+            if cluster.has_data("jobs"):
+                jobs_by_user[cluster.only_user] += len(cluster.jobs.by_id) - cluster.jobs.task_count
+        for user, job_count in jobs_by_user.items():
+            yield [(_whose(user) + pluralize(job_count, "job"), "muted")]
+        # The events of a poll say how often jobtop asks, and nothing about the cluster.
+        if any(poll_age_s(cluster) is None for cluster in clusters) and (rate := self._event_rate()) is not None:
+            yield [(_format_rate(rate), "muted")]
 
     def _event_rate(self) -> float | None:
         """Return the live sources' events a second over the last few seconds, or None if there is no such figure."""
@@ -71,6 +81,28 @@ class Header(Canvas):
             return None
         (start, before), (end, after) = self._accepted_samples[0], self._accepted_samples[-1]
         return (after - before) / (end - start)
+
+
+def _whose(user: str | None) -> str:
+    """Return what goes before a count of one user's jobs. Behind a relay, that may be someone other than the viewer."""
+    if not user:
+        return ""
+    return "your " if user == _own_user_name() else f"{shorten(sanitize(user), _USER_WIDTH)}'s "
+
+
+@cache
+def _own_user_name() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return None
+
+
+def _format_rate(per_second: float) -> str:
+    if 0 < per_second < 1:
+        return "<1 event/s"
+    # Two digits are enough, and more would never hold still.
+    return pluralize(round(float(f"{per_second:.2g}")), "event") + "/s"
 
 
 def _rejected_count(context: UiContext) -> int:

@@ -18,13 +18,13 @@ class MapNotice(Canvas):
 
     def __init__(self, context: UiContext) -> None:
         super().__init__(context, id="map-notice")
-        self._height = 0
+        self.line_count = 0
 
     def update_from_model(self) -> None:
         size = self.app.size
         height = min(len(self.draw(size.width, size.height)), size.height // 3)
-        if height != self._height:
-            self.styles.height = self._height = height
+        if height != self.line_count:
+            self.styles.height = self.line_count = height
         if height:
             self.redraw()
 

@@ -6,10 +6,11 @@ from jobtop.model.cluster import Cluster
 from jobtop.protocol.events import SCOPES
 from jobtop.session import SourceReader
 from jobtop.text.sanitize import sanitize
+from jobtop.text.units import format_age
 from jobtop.ui.context import UiContext
 from jobtop.ui.glyphs import PROBLEM_GLYPHS
 from jobtop.ui.styled_text import Line, shorten
-from jobtop.views.health import clock_skew, cluster_problem, source_problems
+from jobtop.views.health import clock_skew, cluster_problem, poll_age_s, source_problems
 
 _CLOCK_WARNING_S = 300
 """How long the badge mentions that clocks disagreed."""
@@ -44,13 +45,19 @@ def draw_source_badges(context: UiContext, name_width: int) -> Iterator[Line]:
             elif stream.has_ended and is_present:
                 line = badge(cluster.name, "■", "ended", "muted")
             elif any(cluster.links[scope].state != "up" for scope in SCOPES):
-                line = badge(cluster.name, "▲", "partly live", "warning")
+                line = badge(cluster.name, "▲", ", ".join(filter(None, ["partly live", _poll_age(cluster)])), "warning")
             else:
-                line = badge(cluster.name, "●", "live" if is_present else "was live", "success")
+                line = badge(cluster.name, "●", (_poll_age(cluster) or "live") if is_present else "was live", "success")
             if cluster.status and not cluster.is_status_ok:
                 line.append((f" {shorten(sanitize(cluster.status), 2 * name_width)}", "warning"))
             line += _clock_note(context, cluster)
             yield [*line, (" simulated", "accent")] if cluster.is_simulated else line
+
+
+def _poll_age(cluster: Cluster) -> str:
+    """Say how old a polled cluster's data is. It is padded, so that what follows does not move at each poll."""
+    age_s = poll_age_s(cluster)
+    return "" if age_s is None else f"{format_age(age_s)} ago".ljust(len("10s ago"))
 
 
 def _file_state(reader: SourceReader) -> tuple[str, str]:

@@ -37,7 +37,7 @@ def _screen_as_svg(app: App[Any]) -> str:
 def _bookmark_of(screen: PaneScreen) -> Recording:
     """Return the event that ends an incident file, from which `startup` restores this screen."""
     terms = [term for term in screen.fixed_terms if term.field not in _BOOKMARK_FIELDS]
-    terms += [term for pane in screen.panes for term in pane.toggled_terms]
+    terms += [term for pane in screen.front_panes for term in pane.toggled_terms]
     text = ""
     # What does not fit is left out whole, since half a term would mean something else.
     for piece in (screen.filter.text, *map(format_term, terms)):

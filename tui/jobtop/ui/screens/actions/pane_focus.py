@@ -5,7 +5,10 @@ from jobtop.views.findings.view import FINDINGS
 
 
 class PaneFocusActions(ActionGroup):
-    """Changes the current pane. A hidden pane keeps its number, and is skipped."""
+    """Changes the current pane. A hidden pane keeps its number, and is skipped.
+
+    The number of the current pane goes to its next tab.
+    """
 
     def action_pane_1(self) -> None:
         self._show_number(1)
@@ -36,11 +39,15 @@ class PaneFocusActions(ActionGroup):
         self.screen.toggle_zoom()
 
     def _show_number(self, number: int) -> None:
-        for pane in self.screen.panes:
+        current = self.screen.pane
+        if current.number == number:
+            self.screen.show_pane(self.screen.tabs_of(current).next)
+            return
+        for pane in self.screen.front_panes:
             if pane.number == number and pane.should_show:
                 self.screen.show_pane(pane)
 
     def _cycle(self, step: int) -> None:
         current = self.screen.pane
-        panes = [pane for pane in self.screen.panes if pane.should_show or pane is current]
+        panes = [pane for pane in self.screen.front_panes if pane.should_show or pane is current]
         self.screen.show_pane(panes[(panes.index(current) + step) % len(panes)])
