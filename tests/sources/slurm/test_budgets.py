@@ -44,7 +44,20 @@ def test_own_jobs_are_listed_as_often_as_ten_requests_a_minute_allow(site, addre
     assert programs["scontrol" if is_queue_long else "squeue"] == 1
     assert site.by_id("jobs").keys() == ({"1", "2"} if address == "slurm:all" else {"1"})
     assert {row["status"] for row in site.rows("exchanges") if not row["job"]} == {"ok"}
-    assert len(site.rows("exchanges", "scontrol")) <= 33
+
+
+def test_own_commands_are_logged_only_if_slow_or_failed_or_now_and_then_and_give_no_finding(site):
+    def logged():
+        return [(row["status"], row["slow"]) for row in site.rows("exchanges", "sinfo")]
+
+    assert len(site.start().wait(500).rows("exchanges")) == 3
+    site.delays_s["sinfo"] = 3
+    site.wait(60).delays_s.clear()
+    assert logged() == [("ok", False), ("ok", True)]
+    site.overrides["sinfo"] = HUNG
+    site.wait(66).overrides.clear()
+    site.wait(300)
+    assert (logged()[2:], site.rows("findings")) == ([("error", False), ("ok", False)], [])
 
 
 def test_in_a_long_queue_own_jobs_come_between_the_listings_of_everyone_s(site):

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.sources.slurm.replay import CAPTURED_AT, job_row, node_row
+from tests.sources.slurm.replay import CAPTURED_AT, job_row, node_row, step_row
 
 NOW = CAPTURED_AT
 
@@ -94,6 +94,27 @@ def test_a_requeued_task_that_squeue_merges_into_the_pending_range_is_still_know
     jobs = site.wait(60).by_id("jobs")
     assert (jobs["5_0"]["state"], jobs["5"]["detail"], jobs["5"]["work_total"]) == ("pending", "4 PENDING", 4)
     assert [change[1:] for change in job_changes(site, "5_0")] == [("pending", ("n01",), "requeued from n01")]
+
+
+def test_a_batch_step_takes_its_job_s_outcome_at_once_and_drops_it_when_run_again(site):
+    def outcomes():
+        steps = site.cluster.jobs.processes.of("1")
+        return {step.id: (step.state, step.failed, step.cause, step.exit, step.node_failed) for step in steps}
+
+    site.jobs, site.steps = [job_row(1)], [step_row(f"1.{name}", TimeUsed="1:00") for name in ("0", "batch")]
+    site.start(watch=["1"]).wait(100)
+    site.jobs, site.steps = [job_row(1, "COMPLETING")], []
+    site.wait(16)
+    assert {state for state, *_ in outcomes().values()} == {"ended"}
+    site.jobs = [job_row(1, "FAILED", exit_code="3:0", EndTime=NOW + 100)]
+    site.wait(16)
+    assert outcomes() == {"1.0": ("ended", None, None, None, None), "1.batch": ("failed", True, "exit 3", "3", False)}
+    assert findings(site) == {("1", "failed"): "failed with exit 3"}
+    site.jobs = [job_row(1, RestartCnt=1, StartTime=NOW + 130)]
+    site.steps = [step_row("1.batch", TimeUsed="0:01", StartTime=NOW + 130)]
+    site.wait(16)
+    assert outcomes()["1.batch"] == ("running", None, None, None, None)
+    assert findings(site) == {("1", "failed"): "failed with exit 3"}
 
 
 def test_requeues_without_end_leave_most_of_the_budget_to_the_jobs(site):

@@ -173,7 +173,7 @@ def test_every_component_of_a_heterogeneous_job_has_the_first_one_s_log(site):
     shared = {"HetJobID": 7, "WorkDir": "/w", "STDOUT": "%j.out", "STDERR": ""}
     site.jobs = [job_row(f"7+{offset}", raw=7 + offset, ArrayJobID=7 + offset, **shared) for offset in (0, 1)]
     logs = [log_files_of(Entry(site.cluster, job)) for job in site.start().cluster.jobs.by_id.values()]
-    assert [(each.owner, each.paths) for each in logs] == [("job 7+0", ("/w/7.out",))] * 2
+    assert [(each.owner, each.paths) for each in logs] == [("job 7+0", ["/w/7.out"])] * 2
 
 
 def test_a_completing_job_s_time_stops_and_so_does_its_array_s(site):

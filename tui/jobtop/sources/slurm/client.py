@@ -16,8 +16,8 @@ TIMEOUT_S = 45
 """Slurm times out first, after MessageTimeout: 10 s, unless the site has raised it."""
 SLOW_AFTER_S = 2
 MAX_OUTPUT_BYTES = 256 * 2**20
-LOG_FREQUENT_EVERY_S = 25
-"""A frequent command that is prompt and succeeds gets a row in the exchange log only this long after its last."""
+LOG_ROUTINE_EVERY_S = 600
+"""While a program answers promptly and alike, it gets one row in the exchange log this often."""
 _MAX_STDERR_LINE_CHARS = 300
 _IS_ERROR = re.compile(r"^(?:\w+: )?(?:error|fatal):|^\w+_\w+(?: error)?: |Access/permission denied")
 """Matches the ways in which Slurm starts an error. Other text is a wrapper's notice."""
@@ -37,8 +37,6 @@ class SlurmCommand(NamedTuple):
     purpose: str
     is_local: bool = False
     """Whether it is for this machine's own cluster, whichever the user has chosen."""
-    is_frequent: bool = False
-    """Whether it runs so often that a row for each run would fill the exchange log."""
     time_mark: str = ""
     """Text to print after each time."""
     max_bytes: int | None = None
@@ -76,8 +74,8 @@ class SlurmClient:
         self._exchanges: list[Exchange] = []
         self._harmless_errors: set[str] = set()
         """The errors of the last good output that had rows. Every command repeats any error about slurm.conf."""
-        self._logged_at: dict[str, float] = {}
-        """When each frequent command was last recorded."""
+        self._last_routine: dict[str, tuple[float, str | None]] = {}
+        """By program: when its last row was recorded, and its warning, if that row was a routine one."""
 
     def drain_exchanges(self) -> list[Exchange]:
         """Return the exchanges recorded since the last call."""
@@ -112,14 +110,18 @@ class SlurmClient:
                 warning=warning,
                 details=command.purpose,
             )
-            self._record(command, exchange)
+            self._record(program, exchange)
 
-    def _record(self, command: SlurmCommand, exchange: Exchange) -> None:
-        if command.is_frequent:
-            now, is_routine = time.monotonic(), not exchange.life and (exchange.elapsed_s or 0) <= SLOW_AFTER_S
-            if is_routine and now - self._logged_at.get(command.purpose, -inf) < LOG_FREQUENT_EVERY_S:
-                return
-            self._logged_at[command.purpose] = now
+    def _record(self, program: str, exchange: Exchange) -> None:
+        """Keep a command's exchange, unless it only repeats that all is well, which would bury the jobs' own rows."""
+        now = time.monotonic()
+        recorded_at, warning = self._last_routine.get(program, (-inf, None))
+        if exchange.life or (exchange.elapsed_s or 0) > SLOW_AFTER_S:
+            self._last_routine.pop(program, None)
+        elif now - recorded_at < LOG_ROUTINE_EVERY_S and exchange.warning == warning:
+            return
+        else:
+            self._last_routine[program] = now, exchange.warning or None
         self._exchanges.append(exchange)
 
     def _raise_on_failure(self, program: str, output: SlurmOutput) -> None:

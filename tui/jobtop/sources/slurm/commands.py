@@ -23,7 +23,6 @@ SHORT_QUEUE = SlurmCommand(
     ("scontrol", "--all", "--local", "show", "job"),
     requests=1,
     purpose="all jobs, if they are few",
-    is_frequent=True,
     time_mark=TIME_MARK,
     max_bytes=2**20,
 )

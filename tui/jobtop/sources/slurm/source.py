@@ -103,6 +103,8 @@ class _Poller:
         """Numbers that the first sync has listed, so that the next poll of the watched jobs need not."""
         self._absent: set[str] = set()
         """Watched numbers that Slurm has said it does not know."""
+        self._states_at_steps: dict[str, tuple[str, str]] = {}
+        """The state and restarts of each watched job when its steps were last read."""
         self._jobs_poll = Poll(
             ["jobs"],
             self._read_jobs,
@@ -134,12 +136,22 @@ class _Poller:
             reads_watched_jobs=True,
             floor_s=WATCH_FLOOR_S,
             ready_at=partial(self._watch_budget.ready_at, RESERVED_REQUESTS),
+            wanted_at=self._steps_wanted_at,
         )
         self.polls = [nodes_poll, self._jobs_poll, *([statistics_poll] if lists_all_users else []), watch_poll]
 
     def _nodes_wanted_at(self) -> float:
         """Return when to read the nodes early, because a job seems to have lost one."""
         return self._read_nodes_early_at + EARLY_NODES_FLOOR_S if self._queue.suspect_nodes else inf
+
+    def _steps_wanted_at(self) -> float:
+        """Return when to read the steps early, which is at once if a watched job has started or ended since."""
+        states = self._watched_states()
+        return -inf if any(states.get(name, old) != old for name, old in self._states_at_steps.items()) else inf
+
+    def _watched_states(self) -> dict[str, tuple[str, str]]:
+        jobs = filter(None, map(self._queue.records.get, self._requests.watched_jobs))
+        return {job.id: (job.state, job.restarts) for job in jobs}
 
     def drain_side_events(self) -> list[Event]:
         """Return the events that the last poll made on its way, which are valid even if it then failed."""
@@ -192,6 +204,7 @@ class _Poller:
 
     async def _read_watched(self) -> list[Event]:
         """Return the steps of the watched jobs. Those that the main listing lacks are listed first, as side events."""
+        self._states_at_steps = {}
         if self._jobs_failure is not None or not self._has_synced_jobs:
             # Which steps to ask for is not known, and a failing controller needs no more requests.
             raise self._jobs_failure or SourceError("the jobs have not been listed yet")
@@ -206,6 +219,7 @@ class _Poller:
         if named is not None:
             self._named_jobs += await self._replace_listing("named", Listing(named))
         steps = await self._steps.read(names, records_with_numbers(self._queue.records.values(), numbers))
+        self._states_at_steps = self._watched_states()
         return full_sync(["processes"], await self._pacer.collect(steps))
 
     @staticmethod

@@ -13,7 +13,7 @@ from jobtop.sources.polling import Budget
 from jobtop.sources.slurm import commands
 from jobtop.sources.slurm.client import SlurmClient, SlurmCommand
 from jobtop.sources.slurm.environment import chosen_cluster
-from jobtop.sources.slurm.jobs import is_finished
+from jobtop.sources.slurm.jobs import is_finished, job_event, job_state
 from jobtop.sources.slurm.records import (
     JobRecord,
     PidsRecord,
@@ -59,6 +59,8 @@ class StepReader:
         """By job, then by the step's name."""
         self._sampled_at: dict[str, float] = {}
         self._end_events: list[Process] = []
+        self._awaiting_outcome: dict[str, tuple[Step, str]] = {}
+        """By job: its batch step, which has ended, and its count of restarts then."""
         self._config = SiteConfig()
         self._config_due_at = -inf
 
@@ -66,6 +68,7 @@ class StepReader:
         """Return the events of every step of the records that the watched names select."""
         jobs = {job.id: job for job in records if not job.is_range and job.has_id_in(names)}
         await self._list_steps(jobs, names)
+        self._add_outcomes(jobs)
         running = [job for job in jobs.values() if self._steps.get(job.id)]
         chosen = _jobs_to_sample(running, names)
         if chosen:
@@ -106,9 +109,21 @@ class StepReader:
             for name, step in steps.items():
                 if step.is_listed or job_id not in self._steps:
                     self._end_events.append(step.end_event())
+                    if name == "batch" and job_state(jobs[job_id]) != "pending":
+                        self._awaiting_outcome[job_id] = step, jobs[job_id].restarts
                 else:
                     self._steps[job_id][name] = step
         self._evict_unwatched(now)
+
+    def _add_outcomes(self, jobs: dict[str, JobRecord]) -> None:
+        """Say how each batch step ended, once its job's record does. Slurm keeps no outcome for other steps."""
+        for job_id, (step, restarts) in list(self._awaiting_outcome.items()):
+            job = jobs.get(job_id)
+            if job is None or job.restarts != restarts:
+                del self._awaiting_outcome[job_id]
+            elif is_finished(job):
+                del self._awaiting_outcome[job_id]
+                self._end_events.append(step.outcome_event(job_event(job)))
 
     def _evict_unwatched(self, now: float) -> None:
         for job_id, steps in list(self._steps.items()):

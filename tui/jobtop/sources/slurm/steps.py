@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jobtop.protocol.events import MAX_ID_CHARS, Phase, Process
+from jobtop.protocol.events import MAX_ID_CHARS, Job, Phase, Process
 from jobtop.sources.slurm.field_parsers import parse_duration_s, parse_int, parse_node_list, parse_size, parse_tres
 from jobtop.sources.slurm.records import StepRecord, UsageRecord
 
@@ -152,6 +152,11 @@ class Step:
             stale=True if reason and self._sample else None,
             run_started=self._started,
             run_ended=None,
+            # A requeued job's steps have the ids of its earlier ones.
+            exit=None,
+            failed=None,
+            cause=None,
+            node_failed=None,
             cpu_percent=self._cpu_percent,
             rss_bytes=sample.rss_bytes,
             rss_includes_cache=self._includes_cache or None,
@@ -187,6 +192,20 @@ class Step:
             run_ended=self._origin + self._age_s,
             cpu_percent=None,
             rss_bytes=None,
+        )
+
+    def outcome_event(self, job: Job) -> Process:
+        """Return the event that gives a batch step the outcome of its job, which ends when the script does."""
+        return Process(
+            job=self.job_id,
+            id=self.id,
+            state=job.state,
+            reason=None,
+            run_ended=job.ended,
+            exit=job.exit,
+            failed=job.state == "failed",
+            cause=job.cause,
+            node_failed=job.node_failed,
         )
 
     def _phase_event(self, sample: _UsageSample) -> Phase:

@@ -103,6 +103,9 @@ def _failed_earlier(facts: JobFacts) -> Finding | None:
     latest = {(change.kind, change.id): change for change in facts.interruptions if change.cause}
     if not latest or restarting(facts):
         return None
+    if own := latest.get(("job", facts.job.id)):
+        # The processes that failed with it are the same failure.
+        latest = {("job", facts.job.id): own}
     causes = Counter(change.cause or "" for change in latest.values())
     time = max(change.time for change in latest.values())
     text = _describe(causes, 1 if list(latest) == [("job", facts.job.id)] else None)
