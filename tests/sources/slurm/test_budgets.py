@@ -32,7 +32,7 @@ def longest_wait_for_own_jobs(site):
 
 @pytest.mark.parametrize(
     ("address", "is_queue_long", "longest_s"),
-    [("slurm", False, 9.6), ("slurm:all", False, 9.6), ("slurm", True, 15.2), ("slurm:all", True, 20.2)],
+    [("slurm", False, 9.1), ("slurm:all", False, 9.1), ("slurm", True, 15.2), ("slurm:all", True, 20.2)],
 )
 def test_own_jobs_are_listed_as_often_as_ten_requests_a_minute_allow(site, address, is_queue_long, longest_s):
     site.is_queue_long = is_queue_long
@@ -71,7 +71,7 @@ def test_in_a_long_queue_own_jobs_come_between_the_listings_of_everyone_s(site):
 
 def test_a_slow_listing_of_the_nodes_does_not_put_off_the_jobs(site):
     site.delays_s["sinfo"] = 3
-    assert longest_wait_for_own_jobs(site.start().wait(900)) < 9.6
+    assert longest_wait_for_own_jobs(site.start().wait(900)) < 9.1
 
 
 @pytest.mark.parametrize("address", ["slurm", "slurm:all"])
@@ -159,7 +159,7 @@ def test_squeue_takes_over_while_a_job_s_text_could_pass_for_another_job(site, f
     assert set(links(site).values()) == {"up"}
     del site.jobs[1]
     site.wait(200).calls.clear()
-    assert longest_wait_for_own_jobs(site.wait(100)) < 9.6
+    assert longest_wait_for_own_jobs(site.wait(100)) < 9.1
 
 
 def test_private_partitions_forbid_only_the_nodes(site):

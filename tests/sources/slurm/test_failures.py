@@ -117,6 +117,17 @@ def test_a_batch_step_takes_its_job_s_outcome_at_once_and_drops_it_when_run_agai
     assert findings(site) == {("1", "failed"): "failed with exit 3"}
 
 
+def test_a_failure_s_change_gives_its_cause_and_an_array_s_the_commonest(site):
+    failure = {"Reason": "NonZeroExitCode", "EndTime": NOW + 5}
+    site.start().jobs = [
+        job_row(f"5_{task}", "FAILED", raw=6 + task, exit_code=status, **failure)
+        for task, status in enumerate(["2:0", "1:0", "2:0"])
+    ]
+    site.wait(20)
+    assert job_changes(site, "5_1") == [(NOW + 5, "failed", ("n01",), "exit 1 (NonZeroExitCode)")]
+    assert job_changes(site, "5") == [(NOW + 5, "failed", None, "exit 2 and others")]
+
+
 def test_requeues_without_end_leave_most_of_the_budget_to_the_jobs(site):
     site.start()
     for restarts in range(60):

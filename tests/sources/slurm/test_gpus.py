@@ -52,7 +52,7 @@ def test_a_short_queue_s_gpus_come_with_the_next_listing_and_do_not_put_it_off(s
     assert (gpus(site.wait(19)), site.cluster.notes) == ({"1": 2}, {})
     site.wait(100)
     times = [at for at, words in site.calls if words[0] == "scontrol"]
-    assert (max(later - earlier for earlier, later in pairwise(times)) < 9.6, lookups(site)) == (True, ["job"])
+    assert (max(later - earlier for earlier, later in pairwise(times)) < 9.1, lookups(site)) == (True, ["job"])
 
 
 def test_each_run_of_a_job_on_a_gpu_node_is_looked_up_once(site):

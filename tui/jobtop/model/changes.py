@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import Self
 
-from jobtop.model.failures import FAILED_NODE_STATES, cause_of, has_failed
+from jobtop.model.failures import FAILED_NODE_STATES, UNKNOWN_CAUSE, cause_of, has_failed
 from jobtop.model.tables import RecordTable
 from jobtop.protocol.events import Change, Job, Node, Process, Scope, SourceEvent, replace
 
@@ -141,7 +141,7 @@ class ChangeLog(RecordTable):
                 nodes=run.nodes or None,
                 old_state=None if old is None else old.state,
                 new_state=new.state,
-                reason=new.reason or cause or ("restarted" if is_restart else None),
+                reason=_explain(new.reason, cause) or ("restarted" if is_restart else None),
                 cause=cause,
                 node_failed=new.node_failed,
                 started=run.started,
@@ -207,6 +207,13 @@ class ChangeLog(RecordTable):
 def _time_of(own_time: float | None, ts: float | None, now: float) -> float:
     """Return when a change happened: by the record's own time for its new state, else by its event's, else now."""
     return min(now, own_time or ts or now)
+
+
+def _explain(reason: str | None, cause: str | None) -> str | None:
+    """Return a job's reason, led by the cause of its failure if the reason is only a word such as NonZeroExitCode."""
+    if reason and reason.isidentifier() and cause not in (None, reason, UNKNOWN_CAUSE):
+        return f"{cause} ({reason})"
+    return reason or cause
 
 
 def _has_restarted(old: Job | Process, new: Job | Process) -> bool:

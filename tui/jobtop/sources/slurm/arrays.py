@@ -29,6 +29,7 @@ class _Task(NamedTuple):
     gpus: float | None = None
     nodes: Sequence[str] | None = None
     completing_since: float | None = None
+    cause: str | None = None
 
 
 def _total(amounts: Iterable[float | None]) -> float:
@@ -80,6 +81,7 @@ class JobArray:
                 gpus=job.gpus,
                 nodes=job.nodes,
                 completing_since=job.completing_since,
+                cause=job.cause,
             )
 
     def drop(self, record_id: str) -> None:
@@ -145,7 +147,13 @@ class JobArray:
             work_total=self._task_count or None,
             work_done=by_state["completed"],
             work_error=by_state["failed"],
+            cause=self._commonest_cause() if state == "failed" else None,
         )
+
+    def _commonest_cause(self) -> str | None:
+        causes = Counter(filter(None, map(attrgetter("cause"), self._tasks.values())))
+        commonest = min(causes, key=lambda cause: (-causes[cause], cause), default=None)
+        return f"{commonest} and others" if len(causes) > 1 else commonest
 
     def _summarize_unstarted(self) -> _UnstartedTasks:
         summary = _UnstartedTasks()

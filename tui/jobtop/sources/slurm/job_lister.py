@@ -21,8 +21,8 @@ from jobtop.sources.slurm.scontrol_jobs import ScontrolJobs, UnreadableListing
 from jobtop.timing.backoff import Backoff
 from jobtop.timing.pacing import Pacer
 
-SHORT_QUEUE_INTERVAL_S = 9.5
-"""Leaves half a second of the 10 for the command and the screen."""
+SHORT_QUEUE_INTERVAL_S = 9.0
+"""Leaves one second of the 10 for the command and the screen."""
 SHORT_QUEUE_JOBS = 1000
 """A listing of more jobs than this shows, with no further request, that the queue is not short."""
 RETRY_LONG_QUEUE_AFTER_S = 3600
