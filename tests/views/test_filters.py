@@ -1,6 +1,7 @@
 import pytest
 
 from jobtop.model.fleet import Baseline
+from jobtop.query.parser import parse_field
 from jobtop.query.terms import quote
 from jobtop.views.base.columns import FLAG, TIME
 from jobtop.views.catalog import VIEWS, filtered_views
@@ -45,9 +46,12 @@ JOB_43 = {"nodes": [], "jobs": ["43"], "processes": [], "phases": [], "exchanges
         ),
         ("elapsed>2s", {"exchanges": ["Fetch", "Store", "Probe"]}),
         ("elapsed<=40ms", {"exchanges": ["Submit"]}),
-        ("rss>4G", {"processes": [101], "phases": []}),
+        ("rss>4G", {"jobs": ["42"], "processes": [101], "phases": []}),
         ("is:slow", {"exchanges": ["Fetch", "Probe"]}),
         ("is:trouble -is:open", {"exchanges": ["Fetch", "Store"]}),
+        ("is:failed", {"jobs": ["43"], "processes": [102], "exchanges": ["Store"]}),
+        ("cause:timeout", {"jobs": ["43"], "processes": []}),
+        ("process:2", {"jobs": ["42"], "processes": [102], "phases": [], "exchanges": []}),
         ("is:finished", {"jobs": ["43"], "processes": [200]}),
         ("locked:yes group:gpu", {"nodes": []}),
         ("timeout", {"nodes": ["n2"], "jobs": ["43"], "processes": [], "phases": [], "exchanges": ["Store"]}),
@@ -87,17 +91,21 @@ def test_a_state_is_found_by_the_word_on_screen_and_a_sources_word_for_a_node_st
 
 
 @pytest.mark.parametrize("view", filtered_views(), ids=lambda view: view.name)
-def test_every_column_but_a_time_of_day_is_a_field_of_its_view(view):
-    fleet = fold(*small_cluster(), baseline=Baseline(fold(*small_cluster())))
+def test_every_column_is_a_field_of_its_view_by_its_id_and_by_its_heading(view):
+    fleet = fold(*small_cluster(), node("n1", "down", 100), baseline=Baseline(fold(*small_cluster())))
     assert rows(fleet, view.name)
     for column in view.columns:
-        if column.unit is TIME or column.id == "state":
+        if column.id == "state":
             continue
-        for field in {column.id, column.short_name}:
+        heading = column.title.replace(" ", "_")
+        assert view.column_for(parse_field(heading)) is column
+        for field in {column.id, column.short_name, heading}:
             # No row passes these.
             impossible = f"{field}:absent"
             if column.unit.parse:
                 impossible = f"{field}>5 {field}<5"
+            elif column.unit is TIME:
+                impossible = f"{field}>14:05 {field}<14:05"
             elif column.unit is FLAG or column.id == "status":
                 impossible = f"{field}:no {field}:yes" if column.unit is FLAG else "status:ok status:lost"
             assert rows(fleet, view.name, impossible) == [], impossible

@@ -138,10 +138,10 @@ def test_names_and_values_are_completed():
     assert {text: complete_filter(text, fleet) for text in expected} == expected
 
 
-def test_exports_have_all_labels_last_and_any_one_on_request():
+def test_exports_have_all_labels_and_any_one_on_request():
     Path("events.jsonl").write_bytes(as_lines([*labelled_events(), job("d", labels={"only": "jobs"})]))
     whole = exported("events.jsonl", "--view", "processes")
-    assert [list(row.items())[-1] for row in whole] == [("labels", each) for each in LABELS.values()]
+    assert [row["labels"] for row in whole] == list(LABELS.values())
     assert exported(
         "events.jsonl", "--view", "exchanges", "--columns", "id,label.Tier-2", "--sort", "-label.tenant"
     ) == [

@@ -25,7 +25,7 @@ from jobtop.net.handshake import Handshake, TextValue
 from jobtop.query.terms import Query, QueryError, add_job_term
 from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.registry import open_source, split_name
-from jobtop.views.vocabulary import parse_query
+from jobtop.views.vocabulary import parse_early_query, parse_query
 
 if TYPE_CHECKING:
     from jobtop.sources.mapping.program import MapProgram
@@ -120,10 +120,11 @@ class CommandContext:
             print_message(f"{self.baseline_file}: rejected {rejection}")
         return baseline
 
-    def build_query(self, filter_text: str) -> Query:
-        """Parse `--filter`, with a term added for `--job`."""
+    def build_query(self, filter_text: str, fleet: Fleet | None = None) -> Query:
+        """Parse `--filter`, with a term added for `--job`. Only with a fleet is an unknown field known to be wrong."""
+        text = add_job_term(filter_text, self.jobs)
         try:
-            return parse_query(add_job_term(filter_text, self.jobs))
+            return parse_query(text, fleet) if fleet else parse_early_query(text)
         except QueryError as error:
             raise click.UsageError(f"bad filter: {error}") from None
 

@@ -10,7 +10,7 @@ from jobtop.query.terms import EXACTLY, LABEL_PREFIX, QueryError, format_field
 from jobtop.text.sanitize import sanitize
 
 _MAX_CANDIDATES = 20_000
-_LAST_TERM = re.compile(rf"(?:^|\s)-?(?:(?P<field>{FIELD_PATTERN})(?:==|[:=])(?:\S*,)?)?(?P<start>[^\s,:=]*)$")
+_LAST_TERM = re.compile(rf"(?:^|\s)-?+(?:(?P<field>{FIELD_PATTERN})(?:==|[:=])(?:\S*,)?)?(?P<start>[^\s,:=]*)$")
 
 
 def complete(text: str, fleet: Fleet, vocabulary: Vocabulary) -> str | None:
@@ -25,7 +25,7 @@ def complete(text: str, fleet: Fleet, vocabulary: Vocabulary) -> str | None:
         fields = sorted([*vocabulary.field_names(), *labels], key=lambda field: field == "labels")
         name = _first_completion(start, (f"{name}:" for name in fields))
         return None if name is None else text + name.removeprefix(start)
-    field = parse_field(found["field"] or "job")
+    field = vocabulary.field_meant_by(parse_field(found["field"] or "job"))
     value = _first_completion(start, islice(vocabulary.values(field, fleet), _MAX_CANDIDATES))
     if value is None:
         return None

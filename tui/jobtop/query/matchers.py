@@ -6,7 +6,9 @@ does not apply, so that it leaves the rows alone whether or not it is negated.
 
 import operator
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import reduce
+from math import inf
 from typing import Any
 
 from jobtop.model.boundedlog.masks import Mask, Match, RowBlock, full_mask
@@ -14,6 +16,7 @@ from jobtop.protocol.validation import canonical_spelling
 from jobtop.query.terms import EXACTLY, Term
 from jobtop.text.matching import fold_case, matches_wildcard
 from jobtop.text.noderange import expand_range
+from jobtop.text.units import parse_period
 
 TextTest = Callable[[str | Iterable[str]], bool]
 """Tests a whole text. A list passes if any of its texts does."""
@@ -104,6 +107,25 @@ def match_quantity(field: str, term: Term, parse: Callable[[str], float]) -> Mat
             matches.append(match_limit(parse(text)))
         except ValueError:
             continue
+    return match_any(matches)
+
+
+def match_time(field: str, term: Term, now: float) -> Match | None:
+    """Compare a time with each of a term's values that is one. `14:05` is that whole minute, except after `>`."""
+
+    def match_period(start: float, end: float) -> Match:
+        low, high = {
+            "<": (-inf, start),
+            "<=": (-inf, end),
+            ">": (start + 1, inf),
+            ">=": (start, inf),
+        }.get(term.operator, (start, end))
+        return match_field(field, lambda moment: low <= moment < high)
+
+    matches = []
+    for text in term.values:
+        with suppress(ValueError):
+            matches.append(match_period(*parse_period(text, now)))
     return match_any(matches)
 
 

@@ -5,10 +5,12 @@
     jobs     = number "," ...               `42,43_1` is short for `job:42,43_1`.
     test     = field operator value "," ... Any one of the values will do (OR).
     field    = name | "label." name         A label's name keeps its letter case, and may be in quotes.
+    name     = id | heading                 Of a column. A heading's spaces are written `_` or `-`.
     word     = any other text               It is searched for in the text columns.
 
 The operators `:` and `=` ignore letter case and allow `*`; `==` (`EXACTLY`) compares to the letter; and `<`, `<=`, `>`
-and `>=` compare quantities. Double quotes keep spaces and commas in a word or value, and `""` in them is one quote.
+and `>=` compare quantities or times. Double quotes keep spaces and commas in a word or value, and `""` in them is
+one quote.
 """
 
 import re
@@ -32,12 +34,16 @@ _QUOTED = r'"(?:[^"]|"")*"?'
 """Text in quotes. The closing one is optional, since the user may still be typing."""
 _TOKEN = re.compile(rf"""(?:{_QUOTED}|\S)+""")
 """One term: all up to a space that is not in quotes."""
-FIELD_PATTERN = rf"""(?i:labels?)\.(?:"(?:[^"]|"")*+"|{PLAIN_LABEL_NAME})|[A-Za-z_](?:[\w-]*\w)?"""
-"""A field as it is written. `labels.NAME` is none, and is matched only so that the error can say what to write."""
+_LABEL = rf"""(?i:labels?)\.(?:"(?:[^"]|"")*+"|{PLAIN_LABEL_NAME})"""
+"""`labels.NAME` is no field, and is matched only so that the error can say what to write."""
+FIELD_PATTERN = rf"{_LABEL}|{PLAIN_LABEL_NAME}"
+"""What may be a field. A heading is one, and may have almost any character, as `RATE/S` does."""
 _TERM = re.compile(rf"(?P<field>{FIELD_PATTERN})(?P<operator>[<>=!]=|[:=<>])(?P<values>.*)", re.DOTALL | re.ASCII)
 """A test. `!=` is no operator, and is matched only so that the error can say what to write."""
 _PLAIN_FIELD = re.compile(r"[A-Za-z_]+|(?i:labels)\..+")
 """A word that is read as a field even if there is no such field, so that a typo is reported."""
+_COMPARED_FIELD = re.compile(r"[A-Za-z_](?:[\w-]*\w)?|(?i:labels)\..+", re.ASCII)
+"""The same, before an operator such as `>`, which is rare in text."""
 _VALUE = re.compile(rf"(?:{_QUOTED}|\[[^\]]*\]|[^,])+")
 """One value: all up to a comma that is not in quotes or in a node range's brackets."""
 _JOB_NUMBER = re.compile(r"[0-9]+(?:[_+][0-9]+)?")
@@ -52,6 +58,9 @@ class Vocabulary(Protocol):
 
     def label_names(self, fleet: Fleet) -> Sequence[str]:
         """Return the names to suggest after `label.`."""
+
+    def field_meant_by(self, name: str) -> str:
+        """Return the field that a source's own word or a label's heading stands for. Any other name stays."""
 
     def has_field(self, name: str) -> bool:
         """Return whether a name is a column, or another field such as `is`."""
@@ -89,7 +98,7 @@ def _parse_term(token: str, vocabulary: Vocabulary) -> Term:
         return Term(None, (_unquote(token),), is_negated=is_negated)
     operator = ":" if found["operator"] == "=" else found["operator"]
     values = tuple(value for value in map(_unquote, _VALUE.findall(found["values"])) if value or operator == EXACTLY)
-    term = Term(parse_field(found["field"]), values, operator, is_negated)
+    term = Term(vocabulary.field_meant_by(parse_field(found["field"])), values, operator, is_negated)
     try:
         vocabulary.check(term)
     except ValueError as error:
@@ -98,16 +107,17 @@ def _parse_term(token: str, vocabulary: Vocabulary) -> Term:
 
 
 def parse_field(word: str) -> str:
-    """Return the field that a written one means."""
+    """Return the field that a written one, or a heading, means."""
     if (name := label_name(word)) is not None:
         return LABEL_PREFIX + _unquote(name)
-    field = word.lower().replace("-", "_")
+    field = re.sub(r"(?<!\+/)-|\s", "_", word.lower()).replace("_+/-", "+/-")
     return "node" if field == "nodes" else field
 
 
 def _is_meant_as_term(word: str, operator: str, vocabulary: Vocabulary) -> bool:
     """Distinguish `p95:1s` and the mistaken `p90>1s` from `gpu01:8786`, which is text to search for."""
-    return operator not in (":", "=") or bool(_PLAIN_FIELD.fullmatch(word)) or vocabulary.has_field(parse_field(word))
+    shape = _PLAIN_FIELD if operator in (":", "=") else _COMPARED_FIELD
+    return bool(shape.fullmatch(word)) or vocabulary.has_field(vocabulary.field_meant_by(parse_field(word)))
 
 
 def _unquote(text: str) -> str:

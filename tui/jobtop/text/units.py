@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, time, timedelta
 
 _QUANTITY = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)\s*([a-zµ%/]*)")
 _TWO_UNITS = re.compile(r"([0-9]+[dhm])([0-9]+[hms])")
+_MOMENT = re.compile(r"(?:(\d{4}-\d\d-\d\d)(?:[t ](?=\d)|$))?(?:(\d\d?):(\d\d)(?::(\d\d))?)?", re.ASCII)
 _SECONDS_IN = {"": 1, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _BYTES_IN = {
     prefix + suffix: 1024**power
@@ -30,6 +31,28 @@ def parse_size(text: str) -> float:
 def parse_number(text: str) -> float:
     """Return the number in a text such as 12, 80% or 1.5k, or raise ValueError."""
     return _parse(text, _ONES_IN, "a number")
+
+
+def parse_period(text: str, now: float) -> tuple[float, float]:
+    """Return the start and end of the local second, minute or day that a text names, or raise ValueError.
+
+    A time without a date is the one nearest to `now`, as it is in `format_time`.
+    """
+    found = _MOMENT.fullmatch(text.strip().lower())
+    try:
+        if found is None or not found[0]:
+            raise ValueError
+        day, hour, minute, second = found.groups()
+        of_day = time(int(hour or 0), int(minute or 0), int(second or 0))
+        length = timedelta(seconds=1 if second else 60) if hour else timedelta(days=1)
+        if day:
+            days = [datetime.fromisoformat(day)]
+        else:
+            days = [datetime.fromtimestamp(now) + timedelta(offset) for offset in (-1, 0, 1)]
+        start = min((datetime.combine(each, of_day) for each in days), key=lambda each: abs(each.timestamp() - now))
+        return start.timestamp(), (start + length).timestamp()
+    except (ValueError, OverflowError, OSError):
+        raise ValueError("expected a time such as 14:05 or 2026-03-01; or use a duration, such as time>1h") from None
 
 
 def _parse(text: str, scales: Mapping[str, float], expected: str) -> float:

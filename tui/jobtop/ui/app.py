@@ -27,7 +27,7 @@ from jobtop.ui.dialogs.base import Dialog
 from jobtop.ui.redraw import run_redraw_loop
 from jobtop.ui.screens.dashboard import DashboardScreen
 from jobtop.ui.screens.monitor import MonitorScreen
-from jobtop.ui.startup import go_to_start_position
+from jobtop.ui.startup import apply_own_words, go_to_start_position
 from jobtop.ui.terminal.app import TerminalApp, is_terminal_idle
 from jobtop.ui.terminal.command_palette import CommandPaletteScreen
 from jobtop.ui.terminal.input_queue import UserInput
@@ -117,6 +117,8 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         self.run_worker(run_redraw_loop(self.session, self._redraw))
         self.run_worker(self.context.playback.run(self._show_playback_position))
         assert isinstance(self.screen, MonitorScreen)
+        if self._query.text:
+            self.run_worker(apply_own_words(self.screen))
         self.run_worker(go_to_start_position(self.screen, self._at, self.input_queue))
 
     def _show_playback_position(self) -> None:

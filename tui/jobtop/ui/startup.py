@@ -5,6 +5,7 @@ from functools import partial
 from textual.events import Callback
 
 from jobtop.history.timespec import TimeSpec
+from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import Recording
 from jobtop.query.terms import Query, QueryError, exactly, format_term
 from jobtop.text.units import format_time
@@ -37,6 +38,25 @@ async def go_to_start_position(screen: MonitorScreen, at: TimeSpec | None, input
         input_queue.put(Callback(partial(_restore_bookmark, screen, bookmark)))
 
 
+async def apply_own_words(screen: MonitorScreen) -> None:
+    """Parse `--filter` again once the sources have given the words that it uses. Until then, say what is unknown."""
+    session, early = screen.context.session, screen.filter
+
+    def problem() -> QueryError | None:
+        try:
+            parse_query(early.text, session.fleet)
+        except QueryError as error:
+            return error
+        return None
+
+    await session.until(session.has_result_from_all, None)
+    if (error := problem()) and screen.filter is early:
+        screen.footer.show_message(f"--filter leaves out {error}", "error")
+        await session.until(lambda: screen.filter is not early or problem() is None, None)
+    if screen.filter is early and (query := parse_query(early.text, session.fleet)) != early:
+        screen.set_filter(query)
+
+
 async def _restore_bookmark(screen: MonitorScreen, bookmark: Recording) -> None:
     """Show the job, filter and view that an incident file was saved from."""
     # Imported late, to keep them off the start-up path.
@@ -49,7 +69,7 @@ async def _restore_bookmark(screen: MonitorScreen, bookmark: Recording) -> None:
     if bookmark.job and bookmark.job_source in context.fleet.clusters:
         screen = JobScreen(context, bookmark.job_source, bookmark.job)
         await app.push_screen(screen)
-    query, warning = _saved_filter(bookmark, has_several_sources=len(context.fleet.clusters) > 1)
+    query, warning = _saved_filter(bookmark, context.fleet)
     screen.set_filter(query)
     # A file from a later release may name a view that this one lacks.
     if view := VIEWS.get(bookmark.view or ""):
@@ -64,13 +84,13 @@ async def _restore_bookmark(screen: MonitorScreen, bookmark: Recording) -> None:
         screen.footer.show_message(warning, "warning")
 
 
-def _saved_filter(bookmark: Recording, *, has_several_sources: bool) -> tuple[Query, str | None]:
+def _saved_filter(bookmark: Recording, fleet: Fleet) -> tuple[Query, str | None]:
     """Return a bookmark's filter, and a warning if its text had to be left out."""
     try:
-        query, warning = parse_query(bookmark.filter or ""), None
+        query, warning = parse_query(bookmark.filter or "", fleet), None
     except QueryError as error:
         query, warning = Query(), f"The file's filter is left out: {error}"
-    if bookmark.job_source and not bookmark.job and has_several_sources:
+    if bookmark.job_source and not bookmark.job and len(fleet.clusters) > 1:
         source = exactly("source", bookmark.job_source)
         query = Query((*query.terms, source), f"{query.text} {format_term(source)}".strip())
     return query, warning

@@ -8,13 +8,14 @@ from jobtop.model.exchanges.tracker import seconds_between
 from jobtop.model.fleet import Fleet
 from jobtop.model.jobs.table import end_of
 from jobtop.protocol.events import FINISHED_JOB_STATES, Job, Process
-from jobtop.query.matchers import match_among, match_any, match_known, state_test
+from jobtop.query.matchers import match_among, match_any, match_field, match_known, state_test, text_test
 from jobtop.query.terms import Term
 from jobtop.text.sorting import natural_key
 from jobtop.text.units import format_number
 from jobtop.views.base.columns import (
     AGE,
     DURATION,
+    FLAG,
     NAMES,
     NODE_NAMES,
     NUMBER,
@@ -40,6 +41,7 @@ from jobtop.views.base.fields import (
 from jobtop.views.base.labels import labels_column
 from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.view import Selection, View
+from jobtop.views.job_notes import known_cause, note_of
 
 _STATE_RANK = {"running": "a", None: "a", "paused": "b", "pending": "c", "failed": "d"}
 """Starts a job's default sort key. Every other state comes after these."""
@@ -111,6 +113,11 @@ def shown_state(entry: Entry[Job]) -> str:
     return "completing" if job.state == "running" and job.completing_since else job.state or ""
 
 
+def usual_order(entry: Entry[Job]) -> str:
+    """Return a job's default sort key, which puts the running ones first."""
+    return _STATE_RANK.get(entry.record.state, "e") + natural_key(entry.record.id)
+
+
 def _describe_progress(entry: Entry[Job]) -> str:
     total = entry.record.work_total
     return format_number(work_count("work_done", entry) or 0) + (f"/{format_number(total)}" if total else "")
@@ -139,7 +146,7 @@ JOBS: View[Entry[Job]] = View(
         record_column("id", "ID", TEXT, 1),
         record_column("name", "NAME", TEXT, 1),
         record_column("user", "USER", TEXT, 3),
-        record_column("queue", "QUEUE", TEXT, 6),
+        record_column("queue", "QUEUE", TEXT, 4),
         record_column("kind", "KIND"),
         Column("state", "STATE", TEXT, lambda entry: entry.record.state, 1, describe=shown_state),
         record_column("detail", "DETAIL"),
@@ -162,7 +169,7 @@ JOBS: View[Entry[Job]] = View(
         record_column("parent", "PARENT"),
         record_column("aliases", "ALIASES", NAMES),
         record_column("cpus", "CPUS", NUMBER, 7),
-        record_column("gpus", "GPUS", NUMBER, 7),
+        record_column("gpus", "GPUS", NUMBER, 4),
         record_column("memory_limit_bytes", "MEM LIMIT", SIZE),
         record_column("time_limit_s", "TIME LIMIT", DURATION),
         record_column("submitted", "SUBMITTED", TIME),
@@ -178,23 +185,37 @@ JOBS: View[Entry[Job]] = View(
         record_column("cpus_pending", "CPUS PENDING", NUMBER, 8),
         record_column("gpus_pending", "GPUS PENDING", NUMBER, 7),
         labels_column(lambda entry: entry.record.labels),
+        record_column("restarts", "RESTARTS", NUMBER, 3),
+        Column("cause", "CAUSE", TEXT, lambda entry: known_cause(entry.record), is_recorded=True),
+        record_column("memory_request_bytes", "MEM REQUEST", SIZE),
+        record_column("node_failed", "NODE FAILED", FLAG),
+        Column("note", "NOTE", TEXT, note_of, is_derived=True, is_reason=True, depends_on=PROCESS_TABLES),
     ],
     key=lambda entry: (entry.cluster.name, entry.record.id),
     rows=Selection.jobs,
     has_lazy_rows=True,
-    order=lambda entry: _STATE_RANK.get(entry.record.state, "e") + natural_key(entry.record.id),
+    order=usual_order,
     depends_on=JOB_TABLES,
     scope="jobs",
     filter_fields=[
         job_field("id", job_ids),
         node_field("runs_on", depends_on=PROCESS_TABLES),
         state_field(_compile_state),
-        condition_field({"finished": match_among("state", FINISHED_JOB_STATES), "task": match_known("parent_job")}),
+        condition_field(
+            {
+                "finished": match_among("state", FINISHED_JOB_STATES),
+                "failed": match_among("state", ("failed",)),
+                "task": match_known("parent_job"),
+            }
+        ),
+        FilterField("process", lambda term, _: match_field("processes", text_test(term)), depends_on=PROCESS_TABLES),
+        FilterField("cause", completions=lambda fleet: (known_cause(job) or "" for job in newest_jobs(fleet))),
         *(FilterField(field, completions=_values_of(field)) for field in ("user", "name", "queue")),
     ],
-    field_aliases={"partition": "queue", "namespace": "queue", "alias": "aliases", "slow": "slow_exchanges"},
+    field_aliases={"partition": "queue", "namespace": "queue", "alias": "aliases"},
     hidden_fields={
         "runs_on": lambda entry: entry.cluster.jobs.nodes_of(entry.record),
+        "processes": lambda entry: entry.cluster.jobs.processes.by_job.get(entry.record.id),
         "shown_state": shown_state,
         "parent_job": lambda entry: entry.cluster.jobs.by_id.get(entry.record.parent or ""),
     },

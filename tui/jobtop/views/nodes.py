@@ -54,7 +54,7 @@ NODES: View[Entry[Node]] = View(
         record_column("gpus", "GPUS", NUMBER, 5),
         record_column("memory_used_bytes", "MEM USED", SIZE, 6),
         record_column("memory_bytes", "MEMORY", SIZE, 6),
-        record_column("reason", "REASON", TEXT, 1),
+        record_column("reason", "REASON", TEXT, 1, is_reason=True),
         labels_column(lambda entry: entry.record.labels),
     ],
     key=lambda entry: (entry.cluster.name, entry.record.id),

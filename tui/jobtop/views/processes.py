@@ -31,6 +31,7 @@ from jobtop.views.base.columns import (
 from jobtop.views.base.dependencies import JOB_TABLES, PROCESS_TABLES
 from jobtop.views.base.fields import (
     SHOWN_JOB_STATES,
+    FilterField,
     condition_field,
     job_field,
     job_ids,
@@ -40,6 +41,8 @@ from jobtop.views.base.fields import (
 from jobtop.views.base.labels import labels_column
 from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.view import Selection, View
+from jobtop.views.failures import has_failed
+from jobtop.views.job_notes import known_cause
 
 _PIDS = Unit(lambda pids: ",".join(map(str, pids)), texts=lambda pids: map(str, pids))
 
@@ -100,6 +103,20 @@ def _compile_state(term: Term, fleet: Fleet) -> Match | None:
     return match_field("state", state_test(replace(term, values=tuple(words)))) if words else None
 
 
+def _newest_processes(fleet: Fleet) -> Iterator[Process]:
+    for cluster in fleet.clusters.values():
+        for processes in reversed(cluster.jobs.processes.by_job.values()):
+            yield from processes.values()
+
+
+def _process_ids(fleet: Fleet) -> Iterator[str]:
+    return (process.id for process in _newest_processes(fleet))
+
+
+def _causes(fleet: Fleet) -> Iterator[str]:
+    return (known_cause(process) or "" for process in _newest_processes(fleet))
+
+
 PROCESSES: View[Entry[Process]] = View(
     "processes",
     [
@@ -144,8 +161,19 @@ PROCESSES: View[Entry[Process]] = View(
         record_column("log_files", "LOG FILES", NAMES),
         record_column("debug_url", "DEBUG URL"),
         record_column("pids", "PIDS", _PIDS),
-        record_column("reason", "REASON", TEXT, 3),
+        record_column("reason", "REASON", TEXT, 3, is_reason=True),
         labels_column(lambda entry: entry.record.labels),
+        record_column("memory_limit_bytes", "MEM LIMIT", SIZE, 4),
+        record_column("memory_request_bytes", "MEM REQUEST", SIZE, 8),
+        record_column("cpus", "CPUS", NUMBER, 7),
+        record_column("cpus_limit", "CPU LIMIT", NUMBER, 8),
+        record_column("spilled_bytes", "SPILLED", SIZE, 3),
+        record_column("restarts", "RESTARTS", NUMBER, 2),
+        Column("failed", "FAILED", FLAG, lambda entry: has_failed(entry.record), is_recorded=True),
+        Column("cause", "CAUSE", TEXT, lambda entry: known_cause(entry.record), 2, is_recorded=True, is_reason=True),
+        record_column("restarted", "RESTARTED", TIME),
+        record_column("restarting", "RESTARTING", FLAG),
+        record_column("node_failed", "NODE FAILED", FLAG),
     ],
     key=lambda entry: (entry.cluster.name, entry.record.job, entry.record.id),
     rows=_rows,
@@ -157,9 +185,17 @@ PROCESSES: View[Entry[Process]] = View(
         job_field("job", job_ids),
         state_field(_compile_state),
         condition_field(
-            {"finished": match_known("stopped_at"), "stale": match_field("stale", bool)}, depends_on=JOB_TABLES
+            {
+                "finished": match_known("stopped_at"),
+                "stale": match_field("stale", bool),
+                "failed": match_field("failed", bool),
+            },
+            depends_on=JOB_TABLES,
         ),
+        FilterField("cause", completions=_causes),
+        FilterField("process", completions=_process_ids),
     ],
+    field_aliases={"process": "id"},
     hidden_fields={"stopped_at": stopped_at},
     labels_from="process",
     row_title="Process",

@@ -2,7 +2,8 @@
 
 import asyncio
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from jobtop.cli.context import CommandContext
 from jobtop.cli.options import DURATION, at_option, history_option, source_options, view_options
 from jobtop.cli.output import print_message
 from jobtop.cli.parameters import NEW_FILE
-from jobtop.cli.readiness import read_failures, read_until_ready, short_read_notes
+from jobtop.cli.readiness import read_failures, read_until_ready, short_read_notes, stream_failure
 from jobtop.cli.recording import refuse_to_overwrite_source
 from jobtop.export.build import build_table
 from jobtop.export.catalog import FORMATS, check_format, format_of
@@ -102,11 +103,14 @@ def command(
     history = context.build_history(fleet)
     if at:
         session.add_event_listener(history.append)
-    asyncio.run(read_until_ready(session, view.scope, for_s))
+    asyncio.run(_read(session, view, for_s, partial(context.build_query, filter_text, fleet)))
     hints = list(short_read_notes(session)) if for_s is None and not view.is_complete_after_sync else []
 
     for warning in _input_warnings(fleet):
         print_message(warning)
+    # A source that could not be read has not given its own words, and that failure is the one to report.
+    if not any(read_failures(fleet, view, query)):
+        query = context.build_query(filter_text, fleet)
     if at and fleet.clusters:
         fleet = _rewind(history, at(history.start, history.end))
     failures = list(read_failures(fleet, view, query))
@@ -123,6 +127,22 @@ def command(
     if not failures or (table.rows and _has_any_data(fleet, view, query)):
         _write(encode_for_path(output or Path(), FORMATS[format_name](table), format_name), output)
     return 1 if failures else 0
+
+
+async def _read(session: Session, view: View[Any], for_s: float | None, check_filter: Callable[[], object]) -> None:
+    """Read the sources. A long read ends at their first syncs if the filter has a field that they do not explain."""
+
+    def have_all_synced() -> bool:
+        clusters = session.fleet.clusters.values()
+        is_up = all(stream_failure(stream) is None for stream in session.fleet.streams)
+        return is_up and all(cluster.synced for cluster in clusters)
+
+    reading = asyncio.create_task(read_until_ready(session, view.scope, for_s))
+    synced = asyncio.create_task(session.until(have_all_synced, None))
+    await asyncio.wait([reading, synced], return_when=asyncio.FIRST_COMPLETED)
+    if for_s is not None and synced.done():
+        check_filter()
+    await reading
 
 
 def _parse_sort(view: View[Any], text: str) -> Sort:

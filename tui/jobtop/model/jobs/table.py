@@ -51,6 +51,10 @@ class JobTable(RecordTable):
         """How many jobs belong to another, such as the tasks of an array."""
         return sum(len(tasks) for parent, tasks in self._by_parent.items() if parent in self.by_id)
 
+    def has_tasks(self, job_id: str) -> bool:
+        """Return whether any job has this one as its parent."""
+        return job_id in self._by_parent
+
     def tasks_of(self, job_id: str) -> list[Job]:
         """Return the jobs whose parent is this one, in no order."""
         return [self.by_id[task] for task in self._by_parent.get(job_id, ()) if task != job_id]

@@ -39,7 +39,7 @@ class SortDialog(Dialog):
     def lines(self, width: int) -> list[Line]:
         return [
             [
-                (pad(column.title, 13) + " ", "text" if column.id in self._shown_ids else "muted"),
+                (pad(self._table.heading_of(column), 13) + " ", "text" if column.id in self._shown_ids else "muted"),
                 (sanitize(column.id), "muted"),
             ]
             if column

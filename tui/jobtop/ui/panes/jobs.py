@@ -1,22 +1,38 @@
 """The Jobs pane."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from jobtop.protocol.events import FINISHED_JOB_STATES, Job
 from jobtop.query.terms import NO_TASKS, Query
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import OneJob, TasksOfArray
 from jobtop.ui.glyphs import JOB_GLYPHS
-from jobtop.ui.panes.table import TablePane
+from jobtop.ui.panes.table import TablePane, name_adds_to_id
 from jobtop.ui.styled_text import Line, Span, meter
 from jobtop.ui.widgets.column_layout import ColumnSlot
-from jobtop.views.base.columns import TEXT, Column, Entry
+from jobtop.views.base.columns import TEXT, UNKNOWN, Column, Entry
 from jobtop.views.base.filters import applies_to
-from jobtop.views.jobs import JOBS, done_percent
+from jobtop.views.base.listing import Listing
+from jobtop.views.base.standard_listing import listing_of
+from jobtop.views.job_notes import trouble_of
+from jobtop.views.jobs import JOBS, done_percent, usual_order
 
 _METER_WIDTH = 10
 _METER: Column[Entry[Job]] = Column("meter", "", TEXT, done_percent, 4, describe=lambda _: " " * _METER_WIDTH)
 """A column of the screen only. Its blank text reserves the width of the bar."""
+_IN_THE_NOTE = ("reason", "expected_start", "note")
+_EMPTY_IF_ZERO = ("errors", "restarts", "gpus", "cpus_pending", "gpus_pending")
+_FAILED_FIRST = replace(JOBS, order=lambda entry: f"{entry.record.state != 'failed'}{usual_order(entry)}")
+
+
+def _screen_columns() -> list[Column[Entry[Job]]]:
+    columns = [column for column in JOBS.columns if column.id not in _IN_THE_NOTE]
+    columns.insert(columns.index(JOBS.column("progress")), _METER)
+    return [*columns, replace(JOBS.column("note"), priority=2)]
+
+
+_COLUMNS = _screen_columns()
 
 
 class JobsTable(TablePane[Entry[Job]]):
@@ -26,16 +42,14 @@ class JobsTable(TablePane[Entry[Job]]):
     view = JOBS
 
     def __init__(self, context: UiContext, *, hidden: Sequence[str] = (), array_id: str | None = None) -> None:
-        super().__init__(context, id="jobs", hidden=hidden)
         self._array_id = array_id
         """The array whose tasks the table lists, if it lists one's."""
+        super().__init__(context, id="jobs", hidden=hidden)
 
     def destination_of(self, row: Entry[Job]) -> OneJob | TasksOfArray:
         """Return where Enter leads: to an array's tasks, unless those are what the table lists; else to the job."""
-        jobs, job_id = row.cluster.jobs, row.record.id
-        # `ids_named` gives the job itself, the jobs that have its id as an alias, and its children.
-        has_tasks = any(jobs.by_id[other].parent == job_id for other in jobs.ids_named(job_id))
-        if has_tasks and job_id != self._array_id:
+        job_id = row.record.id
+        if row.cluster.jobs.has_tasks(job_id) and job_id != self._array_id:
             return TasksOfArray(row.cluster.name, job_id)
         return OneJob(row.cluster.name, job_id)
 
@@ -45,15 +59,34 @@ class JobsTable(TablePane[Entry[Job]]):
         super().set_filter(query if is_narrowed else query.plus(NO_TASKS))
 
     def default_columns(self) -> Sequence[Column[Entry[Job]]]:
-        index = JOBS.columns.index(JOBS.column("progress"))
-        return [*JOBS.columns[:index], _METER, *JOBS.columns[index:]]
+        return _COLUMNS
+
+    def make_listing(self) -> Listing[Entry[Job]]:
+        return listing_of(JOBS if self._array_id is None else _FAILED_FIRST, self.filter, self.sort)
+
+    def has_value(self, column: Column[Entry[Job]], row: Entry[Job]) -> bool:
+        if column.id == "name":
+            return name_adds_to_id(row.record.name, row.record.id)
+        return bool(column.value(row)) if column.id in _EMPTY_IF_ZERO else super().has_value(column, row)
+
+    def goes_when_repeated(self, column: Column[Entry[Job]]) -> bool:
+        """An array's name is in the summary above its tasks."""
+        return super().goes_when_repeated(column) or (column.id == "name" and self._array_id is not None)
+
+    def cell_text(self, column: Column[Entry[Job]], row: Entry[Job]) -> str:
+        text = super().cell_text(column, row)
+        return "" if column.id == "note" and text == UNKNOWN else text
 
     def row_mark(self, row: Entry[Job]) -> Span:
+        if row.record.state == "running" and trouble_of(row):
+            return ("▲", "warning")
         return JOB_GLYPHS[row.record.state]
 
     def cell_role(self, column: Column[Entry[Job]], row: Entry[Job]) -> str:
         if column.id == "state":
-            return JOB_GLYPHS[row.record.state][1]
+            return self.row_mark(row)[1]
+        if column.id == "note" and (row.record.state == "failed" or trouble_of(row)):
+            return "error" if row.record.state == "failed" else "warning"
         if column.id == "slow_exchanges":
             return "exchange-slow"
         if column.id == "errors" and column.value(row):

@@ -1,12 +1,26 @@
 """The Processes pane."""
 
 from jobtop.protocol.events import Process
-from jobtop.ui.panes.table import TablePane
+from jobtop.ui.panes.table import TablePane, name_adds_to_id
 from jobtop.ui.styled_text import Line, Span, flow, section_rule, shorten
 from jobtop.views.base.columns import Column, Entry
+from jobtop.views.failures import has_failed
 from jobtop.views.processes import PROCESSES, stopped_at
 
-_ROLE_IF_NOT_ZERO = {"work_error": "error", "swap_bytes": "warning", "stale": "warning"}
+_ROLE_IF_NOT_ZERO = {
+    "work_error": "error",
+    "swap_bytes": "warning",
+    "spilled_bytes": "warning",
+    "restarts": "warning",
+    "stale": "warning",
+}
+_IN_THE_MARKS_COLOUR = ("state", "reason", "cause", "exit")
+
+
+def _trouble_mark(row: Entry[Process]) -> Span | None:
+    if row.record.restarting and stopped_at(row) is None:
+        return ("▲", "warning")
+    return ("✕", "error") if has_failed(row.record) else None
 
 
 class ProcessesTable(TablePane[Entry[Process]]):
@@ -24,7 +38,17 @@ class ProcessesTable(TablePane[Entry[Process]]):
         note = "the source no longer reports it; these are the values it had when you opened it"
         return {"removed": note} | super().detail_fields(row)
 
+    def has_value(self, column: Column[Entry[Process]], row: Entry[Process]) -> bool:
+        process, value = row.record, column.value(row)
+        if column.id == "name":
+            return name_adds_to_id(process.name, process.id)
+        if column.id == "cause":
+            return value is not None and value not in f"{process.state or ''}\0{process.reason or ''}"
+        return bool(value) if column.id in _ROLE_IF_NOT_ZERO else value is not None
+
     def row_mark(self, row: Entry[Process]) -> Span:
+        if trouble := _trouble_mark(row):
+            return trouble
         if stopped_at(row) is not None:
             return ("·", "muted")
         return ("?", "warning") if row.record.stale else ("●", "success")
@@ -32,6 +56,8 @@ class ProcessesTable(TablePane[Entry[Process]]):
     def cell_role(self, column: Column[Entry[Process]], row: Entry[Process]) -> str:
         if column.id in _ROLE_IF_NOT_ZERO and column.value(row):
             return _ROLE_IF_NOT_ZERO[column.id]
+        if column.id in _IN_THE_MARKS_COLOUR and (trouble := _trouble_mark(row)):
+            return trouble[1]
         return "text" if stopped_at(row) is None else "muted"
 
     def footer_height(self, height: int) -> int:
@@ -42,13 +68,13 @@ class ProcessesTable(TablePane[Entry[Process]]):
     def draw_footer(self, width: int, height: int) -> list[Line]:
         """Draw the selected process's known fields that have no column on screen."""
         row = self.rows[self.cursor]
-        shown = {"source", "job", *(slot.column.id for slot in self.slots)}
+        shown = {"source", "job", "failed", *(slot.column.id for slot in self.slots)}
         rest = [column for column in self.view.columns if column.id not in shown and column.value(row) is not None]
         rest.sort(key=lambda column: column.priority)
-        texts = {f"{column.title.lower()} ": self.cell_text(column, row) for column in rest}
+        texts = {f"{self.heading_of(column).lower()} ": self.cell_text(column, row) for column in rest}
         # A long field, such as the labels, is cut to fit beside the arrow.
         fields = ([(name, "muted"), (shorten(text, width - len(name) - 3), "text")] for name, text in texts.items())
-        title = f"process {self.view.column('id').text(row)}"
+        title = f"{self.noun.singular} {self.view.column('id').text(row)}"
         if height == 1:
             return list(flow([[("↳", "muted")], *fields], width))[:1]
         return [section_rule(title, width), *flow(fields, width)][:height]

@@ -3,13 +3,13 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
-from time import monotonic
 from typing import ClassVar, TypeVar
 
 from textual import events
 from textual.binding import BindingType
 
 from jobtop.query.terms import LABEL_PREFIX, Query
+from jobtop.text.abbreviation import abbreviate
 from jobtop.text.plurals import pluralize
 from jobtop.text.sanitize import sanitize
 from jobtop.text.units import format_age, format_time
@@ -17,8 +17,9 @@ from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, RowDetails, RowsOfView
 from jobtop.ui.panes.base import Pane
-from jobtop.ui.styled_text import Line, Span, fill, join_lines, pad
+from jobtop.ui.styled_text import Line, Span, fill, join_lines, line_width, pad
 from jobtop.ui.widgets.border import Content, scroll_thumb
+from jobtop.ui.widgets.column_choice import ColumnChoice
 from jobtop.ui.widgets.column_layout import COLUMN_GAP, ColumnLayout, ColumnSlot
 from jobtop.ui.widgets.listing_updater import ListingUpdater
 from jobtop.ui.widgets.scrollable import clamp
@@ -29,13 +30,15 @@ from jobtop.views.base.notes import truncation_notes
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.standard_listing import listing_of
 from jobtop.views.base.view import View
+from jobtop.views.base.words import Noun, noun_of
+from jobtop.views.vocabulary import own_headings
 
 R = TypeVar("R")
-_SCANNED_ROWS = 200
-"""A column shows once any row fills it. Each redraw looks at the rows in sight, and at this many more of the rest."""
-_SCAN_REST_S = 5
-"""The pause after each scan of a table that takes several redraws."""
+_ALWAYS_SHOWN = ("id", "state")
+_NAMING_COLUMNS = frozenset({"id", "name", "job", "process", "node", "parent", "queue", "source"})
+"""The columns whose texts are cut where they differ least, and not at the end."""
 _MARK_WIDTH = 2
+_BORDER_NOTE_GAPS = 6
 _NOTABLE_LAG_S = 1
 _DEFAULT_ORDER_REVERSED = Sort(None, is_reversed=True)
 
@@ -63,10 +66,10 @@ class TablePane(Pane[R]):
         self._skipped_columns = 0
         self._columns_off_screen = 0
         self._column_layout = ColumnLayout()
+        self._column_choice = ColumnChoice(self.has_value)
+        self._own_headings: dict[str, str] = {}
         self._laid_out_for = self.filter
-        self._updater = ListingUpdater(self, listing_of(self.view, self.filter, self.sort), self.after_update)
-        self._scanned = 0
-        self._scan_rests_until = 0.0
+        self._updater = ListingUpdater(self, self._new_listing(), self.after_update)
         self._first_click_at: tuple[int, int] | None = None
 
     # What a subclass may override.
@@ -94,6 +97,18 @@ class TablePane(Pane[R]):
         """Return the columns to choose from when the config lists none."""
         return self.view.columns
 
+    def has_value(self, column: Column[R], row: R) -> bool:
+        """Return whether a cell says anything. A column goes while none of its cells does."""
+        return column.value(row) is not None
+
+    def goes_when_repeated(self, column: Column[R]) -> bool:
+        """Return whether a column is left out while it is the same in every row."""
+        return column.is_recorded and column.priority > 1 and not column.is_reason
+
+    def make_listing(self) -> Listing[R]:
+        """Return a new listing under the pane's filter and sort."""
+        return listing_of(self.view, self.filter, self.sort)
+
     def footer_height(self, height: int) -> int:
         """Return how many lines to keep for `draw_footer`."""
         return 0
@@ -108,7 +123,7 @@ class TablePane(Pane[R]):
 
     def position_note(self) -> Line:
         """Return the note on the bottom border, which counts the rows."""
-        return [(pluralize(len(self.rows), *self.view.noun), "muted")] if self.rows else []
+        return [(pluralize(len(self.rows), *self.noun), "muted")] if self.rows else []
 
     @property
     def default_position(self) -> int:
@@ -125,12 +140,27 @@ class TablePane(Pane[R]):
         """Return the name and text of each field in a row's details."""
         fields: dict[str, str] = {}
         for column in self.view.columns:
-            value = column.value(row)
+            value, name = column.value(row), self._own_headings.get(column.id, column.id).lower()
             if column.id == "labels" and self.view.labels_from and value:
                 fields |= {sanitize(LABEL_PREFIX + name): sanitize(text) for name, text in sorted(value.items())}
             else:
-                fields[column.id] = FLAG.format(value) if isinstance(value, bool) else column.text(row)
+                fields[name] = FLAG.format(value) if isinstance(value, bool) else column.text(row)
         return fields
+
+    # The sources' own words.
+
+    @property
+    def noun(self) -> Noun:
+        """What the sources call a row."""
+        return noun_of(self.view, self.clusters)
+
+    @property
+    def title(self) -> str:
+        return self.view.title if self.noun == self.view.noun else self.noun.plural.capitalize()
+
+    def heading_of(self, column: Column[R]) -> str:
+        """Return a column's heading, in the sources' own words as of the last redraw."""
+        return self._own_headings.get(column.id, column.title)
 
     # Rows and the cursor.
 
@@ -151,12 +181,12 @@ class TablePane(Pane[R]):
     def set_filter(self, query: Query) -> None:
         if query != self.filter:
             self.filter = query
-            self._updater.switch_to(listing_of(self.view, self.filter, self.sort))
+            self._updater.switch_to(self._new_listing())
 
     def set_sort(self, sort: Sort) -> None:
         """Sort the rows, and return the cursor to its default position."""
         self.sort, self.selected_key = sort, None
-        self._updater.switch_to(listing_of(self.view, self.filter, self.sort))
+        self._updater.switch_to(self._new_listing())
         self.update_from_model()
 
     def update_from_model(self) -> None:
@@ -207,7 +237,8 @@ class TablePane(Pane[R]):
 
     def details_of(self, row: R) -> RowDetails:
         """Return the destination that shows every field of a row."""
-        return RowDetails(self.view.row_title, partial(self.detail_fields, row))
+        title = self.view.row_title if self.noun == self.view.noun else self.noun.singular.capitalize()
+        return RowDetails(title, partial(self.detail_fields, row))
 
     def shown_column_ids(self) -> set[str]:
         return {slot.column.id for slot in self.slots}
@@ -269,10 +300,12 @@ class TablePane(Pane[R]):
         footer_height = height - len(header) - shown
         footer = self.draw_footer(width, footer_height) if footer_height else []
         more = [(f"{self._columns_off_screen} more →", "muted")] if self._columns_off_screen and self.is_current else []
+        status = join_lines([self._status_note(), notes])
+        repeats = self._repeats_note(rows[0], width - line_width([*status, *more]) - _BORDER_NOTE_GAPS)
         return Content(
             [*header, *lines, *footer],
             top_note=self.problem_note() or self.alert_note(),
-            bottom_left=join_lines([self._status_note(), notes]),
+            bottom_left=join_lines([status, repeats]),
             bottom_right=more,
             thumb=scroll_thumb(self.top, shown, len(self.rows), first_line=len(header)),
         )
@@ -298,75 +331,96 @@ class TablePane(Pane[R]):
         if self._updater.is_switching:
             return "Working…"
         if any(applies_to(self.view, self.context.fleet, term) for term in self.filter.as_typed.terms):
-            return f"No {self.view.noun[1]} match the filter. {self.context.key_label('back')} drops it."
-        return f"No {self.view.noun[1]} {'here' if self.filter.has_positive_term else 'reported'}."
+            return f"No {self.noun.plural} match the filter. {self.context.key_label('back')} drops it."
+        return f"No {self.noun.plural} {'here' if self.filter.has_positive_term else 'reported'}."
+
+    def _new_listing(self) -> Listing[R]:
+        listing = self.make_listing()
+        if not listing.is_packed:
+            listing.compared_columns = list(filter(self.goes_when_repeated, self._candidate_columns()))
+        return listing
 
     def _candidate_columns(self) -> list[Column[R]]:
-        """Return the columns to show if they are filled and fit: the config's or the defaults, and the sorted one."""
+        """Return the columns to choose among: the config's or the defaults, and the sorted one."""
         chosen = self.context.preferences.columns.get(self.view.name)
         if chosen:
             # The user's own list, which a narrow screen cuts from the right.
-            columns = [replace(self.view.column(name), priority=index + 1) for index, name in enumerate(chosen)]
+            listed = enumerate(map(self.view.column, chosen), 1)
+            columns = [replace(column, priority=priority, is_reason=False) for priority, column in listed]
         else:
             hidden = self._hidden_ids if len(self.context.fleet.clusters) > 1 else (*self._hidden_ids, "source")
             columns = [column for column in self.default_columns() if column.id not in hidden]
             columns = [column for column in columns if column.priority < DETAIL]
+            columns.sort(key=lambda column: column.is_reason)
         if self.sort.column and all(column.id != self.sort.column.id for column in columns):
             columns.append(self.sort.column)
         return columns
 
-    def _lay_out(self, rows: Sequence[R], width: int) -> dict[str, list[str]]:
+    def _useful_columns(self, rows: Sequence[R]) -> list[Column[R]]:
+        """Return the candidates, without the default ones that are empty or the same in every row."""
+        candidates = self._candidate_columns()
+        if self.context.preferences.columns.get(self.view.name):
+            return candidates
+        lasting = {*_ALWAYS_SHOWN, self.sort.column.id if self.sort.column else None}
+        useful = self._column_choice.choose([each for each in candidates if each.id not in lasting], self.listing, rows)
+        return [column for column in candidates if column.id in lasting or column in useful] or candidates[:1]
+
+    def _lay_out(self, rows: Sequence[R], width: int) -> dict[str, Sequence[str]]:
         """Choose the columns. Return each one's text for each row."""
         if self._laid_out_for is not self.listing.query:
             # Under another filter, other columns are empty.
             self._laid_out_for, self._column_layout = self.listing.query, ColumnLayout()
-            self._scanned, self._scan_rests_until = 0, 0
-        candidates = self._candidate_columns()
-        unfilled = [column for column in candidates if not self._column_layout.is_filled(column)]
-        sample = [*rows, *self._next_to_scan()] if unfilled else rows
-        for column in unfilled:
-            if column.priority == 1 or any(column.value(row) is not None for row in sample):
-                self._column_layout.widen(column)
-        sort_id = self.sort.column.id if self.sort.column else None
-        sorted_by = next((column for column in candidates if column.id == sort_id), None)
-        filled = [column for column in candidates if self._column_layout.is_filled(column) or column is sorted_by]
+            self._column_choice = ColumnChoice(self.has_value)
+        self._own_headings = own_headings(self.view, self.context.fleet, self.clusters)
+        useful = self._useful_columns(rows)
         # The first column stays when the others are scrolled sideways.
-        columns = filled[:1] + filled[1 + self._skipped_columns :]
-        texts = {column.id: [self.cell_text(column, row) for row in rows] for column in columns}
+        columns = useful[:1] + useful[1 + self._skipped_columns :]
+        texts: dict[str, Sequence[str]] = {each.id: [self.cell_text(each, row) for row in rows] for each in columns}
         for column in columns:
-            self._column_layout.widen(column, texts[column.id])
-        self.slots = self._column_layout.fit(columns, width, sorted_by)
+            self._column_layout.widen(column, [self._heading_with_arrow(column), *texts[column.id]])
+        self.slots = self._column_layout.fit(columns, width, next(filter(self._is_sorted_by, columns), None))
         self._columns_off_screen = len(columns) - len(self.slots)
+        for column, slot_width in self.slots:
+            if column.id in _NAMING_COLUMNS:
+                texts[column.id] = abbreviate(texts[column.id], slot_width)
         return texts
 
-    def _next_to_scan(self) -> list[R]:
-        """Return the next slice of rows to search for values in the columns that are still empty."""
-        # Packed rows are costly to read, and the newest pass through the screen anyway.
-        if self.listing.is_packed or monotonic() < self._scan_rests_until:
-            return []
-        start, end = self._scanned, min(len(self.rows), self._scanned + _SCANNED_ROWS)
-        self._scanned = end if end < len(self.rows) else 0
-        if start and not self._scanned:
-            self._scan_rests_until = monotonic() + _SCAN_REST_S
-        return [self.rows[position] for position in range(start, end)]
+    def _repeats_note(self, row: R, width: int) -> Line:
+        """Give the values of the columns that are left out for being the same in every row, as far as they fit."""
+        note: Line = []
+        columns = [column for column in self.listing.compared_columns if column.id in self._column_choice.repeats]
+        for column in sorted(columns, key=lambda column: column.priority):
+            longer = join_lines([note, [(f"{self.heading_of(column).lower()} {self.cell_text(column, row)}", "muted")]])
+            if line_width(longer) <= width:
+                note = longer
+        return note
+
+    def _is_sorted_by(self, column: Column[R]) -> bool:
+        return self.sort.column is not None and column.id == self.sort.column.id
+
+    def _heading_with_arrow(self, column: Column[R]) -> str:
+        arrow = "▾" if self.sort.is_reversed else "▴"
+        return self.heading_of(column) + (arrow if self._is_sorted_by(column) else "")
 
     def _header_line(self) -> Line:
         line: Line = [(" " * _MARK_WIDTH, "text")]
         for column, width in self.slots:
-            is_sorted = self.sort.column is not None and column.id == self.sort.column.id
-            arrow = "▾" if self.sort.is_reversed else "▴"
-            title = column.title + arrow if is_sorted else column.title
-            text = pad(title, width, right=column.unit.is_quantity)
-            line.append((text + " " * COLUMN_GAP, "bold primary" if is_sorted else "bold muted"))
+            text = pad(self._heading_with_arrow(column), width, right=column.unit.is_quantity)
+            line.append((text + " " * COLUMN_GAP, "bold primary" if self._is_sorted_by(column) else "bold muted"))
         last_text, last_role = line.pop()
         return [*line, (last_text.rstrip(), last_role)]
 
-    def _row_line(self, row: R, index: int, texts: dict[str, list[str]], width: int) -> Line:
+    def _row_line(self, row: R, index: int, texts: dict[str, Sequence[str]], width: int) -> Line:
         cells = (self.draw_cell(slot, row, texts[slot.column.id][index]) for slot in self.slots)
         line = [self.row_mark(row), (" ", "text"), *join_lines(cells, (" " * COLUMN_GAP, "text"))]
         if self.is_current and self.top + index == self.cursor:
             return [(text, f"cursor {role}") for text, role in fill(line, width)]
         return line
+
+
+def name_adds_to_id(name: str | None, record_id: str) -> bool:
+    """Return whether a name says more than an id, as it does not in `train` and `ml/train`."""
+    return name is not None and name != record_id and not record_id.endswith(f"/{name}")
 
 
 class ViewTable(TablePane[R]):

@@ -46,6 +46,7 @@ class FilterBar(Horizontal):
 
     def __init__(self, context: UiContext, text: str) -> None:
         super().__init__()
+        self._ui_context = context
         self._prompt = Label(context, (" filter ", "bold accent"), id="prompt")
         self._note = Label(context, _HINT, id="note")
         self.input = Input(
@@ -74,13 +75,14 @@ class FilterBar(Horizontal):
         self.input.action_cursor_right()
 
     def _apply(self, text: str, *, is_final: bool) -> None:
+        fleet = self._ui_context.live_fleet
         try:
-            self.post_message(self.Changed(parse_query(text), is_final))
+            self.post_message(self.Changed(parse_query(text, fleet), is_final))
             note = _HINT if text else ("", "text")
         except QueryError as error:
             # Half a term is no mistake until Enter. The terms before it apply, and no fragment of it does.
             with suppress(QueryError):
-                self.post_message(self.Changed(parse_query(text.rstrip().rpartition(" ")[0]), is_final=False))
+                self.post_message(self.Changed(parse_query(text.rstrip().rpartition(" ")[0], fleet), is_final=False))
             note = (sanitize(f"{error} "), "error" if is_final else "warning")
         self._note.styles.width = text_width(note[0])
         self._note.show(note)

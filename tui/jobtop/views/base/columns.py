@@ -14,6 +14,7 @@ from jobtop.text import units
 from jobtop.text.noderange import fold_names
 from jobtop.text.sanitize import sanitize
 from jobtop.text.sorting import natural_key
+from jobtop.views.base.dependencies import Dependency
 
 R = TypeVar("R")
 UNKNOWN = "–"
@@ -42,8 +43,8 @@ class Unit:
 
     @property
     def is_testable(self) -> bool:
-        """Whether a filter's term can test it, as it cannot a time of day."""
-        return self.is_text or self.is_quantity or self.texts is not None or self is FLAG
+        """Whether a filter's term can test it."""
+        return self.is_text or self.is_quantity or self.texts is not None or self in (FLAG, TIME)
 
 
 def _format_metrics(metrics: dict[str, float | None]) -> str:
@@ -85,6 +86,10 @@ class Column(Generic[R]):
     """Read straight from the row or its record, so that it changes only with what its view depends on."""
     is_comparison: bool = False
     """Filled only under `--baseline`, which also adds it to JSON and CSV."""
+    is_reason: bool = False
+    """It says why. Once filled it shows last on screen, gets room before the figures do, and stays if it repeats."""
+    depends_on: Dependency | None = None
+    """For text that is not recorded, what it reads beyond its view's dependency."""
 
     @property
     def short_name(self) -> str:
@@ -110,9 +115,11 @@ SOURCE: Column[Any] = Column("source", "SOURCE", TEXT, attrgetter("cluster.name"
 """The `source` column of a view whose rows are `Entry`s."""
 
 
-def record_column(field: str, title: str, unit: Unit = TEXT, priority: int = DETAIL) -> Column[Any]:
+def record_column(
+    field: str, title: str, unit: Unit = TEXT, priority: int = DETAIL, *, is_reason: bool = False
+) -> Column[Any]:
     """Return a column that shows one field of an `Entry`'s record."""
-    return Column(field, title, unit, attrgetter(f"record.{field}"), priority, is_recorded=True)
+    return Column(field, title, unit, attrgetter(f"record.{field}"), priority, is_recorded=True, is_reason=is_reason)
 
 
 def attribute_column(

@@ -12,13 +12,14 @@ from jobtop.query.matchers import (
     match_field,
     match_flag,
     match_quantity,
+    match_time,
     match_word,
     source_test,
     text_test,
 )
 from jobtop.query.terms import Query, Term, label_name
 from jobtop.text.matching import fold_case
-from jobtop.views.base.columns import FLAG, Column
+from jobtop.views.base.columns import FLAG, TIME, Column
 from jobtop.views.base.fields import job_ids
 from jobtop.views.base.labels import has_label, label_reader
 from jobtop.views.base.view import Selection, View
@@ -89,7 +90,7 @@ def _compile_term(view: View[Any], fleet: Fleet, term: Term) -> Match | None:
     if field is not None and field.compile is not None and not term.is_comparison:
         return field.compile(term, fleet)
     column = view.column_for(term.field)
-    return _match_column(column, term) if column else None
+    return _match_column(column, term, fleet) if column else None
 
 
 def _match_label(name: str, term: Term) -> Match:
@@ -105,11 +106,13 @@ def _match_word_in_labels(word: str) -> Match:
     return match_field("labels", lambda labels: search(fold_case("\0".join(labels.values()))) is not None)
 
 
-def _match_column(column: Column[Any], term: Term) -> Match | None:
+def _match_column(column: Column[Any], term: Term, fleet: Fleet) -> Match | None:
     """Return None if the term is for a column of this name in another view, which has another unit."""
     unit = column.unit
     if unit.parse is not None:
         return match_quantity(column.id, term, unit.parse)
+    if unit is TIME:
+        return match_time(column.id, term, max((cluster.clock.now for cluster in fleet.clusters.values()), default=0))
     if term.is_comparison:
         return None
     if unit is FLAG:

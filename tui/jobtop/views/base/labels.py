@@ -36,8 +36,12 @@ def labels_column(read: Callable[[Any], Labels | None]) -> Column[Any]:
 def label_column(labels: Column[Any], name: str) -> Column[Any]:
     """Return the column for one name in a view's `labels` column. It is cached, as columns compare by identity."""
     read_all, read_one = labels.value, label_reader(name)
-    title = sanitize(_DOMAIN.sub("", name).upper())
-    return Column(LABEL_PREFIX + name, title, TEXT, lambda row: read_one(read_all(row)))
+    return Column(LABEL_PREFIX + name, label_heading(name), TEXT, lambda row: read_one(read_all(row)))
+
+
+def label_heading(name: str) -> str:
+    """Return the heading of a label's column."""
+    return sanitize(_DOMAIN.sub("", name).upper())
 
 
 def label_reader(name: str) -> Callable[[Labels | None], str | None]:

@@ -5,12 +5,14 @@ between key presses; an export runs them straight through.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import ClassVar, Generic, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from operator import countOf
+from typing import Any, ClassVar, Generic, TypeVar
 
 from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query
-from jobtop.timing.steps import Steps
+from jobtop.timing.steps import Steps, in_slices
+from jobtop.views.base.columns import Column
 from jobtop.views.base.sorting import Sort
 
 R = TypeVar("R")
@@ -29,6 +31,10 @@ class Listing(ABC, Generic[R]):
         self.rows: Sequence[R] = ()
         self.notes: Sequence[str] = ()
         """The view's notes on `rows`."""
+        self.compared_columns: Sequence[Column[R]] = ()
+        """The columns that each update checks for being the same in every row. They must be recorded ones."""
+        self.repeats: Mapping[str, Any] = {}
+        """By id, the one known value of each of those that is."""
         self._key = key
         self._stamp: Hashable = None
 
@@ -39,7 +45,9 @@ class Listing(ABC, Generic[R]):
     def update(self, fleet: Fleet) -> Steps[None]:
         """Bring `rows` up to date. They change only in the last step, so stopping half-way is safe."""
         stamp = self._stamp_of(fleet)
-        self.rows = yield from self._select(fleet)
+        rows = yield from self._select(fleet)
+        repeats = yield from _find_repeats(self.compared_columns, rows)
+        self.rows, self.repeats = rows, repeats
         self.notes = list(self._notes_on_rows(fleet))
         self._stamp = stamp
 
@@ -68,3 +76,15 @@ class Listing(ABC, Generic[R]):
 
     def _notes_on_rows(self, fleet: Fleet) -> Iterable[str]:
         return ()
+
+
+def _find_repeats(columns: Sequence[Column[R]], rows: Sequence[R]) -> Steps[dict[str, Any]]:
+    if not columns or not rows:
+        return {}
+    same = {column: value for column in columns if (value := column.value(rows[0])) is not None}
+    for some in in_slices(rows):
+        same = {each: value for each, value in same.items() if countOf(map(each.value, some), value) == len(some)}
+        if not same or len(some) == len(rows):
+            break
+        yield
+    return {column.id: value for column, value in same.items()}

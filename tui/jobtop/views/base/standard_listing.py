@@ -89,8 +89,10 @@ def stamp_of(view: View[Any], fleet: Fleet, query: Query, sort: Sort) -> Hashabl
     terms = tuple(term for term in query.terms if applies_to(view, fleet, term))
     dependencies = [view.depends_on, *_column_dependencies(view, sort.column)]
     for term in terms:
-        if term.field is not None:
-            tested = view_tested_by(view, fleet, term)
+        tested = view_tested_by(view, fleet, term)
+        if term.field is None:
+            dependencies += [column.depends_on for column in tested.columns if column.depends_on]
+        else:
             dependencies += _column_dependencies(tested, tested.column_for(term.field))
             field = tested.filter_field(term.field)
             if field is not None and field.depends_on is not None:
@@ -100,6 +102,8 @@ def stamp_of(view: View[Any], fleet: Fleet, query: Query, sort: Sort) -> Hashabl
 
 def _column_dependencies(view: View[Any], column: Column[Any] | None) -> tuple[Dependency, ...]:
     """Return what a column reads beyond its view's dependency: an age or a sum may change while its record does not."""
+    if column is not None and column.depends_on is not None:
+        return (column.depends_on,)
     # A group's row holds all of its figures.
     if column is None or column.is_recorded or column.unit.is_text or view.grouping is not None:
         return ()

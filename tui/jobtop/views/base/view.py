@@ -196,7 +196,7 @@ class View(Generic[R]):
         return column
 
     def column_for(self, field_name: str) -> Column[R] | None:
-        """Return the column that a filter's field names, with or without its unit: `rss` or `rss_bytes`."""
+        """Return the column that a filter's field names: by its heading, or its id with or without the unit."""
         if label_name(field_name) is not None:
             return self.find_column(field_name)
         return self._columns_by_field.get(self.field_aliases.get(field_name, field_name))
@@ -220,6 +220,8 @@ class View(Generic[R]):
         for column in sorted(self.columns, key=lambda column: column.priority):
             columns.setdefault(column.id, column)
             columns.setdefault(column.short_name, column)
+        for column in sorted(self.columns, key=lambda column: column.priority):
+            columns.setdefault(parse_field(column.title), column)
         if "nodes" in columns:
             columns.setdefault("node", columns["nodes"])  # The parser reads `nodes` as `node`.
         return columns
