@@ -11,7 +11,7 @@ CORE_TESTS := tests/protocol tests/model tests/history tests/report tests/relay/
 # The tests start jobtop hundreds of times, and each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest lint format check bench screenshot
+.PHONY: demo test test-lowest lint format check bench screenshot snapshots
 
 demo: $(VENV)/.installed
 	$(BIN)/jobtop demo
@@ -39,6 +39,9 @@ bench: $(VENV)/.installed-dev
 
 screenshot: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.screenshot docs/dashboard.png
+
+snapshots: $(VENV)/.installed-dev
+	UPDATE_SNAPSHOTS=1 $(BIN)/pytest tests/ui/test_snapshots.py
 
 # With no recipe, so that an environment whose Python has gone is set up again.
 $(BIN)/python:

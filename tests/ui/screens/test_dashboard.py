@@ -11,16 +11,18 @@ from tests.servers import closed_port, eventually
 
 
 @pytest.mark.parametrize("size", [(80, 24), (160, 45), (240, 60)])
-async def test_all_four_panes_and_every_state_fit(dashboard, size):
+async def test_all_four_panes_and_every_state_fit(dashboard, server, size):
     async with dashboard(size=size) as user:
         await user.sees("1 Nodes", "2 Activity", "3 Jobs", "4 Exchanges", "lab ● live", "/ filter")
-        await user.sees("busy", "free", "deploying", "configuring", "remove", "lost", "asleep", "started", pane="nodes")
+        await user.sees("busy", "free", "started", but_not=["deploying", "lost", "asleep"], pane="nodes")
         assert re.search(r"down +2 +(peak|▴) ?2", user.pane("nodes"))
-        await user.sees("80.0%", "1m 80.0", "15m 80.0", "all 80.0", "60%", "50%", "now", pane="activity")
+        await user.sees("80.0%", "1m 80", "5m –", "15m –", "all 80", "60%", "50%", "now", pane="activity")
         assert re.search(r"▲.* Fetch .* ok +12\.0 s +SLOW", user.text)
         assert re.search(r"▲.* Probe .* open +1m +SLOW", user.text)
         assert re.search(r"✕.* Store .* error", user.text)
         await user.sees("1 overdue: Probe n2 1m")
+        server.send(*(node(state, state) for state in ("deploying", "configuring", "to_be_removed", "lost", "asleep")))
+        await user.sees("busy", "free", "deploying", "configuring", "remove", "lost", "asleep", "total", pane="nodes")
 
 
 async def test_a_few_nodes_are_named_and_many_share_cells(dashboard, server):
@@ -55,7 +57,7 @@ async def test_a_job_opens_into_its_processes_phases_and_exchanges(dashboard):
 
 async def test_a_state_opens_into_its_nodes_and_those_into_their_jobs(dashboard):
     async with dashboard() as user:
-        await user.press("1", *"jjjjj", "enter")
+        await user.press("1", *"jj", "enter")
         await user.sees("down nodes", "disk timeout", "fan", "n[2-3]", but_not=["gpu01"])
         await user.press("Y")
         assert user.copied == "n[2-3]"

@@ -14,6 +14,8 @@ def test_no_two_groups_implement_the_same_action():
 async def test_every_action_in_the_keymap_has_a_key_on_the_dashboard(dashboard):
     async with dashboard() as user:
         bound = {active.binding.id for active in user.app.screen.active_bindings.values()}
+        await user.press("4", "4", "4")
+        bound |= {active.binding.id for active in user.app.screen.active_bindings.values()}
     assert bound - {None} == set(ACTIONS)
 
 

@@ -369,7 +369,8 @@ class Cluster(Mutable):
             if history.at is not None:
                 self._set_clock(history.at, wall)
             self.update_activity()
-            self.activity.restore(Utilization(*history.activity), map(Utilization._make, history.activity_by_second))
+            by_second = map(Utilization._make, history.activity_by_second)
+            self.activity.restore(Utilization(*history.activity), by_second, history.activity_covered_s)
         self.nodes.peaks.raise_to(history.peaks)
         self._combined_peaks.raise_to(history.peaks)
         self._combined_peaks.raise_to(history.combined_peaks)

@@ -72,6 +72,7 @@ def history_event_of(fleet: Fleet, cluster: Cluster, epoch: str, *, resends_chan
         combined_peaks=dict(fleet.peaks.highest),
         activity=cluster.activity.total,
         activity_by_second=tuple(cluster.activity.by_second),
+        activity_covered_s=cluster.activity.seen_s,
         open_seqs=tuple(row.seq for row in cluster.exchanges.open.values()),
         evicted=cluster.evicted,
         resends_changes=resends_changes,

@@ -312,6 +312,7 @@ class History(BaseEvent, tag="history", frozen=True, kw_only=True):
     open_seqs: tuple[SeqNumber, ...] = ()
     evicted: dict[Id, Count] = {}
     resends_changes: bool = False
+    activity_covered_s: Seconds | None = None
 
 
 class Recording(BaseEvent, tag="recording", frozen=True, kw_only=True):

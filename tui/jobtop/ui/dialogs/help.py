@@ -11,7 +11,14 @@ from jobtop.ui.dialogs.base import Dialog, wrap_labelled
 from jobtop.ui.styled_text import Line, section_rule
 
 _KEY_GROUPS: dict[tuple[str, ...], str] = {
-    ("pane_1", "pane_2", "pane_3", "pane_4", "next_pane", "previous_pane"): "Focus a pane",
+    (
+        "pane_1",
+        "pane_2",
+        "pane_3",
+        "pane_4",
+        "next_pane",
+        "previous_pane",
+    ): "Focus a pane. Its number again shows its next tab",
     ("up", "down"): "Move; so do the wheel and a click",
     ("page_up", "page_down"): "Move a page",
     ("left", "right"): "Scroll the columns that do not fit",

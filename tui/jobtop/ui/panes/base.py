@@ -17,8 +17,9 @@ from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, Navigate
 from jobtop.ui.glyphs import PROBLEM_GLYPHS
 from jobtop.ui.styled_text import Line, centre_lines, join_lines, line_width, shorten, wrap
+from jobtop.ui.widgets.border import BORDER_LINES, TITLE_ONLY, TITLE_ONLY_MARGINS
 from jobtop.ui.widgets.scrollable import Scrollable
-from jobtop.views.base.filters import selection_for
+from jobtop.views.base.filters import matches_source
 from jobtop.views.base.notes import truncation_notes
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.view import View
@@ -68,7 +69,7 @@ class Pane(Scrollable, Generic[R]):
         self.filter = Query()
         self.sort = Sort()
         self.after_redraw: Callable[[], None] = lambda: None
-        """For a screen on which something else follows this pane's cursor."""
+        """For a screen that follows the pane's cursor or rows, which also change between its own updates."""
 
     @property
     def title(self) -> str:
@@ -87,7 +88,7 @@ class Pane(Scrollable, Generic[R]):
     @property
     def clusters(self) -> Sequence[Cluster]:
         """The clusters that the filter leaves."""
-        return selection_for(self.context.fleet, self.filter).clusters
+        return [each for each in self.context.fleet.clusters.values() if matches_source(self.filter, each.name)]
 
     @property
     def source_problems(self) -> list[SourceProblem]:
@@ -102,6 +103,12 @@ class Pane(Scrollable, Generic[R]):
     def wanted_height(self, width: int) -> int:
         """Return how many lines it could fill at this width, its border included."""
         return sys.maxsize
+
+    def empty_height(self, width: int) -> int:
+        """Return its height while it has nothing to show: one line, unless that would cut a source's problem short."""
+        if not (note := self.problem_note()) or line_width([*self.heading(), *note]) <= width - TITLE_ONLY_MARGINS:
+            return TITLE_ONLY
+        return sum(len(wrap(str(problem), width - 4)) for problem in self.source_problems) + BORDER_LINES
 
     def tab_note(self) -> Line:
         """Return what follows its name among other tabs. It is asked while the pane is hidden, so it must be cheap."""

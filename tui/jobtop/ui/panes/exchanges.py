@@ -118,19 +118,17 @@ class ExchangesTable(FollowingTable[ExchangeRow]):
         """Count the slow exchanges of the filter's sources and jobs, from totals that the model keeps."""
         fleet = self.context.fleet
         selection = selection_for(fleet, self.filter)
-        if selection.job_ids is not None:
-            count = sum(
-                cluster.exchanges.slow_count(job_id, cluster.clock.now)
-                for cluster in selection.clusters
-                for job_id in selection.job_ids[cluster.name]
-            )
-        else:
-            names = {cluster.name for cluster in selection.clusters}
-            closed = fleet.log.slow_by_job
-            is_narrowed = len(names) < len(fleet.clusters)
-            count = sum(closed[key] for key in closed if key[0] in names) if is_narrowed else closed.total()
-            for cluster in selection.clusters:
-                count += sum(map(len, cluster.exchanges.overdue(cluster.clock.now).values()))
+        names, job_ids = {cluster.name for cluster in selection.clusters}, selection.job_ids
+
+        def is_selected(source: str, job_id: str | None) -> bool:
+            return source in names and (job_ids is None or job_id in job_ids[source])
+
+        closed = fleet.log.slow_by_job
+        is_narrowed = job_ids is not None or len(names) < len(fleet.clusters)
+        count = sum(closed[key] for key in closed if is_selected(*key)) if is_narrowed else closed.total()
+        for cluster in selection.clusters:
+            overdue = cluster.exchanges.overdue(cluster.clock.now)
+            count += sum(len(rows) for job_id, rows in overdue.items() if is_selected(cluster.name, job_id))
         return [(f"▲{count:,}", "exchange-slow")] if count else []
 
     def alert_note(self) -> Line:

@@ -13,7 +13,7 @@ from jobtop.ui.glyphs import NODE_GLYPHS
 from jobtop.ui.panes.base import Pane
 from jobtop.ui.panes.nodemap import NodeMapRenderer, lines_for_map
 from jobtop.ui.styled_text import Line, fill, join_lines, line_width, pad, text_width
-from jobtop.ui.widgets.border import BORDER_LINES, TITLE_ONLY, Content
+from jobtop.ui.widgets.border import BORDER_LINES, Content
 from jobtop.ui.widgets.scrollable import clamp
 from jobtop.views.base.columns import UNKNOWN
 from jobtop.views.base.filters import selection_for
@@ -106,10 +106,10 @@ class StatesPane(Pane[StateRow]):
 
     def wanted_height(self, width: int) -> int:
         if not self._has_data:
-            return TITLE_ONLY
+            return self.empty_height(width)
         rows = self._rows()
         map_lines = lines_for_map(rows[-1].nodes, width - _USUAL_COUNTS_WIDTH, max_named=len(_ORDER))
-        return max(len(rows), map_lines) + BORDER_LINES
+        return max(len(rows) + BORDER_LINES, min(map_lines + BORDER_LINES, self.app.size.height // 4))
 
     def empty_message(self) -> str:
         return f"No {word_for('node', self.clusters).plural} reported."

@@ -18,6 +18,7 @@ from jobtop.ui.panes.headlines import HeadlinesPane
 from jobtop.ui.panes.job_log import JobLogPane
 from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.states import StatesPane
+from jobtop.ui.panes.table import TablePane
 from jobtop.ui.panes.tabs import Tabs
 from jobtop.ui.screens.actions.clipboard import copy_and_confirm
 from jobtop.ui.screens.base import set_height
@@ -49,7 +50,10 @@ class DashboardScreen(MonitorScreen):
         self._steady_for = Size()
         tabs = (self._left, self._right, self._middle, self._logs)
         super().__init__(context, tabs, banner=self._headlines, first_pane=self._jobs, query=query)
-        self._jobs.after_redraw = self._show_log_of_current_job
+        self._tables = [pane for pane in self.panes if isinstance(pane, TablePane)]
+        self._had_rows = [False] * len(self._tables)
+        for table in self._tables:
+            table.after_redraw = self._follow_tables
         for pane in self._left.panes:
             pane.add_class("-left")
 
@@ -67,10 +71,15 @@ class DashboardScreen(MonitorScreen):
         opens_on_changes = clusters and all(cluster.opens_on == "changes" for cluster in clusters)
         self.open_on(self._changes if opens_on_changes else self._exchanges)
         if self._job_log.display and not self._jobs.display:
+            # The Log tab is zoomed, and still follows the job under the cursor.
             self._jobs.update_from_model()
         super().update_from_model()
 
-    def _show_log_of_current_job(self) -> None:
+    def _follow_tables(self) -> None:
+        """Give the Log tab the job under the cursor, and make room for rows that were found in the background."""
+        if (has_rows := [bool(table.rows) for table in self._tables]) != self._had_rows:
+            self._had_rows = has_rows
+            self.call_later(self.fit_to_content)
         if self._job_log.display:
             self._job_log.show_job(self._jobs.rows[self._jobs.cursor] if self._jobs.rows else None)
 

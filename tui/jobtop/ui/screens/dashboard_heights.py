@@ -45,7 +45,7 @@ def height_wanted_by(pane: Pane[Any], width: int, screen_height: int) -> int:
     if not isinstance(pane, TablePane):
         return min(pane.wanted_height(width), screen_height)
     if not pane.rows:
-        return TITLE_ONLY
+        return pane.empty_height(width)
     step = max(2, screen_height // 12)
     return min(step * ceil(len(pane.rows) / step) + pane.HEADER_LINES + BORDER_LINES, screen_height)
 

@@ -11,6 +11,8 @@ from jobtop.ui.widgets.canvas import Canvas
 BORDER_LINES = 2
 TITLE_ONLY = 1
 """The height of a canvas that shows only its heading and a note."""
+TITLE_ONLY_MARGINS = 8
+"""The columns of that line which hold neither."""
 
 
 class Content(NamedTuple):

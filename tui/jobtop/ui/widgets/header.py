@@ -65,7 +65,7 @@ class Header(Canvas):
             yield [(_whose(user) + pluralize(job_count, "job"), "muted")]
         # The events of a poll say how often jobtop asks, and nothing about the cluster.
         if any(poll_age_s(cluster) is None for cluster in clusters) and (rate := self._event_rate()) is not None:
-            yield [(_format_rate(rate), "muted")]
+            yield [(format_rate(rate), "muted")]
 
     def _event_rate(self) -> float | None:
         """Return the live sources' events a second over the last few seconds, or None if there is no such figure."""
@@ -98,7 +98,8 @@ def _own_user_name() -> str | None:
         return None
 
 
-def _format_rate(per_second: float) -> str:
+def format_rate(per_second: float) -> str:
+    """Write a number of events a second."""
     if 0 < per_second < 1:
         return "<1 event/s"
     # Two digits are enough, and more would never hold still.
