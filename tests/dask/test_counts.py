@@ -77,6 +77,7 @@ async def test_results_that_die_with_a_worker_are_recomputed_and_the_finished_jo
     assert [metrics(fleet, "held", key) for key in ("tasks", "recomputed")] == [{"gated": 60}, {"gated": 27}]
     assert sorted(row["work_done"] for row in rows(fleet, "processes", "job:held")) == [27, 33]
     node = victim.removeprefix("tcp://")
+    assert values(fleet, "findings", "finding", "job:held,released") == [f"{node} is lost: {cost}"]
     assert scattered.status != "finished"
     held, released = processes_of(fleet, "held")[node], processes_of(fleet, "released")[node]
     assert (held.node_failed, held.failed, bool(released.node_failed)) == (True, None, False)
@@ -207,12 +208,14 @@ async def test_a_worker_that_spills_and_then_pauses_gives_its_figures(shared, tm
         try:
             shared.client.run(lambda dask_worker: dask_worker.data.fast.evict(held.key), workers=[worker.address])
             await until(fleet, "nodes", "detail", f"node:{node}", ["running, 1.0M spilled"])
+            await until(fleet, "findings", "kind", "job:hungry kind:spilling,node_down", ["spilling"])
             monkeypatch.setattr(worker.memory_manager, "memory_pause_fraction", 1e-6)
             await until(fleet, "nodes", "id", "state:down", [node])
             [reason] = values(fleet, "nodes", "reason", "state:down")
             assert re.fullmatch(
                 rf"paused with memory at [\d.]+[MG] of {format_size(worker.memory_manager.memory_limit)}", reason
             )
+            assert values(fleet, "findings", "finding", "job:hungry rank:1")[0].startswith(f"{node} is down: paused")
             process = processes_of(fleet, "hungry")[node]
             assert (process.spilled_bytes // 2**20, process.memory_limit_bytes) == (
                 1,
@@ -223,6 +226,8 @@ async def test_a_worker_that_spills_and_then_pauses_gives_its_figures(shared, tm
             (tmp_path / "go").touch()
         wait(running)
         await until(fleet, "nodes", "state", "", ["free"] * 2)
+    assert values(fleet, "findings", "kind", "job:hungry past:no") == []
+    assert [row["old_state"] for row in rows(fleet, "changes", "kind:node")] == ["busy", "down"]
 
 
 async def test_workers_that_are_retired_closed_or_restarted_on_request_are_no_trouble():

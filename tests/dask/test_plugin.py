@@ -209,6 +209,35 @@ def test_the_dashboard_opens_a_span(shared):
         terminal.wait_for("Processes", "Phases", "finished", "hex")
 
 
+def test_a_small_screen_names_a_killed_worker_and_an_exception_and_leads_to_each(tmp_path):
+    def parse_row(number):
+        if number == 1:
+            raise ValueError("bad row")
+
+    with DaskCluster(workers=2) as cluster, Terminal(JOBTOP, cluster.url, size=(80, 24)) as terminal:
+        with span("etl"):
+            futures = cluster.client.map(waiter(), [tmp_path / "a", tmp_path / "b"])
+        try:
+            terminal.wait_for("etl", "running", "wait_for_file")
+            assert "✕" not in terminal.text
+            address, pid = next(iter(cluster.client.run(os.getpid).items()))
+            os.kill(pid, signal.SIGKILL)
+            node = address.removeprefix("tcp://")
+            terminal.wait_for(f"{node} is lost: died; 1 task requeued", "Workers", "Activity", "Jobs", "Exchanges")
+            terminal.type("f\r")
+            terminal.wait_for(f"changes on {node}", "busy → lost")
+        finally:
+            (tmp_path / "a").touch()
+            (tmp_path / "b").touch()
+        wait(futures)
+        with span("parse"):
+            wait(cluster.client.map(parse_row, range(3)))
+        terminal.type("\x1b")
+        terminal.wait_for("1 of 3 failed with ValueError('bad row')")
+        terminal.type("j\r")
+        terminal.wait_for("status:error", "parse_row")
+
+
 async def test_a_frozen_worker_is_lost_until_it_answers(shared, monkeypatch):
     address, pid = next(iter(shared.client.run(os.getpid).items()))
     query = f"node:{address.removeprefix('tcp://')}"

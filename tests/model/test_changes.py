@@ -127,3 +127,22 @@ def test_they_filter(query, ids):
         *(job("9_1", 3, state="failed"), job("8", 4, state="completed")),
     )
     assert values(fleet, "changes", "id", query) == ids
+
+
+def test_a_move_between_routine_states_is_no_change_here_or_for_a_viewer_that_joins_later():
+    moves = [
+        *[node("n1", state, 5) for state in ("busy", "free", "down", "free")],
+        *[process("1", "a", 6, state=state) for state in ("sleeping", "running", "stopped")],
+        process("1", "b", 7, state="sleeping", failed=True),
+    ]
+    first = synced(node("n1", "free", 0), process("1", "a", state="running"), process("1", "b", state="running"))
+    fleet = fold(event("source", routine_states={"node": ["free", "busy"]}), *first)
+    viewer = fold(*initial_events(fleet, "relay"))
+    for each in (fleet, viewer):
+        feed(each.streams[0], *moves)
+        assert seen(each) == [
+            ("n1", "free", "down"),
+            ("n1", "down", "free"),
+            ("a", "running", "stopped"),
+            ("b", "running", "sleeping"),
+        ]

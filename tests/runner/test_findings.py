@@ -11,6 +11,16 @@ from tests.terminal import JOBTOP
 RANKS = [sys.executable, str(Path(__file__).with_name("ranks.py"))]
 
 
+def test_a_failing_command_gets_a_finding_with_its_exit_and_its_sleeps_are_no_changes(tmp_path):
+    path = str(tmp_path / "run.jsonl")
+    assert (
+        subprocess.run([JOBTOP, "run", "-o", path, "--", "sh", "-c", "sleep 0.3; exit 3"], check=False).returncode == 3
+    )
+    findings, changes = (exported(path, "--view", view) for view in ("findings", "changes"))
+    assert [(row["kind"], row["finding"]) for row in findings] == [("failed", "failed with exit 3")]
+    assert {row["new_state"] for row in changes} - {"exited"} == {"failed"}
+
+
 def test_a_straggler_is_named_and_a_healthy_job_gets_no_finding():
     with relay("--ingest") as served:
         for job, slow_ranks in (("healthy", []), ("held", ["2"])):

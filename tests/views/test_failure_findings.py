@@ -192,3 +192,27 @@ def test_a_failure_reaches_the_headlines_at_once_and_a_job_that_ends_leaves_them
     feed(fleet.streams[0], job("42", 96, state="completed"), job("43", 96, state="failed"))
     assert not listing.is_current(fleet)
     assert headlines(fleet, listing=listing) == [("43", "failed")]
+
+
+def test_a_single_failure_names_its_cause_once_and_children_of_unknown_outcome_are_not_counted():
+    died = ends("p0", 5, failed=True, cause="killed at its limit", reason="killed at its limit; 2 tasks requeued")
+    assert found(running(), *pods(3), died)[0][1] == "1 of 3 killed at its limit; 2 tasks requeued"
+    raised = job("42", 5, state="failed", cause="OSError()", reason="1 of its tasks failed: OSError()")
+    assert found(raised)[0][1] == "failed with OSError()"
+    child = process("42", "p1", 4, state="exited", run_ended=T0 + 4)
+    assert found(running(), *pods(2), child, ends("p0", 5, exit="3"))[0][1] == "failed with exit 3"
+
+
+@pytest.mark.parametrize(("age_s", "expected"), [(60, []), (400, ["run"])])
+def test_a_task_that_runs_is_a_headline_only_after_minutes_and_one_that_queues_never(age_s, expected):
+    fleet = fold(
+        running(),
+        *pods(1),
+        process("42", "queued", 0, state="Pending"),
+        exchange(0, id="w", life="start", name="wait", job="42", process="queued"),
+        exchange(1, id="r", life="start", name="run", job="42", process="p0", node="n1"),
+        tick(age_s),
+    )
+    listing = listing_of(HEADLINES, parse_query(""), Sort())
+    run_steps(listing.update(fleet))
+    assert [each.exchange for each in listing.rows] == expected

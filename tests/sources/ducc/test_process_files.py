@@ -148,7 +148,8 @@ async def test_a_followed_file_that_is_dated_in_the_future_does_not_move_the_clo
     save_file(written_at=time.time() + 240)
     async with running_source("logs", follows_files=True) as harness:
         await harness.wait_for_rows("processes", "work_done", [300, 212, 88, 0])
-        assert harness.cluster.clock.now < time.time() + 60
+        assert harness.cluster.polled_at["jobs"] <= harness.cluster.clock.now < time.time() + 60
+        assert harness.cluster.words["node"] == "machine"
 
 
 async def test_it_is_reloaded_and_a_half_written_file_keeps_the_last_good_copy():

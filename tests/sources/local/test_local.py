@@ -51,6 +51,15 @@ def test_an_ended_process_keeps_its_peak_claims_no_outcome_and_later_goes():
     assert rows(fold_polls(*polls, (7 + KEEP_ENDED_S, [])), "jobs") == []
 
 
+def test_sleeping_and_exiting_are_no_trouble_and_only_a_jobs_end_is_a_change():
+    awake = running(10)._replace(status="running")
+    fleet = fold_polls((0, []), (2, [running(10), running(11)]), (4, [awake]), (6, [running(10)]), (8, []))
+    assert [(row["kind"], row["new_state"], row["reason"]) for row in rows(fleet, "changes")] == [
+        ("job", "unknown", "exited")
+    ]
+    assert rows(fleet, "changes", "is:trouble") == rows(fleet, "findings") == []
+
+
 def test_a_reused_pid_is_a_new_life_however_soon():
     lives = [[running(10, started=T0 + 1.9, cpu_s=9)], [running(10, started=T0 + 2.5, cpu_s=0.75)]]
     fleet = fold_polls((0, []), *zip((2, 4), lives, strict=True))

@@ -92,3 +92,14 @@ def test_a_state_goes_by_its_type_and_keeps_its_name(state_type, name, state):
     resource = event["resource"] | {"prefect.state-type": state_type, "prefect.state-name": name}
     message = {"type": "event", "event": event | {"event": f"prefect.flow-run.{name}", "resource": resource}}
     assert table(watch(message), "jobs", "state detail ended") == [(state, name, None)]
+
+
+@pytest.mark.parametrize(
+    ("state_type", "name", "is_failure"),
+    [("CRASHED", "Crashed", True), ("FAILED", "TimedOut", True), ("CANCELLED", "Cancelled", False)],
+)
+def test_a_task_run_has_failed_by_its_states_type(state_type, name, is_failure):
+    event = named("task-run.Completed")["event"]
+    state = {"prefect.state-type": state_type, "prefect.state-name": name, "prefect.state-message": "it broke"}
+    fleet = watch({"type": "event", "event": event | {"resource": event["resource"] | state}})
+    assert values(fleet, "findings", "finding") == ["failed with it broke"][:is_failure]

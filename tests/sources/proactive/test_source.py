@@ -70,6 +70,7 @@ async def test_the_first_lists_and_then_notifications(server):
             ("42", "etl-42", "ann", "running", (url_of("n3"),))
         ]
         assert (harness.table("processes", "node"), harness.cluster.status) == ([url_of("n3"), None], "started")
+        assert set(harness.cluster.polled_at) == {"nodes"}
         waits_and_runs = [("1", "TaskWait", "ok"), ("1", "TaskRun", "open"), ("2", "TaskWait", "open")]
         assert harness.table("exchanges", "process name status") == waits_and_runs
 
@@ -207,6 +208,7 @@ async def test_an_ordinary_user_sees_all_jobs_as_they_are_with_a_note_on_whose_t
         server.job(server.jobs[43] | {"status": "FINISHED"}, "JOB_RUNNING_TO_FINISHED")
         server.job(job_info(44, "PENDING", "bo"), "JOB_SUBMITTED")
         await harness.wait_for_rows("jobs", "id state", [("42", "running"), ("44", "pending"), ("43", "completed")])
+        assert "jobs" in harness.cluster.polled_at
 
 
 async def test_jobs_work_for_a_user_who_may_not_see_the_nodes(server):

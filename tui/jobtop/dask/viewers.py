@@ -20,6 +20,8 @@ from jobtop.timing.pacing import Pacer
 PLUGIN_NAME = "jobtop"
 MAX_UNSENT_BYTES = 32 * 2**20
 _WORDS = {"node": "worker", "process": "worker"}
+_ROUTINE_STATES = {"node": ("free", "busy"), "process": ("running", "paused", "finished")}
+"""A worker takes tasks many times a second. Its process only repeats the job's end, and the node's lasting pause."""
 _HEARTBEAT_S = 1
 """How often viewers are sent the time when nothing changes."""
 _schedulers_with_route: WeakSet[Scheduler] = WeakSet()
@@ -100,7 +102,7 @@ class ViewerHandler(WebSocketHandler):
     def open(self, *args: str, **kwargs: str) -> None:
         assert self._viewer_set is not None
         self._viewer_set.viewers.add(self)
-        greeting = SourceEvent(ts=time.time(), protocol=PROTOCOL_VERSION, words=_WORDS)
+        greeting = SourceEvent(ts=time.time(), protocol=PROTOCOL_VERSION, words=_WORDS, routine_states=_ROUTINE_STATES)
         for frame in encode_frames([greeting, Sync(stage="begin")]):
             self.send_frame(frame)
 

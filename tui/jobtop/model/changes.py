@@ -19,6 +19,8 @@ MAX_CHANGES = 10_000
 _LISTING_LAG_S = 60
 """A first listing may lack a job whose state began this long before the listing ended."""
 _START_OF_STATE = {"pending": "submitted", "running": "started"}
+ROUTINE_PROCESS_STATES = ("running", "sleeping", "disk-sleep", "idle", "hidden")
+"""Those of a process that an operating system runs, which differ from one sample to the next."""
 _CHANGES_PER_EVENT = 10
 _SEQ = attrgetter("seq")
 
@@ -27,9 +29,10 @@ def is_interruption(change: Change) -> bool:
     """Return whether a job or process failed, was requeued or vanished."""
     if change.cause is not None or change.node_failed:
         return True
-    return (
-        change.kind == "job" and change.old_state == "running" and change.new_state in ("pending", "running", "unknown")
-    )
+    if change.kind != "job" or change.old_state != "running":
+        return False
+    # A job that is known to have ended by itself has not vanished, even if its outcome is unknown.
+    return change.node_failed is None if change.new_state == "unknown" else change.new_state in ("pending", "running")
 
 
 def is_notable(change: Change) -> bool:
@@ -42,7 +45,7 @@ def is_notable(change: Change) -> bool:
 class ChangeLog(RecordTable):
     """One cluster's changes, in the order in which they were seen. Ordinary ones cannot push notable ones out."""
 
-    __slots__ = ("_resent", "last_seq", "listed_at", "notable", "ordinary", "rewrites")
+    __slots__ = ("_resent", "last_seq", "listed_at", "notable", "ordinary", "rewrites", "routine_states")
     COPY_DEPTHS = (("notable", 1), ("ordinary", 1))
 
     def __init__(self) -> None:
@@ -54,6 +57,8 @@ class ChangeLog(RecordTable):
         """Counts the times that the log changed other than by growing."""
         self.listed_at: dict[Scope, float] = {}
         """When each scope was first listed. From then on, a record that appears is a change."""
+        self.routine_states: dict[str, tuple[str, ...]] = {}
+        """For `node` and `process`: the states that the source says come and go as part of ordinary work."""
         self._resent: set[tuple[str, str | None, str]] | None = None
         """While a relay sends its state, the things whose changes it has sent. Their records would repeat those."""
 
@@ -103,6 +108,9 @@ class ChangeLog(RecordTable):
 
     def note_node(self, old: Node | None, new: Node, ts: float | None, now: float) -> None:
         """Log a node's new state."""
+        routine = self.routine_states.get("node", ())
+        if old is not None and old.state in routine and new.state in routine:
+            return
         if old is not None or self._is_news("nodes", new.since):
             self._note(
                 Change(
@@ -130,6 +138,7 @@ class ChangeLog(RecordTable):
         # A requeued job no longer says where it ran, or says where it runs now.
         run = old if old is not None and old.state == "running" and old.nodes else new
         cause = cause_of(new) if has_failed(new) else None
+        own_word = new.detail if new.state == "unknown" and old is not None and new.detail != old.detail else None
         self._note(
             Change(
                 seq=self.last_seq + 1,
@@ -141,7 +150,7 @@ class ChangeLog(RecordTable):
                 nodes=run.nodes or None,
                 old_state=None if old is None else old.state,
                 new_state=new.state,
-                reason=_explain(new.reason, cause) or ("restarted" if is_restart else None),
+                reason=_explain(new.reason, cause) or ("restarted" if is_restart else own_word),
                 cause=cause,
                 node_failed=new.node_failed,
                 started=run.started,
@@ -156,7 +165,10 @@ class ChangeLog(RecordTable):
         old_state, new_state = None if old is None else _state_of(old), _state_of(new)
         if old is None and not self._is_news("processes", new.run_ended):
             return
-        if not (is_failure or is_node_failure or (old_state and new_state and new_state != old_state)):
+        routine = self.routine_states.get("process", ROUTINE_PROCESS_STATES)
+        is_routine = old_state in routine and new_state in routine
+        has_new_state = old_state and new_state and new_state != old_state and not is_routine
+        if not (is_failure or is_node_failure or has_new_state):
             return
         fields = ("run_ended", "restarted", "run_started")
         own_times = (getattr(new, field) for field in fields if getattr(new, field) != getattr(old, field, None))

@@ -311,6 +311,8 @@ class Cluster(Mutable):
             self.opens_on = event.opens_on
         if event.words is not None:
             self.words = event.words
+        if event.routine_states is not None:
+            self.changes.routine_states = event.routine_states
         if event.only_user is not ABSENT:
             self.only_user = event.only_user
         if event.from_file is not None:

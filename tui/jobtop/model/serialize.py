@@ -55,6 +55,7 @@ def source_event_of(cluster: Cluster, epoch: str) -> SourceEvent:
         leads_with=cluster.leads_with,
         opens_on=cluster.opens_on,
         words=cluster.words,
+        routine_states=cluster.changes.routine_states,
         only_user=cluster.only_user,
         note=None,
         from_file=cluster.is_from_file,

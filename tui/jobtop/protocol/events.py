@@ -103,6 +103,7 @@ class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     leads_with: Figure | None = None
     opens_on: LogName | None = None
     words: dict[Id, Text] | None = None
+    routine_states: dict[Id, tuple[Text, ...]] | None = None
     only_user: Text | None = ABSENT
     polled_at: Time | None = None
     note: Text | None = ABSENT

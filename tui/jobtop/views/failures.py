@@ -33,7 +33,7 @@ def failures_of(cluster: Cluster, job: Job) -> Failures | None:
     if job.cause and job.work_error:
         return Failures(Counter({job.cause: int(job.work_error)}), int(job.work_total or 0) or None, [job])
     processes = jobs.processes.of(job.id)
-    if processes and (failures := _among([process for process in processes if process.role != "step"])):
+    if processes and (failures := _among(list(filter(_is_counted, processes)))):
         return failures
     if has_failed(job):
         return Failures(Counter([cause_of(job)]), 1, [job])
@@ -62,6 +62,12 @@ def count_causes(causes: Counter[str]) -> str:
 def commonest(causes: Counter[str]) -> list[tuple[str, int]]:
     """Return the causes worth naming, the commonest first and otherwise by name."""
     return sorted(causes.items(), key=lambda item: (-item[1], item[0]))[:MOST_CAUSES_NAMED]
+
+
+def _is_counted(process: Process) -> bool:
+    """Leave out steps, and a process of which it is known only that it exited, as with a command's children."""
+    is_outcome_unknown = process.state == "exited" and process.exit is None and process.failed is None
+    return process.role != "step" and not is_outcome_unknown
 
 
 def _among(records: Collection[Job | Process], total: int | None = None) -> Failures | None:

@@ -1,4 +1,4 @@
-"""DUCC's names for the states of jobs and processes, in lower case."""
+"""DUCC's names for the states of jobs and processes, and its words for a node and a queue, in lower case."""
 
 from jobtop.protocol.events import JobState
 
@@ -16,3 +16,4 @@ COMPLETE_PROCESS_STATES = frozenset(
 """Those that DUCC itself calls complete."""
 ENDED_PROCESS_STATES = COMPLETE_PROCESS_STATES | {"rejected"}
 """An agent that is stopping rejects a process, which then never starts."""
+WORDS = {"node": "machine", "queue": "class"}

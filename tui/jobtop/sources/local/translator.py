@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 
+from jobtop.model.changes import ROUTINE_PROCESS_STATES
 from jobtop.model.exchanges.slow_thresholds import NEVER_SLOW_S
 from jobtop.protocol.events import Event, Exchange, Job, Node, Process, SourceEvent
 from jobtop.sources.local.sampling import HIDDEN, HostSample, ProcessSample
@@ -12,6 +13,8 @@ BUSY_CORES = 0.5
 KEEP_ENDED_S = 600
 """A login node ends processes by the thousand, so only the recent ones stay."""
 _HIDING_NOTE = "Other users' processes are hidden (hidepid)"
+_ROUTINE_STATES = {"node": ("free", "busy"), "process": (*ROUTINE_PROCESS_STATES, "exited")}
+"""The host's state follows its load. A process's exit has no known outcome, and is in the exchange log already."""
 
 
 def _exchange_id(process: ProcessSample) -> str:
@@ -45,7 +48,7 @@ class HostTranslator:
         }
         note = _HIDING_NOTE if sample.hides_processes else None
         events: list[Event] = [
-            SourceEvent(scope=("jobs", "processes"), note=note),
+            SourceEvent(scope=("jobs", "processes"), note=note, routine_states=_ROUTINE_STATES),
             self._node_event(sample),
             *self._exit_events(live, sample),
             *self._job_events(live, sample.name),
@@ -111,7 +114,7 @@ class HostTranslator:
             )
         for group in {process.group for process in self._live.values()} - groups.keys():
             # Only a parent learns how a process ended.
-            yield Job(id=str(group), state="unknown", detail="exited")
+            yield Job(id=str(group), state="unknown", detail="exited", node_failed=False)
 
     def _process_events(self, live: dict[int, ProcessSample], sample: HostSample) -> Iterator[Process]:
         before = {process.pid: process for process in self._previous.processes}

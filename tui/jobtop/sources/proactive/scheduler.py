@@ -202,7 +202,9 @@ class SchedulerReader:
             unsettled = [job for job, info in infos.items() if self._needs_tasks(info)][:INITIAL_TASK_JOBS]
             events += await self._fetch_jobs(dict.fromkeys(unsettled, True), with_info=())
         # A node may be busy with a job that the list leaves out, such as another tenant's.
-        return full_sync(["jobs"], [*events, *map(self._nodes.job_event, self._nodes.nodes_by_job)])
+        listing = full_sync(["jobs"], [*events, *map(self._nodes.job_event, self._nodes.nodes_by_job)])
+        # With events for every job, the list does not age.
+        return [*listing, SourceEvent(scope=("jobs",), polled_at=time.time())] if self._is_own_only else listing
 
     async def _sync_tasks(self, watched: Iterable[str]) -> list[Event]:
         """Return a full sync of the processes, from the tasks of the jobs that matter most."""

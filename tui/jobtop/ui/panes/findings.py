@@ -21,11 +21,12 @@ from jobtop.views.processes import PROCESSES
 
 _SLOW = Term("is", ("slow",))
 _FAILED = Term("is", ("failed",))
+_ERROR = Term("status", ("error",))
 _FAILURE_KINDS = ("node_down", "restarting", "failed")
 _KINDS_ABOUT_EXCHANGES = ("slow_node", "stuck")
 
 
-def evidence_on_job_screen(finding: Finding) -> OtherPane | None:
+def evidence_on_job_screen(finding: Finding, cluster: Cluster) -> OtherPane | None:
     """Return the exchanges or processes that a finding is about, or None if it is about the whole job."""
     if finding.exchange is not None:
         return OtherPane(EXCHANGES, Query.of(exactly("name", finding.exchange), _SLOW))
@@ -33,7 +34,8 @@ def evidence_on_job_screen(finding: Finding) -> OtherPane | None:
         query = Query.of(_FAILED) if finding.kind == "failed" else Query()
         return OtherPane(PROCESSES, query, row_key=(finding.source, finding.job, finding.process))
     if finding.node is None:
-        return None
+        has_failed_work = any(process.work_error for process in cluster.jobs.processes.of(finding.job or ""))
+        return OtherPane(EXCHANGES, Query.of(_ERROR)) if finding.kind == "failed" and has_failed_work else None
     if finding.kind in _KINDS_ABOUT_EXCHANGES:
         return OtherPane(EXCHANGES, Query.of(exactly("node", finding.node), _SLOW))
     return OtherPane(PROCESSES, Query.of(exactly("node", finding.node)))
@@ -80,9 +82,10 @@ class FindingsTable(TablePane[Finding]):
 
     def destination_of(self, row: Finding) -> Destination:
         """Return the tasks, exchanges or processes that a finding is about, or its details if it is about none."""
-        if has_failed_tasks(row, self.context.fleet.clusters[row.source]):
+        cluster = self.context.fleet.clusters[row.source]
+        if has_failed_tasks(row, cluster):
             return OtherPane(JOBS, Query.of(_FAILED))
-        return evidence_on_job_screen(row) or self.details_of(row)
+        return evidence_on_job_screen(row, cluster) or self.details_of(row)
 
     def default_columns(self) -> Sequence[Column[Finding]]:
         return [FINDINGS.column("finding")]

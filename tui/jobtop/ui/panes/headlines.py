@@ -47,7 +47,7 @@ class HeadlinesPane(TablePane[Finding]):
             if any(change.kind == "node" and change.id == row.node for change in cluster.changes.notable):
                 return RowsOfView(BURSTS, on_node, f"changes on {row.node}")
             return RowsOfView(NODES, on_node, row.node)
-        evidence = evidence_on_job_screen(row)
+        evidence = evidence_on_job_screen(row, cluster)
         if row.job is None or row.job not in cluster.jobs.by_id:
             return RowsOfView(evidence.view, evidence.filter.terms, "stuck") if evidence else self.details_of(row)
         if has_failed_tasks(row, cluster):
@@ -105,7 +105,11 @@ class HeadlinesPane(TablePane[Finding]):
         fleet = self.context.fleet
         job = fleet.clusters[row.source].jobs.by_id.get(row.job or "")
         name = (job and job.name) or ""
-        words = [name if name and (row.job or "").endswith(name) else f"{row.job or ''} {name}".strip()]
+        job_id = row.job or ""
+        if name and job_id.endswith(name):
+            words = [name]
+        else:
+            words = [job_id] if job_id.startswith(f"{name}-") else [job_id, name]
         if len(fleet.clusters) > 1 or row.job is None:
             words.insert(0, row.source)
         return sanitize(" ".join(filter(None, words)))

@@ -4,6 +4,7 @@ A failure is an event, so its finding is current for a while, and then marked as
 put right: the node is back, or the job has completed after all.
 """
 
+import re
 from collections import Counter
 
 from jobtop.model.failures import UNKNOWN_CAUSE, cause_of
@@ -85,7 +86,7 @@ def failed(facts: JobFacts) -> Finding | None:
     first = min(failures.records, key=lambda record: (cause_of(record) != commonest(failures.causes)[0][0], record.id))
     text = _describe(failures.causes, failures.total)
     if failures.causes.total() == 1 and first.reason and first.reason not in text:
-        text += f" ({brief(first.reason)})"
+        text = _with_reason(text, first, first.reason)
     evidence: dict[str, float] = {"count": failures.causes.total(), "causes": len(failures.causes)}
     if failures.total is not None:
         evidence["total"] = failures.total
@@ -96,6 +97,14 @@ def failed(facts: JobFacts) -> Finding | None:
     return Finding(
         "failed", text, evidence, process, node, time=time, is_past=is_past or facts.age_of(time) > CURRENT_S
     )
+
+
+def _with_reason(text: str, record: Job | Process, reason: str) -> str:
+    """Add the reason for a single failure to its sentence, without giving the cause twice."""
+    cause = cause_of(record)
+    if reason.startswith(cause + ";") and text.endswith(cause):
+        return text.removesuffix(cause) + brief(reason)
+    return text if isinstance(record, Job) and f": {cause}" in reason else f"{text} ({brief(reason)})"
 
 
 def _failed_earlier(facts: JobFacts) -> Finding | None:
@@ -119,9 +128,11 @@ def _end_of(facts: JobFacts, record: Job | Process) -> float | None:
 def _describe(causes: Counter[str], total: int | None) -> str:
     """Word counts of causes, as in `9 of 200 failed with exit 1; 2 TIMEOUT`. A total of 1 is the job itself."""
     (cause, count), *others = named = commonest(causes)
+    # Such as `killed at its memory limit` or `faulty`, which cannot follow `with`.
+    is_predicate = re.match(r"[a-z]+(ed\b|$)", cause) is not None
     if total == 1:
-        return "failed" if cause == UNKNOWN_CAUSE else f"failed with {brief(cause)}"
-    is_verdict = cause.isidentifier() and not cause.endswith(("Error", "Exception"))
+        return "failed" if cause == UNKNOWN_CAUSE else f"failed{':' if is_predicate else ' with'} {brief(cause)}"
+    is_verdict = is_predicate or (cause.isidentifier() and not cause.endswith(("Error", "Exception")))
     how_many = f"{count:,} of {total:,}" if total else f"{count:,}"
     parts = [f"{how_many} {'' if is_verdict else 'failed with '}{brief(cause)}"]
     parts += [f"{count:,} {brief(cause)}" for cause, count in others]

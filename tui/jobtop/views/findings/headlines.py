@@ -10,6 +10,7 @@ from math import inf
 from time import perf_counter
 
 from jobtop.model.cluster import Cluster
+from jobtop.model.exchanges.rows import ExchangeRow
 from jobtop.model.failures import has_failed
 from jobtop.model.fleet import Fleet
 from jobtop.model.jobs.table import end_of, is_running
@@ -27,7 +28,7 @@ from jobtop.views.findings.evaluate import ClusterFacts, evaluate_jobs, sample_e
 from jobtop.views.findings.facts import JobFacts
 from jobtop.views.findings.failure_rules import FAILURE_RULES
 from jobtop.views.findings.finding import KEPT_S, Finding, urgency_of
-from jobtop.views.findings.rules import MIN_SLOW_EXCHANGES, NEAR_LIMIT, SLOWDOWN_RULES, stuck
+from jobtop.views.findings.rules import MIN_SLOW_EXCHANGES, NEAR_LIMIT, SLOWDOWN_RULES, STALLED_AFTER_S, stuck
 from jobtop.views.findings.view import FINDINGS
 
 _FAILURE_THROTTLE = Throttle(200, longest_s=30)
@@ -132,7 +133,7 @@ def _find_failures(selection: Selection) -> Steps[list[Finding]]:
         for some in _jobs_with_failures(cluster):
             ids.update(some)
             yield
-        found = yield from evaluate_jobs(facts, _among(selection, cluster, ids), (*FAILURE_RULES, _stuck_not_queued))
+        found = yield from evaluate_jobs(facts, _among(selection, cluster, ids), (*FAILURE_RULES, _unusually_stuck))
         since = cluster.clock.now - KEPT_S
         findings += [finding for finding in [*found, *facts.stuck_without_job()] if (finding.time or inf) >= since]
     return findings
@@ -149,11 +150,21 @@ def _jobs_with_failures(cluster: Cluster) -> Iterator[list[str]]:
         yield [each.job for each in recent if each.restarts or each.restarting or has_failed(each)]
 
 
-def _stuck_not_queued(facts: JobFacts) -> Finding | None:
-    """Find stuck exchanges, apart from a pending job's wait with no warning, which is only its turn in the queue."""
+def _unusually_stuck(facts: JobFacts) -> Finding | None:
+    """Find stuck exchanges, apart from those that a healthy job has too."""
+    return stuck(replace(facts, overdue=[row for row in facts.overdue if row.warning or not _is_ordinary(facts, row)]))
+
+
+def _is_ordinary(facts: JobFacts, row: ExchangeRow) -> bool:
+    """Return whether a slow exchange is only a turn in the queue, or a process's task that may just be a long one."""
     if facts.job.state == "pending":
-        facts = replace(facts, overdue=[row for row in facts.overdue if row.warning])
-    return stuck(facts)
+        return True
+    process = facts.processes.get(row.process or "")
+    if process is None:
+        return False
+    return (row.node is None and process.node is None and process.run_started is None) or facts.age_of(
+        row.started
+    ) < STALLED_AFTER_S
 
 
 def _find_slowdowns(selection: Selection) -> Steps[list[Finding]]:

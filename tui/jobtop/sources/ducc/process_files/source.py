@@ -13,6 +13,7 @@ from jobtop.protocol.framing import Batch, Unreadable
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.ducc.field_parsers import is_ducc_id
 from jobtop.sources.ducc.process_files.codec import job_id_of, read_processes
+from jobtop.sources.ducc.states import WORDS
 from jobtop.sources.files.base import FileSource
 from jobtop.sources.files.blocks import gunzip_if_needed, parse_object, read_blocks
 from jobtop.sources.files.detect import PROCESS_FILE_NAME
@@ -55,6 +56,7 @@ class ProcessFilesSource(FileSource):
             document = parse_object(blocks)
         except ValueError as error:
             raise SourceError(f"cannot read the process file: {error}") from None
+        yield Batch.of([SourceEvent(words=WORDS)])
         yield Batch.of(read_processes(document, job_id_of(document, None)), "process file")
 
     def check(self) -> None:
@@ -65,7 +67,8 @@ class ProcessFilesSource(FileSource):
             files = self._list_files()
             self._file_states = {path: self._file_states.get(path) or _FileState() for path in files}
             # Followed files are on this machine's clock. Otherwise it stops when the newest was written.
-            yield Batch.of([SourceEvent(ts=time.time())] if self.is_live else [])
+            now = time.time() if self.is_live else None
+            yield Batch.of([SourceEvent(ts=now, polled_at=now, words=WORDS)])
             yield from self._scan(files)
             while failing := [path for path in files if self._is_being_rewritten(self._file_states[path])]:
                 time.sleep(_RETRY_S)

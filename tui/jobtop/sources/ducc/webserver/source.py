@@ -16,6 +16,7 @@ from jobtop.protocol.events import FINISHED_JOB_STATES, Event, Job, Process
 from jobtop.protocol.framing import Batch
 from jobtop.sources.base import Batches, Source, SourceOptions
 from jobtop.sources.ducc.field_parsers import is_ducc_id
+from jobtop.sources.ducc.states import WORDS
 from jobtop.sources.ducc.webserver.jobs import job_events
 from jobtop.sources.ducc.webserver.machines import counts_shares, node_from_list_entry, nodes_in_table
 from jobtop.sources.ducc.webserver.processes import process_event
@@ -28,7 +29,6 @@ MAX_JOBS = 4096
 RECENT_JOBS = 16
 """How many jobs a poll asks for beyond those that were live."""
 _FLOOR_S = 1.0
-_WORDS = {"node": "machine", "queue": "class"}
 _PORTS = {"http": 42133, "https": 42155}
 
 
@@ -64,7 +64,7 @@ class DuccWebSource(Source):
                 Poll(["jobs"], partial(self._read_jobs, client), interval_s),
                 Poll(["processes"], partial(self._read_processes, client), interval_s, reads_watched_jobs=True),
             ]
-            yield Batch.of(opening_events(f"ducc@{self._site.host}", accepts=WATCH_AND_REFRESH, words=_WORDS))
+            yield Batch.of(opening_events(f"ducc@{self._site.host}", accepts=WATCH_AND_REFRESH, words=WORDS))
             async with aclosing(run_polls(polls, self.requests, _FLOOR_S)) as batches:
                 async for batch in batches:
                     yield batch

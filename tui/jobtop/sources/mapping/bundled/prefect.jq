@@ -12,6 +12,7 @@ def state_type: .resource["prefect.state-type"];
 def state_name: .resource["prefect.state-name"];
 def tries: .resource["prefect.run-count"] // 0 | tonumber;
 def is_final: . == "COMPLETED" or . == "FAILED" or . == "CRASHED" or . == "CANCELLED";
+def has_failed: state_type == "FAILED" or state_type == "CRASHED";
 def reason:
   .resource["prefect.state-message"] // ""
   | ltrimstr("Flow run encountered an exception: ") | ltrimstr("Task run encountered an exception ")
@@ -51,7 +52,7 @@ def process: of_task + {
   type: "process", name: (.resource | name), state: state_name, reason: reason,
   run_started: task.start_time, run_ended: (if state_type | is_final then task.end_time // .occurred else null end),
   work_done: (if state_type == "COMPLETED" then 1 else 0 end),
-  work_error: (if state_type == "FAILED" or state_type == "CRASHED" then 1 else 0 end),
+  work_error: (if has_failed then 1 else 0 end), failed: has_failed,
   work_retry: ([tries - 1, 0] | max)
 } | select(.job);
 
@@ -67,7 +68,7 @@ def exchange:
 
 if .type == "auth_success" then
   # The last 15 minutes come next. Giving the time first keeps their old times from setting the clock.
-  {type: "source", ts: now, name: "prefect"}
+  {type: "source", ts: now, name: "prefect", words: {node: "worker", process: "task", queue: "pool"}}
 else
   .event | objects
   | if .event == "prefect.flow-run.heartbeat" then job(.resource)
