@@ -15,6 +15,7 @@ import orjson
 import trustme
 
 from tests.servers import closed_port, installed
+from tests.sources.k8s.manifests import warning
 
 PROGRAMS = Path(__file__).parents[3] / ".venv" / "kubernetes" / "bin"
 START_PATIENCE_S = 100
@@ -41,7 +42,7 @@ def write_kubeconfig(path, server, user, namespace="default", context="test", **
 
 
 class ControlPlane:
-    """Runs etcd and kube-apiserver, and with `has_controllers` the Job controller and the scheduler."""
+    """Runs etcd and kube-apiserver, and with `has_controllers` the scheduler and those of workloads."""
 
     def __init__(self, has_controllers=True):
         self._has_controllers = has_controllers
@@ -134,6 +135,30 @@ class ControlPlane:
     def add_job(self, namespace, manifest):
         self.ask("POST", f"/apis/batch/v1/namespaces/{namespace}/jobs", manifest)
 
+    def add_deployment(self, namespace, manifest):
+        self.ask("POST", f"/apis/apps/v1/namespaces/{namespace}/deployments", manifest)
+
+    def add_quota(self, namespace, name, hard, used):
+        """Add a quota with the status that its controller would give it. The API server enforces it."""
+        path = f"/api/v1/namespaces/{namespace}/resourcequotas"
+        self.ask("POST", path, {"metadata": {"name": name}, "spec": {"hard": hard}})
+        self.ask("PATCH", f"{path}/{name}/status", {"status": {"hard": hard, "used": used}})
+
+    def add_warning(self, namespace, pod_name, reason, message, at=None):
+        about = self.ask("GET", f"/api/v1/namespaces/{namespace}/pods/{pod_name}")
+        self.ask("POST", f"/api/v1/namespaces/{namespace}/events", warning(about, reason, message, at))
+
+    def scheduled_pods(self, namespace, label, count):
+        """Wait until so many pods with a label are on nodes and not being deleted, and return their names in order."""
+
+        def names():
+            path = f"/api/v1/namespaces/{namespace}/pods"
+            pods = self.ask("GET", path, labelSelector=label, fieldSelector="spec.nodeName!=")["items"]
+            found = [each["metadata"]["name"] for each in pods if "deletionTimestamp" not in each["metadata"]]
+            return len(found) == count and sorted(found)
+
+        return self.wait_until(names)
+
     def add_pod(self, namespace, manifest, status=None):
         self.ask("POST", f"/api/v1/namespaces/{namespace}/pods", manifest)
         if status:
@@ -145,10 +170,10 @@ class ControlPlane:
     def delete_pod(self, namespace, name):
         self.ask("DELETE", f"/api/v1/namespaces/{namespace}/pods/{name}", gracePeriodSeconds=0)
 
-    def allow(self, user, resources, namespace=None):
-        """Let a user list and watch, in one namespace or in all."""
+    def allow(self, user, resources, namespace=None, verbs=("list", "watch")):
+        """Give a user rights, in one namespace or in all."""
         rbac, name = "/apis/rbac.authorization.k8s.io/v1", {"metadata": {"name": secrets.token_hex(4)}}
-        rule = {"apiGroups": ["", "batch"], "resources": resources, "verbs": ["list", "watch"]}
+        rule = {"apiGroups": ["", "apps", "batch"], "resources": resources, "verbs": verbs}
         self.ask("POST", f"{rbac}/clusterroles", name | {"rules": [rule]})
         binding = {"roleRef": {"kind": "ClusterRole", **name["metadata"]}, "subjects": [{"kind": "User", "name": user}]}
         path = f"{rbac}/namespaces/{namespace}/rolebindings" if namespace else f"{rbac}/clusterrolebindings"
@@ -164,7 +189,7 @@ class ControlPlane:
 
     def _start_controllers(self):
         alone = "--kubeconfig=admin.kubeconfig --bind-address=127.0.0.1 --secure-port=0 --leader-elect=false"
-        self._start("kube-controller-manager", alone, "--controllers=job")
+        self._start("kube-controller-manager", alone, "--controllers=job,deployment,replicaset")
         self._start("kube-scheduler", alone)
 
     def _start(self, name, *flags):

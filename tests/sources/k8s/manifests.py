@@ -1,5 +1,6 @@
 """Kubernetes objects, as a user writes them and as a kubelet reports on them."""
 
+import secrets
 import time
 from datetime import UTC, datetime
 
@@ -51,6 +52,29 @@ def job(name, pod_spec=None, **spec):
     return {"metadata": {"name": name}, "spec": {"template": template, **spec}}
 
 
+def deployment(name, replicas, pod_spec=None):
+    template = {
+        "metadata": {"labels": {"app": name}},
+        "spec": pod("", restart="Always", spec=pod_spec, cpu="1")["spec"],
+    }
+    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+    return {"metadata": {"name": name}, "spec": spec}
+
+
+def warning(about, reason, message, at=None, first=None, kind="Pod", api_version="v1"):
+    """Return an Event about a stored object, as the kubelet and the controllers write one."""
+    reference = {key: about["metadata"][key] for key in ("namespace", "name", "uid")}
+    return {
+        "metadata": {"name": f"{reference['name']}.{secrets.token_hex(8)}"},
+        "involvedObject": {"apiVersion": api_version, "kind": kind, **reference},
+        "type": "Warning",
+        "reason": reason,
+        "message": message,
+        "firstTimestamp": stamp(first or at),
+        "lastTimestamp": stamp(at),
+    }
+
+
 def container_status(state, name="main", restarts=0, last=None):
     fixed = {"image": "example.invalid/work:1", "imageID": "", "ready": "running" in state}
     return {"name": name, "state": state, "lastState": last or {}, "restartCount": restarts, **fixed}
@@ -74,3 +98,10 @@ def terminated(code=0, reason="Completed", began=None, at=None):
 def finished(code=0, *details, **times):
     statuses = [container_status(terminated(code, *details, **times))]
     return {"phase": "Failed" if code else "Succeeded", "containerStatuses": statuses}
+
+
+def backing_off(restarts, *last_run, **times):
+    """Return the status of a pod whose container has crashed, and waits to be started again."""
+    message = "back-off 2m40s restarting failed container=main pod=any_lab(1234)"
+    status = waiting("CrashLoopBackOff", message, "Running", restarts=restarts, last=terminated(*last_run, **times))
+    return status | {"conditions": [condition("Ready", "False", reason="ContainersNotReady")]}

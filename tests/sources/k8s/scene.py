@@ -3,6 +3,7 @@
 import orjson
 
 from jobtop.model.fleet import Fleet
+from jobtop.sources.k8s.source import WORDS
 from jobtop.sources.k8s.translation.mirror import PARSERS, Mirror
 from tests.events import DATA, T0, event, feed, rows
 from tests.sources.k8s.manifests import stamp
@@ -27,6 +28,7 @@ class Scene:
         self.now, self.mirror, self.fleet = now, Mirror(), Fleet()
         self._stream = self.fleet.add_stream("k8s", is_live=False)
         self.mirror.apply_usage({})
+        self.mirror.awaits_reasons = False
         for kind in PARSERS:
             self.list(kind, *lists.get(kind, ()))
         self.report()
@@ -39,7 +41,7 @@ class Scene:
 
     def report(self):
         """Fold the mirror's pending events into the model, which must reject none."""
-        feed(self._stream, event("source", ts=self.now), *self.mirror.pop_events(self.now))
+        feed(self._stream, event("source", ts=self.now, words=WORDS), *self.mirror.pop_events(self.now))
         assert not self._stream.rejections
 
     def table(self, view, *columns, query=""):

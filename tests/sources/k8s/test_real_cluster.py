@@ -4,19 +4,25 @@ import base64
 import os
 import secrets
 import sys
+import time
+from functools import partial
 from pathlib import Path
 
 import orjson
 import pytest
 
+from jobtop.joblogs.fetched import FetchedLogs
 from jobtop.model.exchanges.slow_thresholds import SlowRules
 from jobtop.model.fleet import Fleet
+from jobtop.protocol.requests import RequestError
 from jobtop.sources.k8s.apiserver import client
+from tests.events import rows
 from tests.servers import exported, jobtop
-from tests.sources.k8s import manifests
+from tests.sources.k8s import manifests, troubles
 from tests.sources.k8s.control_plane import ControlPlane, write_kubeconfig
 from tests.sources.k8s.gateways import Gateway
-from tests.sources.k8s.manifests import condition, container_status, finished, node, pod, running, waiting
+from tests.sources.k8s.kubelet import Kubelet
+from tests.sources.k8s.manifests import backing_off, condition, container_status, finished, node, pod, running, waiting
 from tests.sources.k8s.watching import watching
 from tests.terminal import JOBTOP, Terminal
 
@@ -34,14 +40,41 @@ def plane():
         yield plane
 
 
-@pytest.fixture
-def space(plane, home):
-    """A new namespace, which the kubeconfig names, and a node that is called the same."""
+@pytest.fixture(scope="module")
+def kubelet(plane):
+    with Kubelet(plane) as kubelet:
+        yield kubelet
+
+
+def add_space(plane, kubelet):
+    """Add a namespace and a node that is called the same, and return the name."""
     name = f"ns-{secrets.token_hex(3)}"
     plane.add_namespace(name)
-    plane.add_node(node(name, labels={"for": name}, **{"nvidia.com/gpu": "4"}))
+    plane.add_node(kubelet.node(name, labels={"for": name}, **{"nvidia.com/gpu": "4"}))
+    return name
+
+
+@pytest.fixture
+def space(plane, kubelet, home):
+    """A new namespace, which the kubeconfig names."""
+    name = add_space(plane, kubelet)
     plane.kubeconfig(os.environ["KUBECONFIG"], namespace=name)
     return name
+
+
+@pytest.fixture(scope="module")
+def troubled(plane, kubelet):
+    """The namespace of each trouble. They are made together, so that their waits turn slow while other tests run."""
+    spaces = {}
+    for trouble in (troubles.unschedulable, troubles.quota, troubles.out_of_memory, troubles.crash_loop):
+        spaces[trouble] = add_space(plane, kubelet)
+        trouble(plane, kubelet, spaces[trouble])
+    return spaces
+
+
+@pytest.fixture
+def fresh_logs(monkeypatch):
+    monkeypatch.setattr("jobtop.sources.k8s.source.FetchedLogs", partial(FetchedLogs, interval_s=0.02))
 
 
 def plugin_printing(status):
@@ -68,6 +101,138 @@ async def test_a_job_is_followed_from_submission_to_its_pods_ends(plane, space):
         await watcher.wait_for_rows("processes", id=first, state="OOMKilled", exit="137 (OOMKilled)")
         await watcher.wait_for_rows("jobs", state="running", work_done=1, work_error=1)
     assert exported("k8s", "--view", "jobs", "--job", "train")[0]["id"] == f"{space}/train"
+
+
+async def test_oom_killed_pods_have_their_requests_and_limits(plane, troubled):
+    plane.kubeconfig(os.environ["KUBECONFIG"], namespace=troubled[troubles.out_of_memory])
+    async with watching() as watcher:
+        finding = await watcher.wait_for_rows("findings", kind="failed", finding="2 of 6 OOMKilled")
+        killed = watcher.cluster.jobs.processes.get(finding["job"], finding["process"])
+        assert (killed.failed, killed.cause, killed.node_failed) == (True, "OOMKilled", False)
+        assert (killed.cpus, killed.cpus_limit) == (1, 2)
+        assert (killed.memory_request_bytes, killed.memory_limit_bytes) == (2 * 2**30, 4 * 2**30)
+        train = watcher.cluster.jobs.by_id[finding["job"]]
+        assert (train.memory_request_bytes, train.memory_limit_bytes) == (8 * 2**30, 16 * 2**30)
+        assert watcher.cluster.words == {"queue": "namespace", "process": "pod"}
+        assert watcher.find("changes") == []
+
+
+async def test_a_deployment_under_a_quota_is_shown_until_it_is_deleted(plane, kubelet, space, monkeypatch):
+    monkeypatch.setattr("jobtop.sources.k8s.controller_checks.RECHECK_S", 0.1)
+    troubles.quota(plane, kubelet, space)
+    plane.add_deployment(space, manifests.deployment("web", 2))
+    async with watching() as watcher:
+        web = await watcher.wait_for_rows("jobs", name="web", state="pending", detail="Deployment")
+        assert web["reason"] == "exceeded quota team: needs requests.cpu 1 with 8 of 8 used"
+        plane.ask("DELETE", f"/apis/apps/v1/namespaces/{space}/deployments/web")
+        # As the garbage collector would.
+        plane.ask("DELETE", f"/apis/apps/v1/namespaces/{space}/replicasets")
+        await watcher.wait_for_rows("jobs", name="web", state="unknown")
+    async with watching() as watcher:
+        await watcher.until(lambda: watcher.fleet.clusters and "jobs" in watcher.cluster.synced)
+        assert [each["name"] for each in watcher.find("jobs")] == ["sweep"]
+
+
+async def test_a_rollout_a_scale_down_and_old_warnings_give_no_finding(plane, space):
+    def start(label, count):
+        for name in (names := plane.scheduled_pods(space, label, count)):
+            plane.report(space, name, running())
+        return names
+
+    async def stop(name, exit_code):
+        await watcher.wait_for_rows("processes", id=name, state="Terminating")
+        plane.report(space, name, finished(exit_code, "Error"))
+        plane.delete_pod(space, name)
+        await watcher.wait_for_rows("processes", id=name, state="Deleted")
+
+    web = manifests.deployment("web", 2, {"nodeSelector": {"for": space}})
+    web["spec"]["strategy"] = {"rollingUpdate": {"maxSurge": 2, "maxUnavailable": 0}}
+    plane.add_deployment(space, web)
+    old = start("app=web", 2)
+    for reason, message in (("FailedMount", "no secret"), ("Unhealthy", "Readiness probe failed: refused")):
+        plane.add_warning(space, old[0], reason, message, at=time.time() - 600)
+    async with watching() as watcher:
+        await watcher.wait_for_rows("jobs", name="web", state="running", reason=None)
+        path = f"/apis/apps/v1/namespaces/{space}/deployments/web"
+        plane.ask("PATCH", path, {"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}})
+        new = start("version=2", 2)
+        for name, exit_code in zip(old, (143, 137), strict=True):
+            await stop(name, exit_code)
+        plane.ask("PATCH", path, {"spec": {"replicas": 1}})
+        [kept] = plane.scheduled_pods(space, "version=2", 1)
+        await stop(next(name for name in new if name != kept), 1)
+        assert watcher.find("findings") == []
+        assert rows(watcher.fleet, "changes", "is:trouble") == []
+
+
+async def test_a_containers_log_is_followed_and_its_previous_one_is_read_once(plane, kubelet, space, fresh_logs):
+    kubelet.logs["web", "main", 0] = b"first run\npanic\n"
+    kubelet.logs["web", "main", 1] = b"second run\n"
+    plane.add_pod(space, pod("web", space, restart="Always"), running(restarts=1, last=manifests.terminated(2)))
+    async with watching() as watcher:
+        await watcher.wait_for_rows("processes", id="web")
+        read = partial(watcher.read_log, f"{space}/web", "web")
+        assert (await read("main (previous)")).rows == ("first run", "panic")
+        del kubelet.logs["web", "main", 0]
+        page = await read()
+        assert (page.rows, page.is_partial) == (("second run",), False)
+        kubelet.logs["web", "main", 1] += b"\xff ready\n"
+        assert (await read(position=page.position, wait_s=20)).rows[-1].endswith(" ready")
+        assert (await read("main (previous)")).rows == ("first run", "panic")
+
+        plane.report(space, "web", backing_off(1, 2, "Error"))
+        await watcher.wait_for_rows("processes", id="web", state="CrashLoopBackOff")
+        assert [(await read(log)).rows[0] for log in ("main (previous)", "main")] == ["second run"] * 2
+
+
+@pytest.mark.parametrize(("lines", "width"), [(2500, 10), (300, 5000), (200, 40_000)])
+async def test_a_long_log_gives_its_end_and_says_that_there_is_more(plane, kubelet, space, lines, width):
+    kubelet.logs["loud", "main", 0] = (b"x" * width + b"\n") * lines + b"the end\n"
+    plane.add_pod(space, pod("loud", space), running())
+    async with watching() as watcher:
+        await watcher.wait_for_rows("processes", id="loud")
+        page = await watcher.read_log(f"{space}/loud", "loud")
+        assert (page.rows[-1], page.is_partial) == ("the end", True)
+
+
+async def test_a_log_that_cannot_be_had_says_why(plane, kubelet, space, monkeypatch):
+    plane.add_node(node(f"{space}-unreachable"))
+    for name, host in (("cleaned", space), ("refused", space), ("far", f"{space}-unreachable")):
+        plane.add_pod(space, pod(name, host), finished(1, "Error"))
+    async with watching() as watcher:
+        await watcher.until(lambda: len(watcher.find("processes")) == 3)
+        with pytest.raises(RequestError, match=f"Node {space} no longer has this log"):
+            await watcher.read_log(f"{space}/cleaned", "cleaned")
+        with pytest.raises(
+            RequestError, match=f"Cannot get the log from node {space}-unreachable: .*no preferred addr"
+        ):
+            await watcher.read_log(f"{space}/far", "far")
+        with pytest.raises(RequestError, match="no such log"):
+            await watcher.read_log(f"{space}/far", "far", "other")
+        monkeypatch.setattr(kubelet, "intercept", lambda _: (401, {}, b"Unauthorized"))
+        with pytest.raises(RequestError, match="its kubelet refused the API server"):
+            await watcher.read_log(f"{space}/refused", "refused")
+
+
+async def test_a_user_who_may_read_neither_events_nor_logs_is_told_so_and_sees_the_rest(plane, troubled, monkeypatch):
+    monkeypatch.setattr("jobtop.sources.k8s.list_watch.FORBIDDEN_RETRY_S", 0.1)
+    space = troubled[troubles.crash_loop]
+    plane.allow("viewer", ["pods", "jobs"], space)
+    plane.kubeconfig(os.environ["KUBECONFIG"], "viewer", namespace=space)
+    async with watching() as watcher:
+        finding = await watcher.wait_for_rows("findings", kind="restarting")
+        assert watcher.cluster.notes["jobs"] == "no access to Events, so reasons may be missing"
+        assert watcher.links["jobs"] == "up"
+        with pytest.raises(RequestError, match=f"No access to logs: .* get pods/log in the namespace {space}"):
+            await watcher.read_log(finding["job"], finding["process"])
+        plane.allow("viewer", ["events"], space)
+        await watcher.until(lambda: "jobs" not in watcher.cluster.notes)
+    plane.allow("viewer", ["pods/log"], space, verbs=["get"])
+    allowed = f"/api/v1/namespaces/{space}/pods/{finding['process']}/log"
+    plane.wait_until(lambda: plane.http.get(allowed, headers={"Impersonate-User": "viewer"}).is_success)
+    async with watching() as watcher:
+        await watcher.wait_for_rows("findings", kind="restarting")
+        assert (await watcher.read_log(finding["job"], finding["process"])).rows[0] == "reading settings"
 
 
 async def test_a_job_that_fails_says_why(plane, space):
@@ -254,6 +419,28 @@ def test_a_failure_to_log_in_is_named(plane, user, cluster, cause):
     plane.kubeconfig(os.environ["KUBECONFIG"], user, **cluster)
     done = jobtop("export", "k8s", "--view", "jobs")
     assert (done.returncode, done.stdout, cause in done.stderr) == (1, "", True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("trouble", "headline", "last_key", "evidence"),
+    [
+        (troubles.out_of_memory, "train  2 of 6 OOMKilled", "l", "loading all shards"),
+        (troubles.crash_loop, "api  crash loop: exit 1; 5 restarts of pod", "l", "KeyError: 'DATABASE_URL'"),
+        (troubles.quota, "sweep  exceeded quota team: needs requests.cpu 1 with 8 of 8 used", "\r", "is forbidden"),
+        (troubles.unschedulable, "huge  Unschedulable: Insufficient nvidia.com/gpu", "\r", "nodes are available"),
+    ],
+    ids=["out of memory", "crash loop", "quota", "unschedulable"],
+)
+def test_the_first_screen_names_a_trouble_and_three_keys_reach_the_evidence(
+    plane, troubled, trouble, headline, last_key, evidence
+):
+    plane.kubeconfig(os.environ["KUBECONFIG"], namespace=troubled[trouble])
+    with Terminal(JOBTOP, "k8s", size=(80, 24)) as terminal:
+        terminal.wait_for(headline, "1 Nodes", "2 Activity", "3 Jobs", "4 Changes")
+        terminal.type("f\r")
+        terminal.wait_for("› job", "↳" if last_key == "l" else "1 exchange")
+        terminal.type(last_key)
+        terminal.wait_for(evidence)
 
 
 async def test_a_restart_with_a_deletion_and_an_expired_token_meanwhile(plane, space):

@@ -3,6 +3,7 @@
 from contextlib import asynccontextmanager
 
 from jobtop.model.fleet import Fleet
+from jobtop.protocol.requests import ReadLog
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source
@@ -13,16 +14,23 @@ from tests.servers import eventually
 class KubernetesHarness:
     """Reads the model that the source fills, and waits for conditions on it."""
 
-    def __init__(self, fleet):
-        self.fleet = fleet
+    def __init__(self, session):
+        self.fleet, self._session = session.fleet, session
+
+    @property
+    def cluster(self):
+        [cluster] = self.fleet.clusters.values()
+        return cluster
+
+    async def read_log(self, job, pod, log="main", **fields):
+        return await self._session.ask(self.cluster.name, ReadLog(job=job, process=pod, log=log, rows=3, **fields))
 
     @property
     def links(self):
         return {scope: link.state for each in self.fleet.clusters.values() for scope, link in each.links.items()}
 
     def reason(self, scope):
-        [cluster] = self.fleet.clusters.values()
-        return cluster.links[scope].reason
+        return self.cluster.links[scope].reason
 
     @property
     def failure(self):
@@ -48,4 +56,4 @@ async def watching(address="k8s", fleet=None, **options):
     """Run the source for the length of the block, and yield its harness."""
     session = Session(fleet or Fleet(), [(None, open_source(address, SourceOptions(**options)))])
     async with session.running():
-        yield KubernetesHarness(session.fleet)
+        yield KubernetesHarness(session)

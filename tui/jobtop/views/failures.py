@@ -30,10 +30,12 @@ def failures_of(cluster: Cluster, job: Job) -> Failures | None:
         failures = _among(tasks, max(len(tasks), int(job.work_total or 0)))
         if failures is not None:
             return failures
-    if job.cause and job.work_error:
-        return Failures(Counter({job.cause: int(job.work_error)}), int(job.work_total or 0) or None, [job])
     processes = jobs.processes.of(job.id)
-    if processes and (failures := _among(list(filter(_is_counted, processes)))):
+    failures = _among(list(filter(_is_counted, processes))) if processes else None
+    # Where the errors are the processes' own failures, as with a Job's pods, each of those has a cause of its own.
+    if job.cause and job.work_error and not (failures and job.cause in failures.causes):
+        return Failures(Counter({job.cause: int(job.work_error)}), int(job.work_total or 0) or None, [job])
+    if failures is not None:
         return failures
     if has_failed(job):
         return Failures(Counter([cause_of(job)]), 1, [job])

@@ -32,6 +32,7 @@ class ResourceQuery(NamedTuple):
     kind: ResourceKind
     path: str
     query: dict[str, str]
+    limit: int = client.MAX_OBJECTS
 
 
 class ListWatcher:
@@ -78,9 +79,9 @@ class ListWatcher:
     async def _list(self) -> list[Unreadable]:
         """Replace the mirror's table with a new list. Return the objects that could not be parsed."""
         await asyncio.sleep(max(0, self._next_list_at - time.monotonic()))
-        kind, path, query = self._resource
+        kind, path, query, limit = self._resource
         records, rejected, began = {}, [], time.monotonic()
-        async with aclosing(self._api.list_pages(path, query)) as pages:
+        async with aclosing(self._api.list_pages(path, query, limit)) as pages:
             async for page in pages:
                 for item in page.items:
                     if isinstance(record := _parse_record(kind, item), Unreadable):
@@ -97,7 +98,7 @@ class ListWatcher:
 
     async def _watch(self) -> Batches:
         """Apply one watch's changes to the mirror, until it ends."""
-        kind, path, query = self._resource
+        kind, path, query, limit = self._resource
         with self._mark_stale_if_slow():
             watch = await self._api.open_watch(path, query, self._version or "")
         self._broken_watches += 1
@@ -114,7 +115,7 @@ class ListWatcher:
                         continue
                     self._mirror.apply_change(kind, record, is_deleted=change.type == "DELETED")
                     self._on_change()
-                    if self._mirror.count(kind) > client.MAX_OBJECTS:
+                    if self._mirror.count(kind) > limit:
                         self._version = None
                         return
                     await self._pacer.maybe_yield()

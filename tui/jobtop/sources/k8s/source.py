@@ -7,19 +7,24 @@ from contextlib import aclosing, suppress
 from itertools import islice
 
 from jobtop.errors import SourceError
+from jobtop.joblogs.fetched import FetchedLogs, LogText
 from jobtop.protocol.events import Event, SourceEvent
 from jobtop.protocol.framing import BATCH_EVENTS, Batch
+from jobtop.protocol.requests import LogPage, ReadLog, RequestError
 from jobtop.sources.base import Batches, Source, SourceOptions
 from jobtop.sources.k8s.apiserver.client import ApiClient
 from jobtop.sources.k8s.apiserver.responses import ApiError
 from jobtop.sources.k8s.auth.kubeconfig import Target
 from jobtop.sources.k8s.auth.login import Login
+from jobtop.sources.k8s.container_logs import ContainerLogs
+from jobtop.sources.k8s.controller_checks import ControllerChecker
 from jobtop.sources.k8s.list_watch import ListWatcher, ResourceQuery
 from jobtop.sources.k8s.parsing.metrics import UsageByPod, parse_pod_metrics
 from jobtop.sources.k8s.translation.mirror import Mirror
 from jobtop.sources.merge import merge_batches
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import Poll, run_polls
+from jobtop.sources.request_handlers import handles
 from jobtop.sources.sync_events import opening_events
 from jobtop.timing.pacing import Pacer
 
@@ -29,19 +34,29 @@ RECHECK_S = 5
 """The longest time between checks of the mirror: a new node becomes lost by age alone, with no watch event."""
 USAGE_INTERVAL_S = 15.0
 """As often as metrics-server measures."""
-FIRST_USAGE_WAIT_S = 2
+FIRST_ROWS_WAIT_S = 2
+"""How long the first rows wait for the pods' usage and for the warnings."""
+FIRST_REASONS_WAIT_S = 10
+"""How long the end of the first sync, and so an export, waits for the warnings."""
+MAX_WARNINGS = 50_000
+WARNING_SELECTOR = "type=Warning,reason!=BackOff,reason!=DNSConfigForming,reason!=PolicyViolation"
+"""These can come from every pod, and add nothing to its own status."""
 DRA_INTERVAL_S = 600
 DRA_VERSIONS = ("v1", "v1beta1")
+WORDS = {"queue": "namespace", "process": "pod"}
 
 
 class KubernetesSource(Source):
-    """Reads the nodes, Jobs and pods of one cluster, in one namespace or in all."""
+    """Reads the nodes, Jobs, pods and warnings of one cluster, in one namespace or in all."""
 
     has_login = True
 
     def __init__(self, address: str, options: SourceOptions) -> None:
         super().__init__(address, options)
         self._login = Login(self.address.partition(":")[2])
+        self._logs = FetchedLogs(self._fetch_log)
+        self._container_logs: ContainerLogs | None = None
+        """None while there is no connection."""
 
     def check(self) -> None:
         self._login.log_in_interactively()
@@ -50,21 +65,37 @@ class KubernetesSource(Source):
         target = (await self._login.get_access()).target
         async with aclosing(ApiClient(self._login, self.options.ca_file)) as api:
             namespace, namespace_error = await _find_readable_namespace(api, target)
-            updater = _MirrorUpdater(api, Mirror(namespace_error), namespace)
+            mirror = Mirror(namespace_error)
+            updater = _MirrorUpdater(api, mirror, namespace)
             # No poll names a scope. The mirror reports the links, since each scope depends on several resources.
             usage = Poll((), updater.read_metrics, self.options.interval_s or USAGE_INTERVAL_S)
             dra = Poll((), updater.detect_dra, DRA_INTERVAL_S)
             tasks = [
                 *updater.list_watchers(),
+                *updater.warning_readers(),
                 run_polls([dra], PollRequests(), floor_s=0),
                 run_polls([usage], self.requests, floor_s=0),
                 updater.emit_changes(),
             ]
             yield Batch.of(opening_events(f"{target.context or 'in-cluster'}/{namespace}"))
-            yield Batch.of([SourceEvent(leads_with="allocation")])
-            async with aclosing(merge_batches(*tasks)) as batches:
-                async for batch in batches:
-                    yield batch
+            yield Batch.of([SourceEvent(leads_with="allocation", opens_on="changes", words=WORDS)])
+            self._container_logs = ContainerLogs(api, mirror)
+            try:
+                async with aclosing(merge_batches(*tasks)) as batches:
+                    async for batch in batches:
+                        yield batch
+            finally:
+                self._container_logs = None
+
+    @handles(ReadLog)
+    async def read_log(self, request: ReadLog) -> LogPage:
+        """Return a page of a container's log."""
+        return await self._logs.read_log(request)
+
+    async def _fetch_log(self, request: ReadLog) -> LogText:
+        if self._container_logs is None:
+            raise RequestError("unavailable", "there is no connection to the API server")
+        return await self._container_logs.fetch(request)
 
 
 async def _find_readable_namespace(api: ApiClient, target: Target) -> tuple[str, SourceError | None]:
@@ -96,6 +127,18 @@ class _MirrorUpdater:
         for resource in self._resources():
             yield ListWatcher(self._api, resource, self._mirror, self._mirror_changed.set, self._pacer).run()
 
+    def warning_readers(self) -> Iterator[Batches]:
+        checker = ControllerChecker(self._api, self._mirror, self._mirror_changed.set)
+
+        def on_change() -> None:
+            checker.wake()
+            self._mirror_changed.set()
+
+        path = f"/api/v1{self._namespace_path}/events"
+        resource = ResourceQuery("warnings", path, {"fieldSelector": WARNING_SELECTOR}, MAX_WARNINGS)
+        yield ListWatcher(self._api, resource, self._mirror, on_change, self._pacer).run()
+        yield checker.run()
+
     def _resources(self) -> Iterator[ResourceQuery]:
         yield ResourceQuery("pods", f"/api/v1{self._namespace_path}/pods", {})
         yield ResourceQuery("jobs", f"/apis/batch/v1{self._namespace_path}/jobs", {})
@@ -108,11 +151,16 @@ class _MirrorUpdater:
 
     async def emit_changes(self) -> Batches:
         """Yield the mirror's events as it changes, for ever."""
+        began = time.monotonic()
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(RECHECK_S):
+                async with asyncio.timeout(COALESCE_S if self._mirror.awaits_details else RECHECK_S):
                     await self._mirror_changed.wait()
             self._mirror_changed.clear()
+            if time.monotonic() - began >= FIRST_ROWS_WAIT_S:
+                self._mirror.awaits_details = False
+            if time.monotonic() - began >= FIRST_REASONS_WAIT_S:
+                self._mirror.awaits_reasons = False
             events = self._mirror.pop_events(time.time())
             while batch := list(islice(events, BATCH_EVENTS)):
                 yield Batch.of(batch)
@@ -131,7 +179,7 @@ class _MirrorUpdater:
     async def read_metrics(self) -> list[Event]:
         """Put the pods' usage in the mirror. If metrics-server is missing or fails, only the usage is unknown."""
         usages: UsageByPod = {}
-        timer = asyncio.get_running_loop().call_later(FIRST_USAGE_WAIT_S, self._stop_awaiting_metrics)
+        failure = None
         path = f"/apis/metrics.k8s.io/v1beta1{self._namespace_path}/pods"
         try:
             async with aclosing(self._api.list_pages(path, {})) as pages:
@@ -140,12 +188,10 @@ class _MirrorUpdater:
                         with suppress(ValueError):
                             usages |= parse_pod_metrics(item)
                         await self._pacer.maybe_yield()
+        except SourceError as error:
+            failure = error
+            raise
         finally:
-            timer.cancel()
-            self._mirror.apply_usage(usages)
+            self._mirror.apply_usage(usages, failure)
             self._mirror_changed.set()
         return []
-
-    def _stop_awaiting_metrics(self) -> None:
-        self._mirror.awaits_usage = False
-        self._mirror_changed.set()

@@ -63,7 +63,9 @@ def restarting(facts: JobFacts) -> Finding | None:
         evidence: dict[str, float] = {"restarts": -negated_count, "count": others}
         node = facts.node_of(process_id)
         return Finding("restarting", text + and_more(others), evidence, process_id, node, time=time, is_past=is_past)
-    if (count := counts["job", facts.job.id]) < MIN_RESTARTS:
+    # A job may also stop running between its steps, or in a rollout, so its source's own count is the most.
+    count = counts["job", facts.job.id]
+    if (count := count if facts.job.restarts is None else min(count, facts.job.restarts)) < MIN_RESTARTS:
         return None
     change = latest["job", facts.job.id]
     text = f"restarted {count:,} times" + (f": {brief(change.reason)}" if change.reason else "")

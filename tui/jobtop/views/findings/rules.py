@@ -17,6 +17,8 @@ from jobtop.views.findings.finding import Finding
 from jobtop.views.jobs import work_count
 from jobtop.views.processes import gc_percent
 
+_LONG_START_S = 300
+"""To pull a container's image can take minutes."""
 NEAR_LIMIT = 0.9
 IDLE_SHARE = 0.15
 IDLE_AFTER_S = 60
@@ -91,7 +93,16 @@ def stuck(facts: JobFacts) -> Finding | None:
     """Find the job's exchanges that have been open for too long."""
     # The job's own run waits for nothing, and `time_limit` covers it.
     overdue = [row for row in facts.overdue if not is_own_run(facts.job, row.id, row.name)]
+    overdue = [row for row in overdue if not _is_ordinary_start(facts, row)]
     return stuck_among(facts.cluster, overdue, facts.label) if end_of(facts.job) is None else None
+
+
+def _is_ordinary_start(facts: JobFacts, row: ExchangeRow) -> bool:
+    """Return whether an exchange is of a process that is starting, with no warning and for no unusual time."""
+    process = facts.processes.get(row.process or "")
+    if row.warning or process is None or process.init_started is None or process.run_started is not None:
+        return False
+    return process.init_ended is None and facts.age_of(process.init_started) < _LONG_START_S
 
 
 def stuck_among(cluster: Cluster, overdue: Sequence[ExchangeRow], label: Callable[[str], str]) -> Finding | None:

@@ -1,4 +1,4 @@
-"""The API client: paged lists and watches, with renewed credentials and the waits that a busy server asks for."""
+"""The API client: lists, watches and logs, with renewed credentials and the waits that a busy server asks for."""
 
 import asyncio
 import time
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 class TooManyObjects(SourceError):
-    """A list has more than `MAX_OBJECTS` objects."""
+    """A list has more objects than its limit."""
 
 
 class ListPage(NamedTuple):
@@ -73,7 +73,24 @@ class ApiClient:
 
         return await self._send_retrying_if_busy(send)
 
-    async def list_pages(self, path: str, query: Mapping[str, str]) -> AsyncGenerator[ListPage, None]:
+    async def get_log(self, path: str, query: Mapping[str, str | int]) -> bytes:
+        """Return a container's log."""
+
+        async def send(connection: ApiConnection) -> bytes:
+            response = await fetch(connection.http, "GET", path, params=query, headers=connection.headers)
+            if response.status == 200:
+                return response.body
+            match status := parse_object(response.body):
+                case {"code": 401 | 403, "details": {"kind": "pods/log"}}:
+                    # The server passes on the kubelet's status, which is not about the user's credentials.
+                    raise SourceError(f"its kubelet refused the API server (HTTP {response.status})")
+            raise ApiError(response.status, status, response.headers.get("Retry-After"))
+
+        return await self._send_retrying_if_busy(send)
+
+    async def list_pages(
+        self, path: str, query: Mapping[str, str], limit: int = MAX_OBJECTS
+    ) -> AsyncGenerator[ListPage, None]:
         """Yield every page of a list, or raise `TooManyObjects`."""
 
         def request_page(cursor: str) -> asyncio.Task[Json]:
@@ -85,8 +102,8 @@ class ApiClient:
                 page = await request
                 items, metadata = page["items"] or [], page["metadata"]
                 item_count += len(items)
-                if item_count + metadata.get("remainingItemCount", 0) > MAX_OBJECTS:
-                    raise TooManyObjects(f"more {path.rpartition('/')[2]} than the limit of {MAX_OBJECTS:,}")
+                if item_count + metadata.get("remainingItemCount", 0) > limit:
+                    raise TooManyObjects(f"more {path.rpartition('/')[2]} than the limit of {limit:,}")
                 # The server makes the next page while this one is read.
                 if cursor := metadata.get("continue"):
                     request = request_page(cursor)

@@ -40,6 +40,7 @@ class Metadata(ApiStruct, frozen=True):
     namespace: str = ""
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
+    deletion_grace_period_seconds: int = 0
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
     owner_references: tuple[OwnerReference, ...] = ()
@@ -91,3 +92,8 @@ def parse_quantity(text: str) -> Decimal:
 def to_epoch_s(moment: datetime | None) -> float | None:
     """Return a time in epoch seconds, or None for 1970, which a container that could not start gives as its start."""
     return None if moment is None or moment.year <= 1970 else moment.timestamp()
+
+
+def latest_time(*moments: datetime | None) -> float | None:
+    """Return the latest of the times that are known, in epoch seconds."""
+    return max((epoch_s for moment in moments if (epoch_s := to_epoch_s(moment))), default=None)

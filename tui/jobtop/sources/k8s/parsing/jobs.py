@@ -11,6 +11,7 @@ from jobtop.sources.k8s.parsing.pods import Owner
 
 class _JobSpec(ApiStruct, frozen=True):
     completions: int | None = None
+    parallelism: int = 1
     suspend: bool = False
     active_deadline_seconds: int | None = None
 
@@ -46,7 +47,11 @@ class JobRecord(Struct, frozen=True, gc=False):
     state: JobState | None
     """None while only its pods show whether it is pending or running."""
     reason: str | None
+    failure: str | None
+    """Why it has failed or is about to, in one word."""
     has_ready_pods: bool
+    wanted_pods: int
+    """How many unfinished pods it should have now."""
     created: float | None
     started: float | None
     ended: float | None
@@ -71,6 +76,12 @@ def parse_job(raw: object) -> JobRecord:
     elif spec.suspend:
         # A queue such as Kueue holds a Job back by suspending it from the start.
         state = "paused" if status.start_time or status.ready or succeeded or failed else "pending"
+    if state or failure or metadata.deletion_timestamp:
+        wanted_pods = 0
+    elif spec.completions is None:
+        wanted_pods = 0 if succeeded else spec.parallelism
+    else:
+        wanted_pods = min(spec.parallelism, spec.completions - succeeded)
     reason = None
     if failure is not None:
         reason = failure.explanation
@@ -83,7 +94,9 @@ def parse_job(raw: object) -> JobRecord:
         parent=metadata.controller.name if metadata.controller else None,
         state=state,
         reason=reason,
+        failure=failure.reason if failure else None,
         has_ready_pods=status.ready > 0,
+        wanted_pods=wanted_pods,
         created=to_epoch_s(metadata.creation_timestamp),
         started=to_epoch_s(status.start_time),
         ended=to_epoch_s(end.last_transition_time) if end else None,

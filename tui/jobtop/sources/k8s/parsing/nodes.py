@@ -1,5 +1,7 @@
 """Parses a node."""
 
+from datetime import datetime
+
 from msgspec import Struct, convert, field
 
 from jobtop.sources.k8s.parsing.common import ApiStruct, Condition, LabelPairs, Metadata, to_epoch_s
@@ -7,6 +9,7 @@ from jobtop.sources.k8s.parsing.resources import PARTIAL_GPUS, Resources, count_
 
 _LEAVING_TAINTS = {"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"}
 _UNINITIALIZED_TAINT = "node.cloudprovider.kubernetes.io/uninitialized"
+_CORDON_TAINT = "node.kubernetes.io/unschedulable"
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 _ROLE_LABEL = "node-role.kubernetes.io/"
 _POOL_LABELS = (
@@ -19,6 +22,7 @@ _POOL_LABELS = (
 
 class _Taint(ApiStruct, frozen=True):
     key: str
+    time_added: datetime | None = None
 
 
 class _NodeSpec(ApiStruct, frozen=True):
@@ -46,8 +50,11 @@ class NodeRecord(Struct, frozen=True, gc=False):
     created: float
     ready: Condition | None
     is_leaving: bool
+    is_deleted: bool
     is_uninitialized: bool
     is_cordoned: bool
+    closed: float | None
+    """When it was cordoned or began to leave, if the node says."""
     pressures: tuple[str, ...]
     groups: tuple[str, ...]
     allocatable: Resources | None
@@ -59,7 +66,8 @@ def parse_node(raw: object) -> NodeRecord:
     """Return the record of a Node object, or raise `ValueError`."""
     node = convert(raw, _NodeObject)
     metadata, conditions = node.metadata, node.status.conditions
-    taints = {taint.key for taint in node.spec.taints}
+    taints = {taint.key: taint.time_added for taint in node.spec.taints}
+    closings = (metadata.deletion_timestamp, *map(taints.get, (_CORDON_TAINT, *_LEAVING_TAINTS)))
     roles = [label.removeprefix(_ROLE_LABEL) for label in metadata.labels if label.startswith(_ROLE_LABEL)]
     pools = [pool for label in _POOL_LABELS if (pool := metadata.labels.get(label))]
     allocatable, caveats = count_resources(tuple(parse_amounts(node.status.allocatable).items()))
@@ -71,9 +79,11 @@ def parse_node(raw: object) -> NodeRecord:
         name=metadata.name,
         created=to_epoch_s(metadata.creation_timestamp) or 0,
         ready=next((condition for condition in conditions if condition.type == "Ready"), None),
-        is_leaving=metadata.deletion_timestamp is not None or not taints.isdisjoint(_LEAVING_TAINTS),
+        is_leaving=metadata.deletion_timestamp is not None or not _LEAVING_TAINTS.isdisjoint(taints),
+        is_deleted=metadata.deletion_timestamp is not None,
         is_uninitialized=_UNINITIALIZED_TAINT in taints,
         is_cordoned=node.spec.unschedulable,
+        closed=min(filter(None, map(to_epoch_s, closings)), default=None),
         pressures=tuple(each.type for each in conditions if each.type in _PRESSURES and each.status == "True"),
         groups=(*roles, *pools),
         allocatable=allocatable if node.status.allocatable else None,

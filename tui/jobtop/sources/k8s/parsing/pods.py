@@ -1,87 +1,29 @@
-"""Parses a pod: its owner, state, times and resource requests."""
+"""Parses a pod: its owner, state, times, failures and resource requests."""
 
-from collections.abc import Mapping
-from datetime import datetime
-from decimal import Decimal
 from sys import intern
 from typing import NamedTuple
 
-from msgspec import Struct, convert, field
+from msgspec import Struct, convert
 
 from jobtop.protocol.events import replace
-from jobtop.sources.k8s.parsing.common import ApiStruct, Condition, LabelPairs, Metadata, ReasonAndMessage, to_epoch_s
-from jobtop.sources.k8s.parsing.resources import DRA, Resources, count_resources, parse_amounts
+from jobtop.sources.k8s.parsing.common import Condition, LabelPairs, Metadata, latest_time, to_epoch_s
+from jobtop.sources.k8s.parsing.containers import ContainerLog, Crash, find_crash, last_restart, list_logs
+from jobtop.sources.k8s.parsing.messages import shorten
+from jobtop.sources.k8s.parsing.pod_amounts import effective_limit, effective_requests
+from jobtop.sources.k8s.parsing.pod_schema import PodObject, PodStatus
+from jobtop.sources.k8s.parsing.resources import DRA, Resources, count_resources
 
 DELETED = "Deleted"
 """The state of a pod that was deleted before it could end by itself."""
-_ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")
+NOT_READY = "NotReady"
+TERMINATING = "Terminating"
+ORDINARY_WAITS = ("Pending", "ContainerCreating", "PodInitializing", "SchedulingGated")
+"""The states of a pod that has not started, though nothing is wrong."""
+_NODE_FAILURES = {"NodeLost": "NodeLost", "Terminated": "NodeShutdown", "NodeShutdown": "NodeShutdown"}
+"""The cause for each `status.reason` that blames the node."""
 _INDEX_LABELS = ("batch.kubernetes.io/job-completion-index", "apps.kubernetes.io/pod-index")
 _GPU_ANNOTATIONS = ("gpu-fraction", "gpu-memory")
 """How a pod asks the KAI scheduler for part of a GPU. Another pod reserves the whole one."""
-
-
-class _ResourceRequirements(ApiStruct, frozen=True):
-    requests: dict[str, str] = field(default_factory=dict)
-
-
-class _ContainerSpec(ApiStruct, frozen=True):
-    name: str = ""
-    resources: _ResourceRequirements = _ResourceRequirements()
-    restart_policy: str | None = None
-
-
-class _PodSpec(ApiStruct, frozen=True):
-    node_name: str | None = None
-    restart_policy: str = "Always"
-    containers: tuple[_ContainerSpec, ...] = ()
-    init_containers: tuple[_ContainerSpec, ...] = ()
-    overhead: dict[str, str] = field(default_factory=dict)
-    resources: _ResourceRequirements = _ResourceRequirements()
-    resource_claims: tuple[ApiStruct, ...] = ()
-
-
-class _ContainerRun(ReasonAndMessage, frozen=True):
-    started_at: datetime | None = None
-    finished_at: datetime | None = None
-    exit_code: int = 0
-
-
-class _ContainerState(ApiStruct, frozen=True):
-    waiting: ReasonAndMessage | None = None
-    running: _ContainerRun | None = None
-    terminated: _ContainerRun | None = None
-
-
-class _GrantedResources(ApiStruct, frozen=True):
-    """What the kubelet has given a container or a pod, which differs from its requests during a resize."""
-
-    resources: _ResourceRequirements | None = None
-    allocated_resources: dict[str, str] = field(default_factory=dict)
-
-
-class _ContainerStatus(_GrantedResources, frozen=True):
-    name: str = ""
-    state: _ContainerState = _ContainerState()
-    last_state: _ContainerState = _ContainerState()
-    restart_count: int = 0
-
-
-class _PodStatus(_GrantedResources, frozen=True):
-    reason: str | None = None
-    message: str | None = None
-    phase: str = "Pending"
-    conditions: tuple[Condition, ...] = ()
-    container_statuses: tuple[_ContainerStatus, ...] = ()
-    init_container_statuses: tuple[_ContainerStatus, ...] = ()
-    resize: str | None = None
-    """Up to 1.32. Later versions have the condition PodResizePending."""
-    extended_resource_claim_status: ApiStruct | None = None
-
-
-class _PodObject(ApiStruct, frozen=True):
-    metadata: Metadata
-    spec: _PodSpec = _PodSpec()
-    status: _PodStatus = _PodStatus()
 
 
 class Owner(NamedTuple):
@@ -118,51 +60,89 @@ class PodRecord(Struct, frozen=True, gc=False):
     index: int | None
     node: str | None
     requests: Resources
+    cpus_limit: float | None
+    memory_limit_bytes: int | None
     caveats: tuple[str, ...]
     """What its GPU count leaves out or overstates; see `count_resources`."""
     phase: str
     state: str
     """The phase, or a more specific word, such as CrashLoopBackOff."""
     reason: str | None
+    message: str | None
+    """Kubernetes' own words, of which `reason` has the gist."""
     disruption: str | None
     """Why it is being deleted, if by preemption, a drain or the like."""
     exit: str | None
+    has_failed: bool
+    cause: str | None
+    """Of its failure, or else of its last restart."""
+    has_node_failed: bool
+    crash: Crash | None
     restarts: int
+    restarted: float | None
+    logs: tuple[ContainerLog, ...]
     created: float | None
     scheduled: float | None
     """None too for a pod that was made for its node."""
+    prepared: float | None
+    """For a pending pod, when it was last known to have its volumes and its network."""
     started: float | None
     """When its containers last started."""
+    first_started: float | None
+    """When they first did. If that was not seen, it is when the kubelet took the pod on."""
     ended: float | None
     deleted: float | None
     """When it was deleted, or is due to be."""
+    grace_s: int
+    """How long before `deleted` it was told to stop."""
 
     @property
     def is_finished(self) -> bool:
         """Whether its phase is final."""
         return self.phase in ("Succeeded", "Failed")
 
+    @property
+    def is_restarting(self) -> bool:
+        """Whether one of its containers has crashed, and waits to be started again."""
+        return self.crash is not None and self.crash.awaits_restart and self.deleted is None
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether something other than a crash keeps it from starting."""
+        is_starting = self.phase == "Pending" and self.deleted is None and self.crash is None
+        return is_starting and self.state not in ORDINARY_WAITS
+
+
+class _State(NamedTuple):
+    word: str
+    code: str | None = None
+    """Kubernetes' one-word reason, if something is wrong or awaited."""
+    message: str | None = None
+
 
 def parse_pod(raw: object) -> PodRecord:
     """Return the record of a Pod object, or raise `ValueError`. Text that many pods repeat is interned."""
-    pod = convert(raw, _PodObject)
+    pod = convert(raw, PodObject)
     metadata, spec, status = pod.metadata, pod.spec, pod.status
-    is_finished = status.phase in ("Succeeded", "Failed")
-    containers = (*status.init_container_statuses, *status.container_statuses)
+    is_finished, is_deleting = status.is_finished, metadata.deletion_timestamp is not None
     conditions = {condition.type: condition for condition in status.conditions}
-    scheduling = conditions.get("PodScheduled")
-    is_scheduled = scheduling is not None and scheduling.status == "True"
-    state, reason = _state_and_reason(pod, None if is_scheduled else scheduling, conditions.get("Ready"))
+    true_conditions = {name: condition for name, condition in conditions.items() if condition.status == "True"}
+    scheduling, disruption = true_conditions.get("PodScheduled"), true_conditions.get("DisruptionTarget")
+    crash = find_crash(pod)
+    state = _find_state(pod, None if scheduling else conditions.get("PodScheduled"), conditions.get("Ready"), crash)
     runs = [run for each in status.container_statuses if (run := each.state.running or each.state.terminated)]
     index = next((found for key in _INDEX_LABELS if (found := metadata.labels.get(key))), "")
     controller = metadata.controller
-    disruption = conditions.get("DisruptionTarget")
     requests, caveats = count_resources(
-        tuple(_effective_requests(spec, status, conditions.get("PodResizePending")).items())
+        tuple(effective_requests(spec, status, conditions.get("PodResizePending")).items())
     )
     caveats += tuple(name for name in _GPU_ANNOTATIONS if name in metadata.annotations)
     if spec.resource_claims or status.extended_resource_claim_status is not None:
         caveats += (DRA,)
+    cpus_limit, memory_limit = (effective_limit(spec, status, name) for name in ("cpu", "memory"))
+    node_failure = _node_failure(status, disruption, conditions.get("Ready"))
+    started = None if status.phase == "Pending" else latest_time(*(run.started_at for run in runs))
+    has_rerun = any(each.last_state.terminated for each in status.container_statuses)
     return PodRecord(
         uid=metadata.uid,
         labels=metadata.label_pairs,
@@ -174,24 +154,36 @@ def parse_pod(raw: object) -> PodRecord:
         index=int(index) if index.isdecimal() and len(index) < 10 else None,
         node=intern(spec.node_name) if spec.node_name else None,
         requests=requests,
+        cpus_limit=float(cpus_limit) if cpus_limit else None,
+        memory_limit_bytes=int(memory_limit) if memory_limit else None,
         caveats=() if is_finished else caveats,
         phase=intern(status.phase),
-        state=intern("Terminating" if metadata.deletion_timestamp and not is_finished else state),
-        reason=reason,
-        disruption=disruption.explanation if disruption and disruption.status == "True" else None,
-        exit=_format_exit(status, is_finished),
-        restarts=sum(each.restart_count for each in containers),
+        state=intern(TERMINATING if is_deleting and not is_finished else state.word),
+        reason=shorten(state.code, state.message),
+        message=state.message,
+        disruption=disruption.explanation if disruption else None,
+        exit=_format_exit(status, crash),
+        has_failed=status.phase == "Failed" or (crash is not None and crash.is_final and not is_deleting),
+        cause=node_failure or _find_cause(status, crash),
+        has_node_failed=node_failure is not None,
+        crash=crash,
+        restarts=sum(each.restart_count for each in status.all_containers),
+        restarted=last_restart(status),
+        logs=list_logs(pod, crash),
         created=to_epoch_s(metadata.creation_timestamp),
-        scheduled=to_epoch_s(scheduling.last_transition_time) if scheduling and is_scheduled else None,
-        started=None if status.phase == "Pending" else _latest_time(*(run.started_at for run in runs)),
+        scheduled=to_epoch_s(scheduling.last_transition_time) if scheduling else None,
+        prepared=_preparation_time(status, true_conditions.get("PodReadyToStartContainers")),
+        started=started,
+        first_started=(to_epoch_s(status.start_time) if has_rerun else None) or started,
         ended=_end_time(pod) if is_finished else None,
         deleted=to_epoch_s(metadata.deletion_timestamp),
+        grace_s=metadata.deletion_grace_period_seconds,
     )
 
 
 def parse_other_pod(raw: object) -> PodRecord:
-    """Return the record of a pod that only adds to its node's load, and so needs no labels."""
-    return replace(parse_pod(raw), labels=())
+    """Return the record of a pod that only adds to its node's load, and so needs no labels or logs."""
+    return replace(parse_pod(raw), labels=(), logs=())
 
 
 def _find_owner(metadata: Metadata) -> Owner:
@@ -207,90 +199,67 @@ def _find_owner(metadata: Metadata) -> Owner:
     return Owner(intern(metadata.namespace), intern(name), intern(kind), intern(group))
 
 
-def _effective_requests(spec: _PodSpec, status: _PodStatus, pending_resize: Condition | None) -> dict[str, Decimal]:
-    """Return what the scheduler sets aside for a pod, each resource name on its own."""
-    is_infeasible = (pending_resize.reason if pending_resize else status.resize) == "Infeasible"
-    granted = {each.name: each for each in (*status.init_container_statuses, *status.container_statuses)}
-
-    def held(needs: _ResourceRequirements, grant: _GrantedResources | None) -> dict[str, Decimal]:
-        if grant is None or grant.resources is None:
-            return parse_amounts(needs.requests)
-        # A resize holds the larger of the old and the new size, unless it can never be made.
-        given = _max_amounts(parse_amounts(grant.resources.requests), parse_amounts(grant.allocated_resources))
-        return given if is_infeasible else _max_amounts(given, parse_amounts(needs.requests))
-
-    steady: dict[str, Decimal] = {}
-    peak: dict[str, Decimal] = {}
-    # Init containers run one at a time, beside the sidecars that came before them.
-    for container in spec.init_containers:
-        if container.restart_policy == "Always":
-            steady = _add_amounts(steady, held(container.resources, granted.get(container.name)))
-        else:
-            peak = _max_amounts(peak, _add_amounts(steady, held(container.resources, None)))
-    for container in spec.containers:
-        steady = _add_amounts(steady, held(container.resources, granted.get(container.name)))
-    needed = _max_amounts(steady, peak)
-    if spec.resources.requests:
-        needed |= held(spec.resources, status)
-    return _add_amounts(needed, parse_amounts(spec.overhead))
-
-
-def _add_amounts(first: dict[str, Decimal], second: Mapping[str, Decimal]) -> dict[str, Decimal]:
-    return first | {name: amount + first.get(name, 0) for name, amount in second.items()}
-
-
-def _max_amounts(first: dict[str, Decimal], second: Mapping[str, Decimal]) -> dict[str, Decimal]:
-    return first | {name: amount for name, amount in second.items() if amount >= first.get(name, 0)}
-
-
-def _state_and_reason(
-    pod: _PodObject, unscheduled: Condition | None, ready: Condition | None
-) -> tuple[str, str | None]:
+def _find_state(pod: PodObject, unscheduled: Condition | None, ready: Condition | None, crash: Crash | None) -> _State:
     """Return the pod's state, and what is wrong or awaited."""
     status = pod.status
-    states = [each.state for each in (*status.init_container_statuses, *status.container_statuses)]
     if status.phase == "Succeeded":
-        return "Succeeded", None
+        return _State("Succeeded")
     if status.reason:
-        return status.reason, ReasonAndMessage(status.reason, status.message).explanation
+        return _State(status.reason, status.reason, status.message)
+    if crash and crash.is_backing_off and not status.is_finished:
+        return _State("CrashLoopBackOff", "CrashLoopBackOff", crash.description)
+    if crash and (crash.is_final or crash.awaits_restart):
+        return _State(crash.reason or "Failed", crash.description, crash.message)
     if status.phase == "Failed":
-        failure = _first_failed_run(status)
-        return (failure.reason or "Failed", failure.explanation) if failure else ("Failed", status.message)
+        return _State("Failed", message=status.message)
     if unscheduled and not pod.spec.node_name:
-        return unscheduled.reason or status.phase, unscheduled.explanation
-    if waits := [state.waiting for state in states if state.waiting]:
-        wait = min(waits, key=lambda wait: wait.reason in _ORDINARY_WAITS)
-        return wait.reason or status.phase, wait.explanation
+        return _State(unscheduled.reason or status.phase, unscheduled.reason, unscheduled.message)
+    if waits := [each.state.waiting for each in status.all_containers if each.state.waiting]:
+        wait = min(waits, key=lambda wait: wait.reason in (None, *ORDINARY_WAITS))
+        return _State(wait.reason or status.phase, wait.reason, wait.message)
     if status.phase == "Running" and ready and ready.status != "True":
-        return "NotReady", ready.explanation or "NotReady"
-    return status.phase, None
+        return _State(NOT_READY, ready.reason or NOT_READY, ready.message)
+    return _State(status.phase)
 
 
-def _first_failed_run(status: _PodStatus) -> _ContainerRun | None:
-    """Return how the first container to have failed last ended, with the pod's own before its sidecars."""
-    for container in (*status.container_statuses, *status.init_container_statuses):
-        if (run := container.state.terminated or container.last_state.terminated) and run.exit_code:
-            return run
-    return None
+def _find_cause(status: PodStatus, crash: Crash | None) -> str | None:
+    if status.phase == "Succeeded":
+        return None
+    return status.reason or (crash.cause if crash else None)
 
 
-def _format_exit(status: _PodStatus, is_finished: bool) -> str | None:
+def _node_failure(status: PodStatus, disruption: Condition | None, ready: Condition | None) -> str | None:
+    """Return the cause, if the pod has ended or is being removed because its node failed."""
+    match disruption:
+        case Condition(reason="DeletionByPodGC"):
+            return "NodeLost"
+        case Condition(reason="DeletionByTaintManager") if ready and ready.status != "True":
+            # Any taint may evict a pod. Only on a failed node is it marked unready over its containers' own word.
+            if all(each.ready for each in status.container_statuses):
+                return "NodeLost"
+    return _NODE_FAILURES.get(status.reason or "")
+
+
+def _format_exit(status: PodStatus, crash: Crash | None) -> str | None:
     if status.phase == "Succeeded":
         return "0"
-    if (failure := _first_failed_run(status)) is None:
+    if crash is None or not crash.exit_code:
         return None
-    cause = f" ({failure.reason})" if failure.reason not in (None, "Error") else ""
-    return f"{'' if is_finished else 'last '}{failure.exit_code}{cause}"
+    cause = f" ({crash.reason})" if crash.reason not in (None, "Error") else ""
+    return f"{'' if status.is_finished else 'last '}{crash.exit_code}{cause}"
 
 
-def _end_time(pod: _PodObject) -> float | None:
-    status = pod.status
-    ends = [each.state.terminated for each in (*status.init_container_statuses, *status.container_statuses)]
+def _preparation_time(status: PodStatus, has_sandbox: Condition | None) -> float | None:
+    if status.phase != "Pending":
+        return None
+    runs = (each.state.running or each.state.terminated for each in status.all_containers)
+    sandbox_made = has_sandbox.last_transition_time if has_sandbox else None
+    return latest_time(sandbox_made, *(run.started_at for run in runs if run))
+
+
+def _end_time(pod: PodObject) -> float | None:
+    ends = [each.state.terminated for each in pod.status.all_containers]
     # An evicted pod may have no container to say when.
-    return _latest_time(*(run.finished_at for run in ends if run)) or _latest_time(
-        pod.metadata.creation_timestamp, *(condition.last_transition_time for condition in status.conditions)
+    return latest_time(*(run.finished_at for run in ends if run)) or latest_time(
+        pod.metadata.creation_timestamp, *(condition.last_transition_time for condition in pod.status.conditions)
     )
-
-
-def _latest_time(*moments: datetime | None) -> float | None:
-    return max((epoch_s for moment in moments if (epoch_s := to_epoch_s(moment))), default=None)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Job, JobState
 from jobtop.sources.k8s.parsing.common import LabelPairs
+from jobtop.sources.k8s.parsing.controllers import ControllerRecord
 from jobtop.sources.k8s.parsing.jobs import JobRecord
 from jobtop.sources.k8s.parsing.pods import DELETED, Owner, PodRecord
 from jobtop.sources.k8s.parsing.resources import Resources, sum_resources
@@ -18,17 +19,34 @@ class _WorkloadStatus(NamedTuple):
 
 
 class WorkloadSummary:
-    """What an owner's Job and pods amount to, as one of jobtop's jobs. It must have a Job, pods, or both."""
+    """What an owner's Job and pods amount to, as one of jobtop's jobs.
 
-    def __init__(self, owner: Owner, job: JobRecord | None, pods: Collection[PodRecord]) -> None:
+    It must have a Job, pods, or a controller that cannot make them. `blocked_by` says why no more can be made.
+    """
+
+    def __init__(
+        self,
+        owner: Owner,
+        job: JobRecord | None,
+        pods: Collection[PodRecord],
+        controller: ControllerRecord | None,
+        blocked_by: str | None,
+    ) -> None:
+        self._controller = controller
         self._owner = owner
         self._job = job
         self._pods = pods
         self._live = live = [pod for pod in pods if not pod.is_finished]
-        self._status = _status_from_job(job, live) if job else _status_from_pods(owner, pods, live)
+        if job:
+            status = _status_from_job(job, live)
+        elif blocked_by and not live:
+            status = _WorkloadStatus("pending", reason=None, ended=None)
+        else:
+            status = _status_from_pods(owner, pods, live)
+        self._status = status._replace(reason="; ".join(filter(None, (blocked_by, status.reason))) or None)
         self._held = sum_resources(pod.requests for pod in live if pod.node)
         self._awaited = sum_resources(pod.requests for pod in live if not pod.node)
-        self.is_service = job is None and next(iter(pods)).is_service
+        self.is_service = job is None and (not pods or next(iter(pods)).is_service)
 
     @property
     def is_finished(self) -> bool:
@@ -40,7 +58,8 @@ class WorkloadSummary:
         """The Job's labels. Any other owner has those that its pods have in common."""
         if self._job:
             return self._job.labels
-        pods = self._live or self._pods
+        if not (pods := self._live or self._pods):
+            return self._controller.labels if self._controller else ()
         return tuple(sorted(set(next(iter(pods)).labels).intersection(*(pod.labels for pod in pods))))
 
     def mark_deleted(self, state: JobState) -> None:
@@ -48,12 +67,16 @@ class WorkloadSummary:
         self._status = _WorkloadStatus(state, "deleted", self._status.ended)
         self._held = self._awaited = Resources()
 
-    def to_event(self, job_id: str, *, keeps_nodes: bool) -> Job:
-        """Return the job's event. With `keeps_nodes`, its nodes stay as they were last reported."""
+    def to_event(self, job_id: str, last_cause: str | None, *, keeps_nodes: bool) -> Job:
+        """Return the job's event. With `keeps_nodes`, its nodes and restarts stay as they were last reported.
+
+        `last_cause` is that of the last failure among its pods, which may be gone.
+        """
         owner, job, status, live = self._owner, self._job, self._status, self._live
         # As in a batch queue, a job that has been given nothing yet shows what it asks for.
         is_queued = status.state == "pending" and not any(pod.node for pod in live)
         shown = self._awaited if is_queued else self._held
+        limits = [pod.memory_limit_bytes for pod in live if pod.node or is_queued]
         nodes = tuple(sorted({pod.node for pod in live or self._pods if pod.node}))
         submitted, started = self._submitted_and_started()
         pod_exit = next(iter(self._pods)).exit if owner.kind == "Pod" else None
@@ -73,6 +96,11 @@ class WorkloadSummary:
             nodes=ABSENT if keeps_nodes else nodes or None,
             cpus=shown.cores or None,
             gpus=shown.gpus or None,
+            memory_request_bytes=shown.memory_bytes or None,
+            memory_limit_bytes=sum(filter(None, limits)) if limits and all(limits) else None,
+            restarts=ABSENT if keeps_nodes else sum(pod.restarts for pod in self._pods),
+            cause=self._cause(last_cause),
+            node_failed=(owner.kind == "Pod" and any(pod.has_node_failed for pod in self._pods)) or None,
             cpus_pending=self._awaited.cores or None,
             gpus_pending=self._awaited.gpus or None,
             parent=(job.parent and f"{owner.namespace}/{job.parent}") if job else ABSENT,
@@ -82,13 +110,22 @@ class WorkloadSummary:
             work_error=job.failed if job else ABSENT,
         )
 
+    def _cause(self, last_cause: str | None) -> str | None:
+        if self._status.state != "failed":
+            return None
+        own = self._job.failure if self._job else None
+        # A Job's other reasons, such as BackoffLimitExceeded, only say that too many of its pods failed.
+        return own if own == "DeadlineExceeded" else last_cause or own or "failed"
+
     def _submitted_and_started(self) -> tuple[float | None, float | None]:
         if self._job:
             # Kubernetes counts a Job as started once it has made pods, though none may ever run.
             return self._job.created, None if self._status.state == "pending" else self._job.started
+        if self._controller and not self._pods:
+            return self._controller.created, None
         current = self._live if self.is_service else self._pods
         submitted = min((pod.created for pod in self._pods if pod.created), default=None)
-        return submitted, min((pod.started for pod in current if pod.started), default=None)
+        return submitted, min((pod.first_started for pod in current if pod.first_started), default=None)
 
     def _aliases(self, job_id: str) -> tuple[str, ...]:
         aliases = [self._owner.name]
@@ -111,12 +148,12 @@ def _status_from_pods(owner: Owner, pods: Collection[PodRecord], live: list[PodR
     if live:
         return _WorkloadStatus("running" if _is_any_running(live) else "pending", _describe_problems(live), ended=None)
     ended = max((pod.ended for pod in pods if pod.ended), default=None)
-    if all(pod.state == DELETED for pod in pods):
+    if all(pod.state == DELETED and not pod.has_failed for pod in pods):
         return _WorkloadStatus("cancelled" if owner.kind == "Pod" else "unknown", "deleted", ended)
     if owner.kind == "Pod":
         pod = next(iter(pods))
-        return _WorkloadStatus("completed" if pod.phase == "Succeeded" else "failed", pod.reason, pod.ended)
-    failed = [pod for pod in pods if pod.phase == "Failed" and pod.state != DELETED]
+        return _WorkloadStatus("failed" if pod.has_failed else "completed", pod.reason, pod.ended)
+    failed = [pod for pod in pods if pod.has_failed]
     succeeded = [pod for pod in pods if pod.state == "Succeeded"]
     # After a success only the owner knows whether more pods are to come.
     state: JobState = "failed" if failed and not _was_retried(failed, succeeded) else "unknown"

@@ -103,16 +103,15 @@ class NodeTranslator:
             self._young.add(node.name)
         is_busy = self._worker_pod_counts.get(node.name, 0) > 0
         state, detail = _classify_node(node, is_young=is_young, was_ready=was_ready, is_busy=is_busy)
-        unready = node.ready.explanation if node.ready and node.ready.status != "True" else None
         caveat = "may be busy with pods that you cannot see" if state == "free" and not knows_all_pods else None
         allocatable = node.allocatable
         used = self._requested.get(node.name, Resources()) if knows_all_pods else None
         return Node(
             id=node.name,
             state=state,
-            since=to_epoch_s(node.ready.last_transition_time) if node.ready and state in ("down", "lost") else None,
+            since=_since(node, state),
             detail=detail,
-            reason="; ".join(filter(None, (unready, *node.pressures, caveat))) or None,
+            reason="; ".join(filter(None, (_why_unready(node), _why_closed(node), *node.pressures, caveat))) or None,
             groups=node.groups or None,
             locked=node.is_cordoned or None,
             cpus=allocatable.cores if allocatable else None,
@@ -123,6 +122,29 @@ class NodeTranslator:
             memory_used_bytes=used.memory_bytes if used else None,
             labels=self._labels.for_event(node.name, node.labels),
         )
+
+
+def _since(node: NodeRecord, state: NodeState) -> float | None:
+    """Return when a node took its state. A node does not say when it turned busy or free."""
+    readiness_changed = to_epoch_s(node.ready.last_transition_time) if node.ready else None
+    if state in ("down", "lost"):
+        return readiness_changed
+    if state == "to_be_removed" and node.closed:
+        return max(node.closed, readiness_changed or 0)
+    return None
+
+
+def _why_unready(node: NodeRecord) -> str | None:
+    if node.ready is None or node.ready.status == "True":
+        return None
+    # The reason, such as KubeletNotReady, only repeats the state.
+    return (node.ready.message or "").removesuffix(".") or node.ready.reason
+
+
+def _why_closed(node: NodeRecord) -> str | None:
+    if node.is_leaving:
+        return "being deleted" if node.is_deleted else "an autoscaler is removing it"
+    return "cordoned" if node.is_cordoned else None
 
 
 def _node_load(pod: PodRecord | None) -> object:

@@ -12,8 +12,8 @@ class StartupTranslator:
 
     def __init__(self) -> None:
         self._spans = SpanTracker()
-        self._tracked: dict[str, str | None] = {}
-        """By uid, the pods that have yet to start, and the last reason reported for each."""
+        self._tracked: dict[str, SpanFields | None] = {}
+        """By uid, the pods that have yet to start, and what was last reported for each."""
 
     def track(self, pod: PodRecord) -> None:
         """Report this pod's exchanges from now on, until it has started."""
@@ -45,13 +45,13 @@ class StartupTranslator:
 
     def _advance_stage(self, pod: PodRecord, name: str, began: float, now: float, job_id: str) -> Iterator[Exchange]:
         span_id, about = _span_id(pod, name), _span_fields(pod, name, job_id)
-        with_reason: SpanFields = {**about, "details": pod.reason}
+        with_reason: SpanFields = {**about, "details": _details(pod), "warning": pod.reason if pod.is_blocked else None}
         if pod.phase == "Pending":
             if span_id not in self._spans:
                 yield from self._spans.open(span_id, began, **with_reason)
-            elif pod.reason != self._tracked[pod.uid]:
+            elif with_reason != self._tracked[pod.uid]:
                 yield from self._spans.amend(span_id, **with_reason)
-            self._tracked[pod.uid] = pod.reason
+            self._tracked[pod.uid] = with_reason
             return
         del self._tracked[pod.uid]
         if pod.phase == "Failed" and pod.started is None:
@@ -61,6 +61,11 @@ class StartupTranslator:
         elif span_id in self._spans:
             # It has started, but has since crashed, or does not say when.
             yield from self._spans.close(span_id, began, now, **about)
+
+
+def _details(pod: PodRecord) -> str | None:
+    """Return why a pod waits, in Kubernetes' own words."""
+    return f"{pod.state}: {pod.message}" if pod.message else pod.reason
 
 
 def _span_id(pod: PodRecord, name: str) -> str:

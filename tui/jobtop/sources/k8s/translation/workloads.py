@@ -5,13 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jobtop.protocol.events import FINISHED_JOB_STATES, Event, Job, Process, replace
+from jobtop.protocol.events import FINISHED_JOB_STATES, Event, Job, JobState, Process, replace
+from jobtop.sources.k8s.parsing.controllers import ControllerRecord
 from jobtop.sources.k8s.parsing.jobs import JobRecord
 from jobtop.sources.k8s.parsing.metrics import PodUsage, UsageByPod
-from jobtop.sources.k8s.parsing.pods import DELETED, Owner, PodRecord
+from jobtop.sources.k8s.parsing.pods import Owner, PodRecord
+from jobtop.sources.k8s.parsing.warnings import WarningRecord
+from jobtop.sources.k8s.translation.creation import CreationTracker
+from jobtop.sources.k8s.translation.deletion import as_deleted, reconcile_deletion
 from jobtop.sources.k8s.translation.jobs import WorkloadSummary
 from jobtop.sources.k8s.translation.labels import ReportedLabels
+from jobtop.sources.k8s.translation.processes import end_by_deletion, process_event
 from jobtop.sources.k8s.translation.startup import StartupTranslator
+from jobtop.sources.k8s.translation.warnings import WarningIndex, explain_pod, may_be_explained
 
 MAX_DELETED_PODS = 100
 """Rows of deleted pods that a service keeps. Each rollout adds to them."""
@@ -48,11 +54,25 @@ class _Workload:
     """A service's pods that are gone but still have rows, oldest first."""
     labels: ReportedLabels = field(default_factory=ReportedLabels)
     """By the uid of each pod, and by its `id` for the job."""
+    controllers: dict[str, ControllerRecord] = field(default_factory=dict)
+    """By uid: those that have failed to make a pod, and still lack one."""
+    creation: CreationTracker = field(default_factory=CreationTracker)
+    last_cause: str | None = None
+    """Of the latest failure among its pods. A Job that gives up deletes those that were restarting."""
+    last_failed_at: float = 0
+
+    def put_pod(self, pod: PodRecord) -> None:
+        """Add or update a pod."""
+        self.pods[pod.uid], self.changed_pods[pod.uid] = pod, None
+        if pod.has_failed or pod.is_restarting:
+            failed_at = pod.ended or (pod.crash.ended if pod.crash else None) or 0
+            if failed_at >= self.last_failed_at:
+                self.last_cause, self.last_failed_at = pod.cause, failed_at
 
     @property
     def is_gone(self) -> bool:
         """Whether the cluster has nothing left of it."""
-        return not self.pods and (self.job is None or self.is_job_deleted)
+        return not (self.pods or self.creation.failure) and (self.job is None or self.is_job_deleted)
 
 
 class WorkloadTranslator:
@@ -60,10 +80,15 @@ class WorkloadTranslator:
 
     def __init__(self) -> None:
         self._by_owner: dict[Owner, _Workload] = {}
-        self._ids: set[str] = set()
+        self._by_id: dict[str, _Workload] = {}
         self._ended_services: dict[str, tuple[Owner, _Workload]] = {}
         """By id, oldest first."""
         self._usages: UsageByPod = {}
+        self._warnings = WarningIndex()
+        self._unexplained: dict[str, PodRecord] = {}
+        """By uid: the pods that a warning could explain, as their own status has them."""
+        self._controller_owners: dict[str, Owner] = {}
+        """By the uid of each controller that a workload holds."""
         self._startups = StartupTranslator()
         self._changed: dict[Owner, None] = {}
         self._has_reported = False
@@ -76,32 +101,70 @@ class WorkloadTranslator:
         if new is not None:
             workload = self._mark_changed(new.owner)
             if workload.job is not None and workload.job.uid != new.uid:
-                workload.is_new = True
+                workload.is_new, workload.last_cause, workload.last_failed_at = True, None, 0
                 workload.changed_pods = dict.fromkeys(workload.pods)
             workload.job, workload.is_job_deleted = new, False
         elif old is not None:
             workload = self._mark_changed(old.owner)
             workload.is_job_deleted = True
             if old.state not in FINISHED_JOB_STATES:
-                workload.job = replace(old, state="cancelled" if was_seen else "unknown", reason="deleted")
+                state: JobState = "cancelled" if was_seen else "unknown"
+                workload.job = replace(old, state=state, reason="deleted", wanted_pods=0)
 
     def put_pod(self, old: PodRecord | None, new: PodRecord | None, was_seen: bool) -> None:
         """Apply a change to a pod. The arguments are as for `put_job`."""
         if old is not None and (new is None or new.owner != old.owner):
             workload = self._mark_changed(old.owner)
             pod = workload.pods.pop(old.uid)
+            self._unexplained.pop(old.uid, None)
             workload.departures.append(_Departure(pod, was_seen, is_deleted=new is None))
         if new is not None:
             workload = self._mark_changed(new.owner)
             previous = workload.pods.get(new.uid)
-            if previous and previous.state in ("Terminating", DELETED) and new.is_finished:
-                # The kubelet calls such a pod Succeeded or Failed, by how it handled the signal to stop.
-                new = replace(new, state=DELETED, reason=new.disruption)
-            workload.pods[new.uid] = new
-            workload.changed_pods[new.uid] = None
+            if previous and previous.first_started and new.crash:
+                new = replace(new, first_started=previous.first_started)
+            new = reconcile_deletion(previous, new)
+            if may_be_explained(new):
+                self._unexplained[new.uid] = new
+                new = explain_pod(new, self._warnings.about(new.uid))
+            else:
+                self._unexplained.pop(new.uid, None)
+            workload.put_pod(new)
             # Start-ups that were over before jobtop connected would only flood the exchange log.
             if old is None and (self._has_reported or new.phase == "Pending"):
                 self._startups.track(new)
+
+    def put_warning(self, old: WarningRecord | None, new: WarningRecord | None) -> None:
+        """Apply a change to a warning, and mark what it is about as changed."""
+        self._warnings.put(old, new)
+        for about in {each.about for each in (old, new) if each}:
+            if pod := self._unexplained.get(about.uid):
+                explained = explain_pod(pod, self._warnings.about(pod.uid))
+                if explained != self._by_owner[pod.owner].pods[pod.uid]:
+                    self._mark_changed(pod.owner).put_pod(explained)
+            elif about.uid in self._controller_owners:
+                self._mark_changed(self._controller_owners[about.uid])
+            elif (job := Owner(about.namespace, about.name, about.kind, "batch")) in self._by_owner:
+                self._mark_changed(job)
+
+    def put_controller(self, uid: str, controller: ControllerRecord | None) -> bool:
+        """Apply the present state of a controller that has failed to make a pod. Return whether it still lacks one."""
+        if owner := self._controller_owners.pop(uid, None):
+            del self._mark_changed(owner).controllers[uid]
+        if controller is None or not controller.lacks_pods or not self.has_warnings(uid):
+            return False
+        self._controller_owners[uid] = controller.owner
+        self._mark_changed(controller.owner).controllers[uid] = controller
+        return True
+
+    def has_warnings(self, uid: str) -> bool:
+        """Return whether there is a warning about an object."""
+        return bool(self._warnings.about(uid))
+
+    def find_pod(self, job_id: str, name: str) -> PodRecord | None:
+        """Return the pod that is reported as a process of a job, if it is still there."""
+        workload = self._by_id.get(job_id)
+        return next((pod for pod in workload.pods.values() if pod.name == name), None) if workload else None
 
     def put_usages(self, usages: UsageByPod) -> None:
         """Replace the measured usage, and mark the pods whose usage differs as changed."""
@@ -135,6 +198,10 @@ class WorkloadTranslator:
         return self._by_owner.get(owner) or self._by_owner.setdefault(owner, _Workload())
 
     def _workload_events(self, owner: Owner, workload: _Workload, now: float, is_first: bool) -> Iterator[Event]:
+        workload.creation.update(workload.job, workload.controllers, workload.pods, self._warnings)
+        if not (workload.id or workload.job or workload.pods or workload.departures or workload.creation.failure):
+            self._forget(owner, workload)
+            return
         if not workload.id:
             self._assign_id(owner, workload)
         if workload.is_new and not is_first:
@@ -142,6 +209,7 @@ class WorkloadTranslator:
             yield Job(id=workload.id, removed=True)
         job = _job_event(owner, workload)
         yield job
+        yield from workload.creation.pop_events(workload.id, now, has_ended=job.state in FINISHED_JOB_STATES)
 
         for departure in workload.departures:
             yield from self._departure_events(workload, departure, now)
@@ -158,19 +226,24 @@ class WorkloadTranslator:
         workload.is_new, workload.changed_pods, workload.departures = False, {}, []
 
         if workload.is_gone:
-            del self._by_owner[owner]
-            self._ids.remove(workload.id)
+            self._forget(owner, workload)
             if job.kind == "service" and owner.kind != "Pod":
                 self._ended_services[workload.id] = (owner, workload)
                 if len(self._ended_services) > MAX_ENDED_SERVICES:
                     del self._ended_services[next(iter(self._ended_services))]
 
+    def _forget(self, owner: Owner, workload: _Workload) -> None:
+        del self._by_owner[owner]
+        self._by_id.pop(workload.id, None)
+        for uid in workload.controllers:
+            del self._controller_owners[uid]
+
     def _assign_id(self, owner: Owner, workload: _Workload) -> None:
         """Give a workload the shortest id that is free. A service that returns gets its deleted pods back."""
         with_kind = f"{owner.full_name}:{owner.kind.lower()}"
-        free = (each for each in (owner.full_name, with_kind) if each not in self._ids)
+        free = (each for each in (owner.full_name, with_kind) if each not in self._by_id)
         workload.id = next(free, f"{with_kind}.{owner.group}")
-        self._ids.add(workload.id)
+        self._by_id[workload.id] = workload
         match self._ended_services.pop(workload.id, None):
             case (last_owner, last) if last_owner == owner:
                 workload.is_new, workload.deleted_names = False, last.deleted_names
@@ -186,74 +259,38 @@ class WorkloadTranslator:
         else:
             if pod.is_service:
                 workload.deleted_names[pod.name] = None
+            # Its logs have gone with it.
+            pod = replace(pod, logs=(), deleted=deleted_at)
             if pod.is_finished:
                 yield self._process_event(workload, pod)
             else:
-                yield _deleted_process_event(workload, departure, deleted_at)
+                event = self._process_event(workload, as_deleted(pod))
+                yield end_by_deletion(event, deleted_at, was_seen=departure.was_seen)
         workload.retries.pop(pod.uid, None)
         workload.labels.pop(pod.uid, None)
 
     def _process_event(self, workload: _Workload, pod: PodRecord) -> Process:
         usage = PodUsage() if pod.is_finished else self._usages.get((pod.owner.namespace, pod.name), PodUsage())
-        return Process(
-            job=workload.id,
-            id=pod.name,
-            rank=pod.index,
-            node=pod.node,
-            state=pod.state,
-            reason=pod.reason,
-            exit=pod.exit,
-            scheduler_state=pod.phase,
-            init_started=_init_started(pod),
-            run_started=pod.started,
-            run_ended=pod.ended,
-            work_retry=pod.restarts + workload.retries.get(pod.uid, 0),
-            cpu_percent=usage.cpu_percent,
-            rss_bytes=usage.memory_bytes,
-            labels=workload.labels.for_event(pod.uid, pod.labels),
-        )
+        earlier_attempts, labels = workload.retries.get(pod.uid, 0), workload.labels.for_event(pod.uid, pod.labels)
+        return process_event(workload.id, pod, usage, earlier_attempts, labels)
 
 
 def _job_event(owner: Owner, workload: _Workload) -> Job:
-    departures, is_gone = workload.departures, workload.is_gone
+    departures, is_gone, failure = workload.departures, workload.is_gone, workload.creation.failure
     # A bare pod, or one that came and went between two reports, is described by how it left.
     pods = workload.pods.values() or [each.pod for each in departures if each.pod.is_finished or is_gone]
-    summary = WorkloadSummary(owner, workload.job, pods)
+    if not (pods or workload.job or failure):
+        return Job(id=workload.id, state="unknown", reason="deleted or scaled down")
+    controller = next(iter(workload.controllers.values()), None)
+    summary = WorkloadSummary(owner, workload.job, pods, controller, failure.reason if failure else None)
     if is_gone and not summary.is_finished:
         is_cancelled = owner.kind == "Pod" and departures[-1].was_seen
         summary.mark_deleted("cancelled" if is_cancelled else "unknown")
     # Where it ran is worth keeping after its pods are gone.
     has_lost_pods = not workload.pods or (bool(departures) and not summary.is_service)
-    event = summary.to_event(workload.id, keeps_nodes=summary.is_finished and not workload.is_new and has_lost_pods)
+    keeps_nodes = summary.is_finished and not workload.is_new and has_lost_pods
+    event = summary.to_event(workload.id, workload.last_cause, keeps_nodes=keeps_nodes)
     return replace(event, labels=workload.labels.for_event(workload.id, summary.labels))
-
-
-def _deleted_process_event(workload: _Workload, departure: _Departure, deleted_at: float) -> Process:
-    """Return the last event of a pod that was deleted before it finished. One that was found gone has no durations."""
-    pod, was_seen = departure.pod, departure.was_seen
-    return Process(
-        job=workload.id,
-        id=pod.name,
-        rank=pod.index,
-        node=pod.node,
-        state=DELETED,
-        reason=pod.disruption if was_seen else "found gone; it may have ended earlier",
-        exit=pod.exit,
-        scheduler_state=None,
-        init_started=_init_started(pod) if was_seen else None,
-        run_started=pod.started if was_seen else None,
-        run_ended=deleted_at,
-        work_retry=pod.restarts + workload.retries.get(pod.uid, 0),
-        cpu_percent=None,
-        rss_bytes=None,
-        labels=workload.labels.for_event(pod.uid, pod.labels),
-    )
-
-
-def _init_started(pod: PodRecord) -> float | None:
-    # After a restart, the time from scheduling to the latest start is no start-up time.
-    has_init = not pod.restarts and pod.node and (pod.started or pod.phase != "Running")
-    return (pod.scheduled or pod.created) if has_init else None
 
 
 def _count_retries(workload: _Workload) -> None:
