@@ -145,6 +145,7 @@ class Cluster(Mutable):
             "jobs": self.jobs,
             "processes": self.jobs.processes,
             "phases": self.jobs.phases,
+            "usage": self.jobs.usage,
         }
 
     @property
@@ -290,7 +291,7 @@ class Cluster(Mutable):
         if "jobs" in scopes:
             self.jobs.end_job_sync(self.clock.now)
         if "processes" in scopes:
-            self.jobs.end_process_sync()
+            self.jobs.end_process_sync(self.clock.now)
 
     def _mark_syncing(self, scopes: tuple[Scope, ...], *, is_syncing: bool) -> None:
         for scope in scopes:
@@ -337,6 +338,7 @@ class Cluster(Mutable):
                 old = self.links[scope]
                 is_same_outage = old.state != "up" and event.link != "up"
                 self.links[scope] = Link(event.link, event.reason, min(old.since, since) if is_same_outage else since)
+            self.jobs.set_processes_seen(self.clock.now, is_seen=self.links["processes"].state == "up")
             if event.link != "up":
                 # The rest of a sync that was cut short may never come, and must not count as missing.
                 self.partial |= self.syncing.intersection(scopes) - self.synced
@@ -345,6 +347,8 @@ class Cluster(Mutable):
             self.partial = set(event.partial)
         if event.changes is not None:
             self.changes.add_resent(event.changes)
+        if event.usage is not None:
+            self.jobs.add_resent_usage(event.usage)
         if event.listed_at is not None:
             self.changes.end_catch_up(event.listed_at)
 

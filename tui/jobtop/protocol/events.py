@@ -86,6 +86,15 @@ class Change(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     started: Time | None = None
 
 
+class JobUsage(Struct, frozen=True, gc=False, kw_only=True):
+    """One job's CPU and memory over time. A relay sends those from before a viewer joined."""
+
+    job: Id
+    since: Time
+    step_s: Seconds = 0
+    samples: tuple[tuple[Time, Seconds | None, Seconds | None, bool], ...] = ()
+
+
 class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     """Describes the source itself: its name, its status and the state of its link."""
 
@@ -110,6 +119,7 @@ class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     clock_warning: Text | None = None
     partial: tuple[Scope, ...] | None = None
     changes: tuple[Change, ...] | None = None
+    usage: JobUsage | None = None
     listed_at: dict[Scope, Time] | None = None
     from_file: bool | None = None
     epoch: Id | None = None

@@ -10,7 +10,8 @@ from jobtop.model.jobs.per_job import PerJobTable
 from jobtop.model.jobs.reports import JobReports, merge_job
 from jobtop.model.records import as_update, with_seen_times_shifted
 from jobtop.model.tables import RecordTable, values_not_in
-from jobtop.protocol.events import FINISHED_JOB_STATES, Job, Phase, Process, replace
+from jobtop.model.usage import UsageTable, has_figures
+from jobtop.protocol.events import FINISHED_JOB_STATES, Job, JobUsage, Phase, Process, replace
 
 MAX_JOBS = 120_000
 MAX_PROCESSES_OR_PHASES = 200_000
@@ -35,6 +36,7 @@ class JobTable(RecordTable):
         self.by_id: dict[str, Job] = {}
         self.processes: PerJobTable[Process] = PerJobTable(MAX_PROCESSES_OR_PHASES)
         self.phases: PerJobTable[Phase] = PerJobTable(MAX_PROCESSES_OR_PHASES)
+        self.usage = UsageTable()
         self.seen_in_sync: set[str] | None = None
         self._finished: dict[str, None] = {}
         """Ids in the order in which they finished, which is the order of eviction."""
@@ -111,10 +113,24 @@ class JobTable(RecordTable):
         if isinstance(event, Process):
             old = self.processes.get(job_id, event.id)
             self.processes.upsert(event if old is None else reconcile_process(old, event), now)
-            if (new := self.processes.get(job_id, event.id)) is not None and new is not old:
-                self._changes.note_process(old, new, event.ts, now)
+            if (new := self.processes.get(job_id, event.id)) is not old:
+                self._note_usage(job_id, old, new, now)
+                if new is not None:
+                    self._changes.note_process(old, new, event.ts, now)
         else:
             self.phases.upsert(event, now)
+
+    def set_processes_seen(self, now: float, *, is_seen: bool) -> None:
+        """Record whether the link for processes is up. Their figures count as usage only while it is."""
+        if is_seen != self.usage.is_seen:
+            for job_id in list(self.usage.running):
+                self._sample_usage(job_id, now)
+            self.usage.is_seen = is_seen
+
+    def add_resent_usage(self, usage: JobUsage) -> None:
+        """Add the past usage that a relay has sent of a known job."""
+        if usage.job in self.by_id:
+            self.usage.add_resent(usage, is_finished=usage.job in self._finished)
 
     def shift_seen_times(self, shift_s: float) -> None:
         """Move the times that came from the cluster's clock."""
@@ -126,6 +142,7 @@ class JobTable(RecordTable):
             )
         for process in [process for process in self.processes if process.seen_progress is not None]:
             self.processes.put(with_seen_times_shifted(process, shift_s))
+        self.usage.shift_times(shift_s)
         if self.by_id:
             self.version += 1
 
@@ -136,6 +153,7 @@ class JobTable(RecordTable):
     def mark_producers_stale(self, now: float) -> None:
         """Treat every producer as gone, until it reports again."""
         for process in [process for process in self.processes if process.origin and process.run_ended is None]:
+            self._sample_usage(process.job, now)
             self.processes.put(replace(process, stale=True))
         for _, pushed in list(self._reports.values()):
             if pushed and pushed.state and pushed.state not in FINISHED_JOB_STATES:
@@ -149,13 +167,30 @@ class JobTable(RecordTable):
                 if self.reports_of(job_id).own is not None:
                     self.upsert(Job(id=job_id, state="unknown"), now)
 
-    def end_process_sync(self) -> None:
+    def end_process_sync(self, now: float) -> None:
         """Remove the source's unfinished processes that the sync did not list."""
         listed, self.processes.seen_in_sync = self.processes.seen_in_sync, None
         if listed is not None:
             for process in [p for p in self.processes if p.run_ended is None and p.origin is None]:
                 if (process.job, process.id) not in listed:
+                    self._sample_usage(process.job, now)
                     self.processes.remove(process.job, process.id)
+
+    def _sample_usage(self, job_id: str, now: float) -> None:
+        """Keep a job's usage so far, if that is due. It must precede any change to the job's processes."""
+        processes = self.processes.of(job_id)
+        if self.usage.is_due(job_id, len(processes), now):
+            self.usage.take_sample(job_id, processes, now)
+
+    def _note_usage(self, job_id: str, old: Process | None, new: Process | None, now: float) -> None:
+        """Do as `_sample_usage` for a process that has just been replaced, or begin to sample its job."""
+        if job_id in self.usage.running:
+            processes = self.processes.of(job_id)
+            if self.usage.is_due(job_id, len(processes), now):
+                others = [process for process in processes if process is not new]
+                self.usage.take_sample(job_id, others if old is None else [*others, old], now)
+        elif new is not None and has_figures(new) and job_id not in self._finished:
+            self.usage.start(job_id, now)
 
     def _merge_report(self, old: Job | None, event: Job, now: float) -> Job:
         if old is not None:
@@ -170,6 +205,7 @@ class JobTable(RecordTable):
         elif own is None:
             self._remove(event.id)
         else:
+            self._sample_usage(event.id, now)
             self.processes.remove_job(event.id, only_pushed=True)
             self.phases.remove_job(event.id, only_pushed=True)
             self._store(JobReports(own), event.ts, now)
@@ -195,6 +231,7 @@ class JobTable(RecordTable):
             self._finished.pop(job.id, None)
         else:
             self._finished[job.id] = None
+            self.usage.finish(job.id, self.processes.of(job.id), now)
         if self._by_alias:
             for name in (job.id, *(job.aliases or ())):
                 if name in self.by_id and (owner := self.resolve_alias(name)) != name:
@@ -218,6 +255,7 @@ class JobTable(RecordTable):
             self._reports.pop(job_id, None)
             self.processes.remove_job(job_id)
             self.phases.remove_job(job_id)
+            self.usage.remove(job_id)
             if self.seen_in_sync is not None:
                 self.seen_in_sync.discard(job_id)
 
