@@ -53,6 +53,7 @@ def full_fleet():
         exchange(100, id="gone", life="lost", epoch="e", seq=1),
         *(exchange(100, id=n) for n in range(1200)),
         *(node("n1", state) for state in ("down", "free", "busy", "free")),
+        *(process("done", "0", rss_bytes=1), job("done", state="completed")),
         node("bad", "melting", colour="red"),
         *(event("sync", stage="begin"), node("n1"), job("42"), process("42", "0")),
     )

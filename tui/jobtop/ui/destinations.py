@@ -26,7 +26,7 @@ class JobsOnNode(NamedTuple):
 
 
 class OneJob(NamedTuple):
-    """A job's summary, findings, processes, phases and exchanges."""
+    """A job's summary, findings, usage, processes, phases, log and exchanges."""
 
     source: str
     job_id: str

@@ -204,17 +204,10 @@ class PaneScreen(FullSizeScreen, inherit_bindings=False):
         self.update_from_model()
 
     def _display_panes(self) -> None:
-        """Choose which panes show, and set the CSS classes that size them."""
+        """Choose which panes show, and set the CSS class that sizes them."""
         size = self._arranged_for = self.app.size
         is_alone = self.is_pane_alone
-        self.update_classes(
-            {
-                "-alone": is_alone,
-                "-wide": size.width >= 120,
-                "-tall": size.height >= 32,
-                "-very-tall": size.height >= 54,
-            }
-        )
+        self.set_class(size.width >= 120, "-wide")
         front = self.front_panes
         self._absent_panes = [pane for pane in front if not pane.should_show]
         always_shown = self.pane.ancestors_with_self

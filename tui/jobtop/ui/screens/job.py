@@ -1,5 +1,6 @@
 """The screens of one job, and of an array's tasks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from textual.app import ComposeResult
@@ -7,58 +8,151 @@ from textual.app import ComposeResult
 from jobtop.protocol.events import Job
 from jobtop.query.terms import Term, exactly
 from jobtop.ui.context import UiContext
+from jobtop.ui.destinations import Destination, OneJob, OtherPane, TasksOfArray
+from jobtop.ui.panes.base import Pane
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.findings import FindingsTable
+from jobtop.ui.panes.job_log import JobLogPane
 from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.phases import PhasesTable
 from jobtop.ui.panes.processes import ProcessesTable
 from jobtop.ui.panes.table import TablePane
+from jobtop.ui.panes.tabs import Tabs
+from jobtop.ui.screens.base import set_height
+from jobtop.ui.screens.dashboard_heights import height_wanted_by
+from jobtop.ui.screens.job_heights import share_lines
 from jobtop.ui.screens.monitor import MonitorScreen
+from jobtop.ui.widgets.border import BORDER_LINES, TITLE_ONLY
 from jobtop.ui.widgets.job_summary import JobSummary
+from jobtop.ui.widgets.job_usage import JobUsageCharts
 from jobtop.views.base.columns import Entry
+from jobtop.views.findings.finding import Finding
+from jobtop.views.jobs import JOBS
 
-_BORDER_LINES = 2
+_MIN_LINES_FOR_CHARTS = 15
+"""Of those under the summary and the findings."""
 
 
 def _terms_for(source: str, job_id: str) -> tuple[Term, Term]:
     return exactly("source", source), exactly("job", job_id)
 
 
-class TasksScreen(MonitorScreen):
-    """An array's summary, over a table of its tasks."""
+class _Findings(FindingsTable):
+    """Findings that lead to the other screen of their job when this one has no pane for the evidence."""
+
+    def __init__(self, context: UiContext, job_terms: Sequence[Term], *, is_above_tasks: bool) -> None:
+        super().__init__(context, job_terms)
+        self._is_above_tasks = is_above_tasks
+
+    def destination_of(self, row: Finding) -> Destination:
+        target = super().destination_of(row)
+        if not isinstance(target, OtherPane) or row.job is None or (target.view is JOBS) == self._is_above_tasks:
+            return target
+        if self._is_above_tasks:
+            return OneJob(row.source, row.job, target)
+        return TasksOfArray(row.source, row.job, target.filter)
+
+
+class _JobPanesScreen(MonitorScreen):
+    """A screen about one job: its summary and findings, over panes that are sized by their content."""
+
+    def __init__(
+        self,
+        context: UiContext,
+        source: str,
+        job_id: str,
+        panes: Sequence[Pane[Any] | Tabs],
+        *,
+        table: TablePane[Any],
+        breadcrumb: str,
+    ) -> None:
+        terms = _terms_for(source, job_id)
+        self._source, self._job_id = source, job_id
+        self._summary = JobSummary(context, source, job_id)
+        self._findings = _Findings(context, terms, is_above_tasks=table.view is JOBS)
+        super().__init__(context, [self._findings, *panes], first_pane=table, breadcrumb=breadcrumb, fixed_terms=terms)
+
+    def subject_job(self) -> Entry[Job] | None:
+        cluster = self.context.fleet.clusters.get(self._source)
+        return Entry(cluster, job) if cluster and (job := cluster.jobs.by_id.get(self._job_id)) else None
+
+    def _size_top(self, lines: int) -> int:
+        """Size the summary and the findings, and return the lines that they leave."""
+        width, height = self.app.size
+        summary = 3 if height >= 32 and width < 120 else 2
+        findings = min(len(self._findings.rows) + BORDER_LINES, max(3, height // 8 + 1))
+        set_height(self._summary, summary)
+        set_height(self._findings, None if self.is_pane_alone else findings)
+        return lines - summary - findings * self._findings.display
+
+    def _size_by_content(self, panes: Sequence[Pane[Any]], lines: int) -> None:
+        """Share lines between panes, which are in order of importance. The current one always opens."""
+        if self.pane in panes[2:]:
+            panes = [self.pane, *(pane for pane in panes if pane is not self.pane)]
+        heights = share_lines({pane: self._wanted_height(pane) for pane in panes}, lines)
+        for pane, height in heights.items():
+            for tab in pane.tabs:
+                set_height(tab, None if self.is_pane_alone else height)
+
+    def _wanted_height(self, pane: Pane[Any]) -> int:
+        width, height = self.app.size
+        if isinstance(pane, JobLogPane):
+            return height if self._has_log(pane) else TITLE_ONLY
+        wanted = height_wanted_by(pane, width, height)
+        if isinstance(pane, TablePane) and pane.rows:
+            wanted += pane.footer_height(wanted if height < 32 else height)
+        return wanted
+
+    def _has_log(self, pane: JobLogPane) -> bool:
+        return pane.files is not None
+
+
+class TasksScreen(_JobPanesScreen):
+    """An array's summary and findings, a table of its tasks, and the log of the task under the cursor."""
 
     def __init__(self, context: UiContext, source: str, job_id: str) -> None:
-        self._summary = JobSummary(context, source, job_id)
-        table = JobsTable(context, hidden=("source",), array_id=job_id)
-        super().__init__(context, [table], breadcrumb=f"tasks of {job_id}", fixed_terms=_terms_for(source, job_id))
+        self._tasks = JobsTable(context, hidden=("source",), array_id=job_id)
+        self._log = JobLogPane(context)
+        self._has_had_log = False
+        panes = (self._tasks, self._log)
+        super().__init__(context, source, job_id, panes, table=self._tasks, breadcrumb=f"tasks of {job_id}")
+        self._tasks.after_redraw = self._show_log_of_current_task
 
     def compose_body(self) -> ComposeResult:
         yield self._summary
         yield from self.panes
 
+    def size_panes(self, lines: int) -> None:
+        self._size_by_content((self._tasks, self._log), self._size_top(lines))
 
-class JobScreen(MonitorScreen):
-    """A job's summary, findings, processes, phases and exchanges. While it is open, sources watch the job."""
+    def _has_log(self, pane: JobLogPane) -> bool:
+        """Keep the pane open from then on, or it would come and go as the cursor moves."""
+        self._has_had_log = self._has_had_log or pane.files is not None
+        return self._has_had_log
+
+    def _show_log_of_current_task(self) -> None:
+        self._log.show_job(self._tasks.rows[self._tasks.cursor] if self._tasks.rows else None)
+
+
+class JobScreen(_JobPanesScreen):
+    """A job's summary, findings, usage, processes, phases, log and exchanges. While it is open, sources watch it."""
 
     def __init__(self, context: UiContext, source: str, job_id: str) -> None:
         # An array's screen shows its tasks' rows too, and then it matters whose each one is.
         has_children = len(context.live_fleet.clusters[source].jobs.ids_named(job_id)) > 1
         hidden = ("source",) if has_children else ("source", "job")
-        terms = _terms_for(source, job_id)
-        self._source, self._job_id = source, job_id
-        self._summary = JobSummary(context, source, job_id)
-        self._findings = FindingsTable(context, terms)
+        self._usage = JobUsageCharts(context)
         self._processes = ProcessesTable(context, id="processes", hidden=hidden)
         self._phases = PhasesTable(context, hidden=(*hidden, "id"))
         self._exchanges = ExchangesTable(context, hidden=hidden, leads_to_job=False)
-        self._heights: dict[TablePane[Any], int | None] = {}
-        self._had_findings = False
-        panes = (self._findings, self._processes, self._phases, self._exchanges)
-        super().__init__(context, panes, first_pane=self._processes, breadcrumb=f"job {job_id}", fixed_terms=terms)
+        self._log = JobLogPane(context)
+        self._logs = Tabs(self._exchanges, self._log)
+        panes = (self._processes, self._phases, self._logs)
+        super().__init__(context, source, job_id, panes, table=self._processes, breadcrumb=f"job {job_id}")
+        self._processes.after_redraw = self._choose_log
 
     def compose_body(self) -> ComposeResult:
-        yield self._summary
-        yield from self.panes
+        yield from (self._summary, self._findings, self._usage, self._processes, self._phases, *self._logs.panes)
 
     def on_mount(self) -> None:
         self.context.session.watch(self, [self._job_id])
@@ -66,31 +160,26 @@ class JobScreen(MonitorScreen):
     def on_unmount(self) -> None:
         self.context.session.watch(self, [])
 
-    def subject_job(self) -> Entry[Job] | None:
-        cluster = self.context.fleet.clusters.get(self._source)
-        return Entry(cluster, job) if cluster and (job := cluster.jobs.by_id.get(self._job_id)) else None
-
     def update_from_model(self) -> None:
+        self._choose_log()
+        if self._log.files is not None:
+            self.open_on(self._log)
+        self._usage.show_job(self.subject_job())
         super().update_from_model()
-        self._fit_panes()
 
     def update_for_clock(self) -> None:
+        self._usage.show_job(self.subject_job())
         super().update_for_clock()
-        self._fit_panes()
 
-    def _fit_panes(self) -> None:
-        """Size the findings and phases to their rows. Most jobs have few, and the processes can use the room."""
-        if not self._findings.display:
-            self._findings.update_from_model()
-        if self._had_findings != self._findings.should_show:
-            self._had_findings = self._findings.should_show
-            self.show_pane(self.pane if self.pane.should_show else self._processes)
-        lines = self.app.size.height
-        has_only_phases = bool(self._phases.rows) and not (self._processes.rows or self.filter.text)
-        self.set_class(has_only_phases and not self.has_class("-alone"), "-only-phases")
-        max_phases_height = max(5, lines // 2 - 2 if has_only_phases else lines // 4 - 1)
-        for table, max_height in ((self._findings, max(3, lines // 8 + 1)), (self._phases, max_phases_height)):
-            wanted = min(len(table.rows) + table.HEADER_LINES + _BORDER_LINES, max_height)
-            height = None if self.has_class("-alone") else wanted
-            if height != self._heights.get(table):
-                table.styles.height = self._heights[table] = height
+    def size_panes(self, lines: int) -> None:
+        lines = self._size_top(lines)
+        has_charts = self._usage.usage is not None and lines >= _MIN_LINES_FOR_CHARTS and not self.is_pane_alone
+        charts = min(10, max(5, lines // 4 - 1)) if has_charts else 0
+        set_height(self._usage, charts)
+        self._size_by_content((self._processes, self._logs.shown, self._phases), lines - charts)
+
+    def _choose_log(self) -> None:
+        """Show the log of the process that the user has gone to, if it has its own, or else the job's."""
+        table = self._processes
+        row = table.rows[table.cursor] if table.rows and table.selected_key is not None else None
+        self._log.show_job(row if row is not None and row.record.log_files else self.subject_job())

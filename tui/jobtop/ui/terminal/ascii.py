@@ -22,7 +22,7 @@ _REPLACEMENTS = {
     "^": "▲▴↑",
     "v": "▼▾↓",
     "<": "←◀",
-    ">": "→›↳▶",
+    ">": "→›↳▶≥",
     "~": "…↩┄",
 }
 _ASCII_FOR = {char: plain for plain, chars in _REPLACEMENTS.items() for char in chars}
