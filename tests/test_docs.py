@@ -94,7 +94,8 @@ def test_every_link_leads_somewhere():
             assert target.exists(), (path.name, name)
             if anchor:
                 headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
-                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (path.name, anchor)
+                anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+                assert anchor in anchors, (path.name, anchor)
 
 
 def test_the_example_config_and_theme_load(config_folder):

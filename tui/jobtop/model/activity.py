@@ -81,7 +81,7 @@ class Activity(Mutable):
         self.now = now
 
     def restore(self, total: Utilization, by_second: Iterable[Utilization], seen_s: float | None) -> None:
-        """Replace the sums with those that a relay sent. An older one sends no `seen_s`, so that is counted from them."""
+        """Replace the sums with those that a relay sent. An older one sends no `seen_s`, which is then counted."""
         self.total = total
         self.by_second = deque(by_second, maxlen=HISTORY_S + 1) or deque([total], maxlen=HISTORY_S + 1)
         if seen_s is None:

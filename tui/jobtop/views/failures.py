@@ -5,9 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from jobtop.model.cluster import Cluster
-from jobtop.model.failures import UNKNOWN_CAUSE
-from jobtop.model.failures import cause_of as cause_of
-from jobtop.model.failures import has_failed as has_failed
+from jobtop.model.failures import UNKNOWN_CAUSE, cause_of, has_failed
 from jobtop.protocol.events import Job, Process
 
 MOST_CAUSES_NAMED = 3

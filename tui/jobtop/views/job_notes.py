@@ -5,11 +5,12 @@ from collections.abc import Hashable, Iterable
 from weakref import WeakKeyDictionary
 
 from jobtop.model.cluster import Cluster
+from jobtop.model.failures import cause_of, has_failed
 from jobtop.model.jobs.table import end_of
 from jobtop.protocol.events import Job, Process
 from jobtop.text.units import format_time
 from jobtop.views.base.columns import Entry
-from jobtop.views.failures import cause_of, commonest, failure_summary, has_failed
+from jobtop.views.failures import commonest, failure_summary
 
 _MAX_REMEMBERED = 2000
 _troubles: WeakKeyDictionary[Cluster, tuple[Hashable, dict[str, str | None]]] = WeakKeyDictionary()

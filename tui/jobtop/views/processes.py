@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from jobtop.model.boundedlog.masks import Match
 from jobtop.model.exchanges.tracker import seconds_between
+from jobtop.model.failures import has_failed
 from jobtop.model.fleet import Fleet
 from jobtop.model.jobs.table import end_of
 from jobtop.protocol.events import Process
@@ -41,7 +42,6 @@ from jobtop.views.base.fields import (
 from jobtop.views.base.labels import labels_column
 from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.view import Selection, View
-from jobtop.views.failures import has_failed
 from jobtop.views.job_notes import known_cause
 
 _PIDS = Unit(lambda pids: ",".join(map(str, pids)), texts=lambda pids: map(str, pids))

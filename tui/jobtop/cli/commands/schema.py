@@ -21,7 +21,23 @@ def command() -> None:
         "title": f"A jobtop event, protocol {PROTOCOL_VERSION}",
         "description": "jobtop also reads enums in any letter case, and cuts text that is too long.",
     }
-    click.echo(orjson.dumps(heading | _with_other_spellings(schema(Event)), option=orjson.OPT_INDENT_2))
+    document = schema(Event)
+    # Programs take every definition for a type of event, so the objects inside events are written in place.
+    parts = {name: part for name, part in document["$defs"].items() if "type" not in part["properties"]}
+    document["$defs"] = {name: _inlined(each, parts) for name, each in document["$defs"].items() if name not in parts}
+    click.echo(orjson.dumps(heading | _with_other_spellings(document), option=orjson.OPT_INDENT_2))
+
+
+def _inlined(node: Any, definitions: dict[str, Any]) -> Any:
+    """Replace each reference with its definition."""
+    match node:
+        case {"$ref": reference}:
+            return definitions[reference.removeprefix("#/$defs/")]
+        case dict():
+            return {key: _inlined(value, definitions) for key, value in node.items()}
+        case list():
+            return [_inlined(value, definitions) for value in node]
+    return node
 
 
 def _with_other_spellings(node: Any) -> Any:

@@ -1,10 +1,10 @@
 """The Processes pane."""
 
+from jobtop.model.failures import has_failed
 from jobtop.protocol.events import Process
 from jobtop.ui.panes.table import TablePane, name_adds_to_id
 from jobtop.ui.styled_text import Line, Span, flow, section_rule, shorten
 from jobtop.views.base.columns import Column, Entry
-from jobtop.views.failures import has_failed
 from jobtop.views.processes import PROCESSES, stopped_at
 
 _ROLE_IF_NOT_ZERO = {

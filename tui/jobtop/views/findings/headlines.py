@@ -162,9 +162,8 @@ def _is_ordinary(facts: JobFacts, row: ExchangeRow) -> bool:
     process = facts.processes.get(row.process or "")
     if process is None:
         return False
-    return (row.node is None and process.node is None and process.run_started is None) or facts.age_of(
-        row.started
-    ) < STALLED_AFTER_S
+    is_queued = row.node is None and process.node is None and process.run_started is None
+    return is_queued or facts.age_of(row.started) < STALLED_AFTER_S
 
 
 def _find_slowdowns(selection: Selection) -> Steps[list[Finding]]:
