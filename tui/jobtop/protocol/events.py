@@ -48,6 +48,19 @@ NODE_STATES: tuple[NodeState, ...] = get_args(NodeState)
 JOB_STATES: tuple[JobState, ...] = get_args(JobState)
 FINISHED_JOB_STATES = frozenset({"completed", "failed", "cancelled", "unknown"})
 SCOPES: tuple[Scope, ...] = get_args(Scope)
+_FAILURE_FIELDS = ("restarts", "cause", "node_failed")
+LATER_FIELDS = {
+    "source": {"opens_on", "words", "routine_states", "only_user", "polled_at", "changes", "usage", "listed_at"},
+    "job": {*_FAILURE_FIELDS, "memory_request_bytes"},
+    "process": {
+        *_FAILURE_FIELDS,
+        *("failed", "restarted", "restarting"),
+        *("cpus", "cpus_limit", "memory_request_bytes", "memory_limit_bytes", "spilled_bytes"),
+    },
+    "history": {"resends_changes", "activity_covered_s"},
+}
+"""By type of event, fields that a release ignored as unknown. An existing producer may use such a name for something
+else, so a value that does not fit costs only the field, and not the event."""
 RELAY_FIELDS = frozenset(
     {"at", "origin", "epoch", "seq", "row_started", "link_since", "seen_changed", "seen_finished", "seen_progress"}
 )

@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import EncodeError, Struct, ValidationError, convert, json
 
 from jobtop.protocol.events import (
     EVENT_TYPES,
+    LATER_FIELDS,
     MAX_EPOCH_S,
     MAX_ID_CHARS,
     MAX_LABEL_NAME_CHARS,
@@ -63,7 +64,7 @@ def validate_events(
     items = [_without_unknown_fields(item, on_unknown_field) for item in items]
     with suppress(ValidationError):
         return convert({"events": items}, _CleanBatch).events
-    return [_validate_event(item) for item in items]
+    return [_validate_event(item, on_unknown_field) for item in items]
 
 
 def canonical_spelling(word: str) -> str:
@@ -84,7 +85,7 @@ def _without_unknown_fields(item: object, on_unknown_field: Callable[[str, str],
     return known
 
 
-def _validate_event(item: object) -> ValidationResult:
+def _validate_event(item: object, on_unknown_field: Callable[[str, str], None]) -> ValidationResult:
     if isinstance(item, Unreadable):
         return RejectedEvent(item.cause, item.example)
     if not isinstance(item, dict):
@@ -101,21 +102,36 @@ def _validate_event(item: object) -> ValidationResult:
     normalized = {**item, "type": tag}
     if item.get("removed") is True and item.get("state", "") is None:
         del normalized["state"]
-    normalizers = _normalizers(tag)
-    for field, value in item.items():
+    while isinstance(result := _convert_event(tag, normalized), _Fault):
+        if result.field is None:
+            return RejectedEvent(f"{tag}: {result.problem}")
+        if result.field not in LATER_FIELDS.get(tag, ()):
+            return RejectedEvent(f"{tag}.{result.field}: {result.problem}", item.get(result.field))
+        del normalized[result.field]
+        on_unknown_field(tag, result.field)
+    return result
+
+
+class _Fault(NamedTuple):
+    field: str | None
+    problem: str
+
+
+def _convert_event(tag: str, fields: dict[str, Any]) -> Event | _Fault:
+    """Return the event that has these fields in any spelling, or the first thing that is wrong with them."""
+    normalizers, normalized = _normalizers(tag), fields.copy()
+    for field, value in fields.items():
         if value is not None and field in normalizers:
             try:
                 normalized[field] = normalizers[field](value)
             except ValueError as error:
-                return RejectedEvent(f"{tag}.{field}: {error}", value)
+                return _Fault(field, str(error))
     try:
-        return convert(normalized, kind)
+        return convert(normalized, EVENT_TYPES[tag])
     except ValidationError as error:
         if found := _VALIDATION_MESSAGE.match(str(error)):
-            return RejectedEvent(
-                f"{tag}.{found['field']}: {_simplify_message(found['problem'])}", item.get(found["field"])
-            )
-        return RejectedEvent(f"{tag}: {_simplify_message(str(error))}")
+            return _Fault(found["field"], _simplify_message(found["problem"]))
+        return _Fault(None, _simplify_message(str(error)))
 
 
 def _simplify_message(message: str) -> str:

@@ -29,7 +29,7 @@ def failures_of(cluster: Cluster, job: Job) -> Failures | None:
         if failures is not None:
             return failures
     processes = jobs.processes.of(job.id)
-    failures = _among(list(filter(_is_counted, processes))) if processes else None
+    failures = _among([each for each in processes if _is_counted(each)]) if processes else None
     # Where the errors are the processes' own failures, as with a Job's pods, each of those has a cause of its own.
     if job.cause and job.work_error and not (failures and job.cause in failures.causes):
         return Failures(Counter({job.cause: int(job.work_error)}), int(job.work_total or 0) or None, [job])

@@ -157,6 +157,8 @@ def ignored_field_warnings(stream: Stream) -> Iterator[str]:
 
 def unknown_field_reason(tag: str, field: str) -> str:
     """Say that an event of type `tag` has no such field, and which one was probably meant."""
+    if field in EVENT_TYPES[tag].__struct_fields__:
+        return "its value is of the wrong type; see `jobtop schema`"
     fields = [name for name in EVENT_TYPES[tag].__struct_fields__ if name not in RELAY_FIELDS]
     usual = [name for name in _USUAL_MEANINGS.get(field.lower(), ()) if name in fields]
     nearest = usual or get_close_matches(field.lower(), fields, n=1)
