@@ -8,6 +8,7 @@ from msgspec import to_builtins
 from jobtop.model.serialize import to_events
 from jobtop.protocol.framing import parse_frame
 from jobtop.protocol.labels import MAX_LABELS, TRUNCATED
+from jobtop.views.health import ignored_field_warnings
 from tests.events import T0, exchange, feed, fold, job, node, process, values
 
 UPSERTS = {
@@ -32,8 +33,10 @@ def test_any_value_becomes_text_and_null_is_left_out():
 
 
 def test_labels_that_are_no_object_are_explained():
-    [rejection] = fold(job("1", labels=["a"])).streams[0].rejections.values()
-    assert str(rejection) == "line 1: job.labels: expected an object of names to text, got ['a']"
+    fleet = fold(job("1", labels=["a"]))
+    [warning] = ignored_field_warnings(fleet.streams[0])
+    assert warning == "job.labels in 1 event: its value is of the wrong type; see `jobtop schema`"
+    assert list(fleet.clusters["test"].jobs.by_id) == ["1"]
 
 
 @pytest.mark.parametrize("view", UPSERTS)

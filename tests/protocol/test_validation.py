@@ -4,7 +4,7 @@ import pytest
 
 from jobtop.model.fleet import Fleet
 from jobtop.model.stream import MAX_CAUSES, NewerProtocol
-from jobtop.protocol.events import EVENT_TYPES
+from jobtop.protocol.events import EVENT_TYPES, LATER_FIELDS
 from jobtop.protocol.framing import parse_frame
 from tests.events import T0, WALL, event, exchange, feed, fold, job, node, process, rows, states, values
 
@@ -118,9 +118,15 @@ def test_a_removal_may_null_the_state():
 def test_deep_nesting_in_any_field_costs_only_its_own_event(opening):
     deep = opening * 1000 + b"1" + (b"]" if opening == b"[" else b"}") * 1000
     for tag, kind in EVENT_TYPES.items():
+        state = b"free" if tag == "node" else b"running"
         for field in ("type", *kind.__struct_fields__):
-            bad = b'{"type":"%s","id":"2","%s":%s}' % (tag.encode(), field.encode(), deep)
+            bad = b'{"type":"%s","id":"2","job":"1","epoch":"e","state":"%s","%s":%s}' % (
+                tag.encode(),
+                state,
+                field.encode(),
+                deep,
+            )
             stream = Fleet().add_stream("test")
             stream.apply_batch(parse_frame(b'[%s,{"type":"job","id":"1"}]' % bad, 1), WALL)
-            is_kept_as_text = field == "labels" and tag in ("job", "exchange") and opening != b"["
-            assert (stream.accepted, stream.rejected) == ((2, 0) if is_kept_as_text else (1, 1)), (tag, field)
+            is_accepted = field in LATER_FIELDS.get(tag, ())
+            assert (stream.accepted, stream.rejected) == ((2, 0) if is_accepted else (1, 1)), (tag, field)

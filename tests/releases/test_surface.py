@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from jobtop.protocol.validation import RejectedEvent, validate_events
+from tests.events import small_cluster
 from tests.releases import surface
 
 
@@ -119,3 +121,12 @@ def test_a_plugin_written_from_the_manual_works(today):
         Path("queue/first").rename("queue/second")
         terminal.wait_for("second", "unknown")
     assert "gone is not a folder" in with_plugin.run("export", "spool:gone", "--view", "jobs", status=1).stderr
+
+
+def test_a_producers_own_use_of_a_name_that_has_since_become_a_field_costs_only_that_field(today, offered):
+    examples = {each["type"]: each for each in small_cluster()}
+    for name in surface.event_fields(today).keys() - offered["event_fields"]:
+        tag, _, field = name.partition(".")
+        if example := examples.get(tag):
+            [result] = validate_events([{**example, field: [{"mine": []}]}])
+            assert not isinstance(result, RejectedEvent), name

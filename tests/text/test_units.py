@@ -1,6 +1,7 @@
 import pytest
 
 from jobtop.text import units
+from tests.events import T0
 
 
 @pytest.mark.parametrize(
@@ -36,3 +37,17 @@ def test_what_is_not_a_duration(text):
 @pytest.mark.parametrize("seconds", [90, 5400, 90_000])
 def test_a_duration_reads_back_as_the_screen_shows_it(seconds):
     assert units.parse_duration(units.format_duration(seconds)) == seconds
+
+
+@pytest.mark.parametrize(
+    ("text", "start_s", "length_s"),
+    [("22:13", -20, 60), ("22:13:25", 5, 1), ("0:00", 6400, 60), ("2023-11-14", -80_000, 86_400)],
+)
+def test_a_time_without_a_date_is_the_nearest_one(text, start_s, length_s):
+    assert units.parse_period(text, T0) == (T0 + start_s, T0 + start_s + length_s)
+
+
+@pytest.mark.parametrize("text", ["", "25:00", "2023-13-01", "noon", "14"])
+def test_what_is_no_time_is_refused(text):
+    with pytest.raises(ValueError, match="expected a time such as 14:05"):
+        units.parse_period(text, T0)

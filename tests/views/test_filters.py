@@ -7,7 +7,7 @@ from jobtop.views.base.columns import FLAG, TIME
 from jobtop.views.catalog import VIEWS, filtered_views
 from jobtop.views.unused_options import unused_option_warnings
 from jobtop.views.vocabulary import parse_query
-from tests.events import event, exchange, fold, job, node, process, rows, small_cluster, values
+from tests.events import T0, event, exchange, fold, job, node, process, rows, small_cluster, values
 
 KEY_OF = {"nodes": "id", "jobs": "id", "processes": "pid", "phases": "id", "exchanges": "name"}
 JOB_42 = {
@@ -136,3 +136,13 @@ def test_options_that_do_nothing_in_a_view_are_named():
 def test_a_parent_in_one_source_does_not_claim_an_id_in_another():
     fleet = fold(job("5", parent="7", source="a"), job("5", source="b"), *(exchange(job="5", source=s) for s in "ab"))
     assert values(fleet, "jobs", "source", "7") == values(fleet, "exchanges", "source", "7") == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("query", "ids"),
+    [("started:22:14", "bc"), ("started<22:14", "a"), ("started<=22:14", "abc"), ("started>22:14", "cd")],
+)
+def test_a_time_is_its_whole_minute_except_that_later_means_after_its_start(query, ids):
+    starts = zip("abcd", (39, 40, 99, 100), strict=True)
+    fleet = fold(*(job(id, 100, state="running", started=T0 + at_s) for id, at_s in starts))
+    assert "".join(sorted(values(fleet, "jobs", "id", query))) == ids

@@ -50,14 +50,24 @@ FINISHED_JOB_STATES = frozenset({"completed", "failed", "cancelled", "unknown"})
 SCOPES: tuple[Scope, ...] = get_args(Scope)
 _FAILURE_FIELDS = ("restarts", "cause", "node_failed")
 LATER_FIELDS = {
-    "source": {"opens_on", "words", "routine_states", "only_user", "polled_at", "changes", "usage", "listed_at"},
-    "job": {*_FAILURE_FIELDS, "memory_request_bytes"},
+    "source": {
+        *("note", "partial", "status_ok", "clock_warning", "from_file", "epoch", "first_epochs"),
+        *("opens_on", "words", "routine_states", "only_user", "polled_at", "changes", "usage", "listed_at"),
+    },
+    "node": {"labels"},
+    "job": {
+        *_FAILURE_FIELDS,
+        *("completing_since", "cpus_pending", "gpus_pending", "memory_request_bytes"),
+        *("reporter", "run_exchange", "seen_changed", "labels"),
+    },
     "process": {
         *_FAILURE_FIELDS,
-        *("failed", "restarted", "restarting"),
+        *("failed", "restarted", "restarting", "rss_includes_cache", "labels"),
         *("cpus", "cpus_limit", "memory_request_bytes", "memory_limit_bytes", "spilled_bytes"),
     },
-    "history": {"resends_changes", "activity_covered_s"},
+    "phase": {"detected"},
+    "exchange": {"labels"},
+    "history": {"first_relays", "resends_changes", "activity_covered_s"},
 }
 """By type of event, fields that a release ignored as unknown. An existing producer may use such a name for something
 else, so a value that does not fit costs only the field, and not the event."""

@@ -130,8 +130,8 @@ def _end_of(facts: JobFacts, record: Job | Process) -> float | None:
 def _describe(causes: Counter[str], total: int | None) -> str:
     """Word counts of causes, as in `9 of 200 failed with exit 1; 2 TIMEOUT`. A total of 1 is the job itself."""
     (cause, count), *others = named = commonest(causes)
-    # Such as `killed at its memory limit` or `faulty`, which cannot follow `with`.
-    is_predicate = re.match(r"[a-z]+(ed\b|$)", cause) is not None
+    # Such as `killed at its memory limit`, `out of memory` or `faulty`, which cannot follow `with`.
+    is_predicate = re.match(r"[a-z]+(ed\b|$)|out of ", cause) is not None
     if total == 1:
         return "failed" if cause == UNKNOWN_CAUSE else f"failed{':' if is_predicate else ' with'} {brief(cause)}"
     is_verdict = is_predicate or (cause.isidentifier() and not cause.endswith(("Error", "Exception")))

@@ -1,0 +1,28 @@
+from tests.events import job, node, tick
+from tests.ui.scenes import batch_cluster, batch_cluster_in_trouble
+
+
+async def test_a_headline_comes_with_its_trouble_is_marked_as_past_and_goes(dashboard, server):
+    async with dashboard(batch_cluster(), size=(80, 24)) as user:
+        await user.sees("tokenize", but_not=["f findings"])
+        server.send(node("n04", "down", 110, reason="fan"))
+        await user.sees("✕ 22 evaluate  n04 is down: fan", pane="headlines")
+        server.send(job("22", 111, state="pending", started=None, nodes=[]), node("n04", "free", 120), tick(180))
+        await user.sees("n04 was down: fan", "ago", but_not=["✕"], pane="headlines")
+        server.send(tick(86_400))
+        await user.sees("tokenize", but_not=["was down"])
+
+
+async def test_three_show_and_the_cursor_reaches_the_rest(dashboard):
+    events = [*batch_cluster_in_trouble(), job("21", 150, state="failed", cause="TIMEOUT")]
+    async with dashboard(events, size=(80, 24)) as user:
+        await user.sees("ECC errors", "+1 more", but_not=["9 of 12"], pane="headlines")
+        await user.press("f", "G")
+        await user.sees("9 of 12", but_not=["ECC errors", "more"], pane="headlines")
+
+
+async def test_enter_goes_to_the_failed_process(dashboard):
+    async with dashboard(batch_cluster_in_trouble(), size=(80, 24), query="25") as user:
+        await user.sees("25 tokenize  failed: out of memory", but_not=["ECC"], pane="headlines")
+        await user.press("f", "enter")
+        await user.sees("› job 25", "137")
