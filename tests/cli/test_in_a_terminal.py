@@ -19,7 +19,7 @@ STREAM = DATA / "stream.jsonl"
 def test_from_a_relay_of_this_machine_to_a_saved_table_of_a_real_job():
     with workload() as group, relay("local") as served, Terminal(JOBTOP, served.url) as terminal:
         expected = ps_rss_bytes(group)
-        terminal.wait_for("live", "running")
+        terminal.wait_for("s ago", "running")
         # All at once, as keys arrive over a poor link.
         terminal.type(f"/{group}\r\r")
         terminal.wait_for("Processes", "4 processes")

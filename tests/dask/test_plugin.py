@@ -206,7 +206,7 @@ def test_the_dashboard_opens_a_span(shared):
     with Terminal(JOBTOP, shared.url, "--filter", "job:on-screen") as terminal:
         terminal.wait_for("completed", "6/6")
         terminal.type("\r")
-        terminal.wait_for("Processes", "Phases", "finished", "hex")
+        terminal.wait_for("2 Workers", "Phases", "finished", "hex")
 
 
 def test_a_small_screen_names_a_killed_worker_and_an_exception_and_leads_to_each(tmp_path):

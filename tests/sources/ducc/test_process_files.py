@@ -54,6 +54,7 @@ async def test_every_field_is_read_in_the_right_unit():
     harness = await read_to_end(save_file())
     worker = {name: value for name, value in processes(harness.fleet)[1].items() if value is not None}
     assert worker == {
+        "failed": False,
         "job": "42",
         "id": "17",
         "role": "worker",

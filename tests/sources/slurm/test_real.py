@@ -214,12 +214,12 @@ def test_the_dashboard_keeps_its_jobs_while_the_controller_is_frozen(slurm, tmp_
     impatient.write_text(Path(slurm.env["SLURM_CONF"]).read_text() + "MessageTimeout=1\n")
     env = {"SLURM_CONF": str(impatient)}
     with Terminal(JOBTOP, "--interval", "500ms", env=env) as terminal:
-        terminal.wait_for("● live", "5 nodes", "sweep")
+        terminal.wait_for("slurm ● ", "5 nodes", "sweep")
         with slurm.frozen("slurmctld"):
             done = jobtop("export", "--view", "jobs", env=env)
             terminal.wait_for("stale", "Socket timed out", "sweep")
         assert (done.returncode, done.stdout, "Socket timed out" in done.stderr) == (1, "", True)
-        terminal.wait_for("● live")
+        terminal.wait_until(lambda: "slurm ● " in terminal.text and "stale" not in terminal.text)
 
 
 @needs_root

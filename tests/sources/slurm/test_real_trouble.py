@@ -20,7 +20,7 @@ def slurm():
 @pytest.fixture
 def terminal(slurm, home):
     with Terminal(JOBTOP, "slurm", "--interval", "300ms", size=(80, 24), env=slurm.env) as terminal:
-        terminal.wait_for("5 nodes", "solver", "queued")
+        terminal.wait_for("╭ 1 Nodes", "5 nodes", "solver", "queued")
         yield terminal
 
 

@@ -19,6 +19,13 @@ async def test_three_show_and_the_cursor_reaches_the_rest(dashboard):
         await user.sees("ECC errors", "+1 more", but_not=["9 of 12"], pane="headlines")
         await user.press("f", "G")
         await user.sees("9 of 12", but_not=["ECC errors", "more"], pane="headlines")
+        await user.press("z")
+        await user.sees("9 of 12", "ECC errors", "TIMEOUT", "out of memory", but_not=["more", "3 Jobs"])
+
+
+async def test_a_filter_on_jobs_narrows_them_but_not_by_state(dashboard):
+    async with dashboard(batch_cluster_in_trouble(), size=(80, 24), query="name:lr-sweep is:failed") as user:
+        await user.sees("9 of 12", but_not=["ECC errors", "out of memory"], pane="headlines")
 
 
 async def test_enter_goes_to_the_failed_process(dashboard):

@@ -17,10 +17,11 @@ async def test_all_four_panes_and_every_state_fit(dashboard, server, size):
         await user.sees("busy", "free", "started", but_not=["deploying", "lost", "asleep"], pane="nodes")
         assert re.search(r"down +2 +(peak|▴) ?2", user.pane("nodes"))
         await user.sees("80.0%", "1m 80", "5m –", "15m –", "all 80", "60%", "50%", "now", pane="activity")
-        assert re.search(r"▲.* Fetch .* ok +12\.0 s +SLOW", user.text)
         assert re.search(r"▲.* Probe .* open +1m +SLOW", user.text)
         assert re.search(r"✕.* Store .* error", user.text)
         await user.sees("1 overdue: Probe n2 1m")
+        await user.press("4", "g")
+        await eventually(lambda: re.search(r"▲.* Fetch .* ok +12\.0 s +SLOW", user.text), lambda: user.text)
         server.send(*(node(state, state) for state in ("deploying", "configuring", "to_be_removed", "lost", "asleep")))
         await user.sees("busy", "free", "deploying", "configuring", "remove", "lost", "asleep", "total", pane="nodes")
 
@@ -198,7 +199,7 @@ async def test_zoom_tab_help_and_the_palette(dashboard):
     async with dashboard() as user:
         await user.press("z")
         await user.sees("3 Jobs", but_not=["1 Nodes", "4 Exchanges"])
-        await user.press("tab", "tab")
+        await user.press("tab", "tab", "tab")
         await user.sees("1 Nodes", but_not=["2 Activity", "3 Jobs"])
         assert len(user.pane("nodes").splitlines()) == 43
         await user.press("escape", "?")

@@ -25,7 +25,7 @@ async def test_findings_take_room_only_while_there_are_any_and_enter_goes_to_the
         await user.sees("Processes", but_not=["Findings"])
         server.send(process("42", 7, work_avg_s=6.2))
         await user.sees("Findings", "rank 7 on n7", "6.2x")
-        assert re.findall(r"╭ (\d \w+)", user.text) == ["1 Findings", "2 Processes", "3 Phases", "4 Exchanges"]
+        assert re.findall(r"(?m)^[╭─] (\d \w+)", user.text) == ["1 Findings", "2 Processes", "3 Phases", "4 Exchanges"]
         await user.press("1", "enter", "enter")
         await user.sees("╭ Process", "work_avg_s  6.2 s")
         await user.press("escape", "1")
@@ -78,7 +78,7 @@ async def test_a_name_with_a_star_opens_only_itself(dashboard):
         await user.sees("STARTED", "GET /a/*", "1 exchange ")
 
 
-@pytest.mark.parametrize("query", ["state:down", "elapsed>2s is:slow", "-group:gpu rss>1G"])
+@pytest.mark.parametrize("query", ["state:down", "elapsed>2s is:slow", "-group:gpu cpu<50"])
 async def test_a_filter_that_is_not_about_jobs_unfolds_no_array(dashboard, query):
     async with dashboard(ARRAY, query=query) as user:
         await user.sees("sweep", "1 job ", but_not=["first", "second"], pane="jobs")
@@ -91,7 +91,7 @@ async def test_an_array_is_one_row_that_opens_into_its_tasks(dashboard):
         await user.sees("first")
         await user.press("escape", "enter")
         await user.sees("tasks of 7", "first", "second")
-        await user.press("j", "enter")
+        await user.press("G", "enter")
         await user.sees("job 7_2", "4321")
 
 

@@ -152,7 +152,7 @@ async def test_an_object_that_cannot_be_read_costs_only_itself(scripted):
 
 
 async def test_a_metrics_api_that_hangs_holds_nothing_up(scripted, monkeypatch):
-    monkeypatch.setattr(source, "FIRST_USAGE_WAIT_S", 0.1)
+    monkeypatch.setattr(source, "FIRST_ROWS_WAIT_S", 0.1)
     monkeypatch.setattr("jobtop.net.http.RESPONSE_TIMEOUT_S", None)
     scripted.answers_metrics.clear()
     async with watching() as watcher:

@@ -16,12 +16,14 @@ from jobtop.views.findings.headlines import HEADLINES
 from jobtop.views.nodes import NODES
 
 MAX_LINES = 3
+_HEADER_AND_FOOTER_LINES = 3
+"""With the timeline, which shows for a file or a rewind."""
 _MARK_WIDTH = 3
 _GAP = 2
 
 
 class HeadlinesPane(TablePane[Finding]):
-    """The most urgent findings of all jobs, with no border. Fewer than three may wrap onto the spare lines."""
+    """The most urgent findings of all jobs, with no border: three lines of them, or a screenful when zoomed."""
 
     HINTS = ("open", "details")
     HEADER_LINES = 0
@@ -77,13 +79,14 @@ class HeadlinesPane(TablePane[Finding]):
         ]
 
     def _lines(self, width: int) -> list[tuple[int, Line]]:
-        """Return each line, with the position of its finding."""
-        self.top = clamp(clamp(self.top, self.cursor - MAX_LINES + 1, self.cursor), 0, len(self.rows) - MAX_LINES)
-        shown = self.rows[self.top : self.top + MAX_LINES]
+        """Return each line, with the position of its finding. Findings wrap onto any spare lines."""
+        most = self.app.size.height - _HEADER_AND_FOOTER_LINES if self.is_zoomed else MAX_LINES
+        self.top = clamp(clamp(self.top, self.cursor - most + 1, self.cursor), 0, len(self.rows) - most)
+        shown = self.rows[self.top : self.top + most]
         subjects = [self._subject(row) for row in shown]
         subject_width = min(max(map(text_width, subjects), default=0), width // 4)
         indent = _MARK_WIDTH + subject_width + _GAP
-        spare = MAX_LINES - len(shown)
+        spare = most - len(shown)
         lines: list[tuple[int, Line]] = []
         for position, (row, subject) in enumerate(zip(shown, subjects, strict=True), self.top):
             glyph, role = finding_mark(row)

@@ -63,7 +63,7 @@ class ProcessesTable(TablePane[Entry[Process]]):
     def footer_height(self, height: int) -> int:
         if height >= 12:
             return 3
-        return 1 if height >= 5 else 0
+        return 1 if height >= 5 or height > len(self.rows) + self.HEADER_LINES else 0
 
     def draw_footer(self, width: int, height: int) -> list[Line]:
         """Draw the selected process's known fields that have no column on screen."""
@@ -76,5 +76,5 @@ class ProcessesTable(TablePane[Entry[Process]]):
         fields = ([(name, "muted"), (shorten(text, width - len(name) - 3), "text")] for name, text in texts.items())
         title = f"{self.noun.singular} {self.view.column('id').text(row)}"
         if height == 1:
-            return list(flow([[("↳", "muted")], *fields], width))[:1]
+            return list(flow([[("↳", "muted")], *fields], width))[:1] if rest else []
         return [section_rule(title, width), *flow(fields, width)][:height]

@@ -176,7 +176,10 @@ class JobScreen(_JobPanesScreen):
         has_charts = self._usage.usage is not None and lines >= _MIN_LINES_FOR_CHARTS and not self.is_pane_alone
         charts = min(10, max(5, lines // 4 - 1)) if has_charts else 0
         set_height(self._usage, charts)
-        self._size_by_content((self._processes, self._logs.shown, self._phases), lines - charts)
+        # A log says why a job failed, but a user who gave a baseline came for the phases.
+        is_log_first = self._logs.shown is self._log and self.context.fleet.baseline is None
+        others = (self._log, self._phases) if is_log_first else (self._phases, self._logs.shown)
+        self._size_by_content((self._processes, *others), lines - charts)
 
     def _choose_log(self) -> None:
         """Show the log of the process that the user has gone to, if it has its own, or else the job's."""

@@ -41,7 +41,7 @@ class StandardListing(Listing[R]):
     def _select(self, fleet: Fleet) -> Steps[Sequence[R]]:
         unfiltered = yield from self._make_rows(fleet)
         rows: list[R] = []
-        for matching in _matching_slices(self._view, fleet, self.query, unfiltered):
+        for matching in matching_slices(self._view, fleet, self.query, unfiltered):
             rows += matching
             yield
         if self._view.order is not None:
@@ -64,7 +64,8 @@ def make_rows(view: View[R], fleet: Fleet, query: Query) -> Steps[Iterable[R]]:
     return rows if view.has_lazy_rows else list(rows)
 
 
-def _matching_slices(view: View[R], fleet: Fleet, query: Query, rows: Iterable[R]) -> Iterator[list[R]]:
+def matching_slices(view: View[R], fleet: Fleet, query: Query, rows: Iterable[R]) -> Iterator[list[R]]:
+    """Yield the rows that pass a filter, a few at a time."""
     match = compile_filter(view, fleet, query)
     for some in in_slices(rows):
         yield some if match is None else list(apply_mask(some, match(ObjectBlock(some, view.getter))))
@@ -77,7 +78,7 @@ def _read_fields(view: View[R], fleet: Fleet, query: Query, fields: Sequence[str
     getters = [view.getter(field) for field in fields]
     return (
         list(zip(*(map(getter, rows) for getter in getters), strict=True))
-        for rows in _matching_slices(view, fleet, query, unfiltered)
+        for rows in matching_slices(view, fleet, query, unfiltered)
     )
 
 

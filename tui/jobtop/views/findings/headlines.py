@@ -19,10 +19,11 @@ from jobtop.query.terms import Query
 from jobtop.text.sorting import natural_key
 from jobtop.timing.steps import Steps, in_slices
 from jobtop.timing.throttle import Throttle
+from jobtop.views.base.columns import Entry
 from jobtop.views.base.dependencies import Dependency
-from jobtop.views.base.filters import selection_for
+from jobtop.views.base.filters import applies_to, selection_for
 from jobtop.views.base.sorting import Sort
-from jobtop.views.base.standard_listing import StandardListing
+from jobtop.views.base.standard_listing import StandardListing, matching_slices
 from jobtop.views.base.view import Selection, View
 from jobtop.views.findings.evaluate import ClusterFacts, evaluate_jobs, sample_exchanges
 from jobtop.views.findings.facts import JobFacts
@@ -30,6 +31,7 @@ from jobtop.views.findings.failure_rules import FAILURE_RULES
 from jobtop.views.findings.finding import KEPT_S, Finding, urgency_of
 from jobtop.views.findings.rules import MIN_SLOW_EXCHANGES, NEAR_LIMIT, SLOWDOWN_RULES, STALLED_AFTER_S, stuck
 from jobtop.views.findings.view import FINDINGS
+from jobtop.views.jobs import JOBS
 
 _FAILURE_THROTTLE = Throttle(200, longest_s=30)
 _SLOWDOWN_THROTTLE = Throttle(500, longest_s=300)
@@ -97,7 +99,20 @@ class HeadlineListing(StandardListing[Finding]):
         for finding in sorted([*self._failures.findings, *slowdowns], key=_order):
             job = _job_of(fleet, finding)
             first_by_job.setdefault((finding.source, (job and job.parent) or finding.job), finding)
-        return first_by_job.values()
+        return _of_matching_jobs(fleet, self.query, list(first_by_job.values()))
+
+
+def _of_matching_jobs(fleet: Fleet, query: Query, findings: list[Finding]) -> list[Finding]:
+    """Leave out the findings of jobs that the filter hides. Not by state: a running job may have failed tasks."""
+    terms = [
+        term for term in query.terms if term.field not in ("is", "state") and not applies_to(FINDINGS, fleet, term)
+    ]
+    if not terms:
+        return findings
+    jobs = [Entry(fleet.clusters[each.source], job) for each in findings if (job := _job_of(fleet, each))]
+    slices = matching_slices(JOBS, fleet, Query.of(*terms), jobs)
+    shown = {(entry.cluster.name, entry.record.id) for some in slices for entry in some}
+    return [each for each in findings if (each.source, each.job) in shown or _job_of(fleet, each) is None]
 
 
 def _order(finding: Finding) -> tuple[bool, int, float, str]:

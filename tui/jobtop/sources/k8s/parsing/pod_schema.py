@@ -8,17 +8,23 @@ from jobtop.sources.k8s.parsing.common import ApiStruct, Condition, Metadata, Re
 
 
 class ResourceRequirements(ApiStruct, frozen=True):
+    """The requests and limits of a container or a pod."""
+
     requests: dict[str, str] = field(default_factory=dict)
     limits: dict[str, str] = field(default_factory=dict)
 
 
 class ContainerSpec(ApiStruct, frozen=True):
+    """A container as it was asked for."""
+
     name: str = ""
     resources: ResourceRequirements = ResourceRequirements()
     restart_policy: str | None = None
 
 
 class PodSpec(ApiStruct, frozen=True):
+    """A pod as it was asked for."""
+
     node_name: str | None = None
     restart_policy: str = "Always"
     containers: tuple[ContainerSpec, ...] = ()
@@ -29,12 +35,16 @@ class PodSpec(ApiStruct, frozen=True):
 
 
 class ContainerRun(ReasonAndMessage, frozen=True):
+    """One run of a container, present or ended."""
+
     started_at: datetime | None = None
     finished_at: datetime | None = None
     exit_code: int = 0
 
 
 class ContainerState(ApiStruct, frozen=True):
+    """A container's state. One of the fields is set."""
+
     waiting: ReasonAndMessage | None = None
     running: ContainerRun | None = None
     terminated: ContainerRun | None = None
@@ -48,6 +58,8 @@ class GrantedResources(ApiStruct, frozen=True):
 
 
 class ContainerStatus(GrantedResources, frozen=True):
+    """What the kubelet reports of a container."""
+
     name: str = ""
     state: ContainerState = ContainerState()
     last_state: ContainerState = ContainerState()
@@ -56,6 +68,8 @@ class ContainerStatus(GrantedResources, frozen=True):
 
 
 class PodStatus(GrantedResources, frozen=True):
+    """What the kubelet and the scheduler report of a pod."""
+
     reason: str | None = None
     message: str | None = None
     phase: str = "Pending"
@@ -79,6 +93,8 @@ class PodStatus(GrantedResources, frozen=True):
 
 
 class PodObject(ApiStruct, frozen=True):
+    """A Pod, as the API server sends it."""
+
     metadata: Metadata
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
