@@ -8,6 +8,7 @@ from jobtop.ui.styled_text import Line, flow, join_lines, meter, shorten
 from jobtop.ui.widgets.canvas import Canvas
 from jobtop.views.base.columns import TIME, Entry
 from jobtop.views.jobs import JOBS, done_percent
+from jobtop.views.vocabulary import own_headings
 
 _IN_HEADLINE = ("source", "id", "name", "state", "detail", "reason", "exit", "progress")
 _IN_PROGRESS = ("work_total", "work_done", "work_error")
@@ -35,7 +36,8 @@ class JobSummary(Canvas):
             column for column in JOBS.columns if column.id in texts and column.id not in _IN_HEADLINE + _IN_PROGRESS
         ]
         rest.sort(key=lambda column: column.priority)
-        fields = ([(f"{column.title.lower()} ", "muted"), (texts[column.id], "text")] for column in rest)
+        headings = {column.id: column.title for column in rest} | own_headings(JOBS, self.context.fleet, [cluster])
+        fields = ([(f"{headings[column.id].lower()} ", "muted"), (texts[column.id], "text")] for column in rest)
         headline = [(" ", "text"), *_draw_headline(entry, texts, width)]
         return [headline, *([("   ", "text"), *line] for line in flow(fields, width - 4))]
 
@@ -47,6 +49,8 @@ def _known_fields(entry: Entry[Job], width: int) -> dict[str, str]:
         if (value := column.value(entry)) is not None:
             text = format_time(value, entry.cluster.clock.now) if column.unit is TIME else column.text(entry)
             texts[column.id] = shorten(text, width // (2 if column.id in ("reason", "labels") else 4))
+    if texts.get("detail", "").lower() == texts.get("state"):
+        del texts["detail"]
     return texts
 
 
