@@ -77,7 +77,8 @@ async def test_results_that_die_with_a_worker_are_recomputed_and_the_finished_jo
     assert [metrics(fleet, "held", key) for key in ("tasks", "recomputed")] == [{"gated": 60}, {"gated": 27}]
     assert sorted(row["work_done"] for row in rows(fleet, "processes", "job:held")) == [27, 33]
     node = victim.removeprefix("tcp://")
-    assert values(fleet, "findings", "finding", "job:held,released") == [f"{node} is lost: {cost}"]
+    # The survivor was held at the gate, so it may truly be a straggler too.
+    assert values(fleet, "findings", "finding", "job:held,released -kind:straggler") == [f"{node} is lost: {cost}"]
     assert scattered.status != "finished"
     held, released = processes_of(fleet, "held")[node], processes_of(fleet, "released")[node]
     assert (held.node_failed, held.failed, bool(released.node_failed)) == (True, None, False)

@@ -80,6 +80,11 @@ def test_a_difference_that_costs_no_time_is_no_straggler():
     assert sentences(running(), *ranks(4, work_done=50, work_avg_s=1e-4), process("42", "p2", work_avg_s=1e-3)) == []
 
 
+def test_one_long_item_among_instant_ones_makes_no_straggler():
+    workers = ranks(4, work_done=60, work_avg_s=8e-5)
+    assert sentences(running(), *workers, process("42", "p2", work_avg_s=0.011, work_max_s=0.64)) == []
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_chance_among_many_workers_makes_no_straggler(seed):
     random, workers = Random(seed), []

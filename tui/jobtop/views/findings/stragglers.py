@@ -101,7 +101,8 @@ def _is_due_to_one_repeat(timing: Timing, median_s: float) -> bool:
     """Return whether a worker's mean is high only because of its longest time."""
     if timing.longest_s is None or timing.repeats < MIN_REPEATS:
         return False
-    return (timing.mean_s * timing.repeats - timing.longest_s) / (timing.repeats - 1) < MIN_RATIO * median_s
+    others, others_s = timing.repeats - 1, timing.mean_s * timing.repeats - timing.longest_s
+    return others_s < MIN_RATIO * median_s * others or others_s - median_s * others < MIN_LOST_S
 
 
 def _timings_by_item(facts: JobFacts) -> Steps[dict[str, dict[str, Timing]]]:
