@@ -73,7 +73,7 @@ PartitionName=fake Nodes=c[00001-{count:05}]
 """
 
 
-def _free_ports(count):
+def free_ports(count):
     with ExitStack() as stack:
         holders = [stack.enter_context(socket.socket()) for _ in range(count)]
         for holder in holders:
@@ -118,6 +118,7 @@ class SlurmCluster:
             munge = {"socket": "sock", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
             self._spawn("munged", programs["munged"], "-F", *(f"--{k}={folder}/munge.{v}" for k, v in munge.items()))
             self.wait_until((folder / "munge.sock").exists)
+            self._before_controller()
             self._spawn("slurmctld", programs["slurmctld"], "-D", "-c", "-i")
             self.wait_until((folder / "state" / "clustername").exists)
             for node in NODES:
@@ -174,12 +175,15 @@ class SlurmCluster:
 
     @contextmanager
     def frozen(self, daemon):
-        """Stop `slurmctld`, or a node's daemon, for a while."""
+        """Stop a daemon, such as `slurmctld` or a node's, for a while."""
         self._daemons[daemon].send_signal(signal.SIGSTOP)
         try:
             yield
         finally:
             self._daemons[daemon].send_signal(signal.SIGCONT)
+
+    def _before_controller(self):
+        """Start what the controller needs, apart from munged."""
 
     def _write_files(self):
         folder = self.folder
@@ -194,7 +198,7 @@ class SlurmCluster:
         lines = [f"NodeName={node} {line}\n" for node, (_, *lines) in self._gres.items() for line in lines]
         (folder / "gres.conf").write_text("".join(lines).format(folder=folder))
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
-        port, *ports, unused_port = _free_ports(len(NODES) + 2)
+        port, *ports, unused_port = free_ports(len(NODES) + 2)
         nodes = [
             f"NodeName={node} NodeAddr=127.0.0.1 Port={own_port}"
             + (f" Gres={self._gres[node][0]}" if node in self._gres else "")
@@ -209,9 +213,9 @@ class SlurmCluster:
         fake = _FAKE_CONFIG.format(count=self._fake_nodes) if self._fake_nodes else ""
         (folder / "slurm.conf").write_text(config + fake + "".join(f"{line}\n" for line in self._settings))
 
-    def _spawn(self, name, *command):
+    def _spawn(self, name, *command, **env):
         with (self.folder / f"{name}.log").open("wb") as log:
-            env = {"PATH": os.environ["PATH"], **self.env}
+            env = {"PATH": os.environ["PATH"], **self.env, **env}
             self._daemons[name] = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env)
 
     def _end_daemons(self):
