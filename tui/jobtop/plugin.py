@@ -1,6 +1,6 @@
 """What another package needs to add a source. docs/new-source.md is the manual."""
 
 from jobtop.errors import SourceError
-from jobtop.sources.plugin_bases import PolledSource, StreamingSource
+from jobtop.sources.plugin_bases import JobHistory, PolledSource, StreamingSource
 
-__all__ = ["PolledSource", "SourceError", "StreamingSource"]
+__all__ = ["JobHistory", "PolledSource", "SourceError", "StreamingSource"]

@@ -17,7 +17,9 @@ from jobtop.protocol.events import Event, SourceEvent
 from jobtop.protocol.framing import Batch
 from jobtop.protocol.requests import (
     ListAbilities,
+    LoadJobs,
     ReadLog,
+    ReadScript,
     Refresh,
     ReplyT,
     Request,
@@ -40,6 +42,7 @@ from jobtop.timing.ticker import Ticker
 TICK_S = 1.0
 SUSPENDED_AFTER_S = 5.0
 """The session ticks every second, so a longer step in time means that this program was stopped."""
+_ANNOUNCED_ABILITIES = (ReadLog, LoadJobs, ReadScript)
 
 _logger = logging.getLogger(__name__)
 
@@ -51,6 +54,7 @@ class SourceReader:
         self.source = source
         self.stream = stream
         self.abilities = Abilities(source)
+        self._announced = [name_of(kind) for kind in _ANNOUNCED_ABILITIES if self.abilities.has_handler(kind)]
         self.first_batch_at: float | None = None
         """On the monotonic clock."""
         self.is_mid_batch = False
@@ -69,12 +73,12 @@ class SourceReader:
             raise RequestError("not_supported", "the source has ended")
         return self.abilities
 
-    def announce_own_logs(self, wall: float) -> None:
-        """List `ReadLog` in the `accepts` of a source that handles it, so that no viewer takes its logs for files."""
-        for cluster in self.stream.clusters.values():
-            if name_of(ReadLog) not in cluster.accepts:
+    def announce_abilities(self, wall: float) -> None:
+        """Add to the source's `accepts` the abilities that a viewer must know of without asking."""
+        for cluster in self.stream.clusters.values() if self._announced else ():
+            if missing := [name for name in self._announced if name not in cluster.accepts]:
                 with self.stream.producer_batch(wall) as push:
-                    push(cluster, SourceEvent(accepts=(*cluster.accepts, name_of(ReadLog))))
+                    push(cluster, SourceEvent(accepts=(*cluster.accepts, *missing)))
 
     @cached_property
     def _file_abilities(self) -> Abilities:
@@ -182,8 +186,7 @@ class Session:
                 if self.backpressure is not None and source.is_read_once:
                     await self.backpressure()
                 stream.apply_batch(batch_slice, self.now())
-                if reader.abilities.has_handler(ReadLog):
-                    reader.announce_own_logs(self.now())
+                reader.announce_abilities(self.now())
         except NewerProtocol as error:
             raise SourceError(str(error)) from None
         finally:
@@ -249,11 +252,15 @@ class Session:
     async def ask_encoded(self, cluster_name: str, message: RequestMessage) -> bytes:
         """Like `ask`, for a relay's viewer. The relay need not know the types of the request and its reply.
 
-        Logs are the exception. They need `serves_logs`, and `log_access` says which are served.
+        Logs are the exception. They need `serves_logs`, and `log_access` says which are served. Scripts go only
+        to the user who runs the relay.
         """
         reader, source_field = self._find_cluster(cluster_name)
         message = replace(message, source=source_field)
-        if peek_type(message.body) != name_of(ReadLog):
+        name = peek_type(message.body)
+        if name == name_of(ReadScript) and self._is_shared:
+            raise RequestError("not_supported", "a relay serves no scripts, since they may hold secrets")
+        if name != name_of(ReadLog):
             return await reader.abilities.answer(message)
         if not self.serves_logs:
             raise RequestError("not_supported", "a relay on the way does not serve logs; start it with --logs")
@@ -265,6 +272,12 @@ class Session:
         elif reader.reads_log_files(source_field) or reader.abilities.has_handler(ReadLog):
             require_reported(cluster, decode_request(message, ReadLog))
         return await reader.log_abilities(source_field).answer(message)
+
+    def add_event(self, cluster_name: str, event: Event) -> None:
+        """Apply an event that this program has worked out itself, as if the cluster's source had sent it."""
+        reader, source_field = self._find_cluster(cluster_name)
+        with reader.stream.producer_batch(self.now()) as push:
+            push(reader.stream.clusters[source_field], event)
 
     def reads_log_files(self, cluster_name: str) -> bool:
         """Return whether a cluster's logs are read from this machine's files."""
@@ -290,9 +303,15 @@ class Session:
         self._watchers[watcher] = tuple(jobs)
         if not self._watchers[watcher]:
             del self._watchers[watcher]
-        watch = Watch([job for wanted in self._watchers.values() for job in wanted])
+        watch = Watch(list(self.watched_jobs))
         for reader in self.readers:
             reader.abilities.notify(watch)
+        self._wake_waiters()
+
+    @property
+    def watched_jobs(self) -> tuple[str, ...]:
+        """The names that any watcher has given."""
+        return tuple(dict.fromkeys(job for wanted in self._watchers.values() for job in wanted))
 
     def refresh(self) -> bool:
         """Ask for a poll now. Return whether any source accepts such a request."""

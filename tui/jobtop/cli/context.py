@@ -71,6 +71,7 @@ class CommandContext:
     token_file: Path | None
     ca_file: Path | None
     config_file: Path | None
+    since: float | None = None
     password_file: Path | None = None
     timezone: tzinfo | None = None
     baseline_file: Path | None = None

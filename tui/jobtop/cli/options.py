@@ -1,15 +1,17 @@
 """The options of the commands that read sources, show views or look back in time."""
 
+import time
+
 import click
 
 from jobtop.cli.completers import complete_source, complete_theme
 from jobtop.cli.message_options import message_options
 from jobtop.cli.parameters import FILE, ParsedType, env_option, log_file_option, option_group
 from jobtop.config.settings import MAX_KEEP, parse_interval, parse_timezone
-from jobtop.history.timespec import parse_time_spec
+from jobtop.history.timespec import parse_since, parse_time_spec
 from jobtop.text.units import parse_duration, parse_size
 
-_JOB_HELP = "Poll this job's detail, and show only it; a relay or a recording still has every job. May be repeated."
+_JOB_HELP = "Find this job, of any age, and show only it; a relay or a recording still has every job. May be repeated."
 
 
 DURATION = ParsedType("duration", parse_duration)
@@ -27,6 +29,11 @@ history_option = env_option(
 source_options = option_group(
     click.argument("sources", nargs=-1, metavar="[SOURCE]...", shell_complete=complete_source),
     click.option("--job", "jobs", multiple=True, metavar="ID", help=_JOB_HELP),
+    env_option(
+        "--since",
+        type=ParsedType("time", lambda text: parse_since(text, time.time())),
+        help="Also jobs that ended since then: 24h, 7d, 14:05 or ISO 8601. [default: on the dashboard, yours of 24h]",
+    ),
     env_option("--slow", "slow_s", type=DURATION, help="Exchanges over this are slow. [default: their own, or 10s]"),
     env_option("--keep", type=click.IntRange(1, MAX_KEEP), metavar="ROWS", help="Exchanges to keep. [default: 250000]"),
     env_option("--interval", "interval_s", type=ParsedType("duration", parse_interval), help="Time between polls."),

@@ -1,7 +1,7 @@
 """How long an export reads its sources, and whether it has read enough for its view."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -27,17 +27,31 @@ _CLOSE_GRACE_S = 0.1
 """A server that is about to close gets this long to send the rest."""
 
 
-async def read_until_ready(session: Session, needed_scope: Scope | None, for_s: float | None) -> None:
-    """Run the session for `for_s`, or without that until each source has sent its first full state or failed."""
+async def read_until_ready(
+    session: Session, needed_scope: Scope | None, for_s: float | None, load: Callable[[], Awaitable[None]]
+) -> None:
+    """Run the session for `for_s`, or without that until each source has sent its first full state or failed.
+
+    Then `load` asks the sources for what takes a look-up.
+    """
     readers = session.readers
     async with session.running():
         if for_s is None:
             await session.until(lambda: all(_is_ready(reader, needed_scope) for reader in readers), None)
+            await load()
             await _await_watched_detail(session, needed_scope)
-        await session.until(
-            lambda: all(reader.stream.has_ended for reader in readers), _CLOSE_GRACE_S if for_s is None else for_s
-        )
+        if for_s is not None or not all(_has_answered_load(reader) for reader in readers):
+            await session.until(
+                lambda: all(reader.stream.has_ended for reader in readers), _CLOSE_GRACE_S if for_s is None else for_s
+            )
+        if for_s is not None:
+            await load()
         await session.until(lambda: all(map(_can_stop_reading, readers)), None)
+
+
+def _has_answered_load(reader: SourceReader) -> bool:
+    """Whether a source has just answered a `LoadJobs`, and so is not about to close."""
+    return bool(reader.stream.clusters) and all(cluster.loaded_at for cluster in reader.stream.clusters.values())
 
 
 async def _await_watched_detail(session: Session, needed_scope: Scope | None) -> None:
@@ -52,6 +66,8 @@ def _has_watched_detail(reader: SourceReader, cluster: Cluster) -> bool:
     """Whether each watched job that is running or still unknown has its processes, or none can come."""
     jobs = cluster.jobs
     named = [jobs.ids_named(name) for name in reader.source.requests.watched_jobs]
+    # A source that has answered a `LoadJobs` has looked for the unknown ones.
+    named = [ids for ids in named if ids or cluster.loaded_at is None]
     awaited = [ids for ids in named if not ids or any(jobs.by_id[each].state == "running" for each in ids)]
     has_all = (
         all(any(jobs.processes.of(job_id) for job_id in ids) for ids in awaited) and "processes" not in cluster.syncing

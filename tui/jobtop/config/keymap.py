@@ -56,6 +56,9 @@ ACTIONS: dict[str, Action] = {
     "export": Action("e", "export", "Export the pane as filtered and sorted, or the history as an incident file"),
     "copy": Action("y", "copy", "Copy the row, through the terminal"),
     "copy_range": Action("Y", "copy range", "Copy the listed or lit nodes as a range"),
+    "copy_command": Action(
+        "c", "command", "Copy the command that would release, cancel or delete the row", is_later_addition=True
+    ),
     "details": Action("d", "details", "Show every field of the row"),
     "logs": Action("l", "logs", "Follow the log files of the job or process"),
     "wrap": Action("w", "wrap", "Wrap a log's long lines, or cut them again", is_later_addition=True),

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from distributed.scheduler import TaskState
 
-from jobtop.dask.redaction import redact
 from jobtop.dask.workers import json_safe_text
+from jobtop.text.redaction import redact
 
 MAX_EXCEPTION_CHARS = 300
 MAX_EXCEPTION_TYPES = 50

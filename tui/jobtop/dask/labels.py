@@ -4,10 +4,10 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from jobtop.dask.redaction import HIDDEN, is_secret_name, redact
 from jobtop.dask.workers import json_safe_text, resource_labels
 from jobtop.protocol.events import MAX_LABEL_NAME_CHARS, Labels
 from jobtop.protocol.labels import TRUNCATED
+from jobtop.text.redaction import HIDDEN, is_secret_name, redact
 
 MAX_ANNOTATIONS = 32
 MAX_ANNOTATION_CHARS = 200

@@ -85,14 +85,15 @@ def format_text(table: ExportTable) -> Iterator[str]:
     yield from (f"# {note}\n" for note in table.notes)
 
 
+def escape_markdown(text: str) -> str:
+    """Keep a text from acting as Markdown."""
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)
+
+
 def format_markdown(table: ExportTable) -> Iterator[str]:
     """Yield a Markdown table, then the notes as paragraphs."""
-
-    def escape(text: str) -> str:
-        return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)
-
-    yield "| " + " | ".join(escape(column.title) for column in table.columns) + " |\n"
+    yield "| " + " | ".join(escape_markdown(column.title) for column in table.columns) + " |\n"
     yield "|" + "|".join("---:" if column.unit.is_quantity else "---" for column in table.columns) + "|\n"
     for row in table.rows:
-        yield "| " + " | ".join(escape(column.text(row)) for column in table.columns) + " |\n"
-    yield from (f"\n{escape(note)}\n" for note in table.notes)
+        yield "| " + " | ".join(escape_markdown(column.text(row)) for column in table.columns) + " |\n"
+    yield from (f"\n{escape_markdown(note)}\n" for note in table.notes)

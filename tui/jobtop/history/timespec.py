@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, time, timedelta
 
 from jobtop.protocol.events import MAX_EPOCH_S
@@ -12,6 +13,8 @@ TimeSpec = Callable[[float, float], float]
 
 _TIME_OF_DAY = re.compile(r"([0-9]{1,2})(:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?)")
 _EPOCH = re.compile(r"[0-9]{1,20}(\.[0-9]*)?")
+_SHORT_NUMBER = re.compile(r"[0-9]{1,8}(\.[0-9]*)?")
+_DAY_S = 86400
 
 
 def parse_time_spec(text: str) -> TimeSpec:
@@ -30,6 +33,22 @@ def parse_time_spec(text: str) -> TimeSpec:
     except (ValueError, OverflowError):
         raise ValueError("expected a time such as 14:05, -10m, 2026-03-01T14:05:00Z or epoch seconds") from None
     return lambda start, end: exact
+
+
+def parse_since(text: str, now: float) -> float:
+    """Return the time that a duration before now, or any form of `parse_time_spec`, stands for; or raise ValueError."""
+    if _SHORT_NUMBER.fullmatch(text.strip()):
+        raise ValueError(f"{text} needs a unit, as in 24h or 7d")
+    with suppress(ValueError):
+        if not _EPOCH.fullmatch(text.strip()):
+            return max(0, now - parse_duration(text))
+    try:
+        moment = parse_time_spec(text)(now - _DAY_S, now)
+    except ValueError as error:
+        raise ValueError(str(error).replace("such as", "such as 24h, 7d,")) from None
+    if moment > now:
+        raise ValueError(f"{text} is in the future")
+    return max(0, moment)
 
 
 def _nearest(of_day: time, start: float, end: float) -> float:

@@ -65,6 +65,7 @@ class Cluster(Mutable):
         "changes",
         "clock",
         "clock_warning",
+        "context",
         "exchanges",
         "first_relays",
         "is_from_file",
@@ -73,6 +74,7 @@ class Cluster(Mutable):
         "label_names",
         "leads_with",
         "links",
+        "loaded_at",
         "name",
         "nodes",
         "notes",
@@ -85,6 +87,7 @@ class Cluster(Mutable):
         "status",
         "status_ok",
         "synced",
+        "system",
         "words",
     )
     COPY_DEPTHS = (("links", 1), ("state_names", 1), ("_evicted_upstream", 1))
@@ -108,6 +111,12 @@ class Cluster(Mutable):
         """The system's own words for `node`, `process` and `queue`, in the singular."""
         self.only_user: str | None = None
         """The user whose jobs the source lists, if it does not list everyone's."""
+        self.system: str | None = None
+        """The kind of scheduler, which decides how commands and options are written."""
+        self.context: str | None = None
+        """The name by which that scheduler's commands choose this cluster."""
+        self.loaded_at: float | None = None
+        """Marks the last `LoadJobs` whose events have all come."""
         self.polled_at: dict[Scope, float] = {}
         """When each scope was last read, for those that the source polls."""
         self.notes: dict[Scope, str] = {}
@@ -316,6 +325,12 @@ class Cluster(Mutable):
             self.changes.routine_states = event.routine_states
         if event.only_user is not ABSENT:
             self.only_user = event.only_user
+        if event.system is not None:
+            self.system = event.system
+        if event.context is not ABSENT:
+            self.context = event.context
+        if event.loaded_at is not None:
+            self.loaded_at = event.loaded_at
         if event.from_file is not None:
             self.is_from_file = event.from_file
         if event.clock_warning is not None:

@@ -6,7 +6,7 @@ These types accept only the canonical spelling of a value, so that a clean batch
 `jobtop schema` prints the docstring of each event type as its description.
 """
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, final, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict, final, get_args
 
 from msgspec import UNSET, Meta, Struct
 
@@ -53,12 +53,14 @@ LATER_FIELDS = {
     "source": {
         *("note", "partial", "status_ok", "clock_warning", "from_file", "epoch", "first_epochs"),
         *("opens_on", "words", "routine_states", "only_user", "polled_at", "changes", "usage", "listed_at"),
+        *("system", "context", "loaded_at"),
     },
     "node": {"labels"},
     "job": {
         *_FAILURE_FIELDS,
         *("completing_since", "cpus_pending", "gpus_pending", "memory_request_bytes"),
         *("reporter", "run_exchange", "seen_changed", "labels"),
+        *("account", "work_dir", "script", "exceeded", "last_error", "used", "wait"),
     },
     "process": {
         *_FAILURE_FIELDS,
@@ -118,6 +120,28 @@ class JobUsage(Struct, frozen=True, gc=False, kw_only=True):
     samples: tuple[tuple[Time, Seconds | None, Seconds | None, bool], ...] = ()
 
 
+class ResourcesUsed(TypedDict, total=False):
+    """What a finished job used over its last run. A figure that was not measured is left out."""
+
+    elapsed_s: Seconds
+    cpu_s: Seconds
+    memory_bytes: Amount
+    node_memory_bytes: Amount
+    gpu_percent: Seconds
+    is_gpu_peak: bool
+    ranks: Count
+    is_partial: bool
+
+
+class Wait(TypedDict, total=False):
+    """Why a job has not started, in plain words, and what its user can do."""
+
+    explanation: Text
+    advice: Text
+    never_starts: bool
+    is_held: bool
+
+
 class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     """Describes the source itself: its name, its status and the state of its link."""
 
@@ -137,7 +161,10 @@ class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     words: dict[Id, Text] | None = None
     routine_states: dict[Id, tuple[Text, ...]] | None = None
     only_user: Text | None = ABSENT
+    system: Text | None = None
+    context: Text | None = ABSENT
     polled_at: Time | None = None
+    loaded_at: Time | None = None
     note: Text | None = ABSENT
     clock_warning: Text | None = None
     partial: tuple[Scope, ...] | None = None
@@ -211,6 +238,13 @@ class Job(Upsert, tag="job", frozen=True, kw_only=True):
     restarts: Count | None = ABSENT
     cause: Text | None = ABSENT
     node_failed: bool | None = ABSENT
+    account: Text | None = ABSENT
+    work_dir: Text | None = ABSENT
+    script: Text | None = ABSENT
+    exceeded: Literal["time", "memory"] | None = ABSENT
+    last_error: Text | None = ABSENT
+    used: ResourcesUsed | None = ABSENT
+    wait: Wait | None = ABSENT
     seen_changed: Time | None = ABSENT
     seen_finished: Time | None = ABSENT
     seen_progress: Time | None = ABSENT

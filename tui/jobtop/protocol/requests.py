@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar, get_args
 from msgspec import DecodeError, Meta, Raw, Struct, json
 from msgspec.structs import replace
 
-from jobtop.protocol.events import MAX_TEXT_CHARS, Id
+from jobtop.protocol.events import MAX_TEXT_CHARS, Id, Text, Time
 
 MAX_REQUEST_BYTES = 2**16
 """Of any message from a viewer. A relay closes the connection on a larger one."""
@@ -18,6 +18,7 @@ MAX_TIMEOUT_S = 300.0
 MAX_LOG_ROWS = 500
 MAX_LOG_MOVE_ROWS = 10_000
 """A move of more rows than this goes all the way."""
+MAX_NAMED_JOBS = 16
 
 ReplyT = TypeVar("ReplyT")
 _RequestT = TypeVar("_RequestT", bound="Request[Any]")
@@ -118,6 +119,38 @@ class ReadLog(Request[LogPage], tag="read_log", frozen=True, kw_only=True):
     resumes_search: bool = False
     owner: str | None = None
     """The user whom a file must belong to. A relay sets it."""
+
+
+class Loaded(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How a `LoadJobs` went. The jobs themselves come as events."""
+
+    loaded_at: Time
+    """The `source` event that follows those events has the same value. It may arrive before or after this reply."""
+    failure: Text | None = None
+    """Why the records could not be read, if the source keeps any."""
+    is_incomplete: bool = False
+    """Whether a job has just ended and is not in the records yet, so that it is worth asking again."""
+
+
+class LoadJobs(Request[Loaded], tag="load_jobs", frozen=True, kw_only=True):
+    """Asks a source to add to its stream what takes a look-up: finished jobs from its records, and why jobs wait."""
+
+    timeout_s = MAX_TIMEOUT_S
+
+    since: Time | None = None
+    """For the jobs that ended since then."""
+    user: Id | None = None
+    """Whose jobs, where the source lists everyone's. None for all."""
+    jobs: Annotated[tuple[Id, ...], Meta(max_length=MAX_NAMED_JOBS)] = ()
+    """If there are any, it is for these alone, of any age and owner, with their processes."""
+
+
+class ReadScript(Request[str], tag="read_script", frozen=True, kw_only=True):
+    """Asks for the text of a job's script. It may hold secrets, so it is in no event, and a shared relay refuses it."""
+
+    max_reply_bytes = MAX_REPLY_BYTES
+
+    job: Id
 
 
 class RequestMessage(Struct, tag="request", tag_field="type", frozen=True, kw_only=True, omit_defaults=True):

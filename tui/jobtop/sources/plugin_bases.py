@@ -12,8 +12,10 @@ import orjson
 from jobtop.errors import log_source_fault
 from jobtop.protocol.events import SCOPES, Event, Scope
 from jobtop.protocol.framing import Batch, RawEvent, to_raw
+from jobtop.protocol.requests import Loaded, LoadJobs
 from jobtop.sources.base import Batches, Source
 from jobtop.sources.polling import Poll, run_polls
+from jobtop.sources.request_handlers import handles
 from jobtop.sources.sync_events import full_sync, opening_events
 from jobtop.timing.threads import run_in_daemon_thread
 
@@ -66,13 +68,44 @@ class StreamingSource(Source):
             self.__is_first_attempt = False
             yield Batch()
         thread = _StreamThread(self.stream)
+        adder = asyncio.create_task(self.__pass_additions_to(thread))
         try:
             position = 1
             while events := await thread.next_events():
                 yield Batch(events, "event", range(position, position + len(events)))
                 position += len(events)
         finally:
+            adder.cancel()
             thread.stop()
+
+    async def __pass_additions_to(self, thread: "_StreamThread") -> None:
+        while True:
+            while (addition := await self.requests.next_addition()) is not None:
+                thread.add(addition.items)
+            await self.requests.until_changed()
+
+
+class JobHistory(Source):
+    """A mixin for a source that keeps records of finished jobs. With it, `--since` and `--job` find those."""
+
+    @abstractmethod
+    def finished_jobs(self, since: float | None, user: str | None, ids: Sequence[str]) -> Iterable[Event | RawEvent]:
+        """Give events for the jobs with these ids, or else for those that ended since then. It runs in a thread."""
+
+    @handles(LoadJobs)
+    async def __load_jobs(self, request: LoadJobs) -> Loaded:
+        def read() -> list[object]:
+            if request.since is None and not request.jobs:
+                return []
+            with _exits_as_faults():
+                events = self.finished_jobs(request.since, request.user, request.jobs)
+                return [_copy_event(_as_plain_data(event)) for event in events]
+
+        async def give_events() -> list[object]:
+            return events
+
+        events = await run_in_daemon_thread(read)
+        return Loaded(loaded_at=await self.requests.add_to_stream(give_events))
 
 
 class _StreamThread:
@@ -102,6 +135,12 @@ class _StreamThread:
                 self._outcome.result()
                 return []
             await self._has_changed.wait()
+
+    def add(self, events: Iterable[object]) -> None:
+        """Put events among those that the iterator yields."""
+        with self._has_room:
+            self._unread += events
+        self._has_changed.set()
 
     def stop(self) -> None:
         """End the thread at its next event. Python cannot interrupt it sooner."""

@@ -116,7 +116,7 @@ class _ScheduledPoll:
         try:
             link_up = link_status(self.poll.scope)
             result = await self.poll.read()
-            items = result.items if isinstance(result, Batch) else await _to_plain_data(result)
+            items = result.items if isinstance(result, Batch) else await to_plain_data(result)
             self._read_at, backoff_s = time.time(), 0.0
             events = [to_raw(replace(link_up, polled_at=self._read_at)), *items]
             self._backoff.reset()
@@ -136,7 +136,7 @@ class _ScheduledPoll:
         return events
 
 
-async def _to_plain_data(events: Sequence[Event]) -> list[object]:
+async def to_plain_data(events: Sequence[Event]) -> list[object]:
     """Convert a slice at a time. In one step, 100,000 jobs would hold up the keyboard for 0.3 s."""
     pacer = Pacer()
     items: list[object] = []
@@ -175,7 +175,10 @@ async def run_polls(polls: Sequence[Poll], requests: PollRequests, floor_s: floa
                 scheduled.run_early(floor_s, now)
         first = _next_to_run(schedule, now)
         if first.starts_at > now:
-            await requests.until_changed(first.starts_at - now)
+            if (addition := await requests.next_addition()) is not None:
+                yield addition
+            else:
+                await requests.until_changed(first.starts_at - now)
             continue
         was_failing = first.is_failing
         yield Batch(await first.run(), "poll", next(numbers))

@@ -18,6 +18,7 @@ from jobtop.config.keymap import ACTIONS
 from jobtop.history.history import FleetHistory
 from jobtop.history.playback import Playback
 from jobtop.history.timespec import TimeSpec
+from jobtop.loading.loader import JobLoader
 from jobtop.query.terms import Query
 from jobtop.session import Session
 from jobtop.ui.bindings import DEFAULT_KEYS, bind
@@ -27,7 +28,7 @@ from jobtop.ui.dialogs.base import Dialog
 from jobtop.ui.redraw import run_redraw_loop
 from jobtop.ui.screens.dashboard import DashboardScreen
 from jobtop.ui.screens.monitor import MonitorScreen
-from jobtop.ui.startup import apply_own_words, go_to_start_position
+from jobtop.ui.startup import apply_own_words, go_to_start_position, warn_of_missing_history
 from jobtop.ui.terminal.app import TerminalApp, is_terminal_idle
 from jobtop.ui.terminal.command_palette import CommandPaletteScreen
 from jobtop.ui.terminal.input_queue import UserInput
@@ -62,6 +63,7 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         history: FleetHistory | None = None,
         at: TimeSpec | None = None,
         recorder: "Recorder | None" = None,
+        loader: JobLoader | None = None,
     ) -> None:
         has_colour = "NO_COLOR" not in os.environ
         self._theme = preferences.theme if has_colour else load_theme("ansi")
@@ -71,6 +73,7 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         session.add_event_listener(history.append)
         self.context = UiContext(session, preferences, Playback(history), recorder)
         self._at = at
+        self._loader = loader or JobLoader(session, since=None)
         self.animation_level = "none"
         self._query = query
         self.context.palette = Palette(self.theme_variables)
@@ -120,6 +123,9 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         if self._query.text:
             self.run_worker(apply_own_words(self.screen))
         self.run_worker(go_to_start_position(self.screen, self._at, self.input_queue))
+        # After the first frame, which it must not hold up.
+        self.call_after_refresh(lambda: self.run_worker(self._loader.run(with_error_lines=True)))
+        self.run_worker(warn_of_missing_history(self.screen, self._loader))
 
     def _show_playback_position(self) -> None:
         if self.context.playback.is_playing:

@@ -3,7 +3,7 @@
 A destination is plain data, so a pane can name one without importing its screen. `navigation` opens it.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from textual.message import Message
@@ -71,6 +71,8 @@ class RowDetails(NamedTuple):
     """Returns each field's name and text. It is called for every redraw, so the values can stay current."""
     find_job: Callable[[], OneJob] | None = None
     """Returns the job that Enter leads on to. Without it, Enter closes the dialog."""
+    read_script: Callable[[], Awaitable[str]] | None = None
+    """Fetches the text of a job's script, or raises `RequestError`."""
 
 
 Destination = NodesInState | JobsOnNode | OneJob | TasksOfArray | ExchangesByName | RowsOfView | OtherPane | RowDetails

@@ -5,6 +5,7 @@ from functools import partial
 from textual.events import Callback
 
 from jobtop.history.timespec import TimeSpec
+from jobtop.loading.loader import JobLoader
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import Recording
 from jobtop.query.terms import Query, QueryError, exactly, format_term
@@ -36,6 +37,14 @@ async def go_to_start_position(screen: MonitorScreen, at: TimeSpec | None, input
     await playback.wait_for_seek()
     if bookmark is not None:
         input_queue.put(Callback(partial(_restore_bookmark, screen, bookmark)))
+
+
+async def warn_of_missing_history(screen: MonitorScreen, loader: JobLoader) -> None:
+    """Say so if `--since` means nothing to a source."""
+    session = screen.context.session
+    await session.until(session.has_result_from_all, None)
+    for note in loader.without_history():
+        screen.footer.show_message(note, "warning")
 
 
 async def apply_own_words(screen: MonitorScreen) -> None:

@@ -1,6 +1,6 @@
 """Lines of text in which each span names its role. The palette turns roles into colours."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 
@@ -91,6 +91,17 @@ def wrap(text: str, width: int) -> list[str]:
     width = max(2, width)
     words = ([(piece, "")] for word in text.split(" ") for piece in chop_cells(word, width) or [""])
     return ["".join(piece for piece, _ in line) for line in flow(words, width, 1)]
+
+
+def wrap_within(texts: Sequence[str], width: int, lines: int) -> list[list[str]]:
+    """Give each text one line, and wrap the first ones onto any of `lines` that are to spare."""
+    spare, wrapped = max(0, lines - len(texts)), []
+    for text in texts:
+        pieces = wrap(text, width)
+        pieces[spare:] = filter(None, [" ".join(pieces[spare:])])
+        spare -= len(pieces) - 1
+        wrapped.append(pieces)
+    return wrapped
 
 
 def centre_lines(lines: list[Line], width: int, height: int) -> list[Line]:

@@ -6,6 +6,7 @@ from jobtop.views.activity import ACTIVITY
 from jobtop.views.base.view import View
 from jobtop.views.changes.view import CHANGES
 from jobtop.views.exchanges.view import EXCHANGES
+from jobtop.views.failure_groups import FAILURES
 from jobtop.views.findings.view import FINDINGS
 from jobtop.views.jobs import JOBS
 from jobtop.views.latency.view import LATENCY
@@ -25,6 +26,7 @@ _BUILT_IN: list[View[Any]] = [
     FINDINGS,
     LATENCY,
     CHANGES,
+    FAILURES,
 ]
 VIEWS = {view.name: view for view in _BUILT_IN}
 """In the order in which the help and the command palette list them."""

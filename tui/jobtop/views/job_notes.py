@@ -1,8 +1,7 @@
 """A job's NOTE: its trouble, or why it waits, in a few words."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
-from weakref import WeakKeyDictionary
+from collections.abc import Iterable
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.failures import cause_of, has_failed
@@ -11,20 +10,25 @@ from jobtop.protocol.events import Job, Process
 from jobtop.text.units import format_time
 from jobtop.views.base.columns import Entry
 from jobtop.views.failures import commonest, failure_summary
-
-_MAX_REMEMBERED = 2000
-_troubles: WeakKeyDictionary[Cluster, tuple[Hashable, dict[str, str | None]]] = WeakKeyDictionary()
-"""For each cluster, the versions of its tables, and the troubles of some jobs at those versions."""
+from jobtop.views.job_cache import JobCache
 
 
 def note_of(entry: Entry[Job]) -> str | None:
     """Return a job's trouble, then its reason, then when it is expected to start."""
     job, trouble = entry.record, trouble_of(entry)
     due = job.expected_start if job.state == "pending" else None
+    reason = _short_wait(job) or job.reason
     if trouble is None and due is None:
-        return job.reason or None
-    parts = [_merge(trouble, job.reason), due and f"due {format_time(due, entry.cluster.clock.now)}"]
+        return reason or None
+    parts = [_merge(trouble, reason), due and f"due {format_time(due, entry.cluster.clock.now)}"]
     return "; ".join(part for part in parts if part)
+
+
+def _short_wait(job: Job) -> str | None:
+    """Return the first clause of why a job waits."""
+    if not job.wait or end_of(job) is not None or not (explanation := job.wait.get("explanation")):
+        return None
+    return "never starts: " * job.wait.get("never_starts", False) + explanation.partition("; ")[0]
 
 
 def trouble_of(entry: Entry[Job]) -> str | None:
@@ -33,16 +37,13 @@ def trouble_of(entry: Entry[Job]) -> str | None:
     jobs = cluster.jobs
     if job.id not in jobs.processes.by_job and not jobs.has_tasks(job.id):
         return failure_summary(cluster, job) if job.cause or has_failed(job) else None
-    # A job may have 10,000 processes, and each redraw asks several times.
-    versions = jobs.version, jobs.processes.version
-    known_at, known = _troubles.get(cluster, (None, {}))
-    if known_at != versions or len(known) >= _MAX_REMEMBERED:
-        known = {}
-        _troubles[cluster] = versions, known
-    if job.id not in known:
-        loop = None if end_of(job) is not None else _crash_loop(jobs.processes.of(job.id))
-        known[job.id] = loop or failure_summary(cluster, job)
-    return known[job.id]
+    return _trouble_of_members(cluster, job)
+
+
+@JobCache
+def _trouble_of_members(cluster: Cluster, job: Job) -> str | None:
+    loop = None if end_of(job) is not None else _crash_loop(cluster.jobs.processes.of(job.id))
+    return loop or failure_summary(cluster, job)
 
 
 def known_cause(record: Job | Process) -> str | None:

@@ -19,6 +19,7 @@ from jobtop.views.base.columns import (
     NAMES,
     NODE_NAMES,
     NUMBER,
+    PERCENT,
     SIZE,
     SOURCE,
     TEXT,
@@ -41,6 +42,7 @@ from jobtop.views.base.fields import (
 from jobtop.views.base.labels import labels_column
 from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.view import Selection, View
+from jobtop.views.efficiency import efficiency_of
 from jobtop.views.job_notes import known_cause, note_of
 
 _STATE_RANK = {"running": "a", None: "a", "paused": "b", "pending": "c", "failed": "d"}
@@ -52,6 +54,8 @@ def run_time_s(entry: Entry[Job]) -> float | None:
     job = entry.record
     if job.started is None or job.state == "pending":
         return None
+    if job.used and "elapsed_s" in job.used and job.state in FINISHED_JOB_STATES:
+        return job.used["elapsed_s"]
     return seconds_between(job.started, end_of(job) or entry.cluster.clock.now)
 
 
@@ -139,6 +143,24 @@ def _values_of(field: str) -> Callable[[Fleet], Iterable[str]]:
     return lambda fleet: (getattr(job, field) or "" for job in newest_jobs(fleet))
 
 
+def _describe_gpu_use(entry: Entry[Job]) -> str:
+    efficiency = efficiency_of(entry)
+    return PERCENT.format(efficiency.gpu) + " at peak" * efficiency.is_gpu_peak
+
+
+def describe_efficiency(entry: Entry[Job]) -> list[tuple[str, str]]:
+    """Return each resource's name and efficiency, which is a dash if unknown. GPUs are left out of a job with none."""
+    names = ("CPU", "memory", "time", *(["GPU"] if entry.record.gpus or efficiency_of(entry).gpu is not None else []))
+    return [(name, column.text(entry)) for name, column in zip(names, EFFICIENCY_COLUMNS, strict=False)]
+
+
+EFFICIENCY_COLUMNS: list[Column[Entry[Job]]] = [
+    Column("cpu_efficiency_percent", "CPU EFF", PERCENT, lambda entry: efficiency_of(entry).cpu, 5),
+    Column("memory_efficiency_percent", "MEM EFF", PERCENT, lambda entry: efficiency_of(entry).memory, 5),
+    Column("time_efficiency_percent", "TIME EFF", PERCENT, lambda entry: efficiency_of(entry).time, 6),
+    Column("gpu_percent", "GPU USE", PERCENT, lambda entry: efficiency_of(entry).gpu, 5, describe=_describe_gpu_use),
+]
+
 JOBS: View[Entry[Job]] = View(
     "jobs",
     [
@@ -190,6 +212,10 @@ JOBS: View[Entry[Job]] = View(
         record_column("memory_request_bytes", "MEM REQUEST", SIZE),
         record_column("node_failed", "NODE FAILED", FLAG),
         Column("note", "NOTE", TEXT, note_of, is_derived=True, is_reason=True, depends_on=PROCESS_TABLES),
+        record_column("account", "ACCOUNT"),
+        *EFFICIENCY_COLUMNS,
+        record_column("work_dir", "WORK FOLDER"),
+        record_column("script", "SCRIPT"),
     ],
     key=lambda entry: (entry.cluster.name, entry.record.id),
     rows=Selection.jobs,
@@ -210,7 +236,7 @@ JOBS: View[Entry[Job]] = View(
         ),
         FilterField("process", lambda term, _: match_field("processes", text_test(term)), depends_on=PROCESS_TABLES),
         FilterField("cause", completions=lambda fleet: (known_cause(job) or "" for job in newest_jobs(fleet))),
-        *(FilterField(field, completions=_values_of(field)) for field in ("user", "name", "queue")),
+        *(FilterField(field, completions=_values_of(field)) for field in ("user", "name", "queue", "account")),
     ],
     field_aliases={"partition": "queue", "namespace": "queue", "alias": "aliases"},
     hidden_fields={

@@ -12,6 +12,7 @@ from jobtop.cli.options import at_option, history_option, screen_options, source
 from jobtop.cli.output import print_message
 from jobtop.cli.recording import RecordingOptions, recording_options
 from jobtop.history.timespec import TimeSpec
+from jobtop.loading.loader import DEFAULT_WINDOW_S, JobLoader
 from jobtop.session import Session
 
 
@@ -51,11 +52,13 @@ def command(
     \b
     jobtop demo
     jobtop slurm --job 4182
+    jobtop slurm --since 7d
     jobtop ws://host:4200 --map prefect
     jobtop night.jsonl.gz --at 03:15
 
     \b
     Other commands, each with its own --help:
+      jobtop why                 explain one job, waiting or finished
       jobtop export              print or save one view
       jobtop map                 write a map for your own stream
       jobtop record              save the stream, to replay later
@@ -88,7 +91,9 @@ def command(
     session.watch("--job", context.jobs)
     recorder = recording.create_recorder(session)
     history = context.build_history(session.fleet)
-    status = run_in_terminal(JobtopApp(session, query, preferences, history=history, at=at, recorder=recorder))
+    loader = JobLoader(session, context.since, default_window_s=DEFAULT_WINDOW_S)
+    app = JobtopApp(session, query, preferences, history=history, at=at, recorder=recorder, loader=loader)
+    status = run_in_terminal(app)
     if recorder and recorder.failure:
         print_message(recorder.failure)
     return status

@@ -21,6 +21,7 @@ from jobtop.export.catalog import FORMATS, check_format, format_of
 from jobtop.export.files import encode_for_path, write_atomically
 from jobtop.history.history import FleetHistory
 from jobtop.history.timespec import TimeSpec
+from jobtop.loading.loader import JobLoader
 from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query
 from jobtop.session import Session
@@ -31,6 +32,8 @@ from jobtop.views.base.filters import selection_for
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.view import View
 from jobtop.views.catalog import VIEWS
+from jobtop.views.failure_groups import FAILURES
+from jobtop.views.findings.view import FINDINGS
 from jobtop.views.health import clock_warnings, cut_recording_warnings, ignored_field_warnings
 from jobtop.views.unused_options import unused_option_warnings
 
@@ -78,6 +81,7 @@ def command(
     \b
     jobtop export demo --view jobs
     jobtop export slurm --view jobs --filter state:failed -o failed.csv
+    jobtop export slurm --view jobs --since 7d -o week.csv
     cat events.jsonl | jobtop export - --view states --format json
     """
     context = CommandContext(**options)
@@ -103,8 +107,10 @@ def command(
     history = context.build_history(fleet)
     if at:
         session.add_event_listener(history.append)
-    asyncio.run(_read(session, view, for_s, partial(context.build_query, filter_text, fleet)))
+    loader = JobLoader(session, context.since)
+    asyncio.run(_read(session, loader, view, for_s, partial(context.build_query, filter_text, fleet)))
     hints = list(short_read_notes(session)) if for_s is None and not view.is_complete_after_sync else []
+    hints += loader.without_history()
 
     for warning in _input_warnings(fleet):
         print_message(warning)
@@ -114,6 +120,8 @@ def command(
     if at and fleet.clusters:
         fleet = _rewind(history, at(history.start, history.end))
     failures = list(read_failures(fleet, view, query))
+    if context.since is not None:
+        failures += (f"{source}: no history: {reason}" for source, reason in loader.failures.items())
     try:
         table = build_table(fleet, view, query, sort, format_name, columns)
     except ValueError as error:
@@ -129,7 +137,9 @@ def command(
     return 1 if failures else 0
 
 
-async def _read(session: Session, view: View[Any], for_s: float | None, check_filter: Callable[[], object]) -> None:
+async def _read(
+    session: Session, loader: JobLoader, view: View[Any], for_s: float | None, check_filter: Callable[[], object]
+) -> None:
     """Read the sources. A long read ends at their first syncs if the filter has a field that they do not explain."""
 
     def have_all_synced() -> bool:
@@ -137,7 +147,14 @@ async def _read(session: Session, view: View[Any], for_s: float | None, check_fi
         is_up = all(stream_failure(stream) is None for stream in session.fleet.streams)
         return is_up and all(cluster.synced for cluster in clusters)
 
-    reading = asyncio.create_task(read_until_ready(session, view.scope, for_s))
+    async def load() -> None:
+        if view.scope != "nodes":
+            with_window = not session.watched_jobs
+            await loader.load(
+                with_window=with_window, with_all_error_lines=with_window and view in (FINDINGS, FAILURES)
+            )
+
+    reading = asyncio.create_task(read_until_ready(session, view.scope, for_s, load))
     synced = asyncio.create_task(session.until(have_all_synced, None))
     await asyncio.wait([reading, synced], return_when=asyncio.FIRST_COMPLETED)
     if for_s is not None and synced.done():

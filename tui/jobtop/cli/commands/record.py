@@ -11,6 +11,7 @@ from jobtop.cli.output import print_message
 from jobtop.cli.readiness import stream_failure
 from jobtop.cli.recording import RecordingOptions, recording_options
 from jobtop.cli.signals import stop_on_signals
+from jobtop.loading.loader import JobLoader
 from jobtop.recording.recorder import Recorder
 from jobtop.session import Session
 from jobtop.text.plurals import pluralize
@@ -35,7 +36,7 @@ def command(for_s: float | None, **options: Any) -> int:
     session.watch("--job", context.jobs)
     recorder = recording.create_recorder(session)
     assert recorder is not None
-    asyncio.run(_record(session, recorder, for_s))
+    asyncio.run(_record(session, recorder, JobLoader(session, context.since), for_s))
     for warning in cut_recording_warnings(session.fleet):
         print_message(warning)
     if recorder.failure and recorder.has_kept_data:
@@ -51,7 +52,7 @@ def command(for_s: float | None, **options: Any) -> int:
     return 0
 
 
-async def _record(session: Session, recorder: Recorder, for_s: float | None) -> None:
+async def _record(session: Session, recorder: Recorder, loader: JobLoader, for_s: float | None) -> None:
     """Record until the sources end, the time is up, writing fails or a signal comes."""
 
     def is_over() -> bool:
@@ -64,5 +65,5 @@ async def _record(session: Session, recorder: Recorder, for_s: float | None) -> 
 
     waiter = asyncio.create_task(finish())
     stop_on_signals(waiter)
-    async with recorder.running(), session.running():
+    async with recorder.running(), session.running(), loader.running():
         await asyncio.wait([waiter])

@@ -78,7 +78,10 @@ class KubernetesSource(Source):
                 updater.emit_changes(),
             ]
             yield Batch.of(opening_events(f"{target.context or 'in-cluster'}/{namespace}"))
-            yield Batch.of([SourceEvent(leads_with="allocation", opens_on="changes", words=WORDS)])
+            description = SourceEvent(
+                leads_with="allocation", opens_on="changes", words=WORDS, system="kubernetes", context=target.context
+            )
+            yield Batch.of([description])
             self._container_logs = ContainerLogs(api, mirror)
             try:
                 async with aclosing(merge_batches(*tasks)) as batches:

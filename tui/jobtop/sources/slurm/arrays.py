@@ -1,13 +1,13 @@
 """Sums the tasks of a job array into one job."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
-from jobtop.protocol.events import FINISHED_JOB_STATES, Job, JobState
+from jobtop.protocol.events import FINISHED_JOB_STATES, Job, JobState, Wait
 from jobtop.sources.slurm.field_parsers import parse_int, parse_task_ranges
 from jobtop.sources.slurm.jobs import LEFT_UNSEEN, job_state
 from jobtop.sources.slurm.records import JobRecord
@@ -30,6 +30,7 @@ class _Task(NamedTuple):
     nodes: Sequence[str] | None = None
     completing_since: float | None = None
     cause: str | None = None
+    wait: Wait | None = None
 
 
 def _total(amounts: Iterable[float | None]) -> float:
@@ -63,12 +64,34 @@ class JobArray:
         self._tasks: dict[str, _Task] = {}
         self._unstarted: dict[str, tuple[JobRecord, Job]] = {}
         self._task_count = 0
-        self._may_have_missed_tasks = now - (first.submitted or now) > FORGOTTEN_AFTER_S
+        self.may_have_missed_tasks = now - (first.submitted or now) > FORGOTTEN_AFTER_S
 
     def update(self, record: JobRecord, job: Job) -> None:
         """Add or replace one task, or one range of unstarted tasks. `job` is the record's own event."""
         self.listed_ids.add(record.id)
         self._latest = job
+        if record.is_range:
+            # The database and the controller may write the same tasks differently.
+            for old_id in [name for name in self._unstarted.keys() - self.listed_ids if self._is_same(name, record)]:
+                del self._unstarted[old_id]
+        self._store(record, job)
+
+    def add_recorded(self, record: JobRecord, job: Job) -> bool:
+        """Add a finished task or range from the database, unless the controller knows better. Return whether it did."""
+        if record.is_range:
+            is_known = any(self._is_same(name, record) for name in self._unstarted)
+        else:
+            pending = self.pending_range
+            ranges = parse_task_ranges(pending.tasks) if pending else None
+            is_known = record.id in self.listed_ids or self._is_unstarted_task(record.id, ranges or ())
+        if not is_known:
+            self._store(record, job)
+        return not is_known
+
+    def _is_same(self, range_id: str, record: JobRecord) -> bool:
+        return self._unstarted[range_id][0].raw_id == record.raw_id
+
+    def _store(self, record: JobRecord, job: Job) -> None:
         if record.is_range:
             self._unstarted[record.id] = record, job
         else:
@@ -78,10 +101,11 @@ class JobArray:
                 started=job.started,
                 ended=job.ended,
                 cpus=job.cpus,
-                gpus=job.gpus,
+                gpus=job.gpus or None,
                 nodes=job.nodes,
                 completing_since=job.completing_since,
                 cause=job.cause,
+                wait=job.wait,
             )
 
     def drop(self, record_id: str) -> None:
@@ -97,11 +121,12 @@ class JobArray:
         """The record of the tasks that wait for their first start."""
         return next((record for record, job in self._unstarted.values() if job.state == "pending"), None)
 
-    def event(self, watched: Iterable[str]) -> Job:
+    def event(self, watched: Iterable[str], waits: Mapping[str, Wait]) -> Job:
         """Return the job that summarizes the array.
 
         Its CPUs, GPUs and nodes are those of its running tasks. Limits are each task's own, so it has none. A watched
-        task that has not started has no job of its own, so its id becomes an alias of the array.
+        task that has not started has no job of its own, so its id becomes an alias of the array. `waits` has, by
+        record, what look-ups have found.
         """
         tasks, unstarted = self._tasks.values(), self._summarize_unstarted()
         counts = self._count_tasks(unstarted)
@@ -121,6 +146,9 @@ class JobArray:
         if pending_job := unstarted.pending_job:
             cpus_pending += unstarted.pending_count * (pending_job.cpus or 0)
             gpus_pending += unstarted.pending_count * (pending_job.gpus or 0)
+
+        pending_range = self.pending_range
+        wait = pending_job.wait if pending_job else next((task.wait for task in pending), None)
 
         # attrgetter for speed: an array may have 100,000 tasks, and this runs whenever one changes.
         starts = map(attrgetter("started"), tasks)
@@ -148,6 +176,10 @@ class JobArray:
             work_done=by_state["completed"],
             work_error=by_state["failed"],
             cause=self._commonest_cause() if state == "failed" else None,
+            account=self._latest.account,
+            work_dir=self._latest.work_dir,
+            script=self._latest.script,
+            wait=waits.get(pending_range.id, wait) if pending_range else wait,
         )
 
     def _commonest_cause(self) -> str | None:
@@ -186,7 +218,7 @@ class JobArray:
         """Return text such as `2 RUNNING, 12 PENDING, 2 at a time`."""
         keys = sorted(counts, key=lambda key: (_PRECEDENCE.index(key[0]), key[1]))
         phrases = [f"{counts[key]:,} {key[1]}" for key in keys if counts[key]] + notes
-        if self._may_have_missed_tasks:
+        if self.may_have_missed_tasks:
             phrases.append("not counting any that Slurm had forgotten")
         return ", ".join(phrases)
 

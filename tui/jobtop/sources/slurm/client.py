@@ -41,6 +41,12 @@ class SlurmCommand(NamedTuple):
     """Text to print after each time."""
     max_bytes: int | None = None
     """How much output is worth reading, if the caller has another way to get more."""
+    timeout_s: float | None = None
+    server: str = "the controller"
+
+
+class NotInstalled(SourceError):
+    """A command could not be started."""
 
 
 class TooMuchOutput(SourceError):
@@ -152,14 +158,15 @@ async def execute(command: SlurmCommand) -> SlurmOutput:
     """Run one of Slurm's commands, or raise `SourceError` if it cannot start, hangs or prints too much."""
     program, max_bytes = command.argv[0], command.max_bytes or MAX_OUTPUT_BYTES
     env = command_environment(local=command.is_local, time_mark=command.time_mark)
+    timeout_s = command.timeout_s or TIMEOUT_S
     try:
-        output = await run_command(command.argv, env=env, timeout_s=TIMEOUT_S, max_output_bytes=max_bytes)
+        output = await run_command(command.argv, env=env, timeout_s=timeout_s, max_output_bytes=max_bytes)
     except TimeoutError:
-        raise SourceError(f"{program}: no answer in {TIMEOUT_S} s; the controller may be hung") from None
+        raise SourceError(f"{program}: no answer in {timeout_s} s; {command.server} may be hung") from None
     except OutputTooLarge:
         raise TooMuchOutput(f"{program}: more than the limit of {max_bytes >> 20} MiB of output") from None
     except OSError as error:
-        raise SourceError(f"cannot run {program}: {error.strerror}; is Slurm on the PATH here?") from None
+        raise NotInstalled(f"cannot run {program}: {error.strerror}; is Slurm on the PATH here?") from None
     lines = (line.strip() for line in output.stderr.decode(errors="replace").splitlines())
     stderr_lines = [line.removeprefix(f"{program}: ")[:_MAX_STDERR_LINE_CHARS] for line in lines if line]
     return SlurmOutput(output.status, output.stdout.decode(errors="replace"), stderr_lines)

@@ -1,9 +1,17 @@
-"""Every Slurm command that the source runs. None of them changes anything."""
+"""Every Slurm command that the source runs, apart from sacct. None of them changes anything."""
 
 from collections.abc import Collection, Iterable, Sequence
 
 from jobtop.sources.slurm.client import SlurmCommand
-from jobtop.sources.slurm.records import JobRecord, NodeRecord, StepRecord, UsageRecord, field_names, listing_format
+from jobtop.sources.slurm.records import (
+    JobRecord,
+    LineRecord,
+    NodeRecord,
+    StepRecord,
+    UsageRecord,
+    field_names,
+    listing_format,
+)
 from jobtop.sources.slurm.scontrol_jobs import TIME_MARK
 
 # --local saves asking whether the cluster is part of a federation.
@@ -27,6 +35,40 @@ SHORT_QUEUE = SlurmCommand(
     max_bytes=2**20,
 )
 SHORT_QUEUE_WITH_GPUS = ALL_ALLOCATIONS._replace(time_mark=TIME_MARK, max_bytes=SHORT_QUEUE.max_bytes)
+CLUSTER_CONFIG = CONFIG._replace(argv=("scontrol", "--local", "show", "config"), is_local=False)
+PARTITIONS = SlurmCommand(("scontrol", "--all", "--oneliner", "show", "partition"), requests=1, purpose="partitions")
+RESERVATIONS = SlurmCommand(("scontrol", "--oneliner", "show", "reservation"), requests=1, purpose="reservations")
+QOS_FLAGS = SlurmCommand(
+    ("sacctmgr", "--noheader", "--parsable2", "show", "qos", "format=Name,Flags"),
+    requests=0,
+    purpose="the flags of each QOS",
+    timeout_s=3,
+    server="slurmdbd",
+)
+
+
+def limits(user: str) -> SlurmCommand:
+    """Return the command that shows the limits of every QOS and of a user's accounts, with their use."""
+    argv = ("scontrol", "show", "assoc_mgr", f"users={user}", "flags=assoc,qos")
+    return SlurmCommand(argv, requests=1, purpose=f"limits of {user}")
+
+
+def line(partitions: str) -> SlurmCommand:
+    """Return the command that lists everyone's pending jobs in some partitions."""
+    argv = ("squeue", *_LISTING, "--states=pending", f"--partition={partitions}", "-O", listing_format(LineRecord))
+    return SlurmCommand(argv, requests=2, purpose=f"pending jobs in {partitions}")
+
+
+def priorities(raw_ids: Iterable[str], letters: Iterable[str]) -> SlurmCommand:
+    """Return the command that shows some parts of jobs' priorities, after each one's id and partition."""
+    ids, layout = ",".join(raw_ids), "|".join(f"%{letter}" for letter in ("i", "r", *letters))
+    argv = ("sprio", "--local", "--noheader", f"--jobs={ids}", f"--format={layout}")
+    return SlurmCommand(argv, requests=1, purpose=f"priority of {ids}")
+
+
+def script(raw_id: str) -> SlurmCommand:
+    """Return the command that prints a job's script."""
+    return SlurmCommand(("scontrol", "write", "batch_script", raw_id, "-"), requests=1, purpose=f"script of {raw_id}")
 
 
 def jobs(numbers: Iterable[str]) -> SlurmCommand:

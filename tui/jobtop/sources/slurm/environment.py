@@ -4,7 +4,7 @@ import os
 import pwd
 import re
 
-_CHANGES_OUTPUT = re.compile(r"S(QUEUE|INFO|STAT|ACCT|DIAG|CONTROL)_.*|SLURM_(CLUSTERS|DEBUG_FLAGS|JSON|YAML)")
+_CHANGES_OUTPUT = re.compile(r"S(QUEUE|INFO|STAT|ACCT|DIAG|CONTROL|PRIO)_.*|SLURM_(CLUSTERS|DEBUG_FLAGS|JSON|YAML)")
 
 
 def _named_clusters() -> list[str]:

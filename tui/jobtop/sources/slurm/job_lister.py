@@ -37,6 +37,8 @@ class Listing(NamedTuple):
     """Whether it has only the user's own jobs, where the source shows everyone's."""
     allocations: str | None = None
     """What it says of the jobs' GPUs, which may be nothing. None if the budget leaves room to ask."""
+    whole_queue: str | None = None
+    """What scontrol printed, which has other users' jobs too."""
 
 
 class JobLister:
@@ -132,7 +134,7 @@ class JobLister:
         self._listed_all_at = self._listed_at
         if with_gpus:
             self._listed_gpus_at = self._listed_at
-        return Listing(records, allocations=output if with_gpus else "")
+        return Listing(records, allocations=output if with_gpus else "", whole_queue=output)
 
     async def _read_by_squeue(self, *, is_refreshed: bool) -> Listing:
         is_whole_due = self._listed_at - self._listed_all_at > self._budget.window_s - 1

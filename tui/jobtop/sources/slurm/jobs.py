@@ -1,6 +1,8 @@
 """Turns one of squeue's records into a job."""
 
-from jobtop.protocol.events import FINISHED_JOB_STATES, Job, JobState
+from typing import Literal
+
+from jobtop.protocol.events import FINISHED_JOB_STATES, Job, JobState, Wait
 from jobtop.sources.slurm.field_parsers import (
     MIB,
     parse_duration_s,
@@ -12,6 +14,7 @@ from jobtop.sources.slurm.field_parsers import (
 )
 from jobtop.sources.slurm.gres import gpu_count
 from jobtop.sources.slurm.logpaths import log_paths
+from jobtop.sources.slurm.pending_reasons import meaning_of
 from jobtop.sources.slurm.records import JobRecord
 
 LEFT_UNSEEN = "left the queue unseen"
@@ -29,6 +32,8 @@ _SLURM_STATES: dict[JobState, str] = {
 _STATES = {word: state for state, words in _SLURM_STATES.items() for word in words.split()}
 _COMPLETING = ("COMPLETING", "STAGE_OUT")
 """The job has ended, and Slurm says how only once it has cleaned up."""
+_EXCEEDED: dict[str, Literal["time", "memory"]] = {"TIMEOUT": "time", "OUT_OF_MEMORY": "memory"}
+_UNSET = ("", "(null)", "N/A")
 
 
 def job_state(record: JobRecord) -> JobState:
@@ -98,14 +103,14 @@ def _has_node_failed(record: JobRecord) -> bool | None:
     if record.state not in ("FAILED", "LAUNCH_FAILED"):
         return False
     # A job's only node was alive to report its exit, but one that is shutting down sends TERM.
-    is_own_exit = _node_count(record) == 1 and record.state == "FAILED"
+    is_own_exit = node_count(record) == 1 and record.state == "FAILED"
     return False if is_own_exit and _cause(record) not in ("FAILED", "signal 15", "exit 143") else None
 
 
 def job_event(record: JobRecord) -> Job:
     """Return the job with every field that squeue can give. One that it does not give is cleared."""
     state, started, has_ended = job_state(record), start_time(record), is_finished(record)
-    allocated, node_count = parse_tres(record.resources), _node_count(record)
+    allocated = parse_tres(record.resources)
     memory_bytes = parse_size(allocated.get("mem", ""))
     return Job(
         id=record.id,
@@ -121,7 +126,7 @@ def job_event(record: JobRecord) -> Job:
         cpus=parse_int(record.cpus),
         gpus=_gpus(record, allocated),
         # Where the site has not configured its memory, each node has 1 MiB, and that is no limit.
-        memory_limit_bytes=memory_bytes if memory_bytes and memory_bytes > node_count * MIB else None,
+        memory_limit_bytes=memory_bytes if memory_bytes and memory_bytes > node_count(record) * MIB else None,
         time_limit_s=time_limit_s(record),
         submitted=parse_int(record.submitted),
         expected_start=_expected_start(record) if state == "pending" else None,
@@ -134,7 +139,34 @@ def job_event(record: JobRecord) -> Job:
         restarts=parse_int(record.restarts),
         cause=_cause(record) if state == "failed" else None,
         node_failed=_has_node_failed(record) if state == "failed" else None,
+        account=None if record.account in _UNSET else record.account,
+        work_dir=None if record.work_dir in _UNSET else record.work_dir,
+        script=_script(record),
+        exceeded=_EXCEEDED.get(record.state),
+        used=None,
+        wait=plain_wait(record) if state == "pending" else None,
     )
+
+
+def typed_id(record: JobRecord) -> str:
+    """Return the id by which a user would name a record in a command. A range of tasks goes by its array's."""
+    return record.array_id if record.is_range else record.id
+
+
+def plain_wait(record: JobRecord) -> Wait:
+    """Return what a pending job's own record says of its wait."""
+    wait = meaning_of(record.reason, typed_id(record), record.partition)
+    if (_reason(record) or "").startswith("requeued"):
+        return wait | {"explanation": "requeued; Slurm lets two minutes pass before the next run"}
+    return wait
+
+
+def _script(record: JobRecord) -> str | None:
+    """Return the path of a batch job's script, without the arguments that may follow it and may hold secrets."""
+    if record.is_batch == "0" or not record.command.startswith("/"):
+        return None
+    folder = record.work_dir if record.command.startswith(record.work_dir) else ""
+    return folder + record.command.removeprefix(folder).partition(" ")[0]
 
 
 def _parent_id(record: JobRecord) -> str | None:
@@ -143,7 +175,8 @@ def _parent_id(record: JobRecord) -> str | None:
     return record.het_id if record.is_heterogeneous else None
 
 
-def _node_count(record: JobRecord) -> int:
+def node_count(record: JobRecord) -> int:
+    """Return how many nodes a job has, or the least that it asks for."""
     return parse_int(record.node_count.partition("-")[0]) or 1
 
 
@@ -158,7 +191,7 @@ def _gpus(record: JobRecord, allocated: dict[str, str]) -> float | None:
 
 def requested_gpus(record: JobRecord) -> int:
     """Return the least number of whole GPUs that meets a job's request."""
-    nodes = _node_count(record)
+    nodes = node_count(record)
     return max(
         gpu_count(record.per_job) or 0,
         (gpu_count(record.per_node) or 0) * nodes,

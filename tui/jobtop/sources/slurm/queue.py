@@ -4,12 +4,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Literal
 
-from jobtop.protocol.events import Event, Job
+from jobtop.protocol.events import Event, Job, Wait
 from jobtop.sources.slurm import requeues
+from jobtop.sources.slurm.accounting.jobs import RecordedJob
+from jobtop.sources.slurm.accounting.store import RecordedJobs
 from jobtop.sources.slurm.arrays import JobArray
 from jobtop.sources.slurm.field_parsers import parse_int, parse_task_ranges
 from jobtop.sources.slurm.job_timings import JobTimings
-from jobtop.sources.slurm.jobs import LEFT_UNSEEN, is_finished, job_event, job_state
+from jobtop.sources.slurm.jobs import LEFT_UNSEEN, is_finished, job_event, job_state, plain_wait
 from jobtop.sources.slurm.records import JobRecord
 
 ListingName = Literal["main", "named"]
@@ -29,6 +31,10 @@ class JobQueue:
         self.listings: dict[ListingName, dict[str, JobRecord]] = {"main": {}, "named": {}}
         self.suspect_nodes: set[str] = set()
         """Nodes that jobs seem to have lost. Whoever reads them clears it."""
+        self.recorded = RecordedJobs()
+        """What the database has given. It adds to a listed job, and stands in for one that is no longer listed."""
+        self._waits: dict[str, Wait] = {}
+        """By record: what look-ups have found, in place of the plain meaning of its reason."""
         self._arrays: dict[str, JobArray] = {}
         self._changed_arrays: set[str] = set()
         self._watched: Sequence[str] = ()
@@ -75,7 +81,55 @@ class JobQueue:
                 if not array.listed_ids:
                     del self._arrays[array.id]
                     events += [Job(id=array.id, removed=True), *self._timings.lose(array.id)]
+                    events += [Job(id=job.record.id, removed=True) for job in self.recorded.of(array.id)]
         return [*events, *chain.from_iterable(self._changed_array_events(now))]
+
+    def add_recorded(self, jobs: Iterable[RecordedJob], now: float) -> Iterator[list[Event]]:
+        """Yield the events of jobs that are now in `recorded`, and of their arrays, as `replace_listing` does."""
+        for job in jobs:
+            record, listed = job.record, self.records.get(job.record.id)
+            if not is_finished(record) or (listed is not None and not job.is_run_of(listed)):
+                continue
+            event = job.event if listed is None else self._job_event(listed)
+            if record.is_in_array:
+                array = self._array_of(record, event, now)
+                self._changed_arrays.add(array.id)
+                if listed is not None:
+                    array.update(listed, event)
+                elif not array.add_recorded(record, event):
+                    continue
+            yield [] if record.is_range else [event]
+        yield from self._changed_array_events(now)
+
+    def mark_arrays_changed(self, numbers: Iterable[str]) -> None:
+        """Have some arrays summarized again with the next events, since the database has been asked about them."""
+        self._changed_arrays.update(numbers)
+
+    def set_waits(self, waits: dict[str, Wait], now: float) -> list[Event]:
+        """Replace what look-ups have found of pending jobs, and return what changed."""
+        before, self._waits = self._waits, waits
+        events: list[Event] = []
+        for record in filter(None, map(self.records.get, before.keys() | waits.keys())):
+            plain = plain_wait(record) if job_state(record) == "pending" else None
+            if plain is not None and (wait := waits.get(record.id, plain)) != before.get(record.id, plain):
+                events += [] if record.is_range else [Job(id=record.id, wait=wait)]
+                self._changed_arrays.add(record.array_id)
+        return [*events, *chain.from_iterable(self._changed_array_events(now))]
+
+    def _job_event(self, record: JobRecord) -> Job:
+        job = job_event(record)
+        if job.ended is not None and (recorded := self.recorded.get(record.id)) and recorded.is_run_of(record):
+            return recorded.added_to(job, record)
+        return job
+
+    def _array_of(self, record: JobRecord, job: Job, now: float) -> JobArray:
+        """Return a task's array. A new one starts with the tasks that the database has given."""
+        if record.array_id not in self._arrays:
+            array = self._arrays[record.array_id] = JobArray(record.array_id, job, now)
+            for each in self.recorded.of(array.id):
+                if is_finished(each.record):
+                    array.add_recorded(each.record, each.event)
+        return self._arrays[record.array_id]
 
     def _update(self, listing: ListingName, record: JobRecord, now: float) -> list[Event]:
         old = self.records.get(record.id)
@@ -85,11 +139,10 @@ class JobQueue:
             # Keeping the old object lets the new one be freed.
             return []
         self.records[record.id] = record
-        job = job_event(record)
+        self._waits.pop(record.id, None)
+        job = self._job_event(record)
         if record.is_in_array:
-            if record.array_id not in self._arrays:
-                self._arrays[record.array_id] = JobArray(record.array_id, job, now)
-            self._arrays[record.array_id].update(record, job)
+            self._array_of(record, job, now).update(record, job)
             self._changed_arrays.add(record.array_id)
         if record.is_range:
             return []
@@ -109,16 +162,18 @@ class JobQueue:
             self._changed_arrays.add(record.array_id)
         if record.is_range or is_finished(record):
             return []
-        job = Job(
-            id=record.id, state="unknown", detail=LEFT_UNSEEN, reason="ended, outcome unknown", expected_start=None
-        )
+        reason = "ended, outcome unknown"
+        job = Job(id=record.id, state="unknown", detail=LEFT_UNSEEN, reason=reason, expected_start=None, wait=None)
         return [job, *self._timings.lose(record.id)]
 
     def _changed_array_events(self, now: float) -> Iterator[list[Event]]:
         changed, self._changed_arrays = self._changed_arrays, set()
         for array_id in changed:
             if array := self._arrays.get(array_id):
-                yield [array.event(self._watched), *self._timings.update_obstacle(array_id, array.pending_range, now)]
+                if array_id in self.recorded:
+                    array.may_have_missed_tasks = not array.listed_ids and array_id in self.recorded.unfinished
+                event = array.event(self._watched, self._waits)
+                yield [event, *self._timings.update_obstacle(array_id, array.pending_range, now)]
                 if not array.listed_ids:
                     del self._arrays[array_id]
 

@@ -75,6 +75,10 @@ class JobRecord(NamedTuple):
     work_dir: Annotated[str, "WorkDir"]
     stdout: Annotated[str, "STDOUT"]
     stderr: Annotated[str, "STDERR"]
+    account: Annotated[str, "Account"]
+    qos: Annotated[str, "QOS"]
+    dependency: Annotated[str, "Dependency"]
+    command: Annotated[str, "Command"]
     name: Annotated[str, "Name"]
     held_gpus: float | None = None
     """What scontrol says that it was given. No field of squeue has this."""
@@ -102,6 +106,16 @@ class JobRecord(NamedTuple):
     def has_id_in(self, names: Container[str]) -> bool:
         """Return whether `names` has any of its ids, or that of its array or heterogeneous job."""
         return self.id in names or self.raw_id in names or self.array_id in names or self.het_id in names
+
+
+class LineRecord(NamedTuple):
+    """What decides a pending job's place in line. Priority changes all the time, so a `JobRecord` leaves it out."""
+
+    raw_id: Annotated[str, "JobID"]
+    tasks: Annotated[str, "ArrayTaskID"]
+    priority: Annotated[str, "PriorityLong"]
+    reason: Annotated[str, "Reason"]
+    partition: Annotated[str, "Partition"]
 
 
 class StepRecord(NamedTuple):
@@ -136,7 +150,7 @@ class PidsRecord(NamedTuple):
     pids: Annotated[str, "Pids"]
 
 
-ListingRecord = TypeVar("ListingRecord", NodeRecord, JobRecord, StepRecord)
+ListingRecord = TypeVar("ListingRecord", NodeRecord, JobRecord, LineRecord, StepRecord)
 SstatRecord = TypeVar("SstatRecord", UsageRecord, PidsRecord)
 
 

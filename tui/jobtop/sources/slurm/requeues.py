@@ -59,6 +59,9 @@ def requeue_events(old: JobRecord, new: JobRecord, last_listed: float, now: floa
         exit=None,
         cause=None,
         node_failed=None,
+        exceeded=None,
+        last_error=None,
+        used=None,
         completing_since=None,
     )
     return job, Exchange(ts=moment, name="requeue", job=new.id, warning=f"restart {new.restarts}", details=reason)

@@ -8,7 +8,7 @@ job must have that mark, and each of its lines just once.
 import re
 from collections.abc import Iterator
 
-from jobtop.sources.slurm.records import SEPARATOR, JobRecord
+from jobtop.sources.slurm.records import SEPARATOR, JobRecord, LineRecord
 
 TIME_MARK = SEPARATOR
 _NO_JOBS = "No jobs in the system"
@@ -20,12 +20,17 @@ _HEADING = re.compile(
     re.DOTALL,
 )
 _LINES_OF_WORDS = (
-    "SLUID UserId JobState Requeue RunTime SubmitTime StartTime Partition NodeList BatchFeatures BatchHost NumNodes "
-    "TRES ReqTRES AllocTRES Socks/Node TresPerJob TresPerNode TresPerSocket TresPerTask"
+    "SLUID UserId Priority JobState Requeue RunTime SubmitTime StartTime Partition NodeList BatchFeatures BatchHost "
+    "NumNodes TRES ReqTRES AllocTRES Socks/Node TresPerJob TresPerNode TresPerSocket TresPerTask"
 )
-_PATHS = ("WorkDir", "StdOut", "StdErr")
+_PATHS = ("Command", "WorkDir", "StdOut", "StdErr")
 _LINE = re.compile(f"\n   ({'|'.join([*_LINES_OF_WORDS.split(), *_PATHS])})=(.*)")
 """Matches the lines that are read, each by its first field."""
+_IN_LINE = re.compile(
+    r"^JobId=([0-9]+) (?:ArrayJobId=[0-9]+ ArrayTaskId=(\S+) )?.*\n(?:   .*\n){1,4}?   Priority=([0-9]+) .*\n"
+    r"   JobState=PENDING Reason=(\S+) .*\n(?:   .*\n)+?   Partition=(\S+)",
+    re.MULTILINE,
+)
 _NODE_NAMES_FOLLOW = "UnavailableNodes:"
 
 
@@ -65,6 +70,11 @@ class ScontrolJobs:
             return _record(heading, fields)
         except KeyError:
             raise UnreadableListing from None
+
+
+def parse_line(output: str) -> list[LineRecord]:
+    """Return everyone's pending jobs, from a listing that `ScontrolJobs` has accepted."""
+    return list(map(LineRecord._make, _IN_LINE.findall(output)))
 
 
 def _fields(text: str) -> dict[str, str]:
@@ -115,6 +125,10 @@ def _record(heading: re.Match[str], fields: dict[str, str]) -> JobRecord:
         work_dir=fields["WorkDir"],
         stdout=fields.get("StdOut", ""),
         stderr=fields.get("StdErr", ""),
+        account=fields.get("Account", ""),
+        qos=fields.get("QOS", ""),
+        dependency=fields.get("Dependency", ""),
+        command=fields.get("Command", ""),
         name=heading["name"],
     )
 

@@ -1,4 +1,4 @@
-"""The few settings of a cluster that change what sstat's output means."""
+"""The few settings of a cluster that change what the output of Slurm's commands means."""
 
 import re
 from typing import NamedTuple
@@ -9,7 +9,7 @@ _SETTING = re.compile(r"^(\w+) += (.*)$", re.MULTILINE)
 class SiteConfig(NamedTuple):
     """What matters of a cluster's configuration.
 
-    The defaults are for one that could not be read, and rule nothing out.
+    The defaults are for one that could not be read, and neither rule anything out nor call for a look-up.
     """
 
     cluster_name: str | None = None
@@ -17,6 +17,11 @@ class SiteConfig(NamedTuple):
     """Whether a step's memory may be its cgroup's `memory.current`."""
     may_have_step_manager: bool = True
     """Whether a job may keep its steps on its first node, where squeue does not look."""
+    enforces_limits: bool = False
+    hides_jobs: bool = False
+    """Whether users see only their own jobs."""
+    has_priority_parts: bool = False
+    """Whether sprio works."""
 
 
 def parse_config(output: str) -> SiteConfig:
@@ -32,4 +37,7 @@ def parse_config(output: str) -> SiteConfig:
         and settings.get("CgroupPlugin") != "cgroup/v1"
         and "no_file_cache" not in settings.get("JobAcctGatherParams", ""),
         may_have_step_manager=version >= (24, 5),
+        enforces_limits=any(word in settings.get("AccountingStorageEnforce", "") for word in ("limits", "safe")),
+        hides_jobs="jobs" in settings.get("PrivateData", ""),
+        has_priority_parts="multifactor" in settings.get("PriorityType", ""),
     )

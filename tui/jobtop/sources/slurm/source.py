@@ -2,8 +2,8 @@
 
 import shutil
 import time
-from collections.abc import AsyncGenerator, Iterable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Collection, Iterable
+from contextlib import aclosing, suppress
 from functools import partial
 from itertools import chain
 from math import inf
@@ -11,17 +11,23 @@ from math import inf
 from jobtop.errors import BadAddress, SourceError
 from jobtop.protocol.events import Event, Exchange, SourceEvent
 from jobtop.protocol.framing import Batch, to_raw
+from jobtop.protocol.requests import Loaded, LoadJobs, ReadScript, RequestError
 from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import WATCH_AND_REFRESH, Budget, Poll, run_polls
+from jobtop.sources.request_handlers import handles
 from jobtop.sources.slurm import commands
 from jobtop.sources.slurm.client import SlurmClient, SlurmCommand
-from jobtop.sources.slurm.environment import cluster_note, own_user_name
+from jobtop.sources.slurm.environment import chosen_cluster, cluster_note, own_user_name
 from jobtop.sources.slurm.gpu_allocations import GpuAllocations
 from jobtop.sources.slurm.job_lister import JobLister, Listing
+from jobtop.sources.slurm.job_loader import SlurmJobLoader
 from jobtop.sources.slurm.nodes import NodeTracker
+from jobtop.sources.slurm.pending.explainer import Explainer
+from jobtop.sources.slurm.pending.lookups import Allowance, Lookups
 from jobtop.sources.slurm.queue import JobQueue, ListingName, records_with_numbers
 from jobtop.sources.slurm.records import JobRecord, ListingRecord, NodeRecord, parse_listing
+from jobtop.sources.slurm.scontrol_jobs import parse_line
 from jobtop.sources.slurm.sdiag import SdiagTracker
 from jobtop.sources.slurm.step_reader import RESERVED_REQUESTS, StepReader, job_numbers
 from jobtop.sources.sync_events import full_sync, opening_events
@@ -46,6 +52,7 @@ class SlurmSource(Source):
         if address.lower() not in ("slurm", "slurm:all"):
             raise BadAddress("expected slurm for your own jobs, or slurm:all for everyone's")
         super().__init__(address.lower(), options)
+        self._poller: _Poller | None = None
 
     def check(self) -> None:
         if shutil.which("squeue") is None:
@@ -53,13 +60,15 @@ class SlurmSource(Source):
 
     async def read(self) -> AsyncGenerator[Batch, None]:
         lists_all_users = self.address == "slurm:all"
-        poller = _Poller(self.requests, self.options.interval_s, lists_all_users=lists_all_users)
+        poller = self._poller = _Poller(self.requests, self.options.interval_s, lists_all_users=lists_all_users)
         description = SourceEvent(
             state_names={"to_be_removed": "draining"},
             leads_with="allocation",
             opens_on="changes",
             words={"queue": "partition", "process": "step"},
             only_user=None if lists_all_users else own_user_name(),
+            system="slurm",
+            context=chosen_cluster(),
             scope=("nodes", "jobs"),
             note=cluster_note(),
         )
@@ -67,6 +76,21 @@ class SlurmSource(Source):
         async with aclosing(run_polls(poller.polls, self.requests, REFRESH_FLOOR_S)) as batches:
             async for batch in batches:
                 yield Batch([*map(to_raw, poller.drain_side_events()), *batch.items], batch.unit, batch.positions)
+
+    @handles(LoadJobs)
+    async def load_jobs(self, request: LoadJobs) -> Loaded:
+        """Add finished jobs from the accounting database, and explain the waits of pending ones."""
+        return await self._started_poller().loader.load(request)
+
+    @handles(ReadScript)
+    async def read_script(self, request: ReadScript) -> str:
+        """Return a job's script, from the controller or else from the database."""
+        return await self._started_poller().read_script(request.job)
+
+    def _started_poller(self) -> "_Poller":
+        if self._poller is None:
+            raise RequestError("unavailable", "Slurm has not been read yet")
+        return self._poller
 
 
 class _Poller:
@@ -92,6 +116,12 @@ class _Poller:
             requests,
             lists_all_users=lists_all_users,
             interval_s=interval_s,
+        )
+        self._lookups = Lookups(self._client)
+        self._explainer = Explainer(self._lookups, self._queue.recorded)
+        self._whole_queue: str | None = None
+        self.loader = SlurmJobLoader(
+            requests, self._queue, self._steps, self._explainer, self._explain_named, lists_all_users=lists_all_users
         )
         self._read_nodes_early_at = -inf
         self._jobs_note = cluster_note()
@@ -161,7 +191,7 @@ class _Poller:
     def _note_change(self) -> list[Event]:
         """Return an event with the note on the jobs, if that has changed."""
         failure = self._gpus["main"].failure or self._gpus["named"].failure
-        notes = (cluster_note(), f"some jobs' GPUs are as requested: {failure}" if failure else None)
+        notes = (cluster_note(), f"some jobs' GPUs are as requested: {failure}" if failure else None, self.loader.note)
         before, self._jobs_note = self._jobs_note, "; ".join(filter(None, notes)) or None
         return [] if self._jobs_note == before else [SourceEvent(scope=("jobs",), note=self._jobs_note)]
 
@@ -178,8 +208,10 @@ class _Poller:
     async def _read_jobs(self) -> list[Event]:
         try:
             listing = await self._lister.read()
+            self._whole_queue = listing.whole_queue
             if self._has_synced_jobs:
                 events = await self._replace_listing("main", listing)
+                events += await self._explain_waits()
             else:
                 events = await self._first_job_sync(listing)
         except SourceError as error:
@@ -200,6 +232,7 @@ class _Poller:
         self._queue.set_watched(list(numbers), others, time.time())
         events = await self._replace_listing("main", listing)
         events += await self._replace_listing("named", Listing(named))
+        events += await self._explain_waits(may_look_up=False)
         return full_sync(["jobs"], events)
 
     async def _read_watched(self) -> list[Event]:
@@ -209,18 +242,64 @@ class _Poller:
             # Which steps to ask for is not known, and a failing controller needs no more requests.
             raise self._jobs_failure or SourceError("the jobs have not been listed yet")
         names = job_numbers(self._requests.watched_jobs)
+        self._named_jobs += await self._update_named_listing(names)
+        if names:
+            self._named_jobs += await self._explain_waits()
+        steps = await self._steps.read(names, records_with_numbers(self._queue.records.values(), set(names.values())))
+        self._states_at_steps = self._watched_states()
+        return full_sync(["processes"], await self._pacer.collect(steps))
+
+    async def _update_named_listing(self, names: dict[str, str]) -> list[Event]:
+        """List the watched jobs that the main listing lacks, unless that has just been done."""
         numbers = set(names.values())
         self._absent &= numbers
         others = self._missing_from(self._queue.listings["main"].values(), numbers)
         just_listed, self._just_listed = self._just_listed, set()
         is_up_to_date = bool(others) and others == just_listed
         named = None if is_up_to_date else await self._list_named(others)
-        self._named_jobs = self._queue.set_watched(list(names), others, time.time())
+        events = self._queue.set_watched(list(names), others, time.time())
         if named is not None:
-            self._named_jobs += await self._replace_listing("named", Listing(named))
-        steps = await self._steps.read(names, records_with_numbers(self._queue.records.values(), numbers))
-        self._states_at_steps = self._watched_states()
-        return full_sync(["processes"], await self._pacer.collect(steps))
+            events += await self._replace_listing("named", Listing(named))
+        return events
+
+    async def _explain_named(self, names: Collection[str]) -> list[Event]:
+        """Explain the waits now. A named job is listed first if the poll of the watched jobs has yet to see it."""
+        if self._jobs_failure is not None:
+            return []
+        watched = job_numbers(self._requests.watched_jobs)
+        numbers = {watched[name] for name in names if name in watched}
+        events: list[Event] = []
+        is_unlisted = self._missing_from(self._queue.records.values(), numbers) - self._absent
+        if is_unlisted and self._watch_budget.spare >= RESERVED_REQUESTS:
+            with suppress(SourceError):
+                events = await self._update_named_listing(watched)
+        return events + await self._explain_waits()
+
+    async def _explain_waits(self, *, may_look_up: bool = True) -> list[Event]:
+        allowances = Allowance(self._watch_budget, RESERVED_REQUESTS), Allowance(self._budget, 0)
+        waits = await self._explainer.explain(
+            self._queue.records.values(),
+            self._requests.watched_jobs,
+            own_user_name(),
+            partial(parse_line, self._whole_queue) if self._whole_queue else None,
+            allowances if may_look_up else (None, None),
+        )
+        return self._queue.set_waits(waits, time.time())
+
+    async def read_script(self, name: str) -> str:
+        """Return the script of a job that is listed or recorded, or raise `SourceError`."""
+        if (number := job_numbers([name]).get(name)) is None:
+            raise SourceError("that is no Slurm job")
+        script = None
+        if listed := records_with_numbers(self._queue.records.values(), [name]):
+            if self._watch_budget.spare <= RESERVED_REQUESTS:
+                raise SourceError("the controller has been asked enough for now; try again in a minute")
+            with suppress(SourceError):
+                command = commands.script(number if listed[0].is_heterogeneous else listed[0].raw_id)
+                script = (await self._client.run(command, self._watch_budget)).stdout
+        if script := script or await self.loader.database.read_script(number):
+            return script
+        raise SourceError("Slurm has not kept it, or shows it only to the job's owner")
 
     @staticmethod
     def _missing_from(records: Iterable[JobRecord], numbers: set[str]) -> set[str]:

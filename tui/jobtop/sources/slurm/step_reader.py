@@ -79,6 +79,11 @@ class StepReader:
         end_events, self._end_events = self._end_events, []
         return self._events(end_events, running, chosen)
 
+    def forget(self, job_id: str) -> None:
+        """Say no more of a finished job's steps, since the database has given a better account of them."""
+        self._steps.pop(job_id, None)
+        self._awaiting_outcome.pop(job_id, None)
+
     def _events(
         self, end_events: list[Process], jobs: list[JobRecord], chosen: Collection[str]
     ) -> Iterator[Process | Phase]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from textual import events
+
 from jobtop.model.cluster import Cluster
 from jobtop.model.failures import has_failed
 from jobtop.model.fleet import Fleet
@@ -11,8 +13,9 @@ from jobtop.text.units import format_age
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, OtherPane
 from jobtop.ui.panes.table import TablePane
-from jobtop.ui.styled_text import Line, Span
-from jobtop.views.base.columns import Column
+from jobtop.ui.styled_text import Line, Span, fill, wrap, wrap_within
+from jobtop.ui.widgets.border import BORDER_LINES, Content, scroll_thumb
+from jobtop.ui.widgets.scrollable import clamp
 from jobtop.views.exchanges.view import EXCHANGES
 from jobtop.views.findings.finding import Finding
 from jobtop.views.findings.view import FINDINGS
@@ -22,7 +25,11 @@ from jobtop.views.processes import PROCESSES
 _SLOW = Term("is", ("slow",))
 _FAILED = Term("is", ("failed",))
 _ERROR = Term("status", ("error",))
-_FAILURE_KINDS = ("node_down", "restarting", "failed")
+_FAILURE_KINDS = ("node_down", "restarting", "failed", "never_starts")
+_NO_TROUBLE_MARKS = {"waiting": ("○", "text"), "over_requested": ("→", "accent")}
+_MARK_WIDTH = 2
+_MARGINS = 4
+_LEAST_ROWS = 2
 _KINDS_ABOUT_EXCHANGES = ("slow_node", "stuck")
 
 
@@ -47,10 +54,10 @@ def has_failed_tasks(finding: Finding, cluster: Cluster) -> bool:
 
 
 def finding_mark(finding: Finding) -> Span:
-    """Return the glyph and role of a failure, of something that holds a job up, or of what is past."""
+    """Return the glyph and role of a failure, of something that holds a job up, of advice, or of what is past."""
     if finding.is_past:
         return ("·", "muted")
-    return ("✕", "error") if finding.kind in _FAILURE_KINDS else ("▲", "warning")
+    return ("✕", "error") if finding.kind in _FAILURE_KINDS else _NO_TROUBLE_MARKS.get(finding.kind, ("▲", "warning"))
 
 
 def finding_text(finding: Finding, fleet: Fleet) -> str:
@@ -72,6 +79,7 @@ class FindingsTable(TablePane[Finding]):
     def __init__(self, context: UiContext, job_terms: Sequence[Term]) -> None:
         super().__init__(context, id="findings")
         super().set_filter(Query().plus(*job_terms))
+        self._position_by_line: list[int] = []
 
     @property
     def should_show(self) -> bool:
@@ -87,19 +95,56 @@ class FindingsTable(TablePane[Finding]):
             return OtherPane(JOBS, Query.of(_FAILED))
         return evidence_on_job_screen(row, cluster) or self.details_of(row)
 
-    def default_columns(self) -> Sequence[Column[Finding]]:
-        return [FINDINGS.column("finding")]
+    def text_to_copy(self) -> str | None:
+        """Return the options that a finding advises, or else its sentence."""
+        row = self.current_row()
+        return None if row is None else row.options or finding_text(row, self.context.fleet)
 
-    def row_mark(self, row: Finding) -> Span:
-        return finding_mark(row)
+    def shown_column_ids(self) -> set[str]:
+        return {"finding"}
 
-    def cell_text(self, column: Column[Finding], row: Finding) -> str:
-        return finding_text(row, self.context.fleet) if column.id == "finding" else super().cell_text(column, row)
+    def height_for(self, row_count: int, width: int) -> int:
+        """Return the height at which the first findings show whole."""
+        texts = (finding_text(row, self.context.fleet) for row in self.rows[:row_count])
+        return sum(len(wrap(text, width - _MARGINS - _MARK_WIDTH)) for text in texts) + BORDER_LINES
 
-    def cell_role(self, column: Column[Finding], row: Finding) -> str:
-        if row.is_past:
-            return "muted"
-        return f"bold {finding_mark(row)[1]}" if row.rank == 1 else "text"
+    def on_click(self, event: events.Click) -> None:
+        event.prevent_default()
+        if 0 < event.y <= len(self._position_by_line):
+            self.move_cursor(self._position_by_line[event.y - 1] - self.cursor)
+            self.redraw()
+            if event.chain == 2:
+                self.action_open()
+
+    def draw_content(self, width: int, height: int) -> Content:
+        """Draw the findings, which wrap onto any spare lines."""
+        if not self.rows:
+            return super().draw_content(width, height)
+        count = min(len(self.rows), height if self.is_zoomed else min(height, self.most_rows))
+        self.top = clamp(clamp(self.top, self.cursor - count + 1, self.cursor), 0, len(self.rows) - count)
+        shown = self.rows[self.top : self.top + count]
+        texts = wrap_within([finding_text(row, self.context.fleet) for row in shown], width - _MARK_WIDTH, height)
+        lines: list[Line] = []
+        self._position_by_line = []
+        for position, (row, pieces) in enumerate(zip(shown, texts, strict=True), self.top):
+            glyph, mark_role = finding_mark(row)
+            role = "muted" if row.is_past else f"bold {mark_role}" if row.rank == 1 else "text"
+            cursor = "cursor " if self.is_current and position == self.cursor else ""
+            for index, piece in enumerate(pieces):
+                line = fill([(" " if index else glyph, mark_role), (" ", "text"), (piece, role)], width)
+                lines.append([(text, cursor + own_role) for text, own_role in line])
+                self._position_by_line.append(position)
+        return Content(
+            lines,
+            top_note=self.problem_note(),
+            bottom_left=self.position_note(),
+            thumb=scroll_thumb(self.top, count, len(self.rows)),
+        )
+
+    @property
+    def most_rows(self) -> int:
+        """How many findings show at once, above the other panes."""
+        return max(_LEAST_ROWS, self.app.size.height // 8 - 1)
 
     def position_note(self) -> Line:
         return super().position_note() if len(self.rows) > 1 else []

@@ -8,7 +8,7 @@ from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, OneJob, RowsOfView, TasksOfArray
 from jobtop.ui.panes.findings import evidence_on_job_screen, finding_mark, finding_text, has_failed_tasks
 from jobtop.ui.panes.table import TablePane
-from jobtop.ui.styled_text import Line, fill, line_width, pad, text_width, wrap
+from jobtop.ui.styled_text import Line, fill, line_width, pad, text_width, wrap_within
 from jobtop.ui.widgets.scrollable import clamp
 from jobtop.views.changes.bursts import BURSTS
 from jobtop.views.findings.finding import Finding
@@ -86,13 +86,10 @@ class HeadlinesPane(TablePane[Finding]):
         subjects = [self._subject(row) for row in shown]
         subject_width = min(max(map(text_width, subjects), default=0), width // 4)
         indent = _MARK_WIDTH + subject_width + _GAP
-        spare = most - len(shown)
+        texts = wrap_within([finding_text(row, self.context.fleet) for row in shown], width - indent, most)
         lines: list[tuple[int, Line]] = []
-        for position, (row, subject) in enumerate(zip(shown, subjects, strict=True), self.top):
+        for position, (row, subject, pieces) in enumerate(zip(shown, subjects, texts, strict=True), self.top):
             glyph, role = finding_mark(row)
-            pieces = wrap(finding_text(row, self.context.fleet), width - indent)
-            pieces[spare:] = filter(None, [" ".join(pieces[spare:])])
-            spare -= len(pieces) - 1
             text_role = "muted" if row.is_past else "text"
             start: Line = [(f" {glyph} ", role), (pad(subject, subject_width) + " " * _GAP, f"bold {role}")]
             lines.append((position, [*start, (pieces[0], text_role)]))

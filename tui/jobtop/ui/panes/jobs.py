@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from jobtop.protocol.events import FINISHED_JOB_STATES, Job
+from jobtop.protocol.requests import ReadScript, name_of
 from jobtop.query.terms import NO_TASKS, Query
 from jobtop.ui.context import UiContext
-from jobtop.ui.destinations import OneJob, TasksOfArray
+from jobtop.ui.destinations import OneJob, RowDetails, TasksOfArray
 from jobtop.ui.glyphs import JOB_GLYPHS
 from jobtop.ui.panes.table import TablePane, name_adds_to_id
 from jobtop.ui.styled_text import Line, Span, meter
@@ -53,6 +55,15 @@ class JobsTable(TablePane[Entry[Job]]):
             return TasksOfArray(row.cluster.name, job_id)
         return OneJob(row.cluster.name, job_id)
 
+    def details_of(self, row: Entry[Job]) -> RowDetails:
+        """Return the job's fields, with its script where the source can give that."""
+        details, cluster = super().details_of(row), row.cluster
+        if name_of(ReadScript) not in cluster.accepts or cluster.is_from_file:
+            return details
+        return details._replace(
+            read_script=partial(self.context.session.ask, cluster.name, ReadScript(job=row.record.id))
+        )
+
     def set_filter(self, query: Query) -> None:
         """Hide the tasks of arrays, unless the filter has a term that a task might match."""
         is_narrowed = any(term.field != "source" and applies_to(JOBS, self.context.fleet, term) for term in query.terms)
@@ -87,6 +98,8 @@ class JobsTable(TablePane[Entry[Job]]):
             return self.row_mark(row)[1]
         if column.id == "note" and (row.record.state == "failed" or trouble_of(row)):
             return "error" if row.record.state == "failed" else "warning"
+        if column.id == "note" and row.record.wait and row.record.wait.get("never_starts"):
+            return "error"
         if column.id == "slow_exchanges":
             return "exchange-slow"
         if column.id == "errors" and column.value(row):

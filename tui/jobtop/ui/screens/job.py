@@ -11,6 +11,7 @@ from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, OneJob, OtherPane, TasksOfArray
 from jobtop.ui.panes.base import Pane
 from jobtop.ui.panes.exchanges import ExchangesTable
+from jobtop.ui.panes.failures import FailuresTable
 from jobtop.ui.panes.findings import FindingsTable
 from jobtop.ui.panes.job_log import JobLogPane
 from jobtop.ui.panes.jobs import JobsTable
@@ -22,8 +23,8 @@ from jobtop.ui.screens.base import set_height
 from jobtop.ui.screens.dashboard_heights import height_wanted_by
 from jobtop.ui.screens.job_heights import share_lines
 from jobtop.ui.screens.monitor import MonitorScreen
-from jobtop.ui.widgets.border import BORDER_LINES, TITLE_ONLY
-from jobtop.ui.widgets.job_summary import JobSummary
+from jobtop.ui.widgets.border import TITLE_ONLY
+from jobtop.ui.widgets.job_summary import JobSummary, shows_efficiency
 from jobtop.ui.widgets.job_usage import JobUsageCharts
 from jobtop.views.base.columns import Entry
 from jobtop.views.findings.finding import Finding
@@ -31,6 +32,7 @@ from jobtop.views.jobs import JOBS
 
 _MIN_LINES_FOR_CHARTS = 15
 """Of those under the summary and the findings."""
+_LEAST_FAILURES_HEIGHT = 5
 
 
 def _terms_for(source: str, job_id: str) -> tuple[Term, Term]:
@@ -54,7 +56,7 @@ class _Findings(FindingsTable):
 
 
 class _JobPanesScreen(MonitorScreen):
-    """A screen about one job: its summary and findings, over panes that are sized by their content."""
+    """A screen about one job: its summary and findings, over panes. While it is open, sources watch the job."""
 
     def __init__(
         self,
@@ -72,6 +74,12 @@ class _JobPanesScreen(MonitorScreen):
         self._findings = _Findings(context, terms, is_above_tasks=table.view is JOBS)
         super().__init__(context, [self._findings, *panes], first_pane=table, breadcrumb=breadcrumb, fixed_terms=terms)
 
+    def on_mount(self) -> None:
+        self.context.session.watch(self, [self._job_id])
+
+    def on_unmount(self) -> None:
+        self.context.session.watch(self, [])
+
     def subject_job(self) -> Entry[Job] | None:
         cluster = self.context.fleet.clusters.get(self._source)
         return Entry(cluster, job) if cluster and (job := cluster.jobs.by_id.get(self._job_id)) else None
@@ -79,8 +87,8 @@ class _JobPanesScreen(MonitorScreen):
     def _size_top(self, lines: int) -> int:
         """Size the summary and the findings, and return the lines that they leave."""
         width, height = self.app.size
-        summary = 3 if height >= 32 and width < 120 else 2
-        findings = min(len(self._findings.rows) + BORDER_LINES, max(3, height // 8 + 1))
+        summary = (3 if height >= 32 and width < 120 else 2) + shows_efficiency(self.subject_job())
+        findings = min(self._findings.height_for(self._findings.most_rows, width), max(3, height // 3))
         set_height(self._summary, summary)
         set_height(self._findings, None if self.is_pane_alone else findings)
         return lines - summary - findings * self._findings.display
@@ -108,13 +116,14 @@ class _JobPanesScreen(MonitorScreen):
 
 
 class TasksScreen(_JobPanesScreen):
-    """An array's summary and findings, a table of its tasks, and the log of the task under the cursor."""
+    """An array's summary and findings, its tasks, the log of the one under the cursor, and its failures by cause."""
 
     def __init__(self, context: UiContext, source: str, job_id: str) -> None:
         self._tasks = JobsTable(context, hidden=("source",), array_id=job_id)
         self._log = JobLogPane(context)
         self._has_had_log = False
-        panes = (self._tasks, self._log)
+        self._failures = FailuresTable(context, _terms_for(source, job_id))
+        panes = (self._tasks, self._log, self._failures)
         super().__init__(context, source, job_id, panes, table=self._tasks, breadcrumb=f"tasks of {job_id}")
         self._tasks.after_redraw = self._show_log_of_current_task
 
@@ -123,7 +132,10 @@ class TasksScreen(_JobPanesScreen):
         yield from self.panes
 
     def size_panes(self, lines: int) -> None:
-        self._size_by_content((self._tasks, self._log), self._size_top(lines))
+        lines = self._size_top(lines)
+        failures = min(height_wanted_by(self._failures, *self.app.size), max(_LEAST_FAILURES_HEIGHT, lines // 3))
+        set_height(self._failures, None if self.is_pane_alone else failures)
+        self._size_by_content((self._tasks, self._log), lines - failures * self._failures.display)
 
     def _has_log(self, pane: JobLogPane) -> bool:
         """Keep the pane open from then on, or it would come and go as the cursor moves."""
@@ -135,7 +147,7 @@ class TasksScreen(_JobPanesScreen):
 
 
 class JobScreen(_JobPanesScreen):
-    """A job's summary, findings, usage, processes, phases, log and exchanges. While it is open, sources watch it."""
+    """A job's summary, findings, usage, processes, phases, log and exchanges."""
 
     def __init__(self, context: UiContext, source: str, job_id: str) -> None:
         # An array's screen shows its tasks' rows too, and then it matters whose each one is.
@@ -153,12 +165,6 @@ class JobScreen(_JobPanesScreen):
 
     def compose_body(self) -> ComposeResult:
         yield from (self._summary, self._findings, self._usage, self._processes, self._phases, *self._logs.panes)
-
-    def on_mount(self) -> None:
-        self.context.session.watch(self, [self._job_id])
-
-    def on_unmount(self) -> None:
-        self.context.session.watch(self, [])
 
     def update_from_model(self) -> None:
         self._choose_log()

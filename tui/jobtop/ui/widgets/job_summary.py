@@ -1,18 +1,31 @@
 """The lines at the top of a job's screen."""
 
-from jobtop.protocol.events import Job
+from jobtop.protocol.events import FINISHED_JOB_STATES, Job
+from jobtop.protocol.requests import LoadJobs, name_of
+from jobtop.text.sanitize import sanitize
 from jobtop.text.units import format_time
 from jobtop.ui.context import UiContext
 from jobtop.ui.glyphs import JOB_GLYPHS
 from jobtop.ui.styled_text import Line, flow, join_lines, meter, shorten
 from jobtop.ui.widgets.canvas import Canvas
-from jobtop.views.base.columns import TIME, Entry
-from jobtop.views.jobs import JOBS, done_percent
+from jobtop.views.base.columns import TIME, UNKNOWN, Entry
+from jobtop.views.efficiency import efficiency_of
+from jobtop.views.jobs import EFFICIENCY_COLUMNS, JOBS, describe_efficiency, done_percent
 from jobtop.views.vocabulary import own_headings
 
 _IN_HEADLINE = ("source", "id", "name", "state", "detail", "reason", "exit", "progress")
 _IN_PROGRESS = ("work_total", "work_done", "work_error")
 """The headline's progress already gives these."""
+_SHOWN_ELSEWHERE = (*_IN_HEADLINE, *_IN_PROGRESS, *(column.id for column in EFFICIENCY_COLUMNS))
+
+
+def shows_efficiency(entry: Entry[Job] | None) -> bool:
+    """Return whether a job's summary has a line for its efficiency: it is known, or its source should know it."""
+    if entry is None:
+        return False
+    job, efficiency = entry.record, efficiency_of(entry)
+    is_expected = job.state in FINISHED_JOB_STATES and job.started and name_of(LoadJobs) in entry.cluster.accepts
+    return bool(is_expected) or efficiency.cpu is not None or efficiency.memory is not None
 
 
 class JobSummary(Canvas):
@@ -32,14 +45,22 @@ class JobSummary(Canvas):
             return [[(f" The source {why}.", "warning")]]
         entry = Entry(cluster, job)
         texts = _known_fields(entry, width)
-        rest = [
-            column for column in JOBS.columns if column.id in texts and column.id not in _IN_HEADLINE + _IN_PROGRESS
-        ]
+        rest = [column for column in JOBS.columns if column.id in texts and column.id not in _SHOWN_ELSEWHERE]
         rest.sort(key=lambda column: column.priority)
         headings = {column.id: column.title for column in rest} | own_headings(JOBS, self.context.fleet, [cluster])
         fields = ([(f"{headings[column.id].lower()} ", "muted"), (texts[column.id], "text")] for column in rest)
         headline = [(" ", "text"), *_draw_headline(entry, texts, width)]
-        return [headline, *([("   ", "text"), *line] for line in flow(fields, width - 4))]
+        lines = [*([_draw_efficiency(entry)] if shows_efficiency(entry) else []), *flow(fields, width - 4)]
+        return [headline, *([("   ", "text"), *line] for line in lines)]
+
+
+def _draw_efficiency(entry: Entry[Job]) -> Line:
+    """Draw each resource's efficiency. Where it is unknown, the source's note may say why."""
+    figures = describe_efficiency(entry)
+    pieces = [[(f"{name} ", "muted"), (text, "muted" if text == UNKNOWN else "bold text")] for name, text in figures]
+    if figures[0][1] == UNKNOWN and (note := entry.cluster.notes.get("jobs")):
+        pieces.append([(sanitize(note), "warning")])
+    return join_lines([[("efficiency", "muted")], *pieces], ("  ", "text"))
 
 
 def _known_fields(entry: Entry[Job], width: int) -> dict[str, str]:

@@ -18,6 +18,7 @@ from jobtop.views.base.view import Selection
 from jobtop.views.findings.facts import ExchangeSample, JobFacts
 from jobtop.views.findings.failure_rules import FAILURE_RULES
 from jobtop.views.findings.finding import KEPT_S, Finding, urgency_of
+from jobtop.views.findings.request_rules import REQUEST_RULES
 from jobtop.views.findings.rules import SLOWDOWN_RULES, stuck, stuck_among
 from jobtop.views.findings.stragglers import stragglers
 from jobtop.views.outages import Victim, find_victims
@@ -25,7 +26,7 @@ from jobtop.views.outages import Victim, find_victims
 SEARCHED_ROWS = 65_536
 SAMPLED_ROWS = 4096
 """A job is judged by this many of its newest exchanges, among the exchange log's newest `SEARCHED_ROWS`."""
-_RULES = (*FAILURE_RULES, stuck, *SLOWDOWN_RULES)
+_RULES = (*FAILURE_RULES, stuck, *SLOWDOWN_RULES, *REQUEST_RULES)
 
 Rule = Callable[[JobFacts], Finding | None]
 _Samples = dict[tuple[str, str], list[ExchangeSample]]

@@ -11,7 +11,8 @@ from jobtop.model.failures import UNKNOWN_CAUSE, cause_of
 from jobtop.model.jobs.table import end_of
 from jobtop.protocol.events import Job, Process
 from jobtop.text.plurals import pluralize
-from jobtop.views.failures import commonest, failures_of
+from jobtop.views.failure_groups import group_failures
+from jobtop.views.failures import Failures, commonest, failures_of
 from jobtop.views.findings.facts import JobFacts, and_more, brief, known
 from jobtop.views.findings.finding import CURRENT_S, KEPT_S, Finding
 from jobtop.views.outages import Victim
@@ -86,7 +87,8 @@ def failed(facts: JobFacts) -> Finding | None:
     if failures is None:
         return _failed_earlier(facts)
     first = min(failures.records, key=lambda record: (cause_of(record) != commonest(failures.causes)[0][0], record.id))
-    text = _describe(failures.causes, failures.total)
+    are_steps = isinstance(first, Process) and first.role == "step"
+    text = _describe(failures.causes, failures.total, _quote_error(facts, failures), " steps" * are_steps)
     if failures.causes.total() == 1 and first.reason and first.reason not in text:
         text = _with_reason(text, first, first.reason)
     evidence: dict[str, float] = {"count": failures.causes.total(), "causes": len(failures.causes)}
@@ -99,6 +101,17 @@ def failed(facts: JobFacts) -> Finding | None:
     return Finding(
         "failed", text, evidence, process, node, time=time, is_past=is_past or facts.age_of(time) > CURRENT_S
     )
+
+
+def _quote_error(facts: JobFacts, failures: Failures) -> str:
+    """Return what follows the commonest cause: its commonest error line, with a count unless all of them have it."""
+    cause, count = commonest(failures.causes)[0]
+    jobs = [each for each in failures.records if isinstance(each, Job) and each.last_error and cause_of(each) == cause]
+    if not jobs:
+        return ""
+    group = group_failures(facts.cluster, facts.job.id, jobs)[0]
+    share = "" if len(group.tasks) == count else f"{len(group.tasks):,} of them with "
+    return f', {share}"{brief(group.error or "")}"'
 
 
 def _with_reason(text: str, record: Job | Process, reason: str) -> str:
@@ -127,16 +140,17 @@ def _end_of(facts: JobFacts, record: Job | Process) -> float | None:
     return end_of(record) if isinstance(record, Job) else record.run_ended or end_of(facts.job)
 
 
-def _describe(causes: Counter[str], total: int | None) -> str:
+def _describe(causes: Counter[str], total: int | None, quote: str = "", noun: str = "") -> str:
     """Word counts of causes, as in `9 of 200 failed with exit 1; 2 TIMEOUT`. A total of 1 is the job itself."""
     (cause, count), *others = named = commonest(causes)
     # Such as `killed at its memory limit`, `out of memory` or `faulty`, which cannot follow `with`.
     is_predicate = re.match(r"[a-z]+(ed\b|$)|out of ", cause) is not None
     if total == 1:
-        return "failed" if cause == UNKNOWN_CAUSE else f"failed{':' if is_predicate else ' with'} {brief(cause)}"
+        how = "" if cause == UNKNOWN_CAUSE else f"{':' if is_predicate else ' with'} {brief(cause)}"
+        return f"failed{how}{quote}"
     is_verdict = is_predicate or (cause.isidentifier() and not cause.endswith(("Error", "Exception")))
-    how_many = f"{count:,} of {total:,}" if total else f"{count:,}"
-    parts = [f"{how_many} {'' if is_verdict else 'failed with '}{brief(cause)}"]
+    how_many = f"{count:,} of {total:,}{noun}" if total else f"{count:,}"
+    parts = [f"{how_many} {'' if is_verdict else 'failed with '}{brief(cause)}{quote}"]
     parts += [f"{count:,} {brief(cause)}" for cause, count in others]
     if rest := causes.total() - sum(count for _, count in named):
         parts.append(f"{rest:,} otherwise")

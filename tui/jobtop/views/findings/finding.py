@@ -8,6 +8,7 @@ Kind = Literal[
     "node_down",
     "restarting",
     "failed",
+    "never_starts",
     "straggler",
     "memory_limit",
     "time_limit",
@@ -19,6 +20,8 @@ Kind = Literal[
     "spilling",
     "gc",
     "idle_cpus",
+    "waiting",
+    "over_requested",
 ]
 """The most urgent first."""
 _KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -43,6 +46,8 @@ class Finding(Struct, frozen=True):
     time: float | None = None
     """When it last happened, if it is an event and not a lasting condition."""
     is_past: bool = False
+    options: str | None = None
+    """What it advises, as options to paste."""
     source: str = ""
     job: str | None = None
     """None for stuck exchanges that belong to no job."""
@@ -51,5 +56,5 @@ class Finding(Struct, frozen=True):
 
 
 def urgency_of(finding: Finding) -> tuple[bool, int]:
-    """Return a sort key that puts the most urgent first, and those that are past last."""
-    return finding.is_past, _KINDS.index(finding.kind)
+    """Return a sort key that puts the most urgent first, then those that are past. Advice comes last."""
+    return finding.is_past or finding.kind == "over_requested", _KINDS.index(finding.kind)

@@ -29,6 +29,7 @@ from jobtop.views.findings.evaluate import ClusterFacts, evaluate_jobs, sample_e
 from jobtop.views.findings.facts import JobFacts
 from jobtop.views.findings.failure_rules import FAILURE_RULES
 from jobtop.views.findings.finding import KEPT_S, Finding, urgency_of
+from jobtop.views.findings.request_rules import never_starts
 from jobtop.views.findings.rules import MIN_SLOW_EXCHANGES, NEAR_LIMIT, SLOWDOWN_RULES, STALLED_AFTER_S, stuck
 from jobtop.views.findings.view import FINDINGS
 from jobtop.views.jobs import JOBS
@@ -148,18 +149,20 @@ def _find_failures(selection: Selection) -> Steps[list[Finding]]:
         for some in _jobs_with_failures(cluster):
             ids.update(some)
             yield
-        found = yield from evaluate_jobs(facts, _among(selection, cluster, ids), (*FAILURE_RULES, _unusually_stuck))
+        rules = (*FAILURE_RULES, never_starts, _unusually_stuck)
+        found = yield from evaluate_jobs(facts, _among(selection, cluster, ids), rules)
         since = cluster.clock.now - KEPT_S
         findings += [finding for finding in [*found, *facts.stuck_without_job()] if (finding.time or inf) >= since]
     return findings
 
 
 def _jobs_with_failures(cluster: Cluster) -> Iterator[list[str]]:
-    """Yield, a few at a time, the ids of the jobs whose records show a failure that may be recent."""
+    """Yield, a few at a time, the ids of the jobs whose records show a failure that may be recent, or a futile wait."""
     since = cluster.clock.now - KEPT_S
     for jobs in in_slices(list(cluster.jobs.by_id.values())):
         failed = [job for job in jobs if (job.state == "failed" or job.cause) and (end_of(job) or inf) >= since]
         yield [name for job in failed for name in (job.id, job.parent) if name]
+        yield [job.id for job in jobs if job.wait and job.wait.get("never_starts")]
     for processes in in_slices(list(cluster.jobs.processes)):
         recent = [each for each in processes if (each.run_ended or inf) >= since]
         yield [each.job for each in recent if each.restarts or each.restarting or has_failed(each)]

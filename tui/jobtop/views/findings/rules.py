@@ -91,6 +91,9 @@ def stale(facts: JobFacts) -> Finding | None:
 
 def stuck(facts: JobFacts) -> Finding | None:
     """Find the job's exchanges that have been open for too long."""
+    if (facts.job.wait or {}).get("never_starts"):
+        # That finding says why its wait is stuck.
+        return None
     # The job's own run waits for nothing, and `time_limit` covers it.
     overdue = [row for row in facts.overdue if not is_own_run(facts.job, row.id, row.name)]
     overdue = [row for row in overdue if not _is_ordinary_start(facts, row)]

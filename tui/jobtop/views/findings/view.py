@@ -23,6 +23,7 @@ FINDINGS: View[Finding] = View(
         attribute_column("exchange", "EXCHANGE"),
         Column("past", "PAST", FLAG, attrgetter("is_past"), 2),
         attribute_column("time", "TIME", TIME),
+        attribute_column("options", "OPTIONS"),
     ],
     key=attrgetter("source", "job", "kind", "process", "node"),
     rows_in_steps=evaluate_rules,

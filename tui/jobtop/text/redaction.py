@@ -1,4 +1,4 @@
-"""Finds what may be secret in an annotation or an exception, since every viewer and recording gets those."""
+"""Finds what may be secret in an annotation, an exception or an error line, which exports and recordings get."""
 
 import re
 from collections.abc import Iterator

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobtop.dask.redaction import redact
+from jobtop.text.redaction import redact
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,68 @@
+"""`jobtop why`: prints one page about a job."""
+
+import asyncio
+import sys
+from typing import Any
+
+import click
+
+from jobtop.cli.context import CommandContext
+from jobtop.cli.options import source_options
+from jobtop.cli.output import print_message
+from jobtop.cli.readiness import read_failures, read_until_ready
+from jobtop.export.job_page import PAGE_FORMATS, find_pages
+from jobtop.loading.loader import JobLoader
+from jobtop.protocol.events import MAX_ID_CHARS
+from jobtop.query.terms import Query
+from jobtop.session import Session
+from jobtop.views.jobs import JOBS
+
+_FORMAT_ALIASES = {"md": "markdown", "txt": "text"}
+
+
+@click.command()
+@click.argument("job")
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice([*PAGE_FORMATS, *_FORMAT_ALIASES], case_sensitive=False),
+    metavar="FORMAT",
+    default="text",
+    help="text, markdown or json. [default: text]",
+)
+@source_options
+def command(job: str, format_name: str, **options: Any) -> int:
+    """Say why a job waits, what holds it up, or how it went and what to ask for next time.
+
+    The page is fit to paste into a ticket. The exit status is 1 if there is no such job.
+
+    \b
+    jobtop why 4182
+    jobtop why 4190_7 --format markdown
+    jobtop why train k8s
+    """
+    context = CommandContext(**options)
+    name = job.strip()
+    if context.jobs:
+        raise click.UsageError("why takes one job, as its first argument, and no --job")
+    if not 0 < len(name) <= MAX_ID_CHARS:
+        raise click.UsageError(f"JOB must be an id of 1 to {MAX_ID_CHARS} characters")
+    sources = context.open_sources(reads_stdin=True, reopens_after_close=False)
+    session = Session(context.build_fleet(), sources, retries_failures=False, reopens_after_close=False)
+    session.watch("why", [name])
+    loader = JobLoader(session, since=None)
+    asyncio.run(read_until_ready(session, "processes", None, lambda: loader.load(with_window=False)))
+
+    fleet = session.fleet
+    failures = list(read_failures(fleet, JOBS, Query()))
+    pages = find_pages(fleet, name)
+    if not pages:
+        gaps = [f"{cluster.name}: {note}" for cluster in fleet.clusters.values() if (note := cluster.notes.get("jobs"))]
+        gaps += [f"{source}: {why}" for source, why in loader.failures.items() if not any(why in gap for gap in gaps)]
+        searched = ", ".join(fleet.clusters) or "any source"
+        raise click.ClickException("; ".join([f"no job {name} is known to {searched}", *failures, *gaps]))
+    for failure in failures:
+        print_message(failure)
+    write = PAGE_FORMATS[_FORMAT_ALIASES.get(format_name, format_name)]
+    sys.stdout.buffer.write("".join(write(pages)).encode(errors="replace"))
+    return 0

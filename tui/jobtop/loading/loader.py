@@ -1,0 +1,238 @@
+"""Asks each source for its finished jobs and for the watched ones: once for a command, or whenever there is cause."""
+
+import asyncio
+import getpass
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from math import inf
+from typing import TYPE_CHECKING
+
+from jobtop.model.cluster import Cluster
+from jobtop.model.jobs.table import end_of
+from jobtop.protocol.events import FINISHED_JOB_STATES, MAX_ID_CHARS
+from jobtop.protocol.requests import MAX_NAMED_JOBS, Loaded, LoadJobs, RequestError, name_of
+from jobtop.session import Session, SourceReader
+from jobtop.timing.backoff import Backoff
+
+if TYPE_CHECKING:
+    from jobtop.loading.error_lines import ErrorLineReader
+
+DEFAULT_WINDOW_S = 86400
+"""How far back the dashboard shows the user's jobs."""
+WINDOW_REST_S = 30.0
+"""The least time between two requests for the jobs that have ended meanwhile."""
+NAMED_REST_S = 1.0
+LATE_RECORDS_WAIT_S = 6
+"""How long a command waits for the record of a job that has just ended."""
+ERROR_LINES_WAIT_S = 10
+_RECENT_S = 1800
+"""Failures that are this recent head the dashboard, so their error lines are read unasked."""
+_EVENTS_WAIT_S = 60
+
+
+class JobLoader:
+    """Sends `LoadJobs` to the sources that accept it, and then has the error lines of failed jobs read."""
+
+    def __init__(self, session: Session, since: float | None, *, default_window_s: float | None = None) -> None:
+        """`since` is the user's own choice, and is for everyone's jobs. The default window is only for the user's."""
+        self.failures: dict[str, str] = {}
+        """By source: why its records could not be read."""
+        self._session = session
+        self._since = since
+        self._default_since = None if default_window_s is None else time.time() - default_window_s
+        self._error_lines: ErrorLineReader | None = None
+
+    def without_history(self) -> Iterator[str]:
+        """Yield a note for each live source that cannot go back to the time that the user asked for."""
+        for reader in self._session.readers if self._since is not None else ():
+            for cluster in reader.stream.clusters.values():
+                if not cluster.is_from_file and not _accepts_loading(reader, cluster):
+                    yield f"{cluster.name} offers no history, so --since adds nothing to it"
+
+    async def load(self, *, with_window: bool = True, with_all_error_lines: bool = False) -> None:
+        """Load once, from the sources as they are now. Error lines are those of the watched jobs, or of all."""
+        async with asyncio.TaskGroup() as tasks:
+            for reader, cluster in self._clusters():
+                tasks.create_task(self._load_once(reader, cluster, with_window, with_all_error_lines))
+
+    async def run(self, *, with_error_lines: bool) -> None:
+        """Keep loading until cancelled: after a connection or a refresh, and when jobs end or are watched."""
+        streams = [reader.stream for reader in self._session.readers]
+        followed: list[Cluster] = []
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                await self._session.until(lambda: sum(len(each.clusters) for each in streams) > len(followed), None)
+                for reader, cluster in self._clusters():
+                    if cluster not in followed:
+                        followed.append(cluster)
+                        for state, ask, rest_s in self._duties(reader, cluster, with_error_lines=with_error_lines):
+                            tasks.create_task(self._follow(reader, cluster, state, ask, rest_s))
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Run for the length of a `with` block, for a relay or a recorder. Those pass on no text of any log."""
+        async with asyncio.TaskGroup() as tasks:
+            task = tasks.create_task(self.run(with_error_lines=False))
+            yield
+            task.cancel()
+
+    def _clusters(self) -> list[tuple[SourceReader, Cluster]]:
+        return [(reader, cluster) for reader in self._session.readers for cluster in reader.stream.clusters.values()]
+
+    async def _load_once(self, reader: SourceReader, cluster: Cluster, with_window: bool, with_all: bool) -> None:
+        deadline = time.monotonic() + LATE_RECORDS_WAIT_S
+        asks = [self._ask_for_named] + [self._ask_for_window] * with_window
+        for ask in asks if _is_ready(reader, cluster) else ():
+            while not await ask(reader, cluster) and cluster.name not in self.failures and time.monotonic() < deadline:
+                await asyncio.sleep(NAMED_REST_S)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(ERROR_LINES_WAIT_S):
+                await self._read_error_lines(
+                    cluster, set(cluster.jobs.by_id) if with_all else self._watched_ids(cluster)
+                )
+
+    def _duties(
+        self, reader: SourceReader, cluster: Cluster, *, with_error_lines: bool
+    ) -> Iterator[tuple[Callable[[], Hashable], Callable[[], Awaitable[bool]], float]]:
+        """Yield each thing to keep up: a value that changes when it is due, the work, and the rest after that."""
+        ends = _EndCounter(cluster, self._session, None if self._since is not None else _user_of(cluster))
+
+        def connection() -> Hashable:
+            return cluster.first_relays, cluster.accepts, reader.source.requests.refresh_count
+
+        def named_state() -> Hashable:
+            return connection(), self._session.watched_jobs, ends.update().of_watched
+
+        def window_state() -> Hashable:
+            return connection(), ends.update().of_user
+
+        yield named_state, partial(self._ask_for_named, reader, cluster), NAMED_REST_S
+        if self._since is not None or self._default_since is not None:
+            yield window_state, partial(self._ask_for_window, reader, cluster), WINDOW_REST_S
+        if with_error_lines:
+
+            def failures_state() -> Hashable:
+                return named_state(), ends.of_user, cluster.loaded_at
+
+            yield failures_state, partial(self._read_shown_error_lines, cluster), NAMED_REST_S
+
+    async def _follow(
+        self,
+        reader: SourceReader,
+        cluster: Cluster,
+        state: Callable[[], Hashable],
+        work: Callable[[], Awaitable[bool]],
+        rest_s: float,
+    ) -> None:
+        """Do some work whenever a state has changed. Work that returns False is tried again, less and less often."""
+        session, requests = self._session, reader.source.requests
+        backoff = Backoff(2 * NAMED_REST_S, longest_s=300)
+        done_for: Hashable = None
+        retry_at = inf
+        while True:
+            await session.until(
+                lambda: _is_ready(reader, cluster) and (state() != done_for or time.monotonic() >= retry_at),  # noqa: B023
+                None,
+            )
+            done_for, asked = state(), (requests.refresh_count, session.watched_jobs)
+            if await work():
+                backoff.reset()
+                retry_at = inf
+                # What the user asks for ends the rest.
+                await session.until(lambda: asked != (requests.refresh_count, session.watched_jobs), rest_s)  # noqa: B023
+            else:
+                retry_at = time.monotonic() + backoff.next_delay_s()
+
+    async def _ask_for_window(self, reader: SourceReader, cluster: Cluster) -> bool:
+        if self._since is not None:
+            return await self._ask(reader, cluster, LoadJobs(since=self._since))
+        return await self._ask(reader, cluster, LoadJobs(since=self._default_since, user=_user_of(cluster)))
+
+    async def _ask_for_named(self, reader: SourceReader, cluster: Cluster) -> bool:
+        names = tuple(name for name in self._session.watched_jobs if 0 < len(name) <= MAX_ID_CHARS)
+        requests = [LoadJobs(jobs=names[at : at + MAX_NAMED_JOBS]) for at in range(0, len(names), MAX_NAMED_JOBS)]
+        return all([await self._ask(reader, cluster, request) for request in requests])
+
+    async def _ask(self, reader: SourceReader, cluster: Cluster, request: LoadJobs) -> bool:
+        """Ask, and wait for the events. Return whether there is no need to ask again."""
+        if not _accepts_loading(reader, cluster):
+            return True
+        try:
+            loaded = await self._session.ask(cluster.name, request)
+        except RequestError as error:
+            self.failures[cluster.name] = str(error)
+            return error.code in ("not_supported", "invalid")
+        self.failures.pop(cluster.name, None)
+        await self._session.until(partial(_has_events_of, loaded, reader, cluster), _EVENTS_WAIT_S)
+        if (cluster.loaded_at or 0) < loaded.loaded_at:
+            self.failures[cluster.name] = "the source stopped before it had sent them all"
+        elif loaded.failure:
+            self.failures[cluster.name] = loaded.failure
+        return not (loaded.is_incomplete or cluster.name in self.failures)
+
+    def _watched_ids(self, cluster: Cluster) -> set[str]:
+        return {job_id for name in self._session.watched_jobs for job_id in cluster.jobs.ids_named(name)}
+
+    async def _read_shown_error_lines(self, cluster: Cluster) -> bool:
+        """Read the error lines of the watched jobs, and of the user's recent failures where a source has only those."""
+        ids, since = self._watched_ids(cluster), cluster.clock.now - _RECENT_S
+        if cluster.only_user:
+            failed = (job for job in cluster.jobs.by_id.values() if job.state == "failed")
+            ids |= {job.id for job in failed if job.user == cluster.only_user and (end_of(job) or 0) >= since}
+        await self._read_error_lines(cluster, ids)
+        return True
+
+    async def _read_error_lines(self, cluster: Cluster, job_ids: set[str]) -> None:
+        # The files that a recording names may be another job's by now.
+        if job_ids and not cluster.is_from_file:
+            from jobtop.loading.error_lines import ErrorLineReader
+
+            self._error_lines = self._error_lines or ErrorLineReader(self._session)
+            await self._error_lines.read(cluster, job_ids)
+
+
+class _EndCounter:
+    """Counts the jobs that have ended or been requeued since it began, by the cluster's change log."""
+
+    def __init__(self, cluster: Cluster, session: Session, user: str | None) -> None:
+        self.of_user = self.of_watched = 0
+        self._cluster = cluster
+        self._session = session
+        self._user = user
+        self._last_seq = cluster.changes.last_seq
+
+    def update(self) -> "_EndCounter":
+        """Count the changes since the last call."""
+        changes, jobs = self._cluster.changes, self._cluster.jobs.by_id
+        if changes.last_seq != self._last_seq:
+            watched = set(self._session.watched_jobs)
+            for change in changes.after(self._last_seq):
+                has_ended = change.new_state in FINISHED_JOB_STATES or change.old_state == "running"
+                if change.kind == "job" and has_ended and (job := jobs.get(change.id)):
+                    self.of_user += self._user in (None, job.user)
+                    self.of_watched += not watched.isdisjoint((job.id, job.parent, *(job.aliases or ())))
+            self._last_seq = changes.last_seq
+        return self
+
+
+def _accepts_loading(reader: SourceReader, cluster: Cluster) -> bool:
+    return name_of(LoadJobs) in cluster.accepts and not cluster.is_from_file and not reader.stream.has_ended
+
+
+def _is_ready(reader: SourceReader, cluster: Cluster) -> bool:
+    """Return whether a cluster is connected, and is not in the middle of its first listing of jobs."""
+    is_connected = reader.stream.link is not None and reader.stream.link.state == "up"
+    return is_connected and ("jobs" in cluster.synced or "jobs" not in cluster.syncing)
+
+
+def _has_events_of(loaded: Loaded, reader: SourceReader, cluster: Cluster) -> bool:
+    is_connected = reader.stream.link is not None and reader.stream.link.state == "up"
+    return (cluster.loaded_at or 0) >= loaded.loaded_at or reader.stream.has_ended or not is_connected
+
+
+def _user_of(cluster: Cluster) -> str:
+    with suppress(KeyError, OSError):
+        return cluster.only_user or getpass.getuser()
+    return "?"

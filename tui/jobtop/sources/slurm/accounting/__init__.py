@@ -1,0 +1,1 @@
+"""Finished jobs, from Slurm's accounting database."""

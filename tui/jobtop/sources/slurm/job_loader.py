@@ -1,0 +1,252 @@
+"""Answers the requests that take a look-up: finished jobs from the database, and a job's script."""
+
+import asyncio
+import pwd
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from math import inf
+from typing import NamedTuple
+
+from jobtop.errors import SourceError
+from jobtop.protocol.events import Event, replace
+from jobtop.protocol.requests import Loaded, LoadJobs
+from jobtop.sources.poll_requests import PollRequests
+from jobtop.sources.polling import to_plain_data
+from jobtop.sources.slurm.accounting.database import Database, NoAccounting, in_queries
+from jobtop.sources.slurm.accounting.jobs import RecordedJob
+from jobtop.sources.slurm.accounting.log_search import named_logs, search_logs
+from jobtop.sources.slurm.accounting.records import ListedRun
+from jobtop.sources.slurm.environment import own_user_name
+from jobtop.sources.slurm.field_parsers import parse_int
+from jobtop.sources.slurm.jobs import is_finished
+from jobtop.sources.slurm.pending.explainer import Explainer
+from jobtop.sources.slurm.queue import JobQueue, records_with_numbers
+from jobtop.sources.slurm.records import JobRecord
+from jobtop.sources.slurm.step_reader import StepReader, job_numbers
+from jobtop.timing.pacing import Pacer
+from jobtop.timing.threads import run_in_daemon_thread
+
+MAX_WINDOW_RUNS = 100_000
+MAX_TASKS_WITH_STEPS = 1000
+"""Of an array that is named as a whole."""
+MAX_LOG_SEARCHES = 1000
+"""Jobs for each query."""
+LOG_SEARCH_TIMEOUT_S = 3
+RECORDS_LATE_S = 60
+"""How long after a job's end its record is still expected."""
+RELIST_AFTER_S = 1
+RETRY_AFTER_S = 5
+"""A failure is given again for this long, so that many viewers do not queue up behind a frozen slurmdbd."""
+
+
+class _Window(NamedTuple):
+    since: float
+    until: float
+
+
+class SlurmJobLoader:
+    """Handles `LoadJobs`. sacct runs beside the polls, and what it gives joins the queue between two of them."""
+
+    def __init__(
+        self,
+        requests: PollRequests,
+        queue: JobQueue,
+        steps: StepReader,
+        explainer: Explainer,
+        explain_waits: Callable[[Collection[str]], Awaitable[list[Event]]],
+        *,
+        lists_all_users: bool,
+    ) -> None:
+        """`explain_waits` lists and explains some jobs. It is called only between polls."""
+        self.database = Database(queue.recorded)
+        self._requests = requests
+        self._queue = queue
+        self._steps = steps
+        self._explainer = explainer
+        self._explain_waits = explain_waits
+        self._lists_all_users = lists_all_users
+        self._pacer = Pacer()
+        self._windows: dict[str | None, _Window] = {}
+        """What has been listed, by user."""
+        self._unsent: list[RecordedJob] = []
+        self._is_log_search_hung = False
+        self._failure: SourceError | None = None
+        self._failed_at = -inf
+        self._is_cut = False
+
+    @property
+    def note(self) -> str | None:
+        """What the jobs lack of the database's records."""
+        if self._failure is not None:
+            return f"no history or efficiency: {self._failure}"
+        return f"history has only the latest {MAX_WINDOW_RUNS:,} jobs" if self._is_cut else None
+
+    async def load(self, request: LoadJobs) -> Loaded:
+        """Add to the stream what a request asks for."""
+        names = job_numbers(request.jobs)
+        user = self._user_for(request)
+        # First what the controller knows, which a frozen slurmdbd must not hold up.
+        await self._send(names)
+        listed = self._listed(set(names.values())) if request.jobs else self._listed_of(user)
+        try:
+            if request.jobs:
+                await self._load_named(names, listed)
+            else:
+                await self._load_window(request.since, user, listed)
+        except SourceError as error:
+            if error is not self._failure:
+                self._failure, self._failed_at = error, time.monotonic()
+            failure = None if isinstance(error, NoAccounting) else str(error)
+            return Loaded(loaded_at=await self._send(names), failure=failure)
+        is_wanted = bool(request.jobs) or request.since is not None
+        is_incomplete = is_wanted and any(map(self._is_awaited, listed))
+        return Loaded(loaded_at=await self._send(names), is_incomplete=is_incomplete)
+
+    def _user_for(self, request: LoadJobs) -> str | None:
+        """Return whose jobs are meant. A viewer's name may not be one of this cluster's."""
+        if self._lists_all_users:
+            with suppress(KeyError, ValueError):
+                return request.user and pwd.getpwnam(request.user).pw_name
+        return own_user_name()
+
+    def _listed(self, numbers: Collection[str]) -> list[JobRecord]:
+        return records_with_numbers(self._queue.records.values(), numbers)
+
+    def _listed_of(self, user: str | None) -> list[JobRecord]:
+        return [job for job in self._queue.records.values() if user in (None, job.user)]
+
+    def _is_recorded(self, listed: JobRecord) -> bool:
+        job = self._queue.recorded.get(listed.id)
+        return job is not None and job.is_final and job.is_run_of(listed)
+
+    def _is_awaited(self, listed: JobRecord) -> bool:
+        """Return whether a job has just ended a run, and the database has yet to say so."""
+        is_recent = is_finished(listed) and time.time() - (parse_int(listed.ended) or 0) < RECORDS_LATE_S
+        return is_recent and bool(listed.nodes) and not self._is_recorded(listed)
+
+    def _may_have_more(self, listed: JobRecord) -> bool:
+        """Return whether the database may know more of a listed job, or of its array, than is stored."""
+        if is_finished(listed):
+            return not self._is_recorded(listed) and not (listed.is_range and listed.array_id in self._queue.recorded)
+        if listed.is_in_array:
+            return True
+        job = self._queue.recorded.get(listed.id)
+        return (parse_int(listed.restarts) or 0) > (len(job.earlier_runs) if job else 0)
+
+    async def _load_named(self, names: dict[str, str], listed: list[JobRecord]) -> None:
+        store = self._queue.recorded
+        known = {number for job in listed for number in (job.raw_id, job.array_id, job.het_id)}
+        numbers = {job.het_id if job.is_heterogeneous else job.array_id for job in listed if self._may_have_more(job)}
+        for number in map(store.number_of, {*names.values(), *self._explainer.forgotten} - known):
+            jobs = store.of(number)
+            if number in store.unfinished or not jobs or not all(job.is_final for job in jobs):
+                numbers.add(number)
+        await self._load_numbers(numbers)
+        named = list(self._named_jobs(names))
+        await self._find_logs(named)
+        self._unsent += named
+
+    async def _load_window(self, since: float | None, user: str | None, listed: list[JobRecord]) -> None:
+        """Load the jobs that ended since a time, and with or without one, the forgotten tasks of listed arrays."""
+        now, known = time.time(), self._windows.get(user)
+        if since is not None and since < now - 1 and not (known and known.since <= since and _is_fresh(known, now)):
+            self._raise_recent_failure()
+            is_covered = known is not None and known.since <= since
+            start = known.until - RECORDS_LATE_S if known and is_covered else since
+            runs = await self.database.list_window(start, user)
+            self._failure, self._is_cut = None, self._is_cut or len(runs) > MAX_WINDOW_RUNS
+            await self._load_runs(runs[:MAX_WINDOW_RUNS])
+            self._windows[user] = _Window(known.since if known and is_covered else since, now)
+        await self._load_numbers({job.array_id for job in listed if job.is_in_array and self._may_have_more(job)})
+
+    async def _load_numbers(self, numbers: Collection[str]) -> None:
+        if numbers:
+            self._raise_recent_failure()
+            runs = await self.database.list_jobs(sorted(numbers))
+            self._failure = None
+            self._queue.mark_arrays_changed(numbers)
+            await self._load_runs(runs)
+
+    async def _load_runs(self, runs: Sequence[ListedRun]) -> None:
+        """Read the runs a query at a time. One query's jobs are sent while slurmdbd works on the next."""
+        async with asyncio.TaskGroup() as sending:
+            try:
+                for some in in_queries(runs):
+                    jobs = await self.database.read_new(some)
+                    self._unsent += jobs
+                    if jobs:
+                        sending.create_task(self._send_with_logs(jobs))
+                return
+            except SourceError as error:
+                failure = error
+        raise failure
+
+    async def _send_with_logs(self, jobs: list[RecordedJob]) -> None:
+        user = own_user_name()
+        self._unsent += await self._find_logs([job for job in jobs if job.record.user == user or job.has_exact_logs])
+        await self._requests.add_to_stream(self._unsent_events)
+
+    def _raise_recent_failure(self) -> None:
+        is_recent = time.monotonic() - self._failed_at < RETRY_AFTER_S
+        if self._failure is not None and (is_recent or isinstance(self._failure, NoAccounting)):
+            raise self._failure
+
+    def _named_jobs(self, names: dict[str, str]) -> Iterator[RecordedJob]:
+        """Yield the stored jobs with the named numbers, with all their tasks."""
+        store = self._queue.recorded
+        for number in set(map(store.number_of, names.values())):
+            yield from store.of(number)
+
+    async def _find_logs(self, jobs: Iterable[RecordedJob]) -> list[RecordedJob]:
+        """Give forgotten jobs their log files, the failed ones first. Return those that got any."""
+        lacking = [job for job in jobs if not (job.has_logs_resolved or job.record.id in self._queue.records)]
+        found = {job.record.id: named_logs(job) for job in lacking if job.has_exact_logs}
+        unknown = [job for job in lacking if not job.has_exact_logs]
+        unknown = sorted(unknown, key=lambda job: job.event.state != "failed")[:MAX_LOG_SEARCHES]
+        if unknown and not self._is_log_search_hung:
+            try:
+                async with asyncio.timeout(LOG_SEARCH_TIMEOUT_S):
+                    found = {job.record.id: [] for job in unknown} | found
+                    found |= await run_in_daemon_thread(partial(search_logs, unknown))
+            except TimeoutError:
+                # Its thread may be stuck on a dead mount, and so would the next one be.
+                self._is_log_search_hung = True
+        for job in lacking:
+            job.has_logs_resolved = job.record.id in found
+            if paths := found.get(job.record.id):
+                job.event = replace(job.event, log_files=tuple(paths))
+        return [job for job in lacking if found.get(job.record.id)]
+
+    async def _send(self, names: dict[str, str]) -> float:
+        """Send the unsent jobs, the explanations of waits, and the steps of the named jobs."""
+
+        async def make_events() -> list[object]:
+            jobs = await self._unsent_events()
+            waits = await self._explain_waits(names)
+            steps = await self._pacer.collect(self._step_events(names))
+            return [*jobs, *await to_plain_data([*waits, *steps])]
+
+        return await self._requests.add_to_stream(make_events)
+
+    async def _unsent_events(self) -> list[object]:
+        jobs, self._unsent = {job.record.id: job for job in self._unsent}, []
+        events = await self._pacer.collect(self._queue.add_recorded(jobs.values(), time.time()))
+        return await to_plain_data(list(chain.from_iterable(events)))
+
+    def _step_events(self, names: dict[str, str]) -> Iterator[Event]:
+        jobs = [job for job in self._named_jobs(names) if job.record.has_id_in(names) and not job.record.is_range]
+        jobs.sort(key=lambda job: (job.record.id not in names, job.event.state != "failed"))
+        for job in jobs[:MAX_TASKS_WITH_STEPS]:
+            listed = self._queue.records.get(job.record.id)
+            if job.is_final and (listed is None or job.is_run_of(listed)):
+                self._steps.forget(job.record.id)
+                yield from job.step_events()
+            if job.is_final or listed is not None:
+                yield from job.earlier_run_events()
+
+
+def _is_fresh(window: _Window, now: float) -> bool:
+    return now - window.until < RELIST_AFTER_S
