@@ -149,12 +149,12 @@ def median_ratio(figures, others, digits):
     return f"{middle:.{digits}f}x (quartiles {low:.{digits}f} to {high:.{digits}f})"
 
 
-def key_latencies_ms(pty, presses=300):
+def key_latencies_ms(pty, presses=300, first_line=FIRST_JOB_LINE):
     """Return the times from writing `j` or `k` to reading the cursor's colour on the line that it moves to."""
     random, times_ms = Random(1), []
     for press in range(presses):
         pty.run_for(random.uniform(0.02, 0.08))
-        key, line = (b"j", FIRST_JOB_LINE + 1) if press % 2 == 0 else (b"k", FIRST_JOB_LINE)
+        key, line = (b"j", first_line + 1) if press % 2 == 0 else (b"k", first_line)
         began = time.perf_counter()
         pty.type(key)
         pty.wait_for(rb"\x1b\[%d;3H\x1b\[[\d;]*%s" % (line, CURSOR_COLOUR), 10)

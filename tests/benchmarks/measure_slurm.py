@@ -1,5 +1,7 @@
-"""jobtop beside two other Slurm dashboards, on one real controller."""
+"""jobtop beside two other Slurm dashboards, on one real controller; and its history beside sacct alone."""
 
+import os
+import shlex
 import subprocess
 import sys
 import time
@@ -10,6 +12,7 @@ import psutil
 
 from tests.benchmarks.harness import Pty, describe_latencies, key_latencies_ms
 from tests.servers import installed
+from tests.sources.slurm.accounting_cluster import AccountingCluster
 from tests.sources.slurm.cluster import SlurmCluster
 from tests.terminal import JOBTOP
 
@@ -17,6 +20,7 @@ RIVALS = Path(sys.prefix) / "rivals"
 STEADY_S = 66
 """Long enough to hold one of jobtop's slowest polls, with their jitter."""
 FIRST_JOB = b"probe"
+FINISHED_JOBS = 10_000
 
 
 def _programs(slurm):
@@ -32,10 +36,10 @@ def _programs(slurm):
     return {"jobtop": [*env, JOBTOP, "slurm:all"]} | {name: [*env, RIVALS / "bin" / rivals[name]] for name in rivals}
 
 
-def _first_frame_s(command):
+def _first_frame_s(command, job_name=FIRST_JOB):
     began = time.monotonic()
     with Pty(*command) as pty:
-        pty.wait_for(FIRST_JOB, 120)
+        pty.wait_for(job_name, 120)
         return time.monotonic() - began
 
 
@@ -69,4 +73,51 @@ def slurm():
                     yield "Keys, while jobtop polls that every second", describe_latencies(key_latencies_ms(pty))
 
 
-MEASURES = {"slurm": slurm}
+def _wall_s(commands, env):
+    began = time.monotonic()
+    for command in commands:
+        subprocess.run(command, env=env, stdout=subprocess.DEVNULL, check=True)
+    return time.monotonic() - began
+
+
+def _sacct_calls(cluster, command, env):
+    """Return the sacct commands that a run of jobtop makes, by a wrapper that logs them."""
+    (folder := cluster.folder / "wrapper").mkdir()
+    log = folder / "calls"
+    (folder / "sacct").write_text(f'#!/bin/sh\necho "$@" >> {log}\nexec {installed("sacct")} "$@"\n')
+    (folder / "sacct").chmod(0o755)
+    output = subprocess.run(command, env=env | {"PATH": f"{folder}:{env['PATH']}"}, capture_output=True, check=True)
+    assert output.stdout.count(b"\n") > FINISHED_JOBS
+    return [["sacct", *shlex.split(line)] for line in log.read_text().splitlines()]
+
+
+def accounting():
+    with AccountingCluster("MinJobAge=2") as cluster:
+        finished = cluster.submit("srun sleep 2", "-J", "probe", "-t", "5")
+        cluster.submit("sleep 3000", "-p", "gpu", "--gres=gpu:4")
+        *_, pending = (cluster.submit("true", "-p", "gpu", "--gres=gpu:1") for _ in range(3))
+        cluster.wait_until_recorded(finished)
+        cluster.wait_until_forgotten(finished)
+        cluster.copy_recorded(finished, FINISHED_JOBS)
+        env = os.environ | cluster.env
+        export = [JOBTOP, "export", "slurm", "--view", "jobs", "--since", "1d", "--format", "csv"]
+        calls = _sacct_calls(cluster, export, env)
+        rounds = [(_wall_s([export], env), _wall_s(calls, env)) for _ in range(5)]
+        ours_s, theirs_s = map(median, zip(*rounds, strict=True))
+        ratio = median(ours / theirs for ours, theirs in rounds)
+        yield f"Export of {FINISHED_JOBS:,} finished jobs", f"{ratio:.2f}x sacct: {ours_s:.2f} s and {theirs_s:.2f} s"
+        for what, job in (("a finished job", finished), ("a pending job", pending)):
+            yield f"why, for {what}", f"{median(_wall_s([[JOBTOP, 'why', job]], env) for _ in range(9)):.2f} s"
+        for what, window in (("no history", "0s"), ("that history", "1d")):
+            command = ["env", f"SLURM_CONF={cluster.env['SLURM_CONF']}", JOBTOP, "slurm", "--since", window]
+            yield f"First frame, with {what}", f"{median(_first_frame_s(command, b'wrap') for _ in range(5)):.2f} s"
+        latencies = []
+        for _ in range(5):
+            with Pty(*command) as pty:
+                pty.wait_for(b"wrap")
+                pty.type(b"z")
+                latencies += key_latencies_ms(pty, presses=40, first_line=4)
+        yield "Keys, while that history loads", describe_latencies(latencies)
+
+
+MEASURES = {"slurm": slurm, "accounting": accounting}

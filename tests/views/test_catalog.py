@@ -21,6 +21,12 @@ def test_a_view_has_the_source_and_every_field_of_its_event(view, kind):
         "reporter",
         "rss_includes_cache",
         "detected",
+        "exceeded",
+        "used",
+        "wait",
     }
     fields |= {"init_s", "run_s", "gc_percent"} if view == "processes" else set()
+    if view == "jobs":
+        fields |= {"cpu_efficiency_percent", "memory_efficiency_percent", "time_efficiency_percent", "gpu_percent"}
+        fields |= {"cpu_time_s", "memory_peak_bytes"}
     assert {column.id for column in VIEWS[view].columns if not column.is_derived} == fields

@@ -92,7 +92,8 @@ def test_a_state_is_found_by_the_word_on_screen_and_a_sources_word_for_a_node_st
 
 @pytest.mark.parametrize("view", filtered_views(), ids=lambda view: view.name)
 def test_every_column_is_a_field_of_its_view_by_its_id_and_by_its_heading(view):
-    fleet = fold(*small_cluster(), node("n1", "down", 100), baseline=Baseline(fold(*small_cluster())))
+    failed_task = job("42_1", parent="42", state="failed")
+    fleet = fold(*small_cluster(), node("n1", "down", 100), failed_task, baseline=Baseline(fold(*small_cluster())))
     assert rows(fleet, view.name)
     for column in view.columns:
         if column.id == "state":

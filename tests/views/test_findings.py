@@ -58,6 +58,7 @@ def test_a_straggler_is_named_by_its_rank_with_its_evidence():
             "exchange": None,
             "past": False,
             "time": None,
+            "options": None,
         }
     ]
 
@@ -234,7 +235,10 @@ def test_in_the_demo_only_the_straggler_and_the_failing_node_hold_a_job_up(nodes
     slowest = max(rows(fleet, "processes", "4160 role:worker"), key=lambda row: row["work_avg_s"])
     top = rows(fleet, "findings", "4160")[0]
     assert (top["kind"], top["process"]) == ("straggler", slowest["id"])
-    assert set(values(fleet, "findings", "node", "-kind:failed,restarting,node_down")) == {flaky, slowest["node"]}
+    assert set(values(fleet, "findings", "node", "-kind:failed,restarting,node_down,waiting")) == {
+        flaky,
+        slowest["node"],
+    }
 
 
 def test_it_is_exported_filtered_and_sorted():

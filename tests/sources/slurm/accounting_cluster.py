@@ -13,6 +13,7 @@ from tests.servers import installed
 from tests.sources.slurm.cluster import SlurmCluster, free_ports
 
 NOBODY = 65534
+_JOBS, _STEPS = "slurm_acct_db.demo_job_table", "slurm_acct_db.demo_step_table"
 _SETTINGS = """\
 AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageHost=127.0.0.1
@@ -72,6 +73,31 @@ class AccountingCluster(SlurmCluster):
         socket = f"--socket={self.folder}/db.sock"
         client = ("mariadb", "--no-defaults", socket, "-N", "-u", getpass.getuser())
         return self.run(*client, "-e", statements, check=statements != "select 1")
+
+    def move_back(self, job_id, seconds, columns=("time_submit", "time_eligible", "time_start", "time_end")):
+        """Rewrite the database so that a job, or all of an array, ran earlier. Without `time_end`, it ran longer."""
+        which = f"id_job = {job_id} or id_array_job = {job_id}"
+        shifts = {column: f"{column} = {column} - {seconds}" for column in columns}
+        of_steps = ", ".join(shifts[column] for column in columns if column in ("time_start", "time_end"))
+        self.sql(
+            f"update {_JOBS} set {', '.join(shifts.values())} where {which};"
+            f"update {_STEPS} set {of_steps} where job_db_inx in (select job_db_inx from {_JOBS} where {which})"
+        )
+
+    def copy_recorded(self, job_id, count, first_id=1_000_000):
+        """Add copies of a finished job and its steps to the database, under new ids."""
+
+        def select(table, changes):
+            names = [line.split()[0] for line in self.sql(f"show columns from {table}").splitlines()]
+            return ", ".join(changes.get(name, f"`{name}`") for name in names)
+
+        numbers = f"slurm_acct_db.seq_{first_id}_to_{first_id + count - 1}"
+        original = f"(select job_db_inx from {_JOBS} where id_job = {job_id})"
+        jobs, steps = select(_JOBS, {"job_db_inx": "seq", "id_job": "seq"}), select(_STEPS, {"job_db_inx": "seq"})
+        self.sql(
+            f"insert into {_STEPS} select {steps} from {_STEPS}, {numbers} where job_db_inx = {original};"
+            f"insert into {_JOBS} select {jobs} from {_JOBS}, {numbers} where id_job = {job_id}"
+        )
 
     @contextmanager
     def without_slurmdbd(self):

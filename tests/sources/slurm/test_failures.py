@@ -137,7 +137,7 @@ def test_requeues_without_end_leave_most_of_the_budget_to_the_jobs(site):
     assert site.most_requests_in(60) <= 10
 
 
-def test_ordinary_queueing_gives_its_reason_and_no_finding(site):
+def test_ordinary_queueing_gives_its_reason_and_is_no_trouble(site):
     reasons = ["Priority", "Resources", "JobArrayTaskLimit", "QOSMaxJobsPerUserLimit", "InvalidAccount"]
     site.jobs = [job_row(id, "PENDING") for id in range(1, 6)]
     site.start()
@@ -145,15 +145,19 @@ def test_ordinary_queueing_gives_its_reason_and_no_finding(site):
         job["Reason"] = reason
     waits = [row for row in site.wait(30).rows("exchanges") if row["job"]]
     assert [(row["details"], row["warning"]) for row in waits] == [(f"job in cpu: {each}", None) for each in reasons]
-    assert findings(site) == {}
+    assert [kind for _, kind in findings(site)] == ["waiting"] * 5
 
 
 @pytest.mark.parametrize(
-    ("job_id", "reason"),
-    [("1", "DependencyNeverSatisfied"), ("1", "launch failed requeued held"), ("1_[0-9]", "PartitionTimeLimit")],
+    ("job_id", "reason", "kind", "words"),
+    [
+        ("1", "DependencyNeverSatisfied", "never_starts", "its dependency has failed"),
+        ("1", "launch failed requeued held", "stuck", "launch failed requeued held"),
+        ("1_[0-9]", "PartitionTimeLimit", "never_starts", "more time than its partition allows"),
+    ],
 )
-def test_an_obstacle_is_a_finding_at_once_and_until_it_is_gone(site, job_id, reason):
+def test_an_obstacle_is_a_finding_at_once_and_until_it_is_gone(site, job_id, reason, kind, words):
     site.start().jobs = [job_row(job_id, "PENDING", Reason=reason, SubmitTime=NOW, EligibleTime="N/A")]
-    assert reason in findings(site.wait(20))["1", "stuck"]
+    assert words in findings(site.wait(20))["1", kind]
     site.jobs[0]["Reason"] = "JobHeldUser"
     assert site.wait(30).rows("exchanges", "status:open") == []

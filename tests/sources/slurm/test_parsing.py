@@ -76,7 +76,7 @@ def test_any_name_comes_through_whole(names):
     assert [step.name for step in parse_listing(StepRecord, output)] == names
 
 
-@given(st.lists(st.text(max_size=12) | st.sampled_from(["1", "N/A", "2_[1]", "RUNNING"]), min_size=31, max_size=31))
+@given(st.lists(st.text(max_size=12) | st.sampled_from(["1", "N/A", "2_[1]", "RUNNING"]), min_size=35, max_size=35))
 def test_no_field_can_spoil_a_job(fields):
     fleet = fold(job_event(JobRecord("7", "7", *fields)._replace(nodes="n1")))
     assert fleet.streams[0].accepted == 1

@@ -33,7 +33,7 @@ MAX_ROWS = 20
 _FIELDS = (
     *("user", "account", "queue", "detail", "reason", "exit", "restarts", "progress", "nodes", "cpus", "gpus"),
     *("memory_request_bytes", "memory_limit_bytes", "time_limit_s", "submitted", "expected_start", "started", "ended"),
-    *("time_s", "time_left_s", "cores", "total_rss_bytes", "work_dir", "script"),
+    *("time_s", "time_left_s", "cores", "total_rss_bytes", "cpu_time_s", "memory_peak_bytes", "work_dir", "script"),
 )
 _PROCESS_COLUMNS = (
     "id",

@@ -157,7 +157,7 @@ def describe_efficiency(entry: Entry[Job]) -> list[tuple[str, str]]:
 EFFICIENCY_COLUMNS: list[Column[Entry[Job]]] = [
     Column("cpu_efficiency_percent", "CPU EFF", PERCENT, lambda entry: efficiency_of(entry).cpu, 5),
     Column("memory_efficiency_percent", "MEM EFF", PERCENT, lambda entry: efficiency_of(entry).memory, 5),
-    Column("time_efficiency_percent", "TIME EFF", PERCENT, lambda entry: efficiency_of(entry).time, 6),
+    Column("time_efficiency_percent", "TIME EFF", PERCENT, lambda entry: efficiency_of(entry).time, 8),
     Column("gpu_percent", "GPU USE", PERCENT, lambda entry: efficiency_of(entry).gpu, 5, describe=_describe_gpu_use),
 ]
 
@@ -216,6 +216,9 @@ JOBS: View[Entry[Job]] = View(
         *EFFICIENCY_COLUMNS,
         record_column("work_dir", "WORK FOLDER"),
         record_column("script", "SCRIPT"),
+        Column("cpu_time_s", "CPU TIME", DURATION, lambda entry: (entry.record.used or {}).get("cpu_s")),
+        Column("memory_peak_bytes", "MEM PEAK", SIZE, lambda entry: (entry.record.used or {}).get("memory_bytes")),
+        Column("last_error", "LAST ERROR", TEXT, lambda entry: entry.record.last_error or None),
     ],
     key=lambda entry: (entry.cluster.name, entry.record.id),
     rows=Selection.jobs,

@@ -118,7 +118,8 @@ def test_a_failed_mount_is_the_reason_until_the_pod_gets_past_it():
     assert finding.startswith('FailedMount: secret "tls" not found (volume keys); start of pod web-0')
     has_sandbox = {"conditions": [condition("PodReadyToStartContainers", at=T0 + 25)]}
     scene.change("pods", web(waiting("ContainerCreating") | has_sandbox))
-    assert (findings(scene), scene.table("processes", "state")) == ([], [("ContainerCreating",)])
+    assert findings(scene) == ["waiting: ContainerCreating"]
+    assert scene.table("processes", "state") == [("ContainerCreating",)]
 
 
 def test_a_warning_does_not_pass_to_a_later_pod_of_the_same_name():

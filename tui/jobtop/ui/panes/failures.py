@@ -49,4 +49,4 @@ class FailuresTable(TablePane[FailureGroup]):
 
     def position_note(self) -> Line:
         hint = f"{self.context.key_label('copy')} copies a group's tasks"
-        return [*super().position_note(), (f"; {hint}", "muted")] if self.rows else []
+        return [*super().position_note(), (f"; {hint}", "muted")] if self.is_current else super().position_note()
