@@ -78,6 +78,16 @@ def test_the_example_source_follows_its_folder(spool):
         terminal.wait_for("stale", "work is not a folder", "second")
 
 
+def test_the_example_history_finds_a_finished_job(spool):
+    [archive] = [block for block in blocks("new-source", "python") if "JobHistory" in block]
+    with Path("site/spool.py").open("a") as module:
+        module.write(f"{archive}\nSpoolSource = ArchivedSpoolSource\n")
+    for folder in ("work", "work.done"):
+        Path(folder).mkdir()
+    Path("work.done/first").touch()
+    assert [row["id"] for row in exported("spool:work", "--view", "jobs", "--since", "1h", env=spool)] == ["first"]
+
+
 def test_a_fault_in_a_source_goes_to_the_log_file_and_spares_the_others(spool):
     module = Path("site/spool.py")
     module.write_text(module.read_text().replace("folder.is_dir()", "1 / 0"))

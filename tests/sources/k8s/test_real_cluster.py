@@ -1,5 +1,6 @@
 """Against a real API server, controller manager, scheduler and etcd. Each test has a namespace of its own."""
 
+import asyncio
 import base64
 import os
 import secrets
@@ -16,6 +17,7 @@ from jobtop.model.exchanges.slow_thresholds import SlowRules
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.requests import RequestError
 from jobtop.sources.k8s.apiserver import client
+from jobtop.views.syntax import commands_for
 from tests.events import rows
 from tests.servers import exported, jobtop
 from tests.sources.k8s import manifests, troubles
@@ -112,6 +114,9 @@ async def test_oom_killed_pods_have_their_requests_and_limits(plane, troubled):
         assert (killed.cpus, killed.cpus_limit) == (1, 2)
         assert (killed.memory_request_bytes, killed.memory_limit_bytes) == (2 * 2**30, 4 * 2**30)
         train = watcher.cluster.jobs.by_id[finding["job"]]
+        [command] = commands_for(watcher.cluster, train)
+        assert command.endswith(f"--namespace={train.queue} delete job {train.name}")
+        assert "* 2 of 6 OOMKilled" in (await asyncio.to_thread(jobtop, "why", train.name, "k8s")).stdout
         assert (train.memory_request_bytes, train.memory_limit_bytes) == (8 * 2**30, 16 * 2**30)
         assert watcher.cluster.words == {"queue": "namespace", "process": "pod"}
         assert watcher.find("changes") == []

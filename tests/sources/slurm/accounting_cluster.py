@@ -60,10 +60,10 @@ class AccountingCluster(SlurmCluster):
         """Return the lines that sacct has for a job, whose records arrive a few seconds late."""
         return self.run("sacct", "-nP", "-j", job_id, "-o", fields, *options).splitlines()
 
-    def wait_until_recorded(self, job_id):
+    def wait_until_recorded(self, job_id, **options):
         """Wait until the database has the end of a job and of all its steps."""
         unfinished = ("PENDING", "RUNNING", "REQUEUED")
-        self.wait_until(lambda: (states := self.recorded(job_id)) and not set(states).intersection(unfinished))
+        self.wait_until(lambda: (states := set(self.recorded(job_id))) and states.isdisjoint(unfinished), **options)
 
     def wait_until_forgotten(self, job_id):
         """Wait until the controller lists nothing of a job, which takes `MinJobAge` and more."""

@@ -153,8 +153,8 @@ class SlurmCluster:
     def wait_for(self, job_id, state):
         self.wait_until(lambda: self.state_of(job_id) == state)
 
-    def wait_until(self, condition):
-        deadline = time.monotonic() + PATIENCE_S
+    def wait_until(self, condition, patience_s=PATIENCE_S):
+        deadline = time.monotonic() + patience_s
         while not (result := condition()):
             logs = (f"{path.name}: {path.read_text(errors='replace')[-600:]}" for path in self.folder.glob("*.log"))
             assert time.monotonic() < deadline, "timed out waiting\n" + "\n".join(logs)
@@ -170,7 +170,7 @@ class SlurmCluster:
 
     def requests_served(self):
         """Count the controller's requests for information, apart from sdiag's own."""
-        counts = re.findall(r"(REQUEST_\w*(?:INFO|LAYOUT)\w*) .*count:(\d+)", self.run("sdiag"))
+        counts = re.findall(r"(REQUEST_\w*(?:INFO|LAYOUT|PRIORITY_FACTORS)\w*) .*count:(\d+)", self.run("sdiag"))
         return sum(int(count) for name, count in counts if name != "REQUEST_STATS_INFO")
 
     @contextmanager

@@ -268,4 +268,5 @@ def _requests(words):
     if words[0] == "sstat":
         return 3 * len(_option(words, "--jobs").split(","))
     is_plain_listing = words[-2:] == ("show", "job") and "--details" not in words
-    return 1 if words[0] == "sdiag" or "--steps" in words or is_plain_listing else 2
+    is_look_up = not {"sprio", "assoc_mgr", "partition", "reservation"}.isdisjoint(words)
+    return 1 if words[0] == "sdiag" or is_look_up or "--steps" in words or is_plain_listing else 2

@@ -240,3 +240,10 @@ async def test_a_viewer_s_job_reaches_the_relay_which_may_not_read_its_usage(slu
             [step] = (await until("processes", bool)).values()
             assert (step["node"], step["rss_bytes"], step["reason"][:9]) == ("g01", None, "no access")
             await until("exchanges", bool, "average")
+
+
+def test_with_no_accounting_all_else_works_and_one_line_says_so(slurm):
+    done = jobtop("export", "slurm", "--view", "jobs", "--since", "1d", "--format", "csv")
+    assert (done.returncode, done.stderr) == (0, "jobtop: no history or efficiency: this cluster keeps no accounting\n")
+    assert f"slurm,{slurm.gpu}," in done.stdout
+    assert "as many of its tasks run as it allows" in jobtop("why", slurm.array).stdout

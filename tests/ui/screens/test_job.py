@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.events import T0, exchange, job, node, process, tick
+from tests.events import T0, event, exchange, job, node, process, tick
 
 WORKERS = [
     job("42", 0, name="train", state="running", started=T0),
@@ -101,3 +101,37 @@ async def test_exchanges_group_by_name_and_open_again(dashboard):
         await user.sees("P95", "Submit", "Report", but_not=["Fetch"])
         await user.press("enter")
         await user.sees("STARTED", "Report", but_not=["Submit"])
+
+
+async def test_a_finished_job_shows_its_efficiency_and_its_advice_whole_and_copies_the_options(dashboard):
+    used = {"cpu_s": 5760, "memory_bytes": 2.2 * 2**30, "ranks": 1}
+    asked = {"cpus": 8, "gpus": 1, "memory_limit_bytes": 16 * 2**30, "time_limit_s": 8 * 3600}
+    finished = job("7", 0, state="completed", started=T0 - 3600, ended=T0, used=used, **asked)
+    async with dashboard([event("source", system="slurm"), finished], size=(80, 24)) as user:
+        await user.press("enter")
+        await user.sees("efficiency  CPU 20.0%  memory 13.8%  time 12.5%  GPU –", "→ next time", "1.6 of 8 CPUs")
+        await user.press("f", "y")
+        assert user.copied == "--mem=3G --time=1:30:00 -c 2"
+        await user.press("c")
+        await user.sees("There is no command")
+
+
+async def test_an_arrays_failures_are_grouped_and_lead_to_their_tasks(dashboard):
+    tasks = [job(f"7_{n}", parent="7", state="failed", exit="1", last_error=f"E{'ab'[n > 3]}") for n in range(1, 6)]
+    async with dashboard([event("source", system="slurm"), job("7", 0, state="running"), *tasks]) as user:
+        await user.press("enter", "4", "j", "y")
+        assert user.copied == "--array=4-5"
+        await user.press("c")
+        assert user.copied == "scancel 7"
+        await user.press("enter")
+        await user.sees("exit 1 in 7", "7_4", "7_5", but_not=["7_3"])
+
+
+async def test_a_job_that_will_never_start_heads_the_dashboard_and_one_that_waits_does_not(dashboard):
+    futile = job("7", 0, state="pending", wait={"explanation": "it is too big", "never_starts": True})
+    async with dashboard([futile, job("8", state="pending", wait={"explanation": "2nd in line"})]) as user:
+        await user.sees("will never start: it is too big", but_not=["2nd in line"], pane="headlines")
+        await user.press("j", "enter")
+        await user.sees("○ 2nd in line", pane="findings")
+        await user.press("d")
+        await user.sees("╭ Job ", "2nd in line")

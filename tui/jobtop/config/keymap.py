@@ -59,7 +59,7 @@ ACTIONS: dict[str, Action] = {
     "copy_command": Action(
         "c", "command", "Copy the command that would release, cancel or delete the row", is_later_addition=True
     ),
-    "details": Action("d", "details", "Show every field of the row"),
+    "details": Action("d", "details", "Show every field of the row, and a job's script"),
     "logs": Action("l", "logs", "Follow the log files of the job or process"),
     "wrap": Action("w", "wrap", "Wrap a log's long lines, or cut them again", is_later_addition=True),
     "by_name": Action("b", "by name", "Group the exchanges by name, with their latency"),

@@ -78,12 +78,12 @@ def _page_of(fleet: Fleet, entry: Entry[Job]) -> JobPage:
     def table(view: View[Any]) -> ExportTable:
         return build_table(fleet, view, query, Sort(), "json")
 
-    findings, processes = table(FINDINGS), table(PROCESSES)
+    findings, failures, processes = table(FINDINGS), table(FAILURES), table(PROCESSES)
     own_processes = [row for row in processes.rows if row.record.job == job_id]
     own_processes.sort(key=lambda row: not PROCESSES.column("failed").value(row))
-    notes = [*table(JOBS).notes, *(processes.notes if own_processes else ())]
+    notes = [*table(JOBS).notes, *failures.notes, *(processes.notes if own_processes else ())]
     own_findings = [finding for finding in findings.rows if finding.job == job_id]
-    return JobPage(fleet, entry, own_findings, table(FAILURES).rows, own_processes, list(dict.fromkeys(notes)))
+    return JobPage(fleet, entry, own_findings, failures.rows, own_processes, list(dict.fromkeys(notes)))
 
 
 def _title(page: JobPage) -> str:

@@ -5,11 +5,11 @@ The viewer does this, by the same request as shows a log, so a relay gives away 
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import suppress
 
 from jobtop.bounded_dict import put_bounded
 from jobtop.joblogs.errors import MAX_CHARS, last_error_line
 from jobtop.model.cluster import Cluster
+from jobtop.model.failures import may_have_error_line
 from jobtop.protocol.events import Job
 from jobtop.protocol.requests import ReadLog, RequestError
 from jobtop.session import Session
@@ -44,17 +44,19 @@ class ErrorLineReader:
                 if (line := self._lines[key]) is not None and current is not None and current.ended == job.ended:
                     self._session.add_event(cluster.name, Job(id=job.id, last_error=line))
 
-        with suppress(ExceptionGroup):
+        try:
             async with asyncio.TaskGroup() as readers:
                 for _ in range(_READS_AT_ONCE):
                     readers.create_task(work())
+        except* RequestError:
+            pass  # The failures view says which logs were not read.
 
     @staticmethod
     def _wanted(cluster: Cluster, job_ids: set[str]) -> Iterator[Job]:
-        """Yield the jobs whose cause their log may add to: not one that hit a limit, or lost its node."""
+        """Yield the jobs whose logs are worth reading and have not been, up to the limit for each array."""
         by_parent: dict[str, list[Job]] = {}
         for job in filter(None, map(cluster.jobs.by_id.get, job_ids)):
-            if job.state == "failed" and job.log_files and not (job.exceeded or job.node_failed or job.origin):
+            if may_have_error_line(job) and job.log_files and not job.origin:
                 by_parent.setdefault(job.parent or job.id, []).append(job)
         for jobs in by_parent.values():
             yield from (job for job in sorted(jobs, key=_by_end)[:MAX_LOGS] if job.last_error is None)

@@ -26,3 +26,8 @@ def cause_of(record: Job | Process) -> str:
     if record.exit not in (None, "", "0"):
         return f"exit {record.exit}" if record.exit[-1].isdigit() and " " not in record.exit else record.exit
     return record.reason or UNKNOWN_CAUSE
+
+
+def may_have_error_line(job: Job) -> bool:
+    """Return whether a job's log may add to why it failed, as it does not if the job hit a limit or lost its node."""
+    return job.state == "failed" and not (job.exceeded or job.node_failed)

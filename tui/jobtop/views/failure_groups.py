@@ -6,8 +6,10 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from jobtop.model.cluster import Cluster
-from jobtop.model.failures import cause_of, has_failed
+from jobtop.model.failures import cause_of, has_failed, may_have_error_line
+from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import Job
+from jobtop.text.plurals import pluralize
 from jobtop.text.sorting import natural_key
 from jobtop.views.base.columns import NAMES, NODE_NAMES, NUMBER, TEXT, Column, attribute_column
 from jobtop.views.base.dependencies import JOB_TABLES
@@ -30,6 +32,7 @@ class FailureGroup(NamedTuple):
     tasks: tuple[str, ...]
     options: str | None
     """What submits these tasks again."""
+    lacks_logs: bool
 
 
 def groups_of(cluster: Cluster, job: Job) -> list[FailureGroup]:
@@ -58,6 +61,7 @@ def group_failures(cluster: Cluster, job_id: str, failed: Sequence[Job]) -> list
             nodes=tuple(sorted({node for task in tasks for node in task.nodes or ()})) or None,
             tasks=tuple(task.id for task in tasks),
             options=syntax_of(cluster).task_option(task.id for task in tasks),
+            lacks_logs=tasks[0].last_error is None and may_have_error_line(tasks[0]),
         )
         for tasks in members.values()
     ]
@@ -71,6 +75,11 @@ def _rows(selection: Selection) -> Iterator[FailureGroup]:
                 yield from groups_of(cluster, job)
 
 
+def _notes(fleet: Fleet, groups: Sequence[FailureGroup]) -> Iterator[str]:
+    if count := sum(len(group.tasks) for group in groups if group.lacks_logs):
+        yield f"no log was read for {pluralize(count, 'task')}"
+
+
 FAILURES: View[FailureGroup] = View(
     "failures",
     [
@@ -82,13 +91,14 @@ FAILURES: View[FailureGroup] = View(
         attribute_column("nodes", "NODES", NODE_NAMES, 3),
         Column("options", "RESUBMIT", TEXT, attrgetter("options"), 2),
         Column("error", "LAST ERROR", TEXT, attrgetter("error"), 1, is_reason=True),
-        attribute_column("tasks", "IDS", NAMES),
+        Column("ids", "IDS", NAMES, attrgetter("tasks")),
     ],
     key=lambda group: (group.source, group.tasks[0]),
     rows=_rows,
     order=lambda group: f"{natural_key(group.job)}\0{group.source}\0{10**9 - len(group.tasks):09}",
     depends_on=JOB_TABLES,
     scope="jobs",
+    notes=_notes,
     row_title="Failed tasks",
     noun=("cause", "causes"),
 )

@@ -24,7 +24,7 @@ from jobtop.sources.files.base import STANDARD_INPUT, FileSource
 from jobtop.sources.registry import open_source, split_name
 from jobtop.text.sanitize import sanitize
 from jobtop.text.suggestions import suggest
-from jobtop.text.units import format_size
+from jobtop.text.units import format_size, format_time
 from jobtop.ui.theme.loader import default_theme_name
 
 SettingRow = tuple[str, str, str]
@@ -139,6 +139,7 @@ def _setting_rows(click_context: click.Context, context: CommandContext) -> Iter
     yield row("--keep", config.keep, str(DEFAULT_KEEP))
     budgets = f"{format_size(LIVE_BUDGET_BYTES)}, or {format_size(FILE_BUDGET_BYTES)} for files"
     yield row("--history", config.history_bytes, budgets, format_size)
+    yield row("--since", None, "24h on the dashboard", format_time)
     yield row("--slow", config.slow_s, f"each exchange's own, or {_format_seconds(DEFAULT_SLOW_S)}", _format_seconds)
     yield row("--interval", config.interval_s, "each source's own", _format_seconds)
     yield row("--timezone", config.timezone, "this machine's")

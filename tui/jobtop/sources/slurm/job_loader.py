@@ -18,7 +18,7 @@ from jobtop.sources.polling import to_plain_data
 from jobtop.sources.slurm.accounting.database import Database, NoAccounting, in_queries
 from jobtop.sources.slurm.accounting.jobs import RecordedJob
 from jobtop.sources.slurm.accounting.log_search import named_logs, search_logs
-from jobtop.sources.slurm.accounting.records import ListedRun
+from jobtop.sources.slurm.accounting.records import ListedRun, job_number
 from jobtop.sources.slurm.environment import own_user_name
 from jobtop.sources.slurm.field_parsers import parse_int
 from jobtop.sources.slurm.jobs import is_finished
@@ -37,7 +37,6 @@ MAX_LOG_SEARCHES = 1000
 LOG_SEARCH_TIMEOUT_S = 3
 RECORDS_LATE_S = 60
 """How long after a job's end its record is still expected."""
-RELIST_AFTER_S = 1
 RETRY_AFTER_S = 5
 """A failure is given again for this long, so that many viewers do not queue up behind a frozen slurmdbd."""
 
@@ -72,7 +71,7 @@ class SlurmJobLoader:
         self._windows: dict[str | None, _Window] = {}
         """What has been listed, by user."""
         self._unsent: list[RecordedJob] = []
-        self._is_log_search_hung = False
+        self._slow_log_search: asyncio.Task[dict[str, list[str]]] | None = None
         self._failure: SourceError | None = None
         self._failed_at = -inf
         self._is_cut = False
@@ -102,7 +101,8 @@ class SlurmJobLoader:
             failure = None if isinstance(error, NoAccounting) else str(error)
             return Loaded(loaded_at=await self._send(names), failure=failure)
         is_wanted = bool(request.jobs) or request.since is not None
-        is_incomplete = is_wanted and any(map(self._is_awaited, listed))
+        is_in_neither = not listed and not self._queue.recorded.unfinished.isdisjoint(names.values())
+        is_incomplete = is_in_neither or (is_wanted and any(map(self._is_awaited, listed)))
         return Loaded(loaded_at=await self._send(names), is_incomplete=is_incomplete)
 
     def _user_for(self, request: LoadJobs) -> str | None:
@@ -127,48 +127,60 @@ class SlurmJobLoader:
         is_recent = is_finished(listed) and time.time() - (parse_int(listed.ended) or 0) < RECORDS_LATE_S
         return is_recent and bool(listed.nodes) and not self._is_recorded(listed)
 
-    def _may_have_more(self, listed: JobRecord) -> bool:
-        """Return whether the database may know more of a listed job, or of its array, than is stored."""
-        if is_finished(listed):
-            return not self._is_recorded(listed) and not (listed.is_range and listed.array_id in self._queue.recorded)
-        if listed.is_in_array:
+    def _lacks_record(self, listed: JobRecord) -> bool:
+        """Return whether the database should know more of a listed job, or of its array, than is stored."""
+        if listed.is_in_array and listed.array_id not in self._queue.recorded:
             return True
+        return is_finished(listed) and not listed.is_range and not self._is_recorded(listed)
+
+    def _lacks_earlier_runs(self, listed: JobRecord) -> bool:
         job = self._queue.recorded.get(listed.id)
-        return (parse_int(listed.restarts) or 0) > (len(job.earlier_runs) if job else 0)
+        return not is_finished(listed) and (parse_int(listed.restarts) or 0) > (len(job.earlier_runs) if job else 0)
 
     async def _load_named(self, names: dict[str, str], listed: list[JobRecord]) -> None:
         store = self._queue.recorded
+        # Any task of an array that still runs may have come and gone between two polls.
+        running_arrays = (job for job in listed if job.is_in_array and not is_finished(job))
+        lacking = (job for job in listed if self._lacks_record(job) or self._lacks_earlier_runs(job))
+        numbers = {job_number(job.id) for job in (*running_arrays, *lacking)}
         known = {number for job in listed for number in (job.raw_id, job.array_id, job.het_id)}
-        numbers = {job.het_id if job.is_heterogeneous else job.array_id for job in listed if self._may_have_more(job)}
         for number in map(store.number_of, {*names.values(), *self._explainer.forgotten} - known):
             jobs = store.of(number)
             if number in store.unfinished or not jobs or not all(job.is_final for job in jobs):
                 numbers.add(number)
-        await self._load_numbers(numbers)
+        await self._load_runs(await self._list_jobs(numbers))
         named = list(self._named_jobs(names))
         await self._find_logs(named)
         self._unsent += named
 
     async def _load_window(self, since: float | None, user: str | None, listed: list[JobRecord]) -> None:
         """Load the jobs that ended since a time, and with or without one, the forgotten tasks of listed arrays."""
+        if since is None:
+            arrays = {job.array_id for job in listed if job.is_in_array and self._lacks_record(job)}
+            await self._load_runs(await self._list_jobs(arrays))
+            return
         now, known = time.time(), self._windows.get(user)
-        if since is not None and since < now - 1 and not (known and known.since <= since and _is_fresh(known, now)):
-            self._raise_recent_failure()
-            is_covered = known is not None and known.since <= since
-            start = known.until - RECORDS_LATE_S if known and is_covered else since
-            runs = await self.database.list_window(start, user)
-            self._failure, self._is_cut = None, self._is_cut or len(runs) > MAX_WINDOW_RUNS
-            await self._load_runs(runs[:MAX_WINDOW_RUNS])
-            self._windows[user] = _Window(known.since if known and is_covered else since, now)
-        await self._load_numbers({job.array_id for job in listed if job.is_in_array and self._may_have_more(job)})
+        covered = known if known is not None and known.since <= since else None
+        self._raise_recent_failure()
+        runs = await self.database.list_window(covered.until - RECORDS_LATE_S if covered else since, user)
+        self._failure, self._is_cut = None, self._is_cut or len(runs) > MAX_WINDOW_RUNS
+        del runs[MAX_WINDOW_RUNS:]
+        in_window = {run.id for run in runs}
+        numbers = {job_number(job.id) for job in listed if job.id not in in_window and self._lacks_record(job)}
+        # An array that had tasks to come when it was last asked about may be whole now.
+        unfinished = self._queue.recorded.unfinished - {job.array_id for job in listed if not is_finished(job)}
+        numbers |= unfinished.intersection(map(job_number, in_window))
+        await self._load_runs(runs + await self._list_jobs(numbers))
+        self._windows[user] = _Window(since, now) if covered is None else covered._replace(until=now)
 
-    async def _load_numbers(self, numbers: Collection[str]) -> None:
-        if numbers:
-            self._raise_recent_failure()
-            runs = await self.database.list_jobs(sorted(numbers))
-            self._failure = None
-            self._queue.mark_arrays_changed(numbers)
-            await self._load_runs(runs)
+    async def _list_jobs(self, numbers: Collection[str]) -> list[ListedRun]:
+        if not numbers:
+            return []
+        self._raise_recent_failure()
+        runs = await self.database.list_jobs(sorted(numbers))
+        self._failure = None
+        self._queue.mark_arrays_changed(numbers)
+        return runs
 
     async def _load_runs(self, runs: Sequence[ListedRun]) -> None:
         """Read the runs a query at a time. One query's jobs are sent while slurmdbd works on the next."""
@@ -206,14 +218,14 @@ class SlurmJobLoader:
         found = {job.record.id: named_logs(job) for job in lacking if job.has_exact_logs}
         unknown = [job for job in lacking if not job.has_exact_logs]
         unknown = sorted(unknown, key=lambda job: job.event.state != "failed")[:MAX_LOG_SEARCHES]
-        if unknown and not self._is_log_search_hung:
-            try:
-                async with asyncio.timeout(LOG_SEARCH_TIMEOUT_S):
-                    found = {job.record.id: [] for job in unknown} | found
-                    found |= await run_in_daemon_thread(partial(search_logs, unknown))
-            except TimeoutError:
-                # Its thread may be stuck on a dead mount, and so would the next one be.
-                self._is_log_search_hung = True
+        # One that is stuck on a dead mount is not joined by another.
+        if unknown and (self._slow_log_search is None or self._slow_log_search.done()):
+            search = asyncio.create_task(run_in_daemon_thread(partial(search_logs, unknown)))
+            await asyncio.wait([search], timeout=LOG_SEARCH_TIMEOUT_S)
+            if search.done():
+                found |= {job.record.id: [] for job in unknown} | search.result()
+            else:
+                self._slow_log_search = search
         for job in lacking:
             job.has_logs_resolved = job.record.id in found
             if paths := found.get(job.record.id):
@@ -246,7 +258,3 @@ class SlurmJobLoader:
                 yield from job.step_events()
             if job.is_final or listed is not None:
                 yield from job.earlier_run_events()
-
-
-def _is_fresh(window: _Window, now: float) -> bool:
-    return now - window.until < RELIST_AFTER_S

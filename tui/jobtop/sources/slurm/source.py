@@ -270,7 +270,7 @@ class _Poller:
         numbers = {watched[name] for name in names if name in watched}
         events: list[Event] = []
         is_unlisted = self._missing_from(self._queue.records.values(), numbers) - self._absent
-        if is_unlisted and self._watch_budget.spare >= RESERVED_REQUESTS:
+        if is_unlisted and self._watch_budget.spare >= commands.OWN_JOBS.requests:
             with suppress(SourceError):
                 events = await self._update_named_listing(watched)
         return events + await self._explain_waits()

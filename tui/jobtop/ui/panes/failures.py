@@ -13,7 +13,7 @@ from jobtop.views.jobs import JOBS
 
 
 class FailuresTable(TablePane[FailureGroup]):
-    """An array's failed tasks by cause. It takes no room while none has failed."""
+    """An array's failed tasks by cause. It takes no room while it would add nothing to the finding."""
 
     HINTS = ("open", "copy")
     view = FAILURES
@@ -24,7 +24,7 @@ class FailuresTable(TablePane[FailureGroup]):
 
     @property
     def should_show(self) -> bool:
-        return bool(self.rows)
+        return len(self.rows) > 1 or any(group.options or group.error for group in self.rows)
 
     def set_filter(self, query: Query) -> None:
         """Ignore the filter, which is for the tasks."""
@@ -36,7 +36,7 @@ class FailuresTable(TablePane[FailureGroup]):
     def text_to_copy(self) -> str | None:
         """Return the option that submits a group's tasks again, or else their ids."""
         row = self.current_row()
-        return None if row is None else row.options or self.view.column("tasks").text(row)
+        return None if row is None else row.options or self.view.column("ids").text(row)
 
     def goes_when_repeated(self, column: Column[FailureGroup]) -> bool:
         return False

@@ -17,6 +17,7 @@ from jobtop.views.base.columns import TEXT, UNKNOWN, Column, Entry
 from jobtop.views.base.filters import applies_to
 from jobtop.views.base.listing import Listing
 from jobtop.views.base.standard_listing import listing_of
+from jobtop.views.efficiency import efficiency_of
 from jobtop.views.job_notes import trouble_of
 from jobtop.views.jobs import JOBS, done_percent, usual_order
 
@@ -78,6 +79,9 @@ class JobsTable(TablePane[Entry[Job]]):
     def has_value(self, column: Column[Entry[Job]], row: Entry[Job]) -> bool:
         if column.id == "name":
             return name_adds_to_id(row.record.name, row.record.id)
+        if column.id == "time_efficiency_percent":
+            # By itself it would only repeat the time and its limit.
+            return efficiency_of(row).cpu is not None and super().has_value(column, row)
         return bool(column.value(row)) if column.id in _EMPTY_IF_ZERO else super().has_value(column, row)
 
     def goes_when_repeated(self, column: Column[Entry[Job]]) -> bool:

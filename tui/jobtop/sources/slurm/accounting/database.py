@@ -93,11 +93,14 @@ class Database:
                 self._store.add(job)
             return jobs
 
-    async def read_script(self, job_id: str) -> str | None:
+    async def read_script(self, number: str) -> str | None:
         """Return a job's script, if the site stores scripts."""
+        # By an array's number, sacct would print it once for each task.
+        number = self._store.number_of(number)
+        job_id = next((job.record.id for job in self._store.of(number) if not job.record.is_range), number)
         async with self._one_at_a_time:
             output = await _run(("--batch-script", f"--jobs={job_id}", *_cluster_option()), LOOKUP_TIMEOUT_S)
-        script = output.partition("-\n")[2]
+        script = output.partition("-\n")[2].partition("\nBatch Script for ")[0]
         return script if script.strip() not in ("", "NONE") else None
 
     def _is_stored(self, run: ListedRun) -> bool:

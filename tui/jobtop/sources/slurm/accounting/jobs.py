@@ -103,7 +103,8 @@ def _recorded_job(
     options = _submit_options(run.submit_line)
     steps = [recorded_step(row) for row in step_rows if has_ended(row)] if has_ended(run) else []
     record = _as_job_record(run, steps, options, restarts=sum(state_of(each) != "RESIZING" for each in earlier))
-    is_final = is_finished(record) and (len(steps) == len(step_rows) or now - int(run.ended) > STEPS_LATE_S)
+    are_steps_overdue = now - (parse_int(run.ended) or now) > STEPS_LATE_S
+    is_final = is_finished(record) and (len(steps) == len(step_rows) or are_steps_overdue)
     event = job_event(record)
     used = None
     if is_final and event.started is not None:

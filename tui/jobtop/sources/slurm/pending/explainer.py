@@ -75,8 +75,8 @@ class Explainer:
         for job, is_watched in ordered:
             self._waits[job.id] = await self._own_wait(job, allowances[not is_watched], is_watched=is_watched)
         dependent = [each for each in ordered if each[0].reason.startswith("Dependency")]
-        if dependent:
-            self._by_name = _index(records)
+        if owners := {job.user for job, _ in dependent}:
+            self._by_name = _index(job for job in records if job.user in owners)
         for job, is_watched in dependent:
             wait = await self._dependency_wait(job, allowances[0] if is_watched else None)
             if wait and (job.reason == "DependencyNeverSatisfied" or not self._waits[job.id].get("never_starts")):
