@@ -21,6 +21,7 @@ from jobtop.sources.slurm.accounting import database
 from tests.events import rows, values
 from tests.servers import eventually, exported, installed, jobtop, relay
 from tests.sources.slurm.accounting_cluster import NOBODY, AccountingCluster
+from tests.sshd import Sshd
 from tests.terminal import ESCAPE, JOBTOP, Terminal
 
 MIB = 2**20
@@ -249,6 +250,16 @@ async def test_it_all_works_through_a_relay_which_keeps_scripts_to_itself(jobs):
             await session.until(session.has_result_from_all, None)
             with pytest.raises(RequestError, match="serves no scripts"):
                 await session.ask("slurm", ReadScript(job=jobs.exited))
+
+
+def test_it_works_over_ssh_with_the_script(slurm, jobs, tmp_path):
+    with Sshd(tmp_path / "sshd") as sshd:
+        sshd.add_to_profile(f"export SLURM_CONF={slurm.env['SLURM_CONF']}")
+        assert "--array=3,7,12-13" in jobtop("why", jobs.sweep, "ssh://login/slurm", env=sshd.env).stdout
+        with Terminal(JOBTOP, "ssh://login/slurm", "--job", jobs.crashed, size=(160, 70), env=sshd.env) as terminal:
+            terminal.wait_for("╰ 1 job")
+            terminal.type("d")
+            terminal.wait_for("kill -SEGV $$")
 
 
 @pytest.fixture

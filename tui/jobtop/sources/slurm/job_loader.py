@@ -15,7 +15,7 @@ from jobtop.protocol.events import Event, replace
 from jobtop.protocol.requests import Loaded, LoadJobs
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import to_plain_data
-from jobtop.sources.slurm.accounting.database import Database, NoAccounting, in_queries
+from jobtop.sources.slurm.accounting.database import Database, NoAccounting, WindowRefused, in_queries
 from jobtop.sources.slurm.accounting.jobs import RecordedJob
 from jobtop.sources.slurm.accounting.log_search import named_logs, search_logs
 from jobtop.sources.slurm.accounting.records import ListedRun, job_number
@@ -74,6 +74,8 @@ class SlurmJobLoader:
         self._slow_log_search: asyncio.Task[dict[str, list[str]]] | None = None
         self._failure: SourceError | None = None
         self._failed_at = -inf
+        self._window_failure: SourceError | None = None
+        """It is kept apart, since slurmdbd may refuse a wide window and still answer by id."""
         self._is_cut = False
 
     @property
@@ -81,6 +83,8 @@ class SlurmJobLoader:
         """What the jobs lack of the database's records."""
         if self._failure is not None:
             return f"no history or efficiency: {self._failure}"
+        if self._window_failure is not None:
+            return f"no history: {self._window_failure}"
         return f"history has only the latest {MAX_WINDOW_RUNS:,} jobs" if self._is_cut else None
 
     async def load(self, request: LoadJobs) -> Loaded:
@@ -96,7 +100,7 @@ class SlurmJobLoader:
             else:
                 await self._load_window(request.since, user, listed)
         except SourceError as error:
-            if error is not self._failure:
+            if error not in (self._failure, self._window_failure):
                 self._failure, self._failed_at = error, time.monotonic()
             failure = None if isinstance(error, NoAccounting) else str(error)
             return Loaded(loaded_at=await self._send(names), failure=failure)
@@ -161,10 +165,7 @@ class SlurmJobLoader:
             return
         now, known = time.time(), self._windows.get(user)
         covered = known if known is not None and known.since <= since else None
-        self._raise_recent_failure()
-        runs = await self.database.list_window(covered.until - RECORDS_LATE_S if covered else since, user)
-        self._failure, self._is_cut = None, self._is_cut or len(runs) > MAX_WINDOW_RUNS
-        del runs[MAX_WINDOW_RUNS:]
+        runs = await self._list_window(covered.until - RECORDS_LATE_S if covered else since, user)
         in_window = {run.id for run in runs}
         numbers = {job_number(job.id) for job in listed if job.id not in in_window and self._lacks_record(job)}
         # An array that had tasks to come when it was last asked about may be whole now.
@@ -172,6 +173,17 @@ class SlurmJobLoader:
         numbers |= unfinished.intersection(map(job_number, in_window))
         await self._load_runs(runs + await self._list_jobs(numbers))
         self._windows[user] = _Window(since, now) if covered is None else covered._replace(until=now)
+
+    async def _list_window(self, since: float, user: str | None) -> list[ListedRun]:
+        self._raise_recent_failure()
+        try:
+            runs = await self.database.list_window(since, user)
+        except WindowRefused as error:
+            self._window_failure = error
+            raise
+        self._failure = self._window_failure = None
+        self._is_cut = self._is_cut or len(runs) > MAX_WINDOW_RUNS
+        return runs[:MAX_WINDOW_RUNS]
 
     async def _list_jobs(self, numbers: Collection[str]) -> list[ListedRun]:
         if not numbers:

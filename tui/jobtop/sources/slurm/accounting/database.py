@@ -35,10 +35,15 @@ RUNS_A_SECOND = 100
 RUNS_A_QUERY = 2000
 _FINAL_STATES = "CD,F,CA,TO,OOM,NF,PR,DL,BF"
 _DISABLED = "accounting storage is disabled"
+_TOO_WIDE = "Too wide of a date range in query"
 
 
 class NoAccounting(SourceError):
     """The cluster keeps no records, so there is no point in asking again."""
+
+
+class WindowRefused(SourceError):
+    """The site allows no window this wide."""
 
 
 class Database:
@@ -152,6 +157,8 @@ async def _run(options: Sequence[str], timeout_s: float) -> str:
         raise NoAccounting("sacct is not on the PATH") from None
     if any(_DISABLED in line for line in output.stderr_lines):
         raise NoAccounting("this cluster keeps no accounting")
+    if any(_TOO_WIDE in line for line in output.stderr_lines):
+        raise WindowRefused(f"sacct: {_TOO_WIDE}; try a shorter --since")
     # It may print an error of slurmdbd's, and still exit with 0 after the header.
     if output.status or any("slurmdbd" in line.lower() for line in output.errors):
         cause = (output.errors or output.stderr_lines or [f"exit status {output.status}"])[-1]
