@@ -201,19 +201,20 @@ class _EndCounter:
         self._cluster = cluster
         self._session = session
         self._user = user
-        self._last_seq = cluster.changes.last_seq
+        self._last_seq, self._jobs_version = cluster.changes.last_seq, cluster.jobs.version
 
     def update(self) -> "_EndCounter":
         """Count the changes since the last call."""
         changes, jobs = self._cluster.changes, self._cluster.jobs.by_id
-        if changes.last_seq != self._last_seq:
+        # This runs after every batch, and most changes are those of nodes.
+        if self._cluster.jobs.version != self._jobs_version:
             watched = set(self._session.watched_jobs)
             for change in changes.after(self._last_seq):
                 has_ended = change.new_state in FINISHED_JOB_STATES or change.old_state == "running"
                 if change.kind == "job" and has_ended and (job := jobs.get(change.id)):
                     self.of_user += self._user in (None, job.user)
                     self.of_watched += not watched.isdisjoint((job.id, job.parent, *(job.aliases or ())))
-            self._last_seq = changes.last_seq
+        self._last_seq, self._jobs_version = changes.last_seq, self._cluster.jobs.version
         return self
 
 
