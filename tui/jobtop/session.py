@@ -120,6 +120,7 @@ class Session:
         self._last_wall = wall()
         self._pacer = Pacer()
         self._progress = asyncio.Event()
+        self._tick_or_watch = asyncio.Event()
         self._tick_listeners: list[Callable[[], None]] = []
         self._watchers: dict[object, tuple[str, ...]] = {}
 
@@ -146,12 +147,15 @@ class Session:
             yield
             task.cancel()
 
-    async def until(self, condition: Callable[[], bool], timeout_s: float | None) -> bool:
-        """Wait for a condition, and return whether it holds. It is tested after each batch, disconnection and tick."""
+    async def until(self, condition: Callable[[], bool], timeout_s: float | None, *, is_urgent: bool = True) -> bool:
+        """Wait for a condition, and return whether it holds.
+
+        It is tested after each tick and change of the watched jobs, and if urgent, after each batch and disconnection.
+        """
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
                 while not condition():
-                    await self._progress.wait()
+                    await (self._progress if is_urgent else self._tick_or_watch).wait()
         return condition()
 
     def has_result_from_all(self) -> bool:
@@ -208,6 +212,11 @@ class Session:
         self._progress.set()
         self._progress.clear()
 
+    def _wake_all_waiters(self) -> None:
+        self._wake_waiters()
+        self._tick_or_watch.set()
+        self._tick_or_watch.clear()
+
     # Time.
 
     def now(self) -> float:
@@ -226,7 +235,7 @@ class Session:
         self._status_logger.log_changes()
         for listener in list(self._tick_listeners):
             listener()
-        self._wake_waiters()
+        self._wake_all_waiters()
 
     @contextmanager
     def on_tick(self, listener: Callable[[], None]) -> Iterator[None]:
@@ -306,7 +315,7 @@ class Session:
         watch = Watch(list(self.watched_jobs))
         for reader in self.readers:
             reader.abilities.notify(watch)
-        self._wake_waiters()
+        self._wake_all_waiters()
 
     @property
     def watched_jobs(self) -> tuple[str, ...]:

@@ -61,9 +61,13 @@ class JobLoader:
         """Keep loading until cancelled: after a connection or a refresh, and when jobs end or are watched."""
         streams = [reader.stream for reader in self._session.readers]
         followed: list[Cluster] = []
+
+        def has_new_cluster() -> bool:
+            return sum(len(stream.clusters) for stream in streams) > len(followed)
+
         async with asyncio.TaskGroup() as tasks:
             while True:
-                await self._session.until(lambda: sum(len(each.clusters) for each in streams) > len(followed), None)
+                await self._session.until(has_new_cluster, None, is_urgent=not followed)
                 for reader, cluster in self._clusters():
                     if cluster not in followed:
                         followed.append(cluster)
@@ -131,17 +135,21 @@ class JobLoader:
         backoff = Backoff(2 * NAMED_REST_S, longest_s=300)
         done_for: Hashable = None
         retry_at = inf
+        asked: Hashable = None
+
+        def is_due() -> bool:
+            return _is_ready(reader, cluster) and (state() != done_for or time.monotonic() >= retry_at)
+
+        def has_user_asked() -> bool:
+            return asked != (requests.refresh_count, session.watched_jobs)
+
         while True:
-            await session.until(
-                lambda: _is_ready(reader, cluster) and (state() != done_for or time.monotonic() >= retry_at),  # noqa: B023
-                None,
-            )
+            await session.until(is_due, None, is_urgent=done_for is None)
             done_for, asked = state(), (requests.refresh_count, session.watched_jobs)
             if await work():
                 backoff.reset()
                 retry_at = inf
-                # What the user asks for ends the rest.
-                await session.until(lambda: asked != (requests.refresh_count, session.watched_jobs), rest_s)  # noqa: B023
+                await session.until(has_user_asked, rest_s, is_urgent=False)
             else:
                 retry_at = time.monotonic() + backoff.next_delay_s()
 
@@ -206,7 +214,7 @@ class _EndCounter:
     def update(self) -> "_EndCounter":
         """Count the changes since the last call."""
         changes, jobs = self._cluster.changes, self._cluster.jobs.by_id
-        # This runs after every batch, and most changes are those of nodes.
+        # Most changes may be those of nodes.
         if self._cluster.jobs.version != self._jobs_version:
             watched = set(self._session.watched_jobs)
             for change in changes.after(self._last_seq):
