@@ -70,7 +70,8 @@ def cluster():
         run("scancel", jobs.cancelled)
         run("scontrol", "requeue", jobs.requeued)
         cluster.wait_for(jobs.requeued, "PENDING")
-        run("scontrol", "update", f"job={jobs.requeued}", "starttime=now")
+        # The node of its first run would refuse it so soon.
+        run("scontrol", "update", f"job={jobs.requeued}", "reqnodelist=n02", "starttime=now")
         jobs.exited = submit(f"export KEY={SECRET}; echo 'ValueError: bad'; exit 3", "-J", "a|b\n\x1b[31m")
         jobs.crashed = submit("kill -SEGV $$")
         jobs.step_failed = submit("srun false; true")
@@ -78,7 +79,10 @@ def cluster():
         jobs.measured = submit(f"{worker} 200 2", "--mem=1000M", "-c4", "-t", "2:00:00")
         jobs.uneven = submit(f"srun {worker} 200,20,20,20 0,0,0,0", "--mem=1000M", "-n4", "-N1")
         jobs.het = submit("srun sleep 1 : sleep 1", "-n1", ":", "-n2")
-        jobs.sweep = run("sbatch", "--parsable", "-J", "sweep", "--array=0-15", "sweep.sh")
+        jobs.sweep = run("sbatch", "--parsable", "-J", "sweep", "--array=0-15", "--hold", "sweep.sh")
+        # Slurm stores the script only of a job that it still has when it next writes to the database.
+        cluster.wait_until(lambda: "CUDA" in run("sacct", "--batch-script", "-j", jobs.sweep))
+        run("scontrol", "release", jobs.sweep)
         jobs.old = submit("true", "-J", "old")
         jobs.unstarted = submit("true", "--hold", "--array=1-5")
         run("scancel", jobs.unstarted)
@@ -256,10 +260,12 @@ def test_it_works_over_ssh_with_the_script(slurm, jobs, tmp_path):
     with Sshd(tmp_path / "sshd") as sshd:
         sshd.add_to_profile(f"export SLURM_CONF={slurm.env['SLURM_CONF']}")
         assert "--array=3,7,12-13" in jobtop("why", jobs.sweep, "ssh://login/slurm", env=sshd.env).stdout
-        with Terminal(JOBTOP, "ssh://login/slurm", "--job", jobs.crashed, size=(160, 70), env=sshd.env) as terminal:
+        with Terminal(
+            JOBTOP, "ssh://login/slurm", "--job", f"{jobs.sweep}_5", size=(160, 70), env=sshd.env
+        ) as terminal:
             terminal.wait_for("╰ 1 job")
             terminal.type("d")
-            terminal.wait_for("kill -SEGV $$")
+            terminal.wait_for("#SBATCH --output")
 
 
 @pytest.fixture
