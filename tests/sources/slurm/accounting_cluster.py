@@ -123,7 +123,8 @@ class AccountingCluster(SlurmCluster):
         [self._port] = free_ports(1)
         with (folder / "slurm.conf").open("a") as config:
             config.write(_SETTINGS.format(port=self._port, folder=folder))
-        options = ["--no-defaults", f"--datadir={folder}/db", "--innodb-log-file-size=16M"]
+        # A server that starts deletes the temporary tables in its tmpdir, even another server's.
+        options = ["--no-defaults", f"--datadir={folder}/db", f"--tmpdir={folder}", "--innodb-log-file-size=16M"]
         options += ["--innodb-flush-log-at-trx-commit=0", *(["--user=root"] if os.getuid() == 0 else [])]
         setup = ("--skip-test-db", "--skip-name-resolve", f"--auth-root-socket-user={user}")
         self.run(programs["mariadb-install-db"], *options, *setup)

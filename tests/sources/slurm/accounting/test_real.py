@@ -92,6 +92,8 @@ def cluster():
                 # Slurm looks for jobs that are over their time only twice a minute.
                 cluster.wait_until_recorded(job, patience_s=120)
                 cluster.wait_until_forgotten(job)
+        cluster.wait_until(lambda: len(cluster.recorded(jobs.sweep)) == 32)
+        cluster.wait_until(lambda: cluster.recorded(jobs.half_done).count("COMPLETED") == 8)
         cluster.wait_until_forgotten(f"{jobs.half_done}_3")
         cluster.wait_for(f"{jobs.half_done}_4", "RUNNING")
         cluster.move_back(jobs.old, 400 * DAY_S)
@@ -198,9 +200,9 @@ def test_an_array_is_whole_whatever_the_controller_has_forgotten(jobs):
 
 def test_an_array_is_whole_when_only_one_task_is_in_the_window(slurm):
     array = slurm.submit("true", "--array=0-2")
-    slurm.wait_until_recorded(array)
+    slurm.wait_until(lambda: slurm.recorded(array) == ["COMPLETED"] * 6)
     slurm.wait_until_forgotten(array)
-    for raw_id in slurm.recorded(array, "JobIDRaw", "-X")[:2]:
+    for raw_id in set(slurm.recorded(array, "JobIDRaw", "-X")) - {array}:
         slurm.move_back(raw_id, 3 * DAY_S)
     assert history("--since", "1h")[array]["detail"] == "3 COMPLETED"
 
