@@ -115,7 +115,9 @@ def accounting():
         for _ in range(5):
             with Pty(*command) as pty:
                 pty.wait_for(b"wrap")
+                # Zoomed, the jobs start on a known line. The first move must not share that redraw.
                 pty.type(b"z")
+                pty.wait_for(rb"\x1b\[2;\d+H")
                 latencies += key_latencies_ms(pty, presses=40, first_line=4)
         yield "Keys, while that history loads", describe_latencies(latencies)
 
