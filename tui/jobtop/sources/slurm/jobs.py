@@ -15,7 +15,7 @@ from jobtop.sources.slurm.field_parsers import (
 from jobtop.sources.slurm.gres import gpu_count
 from jobtop.sources.slurm.logpaths import log_paths
 from jobtop.sources.slurm.pending_reasons import meaning_of
-from jobtop.sources.slurm.records import JobRecord
+from jobtop.sources.slurm.records import UNSET, JobRecord
 
 LEFT_UNSEEN = "left the queue unseen"
 """The detail of a job that Slurm stopped listing before any poll saw it finish."""
@@ -33,7 +33,6 @@ _STATES = {word: state for state, words in _SLURM_STATES.items() for word in wor
 _COMPLETING = ("COMPLETING", "STAGE_OUT")
 """The job has ended, and Slurm says how only once it has cleaned up."""
 _EXCEEDED: dict[str, Literal["time", "memory"]] = {"TIMEOUT": "time", "OUT_OF_MEMORY": "memory"}
-_UNSET = ("", "(null)", "N/A")
 
 
 def job_state(record: JobRecord) -> JobState:
@@ -139,8 +138,8 @@ def job_event(record: JobRecord) -> Job:
         restarts=parse_int(record.restarts),
         cause=_cause(record) if state == "failed" else None,
         node_failed=_has_node_failed(record) if state == "failed" else None,
-        account=None if record.account in _UNSET else record.account,
-        work_dir=None if record.work_dir in _UNSET else record.work_dir,
+        account=None if record.account in UNSET else record.account,
+        work_dir=None if record.work_dir in UNSET else record.work_dir,
         script=_script(record),
         exceeded=_EXCEEDED.get(record.state),
         used=None,

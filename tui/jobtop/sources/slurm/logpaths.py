@@ -4,10 +4,9 @@ import posixpath
 import re
 
 from jobtop.sources.slurm.field_parsers import parse_int
-from jobtop.sources.slurm.records import JobRecord
+from jobtop.sources.slurm.records import UNSET, JobRecord
 
 _SYMBOL = re.compile(r"%%|%([0-9]{0,9})([AabJjNnrSstux])")
-_UNSET = ("(null)", "N/A")
 _NO_TASK = 4294967294
 _MAX_PADDING = 10
 
@@ -17,7 +16,7 @@ def log_paths(job: JobRecord) -> list[str]:
     # Only the first component of a heterogeneous job runs the script.
     if job.is_batch == "0" or job.is_range or (job.is_heterogeneous and job.raw_id != job.het_id):
         return []
-    stdout, stderr = ("" if text in _UNSET else text for text in (job.stdout, job.stderr))
+    stdout, stderr = ("" if text in UNSET else text for text in (job.stdout, job.stderr))
     paths = [_expand_pattern(job, pattern) for pattern in (stdout, stderr or stdout)]
     return list(dict.fromkeys(path for path in paths if path and path.startswith("/") and path != "/dev/null"))
 

@@ -16,6 +16,8 @@ END = f"~{token_hex(6)}~"
 OLDEST_VERSION = "20.11"
 OPTIONAL_FIELDS = frozenset({"StateComplete", "SLUID"})
 """Fields newer than the oldest version, which prints an error for each and leaves it blank."""
+UNSET = ("", "(null)", "N/A")
+"""The ways in which Slurm prints a field that has no value."""
 _FIRST_HEADINGS = frozenset({"NODELIST", "JOBID", "STEPID"})
 _SCONTROL_STEP = re.compile(
     r"^StepId=(?P<id>\S+) .*?StartTime=(?P<started>\S+) .*?State=(?P<state>\S+) .*?NodeList=(?P<nodes>\S+) "

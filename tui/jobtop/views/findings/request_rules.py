@@ -74,8 +74,9 @@ def over_requested(facts: JobFacts) -> Finding | None:
     job = facts.job
     if facts.is_counted_by_parent or not (job.used or job.exceeded or facts.cluster.jobs.has_tasks(job.id)):
         return None
-    runs = facts.cluster.jobs.tasks_of(job.id) or [job]
-    is_whole = job.state == "completed" and len(runs) >= (job.work_total or 0) * (runs[0] is not job)
+    tasks = facts.cluster.jobs.tasks_of(job.id)
+    runs = tasks or [job]
+    is_whole = job.state == "completed" and (not tasks or len(tasks) >= (job.work_total or 0))
     advice = _advise_more(runs) or (_advise_less(runs) if is_whole else None)
     if advice is None:
         return None

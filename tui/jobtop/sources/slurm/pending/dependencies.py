@@ -93,8 +93,8 @@ class DependencyTracer:
             return _Cause(0, (job_id,), _ENDINGS[state], advice)
         wait = self._wait_of(record)
         if wait.get("is_held"):
-            advice = "Ask the site why" if record.reason == "JobHeldAdmin" else f"Release it: scontrol release {job_id}"
-            return _Cause(1, (job_id,), "is held", advice.replace(" it:", f" {job_id}:"))
+            release = f"Release {job_id}: scontrol release {job_id}"
+            return _Cause(1, (job_id,), "is held", "Ask the site why" if record.reason == "JobHeldAdmin" else release)
         if further := self._worst_of(record, depth + 1):
             advice = f"Cancel {job_id}, or clear its dependency" if further.severity == 2 else further.advice
             return further._replace(chain=(job_id, *further.chain), advice=advice)

@@ -25,7 +25,7 @@ from jobtop.sources.slurm.pending.partitions import (
     parse_by_name,
 )
 from jobtop.sources.slurm.pending_reasons import IN_LINE, is_limit
-from jobtop.sources.slurm.records import JobRecord, LineRecord, parse_listing
+from jobtop.sources.slurm.records import UNSET, JobRecord, LineRecord, parse_listing
 from jobtop.sources.slurm.site_config import SiteConfig, parse_config
 
 MAX_EXPLAINED = 200
@@ -115,7 +115,7 @@ class Explainer:
     async def _limits(self, job: JobRecord, allowance: Allowance | None, max_age_s: float) -> Limits | None:
         """Return the limits, unless the site may have set them without enforcing them."""
         if not is_limit(job.reason):
-            if job.qos in ("", "(null)", "N/A") or not (await self._config(allowance)).enforces_limits:
+            if job.qos in UNSET or not (await self._config(allowance)).enforces_limits:
                 return None
             max_age_s = SETTINGS_AGE_S
         return await self._lookups.get(commands.limits(job.user), Limits, max_age_s, allowance)
@@ -143,7 +143,7 @@ class Explainer:
         if (found := over_partition_limit(job, name, partitions.get(name, {}))) is None:
             return None
         wait, flag = found
-        if not flag or job.reason.startswith("Partition") or job.qos in ("", "(null)", "N/A"):
+        if not flag or job.reason.startswith("Partition") or job.qos in UNSET:
             return wait
         flags = await self._lookups.get(commands.QOS_FLAGS, _parse_flags, SETTINGS_AGE_S, allowance)
         return wait if flags is not None and flag not in flags.get(job.qos, flag) else None
