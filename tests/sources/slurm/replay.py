@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import os
+import random
 import selectors
 import time
 from collections import defaultdict
@@ -10,11 +11,13 @@ from pathlib import Path
 
 from jobtop.model.fleet import Fleet
 from jobtop.session import Session
+from jobtop.sources import polling
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.slurm import client
 from jobtop.sources.slurm.client import SlurmOutput, TooMuchOutput
 from jobtop.sources.slurm.environment import command_environment
 from jobtop.sources.slurm.source import SlurmSource
+from jobtop.timing import backoff
 from tests.events import rows
 
 DATA = Path(__file__).parents[2] / "data" / "slurm"
@@ -139,6 +142,9 @@ class Replay:
         monkeypatch.setattr(time, "monotonic", lambda: self._selector.elapsed_s)
         monkeypatch.setattr(time, "time", lambda: CAPTURED_AT + self._selector.elapsed_s)
         monkeypatch.setattr(client, "execute", self._execute)
+        # With the jitter seeded too, every run of a test has the same schedule.
+        monkeypatch.setattr(polling, "random", random.Random(0))
+        monkeypatch.setattr(backoff, "_JITTER", random.Random(0))
 
     def start(self, address="slurm", watch=(), interval_s=None, settle_s=3):
         self.session = Session(Fleet(), [(None, SlurmSource(address, SourceOptions(interval_s)))], wall=time.time)
@@ -150,6 +156,13 @@ class Replay:
         self._loop.run_until_complete(asyncio.wait([self._task], timeout=seconds))
         assert not self._task.done(), self._task.result()
         assert not self.session.fleet.streams[0].rejections
+        return self
+
+    def until_called(self, program):
+        """Wait for the next call of a program."""
+        earlier = len(self.calls)
+        while not any(words[0] == program for _, words in self.calls[earlier:]):
+            self.wait(1)
         return self
 
     def next_poll(self):

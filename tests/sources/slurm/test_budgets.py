@@ -52,10 +52,10 @@ def test_own_commands_are_logged_only_if_slow_or_failed_or_now_and_then_and_give
 
     assert len(site.start().wait(500).rows("exchanges")) == 3
     site.delays_s["sinfo"] = 3
-    site.wait(60).delays_s.clear()
+    site.until_called("sinfo").wait(4).delays_s.clear()
     assert logged() == [("ok", False), ("ok", True)]
     site.overrides["sinfo"] = HUNG
-    site.wait(66).overrides.clear()
+    site.until_called("sinfo").wait(1).overrides.clear()
     site.wait(300)
     assert (logged()[2:], site.rows("findings")) == ([("error", False), ("ok", False)], [])
 
