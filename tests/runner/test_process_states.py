@@ -11,7 +11,7 @@ from textwrap import dedent
 import orjson
 import pytest
 
-from jobtop.sources.local import procfs
+from jobtop.sampling import procfs
 from jobtop.sources.local.sampling import sample_host
 from jobtop.sources.local.translator import HostTranslator
 from tests.events import fold, rows
@@ -211,7 +211,7 @@ def test_a_reused_pid_is_followed_whether_or_not_its_earlier_process_was_a_membe
         dedent("""
             import os, signal, time
             from jobtop.runner.tree import ProcessTree
-            from jobtop.sources.local.procfs import list_pids
+            from jobtop.sampling.procfs import list_pids
             def replace(pid):
                 os.kill(pid, signal.SIGKILL), os.waitpid(pid, 0), time.sleep(0.02)  # Start times are in hundredths.
                 with open("/proc/sys/kernel/ns_last_pid", "w") as last: last.write(str(pid - 1))

@@ -9,8 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from jobtop.sampling.procfs import has_ended
 from jobtop.sources.command import OutputTooLarge, run_command
-from jobtop.sources.local.procfs import has_ended
 from tests.servers import eventually
 
 both_modes = pytest.mark.parametrize("detached", [False, True])

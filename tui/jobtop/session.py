@@ -16,6 +16,8 @@ from jobtop.model.stream import EventListener, NewerProtocol, Stream
 from jobtop.protocol.events import Event, SourceEvent
 from jobtop.protocol.framing import Batch
 from jobtop.protocol.requests import (
+    Attach,
+    Detach,
     ListAbilities,
     LoadJobs,
     ReadLog,
@@ -42,7 +44,14 @@ from jobtop.timing.ticker import Ticker
 TICK_S = 1.0
 SUSPENDED_AFTER_S = 5.0
 """The session ticks every second, so a longer step in time means that this program was stopped."""
-_ANNOUNCED_ABILITIES = (ReadLog, LoadJobs, ReadScript)
+_ANNOUNCED_ABILITIES = (ReadLog, LoadJobs, ReadScript, Attach)
+_NEVER_ATTACHES = "a relay attaches for no viewer; run jobtop on the login node, or reach it through ssh://"
+_REFUSED_WHEN_SHARED = {
+    name_of(ReadScript): "a relay serves no scripts, since they may hold secrets",
+    name_of(Attach): _NEVER_ATTACHES,
+    name_of(Detach): _NEVER_ATTACHES,
+}
+"""By name, the requests that only the user who runs the source may make, and what anyone else is told."""
 
 _logger = logging.getLogger(__name__)
 
@@ -261,14 +270,14 @@ class Session:
     async def ask_encoded(self, cluster_name: str, message: RequestMessage) -> bytes:
         """Like `ask`, for a relay's viewer. The relay need not know the types of the request and its reply.
 
-        Logs are the exception. They need `serves_logs`, and `log_access` says which are served. Scripts go only
-        to the user who runs the relay.
+        Logs are the exception. They need `serves_logs`, and `log_access` says which are served. Only the user
+        who runs the relay may read scripts or attach.
         """
         reader, source_field = self._find_cluster(cluster_name)
         message = replace(message, source=source_field)
         name = peek_type(message.body)
-        if name == name_of(ReadScript) and self._is_shared:
-            raise RequestError("not_supported", "a relay serves no scripts, since they may hold secrets")
+        if name in _REFUSED_WHEN_SHARED and self._is_shared:
+            raise RequestError("not_supported", _REFUSED_WHEN_SHARED[name])
         if name != name_of(ReadLog):
             return await reader.abilities.answer(message)
         if not self.serves_logs:

@@ -72,6 +72,7 @@ class CommandContext:
     ca_file: Path | None
     config_file: Path | None
     since: float | None = None
+    attaches: bool = False
     password_file: Path | None = None
     timezone: tzinfo | None = None
     baseline_file: Path | None = None
@@ -102,6 +103,13 @@ class CommandContext:
             return load_map(self.map_name)
         except ValueError as error:
             raise click.UsageError(f"--map: {error}") from None
+
+    @property
+    def jobs_to_attach(self) -> Sequence[str]:
+        """The jobs that `--attach` is for."""
+        if self.attaches and not self.jobs:
+            raise click.UsageError("--attach needs --job, to say which job")
+        return self.jobs if self.attaches else ()
 
     @property
     def handshake(self) -> Handshake:

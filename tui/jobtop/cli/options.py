@@ -29,6 +29,12 @@ history_option = env_option(
 source_options = option_group(
     click.argument("sources", nargs=-1, metavar="[SOURCE]...", shell_complete=complete_source),
     click.option("--job", "jobs", multiple=True, metavar="ID", help=_JOB_HELP),
+    click.option(
+        "--attach",
+        "attaches",
+        is_flag=True,
+        help="Add a step to your own Slurm jobs that --job names, to sample their processes and GPUs.",
+    ),
     env_option(
         "--since",
         type=ParsedType("time", lambda text: parse_since(text, time.time())),

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+from jobtop.loading.attacher import Attacher
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
 from jobtop.model.stream import Stream
@@ -28,16 +30,21 @@ _CLOSE_GRACE_S = 0.1
 
 
 async def read_until_ready(
-    session: Session, needed_scope: Scope | None, for_s: float | None, load: Callable[[], Awaitable[None]]
+    session: Session,
+    needed_scope: Scope | None,
+    for_s: float | None,
+    load: Callable[[], Awaitable[None]],
+    attacher: Attacher,
 ) -> None:
     """Run the session for `for_s`, or without that until each source has sent its first full state or failed.
 
-    Then `load` asks the sources for what takes a look-up.
+    Then `load` asks the sources for what takes a look-up. Attaching comes before that.
     """
     readers = session.readers
-    async with session.running():
+    async with session.running(), nullcontext() if for_s is None else attacher.running():
         if for_s is None:
             await session.until(lambda: all(_is_ready(reader, needed_scope) for reader in readers), None)
+            await attacher.attach_once()
             await load()
             await _await_watched_detail(session, needed_scope)
         if for_s is not None or not all(_has_answered_load(reader) for reader in readers):

@@ -61,6 +61,9 @@ ACTIONS: dict[str, Action] = {
     ),
     "details": Action("d", "details", "Show every field of the row, and a job's script"),
     "logs": Action("l", "logs", "Follow the log files of the job or process"),
+    "attach": Action(
+        "A", "attach", "Attach to your running Slurm job, to see every process; or detach", is_later_addition=True
+    ),
     "wrap": Action("w", "wrap", "Wrap a log's long lines, or cut them again", is_later_addition=True),
     "by_name": Action("b", "by name", "Group the exchanges by name, with their latency"),
     "refresh": Action("r", "refresh", "Poll now, if the last poll was not just now"),

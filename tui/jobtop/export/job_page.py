@@ -45,6 +45,8 @@ _PROCESS_COLUMNS = (
     "cpu_percent",
     "rss_bytes",
     "rss_max_bytes",
+    "gpu_percent",
+    "gpu_memory_bytes",
     "cause",
 )
 

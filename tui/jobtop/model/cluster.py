@@ -62,6 +62,7 @@ class Cluster(Mutable):
         "_evicted_upstream",
         "accepts",
         "activity",
+        "attached",
         "changes",
         "clock",
         "clock_warning",
@@ -117,6 +118,8 @@ class Cluster(Mutable):
         """The name by which that scheduler's commands choose this cluster."""
         self.loaded_at: float | None = None
         """Marks the last `LoadJobs` whose events have all come."""
+        self.attached: tuple[str, ...] = ()
+        """The jobs in which the source has samplers."""
         self.polled_at: dict[Scope, float] = {}
         """When each scope was last read, for those that the source polls."""
         self.notes: dict[Scope, str] = {}
@@ -165,7 +168,7 @@ class Cluster(Mutable):
     @property
     def version(self) -> Hashable:
         """Changes with anything worth drawing at once, exchanges apart."""
-        settings = (self.status, self.status_ok, self.leads_with, self.opens_on, self.only_user)
+        settings = (self.status, self.status_ok, self.leads_with, self.opens_on, self.only_user, self.attached)
         wording = (*self.state_names.items(), *self.words.items(), *self.notes.items())
         versions = [table.version for table in self.tables.values()]
         return (settings, wording, frozenset(self.syncing), *self.links.values(), *versions)
@@ -331,6 +334,8 @@ class Cluster(Mutable):
             self.context = event.context
         if event.loaded_at is not None:
             self.loaded_at = event.loaded_at
+        if event.attached is not None:
+            self.attached = event.attached
         if event.from_file is not None:
             self.is_from_file = event.from_file
         if event.clock_warning is not None:

@@ -60,6 +60,7 @@ def source_event_of(cluster: Cluster, epoch: str) -> SourceEvent:
         system=cluster.system,
         context=cluster.context if cluster.system else ABSENT,
         loaded_at=cluster.loaded_at,
+        attached=cluster.attached if cluster.system else None,
         note=None,
         from_file=cluster.is_from_file,
         epoch=epoch,

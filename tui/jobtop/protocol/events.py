@@ -6,7 +6,7 @@ These types accept only the canonical spelling of a value, so that a clean batch
 `jobtop schema` prints the docstring of each event type as its description.
 """
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict, final, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Required, TypedDict, final, get_args
 
 from msgspec import UNSET, Meta, Struct
 
@@ -53,9 +53,9 @@ LATER_FIELDS = {
     "source": {
         *("note", "partial", "status_ok", "clock_warning", "from_file", "epoch", "first_epochs"),
         *("opens_on", "words", "routine_states", "only_user", "polled_at", "changes", "usage", "listed_at"),
-        *("system", "context", "loaded_at"),
+        *("system", "context", "loaded_at", "attached"),
     },
-    "node": {"labels"},
+    "node": {"labels", "gpu_devices"},
     "job": {
         *_FAILURE_FIELDS,
         *("completing_since", "cpus_pending", "gpus_pending", "memory_request_bytes"),
@@ -66,6 +66,7 @@ LATER_FIELDS = {
         *_FAILURE_FIELDS,
         *("failed", "restarted", "restarting", "rss_includes_cache", "labels"),
         *("cpus", "cpus_limit", "memory_request_bytes", "memory_limit_bytes", "spilled_bytes"),
+        *("parent", "idle_s", "time_spent", "gpu_percent", "gpu_memory_bytes", "gpu_idle_s", "gpu_devices"),
     },
     "phase": {"detected"},
     "exchange": {"labels"},
@@ -142,6 +143,32 @@ class Wait(TypedDict, total=False):
     is_held: bool
 
 
+class TimeSpent(TypedDict, total=False):
+    """Where a process's time goes. The first four shares add up to 100, and a lock's is part of the sleep."""
+
+    on_cpu_percent: Amount
+    cpu_wait_percent: Amount
+    disk_wait_percent: Amount
+    asleep_percent: Amount
+    lock: Text
+    lock_percent: Amount
+
+
+class Gpu(TypedDict, total=False):
+    """One GPU, with the figures of the whole device. A figure that is unknown is left out."""
+
+    id: Required[Id]
+    index: Count
+    model: Text
+    busy_percent: Amount
+    memory_used_bytes: Amount
+    memory_bytes: Amount
+    power_w: Amount
+    idle_s: Amount
+    warning: Text
+    is_shared: bool
+
+
 class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     """Describes the source itself: its name, its status and the state of its link."""
 
@@ -165,6 +192,7 @@ class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     context: Text | None = ABSENT
     polled_at: Time | None = None
     loaded_at: Time | None = None
+    attached: tuple[Id, ...] | None = None
     note: Text | None = ABSENT
     clock_warning: Text | None = None
     partial: tuple[Scope, ...] | None = None
@@ -199,6 +227,7 @@ class Node(Upsert, tag="node", frozen=True, kw_only=True):
     memory_bytes: Amount | None = ABSENT
     memory_used_bytes: Amount | None = ABSENT
     labels: Labels | None = ABSENT
+    gpu_devices: tuple[Gpu, ...] | None = ABSENT
     seen_changed: Time | None = ABSENT
 
 
@@ -303,6 +332,13 @@ class Process(Upsert, tag="process", frozen=True, kw_only=True):
     failed: bool | None = ABSENT
     cause: Text | None = ABSENT
     node_failed: bool | None = ABSENT
+    parent: Id | None = ABSENT
+    idle_s: Amount | None = ABSENT
+    time_spent: TimeSpent | None = ABSENT
+    gpu_percent: Amount | None = ABSENT
+    gpu_memory_bytes: Amount | None = ABSENT
+    gpu_idle_s: Amount | None = ABSENT
+    gpu_devices: tuple[Gpu, ...] | None = ABSENT
     seen_progress: Time | None = ABSENT
 
 

@@ -153,6 +153,23 @@ class ReadScript(Request[str], tag="read_script", frozen=True, kw_only=True):
     job: Id
 
 
+class Attach(Request[Loaded], tag="attach", frozen=True, kw_only=True):
+    """Asks a source to start samplers inside the user's own running job. A shared relay refuses it.
+
+    The reply comes once the first samples are in the stream.
+    """
+
+    timeout_s = 90.0
+
+    job: Id
+
+
+class Detach(Request[None], tag="detach", frozen=True, kw_only=True):
+    """Asks a source to end the samplers in a job. A shared relay refuses it."""
+
+    job: Id
+
+
 class RequestMessage(Struct, tag="request", tag_field="type", frozen=True, kw_only=True, omit_defaults=True):
     """An encoded request with its routing and bounds. A relay forwards `body` without knowing its type."""
 

@@ -11,7 +11,7 @@ import orjson
 
 from jobtop.report.events import AnyAttribution, PidAttribution, PlainEvent, drop_notice, process_event
 from jobtop.report.sink import Sink
-from jobtop.sources.local.procfs import pid_namespace
+from jobtop.sampling.procfs import pid_namespace
 
 SPOOL_VARIABLE = "_JOBTOP_SPOOL"
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 if TYPE_CHECKING:
-    from jobtop.protocol.events import JobState, Life
+    from jobtop.protocol.events import Gpu, JobState, Life, TimeSpent
 
 _MAX_NAME_CHARS = 512
 
@@ -81,6 +81,12 @@ class ProcessFields(TypedDict, total=False):
     work_avg_s: float
     work_min_s: float
     work_max_s: float
+    parent: str | None
+    idle_s: int | None
+    time_spent: "TimeSpent | None"
+    gpu_percent: float | None
+    gpu_memory_bytes: int | None
+    gpu_devices: "tuple[Gpu, ...] | None"
 
 
 class RunnerFields(TypedDict, total=False):

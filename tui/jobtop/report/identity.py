@@ -6,13 +6,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from jobtop.report.events import Attribution, JobFields, ProcessFields, ProcessKey, json_safe_name
+from jobtop.sampling.ranks import find_rank
 
 if TYPE_CHECKING:
     from jobtop.protocol.events import JobState
-
-# A launcher inside an allocation knows better than Slurm, which may have started only one helper on each node.
-_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "RANK", "PMI_RANK")
-_MAX_RANK_DIGITS = 9
 
 
 class JobIdentity(NamedTuple):
@@ -97,21 +94,11 @@ def identify(environment: Mapping[str, str], root_pid: int, job: str | None) -> 
         job=json_safe_name(job or f"{node}-{root_pid}"),
         node=node,
         root_pid=root_pid,
-        rank=_find_rank(environment, is_in_step=step is not None),
+        rank=find_rank(environment, trusts_slurm=step is not None),
         step=step,
         is_scheduled=is_scheduled,
         is_shared=job is not None,
     )
-
-
-def _find_rank(environment: Mapping[str, str], *, is_in_step: bool) -> int | None:
-    # A batch script has a SLURM_PROCID too, though it is no rank.
-    names = (*_RANK_VARIABLES, "SLURM_PROCID") if is_in_step else _RANK_VARIABLES
-    for name in names:
-        text = environment.get(name, "")
-        if text.isdecimal() and len(text) <= _MAX_RANK_DIGITS:
-            return int(text)
-    return None
 
 
 def _user_name() -> str:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from jobtop.report.events import PhaseFigures, ProcessFields
-from jobtop.sources.local.procfs import ProcessReading
+from jobtop.sampling.procfs import ProcessReading
 
 
 class ResourceSample(NamedTuple):

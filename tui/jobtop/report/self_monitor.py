@@ -11,7 +11,7 @@ from jobtop.report.events import ProcessFields, job_event, json_safe_name, proce
 from jobtop.report.identity import exit_fields, identify
 from jobtop.report.resources import process_figures
 from jobtop.report.sink import Sink
-from jobtop.sources.local.procfs import read_process
+from jobtop.sampling.procfs import read_process
 
 if TYPE_CHECKING:
     from jobtop.report.worker_spool import SpoolReader

@@ -22,7 +22,7 @@ from jobtop.report.events import (
     phase_event,
 )
 from jobtop.report.resources import ResourceSample, phase_figures
-from jobtop.sources.local.procfs import ProcessReading, read_process
+from jobtop.sampling.procfs import ProcessReading, read_process
 
 MAX_WAITING = 200_000
 """Ended exchanges, and as many phases."""

@@ -16,7 +16,7 @@ from jobtop.report.append_reader import AppendedEventReader
 from jobtop.report.append_sinks import SPOOL_VARIABLE, SpoolFile
 from jobtop.report.events import PlainEvent, ProcessKey, process_event
 from jobtop.report.identity import exit_fields
-from jobtop.sources.local.procfs import has_ended
+from jobtop.sampling.procfs import has_ended
 
 _LOCK_TRIES = 100
 _LOCK_WAIT_S = 0.01

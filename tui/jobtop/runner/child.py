@@ -13,7 +13,7 @@ from typing import NamedTuple, NoReturn
 from jobtop.protocol.events import JobState
 from jobtop.runner.launch import CannotStart, InheritedState, execute, fork
 from jobtop.runner.signals import CATCHABLE, SignalForwarder
-from jobtop.sources.local.procfs import ProcessReading, read_process, shows_our_pids
+from jobtop.sampling.procfs import ProcessReading, read_process, shows_our_pids
 
 _BLOCK_BYTES = 512
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE = 1, 4

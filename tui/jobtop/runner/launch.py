@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
-from jobtop.sources.local.procfs import read_proc_file, shows_our_pids, signal_set
+from jobtop.sampling.procfs import read_proc_file, shows_our_pids, signal_set
 
 _SHELLS = ("sh", "dash", "bash", "ksh", "ksh93", "mksh", "zsh", "csh", "tcsh", "busybox")
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)

@@ -1,5 +1,6 @@
 """Turns readings of the command's processes into process events."""
 
+import os
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import cast
@@ -9,7 +10,17 @@ from jobtop.report.events import ProcessFields
 from jobtop.report.identity import JobIdentity
 from jobtop.report.resources import process_figures
 from jobtop.runner.child import CommandExit
-from jobtop.sources.local.procfs import ProcessReading, has_ended, overall_state, pid_namespace, shows_our_pids
+from jobtop.runner.gpus import Mean, RunGpus
+from jobtop.sampling.idleness import IdleTimer
+from jobtop.sampling.procfs import (
+    ProcessReading,
+    has_ended,
+    overall_state,
+    pid_namespace,
+    seconds_since_boot,
+    shows_our_pids,
+)
+from jobtop.sampling.time_spent import TimeTracker
 
 REPORT_S = 0.9
 """How often figures are reported. A little under a second, so that a sample that comes early is not skipped."""
@@ -21,6 +32,8 @@ _HIDDEN: ProcessFields = {
     "threads": None,
     "rss_bytes": None,
     "swap_bytes": None,
+    "time_spent": None,
+    "idle_s": None,
 }
 
 
@@ -38,6 +51,9 @@ class _TrackedProcess:
     self_reported_end: float | None = None
     was_missing: bool | None = None
     """At the last check. None unless its pid is known to be of jobtop's own namespace."""
+    time: TimeTracker = field(default_factory=lambda: TimeTracker(is_from_start=True))
+    gpu_percent: Mean = field(default_factory=Mean)
+    gpu_memory_max_bytes: int | None = None
 
 
 class ProcessTracker:
@@ -47,6 +63,8 @@ class ProcessTracker:
         self._identity = identity
         self._processes: dict[int, _TrackedProcess] = {}
         self._namespace = pid_namespace() if shows_our_pids() else None
+        self._gpus = RunGpus(os.environ)
+        self._idle = IdleTimer()
 
     def __contains__(self, pid: int) -> bool:
         return pid in self._processes
@@ -73,6 +91,8 @@ class ProcessTracker:
 
     def apply_readings(self, members: Mapping[int, ProcessReading], now: float) -> Iterator[Process]:
         """Store one sample's readings. Yield what has changed, at most once a second for each process."""
+        self._gpus.sample(members, now)
+        clock = seconds_since_boot() if members else 0
         for pid, reading in members.items():
             if reading.state == "exited":
                 continue
@@ -81,12 +101,35 @@ class ProcessTracker:
             process = self._processes[pid]
             if process.reading is not None and process.reading.rss_bytes is not None and reading.rss_bytes is None:
                 continue  # It is exiting, and has released its memory and the record of its peak.
+            use = self._gpus.use_of(pid)
+            process.gpu_percent.add(use.busy_percent, now - (process.read_at or process.started))
+            if use.memory_bytes is not None:
+                process.gpu_memory_max_bytes = max(process.gpu_memory_max_bytes or 0, use.memory_bytes)
             process.reading, process.read_at = reading, now
             process.threads_max = max(process.threads_max or 0, reading.threads)
             if reading.swap_bytes is not None:
                 process.swap_max_bytes = max(process.swap_max_bytes or 0, reading.swap_bytes)
-            if changes := _pop_changes(process, reading, now):
+            if process.reported and now - process.reported_at < REPORT_S:
+                continue
+            state, age_s = overall_state(reading), clock - reading.started_after_boot_s
+            process.time.add(reading, state, age_s)
+            fields: ProcessFields = {"state": state, "time_spent": process.time.recent()}
+            fields |= {"gpu_percent": use.busy_percent, "gpu_memory_bytes": use.memory_bytes}
+            if pid == self._identity.root_pid:
+                fields |= self._fields_of_run(members, age_s)
+            if changes := _pop_changes(process, reading, fields, now):
                 yield self._event(pid, now, changes)
+
+    def _fields_of_run(self, members: Mapping[int, ProcessReading], age_s: float) -> ProcessFields:
+        """Return what the command's own process reports for all of them."""
+        identity = self._identity
+        fields: ProcessFields = {"gpu_devices": self._gpus.current()}
+        if identity.rank is not None:
+            cpu_s = sum(reading.cpu_s + reading.reaped_cpu_s for reading in members.values())
+            uses_gpu = any(self._gpus.use_of(pid).busy_percent for pid in members)
+            fields["idle_s"] = self._idle.update(age_s, cpu_s, uses_gpu=uses_gpu)
+            fields["parent"] = identity.step and f"{identity.job}.{identity.step}"
+        return fields
 
     def mark_hidden(self, pids: Iterable[int], now: float) -> Iterator[Process]:
         """Clear the current figures of processes that still run, but can no longer be read."""
@@ -119,7 +162,11 @@ class ProcessTracker:
         process = self._processes.pop(pid)
         fields = _final_fields(process, exit.ended)
         fields |= {"state": exit.state, "exit": exit.text, "run_ended": exit.ended}
+        if gpus := self._gpus.summary():
+            fields["gpu_devices"] = gpus
         if reading is not None:
+            process.time.add(reading, "exited", exit.ended - process.started)
+            fields["time_spent"] = process.time.overall()
             fields |= {
                 "name": reading.name,
                 "page_ins": reading.page_ins,
@@ -140,29 +187,29 @@ class ProcessTracker:
         return Process(ts=now, **self._identity.process_key(pid), **fields)
 
 
-def _pop_changes(process: _TrackedProcess, reading: ProcessReading, now: float) -> ProcessFields:
-    """Return the fields that are due to be reported, and count them as reported."""
-    is_due = now - process.reported_at >= REPORT_S
-    if process.reported and not is_due:
-        return {}
-    fields = process_figures(reading)
-    fields |= {"name": reading.name, "state": overall_state(reading), "swap_max_bytes": process.swap_max_bytes}
-    if is_due:
+def _pop_changes(process: _TrackedProcess, reading: ProcessReading, fields: ProcessFields, now: float) -> ProcessFields:
+    """Return those of the fields and the reading's figures that have changed, and count them as reported."""
+    fields |= process_figures(reading)
+    fields |= {"name": reading.name, "swap_max_bytes": process.swap_max_bytes}
+    if now - process.reported_at >= REPORT_S:
         fields["cpu_percent"] = _cpu_percent(reading.cpu_s - process.reported_cpu_s, now - process.reported_at)
         process.reported_at, process.reported_cpu_s = now, reading.cpu_s
-    changes = cast(ProcessFields, dict(fields.items() - process.reported.items()))
+    changes = cast(ProcessFields, {name: new for name, new in fields.items() if new != process.reported.get(name)})
     process.reported |= changes
     return changes
 
 
 def _final_fields(process: _TrackedProcess, now: float) -> ProcessFields:
-    """Return the fields that end a process. Its CPU becomes the mean over its life, and its threads the peak."""
+    """Return the fields that end a process. CPU and GPU use become means, and threads and GPU memory peaks."""
     fields: ProcessFields = {"state": "exited", "run_ended": process.self_reported_end or now}
     if reading := process.reading:
         fields |= process_figures(reading)
         fields |= {"name": reading.name, "swap_max_bytes": process.swap_max_bytes}
         fields["cpu_percent"] = _cpu_percent(reading.cpu_s, process.read_at - process.started)
     fields |= {"rss_bytes": None, "swap_bytes": None, "threads": process.threads_max}
+    lasting: ProcessFields = {"time_spent": process.time.overall(), "idle_s": None}
+    lasting |= {"gpu_percent": process.gpu_percent.value, "gpu_memory_bytes": process.gpu_memory_max_bytes}
+    fields |= cast(ProcessFields, {name: new for name, new in lasting.items() if new != process.reported.get(name)})
     return fields
 
 

@@ -18,7 +18,15 @@ from jobtop.views.vocabulary import parse_query
 
 _MAX_ROWS = 8
 _TABLES = {
-    "processes": ("run_s", "id name run_s cpu_percent rss_max_bytes gc_percent work_done work_error work_avg_s"),
+    "processes": (
+        "run_s",
+        "id name run_s cpu_percent rss_max_bytes gpu_percent gc_percent work_done work_error work_avg_s",
+    ),
+    "time": (
+        "on_cpu_percent",
+        "process name on_cpu_percent cpu_wait_percent disk_wait_percent asleep_percent lock_percent phases exchanges",
+    ),
+    "gpus": ("", "id model busy_percent memory_used_bytes memory_bytes power_w warning"),
     "phases": ("duration_s", "name process duration_s cpu_percent rss_bytes threads disk_bytes_per_s"),
     "latency": ("max_s", "name count p50_s p95_s max_s errors"),
     "findings": ("", "finding"),
@@ -54,7 +62,7 @@ class ProfileSink(Sink):
         """Yield the lines of each table that has rows, under its title."""
         for name in _TABLES:
             if (table := self._table(name)).rows:
-                yield f"\n{name.capitalize()}\n"
+                yield f"\n{VIEWS[name].title}\n"
                 lines = list(format_text(table))
                 # A table of one column needs no heading beside its title.
                 yield from lines[1:] if len(table.columns) == 1 else lines
@@ -66,7 +74,7 @@ class ProfileSink(Sink):
         if (excess := len(rows) - _MAX_ROWS) > 0 and weight:
             heaviest = sorted(range(len(rows)), key=lambda index: -(view.column(weight).value(rows[index]) or 0))
             rows = [rows[index] for index in sorted(heaviest[:_MAX_ROWS])]
-            notes.append(f"and {excess:,} shorter; -o FILE keeps them all")
+            notes.append(f"and {excess:,} {'less busy' if name == 'time' else 'shorter'}; -o FILE keeps them all")
         columns = [view.column(column_id) for column_id in column_ids.split()]
         columns = [column for column in columns if any(column.value(row) is not None for row in rows)]
         return replace(table, columns=columns, rows=rows, notes=notes)

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from jobtop.sources.local.procfs import shows_our_pids, signal_set
+from jobtop.sampling.procfs import shows_our_pids, signal_set
 
 CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 """jobtop blocks them all, and receives them as they come. A crash of its own still ends it."""

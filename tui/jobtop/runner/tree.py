@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from jobtop.report.resources import ResourceSample
-from jobtop.sources.local.procfs import ProcessReading, is_hidden, list_pids, parent_of, read_process, shows_our_pids
+from jobtop.sampling.procfs import ProcessReading, is_hidden, list_pids, parent_of, read_process, shows_our_pids
 
 
 class ProcessTree:

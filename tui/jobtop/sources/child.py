@@ -26,7 +26,10 @@ _LAST_ERROR_WAIT_S = 0.2
 _EXIT_WAIT_S = 5
 _POLL_S = 0.005
 
-_GUARD_SCRIPT = 'read -r target; read -r _; kill -s TERM -- "$target" && sleep 1 && kill -s KILL -- "$target"'
+_GUARD_SCRIPT = (
+    'read -r target grace; read -r _; [ "$grace" = 0 ] || sleep "$grace"; '
+    'kill -s TERM -- "$target" && sleep 1 && kill -s KILL -- "$target"'
+)
 """Reads what to end, and ends it once its input closes. That happens however jobtop dies, even by SIGKILL."""
 
 
@@ -37,7 +40,8 @@ class Child:
     command cannot start. It gets a session of its own, where it cannot reach the terminal.
 
     With `shares_terminal` it may prompt, and is left to end its own descendants: ssh's may be meant to outlive it.
-    `on_error_output` is called in a thread with each block of its standard error.
+    `on_error_output` is called in a thread with each block of its standard error. A command that ends by itself
+    when its input closes gets `exit_grace_s` to do so, before any signal.
     """
 
     stdout: asyncio.StreamReader
@@ -52,7 +56,9 @@ class Child:
         env: Mapping[str, str] | None = None,
         shares_terminal: bool = False,
         on_error_output: Callable[[bytes], None] | None = None,
+        exit_grace_s: int = 0,
     ) -> None:
+        self._exit_grace_s = exit_grace_s
         self._guard = subprocess.Popen(
             ["/bin/sh", "-c", _GUARD_SCRIPT],
             bufsize=0,
@@ -78,7 +84,7 @@ class Child:
         self._target = self.process.pid if shares_terminal else -self.process.pid
         """As `kill` takes it: the process, or its group."""
         assert self._guard.stdin is not None
-        self._guard.stdin.write(b"%d\n" % self._target)
+        self._guard.stdin.write(b"%d %d\n" % (self._target, exit_grace_s))
         self._error_tail = b""
         self._error_reader = threading.Thread(target=self._read_errors, args=[on_error_output], daemon=True)
         self._error_reader.start()
@@ -149,9 +155,12 @@ class Child:
         return f"{ending}: {self.last_error_line}" if self.last_error_line else ending
 
     def end(self) -> None:
-        """End it and its descendants, with SIGTERM and then SIGKILL. This blocks, for a second at most."""
+        """End it and its descendants, with SIGTERM and then SIGKILL. This blocks, for a second past the grace."""
         import psutil
 
+        if self._exit_grace_s:
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(self._exit_grace_s)
         descendants = self._descendants() if self._target < 0 else set()
 
         def is_running(process: psutil.Process) -> bool:

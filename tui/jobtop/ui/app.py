@@ -1,7 +1,7 @@
 """The application, which connects the session to the screens."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -18,6 +18,7 @@ from jobtop.config.keymap import ACTIONS
 from jobtop.history.history import FleetHistory
 from jobtop.history.playback import Playback
 from jobtop.history.timespec import TimeSpec
+from jobtop.loading.attacher import Attacher
 from jobtop.loading.loader import JobLoader
 from jobtop.query.terms import Query
 from jobtop.session import Session
@@ -64,6 +65,7 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         at: TimeSpec | None = None,
         recorder: "Recorder | None" = None,
         loader: JobLoader | None = None,
+        jobs_to_attach: Sequence[str] = (),
     ) -> None:
         has_colour = "NO_COLOR" not in os.environ
         self._theme = preferences.theme if has_colour else load_theme("ansi")
@@ -73,6 +75,7 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         session.add_event_listener(history.append)
         self.context = UiContext(session, preferences, Playback(history), recorder)
         self._at = at
+        self._attacher = Attacher(session, jobs_to_attach, self._warn)
         self._loader = loader or JobLoader(session, since=None)
         self.animation_level = "none"
         self._query = query
@@ -126,6 +129,11 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         # After the first frame, which it must not hold up.
         self.call_after_refresh(lambda: self.run_worker(self._loader.run(with_error_lines=True)))
         self.run_worker(warn_of_missing_history(self.screen, self._loader))
+        self.run_worker(self._attacher.run())
+
+    def _warn(self, message: str) -> None:
+        screens = [screen for screen in self.screen_stack if isinstance(screen, MonitorScreen)]
+        screens[-1].footer.show_message(message, "warning")
 
     def _show_playback_position(self) -> None:
         if self.context.playback.is_playing:

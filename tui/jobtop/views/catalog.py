@@ -8,12 +8,14 @@ from jobtop.views.changes.view import CHANGES
 from jobtop.views.exchanges.view import EXCHANGES
 from jobtop.views.failure_groups import FAILURES
 from jobtop.views.findings.view import FINDINGS
+from jobtop.views.gpus import GPUS
 from jobtop.views.jobs import JOBS
 from jobtop.views.latency.view import LATENCY
 from jobtop.views.nodes import NODES
 from jobtop.views.phases import PHASES
 from jobtop.views.processes import PROCESSES
 from jobtop.views.states import STATES
+from jobtop.views.time_spent import TIME_SPENT
 
 _BUILT_IN: list[View[Any]] = [
     STATES,
@@ -27,6 +29,8 @@ _BUILT_IN: list[View[Any]] = [
     LATENCY,
     CHANGES,
     FAILURES,
+    GPUS,
+    TIME_SPENT,
 ]
 VIEWS = {view.name: view for view in _BUILT_IN}
 """In the order in which the help and the command palette list them."""

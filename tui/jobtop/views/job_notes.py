@@ -7,10 +7,12 @@ from jobtop.model.cluster import Cluster
 from jobtop.model.failures import cause_of, has_failed
 from jobtop.model.jobs.table import end_of
 from jobtop.protocol.events import Job, Process
+from jobtop.text.plurals import pluralize
 from jobtop.text.units import format_time
 from jobtop.views.base.columns import Entry
 from jobtop.views.failures import commonest, failure_summary
 from jobtop.views.job_cache import JobCache
+from jobtop.views.job_gpus import gpus_of
 
 
 def note_of(entry: Entry[Job]) -> str | None:
@@ -32,7 +34,7 @@ def _short_wait(job: Job) -> str | None:
 
 
 def trouble_of(entry: Entry[Job]) -> str | None:
-    """Return what has failed or keeps restarting in a job, if anything."""
+    """Return what has failed or keeps restarting in a job, or else what is wrong with its GPUs, if anything."""
     cluster, job = entry.cluster, entry.record
     jobs = cluster.jobs
     if job.id not in jobs.processes.by_job and not jobs.has_tasks(job.id):
@@ -43,7 +45,7 @@ def trouble_of(entry: Entry[Job]) -> str | None:
 @JobCache
 def _trouble_of_members(cluster: Cluster, job: Job) -> str | None:
     loop = None if end_of(job) is not None else _crash_loop(cluster.jobs.processes.of(job.id))
-    return loop or failure_summary(cluster, job)
+    return loop or failure_summary(cluster, job) or _gpu_trouble(cluster, job)
 
 
 def known_cause(record: Job | Process) -> str | None:
@@ -57,6 +59,14 @@ def _crash_loop(processes: Iterable[Process]) -> str | None:
         return None
     cause, _ = commonest(Counter(map(cause_of, restarting)))[0]
     return f"{len(restarting):,} restarting: {cause}" if len(restarting) > 1 else f"restarting: {cause}"
+
+
+def _gpu_trouble(cluster: Cluster, job: Job) -> str | None:
+    rows = [row for row in gpus_of(cluster, job) if row.is_current]
+    if warning := next(filter(None, (row.gpu.get("warning") for row in rows)), None):
+        return f"GPU: {warning}"
+    idle = 0 if job.kind in ("service", "reservation") else sum(row.is_idle for row in rows)
+    return f"{pluralize(idle, 'GPU')} idle" if idle else None
 
 
 def _merge(trouble: str | None, reason: str | None) -> str | None:

@@ -43,6 +43,7 @@ from jobtop.views.base.labels import labels_column
 from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.view import Selection, View
 from jobtop.views.efficiency import efficiency_of
+from jobtop.views.job_gpus import measured_gpu_use
 from jobtop.views.job_notes import known_cause, note_of
 
 _STATE_RANK = {"running": "a", None: "a", "paused": "b", "pending": "c", "failed": "d"}
@@ -143,14 +144,23 @@ def _values_of(field: str) -> Callable[[Fleet], Iterable[str]]:
     return lambda fleet: (getattr(job, field) or "" for job in newest_jobs(fleet))
 
 
+def _gpu_percent(entry: Entry[Job]) -> float | None:
+    """Return a job's use of its GPUs, as its source recorded it or else as its processes report it."""
+    if (recorded := efficiency_of(entry).gpu) is not None:
+        return recorded
+    return use.percent if (use := measured_gpu_use(entry.cluster, entry.record)) else None
+
+
 def _describe_gpu_use(entry: Entry[Job]) -> str:
     efficiency = efficiency_of(entry)
+    if efficiency.gpu is None and (use := measured_gpu_use(entry.cluster, entry.record)):
+        return PERCENT.format(use.percent) + " of some" * use.is_partial
     return PERCENT.format(efficiency.gpu) + " at peak" * efficiency.is_gpu_peak
 
 
 def describe_efficiency(entry: Entry[Job]) -> list[tuple[str, str]]:
     """Return each resource's name and efficiency, which is a dash if unknown. GPUs are left out of a job with none."""
-    names = ("CPU", "memory", "time", *(["GPU"] if entry.record.gpus or efficiency_of(entry).gpu is not None else []))
+    names = ("CPU", "memory", "time", *(["GPU"] if entry.record.gpus or _gpu_percent(entry) is not None else []))
     return [(name, column.text(entry)) for name, column in zip(names, EFFICIENCY_COLUMNS, strict=False)]
 
 
@@ -158,7 +168,7 @@ EFFICIENCY_COLUMNS: list[Column[Entry[Job]]] = [
     Column("cpu_efficiency_percent", "CPU EFF", PERCENT, lambda entry: efficiency_of(entry).cpu, 5),
     Column("memory_efficiency_percent", "MEM EFF", PERCENT, lambda entry: efficiency_of(entry).memory, 5),
     Column("time_efficiency_percent", "TIME EFF", PERCENT, lambda entry: efficiency_of(entry).time, 8),
-    Column("gpu_percent", "GPU USE", PERCENT, lambda entry: efficiency_of(entry).gpu, 5, describe=_describe_gpu_use),
+    Column("gpu_percent", "GPU USE", PERCENT, _gpu_percent, 4, describe=_describe_gpu_use),
 ]
 
 JOBS: View[Entry[Job]] = View(
@@ -219,6 +229,7 @@ JOBS: View[Entry[Job]] = View(
         Column("cpu_time_s", "CPU TIME", DURATION, lambda entry: (entry.record.used or {}).get("cpu_s")),
         Column("memory_peak_bytes", "MEM PEAK", SIZE, lambda entry: (entry.record.used or {}).get("memory_bytes")),
         Column("last_error", "LAST ERROR", TEXT, lambda entry: entry.record.last_error or None),
+        Column("gpu_memory_bytes", "GPU MEM", SIZE, partial(_live_total, "gpu_memory_bytes"), 7),
     ],
     key=lambda entry: (entry.cluster.name, entry.record.id),
     rows=Selection.jobs,

@@ -14,6 +14,7 @@ from jobtop.query.terms import Term
 from jobtop.text.sorting import natural_key
 from jobtop.text.units import format_age, format_duration
 from jobtop.views.base.columns import (
+    AGE,
     DURATION,
     FLAG,
     NAMES,
@@ -174,6 +175,10 @@ PROCESSES: View[Entry[Process]] = View(
         record_column("restarted", "RESTARTED", TIME),
         record_column("restarting", "RESTARTING", FLAG),
         record_column("node_failed", "NODE FAILED", FLAG),
+        Column("gpu_percent", "GPU", PERCENT, lambda entry: entry.record.gpu_percent, 2),
+        record_column("gpu_memory_bytes", "GPU MEM", SIZE, 3),
+        record_column("idle_s", "IDLE FOR", AGE, 3),
+        record_column("parent", "PARENT"),
     ],
     key=lambda entry: (entry.cluster.name, entry.record.job, entry.record.id),
     rows=_rows,

@@ -52,6 +52,7 @@ def command(
     \b
     jobtop demo
     jobtop slurm --job 4182
+    jobtop slurm --job 4182 --attach
     jobtop slurm --since 7d
     jobtop ws://host:4200 --map prefect
     jobtop night.jsonl.gz --at 03:15
@@ -71,7 +72,7 @@ def command(
     """
     recording = RecordingOptions.pop_from(options)
     context = CommandContext(**options)
-    query = context.build_query(filter_text)
+    query, jobs_to_attach = context.build_query(filter_text), context.jobs_to_attach
     sources = context.open_sources(reads_stdin=True, follows_files=True)
     if any(source.address == "stdin" for _, source in sources):
         _take_keys_from_terminal(sources, follows=at is None)
@@ -92,7 +93,16 @@ def command(
     recorder = recording.create_recorder(session)
     history = context.build_history(session.fleet)
     loader = JobLoader(session, context.since, default_window_s=DEFAULT_WINDOW_S)
-    app = JobtopApp(session, query, preferences, history=history, at=at, recorder=recorder, loader=loader)
+    app = JobtopApp(
+        session,
+        query,
+        preferences,
+        history=history,
+        at=at,
+        recorder=recorder,
+        loader=loader,
+        jobs_to_attach=jobs_to_attach,
+    )
     status = run_in_terminal(app)
     if recorder and recorder.failure:
         print_message(recorder.failure)

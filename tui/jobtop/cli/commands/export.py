@@ -21,6 +21,7 @@ from jobtop.export.catalog import FORMATS, check_format, format_of
 from jobtop.export.files import encode_for_path, write_atomically
 from jobtop.history.history import FleetHistory
 from jobtop.history.timespec import TimeSpec
+from jobtop.loading.attacher import Attacher
 from jobtop.loading.loader import JobLoader
 from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query
@@ -95,7 +96,7 @@ def command(
         check_format(view, format_name, columns)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    query = context.build_query(filter_text)
+    query, jobs_to_attach = context.build_query(filter_text), context.jobs_to_attach
     fleet = context.build_fleet()
     sources = context.open_sources(reads_stdin=True, reopens_after_close=False)
     if fleet.baseline and (problem := view.baseline_problem(fleet.baseline)):
@@ -108,7 +109,9 @@ def command(
     if at:
         session.add_event_listener(history.append)
     loader = JobLoader(session, context.since)
-    asyncio.run(_read(session, loader, view, for_s, partial(context.build_query, filter_text, fleet)))
+    attach_failures: list[str] = []
+    attacher = Attacher(session, jobs_to_attach, attach_failures.append)
+    asyncio.run(_read(session, loader, attacher, view, for_s, partial(context.build_query, filter_text, fleet)))
     hints = list(short_read_notes(session)) if for_s is None and not view.is_complete_after_sync else []
     hints += loader.without_history()
 
@@ -129,6 +132,7 @@ def command(
             raise click.ClickException(failures[0]) from None
         raise click.UsageError(str(error)) from None
     unused = unused_option_warnings(view, fleet, query, [*columns, sort.column])
+    hints += [line for line in attach_failures if not any(line in note for note in table.notes)]
     for line in failures or [*table.notes, *unused, *hints]:
         print_message(line)
     # What could not be read must not pass for an empty table.
@@ -138,7 +142,12 @@ def command(
 
 
 async def _read(
-    session: Session, loader: JobLoader, view: View[Any], for_s: float | None, check_filter: Callable[[], object]
+    session: Session,
+    loader: JobLoader,
+    attacher: Attacher,
+    view: View[Any],
+    for_s: float | None,
+    check_filter: Callable[[], object],
 ) -> None:
     """Read the sources. A long read ends at their first syncs if the filter has a field that they do not explain."""
 
@@ -154,7 +163,7 @@ async def _read(
                 with_window=with_window, with_all_error_lines=with_window and view in (FINDINGS, FAILURES)
             )
 
-    reading = asyncio.create_task(read_until_ready(session, view.scope, for_s, load))
+    reading = asyncio.create_task(read_until_ready(session, view.scope, for_s, load, attacher))
     synced = asyncio.create_task(session.until(have_all_synced, None))
     await asyncio.wait([reading, synced], return_when=asyncio.FIRST_COMPLETED)
     if for_s is not None and synced.done():

@@ -11,6 +11,7 @@ from jobtop.cli.output import print_message
 from jobtop.cli.readiness import stream_failure
 from jobtop.cli.recording import RecordingOptions, recording_options
 from jobtop.cli.signals import stop_on_signals
+from jobtop.loading.attacher import Attacher
 from jobtop.loading.loader import JobLoader
 from jobtop.recording.recorder import Recorder
 from jobtop.session import Session
@@ -34,9 +35,10 @@ def command(for_s: float | None, **options: Any) -> int:
     sources = context.open_sources(reads_stdin=True, follows_files=True, reopens_after_close=False)
     session = Session(context.build_fleet(), sources, reopens_after_close=False, log=print_message)
     session.watch("--job", context.jobs)
+    attacher = Attacher(session, context.jobs_to_attach, print_message)
     recorder = recording.create_recorder(session)
     assert recorder is not None
-    asyncio.run(_record(session, recorder, JobLoader(session, context.since), for_s))
+    asyncio.run(_record(session, recorder, JobLoader(session, context.since), attacher, for_s))
     for warning in cut_recording_warnings(session.fleet):
         print_message(warning)
     if recorder.failure and recorder.has_kept_data:
@@ -52,7 +54,9 @@ def command(for_s: float | None, **options: Any) -> int:
     return 0
 
 
-async def _record(session: Session, recorder: Recorder, loader: JobLoader, for_s: float | None) -> None:
+async def _record(
+    session: Session, recorder: Recorder, loader: JobLoader, attacher: Attacher, for_s: float | None
+) -> None:
     """Record until the sources end, the time is up, writing fails or a signal comes."""
 
     def is_over() -> bool:
@@ -65,5 +69,5 @@ async def _record(session: Session, recorder: Recorder, loader: JobLoader, for_s
 
     waiter = asyncio.create_task(finish())
     stop_on_signals(waiter)
-    async with recorder.running(), session.running(), loader.running():
+    async with recorder.running(), session.running(), loader.running(), attacher.running():
         await asyncio.wait([waiter])

@@ -20,7 +20,7 @@ from jobtop.runner.child import Child, exit_like_command
 from jobtop.runner.event_file import EventFileSink, FileInUse
 from jobtop.runner.launch import CannotStart, InheritedState
 from jobtop.runner.monitor import CommandMonitor
-from jobtop.sources.local.procfs import list_pids
+from jobtop.sampling.procfs import list_pids
 
 if TYPE_CHECKING:
     from jobtop.runner.profile import ProfileSink

@@ -20,6 +20,7 @@ from jobtop.cli.recording import RecordingOptions, recording_options
 from jobtop.cli.signals import stop_on_signals
 from jobtop.config.settings import parse_timezone
 from jobtop.config.toml import ConfigError
+from jobtop.loading.attacher import Attacher
 from jobtop.loading.loader import JobLoader
 from jobtop.net.stdio import Open
 from jobtop.net.tokens import publish_token
@@ -86,9 +87,8 @@ def command(
     ingest = None
     if accepts_producers:
         ingest = IngestOptions(read_user_token(ingest_token_file, "JOBTOP_INGEST_TOKEN") or token)
-    return asyncio.run(
-        _serve(session, JobLoader(session, context.since), listen, token, is_token_generated, tls, ingest, recording)
-    )
+    loader, attacher = JobLoader(session, context.since), Attacher(session, context.jobs_to_attach, print_message)
+    return asyncio.run(_serve(session, loader, attacher, listen, token, is_token_generated, tls, ingest, recording))
 
 
 def _serve_stdio(context: CommandContext) -> int:
@@ -152,6 +152,7 @@ def _tls_context(cert_file: Path, key_file: Path | None) -> ssl.SSLContext:
 async def _serve(
     session: Session,
     loader: JobLoader,
+    attacher: Attacher,
     listen: ListenAddress,
     token: str | None,
     is_token_generated: bool,
@@ -192,6 +193,7 @@ async def _serve(
         stop_on_signals(watcher)
         await stack.enter_async_context(session.running())
         await stack.enter_async_context(loader.running())
+        await stack.enter_async_context(attacher.running())
         print_message(f"serving on {listening.url}{_token_note(token, token_paths)}")
         if listening.is_exposed and tls is None:
             print_message("other machines can reach this, unencrypted; give --tls-cert, or use an SSH tunnel")

@@ -11,6 +11,7 @@ from jobtop.cli.options import source_options
 from jobtop.cli.output import print_message
 from jobtop.cli.readiness import read_failures, read_until_ready
 from jobtop.export.job_page import PAGE_FORMATS, find_pages
+from jobtop.loading.attacher import Attacher
 from jobtop.loading.loader import JobLoader
 from jobtop.protocol.events import MAX_ID_CHARS
 from jobtop.query.terms import Query
@@ -51,7 +52,8 @@ def command(job: str, format_name: str, **options: Any) -> int:
     session = Session(context.build_fleet(), sources, retries_failures=False, reopens_after_close=False)
     session.watch("why", [name])
     loader = JobLoader(session, since=None)
-    asyncio.run(read_until_ready(session, "processes", None, lambda: loader.load(with_window=False)))
+    attacher = Attacher(session, [name] if context.attaches else [], print_message)
+    asyncio.run(read_until_ready(session, "processes", None, lambda: loader.load(with_window=False), attacher))
 
     fleet = session.fleet
     failures = list(read_failures(fleet, JOBS, Query()))

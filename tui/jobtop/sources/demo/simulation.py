@@ -109,6 +109,7 @@ class Simulation:
         yield self._submit_straggler()
         duration_s = (HISTORY_S - _OPENING_FAILURE_AGE_S) / EARLY_END_SHARE
         yield self._submit(JOB_KINDS[2], max(2, len(self._node_names) // 32), duration_s, OUT_OF_MEMORY)
+        yield self._submit_gpu_waster()
         yield from self._schedule()
         for _ in range(13):
             yield self._submit_random()
@@ -126,6 +127,8 @@ class Simulation:
         demand = sum(job.size for job in self._running + self._pending)
         if not any(job.has_straggler for job in self._running + self._pending):
             yield self._submit_straggler()
+        elif not any(job.wastes_gpus for job in self._running + self._pending):
+            yield self._submit_gpu_waster()
         elif demand < (wanted_share + 0.1) * len(self._node_names):
             yield self._submit_random()
         yield from self._schedule(keep_free=int((0.96 - wanted_share) * len(self._node_names)))
@@ -148,8 +151,8 @@ class Simulation:
             yield self._set_node(node, "free")
 
     def _lose_node(self) -> Iterator[Event]:
-        """Lose a node of the job that has run longest, apart from the straggler's, and requeue that job."""
-        job = next((job for job in self._running if not job.has_straggler), None)
+        """Lose a node of the job that has run longest, apart from those with a finding to show, and requeue it."""
+        job = next((job for job in self._running if not (job.has_straggler or job.wastes_gpus)), None)
         node = self._failed_node = job.nodes[-1] if job else min(self._free)
         yield self._set_node(node, "lost", "no answer to NodeInventory")
         yield Exchange(ts=self._now, id="probe", node=node, life="start", name="NodeInventory", direction="send")
@@ -161,6 +164,11 @@ class Simulation:
 
     def _submit_straggler(self) -> Job:
         return self._submit(JOB_KINDS[0], max(3, round(len(self._node_names) / 12)), 1500, has_straggler=True)
+
+    def _submit_gpu_waster(self) -> Job:
+        event = self._submit(JOB_KINDS[5], size=1, duration_s=3000)
+        self._pending[-1].wastes_gpus = True
+        return event
 
     def _submit_random(self) -> Job:
         kind = self._random.choice(JOB_KINDS[1:])

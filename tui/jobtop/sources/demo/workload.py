@@ -6,7 +6,7 @@ from math import sin
 from random import Random
 from typing import Literal, NamedTuple
 
-from jobtop.protocol.events import Event, Exchange, Job, JobState, Life, Phase, Process
+from jobtop.protocol.events import Event, Exchange, Gpu, Job, JobState, Life, Phase, Process, TimeSpent, replace
 
 GIB = 2**30
 CORES = 16
@@ -18,6 +18,7 @@ _MEMORY_HEADROOM = 1.35
 """What a worker asks for, over what it is expected to use."""
 _DRIVER_LIMIT_BYTES = 4 * GIB
 _REQUEUE_DELAY_S = 60
+_GPU_MEMORY_BYTES = 80 * GIB
 
 
 class JobKind(NamedTuple):
@@ -77,6 +78,8 @@ class SimulatedJob:
     duration_s: float
     submitted: float
     has_straggler: bool = False
+    wastes_gpus: bool = False
+    """Whether each worker uses only the first of its node's GPUs."""
     outcome: Outcome = COMPLETED
     restarts: int = 0
     held_until: float = 0
@@ -164,7 +167,7 @@ class SimulatedJob:
             rss_bytes = self._rss_bytes(number, age_s)
             self._peak_rss[number] = max(rss_bytes, self._peak_rss.get(number, 0))
             load = (0.16 if is_straggler else _PHASE_LOAD[phase]) * (0.88 + 0.12 * sin(age_s / 19 + number / 9))
-            yield Process(
+            worker = Process(
                 job=self.id,
                 id=str(number),
                 cpu_percent=round(100 * CORES * load * random.uniform(0.96, 1)),
@@ -179,7 +182,9 @@ class SimulatedJob:
                 work_avg_s=item_s if own_done else None,
                 work_min_s=item_s * 0.4 if own_done else None,
                 work_max_s=item_s * 3.1 if own_done else None,
+                time_spent=_time_spent(_PHASE_LOAD[phase], is_swapping=is_straggler),
             )
+            yield self._with_gpus(worker, self.workers[number - 1], load, age_s) if self.kind.queue == "gpu" else worker
         yield Process(
             job=self.id,
             id="0",
@@ -265,6 +270,28 @@ class SimulatedJob:
             details=details,
         )
 
+    def _with_gpus(self, worker: Process, node: str, load: float, age_s: float) -> Process:
+        gpus: list[Gpu] = []
+        for index in range(GPUS):
+            is_idle = self.wastes_gpus and index > 0
+            busy_percent = 0 if is_idle else max(10, round(100 * load) - index)
+            gpu = Gpu(
+                id=f"GPU-{node}-{index}",
+                index=index,
+                model="simulated 80GB",
+                busy_percent=busy_percent,
+                memory_used_bytes=0 if is_idle else int(_GPU_MEMORY_BYTES * (0.55 + self.kind.item_s / 4)),
+                memory_bytes=_GPU_MEMORY_BYTES,
+                power_w=70 + 6 * busy_percent,
+            )
+            gpus.append(gpu | {"idle_s": int(age_s)} if is_idle else gpu)
+        return replace(
+            worker,
+            gpu_percent=sum(gpu["busy_percent"] for gpu in gpus),
+            gpu_memory_bytes=sum(gpu["memory_used_bytes"] for gpu in gpus),
+            gpu_devices=tuple(gpus),
+        )
+
     @property
     def _failing_worker(self) -> int:
         return (len(self.workers) + 1) // 2
@@ -280,6 +307,9 @@ class SimulatedJob:
             run_ended=now,
             cpu_percent=None,
             rss_bytes=None,
+            gpu_percent=None,
+            gpu_memory_bytes=None,
+            gpu_devices=None,
         )
 
     def _rss_bytes(self, worker: int, age_s: float) -> int:
@@ -294,3 +324,12 @@ class SimulatedJob:
 
     def _items_done(self, worker: int, age_s: float) -> int:
         return max(0, int(age_s / self._item_s(worker)))
+
+
+def _time_spent(load: float, *, is_swapping: bool) -> TimeSpent:
+    """Return a worker's shares. Under a light load it waits for its files, and a swapping one for its pages."""
+    on_cpu = 16 if is_swapping else round(100 * load) - 2
+    disk_wait = round((98 - on_cpu) * (0.9 if is_swapping else 0.6))
+    return TimeSpent(
+        on_cpu_percent=on_cpu, cpu_wait_percent=2, disk_wait_percent=disk_wait, asleep_percent=98 - on_cpu - disk_wait
+    )

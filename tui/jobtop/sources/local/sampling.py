@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-from jobtop.sources.local import procfs
+from jobtop.sampling import procfs
 
 _LONGEST_NAME = 15
 """Linux cuts a process's name at this many bytes."""
@@ -34,6 +34,8 @@ class ProcessSample(NamedTuple):
     rss_bytes: int | None
     read_bytes: int | None
     written_bytes: int | None
+    reading: procfs.ProcessReading | None = None
+    """Only on Linux."""
 
 
 class HostSample(NamedTuple):
@@ -98,6 +100,7 @@ def _read_procfs() -> Iterator[ProcessSample]:
                 rss_bytes=reading.rss_bytes,
                 read_bytes=reading.read_bytes,
                 written_bytes=reading.written_bytes,
+                reading=reading,
             )
 
 
@@ -105,7 +108,7 @@ def _newly_hidden(before: list[ProcessSample], visible: list[ProcessSample]) -> 
     """Return the processes that were visible, and still exist but are now hidden."""
     pids = {process.pid for process in visible}
     return [
-        process._replace(status=HIDDEN, threads=None, rss_bytes=None)
+        process._replace(status=HIDDEN, threads=None, rss_bytes=None, reading=None)
         for process in before
         if process.pid not in pids and procfs.is_hidden(process.pid)
     ]

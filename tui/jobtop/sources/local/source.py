@@ -1,9 +1,11 @@
 """Polls this machine."""
 
 import time
+import weakref
 
 from jobtop.errors import BadAddress
 from jobtop.protocol.events import Event
+from jobtop.sampling.gpus import GpuMonitor, load_pynvml
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.local.sampling import HostSample, sample_host
 from jobtop.sources.local.translator import HostTranslator
@@ -11,6 +13,7 @@ from jobtop.sources.plugin_bases import PolledSource
 
 _FIRST_INTERVAL_S = 0.2
 """CPU use takes two samples. This is long enough to measure it, and short enough not to be waited for."""
+_FIRST_GPUS_WAIT_S = 1.5
 
 
 class LocalSource(PolledSource):
@@ -24,10 +27,13 @@ class LocalSource(PolledSource):
         super().__init__("local", options)
         self._translator: HostTranslator | None = None
         self._latest: HostSample | None = None
+        self._gpus: GpuMonitor | None = None
 
     def poll(self) -> list[Event]:
-        if self._translator is None:
-            self._translator = HostTranslator(sample_host())
+        if self._translator is None or self._gpus is None:
+            self._translator, self._gpus = HostTranslator(sample_host()), GpuMonitor(load_pynvml)
+            weakref.finalize(self, self._gpus.stop)
             time.sleep(_FIRST_INTERVAL_S)
+            self._gpus.has_read.wait(_FIRST_GPUS_WAIT_S)
         self._latest = sample_host(self._latest)
-        return self._translator.events(self._latest)
+        return self._translator.events(self._latest, self._gpus.latest())

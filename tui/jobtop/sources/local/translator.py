@@ -1,11 +1,15 @@
 """Turns samples of this machine into events."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from jobtop.model.changes import ROUTINE_PROCESS_STATES
 from jobtop.model.exchanges.slow_thresholds import NEVER_SLOW_S
-from jobtop.protocol.events import Event, Exchange, Job, Node, Process, SourceEvent
+from jobtop.protocol.events import Event, Exchange, Job, Node, Process, SourceEvent, TimeSpent, replace
+from jobtop.sampling.gpu_device import GpuReading
+from jobtop.sampling.gpus import use_of
+from jobtop.sampling.time_spent import TimeTracker
+from jobtop.sources.local.gpus import find_owners
 from jobtop.sources.local.sampling import HIDDEN, HostSample, ProcessSample
 
 BUSY_CORES = 0.5
@@ -36,8 +40,11 @@ class HostTranslator:
         """By pid. Worked out once, so that a row keeps its start when the time is set."""
         self._peak_rss: dict[int, int] = {}
         self._ended: deque[tuple[float, ProcessSample]] = deque()
+        self._times: dict[tuple[int, float], TimeTracker] = {}
+        """By pid and start."""
+        self._track_time(first)
 
-    def events(self, sample: HostSample) -> list[Event]:
+    def events(self, sample: HostSample, gpus: Sequence[GpuReading] = ()) -> list[Event]:
         """Return the events for a new sample: all that is live, and what has ended or expired since the last."""
         live = {process.pid: process for process in sample.processes}
         self._started = {
@@ -46,6 +53,7 @@ class HostTranslator:
             else sample.sampled_at - (sample.clock - process.start_clock)
             for pid, process in live.items()
         }
+        self._track_time(sample)
         note = _HIDING_NOTE if sample.hides_processes else None
         events: list[Event] = [
             SourceEvent(scope=("jobs", "processes"), note=note, routine_states=_ROUTINE_STATES),
@@ -57,7 +65,20 @@ class HostTranslator:
             *self._removal_events(live, sample.sampled_at),
         ]
         self._previous, self._live = sample, live
-        return events
+        return list(_with_gpus(events, gpus, live)) if gpus else events
+
+    def _track_time(self, sample: HostSample) -> None:
+        before, self._times = self._times, {}
+        for process in sample.processes:
+            if process.reading is not None:
+                key = process.pid, process.start_clock
+                tracker = before.get(key) or TimeTracker(is_from_start=process.start_clock >= self._previous.clock)
+                tracker.add(process.reading, process.status, sample.clock - process.start_clock)
+                self._times[key] = tracker
+
+    def _time_spent(self, process: ProcessSample) -> TimeSpent | None:
+        tracker = self._times.get((process.pid, process.start_clock))
+        return tracker.recent() if tracker else None
 
     def _is_known(self, process: ProcessSample) -> bool:
         """Whether it was live at the last poll, and is not another process with the same pid."""
@@ -135,6 +156,7 @@ class HostTranslator:
                 rss_max_bytes=peak or None,
                 read_bytes=process.read_bytes,
                 written_bytes=process.written_bytes,
+                time_spent=self._time_spent(process),
             )
 
     def _cpu_percent(self, process: ProcessSample, before: ProcessSample | None, clock: float) -> float | None:
@@ -177,6 +199,27 @@ class HostTranslator:
                 yield Job(id=str(process.group), removed=True)
             elif (process.group, process.pid) not in members:
                 yield _process_removal(process)
+
+
+def _with_gpus(events: list[Event], gpus: Sequence[GpuReading], live: dict[int, ProcessSample]) -> Iterator[Event]:
+    """Add the GPUs' figures to the events of the node, the jobs and the processes."""
+    owners = find_owners(gpus, live)
+    counts = {str(live[pid].group): len(held) for pid, held in owners.by_pid.items()}
+    for event in events:
+        match event:
+            case Node():
+                used = sum(bool(reading.processes) for reading in gpus)
+                yield replace(event, gpus=len(gpus), gpus_used=used, gpu_devices=owners.unowned)
+            case Job(state="running" | "paused"):
+                yield replace(event, gpus=counts.get(event.id))
+            case Process(removed=None):
+                pid = -1 if event.state == "exited" else int(event.id)
+                percent, memory_bytes = use_of(gpus, pid)
+                yield replace(
+                    event, gpu_percent=percent, gpu_memory_bytes=memory_bytes, gpu_devices=owners.by_pid.get(pid)
+                )
+            case _:
+                yield event
 
 
 def _process_removal(process: ProcessSample) -> Process:

@@ -1,4 +1,4 @@
-"""Every Slurm command that the source runs, apart from sacct. None of them changes anything."""
+"""Every Slurm command that the source runs, apart from sacct and srun. None of them changes anything."""
 
 from collections.abc import Collection, Iterable, Sequence
 

@@ -18,6 +18,8 @@ OPTIONAL_FIELDS = frozenset({"StateComplete", "SLUID"})
 """Fields newer than the oldest version, which prints an error for each and leaves it blank."""
 UNSET = ("", "(null)", "N/A")
 """The ways in which Slurm prints a field that has no value."""
+SAMPLER_STEP_NAME = "jobtop-sampler"
+"""Of the step that `--attach` adds, which is no part of the job's own work. `srun jobtop run` names its step jobtop."""
 _FIRST_HEADINGS = frozenset({"NODELIST", "JOBID", "STEPID"})
 _SCONTROL_STEP = re.compile(
     r"^StepId=(?P<id>\S+) .*?StartTime=(?P<started>\S+) .*?State=(?P<state>\S+) .*?NodeList=(?P<nodes>\S+) "
@@ -142,6 +144,9 @@ class UsageRecord(NamedTuple):
     totals_in: Annotated[str, "TRESUsageInTot"]
     totals_out: Annotated[str, "TRESUsageOutTot"]
     pids: Annotated[str, "Pids"]
+    least_cpu: Annotated[str, "MinCPU"]
+    least_cpu_node: Annotated[str, "MinCPUNode"]
+    least_cpu_task: Annotated[str, "MinCPUTask"]
 
 
 class PidsRecord(NamedTuple):

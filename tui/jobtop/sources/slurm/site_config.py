@@ -13,6 +13,7 @@ class SiteConfig(NamedTuple):
     """
 
     cluster_name: str | None = None
+    version: tuple[int, ...] = ()
     may_count_file_cache: bool = True
     """Whether a step's memory may be its cgroup's `memory.current`."""
     may_have_step_manager: bool = True
@@ -23,6 +24,11 @@ class SiteConfig(NamedTuple):
     has_priority_parts: bool = False
     """Whether sprio works."""
 
+    @property
+    def counts_every_gpu(self) -> bool:
+        """Whether a step's GPU figures cover all its GPUs on a node. In the first releases that had them, only one."""
+        return not (23, 2) <= self.version < (24, 5, 1)
+
 
 def parse_config(output: str) -> SiteConfig:
     """Parse the output of `scontrol show config`."""
@@ -32,6 +38,7 @@ def parse_config(output: str) -> SiteConfig:
         return SiteConfig()
     return SiteConfig(
         cluster_name=settings.get("ClusterName"),
+        version=version,
         may_count_file_cache=version >= (23, 11)
         and "cgroup" in settings.get("JobAcctGatherType", "")
         and settings.get("CgroupPlugin") != "cgroup/v1"

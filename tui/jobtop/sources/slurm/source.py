@@ -9,14 +9,16 @@ from itertools import chain
 from math import inf
 
 from jobtop.errors import BadAddress, SourceError
-from jobtop.protocol.events import Event, Exchange, SourceEvent
+from jobtop.protocol.events import Event, Exchange, SourceEvent, Sync
 from jobtop.protocol.framing import Batch, to_raw
-from jobtop.protocol.requests import Loaded, LoadJobs, ReadScript, RequestError
+from jobtop.protocol.requests import Attach, Detach, Loaded, LoadJobs, ReadScript, RequestError
 from jobtop.sources.base import Source, SourceOptions
+from jobtop.sources.merge import merge_batches
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import WATCH_AND_REFRESH, Budget, Poll, run_polls
 from jobtop.sources.request_handlers import handles
 from jobtop.sources.slurm import commands
+from jobtop.sources.slurm.attach.manager import AttachmentManager
 from jobtop.sources.slurm.client import SlurmClient, SlurmCommand
 from jobtop.sources.slurm.environment import chosen_cluster, cluster_note, own_user_name
 from jobtop.sources.slurm.gpu_allocations import GpuAllocations
@@ -43,6 +45,7 @@ REFRESH_FLOOR_S = 5.0
 WATCH_FLOOR_S = 1.0
 EARLY_NODES_FLOOR_S = 30.0
 """The least time between two early reads of the nodes, each of which puts off a listing of the jobs."""
+_END_OF_PROCESS_SYNC = to_raw(Sync(stage="end", scope=("processes",)))
 
 
 class SlurmSource(Source):
@@ -69,10 +72,21 @@ class SlurmSource(Source):
             only_user=None if lists_all_users else own_user_name(),
             system="slurm",
             context=chosen_cluster(),
+            attached=(),
             scope=("nodes", "jobs"),
             note=cluster_note(),
         )
         yield Batch.of([*opening_events(accepts=WATCH_AND_REFRESH), description])
+        # The samples do not wait for a poll, which a hung controller can hold up for long.
+        async with aclosing(merge_batches(self._poll(poller), poller.attachments.batches())) as batches:
+            async for batch in batches:
+                if batch.items and batch.items[-1] == _END_OF_PROCESS_SYNC:
+                    # Only now, or the sync could undo a sample that came while the poll ran.
+                    sampled = map(to_raw, poller.attachments.live_rows())
+                    batch = Batch([*batch.items[:-1], *sampled, _END_OF_PROCESS_SYNC], batch.unit, batch.positions)
+                yield batch
+
+    async def _poll(self, poller: "_Poller") -> AsyncGenerator[Batch, None]:
         async with aclosing(run_polls(poller.polls, self.requests, REFRESH_FLOOR_S)) as batches:
             async for batch in batches:
                 yield Batch([*map(to_raw, poller.drain_side_events()), *batch.items], batch.unit, batch.positions)
@@ -86,6 +100,16 @@ class SlurmSource(Source):
     async def read_script(self, request: ReadScript) -> str:
         """Return a job's script, from the controller or else from the database."""
         return await self._started_poller().read_script(request.job)
+
+    @handles(Attach)
+    async def attach(self, request: Attach) -> Loaded:
+        """Add a step of samplers to one of the user's own jobs."""
+        return await self._started_poller().attachments.attach(request.job)
+
+    @handles(Detach)
+    async def detach(self, request: Detach) -> None:
+        """End that step."""
+        await self._started_poller().attachments.detach(request.job)
 
     def _started_poller(self) -> "_Poller":
         if self._poller is None:
@@ -123,6 +147,7 @@ class _Poller:
         self.loader = SlurmJobLoader(
             requests, self._queue, self._steps, self._explainer, self._explain_named, lists_all_users=lists_all_users
         )
+        self.attachments = AttachmentManager(requests, self._queue, self._steps)
         self._read_nodes_early_at = -inf
         self._jobs_note = cluster_note()
         self._pacer = Pacer()
@@ -186,7 +211,7 @@ class _Poller:
     def drain_side_events(self) -> list[Event]:
         """Return the events that the last poll made on its way, which are valid even if it then failed."""
         jobs, self._named_jobs = self._named_jobs, []
-        return [*self._client.drain_exchanges(), *jobs, *self._note_change()]
+        return [*self._client.drain_exchanges(), *jobs, *self._note_change(), *self.attachments.status_change()]
 
     def _note_change(self) -> list[Event]:
         """Return an event with the note on the jobs, if that has changed."""

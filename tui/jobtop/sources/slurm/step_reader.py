@@ -13,7 +13,7 @@ from jobtop.sources.polling import Budget
 from jobtop.sources.slurm import commands
 from jobtop.sources.slurm.client import SlurmClient, SlurmCommand
 from jobtop.sources.slurm.environment import chosen_cluster
-from jobtop.sources.slurm.jobs import is_finished, job_event, job_state
+from jobtop.sources.slurm.jobs import is_finished, job_event, job_state, node_count
 from jobtop.sources.slurm.records import (
     JobRecord,
     PidsRecord,
@@ -52,6 +52,8 @@ class StepReader:
     """
 
     def __init__(self, client: SlurmClient, budget: Budget, interval_s: float) -> None:
+        self._attached: Collection[str] = ()
+        """The jobs whose processes a sampler reports."""
         self._client = client
         self._budget = budget
         self._interval_s = interval_s
@@ -61,7 +63,7 @@ class StepReader:
         self._end_events: list[Process] = []
         self._awaiting_outcome: dict[str, tuple[Step, str]] = {}
         """By job: its batch step, which has ended, and its count of restarts then."""
-        self._config = SiteConfig()
+        self.config = SiteConfig()
         self._config_due_at = -inf
 
     async def read(self, names: Collection[str], records: Sequence[JobRecord]) -> Iterator[Process | Phase]:
@@ -72,7 +74,7 @@ class StepReader:
         running = [job for job in jobs.values() if self._steps.get(job.id)]
         chosen = _jobs_to_sample(running, names)
         if chosen:
-            await self._read_config()
+            await self.read_config()
         for job in sorted(chosen.values(), key=lambda job: self._sampled_at.get(job.id, 0)):
             if not await self._read_usage(job):
                 break
@@ -84,6 +86,17 @@ class StepReader:
         self._steps.pop(job_id, None)
         self._awaiting_outcome.pop(job_id, None)
 
+    def set_attached(self, job_ids: Collection[str]) -> list[Process]:
+        """Say which jobs have samplers. Return the removal of the rows for each node, which theirs replace."""
+        new, self._attached = [job_id for job_id in job_ids if job_id not in self._attached], job_ids
+        steps = [step for job_id in new for step in self._steps.get(job_id, {}).values()]
+        return [Process(job=row.job, id=row.id, removed=True) for step in steps for row in step.node_events()]
+
+    def idle_ranks(self, job_id: str) -> dict[str, float]:
+        """Return for how long sstat has seen any of a job's ranks idle, by process id."""
+        events = (step.idle_rank_event() for step in self._steps.get(job_id, {}).values())
+        return {event.id: event.idle_s or 0 for event in events if event}
+
     def _events(
         self, end_events: list[Process], jobs: list[JobRecord], chosen: Collection[str]
     ) -> Iterator[Process | Phase]:
@@ -92,7 +105,10 @@ class StepReader:
         for job in jobs:
             why_unread = "usage not read yet" if job.id in chosen else "open this task for its usage"
             for step in self._steps[job.id].values():
-                yield from step.events(now, stale_after_s, why_unread)
+                if not step.is_sampler:
+                    yield from step.events(now, stale_after_s, why_unread)
+                    if job.id not in self._attached:
+                        yield from filter(None, [step.idle_rank_event(), *step.node_events()])
 
     async def _list_steps(self, jobs: dict[str, JobRecord], names: Collection[str]) -> None:
         """Bring the steps that squeue lists up to date."""
@@ -113,12 +129,15 @@ class StepReader:
         for job_id, steps in before.items():
             for name, step in steps.items():
                 if step.is_listed or job_id not in self._steps:
-                    self._end_events.append(step.end_event())
+                    self._end(step)
                     if name == "batch" and job_state(jobs[job_id]) != "pending":
                         self._awaiting_outcome[job_id] = step, jobs[job_id].restarts
                 else:
                     self._steps[job_id][name] = step
         self._evict_unwatched(now)
+
+    def _end(self, *steps: Step) -> None:
+        self._end_events += [step.end_event() for step in steps if not step.is_sampler]
 
     def _add_outcomes(self, jobs: dict[str, JobRecord]) -> None:
         """Say how each batch step ended, once its job's record does. Slurm keeps no outcome for other steps."""
@@ -140,18 +159,22 @@ class StepReader:
         """Return whether the budget covers a command and still leaves `RESERVED_REQUESTS`."""
         return self._budget.spare >= command.requests + RESERVED_REQUESTS
 
-    async def _read_config(self) -> None:
-        """Read the cluster's configuration, until that has succeeded once."""
-        if time.monotonic() >= self._config_due_at and self._can_afford(commands.CONFIG):
+    async def read_config(self, *, is_urgent: bool = False) -> None:
+        """Read the cluster's configuration, until that has succeeded once. An urgent read may use the reserve."""
+        if is_urgent and not self.config.version:
+            is_due = self._budget.spare >= commands.CONFIG.requests
+        else:
+            is_due = time.monotonic() >= self._config_due_at and self._can_afford(commands.CONFIG)
+        if is_due:
             self._config_due_at = time.monotonic() + RETRY_CONFIG_AFTER_S
             with suppress(SourceError):
-                self._config = parse_config((await self._client.run(commands.CONFIG, self._budget)).stdout)
+                self.config = parse_config((await self._client.run(commands.CONFIG, self._budget)).stdout)
                 self._config_due_at = inf
 
     async def _read_usage(self, job: JobRecord) -> bool:
         """Read a job's usage, if the budget allows. Return whether to go on to another's."""
         steps = self._steps[job.id]
-        if (cluster := chosen_cluster()) and cluster.lower() != self._config.cluster_name:
+        if (cluster := chosen_cluster()) and cluster.lower() != self.config.cluster_name:
             # sstat would answer for the local job that has the same number.
             _set_usage_problem(steps.values(), ANOTHER_CLUSTER)
             return True
@@ -163,7 +186,7 @@ class StepReader:
             return False
         began = time.time()
         # sstat is asked for this task's steps by name, so it cannot find new ones. A step manager needs `extern`.
-        if job.is_last_task and self._config.may_have_step_manager and "extern" in steps:
+        if job.is_last_task and self.config.may_have_step_manager and "extern" in steps:
             await self._read_unlisted_steps(job)
         command = commands.usage(job, steps)
         if self._budget.spare < command.requests:
@@ -182,9 +205,14 @@ class StepReader:
         problem = f"sstat: {output.errors[0]}" if output.errors else NO_USAGE
         # Each step that has a row then clears this.
         _set_usage_problem(steps.values(), NO_ACCESS if is_refused else problem)
+        gpus = job_event(job).gpus or 0
+        has_gpu_use = gpus > 0 and (self.config.counts_every_gpu or gpus <= node_count(job))
         for name in rows.keys() & steps.keys():
-            steps[name].apply_usage(rows[name], now, may_count_file_cache=self._config.may_count_file_cache)
-        await self._read_pids_by_node(job, steps)
+            steps[name].apply_usage(
+                rows[name], now, may_count_file_cache=self.config.may_count_file_cache, has_gpu_use=has_gpu_use
+            )
+        if job.id not in self._attached:
+            await self._read_pids_by_node(job, {name: step for name, step in steps.items() if not step.is_sampler})
         return time.time() - began < _SLOW_SSTAT_S
 
     async def _sync_unlisted_steps(self, job: JobRecord, rows: dict[str, UsageRecord], *, is_complete: bool) -> None:
@@ -202,7 +230,7 @@ class StepReader:
             )
             steps[name] = Step(job.id, record, time.time())
         if is_complete:
-            self._end_events += [steps.pop(name).end_event() for name in gone]
+            self._end(*map(steps.pop, gone))
 
     async def _read_unlisted_steps(self, job: JobRecord) -> bool:
         """Bring the steps that squeue does not list up to date. Return whether scontrol gave them."""
@@ -217,7 +245,7 @@ class StepReader:
         if not records:
             return False
         gone = [name for name, step in steps.items() if not step.is_listed and name not in records]
-        self._end_events += [steps.pop(name).end_event() for name in gone]
+        self._end(*map(steps.pop, gone))
         for name, record in records.items():
             if name not in steps or not steps[name].is_listed:
                 steps[name] = _updated_step(steps.get(name), job.id, record, time.time())

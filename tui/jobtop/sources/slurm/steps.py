@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jobtop.protocol.events import MAX_ID_CHARS, Job, Phase, Process
+from jobtop.sampling.gpu_device import IDLE_PERCENT
 from jobtop.sources.slurm.field_parsers import parse_duration_s, parse_int, parse_node_list, parse_size, parse_tres
-from jobtop.sources.slurm.records import StepRecord, UsageRecord
+from jobtop.sources.slurm.idle_task import IdleTaskTracker
+from jobtop.sources.slurm.records import SAMPLER_STEP_NAME, StepRecord, UsageRecord
 
 SHORTEST_CPU_SPAN_S = 5
 """CPU time comes in whole seconds, so a rate over less would be mostly rounding."""
@@ -15,6 +17,8 @@ NO_USAGE = "sstat gave no usage, as happens once the step has finished on any of
 NOT_GATHERED = "this cluster gathers no usage"
 ANOTHER_CLUSTER = "sstat reads only the local cluster, and SLURM_CLUSTERS names another"
 ENDED = "times are as last seen; Slurm does not keep how a step ended"
+_WORKING_PERCENT = 20
+"""Of one core. With less than this, no task of a step works, and so none is the odd one out."""
 _NEGLIGIBLE_CACHE_SHARE = 0.05
 _BYTES_PER_PAGE_IN = 2**20
 """A generous allowance for what the kernel reads ahead of a page of a mapped file."""
@@ -29,6 +33,13 @@ class _UsageSample(NamedTuple):
     page_ins: int | None = None
     read_bytes: int | None = None
     written_bytes: int | None = None
+    gpu_percent: int | None = None
+    gpu_memory_bytes: int | None = None
+
+
+def rank_id(step_id: str, rank: int) -> str:
+    """Return the id of the process that is a step's rank."""
+    return f"{step_id}:{rank}"
 
 
 def _may_be_file_cache(sample: _UsageSample) -> bool:
@@ -65,7 +76,14 @@ class Step:
         self._cpu_percent: float | None = None
         self._peak_rss_bytes: int | None = None
         self._largest_task_bytes: int | None = None
+        self._idle_task = IdleTaskTracker()
+        self._gpus_idle_from_s: float | None = None
         self.update(record, now)
+
+    @property
+    def is_sampler(self) -> bool:
+        """Whether it is the step of some jobtop's `--attach`."""
+        return self.record.name == SAMPLER_STEP_NAME
 
     @property
     def lacks_pids_by_node(self) -> bool:
@@ -89,8 +107,11 @@ class Step:
         else:
             self._age_s = max(0, round(now - self._origin))
 
-    def apply_usage(self, usage: UsageRecord, now: float, *, may_count_file_cache: bool) -> None:
-        """Add a row of sstat, and update the peak memory and the recent CPU use."""
+    def apply_usage(self, usage: UsageRecord, now: float, *, may_count_file_cache: bool, has_gpu_use: bool) -> None:
+        """Add a row of sstat, and update the peak memory and the recent CPU use.
+
+        `has_gpu_use` is whether any GPU figures in it are true of the job.
+        """
         if not self.is_listed:
             self.update(self.record, now)
         totals = parse_tres(usage.totals_in)
@@ -104,6 +125,8 @@ class Step:
             page_ins=parse_size(totals.get("pages", "")),
             read_bytes=parse_size(totals.get("fs/disk", "")),
             written_bytes=parse_size(parse_tres(usage.totals_out).get("fs/disk", "")),
+            gpu_percent=parse_size(totals.get("gres/gpuutil", "")) if has_gpu_use else None,
+            gpu_memory_bytes=parse_size(totals.get("gres/gpumem", "")) if has_gpu_use else None,
         )
         if sample.cpu_s is None and sample.rss_bytes is None:
             if self.name != "extern" or pids:
@@ -118,6 +141,28 @@ class Step:
         peaks = (self._peak_rss_bytes, sample.rss_bytes, self._largest_task_bytes)
         self._peak_rss_bytes = max(filter(None, peaks), default=None)
         self._update_cpu_percent(sample)
+        self._idle_task.update(usage, sample.age_s)
+        if sample.gpu_percent is None or sample.gpu_percent >= IDLE_PERCENT:
+            self._gpus_idle_from_s = None
+        elif self._gpus_idle_from_s is None:
+            self._gpus_idle_from_s = sample.age_s
+
+    def idle_rank_event(self) -> Process | None:
+        """Return a process for the least busy task, if that is idle while the step works."""
+        task = self._idle_task.idle
+        if task is None or self.usage_problem or (self._cpu_percent or 0) < _WORKING_PERCENT:
+            return None
+        return Process(
+            job=self.job_id,
+            id=rank_id(self.id, task.rank),
+            parent=self.id,
+            name=self.record.name,
+            role="worker",
+            rank=task.rank,
+            node=task.node[:MAX_ID_CHARS],
+            state="idle",
+            idle_s=task.idle_s,
+        )
 
     def _update_cpu_percent(self, sample: _UsageSample) -> None:
         """Measure CPU use since the baseline, once that is old enough, and make this sample the next baseline."""
@@ -129,7 +174,7 @@ class Step:
             self._cpu_baseline, self._cpu_percent = sample, round(100 * (sample.cpu_s - baseline.cpu_s) / span_s, 1)
 
     def events(self, now: float, stale_after_s: float, why_unread: str) -> Iterator[Process | Phase]:
-        """Yield the step as a process and as a phase, with a process for each node whose pids are known.
+        """Yield the step as a process and as a phase.
 
         `why_unread` is the reason shown while no usage has been read.
         """
@@ -164,7 +209,14 @@ class Step:
             page_ins=sample.page_ins,
             read_bytes=sample.read_bytes,
             written_bytes=sample.written_bytes,
+            gpu_percent=sample.gpu_percent,
+            gpu_memory_bytes=sample.gpu_memory_bytes,
+            gpu_idle_s=None if self._gpus_idle_from_s is None else int(sample.age_s - self._gpus_idle_from_s),
         )
+        yield self._phase_event(sample)
+
+    def node_events(self) -> Iterator[Process]:
+        """Yield a process for each node whose pids are known."""
         for node, text in self.pids_by_node.items():
             pids = _parse_pids(text)
             yield Process(
@@ -179,7 +231,6 @@ class Step:
                 run_started=self._started,
                 run_ended=None,
             )
-        yield self._phase_event(sample)
 
     def end_event(self) -> Process:
         """Return the event for a step that Slurm no longer shows."""
@@ -192,6 +243,9 @@ class Step:
             run_ended=self._origin + self._age_s,
             cpu_percent=None,
             rss_bytes=None,
+            gpu_percent=None,
+            gpu_memory_bytes=None,
+            gpu_idle_s=None,
         )
 
     def outcome_event(self, job: Job) -> Process:

@@ -63,6 +63,8 @@ class Pane(Scrollable, Generic[R]):
         """0 for a pane that has none."""
         self.tabs: Sequence[Pane[Any]] = [self]
         """The panes that share its place and number, itself included."""
+        self.is_offered = True
+        """Whether it is listed among its tabs while another is shown."""
         self.is_zoomed = False
         self.is_current = False
         """Whether keys act on this pane. It stays so while the filter or a dialog has the focus."""
@@ -162,21 +164,26 @@ class Pane(Scrollable, Generic[R]):
     def _number_label(self) -> Line:
         return [(f"{self.number} ", "accent")] if self.number else []
 
+    @property
+    def listed_tabs(self) -> "list[Pane[Any]]":
+        """The tabs that its border names."""
+        return [tab for tab in self.tabs if tab.is_offered or tab is self]
+
     def _tab_labels(self) -> list[Line]:
         role = "bold frame-focus" if self.is_current else "bold text"
-        if len(self.tabs) == 1:
+        if len(self.listed_tabs) == 1:
             return [[(self.title, role)]]
         return [
             join_lines([[(tab.title, f"underline {role}" if tab is self else "muted")], tab.tab_note()], (" ", "text"))
-            for tab in self.tabs
+            for tab in self.listed_tabs
         ]
 
     def on_click(self, event: events.Click) -> None:
         """Show the tab whose name was clicked. Textual calls a subclass's handler as well."""
-        if event.y or len(self.tabs) == 1:
+        if event.y or len(self.listed_tabs) == 1:
             return
         x = event.x - _HEADING_X - line_width(self._number_label())
-        for tab, label in zip(self.tabs, self._tab_labels(), strict=True):
+        for tab, label in zip(self.listed_tabs, self._tab_labels(), strict=True):
             if 0 <= x < line_width(label):
                 self.post_message(ShowTab(tab))
             x -= line_width([*label, _TAB_SEPARATOR])

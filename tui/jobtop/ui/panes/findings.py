@@ -1,6 +1,7 @@
 """The Findings pane."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from textual import events
 
@@ -16,11 +17,14 @@ from jobtop.ui.panes.table import TablePane
 from jobtop.ui.styled_text import Line, Span, fill, wrap, wrap_within
 from jobtop.ui.widgets.border import BORDER_LINES, Content, scroll_thumb
 from jobtop.ui.widgets.scrollable import clamp
+from jobtop.views.base.view import View
 from jobtop.views.exchanges.view import EXCHANGES
 from jobtop.views.findings.finding import Finding
 from jobtop.views.findings.view import FINDINGS
+from jobtop.views.gpus import GPUS
 from jobtop.views.jobs import JOBS
 from jobtop.views.processes import PROCESSES
+from jobtop.views.time_spent import TIME_SPENT
 
 _SLOW = Term("is", ("slow",))
 _FAILED = Term("is", ("failed",))
@@ -31,10 +35,18 @@ _MARK_WIDTH = 2
 _MARGINS = 4
 _LEAST_ROWS = 2
 _KINDS_ABOUT_EXCHANGES = ("slow_node", "stuck")
+_EVIDENCE_VIEWS: dict[str, View[Any]] = {"idle_gpus": GPUS, "gpu_fault": GPUS, "shared_wait": TIME_SPENT}
 
 
 def evidence_on_job_screen(finding: Finding, cluster: Cluster) -> OtherPane | None:
     """Return the exchanges or processes that a finding is about, or None if it is about the whole job."""
+    if finding.kind == "idle_gpus" and not any(
+        each.gpu_devices for each in cluster.jobs.processes.of(finding.job or "")
+    ):
+        # It comes from the steps' own figures.
+        return OtherPane(PROCESSES, Query())
+    if view := _EVIDENCE_VIEWS.get(finding.kind):
+        return OtherPane(view, Query())
     if finding.exchange is not None:
         return OtherPane(EXCHANGES, Query.of(exactly("name", finding.exchange), _SLOW))
     if finding.process is not None:

@@ -5,6 +5,7 @@ from jobtop.protocol.events import Process
 from jobtop.ui.panes.table import TablePane, name_adds_to_id
 from jobtop.ui.styled_text import Line, Span, flow, section_rule, shorten
 from jobtop.views.base.columns import Column, Entry
+from jobtop.views.base.words import Noun
 from jobtop.views.processes import PROCESSES, stopped_at
 
 _ROLE_IF_NOT_ZERO = {
@@ -14,6 +15,7 @@ _ROLE_IF_NOT_ZERO = {
     "restarts": "warning",
     "stale": "warning",
 }
+_ROWS_LOOKED_AT = 10
 _IN_THE_MARKS_COLOUR = ("state", "reason", "cause", "exit")
 
 
@@ -30,6 +32,12 @@ class ProcessesTable(TablePane[Entry[Process]]):
     SHOWS_EVERY_FIELD = True
     view = PROCESSES
 
+    @property
+    def noun(self) -> Noun:
+        """A source's word is for what it lists itself. Once the processes inside those show, they are most rows."""
+        is_inside = any(row.record.parent for row in self.rows[:_ROWS_LOOKED_AT])
+        return Noun(*self.view.noun) if is_inside else super().noun
+
     def detail_fields(self, row: Entry[Process]) -> dict[str, str]:
         """Return the process's latest values, or once it is gone, those of `row`."""
         latest = row.cluster.jobs.processes.by_job.get(row.record.job, {}).get(row.record.id)
@@ -44,7 +52,7 @@ class ProcessesTable(TablePane[Entry[Process]]):
             return name_adds_to_id(process.name, process.id)
         if column.id == "cause":
             return value is not None and value not in f"{process.state or ''}\0{process.reason or ''}"
-        return bool(value) if column.id in _ROLE_IF_NOT_ZERO else value is not None
+        return bool(value) if column.id in (*_ROLE_IF_NOT_ZERO, "idle_s") else value is not None
 
     def row_mark(self, row: Entry[Process]) -> Span:
         if trouble := _trouble_mark(row):

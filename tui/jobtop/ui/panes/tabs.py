@@ -19,7 +19,8 @@ class Tabs:
     @property
     def next(self) -> Pane[Any]:
         """The tab after the one that is shown, or after the last, the first."""
-        return self.panes[(self.panes.index(self.shown) + 1) % len(self.panes)]
+        listed = self.shown.listed_tabs
+        return listed[(listed.index(self.shown) + 1) % len(listed)]
 
     def choose(self, pane: Pane[Any]) -> None:
         """Show a tab because the user has gone to it."""

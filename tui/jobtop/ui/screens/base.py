@@ -168,6 +168,10 @@ class PaneScreen(FullSizeScreen, inherit_bindings=False):
         """Return the job that the whole screen is about, if there is one."""
         return None
 
+    def own_hints(self) -> Sequence[str]:
+        """Return the actions that the footer offers on this screen, whichever pane is current."""
+        return ()
+
     def find_pane(self, view: View[Any]) -> Pane[Any] | None:
         """Return this screen's pane for a view or a variant of it, if it has one."""
         return next((pane for pane in self.panes if pane.view.name == view.name), None)
@@ -227,4 +231,4 @@ class PaneScreen(FullSizeScreen, inherit_bindings=False):
         main, other = self.pane.HINTS[:2], self.pane.HINTS[2:]
         if self._banner and self._banner.should_show and self._banner is not self.pane:
             first.append("findings")
-        self.footer.actions = [*first, *main, "export", "step_back", "pause", *other, "zoom", "copy"]
+        self.footer.actions = [*first, *self.own_hints(), *main, "export", "step_back", "pause", *other, "zoom", "copy"]

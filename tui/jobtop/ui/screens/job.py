@@ -5,6 +5,8 @@ from typing import Any
 
 from textual.app import ComposeResult
 
+from jobtop.loading.attacher import offers_attaching
+from jobtop.model.jobs.table import is_running
 from jobtop.protocol.events import Job
 from jobtop.query.terms import Term, exactly
 from jobtop.ui.context import UiContext
@@ -13,12 +15,14 @@ from jobtop.ui.panes.base import Pane
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.failures import FailuresTable
 from jobtop.ui.panes.findings import FindingsTable
+from jobtop.ui.panes.gpus import GpusTable
 from jobtop.ui.panes.job_log import JobLogPane
 from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.phases import PhasesTable
 from jobtop.ui.panes.processes import ProcessesTable
 from jobtop.ui.panes.table import TablePane
 from jobtop.ui.panes.tabs import Tabs
+from jobtop.ui.panes.time_spent import TimeTable
 from jobtop.ui.screens.base import set_height
 from jobtop.ui.screens.dashboard_heights import height_wanted_by
 from jobtop.ui.screens.job_heights import share_lines
@@ -84,6 +88,10 @@ class _JobPanesScreen(MonitorScreen):
         cluster = self.context.fleet.clusters.get(self._source)
         return Entry(cluster, job) if cluster and (job := cluster.jobs.by_id.get(self._job_id)) else None
 
+    def own_hints(self) -> Sequence[str]:
+        job = self.subject_job()
+        return ("attach",) if job and is_running(job.record) and offers_attaching(job.cluster) else ()
+
     def _size_top(self, lines: int) -> int:
         """Size the summary and the findings, and return the lines that they leave."""
         width, height = self.app.size
@@ -147,7 +155,7 @@ class TasksScreen(_JobPanesScreen):
 
 
 class JobScreen(_JobPanesScreen):
-    """A job's summary, findings, usage, processes, phases, log and exchanges."""
+    """A job's summary, findings, usage, processes, phases, GPUs, log and exchanges."""
 
     def __init__(self, context: UiContext, source: str, job_id: str) -> None:
         # An array's screen shows its tasks' rows too, and then it matters whose each one is.
@@ -159,15 +167,19 @@ class JobScreen(_JobPanesScreen):
         self._exchanges = ExchangesTable(context, hidden=hidden, leads_to_job=False)
         self._log = JobLogPane(context)
         self._logs = Tabs(self._exchanges, self._log)
-        panes = (self._processes, self._phases, self._logs)
+        self._time, self._gpus = TimeTable(context, hidden=hidden), GpusTable(context, hidden=hidden)
+        self._breakdowns = Tabs(self._phases, self._time, self._gpus)
+        panes = (self._processes, self._breakdowns, self._logs)
         super().__init__(context, source, job_id, panes, table=self._processes, breadcrumb=f"job {job_id}")
         self._processes.after_redraw = self._choose_log
 
     def compose_body(self) -> ComposeResult:
-        yield from (self._summary, self._findings, self._usage, self._processes, self._phases, *self._logs.panes)
+        yield from (self._summary, self._findings, self._usage, self._processes)
+        yield from (*self._breakdowns.panes, *self._logs.panes)
 
     def update_from_model(self) -> None:
         self._choose_log()
+        self._offer_tabs()
         if self._log.files is not None:
             self.open_on(self._log)
         self._usage.show_job(self.subject_job())
@@ -183,9 +195,23 @@ class JobScreen(_JobPanesScreen):
         charts = min(10, max(5, lines // 4 - 1)) if has_charts else 0
         set_height(self._usage, charts)
         # A log says why a job failed, but a user who gave a baseline came for the phases.
-        is_log_first = self._logs.shown is self._log and self.context.fleet.baseline is None
-        others = (self._log, self._phases) if is_log_first else (self._phases, self._logs.shown)
+        breakdown = self._breakdowns.shown
+        is_log_first = (
+            self._logs.shown is self._log and self.context.fleet.baseline is None and breakdown is self._phases
+        )
+        others = (self._log, breakdown) if is_log_first else (breakdown, self._logs.shown)
         self._size_by_content((self._processes, *others), lines - charts)
+
+    def _offer_tabs(self) -> None:
+        """Name the Time and GPUs tabs only for a job that reports such figures, and open on its GPUs."""
+        job = self.subject_job()
+        processes = job.cluster.jobs.processes.of(self._job_id) if job else ()
+        self._time.is_offered = any(
+            each.time_spent or (each.role != "step" and each.cpu_percent is not None) for each in processes
+        )
+        self._gpus.is_offered = any(each.gpu_devices for each in processes)
+        if self._gpus.is_offered and self.context.fleet.baseline is None:
+            self.open_on(self._gpus)
 
     def _choose_log(self) -> None:
         """Show the log of the process that the user has gone to, if it has its own, or else the job's."""

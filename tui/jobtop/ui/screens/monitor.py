@@ -9,6 +9,7 @@ from textual.binding import BindingType
 from jobtop.query.terms import Query
 from jobtop.ui.bindings import bind, bind_to
 from jobtop.ui.panes.base import CopyText, Pane, ShowTab
+from jobtop.ui.screens.actions.attach import AttachActions
 from jobtop.ui.screens.actions.base import ActionGroup
 from jobtop.ui.screens.actions.clipboard import ClipboardActions, copy_and_confirm
 from jobtop.ui.screens.actions.exchanges import ExchangeActions
@@ -28,6 +29,7 @@ _ACTION_GROUPS: tuple[type[ActionGroup], ...] = (
     FilterActions,
     PaneFocusActions,
     RowActions,
+    AttachActions,
     ExchangeActions,
     ExportActions,
     ClipboardActions,

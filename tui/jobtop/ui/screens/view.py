@@ -7,15 +7,25 @@ from jobtop.query.terms import Query, Term
 from jobtop.ui.context import UiContext
 from jobtop.ui.panes.changes import ChangesTable
 from jobtop.ui.panes.exchanges import ExchangesTable
+from jobtop.ui.panes.gpus import GpusTable
 from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.latency import LatencyTable
 from jobtop.ui.panes.nodes import NodesTable
 from jobtop.ui.panes.processes import ProcessesTable
 from jobtop.ui.panes.table import TablePane, ViewTable
+from jobtop.ui.panes.time_spent import TimeTable
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.views.base.view import View
 
-_OWN_TABLES: Sequence[type[TablePane[Any]]] = (NodesTable, JobsTable, ProcessesTable, ExchangesTable, LatencyTable)
+_OWN_TABLES: Sequence[type[TablePane[Any]]] = (
+    NodesTable,
+    JobsTable,
+    ProcessesTable,
+    ExchangesTable,
+    LatencyTable,
+    GpusTable,
+    TimeTable,
+)
 """The panes that add colours, keys or destinations to their view. Those that suit only one screen are left out."""
 
 

@@ -15,7 +15,7 @@ from jobtop.protocol.events import Change, Job
 from jobtop.timing.steps import Steps
 from jobtop.views.base.fields import only_job_names
 from jobtop.views.base.view import Selection
-from jobtop.views.findings.facts import ExchangeSample, JobFacts
+from jobtop.views.findings.facts import SAMPLED_ROWS, SEARCHED_ROWS, ExchangeSample, JobFacts
 from jobtop.views.findings.failure_rules import FAILURE_RULES
 from jobtop.views.findings.finding import KEPT_S, Finding, urgency_of
 from jobtop.views.findings.request_rules import REQUEST_RULES
@@ -23,13 +23,15 @@ from jobtop.views.findings.rules import SLOWDOWN_RULES, stuck, stuck_among
 from jobtop.views.findings.stragglers import stragglers
 from jobtop.views.outages import Victim, find_victims
 
-SEARCHED_ROWS = 65_536
-SAMPLED_ROWS = 4096
-"""A job is judged by this many of its newest exchanges, among the exchange log's newest `SEARCHED_ROWS`."""
 _RULES = (*FAILURE_RULES, stuck, *SLOWDOWN_RULES, *REQUEST_RULES)
 
 Rule = Callable[[JobFacts], Finding | None]
-_Samples = dict[tuple[str, str], list[ExchangeSample]]
+
+
+class ExchangeSamples(defaultdict[tuple[str, str], list[ExchangeSample]]):
+    """The newest exchanges of each job, by source and by the name that they call it."""
+
+    is_log_cut = False
 
 
 @dataclass
@@ -37,13 +39,13 @@ class ClusterFacts:
     """What is gathered once for all of a cluster's jobs. Each mapping is by the job's id or name."""
 
     cluster: Cluster
-    samples: _Samples
+    samples: ExchangeSamples
     overdue: Mapping[str | None, Sequence[ExchangeRow]] = field(default_factory=dict)
     victims: Mapping[str, Sequence[Victim]] = field(default_factory=dict)
     interruptions: Mapping[str, Sequence[Change]] = field(default_factory=dict)
 
     @classmethod
-    def gather(cls, cluster: Cluster, samples: _Samples) -> Steps["ClusterFacts"]:
+    def gather(cls, cluster: Cluster, samples: ExchangeSamples) -> Steps["ClusterFacts"]:
         """Return all the facts of a cluster."""
         victims = yield from find_victims(cluster)
         interruptions: dict[str, list[Change]] = defaultdict(list)
@@ -65,6 +67,7 @@ class ClusterFacts:
             victims=self.victims.get(job.id, ()),
             interruptions=self.interruptions.get(job.id, ()),
             is_counted_by_parent=is_counted_by_parent,
+            is_log_cut=self.samples.is_log_cut,
         )
 
     def stuck_without_job(self) -> Iterator[Finding]:
@@ -103,15 +106,16 @@ def evaluate_jobs(
     return findings
 
 
-def sample_exchanges(fleet: Fleet, only_jobs: set[str] | None) -> Steps[_Samples]:
+def sample_exchanges(fleet: Fleet, only_jobs: set[str] | None) -> Steps[ExchangeSamples]:
     """Return the newest exchanges of each job, by source and by the name that they call it."""
-    samples: _Samples = defaultdict(list)
+    samples = ExchangeSamples(list)
     wanted = set(only_jobs or ())
 
     def match(rows: RowBlock) -> Mask:
         return rows.where("job", bool) if only_jobs is None else rows.among("job", wanted)
 
     recent, start = snapshot_of(fleet.log.rows.recent), fleet.log.rows.next_number - SEARCHED_ROWS
+    samples.is_log_cut = start > 0 or fleet.log.dropped > 0
     for rows in recent.read_newest_first(ExchangeSample._fields, match, fleet.with_age, start, only_jobs):
         for row in rows:
             own = samples[row[:2]]
@@ -122,7 +126,7 @@ def sample_exchanges(fleet: Fleet, only_jobs: set[str] | None) -> Steps[_Samples
     return samples
 
 
-def _has_enough(fleet: Fleet, samples: _Samples, job: str) -> bool:
+def _has_enough(fleet: Fleet, samples: ExchangeSamples, job: str) -> bool:
     sources = [name for name, cluster in fleet.clusters.items() if cluster.jobs.ids_named(job)]
     return all(len(samples.get((source, job), ())) == SAMPLED_ROWS for source in sources)
 

@@ -12,6 +12,9 @@ from jobtop.protocol.events import Change, Job, Process, Scope
 from jobtop.views.base.words import own_word
 from jobtop.views.outages import Victim
 
+SEARCHED_ROWS = 65_536
+SAMPLED_ROWS = 4096
+"""A job is judged by this many of its newest exchanges, among the exchange log's newest `SEARCHED_ROWS`."""
 _LONGEST_REASON = 200
 
 
@@ -27,6 +30,7 @@ class ExchangeSample(NamedTuple):
     elapsed_s: float | None
     status: ExchangeStatus
     slow: bool
+    slow_after_s: float | None
 
 
 @dataclass
@@ -46,6 +50,8 @@ class JobFacts:
     """Its recent failures and requeues, and those of its processes."""
     is_counted_by_parent: bool
     """Whether it is a task of a job that is judged too, and whose finding counts its failure."""
+    is_log_cut: bool = False
+    """Whether the log has had older exchanges than those that were searched."""
 
     @property
     def is_running(self) -> bool:
@@ -81,6 +87,9 @@ class JobFacts:
         """Name a process for a sentence, such as `rank 2 on n2`."""
         process, node = self.processes.get(process_id), self.node_of(process_id)
         noun = "step" if process and process.role == "step" else own_word("process", self.cluster)
+        if process and process.parent:
+            # A source's word is for what it lists itself, and not for the processes inside that.
+            noun = "process"
         name = f"{noun} {process_id}" if process is None or process.rank is None else f"rank {process.rank}"
         return f"{name} on {node}" if node and node != process_id else name
 

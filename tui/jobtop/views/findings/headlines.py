@@ -25,7 +25,7 @@ from jobtop.views.base.filters import applies_to, selection_for
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.standard_listing import StandardListing, matching_slices
 from jobtop.views.base.view import Selection, View
-from jobtop.views.findings.evaluate import ClusterFacts, evaluate_jobs, sample_exchanges
+from jobtop.views.findings.evaluate import ClusterFacts, ExchangeSamples, evaluate_jobs, sample_exchanges
 from jobtop.views.findings.facts import JobFacts
 from jobtop.views.findings.failure_rules import FAILURE_RULES
 from jobtop.views.findings.finding import KEPT_S, Finding, urgency_of
@@ -144,7 +144,7 @@ def _news_of(fleet: Fleet) -> Hashable:
 def _find_failures(selection: Selection) -> Steps[list[Finding]]:
     findings: list[Finding] = []
     for cluster in selection.clusters:
-        facts = yield from ClusterFacts.gather(cluster, samples={})
+        facts = yield from ClusterFacts.gather(cluster, ExchangeSamples())
         ids = {*facts.victims, *facts.interruptions, *map(cluster.jobs.resolve_alias, filter(None, facts.overdue))}
         for some in _jobs_with_failures(cluster):
             ids.update(some)
@@ -192,7 +192,7 @@ def _find_slowdowns(selection: Selection) -> Steps[list[Finding]]:
             chosen[cluster.name] += [job for job in jobs if _may_be_slowed(selection.fleet, cluster, job)]
             yield
     names = {name for jobs in chosen.values() for job in jobs for name in (job.id, *(job.aliases or ()))}
-    samples = (yield from sample_exchanges(selection.fleet, names)) if names else {}
+    samples = (yield from sample_exchanges(selection.fleet, names)) if names else ExchangeSamples()
     findings: list[Finding] = []
     for cluster in selection.clusters:
         facts = ClusterFacts(cluster, samples)

@@ -14,6 +14,8 @@ from jobtop.text.units import format_age, format_duration, format_number, format
 from jobtop.views.base.columns import Entry
 from jobtop.views.findings.facts import JobFacts, and_more, brief, known
 from jobtop.views.findings.finding import Finding
+from jobtop.views.findings.idle_rules import gpu_fault, idle_gpus, idle_rank
+from jobtop.views.findings.shared_wait import shared_wait
 from jobtop.views.jobs import work_count
 from jobtop.views.processes import gc_percent
 
@@ -264,5 +266,8 @@ def _counted_processes(facts: JobFacts) -> list[Process]:
     return [process for process in facts.unfinished if process.role == "step"] or facts.unfinished
 
 
-SLOWDOWN_RULES = (memory_limit, time_limit, stale, no_progress, slow_node, swapping, spilling, gc, idle_cpus)
+SLOWDOWN_RULES = (
+    *(memory_limit, time_limit, stale, no_progress, slow_node, swapping, spilling, gc, idle_cpus),
+    *(gpu_fault, idle_rank, idle_gpus, shared_wait),
+)
 """All but `stuck`, which the headlines look for as often as for failures."""

@@ -12,7 +12,7 @@ from jobtop.sources.slurm.accounting.records import AccountingRecord, has_ended,
 from jobtop.sources.slurm.accounting.usage import RecordedStep, recorded_step, resources_used
 from jobtop.sources.slurm.field_parsers import parse_exit, parse_int, parse_tres
 from jobtop.sources.slurm.jobs import NODE_FAILURES, is_finished, job_event
-from jobtop.sources.slurm.records import JobRecord
+from jobtop.sources.slurm.records import SAMPLER_STEP_NAME, JobRecord
 
 STEPS_LATE_S = 600
 """A step with no recorded end this long after its job's will never have one."""
@@ -101,6 +101,8 @@ def _recorded_job(
     run: AccountingRecord, step_rows: list[AccountingRecord], earlier: list[AccountingRecord], now: float
 ) -> RecordedJob:
     options = _submit_options(run.submit_line)
+    if any(row.name == SAMPLER_STEP_NAME for row in step_rows):
+        run, step_rows = _without_samplers(run, step_rows)
     steps = [recorded_step(row) for row in step_rows if has_ended(row)] if has_ended(run) else []
     record = _as_job_record(run, steps, options, restarts=sum(state_of(each) != "RESIZING" for each in earlier))
     are_steps_overdue = now - (parse_int(run.ended) or now) > STEPS_LATE_S
@@ -123,6 +125,16 @@ def _recorded_job(
         is_final=is_final,
         has_exact_logs=bool(run.stdout),
     )
+
+
+def _without_samplers(
+    run: AccountingRecord, step_rows: list[AccountingRecord]
+) -> tuple[AccountingRecord, list[AccountingRecord]]:
+    """Leave out the steps of `--attach`. One that was killed may have set the run's worst exit."""
+    own = [row for row in step_rows if row.name != SAMPLER_STEP_NAME]
+    if all(row.exit != run.worst_step_exit for row in own):
+        run = run._replace(worst_step_exit=next((row.exit for row in own if row.state == "FAILED"), "0:0"))
+    return run, own
 
 
 def _submit_options(line: str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Reads processes from Linux's /proc, for `local`, `jobtop run` and the reporter. Elsewhere nothing is read.
+"""Reads processes from Linux's /proc. Elsewhere nothing is read.
 
 psutil has no cheap way to swap, page-ins or the kernel's own peak, and the reporter must not import it.
 """
@@ -6,10 +6,12 @@ psutil has no cheap way to swap, page-ins or the kernel's own peak, and the repo
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
+_CLOCK_BOOTTIME = 7
+"""Python has a name for it only from 3.7."""
 _READ_BYTES = 16384
 _MEMORY = re.compile(rb"\nVmHWM:\s+(\d+) kB\nVmRSS:\s+(\d+).*?\nVmSwap:\s+(\d+)", re.DOTALL)
 _USER = re.compile(rb"\nUid:\s+(\d+)")
@@ -71,13 +73,13 @@ class ProcessReading(NamedTuple):
 
 def seconds_since_boot() -> float:
     """Return the time on the clock that /proc gives start times by. It counts time spent suspended."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME)
+    return time.clock_gettime(_CLOCK_BOOTTIME)
 
 
 def shows_our_pids() -> bool:
     """Whether /proc numbers processes as this one does. In a new pid namespace it may still be the outer one's."""
     try:
-        return os.readlink("/proc/self") == str(os.getpid())  # noqa: PTH115 (the reporter imports no pathlib)
+        return os.readlink("/proc/self") == str(os.getpid())
     except OSError:
         return False
 
@@ -85,7 +87,7 @@ def shows_our_pids() -> bool:
 def pid_namespace() -> str | None:
     """Return a name for this process's machine and pid namespace, within which a pid means one process."""
     try:
-        return f"{os.uname().nodename} {os.readlink('/proc/self/ns/pid')}"  # noqa: PTH115
+        return os.uname().nodename + " " + os.readlink("/proc/self/ns/pid")
     except OSError:
         return None
 
@@ -117,6 +119,21 @@ def read_proc_file(pid: int | str, name: str) -> bytes:
             os.close(descriptor)
     except OSError:
         return b""
+
+
+def list_proc_folder(pid: int | str, name: str) -> list[str]:
+    """Return the names in /proc/PID/NAME, or none if the process has gone or is hidden."""
+    try:
+        return os.listdir(f"/proc/{pid}/{name}")
+    except OSError:
+        return []
+
+
+def read_environment(pid: int, names: Iterable[str]) -> dict[str, str]:
+    """Return some of the variables that a process was started with. The others may hold secrets, and are not kept."""
+    entries = (entry.partition(b"=") for entry in read_proc_file(pid, "environ").split(b"\0"))
+    wanted = set(map(str.encode, names))
+    return {name.decode(): value.decode(errors="replace") for name, _, value in entries if name in wanted}
 
 
 def parent_of(pid: int) -> int | None:
@@ -180,7 +197,7 @@ def overall_state(reading: ProcessReading) -> str:
 
 def signal_set(pid: int, field: str) -> set[int]:
     """Return the signals in one of the masks of a process's status, such as SigIgn."""
-    found = re.search(rf"\n{field}:\s+(\w+)".encode(), read_proc_file(pid, "status"))
+    found = re.search(rb"\n%s:\s+(\w+)" % field.encode(), read_proc_file(pid, "status"))
     mask = int(found[1], 16) if found else 0
     return {bit + 1 for bit in range(mask.bit_length()) if mask & (1 << bit)}
 
@@ -208,11 +225,7 @@ def _state_of(letter: bytes) -> str:
 
 def _live_threads(pid: int | str) -> Iterator[tuple[str, str]]:
     """Yield the id and state of each of a process's threads that has not exited."""
-    try:
-        threads = os.listdir(f"/proc/{pid}/task")  # noqa: PTH208 (Paths cost 5 times more)
-    except OSError:
-        return
-    for thread in threads:
+    for thread in list_proc_folder(pid, "task"):
         letter = read_proc_file(pid, f"task/{thread}/stat").rpartition(b") ")[2][:1]
-        if letter and (state := _state_of(letter)) != "exited":
-            yield thread, state
+        if letter and _state_of(letter) != "exited":
+            yield thread, _state_of(letter)

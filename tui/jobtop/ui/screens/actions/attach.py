@@ -1,0 +1,58 @@
+"""The key that attaches to the screen's job, and detaches again."""
+
+from functools import partial
+
+from jobtop.loading.attacher import attach, offers_attaching
+from jobtop.model.cluster import Cluster
+from jobtop.model.jobs.table import is_running
+from jobtop.protocol.events import Job
+from jobtop.protocol.requests import Detach, RequestError
+from jobtop.ui.screens.actions.base import ActionGroup
+
+
+class AttachActions(ActionGroup):
+    """Attaches and detaches, each after a dialog. It acts on the job as it is now, even from the past."""
+
+    def action_attach(self) -> None:
+        from jobtop.ui.dialogs.attach import AttachDialog
+
+        shown = self.screen.subject_job()
+        cluster = shown and self.context.live_fleet.clusters.get(shown.cluster.name)
+        job = shown and cluster and cluster.jobs.by_id.get(shown.record.id)
+        if not cluster or not job:
+            self.screen.footer.show_message("Open a running job first", "muted")
+            return
+        is_attached = not cluster.jobs.ids_named(job.id).isdisjoint(cluster.attached)
+        if not is_attached and (obstacle := _obstacle(cluster, job)):
+            self.screen.footer.show_message(obstacle, "muted")
+            return
+        work = partial(self._detach if is_attached else self._attach, cluster, job.id)
+        # The app's worker, so that leaving the screen does not cancel it.
+        confirm = partial(self.screen.app.run_worker, work)
+        self.screen.app.push_screen(AttachDialog(self.context, job, confirm, is_attached=is_attached))
+
+    async def _attach(self, cluster: Cluster, job_id: str) -> None:
+        self.screen.footer.show_message(f"Attaching to job {job_id}…", "muted")
+        if failure := await attach(self.context.session, cluster, job_id):
+            self.screen.footer.show_message(failure, "warning")
+        else:
+            self.screen.footer.show_message(f"Attached to job {job_id}; {self.context.key_label('attach')} detaches")
+
+    async def _detach(self, cluster: Cluster, job_id: str) -> None:
+        try:
+            await self.context.session.ask(cluster.name, Detach(job=job_id))
+        except RequestError as error:
+            self.screen.footer.show_message(f"Cannot detach from job {job_id}: {error}", "warning")
+        else:
+            self.screen.footer.show_message(f"Detached from job {job_id}")
+
+
+def _obstacle(cluster: Cluster, job: Job) -> str | None:
+    """Return why it is not worth asking. The source checks too, and knows more."""
+    if not offers_attaching(cluster):
+        return "Only a job of a Slurm that is read live can be attached to"
+    if not is_running(job):
+        return f"Job {job.id} is not running"
+    if cluster.only_user and job.user != cluster.only_user:
+        return "Only your own jobs can be attached to"
+    return None
