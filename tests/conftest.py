@@ -5,6 +5,7 @@ import time
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.nvml_stub import NvmlStub
 from tests.servers import EventServer
 
 settings.register_profile(
@@ -38,3 +39,8 @@ def config_folder(tmp_path):
 def server():
     with EventServer() as server:
         yield server
+
+
+@pytest.fixture
+def nvml(tmp_path):
+    return NvmlStub(tmp_path / "nvml")

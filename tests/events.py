@@ -97,6 +97,12 @@ def as_lines(events):
     return b"".join(orjson.dumps(each) + b"\n" for each in events)
 
 
+def sampled_process():
+    """A process of `small_cluster`'s job 42, with a GPU and the shares of its time."""
+    gpus = [{"id": "GPU-a", "index": 0, "model": "A100", "busy_percent": 80}]
+    return process("42", "3", node="gpu01", gpu_devices=gpus, time_spent={"on_cpu_percent": 90})
+
+
 def small_cluster():
     """Enough of everything for the filter and the screen."""
     return [

@@ -24,9 +24,12 @@ def test_a_view_has_the_source_and_every_field_of_its_event(view, kind):
         "exceeded",
         "used",
         "wait",
+        "gpu_devices",
+        "gpu_idle_s",
+        "time_spent",
     }
     fields |= {"init_s", "run_s", "gc_percent"} if view == "processes" else set()
     if view == "jobs":
         fields |= {"cpu_efficiency_percent", "memory_efficiency_percent", "time_efficiency_percent", "gpu_percent"}
-        fields |= {"cpu_time_s", "memory_peak_bytes"}
+        fields |= {"cpu_time_s", "memory_peak_bytes", "gpu_memory_bytes"}
     assert {column.id for column in VIEWS[view].columns if not column.is_derived} == fields

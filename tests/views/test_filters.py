@@ -7,7 +7,7 @@ from jobtop.views.base.columns import FLAG, TIME
 from jobtop.views.catalog import VIEWS, filtered_views
 from jobtop.views.unused_options import unused_option_warnings
 from jobtop.views.vocabulary import parse_query
-from tests.events import T0, event, exchange, fold, job, node, process, rows, small_cluster, values
+from tests.events import T0, event, exchange, fold, job, node, process, rows, sampled_process, small_cluster, values
 
 KEY_OF = {"nodes": "id", "jobs": "id", "processes": "pid", "phases": "id", "exchanges": "name"}
 JOB_42 = {
@@ -93,7 +93,8 @@ def test_a_state_is_found_by_the_word_on_screen_and_a_sources_word_for_a_node_st
 @pytest.mark.parametrize("view", filtered_views(), ids=lambda view: view.name)
 def test_every_column_is_a_field_of_its_view_by_its_id_and_by_its_heading(view):
     failed_task = job("42_1", parent="42", state="failed")
-    fleet = fold(*small_cluster(), node("n1", "down", 100), failed_task, baseline=Baseline(fold(*small_cluster())))
+    events = [*small_cluster(), node("n1", "down", 100), failed_task, sampled_process()]
+    fleet = fold(*events, baseline=Baseline(fold(*small_cluster())))
     assert rows(fleet, view.name)
     for column in view.columns:
         if column.id == "state":

@@ -229,13 +229,13 @@ def test_a_daemon_gets_none_whatever_the_threshold():
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
 @pytest.mark.parametrize("nodes", [16, 192, 2000])
-def test_in_the_demo_only_the_straggler_and_the_failing_node_hold_a_job_up(nodes, seed):
+def test_in_the_demo_only_the_straggler_s_node_and_the_failing_one_hold_a_job_up(nodes, seed):
     fleet = fold(*Simulation(T0, nodes, 4, seed).history())
     [flaky] = values(fleet, "exchanges", "node", "is:open")
     slowest = max(rows(fleet, "processes", "4160 role:worker"), key=lambda row: row["work_avg_s"])
     top = rows(fleet, "findings", "4160")[0]
     assert (top["kind"], top["process"]) == ("straggler", slowest["id"])
-    assert set(values(fleet, "findings", "node", "-kind:failed,restarting,node_down,waiting")) == {
+    assert set(values(fleet, "findings", "node", "-kind:failed,restarting,node_down,waiting,idle_gpus")) == {
         flaky,
         slowest["node"],
     }

@@ -9,7 +9,7 @@ import pytest
 
 from jobtop.views.base.columns import TIME, Column
 from jobtop.views.catalog import VIEWS
-from tests.events import T0, as_lines, event, job, node, small_cluster, tick
+from tests.events import T0, as_lines, event, job, node, sampled_process, small_cluster, tick
 from tests.views.trial import OWNERS, RESERVATIONS, add_to_catalog
 
 EVENTS = [
@@ -124,7 +124,7 @@ async def test_a_view_without_a_source_column_shows_its_times(dashboard, monkeyp
 @pytest.mark.parametrize("name", list(VIEWS))
 async def test_every_built_in_view_works_as_a_table(dashboard, name):
     failed_task = job("42_1", parent="42", state="failed")
-    async with dashboard([*small_cluster(), node("n1", "down", 100), failed_task]) as user:
+    async with dashboard([*small_cluster(), node("n1", "down", 100), failed_task, sampled_process()]) as user:
         await open_view(user, name)
         await user.sees(f"1 {VIEWS[name].title}", but_not=["Working"])
         await user.press("S", "j", "y", "e", *"a.csv", "enter")

@@ -72,7 +72,7 @@ GPUS: View[GpuRow] = View(
         _gpu_column("index", "INDEX", SERIAL),
         Column("idle_s", "IDLE FOR", AGE, lambda row: row.gpu.get("idle_s") if row.is_current else None, 2),
         Column("shared", "SHARED", FLAG, lambda row: row.gpu.get("is_shared"), 5),
-        Column("stale", "STALE", FLAG, lambda row: row.is_stale or None, 1),
+        Column("stale", "STALE", FLAG, lambda row: row.is_stale or None, 2),
         Column("ended", "ENDED", FLAG, lambda row: row.has_ended or None, 2),
         Column("uuid", "UUID", TEXT, lambda row: row.gpu["id"], is_derived=True),
     ],

@@ -67,7 +67,8 @@ def _shares(facts: JobFacts, spans: _Spans, since: float) -> dict[str, Shares]:
         start, end = max(since, span[0]), span[1]
         if end > start:
             own = {name: round(100 * _covered_s(each, start, end) / (end - start), 1) for name, each in by_name.items()}
-            shares[process_id] = dict(sorted(own.items(), key=lambda item: -item[1]))
+            if any(own.values()):
+                shares[process_id] = {name: own[name] for name in sorted(own, key=lambda name: -own[name]) if own[name]}
     return shares
 
 

@@ -59,12 +59,17 @@ class Attachment:
         self.task = asyncio.create_task(self._run(config))
 
     @property
+    def is_sampling(self) -> bool:
+        """Whether it has started, and not ended."""
+        return self.has_started.is_set() and not self.task.done()
+
+    @property
     def shortfall(self) -> str | None:
         """What the rows lack."""
         parts = self._describe_node_failures()
         if (count := sampled_node_count(self.job)) < node_count(self.job):
             parts.append(f"only {count:,} of its {node_count(self.job):,} nodes are sampled")
-        elif self.has_started.is_set() and (silent := self._unheard_nodes()):
+        elif silent := self._unheard_nodes():
             parts.append(f"no sample yet from {fold_names(silent)}")
         if left_out := sum(self._left_out.values()):
             parts.append(f"{left_out:,} of its least busy processes are left out")

@@ -97,8 +97,8 @@ class AttachmentManager:
             for name, note in self._notes.items()
             if name in watched or any(job.has_id_in(watched) for job in self._records(name))
         ]
-        notes += [f"job {job_id}: {text}" for job_id, each in self._attachments.items() if (text := each.shortfall)]
-        attached = tuple(job_id for job_id, each in self._attachments.items() if each.has_started.is_set())
+        attached = tuple(job_id for job_id, each in self._attachments.items() if each.is_sampling)
+        notes += [f"job {job_id}: {text}" for job_id in attached if (text := self._attachments[job_id].shortfall)]
         status = SourceEvent(scope=("processes",), attached=attached, note="; ".join(notes)[:1000] or None)
         before, self._sent_status = self._sent_status, status
         return [] if status == before else [*self._steps.set_attached(attached), status]

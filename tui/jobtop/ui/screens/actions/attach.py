@@ -26,10 +26,12 @@ class AttachActions(ActionGroup):
         if not is_attached and (obstacle := _obstacle(cluster, job)):
             self.screen.footer.show_message(obstacle, "muted")
             return
-        work = partial(self._detach if is_attached else self._attach, cluster, job.id)
-        # The app's worker, so that leaving the screen does not cancel it.
-        confirm = partial(self.screen.app.run_worker, work)
+        confirm = partial(self._start, cluster, job.id, is_attached=is_attached)
         self.screen.app.push_screen(AttachDialog(self.context, job, confirm, is_attached=is_attached))
+
+    def _start(self, cluster: Cluster, job_id: str, *, is_attached: bool) -> None:
+        # The app's worker, so that leaving the screen does not cancel it.
+        self.screen.app.run_worker(self._detach(cluster, job_id) if is_attached else self._attach(cluster, job_id))
 
     async def _attach(self, cluster: Cluster, job_id: str) -> None:
         self.screen.footer.show_message(f"Attaching to job {job_id}…", "muted")
