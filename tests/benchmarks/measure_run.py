@@ -11,6 +11,7 @@ from tests.benchmarks.harness import cpu_s
 from tests.servers import exported, relay
 from tests.terminal import JOBTOP
 
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
 EXCHANGES, ROUNDS = 20_000, 5
 TIMED_PROGRAM = f"""
 import contextlib, statistics, time
@@ -88,7 +89,7 @@ def sampling():
 
     with relay("--ingest") as served:
         command = [JOBTOP, "run", "--to", served.url, "--", sys.executable, "-c", WAKEFUL_TREE]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as runner:
+        with subprocess.Popen(command, **PIPES) as runner:
             runner.stdout.readline()
             time.sleep(8)
             runner_before, floor_before = cpu_s(runner), time.process_time()
@@ -102,10 +103,14 @@ def sampling():
                 100 * s / seconds for s in (cpu_s(runner) - runner_before, time.process_time() - floor_before)
             )
             rss_mb = psutil.Process(runner.pid).memory_info().rss / 1e6
+        with subprocess.Popen([sys.executable, "-c", "print(flush=True); input()"], **PIPES) as empty:
+            empty.stdout.readline()
+            empty_mb = psutil.Process(empty.pid).memory_info().rss / 1e6
+            empty.stdin.write(b"\n")
         count = len(exported(served.url, "--view", "processes"))
     yield (
         f"jobtop run with {count} processes",
-        f"{percent:.2f}% of a core, {percent / floor:.2f} of the floor; {rss_mb:.0f} MB",
+        f"{percent:.2f}% of a core, {percent / floor:.2f} of the floor; {rss_mb:.1f} MB, {rss_mb / empty_mb:.1f}x an empty Python",
     )
 
     def seconds_for(*command):

@@ -1,5 +1,6 @@
 """The loading of commands."""
 
+import os
 import pkgutil
 import subprocess
 import sys
@@ -21,17 +22,34 @@ def test_each_module_of_the_commands_folder_is_listed():
     assert {module.name for module in pkgutil.iter_modules(commands.__path__)} == {*COMMANDS, "dashboard"}
 
 
-@pytest.mark.parametrize("name", [*COMMANDS, "dashboard"])
+@pytest.mark.parametrize("name", [*(name for name in COMMANDS if name != "run"), "dashboard"])
 def test_a_command_imports_no_other_command(name):
     words = [name] if name in COMMANDS else []
     done = subprocess.run([sys.executable, "-c", LIST_LOADED_COMMANDS, *words, "-h"], capture_output=True, text=True)
     assert (done.returncode, done.stderr.split()) == (0, [f"jobtop.cli.commands.{name}"])
 
 
-def test_run_imports_no_view():
-    command = [sys.executable, "-X", "importtime", "-m", "jobtop", "run", "-h"]
-    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert ("jobtop.runner" in imports, "jobtop.views" in imports) == (True, False)
+@pytest.mark.parametrize("options", [[], ["-o", "run.jsonl.gz"], ["--to", "ws+unix://no-relay"]])
+def test_while_its_command_runs_run_holds_none_of_the_large_modules(options):
+    program = """
+import signal, sys, threading
+from jobtop.cli.main import main
+
+def list_modules():
+    with open("started") as pipe:
+        pipe.read()
+    print(*sys.modules, file=sys.stderr, flush=True)
+    open("listed", "w").close()
+
+signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+threading.Thread(target=list_modules, daemon=True).start()
+main()"""
+    os.mkfifo("started")
+    script = "sleep 0.3; : > started; until [ -e listed ]; do sleep 0.05; done"
+    done = subprocess.run([sys.executable, "-c", program, "run", *options, "sh", "-c", script], capture_output=True)
+    modules = set(done.stderr.decode().splitlines()[0].split())
+    large = {"click", "msgspec", "orjson", "websockets", "ssl", "hashlib", "logging", "inspect", "tempfile", "pynvml"}
+    assert (done.returncode, "jobtop.runner.monitor" in modules, modules & large) == (0, True, set())
 
 
 @pytest.mark.parametrize("how", ["folder", "variable", "--config", "--config="])

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from jobtop.model.fleet import Fleet
-from jobtop.net.tokens import publish_token
+from jobtop.net.relay_tokens import publish_token
 from jobtop.recording import recorder as recorder_module
 from jobtop.recording.permissions import has_private_source
 from jobtop.recording.recorder import Recorder

@@ -3,6 +3,7 @@
 import signal
 
 from jobtop.report import uplink_backlog
+from jobtop.report.find_relay import find_relay
 from jobtop.report.uplink import Uplink
 from tests.events import exchange, job
 from tests.servers import closed_port, eventually, exported, relay
@@ -11,7 +12,7 @@ from tests.servers import closed_port, eventually, exported, relay
 def test_a_relay_that_comes_late_gets_what_waited_and_a_row_for_what_did_not(monkeypatch):
     monkeypatch.setattr(uplink_backlog, "MAX_BYTES", 1000)
     with closed_port() as port:
-        uplink = Uplink(f"ws://127.0.0.1:{port}", None, None)
+        uplink = Uplink(find_relay(f"ws://127.0.0.1:{port}", None, None))
         uplink.start({"job": "1"})
         uplink.send([exchange(name="old")] * 100)
         uplink.send([exchange(name="new"), job("1", state="running")])
@@ -23,7 +24,7 @@ def test_a_relay_that_comes_late_gets_what_waited_and_a_row_for_what_did_not(mon
 
 async def test_events_that_were_sent_but_never_confirmed_are_not_called_lost():
     with relay("--ingest") as served:
-        uplink = Uplink(served.url, None, None)
+        uplink = Uplink(find_relay(served.url, None, None))
         uplink.start({"job": "1"})
         uplink.send([exchange(name="first")])
         await eventually(lambda: exported(served.url, "--view", "exchanges"))

@@ -5,7 +5,6 @@ import os
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobtop.protocol.events import ABSENT, Phase
 from jobtop.report import append_reader
 from jobtop.report.append_reader import AppendedEventReader
 from jobtop.report.identity import JobIdentity
@@ -48,10 +47,10 @@ def test_a_field_says_which_phases_were_detected_and_a_mark_removes_them():
     for sample in samples((3, 1, 0, 0)):
         assert not list(phases.add_sample(5, sample))
     [found] = phases.progress_events(3)
-    mark = Phase(ts=3, job="1", id="a", name="load", duration_s=1)
+    mark = {"type": "phase", "ts": 3, "job": "1", "id": "a", "name": "load", "duration_s": 1}
     removal, marked = phases.apply_mark(mark, 5, is_without_children=False)
-    assert (found.detected, removal.id, removal.removed) == (True, found.id, True)
-    assert (marked.detected, marked.started, marked.cpu_percent) == (ABSENT, 2, 100)
+    assert (found["detected"], removal["id"], removal["removed"]) == (True, found["id"], True)
+    assert ("detected" in marked, marked["started"], marked["cpu_percent"]) == (False, 2, 100)
 
 
 @given(st.lists(st.floats(0.4, 1), min_size=4, max_size=40))
@@ -88,10 +87,10 @@ def test_the_reader_waits_for_half_a_line_and_counts_what_it_must_skip(tmp_path,
     reader = AppendedEventReader(os.open(tmp_path / "events", os.O_RDWR | os.O_CREAT))
     with (tmp_path / "events").open("ab", buffering=0) as writer:
         writer.write(b'{"a":')
-        assert reader.read().items == []
+        assert reader.read().parse().items == []
         writer.write(b"1}\n")
-        assert reader.read().items == [{"a": 1}]
+        assert reader.read().parse().items == [{"a": 1}]
         writer.write(b'{"b": "%s"}\n' % (b"x" * 1000) * 3000)
-    kept = [item for batch in reader.read_final() for item in batch.items]
+    kept = [item for lines in reader.read_final() for item in lines.parse().items]
     assert (len(kept) + reader.dropped, reader.dropped > 1000) == (3000, True)
     assert all(item == {"b": "x" * 1000} for item in kept)

@@ -26,13 +26,19 @@ class _PrivateFileHandler(RotatingFileHandler):
         return "\n".join(map(sanitize, super().format(record).split("\n")))
 
 
-def start_log_file(path: Path, command: str | None) -> None:
-    """Append the logger's records to a file, starting with the versions in use. May raise OSError."""
+def open_log_file(path: Path | str) -> logging.Logger:
+    """Append the logger's records to a file, and return the logger. May raise OSError."""
     handler = _PrivateFileHandler(path, maxBytes=MAX_LOG_FILE_BYTES, backupCount=1)
     handler.setFormatter(logging.Formatter("%(asctime)s %(process)d %(message)s"))
     # A full disk would otherwise put a traceback on the dashboard.
     logging.raiseExceptions = False
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
+    return logger
+
+
+def start_log_file(path: Path, command: str | None) -> None:
+    """Open the file, and log the versions in use. May raise OSError."""
+    open_log_file(path)
     versions = f"jobtop {version('jobtop')}, Textual {version('textual')}, Python {sys.version.split()[0]}"
     logger.info("%s started: %s, TERM=%s", command, versions, os.environ.get("TERM"))

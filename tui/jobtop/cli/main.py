@@ -11,6 +11,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from logging import Logger
     from typing import NoReturn
 
 _INTERRUPTED = 130
@@ -35,10 +36,35 @@ def _invoke_run(words: list[str]) -> int:
 
     inherited = InheritedState.capture()
     try:
-        return _invoke(words, inherited)
+        from jobtop.cli.forked import call_in_child
+        from jobtop.runner.run import Run, RunOptions
+
+        # The run may last for days in every rank of a job, and must not hold click for that long.
+        status, fields = call_in_child(lambda: _parse_run_options(words))
+        if fields is None:
+            return int(status)
+        options = RunOptions(*fields)
+        return Run(options, inherited, _open_log_file(options.log_file)).run()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
     except Exception as error:
         execute_unmonitored(words[1:], inherited, error)
         raise
+
+
+def _parse_run_options(words: list[str]) -> tuple[int, tuple[object, ...] | None]:
+    """Return an exit status, and the fields of the `RunOptions` unless there is nothing to run."""
+    accepted: list[tuple[object, ...]] = []
+    status = _invoke(words, accepted)
+    return status, tuple(accepted[0]) if accepted else None
+
+
+def _open_log_file(path: str | None) -> "Logger | None":
+    if path is None:
+        return None
+    from jobtop.cli.logfile import open_log_file
+
+    return open_log_file(path)
 
 
 def _invoke(words: list[str], context_object: object = None) -> int:
@@ -82,7 +108,9 @@ def _invoke(words: list[str], context_object: object = None) -> int:
             raise
         print_message(f"cannot write the output: {error.strerror}")
         status = 1
-    logger.info("ended with status %d", status)
+    # A run that has been accepted is only about to start.
+    if not context_object:
+        logger.info("ended with status %d", status)
     return status
 
 

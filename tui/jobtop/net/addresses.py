@@ -1,12 +1,14 @@
 """A websocket's address as the user writes it, and which token is sent there."""
 
 import os
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from jobtop.errors import BadAddress
 from jobtop.net.options import ConnectionOptions
-from jobtop.net.tokens import read_token, relay_token_path
+from jobtop.net.relay_tokens import relay_token_path
+from jobtop.net.tokens import read_token
 
 _UNIX_PREFIX = "ws+unix://"
 _LOOPBACK = ("127.0.0.1", "::1")
@@ -41,9 +43,9 @@ class WebSocketAddress:
             raise BadAddress("a password in an address shows in ps; use --token-file or JOBTOP_TOKEN")
         if not url.hostname or url.scheme not in ("ws", "wss"):
             raise BadAddress("expected ws://HOST:PORT, wss://HOST:PORT or ws+unix://PATH")
-        self._host = url.hostname
-        self.is_local = self._host in ("localhost", *_LOOPBACK)
-        self.endpoint = unix_endpoint(self.socket_path) if self.socket_path else tcp_endpoint(self._host, self.port)
+        self.host = url.hostname
+        self.is_local = self.host in ("localhost", *_LOOPBACK)
+        self.endpoint = unix_endpoint(self.socket_path) if self.socket_path else tcp_endpoint(self.host, self.port)
         self.display_address = address if self.socket_path else address.partition("?")[0]
         """For the screen and for exports: without the query, which may hold a secret."""
 
@@ -60,15 +62,18 @@ class WebSocketAddress:
     def route(self, options: ConnectionOptions) -> Route:
         """Return the route with the given token, or else with the one that this user's relay at this address made."""
         if token := options.token or (options.token_file and read_token(options.token_file)):
-            return Route(self._host, token)
-        hosts = {self.endpoint: self._host}
-        if self._host == "localhost" and not self.socket_path:
-            # localhost is two addresses, and another user may be listening on the one that our relay is not.
-            hosts = {tcp_endpoint(host, self.port): host for host in _LOOPBACK}
-        for endpoint, host in hosts.items():
-            if os.access(path := relay_token_path(endpoint), os.R_OK):
+            return Route(self.host, token)
+        for host, path in self.own_token_paths().items():
+            if os.access(path, os.R_OK):
                 return Route(host, read_token(path))
-        return Route(self._host, None)
+        return Route(self.host, None)
+
+    def own_token_paths(self) -> dict[str, Path]:
+        """Return where this user's relay at this address would keep its token, by the exact host that it is for."""
+        if self.host == "localhost" and not self.socket_path:
+            # localhost is two addresses, and another user may be listening on the one that our relay is not.
+            return {host: relay_token_path(tcp_endpoint(host, self.port)) for host in _LOOPBACK}
+        return {self.host: relay_token_path(self.endpoint)}
 
 
 def tcp_endpoint(host: str, port: int) -> str:

@@ -1,14 +1,11 @@
 """Network failures, described for the user."""
 
-import ssl
-
 from websockets.exceptions import ConnectionClosedError
 from websockets.frames import CloseCode
 
+from jobtop.net.socket_failures import describe_socket_failure
 from jobtop.protocol.framing import MAX_FRAME_BYTES
 
-OPEN_TIMEOUT_S = 8
-"""For opening any connection."""
 _ADVICE_BY_CLOSE_CODE: dict[int, str] = {
     CloseCode.PROTOCOL_ERROR: "check --subprotocol and --send",
     CloseCode.UNSUPPORTED_DATA: "check --send",
@@ -19,14 +16,6 @@ _ADVICE_BY_CLOSE_CODE: dict[int, str] = {
 def describe_failure(error: BaseException) -> str:
     """Return the cause of a failed connection and, where there is one, the way out."""
     match error:
-        case ssl.SSLCertVerificationError():
-            return f"certificate not trusted ({error.verify_message}); for a private CA, give --ca-file"
-        case ssl.SSLError():
-            return f"TLS failed ({error.reason or error}); check that the server speaks TLS, and --ca-file"
-        case TimeoutError():
-            return f"no answer in {OPEN_TIMEOUT_S} s; check the address"
-        case ConnectionRefusedError() | FileNotFoundError():
-            return "connection refused; is the server running?"
         case ConnectionClosedError(sent=sent) if sent and sent.code == CloseCode.MESSAGE_TOO_BIG:
             return f"a frame is over the limit of {MAX_FRAME_BYTES // 2**20} MiB; send smaller batches"
         case ConnectionClosedError(sent=sent) if sent and "ping" in sent.reason:
@@ -35,9 +24,7 @@ def describe_failure(error: BaseException) -> str:
             return f"the server closed the connection: {received}; {_ADVICE_BY_CLOSE_CODE[received.code]}"
         case ConnectionClosedError(rcvd=received):
             return f"the server closed the connection: {received}" if received else "the connection was lost"
-        case OSError():
-            return f"cannot connect: {error.strerror or error}"
-    return str(error) or type(error).__name__
+    return describe_socket_failure(error)
 
 
 def is_policy_close(error: BaseException) -> bool:

@@ -11,7 +11,8 @@ from msgspec import ValidationError, convert
 
 from jobtop.errors import BadAddress, SourceError
 from jobtop.net.addresses import tcp_endpoint
-from jobtop.net.failures import OPEN_TIMEOUT_S, describe_failure, root_cause
+from jobtop.net.failures import describe_failure, root_cause
+from jobtop.net.socket_failures import OPEN_TIMEOUT_S
 from jobtop.protocol.framing import BOM, MAX_FRAME_BYTES, Unreadable, parse_line
 
 T = TypeVar("T")

@@ -4,7 +4,7 @@ from typing import Any
 
 from websockets.asyncio.client import connect
 
-from jobtop.net.failures import OPEN_TIMEOUT_S
+from jobtop.net.socket_failures import OPEN_TIMEOUT_S
 from jobtop.protocol.framing import MAX_FRAME_BYTES
 
 PING_INTERVAL_S = 4

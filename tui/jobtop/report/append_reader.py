@@ -7,12 +7,35 @@ import mmap
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
 
-from jobtop.protocol.framing import Batch, Unreadable, parse_line
+if TYPE_CHECKING:
+    from jobtop.protocol.framing import Batch
 
 MAX_LINE_BYTES = 2**16
 MAX_UNREAD_BYTES = 64 * 2**20
 _READ_BYTES = 2**20
+
+
+class Lines(NamedTuple):
+    """Some lines of the file, not yet parsed."""
+
+    lines: list[bytes]
+    first_number: int
+
+    def parse(self) -> "Batch":
+        """Return their events. The parser is large, and is loaded only now."""
+        from jobtop.protocol.framing import Batch, Unreadable, parse_line
+
+        items: list[object] = []
+        numbers: list[int] = []
+        for number, line in enumerate(self.lines, self.first_number):
+            parsed: list[object] = [Unreadable(f"a line is over the limit of {MAX_LINE_BYTES // 1024} KiB")]
+            if len(line) <= MAX_LINE_BYTES:
+                parsed = parse_line(line.decode("utf-8-sig", errors="replace").encode())
+            items += parsed
+            numbers += [number] * len(parsed)
+        return Batch(items, "line", numbers)
 
 
 class AppendedEventReader:
@@ -29,7 +52,7 @@ class AppendedEventReader:
         self._unfinished_line = b""
         """The start of a line that is still being written."""
 
-    def read(self) -> Batch:
+    def read(self) -> Lines:
         """Return the next whole lines, about a megabyte at most."""
         size = os.fstat(self._descriptor).st_size
         if size < self._offset:
@@ -39,34 +62,28 @@ class AppendedEventReader:
             self.dropped += len(self._read_lines())
         lines = self._read_lines() if size > self._offset else []
         self.is_drained = self._offset >= size
-        return self._parse_lines(lines)
+        return self._numbered(lines)
 
-    def read_to_end(self) -> Iterator[Batch]:
+    def read_to_end(self) -> Iterator[Lines]:
         """Yield the whole lines up to where the file ends now, since a process may write for ever."""
         end = os.fstat(self._descriptor).st_size
         yield self.read()
         while not self.is_drained and self._offset < end:
             yield self.read()
 
-    def read_final(self) -> Iterator[Batch]:
+    def read_final(self) -> Iterator[Lines]:
         """Read for the last time, including a last line that has no newline."""
         yield from self.read_to_end()
-        if self.is_drained:
-            yield self._parse_lines([self._unfinished_line])
+        if self.is_drained and self._unfinished_line:
+            yield self._numbered([self._unfinished_line])
 
     def is_deleted(self) -> bool:
         """Whether the file has lost its name, so that writers can no longer reach it."""
         return os.fstat(self._descriptor).st_nlink == 0
 
-    def _parse_lines(self, lines: list[bytes]) -> Batch:
-        items: list[object] = []
-        numbers: list[int] = []
-        for number, line in enumerate(lines, self._line_count + 1):
-            parsed = _parse(line)
-            items += parsed
-            numbers += [number] * len(parsed)
+    def _numbered(self, lines: list[bytes]) -> Lines:
         self._line_count += len(lines)
-        return Batch(items, "line", numbers)
+        return Lines(lines, self._line_count - len(lines) + 1)
 
     def _read_lines(self) -> list[bytes]:
         data = os.pread(self._descriptor, _READ_BYTES, self._offset)
@@ -86,9 +103,3 @@ class AppendedEventReader:
             ):
                 region.madvise(mmap.MADV_REMOVE)
             self._freed += _READ_BYTES
-
-
-def _parse(line: bytes) -> list[object]:
-    if len(line) > MAX_LINE_BYTES:
-        return [Unreadable(f"a line is over the limit of {MAX_LINE_BYTES // 1024} KiB")]
-    return parse_line(line.decode("utf-8-sig", errors="replace").encode())

@@ -66,11 +66,12 @@ def _open_relay(address: str, *, is_worker: bool) -> Destination:
 
 
 def _open_uplink(address: str) -> Sink:
-    # Imported late: websockets is slow to load, and a process that appends to a file never needs it.
+    # Imported late, since a process that appends to a file never needs them.
+    from jobtop.report.find_relay import find_relay
     from jobtop.report.uplink import Uplink
 
     ca_file = os.environ.get("JOBTOP_CA_FILE")
-    return Uplink(address, token_file=None, ca_file=Path(ca_file) if ca_file else None)
+    return Uplink(find_relay(address, token_file=None, ca_file=Path(ca_file) if ca_file else None))
 
 
 def _warn(message: str) -> None:

@@ -1,9 +1,10 @@
 """The events that the reporter builds: their fields as TypedDicts, and a function that makes each type of event.
 
 The protocol's structs need msgspec, which is too heavy to load into every program. A test holds these fields to
-theirs. `jobtop run` passes the same fields to the structs, so both producers describe a thing in one way.
+theirs. `jobtop run` uses them too, so both producers describe a thing in one way.
 """
 
+import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
@@ -11,9 +12,10 @@ if TYPE_CHECKING:
     from jobtop.protocol.events import Gpu, JobState, Life, TimeSpent
 
 _MAX_NAME_CHARS = 512
+_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"))
 
 PlainEvent = Mapping[str, Any]
-"""Any event as JSON data: one that is made here, a converted struct, or a line that a worker wrote."""
+"""Any event as JSON data: one that is made here, or a line that a program wrote."""
 
 
 class Attribution(TypedDict):
@@ -136,9 +138,9 @@ class DropFields(TypedDict):
     details: str
 
 
-def job_event(job: str, fields: JobFields) -> PlainEvent:
+def job_event(job: str, fields: JobFields, *, ts: float | None = None) -> PlainEvent:
     """Return an upsert of a job."""
-    return {"type": "job", "id": job, **fields}
+    return {"type": "job", "id": job, **fields} | ({} if ts is None else {"ts": ts})
 
 
 def process_event(
@@ -174,6 +176,11 @@ def drop_fields(count: int | None) -> DropFields:
 def drop_notice(count: int, attribution: AnyAttribution) -> PlainEvent:
     """Return an exchange that shows a loss in the exchange log, where the missing rows would be."""
     return {"type": "exchange", **attribution, **drop_fields(count)}
+
+
+def encode_json(value: object) -> bytes:
+    """Return events as compact JSON. orjson is quicker, but takes 2 MB."""
+    return _ENCODER.encode(value).encode(errors="replace")
 
 
 def json_safe_name(name: object) -> str:

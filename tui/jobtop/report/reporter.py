@@ -176,7 +176,7 @@ def start(*, is_forked: bool = False) -> None:
     global current, _starts_at_first_span
     if not (os.environ.get("JOBTOP_EVENTS") or os.environ.get("JOBTOP_TO")):
         return
-    if "jobtop.cli.commands.run" in sys.modules:
+    if "jobtop.runner" in sys.modules:
         # `jobtop run` shares this package's modules, and the variables are meant for its command.
         return
     if not is_forked and any("from multiprocessing.forkserver import" in word for word in sys.orig_argv):

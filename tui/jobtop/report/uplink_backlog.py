@@ -4,13 +4,11 @@ from collections import OrderedDict, deque
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-import orjson
-
-from jobtop.protocol.framing import BATCH_EVENTS
-from jobtop.report.events import PlainEvent
+from jobtop.report.events import PlainEvent, encode_json
 
 MAX_BYTES = 32 * 2**20
 MAX_RECORDS = 20_000
+_FRAME_EVENTS = 500
 _POP_BYTES = 2**20
 
 
@@ -48,10 +46,9 @@ class Backlog:
                 exchanges.append(event)
             else:
                 self._add_upsert(event)
-        for start in range(0, len(exchanges), BATCH_EVENTS):
-            batch = exchanges[start : start + BATCH_EVENTS]
-            # Copied, since orjson's result keeps a whole buffer's room, however short it is.
-            data = bytes(memoryview(orjson.dumps(batch)))
+        for start in range(0, len(exchanges), _FRAME_EVENTS):
+            batch = exchanges[start : start + _FRAME_EVENTS]
+            data = encode_json(batch)
             self._frames.append(EncodedFrame(data, exchanges=len(batch)))
             self._bytes += len(data)
         while self._bytes > MAX_BYTES:
@@ -66,8 +63,8 @@ class Backlog:
     def pop_frames(self) -> list[EncodedFrame]:
         """Remove and return the next to send: one frame of upserts, and about a megabyte of exchanges."""
         frames = []
-        if changes := [self._changes.popitem(last=False)[1] for _ in range(min(BATCH_EVENTS, len(self._changes)))]:
-            frames.append(EncodedFrame(orjson.dumps(changes), exchanges=0))
+        if changes := [self._changes.popitem(last=False)[1] for _ in range(min(_FRAME_EVENTS, len(self._changes)))]:
+            frames.append(EncodedFrame(encode_json(changes), exchanges=0))
         leave_bytes = self._bytes - _POP_BYTES
         while self._frames and self._bytes > leave_bytes:
             frames.append(self._pop_oldest())

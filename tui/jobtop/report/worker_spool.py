@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import jobtop.protocol.framing  # noqa: F401 (the reporter's thread must not be the first to import it)
 from jobtop.report.append_reader import AppendedEventReader
 from jobtop.report.append_sinks import SPOOL_VARIABLE, SpoolFile
 from jobtop.report.events import PlainEvent, ProcessKey, process_event
@@ -53,8 +54,8 @@ class SpoolReader:
         if not self._file.is_reachable():
             return
         ended_pids = [pid for pid in self._workers if has_ended(pid)] if checks_for_killed else []
-        for batch in self._reader.read_to_end():
-            events: list[PlainEvent] = [item for item in batch.items if isinstance(item, dict)]
+        for lines in self._reader.read_to_end():
+            events: list[PlainEvent] = [item for item in lines.parse().items if isinstance(item, dict)]
             for event in events:
                 self._track(event)
             yield events

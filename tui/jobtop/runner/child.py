@@ -8,12 +8,14 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
-from jobtop.protocol.events import JobState
 from jobtop.runner.launch import CannotStart, InheritedState, execute, fork
 from jobtop.runner.signals import CATCHABLE, SignalForwarder
 from jobtop.sampling.procfs import ProcessReading, read_process, shows_our_pids
+
+if TYPE_CHECKING:
+    from jobtop.protocol.events import JobState
 
 _BLOCK_BYTES = 512
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE = 1, 4
@@ -36,7 +38,7 @@ class CommandExit(NamedTuple):
         return str(self.code) if self.code >= 0 else f"signal {-self.code}"
 
     @property
-    def state(self) -> JobState:
+    def state(self) -> "JobState":
         """The state in which this leaves the job."""
         return "failed" if self.code else "completed"
 
@@ -155,7 +157,7 @@ def _exec_command(
 def _close_inherited_descriptors() -> None:
     """Close all but standard error, so that if the command closes a pipe or a lock, the other side learns of it."""
     with suppress(OSError):
-        for descriptor in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
+        for descriptor in map(int, os.listdir("/dev/fd")):
             # jobtop's own are not inheritable.
             with suppress(OSError):
                 if descriptor > 2 and os.get_inheritable(descriptor):
@@ -168,7 +170,7 @@ def _close_inherited_descriptors() -> None:
 
 
 def _is_in_foreground() -> bool:
-    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:  # noqa: PTH123
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False
 

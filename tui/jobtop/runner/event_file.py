@@ -1,17 +1,16 @@
 """The sink for `jobtop run -o FILE`."""
 
 import fcntl
-import gzip
 import os
 import stat
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
-import orjson
-
-from jobtop.report.events import AnyAttribution, PlainEvent
+from jobtop.report.events import AnyAttribution, PlainEvent, encode_json
 from jobtop.report.sink import Sink
+
+_GZIP_FORMAT = zlib.MAX_WBITS + 16
 
 
 class FileInUse(Exception):
@@ -21,9 +20,9 @@ class FileInUse(Exception):
 class EventFileSink(Sink):
     """Writes events as JSON Lines, gzipped for `gz`. The file keeps what it held until the command has started."""
 
-    def __init__(self, path: Path, *, is_shared: bool) -> None:
+    def __init__(self, path: str, *, is_shared: bool) -> None:
         """Open and lock the file. `is_shared` is for a job's ranks, which all append whole lines to one file."""
-        self._path, self._real_path = path, Path(os.path.realpath(path))
+        self._path, self._real_path = path, os.path.realpath(path)
         self._is_shared = is_shared
         self._is_new = not os.access(path, os.F_OK)
         self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOCTTY, 0o666)
@@ -47,12 +46,12 @@ class EventFileSink(Sink):
         """Remove the file if this run made it, since the command never started."""
         if self._is_new and self._lock(fcntl.LOCK_EX) and not os.fstat(self._descriptor).st_size:
             with suppress(OSError):
-                self._real_path.unlink()
+                os.unlink(self._real_path)
 
     def send(self, events: Sequence[PlainEvent]) -> None:
-        data = b"\n".join(map(orjson.dumps, events)) + b"\n"
-        if self._path.suffix.lower() == ".gz":
-            data = gzip.compress(data, compresslevel=1)
+        data = b"\n".join(map(encode_json, events)) + b"\n"
+        if self._path.lower().endswith(".gz"):
+            data = zlib.compress(data, level=1, wbits=_GZIP_FORMAT)
         try:
             while data and self._failure is None:
                 written_bytes = os.write(self._descriptor, data)
@@ -81,7 +80,7 @@ class EventFileSink(Sink):
 
     def _has_name(self) -> bool:
         try:
-            return os.path.samestat(self._real_path.stat(), os.fstat(self._descriptor))
+            return os.path.samestat(os.stat(self._real_path), os.fstat(self._descriptor))
         except OSError:
             return False
 

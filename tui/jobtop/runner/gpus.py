@@ -1,19 +1,20 @@
 """The GPUs of one run: those that its processes use, and those that it was given."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from jobtop.protocol.events import Gpu
 from jobtop.sampling.gpu_device import GpuReading, ProcessUse
 from jobtop.sampling.gpus import GpuMonitor, gpus_of_job, load_pynvml, use_of
 
+if TYPE_CHECKING:
+    from jobtop.protocol.events import Gpu
 
-@dataclass
+
 class Mean:
     """A mean over time, of a figure that is sampled at uneven intervals."""
 
-    total: float = 0
-    seconds: float = 0
+    def __init__(self) -> None:
+        self.total = self.seconds = 0.0
 
     def add(self, value: float | None, seconds: float) -> None:
         """Count a value for some time, unless it is unknown."""
@@ -56,11 +57,11 @@ class RunGpus:
         """Return what a process uses now."""
         return use_of(self._readings, pid)
 
-    def current(self) -> tuple[Gpu, ...] | None:
+    def current(self) -> "tuple[Gpu, ...] | None":
         """Return the GPUs as they are now, or None if there are none."""
         return tuple(self._own.values()) or None
 
-    def summary(self) -> tuple[Gpu, ...] | None:
+    def summary(self) -> "tuple[Gpu, ...] | None":
         """Return the GPUs with their mean use and power over the run, and their peak memory."""
         gpus = [gpu.copy() for gpu in self._own.values()]
         for gpu in gpus:

@@ -71,7 +71,7 @@ def _ignored_by_calling_shell() -> set[int]:
     Python keeps no record of it. A shell passes on what it ignores, while most other programs reset these two.
     """
     with suppress(OSError):
-        program = os.readlink(f"/proc/{os.getppid()}/exe")  # noqa: PTH115 (one module fewer to load)
+        program = os.readlink(f"/proc/{os.getppid()}/exe")
         if shows_our_pids() and program.rpartition("/")[2] in _SHELLS:
             return signal_set(os.getppid(), "SigIgn").intersection(_IGNORED_BY_PYTHON)
     return set()
@@ -96,7 +96,7 @@ def execute(command: Sequence[str], inherited: InheritedState) -> NoReturn:
     folders = [""] if "/" in program else os.get_exec_path(environment)  # type: ignore[arg-type]
     errors = []
     for folder in folders:
-        path = os.path.join(folder, program)  # noqa: PTH118 (a Path would drop a leading ./)
+        path = os.path.join(folder, program)
         try:
             os.execve(path, list(command), environment)
         except OSError as error:

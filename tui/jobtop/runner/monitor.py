@@ -7,18 +7,19 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from jobtop.protocol.events import Event, Exchange
-from jobtop.protocol.framing import to_raw
-from jobtop.report.append_reader import AppendedEventReader
-from jobtop.report.events import drop_fields
+from jobtop.report.append_reader import AppendedEventReader, Lines
+from jobtop.report.events import PlainEvent, drop_notice
 from jobtop.report.identity import identify
 from jobtop.report.sink import Sink
 from jobtop.runner.child import Child, CommandExit
 from jobtop.runner.collector import EventCollector
 from jobtop.runner.tree import ProcessTree
 from jobtop.timing.throttle import BurstAllowance, Throttle
+
+if TYPE_CHECKING:
+    from jobtop.protocol.framing import Batch
 
 POLL_S = 0.05
 """How often the program's events are read, and so how exact the times are that are filled in."""
@@ -101,7 +102,7 @@ class CommandMonitor:
     def _warnings(self) -> Iterator[str]:
         if self._failure is not None:
             yield f"stopped watching the command: {self._failure!r}"
-        for rejection in self._collector.stream.rejections.values():
+        for rejection in self._collector.rejections():
             yield f"JOBTOP_EVENTS: rejected {rejection}"
         if self._reader.dropped:
             yield f"JOBTOP_EVENTS: dropped {self._reader.dropped:,} lines that came too fast"
@@ -118,27 +119,27 @@ class CommandMonitor:
                     raise TimeoutError("jobtop is near its limit on CPU time")
                 self._send(self._poll())
 
-    def _poll(self) -> Iterator[Event]:
-        batches = [self._reader.read()]
+    def _poll(self) -> Iterator[PlainEvent]:
+        lines = self._reader.read()
         monotonic_now = time.monotonic()
         self._now = now = max(self._now, time.time())
-        wants_sample = monotonic_now >= self._sample_due or self._collector.needs_sample(batches[0])
+        batches = list(_parse([lines]))
+        wants_sample = monotonic_now >= self._sample_due or any(map(self._collector.needs_sample, batches))
         if wants_sample and not self._sampling_allowance.is_exhausted(monotonic_now):
             yield from self._sample(monotonic_now, now)
             # A process that the sample found gone may have written more just before it ended.
-            batches.append(self._reader.read())
+            batches += _parse([self._reader.read()])
             self._has_unreconciled_sample = True
         for batch in batches:
-            if batch.items:
-                yield from self._collector.apply_batch(batch, now)
+            yield from self._collector.apply_batch(batch, now)
         if self._has_unreconciled_sample and self._reader.is_drained:
             self._has_unreconciled_sample = False
             yield from self._collector.reconcile(now)
         if new_drops := self._reader.dropped - self._reported_drops:
             self._reported_drops += new_drops
-            yield Exchange(ts=now, **self._attribution, **drop_fields(new_drops))
+            yield {**drop_notice(new_drops, self._attribution), "ts": now}
 
-    def _sample(self, monotonic_now: float, now: float) -> list[Event]:
+    def _sample(self, monotonic_now: float, now: float) -> list[PlainEvent]:
         cpu_before_s = time.thread_time()
         events = list(self._collector.sample(now))
         work_s = time.thread_time() - cpu_before_s
@@ -150,13 +151,19 @@ class CommandMonitor:
 
     def _read_final_events(self, now: float) -> None:
         # Before the sample, to learn of every process; and after it, for the last events of those that it finds gone.
-        for batch in self._reader.read_to_end():
-            self._send(self._collector.apply_batch(batch, now))
+        self._apply_lines(self._reader.read_to_end(), now)
         self._send(self._collector.sample(now))
-        for batch in self._reader.read_final():
+        self._apply_lines(self._reader.read_final(), now)
+
+    def _apply_lines(self, reads: Iterable[Lines], now: float) -> None:
+        for batch in _parse(reads):
             self._send(self._collector.apply_batch(batch, now))
 
-    def _send(self, events: Iterable[Event]) -> None:
-        if plain_events := [to_raw(event) for event in events]:
+    def _send(self, events: Iterable[PlainEvent]) -> None:
+        if plain_events := list(events):
             for sink in self._sinks:
                 sink.send(plain_events)
+
+
+def _parse(reads: Iterable[Lines]) -> "Iterator[Batch]":
+    return (each.parse() for each in reads if each.lines)

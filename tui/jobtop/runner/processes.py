@@ -2,11 +2,9 @@
 
 import os
 from collections.abc import Container, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import cast
 
-from jobtop.protocol.events import Process
-from jobtop.report.events import ProcessFields
+from jobtop.report.events import PlainEvent, ProcessFields, process_event
 from jobtop.report.identity import JobIdentity
 from jobtop.report.resources import process_figures
 from jobtop.runner.child import CommandExit
@@ -37,23 +35,21 @@ _HIDDEN: ProcessFields = {
 }
 
 
-@dataclass
 class _TrackedProcess:
-    started: float
-    reading: ProcessReading | None = None
-    """The latest, and None for a process that has only reported itself."""
-    read_at: float = 0
-    reported: ProcessFields = field(default_factory=ProcessFields)
-    reported_at: float = 0
-    reported_cpu_s: float = 0
-    threads_max: int | None = None
-    swap_max_bytes: int | None = None
-    self_reported_end: float | None = None
-    was_missing: bool | None = None
-    """At the last check. None unless its pid is known to be of jobtop's own namespace."""
-    time: TimeTracker = field(default_factory=lambda: TimeTracker(is_from_start=True))
-    gpu_percent: Mean = field(default_factory=Mean)
-    gpu_memory_max_bytes: int | None = None
+    def __init__(self, started: float) -> None:
+        self.started = self.reported_at = started
+        self.reading: ProcessReading | None = None
+        """The latest, and None for a process that has only reported itself."""
+        self.read_at = self.reported_cpu_s = 0.0
+        self.reported = ProcessFields()
+        self.threads_max: int | None = None
+        self.swap_max_bytes: int | None = None
+        self.self_reported_end: float | None = None
+        self.was_missing: bool | None = None
+        """At the last check. None unless its pid is known to be of jobtop's own namespace."""
+        self.time = TimeTracker(is_from_start=True)
+        self.gpu_percent = Mean()
+        self.gpu_memory_max_bytes: int | None = None
 
 
 class ProcessTracker:
@@ -69,9 +65,9 @@ class ProcessTracker:
     def __contains__(self, pid: int) -> bool:
         return pid in self._processes
 
-    def add(self, pid: int, started: float | None, now: float) -> Process:
+    def add(self, pid: int, started: float | None, now: float) -> PlainEvent:
         """Start tracking a process, and return the event that starts it."""
-        self._processes[pid] = _TrackedProcess(started or now, reported_at=started or now)
+        self._processes[pid] = _TrackedProcess(started or now)
         return self._event(pid, now, self._identity.process_start(pid, started))
 
     def note_namespace(self, pid: int, namespace: object) -> None:
@@ -89,7 +85,7 @@ class ProcessTracker:
             if process.reading is None and process.was_missing is not None:
                 process.was_missing = has_ended(pid)
 
-    def apply_readings(self, members: Mapping[int, ProcessReading], now: float) -> Iterator[Process]:
+    def apply_readings(self, members: Mapping[int, ProcessReading], now: float) -> Iterator[PlainEvent]:
         """Store one sample's readings. Yield what has changed, at most once a second for each process."""
         self._gpus.sample(members, now)
         clock = seconds_since_boot() if members else 0
@@ -131,7 +127,7 @@ class ProcessTracker:
             fields["parent"] = identity.step and f"{identity.job}.{identity.step}"
         return fields
 
-    def mark_hidden(self, pids: Iterable[int], now: float) -> Iterator[Process]:
+    def mark_hidden(self, pids: Iterable[int], now: float) -> Iterator[PlainEvent]:
         """Clear the current figures of processes that still run, but can no longer be read."""
         for pid in pids:
             process = self._processes.get(pid)
@@ -152,11 +148,11 @@ class ProcessTracker:
                 ended.append(pid)
         return ended
 
-    def end(self, pid: int, now: float) -> Process:
+    def end(self, pid: int, now: float) -> PlainEvent:
         """Stop tracking a process, and return the event that ends it. Only a parent learns the exit code."""
         return self._event(pid, now, _final_fields(self._processes.pop(pid), now))
 
-    def end_root(self, exit: CommandExit) -> Process:
+    def end_root(self, exit: CommandExit) -> PlainEvent:
         """Stop tracking the command's own process, and return the event that ends it."""
         pid, reading = self._identity.root_pid, exit.last_reading
         process = self._processes.pop(pid)
@@ -178,13 +174,13 @@ class ProcessTracker:
                 fields["rss_max_bytes"] = exit.largest_rss_bytes
         return self._event(pid, exit.ended, fields)
 
-    def mark_survivors_stale(self, now: float) -> Iterator[Process]:
+    def mark_survivors_stale(self, now: float) -> Iterator[PlainEvent]:
         """Mark the processes that outlive the command, since nothing more will be reported of them."""
         for pid in self._processes:
             yield self._event(pid, now, {"stale": True})
 
-    def _event(self, pid: int, now: float, fields: ProcessFields) -> Process:
-        return Process(ts=now, **self._identity.process_key(pid), **fields)
+    def _event(self, pid: int, now: float, fields: ProcessFields) -> PlainEvent:
+        return process_event(self._identity.process_key(pid), fields, ts=now)
 
 
 def _pop_changes(process: _TrackedProcess, reading: ProcessReading, fields: ProcessFields, now: float) -> ProcessFields:

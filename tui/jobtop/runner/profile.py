@@ -9,7 +9,6 @@ from jobtop.export.text_formats import format_text
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.framing import Batch
 from jobtop.report.events import PlainEvent
-from jobtop.report.sink import Sink
 from jobtop.runner.monitor import RunResult
 from jobtop.text.units import format_duration, format_percent, format_size
 from jobtop.views.base.sorting import Sort
@@ -34,7 +33,7 @@ _TABLES = {
 """By view: which column picks the rows when there are too many, and the columns to show."""
 
 
-class ProfileSink(Sink):
+class Profile:
     """Folds a run's events into a model of its own, and formats that as a few short tables."""
 
     def __init__(self) -> None:
@@ -42,7 +41,8 @@ class ProfileSink(Sink):
         self._stream = self._fleet.add_stream("run", is_live=False)
         self._started = 0.0
 
-    def send(self, events: Sequence[PlainEvent]) -> None:
+    def add(self, events: Sequence[PlainEvent]) -> None:
+        """Fold in some events."""
         self._started = self._started or events[0]["ts"]
         self._stream.apply_batch(Batch(events), self._started)
 

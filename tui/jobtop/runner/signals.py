@@ -1,7 +1,6 @@
 """Forwards signals, so that the command gets those that it would get in jobtop's place, once each."""
 
 import os
-import shutil
 import signal
 import time
 from contextlib import suppress
@@ -33,7 +32,7 @@ class _GroupProbe:
     def __init__(self) -> None:
         self.pid = 0
         """0 where there can be none."""
-        program = shutil.which("cat", path=os.defpath) or "cat"
+        program = next((path for path in ("/bin/cat", "/usr/bin/cat") if os.access(path, os.X_OK)), "cat")
         with suppress(OSError):
             reader, writer = os.pipe()
             streams = [(os.POSIX_SPAWN_DUP2, reader, stream) for stream in range(3)]

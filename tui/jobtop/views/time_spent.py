@@ -66,7 +66,7 @@ TIME_SPENT: View[TimeRow] = View(
         _spent_column("disk_wait_percent", "DISK WAIT", PERCENT, 2),
         _spent_column("asleep_percent", "ASLEEP", PERCENT, 2),
         _spent_column("lock_percent", "LOCK WAIT", PERCENT, 2),
-        _spent_column("lock", "LOCK", TEXT, 4),
+        Column("lock_file", "LOCK FILE", TEXT, lambda row: (row.record.time_spent or {}).get("lock"), 4),
         Column("phases", "PHASES", _SHARES, lambda row: row.phases, 3),
         Column("exchanges", "EXCHANGES", _SHARES, lambda row: row.exchanges, 2),
     ],

@@ -1,29 +1,16 @@
-"""`jobtop run`: starts a command, and reports on it to a relay, to a file or as a profile."""
+"""The options of `jobtop run`. `cli.main` has a child process check them, and gives the result to `runner.run`."""
 
 import os
+import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 import click
 
-from jobtop.cli.output import logger, print_message, write_stderr
+from jobtop.cli.output import print_message
 from jobtop.cli.parameters import FILE, NEW_FILE, ParsedType, env_option, log_file_option
 from jobtop.protocol.events import MAX_ID_CHARS
-from jobtop.report.append_reader import AppendedEventReader
-from jobtop.report.events import json_safe_name
-from jobtop.report.identity import identify
-from jobtop.report.sink import Sink
-from jobtop.runner.child import Child, exit_like_command
-from jobtop.runner.event_file import EventFileSink, FileInUse
-from jobtop.runner.launch import CannotStart, InheritedState
-from jobtop.runner.monitor import CommandMonitor
-from jobtop.sampling.procfs import list_pids
-
-if TYPE_CHECKING:
-    from jobtop.runner.profile import ProfileSink
+from jobtop.runner.run import RunOptions
 
 
 def _parse_job_id(text: str) -> str:
@@ -71,7 +58,7 @@ class _RunCommand(click.Command):
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...", type=click.UNPROCESSED)
 @click.pass_obj
 def command(
-    inherited: InheritedState,
+    accepted: list[RunOptions],
     job: str | None,
     name: str | None,
     address: str | None,
@@ -79,7 +66,7 @@ def command(
     token_file: Path | None,
     ca_file: Path | None,
     words: Sequence[str],
-) -> int:
+) -> None:
     """Run a command as a job, and report its processes, phases and exchanges.
 
     With neither --to nor -o, print a short profile on standard error at the end.
@@ -89,71 +76,35 @@ def command(
     jobtop run -o run.jsonl -- python train.py
     srun jobtop run --to ws://login1:8765 -- ./app
     """
-    uplink = _open_uplink(address, token_file, ca_file) if address else None
-    file = _open_event_file(output, job) if output else None
-    sinks: list[Sink] = [sink for sink in (uplink, file) if sink]
-    profile = None if sinks else _create_profile()
-    with ExitStack() as cleanup:
-        events_path, reader = _open_events_file(cleanup)
-        earlier_pids = list_pids()
-        try:
-            child = Child(words, inherited.with_variable("JOBTOP_EVENTS", events_path))
-        except CannotStart as error:
-            if file:
-                file.discard()
-            print_message(error)
-            return error.status
-        # From here on the status is the command's, whatever goes wrong.
-        try:
-            # Never the arguments, which may hold secrets.
-            name = json_safe_name(name or Path(words[0]).name)
-            outcome = CommandMonitor(child, job, [profile] if profile else sinks, reader, earlier_pids).run(name)
-            for warning in outcome.warnings:
-                print_message(warning)
-            if profile:
-                print_message(profile.headline(name, outcome))
-                write_stderr("".join(profile.tables()))
-        except Exception as error:
-            logger.exception("crashed")
-            print_message(f"cannot report on the command: {error!r}")
-        code = child.wait().code
-    logger.info("ended with status %d", code)
-    return exit_like_command(code)
+    log_file = click.get_current_context().meta.get("log_file")
+    options = RunOptions(
+        words=tuple(words),
+        job=job,
+        # Never the arguments, which may hold secrets.
+        name=name or Path(words[0]).name,
+        relay=_find_relay(address, token_file, ca_file) if address else None,
+        output=None if output is None else str(output),
+        events_path=_create_events_file(),
+        log_file=log_file and str(log_file),
+    )
+    accepted.append(options)
 
 
-def _open_events_file(cleanup: ExitStack) -> tuple[str, AppendedEventReader]:
-    """Return the path for JOBTOP_EVENTS, and its reader."""
+def _create_events_file() -> str | None:
     try:
-        folder = cleanup.enter_context(TemporaryDirectory(prefix="jobtop-", ignore_cleanup_errors=True))
-        path = str(Path(folder, "events.jsonl"))
-        return path, AppendedEventReader(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
+        path = Path(tempfile.mkdtemp(prefix="jobtop-"), "events.jsonl")
+        path.touch(0o600)
     except OSError as error:
         print_message(f"the command's own events will be lost; set TMPDIR to a writable folder: {error.strerror}")
-        return os.devnull, AppendedEventReader(os.open(os.devnull, os.O_RDWR))
+        return None
+    return str(path)
 
 
-def _create_profile() -> "ProfileSink":
-    from jobtop.runner.profile import ProfileSink
-
-    return ProfileSink()
-
-
-def _open_uplink(address: str, token_file: Path | None, ca_file: Path | None) -> Sink | None:
-    from jobtop.report.uplink import Uplink
+def _find_relay(address: str, token_file: Path | None, ca_file: Path | None) -> tuple[object, ...] | None:
+    from jobtop.report.find_relay import find_relay
 
     try:
-        return Uplink(address, token_file, ca_file)
+        return tuple(find_relay(address, token_file, ca_file))
     except ValueError as error:
         print_message(f"not reporting to the relay: {error}")
         return None
-
-
-def _open_event_file(path: Path, job: str | None) -> EventFileSink | None:
-    identity = identify(os.environ, 0, job)
-    try:
-        return EventFileSink(path, is_shared=identity.rank is not None)
-    except FileInUse as error:
-        print_message(f"{error}, so this run is not saved there")
-        return None
-    except OSError as error:
-        raise click.UsageError(f"cannot write {path}: {error.strerror}") from None

@@ -22,8 +22,8 @@ from jobtop.config.settings import parse_timezone
 from jobtop.config.toml import ConfigError
 from jobtop.loading.attacher import Attacher
 from jobtop.loading.loader import JobLoader
+from jobtop.net.relay_tokens import publish_token
 from jobtop.net.stdio import Open
-from jobtop.net.tokens import publish_token
 from jobtop.relay.ingest import EmptySource
 from jobtop.relay.server import IngestOptions, ListenAddress, serve_relay
 from jobtop.relay.stdio import StdioViewer

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import httpx
 
 from jobtop.errors import SourceError
-from jobtop.net.failures import OPEN_TIMEOUT_S
 from jobtop.net.http import RESPONSE_TIMEOUT_S
+from jobtop.net.socket_failures import OPEN_TIMEOUT_S
 from jobtop.sources.k8s.apiserver.proxies import SocksTransport, find_proxy
 from jobtop.sources.k8s.auth.login import Access
 

@@ -11,7 +11,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from websockets.typing import Origin
 
 from jobtop.errors import SourceError
-from jobtop.net.failures import OPEN_TIMEOUT_S, describe_failure, root_cause
+from jobtop.net.failures import describe_failure, root_cause
+from jobtop.net.socket_failures import OPEN_TIMEOUT_S
 from jobtop.net.websocket import open_websocket
 from jobtop.protocol.framing import MAX_FRAME_BYTES
 from jobtop.sources.k8s.apiserver.connection import ApiConnection

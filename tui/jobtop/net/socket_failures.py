@@ -1,0 +1,21 @@
+"""A socket's failures, described for the user. It imports nothing, for the sake of `jobtop run`."""
+
+OPEN_TIMEOUT_S = 8
+"""For opening any connection."""
+
+
+def describe_socket_failure(error: BaseException) -> str:
+    """Return the cause of a failed connection and, where there is one, the way out."""
+    match error:
+        # Only the errors of the ssl module have these attributes.
+        case OSError(verify_message=message):  # type: ignore[misc]
+            return f"certificate not trusted ({message}); for a private CA, give --ca-file"
+        case OSError(reason=reason):  # type: ignore[misc]
+            return f"TLS failed ({reason or error}); check that the server speaks TLS, and --ca-file"
+        case TimeoutError():
+            return f"no answer in {OPEN_TIMEOUT_S} s; check the address"
+        case ConnectionRefusedError() | FileNotFoundError():
+            return "connection refused; is the server running?"
+        case OSError():
+            return f"cannot connect: {error.strerror or error}"
+    return str(error) or type(error).__name__
