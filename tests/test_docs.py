@@ -30,7 +30,7 @@ def test_the_producer_is_fifteen_lines_and_feeds_jobtop():
     assert (first["name"], first["elapsed_s"]) == ("Ping", 0.02)
 
 
-@pytest.mark.parametrize("name", ["usage", "findings", "recording", "profiles", "reporting", "ducc", "maps"])
+@pytest.mark.parametrize("name", ["usage", "findings", "recording", "profiles", "reporting", "ducc", "maps", "inside"])
 def test_the_examples_that_need_no_cluster_work(name):
     script = blocks(name, "sh")[-1 if name == "ducc" else 0]
     env = os.environ | {"PATH": f"{Path(JOBTOP).parent}:{os.environ['PATH']}"}

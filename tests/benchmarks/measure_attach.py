@@ -41,17 +41,18 @@ async def _measure(slurm, job):
         sampled = [each for each in cluster.jobs.processes.of(job) if each.rank is not None]
         samplers = [
             each
-            for each in psutil.process_iter(["name", "cmdline"])
-            if "-ISc" in each.info["cmdline"] and each.environ().get("SLURM_CONF") == slurm.env["SLURM_CONF"]
+            for each in psutil.process_iter(["cmdline"])
+            if "-ISc" in (each.info["cmdline"] or ()) and each.environ().get("SLURM_CONF") == slurm.env["SLURM_CONF"]
         ]
         before, began = [cpu_s(each) for each in samplers], time.monotonic()
         await asyncio.sleep(SECONDS)
         used_s = max(cpu_s(each) - earlier for each, earlier in zip(samplers, before, strict=True))
         rss_bytes = max(each.memory_info().rss for each in samplers)
+        wait_s = median(waits_s)
         return [
             (
                 f"attaching to 3 nodes, until {len(sampled)} processes show",
-                f"{median(waits_s):.2f} s, at most {max(waits_s):.2f}; {median(waits_s) / median(floors_s):.1f}x srun true",
+                f"{wait_s:.2f} s, at most {max(waits_s):.2f}; {wait_s / median(floors_s):.1f}x srun true",
             ),
             (
                 "the costliest sampler, with 50 processes and 4 GPUs",

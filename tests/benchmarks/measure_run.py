@@ -110,8 +110,9 @@ def sampling():
         count = len(exported(served.url, "--view", "processes"))
     yield (
         f"jobtop run with {count} processes",
-        f"{percent:.2f}% of a core, {percent / floor:.2f} of the floor; {rss_mb:.1f} MB, {rss_mb / empty_mb:.1f}x an empty Python",
+        f"{percent:.2f}% of a core, {percent / floor:.2f} of the floor",
     )
+    yield "its memory", f"{rss_mb:.1f} MB, {rss_mb / empty_mb:.1f}x an empty Python"
 
     def seconds_for(*command):
         began = time.monotonic()

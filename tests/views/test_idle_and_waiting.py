@@ -138,10 +138,11 @@ def test_shares_by_phase_and_exchange_name_count_overlaps_once():
     )
 
 
-def test_exchange_shares_cover_only_the_time_that_was_watched():
-    listing = synced(running(), *workers(1), ts=T0 + 900)
+@pytest.mark.parametrize("has_sync", [True, False])
+def test_exchange_shares_cover_only_the_time_that_was_watched(has_sync):
+    listing = synced(running(), *workers(1), ts=T0 + 900) if has_sync else [running(), *workers(1)]
     fleet = fold(tick(900), *listing, *calls(0, "get", (920, 970)), tick(1000))
-    assert values(fleet, "time", "exchanges") == [{"get": 50}]
+    assert values(fleet, "time", "exchanges") == [{"get": pytest.approx(50, abs=0.5)}]
 
 
 def waits(name, *workers, **fields):

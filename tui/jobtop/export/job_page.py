@@ -122,7 +122,8 @@ def _fields(page: JobPage) -> list[tuple[str, str]]:
 
 
 def _tables(page: JobPage) -> Iterator[tuple[str, ExportTable]]:
-    noun = page.entry.cluster.words.get("process")
+    # A source's word is for what it lists itself, and not for the processes inside that.
+    noun = None if any(row.record.parent for row in page.processes) else page.entry.cluster.words.get("process")
     parts: list[tuple[str, View[Any], Sequence[str], Sequence[Any]]] = [
         ("Failed tasks", FAILURES, ("count", "cause", "nodes", "options", "error"), page.failures),
         (sanitize(f"{noun.capitalize()}s") if noun else "Processes", PROCESSES, _PROCESS_COLUMNS, page.processes),

@@ -24,6 +24,7 @@ from jobtop.sampling.time_spent import TimeTracker
 SILENCE_S = 8
 _FIRST_INTERVAL_S = 0.5
 """CPU use takes two samples."""
+_FIRST_GPUS_WAIT_S = 1.5
 _REST_PER_WORK = 200
 """Sampling takes 0.5% of a core. Where samples cost more, they come less often."""
 _LONGEST_REST_S = 60
@@ -136,7 +137,7 @@ def _sample_for_ever(interval_s: float, max_processes: int) -> None:
         sampler, gpus = NodeSampler(max_processes), GpuMonitor(_load_nvml)
         sampler.sample([])
         time.sleep(_FIRST_INTERVAL_S)
-        gpus.has_read.wait(_FIRST_INTERVAL_S)
+        gpus.has_read.wait(_FIRST_GPUS_WAIT_S)
         while True:
             began_s = time.clock_gettime(time.CLOCK_THREAD_CPUTIME_ID)
             messages = sampler.sample(gpus.latest())

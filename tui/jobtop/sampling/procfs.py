@@ -15,6 +15,7 @@ _CLOCK_BOOTTIME = 7
 _READ_BYTES = 16384
 _MEMORY = re.compile(rb"\nVmHWM:\s+(\d+) kB\nVmRSS:\s+(\d+).*?\nVmSwap:\s+(\d+)", re.DOTALL)
 _USER = re.compile(rb"\nUid:\s+(\d+)")
+_SWITCHES = re.compile(rb"\nvoluntary_ctxt_switches:\s+(\d+)")
 _DISK = re.compile(rb"\nread_bytes: (\d+)\nwrite_bytes: (\d+)")
 _PF_KTHREAD = 0x00200000
 _STATES = {
@@ -59,6 +60,8 @@ class ProcessReading(NamedTuple):
     swap_bytes: int | None
     read_bytes: int | None
     written_bytes: int | None
+    switches: int | None
+    """How often its main thread has gone to sleep."""
 
     @property
     def started(self) -> float:
@@ -160,6 +163,7 @@ def read_process(pid: int | str = "self") -> ProcessReading | None:
             threads, status_file = threads - 1, f"task/{thread}/status"
     status, disk = read_proc_file(pid, status_file), _DISK.search(read_proc_file(pid, "io"))
     memory, user = _MEMORY.search(status), _USER.search(status)
+    switches = _SWITCHES.search(status)
     return ProcessReading(
         pid=int(number),
         parent=int(stat[1]),
@@ -180,6 +184,7 @@ def read_process(pid: int | str = "self") -> ProcessReading | None:
         swap_bytes=int(memory[3]) * 1024 if memory else None,
         read_bytes=int(disk[1]) if disk else None,
         written_bytes=int(disk[2]) if disk else None,
+        switches=int(switches[1]) if switches else None,
     )
 
 

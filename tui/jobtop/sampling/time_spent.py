@@ -4,7 +4,6 @@ The kernel counts the first two exactly. The rest is divided by the state that t
 With several threads, a process counts as running or waiting for a CPU whenever any of them is.
 """
 
-from collections import Counter
 from typing import TYPE_CHECKING
 
 from jobtop.sampling.locks import awaited_lock
@@ -25,63 +24,58 @@ class TimeTracker:
     def __init__(self, *, is_from_start: bool) -> None:
         """With `is_from_start`, the first reading counts too, for the time since the process started."""
         self._is_from_start = is_from_start
-        self._age_s = self._cpu_s = self._cpu_wait_s = 0.0
-        self._schedstat: bytes | None = None
+        self._age_s = self._cpu_wait_s = 0.0
+        self._last: ProcessReading | None = None
         self._is_cpu_wait_known = False
         self._was_in_disk_wait = False
         self._lock: str | None = None
         self._last_lock: str | None = None
-        self._earlier: Counter[str] = Counter()
-        self._present: Counter[str] = Counter()
-        self._overall: Counter[str] = Counter()
+        self._overall_s = dict.fromkeys(("all", "cpu", "cpu_wait", "disk_wait", "asleep", "lock"), 0.0)
+        self._before_last_period_s = self._before_period_s = self._overall_s.copy()
 
     def add(self, reading: ProcessReading, state: str, age_s: float) -> None:
         """Add a reading, with the `overall_state` of the process and how long it has lived."""
-        elapsed_s, is_first = age_s - self._age_s, self._schedstat is None
-        if elapsed_s < _SHORTEST_S and (self._is_from_start or not is_first):
+        last, elapsed_s = self._last, age_s - self._age_s
+        if elapsed_s < _SHORTEST_S and (self._is_from_start or last is not None):
             return
-        cpu_s = max(0, reading.cpu_s - self._cpu_s)
-        cpu_wait_s = self._read_cpu_wait(reading, has_used_cpu=cpu_s > 0)
-        self._age_s, self._cpu_s = age_s, reading.cpu_s
+        self._last, self._age_s = reading, age_s
+        cpu_s, cpu_wait_s = max(0, reading.cpu_s - (last.cpu_s if last else 0)), 0.0
+        # Most processes have slept since the last reading, and need no further look.
+        if last is None or cpu_s or state == "running" or reading.switches != last.switches:
+            cpu_wait_s = self._read_cpu_wait(reading)
+            self._lock = awaited_lock(reading.pid) if reading.state == "sleeping" else None
+            self._last_lock = self._lock or self._last_lock
         if state not in ("running", "exited"):
             self._was_in_disk_wait = state == "disk-sleep"
-        if is_first and not self._is_from_start:
-            return
-        scale = min(1, elapsed_s / (cpu_s + cpu_wait_s or 1e-9))
-        rest_s = max(0, elapsed_s - cpu_s - cpu_wait_s)
-        spent_s = {
-            "all": elapsed_s,
-            "cpu": scale * cpu_s,
-            "cpu_wait": scale * cpu_wait_s,
-            "disk_wait" if self._was_in_disk_wait else "asleep": rest_s,
-            "lock": rest_s if self._lock else 0,
-        }
-        if self._present["all"] >= 1000 * PERIOD_S:
-            self._earlier, self._present = self._present, Counter()
-        for kind, seconds in spent_s.items():
-            self._present[kind] += round(1000 * seconds)
-            self._overall[kind] += round(1000 * seconds)
+        if last is not None or self._is_from_start:
+            self._count(elapsed_s, cpu_s, cpu_wait_s)
 
     def recent(self) -> "TimeSpent | None":
         """Return the shares of the last minute or two."""
-        return self._shares(self._earlier + self._present)
+        return self._shares({kind: total - self._before_last_period_s[kind] for kind, total in self._overall_s.items()})
 
     def overall(self) -> "TimeSpent | None":
         """Return the shares of all the time that was seen."""
-        return self._shares(self._overall)
+        return self._shares(self._overall_s)
 
-    def _read_cpu_wait(self, reading: ProcessReading, *, has_used_cpu: bool) -> float:
-        """Return how long its threads have waited for a CPU since the last call, and look for an awaited lock."""
-        schedstat, before = read_proc_file(reading.pid, "schedstat"), self._schedstat
-        self._schedstat = schedstat
-        if schedstat == before and not has_used_cpu:
-            return 0
-        self._lock = awaited_lock(reading.pid) if reading.state == "sleeping" else None
-        self._last_lock = self._lock or self._last_lock
-        texts = [schedstat]
+    def _count(self, elapsed_s: float, cpu_s: float, cpu_wait_s: float) -> None:
+        spent_s = self._overall_s
+        if spent_s["all"] - self._before_period_s["all"] >= PERIOD_S:
+            self._before_last_period_s, self._before_period_s = self._before_period_s, spent_s.copy()
+        scale = elapsed_s / max(elapsed_s, cpu_s + cpu_wait_s)
+        rest_s = max(0, elapsed_s - cpu_s - cpu_wait_s)
+        spent_s["all"] += elapsed_s
+        spent_s["cpu"] += scale * cpu_s
+        spent_s["cpu_wait"] += scale * cpu_wait_s
+        spent_s["disk_wait" if self._was_in_disk_wait else "asleep"] += rest_s
+        spent_s["lock"] += rest_s if self._lock else 0
+
+    def _read_cpu_wait(self, reading: ProcessReading) -> float:
+        """Return how long its threads have waited for a CPU since the last call."""
+        names = ["schedstat"]
         if reading.threads > 1:
-            threads = list_proc_folder(reading.pid, "task")
-            texts = [read_proc_file(reading.pid, f"task/{thread}/schedstat") for thread in threads]
+            names = [f"task/{thread}/schedstat" for thread in list_proc_folder(reading.pid, "task")]
+        texts = [read_proc_file(reading.pid, name) for name in names]
         # Nanoseconds on a CPU, nanoseconds waiting for one, and turns. A kernel that does not count them gives 0 turns.
         counts = [fields for fields in map(bytes.split, texts) if len(fields) == 3 and fields[2] != b"0"]
         if not counts:
@@ -90,12 +84,12 @@ class TimeTracker:
         self._cpu_wait_s, self._is_cpu_wait_known = total_s, True
         return max(0, total_s - before_s)
 
-    def _shares(self, spent_ms: "Counter[str]") -> "TimeSpent | None":
-        if not spent_ms["all"]:
+    def _shares(self, spent_s: dict[str, float]) -> "TimeSpent | None":
+        if not spent_s["all"]:
             return None
 
         def percent(kind: str) -> int:
-            return round(100 * spent_ms[kind] / spent_ms["all"])
+            return round(100 * spent_s[kind] / spent_s["all"])
 
         shares: TimeSpent = {"on_cpu_percent": percent("cpu"), "disk_wait_percent": percent("disk_wait")}
         # Without the kernel's count, a wait for a CPU cannot be told from sleep.

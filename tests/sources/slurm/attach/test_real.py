@@ -283,3 +283,5 @@ def test_the_key_asks_first_and_works_over_ssh(slurm, tmp_path):
             terminal.type("\r")
             terminal.wait_until(lambda: f"{job}.0:0" not in terminal.text)
             assert sampler_steps(slurm, job) == ["COMPLETED|0:0"]
+        ranks = exported("ssh://login/slurm", "--job", job, "--attach", "--view", "processes", env=sshd.env)
+    assert [row["pid"] for row in ranks if row["role"] == "worker"] == pids

@@ -11,7 +11,7 @@ from jobtop.ui.styled_text import Line, wrap
 from jobtop.ui.widgets.footer import Hint
 
 _EFFECTS = (
-    "Each sampler is a small Python program. It takes about 12 MB of the job's memory, and under 1% of a core.",
+    "Each sampler is a small Python program. It takes about 15 MB of the job's memory, and under 1% of a core.",
     "The step uses up a step number, and stays in sacct as jobtop-sampler.",
     "It does not change the job's exit code, and it ends when you detach or quit.",
 )

@@ -35,8 +35,14 @@ class ProcessesTable(TablePane[Entry[Process]]):
     @property
     def noun(self) -> Noun:
         """A source's word is for what it lists itself. Once the processes inside those show, they are most rows."""
-        is_inside = any(row.record.parent for row in self.rows[:_ROWS_LOOKED_AT])
-        return Noun(*self.view.noun) if is_inside else super().noun
+        return Noun(*self.view.noun) if self._shows_inner_processes else super().noun
+
+    @property
+    def _shows_inner_processes(self) -> bool:
+        return any(row.record.parent for row in self.rows[:_ROWS_LOOKED_AT])
+
+    def heading_of(self, column: Column[Entry[Process]]) -> str:
+        return column.title if column.id == "id" and self._shows_inner_processes else super().heading_of(column)
 
     def detail_fields(self, row: Entry[Process]) -> dict[str, str]:
         """Return the process's latest values, or once it is gone, those of `row`."""

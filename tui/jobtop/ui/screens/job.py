@@ -36,6 +36,8 @@ from jobtop.views.jobs import JOBS
 
 _MIN_LINES_FOR_CHARTS = 15
 """Of those under the summary and the findings."""
+_MIN_LINES_FOR_CHARTS_IF_ATTACHED = 22
+"""Whoever attaches has come for the processes."""
 _LEAST_FAILURES_HEIGHT = 5
 
 
@@ -191,7 +193,10 @@ class JobScreen(_JobPanesScreen):
 
     def size_panes(self, lines: int) -> None:
         lines = self._size_top(lines)
-        has_charts = self._usage.usage is not None and lines >= _MIN_LINES_FOR_CHARTS and not self.is_pane_alone
+        job = self.subject_job()
+        is_attached = job is not None and self._job_id in job.cluster.attached
+        least = _MIN_LINES_FOR_CHARTS_IF_ATTACHED if is_attached else _MIN_LINES_FOR_CHARTS
+        has_charts = self._usage.usage is not None and lines >= least and not self.is_pane_alone
         charts = min(10, max(5, lines // 4 - 1)) if has_charts else 0
         set_height(self._usage, charts)
         # A log says why a job failed, but a user who gave a baseline came for the phases.

@@ -46,6 +46,8 @@ class JobSummary(Canvas):
         entry = Entry(cluster, job)
         texts = _known_fields(entry, width)
         rest = [column for column in JOBS.columns if column.id in texts and column.id not in _SHOWN_ELSEWHERE]
+        if "gpu_percent" in texts and not shows_efficiency(entry):
+            rest.append(JOBS.column("gpu_percent"))
         rest.sort(key=lambda column: column.priority)
         headings = {column.id: column.title for column in rest} | own_headings(JOBS, self.context.fleet, [cluster])
         fields = ([(f"{headings[column.id].lower()} ", "muted"), (texts[column.id], "text")] for column in rest)

@@ -39,7 +39,7 @@ def exchange_shares(facts: JobFacts) -> dict[str, Shares]:
 
 
 def exchanges_known_since(facts: JobFacts) -> float:
-    """Return from when the sampled exchanges are all of the job's, or 0 if they go back to its start."""
+    """Return from when the sampled exchanges are all of the job's."""
     if not facts.samples:
         return 0
     is_cut = len(facts.samples) >= SAMPLED_ROWS or facts.is_log_cut
@@ -47,9 +47,10 @@ def exchanges_known_since(facts: JobFacts) -> float:
         # Rows are in the order of their arrival, and a whole exchange arrives as it ends.
         oldest = facts.samples[-1]
         return oldest.started + (0 if oldest.status == "open" else oldest.elapsed_s or 0)
-    # A job that was in a source's first listing had exchanges that nobody saw.
-    listed_at = min(facts.cluster.changes.listed_at.values(), default=0)
-    return min(listed_at, min(each.started for each in facts.samples))
+    # A job that was running when its source was first read had exchanges that nobody saw.
+    activity = facts.cluster.activity
+    watched_since = min(facts.cluster.changes.listed_at.values(), default=activity.now - len(activity.by_second))
+    return min(watched_since, *(each.started for each in facts.samples))
 
 
 def span_of(facts: JobFacts, process: Process) -> tuple[float, float] | None:

@@ -57,6 +57,7 @@ class Attachment:
         self._node_failures: dict[str, str] = {}
         self._was_silent = False
         self.task = asyncio.create_task(self._run(config))
+        self.task.add_done_callback(self._on_end)
 
     @property
     def is_sampling(self) -> bool:
@@ -94,9 +95,10 @@ class Attachment:
             self.failure = f"cannot run srun: {error.strerror}"
         except Exception as error:
             self.failure = str(log_source_fault(error))
-        finally:
-            self.has_started.set()
-            self._on_change()
+
+    def _on_end(self, _task: object) -> None:
+        self.has_started.set()
+        self._on_change()
 
     async def _run_step(self, config: SiteConfig) -> str:
         """Return why the step ended."""

@@ -39,12 +39,12 @@ def module_sources() -> dict[str, str]:
     sources = {"jobtop": "", _PACKAGE: ""}
     for file in files(_PACKAGE).iterdir():
         if file.name.endswith(".py") and not file.name.startswith("_"):
-            sources[f"{_PACKAGE}.{file.name.removesuffix('.py')}"] = _without_annotations(file.read_text("utf-8"))
+            sources[f"{_PACKAGE}.{file.name.removesuffix('.py')}"] = _stripped(file.read_text("utf-8"))
     return sources
 
 
-def _without_annotations(source: str) -> str:
-    """Return a module without its annotations, which an old Python would evaluate and fail on."""
+def _stripped(source: str) -> str:
+    """Return a module without its annotations, which an old Python would fail on, and with empty docstrings."""
     tree = ast.parse(source)
     for node in ast.walk(tree):
         match node:
@@ -55,4 +55,6 @@ def _without_annotations(source: str) -> str:
             case ast.AnnAssign():
                 # A NamedTuple's fields must keep one.
                 node.annotation = ast.Name("object")
+            case ast.Expr(value=ast.Constant(value=str())):
+                node.value = ast.Constant("")
     return ast.unparse(tree)
