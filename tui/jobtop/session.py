@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from functools import cached_property, partial
 
 from msgspec.structs import replace
@@ -38,6 +38,7 @@ from jobtop.sources.base import Source
 from jobtop.sources.reconnect import ReconnectPolicy, read_with_reconnects
 from jobtop.sources.request_handlers import Abilities
 from jobtop.status_log import StatusLogger
+from jobtop.timing.background import in_background
 from jobtop.timing.pacing import Pacer
 from jobtop.timing.ticker import Ticker
 
@@ -148,13 +149,9 @@ class Session:
                 reader.abilities.cancel_all()
             self.tick()
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
+    def running(self) -> AbstractAsyncContextManager[None]:
         """Run in the background for the length of a `with` block."""
-        async with asyncio.TaskGroup() as tasks:
-            task = tasks.create_task(self.run())
-            yield
-            task.cancel()
+        return in_background(self.run())
 
     async def until(self, condition: Callable[[], bool], timeout_s: float | None, *, is_urgent: bool = True) -> bool:
         """Wait for a condition, and return whether it holds.

@@ -63,3 +63,12 @@ async def test_a_server_that_cannot_attach_costs_one_line(dashboard):
         await user.sees("Attach to job 42", "on its 1 node")
         await user.press("enter")
         await user.sees("cannot attach to job 42: ", "p0")
+
+
+async def test_on_a_short_screen_an_attached_job_s_processes_get_the_room_of_the_charts_and_the_log(dashboard):
+    ranks = [process("43", f"0:{rank}", parent="0", cpu_percent=9, rss_bytes=9) for rank in range(8)]
+    events = [*cluster(attached=["43"]), job("43", log_files=["/none"]), *ranks]
+    async with dashboard(events, size=(80, 24), query="43") as user:
+        await user.sees("plain")
+        await user.press("enter")
+        await user.sees("0:0", "0:7", "─ 4 Log", but_not=["╭ CPU"])

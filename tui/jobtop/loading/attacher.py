@@ -1,8 +1,8 @@
 """Asks the sources to attach to jobs, for `--attach` and for the key."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Hashable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 
 from jobtop.model.cluster import Cluster
@@ -10,6 +10,7 @@ from jobtop.model.jobs.table import is_running
 from jobtop.protocol.events import MAX_ID_CHARS
 from jobtop.protocol.requests import Attach, RequestError, name_of
 from jobtop.session import Session
+from jobtop.timing.background import in_background
 
 _EVENTS_WAIT_S = 10
 
@@ -47,13 +48,9 @@ class Attacher:
         """Attach to each job until cancelled: now, whenever it starts a run, and after a new connection."""
         await asyncio.gather(*map(self._follow, self._jobs))
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
+    def running(self) -> AbstractAsyncContextManager[None]:
         """Run for the length of a `with` block."""
-        async with asyncio.TaskGroup() as tasks:
-            task = tasks.create_task(self.run())
-            yield
-            task.cancel()
+        return in_background(self.run())
 
     async def _follow(self, name: str) -> None:
         tried_for: Hashable = None

@@ -3,8 +3,8 @@
 import asyncio
 import getpass
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable, Hashable, Iterator
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from math import inf
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from jobtop.model.jobs.table import end_of
 from jobtop.protocol.events import FINISHED_JOB_STATES, MAX_ID_CHARS
 from jobtop.protocol.requests import MAX_NAMED_JOBS, Loaded, LoadJobs, RequestError, name_of
 from jobtop.session import Session, SourceReader
+from jobtop.timing.background import in_background
 from jobtop.timing.backoff import Backoff
 
 if TYPE_CHECKING:
@@ -74,13 +75,9 @@ class JobLoader:
                         for state, ask, rest_s in self._duties(reader, cluster, with_error_lines=with_error_lines):
                             tasks.create_task(self._follow(reader, cluster, state, ask, rest_s))
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
+    def running(self) -> AbstractAsyncContextManager[None]:
         """Run for the length of a `with` block, for a relay or a recorder. Those pass on no text of any log."""
-        async with asyncio.TaskGroup() as tasks:
-            task = tasks.create_task(self.run(with_error_lines=False))
-            yield
-            task.cancel()
+        return in_background(self.run(with_error_lines=False))
 
     def _clusters(self) -> list[tuple[SourceReader, Cluster]]:
         return [(reader, cluster) for reader in self._session.readers for cluster in reader.stream.clusters.values()]

@@ -182,6 +182,20 @@ def test_no_sampler_outlives_a_jobtop_that_is_killed(slurm, is_whole_tree):
         assert sampler_steps(slurm, job) == ["COMPLETED|0:0"]
 
 
+def test_a_long_read_waits_for_a_pending_job_and_says_why_the_samplers_ended_while_it_was_stopped(slurm):
+    job = slurm.submit("sleep 900", "--hold")
+    with relay("slurm", "--job", job, "--attach", "--interval", "0.5s") as served:
+        assert any(f"cannot attach to job {job}: it is pending" in line for line in served.stderr)
+        slurm.run("scontrol", "release", job)
+        slurm.wait_until(lambda: exported(served.url, "--view", "processes", "--filter", "name:sleep"))
+        served.send_signal(signal.SIGSTOP)
+        slurm.wait_until(lambda: not samplers(slurm, name=""))
+        served.send_signal(signal.SIGCONT)
+        note = f"job {job}: the samplers ended, since jobtop was stopped"
+        slurm.wait_until(lambda: note in jobtop("export", served.url, "--view", "processes").stderr)
+    assert sampler_steps(slurm, job) == ["COMPLETED|0:0"]
+
+
 def test_each_refusal_is_one_line_and_the_steps_still_show(slurm, tmp_path):
     def attempt(job, **env):
         done = jobtop("export", "slurm", "--job", job, "--attach", "--view", "processes", env=env)

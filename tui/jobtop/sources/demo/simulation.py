@@ -174,7 +174,11 @@ class Simulation:
         kind = self._random.choice(JOB_KINDS[1:])
         share = self._random.uniform(0.02, 0.05 if kind.queue == "gpu" else 0.09)
         [outcome] = self._random.choices(list(OUTCOME_WEIGHTS), list(OUTCOME_WEIGHTS.values()))
-        return self._submit(kind, max(1, round(share * len(self._node_names))), self._random.uniform(120, 900), outcome)
+        duration_s = self._random.uniform(120, 900)
+        if outcome.cause and self._now + duration_s * EARLY_END_SHARE < self._opened_at:
+            # The first screen has room for one failure beside the lost node and the straggler.
+            outcome = COMPLETED
+        return self._submit(kind, max(1, round(share * len(self._node_names))), duration_s, outcome)
 
     def _submit(
         self, kind: JobKind, size: int, duration_s: float, outcome: Outcome = COMPLETED, *, has_straggler: bool = False

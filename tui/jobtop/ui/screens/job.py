@@ -36,8 +36,6 @@ from jobtop.views.jobs import JOBS
 
 _MIN_LINES_FOR_CHARTS = 15
 """Of those under the summary and the findings."""
-_MIN_LINES_FOR_CHARTS_IF_ATTACHED = 22
-"""Whoever attaches has come for the processes."""
 _LEAST_FAILURES_HEIGHT = 5
 
 
@@ -193,10 +191,8 @@ class JobScreen(_JobPanesScreen):
 
     def size_panes(self, lines: int) -> None:
         lines = self._size_top(lines)
-        job = self.subject_job()
-        is_attached = job is not None and self._job_id in job.cluster.attached
-        least = _MIN_LINES_FOR_CHARTS_IF_ATTACHED if is_attached else _MIN_LINES_FOR_CHARTS
-        has_charts = self._usage.usage is not None and lines >= least and not self.is_pane_alone
+        has_room = lines >= _MIN_LINES_FOR_CHARTS and not self.is_pane_alone and not self._favours_processes
+        has_charts = self._usage.usage is not None and has_room
         charts = min(10, max(5, lines // 4 - 1)) if has_charts else 0
         set_height(self._usage, charts)
         # A log says why a job failed, but a user who gave a baseline came for the phases.
@@ -206,6 +202,15 @@ class JobScreen(_JobPanesScreen):
         )
         others = (self._log, breakdown) if is_log_first else (breakdown, self._logs.shown)
         self._size_by_content((self._processes, *others), lines - charts)
+
+    @property
+    def _favours_processes(self) -> bool:
+        """Whether the charts and the log give way on a short screen. Whoever attaches has come for the processes."""
+        job = self.subject_job()
+        return job is not None and self._job_id in job.cluster.attached and self.app.size.height < 32
+
+    def _has_log(self, pane: JobLogPane) -> bool:
+        return super()._has_log(pane) and (pane.is_current or not self._favours_processes)
 
     def _offer_tabs(self) -> None:
         """Name the Time and GPUs tabs only for a job that reports such figures, and open on its GPUs."""
