@@ -26,7 +26,7 @@ from tests.sources.k8s.gateways import Gateway
 from tests.sources.k8s.kubelet import Kubelet
 from tests.sources.k8s.manifests import backing_off, condition, container_status, finished, node, pod, running, waiting
 from tests.sources.k8s.watching import watching
-from tests.terminal import JOBTOP, Terminal
+from tests.terminal import JOBTOP, PATIENCE_S, Terminal
 
 ALL_UP = {"nodes": "up", "jobs": "up", "processes": "up"}
 PLUGIN = """
@@ -187,7 +187,10 @@ async def test_a_containers_log_is_followed_and_its_previous_one_is_read_once(pl
 
         plane.report(space, "web", backing_off(1, 2, "Error"))
         await watcher.wait_for_rows("processes", id="web", state="CrashLoopBackOff")
-        assert [(await read(log)).rows[0] for log in ("main (previous)", "main")] == ["second run"] * 2
+        # A fetch is shared for an interval, which may not be over.
+        async with asyncio.timeout(PATIENCE_S):
+            while [(await read(log)).rows[0] for log in ("main (previous)", "main")] != ["second run"] * 2:
+                await asyncio.sleep(0.05)
 
 
 @pytest.mark.parametrize(("lines", "width"), [(2500, 10), (300, 5000), (200, 40_000)])
@@ -320,7 +323,6 @@ async def test_devices_that_dra_offers_are_noted_as_left_out(plane, space):
 
 async def test_behind_a_proxy_that_drops_upgrades_one_list_is_followed_by_plain_watches(plane, space, monkeypatch):
     monkeypatch.setattr("jobtop.sources.k8s.apiserver.watches.HTTP_WATCH_S", 3)
-    monkeypatch.setattr("jobtop.net.failures.OPEN_TIMEOUT_S", None)
     pods = f"/api/v1/namespaces/{space}/pods"
     with Gateway(upstream=plane.http) as gateway:
         write_kubeconfig(os.environ["KUBECONFIG"], gateway.url, {}, space)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from jobtop.cli import readiness
+from jobtop.loading.attacher import Attacher
 from jobtop.loading.loader import JobLoader
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.requests import RequestError
@@ -109,7 +110,8 @@ async def test_an_export_waits_no_longer_for_a_jobs_processes_than_it_does_here(
     session = Session(Fleet(), [(None, open_source(f"ssh://login/{server.url}", SourceOptions()))])
     session.watch("--job", ["1"])
     async with asyncio.timeout(PATIENCE_S):
-        await readiness.read_until_ready(session, "processes", None, JobLoader(session, None).load)
+        load, attacher = JobLoader(session, None).load, Attacher(session, [], print)
+        await readiness.read_until_ready(session, "processes", None, load, attacher)
     assert {"type": "watch", "jobs": ["1"]} in server.received
 
 

@@ -69,8 +69,9 @@ class UplinkSocket:
 
     def poll(self) -> None:
         """Answer the relay's pings, and raise if it has closed the connection. This does not wait."""
-        self._receive(timeout_s=0)
         self._handle_frames()
+        if self._receive(timeout_s=0):
+            self._handle_frames()
 
     def _upgrade(self, target: RelayTarget, token: str | None) -> None:
         lines = [f"GET {target.resource} HTTP/1.1", f"Host: {target.host_header}", "Upgrade: websocket"]

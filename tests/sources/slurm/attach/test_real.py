@@ -69,13 +69,13 @@ def start_sleeping(slurm, *options, script="sleep 900"):
     return job
 
 
-def samplers(slurm, name="python"):
-    """Return this cluster's sampler processes."""
+def samplers(slurm, least_threads=2):
+    """Return this cluster's samplers that have begun to sample, or with one thread, all of their step's processes."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             env = process.environ()
-            is_sampler = env.get("SLURM_JOB_NAME") == "jobtop-sampler" and name in process.name()
+            is_sampler = env.get("SLURM_JOB_NAME") == "jobtop-sampler" and process.num_threads() >= least_threads
             if is_sampler and env.get("SLURM_CONF") == slurm.env["SLURM_CONF"]:
                 found.append(process)
     return found
@@ -106,7 +106,7 @@ def attached_recorder(slurm, job, count):
     command = [JOBTOP, "record", "slurm", "--job", job, "--attach", "-o", "job.jsonl"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as recorder:
         try:
-            slurm.wait_until(lambda: len([each for each in samplers(slurm) if each.num_threads() > 1]) == count)
+            slurm.wait_until(lambda: len(samplers(slurm)) == count)
             yield recorder
         finally:
             recorder.kill()
@@ -176,7 +176,7 @@ def test_no_sampler_outlives_a_jobtop_that_is_killed(slurm, is_whole_tree):
             for victim in [recorder, *victims]:
                 with suppress(psutil.NoSuchProcess):
                     victim.send_signal(number)
-    slurm.wait_until(lambda: not samplers(slurm, name=""))
+    slurm.wait_until(lambda: not samplers(slurm, least_threads=1))
     assert slurm.state_of(job) == "RUNNING"
     if not is_whole_tree:
         assert sampler_steps(slurm, job) == ["COMPLETED|0:0"]
@@ -189,7 +189,7 @@ def test_a_long_read_waits_for_a_pending_job_and_says_why_the_samplers_ended_whi
         slurm.run("scontrol", "release", job)
         slurm.wait_until(lambda: exported(served.url, "--view", "processes", "--filter", "name:sleep"))
         served.send_signal(signal.SIGSTOP)
-        slurm.wait_until(lambda: not samplers(slurm, name=""))
+        slurm.wait_until(lambda: not samplers(slurm, least_threads=1))
         served.send_signal(signal.SIGCONT)
         note = f"job {job}: the samplers ended, since jobtop was stopped"
         slurm.wait_until(lambda: note in jobtop("export", served.url, "--view", "processes").stderr)
@@ -242,7 +242,7 @@ async def test_a_node_that_fails_costs_only_its_own_rows(slurm, monkeypatch, tmp
         await eventually(lambda: 2 in values(session.fleet, "processes", "rank", "is:stale"))
         slurm.run("scancel", f"{job}.1")
         await eventually(
-            lambda: not cluster.attached and "cancelled" in cluster.notes["processes"], lambda: cluster.notes
+            lambda: not cluster.attached and "cancelled" in cluster.notes.get("processes", ""), lambda: cluster.notes
         )
         assert f"{job}.0" in values(session.fleet, "processes", "id")
 

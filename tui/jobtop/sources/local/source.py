@@ -13,7 +13,8 @@ from jobtop.sources.plugin_bases import PolledSource
 
 _FIRST_INTERVAL_S = 0.2
 """CPU use takes two samples. This is long enough to measure it, and short enough not to be waited for."""
-_FIRST_GPUS_WAIT_S = 1.5
+_FIRST_GPUS_WAIT_S = 2.5
+"""An export ends with the first poll, and a driver that was unloaded is slow to start."""
 
 
 class LocalSource(PolledSource):

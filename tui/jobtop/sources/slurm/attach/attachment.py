@@ -31,7 +31,7 @@ START_TIMEOUT_S = 30
 LATE_S = 10
 """A node is late when its next sample is this much overdue, or its first is this far behind another node's."""
 _HEARTBEAT_S = 1
-_EXIT_GRACE_S = 2
+_EXIT_GRACE_S = 5
 """The samplers exit 0 when their input closes. A signal to srun would leave the step cancelled."""
 
 
