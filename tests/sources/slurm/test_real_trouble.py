@@ -33,7 +33,8 @@ def headlines(terminal):
 def test_an_array_with_failing_tasks(slurm, terminal):
     assert headlines(terminal) == []
     array = slurm.submit(SWEEP, "-J", "sweep", "-a", "0-5", "-w", "n01")
-    terminal.wait_until(lambda: headlines(terminal) == [f"{array} sweep 2 of 6 failed with exit 1; 1 signal 11"])
+    headline = f'{array} sweep 2 of 6 failed with exit 1, "CUDA out of memory"; 1 signal 11'
+    terminal.wait_until(lambda: headlines(terminal) == [headline])
     terminal.type("f\r")
     terminal.wait_for(f"{array}_1 ", f"{array}_3 ", f"{array}_4 ")
     terminal.type("l")

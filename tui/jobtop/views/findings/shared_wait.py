@@ -1,7 +1,7 @@
 """The rule for a job whose workers all wait on one lock or one service."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from statistics import fmean
 
 from jobtop.protocol.events import Process
@@ -21,43 +21,50 @@ _SHORTEST_S = 5
 
 def shared_wait(facts: JobFacts) -> Finding | None:
     """Find that nearly all of a job's workers spend most of their time waiting for the same thing."""
-    if facts.job.kind in ("service", "reservation"):
+    if facts.job.kind in ("service", "reservation") or len(facts.processes) < 2:
         return None
-    processes = facts.unfinished if facts.is_running else list(facts.processes.values())
-    workers = [each for each in processes if facts.is_worker(each.id) and _has_run_long_enough(facts, each, since=0)]
-    return None if len(workers) < 2 else _lock_wait(workers) or _exchange_wait(facts, workers)
+    return _lock_wait(facts) or _exchange_wait(facts)
 
 
-def _has_run_long_enough(facts: JobFacts, process: Process, since: float) -> bool:
+def _is_judged(facts: JobFacts, process: Process, since: float = 0) -> bool:
+    """Return whether a process is a present worker of the job, and has been seen for long enough."""
+    if not facts.is_worker(process.id) or (facts.is_running and process.run_ended is not None):
+        return False
     span = span_of(facts, process)
     return span is not None and span[1] - max(since, span[0]) >= _SHORTEST_S
 
 
-def _lock_wait(workers: Sequence[Process]) -> Finding | None:
-    locks = {each.id: spent for each in workers if (spent := each.time_spent) and "lock" in spent}
+def _lock_wait(facts: JobFacts) -> Finding | None:
+    locks = {
+        each.id: spent
+        for each in facts.processes.values()
+        if (spent := each.time_spent) and "lock" in spent and _is_judged(facts, each)
+    }
     if not locks:
         return None
     [(lock, _)] = Counter(spent["lock"] for spent in locks.values()).most_common(1)
     percents = {key: spent.get("lock_percent", 0) for key, spent in locks.items() if spent["lock"] == lock}
-    return _finding(_peers(workers, percents), percents, f"for a lock on {brief(lock)}", exchange=None)
+    return _finding(facts, percents, f"for a lock on {brief(lock)}", exchange=None)
 
 
-def _exchange_wait(facts: JobFacts, workers: Sequence[Process]) -> Finding | None:
-    workers = [each for each in workers if _cpu_percent(each) is not None]
-    if len(workers) < 2 or not (facts.samples or facts.overdue):
+def _exchange_wait(facts: JobFacts) -> Finding | None:
+    ids = {each.process for each in facts.samples} | {row.process for row in facts.overdue}
+    workers = [process for key in sorted(filter(None, ids)) if (process := facts.processes.get(key))]
+    cpu_percents = {each.id: percent for each in workers if (percent := _cpu_percent(each)) is not None}
+    if len(cpu_percents) < 2 or fmean(cpu_percents.values()) > _MAX_CPU_PERCENT:
         return None
-    if len(facts.samples) < SAMPLED_ROWS:
-        since = exchanges_known_since(facts)
-        workers = [each for each in workers if _has_run_long_enough(facts, each, since)]
-    shares = exchange_shares(facts)
-    largest = Counter(next(iter(shares[each.id])) for each in workers if each.id in shares)
-    if not largest:
+    # A full sample is evidence enough, however short a time it covers.
+    since = exchanges_known_since(facts) if len(facts.samples) < SAMPLED_ROWS else 0
+    shares = {
+        key: own
+        for key, own in exchange_shares(facts).items()
+        if key in cpu_percents and _is_judged(facts, facts.processes[key], since)
+    }
+    if not shares:
         return None
-    [(name, _)] = largest.most_common(1)
-    percents = {each.id: shares[each.id][name] for each in workers if name in shares.get(each.id, ())}
-    if fmean(_cpu_percent(each) or 0 for each in workers if each.id in percents) > _MAX_CPU_PERCENT:
-        return None
-    return _finding(_peers(workers, percents), percents, f"on {brief(name)}", exchange=name)
+    [(name, _)] = Counter(next(iter(own)) for own in shares.values()).most_common(1)
+    percents = {key: own[name] for key, own in shares.items() if name in own}
+    return _finding(facts, percents, f"on {brief(name)}", exchange=name)
 
 
 def _cpu_percent(process: Process) -> float | None:
@@ -68,16 +75,19 @@ def _cpu_percent(process: Process) -> float | None:
     return process.cpu_percent
 
 
-def _peers(workers: Sequence[Process], waiting: Mapping[str, float]) -> int:
-    """Return how many workers there are like the waiting ones. A job's shells and launchers have other names."""
-    own = [each for each in workers if each.id in waiting]
-    names, parents = {each.name for each in own}, {each.parent for each in own}
-    return sum(each.name in names and (each.id in waiting or each.id not in parents) for each in workers)
+def _count_peers(facts: JobFacts, ids: Collection[str]) -> int:
+    """Return how many workers there are like these. A job's shells and launchers have other names, or are parents."""
+    names, parents = {facts.processes[key].name for key in ids}, {facts.processes[key].parent for key in ids}
+    alike = (each for each in facts.processes.values() if each.name in names)
+    return sum(each.id in ids or (each.id not in parents and _is_judged(facts, each)) for each in alike)
 
 
-def _finding(total: int, percents: Mapping[str, float], what: str, exchange: str | None) -> Finding | None:
+def _finding(facts: JobFacts, percents: Mapping[str, float], what: str, exchange: str | None) -> Finding | None:
     waiting = [percent for percent in percents.values() if percent >= _MIN_OWN_PERCENT]
-    if len(waiting) < max(2, min(total - 1, _MIN_WAITING_SHARE * total)) or fmean(waiting) < MIN_MEAN_PERCENT:
+    if len(waiting) < 2 or fmean(waiting) < MIN_MEAN_PERCENT:
+        return None
+    total = _count_peers(facts, percents)
+    if len(waiting) < min(total - 1, _MIN_WAITING_SHARE * total):
         return None
     who = f"all {total:,} workers" if len(waiting) == total else f"{len(waiting):,} of {total:,} workers"
     text = f"{who} wait {what}, for {fmean(waiting):.0f}% of their time"
