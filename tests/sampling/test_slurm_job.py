@@ -16,7 +16,7 @@ PATH = {"PATH": os.environ["PATH"]}
 @pytest.fixture
 def start(monkeypatch):
     """A function that starts a shell of the job, or with other variables of no job, and returns the pid it prints."""
-    job = {"SLURM_JOB_ID": f"9{os.getpid()}", "SLURMD_NODENAME": "n01"}
+    job = {"SLURM_JOB_ID": f"9{os.getpid()}", "SLURMD_NODENAME": "n01", "SLURM_CONF": "/none/a.conf"}
     for name, value in job.items():
         monkeypatch.setenv(name, value)
     with ExitStack() as stack:
@@ -37,6 +37,7 @@ def steps_and_ranks():
 def test_only_this_job_on_this_node_and_no_sampler(start):
     batch, task = start(SLURM_PROCID="0"), start(SLURM_STEP_ID="3", SLURM_PROCID="2", TOKEN="secret")
     start(SLURM_JOB_ID="1"), start(SLURMD_NODENAME="n02"), start(**{SAMPLER_VARIABLE: "1"})
+    start(SLURM_CONF="/none/b.conf")
     assert steps_and_ranks() == {batch: ("batch", None), task: ("3", 2)}
     assert "TOKEN" not in JobProcesses().sample()[task].environment
 

@@ -10,7 +10,8 @@ from jobtop.sampling.ranks import LAUNCHER_VARIABLES, find_rank
 
 SAMPLER_VARIABLE = "_JOBTOP_SAMPLER"
 """Marks the processes of any jobtop's sampler, which are not the job's own."""
-_JOB_VARIABLES = ("SLURM_JOB_ID", "SLURMD_NODENAME")
+_JOB_VARIABLES = ("SLURM_JOB_ID", "SLURMD_NODENAME", "SLURM_CONF")
+"""slurmd sets all three. The last tells apart two clusters that share a machine, and number their jobs alike."""
 _VARIABLES = (*_JOB_VARIABLES, *LAUNCHER_VARIABLES, "SLURM_STEP_ID", "SLURM_PROCID", "CUDA_VISIBLE_DEVICES")
 _SPECIAL_STEPS = {"": "batch", "4294967291": "batch", "4294967290": "interactive", "4294967292": "extern"}
 _STEP_CGROUP = re.compile(rb"^\d+:[^:\n]*:(/.*?)/step_(\w+)", re.MULTILINE)

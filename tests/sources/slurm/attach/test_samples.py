@@ -37,7 +37,7 @@ def test_the_modules_have_the_syntax_of_python_3_6():
 @pytest.mark.parametrize("python", [str(OLD_PYTHON), sys.executable], ids=["3.6", "own"])
 def test_a_bare_python_samples_processes_and_gpus_and_exits_0_at_the_end_of_input(python, nvml, monkeypatch):
     monkeypatch.setattr(command, "PYTHONS", ("/no/such/python3", installed(python)))
-    job = {"SLURM_JOB_ID": f"8{os.getpid()}", "SLURMD_NODENAME": "g01"}
+    job = {"SLURM_JOB_ID": f"8{os.getpid()}", "SLURMD_NODENAME": "g01", "SLURM_CONF": os.environ["SLURM_CONF"]}
     program = Path("prögram").absolute()
     program.symlink_to(installed("cat"))
     with subprocess.Popen(
