@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 LOWEST := $(VENV)/lowest
 # Between them, these use every dependency.
-CORE_TESTS := tests/protocol tests/model tests/history tests/report tests/relay/test_server.py \
+CORE_TESTS := tests/protocol tests/model tests/history tests/report tests/relay/test_server.py tests/relay/test_metrics.py \
 	tests/cli/test_in_a_terminal.py tests/views/test_filters.py $(wildcard tests/sources/test_*.py) \
 	tests/sources/files/test_events.py tests/sources/ducc/test_webserver.py tests/sampling/test_gpus.py \
 	tests/sources/k8s/apiserver/test_gateways.py tests/sources/k8s/auth/test_kubeconfig_fields.py

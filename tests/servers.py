@@ -10,8 +10,10 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 
+import httpx
 import orjson
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
@@ -114,6 +116,28 @@ def exported(*arguments, **options):
     done = jobtop("export", *arguments, "--format", "json", **options)
     assert done.returncode == 0, done.stderr
     return orjson.loads(done.stdout)
+
+
+@contextmanager
+def started(*arguments, **options):
+    """Start the installed command with pipes for its output, and give its process."""
+    command, pipes = [JOBTOP, *map(str, arguments)], {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **{"stdin": subprocess.DEVNULL, **pipes, **options}) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def scrape(served, **headers):
+    """Return a relay's answer to a request for its metrics."""
+    return httpx.get(served.url.replace("ws", "http", 1) + "/metrics", headers=headers, trust_env=False, timeout=30)
+
+
+def scraped(served):
+    """Return a relay's samples, each by its name and the values of its labels, in the order of their names."""
+    samples = (each for family in text_string_to_metric_families(scrape(served).text) for each in family.samples)
+    return {(each.name, *(value for _, value in sorted(each.labels.items()))): each.value for each in samples}
 
 
 @contextmanager

@@ -27,6 +27,9 @@ def test_a_view_has_the_source_and_every_field_of_its_event(view, kind):
         "gpu_devices",
         "gpu_idle_s",
         "time_spent",
+        "gpus_by_type",
+        "unlisted_tasks",
+        "earlier_runs",
     }
     fields |= {"init_s", "run_s", "gc_percent"} if view == "processes" else set()
     if view == "jobs":

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import os
 import secrets
+import subprocess
 import sys
 import time
 from functools import partial
@@ -19,9 +20,9 @@ from jobtop.protocol.requests import RequestError
 from jobtop.sources.k8s.apiserver import client
 from jobtop.views.syntax import commands_for
 from tests.events import rows
-from tests.servers import exported, jobtop
+from tests.servers import exported, jobtop, started
 from tests.sources.k8s import manifests, troubles
-from tests.sources.k8s.control_plane import ControlPlane, write_kubeconfig
+from tests.sources.k8s.control_plane import ControlPlane, program, write_kubeconfig
 from tests.sources.k8s.gateways import Gateway
 from tests.sources.k8s.kubelet import Kubelet
 from tests.sources.k8s.manifests import backing_off, condition, container_status, finished, node, pod, running, waiting
@@ -103,6 +104,38 @@ async def test_a_job_is_followed_from_submission_to_its_pods_ends(plane, space):
         await watcher.wait_for_rows("processes", id=first, state="OOMKilled", exit="137 (OOMKilled)")
         await watcher.wait_for_rows("jobs", state="running", work_done=1, work_error=1)
     assert exported("k8s", "--view", "jobs", "--job", "train")[0]["id"] == f"{space}/train"
+
+
+def test_usage_and_capacity_agree_with_kubectl_and_wait_ends_with_a_job(plane, space):
+    def kubectl(*words):
+        command = [program("kubectl"), "--cache-dir=cache", *words]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    def free():
+        [row] = exported("k8s", "--view", "capacity", "--filter", f"{gpu_type} node:{space}")
+        return row["cpus_free"], row["gpus"], row["gpus_free"], row["pending"]
+
+    gpu_type = f"A100-{space}"
+    kubectl("label", "node", space, f"nvidia.com/gpu.product={gpu_type}")
+    for name, gpus in (("train", 3), ("large", 4)):
+        needs = {"containers": [manifests.container(cpu="1500m", **{"nvidia.com/gpu": gpus})]}
+        plane.add_job(space, manifests.job(name, needs | {"nodeSelector": {"nvidia.com/gpu.product": gpu_type}}))
+        [pod_name] = plane.scheduled_pods(space, "job-name=train", 1)
+    plane.report(space, pod_name, running())
+    plane.wait_until(lambda: "large" in kubectl("get", "pods"))
+    allocated = kubectl("describe", "node", space).partition("Allocated resources")[2]
+    requests = dict(line.split()[:2] for line in allocated.splitlines() if line.count(" ") > 2)
+    cpus, gpus = int(requests["cpu"].removesuffix("m")) / 1000, int(requests["nvidia.com/gpu"])
+
+    [usage] = exported("k8s", "--view", "usage", "--by", "namespace")
+    assert [usage[name] for name in ("group", "running", "pending", "gpus_pending")] == [space, 1, 1, 4]
+    assert (usage["cpus"], usage["gpus"]) == (cpus, gpus) == (1.5, 3)
+    assert free() == (16 - cpus, 4, 4 - gpus, 1)
+    kubectl("cordon", space)
+    assert free() == (0, 4, 0, 1)
+    with started("wait", "k8s", "--job", "train") as process:
+        plane.report(space, pod_name, finished())
+        assert (process.wait(), process.stdout.read()) == (0, "train completed\n")
 
 
 async def test_oom_killed_pods_have_their_requests_and_limits(plane, troubled):

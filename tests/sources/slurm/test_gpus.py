@@ -107,3 +107,20 @@ def test_an_array_s_held_and_awaited_gpus_are_apart(site):
     site.jobs = [job_row("5_0", raw=6, **each), job_row("5_[1-3]", "PENDING", **each)]
     row = site.start().by_id("jobs")["5"]
     assert [row[name] for name in ("cpus", "gpus", "cpus_pending", "gpus_pending")] == [4, 2, 12, 6]
+
+
+@pytest.mark.parametrize(
+    ("state", "gres", "used", "free"),
+    [
+        ("mixed", "gpu:a100:4(S:0-1)", "gpu:a100:3(IDX:0-2)", {"a100": 1}),
+        ("mixed", "gpu:4", "gpu:(null):1(IDX:0)", {None: 3}),
+        ("idle", "gpu:viz:no_consume:2", "gpu:viz:0", {"viz": 2}),
+        ("mixed", "gpu:a100:2,gpu:1g.5gb:7", "gpu:a100:0(IDX:N/A),gpu:1g.5gb:5(IDX:2-6)", {"a100": 2, "1g.5gb": 2}),
+        ("mixed", "gpu:l4:2,gpu:t4:2,shard:8", "gpu:l4:0,gpu:t4:0,shard:(null):3(3/4,0/4)", {"l4": 1, "t4": 1}),
+        ("idle+planned", "gpu:a100:4", "gpu:a100:0(IDX:N/A)", {"a100": 0}),
+        ("mixed+drain", "gpu:a100:4", "gpu:a100:1(IDX:0)", {"a100": 0}),
+    ],
+)
+def test_free_gpus_by_type(site, state, gres, used, free):
+    site.nodes = [node_row("g01", state, Gres=gres, GresUsed=used, CPUsState="1/7/0/8")]
+    assert {row["gpu_type"]: row["gpus_free"] for row in site.start().rows("capacity")} == free

@@ -19,7 +19,7 @@ from jobtop.sources.slurm.jobs import job_event
 from jobtop.sources.slurm.records import JobRecord, parse_listing
 from jobtop.sources.slurm.scontrol_jobs import ScontrolJobs
 from tests.events import rows
-from tests.servers import eventually, exported, installed, jobtop, relay
+from tests.servers import eventually, exported, installed, jobtop, relay, started
 from tests.sources.slurm.cluster import SlurmCluster
 from tests.terminal import JOBTOP, Terminal
 
@@ -247,3 +247,15 @@ def test_with_no_accounting_all_else_works_and_one_line_says_so(slurm):
     assert (done.returncode, done.stderr) == (0, "jobtop: no history or efficiency: this cluster keeps no accounting\n")
     assert f"slurm,{slurm.gpu}," in done.stdout
     assert "as many of its tasks run as it allows" in jobtop("why", slurm.array).stdout
+
+
+def test_wait_ends_with_the_last_task_of_an_array_though_the_controller_froze(slurm):
+    done = slurm.submit("true")
+    array = slurm.submit("test $SLURM_ARRAY_TASK_ID != 2", "-a", "1-3", "--hold")
+    with started("wait", "--interval", "0.5", "--job", done, "--job", array) as process:
+        assert process.stdout.readline() == f"{done} completed\n"
+        with slurm.frozen("slurmctld"):
+            assert "slurm" in process.stderr.readline()
+        slurm.run("scontrol", "release", array)
+        assert (process.wait(), process.stdout.read()) == (3, f"{array} failed: exit 1; 2 of 3 tasks completed\n")
+    assert jobtop("wait", "--job", "999999").stderr.startswith("jobtop: no job 999999 is known to slurm")

@@ -1,5 +1,6 @@
 """Every way that a job comes to hold a GPU, on a real Slurm that does not account for them."""
 
+import getpass
 import re
 
 import pytest
@@ -105,3 +106,47 @@ def test_heterogeneous_jobs_arrays_and_jobs_that_wait_or_have_ended(slurm):
     expected = {ended: 4, f"{both}+0": 3, f"{both}+1": 4, array: 0.5, by_task: 3, by_socket: 4}
     jobs = gpus_by_job()
     assert {job_id: jobs[job_id] for job_id in expected} == expected
+
+
+def test_usage_and_capacity_agree_with_squeue_and_sinfo(slurm):
+    running = ["-p gpu --gres=gpu:3 -c2", "-w n01 --gres=gpu:a100:1", "-w n02 --gres=shard:1", "-w n03 -a 1-6%2 -c2"]
+    for options in running:
+        slurm.submit("exec sleep 900", *options.split())
+    slurm.wait_until(lambda: len(slurm.run("squeue", "-h", "-t", "R").splitlines()) == 5)
+    slurm.submit("true", "-p", "gpu", "--gres=gpu:a100:4", "--hold")
+    slurm.submit("true", "-p", "cpu", "-a", "0-9", "-c3", "--hold")
+
+    listed = [line.split() for line in slurm.run("squeue", "-hr", "-o", "%P %T %C").splitlines()]
+    usage = {row["group"]: row for row in exported("slurm:all", "--view", "usage", "--by", "partition")}
+    for partition in ("cpu", "gpu"):
+        for state, amount in (("running", "cpus"), ("pending", "cpus_pending")):
+            cpus = [int(each[2]) for each in listed if each[:2] == [partition, state.upper()]]
+            assert (usage[partition][state], usage[partition][amount]) == (len(cpus), sum(cpus))
+    assert (usage["gpu"]["gpus"], usage["gpu"]["gpus_pending"], usage["cpu"]["pending"]) == (3, 4, 14)
+    by_type = exported("slurm", "--view", "usage", "--by", "gpu_type", "--filter", "a100")
+    assert [(row["group"], row["gpus"], row["gpus_pending"]) for row in by_type] == [("a100", 4, 4)]
+
+    def capacity(*columns):
+        rows = exported("slurm", "--view", "capacity")
+        return {(row["queue"], row["gpu_type"]): tuple(row[column] for column in columns) for row in rows}
+
+    idle = {
+        name: int(cpus.split("/")[1]) for name, cpus in map(str.split, slurm.run("sinfo", "-hNo", "%N %C").splitlines())
+    }
+    found = capacity("cpus_free", "gpus", "gpus_free", "gpus_free_max", "pending")
+    assert found["gpu", "a100"] == (idle["g01"], 4, 1, 1, 1)
+    assert found["all", "a100"] == (idle["g01"] + idle["n01"], 6, 2, 1, 0)
+    assert (found["cpu", "1g.5gb"][1:3], found["cpu", "l4"][1:3]) == ((2, 2), (3, 2))
+    try:
+        slurm.run("scontrol", "update", "node=n01", "state=drain", "reason=test")
+        slurm.run("scontrol", "update", "partition=gpu", "state=down")
+        reservation = "create reservation reservationname=r starttime=now duration=9 nodes=n02 flags=ignore_jobs"
+        slurm.run("scontrol", *reservation.split(), f"users={getpass.getuser()}")
+        slurm.wait_until(lambda: "reserved" in slurm.run("sinfo", "-hn", "n02", "-O", "StateComplete:50"))
+        found = capacity("cpus_free", "gpus_free")
+        assert [found[place] for place in (("gpu", "a100"), ("cpu", "a100"), ("cpu", "l4"))] == [(0, 0)] * 3
+        assert found["all", "a100"] == (idle["g01"], 1)
+    finally:
+        slurm.run("scontrol", "update", "node=n01", "state=resume", check=False)
+        slurm.run("scontrol", "update", "partition=gpu", "state=up")
+        slurm.run("scontrol", "delete", "reservationname=r", check=False)

@@ -46,6 +46,6 @@ async def test_headlines_and_changes_take_room_only_once_there_are_some(dashboar
 
 async def test_an_empty_pane_opens_for_a_problem_that_its_title_would_cut(dashboard, server):
     async with dashboard([node("a", "busy", 0), exchange(name="Ping")], size=(80, 24)) as user:
-        await user.sees("3 Jobs ─ No jobs reported")
+        await user.sees("3 Jobs · Usage ─ No jobs reported")
         server.send(link("forbidden", scope=["jobs"], reason="the scheduler refused " * 4 + "so ask an admin"))
         await user.sees("so ask an admin", pane="jobs")

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 _FIRST_COMMANDS = ("completion", "config", "export", "record", "run", "schema", "serve", "themes")
-_LATER_COMMANDS = ("map", "why")
+_LATER_COMMANDS = ("map", "wait", "why")
 """Added since the first release, when a config could already give a source such a name. That source keeps it."""
 COMMANDS = (*_FIRST_COMMANDS, *_LATER_COMMANDS)
 """Each is a module of `jobtop.cli.commands`. Any other first word is an argument of the dashboard."""

@@ -50,3 +50,9 @@ def complete_column(context: click.Context, _option: click.Parameter, typed: str
         return []
     before = typed[: max(typed.rfind(","), typed.rfind("-")) + 1]
     return _with_prefix(typed, [before + column.id for column in view.columns])
+
+
+def complete_job_field(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
+    """Offer what usage can be grouped by."""
+    jobs = VIEWS["jobs"]
+    return _with_prefix(typed, [*(column.id for column in jobs.columns), *jobs.field_aliases])

@@ -142,7 +142,7 @@ class CommandContext:
         slow_s = self.config.slow_s if self.slow_s is None else self.slow_s
         keep = self.keep or self.config.keep or DEFAULT_KEEP
         slow_rules = SlowRules(slow_s, self.config.slow_rules)
-        return Fleet(keep, slow_rules, self._read_baseline(keep, slow_rules))
+        return Fleet(keep, slow_rules, self._read_baseline(keep, slow_rules), self.since)
 
     def build_history(self, fleet: Fleet) -> FleetHistory:
         """Return an empty history of the fleet, with the user's memory budget."""

@@ -4,7 +4,7 @@ import time
 
 import click
 
-from jobtop.cli.completers import complete_source, complete_theme
+from jobtop.cli.completers import complete_job_field, complete_source, complete_theme
 from jobtop.cli.message_options import message_options
 from jobtop.cli.parameters import FILE, ParsedType, env_option, log_file_option, option_group
 from jobtop.config.settings import MAX_KEEP, parse_interval, parse_timezone
@@ -20,6 +20,12 @@ SIZE = ParsedType("size", lambda text: int(parse_size(text)))
 
 at_option = click.option(
     "--at", type=ParsedType("time", parse_time_spec), help="As it was then: 14:05, -10m, ISO 8601 or epoch seconds."
+)
+by_option = click.option(
+    "--by",
+    metavar="FIELD",
+    shell_complete=complete_job_field,
+    help="Group usage by this column or label of the jobs, such as account or label.team. [default: user]",
 )
 history_option = env_option(
     "--history", "history_bytes", type=SIZE, help="Memory for going back in time. [default: 26M, or 400M for files]"

@@ -56,6 +56,21 @@ async def read_until_ready(
         await session.until(lambda: all(map(_can_stop_reading, readers)), None)
 
 
+def has_first_state(session: Session, needed_scope: Scope | None, *, waits_for_others: bool = True) -> bool:
+    """Return whether each source has sent its first full state or has failed, in a session that retries.
+
+    Without `waits_for_others`, a sync of the needed scope is enough.
+    """
+
+    def has_had_its_say(reader: SourceReader) -> bool:
+        link, clusters = reader.stream.link, reader.stream.clusters.values()
+        has_synced = reader.source.is_live and bool(clusters) and all(needed_scope in each.synced for each in clusters)
+        is_down = link is not None and link.state != "up"
+        return is_down or (has_synced and not waits_for_others) or _is_ready(reader, needed_scope)
+
+    return all(map(has_had_its_say, session.readers))
+
+
 def _has_answered_load(reader: SourceReader) -> bool:
     """Whether a source has just answered a `LoadJobs`, and so is not about to close."""
     return bool(reader.stream.clusters) and all(cluster.loaded_at for cluster in reader.stream.clusters.values())

@@ -64,6 +64,12 @@ ACTIONS: dict[str, Action] = {
     "attach": Action(
         "A", "attach", "Attach to your running Slurm job, to see every process; or detach", is_later_addition=True
     ),
+    "tell_me": Action(
+        "m", "tell me", "Ring and send a desktop notice when the job starts or ends; or stop", is_later_addition=True
+    ),
+    "group_by": Action(
+        "u", "group by", "Show who uses the cluster, and choose what to group by", is_later_addition=True
+    ),
     "wrap": Action("w", "wrap", "Wrap a log's long lines, or cut them again", is_later_addition=True),
     "by_name": Action("b", "by name", "Group the exchanges by name, with their latency"),
     "refresh": Action("r", "refresh", "Poll now, if the last poll was not just now"),

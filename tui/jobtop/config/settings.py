@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 from platformdirs import user_config_path
 
 from jobtop.config.keymap import ACTIONS
-from jobtop.config.toml import ConfigError, Section
+from jobtop.config.toml import ConfigError, Section, parse_seconds
 from jobtop.errors import BadSetting
 from jobtop.net.handshake import Handshake, TextValue, parse_header_name, parse_subprotocol
 from jobtop.sources.base import Source
@@ -23,13 +23,14 @@ from jobtop.text.units import parse_duration, parse_size
 from jobtop.views.catalog import VIEWS, filtered_views
 
 if TYPE_CHECKING:
+    from jobtop.config.alerts import AlertRule
     from jobtop.sources.mapping.program import MapProgram
 
 MAX_KEEP = 100_000_000
 MIN_INTERVAL_S = 0.1
 _TOP_KEYS = (
     *("default_sources", "theme", "ascii", "keep", "history", "slow", "interval", "timezone", "ca_file"),
-    *("sources", "slow_rules", "columns", "keys"),
+    *("sources", "slow_rules", "columns", "keys", "alerts"),
 )
 _SOURCE_KEYS = (
     *("address", "token_file", "password_file", "ca_file", "interval", "timezone", "settings"),
@@ -74,6 +75,7 @@ class Config(Struct, frozen=True):
     """Column ids, by view."""
     keys: Mapping[str, tuple[str, ...]] = {}
     """Keys as the user spelt them, by action. `ui.bindings` checks them, since that needs Textual."""
+    alerts: "tuple[AlertRule, ...]" = ()
 
     def name_of_address(self, address: str) -> str | None:
         """Return the name of the first source with this address. Its options apply to the bare address too."""
@@ -149,14 +151,23 @@ def load_config(path: Path | None = None) -> Config:
         ascii=bool(top.get("ascii", bool, bool)),
         keep=top.get("keep", Annotated[int, Meta(ge=1, le=MAX_KEEP)], int),
         history_bytes=top.get("history", str | int, lambda size: int(parse_size(str(size)))),
-        slow_s=top.get("slow", str | float, _parse_seconds),
+        slow_s=top.get("slow", str | float, parse_seconds),
         interval_s=top.get("interval", str | float, parse_interval),
         timezone=top.get("timezone", str, parse_timezone),
         ca_file=top.get("ca_file", str, partial(_resolve_path, path)),
-        slow_rules=top.table("slow_rules").parse_all(str | float, lambda _, value: _parse_seconds(value)),
+        slow_rules=top.table("slow_rules").parse_all(str | float, lambda _, value: parse_seconds(value)),
         columns=_parse_columns(top.table("columns")),
         keys=top.table("keys").restrict_keys(ACTIONS).parse_all(str | list[str], lambda _, keys: _as_tuple(keys)),
+        alerts=_parse_alerts(top),
     )
+
+
+def _parse_alerts(top: Section) -> "tuple[AlertRule, ...]":
+    if "alerts" not in top.values:
+        return ()
+    from jobtop.config.alerts import parse_alerts
+
+    return parse_alerts(top)
 
 
 def _resolve_path(config_path: Path, text: str) -> Path:
@@ -165,10 +176,6 @@ def _resolve_path(config_path: Path, text: str) -> Path:
 
 def _as_tuple(value: str | list[str]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value)
-
-
-def _parse_seconds(value: str | float) -> float:
-    return parse_duration(value if isinstance(value, str) else f"{value:f}")
 
 
 def _parse_columns(section: Section) -> dict[str, tuple[str, ...]]:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from msgspec import ValidationError, convert
 
 from jobtop.text.suggestions import suggest
+from jobtop.text.units import parse_duration
 
 T = TypeVar("T")
 
@@ -77,6 +78,11 @@ class Section:
     def table(self, key: str) -> "Section":
         """Return the table under a key, or an empty one if the key is absent."""
         return Section(self.path, self.get(key, dict[str, Any], dict) or {}, f"{self._prefix}{key}.")
+
+
+def parse_seconds(value: str | float) -> float:
+    """Parse a duration that is written as text, such as "5m", or as a number of seconds. May raise ValueError."""
+    return parse_duration(value if isinstance(value, str) else f"{value:f}")
 
 
 def _key_on_line(path: Path, message: str) -> str | None:

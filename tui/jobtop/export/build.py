@@ -1,6 +1,7 @@
 """Builds the table to export from the model, and chooses its columns if the user has named none."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from jobtop.export.catalog import FORMATS, check_format
@@ -8,9 +9,11 @@ from jobtop.export.table import ExportTable, Format
 from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query
 from jobtop.text.sanitize import sanitize
+from jobtop.text.units import format_iso_time
 from jobtop.timing.steps import run_steps
-from jobtop.views.base.columns import DETAIL, Column
+from jobtop.views.base.columns import DETAIL, TEXT, TIME, Column
 from jobtop.views.base.filters import selection_for
+from jobtop.views.base.listing import Listing
 from jobtop.views.base.notes import truncation_notes
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.standard_listing import listing_of
@@ -31,18 +34,23 @@ def build_table(
     listing = listing_of(view, query, Sort() if chosen.holds_one_job else sort)
     run_steps(listing.update(fleet))
     rows = listing.rows_for_export(fleet)
-    clusters = selection_for(fleet, query).clusters
-    notes = [
-        *(sanitize(f"{cluster.name} is simulated") for cluster in clusters if cluster.is_simulated),
-        *map(str, source_problems(fleet, clusters, view.scope)),
-        *listing.notes,
-        *truncation_notes(view, fleet),
-    ]
+    notes = notes_on(fleet, view, listing)
     if chosen.holds_one_job:
         rows = [row for row in rows if chosen.holds_row(row)]
         _check_one_job(rows, view, format_name)
         return ExportTable((), rows, notes)
     return ExportTable(columns or default_columns(view, rows, chosen, fleet), rows, notes)
+
+
+def notes_on(fleet: Fleet, view: View[Any], listing: Listing[Any]) -> list[str]:
+    """Return what a reader of a listing's rows must know, such as that they are simulated or that some are missing."""
+    clusters = selection_for(fleet, listing.query).clusters
+    return [
+        *(sanitize(f"{cluster.name} is simulated") for cluster in clusters if cluster.is_simulated),
+        *map(str, source_problems(fleet, clusters, view.scope)),
+        *listing.notes,
+        *truncation_notes(view, fleet),
+    ]
 
 
 def _check_one_job(rows: Sequence[Any], view: View[Any], format_name: str) -> None:
@@ -63,6 +71,18 @@ def default_columns(view: View[Any], rows: Sequence[Any], chosen: Format, fleet:
         columns = [column for column in columns if column.id != "source"]
     filled = filled_columns([column for column in columns if column.priority > 1], rows)
     return [column for column in columns if column.priority == 1 or column in filled]
+
+
+def with_iso_times(columns: Sequence[Column[Any]]) -> list[Column[Any]]:
+    """Return the columns with each time as ISO 8601 text, in place of epoch seconds."""
+
+    def as_text(column: Column[Any]) -> Column[Any]:
+        def value(row: Any) -> str | None:
+            return None if (moment := column.value(row)) is None else format_iso_time(moment)
+
+        return replace(column, unit=TEXT, value=value, describe=None)
+
+    return [as_text(column) if column.unit is TIME else column for column in columns]
 
 
 def filled_columns(columns: Sequence[Column[Any]], rows: Sequence[Any]) -> list[Column[Any]]:

@@ -16,6 +16,10 @@ class ExportTable:
     rows: Sequence[Any]
     notes: Sequence[str] = ()
     """What a reader must know, such as that rows are missing. Only the formats for people have room for it."""
+    has_header: bool = True
+    """False for rows that continue an earlier table, in a format that is written line by line."""
+    least_widths: Sequence[int] = ()
+    """For aligned text that continues an earlier table, the widths that its columns had."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import orjson
 from rich.cells import cell_len
@@ -11,6 +12,7 @@ from rich.cells import cell_len
 from jobtop.export.table import ExportTable
 from jobtop.text.sanitize import sanitize
 from jobtop.timing.steps import in_slices
+from jobtop.views.base.columns import Column
 
 _CONTROLS_LEFT_BY_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _MARKDOWN_SYNTAX = re.compile(r"[\\|`*\[\]<>&~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -23,8 +25,13 @@ def safe_json(value: object, option: int = 0) -> str:
     return _CONTROLS_LEFT_BY_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
+def row_values(columns: Iterable[Column[Any]], row: object) -> dict[str, Any]:
+    """Return a row as JSON has it: each column's raw value, by its id."""
+    return {column.id: column.value(row) for column in columns}
+
+
 def _json_object(table: ExportTable, row: object) -> str:
-    return safe_json({column.id: column.value(row) for column in table.columns})
+    return safe_json(row_values(table.columns, row))
 
 
 def format_json(table: ExportTable) -> Iterator[str]:
@@ -54,7 +61,8 @@ def _csv_cell(value: object) -> object:
 
 def format_csv(table: ExportTable) -> Iterator[str]:
     """Yield a header of column ids, then the rows' raw values."""
-    yield _csv_lines([[sanitize(column.id) for column in table.columns]])
+    if table.has_header:
+        yield _csv_lines([[sanitize(column.id) for column in table.columns]])
     for rows in in_slices(table.rows):
         yield _csv_lines([_csv_cell(column.value(row)) for column in table.columns] for row in rows)
 
@@ -65,18 +73,25 @@ def _csv_lines(rows: Iterable[Iterable[object]]) -> str:
     return buffer.getvalue()
 
 
+def _text_lines(table: ExportTable) -> Iterator[list[str]]:
+    if table.has_header:
+        yield [column.title for column in table.columns]
+    yield from ([column.text(row) for column in table.columns] for row in table.rows)
+
+
+def text_widths(table: ExportTable) -> list[int]:
+    """Return the width to which each column is padded in aligned text."""
+    widths = list(table.least_widths) or [0] * len(table.columns)
+    for cells in _text_lines(table):
+        widths = [min(max(width, cell_len(cell)), _MAX_PADDED_CELLS) for width, cell in zip(widths, cells, strict=True)]
+    return widths
+
+
 def format_text(table: ExportTable) -> Iterator[str]:
     """Yield aligned columns as the screen shows them, then the notes."""
-
-    def lines() -> Iterator[list[str]]:
-        yield [column.title for column in table.columns]
-        yield from ([column.text(row) for column in table.columns] for row in table.rows)
-
     # Two passes, so that a million rows need not be held as text.
-    widths = [0] * len(table.columns)
-    for cells in lines():
-        widths = [min(max(width, cell_len(cell)), _MAX_PADDED_CELLS) for width, cell in zip(widths, cells, strict=True)]
-    for cells in lines():
+    widths = text_widths(table)
+    for cells in _text_lines(table):
         padded = (
             " " * (width - cell_len(cell)) + cell if column.unit.is_quantity else cell + " " * (width - cell_len(cell))
             for column, width, cell in zip(table.columns, widths, cells, strict=True)
@@ -92,8 +107,9 @@ def escape_markdown(text: str) -> str:
 
 def format_markdown(table: ExportTable) -> Iterator[str]:
     """Yield a Markdown table, then the notes as paragraphs."""
-    yield "| " + " | ".join(escape_markdown(column.title) for column in table.columns) + " |\n"
-    yield "|" + "|".join("---:" if column.unit.is_quantity else "---" for column in table.columns) + "|\n"
+    if table.has_header:
+        yield "| " + " | ".join(escape_markdown(column.title) for column in table.columns) + " |\n"
+        yield "|" + "|".join("---:" if column.unit.is_quantity else "---" for column in table.columns) + "|\n"
     for row in table.rows:
         yield "| " + " | ".join(escape_markdown(column.text(row)) for column in table.columns) + " |\n"
     yield from (f"\n{escape_markdown(note)}\n" for note in table.notes)

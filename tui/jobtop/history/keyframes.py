@@ -73,12 +73,13 @@ def _shrink_cluster(older: Cluster, newer: Cluster) -> int:
         del replaced["nodes"]
     if older.exchanges.unpaired:
         older.exchanges.unpaired = _compress_table(older.exchanges.unpaired, dict[str, UnpairedEnd], dict)
-    seconds = max(0, min(len(older.activity.by_second), int(newer.clock.now - older.clock.now)))
+    passed_s = max(0, int(newer.clock.now - older.clock.now))
+    totals = min(len(older.activity.by_second), passed_s) + min(len(older.activity.by_minute), passed_s // 60)
     return (
         sum(sum(map(getsizeof, records)) + len(records) * _VALUES_OF_RECORD_BYTES for records in replaced.values())
         + sum(map(_label_bytes, replaced.values()))
         + len(values_not_in(older.exchanges.open, newer.exchanges.open)) * _ROW_BYTES
-        + seconds * _ACTIVITY_BYTES
+        + totals * _ACTIVITY_BYTES
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from math import inf
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.jobs.table import end_of
@@ -20,6 +20,7 @@ from jobtop.timing.backoff import Backoff
 if TYPE_CHECKING:
     from jobtop.loading.error_lines import ErrorLineReader
 
+ErrorLines = Literal["none", "watched", "all"]
 DEFAULT_WINDOW_S = 86400
 """How far back the dashboard shows the user's jobs."""
 WINDOW_REST_S = 30.0
@@ -52,11 +53,11 @@ class JobLoader:
                 if not cluster.is_from_file and not _accepts_loading(reader, cluster):
                     yield f"{cluster.name} offers no history, so --since adds nothing to it"
 
-    async def load(self, *, with_window: bool = True, with_all_error_lines: bool = False) -> None:
-        """Load once, from the sources as they are now. Error lines are those of the watched jobs, or of all."""
+    async def load(self, *, with_window: bool = True, error_lines: ErrorLines = "watched") -> None:
+        """Load once, from the sources as they are now. `error_lines` says of which jobs those are read."""
         async with asyncio.TaskGroup() as tasks:
             for reader, cluster in self._clusters():
-                tasks.create_task(self._load_once(reader, cluster, with_window, with_all_error_lines))
+                tasks.create_task(self._load_once(reader, cluster, with_window, error_lines))
 
     async def run(self, *, with_error_lines: bool) -> None:
         """Keep loading until cancelled: after a connection or a refresh, and when jobs end or are watched."""
@@ -82,17 +83,20 @@ class JobLoader:
     def _clusters(self) -> list[tuple[SourceReader, Cluster]]:
         return [(reader, cluster) for reader in self._session.readers for cluster in reader.stream.clusters.values()]
 
-    async def _load_once(self, reader: SourceReader, cluster: Cluster, with_window: bool, with_all: bool) -> None:
+    async def _load_once(
+        self, reader: SourceReader, cluster: Cluster, with_window: bool, error_lines: ErrorLines
+    ) -> None:
         deadline = time.monotonic() + LATE_RECORDS_WAIT_S
         asks = [self._ask_for_named] + [self._ask_for_window] * with_window
         for ask in asks if _is_ready(reader, cluster) else ():
             while not await ask(reader, cluster) and cluster.name not in self.failures and time.monotonic() < deadline:
                 await asyncio.sleep(NAMED_REST_S)
+        if error_lines == "none":
+            return
         with suppress(TimeoutError):
             async with asyncio.timeout(ERROR_LINES_WAIT_S):
-                await self._read_error_lines(
-                    cluster, set(cluster.jobs.by_id) if with_all else self._watched_ids(cluster)
-                )
+                job_ids = set(cluster.jobs.by_id) if error_lines == "all" else self._watched_ids(cluster)
+                await self._read_error_lines(cluster, job_ids)
 
     def _duties(
         self, reader: SourceReader, cluster: Cluster, *, with_error_lines: bool

@@ -1,15 +1,16 @@
 """How busy a cluster has been, as running sums over time. Any window is the difference of two sums."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from math import floor
+from math import ceil, floor
 from operator import sub
 from typing import NamedTuple
 
 from jobtop.model.snapshot import Mutable
 
 HISTORY_S = 900
+HISTORY_MINUTES = 48 * 60
 WINDOWS: dict[str, int | None] = {"1m": 60, "5m": 300, "15m": HISTORY_S, "all": None}
 
 
@@ -59,15 +60,17 @@ def _was_seen(start: Utilization, end: Utilization) -> bool:
 
 
 class Activity(Mutable):
-    """One cluster's utilization summed over time: since the start, and up to each recent second."""
+    """One cluster's utilization summed over time: since the start, and up to each recent second and minute."""
 
-    COPY_DEPTHS = (("by_second", 1),)
+    COPY_DEPTHS = (("by_second", 1), ("by_minute", 1))
 
     def __init__(self, now: float) -> None:
         self.now = now
         self.total = Utilization()
         self.by_second = deque([self.total], maxlen=HISTORY_S + 1)
         """The total as it stood at each recent whole second, the last being `floor(now)`."""
+        self.by_minute = deque([self.total], maxlen=HISTORY_MINUTES + 1)
+        """The same for each whole minute."""
         self.seen_s = 0.0
         """For how long the link has been up, since the first nodes were reported."""
 
@@ -75,15 +78,29 @@ class Activity(Mutable):
         """Count the time up to `now`, all of it spent at `level`."""
         for second in range(max(floor(self.now) + 1, floor(now) - HISTORY_S), floor(now) + 1):
             self.by_second.append(self._total_at(second, level))
+        if now // 60 > self.now // 60:
+            for minute in range(int(max(self.now // 60 + 1, now // 60 - HISTORY_MINUTES)), int(now // 60) + 1):
+                self.by_minute.append(self._total_at(60 * minute, level))
         self.total = self._total_at(now, level)
         if not level.unseen and (self.seen_s or any(level)):
             self.seen_s += now - self.now
         self.now = now
 
-    def restore(self, total: Utilization, by_second: Iterable[Utilization], seen_s: float | None) -> None:
+    def restore(
+        self,
+        total: Utilization,
+        by_second: Iterable[Utilization],
+        by_minute: Iterable[Utilization],
+        seen_s: float | None,
+    ) -> None:
         """Replace the sums with those that a relay sent. An older one sends no `seen_s`, which is then counted."""
         self.total = total
         self.by_second = deque(by_second, maxlen=HISTORY_S + 1) or deque([total], maxlen=HISTORY_S + 1)
+        # Without the minutes, those that the seconds span will do.
+        self.by_minute = deque(by_minute, maxlen=HISTORY_MINUTES + 1) or deque(
+            map(self._total_ago, reversed(range(floor(self.now) % 60, max(60, len(self.by_second)), 60))),
+            maxlen=HISTORY_MINUTES + 1,
+        )
         if seen_s is None:
             steps = pairwise([*self.by_second, total])
             spans = [1.0] * (len(self.by_second) - 1) + [self.now % 1]
@@ -105,6 +122,20 @@ class Activity(Mutable):
         """Return the sums between two whole seconds, counted back from now. None is now itself."""
         end = self.total if end_ago_s is None else self._total_ago(end_ago_s)
         return Utilization(*map(sub, end, self._total_ago(start_ago_s)))
+
+    def steps(self, step_s: int) -> Iterator[tuple[int, float, Utilization]]:
+        """Yield the start, the seconds seen and the sums of each step that is kept. The last is not over yet.
+
+        Steps start at multiples of `step_s`. Those of whole minutes go further back than others.
+        """
+        unit_s, totals = (1, self.by_second) if step_s % 60 else (60, self.by_minute)
+        oldest = int(self.now // unit_s - len(totals) + 1) * unit_s
+        first_seen = self.now - self.seen_s - self.total.unseen
+        for start in range(int(max(oldest, first_seen) // step_s) * step_s, ceil(self.now), step_s):
+            begin, end = max(start, oldest), min(start + step_s, self.now)
+            at_end = self.total if end == self.now else totals[int(end - oldest) // unit_s]
+            sums = Utilization(*map(sub, at_end, totals[(begin - oldest) // unit_s]))
+            yield start, max(0, end - max(begin, first_seen) - sums.unseen), sums
 
     def _total_ago(self, seconds: int) -> Utilization:
         return self.by_second[max(0, len(self.by_second) - 1 - seconds)]

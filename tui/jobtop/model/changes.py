@@ -42,6 +42,11 @@ def is_notable(change: Change) -> bool:
     return is_interruption(change)
 
 
+def first_time_of(change: Change) -> float:
+    """Return the time that a change had before any correction of the clock."""
+    return change.time if change.first_time is None else change.first_time
+
+
 class ChangeLog(RecordTable):
     """One cluster's changes, in the order in which they were seen. Ordinary ones cannot push notable ones out."""
 
@@ -101,7 +106,7 @@ class ChangeLog(RecordTable):
         self.listed_at = {scope: max(0, moment + shift_s) for scope, moment in self.listed_at.items()}
         if len(self):
             notable, ordinary = (
-                [replace(change, time=max(0, change.time + shift_s)) for change in changes]
+                [replace(each, time=max(0, each.time + shift_s), first_time=first_time_of(each)) for each in changes]
                 for changes in (self.notable, self.ordinary)
             )
             self._rewrite(notable, ordinary)

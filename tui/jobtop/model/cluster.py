@@ -79,6 +79,7 @@ class Cluster(Mutable):
         "name",
         "nodes",
         "notes",
+        "only_queue",
         "only_user",
         "opens_on",
         "partial",
@@ -112,6 +113,8 @@ class Cluster(Mutable):
         """The system's own words for `node`, `process` and `queue`, in the singular."""
         self.only_user: str | None = None
         """The user whose jobs the source lists, if it does not list everyone's."""
+        self.only_queue: str | None = None
+        """The queue whose jobs the source lists, if it does not list those of all."""
         self.system: str | None = None
         """The kind of scheduler, which decides how commands and options are written."""
         self.context: str | None = None
@@ -328,6 +331,8 @@ class Cluster(Mutable):
             self.changes.routine_states = event.routine_states
         if event.only_user is not ABSENT:
             self.only_user = event.only_user
+        if event.only_queue is not ABSENT:
+            self.only_queue = event.only_queue
         if event.system is not None:
             self.system = event.system
         if event.context is not ABSENT:
@@ -396,7 +401,8 @@ class Cluster(Mutable):
                 self._set_clock(history.at, wall)
             self.update_activity()
             by_second = map(Utilization._make, history.activity_by_second)
-            self.activity.restore(Utilization(*history.activity), by_second, history.activity_covered_s)
+            by_minute = map(Utilization._make, history.activity_by_minute)
+            self.activity.restore(Utilization(*history.activity), by_second, by_minute, history.activity_covered_s)
         self.nodes.peaks.raise_to(history.peaks)
         self._combined_peaks.raise_to(history.peaks)
         self._combined_peaks.raise_to(history.combined_peaks)

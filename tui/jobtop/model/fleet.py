@@ -16,11 +16,17 @@ class Fleet(Mutable):
     """All clusters, the streams that feed them, and the exchange log that they share."""
 
     def __init__(
-        self, keep: int = DEFAULT_KEEP, slow_rules: SlowRules | None = None, baseline: "Baseline | None" = None
+        self,
+        keep: int = DEFAULT_KEEP,
+        slow_rules: SlowRules | None = None,
+        baseline: "Baseline | None" = None,
+        since: float | None = None,
     ) -> None:
         self.streams: list[Stream] = []
         self.slow_rules = slow_rules or SlowRules()
         self.baseline = baseline
+        self.since = since
+        """The start of the window that the user asked about, within which usage is added up."""
         self.registry = ClusterRegistry(keep, self.slow_rules)
         self.log, self.peaks = self.registry.log, self.registry.peaks
 

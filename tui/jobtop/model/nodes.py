@@ -47,6 +47,7 @@ class NodeTable(RecordTable):
         "_slots",
         "by_id",
         "counts",
+        "gpu_types_version",
         "membership_version",
         "peaks",
         "seen_in_sync",
@@ -60,6 +61,8 @@ class NodeTable(RecordTable):
         self.peaks = Peaks()
         self.membership_version = 0
         """Changes only when a node comes or goes."""
+        self.gpu_types_version = 0
+        """Changes only when a node with GPUs comes or goes, or the types of a node's GPUs may have changed."""
         self.seen_in_sync: set[str] | None = None
         """The ids seen in the sync that is under way, if one is."""
         self._combined_peaks = combined_peaks
@@ -134,6 +137,8 @@ class NodeTable(RecordTable):
         if old is None or node.state != old.state:
             self._changes.note_node(old, node, event.ts, now)
         if node != old:
+            if (node.gpus or node.gpus_by_type or (old and old.gpus)) and _gpu_kinds(old) != _gpu_kinds(node):
+                self.gpu_types_version += 1
             if old is not None:
                 self._tally(old, -1)
             else:
@@ -153,6 +158,7 @@ class NodeTable(RecordTable):
     def _remove(self, node_id: str) -> None:
         if node := self.by_id.pop(node_id, None):
             self.membership_version += 1
+            self.gpu_types_version += bool(node.gpus or node.gpus_by_type)
             self._tally(node, -1)
             if self.seen_in_sync is not None:
                 self.seen_in_sync.discard(node_id)
@@ -177,3 +183,7 @@ class NodeTable(RecordTable):
                 if difference := count - settled[name]:
                     self.peaks.change(name, difference)
                     self._combined_peaks.change(name, difference)
+
+
+def _gpu_kinds(node: Node | None) -> object:
+    return node and (node.gpus, node.gpu_type, node.gpus_by_type)

@@ -11,7 +11,9 @@ from jobtop.protocol.labels import merge_labels
 
 R = TypeVar("R", bound=Upsert)
 _ENVELOPE = ("type", "ts", "source", "at", "removed")
-_REPEATED = frozenset({"name", "user", "queue", "job", "node", "state", "detail", "reason", "groups", "log_dir"})
+_REPEATED = frozenset(
+    {"name", "user", "queue", "job", "node", "state", "detail", "reason", "groups", "log_dir", "gpu_type"}
+)
 """Fields whose values many records have in common, and share to save memory."""
 _FROM_THE_CLOCK = ("seen_changed", "seen_finished", "seen_progress")
 

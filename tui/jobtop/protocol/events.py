@@ -53,14 +53,15 @@ LATER_FIELDS = {
     "source": {
         *("note", "partial", "status_ok", "clock_warning", "from_file", "epoch", "first_epochs"),
         *("opens_on", "words", "routine_states", "only_user", "polled_at", "changes", "usage", "listed_at"),
-        *("system", "context", "loaded_at", "attached"),
+        *("system", "context", "loaded_at", "attached", "only_queue"),
     },
-    "node": {"labels", "gpu_devices"},
+    "node": {"labels", "gpu_devices", "gpu_type", "gpus_by_type", "schedulable", "closed_groups"},
     "job": {
         *_FAILURE_FIELDS,
         *("completing_since", "cpus_pending", "gpus_pending", "memory_request_bytes"),
         *("reporter", "run_exchange", "seen_changed", "labels"),
         *("account", "work_dir", "script", "exceeded", "last_error", "used", "wait"),
+        *("gpu_type", "unlisted_tasks", "earlier_runs"),
     },
     "process": {
         *_FAILURE_FIELDS,
@@ -70,7 +71,7 @@ LATER_FIELDS = {
     },
     "phase": {"detected"},
     "exchange": {"labels"},
-    "history": {"first_relays", "resends_changes", "activity_covered_s"},
+    "history": {"first_relays", "resends_changes", "activity_covered_s", "activity_by_minute"},
 }
 """By type of event, fields that a release ignored as unknown. An existing producer may use such a name for something
 else, so a value that does not fit costs only the field, and not the event."""
@@ -110,6 +111,7 @@ class Change(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     cause: Text | None = None
     node_failed: bool | None = None
     started: Time | None = None
+    first_time: Time | None = None
 
 
 class JobUsage(Struct, frozen=True, gc=False, kw_only=True):
@@ -141,6 +143,31 @@ class Wait(TypedDict, total=False):
     advice: Text
     never_starts: bool
     is_held: bool
+
+
+class UnlistedTasks(TypedDict, total=False):
+    """The tasks of an array that wait and are not yet jobs of their own, and what each of them asks for."""
+
+    count: Required[Count]
+    cpus: Amount
+    gpus: Amount
+
+
+class EarlierRun(TypedDict, total=False):
+    """A run of a job that ended in a requeue, and what it held."""
+
+    started: Required[Time]
+    ended: Required[Time]
+    cpus: Amount
+    gpus: Amount
+
+
+class GpuCount(TypedDict, total=False):
+    """A node's GPUs of one type. `gpu_type` is left out for those that have none."""
+
+    gpu_type: Text
+    gpus: Required[Amount]
+    gpus_used: Amount
 
 
 class TimeSpent(TypedDict, total=False):
@@ -188,6 +215,7 @@ class SourceEvent(BaseEvent, tag="source", frozen=True, kw_only=True):
     words: dict[Id, Text] | None = None
     routine_states: dict[Id, tuple[Text, ...]] | None = None
     only_user: Text | None = ABSENT
+    only_queue: Text | None = ABSENT
     system: Text | None = None
     context: Text | None = ABSENT
     polled_at: Time | None = None
@@ -228,6 +256,10 @@ class Node(Upsert, tag="node", frozen=True, kw_only=True):
     memory_used_bytes: Amount | None = ABSENT
     labels: Labels | None = ABSENT
     gpu_devices: tuple[Gpu, ...] | None = ABSENT
+    gpu_type: Text | None = ABSENT
+    gpus_by_type: tuple[GpuCount, ...] | None = ABSENT
+    schedulable: bool | None = ABSENT
+    closed_groups: tuple[Text, ...] | None = ABSENT
     seen_changed: Time | None = ABSENT
 
 
@@ -274,6 +306,9 @@ class Job(Upsert, tag="job", frozen=True, kw_only=True):
     last_error: Text | None = ABSENT
     used: ResourcesUsed | None = ABSENT
     wait: Wait | None = ABSENT
+    gpu_type: Text | None = ABSENT
+    unlisted_tasks: UnlistedTasks | None = ABSENT
+    earlier_runs: tuple[EarlierRun, ...] | None = ABSENT
     seen_changed: Time | None = ABSENT
     seen_finished: Time | None = ABSENT
     seen_progress: Time | None = ABSENT
@@ -417,6 +452,7 @@ class History(BaseEvent, tag="history", frozen=True, kw_only=True):
     evicted: dict[Id, Count] = {}
     resends_changes: bool = False
     activity_covered_s: Seconds | None = None
+    activity_by_minute: tuple[ActivitySums, ...] = ()
 
 
 class Recording(BaseEvent, tag="recording", frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ does not apply, so that it leaves the rows alone whether or not it is negated.
 import operator
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import lru_cache, reduce
 from math import inf
 from typing import Any
 
@@ -42,11 +42,16 @@ def wildcard_test(values: Iterable[str]) -> TextTest:
     folded = set(map(fold_case, values))
     patterns = [value for value in folded if "*" in value]
 
+    # Many rows have the same text, and a pattern is costly to try.
+    @lru_cache(maxsize=1024)
+    def matches_pattern(value: str) -> bool:
+        return any(matches_wildcard(value, pattern) for pattern in patterns)
+
     def test(value: str | Iterable[str]) -> bool:
         if not isinstance(value, str):
             return any(map(test, value))
         value = fold_case(value)
-        return value in folded or any(matches_wildcard(value, pattern) for pattern in patterns)
+        return value in folded or (bool(patterns) and matches_pattern(value))
 
     return test
 

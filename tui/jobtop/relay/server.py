@@ -1,4 +1,4 @@
-"""The relay's listening socket: checks each handshake, and serves the connection as a viewer or a producer."""
+"""The relay's listening socket: checks each request, and serves it as a viewer, a producer or a scrape."""
 
 import errno
 import hashlib
@@ -6,12 +6,13 @@ import logging
 import os
 import socket
 import ssl
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from websockets import http11
 from websockets.asyncio.server import ServerConnection, serve
@@ -26,6 +27,10 @@ from jobtop.relay.viewers import serve_viewer
 from jobtop.session import Session
 from jobtop.sources.base import Source
 from jobtop.timing.pacing import Pacer
+
+if TYPE_CHECKING:
+    from jobtop.alerts.burst_limit import BurstLimit
+    from jobtop.relay.metrics import MetricsPage
 
 _LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -84,20 +89,31 @@ async def serve_relay(
     token: str | None,
     tls: ssl.SSLContext | None = None,
     ingest: IngestOptions | None = None,
+    alert_limits: "Mapping[str, BurstLimit] | None" = None,
 ) -> AsyncIterator[BoundAddress]:
-    """Listen for viewers, who must send `token` unless it is None, and with `ingest` for producers.
+    """Listen for viewers and scrapes, which must send `token` unless it is None, and with `ingest` for producers.
 
     The caller runs the session.
     """
     broadcast, ingest_pacer = Broadcast(session), Pacer()
+    closing = ExitStack()
     if ingest is None:
         for reader in session.readers:
             reader.stream.fixed_epoch = _epoch_of_files(reader.source)
 
+    @cache
+    def metrics_page() -> "MetricsPage":
+        from jobtop.relay.metrics import MetricsPage
+
+        return closing.enter_context(MetricsPage(session, alert_limits or {}))
+
     async def check_handshake(connection: ServerConnection, request: http11.Request) -> http11.Response | None:
         if _is_producer(request):
             return await _check_producer(session, ingest, connection, request)
-        return require_token(token, connection, request)
+        refusal = require_token(token, connection, request)
+        if refusal is None and _is_scrape(request):
+            return await metrics_page().respond(connection)
+        return refusal
 
     async def handle_connection(connection: ServerConnection) -> None:
         if connection.request and _is_producer(connection.request):
@@ -121,7 +137,7 @@ async def serve_relay(
         **binding,
     ) as server:
         try:
-            with session.on_tick(broadcast.send_ticks):
+            with closing, session.on_tick(broadcast.send_ticks):
                 yield _bound_address(listen, [sock.getsockname() for sock in server.sockets], is_secure=tls is not None)
         finally:
             if listen.socket_path:
@@ -164,7 +180,16 @@ def _bound_address(listen: ListenAddress, bound: list[Any], *, is_secure: bool) 
 
 
 def _is_producer(request: http11.Request) -> bool:
-    return request.path.partition("?")[0].rstrip("/") == "/ingest"
+    return _route_of(request) == "/ingest"
+
+
+def _is_scrape(request: http11.Request) -> bool:
+    # A viewer may connect to any path.
+    return _route_of(request) == "/metrics" and "Sec-WebSocket-Key" not in request.headers
+
+
+def _route_of(request: http11.Request) -> str:
+    return request.path.partition("?")[0].rstrip("/")
 
 
 async def _check_producer(

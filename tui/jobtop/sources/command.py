@@ -8,7 +8,7 @@ from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 _READ_BYTES = 2**18
 _REAP_TIMEOUT_S = 1
@@ -28,9 +28,15 @@ class OutputTooLarge(Exception):
 
 
 async def run_command(
-    argv: Sequence[str], *, env: Mapping[str, str], timeout_s: float, max_output_bytes: int, detached: bool = False
+    argv: Sequence[str],
+    *,
+    env: Mapping[str, str],
+    timeout_s: float,
+    max_output_bytes: int,
+    detached: bool = False,
+    stdin: IO[bytes] | None = None,
 ) -> CommandOutput:
-    """Run a command to its end, with no standard input.
+    """Run a command to its end, with a file or nothing as its standard input.
 
     On a timeout, a cancellation or too much output, its whole process group is killed, since commands are often wrapper
     scripts. `max_output_bytes` bounds standard output and standard error each.
@@ -40,7 +46,7 @@ async def run_command(
 
     Raises `TimeoutError`, `OutputTooLarge`, or another `OSError` or a `ValueError` if the command cannot start.
     """
-    start = partial(asyncio.create_subprocess_exec, *argv, stdin=DEVNULL, stdout=PIPE, env=env)
+    start = partial(asyncio.create_subprocess_exec, *argv, stdin=stdin or DEVNULL, stdout=PIPE, env=env)
     if not detached:
         return await _collect_output(start(stderr=PIPE, process_group=0), timeout_s, max_output_bytes, detached=False)
     # Not a pipe, which would stay open for as long as the program that the command starts.

@@ -107,6 +107,15 @@ def format_percent(percent: float) -> str:
     return f"{percent:.1f}%"
 
 
+def format_iso_time(epoch_s: float) -> str:
+    """Format as ISO 8601 in local time with its offset, to the millisecond if it is not a whole second."""
+    try:
+        moment = datetime.fromtimestamp(epoch_s).astimezone()
+    except (OverflowError, OSError, ValueError):
+        return f"{epoch_s:.3g}"
+    return moment.isoformat(timespec="milliseconds" if moment.microsecond else "seconds")
+
+
 def format_time(epoch_s: float, now: float | None = None) -> str:
     """Format in local time: in full, or, given `now`, as briefly as stays clear."""
     try:

@@ -29,14 +29,17 @@ from jobtop.ui.dialogs.base import Dialog
 from jobtop.ui.redraw import run_redraw_loop
 from jobtop.ui.screens.dashboard import DashboardScreen
 from jobtop.ui.screens.monitor import MonitorScreen
-from jobtop.ui.startup import apply_own_words, go_to_start_position, warn_of_missing_history
+from jobtop.ui.startup import apply_grouping, apply_own_words, go_to_start_position, warn_of_missing_history
+from jobtop.ui.teller import Teller
 from jobtop.ui.terminal.app import TerminalApp, is_terminal_idle
 from jobtop.ui.terminal.command_palette import CommandPaletteScreen
 from jobtop.ui.terminal.input_queue import UserInput
 from jobtop.ui.theme.loader import load_all_themes, load_theme
 from jobtop.ui.theme.palette import Palette
+from jobtop.ui.widgets.footer import Footer
 
 if TYPE_CHECKING:
+    from jobtop.config.alerts import AlertRule
     from jobtop.recording.recorder import Recorder
 
 FIRST_DATA_WAIT_S = 0.7
@@ -66,6 +69,8 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         recorder: "Recorder | None" = None,
         loader: JobLoader | None = None,
         jobs_to_attach: Sequence[str] = (),
+        alerts: "Sequence[AlertRule]" = (),
+        usage_by: str | None = None,
     ) -> None:
         has_colour = "NO_COLOR" not in os.environ
         self._theme = preferences.theme if has_colour else load_theme("ansi")
@@ -75,6 +80,8 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         session.add_event_listener(history.append)
         self.context = UiContext(session, preferences, Playback(history), recorder)
         self._at = at
+        self._alerts = alerts
+        self._usage_by = usage_by
         self._attacher = Attacher(session, jobs_to_attach, self._warn)
         self._loader = loader or JobLoader(session, since=None)
         self.animation_level = "none"
@@ -130,10 +137,17 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         self.call_after_refresh(lambda: self.run_worker(self._loader.run(with_error_lines=True)))
         self.run_worker(warn_of_missing_history(self.screen, self._loader))
         self.run_worker(self._attacher.run())
+        self.run_worker(Teller(self.context, self._find_footer, self.send_notice).run(self._alerts))
+        if self._usage_by:
+            self.run_worker(apply_grouping(self.screen, self._usage_by))
+
+    def _find_footer(self) -> Footer | None:
+        """Return that of the top screen of panes, which may be under a dialog. There is none while the app exits."""
+        return next((each.footer for each in reversed(self.screen_stack) if isinstance(each, MonitorScreen)), None)
 
     def _warn(self, message: str) -> None:
-        screens = [screen for screen in self.screen_stack if isinstance(screen, MonitorScreen)]
-        screens[-1].footer.show_message(message, "warning")
+        if footer := self._find_footer():
+            footer.show_message(message, "warning")
 
     def _show_playback_position(self) -> None:
         if self.context.playback.is_playing:

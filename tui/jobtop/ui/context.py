@@ -1,18 +1,21 @@
 """The state that every widget may read, without knowing the app."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from textual.theme import Theme
 
 from jobtop.history.playback import Playback
 from jobtop.model.fleet import Fleet
+from jobtop.protocol.events import Job
 from jobtop.session import Session
 from jobtop.ui.bindings import KeyTable, format_key_label
 from jobtop.ui.theme.palette import Palette
+from jobtop.views.base.columns import Column, Entry
 
 if TYPE_CHECKING:
+    from jobtop.alerts.job_notices import JobNotices
     from jobtop.recording.recorder import Recorder
 
 
@@ -41,6 +44,9 @@ class UiContext:
         self.preferences = preferences
         self.playback = playback
         self.recorder = recorder
+        self.usage_by: Column[Any] | None = None
+        """The column of `jobs` by which the user has chosen to group usage."""
+        self._job_notices: JobNotices | None = None
         self.wraps_logs = False
         """Whether a job log's long lines are wrapped, in every pane and screen that shows one."""
 
@@ -48,6 +54,22 @@ class UiContext:
     def fleet(self) -> Fleet:
         """What the screen shows: the live model, or a moment of its past."""
         return self.playback.fleet
+
+    @property
+    def job_notices(self) -> "JobNotices":
+        """The jobs that the user has asked to be told about. Its code loads with the first."""
+        from jobtop.alerts.job_notices import JobNotices
+
+        self._job_notices = self._job_notices or JobNotices(self.live_fleet)
+        return self._job_notices
+
+    def job_news(self) -> list[str]:
+        """Return what there is to tell of those jobs since the last call."""
+        return list(self._job_notices.check()) if self._job_notices else []
+
+    def is_told_of(self, job: Entry[Job]) -> bool:
+        """Return whether a job is among them."""
+        return self._job_notices is not None and self._job_notices.is_chosen(job.cluster.name, job.record.id)
 
     def key_label(self, action: str) -> str:
         """Return an action's main key, as hints show it."""

@@ -52,6 +52,8 @@ class RowsOfView(NamedTuple):
     view: View[Any]
     terms: Sequence[Term]
     label: str
+    group_view: View[Any] | None = None
+    """The view that groups these rows. The filter's terms on its groups are left behind."""
 
 
 class OtherPane(NamedTuple):

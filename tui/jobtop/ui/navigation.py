@@ -15,7 +15,7 @@ from jobtop.ui.screens.base import PaneScreen
 from jobtop.ui.screens.job import JobScreen, TasksScreen
 from jobtop.ui.screens.latency import LatencyScreen
 from jobtop.ui.screens.view import ViewScreen
-from jobtop.views.base.filters import selection_for
+from jobtop.views.base.filters import member_query, selection_for
 from jobtop.views.base.view import View
 from jobtop.views.catalog import VIEWS
 from jobtop.views.jobs import JOBS
@@ -43,9 +43,10 @@ def navigate(origin: PaneScreen, destination: destinations.Destination) -> None:
             app.push_screen(tasks_screen)
         case destinations.ExchangesByName():
             app.push_screen(LatencyScreen(origin))
-        case destinations.RowsOfView(view, terms, label):
+        case destinations.RowsOfView(view, terms, label, group_view):
             fixed_terms = (*origin.fixed_terms, *terms)
-            app.push_screen(ViewScreen(context, view, origin.filter, fixed_terms=fixed_terms, breadcrumb=label))
+            query = member_query(group_view, origin.filter) if group_view else origin.filter
+            app.push_screen(ViewScreen(context, view, query, fixed_terms=fixed_terms, breadcrumb=label))
         case destinations.OtherPane():
             _show_other_pane(origin, destination)
         case destinations.RowDetails():

@@ -15,6 +15,7 @@ from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.ui.terminal.input_queue import InputQueue
 from jobtop.views.catalog import VIEWS
 from jobtop.views.health import cut_recording_warnings
+from jobtop.views.usage.view import USAGE
 from jobtop.views.vocabulary import parse_query
 
 
@@ -64,6 +65,29 @@ async def apply_own_words(screen: MonitorScreen) -> None:
         await session.until(lambda: screen.filter is not early or problem() is None, None)
     if screen.filter is early and (query := parse_query(early.text, session.fleet)) != early:
         screen.set_filter(query)
+
+
+async def apply_grouping(screen: MonitorScreen, name: str) -> None:
+    """Open the Usage tab, grouped by `--by`, once the sources have given the word that it may be."""
+    from jobtop.views.variants import job_column
+
+    context = screen.context
+
+    def problem() -> ValueError | None:
+        try:
+            context.usage_by = job_column(name, context.live_fleet)
+        except ValueError as error:
+            return error
+        return None
+
+    if pane := screen.find_pane(USAGE):
+        screen.show_pane(pane)
+    if problem():
+        await context.session.until(context.session.has_result_from_all, None)
+    if error := problem():
+        screen.footer.show_message(f"--by is left out: {error}", "error")
+        await context.session.until(lambda: context.usage_by is not None or problem() is None, None, is_urgent=False)
+    screen.update_from_model()
 
 
 async def _restore_bookmark(screen: MonitorScreen, bookmark: Recording) -> None:

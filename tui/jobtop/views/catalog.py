@@ -4,6 +4,7 @@ from typing import Any
 
 from jobtop.views.activity import ACTIVITY
 from jobtop.views.base.view import View
+from jobtop.views.capacity.view import CAPACITY
 from jobtop.views.changes.view import CHANGES
 from jobtop.views.exchanges.view import EXCHANGES
 from jobtop.views.failure_groups import FAILURES
@@ -16,6 +17,7 @@ from jobtop.views.phases import PHASES
 from jobtop.views.processes import PROCESSES
 from jobtop.views.states import STATES
 from jobtop.views.time_spent import TIME_SPENT
+from jobtop.views.usage.view import USAGE
 
 _BUILT_IN: list[View[Any]] = [
     STATES,
@@ -31,6 +33,8 @@ _BUILT_IN: list[View[Any]] = [
     FAILURES,
     GPUS,
     TIME_SPENT,
+    USAGE,
+    CAPACITY,
 ]
 VIEWS = {view.name: view for view in _BUILT_IN}
 """In the order in which the help and the command palette list them."""

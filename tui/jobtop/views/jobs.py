@@ -43,6 +43,7 @@ from jobtop.views.base.labels import labels_column
 from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.view import Selection, View
 from jobtop.views.efficiency import efficiency_of
+from jobtop.views.gpu_types import GPU_TYPE_FIELD, NODE_GPU_TYPES, job_gpu_type
 from jobtop.views.job_gpus import measured_gpu_use
 from jobtop.views.job_notes import known_cause, note_of
 
@@ -230,8 +231,10 @@ JOBS: View[Entry[Job]] = View(
         Column("memory_peak_bytes", "MEM PEAK", SIZE, lambda entry: (entry.record.used or {}).get("memory_bytes")),
         Column("last_error", "LAST ERROR", TEXT, lambda entry: entry.record.last_error or None),
         Column("gpu_memory_bytes", "GPU MEM", SIZE, partial(_live_total, "gpu_memory_bytes"), 7),
+        Column("gpu_type", "GPU TYPE", TEXT, job_gpu_type, 8, depends_on=NODE_GPU_TYPES),
     ],
     key=lambda entry: (entry.cluster.name, entry.record.id),
+    ended_at=lambda entry: entry.record.ended if entry.record.state in FINISHED_JOB_STATES else None,
     rows=Selection.jobs,
     has_lazy_rows=True,
     order=usual_order,
@@ -249,6 +252,7 @@ JOBS: View[Entry[Job]] = View(
             }
         ),
         FilterField("process", lambda term, _: match_field("processes", text_test(term)), depends_on=PROCESS_TABLES),
+        GPU_TYPE_FIELD,
         FilterField("cause", completions=lambda fleet: (known_cause(job) or "" for job in newest_jobs(fleet))),
         *(FilterField(field, completions=_values_of(field)) for field in ("user", "name", "queue", "account")),
     ],

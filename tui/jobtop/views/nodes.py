@@ -22,6 +22,7 @@ from jobtop.views.base.fields import (
 from jobtop.views.base.labels import labels_column
 from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.view import Selection, View
+from jobtop.views.gpu_types import GPU_TYPE_FIELD, node_gpu_type
 
 
 def _time_in_state_s(entry: Entry[Node]) -> float | None:
@@ -56,6 +57,9 @@ NODES: View[Entry[Node]] = View(
         record_column("memory_bytes", "MEMORY", SIZE, 6),
         record_column("reason", "REASON", TEXT, 1, is_reason=True),
         labels_column(lambda entry: entry.record.labels),
+        Column("gpu_type", "GPU TYPE", TEXT, node_gpu_type, 5, is_recorded=True),
+        record_column("schedulable", "SCHEDULABLE", FLAG, 5),
+        record_column("closed_groups", "CLOSED GROUPS", NAMES, 6),
     ],
     key=lambda entry: (entry.cluster.name, entry.record.id),
     rows=Selection.nodes,
@@ -68,6 +72,7 @@ NODES: View[Entry[Node]] = View(
         replace(job_field("id", nodes_running), depends_on=JOB_AND_PROCESS_TABLES, scope="jobs"),
         node_field("id"),
         state_field(_compile_state),
+        GPU_TYPE_FIELD,
         condition_field({"locked": match_field("locked", bool)}),
     ],
     field_aliases={"group": "groups", "partition": "groups"},

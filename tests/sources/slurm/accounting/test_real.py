@@ -329,6 +329,45 @@ def test_the_dashboard_opens_on_the_last_day_and_leads_to_what_to_resubmit(slurm
         terminal.wait_until(lambda: "FileNotFoundError: no data" in terminal.text or terminal.type("G"))
 
 
+def test_hours_within_a_window_agree_with_sacct(slurm, jobs):
+    def sacct_hours(since):
+        window = (f"--starttime={time.strftime('%FT%T', time.localtime(since))}", "--endtime=now", "--truncate")
+        ids = f"--jobs={','.join(chosen)}"
+        lines = slurm.run("sacct", "-nPXD", ids, *window, "-o", "ElapsedRaw,AllocTRES").splitlines()
+        runs = [
+            (int(elapsed_s), dict(each.split("=") for each in tres.split(",") if each))
+            for elapsed_s, tres in (line.split("|") for line in lines)
+        ]
+        return [sum(seconds * int(tres.get(name, 0)) for seconds, tres in runs) / 3600 for name in ("cpu", "gres/gpu")]
+
+    def hours(since):
+        rows = exported(
+            "slurm:all", "--view", "usage", "--by", "account", "--since", since, "--filter", ",".join(chosen)
+        )
+        return [sum(row[name] for row in rows) for name in ("cpu_hours", "gpu_hours")]
+
+    with_gpus = slurm.submit("true", "-p", "gpu", "--gres=gpu:3", "-c2")
+    waits_again = slurm.submit("exec sleep 900", "-w", "n03")
+    slurm.wait_until(lambda: slurm.recorded(waits_again, "ElapsedRaw", "-X") not in ([], ["0"]))
+    slurm.run("scontrol", "requeue", waits_again)
+    slurm.wait_until(lambda: slurm.recorded(waits_again, "State", "-XD")[:1] == ["REQUEUED"])
+    slurm.wait_for(waits_again, "PENDING")
+    slurm.wait_until_recorded(with_gpus)
+    slurm.wait_until_forgotten(with_gpus)
+    slurm.move_back(with_gpus, 3 * 3600, columns=("time_submit", "time_eligible", "time_start"))
+    chosen = [jobs.requeued, jobs.measured, jobs.het, jobs.sweep, jobs.old, with_gpus, waits_again]
+    for since in (int(time.time()) - 3600, int(time.time()) - 5 * 3600):
+        expected = sacct_hours(since)
+        assert min(expected) > 1
+        assert hours(since) == pytest.approx(expected, abs=1e-5)
+    slurm.run("scancel", waits_again)
+
+
+@pytest.mark.parametrize(("name", "status"), [("old", 0), ("het", 0), ("requeued", 0), ("sweep", 3), ("cancelled", 3)])
+def test_wait_knows_how_a_forgotten_job_ended(jobs, name, status):
+    assert jobtop("wait", "--job", getattr(jobs, name)).returncode == status
+
+
 def test_a_dead_slurmdbd_costs_only_the_history_and_one_line_says_so(slurm, jobs):
     with slurm.without_slurmdbd():
         done = jobtop("export", "slurm", "--view", "jobs", "--since", "1h", "--format", "json")

@@ -172,6 +172,7 @@ def _table_rows(config: Config) -> Iterator[SettingRow]:
     yield from ((f"slow_rules.{name}", _format_seconds(value), origin) for name, value in config.slow_rules.items())
     yield from ((f"columns.{view}", ",".join(ids), origin) for view, ids in config.columns.items())
     yield from ((f"keys.{action}", " ".join(keys), origin) for action, keys in config.keys.items())
+    yield from ((f"alerts.{rule.name}", rule.summary, origin) for rule in config.alerts)
 
 
 def _source_values(source: SourceConfig) -> dict[str, object]:

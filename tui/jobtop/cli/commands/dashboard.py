@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from jobtop.cli.context import CommandContext, NamedSources, check_source
-from jobtop.cli.options import at_option, history_option, screen_options, source_options, view_options
+from jobtop.cli.options import at_option, by_option, history_option, screen_options, source_options, view_options
 from jobtop.cli.output import print_message
 from jobtop.cli.recording import RecordingOptions, recording_options
 from jobtop.history.timespec import TimeSpec
@@ -18,6 +18,7 @@ from jobtop.session import Session
 
 @click.command()
 @view_options
+@by_option
 @screen_options
 @at_option
 @history_option
@@ -26,6 +27,7 @@ from jobtop.session import Session
 @click.version_option(package_name="jobtop", prog_name="jobtop")
 def command(
     filter_text: str,
+    by: str | None,
     theme_name: str | None,
     is_ascii: bool,
     at: TimeSpec | None,
@@ -54,12 +56,14 @@ def command(
     jobtop slurm --job 4182
     jobtop slurm --job 4182 --attach
     jobtop slurm --since 7d
+    jobtop slurm:all --by account
     jobtop ws://host:4200 --map prefect
     jobtop night.jsonl.gz --at 03:15
 
     \b
     Other commands, each with its own --help:
       jobtop why                 explain one job, waiting or finished
+      jobtop wait                wait for jobs to end, or for a row to match
       jobtop export              print or save one view
       jobtop map                 write a map for your own stream
       jobtop record              save the stream, to replay later
@@ -102,6 +106,8 @@ def command(
         recorder=recorder,
         loader=loader,
         jobs_to_attach=jobs_to_attach,
+        alerts=context.config.alerts,
+        usage_by=by,
     )
     status = run_in_terminal(app)
     if recorder and recorder.failure:

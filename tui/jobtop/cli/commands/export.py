@@ -3,21 +3,22 @@
 import asyncio
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from jobtop.cli.completers import complete_column
 from jobtop.cli.context import CommandContext
 from jobtop.cli.options import DURATION, at_option, history_option, source_options, view_options
 from jobtop.cli.output import print_message
 from jobtop.cli.parameters import NEW_FILE
 from jobtop.cli.readiness import read_failures, read_until_ready, short_read_notes, stream_failure
 from jobtop.cli.recording import refuse_to_overwrite_source
-from jobtop.export.build import build_table
-from jobtop.export.catalog import FORMATS, check_format, format_of
+from jobtop.cli.table_choice import TableOptions, table_options
+from jobtop.export.build import build_table, with_iso_times
+from jobtop.export.catalog import FORMATS, format_of
 from jobtop.export.files import encode_for_path, write_atomically
 from jobtop.history.history import FleetHistory
 from jobtop.history.timespec import TimeSpec
@@ -30,9 +31,7 @@ from jobtop.text.plurals import pluralize
 from jobtop.text.units import format_time
 from jobtop.timing.steps import run_steps
 from jobtop.views.base.filters import selection_for
-from jobtop.views.base.sorting import Sort
 from jobtop.views.base.view import View
-from jobtop.views.catalog import VIEWS
 from jobtop.views.failure_groups import FAILURES
 from jobtop.views.findings.view import FINDINGS
 from jobtop.views.health import clock_warnings, cut_recording_warnings, ignored_field_warnings
@@ -40,39 +39,18 @@ from jobtop.views.unused_options import unused_option_warnings
 
 
 @click.command()
-@click.option(
-    "--view",
-    "view_name",
-    required=True,
-    type=click.Choice(list(VIEWS), case_sensitive=False),
-    metavar="VIEW",
-    help=", ".join(VIEWS),
-)
-@click.option(
-    "--format",
-    "format_name",
-    type=click.Choice(list(FORMATS), case_sensitive=False),
-    help="[default: by the file's extension, or text]",
-)
-@click.option(
-    "--sort", "sort_text", metavar="[-]COLUMN", shell_complete=complete_column, help="A minus puts the largest first."
-)
-@click.option(
-    "--columns", "columns_text", metavar="A,B", shell_complete=complete_column, help="Only these, in this order."
-)
+@table_options(is_view_required=True, format_help="[default: by the file's extension, or text]")
 @click.option("-o", "--output", type=NEW_FILE, help="[default: standard output]")
 @click.option("--for", "for_s", type=DURATION, help="Listen this long. [default: until the first sync]")
+@click.option("--follow", "follows", is_flag=True, help="Go on, and print each row as it appears or changes.")
 @at_option
 @history_option
 @view_options
 @source_options
 def command(
-    view_name: str,
-    format_name: str | None,
-    sort_text: str | None,
-    columns_text: str | None,
     output: Path | None,
     for_s: float | None,
+    follows: bool,
     at: TimeSpec | None,
     filter_text: str,
     **options: Any,
@@ -83,19 +61,23 @@ def command(
     jobtop export demo --view jobs
     jobtop export slurm --view jobs --filter state:failed -o failed.csv
     jobtop export slurm --view jobs --since 7d -o week.csv
+    jobtop export slurm:all --view usage --by account --since 30d
+    jobtop export night.jsonl.gz --view activity --step 5m --iso-times -o night.csv
+    jobtop export k8s --view changes --follow --format jsonl
     cat events.jsonl | jobtop export - --view states --format json
     """
+    wanted = TableOptions.pop_from(options)
     context = CommandContext(**options)
-    view = VIEWS[view_name]
-    format_name = format_name or (format_of(output) if output else "text")
+    format_name = wanted.format_name = wanted.format_name or (format_of(output) if output else "text")
     if FORMATS[format_name].is_binary and str(output or "-") == "-" and sys.stdout.isatty():
         raise click.UsageError(f"the {format_name} format is gzip, which a terminal cannot show; give -o FILE")
-    try:
-        columns = [view.column(name) for name in (columns_text or "").split(",") if name.strip()]
-        sort = _parse_sort(view, sort_text) if sort_text else Sort()
-        check_format(view, format_name, columns)
-    except ValueError as error:
-        raise click.UsageError(str(error)) from None
+    view, columns, sort = wanted.choose()
+    if follows:
+        from jobtop.cli.follow import export_following
+
+        if at:
+            raise click.UsageError("--follow is for the present, and does not go with --at")
+        return export_following(context, wanted, filter_text, output, for_s)
     query, jobs_to_attach = context.build_query(filter_text), context.jobs_to_attach
     fleet = context.build_fleet()
     sources = context.open_sources(reads_stdin=True, reopens_after_close=False)
@@ -120,6 +102,8 @@ def command(
     # A source that could not be read has not given its own words, and that failure is the one to report.
     if not any(read_failures(fleet, view, query)):
         query = context.build_query(filter_text, fleet)
+    if any(cluster.has_data(None) for cluster in fleet.clusters.values()):
+        view, columns, sort = wanted.choose(fleet)
     if at and fleet.clusters:
         fleet = _rewind(history, at(history.start, history.end))
     failures = list(read_failures(fleet, view, query))
@@ -131,6 +115,8 @@ def command(
         if failures:
             raise click.ClickException(failures[0]) from None
         raise click.UsageError(str(error)) from None
+    if wanted.has_iso_times:
+        table = replace(table, columns=with_iso_times(table.columns))
     unused = unused_option_warnings(view, fleet, query, [*columns, sort.column])
     hints += [line for line in attach_failures if not any(line in note for note in table.notes)]
     for line in failures or [*table.notes, *unused, *hints]:
@@ -159,9 +145,8 @@ async def _read(
     async def load() -> None:
         if view.scope != "nodes":
             with_window = not session.watched_jobs
-            await loader.load(
-                with_window=with_window, with_all_error_lines=with_window and view in (FINDINGS, FAILURES)
-            )
+            needs_all = with_window and view in (FINDINGS, FAILURES)
+            await loader.load(with_window=with_window, error_lines="all" if needs_all else "watched")
 
     reading = asyncio.create_task(read_until_ready(session, view.scope, for_s, load, attacher))
     synced = asyncio.create_task(session.until(have_all_synced, None))
@@ -169,10 +154,6 @@ async def _read(
     if for_s is not None and synced.done():
         check_filter()
     await reading
-
-
-def _parse_sort(view: View[Any], text: str) -> Sort:
-    return Sort(view.column(text.removeprefix("-")), is_reversed=text.startswith("-"))
 
 
 def _input_warnings(fleet: Fleet) -> Iterator[str]:

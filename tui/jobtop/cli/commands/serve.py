@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from jobtop.alerts.runner import AlertRunner, Firing
 from jobtop.cli.context import CommandContext, NamedSources, check_source
 from jobtop.cli.credentials import read_user_token
 from jobtop.cli.options import source_options
@@ -58,6 +59,8 @@ def command(
     Viewers need the token from --token-file or JOBTOP_TOKEN. Without either, a new one is made, which your own jobtop
     on this machine finds by itself. Producers need the same token, unless they are given one of their own.
 
+    It also serves /metrics for Prometheus, behind the viewers' token, and checks the config's alerts.
+
     \b
     jobtop serve local
     jobtop serve local --listen unix:/tmp/jobtop.sock
@@ -88,7 +91,10 @@ def command(
     if accepts_producers:
         ingest = IngestOptions(read_user_token(ingest_token_file, "JOBTOP_INGEST_TOKEN") or token)
     loader, attacher = JobLoader(session, context.since), Attacher(session, context.jobs_to_attach, print_message)
-    return asyncio.run(_serve(session, loader, attacher, listen, token, is_token_generated, tls, ingest, recording))
+    alerts = AlertRunner(session, context.config.alerts, _print_firing, print_message)
+    return asyncio.run(
+        _serve(session, loader, attacher, alerts, listen, token, is_token_generated, tls, ingest, recording)
+    )
 
 
 def _serve_stdio(context: CommandContext) -> int:
@@ -153,6 +159,7 @@ async def _serve(
     session: Session,
     loader: JobLoader,
     attacher: Attacher,
+    alerts: AlertRunner,
     listen: ListenAddress,
     token: str | None,
     is_token_generated: bool,
@@ -163,7 +170,7 @@ async def _serve(
     """Serve until a signal comes, and return 0; or return 1 if there is nothing to serve, and never will be."""
     async with AsyncExitStack() as stack:
         try:
-            listening = await stack.enter_async_context(serve_relay(session, listen, token, tls, ingest))
+            listening = await stack.enter_async_context(serve_relay(session, listen, token, tls, ingest, alerts.limits))
             # Only once the address is ours, or this would replace the token of a relay that is already there.
             token_paths = []
             if token and is_token_generated:
@@ -194,6 +201,7 @@ async def _serve(
         await stack.enter_async_context(session.running())
         await stack.enter_async_context(loader.running())
         await stack.enter_async_context(attacher.running())
+        await stack.enter_async_context(alerts.running())
         print_message(f"serving on {listening.url}{_token_note(token, token_paths)}")
         if listening.is_exposed and tls is None:
             print_message("other machines can reach this, unencrypted; give --tls-cert, or use an SSH tunnel")
@@ -205,6 +213,11 @@ async def _serve(
         print_new_warnings()
         print_message("nothing to serve: no source holds a valid event")
         return 1
+
+
+def _print_firing(firing: Firing) -> None:
+    for text in filter(None, [*firing.rows, firing.held_back_note]):
+        print_message(f"alert {firing.name}: {text}")
 
 
 def _token_note(token: str | None, token_paths: list[Path]) -> str:

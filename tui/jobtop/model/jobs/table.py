@@ -53,6 +53,11 @@ class JobTable(RecordTable):
         """How many jobs belong to another, such as the tasks of an array."""
         return sum(len(tasks) for parent, tasks in self._by_parent.items() if parent in self.by_id)
 
+    @property
+    def parent_ids(self) -> Collection[str]:
+        """The ids that any job has as its parent."""
+        return self._by_parent.keys()
+
     def has_tasks(self, job_id: str) -> bool:
         """Return whether any job has this one as its parent."""
         return job_id in self._by_parent

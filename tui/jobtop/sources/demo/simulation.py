@@ -12,6 +12,7 @@ from jobtop.sources.demo.workload import (
     CORES,
     EARLY_END_SHARE,
     GIB,
+    GPU_TYPE,
     GPUS,
     JOB_KINDS,
     OUT_OF_MEMORY,
@@ -243,6 +244,7 @@ class Simulation:
             cpus_used=cpus_when_busy if is_busy else 0,
             gpus=GPUS if has_gpus else None,
             gpus_used=gpus_used if has_gpus else None,
+            gpu_type=GPU_TYPE if has_gpus else None,
             memory_bytes=256 * GIB,
             memory_used_bytes=(180 if is_busy else 4) * GIB,
         )

@@ -11,6 +11,7 @@ from jobtop.protocol.events import Event, Exchange, Gpu, Job, JobState, Life, Ph
 GIB = 2**30
 CORES = 16
 GPUS = 4
+GPU_TYPE = "a100"
 STRAGGLER_SLOWDOWN = 6.2
 EARLY_END_SHARE = 0.7
 _MAX_WORKERS = 16

@@ -79,7 +79,12 @@ class KubernetesSource(Source):
             ]
             yield Batch.of(opening_events(f"{target.context or 'in-cluster'}/{namespace}"))
             description = SourceEvent(
-                leads_with="allocation", opens_on="changes", words=WORDS, system="kubernetes", context=target.context
+                leads_with="allocation",
+                opens_on="changes",
+                words=WORDS,
+                only_queue=None if namespace == "*" else namespace,
+                system="kubernetes",
+                context=target.context,
             )
             yield Batch.of([description])
             self._container_logs = ContainerLogs(api, mirror)

@@ -209,7 +209,8 @@ def _with_gpus(events: list[Event], gpus: Sequence[GpuReading], live: dict[int, 
         match event:
             case Node():
                 used = sum(bool(reading.processes) for reading in gpus)
-                yield replace(event, gpus=len(gpus), gpus_used=used, gpu_devices=owners.unowned)
+                models = ",".join(sorted({reading.gpu.get("model", "") for reading in gpus} - {""})) or None
+                yield replace(event, gpus=len(gpus), gpus_used=used, gpu_type=models, gpu_devices=owners.unowned)
             case Job(state="running" | "paused"):
                 yield replace(event, gpus=counts.get(event.id))
             case Process(removed=None):

@@ -7,7 +7,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
-from jobtop.protocol.events import FINISHED_JOB_STATES, Job, JobState, Wait
+from jobtop.protocol.events import FINISHED_JOB_STATES, Job, JobState, UnlistedTasks, Wait
 from jobtop.sources.slurm.field_parsers import parse_int, parse_task_ranges
 from jobtop.sources.slurm.jobs import LEFT_UNSEEN, job_state
 from jobtop.sources.slurm.records import JobRecord
@@ -143,9 +143,13 @@ class JobArray:
 
         pending = [task for task in tasks if task.state == "pending"]
         cpus_pending, gpus_pending = _total(task.cpus for task in pending), _total(task.gpus for task in pending)
+        unlisted = None
         if pending_job := unstarted.pending_job:
-            cpus_pending += unstarted.pending_count * (pending_job.cpus or 0)
-            gpus_pending += unstarted.pending_count * (pending_job.gpus or 0)
+            unlisted = UnlistedTasks(
+                count=unstarted.pending_count, cpus=pending_job.cpus or 0, gpus=pending_job.gpus or 0
+            )
+            cpus_pending += unlisted["count"] * unlisted["cpus"]
+            gpus_pending += unlisted["count"] * unlisted["gpus"]
 
         pending_range = self.pending_range
         wait = pending_job.wait if pending_job else next((task.wait for task in pending), None)
@@ -180,6 +184,8 @@ class JobArray:
             work_dir=self._latest.work_dir,
             script=self._latest.script,
             wait=waits.get(pending_range.id, wait) if pending_range else wait,
+            gpu_type=(pending_job or self._latest).gpu_type or None,
+            unlisted_tasks=unlisted,
         )
 
     def _commonest_cause(self) -> str | None:

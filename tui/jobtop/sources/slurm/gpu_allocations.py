@@ -9,13 +9,14 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from jobtop.errors import SourceError
 from jobtop.sources.polling import Budget
 from jobtop.sources.slurm import commands
 from jobtop.sources.slurm.client import SlurmClient
 from jobtop.sources.slurm.field_parsers import parse_node_list
-from jobtop.sources.slurm.gres import device_fractions, gpu_count, share_count
+from jobtop.sources.slurm.gres import device_fractions, gpu_count, gpu_type, share_count
 from jobtop.sources.slurm.jobs import requested_gpus, start_time
 from jobtop.sources.slurm.records import JobRecord
 from jobtop.timing.pacing import Pacer
@@ -28,6 +29,11 @@ _DETAIL_LINE = re.compile(
 
 _RunKey = tuple[str, str, str]
 """What identifies an allocation. A requeue or a resize makes a new one."""
+
+
+class _Held(NamedTuple):
+    gpus: float
+    type: str | None
 
 
 @dataclass
@@ -51,7 +57,7 @@ class GpuAllocations:
         self._pacer = Pacer()
         self._gres_by_node: Mapping[str, str] = {}
         self._site_accounts_gpus = False
-        self._held: dict[_RunKey, float | None] = {}
+        self._held: dict[_RunKey, _Held | None] = {}
         """The GPUs of each started job of the last listing, or None where squeue's own figure is used."""
 
     async def fill_in(
@@ -68,7 +74,7 @@ class GpuAllocations:
         """
         if gres_by_node.keys() - self._gres_by_node.keys():
             # More nodes have GPUs than were known, so a job that seemed to need no lookup may need one.
-            self._held = {key: gpus for key, gpus in self._held.items() if gpus is not None}
+            self._held = {key: held for key, held in self._held.items() if held is not None}
         self._gres_by_node = gres_by_node
         self._site_accounts_gpus = self._site_accounts_gpus or any(_ACCOUNTED in job.resources for job in records)
         before, self._held = self._held, (self._held if is_partial else {})
@@ -92,8 +98,8 @@ class GpuAllocations:
         filled = []
         for job in records:
             await self._pacer.maybe_yield()
-            gpus = self._held.get(_run_key(job))
-            filled.append(job if gpus is None else job._replace(held_gpus=gpus))
+            held = self._held.get(_run_key(job))
+            filled.append(job if held is None else job._replace(held_gpus=held.gpus, held_gpu_type=held.type))
         return filled
 
     def _needs_lookup(self, job: JobRecord) -> bool:
@@ -123,7 +129,8 @@ class GpuAllocations:
             own = details[job.raw_id]
             # scontrol prints names and comments as they are, so a line break in one can pass for more lines or jobs.
             is_unambiguous = len(own.totals) == 1 and "\n" not in job.name
-            self._held[_run_key(job)] = self._count(job, own) if is_unambiguous else None
+            gpus = self._count(job, own) if is_unambiguous else None
+            self._held[_run_key(job)] = None if gpus is None else _Held(gpus, gpu_type(own.totals[0]))
 
     async def _parse(self, output: str) -> defaultdict[str, _JobGres]:
         details: defaultdict[str, _JobGres] = defaultdict(_JobGres)

@@ -168,6 +168,7 @@ class SlurmJobLoader:
         runs = await self._list_window(covered.until - RECORDS_LATE_S if covered else since, user)
         in_window = {run.id for run in runs}
         numbers = {job_number(job.id) for job in listed if job.id not in in_window and self._lacks_record(job)}
+        numbers |= {job_number(job.id) for job in listed if not job.is_range and self._lacks_earlier_runs(job)}
         # An array that had tasks to come when it was last asked about may be whole now.
         unfinished = self._queue.recorded.unfinished - {job.array_id for job in listed if not is_finished(job)}
         numbers |= unfinished.intersection(map(job_number, in_window))

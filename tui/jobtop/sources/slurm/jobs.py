@@ -12,7 +12,7 @@ from jobtop.sources.slurm.field_parsers import (
     parse_size,
     parse_tres,
 )
-from jobtop.sources.slurm.gres import gpu_count
+from jobtop.sources.slurm.gres import gpu_count, gpu_type
 from jobtop.sources.slurm.logpaths import log_paths
 from jobtop.sources.slurm.pending_reasons import meaning_of
 from jobtop.sources.slurm.records import UNSET, JobRecord
@@ -144,6 +144,7 @@ def job_event(record: JobRecord) -> Job:
         exceeded=_EXCEEDED.get(record.state),
         used=None,
         wait=plain_wait(record) if state == "pending" else None,
+        gpu_type=_gpu_type(record),
     )
 
 
@@ -186,6 +187,12 @@ def _gpus(record: JobRecord, allocated: dict[str, str]) -> float | None:
         return record.held_gpus
     # A site may account for some types of GPU, and for no total.
     return max(gpu_count(record.resources) or 0, requested_gpus(record)) or None
+
+
+def _gpu_type(record: JobRecord) -> str | None:
+    """Return the type that a job was given, if Slurm says, and otherwise the one that it asks for."""
+    lists = (record.resources, record.per_job, record.per_node, record.per_socket, record.per_task)
+    return record.held_gpu_type or next(filter(None, (gpu_type(text) for text in lists if "gpu" in text)), None)
 
 
 def requested_gpus(record: JobRecord) -> int:

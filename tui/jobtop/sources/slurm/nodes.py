@@ -5,13 +5,16 @@ from functools import lru_cache
 
 from jobtop.protocol.events import Exchange, Node, NodeState
 from jobtop.sources.slurm.field_parsers import MIB, parse_int
-from jobtop.sources.slurm.gres import gpu_count, gpus_in_use
+from jobtop.sources.slurm.gres import gpu_count, gpu_type, gpus_by_type, gpus_in_use
 from jobtop.sources.slurm.records import NodeRecord
 
 _ROUTINE_STATES = frozenset({"free", "busy"})
 """A change between these is the scheduler at work, and gets no exchange."""
 _HAS_REASON = frozenset({"down", "drain", "fail", "error"})
 """The states and flags that come with a reason. Any other reason is left over from before the node was resumed."""
+_SET_ASIDE = frozenset({"planned", "blocked", "maintenance", "perfctrs"})
+"""The flags of a node that is in order, and that Slurm keeps for a job that is due or for something else."""
+_CLOSED_PARTITION_STATES = ("down", "drain", "inact", "inactive")
 _SHORT_STATES = {
     "completing": "idle+completing",
     "drained": "idle+drain",
@@ -81,7 +84,7 @@ def node_state(text: str) -> NodeState | None:
     return "free" if base == "idle" else "down"
 
 
-def _node_event(record: NodeRecord, state: NodeState, partitions: list[str]) -> Node:
+def _node_event(record: NodeRecord, state: NodeState, is_open_by_partition: dict[str, bool]) -> Node:
     words = complete_state(record).lower().split("+")
     detail = record.state
     if not detail:
@@ -94,6 +97,8 @@ def _node_event(record: NodeRecord, state: NodeState, partitions: list[str]) -> 
     gpus, memory_mib, used_mib = gpu_count(record.gres), parse_int(record.memory_mib), parse_int(record.memory_used_mib)
     # 1 is the default, where the site has not configured its memory.
     knows_memory = memory_mib is not None and memory_mib > 1
+    partitions = sorted(is_open_by_partition)
+    by_type = gpus_by_type(record.gres, record.gres_used) if gpus else ()
     return Node(
         id=record.name,
         state=state,
@@ -108,6 +113,10 @@ def _node_event(record: NodeRecord, state: NodeState, partitions: list[str]) -> 
         gpus_used=None if gpus is None else min(gpus, gpus_in_use(record.gres_used)),
         memory_bytes=memory_mib * MIB if memory_mib and knows_memory else None,
         memory_used_bytes=used_mib * MIB if used_mib is not None and knows_memory else None,
+        gpu_type=gpu_type(record.gres) if gpus else None,
+        gpus_by_type=by_type if len(by_type) > 1 else None,
+        schedulable=None if _SET_ASIDE.isdisjoint(words) else False,
+        closed_groups=tuple(name for name in partitions if not is_open_by_partition[name]) or None,
     )
 
 
@@ -146,11 +155,12 @@ class NodeTracker:
 
 def _node_events(records: Sequence[NodeRecord]) -> Iterator[Node]:
     """Yield each node once, with all its partitions."""
-    partitions: dict[str, list[str]] = {}
+    partitions: dict[str, dict[str, bool]] = {}
     first_records: dict[str, NodeRecord] = {}
     for record in records:
-        partitions.setdefault(record.name, []).append(record.partition)
+        is_open = record.partition_state not in _CLOSED_PARTITION_STATES
+        partitions.setdefault(record.name, {})[record.partition] = is_open
         first_records.setdefault(record.name, record)
     for name, record in first_records.items():
         if state := node_state(complete_state(record)):
-            yield _node_event(record, state, sorted(partitions[name]))
+            yield _node_event(record, state, partitions[name])

@@ -89,6 +89,8 @@ class JobQueue:
         for job in jobs:
             record, listed = job.record, self.records.get(job.record.id)
             if not is_finished(record) or (listed is not None and not job.is_run_of(listed)):
+                if listed is not None and job.event.earlier_runs:
+                    yield [Job(id=record.id, earlier_runs=job.event.earlier_runs)]
                 continue
             event = job.event if listed is None else self._job_event(listed)
             if record.is_in_array:

@@ -33,6 +33,7 @@ class NodeRecord(NamedTuple):
 
     name: Annotated[str, "NodeList"]
     partition: Annotated[str, "PartitionName"]
+    partition_state: Annotated[str, "Available"]
     state: Annotated[str, "StateComplete"]
     short_state: Annotated[str, "StateLong"]
     cpus: Annotated[str, "CPUsState"]
@@ -86,6 +87,7 @@ class JobRecord(NamedTuple):
     name: Annotated[str, "Name"]
     held_gpus: float | None = None
     """What scontrol says that it was given. No field of squeue has this."""
+    held_gpu_type: str | None = None
 
     @property
     def is_in_array(self) -> bool:

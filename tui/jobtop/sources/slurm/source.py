@@ -151,6 +151,8 @@ class _Poller:
         self._read_nodes_early_at = -inf
         self._jobs_note = cluster_note()
         self._pacer = Pacer()
+        self._lists_all_users = lists_all_users
+        self._are_others_hidden = False
         self._has_synced_jobs = False
         self._jobs_failure: SourceError | None = None
         self._named_jobs: list[Event] = []
@@ -243,7 +245,19 @@ class _Poller:
             self._jobs_failure = error
             raise
         self._jobs_failure, self._jobs_poll.interval_s = None, self._lister.interval_s
-        return events
+        return [*await self._only_user_change(), *events]
+
+    async def _only_user_change(self) -> list[Event]:
+        """Return an event if `slurm:all` turns out to list only the user's jobs, as under PrivateData, or no longer."""
+        user = own_user_name()
+        if not self._lists_all_users or user == "root":
+            return []
+        has_only_own = all(job.user == user for job in self._queue.listings["main"].values())
+        before = self._are_others_hidden
+        self._are_others_hidden = has_only_own and (
+            before or (await self._explainer.site_config(Allowance(self._budget, 0))).hides_jobs
+        )
+        return [] if self._are_others_hidden == before else [SourceEvent(only_user=None if before else user)]
 
     async def _first_job_sync(self, listing: Listing) -> list[Event]:
         """Return the first full sync of the jobs.

@@ -21,6 +21,8 @@ _KEY_GROUPS: dict[tuple[str, ...], str] = {
     ): "Focus a pane. Its number again shows its next tab",
     ("up", "down"): "Move; so do the wheel and a click",
     ("page_up", "page_down"): "Move a page",
+    ("top", "bottom"): "Go to the first row, or the last; in the log, follow it again",
+    ("sort", "reverse"): "Choose the sort column, or reverse the sort",
     ("left", "right"): "Scroll the columns that do not fit",
     ("step_back", "step_forward"): "Go back, or forward, 10 seconds",
     ("leap_back", "leap_forward"): "Go back, or forward, a minute",
@@ -35,6 +37,7 @@ _FILTERS = {
     "name==GET": "Exactly this name: no wildcard, range or other letter case",
     "state:failed": "Narrows the panes that have that state, and leaves the others",
     "node:gpu[01-04]": "Nodes, and what runs on them",
+    "a100  gpus_free>=4": "A type of GPU, in nodes, jobs and the Free tab; where that many are free",
     "for<10m": "Nodes whose state has changed in the last ten minutes",
     "elapsed>2s  rss>4G": "Compare with > < >= <=",
     "is:slow": "Also failed, trouble (either), open, finished, locked, stale, task",
@@ -46,6 +49,7 @@ _MARKS = {
     "✕": "Ended in an error, or was lost",
     "┄": "Exchanges are missing just before this one",
     "░ ╌": "In the chart: the link was down, and the time counts for nothing",
+    "Underlined id": "You will be told when this job starts or ends",
     "–": "Unknown, which is never the same as 0",
 }
 

@@ -50,6 +50,8 @@ class TablePane(Pane[R]):
     HINTS: ClassVar[tuple[str, ...]] = ("open", "sort")
     HEADER_LINES: ClassVar[int] = 1
     """0 for a table without column titles."""
+    FOOTER_LINES: ClassVar[int] = 0
+    """The lines under the rows that it needs at any height."""
 
     def __init__(self, context: UiContext, *, id: str | None = None, hidden: Sequence[str] = ()) -> None:
         super().__init__(context, id=id)
@@ -117,6 +119,10 @@ class TablePane(Pane[R]):
         """Return lines to show under the rows."""
         return []
 
+    def texts_to_fit(self, column: Column[R]) -> Sequence[str]:
+        """Return what a column must have room for, beside its heading and its cells."""
+        return ()
+
     def alert_note(self) -> Line:
         """Return what must be seen even when its row is not."""
         return []
@@ -133,7 +139,7 @@ class TablePane(Pane[R]):
     def destination_of(self, row: R) -> Destination:
         """Return the rows that the view drills down to, or else the row's details."""
         if drill_down := self.view.drill_down(row):
-            return RowsOfView(drill_down.view, drill_down.terms, drill_down.label)
+            return RowsOfView(drill_down.view, drill_down.terms, drill_down.label, group_view=self.view)
         return self.details_of(row)
 
     def detail_fields(self, row: R) -> dict[str, str]:
@@ -173,6 +179,11 @@ class TablePane(Pane[R]):
     def rows(self) -> Sequence[R]:
         """All rows on screen or within scrolling, in order."""
         return self.listing.rows
+
+    @property
+    def is_switching(self) -> bool:
+        """Whether the rows of a new filter or sort are still being worked out."""
+        return self._updater.is_switching
 
     def current_row(self) -> R | None:
         self._updater.try_finish_switch()
@@ -377,7 +388,9 @@ class TablePane(Pane[R]):
         columns = useful[:1] + useful[1 + self._skipped_columns :]
         texts: dict[str, Sequence[str]] = {each.id: [self.cell_text(each, row) for row in rows] for each in columns}
         for column in columns:
-            self._column_layout.widen(column, [self._heading_with_arrow(column), *texts[column.id]])
+            self._column_layout.widen(
+                column, [self._heading_with_arrow(column), *texts[column.id], *self.texts_to_fit(column)]
+            )
         self.slots = self._column_layout.fit(columns, width, next(filter(self._is_sorted_by, columns), None))
         self._columns_off_screen = len(columns) - len(self.slots)
         for column, slot_width in self.slots:

@@ -12,6 +12,7 @@ from jobtop.query.terms import Query
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
 from jobtop.ui.panes.activity import ActivityPane
+from jobtop.ui.panes.capacity import CapacityTable
 from jobtop.ui.panes.changes import ChangesTable
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.headlines import HeadlinesPane
@@ -20,6 +21,7 @@ from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.states import StatesPane
 from jobtop.ui.panes.table import TablePane
 from jobtop.ui.panes.tabs import Tabs
+from jobtop.ui.panes.usage import UsageTable
 from jobtop.ui.screens.actions.clipboard import copy_and_confirm
 from jobtop.ui.screens.base import set_height
 from jobtop.ui.screens.dashboard_heights import Heights, SteadyHeights, height_wanted_by, share_lines
@@ -41,9 +43,9 @@ class DashboardScreen(MonitorScreen):
         self._changes = ChangesTable(context)
         self._job_log = JobLogPane(context)
         self._headlines = HeadlinesPane(context)
-        self._left = Tabs(self._states)
+        self._left = Tabs(self._states, CapacityTable(context))
         self._right = Tabs(ActivityPane(context))
-        self._middle = Tabs(self._jobs)
+        self._middle = Tabs(self._jobs, UsageTable(context))
         self._logs = Tabs(self._exchanges, self._changes, self._job_log)
         self._overview = Horizontal(*self._left.panes, *self._right.panes, id="overview")
         self._steady = SteadyHeights()
@@ -71,7 +73,7 @@ class DashboardScreen(MonitorScreen):
         opens_on_changes = clusters and all(cluster.opens_on == "changes" for cluster in clusters)
         self.open_on(self._changes if opens_on_changes else self._exchanges)
         if self._job_log.display and not self._jobs.display:
-            # The Log tab is zoomed, and still follows the job under the cursor.
+            # The Log tab is zoomed, or Usage is in front, and it still follows the job under the cursor.
             self._jobs.update_from_model()
         super().update_from_model()
 
@@ -99,8 +101,10 @@ class DashboardScreen(MonitorScreen):
             height_wanted_by(self._left.shown, left_width, height),
             height_wanted_by(self._right.shown, width - left_width, height),
         )
+        # Whoever turns to what is free wants all of its rows.
+        limit = max(_MIN_OVERVIEW_LIMIT, height // 4) if self._left.shown is self._states else height // 2
         wanted = Heights(
-            min(overview, max(_MIN_OVERVIEW_LIMIT, height // 4)),
+            min(overview, limit),
             height_wanted_by(self._middle.shown, width, height),
             height_wanted_by(self._logs.shown, width, height),
         )

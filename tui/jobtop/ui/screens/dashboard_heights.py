@@ -47,7 +47,7 @@ def height_wanted_by(pane: Pane[Any], width: int, screen_height: int) -> int:
     if not pane.rows:
         return pane.empty_height(width)
     step = max(2, screen_height // 12)
-    return min(step * ceil(len(pane.rows) / step) + pane.HEADER_LINES + BORDER_LINES, screen_height)
+    return min(step * ceil(len(pane.rows) / step) + pane.HEADER_LINES + pane.FOOTER_LINES + BORDER_LINES, screen_height)
 
 
 def share_lines(wanted: Heights, lines: int) -> Heights:

@@ -15,10 +15,12 @@ from jobtop.ui.screens.actions.clipboard import ClipboardActions, copy_and_confi
 from jobtop.ui.screens.actions.exchanges import ExchangeActions
 from jobtop.ui.screens.actions.export import ExportActions
 from jobtop.ui.screens.actions.filtering import FilterActions
+from jobtop.ui.screens.actions.notices import NoticeActions
 from jobtop.ui.screens.actions.pane_focus import PaneFocusActions
 from jobtop.ui.screens.actions.rows import RowActions
 from jobtop.ui.screens.actions.sources import SourceActions
 from jobtop.ui.screens.actions.time_travel import TimeTravelActions
+from jobtop.ui.screens.actions.usage import UsageActions
 from jobtop.ui.screens.base import PaneScreen
 
 if TYPE_CHECKING:
@@ -30,6 +32,8 @@ _ACTION_GROUPS: tuple[type[ActionGroup], ...] = (
     PaneFocusActions,
     RowActions,
     AttachActions,
+    NoticeActions,
+    UsageActions,
     ExchangeActions,
     ExportActions,
     ClipboardActions,

@@ -5,6 +5,7 @@ from typing import Any
 
 from jobtop.query.terms import Query, Term
 from jobtop.ui.context import UiContext
+from jobtop.ui.panes.capacity import CapacityTable
 from jobtop.ui.panes.changes import ChangesTable
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.gpus import GpusTable
@@ -14,6 +15,7 @@ from jobtop.ui.panes.nodes import NodesTable
 from jobtop.ui.panes.processes import ProcessesTable
 from jobtop.ui.panes.table import TablePane, ViewTable
 from jobtop.ui.panes.time_spent import TimeTable
+from jobtop.ui.panes.usage import UsageTable
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.views.base.view import View
 
@@ -25,6 +27,8 @@ _OWN_TABLES: Sequence[type[TablePane[Any]]] = (
     LatencyTable,
     GpusTable,
     TimeTable,
+    UsageTable,
+    CapacityTable,
 )
 """The panes that add colours, keys or destinations to their view. Those that suit only one screen are left out."""
 

@@ -1,6 +1,7 @@
 """The base of the application: ordered input, paced output, and crash reports that show no secret."""
 
 import logging
+import os
 import threading
 import traceback
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from textual.filter import LineFilter
 from textual.screen import Screen
 
 from jobtop.ui.terminal.ascii import AsciiFilter
+from jobtop.ui.terminal.desktop_notice import desktop_notice
 from jobtop.ui.terminal.driver import PacedDriver
 from jobtop.ui.terminal.input_queue import InputQueue, UserInput
 
@@ -79,6 +81,11 @@ class TerminalApp(App[None], inherit_bindings=False):
     def action_repaint(self) -> None:
         if isinstance(self._driver, PacedDriver):
             self._driver.repaint()
+
+    def send_notice(self, text: str) -> None:
+        """Ring the bell, and ask the terminal for a desktop notice."""
+        if self._driver is not None and not self.is_headless:
+            self._driver.write(desktop_notice(text, os.environ))
 
     def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
         if not isinstance(self._driver, PacedDriver) or not isinstance(renderable, LayoutUpdate | ChopsUpdate):

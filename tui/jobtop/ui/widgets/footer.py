@@ -43,9 +43,9 @@ class Footer(Canvas):
         self._message = ("", "text")
         self._message_until = 0.0
 
-    def show_message(self, message: str, role: str = "success") -> None:
-        """Show a message until the next key, or for `MESSAGE_S`."""
-        self._message, self._message_until = (sanitize(message), role), monotonic() + MESSAGE_S
+    def show_message(self, message: str, role: str = "success", *, for_s: float = MESSAGE_S) -> None:
+        """Show a message until the next key, or for some time."""
+        self._message, self._message_until = (sanitize(message), role), monotonic() + for_s
         self.redraw()
 
     def clear_message(self) -> None:

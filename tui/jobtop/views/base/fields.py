@@ -172,6 +172,8 @@ def node_state_words(term: Term, fleet: Fleet) -> dict[str, str]:
     """Map each word that a term may use for a node's state, such as a source's own, to that state."""
     words: dict[str, str] = {state: state for state in NODE_STATES}
     if term.operator != EXACTLY:
+        # An alert's filter is checked before any source has given its words.
+        words["draining"] = "to_be_removed"
         for cluster in fleet.clusters.values():
             words |= {canonical_spelling(word): state for state, word in cluster.state_names.items()}
     return words

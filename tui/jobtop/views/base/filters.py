@@ -17,7 +17,7 @@ from jobtop.query.matchers import (
     source_test,
     text_test,
 )
-from jobtop.query.terms import Query, Term, label_name
+from jobtop.query.terms import Query, Term, format_term, label_name
 from jobtop.text.matching import fold_case
 from jobtop.views.base.columns import FLAG, TIME, Column
 from jobtop.views.base.fields import job_ids
@@ -46,11 +46,31 @@ def applies_to(view: View[Any], fleet: Fleet, term: Term) -> bool:
     return _compile_term(view, fleet, term) is not None
 
 
+def is_label_term_of(view: View[Any], term: Term) -> bool:
+    """Return whether a term is about a label that the view's rows, or their members, could come to have."""
+    return label_name(term.field or "") is not None and (view.members or view).labels_from is not None
+
+
+def require_all_apply(view: View[Any], fleet: Fleet, query: Query) -> None:
+    """Raise ValueError for a term that means nothing in a view, and would therefore let every row through."""
+    for term in query.terms:
+        if not applies_to(view, fleet, term) and not is_label_term_of(view, term):
+            raise ValueError(f"{format_term(term)} does not apply to {view.name}")
+
+
 def view_tested_by(view: View[Any], fleet: Fleet, term: Term) -> View[Any]:
     """Return the view whose rows a term tests: a grouped view's members if it applies to them, else the view itself."""
-    while view.members is not None and applies_to(view.members, fleet, term):
+    while view.members is not None and _selects_members(view, fleet, term):
         view = view.members
     return view
+
+
+def member_query(view: View[Any], query: Query) -> Query:
+    """Return a query for the members of a grouped view, without the terms that it keeps for its groups."""
+    grouping = view.grouping
+    if grouping is None or not any(map(grouping.selects_groups, query.terms)):
+        return query
+    return Query.of(*(term for term in query.terms if not grouping.selects_groups(term)))
 
 
 def compile_filter(view: View[Any], fleet: Fleet, query: Query) -> Match | None:
@@ -74,7 +94,8 @@ def required_scopes(view: View[Any], query: Query) -> list[Scope | None]:
 
 
 def _selects_members(view: View[Any], fleet: Fleet, term: Term) -> bool:
-    return view.members is not None and applies_to(view.members, fleet, term)
+    grouping = view.grouping
+    return grouping is not None and not grouping.selects_groups(term) and applies_to(grouping.members, fleet, term)
 
 
 def _compile_term(view: View[Any], fleet: Fleet, term: Term) -> Match | None:

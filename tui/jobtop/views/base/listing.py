@@ -24,6 +24,8 @@ class Listing(ABC, Generic[R]):
 
     is_packed: ClassVar[bool] = False
     """Whether each row must be unpacked to be read, which makes reading many of them slow."""
+    is_incremental: ClassVar[bool] = False
+    """Whether `updated_rows` leaves out the rows that had ended before the last update, which never change."""
 
     def __init__(self, key: Callable[[R], Hashable], query: Query, sort: Sort) -> None:
         self.query = query
@@ -31,10 +33,14 @@ class Listing(ABC, Generic[R]):
         self.rows: Sequence[R] = ()
         self.notes: Sequence[str] = ()
         """The view's notes on `rows`."""
+        self.total: R | None = None
+        """The sum of `rows`, if there are any and the view has one."""
         self.compared_columns: Sequence[Column[R]] = ()
         """The columns that each update checks for being the same in every row. They must be recorded ones."""
         self.repeats: Mapping[str, Any] = {}
         """By id, the one known value of each of those that is."""
+        self.unread_count = 0
+        """For an incremental listing, how many rows a bound dropped between two updates, before it had tested them."""
         self._key = key
         self._stamp: Hashable = None
 
@@ -48,6 +54,7 @@ class Listing(ABC, Generic[R]):
         rows = yield from self._select(fleet)
         repeats = yield from _find_repeats(self.compared_columns, rows)
         self.rows, self.repeats = rows, repeats
+        self.total = self._total_of_rows()
         self.notes = list(self._notes_on_rows(fleet))
         self._stamp = stamp
 
@@ -62,6 +69,10 @@ class Listing(ABC, Generic[R]):
                     return position
         return None
 
+    def updated_rows(self) -> Sequence[R]:
+        """Return the rows that the last update may have added or changed."""
+        return self.rows
+
     def rows_for_export(self, fleet: Fleet) -> Sequence[R]:
         """Return the rows in the order for a file, which need not hold still as the screen's must."""
         return self.rows
@@ -73,6 +84,9 @@ class Listing(ABC, Generic[R]):
     @abstractmethod
     def _select(self, fleet: Fleet) -> Steps[Sequence[R]]:
         """Return the matching rows, sorted."""
+
+    def _total_of_rows(self) -> R | None:
+        return None
 
     def _notes_on_rows(self, fleet: Fleet) -> Iterable[str]:
         return ()

@@ -9,7 +9,7 @@ from jobtop.query.terms import Query
 from jobtop.timing.steps import Steps, in_slices
 from jobtop.views.base.columns import Column
 from jobtop.views.base.dependencies import JOB_AND_PROCESS_TABLES, WHOLE_SECONDS, Dependency
-from jobtop.views.base.filters import applies_to, compile_filter, selection_for, view_tested_by
+from jobtop.views.base.filters import applies_to, compile_filter, member_query, selection_for, view_tested_by
 from jobtop.views.base.listing import Listing
 from jobtop.views.base.sorting import Sort, sort_in_steps, sort_key
 from jobtop.views.base.view import FieldSlices, View
@@ -32,6 +32,9 @@ class StandardListing(Listing[R]):
     def _stamp_of(self, fleet: Fleet) -> Hashable:
         return stamp_of(self._view, fleet, self.query, self.sort)
 
+    def _total_of_rows(self) -> R | None:
+        return self._view.total(self.rows) if self._view.total and self.rows else None
+
     def _notes_on_rows(self, fleet: Fleet) -> Iterable[str]:
         return self._view.notes(fleet, self.rows)
 
@@ -53,9 +56,9 @@ class StandardListing(Listing[R]):
 
 def make_rows(view: View[R], fleet: Fleet, query: Query) -> Steps[Iterable[R]]:
     """Return a view's rows, yet to be filtered and sorted. A grouped view's are made of the members that match."""
-    if view.grouping is not None:
-        members = yield from _read_fields(view.grouping.members, fleet, query, view.grouping.fields)
-        return (yield from view.grouping.aggregate(members, selection_for(fleet, query)))
+    if (grouping := view.grouping) is not None and grouping.aggregate is not None:
+        members = yield from _read_fields(grouping.members, fleet, member_query(view, query), grouping.fields)
+        return (yield from grouping.aggregate(members, selection_for(fleet, query)))
     if view.rows_in_steps is not None:
         return (yield from view.rows_in_steps(selection_for(fleet, query)))
     assert view.rows is not None, "a view that has only a listing cannot be grouped without `read_fields`"

@@ -76,14 +76,16 @@ class Grouping(Struct, Generic[R], frozen=True):
 
     members: "View[Any]"
     """The view whose rows are grouped. A term that applies to it selects these, and any other term selects groups."""
-    fields: Sequence[str]
-    """The columns or hidden fields to read from each member, two or more."""
-    aggregate: Callable[[FieldSlices, Selection], Steps[list[R]]]
-    """Turns those fields of the matching members into rows."""
     member_terms: Callable[[R], Sequence[Term]]
     """Returns the terms that select one row's members."""
     label: Callable[[R], str]
     """Names one row's group, on the screen that lists its members."""
+    fields: Sequence[str] = ()
+    """The columns or hidden fields to read from each member, two or more."""
+    aggregate: Callable[[FieldSlices, Selection], Steps[list[R]]] | None = None
+    """Turns those fields of the matching members into rows. Without it, the view's `rows_in_steps` reads them."""
+    selects_groups: Callable[[Term], bool] = lambda term: False
+    """Whether a term selects groups even though it would apply to the members, as one on a column of both does."""
 
 
 @dataclass(eq=False)
@@ -99,6 +101,10 @@ class View(Generic[R]):
     _: KW_ONLY
     key: Callable[[R], Hashable]
     """Identifies a row as the table changes."""
+    lasting_key: Callable[[R], Hashable] | None = None
+    """Identifies a row across a reconnection too, where `key` does not."""
+    ended_at: Callable[[R], float | None] = lambda row: None
+    """Returns when a row's subject ended or happened, on its source's clock. None is one that is still going on."""
 
     # Where the rows come from.
 
@@ -115,6 +121,8 @@ class View(Generic[R]):
     """Reads some fields of the matching rows without building the rows, for the views that group this one."""
     order: Callable[[R], str] | None = None
     """The default sort key. Without one, rows keep the order in which they were made."""
+    total: Callable[[Sequence[R]], R] | None = None
+    """Adds up some rows, of which there is at least one, for the last line of its table on screen."""
 
     # What it depends on.
 
@@ -122,6 +130,8 @@ class View(Generic[R]):
     """Changes whenever the rows would. Naming less than everything saves rebuilding a big table."""
     scope: Scope | None = None
     """The scope that must have been read from a source. None if any will do."""
+    stale_with: Scope | None = None
+    """For a view that any scope will do for, one whose outage still makes most of its rows stale."""
     is_complete_after_sync: bool = True
     """Whether one sync gives all that the rows are made of. If not, they cover only the time that jobtop has read."""
 

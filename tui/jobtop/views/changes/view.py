@@ -1,11 +1,11 @@
 """The `changes` view."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import repeat
 from operator import attrgetter
 
 from jobtop.model.boundedlog.masks import Match
-from jobtop.model.changes import is_notable
+from jobtop.model.changes import first_time_of, is_notable
 from jobtop.model.failures import FAILED_NODE_STATES
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import Change
@@ -33,6 +33,13 @@ def _rows(selection: Selection) -> Iterator[Entry[Change]]:
         yield from map(Entry, repeat(cluster), cluster.changes.after(0))
 
 
+def _lasting_key(entry: Entry[Change]) -> Hashable:
+    """Return what a change says. A relay sends its changes again after a reconnection, and they get new numbers."""
+    change = entry.record
+    subject = entry.cluster.name, change.kind, change.job, change.id, change.nodes
+    return subject, first_time_of(change), change.old_state, change.new_state, change.reason
+
+
 def _compile_state(term: Term, fleet: Fleet) -> Match:
     """Match the new state, which for a node may be given by a source's own word."""
     is_named = state_test(term)
@@ -54,6 +61,8 @@ CHANGES: View[Entry[Change]] = View(
         record_column("reason", "REASON", TEXT, 1),
     ],
     key=lambda entry: (entry.cluster.name, entry.record.seq),
+    lasting_key=_lasting_key,
+    ended_at=attrgetter("record.time"),
     rows=_rows,
     has_lazy_rows=True,
     order=lambda entry: f"{entry.record.time:019.6f}",

@@ -83,6 +83,8 @@ class ExchangeListing(Listing[ExchangeRow]):
 class LogOrderListing(ExchangeListing):
     """The exchange log in its own order, or the reverse. An update reads only the new rows and those that were open."""
 
+    is_incremental = True
+
     def __init__(self, view: View[ExchangeRow], query: Query, sort: Sort) -> None:
         super().__init__(view, query, sort)
         self._matches = array("q")
@@ -91,6 +93,10 @@ class LogOrderListing(ExchangeListing):
         self._open_numbers: list[int] = []
         self._matched_for: Hashable = None
         """While this stays the same, a closed row that matched still does."""
+        self._updated: Sequence[ExchangeRow] = ()
+
+    def updated_rows(self) -> Sequence[ExchangeRow]:
+        return self._updated
 
     def position_of(self, key: Hashable, guess: int) -> int | None:
         """Return the row's position, or if it is gone, the next one's."""
@@ -147,8 +153,20 @@ class LogOrderListing(ExchangeListing):
             self._matches.extend(found)
         else:
             self._matches = found
+        if self._matched_for is not None:
+            self.unread_count += max(0, kept.recent.floor - self._kept.next_number)
+        self._updated = ExchangeRows(kept, self._updated_numbers(open_numbers), fleet.with_age)
         self._kept, self._open_numbers, self._matched_for = kept, open_numbers, matched_for
         return ExchangeRows(kept, self._matches[::-1] if self.sort.is_reversed else self._matches, fleet.with_age)
+
+    def _updated_numbers(self, open_numbers: list[int]) -> Sequence[int]:
+        """Return the matches that are new since the last update, or that were open then or are now."""
+        matches, first_new = self._matches, self._kept.next_number
+        older = sorted(number for number in {*self._open_numbers, *open_numbers} if number < first_new)
+        listed = array(
+            "q", [number for number in older if bisect_left(matches, number) < bisect_right(matches, number)]
+        )
+        return listed + matches[bisect_left(matches, first_new) :]
 
     def _retest_open_rows(
         self, kept: KeptRows[ExchangeRow], match: Match | None, with_age: RowUpdater[ExchangeRow]

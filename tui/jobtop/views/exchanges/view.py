@@ -1,6 +1,7 @@
 """The `exchanges` view."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any, get_args
 
@@ -85,7 +86,9 @@ EXCHANGES: View[ExchangeRow] = View(
         attribute_column("name", "NAME", TEXT, 1),
         attribute_column("direction", "DIR", TEXT, 6),
         attribute_column("status", "STATUS", TEXT, 1),
-        attribute_column("elapsed_s", "ELAPSED", DURATION, 1, describe=_describe_elapsed),
+        replace(
+            attribute_column("elapsed_s", "ELAPSED", DURATION, 1, describe=_describe_elapsed), grows_with_time=True
+        ),
         attribute_column("slow", "SLOW", FLAG, 1, describe=_describe_slow),
         attribute_column("job", "JOB", TEXT, 2),
         attribute_column("process", "PROCESS", TEXT, 6),
@@ -95,6 +98,7 @@ EXCHANGES: View[ExchangeRow] = View(
         labels_column(attrgetter("labels")),
     ],
     key=attrgetter("number"),
+    ended_at=lambda row: None if row.status == "open" else row.started + (row.elapsed_s or 0),
     listing=_listing,
     read_fields=_read_fields,
     depends_on=lambda fleet: (log_version(fleet), *aging_clocks(fleet)),

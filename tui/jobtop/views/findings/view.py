@@ -26,9 +26,11 @@ FINDINGS: View[Finding] = View(
         attribute_column("options", "OPTIONS"),
     ],
     key=attrgetter("source", "job", "kind", "process", "node"),
+    ended_at=attrgetter("time"),
     rows_in_steps=evaluate_rules,
     order=lambda finding: f"{natural_key(finding.job or '')}\0{finding.job}\0{finding.source}\0{finding.rank:02}",
     depends_on=lambda fleet: (fleet.version, WHOLE_SECONDS(fleet)),
+    stale_with="jobs",
     is_complete_after_sync=False,
     noun=("finding", "findings"),
 )

@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct, convert, field
 
 from jobtop.sources.k8s.parsing.common import ApiStruct, Condition, LabelPairs, Metadata, to_epoch_s
-from jobtop.sources.k8s.parsing.resources import PARTIAL_GPUS, Resources, count_resources, parse_amounts
+from jobtop.sources.k8s.parsing.resources import PARTIAL_GPUS, Resources, count_resources, gpu_type_in, parse_amounts
 
 _LEAVING_TAINTS = {"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"}
 _UNINITIALIZED_TAINT = "node.cloudprovider.kubernetes.io/uninitialized"
@@ -58,6 +58,7 @@ class NodeRecord(Struct, frozen=True, gc=False):
     pressures: tuple[str, ...]
     groups: tuple[str, ...]
     allocatable: Resources | None
+    gpu_type: str | None
     caveats: tuple[str, ...]
     """What its GPU count leaves out or overstates; see `count_resources`."""
 
@@ -87,6 +88,7 @@ def parse_node(raw: object) -> NodeRecord:
         pressures=tuple(each.type for each in conditions if each.type in _PRESSURES and each.status == "True"),
         groups=(*roles, *pools),
         allocatable=allocatable if node.status.allocatable else None,
+        gpu_type=gpu_type_in(metadata.labels) if allocatable.gpus else None,
         caveats=caveats,
     )
 

@@ -26,6 +26,7 @@ class PodSpec(ApiStruct, frozen=True):
     """A pod as it was asked for."""
 
     node_name: str | None = None
+    node_selector: dict[str, str] = field(default_factory=dict)
     restart_policy: str = "Always"
     containers: tuple[ContainerSpec, ...] = ()
     init_containers: tuple[ContainerSpec, ...] = ()

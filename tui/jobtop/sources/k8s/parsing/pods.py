@@ -11,7 +11,7 @@ from jobtop.sources.k8s.parsing.containers import ContainerLog, Crash, find_cras
 from jobtop.sources.k8s.parsing.messages import shorten
 from jobtop.sources.k8s.parsing.pod_amounts import effective_limit, effective_requests
 from jobtop.sources.k8s.parsing.pod_schema import PodObject, PodStatus
-from jobtop.sources.k8s.parsing.resources import DRA, Resources, count_resources
+from jobtop.sources.k8s.parsing.resources import DRA, Resources, count_resources, gpu_type_in
 
 DELETED = "Deleted"
 """The state of a pod that was deleted before it could end by itself."""
@@ -60,6 +60,8 @@ class PodRecord(Struct, frozen=True, gc=False):
     index: int | None
     node: str | None
     requests: Resources
+    gpu_type: str | None
+    """The one that it asks for."""
     cpus_limit: float | None
     memory_limit_bytes: int | None
     caveats: tuple[str, ...]
@@ -154,6 +156,7 @@ def parse_pod(raw: object) -> PodRecord:
         index=int(index) if index.isdecimal() and len(index) < 10 else None,
         node=intern(spec.node_name) if spec.node_name else None,
         requests=requests,
+        gpu_type=gpu_type_in(spec.node_selector) if requests.gpus else None,
         cpus_limit=float(cpus_limit) if cpus_limit else None,
         memory_limit_bytes=int(memory_limit) if memory_limit else None,
         caveats=() if is_finished else caveats,

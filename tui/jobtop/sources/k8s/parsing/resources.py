@@ -36,6 +36,19 @@ _PARTIAL_GPU = re.compile(
 # A site can give NVIDIA's GPUs any name, but NVIDIA's network cards are in the same domain.
 _ABOUT_GPUS = re.compile(r"(?!.*(monitoring|hostdev|mlnx|rdma|sriov|switch))(nvidia\.com/.+|.*(gpu|vcuda).*)", re.I)
 
+_GPU_TYPE_LABELS = (
+    "nvidia.com/gpu.product",
+    "amd.com/gpu.product-name",
+    "gpu.intel.com/product",
+    "cloud.google.com/gke-accelerator",
+    "karpenter.k8s.aws/instance-gpu-name",
+    "eks.amazonaws.com/instance-gpu-name",
+    "k8s.amazonaws.com/accelerator",
+    "karpenter.azure.com/sku-gpu-name",
+    "accelerator",
+)
+"""The labels by which device plugins, clouds and admins name a node's GPUs."""
+
 Amounts = tuple[tuple[str, Decimal], ...]
 """Quantities by resource name, in a form that can be a cache's key."""
 
@@ -89,6 +102,11 @@ def count_resources(amounts: Amounts) -> tuple[Resources, tuple[str, ...]]:
         caveats = [name for name in named if _ABOUT_GPUS.fullmatch(name)]
     resources = Resources(round(1000 * named.get("cpu", 0)), round(named.get("memory", 0)), round(1000 * gpus))
     return resources, tuple(caveats)
+
+
+def gpu_type_in(labels: Mapping[str, str]) -> str | None:
+    """Return the type of GPU that a node's labels, or a pod's node selector, name."""
+    return next(filter(None, map(labels.get, _GPU_TYPE_LABELS)), None) if labels else None
 
 
 def describe_caveats(caveats: Iterable[str]) -> str | None:

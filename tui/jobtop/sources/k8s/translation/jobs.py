@@ -103,6 +103,7 @@ class WorkloadSummary:
             node_failed=(owner.kind == "Pod" and any(pod.has_node_failed for pod in self._pods)) or None,
             cpus_pending=self._awaited.cores or None,
             gpus_pending=self._awaited.gpus or None,
+            gpu_type=",".join(sorted({pod.gpu_type for pod in live if pod.gpu_type})) or None,
             parent=(job.parent and f"{owner.namespace}/{job.parent}") if job else ABSENT,
             time_limit_s=job.time_limit_s if job else ABSENT,
             work_total=job.completions if job else ABSENT,

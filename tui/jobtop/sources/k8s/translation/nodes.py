@@ -121,6 +121,8 @@ class NodeTranslator:
             memory_bytes=allocatable.memory_bytes if allocatable else None,
             memory_used_bytes=used.memory_bytes if used else None,
             labels=self._labels.for_event(node.name, node.labels),
+            gpu_type=node.gpu_type,
+            schedulable=False if node.pressures else None,
         )
 
 

@@ -7,12 +7,13 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from jobtop.protocol.events import ABSENT, MAX_ID_CHARS, Job, Phase, Process, replace
+from jobtop.protocol.events import ABSENT, MAX_ID_CHARS, EarlierRun, Job, Phase, Process, replace
 from jobtop.sources.slurm.accounting.records import AccountingRecord, has_ended, job_number, state_of
 from jobtop.sources.slurm.accounting.usage import RecordedStep, recorded_step, resources_used
 from jobtop.sources.slurm.field_parsers import parse_exit, parse_int, parse_tres
+from jobtop.sources.slurm.gres import gpu_count
 from jobtop.sources.slurm.jobs import NODE_FAILURES, is_finished, job_event
-from jobtop.sources.slurm.records import SAMPLER_STEP_NAME, JobRecord
+from jobtop.sources.slurm.records import SAMPLER_STEP_NAME, JobRecord, field_names
 
 STEPS_LATE_S = 600
 """A step with no recorded end this long after its job's will never have one."""
@@ -48,7 +49,8 @@ class RecordedJob(Struct, kw_only=True):
         if used and (ranks := parse_int(listed.task_count)):
             used = used | {"ranks": ranks}
         cause = own.cause if own.exceeded else job.cause
-        return replace(job, used=used, exceeded=own.exceeded, cause=cause, reason=own.reason or job.reason)
+        reason = own.reason or job.reason
+        return replace(job, used=used, exceeded=own.exceeded, cause=cause, reason=reason, earlier_runs=own.earlier_runs)
 
     def earlier_run_events(self) -> Iterator[Process]:
         """Yield a process for each run that ended in a requeue. None counts as a failure of the job."""
@@ -115,6 +117,8 @@ def _recorded_job(
             used = {"elapsed_s": used["elapsed_s"]}
     # The database may lack these, and the controller may have given them before it forgot the job.
     event = replace(event, used=used, reason=_reason(run), gpus=event.gpus or ABSENT, log_files=ABSENT, script=ABSENT)
+    earlier_runs = tuple(filter(None, map(_earlier_run, earlier))) or None
+    event = replace(event, gpu_type=event.gpu_type or ABSENT, earlier_runs=earlier_runs)
     if cause := _memory_kill(event, steps):
         event = replace(event, exceeded="memory", cause=cause if event.state == "failed" else None)
     return RecordedJob(
@@ -187,7 +191,7 @@ def _as_job_record(
     )
 
 
-_BLANK_RECORD = JobRecord._make([""] * (len(JobRecord._fields) - 1) + [None])
+_BLANK_RECORD = JobRecord._make([""] * len(field_names(JobRecord)) + list(JobRecord._field_defaults.values()))
 
 
 def _exit(run: AccountingRecord, batch: RecordedStep | None) -> str:
@@ -223,6 +227,15 @@ def _memory_kill(job: Job, steps: list[RecordedStep]) -> str | None:
     killed = (step for step in steps if step.state == "CANCELLED" and step.exit == "0:9")
     per_node = job.memory_limit_bytes / len(job.nodes or [None])
     return _MEMORY_KILL if any((step.node_memory_bytes or 0) > per_node for step in killed) else None
+
+
+def _earlier_run(run: AccountingRecord) -> EarlierRun | None:
+    """Return what a requeued run held, and for how long. The time for which it was suspended is left out."""
+    started, elapsed_s, amounts = parse_int(run.started), parse_int(run.elapsed_s), parse_tres(run.allocated)
+    if not started or not elapsed_s:
+        return None
+    cpus, gpus = parse_int(amounts.get("cpu", "")), parse_int(amounts.get("gres/gpu", "")) or gpu_count(run.allocated)
+    return EarlierRun(started=started, ended=started + elapsed_s, cpus=cpus or 0, gpus=gpus or 0)
 
 
 def _as_step(run: AccountingRecord, number: int) -> RecordedStep:

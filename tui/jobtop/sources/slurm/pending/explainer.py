@@ -106,7 +106,8 @@ class Explainer:
             return await self._maintenance(job, allowance) or wait
         return wait
 
-    async def _config(self, allowance: Allowance | None) -> SiteConfig:
+    async def site_config(self, allowance: Allowance | None) -> SiteConfig:
+        """Return the cluster's settings, or the defaults if they are not known and cannot be looked up now."""
         return await self._lookups.get(commands.CLUSTER_CONFIG, parse_config, CONFIG_AGE_S, allowance) or SiteConfig()
 
     async def _partitions(self, allowance: Allowance | None) -> dict[str, Settings] | None:
@@ -115,7 +116,7 @@ class Explainer:
     async def _limits(self, job: JobRecord, allowance: Allowance | None, max_age_s: float) -> Limits | None:
         """Return the limits, unless the site may have set them without enforcing them."""
         if not is_limit(job.reason):
-            if job.qos in UNSET or not (await self._config(allowance)).enforces_limits:
+            if job.qos in UNSET or not (await self.site_config(allowance)).enforces_limits:
                 return None
             max_age_s = SETTINGS_AGE_S
         return await self._lookups.get(commands.limits(job.user), Limits, max_age_s, allowance)
@@ -152,7 +153,7 @@ class Explainer:
         line = self._whole_line or await self._lookups.get(
             commands.line(job.partition), _parse_line, LINE_AGE_S, allowance
         )
-        place, config = line and line.place_of(job.raw_id), await self._config(allowance)
+        place, config = line and line.place_of(job.raw_id), await self.site_config(allowance)
         # With PrivateData, the jobs that are ahead may be hidden.
         if not place or config.hides_jobs or not (place.is_front_seen or (place.ahead and config.cluster_name)):
             return Wait()

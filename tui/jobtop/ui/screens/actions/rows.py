@@ -10,6 +10,7 @@ from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.table import TablePane
 from jobtop.ui.screens.actions.base import ActionGroup
 from jobtop.ui.screens.actions.clipboard import copy_and_confirm
+from jobtop.ui.screens.base import PaneScreen
 from jobtop.views.base.columns import Entry
 from jobtop.views.log_files import log_files_of
 from jobtop.views.syntax import commands_for
@@ -35,7 +36,7 @@ class RowActions(ActionGroup):
 
     def action_copy_command(self) -> None:
         """Copy the command that would release or end the row's job or process. Where both can be, they take turns."""
-        subject = next((each for each in self._subjects() if isinstance(each.record, Job | Process)), None)
+        subject = next((each for each in subjects_of(self.screen) if isinstance(each.record, Job | Process)), None)
         commands = commands_for(subject.cluster, subject.record) if subject else []
         if not commands:
             self.screen.footer.show_message("There is no command to cancel or release this row", "muted")
@@ -48,20 +49,21 @@ class RowActions(ActionGroup):
         from jobtop.ui.screens.job_log import JobLogScreen
 
         pane = self.screen.pane
-        found = [pane.files] if isinstance(pane, JobLogPane) else map(log_files_of, self._subjects())
+        found = [pane.files] if isinstance(pane, JobLogPane) else map(log_files_of, subjects_of(self.screen))
         if (files := next(filter(None, found), None)) is not None:
             self.screen.app.push_screen(JobLogScreen(self.context, files))
         else:
             self.screen.footer.show_message("No log files are reported for this row", "muted")
 
-    def _subjects(self) -> Iterator[Entry[Any]]:
-        """Yield the row under the cursor, the job that it leads to, and the screen's job, as far as there are any."""
-        pane = self.screen.pane
-        if isinstance(row := pane.current_row(), Entry):
-            yield row
-        elif row is not None and isinstance(target := pane.destination_of(row), OneJob | TasksOfArray):
-            cluster = self.context.fleet.clusters.get(target.source)
-            if cluster and (job := cluster.jobs.by_id.get(target.job_id)):
-                yield Entry(cluster, job)
-        if (subject := self.screen.subject_job()) is not None:
-            yield subject
+
+def subjects_of(screen: PaneScreen) -> Iterator[Entry[Any]]:
+    """Yield the row under the cursor, the job that it leads to, and the screen's job, as far as there are any."""
+    pane = screen.pane
+    if isinstance(row := pane.current_row(), Entry):
+        yield row
+    elif row is not None and isinstance(target := pane.destination_of(row), OneJob | TasksOfArray):
+        cluster = screen.context.fleet.clusters.get(target.source)
+        if cluster and (job := cluster.jobs.by_id.get(target.job_id)):
+            yield Entry(cluster, job)
+    if (subject := screen.subject_job()) is not None:
+        yield subject

@@ -1,0 +1,113 @@
+"""Checks the config's alerts for as long as a session runs."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, NamedTuple
+
+from jobtop.alerts.burst_limit import BurstLimit
+from jobtop.alerts.command import run_alert_command
+from jobtop.alerts.tracker import AlertTracker
+from jobtop.config.alerts import AlertRule
+from jobtop.export.text_formats import row_values, safe_json
+from jobtop.live.listing import LiveListing
+from jobtop.session import Session
+from jobtop.text.plurals import pluralize
+from jobtop.timing.background import in_background
+from jobtop.timing.paced_work import PacedWork
+from jobtop.timing.throttle import Throttle
+from jobtop.views.base.columns import FLAG, TIME, Column
+from jobtop.views.base.view import View
+
+CHECK_INTERVAL_S = 0.5
+REST_PER_WORK = 25
+"""All alerts together take at most a 25th of the time, by being checked less often on a big cluster."""
+_LONGEST_REST_S = 600
+
+
+class Firing(NamedTuple):
+    """What one check of an alert found."""
+
+    name: str
+    rows: Sequence[str]
+    """A few words on each row for which it fired. They are safe for a terminal."""
+    held_back: int
+
+    @property
+    def held_back_note(self) -> str | None:
+        """The count of the rows that were held back, if there were any."""
+        return f"{pluralize(self.held_back, 'more row')} held back" if self.held_back else None
+
+
+class AlertRunner:
+    """Checks each rule against the live model, reports what fires, and runs the commands."""
+
+    def __init__(
+        self,
+        session: Session,
+        rules: Sequence[AlertRule],
+        on_firing: Callable[[Firing], None],
+        on_failure: Callable[[str], None],
+    ) -> None:
+        self.limits = {rule.name: BurstLimit() for rule in rules}
+        """By the rule's name. They have its counts."""
+        self._session = session
+        self._rules = rules
+        self._on_firing = on_firing
+        self._on_failure = on_failure
+
+    async def run(self) -> None:
+        """Check until cancelled, which also kills the commands that are still running."""
+        self._session.watch(self, [name for rule in self._rules for name in rule.query.job_ids])
+        async with asyncio.TaskGroup() as tasks:
+            for rule in self._rules:
+                tasks.create_task(self._follow(rule, tasks))
+
+    def running(self) -> AbstractAsyncContextManager[None]:
+        """Run for the length of a `with` block."""
+        return in_background(self.run())
+
+    async def _follow(self, rule: AlertRule, tasks: asyncio.TaskGroup) -> None:
+        tracker = AlertTracker(LiveListing(self._session.fleet, rule.view, rule.query), rule.for_s)
+        limit = self.limits[rule.name]
+        rest_per_work = REST_PER_WORK * len(self._rules)
+        work = PacedWork(Throttle(rest_per_work, longest_s=_LONGEST_REST_S, shortest_s=CHECK_INTERVAL_S))
+        while True:
+            # A program that has just been resumed must first learn that its data is old.
+            self._session.now()
+            due = await work.run(tracker.check(time.monotonic()))
+            rows = due[: limit.admit(len(due), time.monotonic())]
+            held_back = limit.pop_held_back(time.monotonic(), is_firing=bool(rows))
+            if rows or held_back:
+                self._on_firing(Firing(rule.name, [self._describe(rule.view, row) for row in rows], held_back))
+            for row in rows if rule.command else ():
+                line = _input_line(rule, row, held_back if row is rows[-1] else 0)
+                tasks.create_task(self._run_command(rule, line))
+            await work.rest()
+
+    async def _run_command(self, rule: AlertRule, line: str) -> None:
+        if failure := await run_alert_command(rule, line):
+            self._on_failure(f"alert {rule.name}: {failure}")
+
+    def _describe(self, view: View[Any], row: Any) -> str:
+        """Return a row's main columns. Figures mean nothing without their headings."""
+        columns = [column for column in view.columns if _is_main(column, len(self._session.fleet.clusters))]
+        texts = [
+            f"{column.title.lower()} {text}" if column.unit.is_quantity else text
+            for column in columns
+            if column.value(row) is not None and (text := column.text(row))
+        ]
+        return ", ".join(dict.fromkeys(texts))
+
+
+def _is_main(column: Column[Any], source_count: int) -> bool:
+    if column.id == "source":
+        return source_count > 1
+    is_said = column.unit is not TIME and (column.unit is not FLAG or column.describe is not None)
+    return is_said and (column.priority == 1 or column.is_reason)
+
+
+def _input_line(rule: AlertRule, row: Any, held_back: int) -> str:
+    values = row_values((column for column in rule.view.columns if not column.is_derived), row)
+    return safe_json({"alert": rule.name, "row": values} | ({"held_back": held_back} if held_back else {}))

@@ -1,0 +1,92 @@
+"""What `wait` and `export --follow` share: a session that outlasts outages, and knowing when to give up on it."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+import click
+
+from jobtop.cli.context import CommandContext, check_source
+from jobtop.cli.output import print_message
+from jobtop.cli.readiness import has_first_state, stream_failure
+from jobtop.model.stream import Stream
+from jobtop.protocol.events import Scope
+from jobtop.session import Session
+from jobtop.sources.open_file import PipeSource
+from jobtop.timing.throttle import Throttle
+from jobtop.views.health import cluster_problem
+
+T = TypeVar("T")
+PATIENCE_S = 10
+"""For how long a source that has never been read may fail, and a job may be missing or have no outcome."""
+POLL_S = 0.1
+WAIT_THROTTLE = Throttle(10, longest_s=30, shortest_s=POLL_S)
+CANNOT_KNOW = 1
+ENDED_OTHERWISE = 3
+TIMED_OUT = 124
+
+
+def open_live_session(context: CommandContext) -> Session:
+    """Return a session that connects again after a failure, and ends with a normal close or the end of a file."""
+    sources = context.open_sources(reads_stdin=True, follows_files=True, reopens_after_close=False)
+    for _, source in sources:
+        if isinstance(source, PipeSource):
+            source.follow()
+        if len(sources) == 1 and not source.connects_in_check:
+            check_source(source)
+    return Session(context.build_fleet(), sources, reopens_after_close=False, log=print_message)
+
+
+def has_ended(session: Session) -> bool:
+    """Return whether no more will come from any source."""
+    return all(reader.stream.has_ended for reader in session.readers)
+
+
+async def once_understood(session: Session, scope: Scope | None, parse: Callable[[], T]) -> T:
+    """Return what `parse` makes of the user's options, as soon as the sources have given the words that it needs.
+
+    Files are first read to their end. The usage error that `parse` raises stands once every source has had its say.
+    """
+
+    def is_settled() -> bool:
+        if any(reader.source.is_finite and not reader.stream.has_ended for reader in session.readers):
+            return False
+        with suppress(click.UsageError):
+            parse()
+            return True
+        return has_first_state(session, scope)
+
+    await session.until(is_settled, None)
+    return parse()
+
+
+class FirstContact:
+    """Decides when to give up on sources that have never been read, as after a mistake in an address."""
+
+    def __init__(self, streams: Sequence[Stream], scope: Scope | None) -> None:
+        self._streams = streams
+        self._scope = scope
+        self._failing_since: float | None = None
+
+    @property
+    def failures(self) -> list[str]:
+        """Why each source has never been read. It is empty if any has been, or may be about to."""
+        reasons = [self._why_unread(stream) for stream in self._streams]
+        return list(filter(None, reasons)) if all(reasons) else []
+
+    def is_given_up(self) -> bool:
+        """Return whether every source has failed for `PATIENCE_S`, and none has ever been read. Call it often."""
+        now = time.monotonic()
+        self._failing_since = (self._failing_since or now) if self.failures else None
+        return self._failing_since is not None and now - self._failing_since >= PATIENCE_S
+
+    def _why_unread(self, stream: Stream) -> str | None:
+        if not stream.accepted:
+            has_failed = stream.link is not None and stream.link.state != "up"
+            return f"{stream.name}: {stream_failure(stream)}" if has_failed else None
+        if any(cluster.has_data(self._scope) for cluster in stream.clusters.values()):
+            return None
+        problems = [cluster_problem(cluster, self._scope) for cluster in stream.clusters.values()]
+        is_unread = all(problem and problem.kind in ("unreachable", "forbidden") for problem in problems)
+        return str(problems[0]) if problems and is_unread else None

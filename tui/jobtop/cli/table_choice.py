@@ -1,0 +1,104 @@
+"""The options that choose a view and how it is written, and the table that they come to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+import click
+
+from jobtop.cli.completers import complete_column
+from jobtop.cli.options import DURATION, by_option
+from jobtop.cli.parameters import F, option_group
+from jobtop.export.catalog import FORMATS, check_format
+from jobtop.model.fleet import Fleet
+from jobtop.views.base.columns import Column
+from jobtop.views.base.sorting import Sort
+from jobtop.views.base.view import View
+from jobtop.views.catalog import VIEWS
+from jobtop.views.variants import UnknownField, grouped_by, in_steps
+
+
+def table_options(*, is_view_required: bool, format_help: str) -> Callable[[F], F]:
+    """Return the decorator that adds the options of a `TableOptions`."""
+    return option_group(
+        click.option(
+            "--view",
+            "view_name",
+            required=is_view_required,
+            type=click.Choice(list(VIEWS), case_sensitive=False),
+            metavar="VIEW",
+            help=", ".join(VIEWS),
+        ),
+        by_option,
+        click.option("--step", "step_s", type=DURATION, help="Give activity as a time series, with a row this often."),
+        click.option(
+            "--format", "format_name", type=click.Choice(list(FORMATS), case_sensitive=False), help=format_help
+        ),
+        click.option(
+            "--sort",
+            "sort_text",
+            metavar="[-]COLUMN",
+            shell_complete=complete_column,
+            help="A minus puts the largest first.",
+        ),
+        click.option(
+            "--columns",
+            "columns_text",
+            metavar="A,B",
+            shell_complete=complete_column,
+            help="Only these, in this order.",
+        ),
+        click.option("--iso-times", "has_iso_times", is_flag=True, help="Write times as ISO 8601, not epoch seconds."),
+    )
+
+
+class TableChoice(NamedTuple):
+    """A view, and the user's columns and order for it."""
+
+    view: View[Any]
+    columns: list[Column[Any]]
+    """Empty for the format's usual ones."""
+    sort: Sort
+
+
+@dataclass
+class TableOptions:
+    """The values of `table_options`."""
+
+    view_name: str | None = None
+    by: str | None = None
+    step_s: float | None = None
+    format_name: str | None = None
+    sort_text: str | None = None
+    columns_text: str | None = None
+    has_iso_times: bool = False
+
+    @classmethod
+    def pop_from(cls, options: dict[str, Any]) -> "TableOptions":
+        """Take its values out of a command's options."""
+        return cls(**{field.name: options.pop(field.name) for field in fields(cls)})
+
+    def choose(self, fleet: Fleet | None = None) -> TableChoice:
+        """Return what the options name, or raise a usage error. Only with a fleet is an unknown `--by` an error."""
+        view = self._view(fleet)
+        try:
+            columns = [view.column(name) for name in (self.columns_text or "").split(",") if name.strip()]
+            sort = Sort()
+            if text := self.sort_text:
+                sort = Sort(view.column(text.removeprefix("-")), is_reversed=text.startswith("-"))
+            check_format(view, self.format_name or "text", columns)
+        except ValueError as error:
+            raise click.UsageError(str(error)) from None
+        return TableChoice(view, columns, sort)
+
+    def _view(self, fleet: Fleet | None) -> View[Any]:
+        view = VIEWS[self.view_name or ""]
+        try:
+            view = view if self.by is None else grouped_by(view, self.by, fleet)
+        except ValueError as error:
+            if fleet or not isinstance(error, UnknownField):
+                raise click.UsageError(f"--by: {error}") from None
+        try:
+            return view if self.step_s is None else in_steps(view, self.step_s)
+        except ValueError as error:
+            raise click.UsageError(f"--step: {error}") from None

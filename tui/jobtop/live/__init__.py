@@ -1,0 +1,1 @@
+"""Follows views and jobs with no screen: for `wait`, `export --follow`, alerts and metrics."""

@@ -1,0 +1,39 @@
+"""Tells fresh data from data that is stale, or that a source is in the middle of replacing."""
+
+from collections.abc import Sequence
+
+from jobtop.model.cluster import Cluster
+from jobtop.protocol.events import Scope
+from jobtop.views.health import cluster_problem
+
+
+class Freshness:
+    """Remembers enough of each cluster to say whether some of its scopes can be acted on. None is any scope.
+
+    A link that is up is not enough. After a reconnection the records are old, or gone, until a sync has ended.
+    """
+
+    def __init__(self, scopes: Sequence[Scope | None]) -> None:
+        self._scopes = scopes
+        self._ever_synced: dict[str, set[Scope]] = {}
+        self._fresh: set[str] = set()
+
+    def is_fresh(self, cluster: Cluster) -> bool:
+        """Return whether a cluster's data shows the present. A file's is as fresh as it will ever be."""
+        ever_synced = self._ever_synced.setdefault(cluster.name, set())
+        ever_synced |= cluster.synced
+        is_fresh = cluster.is_from_file or all(self._is_whole(cluster, scope, ever_synced) for scope in self._scopes)
+        if is_fresh:
+            self._fresh.add(cluster.name)
+        else:
+            self._fresh.discard(cluster.name)
+        return is_fresh
+
+    def _is_whole(self, cluster: Cluster, scope: Scope | None, ever_synced: set[Scope]) -> bool:
+        if cluster_problem(cluster, scope) is not None:
+            return False
+        if scope is None:
+            return bool(cluster.synced) or not (ever_synced or cluster.syncing)
+        if scope in cluster.syncing:
+            return cluster.name in self._fresh
+        return scope in cluster.synced or scope not in ever_synced

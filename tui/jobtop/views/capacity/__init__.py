@@ -1,0 +1,1 @@
+"""The `capacity` view: what is free, by queue and type of GPU."""
