@@ -100,7 +100,9 @@ def test_it_ends_after_a_time_and_can_write_a_file_with_iso_times():
     Path("events.jsonl").write_bytes(as_lines([job("1", state="running", started=T0 + 0.5)]))
     options = ("--view", "jobs", "--follow", "--for", "0.2", "--iso-times", "-o", "out.csv")
     assert jobtop("export", "events.jsonl", *options, env={"TZ": "Asia/Kolkata"}).returncode == 0
-    assert [row["started"] for row in csv.DictReader(Path("out.csv").open())] == ["2023-11-15T03:43:20.500+05:30"]
+    assert [row["started"] for row in csv.DictReader(Path("out.csv").read_text().splitlines())] == [
+        "2023-11-15T03:43:20.500+05:30"
+    ]
 
 
 @pytest.mark.parametrize("options", ["--at -1m", "--sort id", "-o x.csv.gz"])

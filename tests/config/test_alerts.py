@@ -15,7 +15,8 @@ def load(config_folder, text):
 def test_a_rule_is_read_in_any_letter_case(config_folder):
     [rule] = load(
         config_folder,
-        '[[Alerts]]\nNAME = "hog"\nView = "Usage"\nby = "Account"\nfilter = "GPUS>8"\nfor = "1M"\nrun = ["bin/page", "x"]',
+        '[[Alerts]]\nNAME = "hog"\nView = "Usage"\nby = "Account"\nfilter = "GPUS>8"\n'
+        'for = "1M"\nrun = ["bin/page", "x"]',
     )
     assert (rule.name, rule.view.column("group").title, rule.for_s) == ("hog", "ACCOUNT", 60)
     assert rule.command == (f"{config_folder}/bin/page", "x")

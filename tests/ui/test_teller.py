@@ -13,7 +13,8 @@ from tests.servers import installed
 from tests.sshd import Sshd
 from tests.terminal import JOBTOP, Terminal
 
-RULE = '[[alerts]]\nname = "lost a node"\nview = "nodes"\nfilter = "state:down"\nrun = ["sh", "-c", "cat >> fired; exit 4"]'
+RULE = '[[alerts]]\nname = "lost a node"\nview = "nodes"\nfilter = "state:down"\n'
+RULE += 'run = ["sh", "-c", "cat >> fired; exit 4"]'
 
 
 def notices(terminal):

@@ -209,10 +209,15 @@ def test_slurm_clusters_reaches_squeue(slurm):
     assert (done.returncode, done.stdout, "SLURM_CLUSTERS" in done.stderr) == (1, "", True)
 
 
-def test_the_dashboard_keeps_its_jobs_while_the_controller_is_frozen(slurm, tmp_path):
-    impatient = tmp_path / "impatient.conf"
-    impatient.write_text(Path(slurm.env["SLURM_CONF"]).read_text() + "MessageTimeout=1\n")
-    env = {"SLURM_CONF": str(impatient)}
+def impatient(slurm):
+    """Return the variables with which Slurm's commands soon give up on a frozen controller."""
+    path = Path("impatient.conf").resolve()
+    path.write_text(Path(slurm.env["SLURM_CONF"]).read_text() + "MessageTimeout=1\n")
+    return {"SLURM_CONF": str(path)}
+
+
+def test_the_dashboard_keeps_its_jobs_while_the_controller_is_frozen(slurm):
+    env = impatient(slurm)
     with Terminal(JOBTOP, "--interval", "500ms", env=env) as terminal:
         terminal.wait_for("slurm ● ", "5 nodes", "sweep")
         with slurm.frozen("slurmctld"):
@@ -252,7 +257,9 @@ def test_with_no_accounting_all_else_works_and_one_line_says_so(slurm):
 def test_wait_ends_with_the_last_task_of_an_array_though_the_controller_froze(slurm):
     done = slurm.submit("true")
     array = slurm.submit("test $SLURM_ARRAY_TASK_ID != 2", "-a", "1-3", "--hold")
-    with started("wait", "--interval", "0.5", "--job", done, "--job", array) as process:
+    with started(
+        "wait", "--interval", "0.5", "--job", done, "--job", array, env=os.environ | impatient(slurm)
+    ) as process:
         assert process.stdout.readline() == f"{done} completed\n"
         with slurm.frozen("slurmctld"):
             assert "slurm" in process.stderr.readline()

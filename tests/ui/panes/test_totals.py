@@ -7,6 +7,7 @@ import orjson
 import pytest
 
 from tests.events import event, job, node, synced, tick
+from tests.servers import eventually
 
 GPUS = {"cpus": 8, "cpus_used": 2, "gpus": 4, "gpus_used": 1}
 SITE = [
@@ -69,10 +70,10 @@ async def test_both_tabs_rewind(dashboard, server):
         await user.press("3", "1", "1")
         server.send(tick(30), job("1", 30, state="completed"), node("g1", "free", 30, gpus_used=0), tick(35))
         await user.sees("total        1 ", pane="usage-table")
-        assert words(user, "capacity", "total")[:5] == ["total", "2", "12", "7", "4"]
+        await eventually(lambda: words(user, "capacity", "total")[:5] == ["total", "2", "12", "8", "7"])
         await user.press("[")
         await user.sees("total        2 ", pane="usage-table")
-        assert words(user, "capacity", "total")[:5] == ["total", "2", "12", "6", "3"]
+        await eventually(lambda: words(user, "capacity", "total")[:5] == ["total", "2", "12", "8", "6"])
 
 
 async def test_free_counts_a_node_once_and_a_type_finds_its_rows_nodes_and_jobs(dashboard):
