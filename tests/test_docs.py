@@ -14,7 +14,7 @@ from jobtop.ui.bindings import resolve_keys
 from jobtop.ui.theme.loader import load_theme
 from jobtop.views.vocabulary import parse_query
 from tests.docs import ROOT, blocks, page
-from tests.servers import exported, jobtop
+from tests.servers import exported, jobtop, relay, scrape
 from tests.terminal import JOBTOP, Terminal
 
 
@@ -30,7 +30,9 @@ def test_the_producer_is_fifteen_lines_and_feeds_jobtop():
     assert (first["name"], first["elapsed_s"]) == ("Ping", 0.02)
 
 
-@pytest.mark.parametrize("name", ["usage", "findings", "recording", "profiles", "reporting", "ducc", "maps", "inside"])
+@pytest.mark.parametrize(
+    "name", ["usage", "findings", "recording", "profiles", "reporting", "ducc", "maps", "inside", "totals", "alerts"]
+)
 def test_the_examples_that_need_no_cluster_work(name):
     script = blocks(name, "sh")[-1 if name == "ducc" else 0]
     env = os.environ | {"PATH": f"{Path(JOBTOP).parent}:{os.environ['PATH']}"}
@@ -39,6 +41,15 @@ def test_the_examples_that_need_no_cluster_work(name):
         done = subprocess.run(["sh", "-c", line], env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         assert done.stdout or done.stderr or any(path.stat().st_size for path in set(Path().iterdir()) - before), line
+
+
+def test_the_example_alerts_load_and_every_metric_is_documented(config_folder):
+    (config_folder / "config.toml").write_text(blocks("alerts", "toml")[0])
+    assert [rule.for_s for rule in load_config().alerts] == [60, 0]
+    with relay("demo", "--no-auth") as served:
+        names = re.findall(r"# TYPE jobtop_(\w+)", scrape(served).text)
+    assert len(names) > 30
+    assert [name for name in names if f"`{re.sub('^queue_', 'usage_', name)}`" not in page("alerts")] == []
 
 
 def test_the_reporting_examples_give_their_phases():

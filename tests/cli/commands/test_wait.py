@@ -34,7 +34,7 @@ def wait(monkeypatch, server):
     [
         ("--job 1", 0, "1 completed\n"),
         ("--job 1 --job 2", 3, "2 failed: exit 3\n"),
-        ("--job 2,3", 3, "3 has ended, and its source does not say how"),
+        ("--job 2 --job 3", 3, "3 has ended, and its source does not say how"),
         ("--job 1 --job 3", 1, "does not say how"),
         ("--job 4 --job 99", 1, "no job 99 is known to ws://"),
         ("--job 1 --job 4 --timeout 0.5", 124, "job 4 is still running"),

@@ -32,7 +32,7 @@ class JobWaiter:
     """Waits until every job that `--job` names has ended, and prints a line as each one does."""
 
     def __init__(self, context: CommandContext) -> None:
-        names = list(dict.fromkeys(name.strip() for given in context.jobs for name in given.split(",")))
+        names = list(dict.fromkeys(name.strip() for name in context.jobs))
         if not names:
             raise click.UsageError("say what to wait for: --job ID, or --view VIEW with a --filter")
         if not all(0 < len(name) <= MAX_ID_CHARS for name in names):

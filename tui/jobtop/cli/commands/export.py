@@ -62,7 +62,7 @@ def command(
     jobtop export slurm --view jobs --filter state:failed -o failed.csv
     jobtop export slurm --view jobs --since 7d -o week.csv
     jobtop export slurm:all --view usage --by account --since 30d
-    jobtop export night.jsonl.gz --view activity --step 5m --iso-times -o night.csv
+    jobtop export night.jsonl.gz --view activity --step 5m --iso-times
     jobtop export k8s --view changes --follow --format jsonl
     cat events.jsonl | jobtop export - --view states --format json
     """
