@@ -51,6 +51,28 @@ def test_nothing_fires_on_stale_data_and_an_outage_does_not_count_as_time_matche
     assert alert(now=670) == ["a"]
 
 
+def test_an_outage_between_two_checks_counts_too():
+    alert = Alert("nodes", "state:down", for_s=3)
+    alert(*synced(node("a", "down"), node("b", "down")), now=0)
+    assert alert(link("down"), link("up"), event("sync", stage="begin"), node("b", "down"), now=5) == []
+    assert alert(node("a", "free"), event("sync", stage="end"), now=6) == []
+    assert alert(link("down"), link("up"), now=8) == alert(now=10) == []
+    assert alert(now=11) == ["b"]
+
+
+def test_an_outage_of_the_jobs_does_not_clear_what_is_pending():
+    alert = Alert("capacity", "pending>0", column="pending")
+    assert alert(*synced(node("a", "busy"), job("1", state="pending"))) == [1]
+    assert alert(link("down", scope=["jobs"])) == alert(link("up", scope=["jobs"])) == []
+
+
+def test_findings_wait_for_stale_jobs_but_not_for_jobs_that_cannot_be_read_at_all():
+    for earlier, expected in (([], ["stuck"]), ([job("1", state="running")], [])):
+        alert = Alert("findings", "", column="kind")
+        stuck = [exchange(0, id="1", life="start"), tick(100)]
+        assert alert(*earlier, link("forbidden", scope=["jobs"]), *stuck) == expected
+
+
 def test_a_row_that_comes_to_match_by_the_clock_alone_waits_for_fresh_data():
     alert = Alert("jobs", "time>1h")
     alert(job("1", 0, state="running", started=T0))

@@ -88,6 +88,13 @@ def test_a_slow_reader_gets_the_newest_rows_and_is_told_how_many_it_missed(serve
     assert count + 1 + sum(skipped) == 20_501
 
 
+@pytest.mark.parametrize("source", ["-", "long.jsonl"])
+def test_a_file_or_pipe_is_read_no_faster_than_it_is_printed(source):
+    Path("long.jsonl").write_bytes(data := as_lines(exchange(name="x") for _ in range(6000)))
+    done = jobtop("export", source, "--view", "exchanges", "--follow", "--keep", "2000", input=data.decode())
+    assert (done.returncode, len(done.stdout.splitlines()), done.stderr) == (0, 6001, "")
+
+
 def test_a_blocked_reader_does_not_keep_it_from_stopping(server):
     server.greeting = [[exchange(details="x" * 1000) for _ in range(500)]]
     with following(server.url, "exchanges", "--format", "jsonl") as process:

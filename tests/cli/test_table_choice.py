@@ -33,6 +33,18 @@ def test_totals_have_the_columns_that_are_promised_in_the_past_as_in_the_present
     ]
 
 
+def test_a_window_that_begins_after_a_recording_says_so(night):
+    assert "so no hours count" in jobtop("export", night, "--view", "usage", "--since", "1h").stderr
+
+
+def test_a_sum_may_be_larger_than_any_one_amount():
+    nodes = [node(name, "free", memory_bytes=9 * 10**18, memory_used_bytes=0) for name in "abc"]
+    Path("huge.jsonl").write_bytes(as_lines(nodes))
+    for options in ([], ["--follow"]):
+        done = jobtop("export", "huge.jsonl", "--view", "capacity", "--format", "jsonl", *options)
+        assert f'"memory_free_bytes":{27 * 10**18},' in done.stdout
+
+
 def test_activity_is_a_time_series_on_request_with_iso_times(night):
     options = ("--step", "1h", "--columns", "time,covered_s", "--iso-times", "--format", "csv")
     assert jobtop("export", night, "--view", "activity", *options).stdout.splitlines() == [

@@ -46,6 +46,7 @@ def wait(monkeypatch, server):
         ("--view nodes --filter -user:ann", 2, "-user:ann does not apply to nodes"),
         ("--view states --filter state:down", 2, "does not apply to states"),
         ("--view findings --filter label.team:ml", 2, "does not apply to findings"),
+        ("--view nodes --filter source:typo", 1, "the filter leaves no source"),
         ("--view jobs --filter usr:ann", 2, "did you mean user?"),
         ("--job 4 --filter state:running", 2, "need --view"),
         ("--timeout 1", 2, "say what to wait for"),
@@ -72,6 +73,17 @@ def test_it_cannot_know_of_jobs_that_it_may_not_read(wait, server):
     server.greeting = [[link("forbidden", scope=["jobs"], reason="not you"), *synced(scope=["nodes", "processes"])]]
     status, output = wait("--job", "4")
     assert (status, "not you" in output) == (1, True)
+
+
+def test_it_cannot_know_from_a_stream_that_needs_a_map(wait, server):
+    server.greeting = [{"job": 4, "status": "done"}]
+    status, output = wait("--view", "jobs")
+    assert (status, "need a map" in output) == (1, True)
+
+
+def test_an_early_exchange_is_found_in_a_file_that_is_longer_than_the_log(wait):
+    Path("long.jsonl").write_bytes(as_lines([exchange(name="needle"), *(exchange(name="hay") for _ in range(9000))]))
+    assert wait("--view", "exchanges", "--filter", "needle", "--keep", "2000", source="long.jsonl")[0] == 0
 
 
 def test_a_stale_row_does_not_match(wait, server):

@@ -10,7 +10,7 @@ from jobtop.views.base.standard_listing import listing_of
 from jobtop.views.capacity.view import CAPACITY
 from jobtop.views.jobs import JOBS
 from jobtop.views.vocabulary import parse_query
-from tests.events import event, feed, fold, job, link, node, synced, values
+from tests.events import event, feed, fold, job, link, node, synced, tick, values
 
 
 def gpu_node(name, state="busy", used=1, **fields):
@@ -104,6 +104,11 @@ def test_what_is_not_known_is_a_dash_and_a_part_says_so():
 def test_a_job_whose_queue_is_no_group_of_nodes_may_run_anywhere():
     fleet = fold(gpu_node("g"), node("n", "free", cpus=1), job("ml/a", state="pending", queue="ml", gpus=1))
     assert figures(fleet, "pending") == {("gpu", "a100"): (1,), (None, None): (0,)}
+
+
+def test_stale_pending_jobs_say_since_when():
+    fleet = fold(tick(0), *SITE, link("down", scope=["jobs"]), tick(60))
+    assert (listed(fleet).total.pending, listed(fleet).notes) == (12, ["pending is stale for test, since 22:13:20"])
 
 
 def test_it_says_when_the_pending_jobs_are_only_the_users():

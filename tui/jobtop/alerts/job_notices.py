@@ -8,6 +8,9 @@ from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import FINISHED_JOB_STATES, Job
 
+OUTCOME_WAIT_S = 10
+"""How long the notice of a job that has vanished waits for its source to find out how it ended."""
+
 
 class JobNotices:
     """Says when each chosen job starts, is requeued or ends. A job that has ended is no longer chosen."""
@@ -15,6 +18,7 @@ class JobNotices:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._last_seen: dict[tuple[str, str], Job] = {}
+        self._vanished_at: dict[tuple[str, str], float] = {}
         self._freshness = Freshness(["jobs"])
 
     def toggle(self, cluster: Cluster, job: Job) -> bool:
@@ -30,13 +34,29 @@ class JobNotices:
         """Return whether the user will be told of a job."""
         return (source, job_id) in self._last_seen
 
-    def check(self) -> Iterator[str]:
-        """Yield a sentence for each job that has something to tell. Its text is the source's, and not yet safe."""
+    @property
+    def vanished_ids(self) -> list[str]:
+        """The jobs whose outcome is awaited. A source looks for that only if they are watched."""
+        return [job_id for _, job_id in self._vanished_at]
+
+    def check(self, now: float) -> Iterator[str]:
+        """Yield a sentence for each job that has something to tell. Its text is the source's, and not yet safe.
+
+        `now` is on any one monotonic clock.
+        """
+        vanished_at, self._vanished_at = self._vanished_at, {}
         for (source, job_id), before in list(self._last_seen.items()):
             cluster = self._fleet.clusters[source]
             if not self._freshness.is_fresh(cluster):
                 continue
             job = cluster.jobs.by_id.get(job_id)
+            if (
+                job
+                and job.state == "unknown"
+                and now - (since := vanished_at.get((source, job_id), now)) < OUTCOME_WAIT_S
+            ):
+                self._vanished_at[source, job_id] = since
+                continue
             if job is None or job.state in FINISHED_JOB_STATES:
                 del self._last_seen[source, job_id]
             else:

@@ -1,6 +1,7 @@
 """Checks the config's alerts for as long as a session runs."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -18,7 +19,6 @@ from jobtop.timing.background import in_background
 from jobtop.timing.paced_work import PacedWork
 from jobtop.timing.throttle import Throttle
 from jobtop.views.base.columns import FLAG, TIME, Column
-from jobtop.views.base.view import View
 
 CHECK_INTERVAL_S = 0.5
 REST_PER_WORK = 25
@@ -62,11 +62,19 @@ class AlertRunner:
         self._session.watch(self, [name for rule in self._rules for name in rule.query.job_ids])
         async with asyncio.TaskGroup() as tasks:
             for rule in self._rules:
-                tasks.create_task(self._follow(rule, tasks))
+                tasks.create_task(self._follow_or_report(rule, tasks))
 
     def running(self) -> AbstractAsyncContextManager[None]:
         """Run for the length of a `with` block."""
         return in_background(self.run())
+
+    async def _follow_or_report(self, rule: AlertRule, tasks: asyncio.TaskGroup) -> None:
+        """Follow a rule, so that a fault in it ends neither the other rules nor the program."""
+        try:
+            await self._follow(rule, tasks)
+        except Exception as error:
+            logging.getLogger(__name__).exception("a fault in an alert")
+            self._on_failure(f"alert {rule.name}: stopped by a fault ({type(error).__name__}); --log-file has the rest")
 
     async def _follow(self, rule: AlertRule, tasks: asyncio.TaskGroup) -> None:
         tracker = AlertTracker(LiveListing(self._session.fleet, rule.view, rule.query), rule.for_s)
@@ -80,7 +88,7 @@ class AlertRunner:
             rows = due[: limit.admit(len(due), time.monotonic())]
             held_back = limit.pop_held_back(time.monotonic(), is_firing=bool(rows))
             if rows or held_back:
-                self._on_firing(Firing(rule.name, [self._describe(rule.view, row) for row in rows], held_back))
+                self._on_firing(Firing(rule.name, [self._describe(rule, row) for row in rows], held_back))
             for row in rows if rule.command else ():
                 line = _input_line(rule, row, held_back if row is rows[-1] else 0)
                 tasks.create_task(self._run_command(rule, line))
@@ -90,15 +98,19 @@ class AlertRunner:
         if failure := await run_alert_command(rule, line):
             self._on_failure(f"alert {rule.name}: {failure}")
 
-    def _describe(self, view: View[Any], row: Any) -> str:
-        """Return a row's main columns. Figures mean nothing without their headings."""
-        columns = [column for column in view.columns if _is_main(column, len(self._session.fleet.clusters))]
+    def _describe(self, rule: AlertRule, row: Any) -> str:
+        """Return a row's main columns, and those that the filter tests. Figures mean nothing without their headings."""
+        view, source_count = rule.view, len(self._session.fleet.clusters)
+        tested = [view.column_for(term.field) for term in rule.query.terms if term.field]
+        columns = [column for column in view.columns if column in tested or _is_main(column, source_count)]
         texts = [
-            f"{column.title.lower()} {text}" if column.unit.is_quantity else text
+            f"{column.title.lower()} {text}"
+            if not column.unit.is_text and column.title.lower() != text.lower()
+            else text
             for column in columns
             if column.value(row) is not None and (text := column.text(row))
         ]
-        return ", ".join(dict.fromkeys(texts))
+        return ", ".join(dict.fromkeys(texts)) or f"a row of {view.name}"
 
 
 def _is_main(column: Column[Any], source_count: int) -> bool:

@@ -54,7 +54,8 @@ class AlertTracker:
         waiting: dict[Hashable, _Waiting] = {}
 
         def keep_waiting(key: Hashable, row: Any, source: str | None) -> None:
-            since = earlier.since if (earlier := self._waiting.get(key)) else None
+            earlier = None if source in live.interrupted_sources else self._waiting.get(key)
+            since = earlier.since if earlier else None
             if source not in fresh:
                 waiting[key] = _Waiting(row, source, None)
             elif not self._is_history(row, source):

@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,8 @@ from typing import Any
 import click
 
 from jobtop.cli.context import CommandContext
-from jobtop.cli.live_session import POLL_S, FirstContact, has_ended, once_understood, open_live_session
+from jobtop.cli.listing_loop import ListingLoop
+from jobtop.cli.live_session import POLL_S, open_live_session
 from jobtop.cli.output import print_message
 from jobtop.cli.readiness import read_failures
 from jobtop.cli.recording import refuse_to_overwrite_source
@@ -30,7 +30,6 @@ from jobtop.loading.loader import JobLoader
 from jobtop.query.terms import Query
 from jobtop.session import Session
 from jobtop.text.plurals import pluralize
-from jobtop.timing.paced_work import PacedWork
 from jobtop.timing.steps import in_slices
 from jobtop.timing.throttle import Throttle
 from jobtop.views.unused_options import unused_option_warnings
@@ -84,45 +83,33 @@ async def _follow_view(
 
     While the reader is slow, the changes of a row merge into one, and a pipe that is being read is made to wait.
     """
-    choice, query = await once_understood(session, None, parse)
-    live, work = LiveListing(session.fleet, choice.view, query), PacedWork(_THROTTLE)
-    contact = FirstContact(session.fleet.streams, choice.view.scope)
-    is_resting = asyncio.Event()
-    session.backpressure = partial(_wait_for, is_resting)
+    loop = await ListingLoop.start(session, parse, _THROTTLE)
+    live, choice = loop.live, loop.choice
     changes: ChangedRows | None = None
     reported_unread = 0
-    while not writer.has_lost_reader:
-        is_last = has_ended(session) or contact.is_given_up() or time.monotonic() >= deadline
-        is_resting.clear()
-        has_changed = await work.run(live.update())
+    async for has_changed in loop.updates(is_over=lambda: time.monotonic() >= deadline):
+        if writer.has_lost_reader:
+            return False
         is_first = changes is None and _has_fresh_data(live)
         if is_first:
             changes = ChangedRows(live, writer.choose_columns(live, choice.columns))
-            unused = unused_option_warnings(live.view, live.fleet, query, choice.columns)
+            unused = unused_option_warnings(live.view, live.fleet, live.listing.query, choice.columns)
             for note in (*notes_on(live.fleet, live.view, live.listing), *unused):
                 print_message(note)
         if changes is not None and (has_changed or is_first):
             changes.begin()
             for rows in in_slices(live.rows):
-                if changed := await work.run(changes.among(rows)):
+                if changed := await loop.work.run(changes.among(rows)):
                     await writer.write(changed)
         if is_first:
             await writer.write([])
         if unread := live.listing.unread_count - reported_unread:
             print_message(f"fell behind, and skipped {pluralize(unread, *live.view.noun)} that --keep had no room for")
             reported_unread += unread
-        is_resting.set()
-        if is_last:
-            return True
-        await work.rest()
-    return False
+    return True
 
 
 def _has_fresh_data(live: LiveListing[Any]) -> bool:
     """Return whether to begin. An incremental listing gives each row only once, so any row will do there."""
     clusters = [cluster for name, cluster in live.fleet.clusters.items() if name in live.fresh_sources]
     return any(cluster.has_data(None) for cluster in clusters) or (live.listing.is_incremental and bool(live.rows))
-
-
-async def _wait_for(event: asyncio.Event) -> None:
-    await event.wait()

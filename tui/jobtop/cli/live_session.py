@@ -1,17 +1,15 @@
 """What `wait` and `export --follow` share: a session that outlasts outages, and knowing when to give up on it."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import TypeVar
-
-import click
 
 from jobtop.cli.context import CommandContext, check_source
 from jobtop.cli.output import print_message
-from jobtop.cli.readiness import has_first_state, stream_failure
+from jobtop.cli.readiness import no_source_message, selected_streams, stream_failure
+from jobtop.model.fleet import Fleet
 from jobtop.model.stream import Stream
 from jobtop.protocol.events import Scope
+from jobtop.query.terms import Query
 from jobtop.session import Session
 from jobtop.sources.open_file import PipeSource
 from jobtop.timing.throttle import Throttle
@@ -43,36 +41,23 @@ def has_ended(session: Session) -> bool:
     return all(reader.stream.has_ended for reader in session.readers)
 
 
-async def once_understood(session: Session, scope: Scope | None, parse: Callable[[], T]) -> T:
-    """Return what `parse` makes of the user's options, as soon as the sources have given the words that it needs.
-
-    Files are first read to their end. The usage error that `parse` raises stands once every source has had its say.
-    """
-
-    def is_settled() -> bool:
-        if any(reader.source.is_finite and not reader.stream.has_ended for reader in session.readers):
-            return False
-        with suppress(click.UsageError):
-            parse()
-            return True
-        return has_first_state(session, scope)
-
-    await session.until(is_settled, None)
-    return parse()
-
-
 class FirstContact:
     """Decides when to give up on sources that have never been read, as after a mistake in an address."""
 
-    def __init__(self, streams: Sequence[Stream], scope: Scope | None) -> None:
-        self._streams = streams
+    def __init__(self, fleet: Fleet, query: Query, scope: Scope | None) -> None:
+        self._fleet = fleet
+        self._query = query
         self._scope = scope
         self._failing_since: float | None = None
 
     @property
     def failures(self) -> list[str]:
         """Why each source has never been read. It is empty if any has been, or may be about to."""
-        reasons = [self._why_unread(stream) for stream in self._streams]
+        if not (streams := selected_streams(self._fleet, self._query)):
+            # A stream goes by its address until it has given its name.
+            has_answered = all(stream.link is not None for stream in self._fleet.streams)
+            return [no_source_message(self._fleet)] if has_answered else []
+        reasons = [self._why_unread(stream) for stream in streams]
         return list(filter(None, reasons)) if all(reasons) else []
 
     def is_given_up(self) -> bool:
@@ -83,7 +68,9 @@ class FirstContact:
 
     def _why_unread(self, stream: Stream) -> str | None:
         if not stream.accepted:
-            has_failed = stream.link is not None and stream.link.state != "up"
+            # One that is only silent may have nothing to tell yet.
+            is_foreign = stream.unused is not None and stream.unused.total > 0 and not stream.unused.is_mapped
+            has_failed = is_foreign or (stream.link is not None and stream.link.state != "up")
             return f"{stream.name}: {stream_failure(stream)}" if has_failed else None
         if any(cluster.has_data(self._scope) for cluster in stream.clusters.values()):
             return None

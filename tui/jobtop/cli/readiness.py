@@ -25,6 +25,7 @@ LATE_SCOPE_WAIT_S = 10
 """The wait for a stream that has synced other scopes, but has sent nothing yet of the one that the view needs."""
 UNFINISHED_SYNC_WAIT_S = 60
 """The wait for the end of a sync that has begun."""
+LONGER_ADVICE = "; try a longer --for"
 _CLOSE_GRACE_S = 0.1
 """A server that is about to close gets this long to send the rest."""
 
@@ -119,10 +120,8 @@ def _can_stop_reading(reader: SourceReader) -> bool:
 def read_failures(fleet: Fleet, view: View[Any], query: Query) -> Iterator[str]:
     """Yield a message for each source that lacks what the view needs. Sources that the filter leaves out may fail."""
     scopes = required_scopes(view, query)
-    names = {stream: _source_names(stream) for stream in fleet.streams}
-    streams = [stream for stream in names if any(matches_source(query, name) for name in names[stream])]
-    if not streams:
-        yield f"the filter leaves no source; {suggest('', [name for own in names.values() for name in own])}"
+    if not (streams := selected_streams(fleet, query)):
+        yield no_source_message(fleet)
     for stream in streams:
         if failure := stream_failure(stream):
             yield f"{stream.name}: {failure}"
@@ -134,6 +133,17 @@ def read_failures(fleet: Fleet, view: View[Any], query: Query) -> Iterator[str]:
                 # A file that ends during an outage has still been read.
                 if problem and (problem.kind != "stale" or problem.is_partial or not cluster.is_from_file):
                     yield str(problem)
+
+
+def selected_streams(fleet: Fleet, query: Query) -> list[Stream]:
+    """Return the streams that carry a source which the filter lets through."""
+    return [stream for stream in fleet.streams if any(matches_source(query, name) for name in _source_names(stream))]
+
+
+def no_source_message(fleet: Fleet) -> str:
+    """Say that a filter leaves no source, and which there are."""
+    names = [name for stream in fleet.streams for name in _source_names(stream)]
+    return f"the filter leaves no source; {suggest('', names)}"
 
 
 def _source_names(stream: Stream) -> list[str]:
@@ -158,7 +168,7 @@ def _has_earlier_relay(reader: SourceReader, cluster: Cluster) -> bool:
 def stream_failure(stream: Stream) -> str | None:
     """Return why a stream gave nothing usable or is down, or None if it is sound."""
     if stream.link is None:
-        return "no answer in the time given; try a longer --for"
+        return f"no answer in the time given{LONGER_ADVICE}"
     if stream.link.state != "up":
         return stream.link.reason
     if not stream.accepted:

@@ -16,7 +16,7 @@ from jobtop.cli.live_session import (
     open_live_session,
 )
 from jobtop.cli.output import print_message
-from jobtop.cli.readiness import has_first_state, read_failures
+from jobtop.cli.readiness import LONGER_ADVICE, has_first_state, read_failures
 from jobtop.live.freshness import Freshness
 from jobtop.live.outcomes import Outcome, OutcomeFinder
 from jobtop.loading.loader import JobLoader
@@ -40,7 +40,7 @@ class JobWaiter:
         self.session = open_live_session(context)
         self.session.watch("--job", names)
         self._loader = JobLoader(self.session, since=None)
-        self._contact = FirstContact(self.session.fleet.streams, "jobs")
+        self._contact = FirstContact(self.session.fleet, Query(), "jobs")
         self._freshness = Freshness(["jobs"])
         self._awaited = {OutcomeFinder(name): Outcome("missing", "is not known") for name in names}
         self._doubted_since: dict[OutcomeFinder, float] = {}
@@ -115,7 +115,7 @@ class JobWaiter:
 
     def _report_awaited(self, status: int) -> int:
         for failure in self._contact.failures or read_failures(self.session.fleet, JOBS, Query()):
-            print_message(failure)
+            print_message(failure.removesuffix(LONGER_ADVICE))
         for finder, outcome in self._awaited.items():
             ended = ", and no more will come from its source" if has_ended(self.session) else ""
             print_message(f"job {finder.name} {outcome.text}{ended}")

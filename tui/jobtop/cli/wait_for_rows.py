@@ -1,19 +1,19 @@
 """`jobtop wait --view`."""
 
 import sys
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
 import click
 
 from jobtop.cli.context import CommandContext
+from jobtop.cli.listing_loop import ListingLoop
 from jobtop.cli.live_session import (
     CANNOT_KNOW,
     TIMED_OUT,
     WAIT_THROTTLE,
     FirstContact,
-    has_ended,
-    once_understood,
     open_live_session,
 )
 from jobtop.cli.output import print_message
@@ -23,10 +23,8 @@ from jobtop.export.build import default_columns, with_iso_times
 from jobtop.export.catalog import FORMATS
 from jobtop.export.files import encode_pieces
 from jobtop.export.table import ExportTable
-from jobtop.live.listing import LiveListing
 from jobtop.loading.loader import JobLoader
 from jobtop.query.terms import Query
-from jobtop.timing.paced_work import PacedWork
 from jobtop.timing.steps import run_steps
 from jobtop.views.base.filters import require_all_apply
 from jobtop.views.base.sorting import sort_in_steps, sort_key
@@ -42,32 +40,26 @@ class RowWaiter:
         self._format = FORMATS[table.format_name or "text"]
         if self._format.holds_one_job:
             raise click.UsageError(f"wait cannot print the {table.format_name} format")
-        self._view, query = table.choose().view, context.build_query(filter_text)
+        view, query = table.choose().view, context.build_query(filter_text)
         self.session = open_live_session(context)
         self.session.watch("--job", query.job_ids)
-        self._contact = FirstContact(self.session.fleet.streams, self._view.scope)
+        self._contact = FirstContact(self.session.fleet, query, view.scope)
 
     async def wait(self) -> int:
         """Return the exit status."""
-        session, fleet = self.session, self.session.fleet
-        choice, query = await once_understood(session, self._view.scope, self._parse)
-        live, work = LiveListing(fleet, choice.view, query), PacedWork(WAIT_THROTTLE)
-        loader = JobLoader(session, self._context.since)
-        held: list[Any] = []
-        async with loader.running():
-            while True:
-                is_last = has_ended(session) or self._contact.is_given_up()
-                if await work.run(live.update()):
+        loop = await ListingLoop.start(self.session, self._parse, WAIT_THROTTLE)
+        live = loop.live
+        matching: dict[Hashable, Any] = {}
+        async with JobLoader(self.session, self._context.since).running():
+            async for has_changed in loop.updates():
+                if has_changed:
                     # An incremental listing gives a row only once, even if its source is not fresh yet.
-                    held = [*held, *live.rows] if live.listing.is_incremental else list(live.rows)
-                rows = {live.key_of(row): row for row in held if self._is_current(live, row)}
-                if rows or is_last:
-                    break
-                await work.rest()
-        if rows:
-            self._print(choice, list(rows.values()))
-            return 0
-        failures = self._contact.failures or list(read_failures(fleet, choice.view, query))
+                    matching = matching if live.listing.is_incremental else {}
+                    matching.update((live.key_of(row), row) for row in live.rows)
+                if rows := [row for row in matching.values() if live.source_of(row) in live.fresh_sources]:
+                    self._print(loop.choice, rows)
+                    return 0
+        failures = self._contact.failures or list(read_failures(live.fleet, live.view, live.listing.query))
         for line in failures or ["no row matched, and no more will come from the source"]:
             print_message(line)
         return CANNOT_KNOW
@@ -87,10 +79,6 @@ class RowWaiter:
         except ValueError as error:
             raise click.UsageError(f"the filter {error}, so it would match at once") from None
         return choice, query
-
-    @staticmethod
-    def _is_current(live: LiveListing[Any], row: Any) -> bool:
-        return live.source_of(row) in live.fresh_sources
 
     def _print(self, choice: TableChoice, rows: list[Any]) -> None:
         if choice.sort.column is not None:

@@ -9,7 +9,6 @@ from typing import Any
 from jobtop.config.toml import Section, parse_seconds
 from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query
-from jobtop.text.sanitize import sanitize
 from jobtop.text.suggestions import suggest
 from jobtop.views.base.filters import require_all_apply
 from jobtop.views.base.view import View
@@ -79,8 +78,8 @@ def _parse_rule(section: Section) -> AlertRule:
 
 
 def _parse_name(text: str) -> str:
-    if not 0 < len(text.strip()) <= MAX_NAME_CHARS or sanitize(text) != text:
-        raise ValueError(f"expected one line of 1 to {MAX_NAME_CHARS} characters")
+    if not 0 < len(text.strip()) <= MAX_NAME_CHARS:
+        raise ValueError(f"expected 1 to {MAX_NAME_CHARS} characters")
     return text.strip()
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import msgspec
 import orjson
 from rich.cells import cell_len
 
@@ -21,7 +22,11 @@ _MAX_PADDED_CELLS = 60
 
 def safe_json(value: object, option: int = 0) -> str:
     """Encode a value as JSON, also escaping the control codes that JSON allows but a terminal would obey."""
-    text = orjson.dumps(value, option=option).decode()
+    try:
+        text = orjson.dumps(value, option=option).decode()
+    except orjson.JSONEncodeError:
+        # A sum of amounts may be over 64 bits.
+        text = msgspec.json.encode(value).decode()
     return _CONTROLS_LEFT_BY_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import orjson
-
 from jobtop.live.listing import LiveListing
 from jobtop.timing.steps import Steps
 from jobtop.views.base.columns import AGE, Column
@@ -35,7 +33,7 @@ class ChangedRows:
             # An incremental listing will not give a row again once its source is fresh.
             if source in live.fresh_sources or live.listing.is_incremental:
                 key = live.key_of(row)
-                self._next_known[key] = source, hash(orjson.dumps([column.value(row) for column in self._compared]))
+                self._next_known[key] = source, hash(repr([column.value(row) for column in self._compared]))
                 if self._next_known[key] != self._known.get(key):
                     changed.append(row)
         yield

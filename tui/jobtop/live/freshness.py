@@ -13,8 +13,13 @@ class Freshness:
     A link that is up is not enough. After a reconnection the records are old, or gone, until a sync has ended.
     """
 
-    def __init__(self, scopes: Sequence[Scope | None]) -> None:
+    def __init__(self, scopes: Sequence[Scope | None], optional_scope: Scope | None = None) -> None:
+        """`optional_scope` counts only in a cluster that has given some of it."""
+        self.interrupted: set[str] = set()
+        """The clusters that have had an outage, however short. Whoever reads them clears it."""
         self._scopes = scopes
+        self._optional_scope = optional_scope
+        self._outage_counts: dict[str, int] = {}
         self._ever_synced: dict[str, set[Scope]] = {}
         self._fresh: set[str] = set()
 
@@ -22,7 +27,16 @@ class Freshness:
         """Return whether a cluster's data shows the present. A file's is as fresh as it will ever be."""
         ever_synced = self._ever_synced.setdefault(cluster.name, set())
         ever_synced |= cluster.synced
-        is_fresh = cluster.is_from_file or all(self._is_whole(cluster, scope, ever_synced) for scope in self._scopes)
+        scopes = list(self._scopes)
+        if self._optional_scope and cluster.has_data(self._optional_scope):
+            scopes.append(self._optional_scope)
+        counts = cluster.outage_counts
+        outage_count = sum(counts[scope] if scope else min(counts.values()) for scope in scopes)
+        if self._outage_counts.setdefault(cluster.name, outage_count) != outage_count:
+            self._outage_counts[cluster.name] = outage_count
+            self.interrupted.add(cluster.name)
+            self._fresh.discard(cluster.name)
+        is_fresh = cluster.is_from_file or all(self._is_whole(cluster, scope, ever_synced) for scope in scopes)
         if is_fresh:
             self._fresh.add(cluster.name)
         else:

@@ -26,9 +26,11 @@ class LiveListing(Generic[R]):
         """Those that the last update may have added or changed. Unless the listing is incremental, that is all."""
         self.fresh_sources: frozenset[str | None] = frozenset()
         """The sources that were fresh throughout the last update, and None if all were."""
+        self.interrupted_sources: frozenset[str | None] = frozenset()
+        """Those that have had an outage between the last two updates, and None if any has."""
         self._query = query
         self._source_column = view.find_column("source")
-        self._freshness = Freshness([*required_scopes(view, query), *filter(None, [view.stale_with])])
+        self._freshness = Freshness(required_scopes(view, query), view.stale_with)
 
     def source_of(self, row: R) -> str | None:
         """Return the name of a row's source, or None for a row that sums up all of them."""
@@ -39,7 +41,7 @@ class LiveListing(Generic[R]):
         return (self.view.lasting_key or self.view.key)(row)
 
     def update(self) -> Steps[bool]:
-        """Bring `rows` and `fresh_sources` up to date. Return whether either may have changed."""
+        """Bring the rows and the sets of sources up to date. Return whether any of them may have changed."""
         earlier, fresh = self.fresh_sources, self._find_fresh_sources()
         is_due = not self._awaits_label() and not self.listing.is_current(self.fleet)
         if is_due:
@@ -47,7 +49,9 @@ class LiveListing(Generic[R]):
             self.rows = self.listing.updated_rows()
             fresh &= self._find_fresh_sources()
         self.fresh_sources = fresh
-        return is_due or fresh != earlier
+        interrupted, self._freshness.interrupted = self._freshness.interrupted, set()
+        self.interrupted_sources = frozenset([*interrupted, None] if interrupted else ())
+        return is_due or fresh != earlier or bool(interrupted)
 
     def _find_fresh_sources(self) -> frozenset[str | None]:
         clusters = [cluster for cluster in self.fleet.clusters.values() if matches_source(self._query, cluster.name)]

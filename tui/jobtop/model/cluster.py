@@ -82,6 +82,7 @@ class Cluster(Mutable):
         "only_queue",
         "only_user",
         "opens_on",
+        "outage_counts",
         "partial",
         "polled_at",
         "recording",
@@ -133,6 +134,8 @@ class Cluster(Mutable):
         self.clock_warning: ClockWarning | None = None
         """The last time that clocks were found to disagree."""
         self.links = dict.fromkeys(SCOPES, Link())
+        self.outage_counts = dict.fromkeys(SCOPES, 0)
+        """How often each scope's link has gone down. It shows an outage that began and ended between two looks."""
         self.synced: set[Scope] = set()
         """The scopes that have finished a sync."""
         self.partial: set[Scope] = set()
@@ -362,6 +365,7 @@ class Cluster(Mutable):
             for scope in scopes:
                 old = self.links[scope]
                 is_same_outage = old.state != "up" and event.link != "up"
+                self.outage_counts[scope] += old.state == "up" and event.link != "up"
                 self.links[scope] = Link(event.link, event.reason, min(old.since, since) if is_same_outage else since)
             self.jobs.set_processes_seen(self.clock.now, is_seen=self.links["processes"].state == "up")
             if event.link != "up":

@@ -1,6 +1,7 @@
 """The state that every widget may read, without knowing the app."""
 
 from collections.abc import Mapping, Sequence
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -65,7 +66,13 @@ class UiContext:
 
     def job_news(self) -> list[str]:
         """Return what there is to tell of those jobs since the last call."""
-        return list(self._job_notices.check()) if self._job_notices else []
+        if (notices := self._job_notices) is None:
+            return []
+        watched = notices.vanished_ids
+        news = list(notices.check(monotonic()))
+        if notices.vanished_ids != watched:
+            self.session.watch(notices, notices.vanished_ids)
+        return news
 
     def is_told_of(self, job: Entry[Job]) -> bool:
         """Return whether a job is among them."""

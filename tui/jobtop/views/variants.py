@@ -4,6 +4,7 @@ from typing import Any
 
 from jobtop.model.fleet import Fleet
 from jobtop.query.parser import parse_field
+from jobtop.query.terms import LABEL_PREFIX
 from jobtop.text.suggestions import suggest
 from jobtop.views.activity import ACTIVITY
 from jobtop.views.base.columns import Column
@@ -28,7 +29,7 @@ def grouped_by(view: View[Any], name: str, fleet: Fleet | None) -> View[Any]:
 def job_column(name: str, fleet: Fleet | None) -> Column[Any]:
     """Return the column of `jobs` that a name means in a filter, or raise `UnknownField`."""
     column = JOBS.column_for(ViewVocabulary(filtered_views(), fleet).field_meant_by(parse_field(name.strip())))
-    if column is None:
+    if column is None or column.id == LABEL_PREFIX:
         choices = [*(each.id for each in JOBS.columns), *JOBS.field_aliases, "label.NAME"]
         raise UnknownField(f"jobs have no field {name!r}; {suggest(name, choices)}")
     return column

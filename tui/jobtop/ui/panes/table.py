@@ -51,7 +51,7 @@ class TablePane(Pane[R]):
     HEADER_LINES: ClassVar[int] = 1
     """0 for a table without column titles."""
     FOOTER_LINES: ClassVar[int] = 0
-    """The lines under the rows that it needs at any height."""
+    """The lines that belong straight under its last row, as a total does. Any other footer is at the bottom."""
 
     def __init__(self, context: UiContext, *, id: str | None = None, hidden: Sequence[str] = ()) -> None:
         super().__init__(context, id=id)
@@ -306,7 +306,8 @@ class TablePane(Pane[R]):
         rows = [self.rows[position] for position in range(self.top, min(len(self.rows), self.top + shown))]
         texts = self._lay_out(rows, width - _MARK_WIDTH)
         lines = [self._row_line(row, index, texts, width) for index, row in enumerate(rows)]
-        lines += [[]] * (shown - len(lines))
+        if not self.FOOTER_LINES:
+            lines += [[]] * (shown - len(lines))
         header = [self._header_line()] * min(self.HEADER_LINES, height - 1)
         footer_height = height - len(header) - shown
         footer = self.draw_footer(width, footer_height) if footer_height else []

@@ -7,10 +7,13 @@ from operator import attrgetter
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query, Term
+from jobtop.text.sanitize import sanitize
 from jobtop.text.sorting import natural_key
+from jobtop.text.units import format_time
 from jobtop.timing.steps import Steps
 from jobtop.views.base.columns import NUMBER, SIZE, TEXT, attribute_column
 from jobtop.views.base.dependencies import JOB_TABLES, NODE_TABLES, per_cluster
+from jobtop.views.base.fields import FilterField
 from jobtop.views.base.filters import member_query
 from jobtop.views.base.grouping import group_terms
 from jobtop.views.base.notes import partial_listing_notes
@@ -24,7 +27,9 @@ _Place = tuple[str | None, str | None]
 """A row's queue and type of GPU."""
 _OWN_FIELDS = (None, "queue", "partition", "group", "gpu_type", "cpus", "gpus")
 """What nodes have too, and is meant for the rows here. None is a bare word."""
-_LISTED_JOBS = per_cluster(lambda cluster: (_knows_jobs(cluster), cluster.only_user, cluster.only_queue))
+_LISTED_JOBS = per_cluster(
+    lambda cluster: (cluster.has_data("jobs"), cluster.links["jobs"].state, cluster.only_user, cluster.only_queue)
+)
 
 
 def _rows(selection: Selection) -> Steps[list[CapacityRow]]:
@@ -34,7 +39,7 @@ def _rows(selection: Selection) -> Steps[list[CapacityRow]]:
         demands = yield from _demands(selection.fleet, cluster)
         by_place = _match_demands(demands, shares, _queues_of(cluster))
         for place, own in shares.items():
-            rows.append(row_of(cluster.name, *place, own, by_place[place] if _knows_jobs(cluster) else None))
+            rows.append(row_of(cluster.name, *place, own, by_place[place] if cluster.has_data("jobs") else None))
             yield
     return rows
 
@@ -58,10 +63,6 @@ def _shares_by_place(selection: Selection, cluster: Cluster) -> Steps[dict[_Plac
 def _queues_of(cluster: Cluster) -> set[str]:
     """Return the groups of all of a cluster's nodes, whatever the filter."""
     return {name for groups in set(map(attrgetter("groups"), cluster.nodes.by_id.values())) for name in groups or ()}
-
-
-def _knows_jobs(cluster: Cluster) -> bool:
-    return cluster.has_data("jobs") and cluster.links["jobs"].state == "up"
 
 
 def _demands(fleet: Fleet, cluster: Cluster) -> Steps[Counter[Demand]]:
@@ -116,6 +117,9 @@ def _depends_on(fleet: Fleet) -> Hashable:
 def _notes(fleet: Fleet, rows: Sequence[CapacityRow]) -> Iterator[str]:
     if any(row.is_partial for row in rows):
         yield "free leaves out nodes whose use is unknown"
+    for cluster in fleet.clusters.values():
+        if cluster.has_data("jobs") and (link := cluster.links["jobs"]).state != "up":
+            yield sanitize(f"pending is stale for {cluster.name}, since {format_time(link.since, cluster.clock.now)}")
     yield from partial_listing_notes(fleet, "pending counts {}")
 
 
@@ -148,6 +152,7 @@ CAPACITY: View[CapacityRow] = View(
         [str(int(not row.gpus)), *(natural_key(each or "") for each in (row.source, row.queue, row.gpu_type))]
     ),
     depends_on=_depends_on,
+    filter_fields=[FilterField("pending", scope="jobs")],
     field_aliases={"partition": "queue", "group": "queue"},
     title="Free",
     row_title="Capacity",

@@ -12,10 +12,11 @@ from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import Job
 from jobtop.protocol.requests import LoadJobs, name_of
-from jobtop.query.terms import Term
+from jobtop.query.terms import Term, quote
 from jobtop.text.plurals import pluralize
 from jobtop.text.sanitize import sanitize
 from jobtop.text.sorting import natural_key
+from jobtop.text.units import format_time
 from jobtop.timing.steps import Steps
 from jobtop.views.base.columns import NUMBER, TEXT, Column, Entry, attribute_column
 from jobtop.views.base.dependencies import JOB_TABLES, per_cluster
@@ -69,7 +70,9 @@ def usage_by(by: Column[Entry[Job]]) -> View[UsageRow]:
         grouping=Grouping(
             JOBS,
             member_terms=partial(_job_terms, by),
-            label=lambda row: f"jobs of {row.group}" if row.group else f"jobs with no {by.title.lower()}",
+            label=lambda row: (
+                f"jobs with no {by.title.lower()}" if row.group is None else f"jobs of {quote(row.group)}"
+            ),
             selects_groups=lambda term: term.field in _FIGURE_IDS,
         ),
         total=total_of,
@@ -122,7 +125,11 @@ def _notes(fleet: Fleet, rows: Sequence[UsageRow]) -> Iterator[str]:
     if unsized := sum(row.unsized_runs for row in rows):
         yield f"the hours leave out {pluralize(unsized, 'run')} with unknown CPUs or start"
     for cluster in fleet.clusters.values():
-        if name_of(LoadJobs) not in cluster.accepts and not cluster.is_from_file:
+        if fleet.since >= cluster.clock.now:
+            yield sanitize(
+                f"--since is after {format_time(cluster.clock.now)}, the time of {cluster.name}, so no hours count"
+            )
+        elif name_of(LoadJobs) not in cluster.accepts and not cluster.is_from_file:
             yield sanitize(f"the hours of {cluster.name} are only those of the jobs that it lists")
 
 
