@@ -59,19 +59,22 @@ def _update_ms(fleet, view, query):
 
 def totals():
     fleet, usage = _fleet(), VIEWS["usage"]
-    floor_ms = None
-    for what, view, query, since in [
-        ("Floor: test each job's state, and list none", VIEWS["jobs"], "state:paused", None),
-        ("usage, by 500 users", usage, "", None),
-        ("The same, with hours", usage, "", T0 - 43200),
-        ("usage, by a label", grouped_by(usage, "label.team", fleet), "", None),
-        ("usage, under a filter", usage, "queue:queue1*", None),
-        ("capacity", VIEWS["capacity"], "", None),
-    ]:
-        fleet.since = since
-        spent_ms = median(_update_ms(fleet, view, query) for _ in range(9))
-        floor_ms = floor_ms or spent_ms
-        yield what, f"{spent_ms:.0f} ms, {spent_ms / floor_ms:.1f}x the floor"
+    cases = {
+        "Floor: test each job's state, and list none": (VIEWS["jobs"], "state:paused", None),
+        "usage, by 500 users": (usage, "", None),
+        "The same, with hours": (usage, "", T0 - 43200.0),
+        "usage, by a label": (grouped_by(usage, "label.team", fleet), "", None),
+        "usage, under a filter with a wildcard": (usage, "queue:queue1*", None),
+        "capacity": (VIEWS["capacity"], "", None),
+    }
+    times_ms = {what: [] for what in cases}
+    for _ in range(21):
+        for what, (view, query, since) in cases.items():
+            fleet.since = since
+            times_ms[what].append(_update_ms(fleet, view, query))
+    floors_ms = next(iter(times_ms.values()))
+    for what, own in times_ms.items():
+        yield what, f"{median(own):.0f} ms, {median_ratio(own, floors_ms, 1)} the floor"
 
 
 def alerts():

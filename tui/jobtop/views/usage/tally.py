@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from jobtop.model.jobs.table import end_of
-from jobtop.protocol.events import Job
+from jobtop.protocol.events import EarlierRun, Job
 from jobtop.views.job_counting import count_of
 
 _HOUR_S = 3600
@@ -53,14 +53,13 @@ class Tally:
         self.gpus_pending: float = 0
         self.cpu_s = self.gpu_s = 0.0
 
-    def add_run(self, seconds: float, cpus: float | None, gpus: float | None) -> None:
-        """Add what one run held for some seconds of the window."""
-        if cpus:
-            self.cpu_s += cpus * seconds
-        else:
-            self.unsized_runs += 1
-        if gpus:
-            self.gpu_s += gpus * seconds
+    def add_earlier_runs(self, runs: Iterable[EarlierRun], since: float, now: float) -> None:
+        """Add what some requeued runs held between `since` and `now`."""
+        for run in runs:
+            if (seconds := min(run["ended"], now) - max(run["started"], since)) > 0:
+                self.cpu_s += run.get("cpus", 0) * seconds
+                self.gpu_s += run.get("gpus", 0) * seconds
+                self.unsized_runs += not run.get("cpus")
 
     def to_row(self, source: str, group: str | None, *, has_window: bool) -> UsageRow:
         """Return the totals as a row."""
@@ -105,9 +104,8 @@ def add_present(tallies: Tallies, groups: Iterable[Any], jobs: Iterable[Job], si
 def add_hours(tallies: Tallies, groups: Iterable[Any], jobs: Iterable[Job], since: float, now: float) -> None:
     """Add to each job's group what its runs held between `since` and `now`."""
     for group, job in zip(groups, jobs, strict=True):
-        for run in job.earlier_runs or ():
-            if (seconds := min(run["ended"], now) - max(run["started"], since)) > 0:
-                tallies[group].add_run(seconds, run.get("cpus"), run.get("gpus"))
+        if job.earlier_runs and job.earlier_runs[-1]["ended"] > since:
+            tallies[group].add_earlier_runs(job.earlier_runs, since, now)
         state, started = job.state, job.started
         if started is None or state == "pending":
             if state == "running":
@@ -115,15 +113,23 @@ def add_hours(tallies: Tallies, groups: Iterable[Any], jobs: Iterable[Job], sinc
             continue
         if state == "running":
             ended = job.completing_since or now
+        elif state == "paused":
+            ended = job.seen_changed or now
         else:
-            ended = (job.seen_changed if state == "paused" else end_of(job)) or now
+            ended = job.ended or end_of(job) or now
         # Quicker than min and max.
         seconds = (ended if ended < now else now) - (started if started > since else since)
         if seconds > 0:
             # The source's own count of a job's time leaves out any suspension.
             if job.used and job.used.get("elapsed_s", ended) < ended - started:
                 seconds *= job.used["elapsed_s"] / (ended - started)
-            tallies[group].add_run(seconds, job.cpus, job.gpus)
+            tally = tallies[group]
+            if job.cpus:
+                tally.cpu_s += job.cpus * seconds
+            else:
+                tally.unsized_runs += 1
+            if job.gpus:
+                tally.gpu_s += job.gpus * seconds
 
 
 def total_of(rows: Sequence[UsageRow]) -> UsageRow:

@@ -12,7 +12,7 @@ from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import Job
 from jobtop.protocol.requests import LoadJobs, name_of
-from jobtop.query.terms import Term, quote
+from jobtop.query.terms import Term, label_name, quote
 from jobtop.text.plurals import pluralize
 from jobtop.text.sanitize import sanitize
 from jobtop.text.sorting import natural_key
@@ -22,6 +22,7 @@ from jobtop.views.base.columns import NUMBER, TEXT, Column, Entry, attribute_col
 from jobtop.views.base.dependencies import JOB_TABLES, per_cluster
 from jobtop.views.base.filters import member_query
 from jobtop.views.base.grouping import group_terms
+from jobtop.views.base.labels import label_reader
 from jobtop.views.base.notes import partial_listing_notes
 from jobtop.views.base.view import Grouping, Selection, View
 from jobtop.views.job_counting import countable_jobs
@@ -103,6 +104,8 @@ def _groups_of(by: Column[Entry[Job]], cluster: Cluster, jobs: list[Job]) -> lis
     """Return each job's group. A value that is not text is taken as the screen shows it."""
     if by.id in _PLAIN_FIELDS:
         return list(map(attrgetter(by.id), jobs))
+    if (name := label_name(by.id)) is not None:
+        return list(map(label_reader(name), map(attrgetter("labels"), jobs)))
     entries = map(Entry, repeat(cluster), jobs)
     if by.unit is TEXT:
         return list(map(by.value, entries))
