@@ -5,6 +5,7 @@ odd ones a live stream.
 """
 
 import os
+import re
 from pathlib import Path
 from random import Random
 
@@ -19,14 +20,19 @@ HOME_SIZE = (120, 36)
 SIZES = [(1, 1), (2, 30), (6, 8), (20, 5), (21, 2), (120, 1), (59, 18), (60, 19), (80, 24), (200, 55)]
 BURST_ACTIONS = 25
 CTRL_P = "\x10"
+BRING_JOBS_TO_FRONT = f"u{ESCAPE}32"
+"""It leaves the focus on pane 2, so that the next 3 goes to the Jobs tab and no further."""
 
 SCREENS = {
-    # The keys that lead there from the dashboard, and a text that shows only there.
+    # The keys that lead there from the dashboard, and a pattern for what shows only there.
     "dashboard": ("3", "4 Exchanges"),
     "filter": ("/typed", "filter typed"),
     "job": ("3/42\r\r", "› job 42"),
     "tasks": ("3/job:9 -is:task\r\r", "› tasks of 9"),
-    "nodes": ("1G\r", "› all nodes"),
+    # Pane 1 may have been left on either of its tabs.
+    "nodes": ("1G\r", "› (all )?nodes"),
+    "usage": ("33", "RUNNING  PENDING|No jobs are running"),
+    "grouping": ("u", "Group usage by"),
     "a node's jobs": ("1G\r\r", "› jobs on "),
     "latency": ("b", "› exchanges by name"),
     "a name's exchanges": ("b/Fetch\r\r", "› Fetch"),
@@ -43,7 +49,7 @@ SCREENS = {
 }
 # Not here: q and Ctrl-C, which quit, and Ctrl-Z, which suspends.
 KEYS = [
-    *"/1234z []{}tp+-jkgGsS!nNeyYdlbri?",
+    *"/1234z []{}tp+-jkgGsS!nNeyYdlbrimu?",
     *"\r\r\r\r\t\t\x7f\x0c\x15\x17\x01\x18\x16",
     *(CTRL_P, "\x1b", ESCAPE, "\x1bj", "\x1b[Z", "\x1b[3~", "\x1b[5~", "\x1b[6~", "\x1b[27;5;13~", "\x1b[1;2H"),
     *(f"\x1b[{final}" for final in "AABBCDHF"),
@@ -122,9 +128,9 @@ class Monkey:
         self._random = random
         self._marks = 0
 
-    def wait_for(self, text):
+    def wait_for(self, pattern):
         terminal = self._terminal
-        terminal.wait_until(lambda: text in terminal.text or terminal.process.poll() is not None)
+        terminal.wait_until(lambda: re.search(pattern, terminal.text) or terminal.process.poll() is not None)
         if terminal.process.poll() is not None:
             status = terminal.wait_for_exit()
             assert (status, b"Traceback" in terminal.output) == (0, False), terminal.output[-5000:].decode()
@@ -148,7 +154,7 @@ class Monkey:
         # From the past Space leads to the present, and the leap back makes sure of being in the past.
         self._terminal.type(ESCAPE * BURST_ACTIONS + f"{{ /mark{self._marks}.\r")
         self.wait_for(f"filter mark{self._marks}.")
-        self._terminal.type(ESCAPE)
+        self._terminal.type(ESCAPE + BRING_JOBS_TO_FRONT)
         self.wait_for("4 Exchanges")
 
 
@@ -175,7 +181,7 @@ def test_no_input_ends_or_stalls_the_dashboard(start, server, seed):
             terminal.wait_for("train")
             terminal.type("e../outside.csv\r")
             terminal.wait_for("Cannot write")
-            terminal.type(ESCAPE)
+            terminal.type(ESCAPE + BRING_JOBS_TO_FRONT)
             if visit(Monkey(terminal, random), terminal, unvisited, random):
                 terminal.type("q")
                 assert terminal.wait_for_exit() == 0

@@ -14,7 +14,7 @@ JOBS = synced(
 
 async def test_a_rows_details_and_its_job_screen_show_its_labels(dashboard):
     async with dashboard(JOBS, size=(80, 24)) as user:
-        await user.press("3", "d")
+        await user.press("d")
         await user.sees("label.Tenant", "[bold]far", but_not=["\x1b"])
         assert "globex" in user.line_with("label.Tenant")
         await user.press("escape", "enter")
@@ -25,7 +25,7 @@ async def test_a_configured_label_is_shown_filtered_and_exported(dashboard, conf
     (config_folder / "config.toml").write_text('[columns]\njobs = ["name", "label.Tenant", "label.App"]')
     async with dashboard(JOBS) as user:
         await user.sees("TENANT", "globex", "acme")
-        await user.press("3", "/", *"label.tenant:acme", "enter")
+        await user.press("/", *"label.tenant:acme", "enter")
         await user.sees("second", but_not=["first"])
         await user.press("e", "ctrl+u", *"out.md", "enter")
         await eventually(Path("out.md").exists, lambda: user.text)
@@ -34,7 +34,7 @@ async def test_a_configured_label_is_shown_filtered_and_exported(dashboard, conf
 
 async def test_sorting_by_a_label_shows_its_column(dashboard):
     async with dashboard([job("1", labels={"Tenant": "globex"}), job("2", labels={"Tenant": "acme"})]) as user:
-        await user.press("3", "s", "end")
+        await user.press("s", "end")
         await user.sees("label.Tenant")
         await user.press("enter")
         await user.sees("TENANT▴")

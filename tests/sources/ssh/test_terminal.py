@@ -58,7 +58,7 @@ def test_an_opened_job_shows_its_processes_and_its_log(sshd, server):
     (sshd.home / "train.log").write_text("epoch 1\n")
     with Terminal(JOBTOP, f"ssh://login/{server.url}") as terminal:
         terminal.wait_for("train")
-        terminal.type("3\r")
+        terminal.type("\r")
         terminal.wait_until(lambda: {"type": "watch", "jobs": ["42"]} in server.received)
         server.send(process("42", "0", pid=8812))
         terminal.wait_for("8812")

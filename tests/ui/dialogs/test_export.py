@@ -42,7 +42,9 @@ async def test_it_saves_the_focused_pane(dashboard, pane, heading):
 
 
 KEYS_TO_PANE = {
-    "jobs": ["3"],
+    "jobs": [],
+    "usage": ["3"],
+    "capacity": ["1", "1"],
     "exchanges": ["4"],
     "nodes": ["1", "G", "enter"],
     "latency": ["b"],

@@ -38,8 +38,9 @@ def _rows(selection: Selection) -> Steps[list[CapacityRow]]:
         shares = yield from _shares_by_place(selection, cluster)
         demands = yield from _demands(selection.fleet, cluster)
         by_place = _match_demands(demands, shares, _queues_of(cluster))
+        knows_jobs = cluster.has_data("jobs") or cluster.links["jobs"].state == "up"
         for place, own in shares.items():
-            rows.append(row_of(cluster.name, *place, own, by_place[place] if cluster.has_data("jobs") else None))
+            rows.append(row_of(cluster.name, *place, own, by_place[place] if knows_jobs else None))
             yield
     return rows
 
