@@ -37,7 +37,7 @@ def wait(monkeypatch, server):
         ("--job 2 --job 3", 3, "3 has ended, and its source does not say how"),
         ("--job 1 --job 3", 1, "does not say how"),
         ("--job 4 --job 99", 1, "no job 99 is known to ws://"),
-        ("--job 1 --job 4 --timeout 0.5", 124, "job 4 is still running"),
+        ("--job 1 --job 4 --timeout 2", 124, "job 4 is still running"),
         ("--view nodes --filter state:down --timeout 0.5", 124, "no row matched"),
         ("--view nodes --filter state:free --columns id,state --format csv", 0, "id,state\nn1,free\n"),
         ("--view jobs --job 4 --filter state:running", 0, "a␛[31m"),
