@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from jobtop.cli.live_session import FirstContact, has_ended
+from jobtop.cli.live_session import UnreadSources, has_ended
 from jobtop.cli.readiness import has_first_state
 from jobtop.cli.table_choice import TableChoice
 from jobtop.live.listing import LiveListing
@@ -26,7 +26,7 @@ class ListingLoop:
     def __init__(self, session: Session, choice: TableChoice, query: Query, throttle: Throttle) -> None:
         self.choice = choice
         self.live: LiveListing[Any] = LiveListing(session.fleet, choice.view, query)
-        self.contact = FirstContact(session.fleet, query, choice.view.scope)
+        self._unread = UnreadSources(session.fleet, query, choice.view.scope)
         self.work = PacedWork(throttle)
         self._session = session
         self._seen_number = 0
@@ -39,7 +39,7 @@ class ListingLoop:
     ) -> "ListingLoop":
         """Return the loop as soon as the sources have given the words that `parse` needs.
 
-        The usage error that `parse` raises stands once every source has had its say.
+        The usage error that `parse` raises stands once every source has answered.
         """
 
         def is_settled() -> bool:
@@ -59,9 +59,9 @@ class ListingLoop:
 
     async def updates(self, is_over: Callable[[], bool] = lambda: False) -> AsyncIterator[bool]:
         """Yield after each look, with whether the rows may have changed. There is one more look once it `is_over`."""
-        self._session.backpressure = self._wait_until_read_on
+        self._session.backpressure = self._wait_for_listing
         while True:
-            is_last = has_ended(self._session) or self.contact.is_given_up() or is_over()
+            is_last = has_ended(self._session) or self._unread.is_given_up() or is_over()
             self._may_read.clear()
             self._seen_number = self.live.fleet.log.rows.next_number
             yield await self.work.run(self.live.update())
@@ -70,7 +70,7 @@ class ListingLoop:
                 return
             await self.work.rest()
 
-    async def _wait_until_read_on(self) -> None:
+    async def _wait_for_listing(self) -> None:
         log = self.live.fleet.log
         if self.live.listing.is_incremental and log.rows.next_number - self._seen_number > _UNREAD_SHARE * log.keep:
             self._may_read.clear()

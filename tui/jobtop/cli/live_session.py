@@ -41,8 +41,8 @@ def has_ended(session: Session) -> bool:
     return all(reader.stream.has_ended for reader in session.readers)
 
 
-class FirstContact:
-    """Decides when to give up on sources that have never been read, as after a mistake in an address."""
+class UnreadSources:
+    """The sources that have never been read, as after a mistake in an address, and when to give up on them."""
 
     def __init__(self, fleet: Fleet, query: Query, scope: Scope | None) -> None:
         self._fleet = fleet

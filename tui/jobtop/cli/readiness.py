@@ -63,13 +63,13 @@ def has_first_state(session: Session, needed_scope: Scope | None, *, waits_for_o
     Without `waits_for_others`, a sync of the needed scope is enough.
     """
 
-    def has_had_its_say(reader: SourceReader) -> bool:
+    def has_answered(reader: SourceReader) -> bool:
         link, clusters = reader.stream.link, reader.stream.clusters.values()
         has_synced = reader.source.is_live and bool(clusters) and all(needed_scope in each.synced for each in clusters)
         is_down = link is not None and link.state != "up"
         return is_down or (has_synced and not waits_for_others) or _is_ready(reader, needed_scope)
 
-    return all(map(has_had_its_say, session.readers))
+    return all(map(has_answered, session.readers))
 
 
 def _has_answered_load(reader: SourceReader) -> bool:

@@ -11,7 +11,7 @@ from jobtop.cli.live_session import (
     PATIENCE_S,
     TIMED_OUT,
     WAIT_THROTTLE,
-    FirstContact,
+    UnreadSources,
     has_ended,
     open_live_session,
 )
@@ -40,7 +40,7 @@ class JobWaiter:
         self.session = open_live_session(context)
         self.session.watch("--job", names)
         self._loader = JobLoader(self.session, since=None)
-        self._contact = FirstContact(self.session.fleet, Query(), "jobs")
+        self._unread = UnreadSources(self.session.fleet, Query(), "jobs")
         self._freshness = Freshness(["jobs"])
         self._awaited = {OutcomeFinder(name): Outcome("missing", "is not known") for name in names}
         self._doubted_since: dict[OutcomeFinder, float] = {}
@@ -55,7 +55,7 @@ class JobWaiter:
         async with self._loader.running():
             while True:
                 await work.run(self._check())
-                if not self._awaited or has_ended(session) or self._contact.is_given_up():
+                if not self._awaited or has_ended(session) or self._unread.is_given_up():
                     break
                 await work.rest()
         run_steps(self._check())
@@ -66,7 +66,7 @@ class JobWaiter:
         run_steps(self._check())
         if not self._awaited:
             return self._status()
-        is_hopeless = self._contact.failures or any(self._is_known_missing(each) for each in self._awaited.values())
+        is_hopeless = self._unread.failures or any(self._is_known_missing(each) for each in self._awaited.values())
         print_message("timed out")
         return self._report_awaited(CANNOT_KNOW if is_hopeless else TIMED_OUT)
 
@@ -114,7 +114,7 @@ class JobWaiter:
             click.echo(sanitize(f"{finder.name} {outcome.text}"))
 
     def _report_awaited(self, status: int) -> int:
-        for failure in self._contact.failures or read_failures(self.session.fleet, JOBS, Query()):
+        for failure in self._unread.failures or read_failures(self.session.fleet, JOBS, Query()):
             print_message(failure.removesuffix(LONGER_ADVICE))
         for finder, outcome in self._awaited.items():
             ended = ", and no more will come from its source" if has_ended(self.session) else ""

@@ -13,7 +13,7 @@ from jobtop.cli.live_session import (
     CANNOT_KNOW,
     TIMED_OUT,
     WAIT_THROTTLE,
-    FirstContact,
+    UnreadSources,
     open_live_session,
 )
 from jobtop.cli.output import print_message
@@ -43,7 +43,7 @@ class RowWaiter:
         view, query = table.choose().view, context.build_query(filter_text)
         self.session = open_live_session(context)
         self.session.watch("--job", query.job_ids)
-        self._contact = FirstContact(self.session.fleet, query, view.scope)
+        self._unread = UnreadSources(self.session.fleet, query, view.scope)
 
     async def wait(self) -> int:
         """Return the exit status."""
@@ -59,7 +59,7 @@ class RowWaiter:
                 if rows := [row for row in matching.values() if live.source_of(row) in live.fresh_sources]:
                     self._print(loop.choice, rows)
                     return 0
-        failures = self._contact.failures or list(read_failures(live.fleet, live.view, live.listing.query))
+        failures = self._unread.failures or list(read_failures(live.fleet, live.view, live.listing.query))
         for line in failures or ["no row matched, and no more will come from the source"]:
             print_message(line)
         return CANNOT_KNOW
@@ -67,9 +67,9 @@ class RowWaiter:
     def status_at_timeout(self) -> int:
         """Say why no row has matched, and return the exit status."""
         self._parse()
-        for line in [*self._contact.failures, "timed out, and no row matched"]:
+        for line in [*self._unread.failures, "timed out, and no row matched"]:
             print_message(line)
-        return CANNOT_KNOW if self._contact.failures else TIMED_OUT
+        return CANNOT_KNOW if self._unread.failures else TIMED_OUT
 
     def _parse(self) -> tuple[TableChoice, Query]:
         fleet = self.session.fleet

@@ -64,7 +64,7 @@ ACTIONS: dict[str, Action] = {
     "attach": Action(
         "A", "attach", "Attach to your running Slurm job, to see every process; or detach", is_later_addition=True
     ),
-    "tell_me": Action(
+    "notify": Action(
         "m", "tell me", "Ring and send a desktop notice when the job starts or ends; or stop", is_later_addition=True
     ),
     "group_by": Action(

@@ -26,11 +26,11 @@ from jobtop.ui.bindings import DEFAULT_KEYS, bind
 from jobtop.ui.context import Preferences, UiContext
 from jobtop.ui.destinations import Navigate
 from jobtop.ui.dialogs.base import Dialog
+from jobtop.ui.notifier import Notifier
 from jobtop.ui.redraw import run_redraw_loop
 from jobtop.ui.screens.dashboard import DashboardScreen
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.ui.startup import apply_grouping, apply_own_words, go_to_start_position, warn_of_missing_history
-from jobtop.ui.teller import Teller
 from jobtop.ui.terminal.app import TerminalApp, is_terminal_idle
 from jobtop.ui.terminal.command_palette import CommandPaletteScreen
 from jobtop.ui.terminal.input_queue import UserInput
@@ -137,7 +137,7 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         self.call_after_refresh(lambda: self.run_worker(self._loader.run(with_error_lines=True)))
         self.run_worker(warn_of_missing_history(self.screen, self._loader))
         self.run_worker(self._attacher.run())
-        self.run_worker(Teller(self.context, self._find_footer, self.send_notice).run(self._alerts))
+        self.run_worker(Notifier(self.context, self._find_footer, self.send_notice).run(self._alerts))
         if self._usage_by:
             self.run_worker(apply_grouping(self.screen, self._usage_by))
 

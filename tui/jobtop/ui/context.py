@@ -74,7 +74,7 @@ class UiContext:
             self.session.watch(notices, notices.vanished_ids)
         return news
 
-    def is_told_of(self, job: Entry[Job]) -> bool:
+    def has_notice_for(self, job: Entry[Job]) -> bool:
         """Return whether a job is among them."""
         return self._job_notices is not None and self._job_notices.is_chosen(job.cluster.name, job.record.id)
 

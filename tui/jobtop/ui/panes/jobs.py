@@ -41,7 +41,7 @@ _COLUMNS = _screen_columns()
 class JobsTable(TablePane[Entry[Job]]):
     """The jobs, with a progress bar. An array is one row, which opens into its tasks."""
 
-    HINTS = ("open", "sort", "logs", "tell_me")
+    HINTS = ("open", "sort", "logs", "notify")
     view = JOBS
 
     def __init__(self, context: UiContext, *, hidden: Sequence[str] = (), array_id: str | None = None) -> None:
@@ -98,7 +98,7 @@ class JobsTable(TablePane[Entry[Job]]):
         return JOB_GLYPHS[row.record.state]
 
     def cell_role(self, column: Column[Entry[Job]], row: Entry[Job]) -> str:
-        if column.id == "id" and self.context.is_told_of(row):
+        if column.id == "id" and self.context.has_notice_for(row):
             return "underline accent"
         if column.id == "state":
             return self.row_mark(row)[1]

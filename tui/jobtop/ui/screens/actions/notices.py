@@ -8,7 +8,7 @@ from jobtop.ui.screens.actions.rows import subjects_of
 class NoticeActions(ActionGroup):
     """Chooses the job under the cursor, or the screen's. It acts on the job as it is now, even from the past."""
 
-    def action_tell_me(self) -> None:
+    def action_notify(self) -> None:
         footer = self.screen.footer
         shown = next((each for each in subjects_of(self.screen) if isinstance(each.record, Job)), None)
         cluster = shown and self.context.live_fleet.clusters.get(shown.cluster.name)

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 _logger = logging.getLogger(__name__)
 
 
-class Teller:
-    """Follows the live model, whatever moment the screen shows."""
+class Notifier:
+    """Shows alerts and job notices. It follows the live model, whatever moment the screen shows."""
 
     def __init__(
         self, context: UiContext, find_footer: Callable[[], Footer | None], send_notice: Callable[[str], None]
@@ -32,19 +32,19 @@ class Teller:
     async def run(self, rules: "Sequence[AlertRule]") -> None:
         """Tell until cancelled."""
         session = self._context.session
-        with session.on_tick(self._tell_of_jobs):
+        with session.on_tick(self._notify_of_jobs):
             if rules:
                 from jobtop.alerts.runner import AlertRunner
 
-                await AlertRunner(session, rules, self._tell_of_alert, self._show_failure).run()
+                await AlertRunner(session, rules, self._notify_of_alert, self._show_failure).run()
             await asyncio.Future()
 
-    def _tell_of_jobs(self) -> None:
+    def _notify_of_jobs(self) -> None:
         if news := "; ".join(self._context.job_news()):
             self._show(news, "bold accent")
             self._send_notice(news)
 
-    def _tell_of_alert(self, firing: "Firing") -> None:
+    def _notify_of_alert(self, firing: "Firing") -> None:
         others = f"and {len(firing.rows) - 1} more" if firing.rows[1:] else None
         text = f"Alert {firing.name}: " + "; ".join(filter(None, [*firing.rows[:1], others, firing.held_back_note]))
         self._show(text, "bold error")
