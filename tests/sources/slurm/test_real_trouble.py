@@ -3,7 +3,7 @@
 import pytest
 
 from tests.sources.slurm.cluster import SlurmCluster
-from tests.terminal import JOBTOP, Terminal
+from tests.terminal import ESCAPE, JOBTOP, Terminal
 
 SWEEP = 'case $SLURM_ARRAY_TASK_ID in 1|3) echo "CUDA out of memory" >&2; exit 1;; 4) kill -SEGV $$;; esac'
 
@@ -36,9 +36,12 @@ def test_an_array_with_failing_tasks(slurm, terminal):
     headline = f'{array} sweep 2 of 6 failed with exit 1, "CUDA out of memory"; 1 signal 11'
     terminal.wait_until(lambda: headlines(terminal) == [headline])
     terminal.type("f\r")
-    terminal.wait_for(f"{array}_1 ", f"{array}_3 ", f"{array}_4 ")
+    terminal.wait_for(f"{array}_1 ", f"{array}_3 ", "--array=1,3", "--array=4")
     terminal.type("l")
     terminal.wait_for(f"slurm-{array}_1.out", "CUDA out of memory")
+    # Once the Log pane has opened, the last task is below the edge.
+    terminal.type(ESCAPE + "G")
+    terminal.wait_for(f"✕ {array}_4 ")
 
 
 def test_a_node_set_down_under_a_job(slurm, terminal):
