@@ -58,6 +58,7 @@ def full_fleet():
         *(event("sync", stage="begin"), node("n1"), job("42"), process("42", "0")),
     )
     cluster = fleet.clusters["lab"]
+    cluster.changes.dropped_failures = cluster.changes.failures_by_minute()
     assert cluster.exchanges.overdue(cluster.clock.now)
     return fleet
 

@@ -28,12 +28,19 @@ class Playback:
         self.is_paused = False
         """Whether `fleet` is the live model as it was stopped, and not a moment that the user chose."""
         self.is_playing = False
+        self.earlier: Fleet | None = None
+        """The activity and failures in a relay's recording, which may be from before the relay last started."""
         self.speed = 1
         self._target: float | None = None
         """The moment that was asked for, or None while live."""
         self._moved = asyncio.Event()
         self._seek_done = asyncio.Event()
         self._seek_done.set()
+
+    @property
+    def start(self) -> float:
+        """The earliest moment that can be shown."""
+        return self.history.start
 
     @property
     def is_seeking(self) -> bool:

@@ -8,9 +8,11 @@ from operator import sub
 from typing import NamedTuple
 
 from jobtop.model.snapshot import Mutable
+from jobtop.protocol.events import History
 
 HISTORY_S = 900
 HISTORY_MINUTES = 48 * 60
+HISTORY_HOURS = 35 * 24
 WINDOWS: dict[str, int | None] = {"1m": 60, "5m": 300, "15m": HISTORY_S, "all": None}
 
 
@@ -59,10 +61,15 @@ def _was_seen(start: Utilization, end: Utilization) -> bool:
     return start != end and start.unseen == end.unseen
 
 
-class Activity(Mutable):
-    """One cluster's utilization summed over time: since the start, and up to each recent second and minute."""
+def _every_sixtieth(totals: deque[Utilization], last_number: int) -> list[Utilization]:
+    """Return those of the totals that stood at whole minutes, or at whole hours. The last has this number."""
+    return list(totals)[::-1][last_number % 60 :: 60][::-1] or [totals[0]]
 
-    COPY_DEPTHS = (("by_second", 1), ("by_minute", 1))
+
+class Activity(Mutable):
+    """One cluster's utilization summed over time: since the start, and up to each recent second, minute and hour."""
+
+    COPY_DEPTHS = (("by_second", 1), ("by_minute", 1), ("by_hour", 1))
 
     def __init__(self, now: float) -> None:
         self.now = now
@@ -71,6 +78,7 @@ class Activity(Mutable):
         """The total as it stood at each recent whole second, the last being `floor(now)`."""
         self.by_minute = deque([self.total], maxlen=HISTORY_MINUTES + 1)
         """The same for each whole minute."""
+        self.by_hour = deque([self.total], maxlen=HISTORY_HOURS + 1)
         self.seen_s = 0.0
         """For how long the link has been up, since the first nodes were reported."""
 
@@ -79,28 +87,22 @@ class Activity(Mutable):
         for second in range(max(floor(self.now) + 1, floor(now) - HISTORY_S), floor(now) + 1):
             self.by_second.append(self._total_at(second, level))
         if now // 60 > self.now // 60:
-            for minute in range(int(max(self.now // 60 + 1, now // 60 - HISTORY_MINUTES)), int(now // 60) + 1):
-                self.by_minute.append(self._total_at(60 * minute, level))
+            self.by_minute += self._totals_until(now, level, 60, HISTORY_MINUTES)
+            self.by_hour += self._totals_until(now, level, 3600, HISTORY_HOURS)
         self.total = self._total_at(now, level)
         if not level.unseen and (self.seen_s or any(level)):
             self.seen_s += now - self.now
         self.now = now
 
-    def restore(
-        self,
-        total: Utilization,
-        by_second: Iterable[Utilization],
-        by_minute: Iterable[Utilization],
-        seen_s: float | None,
-    ) -> None:
-        """Replace the sums with those that a relay sent. An older one sends no `seen_s`, which is then counted."""
-        self.total = total
-        self.by_second = deque(by_second, maxlen=HISTORY_S + 1) or deque([total], maxlen=HISTORY_S + 1)
-        # Without the minutes, those that the seconds span will do.
-        self.by_minute = deque(by_minute, maxlen=HISTORY_MINUTES + 1) or deque(
-            map(self._total_ago, reversed(range(floor(self.now) % 60, max(60, len(self.by_second)), 60))),
-            maxlen=HISTORY_MINUTES + 1,
-        )
+    def restore(self, history: History) -> None:
+        """Replace the sums with those that a relay sent. What an older one leaves out is worked out from the rest."""
+        total = self.total = Utilization(*history.activity or ())
+        self.by_second = deque(map(Utilization._make, history.activity_by_second or [total]), maxlen=HISTORY_S + 1)
+        by_minute = history.activity_by_minute or _every_sixtieth(self.by_second, floor(self.now))
+        self.by_minute = deque(map(Utilization._make, by_minute), maxlen=HISTORY_MINUTES + 1)
+        by_hour = history.activity_by_hour or _every_sixtieth(self.by_minute, int(self.now // 60))
+        self.by_hour = deque(map(Utilization._make, by_hour), maxlen=HISTORY_HOURS + 1)
+        seen_s = history.activity_covered_s
         if seen_s is None:
             steps = pairwise([*self.by_second, total])
             spans = [1.0] * (len(self.by_second) - 1) + [self.now % 1]
@@ -126,9 +128,14 @@ class Activity(Mutable):
     def steps(self, step_s: int) -> Iterator[tuple[int, float, Utilization]]:
         """Yield the start, the seconds seen and the sums of each step that is kept. The last is not over yet.
 
-        Steps start at multiples of `step_s`. Those of whole minutes go further back than others.
+        Steps start at multiples of `step_s`. Those of whole minutes go further back, and whole hours furthest.
         """
-        unit_s, totals = (1, self.by_second) if step_s % 60 else (60, self.by_minute)
+        tiers = ((3600, self.by_hour), (60, self.by_minute), (1, self.by_second))
+        # Hours that were worked out from an older relay's minutes lack the start of the first.
+        unit_s, totals = max(
+            (tier for tier in reversed(tiers) if step_s % tier[0] == 0),
+            key=lambda tier: self.now - (self.now // tier[0] - len(tier[1]) + 1) * tier[0],
+        )
         oldest = int(self.now // unit_s - len(totals) + 1) * unit_s
         first_seen = self.now - self.seen_s - self.total.unseen
         for start in range(int(max(oldest, first_seen) // step_s) * step_s, ceil(self.now), step_s):
@@ -139,6 +146,12 @@ class Activity(Mutable):
 
     def _total_ago(self, seconds: int) -> Utilization:
         return self.by_second[max(0, len(self.by_second) - 1 - seconds)]
+
+    def _totals_until(self, now: float, level: Utilization, unit_s: int, most: int) -> list[Utilization]:
+        """Return the totals at each whole unit of time from here to `now`, but no more than are kept."""
+        last = int(now // unit_s)
+        numbers = range(max(int(self.now // unit_s) + 1, last - most), last + 1)
+        return [self._total_at(number * unit_s, level) for number in numbers]
 
     def _total_at(self, moment: float, level: Utilization) -> Utilization:
         span = moment - self.now

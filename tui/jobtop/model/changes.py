@@ -6,16 +6,18 @@ unknown type of event.
 """
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
-from typing import Self
+from typing import NamedTuple, Self
 
 from jobtop.model.failures import FAILED_NODE_STATES, UNKNOWN_CAUSE, cause_of, has_failed
 from jobtop.model.tables import RecordTable
-from jobtop.protocol.events import Change, Job, Node, Process, Scope, SourceEvent, replace
+from jobtop.protocol.events import Change, History, Job, Node, Process, Scope, SourceEvent, replace
 
 MAX_CHANGES = 10_000
 """Of the notable ones, and as many of the others. Past it, the oldest tenth go."""
+MAX_FAILURE_MINUTES = 5000
 _LISTING_LAG_S = 60
 """A first listing may lack a job whose state began this long before the listing ended."""
 _START_OF_STATE = {"pending": "submitted", "running": "started"}
@@ -42,6 +44,31 @@ def is_notable(change: Change) -> bool:
     return is_interruption(change)
 
 
+class FailureCount(NamedTuple):
+    """How many things failed in one minute."""
+
+    time: float
+    """The start of the minute."""
+    nodes: int
+    """That went down or were lost."""
+    jobs: int
+    """Jobs and processes that were interrupted."""
+
+
+def count_failures(changes: Iterable[Change], earlier: Iterable[FailureCount] = ()) -> list[FailureCount]:
+    """Return the failures among some changes by minute, in order, added to earlier counts."""
+    counts: dict[float, list[int]] = defaultdict(lambda: [0, 0])
+    for time, nodes, jobs in earlier:
+        counts[time] = [nodes, jobs]
+    for change in changes:
+        if change.kind != "node":
+            if is_interruption(change):
+                counts[change.time // 60 * 60][1] += 1
+        elif change.new_state in FAILED_NODE_STATES and change.old_state not in FAILED_NODE_STATES:
+            counts[change.time // 60 * 60][0] += 1
+    return [FailureCount(time, *counts[time]) for time in sorted(counts)]
+
+
 def first_time_of(change: Change) -> float:
     """Return the time that a change had before any correction of the clock."""
     return change.time if change.first_time is None else change.first_time
@@ -50,13 +77,24 @@ def first_time_of(change: Change) -> float:
 class ChangeLog(RecordTable):
     """One cluster's changes, in the order in which they were seen. Ordinary ones cannot push notable ones out."""
 
-    __slots__ = ("_resent", "last_seq", "listed_at", "notable", "ordinary", "rewrites", "routine_states")
-    COPY_DEPTHS = (("notable", 1), ("ordinary", 1))
+    __slots__ = (
+        "_resent",
+        "dropped_failures",
+        "last_seq",
+        "listed_at",
+        "notable",
+        "ordinary",
+        "rewrites",
+        "routine_states",
+    )
+    COPY_DEPTHS = (("notable", 1), ("ordinary", 1), ("dropped_failures", 1))
 
     def __init__(self) -> None:
         super().__init__()
         self.notable: list[Change] = []
         self.ordinary: list[Change] = []
+        self.dropped_failures: list[FailureCount] = []
+        """What is left of the notable changes that no longer fit, so that a chart of days still marks them."""
         self.last_seq = 0
         self.rewrites = 0
         """Counts the times that the log changed other than by growing."""
@@ -80,6 +118,10 @@ class ChangeLog(RecordTable):
         notable, ordinary = (each[bisect_right(each, seq, key=_SEQ) :] for each in (self.notable, self.ordinary))
         return sorted(notable + ordinary, key=_SEQ)
 
+    def failures_by_minute(self) -> list[FailureCount]:
+        """Return how many things failed in each minute in which any did, in order."""
+        return count_failures(self.notable, self.dropped_failures)
+
     def records_not_in(self, newer: Self) -> list[Change]:
         return _dropped(self.notable, newer.notable) + _dropped(self.ordinary, newer.ordinary)
 
@@ -94,6 +136,11 @@ class ChangeLog(RecordTable):
         """Go on from where the relay is."""
         self.listed_at, self._resent = dict(listed_at), None
 
+    def restore_dropped(self, history: History) -> None:
+        """Adopt a relay's counts of the failures that it no longer lists."""
+        if history.resends_changes:
+            self.dropped_failures = list(map(FailureCount._make, history.dropped_failures[-MAX_FAILURE_MINUTES:]))
+
     def add_resent(self, changes: Iterable[Change]) -> None:
         """Add changes that a relay has sent."""
         for change in changes:
@@ -104,6 +151,7 @@ class ChangeLog(RecordTable):
     def shift_times(self, shift_s: float) -> None:
         """Move every time, as the cluster's clock has moved."""
         self.listed_at = {scope: max(0, moment + shift_s) for scope, moment in self.listed_at.items()}
+        self.dropped_failures = [each._replace(time=max(0, each.time + shift_s)) for each in self.dropped_failures]
         if len(self):
             notable, ordinary = (
                 [replace(each, time=max(0, each.time + shift_s), first_time=first_time_of(each)) for each in changes]
@@ -208,6 +256,9 @@ class ChangeLog(RecordTable):
     def _append(self, change: Change) -> None:
         changes = self.notable if is_notable(change) else self.ordinary
         if len(changes) >= MAX_CHANGES:
+            if changes is self.notable:
+                counts = count_failures(changes[: MAX_CHANGES // 10], self.dropped_failures)
+                self.dropped_failures = counts[-MAX_FAILURE_MINUTES:]
             del changes[: MAX_CHANGES // 10]
             self.evicted += MAX_CHANGES // 10
             self.rewrites += 1

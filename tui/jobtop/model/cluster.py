@@ -404,9 +404,8 @@ class Cluster(Mutable):
             if history.at is not None:
                 self._set_clock(history.at, wall)
             self.update_activity()
-            by_second = map(Utilization._make, history.activity_by_second)
-            by_minute = map(Utilization._make, history.activity_by_minute)
-            self.activity.restore(Utilization(*history.activity), by_second, by_minute, history.activity_covered_s)
+            self.activity.restore(history)
+            self.changes.restore_dropped(history)
         self.nodes.peaks.raise_to(history.peaks)
         self._combined_peaks.raise_to(history.peaks)
         self._combined_peaks.raise_to(history.combined_peaks)

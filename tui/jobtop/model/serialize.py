@@ -79,6 +79,8 @@ def history_event_of(fleet: Fleet, cluster: Cluster, epoch: str, *, resends_chan
         activity=cluster.activity.total,
         activity_by_second=tuple(cluster.activity.by_second),
         activity_by_minute=tuple(cluster.activity.by_minute),
+        activity_by_hour=tuple(cluster.activity.by_hour),
+        dropped_failures=tuple(cluster.changes.dropped_failures),
         activity_covered_s=cluster.activity.seen_s,
         open_seqs=tuple(row.seq for row in cluster.exchanges.open.values()),
         evicted=cluster.evicted,

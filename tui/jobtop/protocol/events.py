@@ -71,7 +71,10 @@ LATER_FIELDS = {
     },
     "phase": {"detected"},
     "exchange": {"labels"},
-    "history": {"first_relays", "resends_changes", "activity_covered_s", "activity_by_minute"},
+    "history": {
+        *("first_relays", "resends_changes", "activity_covered_s", "activity_by_minute", "activity_by_hour"),
+        *("dropped_failures", "continues"),
+    },
 }
 """By type of event, fields that a release ignored as unknown. An existing producer may use such a name for something
 else, so a value that does not fit costs only the field, and not the event."""
@@ -443,6 +446,7 @@ class History(BaseEvent, tag="history", frozen=True, kw_only=True):
     """Gives a relay's viewer what records cannot: peaks, past activity, and which exchanges are open."""
 
     epoch: Id
+    continues: Id | None = None
     first_relays: tuple[Id, ...] = ()
     peaks: dict[Id, Count] = {}
     combined_peaks: dict[Id, Count] = {}
@@ -453,6 +457,8 @@ class History(BaseEvent, tag="history", frozen=True, kw_only=True):
     resends_changes: bool = False
     activity_covered_s: Seconds | None = None
     activity_by_minute: tuple[ActivitySums, ...] = ()
+    activity_by_hour: tuple[ActivitySums, ...] = ()
+    dropped_failures: tuple[tuple[Time, Count, Count], ...] = ()
 
 
 class Recording(BaseEvent, tag="recording", frozen=True, kw_only=True):
