@@ -1,4 +1,4 @@
-"""The errors that a source raises. They are apart from `sources` because `net` raises them too."""
+"""The errors of reading a source. They are apart from `sources` because other packages raise them too."""
 
 import logging
 from typing import Literal
@@ -22,6 +22,10 @@ class SourceError(Exception):
     def __init__(self, reason: str, link: Literal["down", "forbidden"] = "down") -> None:
         super().__init__(reason)
         self.link = link
+
+
+class DamagedIndex(OSError):
+    """A recording's index cannot be read, and has been deleted. The recording itself is not at fault."""
 
 
 def log_source_fault(error: BaseException) -> SourceError:

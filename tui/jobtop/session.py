@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from functools import cached_property, partial
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -57,6 +58,13 @@ _REFUSED_WHEN_SHARED = {
 _logger = logging.getLogger(__name__)
 
 
+class ProgressListener(Protocol):
+    """Follows the reading of one source."""
+
+    def after_batch(self, *, is_last: bool) -> None:
+        """Take note that all that the source has given so far has been applied."""
+
+
 class SourceReader:
     """One source of a session, the stream that it is read into, and how far the reading has come."""
 
@@ -69,6 +77,7 @@ class SourceReader:
         """On the monotonic clock."""
         self.is_mid_batch = False
         """Whether only some slices of a batch have been applied."""
+        self.progress_listener: ProgressListener | None = None
 
     def reads_log_files(self, source_field: str | None) -> bool:
         """Return whether a cluster's logs are this machine's files: neither its source nor a server offers them."""
@@ -204,11 +213,15 @@ class Session:
         if source.is_live:
             accepted = frozenset(name for cluster in stream.clusters.values() for name in cluster.accepts)
             source.requests.set_accepted(accepted)
+        if reader.progress_listener is not None:
+            reader.progress_listener.after_batch(is_last=False)
         self._wake_waiters()
 
     def _record_disconnect(self, reader: SourceReader, error: SourceError | None, *, is_final: bool) -> None:
         if error is not None:
             reader.stream.set_link(error.link, str(error), self.now())
+        elif reader.progress_listener is not None:
+            reader.progress_listener.after_batch(is_last=True)
         if is_final:
             reader.stream.end(self.now())
         self._status_logger.log_changes()

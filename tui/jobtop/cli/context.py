@@ -23,6 +23,7 @@ from jobtop.model.exchanges.slow_thresholds import SlowRules
 from jobtop.model.fleet import Baseline, Fleet
 from jobtop.net.handshake import Handshake, TextValue
 from jobtop.query.terms import Query, QueryError, add_job_term
+from jobtop.session import Session
 from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.registry import open_source, split_name
 from jobtop.views.vocabulary import parse_early_query, parse_query
@@ -30,6 +31,9 @@ from jobtop.views.vocabulary import parse_early_query, parse_query
 if TYPE_CHECKING:
     from jobtop.sources.mapping.program import MapProgram
     from jobtop.ui.context import Preferences
+
+MIN_INDEXED_BYTES = 2**17
+"""Smaller files are read in less time than it takes to load the code of an index."""
 
 NamedSources = list[tuple[str | None, Source]]
 """Each source, after the name that the user gave it, if any."""
@@ -46,6 +50,14 @@ def check_source(source: Source) -> None:
         source.check()
     except SourceError as error:
         raise click.ClickException(f"{source.address}: {error}") from None
+
+
+def _size_of(files: Sequence[str]) -> int:
+    """Return the bytes of some files, or 0 if one cannot be found."""
+    try:
+        return sum(Path(file).stat().st_size for file in files)
+    except OSError:
+        return 0
 
 
 def _log_in(sources: Sequence[Source]) -> None:
@@ -116,6 +128,10 @@ class CommandContext:
         """What `--header`, `--subprotocol` and `--send` say."""
         return Handshake(headers=dict(self.headers), subprotocol=self.subprotocol, send=self.send)
 
+    @property
+    def _slow_s(self) -> float | None:
+        return self.config.slow_s if self.slow_s is None else self.slow_s
+
     def _read_baseline(self, keep: int, slow_rules: SlowRules) -> Baseline | None:
         if self.baseline_file is None:
             return None
@@ -139,14 +155,32 @@ class CommandContext:
 
     def build_fleet(self) -> Fleet:
         """Return an empty model with the user's limits and slow thresholds, and read its baseline."""
-        slow_s = self.config.slow_s if self.slow_s is None else self.slow_s
         keep = self.keep or self.config.keep or DEFAULT_KEEP
-        slow_rules = SlowRules(slow_s, self.config.slow_rules)
+        slow_rules = SlowRules(self._slow_s, self.config.slow_rules)
         return Fleet(keep, slow_rules, self._read_baseline(keep, slow_rules), self.since)
 
     def build_history(self, fleet: Fleet) -> FleetHistory:
         """Return an empty history of the fleet, with the user's memory budget."""
         return FleetHistory(fleet, self.config.history_bytes if self.history_bytes is None else self.history_bytes)
+
+    def use_index(self, session: Session, history: FleetHistory) -> bool:
+        """If the one source is a long file of events, go on from its index, and extend that. Return whether it is.
+
+        The history must then be given every event.
+        """
+        reader, *others = session.readers
+        source = reader.source
+        if others or not source.is_finite or source.options.map or _size_of(source.files) < MIN_INDEXED_BYTES:
+            return False
+        from jobtop.history.index.recording_index import RecordingIndex
+        from jobtop.sources.files.events import ResumableSource
+
+        if not isinstance(source, ResumableSource):
+            return False
+        settings = (session.fleet.log.keep, self._slow_s, dict(self.config.slow_rules), reader.stream.given_name)
+        is_default = settings == (DEFAULT_KEEP, None, {}, None)
+        reader.progress_listener = RecordingIndex(source, history, "" if is_default else repr(settings))
+        return True
 
     def build_preferences(self, theme_name: str | None, *, is_ascii: bool) -> "Preferences":
         """Return the dashboard's theme, keys and columns, from the screen options and the config. Imports Textual."""

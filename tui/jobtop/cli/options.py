@@ -16,11 +16,10 @@ _JOB_HELP = "Find this job, of any age, and show only it; a relay or a recording
 
 DURATION = ParsedType("duration", parse_duration)
 SIZE = ParsedType("size", lambda text: int(parse_size(text)))
+TIME = ParsedType("time", parse_time_spec)
 
 
-at_option = click.option(
-    "--at", type=ParsedType("time", parse_time_spec), help="As it was then: 14:05, -10m, ISO 8601 or epoch seconds."
-)
+at_option = click.option("--at", type=TIME, help="As it was then: 14:05, -10m, ISO 8601 or epoch seconds.")
 by_option = click.option(
     "--by",
     metavar="FIELD",

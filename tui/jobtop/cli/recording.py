@@ -74,10 +74,13 @@ class RecordingOptions:
             raise click.UsageError("--rotate must be at least 1K, and --max-total at least that; try --max-total 1G")
         return recording
 
-    def create_recorder(self, session: Session, *, is_private: bool = False) -> "Recorder | None":
+    def create_recorder(
+        self, session: Session, *, is_private: bool = False, may_continue: bool = False
+    ) -> "Recorder | None":
         """Create the file and return its recorder, which the caller runs; or None if no file was named.
 
-        With `is_private`, only its owner can read it, whatever the sources are.
+        With `is_private`, only its owner can read it, whatever the sources are. With `may_continue`, an earlier
+        recording of that name gains parts, unless `--force` replaces it.
         """
         if self.record_file is None:
             return None
@@ -91,7 +94,9 @@ class RecordingOptions:
         part_bytes = self.part_bytes or (self.total_bytes or 0) // _PARTS_IN_TOTAL
         rotation = Rotation(part_bytes, self.total_bytes or part_bytes * _PARTS_IN_TOTAL) if part_bytes else None
         try:
-            files = RotatingFile(path, rotation, self.force, lambda: is_private or has_private_source(session))
+            files = RotatingFile(
+                path, rotation, self.force, lambda: is_private or has_private_source(session), may_continue=may_continue
+            )
         except FileExistsError as error:
             raise click.ClickException(f"{error.filename} exists; choose another name, or give --force") from None
         except OSError as error:

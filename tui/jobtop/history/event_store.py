@@ -1,8 +1,9 @@
 """Stores every accepted event with its cluster's clock, numbered from 0 and compressed in blocks."""
 
 from collections import deque
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct, msgpack
 
@@ -81,10 +82,29 @@ class EventBlock(NamedTuple):
         return zip(range(self.start, self.end), columns.sources, columns.clocks, columns.events, strict=True)
 
 
+class SavedBlocks(Protocol):
+    """A run of blocks that is kept on disk."""
+
+    @property
+    def end(self) -> int:
+        """The number just after its last event."""
+
+    def blocks(self) -> Iterable[EventBlock]:
+        """Read them."""
+
+
+class ClockRecord(NamedTuple):
+    """All that an `EventStore` knows beside its events."""
+
+    firsts: dict[str, tuple[int, float]]
+    clocks: dict[str, float]
+    resets: dict[str, tuple[ClockReset, ...]]
+
+
 class EventStore(Mutable):
     """The events of the recent past, in the order in which they were applied."""
 
-    COPY_DEPTHS = (("_blocks", 1),)
+    COPY_DEPTHS = (("_blocks", 1), ("_saved", 1))
 
     def __init__(self) -> None:
         self.start = 0
@@ -94,6 +114,8 @@ class EventStore(Mutable):
         self.size_bytes = 0
         self._firsts: dict[str, tuple[int, float]] = {}
         """For each cluster, its first block's start and its first clock."""
+        self._saved: list[SavedBlocks] = []
+        """These come before `_blocks`."""
         self._blocks: deque[EventBlock] = deque()
         self._open = _OpenBlock()
         self._clocks: dict[str, float] = {}
@@ -105,6 +127,22 @@ class EventStore(Mutable):
     def cluster_names(self) -> list[str]:
         """The clusters that have had an event in a sealed block."""
         return list(self._firsts)
+
+    @property
+    def clock_record(self) -> ClockRecord:
+        """What must be saved with the blocks, for `restore`."""
+        return ClockRecord(self._firsts, self._clocks, self.resets)
+
+    def restore(self, saved: list[SavedBlocks], start: int, record: ClockRecord) -> None:
+        """Go on from saved blocks, whose first event has the number `start`. The store must be empty."""
+        self._saved, self.start, self.end = saved, start, saved[-1].end
+        self._firsts, self._clocks, self.resets = record
+
+    def replace_blocks(self, saved: SavedBlocks) -> None:
+        """Free the memory of all blocks, which have been saved."""
+        self._saved.append(saved)
+        self._blocks.clear()
+        self.size_bytes = 0
 
     def add(self, cluster: Cluster, event: Event) -> bool:
         """Store an event that has just been applied. Return whether it filled a block."""
@@ -137,11 +175,14 @@ class EventStore(Mutable):
         """Drop the blocks that end at or before this number."""
         while self._blocks and self._blocks[0].end <= number:
             self.size_bytes -= len(self._blocks.popleft().data) + _BLOCK_OVERHEAD_BYTES
+        self._saved = [saved for saved in self._saved if saved.end > number]
         self.start = number
 
-    def blocks_from(self, number: int) -> list[EventBlock]:
-        """Return the blocks that hold the events from this number on."""
-        return [block for block in self._blocks if block.end > number]
+    def blocks_from(self, number: int) -> Iterator[EventBlock]:
+        """Return the blocks that now hold the events from this number on. Saved ones are read as they are reached."""
+        saved = [each for each in self._saved if each.end > number]
+        blocks = chain(chain.from_iterable(each.blocks() for each in saved), list(self._blocks))
+        return (block for block in blocks if block.end > number)
 
     def first_event(self, name: str) -> FirstEvent:
         """Return where a cluster's events begin, even if they have since been dropped."""

@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Generator
 from typing import Any
 
-from jobtop.history.event_store import EventStore
+from jobtop.history.event_store import ClockRecord, EventBlock, EventStore, SavedBlocks
 from jobtop.history.keyframes import chunks_only_in, compress_chunk, own_bytes, shrink
-from jobtop.history.seek import Position, Seeker, clock_skews, present_of
+from jobtop.history.seek import Keyframe, Position, Seeker, clock_skews, present_of
 from jobtop.model.boundedlog.chunk import Chunk
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
@@ -32,21 +32,21 @@ class FleetHistory(Mutable):
         self._budget_bytes = default_bytes if budget_bytes is None else budget_bytes
         self._events = EventStore()
         self._seeker = Seeker(live, self._events)
+        self._saved_keyframes: list[Keyframe] = []
+        """Those in a recording's index, which come before the others and count for nothing in the budget."""
+        self._not_before = 0.0
         self._keyframes = deque([Position(snapshot_of(live), next_numbers={})])
         self._keyframe_bytes = deque([0])
         self._uncompressed: list[Chunk[Any]] = []
         """Chunks of the last keyframe but one. To compress them all at once would hold up a key."""
         self._last_keyframe_number = 0
+        self.is_complete = True
+        """Whether nothing has been dropped to stay within the budget."""
 
     @property
     def size_bytes(self) -> int:
         """An estimate of the memory that the budget counts."""
         return self._events.size_bytes + sum(self._keyframe_bytes)
-
-    @property
-    def is_complete(self) -> bool:
-        """Whether nothing has been dropped."""
-        return self._events.start == 0
 
     @property
     def end(self) -> float:
@@ -57,14 +57,16 @@ class FleetHistory(Mutable):
     def start(self) -> float:
         """The earliest moment that can be shown."""
         skews, events = clock_skews(self.live), self._events
-        if self.is_complete:
-            return min((events.first_event(name).moment - skew_s for name, skew_s in skews.items()), default=0)
-        starts = [
-            events.moment_of(name, events.start - 1, cluster.clock.now) - skews[name]
-            for name, cluster in self._keyframes[0].fleet.clusters.items()
-            if name in skews
-        ]
-        return max(starts, default=self.end)
+        if events.start == 0:
+            start = min((events.first_event(name).moment - skew_s for name, skew_s in skews.items()), default=0)
+        else:
+            clocks = (self._saved_keyframes or self._keyframes)[0].clocks
+            starts = (
+                events.moment_of(name, events.start - 1, clocks[name]) - skews[name]
+                for name in clocks.keys() & skews.keys()
+            )
+            start = max(starts, default=self.end)
+        return max(start, self._not_before)
 
     def append(self, cluster: Cluster, event: Event, seq: int | None) -> None:
         """Store an event that the live model has just applied. This is an `EventListener`."""
@@ -73,7 +75,12 @@ class FleetHistory(Mutable):
 
     def seek(self, moment: float) -> Generator[None, None, Position]:
         """Rebuild the model as it was after all events up to a moment, in short steps. Too early means `start`."""
-        return (yield from self._seeker.seek(max(moment, self.start), self._keyframes))
+        return (yield from self._seeker.seek(max(moment, self.start), self._all_keyframes()))
+
+    def span_around(self, moment: float, event_count: int) -> tuple[float, float]:
+        """Return the moments that are up to about this many events before and after a moment."""
+        start, end = self._seeker.span_around(max(moment, self.start), event_count, self._all_keyframes())
+        return max(start, self.start), end
 
     def replay(self, position: Position, until: float, listener: EventListener) -> Generator[None, None, None]:
         """Move a position on to a later moment in short steps, and pass each event on the way to a listener."""
@@ -87,6 +94,48 @@ class FleetHistory(Mutable):
     def clear_seek_cache(self) -> None:
         """Free what earlier seeks cached, once the user is back in the present."""
         self._seeker.clear_visited()
+
+    def add_keyframe(self) -> None:
+        """Keep the present state, so that no seek to a later moment replays what came before."""
+        self._events.seal()
+        self._add_keyframe()
+
+    # For a recording's index.
+
+    @property
+    def event_count(self) -> int:
+        """How many events there have been, apart from the last few."""
+        return self._events.end
+
+    def to_save(self, number: int) -> tuple[list[EventBlock], ClockRecord]:
+        """Return all events from a number on, and what `restore` needs with them."""
+        self._events.seal()
+        return list(self._events.blocks_from(number)), self._events.clock_record
+
+    def on_saved(self, blocks: SavedBlocks, keyframe: Keyframe) -> None:
+        """Put what has been saved, up to the present, in the place of what is in memory."""
+        self._events.replace_blocks(blocks)
+        self._go_on_after([keyframe])
+
+    def restore(
+        self, blocks: list[SavedBlocks], keyframes: list[Keyframe], record: ClockRecord, first: int, not_before: float
+    ) -> None:
+        """Begin with a saved past from event number `first`. The live model must have been given its last state."""
+        self._events.restore(blocks, first, record)
+        self._not_before = not_before
+        self._go_on_after(keyframes)
+
+    def _go_on_after(self, saved: list[Keyframe]) -> None:
+        if not self._saved_keyframes and self._events.start == 0:
+            # The first seek starts from the empty model.
+            self._saved_keyframes.append(self._keyframes[0])
+        self._saved_keyframes += saved
+        self._keyframes, self._keyframe_bytes = deque([Position.at_end(self.live, self._events)]), deque([0])
+        self._uncompressed.clear()
+        self._last_keyframe_number = self._events.end
+
+    def _all_keyframes(self) -> list[Keyframe]:
+        return [*self._saved_keyframes, *self._keyframes]
 
     def _after_block(self) -> None:
         self._compress_chunks(_CHUNKS_AT_ONCE)
@@ -115,6 +164,8 @@ class FleetHistory(Mutable):
         self._seeker.on_keyframe()
 
     def _drop_oldest_keyframe(self) -> None:
+        self.is_complete = False
+        self._saved_keyframes.clear()
         self._keyframes.popleft()
         self._keyframe_bytes.popleft()
         if len(self._keyframes) == 1:

@@ -12,6 +12,7 @@ A cluster's clock may have been set back or stepped since an event was stored. `
 and `moment_of` turns a stored clock into a moment on the clock as it now runs. Limits are compared with that moment.
 """
 
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
@@ -63,27 +64,25 @@ def _clusters_with_time(stream: Stream) -> list[Cluster]:
     return [cluster for cluster in stream.clusters.values() if stream.is_live or cluster.clock.is_set]
 
 
-@dataclass(eq=False)
-class Position:
-    """A snapshot of the model, and how far through the event store it is."""
+class Keyframe(ABC):
+    """A state of the model that a seek can start from, in memory or on disk."""
 
-    fleet: Fleet
     next_numbers: dict[str, int]
     """By cluster, the number of the first event that is not applied."""
 
-    @classmethod
-    def at_end(cls, live: Fleet, events: EventStore) -> "Position":
-        """Return the position of the live model, all of whose events must be in sealed blocks."""
-        return cls(snapshot_of(live), dict.fromkeys(live.clusters, events.end))
+    @property
+    @abstractmethod
+    def clocks(self) -> Mapping[str, float]:
+        """The time of each of its clusters."""
+
+    @abstractmethod
+    def copy(self) -> "Position":
+        """Return a position that can be replayed without changing this."""
 
     @property
     def progress(self) -> int:
         """A number that grows as events are applied."""
         return sum(self.next_numbers.values())
-
-    def copy(self) -> "Position":
-        """Return a position that can be replayed without changing this one."""
-        return Position(snapshot_of(self.fleet), dict(self.next_numbers))
 
     def next_of(self, name: str, events: EventStore) -> int:
         """Return where replay goes on for a cluster, which this position need not have yet."""
@@ -95,9 +94,29 @@ class Position:
             return False  # The events that follow it have been dropped.
         # Replay only goes forward, so no cluster may be past its limit already.
         return all(
-            events.moment_of(name, self.next_of(name, events) - 1, cluster.clock.now) <= limits[name]
-            for name, cluster in self.fleet.clusters.items()
+            events.moment_of(name, self.next_of(name, events) - 1, clock) <= limits[name]
+            for name, clock in self.clocks.items()
         )
+
+
+@dataclass(eq=False)
+class Position(Keyframe):
+    """A snapshot of the model, and how far through the event store it is."""
+
+    fleet: Fleet
+    next_numbers: dict[str, int]
+
+    @classmethod
+    def at_end(cls, live: Fleet, events: EventStore) -> "Position":
+        """Return the position of the live model, all of whose events must be in sealed blocks."""
+        return cls(snapshot_of(live), dict.fromkeys(live.clusters, events.end))
+
+    @property
+    def clocks(self) -> Mapping[str, float]:
+        return {name: cluster.clock.now for name, cluster in self.fleet.clusters.items()}
+
+    def copy(self) -> "Position":
+        return Position(snapshot_of(self.fleet), dict(self.next_numbers))
 
 
 class Seeker(Mutable):
@@ -113,12 +132,10 @@ class Seeker(Mutable):
         self._last_cached_number = 0
         self._last_cached_moment = 0.0
 
-    def seek(self, moment: float, keyframes: Sequence[Position]) -> Generator[None, None, Position]:
+    def seek(self, moment: float, keyframes: Sequence[Keyframe]) -> Generator[None, None, Position]:
         """Rebuild the model as it was after all events up to a moment, yielding between short steps."""
         limits = self._limits(moment)
-        candidates = [*keyframes, *self._recent, *self._visited]
-        usable = (candidate for candidate in candidates if candidate.leads_to(limits, self._events))
-        position = max(usable, key=lambda candidate: candidate.progress, default=keyframes[0]).copy()
+        position = self._nearest(limits, keyframes).copy()
         cached_progress = position.progress
 
         def cache_if_due() -> None:
@@ -130,6 +147,24 @@ class Seeker(Mutable):
 
         yield from Replayer(position, self._events, self._live, limits).replay(after_block=cache_if_due)
         return position
+
+    def span_around(self, moment: float, event_count: int, keyframes: Sequence[Keyframe]) -> tuple[float, float]:
+        """Return the moments that are up to about this many events before and after a moment."""
+        events, skews = self._events, clock_skews(self._live)
+        nearest = self._nearest(self._limits(moment), keyframes)
+        first = min(nearest.next_numbers.values(), default=0)
+        before: list[tuple[int, float]] = []
+        passed_number, end = inf, present_of(self._live)
+        for block in events.blocks_from(first - event_count):
+            clocks = ((name, clock) for name, clock in block.first_clocks.items() if name in skews)
+            begins = max((events.moment_of(name, block.start, at) - skews[name] for name, at in clocks), default=0)
+            if begins <= moment:
+                before.append((block.start, begins))
+            elif block.end > (passed_number := min(passed_number, block.start)) + event_count:
+                end = begins
+                break
+        earliest = min(passed_number, events.end) - event_count
+        return min((begins for number, begins in before if number >= earliest), default=moment), max(moment, end)
 
     def replay(self, position: Position, until: float, listener: EventListener) -> Generator[None, None, None]:
         """Move a position on to a later moment, and pass each event on the way to a listener."""
@@ -154,6 +189,11 @@ class Seeker(Mutable):
     def clear_visited(self) -> None:
         """Drop the positions that earlier seeks cached."""
         self._visited.clear()
+
+    def _nearest(self, limits: Limits, keyframes: Sequence[Keyframe]) -> Keyframe:
+        """Return the latest state that is within the limits. Of equal ones, that is one in memory."""
+        candidates = sorted([*keyframes, *self._recent, *self._visited], key=lambda candidate: candidate.progress)
+        return next((each for each in reversed(candidates) if each.leads_to(limits, self._events)), keyframes[0])
 
     def _limits(self, moment: float) -> Limits:
         self._events.seal()

@@ -20,9 +20,9 @@ class RelayEncoder:
         self._sent_spans = {name: cluster.exchanges.numbering.spans for name, cluster in fleet.clusters.items()}
         """For each cluster that has been introduced, the numbering that readers were last sent."""
 
-    def initial_events(self, state: Fleet) -> Iterator[Event]:
+    def initial_events(self, state: Fleet, max_rows: int | None = None) -> Iterator[Event]:
         """Return the events that bring a new reader to the state of a snapshot."""
-        return (self.stamp(cluster, event) for cluster, event in to_events(state, self._epoch))
+        return (self.stamp(cluster, event) for cluster, event in to_events(state, self._epoch, max_rows))
 
     def introduce(self, cluster: Cluster) -> list[Event]:
         """Return what must precede a cluster's next event: its opening, a change to its numbering, or nothing."""

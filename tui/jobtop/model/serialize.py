@@ -1,6 +1,8 @@
 """Turns the model back into events, which bring an empty model to the same state."""
 
+from collections import deque
 from collections.abc import Iterator
+from itertools import chain
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.exchanges.rows import ExchangeRow
@@ -27,15 +29,18 @@ from jobtop.protocol.labels import replacing_labels
 _LIFE_OF: dict[str, Life] = {"open": "start", "ok": "end", "error": "error", "lost": "lost"}
 
 
-def to_events(fleet: Fleet, epoch: str) -> Iterator[tuple[Cluster, Event]]:
-    """Yield the events, each with its cluster. `fleet` must not change meanwhile: pass a snapshot."""
+def to_events(fleet: Fleet, epoch: str, max_rows: int | None = None) -> Iterator[tuple[Cluster, Event]]:
+    """Yield the events, each with its cluster. `fleet` must not change meanwhile: pass a snapshot.
+
+    `max_rows` limits the exchanges to that many of the latest, as many notable ones, and those that are open.
+    """
     clusters = list(fleet.clusters.values())
     # Every sync opens before any ends, so that a reader waiting for the first syncs waits for all of this.
     for cluster in clusters:
         yield from ((cluster, event) for event in _opening(fleet, cluster, epoch))
     for cluster in clusters:
         yield from ((cluster, _with_whole_labels(event)) for event in _records(cluster))
-    for row in fleet.log.rows:
+    for row in fleet.log.rows if max_rows is None else _latest_rows(fleet, max_rows):
         cluster = fleet.clusters[row.source]
         yield cluster, _exchange(row, epoch, has_times=cluster.clock.is_set)
     for cluster in clusters:
@@ -142,6 +147,16 @@ def _with_whole_labels(event: Event) -> Event:
     if isinstance(event, Node | Job | Process):
         return replace(event, labels=ABSENT if event.labels is None else replacing_labels(event.labels))
     return event
+
+
+def _latest_rows(fleet: Fleet, count: int) -> Iterator[ExchangeRow]:
+    rows = fleet.log.rows
+    numbers = {
+        *deque(chain.from_iterable(rows.scan(fleet.log.schema.notable, update_row=None)), maxlen=count),
+        *range(rows.next_number - min(count, len(rows)), rows.next_number),
+        *(row.number for cluster in fleet.clusters.values() for row in cluster.exchanges.open.values()),
+    }
+    return filter(None, map(rows.get, sorted(numbers)))
 
 
 def _exchange(row: ExchangeRow, epoch: str, *, has_times: bool) -> Exchange:

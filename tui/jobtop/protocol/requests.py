@@ -170,6 +170,46 @@ class Detach(Request[None], tag="detach", frozen=True, kw_only=True):
     job: Id
 
 
+class PastExtent(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How far a relay's past reaches."""
+
+    start: Time
+    end: Time
+    has_earlier_runs: bool = False
+    """Whether some of it is from before the relay last started, and so is not in the activity that it sends."""
+
+
+class DescribePast(Request[PastExtent], tag="describe_past", frozen=True):
+    """Asks a relay how far back `ReadPast` can go. Like that, it is about all of the relay's sources."""
+
+
+class PastPage(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A piece of an incident file, which is gzipped."""
+
+    data: bytes = b""
+    cursor: Id | None = None
+    """For the request of the next piece, unless this is the last."""
+
+
+class ReadPast(Request[PastPage], tag="read_past", frozen=True, kw_only=True):
+    """Asks a relay for a span of its past, as an incident file."""
+
+    timeout_s = MAX_TIMEOUT_S
+
+    start: Time = 0
+    end: Time = 0
+    extra_events: _Count = 0
+    """Widens the span by up to this many events at each side, so that a step from it needs no new request."""
+    max_rows: _Count | None = None
+    """Of the exchanges from before the span: this many of the latest, as many notable ones, and those that are open."""
+    job: Id | None = None
+    """Leaves out every other job."""
+    is_overview: bool = False
+    """Asks instead for only the activity and the counts of failures, over all of the relay's recording."""
+    cursor: Id | None = None
+    """That of the last piece. The other fields then count for nothing."""
+
+
 class RequestMessage(Struct, tag="request", tag_field="type", frozen=True, kw_only=True, omit_defaults=True):
     """An encoded request with its routing and bounds. A relay forwards `body` without knowing its type."""
 

@@ -9,7 +9,7 @@ from msgspec import to_builtins
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
 from jobtop.model.relay_encoder import RelayEncoder
-from jobtop.protocol.events import Event, Exchange, Recording, Tick, replace
+from jobtop.protocol.events import Event, Exchange, History, Recording, Tick, replace
 from jobtop.timing.steps import in_slices
 
 _BEGIN, _END = Recording(stage="begin"), Recording(stage="end")
@@ -18,15 +18,17 @@ _BEGIN, _END = Recording(stage="begin"), Recording(stage="end")
 class RecordingEncoder(RelayEncoder):
     """Makes the events of one recording: what a relay would send, with `recording` markers and slow thresholds."""
 
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: Fleet, continues: str | None = None) -> None:
+        """`continues` is the id of an earlier recording, of which this makes further parts."""
         super().__init__(fleet, secrets.token_hex(6))
+        self._continues = continues
         self._on_machine_time: set[str] = set()
 
-    def opening_events(self, snapshot: Fleet) -> Iterator[Event]:
+    def opening_events(self, snapshot: Fleet, max_rows: int | None = None) -> Iterator[Event]:
         """Yield the events that start a file from a snapshot of the model."""
         yield from (
-            self._with_threshold(event, event.name) if isinstance(event, Exchange) else event
-            for event in self.initial_events(snapshot)
+            self._with_threshold(event, event.name) if isinstance(event, Exchange) else self._with_id(event)
+            for event in self.initial_events(snapshot, max_rows)
         )
         yield from (self._marker(snapshot, cluster, _BEGIN) for cluster in snapshot.clusters.values())
 
@@ -35,7 +37,7 @@ class RecordingEncoder(RelayEncoder):
         is_first = not self.is_introduced(cluster)
         events = self.introduce(cluster)
         if is_first:
-            events.append(self._marker(self._fleet, cluster, _BEGIN))
+            events = [*map(self._with_id, events), self._marker(self._fleet, cluster, _BEGIN)]
         if cluster.clock.is_set and cluster.name in self._on_machine_time:
             self._on_machine_time.remove(cluster.name)
             events.append(replace(self._marker(self._fleet, cluster, Recording(stage="clock")), at=None))
@@ -51,6 +53,9 @@ class RecordingEncoder(RelayEncoder):
     def closing_events(self, end: Recording = _END) -> list[Event]:
         """Return the markers that show a file to be complete."""
         return [self._marker(self._fleet, cluster, end) for cluster in self._fleet.clusters.values()]
+
+    def _with_id(self, event: Event) -> Event:
+        return replace(event, continues=self._continues) if isinstance(event, History) else event
 
     def _with_threshold(self, event: Exchange, name: str | None) -> Exchange:
         """Write the user's slow rules into the events, so that a replay has the same rows as slow."""

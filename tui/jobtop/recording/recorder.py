@@ -8,12 +8,14 @@ from functools import partial
 from queue import SimpleQueue
 from threading import Thread
 
+from jobtop.history.index.spacing import segment_events
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
 from jobtop.model.snapshot import snapshot_of
 from jobtop.protocol.events import Event, Exchange
 from jobtop.protocol.framing import BATCH_EVENTS
 from jobtop.recording.encoder import RecordingEncoder, encode_lines
+from jobtop.recording.indexer import Indexer
 from jobtop.recording.rotation import FileLost, RotatingFile
 from jobtop.session import Session
 from jobtop.timing.ticker import Ticker
@@ -41,8 +43,11 @@ class Recorder:
         """Why the recording stopped."""
         self.has_kept_data = True
         """Whether what was written before a failure is in the file."""
+        self.indexer = Indexer(files.path)
+        self._unindexed = 0
+        """How many events have been queued since the index was last extended."""
         self._session = session
-        self._encoder = RecordingEncoder(session.fleet)
+        self._encoder = RecordingEncoder(session.fleet, files.continues)
         self._pending: list[Event] = []
         self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._full_at_bytes = files.full_at_bytes(opening_bytes=0)
@@ -58,6 +63,8 @@ class Recorder:
         writer = Thread(target=self._run_writer, name="recorder", daemon=True)
         writer.start()
         flusher = asyncio.create_task(self._flush_regularly())
+        if self.files.continues:
+            self.indexer.request()
         try:
             with self._session.on_tick(self._on_tick):
                 yield
@@ -70,11 +77,21 @@ class Recorder:
             if self._awaits_data and self.failure is None:
                 self.failure = f"no source gave any data, so {self.files.replaced[0]} is left as it was"
                 self.has_kept_data = False
+            self.indexer.stop()
 
     async def wait_for_disk(self, backlog_batches: int = FILE_BACKLOG_BATCHES) -> None:
         """Return once no more than this is left to write, or the recording has stopped."""
         while self._tasks.qsize() > backlog_batches and self.failure is None:
             await asyncio.sleep(_BACKLOG_POLL_S)
+
+    async def finish_index(self) -> None:
+        """Bring the index up to the end of the finished file, if the recording is long enough to have one."""
+        if self.indexer.has_started or self._is_index_due():
+            self.indexer.request()
+            await self.indexer.wait()
+
+    def _is_index_due(self) -> bool:
+        return self._unindexed >= segment_events(self._session.fleet) and not self.files.is_device
 
     def _join(self, writer: Thread) -> None:
         while writer.is_alive():
@@ -98,6 +115,10 @@ class Recorder:
     async def _flush_regularly(self) -> None:
         async for _ in Ticker(FLUSH_INTERVAL_S):
             await self.wait_for_disk()
+            # Before the flush, so that what has been counted has had time to reach the file.
+            if self._is_index_due():
+                self._unindexed = 0
+                self.indexer.request()
             self._flush()
 
     def _flush(self) -> None:
@@ -116,6 +137,7 @@ class Recorder:
         if self._tasks.qsize() > MAX_BACKLOG_BATCHES:
             self._fail("the disk does not keep up")
         if events and self.failure is None:
+            self._unindexed += len(events)
             self._tasks.put(partial(self._write, events))
 
     def _fail(self, cause: str) -> None:

@@ -5,6 +5,8 @@ Only `--rotate` or `--max-total` turns rotation on; with one alone, a part is a 
 A part is full at `Rotation.part_bytes`, or at twice the size of its opening if that is more. The recorder checks this
 whenever it flushes, and then calls `rotate`. Each part can be read alone: it opens with every node and job, and with
 the open and the latest exchanges. The oldest parts are deleted to stay within `Rotation.total_bytes`.
+
+A recording can also be continued. The file that was being written then becomes its next part.
 """
 
 import fcntl
@@ -21,7 +23,16 @@ from pathlib import Path
 from jobtop.export.files import is_gzipped
 from jobtop.recording.permissions import PRIVATE_MODE, SHARED_MODE
 from jobtop.sources.files.blocks import read_head
-from jobtop.sources.files.recording_parts import find_parts, part_path, recording_id
+from jobtop.sources.files.recording_parts import (
+    FileName,
+    delete_index,
+    find_parts,
+    first_time_in,
+    index_path,
+    part_path,
+    recording_id,
+)
+from jobtop.sources.files.rotated import open_recording
 
 _GZIP_LEVEL = 4
 _GZIP_WBITS = 31
@@ -46,7 +57,13 @@ class RotatingFile:
     """
 
     def __init__(
-        self, path: Path, rotation: Rotation | None, may_overwrite: bool, is_private: Callable[[], bool]
+        self,
+        path: Path,
+        rotation: Rotation | None,
+        may_overwrite: bool,
+        is_private: Callable[[], bool],
+        *,
+        may_continue: bool = False,
     ) -> None:
         """Open and lock the file.
 
@@ -56,24 +73,32 @@ class RotatingFile:
         self.path = path
         self.size_bytes = 0
         """Of the part that is being written."""
-        self._is_device = os.path.exists(path) and not os.path.isfile(path)  # noqa: PTH110, PTH113 (Path's may raise)
-        self._is_device |= str(path).startswith("/dev/stdout")
-        self.rotation = None if self._is_device else rotation
+        self.is_device = os.path.exists(path) and not os.path.isfile(path)  # noqa: PTH110, PTH113 (Path's may raise)
+        self.is_device |= str(path).startswith("/dev/stdout")
+        """Whether it is a pipe or the like, which cannot be read back."""
+        self.rotation = None if self.is_device else rotation
         self.deleted_parts = 0
         self._older: deque[tuple[Path, int]] = deque()
         self._number = 0
         self._id: bytes | None = None
         """Read back from the first part, once that is full."""
+        self.continues: str | None = None
+        """The id of the earlier recording that this goes on with."""
         self._has_begun = False
         self._is_private = is_private
         self._is_new = not os.path.lexists(path)
-        self._old_parts = [] if self._is_device else find_parts(path)
-        self.replaced = self._old_parts if self._is_new or self._is_device else [path, *self._old_parts]
+        self._old_parts = [] if self.is_device else find_parts(path)
+        self.replaced = self._old_parts if self._is_new or self.is_device else [path, *self._old_parts]
         """The files that the first write empties or deletes."""
-        if self.replaced and not may_overwrite:
+        if self.replaced and not may_overwrite and not (may_continue and self._take_over()):
             raise FileExistsError(0, "File exists", str(self.replaced[0]))
         self._mode = PRIVATE_MODE if is_private() else SHARED_MODE
-        self._open("ab" if self._is_device or may_overwrite else "xb")
+        self._open("ab" if self.is_device or may_overwrite or may_continue else "xb")
+
+    def first_time(self) -> float | None:
+        """Return the time at which the oldest part that is still there begins."""
+        files = [] if self.is_device else [*(part for part, _ in list(self._older)), self.path]
+        return next(filter(None, map(first_time_in, files)), None)
 
     def full_at_bytes(self, opening_bytes: int) -> int | None:
         """Return the size at which a part is full, or None if there is no rotation."""
@@ -119,12 +144,24 @@ class RotatingFile:
             elif self._is_new:
                 self.path.unlink()
 
+    def _take_over(self) -> bool:
+        """Prepare to add to the recording that is there. Return False if the file is something else."""
+        files = [Path(file) for file in open_recording(self.path).files]
+        self._id = recording_id(read_head(files[0]))
+        if self._id is None and (self._is_new or self.path.stat().st_size):
+            return False
+        self.continues = self._id.decode(errors="replace") if self._id else None
+        self._older.extend((part, part.stat().st_size) for part in files if part != self.path)
+        self._number = int(FileName.of(self._older[-1][0]).numbers[-6:]) if self._older else 0
+        self.replaced, self._old_parts = [], []
+        return True
+
     def _open(self, access: str) -> None:
         opener = partial(os.open, mode=self._mode)
         self._file: BufferedWriter = open(self.path, access, opener=opener)  # type: ignore[assignment] # noqa: SIM115
         self._compressor = zlib.compressobj(_GZIP_LEVEL, wbits=_GZIP_WBITS) if is_gzipped(self.path) else None
         self.size_bytes = 0
-        if self._is_device:
+        if self.is_device:
             return
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -135,22 +172,26 @@ class RotatingFile:
             pass  # Some cluster file systems have no locks. There `_check_file` finds a second writer.
 
     def _finish(self) -> None:
-        if self._compressor:
+        if self._compressor and self._has_begun:
             self._file.write(self._compressor.flush())
 
     def _begin(self) -> None:
-        if not self._is_device:
+        if self.continues and os.fstat(self._file.fileno()).st_size:
+            self.rotate()
+        if not self.is_device:
             was_made_private = self._is_new and self._mode == PRIVATE_MODE
             if not was_made_private and self._is_private():
                 os.fchmod(self._file.fileno(), PRIVATE_MODE)
             self._file.truncate(0)
             for part in self._old_parts:
-                part.unlink(missing_ok=True)
+                _delete(part)
+            if not self.continues:
+                delete_index(index_path(self.path))
         self._has_begun = True
 
     def _check_file(self) -> None:
         """Raise FileLost if another program has deleted, replaced or changed the file."""
-        if self._is_device:
+        if self.is_device:
             return
         opened = os.fstat(self._file.fileno())
         try:
@@ -166,8 +207,14 @@ class RotatingFile:
         part, _ = self._older.popleft()
         # The part may have been moved away to be kept, and another file may have its name.
         if part.is_file() and recording_id(read_head(part)) == self._id:
-            part.unlink(missing_ok=True)
+            _delete(part)
             self.deleted_parts += 1
 
     def _total_bytes(self) -> int:
         return self.size_bytes + sum(size for _, size in self._older)
+
+
+def _delete(part: Path) -> None:
+    """Delete a part, and the index that it has if it was ever opened alone."""
+    part.unlink(missing_ok=True)
+    delete_index(index_path(part))

@@ -23,9 +23,11 @@ from jobtop.net.token_check import require_token
 from jobtop.protocol.requests import MAX_REQUEST_BYTES
 from jobtop.relay.broadcast import Broadcast
 from jobtop.relay.ingest import prepare_for_producer, serve_producer
+from jobtop.relay.past import RelayPast
 from jobtop.relay.viewers import serve_viewer
 from jobtop.session import Session
 from jobtop.sources.base import Source
+from jobtop.sources.request_handlers import Abilities
 from jobtop.timing.pacing import Pacer
 
 if TYPE_CHECKING:
@@ -90,13 +92,16 @@ async def serve_relay(
     tls: ssl.SSLContext | None = None,
     ingest: IngestOptions | None = None,
     alert_limits: "Mapping[str, BurstLimit] | None" = None,
+    past: RelayPast | None = None,
 ) -> AsyncIterator[BoundAddress]:
     """Listen for viewers and scrapes, which must send `token` unless it is None, and with `ingest` for producers.
 
     The caller runs the session.
     """
     broadcast, ingest_pacer = Broadcast(session), Pacer()
-    closing = ExitStack()
+    closing, past = ExitStack(), past or RelayPast(session)
+    closing.callback(past.close)
+    past_abilities = Abilities(past)
     if ingest is None:
         for reader in session.readers:
             reader.stream.fixed_epoch = _epoch_of_files(reader.source)
@@ -119,7 +124,7 @@ async def serve_relay(
         if connection.request and _is_producer(connection.request):
             await serve_producer(session, ingest_pacer, connection)
         else:
-            await serve_viewer(session, broadcast, connection)
+            await serve_viewer(session, broadcast, past_abilities, connection)
 
     binding: dict[str, Any] = {"host": listen.host, "port": listen.port}
     if listen.socket_path:

@@ -12,9 +12,11 @@ from msgspec import json
 from jobtop.net.stdio import GREETING, Open, Opened, Rejected, as_line
 from jobtop.protocol.requests import MAX_REQUEST_BYTES, UNDECODABLE
 from jobtop.relay.broadcast import Broadcast, ViewerQueue
+from jobtop.relay.past import RelayPast
 from jobtop.relay.viewers import receive_requests
 from jobtop.session import Session
 from jobtop.sources.poll_requests import MAX_WATCHED
+from jobtop.sources.request_handlers import Abilities
 from jobtop.timing.threads import run_in_daemon_thread
 
 _HEARTBEAT_S = 1
@@ -56,10 +58,13 @@ class StdioViewer:
             is_live=any(source.is_live for source in sources), is_finite=all(source.is_finite for source in sources)
         )
         await self._send(json.encode(opened))
+        past = Abilities(RelayPast(session))
         tasks = [
             asyncio.create_task(self._send_events(session)),
             asyncio.create_task(
-                receive_requests(session, self._frames(), self._send, expects_replies=True, max_watched=MAX_WATCHED)
+                receive_requests(
+                    session, past, self._frames(), self._send, expects_replies=True, max_watched=MAX_WATCHED
+                )
             ),
         ]
         try:

@@ -11,20 +11,27 @@ from websockets.exceptions import ConnectionClosed
 from jobtop.net.request_matching import RequestServer, Send, offers_requests
 from jobtop.protocol.requests import (
     CancelMessage,
+    DescribePast,
+    ReadPast,
     Refresh,
     RequestError,
     RequestMessage,
     Watch,
     decode_viewer_message,
+    name_of,
+    peek_type,
 )
 from jobtop.relay.broadcast import Broadcast, ViewerQueue
 from jobtop.session import Session
+from jobtop.sources.request_handlers import Abilities
 from jobtop.timing.pacing import Pacer
 
 MAX_WATCHED_PER_VIEWER = 4
+_ABOUT_THE_PAST = (name_of(DescribePast), name_of(ReadPast))
+"""The requests that the relay answers itself."""
 
 
-async def serve_viewer(session: Session, broadcast: Broadcast, connection: ServerConnection) -> None:
+async def serve_viewer(session: Session, broadcast: Broadcast, past: Abilities, connection: ServerConnection) -> None:
     """Serve a websocket's viewer until it leaves, or falls too far behind."""
     send = partial(connection.send, text=True)
     expects_replies = connection.request is not None and offers_requests(connection.request.headers)
@@ -32,7 +39,7 @@ async def serve_viewer(session: Session, broadcast: Broadcast, connection: Serve
     with broadcast.add_viewer() as queue:
         tasks = [
             asyncio.create_task(_send_events(send, queue)),
-            asyncio.create_task(receive_requests(session, connection, send, expects_replies=expects_replies)),
+            asyncio.create_task(receive_requests(session, past, connection, send, expects_replies=expects_replies)),
             asyncio.create_task(queue.overrun.wait()),
         ]
         try:
@@ -58,6 +65,7 @@ async def _send_events(send: Send, queue: ViewerQueue) -> None:
 
 async def receive_requests(
     session: Session,
+    past: Abilities,
     frames: AsyncIterable[str | bytes],
     send: Send,
     *,
@@ -66,7 +74,7 @@ async def receive_requests(
 ) -> None:
     """Pass a viewer's requests on to the sources, which throttle them, until it leaves. Anything else is ignored."""
     pacer = Pacer()
-    requests = RequestServer(partial(_answer, session), send)
+    requests = RequestServer(partial(_answer, session, past), send)
     try:
         with suppress(ConnectionClosed):
             async for frame in frames:
@@ -83,8 +91,10 @@ async def receive_requests(
         requests.close()
 
 
-async def _answer(session: Session, message: RequestMessage) -> bytes:
+async def _answer(session: Session, past: Abilities, message: RequestMessage) -> bytes:
     """Route a request by its `source`, which is a cluster's name, or is left out as in a lone source's events."""
+    if peek_type(message.body) in _ABOUT_THE_PAST:
+        return await past.answer(message)
     if message.source is not None:
         return await session.ask_encoded(message.source, message)
     streams = session.fleet.streams

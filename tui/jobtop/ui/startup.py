@@ -30,7 +30,9 @@ async def go_to_start_position(screen: MonitorScreen, at: TimeSpec | None, input
     ends = (cluster.recording for cluster in context.live_fleet.clusters.values() if cluster.recording)
     bookmark = next(ends, None)
     saved_moment = bookmark.moment if bookmark else None
-    moment = at(history.start, history.end) if at else saved_moment
+    if at:
+        await context.relay_pasts.describe()
+    moment = at(playback.start, history.end) if at else saved_moment
     if moment is not None and playback.moment is None and not playback.go_to(moment):
         warn_of_history_start(screen)
     elif at and moment is not None and moment > history.end + 1:
@@ -38,6 +40,15 @@ async def go_to_start_position(screen: MonitorScreen, at: TimeSpec | None, input
     await playback.wait_for_seek()
     if bookmark is not None:
         input_queue.put(Callback(partial(_restore_bookmark, screen, bookmark)))
+
+
+async def follow_relay_pasts(screen: MonitorScreen) -> None:
+    """Once a source turns out to be a relay, let the playback reach into its past."""
+    context = screen.context
+    if not context.playback.history.is_replay:
+        clusters = context.live_fleet.clusters
+        await context.session.until(lambda: any(each.first_relays for each in clusters.values()), None)
+        await context.relay_pasts.run(partial(setattr, context.playback, "earlier"))
 
 
 async def warn_of_missing_history(screen: MonitorScreen, loader: JobLoader) -> None:

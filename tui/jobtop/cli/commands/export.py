@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,16 +11,17 @@ from typing import Any
 import click
 
 from jobtop.cli.context import CommandContext
+from jobtop.cli.event_loop import run_command
 from jobtop.cli.options import DURATION, at_option, history_option, source_options, view_options
 from jobtop.cli.output import print_message
 from jobtop.cli.parameters import NEW_FILE
+from jobtop.cli.past import PastReader
 from jobtop.cli.readiness import read_failures, read_until_ready, short_read_notes, stream_failure
 from jobtop.cli.recording import refuse_to_overwrite_source
 from jobtop.cli.table_choice import TableOptions, table_options
 from jobtop.export.build import build_table, with_iso_times
 from jobtop.export.catalog import FORMATS, format_of
 from jobtop.export.files import encode_for_path, write_atomically
-from jobtop.history.history import FleetHistory
 from jobtop.history.timespec import TimeSpec
 from jobtop.loading.attacher import Attacher
 from jobtop.loading.loader import JobLoader
@@ -28,8 +29,6 @@ from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query
 from jobtop.session import Session
 from jobtop.text.plurals import pluralize
-from jobtop.text.units import format_time
-from jobtop.timing.steps import run_steps
 from jobtop.views.base.filters import selection_for
 from jobtop.views.base.view import View
 from jobtop.views.failure_groups import FAILURES
@@ -88,12 +87,15 @@ def command(
     refuse_to_overwrite_source(output, session)
     session.watch("--job", query.job_ids)
     history = context.build_history(fleet)
-    if at:
+    if context.use_index(session, history) or at:
         session.add_event_listener(history.append)
     loader = JobLoader(session, context.since)
     attach_failures: list[str] = []
     attacher = Attacher(session, jobs_to_attach, attach_failures.append)
-    asyncio.run(_read(session, loader, attacher, view, for_s, partial(context.build_query, filter_text, fleet)))
+    past = PastReader(session, history)
+    fetch_past = partial(past.fetch_moment, at, has_few_rows=view.scope == "nodes") if at else None
+    check_filter = partial(context.build_query, filter_text, fleet)
+    run_command(_read(session, loader, attacher, view, for_s, check_filter, fetch_past))
     hints = list(short_read_notes(session)) if for_s is None and not view.is_complete_after_sync else []
     hints += loader.without_history()
 
@@ -105,7 +107,7 @@ def command(
     if any(cluster.has_data(None) for cluster in fleet.clusters.values()):
         view, columns, sort = wanted.choose(fleet)
     if at and fleet.clusters:
-        fleet = _rewind(history, at(history.start, history.end))
+        fleet = past.model_at(at)
     failures = list(read_failures(fleet, view, query))
     if context.since is not None:
         failures += (f"{source}: no history: {reason}" for source, reason in loader.failures.items())
@@ -134,6 +136,7 @@ async def _read(
     view: View[Any],
     for_s: float | None,
     check_filter: Callable[[], object],
+    fetch_past: Callable[[], Awaitable[None]] | None,
 ) -> None:
     """Read the sources. A long read ends at their first syncs if the filter has a field that they do not explain."""
 
@@ -147,6 +150,8 @@ async def _read(
             with_window = not session.watched_jobs
             needs_all = with_window and view in (FINDINGS, FAILURES)
             await loader.load(with_window=with_window, error_lines="all" if needs_all else "watched")
+        if fetch_past is not None:
+            await fetch_past()
 
     reading = asyncio.create_task(read_until_ready(session, view.scope, for_s, load, attacher))
     synced = asyncio.create_task(session.until(have_all_synced, None))
@@ -173,16 +178,6 @@ def _input_warnings(fleet: Fleet) -> Iterator[str]:
 
 def _has_any_data(fleet: Fleet, view: View[Any], query: Query) -> bool:
     return any(cluster.has_data(view.scope) for cluster in selection_for(fleet, query).clusters)
-
-
-def _rewind(history: FleetHistory, moment: float) -> Fleet:
-    """Return the model as it was at a moment of its history."""
-    if moment < history.start:
-        advice = "" if history.is_complete else "; a larger --history keeps more"
-        raise click.ClickException(f"--at is before the history starts, at {format_time(history.start)}{advice}")
-    if moment > history.end + 1:
-        print_message(f"--at is after the last event, so this is the state at {format_time(history.end)}")
-    return history.live if moment >= history.end else run_steps(history.seek(moment)).fleet
 
 
 def _write(pieces: Iterator[bytes], output: Path | None) -> None:

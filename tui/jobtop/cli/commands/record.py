@@ -6,11 +6,12 @@ from typing import Any
 import click
 
 from jobtop.cli.context import CommandContext
-from jobtop.cli.options import DURATION, source_options
+from jobtop.cli.options import DURATION, TIME, source_options
 from jobtop.cli.output import print_message
 from jobtop.cli.readiness import stream_failure
 from jobtop.cli.recording import RecordingOptions, recording_options
 from jobtop.cli.signals import stop_on_signals
+from jobtop.history.timespec import TimeSpec
 from jobtop.loading.attacher import Attacher
 from jobtop.loading.loader import JobLoader
 from jobtop.recording.recorder import Recorder
@@ -22,16 +23,31 @@ from jobtop.views.health import cut_recording_warnings
 @click.command()
 @recording_options("-o", "--output", is_required=True)
 @click.option("--for", "for_s", type=DURATION, help="Stop after this long. [default: at Ctrl-C]")
+@click.option("--from", "start", type=TIME, help="Cut an incident from a recording or a relay's past, from this time.")
+@click.option("--to", "end", type=TIME, help="Up to this time. [default: the end]")
+@click.option("--only-job", metavar="ID", help="Leave every other job out of the incident.")
 @source_options
-def command(for_s: float | None, **options: Any) -> int:
-    """Save the stream, to replay with jobtop FILE.
+def command(
+    for_s: float | None, start: TimeSpec | None, end: TimeSpec | None, only_job: str | None, **options: Any
+) -> int:
+    """Save the stream, to replay with jobtop FILE; or cut a span out of a recording or a relay's past.
 
     \b
     jobtop record slurm:all -o today.jsonl.gz --for 8h
     jobtop record ws://host:8765 -o night.jsonl.gz --max-total 1G
+    jobtop record night.*jsonl.gz --from 03:10 --to 03:30 -o incident.jsonl.gz
+    jobtop record ws://host:8765 --from -2h --only-job 4182 -o 4182.jsonl.gz
     """
     recording = RecordingOptions.pop_from(options)
     context = CommandContext(**options)
+    if start or end or only_job is not None:
+        from jobtop.cli.incident import cut_incident
+
+        if for_s is not None or recording.part_bytes or recording.total_bytes or context.attaches:
+            raise click.UsageError(
+                "--from, --to and --only-job go with none of --for, --rotate, --max-total and --attach"
+            )
+        return cut_incident(context, recording, start, end, only_job)
     sources = context.open_sources(reads_stdin=True, follows_files=True, reopens_after_close=False)
     session = Session(context.build_fleet(), sources, reopens_after_close=False, log=print_message)
     session.watch("--job", context.jobs)
@@ -71,3 +87,7 @@ async def _record(
     stop_on_signals(waiter)
     async with recorder.running(), session.running(), loader.running(), attacher.running():
         await asyncio.wait([waiter])
+    if not waiter.cancelled():
+        indexing = asyncio.create_task(recorder.finish_index())
+        stop_on_signals(indexing)
+        await asyncio.wait([indexing])

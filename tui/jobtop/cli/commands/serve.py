@@ -14,7 +14,7 @@ import click
 from jobtop.alerts.runner import AlertRunner, Firing
 from jobtop.cli.context import CommandContext, NamedSources, check_source
 from jobtop.cli.credentials import read_user_token
-from jobtop.cli.options import source_options
+from jobtop.cli.options import history_option, source_options
 from jobtop.cli.output import print_message
 from jobtop.cli.parameters import FILE, env_option
 from jobtop.cli.recording import RecordingOptions, recording_options
@@ -26,6 +26,7 @@ from jobtop.loading.loader import JobLoader
 from jobtop.net.relay_tokens import publish_token
 from jobtop.net.stdio import Open
 from jobtop.relay.ingest import EmptySource
+from jobtop.relay.past import RelayPast
 from jobtop.relay.server import IngestOptions, ListenAddress, serve_relay
 from jobtop.relay.stdio import StdioViewer
 from jobtop.session import Session
@@ -41,6 +42,7 @@ from jobtop.views.health import cut_recording_warnings
 @click.option("--ingest-token-file", type=FILE, help="A token for producers alone; or set JOBTOP_INGEST_TOKEN.")
 @click.option("--logs", "serves_logs", is_flag=True, help="Let viewers read the job logs that the sources name.")
 @click.option("--stdio", "uses_stdio", is_flag=True, help="Serve one viewer on standard input and output, for ssh://.")
+@history_option
 @recording_options("--record")
 @source_options
 def command(
@@ -59,12 +61,16 @@ def command(
     Viewers need the token from --token-file or JOBTOP_TOKEN. Without either, a new one is made, which your own jobtop
     on this machine finds by itself. Producers need the same token, unless they are given one of their own.
 
+    Viewers can rewind as far back as its history goes, or its recording. A relay that starts again goes on with the
+    recording that it finds.
+
     It also serves /metrics for Prometheus, behind the viewers' token, and checks the config's alerts.
 
     \b
     jobtop serve local
     jobtop serve local --listen unix:/tmp/jobtop.sock
     jobtop serve slurm --ingest --logs
+    jobtop serve slurm:all --record site.jsonl.gz --max-total 2G
     """
     recording = RecordingOptions.pop_from(options)
     context = CommandContext(**options)
@@ -85,6 +91,11 @@ def command(
     sources: NamedSources = [(None, EmptySource())] if is_only_ingest else context.open_sources(prefers_own_tokens=True)
     session = Session(context.build_fleet(), sources, serves_logs=serves_logs, log=print_message)
     session.watch("--job", context.jobs)
+    history = context.build_history(session.fleet)
+    session.add_event_listener(history.append)
+    if not accepts_producers and not recording.record_file:
+        context.use_index(session, history)
+    past = RelayPast(session, history)
     token = None if no_auth else context.token or secrets.token_urlsafe()
     is_token_generated = not no_auth and not context.token
     ingest = None
@@ -93,7 +104,7 @@ def command(
     loader, attacher = JobLoader(session, context.since), Attacher(session, context.jobs_to_attach, print_message)
     alerts = AlertRunner(session, context.config.alerts, _print_firing, print_message)
     return asyncio.run(
-        _serve(session, loader, attacher, alerts, listen, token, is_token_generated, tls, ingest, recording)
+        _serve(session, loader, attacher, alerts, past, listen, token, is_token_generated, tls, ingest, recording)
     )
 
 
@@ -160,6 +171,7 @@ async def _serve(
     loader: JobLoader,
     attacher: Attacher,
     alerts: AlertRunner,
+    past: RelayPast,
     listen: ListenAddress,
     token: str | None,
     is_token_generated: bool,
@@ -170,7 +182,8 @@ async def _serve(
     """Serve until a signal comes, and return 0; or return 1 if there is nothing to serve, and never will be."""
     async with AsyncExitStack() as stack:
         try:
-            listening = await stack.enter_async_context(serve_relay(session, listen, token, tls, ingest, alerts.limits))
+            serving = serve_relay(session, listen, token, tls, ingest, alerts.limits, past)
+            listening = await stack.enter_async_context(serving)
             # Only once the address is ours, or this would replace the token of a relay that is already there.
             token_paths = []
             if token and is_token_generated:
@@ -182,7 +195,7 @@ async def _serve(
             ) from None
         for path in token_paths:
             stack.callback(path.unlink, missing_ok=True)
-        recorder = recording.create_recorder(session, is_private=token is not None)
+        past.recorder = recorder = recording.create_recorder(session, is_private=token is not None, may_continue=True)
         printed: set[str] = set()
 
         def print_new_warnings() -> None:

@@ -4,6 +4,7 @@ import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
+from io import BufferedReader
 from pathlib import Path
 
 from jobtop.errors import SourceError
@@ -48,11 +49,14 @@ class FileSource(Source):
         """Read the whole file as batches. Unlike `read`, this blocks."""
         return self._read_with(self.translate)
 
+    def _blocks_of(self, file: BufferedReader) -> Iterator[bytes]:
+        return read_blocks(gunzip_if_needed(file))
+
     def _read_with(self, translate: Callable[[Iterator[bytes]], Iterator[Batch]]) -> Iterator[Batch]:
         try:
             with open(self._path or self._descriptor, "rb", closefd=self._path is not None) as file:
                 yield Batch()
-                for batch in translate(read_blocks(gunzip_if_needed(file))):
+                for batch in translate(self._blocks_of(file)):
                     if self.is_finite:
                         self.progress = min(1, file.tell() / max(1, os.fstat(file.fileno()).st_size))
                     yield batch

@@ -17,7 +17,7 @@ from jobtop.sources.files.detect import HEAD_BYTES, detect_kind
 GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 """What reading a block raises if the compressed data is cut short or damaged."""
 TOO_LONG = Unreadable(f"longer than the limit of {MAX_FRAME_BYTES // 2**20} MiB")
-_BLOCK_BYTES = 2**18
+BLOCK_BYTES = 2**18
 _WHOLE_MESSAGE = re.compile(rb"\A(?:%s)?\s*+[{[](?:.*|(?s:.*)\n)[]}]\r?\n" % BOM)
 """Matches a start that holds a whole JSON message, on one line or indented over many."""
 _GZIP_MAGIC = b"\x1f"
@@ -27,14 +27,19 @@ class Truncated(Unreadable):
     """The unreadable end of a file that stops in the middle of a line, or of its compressed data."""
 
 
+def is_gzip(file: BufferedReader) -> bool:
+    """Return whether a file that has just been opened is gzipped."""
+    return file.peek(1).startswith(_GZIP_MAGIC)
+
+
 def gunzip_if_needed(file: BufferedReader) -> BufferedIOBase:
     """Return a reader of the file's content, which decompresses it if it is gzipped."""
-    return gzip.GzipFile(fileobj=file) if file.peek(1).startswith(_GZIP_MAGIC) else file
+    return gzip.GzipFile(fileobj=file) if is_gzip(file) else file
 
 
 def read_blocks(file: BufferedIOBase) -> Iterator[bytes]:
     """Yield the file's bytes in blocks, each as soon as it is available."""
-    return iter(partial(file.read1, _BLOCK_BYTES), b"")
+    return iter(partial(file.read1, BLOCK_BYTES), b"")
 
 
 def read_head(path: Path) -> bytes:

@@ -1,59 +1,124 @@
 """Reads a file of protocol events, or of messages for a map."""
 
 import re
-from collections.abc import Iterator
-from contextlib import aclosing
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from io import BufferedReader
 from itertools import chain
+from typing import Any, NamedTuple
 
 from jobtop.errors import SourceError
-from jobtop.protocol.framing import MAX_FRAME_BYTES, Batch, Unreadable, parse_line
-from jobtop.sources.base import Batches, SourceOptions
+from jobtop.protocol.framing import MAX_FRAME_BYTES, Batch, RawEvent, Unreadable, parse_line
+from jobtop.sources.base import Batches, Source, SourceOptions
 from jobtop.sources.files.base import FileSource, read_in_thread
 from jobtop.sources.files.blocks import GZIP_ERRORS, TOO_LONG, Truncated, describe_gzip_error
 from jobtop.sources.files.json_lines import MessageJoiner, parse_messages
 from jobtop.sources.files.lines import Lines, split_lines
+from jobtop.sources.files.resumable import FileOffset, ResumableReader
 from jobtop.sources.messages import MessageSource
 
 _ARRAY_START = re.compile(rb"\s*\[\s*(\{|$)")
 
 
-class EventFileSource(MessageSource, FileSource):
+class Marker(NamedTuple):
+    """The last `recording` event of one source in a file."""
+
+    stage: object
+    at: object
+
+
+Markers = Mapping[str | None, Marker]
+"""By the `source` field."""
+
+
+class ReadPosition(NamedTuple):
+    """How far a source has read its files, between two batches. A later read can go on from there."""
+
+    offset: FileOffset = FileOffset()
+    line_count: int = 0
+    markers: Markers = {}  # noqa: RUF012 (a default, which nothing changes)
+    file_index: int = 0
+    seam: tuple[Any, ...] = ()
+    """What a source of several files needs to join the present one to the last."""
+
+
+class ResumableSource(Source):
+    """A source of events in files, which can begin where an earlier read left off."""
+
+    start = ReadPosition()
+    position: ReadPosition | None = None
+    """After the last batch, or None if a read cannot begin there."""
+
+    @abstractmethod
+    def batches(self) -> Iterator[Batch]:
+        """Read from `start` to the end. Unlike `read`, this blocks."""
+
+
+class EventFileSource(MessageSource, FileSource, ResumableSource):
     """A file of protocol events, such as a recording: JSON Lines, or one JSON array."""
 
     def __init__(self, address: str, options: SourceOptions) -> None:
         super().__init__(address, options)
-        self._recording_stages: dict[str, object] = {}
-        """Of the last `recording` event of each source in the file."""
+        self.markers: Markers = {}
+        self._reader: ResumableReader | None = None
 
     @property
     def is_cut_recording(self) -> bool:
         """Whether what has been read is a recording without its end."""
-        return any(stage in ("begin", "clock") for stage in self._recording_stages.values())
+        return any(marker.stage in ("begin", "clock") for marker in self.markers.values())
 
-    async def read_events(self) -> Batches:
+    def read_events(self) -> Batches:
+        return read_in_thread(self.batches())
+
+    def batches(self) -> Iterator[Batch]:
         """Read the events. The model warns of a cut recording, so its broken last line is not also rejected."""
-        async with aclosing(read_in_thread(self.batches())) as batches:
-            async for batch in batches:
-                for item in batch.items:
-                    if type(item) is dict and item.get("type") == "recording":
-                        self._recording_stages[str(item.get("source"))] = item.get("stage")
-                is_broken_end = len(batch.items) == 1 and isinstance(batch.items[0], Truncated)
-                if not (is_broken_end and self.is_cut_recording):
-                    yield batch
+        self.markers, self.position, self._reader = self.start.markers, None, None
+        line_count, is_sound = self.start.line_count, True
+        for batch in super().batches():
+            self._note_markers(batch)
+            is_broken_end = len(batch.items) == 1 and isinstance(batch.items[0], Truncated)
+            if is_broken_end and self.is_cut_recording:
+                is_sound = False
+                continue
+            if batch.items:
+                line_count = batch.each_position()[-1]
+                # A batch with one position for all is no line's, such as the news of damaged data.
+                is_sound = batch.unit == "line" and not isinstance(batch.positions, int)
+                offset = self._reader.offset if self._reader and is_sound else None
+                self.position = offset and ReadPosition(offset, line_count, self.markers)
+            yield batch
+        if self._reader and self._reader.offset and is_sound:
+            self.position = ReadPosition(self._reader.offset, line_count, self.markers)
 
     def read_messages(self) -> Batches:
         return read_in_thread(self._read_with(_split_messages))
 
     def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
-        return _parse_events(blocks)
+        return _parse_events(blocks, self.start.line_count)
+
+    def _blocks_of(self, file: BufferedReader) -> Iterator[bytes]:
+        if not self.is_finite:
+            return super()._blocks_of(file)
+        self._reader = ResumableReader(file, self.start.offset)
+        return iter(self._reader)
+
+    def _note_markers(self, batch: Batch) -> None:
+        for item in batch.items:
+            if type(item) is dict and item.get("type") == "recording":
+                self.markers = {**self.markers, source_field_of(item): Marker(item.get("stage"), item.get("at"))}
+
+
+def source_field_of(event: RawEvent) -> str | None:
+    """Return the `source` field of an event that is not validated yet, as text."""
+    return None if (field := event.get("source")) is None else str(field)
 
 
 def _split_messages(blocks: Iterator[bytes]) -> Iterator[Batch]:
     return _join_messages(split_lines(blocks))
 
 
-def _join_messages(blocks: Iterator[Lines]) -> Iterator[Batch]:
-    joiner = MessageJoiner()
+def _join_messages(blocks: Iterator[Lines], line_count: int = 0) -> Iterator[Batch]:
+    joiner = MessageJoiner(line_count)
     try:
         yield from map(joiner.feed, blocks)
     except GZIP_ERRORS as error:
@@ -63,7 +128,7 @@ def _join_messages(blocks: Iterator[Lines]) -> Iterator[Batch]:
             yield last
 
 
-def _parse_events(blocks: Iterator[bytes]) -> Iterator[Batch]:
+def _parse_events(blocks: Iterator[bytes], line_count: int) -> Iterator[Batch]:
     """Parse blocks of JSON Lines, or of one JSON array, into batches that know their line numbers."""
     is_exhausted = False
 
@@ -72,7 +137,7 @@ def _parse_events(blocks: Iterator[bytes]) -> Iterator[Batch]:
         yield from blocks
         is_exhausted = True
 
-    for messages in _join_messages(_join_multiline_array(split_lines(blocks_noting_end()))):
+    for messages in _join_messages(_join_multiline_array(split_lines(blocks_noting_end())), line_count):
         batch = parse_messages(messages)
         items = batch.items
         # Only a line with no line end comes after the last block.

@@ -11,8 +11,8 @@ _CLOSING_LINES = {b"{": b"}", b"[": b"]"}
 class MessageJoiner:
     """Makes batches of messages, each numbered by its first line, from a stream's lines as they come."""
 
-    def __init__(self) -> None:
-        self.line_count = 0
+    def __init__(self, line_count: int = 0) -> None:
+        self.line_count = line_count
         self._held: list[bytes] = []
         """The lines of a message that is not complete yet."""
         self._held_bytes = 0

@@ -1,24 +1,38 @@
 """Reads the parts of a rotated recording as one source."""
 
-from collections.abc import Hashable, Sequence
-from contextlib import aclosing
+import os
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from jobtop.protocol.framing import Batch, Unreadable
-from jobtop.sources.base import Batches, Source
+from jobtop.sources.base import Batches, Source, SourceOptions
+from jobtop.sources.files.base import read_in_thread
 from jobtop.sources.files.blocks import read_head
-from jobtop.sources.files.events import EventFileSource
-from jobtop.sources.files.recording_parts import FileName, recording_id
+from jobtop.sources.files.events import EventFileSource, ResumableSource
+from jobtop.sources.files.part_joiner import PartJoiner
+from jobtop.sources.files.recording_parts import (
+    INDEX_SUFFIX,
+    FileName,
+    epoch_of,
+    files_named_like_parts,
+    part_path,
+    recording_id,
+    recording_path,
+)
 
 NamedSource = tuple[str | None, Source]
 """A source, and the name that the user gave it."""
 _CUT_PART = Unreadable("cut short; the next part goes on after a gap")
+_MISSING_PART = Unreadable("the part after this one is missing; the next goes on after a gap")
 
 
 def join_parts(sources: Sequence[NamedSource]) -> list[NamedSource]:
     """Replace the parts of each recording by one source. Read apart, each would count the whole cluster again."""
+    # A pattern such as night* names the index too.
+    sources = [(name, source) for name, source in sources if not _is_index(source.address)] or sources
     files = {
         source: Path(source.address)
         for name, source in sources
@@ -38,6 +52,10 @@ def join_parts(sources: Sequence[NamedSource]) -> list[NamedSource]:
         else:
             joined += group
     return joined
+
+
+def _is_index(address: str) -> bool:
+    return address.endswith(INDEX_SUFFIX) and os.path.isdir(address)  # noqa: PTH112 (an address need not be a path)
 
 
 def _part_order(path: Path) -> tuple[int, str]:
@@ -60,35 +78,62 @@ def _recording_keys(paths: Sequence[Path]) -> dict[Path, Hashable]:
     return keys
 
 
-def _recording_path(last: Path, previous: Path) -> Path:
-    """Return the name that the recording was made under, from its last two files."""
-    stem, numbers, extensions = FileName.of(last)
-    if len(numbers) < len(FileName.of(previous).numbers):
-        return last
-    return last.with_name(stem + numbers.rpartition(".")[0] + extensions)
+def open_recording(path: Path) -> ResumableSource:
+    """Return the source that reads all that is there of the recording at `path`."""
+    files = [*files_named_like_parts(path), path] if path.is_file() else files_named_like_parts(path)
+    keys = _recording_keys(files)
+    own = [file for file in files if keys[file] == keys[files[-1]]] or [path]
+    parts = [EventFileSource(str(file), SourceOptions()) for file in own]
+    return RotatedRecordingSource(parts) if len(parts) > 1 else parts[0]
 
 
-class RotatedRecordingSource(Source):
+class RotatedRecordingSource(ResumableSource):
     """Reads two or more parts of one recording, in order."""
 
     is_live = False
     is_finite = True
 
     def __init__(self, parts: Sequence[EventFileSource]) -> None:
-        super().__init__(str(_recording_path(Path(parts[-1].address), Path(parts[-2].address))), parts[0].options)
+        super().__init__(str(recording_path(Path(parts[-1].address), Path(parts[-2].address))), parts[0].options)
         self._parts = parts
 
     @property
     def files(self) -> Sequence[str]:
         return [part.address for part in self._parts]
 
-    async def read(self) -> Batches:
-        for index, part in enumerate(self._parts):
+    def read(self) -> Batches:
+        return read_in_thread(self.batches())
+
+    def batches(self) -> Iterator[Batch]:
+        joiner = PartJoiner(*self.start.seam)
+        self._parts[self.start.file_index].start = self.start
+        for index, part in islice(enumerate(self._parts), self.start.file_index, None):
             name = Path(part.address).name
-            async with aclosing(part.read()) as batches:
-                async for batch in batches:
-                    self.progress = (index + (part.progress or 0)) / len(self._parts)
-                    yield replace(batch, unit=f"{name}, {batch.unit}")
-            # The model reports a cut only at the very end.
-            if part.is_cut_recording and part is not self._parts[-1]:
-                yield Batch([_CUT_PART], f"{name}, part", index + 1)
+            for batch in part.batches():
+                joined = joiner.join(batch)
+                self.progress = (index + (part.progress or 0)) / len(self._parts)
+                self.position = part.position and part.position._replace(file_index=index, seam=joiner.state)
+                yield replace(joined, unit=f"{name}, {batch.unit}")
+            if part is self._parts[-1]:
+                self.position = part.position and part.position._replace(file_index=index, seam=joiner.state)
+            else:
+                self.position = None
+                # The model reports a cut only at the very end.
+                if part.is_cut_recording:
+                    yield Batch([_CUT_PART], f"{name}, part", index + 1)
+                elif _is_part_missing(Path(part.address), Path(self._parts[index + 1].address)):
+                    yield Batch([_MISSING_PART], f"{name}, part", index + 1)
+                joiner.begin_part(part.markers, is_restart=_epoch(part) != _epoch(self._parts[index + 1]))
+
+
+def _epoch(part: EventFileSource) -> bytes | None:
+    return epoch_of(read_head(Path(part.address)))
+
+
+def _is_part_missing(part: Path, following: Path) -> bool:
+    """Whether a number is skipped between two parts, which no file of another recording has taken."""
+    number, next_number = (FileName.of(path).numbers for path in (part, following))
+    if len(number) != len(next_number):
+        return False
+    skipped = range(int(number[-6:]) + 1, int(next_number[-6:]))
+    return not all(part_path(recording_path(following, part), each).exists() for each in skipped)

@@ -159,7 +159,8 @@ class JobScreen(_JobPanesScreen):
 
     def __init__(self, context: UiContext, source: str, job_id: str) -> None:
         # An array's screen shows its tasks' rows too, and then it matters whose each one is.
-        has_children = len(context.live_fleet.clusters[source].jobs.ids_named(job_id)) > 1
+        clusters = (fleet.clusters.get(source) for fleet in (context.live_fleet, context.fleet))
+        has_children = any(cluster is not None and len(cluster.jobs.ids_named(job_id)) > 1 for cluster in clusters)
         hidden = ("source",) if has_children else ("source", "job")
         self._usage = JobUsageCharts(context)
         self._processes = ProcessesTable(context, id="processes", hidden=hidden)

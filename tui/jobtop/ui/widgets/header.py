@@ -10,7 +10,7 @@ from jobtop.history.playback import Playback
 from jobtop.model.fleet import Fleet
 from jobtop.text.plurals import pluralize
 from jobtop.text.sanitize import sanitize
-from jobtop.text.units import format_age, format_duration
+from jobtop.text.units import format_age, format_duration, format_time
 from jobtop.ui.context import UiContext
 from jobtop.ui.styled_text import Line, clip, join_lines, justify, line_width, shorten
 from jobtop.ui.widgets.canvas import Canvas
@@ -120,6 +120,8 @@ def _rejected_count(context: UiContext) -> int:
 
 def _playback_badge(playback: Playback) -> Line:
     """Draw how far the screen is behind the present, if it is."""
+    if playback.fetching is not None:
+        return [(f" ◀ FETCHING {format_time(playback.fetching, playback.history.end)} ", "reverse bold accent")]
     if playback.moment is None:
         return []
     back_s = round(max(0, playback.history.end - playback.moment))
