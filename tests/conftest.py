@@ -21,7 +21,7 @@ def home(tmp_path, monkeypatch):
     """Shut out the user's own settings, tokens and clusters."""
     for name in [name for name in os.environ if name.startswith(("JOBTOP_", "TEXTUAL"))] + ["NO_COLOR"]:
         monkeypatch.delenv(name, raising=False)
-    for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "SLURM_CONF", "KUBECONFIG"):
+    for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "SLURM_CONF", "KUBECONFIG"):
         monkeypatch.setenv(name, str(tmp_path / name.lower()))
     monkeypatch.setenv("TZ", "UTC")
     time.tzset()

@@ -142,7 +142,7 @@ def test_a_cut_part_is_named_and_an_empty_last_file_is_no_source_of_its_own(even
     record(events, "-o", "run.jsonl", *ROTATED)
     first = Path("run.000001.jsonl")
     first.write_bytes(first.read_bytes()[:50_000])
-    Path("run.jsonl").rename("run.000099.jsonl")
+    Path("run.jsonl").rename(f"run.{len(contents()):06}.jsonl")
     Path("run.jsonl").touch()
     done = jobtop("export", *contents(), "--view", "nodes")
     assert (done.returncode, done.stderr) == (

@@ -8,7 +8,7 @@ import pytest
 from jobtop.model.fleet import Fleet
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
-from jobtop.sources.files import blocks
+from jobtop.sources.files import resumable
 from jobtop.sources.files.lines import split_lines
 from jobtop.sources.registry import open_source
 from jobtop.views.health import cut_recording_warnings
@@ -48,7 +48,7 @@ def causes(fleet):
     ],
 )
 async def test_every_form_of_a_file_reads_the_same(content, block_bytes, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(resumable, "BLOCK_BYTES", block_bytes)
     fleet = await read(content)
     assert causes(fleet) == []
     assert every_view(fleet) == every_view(fold(*EVENTS))
@@ -109,11 +109,11 @@ async def test_a_cut_recording_gets_its_warning_and_no_rejection(pack, half_line
         pytest.param(mark("begin") + b'{"type":"no\n', "expected JSON", id="a whole bad line"),
         pytest.param(mark("begin") + b'{"type":"no\n' + LINES, "expected JSON", id="a bad line in the middle"),
         pytest.param(unfinished_gzip(mark("begin") + LINES) + b"\xff" * 99, "damaged", id="damaged"),
-        pytest.param(gzip.compress(mark("begin") + LINES)[:-8] + bytes(8), "CRC", id="a wrong checksum"),
+        pytest.param(gzip.compress(mark("begin") + LINES)[:-8] + bytes(8), "data check", id="a wrong checksum"),
     ],
 )
 async def test_any_other_break_is_a_rejection(content, cause, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 7)
+    monkeypatch.setattr(resumable, "BLOCK_BYTES", 7)
     [found] = causes(await read(content))
     assert cause in found
 

@@ -73,22 +73,17 @@ class EventFileSource(MessageSource, FileSource, ResumableSource):
     def batches(self) -> Iterator[Batch]:
         """Read the events. The model warns of a cut recording, so its broken last line is not also rejected."""
         self.markers, self.position, self._reader = self.start.markers, None, None
-        line_count, is_sound = self.start.line_count, True
+        line_count = self.start.line_count
         for batch in super().batches():
             self._note_markers(batch)
             is_broken_end = len(batch.items) == 1 and isinstance(batch.items[0], Truncated)
             if is_broken_end and self.is_cut_recording:
-                is_sound = False
-                continue
+                return
             if batch.items:
-                line_count = batch.each_position()[-1]
-                # A batch with one position for all is no line's, such as the news of damaged data.
-                is_sound = batch.unit == "line" and not isinstance(batch.positions, int)
-                offset = self._reader.offset if self._reader and is_sound else None
-                self.position = offset and ReadPosition(offset, line_count, self.markers)
+                line_count = batch.each_position()[-1] if batch.unit == "line" else 1
+                self._note_position(line_count)
             yield batch
-        if self._reader and self._reader.offset and is_sound:
-            self.position = ReadPosition(self._reader.offset, line_count, self.markers)
+        self._note_position(line_count)
 
     def read_messages(self) -> Batches:
         return read_in_thread(self._read_with(_split_messages))
@@ -101,6 +96,10 @@ class EventFileSource(MessageSource, FileSource, ResumableSource):
             return super()._blocks_of(file)
         self._reader = ResumableReader(file, self.start.offset)
         return iter(self._reader)
+
+    def _note_position(self, line_count: int) -> None:
+        offset = self._reader.offset if self._reader else None
+        self.position = None if offset is None else ReadPosition(offset, line_count, self.markers)
 
     def _note_markers(self, batch: Batch) -> None:
         for item in batch.items:

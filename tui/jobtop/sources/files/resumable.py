@@ -7,7 +7,7 @@ from functools import partial
 from io import BufferedReader
 from typing import NamedTuple
 
-from jobtop.sources.files.blocks import BLOCK_BYTES, is_gzip
+from jobtop.sources.files.blocks import BLOCK_BYTES, GZIP_ERRORS, is_gzip
 
 _GZIP_WBITS, _RAW_WBITS = 31, -15
 _GZIP_TRAILER_BYTES = 8
@@ -39,6 +39,13 @@ class ResumableReader:
         self._to_skip = offset.skip
 
     def __iter__(self) -> Iterator[bytes]:
+        try:
+            yield from self._whole_lines()
+        except GZIP_ERRORS:
+            self.offset = None
+            raise
+
+    def _whole_lines(self) -> Iterator[bytes]:
         self._file.seek(self._next.start)
         rest = b""
         for block in self._decompressed() if self._is_gzip else self._plain():

@@ -13,14 +13,18 @@ from textual.widgets import Input
 
 from jobtop.export.catalog import FORMATS, format_of, own_formats
 from jobtop.export.files import encode_for_path, write_atomically
-from jobtop.protocol.events import Recording
+from jobtop.history.history import FleetHistory
+from jobtop.protocol.events import Recording, replace
+from jobtop.protocol.requests import RequestError
 from jobtop.recording.incident import encode_incident
+from jobtop.recording.one_job import NoSuchJob
 from jobtop.recording.permissions import has_private_source
 from jobtop.text.plurals import pluralize
 from jobtop.text.sanitize import sanitize
 from jobtop.text.units import format_age
 from jobtop.timing.threads import run_in_daemon_thread
 from jobtop.ui.context import UiContext
+from jobtop.ui.dialogs.incident_fields import IncidentChoice, IncidentFields
 from jobtop.ui.dialogs.prompt import Prompt
 from jobtop.ui.panes.base import Pane
 from jobtop.ui.panes.export import PaneExport
@@ -28,7 +32,10 @@ from jobtop.ui.styled_text import Line, join_lines
 from jobtop.ui.widgets.canvas import Canvas
 
 _COMMON_FORMATS = ("csv", "json", "jsonl", "md", "txt")
-_INCIDENT_HINT = "An incident file, which jobtop opens at this filter and moment. It holds every job. Enter saves."
+_INCIDENT_HINT = (
+    "An incident file, which jobtop opens at this filter and moment. It holds every job unless you name one. "
+    "Up goes to the times and the job. Enter saves."
+)
 _INCIDENT_SPANS_S = (300, 900, 3600)
 """The shorter incident files on offer, where the history is at least a minute longer."""
 
@@ -57,8 +64,10 @@ class ExportDialog(Prompt):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "overwrite"),
         Binding("n", "keep"),
-        Binding("tab,down", "choose(1)"),
-        Binding("shift+tab,up", "choose(-1)"),
+        Binding("tab", "choose(1)"),
+        Binding("shift+tab", "choose(-1)"),
+        Binding("down", "move(1)"),
+        Binding("up", "move(-1)"),
     ]
 
     def __init__(self, context: UiContext, pane: Pane[Any], screenshot: str, bookmark: Recording) -> None:
@@ -67,13 +76,18 @@ class ExportDialog(Prompt):
         self._screenshot = screenshot
         self._bookmark = bookmark
         self._history = history = context.playback.history.snapshot()
-        length_s = history.end - history.start
+        self._start = context.playback.start
+        self._fields = IncidentFields(context, self._start, history.end)
+        self._fields.display = False
+        length_s = history.end - self._start
         shorter_s = [span_s for span_s in _INCIDENT_SPANS_S if span_s + 60 <= length_s]
-        self._time_ranges = [None, (history.start, history.end), *map(self._time_range, shorter_s)]
+        self._time_ranges = [None, (self._start, history.end), *map(self._time_range, shorter_s)]
         """The start and end of what each choice saves. None is the pane."""
         wording = "last {}" if bookmark.moment is None else "{} around"
         shorter = [wording.format(format_age(span_s)) for span_s in shorter_s]
         self._choices = _Choices(context, ["this pane", f"history ({format_age(length_s)})", *shorter])
+        self._incident: IncidentChoice | None = None
+        """What is being saved, unless that is the pane."""
         self._existing: Path | None = None
         """The file that the user is being asked whether to overwrite."""
         self._is_saving = self._is_cancelled = False
@@ -81,14 +95,22 @@ class ExportDialog(Prompt):
     def _time_range(self, span_s: float) -> tuple[float, float]:
         """Return a span around the moment on screen, or up to the present, that lies within the history."""
         history, moment = self._history, self._bookmark.moment
-        end = history.end if moment is None else min(history.end, max(moment + span_s / 2, history.start + span_s))
+        end = history.end if moment is None else min(history.end, max(moment + span_s / 2, self._start + span_s))
         return end - span_s, end
 
     def above_input(self) -> list[Widget]:
-        return [self._choices]
+        return [self._choices, self._fields]
 
     def on_mount(self) -> None:
         self.action_choose(0)
+
+    def action_move(self, step: int) -> None:
+        """Go to another field of an incident, or else to another choice."""
+        fields = [*self._fields.inputs, self.input]
+        if not self._choices.chosen:
+            self.action_choose(step)
+        elif isinstance(self.focused, Input):
+            self.set_focus(fields[(fields.index(self.focused) + step) % len(fields)])
 
     def action_choose(self, step: int) -> None:
         if self.input.disabled:
@@ -96,11 +118,15 @@ class ExportDialog(Prompt):
         self._choose((self._choices.chosen + step) % len(self._time_ranges))
         subject, extension = ("incident", "jsonl.gz") if self._choices.chosen else (self._pane_export.view.name, "csv")
         self.input.value = f"jobtop-{subject}-{time.strftime('%Y%m%d-%H%M%S')}.{extension}"
+        self.set_focus(self.input)
         self.input.select_all()
 
     def _choose(self, choice: int) -> None:
         self._choices.chosen, view_name = choice, self._pane_export.view.name
         self._choices.redraw()
+        self._fields.display = bool(choice)
+        if time_range := self._time_ranges[choice]:
+            self._fields.offer(*time_range)
         formats = ", ".join([*_COMMON_FORMATS, *own_formats(self._pane_export.view), "or svg for the whole screen"])
         self.hint = _INCIDENT_HINT if choice else f"The extension picks the format: {formats}. Enter saves."
         self.query_one("#prompt-box").border_title = "Save an incident" if choice else f"Export {view_name}"
@@ -110,16 +136,22 @@ class ExportDialog(Prompt):
         if not self._choices.chosen and self.input.value.strip().lower().endswith(".jsonl.gz"):
             self._choose(1)
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        path = Path(os.path.expanduser(event.value.strip())).absolute()  # noqa: PTH111 (Path's raises on a bad ~user)
-        if not event.value.strip():
+    def on_input_submitted(self) -> None:
+        name = self.input.value.strip()
+        path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 (Path's raises on a bad ~user)
+        try:
+            self._incident = self._fields.choice() if self._choices.chosen else None
+        except ValueError as error:
+            self.note.show((sanitize(str(error)), "error"))
+            return
+        if not name:
             self.note.show(("Give a file name.", "error"))
         # Unlike Path's, these two treat a name that the system refuses as a file that is not there.
-        elif os.path.isdir(path) or event.value.endswith("/"):  # noqa: PTH112
+        elif os.path.isdir(path) or name.endswith("/"):  # noqa: PTH112
             self.note.show(("That is a folder. Give a file name.", "error"))
         elif os.path.exists(path):  # noqa: PTH110
             self._existing = path
-            self.input.disabled = True
+            self.input.disabled = self._fields.disabled = True
             self.note.show((sanitize(f"{path.name} exists. Overwrite it? y overwrites, n goes back."), "bold warning"))
         else:
             self._start_saving(path)
@@ -138,41 +170,47 @@ class ExportDialog(Prompt):
 
     def _edit_again(self, note: tuple[str, str]) -> None:
         self._existing = None
-        self.input.disabled = self._is_saving = False
+        self.input.disabled = self._fields.disabled = self._is_saving = False
         self.set_focus(self.input)
         self.note.show(note)
 
     def _start_saving(self, path: Path) -> None:
         self._existing = None
-        self.input.disabled = self._is_saving = True
+        self.input.disabled = self._fields.disabled = self._is_saving = True
         self.note.show(("Saving… Esc cancels.", "muted"))
         self.run_worker(self._save(path))
 
     async def _save(self, path: Path) -> None:
         try:
-            summary = await run_in_daemon_thread(partial(self._write, path))
+            history, incident = self._history, self._incident
+            if incident and incident.start < history.start:
+                history = await self.context.relay_pasts.between(incident.start, incident.end, job=incident.job)
+            summary = await run_in_daemon_thread(partial(self._write, path, history))
         except _Cancelled:
             return
+        except (RequestError, NoSuchJob) as error:
+            self._edit_again((sanitize(f"Nothing is saved: {error}"), "error"))
         except (OSError, ValueError) as error:
-            self._edit_again((sanitize(f"Cannot write {path}: {getattr(error, 'strerror', error)}"), "error"))
+            self._edit_again((sanitize(f"Cannot write {path}: {getattr(error, 'strerror', None) or error}"), "error"))
         else:
             if not self._is_cancelled:
                 self.dismiss(f"Saved {summary} to {path}")
 
-    def _write(self, path: Path) -> str:
+    def _write(self, path: Path, history: FleetHistory) -> str:
         """Write the file, and return a summary of what it holds."""
-        summary, pieces = self._contents(path)
-        is_incident = self._time_ranges[self._choices.chosen] is not None
-        is_private = is_incident and has_private_source(self.context.session)
+        summary, pieces = self._contents(path, history)
+        is_private = self._incident is not None and has_private_source(self.context.session)
         write_atomically(path, self._until_cancelled(pieces), is_private=is_private)
         return summary
 
-    def _contents(self, path: Path) -> tuple[str, Iterable[str | bytes]]:
+    def _contents(self, path: Path, history: FleetHistory) -> tuple[str, Iterable[str | bytes]]:
         """Return a summary of what will be saved, and the file's contents in pieces."""
-        if time_range := self._time_ranges[self._choices.chosen]:
-            start, end = time_range
-            pieces = encode_incident(self._history, start, end, self._bookmark)
-            return f"{format_age(end - start)} of history", encode_for_path(path, pieces)
+        if self._incident is not None:
+            start, end, job = self._incident
+            is_within = self._bookmark.moment is not None and start <= self._bookmark.moment <= end
+            bookmark = self._bookmark if is_within else replace(self._bookmark, moment=None)
+            pieces = encode_incident(history, start, end, bookmark, job=job)
+            return f"{format_age(end - start)} of {f'job {job}' if job else 'history'}", encode_for_path(path, pieces)
         if path.suffix.lower() == ".svg":
             return "the screen", [self._screenshot]
         format_name = format_of(path)
