@@ -37,6 +37,12 @@ def is_interruption(change: Change) -> bool:
     return change.node_failed is None if change.new_state == "unknown" else change.new_state in ("pending", "running")
 
 
+def is_node_outage(change: Change) -> bool:
+    """Return whether a node went down or was lost, and was neither before."""
+    has_failed_now = change.kind == "node" and change.new_state in FAILED_NODE_STATES
+    return has_failed_now and change.old_state not in FAILED_NODE_STATES
+
+
 def is_notable(change: Change) -> bool:
     """Return whether a change is an interruption, or a node's failure or return."""
     if change.kind == "node":
@@ -64,7 +70,7 @@ def count_failures(changes: Iterable[Change], earlier: Iterable[FailureCount] = 
         if change.kind != "node":
             if is_interruption(change):
                 counts[change.time // 60 * 60][1] += 1
-        elif change.new_state in FAILED_NODE_STATES and change.old_state not in FAILED_NODE_STATES:
+        elif is_node_outage(change):
             counts[change.time // 60 * 60][0] += 1
     return [FailureCount(time, *counts[time]) for time in sorted(counts)]
 
