@@ -39,6 +39,14 @@ class CopyText(Message):
         self.text = text
 
 
+class ShowMessage(Message):
+    """Asks the screen to say something in its footer."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self.text = text
+
+
 class ShowTab(Message):
     """Asks the screen to make a tab the current pane."""
 

@@ -8,7 +8,7 @@ from textual.binding import BindingType
 
 from jobtop.query.terms import Query
 from jobtop.ui.bindings import bind, bind_to
-from jobtop.ui.panes.base import CopyText, Pane, ShowTab
+from jobtop.ui.panes.base import CopyText, Pane, ShowMessage, ShowTab
 from jobtop.ui.screens.actions.attach import AttachActions
 from jobtop.ui.screens.actions.base import ActionGroup
 from jobtop.ui.screens.actions.clipboard import ClipboardActions, copy_and_confirm
@@ -89,6 +89,9 @@ class MonitorScreen(PaneScreen):
 
     def on_copy_text(self, message: CopyText) -> None:
         copy_and_confirm(self, message.text)
+
+    def on_show_message(self, message: ShowMessage) -> None:
+        self.footer.show_message(message.text, "muted")
 
     def on_show_tab(self, message: ShowTab) -> None:
         self.show_pane(message.pane)
