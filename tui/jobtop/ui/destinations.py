@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from textual.message import Message
 
+from jobtop.model.changes import FailureCount
+from jobtop.protocol.events import Change
 from jobtop.query.terms import Query, Term
 from jobtop.views.base.view import View
 
@@ -77,7 +79,27 @@ class RowDetails(NamedTuple):
     """Fetches the text of a job's script, or raises `RequestError`."""
 
 
-Destination = NodesInState | JobsOnNode | OneJob | TasksOfArray | ExchangesByName | RowsOfView | OtherPane | RowDetails
+class PastMoment(NamedTuple):
+    """The current screen, as it was at an earlier time."""
+
+    time: float
+    source: str | None = None
+    """The cluster on whose clock the time is, if it is not a moment of the history."""
+    change: Change | FailureCount | None = None
+    """What that cluster must have seen by then. The screen goes a little further on if it has not."""
+
+
+Destination = (
+    NodesInState
+    | JobsOnNode
+    | OneJob
+    | TasksOfArray
+    | ExchangesByName
+    | RowsOfView
+    | OtherPane
+    | RowDetails
+    | PastMoment
+)
 
 
 class Navigate(Message):

@@ -11,6 +11,7 @@ from jobtop.query.terms import Query, exactly
 from jobtop.ui import destinations
 from jobtop.ui.dialogs.details import DetailsDialog
 from jobtop.ui.panes.table import TablePane
+from jobtop.ui.screens.actions.past_moment import go_to_past_moment
 from jobtop.ui.screens.base import PaneScreen
 from jobtop.ui.screens.job import JobScreen, TasksScreen
 from jobtop.ui.screens.latency import LatencyScreen
@@ -51,6 +52,8 @@ def navigate(origin: PaneScreen, destination: destinations.Destination) -> None:
             _show_other_pane(origin, destination)
         case destinations.RowDetails():
             app.push_screen(DetailsDialog(context, destination, open_job=partial(_replace_dialog_with_job, origin)))
+        case destinations.PastMoment():
+            go_to_past_moment(origin, destination)
         case _:
             assert_never(destination)
 
