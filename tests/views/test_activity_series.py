@@ -58,3 +58,9 @@ def test_a_live_source_gives_only_steps_that_are_over_and_a_relays_viewer_gets_t
 def test_a_step_is_whole_seconds(step_s):
     with pytest.raises(ValueError, match="whole number"):
         in_steps(ACTIVITY, step_s)
+
+
+def test_steps_of_whole_hours_go_back_through_weeks():
+    fleet = fold(node("a", "busy", at(0)), tick(at(20 * 24 * HOUR)))
+    assert (len(series(fleet, HOUR)), listed(fleet, HOUR).notes) == (20 * 24, [])
+    assert listed(fleet, 600).notes == ["only the last 2d00h are kept; a step of whole hours goes further back"]

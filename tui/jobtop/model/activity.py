@@ -82,6 +82,16 @@ class Activity(Mutable):
         self.seen_s = 0.0
         """For how long the link has been up, since the first nodes were reported."""
 
+    @property
+    def first_seen(self) -> float:
+        """When the sums began."""
+        return self.now - self.seen_s - self.total.unseen
+
+    @property
+    def kept_since(self) -> float:
+        """The earliest time that the sums still tell of."""
+        return max(self.first_seen, (self.now // 3600 - len(self.by_hour) + 1) * 3600)
+
     def advance(self, now: float, level: Utilization) -> None:
         """Count the time up to `now`, all of it spent at `level`."""
         for second in range(max(floor(self.now) + 1, floor(now) - HISTORY_S), floor(now) + 1):
@@ -125,6 +135,16 @@ class Activity(Mutable):
         end = self.total if end_ago_s is None else self._total_ago(end_ago_s)
         return Utilization(*map(sub, end, self._total_ago(start_ago_s)))
 
+    def during(self, start: float, end: float, unit_s: int) -> Utilization:
+        """Return the sums between two times, each rounded down to a whole second, minute or hour, as `unit_s` says."""
+        totals = {1: self.by_second, 60: self.by_minute, 3600: self.by_hour}[unit_s]
+        first_number = int(self.now // unit_s) - len(totals) + 1
+        at_start, at_end = (
+            self.total if moment >= self.now else totals[max(0, int(moment // unit_s) - first_number)]
+            for moment in (start, end)
+        )
+        return Utilization(*map(sub, at_end, at_start))
+
     def steps(self, step_s: int) -> Iterator[tuple[int, float, Utilization]]:
         """Yield the start, the seconds seen and the sums of each step that is kept. The last is not over yet.
 
@@ -137,7 +157,7 @@ class Activity(Mutable):
             key=lambda tier: self.now - (self.now // tier[0] - len(tier[1]) + 1) * tier[0],
         )
         oldest = int(self.now // unit_s - len(totals) + 1) * unit_s
-        first_seen = self.now - self.seen_s - self.total.unseen
+        first_seen = self.first_seen
         for start in range(int(max(oldest, first_seen) // step_s) * step_s, ceil(self.now), step_s):
             begin, end = max(start, oldest), min(start + step_s, self.now)
             at_end = self.total if end == self.now else totals[int(end - oldest) // unit_s]

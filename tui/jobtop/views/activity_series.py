@@ -7,7 +7,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from jobtop.model.activity import HISTORY_MINUTES, HISTORY_S, Utilization, sum_utilization
+from jobtop.model.activity import HISTORY_HOURS, HISTORY_MINUTES, HISTORY_S, Utilization, sum_utilization
 from jobtop.model.fleet import Fleet
 from jobtop.text.units import format_age
 from jobtop.views.activity import ACTIVITY
@@ -53,7 +53,11 @@ def _step_rows(step_s: int, selection: Selection) -> list[StepRow]:
 
 
 def _notes(step_s: int, fleet: Fleet, rows: Sequence[StepRow]) -> Iterator[str]:
-    kept_s = HISTORY_S if step_s % 60 else 60 * HISTORY_MINUTES
+    if step_s % 60:
+        kept_s, advice = HISTORY_S, "a step of whole minutes goes further back"
+    elif step_s % 3600:
+        kept_s, advice = 60 * HISTORY_MINUTES, "a step of whole hours goes further back"
+    else:
+        kept_s, advice = 3600 * HISTORY_HOURS, "--at gives an earlier stretch"
     if any(cluster.activity.seen_s > kept_s + step_s for cluster in fleet.clusters.values()):
-        advice = "a step of whole minutes goes further back" if step_s % 60 else "--at gives an earlier stretch"
         yield f"only the last {format_age(kept_s)} are kept; {advice}"
