@@ -221,7 +221,7 @@ async def test_empty_loading_stale_and_forbidden_each_say_why(dashboard, server)
         server.send(event("sync", stage="end"), link("down", 10, scope=["nodes"], reason="timed out"), tick(55))
         await user.sees("No jobs reported", pane="jobs")
         await user.sees("stale 45s: timed out", "busy", pane="nodes")
-        await user.sees("░", "╌", pane="activity")
+        await user.sees("░", "gap", pane="activity")
         server.send(link("forbidden", scope=["jobs"], reason="ask an admin"))
         await user.sees("no access: ask an admin", pane="jobs")
 

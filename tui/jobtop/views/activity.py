@@ -1,13 +1,9 @@
-"""The `activity` view, and the series behind its chart."""
+"""The `activity` view."""
 
-from collections.abc import Sequence
-from itertools import pairwise
-from math import floor
 from operator import attrgetter
 from typing import NamedTuple
 
 from jobtop.model.activity import WINDOWS, Utilization, sum_utilization
-from jobtop.model.cluster import Cluster
 from jobtop.views.base.columns import AGE, PERCENT, TEXT, Column
 from jobtop.views.base.dependencies import NODE_TABLES_AND_CLOCKS
 from jobtop.views.base.notes import eviction_notes
@@ -44,21 +40,6 @@ def window_rows(selection: Selection) -> list[WindowRow]:
 def instant_row(selection: Selection) -> WindowRow:
     """Return a row for this instant. The pane shows it beside the windows, but it is not one of the view's rows."""
     return WindowRow("now", sum_utilization(cluster.usage for cluster in selection.clusters))
-
-
-def activity_series(clusters: Sequence[Cluster], points: int, step_s: int) -> list[Utilization]:
-    """Return the sums for the last whole steps, oldest first.
-
-    Steps are aligned to the clock, so that a chart moves once a step and is still in between.
-    """
-    if not clusters:
-        return [Utilization()] * points
-    by_cluster = []
-    for cluster in clusters:
-        into_step_s = floor(cluster.activity.now) % step_s
-        edges = [into_step_s + back * step_s for back in range(points, -1, -1)]
-        by_cluster.append([cluster.activity.between(start, end) for start, end in pairwise(edges)])
-    return list(map(sum_utilization, zip(*by_cluster, strict=True)))
 
 
 def _inactive_percent(row: WindowRow) -> float | None:

@@ -16,8 +16,8 @@ class GoToTimeDialog(Prompt):
         self.hint = f"Such as 14:05, -10m or 2026-03-01T14:05. {self._describe_history()}"
 
     def _describe_history(self) -> str:
-        history = self.context.playback.history
-        start, end = (format_time(moment, history.end) for moment in (history.start, history.end))
+        playback = self.context.playback
+        start, end = (format_time(moment, playback.history.end) for moment in (playback.start, playback.history.end))
         return f"The history runs from {start} to {end}."
 
     def on_mount(self) -> None:
@@ -26,12 +26,12 @@ class GoToTimeDialog(Prompt):
     def on_input_submitted(self, event: Input.Submitted) -> None:
         playback = self.context.playback
         try:
-            moment = parse_time_spec(event.value)(playback.history.start, playback.history.end)
+            moment = parse_time_spec(event.value)(playback.start, playback.history.end)
         except ValueError as error:
             self.note.show((str(error), "error"))
             return
         # The start is shown in whole seconds, and typing what is shown must work.
-        if int(playback.history.start) <= moment <= playback.history.end + 1:
+        if int(playback.start) <= moment <= playback.history.end + 1:
             playback.go_to(moment)
             self.dismiss()
         else:

@@ -23,11 +23,15 @@ _KEY_GROUPS: dict[tuple[str, ...], str] = {
     ("page_up", "page_down"): "Move a page",
     ("top", "bottom"): "Go to the first row, or the last; in the log, follow it again",
     ("sort", "reverse"): "Choose the sort column, or reverse the sort",
-    ("left", "right"): "Scroll the columns that do not fit",
-    ("step_back", "step_forward"): "Go back, or forward, 10 seconds",
-    ("leap_back", "leap_forward"): "Go back, or forward, a minute",
+    ("left", "right"): "Scroll the columns that do not fit; in Activity, choose a time",
+    ("step_back", "step_forward", "leap_back", "leap_forward"): "Go back, or forward, 10 seconds; or a minute",
+    ("go_to_time", "go_to_change"): "Go to a time; or to that of the change under the cursor",
+    ("longer_span", "shorter_span"): "Zoom Activity out to hours and days, or in; there, so do up and down",
     ("faster", "slower"): "Play faster or slower, from 1x to 100x",
-    ("next_trouble", "previous_trouble"): "Go to the next, or the previous, slow or failed exchange",
+    (
+        "next_trouble",
+        "previous_trouble",
+    ): "Go to the next, or the previous, slow or failed exchange; or mark in Activity",
 }
 """Actions that share one line of the help."""
 _FILTERS = {
@@ -48,7 +52,9 @@ _MARKS = {
     "▲ SLOW": "Took longer than its threshold, or is still open past it",
     "✕": "Ended in an error, or was lost",
     "┄": "Exchanges are missing just before this one",
-    "░ ╌": "In the chart: the link was down, and the time counts for nothing",
+    "▼ ✕": "In the chart: a node went down; a job or process failed or was requeued",
+    "░": "In the chart: a gap. The nodes were not seen, and the time counts for nothing",
+    "●": "In the chart: the moment on screen",
     "Underlined id": "You will be told when this job starts or ends",
     "–": "Unknown, which is never the same as 0",
 }

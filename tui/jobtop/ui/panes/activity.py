@@ -2,19 +2,28 @@
 
 from collections.abc import Mapping
 from operator import attrgetter
+from typing import ClassVar
 
 from textual import events
+from textual.binding import BindingType
 
 from jobtop.model.activity import Utilization
+from jobtop.model.changes import FailureCount
 from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query
 from jobtop.text.units import format_age, format_percent
+from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
-from jobtop.ui.panes.activity_chart import ActivityChart, PercentOf
-from jobtop.ui.panes.base import Pane
+from jobtop.ui.destinations import Navigate, PastMoment
+from jobtop.ui.panes.activity_chart import ActivityChart, clusters_with_nodes
+from jobtop.ui.panes.activity_drawing import PercentOf
+from jobtop.ui.panes.activity_range import format_span
+from jobtop.ui.panes.base import Pane, ShowMessage
 from jobtop.ui.styled_text import Line, flow, join_lines, line_width, meter
 from jobtop.ui.widgets.border import BORDER_LINES, TITLE_ONLY, Content
+from jobtop.ui.widgets.footer import CHART_HINTS
 from jobtop.views.activity import ACTIVITY, WindowRow, instant_row, window_rows
+from jobtop.views.activity_points import Point, main_failure
 from jobtop.views.base.columns import UNKNOWN
 from jobtop.views.base.filters import selection_for
 from jobtop.views.base.words import word_for
@@ -22,17 +31,22 @@ from jobtop.views.base.words import word_for
 _MARGIN = 2
 _MIN_LINES = 3
 """The figures, one line of bars and the time axis."""
+_MIN_LONG_LINES = 5
+"""The figures, two lines of bars, the axis with its marks, and the times."""
+_AFTERMATH_S = 10
+"""Failures this soon after a point's main one are taken to belong with it, as a node's jobs do."""
 
 
 class ActivityPane(Pane[WindowRow]):
-    """How busy the nodes are: now, over each window, and as a chart. A click on the chart goes back to that time."""
+    """How busy the nodes are: now, over each window, and as a chart. Choosing a point of that goes to its time."""
 
-    HINTS = ()
+    BINDINGS: ClassVar[list[BindingType]] = bind("left", "right", "next_trouble", "previous_trouble")
+    HINTS = tuple(CHART_HINTS)
     view = ACTIVITY
 
     def __init__(self, context: UiContext) -> None:
         super().__init__(context, id="activity")
-        self._chart = ActivityChart(context.playback)
+        self._chart = ActivityChart(context)
 
     def text_to_copy(self) -> str:
         rows = window_rows(selection_for(self.context.fleet, self.filter))
@@ -43,9 +57,10 @@ class ActivityPane(Pane[WindowRow]):
         return [instant_row(selection_for(fleet, query))]
 
     def wanted_height(self, width: int) -> int:
-        if not any(cluster.has_data("nodes") for cluster in self.clusters):
+        if not self._has_nodes:
             return TITLE_ONLY
-        return max(_MIN_LINES + BORDER_LINES, self.app.size.height // 5)
+        lines = _MIN_LONG_LINES if self._chart.range.is_long else _MIN_LINES
+        return max(lines + BORDER_LINES, self.app.size.height // 5)
 
     def empty_message(self) -> str:
         return f"Activity needs {word_for('node', self.clusters).plural}, and none are reported."
@@ -57,32 +72,121 @@ class ActivityPane(Pane[WindowRow]):
     def draw_content(self, width: int, height: int) -> Content:
         selection = selection_for(self.context.fleet, self.filter)
         note = self.problem_note(with_reason=False)
-        if not any(cluster.has_data("nodes") for cluster in selection.clusters):
+        if not self.is_current:
+            self._chart.cursor = None
+        if not self._has_nodes:
+            self._chart.clear()
             return Content(self.draw_placeholder(self.empty_message(), width, height), top_note=note)
         now = instant_row(selection).usage
-        leads_with_cpus = all(cluster.leads_with == "allocation" for cluster in selection.clusters)
+        clusters = selection.clusters or clusters_with_nodes(self.context.live_fleet, self.filter)
+        leads_with_cpus = all(cluster.leads_with == "allocation" for cluster in clusters)
         percent_of: PercentOf = attrgetter("cpu_percent" if leads_with_cpus else "active_percent")
+        figure_name = " of CPUs" if leads_with_cpus else " busy"
         headline = [
             (UNKNOWN if (percent := percent_of(now)) is None else format_percent(percent), "bold primary"),
-            (" of CPUs" if leads_with_cpus else " busy", "muted"),
+            (figure_name, "muted"),
         ]
         percents = {row.window: percent_of(row.usage) if row.is_covered else None for row in window_rows(selection)}
         figures = join_lines([headline, *_draw_windows(percents, decimals=1)], ("   ", "text"))
         if line_width(figures) > width:
             note = note or headline
             figures = _fit_windows(percents, width)
-        chart = self._chart.lines(selection.clusters, percent_of, width, height - 1)
+        chart = self._chart.lines(self.filter, percent_of, width, height - 1)
         nodes = word_for("node", selection.clusters).plural
         allocation = _draw_allocation(
             now, (nodes, now.active_percent) if leads_with_cpus else ("CPU", now.cpu_percent), width
         )
         rewind = self._rewind_note(width - line_width(allocation))
-        return Content([figures, *chart], top_note=note, bottom_left=allocation, bottom_right=rewind)
+        content = Content([figures, *chart], top_note=note, bottom_left=allocation, bottom_right=rewind)
+        if self._chart.cursor is None and not any(point.is_marked for point in self._chart.points):
+            return content
+        return self._with_marks_in_words(content, percent_of, figure_name, width)
+
+    def zoom(self, steps: int) -> None:
+        """Show a longer span, or a shorter one if negative."""
+        if not self._chart.zoom(steps) and steps > 0:
+            self.post_message(ShowMessage("Activity already shows all the past that is known"))
+        self.redraw()
+
+    def move(self, lines: int) -> None:
+        self.zoom(1 if lines < 0 else -1)
+
+    def action_top(self) -> None:
+        self._chart.move_to_edge(0)
+        self.redraw()
+
+    def action_bottom(self) -> None:
+        self._chart.move_to_edge(-1)
+        self.redraw()
+
+    def action_left(self) -> None:
+        self._chart.move_cursor(-1)
+        self.redraw()
+
+    def action_right(self) -> None:
+        self._chart.move_cursor(1)
+        self.redraw()
+
+    def action_next_trouble(self) -> None:
+        self._move_to_mark(1, where="later")
+
+    def action_previous_trouble(self) -> None:
+        self._move_to_mark(-1, where="earlier")
+
+    def action_open(self) -> None:
+        if (point := self._chart.cursor_point) is None:
+            self.action_left()
+        else:
+            self._go_to(point)
 
     def on_click(self, event: events.Click) -> None:
-        moment = self._chart.moment_at(event.x - _MARGIN)
-        if moment is not None and 1 < event.y < self.size.height - 1:
-            self.context.playback.go_to(moment)
+        point = self._chart.point_in_column(event.x - _MARGIN)
+        if point is not None and 1 < event.y < self.size.height - 1:
+            self._chart.point_at(point)
+            self._go_to(point)
+
+    def _move_to_mark(self, direction: int, *, where: str) -> None:
+        if not self._chart.move_to_mark(direction) and self._chart.points:
+            span, key = format_span(self._chart.range.span_s), self.context.key_label("up")
+            self.post_message(ShowMessage(f"No {where} mark in this {span}; {key} zooms out"))
+        self.redraw()
+
+    def _go_to(self, point: Point) -> None:
+        """Go to just after what failed in a point, or else to its gap or its start."""
+        if (main := main_failure(point)) is None:
+            time, start = self._chart.time_of(point), self.context.playback.start
+            destination = PastMoment(max(time, start) if start < point.end else time)
+        else:
+            related = (each for each in point.failures if each.source == main.source)
+            last = max((each for each in related if each.time <= main.time + _AFTERMATH_S), key=attrgetter("time"))
+            # A count has the time at which its minute starts.
+            time = last.time + 60 if isinstance(last.record, FailureCount) else last.time
+            destination = PastMoment(time, last.source, last.record)
+        self.post_message(Navigate(destination))
+
+    def _with_marks_in_words(self, content: Content, percent_of: PercentOf, figure_name: str, width: int) -> Content:
+        """Add the readout of the point under the cursor, in place of the present figures, or else the legend."""
+        from jobtop.ui.panes.activity_readout import draw_failure, draw_legend, draw_point
+
+        if (point := self._chart.cursor_point) is not None:
+            readout = draw_point(point, percent_of(point.usage), figure_name, self.context.playback.history.end, width)
+            content = content._replace(body=[readout, *content.body[1:]])
+            if failure := main_failure(point):
+                others = point.nodes_down + point.jobs_failed - (failure.nodes or failure.jobs)
+                what = draw_failure(failure, others, width, names_source=len(self.clusters) > 1)
+                return content._replace(bottom_left=what, bottom_right=None)
+        room = width - line_width(self.heading()) - _MARGIN - 1
+        if not content.top_note and (legend := draw_legend(self._chart.points, room)):
+            return content._replace(top_note=legend)
+        if self.is_current and (legend := draw_legend(self._chart.points, width)):
+            return content._replace(bottom_left=legend, bottom_right=None)
+        return content
+
+    @property
+    def _has_nodes(self) -> bool:
+        """Whether there is a chart. A long one stays even if the screen shows a moment before the first nodes."""
+        fleet = self.context.live_fleet if self._chart.range.is_long else self.context.fleet
+        return bool(clusters_with_nodes(fleet, self.filter))
 
     def _rewind_note(self, room: int) -> Line:
         rewindable_s = self._chart.rewindable_s

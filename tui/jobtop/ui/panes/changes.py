@@ -15,7 +15,7 @@ from jobtop.text.sorting import natural_key
 from jobtop.text.units import format_time
 from jobtop.timing.steps import run_steps
 from jobtop.ui.context import UiContext
-from jobtop.ui.destinations import Destination, OneJob, OtherPane, RowsOfView
+from jobtop.ui.destinations import Destination, Navigate, OneJob, OtherPane, PastMoment, RowsOfView
 from jobtop.ui.panes.following import FollowingTable
 from jobtop.ui.styled_text import Span
 from jobtop.views.base.columns import UNKNOWN, Column, Entry
@@ -37,7 +37,7 @@ _MOST_NODES_FOLDED = 500
 class ChangesTable(FollowingTable[Entry[Change]]):
     """The change log, with a line for each change or burst. With `view`, it lists a burst's changes one by one."""
 
-    HINTS = ("open", "details")
+    HINTS = ("open", "go_to_change", "details")
     HEADER_LINES = 0
     view = BURSTS
 
@@ -59,6 +59,16 @@ class ChangesTable(FollowingTable[Entry[Change]]):
         if change.kind == "job":
             return OneJob(source, change.job)
         return OneJob(source, change.job, OtherPane(PROCESSES, Query(), row_key=(source, change.job, change.id)))
+
+    def go_to_current_change(self) -> None:
+        """Go to the time of the row under the cursor, once the rows are ready. A burst has happened when it is over."""
+
+        def go() -> None:
+            if (row := self.current_row()) is not None and self.is_current and self.screen.is_active:
+                time = row.group.last_time if isinstance(row, Burst) else row.record.time
+                self.post_message(Navigate(PastMoment(time, row.cluster.name, row.record)))
+
+        self._updater.after_switch(go)
 
     def default_columns(self) -> Sequence[Column[Entry[Change]]]:
         return [CHANGES.column(column_id) for column_id in _SHOWN_COLUMNS]

@@ -14,14 +14,24 @@ MESSAGE_S = 10
 
 
 Hint = tuple[str, str]
-"""An action of the keymap, and a word for what it does."""
+"""An action of the keymap, or a pair of them with a space between, and a word for what it does."""
 _ALWAYS_HINTED: list[Hint] = [("help", "help"), ("quit", "quit")]
+CHART_HINTS: dict[str, Hint] = {
+    "chart_span": ("up down", "zoom"),
+    "chart_cursor": ("left right", "time"),
+    "chart_mark": ("previous_trouble next_trouble", "mark"),
+    "chart_go": ("open", "go"),
+}
+"""What the usual keys do in the activity chart, by the names that its pane gives in place of actions."""
 
 
 def key_hints(context: UiContext, hints: Sequence[Hint]) -> Line:
     """Draw each action's key, followed by its word. An action that has no key is left out."""
-    hints = [(action, word) for action, word in hints if NO_KEY not in context.preferences.keys[action]]
-    pieces = ([(context.key_label(action), "bold accent"), (f" {word}", "muted")] for action, word in hints)
+    pieces = (
+        [("/".join(map(context.key_label, actions.split())), "bold accent"), (f" {word}", "muted")]
+        for actions, word in hints
+        if not any(NO_KEY in context.preferences.keys[action] for action in actions.split())
+    )
     return join_lines(pieces, ("  ", "text"))
 
 
@@ -64,8 +74,14 @@ class Footer(Canvas):
         return [fit_key_hints(self.context, self._hints(), width, always=_ALWAYS_HINTED)]
 
     def _hints(self) -> list[Hint]:
+        """Return the hints, with those of the chart first."""
+        hints = self._screen_hints([(name, ACTIONS[name].hint) for name in self.actions if name not in CHART_HINTS])
+        way_back = [hint for hint in hints[:1] if hint[0] in ("pause", "back")]
+        chart_hints = [CHART_HINTS[name] for name in self.actions if name in CHART_HINTS]
+        return [*way_back, *chart_hints, *hints[len(way_back) :]]
+
+    def _screen_hints(self, hints: list[Hint]) -> list[Hint]:
         """Return the screen's hints. In the past or in a replay, the keys that move through time are added."""
-        hints = [(name, ACTIONS[name].hint) for name in self.actions]
         playback = self.context.playback
         if playback.is_paused:
             return [(name, "resume" if name == "pause" else word) for name, word in hints]
@@ -73,7 +89,8 @@ class Footer(Canvas):
             return hints
         time_hints = [(name, ACTIONS[name].hint) for name in ("step_back", "step_forward", "go_to_time")]
         time_hints += [("play", "stop"), ("faster", "faster")] if playback.is_playing else [("play", "play")]
-        others = [(name, word) for name, word in hints if name not in ("pause", "step_back")]
+        time_hints = [hint for hint in hints if hint[0] == "go_to_change"] + time_hints
+        others = [(name, word) for name, word in hints if name not in ("pause", "step_back", "go_to_change")]
         if playback.moment is None:
             return [*others[:2], *time_hints, *others[2:]]
         export_first = sorted(others, key=lambda hint: hint[0] != "export")

@@ -20,13 +20,13 @@ class HistoryBar(Canvas):
     def should_show(self) -> bool:
         """Whether there is a position to show: in a replay, or after going back."""
         playback = self.context.playback
-        has_length = playback.history.is_replay and playback.history.start < playback.history.end
+        has_length = playback.history.is_replay and playback.start < playback.history.end
         return has_length or (playback.moment is not None and not playback.is_paused)
 
     def draw(self, width: int, height: int) -> list[Line]:
         playback = self.context.playback
-        history, start, end = playback.history, playback.history.start, playback.history.end
-        dropped = "" if history.is_complete else "…"
+        history, start, end = playback.history, playback.start, playback.history.end
+        dropped = "" if history.is_complete or start < history.start else "…"
         left: Line = [(f" {dropped}{format_time(start, end)} ", "muted")]
         speed = f"{'▶' if playback.is_playing else ' '}{playback.speed}x"
         right: Line = [
@@ -43,4 +43,4 @@ class HistoryBar(Canvas):
         playback = self.context.playback
         if event.x in self._track[1:]:
             share = self._track.index(event.x) / (len(self._track) - 1)
-            playback.go_to(playback.history.start + share * (playback.history.end - playback.history.start))
+            playback.go_to(playback.start + share * (playback.history.end - playback.start))

@@ -1,7 +1,9 @@
-"""The keys that pause, rewind and play the history."""
+"""The keys that pause, rewind and play the history, and that zoom its chart."""
 
 from jobtop.history.playback import LONG_STEP_S, SHORT_STEP_S
 from jobtop.text.units import format_time
+from jobtop.ui.panes.activity import ActivityPane
+from jobtop.ui.panes.changes import ChangesTable
 from jobtop.ui.screens.actions.base import ActionGroup
 from jobtop.ui.screens.base import PaneScreen
 
@@ -30,6 +32,19 @@ class TimeTravelActions(ActionGroup):
 
         self.screen.app.push_screen(GoToTimeDialog(self.context))
 
+    def action_go_to_change(self) -> None:
+        if isinstance(self.screen.pane, ChangesTable):
+            self.screen.pane.go_to_current_change()
+        else:
+            key = self.context.key_label("go_to_change")
+            self.screen.footer.show_message(f"{key} goes to the time of a row of Changes", "muted")
+
+    def action_longer_span(self) -> None:
+        self._zoom_activity(1)
+
+    def action_shorter_span(self) -> None:
+        self._zoom_activity(-1)
+
     def action_play(self) -> None:
         self.context.playback.toggle_play()
         self.screen.update_from_model()
@@ -39,6 +54,16 @@ class TimeTravelActions(ActionGroup):
 
     def action_slower(self) -> None:
         self._change_speed(-1)
+
+    def _zoom_activity(self, steps: int) -> None:
+        pane = next((pane for pane in self.screen.panes if isinstance(pane, ActivityPane)), None)
+        if pane is None:
+            self.screen.footer.show_message("Activity is a pane of the first screen", "muted")
+            return
+        if not pane.display:
+            self.screen.show_pane(pane)
+        pane.zoom(steps)
+        self.screen.fit_to_content()
 
     def _change_speed(self, steps: int) -> None:
         self.context.playback.change_speed(steps)
@@ -54,6 +79,6 @@ class TimeTravelActions(ActionGroup):
 
 def warn_of_history_start(screen: PaneScreen) -> None:
     """Show in the footer where the history starts, after an attempt to go back further."""
-    history = screen.context.playback.history
-    advice = "" if history.is_complete else "; --history keeps more"
-    screen.footer.show_message(f"The history starts at {format_time(history.start, history.end)}{advice}", "warning")
+    start, history = screen.context.playback.start, screen.context.playback.history
+    advice = "" if history.is_complete or start < history.start else "; --history keeps more"
+    screen.footer.show_message(f"The history starts at {format_time(start, history.end)}{advice}", "warning")
