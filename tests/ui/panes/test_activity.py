@@ -36,7 +36,7 @@ def axis_of(user):
 async def test_a_night_opens_whole_and_its_marks_lead_to_what_failed(dashboard, size):
     async with dashboard(night(), size=size) as user:
         await user.sees("-12h", "06:00", "now", pane="activity")
-        assert [mark for mark in to_ascii(axis_of(user)) if mark in "xv."] == ["x", "v", "."]
+        assert [mark for mark in to_ascii(axis_of(user)) if mark in "^x."] == ["^", "x", "."]
         await user.press("2")
         await user.sees("↑/↓ zoom", "N/n mark", "enter go")
         await user.sees("down", "failed", "gap", pane="activity")
@@ -56,8 +56,8 @@ async def test_a_night_opens_whole_and_its_marks_lead_to_what_failed(dashboard, 
 async def test_a_recording_opens_whole_and_a_click_goes_to_just_after_a_failure(dashboard):
     Path("a").write_bytes(as_lines(night()))
     async with dashboard(address="a") as user:
-        await user.sees("-12h", "▼ 1 down  ✕ 1 failed  ░ 20s gap", pane="activity")
-        await user.pilot.click("#activity", offset=(axis_of(user).index("▼"), 3))
+        await user.sees("-12h", "✕ 1 down  ▲ 1 failed  ░ 20s gap", pane="activity")
+        await user.pilot.click("#activity", offset=(axis_of(user).index("✕"), 3))
         await user.sees("03:15:17", "busy → down")
 
 
@@ -78,9 +78,9 @@ async def test_zooming_in_keeps_the_cursor_on_its_mark_and_the_chart_follows_the
 
 async def test_days_have_dates_and_a_live_source_opens_on_the_last_one(dashboard):
     async with dashboard([*night(), tick(at(9 + 4 * 24))]) as user:
-        await user.sees("-24h", but_not=["▼"], pane="activity")
+        await user.sees("-24h", but_not=["✕"], pane="activity")
         await user.press("2", "up", "up")
-        await user.sees("-7d", "Nov 16", "▼ 1 down", pane="activity")
+        await user.sees("-7d", "Nov 16", "✕ 1 down", pane="activity")
         await user.press("n", "n", *["down"] * 8)
         await user.sees("Nov 15 03:00–04:00", "ECC errors", pane="activity")
 
@@ -108,7 +108,7 @@ async def test_a_long_chart_is_read_again_only_after_a_minute_or_a_failure(dashb
         await user.sees("09:00:30", "pending")
         assert reads == []
         server.send(job("8", at(9, 0, 31), state="failed"))
-        await user.sees("✕ 2 failed", pane="activity")
+        await user.sees("▲ 2 failed", pane="activity")
 
 
 async def test_a_key_on_a_change_goes_to_when_it_had_been_seen(dashboard):

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from math import inf
+from math import ceil, inf
 from typing import NamedTuple
 
 from jobtop.model.activity import Utilization, sum_utilization
@@ -64,9 +64,9 @@ class Track(NamedTuple):
 def points_of(tracks: Sequence[Track], starts: range, unit_s: int, *, is_open_ended: bool) -> list[Point]:
     """Return a point for each step, from the sums that are kept for each `unit_s`.
 
-    If `is_open_ended`, the last also has the failures that came after it.
+    If `is_open_ended`, the last is made longer to hold any failures that came after it.
     """
-    points = []
+    points, offsets = [], {track.cluster.name: track.offset_s for track in tracks}
     for start in starts:
         end = start + starts.step
         usages = [track.usage(start, end, unit_s) for track in tracks]
@@ -76,6 +76,8 @@ def points_of(tracks: Sequence[Track], starts: range, unit_s: int, *, is_open_en
             for track in tracks
             for failure in track.failures.between(start + track.offset_s, until + track.offset_s)
         ]
+        if failures and until == inf:
+            end = max(end, *(ceil(each.time - offsets[each.source]) for each in failures))
         unseen_s = max(usage.unseen for usage in usages)
         nodes, jobs = sum(each.nodes for each in failures), sum(each.jobs for each in failures)
         points.append(Point(start, end, sum_utilization(usages), unseen_s, failures, nodes, jobs))

@@ -31,7 +31,8 @@ _KEY_GROUPS: dict[tuple[str, ...], str] = {
     (
         "next_trouble",
         "previous_trouble",
-    ): "Go to the next, or the previous, slow or failed exchange; or mark in Activity",
+    ): "The next or previous slow or failed exchange, or mark in Activity",
+    ("copy", "copy_range"): "Copy the row; or the listed or lit nodes, as a range",
 }
 """Actions that share one line of the help."""
 _FILTERS = {
@@ -52,7 +53,7 @@ _MARKS = {
     "▲ SLOW": "Took longer than its threshold, or is still open past it",
     "✕": "Ended in an error, or was lost",
     "┄": "Exchanges are missing just before this one",
-    "▼ ✕": "In the chart: a node went down; a job or process failed or was requeued",
+    "✕ ▲": "In the chart: a node went down; a job or process failed or was requeued",
     "░": "In the chart: a gap. The nodes were not seen, and the time counts for nothing",
     "●": "In the chart: the moment on screen",
     "Underlined id": "You will be told when this job starts or ends",

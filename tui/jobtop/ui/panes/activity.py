@@ -29,6 +29,7 @@ from jobtop.views.base.filters import selection_for
 from jobtop.views.base.words import word_for
 
 _MARGIN = 2
+_TOP_EDGE_GAPS = 6
 _MIN_LINES = 3
 """The figures, one line of bars and the time axis."""
 _MIN_LONG_LINES = 5
@@ -148,7 +149,8 @@ class ActivityPane(Pane[WindowRow]):
     def _move_to_mark(self, direction: int, *, where: str) -> None:
         if not self._chart.move_to_mark(direction) and self._chart.points:
             span, key = format_span(self._chart.range.span_s), self.context.key_label("up")
-            self.post_message(ShowMessage(f"No {where} mark in this {span}; {key} zooms out"))
+            advice = f"; {key} zooms out" if self._chart.span_s < self._chart.longest_span_s else ""
+            self.post_message(ShowMessage(f"No {where} mark in this {span}{advice}"))
         self.redraw()
 
     def _go_to(self, point: Point) -> None:
@@ -175,9 +177,10 @@ class ActivityPane(Pane[WindowRow]):
                 others = point.nodes_down + point.jobs_failed - (failure.nodes or failure.jobs)
                 what = draw_failure(failure, others, width, names_source=len(self.clusters) > 1)
                 return content._replace(bottom_left=what, bottom_right=None)
-        room = width - line_width(self.heading()) - _MARGIN - 1
-        if not content.top_note and (legend := draw_legend(self._chart.points, room)):
-            return content._replace(top_note=legend)
+        note = content.top_note or []
+        room = width - line_width(self.heading()) - line_width(note) - _TOP_EDGE_GAPS
+        if legend := draw_legend(self._chart.points, room):
+            return content._replace(top_note=join_lines([legend, note]))
         if self.is_current and (legend := draw_legend(self._chart.points, width)):
             return content._replace(bottom_left=legend, bottom_right=None)
         return content

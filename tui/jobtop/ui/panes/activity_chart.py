@@ -21,6 +21,8 @@ from jobtop.views.base.filters import matches_source
 
 _SCALE_WIDTH = 4
 _MIN_WIDTH = 12
+_LONGEST_UNASKED_S = 0.9 * DAY_S
+"""Of a live source's past. It gives the span of 24 hours."""
 
 
 class ActivityChart:
@@ -61,7 +63,14 @@ class ActivityChart:
             return self._chosen_span_s
         if self._known_s <= 2 * HISTORY_S:
             return HISTORY_S
-        return span_for(self._known_s if self._context.playback.history.is_replay else min(self._known_s, DAY_S * 0.9))
+        return span_for(
+            self._known_s if self._context.playback.history.is_replay else min(self._known_s, _LONGEST_UNASKED_S)
+        )
+
+    @property
+    def longest_span_s(self) -> int:
+        """The span that shows all that is known."""
+        return span_for(self._known_s) if self._known_s > HISTORY_S else HISTORY_S
 
     @property
     def cursor_point(self) -> Point | None:
@@ -76,8 +85,7 @@ class ActivityChart:
     def zoom(self, steps: int) -> bool:
         """Move along the spans, to longer ones if positive, as far as there is data. Return whether it moved."""
         before = SPANS_S.index(self.span_s)
-        longest = SPANS_S.index(span_for(self._known_s)) if self._known_s > HISTORY_S else 0
-        after = clamp(before + steps, 0, max(before, longest))
+        after = clamp(before + steps, 0, max(before, SPANS_S.index(self.longest_span_s)))
         if after != before:
             self._chosen_span_s, self._centre = SPANS_S[after], None
             self._aim_at_mark()
@@ -189,21 +197,29 @@ class ActivityChart:
         self._moment_followed = playback.moment
         if has_moved and playback.moment is None:
             self.cursor = self._centre = None
-        if shown and self.span_s == HISTORY_S:
-            now = max(cluster.activity.now for cluster in shown)
-            short = short_range(now, self._known_s if playback.earlier else _seconds_kept(shown), len(self._columns))
-            if has_moved and self.cursor is not None and not short.starts.start <= self.cursor <= now:
-                self.cursor = None
-            if self.cursor is None or short.starts.start - short.starts.step <= self.cursor <= now:
-                self.range, step_s = short, short.starts.step
-                self.cursor = self.cursor and max(self.cursor, short.starts.start)
-                # Each cluster ends at its own present.
-                return [
-                    self._track(each, floor(each.activity.now) // step_s * step_s - short.starts.stop) for each in shown
-                ]
+        if shown and self.span_s == HISTORY_S and self._choose_short_range(shown, follows_moment=has_moved):
+            # Each cluster ends at its own present.
+            end, step_s = self.range.starts.stop, self.range.starts.step
+            return [self._track(each, floor(each.activity.now) // step_s * step_s - end) for each in shown]
         if tracks:
             self._choose_long_range(self._known_until, follows_moment=has_moved)
         return tracks
+
+    def _choose_short_range(self, clusters: Sequence[Cluster], *, follows_moment: bool) -> bool:
+        """Set `range` to the minutes up to the moment on screen, and return True, unless the cursor is elsewhere."""
+        now = max(cluster.activity.now for cluster in clusters)
+        kept_s = max(len(cluster.activity.by_second) for cluster in clusters)
+        short = short_range(now, self._known_s if self._context.playback.earlier else kept_s, len(self._columns))
+        if self.cursor is not None:
+            # A cursor that time has just carried off the left edge stays there.
+            if short.starts.start - short.starts.step <= self.cursor <= now:
+                self.cursor = max(self.cursor, short.starts.start)
+            elif follows_moment:
+                self.cursor = None
+            else:
+                return False
+        self.range = short
+        return True
 
     def _choose_long_range(self, now: float, *, follows_moment: bool) -> None:
         """Set `range` so that it holds the cursor, or else the moment on screen."""
@@ -251,10 +267,6 @@ class ActivityChart:
         if playback.moment is None and not playback.history.is_replay:
             return "now"
         return format_time(max(track.cluster.clock.now for track in tracks), tracks[0].cluster.clock.now)
-
-
-def _seconds_kept(clusters: Sequence[Cluster]) -> int:
-    return max(len(cluster.activity.by_second) for cluster in clusters)
 
 
 def clusters_with_nodes(fleet: Fleet, query: Query) -> list[Cluster]:

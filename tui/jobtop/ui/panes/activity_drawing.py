@@ -9,8 +9,8 @@ from jobtop.ui.panes.activity_range import TimeRange, format_span
 from jobtop.ui.styled_text import Line, Span, merge_spans
 from jobtop.views.activity_points import Point
 
-NODE_DOWN: Span = ("▼", "bold node-down")
-FAILED: Span = ("✕", "bold error")
+NODE_DOWN: Span = ("✕", "bold node-down")
+FAILED: Span = ("▲", "bold warning")
 GAP: Span = ("░", "warning")
 _MOMENT: Span = ("●", "bold warning")
 _CURSOR: Span = ("│", "bold accent")
