@@ -139,7 +139,7 @@ class FleetHistory(Mutable):
 
     def _after_block(self) -> None:
         self._compress_chunks(_CHUNKS_AT_ONCE)
-        is_due = self._events.end - self._last_keyframe_number >= max(KEYFRAME_EVENTS, 2 * self.live.record_count)
+        is_due = self._events.end - self._last_keyframe_number >= max(KEYFRAME_EVENTS, self.live.record_count)
         # Events can be dropped only up to a later keyframe.
         is_needed = self.size_bytes > self._budget_bytes and len(self._keyframes) == 1
         if is_due or is_needed:

@@ -26,11 +26,12 @@ from jobtop.model.stream import EventListener, Stream
 from jobtop.protocol.events import Event, Tick
 
 CACHE_EVENTS = 4000
-"""The events between two cached positions."""
+"""The events between two cached positions, unless the cluster is huge."""
 _CACHE_INTERVAL_S = 10
 """The least time between two cached positions of the present. In a flood, all would be too recent for a step back."""
-_MAX_CACHED_RECORDS = 40_000
-"""A model with more records than this costs too much to cache."""
+_MAX_VISITED = 24
+_MAX_VISITED_RECORDS = 1_200_000
+"""Over all the positions that seeks have cached. Each costs about 50 bytes."""
 _MIN_SKEW_S = 2
 """Clocks advance a second at a time, so two that differ by less show the same time."""
 _STEP_EVENTS = 250
@@ -119,6 +120,10 @@ class Position(Keyframe):
         return Position(snapshot_of(self.fleet), dict(self.next_numbers))
 
 
+def _cache_events(fleet: Fleet) -> int:
+    return max(CACHE_EVENTS, fleet.record_count // 8)
+
+
 class Seeker(Mutable):
     """Finds the position at a moment. It caches a few just behind the present and the user, to make a step quick."""
 
@@ -127,9 +132,9 @@ class Seeker(Mutable):
         self._events = events
         self._recent: deque[Position] = deque(maxlen=2)
         """Cached as live events came."""
-        self._visited: deque[Position] = deque(maxlen=24)
+        self._visited: deque[Position] = deque()
         """Cached on the way to earlier seeks."""
-        self._last_cached_number = 0
+        self._last_cached_number = self._last_keyframe_number = 0
         self._last_cached_moment = 0.0
 
     def seek(self, moment: float, keyframes: Sequence[Keyframe]) -> Generator[None, None, Position]:
@@ -140,10 +145,11 @@ class Seeker(Mutable):
 
         def cache_if_due() -> None:
             nonlocal cached_progress
-            is_due = position.progress - cached_progress >= CACHE_EVENTS * len(limits)
-            if is_due and position.fleet.record_count <= _MAX_CACHED_RECORDS:
+            if position.progress - cached_progress >= _cache_events(position.fleet) * len(limits):
                 cached_progress = position.progress
                 self._visited.append(position.copy())
+                while len(self._visited) > min(_MAX_VISITED, _MAX_VISITED_RECORDS / (position.fleet.record_count or 1)):
+                    self._visited.popleft()
 
         yield from Replayer(position, self._events, self._live, limits).replay(after_block=cache_if_due)
         return position
@@ -173,7 +179,7 @@ class Seeker(Mutable):
 
     def cache_present_if_due(self) -> None:
         """Cache the live model's position, if enough events and time have passed. Call just after a block is sealed."""
-        if self._events.end - self._last_cached_number < CACHE_EVENTS or self._live.record_count > _MAX_CACHED_RECORDS:
+        if self._events.end - self._last_cached_number < _cache_events(self._live):
             return
         present = present_of(self._live)
         if present - self._last_cached_moment >= _CACHE_INTERVAL_S:
@@ -182,9 +188,11 @@ class Seeker(Mutable):
 
     def on_keyframe(self) -> None:
         """Count from a keyframe that has just been added, since that serves as a cached position."""
-        self._last_cached_number = self._events.end
-        if self._live.record_count > _MAX_CACHED_RECORDS:
+        if self._last_cached_number == self._last_keyframe_number:
+            # None has been cached for a whole interval, so these are old, and hold records that nothing else needs.
             self._recent.clear()
+        self._last_cached_number = self._last_keyframe_number = self._events.end
+        self._last_cached_moment = present_of(self._live)
 
     def clear_visited(self) -> None:
         """Drop the positions that earlier seeks cached."""

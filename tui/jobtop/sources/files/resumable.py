@@ -13,6 +13,7 @@ _GZIP_WBITS, _RAW_WBITS = 31, -15
 _GZIP_TRAILER_BYTES = 8
 _WINDOW_BYTES = 2**15
 _COMPRESSED_BYTES = 2**14
+_CUT_SHORT = "it ends in the middle of its data"
 _FLUSH_MARK = b"\0\0\xff\xff"
 """Ends each of a recorder's writes. Decompressing can begin again after one, given the content just before it."""
 
@@ -79,7 +80,9 @@ class ResumableReader:
         """Yield the content of each gzip member in turn."""
         if self._next.window is not None:
             yield from self._inflate(zlib.decompressobj(_RAW_WBITS, self._next.window), self._next.window)
-            self._next = FileOffset(self._file.seek(_GZIP_TRAILER_BYTES, os.SEEK_CUR))
+            if len(self._file.read(_GZIP_TRAILER_BYTES)) < _GZIP_TRAILER_BYTES:
+                raise EOFError(_CUT_SHORT)
+            self._next = FileOffset(self._file.tell())
         while ahead := self._file.peek(1):
             if ahead[0] == 0:
                 self._file.read(len(ahead) - len(ahead.lstrip(b"\0")))
@@ -93,7 +96,7 @@ class ResumableReader:
             # The checksum is read apart, so that a wrong one does not cost the content before it.
             left = os.fstat(self._file.fileno()).st_size - self._file.tell() - _GZIP_TRAILER_BYTES
             if not (data := self._file.read(left if 0 < left < _COMPRESSED_BYTES else _COMPRESSED_BYTES)):
-                raise EOFError("it ends in the middle of its data")
+                raise EOFError(_CUT_SHORT)
             if flushed := sum(map(len, data.rpartition(_FLUSH_MARK)[:2])):
                 self._file.seek(flushed - len(data), os.SEEK_CUR)
                 data = data[:flushed]
