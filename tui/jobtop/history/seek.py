@@ -134,6 +134,8 @@ class Seeker(Mutable):
         """Cached as live events came."""
         self._visited: deque[Position] = deque()
         """Cached on the way to earlier seeks."""
+        self._reached: deque[Position] = deque(maxlen=2)
+        """Where the last seeks ended. Playing goes on from there, and a step goes to one that was made ahead of it."""
         self._last_cached_number = self._last_keyframe_number = 0
         self._last_cached_moment = 0.0
 
@@ -152,6 +154,8 @@ class Seeker(Mutable):
                     self._visited.popleft()
 
         yield from Replayer(position, self._events, self._live, limits).replay(after_block=cache_if_due)
+        if position.progress > cached_progress:
+            self._reached.append(position.copy())
         return position
 
     def span_around(self, moment: float, event_count: int, keyframes: Sequence[Keyframe]) -> tuple[float, float]:
@@ -197,10 +201,11 @@ class Seeker(Mutable):
     def clear_visited(self) -> None:
         """Drop the positions that earlier seeks cached."""
         self._visited.clear()
+        self._reached.clear()
 
     def _nearest(self, limits: Limits, keyframes: Sequence[Keyframe]) -> Keyframe:
         """Return the latest state that is within the limits. Of equal ones, that is one in memory."""
-        candidates = sorted([*keyframes, *self._recent, *self._visited], key=lambda candidate: candidate.progress)
+        candidates = sorted([*keyframes, *self._recent, *self._visited, *self._reached], key=lambda candidate: candidate.progress)
         return next((each for each in reversed(candidates) if each.leads_to(limits, self._events)), keyframes[0])
 
     def _limits(self, moment: float) -> Limits:
