@@ -8,7 +8,7 @@ import pytest
 from jobtop.protocol.events import Recording
 from jobtop.recording.incident import encode_incident
 from jobtop.recording.one_job import NoSuchJob
-from tests.events import T0, event, exchange, job, node, process, rows, synced, tick, values
+from tests.events import T0, event, exchange, job, link, node, process, rows, synced, tick, values
 from tests.history.test_history import Watched, opened
 
 
@@ -37,6 +37,10 @@ def watched():
     for pair in zip(mine, others, strict=True):
         watched.apply(*pair)
     watched.apply(event("source", 20, attached=["42", "777777"], system="slurm", note="other's samples are late"))
+    watched.apply(node("a", reason="kill of JobId=777777 failed"), link("down", reason="job 777777: no answer"))
+    watched.apply(link("up"), node("c", gpu_devices=[{"id": "0", "warning": "a fault under other-train"}]))
+    watched.apply(job("42_1", state="pending", wait={"explanation": "it waits for 777777"}))
+    watched.apply(job("42_1", state="running", wait=None), node("a", reason="kill of ann's job failed"))
     watched.apply(exchange(21, name="other-Ping"), tick(30))
     return watched
 
@@ -63,4 +67,26 @@ def test_wherever_it_starts_it_has_the_job_and_no_other(watched, start_s, name):
 
 def test_a_job_that_is_not_in_the_span_is_an_error(watched):
     with pytest.raises(NoSuchJob, match="no job 42 in that time"):
-        list(encode_incident(watched.history, T0, T0 + 5, job="42"))
+        encode_incident(watched.history, T0, T0 + 5, job="42")
+
+
+def test_what_comes_before_it_is_known_to_be_the_jobs_is_kept():
+    watched = Watched()
+    watched.apply(
+        tick(0), process("train", "early", 1), process("42_1", "task"), exchange(id="x", life="start", name="Get")
+    )
+    watched.apply(job("42", 2, aliases=["train"]), job("42_1", parent="42"), exchange(5, id="x", job="42"))
+    fleet = opened(b"".join(encode_incident(watched.history, T0, T0 + 5, job="42"))).fleet
+    assert sorted(values(fleet, "processes", "id")) == ["early", "task"]
+    assert [(row["name"], row["elapsed_s"]) for row in rows(fleet, "exchanges")] == [("Get", 4)]
+
+
+def test_an_id_that_two_sources_have_needs_its_source():
+    watched = Watched("a", "b")
+    for stream, user in enumerate(("ann", "bo")):
+        watched.apply(job("42", 0, user=user), stream=stream)
+    with pytest.raises(NoSuchJob, match="name one of a/42, b/42"):
+        encode_incident(watched.history, T0, T0, job="42")
+    assert values(opened(b"".join(encode_incident(watched.history, T0, T0, job="b/42"))).fleet, "jobs", "user") == [
+        "bo"
+    ]

@@ -40,7 +40,8 @@ async def viewer_of(served, last_s):
     session = Session(Fleet(), [(None, open_source(served.url, SourceOptions()))])
     async with session.running():
         await eventually(lambda: any(each.clock.now >= T0 + last_s for each in session.fleet.clusters.values()))
-        assert await (pasts := RelayPasts(session)).describe()
+        pasts = RelayPasts(session)
+        assert await pasts.describe()
         yield session, pasts
 
 
@@ -90,6 +91,16 @@ async def test_a_relay_that_is_killed_goes_on_with_its_recording_and_serves_all_
     assert [count.time - T0 // 60 * 60 for count in cluster.changes.failures_by_minute()][:2] == [240, 3840]
     assert cluster.activity.total.unseen > 2900
     assert [row["source"] for row in exported(*Path().glob("site*"), "--view", "nodes")] == ["lab"]
+
+
+async def test_a_backlog_does_not_hide_what_an_earlier_run_recorded(server):
+    write_parts("site.jsonl", evening(), part_events=99)
+    server.greeting = [
+        [event("source", 0, name="lab"), node("n1", "busy"), exchange(290), exchange(590), exchange(890)]
+    ]
+    with relay(server.url, "--record", "site.jsonl", "--no-auth") as served:
+        async with viewer_of(served, 890) as (_, pasts):
+            assert await state_at(pasts, 300) == ("down", None)
 
 
 def test_parts_after_a_restart_keep_the_activity_and_changes_from_before_it():

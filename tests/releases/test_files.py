@@ -53,3 +53,10 @@ def test_the_config_and_the_theme_shape_the_dashboard(today):
         assert "QUEUE" not in terminal.text
         terminal.type("x")
         terminal.wait_for("Export jobs")
+
+
+def test_the_release_reads_a_cut_for_one_job(today, released):
+    today.run("record", "recording.jsonl.gz", "--from", "-1s", "--only-job", "42", "-o", "cut.jsonl.gz")
+    for view in ("jobs", "processes"):
+        assert_same_rows(released.rows("cut.jsonl.gz", "--view", view), today.rows("cut.jsonl.gz", "--view", view))
+        assert released.rows("cut.jsonl.gz", "--view", view)

@@ -1,10 +1,12 @@
 """`jobtop record --from --to`, and the index that a long recording gets."""
 
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.events import T0, as_lines
+from jobtop.recording.rotation import RotatingFile
+from tests.events import T0, as_lines, exchange, node
 from tests.relay.test_past import evening
 from tests.servers import exported, jobtop
 
@@ -38,6 +40,18 @@ def test_what_cannot_be_cut_is_refused_and_leaves_no_file(arguments, status, mes
     assert (done.returncode, message in done.stderr, list(Path().iterdir())) == (status, True, [Path("night")]), (
         done.stderr
     )
+
+
+def test_a_cut_never_replaces_a_recording_that_is_being_written():
+    with closing(RotatingFile(Path("live"), None, False, lambda: False)):
+        done = jobtop("record", "night", "--from", "-1m", "-o", "live", "--force")
+    assert (done.returncode, "another jobtop is recording to it" in done.stderr) == (1, True)
+
+
+def test_rotation_in_the_middle_of_a_batch_loses_no_activity():
+    Path("quiet").write_bytes(as_lines([node("a", "busy", 0), *map(exchange, range(6000))]))
+    assert jobtop("record", "quiet", "-o", "run.jsonl", "--rotate", "100K", "--max-total", "1G").returncode == 0
+    assert exported(*Path().glob("run*"), "--view", "activity")[-1]["covered_s"] == 5999
 
 
 def test_a_long_recording_is_indexed_as_it_is_made_and_force_replaces_the_index_too():

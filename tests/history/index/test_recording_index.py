@@ -96,7 +96,7 @@ def flushed_gzip(data, piece_bytes=700):
     """Compress as a recorder does, with a flush after each few lines."""
     compressor, output = zlib.compressobj(wbits=31), b""
     while data:
-        lines, _, rest = data[piece_bytes:].partition(b"\n")
+        rest = data[piece_bytes:].partition(b"\n")[2]
         output += compressor.compress(data[: len(data) - len(rest)]) + compressor.flush(zlib.Z_SYNC_FLUSH)
         data = rest
     return output + compressor.flush()
@@ -247,6 +247,7 @@ def test_a_missing_part_is_a_gap_that_says_so():
     assert [opened.at(T0 + second).clusters["lab"].links["nodes"].reason for second in (20, 45, 70)] == [
         *(None, "not recorded", None)
     ]
+    assert opened.history.live.clusters["lab"].activity.total.unseen == 30
     assert list(opened.stream.rejections) == ["the part after this one is missing; the next goes on after a gap"]
     assert Opened("night.jsonl").was_indexed
 

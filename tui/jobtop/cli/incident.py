@@ -1,7 +1,6 @@
 """`jobtop record --from --to`: cuts an incident file out of a recording, or out of a relay's past."""
 
-import os
-from pathlib import Path
+from contextlib import closing
 
 import click
 
@@ -10,12 +9,10 @@ from jobtop.cli.event_loop import run_command
 from jobtop.cli.output import print_message
 from jobtop.cli.past import PastReader
 from jobtop.cli.readiness import has_first_state, stream_failure
-from jobtop.cli.recording import RecordingOptions, refuse_to_overwrite_source
-from jobtop.export.files import encode_for_path, write_atomically
+from jobtop.cli.recording import RecordingOptions
 from jobtop.history.timespec import TimeSpec
 from jobtop.recording.incident import encode_incident
 from jobtop.recording.one_job import NoSuchJob
-from jobtop.recording.permissions import has_private_source
 from jobtop.session import Session
 from jobtop.text.units import format_time
 from jobtop.views.health import cut_recording_warnings
@@ -27,23 +24,21 @@ def cut_incident(
     context: CommandContext, recording: RecordingOptions, start: TimeSpec | None, end: TimeSpec | None, job: str | None
 ) -> int:
     """Write the file, and return the exit status."""
-    path = Path("/dev/stdout") if str(recording.record_file) == "-" else recording.record_file
-    assert path is not None
     sources = context.open_sources(reads_stdin=True, reopens_after_close=False)
     session = Session(context.build_fleet(), sources, retries_failures=False, reopens_after_close=False)
-    refuse_to_overwrite_source(path, session)
-    if os.path.isfile(path) and not str(path).startswith("/dev/") and not recording.force:  # noqa: PTH113
-        raise click.ClickException(f"{path} exists; choose another name, or give --force")
-    history = context.build_history(session.fleet)
-    session.add_event_listener(history.append)
-    context.use_index(session, history)
-    past = PastReader(session, history)
-    span = run_command(_read(session, past, start, end, job))
-    for warning in cut_recording_warnings(session.fleet):
-        print_message(warning)
+    files = recording.open_files(session)
+    path = files.path
     try:
-        pieces = encode_for_path(path, encode_incident(past.history, *span, job=job))
-        write_atomically(path, pieces, is_private=has_private_source(session))
+        with closing(files):
+            history = context.build_history(session.fleet)
+            session.add_event_listener(history.append)
+            context.use_index(session, history)
+            past = PastReader(session, history)
+            span = run_command(_read(session, past, start, end, job))
+            for warning in cut_recording_warnings(session.fleet):
+                print_message(warning)
+            for lines in encode_incident(past.history, *span, job=job):
+                files.write(lines)
     except NoSuchJob as error:
         raise click.ClickException(str(error)) from None
     except BrokenPipeError:

@@ -16,6 +16,7 @@ from jobtop.session import Session
 
 if TYPE_CHECKING:
     from jobtop.recording.recorder import Recorder
+    from jobtop.recording.rotation import RotatingFile
 
 _PARTS_IN_TOTAL = 10
 _SMALLEST_BYTES = 1024
@@ -85,10 +86,16 @@ class RecordingOptions:
         if self.record_file is None:
             return None
 
-        from jobtop.recording.permissions import has_private_source
         from jobtop.recording.recorder import Recorder
+
+        return Recorder(session, self.open_files(session, is_private=is_private, may_continue=may_continue))
+
+    def open_files(self, session: Session, *, is_private: bool = False, may_continue: bool = False) -> "RotatingFile":
+        """Create and lock the file, which replaces nothing until its first write."""
+        from jobtop.recording.permissions import has_private_source
         from jobtop.recording.rotation import RotatingFile, Rotation
 
+        assert self.record_file is not None
         path = Path("/dev/stdout") if str(self.record_file) == "-" else self.record_file
         refuse_to_overwrite_source(path, session)
         part_bytes = self.part_bytes or (self.total_bytes or 0) // _PARTS_IN_TOTAL
@@ -106,4 +113,4 @@ class RecordingOptions:
         except click.ClickException:
             files.close()
             raise
-        return Recorder(session, files)
+        return files

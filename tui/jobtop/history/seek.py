@@ -205,7 +205,9 @@ class Seeker(Mutable):
 
     def _nearest(self, limits: Limits, keyframes: Sequence[Keyframe]) -> Keyframe:
         """Return the latest state that is within the limits. Of equal ones, that is one in memory."""
-        candidates = sorted([*keyframes, *self._recent, *self._visited, *self._reached], key=lambda candidate: candidate.progress)
+        candidates = sorted(
+            [*keyframes, *self._recent, *self._visited, *self._reached], key=lambda candidate: candidate.progress
+        )
         return next((each for each in reversed(candidates) if each.leads_to(limits, self._events)), keyframes[0])
 
     def _limits(self, moment: float) -> Limits:

@@ -1,6 +1,7 @@
 """Incident files: a span of the history saved as a recording, which opens on the screen that it was saved from."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from jobtop.history.history import FleetHistory
 from jobtop.model.cluster import Cluster
@@ -24,12 +25,12 @@ def encode_incident(
     job: str | None = None,
     max_rows: int | None = None,
 ) -> Iterator[bytes]:
-    """Yield the bytes of an incident file. `history` must not change meanwhile: pass a snapshot.
+    """Return the bytes of an incident file. `history` must not change meanwhile: pass a snapshot.
 
-    With `job`, it holds nothing of any other, and `NoSuchJob` is raised at the end if it holds nothing of that one.
+    With `job`, it holds nothing of any other, or this raises `NoSuchJob` before it returns.
     """
-    events = _events(history, start, end, bookmark, max_rows)
-    return encode_lines(events if job is None else only_job(events, job))
+    read_events = partial(_events, history, start, end, bookmark, max_rows)
+    return encode_lines(read_events() if job is None else only_job(read_events, job))
 
 
 def encode_overview(fleet: Fleet) -> Iterator[bytes]:

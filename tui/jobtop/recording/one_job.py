@@ -1,10 +1,16 @@
-"""Cuts a recording's events down to one job, so that it can be handed to someone who may not see the others."""
+"""Cuts a recording's events down to one job, so that it can be handed to someone who may not see the others.
 
+It takes two passes, since an event may come before whatever shows whose it is.
+"""
+
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from jobtop.protocol.events import (
     ABSENT,
+    Change,
     Event,
     Exchange,
     History,
@@ -17,113 +23,158 @@ from jobtop.protocol.events import (
     replace,
 )
 
+_WORD = re.compile(r"[\w-]+")
+
+T = TypeVar("T")
+
 
 class NoSuchJob(ValueError):
-    """The events held nothing of the job."""
+    """A name stands for no job among the events, or for more than one."""
 
 
-def only_job(events: Iterable[Event], name: str) -> Iterator[Event]:
-    """Yield the events without anything of other jobs than the one with this id or alias, and its tasks.
+def only_job(read_events: Callable[[], Iterable[Event]], name: str) -> Iterator[Event]:
+    """Return the events without anything of other jobs than the named one and its tasks, or raise `NoSuchJob`.
 
-    Nodes stay, since they are what the job ran among. Their free text may name other jobs, so it stays only for those
-    that the job has used. Raise `NoSuchJob` after the last event if none was the job's.
+    The name is an id or an alias, which may follow its source's name and a slash.
     """
-    filters: dict[str | None, _JobFilter] = defaultdict(lambda: _JobFilter(name))
-    for event in events:
-        yield from filters[event.source].apply(event)
-    if not any(each.has_job for each in filters.values()):
+    surveys: dict[str | None, _Survey] = defaultdict(_Survey)
+    for event in read_events():
+        surveys[event.source].note(event)
+    found = [(source, job_id) for source, survey in surveys.items() for job_id in survey.find(name, source)]
+    if not found:
         raise NoSuchJob(f"there is no job {name} in that time")
+    if len(found) > 1:
+        choices = ", ".join(f"{source}/{job_id}" if source else job_id for source, job_id in found[:10])
+        raise NoSuchJob(f"{name} stands for several jobs; name one of {choices}")
+    [(own_source, job_id)] = found
+    filters = {source: _Filter(survey, job_id if source == own_source else None) for source, survey in surveys.items()}
+    note = f"only job {name} is in this file"
+    return (kept for event in read_events() for kept in filters[event.source].apply(event, note))
 
 
-class _JobFilter:
-    """Filters the events of one source."""
+class _Survey:
+    """What all of one source's events say about whose each thing is."""
 
-    def __init__(self, name: str) -> None:
-        self.has_job = False
-        self._name = name
-        self._ids = {name}
-        self._names = {name}
-        """The ids, and those aliases that no other job has."""
-        self._nodes: set[str] = set()
-        self._node_texts: dict[str, Node] = {}
-        """By node, the text that has been held back, in case the job comes to use it."""
-        self._changes: list[SourceEvent] = []
-        """An opening's changes come before the jobs that they are about."""
+    def __init__(self) -> None:
+        self.job_ids: set[str] = set()
+        self.tasks: dict[str, set[str]] = defaultdict(set)
+        self.owners: dict[str, set[str]] = defaultdict(set)
+        """By alias, the jobs that have had it."""
+        self.words: dict[str, set[str]] = defaultdict(set)
+        """By job, those of its name and its user's."""
+        self.nodes: dict[str, set[str]] = defaultdict(set)
+        """By job, those that it has used."""
+
+    def note(self, event: Event) -> None:
+        if isinstance(event, Job):
+            self.job_ids.add(event.id)
+            self.words[event.id].update(_WORD.findall(f"{event.name or ''} {event.user or ''}"))
+            self.nodes[event.id].update(event.nodes or ())
+            if event.parent:
+                self.tasks[event.parent].add(event.id)
+            for alias in event.aliases or ():
+                self.owners[alias].add(event.id)
+        elif isinstance(event, Process | Phase | Exchange) and event.job:
+            self.job_ids.add(event.job)
+            if isinstance(event, Process) and event.node:
+                self.nodes[event.job].add(event.node)
+
+    def find(self, name: str, source: str | None) -> list[str]:
+        """Return the ids that a name stands for here."""
+        splits = ((name[: slash.start()], name[slash.end() :]) for slash in re.finditer("/", name))
+        for each in (name, *(rest for start, rest in splits if f"/{source}".endswith(f"/{start}"))):
+            if each in self.tasks or self.words.get(each) or (each in self.job_ids and each not in self.owners):
+                return [each]
+            if each in self.owners:
+                return sorted(self.owners[each])
+        return []
+
+
+class _Filter:
+    """Leaves out of one source's events what is not of one job, or with no job, what is of any."""
+
+    def __init__(self, survey: _Survey, job_id: str | None) -> None:
+        self._ids = set() if job_id is None else {job_id, *survey.tasks.get(job_id, ())}
+        self._ids |= {alias for alias, owners in survey.owners.items() if owners <= self._ids}
+        self._nodes = {node for each in self._ids for node in survey.nodes.get(each, ())}
+
+        def words_of(names: Iterable[str]) -> set[str]:
+            return {word for name in names for word in (*_WORD.findall(name), *survey.words.get(name, ()))}
+
+        self._others_words = words_of((survey.job_ids | survey.owners.keys()) - self._ids) - words_of(self._ids)
         self._seqs: dict[int, int] = {}
         """The job's exchanges are numbered afresh, or a reader would count the others as missed."""
+        self._unclaimed: dict[int, Exchange] = {}
+        """By seq, the starts that name no job. Their ends may."""
 
-    def apply(self, event: Event) -> Iterator[Event]:
+    def apply(self, event: Event, note: str) -> Iterator[Event]:
         match event:
-            case Job() if self._is_own_job(event):
-                yield from self._use_nodes(event.nodes or (), event)
+            case Job() if event.id in self._ids:
+                # Why it waits is often another job.
+                reason = self._safe(event.reason) if event.state in ("pending", ABSENT) else event.reason
+                yield replace(event, reason=reason, wait=self._safe(event.wait))
+            case Process() | Phase() if event.job in self._ids:
                 yield event
-            case Process() | Phase() if event.job in self._names:
-                self.has_job = True
-                yield from self._use_nodes([event.node] if isinstance(event, Process) and event.node else (), event)
-                yield event
-            case Exchange() if event.seq is not None and (event.job in self._names or event.seq in self._seqs):
-                self.has_job = True
-                yield replace(event, seq=self._seqs.setdefault(event.seq, len(self._seqs) + 1))
-            case Job() | Process() | Phase() | Exchange():
+            case Job() | Process() | Phase():
                 pass
+            case Exchange():
+                yield from self._exchange(event)
             case Node():
-                yield event if event.id in self._nodes else self._without_text(event)
+                yield self._node(event)
             case SourceEvent():
-                yield from self._source_events(event)
+                yield from self._source_event(event)
+                if event.protocol:
+                    yield SourceEvent(source=event.source, at=event.at, note=note, scope=("jobs",))
             case History():
                 open_seqs = tuple(self._seqs[seq] for seq in event.open_seqs if seq in self._seqs)
                 failed_nodes = tuple((time, nodes, 0) for time, nodes, _ in event.dropped_failures if nodes)
                 yield replace(event, open_seqs=open_seqs, evicted={}, dropped_failures=failed_nodes)
             case Recording():
-                is_own = event.job in self._ids
-                yield replace(
-                    event, filter=None, job=event.job if is_own else None, view=event.view if is_own else None
-                )
+                job, view = (event.job, event.view) if event.job in self._ids else (None, None)
+                yield replace(event, filter=None, job=job, view=view)
             case _:
                 yield event
 
-    def _is_own_job(self, job: Job) -> bool:
-        aliases = job.aliases or ()
-        if job.id not in self._ids and job.parent not in self._ids and self._name not in aliases:
-            self._names.difference_update(aliases, [job.id])
-            return False
-        self._ids.add(job.id)
-        self._names.update(aliases, [job.id])
-        self.has_job = True
-        return True
+    def _safe(self, value: T) -> T | None:
+        """Return a field's value, or None if it has a word of another job's id, name or user."""
+        return None if value and not self._others_words.isdisjoint(_WORD.findall(str(value))) else value
 
-    def _use_nodes(self, nodes: Iterable[str], cause: Event) -> Iterator[Node]:
-        for node in nodes:
-            self._nodes.add(node)
-            if held := self._node_texts.pop(node, None):
-                yield replace(held, at=cause.at)
+    def _exchange(self, event: Exchange) -> Iterator[Exchange]:
+        if (seq := event.seq) is None:
+            return
+        start = self._unclaimed.pop(seq, None)
+        if event.job in self._ids or (event.job is None and seq in self._seqs):
+            number = self._seqs.setdefault(seq, len(self._seqs) + 1)
+            yield from (replace(each, seq=number, at=event.at) for each in (start, event) if each is not None)
+        elif event.job is None and event.life == "start":
+            self._unclaimed[seq] = start or replace(event, ts=event.ts or event.at)
 
-    def _without_text(self, node: Node) -> Node:
-        if node.removed:
-            self._node_texts.pop(node.id, None)
-        elif node.reason is not ABSENT:
-            self._node_texts[node.id] = Node(id=node.id, source=node.source, origin=node.origin, reason=node.reason)
-        return replace(node, reason=ABSENT, labels=ABSENT)
+    def _node(self, node: Node) -> Node:
+        node = replace(node, detail=self._safe(node.detail))
+        if node.id not in self._nodes:
+            return replace(node, reason=ABSENT, labels=ABSENT, gpu_devices=ABSENT)
+        labels = node.labels and {name: self._safe(value) for name, value in node.labels.items()}
+        gpus = node.gpu_devices and tuple(gpu for gpu in node.gpu_devices if self._safe(gpu.get("warning", "-")))
+        return replace(node, reason=self._safe(node.reason), labels=labels, gpu_devices=gpus)
 
-    def _source_events(self, event: SourceEvent) -> Iterator[SourceEvent]:
+    def _source_event(self, event: SourceEvent) -> Iterator[SourceEvent]:
         if event.changes is not None:
-            self._changes.append(event)
+            if changes := tuple(filter(None, map(self._change, event.changes))):
+                yield replace(event, changes=changes)
         elif event.usage is None or event.usage.job in self._ids:
-            if event.listed_at is not None:
-                yield from self._held_changes(event.at)
-            attached = event.attached and tuple(job for job in event.attached if job in self._ids)
-            yield replace(event, attached=attached, note=ABSENT, first_epochs=None, epoch=None)
-            if event.protocol:
-                note = f"only job {self._name} is in this file"
-                yield SourceEvent(source=event.source, at=event.at, note=note, scope=("jobs",))
-
-    def _held_changes(self, at: float | None) -> Iterator[SourceEvent]:
-        for event in self._changes:
-            kept = tuple(
-                change if change.job or change.id in self._nodes else replace(change, reason=None)
-                for change in event.changes or ()
-                if change.job is None or change.job in self._ids or change.parent in self._ids
+            yield replace(
+                event,
+                attached=event.attached and tuple(job for job in event.attached if job in self._ids),
+                status=self._safe(event.status),
+                reason=self._safe(event.reason),
+                note=ABSENT,
+                first_epochs=None,
+                epoch=None,
             )
-            if kept:
-                yield replace(event, changes=kept, at=at)
-        self._changes.clear()
+
+    def _change(self, change: Change) -> Change | None:
+        if change.job is None:
+            return replace(change, reason=self._safe(change.reason) if change.id in self._nodes else None)
+        if change.job not in self._ids:
+            return None
+        return replace(change, reason=self._safe(change.reason)) if change.new_state == "pending" else change

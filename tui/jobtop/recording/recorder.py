@@ -165,6 +165,9 @@ class Recorder:
 
     def _start_part(self, snapshot: Fleet) -> None:
         self.files.rotate()
+        # It may have been taken in the middle of a batch, where the activity lags behind the clock.
+        for cluster in snapshot.clusters.values():
+            cluster.update_activity()
         self._write(event for event in self._encoder.opening_events(snapshot) if _is_carried_over(event, snapshot))
         self._full_at_bytes = self.files.full_at_bytes(opening_bytes=self.files.size_bytes)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import aclosing, suppress
@@ -27,6 +28,8 @@ MAX_CHILDREN = 4
 MAX_TRANSFERS = 32
 MAX_EXTRA_EVENTS = 50_000
 _PAGES_AHEAD = 32
+_LAG_S = 5
+"""A recording that is being written is never further behind than this."""
 _ABANDONED_AFTER_S = 60
 _GZIP_LEVEL, _GZIP_WBITS = 2, 31
 
@@ -38,6 +41,7 @@ class RelayPast:
         self.recorder: Recorder | None = None
         self._session = session
         self._history = history
+        self._began_at = time.monotonic()
         self._children = asyncio.Semaphore(MAX_CHILDREN)
         self._transfers: dict[str, _Transfer] = {}
 
@@ -86,15 +90,20 @@ class RelayPast:
         if (history := self._history) is None:
             return None
         if not request.is_overview:
-            if request.start >= self._history_start():
+            if request.start >= self._history_start() and not self._is_of_earlier_run(request.start, history):
                 return lambda: history
             with suppress(RequestError):
                 if max(request.start, (await self._ask_upstream(DescribePast())).start) < await self._own_start():
                     return None
-        if self.recorder is None or await self._recording_start() >= self._history_start():
+        if self.recorder is None or await self._recording_start() == inf:
             return lambda: history
         await self.recorder.indexer.has_caught_up.wait()
         return partial(_read_recording, self.recorder.files.path, inf if request.is_overview else request.end)
+
+    def _is_of_earlier_run(self, moment: float, history: FleetHistory) -> bool:
+        """Whether a moment is better taken from the recording, though a source has sent a backlog that covers it."""
+        recorder, began = self.recorder, history.end - (time.monotonic() - self._began_at)
+        return bool(recorder and recorder.files.continues and not recorder.failure) and moment < began
 
     async def _own_start(self) -> float:
         return min(self._history_start(), await self._recording_start())
@@ -177,6 +186,8 @@ def _cut(open_history: Callable[[], FleetHistory], request: ReadPast) -> Iterato
     if request.is_overview:
         lines = encode_overview(history.live)
     else:
+        if start > history.end + _LAG_S:
+            raise ValueError("the relay has nothing of that time, since its recording had stopped")
         if extra := min(request.extra_events, MAX_EXTRA_EVENTS):
             start, end = history.span_around(start, extra)[0], history.span_around(end, extra)[1]
         lines = encode_incident(history, start, max(end, history.start), job=request.job, max_rows=request.max_rows)

@@ -199,7 +199,9 @@ async def _serve(
         printed: set[str] = set()
 
         def print_new_warnings() -> None:
-            for warning in [*cut_recording_warnings(session.fleet), recorder and recorder.failure]:
+            kept = "; what was written is kept" if recorder and recorder.has_kept_data else ""
+            failure = recorder and recorder.failure and recorder.failure + kept
+            for warning in [*cut_recording_warnings(session.fleet), failure]:
                 if warning and warning not in printed:
                     printed.add(warning)
                     print_message(warning)

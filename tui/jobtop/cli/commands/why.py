@@ -50,6 +50,8 @@ def command(job: str, format_name: str, **options: Any) -> int:
         raise click.UsageError(f"JOB must be an id of 1 to {MAX_ID_CHARS} characters")
     sources = context.open_sources(reads_stdin=True, reopens_after_close=False)
     session = Session(context.build_fleet(), sources, retries_failures=False, reopens_after_close=False)
+    if context.use_index(session, history := context.build_history(session.fleet)):
+        session.add_event_listener(history.append)
     session.watch("why", [name])
     loader = JobLoader(session, since=None)
     attacher = Attacher(session, [name] if context.attaches else [], print_message)

@@ -11,14 +11,14 @@ from jobtop.protocol.framing import Batch, Unreadable
 from jobtop.sources.base import Batches, Source, SourceOptions
 from jobtop.sources.files.base import read_in_thread
 from jobtop.sources.files.blocks import read_head
-from jobtop.sources.files.events import EventFileSource, ResumableSource
+from jobtop.sources.files.events import EventFileSource, Markers, ResumableSource
 from jobtop.sources.files.part_joiner import PartJoiner
 from jobtop.sources.files.recording_parts import (
     INDEX_SUFFIX,
     FileName,
     epoch_of,
     files_named_like_parts,
-    part_path,
+    first_time_in,
     recording_id,
     recording_path,
 )
@@ -118,22 +118,17 @@ class RotatedRecordingSource(ResumableSource):
                 self.position = part.position and part.position._replace(file_index=index, seam=joiner.state)
             else:
                 self.position = None
+                following = Path(self._parts[index + 1].address)
+                is_restart = epoch_of(read_head(Path(part.address))) != epoch_of(read_head(following))
                 # The model reports a cut only at the very end.
                 if part.is_cut_recording:
                     yield Batch([_CUT_PART], f"{name}, part", index + 1)
-                elif _is_part_missing(Path(part.address), Path(self._parts[index + 1].address)):
+                elif not is_restart and _begins_later(following, part.markers):
                     yield Batch([_MISSING_PART], f"{name}, part", index + 1)
-                joiner.begin_part(part.markers, is_restart=_epoch(part) != _epoch(self._parts[index + 1]))
+                joiner.begin_part(part.markers, is_restart=is_restart)
 
 
-def _epoch(part: EventFileSource) -> bytes | None:
-    return epoch_of(read_head(Path(part.address)))
-
-
-def _is_part_missing(part: Path, following: Path) -> bool:
-    """Whether a number is skipped between two parts, which no file of another recording has taken."""
-    number, next_number = (FileName.of(path).numbers for path in (part, following))
-    if len(number) != len(next_number):
-        return False
-    skipped = range(int(number[-6:]) + 1, int(next_number[-6:]))
-    return not all(part_path(recording_path(following, part), each).exists() for each in skipped)
+def _begins_later(part: Path, ends: Markers) -> bool:
+    """Whether a part begins at another time than the one before it ended."""
+    times = [marker.at for marker in ends.values()]
+    return None not in times and first_time_in(part) not in (None, *times)
