@@ -1,21 +1,25 @@
 """Converts between bytes and batches of events that are not validated yet."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property, partial, reduce
+from operator import or_
 from typing import Any
 
 import orjson
-from msgspec import Struct, to_builtins
+from msgspec import DecodeError, Struct, json, to_builtins
 from msgspec.structs import asdict
 
-from jobtop.protocol.events import ABSENT, BaseEvent, Event
+from jobtop.protocol.events import ABSENT, EVENT_TYPES, BaseEvent, Event, Phase
 
 MAX_FRAME_BYTES = 64 * 2**20
 MAX_FRAME_VALUES = 8_000_000
 """More values than 64 MiB of real events holds. Without this limit, `[{},{},…` could take gigabytes to parse."""
 BATCH_EVENTS = 500
 BOM = b"\xef\xbb\xbf"
+_MAX_DIRECT_FRAME_BYTES = 2**20
+"""A longer frame is validated a slice at a time, since its events may take twenty times its size."""
 _MAY_NEED_REPAIR = re.compile(rb"NaN|Infinity|\\ud[89a-f]")
 _STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|NaN|-?Infinity')
 _ESCAPE = re.compile(rb"\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})|\\.")
@@ -34,6 +38,29 @@ class Unreadable:
     cause: str
     example: str | None = None
     """The start of the input, if it helps to see that."""
+
+
+class ValidItems(Sequence[object]):
+    """The items of a frame that was decoded straight into valid events. They become plain data when read."""
+
+    def __init__(self, events: Sequence[Event], parse: Callable[[], Sequence[object]]) -> None:
+        self.events = events
+        self._parse = parse
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def __iter__(self) -> Iterator[object]:
+        return iter(self._plain)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return ValidItems(self.events[index], lambda: self._plain[index])
+        return self._plain[index]
+
+    @cached_property
+    def _plain(self) -> Sequence[object]:
+        return self._parse()
 
 
 class Batch(Struct, frozen=True):
@@ -111,6 +138,8 @@ def parse_line(line: bytes) -> list[object]:
 def parse_frame(frame: bytes, number: int) -> Batch:
     """Parse one websocket frame: an object, an array, or JSON Lines."""
     frame = frame.removeprefix(BOM)
+    if (events := _decode_valid_events(frame)) is not None:
+        return Batch(ValidItems(events, partial(parse_line, frame)), "frame", number)
     items = parse_line(frame)
     if items and isinstance(items[0], Unreadable) and b"\n" in frame and not _is_too_dense(frame):
         items = [item for line in frame.splitlines() for item in parse_line(line)]
@@ -124,6 +153,24 @@ def split_frame(frame: bytes, number: int) -> Batch:
         return Batch((), "frame", number)
     # Searching for one byte as a number is several times quicker.
     return Batch(_BETWEEN_MESSAGES.split(frame) if _NEWLINE in frame else [frame], "frame", number)
+
+
+def _decode_valid_events(frame: bytes) -> Sequence[Event] | None:
+    """Return a frame's events if all are valid and in canonical spelling. That takes half the time of plain data."""
+    if len(frame) > _MAX_DIRECT_FRAME_BYTES:
+        return None
+    try:
+        value = _event_decoder().decode(frame)
+    except (DecodeError, UnicodeError, RecursionError):
+        return None
+    return value if isinstance(value, list) else [value]
+
+
+@cache
+def _event_decoder() -> json.Decoder[Any]:
+    # A phase's metrics have no bound, and msgspec would keep an integer that is too large to be encoded again.
+    event: Any = reduce(or_, [kind for kind in EVENT_TYPES.values() if kind is not Phase])
+    return json.Decoder(list[event] | event)
 
 
 def _repair(found: re.Match[bytes]) -> bytes:

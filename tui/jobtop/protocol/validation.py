@@ -22,7 +22,7 @@ from jobtop.protocol.events import (
     Event,
     SourceEvent,
 )
-from jobtop.protocol.framing import Unreadable
+from jobtop.protocol.framing import Unreadable, ValidItems
 from jobtop.protocol.labels import TRUNCATED
 
 Normalizer = Callable[[Any], Any]
@@ -59,6 +59,8 @@ def validate_events(
     Each unknown field is left out, and passed to `on_unknown_field` with its event's type. A batch in canonical
     spelling takes one call of msgspec; only one that fails is normalized event by event.
     """
+    if type(items) is ValidItems:
+        return items.events
     with suppress(ValidationError):
         return convert({"events": items}, _CleanBatch).events
     items = [_without_unknown_fields(item, on_unknown_field) for item in items]
