@@ -52,6 +52,7 @@ def full_fleet():
         job("42", origin="p", work_done=1, labels={"tenant": "acme"}),
         exchange(100, id="gone", life="lost", epoch="e", seq=1),
         *(exchange(100, id=n) for n in range(1200)),
+        *(exchange(100, id="early", life="start"), exchange(100, id="whole")),
         *(node("n1", state) for state in ("down", "free", "busy", "free")),
         *(process("done", "0", rss_bytes=1), job("done", state="completed")),
         node("bad", "melting", colour="red"),

@@ -1,19 +1,20 @@
 """Estimates and reduces the memory of keyframes, the snapshots that the history keeps."""
 
 import pickle
+from collections import deque
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from sys import getsizeof
 from types import GenericAlias
 from typing import Any
 
 from msgspec import msgpack
 
-from jobtop.history.event_store import deflate, inflate
 from jobtop.model.boundedlog.chunk import Chunk
 from jobtop.model.boundedlog.store import RowStore
 from jobtop.model.cluster import Cluster
-from jobtop.model.exchanges.tracker import UnpairedEnd
+from jobtop.model.compression import deflate, inflate
+from jobtop.model.exchanges.unpaired import MAX_UNPAIRED, UnpairedEnd
 from jobtop.model.fleet import Fleet
 from jobtop.model.snapshot import CompressedTable, copied_bytes
 from jobtop.model.tables import values_not_in
@@ -71,8 +72,11 @@ def _shrink_cluster(older: Cluster, newer: Cluster) -> int:
     if len(replaced["nodes"]) > _COMPRESS_IF_CHANGED * len(older.nodes):
         older.nodes.by_id = _compress_table([*older.nodes.by_id.values()], list[Node], _by_id)
         del replaced["nodes"]
-    if older.exchanges.unpaired:
-        older.exchanges.unpaired = _compress_table(older.exchanges.unpaired, dict[str, UnpairedEnd], dict)
+    unpaired = older.exchanges.unpaired
+    if unpaired.indexed:
+        unpaired.indexed = _compress_table([*unpaired.indexed.values()], list[UnpairedEnd], _by_id)
+    if unpaired.newest:
+        unpaired.newest = _compress_table([*unpaired.newest], list[UnpairedEnd], partial(deque, maxlen=MAX_UNPAIRED))
     passed_s = max(0, int(newer.clock.now - older.clock.now))
     totals = min(len(older.activity.by_second), passed_s) + min(len(older.activity.by_minute), passed_s // 60)
     return (
@@ -89,8 +93,8 @@ def _label_bytes(records: list[Any]) -> int:
     return sum(getsizeof(labels) + sum(map(getsizeof, labels.values())) for labels in distinct.values())
 
 
-def _by_id(nodes: list[Node]) -> dict[str, Node]:
-    return {node.id: node for node in nodes}
+def _by_id(records: list[Any]) -> dict[str, Any]:
+    return {record.id: record for record in records}
 
 
 def _compress_table(records: object, kind: Any, rebuild: Callable[[Any], object]) -> Any:

@@ -71,8 +71,17 @@ class Chunk(Generic[R]):
         return self.schema.row_type(number, *[column[index] for column in self.columns.values()])
 
     def rows(self, numbers: Sequence[int]) -> list[R]:
-        """Unpack those of these rows that are here."""
-        return list(filter(None, map(self.get, numbers)))
+        """Unpack some rows, a column at a time. Their numbers must be here, and ascending."""
+        if not numbers:
+            return []
+        indexes = [bisect_left(self.numbers, number) for number in numbers]
+        packed = map(self.schema.row_type, numbers, *[column.take(indexes) for column in self.columns.values()])
+        return list(map(self.overrides.get, numbers, packed))
+
+    def has(self, number: int) -> bool:
+        """Whether the row with this number is here."""
+        index = bisect_left(self.numbers, number)
+        return index < len(self.numbers) and self.numbers[index] == number
 
     def with_row(self, row: R) -> "Chunk[R]":
         """Return a chunk in which this row replaces the one with its number."""
@@ -142,4 +151,4 @@ def _read_flagged(columns: Sequence[PackedColumn], flags: bytearray) -> list[tup
     if flags.count(1) * _LOOK_UP_ONE_IN > len(flags):
         return list(zip(*(compress(column, flags) for column in columns), strict=True))
     indexes = [found.start() for found in re.finditer(b"\1", flags)]
-    return list(zip(*(map(column.__getitem__, indexes) for column in columns), strict=True))
+    return list(zip(*(column.take(indexes) for column in columns), strict=True)) if indexes else []

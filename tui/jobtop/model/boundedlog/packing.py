@@ -1,5 +1,6 @@
-"""Columns packed into arrays: about a sixth of the memory of one object for each value."""
+"""Columns packed into arrays and compressed text: about a fifteenth of the memory of one object for each value."""
 
+import struct
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
@@ -12,9 +13,13 @@ from typing import Any
 import orjson
 
 from jobtop.model.boundedlog.masks import Mask, full_mask, mask_of
+from jobtop.model.compression import deflate, inflate
 from jobtop.text.matching import fold_case
 
 _SLICE_ROWS = 64
+_SLICE_END = b"\n"
+"""orjson never writes this."""
+_ALL_BYTES = bytes(range(256))
 _MAX_CODED_OBJECTS = 128
 _KEY_MASK = 2**30 - 1
 """Python sorts integers this small the fastest."""
@@ -30,6 +35,10 @@ class PackedColumn:
 
     def __iter__(self) -> Iterator[Any]:
         raise NotImplementedError
+
+    def take(self, indexes: Sequence[int]) -> list[Any]:
+        """Return the values at some ascending indexes."""
+        return list(map(self.__getitem__, indexes))
 
     def where(self, test: Callable[[Any], bool]) -> Mask:
         raise NotImplementedError
@@ -100,41 +109,49 @@ class CodedColumn(PackedColumn):
 
 
 class JsonColumn(PackedColumn):
-    """A column of values that mostly differ, as JSON arrays: the quickest to make, and short, to read one value."""
+    """A column of values that mostly differ, as compressed JSON arrays. They are short, to read one value quickly."""
 
     def __init__(self, values: Sequence[Any]) -> None:
-        # The copy sheds the spare room in orjson's buffer.
-        self._slices = [
-            bytes(memoryview(orjson.dumps(values[start : start + _SLICE_ROWS])))
-            for start in range(0, len(values), _SLICE_ROWS)
-        ]
+        self._data = deflate(_encode_slices(values))
 
     def __getitem__(self, index: int) -> Any:
-        return _read_slice(self._slices[index // _SLICE_ROWS])[index % _SLICE_ROWS]
+        return _read_slice(self._data, index // _SLICE_ROWS)[index % _SLICE_ROWS]
 
     def __iter__(self) -> Iterator[Any]:
-        return chain.from_iterable(map(orjson.loads, self._slices))
+        return _decode_slices(inflate(self._data))
+
+    def take(self, indexes: Sequence[int]) -> list[Any]:
+        # Past the caches, which are for rows that will be read again.
+        slices = inflate(self._data).split(_SLICE_END)
+        parsed = {number: orjson.loads(slices[number]) for number in {index // _SLICE_ROWS for index in indexes}}
+        return [parsed[index // _SLICE_ROWS][index % _SLICE_ROWS] for index in indexes]
 
     def where(self, test: Callable[[Any], bool]) -> Mask:
-        return mask_of([each is not None and test(each) for encoded in self._slices for each in orjson.loads(encoded)])
+        return mask_of([each is not None and test(each) for each in self])
 
 
 class TextColumn(JsonColumn):
-    """A `JsonColumn` of text, which can be searched without parsing it."""
+    """A `JsonColumn` of text, which can be searched without parsing it, and often without decompressing it."""
 
     def __init__(self, values: Sequence[str | None]) -> None:
-        super().__init__(values)
+        encoded = _encode_slices(values)
+        self._data = deflate(encoded)
+        folded = _fold(encoded)
+        self._is_folded = folded == encoded
+        self._alphabet = _ALL_BYTES.translate(None, _ALL_BYTES.translate(None, folded))
+        """Each byte that occurs in the JSON, once its case is folded."""
         self._is_all_known = None not in values
 
     def containing(self, needle: str) -> Mask:
-        raw, wanted = b",".join(self._slices), orjson.dumps(needle)[1:-1]
-        folded = raw.lower() if raw.isascii() else fold_case(raw.decode()).encode()
+        wanted = orjson.dumps(needle)[1:-1]
+        if wanted.translate(None, self._alphabet):
+            return 0
+        folded = inflate(self._data) if self._is_folded else _fold(inflate(self._data))
         if wanted not in folded:
             return 0
-        if self._is_all_known and b"\\" not in folded:
+        if self._is_all_known and b"\\" not in self._alphabet:
             return _strings_containing(folded, wanted)
-        texts: Iterable[str | None] = chain.from_iterable(orjson.loads(b"[%s]" % folded))
-        return mask_of([text is not None and needle in text for text in texts])
+        return mask_of([text is not None and needle in text for text in _decode_slices(folded)])
 
     def among(self, values: Collection[str]) -> Mask:
         return mask_of(map(values.__contains__, self))
@@ -164,10 +181,28 @@ def _strings_containing(json: bytes, needle: bytes) -> Mask:
     return mask_of(marks.replace(b'\2"', b"\1").translate(_QUOTE_TO_ZERO, b"\2")[1::2])
 
 
+def _encode_slices(values: Sequence[Any]) -> bytes:
+    starts = range(0, len(values), _SLICE_ROWS)
+    return _SLICE_END.join([orjson.dumps(values[start : start + _SLICE_ROWS]) for start in starts])
+
+
+def _decode_slices(encoded: bytes) -> Iterator[Any]:
+    return chain.from_iterable(map(orjson.loads, encoded.split(_SLICE_END)))
+
+
+def _fold(text: bytes) -> bytes:
+    return text.lower() if text.isascii() else fold_case(text.decode()).encode()
+
+
 @lru_cache(maxsize=256)
-def _read_slice(encoded: bytes) -> list[Any]:
-    values: list[Any] = orjson.loads(encoded)
+def _read_slice(data: bytes, number: int) -> list[Any]:
+    values: list[Any] = orjson.loads(_slices_of(data)[number])
     return values
+
+
+@lru_cache(maxsize=16)
+def _slices_of(data: bytes) -> list[bytes]:
+    return inflate(data).split(_SLICE_END)
 
 
 def rising_integers(values: Sequence[int]) -> Sequence[int]:
@@ -186,8 +221,9 @@ def integers(values: Sequence[int]) -> PackedColumn:
 def floats(values: Sequence[Any]) -> PackedColumn:
     """Pack a column of numbers, some of which may be None."""
     try:
-        return NumberColumn(array("d", values))
-    except TypeError:
+        # Several times as quick as giving the array the numbers.
+        return NumberColumn(array("d", struct.pack(f"{len(values)}d", *values)))
+    except struct.error:
         return NumberColumn(array("d", [nan if value is None else value for value in values]))
 
 

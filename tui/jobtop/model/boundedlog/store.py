@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from operator import attrgetter
 from typing import Any, Generic
 
+from msgspec import Struct
+
 from jobtop.model.boundedlog.chunk import Chunk, RowUpdater, matching_numbers, matching_rows
 from jobtop.model.boundedlog.masks import Match
 from jobtop.model.boundedlog.packing import HashIndex
@@ -17,10 +19,17 @@ _MAX_INDEX_VALUES = 16
 _NUMBER = attrgetter("number")
 
 
+class _Leaving(Struct, Generic[R], frozen=True):
+    """The chunk that is being dropped, and its rows to return. It goes a few rows at a time, but is read only once."""
+
+    chunk: Chunk[R]
+    rows: Sequence[R]
+
+
 class RowStore(Mutable, Generic[R]):
     """Rows by ascending number: the older ones in packed chunks, and the newest in a plain list."""
 
-    __slots__ = ("_packed_count", "chunks", "floor", "tail")
+    __slots__ = ("_leaving", "_packed_count", "chunks", "floor", "tail")
     COPY_DEPTHS = (("chunks", 1), ("tail", 1))
 
     def __init__(self) -> None:
@@ -30,6 +39,7 @@ class RowStore(Mutable, Generic[R]):
         """Rows numbered below this are gone, even if their chunk is not."""
         self.chunks: list[Chunk[R]] = []
         self._packed_count = 0
+        self._leaving: _Leaving[R] | None = None
 
     def __len__(self) -> int:
         return self._packed_count + len(self.tail)
@@ -53,13 +63,16 @@ class RowStore(Mutable, Generic[R]):
         if (index := self._tail_index(row.number)) is not None:
             self.tail[index] = row
             return True
-        if (index := self._chunk_index(row.number)) is not None and self.chunks[index].get(row.number):
+        if (index := self._chunk_index(row.number)) is not None and self.chunks[index].has(row.number):
             self.chunks[index] = self.chunks[index].with_row(row)
             return True
         return False
 
     def pop_oldest(self, count: int, *, returning: Match | None) -> list[R]:
-        """Remove up to `count` of the oldest rows. Of those, return only the ones that `returning` selects."""
+        """Remove up to `count` of the oldest rows. Of those, return only the ones that `returning` selects.
+
+        `returning` must be the same at every call.
+        """
         if not self.chunks:
             rows = self.tail[:count]
             del self.tail[:count]
@@ -70,10 +83,16 @@ class RowStore(Mutable, Generic[R]):
         numbers = chunk.numbers[start : start + count]
         first, self.floor = numbers[0], numbers[-1] + 1
         self._packed_count -= len(numbers)
+        if self._leaving is None or self._leaving.chunk is not chunk:
+            matches = () if returning is None else chunk.matching(returning, update_row=None)
+            self._leaving = _Leaving(chunk, chunk.rows(matches))
+        selected = self._leaving.rows
         if numbers[-1] == chunk.numbers[-1]:
             del self.chunks[0]
-        matches = () if returning is None else chunk.matching(returning, update_row=None)
-        return chunk.rows([number for number in matches if first <= number < self.floor])
+            self._leaving = None
+        return list(
+            selected[bisect_left(selected, first, key=_NUMBER) : bisect_left(selected, self.floor, key=_NUMBER)]
+        )
 
     def scan(
         self,

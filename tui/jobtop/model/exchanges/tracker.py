@@ -11,19 +11,17 @@ repeat changes nothing and a gap is counted.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from msgspec import Struct
-
 from jobtop.bounded_dict import oldest_to_evict, put_bounded
 from jobtop.model.exchanges.log import ExchangeLog
 from jobtop.model.exchanges.numbering import Numbering
 from jobtop.model.exchanges.rows import ExchangeRow, ExchangeStatus
 from jobtop.model.exchanges.slow_thresholds import SlowRules
+from jobtop.model.exchanges.unpaired import UnpairedEnd, UnpairedEnds
 from jobtop.model.snapshot import Mutable
 from jobtop.protocol.events import Exchange, History, replace
 from jobtop.protocol.labels import merge_exchange_labels
 
 MAX_OPEN = 50_000
-MAX_UNPAIRED = 2000
 _STATUS_AFTER: dict[str | None, ExchangeStatus] = {
     None: "ok",
     "end": "ok",
@@ -44,19 +42,6 @@ def shift_start_event(row: ExchangeRow, shift_s: float) -> Exchange:
     """Return the event that moves an open row's start, when the clock that gave it turns out to differ from ours."""
     started = row.started + shift_s
     return Exchange(id=row.id, life="start", amends=True, row_started=started, warning=row.warning, details=row.details)
-
-
-class UnpairedEnd(Struct, frozen=True, gc=False):
-    """An end that came with no start, and so made a whole row."""
-
-    number: int
-    seq: int
-    ts: float
-    is_timed: bool
-
-    def follows(self, start: Exchange) -> bool:
-        """Whether a start with the same id is its own, come late, and not that of the next exchange."""
-        return start.ts is not None and (start.ts < self.ts or (start.ts == self.ts and not self.is_timed))
 
 
 class ExchangeTracker(Mutable):
@@ -80,7 +65,7 @@ class ExchangeTracker(Mutable):
         "open",
         "unpaired",
     )
-    COPY_DEPTHS = (("open", 1), ("unpaired", 1), ("_lost", 1), ("_overdue", 2))
+    COPY_DEPTHS = (("open", 1), ("_lost", 1), ("_overdue", 2))
 
     def __init__(self, source: str, log: ExchangeLog, rules: SlowRules) -> None:
         self.open: dict[str, ExchangeRow] = {}
@@ -94,8 +79,7 @@ class ExchangeTracker(Mutable):
         self._rules = rules
         self._lost: dict[int, int] = {}
         """By seq, the numbers in the log of a relay's lost rows. It may only have missed their ends, and learn more."""
-        self.unpaired: dict[str, UnpairedEnd] = {}
-        """By id, the recent ends that had no start. That may yet come."""
+        self.unpaired = UnpairedEnds()
         self._overdue: dict[str | None, list[ExchangeRow]] = {}
         self._overdue_stamp: object = None
         self._last_closed: ExchangeRow | None = None
@@ -137,7 +121,7 @@ class ExchangeTracker(Mutable):
         if event.life == "lost":
             self._remember_lost(row)
         elif event.id is not None and event.ts is not None:
-            put_bounded(self.unpaired, event.id, UnpairedEnd(row.number, seq, ts, elapsed_s is not None), MAX_UNPAIRED)
+            self.unpaired.newest.append(UnpairedEnd(event.id, row.number, seq, ts, elapsed_s is not None))
         return seq
 
     def resume(self, history: History) -> None:
@@ -195,7 +179,7 @@ class ExchangeTracker(Mutable):
             return self._close(self.open.pop(event.id or ""), event, ts)
         if seq in self._lost:
             return self._revive(event, ts, seq)
-        if (end := self.unpaired.get(event.id or "")) is not None and end.seq == seq:
+        if (end := self.unpaired.by_id().get(event.id or "")) is not None and end.seq == seq:
             return self._complete(end, event, ts)
         return None
 
@@ -227,7 +211,7 @@ class ExchangeTracker(Mutable):
                 return self._amend(opened, event)
             if opened.started == _start_of(event, ts):
                 return self._amend(opened, event) if event.amends else None
-        elif (end := self.unpaired.pop(event.id or "", None)) is not None and end.follows(event):
+        elif (end := self.unpaired.by_id().pop(event.id or "", None)) is not None and end.follows(event):
             return self._complete(end, event, ts)
         return self._open(event, ts, seq)
 

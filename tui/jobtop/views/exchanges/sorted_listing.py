@@ -1,7 +1,8 @@
 """The listing of the exchange log when it is sorted by a column."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
+from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -19,6 +20,20 @@ from jobtop.views.base.sorting import Sort
 from jobtop.views.base.view import View
 from jobtop.views.exchanges.listing import FAILED_STATUSES, ExchangeListing, ExchangeRows
 from jobtop.views.exchanges.sorted_runs import MergedRuns, SortedRun, sorted_runs
+
+_MOST_READ_AHEAD = 32_768
+
+
+class _ScatteredRows(ExchangeRows):
+    """Rows that are not in the order of the log."""
+
+    def __iter__(self) -> Iterator[ExchangeRow]:
+        """Unpack ever more rows at once, in the order of the log. One by one, each would decompress its whole chunk."""
+        numbers, count = iter(self._numbers), 1
+        while some := list(islice(numbers, count)):
+            unpacked = {number: self._unpack(number) for number in sorted(some)}
+            yield from map(unpacked.__getitem__, some)
+            count = min(2 * count, _MOST_READ_AHEAD)
 
 
 class _SortedChunk(NamedTuple):
@@ -75,7 +90,7 @@ class SortedLogListing(ExchangeListing):
             runs += self._runs_of(list(map(attrgetter("number", *self._fields), passing)))
             yield
         self._merged = MergedRuns(runs, self.sort.is_reversed)
-        return ExchangeRows(kept, self._merged, fleet.with_age)
+        return _ScatteredRows(kept, self._merged, fleet.with_age)
 
     def _sort_chunk(self, chunk: Chunk[ExchangeRow], start: int, match: Match | None) -> _SortedChunk:
         open_rows = [row for number, row in sorted(chunk.overrides.items()) if row.status == "open" and number >= start]
