@@ -163,6 +163,29 @@ def sorts():
         )
 
 
+def _quiet_views():
+    """The dashboard with each of its tabs, and then each view on a screen of its own."""
+    with dashboard(100_000, 100_000) as (generator, pty):
+        burst_cpu_s(generator, pty, 300_000)
+        pty.run_for(12)
+        tabs = {"the dashboard": b"", "Free, Usage and Changes": b"113344", "the Log tab": b"4"}
+        for what, keys in (tabs | dict.fromkeys(VIEWS)).items():
+            if keys is None:
+                for typed in (b"\x10", f"View: {what}".encode(), b"\r"):
+                    pty.type(typed)
+                    pty.run_for(1)
+            else:
+                pty.type(keys)
+            for _ in range(30):
+                # Until the first rows have been worked out.
+                if pty.run_for(1)[0] < 5:
+                    break
+            yield f"Quiet with 100k nodes and jobs: {what}", f"{pty.run_for(20)[0]:.2f}% of a core"
+            if keys is None:
+                pty.type(b"\x1b")
+                pty.run_for(1)
+
+
 def load():
     def figures(pty, warm_up_s=3):
         pty.run_for(warm_up_s)
@@ -177,6 +200,7 @@ def load():
         yield "Quiet", figures(pty, warm_up_s=12)
         generator.command("rate", 5000)
         yield "At 5k events/s", figures(pty)
+    yield from _quiet_views()
     for program in ("btop", "top"):
         if shutil.which(program) is None:
             yield program, "not installed"

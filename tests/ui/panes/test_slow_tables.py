@@ -1,13 +1,16 @@
 """Tables whose updates take many steps."""
 
+import asyncio
 import re
 import time
 
 import pytest
 
+from jobtop.timing.throttle import Throttle
 from jobtop.ui.panes import nodes, table
 from jobtop.ui.widgets import listing_updater as updater
 from jobtop.views.base.listing import Listing
+from jobtop.views.base.standard_listing import StandardListing
 from tests.events import exchange, job
 
 JOBS = [job(str(n), 0, state="running", name=name) for n, name in enumerate(["cc", "bb", "aa"], 1)]
@@ -56,6 +59,20 @@ async def test_a_table_that_lags_says_so_until_it_has_caught_up(dashboard, serve
         await user.sees("s behind", but_not=["newcomer"], pane="jobs")
         gate.is_shut = False
         await user.sees("newcomer", but_not=["behind"], pane="jobs")
+
+
+async def test_a_table_that_only_time_has_outdated_rests_until_an_event_comes(dashboard, server, monkeypatch):
+    monkeypatch.setattr(updater, "_QUIET_TABLE", Throttle(0, longest_s=300, shortest_s=300))
+    monkeypatch.setattr(StandardListing, "is_current", lambda listing, fleet: False)
+    async with dashboard(JOBS) as user:
+        await user.sees("3 jobs", pane="jobs")
+        server.send(job("4", name="newcomer"))
+        await user.sees("newcomer", but_not=["behind"], pane="jobs")
+        pane = user.pilot.app.screen.query_one("#jobs")
+        rows = pane.rows
+        await asyncio.sleep(0.1)
+        pane.update_from_model()
+        assert pane.rows is rows
 
 
 async def test_a_new_slowest_exchange_comes_into_sight_after_the_cursor_has_moved(dashboard, server):

@@ -1,8 +1,8 @@
 """Keeps a listing current without holding up the keyboard."""
 
 import asyncio
-from collections.abc import Callable
-from time import perf_counter
+from collections.abc import Callable, Hashable
+from time import perf_counter, thread_time
 from typing import Generic, TypeVar
 
 from jobtop.model.fleet import Fleet
@@ -20,6 +20,10 @@ STEPS_PER_KEY = 24
 _DONE = object()
 _QUICK_TABLE = Throttle(25, longest_s=0.5)
 _SLOW_TABLE = Throttle(4, longest_s=30)
+_QUIET_TABLE = Throttle(100, longest_s=300)
+"""For a table that is out of date only because time has passed. An event ends this rest."""
+QUIET_GRACE_S = 15
+"""How long such a table is not counted as behind. The ages in its cells are worked out as they are drawn."""
 
 
 def rest_after(work_s: float) -> float:
@@ -48,8 +52,13 @@ class ListingUpdater(Generic[R]):
         self._fleet: Fleet | None = None
         self._steps: Steps[None] | None = None
         self._work_s = 0.0
+        self._cpu_s = 0.0
+        """The same work without any stall of the machine, which must not bring on a rest of minutes."""
         self._rest_until = 0.0
         self._is_resting = False
+        self._version: Hashable = None
+        """Of the model, as the last update began."""
+        self._quiet_until = 0.0
         self._behind_since: float | None = None
         self._asked_again_at: float | None = None
         """When an update was first asked for during the one that is running."""
@@ -58,24 +67,26 @@ class ListingUpdater(Generic[R]):
     @property
     def lag_s(self) -> float:
         """For how long a change in the model has been waiting to be shown."""
-        return 0 if self._behind_since is None else perf_counter() - self._behind_since
+        return 0 if self._behind_since is None else max(0, perf_counter() - self._behind_since)
 
     def switch_to(self, listing: Listing[R]) -> None:
         """Replace the listing. The old one stays on screen until the new one is ready."""
-        self._requested, self._steps, self._rest_until = listing, None, 0
+        self._requested, self._steps, self._rest_until, self._quiet_until = listing, None, 0, 0
         self.is_switching, self._after_switch = True, []
 
     def update(self, fleet: Fleet) -> None:
         """Start an update if the rows are out of date, unless one is running or the rest after the last is not over."""
         if fleet is not self._fleet:
-            self._fleet, self._steps, self._rest_until = fleet, None, 0
+            self._fleet, self._steps, self._rest_until, self._quiet_until = fleet, None, 0, 0
         now = perf_counter()
         if self._steps is not None:
             self._asked_again_at = self._asked_again_at or now
         elif self._requested.is_current(fleet):
             self._behind_since = None
+        elif self._is_quiet(fleet):
+            self._behind_since = self._behind_since or now + QUIET_GRACE_S
         else:
-            self._behind_since = self._behind_since or now
+            self._behind_since = min(self._behind_since or now, now)
             if now < self._rest_until:
                 self._update_after_rest()
             else:
@@ -98,7 +109,12 @@ class ListingUpdater(Generic[R]):
         else:
             action()
 
+    def _is_quiet(self, fleet: Fleet) -> bool:
+        """Return whether no event has come since the last update, and the longer rest for that case is not over."""
+        return perf_counter() < self._quiet_until and fleet.version == self._version
+
     def _start(self, fleet: Fleet) -> None:
+        self._version, self._cpu_s = fleet.version, 0
         self._steps, self._work_s, self._asked_again_at = self._requested.update(fleet), 0, None
         while self._steps is not None and self._work_s < INLINE_WORK_S:
             self._step()
@@ -114,9 +130,10 @@ class ListingUpdater(Generic[R]):
 
     def _step(self) -> None:
         assert self._steps is not None
-        began = perf_counter()
+        began, cpu_before = perf_counter(), thread_time()
         is_done = next(self._steps, _DONE) is _DONE
         self._work_s += perf_counter() - began
+        self._cpu_s += thread_time() - cpu_before
         if is_done:
             self._finish()
 
@@ -124,9 +141,12 @@ class ListingUpdater(Generic[R]):
         assert self._fleet is not None
         # The first update of a listing may cost far more than the later ones, which only catch up.
         self._rest_until = 0 if self.is_switching else perf_counter() + rest_after(self._work_s)
+        is_typical = not (self.is_switching and self._requested.is_packed)
+        self._quiet_until = perf_counter() + _QUIET_TABLE.rest_s(self._cpu_s) if is_typical else 0
         self._steps, self.shown, self.is_switching = None, self._requested, False
         self._behind_since = None
-        if self._asked_again_at is not None and not self.shown.is_current(self._fleet):
+        is_asked_again = self._asked_again_at is not None and not self._is_quiet(self._fleet)
+        if is_asked_again and not self.shown.is_current(self._fleet):
             self._behind_since = self._asked_again_at
             self._update_after_rest()
         self._on_update()

@@ -24,6 +24,7 @@ from jobtop.views.findings.stragglers import stragglers
 from jobtop.views.outages import Victim, find_victims
 
 _RULES = (*FAILURE_RULES, stuck, *SLOWDOWN_RULES, *REQUEST_RULES)
+_SMALL_JOB_PARTS = 50
 
 Rule = Callable[[JobFacts], Finding | None]
 
@@ -98,12 +99,22 @@ def evaluate_jobs(
     for job in jobs:
         facts = cluster_facts.of_job(job, is_counted_by_parent=job.parent in ids and job.parent != job.id)
         found = (yield from stragglers(facts)) if with_stragglers else []
+        is_large = _is_large(facts)
         for rule in rules:
             if finding := rule(facts):
                 found.append(finding)
-            yield
+            if is_large:
+                yield
         findings += _rank(found, facts.cluster, job.id)
+        yield
     return findings
+
+
+def _is_large(facts: JobFacts) -> bool:
+    """Return whether each rule needs a step of its own. For most jobs, a step would cost more than the rule."""
+    jobs, job_id = facts.cluster.jobs, facts.job.id
+    parts = len(facts.processes) + len(facts.samples) + len(facts.overdue) + len(jobs.phases.of(job_id))
+    return parts > _SMALL_JOB_PARTS or jobs.has_tasks(job_id)
 
 
 def sample_exchanges(fleet: Fleet, only_jobs: set[str] | None) -> Steps[ExchangeSamples]:
