@@ -23,9 +23,10 @@ def merge_upsert(old: R | None, event: R) -> R:
     changes = to_builtins(event)
     for field in _ENVELOPE:
         changes.pop(field, None)
-    if old is None:
-        for field in _REPEATED & changes.keys():
-            changes[field] = _shared(changes[field])
+    if old is not None:
+        del changes["id"]  # The table's key is the old record's copy.
+    for field in _REPEATED.intersection(changes):
+        changes[field] = _shared(changes[field])
     if "labels" in changes:
         known = getattr(old, "labels", None)
         labels = merge_labels(known, changes["labels"])

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from time import monotonic
 
 from jobtop.session import Session
+from jobtop.timing.heap_trimmer import HeapTrimmer
 
 MIN_REDRAW_INTERVAL_S = 0.25
 FLOOD_REDRAW_INTERVAL_S = 1.0
@@ -20,6 +21,7 @@ async def run_redraw_loop(session: Session, redraw: Callable[[bool], bool]) -> N
     drawn_version: Hashable = None
     drawn_tick = -1
     counted_at, accepted_before = monotonic(), 0
+    heap = HeapTrimmer()
 
     def is_out_of_date() -> bool:
         return session.fleet.version != drawn_version or session.tick_count != drawn_tick
@@ -28,6 +30,7 @@ async def run_redraw_loop(session: Session, redraw: Callable[[bool], bool]) -> N
         version = session.fleet.version
         if redraw(version != drawn_version):
             drawn_version, drawn_tick = version, session.tick_count
+        heap.trim_if_due()
         now, accepted = monotonic(), sum(reader.stream.accepted for reader in session.readers)
         is_flood = accepted - accepted_before > FLOOD_EVENTS_PER_S * max(now - counted_at, FLOOD_REDRAW_INTERVAL_S / 2)
         counted_at, accepted_before = now, accepted

@@ -1,4 +1,4 @@
-"""Columns packed into arrays and compressed text: about a fifteenth of the memory of one object for each value."""
+"""Columns packed into arrays, and compressed: about a twentieth of the memory of one object for each value."""
 
 import struct
 from array import array
@@ -71,21 +71,42 @@ class ConstantColumn(PackedColumn):
         return full_mask(self._size) if self._value is not None and test(self._value) else 0
 
 
-class NumberColumn(PackedColumn):
-    """A column of numbers in an array or range. Unknown values are stored as NaN."""
+class IntegerColumn(PackedColumn):
+    """A column of known integers, in an array or range."""
 
-    def __init__(self, values: Sequence[float]) -> None:
+    def __init__(self, values: Sequence[int]) -> None:
         self._values = values
 
     def __getitem__(self, index: int) -> object:
-        value = self._values[index]
+        return self._values[index]
+
+    def __iter__(self) -> Iterator[object]:
+        return iter(self._values)
+
+    def where(self, test: Callable[[Any], bool]) -> Mask:
+        return mask_of(map(test, self._values))
+
+
+class FloatColumn(PackedColumn):
+    """A column of numbers, as a compressed array. Unknown values are stored as NaN."""
+
+    def __init__(self, values: Sequence[float]) -> None:
+        """Raise `struct.error` if any is not a number."""
+        self._data = deflate(struct.pack(f"{len(values)}d", *values))
+
+    def __getitem__(self, index: int) -> object:
+        value = _read_floats(self._data)[index]
         return value if value == value else None
 
     def __iter__(self) -> Iterator[object]:
-        return iter([value if value == value else None for value in self._values])
+        return iter([value if value == value else None for value in _decode_floats(self._data)])
+
+    def take(self, indexes: Sequence[int]) -> list[Any]:
+        values = map(_decode_floats(self._data).__getitem__, indexes)
+        return [value if value == value else None for value in values]
 
     def where(self, test: Callable[[Any], bool]) -> Mask:
-        return mask_of([value == value and test(value) for value in self._values])
+        return mask_of([value == value and test(value) for value in _decode_floats(self._data)])
 
 
 class CodedColumn(PackedColumn):
@@ -181,6 +202,13 @@ def _strings_containing(json: bytes, needle: bytes) -> Mask:
     return mask_of(marks.replace(b'\2"', b"\1").translate(_QUOTE_TO_ZERO, b"\2")[1::2])
 
 
+def _decode_floats(data: bytes) -> Sequence[float]:
+    return array("d", inflate(data))
+
+
+_read_floats = lru_cache(maxsize=128)(_decode_floats)
+
+
 def _encode_slices(values: Sequence[Any]) -> bytes:
     starts = range(0, len(values), _SLICE_ROWS)
     return _SLICE_END.join([orjson.dumps(values[start : start + _SLICE_ROWS]) for start in starts])
@@ -213,7 +241,7 @@ def rising_integers(values: Sequence[int]) -> Sequence[int]:
 def integers(values: Sequence[int]) -> PackedColumn:
     """Pack a column of integers, none of them unknown."""
     counting = range(values[0], values[0] + len(values))
-    return NumberColumn(
+    return IntegerColumn(
         counting if values[-1] == counting[-1] and tuple(values) == tuple(counting) else array("q", values)
     )
 
@@ -221,10 +249,9 @@ def integers(values: Sequence[int]) -> PackedColumn:
 def floats(values: Sequence[Any]) -> PackedColumn:
     """Pack a column of numbers, some of which may be None."""
     try:
-        # Several times as quick as giving the array the numbers.
-        return NumberColumn(array("d", struct.pack(f"{len(values)}d", *values)))
+        return FloatColumn(values)
     except struct.error:
-        return NumberColumn(array("d", [nan if value is None else value for value in values]))
+        return FloatColumn([nan if value is None else value for value in values])
 
 
 def repetitive_texts(values: Sequence[str | None]) -> PackedColumn:

@@ -44,7 +44,9 @@ def sort_in_steps(rows: Iterable[R], key: Callable[[R], Any], *, is_reversed: bo
     for some in in_slices(rows):
         keyed = list(zip(map(key, some), some, strict=True))
         unknown += [row for row_key, row in keyed if row_key is None]
-        runs.append(sorted((pair for pair in keyed if pair[0] is not None), key=itemgetter(0), reverse=is_reversed))
+        known = sorted((pair for pair in keyed if pair[0] is not None), key=itemgetter(0), reverse=is_reversed)
+        # Two lists take a quarter of the memory of the pairs.
+        runs.append(zip(list(map(itemgetter(0), known)), list(map(itemgetter(1), known)), strict=True))
         yield
     ordered: list[R] = []
     for pairs in in_slices(merge(*runs, key=itemgetter(0), reverse=is_reversed)):
