@@ -76,7 +76,7 @@ def _shrink_cluster(older: Cluster, newer: Cluster) -> int:
     if unpaired.indexed:
         unpaired.indexed = _compress_table([*unpaired.indexed.values()], list[UnpairedEnd], _by_id)
     if unpaired.newest:
-        unpaired.newest = _compress_table([*unpaired.newest], list[UnpairedEnd], partial(deque, maxlen=MAX_UNPAIRED))
+        unpaired.newest = _compress_table([*unpaired.newest], list[bytes], partial(deque, maxlen=MAX_UNPAIRED))
     passed_s = max(0, int(newer.clock.now - older.clock.now))
     totals = min(len(older.activity.by_second), passed_s) + min(len(older.activity.by_minute), passed_s // 60)
     return (

@@ -3,11 +3,13 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from operator import attrgetter
+from types import GenericAlias
 from typing import Any, Generic
 
+from msgspec import msgpack
 from msgspec.structs import astuple
 
 from jobtop.model.boundedlog.masks import Mask, Match, ObjectBlock, apply_mask, full_mask
@@ -18,6 +20,8 @@ _REPACK_ONE_IN = 32
 """Repacking costs as much as packing, so it waits until more than one row in this many has changed."""
 _LOOK_UP_ONE_IN = 16
 """When at most one row in this many is wanted, looking each up is quicker than reading whole columns."""
+_SET_ASIDE_ONE_IN = 32
+"""The notable rows are also kept whole if they are at most one in this many."""
 
 RowUpdater = Callable[[R], R]
 """Fills in the fields of an open row that depend on the time, and returns any other row as it is."""
@@ -46,6 +50,8 @@ class Chunk(Generic[R]):
     """Of the schema's `index_field`, as it was when packed."""
     overrides: dict[int, R]
     """By number, the rows that are open or have changed since packing. They take the place of the packed ones."""
+    encoded_notable: bytes | None = None
+    """The rows that were notable when packed, if they are few. It saves decompressing the chunk when it is dropped."""
 
     @classmethod
     def of(cls, rows: Sequence[R], schema: RowSchema[R]) -> "Chunk[R]":
@@ -54,9 +60,11 @@ class Chunk(Generic[R]):
         values = dict(zip(schema.row_type.__struct_fields__, transposed, strict=True))
         columns = {field: pack(values[field], packer) for field, packer in schema.packers.items()}
         index = None if schema.index_field is None else HashIndex(set(values[schema.index_field]))
-        chunk = cls(schema, rising_integers(values["number"]), columns, index, overrides={})
-        chunk.overrides.update({row.number: row for row in apply_mask(rows, schema.open_mask(chunk))})
-        return chunk
+        plain = cls(schema, rising_integers(values["number"]), columns, index, overrides={})
+        open_rows = {row.number: row for row in apply_mask(rows, schema.open_mask(plain))}
+        notable = [] if schema.notable is None else list(apply_mask(rows, schema.notable(plain)))
+        is_few = len(notable) * _SET_ASIDE_ONE_IN <= len(rows)
+        return replace(plain, overrides=open_rows, encoded_notable=msgpack.encode(notable) if is_few else None)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -78,6 +86,15 @@ class Chunk(Generic[R]):
         packed = map(self.schema.row_type, numbers, *[column.take(indexes) for column in self.columns.values()])
         return list(map(self.overrides.get, numbers, packed))
 
+    def notable_rows(self) -> list[R]:
+        """Unpack the rows that the schema calls notable."""
+        if self.schema.notable is None:
+            return []
+        if self.encoded_notable is None or self.overrides:
+            return self.rows(self.matching(self.schema.notable, update_row=None))
+        rows: list[R] = msgpack.decode(self.encoded_notable, type=GenericAlias(list, self.schema.row_type))
+        return rows
+
     def has(self, number: int) -> bool:
         """Whether the row with this number is here."""
         index = bisect_left(self.numbers, number)
@@ -90,7 +107,7 @@ class Chunk(Generic[R]):
             return Chunk.of(chunk.rows(self.numbers), self.schema)
         return chunk
 
-    def may_hold(self, keys: Sequence[int]) -> bool:
+    def may_hold(self, keys: Sequence[str]) -> bool:
         """Whether any row's `index_field` may have a value with one of these `HashIndex.keys`."""
         return bool(self.overrides) or self.index is None or self.index.may_hold(keys)
 

@@ -92,17 +92,17 @@ class BoundedLog(Mutable, Generic[R]):
 
     def trim(self) -> None:
         """Drop what is over the bound, and pack the rest."""
-        retained, recent, notable = self.rows.retained, self.rows.recent, self.schema.notable
+        retained, recent = self.rows.stores
         max_retained = int(self.keep * RETAINED_SHARE)
         # A long run of notable rows is moved over several calls, so that no one call holds up the screen.
         budget = 2 * CHUNK_ROWS
         while (excess := len(self.rows) - self.keep) > 0 and budget > 0:
             room = max_retained - len(retained)
             if room < 0:
-                self._on_notable_dropped(retained.pop_oldest(min(excess, -room), returning=notable))
+                self._on_notable_dropped(retained.pop_oldest(min(excess, -room), self.schema))
             else:
                 # One more than there is room for, so that a full `retained` drops its oldest row for a newer one.
-                moved = recent.pop_oldest(min(excess, room + 1), returning=notable)
+                moved = recent.pop_oldest(min(excess, room + 1), self.schema)
                 retained.tail += moved
                 budget -= len(moved)
         retained.pack(self.schema)

@@ -2,7 +2,6 @@
 
 import struct
 from array import array
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -21,8 +20,7 @@ _SLICE_END = b"\n"
 """orjson never writes this."""
 _ALL_BYTES = bytes(range(256))
 _MAX_CODED_OBJECTS = 128
-_KEY_MASK = 2**30 - 1
-"""Python sorts integers this small the fastest."""
+_KEY_MASK = 2**20 - 1
 _NEITHER_MARK_NOR_QUOTE = bytes(set(range(256)) - set(b'\2"'))
 _QUOTE_TO_ZERO = bytes.maketrans(b'"', b"\0")
 
@@ -182,18 +180,16 @@ class HashIndex:
     """Finds at once that none of some values is in a column. It holds short hashes, so a yes is only a maybe."""
 
     def __init__(self, values: Iterable[str | None]) -> None:
-        self._keys = array("I", sorted(self.keys(values)))
+        self._keys = "".join(self.keys(values))
 
     @staticmethod
-    def keys(values: Iterable[str | None]) -> list[int]:
-        """Return the hashes that `may_hold` takes."""
-        return [code & _KEY_MASK for code in map(hash, values)]
+    def keys(values: Iterable[str | None]) -> list[str]:
+        """Return the hashes that `may_hold` takes. Each is a character, which is quick to find without any sorting."""
+        return [chr(code & _KEY_MASK) for code in map(hash, values)]
 
-    def may_hold(self, keys: Iterable[int]) -> bool:
+    def may_hold(self, keys: Iterable[str]) -> bool:
         """Whether any of the values with these `keys` may be in the column."""
-        own = self._keys
-        # A list, because a generator is slower for so few keys.
-        return any([own[bisect_left(own, key, 0, len(own) - 1)] == key for key in keys])  # noqa: C419
+        return any(map(self._keys.__contains__, keys))
 
 
 def _strings_containing(json: bytes, needle: bytes) -> Mask:

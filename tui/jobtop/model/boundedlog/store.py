@@ -20,10 +20,10 @@ _NUMBER = attrgetter("number")
 
 
 class _Leaving(Struct, Generic[R], frozen=True):
-    """The chunk that is being dropped, and its rows to return. It goes a few rows at a time, but is read only once."""
+    """The chunk that is being dropped, and its notable rows. It goes a few rows at a time, but is read only once."""
 
     chunk: Chunk[R]
-    rows: Sequence[R]
+    rows: list[R]
 
 
 class RowStore(Mutable, Generic[R]):
@@ -68,31 +68,25 @@ class RowStore(Mutable, Generic[R]):
             return True
         return False
 
-    def pop_oldest(self, count: int, *, returning: Match | None) -> list[R]:
-        """Remove up to `count` of the oldest rows. Of those, return only the ones that `returning` selects.
-
-        `returning` must be the same at every call.
-        """
+    def pop_oldest(self, count: int, schema: RowSchema[R]) -> list[R]:
+        """Remove up to `count` of the oldest rows. Of those, return only the notable ones."""
         if not self.chunks:
             rows = self.tail[:count]
             del self.tail[:count]
             self.floor = rows[-1].number + 1
-            return [] if returning is None else list(matching_rows(rows, returning, update_row=None))
+            return [] if schema.notable is None else list(matching_rows(rows, schema.notable, update_row=None))
         chunk = self.chunks[0]
         start = bisect_left(chunk.numbers, self.floor)
         numbers = chunk.numbers[start : start + count]
         first, self.floor = numbers[0], numbers[-1] + 1
         self._packed_count -= len(numbers)
         if self._leaving is None or self._leaving.chunk is not chunk:
-            matches = () if returning is None else chunk.matching(returning, update_row=None)
-            self._leaving = _Leaving(chunk, chunk.rows(matches))
-        selected = self._leaving.rows
+            self._leaving = _Leaving(chunk, chunk.notable_rows())
+        notable = self._leaving.rows
         if numbers[-1] == chunk.numbers[-1]:
             del self.chunks[0]
             self._leaving = None
-        return list(
-            selected[bisect_left(selected, first, key=_NUMBER) : bisect_left(selected, self.floor, key=_NUMBER)]
-        )
+        return notable[bisect_left(notable, first, key=_NUMBER) : bisect_left(notable, self.floor, key=_NUMBER)]
 
     def scan(
         self,

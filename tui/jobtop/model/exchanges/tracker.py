@@ -16,7 +16,7 @@ from jobtop.model.exchanges.log import ExchangeLog
 from jobtop.model.exchanges.numbering import Numbering
 from jobtop.model.exchanges.rows import ExchangeRow, ExchangeStatus
 from jobtop.model.exchanges.slow_thresholds import SlowRules
-from jobtop.model.exchanges.unpaired import UnpairedEnd, UnpairedEnds
+from jobtop.model.exchanges.unpaired import UnpairedEnd, UnpairedEnds, encode_end
 from jobtop.model.snapshot import Mutable
 from jobtop.protocol.events import Exchange, History, replace
 from jobtop.protocol.labels import merge_exchange_labels
@@ -121,7 +121,7 @@ class ExchangeTracker(Mutable):
         if event.life == "lost":
             self._remember_lost(row)
         elif event.id is not None and event.ts is not None:
-            self.unpaired.newest.append(UnpairedEnd(event.id, row.number, seq, ts, elapsed_s is not None))
+            self.unpaired.newest.append(encode_end(UnpairedEnd(event.id, row.number, seq, ts, elapsed_s is not None)))
         return seq
 
     def resume(self, history: History) -> None:

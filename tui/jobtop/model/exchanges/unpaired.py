@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from jobtop.bounded_dict import put_bounded
 from jobtop.model.snapshot import Mutable
@@ -11,7 +11,7 @@ from jobtop.protocol.events import Exchange
 MAX_UNPAIRED = 2000
 
 
-class UnpairedEnd(Struct, frozen=True, gc=False):
+class UnpairedEnd(Struct, frozen=True, gc=False, array_like=True):
     """An end that came with no start, and so made a whole row."""
 
     id: str
@@ -25,6 +25,10 @@ class UnpairedEnd(Struct, frozen=True, gc=False):
         return start.ts is not None and (start.ts < self.ts or (start.ts == self.ts and not self.is_timed))
 
 
+encode_end = msgpack.Encoder().encode
+_decode_end = msgpack.Decoder(UnpairedEnd).decode
+
+
 class UnpairedEnds(Mutable):
     """The latest unpaired ends. They are indexed only when one is looked for, as many streams never send a start."""
 
@@ -32,13 +36,13 @@ class UnpairedEnds(Mutable):
     COPY_DEPTHS = (("indexed", 1), ("newest", 1))
 
     def __init__(self) -> None:
-        self.newest: deque[UnpairedEnd] = deque(maxlen=MAX_UNPAIRED)
-        """Those that are not indexed yet. A new one is appended here."""
+        self.newest: deque[bytes] = deque(maxlen=MAX_UNPAIRED)
+        """Those that are not indexed yet, from `encode_end`. As objects, a flood of them would fill the CPU's cache."""
         self.indexed: dict[str, UnpairedEnd] = {}
 
     def by_id(self) -> dict[str, UnpairedEnd]:
         """Return them all by id, as a table from which one may be removed."""
         while self.newest:
-            end = self.newest.popleft()
+            end = _decode_end(self.newest.popleft())
             put_bounded(self.indexed, end.id, end, MAX_UNPAIRED)
         return self.indexed

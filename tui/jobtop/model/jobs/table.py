@@ -86,7 +86,7 @@ class JobTable(RecordTable):
         yield from filter(None, (pushed for _, pushed in self._reports.values()))
 
     def records_not_in(self, newer: Self) -> list[Job]:
-        return values_not_in(self.by_id, newer.by_id)
+        return [] if newer.version == self.version else values_not_in(self.by_id, newer.by_id)
 
     def nodes_of(self, job: Job) -> Collection[str]:
         """Return where a job runs: the nodes that it lists, else those of its processes."""
