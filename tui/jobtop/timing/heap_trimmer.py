@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from time import monotonic
 
-TRIM_INTERVAL_S = 5.0
+TRIM_INTERVAL_S = 2.0
 
 
 class HeapTrimmer:

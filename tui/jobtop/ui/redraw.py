@@ -30,9 +30,10 @@ async def run_redraw_loop(session: Session, redraw: Callable[[bool], bool]) -> N
         version = session.fleet.version
         if redraw(version != drawn_version):
             drawn_version, drawn_tick = version, session.tick_count
-        heap.trim_if_due()
         now, accepted = monotonic(), sum(reader.stream.accepted for reader in session.readers)
         is_flood = accepted - accepted_before > FLOOD_EVENTS_PER_S * max(now - counted_at, FLOOD_REDRAW_INTERVAL_S / 2)
+        if accepted != accepted_before:
+            heap.trim_if_due()
         counted_at, accepted_before = now, accepted
         await asyncio.sleep(FLOOD_REDRAW_INTERVAL_S if is_flood else MIN_REDRAW_INTERVAL_S)
         await session.until(is_out_of_date, None)

@@ -38,6 +38,26 @@ def sort_key(column: Column[R]) -> Callable[[R], Any]:
     return key
 
 
+def order_in_steps(rows: Iterable[R], key: Callable[[R], str]) -> Steps[list[R]]:
+    """Sort stably by a view's own order. Each key is made twice, as keeping them takes more room than the rows."""
+    runs: list[list[R]] = []
+    for some in in_slices(rows):
+        some.sort(key=key)
+        # Rows often come nearly in order, and then there is little to merge.
+        if runs and key(runs[-1][-1]) <= key(some[0]):
+            runs[-1] += some
+        else:
+            runs.append(some)
+        yield
+    if len(runs) == 1:
+        return runs[0]
+    ordered: list[R] = []
+    for some in in_slices(merge(*runs, key=key)):
+        ordered += some
+        yield
+    return ordered
+
+
 def sort_in_steps(rows: Iterable[R], key: Callable[[R], Any], *, is_reversed: bool) -> Steps[list[R]]:
     """Sort stably, with unknown values last in either direction."""
     runs, unknown = [], []

@@ -11,7 +11,7 @@ from jobtop.views.base.columns import Column
 from jobtop.views.base.dependencies import JOB_AND_PROCESS_TABLES, WHOLE_SECONDS, Dependency
 from jobtop.views.base.filters import applies_to, compile_filter, member_query, selection_for, view_tested_by
 from jobtop.views.base.listing import Listing
-from jobtop.views.base.sorting import Sort, sort_in_steps, sort_key
+from jobtop.views.base.sorting import Sort, order_in_steps, sort_in_steps, sort_key
 from jobtop.views.base.view import FieldSlices, View
 
 R = TypeVar("R")
@@ -48,7 +48,7 @@ class StandardListing(Listing[R]):
             rows += matching
             yield
         if self._view.order is not None:
-            rows = yield from sort_in_steps(rows, self._view.order, is_reversed=False)
+            rows = yield from order_in_steps(rows, self._view.order)
         if self.sort.column is not None:
             return (yield from sort_in_steps(rows, sort_key(self.sort.column), is_reversed=self.sort.is_reversed))
         return rows[::-1] if self.sort.is_reversed else rows

@@ -21,6 +21,7 @@ from jobtop.views.base.filters import applies_to, compile_filter
 from jobtop.views.base.listing import Listing
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.view import View
+from jobtop.views.exchanges.joined_numbers import JoinedNumbers
 
 FAILED_STATUSES = ("error", "lost")
 
@@ -87,7 +88,7 @@ class LogOrderListing(ExchangeListing):
 
     def __init__(self, view: View[ExchangeRow], query: Query, sort: Sort) -> None:
         super().__init__(view, query, sort)
-        self._matches = array("q")
+        self._matches: Sequence[int] = ()
         """The numbers of the matching rows. Ascending, whatever the direction."""
         self._kept: KeptRows[ExchangeRow] = KeptRows()
         self._open_numbers: list[int] = []
@@ -137,67 +138,80 @@ class LogOrderListing(ExchangeListing):
         matched_for = (fleet, fleet.log.revivals, self._query_meaning(fleet))
         match = compile_filter(self._view, fleet, self.query)
         open_numbers = [row.number for cluster in fleet.clusters.values() for row in cluster.exchanges.open.values()]
-        is_continuing = matched_for == self._matched_for
-        retested, start = {}, 0
-        if is_continuing:
-            retested = yield from self._retest_open_rows(kept, match, fleet.with_age)
-            start = self._kept.next_number
-        found = array("q")
-        for numbers in kept.scan(match, fleet.with_age, start, only_job_names(fleet, self.query)):
-            found.extend(numbers)
-            yield
-        # Changing the numbers in place saves a big copy. The rows on screen share them, so no yield may follow.
-        if is_continuing:
-            self._remove_dropped(kept, match, fleet.with_age)
-            self._apply_retests(retested)
-            self._matches.extend(found)
+        if match is None:
+            self._matches = JoinedNumbers(kept.scan(match=None, update_row=None))
         else:
-            self._matches = found
+            is_continuing = matched_for == self._matched_for
+            self._matches = yield from self._find_matches(fleet, kept, match, is_continuing=is_continuing)
         if self._matched_for is not None:
             self.unread_count += max(0, kept.recent.floor - self._kept.next_number)
         self._updated = ExchangeRows(kept, self._updated_numbers(open_numbers), fleet.with_age)
         self._kept, self._open_numbers, self._matched_for = kept, open_numbers, matched_for
         return ExchangeRows(kept, self._matches[::-1] if self.sort.is_reversed else self._matches, fleet.with_age)
 
+    def _find_matches(
+        self, fleet: Fleet, kept: KeptRows[ExchangeRow], match: Match, *, is_continuing: bool
+    ) -> Steps[Sequence[int]]:
+        """Return the numbers of the matching rows. If it is continuing, it tests only those that may have changed."""
+        earlier = self._matches if is_continuing and isinstance(self._matches, array) else None
+        retested, start = {}, 0
+        if earlier is not None:
+            retested = yield from self._retest_open_rows(kept, match, fleet.with_age)
+            start = self._kept.next_number
+        found = array("q")
+        for numbers in kept.scan(match, fleet.with_age, start, only_job_names(fleet, self.query)):
+            found.extend(numbers)
+            yield
+        if earlier is None:
+            return found
+        # Changing the numbers in place saves a big copy. The rows on screen share them, so no yield may follow.
+        self._remove_dropped(earlier, kept, match, fleet.with_age)
+        _apply_retests(earlier, retested)
+        earlier.extend(found)
+        return earlier
+
     def _updated_numbers(self, open_numbers: list[int]) -> Sequence[int]:
         """Return the matches that are new since the last update, or that were open then or are now."""
         matches, first_new = self._matches, self._kept.next_number
         older = sorted(number for number in {*self._open_numbers, *open_numbers} if number < first_new)
-        listed = array(
-            "q", [number for number in older if bisect_left(matches, number) < bisect_right(matches, number)]
-        )
-        return listed + matches[bisect_left(matches, first_new) :]
+        listed = [number for number in older if _holds(matches, number)]
+        return JoinedNumbers([listed, matches[bisect_left(matches, first_new) :]])
 
     def _retest_open_rows(
-        self, kept: KeptRows[ExchangeRow], match: Match | None, with_age: RowUpdater[ExchangeRow]
+        self, kept: KeptRows[ExchangeRow], match: Match, with_age: RowUpdater[ExchangeRow]
     ) -> Steps[dict[int, bool]]:
         """Return whether each row that was open last time matches now."""
         results: dict[int, bool] = {}
-        if match is not None:
-            for numbers in in_slices(self._open_numbers):
-                rows = [row for row in map(kept.get, numbers) if row is not None]
-                passing = set(matching_numbers(rows, match, with_age))
-                results.update((row.number, row.number in passing) for row in rows)
-                yield
+        for numbers in in_slices(self._open_numbers):
+            rows = [row for row in map(kept.get, numbers) if row is not None]
+            passing = set(matching_numbers(rows, match, with_age))
+            results.update((row.number, row.number in passing) for row in rows)
+            yield
         return results
 
     def _remove_dropped(
-        self, kept: KeptRows[ExchangeRow], match: Match | None, with_age: RowUpdater[ExchangeRow]
+        self, matches: "array[int]", kept: KeptRows[ExchangeRow], match: Match, with_age: RowUpdater[ExchangeRow]
     ) -> None:
         """Remove the earlier matches that the log has dropped since."""
-        matches, earlier = self._matches, self._kept
+        earlier = self._kept
         start, end = bisect_left(matches, earlier.recent.floor), bisect_left(matches, kept.recent.floor)
         if start < end:
             retained = chain.from_iterable(kept.retained.scan(match, with_age, earlier.recent.floor))
             matches[start:end] = array("q", [number for number in retained if number < earlier.next_number])
         del matches[: bisect_left(matches, kept.retained.floor)]
 
-    def _apply_retests(self, results: dict[int, bool]) -> None:
-        matches = self._matches
-        for number, passes in results.items():
-            position = bisect_left(matches, number)
-            is_listed = position < len(matches) and matches[position] == number
-            if passes and not is_listed:
-                matches.insert(position, number)
-            elif is_listed and not passes:
-                del matches[position]
+
+def _holds(ascending: Sequence[int], number: int) -> bool:
+    if isinstance(ascending, JoinedNumbers):
+        ascending = ascending.part_for(number)
+    return bisect_left(ascending, number) < bisect_right(ascending, number)
+
+
+def _apply_retests(matches: "array[int]", results: dict[int, bool]) -> None:
+    for number, passes in results.items():
+        position = bisect_left(matches, number)
+        is_listed = position < len(matches) and matches[position] == number
+        if passes and not is_listed:
+            matches.insert(position, number)
+        elif is_listed and not passes:
+            del matches[position]
