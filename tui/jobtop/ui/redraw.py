@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from time import monotonic
 
 from jobtop.session import Session
+from jobtop.timing.heap_trimmer import HeapTrimmer
 
 MIN_REDRAW_INTERVAL_S = 0.25
 FLOOD_REDRAW_INTERVAL_S = 1.0
@@ -20,6 +21,7 @@ async def run_redraw_loop(session: Session, redraw: Callable[[bool], bool]) -> N
     drawn_version: Hashable = None
     drawn_tick = -1
     counted_at, accepted_before = monotonic(), 0
+    heap = HeapTrimmer()
 
     def is_out_of_date() -> bool:
         return session.fleet.version != drawn_version or session.tick_count != drawn_tick
@@ -30,6 +32,8 @@ async def run_redraw_loop(session: Session, redraw: Callable[[bool], bool]) -> N
             drawn_version, drawn_tick = version, session.tick_count
         now, accepted = monotonic(), sum(reader.stream.accepted for reader in session.readers)
         is_flood = accepted - accepted_before > FLOOD_EVENTS_PER_S * max(now - counted_at, FLOOD_REDRAW_INTERVAL_S / 2)
+        if accepted != accepted_before:
+            heap.trim_if_due()
         counted_at, accepted_before = now, accepted
         await asyncio.sleep(FLOOD_REDRAW_INTERVAL_S if is_flood else MIN_REDRAW_INTERVAL_S)
         await session.until(is_out_of_date, None)
