@@ -111,6 +111,15 @@ def test_parts_after_a_restart_keep_the_activity_and_changes_from_before_it():
     assert exported(*parts, "--view", "activity")[-1]["covered_s"] == 1200
 
 
+def test_what_only_the_run_before_knew_is_not_shown_as_present():
+    write_parts("site.jsonl", [*evening(), job("44", state="running"), exchange(600, id="x", life="start")], 99)
+    parts = write_parts("site.jsonl", [event("source", 900, name="lab"), job("45")], 99, may_continue=True)
+    assert jobtop("record", *parts, "--from", T0, "-o", "cut").returncode == 0
+    for files in (parts, ["cut"]):
+        assert [row["id"] for row in exported(*files, "--view", "jobs")] == ["45"]
+        assert exported(*files, "--view", "exchanges")[-1]["status"] == "lost"
+
+
 def test_a_relay_replaces_no_file_that_is_not_a_recording():
     Path("notes").write_text("mine")
     done = jobtop("serve", "demo", "--listen", "127.0.0.1:0", "--record", "notes")

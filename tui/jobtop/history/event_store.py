@@ -8,27 +8,13 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct, msgpack
 
 from jobtop.model.cluster import Cluster
+from jobtop.model.compression import deflate, inflate
 from jobtop.model.snapshot import Mutable
 from jobtop.protocol.events import Event, Tick
 
 BLOCK_EVENTS = 1000
 _BLOCK_OVERHEAD_BYTES = 400
 _MAX_RESETS = 100
-
-
-def deflate(data: bytes) -> bytes:
-    """Compress bytes, for speed rather than size."""
-    import zstandard  # Not needed until well after the first redraw.
-
-    # The copy sheds the spare room in the compressor's buffer.
-    return bytes(memoryview(zstandard.compress(data, 1)))
-
-
-def inflate(data: bytes) -> bytes:
-    """Decompress what `deflate` returned."""
-    import zstandard
-
-    return zstandard.decompress(data)
 
 
 class _Columns(Struct):

@@ -387,8 +387,9 @@ class Cluster(Mutable):
         self.first_relays = (*(epoch for epoch in before if epoch not in received), *received)[-_RELAYS_KEPT:]
         is_known = received[-1] in before
         self.changes.begin_catch_up()
-        if is_known:
+        if is_known or (before and history.continues):
             # The relay is about to resend all that it has. A sync alone would keep finished jobs that it removed.
+            # A recording has what the relay showed, so nothing outlasts a restart there either.
             self.update_activity()
             for table in self.tables.values():
                 if table is not self.changes or history.resends_changes:

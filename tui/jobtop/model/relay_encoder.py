@@ -44,7 +44,8 @@ class RelayEncoder:
         if isinstance(event, Exchange):
             event = Tick() if seq is None else replace(event, epoch=self._epoch, seq=seq)
         elif isinstance(event, History):
-            event = history_event_of(self._fleet, cluster, self._epoch, resends_changes=event.resends_changes)
+            own = history_event_of(self._fleet, cluster, self._epoch, resends_changes=event.resends_changes)
+            event = replace(own, continues=event.continues)
         elif isinstance(event, SourceEvent):
             partial = tuple(sorted(cluster.partial)) if event.link or event.partial is not None else None
             event = replace(event, name=None, partial=partial, epoch=None, first_epochs=None)

@@ -125,14 +125,17 @@ class ExchangeTracker(Mutable):
         return seq
 
     def resume(self, history: History) -> None:
-        """Mark as lost the open rows that a relay knows of and no longer has open. It may yet send their ends."""
+        """Mark as lost the open rows that a relay knows of and no longer has open. It may yet send their ends.
+
+        In a recording that goes on after a restart, so are those of the run before.
+        """
         numbering = self.numbering
         if history.epoch != numbering.epoch:
             numbering.enter_epoch(history.epoch, (), self.last_seq)
         still_open = set(map(numbering.own_seq, history.open_seqs))
         for row in list(self.open.values()):
             is_known_to_relay = row.seq > numbering.covered_after
-            if is_known_to_relay and row.seq not in still_open:
+            if (is_known_to_relay or history.continues) and row.seq not in still_open:
                 self._mark_lost(row)
 
     def shift_starts(self, shift_s: float) -> None:
