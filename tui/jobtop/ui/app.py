@@ -30,7 +30,13 @@ from jobtop.ui.notifier import Notifier
 from jobtop.ui.redraw import run_redraw_loop
 from jobtop.ui.screens.dashboard import DashboardScreen
 from jobtop.ui.screens.monitor import MonitorScreen
-from jobtop.ui.startup import apply_grouping, apply_own_words, go_to_start_position, warn_of_missing_history
+from jobtop.ui.startup import (
+    apply_grouping,
+    apply_own_words,
+    follow_relay_pasts,
+    go_to_start_position,
+    warn_of_missing_history,
+)
 from jobtop.ui.terminal.app import TerminalApp, is_terminal_idle
 from jobtop.ui.terminal.command_palette import CommandPaletteScreen
 from jobtop.ui.terminal.input_queue import UserInput
@@ -128,7 +134,7 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         if changed := {name: ",".join(keys[name]) for name in keys if keys[name] != DEFAULT_KEYS[name]}:
             self.set_keymap(changed)
         self.run_worker(run_redraw_loop(self.session, self._redraw))
-        self.run_worker(self.context.playback.run(self._show_playback_position))
+        self.run_worker(self.context.playback.run(self._show_playback_position, self._warn))
         assert isinstance(self.screen, MonitorScreen)
         if self._query.text:
             self.run_worker(apply_own_words(self.screen))
@@ -136,6 +142,7 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         # After the first frame, which it must not hold up.
         self.call_after_refresh(lambda: self.run_worker(self._loader.run(with_error_lines=True)))
         self.run_worker(warn_of_missing_history(self.screen, self._loader))
+        self.run_worker(follow_relay_pasts(self.screen))
         self.run_worker(self._attacher.run())
         self.run_worker(Notifier(self.context, self._find_footer, self.send_notice).run(self._alerts))
         if self._usage_by:

@@ -1,6 +1,7 @@
 """The state that every widget may read, without knowing the app."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ from jobtop.views.base.columns import Column, Entry
 
 if TYPE_CHECKING:
     from jobtop.alerts.job_notices import JobNotices
+    from jobtop.loading.relay_past import RelayPasts
     from jobtop.recording.recorder import Recorder
 
 
@@ -55,6 +57,14 @@ class UiContext:
     def fleet(self) -> Fleet:
         """What the screen shows: the live model, or a moment of its past."""
         return self.playback.fleet
+
+    @cached_property
+    def relay_pasts(self) -> "RelayPasts":
+        """What the relays among the sources keep of the past. The playback has it from its first use."""
+        from jobtop.loading.relay_past import RelayPasts
+
+        self.playback.remote = pasts = RelayPasts(self.session)
+        return pasts
 
     @property
     def job_notices(self) -> "JobNotices":

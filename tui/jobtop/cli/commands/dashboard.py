@@ -96,6 +96,8 @@ def command(
     session.watch("--job", context.jobs)
     recorder = recording.create_recorder(session)
     history = context.build_history(session.fleet)
+    if recorder is None:
+        context.use_index(session, history)
     loader = JobLoader(session, context.since, default_window_s=DEFAULT_WINDOW_S)
     app = JobtopApp(
         session,
