@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
@@ -92,6 +93,10 @@ class Source(ABC):
 
     def check(self) -> None:  # noqa: B027 (most sources have nothing to check)
         """Raise `SourceError` for a fault that no retry will mend, before a dashboard takes the screen."""
+
+    def head_start(self) -> AbstractContextManager[None]:
+        """Return a context in which slow work for the first `read` goes on while a dashboard's code loads."""
+        return nullcontext()
 
     @abstractmethod
     def read(self) -> Batches:

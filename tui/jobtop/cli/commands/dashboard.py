@@ -1,5 +1,6 @@
 """`jobtop` with no command: the dashboard. It imports Textual only once the filter and sources are known to be good."""
 
+import gc
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -74,12 +75,20 @@ def command(
       jobtop schema              print the JSON Schema of the events
       jobtop completion          print a script for the shell's Tab key
     """
+    resources = click.get_current_context()
+    # Until the app runs, nearly all that is made is code, which a collection would search in vain.
+    gc.disable()
+    resources.call_on_close(gc.enable)
     recording = RecordingOptions.pop_from(options)
     context = CommandContext(**options)
     query, jobs_to_attach = context.build_query(filter_text), context.jobs_to_attach
     sources = context.open_sources(reads_stdin=True, follows_files=True)
     if any(source.address == "stdin" for _, source in sources):
         _take_keys_from_terminal(sources, follows=at is None)
+    has_terminal = all(each.isatty() for each in (sys.stdin, sys.stdout, sys.stderr)) and os.getenv("TERM") != "dumb"
+    if has_terminal:
+        for _, source in sources:
+            resources.with_resource(source.head_start())
     preferences = context.build_preferences(theme_name, is_ascii=is_ascii)
     # A check may wait for another program, such as a login, and the screen's code loads meanwhile.
     with ThreadPoolExecutor(1) as checker:
@@ -89,7 +98,7 @@ def command(
         from jobtop.ui.terminal.lifecycle import run_in_terminal
 
         list(checks)  # Waits for them, and raises the first failure.
-    if not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
+    if not has_terminal:
         raise click.UsageError("the dashboard needs a terminal (ssh -t); without one, use jobtop export --view jobs")
 
     session = Session(context.build_fleet(), sources)

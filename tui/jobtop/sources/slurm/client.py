@@ -11,6 +11,7 @@ from jobtop.sources.command import OutputTooLarge, run_command
 from jobtop.sources.polling import Budget
 from jobtop.sources.slurm.environment import command_environment
 from jobtop.sources.slurm.records import OLDEST_VERSION, OPTIONAL_FIELDS, has_rows
+from jobtop.timing.threads import ThreadTask
 
 TIMEOUT_S = 45
 """Slurm times out first, after MessageTimeout: 10 s, unless the site has raised it."""
@@ -18,6 +19,8 @@ SLOW_AFTER_S = 2
 MAX_OUTPUT_BYTES = 256 * 2**20
 LOG_ROUTINE_EVERY_S = 600
 """While a program answers promptly and alike, it gets one row in the exchange log this often."""
+EARLY_OUTPUT_LASTS_S = 5
+"""An early command's output is not used once it is this old, as it may be after another source's login."""
 _MAX_STDERR_LINE_CHARS = 300
 _IS_ERROR = re.compile(r"^(?:\w+: )?(?:error|fatal):|^\w+_\w+(?: error)?: |Access/permission denied")
 """Matches the ways in which Slurm starts an error. Other text is a wrapper's notice."""
@@ -73,10 +76,37 @@ def _unknown_field(line: str) -> str | None:
     return found[1] if found else None
 
 
+class EarlyCommand:
+    """A command that starts at once, in a thread. A `SlurmClient` takes it in place of running the same command."""
+
+    def __init__(self, command: SlurmCommand) -> None:
+        self.command = command
+        self._began = time.monotonic()
+        self._ended: float | None = None
+        self.task = ThreadTask(self._execute())
+
+    @property
+    def elapsed_s(self) -> float:
+        """How long it took, or has taken so far."""
+        return (self._ended or time.monotonic()) - self._began
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it ended too long ago for its output to pass as the present."""
+        return self._ended is not None and time.monotonic() - self._ended > EARLY_OUTPUT_LASTS_S
+
+    async def _execute(self) -> SlurmOutput:
+        try:
+            return await execute(self.command)
+        finally:
+            self._ended = time.monotonic()
+
+
 class SlurmClient:
     """Runs commands against a request budget, and records each run as an exchange."""
 
-    def __init__(self) -> None:
+    def __init__(self, early: EarlyCommand | None = None) -> None:
+        self._early = early
         self._exchanges: list[Exchange] = []
         self._harmless_errors: set[str] = set()
         """The errors of the last good output that had rows. Every command repeats any error about slurm.conf."""
@@ -90,11 +120,12 @@ class SlurmClient:
 
     async def run(self, command: SlurmCommand, budget: Budget) -> SlurmOutput:
         """Run a command and charge it to the budget. Raise `SourceError` if its output cannot be trusted."""
-        began, program = time.monotonic(), command.argv[0]
+        early = self._take_early(command, budget)
+        began, program = time.monotonic() - (early.elapsed_s if early else 0), command.argv[0]
         life: Life | None = None
         warning: str | None = None
         try:
-            output = await execute(command)
+            output = await (early.task.result() if early else execute(command))
             errors = output.errors
             warning = errors[0] if errors else None
             if program != "sstat" and errors and errors[-1].endswith(_NO_SUCH_JOB):
@@ -117,6 +148,16 @@ class SlurmClient:
                 details=command.purpose,
             )
             self._record(program, exchange)
+
+    def _take_early(self, command: SlurmCommand, budget: Budget) -> EarlyCommand | None:
+        """Return the early run of a command, once. One that is outdated is only charged to the budget."""
+        if self._early is None or self._early.command != command:
+            return None
+        early, self._early = self._early, None
+        if early.is_outdated:
+            budget.spend(command.requests)
+            return None
+        return early
 
     def _record(self, program: str, exchange: Exchange) -> None:
         """Keep a command's exchange, unless it only repeats that all is well, which would bury the jobs' own rows."""

@@ -2,24 +2,24 @@
 
 import shutil
 import time
-from collections.abc import AsyncGenerator, Collection, Iterable
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, Collection, Iterable, Iterator
+from contextlib import aclosing, closing, contextmanager, suppress
 from functools import partial
 from itertools import chain
 from math import inf
 
 from jobtop.errors import BadAddress, SourceError
-from jobtop.protocol.events import Event, Exchange, SourceEvent, Sync
+from jobtop.protocol.events import Event, Exchange, Job, SourceEvent, Sync
 from jobtop.protocol.framing import Batch, to_raw
 from jobtop.protocol.requests import Attach, Detach, Loaded, LoadJobs, ReadScript, RequestError
 from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.merge import merge_batches
 from jobtop.sources.poll_requests import PollRequests
-from jobtop.sources.polling import WATCH_AND_REFRESH, Budget, Poll, run_polls
+from jobtop.sources.polling import WATCH_AND_REFRESH, Budget, Poll, run_polls, to_plain_data
 from jobtop.sources.request_handlers import handles
 from jobtop.sources.slurm import commands
 from jobtop.sources.slurm.attach.manager import AttachmentManager
-from jobtop.sources.slurm.client import SlurmClient, SlurmCommand
+from jobtop.sources.slurm.client import EarlyCommand, SlurmClient, SlurmCommand
 from jobtop.sources.slurm.environment import chosen_cluster, cluster_note, own_user_name
 from jobtop.sources.slurm.gpu_allocations import GpuAllocations
 from jobtop.sources.slurm.job_lister import JobLister, Listing
@@ -56,14 +56,22 @@ class SlurmSource(Source):
             raise BadAddress("expected slurm for your own jobs, or slurm:all for everyone's")
         super().__init__(address.lower(), options)
         self._poller: _Poller | None = None
+        self._early_listing: EarlyCommand | None = None
 
     def check(self) -> None:
         if shutil.which("squeue") is None:
             raise SourceError("squeue is not on the PATH; run this on a login node, or load the site's Slurm module")
 
+    @contextmanager
+    def head_start(self) -> Iterator[None]:
+        self._early_listing = EarlyCommand(commands.ALL_JOBS if self.address == "slurm:all" else commands.OWN_JOBS)
+        with closing(self._early_listing.task):
+            yield
+
     async def read(self) -> AsyncGenerator[Batch, None]:
         lists_all_users = self.address == "slurm:all"
-        poller = self._poller = _Poller(self.requests, self.options.interval_s, lists_all_users=lists_all_users)
+        early, self._early_listing = self._early_listing, None
+        poller = self._poller = _Poller(self.requests, self.options.interval_s, early, lists_all_users=lists_all_users)
         description = SourceEvent(
             state_names={"to_be_removed": "draining"},
             leads_with="allocation",
@@ -78,7 +86,8 @@ class SlurmSource(Source):
         )
         yield Batch.of([*opening_events(accepts=WATCH_AND_REFRESH), description])
         # The samples do not wait for a poll, which a hung controller can hold up for long.
-        async with aclosing(merge_batches(self._poll(poller), poller.attachments.batches())) as batches:
+        inputs = [self._poll(poller), poller.attachments.batches(), *([poller.preview_jobs(early)] if early else [])]
+        async with aclosing(merge_batches(*inputs)) as batches:
             async for batch in batches:
                 if batch.items and batch.items[-1] == _END_OF_PROCESS_SYNC:
                     # Only now, or the sync could undo a sample that came while the poll ran.
@@ -120,13 +129,15 @@ class SlurmSource(Source):
 class _Poller:
     """The polls of one connection, and the state that they share."""
 
-    def __init__(self, requests: PollRequests, interval_s: float | None, *, lists_all_users: bool) -> None:
+    def __init__(
+        self, requests: PollRequests, interval_s: float | None, early: EarlyCommand | None, *, lists_all_users: bool
+    ) -> None:
         watch_s, site_s = interval_s or WATCH_INTERVAL_S, interval_s or SITE_INTERVAL_S
         # Whoever asks for quicker polls gets a minute's requests in each interval.
         self._budget = Budget(REQUESTS_A_MINUTE, min(site_s, 60))
         self._watch_budget = Budget(WATCH_REQUESTS_A_MINUTE, min(site_s, 60))
         self._requests = requests
-        self._client = SlurmClient()
+        self._client = SlurmClient(early)
         self._nodes, self._queue, self._statistics = NodeTracker(), JobQueue(), SdiagTracker()
         self._steps = StepReader(self._client, self._watch_budget, watch_s)
         self._gpus: dict[ListingName, GpuAllocations] = {
@@ -153,7 +164,7 @@ class _Poller:
         self._pacer = Pacer()
         self._lists_all_users = lists_all_users
         self._are_others_hidden = False
-        self._has_synced_jobs = False
+        self._has_listed_nodes = self._has_synced_jobs = False
         self._jobs_failure: SourceError | None = None
         self._named_jobs: list[Event] = []
         self._just_listed: set[str] = set()
@@ -222,10 +233,27 @@ class _Poller:
         before, self._jobs_note = self._jobs_note, "; ".join(filter(None, notes)) or None
         return [] if self._jobs_note == before else [SourceEvent(scope=("jobs",), note=self._jobs_note)]
 
+    async def preview_jobs(self, early: EarlyCommand) -> AsyncGenerator[Batch, None]:
+        """Yield the jobs of the early listing, if it comes before the nodes, which on a large cluster take longer.
+
+        The jobs' own poll needs the nodes, to tell which jobs hold GPUs. Until it has run they show as loading.
+        """
+        # That poll reports any failure.
+        with suppress(SourceError):
+            output = await early.task.result()
+            if output.status or output.errors or early.is_outdated or self._has_listed_nodes:
+                return
+            records = await self._pacer.collect(parse_listing(JobRecord, output.stdout))
+            events = await self._pacer.collect(JobQueue().replace_listing("main", records, time.time()))
+            jobs = await to_plain_data([event for event in chain.from_iterable(events) if isinstance(event, Job)])
+            if not self._has_synced_jobs:
+                yield Batch(jobs, "poll")
+
     async def _read_nodes(self) -> list[Event]:
         if self._queue.suspect_nodes:
             self._queue.suspect_nodes, self._read_nodes_early_at = set(), time.monotonic()
         records = await self._list(NodeRecord, commands.NODES, self._budget)
+        self._has_listed_nodes = True
         return full_sync(["nodes"], await self._pacer.collect(self._nodes.events(records, time.time())))
 
     async def _read_statistics(self) -> list[Exchange]:

@@ -22,6 +22,7 @@ def run_in_terminal(app: TerminalApp) -> int:
     app.driver_class = PacedDriver
     # What is loaded by now lives for ever, so no collection need pause the screen to look at it.
     gc.freeze()
+    gc.enable()
     # Keys are read, and output written, by threads that must otherwise wait 5 ms for each turn.
     sys.setswitchinterval(0.001)
     original_modes = termios.tcgetattr(sys.stdin)
