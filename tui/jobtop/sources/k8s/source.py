@@ -8,6 +8,7 @@ from itertools import islice
 
 from jobtop.errors import SourceError
 from jobtop.joblogs.fetched import FetchedLogs, LogText
+from jobtop.net.resting_connection import READ_S
 from jobtop.protocol.events import Event, SourceEvent
 from jobtop.protocol.framing import BATCH_EVENTS, Batch
 from jobtop.protocol.requests import LogPage, ReadLog, RequestError
@@ -164,6 +165,8 @@ class _MirrorUpdater:
             with suppress(TimeoutError):
                 async with asyncio.timeout(COALESCE_S if self._mirror.awaits_details else RECHECK_S):
                     await self._mirror_changed.wait()
+            # The rest of what a watch has just read belongs in the same batch.
+            await asyncio.sleep(READ_S)
             self._mirror_changed.clear()
             if time.monotonic() - began >= FIRST_ROWS_WAIT_S:
                 self._mirror.awaits_details = False
@@ -172,7 +175,8 @@ class _MirrorUpdater:
             events = self._mirror.pop_events(time.time())
             while batch := list(islice(events, BATCH_EVENTS)):
                 yield Batch.of(batch)
-            await asyncio.sleep(COALESCE_S)
+            if self._mirror.has_read("pods"):
+                await asyncio.sleep(COALESCE_S)
 
     async def detect_dra(self) -> list[Event]:
         """Find out whether drivers offer devices through DRA, which are in no node's allocatable resources."""

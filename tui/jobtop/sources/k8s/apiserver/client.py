@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from jobtop.errors import SourceError
 from jobtop.net.http import fetch
 from jobtop.sources.k8s.apiserver.connection import ApiConnection, make_connection
-from jobtop.sources.k8s.apiserver.responses import ApiError, Json, parse_object
+from jobtop.sources.k8s.apiserver.responses import ApiError, Json, Page, parse_object, parse_page
 from jobtop.sources.k8s.apiserver.watches import HttpWatch, WatchConnection, WatchInterrupted, WebsocketWatch
 from jobtop.sources.k8s.auth.login import Access, Login
 
@@ -20,6 +20,8 @@ BUSY_RETRIES = 10
 """How often one request follows a Retry-After before it fails, as kubectl's does."""
 HEALTHY_WATCH_S = 2.0
 """A watch that stays open this long is working, though it may be quiet."""
+_SEND_S = 0.001
+"""A request takes many turns of the event loop to go out. A pause this long lets them run before the parsing does."""
 
 T = TypeVar("T")
 
@@ -61,15 +63,14 @@ class ApiClient:
             if connection is not None:
                 await connection.http.aclose()
 
-    async def get_page(self, path: str, query: Mapping[str, str | int]) -> Json:
+    async def get_page(self, path: str, query: Mapping[str, str | int]) -> Page:
         """Return one page of a list."""
 
-        async def send(connection: ApiConnection) -> Json:
+        async def send(connection: ApiConnection) -> Page:
             response = await fetch(connection.http, "GET", path, params=query, headers=connection.headers)
-            body = parse_object(response.body)
-            if response.status != 200 or not isinstance(body.get("metadata"), dict) or "items" not in body:
-                raise ApiError(response.status, body, response.headers.get("Retry-After"))
-            return body
+            if response.status != 200 or (page := parse_page(response.body)) is None:
+                raise ApiError(response.status, parse_object(response.body), response.headers.get("Retry-After"))
+            return page
 
         return await self._send_retrying_if_busy(send)
 
@@ -93,7 +94,7 @@ class ApiClient:
     ) -> AsyncGenerator[ListPage, None]:
         """Yield every page of a list, or raise `TooManyObjects`."""
 
-        def request_page(cursor: str) -> asyncio.Task[Json]:
+        def request_page(cursor: str) -> asyncio.Task[Page]:
             return asyncio.create_task(self.get_page(path, {**query, "limit": PAGE_ITEMS, "continue": cursor}))
 
         request, item_count = request_page(""), 0
@@ -107,6 +108,7 @@ class ApiClient:
                 # The server makes the next page while this one is read.
                 if cursor := metadata.get("continue"):
                     request = request_page(cursor)
+                    await asyncio.sleep(_SEND_S)
                 yield ListPage(items, metadata.get("resourceVersion", ""))
                 if not cursor:
                     return

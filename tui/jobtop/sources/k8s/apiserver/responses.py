@@ -1,14 +1,22 @@
 """Parses the API server's responses, and turns its failures into errors in plain words."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 import orjson
+from msgspec import Raw, json
 
 from jobtop.errors import SourceError
 
 MAX_RETRY_AFTER_S = 120
 
 Json = dict[str, Any]
+
+
+class Page(TypedDict):
+    """One page of a list. Its objects stay as JSON, since most of each is never read."""
+
+    metadata: Json
+    items: list[Raw] | None
 
 
 class ApiError(SourceError):
@@ -37,6 +45,14 @@ class ApiError(SourceError):
                 retry_after = str(seconds)
         if (code == 429 or code >= 500) and retry_after and retry_after.isdecimal() and not self.needs_new_list:
             self.retry_after_s = min(float(retry_after), MAX_RETRY_AFTER_S)
+
+
+def parse_page(text: bytes) -> Page | None:
+    """Return a page of a list, or None for anything else."""
+    try:
+        return json.decode(text, type=Page)
+    except (ValueError, RecursionError):
+        return None
 
 
 def parse_object(text: bytes | bytearray) -> Json:

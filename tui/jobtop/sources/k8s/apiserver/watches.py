@@ -12,6 +12,7 @@ from websockets.typing import Origin
 
 from jobtop.errors import SourceError
 from jobtop.net.failures import describe_failure, root_cause
+from jobtop.net.resting_connection import RestingConnection
 from jobtop.net.socket_failures import OPEN_TIMEOUT_S
 from jobtop.net.websocket import open_websocket
 from jobtop.protocol.framing import MAX_FRAME_BYTES
@@ -39,7 +40,7 @@ class WatchConnection(Protocol):
     async def aclose(self) -> None: ...
 
 
-class _UpgradeOnlyConnection(ClientConnection):
+class _UpgradeOnlyConnection(RestingConnection):
     """A websocket connection that aborts at once if the server does not upgrade."""
 
     def data_received(self, data: bytes) -> None:

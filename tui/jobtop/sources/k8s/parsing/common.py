@@ -5,8 +5,9 @@ from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
 from sys import intern
+from typing import TypeVar
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, convert, field, json
 
 _QUANTITY = re.compile(r"\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([numkMGTPE]|[KMGTPE]i|)")
 _DECIMAL_SUFFIXES = ("n", "u", "m", "", "k", "M", "G", "T", "P", "E")
@@ -16,12 +17,18 @@ _FACTORS = {
     **{suffix: Decimal(1024) ** power for power, suffix in enumerate(_BINARY_SUFFIXES, start=1)},
 }
 
+T = TypeVar("T")
 LabelPairs = tuple[tuple[str, str], ...]
 """An object's labels, in the order of their names."""
 
 
 class ApiStruct(Struct, frozen=True, gc=False, rename="camel"):
     """The base of structs that declare the fields read from a Kubernetes object. Other fields are dropped."""
+
+
+def read_struct(raw: object, kind: type[T]) -> T:
+    """Return an object as a struct, or raise `ValueError`. It is plain data, or JSON that has not been parsed yet."""
+    return json.decode(raw, type=kind) if isinstance(raw, Raw) else convert(raw, kind)
 
 
 class OwnerReference(ApiStruct, frozen=True):
@@ -48,7 +55,10 @@ class Metadata(ApiStruct, frozen=True):
     @property
     def controller(self) -> OwnerReference | None:
         """The owner that manages this object, if any."""
-        return next((owner for owner in self.owner_references if owner.controller), None)
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
 
     @property
     def label_pairs(self) -> LabelPairs:
@@ -96,4 +106,4 @@ def to_epoch_s(moment: datetime | None) -> float | None:
 
 def latest_time(*moments: datetime | None) -> float | None:
     """Return the latest of the times that are known, in epoch seconds."""
-    return max((epoch_s for moment in moments if (epoch_s := to_epoch_s(moment))), default=None)
+    return max(filter(None, map(to_epoch_s, moments)), default=None) if moments else None

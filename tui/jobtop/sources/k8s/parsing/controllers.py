@@ -1,8 +1,8 @@
 """Parses a ReplicaSet, StatefulSet or DaemonSet, which jobtop reads only when it has failed to make a pod."""
 
-from msgspec import Struct, convert
+from msgspec import Struct
 
-from jobtop.sources.k8s.parsing.common import ApiStruct, LabelPairs, Metadata, to_epoch_s
+from jobtop.sources.k8s.parsing.common import ApiStruct, LabelPairs, Metadata, read_struct, to_epoch_s
 from jobtop.sources.k8s.parsing.pods import Owner
 
 RESOURCE_NAMES = {"ReplicaSet": "replicasets", "StatefulSet": "statefulsets", "DaemonSet": "daemonsets"}
@@ -34,7 +34,7 @@ class ControllerRecord(Struct, frozen=True, gc=False):
 
 def parse_controller(raw: object, kind: str) -> ControllerRecord:
     """Return the record of an object of one of the kinds in `RESOURCE_NAMES`, or raise `ValueError`."""
-    controller = convert(raw, _ControllerObject)
+    controller = read_struct(raw, _ControllerObject)
     metadata, status, parent = controller.metadata, controller.status, controller.metadata.controller
     name = metadata.name
     if kind == "ReplicaSet" and parent and name == f"{parent.name}-{metadata.labels.get('pod-template-hash')}":

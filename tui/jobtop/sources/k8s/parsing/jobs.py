@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from msgspec import Struct, convert
+from msgspec import Struct
 
 from jobtop.protocol.events import JobState
-from jobtop.sources.k8s.parsing.common import ApiStruct, Condition, LabelPairs, Metadata, to_epoch_s
+from jobtop.sources.k8s.parsing.common import ApiStruct, Condition, LabelPairs, Metadata, read_struct, to_epoch_s
 from jobtop.sources.k8s.parsing.pods import Owner
 
 
@@ -63,7 +63,7 @@ class JobRecord(Struct, frozen=True, gc=False):
 
 def parse_job(raw: object) -> JobRecord:
     """Return the record of a Job object, or raise `ValueError`."""
-    job = convert(raw, _JobObject)
+    job = read_struct(raw, _JobObject)
     metadata, spec, status = job.metadata, job.spec, job.status
     true_conditions = {condition.type: condition for condition in status.conditions if condition.status == "True"}
     end = true_conditions.get("Failed") or true_conditions.get("Complete")

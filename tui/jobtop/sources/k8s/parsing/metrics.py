@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-from msgspec import convert
-
-from jobtop.sources.k8s.parsing.common import ApiStruct, Metadata, parse_quantity
+from jobtop.sources.k8s.parsing.common import ApiStruct, Metadata, parse_quantity, read_struct
 
 
 class _ResourceUsage(ApiStruct, frozen=True):
@@ -34,7 +32,7 @@ UsageByPod = dict[tuple[str, str], PodUsage]
 
 def parse_pod_metrics(raw: object) -> UsageByPod:
     """Return one PodMetrics object as a table of at most one entry, or raise `ValueError`."""
-    pod = convert(raw, _PodMetrics)
+    pod = read_struct(raw, _PodMetrics)
     if not pod.containers:
         return {}
     cores = sum(parse_quantity(container.usage.cpu) for container in pod.containers)

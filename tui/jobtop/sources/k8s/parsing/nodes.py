@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from msgspec import Struct, convert, field
+from msgspec import Struct, field
 
-from jobtop.sources.k8s.parsing.common import ApiStruct, Condition, LabelPairs, Metadata, to_epoch_s
+from jobtop.sources.k8s.parsing.common import ApiStruct, Condition, LabelPairs, Metadata, read_struct, to_epoch_s
 from jobtop.sources.k8s.parsing.resources import PARTIAL_GPUS, Resources, count_resources, gpu_type_in, parse_amounts
 
 _LEAVING_TAINTS = {"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"}
@@ -65,7 +65,7 @@ class NodeRecord(Struct, frozen=True, gc=False):
 
 def parse_node(raw: object) -> NodeRecord:
     """Return the record of a Node object, or raise `ValueError`."""
-    node = convert(raw, _NodeObject)
+    node = read_struct(raw, _NodeObject)
     metadata, conditions = node.metadata, node.status.conditions
     taints = {taint.key: taint.time_added for taint in node.spec.taints}
     closings = (metadata.deletion_timestamp, *map(taints.get, (_CORDON_TAINT, *_LEAVING_TAINTS)))

@@ -1,6 +1,5 @@
 """Adds up the requests and limits of a pod's containers."""
 
-from collections.abc import Mapping
 from decimal import Decimal
 
 from jobtop.sources.k8s.parsing.common import Condition, parse_quantity
@@ -52,9 +51,13 @@ def effective_limit(spec: PodSpec, status: PodStatus, resource: str) -> Decimal 
     return total
 
 
-def _add_amounts(first: dict[str, Decimal], second: Mapping[str, Decimal]) -> dict[str, Decimal]:
+def _add_amounts(first: dict[str, Decimal], second: dict[str, Decimal]) -> dict[str, Decimal]:
+    if not (first and second):
+        return first | second
     return first | {name: amount + first.get(name, 0) for name, amount in second.items()}
 
 
-def _max_amounts(first: dict[str, Decimal], second: Mapping[str, Decimal]) -> dict[str, Decimal]:
+def _max_amounts(first: dict[str, Decimal], second: dict[str, Decimal]) -> dict[str, Decimal]:
+    if not (first and second):
+        return first | second
     return first | {name: amount for name, amount in second.items() if amount >= first.get(name, 0)}

@@ -3,10 +3,10 @@
 from sys import intern
 from typing import NamedTuple
 
-from msgspec import Struct, convert
+from msgspec import Struct
 
 from jobtop.protocol.events import replace
-from jobtop.sources.k8s.parsing.common import Condition, LabelPairs, Metadata, latest_time, to_epoch_s
+from jobtop.sources.k8s.parsing.common import Condition, LabelPairs, Metadata, latest_time, read_struct, to_epoch_s
 from jobtop.sources.k8s.parsing.containers import ContainerLog, Crash, find_crash, last_restart, list_logs
 from jobtop.sources.k8s.parsing.messages import shorten
 from jobtop.sources.k8s.parsing.pod_amounts import effective_limit, effective_requests
@@ -124,7 +124,7 @@ class _State(NamedTuple):
 
 def parse_pod(raw: object) -> PodRecord:
     """Return the record of a Pod object, or raise `ValueError`. Text that many pods repeat is interned."""
-    pod = convert(raw, PodObject)
+    pod = read_struct(raw, PodObject)
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     is_finished, is_deleting = status.is_finished, metadata.deletion_timestamp is not None
     conditions = {condition.type: condition for condition in status.conditions}

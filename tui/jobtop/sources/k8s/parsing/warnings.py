@@ -3,9 +3,9 @@
 from datetime import datetime
 from sys import intern
 
-from msgspec import Struct, convert
+from msgspec import Struct
 
-from jobtop.sources.k8s.parsing.common import ApiStruct, Metadata, latest_time, to_epoch_s
+from jobtop.sources.k8s.parsing.common import ApiStruct, Metadata, latest_time, read_struct, to_epoch_s
 from jobtop.sources.k8s.parsing.messages import MAX_MESSAGE_CHARS
 
 FAILED_CREATE = "FailedCreate"
@@ -50,7 +50,7 @@ class WarningRecord(Struct, frozen=True, gc=False):
 
 def parse_warning(raw: object) -> WarningRecord:
     """Return the record of an Event object, or raise `ValueError`."""
-    event = convert(raw, _EventObject)
+    event = read_struct(raw, _EventObject)
     # The scheduler fills in the newer time fields, and the kubelet and the controllers the older ones.
     first = event.first_timestamp or event.event_time or event.metadata.creation_timestamp
     return WarningRecord(

@@ -135,14 +135,14 @@ class Mirror:
         A scope yields nothing until each kind that it depends on has been listed or has failed.
         """
         yield from self._note_events()
-        if self._has_read_usage and self._has_read("warnings"):
+        if self._has_read_usage and self.has_read("warnings"):
             self.awaits_details = False
         if self._errors.keys() >= set(_KINDS_BY_SCOPE["jobs"]) and not self.awaits_details:
             yield from self._workload_events(dict(self._errors), now)
         if self._errors.keys() >= set(_KINDS_BY_SCOPE["nodes"]):
             yield from self._node_events(dict(self._errors), now)
 
-    def _has_read(self, kind: ResourceKind) -> bool:
+    def has_read(self, kind: ResourceKind) -> bool:
         """Return whether a kind has been listed, or has failed."""
         return kind in self._errors
 
@@ -168,7 +168,7 @@ class Mirror:
     def _reasons_note(self) -> str | None:
         if self._errors.get("pods"):
             return None
-        if not self._has_read("warnings"):
+        if not self.has_read("warnings"):
             return None if self.awaits_reasons else "Events are still loading, so reasons may be missing"
         for what, error in (("Events", self._errors["warnings"]), ("pods' owners", self.controller_error)):
             if error is not None and error.link == "forbidden":
