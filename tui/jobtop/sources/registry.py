@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from jobtop.errors import BadAddress, SourceError, log_source_fault
 from jobtop.sources.base import Source, SourceOptions
-from jobtop.sources.entry_points import source_kinds
+from jobtop.sources.entry_points import find_loader, source_kinds
 
 SOURCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 
@@ -32,17 +32,17 @@ def split_name(argument: str) -> tuple[str | None, str]:
 def open_source(address: str, options: SourceOptions) -> Source:
     """Return the source for an address, or raise `BadAddress`. One with no known scheme is a file's path."""
     scheme = address.partition(":")[0].lower()
-    kinds = source_kinds()
-    if scheme in kinds.names and "\0" not in address:
+    if "\0" not in address and (load := find_loader(scheme)):
         try:
-            source: Source = kinds[scheme].load()(address, options)
+            source: Source = load()(address, options)
         except BadAddress:
             raise
         except (Exception, SystemExit) as error:
             return BrokenSource(address, options, error if isinstance(error, SourceError) else log_source_fault(error))
         return source
     if re.match(r"[\w+.-]+://", address) or not address or "\0" in address:
-        raise BadAddress(f"no kind of source is called {scheme!r}; use {', '.join(sorted(kinds.names))} or a path")
+        kinds = ", ".join(sorted(source_kinds().names))
+        raise BadAddress(f"no kind of source is called {scheme!r}; use {kinds} or a path")
 
     from jobtop.sources.open_file import open_file
 
