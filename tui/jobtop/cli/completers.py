@@ -10,7 +10,6 @@ from jobtop.cli.command_loader import COMMANDS
 from jobtop.config.settings import load_config
 from jobtop.config.toml import ConfigError
 from jobtop.sources.entry_points import source_kinds
-from jobtop.views.catalog import VIEWS
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -45,6 +44,8 @@ def complete_theme(_context: click.Context, _option: click.Parameter, typed: str
 
 def complete_column(context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
     """Offer the columns of the view that `--view` names, for both `-COLUMN` and `A,B`."""
+    from jobtop.views.catalog import VIEWS
+
     view = VIEWS.get(context.params.get("view_name") or "")
     if view is None:
         return []
@@ -54,5 +55,6 @@ def complete_column(context: click.Context, _option: click.Parameter, typed: str
 
 def complete_job_field(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
     """Offer what usage can be grouped by."""
-    jobs = VIEWS["jobs"]
-    return _with_prefix(typed, [*(column.id for column in jobs.columns), *jobs.field_aliases])
+    from jobtop.views.jobs import JOBS
+
+    return _with_prefix(typed, [*(column.id for column in JOBS.columns), *JOBS.field_aliases])

@@ -20,7 +20,6 @@ from jobtop.net.handshake import Handshake, TextValue, parse_header_name, parse_
 from jobtop.sources.base import Source
 from jobtop.sources.registry import SOURCE_NAME
 from jobtop.text.units import parse_duration, parse_size
-from jobtop.views.catalog import VIEWS, filtered_views
 
 if TYPE_CHECKING:
     from jobtop.config.alerts import AlertRule
@@ -179,11 +178,17 @@ def _as_tuple(value: str | list[str]) -> tuple[str, ...]:
 
 
 def _parse_columns(section: Section) -> dict[str, tuple[str, ...]]:
+    if not section.values:
+        return {}
+    from jobtop.views.catalog import filtered_views
+
     return section.restrict_keys([view.name for view in filtered_views()]).parse_all(list[str], _column_ids)
 
 
 def _column_ids(view_name: str, ids: list[str]) -> tuple[str, ...]:
     """Return the columns' own ids, without repeats."""
+    from jobtop.views.catalog import VIEWS
+
     return tuple(dict.fromkeys(VIEWS[view_name].column(column_id).id for column_id in ids))
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from jobtop.text.sanitize import sanitize
 
 MAX_QUERY_CHARS = 4096
@@ -42,8 +44,7 @@ TROUBLE = Term("is", ("trouble",))
 NO_TASKS = Term("is", ("task",), is_negated=True)
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(Struct, frozen=True):
     """A filter: the terms that a row must all pass, and the text that the user sees."""
 
     terms: tuple[Term, ...] = ()

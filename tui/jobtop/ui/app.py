@@ -1,5 +1,6 @@
 """The application, which connects the session to the screens."""
 
+import asyncio
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -20,12 +21,12 @@ from jobtop.history.playback import Playback
 from jobtop.history.timespec import TimeSpec
 from jobtop.loading.attacher import Attacher
 from jobtop.loading.loader import JobLoader
+from jobtop.protocol.events import SCOPES
 from jobtop.query.terms import Query
 from jobtop.session import Session
 from jobtop.ui.bindings import DEFAULT_KEYS, bind
 from jobtop.ui.context import Preferences, UiContext
 from jobtop.ui.destinations import Navigate
-from jobtop.ui.dialogs.base import Dialog
 from jobtop.ui.notifier import Notifier
 from jobtop.ui.redraw import run_redraw_loop
 from jobtop.ui.screens.dashboard import DashboardScreen
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
 
 FIRST_DATA_WAIT_S = 0.7
 """How long the first drawing waits for data. On a slow link, an empty screen first would delay the full one."""
+_BUSY_TERMINAL_RETRY_S = 0.02
 _NOT_IN_PALETTE = ("up", "down", "left", "right", "page_up", "page_down", "palette")
 
 
@@ -128,6 +130,7 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         if changed := {name: ",".join(keys[name]) for name in keys if keys[name] != DEFAULT_KEYS[name]}:
             self.set_keymap(changed)
         self.run_worker(run_redraw_loop(self.session, self._redraw))
+        self.run_worker(self._redraw_while_loading())
         self.run_worker(self.context.playback.run(self._show_playback_position))
         assert isinstance(self.screen, MonitorScreen)
         if self._query.text:
@@ -140,6 +143,25 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         self.run_worker(Notifier(self.context, self._find_footer, self.send_notice).run(self._alerts))
         if self._usage_by:
             self.run_worker(apply_grouping(self.screen, self._usage_by))
+
+    async def _redraw_while_loading(self) -> None:
+        """Show each scope's first rows, and the end of its first sync, without waiting for a timed redraw."""
+        clusters = self.session.fleet.clusters.values()
+
+        def progress() -> int:
+            return sum(len(cluster.synced) + sum(map(cluster.has_data, SCOPES)) for cluster in clusters)
+
+        def is_loading() -> bool:
+            return any(cluster.syncing - cluster.synced for cluster in clusters)
+
+        def has_news() -> bool:
+            return progress() != shown or not is_loading()
+
+        while is_loading():
+            shown = progress()
+            await self.session.until(has_news, None)
+            while not self._redraw(has_changed=True):
+                await asyncio.sleep(_BUSY_TERMINAL_RETRY_S)
 
     def _find_footer(self) -> Footer | None:
         """Return that of the top screen of panes, which may be under a dialog. There is none while the app exits."""
@@ -164,8 +186,11 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
                 self.screen.update_from_model()
             else:
                 self.screen.update_for_clock()
-        elif isinstance(self.screen, Dialog):
-            self.screen.page.redraw()
+        else:
+            from jobtop.ui.dialogs.base import Dialog
+
+            if isinstance(self.screen, Dialog):
+                self.screen.page.redraw()
         return True
 
     def action_command_palette(self) -> None:

@@ -7,14 +7,12 @@ from textual import events
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.failures import has_failed
-from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query, Term, exactly
-from jobtop.text.sanitize import sanitize
-from jobtop.text.units import format_age
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, OtherPane
+from jobtop.ui.panes.finding_text import finding_mark, finding_text
 from jobtop.ui.panes.table import TablePane
-from jobtop.ui.styled_text import Line, Span, fill, wrap, wrap_within
+from jobtop.ui.styled_text import Line, fill, wrap, wrap_within
 from jobtop.ui.widgets.border import BORDER_LINES, Content, scroll_thumb
 from jobtop.ui.widgets.scrollable import clamp
 from jobtop.views.base.view import View
@@ -29,8 +27,6 @@ from jobtop.views.time_spent import TIME_SPENT
 _SLOW = Term("is", ("slow",))
 _FAILED = Term("is", ("failed",))
 _ERROR = Term("status", ("error",))
-_FAILURE_KINDS = ("node_down", "restarting", "failed", "never_starts")
-_NO_TROUBLE_MARKS = {"waiting": ("○", "text"), "over_requested": ("→", "accent")}
 _MARK_WIDTH = 2
 _MARGINS = 4
 _LEAST_ROWS = 2
@@ -63,22 +59,6 @@ def evidence_on_job_screen(finding: Finding, cluster: Cluster) -> OtherPane | No
 def has_failed_tasks(finding: Finding, cluster: Cluster) -> bool:
     """Return whether a finding counts the failed tasks of an array."""
     return finding.kind == "failed" and any(map(has_failed, cluster.jobs.tasks_of(finding.job or "")))
-
-
-def finding_mark(finding: Finding) -> Span:
-    """Return the glyph and role of a failure, of something that holds a job up, of advice, or of what is past."""
-    if finding.is_past:
-        return ("·", "muted")
-    return ("✕", "error") if finding.kind in _FAILURE_KINDS else _NO_TROUBLE_MARKS.get(finding.kind, ("▲", "warning"))
-
-
-def finding_text(finding: Finding, fleet: Fleet) -> str:
-    """Return a finding's sentence, safe to show. One that is past says so, and how long ago it was."""
-    if not finding.is_past:
-        return sanitize(finding.text)
-    now = fleet.clusters[finding.source].clock.now
-    ago = "" if finding.time is None else f", {format_age(max(0, now - finding.time))} ago"
-    return sanitize(f"past{ago}: {finding.text}")
 
 
 class FindingsTable(TablePane[Finding]):

@@ -6,7 +6,7 @@ from jobtop.query.terms import Query, Term, exactly
 from jobtop.text.sanitize import sanitize
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, OneJob, RowsOfView, TasksOfArray
-from jobtop.ui.panes.findings import evidence_on_job_screen, finding_mark, finding_text, has_failed_tasks
+from jobtop.ui.panes.finding_text import finding_mark, finding_text
 from jobtop.ui.panes.table import TablePane
 from jobtop.ui.styled_text import Line, fill, line_width, pad, text_width, wrap_within
 from jobtop.ui.widgets.scrollable import clamp
@@ -43,6 +43,8 @@ class HeadlinesPane(TablePane[Finding]):
 
     def destination_of(self, row: Finding) -> Destination:
         """Return the evidence: a node's changes, an array's failed tasks, or the rows in question on a job's screen."""
+        from jobtop.ui.panes.findings import evidence_on_job_screen, has_failed_tasks
+
         cluster = self.context.fleet.clusters[row.source]
         if row.kind == "node_down" and row.node is not None:
             on_node = [exactly("source", row.source), exactly("node", row.node)]

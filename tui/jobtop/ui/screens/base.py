@@ -27,6 +27,7 @@ _MIN_SPLIT_SIZE = Size(60, 19)
 """Below this width or height, only the current pane is shown."""
 _MIN_HEIGHT_FOR_EXTRAS = 10
 """Below this height, there is no history bar and no banner."""
+_MIN_WIDE_COLUMNS = 120
 _HEADER_AND_FOOTER_LINES = 2
 
 
@@ -98,6 +99,8 @@ class PaneScreen(FullSizeScreen, inherit_bindings=False):
         yield from self.panes
 
     def compose(self) -> ComposeResult:
+        # Set later, it would have every widget styled again.
+        self.set_class(self.app.size.width >= _MIN_WIDE_COLUMNS, "-wide", update=False)
         yield self._header
         yield self._history_bar
         yield self._map_notice
@@ -211,7 +214,7 @@ class PaneScreen(FullSizeScreen, inherit_bindings=False):
         """Choose which panes show, and set the CSS class that sizes them."""
         size = self._arranged_for = self.app.size
         is_alone = self.is_pane_alone
-        self.set_class(size.width >= 120, "-wide")
+        self.set_class(size.width >= _MIN_WIDE_COLUMNS, "-wide")
         front = self.front_panes
         self._absent_panes = [pane for pane in front if not pane.should_show]
         always_shown = self.pane.ancestors_with_self

@@ -57,7 +57,7 @@ class DashboardScreen(MonitorScreen):
         for table in self._tables:
             table.after_redraw = self._follow_tables
         for pane in self._left.panes:
-            pane.add_class("-left")
+            pane.add_class("-left", update=False)
 
     def compose_body(self) -> ComposeResult:
         yield self._headlines

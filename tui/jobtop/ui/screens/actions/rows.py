@@ -13,7 +13,6 @@ from jobtop.ui.screens.actions.clipboard import copy_and_confirm
 from jobtop.ui.screens.base import PaneScreen
 from jobtop.views.base.columns import Entry
 from jobtop.views.log_files import log_files_of
-from jobtop.views.syntax import commands_for
 
 
 class RowActions(ActionGroup):
@@ -36,6 +35,8 @@ class RowActions(ActionGroup):
 
     def action_copy_command(self) -> None:
         """Copy the command that would release or end the row's job or process. Where both can be, they take turns."""
+        from jobtop.views.syntax import commands_for
+
         subject = next((each for each in subjects_of(self.screen) if isinstance(each.record, Job | Process)), None)
         commands = commands_for(subject.cluster, subject.record) if subject else []
         if not commands:
