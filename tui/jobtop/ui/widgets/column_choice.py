@@ -13,7 +13,7 @@ HOLD_S = 60
 """A column stays for this long after it was last needed, so that it does not come and go with the rows."""
 _SCANNED_ROWS = 200
 """Each redraw looks for values in the rows in sight, and in this many of the rest."""
-_SCAN_REST_S = 5
+_SCAN_REST_S = 15
 """The pause after each scan of a table that takes several redraws."""
 
 
