@@ -82,7 +82,8 @@ class JobsTable(TablePane[Entry[Job]]):
         if column.id == "time_efficiency_percent":
             # By itself it would only repeat the time and its limit.
             return efficiency_of(row).cpu is not None and super().has_value(column, row)
-        return bool(column.value(row)) if column.id in _EMPTY_IF_ZERO else super().has_value(column, row)
+        value = column.value(row)
+        return bool(value) if column.id in _EMPTY_IF_ZERO else value is not None
 
     def goes_when_repeated(self, column: Column[Entry[Job]]) -> bool:
         """An array's name is in the summary above its tasks."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.css.scalar import Scalar
@@ -118,7 +119,10 @@ class PaneScreen(FullSizeScreen, inherit_bindings=False):
         if self._arranged_for != self.app.size:
             self._arrange_panes()
 
-    def on_screen_resume(self) -> None:
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        if not self.stack_updates:
+            # This is the first time, and each widget has only just been styled.
+            event.refresh_styles = False
         self.update_from_model()
 
     def update_from_model(self) -> None:

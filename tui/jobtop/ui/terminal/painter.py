@@ -4,10 +4,10 @@ Textual rewrites every line that it thinks dirty, with full colour codes around 
 focus, which is a second on a poor link. Comparing cells also lets redraws merge while the terminal is behind.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from functools import lru_cache
-from itertools import compress, count, repeat
-from operator import ne
+from itertools import compress, count, groupby, repeat
+from operator import itemgetter, ne
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -73,6 +73,10 @@ class Painter:
         pen = Pen()
         for y in sorted(self._dirty):
             wanted, shown, column = self._wanted[y], self._shown[y], None
+            self._shown[y] = wanted.copy()
+            if shown[0] is _UNKNOWN and _UNKNOWN not in wanted:
+                pen = yield from _whole_line(y, wanted, pen)
+                continue
             # The columns that differ. For speed, the comparison of every cell stays in C.
             for x in compress(count(), map(ne, wanted, shown)):
                 text, new_pen = wanted[x]
@@ -88,7 +92,18 @@ class Painter:
                 yield text
                 is_wide = x + 1 < len(wanted) and not wanted[x + 1][0]
                 column = x + (2 if is_wide else 1)
-            self._shown[y] = wanted.copy()
+
+
+def _whole_line(y: int, cells: list[Cell], pen: Pen) -> Generator[str, None, Pen]:
+    """Draw a line that has never been shown, which needs no comparing. Return the last pen."""
+    yield f"\x1b[{y + 1};1H"
+    for new_pen, run in groupby(cells, itemgetter(1)):
+        text = "".join(map(itemgetter(0), run))
+        if text.strip(" ") or not _blank_alike(new_pen, pen):
+            yield _change_pen(pen, new_pen)
+            pen = new_pen
+        yield text
+    return pen
 
 
 def _cells(text: str, pen: Pen) -> Iterable[Cell]:

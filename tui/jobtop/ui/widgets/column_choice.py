@@ -1,6 +1,7 @@
 """Which of a table's columns are worth their room: not those that are empty, or the same in every row."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
 from math import inf
 from time import monotonic
 from typing import Any, Generic, TypeVar
@@ -53,7 +54,7 @@ class ColumnChoice(Generic[R]):
         unseen = [each for each in columns if self._filled_at.get(each.id, -inf) < now - HOLD_S / 2]
         if unseen:
             rows = [*in_sight, *self._next_to_scan(listing, now)]
-            self._filled_at |= {each.id: now for each in unseen if any(self._has_value(each, row) for row in rows)}
+            self._filled_at |= {each.id: now for each in unseen if any(map(self._has_value, repeat(each), rows))}
 
     def _next_to_scan(self, listing: Listing[R], now: float) -> list[R]:
         """Return the next slice of rows to search for values."""
