@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -21,6 +22,8 @@ STEADY_S = 66
 """Long enough to hold one of jobtop's slowest polls, with their jitter."""
 FIRST_JOB = b"probe"
 FINISHED_JOBS = 10_000
+SMALL, LARGE = (0, 15), (5000, 2000)
+"""Clusters, as the nodes and the held jobs that they have beyond five of each."""
 
 
 def _programs(slurm):
@@ -57,11 +60,25 @@ def _steady(slurm, command):
         )
 
 
+@contextmanager
+def _filled_cluster(fake_nodes, held_jobs):
+    with SlurmCluster(fake_nodes=fake_nodes) as cluster:
+        for number in range(5 + held_jobs):
+            cluster.submit("sleep 3000", "-J", f"probe{number}", *["--hold"] * (number >= 5))
+        yield cluster
+
+
+def slurm_start():
+    """Only jobtop's first frame on the large cluster."""
+    with _filled_cluster(*LARGE) as cluster:
+        command = _programs(cluster)["jobtop"]
+        yield "First frame", f"{median(_first_frame_s(command) for _ in range(9)):.2f} s"
+        yield "Until the nodes show", f"{median(_first_frame_s(command, b'5,005') for _ in range(9)):.2f} s"
+
+
 def slurm():
-    for fake_nodes, held_jobs in ((0, 15), (5000, 2000)):
-        with SlurmCluster(fake_nodes=fake_nodes) as cluster:
-            for number in range(5 + held_jobs):
-                cluster.submit("sleep 3000", "-J", f"probe{number}", *["--hold"] * (number >= 5))
+    for fake_nodes, held_jobs in (SMALL, LARGE):
+        with _filled_cluster(fake_nodes, held_jobs) as cluster:
             programs = _programs(cluster)
             rounds = [[_first_frame_s(command) for command in programs.values()] for _ in range(5)]
             for (name, command), times_s in zip(programs.items(), zip(*rounds, strict=True), strict=True):
@@ -122,4 +139,4 @@ def accounting():
         yield "Keys, while that history loads", describe_latencies(latencies)
 
 
-MEASURES = {"slurm": slurm, "accounting": accounting}
+MEASURES = {"slurm": slurm, "slurm_start": slurm_start, "accounting": accounting}
