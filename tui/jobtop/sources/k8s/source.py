@@ -162,11 +162,13 @@ class _MirrorUpdater:
         """Yield the mirror's events as it changes, for ever."""
         began = time.monotonic()
         while True:
+            was_down = self._mirror.is_any_down
             with suppress(TimeoutError):
                 async with asyncio.timeout(COALESCE_S if self._mirror.awaits_details else RECHECK_S):
                     await self._mirror_changed.wait()
-            # The rest of what a watch has just read belongs in the same batch.
-            await asyncio.sleep(READ_S)
+            # The rest of what a watch has just read belongs in the same batch, but one that was down may not last.
+            if not was_down:
+                await asyncio.sleep(READ_S)
             self._mirror_changed.clear()
             if time.monotonic() - began >= FIRST_ROWS_WAIT_S:
                 self._mirror.awaits_details = False

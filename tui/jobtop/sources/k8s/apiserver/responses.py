@@ -3,7 +3,7 @@
 from typing import Any, TypedDict
 
 import orjson
-from msgspec import Raw, json
+from msgspec import DecodeError, Raw, json
 
 from jobtop.errors import SourceError
 
@@ -51,7 +51,7 @@ def parse_page(text: bytes) -> Page | None:
     """Return a page of a list, or None for anything else."""
     try:
         return json.decode(text, type=Page)
-    except (ValueError, RecursionError):
+    except (DecodeError, ValueError, RecursionError):
         return None
 
 

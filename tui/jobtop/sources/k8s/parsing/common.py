@@ -7,7 +7,7 @@ from functools import lru_cache
 from sys import intern
 from typing import TypeVar
 
-from msgspec import Raw, Struct, convert, field, json
+from msgspec import DecodeError, Raw, Struct, convert, field, json
 
 _QUANTITY = re.compile(r"\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([numkMGTPE]|[KMGTPE]i|)")
 _DECIMAL_SUFFIXES = ("n", "u", "m", "", "k", "M", "G", "T", "P", "E")
@@ -28,7 +28,11 @@ class ApiStruct(Struct, frozen=True, gc=False, rename="camel"):
 
 def read_struct(raw: object, kind: type[T]) -> T:
     """Return an object as a struct, or raise `ValueError`. It is plain data, or JSON that has not been parsed yet."""
-    return json.decode(raw, type=kind) if isinstance(raw, Raw) else convert(raw, kind)
+    try:
+        return json.decode(raw, type=kind) if isinstance(raw, Raw) else convert(raw, kind)
+    except DecodeError as error:
+        # In msgspec 0.19 it is no ValueError.
+        raise ValueError(str(error)) from None
 
 
 class OwnerReference(ApiStruct, frozen=True):

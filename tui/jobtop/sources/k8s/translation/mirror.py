@@ -73,6 +73,11 @@ class Mirror:
         """How many objects have each caveat about their GPUs."""
         self._reported_notes: dict[Scope, str | None] = {}
 
+    @property
+    def is_any_down(self) -> bool:
+        """Whether some kind cannot be read at present, other than for lack of access."""
+        return any(error and error.link == "down" for error in self._errors.values())
+
     def count(self, kind: ResourceKind) -> int:
         """Return how many objects of a kind it holds."""
         return len(self._tables[kind])
@@ -137,10 +142,11 @@ class Mirror:
         yield from self._note_events()
         if self._has_read_usage and self.has_read("warnings"):
             self.awaits_details = False
-        if self._errors.keys() >= set(_KINDS_BY_SCOPE["jobs"]) and not self.awaits_details:
-            yield from self._workload_events(dict(self._errors), now)
+        # The nodes are the fewer, so they need not wait for every pod to be reported.
         if self._errors.keys() >= set(_KINDS_BY_SCOPE["nodes"]):
             yield from self._node_events(dict(self._errors), now)
+        if self._errors.keys() >= set(_KINDS_BY_SCOPE["jobs"]) and not self.awaits_details:
+            yield from self._workload_events(dict(self._errors), now)
 
     def has_read(self, kind: ResourceKind) -> bool:
         """Return whether a kind has been listed, or has failed."""
