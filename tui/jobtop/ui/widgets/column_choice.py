@@ -1,6 +1,7 @@
 """Which of a table's columns are worth their room: not those that are empty, or the same in every row."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
 from math import inf
 from time import monotonic
 from typing import Any, Generic, TypeVar
@@ -13,7 +14,7 @@ HOLD_S = 60
 """A column stays for this long after it was last needed, so that it does not come and go with the rows."""
 _SCANNED_ROWS = 200
 """Each redraw looks for values in the rows in sight, and in this many of the rest."""
-_SCAN_REST_S = 5
+_SCAN_REST_S = 15
 """The pause after each scan of a table that takes several redraws."""
 
 
@@ -53,7 +54,7 @@ class ColumnChoice(Generic[R]):
         unseen = [each for each in columns if self._filled_at.get(each.id, -inf) < now - HOLD_S / 2]
         if unseen:
             rows = [*in_sight, *self._next_to_scan(listing, now)]
-            self._filled_at |= {each.id: now for each in unseen if any(self._has_value(each, row) for row in rows)}
+            self._filled_at |= {each.id: now for each in unseen if any(map(self._has_value, repeat(each), rows))}
 
     def _next_to_scan(self, listing: Listing[R], now: float) -> list[R]:
         """Return the next slice of rows to search for values."""

@@ -73,6 +73,11 @@ class Mirror:
         """How many objects have each caveat about their GPUs."""
         self._reported_notes: dict[Scope, str | None] = {}
 
+    @property
+    def is_any_down(self) -> bool:
+        """Whether some kind cannot be read at present, other than for lack of access."""
+        return any(error and error.link == "down" for error in self._errors.values())
+
     def count(self, kind: ResourceKind) -> int:
         """Return how many objects of a kind it holds."""
         return len(self._tables[kind])
@@ -135,14 +140,15 @@ class Mirror:
         A scope yields nothing until each kind that it depends on has been listed or has failed.
         """
         yield from self._note_events()
-        if self._has_read_usage and self._has_read("warnings"):
+        if self._has_read_usage and self.has_read("warnings"):
             self.awaits_details = False
-        if self._errors.keys() >= set(_KINDS_BY_SCOPE["jobs"]) and not self.awaits_details:
-            yield from self._workload_events(dict(self._errors), now)
+        # The nodes are the fewer, so they need not wait for every pod to be reported.
         if self._errors.keys() >= set(_KINDS_BY_SCOPE["nodes"]):
             yield from self._node_events(dict(self._errors), now)
+        if self._errors.keys() >= set(_KINDS_BY_SCOPE["jobs"]) and not self.awaits_details:
+            yield from self._workload_events(dict(self._errors), now)
 
-    def _has_read(self, kind: ResourceKind) -> bool:
+    def has_read(self, kind: ResourceKind) -> bool:
         """Return whether a kind has been listed, or has failed."""
         return kind in self._errors
 
@@ -168,7 +174,7 @@ class Mirror:
     def _reasons_note(self) -> str | None:
         if self._errors.get("pods"):
             return None
-        if not self._has_read("warnings"):
+        if not self.has_read("warnings"):
             return None if self.awaits_reasons else "Events are still loading, so reasons may be missing"
         for what, error in (("Events", self._errors["warnings"]), ("pods' owners", self.controller_error)):
             if error is not None and error.link == "forbidden":
