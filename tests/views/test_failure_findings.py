@@ -194,6 +194,17 @@ def test_a_failure_reaches_the_headlines_at_once_and_a_job_that_ends_leaves_them
     assert headlines(fleet, listing=listing) == [("43", "failed")]
 
 
+def test_in_a_storm_of_failures_the_headlines_rest(monkeypatch):
+    monkeypatch.setattr("jobtop.views.findings.headlines._NEWS_BURST_S", 0)
+    monkeypatch.setattr("jobtop.views.findings.headlines._FAILURE_THROTTLE.rest_per_work", 1e9)
+    fleet = fold(running(), running("43"))
+    listing = listing_of(HEADLINES, parse_query(""), Sort())
+    assert headlines(fleet, listing=listing) == []
+    for name in ("42", "43"):
+        feed(fleet.streams[0], job(name, 96, state="failed"))
+        assert headlines(fleet, listing=listing) == [("42", "failed")]
+
+
 def test_a_single_failure_names_its_cause_once_and_children_of_unknown_outcome_are_not_counted():
     died = ends("p0", 5, failed=True, cause="killed at its limit", reason="killed at its limit; 2 tasks requeued")
     assert found(running(), *pods(3), died)[0][1] == "1 of 3 killed at its limit; 2 tasks requeued"

@@ -13,7 +13,6 @@ from jobtop.text.units import format_time
 from jobtop.ui.screens.actions.time_travel import warn_of_history_start
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.ui.terminal.input_queue import InputQueue
-from jobtop.views.catalog import VIEWS
 from jobtop.views.health import cut_recording_warnings
 from jobtop.views.usage.view import USAGE
 from jobtop.views.vocabulary import parse_query
@@ -106,6 +105,7 @@ async def _restore_bookmark(screen: MonitorScreen, bookmark: Recording) -> None:
     # Imported late, to keep them off the start-up path.
     from jobtop.ui.screens.job import JobScreen
     from jobtop.ui.screens.view import ViewScreen
+    from jobtop.views.catalog import VIEWS
 
     app, context = screen.app, screen.context
     if not screen.is_active or screen.filter.text or screen.filtering.is_bar_open:

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
-from jobtop.query.completion import complete
 from jobtop.query.matchers import YES_NO
 from jobtop.query.parser import parse, parse_field
 from jobtop.query.terms import EXACTLY, LABEL_PREFIX, PLAIN_LABEL_NAME, Query, Term, format_field, label_name
@@ -23,16 +22,22 @@ from jobtop.views.base.fields import FilterField
 from jobtop.views.base.labels import label_heading, label_names, label_values
 from jobtop.views.base.view import View
 from jobtop.views.base.words import THINGS, things_in, word_for
-from jobtop.views.catalog import filtered_views
 
 _COMMON_FIELDS = ("job", "state", "user", "node", "is", "elapsed", "source", "name", "rss", "cpu", "group")
 _COMMON_CHOICES = {"is": ("slow", "failed", "open", "trouble", "finished", "locked", "stale")}
 """These fields and values are suggested before the others, which follow in the catalog's order."""
 
 
+def _filtered_views() -> list[View[Any]]:
+    """Return the catalog's filtered views. A dashboard with no filter starts without loading them all."""
+    from jobtop.views.catalog import filtered_views
+
+    return filtered_views()
+
+
 def parse_query(text: str, fleet: Fleet | None = None) -> Query:
     """Parse a filter, or raise `QueryError` with a message for the user. `fleet` gives the sources' own words."""
-    return parse(text, ViewVocabulary(filtered_views(), fleet))
+    return parse(text, ViewVocabulary(_filtered_views(), fleet))
 
 
 def parse_early_query(text: str) -> Query:
@@ -40,7 +45,7 @@ def parse_early_query(text: str) -> Query:
 
     An unknown field may turn out to be a source's word. Until then it is accepted, and narrows nothing.
     """
-    return parse(text, _EarlyVocabulary(filtered_views()))
+    return parse(text, _EarlyVocabulary(_filtered_views())) if text else Query()
 
 
 def own_headings(view: View[Any], fleet: Fleet, clusters: Sequence[Cluster]) -> dict[str, str]:
@@ -53,7 +58,7 @@ def own_headings(view: View[Any], fleet: Fleet, clusters: Sequence[Cluster]) -> 
         singular, plural = word_for(thing, clusters)
         if singular != thing:
             word = plural if column_id == "nodes" else singular
-            field = ViewVocabulary(filtered_views(), fleet).field_meant_by(parse_field(word))
+            field = ViewVocabulary(_filtered_views(), fleet).field_meant_by(parse_field(word))
             if re.fullmatch(PLAIN_LABEL_NAME, parse_field(word)) and view.column_for(field) is view.column(column_id):
                 headings[column_id] = word.upper()
     return headings
@@ -61,7 +66,9 @@ def own_headings(view: View[Any], fleet: Fleet, clusters: Sequence[Cluster]) -> 
 
 def complete_filter(text: str, fleet: Fleet) -> str | None:
     """Return a half-typed filter with its last word finished, or None if there is nothing to add."""
-    return complete(text, fleet, ViewVocabulary(filtered_views(), fleet))
+    from jobtop.query.completion import complete
+
+    return complete(text, fleet, ViewVocabulary(_filtered_views(), fleet))
 
 
 class _Meaning(NamedTuple):

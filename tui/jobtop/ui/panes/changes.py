@@ -26,7 +26,6 @@ from jobtop.views.changes.view import CHANGES, is_failure
 from jobtop.views.failures import count_causes
 from jobtop.views.nodes import NODES
 from jobtop.views.outages import Victim, find_victims
-from jobtop.views.processes import PROCESSES
 
 _SHOWN_COLUMNS = ("source", "time", "id", "new_state", "reason")
 """Each but the first two says more here than in an export, and so stands for the other columns too."""
@@ -49,6 +48,8 @@ class ChangesTable(FollowingTable[Entry[Change]]):
 
     def destination_of(self, row: Entry[Change]) -> Destination:
         """Return a burst's changes, or else the node, job or process that changed."""
+        from jobtop.views.processes import PROCESSES
+
         source, change = row.cluster.name, row.record
         if isinstance(row, Burst):
             return RowsOfView(*members_of(row))

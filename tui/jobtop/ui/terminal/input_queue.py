@@ -127,10 +127,15 @@ class InputQueue:
 async def _wait_for_messages(node: DOMNode) -> None:
     """Wait until one node has handled the messages that it has now."""
     reached: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-    if node.call_later(reached.set_result, None):
+    if node.call_later(_mark_reached, reached):
         # A widget that is being removed never answers, but its task ends.
         outcomes = [reached] if node._task is None else [reached, node._task]
         await asyncio.wait(outcomes, timeout=_HANDLER_TIMEOUT_S, return_when=asyncio.FIRST_COMPLETED)
+
+
+def _mark_reached(reached: asyncio.Future[None]) -> None:
+    """Complete a future. Textual reads a callback's signature, which for the built-in method would run a parser."""
+    reached.set_result(None)
 
 
 def _typed_text(event: _Queued) -> str | None:

@@ -13,6 +13,8 @@ from contextlib import suppress
 from jobtop.ui.terminal.app import TerminalApp
 from jobtop.ui.terminal.driver import PacedDriver
 
+_START_UP_S = 3
+_GC_THRESHOLDS = (3000, 10, 100)
 _EXIT_TIMEOUT_S = 3
 _SAFE_TO_KILL_TIMEOUT_S = 15
 
@@ -57,6 +59,8 @@ def run_in_terminal(app: TerminalApp) -> int:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                 loop.add_signal_handler(number, exit_for_signal, number, loop)
         threading.Thread(target=watch_for_hang_up, args=[loop], name="hang-up", daemon=True).start()
+        # Textual's drawing leaves cycles. After start-up, many short collections are better than a few long ones.
+        loop.call_later(_START_UP_S, gc.set_threshold, *_GC_THRESHOLDS)
         await app.run_async()
 
     try:

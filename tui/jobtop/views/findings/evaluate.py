@@ -1,4 +1,4 @@
-"""Runs the rules on each job, in short steps."""
+"""Runs the rules on each job, in short steps. They are imported late, as a healthy cluster's dashboard needs none."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,14 +16,9 @@ from jobtop.timing.steps import Steps
 from jobtop.views.base.fields import only_job_names
 from jobtop.views.base.view import Selection
 from jobtop.views.findings.facts import SAMPLED_ROWS, SEARCHED_ROWS, ExchangeSample, JobFacts
-from jobtop.views.findings.failure_rules import FAILURE_RULES
 from jobtop.views.findings.finding import KEPT_S, Finding, urgency_of
-from jobtop.views.findings.request_rules import REQUEST_RULES
-from jobtop.views.findings.rules import SLOWDOWN_RULES, stuck, stuck_among
-from jobtop.views.findings.stragglers import stragglers
 from jobtop.views.outages import Victim, find_victims
 
-_RULES = (*FAILURE_RULES, stuck, *SLOWDOWN_RULES, *REQUEST_RULES)
 _SMALL_JOB_PARTS = 50
 
 Rule = Callable[[JobFacts], Finding | None]
@@ -74,6 +69,8 @@ class ClusterFacts:
     def stuck_without_job(self) -> Iterator[Finding]:
         """Yield the findings of stuck exchanges that belong to no reported job."""
         for name, rows in self.overdue.items():
+            from jobtop.views.findings.rules import stuck_among
+
             is_unreported = name is None or not self.cluster.jobs.ids_named(name)
             if is_unreported and (finding := stuck_among(self.cluster, rows, "process {}".format)):
                 yield from _rank([finding], self.cluster, name)
@@ -81,12 +78,17 @@ class ClusterFacts:
 
 def evaluate_rules(selection: Selection) -> Steps[list[Finding]]:
     """Return the findings of the selected jobs, and those of stuck exchanges that belong to no reported job."""
+    from jobtop.views.findings.failure_rules import FAILURE_RULES
+    from jobtop.views.findings.request_rules import REQUEST_RULES
+    from jobtop.views.findings.rules import SLOWDOWN_RULES, stuck
+
+    rules = (*FAILURE_RULES, stuck, *SLOWDOWN_RULES, *REQUEST_RULES)
     samples = yield from sample_exchanges(selection.fleet, only_job_names(selection.fleet, selection.query))
     findings: list[Finding] = []
     for cluster in selection.clusters:
         facts = yield from ClusterFacts.gather(cluster, samples)
         findings += facts.stuck_without_job()
-        findings += yield from evaluate_jobs(facts, selection.jobs_of(cluster), _RULES, with_stragglers=True)
+        findings += yield from evaluate_jobs(facts, selection.jobs_of(cluster), rules, with_stragglers=True)
     return findings
 
 
@@ -94,6 +96,8 @@ def evaluate_jobs(
     cluster_facts: ClusterFacts, jobs: Sequence[Job], rules: Sequence[Rule], *, with_stragglers: bool = False
 ) -> Steps[list[Finding]]:
     """Return what some rules find in some jobs of one cluster."""
+    from jobtop.views.findings.stragglers import stragglers
+
     findings: list[Finding] = []
     ids = {job.id for job in jobs}
     for job in jobs:

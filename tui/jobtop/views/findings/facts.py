@@ -15,6 +15,9 @@ from jobtop.views.outages import Victim
 SEARCHED_ROWS = 65_536
 SAMPLED_ROWS = 4096
 """A job is judged by this many of its newest exchanges, among the exchange log's newest `SEARCHED_ROWS`."""
+NEAR_LIMIT = 0.9
+STALLED_AFTER_S = 300
+MIN_SLOW_EXCHANGES = 5
 _LONGEST_REASON = 200
 
 

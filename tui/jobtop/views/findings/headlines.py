@@ -2,6 +2,7 @@
 
 They are kept up for every job all the time, so they must cost little. Failures are looked for often, but only among the
 jobs that show a sign of one. The other rules cost more and change slowly, so they run as seldom as their cost demands.
+A rule is imported only once some job shows such a sign.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -18,7 +19,7 @@ from jobtop.protocol.events import Job
 from jobtop.query.terms import Query
 from jobtop.text.sorting import natural_key
 from jobtop.timing.steps import Steps, in_slices
-from jobtop.timing.throttle import Throttle
+from jobtop.timing.throttle import BurstAllowance, Throttle
 from jobtop.views.base.columns import Entry
 from jobtop.views.base.dependencies import Dependency
 from jobtop.views.base.filters import applies_to, selection_for
@@ -26,16 +27,15 @@ from jobtop.views.base.sorting import Sort
 from jobtop.views.base.standard_listing import StandardListing, matching_slices
 from jobtop.views.base.view import Selection, View
 from jobtop.views.findings.evaluate import ClusterFacts, ExchangeSamples, evaluate_jobs, sample_exchanges
-from jobtop.views.findings.facts import JobFacts
-from jobtop.views.findings.failure_rules import FAILURE_RULES
+from jobtop.views.findings.facts import MIN_SLOW_EXCHANGES, NEAR_LIMIT, STALLED_AFTER_S, JobFacts
 from jobtop.views.findings.finding import KEPT_S, Finding, urgency_of
-from jobtop.views.findings.request_rules import never_starts
-from jobtop.views.findings.rules import MIN_SLOW_EXCHANGES, NEAR_LIMIT, SLOWDOWN_RULES, STALLED_AFTER_S, stuck
 from jobtop.views.findings.view import FINDINGS
 from jobtop.views.jobs import JOBS
 
 _FAILURE_THROTTLE = Throttle(200, longest_s=30)
 _SLOWDOWN_THROTTLE = Throttle(500, longest_s=300)
+_NEWS_BURST_S = 0.05
+"""How much searching news of failures may cause at once. Past it, as in a storm of restarts, the rest holds."""
 _CLOCK_STEP_S = 5
 """With no event, the rules run again each time that the clock has moved on by this much."""
 
@@ -53,15 +53,22 @@ class _Search:
         self._version: Hashable = None
         self._news: Hashable = None
         self._rests_until = 0.0
+        self._listings: Hashable = None
+        self._news_allowance = BurstAllowance(throttle, _NEWS_BURST_S)
 
     def is_due(self, fleet: Fleet) -> bool:
         """Return whether to search again now."""
-        has_rested = perf_counter() >= self._rests_until
-        return self._news != self._ends_rest(fleet) or (has_rested and self._version != _version_of(fleet))
+        now = perf_counter()
+        if self._listings != _listings_of(fleet):
+            return True
+        if self._news != self._ends_rest(fleet) and not self._news_allowance.is_exhausted(now):
+            return True
+        return now >= self._rests_until and self._version != _version_of(fleet)
 
     def run(self, selection: Selection) -> Steps[None]:
         """Search, and time the steps, which other work runs between."""
         version, news = _version_of(selection.fleet), self._ends_rest(selection.fleet)
+        listings = _listings_of(selection.fleet)
         steps, work_s = self._find(selection), 0.0
         while True:
             began = perf_counter()
@@ -69,7 +76,10 @@ class _Search:
                 next(steps)
             except StopIteration as end:
                 self.findings, self._version, self._news = end.value, version, news
-                self._rests_until = perf_counter() + self._throttle.rest_s(work_s + perf_counter() - began)
+                work_s += (now := perf_counter()) - began
+                if listings == self._listings:
+                    self._news_allowance.spend(work_s, now)
+                self._listings, self._rests_until = listings, now + self._throttle.rest_s(work_s)
                 return
             work_s += perf_counter() - began
             yield
@@ -149,11 +159,17 @@ def _find_failures(selection: Selection) -> Steps[list[Finding]]:
         for some in _jobs_with_failures(cluster):
             ids.update(some)
             yield
-        rules = (*FAILURE_RULES, never_starts, _unusually_stuck)
-        found = yield from evaluate_jobs(facts, _among(selection, cluster, ids), rules)
+        found = (yield from _evaluate_failures(facts, _among(selection, cluster, ids))) if ids else []
         since = cluster.clock.now - KEPT_S
         findings += [finding for finding in [*found, *facts.stuck_without_job()] if (finding.time or inf) >= since]
     return findings
+
+
+def _evaluate_failures(facts: ClusterFacts, jobs: list[Job]) -> Steps[list[Finding]]:
+    from jobtop.views.findings.failure_rules import FAILURE_RULES
+    from jobtop.views.findings.request_rules import never_starts
+
+    return evaluate_jobs(facts, jobs, (*FAILURE_RULES, never_starts, _unusually_stuck))
 
 
 def _jobs_with_failures(cluster: Cluster) -> Iterator[list[str]]:
@@ -170,6 +186,8 @@ def _jobs_with_failures(cluster: Cluster) -> Iterator[list[str]]:
 
 def _unusually_stuck(facts: JobFacts) -> Finding | None:
     """Find stuck exchanges, apart from those that a healthy job has too."""
+    from jobtop.views.findings.rules import stuck
+
     return stuck(replace(facts, overdue=[row for row in facts.overdue if row.warning or not _is_ordinary(facts, row)]))
 
 
@@ -192,7 +210,11 @@ def _find_slowdowns(selection: Selection) -> Steps[list[Finding]]:
             chosen[cluster.name] += [job for job in jobs if _may_be_slowed(selection.fleet, cluster, job)]
             yield
     names = {name for jobs in chosen.values() for job in jobs for name in (job.id, *(job.aliases or ()))}
-    samples = (yield from sample_exchanges(selection.fleet, names)) if names else ExchangeSamples()
+    if not names:
+        return []
+    from jobtop.views.findings.rules import SLOWDOWN_RULES
+
+    samples = yield from sample_exchanges(selection.fleet, names)
     findings: list[Finding] = []
     for cluster in selection.clusters:
         facts = ClusterFacts(cluster, samples)

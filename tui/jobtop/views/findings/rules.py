@@ -12,7 +12,15 @@ from jobtop.protocol.compatibility import is_own_run
 from jobtop.protocol.events import Process
 from jobtop.text.units import format_age, format_duration, format_number, format_size
 from jobtop.views.base.columns import Entry
-from jobtop.views.findings.facts import JobFacts, and_more, brief, known
+from jobtop.views.findings.facts import (
+    MIN_SLOW_EXCHANGES,
+    NEAR_LIMIT,
+    STALLED_AFTER_S,
+    JobFacts,
+    and_more,
+    brief,
+    known,
+)
 from jobtop.views.findings.finding import Finding
 from jobtop.views.findings.idle_rules import gpu_fault, idle_gpus, idle_rank
 from jobtop.views.findings.shared_wait import shared_wait
@@ -21,13 +29,10 @@ from jobtop.views.processes import gc_percent
 
 _LONG_START_S = 300
 """To pull a container's image can take minutes."""
-NEAR_LIMIT = 0.9
 IDLE_SHARE = 0.15
 IDLE_AFTER_S = 60
-STALLED_AFTER_S = 300
 STALLED_AFTER_ITEMS = 3
 """A job has stalled only after this many times what a work item usually takes."""
-MIN_SLOW_EXCHANGES = 5
 MIN_SWAP_BYTES = 64 * 2**20
 MIN_SWAP_SHARE = 0.1
 MIN_GC_PERCENT = 20
