@@ -39,7 +39,6 @@ from jobtop.ui.startup import (
     warn_of_missing_history,
 )
 from jobtop.ui.terminal.app import TerminalApp, is_terminal_idle
-from jobtop.ui.terminal.command_palette import CommandPaletteScreen
 from jobtop.ui.terminal.input_queue import UserInput
 from jobtop.ui.theme.loader import load_all_themes, load_theme
 from jobtop.ui.theme.palette import Palette
@@ -201,6 +200,8 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         return True
 
     def action_command_palette(self) -> None:
+        from jobtop.ui.terminal.command_palette import CommandPaletteScreen
+
         if isinstance(self.screen, MonitorScreen):
             # The palette lists the keys of what has the focus.
             self.screen.filtering.close_bar()

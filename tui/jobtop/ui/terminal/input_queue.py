@@ -15,9 +15,7 @@ from textual.app import App
 from textual.dom import DOMNode
 from textual.errors import NoWidget
 from textual.widget import Widget
-from textual.widgets import Input
 
-from jobtop.ui.terminal.command_palette import CommandPaletteScreen
 from jobtop.ui.terminal.input_parser import TypedText
 from jobtop.ui.terminal.keys import key_name
 
@@ -81,6 +79,8 @@ class InputQueue:
 
     def _next_event(self) -> events.Event | None:
         """Remove and return the next event. Typed text goes to a field as one paste, and elsewhere key by key."""
+        from textual.widgets import Input  # Not needed before the first key.
+
         field = self._app.focused
         if isinstance(field, Input) and not field.disabled and (text := self._pop_text()):
             # One edit for all of it, as each edit filters the panes again. What the field has no room for is dropped.
@@ -115,8 +115,8 @@ class InputQueue:
         # one for a new screen to get the focus.
         for _ in range(3):
             await self._wait_for_handlers(self._app.focused or self._app.screen)
-        if isinstance(self._app.screen, CommandPaletteScreen):
-            await self._app.screen.wait_for_search()
+        if wait_for_search := getattr(self._app.screen, "wait_for_search", None):
+            await wait_for_search()
 
     async def _wait_for_handlers(self, widget: Widget) -> None:
         """Wait until the widget, and then each of its ancestors, has handled all its messages."""
