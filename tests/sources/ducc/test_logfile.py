@@ -93,7 +93,7 @@ async def test_every_line_form_gives_one_row_for_each_exchange():
 )
 async def test_ordinary_variants_read_the_same(content, monkeypatch):
     expected = every_view((await read(LINES)).fleet)
-    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 50)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 50)
     harness = await read(content)
     assert (every_view(harness.fleet), harness.causes) == (expected, [])
 

@@ -11,7 +11,7 @@ CTRL_P, PAGE_UP, PAGE_DOWN = "\x10", "\x1b[5~", "\x1b[6~"
 @pytest.fixture
 def terminal():
     with Terminal(JOBTOP, DATA / "stream.jsonl") as terminal:
-        terminal.wait_for("index[gpu]")
+        terminal.wait_for("index[gpu]", "■ file")
         yield terminal
 
 
