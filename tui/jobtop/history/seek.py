@@ -30,6 +30,7 @@ CACHE_EVENTS = 4000
 _CACHE_INTERVAL_S = 10
 """The least time between two cached positions of the present. In a flood, all would be too recent for a step back."""
 _MAX_VISITED = 24
+_NEARBY_POSITIONS = 14
 _MAX_VISITED_RECORDS = 1_200_000
 """Over all the positions that seeks have cached. Each costs about 50 bytes."""
 _MIN_SKEW_S = 2
@@ -142,7 +143,11 @@ class Seeker(Mutable):
     def seek(self, moment: float, keyframes: Sequence[Keyframe]) -> Generator[None, None, Position]:
         """Rebuild the model as it was after all events up to a moment, yielding between short steps."""
         limits = self._limits(moment)
-        position = self._nearest(limits, keyframes).copy()
+        nearest = self._nearest(limits, keyframes)
+        # Positions far from here share no records with this one, and each would hold a whole model.
+        reach = _NEARBY_POSITIONS * _cache_events(self._live) * len(limits)
+        self._visited = deque(each for each in self._visited if abs(each.progress - nearest.progress) <= reach)
+        position = nearest.copy()
         cached_progress = position.progress
 
         def cache_if_due() -> None:

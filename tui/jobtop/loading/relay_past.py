@@ -1,6 +1,7 @@
 """Fetches spans of the past from the relays that a session reads."""
 
 import asyncio
+import weakref
 import zlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
@@ -113,7 +114,8 @@ class RelayPasts:
             fleet.add_stream(own.address, name, is_live=own.is_live)
         history = FleetHistory(fleet, FILE_BUDGET_BYTES)
         for own, stream in zip(live.streams, fleet.streams, strict=True):
-            stream.listener = history.append
+            # Weakly, or a span that is dropped would wait for the garbage collector.
+            stream.listener = partial(FleetHistory.append, weakref.proxy(history))
             extent = self._extents.get(own)
             if extent and (extent.has_earlier_runs if request.is_overview else extent.start <= request.end):
                 on_span(await self._read_into(history, stream, own, request, wall))
