@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 from textwrap import dedent
 
@@ -135,8 +136,9 @@ def test_a_phase_counts_its_pools_workers_and_each_worker_has_its_own_row():
     """)
     [phase] = rows(fleet, "phases")
     assert phase["rss_bytes"] > 100e6
-    assert values(fleet, "processes", "work_done") == [None, 2, 2]
-    assert values(fleet, "processes", "state") == ["completed", "exited", "exited"]
+    # In any order: the rows are sorted by pid, and pids wrap around.
+    outcomes = Counter((row["state"], row["work_done"]) for row in rows(fleet, "processes"))
+    assert outcomes == {("completed", None): 1, ("exited", 2): 2}
 
 
 def test_a_flood_arrives_whole_and_leaves_the_file_small():

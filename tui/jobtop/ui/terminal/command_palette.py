@@ -24,7 +24,7 @@ class CommandPaletteScreen(CommandPalette, FullSizeScreen):
         except NoWidget:
             event.prevent_default()  # The screen has shrunk since the click, and Textual's handler would raise.
 
-    async def wait_for_search(self) -> None:
+    async def wait_for_results(self) -> None:
         """Wait for the list to match the text, so that Enter runs what was asked for."""
         for worker in [worker for worker in self.workers if worker.node is self]:
             with suppress(WorkerCancelled):

@@ -18,6 +18,7 @@ from textual.widget import Widget
 
 from jobtop.ui.terminal.input_parser import TypedText
 from jobtop.ui.terminal.keys import key_name
+from jobtop.ui.terminal.screen import FullSizeScreen
 
 UserInput = TypedText | events.Key | events.Paste | events.MouseEvent
 _Queued = UserInput | events.Callback
@@ -115,8 +116,8 @@ class InputQueue:
         # one for a new screen to get the focus.
         for _ in range(3):
             await self._wait_for_handlers(self._app.focused or self._app.screen)
-        if wait_for_search := getattr(self._app.screen, "wait_for_search", None):
-            await wait_for_search()
+        if isinstance(self._app.screen, FullSizeScreen):
+            await self._app.screen.wait_for_results()
 
     async def _wait_for_handlers(self, widget: Widget) -> None:
         """Wait until the widget, and then each of its ancestors, has handled all its messages."""

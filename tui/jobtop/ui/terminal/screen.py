@@ -13,5 +13,8 @@ class FullSizeScreen(Screen[Any]):
     queue, and would leave it at the old size for good.
     """
 
+    async def wait_for_results(self) -> None:
+        """Wait for the background work that the last input started. Most screens start none."""
+
     def _screen_resized(self, size: Size) -> None:
         super()._screen_resized(self.app.size)
