@@ -3,13 +3,14 @@
 import shutil
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from msgspec import Struct
 
 from jobtop.cli.credentials import assign_passwords, assign_token, read_user_token
 from jobtop.cli.message_options import assign_handshake
@@ -68,8 +69,7 @@ def _log_in(sources: Sequence[Source]) -> None:
                 check_source(source)
 
 
-@dataclass(frozen=True)
-class CommandContext:
+class CommandContext(Struct, frozen=True, dict=True):
     """The values of a command's shared options, and what is built from them.
 
     A field holds its flag's value, else its variable's. The methods fall back on the config, and then on a default.

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from msgspec import Struct
 
 from jobtop.cli.context import check_source
 from jobtop.cli.options import SIZE
@@ -55,8 +55,7 @@ def _check_replaceable(earlier: list[Path], session: Session) -> None:
             check_source(reader.source)
 
 
-@dataclass(frozen=True)
-class RecordingOptions:
+class RecordingOptions(Struct, frozen=True):
     """The values of `recording_options`."""
 
     record_file: Path | None
@@ -67,7 +66,7 @@ class RecordingOptions:
     @classmethod
     def pop_from(cls, options: dict[str, Any]) -> "RecordingOptions":
         """Remove the recording options from a command's keyword arguments, check them, and return them."""
-        recording = cls(**{field.name: options.pop(field.name) for field in fields(cls)})
+        recording = cls(**{name: options.pop(name) for name in cls.__struct_fields__})
         sizes = [size for size in (recording.part_bytes, recording.total_bytes) if size is not None]
         if recording.record_file is None and (sizes or recording.force):
             raise click.UsageError("--rotate, --max-total and --force need --record FILE")

@@ -3,10 +3,10 @@
 The bindings, the footer's hints, the help, the command palette and the config's `[keys]` all come from here.
 """
 
-from typing import NamedTuple
+from msgspec import Struct
 
 
-class Action(NamedTuple):
+class Action(Struct, frozen=True):
     """Something that a key does. Its name in `ACTIONS` is public: the config remaps it by that."""
 
     keys: str

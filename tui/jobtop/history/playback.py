@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from msgspec import Struct
 
 from jobtop.errors import DamagedIndex
 from jobtop.history.history import FleetHistory
@@ -21,7 +23,7 @@ _NEAR_S = 2 * LONG_STEP_S
 """A fetch goes on while the user moves no further than this from its moment."""
 
 
-class FetchedSpan(NamedTuple):
+class FetchedSpan(Struct, frozen=True):
     """A piece of a relay's past, and the moments that it can show."""
 
     history: FleetHistory

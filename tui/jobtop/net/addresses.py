@@ -2,8 +2,9 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 from jobtop.errors import BadAddress
 from jobtop.net.options import ConnectionOptions
@@ -14,7 +15,7 @@ _UNIX_PREFIX = "ws+unix://"
 _LOOPBACK = ("127.0.0.1", "::1")
 
 
-class Route(NamedTuple):
+class Route(Struct, frozen=True):
     """Where to connect, and the token to send there."""
 
     host: str

@@ -10,11 +10,9 @@ from msgspec import Struct
 MAX_VALUE_CHARS = 2**20
 _MIN_SECRET_CHARS = 8
 """A shorter secret is not searched for, since it would be found in other words."""
-_HTTP_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_RESERVED_HEADER = re.compile(r"host|upgrade|connection|sec-websocket-.*", re.IGNORECASE)
-_SECRET_NAME = re.compile(
-    r"token|secret|passw|auth(?!or(?!i))|cookie|credential|jwt|(?:^|api|access|app|private).?key", re.IGNORECASE
-)
+_HTTP_TOKEN = r"(?a)[\w!#$%&'*+.^`|~-]+"
+_RESERVED_HEADER = r"(?i)host|upgrade|connection|sec-websocket-.*"
+_SECRET_NAME = r"(?i)token|secret|passw|auth(?!or(?!i))|cookie|credential|jwt|(?:^|api|access|app|private).?key"
 """Matches `api_key` and `authorization`, but not `routing_key` or `author`, whose values the messages may need."""
 
 
@@ -91,7 +89,7 @@ class Handshake(Struct, frozen=True, kw_only=True):
     def read_secrets(self) -> Iterator[str]:
         """Yield the parts of the values that a server might quote back, and that must go no further."""
         for name, value in self.headers.items():
-            if value.is_secret or _SECRET_NAME.search(name) or name.lower().endswith("key"):
+            if value.is_secret or re.search(_SECRET_NAME, name) or name.lower().endswith("key"):
                 # Each cookie's value, or what follows a scheme such as "Bearer".
                 for part in value.read().split(";"):
                     yield from part.split()[-1:]
@@ -101,7 +99,7 @@ class Handshake(Struct, frozen=True, kw_only=True):
             if value.is_secret:
                 yield text
             for name, item in re.findall(r'"([^"]{1,80})"\s*:\s*"((?:[^"\\]|\\.)+)"', text):
-                if _SECRET_NAME.search(name) or (value.is_secret and name.lower().endswith("key")):
+                if re.search(_SECRET_NAME, name) or (value.is_secret and name.lower().endswith("key")):
                     yield item
 
 
@@ -135,9 +133,9 @@ def _in_any_spelling(text: str) -> bytes:
 
 def parse_header_name(name: str) -> str:
     """Return a header's name, or raise ValueError if it is none, or is one that the websocket itself sets."""
-    if not _HTTP_TOKEN.fullmatch(name):
+    if not re.fullmatch(_HTTP_TOKEN, name):
         raise ValueError("a header's name is letters, digits and -")
-    if _RESERVED_HEADER.fullmatch(name):
+    if re.fullmatch(_RESERVED_HEADER, name):
         hint = "; give a subprotocol in its place" if name.lower() == "sec-websocket-protocol" else ""
         raise ValueError(f"jobtop sets the header {name} itself{hint}")
     return name
@@ -145,6 +143,6 @@ def parse_header_name(name: str) -> str:
 
 def parse_subprotocol(name: str) -> str:
     """Return a subprotocol's name, or raise ValueError."""
-    if not _HTTP_TOKEN.fullmatch(name):
+    if not re.fullmatch(_HTTP_TOKEN, name):
         raise ValueError("expected one subprotocol, with no space, comma or slash")
     return name

@@ -20,11 +20,11 @@ BATCH_EVENTS = 500
 BOM = b"\xef\xbb\xbf"
 _MAX_DIRECT_FRAME_BYTES = 2**20
 """A longer frame is validated a slice at a time, since its events may take twenty times its size."""
-_MAY_NEED_REPAIR = re.compile(rb"NaN|Infinity|\\ud[89a-f]")
-_STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|NaN|-?Infinity')
-_ESCAPE = re.compile(rb"\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})|\\.")
+_MAY_NEED_REPAIR = rb"NaN|Infinity|\\ud[89a-f]"
+_STRING_OR_NAN = rb'"(?:[^"\\]++|\\.)*+"?|NaN|-?Infinity'
+_ESCAPE = rb"\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})|\\."
 _NEWLINE = ord("\n")
-_BETWEEN_MESSAGES = re.compile(rb"(?<=[]}])[ \t\r]*+\n\s*+(?=[{[])")
+_BETWEEN_MESSAGES = rb"(?<=[]}])[ \t\r]*+\n\s*+(?=[{[])"
 """No single JSON value holds this."""
 
 RawEvent = dict[str, Any]
@@ -128,7 +128,7 @@ def parse_line(line: bytes) -> list[object]:
     try:
         value = orjson.loads(line)
     except orjson.JSONDecodeError as error:
-        if _MAY_NEED_REPAIR.search(line) and (repaired := _STRING_OR_NAN.sub(_repair, line)) != line:
+        if re.search(_MAY_NEED_REPAIR, line) and (repaired := re.sub(_STRING_OR_NAN, _repair, line)) != line:
             return parse_line(repaired)
         where = f" on line {error.lineno}" if error.lineno > 1 else ""
         return [Unreadable(f"expected JSON in UTF-8 ({error.msg}{where})")] if line.strip() else []
@@ -152,7 +152,7 @@ def split_frame(frame: bytes, number: int) -> Batch:
     if not frame:
         return Batch((), "frame", number)
     # Searching for one byte as a number is several times quicker.
-    return Batch(_BETWEEN_MESSAGES.split(frame) if _NEWLINE in frame else [frame], "frame", number)
+    return Batch(re.split(_BETWEEN_MESSAGES, frame) if _NEWLINE in frame else [frame], "frame", number)
 
 
 def _decode_valid_events(frame: bytes) -> Sequence[Event] | None:
@@ -180,7 +180,7 @@ def _repair(found: re.Match[bytes]) -> bytes:
     """
     if not found[0].startswith(b'"'):
         return b'"%s"' % found[0]
-    return _ESCAPE.sub(lambda escape: rb"\ufffd" if escape["lone"] else escape[0], found[0])
+    return re.sub(_ESCAPE, lambda escape: rb"\ufffd" if escape["lone"] else escape[0], found[0])
 
 
 def _is_too_dense(text: bytes) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import EncodeError, Struct, ValidationError, convert, json
 
@@ -114,7 +114,7 @@ def _validate_event(item: object, on_unknown_field: Callable[[str, str], None]) 
     return result
 
 
-class _Fault(NamedTuple):
+class _Fault(Struct, frozen=True):
     field: str | None
     problem: str
 

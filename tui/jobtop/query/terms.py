@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from msgspec import Struct
 
@@ -23,8 +22,7 @@ class QueryError(ValueError):
     """A filter's text is not valid. The message is for the user."""
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(Struct, frozen=True):
     """One condition of a filter, such as `user:ann,bo`, `-elapsed>2s` or a word to search for."""
 
     field: str | None

@@ -12,9 +12,9 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from types import FunctionType
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import Any, TypeVar, overload
 
-from msgspec import json
+from msgspec import Struct, json
 from msgspec.structs import replace
 
 from jobtop.errors import SourceError, log_source_fault
@@ -45,7 +45,7 @@ _RequestHandler = Callable[[_Self, Any], Coroutine[Any, Any, ReplyT]]
 _HANDLED_KIND = "_handled_kind"
 
 
-class _Handler(NamedTuple):
+class _Handler(Struct, frozen=True):
     kind: type[Any]
     method: Callable[[Any], Any]
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from msgspec import json
+from msgspec import Struct, json
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import (
     ConnectionClosed,
@@ -34,7 +34,7 @@ _FrameReader = Callable[[bytes, int], Batch]
 """Makes a batch of a frame, given its number."""
 
 
-class _Opening(NamedTuple):
+class _Opening(Struct, frozen=True):
     """What one attempt to connect sends, with the secrets as they are at that moment."""
 
     host: str

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from datetime import datetime, time, timedelta
 
-_QUANTITY = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)\s*([a-zµ%/]*)")
-_TWO_UNITS = re.compile(r"([0-9]+[dhm])([0-9]+[hms])")
-_MOMENT = re.compile(r"(?:(\d{4}-\d\d-\d\d)(?:[t ](?=\d)|$))?(?:(\d\d?):(\d\d)(?::(\d\d))?)?", re.ASCII)
+_QUANTITY = r"([0-9]+\.?[0-9]*|\.[0-9]+)\s*([a-zµ%/]*)"
+_TWO_UNITS = r"([0-9]+[dhm])([0-9]+[hms])"
+_MOMENT = r"(?a)(?:(\d{4}-\d\d-\d\d)(?:[t ](?=\d)|$))?(?:(\d\d?):(\d\d)(?::(\d\d))?)?"
 _SECONDS_IN = {"": 1, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _BYTES_IN = {
     prefix + suffix: 1024**power
@@ -18,7 +18,7 @@ _ONES_IN = {"": 1, "%": 1, "k": 1e3, "m": 1e6}
 
 def parse_duration(text: str) -> float:
     """Return the seconds in a text such as 250ms, 5m or 1h30m, or raise ValueError. A bare number is seconds."""
-    found = _TWO_UNITS.fullmatch(text.strip().lower())
+    found = re.fullmatch(_TWO_UNITS, text.strip().lower())
     amounts = found.groups() if found else [text]
     return sum(_parse(amount, _SECONDS_IN, "a duration such as 250ms, 10s or 5m") for amount in amounts)
 
@@ -38,7 +38,7 @@ def parse_period(text: str, now: float) -> tuple[float, float]:
 
     A time without a date is the one nearest to `now`, as it is in `format_time`.
     """
-    found = _MOMENT.fullmatch(text.strip().lower())
+    found = re.fullmatch(_MOMENT, text.strip().lower())
     try:
         if found is None or not found[0]:
             raise ValueError
@@ -56,7 +56,7 @@ def parse_period(text: str, now: float) -> tuple[float, float]:
 
 
 def _parse(text: str, scales: Mapping[str, float], expected: str) -> float:
-    found = _QUANTITY.fullmatch(text.strip().lower())
+    found = re.fullmatch(_QUANTITY, text.strip().lower())
     if found is None or found[2] not in scales or len(found[1]) > 20:
         raise ValueError(f"expected {expected}, got {text[:40]!r}")
     return round(float(found[1]) * scales[found[2]], 9)

@@ -6,6 +6,7 @@ A destination is plain data, so a pane can name one without importing its screen
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from msgspec import Struct
 from textual.message import Message
 
 from jobtop.model.changes import FailureCount
@@ -14,20 +15,20 @@ from jobtop.query.terms import Query, Term
 from jobtop.views.base.view import View
 
 
-class NodesInState(NamedTuple):
+class NodesInState(Struct, frozen=True):
     """The nodes in one state, or with "total", all nodes."""
 
     state: str
 
 
-class JobsOnNode(NamedTuple):
+class JobsOnNode(Struct, frozen=True):
     """The jobs that run on one node."""
 
     source: str
     node_id: str
 
 
-class OneJob(NamedTuple):
+class OneJob(Struct, frozen=True):
     """A job's summary, findings, usage, processes, phases, log and exchanges."""
 
     source: str
@@ -36,7 +37,7 @@ class OneJob(NamedTuple):
     """What to show first there."""
 
 
-class TasksOfArray(NamedTuple):
+class TasksOfArray(Struct, frozen=True):
     """The tasks of an array job."""
 
     source: str
@@ -48,7 +49,7 @@ class ExchangesByName:
     """The current screen's exchanges, grouped by name."""
 
 
-class RowsOfView(NamedTuple):
+class RowsOfView(Struct, frozen=True):
     """A table of any view, narrowed as the current screen is and then by `terms`."""
 
     view: View[Any]
@@ -58,7 +59,7 @@ class RowsOfView(NamedTuple):
     """The view that groups these rows. The filter's terms on its groups are left behind."""
 
 
-class OtherPane(NamedTuple):
+class OtherPane(Struct, frozen=True):
     """The current screen's pane of `view`, under a new filter."""
 
     view: View[Any]
@@ -79,7 +80,7 @@ class RowDetails(NamedTuple):
     """Fetches the text of a job's script, or raises `RequestError`."""
 
 
-class PastMoment(NamedTuple):
+class PastMoment(Struct, frozen=True):
     """The current screen, as it was at an earlier time."""
 
     time: float

@@ -1,7 +1,8 @@
 """The `activity` view."""
 
 from operator import attrgetter
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from jobtop.model.activity import WINDOWS, Utilization, sum_utilization
 from jobtop.views.base.columns import AGE, PERCENT, TEXT, Column
@@ -13,7 +14,7 @@ _MIN_COVERED_SHARE = 0.9
 """A window survives an outage for the rest of it. Else one reconnection would blank the longest for 15 minutes."""
 
 
-class WindowRow(NamedTuple):
+class WindowRow(Struct, frozen=True):
     """The utilization of the nodes over one recent window of time, such as `5m`."""
 
     window: str

@@ -3,7 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Iterator
 from operator import attrgetter
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from jobtop.model.changes import FailureCount, count_failures, is_interruption, is_node_outage
 from jobtop.model.cluster import Cluster
@@ -12,7 +13,7 @@ from jobtop.protocol.events import Change
 _TIME = attrgetter("time")
 
 
-class Failure(NamedTuple):
+class Failure(Struct, frozen=True):
     """One change that is a failure, or a minute of them of which only the counts are left."""
 
     time: float

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from math import ceil, inf
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from jobtop.model.activity import Utilization, sum_utilization
 from jobtop.model.cluster import Cluster
 from jobtop.views.activity_failures import Failure, FailureIndex
@@ -29,7 +31,7 @@ class Point(NamedTuple):
         return bool(self.failures or self.unseen_s)
 
 
-class Track(NamedTuple):
+class Track(Struct, frozen=True):
     """What is known of one cluster's past."""
 
     cluster: Cluster

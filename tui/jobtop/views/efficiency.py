@@ -1,14 +1,15 @@
 """How much a finished job used of what it was given. For an array, it is that of its finished tasks."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from jobtop.protocol.events import FINISHED_JOB_STATES, Job
 from jobtop.views.base.columns import Entry
 from jobtop.views.job_cache import JobCache
 
 
-class Efficiency(NamedTuple):
+class Efficiency(Struct, frozen=True):
     """Percentages, each None unless it was measured."""
 
     cpu: float | None = None

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.failures import UNKNOWN_CAUSE, cause_of, has_failed
@@ -11,7 +12,7 @@ from jobtop.protocol.events import Job, Process
 MOST_CAUSES_NAMED = 3
 
 
-class Failures(NamedTuple):
+class Failures(Struct, frozen=True):
     """What has failed in one job: some of its tasks, some of its processes, some of its work, or the job as a whole."""
 
     causes: Counter[str]

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
 from jobtop.model.stream import Stream
@@ -24,7 +26,7 @@ _USUAL_MEANINGS = {
 """Names that people often write for a field, and that are not spelt like it."""
 
 
-class SourceProblem(NamedTuple):
+class SourceProblem(Struct, frozen=True):
     """Why one source has nothing current to show."""
 
     source: str

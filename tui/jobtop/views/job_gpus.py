@@ -1,7 +1,8 @@
 """Which GPUs a job has, and how busy they are."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.jobs.table import end_of
@@ -11,7 +12,7 @@ from jobtop.views.job_cache import JobCache
 IDLE_AFTER_S = 120
 
 
-class GpuRow(NamedTuple):
+class GpuRow(Struct, frozen=True):
     """One GPU, with the job that holds it and the process that reported it, if any."""
 
     cluster: Cluster
@@ -38,7 +39,7 @@ class GpuRow(NamedTuple):
         return self.is_current and self.gpu.get("idle_s", 0) >= IDLE_AFTER_S
 
 
-class GpuUse(NamedTuple):
+class GpuUse(Struct, frozen=True):
     """A job's mean use of its GPUs."""
 
     percent: float

@@ -1,11 +1,9 @@
 """The `nodes` view."""
 
-from dataclasses import replace
-
 from jobtop.model.boundedlog.masks import Match
 from jobtop.model.exchanges.tracker import seconds_between
 from jobtop.model.fleet import Fleet
-from jobtop.protocol.events import Node
+from jobtop.protocol.events import Node, replace
 from jobtop.query.matchers import match_among, match_field, state_test
 from jobtop.query.terms import Term
 from jobtop.text.sorting import natural_key

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from jobtop.model.changes import is_interruption
 from jobtop.model.cluster import Cluster
 from jobtop.model.failures import FAILED_NODE_STATES, has_failed
@@ -38,7 +40,7 @@ class Run(NamedTuple):
     was_seen_to_end: bool = False
 
 
-class Victim(NamedTuple):
+class Victim(Struct, frozen=True):
     """A run that an outage met."""
 
     outage: Outage

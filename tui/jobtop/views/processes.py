@@ -1,14 +1,13 @@
 """The `processes` view."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from jobtop.model.boundedlog.masks import Match
 from jobtop.model.exchanges.tracker import seconds_between
 from jobtop.model.failures import has_failed
 from jobtop.model.fleet import Fleet
 from jobtop.model.jobs.table import end_of
-from jobtop.protocol.events import Process
+from jobtop.protocol.events import Process, replace
 from jobtop.query.matchers import match_field, match_known, state_test
 from jobtop.query.terms import Term
 from jobtop.text.sorting import natural_key

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.nodes import COUNT_NAMES
@@ -13,7 +14,7 @@ from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.view import Selection, View
 
 
-class StateRow(NamedTuple):
+class StateRow(Struct, frozen=True):
     """How many nodes are in one state, and the most that ever were."""
 
     state: str

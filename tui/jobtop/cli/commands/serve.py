@@ -5,7 +5,6 @@ import os
 import secrets
 import ssl
 from contextlib import AsyncExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,7 @@ from jobtop.loading.attacher import Attacher
 from jobtop.loading.loader import JobLoader
 from jobtop.net.relay_tokens import publish_token
 from jobtop.net.stdio import Open
+from jobtop.protocol.events import replace
 from jobtop.relay.ingest import EmptySource
 from jobtop.relay.past import RelayPast
 from jobtop.relay.server import IngestOptions, ListenAddress, serve_relay

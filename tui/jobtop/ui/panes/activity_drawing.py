@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from math import ceil
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from jobtop.model.activity import Utilization
 from jobtop.ui.panes.activity_range import TimeRange, format_span
@@ -23,7 +24,7 @@ _Label = tuple[int, str]
 """A first column, and a text."""
 
 
-class ChartLayout(NamedTuple):
+class ChartLayout(Struct, frozen=True):
     """What a drawing depends on, besides its points."""
 
     columns: int

@@ -1,7 +1,8 @@
 """The stretch of time that the activity chart covers, and its steps."""
 
 from math import ceil, floor
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from jobtop.model.activity import HISTORY_MINUTES, HISTORY_S
 
@@ -14,7 +15,7 @@ _LONGEST_STEP_SHARE = 0.05
 _MIN_POINTS = 6
 
 
-class TimeRange(NamedTuple):
+class TimeRange(Struct, frozen=True):
     """The steps of a chart."""
 
     starts: range

@@ -5,7 +5,6 @@ from typing import Any
 
 from textual import events
 from textual.app import ComposeResult
-from textual.containers import Vertical
 from textual.css.scalar import Scalar
 from textual.geometry import Size
 from textual.widget import Widget
@@ -105,7 +104,7 @@ class PaneScreen(FullSizeScreen, inherit_bindings=False):
         yield self._header
         yield self._history_bar
         yield self._map_notice
-        yield Vertical(*self.compose_body(), id="body")
+        yield Widget(*self.compose_body(), id="body")
         yield self.footer
 
     def on_mount(self) -> None:

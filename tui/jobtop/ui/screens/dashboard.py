@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Horizontal
 from textual.geometry import Size
+from textual.widget import Widget
 
 from jobtop.query.terms import Query
 from jobtop.ui.bindings import bind
@@ -47,7 +47,7 @@ class DashboardScreen(MonitorScreen):
         self._right = Tabs(ActivityPane(context))
         self._middle = Tabs(self._jobs, UsageTable(context))
         self._logs = Tabs(self._exchanges, self._changes, self._job_log)
-        self._overview = Horizontal(*self._left.panes, *self._right.panes, id="overview")
+        self._overview = Widget(*self._left.panes, *self._right.panes, id="overview")
         self._steady = SteadyHeights()
         self._steady_for = Size()
         tabs = (self._left, self._right, self._middle, self._logs)

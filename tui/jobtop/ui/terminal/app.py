@@ -35,6 +35,9 @@ class TerminalApp(App[None], inherit_bindings=False):
     def __init__(self, *, has_colour: bool, is_ascii: bool) -> None:
         # Without native ANSI colours from the start, Textual turns NO_COLOR into shades of grey.
         super().__init__(ansi_color=None if has_colour else True)
+        # Messages go to our own footer. Each screen would otherwise mount a widget for each of these.
+        app: App[None] = self
+        app._disable_tooltips = app._disable_notifications = True
         self.input_queue = InputQueue(self, super().on_event, self.report_dropped_input)
         self.has_crashed = False
         self.safe_to_kill = threading.Event()

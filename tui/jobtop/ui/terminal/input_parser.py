@@ -41,19 +41,19 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
-_NEVER_TYPED = re.compile(
+_NEVER_TYPED = (
     rf"\x1b\[[<?>]?\d+;[\d;]*(?:[MmRct]|\$y)|{_X10_MOUSE}{{3}}|{_STRING}(?:\x07|\x1b\\)"
     r"|\x1b\[200~(?:[^\x1b]*\x1b\[201~|[^\x1b]{64})"
 )
 """Input that can only be a report or a paste, however long it stalled half way."""
-_EIGHT_BIT_CONTROL = re.compile("[\x8f\x90\x9b-\x9f\udc8f\udc90\udc9b-\udc9f]")
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_EIGHT_BIT_CONTROL = "[\x8f\x90\x9b-\x9f\udc8f\udc90\udc9b-\udc9f]"
+_UNDECODED = "[\udc80-\udcff]"
 
 _CURSOR_POSITION = re.compile(r"\x1b\[(\d+);(\d+)R", re.ASCII)
-_DECIMAL_MOUSE = re.compile(r"\x1b\[(<?)(\d+);(\d+);(\d+)([Mm])", re.ASCII)
-_MODIFY_OTHER_KEYS = re.compile(r"\x1b\[27;(\d+);(\d+)~", re.ASCII)
-_KITTY_RELEASE = re.compile(r"\x1b\[[\d:]*;\d*:3\D")
-_KITTY_SUBFIELDS = re.compile(r"^(\x1b\[\d*)[\d:]*(;\d*)?[\d:]*")
+_DECIMAL_MOUSE = r"(?a)\x1b\[(<?)(\d+);(\d+);(\d+)([Mm])"
+_MODIFY_OTHER_KEYS = r"(?a)\x1b\[27;(\d+);(\d+)~"
+_KITTY_RELEASE = r"\x1b\[[\d:]*;\d*:3\D"
+_KITTY_SUBFIELDS = r"^(\x1b\[\d*)[\d:]*(;\d*)?[\d:]*"
 
 _X10_OFFSET = 32
 _BUTTON_BITS, _MOTION_BIT, _WHEEL_BIT, _EXTRA_BUTTON_BIT = 3, 32, 64, 128
@@ -95,7 +95,7 @@ class InputParser:
         """Parse more bytes, and return the events that are now complete."""
         self._fed_at = now
         text = self._decoder.decode(data)
-        if self._expired and _NEVER_TYPED.match(self._expired + text):
+        if self._expired and re.match(_NEVER_TYPED, self._expired + text):
             text = self._expired + text
         self._expired = ""
         return list(self._parse(text))
@@ -154,7 +154,7 @@ class InputParser:
             known = list(self._textual._sequence_to_key_events(token))
             alt = self._textual._sequence_to_key_events(token[1], alt=True)
             return known or [events.Key(key.key, None) for key in alt]
-        if _KITTY_RELEASE.match(token):
+        if re.match(_KITTY_RELEASE, token):
             return []
         with suppress(ValueError, OverflowError):  # A number that is no character.
             token = _as_plain_kitty_key(token)
@@ -167,7 +167,7 @@ class InputParser:
     def _mouse(self, token: str) -> list[Message]:
         """Read a report in any of the encodings: X10, UTF-8, urxvt or SGR."""
         is_release = token.endswith("m")
-        if decimal := _DECIMAL_MOUSE.fullmatch(token):
+        if decimal := re.fullmatch(_DECIMAL_MOUSE, token):
             code, x, y = int(decimal[2]) - (0 if decimal[1] else _X10_OFFSET), int(decimal[3]), int(decimal[4])
         elif token.startswith("\x1b[M"):
             code, x, y = (self._x10_number(char) for char in token[3:])
@@ -195,18 +195,18 @@ def _with_seven_bit_controls(text: str) -> str:
             return control[0]
         return _ESC + chr(ord(control[0]) % 0x100 - 0x40)
 
-    return _EIGHT_BIT_CONTROL.sub(to_seven_bit, text)
+    return re.sub(_EIGHT_BIT_CONTROL, to_seven_bit, text)
 
 
 def _as_plain_kitty_key(sequence: str) -> str:
     """Convert xterm's modifyOtherKeys, and drop the parts of kitty's form that Textual cannot read."""
-    if found := _MODIFY_OTHER_KEYS.fullmatch(sequence):
+    if found := re.fullmatch(_MODIFY_OTHER_KEYS, sequence):
         modifiers, code = found.groups()
         is_shifted_text = modifiers == "2" and chr(int(code)).isprintable()
         return f"\x1b[{code};;{code}u" if is_shifted_text else f"\x1b[{code};{modifiers}u"
-    return _KITTY_SUBFIELDS.sub(r"\1\2", sequence)
+    return re.sub(_KITTY_SUBFIELDS, r"\1\2", sequence)
 
 
 def _printable(text: str) -> str:
     """Replace undecodable bytes with U+FFFD, and drop control characters."""
-    return text if text.isprintable() else "".join(filter(str.isprintable, _UNDECODED.sub("\ufffd", text)))
+    return text if text.isprintable() else "".join(filter(str.isprintable, re.sub(_UNDECODED, "\ufffd", text)))

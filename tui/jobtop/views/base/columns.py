@@ -23,8 +23,7 @@ DETAIL = 9
 _UNIT_SUFFIX = re.compile(r"_(bytes_per_s|per_s|bytes|percent|s|w)$")
 
 
-@dataclass(frozen=True)
-class Unit:
+class Unit(Struct, frozen=True):
     """A kind of value: how it is shown, typed in a filter and sorted."""
 
     format: Callable[[Any], str]

@@ -1,9 +1,9 @@
 """The columns that set a figure beside the baseline's."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
+from jobtop.protocol.events import replace
 from jobtop.views.base.columns import METRICS, PERCENT, TEXT, Column, Unit
 
 NOTABLE_CHANGE_PERCENT = 10

@@ -1,15 +1,16 @@
 """Filter fields that mean more than a comparison with a column, such as `job:`, `node:`, `state:` and `is:`."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import chain
 from typing import Any
 
+from msgspec import Struct
+
 from jobtop.model.boundedlog.masks import Mask, Match, RowBlock
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
-from jobtop.protocol.events import JOB_STATES, NODE_STATES, Job, Node, Phase, Process, Scope
+from jobtop.protocol.events import JOB_STATES, NODE_STATES, Job, Node, Phase, Process, Scope, replace
 from jobtop.protocol.validation import canonical_spelling
 from jobtop.query.matchers import match_any, match_field, node_test, source_test
 from jobtop.query.terms import EXACTLY, Query, Term
@@ -26,8 +27,7 @@ WHOLE_ROW = "(row)"
 """A hidden field of every view, whose value is the row itself."""
 
 
-@dataclass(frozen=True)
-class FilterField:
+class FilterField(Struct, frozen=True):
     """What `name:value` means in one view. Whatever is left out works as it does for the column of that name."""
 
     name: str

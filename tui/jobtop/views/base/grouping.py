@@ -7,7 +7,9 @@ at once, as latency has, gives its own `Grouping`, and folds each member into it
 from collections import namedtuple
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
 
 from jobtop.query.terms import EXACTLY, Term, exactly
 from jobtop.text.sorting import natural_key
@@ -61,7 +63,7 @@ def group_terms(by: Sequence[str], key: GroupKey, listed: Sequence[Any] | None) 
     return terms
 
 
-class Group(NamedTuple):
+class Group(Struct, frozen=True):
     """What a figure is computed from."""
 
     key: GroupKey
@@ -70,7 +72,7 @@ class Group(NamedTuple):
     selection: Selection
 
 
-class Figure(NamedTuple):
+class Figure(Struct, frozen=True):
     """A column of a grouped view, computed once for each group."""
 
     id: str
@@ -80,7 +82,7 @@ class Figure(NamedTuple):
     priority: int = 1
 
 
-class GroupRow(NamedTuple):
+class GroupRow(Struct, frozen=True):
     """A row of a view that `grouped_view` made."""
 
     key: GroupKey

@@ -4,7 +4,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
 from itertools import islice
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from jobtop.model.boundedlog.chunk import Chunk, matching_rows
 from jobtop.model.boundedlog.masks import Match
@@ -36,7 +38,7 @@ class _ScatteredRows(ExchangeRows):
             count = min(2 * count, _MOST_READ_AHEAD)
 
 
-class _SortedChunk(NamedTuple):
+class _SortedChunk(Struct, frozen=True):
     chunk: Chunk[ExchangeRow]
     """Held so that no other chunk gets its `id`."""
     start: int

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from jobtop.model.boundedlog.masks import Mask, RowBlock
@@ -30,8 +30,7 @@ class ExchangeSamples(defaultdict[tuple[str, str], list[ExchangeSample]]):
     is_log_cut = False
 
 
-@dataclass
-class ClusterFacts:
+class ClusterFacts(Struct):
     """What is gathered once for all of a cluster's jobs. Each mapping is by the job's id or name."""
 
     cluster: Cluster

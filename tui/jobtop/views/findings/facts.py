@@ -1,9 +1,10 @@
 """What the rules know of one job."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.exchanges.rows import ExchangeRow, ExchangeStatus
@@ -36,8 +37,7 @@ class ExchangeSample(NamedTuple):
     slow_after_s: float | None
 
 
-@dataclass
-class JobFacts:
+class JobFacts(Struct, dict=True):
     """One job, with the processes and exchanges that the rules judge it by."""
 
     cluster: Cluster

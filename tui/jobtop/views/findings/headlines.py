@@ -10,6 +10,8 @@ from dataclasses import replace
 from math import inf
 from time import perf_counter
 
+from msgspec import structs
+
 from jobtop.model.cluster import Cluster
 from jobtop.model.exchanges.rows import ExchangeRow
 from jobtop.model.failures import has_failed
@@ -188,7 +190,8 @@ def _unusually_stuck(facts: JobFacts) -> Finding | None:
     """Find stuck exchanges, apart from those that a healthy job has too."""
     from jobtop.views.findings.rules import stuck
 
-    return stuck(replace(facts, overdue=[row for row in facts.overdue if row.warning or not _is_ordinary(facts, row)]))
+    unusual = [row for row in facts.overdue if row.warning or not _is_ordinary(facts, row)]
+    return stuck(structs.replace(facts, overdue=unusual))
 
 
 def _is_ordinary(facts: JobFacts, row: ExchangeRow) -> bool:

@@ -1,9 +1,9 @@
 """The `latency` view's listing, which sets the baseline's figures beside each name's."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from jobtop.model.fleet import Baseline, Fleet
+from jobtop.protocol.events import replace
 from jobtop.query.terms import Query
 from jobtop.timing.steps import Steps
 from jobtop.views.base.filters import matches_source
