@@ -7,7 +7,7 @@ import asyncio
 
 from websockets.asyncio.client import ClientConnection
 
-REST_S = 0.25
+REST_S = 0.5
 """The longest that a message waits to be read. One that follows a quiet time does not wait."""
 READ_S = 0.005
 """How long it goes on reading before a rest."""

@@ -34,7 +34,7 @@ _ANSWER_TIMEOUT_S = 5
 _ANSWER_TIMEOUT_AT_EXIT_S = 1
 _RETRY_S = 0.05
 _READ_BYTES = 4096
-_EXIT_CHECK_S = 0.1
+_LONGEST_WAIT_S = 3600
 
 
 class PacedDriver(LinuxDriver):
@@ -55,6 +55,8 @@ class PacedDriver(LinuxDriver):
         self._ever_answered = False
         self._asked_at = 0.0
         self._unanswered_chars = 0
+        self._stop_reader, self._stop_writer = os.pipe()
+        """Wakes the input thread to end it, so that it need not wake up to look."""
 
     @property
     def is_idle(self) -> bool:
@@ -87,11 +89,14 @@ class PacedDriver(LinuxDriver):
     def run_input_thread(self) -> None:
         parser = InputParser(sys.stdin.encoding)
         try:
-            while not self.exit_event.is_set():
+            while True:
                 messages = []
-                timeout_s = max(0, min(_EXIT_CHECK_S, parser.deadline - monotonic()))
-                is_readable, _, _ = select.select([self.fileno], [], [], timeout_s)
-                if is_readable:
+                timeout_s = max(0, min(_LONGEST_WAIT_S, parser.deadline - monotonic()))
+                readable, _, _ = select.select([self.fileno, self._stop_reader], [], [], timeout_s)
+                if self._stop_reader in readable:
+                    os.read(self._stop_reader, _READ_BYTES)
+                    return
+                if readable:
                     if not (data := _read(self.fileno)):
                         # It has hung up, so nothing must wait for its answer.
                         self._ever_answered = False
@@ -103,6 +108,11 @@ class PacedDriver(LinuxDriver):
         except Exception as error:
             app: App[Any] = self._app
             app.call_later(app._handle_exception, error)
+
+    def disable_input(self) -> None:
+        if self._key_thread is not None and self._key_thread.is_alive():
+            os.write(self._stop_writer, b"\0")
+        super().disable_input()
 
     def process_message(self, message: Message) -> None:
         if isinstance(message, events.CursorPosition):

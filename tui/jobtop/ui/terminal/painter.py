@@ -6,7 +6,7 @@ focus, which is a second on a poor link. Comparing cells also lets redraws merge
 
 from collections.abc import Generator, Iterable, Iterator
 from functools import lru_cache
-from itertools import compress, count, groupby, repeat
+from itertools import compress, count, groupby
 from operator import itemgetter, ne
 from typing import NamedTuple
 
@@ -36,6 +36,17 @@ Cell = tuple[str, Pen]
 _UNKNOWN: Cell = ("\0", Pen(background=""))
 
 
+class _CellsOfPen(dict[str, Cell]):
+    """One pen's cell for each character. Cells that are the same object compare far faster than equal ones."""
+
+    def __init__(self, pen: Pen) -> None:
+        self.pen = pen
+
+    def __missing__(self, char: str) -> Cell:
+        cell = self[char] = (char, self.pen)
+        return cell
+
+
 class Painter:
     """Keeps what the terminal shows and what it should show, and makes the escape codes from one to the other."""
 
@@ -57,7 +68,7 @@ class Painter:
         if y < height and x < width:
             cells: list[Cell] = []
             for text, style, _ in strip:
-                cells += _cells(text, _pen(style, self._colours))
+                cells += _cells(text, _cells_of_style(style, self._colours))
             del cells[width - x :]
             self._wanted[y][x : x + len(cells)] = cells
             if self._wanted[y] != self._shown[y]:
@@ -106,10 +117,11 @@ def _whole_line(y: int, cells: list[Cell], pen: Pen) -> Generator[str, None, Pen
     return pen
 
 
-def _cells(text: str, pen: Pen) -> Iterable[Cell]:
+def _cells(text: str, known: _CellsOfPen) -> Iterable[Cell]:
     """Split text into cells. A combining character joins the one before it."""
     if text.isascii() or all(cell_len(char) == 1 for char in set(text)):
-        return zip(text, repeat(pen))
+        return map(known.__getitem__, text)
+    pen = known.pen
     cells: list[Cell] = []
     for char in text:
         if width := cell_len(char):
@@ -151,6 +163,10 @@ def _change_pen(old: Pen, new: Pen) -> str:
 
 
 @lru_cache(maxsize=1024)
+def _cells_of_style(style: Style | None, colours: ColorSystem) -> _CellsOfPen:
+    return _CellsOfPen(_pen(style, colours))
+
+
 def _pen(style: Style | None, colours: ColorSystem) -> Pen:
     def codes(colour: Color | None, *, is_foreground: bool) -> str:
         return ";".join((colour or Color.default()).downgrade(colours).get_ansi_codes(is_foreground))
