@@ -195,7 +195,8 @@ class HashIndex:
 def _strings_containing(json: bytes, needle: bytes) -> Mask:
     """Search JSON that has only strings and no escapes, without parsing it. Every second quote ends a string."""
     marks = json.replace(needle, b"\2".ljust(len(needle))).translate(None, _NEITHER_MARK_NOR_QUOTE)
-    return mask_of(marks.replace(b'\2"', b"\1").translate(_QUOTE_TO_ZERO, b"\2")[1::2])
+    # Replacing bytes with as many is several times faster.
+    return mask_of(marks.replace(b'\2"', b"\2\1").translate(_QUOTE_TO_ZERO, b"\2")[1::2])
 
 
 def _decode_floats(data: bytes) -> Sequence[float]:
