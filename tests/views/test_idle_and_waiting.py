@@ -167,6 +167,15 @@ def test_workers_that_all_wait_on_one_service(events, sentence):
     assert sentences(running(), *events) == ([sentence] if sentence else [])
 
 
+def test_the_tasks_of_a_jobs_phase_are_no_wait_and_hide_none():
+    tasks = [running(), *workers(2, cpu_percent=3), event("phase", job="42", id="a", name="load")]
+    assert sentences(*tasks, *waits("load", 0, 1)) == []
+    whole = [each for worker in (0, 1) for each in calls(worker, "load", (0, 20), slow_after_s=60)]
+    assert sentences(*tasks, *waits("db", 0, 1), *whole) == ["all 2 workers wait on db, for 90% of their time"]
+    own_phase = event("phase", job="42", id="b", process="p0", name="db")
+    assert len(sentences(*tasks, own_phase, *waits("db", 0, 1))) == 1
+
+
 def test_workers_that_all_wait_on_one_lock():
     waiting = workers(3, time_spent={"lock": "/data/db", "lock_percent": 70})
     others = [process("42", name, name=name, run_started=T0) for name in ("srun", "bash", "tee")]

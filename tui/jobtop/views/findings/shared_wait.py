@@ -55,16 +55,24 @@ def _exchange_wait(facts: JobFacts) -> Finding | None:
         return None
     # A full sample is evidence enough, however short a time it covers.
     since = exchanges_known_since(facts) if len(facts.samples) < SAMPLED_ROWS else 0
+    work = _names_of_work(facts)
     shares = {
-        key: own
+        key: waits
         for key, own in exchange_shares(facts).items()
-        if key in cpu_percents and _is_judged(facts, facts.processes[key], since)
+        if key in cpu_percents
+        and _is_judged(facts, facts.processes[key], since)
+        and (waits := {name: percent for name, percent in own.items() if name not in work})
     }
     if not shares:
         return None
     [(name, _)] = Counter(next(iter(own)) for own in shares.values()).most_common(1)
     percents = {key: own[name] for key, own in shares.items() if name in own}
     return _finding(facts, percents, f"on {brief(name)}", exchange=name)
+
+
+def _names_of_work(facts: JobFacts) -> set[str | None]:
+    """Return the names of the whole job's phases. Exchanges so named are their tasks, however little CPU they use."""
+    return {phase.name for phase in facts.cluster.jobs.phases.of(facts.job.id) if phase.process is None}
 
 
 def _cpu_percent(process: Process) -> float | None:
