@@ -7,7 +7,7 @@ from jobtop.views.base.standard_listing import listing_of
 from jobtop.views.changes.bursts import BURSTS, Burst, members_of
 from jobtop.views.changes.view import CHANGES
 from jobtop.views.vocabulary import parse_query
-from tests.events import feed, fold, job, node
+from tests.events import feed, fold, job, node, synced
 from tests.strategies import streams
 
 
@@ -49,3 +49,11 @@ def test_the_bursts_hold_every_change_once_however_the_updates_fall(events, cut,
         listed(members_of(row).view, fleet, query).rows if isinstance(row, Burst) else [row] for row in listing.rows
     ]
     assert sorted(row.record.seq for rows in opened for row in rows) == sorted(change.seq for change in every)
+
+
+def test_old_states_do_not_divide_a_burst_but_a_requeue_is_no_submission():
+    rack = [node(f"n{n}", "busy" if n % 2 else "free", 0) for n in range(6)]
+    assert sizes(fold(*rack, *(node(f"n{n}", "down", 10) for n in range(6)))) == [6]
+    listing = synced(*(job(f"old{n}", 0, state="running") for n in range(4)))
+    requeued = [job(f"old{n}", 10, state="pending") for n in range(4)]
+    assert sizes(fold(*listing, *requeued, *(job(f"new{n}", 11, state="pending") for n in range(5)))) == [4, 5]

@@ -18,6 +18,8 @@ async def test_a_rack_that_goes_down_is_one_line_that_names_the_jobs_on_it(dashb
         await user.sees("Nothing has changed")
         server.send(*(node(f"n{n:02}", "down", 110, reason="no power") for n in range(1, 5)))
         await user.sees("4 nodes", "busy → down", "n[01-04]: no power; they were running 21, 22", pane="changes")
+        server.send(node("spare", "free", 111), node("spare", "down", 112, reason="no power"))
+        await user.sees("5 nodes", "→ down", but_not=["busy →", "free →"], pane="changes")
 
 
 async def test_outside_text_stays_text(dashboard, server):

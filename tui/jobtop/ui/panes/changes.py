@@ -162,8 +162,13 @@ class ChangesTable(FollowingTable[Entry[Change]]):
 
 
 def _transition(row: Entry[Change]) -> str:
-    """Write the old and the new state, a node's in its source's own words. What has just appeared is `new`."""
+    """Write the old and the new state, a node's in its source's own words. What has just appeared is `new`.
+
+    A burst from several states gives only the new one.
+    """
     change = row.record
     words = row.cluster.state_names if change.kind == "node" else {}
     old, new = (words.get(state, state) if state else None for state in (change.old_state, change.new_state))
+    if isinstance(row, Burst) and len(row.group.old_states) > 1:
+        return f"→ {new or UNKNOWN}"
     return f"{old or 'new'} → {new or UNKNOWN}"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from operator import attrgetter
 
 from jobtop.model.boundedlog.masks import ObjectBlock, apply_mask
+from jobtop.model.changes import is_notable
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import Change
@@ -36,13 +37,14 @@ class Burst(Entry[Change], frozen=True, gc=False):
 class Group:
     """Like changes that came close together. It is a burst once there are `MIN_BURST` of them."""
 
-    __slots__ = ("changes", "cluster", "first_time", "ids", "last_time", "reasons", "rows")
+    __slots__ = ("changes", "cluster", "first_time", "ids", "last_time", "old_states", "reasons", "rows")
 
     def __init__(self, cluster: Cluster, time: float) -> None:
         self.cluster = cluster
         self.first_time = self.last_time = time
         self.changes: list[Change] = []
         self.ids: set[str] = set()
+        self.old_states: set[str | None] = set()
         self.reasons: Counter[str] = Counter()
         self.rows: list[Entry[Change]] = []
 
@@ -57,15 +59,16 @@ class Group:
         self.first_time, self.last_time = min(change.time, self.first_time), max(change.time, self.last_time)
         self.changes.append(change)
         self.ids.add(change.id)
+        self.old_states.add(change.old_state)
         if reason := change.cause or change.reason:
             self.reasons[reason] += 1
         self.rows = [*self.rows, entry] if len(self.changes) < MIN_BURST else [Burst(self.cluster, change, self)]
 
 
 def likeness_of(change: Change) -> Hashable:
-    """Return what the changes of one burst have in common."""
+    """Return what the changes of one burst have in common. Their old states may differ."""
     owner = change.job if change.kind == "process" else change.parent
-    return change.kind, owner, change.old_state, change.new_state, change.cause is None
+    return change.kind, owner, change.new_state, change.cause is None, is_notable(change)
 
 
 class BurstListing(Listing[Entry[Change]]):
