@@ -44,7 +44,8 @@ def evidence_on_job_screen(finding: Finding, cluster: Cluster) -> OtherPane | No
     if view := _EVIDENCE_VIEWS.get(finding.kind):
         return OtherPane(view, Query())
     if finding.exchange is not None:
-        return OtherPane(EXCHANGES, Query.of(exactly("name", finding.exchange), _SLOW))
+        # The filter is the whole screen's, and `name` would narrow the processes and phases too.
+        return OtherPane(EXCHANGES, Query.of(exactly("exchange", finding.exchange), _SLOW))
     if finding.process is not None:
         query = Query.of(_FAILED) if finding.kind == "failed" else Query()
         return OtherPane(PROCESSES, query, row_key=(finding.source, finding.job, finding.process))

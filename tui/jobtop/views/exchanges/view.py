@@ -114,6 +114,7 @@ EXCHANGES: View[ExchangeRow] = View(
             }
         ),
     ],
+    field_aliases={"exchange": "name"},
     labels_from="exchange",
     row_title="Exchange",
     noun=("exchange", "exchanges"),
