@@ -287,3 +287,10 @@ async def test_columns_that_do_not_fit_scroll_into_view(dashboard):
         await user.sees("more →", but_not=["STARTED"], pane="jobs")
         await user.press(*["right"] * 12)
         await user.sees("ID", "STARTED", but_not=["more →"], pane="jobs")
+
+
+@pytest.mark.parametrize("length", [62, 200])
+async def test_a_long_note_leaves_the_hint_of_more_columns_whole(dashboard, length):
+    wide = job("1", 0, state="running", name="n" * 40, user="u" * 30, queue="q" * 30, nodes=["x" * 30])
+    async with dashboard([event("source", scope=["jobs"], note="n" * length), wide], size=(80, 24)) as user:
+        await user.sees("1 job · nnn", " → ╯", but_not=["mor"], pane="jobs")

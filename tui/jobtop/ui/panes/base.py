@@ -128,6 +128,10 @@ class Pane(Scrollable, Generic[R]):
         """Return why the pane has nothing to show, when its sources have no problem."""
         return ""
 
+    def folded_message(self) -> str:
+        """Return what stands for the content while the pane is one line."""
+        return self.empty_message()
+
     def redraw(self) -> None:
         super().redraw()
         self.after_redraw()
@@ -198,7 +202,7 @@ class Pane(Scrollable, Generic[R]):
 
     def title_only_note(self) -> Line:
         limits = ([(note, "warning")] for note in truncation_notes(self.view, self.context.fleet))
-        message = self.empty_message()
+        message = self.folded_message()
         return join_lines([self.problem_note() or ([(message, "muted")] if message else []), *limits])
 
     def problem_note(self, *, with_reason: bool = True) -> Line:

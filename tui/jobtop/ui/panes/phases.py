@@ -36,12 +36,6 @@ class PhasesTable(TablePane[Entry[Phase]]):
         jobs = dict.fromkeys((row.cluster, row.record.job) for row in self.rows)
         self._axis = PhaseAxis(phase for cluster, job_id in jobs for phase in cluster.jobs.phases.of(job_id))
 
-    def title_only_note(self) -> Line:
-        """Count the phases, if there are some but no room for them."""
-        if not self.rows:
-            return super().title_only_note()
-        return [(f"{len(self.rows):,} {self.view.noun[len(self.rows) > 1]}", "muted")]
-
     def cell_text(self, column: Column[Entry[Phase]], row: Entry[Phase]) -> str:
         return super().cell_text(PHASES.column("id") if column.id == "name" and not row.record.name else column, row)
 

@@ -17,7 +17,7 @@ from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, RowDetails, RowsOfView
 from jobtop.ui.panes.base import Pane
-from jobtop.ui.styled_text import Line, Span, fill, join_lines, line_width, pad
+from jobtop.ui.styled_text import Line, Span, clip, fill, join_lines, line_width, pad
 from jobtop.ui.widgets.border import Content, scroll_thumb
 from jobtop.ui.widgets.column_choice import ColumnChoice
 from jobtop.ui.widgets.column_layout import COLUMN_GAP, ColumnLayout, ColumnSlot
@@ -38,6 +38,8 @@ _ALWAYS_SHOWN = ("id", "state")
 _NAMING_COLUMNS = frozenset({"id", "name", "job", "process", "node", "parent", "queue", "source"})
 """The columns whose texts are cut where they differ least, and not at the end."""
 _MARK_WIDTH = 2
+_BORDER_NOTE_MARGINS = 3
+"""The two notes on a border have this many columns fewer than the content."""
 _BORDER_NOTE_GAPS = 6
 _NOTABLE_LAG_S = 1
 _DEFAULT_ORDER_REVERSED = Sort(None, is_reversed=True)
@@ -311,8 +313,10 @@ class TablePane(Pane[R]):
         header = [self._header_line()] * min(self.HEADER_LINES, height - 1)
         footer_height = height - len(header) - shown
         footer = self.draw_footer(width, footer_height) if footer_height else []
-        more = [(f"{self._columns_off_screen} more →", "muted")] if self._columns_off_screen and self.is_current else []
         status = join_lines([self._status_note(), notes])
+        more = self._more_columns_hint(width - _BORDER_NOTE_MARGINS - line_width(status))
+        if more:
+            status = clip(status, width - _BORDER_NOTE_MARGINS - line_width(more))
         repeats = self._repeats_note(rows[0], width - line_width([*status, *more]) - _BORDER_NOTE_GAPS)
         return Content(
             [*header, *lines, *footer],
@@ -321,6 +325,13 @@ class TablePane(Pane[R]):
             bottom_right=more,
             thumb=scroll_thumb(self.top, shown, len(self.rows), first_line=len(header)),
         )
+
+    def _more_columns_hint(self, width: int) -> Line:
+        """Count the columns to the right, in a short form if the long one is over this width."""
+        if not (self._columns_off_screen and self.is_current):
+            return []
+        hint = f"{self._columns_off_screen} more →"
+        return [(hint if len(hint) <= width else f"{self._columns_off_screen} →", "muted")]
 
     def _status_note(self) -> Line:
         notes = [[("working…", "warning")]] if self._updater.is_switching else [self._lag_note(), self.position_note()]
@@ -345,6 +356,10 @@ class TablePane(Pane[R]):
         if any(applies_to(self.view, self.context.fleet, term) for term in self.filter.as_typed.terms):
             return f"No {self.noun.plural} match the filter. {self.context.key_label('back')} drops it."
         return f"No {self.noun.plural} {'here' if self.filter.has_positive_term else 'reported'}."
+
+    def folded_message(self) -> str:
+        """Count the rows, if there are some but no room for them."""
+        return pluralize(len(self.rows), *self.noun) if self.rows else self.empty_message()
 
     def _new_listing(self) -> Listing[R]:
         listing = self.make_listing()
