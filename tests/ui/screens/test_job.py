@@ -33,6 +33,27 @@ async def test_findings_take_room_only_while_there_are_any_and_enter_goes_to_the
         await user.sees("Processes", but_not=["Findings"])
 
 
+async def test_a_folded_table_counts_its_rows(dashboard):
+    phases = [event("phase", job="42", id=n, started=T0, duration_s=1) for n in range(9)]
+    usage = process("42", 0, 100, cpu_percent=100, rss_bytes=2**30)
+    async with dashboard([*WORKERS, *phases, usage, *[exchange(100, job="42")] * 3], size=(80, 24)) as user:
+        await user.sees("train")
+        await user.press("enter")
+        await user.sees("─ 3 exchanges ─", but_not=["╭"], pane="exchanges")
+
+
+async def test_the_marks_tell_a_crash_loop_and_a_wait_from_running(dashboard):
+    pods = [
+        process("1", "looping", state="CrashLoopBackOff", restarting=True),
+        process("1", "waiting", state="Unschedulable", scheduler_state="Pending"),
+        process("1", "working", state="Running"),
+    ]
+    async with dashboard([job("1", 0, name="train", state="running"), *pods]) as user:
+        await user.sees("train")
+        await user.press("enter")
+        await user.sees("▲ 1  train  running", "▲ looping", "○ waiting", "● working")
+
+
 async def test_a_finding_about_an_exchange_leads_to_it(dashboard):
     stuck = [exchange(10, id="x", life="start", name="db query", job="42"), exchange(20, name="Other", job="42")]
     async with dashboard([*WORKERS, *stuck, tick(200)]) as user:
@@ -40,6 +61,7 @@ async def test_a_finding_about_an_exchange_leads_to_it(dashboard):
         await user.sees("Findings", "Other")
         await user.press("1", "enter")
         await user.sees("db query", but_not=["Other"], pane="exchanges")
+        await user.sees("8 processes", but_not=["match the filter"])
 
 
 @pytest.mark.parametrize("name", ["[::1]:8786", "n[1-2]", "N*"])

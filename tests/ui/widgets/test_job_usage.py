@@ -25,3 +25,12 @@ async def test_a_job_without_figures_has_no_charts(dashboard):
         await user.sees("train")
         await user.press("enter")
         await user.sees("1 process", but_not=["CPU", "Memory"])
+
+
+async def test_a_long_label_does_not_shift_its_line(dashboard):
+    polls = [process("1", "a", at_s, rss_bytes=23.5 * GIB) for at_s in (0, 100)]
+    async with dashboard([job("1", 0, name="train", state="running"), *polls, tick(110)], size=(100, 30)) as user:
+        await user.sees("train")
+        await user.press("enter")
+        await user.sees("│ 23.5G ", "█", but_not=["…"], pane="memory-chart")
+        assert len({line.index("█") for line in user.pane("memory-chart").splitlines() if "█" in line}) == 1

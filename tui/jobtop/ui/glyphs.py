@@ -1,6 +1,9 @@
 """The glyph and role of each state. A colour never stands alone."""
 
+from jobtop.protocol.events import Job
 from jobtop.ui.styled_text import Span
+from jobtop.views.base.columns import Entry
+from jobtop.views.job_notes import trouble_of
 
 _NODE_CHARACTERS = {
     "busy": "■",
@@ -32,3 +35,10 @@ PROBLEM_GLYPHS: dict[str, Span] = {
     "forbidden": ("!", "accent"),
 }
 """By the kind of a `SourceProblem`."""
+
+
+def job_mark(entry: Entry[Job]) -> Span:
+    """Return the glyph of a job's state, or a warning if it runs and is in trouble."""
+    if entry.record.state == "running" and trouble_of(entry):
+        return ("▲", "warning")
+    return JOB_GLYPHS[entry.record.state]

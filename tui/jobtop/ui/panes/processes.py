@@ -2,6 +2,7 @@
 
 from jobtop.model.failures import has_failed
 from jobtop.protocol.events import Process
+from jobtop.ui.glyphs import JOB_GLYPHS
 from jobtop.ui.panes.table import TablePane, name_adds_to_id
 from jobtop.ui.styled_text import Line, Span, flow, section_rule, shorten
 from jobtop.views.base.columns import Column, Entry
@@ -23,6 +24,13 @@ def _trouble_mark(row: Entry[Process]) -> Span | None:
     if row.record.restarting and stopped_at(row) is None:
         return ("▲", "warning")
     return ("✕", "error") if has_failed(row.record) else None
+
+
+def _is_pending(row: Entry[Process]) -> bool:
+    """Return whether a process has not started, and it, its scheduler or its job says that it waits to."""
+    process, job = row.record, row.cluster.jobs.by_id.get(row.record.job)
+    states = (process.state, process.scheduler_state, job.state if job else None)
+    return process.run_started is None and any(state.lower() == "pending" for state in states if state)
 
 
 class ProcessesTable(TablePane[Entry[Process]]):
@@ -65,7 +73,9 @@ class ProcessesTable(TablePane[Entry[Process]]):
             return trouble
         if stopped_at(row) is not None:
             return ("·", "muted")
-        return ("?", "warning") if row.record.stale else ("●", "success")
+        if row.record.stale:
+            return ("?", "warning")
+        return JOB_GLYPHS["pending" if _is_pending(row) else "running"]
 
     def cell_role(self, column: Column[Entry[Process]], row: Entry[Process]) -> str:
         if column.id in _ROLE_IF_NOT_ZERO and column.value(row):

@@ -5,7 +5,7 @@ from jobtop.protocol.requests import LoadJobs, name_of
 from jobtop.text.sanitize import sanitize
 from jobtop.text.units import format_time
 from jobtop.ui.context import UiContext
-from jobtop.ui.glyphs import JOB_GLYPHS
+from jobtop.ui.glyphs import job_mark
 from jobtop.ui.styled_text import Line, flow, join_lines, meter, shorten
 from jobtop.ui.widgets.canvas import Canvas
 from jobtop.views.base.columns import TIME, UNKNOWN, Entry
@@ -78,7 +78,7 @@ def _known_fields(entry: Entry[Job], width: int) -> dict[str, str]:
 
 
 def _draw_headline(entry: Entry[Job], texts: dict[str, str], width: int) -> Line:
-    glyph, state_role = JOB_GLYPHS[entry.record.state]
+    glyph, state_role = job_mark(entry)
     pieces = [[(f"{glyph} ", state_role), (texts["id"], "bold text")]]
     roles = {"name": "bold text", "state": state_role, "detail": "warning", "reason": "warning"}
     pieces += [[(texts[field], role)] for field, role in roles.items() if field in texts]

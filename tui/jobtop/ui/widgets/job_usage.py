@@ -17,7 +17,8 @@ from jobtop.views.base.columns import Entry
 from jobtop.views.job_usage import Allowance, UsageOverTime, usage_over_time
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
-_SCALE_WIDTH = 5
+_SCALE_WIDTH = 6
+"""The longest label, such as `23.5G`, and a space."""
 _SPANS_S = tuple(60 * minutes for minutes in (1, 2, 3, 5, 10, 15, 20, 30, 45, 60, 120, 180, 240, 360, 480, 720))
 """What a running job's chart may cover. Past these, it is whole days."""
 _DAY_S = 86400
