@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import pytest
 
 from jobtop.text import units
@@ -21,6 +23,19 @@ from tests.events import T0
 )
 def test_quantities_read_well_at_their_edges(format, value, text):
     assert format(value) == text
+
+
+@pytest.mark.parametrize(
+    ("moment", "now", "text"),
+    [
+        ("03-01 17:14:40", "03-02 04:00", "Mar 01 17:14"),
+        ("03-02 04:15:11", "03-01 22:00", "Mar 02 04:15"),
+        ("03-01 23:59:40", "03-02 00:10", "23:59:40"),
+        ("03-01 06:14:40", "03-01 17:00", "06:14:40"),
+    ],
+)
+def test_a_time_on_another_day_has_its_date_unless_it_is_within_the_hour(moment, now, text):
+    assert units.format_time(*(datetime.fromisoformat(f"2026-{each}").timestamp() for each in (moment, now))) == text
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("250ms", 0.25), ("10S", 10), ("5m", 300), (" 1.5 ", 1.5)])

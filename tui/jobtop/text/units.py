@@ -120,11 +120,16 @@ def format_time(epoch_s: float, now: float | None = None) -> str:
     """Format in local time: in full, or, given `now`, as briefly as stays clear."""
     try:
         moment = datetime.fromtimestamp(epoch_s)
+        is_dateless = now is not None and _is_clear_without_date(moment, abs(now - epoch_s), now)
     except (OverflowError, OSError, ValueError):
         return f"{epoch_s:.3g}"
     if now is None:
         return f"{moment:%Y-%m-%d %H:%M:%S}"
-    distance_s = abs(now - epoch_s)
-    if distance_s < 12 * 3600:
+    if is_dateless:
         return f"{moment:%H:%M:%S}"
-    return f"{moment:%b %d %H:%M}" if distance_s < 180 * 86400 else f"{moment:%Y-%m-%d}"
+    return f"{moment:%b %d %H:%M}" if abs(now - epoch_s) < 180 * 86400 else f"{moment:%Y-%m-%d}"
+
+
+def _is_clear_without_date(moment: datetime, distance_s: float, now: float) -> bool:
+    # Just across midnight, the seconds say more than the date.
+    return distance_s < 3600 or (distance_s < 12 * 3600 and datetime.fromtimestamp(now).day == moment.day)
