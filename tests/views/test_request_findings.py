@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.events import T0, event, fold, job, rows, tick, values
+from tests.events import T0, event, exchange, fold, job, rows, tick, values
 
 MIB, GIB, HOUR = 2**20, 2**30, 3600
 SLURM = event("source", 0, system="slurm")
@@ -129,6 +129,19 @@ def test_any_sources_reason_serves_and_a_job_that_has_ended_waits_no_more():
     futile = job("7", state="pending", wait={"explanation": "too big", "never_starts": True})
     assert values(fold(futile), "findings", "kind") == ["never_starts"]
     assert rows(fold(futile, job("7", state="cancelled")), "findings") == []
+
+
+def test_a_bare_reason_gives_way_to_an_exchange_that_is_stuck():
+    pull = exchange(0, id="a", life="start", job="7", name="Pull")
+    fleet = fold(job("7", state="pending", reason="ContainerCreating"), pull, tick(900))
+    assert values(fleet, "findings", "kind") == ["stuck"]
+
+
+@pytest.mark.parametrize(("flags", "is_due"), [({}, True), ({"never_starts": True}, False), ({"is_held": True}, False)])
+def test_a_job_that_cannot_start_is_not_due(flags, is_due):
+    fleet = fold(job("7", state="pending", expected_start=T0 + 60, wait={"explanation": "why", **flags}))
+    [row], [finding] = rows(fleet, "jobs"), values(fleet, "findings", "finding")
+    assert ["due" in row["note"], "due" in finding, row["expected_start"] is not None] == [is_due] * 3
 
 
 def test_a_bad_value_costs_only_its_field():

@@ -152,7 +152,7 @@ def test_ordinary_queueing_gives_its_reason_and_is_no_trouble(site):
     ("job_id", "reason", "kind", "words"),
     [
         ("1", "DependencyNeverSatisfied", "never_starts", "its dependency has failed"),
-        ("1", "launch failed requeued held", "stuck", "launch failed requeued held"),
+        ("1", "launch failed requeued held", "stuck", "held after it failed to start"),
         ("1_[0-9]", "PartitionTimeLimit", "never_starts", "more time than its partition allows"),
     ],
 )

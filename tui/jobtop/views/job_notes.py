@@ -18,12 +18,18 @@ from jobtop.views.job_gpus import gpus_of
 def note_of(entry: Entry[Job]) -> str | None:
     """Return a job's trouble, then its reason, then when it is expected to start."""
     job, trouble = entry.record, trouble_of(entry)
-    due = job.expected_start if job.state == "pending" else None
+    due = due_of(job) if job.state == "pending" else None
     reason = _short_wait(job) or job.reason
     if trouble is None and due is None:
         return reason or None
     parts = [_merge(trouble, reason), due and f"due {format_time(due, entry.cluster.clock.now)}"]
     return "; ".join(part for part in parts if part)
+
+
+def due_of(job: Job) -> float | None:
+    """Return when a job is expected to start, unless it cannot. A scheduler may keep an outdated forecast."""
+    is_stopped = job.wait and (job.wait.get("never_starts") or job.wait.get("is_held"))
+    return None if is_stopped else job.expected_start
 
 
 def _short_wait(job: Job) -> str | None:

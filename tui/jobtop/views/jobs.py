@@ -45,7 +45,7 @@ from jobtop.views.base.view import Selection, View
 from jobtop.views.efficiency import efficiency_of
 from jobtop.views.gpu_types import GPU_TYPE_FIELD, NODE_GPU_TYPES, job_gpu_type
 from jobtop.views.job_gpus import measured_gpu_use
-from jobtop.views.job_notes import known_cause, note_of
+from jobtop.views.job_notes import due_of, known_cause, note_of
 
 _STATE_RANK = {"running": "a", None: "a", "paused": "b", "pending": "c", "failed": "d"}
 """Starts a job's default sort key. Every other state comes after these."""
@@ -206,7 +206,7 @@ JOBS: View[Entry[Job]] = View(
         record_column("memory_limit_bytes", "MEM LIMIT", SIZE),
         record_column("time_limit_s", "TIME LIMIT", DURATION),
         record_column("submitted", "SUBMITTED", TIME),
-        record_column("expected_start", "EXPECTED", TIME, 5),
+        Column("expected_start", "EXPECTED", TIME, lambda entry: due_of(entry.record), 5, is_recorded=True),
         record_column("started", "STARTED", TIME, 8),
         record_column("ended", "ENDED", TIME),
         record_column("exit", "EXIT", TEXT, 4),

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from jobtop.protocol.events import FINISHED_JOB_STATES, Job
 from jobtop.text.plurals import pluralize
-from jobtop.text.units import format_age, format_number, format_size, format_time
+from jobtop.text.units import format_age, format_number, format_size
 from jobtop.views.efficiency import elapsed_s
-from jobtop.views.findings.facts import JobFacts, brief
+from jobtop.views.findings.facts import JobFacts
 from jobtop.views.findings.finding import Finding
+from jobtop.views.findings.rules import blocked_wait, explain_wait, stuck
 from jobtop.views.syntax import Request, in_words, syntax_of
 
 MIN_RUN_S = 60
@@ -30,7 +31,7 @@ def never_starts(facts: JobFacts) -> Finding | None:
     """Find that waiting will not help a job."""
     if _is_waiting(facts) and (facts.job.wait or {}).get("never_starts"):
         subject = "the rest will" if facts.job.state == "running" else "will"
-        return Finding("never_starts", f"{subject} never start: {_explain_wait(facts)}", _waited(facts))
+        return Finding("never_starts", f"{subject} never start: {explain_wait(facts)}", _waited(facts))
     return None
 
 
@@ -38,24 +39,16 @@ def waiting(facts: JobFacts) -> Finding | None:
     """Explain why a job, or the rest of an array, has not started."""
     if not _is_waiting(facts) or never_starts(facts):
         return None
-    return Finding("waiting", _explain_wait(facts), _waited(facts))
+    # One wait gives one finding, and a bare reason adds nothing to an exchange that is stuck.
+    is_stuck = blocked_wait(facts) if facts.job.wait else stuck(facts)
+    return None if is_stuck else Finding("waiting", explain_wait(facts), _waited(facts))
 
 
 def _is_waiting(facts: JobFacts) -> bool:
     job = facts.job
     if job.state in FINISHED_JOB_STATES or facts.is_counted_by_parent:
         return False
-    # Where an exchange is stuck on a warning, that finding already gives the source's reason.
-    has_reason = job.state == "pending" and job.reason and not any(row.warning for row in facts.overdue)
-    return bool(job.wait or has_reason)
-
-
-def _explain_wait(facts: JobFacts) -> str:
-    job, wait = facts.job, facts.job.wait or {}
-    text = wait.get("explanation") or f"waiting: {brief(job.reason or 'no reason is given')}"
-    if job.expected_start and not wait.get("never_starts"):
-        text += f"; due {format_time(job.expected_start, facts.cluster.clock.now)}"
-    return f"{text}. {wait['advice']}" if wait.get("advice") else text
+    return bool(job.wait or (job.state == "pending" and job.reason))
 
 
 def _waited(facts: JobFacts) -> dict[str, float]:

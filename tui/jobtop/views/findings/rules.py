@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from jobtop.model.cluster import Cluster
 from jobtop.model.exchanges.rows import ExchangeRow
 from jobtop.model.exchanges.slow_thresholds import NEVER_SLOW_S
@@ -10,7 +12,7 @@ from jobtop.model.exchanges.tracker import seconds_between
 from jobtop.model.jobs.table import end_of
 from jobtop.protocol.compatibility import is_own_run
 from jobtop.protocol.events import Process
-from jobtop.text.units import format_age, format_duration, format_number, format_size
+from jobtop.text.units import format_age, format_duration, format_number, format_size, format_time
 from jobtop.views.base.columns import Entry
 from jobtop.views.findings.facts import (
     MIN_SLOW_EXCHANGES,
@@ -24,6 +26,7 @@ from jobtop.views.findings.facts import (
 from jobtop.views.findings.finding import Finding
 from jobtop.views.findings.idle_rules import gpu_fault, idle_gpus, idle_rank
 from jobtop.views.findings.shared_wait import shared_wait
+from jobtop.views.job_notes import due_of
 from jobtop.views.jobs import work_count
 from jobtop.views.processes import gc_percent
 
@@ -98,13 +101,38 @@ def stale(facts: JobFacts) -> Finding | None:
 
 def stuck(facts: JobFacts) -> Finding | None:
     """Find the job's exchanges that have been open for too long."""
-    if (facts.job.wait or {}).get("never_starts"):
-        # That finding says why its wait is stuck.
+    if end_of(facts.job) is not None:
         return None
     # The job's own run waits for nothing, and `time_limit` covers it.
     overdue = [row for row in facts.overdue if not is_own_run(facts.job, row.id, row.name)]
-    overdue = [row for row in overdue if not _is_ordinary_start(facts, row)]
-    return stuck_among(facts.cluster, overdue, facts.label) if end_of(facts.job) is None else None
+    overdue = [row for row in overdue if not _is_ordinary_start(facts, row) and not _is_explained_wait(facts, row)]
+    return blocked_wait(facts) or stuck_among(facts.cluster, overdue, facts.label)
+
+
+def blocked_wait(facts: JobFacts) -> Finding | None:
+    """Find that an obstacle holds up a wait which its source explains. Any other is `waiting` or `never_starts`."""
+    if not facts.job.wait or facts.job.wait.get("never_starts"):
+        return None
+    blocked = [row for row in facts.overdue if row.warning and _is_explained_wait(facts, row)]
+    finding = stuck_among(facts.cluster, blocked, facts.label)
+    return finding and replace(finding, text=explain_wait(facts))
+
+
+def _is_explained_wait(facts: JobFacts, row: ExchangeRow) -> bool:
+    """Return whether an exchange times the wait that a job's `wait` explains. In an array, other tasks may run."""
+    job = facts.job
+    if not job.wait or row.process:
+        return False
+    return row.warning == job.reason if row.warning else job.state == "pending"
+
+
+def explain_wait(facts: JobFacts) -> str:
+    """Say why a job has not started, when it is due, and what its user can do."""
+    job, wait = facts.job, facts.job.wait or {}
+    text = wait.get("explanation") or f"waiting: {brief(job.reason or 'no reason is given')}"
+    if due := due_of(job):
+        text += f"; due {format_time(due, facts.cluster.clock.now)}"
+    return f"{text}. {wait['advice']}" if wait.get("advice") else text
 
 
 def _is_ordinary_start(facts: JobFacts, row: ExchangeRow) -> bool:
