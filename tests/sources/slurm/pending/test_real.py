@@ -23,6 +23,8 @@ SETTINGS = (
     "PartitionName=short Nodes=n[01-02] MaxTime=10",
     "PartitionName=closed Nodes=n01 State=DOWN",
     "PartitionName=spare Nodes=n04",
+    "PartitionName=out Nodes=n03",
+    *(f"PartitionName={name} Nodes=n01" for name in ("inactive", "for_small", "not_normal", "for_chem")),
 )
 SMALL = "-q small -t 30"
 RUNNING = {
@@ -77,9 +79,20 @@ WAITING = {
     "nodes": ("-N5", "PartitionNodeLimit", "never_starts", "it asks for 5 nodes, and partition cpu has 4"),
     "time": ("-p short -t 20", "PartitionTimeLimit", "never_starts", "20m, and partition short allows 10m"),
     "held_and_slow": ("-H -p short -t 20", "JobHeldUser", "never_starts", "partition short allows 10m"),
+    "after_too_long": ("-d afterok:{time}", "Dependency", "never_starts", "waits for {time}, which will never start"),
+    "held_after_failed": ("-H -d afterok:{failed}", "JobHeld", "never_starts", "{failed}, which failed with exit"),
     "held_but_exempt": ("-H -q exempt -p short -t 20", "JobHeldUser", "waiting", "held by its owner"),
     "held_but_fits_one": ("-H -p short,cpu -t 20", "JobHeldUser", "waiting", "held by its owner"),
-    "closed": ("-p closed", "PartitionDown", "waiting", "its partition is closed"),
+    "closed": ("-p closed", "PartitionDown", "stuck", "its partition is closed. Use another partition"),
+    "inactive": ("-H -p inactive", "PartitionInactive", "stuck", "its partition is closed"),
+    "all_out": ("-p out -t 5", "Nodes required for job are DOWN", "waiting", "nodes that it needs are out of service"),
+    "much_memory": ("-H", "BadConstraints", "never_starts", "no nodes match what it asks for"),
+    "wide": ("-n40", "PartitionConfig", "never_starts", "and partition cpu has 4"),
+    "lost_qos": ("-q withdrawn -t 5", "InvalidQOS", "never_starts", "it may not use its QOS"),
+    "other_qos": ("-H -p for_small", "Job's QOS not", "never_starts", "its QOS may not use its partition"),
+    "denied_qos": ("-H -p not_normal", "Job's QOS not", "never_starts", "its QOS may not use its partition"),
+    "other_account": ("-H -p for_chem", "Job's account not", "never_starts", "its account may not use"),
+    "too_few": ("-q large", "QOSMinCpuNotSatisfied", "never_starts", "1 CPU, and QOS large requires 2 CPUs"),
     "first": ("-p gpu --gres=gpu:2 -t 10 -q urgent", "Resources", "waiting", "first in line"),
     "second": ("-p gpu --gres=gpu:2 -t 10", "Priority", "waiting", "for the job before it, which leads on QOS"),
     "third": ("-p gpu --gres=gpu:2 -t 10 --nice=50", "Priority", "waiting", "about 3rd in line"),
@@ -92,6 +105,22 @@ WAITING = {
 """By name: a job's options, the start of Slurm's reason, and the kind and words of its finding."""
 
 
+def put_obstacles_in_the_way(cluster, jobs):
+    """Make the changes for which sbatch would have refused a job."""
+    cluster.manage("modify account physics set QOS-=withdrawn")
+    for command in (
+        "update partitionname=inactive state=inactive",
+        "update partitionname=for_small allowqos=small",
+        "update partitionname=not_normal denyqos=normal",
+        "update partitionname=for_chem allowaccounts=chem",
+        "update job={much_memory} minmemorynode=9000",
+    ):
+        cluster.run("scontrol", *command.format(**jobs).split())
+    for name in ("much_memory", "inactive", "other_qos", "denied_qos", "other_account"):
+        # scontrol reports the obstacle as an error, and releases the job all the same.
+        cluster.run("scontrol", "release", jobs[name], check=False)
+
+
 @pytest.fixture(scope="module")
 def cluster():
     with AccountingCluster(*SETTINGS) as cluster:
@@ -101,7 +130,9 @@ def cluster():
         cluster.manage("add qos booked GrpTRESRunMins=cpu=10")
         cluster.manage("add qos exempt Flags=PartitionTimeLimit")
         cluster.manage("add qos urgent Priority=10")
-        cluster.manage("modify account physics set QOS+=narrow,brief,booked,exempt,urgent")
+        cluster.manage("add qos large MinTRESPerJob=cpu=2")
+        cluster.manage("add qos withdrawn GrpWall=0")
+        cluster.manage("modify account physics set QOS+=narrow,brief,booked,exempt,urgent,large,withdrawn")
         cluster.manage("add account lab MaxJobs=1")
         cluster.manage(f"add user {user} Account=lab")
         cluster.wait_until(lambda: f"Account=lab UserName={user}" in run("scontrol", "show", "assoc_mgr"))
@@ -116,6 +147,7 @@ def cluster():
         for name, (options, *_) in WAITING.items():
             jobs[name] = cluster.submit("sleep 900", *options.format(**jobs).split())
         run("scontrol", "hold", jobs["held_by_site"])
+        put_obstacles_in_the_way(cluster, jobs)
         run("scontrol", "release", jobs["failed"])
         cluster.wait_until_recorded(jobs["failed"])
         cluster.wait_until_forgotten(jobs["failed"])
@@ -140,7 +172,7 @@ def wait_for_reason(slurm, job, reason):
 def test_each_reason_is_explained(slurm, name):
     _, reason, kind, words = WAITING[name]
     wait_for_reason(slurm, slurm.jobs[name], reason)
-    findings = {each["kind"]: each["finding"] for each in why(slurm.jobs[name])["findings"] if each["kind"] != "stuck"}
+    findings = {each["kind"]: each["finding"] for each in why(slurm.jobs[name])["findings"]}
     assert list(findings) == [kind], findings
     assert words.format(**slurm.jobs) in findings[kind]
 

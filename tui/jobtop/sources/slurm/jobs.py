@@ -14,7 +14,7 @@ from jobtop.sources.slurm.field_parsers import (
 )
 from jobtop.sources.slurm.gres import gpu_count, gpu_type
 from jobtop.sources.slurm.logpaths import log_paths
-from jobtop.sources.slurm.pending_reasons import meaning_of
+from jobtop.sources.slurm.pending_reasons import is_obstacle, meaning_of
 from jobtop.sources.slurm.records import UNSET, JobRecord
 
 LEFT_UNSEEN = "left the queue unseen"
@@ -71,10 +71,12 @@ def run_exchange_id(record: JobRecord) -> str:
 
 
 def _expected_start(record: JobRecord) -> int | None:
-    """Return Slurm's forecast of the start, unless it is too far off to mean anything.
+    """Return Slurm's forecast of the start, unless an obstacle voids it, or it is too far off to mean anything.
 
     Behind a job that has no limit, the forecast is that job's nominal end, a year after its start.
     """
+    if is_obstacle(record.reason) and "," not in record.partition:
+        return None
     forecast, since = parse_int(record.started), parse_int(record.eligible) or parse_int(record.submitted)
     return None if forecast and since and forecast - since > _LONGEST_FORECAST_S else forecast
 
@@ -156,9 +158,17 @@ def typed_id(record: JobRecord) -> str:
 def plain_wait(record: JobRecord) -> Wait:
     """Return what a pending job's own record says of its wait."""
     wait = meaning_of(record.reason, typed_id(record), record.partition)
+    if _has_dependency_failed(record) and not wait.get("never_starts"):
+        # The reason may be another, such as a hold.
+        return wait | meaning_of("DependencyNeverSatisfied", typed_id(record), record.partition)
     if (_reason(record) or "").startswith("requeued"):
         return wait | {"explanation": "requeued; Slurm lets two minutes pass before the next run"}
     return wait
+
+
+def _has_dependency_failed(record: JobRecord) -> bool:
+    """Return whether a dependency has failed, with no alternative left. `?` joins alternatives."""
+    return "(failed)" in record.dependency and all("(failed)" in each for each in record.dependency.split("?"))
 
 
 def _script(record: JobRecord) -> str | None:

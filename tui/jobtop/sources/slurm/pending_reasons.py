@@ -7,12 +7,16 @@ from jobtop.protocol.events import Wait
 
 IN_LINE = ("Priority", "Resources")
 """The reasons of a job that only waits for its turn."""
+_DELETED = "ReservationDeleted|Reservation .* was deleted"
+_INVALID = "ReservationInvalid|Reservation .* is invalid"
 # InvalidAccount is left out: with no accounting database, some releases give it to jobs that then start.
+# So are the sentences that bar a job from one partition, which it may show while it queues in another.
 _OBSTACLE = re.compile(
-    r"DependencyNeverSatisfied|JobHoldMaxRequeue|.* requeued held|BadConstraints|ReservationDeleted"
+    rf"DependencyNeverSatisfied|JobHoldMaxRequeue|.* requeued held|BadConstraints|{_DELETED}|{_INVALID}"
     r"|InvalidQOS|QOSNotAllowed|AccountNotAllowed|Partition(?:Config|Down|Inactive|NodeLimit|TimeLimit)"
     r"|(?:QOS|Assoc)(?:Max\w+Per(?:Job|Node)|Min)\w*"
 )
+_IN_EVERY_PARTITION = re.compile(f"DependencyNeverSatisfied|InvalidQOS|{_DELETED}|{_INVALID}")
 _LIMIT = re.compile(r"(?:QOS|Assoc)(?:Max|Min|Grp)\w+|Max\w+PerAccount\w*")
 _OTHER_PARTITION = "Ask for less, or use another partition"
 _RELEASE = "Release it: scontrol release {id}"
@@ -42,7 +46,7 @@ _MEANINGS = {
     "JobHeldUser": _held("held by its owner", _RELEASE),
     "JobHeldAdmin": _held("held by an administrator", "Ask the site why"),
     "JobHoldMaxRequeue|.* requeued held": _held("held after it failed to start", f"{_RELEASE}, and tell the site"),
-    "job requeued in held state": _held("requeued and held", _RELEASE),
+    "job requeued in (held|special exit) state": _held("requeued and held", _RELEASE),
     "JobArrayTaskLimit": _waits(
         "as many of its tasks run as it allows", "Wait, or raise that: scontrol update job={id} arraytaskthrottle=N"
     ),
@@ -67,10 +71,17 @@ _MEANINGS = {
         "nodes that it needs are out of service, full or kept for others", "Wait, or do not ask for particular nodes"
     ),
     "Reservation": _waits("its reservation has not begun, or is full", "Wait"),
-    "ReservationDeleted": _never("its reservation has been deleted", "Submit it again"),
+    _DELETED: _never("its reservation has been deleted", "Submit it again"),
+    _INVALID: _never("its reservation is no longer valid", "Submit it again"),
     "Licenses": _waits("no licence that it needs is free", "Wait"),
     "InvalidAccount": _waits("Slurm has not accepted its account", "If this lasts, use another account"),
-    "AccountNotAllowed": _never("its account may not use its partition", "Use another account or partition"),
+    "AccountNotAllowed|Job's account not (permitted|known).*": _never(
+        "its account may not use its partition", "Use another account or partition"
+    ),
+    "Job's QOS not (permitted|known).*": _never("its QOS may not use its partition", "Use another QOS or partition"),
+    "uid [0-9]+ not in group permitted.*": _never(
+        "its owner is in no group that may use its partition", "Use another partition, or ask the site"
+    ),
     "InvalidQOS|QOSNotAllowed": _never("it may not use its QOS there", "Use another QOS or partition"),
     "Cleaning|Prolog": _waits("its nodes are being prepared", "Wait"),
 }
@@ -91,7 +102,7 @@ def meaning_of(reason: str, job_id: str, partitions: str) -> Wait:
     """Explain a reason with no look-up."""
     wait = _meaning(reason).copy()
     wait["advice"] = wait["advice"].format(id=job_id)
-    if "," in partitions and reason != "DependencyNeverSatisfied":
+    if "," in partitions and not _IN_EVERY_PARTITION.fullmatch(reason):
         # The reason is that of one partition, and the job may fit another.
         wait.pop("never_starts", None)
     return wait

@@ -13,6 +13,8 @@ MAX_FOLLOWED = 500
 """Of all the jobs that one explanation looks at."""
 _LINKS_NAMED = 3
 _DEPENDENCY = re.compile(r"([a-z]+):([0-9]+(?:_[0-9]+)?)[^(,?]*(?:\((\w+)\))?")
+_NEEDS_A_RUN = ("afterok", "aftercorr", "expand")
+"""The kinds of dependency that only a job which runs can meet. Cancelling it meets the others."""
 _ENDINGS = {"completed": "has completed", "cancelled": "was cancelled", "running": "is running", "paused": "is paused"}
 
 
@@ -20,10 +22,11 @@ class _Cause(NamedTuple):
     """The job at the end of a chain of dependencies."""
 
     severity: int
-    """0 if time will mend it, 1 if someone must act, and 2 if it has failed."""
+    """0 if time will mend it, 1 if someone must act, and 2 if it has failed or will never start."""
     chain: tuple[str, ...]
     predicate: str
     advice: str
+    """Empty if nothing can mend it."""
 
 
 def dependency_ids(job: JobRecord) -> list[str]:
@@ -45,7 +48,7 @@ class DependencyTracer:
         """Return why a job waits for others, or None if it names none."""
         cause = self._worst_of(job, depth=0)
         if cause is None:
-            if job.dependency.startswith("singleton"):
+            if "singleton" in job.dependency:
                 return Wait(explanation="waits for an earlier job of the same name", advice="Wait for that job")
             return None
         first, *rest = cause.chain
@@ -59,16 +62,21 @@ class DependencyTracer:
         if cause.severity < 2:
             return Wait(explanation=text, advice=cause.advice)
         advice = f"Cancel it, or clear its dependency: scontrol update job={typed_id(job)} dependency="
-        return Wait(explanation=text, advice=advice, never_starts=True)
+        return Wait(explanation=text, advice=cause.advice or advice, never_starts=True)
 
     def _worst_of(self, job: JobRecord, depth: int) -> _Cause | None:
         """Return the worst cause among dependencies that must all hold, or the mildest where any one will do."""
+        if "?" in job.dependency and "singleton" in job.dependency:
+            return None
         causes = []
         for kind, job_id, status in _DEPENDENCY.findall(job.dependency):
             cause = self._cause_of(job_id, depth)
             if status == "failed":
                 predicate = cause.predicate or ("did not succeed" if kind == "afterok" else "did not end as required")
                 cause = _Cause(2, (job_id,), predicate if len(cause.chain) == 1 else "has failed", "")
+            elif cause.severity == 2 and kind not in _NEEDS_A_RUN:
+                advice = f"Cancel {job_id}, or see why it cannot start: jobtop why {job_id}"
+                cause = cause._replace(severity=1, advice=advice)
             causes.append(cause)
         return (min if "?" in job.dependency else max)(causes, key=lambda cause: cause.severity, default=None)
 
@@ -91,13 +99,13 @@ class DependencyTracer:
             return _Cause(0, (job_id,), f"failed with {job_event(record).cause}", advice)
         if state != "pending":
             return _Cause(0, (job_id,), _ENDINGS[state], advice)
-        wait = self._wait_of(record)
+        wait, further = self._wait_of(record), self._worst_of(record, depth + 1)
+        further = further and further._replace(chain=(job_id, *further.chain))
+        if further and further.severity == 2:
+            return further
+        if wait.get("never_starts"):
+            return _Cause(2, (job_id,), "will never start", f"See why: jobtop why {job_id}")
         if wait.get("is_held"):
             release = f"Release {job_id}: scontrol release {job_id}"
             return _Cause(1, (job_id,), "is held", "Ask the site why" if record.reason == "JobHeldAdmin" else release)
-        if further := self._worst_of(record, depth + 1):
-            advice = f"Cancel {job_id}, or clear its dependency" if further.severity == 2 else further.advice
-            return further._replace(chain=(job_id, *further.chain), advice=advice)
-        if wait.get("never_starts"):
-            return _Cause(1, (job_id,), "will never start", f"See why: jobtop why {job_id}")
-        return _Cause(0, (job_id,), "is pending", f"See why: jobtop why {job_id}")
+        return further or _Cause(0, (job_id,), "is pending", f"See why: jobtop why {job_id}")

@@ -13,7 +13,7 @@ from jobtop.sources.slurm import commands
 from jobtop.sources.slurm.accounting.store import RecordedJobs
 from jobtop.sources.slurm.field_parsers import parse_int
 from jobtop.sources.slurm.jobs import job_state, plain_wait, typed_id
-from jobtop.sources.slurm.pending.dependencies import DependencyTracer
+from jobtop.sources.slurm.pending.dependencies import DependencyTracer, dependency_ids
 from jobtop.sources.slurm.pending.limits import Limit, Limits, exceeded_by_request, full_limit
 from jobtop.sources.slurm.pending.line import PRIORITY_PARTS, Line, describe_place, parse_priority_parts
 from jobtop.sources.slurm.pending.lookups import Allowance, Lookups
@@ -74,12 +74,12 @@ class Explainer:
         ordered = sorted(chosen.values(), key=lambda each: not each[1])
         for job, is_watched in ordered:
             self._waits[job.id] = await self._own_wait(job, allowances[not is_watched], is_watched=is_watched)
-        dependent = [each for each in ordered if each[0].reason.startswith("Dependency")]
+        dependent = [each for each in ordered if each[0].reason.startswith("Dependency") or dependency_ids(each[0])]
         if owners := {job.user for job, _ in dependent}:
             self._by_name = _index(job for job in records if job.user in owners)
         for job, is_watched in dependent:
             wait = await self._dependency_wait(job, allowances[0] if is_watched else None)
-            if wait and (job.reason == "DependencyNeverSatisfied" or not self._waits[job.id].get("never_starts")):
+            if wait and _is_dependency_the_cause(job, wait, self._waits[job.id]):
                 self._waits[job.id] = self._waits[job.id] | wait
         self._by_name = {}
         return self._waits
@@ -190,6 +190,13 @@ class Explainer:
         number = job_id.partition("_")[0]
         recorded = [job.record for job in self._recorded.of(number) if job.is_final and job.record.has_id_in([job_id])]
         return [*self._by_name.get(job_id, ()), *recorded] or self._by_name.get(f"{number}_", [])
+
+
+def _is_dependency_the_cause(job: JobRecord, of_dependency: Wait, own: Wait) -> bool:
+    """Return whether a job's dependency explains its wait best. One in vain does, whatever reason Slurm gives."""
+    if of_dependency.get("never_starts"):
+        return True
+    return job.reason == "DependencyNeverSatisfied" or (job.reason == "Dependency" and not own.get("never_starts"))
 
 
 def _index(records: Iterable[JobRecord]) -> dict[str, list[JobRecord]]:
