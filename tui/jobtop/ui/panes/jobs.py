@@ -9,7 +9,7 @@ from jobtop.protocol.requests import ReadScript, name_of
 from jobtop.query.terms import NO_TASKS, Query
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import OneJob, RowDetails, TasksOfArray
-from jobtop.ui.glyphs import JOB_GLYPHS
+from jobtop.ui.glyphs import job_mark
 from jobtop.ui.panes.table import TablePane, name_adds_to_id
 from jobtop.ui.styled_text import Line, Span, meter
 from jobtop.ui.widgets.column_layout import ColumnSlot
@@ -94,9 +94,7 @@ class JobsTable(TablePane[Entry[Job]]):
         return "" if column.id == "note" and text == UNKNOWN else text
 
     def row_mark(self, row: Entry[Job]) -> Span:
-        if row.record.state == "running" and trouble_of(row):
-            return ("▲", "warning")
-        return JOB_GLYPHS[row.record.state]
+        return job_mark(row)
 
     def cell_role(self, column: Column[Entry[Job]], row: Entry[Job]) -> str:
         if column.id == "id" and self.context.has_notice_for(row):

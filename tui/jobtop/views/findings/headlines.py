@@ -34,7 +34,7 @@ from jobtop.views.findings.finding import KEPT_S, Finding, urgency_of
 from jobtop.views.findings.view import FINDINGS
 from jobtop.views.jobs import JOBS
 
-_FAILURE_THROTTLE = Throttle(200, longest_s=30)
+_FAILURE_THROTTLE = Throttle(400, longest_s=30)
 _SLOWDOWN_THROTTLE = Throttle(500, longest_s=300)
 _NEWS_BURST_S = 0.05
 """How much searching news of failures may cause at once. Past it, as in a storm of restarts, the rest holds."""
