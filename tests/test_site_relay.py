@@ -7,13 +7,22 @@ import re
 import subprocess
 import sys
 import time
+import zlib
 from configparser import ConfigParser
 from pathlib import Path
+
+import orjson
 
 from tests.docs import blocks
 from tests.servers import closed_port, exported
 from tests.sources.slurm.cluster import SlurmCluster
 from tests.terminal import JOBTOP
+
+
+def last_recorded_time(path):
+    """Read a file that is still being written. A recording's clock moves on a second at a time."""
+    lines = zlib.decompressobj(wbits=31).decompress(path.read_bytes()).split(b"\n")[:-1]
+    return orjson.loads(lines[-1])["at"]
 
 
 def test_the_page_sets_up_a_relay_whose_past_outlasts_an_upgrade(tmp_path, config_folder):
@@ -64,6 +73,7 @@ def test_the_page_sets_up_a_relay_whose_past_outlasts_an_upgrade(tmp_path, confi
             assert [row["state"] for row in exported("site", "--view", "jobs")] == ["pending"]
             before = time.time()
             run(cut)
+            slurm.wait_until(lambda: last_recorded_time(Path("state/site.jsonl.gz")) >= before)
             slurm.run("scancel", job)
             run(upgrade)
             slurm.wait_until(lambda: [row["state"] for row in exported("site", "--view", "jobs")] != ["pending"])

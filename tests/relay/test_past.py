@@ -9,11 +9,13 @@ from pathlib import Path
 import psutil
 import pytest
 
+from jobtop.history.index import reading
 from jobtop.loading.relay_past import RelayPasts
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.requests import ReadPast, RequestError
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
+from jobtop.sources.files.rotated import open_recording
 from jobtop.sources.registry import open_source
 from jobtop.timing.steps import run_steps
 from tests.events import T0, as_lines, event, exchange, job, node, rows, synced, values
@@ -101,6 +103,22 @@ async def test_a_backlog_does_not_hide_what_an_earlier_run_recorded(server):
     with relay(server.url, "--record", "site.jsonl", "--no-auth") as served:
         async with viewer_of(served, 890) as (_, pasts):
             assert await state_at(pasts, 300) == ("down", None)
+            await eventually(lambda: str(int(T0 + 890)) in Path("site.jsonl").read_text())
+            assert await state_at(pasts, 300) == ("down", None)
+
+
+def test_a_rotation_just_after_the_files_are_listed_hides_none_of_the_past():
+    write_parts("site.jsonl", evening(), part_events=99)
+
+    def list_and_then_rotate(path):
+        monkeypatch.undo()
+        source = open_recording(path)
+        write_parts(path, evening(3600), part_events=99, may_continue=True)
+        return source
+
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(reading, "open_recording", list_and_then_rotate)
+        assert reading.read_recording(Path("site.jsonl")).start == T0
 
 
 def test_parts_after_a_restart_keep_the_activity_and_changes_from_before_it():

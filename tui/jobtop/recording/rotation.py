@@ -12,6 +12,7 @@ A recording can also be continued. The file that was being written then becomes 
 import fcntl
 import os
 import stat
+import threading
 import zlib
 from collections import deque
 from collections.abc import Callable
@@ -79,6 +80,8 @@ class RotatingFile:
         self.rotation = None if self.is_device else rotation
         self.deleted_parts = 0
         self._older: deque[tuple[Path, int]] = deque()
+        self._rotating = threading.Lock()
+        """Held while a renamed part is not yet in `_older`, since another thread may ask for `first_time`."""
         self._number = 0
         self._id: bytes | None = None
         """Read back from the first part, once that is full."""
@@ -97,8 +100,9 @@ class RotatingFile:
 
     def first_time(self) -> float | None:
         """Return the time at which the oldest part that is still there begins."""
-        files = [] if self.is_device else [*(part for part, _ in list(self._older)), self.path]
-        return next(filter(None, map(first_time_in, files)), None)
+        with self._rotating:
+            files = [] if self.is_device else [*(part for part, _ in list(self._older)), self.path]
+            return next(filter(None, map(first_time_in, files)), None)
 
     def full_at_bytes(self, opening_bytes: int) -> int | None:
         """Return the size at which a part is full, or None if there is no rotation."""
@@ -125,12 +129,13 @@ class RotatingFile:
         while os.path.lexists(part := part_path(self.path, self._number)):
             self._number += 1
         self._mode = stat.S_IMODE(os.fstat(self._file.fileno()).st_mode)
-        # Renamed before it is closed, so that the file at `path` is never unlocked.
-        with self._file:
-            self.path.rename(part)
-            self._finish()
-        self._open("xb")
-        self._older.append((part, part.stat().st_size))
+        with self._rotating:
+            # Renamed before it is closed, so that the file at `path` is never unlocked.
+            with self._file:
+                self.path.rename(part)
+                self._finish()
+            self._open("xb")
+            self._older.append((part, part.stat().st_size))
         self._id = self._id or recording_id(read_head(part))
 
     def close(self) -> None:

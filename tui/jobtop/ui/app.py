@@ -142,7 +142,7 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
             self.run_worker(apply_own_words(self.screen))
         self.run_worker(go_to_start_position(self.screen, self._at, self.input_queue))
         # After the first frame, which it must not hold up.
-        self.call_after_refresh(lambda: self.run_worker(self._loader.run(with_error_lines=True)))
+        self.call_after_refresh(self.run_worker, partial(self._loader.run, with_error_lines=True))
         self.run_worker(warn_of_missing_history(self.screen, self._loader))
         self.run_worker(follow_relay_pasts(self.screen))
         self.run_worker(self._attacher.run())

@@ -19,6 +19,9 @@ def read_recording(path: Path, until: float = inf) -> FleetHistory:
         stream, history = fleet.add_stream(source.address, is_live=False), FleetHistory(fleet)
         stream.listener = history.append
         index = RecordingIndex(source, history)
+        # From here on the index notices a rotation, but one may have come since the files were listed.
+        if open_recording(path).files != source.files:
+            continue
         for batch in source.batches():
             stream.apply_batch(batch, time.time())
             index.after_batch(is_last=False)

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import pickle
 import sys
 from collections.abc import Sequence
@@ -55,6 +56,7 @@ class RecordingIndex:
         self._pages: Pages = {}
         self._folder: IndexFolder | None = None
         """Where to write, for as long as that works."""
+        self._statuses: list[os.stat_result] = []
         try:
             self._statuses = [file.stat() for file in self._files]
             self._open(folders_for(Path(source.address), self._files, settings))
@@ -65,8 +67,7 @@ class RecordingIndex:
     def has_file_been_replaced(self) -> bool:
         """Whether a name now stands for another file than at first, as after a rotation."""
         with suppress(OSError):
-            inodes = (status.st_ino for status in self._statuses)
-            return any(file.stat().st_ino != inode for file, inode in zip(self._files, inodes, strict=True))
+            return [file.stat().st_ino for file in self._files] != [status.st_ino for status in self._statuses]
         return True
 
     def after_batch(self, *, is_last: bool) -> None:
