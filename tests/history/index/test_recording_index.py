@@ -287,3 +287,17 @@ def test_a_forged_keyframe_can_call_nothing(function):
     with pytest.raises(pickle.UnpicklingError, match="no part of the model"):
         decode_model(pickle.dumps(Forged()), fold(), {}, bytes)
     assert not Path("made").exists()
+
+
+def test_a_rotation_does_not_stop_the_indexing_of_earlier_parts():
+    write_parts("night.jsonl", EVENTS, part_events=20)
+    source = open_recording(Path("night.jsonl"))
+    read_batches = source.batches
+
+    def rotate_and_read():
+        write_parts("night.jsonl", [event("source", 200, name="lab")], part_events=20, may_continue=True)
+        return read_batches()
+
+    source.batches = rotate_and_read
+    Opened("night.jsonl", source=source)
+    assert open_and_compare("night.jsonl").events_read < Opened("night.jsonl", uses_index=False).events_read / 4

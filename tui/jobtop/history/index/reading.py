@@ -25,9 +25,9 @@ def read_recording(path: Path, until: float = inf) -> FleetHistory:
         for batch in source.batches():
             stream.apply_batch(batch, time.time())
             index.after_batch(is_last=False)
-            if history.end > until:
+            if history.end > until or index.is_outdated:
                 break
         index.after_batch(is_last=True)
-        if not index.has_file_been_replaced:
+        if not (index.is_outdated or index.has_file_been_replaced):
             return history
     raise OSError(f"{path} is rotated faster than it can be read")

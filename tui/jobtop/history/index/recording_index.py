@@ -43,6 +43,8 @@ class RecordingIndex:
 
     def __init__(self, source: ResumableSource, history: FleetHistory, settings: str = "") -> None:
         """`settings` stands for any options that make the model differ from the default one."""
+        self.is_outdated = False
+        """Whether it has stopped growing because of a rotation. A new one, of the files as they are now, can go on."""
         self._source = source
         self._history = history
         self._files = [Path(file) for file in source.files]
@@ -65,9 +67,14 @@ class RecordingIndex:
 
     @property
     def has_file_been_replaced(self) -> bool:
-        """Whether a name now stands for another file than at first, as after a rotation."""
+        """Whether a file that was read since the last segment has lost its name, as at a rotation.
+
+        Later files do not count, or an index that is far behind a recording would have to start again at each rotation.
+        """
+        position = self._source.position
+        read = slice(self._position.file_index, position.file_index + 1 if position else None)
         with suppress(OSError):
-            return [file.stat().st_ino for file in self._files] != [status.st_ino for status in self._statuses]
+            return [file.stat().st_ino for file in self._files[read]] != [each.st_ino for each in self._statuses[read]]
         return True
 
     def after_batch(self, *, is_last: bool) -> None:
@@ -137,6 +144,7 @@ class RecordingIndex:
             folder.keep_only([])
         files = self._update_fingerprints(position.file_index)
         if self.has_file_been_replaced:
+            self.is_outdated = True
             raise OSError("a file was replaced while it was read")
         fleet, start = self._history.live, self._segments[-1].summary.end if self._segments else 0
         blocks, record = self._history.to_save(start)
