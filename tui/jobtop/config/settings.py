@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from functools import partial
 from pathlib import Path
@@ -37,8 +36,7 @@ _SOURCE_KEYS = (
 )
 
 
-@dataclass(frozen=True)
-class SourceConfig:
+class SourceConfig(Struct, frozen=True):
     """One entry under `[sources]`: an address, and the options that only this source has."""
 
     address: str
@@ -47,11 +45,15 @@ class SourceConfig:
     interval_s: float | None = None
     password_file: Path | None = None
     timezone: tzinfo | None = None
-    settings: Mapping[str, object] = field(default_factory=dict, repr=False)
+    settings: Mapping[str, object] = {}
     """The source's own options. Only the source can check them, and any of them may be a secret."""
     map_name: str | None = None
     """A bundled map's name, or a path from the config's folder."""
-    handshake: Handshake = field(default_factory=Handshake)
+    handshake: Handshake = Handshake()
+
+    def __repr__(self) -> str:
+        """Leave out the settings, which may be secrets."""
+        return f"SourceConfig({self.address!r})"
 
 
 class Config(Struct, frozen=True):

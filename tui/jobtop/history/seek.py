@@ -15,7 +15,6 @@ and `moment_of` turns a stored clock into a moment on the clock as it now runs. 
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import dataclass
 from math import inf
 
 from jobtop.history.event_store import EventBlock, EventStore
@@ -101,12 +100,12 @@ class Keyframe(ABC):
         )
 
 
-@dataclass(eq=False)
 class Position(Keyframe):
     """A snapshot of the model, and how far through the event store it is."""
 
-    fleet: Fleet
-    next_numbers: dict[str, int]
+    def __init__(self, fleet: Fleet, next_numbers: dict[str, int]) -> None:
+        self.fleet = fleet
+        self.next_numbers = next_numbers
 
     @classmethod
     def at_end(cls, live: Fleet, events: EventStore) -> "Position":

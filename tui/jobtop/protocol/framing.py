@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property, partial, reduce
 from operator import or_
 from typing import Any
@@ -31,8 +30,7 @@ RawEvent = dict[str, Any]
 """An event as plain JSON data, not yet validated."""
 
 
-@dataclass(frozen=True, slots=True)
-class Unreadable:
+class Unreadable(Struct, frozen=True):
     """A placeholder in a batch for input that could not be parsed."""
 
     cause: str

@@ -23,7 +23,7 @@ _WHOLE_MESSAGE = re.compile(rb"\A(?:%s)?\s*+[{[](?:.*|(?s:.*)\n)[]}]\r?\n" % BOM
 _GZIP_MAGIC = b"\x1f"
 
 
-class Truncated(Unreadable):
+class Truncated(Unreadable, frozen=True):
     """The unreadable end of a file that stops in the middle of a line, or of its compressed data."""
 
 

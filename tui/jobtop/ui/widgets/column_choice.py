@@ -15,7 +15,7 @@ HOLD_S = 60
 _SCANNED_ROWS = 200
 """Each redraw looks for values in the rows in sight, and in this many of the rest."""
 _SCAN_REST_S = 15
-"""The pause after each scan of a table that takes several redraws."""
+"""The pause after each scan of the whole table."""
 
 
 class ColumnChoice(Generic[R]):
@@ -27,6 +27,8 @@ class ColumnChoice(Generic[R]):
         self._has_value = has_value
         self._filled_at: dict[str, float] = {}
         self._varied_at: dict[str, float] = {}
+        self._is_first_frame = True
+        """It looks only at the rows in sight, to be drawn sooner."""
         self._scanned = 0
         self._scan_began_at = self._scan_rests_until = -inf
         self._checked_since = -inf
@@ -61,6 +63,9 @@ class ColumnChoice(Generic[R]):
         # Packed rows are costly to read, and the newest pass through the screen anyway.
         if listing.is_packed or now < self._scan_rests_until:
             return []
+        if self._is_first_frame:
+            self._is_first_frame = False
+            return []
         rows = listing.rows
         start, end = self._scanned, min(len(rows), self._scanned + _SCANNED_ROWS)
         if not start:
@@ -68,5 +73,5 @@ class ColumnChoice(Generic[R]):
         self._scanned = end if end < len(rows) else 0
         if not self._scanned:
             self._checked_since = self._scan_began_at - HOLD_S / 2
-            self._scan_rests_until = now + _SCAN_REST_S if start else now
+            self._scan_rests_until = now + _SCAN_REST_S
         return [rows[position] for position in range(start, end)]

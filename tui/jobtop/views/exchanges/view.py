@@ -20,7 +20,6 @@ from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.view import FieldSlices, View
 from jobtop.views.exchanges.listing import FAILED_STATUSES, ExchangeListing, LogOrderListing, match_trouble
-from jobtop.views.exchanges.sorted_listing import SortedLogListing
 
 
 def log_version(fleet: Fleet) -> Hashable:
@@ -48,7 +47,11 @@ def _limit_notes(fleet: Fleet) -> Iterator[str]:
 
 
 def _listing(view: View[ExchangeRow], query: Query, sort: Sort) -> ExchangeListing:
-    return LogOrderListing(view, query, sort) if sort.column is None else SortedLogListing(view, query, sort)
+    if sort.column is None:
+        return LogOrderListing(view, query, sort)
+    from jobtop.views.exchanges.sorted_listing import SortedLogListing
+
+    return SortedLogListing(view, query, sort)
 
 
 def _read_fields(view: View[ExchangeRow], fleet: Fleet, query: Query, fields: Sequence[str]) -> FieldSlices:
