@@ -22,7 +22,7 @@ from tests.terminal import JOBTOP
 def last_recorded_time(path):
     """Read a file that is still being written. A recording's clock moves on a second at a time."""
     lines = zlib.decompressobj(wbits=31).decompress(path.read_bytes()).split(b"\n")[:-1]
-    return orjson.loads(lines[-1])["at"]
+    return orjson.loads(lines[-1])["at"] if lines else 0
 
 
 def test_the_page_sets_up_a_relay_whose_past_outlasts_an_upgrade(tmp_path, config_folder):

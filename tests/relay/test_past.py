@@ -36,6 +36,14 @@ def evening(start_s=0, exchanges=1):
     ]
 
 
+def recorded_so_far():
+    """Return the part that is being written. For a moment of each rotation there is none."""
+    try:
+        return Path("site.jsonl").read_bytes()
+    except FileNotFoundError:
+        return b""
+
+
 @asynccontextmanager
 async def viewer_of(served, last_s):
     """Give a session once it has the event at `last_s`, and what it knows of the relay's past."""
@@ -74,9 +82,9 @@ async def test_a_relay_that_is_killed_goes_on_with_its_recording_and_serves_all_
     for start_s, last_signal in ((0, signal.SIGKILL), (3600, signal.SIGTERM)):
         server.greeting = [evening(start_s)]
         with relay(server.url, "--record", "site.jsonl", "--no-auth") as served:
-            await eventually(lambda: b"Last" in Path("site.jsonl").read_bytes() and len(server.clients) == 1)
+            await eventually(lambda: b"Last" in recorded_so_far() and len(server.clients) == 1)
             async with viewer_of(served, start_s + 600):
-                await eventually(lambda at=start_s + 600: b"%d" % (T0 + at) in Path("site.jsonl").read_bytes())
+                await eventually(lambda at=start_s + 600: b"%d" % (T0 + at) in recorded_so_far())
             served.send_signal(last_signal)
             served.wait()
     server.greeting = [evening(7200)]
@@ -103,7 +111,7 @@ async def test_a_backlog_does_not_hide_what_an_earlier_run_recorded(server):
     with relay(server.url, "--record", "site.jsonl", "--no-auth") as served:
         async with viewer_of(served, 890) as (_, pasts):
             assert await state_at(pasts, 300) == ("down", None)
-            await eventually(lambda: str(int(T0 + 890)) in Path("site.jsonl").read_text())
+            await eventually(lambda: b"%d" % (T0 + 890) in recorded_so_far())
             assert await state_at(pasts, 300) == ("down", None)
 
 
