@@ -52,6 +52,10 @@ class User:
         await self.pilot.pause()
 
     async def sees(self, *texts, but_not=(), pane=None):
+        """Wait for these texts, on a screen whose tables have their rows, unless the texts say that one is working."""
+        if not any("orking…" in text for text in texts):
+            but_not = [*but_not, "orking…"]
+
         def is_so():
             shown = self.pane(pane) if pane else self.text
             return all(text in shown for text in texts) and not any(text in shown for text in but_not)

@@ -18,7 +18,7 @@ async def check(user, name, *texts):
         return "".join(line.rstrip() + "\n" for line in user.lines)
 
     path = FOLDER / f"{name}.txt"
-    await user.sees(*texts, but_not=["orking…"])
+    await user.sees(*texts)
     if os.environ.get("UPDATE_SNAPSHOTS"):
         user.app.screen.update_from_model()
         await user.pilot.pause()

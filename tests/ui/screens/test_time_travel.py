@@ -9,6 +9,7 @@ from textual.events import DescendantFocus
 from jobtop.history.playback import Playback
 from jobtop.history.timespec import parse_time_spec
 from tests.events import as_lines, exchange, job, node, process, tick
+from tests.servers import eventually
 
 EVENTS = [
     node("n1", "busy", 0),
@@ -82,7 +83,7 @@ async def test_an_incident_file_opens_on_the_same_screen(dashboard, keys):
     [path] = Path.cwd().glob("*.jsonl.gz")
     async with dashboard(address=str(path)) as user:
         await user.sees("job 42", "filter is:slow", "1m00s BEFORE END")
-        assert user.lines[2:-1] == body
+        await eventually(lambda: user.lines[2:-1] == body, lambda: user.text)
 
 
 async def test_an_incident_file_from_a_private_source_is_private(dashboard):
