@@ -40,6 +40,15 @@ def test_a_first_listing_is_no_change_and_nor_is_what_is_only_fetched_later():
     assert seen(fold(job("1", 0, state="running"), node("n1", "busy"))) == []
 
 
+@pytest.mark.parametrize(("task_state", "failures"), [("failed", 4), ("completed", 1)])
+def test_an_array_counts_as_a_failure_only_if_none_of_its_tasks_does(task_state, failures):
+    tasks = [f"7_{n}" for n in range(4)]
+    running = synced(job("7", 0, state="running"), *(job(id, 0, state="running", parent="7") for id in tasks))
+    fleet = fold(*running, *(job(id, 9, state=task_state) for id in tasks), job("7", 9, state="failed"))
+    assert [count.jobs for count in fleet.clusters["test"].changes.failures_by_minute()] == [failures]
+    assert ("7", "running", "failed") in seen(fleet, "is:failed")
+
+
 def test_a_job_that_a_listing_leaves_out_has_changed():
     assert seen(fold(*synced(job("1", 0, state="running")), *synced())) == [("1", "running", "unknown")]
 

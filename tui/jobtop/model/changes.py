@@ -183,8 +183,8 @@ class ChangeLog(RecordTable):
                 )
             )
 
-    def note_job(self, old: Job | None, new: Job, ts: float | None, now: float) -> None:
-        """Log a job's new state or restart, if it has one."""
+    def note_job(self, old: Job | None, new: Job, ts: float | None, now: float, *, has_failed_task: bool) -> None:
+        """Log a job's new state or restart, if it has one. An array whose tasks failed is not one more failure."""
         old = old if old is not None and old.state is not None else None
         # A job may count its processes' restarts too, and those leave its own start as it was.
         is_restart = old is not None and _has_restarted(old, new) and new.started not in (None, old.started)
@@ -210,8 +210,8 @@ class ChangeLog(RecordTable):
                 old_state=None if old is None else old.state,
                 new_state=new.state,
                 reason=_explain(new.reason, cause) or ("restarted" if is_restart else own_word),
-                cause=cause,
-                node_failed=new.node_failed,
+                cause=None if has_failed_task else cause,
+                node_failed=None if has_failed_task else new.node_failed,
                 started=run.started,
             )
         )

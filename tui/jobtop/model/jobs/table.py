@@ -215,6 +215,12 @@ class JobTable(RecordTable):
             self.phases.remove_job(event.id, only_pushed=True)
             self._store(JobReports(own), event.ts, now)
 
+    def _failed_through_tasks(self, job: Job) -> bool:
+        """Return whether a failed job only sums up tasks, of which some have failed."""
+        if job.state != "failed" or job.parent == job.id:
+            return False
+        return any(task.state == "failed" for task in self.tasks_of(job.id))
+
     def _store(self, reports: JobReports, ts: float | None, now: float) -> None:
         job = reports.job
         if (old := self.by_id.get(job.id)) is not None:
@@ -223,7 +229,7 @@ class JobTable(RecordTable):
             for job_id in oldest_to_evict(self._finished or self.by_id, MAX_JOBS):
                 self._remove(job_id)
                 self.evicted += 1
-        self._changes.note_job(old, job, ts, now)
+        self._changes.note_job(old, job, ts, now, has_failed_task=self._failed_through_tasks(job))
         self.by_id[job.id] = job
         self.version += 1
         if reports.pushed is None:

@@ -25,7 +25,9 @@ def nodes_of(change: Change) -> tuple[str, ...] | None:
 
 def is_failure(change: Change) -> bool:
     """Return whether a job or process failed, or a node went down or was lost."""
-    return change.new_state in FAILED_NODE_STATES if change.kind == "node" else change.cause is not None
+    if change.kind == "node":
+        return change.new_state in FAILED_NODE_STATES
+    return change.cause is not None or (change.kind == "job" and change.new_state == "failed")
 
 
 def _rows(selection: Selection) -> Iterator[Entry[Change]]:
