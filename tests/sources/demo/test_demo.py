@@ -28,6 +28,31 @@ def test_it_opens_with_a_quarter_of_an_hour_and_something_of_everything(nodes, s
     assert straggler > 5 * max(others)
     assert values(fleet, "jobs", "reason", "job:4161 state:failed") == ["out of memory"]
     assert len(rows(fleet, "jobs", "state:pending reason:requeued*")) == 1
+    kinds = {(row["job"], row["kind"]) for row in rows(fleet, "findings")}
+    assert {("4150", "failed"), ("4161", "over_requested"), ("4162", "idle_gpus"), ("4163", "waiting")} <= kinds
+
+
+def test_the_jobs_hold_what_the_nodes_have_in_use():
+    fleet = fold(*Simulation(T0, 192, 4, 1).history())
+    for held, used in (("cpus", "cpus_used"), ("gpus", "gpus_used")):
+        by_jobs = sum(filter(None, values(fleet, "jobs", held, "state:running")))
+        assert by_jobs == sum(filter(None, values(fleet, "nodes", used))) > 0
+
+
+def test_a_log_grows_and_ends_with_the_cause_of_a_failure():
+    simulation = Simulation(T0, 192, 4, 1)
+    simulation.history()
+    before = simulation.log("4160")
+    simulation.advance(T0 + 10)
+    assert len(simulation.log("4160").removeprefix(before).splitlines()) == 2
+    assert simulation.log("4161").endswith("out of memory\n")
+    assert simulation.log("4163") is None
+
+
+def test_the_sweep_is_explained_from_its_logs():
+    groups = exported("demo", "--view", "failures", "--job", "4150")
+    assert [(group["count"], group["cause"]) for group in groups] == [(3, "exit 1"), (1, "timed out")]
+    assert "CUDA out of memory" in groups[0]["error"]
 
 
 def test_an_hour_of_it_is_valid_at_the_rate_asked_for():

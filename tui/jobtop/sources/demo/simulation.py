@@ -6,22 +6,28 @@ from math import sin
 from random import Random
 
 from jobtop.model.activity import HISTORY_S
-from jobtop.protocol.events import Event, Exchange, Job, Node, NodeState, SourceEvent, Sync
+from jobtop.protocol.events import Event, Exchange, Job, Node, NodeState, SourceEvent, Sync, Wait
+from jobtop.sources.demo.sweep import Sweep
 from jobtop.sources.demo.workload import (
+    ALIGN_READS,
     COMPLETED,
     CORES,
     EARLY_END_SHARE,
+    EVALUATE_LLM,
+    FINETUNE_LLM,
     GIB,
     GPU_TYPE,
     GPUS,
-    JOB_KINDS,
+    INDEX_CORPUS,
     OUT_OF_MEMORY,
     OUTCOME_WEIGHTS,
+    RANDOM_KINDS,
     USERS,
     JobKind,
     Outcome,
     SimulatedJob,
 )
+from jobtop.text.plurals import pluralize
 
 STEP_S = 5
 _PAST_PROGRESS_S = 30
@@ -54,10 +60,11 @@ class Simulation:
         self._node_names += [f"gpu{n:0{width}}" for n in range(1, gpu_node_count + 1)]
         self._node_states: dict[str, NodeState] = {}
         self._free: set[str] = set()
+        self._sweep = Sweep("4150", self._opened_at)
         self._job_ids = count(4160)
         self._pending: list[SimulatedJob] = []
         self._running: list[SimulatedJob] = []
-        self._finished: list[str] = []
+        self._finished: list[SimulatedJob] = []
         self._failed_node: str | None = None
 
     def history(self) -> list[Event]:
@@ -97,6 +104,11 @@ class Simulation:
                 events += job.progress(self._now, self._random)
         return events
 
+    def log(self, job_id: str) -> str | None:
+        """Return what a job has written so far, or None if it has no log."""
+        job = next((job for job in self._running + self._finished if job.id == job_id), None)
+        return job.log(self._now) if job else self._sweep.log(job_id)
+
     def _initial_events(self) -> Iterator[Event]:
         for name in self._node_names:
             yield self._set_node(name, "free")
@@ -107,13 +119,14 @@ class Simulation:
             first, size = group * group_size, 1 if state == "lost" else group_size
             for name in cpu_names[first : first + size]:
                 yield self._set_node(name, state, reason)
-        yield self._submit_straggler()
+        yield from self._sweep.events()
+        yield self._submit_straggler().submit_event()
         duration_s = (HISTORY_S - _OPENING_FAILURE_AGE_S) / EARLY_END_SHARE
-        yield self._submit(JOB_KINDS[2], max(2, len(self._node_names) // 32), duration_s, OUT_OF_MEMORY)
-        yield self._submit_gpu_waster()
+        yield self._submit(ALIGN_READS, max(2, len(self._node_names) // 32), duration_s, OUT_OF_MEMORY).submit_event()
+        yield from self._submit_gpu_waster()
         yield from self._schedule()
         for _ in range(13):
-            yield self._submit_random()
+            yield self._submit_random().submit_event()
         yield from self._schedule()
 
     def _step(self) -> Iterator[Event]:
@@ -127,11 +140,11 @@ class Simulation:
         wanted_share = 0.72 + 0.2 * sin((self._now - self._history_start) / 68)
         demand = sum(job.size for job in self._running + self._pending)
         if not any(job.has_straggler for job in self._running + self._pending):
-            yield self._submit_straggler()
+            yield self._submit_straggler().submit_event()
         elif not any(job.wastes_gpus for job in self._running + self._pending):
-            yield self._submit_gpu_waster()
+            yield from self._submit_gpu_waster()
         elif demand < (wanted_share + 0.1) * len(self._node_names):
-            yield self._submit_random()
+            yield self._submit_random().submit_event()
         yield from self._schedule(keep_free=int((0.96 - wanted_share) * len(self._node_names)))
 
     def _fail_and_recover(self) -> Iterator[Event]:
@@ -163,16 +176,22 @@ class Simulation:
             yield from job.requeue(self._now, node)
             yield from (self._set_node(name, "free") for name in job.nodes if name != node)
 
-    def _submit_straggler(self) -> Job:
-        return self._submit(JOB_KINDS[0], max(3, round(len(self._node_names) / 12)), 1500, has_straggler=True)
+    def _submit_straggler(self) -> SimulatedJob:
+        job = self._submit(INDEX_CORPUS, max(3, round(len(self._node_names) / 12)), duration_s=1500)
+        job.has_straggler = True
+        return job
 
-    def _submit_gpu_waster(self) -> Job:
-        event = self._submit(JOB_KINDS[5], size=1, duration_s=3000)
-        self._pending[-1].wastes_gpus = True
-        return event
+    def _submit_gpu_waster(self) -> Iterator[Job]:
+        """Submit a job that leaves most of its GPUs idle, and another that waits for it."""
+        training = self._submit(FINETUNE_LLM, size=1, duration_s=3000)
+        training.wastes_gpus = True
+        evaluation = self._submit(EVALUATE_LLM, size=1, duration_s=300)
+        evaluation.user, evaluation.depends_on = training.user, training
+        yield training.submit_event()
+        yield evaluation.submit_event()
 
-    def _submit_random(self) -> Job:
-        kind = self._random.choice(JOB_KINDS[1:])
+    def _submit_random(self) -> SimulatedJob:
+        kind = self._random.choice(RANDOM_KINDS)
         share = self._random.uniform(0.02, 0.05 if kind.queue == "gpu" else 0.09)
         [outcome] = self._random.choices(list(OUTCOME_WEIGHTS), list(OUTCOME_WEIGHTS.values()))
         duration_s = self._random.uniform(120, 900)
@@ -181,9 +200,7 @@ class Simulation:
             outcome = COMPLETED
         return self._submit(kind, max(1, round(share * len(self._node_names))), duration_s, outcome)
 
-    def _submit(
-        self, kind: JobKind, size: int, duration_s: float, outcome: Outcome = COMPLETED, *, has_straggler: bool = False
-    ) -> Job:
+    def _submit(self, kind: JobKind, size: int, duration_s: float, outcome: Outcome = COMPLETED) -> SimulatedJob:
         job = SimulatedJob(
             id=str(next(self._job_ids)),
             kind=kind,
@@ -191,31 +208,42 @@ class Simulation:
             size=size,
             duration_s=duration_s,
             submitted=self._now,
-            has_straggler=has_straggler,
             outcome=outcome,
         )
         self._pending.append(job)
-        return job.submit_event()
+        return job
 
     def _schedule(self, keep_free: int = 0) -> Iterator[Event]:
         """Start each pending job that fits, leaving at least `keep_free` nodes free."""
         for job in list(self._pending):
-            if len(self._free) - job.size < keep_free or self._now < job.held_until:
-                continue
             usable = sorted(name for name in self._free if name.startswith("gpu") == (job.kind.queue == "gpu"))
-            if len(usable) >= job.size:
-                self._pending.remove(job)
-                self._running.append(job)
-                yield from job.start(self._now, tuple(usable[: job.size]), self._random)
-                yield from (self._set_node(name, "busy") for name in job.nodes)
+            if wait := self._obstacle(job, min(len(usable), max(0, len(self._free) - keep_free))):
+                yield from job.explain_wait(wait)
+                continue
+            self._pending.remove(job)
+            self._running.append(job)
+            yield from job.start(self._now, tuple(usable[: job.size]), self._random)
+            yield from (self._set_node(name, "busy") for name in job.nodes)
+
+    def _obstacle(self, job: SimulatedJob, available_nodes: int) -> Wait | None:
+        """Return why a pending job cannot start now, if it cannot."""
+        if job.depends_on and not job.depends_on.has_ended:
+            return Wait(explanation=f"waits for {job.depends_on.id} ({job.depends_on.kind.name}) to complete")
+        if self._now < job.held_until:
+            return Wait(explanation="it was requeued, and may start again after a minute")
+        if available_nodes < job.size:
+            needed = pluralize(job.size, "node")
+            explanation = f"it needs {needed} of {job.kind.queue}, and the scheduler can give it {available_nodes}"
+            return Wait(explanation=explanation, advice="Wait, or ask for fewer nodes" if available_nodes else "Wait")
+        return None
 
     def _end(self, job: SimulatedJob) -> Iterator[Event]:
         self._running.remove(job)
         yield from job.end(self._now, self._random)
         yield from (self._set_node(name, "free") for name in job.nodes)
-        self._finished.append(job.id)
+        self._finished.append(job)
         if len(self._finished) > _KEPT_FINISHED_JOBS:
-            yield Job(id=self._finished.pop(0), removed=True)
+            yield Job(id=self._finished.pop(0).id, removed=True)
 
     def _exchanges(self, how_many: int, span_s: float) -> list[Exchange]:
         """Return exchanges of random running jobs, spread evenly over the last `span_s`."""
@@ -233,7 +261,6 @@ class Simulation:
         else:
             self._free.discard(name)
         is_busy, has_gpus = state == "busy", name.startswith("gpu")
-        cpus_when_busy = CORES // 2 if has_gpus else CORES
         gpus_used = GPUS if is_busy else 0
         return Node(
             id=name,
@@ -241,7 +268,7 @@ class Simulation:
             reason=reason,
             groups=("gpu",) if has_gpus else ("batch",),
             cpus=CORES,
-            cpus_used=cpus_when_busy if is_busy else 0,
+            cpus_used=CORES if is_busy else 0,
             gpus=GPUS if has_gpus else None,
             gpus_used=gpus_used if has_gpus else None,
             gpu_type=GPU_TYPE if has_gpus else None,

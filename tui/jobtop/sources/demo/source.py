@@ -13,10 +13,13 @@ from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 
 from jobtop.errors import BadAddress
+from jobtop.joblogs.fetched import FetchedLogs, LogText
 from jobtop.net.token_check import require_token
 from jobtop.protocol.framing import Batch, encode_frames
+from jobtop.protocol.requests import LogPage, ReadLog, RequestError
 from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.demo.simulation import Simulation
+from jobtop.sources.request_handlers import handles
 from jobtop.sources.websocket import WebSocketSource
 
 _DEFAULTS = {"nodes": 192, "rate": 4, "seed": 1}
@@ -28,6 +31,8 @@ class DemoSource(Source):
 
     def __init__(self, address: str, options: SourceOptions) -> None:
         super().__init__("demo", options)
+        self._simulation: Simulation | None = None
+        self._logs = FetchedLogs(self._fetch_log)
         self._settings = dict(_DEFAULTS)
         for setting in filter(None, address.lower().partition(":")[2].split(",")):
             name, _, value = setting.strip().partition("=")
@@ -50,8 +55,19 @@ class DemoSource(Source):
                 async for batch in batches:
                     yield batch
 
+    @handles(ReadLog)
+    async def read_log(self, request: ReadLog) -> LogPage:
+        """Return a page of a simulated job's log."""
+        return await self._logs.read_log(request)
+
+    async def _fetch_log(self, request: ReadLog) -> LogText:
+        text = self._simulation.log(request.job) if self._simulation else None
+        if text is None:
+            raise RequestError("failed", "This job has no log.")
+        return LogText(text.encode())
+
     async def _stream_simulation(self, connection: ServerConnection) -> None:
-        simulation = Simulation(time.time(), **self._settings)
+        simulation = self._simulation = Simulation(time.time(), **self._settings)
         step_s = 0.05 if self._settings["rate"] > 100 else 0.5
         with suppress(ConnectionClosed):
             # One frame, so that the first screen has all of the history.

@@ -1,12 +1,26 @@
-"""A simulated job: its processes, phases and exchanges."""
+"""A simulated job: its processes, phases, exchanges and log."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from math import sin
+from itertools import pairwise
+from math import ceil, sin
 from random import Random
 from typing import Literal, NamedTuple
 
-from jobtop.protocol.events import Event, Exchange, Gpu, Job, JobState, Life, Phase, Process, TimeSpent, replace
+from jobtop.protocol.events import (
+    Event,
+    Exchange,
+    Gpu,
+    Job,
+    JobState,
+    Life,
+    Phase,
+    Process,
+    ResourcesUsed,
+    TimeSpent,
+    Wait,
+    replace,
+)
 
 GIB = 2**30
 CORES = 16
@@ -17,9 +31,11 @@ EARLY_END_SHARE = 0.7
 _MAX_WORKERS = 16
 _MEMORY_HEADROOM = 1.35
 """What a worker asks for, over what it is expected to use."""
+_TIME_HEADROOM = 1.4
 _DRIVER_LIMIT_BYTES = 4 * GIB
 _REQUEUE_DELAY_S = 60
 _GPU_MEMORY_BYTES = 80 * GIB
+_LOG_INTERVAL_S = 5
 
 
 class JobKind(NamedTuple):
@@ -32,17 +48,21 @@ class JobKind(NamedTuple):
     phases: tuple[str, ...]
 
 
-JOB_KINDS = (
-    JobKind("index-corpus", "batch", 1.8, 22, ("fetch", "tokenize", "build index", "merge")),
+INDEX_CORPUS = JobKind("index-corpus", "batch", 1.8, 22, ("fetch", "tokenize", "build index", "merge"))
+ALIGN_READS = JobKind("align-reads", "batch", 5.5, 34, ("stage in", "align", "sort", "stage out"))
+FINETUNE_LLM = JobKind("finetune-llm", "gpu", 1.1, 180, ("load weights", "compile", "train", "save"))
+EVALUATE_LLM = JobKind("evaluate-llm", "gpu", 0.9, 120, ("load weights", "compile", "evaluate", "report"))
+RANDOM_KINDS = (
     JobKind("train-resnet", "gpu", 0.4, 61, ("load data", "warm up", "train", "evaluate")),
-    JobKind("align-reads", "batch", 5.5, 34, ("stage in", "align", "sort", "stage out")),
-    JobKind("climate-ensemble", "long", 12.0, 96, ("initialise", "spin up", "integrate", "write output")),
+    ALIGN_READS,
+    JobKind("climate-ensemble", "batch", 12.0, 96, ("initialise", "spin up", "integrate", "write output")),
     JobKind("render-frames", "batch", 7.0, 12, ("load scene", "bake", "render", "composite")),
-    JobKind("finetune-llm", "gpu", 1.1, 180, ("load weights", "compile", "train", "save")),
-    JobKind("nightly-etl", "short", 0.2, 6, ("extract", "validate", "transform", "load")),
-    JobKind("cfd-wing", "long", 3.2, 48, ("mesh", "decompose", "solve", "reconstruct")),
+    FINETUNE_LLM,
+    JobKind("nightly-etl", "batch", 0.2, 6, ("extract", "validate", "transform", "load")),
+    JobKind("cfd-wing", "batch", 3.2, 48, ("mesh", "decompose", "solve", "reconstruct")),
 )
-USERS = ("bio", "climate", "vision", "search", "aero", "studio", "etl")
+_USERS_BY_ACCOUNT = {"science": ("bio", "climate", "aero"), "ml": ("vision", "search"), "services": ("studio", "etl")}
+USERS = tuple(user for users in _USERS_BY_ACCOUNT.values() for user in users)
 _PHASE_EDGES = (0, 0.08, 0.22, 0.9, 1)
 _PHASE_LOAD = (0.2, 0.6, 0.97, 0.35)
 
@@ -68,6 +88,16 @@ OUTCOME_WEIGHTS = {
 }
 
 
+def account_of(user: str) -> str:
+    """Return the account that a user's jobs are charged to."""
+    return next(account for account, users in _USERS_BY_ACCOUNT.items() if user in users)
+
+
+def log_path(user: str, job_id: str) -> str:
+    """Return the name of a job's log. No such file exists: the source makes the text when it is asked."""
+    return f"/scratch/{user}/{job_id}.out"
+
+
 @dataclass
 class SimulatedJob:
     """One job, with a driver (process 0) and a worker on each of its first nodes."""
@@ -82,10 +112,13 @@ class SimulatedJob:
     wastes_gpus: bool = False
     """Whether each worker uses only the first of its node's GPUs."""
     outcome: Outcome = COMPLETED
+    depends_on: "SimulatedJob | None" = None
     restarts: int = 0
     held_until: float = 0
     started: float = 0
     nodes: tuple[str, ...] = ()
+    has_ended: bool = False
+    _wait: Wait | None = None
     _peak_rss: dict[int, int] = field(default_factory=dict)
 
     @property
@@ -113,22 +146,39 @@ class SimulatedJob:
             id=self.id,
             name=self.kind.name,
             user=self.user,
+            account=account_of(self.user),
             queue=self.kind.queue,
             state="pending",
-            reason="waiting for nodes",
+            reason="dependency" if self.depends_on else "resources",
             submitted=self.submitted,
             cpus=self.size * CORES,
             gpus=self.size * GPUS if self.kind.queue == "gpu" else None,
-            memory_limit_bytes=self.size * self._worker_limit_bytes + _DRIVER_LIMIT_BYTES,
-            time_limit_s=3600 * (1 + self.duration_s // 2400),
+            gpu_type=GPU_TYPE if self.kind.queue == "gpu" else None,
+            memory_limit_bytes=self.size * self._worker_limit_bytes,
+            time_limit_s=ceil(self.duration_s * _TIME_HEADROOM / 300) * 300,
         )
+
+    def explain_wait(self, wait: Wait) -> Iterator[Job]:
+        """Yield why the job has not started, if that has changed."""
+        if wait != self._wait:
+            self._wait = wait
+            yield Job(id=self.id, wait=wait)
 
     def start(self, now: float, nodes: tuple[str, ...], random: Random) -> Iterator[Event]:
         """Start the job on its nodes, and yield it and its processes."""
-        self.started, self.nodes = now, nodes
+        self.started, self.nodes, self._wait = now, nodes, None
         self._peak_rss.clear()
-        total = sum(self._items_done(worker, self.duration_s) for worker in range(1, len(self.workers) + 1))
-        yield Job(id=self.id, state="running", reason=None, started=now, nodes=nodes, work_total=total)
+        total = self._all_items_done(self.duration_s)
+        yield Job(
+            id=self.id,
+            state="running",
+            reason=None,
+            wait=None,
+            started=now,
+            nodes=nodes,
+            work_total=total,
+            log_files=(log_path(self.user, self.id),),
+        )
         for number, node in enumerate((nodes[0], *self.workers)):
             ready = now + random.uniform(1, 4)
             yield Process(
@@ -145,20 +195,16 @@ class SimulatedJob:
                 threads=CORES if number else 12,
                 cpus=CORES if number else None,
                 memory_limit_bytes=self._worker_limit_bytes if number else _DRIVER_LIMIT_BYTES,
-                log_dir=f"/scratch/{self.user}/{self.id}",
             )
 
     def work_done_event(self, now: float) -> Job:
         """Return the job's count of finished items alone, which is much cheaper than `progress`."""
-        age_s = min(now - self.started, self.duration_s)
-        return Job(
-            id=self.id, work_done=sum(self._items_done(number, age_s) for number in range(1, len(self.workers) + 1))
-        )
+        return Job(id=self.id, work_done=self._all_items_done(min(now - self.started, self.duration_s)))
 
     def progress(self, now: float, random: Random) -> Iterator[Event]:
         """Yield the current figures of the job, its processes and its phases."""
         age_s = min(now - self.started, self.duration_s)
-        phase = len([edge for edge in _PHASE_EDGES[1:-1] if edge * self.duration_s <= age_s])
+        phase = self._phase_at(age_s)
         done = errors = 0
         for number in range(1, len(self.workers) + 1):
             is_straggler, item_s = number == self.straggler, self._item_s(number)
@@ -220,7 +266,18 @@ class SimulatedJob:
                 yield self._process_end(number, now, state, exit, cause)
             else:
                 yield self._process_end(number, now, "stopped", "SIGTERM")
-        yield Job(id=self.id, state=state, reason=reason or cause, cause=cause, node_failed=False, ended=now, exit=exit)
+        self.has_ended = True
+        yield Job(
+            id=self.id,
+            state=state,
+            reason=reason or cause,
+            cause=cause,
+            node_failed=False,
+            ended=now,
+            exit=exit,
+            exceeded="memory" if self.outcome is OUT_OF_MEMORY else None,
+            used=self._resources_used(now),
+        )
 
     def requeue(self, now: float, lost_node: str) -> Iterator[Event]:
         """Send the job back to the queue because a node of it was lost, and discard what it had done."""
@@ -236,6 +293,7 @@ class SimulatedJob:
             started=None,
             nodes=None,
             work_done=None,
+            log_files=None,
         )
         yield from (Process(job=self.id, id=str(number), removed=True) for number in range(len(self.workers) + 1))
         yield from (Phase(job=self.id, id=str(number + 1), removed=True) for number in range(len(self.kind.phases)))
@@ -270,6 +328,35 @@ class SimulatedJob:
             elapsed_s=elapsed_s,
             details=details,
         )
+
+    def log(self, now: float) -> str:
+        """Return what the job has written so far: its progress, and then how it ended."""
+        lines = ["(simulated log)"]
+        for age_s in range(0, int(min(now, self.ends_at) - self.started), _LOG_INTERVAL_S):
+            phase = self.kind.phases[self._phase_at(age_s)]
+            lines.append(f"[{age_s:5} s] {phase}: {self._all_items_done(age_s):,} items done")
+        if self.has_ended and self.outcome.cause:
+            lines.append(f"error: worker {self._failing_worker}: {self.outcome.cause}")
+        elif self.has_ended:
+            lines.append(self.outcome.state)
+        return "".join(f"{line}\n" for line in lines)
+
+    def _resources_used(self, now: float) -> ResourcesUsed:
+        elapsed_s = now - self.started
+        edges_s = [min(elapsed_s, edge * self.duration_s) for edge in _PHASE_EDGES]
+        busy_s = sum(load * (end - start) for load, (start, end) in zip(_PHASE_LOAD, pairwise(edges_s), strict=True))
+        return ResourcesUsed(
+            elapsed_s=elapsed_s,
+            cpu_s=round(busy_s * self.size * CORES),
+            memory_bytes=sum(self._peak_rss.values()) * self.size // len(self.workers),
+            node_memory_bytes=max(self._peak_rss.values()),
+        )
+
+    def _phase_at(self, age_s: float) -> int:
+        return len([edge for edge in _PHASE_EDGES[1:-1] if edge * self.duration_s <= age_s])
+
+    def _all_items_done(self, age_s: float) -> int:
+        return sum(self._items_done(worker, age_s) for worker in range(1, len(self.workers) + 1))
 
     def _with_gpus(self, worker: Process, node: str, load: float, age_s: float) -> Process:
         gpus: list[Gpu] = []
