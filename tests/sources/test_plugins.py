@@ -98,6 +98,20 @@ async def test_a_first_release_plugin_keeps_its_own_method_whatever_jobtop_has_a
     assert calls == [(), ()]
 
 
+async def test_a_poll_may_yield_one_dict_again_and_again():
+    class Reusing(PolledSource):
+        def poll(self):
+            reused = {"type": "job"}
+            for name in "abc":
+                reused["id"] = name
+                yield reused
+
+    fleet = Fleet()
+    async with Session(fleet, [(None, Reusing("odd", SourceOptions()))]).running():
+        await eventually(lambda: "c" in values(fleet, "jobs", "id"))
+    assert sorted(values(fleet, "jobs", "id")) == ["a", "b", "c"]
+
+
 async def test_a_plugin_that_raises_keeps_to_its_interval(monkeypatch):
     polls, waits = [], []
 

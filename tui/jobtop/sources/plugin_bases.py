@@ -99,7 +99,7 @@ class JobHistory(Source):
                 return []
             with _exits_as_faults():
                 events = self.finished_jobs(request.since, request.user, request.jobs)
-                return [_copy_event(_as_plain_data(event)) for event in events]
+                return [_as_plain_data(event) for event in events]
 
         async def give_events() -> list[object]:
             return events
@@ -158,8 +158,7 @@ class _StreamThread:
     def _run(self) -> None:
         with _exits_as_faults():
             for event in self._stream():
-                # A copy, because the source may change its dict and yield it again before this one is read.
-                plain = _copy_event(_as_plain_data(event))
+                plain = _as_plain_data(event)
                 with self._has_room:
                     self._has_room.wait_for(lambda: self._is_stopped or len(self._unread) < MAX_UNREAD_EVENTS)
                     if self._is_stopped:
@@ -179,7 +178,8 @@ def _exits_as_faults() -> Iterator[None]:
 
 
 def _as_plain_data(event: object) -> Any:
-    return _make_encodable(to_raw(event) if isinstance(event, Event) else event)
+    """Return a copy of an event that JSON can hold. The source may change its own dict, and yield it again."""
+    return _copy_event(_make_encodable(to_raw(event) if isinstance(event, Event) else event))
 
 
 def _copy_event(event: object) -> object:
