@@ -60,6 +60,12 @@ def test_addresses_among_several_files_as_kubectl_merges_them(url, monkeypatch, 
     assert (target.context, target.namespace) == (context, namespace)
 
 
+def test_a_kubeconfig_in_the_home_of_no_user_is_only_missing(monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", "~no-such-user/config")
+    with pytest.raises(KubeconfigError, match="no kubeconfig in"):
+        find_target("")
+
+
 async def test_files_as_windows_saves_them(kubeconfig):
     path = kubeconfig({"tokenFile": "token"})
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))

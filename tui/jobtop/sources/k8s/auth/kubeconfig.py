@@ -136,7 +136,8 @@ class Target(NamedTuple):
 def find_target(location: str) -> Target:
     """Return the target for CONTEXT/NAMESPACE, either of which may be left out, or raise `KubeconfigError`."""
     variable = os.environ.get("KUBECONFIG")
-    paths = [Path(path).expanduser().absolute() for path in (variable or "~/.kube/config").split(os.pathsep) if path]
+    names = filter(None, (variable or "~/.kube/config").split(os.pathsep))
+    paths = [Path(os.path.expanduser(name)).absolute() for name in names]  # noqa: PTH111 (Path's raises with no home)
     files = {path: file for path in dict.fromkeys(paths) if (file := _read_kubeconfig(path))}
     if files:
         return _target_from_files(files, location)
