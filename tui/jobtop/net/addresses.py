@@ -12,6 +12,7 @@ from jobtop.net.relay_tokens import relay_token_path
 from jobtop.net.tokens import read_token
 
 _UNIX_PREFIX = "ws+unix://"
+_EXPECTED = "expected ws://HOST:PORT, wss://HOST:PORT or ws+unix://PATH"
 _LOOPBACK = ("127.0.0.1", "::1")
 
 
@@ -38,12 +39,13 @@ class WebSocketAddress:
             url = urlsplit(self.uri)
             self.is_secure = url.scheme == "wss"
             self.port = url.port or (443 if self.is_secure else 80)
-        except ValueError as error:
-            raise BadAddress(f"bad websocket address: {error}") from None
+        except ValueError:
+            # Python's message quotes what it took for the host or the port, which may be part of a password.
+            raise BadAddress(f"bad websocket address; {_EXPECTED}") from None
         if url.username is not None:
             raise BadAddress("a password in an address shows in ps; use --token-file or JOBTOP_TOKEN")
         if not url.hostname or url.scheme not in ("ws", "wss"):
-            raise BadAddress("expected ws://HOST:PORT, wss://HOST:PORT or ws+unix://PATH")
+            raise BadAddress(_EXPECTED)
         self.host = url.hostname
         self.is_local = self.host in ("localhost", *_LOOPBACK)
         self.endpoint = unix_endpoint(self.socket_path) if self.socket_path else tcp_endpoint(self.host, self.port)

@@ -12,6 +12,7 @@ from jobtop.sources.base import Batches, SourceOptions
 from jobtop.sources.websocket import WebSocketSource
 
 DASHBOARD_PORT = 8787
+_EXPECTED = "expected dask+ws://HOST:DASHBOARD_PORT or dask+wss://HOST:DASHBOARD_PORT"
 _MEANING_OF_STATUS = {
     404: "no jobtop plugin: start the scheduler with --preload jobtop.dask, "
     "or run: import jobtop.dask; client.register_plugin(jobtop.dask.JobtopPlugin())",
@@ -66,10 +67,10 @@ def _plugin_url(address: str) -> str:
     try:
         url = urlsplit(address[len("dask+") :])
         needs_port = url.port is None and url.scheme == "ws"
-    except ValueError as error:
-        raise BadAddress(f"bad Dask address: {error}") from None
+    except ValueError:
+        raise BadAddress(f"bad Dask address; {_EXPECTED}") from None
     if not url.hostname:
-        raise BadAddress("expected dask+ws://HOST:DASHBOARD_PORT or dask+wss://HOST:DASHBOARD_PORT")
+        raise BadAddress(_EXPECTED)
     host = f"{url.netloc.rstrip(':')}:{DASHBOARD_PORT}" if needs_port else url.netloc
     prefix = url.path.rstrip("/").removesuffix("/status").removesuffix(ROUTE)
     return url._replace(netloc=host, path=prefix + ROUTE, fragment="").geturl()

@@ -1,6 +1,7 @@
 """The base class of sources that read a file or a pipe."""
 
 import os
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
@@ -15,6 +16,8 @@ from jobtop.sources.files.blocks import gunzip_if_needed, read_blocks
 from jobtop.timing.threads import run_in_daemon_thread
 
 STANDARD_INPUT = "-"
+_SCHEME_BEFORE_SECRET = re.compile(r"\s*[\w+.-]+(:|//)(?=.*[@?\s])", re.DOTALL)
+"""Matches the start of what looks like a URL with a user or a query, or like a command with arguments."""
 
 
 class FileSource(Source):
@@ -23,7 +26,7 @@ class FileSource(Source):
     is_live = False
 
     def __init__(self, address: str, options: SourceOptions) -> None:
-        super().__init__("stdin" if address == STANDARD_INPUT else address, options)
+        super().__init__(_display_address(address), options)
         self._path = None if address == STANDARD_INPUT else Path(address)
         self.is_finite = self._path is not None and os.path.isfile(self._path)  # noqa: PTH113 (Path's may raise)
         self._descriptor = 0
@@ -72,7 +75,15 @@ async def read_in_thread(batches: Iterator[Batch]) -> Batches:
         yield batch
 
 
+def _display_address(address: str) -> str:
+    """Return the name to show for a path. One that is missing may be a mistyped address, which may hold a secret."""
+    if address == STANDARD_INPUT:
+        return "stdin"
+    scheme = _SCHEME_BEFORE_SECRET.match(address)
+    return f"{scheme[0]}…" if scheme and not os.path.exists(address) else address  # noqa: PTH110 (Path's may raise)
+
+
 def _no_such_file(address: str) -> str:
-    nearest = get_close_matches(address, source_kinds().names, 1)
+    nearest = get_close_matches(address.partition(":")[0], source_kinds().names, 1)
     hint = f"did you mean {nearest[0]}?" if nearest else "jobtop --help lists the sources"
     return f"no such file; {hint}"
