@@ -56,7 +56,7 @@ def test_shapes_have_a_count_an_example_and_the_values_that_tell_them_apart():
     assert "not JSON: plain text" in shown
 
 
-def test_a_kind_that_only_says_event_is_not_listed_as_telling_messages_apart():
+def test_a_kind_that_only_says_event_is_not_listed_as_distinguishing():
     assert ".type: event" not in output_for([{"type": "event", "event": {"kind": "job.started"}}])
 
 

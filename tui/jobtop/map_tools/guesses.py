@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from jobtop.map_tools.clues import SPAN_WORDS, Clues, Guess, State
+from jobtop.map_tools.field_finder import SPAN_WORDS, FieldFinder, Guess, StateGuess
 from jobtop.map_tools.shapes import Shape
 from jobtop.map_tools.words import ACTION_KEYS, JOB_STATES, KIND_KEYS, LIVES, NODE_STATES, NOUNS, words_of
 
 STATE_TABLES = {"job_state": JOB_STATES, "node_state": NODE_STATES, "life": LIVES}
 """By the name of the jq function that looks a word up in each."""
-_DETAILS = ("error", "exception", "message", "msg", "reason", "text", "description", "path", "url")
+_REASON_KEYS = ("error", "exception", "message", "msg", "reason")
+_DETAIL_KEYS = (*_REASON_KEYS, "text", "description", "path", "url")
 _ONLY_NODE_STATES = {word: state for word, state in NODE_STATES.items() if word not in JOB_STATES}
 _KEEP_FINISHED = 'if .state | IN("completed", "failed", "cancelled") then del(.removed) end'
 
@@ -34,80 +35,94 @@ class Guesser:
 
     def events(self, shape: Shape) -> list[Draft]:
         """Return a node or a job if a shape is about one and gives its id, and else an exchange."""
-        subject = _subject(shape)
-        drafts = {"node": self._node, "job": self._job, "task": self._task}[subject](Clues(shape)) if subject else []
+        match _subject(shape):
+            case "node":
+                drafts = self._node(FieldFinder(shape))
+            case "job":
+                drafts = self._job(FieldFinder(shape))
+            case "task":
+                drafts = self._task(FieldFinder(shape))
+            case _:
+                drafts = []
         return drafts or [self._exchange(shape)]
 
-    def _look_up(self, state: State, table: str) -> Guess:
+    def _look_up(self, state: StateGuess, table: str) -> Guess:
         self.state_words.setdefault(table, {}).update(dict.fromkeys(word.lower() for word in state.words))
         return Guess(f"({state.code} | {table})")
 
-    def _node(self, clues: Clues) -> list[Draft]:
+    def _node(self, finder: FieldFinder) -> list[Draft]:
         nouns = NOUNS["node"]
-        node_id = clues.reference(nouns) or clues.text(["name"]) or clues.own_id(nouns)
-        state = clues.state(NODE_STATES)
+        node_id = finder.reference(nouns) or finder.text(["name"]) or finder.own_id(nouns)
+        state = finder.state(NODE_STATES)
         if not (node_id and state and state.meanings(NODE_STATES)):
             return []
         fields = {
             "id": node_id,
-            "ts": clues.time(),
+            "ts": finder.time(),
             "state": self._look_up(state, "node_state"),
-            "removed": clues.removal(),
-            "reason": clues.text(_DETAILS),
-            "cpus": clues.amount("cpus", "cores"),
-            "gpus": clues.amount("gpus"),
-            "labels": clues.labels(),
+            "removed": finder.removal(),
+            "reason": finder.text(_DETAIL_KEYS),
+            "cpus": finder.amount("cpus", "cores"),
+            "gpus": finder.amount("gpus"),
+            "labels": finder.labels(),
         }
-        return [Draft("node", fields, (*_unless_always(clues, "id", node_id), "state"))]
+        return [Draft("node", fields, (*_required_if_ever_missing(finder, "id", node_id), "state"))]
 
-    def _job(self, clues: Clues) -> list[Draft]:
+    def _job(self, finder: FieldFinder) -> list[Draft]:
         nouns = NOUNS["job"]
-        if not (job_id := clues.own_id(nouns)):
+        if not (job_id := finder.own_id(nouns)):
             return []
-        state = clues.state(JOB_STATES)
-        node = clues.reference(NOUNS["node"])
+        state = finder.state(JOB_STATES)
+        node = finder.reference(NOUNS["node"])
         fields = {
             "id": job_id,
-            "ts": clues.time(),
-            "name": clues.text(["name", "title"], of=nouns),
-            "state": self._look_up(state, "job_state") if state else _implied_state(clues),
+            "ts": finder.time(),
+            "name": finder.text(["name", "title"], of=nouns),
+            "state": self._look_up(state, "job_state") if state else _implied_state(finder),
             "detail": state and Guess(f"({state.code} | text)", "the system's own word"),
-            "reason": clues.text(_DETAILS[:5]),
-            "user": clues.reference(("user", "username", "owner"), ("name", "login", "id")),
-            "queue": clues.text(["queue", "partition", "pool", "namespace"]),
+            "reason": finder.text(_REASON_KEYS),
+            "user": finder.reference(("user", "username", "owner"), ("name", "login", "id")),
+            "queue": finder.text(["queue", "partition", "pool", "namespace"]),
             "nodes": node and Guess(f"({node.code} | if . then [.] end)"),
-            **{span: clues.time(span) for span in SPAN_WORDS},
-            "cpus": clues.amount("cpus", "cores"),
-            "gpus": clues.amount("gpus"),
-            "work_done": clues.amount("done", "work_done"),
-            "work_total": clues.amount("total", "work_total"),
-            "removed": clues.removal(),
-            "labels": clues.labels(),
+            **{span: finder.time(span) for span in SPAN_WORDS},
+            "cpus": finder.amount("cpus", "cores"),
+            "gpus": finder.amount("gpus"),
+            "work_done": finder.amount("done", "work_done"),
+            "work_total": finder.amount("total", "work_total"),
+            "removed": finder.removal(),
+            "labels": finder.labels(),
         }
-        return [Draft("job", fields, _unless_always(clues, "id", job_id), _KEEP_FINISHED if fields["removed"] else "")]
+        return [
+            Draft(
+                "job",
+                fields,
+                _required_if_ever_missing(finder, "id", job_id),
+                _KEEP_FINISHED if fields["removed"] else "",
+            )
+        ]
 
-    def _task(self, clues: Clues) -> list[Draft]:
+    def _task(self, finder: FieldFinder) -> list[Draft]:
         """Draft an exchange that opens and closes, and if the task names its job, a process of that job."""
         nouns = NOUNS["task"]
-        task_id, state = clues.own_id(nouns), clues.state(LIVES)
+        task_id, state = finder.own_id(nouns), finder.state(LIVES)
         if not (task_id and state and "start" in state.meanings(LIVES)):
             return []
-        job = clues.reference(NOUNS["job"])
+        job = finder.reference(NOUNS["job"])
         shared = {
             "id": task_id,
-            "ts": clues.time(),
-            "name": clues.text(["name", "title"], of=nouns) or clues.reference(nouns),
+            "ts": finder.time(),
+            "name": finder.text(["name", "title"], of=nouns) or finder.reference(nouns),
             "job": job,
-            "node": clues.reference(NOUNS["node"]),
+            "node": finder.reference(NOUNS["node"]),
         }
         fields = {
             **shared,
             "life": self._look_up(state, "life"),
-            "elapsed_s": clues.duration(),
-            "details": clues.text(_DETAILS),
-            "labels": clues.labels(),
+            "elapsed_s": finder.duration(),
+            "details": finder.text(_DETAIL_KEYS),
+            "labels": finder.labels(),
         }
-        required = _unless_always(clues, "id", task_id)
+        required = _required_if_ever_missing(finder, "id", task_id)
         drafts = [Draft("exchange", fields, (*required, "life"))]
         if job:
             fields = {**shared, "state": Guess(f"({state.code} | text)")}
@@ -116,24 +131,24 @@ class Guesser:
                 fields["run_ended"] = Guess(
                     f'(if {state.code} | life | IN("end", "error") then {time.code} else null end)'
                 )
-            drafts.append(Draft("process", fields, (*required, *_unless_always(clues, "job", job))))
+            drafts.append(Draft("process", fields, (*required, *_required_if_ever_missing(finder, "job", job))))
         return drafts
 
     def _exchange(self, shape: Shape) -> Draft:
         """Draft a whole exchange, which any message can be: it is a row of the log."""
-        clues = Clues(shape)
-        name = clues.text([*ACTION_KEYS, "reason"])
-        name = name or (Guess(shape.kind.place.path) if shape.kind else clues.text([*KIND_KEYS, "name"]))
-        state = clues.state(LIVES)
+        finder = FieldFinder(shape)
+        name = finder.text([*ACTION_KEYS, "reason"])
+        name = name or (Guess(shape.kind.place.path) if shape.kind else finder.text([*KIND_KEYS, "name"]))
+        state = finder.state(LIVES)
         fields = {
-            "ts": clues.time() or clues.time("ended") or clues.time("submitted"),
+            "ts": finder.time() or finder.time("ended") or finder.time("submitted"),
             "name": name or Guess('"message"', "what kind of thing happened"),
             "life": state and Guess(f'(if {self._look_up(state, "life").code} == "error" then "error" else "end" end)'),
-            "job": clues.reference(NOUNS["job"]),
-            "node": clues.reference(NOUNS["node"]),
-            "elapsed_s": clues.duration(),
-            "details": clues.text(_DETAILS) or Guess("tojson", "the whole message"),
-            "labels": clues.labels(),
+            "job": finder.reference(NOUNS["job"]),
+            "node": finder.reference(NOUNS["node"]),
+            "elapsed_s": finder.duration(),
+            "details": finder.text(_DETAIL_KEYS) or Guess("tojson", "the whole message"),
+            "labels": finder.labels(),
         }
         return Draft("exchange", fields)
 
@@ -143,31 +158,31 @@ def _subject(shape: Shape) -> str | None:
     if shape.kind:
         words = {word.removesuffix("s") for word in words_of(shape.kind.text)}
         return next((subject for subject, nouns in NOUNS.items() if words & set(nouns)), None)
-    clues = Clues(shape)
+    finder = FieldFinder(shape)
     for subject, nouns in NOUNS.items():
         # A host beside a word such as "ok" is more likely where something ran.
         meanings = _ONLY_NODE_STATES if subject == "node" else JOB_STATES
         if (
-            clues.reference(nouns)
-            and (state := clues.state(meanings))
+            finder.reference(nouns)
+            and (state := finder.state(meanings))
             and (subject != "node" or state.meanings(meanings))
         ):
             return subject
-    return "job" if clues.state(JOB_STATES) and not clues.duration() else None
+    return "job" if finder.state(JOB_STATES) and not finder.duration() else None
 
 
-def _unless_always(clues: Clues, name: str, guess: Guess) -> tuple[str, ...]:
-    return () if clues.is_always_there(guess) else (name,)
+def _required_if_ever_missing(finder: FieldFinder, name: str, guess: Guess) -> tuple[str, ...]:
+    return () if finder.is_always_there(guess) else (name,)
 
 
-def _implied_state(clues: Clues) -> Guess | None:
+def _implied_state(finder: FieldFinder) -> Guess | None:
     """Guess a job's state where no field holds it: from its conditions, or else from its times."""
     tests = {}
-    if path := clues.conditions():
+    if path := finder.conditions():
         for condition, state in (("Failed", "failed"), ("Complete", "completed")):
             tests[state] = f'({path} | item(.type == "{condition}")).status == "True"'
     for span, state in (("ended", "completed"), ("started", "running")):
-        if time := clues.time(span):
+        if time := finder.time(span):
             tests.setdefault(state, time.code)
     branches = "\n  elif ".join(f'{test} then "{state}"' for state, test in tests.items())
     note = "no field holds a state, so a failure may be missed"

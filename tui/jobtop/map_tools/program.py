@@ -12,12 +12,12 @@ from jobtop.map_tools.fields import Field
 from jobtop.map_tools.guesses import STATE_TABLES, Draft, Guesser
 from jobtop.map_tools.jq_text import comment, paragraph
 from jobtop.map_tools.shapes import MAX_SHAPES, Shape, Survey, is_kind_key
-from jobtop.map_tools.words import ACTION_KEYS, CHATTER, ENVELOPES, ID_KEYS, STATE_KEYS, words_of
+from jobtop.map_tools.words import ACTION_KEYS, CONNECTION_KINDS, ENVELOPES, ID_KEYS, STATE_KEYS, words_of
 from jobtop.text.plurals import pluralize
 
 _USUAL_WORDS = 5
 """How many words for each state a table has from the start, since a short sample seldom shows every state."""
-_MAX_TELLING_FIELDS = 4
+_MAX_DISTINGUISHING_FIELDS = 4
 _INTRODUCTION = (
     "A starting map. Every field below is a GUESS, from the names and values above: check each one.",
     "jq runs this on each message. It may give no event (empty), one, or several (A, B).",
@@ -43,7 +43,7 @@ _HELPERS = {
 
 
 def describe_shapes(survey: Survey) -> Iterator[str]:
-    """Yield the comment lines that show each shape, with its count, its telling values and an example."""
+    """Yield the comment lines that show each shape, with its count, its distinguishing values and an example."""
     yield comment(f"{pluralize(survey.message_count, 'message')}, with {pluralize(len(survey.shapes), 'shape')}.")
     if survey.batch_keys:
         paths = ", ".join(f".{key}[]" for key in survey.batch_keys)
@@ -51,15 +51,18 @@ def describe_shapes(survey: Survey) -> Iterator[str]:
     for number, shape in enumerate(survey.shapes, 1):
         yield "#"
         yield from paragraph(f"Shape {number}, {pluralize(shape.count, 'message')}: {_title(shape)}", hanging=4)
-        for field in _telling_fields(shape):
+        for field in _distinguishing_fields(shape):
             values = ", ".join(f"{cut(value, 60)} ({count:,})" for value, count in field.values.most_common())
-            yield from paragraph(f"{field.place.path}: {values}{', …' * field.has_more_values}", 2, 4)
-        yield from paragraph(f"Example: {shape.example}", 2, 4)
+            more = ", …" if field.has_more_values else ""
+            yield from paragraph(f"{field.place.path}: {values}{more}", indent=2, hanging=4)
+        yield from paragraph(f"Example: {shape.example}", indent=2, hanging=4)
     if survey.other_count:
-        yield from ("#", comment(f"{survey.other_count:,} more had shapes beyond the first {MAX_SHAPES}."))
+        yield "#"
+        yield comment(f"{survey.other_count:,} more had shapes beyond the first {MAX_SHAPES}.")
     if survey.unreadable_count:
         count = pluralize(survey.unreadable_count, "message")
-        yield from ("#", *paragraph(f"{count} could not be read. The first is {survey.first_unreadable}", hanging=2))
+        yield "#"
+        yield from paragraph(f"{count} could not be read. The first is {survey.first_unreadable}", hanging=2)
 
 
 def _title(shape: Shape) -> str:
@@ -71,10 +74,10 @@ def _title(shape: Shape) -> str:
     return f"{shape.json_type}s"
 
 
-def _telling_fields(shape: Shape) -> list[Field]:
+def _distinguishing_fields(shape: Shape) -> list[Field]:
     """Return the fields that tell a shape's messages apart: kinds and states, then other text with few values."""
 
-    def is_named_so(field: Field) -> bool:
+    def has_kind_or_state_name(field: Field) -> bool:
         last = field.place.words[-1:]
         return is_kind_key(field.place) or any(word in (*STATE_KEYS, *ACTION_KEYS, "level", "reason") for word in last)
 
@@ -83,12 +86,12 @@ def _telling_fields(shape: Shape) -> list[Field]:
         for field in shape.fields.values()
         if field.forms <= {"text", "boolean"} and set(field.values) - ENVELOPES and not field.place.is_in_list
         if not {*ID_KEYS, "name"} & set(field.place.words[-1:]) or is_kind_key(field.place)
-        if (is_named_so(field) and field.place.depth <= 3)
+        if (has_kind_or_state_name(field) and field.place.depth <= 3)
         or (not field.has_more_values and 1 < len(field.values) <= field.count / 3)
         if not (shape.kind and field.place == shape.kind.place and not shape.kind.is_prefix)
     ]
-    found.sort(key=lambda field: (len(field.values) == 1, not is_named_so(field), field.place.depth))
-    return found[:_MAX_TELLING_FIELDS]
+    found.sort(key=lambda field: (len(field.values) == 1, not has_kind_or_state_name(field), field.place.depth))
+    return found[:_MAX_DISTINGUISHING_FIELDS]
 
 
 def starting_program(survey: Survey) -> str:
@@ -96,12 +99,12 @@ def starting_program(survey: Survey) -> str:
     if all(shape.is_native for shape in survey.shapes) and set(survey.batch_keys) <= {""}:
         return "# These are jobtop's own events already, so they need no map.\n."
     guesser = Guesser()
-    is_all_chatter = all(map(_is_chatter, survey.shapes))
+    is_only_connection = all(map(_is_about_connection, survey.shapes))
     branches = []
     for number, shape in sorted(enumerate(survey.shapes, 1), key=lambda numbered: numbered[1].precedence):
         if shape.is_native:
             what, code = "one of jobtop's own events", "."
-        elif _is_chatter(shape) and not is_all_chatter:
+        elif _is_about_connection(shape) and not is_only_connection:
             what, code = "guessed to say nothing worth showing", "empty"
         else:
             drafts = guesser.events(shape)
@@ -109,7 +112,7 @@ def starting_program(survey: Survey) -> str:
                 f"{'an' if each.type == 'exchange' else 'a'} {each.type}" for each in drafts
             )
             code = ",\n".join(map(_event_code, drafts))
-        branches.append(f"{shape.test} then\n" + indent(f"# Shape {number}: {what}.\n{code}", "  "))
+        branches.append(f"{shape.condition} then\n" + indent(f"# Shape {number}: {what}.\n{code}", "  "))
     unpacking = survey.unpacking and f"# Take each item of a list as a message of its own.\n{survey.unpacking}\n| "
     body = "\n".join(
         [
@@ -127,8 +130,8 @@ def starting_program(survey: Survey) -> str:
     return "\n\n".join(["\n".join(map(comment, _INTRODUCTION)), *helpers, *tables, body, _NEXT_STEPS])
 
 
-def _is_chatter(shape: Shape) -> bool:
-    return shape.kind is not None and not CHATTER.isdisjoint(words_of(shape.kind.text)[-2:])
+def _is_about_connection(shape: Shape) -> bool:
+    return shape.kind is not None and not CONNECTION_KINDS.isdisjoint(words_of(shape.kind.text)[-2:])
 
 
 def _event_code(draft: Draft) -> str:

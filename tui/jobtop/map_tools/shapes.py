@@ -9,14 +9,16 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from jobtop.map_tools import jq_text
-from jobtop.map_tools.examples import abridge, as_json, cut, parse_message
+from jobtop.map_tools.examples import abridge, as_json, cut
 from jobtop.map_tools.fields import MAX_FIELDS, MAX_NAME_CHARS, Field, Place, walk
+from jobtop.map_tools.parsing import parse_message
 from jobtop.map_tools.words import BATCH_KEYS, ENVELOPES, KIND_KEYS, STATE_KEYS, without_verb, words_of
 from jobtop.protocol.events import EVENT_TYPES, BaseEvent
 from jobtop.protocol.framing import Unreadable
 from jobtop.protocol.validation import validate_events
 
 MAX_SHAPES = 30
+_JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
 _MAX_KEYS = 40
 _MAX_FULL_EXAMPLE_CHARS = 100_000
 
@@ -31,7 +33,7 @@ class Kind(NamedTuple):
 
     @property
     def rank(self) -> tuple[int, bool, str]:
-        """Of several in one message, the least counts: the outermost, and `type` before any other."""
+        """Sorts the kinds in one message. The first counts: the outermost, and `type` before any other."""
         return self.place.depth, self.place.name != "type", self.place.path
 
 
@@ -68,14 +70,13 @@ class Shape:
         return fewer <= more and 2 * len(fewer) >= len(more)
 
     @property
-    def test(self) -> str:
+    def condition(self) -> str:
         """The jq condition that picks these messages. It fails on no object."""
         if self.kind:
             place, text, is_prefix = self.kind
-            path = place.path + "?" * (place.depth > 1)
             test = f"| tostring | startswith({jq_text.quote(text)})" if is_prefix else f"== {jq_text.quote(text)}"
             # An error gives no value, and so would skip every other branch too.
-            value = f'({path} // "")' if place.depth > 1 else path
+            value = f'({place.path}? // "")' if place.depth > 1 else place.path
             return f"{value} {test}"
         if self.json_type != "object":
             return f'type == "{self.json_type}"'
@@ -85,7 +86,7 @@ class Shape:
 
     @property
     def precedence(self) -> tuple[bool, bool, tuple[object, ...]]:
-        """Sorts shapes so that no test takes the messages of a later shape."""
+        """Sorts shapes so that no condition takes the messages of a later shape."""
         kind, is_object = self.kind, self.json_type == "object"
         if kind is None:
             return is_object, True, (-len(self.keys),)
@@ -127,8 +128,13 @@ class Survey:
         """The jq filter that takes the messages out of a batch, as `add` did. Empty if there was no batch."""
         branches = []
         for key in sorted(self.batch_keys, key=["", *BATCH_KEYS].index):
-            guard = 'type == "object" and ' * bool(key) + '(has("id") | not) and ' * (key not in ("", "events"))
-            branches.append(f'{guard}(.{key} | type == "array" and all(type == "object")) then .{key}[]')
+            tests = []
+            if key:
+                tests.append('type == "object"')
+            if key not in ("", "events"):
+                tests.append('(has("id") | not)')
+            tests.append(f'(.{key} | type == "array" and all(type == "object"))')
+            branches.append(f"{' and '.join(tests)} then .{key}[]")
         return "if " + "\nelif ".join(branches) + " end" if branches else ""
 
     def _add_unreadable(self, description: str) -> None:
@@ -190,9 +196,7 @@ def _kinds(values: list[tuple[Place, Any]]) -> Iterator[Kind]:
 
 def _json_type(value: object) -> str:
     """Return what jq's `type` says of a value."""
-    return {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}.get(
-        type(value), "number"
-    )
+    return _JSON_TYPES.get(type(value), "number")
 
 
 def _is_native(message: object) -> bool:

@@ -4,7 +4,8 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from jobtop.map_tools.examples import abridge, as_json, cut, parse_message
+from jobtop.map_tools.examples import abridge, as_json, cut
+from jobtop.map_tools.parsing import parse_message
 from jobtop.model.fleet import Fleet
 from jobtop.model.registry import ClusterRegistry
 from jobtop.model.stream import MAX_CAUSES, NewerProtocol, Stream
@@ -19,20 +20,20 @@ _KEPT_EXCHANGES = 10_000
 _USUAL_TYPES = ("node", "job", "process", "phase", "exchange")
 
 
-class _TellingStream(Stream):
+class _ProblemListingStream(Stream):
     """A stream that also lists each thing that is wrong, as it comes."""
 
     def __init__(self, registry: ClusterRegistry, address: str, *, is_live: bool) -> None:
         super().__init__(registry, address, None, is_live=is_live)
-        self.remarks: list[str] = []
+        self.problems: list[str] = []
 
     def reject(self, error: RejectedEvent, location: str) -> None:
         super().reject(error, location)
-        self.remarks.append(error.cause + (f", got {error.example}" if error.example else ""))
+        self.problems.append(error.cause + (f", got {error.example}" if error.example else ""))
 
     def count_ignored_field(self, tag: str, field: str) -> None:
         super().count_ignored_field(tag, field)
-        self.remarks.append(f"ignored {tag}.{cut(field, 100)}: {unknown_field_reason(tag, field)}")
+        self.problems.append(f"ignored {tag}.{cut(field, 100)}: {unknown_field_reason(tag, field)}")
 
 
 class Trial:
@@ -41,7 +42,8 @@ class Trial:
     def __init__(self, address: str, *, is_live: bool, shows_all: bool = False) -> None:
         self.message_count = 0
         self._fleet = Fleet(_KEPT_EXCHANGES)
-        self._stream = _TellingStream(self._fleet.registry, address, is_live=is_live)
+        self._stream = _ProblemListingStream(self._fleet.registry, address, is_live=is_live)
+        self._shows_all = shows_all
         self._show = as_json if shows_all else abridge
         self._silent_count = 0
         self._accepted: Counter[str] = Counter()
@@ -61,12 +63,12 @@ class Trial:
             yield "  no events"
         for event in events:
             outcome = self._apply(event, Batch([event], unit, position))
-            remarks, self._stream.remarks = self._stream.remarks, []
+            problems, self._stream.problems = self._stream.problems, []
             if isinstance(event, Unreadable):
                 yield f"  failed    {event.cause}"
             else:
                 yield f"  {outcome:<9} {self._show(event)}"
-                yield from (f"            ^ {remark}" for remark in remarks)
+                yield from (f"            ^ {problem}" for problem in problems)
 
     def _message_text(self, message: object) -> str:
         if not isinstance(message, bytes):
@@ -75,7 +77,7 @@ class Trial:
             text = " ".join(map(self._show, parse_message(message)))
         except ValueError:
             text = message.decode(errors="replace")
-        return text if self._show is as_json else cut(text)
+        return text if self._shows_all else cut(text)
 
     def _apply(self, event: object, batch: Batch) -> str:
         """Apply a batch of one event, and return its outcome in a word."""
@@ -91,20 +93,21 @@ class Trial:
             return "accepted"
         if stream.skipped == skipped:
             if isinstance(event, dict) and any(event.get(name, "") is None for name in ("type", "id")):
-                stream.remarks.append("jq gives null for a path that the message does not have")
+                stream.problems.append("jq gives null for a path that the message does not have")
             return "rejected"
         if tag in self._unknown_types or len(self._unknown_types) < MAX_CAUSES:
             self._unknown_types[tag] += 1
-        stream.remarks.append(f"no event has the type {tag!r}; {suggest(tag, _USUAL_TYPES)}")
+        stream.problems.append(f"no event has the type {tag!r}; {suggest(tag, _USUAL_TYPES)}")
         return "skipped"
 
     def summary(self) -> Iterator[str]:
         """Yield the totals, each cause of rejection, and what a dashboard would hold."""
         stream = self._stream
         by_type = ", ".join(f"{self._accepted[tag]:,} {tag}" for tag in EVENT_TYPES if self._accepted[tag])
+        breakdown = f" ({by_type})" if by_type else ""
         yield (
             f"{pluralize(self.message_count, 'message')}: {pluralize(stream.accepted, 'event')} accepted"
-            f"{by_type and f' ({by_type})'}, {stream.rejected:,} rejected, {stream.skipped:,} skipped"
+            f"{breakdown}, {stream.rejected:,} rejected, {stream.skipped:,} skipped"
         )
         if self._silent_count:
             yield f"  {pluralize(self._silent_count, 'message')} gave no events"

@@ -12,7 +12,7 @@ BATCH_KEYS = ("events", "records", "messages", "batch", "updates", "entries", "i
 """The keys under which a message may carry a list of messages."""
 ENVELOPES = frozenset({"event", "events", "message", "data", "update", "notification", "next"})
 """Kinds that say nothing, since the real kind is further in."""
-CHATTER = frozenset(
+CONNECTION_KINDS = frozenset(
     {"ping", "pong", "heartbeat", "keepalive", "bookmark", "ack", "hello", "welcome", "auth", "subscribed"}
 )
 """Kinds that are about the connection, not about the system."""

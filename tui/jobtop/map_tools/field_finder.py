@@ -28,7 +28,7 @@ _DURATION_UNITS = {
     **dict.fromkeys(("ns", "nanos", "nanoseconds"), 10**9),
 }
 _HEALTH_WORDS = frozenset({"ready", "online", "healthy", "alive"})
-_PEOPLE = frozenset({"user", "owner", "actor", "tenant", "account", "org"})
+_OWNER_WORDS = frozenset({"user", "owner", "actor", "tenant", "account", "org"})
 
 
 class Guess(NamedTuple):
@@ -38,7 +38,7 @@ class Guess(NamedTuple):
     note: str = ""
 
 
-class State(NamedTuple):
+class StateGuess(NamedTuple):
     """A jq pipeline for a system's own word for a state, and the words that were seen."""
 
     code: str
@@ -49,7 +49,7 @@ class State(NamedTuple):
         return {table[word.lower()] for word in self.words if word.lower() in table}
 
 
-class Clues:
+class FieldFinder:
     """Guesses at the fields of one shape. Each guess is valid for every message that was seen, or else gives null."""
 
     def __init__(self, shape: Shape) -> None:
@@ -60,7 +60,7 @@ class Clues:
             if field.forms <= _SCALARS and field.forms != {"empty"} and self._is_reachable(field)
         ]
         self._fields.sort(key=lambda field: field.place.depth)
-        self._plain = [field for field in self._fields if not field.place.is_in_list]
+        self._outside_lists = [field for field in self._fields if not field.place.is_in_list]
         self._always_there: set[Guess] = set()
         self._used = {shape.kind.place.path} if shape.kind else set()
 
@@ -81,10 +81,10 @@ class Clues:
         """Find text whose key is one of `names`, the first being best. The key may begin with a noun in `of`."""
         found = [
             field
-            for field in self._plain
+            for field in self._outside_lists
             if (words := _own_words(field, of)) and words[-1] in names
             if len(words) == 1 or words[0] in ("state", "status", "error", "exit")
-            if field.place.path not in self._used and not _PEOPLE & set(field.place.context[:-1])
+            if field.place.path not in self._used and not _OWNER_WORDS & set(field.place.context[:-1])
         ]
         if "name" in names:
             # It may serve as an id, which has a lower limit.
@@ -100,15 +100,18 @@ class Clues:
         """Find the id of what the message is about. A bare id that never repeats may be the message's own."""
         bare = [
             field
-            for field in self._ids(self._plain)
-            if _own_words(field, ()) in [(key,) for key in ID_KEYS] and not _PEOPLE & set(field.place.context)
+            for field in self._ids(self._outside_lists)
+            if _own_words(field, ()) in [(key,) for key in ID_KEYS] and not _OWNER_WORDS & set(field.place.context)
         ]
         bare.sort(key=lambda field: (not field.repeats, -len(field.values)))
-        named = self._references(self._plain, nouns, ID_KEYS)
-        return self._as_text([*named, *bare, *self._references(self._plain, nouns, ["name"])])
+        named = self._references(self._outside_lists, nouns, ID_KEYS)
+        return self._as_text([*named, *bare, *self._references(self._outside_lists, nouns, ["name"])])
 
     def _references(self, fields: Iterable[Field], nouns: Sequence[str], suffixes: Sequence[str]) -> list[Field]:
-        endings = [(noun, *suffix) for noun in nouns for suffix in [*zip(suffixes), ()]]
+        endings: list[tuple[str, ...]] = []
+        for noun in nouns:
+            endings += [(noun, suffix) for suffix in suffixes]
+            endings.append((noun,))
         ranked = []
         for field in self._ids(fields):
             words, parent = _own_words(field, ()), field.place.parent
@@ -125,8 +128,8 @@ class Clues:
     def _as_text(self, found: Sequence[Field]) -> Guess | None:
         if not found:
             return None
-        # The first that most messages have, or else the first.
-        field = min(found, key=lambda field: 2 * field.count < self._shape.count)
+        in_most_messages = (field for field in found if 2 * field.count >= self._shape.count)
+        field = next(in_most_messages, found[0])
         self._used.add(path := field.place.path)
         guess = Guess(path if field.forms == {"text"} else f"({path} | text)")
         if field.count == self._shape.count and "empty" not in field.forms:
@@ -137,7 +140,7 @@ class Clues:
         """Find the time of the message itself, or one of `SPAN_WORDS`."""
         wanted = set(SPAN_WORDS[span]) if span else _TIME_KEYS
         unwanted = _OTHER_TIMES.union(*(words for name, words in SPAN_WORDS.items() if name != span))
-        for field in self._plain:
+        for field in self._outside_lists:
             words, path = set(field.place.words), field.place.path
             if words & wanted and not words & unwanted and len(field.forms) == 1:
                 (form,) = field.forms
@@ -151,7 +154,7 @@ class Clues:
 
     def duration(self) -> Guess | None:
         """Find how long something took, in seconds."""
-        for field in self._plain:
+        for field in self._outside_lists:
             words = field.place.words
             is_duration = _DURATION_WORDS & set(words) or words[-2:] == ("run", "time")
             if is_duration and field.forms <= {"amount", "epoch seconds", "epoch milliseconds"}:
@@ -170,29 +173,31 @@ class Clues:
 
     def amount(self, *names: str) -> Guess | None:
         """Find a number whose key is one of `names`."""
-        found = (each for each in self._plain if each.forms == {"amount"} and "_".join(each.place.words) in names)
+        found = (
+            each for each in self._outside_lists if each.forms == {"amount"} and "_".join(each.place.words) in names
+        )
         return next((Guess(field.place.path) for field in found), None)
 
-    def state(self, meanings: Mapping[str, str]) -> State | None:
+    def state(self, meanings: Mapping[str, str]) -> StateGuess | None:
         """Find the field whose values have the most different meanings in a table of states."""
         kind = self._shape.kind
         states = []
         for field in self._fields:
             place, words = field.place, list(field.values)
             if _HEALTH_WORDS & set(place.context) and "true" in meanings:
-                if place.words[-1:] in [(word,) for word in (*_HEALTH_WORDS, "status")]:
-                    states.append((0, place.path, State(place.path, words)))
+                if place.words and place.words[-1] in (*_HEALTH_WORDS, "status"):
+                    states.append((0, place.path, StateGuess(place.path, words)))
             elif place.is_in_list:
                 continue
             elif kind and kind.is_prefix and place == kind.place:
                 code = f"{place.path} | ltrimstr({jq_text.quote(kind.text)})"
-                states.append((1, place.path, State(code, [word.removeprefix(kind.text) for word in words])))
+                states.append((1, place.path, StateGuess(code, [word.removeprefix(kind.text) for word in words])))
             elif set(place.words) & set(STATE_KEYS) and place.words[-1] in (*STATE_KEYS, "type"):
-                states.append((0, place.path, State(place.path, words)))
+                states.append((0, place.path, StateGuess(place.path, words)))
             elif is_kind_key(place) or (place.words and place.words[-1] in (*ACTION_KEYS, "level")):
-                states.append((1, place.path, State(place.path, words)))
+                states.append((1, place.path, StateGuess(place.path, words)))
 
-        def fit(state: State) -> tuple[bool, int]:
+        def fit(state: StateGuess) -> tuple[bool, int]:
             # A field that tells of a start is the life cycle. One with only `success` may be an action's outcome.
             known = state.meanings(meanings)
             return not known.isdisjoint(("running", "start")), len(known)
@@ -213,7 +218,7 @@ class Clues:
 
     def removal(self) -> Guess | None:
         """Find the test for a message that says that its thing is gone."""
-        for field in self._plain:
+        for field in self._outside_lists:
             if is_kind_key(field.place) and {"ADDED", "DELETED"} & set(field.values):
                 return Guess(f'({field.place.path} == "DELETED")')
         return None
@@ -222,7 +227,7 @@ class Clues:
         """Return the fields that no guess has used, and that have few values, as labels."""
         found = {
             field.place.name: field.place.path
-            for field in reversed(self._plain)
+            for field in reversed(self._outside_lists)
             if field.forms == {"text"} and field.place.path not in self._used and not field.has_more_values
             if field.place.name and field.place.depth <= 3 and (field.repeats or field.count == 1)
             if not (is_kind_key(field.place) or set(field.place.words) & {*ID_KEYS, *STATE_KEYS, "version", "name"})
