@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from distributed.scheduler import TaskState
 
-from jobtop.dask.workers import json_safe_text
+from jobtop.dask.text import json_safe_text
 from jobtop.text.redaction import redact
 
 MAX_EXCEPTION_CHARS = 300

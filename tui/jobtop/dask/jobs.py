@@ -8,7 +8,8 @@ from typing import NamedTuple
 from distributed.spans import Span
 
 from jobtop.dask.causes import CauseCounts, CauseGroup
-from jobtop.dask.workers import TrackedWorker, json_safe_text
+from jobtop.dask.text import json_safe_text
+from jobtop.dask.workers import TrackedWorker
 from jobtop.model.exchanges.slow_thresholds import DEFAULT_SLOW_S
 from jobtop.protocol.events import MAX_ID_CHARS, Job, JobState, Phase, Process
 
@@ -16,7 +17,7 @@ MAX_PREFIXES = 200
 OTHER_PREFIXES = "(other tasks)"
 MAX_WORKERS = 10_000
 MAX_FAILED_KEYS = 10_000
-"""Of tasks that the scheduler has forgotten. Those that it still holds are all remembered."""
+"""How many failed tasks a job remembers once the scheduler has forgotten them. It remembers all the others."""
 SLOW_RATIO = 3
 UNFINISHED_STATES = frozenset({"waiting", "queued", "no-worker", "processing"})
 

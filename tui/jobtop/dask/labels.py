@@ -1,10 +1,11 @@
-"""Makes labels of a task's annotations, without the values that may be secret or large."""
+"""Makes labels of resources and of a task's annotations, without the values that may be secret or large."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from jobtop.dask.workers import json_safe_text, resource_labels
+from jobtop.dask.text import json_safe_text
 from jobtop.protocol.events import MAX_LABEL_NAME_CHARS, Labels
 from jobtop.protocol.labels import TRUNCATED
 from jobtop.text.redaction import HIDDEN, is_secret_name, redact
@@ -12,6 +13,14 @@ from jobtop.text.redaction import HIDDEN, is_secret_name, redact
 MAX_ANNOTATIONS = 32
 MAX_ANNOTATION_CHARS = 200
 """These bound the work for each task, and the memory of the exchanges that the scheduler keeps."""
+
+
+def resource_labels(resources: Mapping[str, float]) -> Labels:
+    """Return a label, such as `resources.GPU`, for each resource that a worker has or a task needs."""
+    return {
+        json_safe_text(f"resources.{name}", MAX_LABEL_NAME_CHARS): json_safe_text(amount, 40).removesuffix(".0")
+        for name, amount in resources.items()
+    }
 
 
 def annotation_labels(annotations: dict[Any, Any]) -> Labels | None:
@@ -29,7 +38,7 @@ def annotation_labels(annotations: dict[Any, Any]) -> Labels | None:
 
 
 def _is_short_scalar(value: object) -> bool:
-    """Any other object is left alone: its text could take any time to make, and say anything."""
+    """Whether a value is short text, a number or a bool. Any other's text could be slow to make, or say anything."""
     if type(value) is str:
         return len(value) <= MAX_ANNOTATION_CHARS
     return abs(value) < 2**128 if type(value) is int else type(value) in (float, bool)

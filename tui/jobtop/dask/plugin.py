@@ -16,7 +16,7 @@ from jobtop.timing.pacing import Pacer
 from jobtop.timing.throttle import Throttle
 
 _PUBLISHING = Throttle(50, shortest_s=0.25, longest_s=5)
-"""A big cluster is described less often, so that doing so takes about a 50th of the scheduler's time."""
+"""The wait between two updates. It grows with the cluster, so that they take about a 50th of the scheduler's time."""
 
 logger = logging.getLogger("distributed.jobtop")
 

@@ -14,14 +14,15 @@ from jobtop.dask.causes import NO_WORKER, cause_of_task
 from jobtop.dask.exchanges import NumberedExchanges
 from jobtop.dask.jobs import UNFINISHED_STATES, SpanJob
 from jobtop.dask.labels import annotation_labels
-from jobtop.dask.workers import TrackedWorker, WorkerLoss, json_safe_text
+from jobtop.dask.text import json_safe_text
+from jobtop.dask.workers import TrackedWorker, WorkerLoss
 from jobtop.model.exchanges.slow_thresholds import DEFAULT_SLOW_S
 from jobtop.protocol.events import MAX_ID_CHARS, Event, Exchange, Life, Node
 from jobtop.text.units import format_age
 
 MAX_FINISHED_JOBS = 200
 MAX_FINISHED_RECORDS = 20_000
-"""Of finished jobs, with their processes and phases."""
+"""How many records are kept of finished jobs, with their processes and phases."""
 MAX_LOST_WORKERS = 1000
 KEEP_LOST_S = 600
 _MAX_NOTE_CHARS = 300

@@ -21,7 +21,10 @@ PLUGIN_NAME = "jobtop"
 MAX_UNSENT_BYTES = 32 * 2**20
 _WORDS = {"node": "worker", "process": "worker"}
 _ROUTINE_STATES = {"node": ("free", "busy"), "process": ("running", "paused", "finished")}
-"""A worker takes tasks many times a second. Its process only repeats the job's end, and the node's lasting pause."""
+"""The states whose changes are not worth listing.
+
+A worker takes tasks many times a second. Its process only repeats the job's end, and the node's lasting pause.
+"""
 _HEARTBEAT_S = 1
 """How often viewers are sent the time when nothing changes."""
 _schedulers_with_route: WeakSet[Scheduler] = WeakSet()

@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 from distributed.scheduler import WorkerState
 
-from jobtop.protocol.events import ABSENT, MAX_LABEL_NAME_CHARS, MAX_TEXT_CHARS, Labels, Node, NodeState
+from jobtop.dask.labels import resource_labels
+from jobtop.dask.text import json_safe_text
+from jobtop.protocol.events import ABSENT, Labels, Node, NodeState
 from jobtop.protocol.labels import replacing_labels
+from jobtop.text.plurals import pluralize
 from jobtop.text.units import format_size
 
 SILENT_AFTER_S = 30
-"""Heartbeats come every 0.5 to 5 s. Dask itself waits 5 minutes."""
+"""How long without a heartbeat makes a worker lost. They come every 0.5 to 5 s. Dask itself waits 5 minutes."""
 _MEMORY_SAMPLE_S = 0.5
 """How often a worker measures its memory, and so how old the figure in a heartbeat may be."""
 _STATE_OF_STATUS: dict[str, NodeState] = {
@@ -20,23 +23,6 @@ _STATE_OF_STATUS: dict[str, NodeState] = {
     "closing": "to_be_removed",
     "closing_gracefully": "to_be_removed",
 }
-
-
-def json_safe_text(value: object, limit: int = MAX_TEXT_CHARS) -> str:
-    """Return a name or key as JSON can carry it. The user chose it, so it may hold lone surrogates."""
-    return str(value)[:limit].encode(errors="replace").decode()
-
-
-def resource_labels(resources: Mapping[str, float]) -> Labels:
-    """Return a label, such as `resources.GPU`, for each resource that a worker has or a task needs."""
-    return {
-        json_safe_text(f"resources.{name}", MAX_LABEL_NAME_CHARS): json_safe_text(amount, 40).removesuffix(".0")
-        for name, amount in resources.items()
-    }
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 class WorkerLoss(NamedTuple):
@@ -53,11 +39,11 @@ class WorkerLoss(NamedTuple):
     def __str__(self) -> str:
         costs = []
         if self.failed_tasks:
-            costs.append(f"{_counted(self.failed_tasks, 'task')} failed")
+            costs.append(f"{pluralize(self.failed_tasks, 'task')} failed")
         if self.requeued_tasks:
-            costs.append(f"{_counted(self.requeued_tasks, 'task')} requeued")
+            costs.append(f"{pluralize(self.requeued_tasks, 'task')} requeued")
         if self.results:
-            costs.append(f"{_counted(self.results, 'result')} ({format_size(self.result_bytes)}) lost")
+            costs.append(f"{pluralize(self.results, 'result')} ({format_size(self.result_bytes)}) lost")
         if self.unrecoverable:
             costs.append(f"{self.unrecoverable:,} cannot be recomputed")
         return ", ".join(costs) or "no work lost"
@@ -69,7 +55,7 @@ class TrackedWorker:
 
     state: WorkerState
     id: str
-    """Of its process in each job."""
+    """The id of its process in each job."""
     node: str
     is_leaving: bool = False
     """Whether it is being retired, or was."""
