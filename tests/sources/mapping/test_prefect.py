@@ -102,4 +102,4 @@ def test_a_task_run_has_failed_by_its_states_type(state_type, name, is_failure):
     event = named("task-run.Completed")["event"]
     state = {"prefect.state-type": state_type, "prefect.state-name": name, "prefect.state-message": "it broke"}
     fleet = watch({"type": "event", "event": event | {"resource": event["resource"] | state}})
-    assert values(fleet, "findings", "finding") == ["failed with it broke"][:is_failure]
+    assert values(fleet, "findings", "finding") == (["failed with it broke"] if is_failure else [])

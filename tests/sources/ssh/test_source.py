@@ -38,7 +38,8 @@ def write_remote_config(sshd, text):
 
 
 async def wait_for_failure(harness, words):
-    await eventually(lambda: harness.stream.link and words in (harness.stream.link.reason or ""), harness.stream.link)
+    stream = harness.stream
+    await eventually(lambda: stream.link and words in (stream.link.reason or ""), lambda: stream.link)
 
 
 @pytest.mark.parametrize(

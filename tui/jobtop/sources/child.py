@@ -26,7 +26,7 @@ _LAST_ERROR_WAIT_S = 0.2
 _EXIT_WAIT_S = 5
 _POLL_S = 0.005
 
-_GUARD_SCRIPT = (
+_WATCHDOG_SCRIPT = (
     'read -r target grace; read -r _; [ "$grace" = 0 ] || sleep "$grace"; '
     'kill -s TERM -- "$target" && sleep 1 && kill -s KILL -- "$target"'
 )
@@ -59,8 +59,8 @@ class Child:
         exit_grace_s: int = 0,
     ) -> None:
         self._exit_grace_s = exit_grace_s
-        self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD_SCRIPT],
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG_SCRIPT],
             bufsize=0,
             stdin=PIPE,
             stdout=DEVNULL,
@@ -79,12 +79,12 @@ class Child:
                 start_new_session=not shares_terminal,
             )
         except BaseException:
-            self._dismiss_guard()
+            self._stop_watchdog()
             raise
         self._target = self.process.pid if shares_terminal else -self.process.pid
         """As `kill` takes it: the process, or its group."""
-        assert self._guard.stdin is not None
-        self._guard.stdin.write(b"%d %d\n" % (self._target, exit_grace_s))
+        assert self._watchdog.stdin is not None
+        self._watchdog.stdin.write(b"%d %d\n" % (self._target, exit_grace_s))
         self._error_tail = b""
         self._error_reader = threading.Thread(target=self._read_errors, args=[on_error_output], daemon=True)
         self._error_reader.start()
@@ -127,7 +127,8 @@ class Child:
     @property
     def last_error_line(self) -> str:
         """The last of `error_lines`, or empty."""
-        return "".join(self.error_lines[-1:])
+        lines = self.error_lines
+        return lines[-1] if lines else ""
 
     def forget_errors(self) -> None:
         """Drop the error lines so far, so that none is taken for the cause of a later failure."""
@@ -179,7 +180,7 @@ class Child:
             deadline = time.monotonic() + _TERM_GRACE_S
             while (self.process.poll() is None or any(map(is_running, descendants))) and time.monotonic() < deadline:
                 time.sleep(_POLL_S)
-        self._dismiss_guard()
+        self._stop_watchdog()
         self._error_reader.join(_LAST_ERROR_WAIT_S)
 
     def _descendants(self) -> "set[psutil.Process]":
@@ -196,9 +197,9 @@ class Child:
                     descendants.add(psutil.Process(pid))
         return descendants
 
-    def _dismiss_guard(self) -> None:
-        self._guard.kill()
-        self._guard.communicate()
+    def _stop_watchdog(self) -> None:
+        self._watchdog.kill()
+        self._watchdog.communicate()
 
     def _read_errors(self, on_output: Callable[[bytes], None] | None) -> None:
         assert self.process.stderr is not None

@@ -25,7 +25,7 @@ from jobtop.timing.throttle import Throttle
 
 WATCH_AND_REFRESH = ("watch", "refresh")
 LONGEST_BACKOFF_S = 120.0
-_REST_PER_WORK = 4
+REST_PER_WORK = 4
 """A server that is slow to respond is asked less often: the wait after a poll is this many times its length."""
 
 
@@ -79,7 +79,7 @@ class Poll:
     wanted_at: Callable[[], float] = lambda: inf
     """Returns when the source wants it to run, if that is before it is due."""
     is_punctual: bool = False
-    """Whether its interval is a promise: it counts from start to start, has no jitter, and other polls make way."""
+    """Whether its interval is a promise: it counts from start to start, has no jitter, and goes before other polls."""
 
 
 class _ScheduledPoll:
@@ -90,7 +90,7 @@ class _ScheduledPoll:
         self.last_at = self._due_at = -inf
         self.took_s = 0.0
         self._backoff = Backoff(poll.interval_s, LONGEST_BACKOFF_S, jitter=(1, 1))
-        self._throttle = Throttle(_REST_PER_WORK, longest_s=LONGEST_BACKOFF_S)
+        self._throttle = Throttle(REST_PER_WORK, longest_s=LONGEST_BACKOFF_S)
         self._read_at: float | None = None
         """When it last succeeded, in epoch seconds."""
 
@@ -137,7 +137,7 @@ class _ScheduledPoll:
 
 
 async def to_plain_data(events: Sequence[Event]) -> list[object]:
-    """Convert a slice at a time. In one step, 100,000 jobs would hold up the keyboard for 0.3 s."""
+    """Return events as plain data, converted in slices. In one step, 100,000 jobs would hold up keys for 0.3 s."""
     pacer = Pacer()
     items: list[object] = []
     for start in range(0, len(events), BATCH_EVENTS):

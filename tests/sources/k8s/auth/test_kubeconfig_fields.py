@@ -10,8 +10,9 @@ from typing import NamedTuple
 import orjson
 import pytest
 import trustme
+from msgspec import structs
 
-from jobtop.sources.k8s.auth.kubeconfig import ClusterConfig, UserConfig, find_target
+from jobtop.sources.k8s.auth.kubeconfig import ClusterConfig, ExecConfig, UserConfig, find_target
 from tests.sources.k8s.control_plane import write_kubeconfig
 from tests.sources.k8s.gateways import Gateway, Proxy, server_tls
 from tests.sources.k8s.watching import watching
@@ -190,9 +191,10 @@ def site(home, tmp_path, monkeypatch):
         yield site
 
 
-def test_every_field_has_a_case():
+def test_every_field_is_declared_and_has_a_case():
     tried = {name for case in CASES.values() for name in (*case.cluster, *case.user, *case.user.get("exec", ()))}
-    assert tried == set(FIELDS.split())
+    declared = {field.encode_name for kind in (ClusterConfig, UserConfig, ExecConfig) for field in structs.fields(kind)}
+    assert tried == declared == set(FIELDS.split())
 
 
 def test_the_fields_of_the_file_and_its_contexts_choose_the_entries_or_mean_nothing(site):

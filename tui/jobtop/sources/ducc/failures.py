@@ -12,12 +12,12 @@ _FAILURE_REASONS = _FAILURES_TO_START | {
     "commandlinemissing",
     "exception",
 }
-"""Of the agent or the scheduler."""
+"""The reasons, the agent's or the scheduler's, that mean a failure."""
 _DELIBERATE_REASONS = frozenset(
     {"voluntary", "forced", "jobcanceled", "jobfailure", "jobcompleted", "servicestopped", "stopped", "canceled"}
     | {"deallocated", "jphasnoactivejob", "administratorinitiated", "userinitiated", "killedbyducc"}
 )
-"""The scheduler's, and then the agent's."""
+"""The reasons for a stop that was wanted: the scheduler's, and then the agent's."""
 _SUCCESS = "ExitCode=0"
 
 

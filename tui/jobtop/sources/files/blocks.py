@@ -73,7 +73,7 @@ def describe_gzip_error(error: Exception) -> Unreadable:
     return kind(f"the compressed file is cut short or damaged ({error})")
 
 
-def parse_object(blocks: Iterator[bytes]) -> dict[str, Any]:
+def read_json_object(blocks: Iterator[bytes]) -> dict[str, Any]:
     """Return the one JSON object that a file holds, or raise ValueError with the cause."""
     content = bytearray()
     try:

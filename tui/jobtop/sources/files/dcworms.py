@@ -16,7 +16,7 @@ from jobtop.protocol.events import Job, Phase
 from jobtop.protocol.framing import Batch, RawEvent, Unreadable, to_raw
 from jobtop.protocol.validation import RejectedEvent, validate_events
 from jobtop.sources.files.base import FileSource
-from jobtop.sources.files.blocks import parse_object
+from jobtop.sources.files.blocks import read_json_object
 
 
 class _Figure(NamedTuple):
@@ -50,7 +50,7 @@ class ProfileSource(FileSource):
 
     def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
         try:
-            yield from read_profile(parse_object(blocks), Path(self.address).stem if self._path else "profile")
+            yield from read_profile(read_json_object(blocks), Path(self.address).stem if self._path else "profile")
         except ValueError as error:
             raise SourceError(f"cannot read the profile: {error}") from None
 

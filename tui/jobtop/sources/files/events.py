@@ -38,7 +38,7 @@ class ReadPosition(NamedTuple):
     line_count: int = 0
     markers: Markers = {}  # noqa: RUF012 (a default, which nothing changes)
     file_index: int = 0
-    seam: tuple[Any, ...] = ()
+    joiner_state: tuple[Any, ...] = ()
     """What a source of several files needs to join the present one to the last."""
 
 

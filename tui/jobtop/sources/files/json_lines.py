@@ -25,11 +25,11 @@ class MessageJoiner:
         for number, padded in enumerate(lines, self.line_count + 1):
             line = padded and padded.rstrip()
             if self._held:
-                is_part = line is not None and self._hold(line)
-                if not is_part or line == _CLOSING_LINES[self._held[0]]:
+                is_continuation = line is not None and self._hold(line)
+                if not is_continuation or line == _CLOSING_LINES[self._held[0]]:
                     positions.append(self._held_position)
                     messages.append(self._release())
-                if is_part:
+                if is_continuation:
                     continue
             if line == b"{" or line == b"[":
                 self._held, self._held_bytes, self._held_position = [line], 0, number

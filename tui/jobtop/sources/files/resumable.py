@@ -97,14 +97,15 @@ class ResumableReader:
             left = os.fstat(self._file.fileno()).st_size - self._file.tell() - _GZIP_TRAILER_BYTES
             if not (data := self._file.read(left if 0 < left < _COMPRESSED_BYTES else _COMPRESSED_BYTES)):
                 raise EOFError(_CUT_SHORT)
-            if flushed := sum(map(len, data.rpartition(_FLUSH_MARK)[:2])):
-                self._file.seek(flushed - len(data), os.SEEK_CUR)
-                data = data[:flushed]
+            before_mark, flush_mark, after_mark = data.rpartition(_FLUSH_MARK)
+            if flush_mark:
+                self._file.seek(-len(after_mark), os.SEEK_CUR)
+                data = before_mark + flush_mark
             while not decompressor.eof and (block := decompressor.decompress(data, BLOCK_BYTES)):
                 data, window = decompressor.unconsumed_tail, (window + block[-_WINDOW_BYTES:])[-_WINDOW_BYTES:]
                 self._next = self._next._replace(skip=self._next.skip + len(block))
                 yield block
-            if flushed and window.endswith(b"\n") and not decompressor.eof:
+            if flush_mark and window.endswith(b"\n") and not decompressor.eof:
                 self._next = FileOffset(self._file.tell(), window=window)
         self._file.seek(-len(decompressor.unused_data), os.SEEK_CUR)
 

@@ -105,17 +105,17 @@ class RotatedRecordingSource(ResumableSource):
         return read_in_thread(self.batches())
 
     def batches(self) -> Iterator[Batch]:
-        joiner = PartJoiner(*self.start.seam)
+        joiner = PartJoiner(*self.start.joiner_state)
         self._parts[self.start.file_index].start = self.start
         for index, part in islice(enumerate(self._parts), self.start.file_index, None):
             name = Path(part.address).name
             for batch in part.batches():
                 joined = joiner.join(batch)
                 self.progress = (index + (part.progress or 0)) / len(self._parts)
-                self.position = part.position and part.position._replace(file_index=index, seam=joiner.state)
+                self.position = part.position and part.position._replace(file_index=index, joiner_state=joiner.state)
                 yield replace(joined, unit=f"{name}, {batch.unit}")
             if part is self._parts[-1]:
-                self.position = part.position and part.position._replace(file_index=index, seam=joiner.state)
+                self.position = part.position and part.position._replace(file_index=index, joiner_state=joiner.state)
             else:
                 self.position = None
                 following = Path(self._parts[index + 1].address)

@@ -8,7 +8,7 @@ from itertools import islice
 
 from jobtop.errors import SourceError
 from jobtop.joblogs.fetched import FetchedLogs, LogText
-from jobtop.net.resting_connection import READ_S
+from jobtop.net.batching_connection import READ_S
 from jobtop.protocol.events import Event, SourceEvent
 from jobtop.protocol.framing import BATCH_EVENTS, Batch
 from jobtop.protocol.requests import LogPage, ReadLog, RequestError
@@ -41,7 +41,7 @@ FIRST_REASONS_WAIT_S = 10
 """How long the end of the first sync, and so an export, waits for the warnings."""
 MAX_WARNINGS = 50_000
 WARNING_SELECTOR = "type=Warning,reason!=BackOff,reason!=DNSConfigForming,reason!=PolicyViolation"
-"""These can come from every pod, and add nothing to its own status."""
+"""The Events to watch. Those left out can come from every pod, and add nothing to its own status."""
 DRA_INTERVAL_S = 600
 DRA_VERSIONS = ("v1", "v1beta1")
 WORDS = {"queue": "namespace", "process": "pod"}

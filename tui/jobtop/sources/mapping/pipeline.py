@@ -22,15 +22,15 @@ async def map_messages(program: MapProgram, batches: _Batches) -> _Batches:
     """Yield the events of batches of messages, in order. A source's error comes after all that was read before it."""
     waiting = _WaitingMessages()
     room = asyncio.Semaphore(_MAX_IN_FLIGHT)
-    # For each batch: the task that maps its first part, which is nearly always all of it, and its other parts.
+    # For each batch: the task that maps its first slice, which is nearly always all of it, and its other slices.
     in_flight: asyncio.Queue[tuple[asyncio.Task[Batch], _Batches] | None] = asyncio.Queue()
     tasks: set[asyncio.Task[Any]] = set()
 
     async def start_mapping() -> None:
         while await room.acquire() and (messages := await waiting.take()) is not None:
-            parts = _map_in_parts(mapper, messages)
-            tasks.add(first := asyncio.ensure_future(anext(parts)))
-            in_flight.put_nowait((first, parts))
+            slices = _map_in_slices(mapper, messages)
+            tasks.add(first := asyncio.ensure_future(anext(slices)))
+            in_flight.put_nowait((first, slices))
         in_flight.put_nowait(None)
 
     async with Mapper(program) as mapper:
@@ -38,13 +38,13 @@ async def map_messages(program: MapProgram, batches: _Batches) -> _Batches:
         tasks.update((reading, asyncio.create_task(start_mapping())))
         try:
             while (oldest := await in_flight.get()) is not None:
-                first, parts = oldest
+                first, slices = oldest
                 events = await first
                 tasks.remove(first)
                 room.release()
-                async with aclosing(parts):
+                async with aclosing(slices):
                     yield events
-                    async for events in parts:
+                    async for events in slices:
                         yield events
             await reading
         finally:
@@ -53,10 +53,10 @@ async def map_messages(program: MapProgram, batches: _Batches) -> _Batches:
             await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _map_in_parts(mapper: Mapper, messages: Batch) -> _Batches:
+async def _map_in_slices(mapper: Mapper, messages: Batch) -> _Batches:
     start = 0
-    async with aclosing(mapper.map(messages.items)) as parts:
-        async for results in parts:
+    async with aclosing(mapper.map(messages.items)) as slices:
+        async for results in slices:
             done = messages.part(start, start + len(results))
             start += len(results)
             yield replace(done.expanded(results), messages=done.items)

@@ -10,6 +10,7 @@ from jobtop.protocol.events import Event, Job, SourceEvent
 from jobtop.protocol.framing import Batch, Unreadable
 from jobtop.sources.base import Batches
 from jobtop.sources.poll_requests import PollRequests
+from jobtop.sources.polling import LONGEST_BACKOFF_S, REST_PER_WORK
 from jobtop.sources.proactive.client.errors import RestError
 from jobtop.sources.proactive.client.messages import JobInfo, SchedulerNotification, TaskInfo
 from jobtop.sources.proactive.client.paging import MAX_TASKS, TASKS_PAGE, SchedulerLists
@@ -22,7 +23,7 @@ from jobtop.sources.sync_events import full_sync, link_status
 from jobtop.timing.throttle import Throttle
 
 KEEP_ALIVE_S = 30.0
-"""Only REST calls keep a session alive, and only they show that it has expired."""
+"""How often the status is read. Only REST calls keep a session alive, and only they show that it has expired."""
 RELIST_S = 300.0
 POLL_JOBS_S = 5.0
 """Between lists of the jobs, for a user who gets no events of other users' jobs."""
@@ -45,7 +46,7 @@ class SchedulerReader:
         self._nodes = nodes
         self._status = status
         self._requests = requests
-        self._throttle = Throttle(4, shortest_s=interval_s, longest_s=120)
+        self._throttle = Throttle(REST_PER_WORK, shortest_s=interval_s, longest_s=LONGEST_BACKOFF_S)
         """A server that is slow to answer is asked less often."""
         self._jobs = JobTranslator(nodes.node_at)
         self._lists = SchedulerLists(api)

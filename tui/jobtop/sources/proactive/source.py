@@ -22,7 +22,7 @@ from jobtop.sources.sync_events import full_sync, opening_events
 
 DEFAULT_INTERVAL_S = 2.0
 RESYNC_S = 300.0
-"""The server may renumber its changes in a way that a client cannot see."""
+"""How often all nodes are fetched again. The server may renumber its changes in a way that a client cannot see."""
 MAX_PAGES = 5000
 _FLOOR_S = 1.0
 _WORDS = {"process": "task"}

@@ -1,4 +1,4 @@
-"""Runs the user's ssh, with the user's config but for what would break a stream of events."""
+"""Runs the user's ssh with the user's config, overriding only the options that would break a stream of events."""
 
 import os
 import subprocess

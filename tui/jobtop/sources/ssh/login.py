@@ -23,14 +23,14 @@ MAX_NOISE_BYTES = 2**20
 _SSH_FAILED = 255
 _NOT_FOUND = 127
 _REFUSED = re.compile(rf"Permission denied \(|Too many authentication failures|Authentication failed|{PROMPT_REFUSED}")
-_NAME_ITS_PATH = 'give its path in the config, as settings = { command = "~/venv/bin/jobtop" } under [sources.NAME]'
+_PATH_ADVICE = 'give its path in the config, as settings = { command = "~/venv/bin/jobtop" } under [sources.NAME]'
 
 
 class LoginFailed(SourceError):
     """The host was reached, and a person must act before another login can do better."""
 
 
-def shake_hands(ssh: Child, host: str, wanted: Open, *, may_prompt: bool) -> Opened:
+def perform_handshake(ssh: Child, host: str, wanted: Open, *, may_prompt: bool) -> Opened:
     """Wait for the host's jobtop to open a source, or raise `SourceError`. This blocks."""
     assert ssh.process.stdin is not None
     for line in _lines(ssh, host, None if may_prompt else LOGIN_TIMEOUT_S):
@@ -66,19 +66,19 @@ def _lines(ssh: Child, host: str, timeout_s: float | None) -> Iterator[bytes]:
 
 
 def _explain_failure(ssh: Child, host: str, *, may_prompt: bool) -> SourceError:
-    status, said = ssh.process.returncode, "\n".join(ssh.error_lines)
+    status, errors = ssh.process.returncode, "\n".join(ssh.error_lines)
     if status is None or status < 0 or status == _SSH_FAILED:
-        if "Host key verification failed" in said:
+        if "Host key verification failed" in errors:
             return LoginFailed(f"ssh does not trust the key of {host}; run ssh {host} to see why", "forbidden")
-        if not _REFUSED.search(said):
+        if not _REFUSED.search(errors):
             return SourceError(describe_lost_link(ssh))
         if may_prompt:
             return LoginFailed(f"the login to {host} was refused", "forbidden")
         return LoginFailed(f"{host} needs you to log in; start jobtop again, from a terminal", "forbidden")
-    if re.search("No such option.*--stdio", said):
+    if re.search("No such option.*--stdio", errors):
         return LoginFailed(f"the jobtop on {host} is too old for ssh://; upgrade it there")
-    if status == _NOT_FOUND or re.search("jobtop: Command not found", said):
-        return LoginFailed(f"{host} has no jobtop; install it there, or {_NAME_ITS_PATH} ({ssh.last_error_line})")
+    if status == _NOT_FOUND or re.search("jobtop: Command not found", errors):
+        return LoginFailed(f"{host} has no jobtop; install it there, or {_PATH_ADVICE} ({ssh.last_error_line})")
     return LoginFailed(f"jobtop did not start on {host}; the command {ssh.describe_end()}")
 
 

@@ -19,7 +19,7 @@ from jobtop.sources.request_handlers import RequestForwarder
 from jobtop.sources.server_requests import ServerRequests
 from jobtop.sources.ssh.address import SshAddress
 from jobtop.sources.ssh.client import SshClient
-from jobtop.sources.ssh.login import LoginFailed, describe_lost_link, shake_hands, terminal_messages
+from jobtop.sources.ssh.login import LoginFailed, describe_lost_link, perform_handshake, terminal_messages
 from jobtop.timing.threads import run_in_daemon_thread
 
 SILENCE_S = 30
@@ -97,7 +97,7 @@ class SshSource(Source, RequestForwarder):
 
     async def _log_in_again(self) -> Child:
         await run_in_daemon_thread(self._client.read_config)
-        ssh = self._client.start(self._command(), None)
+        ssh = self._client.start(self._command(), show_message=None)
         try:
             await run_in_daemon_thread(partial(self._open, ssh, may_prompt=False))
         except BaseException:
@@ -118,7 +118,7 @@ class SshSource(Source, RequestForwarder):
             follows_files=options.follows_files,
             reopens_after_close=options.reopens_after_close,
         )
-        opened = shake_hands(ssh, self._target.host, wanted, may_prompt=may_prompt)
+        opened = perform_handshake(ssh, self._target.host, wanted, may_prompt=may_prompt)
         self.is_live, self.is_finite = opened.is_live, opened.is_finite
 
     async def _wait_for_reason_to_retry(self) -> None:

@@ -12,7 +12,7 @@ from jobtop.sources.base import SourceOptions
 from jobtop.sources.ducc.logfile.tail import LogTail
 from jobtop.sources.ducc.logfile.translator import TIMER_WITHIN_S, LogTranslator
 from jobtop.sources.files.base import FileSource
-from jobtop.sources.files.blocks import GZIP_ERRORS, describe_gzip_error, gunzip_if_needed, read_head
+from jobtop.sources.files.blocks import GZIP_ERRORS, describe_gzip_error, is_gzip, read_head
 from jobtop.sources.files.lines import split_lines
 
 
@@ -66,5 +66,5 @@ def _may_grow(path: Path) -> bool:
     """
     with suppress(OSError), path.open("rb") as file:
         head = read_head(path).lower()
-        return gunzip_if_needed(file) is file and (b"xmon" in head or b"\n" not in head.strip())
+        return not is_gzip(file) and (b"xmon" in head or b"\n" not in head.strip())
     return False

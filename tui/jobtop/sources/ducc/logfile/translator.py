@@ -8,7 +8,7 @@ from datetime import tzinfo
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from jobtop.bounded_dict import oldest_to_evict
+from jobtop.bounded_dict import oldest_to_evict, put_bounded
 from jobtop.model.exchanges.tracker import MAX_OPEN
 from jobtop.protocol.events import ABSENT, Exchange, Job, Life, replace
 from jobtop.protocol.framing import Batch, Unreadable
@@ -20,9 +20,9 @@ TIMER_WITHIN_LINES = 1000
 TIMER_WITHIN_S = 2
 """How many lines, and how many seconds, after a closing line its `Timer` warning may still come."""
 REQUEST_LOST_AFTER_S = 3600
-"""A request that fails gets no closing line."""
+"""When an open request counts as lost. One that fails gets no closing line."""
 _MAYBE_WARNED_S = 9
-"""Xmon warns past 10 s, by a clock of its own."""
+"""The shortest exchange that may get a warning. Xmon warns past 10 s, by a clock of its own."""
 _REMEMBERED_SEQS = 4096
 _STACK_TRACE = re.compile(r"\s*(at \S+\(|caused by:|\.\.\. \d+ more|[\w.$]+(exception|error)\b)", re.IGNORECASE)
 # DUCC's own spelling.
@@ -168,10 +168,7 @@ class LogTranslator:
         self._lowest = seq if self._lowest < 0 else min(self._lowest, seq)
         if seq > self._highest:
             self._highest, self._highest_at = seq, ts
-        self._seen[seq] = None
-        if len(self._seen) > _REMEMBERED_SEQS:
-            for old in oldest_to_evict(self._seen, _REMEMBERED_SEQS):
-                del self._seen[old]
+        put_bounded(self._seen, seq, None, _REMEMBERED_SEQS)
 
     def _close(self, line: XmonLine) -> None:
         started = None

@@ -15,12 +15,12 @@ from jobtop.sources.ducc.field_parsers import is_ducc_id
 from jobtop.sources.ducc.process_files.codec import job_id_of, read_processes
 from jobtop.sources.ducc.states import WORDS
 from jobtop.sources.files.base import FileSource
-from jobtop.sources.files.blocks import gunzip_if_needed, parse_object, read_blocks
+from jobtop.sources.files.blocks import gunzip_if_needed, read_blocks, read_json_object
 from jobtop.sources.files.detect import PROCESS_FILE_NAME
 
 DEFAULT_INTERVAL_S = 2.0
 SILENT_AFTER_S = 120
-"""A driver rewrites its file every 10 s or so, and cannot write that it has ended."""
+"""How old a file is when its driver counts as gone. A driver writes every 10 s or so, but never that it has ended."""
 REWRITE_S = 1.0
 """A file that stays unreadable for this long is not just being rewritten."""
 MAX_FILES = 10_000
@@ -53,7 +53,7 @@ class ProcessFilesSource(FileSource):
 
     def translate(self, blocks: Iterator[bytes]) -> Iterator[Batch]:
         try:
-            document = parse_object(blocks)
+            document = read_json_object(blocks)
         except ValueError as error:
             raise SourceError(f"cannot read the process file: {error}") from None
         yield Batch.of([SourceEvent(words=WORDS)])
@@ -116,7 +116,7 @@ class ProcessFilesSource(FileSource):
             file_state.stamp = stamp
             with path.open("rb") as file:
                 content = gunzip_if_needed(file)
-                document = parse_object(read_blocks(content))
+                document = read_json_object(read_blocks(content))
         except (OSError, ValueError) as error:
             return self._handle_failure(file_state, getattr(error, "strerror", None) or str(error))
         # DUCC leaves the time out of the gzip header. Where there is one, it has outlived any copying.

@@ -11,8 +11,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from websockets.typing import Origin
 
 from jobtop.errors import SourceError
+from jobtop.net.batching_connection import BatchingConnection
 from jobtop.net.failures import describe_failure, root_cause
-from jobtop.net.resting_connection import RestingConnection
 from jobtop.net.socket_failures import OPEN_TIMEOUT_S
 from jobtop.net.websocket import open_websocket
 from jobtop.protocol.framing import MAX_FRAME_BYTES
@@ -21,7 +21,7 @@ from jobtop.sources.k8s.apiserver.responses import ApiError, parse_object
 
 WEBSOCKET_WATCH_S = 300
 HTTP_WATCH_S = 10
-"""Short, because HTTP has no pings: a watch that outlasts its time is the only sign of a frozen server."""
+"""How long a plain HTTP watch lasts. HTTP has no pings, so only one that lasts longer shows a frozen server."""
 
 
 class WatchInterrupted(SourceError):
@@ -40,7 +40,7 @@ class WatchConnection(Protocol):
     async def aclose(self) -> None: ...
 
 
-class _UpgradeOnlyConnection(RestingConnection):
+class _UpgradeOnlyConnection(BatchingConnection):
     """A websocket connection that aborts at once if the server does not upgrade."""
 
     def data_received(self, data: bytes) -> None:

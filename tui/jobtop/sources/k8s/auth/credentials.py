@@ -10,7 +10,7 @@ from urllib.parse import quote
 from jobtop.sources.k8s.auth.kubeconfig import KubeconfigError, Target
 
 REREAD_FILES_S = 60
-"""As kubectl does, since a token or a certificate in a file may be rotated."""
+"""How often a token or a certificate is read from its file again, as kubectl does, since it may be rotated."""
 
 
 class Credentials(NamedTuple):

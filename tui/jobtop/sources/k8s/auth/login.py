@@ -17,7 +17,7 @@ from jobtop.sources.k8s.auth.exec_plugin import ExecPlugin
 from jobtop.sources.k8s.auth.kubeconfig import KubeconfigError, Target, find_target
 
 RENEW_AFTER_S = 5.0
-"""A plugin may be slow, or open a browser, so it is never run more often than this."""
+"""The shortest time between two renewals. A plugin may be slow, or open a browser."""
 
 
 class Access(NamedTuple):

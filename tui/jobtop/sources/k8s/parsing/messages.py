@@ -45,12 +45,18 @@ def gist(message: str) -> str:
 
 
 def _describe_quota(name: str, *lists: str) -> str:
-    requested, used, limited = (dict(pair.partition("=")[::2] for pair in each.split(",")) for each in lists)
+    requested, used, limited = map(_parse_pairs, lists)
     needs = (
         f"{resource} {amount} with {used.get(resource, '?')} of {limited.get(resource, '?')} used"
         for resource, amount in requested.items()
     )
     return f"exceeded quota {name}: needs {', '.join(needs)}"
+
+
+def _parse_pairs(text: str) -> dict[str, str]:
+    """Parse a list such as `cpu=1,memory=2Gi`."""
+    pairs = (pair.partition("=") for pair in text.split(","))
+    return {name: value for name, _, value in pairs}
 
 
 def _describe_nodes(total: str, causes: str) -> str:

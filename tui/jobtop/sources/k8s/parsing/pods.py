@@ -77,7 +77,7 @@ class PodRecord(Struct, frozen=True, gc=False):
     exit: str | None
     has_failed: bool
     cause: str | None
-    """Of its failure, or else of its last restart."""
+    """The cause of its failure, or else of its last restart."""
     has_node_failed: bool
     crash: Crash | None
     restarts: int

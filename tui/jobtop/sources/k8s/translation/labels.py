@@ -1,4 +1,4 @@
-"""Gives an object's labels to its event only when they are news, since most events are about something else."""
+"""Gives an object's labels to its event only when they have changed, since most events are about something else."""
 
 from jobtop.protocol.events import ABSENT, Labels
 from jobtop.protocol.labels import replacing_labels

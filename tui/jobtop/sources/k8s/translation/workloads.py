@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from jobtop.bounded_dict import put_bounded
 from jobtop.protocol.events import FINISHED_JOB_STATES, Event, Job, JobState, Process, replace
 from jobtop.sources.k8s.parsing.controllers import ControllerRecord
 from jobtop.sources.k8s.parsing.jobs import JobRecord
@@ -58,7 +59,7 @@ class _Workload:
     """By uid: those that have failed to make a pod, and still lack one."""
     creation: CreationTracker = field(default_factory=CreationTracker)
     last_cause: str | None = None
-    """Of the latest failure among its pods. A Job that gives up deletes those that were restarting."""
+    """The cause of the latest failure among its pods. A Job that gives up deletes those that were restarting."""
     last_failed_at: float = 0
 
     def put_pod(self, pod: PodRecord) -> None:
@@ -228,9 +229,7 @@ class WorkloadTranslator:
         if workload.is_gone:
             self._forget(owner, workload)
             if job.kind == "service" and owner.kind != "Pod":
-                self._ended_services[workload.id] = (owner, workload)
-                if len(self._ended_services) > MAX_ENDED_SERVICES:
-                    del self._ended_services[next(iter(self._ended_services))]
+                put_bounded(self._ended_services, workload.id, (owner, workload), MAX_ENDED_SERVICES)
 
     def _forget(self, owner: Owner, workload: _Workload) -> None:
         del self._by_owner[owner]

@@ -28,7 +28,6 @@ class JobInfo(Struct, rename="camel"):
     finished_time: int | None = None
     total_number_of_tasks: int | None = None
     number_of_finished_tasks: int | None = None
-    number_of_running_tasks: int = 0
     number_of_failed_tasks: int = 0
     number_of_faulty_tasks: int = 0
     number_of_in_error_tasks: int = 0
@@ -127,7 +126,7 @@ class NodeEntry(Struct, rename="camel"):
     event_type: str | None = None
     node_state: str | None = None
     time_stamp: int | None = None
-    """Of its last change of state."""
+    """The time of its last change of state."""
     node_source: str | None = None
     host_name: str | None = None
     locked: bool | None = None

@@ -128,7 +128,7 @@ class RestClient:
         Either logs in to both, and either may be down or not installed.
         """
         down = []
-        for service in _LOG_OUT_REQUESTS:
+        for service in SERVICE_NAMES:
             self._service = service
             form = {"username": self.site.user, "password": password}
             response = await fetch(self._client, "POST", f"/{service}/login", data=form)

@@ -17,7 +17,7 @@ from jobtop.sources.proactive.client.messages import SchedulerNotification, pars
 from jobtop.sources.proactive.client.rest import RestClient
 
 CONFIRM_TIMEOUT_S = 5
-"""A subscription that is refused may get only silence."""
+"""How long to wait for a confirmation. A subscription that is refused may get no answer."""
 MAX_WAITING = 100_000
 
 Received = tuple[SchedulerNotification | Unreadable, float]

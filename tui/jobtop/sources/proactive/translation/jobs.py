@@ -7,10 +7,11 @@ from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Event, Exchange,
 from jobtop.sources.proactive.client.messages import JobInfo, TaskInfo, to_epoch_s
 from jobtop.sources.proactive.translation.task_counts import TaskProgress, count_tasks
 from jobtop.sources.spans import SpanFields, SpanTracker
+from jobtop.text.plurals import pluralize
 
 WAIT, RUN = "TaskWait", "TaskRun"
 SLOW_RUN_S = 3600
-"""Tasks are meant to take long, so the usual 10 s would call most of them slow."""
+"""The slow threshold of a task's run. Tasks are meant to take long, so the usual 10 s would call most of them slow."""
 START_GRACE_S = 60
 """How long after its start time a task is still expected to begin waiting, which no event announces."""
 _JOB_STATES: dict[str, JobState] = {
@@ -68,7 +69,7 @@ class JobTranslator:
             self.unfinished[job_id] = state
         counts, reason = self.task_counts(info), _JOB_REASONS.get(info.status)
         if counts is None and (faulty := info.number_of_faulty_tasks):
-            reason = f"{faulty:,} {'task' if faulty == 1 else 'tasks'} had an error"
+            reason = f"{pluralize(faulty, 'task')} had an error"
             reason += ", and may be retried" if job_id in self.unfinished else ""
         return Job(
             id=job_id,

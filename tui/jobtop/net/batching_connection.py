@@ -7,15 +7,15 @@ import asyncio
 
 from websockets.asyncio.client import ClientConnection
 
-REST_S = 0.5
+PAUSE_S = 0.5
 """The longest that a message waits to be read. One that follows a quiet time does not wait."""
 READ_S = 0.005
-"""How long it goes on reading before a rest."""
+"""How long it goes on reading before a pause."""
 _BACKLOG_BYTES = 2**16
-"""A turn that has read more than this may have left some, and is followed by no rest."""
+"""A turn that has read more than this may have left some, and is followed by no pause."""
 
 
-class RestingConnection(ClientConnection):
+class BatchingConnection(ClientConnection):
     """A connection that stops reading for a moment after each message, and leaves the next ones with the kernel."""
 
     _timer: asyncio.TimerHandle | None = None
@@ -30,14 +30,14 @@ class RestingConnection(ClientConnection):
     def data_received(self, data: bytes) -> None:
         if self.response is not None:
             self._turn_bytes += len(data)
-            self._timer = self._timer or self.loop.call_later(READ_S, self._rest)
+            self._timer = self._timer or self.loop.call_later(READ_S, self._pause)
         super().data_received(data)
 
-    def _rest(self) -> None:
+    def _pause(self) -> None:
         has_backlog, self._turn_bytes, self._timer = self._turn_bytes > _BACKLOG_BYTES, 0, None
         if not (has_backlog or self.transport.is_closing()):
             self.transport.pause_reading()
-            self._timer = self.loop.call_later(REST_S, self._resume)
+            self._timer = self.loop.call_later(PAUSE_S, self._resume)
 
     def _resume(self) -> None:
         self._timer = None
