@@ -6,24 +6,21 @@ from typing import NamedTuple, assert_never
 from jobtop.model.activity import UNSEEN, Activity, Utilization
 from jobtop.model.changes import ChangeLog
 from jobtop.model.clock import TOLERANCE_S, Clock
+from jobtop.model.description import SourceDescription
 from jobtop.model.exchanges.tracker import ExchangeTracker
 from jobtop.model.jobs.per_job import PerJobTable
 from jobtop.model.jobs.table import JobTable
 from jobtop.model.label_names import LabelNames
 from jobtop.model.nodes import NodeTable, Peaks
-from jobtop.model.snapshot import Mutable
 from jobtop.model.tables import RecordTable
-from jobtop.protocol import compatibility
 from jobtop.protocol.events import (
     ABSENT,
     SCOPES,
     Event,
     Exchange,
-    Figure,
     History,
     Job,
     LinkState,
-    LogName,
     Node,
     Phase,
     Process,
@@ -54,88 +51,47 @@ class ClockWarning(NamedTuple):
     moment: float
 
 
-class Cluster(Mutable):
+class Cluster(SourceDescription):
     """Everything known about one monitored system. Users and the protocol call it a source."""
 
     __slots__ = (
         "_combined_peaks",
         "_evicted_upstream",
-        "accepts",
         "activity",
-        "attached",
         "changes",
         "clock",
         "clock_warning",
-        "context",
         "exchanges",
         "first_relays",
-        "is_from_file",
-        "is_simulated",
         "jobs",
         "label_names",
-        "leads_with",
         "links",
-        "loaded_at",
         "name",
         "nodes",
         "notes",
-        "only_queue",
-        "only_user",
-        "opens_on",
         "outage_counts",
         "partial",
         "polled_at",
         "recording",
-        "state_names",
-        "status",
-        "status_ok",
         "synced",
-        "system",
-        "words",
     )
-    COPY_DEPTHS = (("links", 1), ("state_names", 1), ("_evicted_upstream", 1))
+    COPY_DEPTHS = (("links", 1), ("_evicted_upstream", 1))
 
     def __init__(self, name: str, exchanges: ExchangeTracker, combined_peaks: Peaks, wall: float) -> None:
+        super().__init__()
         self.name = name
-        self.status: str | None = None
-        self.status_ok: bool | None = None
-        """As it was reported. Read `is_status_ok`."""
-        self.is_simulated = False
-        self.is_from_file = False
-        """Whether it is read from a file, here or by a relay, and so does not show the present."""
-        self.accepts: tuple[str, ...] = ()
-        """The types of request that the source accepts."""
-        self.state_names: dict[str, str] = {}
-        """The system's own words for node states."""
-        self.leads_with: Figure = "nodes"
-        self.opens_on: LogName = "exchanges"
-        """The log that tells more about this system."""
-        self.words: dict[str, str] = {}
-        """The system's own words for `node`, `process` and `queue`, in the singular."""
-        self.only_user: str | None = None
-        """The user whose jobs the source lists, if it does not list everyone's."""
-        self.only_queue: str | None = None
-        """The queue whose jobs the source lists, if it does not list those of all."""
-        self.system: str | None = None
-        """The kind of scheduler, which decides how commands and options are written."""
-        self.context: str | None = None
-        """The name by which that scheduler's commands choose this cluster."""
-        self.loaded_at: float | None = None
-        """Marks the last `LoadJobs` whose events have all come."""
-        self.attached: tuple[str, ...] = ()
-        """The jobs in which the source has samplers."""
         self.polled_at: dict[Scope, float] = {}
         """When each scope was last read, for those that the source polls."""
         self.notes: dict[Scope, str] = {}
         """What the source says that its figures leave out."""
         self.recording: Recording | None = None
-        """The last such event: not an `end` if the file was cut."""
+        """The last `recording` event, which is not an `end` if the file was truncated."""
         self.clock = Clock(wall)
         self.clock_warning: ClockWarning | None = None
         """The last time that clocks were found to disagree."""
         self.links = dict.fromkeys(SCOPES, Link())
         self.outage_counts = dict.fromkeys(SCOPES, 0)
-        """How often each scope's link has gone down. It shows an outage that began and ended between two looks."""
+        """How often each scope's link has gone down. It shows an outage that began and ended between two checks."""
         self.synced: set[Scope] = set()
         """The scopes that have finished a sync."""
         self.partial: set[Scope] = set()
@@ -173,16 +129,9 @@ class Cluster(Mutable):
 
     @property
     def version(self) -> Hashable:
-        """Changes with anything worth drawing at once, exchanges apart."""
-        settings = (self.status, self.status_ok, self.leads_with, self.opens_on, self.only_user, self.attached)
-        wording = (*self.state_names.items(), *self.words.items(), *self.notes.items())
+        """A value that changes with anything worth drawing at once, exchanges apart."""
         versions = [table.version for table in self.tables.values()]
-        return (settings, wording, frozenset(self.syncing), *self.links.values(), *versions)
-
-    @property
-    def is_status_ok(self) -> bool:
-        """Whether `status` means that all is well, and so need not be shown."""
-        return compatibility.is_status_ok(self.status, self.status_ok)
+        return (self.description_version, *self.notes.items(), frozenset(self.syncing), *self.links.values(), *versions)
 
     @property
     def syncing(self) -> set[Scope]:
@@ -299,10 +248,11 @@ class Cluster(Mutable):
         if event.stage == "begin":
             self._mark_syncing(scopes, is_syncing=True)
             return
-        self.synced |= self.syncing.intersection(scopes)
-        for scope in self.syncing.intersection(scopes):
+        finished = self.syncing.intersection(scopes)
+        self.synced |= finished
+        self.partial -= finished
+        for scope in finished:
             self.changes.listed_at.setdefault(scope, self.clock.now)
-        self.partial -= self.syncing.intersection(scopes)
         if "nodes" in scopes:
             self.update_activity()
             self.nodes.end_sync()
@@ -316,36 +266,9 @@ class Cluster(Mutable):
             self.scope_tables[scope].seen_in_sync = set() if is_syncing else None
 
     def _apply_source_event(self, event: SourceEvent) -> None:
-        if event.status is not ABSENT:
-            self.status, self.status_ok = event.status, event.status_ok
-        if event.simulated is not None:
-            self.is_simulated = event.simulated
-        if event.accepts is not None:
-            self.accepts = event.accepts
-        if event.state_names is not None:
-            self.state_names = event.state_names
-        if event.leads_with is not None:
-            self.leads_with = event.leads_with
-        if event.opens_on is not None:
-            self.opens_on = event.opens_on
-        if event.words is not None:
-            self.words = event.words
+        self.update_description(event)
         if event.routine_states is not None:
             self.changes.routine_states = event.routine_states
-        if event.only_user is not ABSENT:
-            self.only_user = event.only_user
-        if event.only_queue is not ABSENT:
-            self.only_queue = event.only_queue
-        if event.system is not None:
-            self.system = event.system
-        if event.context is not ABSENT:
-            self.context = event.context
-        if event.loaded_at is not None:
-            self.loaded_at = event.loaded_at
-        if event.attached is not None:
-            self.attached = event.attached
-        if event.from_file is not None:
-            self.is_from_file = event.from_file
         if event.clock_warning is not None:
             self.clock_warning = ClockWarning(event.clock_warning, event.ts or self.clock.now)
         if event.epoch is not None and event.first_epochs is not None:
@@ -360,18 +283,7 @@ class Cluster(Mutable):
                 else:
                     self.notes.pop(scope, None)
         if event.link is not None:
-            self.update_activity()
-            since = self.clock.now if event.link_since is None else event.link_since
-            for scope in scopes:
-                old = self.links[scope]
-                is_same_outage = old.state != "up" and event.link != "up"
-                self.outage_counts[scope] += old.state == "up" and event.link != "up"
-                self.links[scope] = Link(event.link, event.reason, min(old.since, since) if is_same_outage else since)
-            self.jobs.set_processes_seen(self.clock.now, is_seen=self.links["processes"].state == "up")
-            if event.link != "up":
-                # The rest of a sync that was cut short may never come, and must not count as missing.
-                self.partial |= self.syncing.intersection(scopes) - self.synced
-                self._mark_syncing(scopes, is_syncing=False)
+            self._set_links(scopes, event.link, event.reason, event.link_since)
         if event.partial is not None:
             self.partial = set(event.partial)
         if event.changes is not None:
@@ -380,6 +292,21 @@ class Cluster(Mutable):
             self.jobs.add_resent_usage(event.usage)
         if event.listed_at is not None:
             self.changes.end_catch_up(event.listed_at)
+
+    def _set_links(self, scopes: tuple[Scope, ...], state: LinkState, reason: str | None, since: float | None) -> None:
+        self.update_activity()
+        since = self.clock.now if since is None else since
+        for scope in scopes:
+            old = self.links[scope]
+            is_same_outage = old.state != "up" and state != "up"
+            if old.state == "up" and state != "up":
+                self.outage_counts[scope] += 1
+            self.links[scope] = Link(state, reason, min(old.since, since) if is_same_outage else since)
+        self.jobs.set_processes_seen(self.clock.now, is_seen=self.links["processes"].state == "up")
+        if state != "up":
+            # The rest of a sync that was cut short may never come, and must not count as missing.
+            self.partial |= self.syncing.intersection(scopes) - self.synced
+            self._mark_syncing(scopes, is_syncing=False)
 
     def _apply_history_event(self, history: History, wall: float) -> None:
         """Apply what a relay sends before its records: drop what is out of date, and adopt its peaks and activity."""

@@ -49,26 +49,12 @@ def to_events(fleet: Fleet, epoch: str, max_rows: int | None = None) -> Iterator
 
 def source_event_of(cluster: Cluster, epoch: str) -> SourceEvent:
     """Return the event that introduces a cluster to a reader."""
-    return SourceEvent(
+    return replace(
+        cluster.description_event(),
         protocol=PROTOCOL_VERSION,
         name=cluster.name,
-        status=cluster.status,
-        status_ok=cluster.status_ok,
-        simulated=cluster.is_simulated,
-        accepts=cluster.accepts,
-        state_names=cluster.state_names,
-        leads_with=cluster.leads_with,
-        opens_on=cluster.opens_on,
-        words=cluster.words,
         routine_states=cluster.changes.routine_states,
-        only_user=cluster.only_user,
-        only_queue=cluster.only_queue or ABSENT,
-        system=cluster.system,
-        context=cluster.context if cluster.system else ABSENT,
-        loaded_at=cluster.loaded_at,
-        attached=cluster.attached if cluster.system else None,
         note=None,
-        from_file=cluster.is_from_file,
         epoch=epoch,
         first_epochs=cluster.exchanges.numbering.spans,
     )
