@@ -18,8 +18,11 @@ APPEND = [
 
 
 def configure(config_folder, *rules):
-    lines = (f"{key} = {orjson.dumps(value).decode()}" for rule in rules for key, value in [("", ""), *rule.items()])
-    (config_folder / "config.toml").write_text("\n".join(lines).replace(' = ""', "[[alerts]]"))
+    lines = []
+    for rule in rules:
+        lines.append("[[alerts]]")
+        lines += [f"{key} = {orjson.dumps(value).decode()}" for key, value in rule.items()]
+    (config_folder / "config.toml").write_text("\n".join(lines))
     Path("fired").touch()
 
 

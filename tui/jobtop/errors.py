@@ -1,4 +1,4 @@
-"""The errors of reading a source. They are apart from `sources` because other packages raise them too."""
+"""The errors of reading a source or its index. They are apart from `sources`, since other packages raise them too."""
 
 import logging
 from typing import Literal

@@ -45,7 +45,7 @@ from jobtop.timing.ticker import Ticker
 
 TICK_S = 1.0
 SUSPENDED_AFTER_S = 5.0
-"""The session ticks every second, so a longer step in time means that this program was stopped."""
+"""The step in time that shows this program to have been suspended, since the session ticks every second."""
 _ANNOUNCED_ABILITIES = (ReadLog, LoadJobs, ReadScript, Attach)
 _NEVER_ATTACHES = "a relay attaches for no viewer; run jobtop on the login node, or reach it through ssh://"
 _REFUSED_WHEN_SHARED = {
@@ -74,7 +74,7 @@ class SourceReader:
         self.abilities = Abilities(source)
         self._announced = [name_of(kind) for kind in _ANNOUNCED_ABILITIES if self.abilities.has_handler(kind)]
         self.first_batch_at: float | None = None
-        """On the monotonic clock."""
+        """When the first batch came, on the monotonic clock."""
         self.is_mid_batch = False
         """Whether only some slices of a batch have been applied."""
         self.progress_listener: ProgressListener | None = None
@@ -94,7 +94,9 @@ class SourceReader:
 
     def announce_abilities(self, wall: float) -> None:
         """Add to the source's `accepts` the abilities that a viewer must know of without asking."""
-        for cluster in self.stream.clusters.values() if self._announced else ():
+        if not self._announced:
+            return
+        for cluster in self.stream.clusters.values():
             if missing := [name for name in self._announced if name not in cluster.accepts]:
                 with self.stream.producer_batch(wall) as push:
                     push(cluster, SourceEvent(accepts=(*cluster.accepts, *missing)))
@@ -343,10 +345,10 @@ class Session:
 
     def refresh(self) -> bool:
         """Ask for a poll now. Return whether any source accepts such a request."""
-        willing = [reader for reader in self.readers if name_of(Refresh) in reader.source.requests.accepted]
-        for reader in willing:
+        accepting = [reader for reader in self.readers if name_of(Refresh) in reader.source.requests.accepted]
+        for reader in accepting:
             reader.abilities.notify(Refresh())
-        return bool(willing)
+        return bool(accepting)
 
 
 def _call_both(first: EventListener, second: EventListener, cluster: Cluster, event: Event, seq: int | None) -> None:

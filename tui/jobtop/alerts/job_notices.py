@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from jobtop.live.freshness import Freshness
-from jobtop.live.outcomes import Standing
+from jobtop.live.outcomes import JobStatus
 from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import FINISHED_JOB_STATES, Job
@@ -50,26 +50,24 @@ class JobNotices:
             if not self._freshness.is_fresh(cluster):
                 continue
             job = cluster.jobs.by_id.get(job_id)
-            if (
-                job
-                and job.state == "unknown"
-                and now - (since := vanished_at.get((source, job_id), now)) < OUTCOME_WAIT_S
-            ):
+            since = vanished_at.get((source, job_id), now)
+            if job and job.state == "unknown" and now - since < OUTCOME_WAIT_S:
                 self._vanished_at[source, job_id] = since
                 continue
             if job is None or job.state in FINISHED_JOB_STATES:
                 del self._last_seen[source, job_id]
             else:
                 self._last_seen[source, job_id] = job
-            if news := _news(before, job):
-                yield f"Job {job_id}{f' ({before.name})' if before.name and before.name not in job_id else ''} {news}"
+            if change := _describe_change(before, job):
+                name = f" ({before.name})" if before.name and before.name not in job_id else ""
+                yield f"Job {job_id}{name} {change}"
 
 
-def _news(before: Job, job: Job | None) -> str | None:
+def _describe_change(before: Job, job: Job | None) -> str | None:
     if job is None:
         return "is no longer listed"
     if job.state in FINISHED_JOB_STATES:
-        return Standing.of(job).describe_end()
+        return JobStatus.of(job).describe_end()
     if job.state == "running" and before.state not in ("running", None):
         return "has started" if before.state == "pending" else "is running again"
     return "was requeued" if job.state == "pending" and before.state == "running" else None

@@ -11,6 +11,7 @@ from jobtop.alerts.burst_limit import BurstLimit
 from jobtop.alerts.command import run_alert_command
 from jobtop.alerts.tracker import AlertTracker
 from jobtop.config.alerts import AlertRule
+from jobtop.export.table import exported_columns
 from jobtop.export.text_formats import row_values, safe_json
 from jobtop.live.listing import LiveListing
 from jobtop.session import Session
@@ -22,7 +23,7 @@ from jobtop.views.base.columns import FLAG, TIME, Column
 
 CHECK_INTERVAL_S = 0.5
 REST_PER_WORK = 25
-"""All alerts together take at most a 25th of the time, by being checked less often on a big cluster."""
+"""The rest for each second of checking. All alerts together thus take at most a 25th of the time."""
 _LONGEST_REST_S = 600
 
 
@@ -51,7 +52,7 @@ class AlertRunner:
         on_failure: Callable[[str], None],
     ) -> None:
         self.limits = {rule.name: BurstLimit() for rule in rules}
-        """By the rule's name. They have its counts."""
+        """Each rule's limit, which has its counts, by the rule's name."""
         self._session = session
         self._rules = rules
         self._on_firing = on_firing
@@ -89,9 +90,10 @@ class AlertRunner:
             held_back = limit.pop_held_back(time.monotonic(), is_firing=bool(rows))
             if rows or held_back:
                 self._on_firing(Firing(rule.name, [self._describe(rule, row) for row in rows], held_back))
-            for row in rows if rule.command else ():
-                line = _input_line(rule, row, held_back if row is rows[-1] else 0)
-                tasks.create_task(self._run_command(rule, line))
+            if rule.command:
+                for row in rows:
+                    line = _input_line(rule, row, held_back if row is rows[-1] else 0)
+                    tasks.create_task(self._run_command(rule, line))
             await work.rest()
 
     async def _run_command(self, rule: AlertRule, line: str) -> None:
@@ -116,10 +118,10 @@ class AlertRunner:
 def _is_main(column: Column[Any], source_count: int) -> bool:
     if column.id == "source":
         return source_count > 1
-    is_said = column.unit is not TIME and (column.unit is not FLAG or column.describe is not None)
-    return is_said and (column.priority == 1 or column.is_reason)
+    is_worth_printing = column.unit is not TIME and (column.unit is not FLAG or column.describe is not None)
+    return is_worth_printing and (column.priority == 1 or column.is_reason)
 
 
 def _input_line(rule: AlertRule, row: Any, held_back: int) -> str:
-    values = row_values((column for column in rule.view.columns if not column.is_derived), row)
+    values = row_values(exported_columns(rule.view), row)
     return safe_json({"alert": rule.name, "row": values} | ({"held_back": held_back} if held_back else {}))

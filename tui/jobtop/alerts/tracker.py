@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from jobtop.live.listing import LiveListing
 from jobtop.timing.steps import Steps, in_slices
 
-OLD_NEWS_S = 300
-"""What had ended this long before a source was first read is history, such as yesterday's failed jobs."""
+HISTORY_AFTER_S = 300
+"""How long before a source was first read a row must have ended not to fire, as yesterday's failed jobs do not."""
 
 
 class _Waiting(NamedTuple):
@@ -16,7 +16,7 @@ class _Waiting(NamedTuple):
     row: Any
     source: str | None
     since: float | None
-    """None while its source is not fresh."""
+    """When it began to match, or None while its source is not fresh."""
 
 
 class AlertTracker:
@@ -32,12 +32,12 @@ class AlertTracker:
         self._fired: dict[Hashable, str | None] = {}
         """The source of each row that has fired, and has not cleared since."""
         self._first_read_at: dict[str | None, float] = {}
-        """By source, on its own clock."""
+        """When each source was first read, on its own clock."""
 
     def check(self, now: float) -> Steps[list[Any]]:
         """Return the rows for which the alert fires now. `now` is on any one monotonic clock."""
         if (yield from self._live.update()):
-            yield from self._follow_rows(now)
+            yield from self._track_rows(now)
         due = []
         for some in in_slices(list(self._waiting.items())):
             for key, (row, source, since) in some:
@@ -48,7 +48,7 @@ class AlertTracker:
             yield
         return due
 
-    def _follow_rows(self, now: float) -> Steps[None]:
+    def _track_rows(self, now: float) -> Steps[None]:
         live, fresh = self._live, self._fresh_sources()
         fired = {key: source for key, source in self._fired.items() if source not in fresh}
         waiting: dict[Hashable, _Waiting] = {}
@@ -85,7 +85,7 @@ class AlertTracker:
 
     def _is_history(self, row: Any, source: str | None) -> bool:
         ended_at = self._live.view.ended_at(row)
-        return ended_at is not None and ended_at < self._first_read_at.get(source, 0) - OLD_NEWS_S
+        return ended_at is not None and ended_at < self._first_read_at.get(source, 0) - HISTORY_AFTER_S
 
     def _is_from_file(self, source: str | None) -> bool:
         clusters = self._live.fleet.clusters

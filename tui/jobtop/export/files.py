@@ -11,7 +11,8 @@ from pathlib import Path, PurePath
 from jobtop.export.catalog import FORMATS
 
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
-_GZIP_WBITS = 31
+GZIP_WBITS = 31
+"""The `wbits` that makes zlib read and write the gzip format."""
 
 
 def encode_pieces(pieces: Iterable[str | bytes]) -> Iterator[bytes]:
@@ -24,8 +25,9 @@ def is_gzipped(path: PurePath) -> bool:
     return path.suffix.lower() == ".gz"
 
 
-def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    compressor = zlib.compressobj(wbits=_GZIP_WBITS)
+def gzip_pieces(pieces: Iterable[bytes], level: int = zlib.Z_DEFAULT_COMPRESSION) -> Iterator[bytes]:
+    """Yield the pieces of a file, compressed with gzip."""
+    compressor = zlib.compressobj(level, wbits=GZIP_WBITS)
     yield from map(compressor.compress, pieces)
     yield compressor.flush()
 
@@ -33,7 +35,7 @@ def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
 def encode_for_path(path: PurePath, pieces: Iterable[str | bytes], format_name: str = "") -> Iterator[bytes]:
     """Return the bytes to write to a file: gzipped if its name says so, unless the format is compressed already."""
     is_compressed = format_name in FORMATS and FORMATS[format_name].is_binary
-    return _gzipped(encode_pieces(pieces)) if is_gzipped(path) and not is_compressed else encode_pieces(pieces)
+    return gzip_pieces(encode_pieces(pieces)) if is_gzipped(path) and not is_compressed else encode_pieces(pieces)
 
 
 def write_atomically(path: Path, pieces: Iterable[str | bytes], *, is_private: bool = False) -> None:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from jobtop.export.build import build_table
-from jobtop.export.table import ExportTable
-from jobtop.export.text_formats import escape_markdown, format_markdown, format_text, safe_json
+from jobtop.export.build import build_table, filled_columns
+from jobtop.export.table import ExportTable, exported_columns
+from jobtop.export.text_formats import escape_markdown, format_markdown, format_text, row_values, safe_json
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import FINISHED_JOB_STATES, Job
 from jobtop.query.terms import Query, exactly
@@ -29,7 +29,7 @@ from jobtop.views.processes import PROCESSES
 from jobtop.views.vocabulary import own_headings
 
 MAX_ROWS = 20
-"""Of each table, on a page for people."""
+"""The most rows of each table that a text or Markdown page shows."""
 _FIELDS = (
     *("user", "account", "queue", "detail", "reason", "exit", "restarts", "progress", "nodes", "cpus", "gpus"),
     *("memory_request_bytes", "memory_limit_bytes", "time_limit_s", "submitted", "expected_start", "started", "ended"),
@@ -130,8 +130,7 @@ def _tables(page: JobPage) -> Iterator[tuple[str, ExportTable]]:
     ]
     for title, view, column_ids, rows in parts:
         if shown := rows[:MAX_ROWS]:
-            columns = [view.column(column_id) for column_id in column_ids]
-            filled = [column for column in columns if any(column.value(row) is not None for row in shown)]
+            filled = filled_columns([view.column(column_id) for column_id in column_ids], shown)
             rest = f"and {len(rows) - len(shown):,} more: see jobtop export --view {view.name}"
             yield title, ExportTable(filled, shown, [rest] if len(rows) > len(shown) else [])
 
@@ -139,7 +138,9 @@ def _tables(page: JobPage) -> Iterator[tuple[str, ExportTable]]:
 def page_as_text(pages: Sequence[JobPage]) -> Iterator[str]:
     """Yield the pages as plain text."""
     for index, page in enumerate(pages):
-        yield "\n" * bool(index) + f"{_title(page)}\n\n"
+        if index:
+            yield "\n"
+        yield f"{_title(page)}\n\n"
         # Not wrapped, so that a command in one can be copied whole.
         yield from (f"* {sentence}\n" for sentence in _sentences(page))
         fields = _fields(page)
@@ -154,7 +155,9 @@ def page_as_text(pages: Sequence[JobPage]) -> Iterator[str]:
 def page_as_markdown(pages: Sequence[JobPage]) -> Iterator[str]:
     """Yield the pages as Markdown."""
     for index, page in enumerate(pages):
-        yield "\n" * bool(index) + f"## {escape_markdown(_title(page))}\n\n"
+        if index:
+            yield "\n"
+        yield f"## {escape_markdown(_title(page))}\n\n"
         yield from (f"- {escape_markdown(sentence)}\n" for sentence in _sentences(page))
         yield "\n| Field | Value |\n|---|---|\n"
         yield from (f"| {escape_markdown(name)} | {escape_markdown(text)} |\n" for name, text in _fields(page))
@@ -172,7 +175,8 @@ def page_as_json(pages: Sequence[JobPage]) -> Iterator[str]:
 
 def _as_object(page: JobPage) -> dict[str, object]:
     def rows(view: View[Any], some: Sequence[Any]) -> list[dict[str, object]]:
-        return [{column.id: column.value(row) for column in view.columns if not column.is_derived} for row in some]
+        columns = exported_columns(view)
+        return [row_values(columns, row) for row in some]
 
     return {
         "job": rows(JOBS, [page.entry])[0],

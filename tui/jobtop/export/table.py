@@ -8,6 +8,11 @@ from jobtop.views.base.columns import Column
 from jobtop.views.base.view import View
 
 
+def exported_columns(view: View[Any]) -> list[Column[Any]]:
+    """Return the columns that a program gets of a view's row: all but the derived ones."""
+    return [column for column in view.columns if not column.is_derived]
+
+
 @dataclass(frozen=True)
 class ExportTable:
     """Rows that are filtered, sorted and ready to write, with the columns to write of them."""

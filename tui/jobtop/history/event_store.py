@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct, msgpack
 
 from jobtop.model.cluster import Cluster
-from jobtop.model.compression import deflate, inflate
+from jobtop.model.compression import compress, decompress
 from jobtop.model.snapshot import Mutable
 from jobtop.protocol.events import Event, Tick
 
@@ -49,7 +49,7 @@ class FirstEvent(NamedTuple):
     """Where a cluster's events begin."""
 
     number: int
-    """At or before that of its first event."""
+    """An event number at or before that of its first event."""
     moment: float
 
 
@@ -59,12 +59,12 @@ class EventBlock(NamedTuple):
     start: int
     end: int
     first_clocks: dict[str, float]
-    """Of each cluster that has events here."""
+    """The clock at each cluster's first event in the block."""
     data: bytes
 
     def entries(self) -> Iterator[tuple[int, str, float, Event]]:
         """Yield each event's number, its cluster's name and clock, and the event."""
-        columns = msgpack.decode(inflate(self.data), type=_Columns)
+        columns = msgpack.decode(decompress(self.data), type=_Columns)
         return zip(range(self.start, self.end), columns.sources, columns.clocks, columns.events, strict=True)
 
 
@@ -76,11 +76,11 @@ class SavedBlocks(Protocol):
         """The number just after its last event."""
 
     def blocks(self) -> Iterable[EventBlock]:
-        """Read them."""
+        """Read the blocks from disk."""
 
 
-class ClockRecord(NamedTuple):
-    """All that an `EventStore` knows beside its events."""
+class SavedClocks(NamedTuple):
+    """The clocks and resets that an `EventStore` keeps beside its events, as an index saves them."""
 
     firsts: dict[str, tuple[int, float]]
     clocks: dict[str, float]
@@ -96,12 +96,12 @@ class EventStore(Mutable):
         self.start = 0
         """The number of the oldest event that is kept."""
         self.end = 0
-        """Events from this number on are not in a block yet."""
+        """The number of the first event that is not in a block yet."""
         self.size_bytes = 0
         self._firsts: dict[str, tuple[int, float]] = {}
         """For each cluster, its first block's start and its first clock."""
         self._saved: list[SavedBlocks] = []
-        """These come before `_blocks`."""
+        """The blocks on disk, which come before `_blocks`."""
         self._blocks: deque[EventBlock] = deque()
         self._open = _OpenBlock()
         self._clocks: dict[str, float] = {}
@@ -115,11 +115,11 @@ class EventStore(Mutable):
         return list(self._firsts)
 
     @property
-    def clock_record(self) -> ClockRecord:
+    def saved_clocks(self) -> SavedClocks:
         """What must be saved with the blocks, for `restore`."""
-        return ClockRecord(self._firsts, self._clocks, self.resets)
+        return SavedClocks(self._firsts, self._clocks, self.resets)
 
-    def restore(self, saved: list[SavedBlocks], start: int, record: ClockRecord) -> None:
+    def restore(self, saved: list[SavedBlocks], start: int, record: SavedClocks) -> None:
         """Go on from saved blocks, whose first event has the number `start`. The store must be empty."""
         self._saved, self.start, self.end = saved, start, saved[-1].end
         self._firsts, self._clocks, self.resets = record
@@ -141,21 +141,23 @@ class EventStore(Mutable):
         columns.sources.append(name)
         columns.clocks.append(now)
         columns.events.append(event)
-        return len(columns.events) == BLOCK_EVENTS and self.seal()
+        if len(columns.events) < BLOCK_EVENTS:
+            return False
+        self.seal()
+        return True
 
-    def seal(self) -> bool:
-        """Put the newest events in a block. Return whether there were any."""
+    def seal(self) -> None:
+        """Put the newest events, if there are any, in a block."""
         columns, self._open = self._open, _OpenBlock()
         if not columns.events:
-            return False
+            return
         first_clocks = {name: columns.clocks[columns.sources.index(name)] for name in set(columns.sources)}
         for name, clock in first_clocks.items():
             self._firsts.setdefault(name, (self.end, clock))
-        data = deflate(msgpack.encode(_Columns(columns.sources, columns.clocks, columns.events)))
+        data = compress(msgpack.encode(_Columns(columns.sources, columns.clocks, columns.events)))
         self._blocks.append(EventBlock(self.end, self.end + len(columns.events), first_clocks, data))
         self.end += len(columns.events)
         self.size_bytes += len(data) + _BLOCK_OVERHEAD_BYTES
-        return True
 
     def drop_before(self, number: int) -> None:
         """Drop the blocks that end at or before this number."""

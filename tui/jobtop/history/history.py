@@ -1,10 +1,10 @@
 """Keeps the recent past within a memory budget: a keyframe now and then, and the events in between."""
 
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any
 
-from jobtop.history.event_store import ClockRecord, EventBlock, EventStore, SavedBlocks
+from jobtop.history.event_store import EventBlock, EventStore, SavedBlocks, SavedClocks
 from jobtop.history.keyframes import chunks_only_in, compress_chunk, own_bytes, shrink
 from jobtop.history.seek import Keyframe, Position, Seeker, clock_skews, present_of
 from jobtop.model.boundedlog.chunk import Chunk
@@ -33,12 +33,12 @@ class FleetHistory(Mutable):
         self._events = EventStore()
         self._seeker = Seeker(live, self._events)
         self._saved_keyframes: list[Keyframe] = []
-        """Those in a recording's index, which come before the others and count for nothing in the budget."""
+        """The keyframes in a recording's index. They come before the others, and are outside the budget."""
         self._not_before = 0.0
         self._keyframes = deque([Position(snapshot_of(live), next_numbers={})])
         self._keyframe_bytes = deque([0])
         self._uncompressed: list[Chunk[Any]] = []
-        """Chunks of the last keyframe but one. To compress them all at once would hold up a key."""
+        """The last keyframe but one's chunks that are still to compress. All at once would hold up a key."""
         self._last_keyframe_number = 0
         self.is_complete = True
         """Whether nothing has been dropped to stay within the budget."""
@@ -107,25 +107,30 @@ class FleetHistory(Mutable):
         """How many events there have been, apart from the last few."""
         return self._events.end
 
-    def to_save(self, number: int) -> tuple[list[EventBlock], ClockRecord]:
+    def to_save(self, number: int) -> tuple[list[EventBlock], SavedClocks]:
         """Return all events from a number on, and what `restore` needs with them."""
         self._events.seal()
-        return list(self._events.blocks_from(number)), self._events.clock_record
+        return list(self._events.blocks_from(number)), self._events.saved_clocks
 
     def on_saved(self, blocks: SavedBlocks, keyframe: Keyframe) -> None:
         """Put what has been saved, up to the present, in the place of what is in memory."""
         self._events.replace_blocks(blocks)
-        self._go_on_after([keyframe])
+        self._continue_from_saved([keyframe])
 
     def restore(
-        self, blocks: list[SavedBlocks], keyframes: list[Keyframe], record: ClockRecord, first: int, not_before: float
+        self,
+        blocks: Sequence[SavedBlocks],
+        keyframes: Sequence[Keyframe],
+        record: SavedClocks,
+        first: int,
+        not_before: float,
     ) -> None:
         """Begin with a saved past from event number `first`. The live model must have been given its last state."""
-        self._events.restore(blocks, first, record)
+        self._events.restore(list(blocks), first, record)
         self._not_before = not_before
-        self._go_on_after(keyframes)
+        self._continue_from_saved(keyframes)
 
-    def _go_on_after(self, saved: list[Keyframe]) -> None:
+    def _continue_from_saved(self, saved: Sequence[Keyframe]) -> None:
         if not self._saved_keyframes and self._events.start == 0:
             # The first seek starts from the empty model.
             self._saved_keyframes.append(self._keyframes[0])

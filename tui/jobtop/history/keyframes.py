@@ -13,7 +13,7 @@ from msgspec import msgpack
 from jobtop.model.boundedlog.chunk import Chunk
 from jobtop.model.boundedlog.store import RowStore
 from jobtop.model.cluster import Cluster
-from jobtop.model.compression import deflate, inflate
+from jobtop.model.compression import compress, decompress
 from jobtop.model.exchanges.unpaired import MAX_UNPAIRED, UnpairedEnd
 from jobtop.model.fleet import Fleet
 from jobtop.model.snapshot import CompressedTable, copied_bytes
@@ -26,7 +26,7 @@ _ROW_BYTES = 500
 _CHUNK_BYTES = 6000
 _ACTIVITY_BYTES = 280
 _COMPRESS_IF_CHANGED = 0.1
-"""A table of nodes is compressed if this share of it has changed. Otherwise sharing its records costs less."""
+"""The share of changed nodes above which their table is compressed. Below it, sharing the records costs less."""
 
 
 def own_bytes(fleet: Fleet) -> int:
@@ -56,7 +56,7 @@ def compress_chunk(chunk: Chunk[Any]) -> int:
     """Compress a chunk's columns, and return its new size."""
     # In place, since earlier keyframes share the chunk. It reads the same as before.
     columns: Any = chunk.columns
-    data = deflate(pickle.dumps(columns))
+    data = compress(pickle.dumps(columns))
     columns.update({field: _CompressedColumn(data, field) for field in columns})
     return len(data) + _CHUNK_BYTES
 
@@ -99,7 +99,7 @@ def _by_id(records: list[Any]) -> dict[str, Any]:
 
 def _compress_table(records: object, kind: Any, rebuild: Callable[[Any], object]) -> Any:
     """Return a placeholder for a container. Its copy is `rebuild` of the records, decoded as `kind`."""
-    return _CompressedRecords(deflate(msgpack.encode(records)), kind, rebuild)
+    return _CompressedRecords(compress(msgpack.encode(records)), kind, rebuild)
 
 
 class _CompressedRecords(CompressedTable):
@@ -112,7 +112,7 @@ class _CompressedRecords(CompressedTable):
         return len(self.data)
 
     def copy(self) -> object:
-        return self.rebuild(msgpack.decode(inflate(self.data), type=self.kind))
+        return self.rebuild(msgpack.decode(decompress(self.data), type=self.kind))
 
 
 class _CompressedColumn:
@@ -133,4 +133,4 @@ class _CompressedColumn:
 
 @lru_cache(maxsize=16)
 def _decompress_columns(data: bytes) -> Any:
-    return pickle.loads(inflate(data))
+    return pickle.loads(decompress(data))

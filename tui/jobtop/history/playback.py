@@ -20,7 +20,7 @@ SHORT_STEP_S = 10
 LONG_STEP_S = 60
 _PLAY_STEP_S = 0.25
 _NEAR_S = 2 * LONG_STEP_S
-"""A fetch goes on while the user moves no further than this from its moment."""
+"""How far the user may move from a moment before its fetch is cancelled."""
 
 
 class FetchedSpan(Struct, frozen=True):

@@ -31,9 +31,9 @@ _CACHE_INTERVAL_S = 10
 _MAX_VISITED = 24
 _NEARBY_POSITIONS = 14
 _MAX_VISITED_RECORDS = 1_200_000
-"""Over all the positions that seeks have cached. Each costs about 50 bytes."""
+"""The most records in all the positions that seeks have cached. Each costs about 50 bytes."""
 _MIN_SKEW_S = 2
-"""Clocks advance a second at a time, so two that differ by less show the same time."""
+"""The least difference between two clocks that counts, since they advance a second at a time."""
 _STEP_EVENTS = 250
 
 Limits = Mapping[str, float]
@@ -131,9 +131,9 @@ class Seeker(Mutable):
         self._live = live
         self._events = events
         self._recent: deque[Position] = deque(maxlen=2)
-        """Cached as live events came."""
+        """The positions that were cached as live events came."""
         self._visited: deque[Position] = deque()
-        """Cached on the way to earlier seeks."""
+        """The positions that were cached during earlier seeks."""
         self._reached: deque[Position] = deque(maxlen=2)
         """Where the last seeks ended. Playing goes on from there, and a step goes to one that was made ahead of it."""
         self._last_cached_number = self._last_keyframe_number = 0

@@ -41,7 +41,7 @@ class ChangedRows:
 
 
 def _compared_columns(all_columns: Sequence[Column[Any]], shown: Sequence[Column[Any]]) -> list[Column[Any]]:
-    """Return the columns whose change is news. In place of one that the clock moves, those that it is made of."""
+    """Return the columns to compare. One that the clock moves is replaced by the recorded ones that it is made of."""
     steady = [column for column in shown if not _follows_clock(column)]
     if len(steady) == len(shown):
         return steady

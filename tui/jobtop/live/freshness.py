@@ -36,14 +36,14 @@ class Freshness:
             self._outage_counts[cluster.name] = outage_count
             self.interrupted.add(cluster.name)
             self._fresh.discard(cluster.name)
-        is_fresh = cluster.is_from_file or all(self._is_whole(cluster, scope, ever_synced) for scope in scopes)
+        is_fresh = cluster.is_from_file or all(self._is_complete(cluster, scope, ever_synced) for scope in scopes)
         if is_fresh:
             self._fresh.add(cluster.name)
         else:
             self._fresh.discard(cluster.name)
         return is_fresh
 
-    def _is_whole(self, cluster: Cluster, scope: Scope | None, ever_synced: set[Scope]) -> bool:
+    def _is_complete(self, cluster: Cluster, scope: Scope | None, ever_synced: set[Scope]) -> bool:
         if cluster_problem(cluster, scope) is not None:
             return False
         if scope is None:

@@ -1,4 +1,4 @@
-"""`LiveListing`: a view's matching rows, kept current beside ingest."""
+"""A view's matching rows, kept current beside ingest."""
 
 from collections.abc import Hashable, Sequence
 from typing import Generic, TypeVar
@@ -23,11 +23,11 @@ class LiveListing(Generic[R]):
         self.view = view
         self.listing = listing_of(view, query, Sort())
         self.rows: Sequence[R] = ()
-        """Those that the last update may have added or changed. Unless the listing is incremental, that is all."""
+        """The rows that the last update may have added or changed: all, unless the listing is incremental."""
         self.fresh_sources: frozenset[str | None] = frozenset()
         """The sources that were fresh throughout the last update, and None if all were."""
         self.interrupted_sources: frozenset[str | None] = frozenset()
-        """Those that have had an outage between the last two updates, and None if any has."""
+        """The sources that have had an outage between the last two updates, and None if any has."""
         self._query = query
         self._source_column = view.find_column("source")
         self._freshness = Freshness(required_scopes(view, query), view.stale_with)

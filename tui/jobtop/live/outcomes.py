@@ -19,7 +19,7 @@ class Outcome(NamedTuple):
     """What follows the name in a sentence. It holds the source's text, which is not yet safe."""
 
 
-class Standing(NamedTuple):
+class JobStatus(NamedTuple):
     """One job's state, from its record or, once that is removed, from its last change."""
 
     id: str
@@ -28,8 +28,8 @@ class Standing(NamedTuple):
     task_count: int = 0
 
     @classmethod
-    def of(cls, job: Job) -> "Standing":
-        """Return the standing of a job that is still listed."""
+    def of(cls, job: Job) -> "JobStatus":
+        """Return the status of a job that is still listed."""
         return cls(job.id, job.state, cause_of(job) if has_failed(job) else None, int(job.work_total or 0))
 
     def describe_end(self) -> str:
@@ -68,7 +68,7 @@ class OutcomeFinder:
             return Outcome("unfinished", f"is still {state}")
         return self._outcome_of_ended(jobs)
 
-    def _outcome_of_ended(self, jobs: Sequence[Standing]) -> Outcome:
+    def _outcome_of_ended(self, jobs: Sequence[JobStatus]) -> Outcome:
         worst = min(jobs, key=lambda job: (_WORST_FIRST.index(job.state or ""), job.id != self.name, job.id))
         text = worst.describe_end()
         if len(jobs) > 1:
@@ -79,14 +79,16 @@ class OutcomeFinder:
             return Outcome("completed", text)
         return Outcome("unknown" if worst.state == "unknown" else "otherwise", text)
 
-    def _jobs_in(self, cluster: Cluster) -> list[Standing]:
+    def _jobs_in(self, cluster: Cluster) -> list[JobStatus]:
         by_id, ids = cluster.jobs.by_id, cluster.jobs.ids_named(self.name)
         seen = self._seen_ids.setdefault(cluster.name, set())
         seen |= ids
         # One that is still listed under other names is an array, which stood in for a task until that started.
-        removed = {job_id: Standing(job_id, "unknown") for job_id in seen - ids if job_id not in by_id}
-        for change in cluster.changes.after(0) if removed or not seen else ():
-            if change.kind == "job" and (change.id in removed or (not seen and change.id == self.name)):
-                state = change.new_state if change.new_state in FINISHED_JOB_STATES else "unknown"
-                removed[change.id] = Standing(change.id, state, change.cause)
-        return [*(Standing.of(by_id[job_id]) for job_id in ids), *removed.values()]
+        removed = {job_id: JobStatus(job_id, "unknown") for job_id in seen - ids if job_id not in by_id}
+        unlisted_ids = set(removed) if seen else {self.name}
+        if unlisted_ids:
+            for change in cluster.changes.after(0):
+                if change.kind == "job" and change.id in unlisted_ids:
+                    state = change.new_state if change.new_state in FINISHED_JOB_STATES else "unknown"
+                    removed[change.id] = JobStatus(change.id, state, change.cause)
+        return [*(JobStatus.of(by_id[job_id]) for job_id in ids), *removed.values()]

@@ -1,1 +1,1 @@
-"""What a viewer asks for beyond a source's stream: finished jobs, why jobs wait, and failed jobs' error lines."""
+"""What a viewer asks for beyond a source's stream: finished jobs, error lines, a relay's past, and attaching."""

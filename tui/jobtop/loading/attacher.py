@@ -64,7 +64,7 @@ class Attacher:
         if any("jobs" in each.syncing for each in clusters if offers_attaching(each)):
             return False
         if tried_for is None:
-            is_listed = any("jobs" in each.synced for each in self._able_clusters() or clusters)
+            is_listed = any("jobs" in each.synced for each in self._attachable_clusters() or clusters)
             return is_listed and self._session.has_result_from_all()
         state = self._state_of(name)
         return bool(state) and state != tried_for
@@ -73,19 +73,19 @@ class Attacher:
         """Return what identifies a job's present run and the connection to it. It is empty unless the job runs."""
         return tuple(
             (cluster.name, cluster.first_relays, job.restarts)
-            for cluster in self._able_clusters()
+            for cluster in self._attachable_clusters()
             if (job := cluster.jobs.by_id.get(cluster.jobs.resolve_alias(name))) and is_running(job)
         )
 
-    def _able_clusters(self) -> list[Cluster]:
+    def _attachable_clusters(self) -> list[Cluster]:
         return list(filter(offers_attaching, self._session.fleet.clusters.values()))
 
     async def _attach(self, name: str) -> None:
-        able = self._able_clusters()
-        having = [cluster for cluster in able if cluster.jobs.ids_named(name)]
-        if len(having) > 1:
+        attachable = self._attachable_clusters()
+        with_job = [cluster for cluster in attachable if cluster.jobs.ids_named(name)]
+        if len(with_job) > 1:
             self._report(f"cannot attach to job {name}: more than one source has a job of that id")
-        elif not able:
+        elif not attachable:
             self._report(f"cannot attach to job {name}: only a Slurm that is read live can be attached to")
-        elif failure := await attach(self._session, (having or able)[0], name):
+        elif failure := await attach(self._session, (with_job or attachable)[0], name):
             self._report(failure)

@@ -15,9 +15,9 @@ from jobtop.protocol.requests import ReadLog, RequestError
 from jobtop.session import Session
 
 MAX_LOGS = 500
-"""Of each array."""
+"""The most failed tasks of one array whose logs are read."""
 ROWS = 60
-"""Of the end of each log."""
+"""How many rows are read from the end of each log."""
 READ_TIMEOUT_S = 5
 _READS_AT_ONCE = 8
 _MAX_REMEMBERED = 20_000
@@ -29,13 +29,13 @@ class ErrorLineReader:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._lines: dict[tuple[str, str, float | None], str | None] = {}
-        """By source, job and end. Empty where the logs have no error, and None where they could not be read."""
+        """Each run's error line, by source, job and end: empty if there is none, and None if a log is unreadable."""
 
     async def read(self, cluster: Cluster, job_ids: set[str]) -> None:
         """Give some failed jobs their `last_error`. It gives up once the logs prove to be out of reach."""
-        jobs = self._wanted(cluster, job_ids)
+        jobs = self._unread_jobs(cluster, job_ids)
 
-        async def work() -> None:
+        async def read_each() -> None:
             for job in jobs:
                 key = cluster.name, job.id, job.ended
                 if key not in self._lines:
@@ -47,12 +47,12 @@ class ErrorLineReader:
         try:
             async with asyncio.TaskGroup() as readers:
                 for _ in range(_READS_AT_ONCE):
-                    readers.create_task(work())
+                    readers.create_task(read_each())
         except* RequestError:
             pass  # The failures view says which logs were not read.
 
     @staticmethod
-    def _wanted(cluster: Cluster, job_ids: set[str]) -> Iterator[Job]:
+    def _unread_jobs(cluster: Cluster, job_ids: set[str]) -> Iterator[Job]:
         """Yield the jobs whose logs are worth reading and have not been, up to the limit for each array."""
         by_parent: dict[str, list[Job]] = {}
         for job in filter(None, map(cluster.jobs.by_id.get, job_ids)):

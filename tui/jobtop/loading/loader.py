@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from math import inf
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from jobtop.model.cluster import Cluster
 from jobtop.model.jobs.table import end_of
@@ -30,8 +30,19 @@ LATE_RECORDS_WAIT_S = 6
 """How long a command waits for the record of a job that has just ended."""
 ERROR_LINES_WAIT_S = 10
 _RECENT_S = 1800
-"""Failures that are this recent head the dashboard, so their error lines are read unasked."""
+"""How recent a failure must be to head the dashboard, and so to have its error line read unasked."""
 _EVENTS_WAIT_S = 60
+
+
+class _RepeatedLoad(NamedTuple):
+    """Something that is loaded again whenever there is cause."""
+
+    state: Callable[[], Hashable]
+    """Returns a value that changes when the load is due."""
+    load: Callable[[], Awaitable[bool]]
+    """Returns False if it must be tried again."""
+    rest_s: float
+    """The least time before the next load, unless the user asks for it."""
 
 
 class JobLoader:
@@ -40,7 +51,7 @@ class JobLoader:
     def __init__(self, session: Session, since: float | None, *, default_window_s: float | None = None) -> None:
         """`since` is the user's own choice, and is for everyone's jobs. The default window is only for the user's."""
         self.failures: dict[str, str] = {}
-        """By source: why its records could not be read."""
+        """Why a source's records could not be read, by its name."""
         self._session = session
         self._since = since
         self._default_since = None if default_window_s is None else time.time() - default_window_s
@@ -48,16 +59,17 @@ class JobLoader:
 
     def without_history(self) -> Iterator[str]:
         """Yield a note for each live source that cannot go back to the time that the user asked for."""
-        for reader in self._session.readers if self._since is not None else ():
-            for cluster in reader.stream.clusters.values():
-                if not cluster.is_from_file and not _accepts_loading(reader, cluster):
-                    yield f"{cluster.name} offers no history, so --since adds nothing to it"
+        if self._since is None:
+            return
+        for reader, cluster in self._clusters():
+            if not cluster.is_from_file and not _accepts_loading(reader, cluster):
+                yield f"{cluster.name} offers no history, so --since adds nothing to it"
 
     async def load(self, *, with_window: bool = True, error_lines: ErrorLines = "watched") -> None:
         """Load once, from the sources as they are now. `error_lines` says of which jobs those are read."""
         async with asyncio.TaskGroup() as tasks:
             for reader, cluster in self._clusters():
-                tasks.create_task(self._load_once(reader, cluster, with_window, error_lines))
+                tasks.create_task(self._load_once(reader, cluster, error_lines, with_window=with_window))
 
     async def run(self, *, with_error_lines: bool) -> None:
         """Keep loading until cancelled: after a connection or a refresh, and when jobs end or are watched."""
@@ -73,8 +85,8 @@ class JobLoader:
                 for reader, cluster in self._clusters():
                     if cluster not in followed:
                         followed.append(cluster)
-                        for state, ask, rest_s in self._duties(reader, cluster, with_error_lines=with_error_lines):
-                            tasks.create_task(self._follow(reader, cluster, state, ask, rest_s))
+                        for repeated in self._repeated_loads(reader, cluster, with_error_lines=with_error_lines):
+                            tasks.create_task(self._repeat(reader, cluster, repeated))
 
     def running(self) -> AbstractAsyncContextManager[None]:
         """Run for the length of a `with` block, for a relay or a recorder. Those pass on no text of any log."""
@@ -84,13 +96,18 @@ class JobLoader:
         return [(reader, cluster) for reader in self._session.readers for cluster in reader.stream.clusters.values()]
 
     async def _load_once(
-        self, reader: SourceReader, cluster: Cluster, with_window: bool, error_lines: ErrorLines
+        self, reader: SourceReader, cluster: Cluster, error_lines: ErrorLines, *, with_window: bool
     ) -> None:
         deadline = time.monotonic() + LATE_RECORDS_WAIT_S
-        asks = [self._ask_for_named] + [self._ask_for_window] * with_window
-        for ask in asks if _is_ready(reader, cluster) else ():
+
+        async def ask_until_complete(ask: Callable[[SourceReader, Cluster], Awaitable[bool]]) -> None:
             while not await ask(reader, cluster) and cluster.name not in self.failures and time.monotonic() < deadline:
                 await asyncio.sleep(NAMED_REST_S)
+
+        if _is_ready(reader, cluster):
+            await ask_until_complete(self._ask_for_named)
+            if with_window:
+                await ask_until_complete(self._ask_for_window)
         if error_lines == "none":
             return
         with suppress(TimeoutError):
@@ -98,10 +115,9 @@ class JobLoader:
                 job_ids = set(cluster.jobs.by_id) if error_lines == "all" else self._watched_ids(cluster)
                 await self._read_error_lines(cluster, job_ids)
 
-    def _duties(
+    def _repeated_loads(
         self, reader: SourceReader, cluster: Cluster, *, with_error_lines: bool
-    ) -> Iterator[tuple[Callable[[], Hashable], Callable[[], Awaitable[bool]], float]]:
-        """Yield each thing to keep up: a value that changes when it is due, the work, and the rest after that."""
+    ) -> Iterator[_RepeatedLoad]:
         ends = _EndCounter(cluster, self._session, None if self._since is not None else _user_of(cluster))
 
         def connection() -> Hashable:
@@ -113,25 +129,19 @@ class JobLoader:
         def window_state() -> Hashable:
             return connection(), ends.update().of_user
 
-        yield named_state, partial(self._ask_for_named, reader, cluster), NAMED_REST_S
+        yield _RepeatedLoad(named_state, partial(self._ask_for_named, reader, cluster), NAMED_REST_S)
         if self._since is not None or self._default_since is not None:
-            yield window_state, partial(self._ask_for_window, reader, cluster), WINDOW_REST_S
+            yield _RepeatedLoad(window_state, partial(self._ask_for_window, reader, cluster), WINDOW_REST_S)
         if with_error_lines:
 
             def failures_state() -> Hashable:
                 return named_state(), ends.of_user, cluster.loaded_at
 
-            yield failures_state, partial(self._read_shown_error_lines, cluster), NAMED_REST_S
+            yield _RepeatedLoad(failures_state, partial(self._read_shown_error_lines, cluster), NAMED_REST_S)
 
-    async def _follow(
-        self,
-        reader: SourceReader,
-        cluster: Cluster,
-        state: Callable[[], Hashable],
-        work: Callable[[], Awaitable[bool]],
-        rest_s: float,
-    ) -> None:
-        """Do some work whenever a state has changed. Work that returns False is tried again, less and less often."""
+    async def _repeat(self, reader: SourceReader, cluster: Cluster, repeated: _RepeatedLoad) -> None:
+        """Run a load whenever its state has changed. One that fails is tried again, less and less often."""
+        state, load, rest_s = repeated
         session, requests = self._session, reader.source.requests
         backoff = Backoff(2 * NAMED_REST_S, longest_s=300)
         done_for: Hashable = None
@@ -147,7 +157,7 @@ class JobLoader:
         while True:
             await session.until(is_due, None, is_urgent=done_for is None)
             done_for, asked = state(), (requests.refresh_count, session.watched_jobs)
-            if await work():
+            if await load():
                 backoff.reset()
                 retry_at = inf
                 await session.until(has_user_asked, rest_s, is_urgent=False)
@@ -233,13 +243,11 @@ def _accepts_loading(reader: SourceReader, cluster: Cluster) -> bool:
 
 def _is_ready(reader: SourceReader, cluster: Cluster) -> bool:
     """Return whether a cluster is connected, and is not in the middle of its first listing of jobs."""
-    is_connected = reader.stream.link is not None and reader.stream.link.state == "up"
-    return is_connected and ("jobs" in cluster.synced or "jobs" not in cluster.syncing)
+    return reader.stream.is_connected and ("jobs" in cluster.synced or "jobs" not in cluster.syncing)
 
 
 def _has_events_of(loaded: Loaded, reader: SourceReader, cluster: Cluster) -> bool:
-    is_connected = reader.stream.link is not None and reader.stream.link.state == "up"
-    return (cluster.loaded_at or 0) >= loaded.loaded_at or reader.stream.has_ended or not is_connected
+    return (cluster.loaded_at or 0) >= loaded.loaded_at or reader.stream.has_ended or not reader.stream.is_connected
 
 
 def _user_of(cluster: Cluster) -> str:

@@ -60,13 +60,16 @@ class RelayPasts:
         with_overview: set[Stream] = set()
         while True:
             is_complete = await self.describe()
-            if (restarted := {each for each in self._extents if self._extents[each].has_earlier_runs}) - with_overview:
+            restarted = {stream for stream, extent in self._extents.items() if extent.has_earlier_runs}
+            if restarted - with_overview:
                 with suppress(RequestError):
                     on_overview((await self._fetch(ReadPast(is_overview=True))).live)
                     with_overview = restarted
             count = len(self._relays())
             await self._session.until(
-                partial(self._has_other_than, count), _DESCRIBE_EVERY_S if is_complete else _RETRY_S, is_urgent=False
+                partial(self._relay_count_differs, count),
+                _DESCRIBE_EVERY_S if is_complete else _RETRY_S,
+                is_urgent=False,
             )
 
     async def around(self, moment: float) -> FetchedSpan:
@@ -88,7 +91,7 @@ class RelayPasts:
             raise RequestError("too_large", "that span is too long to fetch at once; take it in pieces")
         return history
 
-    def _has_other_than(self, relay_count: int) -> bool:
+    def _relay_count_differs(self, relay_count: int) -> bool:
         return len(self._relays()) != relay_count
 
     def _relays(self) -> list[Stream]:
@@ -97,7 +100,7 @@ class RelayPasts:
 
     async def _describe(self, stream: Stream) -> bool:
         try:
-            self._extents[stream] = await self._session.ask(_any_cluster(stream), DescribePast())
+            self._extents[stream] = await self._session.ask(_first_cluster_name(stream), DescribePast())
         except RequestError as error:
             if error.code != "not_supported":
                 return False
@@ -109,28 +112,28 @@ class RelayPasts:
     ) -> FleetHistory:
         live, wall = self._session.fleet, self._session.now()
         fleet = Fleet(live.log.keep, live.slow_rules, live.baseline, live.since)
-        for own in live.streams:
-            name = own.name if list(own.clusters) == [None] else own.given_name
-            fleet.add_stream(own.address, name, is_live=own.is_live)
+        for live_stream in live.streams:
+            name = live_stream.name if list(live_stream.clusters) == [None] else live_stream.given_name
+            fleet.add_stream(live_stream.address, name, is_live=live_stream.is_live)
         history = FleetHistory(fleet, FILE_BUDGET_BYTES)
-        for own, stream in zip(live.streams, fleet.streams, strict=True):
+        for live_stream, stream in zip(live.streams, fleet.streams, strict=True):
             # Weakly, or a span that is dropped would wait for the garbage collector.
             stream.listener = partial(FleetHistory.append, weakref.proxy(history))
-            extent = self._extents.get(own)
+            extent = self._extents.get(live_stream)
             if extent and (extent.has_earlier_runs if request.is_overview else extent.start <= request.end):
-                on_span(await self._read_into(history, stream, own, request, wall))
+                on_span(await self._read_into(history, stream, live_stream, request, wall))
             else:
                 stream.set_link("down", _NO_PAST, wall)
             stream.end(wall)
         return history
 
     async def _read_into(
-        self, history: FleetHistory, stream: Stream, own: Stream, request: ReadPast, wall: float
+        self, history: FleetHistory, stream: Stream, live_stream: Stream, request: ReadPast, wall: float
     ) -> tuple[float, float]:
-        """Apply a relay's incident file to the stream that stands for `own`, and return the span that it holds."""
-        is_from_file = all(cluster.is_from_file for cluster in own.clusters.values())
+        """Apply a relay's incident file to the stand-in for `live_stream`, and return the span that it holds."""
+        is_from_file = all(cluster.is_from_file for cluster in live_stream.clusters.values())
         pacer, start = Pacer(), 0.0
-        async for lines in self._lines(_any_cluster(own), request):
+        async for lines in self._lines(_first_cluster_name(live_stream), request):
             batch, opened = Batch([event for line in lines for event in parse_line(line)]), 0
             for count, event in enumerate(batch.items, 1):
                 if type(event) is dict:
@@ -166,7 +169,7 @@ class RelayPasts:
             raise RequestError("invalid", "the relay's past came cut short")
 
 
-def _any_cluster(stream: Stream) -> str:
+def _first_cluster_name(stream: Stream) -> str:
     return next(iter(stream.clusters.values())).name
 
 

@@ -77,7 +77,7 @@ class Activity(Mutable):
         self.by_second = deque([self.total], maxlen=HISTORY_S + 1)
         """The total as it stood at each recent whole second, the last being `floor(now)`."""
         self.by_minute = deque([self.total], maxlen=HISTORY_MINUTES + 1)
-        """The same for each whole minute."""
+        """The total as it stood at each recent whole minute."""
         self.by_hour = deque([self.total], maxlen=HISTORY_HOURS + 1)
         self.seen_s = 0.0
         """For how long the link has been up, since the first nodes were reported."""
@@ -89,7 +89,7 @@ class Activity(Mutable):
 
     @property
     def kept_since(self) -> float:
-        """The earliest time that the sums still tell of."""
+        """The earliest time that the sums still cover."""
         return max(self.first_seen, (self.now // 3600 - len(self.by_hour) + 1) * 3600)
 
     def advance(self, now: float, level: Utilization) -> None:

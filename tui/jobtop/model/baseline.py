@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from jobtop.model.cluster import Cluster
 from jobtop.protocol.events import Job, Phase
 
-Lanes = dict[str | None, list[Phase]]
+PhasesByProcess = dict[str | None, list[Phase]]
 """A job's phases by process, each list in order of time."""
 
 
@@ -41,15 +41,15 @@ class BaselineMatcher:
         self._ids_and_names = {(job.id, job.name) for job in jobs}
         self._id_by_name = {job.name: job.parent or job.id for job in jobs if job.name}
         with_phases = [
-            (job, _lanes(phases))
+            (job, _by_process(phases))
             for table in tables
             for job in table.by_id.values()
             if (phases := table.phases.of(job.id))
         ]
         self.has_phases = bool(with_phases)
-        self._only_lanes = with_phases[0][1] if len(with_phases) == 1 else None
-        self._lanes_by_id_and_name = {(job.id, job.name): lanes for job, lanes in with_phases}
-        self._lanes_by_name = {job.name: lanes for job, lanes in with_phases if job.name}
+        self._only_phases = with_phases[0][1] if len(with_phases) == 1 else None
+        self._phases_by_id_and_name = {(job.id, job.name): by_process for job, by_process in with_phases}
+        self._phases_by_name = {job.name: by_process for job, by_process in with_phases if job.name}
 
     def matching_sources(self, sources: Iterable[str], present: HasClusters) -> dict[str, str]:
         """Return the earlier cluster of each of these that has one: that of its name, else the only one."""
@@ -77,49 +77,49 @@ class BaselineMatcher:
     def pair_phases(self, job: Job, phases: Iterable[Phase]) -> list[PhasePair]:
         """Return the job's phases and the earlier job's, side by side; or nothing if it has no earlier job."""
         earlier = (
-            self._only_lanes
-            or self._lanes_by_id_and_name.get((job.id, job.name))
-            or self._lanes_by_name.get(job.name or "")
+            self._only_phases
+            or self._phases_by_id_and_name.get((job.id, job.name))
+            or self._phases_by_name.get(job.name or "")
         )
         if not earlier:
             return []
-        lanes = _lanes(phases)
-        earlier_lanes = _match_lanes(lanes, earlier)
+        by_process = _by_process(phases)
+        earlier_by_process = _match_processes(by_process, earlier)
         return [
             PhasePair(process, phase, earlier_phase)
-            for process, lane in lanes.items()
-            for phase, earlier_phase in _side_by_side(lane, earlier_lanes.get(process, []))
+            for process, timeline in by_process.items()
+            for phase, earlier_phase in _pair_up(timeline, earlier_by_process.get(process, []))
         ]
 
 
-def _lanes(phases: Iterable[Phase]) -> Lanes:
-    lanes: Lanes = {}
+def _by_process(phases: Iterable[Phase]) -> PhasesByProcess:
+    by_process: PhasesByProcess = {}
     for phase in sorted(phases, key=lambda phase: (phase.started is None, phase.started or 0)):
-        lanes.setdefault(phase.process or None, []).append(phase)
-    return lanes
+        by_process.setdefault(phase.process or None, []).append(phase)
+    return by_process
 
 
-def _match_lanes(lanes: Lanes, earlier: Lanes) -> Lanes:
+def _match_processes(by_process: PhasesByProcess, earlier: PhasesByProcess) -> PhasesByProcess:
     """Find each process's earlier phases. Ids such as pids differ between runs, and then the order decides."""
-    if len(earlier) == 1 and earlier.keys().isdisjoint(lanes):
-        return dict.fromkeys(lanes, next(iter(earlier.values())))
-    new_processes = [process for process in lanes if process is not None and process not in earlier]
-    unmatched = [lane for process, lane in earlier.items() if process is not None and process not in lanes]
+    if len(earlier) == 1 and earlier.keys().isdisjoint(by_process):
+        return dict.fromkeys(by_process, next(iter(earlier.values())))
+    new_processes = [process for process in by_process if process is not None and process not in earlier]
+    unmatched = [timeline for process, timeline in earlier.items() if process is not None and process not in by_process]
     return earlier | dict(zip(new_processes, unmatched, strict=False))
 
 
-def _side_by_side(lane: list[Phase], earlier: list[Phase]) -> Iterable[tuple[Phase | None, Phase | None]]:
+def _pair_up(timeline: list[Phase], earlier: list[Phase]) -> Iterable[tuple[Phase | None, Phase | None]]:
     """Pair the n-th phase of a name with the n-th of that name; or by position, where one side has no names."""
-    if not (any(phase.name for phase in lane) and any(phase.name for phase in earlier)):
-        return zip_longest(lane, earlier)
+    if not (any(phase.name for phase in timeline) and any(phase.name for phase in earlier)):
+        return zip_longest(timeline, earlier)
     unpaired = dict(_by_occurrence(earlier))
-    pairs = [(phase, unpaired.pop(key, None)) for key, phase in _by_occurrence(lane)]
+    pairs = [(phase, unpaired.pop(key, None)) for key, phase in _by_occurrence(timeline)]
     return [*pairs, *((None, phase) for phase in unpaired.values())]
 
 
-def _by_occurrence(lane: list[Phase]) -> Iterator[tuple[tuple[str, int], Phase]]:
+def _by_occurrence(timeline: list[Phase]) -> Iterator[tuple[tuple[str, int], Phase]]:
     seen: Counter[str] = Counter()
-    for phase in lane:
+    for phase in timeline:
         name = (phase.name or "").strip().casefold()
         seen[name] += 1
         yield (name, seen[name]), phase

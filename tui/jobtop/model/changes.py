@@ -16,13 +16,13 @@ from jobtop.model.tables import RecordTable
 from jobtop.protocol.events import Change, History, Job, Node, Process, Scope, SourceEvent, replace
 
 MAX_CHANGES = 10_000
-"""Of the notable ones, and as many of the others. Past it, the oldest tenth go."""
+"""The most notable changes that are kept, and the most ordinary ones. Past it, the oldest tenth go."""
 MAX_FAILURE_MINUTES = 5000
 _LISTING_LAG_S = 60
-"""A first listing may lack a job whose state began this long before the listing ended."""
+"""How long before a first listing ended a job's state may have begun, and still be missing from it."""
 _START_OF_STATE = {"pending": "submitted", "running": "started"}
 ROUTINE_PROCESS_STATES = ("running", "sleeping", "disk-sleep", "idle", "hidden")
-"""Those of a process that an operating system runs, which differ from one sample to the next."""
+"""The states of a process that an operating system runs, which differ from one sample to the next."""
 _CHANGES_PER_EVENT = 10
 _SEQ = attrgetter("seq")
 
@@ -56,7 +56,7 @@ class FailureCount(NamedTuple):
     time: float
     """The start of the minute."""
     nodes: int
-    """That went down or were lost."""
+    """Nodes that went down or were lost."""
     jobs: int
     """Jobs and processes that were interrupted."""
 
@@ -100,7 +100,7 @@ class ChangeLog(RecordTable):
         self.notable: list[Change] = []
         self.ordinary: list[Change] = []
         self.dropped_failures: list[FailureCount] = []
-        """What is left of the notable changes that no longer fit, so that a chart of days still marks them."""
+        """The failures among the notable changes that no longer fit, so that a chart of days still marks them."""
         self.last_seq = 0
         self.rewrites = 0
         """Counts the times that the log changed other than by growing."""
@@ -135,7 +135,7 @@ class ChangeLog(RecordTable):
         self._rewrite([], [])
 
     def begin_catch_up(self) -> None:
-        """Prepare for a relay's changes and records, which are no first listing and no news."""
+        """Prepare for the changes and records that a relay resends, from which no change must be worked out."""
         self.listed_at, self._resent = {}, set()
 
     def end_catch_up(self, listed_at: dict[Scope, float]) -> None:
@@ -170,8 +170,8 @@ class ChangeLog(RecordTable):
         routine = self.routine_states.get("node", ())
         if old is not None and old.state in routine and new.state in routine:
             return
-        if old is not None or self._is_news("nodes", new.since):
-            self._note(
+        if old is not None or self._is_new_since_listing("nodes", new.since):
+            self._append_unless_resent(
                 Change(
                     seq=self.last_seq + 1,
                     time=_time_of(new.since if old is None or new.since != old.since else None, ts, now),
@@ -192,13 +192,13 @@ class ChangeLog(RecordTable):
             return
         field = _START_OF_STATE.get(new.state, "ended")
         own_time = getattr(new, field) if old is None or getattr(new, field) != getattr(old, field) else None
-        if old is None and not self._is_news("jobs", own_time):
+        if old is None and not self._is_new_since_listing("jobs", own_time):
             return
         # A requeued job no longer says where it ran, or says where it runs now.
         run = old if old is not None and old.state == "running" and old.nodes else new
         cause = cause_of(new) if has_failed(new) else None
-        own_word = new.detail if new.state == "unknown" and old is not None and new.detail != old.detail else None
-        self._note(
+        detail = new.detail if new.state == "unknown" and old is not None and new.detail != old.detail else None
+        self._append_unless_resent(
             Change(
                 seq=self.last_seq + 1,
                 time=_time_of(own_time, ts, now),
@@ -209,7 +209,7 @@ class ChangeLog(RecordTable):
                 nodes=run.nodes or None,
                 old_state=None if old is None else old.state,
                 new_state=new.state,
-                reason=_explain(new.reason, cause) or ("restarted" if is_restart else own_word),
+                reason=_reason_with_cause(new.reason, cause) or ("restarted" if is_restart else detail),
                 cause=None if has_failed_task else cause,
                 node_failed=None if has_failed_task else new.node_failed,
                 started=run.started,
@@ -222,7 +222,7 @@ class ChangeLog(RecordTable):
         is_failure = is_restart or (has_failed(new) and not (old is not None and has_failed(old)))
         is_node_failure = new.node_failed and not (old is not None and old.node_failed)
         old_state, new_state = None if old is None else _state_of(old), _state_of(new)
-        if old is None and not self._is_news("processes", new.run_ended):
+        if old is None and not self._is_new_since_listing("processes", new.run_ended):
             return
         routine = self.routine_states.get("process", ROUTINE_PROCESS_STATES)
         is_routine = old_state in routine and new_state in routine
@@ -233,7 +233,7 @@ class ChangeLog(RecordTable):
         own_times = (getattr(new, field) for field in fields if getattr(new, field) != getattr(old, field, None))
         cause = cause_of(new) if is_failure else None
         node = old.node if old is not None and old.node and is_failure else new.node
-        self._note(
+        self._append_unless_resent(
             Change(
                 seq=self.last_seq + 1,
                 time=_time_of(next(filter(None, own_times), None), ts, now),
@@ -250,12 +250,12 @@ class ChangeLog(RecordTable):
             )
         )
 
-    def _is_news(self, scope: Scope, own_time: float | None) -> bool:
+    def _is_new_since_listing(self, scope: Scope, own_time: float | None) -> bool:
         """Return whether a record that has just appeared is a change, and not one that was only fetched later."""
         listed_at = self.listed_at.get(scope)
         return listed_at is not None and (own_time is None or own_time >= listed_at - _LISTING_LAG_S)
 
-    def _note(self, change: Change) -> None:
+    def _append_unless_resent(self, change: Change) -> None:
         if not self._resent or (change.kind, change.job, change.id) not in self._resent:
             self._append(change)
 
@@ -283,7 +283,7 @@ def _time_of(own_time: float | None, ts: float | None, now: float) -> float:
     return min(now, own_time or ts or now)
 
 
-def _explain(reason: str | None, cause: str | None) -> str | None:
+def _reason_with_cause(reason: str | None, cause: str | None) -> str | None:
     """Return a job's reason, led by the cause of its failure if the reason is only a word such as NonZeroExitCode."""
     if reason and reason.isidentifier() and cause not in (None, reason, UNKNOWN_CAUSE):
         return f"{cause} ({reason})"

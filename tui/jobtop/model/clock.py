@@ -159,14 +159,14 @@ class Clock(Mutable):
         self.is_relayed = False
         """Whether `at` drives it."""
         self.ceiling = inf
-        """A later `ts` does not move it."""
+        """The latest `ts` that may move it."""
         self.check = ClockCheck()
         self._wall_at_now = wall
         self._skew_before_s = 0.0
         self._newest = -inf
-        """Of the times in the present batch, the latest that was followed or is evidence against the clock."""
+        """The latest time in the present batch that was followed, or is evidence against the clock."""
         self._ahead = inf
-        """Of those times, the earliest that was too far ahead to follow."""
+        """The earliest time in the present batch that was too far ahead to follow."""
         self._agreed_seq = 0
         """The cluster's newest exchange row when events last agreed with this clock."""
 

@@ -75,7 +75,7 @@ class Cluster(SourceDescription):
         "recording",
         "synced",
     )
-    COPY_DEPTHS = (("links", 1), ("_evicted_upstream", 1))
+    COPY_DEPTHS = (("links", 1), ("state_names", 1), ("_evicted_upstream", 1))
 
     def __init__(self, name: str, exchanges: ExchangeTracker, combined_peaks: Peaks, wall: float) -> None:
         super().__init__()

@@ -5,16 +5,16 @@ from functools import cache
 from typing import Any
 
 
-def deflate(data: bytes) -> bytes:
+def compress(data: bytes) -> bytes:
     """Compress bytes, for speed rather than size."""
     # The copy sheds the spare room in the compressor's buffer.
     return bytes(memoryview(_contexts().compressor.compress(data)))
 
 
-def inflate(data: bytes) -> bytes:
-    """Decompress what `deflate` returned."""
-    inflated: bytes = _contexts().decompressor.decompress(data)
-    return inflated
+def decompress(data: bytes) -> bytes:
+    """Decompress what `compress` returned."""
+    decompressed: bytes = _contexts().decompressor.decompress(data)
+    return decompressed
 
 
 class _Contexts(threading.local):

@@ -27,7 +27,6 @@ class SourceDescription(Mutable):
         "system",
         "words",
     )
-    COPY_DEPTHS = (("state_names", 1),)
 
     def __init__(self) -> None:
         self.status: str | None = None

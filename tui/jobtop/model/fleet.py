@@ -32,12 +32,12 @@ class Fleet(Mutable):
 
     @property
     def clusters(self) -> dict[str, Cluster]:
-        """By name, in the order in which they appeared."""
+        """The clusters by name, in the order in which they appeared."""
         return self.registry.clusters
 
     @property
     def version(self) -> Hashable:
-        """Changes with anything worth drawing at once, which the passing of time is not."""
+        """A value that changes with anything worth drawing at once, which the passing of time is not."""
         return (
             self.log.rows.next_number,
             self.log.amendments,
@@ -54,6 +54,10 @@ class Fleet(Mutable):
         """Add the record of one source's connection. `name` is the user's name for it."""
         self.streams.append(Stream(self.registry, address, name, is_live=is_live))
         return self.streams[-1]
+
+    def stream_of(self, cluster: Cluster) -> Stream:
+        """Return the stream that carries one of the fleet's clusters."""
+        return next(stream for stream in self.streams if cluster in stream.clusters.values())
 
     def tick(self, wall: float) -> None:
         """Let time pass up to `wall`, the machine's time. Called about once a second."""

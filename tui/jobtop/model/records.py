@@ -11,11 +11,11 @@ from jobtop.protocol.labels import merge_labels
 
 R = TypeVar("R", bound=Upsert)
 _ENVELOPE = ("type", "ts", "source", "at", "removed")
-_REPEATED = frozenset(
+_REPEATED_FIELDS = frozenset(
     {"name", "user", "queue", "job", "node", "state", "detail", "reason", "groups", "log_dir", "gpu_type"}
 )
 """Fields whose values many records have in common, and share to save memory."""
-_FROM_THE_CLOCK = ("seen_changed", "seen_finished", "seen_progress")
+_CLOCK_FIELDS = ("seen_changed", "seen_finished", "seen_progress")
 
 
 def merge_upsert(old: R | None, event: R) -> R:
@@ -25,14 +25,14 @@ def merge_upsert(old: R | None, event: R) -> R:
         changes.pop(field, None)
     if old is not None:
         del changes["id"]  # The table's key is the old record's copy.
-    for field in _REPEATED.intersection(changes):
-        changes[field] = _shared(changes[field])
+    for field in _REPEATED_FIELDS.intersection(changes):
+        changes[field] = _intern(changes[field])
     if "labels" in changes:
         known = getattr(old, "labels", None)
         labels = merge_labels(known, changes["labels"])
         # Labels that were never given stay None. Only removed ones are empty, which a relay passes on.
-        changes["labels"] = known if labels == (known or {}) else _shared_labels(tuple(labels.items()))
-    return replace(old or _blank(type(event)), **changes)
+        changes["labels"] = known if labels == (known or {}) else _intern_labels(tuple(labels.items()))
+    return replace(old or blank_record(type(event)), **changes)
 
 
 def known_fields(record: Upsert) -> dict[str, Any]:
@@ -55,22 +55,23 @@ def with_progress(old: R | None, new: R, event: R, now: float) -> R:
 
 def with_seen_times_shifted(record: R, shift_s: float) -> R:
     """Return a record with the times that came from its cluster's clock moved."""
-    moments = {field: moment for field in _FROM_THE_CLOCK if (moment := getattr(record, field, None)) is not None}
+    moments = {field: moment for field in _CLOCK_FIELDS if (moment := getattr(record, field, None)) is not None}
     return replace(record, **{field: max(0, moment + shift_s) for field, moment in moments.items()})
 
 
 @lru_cache(maxsize=8192)
-def _shared(value: Any) -> Any:
+def _intern(value: Any) -> Any:
     """Return an equal value that other records already hold."""
     return value
 
 
 @lru_cache(maxsize=256)
-def _shared_labels(items: tuple[tuple[str, str | None], ...]) -> Labels:
+def _intern_labels(items: tuple[tuple[str, str | None], ...]) -> Labels:
     """Return equal labels that other records already hold, or else ones that share their texts."""
-    return {_shared(name): _shared(value) for name, value in items}
+    return {_intern(name): _intern(value) for name, value in items}
 
 
 @cache
-def _blank(kind: Any) -> Any:
+def blank_record(kind: Any) -> Any:
+    """Return the struct of a type in which every field is None."""
     return kind(**dict.fromkeys(kind.__struct_fields__))

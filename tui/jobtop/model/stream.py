@@ -67,7 +67,7 @@ class UnusedMessages(NamedTuple):
     is_mapped: bool = False
     total: int = 0
     ticks: int = 0
-    """These are accepted but show nothing, and other systems send a type of that name too."""
+    """How many were ticks, which are accepted but show nothing. Other systems send a type of that name too."""
 
 
 class Stream(Mutable):
@@ -101,12 +101,12 @@ class Stream(Mutable):
         self.is_live = is_live
         """Whether its clocks advance between events."""
         self.fixed_epoch: str | None = None
-        """Set if every reading gives the same rows, as a file's does, so that any relay numbers them alike."""
+        """An epoch for a source whose every reading gives the same rows, so that any relay numbers them alike."""
         self.has_ended = False
         self.link: Link | None = None
         """The connection's own state; None before the first attempt has an outcome."""
         self.clusters: dict[str | None, Cluster] = {}
-        """By the `source` field of their events."""
+        """The clusters that it carries, by the `source` field of their events."""
         self.accepted = 0
         self.skipped = 0
         """How many events were of an unknown type."""
@@ -116,7 +116,7 @@ class Stream(Mutable):
         self.ignored: dict[tuple[str, str], int] = {}
         """How often each unknown field came, by its event's type and its name."""
         self.unused: UnusedMessages | None = UnusedMessages()
-        """None for good, once an event has been accepted."""
+        """What has come while no event has been accepted; from then on None."""
         self.listener: EventListener | None = None
         self._registry = registry
         self._own_name: str | None = None
@@ -130,6 +130,16 @@ class Stream(Mutable):
     def name(self) -> str:
         """The name of its main cluster, else the user's name for it, else its address."""
         return self.clusters[None].name if None in self.clusters else self.given_name or self.address
+
+    @property
+    def is_connected(self) -> bool:
+        """Whether the connection itself is up, whatever the links of its clusters say."""
+        return self.link is not None and self.link.state == "up"
+
+    @property
+    def first_cluster(self) -> Cluster | None:
+        """The cluster that appeared first, if any has."""
+        return next(iter(self.clusters.values()), None)
 
     def is_clock_running(self, cluster: Cluster) -> bool:
         """Whether a cluster's clock is running; or in a recording, whether it was."""
@@ -160,7 +170,7 @@ class Stream(Mutable):
         """
         self._advance_clocks(wall)
         events = validate_events(batch.items, self.count_ignored_field)
-        if self.link is None or self.link.state != "up":
+        if not self.is_connected:
             events = self._update_link_from(events, wall, has_messages=bool(batch.messages))
         clusters, listener = self.clusters, self.listener
         for index, event in enumerate(events):
@@ -350,4 +360,4 @@ def _example_of(message: object) -> str:
     except (EncodeError, TypeError, ValueError, RecursionError):
         return "(cannot be shown)"
     start = text[:MAX_EXAMPLE_CHARS].decode(errors="ignore")
-    return " ".join(start.split()) + "…" * (len(text) > MAX_EXAMPLE_CHARS)
+    return " ".join(start.split()) + ("…" if len(text) > MAX_EXAMPLE_CHARS else "")

@@ -15,16 +15,16 @@ from jobtop.model.tables import RecordTable, values_not_in
 from jobtop.protocol.events import MAX_AMOUNT, JobUsage, Process, SourceEvent
 
 MAX_RUNNING = 10_000
-"""Further jobs have no samples until one of these finishes."""
+"""The most running jobs that are sampled. Further ones have no samples until one of these finishes."""
 MAX_FINISHED = 500
 MAX_SAMPLES = 240
-"""Of one job. Past it, neighbours are merged."""
+"""The most samples of one job. Past it, neighbours are merged."""
 SHARED_SAMPLES = 200_000
-"""Many running jobs divide this between them, and so have fewer than `MAX_SAMPLES` each."""
+"""The most samples of all running jobs together. Many jobs thus have fewer than `MAX_SAMPLES` each."""
 _SETTLE_S = 0.5
-"""Changes within this time make one sample, as those of one poll must."""
+"""The time within which changes make one sample, as those of one poll must."""
 _SETTLE_S_PER_PROCESS = 0.001
-"""A larger job takes longer to sum, so it is summed less often."""
+"""What each process adds to that time, since a larger job takes longer to sum."""
 _PACKED = struct.Struct("<dff?")
 _UNKNOWN = -1.0
 
@@ -58,7 +58,7 @@ class Trace(NamedTuple):
 
     @property
     def samples(self) -> list[Sample]:
-        """All of them, oldest first."""
+        """The samples, oldest first."""
         return [_unpack(self.packed, offset) for offset in range(0, len(self.packed), _PACKED.size)]
 
 
@@ -72,7 +72,7 @@ class UsageTable(RecordTable):
         super().__init__()
         self.running: dict[str, Trace] = {}
         self.finished: dict[str, Trace] = {}
-        """In the order in which they finished. These no longer grow."""
+        """The traces that no longer grow, in the order in which their jobs finished."""
         self.is_seen = True
         """Whether the processes are current. While they are not, their figures are no samples."""
 

@@ -63,8 +63,7 @@ class RecordingEncoder(RelayEncoder):
         return event if threshold_s is None else replace(event, slow_after_s=threshold_s)
 
     def _marker(self, snapshot: Fleet, cluster: Cluster, marker: Recording) -> Event:
-        stream = next(stream for stream in snapshot.streams if cluster in stream.clusters.values())
-        stopped = None if stream.is_clock_running(cluster) else True
+        stopped = None if snapshot.stream_of(cluster).is_clock_running(cluster) else True
         return self.stamp(cluster, replace(marker, stopped=stopped))
 
     def _has_time(self, cluster: Cluster) -> bool:

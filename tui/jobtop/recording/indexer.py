@@ -16,7 +16,7 @@ class Indexer:
 
     def __init__(self, path: Path) -> None:
         self.has_caught_up = asyncio.Event()
-        """Clear while the first child runs, which may have a whole earlier recording to read."""
+        """An event that is clear while the first child runs, which may have a whole earlier recording to read."""
         self.has_caught_up.set()
         self._path = path
         self._is_wanted = False

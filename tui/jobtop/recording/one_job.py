@@ -37,23 +37,23 @@ def only_job(read_events: Callable[[], Iterable[Event]], name: str) -> Iterator[
 
     The name is an id or an alias, which may follow its source's name and a slash.
     """
-    surveys: dict[str | None, _Survey] = defaultdict(_Survey)
+    indexes: dict[str | None, _JobIndex] = defaultdict(_JobIndex)
     for event in read_events():
-        surveys[event.source].note(event)
-    found = [(source, job_id) for source, survey in surveys.items() for job_id in survey.find(name, source)]
+        indexes[event.source].note(event)
+    found = [(source, job_id) for source, index in indexes.items() for job_id in index.find(name, source)]
     if not found:
         raise NoSuchJob(f"there is no job {name} in that time")
     if len(found) > 1:
         choices = ", ".join(f"{source}/{job_id}" if source else job_id for source, job_id in found[:10])
         raise NoSuchJob(f"{name} stands for several jobs; name one of {choices}")
     [(own_source, job_id)] = found
-    filters = {source: _Filter(survey, job_id if source == own_source else None) for source, survey in surveys.items()}
+    filters = {source: _JobFilter(index, job_id if source == own_source else None) for source, index in indexes.items()}
     note = f"only job {name} is in this file"
     return (kept for event in read_events() for kept in filters[event.source].apply(event, note))
 
 
-class _Survey:
-    """What all of one source's events say about whose each thing is."""
+class _JobIndex:
+    """One source's jobs, with the tasks, aliases, words and nodes of each, gathered from all its events."""
 
     def __init__(self) -> None:
         self.job_ids: set[str] = set()
@@ -61,9 +61,9 @@ class _Survey:
         self.owners: dict[str, set[str]] = defaultdict(set)
         """By alias, the jobs that have had it."""
         self.words: dict[str, set[str]] = defaultdict(set)
-        """By job, those of its name and its user's."""
+        """By job, the words of its name and of its user's."""
         self.nodes: dict[str, set[str]] = defaultdict(set)
-        """By job, those that it has used."""
+        """By job, the nodes that it has used."""
 
     def note(self, event: Event) -> None:
         if isinstance(event, Job):
@@ -90,20 +90,20 @@ class _Survey:
         return []
 
 
-class _Filter:
-    """Leaves out of one source's events what is not of one job, or with no job, what is of any."""
+class _JobFilter:
+    """Removes all other jobs from one source's events. Given no job to keep, it removes every job."""
 
-    def __init__(self, survey: _Survey, job_id: str | None) -> None:
-        self._ids = set() if job_id is None else {job_id, *survey.tasks.get(job_id, ())}
-        self._ids |= {alias for alias, owners in survey.owners.items() if owners <= self._ids}
-        self._nodes = {node for each in self._ids for node in survey.nodes.get(each, ())}
+    def __init__(self, index: _JobIndex, job_id: str | None) -> None:
+        self._ids = set() if job_id is None else {job_id, *index.tasks.get(job_id, ())}
+        self._ids |= {alias for alias, owners in index.owners.items() if owners <= self._ids}
+        self._nodes = {node for each in self._ids for node in index.nodes.get(each, ())}
 
         def words_of(names: Iterable[str]) -> set[str]:
-            return {word for name in names for word in (*_WORD.findall(name), *survey.words.get(name, ()))}
+            return {word for name in names for word in (*_WORD.findall(name), *index.words.get(name, ()))}
 
-        self._others_words = words_of((survey.job_ids | survey.owners.keys()) - self._ids) - words_of(self._ids)
+        self._others_words = words_of((index.job_ids | index.owners.keys()) - self._ids) - words_of(self._ids)
         self._seqs: dict[int, int] = {}
-        """The job's exchanges are numbered afresh, or a reader would count the others as missed."""
+        """The new seq of each of the job's exchanges, without which a reader would count the others as missed."""
         self._unclaimed: dict[int, Exchange] = {}
         """By seq, the starts that name no job. Their ends may."""
 
@@ -111,8 +111,8 @@ class _Filter:
         match event:
             case Job() if event.id in self._ids:
                 # Why it waits is often another job.
-                reason = self._safe(event.reason) if event.state in ("pending", ABSENT) else event.reason
-                yield replace(event, reason=reason, wait=self._safe(event.wait))
+                reason = self._redacted(event.reason) if event.state in ("pending", ABSENT) else event.reason
+                yield replace(event, reason=reason, wait=self._redacted(event.wait))
             case Process() | Phase() if event.job in self._ids:
                 yield event
             case Job() | Process() | Phase():
@@ -135,7 +135,7 @@ class _Filter:
             case _:
                 yield event
 
-    def _safe(self, value: T) -> T | None:
+    def _redacted(self, value: T) -> T | None:
         """Return a field's value, or None if it has a word of another job's id, name or user."""
         return None if value and not self._others_words.isdisjoint(_WORD.findall(str(value))) else value
 
@@ -150,12 +150,12 @@ class _Filter:
             self._unclaimed[seq] = start or replace(event, ts=event.ts or event.at)
 
     def _node(self, node: Node) -> Node:
-        node = replace(node, detail=self._safe(node.detail))
+        node = replace(node, detail=self._redacted(node.detail))
         if node.id not in self._nodes:
             return replace(node, reason=ABSENT, labels=ABSENT, gpu_devices=ABSENT)
-        labels = node.labels and {name: self._safe(value) for name, value in node.labels.items()}
-        gpus = node.gpu_devices and tuple(gpu for gpu in node.gpu_devices if self._safe(gpu.get("warning", "-")))
-        return replace(node, reason=self._safe(node.reason), labels=labels, gpu_devices=gpus)
+        labels = node.labels and {name: self._redacted(value) for name, value in node.labels.items()}
+        gpus = node.gpu_devices and tuple(gpu for gpu in node.gpu_devices if self._redacted(gpu.get("warning", "-")))
+        return replace(node, reason=self._redacted(node.reason), labels=labels, gpu_devices=gpus)
 
     def _source_event(self, event: SourceEvent) -> Iterator[SourceEvent]:
         if event.changes is not None:
@@ -165,8 +165,8 @@ class _Filter:
             yield replace(
                 event,
                 attached=event.attached and tuple(job for job in event.attached if job in self._ids),
-                status=self._safe(event.status),
-                reason=self._safe(event.reason),
+                status=self._redacted(event.status),
+                reason=self._redacted(event.reason),
                 note=ABSENT,
                 first_epochs=None,
                 epoch=None,
@@ -174,7 +174,7 @@ class _Filter:
 
     def _change(self, change: Change) -> Change | None:
         if change.job is None:
-            return replace(change, reason=self._safe(change.reason) if change.id in self._nodes else None)
+            return replace(change, reason=self._redacted(change.reason) if change.id in self._nodes else None)
         if change.job not in self._ids:
             return None
-        return replace(change, reason=self._safe(change.reason)) if change.new_state == "pending" else change
+        return replace(change, reason=self._redacted(change.reason)) if change.new_state == "pending" else change

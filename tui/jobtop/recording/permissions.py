@@ -12,7 +12,7 @@ from jobtop.sources.base import Source
 
 PRIVATE_MODE = 0o600
 SHARED_MODE = 0o666
-"""The umask narrows this."""
+"""The mode of a file that is not private, which the umask narrows."""
 
 
 def has_private_source(session: Session) -> bool:

@@ -26,7 +26,7 @@ MAX_BACKLOG_BATCHES = 1000
 FILE_BACKLOG_BATCHES = 4
 """The backlog at which reading a file or a pipe waits for the disk."""
 ROWS_CARRIED_OVER = 1000
-"""A new part repeats the open exchanges, and this many of the latest. The earlier parts have the rest."""
+"""How many of the latest exchanges a new part repeats, beside the open ones. The earlier parts have the rest."""
 _CLOSING_TIMEOUT_S = 10
 """How long closing waits for each batch that is left to write."""
 _BACKLOG_POLL_S = 0.002
@@ -51,7 +51,7 @@ class Recorder:
         self._pending: list[Event] = []
         self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._full_at_bytes = files.full_at_bytes(opening_bytes=0)
-        """None if there is no rotation, and while the writing thread starts a part."""
+        """The size at which to rotate. None if there is no rotation, and while the writing thread starts a part."""
         self._awaits_data = bool(files.replaced)
         """Whether writing waits for data, so that mere connection errors do not replace an earlier recording."""
         session.add_event_listener(self._on_event)

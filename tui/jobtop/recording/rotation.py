@@ -21,7 +21,7 @@ from functools import partial
 from io import BufferedWriter
 from pathlib import Path
 
-from jobtop.export.files import is_gzipped
+from jobtop.export.files import GZIP_WBITS, is_gzipped
 from jobtop.recording.permissions import PRIVATE_MODE, SHARED_MODE
 from jobtop.sources.files.blocks import read_head
 from jobtop.sources.files.recording_parts import (
@@ -36,7 +36,6 @@ from jobtop.sources.files.recording_parts import (
 from jobtop.sources.files.rotated import open_recording
 
 _GZIP_LEVEL = 4
-_GZIP_WBITS = 31
 
 
 @dataclass(frozen=True)
@@ -73,27 +72,27 @@ class RotatingFile:
         """
         self.path = path
         self.size_bytes = 0
-        """Of the part that is being written."""
+        """The size of the part that is being written."""
         self.is_device = os.path.exists(path) and not os.path.isfile(path)  # noqa: PTH110, PTH113 (Path's may raise)
         self.is_device |= str(path).startswith("/dev/stdout")
         """Whether it is a pipe or the like, which cannot be read back."""
         self.rotation = None if self.is_device else rotation
         self.deleted_parts = 0
-        self._older: deque[tuple[Path, int]] = deque()
+        self._earlier_parts: deque[tuple[Path, int]] = deque()
         self._rotating = threading.Lock()
-        """Held while a renamed part is not yet in `_older`, since another thread may ask for `first_time`."""
+        """A lock for while a renamed part is not yet in `_earlier_parts`: another thread may call `first_time`."""
         self._number = 0
         self._id: bytes | None = None
-        """Read back from the first part, once that is full."""
+        """The recording's id, which is read back from the first part once that is full."""
         self.continues: str | None = None
         """The id of the earlier recording that this goes on with."""
         self._has_begun = False
         self._is_private = is_private
         self._is_new = not os.path.lexists(path)
-        self._old_parts = [] if self.is_device else find_parts(path)
-        self.replaced = self._old_parts if self._is_new or self.is_device else [path, *self._old_parts]
+        self._parts_to_delete = [] if self.is_device else find_parts(path)
+        self.replaced = self._parts_to_delete if self._is_new or self.is_device else [path, *self._parts_to_delete]
         """The files that the first write empties or deletes."""
-        if self.replaced and not may_overwrite and not (may_continue and self._take_over()):
+        if self.replaced and not may_overwrite and not (may_continue and self._continue_recording()):
             raise FileExistsError(0, "File exists", str(self.replaced[0]))
         self._mode = PRIVATE_MODE if is_private() else SHARED_MODE
         self._open("ab" if self.is_device or may_overwrite or may_continue else "xb")
@@ -101,7 +100,7 @@ class RotatingFile:
     def first_time(self) -> float | None:
         """Return the time at which the oldest part that is still there begins."""
         with self._rotating:
-            files = [] if self.is_device else [*(part for part, _ in list(self._older)), self.path]
+            files = [] if self.is_device else [*(part for part, _ in list(self._earlier_parts)), self.path]
             return next(filter(None, map(first_time_in, files)), None)
 
     def full_at_bytes(self, opening_bytes: int) -> int | None:
@@ -119,7 +118,7 @@ class RotatingFile:
         self._file.write(data)
         self._file.flush()
         self.size_bytes += len(data)
-        while self.rotation and self._older and self._total_bytes() > self.rotation.total_bytes:
+        while self.rotation and self._earlier_parts and self._total_bytes() > self.rotation.total_bytes:
             self._delete_oldest()
 
     def rotate(self) -> None:
@@ -135,7 +134,7 @@ class RotatingFile:
                 self.path.rename(part)
                 self._finish()
             self._open("xb")
-            self._older.append((part, part.stat().st_size))
+            self._earlier_parts.append((part, part.stat().st_size))
         self._id = self._id or recording_id(read_head(part))
 
     def close(self) -> None:
@@ -149,22 +148,22 @@ class RotatingFile:
             elif self._is_new:
                 self.path.unlink()
 
-    def _take_over(self) -> bool:
+    def _continue_recording(self) -> bool:
         """Prepare to add to the recording that is there. Return False if the file is something else."""
         files = [Path(file) for file in open_recording(self.path).files]
         self._id = recording_id(read_head(files[0]))
         if self._id is None and (self._is_new or self.path.stat().st_size):
             return False
         self.continues = self._id.decode(errors="replace") if self._id else None
-        self._older.extend((part, part.stat().st_size) for part in files if part != self.path)
-        self._number = int(FileName.of(self._older[-1][0]).numbers[-6:]) if self._older else 0
-        self.replaced, self._old_parts = [], []
+        self._earlier_parts.extend((part, part.stat().st_size) for part in files if part != self.path)
+        self._number = int(FileName.of(self._earlier_parts[-1][0]).numbers[-6:]) if self._earlier_parts else 0
+        self.replaced, self._parts_to_delete = [], []
         return True
 
     def _open(self, access: str) -> None:
         opener = partial(os.open, mode=self._mode)
         self._file: BufferedWriter = open(self.path, access, opener=opener)  # type: ignore[assignment] # noqa: SIM115
-        self._compressor = zlib.compressobj(_GZIP_LEVEL, wbits=_GZIP_WBITS) if is_gzipped(self.path) else None
+        self._compressor = zlib.compressobj(_GZIP_LEVEL, wbits=GZIP_WBITS) if is_gzipped(self.path) else None
         self.size_bytes = 0
         if self.is_device:
             return
@@ -188,7 +187,7 @@ class RotatingFile:
             if not was_made_private and self._is_private():
                 os.fchmod(self._file.fileno(), PRIVATE_MODE)
             self._file.truncate(0)
-            for part in self._old_parts:
+            for part in self._parts_to_delete:
                 _delete(part)
             if not self.continues:
                 delete_index(index_path(self.path))
@@ -209,14 +208,14 @@ class RotatingFile:
             raise FileLost(0, "another program changed the file")
 
     def _delete_oldest(self) -> None:
-        part, _ = self._older.popleft()
+        part, _ = self._earlier_parts.popleft()
         # The part may have been moved away to be kept, and another file may have its name.
         if part.is_file() and recording_id(read_head(part)) == self._id:
             _delete(part)
             self.deleted_parts += 1
 
     def _total_bytes(self) -> int:
-        return self.size_bytes + sum(size for _, size in self._older)
+        return self.size_bytes + sum(size for _, size in self._earlier_parts)
 
 
 def _delete(part: Path) -> None:

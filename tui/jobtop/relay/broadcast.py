@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,39 +9,15 @@ from contextlib import contextmanager
 from jobtop.model.cluster import Cluster
 from jobtop.model.relay_encoder import RelayEncoder
 from jobtop.model.snapshot import snapshot_of
-from jobtop.model.stream import NO_DATA_YET, SILENCE_S, Stream
 from jobtop.protocol.events import Event, SourceEvent, Tick, replace
 from jobtop.protocol.framing import BATCH_EVENTS, encode_frames
 from jobtop.protocol.requests import ReadLog, name_of
-from jobtop.session import Session, SourceReader
+from jobtop.relay.source_problems import report_source_problems
+from jobtop.session import Session
 
 BATCH_S = 0.05
 MAX_BACKLOG_BYTES = 32 * 2**20
-"""Viewers share their frames, so this also bounds the backlog of all of them together."""
-_NO_VALID_EVENT_YET = (
-    "connected, but its messages give no valid event; jobtop map, on the host that reads it, shows why"
-)
-
-
-def _is_silent(reader: SourceReader) -> bool:
-    """Return whether a source is connected, but has sent no valid event."""
-    stream = reader.stream
-    return stream.link is not None and stream.link.state == "up" and not stream.accepted
-
-
-def _is_overdue(reader: SourceReader) -> bool:
-    return reader.first_batch_at is not None and time.monotonic() - reader.first_batch_at >= SILENCE_S
-
-
-def _why_no_events(stream: Stream) -> str | None:
-    """Return the reason to give for a stream that is connected and has had no valid event, or None for any other."""
-    link = stream.link
-    if stream.accepted or link is None:
-        return None
-    if stream.unused is None or not stream.unused.total:
-        return NO_DATA_YET if link.state == "up" else None
-    # Given again at each tick, or the stream would take further messages for a greeting that no data follows.
-    return _NO_VALID_EVENT_YET if link.state == "up" or link.reason in (NO_DATA_YET, _NO_VALID_EVENT_YET) else None
+"""The most that a viewer may be behind. Viewers share their frames, so it also bounds all of them together."""
 
 
 def _offer_logs(event: Event) -> Event:
@@ -97,7 +72,7 @@ class Broadcast:
     @contextmanager
     def add_viewer(self) -> Iterator[ViewerQueue]:
         """Give a new viewer's queue, which is filled for the length of a `with` block."""
-        self._report_failures()
+        report_source_problems(self._session)
         self.flush()
         events = self._encoder.initial_events(snapshot_of(self._session.fleet))
         viewer = ViewerQueue(encode_frames(map(_offer_logs, events) if self._session.serves_logs else events))
@@ -107,32 +82,12 @@ class Broadcast:
         finally:
             self._viewers.remove(viewer)
 
-    async def wait_for_sources(self) -> None:
-        """Wait briefly for the first event of each source that has just connected, so that a viewer gets them all."""
-        readers = [reader for reader in self._session.readers if reader.stream.is_live]
-        await self._session.until(lambda: all(_is_overdue(each) for each in readers if _is_silent(each)), SILENCE_S)
-
     def send_ticks(self) -> None:
         """Send viewers the time, so that a hung exchange ages for them too. Call it at each of the session's ticks."""
-        self._report_failures()
+        report_source_problems(self._session)
         for cluster in self._session.fleet.clusters.values():
             if cluster.clock.is_set:
                 self._send(self._encoder.stamp(cluster, Tick()))
-
-    def _report_failures(self) -> None:
-        """Turn what only the relay knows of a source's problems into events, so that viewers show it too."""
-        for reader in self._session.readers:
-            stream, now = reader.stream, self._session.now()
-            if _is_silent(reader) and stream.has_ended:
-                stream.set_link("down", "no valid event", now)
-            elif stream.is_live and _is_overdue(reader) and (reason := _why_no_events(stream)):
-                stream.set_link("down", reason, now)
-            if stream.link is not None and stream.link.state != "up":
-                stream.ensure_cluster(now)
-            for cluster in stream.truncated_recordings():
-                if not cluster.notes:
-                    with stream.producer_batch(now) as push:
-                        push(cluster, SourceEvent(note="the relay's recording is cut short, or still being written"))
 
     def _on_event(self, cluster: Cluster, event: Event, seq: int | None) -> None:
         for opening in self._encoder.introduce(cluster):

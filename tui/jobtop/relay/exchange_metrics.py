@@ -14,7 +14,7 @@ from jobtop.relay.metric_families import OTHER, label_value
 from jobtop.timing.steps import Steps, in_slices
 
 MAX_NAMES = 30
-"""For each source. Counters must not move between labels, so the first names keep theirs. Others are `OTHER`."""
+"""The most names of one source with a label of their own. Counters must not move, so later ones are `OTHER`."""
 BUCKETS_S = (0.001, 0.01, 0.05, 0.25, 1, 2.5, 10, 60, 600, 3600)
 _WORD = re.compile(r"[\w+/.-]+")
 _LONG_NUMBER = re.compile(r"[0-9]{4}")
@@ -42,13 +42,14 @@ class ExchangeCounters:
 
     def __init__(self) -> None:
         self._counts: dict[str, dict[str, _Counts]] = {}
-        """By source, and then by name."""
+        """The counts by source, and then by name."""
         self._counted_rows: object = None
 
     def count(self, live: LiveListing[ExchangeRow]) -> Steps[list[Metric]]:
         """Add the exchanges of the listing's last update, and return the metrics."""
-        is_new, self._counted_rows = live.rows is not self._counted_rows, live.rows
-        for rows in in_slices(live.rows if is_new else ()):
+        new_rows = () if live.rows is self._counted_rows else live.rows
+        self._counted_rows = live.rows
+        for rows in in_slices(new_rows):
             for row in rows:
                 if row.status != "open":
                     self._counts_for(live.fleet.clusters[row.source], row).add(row)

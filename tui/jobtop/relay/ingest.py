@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from http import HTTPStatus
 from itertools import count
 
@@ -16,7 +16,7 @@ from jobtop.bounded_dict import put_bounded
 from jobtop.model.cluster import Cluster
 from jobtop.model.exchanges.tracker import MAX_OPEN, shift_start_event
 from jobtop.model.jobs.per_job import key_of
-from jobtop.model.stream import NewerProtocol, Stream
+from jobtop.model.stream import NewerProtocol
 from jobtop.protocol.events import (
     ABSENT,
     FINISHED_JOB_STATES,
@@ -66,7 +66,7 @@ async def prepare_for_producer(session: Session, connection: ServerConnection) -
     stream = session.readers[0].stream
     await session.until(lambda: bool(stream.clusters), NAME_WAIT_S)
     stream.ensure_cluster(session.now())
-    if (cluster := next(iter(stream.clusters.values()), None)) is None:
+    if (cluster := stream.first_cluster) is None:
         return connection.respond(HTTPStatus.SERVICE_UNAVAILABLE, "this relay is still reaching its first source\n")
     if cluster.exchanges.is_relayed:
         return connection.respond(HTTPStatus.CONFLICT, f"{ALREADY_RELAYED_MESSAGE}\n")
@@ -98,7 +98,7 @@ class ProducerConnection:
         self._open: dict[tuple[Cluster, str], tuple[str, int]] = {}
         """By the producer's id for an exchange: the id and seq of its row."""
         self._unfinished: dict[tuple[Cluster, str, str | None], None] = {}
-        """Each is a job and one of its processes, or None for the job itself."""
+        """What has not ended, each as a cluster, a job, and a process or None for the job itself."""
         self._clock = ProducerClock()
         self._present = 0.0
         """The source's time when the last batch came."""
@@ -142,14 +142,14 @@ class ProducerConnection:
             if (ending := self._ending_event(cluster, name, process_id, is_clean=is_clean)) is not None:
                 endings.setdefault(cluster, []).append(ending)
         for cluster, events in endings.items():
-            with self._stream_of(cluster).producer_batch(self._session.now()) as push:
+            with self._batch_for(cluster) as push:
                 for event in events:
                     push(cluster, event)
 
     def _shift_unconfirmed_times(self, shift_s: float) -> None:
         """Correct the times that were applied while the producer's clock disagreed with the source's."""
         for cluster, event, seq in self._clock.pop_unconfirmed():
-            with self._stream_of(cluster).producer_batch(self._session.now()) as push:
+            with self._batch_for(cluster) as push:
                 if isinstance(event, Exchange):
                     if (row := cluster.exchanges.open.get(event.id or "")) is not None and row.seq == seq:
                         push(cluster, replace(shift_start_event(row, shift_s), origin=self._origin))
@@ -169,13 +169,13 @@ class ProducerConnection:
                 return Job(id=job_id, state="unknown", origin=self._origin)
         return None
 
-    def _stream_of(self, cluster: Cluster) -> Stream:
-        return next(stream for stream in self._session.fleet.streams if cluster in stream.clusters.values())
+    def _batch_for(self, cluster: Cluster) -> AbstractContextManager[Push]:
+        return self._session.fleet.stream_of(cluster).producer_batch(self._session.now())
 
     def _apply_to_named(self, name: str, event: PushedEvent) -> None:
         if (cluster := self._session.fleet.clusters.get(name)) is None:
             raise RejectedEvent("source: this relay has no source of that name", name)
-        with self._stream_of(cluster).producer_batch(self._session.now()) as push:
+        with self._batch_for(cluster) as push:
             self._apply(push, cluster, event)
 
     def _apply(self, push: Push, cluster: Cluster, event: PushedEvent) -> None:

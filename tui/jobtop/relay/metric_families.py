@@ -27,7 +27,7 @@ from jobtop.views.usage.tally import UsageRow
 
 R = TypeVar("R", UsageRow, CapacityRow)
 MAX_SERIES = 50
-"""For each source: of users, of queues, and of the rows of capacity. The smaller ones are added up as `OTHER`."""
+"""The most users, queues or rows of capacity that one source lists. The smaller ones are added up as `OTHER`."""
 OTHER = "(other)"
 MAX_LABEL_CHARS = 100
 _Samples = Iterable[tuple[Sequence[str | None], float | None]]
@@ -155,7 +155,7 @@ def user_metrics(live: LiveListing[UsageRow]) -> Steps[list[Metric]]:
 
 
 def queue_metrics(live: LiveListing[UsageRow]) -> Steps[list[Metric]]:
-    """Return the same for each queue."""
+    """Return what each queue's jobs hold and wait for."""
     return _usage_metrics("queue", "queue", live.rows)
 
 

@@ -34,9 +34,9 @@ from jobtop.views.usage.view import usage_by
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 INLINE_WORK_S = 0.015
-"""A scrape brings up to date the views that together cost no more than this."""
+"""The most time that a scrape spends on bringing views up to date."""
 FIRST_SCRAPE_WAIT_S = 3
-"""The first scrape waits this long for the other views. One that is not ready by then is left out of it."""
+"""How long the first scrape waits for the views. One that is not ready by then is left out of it."""
 IDLE_AFTER_S = 600
 _THROTTLE = Throttle(100, longest_s=300, shortest_s=5)
 """Each view takes at most a hundredth of the time."""
@@ -62,7 +62,8 @@ class _Section:
         """Bring the metrics up to date, unless that is under way."""
         if self.is_updating:
             return
-        self.is_updating, began, work_before_s = True, time.monotonic(), self._work.total_s
+        self.is_updating = True
+        began, work_before_s = time.monotonic(), self._work.total_s
         try:
             if await self._work.run(self._live.update()):
                 self.metrics = await self._work.run(self._build(self._live))
@@ -122,7 +123,8 @@ class MetricsPage:
 
     async def scrape(self) -> str:
         """Return the page."""
-        was_idle, self._scraped_at = not self._is_wanted(), time.monotonic()
+        was_idle = not self._is_wanted()
+        self._scraped_at = time.monotonic()
         for section in self._sections:
             if section not in self._tasks or self._tasks[section].done():
                 self._tasks[section] = asyncio.create_task(section.keep_current(self._is_wanted))

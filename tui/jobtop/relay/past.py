@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 import time
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import aclosing, suppress
 from functools import partial
@@ -23,19 +22,19 @@ if TYPE_CHECKING:
     from jobtop.recording.recorder import Recorder
 
 PAGE_BYTES = 2**17
-"""Small, since the viewer's events wait behind a page on a slow link."""
+"""The size of one reply. It is small, since the viewer's events wait behind a page on a slow link."""
 MAX_CHILDREN = 4
 MAX_TRANSFERS = 32
 MAX_EXTRA_EVENTS = 50_000
 _PAGES_AHEAD = 32
 _LAG_S = 5
-"""A recording that is being written is never further behind than this."""
+"""The furthest that a recording that is being written lags behind."""
 _ABANDONED_AFTER_S = 60
-_GZIP_LEVEL, _GZIP_WBITS = 2, 31
+_GZIP_LEVEL = 2
 
 
 class RelayPast:
-    """The handlers of `DescribePast` and `ReadPast`. Each span is cut in a child process, so ingest never waits."""
+    """The handlers of `DescribePast` and `ReadPast`. Each span is encoded in a child process, so ingest never waits."""
 
     def __init__(self, session: Session, history: FleetHistory | None = None) -> None:
         self.recorder: Recorder | None = None
@@ -47,7 +46,7 @@ class RelayPast:
 
     @handles(DescribePast)
     async def describe(self, request: DescribePast) -> PastExtent:
-        """Reply with the furthest that any of the three reaches."""
+        """Reply with how far back the history, the recording or the upstream relay reaches."""
         start, upstream = await self._own_start(), None
         with suppress(RequestError):
             upstream = await self._ask_upstream(request)
@@ -68,7 +67,7 @@ class RelayPast:
             if len(self._transfers) >= MAX_TRANSFERS:
                 raise RequestError("busy", "too many viewers are reading the relay's past; try again")
             cursor = secrets.token_hex(12)
-            work = partial(_cut, open_history, request)
+            work = partial(_encode_span, open_history, request)
             self._transfers[cursor] = _Transfer(work, self._children, partial(self._transfers.pop, cursor, None))
         elif cursor not in self._transfers:
             try:
@@ -118,7 +117,7 @@ class RelayPast:
     async def _ask_upstream(self, request: Request[ReplyT]) -> ReplyT:
         """Ask the relay that is this one's only source."""
         stream, *others = self._session.fleet.streams
-        cluster = next(iter(stream.clusters.values()), None)
+        cluster = stream.first_cluster
         if others or cluster is None or not cluster.first_relays or not stream.is_live:
             raise RequestError("not_supported", "the relay keeps no past")
         return await self._session.ask(cluster.name, replace(request, source=None))
@@ -179,7 +178,9 @@ def _read_recording(path: Path, until: float) -> FleetHistory:
     return read_recording(path, until)
 
 
-def _cut(open_history: Callable[[], FleetHistory], request: ReadPast) -> Iterator[bytes]:
+def _encode_span(open_history: Callable[[], FleetHistory], request: ReadPast) -> Iterator[bytes]:
+    """Return the gzipped incident file that a request asks for."""
+    from jobtop.export.files import gzip_pieces
     from jobtop.recording.incident import encode_incident, encode_overview
 
     history, start, end = open_history(), request.start, max(request.start, request.end)
@@ -191,6 +192,4 @@ def _cut(open_history: Callable[[], FleetHistory], request: ReadPast) -> Iterato
         if extra := min(request.extra_events, MAX_EXTRA_EVENTS):
             start, end = history.span_around(start, extra)[0], history.span_around(end, extra)[1]
         lines = encode_incident(history, start, max(end, history.start), job=request.job, max_rows=request.max_rows)
-    compressor = zlib.compressobj(_GZIP_LEVEL, wbits=_GZIP_WBITS)
-    yield from map(compressor.compress, lines)
-    yield compressor.flush()
+    return gzip_pieces(lines, _GZIP_LEVEL)

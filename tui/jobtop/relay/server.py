@@ -81,7 +81,7 @@ class IngestOptions:
     """Lets producers connect to `/ingest`."""
 
     token: str | None = field(repr=False)
-    """What they must send; None for no check."""
+    """The token that they must send, or None for no check."""
 
 
 @asynccontextmanager
@@ -99,7 +99,8 @@ async def serve_relay(
     The caller runs the session.
     """
     broadcast, ingest_pacer = Broadcast(session), Pacer()
-    closing, past = ExitStack(), past or RelayPast(session)
+    past = past or RelayPast(session)
+    closing = ExitStack()
     closing.callback(past.close)
     past_abilities = Abilities(past)
     if ingest is None:

@@ -21,7 +21,7 @@ from jobtop.timing.threads import run_in_daemon_thread
 
 _HEARTBEAT_S = 1
 _FILE_BACKLOG_BYTES = 2**20
-"""A file is read no further ahead of the viewer than this."""
+"""How far ahead of the viewer a file may be read."""
 
 
 class StdioViewer:

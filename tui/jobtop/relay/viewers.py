@@ -22,12 +22,13 @@ from jobtop.protocol.requests import (
     peek_type,
 )
 from jobtop.relay.broadcast import Broadcast, ViewerQueue
+from jobtop.relay.source_problems import wait_for_first_events
 from jobtop.session import Session
 from jobtop.sources.request_handlers import Abilities
 from jobtop.timing.pacing import Pacer
 
 MAX_WATCHED_PER_VIEWER = 4
-_ABOUT_THE_PAST = (name_of(DescribePast), name_of(ReadPast))
+_PAST_REQUESTS = (name_of(DescribePast), name_of(ReadPast))
 """The requests that the relay answers itself."""
 
 
@@ -35,7 +36,7 @@ async def serve_viewer(session: Session, broadcast: Broadcast, past: Abilities, 
     """Serve a websocket's viewer until it leaves, or falls too far behind."""
     send = partial(connection.send, text=True)
     expects_replies = connection.request is not None and offers_requests(connection.request.headers)
-    await broadcast.wait_for_sources()
+    await wait_for_first_events(session)
     with broadcast.add_viewer() as queue:
         tasks = [
             asyncio.create_task(_send_events(send, queue)),
@@ -93,7 +94,7 @@ async def receive_requests(
 
 async def _answer(session: Session, past: Abilities, message: RequestMessage) -> bytes:
     """Route a request by its `source`, which is a cluster's name, or is left out as in a lone source's events."""
-    if peek_type(message.body) in _ABOUT_THE_PAST:
+    if peek_type(message.body) in _PAST_REQUESTS:
         return await past.answer(message)
     if message.source is not None:
         return await session.ask_encoded(message.source, message)

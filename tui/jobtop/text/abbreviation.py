@@ -15,7 +15,7 @@ _WORD_CHARS = 8
 _SHORT_WORD_CHARS = 2
 """A word this short, such as the 1 of `seed-1`, says little without the one before."""
 _LONGEST_NAME = 400
-"""Anything past this is simply cut off."""
+"""The length past which a name is simply cut off."""
 
 
 def abbreviate(names: Sequence[str], width: int) -> Sequence[str]:
@@ -48,7 +48,7 @@ def _cut(name: str, differences: frozenset[int], width: int) -> str:
     if "/" not in name and max(differences, default=0) < _WORD_CHARS // 2 < width:
         return set_cell_size(name, width - 1) + "…"  # The usual case, and far quicker.
     kept: set[int] = set()
-    for wanted in _parts_by_worth(name, differences):
+    for wanted in _runs_by_priority(name, differences):
         kept.update(_as_many_as_fit(name, kept, [position for position in wanted if position not in kept], width))
     return _with_only(name, kept)
 
@@ -60,7 +60,7 @@ def _as_many_as_fit(name: str, kept: set[int], wanted: Sequence[int], width: int
     return wanted[: bisect(range(min(width, len(wanted))), width, key=width_with)]
 
 
-def _parts_by_worth(name: str, differences: frozenset[int]) -> Iterator[Sequence[int]]:
+def _runs_by_priority(name: str, differences: frozenset[int]) -> Iterator[Sequence[int]]:
     """Yield runs of positions in a name, those most worth keeping first."""
     # What follows the last slash is a name's own part, even if there is no other name to compare it with.
     own_part = {name.rfind("/") + 1} if "/" in name[:-1] and "//" not in name else set()

@@ -5,11 +5,11 @@ from random import SystemRandom
 FIRST_RETRY_S = 0.25
 LONGEST_RETRY_S = 8.0
 HEALTHY_AFTER_S = 2.0
-"""A connection that lasted this long resets the backoff."""
+"""How long a connection must last to reset the backoff."""
 _MAX_DOUBLINGS = 16
-"""Enough to reach any cap in use. Without a limit, a long outage would overflow the delay."""
+"""The most doublings, which reach any cap in use. Without a limit, a long outage would overflow the delay."""
 _JITTER = SystemRandom()
-"""Not the shared generator: the reporter retries inside users' programs, and must not shift a seeded sequence."""
+"""A generator of its own, since the reporter retries inside users' programs and must not shift a seeded sequence."""
 
 
 class Backoff:
@@ -26,7 +26,7 @@ class Backoff:
         jitter: tuple[float, float] = (0.5, 1.0),
     ) -> None:
         self.failures = 0
-        """Since the last reset."""
+        """How many failures there have been since the last reset."""
         self._first_s = FIRST_RETRY_S if first_s is None else first_s
         self._longest_s = longest_s
         self._jitter = jitter

@@ -8,7 +8,7 @@ from typing import TypeVar
 WORK_S = 0.002
 """How long heavy work runs before it yields to the loop."""
 REST_S = 0.001
-"""A real sleep, not `sleep(0)`: a key takes many turns of the loop to reach the screen, and this lets them all run."""
+"""The sleep between steps just after a key. A key takes many turns of the loop, and `sleep(0)` would give it one."""
 INPUT_PRIORITY_S = 0.3
 
 T = TypeVar("T")

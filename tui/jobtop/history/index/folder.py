@@ -20,7 +20,7 @@ from jobtop.sources.files.recording_parts import INDEX_LOCK, INDEX_VOLUMES, dele
 from jobtop.sources.files.rotated import open_recording
 
 SPARE_BYTES = 256 * 2**20
-"""An index leaves this much of a disk free, so that it never costs a recording its room."""
+"""The disk space that an index leaves free, so that it never costs a recording its room."""
 _UNUSED_S = 14 * 86400
 
 
@@ -28,9 +28,9 @@ class Coverage(NamedTuple):
     """The part of an index that fits some files."""
 
     segments: list[Segment]
-    """If files have been deleted, the first may be only for its keyframe."""
+    """The usable segments. If files have been deleted, the first may be only for its keyframe."""
     fingerprints: list[Fingerprint]
-    """Of as many of the files as the segments reach into."""
+    """The fingerprints of the files that the segments reach into."""
 
 
 class IndexFolder:

@@ -10,7 +10,6 @@ from array import array
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import fields
-from functools import cache
 from io import BytesIO
 from itertools import chain
 from operator import is_
@@ -22,6 +21,7 @@ from msgspec.structs import asdict, astuple, replace
 from jobtop.model.boundedlog.chunk import Chunk
 from jobtop.model.boundedlog.packing import HashIndex, PackedColumn
 from jobtop.model.fleet import Fleet
+from jobtop.model.records import blank_record
 from jobtop.model.snapshot import Mutable
 from jobtop.model.stream import Stream
 
@@ -217,17 +217,13 @@ def _new_mutable(kind: type[Mutable], attributes: Mapping[str, object]) -> Mutab
 
 
 def _new_record(kind: type[Struct], known_fields: Mapping[str, object]) -> Struct:
-    return replace(_blank(kind), **known_fields)
+    blank: Struct = blank_record(kind)
+    return replace(blank, **known_fields)
 
 
 def _new_records(kind: type[Struct], columns: Mapping[str, Sequence[object]]) -> list[Struct]:
-    blank = _blank(kind)
+    blank = blank_record(kind)
     return [replace(blank, **dict(zip(columns, row, strict=False))) for row in zip(*columns.values(), strict=True)]
-
-
-@cache
-def _blank(kind: type[Struct]) -> Struct:
-    return kind(**dict.fromkeys(kind.__struct_fields__))
 
 
 def _join_pages(table: Any, pages: Sequence[_TablePage]) -> object:

@@ -26,9 +26,9 @@ from jobtop.sources.files.recording_parts import first_time_in
 
 VOLUME_BYTES = 64 * 2**20
 _SHORT_END_SHARE = 10
-"""At the end of the files, a segment may be this many times shorter than usual."""
+"""How many times shorter than usual the segment at the end of the files may be."""
 _MAX_SKIP_BYTES = 2**22
-"""Or of any length, if a reader would otherwise decompress this much to find where it goes on."""
+"""The most that a reader should decompress to find where it goes on. Past it, even a tiny last segment is saved."""
 _DEFINING_PACKAGES = ("protocol", "model", "history", "sources/files")
 
 _logger = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ class RecordingIndex:
         self._loader = KeyframeLoader(history.live)
         self._segments: list[Segment] = []
         self._fingerprints: list[Fingerprint] = []
-        """Of the first files, up to the one that the last segment ends in."""
+        """The fingerprints of the files up to the one that the last segment ends in."""
         self._position = ReadPosition()
         """Where the last segment ends."""
         self._pages: Pages = {}
@@ -84,9 +84,8 @@ class RecordingIndex:
                 self._save(self._folder, position)
             except OSError as error:
                 self._stop_writing(error)
-        if is_last and self._folder:
-            self._folder.unlock()
-            self._folder, self._pages = None, {}
+        if is_last:
+            self._release_folder()
 
     def _open(self, folders: Sequence[IndexFolder]) -> None:
         """Restore from the first folder that covers anything, and else choose one to write to."""
@@ -120,7 +119,7 @@ class RecordingIndex:
         starts_in_deleted_file = first.files[-1].number < first_file
         stored = [SavedSegment(segment, self._loader) for segment in segments]
         not_before = first_time_in(self._files[0]) if first_file else None
-        self._history.restore([*stored], [*stored], record, first.end if starts_in_deleted_file else 0, not_before or 0)
+        self._history.restore(stored, stored, record, first.end if starts_in_deleted_file else 0, not_before or 0)
         return True
 
     def _is_due(self, position: ReadPosition, *, is_last: bool) -> bool:
@@ -182,14 +181,17 @@ class RecordingIndex:
         """Return the last volume, or a new one once that is full or has a share in files that have been deleted."""
         if self._segments:
             last = self._segments[-1].volume
-            is_outdated = self._fingerprints[0].number > 0 and last is self._segments[0].volume
-            if last.size < VOLUME_BYTES and not is_outdated:
+            holds_deleted_files = self._fingerprints[0].number > 0 and last is self._segments[0].volume
+            if last.size < VOLUME_BYTES and not holds_deleted_files:
                 return last
         self._pages = {}
         return folder.new_volume()
 
     def _stop_writing(self, error: OSError) -> None:
         _logger.info("not writing the index: %s", error)
+        self._release_folder()
+
+    def _release_folder(self) -> None:
         if self._folder:
             self._folder.unlock()
         self._folder, self._pages = None, {}

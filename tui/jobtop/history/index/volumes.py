@@ -24,26 +24,26 @@ _HEADER = struct.Struct("<QQI")
 """The sizes of the blobs and of the summary, and the checksum of both."""
 _COMPRESSION_LEVEL = 3
 _CLOCK_TICK_S = 2
-"""Of the coarsest file system."""
+"""The step of modification times on the coarsest file system."""
 
 BlobAddress = tuple[int, int]
-"""Its offset in the volume, and its size."""
+"""A blob's offset in its volume, and its size."""
 
 
 class Summary(Struct, kw_only=True):
     """Describes a segment: some events, and the keyframe that follows them."""
 
     key: str
-    """Stands for the code and the settings that made it, which are all that can use it."""
+    """A digest of the code and the settings that made it, which are all that can use it."""
     address: str | None
-    """The source's, if a cluster is named after it."""
+    """The source's address, if a cluster is named after it."""
     start: int
     end: int
     """The events are numbered from `start` up to, but not including, this."""
     clocks: dict[str, float]
-    """Of each cluster in the keyframe."""
+    """The time of each cluster in the keyframe."""
     files: list[Fingerprint]
-    """Those that the events came from. Reading goes on in the last."""
+    """The files that the events came from. Reading goes on in the last."""
     events: BlobAddress
     keyframe: BlobAddress
     written_at: int = 0
@@ -67,7 +67,7 @@ class Volume:
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """The file's size in bytes."""
         return os.fstat(self._descriptor).st_size
 
     def segments(self) -> list[Segment]:
@@ -128,15 +128,15 @@ class SegmentWriter:
     def finish(self, summary: Summary) -> Segment:
         """Write the segment, or raise `OSError` and leave the volume as it was."""
         summary.written_at = int(time.time()) - _CLOCK_TICK_S
-        body = self.blobs + (encoded := msgpack.encode(summary))
+        encoded = msgpack.encode(summary)
+        body = self.blobs + encoded
+        data = _HEADER.pack(len(self.blobs), len(encoded), zlib.crc32(body)) + body
         with self._volume.path.open("ab", buffering=0) as file:
             if file.tell() != self._offset:
                 raise OSError("another program has changed the index")
-            if file.write(_HEADER.pack(len(self.blobs), len(encoded), zlib.crc32(body)) + body) < _HEADER.size + len(
-                body
-            ):
+            if file.write(data) < len(data):
                 file.truncate(self._offset)
                 raise OSError("the disk is full")
-        segment = Segment(self._volume, summary, self._offset + _HEADER.size + len(body))
+        segment = Segment(self._volume, summary, self._offset + len(data))
         self._volume.cut_after(segment)
         return segment

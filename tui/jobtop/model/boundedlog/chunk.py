@@ -17,10 +17,10 @@ from jobtop.model.boundedlog.packing import HashIndex, PackedColumn, pack, risin
 from jobtop.model.boundedlog.schema import R, RowSchema
 
 _REPACK_ONE_IN = 32
-"""Repacking costs as much as packing, so it waits until more than one row in this many has changed."""
+"""A chunk is repacked once more than one row in this many has changed, since that costs as much as packing."""
 _LOOK_UP_ONE_IN = 16
 """When at most one row in this many is wanted, looking each up is quicker than reading whole columns."""
-_SET_ASIDE_ONE_IN = 32
+_FEW_NOTABLE_ONE_IN = 32
 """The notable rows are also kept whole if they are at most one in this many."""
 
 RowUpdater = Callable[[R], R]
@@ -47,7 +47,7 @@ class Chunk(Generic[R]):
     numbers: Sequence[int]
     columns: Mapping[str, PackedColumn]
     index: HashIndex | None
-    """Of the schema's `index_field`, as it was when packed."""
+    """The hashes of the schema's `index_field`, as it was when packed."""
     overrides: dict[int, R]
     """By number, the rows that are open or have changed since packing. They take the place of the packed ones."""
     encoded_notable: bytes | None = None
@@ -63,7 +63,7 @@ class Chunk(Generic[R]):
         plain = cls(schema, rising_integers(values["number"]), columns, index, overrides={})
         open_rows = {row.number: row for row in apply_mask(rows, schema.open_mask(plain))}
         notable = [] if schema.notable is None else list(apply_mask(rows, schema.notable(plain)))
-        is_few = len(notable) * _SET_ASIDE_ONE_IN <= len(rows)
+        is_few = len(notable) * _FEW_NOTABLE_ONE_IN <= len(rows)
         return replace(plain, overrides=open_rows, encoded_notable=msgpack.encode(notable) if is_few else None)
 
     def __len__(self) -> int:

@@ -14,7 +14,7 @@ from jobtop.model.boundedlog.store import CHUNK_ROWS, RowStore
 from jobtop.model.snapshot import Mutable
 
 RETAINED_SHARE = 0.9
-"""Old notable rows may fill this much of a log. The rest always shows what is happening now."""
+"""The share of a log that old notable rows may fill. The rest always shows what is happening now."""
 
 
 class KeptRows(Mutable, Generic[R]):

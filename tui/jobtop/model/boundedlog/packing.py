@@ -12,12 +12,12 @@ from typing import Any
 import orjson
 
 from jobtop.model.boundedlog.masks import Mask, full_mask, mask_of
-from jobtop.model.compression import deflate, inflate
+from jobtop.model.compression import compress, decompress
 from jobtop.text.matching import fold_case
 
 _SLICE_ROWS = 64
 _SLICE_END = b"\n"
-"""orjson never writes this."""
+"""The separator between slices, which orjson never writes."""
 _ALL_BYTES = bytes(range(256))
 _MAX_CODED_OBJECTS = 128
 _KEY_MASK = 2**20 - 1
@@ -90,7 +90,7 @@ class FloatColumn(PackedColumn):
 
     def __init__(self, values: Sequence[float]) -> None:
         """Raise `struct.error` if any is not a number."""
-        self._data = deflate(struct.pack(f"{len(values)}d", *values))
+        self._data = compress(struct.pack(f"{len(values)}d", *values))
 
     def __getitem__(self, index: int) -> object:
         value = _read_floats(self._data)[index]
@@ -131,17 +131,17 @@ class JsonColumn(PackedColumn):
     """A column of values that mostly differ, as compressed JSON arrays. They are short, to read one value quickly."""
 
     def __init__(self, values: Sequence[Any]) -> None:
-        self._data = deflate(_encode_slices(values))
+        self._data = compress(_encode_slices(values))
 
     def __getitem__(self, index: int) -> Any:
         return _read_slice(self._data, index // _SLICE_ROWS)[index % _SLICE_ROWS]
 
     def __iter__(self) -> Iterator[Any]:
-        return _decode_slices(inflate(self._data))
+        return _decode_slices(decompress(self._data))
 
     def take(self, indexes: Sequence[int]) -> list[Any]:
         # Past the caches, which are for rows that will be read again.
-        slices = inflate(self._data).split(_SLICE_END)
+        slices = decompress(self._data).split(_SLICE_END)
         parsed = {number: orjson.loads(slices[number]) for number in {index // _SLICE_ROWS for index in indexes}}
         return [parsed[index // _SLICE_ROWS][index % _SLICE_ROWS] for index in indexes]
 
@@ -154,7 +154,7 @@ class TextColumn(JsonColumn):
 
     def __init__(self, values: Sequence[str | None]) -> None:
         encoded = _encode_slices(values)
-        self._data = deflate(encoded)
+        self._data = compress(encoded)
         folded = _fold(encoded)
         self._is_folded = folded == encoded
         self._alphabet = _ALL_BYTES.translate(None, _ALL_BYTES.translate(None, folded))
@@ -165,7 +165,7 @@ class TextColumn(JsonColumn):
         wanted = orjson.dumps(needle)[1:-1]
         if wanted.translate(None, self._alphabet):
             return 0
-        folded = inflate(self._data) if self._is_folded else _fold(inflate(self._data))
+        folded = decompress(self._data) if self._is_folded else _fold(decompress(self._data))
         if wanted not in folded:
             return 0
         if self._is_all_known and b"\\" not in self._alphabet:
@@ -200,7 +200,7 @@ def _strings_containing(json: bytes, needle: bytes) -> Mask:
 
 
 def _decode_floats(data: bytes) -> Sequence[float]:
-    return array("d", inflate(data))
+    return array("d", decompress(data))
 
 
 _read_floats = lru_cache(maxsize=128)(_decode_floats)
@@ -227,7 +227,7 @@ def _read_slice(data: bytes, number: int) -> list[Any]:
 
 @lru_cache(maxsize=16)
 def _slices_of(data: bytes) -> list[bytes]:
-    return inflate(data).split(_SLICE_END)
+    return decompress(data).split(_SLICE_END)
 
 
 def rising_integers(values: Sequence[int]) -> Sequence[int]:

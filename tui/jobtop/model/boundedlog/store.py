@@ -19,7 +19,7 @@ _MAX_INDEX_VALUES = 16
 _NUMBER = attrgetter("number")
 
 
-class _Leaving(Struct, Generic[R], frozen=True):
+class _DrainingChunk(Struct, Generic[R], frozen=True):
     """The chunk that is being dropped, and its notable rows. It goes a few rows at a time, but is read only once."""
 
     chunk: Chunk[R]
@@ -29,17 +29,17 @@ class _Leaving(Struct, Generic[R], frozen=True):
 class RowStore(Mutable, Generic[R]):
     """Rows by ascending number: the older ones in packed chunks, and the newest in a plain list."""
 
-    __slots__ = ("_leaving", "_packed_count", "chunks", "floor", "tail")
+    __slots__ = ("_draining", "_packed_count", "chunks", "floor", "tail")
     COPY_DEPTHS = (("chunks", 1), ("tail", 1))
 
     def __init__(self) -> None:
         self.tail: list[R] = []
         """The newest rows, not packed yet. Most open rows close while they are here."""
         self.floor = 0
-        """Rows numbered below this are gone, even if their chunk is not."""
+        """The lowest number that may be here. Earlier rows are gone, even if their chunk is not."""
         self.chunks: list[Chunk[R]] = []
         self._packed_count = 0
-        self._leaving: _Leaving[R] | None = None
+        self._draining: _DrainingChunk[R] | None = None
 
     def __len__(self) -> int:
         return self._packed_count + len(self.tail)
@@ -80,12 +80,12 @@ class RowStore(Mutable, Generic[R]):
         numbers = chunk.numbers[start : start + count]
         first, self.floor = numbers[0], numbers[-1] + 1
         self._packed_count -= len(numbers)
-        if self._leaving is None or self._leaving.chunk is not chunk:
-            self._leaving = _Leaving(chunk, chunk.notable_rows())
-        notable = self._leaving.rows
+        if self._draining is None or self._draining.chunk is not chunk:
+            self._draining = _DrainingChunk(chunk, chunk.notable_rows())
+        notable = self._draining.rows
         if numbers[-1] == chunk.numbers[-1]:
             del self.chunks[0]
-            self._leaving = None
+            self._draining = None
         return notable[bisect_left(notable, first, key=_NUMBER) : bisect_left(notable, self.floor, key=_NUMBER)]
 
     def scan(

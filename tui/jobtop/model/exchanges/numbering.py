@@ -22,7 +22,7 @@ class Numbering(Mutable):
 
     def __init__(self) -> None:
         self.epoch: str | None = None
-        """Of the relay that we read."""
+        """The epoch of the relay that we read."""
         self.spans: tuple[EpochSpan, ...] = ()
         """Where our own rows were first numbered, for our viewers."""
         self._offsets: dict[str, int] = {}

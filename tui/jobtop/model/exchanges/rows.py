@@ -21,7 +21,7 @@ class ExchangeRow(NumberedRow, frozen=True, gc=False):
     direction: Literal["send", "receive", "reply"] | None
     status: ExchangeStatus
     elapsed_s: float | None
-    """None while it is open, until `Fleet.with_age` fills in this and `slow`."""
+    """How long it took. None while it is open, until `Fleet.with_age` fills in this and `slow`."""
     slow: bool
     slow_after_s: float | None
     """The event's own slow threshold."""

@@ -37,7 +37,7 @@ class UnpairedEnds(Mutable):
 
     def __init__(self) -> None:
         self.newest: deque[bytes] = deque(maxlen=MAX_UNPAIRED)
-        """Those that are not indexed yet, from `encode_end`. As objects, a flood of them would fill the CPU's cache."""
+        """The ends that are not indexed yet, from `encode_end`. As objects, a flood would fill the CPU's cache."""
         self.indexed: dict[str, UnpairedEnd] = {}
 
     def by_id(self) -> dict[str, UnpairedEnd]:

@@ -9,8 +9,8 @@ from typing import TypeVar
 from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Job, Process, replace
 from jobtop.protocol.labels import only_new_labels
 
-_OUTCOME_FIELDS = ("ended", "exit", "cause", "node_failed", "completing_since")
-_STATE_FIELDS = ("state", "detail", "reason", "expected_start", "reporter", *_OUTCOME_FIELDS)
+OUTCOME_FIELDS = ("ended", "exit", "cause", "node_failed", "completing_since")
+_STATE_FIELDS = ("state", "detail", "reason", "expected_start", "reporter", *OUTCOME_FIELDS)
 """The fields of a job that describe its present state, and so are set or left alone together."""
 _STAGES = {"pending": 0, "running": 1, "paused": 1, "completed": 2, "failed": 2, "cancelled": 2}
 

@@ -2,22 +2,22 @@
 
 from typing import NamedTuple
 
+from jobtop.model.jobs.ordering import OUTCOME_FIELDS
 from jobtop.model.records import known_fields, merge_upsert, with_progress
 from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Job, replace
 from jobtop.protocol.labels import merge_labels
 
-_OF_THE_OUTCOME = ("ended", "exit", "cause", "node_failed", "completing_since", "seen_finished")
-_OF_THE_STATE = ("detail", "reason", "expected_start", "started", *_OF_THE_OUTCOME)
-"""These go with the state even where they are unknown: a job that the scheduler calls running has no exit code."""
+_FIELDS_OF_THE_STATE = ("detail", "reason", "expected_start", "started", "seen_finished", *OUTCOME_FIELDS)
+"""The fields that go with the source's state even where unknown: a job that it calls running has no exit code."""
 
 
 class JobReports(NamedTuple):
     """One job as the source reported it, and as producers did. At least one is there for a known job."""
 
     own: Job | None = None
-    """From the source itself."""
+    """The source's own report."""
     pushed: Job | None = None
-    """From producers, through a relay."""
+    """The producers' report, which comes through a relay."""
 
     @property
     def job(self) -> Job:
@@ -27,7 +27,7 @@ class JobReports(NamedTuple):
             only = own or pushed
             assert only is not None
             return only
-        outcome = {field: getattr(own, field) for field in _OF_THE_STATE if own.state is not None}
+        outcome = {field: getattr(own, field) for field in _FIELDS_OF_THE_STATE if own.state is not None}
         if own.labels is not None:
             outcome["labels"] = merge_labels(own.labels, (pushed.labels or {}) | own.labels)
         return replace(pushed, **known_fields(own) | outcome)

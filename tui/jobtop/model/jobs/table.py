@@ -15,7 +15,7 @@ from jobtop.protocol.events import FINISHED_JOB_STATES, Job, JobUsage, Phase, Pr
 
 MAX_JOBS = 120_000
 MAX_PROCESSES_OR_PHASES = 200_000
-"""The limit of each of the two tables."""
+"""The most processes that a cluster keeps, and the most phases."""
 
 
 class JobTable(RecordTable):
@@ -43,7 +43,7 @@ class JobTable(RecordTable):
         self._by_parent: dict[str, set[str]] = {}
         self._by_alias: dict[str, set[str]] = {}
         self._reports: dict[str, JobReports] = {}
-        """Only of the jobs that a producer has reported."""
+        """The separate reports, only of the jobs that a producer has reported."""
 
     def __len__(self) -> int:
         return len(self.by_id)
