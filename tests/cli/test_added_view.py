@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from jobtop.cli import commands
 from jobtop.cli.command_loader import load_command
 from jobtop.cli.commands import export
-from jobtop.cli.commands.completion import print_completions
+from jobtop.cli.completion import print_completions
 from jobtop.config.settings import load_config
 from tests.events import as_lines, job
 from tests.views.trial import OWNERS, RESERVATIONS, add_to_catalog

@@ -76,13 +76,13 @@ class CommandContext(Struct, frozen=True, dict=True):
     """
 
     sources: Sequence[str]
-    jobs: Sequence[str]
-    slow_s: float | None
-    keep: int | None
-    interval_s: float | None
-    token_file: Path | None
-    ca_file: Path | None
-    config_file: Path | None
+    jobs: Sequence[str] = ()
+    slow_s: float | None = None
+    keep: int | None = None
+    interval_s: float | None = None
+    token_file: Path | None = None
+    ca_file: Path | None = None
+    config_file: Path | None = None
     since: float | None = None
     attaches: bool = False
     password_file: Path | None = None

@@ -78,11 +78,11 @@ def _invoke(words: list[str], context_object: object = None) -> int:
     name, command, arguments = load_command(words)
     try:
         if instruction := os.environ.get(COMPLETION_VARIABLE):
-            from jobtop.cli.commands.completion import print_completions
+            from jobtop.cli.completion import print_completions
 
             print_completions(instruction)
             raise click.exceptions.Exit
-        with command.make_context(name, arguments, help_option_names=["-h", "--help"], obj=context_object) as context:
+        with command.make_context(name, arguments, obj=context_object) as context:
             status = command.invoke(context) or 0
         sys.stdout.flush()
     except click.exceptions.Exit as end:

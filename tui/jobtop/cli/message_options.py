@@ -4,16 +4,13 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from jobtop.cli.parameters import ParsedType, option_group
+from jobtop.cli.completers import complete_map
+from jobtop.cli.parameters import ParsedType, option, option_group
 from jobtop.net.handshake import Handshake, TextValue, parse_header_name, parse_subprotocol
 from jobtop.sources.base import Source
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
 
 _CREDENTIAL_HEADERS = ("authorization", "proxy-authorization", "cookie")
 
@@ -38,39 +35,35 @@ def _parse_header(text: str) -> tuple[str, TextValue]:
     return name, value
 
 
-def _complete_map(_context: click.Context, _parameter: click.Parameter, start: str) -> "list[CompletionItem]":
-    """Offer the bundled maps that the typed text begins, or else file names."""
-    from click.shell_completion import CompletionItem
-
-    from jobtop.sources.mapping.program import bundled_map_names
-
-    names = [CompletionItem(name) for name in bundled_map_names() if name.startswith(start)]
-    # bash offers either words or files, so the maps in this folder go with the words.
-    files = [CompletionItem(path.name) for path in sorted(Path().glob("*.jq")) if path.name.startswith(start)]
-    return [*names, *files] if names else [CompletionItem(start, type="file")]
-
-
 message_options = option_group(
-    click.option(
+    option(
         "--map",
         "map_name",
         metavar="FILE.jq|NAME",
-        shell_complete=_complete_map,
-        help="Turn messages into events with this jq program, or a bundled one: prefect.",
+        shell_complete=complete_map,
+        heading="Any JSON stream",
+        help="Turn messages into events with this jq program, or with a bundled one: prefect.",
     ),
-    click.option(
+    option(
         "--header",
         "headers",
         multiple=True,
         type=ParsedType("'name: value'", _parse_header),
-        help="For a websocket. A secret VALUE is @FILE or env:VARIABLE. May be repeated.",
+        heading="Any JSON stream",
+        help="Send this header to a websocket. Give a secret VALUE as @FILE or env:VARIABLE. May be repeated.",
     ),
-    click.option("--subprotocol", type=ParsedType("name", parse_subprotocol), help="Ask a websocket for this one."),
-    click.option(
+    option(
+        "--subprotocol",
+        type=ParsedType("name", parse_subprotocol),
+        heading="Any JSON stream",
+        help="Ask a websocket for this subprotocol.",
+    ),
+    option(
         "--send",
         multiple=True,
         type=ParsedType("text", _parse_value),
-        help="Send this, @FILE or env:VARIABLE on connecting. May be repeated.",
+        heading="Any JSON stream",
+        help="Send this text, @FILE or env:VARIABLE to a websocket on connecting. May be repeated.",
     ),
 )
 """Their values are fields of `CommandContext`."""

@@ -15,10 +15,6 @@ logger.addHandler(logging.NullHandler())
 def print_message(message: object) -> None:
     """Print one line on standard error, with control codes made harmless, and log it."""
     logger.info("%s", message)
-    write_stderr(f"jobtop: {sanitize(str(message))}\n")
-
-
-def write_stderr(text: str) -> None:
-    """Write to standard error. If that is full or has no reader, the work goes on and its status stands."""
+    # If standard error is full or has no reader, the work goes on and its status stands.
     with suppress(OSError):
-        click.echo(text, err=True, nl=False)
+        click.echo(f"jobtop: {sanitize(str(message))}", err=True)

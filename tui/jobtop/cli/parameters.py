@@ -1,4 +1,4 @@
-"""What the commands' options are made of, and `--log-file`.
+"""What the commands' options are made of, and the options that `jobtop run` shares with the others.
 
 It is apart from `options` so that `jobtop run`, which starts with every task of a job, imports no view or config.
 """
@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+
+from jobtop.cli.help import Option
 
 F = TypeVar("F", bound=Callable[..., Any])
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -28,17 +30,22 @@ class ParsedType(click.ParamType[Any]):
             self.fail(str(error), param, ctx)
 
 
+def option(*names: str, **details: Any) -> Callable[[F], F]:
+    """Like `click.option`, and also takes the arguments of `help.Option`."""
+    return click.option(*names, cls=Option, **details)
+
+
 def env_option(flag: str, *names: str, **details: Any) -> Callable[[F], F]:
     """Return an option that a variable can also set: `--log-file` has JOBTOP_LOG_FILE."""
-    return click.option(flag, *names, envvar="JOBTOP_" + flag[2:].upper().replace("-", "_"), **details)
+    return option(flag, *names, envvar="JOBTOP_" + flag[2:].upper().replace("-", "_"), **details)
 
 
 def option_group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     """Return one decorator that adds several options. The help lists them in this order."""
 
     def decorate(command: F) -> F:
-        for option in reversed(options):
-            command = option(command)
+        for add_option in reversed(options):
+            command = add_option(command)
         return command
 
     return decorate
@@ -61,5 +68,9 @@ log_file_option = env_option(
     callback=_start_log_file,
     expose_value=False,
     is_eager=True,
-    help="Add diagnostics to this.",
+    heading="General",
+    help="Add jobtop's own diagnostics to this file.",
+)
+ca_file_option = env_option(
+    "--ca-file", type=FILE, heading="Connecting", help="Trust this private CA, in place of the system's."
 )

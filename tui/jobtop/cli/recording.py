@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from jobtop.cli.context import check_source
 from jobtop.cli.options import SIZE
-from jobtop.cli.parameters import NEW_FILE, F, option_group
+from jobtop.cli.parameters import NEW_FILE, F, option, option_group
 from jobtop.session import Session
 
 if TYPE_CHECKING:
@@ -25,14 +25,35 @@ _SMALLEST_BYTES = 1024
 def recording_options(*flags: str, is_required: bool = False) -> Callable[[F], F]:
     """Return the options that make a `RecordingOptions`. `flags` spell the one that names the file."""
     return option_group(
-        click.option(
-            *flags, "record_file", type=NEW_FILE, required=is_required, help="Record to this file; .gz to gzip."
+        option(
+            *flags,
+            "record_file",
+            type=NEW_FILE,
+            required=is_required,
+            heading="Recording",
+            help="Record the events to this file. A name that ends in .gz is gzipped.",
         ),
-        click.option("--rotate", "part_bytes", type=SIZE, help="Start a new part at this size, such as 100M."),
-        click.option(
-            "--max-total", "total_bytes", type=SIZE, help="Delete the oldest parts past this. [default: ten parts]"
+        option(
+            "--rotate",
+            "part_bytes",
+            type=SIZE,
+            heading="Recording",
+            help="Start a new part at this size, such as 100M.",
         ),
-        click.option("--force", is_flag=True, help="Replace an earlier recording of that name, with its parts."),
+        option(
+            "--max-total",
+            "total_bytes",
+            type=SIZE,
+            heading="Recording",
+            default_text="ten parts",
+            help="Delete the oldest parts, to keep to this size.",
+        ),
+        option(
+            "--force",
+            is_flag=True,
+            heading="Recording",
+            help="Replace an earlier recording of that name, with its parts.",
+        ),
     )
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from jobtop.cli.completers import complete_column
+from jobtop.cli.completers import matching_words
 from jobtop.cli.options import DURATION, by_option
-from jobtop.cli.parameters import F, option_group
+from jobtop.cli.parameters import F, option, option_group
 from jobtop.export.catalog import FORMATS, check_format
 from jobtop.model.fleet import Fleet
 from jobtop.views.base.columns import Column
@@ -17,39 +17,69 @@ from jobtop.views.base.view import View
 from jobtop.views.catalog import VIEWS
 from jobtop.views.variants import UnknownField, grouped_by, in_steps
 
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
-def table_options(*, is_view_required: bool, format_help: str) -> Callable[[F], F]:
+
+def table_options(*, is_view_required: bool, default_format: str) -> Callable[[F], F]:
     """Return the decorator that adds the options of a `TableOptions`."""
     return option_group(
-        click.option(
+        option(
             "--view",
             "view_name",
             required=is_view_required,
             type=click.Choice(list(VIEWS), case_sensitive=False),
             metavar="VIEW",
-            help=", ".join(VIEWS),
+            help=f"Use this table: {', '.join(VIEWS)}.",
         ),
-        by_option,
-        click.option("--step", "step_s", type=DURATION, help="Give activity as a time series, with a row this often."),
-        click.option(
-            "--format", "format_name", type=click.Choice(list(FORMATS), case_sensitive=False), help=format_help
+        option(
+            "--format",
+            "format_name",
+            type=click.Choice(list(FORMATS), case_sensitive=False),
+            default_text=default_format,
+            help="Write in this format.",
         ),
-        click.option(
+        option(
             "--sort",
             "sort_text",
             metavar="[-]COLUMN",
-            shell_complete=complete_column,
-            help="A minus puts the largest first.",
+            shell_complete=_complete_sort,
+            help="Sort by this column. A minus puts the largest first.",
         ),
-        click.option(
+        option(
             "--columns",
             "columns_text",
             metavar="A,B",
-            shell_complete=complete_column,
-            help="Only these, in this order.",
+            shell_complete=_complete_columns,
+            help="Write only these columns, in this order.",
         ),
-        click.option("--iso-times", "has_iso_times", is_flag=True, help="Write times as ISO 8601, not epoch seconds."),
+        option("--step", "step_s", type=DURATION, help="Make the activity view a time series, with a row this often."),
+        option("--iso-times", "has_iso_times", is_flag=True, help="Write times as ISO 8601, not epoch seconds."),
+        by_option,
     )
+
+
+def _complete_sort(context: click.Context, _option: click.Parameter, typed: str) -> "list[CompletionItem]":
+    sign = "-" if typed.startswith("-") else ""
+    return matching_words(typed, [sign + column_id for column_id in _column_ids(context)])
+
+
+def _complete_columns(context: click.Context, _option: click.Parameter, typed: str) -> "list[CompletionItem]":
+    chosen = typed.split(",")[:-1]
+    lists = [",".join([*chosen, column_id]) for column_id in _column_ids(context) if column_id not in chosen]
+    return matching_words(typed, lists, may_continue=True)
+
+
+def _column_ids(context: click.Context) -> list[str]:
+    """Return the columns of the view that a half-typed command line names, if it names one."""
+    given = context.params
+    if given.get("view_name") is None:
+        return []
+    try:
+        view = TableOptions(given["view_name"], step_s=given.get("step_s")).choose().view
+    except click.UsageError:
+        return []
+    return [column.id for column in view.columns]
 
 
 class TableChoice(NamedTuple):

@@ -9,7 +9,8 @@ import click
 from click.core import ParameterSource
 
 from jobtop.cli.context import CommandContext, default_source
-from jobtop.cli.options import history_option, screen_options, source_options
+from jobtop.cli.help import Command
+from jobtop.cli.options import SOURCE_NOTE, history_option, job_option, screen_options, source_options
 from jobtop.cli.output import print_message
 from jobtop.config.settings import Config, SourceConfig
 from jobtop.config.toml import ConfigError
@@ -31,20 +32,26 @@ SettingRow = tuple[str, str, str]
 """A setting, its value, and where that came from."""
 
 
-@click.command()
+@click.command(cls=Command, epilog=SOURCE_NOTE)
 @screen_options
 @history_option
+@job_option
 @source_options
 @click.pass_context
 def command(click_context: click.Context, /, theme_name: str | None, is_ascii: bool, **options: Any) -> int:
-    """Show each setting, and where it came from: a flag, a variable, the config file or the default.
-
-    It takes the dashboard's options, and checks the config file and the sources in it, without connecting to any.
-    It prints no token, password, header or message.
+    """Show each setting and where it came from, and check the config file.
 
     \b
-    jobtop config
-    JOBTOP_SLOW=2s jobtop config --keep 1000
+    Examples:
+      # Which settings apply, and is my config right?
+      jobtop config
+      # Is this other file right?
+      jobtop config --config site.toml
+      # What do this variable and this flag change?
+      JOBTOP_SLOW=2s jobtop config --keep 1000
+
+    A flag wins over a variable, and a variable over the config file. It checks the file's sources without connecting
+    to any, and prints no token, password, header or message. The exit status is 2 if the file has a mistake.
     """
     context = CommandContext(**options)
     context.build_preferences(theme_name, is_ascii=is_ascii)  # To check the theme and the keys.

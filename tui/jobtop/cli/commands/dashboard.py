@@ -9,7 +9,16 @@ from typing import Any
 import click
 
 from jobtop.cli.context import CommandContext, NamedSources, check_source
-from jobtop.cli.options import at_option, by_option, history_option, screen_options, source_options, view_options
+from jobtop.cli.help import Command
+from jobtop.cli.options import (
+    at_option,
+    by_option,
+    history_option,
+    job_option,
+    screen_options,
+    source_options,
+    view_options,
+)
 from jobtop.cli.output import print_message
 from jobtop.cli.recording import RecordingOptions, recording_options
 from jobtop.history.timespec import TimeSpec
@@ -17,7 +26,8 @@ from jobtop.loading.loader import DEFAULT_WINDOW_S, JobLoader
 from jobtop.session import Session
 
 
-@click.command()
+@click.command(cls=Command)
+@job_option
 @view_options
 @by_option
 @screen_options
@@ -37,43 +47,53 @@ def command(
     """top for a compute cluster. Press ? inside for the keys.
 
     \b
-    A SOURCE is one of these, or NAME=SOURCE, or a name from the config:
-      slurm, slurm:all            your jobs, or everyone's
-      k8s, k8s:CONTEXT/NAMESPACE  Kubernetes, through your kubeconfig
-      dask+ws://HOST:PORT         a Dask scheduler with jobtop's plugin
-      proactive+https://USER@HOST:PORT, ducc+http://HOST:PORT
-      ws://HOST:PORT, wss://..., ws+unix://PATH
-                                  a relay, or with --map any stream of JSON
-      ssh://[USER@]HOST[:PORT][/SOURCE]
-                                  jobtop on that host, through your ssh
-      exec:COMMAND, -             a command's output, or standard input
-      local                       this machine's processes
-      demo                        a simulated cluster
-      PATH                        a recording, events, DUCC logs or a profile
-    With none: the config's, else slurm if squeue is on the PATH, else local.
-
-    \b
-    jobtop demo
-    jobtop slurm --job 4182
-    jobtop slurm --job 4182 --attach
-    jobtop slurm --since 7d
-    jobtop slurm:all --by account
-    jobtop ws://host:4200 --map prefect
-    jobtop night.jsonl.gz --at 03:15
+    Examples:
+      jobtop demo                          # Try it, with no cluster
+      jobtop slurm                         # How are my jobs doing?
+      jobtop slurm --job 4182              # What is wrong with this job?
+      jobtop slurm --job 4182 --attach     # Is it using its CPUs and GPUs?
+      jobtop slurm --since 7d              # How did this week's jobs go?
+      jobtop slurm:all --by account        # Who is using the cluster?
+      jobtop k8s --filter is:failed        # What has failed on Kubernetes?
+      jobtop ssh://login1/slurm            # Watch from my laptop
+      jobtop ws://host:4200 --map prefect  # What is Prefect running?
+      jobtop night.jsonl.gz --at 03:15     # What happened in the night?
 
     \b
     Other commands, each with its own --help:
-      jobtop why                 explain one job, waiting or finished
-      jobtop wait                wait for jobs to end, or for a row to match
-      jobtop export              print or save one view
-      jobtop map                 write a map for your own stream
-      jobtop record              save the stream, to replay later
-      jobtop run                 run a command as a job, and report on it
-      jobtop serve               stream sources to other dashboards
-      jobtop config              show each setting, and where it came from
-      jobtop themes              list the themes
-      jobtop schema              print the JSON Schema of the events
-      jobtop completion          print a script for the shell's Tab key
+      jobtop why         Explain one job, waiting, running or finished
+      jobtop wait        Wait for jobs to end, or for a row to match
+      jobtop export      Print or save one view
+      jobtop map         Write a map for your own stream of JSON
+      jobtop record      Save the events, to replay later
+      jobtop run         Run a command as a job, and report on it
+      jobtop serve       Stream sources to other dashboards
+      jobtop config      Show each setting, and where it came from
+      jobtop themes      List the themes
+      jobtop schema      Print the JSON Schema of an event
+      jobtop completion  Print a script for the shell's Tab key
+
+    \b
+    Sources:
+      slurm, slurm:all            Your Slurm jobs, or everyone's
+      k8s, k8s:CONTEXT/NAMESPACE  Kubernetes, through your kubeconfig
+      dask+ws://HOST:PORT         A Dask scheduler with jobtop's plugin
+      proactive+https://USER@HOST:PORT
+                                  A ProActive scheduler
+      ducc+http://HOST:PORT       DUCC's web server
+      ws://HOST:PORT, wss://HOST:PORT, ws+unix://PATH
+                                  A relay, or with --map any stream of JSON
+      ssh://[USER@]HOST[:PORT][/SOURCE]
+                                  jobtop on that host, through your ssh
+      exec:COMMAND, -             A command's output, or standard input
+      local                       This machine's processes
+      demo                        A simulated cluster
+      PATH                        A recording, events, DUCC's files or a profile
+      NAME                        A source that the config names
+      NAME=SOURCE                 Any of these, under a name of your own
+
+    Several sources add up. With none, jobtop reads the config's default_sources; else slurm, if squeue is on the PATH;
+    else local.
     """
     resources = click.get_current_context()
     # Until the app runs, nearly all that is made is code, which a collection would search in vain.

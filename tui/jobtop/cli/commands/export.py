@@ -12,9 +12,18 @@ import click
 
 from jobtop.cli.context import CommandContext
 from jobtop.cli.event_loop import run_command
-from jobtop.cli.options import DURATION, at_option, history_option, source_options, view_options
+from jobtop.cli.help import Command
+from jobtop.cli.options import (
+    SOURCE_NOTE,
+    at_option,
+    for_option,
+    history_option,
+    job_option,
+    source_options,
+    view_options,
+)
 from jobtop.cli.output import print_message
-from jobtop.cli.parameters import NEW_FILE
+from jobtop.cli.parameters import NEW_FILE, option
 from jobtop.cli.past import PastReader
 from jobtop.cli.readiness import read_failures, read_until_ready, short_read_notes, stream_failure
 from jobtop.cli.recording import refuse_to_overwrite_source
@@ -37,13 +46,20 @@ from jobtop.views.health import clock_warnings, cut_recording_warnings, ignored_
 from jobtop.views.unused_options import unused_option_warnings
 
 
-@click.command()
-@table_options(is_view_required=True, format_help="[default: by the file's extension, or text]")
-@click.option("-o", "--output", type=NEW_FILE, help="[default: standard output]")
-@click.option("--for", "for_s", type=DURATION, help="Listen this long. [default: until the first sync]")
-@click.option("--follow", "follows", is_flag=True, help="Go on, and print each row as it appears or changes.")
+@click.command(cls=Command, epilog=SOURCE_NOTE)
+@table_options(is_view_required=True, default_format="by the file's extension, or text")
+@option(
+    "-o",
+    "--output",
+    type=NEW_FILE,
+    default_text="standard output",
+    help="Write to this file. A name that ends in .gz is gzipped.",
+)
+@for_option("until each source has listed everything once")
+@option("--follow", "follows", is_flag=True, help="Go on, and print each row as it appears or changes.")
 @at_option
 @history_option
+@job_option
 @view_options
 @source_options
 def command(
@@ -54,16 +70,26 @@ def command(
     filter_text: str,
     **options: Any,
 ) -> int:
-    """Print one view, or save it. Needs no terminal.
+    """Print one view, or save it. It needs no terminal.
 
     \b
-    jobtop export demo --view jobs
-    jobtop export slurm --view jobs --filter state:failed -o failed.csv
-    jobtop export slurm --view jobs --since 7d -o week.csv
-    jobtop export slurm:all --view usage --by account --since 30d
-    jobtop export night.jsonl.gz --view activity --step 5m --iso-times
-    jobtop export k8s --view changes --follow --format jsonl
-    cat events.jsonl | jobtop export - --view states --format json
+    Examples:
+      # Try it, with no cluster
+      jobtop export demo --view jobs
+      # Which of this week's jobs failed?
+      jobtop export slurm --view jobs --since 7d --filter is:failed -o failed.csv
+      # Who used the cluster this month?
+      jobtop export slurm:all --view usage --by account --since 30d
+      # What takes the most memory here?
+      jobtop export local --view processes --sort -rss_bytes
+      # How busy was the cluster through the night?
+      jobtop export night.jsonl.gz --view activity --step 5m --iso-times
+      # Pass each change to another program, as it happens
+      jobtop export k8s --view changes --follow --format jsonl
+      # How many nodes do these events leave in each state?
+      cat events.jsonl | jobtop export - --view states
+
+    The exit status is 1 if what the view needs could not be read, and 2 for a mistake in the options or the config.
     """
     wanted = TableOptions.pop_from(options)
     context = CommandContext(**options)

@@ -10,10 +10,11 @@ import click
 
 from jobtop.cli.completers import complete_source
 from jobtop.cli.context import CommandContext, check_source
+from jobtop.cli.help import Command
 from jobtop.cli.message_options import message_options
-from jobtop.cli.options import DURATION
+from jobtop.cli.options import config_option, for_option, token_file_option
 from jobtop.cli.output import print_message
-from jobtop.cli.parameters import FILE, env_option, log_file_option
+from jobtop.cli.parameters import ca_file_option, log_file_option, option
 from jobtop.cli.signals import stop_on_signals
 from jobtop.errors import SourceError
 from jobtop.map_tools.program import describe_shapes, starting_program
@@ -36,34 +37,38 @@ _SLICE_MESSAGES = 50
 _NO_MAP = MapProgram("", ".")
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("address", metavar="SOURCE", shell_complete=complete_source)
-@click.option("--for", "for_s", type=DURATION, help="Listen this long. [default: 10s from the first message]")
-@click.option("--count", type=click.IntRange(1), metavar="N", help="Stop after N messages. [default: 10000]")
-@click.option("--shapes", "shows_shapes", is_flag=True, help="Show the shapes, even if the source has a map.")
-@click.option("--full", "shows_all", is_flag=True, help="Do not shorten long messages.")
+@for_option(f"{DEFAULT_LISTEN_S}s from the first message")
+@option("--count", type=click.IntRange(1), metavar="N", default_text=str(DEFAULT_COUNT), help="Stop after N messages.")
+@option("--shapes", "shows_shapes", is_flag=True, help="Show the shapes, even if the source has a map.")
+@option("--full", "shows_all", is_flag=True, help="Do not shorten long messages.")
 @message_options
-@click.option("--token-file", type=FILE, help="Holds the Bearer token; or set JOBTOP_TOKEN.")
-@env_option("--ca-file", type=FILE, help="A private CA to trust for wss://.")
-@env_option("--config", "config_file", type=FILE, help="Use this in place of config.toml.")
+@token_file_option
+@ca_file_option
+@config_option
 @log_file_option
 def command(
     address: str, for_s: float | None, count: int | None, shows_shapes: bool, shows_all: bool, **options: Any
 ) -> int:
     """Write a map: a jq program that turns any JSON stream into events.
 
-    With no map, print the messages grouped by shape, and a starting program. All of that output is a map, ready to
-    save. With a map, print each message beside its events, and why any is rejected.
+    \b
+    Examples:
+      # What does my stream send? Save a map to start from
+      jobtop map ws://host:8080/events > my.jq
+      # Which events does my map make? Ask after each edit
+      jobtop map ws://host:8080/events --map my.jq
+      # Open the dashboard with it
+      jobtop ws://host:8080/events --map my.jq
+
+    With no map, it prints the messages grouped by shape, and a starting program. All of that output is a map, ready to
+    save. With a map, it prints each message beside its events, and why any is rejected.
 
     SOURCE is a websocket, exec:COMMAND, - for standard input, a file, or a name from the config. Ctrl-C stops
     listening, and prints the result.
-
-    \b
-    jobtop map ws://host:8080/events > my.jq       start a map
-    jobtop map ws://host:8080/events --map my.jq   check it, after each edit
-    jobtop ws://host:8080/events --map my.jq       open the dashboard
     """
-    context = CommandContext([address], jobs=(), slow_s=None, keep=None, interval_s=None, **options)
+    context = CommandContext([address], **options)
     [(_, source)] = context.open_sources(reads_stdin=True, default_map=_NO_MAP)
     if not isinstance(source, MessageSource) or not source.accepts_map:
         raise click.UsageError(f"{source.address} takes no map; give a websocket, exec:COMMAND, - or a file")
@@ -119,7 +124,7 @@ class _Listener:
                 self._is_connected = True
                 if batch.items and not self._count and self._has_default_time:
                     timeout.reschedule(asyncio.get_running_loop().time() + DEFAULT_LISTEN_S)
-                items = batch.items[: self._count_limit and self._count_limit - self._count]
+                items = batch.items if self._count_limit is None else batch.items[: self._count_limit - self._count]
                 positions = batch.each_position()[: len(items)]
                 for start in range(0, len(items), _SLICE_MESSAGES):
                     span = slice(start, start + _SLICE_MESSAGES)
@@ -135,9 +140,10 @@ class _Listener:
         if self._has_default_time:
             wait = format_age(FIRST_MESSAGE_WAIT_S)
             return f"waiting up to {wait} for a message, then listening for {DEFAULT_LISTEN_S}s"
-        count = f" for {pluralize(self._count_limit, 'message')}" if self._count_limit else ""
-        time = f" for {'up to ' * bool(count)}{self._time_limit_s:g}s" if self._time_limit_s is not None else ""
-        return f"listening{count}{',' * bool(count and time)}{time}"
+        if self._count_limit is None:
+            return f"listening for {self._time_limit_s:g}s"
+        plan = f"listening for {pluralize(self._count_limit, 'message')}"
+        return plan if self._time_limit_s is None else f"{plan}, for up to {self._time_limit_s:g}s"
 
     def _why_nothing_came(self) -> str:
         if not self._is_connected:

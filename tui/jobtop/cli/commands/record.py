@@ -6,8 +6,10 @@ from typing import Any
 import click
 
 from jobtop.cli.context import CommandContext
-from jobtop.cli.options import DURATION, TIME, source_options
+from jobtop.cli.help import Command
+from jobtop.cli.options import SOURCE_NOTE, TIME, for_option, job_option, source_options
 from jobtop.cli.output import print_message
+from jobtop.cli.parameters import option
 from jobtop.cli.readiness import stream_failure
 from jobtop.cli.recording import RecordingOptions, recording_options
 from jobtop.cli.signals import stop_on_signals
@@ -20,23 +22,34 @@ from jobtop.text.plurals import pluralize
 from jobtop.views.health import cut_recording_warnings
 
 
-@click.command()
+@click.command(cls=Command, epilog=SOURCE_NOTE)
 @recording_options("-o", "--output", is_required=True)
-@click.option("--for", "for_s", type=DURATION, help="Stop after this long. [default: at Ctrl-C]")
-@click.option("--from", "start", type=TIME, help="Cut an incident from a recording or a relay's past, from this time.")
-@click.option("--to", "end", type=TIME, help="Up to this time. [default: the end]")
-@click.option("--only-job", metavar="ID", help="Leave every other job out of the incident.")
+@for_option("until Ctrl-C")
+@option(
+    "--from",
+    "start",
+    type=TIME,
+    help="Cut an incident out of a recording or a relay's past, from this time, such as 14:05 or -10m.",
+)
+@option("--to", "end", type=TIME, default_text="the end", help="End the incident at this time.")
+@option("--only-job", metavar="ID", help="Leave every other job out of the incident.")
+@job_option
 @source_options
 def command(
     for_s: float | None, start: TimeSpec | None, end: TimeSpec | None, only_job: str | None, **options: Any
 ) -> int:
-    """Save the stream, to replay with jobtop FILE; or cut a span out of a recording or a relay's past.
+    """Save the events, to replay with jobtop FILE; or cut an incident out of them.
 
     \b
-    jobtop record slurm:all -o today.jsonl.gz --for 8h
-    jobtop record ws://host:8765 -o night.jsonl.gz --max-total 1G
-    jobtop record night.*jsonl.gz --from 03:10 --to 03:30 -o incident.jsonl.gz
-    jobtop record ws://host:8765 --from -2h --only-job 4182 -o 4182.jsonl.gz
+    Examples:
+      # Keep a working day, to look at later
+      jobtop record slurm:all -o today.jsonl.gz --for 8h
+      # Record until stopped, and keep only the last gigabyte
+      jobtop record ws://host:8765 -o night.jsonl.gz --max-total 1G
+      # Cut out twenty minutes, to hand over
+      jobtop record night.*jsonl.gz --from 03:10 --to 03:30 -o incident.jsonl.gz
+      # Cut one job out of a relay's last two hours
+      jobtop record ws://host:8765 --from -2h --only-job 4182 -o 4182.jsonl.gz
     """
     recording = RecordingOptions.pop_from(options)
     context = CommandContext(**options)

@@ -4,13 +4,18 @@ import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+from jobtop.cli.help import Command
 from jobtop.cli.output import print_message
-from jobtop.cli.parameters import FILE, NEW_FILE, ParsedType, env_option, log_file_option
+from jobtop.cli.parameters import FILE, NEW_FILE, ParsedType, ca_file_option, env_option, log_file_option, option
 from jobtop.protocol.events import MAX_ID_CHARS
 from jobtop.runner.run import RunOptions
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 
 def _parse_job_id(text: str) -> str:
@@ -27,7 +32,11 @@ def _parse_relay_address(text: str) -> str:
     return text
 
 
-class _RunCommand(click.Command):
+def _complete_word(context: click.Context, argument: click.Parameter, typed: str) -> "list[CompletionItem]":
+    return FILE.shell_complete(context, argument, typed)
+
+
+class _RunCommand(Command):
     """Ignores a bad JOBTOP_* variable, with a warning. One that is left in a shell profile must not stop every job."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -45,17 +54,30 @@ class _RunCommand(click.Command):
 
 @click.command(cls=_RunCommand, context_settings={"allow_interspersed_args": False})
 @env_option(
-    "--job", type=ParsedType("id", _parse_job_id), help="The job to report under. [default: Slurm's, or HOST-PID]"
+    "--job",
+    type=ParsedType("id", _parse_job_id),
+    default_text="Slurm's, or HOST-PID",
+    help="Report under this job's id.",
 )
-@click.option("--name", help="The job's name. [default: the command's]")
+@option("--name", default_text="the command's", help="Give the job this name.")
 @env_option(
-    "--to", "address", type=ParsedType("url", _parse_relay_address), help="A relay that was started with --ingest."
+    "--to",
+    "address",
+    type=ParsedType("url", _parse_relay_address),
+    help="Report to this relay, which was started with --ingest.",
 )
-@click.option("-o", "--output", type=NEW_FILE, help="An event file.")
-@click.option("--token-file", type=FILE, help="Holds the relay's token; or set JOBTOP_INGEST_TOKEN.")
-@env_option("--ca-file", type=FILE, help="A private CA to trust for wss://.")
+@option("-o", "--output", type=NEW_FILE, help="Record the events to this file. A name that ends in .gz is gzipped.")
+@option(
+    "--token-file",
+    type=FILE,
+    heading="Connecting",
+    help="Read the relay's token from this file. Or set JOBTOP_INGEST_TOKEN or JOBTOP_INGEST_TOKEN_FILE.",
+)
+@ca_file_option
 @log_file_option
-@click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...", type=click.UNPROCESSED)
+@click.argument(
+    "words", nargs=-1, required=True, metavar="-- COMMAND...", type=click.UNPROCESSED, shell_complete=_complete_word
+)
 @click.pass_obj
 def command(
     accepted: list[RunOptions],
@@ -69,12 +91,16 @@ def command(
 ) -> None:
     """Run a command as a job, and report its processes, phases and exchanges.
 
-    With neither --to nor -o, print a short profile on standard error at the end.
-
     \b
-    jobtop run -- make -j8
-    jobtop run -o run.jsonl -- python train.py
-    srun jobtop run --to ws://login1:8765 -- ./app
+    Examples:
+      # Where do this build's time and memory go?
+      jobtop run -- make -j8
+      # Keep a run, to open with jobtop run.jsonl or to compare with the next
+      jobtop run -o run.jsonl -- python train.py
+      # Watch every rank as it runs, through jobtop serve --ingest
+      srun jobtop run --to ws://login1:8765 -- ./app
+
+    With neither --to nor -o, it prints a short profile on standard error at the end. The exit status is the command's.
     """
     log_file = click.get_current_context().meta.get("log_file")
     options = RunOptions(

@@ -13,9 +13,10 @@ import click
 from jobtop.alerts.runner import AlertRunner, Firing
 from jobtop.cli.context import CommandContext, NamedSources, check_source
 from jobtop.cli.credentials import read_user_token
-from jobtop.cli.options import history_option, source_options
+from jobtop.cli.help import Command
+from jobtop.cli.options import SOURCE_NOTE, history_option, job_option, source_options
 from jobtop.cli.output import print_message
-from jobtop.cli.parameters import FILE, env_option
+from jobtop.cli.parameters import FILE, env_option, option
 from jobtop.cli.recording import RecordingOptions, recording_options
 from jobtop.cli.signals import stop_on_signals
 from jobtop.config.settings import parse_timezone
@@ -33,17 +34,29 @@ from jobtop.session import Session
 from jobtop.views.health import cut_recording_warnings
 
 
-@click.command()
-@env_option("--listen", "listen_text", default="127.0.0.1:8765", show_default=True, metavar="HOST:PORT|unix:PATH")
-@click.option("--no-auth", is_flag=True, help="Let in anyone who can reach the address.")
-@click.option("--tls-cert", "cert_file", type=FILE, help="Serve wss:// with this certificate.")
-@click.option("--tls-key", "key_file", type=FILE, help="Its key, if in a file of its own.")
-@click.option("--ingest", "accepts_producers", is_flag=True, help="Also take what jobs report, on /ingest.")
-@click.option("--ingest-token-file", type=FILE, help="A token for producers alone; or set JOBTOP_INGEST_TOKEN.")
-@click.option("--logs", "serves_logs", is_flag=True, help="Let viewers read the job logs that the sources name.")
-@click.option("--stdio", "uses_stdio", is_flag=True, help="Serve one viewer on standard input and output, for ssh://.")
+@click.command(cls=Command, epilog=SOURCE_NOTE)
+@env_option(
+    "--listen",
+    "listen_text",
+    default="127.0.0.1:8765",
+    show_default=True,
+    metavar="HOST:PORT|unix:PATH",
+    help="Listen at this address. Port 0 picks a free one.",
+)
+@option("--no-auth", is_flag=True, help="Let in anyone who can reach the address.")
+@option("--tls-cert", "cert_file", type=FILE, help="Serve wss:// with this certificate.")
+@option("--tls-key", "key_file", type=FILE, help="Read the certificate's key from this file, if it is apart.")
+@option("--ingest", "accepts_producers", is_flag=True, help="Also take what jobs report, on /ingest.")
+@option(
+    "--ingest-token-file",
+    type=FILE,
+    help="Read a token for producers alone from this file. Or set JOBTOP_INGEST_TOKEN or JOBTOP_INGEST_TOKEN_FILE.",
+)
+@option("--logs", "serves_logs", is_flag=True, help="Let viewers read the job logs that the sources name.")
+@option("--stdio", "uses_stdio", is_flag=True, help="Serve one viewer on standard input and output, for ssh://.")
 @history_option
 @recording_options("--record")
+@job_option
 @source_options
 def command(
     listen_text: str,
@@ -56,7 +69,18 @@ def command(
     uses_stdio: bool,
     **options: Any,
 ) -> int:
-    """Read the sources once, and stream them to any number of dashboards.
+    """Run a relay: read the sources once, and stream them to many dashboards.
+
+    \b
+    Examples:
+      # Try it, and then open jobtop ws://127.0.0.1:8765
+      jobtop serve local
+      # Serve with no open port
+      jobtop serve local --listen unix:/tmp/jobtop.sock
+      # Add what jobs report with jobtop run, and let viewers read their logs
+      jobtop serve slurm --ingest --logs
+      # Poll once for the whole site, and keep a past to rewind into
+      jobtop serve slurm:all --record site.jsonl.gz --max-total 2G
 
     Viewers need the token from --token-file or JOBTOP_TOKEN. Without either, a new one is made, which your own jobtop
     on this machine finds by itself. Producers need the same token, unless they are given one of their own.
@@ -65,12 +89,6 @@ def command(
     recording that it finds.
 
     It also serves /metrics for Prometheus, behind the viewers' token, and checks the config's alerts.
-
-    \b
-    jobtop serve local
-    jobtop serve local --listen unix:/tmp/jobtop.sock
-    jobtop serve slurm --ingest --logs
-    jobtop serve slurm:all --record site.jsonl.gz --max-total 2G
     """
     recording = RecordingOptions.pop_from(options)
     context = CommandContext(**options)

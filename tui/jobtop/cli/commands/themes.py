@@ -4,18 +4,22 @@ import sys
 
 import click
 
+from jobtop.cli.help import Command
 from jobtop.cli.output import print_message
 from jobtop.config.settings import config_folder
 from jobtop.ui.theme.loader import load_all_themes
 
 
-@click.command()
+@click.command(cls=Command)
 def command() -> int:
-    """List the themes. Add your own as NAME.toml in the config folder's themes/.
+    """List the themes, and report any theme file that is broken.
 
     \b
-    jobtop themes
-    jobtop demo --theme light
+    Examples:
+      jobtop themes              # Which themes are there?
+      jobtop demo --theme light  # What does this one look like?
+
+    Add your own as themes/NAME.toml in the config folder.
     """
     loaded, errors = load_all_themes()
     for theme in loaded:

@@ -7,8 +7,10 @@ from typing import Any
 import click
 
 from jobtop.cli.context import CommandContext
-from jobtop.cli.options import DURATION, source_options, view_options
+from jobtop.cli.help import Command
+from jobtop.cli.options import DURATION, SOURCE_NOTE, job_option, source_options, view_options
 from jobtop.cli.output import print_message
+from jobtop.cli.parameters import option
 from jobtop.cli.table_choice import TableOptions, table_options
 from jobtop.cli.wait_for_jobs import JobWaiter
 from jobtop.cli.wait_for_rows import RowWaiter
@@ -16,27 +18,35 @@ from jobtop.loading.attacher import Attacher
 from jobtop.session import Session
 
 
-@click.command()
-@click.option("--timeout", "timeout_s", type=DURATION, help="Give up after this long, with status 124.")
-@table_options(is_view_required=False, format_help="Of the rows that match. [default: text]")
+@click.command(cls=Command, epilog=SOURCE_NOTE)
+@option("--timeout", "timeout_s", type=DURATION, help="Give up after this long, with status 124.")
+@table_options(is_view_required=False, default_format="text")
+@job_option
 @view_options
 @source_options
 def command(timeout_s: float | None, filter_text: str, **options: Any) -> int:
-    """Wait until some jobs have ended, or until a view has a row that matches a filter. It outlasts outages.
+    """Wait until some jobs have ended, or until a view has a row that matches.
 
     \b
-    jobtop wait --job 4182 && make plots
-    jobtop wait k8s --job train --job evaluate --timeout 2h
-    jobtop wait --view jobs --job 4182 --filter state:running
-    jobtop wait --view capacity --filter 'gpu_type:a100 gpus_free_max>=4'
+    Examples:
+      # Go on only if the job completes
+      jobtop wait --job 4182 && make plots
+      # Wait for two jobs, but not for ever
+      jobtop wait k8s --job train --job evaluate --timeout 2h
+      # When does my job start?
+      jobtop wait --view jobs --job 4182 --filter state:running
+      # When are four A100s free on one node?
+      jobtop wait --view capacity --filter 'gpu_type:a100 gpus_free_max>=4'
+
+    It goes on waiting through an outage. With --view, it prints the rows that match.
 
     \b
-    The exit status is
-      0    if all the jobs completed, or a row matched
-      1    if that cannot be known
-      2    for a mistake, such as a filter that does not apply to the view
-      3    if a job failed or was cancelled
-      124  at the timeout
+    Exit status:
+      0    All the jobs completed, or a row matched
+      1    That cannot be known
+      2    A mistake, such as a filter that does not apply to the view
+      3    A job failed or was cancelled
+      124  The timeout came first
     """
     table = TableOptions.pop_from(options)
     context = CommandContext(**options)

@@ -7,8 +7,10 @@ from typing import Any
 import click
 
 from jobtop.cli.context import CommandContext
-from jobtop.cli.options import source_options
+from jobtop.cli.help import Command
+from jobtop.cli.options import SOURCE_NOTE, source_options
 from jobtop.cli.output import print_message
+from jobtop.cli.parameters import option
 from jobtop.cli.readiness import read_failures, read_until_ready
 from jobtop.export.job_page import PAGE_FORMATS, find_pages
 from jobtop.loading.attacher import Attacher
@@ -21,31 +23,34 @@ from jobtop.views.jobs import JOBS
 _FORMAT_ALIASES = {"md": "markdown", "txt": "text"}
 
 
-@click.command()
+@click.command(cls=Command, epilog=SOURCE_NOTE)
 @click.argument("job")
-@click.option(
+@option(
     "--format",
     "format_name",
     type=click.Choice([*PAGE_FORMATS, *_FORMAT_ALIASES], case_sensitive=False),
-    metavar="FORMAT",
+    metavar=f"[{'|'.join(PAGE_FORMATS)}]",
     default="text",
-    help="text, markdown or json. [default: text]",
+    show_default=True,
+    help="Write in this format.",
 )
 @source_options
 def command(job: str, format_name: str, **options: Any) -> int:
-    """Say why a job waits, what holds it up, or how it went and what to ask for next time.
-
-    The page is fit to paste into a ticket. The exit status is 1 if there is no such job.
+    """Explain one job, on a page that is fit to paste into a ticket.
 
     \b
-    jobtop why 4182
-    jobtop why 4190_7 --format markdown
-    jobtop why train k8s
+    Examples:
+      # Why does it wait, what holds it up, or what should I ask for next time?
+      jobtop why 4182
+      # Why did this task of an array fail? Write it for a ticket
+      jobtop why 4190_7 --format markdown
+      # What is wrong with this job on Kubernetes?
+      jobtop why train k8s
+
+    JOB is the id of a job of any age. The exit status is 1 if there is no such job.
     """
     context = CommandContext(**options)
     name = job.strip()
-    if context.jobs:
-        raise click.UsageError("why takes one job, as its first argument, and no --job")
     if not 0 < len(name) <= MAX_ID_CHARS:
         raise click.UsageError(f"JOB must be an id of 1 to {MAX_ID_CHARS} characters")
     sources = context.open_sources(reads_stdin=True, reopens_after_close=False)
