@@ -129,7 +129,7 @@ PRESSES = {
     "slurm:\ta=ss\t#": "slurm:all a=ssh://#",
     "--filter 'user:ann is:fa\t#": "--filter 'user:ann is:failed' #",
     "export --view jobs --columns id,na\t#": "export --view jobs --columns id,name#",
-    "a=nig\tmo\t#": "a=nights/monday.jsonl #",
+    "a=nig\tmo\t~/sim\t#": "a=nights/monday.jsonl ~/sim.jsonl #",
 }
 
 
