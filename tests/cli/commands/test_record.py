@@ -30,7 +30,7 @@ def test_a_cut_opens_with_the_state_at_its_start_and_ends_at_its_end():
         (("night", "--to", T0 - 9), 1, "--to is before the history starts, at 2023-11-14 22:13:20"),
         (("night", "--from", T0 + 999), 1, "--from is after the last event"),
         (("night", "--only-job", "9"), 1, "there is no job 9 in that time"),
-        (("night", "--from", "-1m", "--for", "1s"), 2, "go with none of --for"),
+        (("night", "--from", "-1m", "--for", "1s"), 2, "cannot be used with --for"),
         (("demo", "--from", "-1m"), 1, "demo: it keeps no past"),
         (("night", "--from", "-1m", "-o", "night"), 2, "night is a source"),
     ],

@@ -4,7 +4,7 @@ import orjson
 import pytest
 from click.testing import CliRunner
 
-from jobtop.cli import live_session, wait_for_jobs
+from jobtop.cli import read_failures, wait_for_jobs
 from jobtop.cli.commands.wait import command
 from tests.events import as_lines, event, exchange, job, link, node, synced
 from tests.servers import closed_port, eventually, jobtop, relay, started
@@ -16,8 +16,8 @@ JOBS = [*ENDED, job("4", state="running", name="a\x1b[31m"), node("n1", "free")]
 @pytest.fixture
 def wait(monkeypatch, server):
     """Run the command in this process, with little patience, and return its status and all that it printed."""
-    for module in (live_session, wait_for_jobs):
-        monkeypatch.setattr(module, "PATIENCE_S", 0.2)
+    monkeypatch.setattr(read_failures, "GIVE_UP_AFTER_S", 0.2)
+    monkeypatch.setattr(wait_for_jobs, "OUTCOME_WAIT_S", 0.2)
     server.greeting = [synced(*JOBS)]
 
     def run(*arguments, source=server.url):

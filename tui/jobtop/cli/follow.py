@@ -15,7 +15,7 @@ from jobtop.cli.context import CommandContext
 from jobtop.cli.listing_loop import ListingLoop
 from jobtop.cli.live_session import POLL_S, open_live_session
 from jobtop.cli.output import print_message
-from jobtop.cli.readiness import read_failures
+from jobtop.cli.read_failures import read_failures
 from jobtop.cli.recording import refuse_to_overwrite_source
 from jobtop.cli.row_writer import RowWriter
 from jobtop.cli.signals import stop_on_signals
@@ -41,12 +41,14 @@ def export_following(
     context: CommandContext, wanted: TableOptions, filter_text: str, output: Path | None, for_s: float | None
 ) -> int:
     """Follow a view until the sources end, the time is up, the reader goes or a signal comes. Return the status."""
-    format_name, is_to_file = wanted.format_name or "text", output is not None and str(output) != "-"
+    format_name = wanted.format_name or "text"
+    is_to_file = output is not None and str(output) != "-"
     if wanted.sort_text or FORMATS[format_name].holds_one_job or (output and is_gzipped(output)):
         raise click.UsageError(
             "--follow writes plain lines as they come, so it cannot sort, gzip or write a job's file"
         )
-    view, query, jobs_to_attach = wanted.choose().view, context.build_query(filter_text), context.jobs_to_attach
+    view = wanted.choose().view
+    query, jobs_to_attach = context.build_query(filter_text), context.jobs_to_attach
     session = open_live_session(context)
     session.watch("--job", query.job_ids)
     refuse_to_overwrite_source(output, session)

@@ -8,7 +8,8 @@ from jobtop.cli.context import CommandContext
 from jobtop.cli.event_loop import run_command
 from jobtop.cli.output import print_message
 from jobtop.cli.past import PastReader
-from jobtop.cli.readiness import has_first_state, stream_failure
+from jobtop.cli.read_failures import stream_failure
+from jobtop.cli.readiness import has_first_state
 from jobtop.cli.recording import RecordingOptions
 from jobtop.history.timespec import TimeSpec
 from jobtop.recording.incident import encode_incident

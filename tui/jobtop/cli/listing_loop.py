@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from jobtop.cli.live_session import UnreadSources, has_ended
-from jobtop.cli.readiness import has_first_state
+from jobtop.cli.read_failures import UnreadSources
+from jobtop.cli.readiness import has_ended, has_first_state
 from jobtop.cli.table_choice import TableChoice
 from jobtop.live.listing import LiveListing
 from jobtop.query.terms import Query
@@ -17,7 +17,7 @@ from jobtop.timing.paced_work import PacedWork
 from jobtop.timing.throttle import Throttle
 
 _UNREAD_SHARE = 0.05
-"""Of the exchange log. Ordinary rows are sure of only a tenth of it."""
+"""How much of the exchange log may be unlisted before reading waits. Notable rows may fill nine tenths of it."""
 
 
 class ListingLoop:
@@ -37,9 +37,9 @@ class ListingLoop:
     async def start(
         cls, session: Session, parse: Callable[[], tuple[TableChoice, Query]], throttle: Throttle
     ) -> "ListingLoop":
-        """Return the loop as soon as the sources have given the words that `parse` needs.
+        """Return the loop as soon as `parse` succeeds, which may need a source's own name for a field.
 
-        The usage error that `parse` raises stands once every source has answered.
+        If it still fails once every source has answered, its usage error is raised.
         """
 
         def is_settled() -> bool:
@@ -52,7 +52,7 @@ class ListingLoop:
         loop = cls(session, *parse(), throttle)
         if loop.live.listing.is_incremental:
             return loop
-        # What a file says on the way is not what it comes to.
+        # A row that matches part of the way through a file may not match at its end.
         files = [reader.stream for reader in session.readers if reader.source.is_finite]
         await session.until(lambda: all(file.has_ended for file in files), None)
         return cls(session, *parse(), throttle)

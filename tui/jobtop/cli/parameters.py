@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from jobtop.cli.help import Option
+from jobtop.protocol.events import MAX_ID_CHARS
 
 F = TypeVar("F", bound=Callable[..., Any])
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -28,6 +29,15 @@ class ParsedType(click.ParamType[Any]):
             return self._parse(value) if isinstance(value, str) else value
         except ValueError as error:
             self.fail(str(error), param, ctx)
+
+
+def _parse_job_id(text: str) -> str:
+    if not 0 < len(text.strip()) <= MAX_ID_CHARS:
+        raise ValueError(f"expected 1 to {MAX_ID_CHARS} characters")
+    return text.strip()
+
+
+JOB_ID = ParsedType("id", _parse_job_id)
 
 
 def option(*names: str, **details: Any) -> Callable[[F], F]:

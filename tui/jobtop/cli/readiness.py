@@ -1,23 +1,15 @@
-"""How long an export reads its sources, and whether it has read enough for its view."""
+"""How long a command with no screen reads its sources, and whether it has read enough."""
 
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
 
 from jobtop.loading.attacher import Attacher
 from jobtop.model.cluster import Cluster
-from jobtop.model.fleet import Fleet
-from jobtop.model.stream import Stream
 from jobtop.protocol.events import SCOPES, Scope
-from jobtop.query.terms import Query
 from jobtop.session import Session, SourceReader
-from jobtop.text.suggestions import suggest
 from jobtop.text.units import format_duration
-from jobtop.views.base.filters import matches_source, required_scopes
-from jobtop.views.base.view import View
-from jobtop.views.health import cluster_problem, map_advice
 
 NO_SYNC_WAIT_S = 3
 """How long to wait for a sync to begin. Like the next two, it counts from the stream's first batch."""
@@ -25,7 +17,6 @@ LATE_SCOPE_WAIT_S = 10
 """The wait for a stream that has synced other scopes, but has sent nothing yet of the one that the view needs."""
 UNFINISHED_SYNC_WAIT_S = 60
 """The wait for the end of a sync that has begun."""
-LONGER_ADVICE = "; try a longer --for"
 _CLOSE_GRACE_S = 0.1
 """A server that is about to close gets this long to send the rest."""
 
@@ -49,9 +40,7 @@ async def read_until_ready(
             await load()
             await _await_watched_detail(session, needed_scope)
         if for_s is not None or not all(_has_answered_load(reader) for reader in readers):
-            await session.until(
-                lambda: all(reader.stream.has_ended for reader in readers), _CLOSE_GRACE_S if for_s is None else for_s
-            )
+            await session.until(lambda: has_ended(session), _CLOSE_GRACE_S if for_s is None else for_s)
         if for_s is not None:
             await load()
         await session.until(lambda: all(map(_can_stop_reading, readers)), None)
@@ -70,6 +59,11 @@ def has_first_state(session: Session, needed_scope: Scope | None, *, waits_for_o
         return is_down or (has_synced and not waits_for_others) or _is_ready(reader, needed_scope)
 
     return all(map(has_answered, session.readers))
+
+
+def has_ended(session: Session) -> bool:
+    """Return whether no more will come from any source."""
+    return all(reader.stream.has_ended for reader in session.readers)
 
 
 def _has_answered_load(reader: SourceReader) -> bool:
@@ -117,39 +111,6 @@ def _can_stop_reading(reader: SourceReader) -> bool:
     return reader.stream.has_ended or not (reader.source.is_finite or reader.is_mid_batch)
 
 
-def read_failures(fleet: Fleet, view: View[Any], query: Query) -> Iterator[str]:
-    """Yield a message for each source that lacks what the view needs. Sources that the filter leaves out may fail."""
-    scopes = required_scopes(view, query)
-    if not (streams := selected_streams(fleet, query)):
-        yield no_source_message(fleet)
-    for stream in streams:
-        if failure := stream_failure(stream):
-            yield f"{stream.name}: {failure}"
-            continue
-        clusters = [cluster for cluster in stream.clusters.values() if matches_source(query, cluster.name)]
-        for cluster in clusters:
-            for scope in scopes:
-                problem = cluster_problem(cluster, scope)
-                # A file that ends during an outage has still been read.
-                if problem and (problem.kind != "stale" or problem.is_partial or not cluster.is_from_file):
-                    yield str(problem)
-
-
-def selected_streams(fleet: Fleet, query: Query) -> list[Stream]:
-    """Return the streams that carry a source which the filter lets through."""
-    return [stream for stream in fleet.streams if any(matches_source(query, name) for name in _source_names(stream))]
-
-
-def no_source_message(fleet: Fleet) -> str:
-    """Say that a filter leaves no source, and which there are."""
-    names = [name for stream in fleet.streams for name in _source_names(stream)]
-    return f"the filter leaves no source; {suggest('', names)}"
-
-
-def _source_names(stream: Stream) -> list[str]:
-    return [cluster.name for cluster in stream.clusters.values()] or [stream.name]
-
-
 def short_read_notes(session: Session) -> Iterator[str]:
     """Yield a note of how briefly each unfinished stream was read. A relay needs none, as it sends its past."""
     for reader in session.readers:
@@ -157,20 +118,9 @@ def short_read_notes(session: Session) -> Iterator[str]:
         has_past = any(_has_earlier_relay(reader, cluster) for cluster in stream.clusters.values())
         if reader.first_batch_at is not None and not stream.has_ended and not has_past:
             listened = format_duration(time.monotonic() - reader.first_batch_at)
-            yield f"{stream.name}: listened for only {listened}, and it may tell nothing earlier; --for 1m hears more"
+            yield f"{stream.name}: listened for only {listened}, and earlier events may be missing; try --for 1m"
 
 
 def _has_earlier_relay(reader: SourceReader, cluster: Cluster) -> bool:
     """Whether a cluster comes through a relay that was running before this command."""
     return len(cluster.first_relays) > int(reader.source.starts_own_relay)
-
-
-def stream_failure(stream: Stream) -> str | None:
-    """Return why a stream gave nothing usable or is down, or None if it is sound."""
-    if stream.link is None:
-        return f"no answer in the time given{LONGER_ADVICE}"
-    if stream.link.state != "up":
-        return stream.link.reason
-    if not stream.accepted:
-        return str(map_advice(stream) or "no valid event; expected jobtop events as JSON Lines or one JSON array")
-    return None

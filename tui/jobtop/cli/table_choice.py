@@ -1,4 +1,4 @@
-"""The options that choose a view and how it is written, and the table that they come to."""
+"""The options that choose a view and how it is written, and the view, columns and sort that they name."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields

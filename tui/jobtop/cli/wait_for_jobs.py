@@ -1,22 +1,15 @@
-"""`jobtop wait --job`."""
+"""`jobtop wait --job`: waits for jobs to end."""
 
 import time
 
 import click
 
 from jobtop.cli.context import CommandContext
-from jobtop.cli.live_session import (
-    CANNOT_KNOW,
-    ENDED_OTHERWISE,
-    PATIENCE_S,
-    TIMED_OUT,
-    WAIT_THROTTLE,
-    UnreadSources,
-    has_ended,
-    open_live_session,
-)
+from jobtop.cli.live_session import WAIT_THROTTLE, open_live_session
 from jobtop.cli.output import print_message
-from jobtop.cli.readiness import LONGER_ADVICE, has_first_state, read_failures
+from jobtop.cli.read_failures import LONGER_ADVICE, UnreadSources, read_failures
+from jobtop.cli.readiness import has_ended, has_first_state
+from jobtop.cli.wait_status import CANNOT_KNOW, JOB_FAILED, TIMED_OUT
 from jobtop.live.freshness import Freshness
 from jobtop.live.outcomes import Outcome, OutcomeFinder
 from jobtop.loading.loader import JobLoader
@@ -26,6 +19,9 @@ from jobtop.text.sanitize import sanitize
 from jobtop.timing.paced_work import PacedWork
 from jobtop.timing.steps import Steps, run_steps
 from jobtop.views.jobs import JOBS
+
+OUTCOME_WAIT_S = 10
+"""For how long a job may be missing, or have ended with no known outcome."""
 
 
 class JobWaiter:
@@ -43,7 +39,7 @@ class JobWaiter:
         self._unread = UnreadSources(self.session.fleet, Query(), "jobs")
         self._freshness = Freshness(["jobs"])
         self._awaited = {OutcomeFinder(name): Outcome("missing", "is not known") for name in names}
-        self._doubted_since: dict[OutcomeFinder, float] = {}
+        self._unknown_since: dict[OutcomeFinder, float] = {}
         self._ended: list[Outcome] = []
 
     async def wait(self) -> int:
@@ -66,9 +62,9 @@ class JobWaiter:
         run_steps(self._check())
         if not self._awaited:
             return self._status()
-        is_hopeless = self._unread.failures or any(self._is_known_missing(each) for each in self._awaited.values())
+        cannot_know = self._unread.failures or any(self._is_known_missing(each) for each in self._awaited.values())
         print_message("timed out")
-        return self._report_awaited(CANNOT_KNOW if is_hopeless else TIMED_OUT)
+        return self._report_awaited(CANNOT_KNOW if cannot_know else TIMED_OUT)
 
     def _check(self) -> Steps[None]:
         """Look at each awaited job, and take note of those that have ended."""
@@ -83,18 +79,18 @@ class JobWaiter:
                 if outcome.kind == "missing":
                     return
             elif not is_fresh:
-                self._doubted_since.pop(finder, None)
+                self._unknown_since.pop(finder, None)
         yield
 
     def _is_final(self, finder: OutcomeFinder, outcome: Outcome, *, is_all_fresh: bool) -> bool:
         """Return whether an outcome stands. A source is given time to list a new job, or to learn how one ended."""
         if outcome.kind != "unknown" and not (is_all_fresh and self._is_known_missing(outcome)):
-            self._doubted_since.pop(finder, None)
+            self._unknown_since.pop(finder, None)
             return outcome.kind in ("completed", "otherwise")
         clusters = self.session.fleet.clusters.values()
         has_looked = outcome.kind == "missing" and all(cluster.loaded_at for cluster in clusters)
-        doubted_s = time.monotonic() - self._doubted_since.setdefault(finder, time.monotonic())
-        return (has_looked and not self._loader.failures) or doubted_s >= PATIENCE_S or has_ended(self.session)
+        unknown_s = time.monotonic() - self._unknown_since.setdefault(finder, time.monotonic())
+        return (has_looked and not self._loader.failures) or unknown_s >= OUTCOME_WAIT_S or has_ended(self.session)
 
     def _is_known_missing(self, outcome: Outcome) -> bool:
         """Return whether a job is missing from sources that list all of theirs. Any other may yet report it."""
@@ -119,10 +115,10 @@ class JobWaiter:
         for finder, outcome in self._awaited.items():
             ended = ", and no more will come from its source" if has_ended(self.session) else ""
             print_message(f"job {finder.name} {outcome.text}{ended}")
-        return ENDED_OTHERWISE if status == CANNOT_KNOW and self._status() == ENDED_OTHERWISE else status
+        return JOB_FAILED if status == CANNOT_KNOW and self._status() == JOB_FAILED else status
 
     def _status(self) -> int:
         kinds = {outcome.kind for outcome in self._ended}
         if "otherwise" in kinds and "missing" not in kinds:
-            return ENDED_OTHERWISE
+            return JOB_FAILED
         return 0 if kinds == {"completed"} else CANNOT_KNOW

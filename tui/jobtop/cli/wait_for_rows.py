@@ -1,4 +1,4 @@
-"""`jobtop wait --view`."""
+"""`jobtop wait --view`: waits for rows that match a filter."""
 
 import sys
 from collections.abc import Hashable
@@ -9,16 +9,11 @@ import click
 
 from jobtop.cli.context import CommandContext
 from jobtop.cli.listing_loop import ListingLoop
-from jobtop.cli.live_session import (
-    CANNOT_KNOW,
-    TIMED_OUT,
-    WAIT_THROTTLE,
-    UnreadSources,
-    open_live_session,
-)
+from jobtop.cli.live_session import WAIT_THROTTLE, open_live_session
 from jobtop.cli.output import print_message
-from jobtop.cli.readiness import read_failures
+from jobtop.cli.read_failures import UnreadSources, read_failures
 from jobtop.cli.table_choice import TableChoice, TableOptions
+from jobtop.cli.wait_status import CANNOT_KNOW, TIMED_OUT
 from jobtop.export.build import default_columns, with_iso_times
 from jobtop.export.catalog import FORMATS
 from jobtop.export.files import encode_pieces

@@ -38,8 +38,12 @@ class AlertRule:
     @property
     def summary(self) -> str:
         """The rule in one line, without its command's arguments, which may hold a secret."""
-        parts = [f"{self.view.name} {self.query.text}".strip(), f"for {self.for_s:g}s" if self.for_s else ""]
-        return ", ".join(filter(None, [*parts, *(f"run {program}" for program in self.command[:1])]))
+        summary = f"{self.view.name} {self.query.text}".strip()
+        if self.for_s:
+            summary += f", for {self.for_s:g}s"
+        if self.command:
+            summary += f", run {self.command[0]}"
+        return summary
 
 
 def parse_alerts(top: Section) -> tuple[AlertRule, ...]:

@@ -242,7 +242,8 @@ def _parse_handshake(section: Section) -> Handshake:
 def _parse_text_value(config_path: Path, value: object) -> TextValue:
     if isinstance(value, str):
         return TextValue(text=value)
-    match [(key.lower(), item) for key, item in value.items()] if isinstance(value, dict) else None:
+    entries = [(key.lower(), item) for key, item in value.items()] if isinstance(value, dict) else []
+    match entries:
         case [("file", str(path))]:
             return TextValue(file=_resolve_path(config_path, path))
         case [("env", str(variable))]:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar, get_args
 from msgspec import DecodeError, Meta, Raw, Struct, json
 from msgspec.structs import replace
 
-from jobtop.protocol.events import MAX_TEXT_CHARS, Id, Text, Time
+from jobtop.protocol.events import MAX_TEXT_CHARS, Count, Id, Text, Time
 
 MAX_REQUEST_BYTES = 2**16
 """Of any message from a viewer. A relay closes the connection on a larger one."""
@@ -22,7 +22,6 @@ MAX_NAMED_JOBS = 16
 
 ReplyT = TypeVar("ReplyT")
 _RequestT = TypeVar("_RequestT", bound="Request[Any]")
-_Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 ErrorCode = Literal["not_supported", "unavailable", "timeout", "too_large", "busy", "invalid", "failed"]
 MessageId = Annotated[int, Meta(ge=0, le=2**53)]
 UNDECODABLE = (DecodeError, UnicodeError, RecursionError)
@@ -74,14 +73,14 @@ class LogPage(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     position: Annotated[str, Meta(max_length=MAX_TEXT_CHARS)] = ""
     """For the next request. Only the handler knows what it means."""
-    rows: Annotated[tuple[str | _Count, ...], Meta(max_length=MAX_LOG_ROWS)] = ()
+    rows: Annotated[tuple[str | Count, ...], Meta(max_length=MAX_LOG_ROWS)] = ()
     """Each is text, or the index of the same row in the page that gave the request's position."""
-    matched_row: _Count | None = None
-    longest: _Count = 0
+    matched_row: Count | None = None
+    longest: Count = 0
     """The characters of the longest row, before it was cut to the request's `columns`."""
-    start: _Count = 0
-    end: _Count = 0
-    size: _Count = 0
+    start: Count = 0
+    end: Count = 0
+    size: Count = 0
     """Of the log. Like `start` and `end`, it is in bytes."""
     is_following: bool = True
     is_searching: bool = False
@@ -105,7 +104,7 @@ class ReadLog(Request[LogPage], tag="read_log", frozen=True, kw_only=True):
     log: str
     """Which of its logs, as the source names it. For a file, that is the path."""
     rows: Annotated[int, Meta(ge=0, le=MAX_LOG_ROWS)] = 0
-    columns: _Count = MAX_TEXT_CHARS
+    columns: Count = MAX_TEXT_CHARS
     position: str = ""
     """That of the last page. Without one, or if the log was replaced or truncated since, its end is followed."""
     wait_s: Annotated[float, Meta(ge=0, le=30)] = 0
@@ -198,16 +197,16 @@ class ReadPast(Request[PastPage], tag="read_past", frozen=True, kw_only=True):
 
     start: Time = 0
     end: Time = 0
-    extra_events: _Count = 0
+    extra_events: Count = 0
     """Widens the span by up to this many events at each side, so that a step from it needs no new request."""
-    max_rows: _Count | None = None
+    max_rows: Count | None = None
     """Of the exchanges from before the span: this many of the latest, as many notable ones, and those that are open."""
     job: Id | None = None
     """Leaves out every other job."""
     is_overview: bool = False
     """Asks instead for only the activity and the counts of failures, over all of the relay's recording."""
     cursor: Id | None = None
-    """That of the last piece. The other fields then count for nothing."""
+    """That of the last piece. The other fields are then ignored."""
 
 
 class RequestMessage(Struct, tag="request", tag_field="type", frozen=True, kw_only=True, omit_defaults=True):

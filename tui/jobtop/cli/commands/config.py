@@ -1,30 +1,25 @@
 """`jobtop config`: shows each setting and its origin, and checks the config file."""
 
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
+from jobtop.cli.config_check import check_sources
 from jobtop.cli.context import CommandContext, default_source
 from jobtop.cli.help import Command
 from jobtop.cli.options import SOURCE_NOTE, history_option, job_option, screen_options, source_options
-from jobtop.cli.output import print_message
 from jobtop.config.settings import Config, SourceConfig
-from jobtop.config.toml import ConfigError
 from jobtop.errors import BadAddress, BadSetting
 from jobtop.history.history import FILE_BUDGET_BYTES, LIVE_BUDGET_BYTES
 from jobtop.model.exchanges.log import DEFAULT_KEEP
 from jobtop.model.exchanges.slow_thresholds import DEFAULT_SLOW_S
 from jobtop.net.handshake import Handshake
-from jobtop.sources.base import Source, SourceOptions
-from jobtop.sources.entry_points import source_kinds
-from jobtop.sources.files.base import STANDARD_INPUT, FileSource
+from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source, split_name
 from jobtop.text.sanitize import sanitize
-from jobtop.text.suggestions import suggest
 from jobtop.text.units import format_size, format_time
 from jobtop.ui.theme.loader import default_theme_name
 
@@ -56,7 +51,7 @@ def command(click_context: click.Context, /, theme_name: str | None, is_ascii: b
     context = CommandContext(**options)
     context.build_preferences(theme_name, is_ascii=is_ascii)  # To check the theme and the keys.
     _print_table([("SETTING", "VALUE", "FROM"), *_setting_rows(click_context, context), *_table_rows(context.config)])
-    return _check_sources(context.config)
+    return check_sources(context.config)
 
 
 def _print_table(rows: list[SettingRow]) -> None:
@@ -65,55 +60,6 @@ def _print_table(rows: list[SettingRow]) -> None:
     value_width = max(len(value) for _, value, _ in cells)
     for name, value, origin in cells:
         click.echo(f"{name:{name_width}}  {value:{value_width}}  {origin}")
-
-
-def _check_sources(config: Config) -> int:
-    """Print what is wrong with each source in the config, and return the exit status."""
-    status = 0
-    for key, entry_name, address in _addresses(config):
-        entry = config.sources[entry_name] if entry_name else SourceConfig(address)
-        known = source_kinds().names | (set(config.sources) if key == "default_sources" else set())
-        try:
-            program = config.load_map(entry_name) if entry_name else None
-            # Opening a source connects to nothing.
-            source = open_source(address, SourceOptions(settings=entry.settings, map=program))
-            if entry_name:
-                config.check_keys_apply(entry_name, source)
-            if _is_missing_file(source, address, known):
-                # It may come later, or be on another machine that shares this config.
-                print_message(ConfigError(config.path, key, f"there is no file {address} at present"))
-        except ConfigError as error:
-            print_message(error)
-            status = 2
-        except (BadAddress, UnicodeEncodeError) as error:
-            print_message(
-                config.source_error(entry_name, error) if entry_name else ConfigError(config.path, key, error)
-            )
-            status = 2
-    return status
-
-
-def _addresses(config: Config) -> Iterator[tuple[str, str | None, str]]:
-    """Yield each address in the config, after its key and, if it has one, its name under `[sources]`."""
-    for name, source in config.sources.items():
-        yield f"sources.{name}.address", name, source.address
-    for argument in config.default_sources:
-        address = split_name(argument)[1]
-        if address not in config.sources:
-            yield "default_sources", None, address
-
-
-def _is_missing_file(source: Source, address: str, known: set[str]) -> bool:
-    """Whether the address is a path with no file. Raise BadAddress if it is neither a source nor like a path.
-
-    `known` are the words to suggest.
-    """
-    if not isinstance(source, FileSource) or address == STANDARD_INPUT or os.path.exists(address):  # noqa: PTH110
-        return False
-    word = address.partition(":")[0]
-    if re.fullmatch(r"[\w+-]+", word):
-        raise BadAddress(f"no source or file is called {word!r}; {suggest(word, sorted(known))}")
-    return True
 
 
 def _setting_rows(click_context: click.Context, context: CommandContext) -> Iterator[SettingRow]:

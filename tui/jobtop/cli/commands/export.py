@@ -25,7 +25,8 @@ from jobtop.cli.options import (
 from jobtop.cli.output import print_message
 from jobtop.cli.parameters import NEW_FILE, option
 from jobtop.cli.past import PastReader
-from jobtop.cli.readiness import read_failures, read_until_ready, short_read_notes, stream_failure
+from jobtop.cli.read_failures import read_failures, stream_failure
+from jobtop.cli.readiness import read_until_ready, short_read_notes
 from jobtop.cli.recording import refuse_to_overwrite_source
 from jobtop.cli.table_choice import TableOptions, table_options
 from jobtop.export.build import build_table, with_iso_times
@@ -93,7 +94,8 @@ def command(
     """
     wanted = TableOptions.pop_from(options)
     context = CommandContext(**options)
-    format_name = wanted.format_name = wanted.format_name or (format_of(output) if output else "text")
+    format_name = wanted.format_name or (format_of(output) if output else "text")
+    wanted.format_name = format_name
     if FORMATS[format_name].is_binary and str(output or "-") == "-" and sys.stdout.isatty():
         raise click.UsageError(f"the {format_name} format is gzip, which a terminal cannot show; give -o FILE")
     view, columns, sort = wanted.choose()
@@ -101,7 +103,7 @@ def command(
         from jobtop.cli.follow import export_following
 
         if at:
-            raise click.UsageError("--follow is for the present, and does not go with --at")
+            raise click.UsageError("--follow is for the present, and cannot be used with --at")
         return export_following(context, wanted, filter_text, output, for_s)
     query, jobs_to_attach = context.build_query(filter_text), context.jobs_to_attach
     fleet = context.build_fleet()

@@ -110,7 +110,7 @@ class _Listener:
             self.failure = str(error)
         except TimeoutError:
             if self._has_default_time and self._count:
-                print_message(f"stopped {DEFAULT_LISTEN_S}s after the first message; --for 1m hears more")
+                print_message(f"stopped {DEFAULT_LISTEN_S}s after the first message; for more, try --for 1m")
         except asyncio.CancelledError:
             pass
         if not self._count and not self.failure:

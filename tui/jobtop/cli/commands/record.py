@@ -10,7 +10,8 @@ from jobtop.cli.help import Command
 from jobtop.cli.options import SOURCE_NOTE, TIME, for_option, job_option, source_options
 from jobtop.cli.output import print_message
 from jobtop.cli.parameters import option
-from jobtop.cli.readiness import stream_failure
+from jobtop.cli.read_failures import stream_failure
+from jobtop.cli.readiness import has_ended
 from jobtop.cli.recording import RecordingOptions, recording_options
 from jobtop.cli.signals import stop_on_signals
 from jobtop.history.timespec import TimeSpec
@@ -58,7 +59,7 @@ def command(
 
         if for_s is not None or recording.part_bytes or recording.total_bytes or context.attaches:
             raise click.UsageError(
-                "--from, --to and --only-job go with none of --for, --rotate, --max-total and --attach"
+                "--from, --to and --only-job cannot be used with --for, --rotate, --max-total or --attach"
             )
         return cut_incident(context, recording, start, end, only_job)
     sources = context.open_sources(reads_stdin=True, follows_files=True, reopens_after_close=False)
@@ -89,7 +90,7 @@ async def _record(
     """Record until the sources end, the time is up, writing fails or a signal comes."""
 
     def is_over() -> bool:
-        return recorder.failure is not None or all(reader.stream.has_ended for reader in session.readers)
+        return recorder.failure is not None or has_ended(session)
 
     async def finish() -> None:
         # Once every source has ended, a slow disk or pipe may take as long as it needs.

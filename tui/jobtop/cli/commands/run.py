@@ -10,18 +10,20 @@ import click
 
 from jobtop.cli.help import Command
 from jobtop.cli.output import print_message
-from jobtop.cli.parameters import FILE, NEW_FILE, ParsedType, ca_file_option, env_option, log_file_option, option
-from jobtop.protocol.events import MAX_ID_CHARS
+from jobtop.cli.parameters import (
+    FILE,
+    JOB_ID,
+    NEW_FILE,
+    ParsedType,
+    ca_file_option,
+    env_option,
+    log_file_option,
+    option,
+)
 from jobtop.runner.run import RunOptions
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
-
-
-def _parse_job_id(text: str) -> str:
-    if not 0 < len(text.strip()) <= MAX_ID_CHARS:
-        raise ValueError(f"expected 1 to {MAX_ID_CHARS} characters")
-    return text.strip()
 
 
 def _parse_relay_address(text: str) -> str:
@@ -55,7 +57,7 @@ class _RunCommand(Command):
 @click.command(cls=_RunCommand, context_settings={"allow_interspersed_args": False})
 @env_option(
     "--job",
-    type=ParsedType("id", _parse_job_id),
+    type=JOB_ID,
     default_text="Slurm's, or HOST-PID",
     help="Report under this job's id.",
 )

@@ -1,7 +1,6 @@
 """`jobtop serve`: runs a relay, which streams the sources to other dashboards."""
 
 import asyncio
-import os
 import secrets
 import ssl
 from contextlib import AsyncExitStack
@@ -11,25 +10,21 @@ from typing import Any
 import click
 
 from jobtop.alerts.runner import AlertRunner, Firing
-from jobtop.cli.context import CommandContext, NamedSources, check_source
+from jobtop.cli.context import CommandContext, NamedSources
 from jobtop.cli.credentials import read_user_token
 from jobtop.cli.help import Command
 from jobtop.cli.options import SOURCE_NOTE, history_option, job_option, source_options
 from jobtop.cli.output import print_message
 from jobtop.cli.parameters import FILE, env_option, option
 from jobtop.cli.recording import RecordingOptions, recording_options
+from jobtop.cli.serve_stdio import serve_stdio
 from jobtop.cli.signals import stop_on_signals
-from jobtop.config.settings import parse_timezone
-from jobtop.config.toml import ConfigError
 from jobtop.loading.attacher import Attacher
 from jobtop.loading.loader import JobLoader
 from jobtop.net.relay_tokens import publish_token
-from jobtop.net.stdio import Open
-from jobtop.protocol.events import replace
 from jobtop.relay.ingest import EmptySource
 from jobtop.relay.past import RelayPast
 from jobtop.relay.server import IngestOptions, ListenAddress, serve_relay
-from jobtop.relay.stdio import StdioViewer
 from jobtop.session import Session
 from jobtop.views.health import cut_recording_warnings
 
@@ -94,8 +89,8 @@ def command(
     context = CommandContext(**options)
     if uses_stdio:
         if cert_file or accepts_producers or recording.record_file:
-            raise click.UsageError("--stdio goes with none of --tls-cert, --ingest and --record")
-        return _serve_stdio(context)
+            raise click.UsageError("--stdio cannot be used with --tls-cert, --ingest or --record")
+        return serve_stdio(context)
     try:
         listen = ListenAddress.parse(listen_text)
     except ValueError as error:
@@ -124,55 +119,6 @@ def command(
     return asyncio.run(
         _serve(session, loader, attacher, alerts, past, listen, token, is_token_generated, tls, ingest, recording)
     )
-
-
-def _serve_stdio(context: CommandContext) -> int:
-    """Serve what the viewer at the other end of standard input and output asks for."""
-    viewer = StdioViewer()
-    if (wanted := viewer.greet()) is None:
-        raise click.ClickException("--stdio is for jobtop's own use; run jobtop ssh://HOST on the other machine")
-    try:
-        session = _open_session(context, wanted)
-    except (click.ClickException, ConfigError, ValueError) as error:
-        viewer.refuse(error.format_message() if isinstance(error, click.ClickException) else str(error))
-        return 1
-
-    async def serve() -> None:
-        serving = asyncio.create_task(viewer.serve(session))
-        stop_on_signals(serving)
-        await asyncio.wait([serving])
-        if failure := "stopped by a signal" if serving.cancelled() else serving.result():
-            raise click.ClickException(failure)
-
-    asyncio.run(serve())
-    return 0
-
-
-def _open_session(context: CommandContext, wanted: Open) -> Session:
-    """Return a session of the checked sources that an ssh:// viewer asks for. It is this user, so it may read logs."""
-    context = replace(
-        context,
-        sources=[_find_path(wanted.source)] if wanted.source else context.sources,
-        interval_s=wanted.interval_s or context.interval_s,
-        timezone=parse_timezone(wanted.timezone) if wanted.timezone else context.timezone,
-    )
-    sources = context.open_sources(follows_files=wanted.follows_files, reopens_after_close=wanted.reopens_after_close)
-    for _, source in sources:
-        check_source(source)
-    return Session(
-        context.build_fleet(),
-        sources,
-        reopens_after_close=wanted.reopens_after_close,
-        serves_logs=True,
-        is_shared=False,
-    )
-
-
-def _find_path(source: str) -> str:
-    """Expand `~`, as no shell has. A path that is not under this folder may be meant from the root, as in a URL."""
-    source = os.path.expanduser(source)  # noqa: PTH111 (an address need not be a path)
-    is_from_root = "/" in source and not os.path.exists(source) and os.path.exists(f"/{source}")  # noqa: PTH110
-    return f"/{source}" if is_from_root else source
 
 
 def _tls_context(cert_file: Path, key_file: Path | None) -> ssl.SSLContext:
