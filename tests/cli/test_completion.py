@@ -110,8 +110,8 @@ def test_a_broken_config_or_theme_costs_only_its_own_words(offered, config):
 @pytest.mark.parametrize(("typed", "answer"), [("si", "plain,site\n"), ("ni", "file,ni\n")])
 def test_a_script_that_an_earlier_release_printed_is_still_answered(monkeypatch, capsys, typed, answer):
     monkeypatch.setenv("COMP_WORDS", f"jobtop export {typed}")
-    monkeypatch.setenv("COMP_CWORD", typed)
-    print_completions("fish_complete")
+    monkeypatch.setenv("COMP_CWORD", "2")
+    print_completions("bash_complete")
     assert capsys.readouterr().out == answer
 
 
