@@ -4,6 +4,8 @@ import fcntl
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -79,6 +81,19 @@ async def test_the_file_whose_lock_a_real_process_waits_for(tmp_path, call):
                 assert awaited_lock(os.getpid()) is None
             finally:
                 waiter.kill()
+
+
+async def test_a_lock_is_found_among_more_than_one_read_of_proc_gives():
+    program = "import fcntl, sys; fcntl.flock(open(sys.argv[1]), fcntl.LOCK_EX)"
+    with ExitStack() as stack:
+        files = [stack.enter_context(Path(f"lock{number}").open("w")) for number in range(200)]
+        for file in files:
+            fcntl.flock(file, fcntl.LOCK_EX)
+        listed = Path("/proc/locks").read_text()
+        last = max(files, key=lambda file: listed.rfind(f":{os.fstat(file.fileno()).st_ino} "))
+        waiter = stack.enter_context(subprocess.Popen([sys.executable, "-c", program, last.name]))
+        stack.callback(waiter.kill)
+        await eventually(lambda: (awaited_lock(waiter.pid) or "").endswith(f"/{last.name}"))
 
 
 def test_a_run_s_shares_agree_with_what_the_program_measured_of_itself():
