@@ -35,6 +35,13 @@ def test_a_job_that_came_and_went_between_polls_is_reported_and_a_held_one_is_no
     assert spans(site.next_poll()) == [("queue wait", "ok", 40, False), ("run", "ok", 60, False)]
 
 
+def test_a_run_s_details_name_its_exit_or_signal_if_that_is_known(site):
+    statuses = ["3:0", "0:11", "N/A"]
+    site.start().jobs += [job_row(id, "FAILED", EndTime=NOW, exit_code=text) for id, text in enumerate(statuses, 1)]
+    details = [row["details"] for row in site.next_poll().rows("exchanges", "name:run")]
+    assert details == ["job on n01: FAILED, exit 3", "job on n01: FAILED, signal 11", "job on n01: FAILED"]
+
+
 def test_a_job_cancelled_in_the_queue_never_ran(site):
     site.start().jobs.append(job_row(1, "CANCELLED", NodeList="", StartTime=NOW, EndTime=NOW))
     [job] = site.next_poll().rows("jobs")

@@ -91,6 +91,24 @@ def test_earlier_attempts_count_but_an_older_job_with_the_same_number_does_not()
     assert [(run.id, run.state) for run in job.earlier_run_events()] == [("7.attempt1", "node_fail")]
 
 
+@pytest.mark.parametrize(
+    ("job_id", "line", "ranks", "stdout"),
+    [
+        ("7", "sbatch -J x -n2 --output=a.out job.sh", 2, "a.out"),
+        ("7", "sbatch --parsable --cpus-per-task 4 -o a.out job.sh -n 1000", 1, "a.out"),
+        ("7", "sbatch job.sh -n 1000 -o results.txt", None, ""),
+        ("7", "sbatch --hold job.sh -n 1000", None, ""),
+        ("7", "sbatch --mem=1G job.sh -c 2", None, ""),
+        ("7", "sbatch --wrap head -n 1000", None, ""),
+        ("7+0", "sbatch -n2 : -n4 job.sh", 2, ""),
+        ("7+1", "sbatch -n2 : -n4 job.sh", None, ""),
+    ],
+)
+def test_only_the_jobs_own_options_are_read_from_its_submit_line(job_id, line, ranks, stdout):
+    job = only_job(row(job_id, submit_line=line), row(f"{job_id}.batch"))
+    assert (job.event.used.get("ranks"), job.record.stdout) == (ranks, stdout)
+
+
 def test_logs_are_slurms_own_patterns_from_24_05():
     job = only_job(row("7_3", raw_id=9, work_dir="/w", name="x", stdout="logs/%x-%A_%a.out"), row("7_3.batch"))
     assert (job.has_exact_logs, named_logs(job)) == (True, ["/w/logs/x-7_3.out"])

@@ -47,6 +47,11 @@ def parse_exit(text: str) -> str | None:
     return code if signal == "0" else f"signal {signal}"
 
 
+def describe_exit(status: str) -> str:
+    """Return what `parse_exit` gave as words for a sentence: `exit 3` or `signal 11`."""
+    return f"exit {status}" if status.isdigit() else status
+
+
 def parse_task_ranges(text: str) -> list[range] | None:
     """Parse an array's task numbers, such as `4-20:4,31%2`."""
     spans = [_TASK_SPAN.fullmatch(span) for span in text.partition("%")[0].split(",")]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from jobtop.model.exchanges.slow_thresholds import NEVER_SLOW_S
 from jobtop.protocol.events import Exchange, Life
-from jobtop.sources.slurm.field_parsers import parse_exit, parse_int
+from jobtop.sources.slurm.field_parsers import describe_exit, parse_exit, parse_int
 from jobtop.sources.slurm.jobs import is_finished, job_state, run_exchange_id, start_time, time_limit_s
 from jobtop.sources.slurm.pending_reasons import is_obstacle
 from jobtop.sources.slurm.records import JobRecord
@@ -107,7 +107,10 @@ def _wait_fields(job: JobRecord) -> SpanFields:
 
 def _run_fields(job: JobRecord) -> SpanFields:
     limit_s = time_limit_s(job)
-    outcome = f": {job.state}, exit {parse_exit(job.exit)}" if is_finished(job) else ""
+    outcome = ""
+    if is_finished(job):
+        status = parse_exit(job.exit)
+        outcome = f": {job.state}, {describe_exit(status)}" if status else f": {job.state}"
     return {
         "name": "run",
         "job": job.id,

@@ -5,6 +5,7 @@ from typing import Literal
 from jobtop.protocol.events import FINISHED_JOB_STATES, Job, JobState, Wait
 from jobtop.sources.slurm.field_parsers import (
     MIB,
+    describe_exit,
     parse_duration_s,
     parse_exit,
     parse_int,
@@ -94,7 +95,7 @@ def _cause(record: JobRecord) -> str:
     status = parse_exit(record.exit)
     if record.state != "FAILED" or status in (None, "0"):
         return record.state
-    return f"exit {status}" if status.isdigit() else status
+    return describe_exit(status)
 
 
 def _has_node_failed(record: JobRecord) -> bool | None:

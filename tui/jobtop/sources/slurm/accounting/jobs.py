@@ -1,7 +1,6 @@
 """Turns sacct's rows into jobs, and their steps and earlier runs into processes."""
 
 import pwd
-import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
@@ -9,8 +8,9 @@ from msgspec import Struct
 
 from jobtop.protocol.events import ABSENT, MAX_ID_CHARS, EarlierRun, Job, Phase, Process, replace
 from jobtop.sources.slurm.accounting.records import AccountingRecord, has_ended, job_number, state_of
+from jobtop.sources.slurm.accounting.submit_line import SubmitOptions, parse_submit_options
 from jobtop.sources.slurm.accounting.usage import RecordedStep, recorded_step, resources_used
-from jobtop.sources.slurm.field_parsers import parse_exit, parse_int, parse_tres
+from jobtop.sources.slurm.field_parsers import describe_exit, parse_exit, parse_int, parse_tres
 from jobtop.sources.slurm.gres import gpu_count
 from jobtop.sources.slurm.jobs import NODE_FAILURES, is_finished, job_event
 from jobtop.sources.slurm.records import SAMPLER_STEP_NAME, JobRecord, field_names
@@ -20,7 +20,6 @@ STEPS_LATE_S = 600
 _MAY_RUN_AGAIN = ("REQUEUED", "PREEMPTED", "RESIZING", *NODE_FAILURES)
 _YEAR_MINUTES = "525600"
 """The limit that the backfill scheduler gives a job that has none."""
-_OPTION = re.compile(r" (?:-([oenc]) ?|--(output|error|ntasks|cpus-per-task)[= ])([^\s-]\S*)")
 _MEMORY_KILL = "killed at its memory limit"
 
 
@@ -102,7 +101,8 @@ def recorded_jobs(rows: Iterable[AccountingRecord], now: float) -> Iterator[Reco
 def _recorded_job(
     run: AccountingRecord, step_rows: list[AccountingRecord], earlier: list[AccountingRecord], now: float
 ) -> RecordedJob:
-    options = _submit_options(run.submit_line)
+    # The components of a heterogeneous job share one line, of which only the first one's options are read.
+    options = parse_submit_options(run.submit_line) if run.id.partition("+")[2] in ("", "0") else SubmitOptions()
     if any(row.name == SAMPLER_STEP_NAME for row in step_rows):
         run, step_rows = _without_samplers(run, step_rows)
     steps = [recorded_step(row) for row in step_rows if has_ended(row)] if has_ended(run) else []
@@ -141,21 +141,13 @@ def _without_samplers(
     return run, own
 
 
-def _submit_options(line: str) -> dict[str, str]:
-    """Return some of sbatch's options by their letter. The line has lost its quoting, so only plain ones are read."""
-    found: dict[str, str] = {}
-    for letter, name, value in _OPTION.findall(line.partition(" --wrap")[0]):
-        found.setdefault(letter or name[0], value)
-    return found
-
-
-def _asked_ranks(options: dict[str, str], cpus: float | None) -> int | None:
-    per_task = parse_int(options.get("c", ""))
-    return parse_int(options.get("n", "")) or (int(cpus // per_task) if cpus and per_task else None)
+def _asked_ranks(options: SubmitOptions, cpus: float | None) -> int | None:
+    per_task = parse_int(options.cpus_per_task)
+    return parse_int(options.ntasks) or (int(cpus // per_task) if cpus and per_task else None)
 
 
 def _as_job_record(
-    run: AccountingRecord, steps: list[RecordedStep], options: dict[str, str], restarts: int
+    run: AccountingRecord, steps: list[RecordedStep], options: SubmitOptions, restarts: int
 ) -> JobRecord:
     resources = run.allocated or run.requested
     amounts, number, minutes = parse_tres(resources), job_number(run.id), run.time_limit_minutes
@@ -185,8 +177,8 @@ def _as_job_record(
         is_batch="0",
         batch_host=batch.nodes if batch else "",
         work_dir=run.work_dir,
-        stdout=run.stdout or options.get("o", ""),
-        stderr=run.stderr or options.get("e", ""),
+        stdout=run.stdout or options.output,
+        stderr=run.stderr or options.error,
         name=run.name,
     )
 
@@ -206,7 +198,7 @@ def _reason(run: AccountingRecord) -> str | None:
     if (uid := parse_int(run.state.partition(" by ")[2])) is not None:
         return f"cancelled by {_user_name(uid)}"
     if run.state == "COMPLETED" and (status := parse_exit(run.worst_step_exit)) not in (None, "0"):
-        return f"a step ended with {f'exit {status}' if status.isdigit() else status}"
+        return f"a step ended with {describe_exit(status)}"
     return None
 
 
