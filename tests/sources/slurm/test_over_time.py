@@ -214,7 +214,7 @@ def test_a_wrapper_s_notice_is_ignored_with_rows_or_with_none(site, count):
 
 @pytest.mark.parametrize(("private_data", "only_user"), [("jobs,usage", "user01"), ("none", None)])
 def test_everyones_jobs_say_so_where_the_site_shows_only_the_users_own(site, monkeypatch, private_data, only_user):
-    monkeypatch.setattr("jobtop.sources.slurm.source.own_user_name", lambda: "user01")
+    monkeypatch.setattr("jobtop.sources.slurm.poller.own_user_name", lambda: "user01")
     site.config["PrivateData"] = private_data
     site.jobs = [job_row(1)]
     assert site.start("slurm:all").cluster.only_user == only_user

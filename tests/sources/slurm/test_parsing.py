@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from jobtop.errors import SourceError
 from jobtop.sources.slurm import field_parsers, gres
+from jobtop.sources.slurm.job_ids import numbers_by_name
 from jobtop.sources.slurm.jobs import job_event
 from jobtop.sources.slurm.logpaths import log_paths
 from jobtop.sources.slurm.nodes import node_state
 from jobtop.sources.slurm.records import END, SEPARATOR, JobRecord, StepRecord, field_names, parse_listing
-from jobtop.sources.slurm.step_reader import job_numbers
 from jobtop.text.noderange import fold_names
 from tests.events import fold
 from tests.sources.slurm.replay import DATA, job_row
@@ -92,7 +92,7 @@ def test_output_that_is_cut_short_or_has_other_fields_is_refused():
 
 def test_only_job_ids_reach_a_command_line():
     names = ["7", "8_3", "9+1", "0", "-u", "1,2", "7 ", "7\n", "٧", "7.batch", "$(id)", "4294967294", "1_[1-3]", ""]
-    assert job_numbers(names) == {"7": "7", "8_3": "8", "9+1": "9"}
+    assert numbers_by_name(names) == {"7": "7", "8_3": "8", "9+1": "9"}
 
 
 @pytest.mark.parametrize(

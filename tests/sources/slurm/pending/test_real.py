@@ -205,7 +205,7 @@ async def test_the_users_own_jobs_are_explained_without_being_opened(slurm):
 async def test_each_look_up_costs_what_it_is_charged(slurm):
     job = slurm.jobs["second"]
     lookups = (commands.PARTITIONS, commands.RESERVATIONS, commands.CLUSTER_CONFIG, commands.QOS_FLAGS)
-    for command in (*lookups, commands.limits("root"), commands.line("gpu"), commands.priorities([job], "F")):
+    for command in (*lookups, commands.limits("root"), commands.pending_jobs("gpu"), commands.priorities([job], "F")):
         before = slurm.requests_served()
         assert (await client.execute(command)).status == 0
         assert slurm.requests_served() - before <= command.requests, command.argv

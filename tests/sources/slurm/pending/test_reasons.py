@@ -109,7 +109,7 @@ def test_a_circle_of_dependencies_ends_and_a_long_chain_is_shortened(site):
 
 @pytest.mark.parametrize(("watched", "most"), [(0, 10), (16, 30)])
 def test_look_ups_stay_within_the_budgets(site, monkeypatch, watched, most):
-    monkeypatch.setattr("jobtop.sources.slurm.source.own_user_name", lambda: "user01")
+    monkeypatch.setattr("jobtop.sources.slurm.poller.own_user_name", lambda: "user01")
     reasons = ["Priority", "QOSMaxJobsPerUserLimit", "ReqNodeNotAvail, Reserved for maintenance", "Dependency"]
     site.jobs = [
         job_row(id, "PENDING", Reason=reasons[id % 4], Partition=f"p{id}", QOS="q", Dependency=f"afterok:{900 + id}")

@@ -14,7 +14,7 @@ from jobtop.sources.slurm.records import OLDEST_VERSION, OPTIONAL_FIELDS, has_ro
 from jobtop.timing.threads import ThreadTask
 
 TIMEOUT_S = 45
-"""Slurm times out first, after MessageTimeout: 10 s, unless the site has raised it."""
+"""How long a command may take. Slurm times out first, after MessageTimeout: 10 s, unless the site has raised it."""
 SLOW_AFTER_S = 2
 MAX_OUTPUT_BYTES = 256 * 2**20
 LOG_ROUTINE_EVERY_S = 600
@@ -160,7 +160,7 @@ class SlurmClient:
         return early
 
     def _record(self, program: str, exchange: Exchange) -> None:
-        """Keep a command's exchange, unless it only repeats that all is well, which would bury the jobs' own rows."""
+        """Keep a command's exchange, unless it only repeats that all is well, which would flood the log."""
         now = time.monotonic()
         recorded_at, warning = self._last_routine.get(program, (-inf, None))
         if exchange.life or (exchange.elapsed_s or 0) > SLOW_AFTER_S:

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from jobtop.sources.slurm.client import SlurmCommand
 from jobtop.sources.slurm.records import (
     JobRecord,
-    LineRecord,
     NodeRecord,
+    PendingRecord,
     StepRecord,
     UsageRecord,
     field_names,
@@ -53,14 +53,14 @@ def limits(user: str) -> SlurmCommand:
     return SlurmCommand(argv, requests=1, purpose=f"limits of {user}")
 
 
-def line(partitions: str) -> SlurmCommand:
+def pending_jobs(partitions: str) -> SlurmCommand:
     """Return the command that lists everyone's pending jobs in some partitions."""
-    argv = ("squeue", *_LISTING, "--states=pending", f"--partition={partitions}", "-O", listing_format(LineRecord))
+    argv = ("squeue", *_LISTING, "--states=pending", f"--partition={partitions}", "-O", listing_format(PendingRecord))
     return SlurmCommand(argv, requests=2, purpose=f"pending jobs in {partitions}")
 
 
 def priorities(raw_ids: Iterable[str], letters: Iterable[str]) -> SlurmCommand:
-    """Return the command that shows some parts of jobs' priorities, after each one's id and partition."""
+    """Return the command that shows some factors of jobs' priorities, after each one's id and partition."""
     ids, layout = ",".join(raw_ids), "|".join(f"%{letter}" for letter in ("i", "r", *letters))
     argv = ("sprio", "--local", "--noheader", f"--jobs={ids}", f"--format={layout}")
     return SlurmCommand(argv, requests=1, purpose=f"priority of {ids}")

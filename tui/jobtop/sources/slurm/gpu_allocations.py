@@ -31,7 +31,9 @@ _RunKey = tuple[str, str, str]
 """What identifies an allocation. A requeue or a resize makes a new one."""
 
 
-class _Held(NamedTuple):
+class _HeldGpus(NamedTuple):
+    """The GPUs that a job was given. A share counts as its fraction of one."""
+
     gpus: float
     type: str | None
 
@@ -57,7 +59,7 @@ class GpuAllocations:
         self._pacer = Pacer()
         self._gres_by_node: Mapping[str, str] = {}
         self._site_accounts_gpus = False
-        self._held: dict[_RunKey, _Held | None] = {}
+        self._held: dict[_RunKey, _HeldGpus | None] = {}
         """The GPUs of each started job of the last listing, or None where squeue's own figure is used."""
 
     async def fill_in(
@@ -130,7 +132,7 @@ class GpuAllocations:
             # scontrol prints names and comments as they are, so a line break in one can pass for more lines or jobs.
             is_unambiguous = len(own.totals) == 1 and "\n" not in job.name
             gpus = self._count(job, own) if is_unambiguous else None
-            self._held[_run_key(job)] = None if gpus is None else _Held(gpus, gpu_type(own.totals[0]))
+            self._held[_run_key(job)] = None if gpus is None else _HeldGpus(gpus, gpu_type(own.totals[0]))
 
     async def _parse(self, output: str) -> defaultdict[str, _JobGres]:
         details: defaultdict[str, _JobGres] = defaultdict(_JobGres)

@@ -17,6 +17,8 @@ _SHARE_OF_DEVICE = re.compile(r"([1-9][0-9]{0,8})/([1-9][0-9]{0,8})")
 
 
 class _Entry(NamedTuple):
+    """One resource of a list: a `gpu`, `shard` or `mps`, with its type and amount."""
+
     name: str
     type: str | None
     amount: int

@@ -7,7 +7,7 @@ from jobtop.sources.slurm.field_parsers import parse_duration_s, parse_int
 from jobtop.sources.slurm.records import UsageRecord
 
 _ROUNDING_S = 1
-"""CPU time comes in whole seconds."""
+"""How much CPU time may be mere rounding, since sstat gives whole seconds."""
 _SHORTEST_IDLE_S = 30
 
 
@@ -20,6 +20,8 @@ class IdleTask(NamedTuple):
 
 
 class _Baseline(NamedTuple):
+    """A task's CPU time at some age of its step."""
+
     age_s: float
     cpu_s: int
 

@@ -22,14 +22,14 @@ from jobtop.timing.backoff import Backoff
 from jobtop.timing.pacing import Pacer
 
 SHORT_QUEUE_INTERVAL_S = 9.0
-"""Leaves one second of the 10 for the command and the screen."""
+"""The time between two listings by scontrol. It leaves one second of the 10 for the command and the screen."""
 SHORT_QUEUE_JOBS = 1000
 """A listing of more jobs than this shows, with no further request, that the queue is not short."""
 RETRY_LONG_QUEUE_AFTER_S = 3600
 _FIRST_RETRY_S = 60
 
 
-class Listing(NamedTuple):
+class JobListing(NamedTuple):
     """The jobs that one command listed."""
 
     records: list[JobRecord]
@@ -76,7 +76,9 @@ class JobLister:
             return self._chosen_interval_s
         if self._uses_scontrol:
             return SHORT_QUEUE_INTERVAL_S
-        others = commands.NODES.requests + self._lists_all_users * commands.STATISTICS.requests + self._lookup_requests
+        others = commands.NODES.requests + self._lookup_requests
+        if self._lists_all_users:
+            others += commands.STATISTICS.requests
         return self._budget.window_s / ((self._budget.limit - others) // commands.OWN_JOBS.requests)
 
     def ready_at(self) -> float:
@@ -91,7 +93,7 @@ class JobLister:
             return self._budget.ready_at(most)
         return max(self._budget.ready_at(most), self._budget.evenly_spaced_after(self._listed_at, usual))
 
-    async def read(self) -> Listing:
+    async def read(self) -> JobListing:
         """List the jobs, or raise `SourceError`."""
         is_refreshed, self._refresh_count = self._is_refreshed, self._requests.refresh_count
         self._listed_at = time.monotonic()
@@ -119,7 +121,7 @@ class JobLister:
         """Whether some jobs' GPUs are unknown, and the one extra request a minute that they cost is to spare."""
         return self._gpus.failure is not None and self._listed_all_at - self._listed_gpus_at > self._budget.window_s
 
-    async def _read_by_scontrol(self) -> Listing | None:
+    async def _read_by_scontrol(self) -> JobListing | None:
         """Return the listing, or None if squeue must be used, now and for a while."""
         with_gpus = self._needs_gpus
         command = commands.SHORT_QUEUE_WITH_GPUS if with_gpus else commands.SHORT_QUEUE
@@ -134,9 +136,9 @@ class JobLister:
         self._listed_all_at = self._listed_at
         if with_gpus:
             self._listed_gpus_at = self._listed_at
-        return Listing(records, allocations=output if with_gpus else "", whole_queue=output)
+        return JobListing(records, allocations=output if with_gpus else "", whole_queue=output)
 
-    async def _read_by_squeue(self, *, is_refreshed: bool) -> Listing:
+    async def _read_by_squeue(self, *, is_refreshed: bool) -> JobListing:
         is_whole_due = self._listed_at - self._listed_all_at > self._budget.window_s - 1
         is_partial = self._lists_all_users and not (self._chosen_interval_s or is_refreshed or is_whole_due)
         command = commands.ALL_JOBS if self._lists_all_users and not is_partial else commands.OWN_JOBS
@@ -148,4 +150,4 @@ class JobLister:
                 self._scontrol_from = inf
             elif self._scontrol_from == inf:
                 self._scontrol_from = self._listed_at
-        return Listing(records, is_partial)
+        return JobListing(records, is_partial)

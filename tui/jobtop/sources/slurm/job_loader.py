@@ -15,25 +15,26 @@ from jobtop.protocol.events import Event, replace
 from jobtop.protocol.requests import Loaded, LoadJobs
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import to_plain_data
-from jobtop.sources.slurm.accounting.database import Database, NoAccounting, WindowRefused, in_queries
+from jobtop.sources.slurm.accounting.database import Database, NoAccounting, WindowRefused, split_into_queries
 from jobtop.sources.slurm.accounting.jobs import RecordedJob
 from jobtop.sources.slurm.accounting.log_search import named_logs, search_logs
-from jobtop.sources.slurm.accounting.records import ListedRun, job_number
+from jobtop.sources.slurm.accounting.records import ListedRun
 from jobtop.sources.slurm.environment import own_user_name
 from jobtop.sources.slurm.field_parsers import parse_int
+from jobtop.sources.slurm.job_ids import job_number, numbers_by_name, numbers_of, records_with_numbers
 from jobtop.sources.slurm.jobs import is_finished
 from jobtop.sources.slurm.pending.explainer import Explainer
-from jobtop.sources.slurm.queue import JobQueue, records_with_numbers
+from jobtop.sources.slurm.queue import JobQueue
 from jobtop.sources.slurm.records import JobRecord
-from jobtop.sources.slurm.step_reader import StepReader, job_numbers
+from jobtop.sources.slurm.step_reader import StepReader
 from jobtop.timing.pacing import Pacer
 from jobtop.timing.threads import run_in_daemon_thread
 
 MAX_WINDOW_RUNS = 100_000
 MAX_TASKS_WITH_STEPS = 1000
-"""Of an array that is named as a whole."""
+"""How many tasks have their steps sent, of an array that is named as a whole."""
 MAX_LOG_SEARCHES = 1000
-"""Jobs for each query."""
+"""How many of one query's jobs have their logs searched for."""
 LOG_SEARCH_TIMEOUT_S = 3
 RECORDS_LATE_S = 60
 """How long after a job's end its record is still expected."""
@@ -42,6 +43,8 @@ RETRY_AFTER_S = 5
 
 
 class _Window(NamedTuple):
+    """A period whose finished jobs have been listed."""
+
     since: float
     until: float
 
@@ -75,8 +78,8 @@ class SlurmJobLoader:
         self._failure: SourceError | None = None
         self._failed_at = -inf
         self._window_failure: SourceError | None = None
-        """It is kept apart, since slurmdbd may refuse a wide window and still answer by id."""
-        self._is_cut = False
+        """Why the last window was refused. slurmdbd may still answer by id, so this is apart from `_failure`."""
+        self._is_truncated = False
 
     @property
     def note(self) -> str | None:
@@ -85,11 +88,11 @@ class SlurmJobLoader:
             return f"no history or efficiency: {self._failure}"
         if self._window_failure is not None:
             return f"no history: {self._window_failure}"
-        return f"history has only the latest {MAX_WINDOW_RUNS:,} jobs" if self._is_cut else None
+        return f"history has only the latest {MAX_WINDOW_RUNS:,} jobs" if self._is_truncated else None
 
     async def load(self, request: LoadJobs) -> Loaded:
         """Add to the stream what a request asks for."""
-        names = job_numbers(request.jobs)
+        names = numbers_by_name(request.jobs)
         user = self._user_for(request)
         # First what the controller knows, which a frozen slurmdbd must not hold up.
         await self._send(names)
@@ -147,8 +150,7 @@ class SlurmJobLoader:
         running_arrays = (job for job in listed if job.is_in_array and not is_finished(job))
         lacking = (job for job in listed if self._lacks_record(job) or self._lacks_earlier_runs(job))
         numbers = {job_number(job.id) for job in (*running_arrays, *lacking)}
-        known = {number for job in listed for number in (job.raw_id, job.array_id, job.het_id)}
-        for number in map(store.number_of, {*names.values(), *self._explainer.forgotten} - known):
+        for number in map(store.number_of, {*names.values(), *self._explainer.forgotten} - numbers_of(listed)):
             jobs = store.of(number)
             if number in store.unfinished or not jobs or not all(job.is_final for job in jobs):
                 numbers.add(number)
@@ -183,7 +185,7 @@ class SlurmJobLoader:
             self._window_failure = error
             raise
         self._failure = self._window_failure = None
-        self._is_cut = self._is_cut or len(runs) > MAX_WINDOW_RUNS
+        self._is_truncated = self._is_truncated or len(runs) > MAX_WINDOW_RUNS
         return runs[:MAX_WINDOW_RUNS]
 
     async def _list_jobs(self, numbers: Collection[str]) -> list[ListedRun]:
@@ -199,7 +201,7 @@ class SlurmJobLoader:
         """Read the runs a query at a time. One query's jobs are sent while slurmdbd works on the next."""
         async with asyncio.TaskGroup() as sending:
             try:
-                for some in in_queries(runs):
+                for some in split_into_queries(runs):
                     jobs = await self.database.read_new(some)
                     self._unsent += jobs
                     if jobs:
@@ -231,7 +233,7 @@ class SlurmJobLoader:
         found = {job.record.id: named_logs(job) for job in lacking if job.has_exact_logs}
         unknown = [job for job in lacking if not job.has_exact_logs]
         unknown = sorted(unknown, key=lambda job: job.event.state != "failed")[:MAX_LOG_SEARCHES]
-        # One that is stuck on a dead mount is not joined by another.
+        # No new search starts while an earlier one is stuck, as on a dead mount.
         if unknown and (self._slow_log_search is None or self._slow_log_search.done()):
             search = asyncio.create_task(run_in_daemon_thread(partial(search_logs, unknown)))
             await asyncio.wait([search], timeout=LOG_SEARCH_TIMEOUT_S)

@@ -14,7 +14,7 @@ LONG_WAIT_S = 3600
 LONG_RUN_SHARE = 0.9
 """A run is slow past this share of its time limit."""
 MAX_OPEN = 2000
-"""Past this many, a wait or a run appears only once it has ended. A whole site's queue would bury the log."""
+"""How many waits and runs are shown while open. Others appear once they end, or a site's queue would flood the log."""
 
 
 class _Span(NamedTuple):

@@ -99,7 +99,7 @@ def _cause(record: JobRecord) -> str:
 
 
 def _has_node_failed(record: JobRecord) -> bool | None:
-    """Return whether a job failed because of a node, or None if Slurm's account allows either."""
+    """Return whether a job failed because of a node, or None if Slurm's record allows either."""
     if record.state in NODE_FAILURES:
         return True
     if record.state not in ("FAILED", "LAUNCH_FAILED"):

@@ -12,7 +12,7 @@ _ROUTINE_STATES = frozenset({"free", "busy"})
 """A change between these is the scheduler at work, and gets no exchange."""
 _HAS_REASON = frozenset({"down", "drain", "fail", "error"})
 """The states and flags that come with a reason. Any other reason is left over from before the node was resumed."""
-_SET_ASIDE = frozenset({"planned", "blocked", "maintenance", "perfctrs"})
+_UNSCHEDULABLE_FLAGS = frozenset({"planned", "blocked", "maintenance", "perfctrs"})
 """The flags of a node that is in order, and that Slurm keeps for a job that is due or for something else."""
 _CLOSED_PARTITION_STATES = ("down", "drain", "inact", "inactive")
 _SHORT_STATES = {
@@ -115,7 +115,7 @@ def _node_event(record: NodeRecord, state: NodeState, is_open_by_partition: dict
         memory_used_bytes=used_mib * MIB if used_mib is not None and knows_memory else None,
         gpu_type=gpu_type(record.gres) if gpus else None,
         gpus_by_type=by_type if len(by_type) > 1 else None,
-        schedulable=None if _SET_ASIDE.isdisjoint(words) else False,
+        schedulable=None if _UNSCHEDULABLE_FLAGS.isdisjoint(words) else False,
         closed_groups=tuple(name for name in partitions if not is_open_by_partition[name]) or None,
     )
 

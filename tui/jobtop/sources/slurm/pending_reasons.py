@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from jobtop.protocol.events import Wait
 
-IN_LINE = ("Priority", "Resources")
+QUEUED_REASONS = ("Priority", "Resources")
 """The reasons of a job that only waits for its turn."""
 _DELETED = "ReservationDeleted|Reservation .* was deleted"
 _INVALID = "ReservationInvalid|Reservation .* is invalid"

@@ -10,17 +10,13 @@ from jobtop.sources.slurm.accounting.jobs import RecordedJob
 from jobtop.sources.slurm.accounting.store import RecordedJobs
 from jobtop.sources.slurm.arrays import JobArray
 from jobtop.sources.slurm.field_parsers import parse_int, parse_task_ranges
+from jobtop.sources.slurm.job_ids import records_with_numbers
 from jobtop.sources.slurm.job_timings import JobTimings
 from jobtop.sources.slurm.jobs import LEFT_UNSEEN, is_finished, job_event, job_state, plain_wait
 from jobtop.sources.slurm.records import JobRecord
 
 ListingName = Literal["main", "named"]
 """`main` has the user's or everyone's jobs, and `named` the watched jobs that are not among those."""
-
-
-def records_with_numbers(records: Iterable[JobRecord], numbers: Collection[str]) -> list[JobRecord]:
-    """Return the records that `squeue --jobs` would list for these job numbers."""
-    return [job for job in records if job.has_id_in(numbers)]
 
 
 class JobQueue:
@@ -114,7 +110,8 @@ class JobQueue:
         for record in filter(None, map(self.records.get, before.keys() | waits.keys())):
             plain = plain_wait(record) if job_state(record) == "pending" else None
             if plain is not None and (wait := waits.get(record.id, plain)) != before.get(record.id, plain):
-                events += [] if record.is_range else [Job(id=record.id, wait=wait)]
+                if not record.is_range:
+                    events.append(Job(id=record.id, wait=wait))
                 self._changed_arrays.add(record.array_id)
         return [*events, *chain.from_iterable(self._changed_array_events(now))]
 

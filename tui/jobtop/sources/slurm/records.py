@@ -19,7 +19,7 @@ OPTIONAL_FIELDS = frozenset({"StateComplete", "SLUID"})
 UNSET = ("", "(null)", "N/A")
 """The ways in which Slurm prints a field that has no value."""
 SAMPLER_STEP_NAME = "jobtop-sampler"
-"""Of the step that `--attach` adds, which is no part of the job's own work. `srun jobtop run` names its step jobtop."""
+"""The name of the step that `--attach` adds. It is not plain jobtop, which `srun jobtop run` gives its own step."""
 _FIRST_HEADINGS = frozenset({"NODELIST", "JOBID", "STEPID"})
 _SCONTROL_STEP = re.compile(
     r"^StepId=(?P<id>\S+) .*?StartTime=(?P<started>\S+) .*?State=(?P<state>\S+) .*?NodeList=(?P<nodes>\S+) "
@@ -114,7 +114,7 @@ class JobRecord(NamedTuple):
         return self.id in names or self.raw_id in names or self.array_id in names or self.het_id in names
 
 
-class LineRecord(NamedTuple):
+class PendingRecord(NamedTuple):
     """What decides a pending job's place in line. Priority changes all the time, so a `JobRecord` leaves it out."""
 
     raw_id: Annotated[str, "JobID"]
@@ -159,7 +159,7 @@ class PidsRecord(NamedTuple):
     pids: Annotated[str, "Pids"]
 
 
-ListingRecord = TypeVar("ListingRecord", NodeRecord, JobRecord, LineRecord, StepRecord)
+ListingRecord = TypeVar("ListingRecord", NodeRecord, JobRecord, PendingRecord, StepRecord)
 SstatRecord = TypeVar("SstatRecord", UsageRecord, PidsRecord)
 
 

@@ -8,7 +8,7 @@ job must have that mark, and each of its lines just once.
 import re
 from collections.abc import Iterator
 
-from jobtop.sources.slurm.records import SEPARATOR, JobRecord, LineRecord
+from jobtop.sources.slurm.records import SEPARATOR, JobRecord, PendingRecord
 
 TIME_MARK = SEPARATOR
 _NO_JOBS = "No jobs in the system"
@@ -26,7 +26,7 @@ _LINES_OF_WORDS = (
 _PATHS = ("Command", "WorkDir", "StdOut", "StdErr")
 _LINE = re.compile(f"\n   ({'|'.join([*_LINES_OF_WORDS.split(), *_PATHS])})=(.*)")
 """Matches the lines that are read, each by its first field."""
-_IN_LINE = re.compile(
+_PENDING_JOB = re.compile(
     r"^JobId=([0-9]+) (?:ArrayJobId=[0-9]+ ArrayTaskId=(\S+) )?.*\n(?:   .*\n){1,4}?   Priority=([0-9]+) .*\n"
     r"   JobState=PENDING Reason=(\S+) .*\n(?:   .*\n)+?   Partition=(\S+)",
     re.MULTILINE,
@@ -72,9 +72,9 @@ class ScontrolJobs:
             raise UnreadableListing from None
 
 
-def parse_line(output: str) -> list[LineRecord]:
+def parse_pending_jobs(output: str) -> list[PendingRecord]:
     """Return everyone's pending jobs, from a listing that `ScontrolJobs` has accepted."""
-    return list(map(LineRecord._make, _IN_LINE.findall(output)))
+    return list(map(PendingRecord._make, _PENDING_JOB.findall(output)))
 
 
 def _fields(text: str) -> dict[str, str]:

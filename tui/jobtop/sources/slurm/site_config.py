@@ -21,7 +21,7 @@ class SiteConfig(NamedTuple):
     enforces_limits: bool = False
     hides_jobs: bool = False
     """Whether users see only their own jobs."""
-    has_priority_parts: bool = False
+    has_priority_factors: bool = False
     """Whether sprio works."""
 
     @property
@@ -46,5 +46,5 @@ def parse_config(output: str) -> SiteConfig:
         may_have_step_manager=version >= (24, 5),
         enforces_limits=any(word in settings.get("AccountingStorageEnforce", "") for word in ("limits", "safe")),
         hides_jobs="jobs" in settings.get("PrivateData", ""),
-        has_priority_parts="multifactor" in settings.get("PriorityType", ""),
+        has_priority_factors="multifactor" in settings.get("PriorityType", ""),
     )

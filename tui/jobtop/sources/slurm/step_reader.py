@@ -1,6 +1,5 @@
 """Reads the steps of the watched jobs and their usage, which is costly, within a budget of its own."""
 
-import re
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -35,14 +34,6 @@ KEEP_UNWATCHED_S = 300
 """How long the steps of a job that is no longer watched are kept, with their peaks, in case it is opened again."""
 _SLOW_SSTAT_S = 5
 """Past this, a poll reads no more usage. A node that does not answer holds up sstat, and every poll behind it."""
-_NAME = re.compile(r"(?P<number>[1-9][0-9]{0,9})(?:[_+][0-9]{1,10})?")
-_LARGEST_NUMBER = 2**31 - 1
-
-
-def job_numbers(names: Iterable[str]) -> dict[str, str]:
-    """Return, for each name that could be a Slurm job's, the number to ask for. Only these reach a command line."""
-    matches = (_NAME.fullmatch(name) for name in names)
-    return {found.string: found["number"] for found in matches if found and int(found["number"]) <= _LARGEST_NUMBER}
 
 
 class StepReader:
@@ -82,7 +73,7 @@ class StepReader:
         return self._events(end_events, running, chosen)
 
     def forget(self, job_id: str) -> None:
-        """Say no more of a finished job's steps, since the database has given a better account of them."""
+        """Stop reporting a finished job's steps, since the database has given better figures for them."""
         self._steps.pop(job_id, None)
         self._awaiting_outcome.pop(job_id, None)
 

@@ -10,7 +10,7 @@ from jobtop.sources.slurm.idle_task import IdleTaskTracker
 from jobtop.sources.slurm.records import SAMPLER_STEP_NAME, StepRecord, UsageRecord
 
 SHORTEST_CPU_SPAN_S = 5
-"""CPU time comes in whole seconds, so a rate over less would be mostly rounding."""
+"""The least time over which a rate is worked out. CPU time comes in whole seconds, so less would be mostly rounding."""
 MAX_PIDS = 256
 NO_ACCESS = "no access: only the job's owner may read its usage"
 NO_USAGE = "sstat gave no usage, as happens once the step has finished on any of its nodes"
@@ -18,13 +18,15 @@ NOT_GATHERED = "this cluster gathers no usage"
 ANOTHER_CLUSTER = "sstat reads only the local cluster, and SLURM_CLUSTERS names another"
 ENDED = "times are as last seen; Slurm does not keep how a step ended"
 _WORKING_PERCENT = 20
-"""Of one core. With less than this, no task of a step works, and so none is the odd one out."""
+"""The CPU use, as a percent of one core, below which a whole step is idle, so that no one task is named."""
 _NEGLIGIBLE_CACHE_SHARE = 0.05
 _BYTES_PER_PAGE_IN = 2**20
 """A generous allowance for what the kernel reads ahead of a page of a mapped file."""
 
 
 class _UsageSample(NamedTuple):
+    """A step's totals in one row of sstat."""
+
     sampled_at: float
     age_s: float
     """How long the step had run."""

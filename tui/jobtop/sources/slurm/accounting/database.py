@@ -1,6 +1,6 @@
 """Asks sacct for finished jobs, in two stages: a listing of runs, and then the steps of those that are new, by id.
 
-Either short cut gives wrong figures. A listing has no usage, and a query with a window drops the steps that ended
+One query would give wrong figures: a listing has no usage, and a query with a window drops the steps that ended
 before it.
 """
 
@@ -17,22 +17,22 @@ from jobtop.sources.slurm.accounting.records import (
     ListedRun,
     SacctRecord,
     has_ended,
-    job_number,
     parse_sacct,
     supported_fields,
 )
 from jobtop.sources.slurm.accounting.store import RecordedJobs
 from jobtop.sources.slurm.environment import chosen_cluster
 from jobtop.sources.slurm.field_parsers import parse_int
+from jobtop.sources.slurm.job_ids import job_number
 from jobtop.sources.slurm.records import SEPARATOR
 from jobtop.timing.pacing import Pacer
 
 LOOKUP_TIMEOUT_S = 10
-"""For a listing by id. A frozen slurmdbd holds sacct for ever."""
+"""The timeout for a listing by id. Without one, a frozen slurmdbd would hold sacct for ever."""
 QUERY_TIMEOUT_S = 30
-RUNS_A_SECOND = 100
+RUNS_PER_S = 100
 """The least rate at which slurmdbd is expected to give runs with their steps, on top of that timeout."""
-RUNS_A_QUERY = 2000
+RUNS_PER_QUERY = 2000
 _FINAL_STATES = "CD,F,CA,TO,OOM,NF,PR,DL,BF"
 _DISABLED = "accounting storage is disabled"
 _TOO_WIDE = "Too wide of a date range in query"
@@ -69,8 +69,8 @@ class Database:
     async def list_jobs(self, numbers: Sequence[str]) -> list[ListedRun]:
         """List every run of some jobs, with all their tasks, and note which of the jobs have yet to end."""
         runs: list[ListedRun] = []
-        for start in range(0, len(numbers), RUNS_A_QUERY):
-            ids = ",".join(numbers[start : start + RUNS_A_QUERY])
+        for start in range(0, len(numbers), RUNS_PER_QUERY):
+            ids = ",".join(numbers[start : start + RUNS_PER_QUERY])
             async with self._one_at_a_time:
                 runs += await self._query(ListedRun, ("--allocations", f"--jobs={ids}"), LOOKUP_TIMEOUT_S)
         listed = {job_number(run.id) for run in runs}.intersection(numbers)
@@ -87,10 +87,10 @@ class Database:
             if not new:
                 return []
             ids = set(map(self._id_to_ask_for, new))
-            if len(ids) > 2 * RUNS_A_QUERY:
+            if len(ids) > 2 * RUNS_PER_QUERY:
                 # So many tasks of one array would not fit on a command line.
                 ids = set(map(job_number, ids))
-            timeout_s = QUERY_TIMEOUT_S + len(new) // RUNS_A_SECOND
+            timeout_s = QUERY_TIMEOUT_S + len(new) // RUNS_PER_S
             rows = await self._query(AccountingRecord, (f"--jobs={','.join(sorted(ids))}",), timeout_s)
             jobs = await self._pacer.collect(recorded_jobs(rows, time.time()))
             self._store.unfinished |= {job_number(row.id) for row in rows if "." not in row.id and not has_ended(row)}
@@ -129,7 +129,7 @@ class Database:
         return await self._pacer.collect(parse_sacct(kind, len(fields), output))
 
 
-def in_queries(runs: Collection[ListedRun]) -> Iterator[list[ListedRun]]:
+def split_into_queries(runs: Collection[ListedRun]) -> Iterator[list[ListedRun]]:
     """Divide runs into lists that each suit one query. The tasks of an array stay together."""
     by_number: dict[str, list[ListedRun]] = {}
     for run in runs:
@@ -137,7 +137,7 @@ def in_queries(runs: Collection[ListedRun]) -> Iterator[list[ListedRun]]:
     some: list[ListedRun] = []
     for own in by_number.values():
         some += own
-        if len(some) >= RUNS_A_QUERY:
+        if len(some) >= RUNS_PER_QUERY:
             yield some
             some = []
     if some:

@@ -7,11 +7,12 @@ from functools import lru_cache
 from msgspec import Struct
 
 from jobtop.protocol.events import ABSENT, MAX_ID_CHARS, EarlierRun, Job, Phase, Process, replace
-from jobtop.sources.slurm.accounting.records import AccountingRecord, has_ended, job_number, state_of
+from jobtop.sources.slurm.accounting.records import AccountingRecord, has_ended, state_of
 from jobtop.sources.slurm.accounting.submit_line import SubmitOptions, parse_submit_options
 from jobtop.sources.slurm.accounting.usage import RecordedStep, recorded_step, resources_used
 from jobtop.sources.slurm.field_parsers import describe_exit, parse_exit, parse_int, parse_tres
 from jobtop.sources.slurm.gres import gpu_count
+from jobtop.sources.slurm.job_ids import job_number
 from jobtop.sources.slurm.jobs import NODE_FAILURES, is_finished, job_event
 from jobtop.sources.slurm.records import SAMPLER_STEP_NAME, JobRecord, field_names
 
@@ -43,7 +44,7 @@ class RecordedJob(Struct, kw_only=True):
         return is_same and is_finished(listed) and is_finished(self.record)
 
     def added_to(self, job: Job, listed: JobRecord) -> Job:
-        """Return the controller's account of this run, with what only the database knows."""
+        """Return the controller's event for this run, with what only the database knows."""
         own, used = self.event, self.event.used
         if used and (ranks := parse_int(listed.task_count)):
             used = used | {"ranks": ranks}

@@ -15,9 +15,9 @@ from jobtop.sources.slurm.logpaths import log_paths
 
 MAX_FOLDERS = 50
 MAX_ENTRIES = 50_000
-"""Of each folder."""
+"""How many entries of each folder are read."""
 _LATE_WRITE_S = 300
-"""Covers what Slurm itself writes after the end, and a file server whose clock differs."""
+"""How far outside the run a log's last write may be: Slurm writes after the end, and a file server's clock differs."""
 _LOG_FOLDER = re.compile(r"(?:^|[._-])(?:logs?|out(?:put)?s?|err(?:or)?s?|slurm)(?:$|[._-])", re.IGNORECASE)
 _LOG_SUFFIX = re.compile(r"\.(?:out|err|log|txt|stdout|stderr|[oe][0-9_.-]*)$")
 _ERROR_SUFFIX = re.compile(r"\.(?:(?:std)?err|e[0-9_.-]*)$")

@@ -47,7 +47,7 @@ class AccountingRecord(NamedTuple):
     work_dir: Annotated[str, "WorkDir"]
     name: Annotated[str, "JobName"]
     submit_line: Annotated[str, "SubmitLine"] = ""
-    """It may hold secrets, so it is read for a few options and then dropped."""
+    """The command that submitted the job. It may hold secrets, so it is read for a few options and then dropped."""
     stdout: Annotated[str, "StdOut"] = ""
     stderr: Annotated[str, "StdErr"] = ""
     sluid: Annotated[str, "SLUID"] = ""
@@ -73,11 +73,6 @@ def parse_sacct(kind: type[SacctRecord], width: int, output: str) -> Iterator[Sa
         raise SourceError(f"unexpected output from sacct: {values[-1].strip()[:200]}")
     for start in range(width, len(values) - 1, width):
         yield kind(values[start].removeprefix("\n"), *values[start + 1 : start + width])
-
-
-def job_number(job_id: str) -> str:
-    """Return the number that an array's tasks, or a heterogeneous job's components, have in common."""
-    return job_id.partition("_")[0].partition("+")[0]
 
 
 def state_of(record: ListedRun | AccountingRecord) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from jobtop.sources.slurm.accounting.jobs import RecordedJob
-from jobtop.sources.slurm.accounting.records import job_number
+from jobtop.sources.slurm.job_ids import job_number
 
 MAX_JOBS = 100_000
 

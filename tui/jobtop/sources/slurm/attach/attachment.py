@@ -23,8 +23,8 @@ from jobtop.text.units import format_age
 
 INTERVAL_S = 2.0
 MAX_PROCESSES = 20_000
-"""Of one job, divided evenly between its nodes."""
-MAX_PROCESSES_OF_A_NODE = 1000
+"""How many of one job's processes are reported, divided evenly between its nodes."""
+MAX_PROCESSES_PER_NODE = 1000
 PROCESSES_PER_S = 500
 """A large job is sampled less often, taking it to have a process for each CPU."""
 START_TIMEOUT_S = 30
@@ -32,7 +32,7 @@ LATE_S = 10
 """A node is late when its next sample is this much overdue, or its first is this far behind another node's."""
 _HEARTBEAT_S = 1
 _EXIT_GRACE_S = 5
-"""The samplers exit 0 when their input closes. A signal to srun would leave the step cancelled."""
+"""How long the samplers have to exit 0 once their input closes. A signal to srun would leave the step cancelled."""
 
 
 class Attachment:
@@ -50,12 +50,12 @@ class Attachment:
         self._on_change = on_change
         self._unsent: dict[str, tuple[NodeSample, float]] = {}
         self._due_at: dict[str, float] = {}
-        """By node, on the monotonic clock."""
+        """By node: when its next sample is due, on the monotonic clock."""
         self._first_answer_at = inf
         self._late: set[str] = set()
         self._left_out: dict[str, int] = {}
         self._node_failures: dict[str, str] = {}
-        self._was_silent = False
+        self._missed_heartbeats = False
         self.task = asyncio.create_task(self._run(config))
         self.task.add_done_callback(self._on_end)
 
@@ -65,12 +65,12 @@ class Attachment:
         return self.has_started.is_set() and not self.task.done()
 
     @property
-    def shortfall(self) -> str | None:
-        """What the rows lack."""
+    def coverage_note(self) -> str | None:
+        """Which nodes and processes the samples leave out, if any."""
         parts = self._describe_node_failures()
         if (count := sampled_node_count(self.job)) < node_count(self.job):
             parts.append(f"only {count:,} of its {node_count(self.job):,} nodes are sampled")
-        elif silent := self._unheard_nodes():
+        elif silent := self._silent_nodes():
             parts.append(f"no sample yet from {fold_names(silent)}")
         if left_out := sum(self._left_out.values()):
             parts.append(f"{left_out:,} of its least busy processes are left out")
@@ -104,7 +104,7 @@ class Attachment:
         """Return why the step ended."""
         count = sampled_node_count(self.job)
         interval_s = max(INTERVAL_S, min(parse_int(self.job.cpus) or 0, MAX_PROCESSES) / PROCESSES_PER_S)
-        program = program_line(interval_s, min(MAX_PROCESSES_OF_A_NODE, MAX_PROCESSES // count))
+        program = program_line(interval_s, min(MAX_PROCESSES_PER_NODE, MAX_PROCESSES // count))
         argv = srun_command(self.job, config)
         async with Child(argv, has_stdin=True, env=srun_environment(), exit_grace_s=_EXIT_GRACE_S) as srun:
             srun.stdin.write(program)
@@ -123,7 +123,7 @@ class Attachment:
         began = sent_at = time.monotonic()
         while not until.done():
             now = time.monotonic()
-            self._was_silent = self._was_silent or now - sent_at >= SILENCE_S
+            self._missed_heartbeats = self._missed_heartbeats or now - sent_at >= SILENCE_S
             sent_at = now
             if not srun.stdin.is_closing():
                 srun.stdin.write(b"\n")
@@ -134,13 +134,13 @@ class Attachment:
             if self._newly_late():
                 self._on_change()
             await asyncio.wait([until], timeout=_HEARTBEAT_S)
-        self._was_silent = self._was_silent or time.monotonic() - sent_at >= SILENCE_S
+        self._missed_heartbeats = self._missed_heartbeats or time.monotonic() - sent_at >= SILENCE_S
         return True
 
     async def _read(self, srun: Child) -> None:
         reader = SampleReader()
         while not srun.stdout.at_eof():
-            # A line that is too long is no sampler's.
+            # A line that is too long is not a sampler's.
             with suppress(ValueError):
                 if (message := reader.add_line(await srun.stdout.readline())) is not None:
                     self._receive(message)
@@ -162,7 +162,7 @@ class Attachment:
         late = (node for node, due_at in self._due_at.items() if due_at < limit)
         return [node for node in late if node not in self._late and node not in self._node_failures]
 
-    def _unheard_nodes(self) -> tuple[str, ...]:
+    def _silent_nodes(self) -> tuple[str, ...]:
         nodes = parse_node_list(self.job.nodes) or ()
         return tuple(node for node in nodes if node not in self._due_at and node not in self._node_failures)
 
@@ -173,13 +173,13 @@ class Attachment:
         return [f"{reason} on {fold_names(tuple(nodes))}" for reason, nodes in list(nodes_by_reason.items())[:3]]
 
     def _describe_end(self, srun: Child) -> str:
-        if self._was_silent:
+        if self._missed_heartbeats:
             return f"the samplers ended, since jobtop was stopped for over {format_age(SILENCE_S)}"
         errors = [line for line in srun.error_lines if "error" in line.lower()]
-        if self._due_at and any("CANCELLED" in line for line in errors):
+        has_sampled, failures = bool(self._due_at), self._describe_node_failures()
+        if has_sampled and (not failures or any("CANCELLED" in line for line in errors)):
             return "the samplers ended with the job, or their step was cancelled"
-        if failures := self._describe_node_failures():
+        if failures:
             return "; ".join(failures)
-        if not self._due_at and (cause := (errors or srun.error_lines)[-1:]):
-            return cause[0].replace("error: ", "", 1)
-        return "the samplers ended with the job, or their step was cancelled" if self._due_at else "srun ended at once"
+        lines = errors or srun.error_lines
+        return lines[-1].replace("error: ", "", 1) if lines else "srun ended at once"

@@ -11,9 +11,9 @@ from jobtop.sources.slurm.site_config import SiteConfig
 
 MAX_NODES = 256
 PYTHONS = ("/usr/bin/python3", "python3", "/usr/libexec/platform-python")
-"""The node's own comes first, since one on a shared file system may hang."""
+"""The interpreters to try. The node's own comes first, since one on a shared file system may hang."""
 _SHARES_GPUS_FROM = (22, 5)
-"""Before this release, an overlapping step would keep the job's own steps from its GPUs."""
+"""The first release in which an overlapping step does not keep the job's own steps from its GPUs."""
 _CHANGES_THE_STEP = re.compile(
     r"SLURM_(?!CONF$|CONF_SERVER$|JWT$).*|(SLURMD|SRUN|PMI|PMIX|OMPI|JOBTOP)_.*|RANK|CUDA_VISIBLE_DEVICES"
 )
@@ -29,7 +29,10 @@ for python; do
 done;
 fail "no python3 of 3.6 or later"
 """.replace("READ_PROGRAM", _READ_PROGRAM)
-"""Exits 0 whatever happens to Python, or the job's derived exit code would show it. Signals for the job are ignored."""
+"""The shell script that finds a Python and runs the sampler in it, ignoring signals that are meant for the job.
+
+It exits 0 whatever happens to Python, or the job's derived exit code would show it.
+"""
 
 
 def sampled_node_count(job: JobRecord) -> int:

@@ -11,11 +11,12 @@ from jobtop.protocol.requests import Loaded
 from jobtop.sources.base import Batches
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.slurm.environment import chosen_cluster, own_user_name
+from jobtop.sources.slurm.job_ids import numbers_by_name, records_with_numbers
 from jobtop.sources.slurm.jobs import is_finished, job_state
-from jobtop.sources.slurm.queue import JobQueue, records_with_numbers
+from jobtop.sources.slurm.queue import JobQueue
 from jobtop.sources.slurm.records import JobRecord
 from jobtop.sources.slurm.site_config import SiteConfig
-from jobtop.sources.slurm.step_reader import TASKS_SAMPLED, StepReader, job_numbers
+from jobtop.sources.slurm.step_reader import TASKS_SAMPLED, StepReader
 from jobtop.text.sorting import natural_key
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ _GATHER_S = 0.1
 
 
 class _Note(NamedTuple):
+    """A message for the user about one attach."""
+
     text: str
     states: list[str]
     """Those of the job's records when it was made. It goes when they change."""
@@ -51,8 +54,8 @@ class AttachmentManager:
         try:
             jobs = self._jobs_to_attach(name)
             config = await self._read_config()
-            # A step that is on its way out must have gone first.
-            await self._wait_for_end([each for each in self._of(name) if each.task.cancelling()])
+            # A step that is being cancelled must have ended first.
+            await self._wait_for_end([each for each in self._attachments_of(name) if each.task.cancelling()])
             await self._requests.add_to_stream(self._drain_as_data)
             attachments = [self._attachments.get(job.id) or self._start(job, config) for job in jobs]
             for attachment in attachments:
@@ -60,7 +63,8 @@ class AttachmentManager:
             if all(attachment.failure for attachment in attachments):
                 raise SourceError(attachments[0].failure or "")
         except SourceError as error:
-            self._add_note(name, text := f"cannot attach to job {name}: {error}")
+            text = f"cannot attach to job {name}: {error}"
+            self._add_note(name, text)
             raise SourceError(text) from None
         finally:
             self._has_changed.set()
@@ -69,7 +73,7 @@ class AttachmentManager:
     async def detach(self, name: str) -> None:
         """End the samplers in a job."""
         self._notes.pop(name, None)
-        await self._end(self._of(name))
+        await self._end(self._attachments_of(name))
 
     async def batches(self) -> Batches:
         """Yield the samples as they come."""
@@ -98,13 +102,13 @@ class AttachmentManager:
             if name in watched or any(job.has_id_in(watched) for job in self._records(name))
         ]
         attached = tuple(job_id for job_id, each in self._attachments.items() if each.is_sampling)
-        notes += [f"job {job_id}: {text}" for job_id in attached if (text := self._attachments[job_id].shortfall)]
+        notes += [f"job {job_id}: {text}" for job_id in attached if (text := self._attachments[job_id].coverage_note)]
         status = SourceEvent(scope=("processes",), attached=attached, note="; ".join(notes)[:1000] or None)
         before, self._sent_status = self._sent_status, status
         return [] if status == before else [*self._steps.set_attached(attached), status]
 
     def _records(self, name: str) -> list[JobRecord]:
-        listed = records_with_numbers(self._queue.records.values(), job_numbers([name]))
+        listed = records_with_numbers(self._queue.records.values(), numbers_by_name([name]))
         return sorted(listed, key=lambda job: natural_key(job.id))
 
     def _states_of(self, name: str) -> list[str]:
@@ -113,7 +117,7 @@ class AttachmentManager:
     def _add_note(self, name: str, text: str) -> None:
         self._notes[name] = _Note(text, self._states_of(name))
 
-    def _of(self, name: str) -> "list[Attachment]":
+    def _attachments_of(self, name: str) -> "list[Attachment]":
         return [each for each in self._attachments.values() if each.job.has_id_in([name])]
 
     def _jobs_to_attach(self, name: str) -> list[JobRecord]:
@@ -123,9 +127,10 @@ class AttachmentManager:
         if jobs[0].user != own_user_name():
             raise SourceError(f"it is {jobs[0].user}'s, and only your own jobs can be attached to")
         if not (running := [job for job in jobs if job.state == "RUNNING"]):
-            waiting = next((job for job in jobs if not is_finished(job)), None)
-            state = "pending" if waiting and job_state(waiting) == "pending" else waiting and waiting.state.lower()
-            raise SourceError(f"it is {state}, not running" if state else "it has ended")
+            if (waiting := next((job for job in jobs if not is_finished(job)), None)) is None:
+                raise SourceError("it has ended")
+            state = "pending" if job_state(waiting) == "pending" else waiting.state.lower()
+            raise SourceError(f"it is {state}, not running")
         if running[0].is_in_array and len(running) > TASKS_SAMPLED:
             self._add_note(name, f"job {name}: only {TASKS_SAMPLED} tasks are sampled; open another to attach to it")
             running = running[:TASKS_SAMPLED]
@@ -170,7 +175,7 @@ class AttachmentManager:
                 continue
             del self._attachments[job_id]
             events += attachment.translator.removal_events()
-            is_told = any(note.text.endswith(attachment.failure or "") for note in self._notes.values())
-            if attachment.failure and not is_told and self._states_of(job_id) == ["RUNNING"]:
+            is_reported = any(note.text.endswith(attachment.failure or "") for note in self._notes.values())
+            if attachment.failure and not is_reported and self._states_of(job_id) == ["RUNNING"]:
                 self._add_note(job_id, f"job {job_id}: {attachment.failure}")
         return list(Batch.of([*events, *self.status_change()]).items)

@@ -9,7 +9,7 @@ from jobtop.protocol.requests import UNDECODABLE
 
 _Name = Annotated[str, Meta(min_length=1, max_length=128)]
 _MAX_MESSAGES = 4000
-"""Of one sample, which is more than a sampler sends."""
+"""How many messages of one sample are kept, which is more than a sampler sends."""
 
 
 class _Message(Struct, frozen=True, kw_only=True, tag_field="type"):
@@ -48,6 +48,8 @@ class _SampledGpu(_Message, tag="gpu", frozen=True, kw_only=True):
 
 
 class _End(_Message, tag="end", frozen=True, kw_only=True):
+    """The last line of a sample, with the count of those before it."""
+
     count: Count
     left_out: Count
     next_in_s: Amount

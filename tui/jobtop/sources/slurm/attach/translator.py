@@ -109,7 +109,9 @@ class SampleTranslator:
     def _new_id(self, sampled: SampledProcess, *, is_rank: bool) -> str:
         step_id = f"{self._job_id}.{sampled.step}"
         prefix = step_id if sampled.rank is None else rank_id(step_id, sampled.rank)
-        choices = [*([prefix] if is_rank else []), f"{prefix}/{sampled.pid}", f"{prefix}/{sampled.pid}@{sampled.node}"]
+        choices = [f"{prefix}/{sampled.pid}", f"{prefix}/{sampled.pid}@{sampled.node}"]
+        if is_rank:
+            choices.insert(0, prefix)
         process_id = next((each for each in choices if each not in self._ids), f"{choices[-1]}+{sampled.start_clock}")
         self._ids.add(process_id)
         return process_id

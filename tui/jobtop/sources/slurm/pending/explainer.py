@@ -15,25 +15,26 @@ from jobtop.sources.slurm.field_parsers import parse_int
 from jobtop.sources.slurm.jobs import job_state, plain_wait, typed_id
 from jobtop.sources.slurm.pending.dependencies import DependencyTracer, dependency_ids
 from jobtop.sources.slurm.pending.limits import Limit, Limits, exceeded_by_request, full_limit
-from jobtop.sources.slurm.pending.line import PRIORITY_PARTS, Line, describe_place, parse_priority_parts
 from jobtop.sources.slurm.pending.lookups import Allowance, Lookups
+from jobtop.sources.slurm.pending.order import PRIORITY_FACTORS, PendingOrder, describe_position, parse_priority_factors
 from jobtop.sources.slurm.pending.partitions import (
     Settings,
-    format_moment,
+    format_zoned_time,
     maintenance_in_the_way,
     over_partition_limit,
     parse_by_name,
 )
-from jobtop.sources.slurm.pending_reasons import IN_LINE, is_limit
-from jobtop.sources.slurm.records import UNSET, JobRecord, LineRecord, parse_listing
+from jobtop.sources.slurm.pending_reasons import QUEUED_REASONS, is_limit
+from jobtop.sources.slurm.records import UNSET, JobRecord, PendingRecord, parse_listing
 from jobtop.sources.slurm.site_config import SiteConfig, parse_config
 
 MAX_EXPLAINED = 200
-"""Of the watched jobs, and as many of the user's own. The others have only the meaning of their reason."""
+"""How many watched jobs get look-ups, and as many of the user's own. Others have only the meaning of their reason."""
 WATCHED_USE_AGE_S = 30
 OWN_USE_AGE_S = 120
 """How old the use of a limit may be before it is read again: for a watched job, and for any other."""
-LINE_AGE_S = 60
+ORDER_AGE_S = 60
+RESERVATIONS_AGE_S = 60
 SETTINGS_AGE_S = 600
 CONFIG_AGE_S = 86400
 _DEPENDENCY_LOOKUPS = 3
@@ -48,7 +49,7 @@ class Explainer:
         self._lookups = lookups
         self._recorded = recorded
         self._by_name: dict[str, list[JobRecord]] = {}
-        self._whole_line: Line | None = None
+        self._site_order: PendingOrder | None = None
         self._waits: dict[str, Wait] = {}
 
     async def explain(
@@ -56,29 +57,34 @@ class Explainer:
         records: Collection[JobRecord],
         watched: Collection[str],
         user: str,
-        read_line: Callable[[], Sequence[LineRecord]] | None,
-        allowances: tuple[Allowance, Allowance] | tuple[None, None],
+        read_pending: Callable[[], Sequence[PendingRecord]] | None,
+        *,
+        for_watched: Allowance | None,
+        for_own: Allowance | None,
     ) -> dict[str, Wait]:
-        """Return waits by record id. `read_line` gives everyone's pending jobs, if the last listing had them.
+        """Return waits by record id. `read_pending` gives everyone's pending jobs, if the last listing had them.
 
         The allowances are for the watched jobs and for the user's own. With none, only earlier answers are used.
         """
         pending = [job for job in records if (watched or job.user == user) and job_state(job) == "pending"]
-        chosen = {job.id: (job, False) for job in islice((job for job in pending if job.user == user), MAX_EXPLAINED)}
+        own_jobs = (job for job in pending if job.user == user)
         numbers = {name.partition("_")[0] for name in watched}
         watched_jobs = (job for job in pending if job.has_id_in(watched) or (job.is_range and job.array_id in numbers))
-        chosen |= {job.id: (job, True) for job in islice(watched_jobs, MAX_EXPLAINED)}
-        is_in_line = any(job.reason in IN_LINE for job, _ in chosen.values())
-        self._whole_line = Line(read_line()) if read_line and is_in_line else None
+        chosen = {job.id: job for job in islice(watched_jobs, MAX_EXPLAINED)}
+        watched_ids = set(chosen)
+        chosen |= {job.id: job for job in islice(own_jobs, MAX_EXPLAINED)}
+        needs_order = any(job.reason in QUEUED_REASONS for job in chosen.values())
+        self._site_order = PendingOrder(read_pending()) if read_pending and needs_order else None
         self._waits, self._by_name, self.forgotten = {}, {}, set()
-        ordered = sorted(chosen.values(), key=lambda each: not each[1])
-        for job, is_watched in ordered:
-            self._waits[job.id] = await self._own_wait(job, allowances[not is_watched], is_watched=is_watched)
-        dependent = [each for each in ordered if each[0].reason.startswith("Dependency") or dependency_ids(each[0])]
-        if owners := {job.user for job, _ in dependent}:
+        for job in chosen.values():
+            is_watched = job.id in watched_ids
+            allowance = for_watched if is_watched else for_own
+            self._waits[job.id] = await self._own_wait(job, allowance, is_watched=is_watched)
+        dependent = [job for job in chosen.values() if job.reason.startswith("Dependency") or dependency_ids(job)]
+        if owners := {job.user for job in dependent}:
             self._by_name = _index(job for job in records if job.user in owners)
-        for job, is_watched in dependent:
-            wait = await self._dependency_wait(job, allowances[0] if is_watched else None)
+        for job in dependent:
+            wait = await self._dependency_wait(job, for_watched if job.id in watched_ids else None)
             if wait and _is_dependency_the_cause(job, wait, self._waits[job.id]):
                 self._waits[job.id] = self._waits[job.id] | wait
         self._by_name = {}
@@ -98,10 +104,10 @@ class Explainer:
                 partition = job.partition.partition(",")[0]
                 if full := full_limit(job, _limits_in(limits, job, partition, await self._partitions(None))):
                     return wait | {"explanation": full}
-        if job.reason in IN_LINE:
-            return wait | await self._place(job, allowance if is_watched else None)
+        if job.reason in QUEUED_REASONS:
+            return wait | await self._explain_position(job, allowance if is_watched else None)
         if job.reason == "BeginTime" and (begins := parse_int(job.eligible)) and job.restarts == "0":
-            return wait | {"explanation": f"it may not start before {format_moment(begins)}"}
+            return wait | {"explanation": f"it may not start before {format_zoned_time(begins)}"}
         if "maintenance" in job.reason and is_watched:
             return await self._maintenance(job, allowance) or wait
         return wait
@@ -133,7 +139,8 @@ class Explainer:
         causes = []
         for name in names:
             cause = limits and exceeded_by_request(job, _limits_in(limits, job, name, partitions))
-            if not (cause := cause or await self._over_partition(job, name, partitions, allowance)):
+            cause = cause or await self._over_partition(job, name, partitions, allowance)
+            if not cause:
                 return None
             causes.append(cause)
         return causes[0]
@@ -149,22 +156,25 @@ class Explainer:
         flags = await self._lookups.get(commands.QOS_FLAGS, _parse_flags, SETTINGS_AGE_S, allowance)
         return wait if flags is not None and flag not in flags.get(job.qos, flag) else None
 
-    async def _place(self, job: JobRecord, allowance: Allowance | None) -> Wait:
-        line = self._whole_line or await self._lookups.get(
-            commands.line(job.partition), _parse_line, LINE_AGE_S, allowance
+    async def _explain_position(self, job: JobRecord, allowance: Allowance | None) -> Wait:
+        order = self._site_order or await self._lookups.get(
+            commands.pending_jobs(job.partition), _parse_order, ORDER_AGE_S, allowance
         )
-        place, config = line and line.place_of(job.raw_id), await self.site_config(allowance)
+        position = order and order.position_of(job.raw_id)
+        config = await self.site_config(allowance)
         # With PrivateData, the jobs that are ahead may be hidden.
-        if not place or config.hides_jobs or not (place.is_front_seen or (place.ahead and config.cluster_name)):
+        if not position or config.hides_jobs:
             return Wait()
-        parts = None
-        if place.ahead and config.has_priority_parts and parse_int(place.ahead.priority) != place.priority:
-            command = commands.priorities((job.raw_id, place.ahead.raw_id), PRIORITY_PARTS)
-            parts = await self._lookups.get(command, parse_priority_parts, LINE_AGE_S, allowance)
-        return Wait(explanation=describe_place(job.raw_id, place, parts))
+        if not (position.is_front_seen or (position.ahead and config.cluster_name)):
+            return Wait()
+        factors = None
+        if position.ahead and config.has_priority_factors and parse_int(position.ahead.priority) != position.priority:
+            command = commands.priorities((job.raw_id, position.ahead.raw_id), PRIORITY_FACTORS)
+            factors = await self._lookups.get(command, parse_priority_factors, ORDER_AGE_S, allowance)
+        return Wait(explanation=describe_position(job.raw_id, position, factors))
 
     async def _maintenance(self, job: JobRecord, allowance: Allowance | None) -> Wait | None:
-        reservations = await self._lookups.get(commands.RESERVATIONS, parse_by_name, LINE_AGE_S, allowance)
+        reservations = await self._lookups.get(commands.RESERVATIONS, parse_by_name, RESERVATIONS_AGE_S, allowance)
         partitions = await self._partitions(allowance)
         if reservations is None or partitions is None:
             return None
@@ -193,7 +203,7 @@ class Explainer:
 
 
 def _is_dependency_the_cause(job: JobRecord, of_dependency: Wait, own: Wait) -> bool:
-    """Return whether a job's dependency explains its wait best. One in vain does, whatever reason Slurm gives."""
+    """Return whether a job's dependency explains its wait best, as one that can never be met always does."""
     if of_dependency.get("never_starts"):
         return True
     return job.reason == "DependencyNeverSatisfied" or (job.reason == "Dependency" and not own.get("never_starts"))
@@ -223,9 +233,10 @@ def _parse_jobs(output: str) -> list[JobRecord]:
     return list(parse_listing(JobRecord, output))
 
 
-def _parse_line(output: str) -> Line:
-    return Line(parse_listing(LineRecord, output))
+def _parse_order(output: str) -> PendingOrder:
+    return PendingOrder(parse_listing(PendingRecord, output))
 
 
 def _parse_flags(output: str) -> dict[str, str]:
-    return dict(line.partition("|")[::2] for line in output.splitlines())
+    rows = (line.partition("|") for line in output.splitlines())
+    return {qos: flags for qos, _, flags in rows}

@@ -20,7 +20,7 @@ _AMOUNT = re.compile(r"(?:([^=]+)=)?([0-9]{1,19})(?:\(([0-9]{1,19})[0-9.]*\))?")
 _ASSOCIATION = re.compile(r"ClusterName=\S* Account=(\S*) UserName=([^\s(]*)\S* Partition=(\S*)")
 _PARENT = re.compile(r"ParentAccount=([^\s(]+)")
 _QOS = re.compile(r"QOS=([^\s(]+)")
-_BUDGETS = ("GrpTRESMins", "GrpWall")
+_CUMULATIVE_SETTINGS = ("GrpTRESMins", "GrpWall")
 """Limits on all the time ever used. They grow back, or are raised, so they never rule a job out."""
 _NOUNS = {"cpu": "CPU", "node": "node", "gres/gpu": "GPU", "jobs": "running job"}
 
@@ -107,7 +107,7 @@ def exceeded_by_request(job: JobRecord, limits: list[Limit]) -> Wait | None:
     request = _request_of(job)
     for limit in limits:
         asked = _asked(request, limit)
-        if asked is not None and limit.setting not in _BUDGETS:
+        if asked is not None and limit.setting not in _CUMULATIVE_SETTINGS:
             if limit.is_minimum and asked < limit.amount:
                 rule, advice = f"requires {_amount(limit, limit.amount)}", "Ask for more, or change QOS"
             elif not limit.is_minimum and asked > limit.amount:
@@ -124,7 +124,7 @@ def full_limit(job: JobRecord, limits: list[Limit]) -> str | None:
     """Describe a limit that leaves no room for a job, with its use. One of the kind that Slurm names comes first."""
     request = _request_of(job)
     full = [each for each in limits if each.used is not None and each.used + (_asked(request, each) or 0) > each.amount]
-    full += [each for each in limits if each.setting in _BUDGETS and (each.used or 0) >= each.amount]
+    full += [each for each in limits if each.setting in _CUMULATIVE_SETTINGS and (each.used or 0) >= each.amount]
     if not full:
         return None
     is_of_account, is_of_jobs = job.reason.startswith("Assoc"), "Jobs" in job.reason

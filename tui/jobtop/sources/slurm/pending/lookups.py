@@ -11,20 +11,22 @@ from jobtop.sources.polling import Budget
 from jobtop.sources.slurm.client import SlurmClient, SlurmCommand
 
 T = TypeVar("T")
-USABLE_AGES = 2
+STALE_USE_FACTOR = 2
 """An answer that cannot be renewed is used until it is this many times as old as was asked for."""
 _MAX_ANSWERS = 200
 
 
 class Allowance(NamedTuple):
-    """What look-ups may spend."""
+    """The part of a request budget that look-ups may spend."""
 
     budget: Budget
-    reserve: int
+    reserve: int = 0
     """The requests that they must leave."""
 
 
 class _Answer(NamedTuple):
+    """A command's parsed output, or None if it failed."""
+
     asked_at: float
     value: Any
 
@@ -49,4 +51,4 @@ class Lookups:
                 value = None
             put_bounded(self._answers, command.argv, _Answer(time.monotonic(), value), _MAX_ANSWERS)
             return value
-        return answer.value if age_s <= USABLE_AGES * max_age_s else None
+        return answer.value if age_s <= STALE_USE_FACTOR * max_age_s else None

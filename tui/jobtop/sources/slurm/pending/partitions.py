@@ -18,8 +18,13 @@ _TIME_STEP_S = 300
 
 def parse_by_name(output: str) -> dict[str, Settings]:
     """Parse what `scontrol --oneliner show` printed, by the value of each line's first field."""
-    lines = (dict(word.partition("=")[::2] for word in line.split()) for line in output.splitlines() if "Name=" in line)
-    return {next(iter(fields.values())): fields for fields in lines}
+    by_name: dict[str, Settings] = {}
+    for line in output.splitlines():
+        if "Name=" in line:
+            words = (word.partition("=") for word in line.split())
+            fields = {name: value for name, _, value in words}
+            by_name[next(iter(fields.values()))] = fields
+    return by_name
 
 
 def over_partition_limit(job: JobRecord, name: str, partition: Settings) -> tuple[Wait, str] | None:
@@ -58,15 +63,17 @@ def maintenance_in_the_way(
         return None
     start, end = min(windows)
     if start <= now:
-        return Wait(explanation=f"maintenance lasts until {format_moment(end)}", advice="Wait")
+        return Wait(explanation=f"maintenance lasts until {format_zoned_time(end)}", advice="Wait")
     limit = "with no time limit" if would_end == inf else f"with its limit of {format_age(round(would_end - now))}"
-    explanation = f"it would run into maintenance; that lasts from {format_moment(start)} to {format_moment(end)}"
+    explanation = (
+        f"it would run into maintenance; that lasts from {format_zoned_time(start)} to {format_zoned_time(end)}"
+    )
     advice = f"It cannot end before then {limit}. Wait"
     if (minutes := int((start - now) // _TIME_STEP_S - 1) * _TIME_STEP_S // 60) > 0:
         advice += f", or ask for less: scontrol update job={job_id} timelimit={minutes // 60}:{minutes % 60:02}:00"
     return Wait(explanation=explanation, advice=advice)
 
 
-def format_moment(epoch_s: float) -> str:
+def format_zoned_time(epoch_s: float) -> str:
     """Format a time with its zone, since the text may be read in another."""
     return time.strftime("%b %d %H:%M %Z", time.localtime(epoch_s))
