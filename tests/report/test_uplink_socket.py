@@ -79,7 +79,7 @@ def test_a_refusal_says_why(status, message):
 
 
 async def test_a_server_that_sends_data_is_no_relay():
-    await poll_until_closed(lambda connection: connection.send("x" * 500), "no relay's")
+    await poll_until_closed(lambda connection: connection.send("x" * 500), "not a relay's")
 
 
 def test_a_server_that_never_answers_the_handshake(monkeypatch):

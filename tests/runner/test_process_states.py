@@ -20,7 +20,7 @@ from tests.terminal import JOBTOP
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")
 
-ZOO = r"""
+ONE_OF_EACH_STATE = r"""
 import ctypes, os, signal, sys, threading
 libc = ctypes.CDLL(None)
 PR_SET_NAME, PTRACE_TRACEME = 15, 0
@@ -108,7 +108,7 @@ async def test_each_state_of_a_process_and_its_threads():
         states = {name: row["state"] for name, row in by_name.items() if name in (*STATES, "zombie")}
         return states == STATES and by_name["leader ended"]["rss_bytes"] > 50e6
 
-    command = [JOBTOP, "run", "-o", "out.jsonl", sys.executable, "-c", ZOO]
+    command = [JOBTOP, "run", "-o", "out.jsonl", sys.executable, "-c", ONE_OF_EACH_STATE]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as runner:
         group = str(runner.pid)
         try:

@@ -1,12 +1,8 @@
 """From samples to phases, with plain data."""
 
-import os
-
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobtop.report import append_reader
-from jobtop.report.append_reader import AppendedEventReader
 from jobtop.report.identity import JobIdentity
 from jobtop.report.resources import ResourceSample
 from jobtop.runner.phases import PhaseProfiler
@@ -80,17 +76,3 @@ def test_a_long_run_keeps_few_samples_and_its_peak():
         "disk_bytes_per_s": 0,
     }
     assert series.figures_between(5200, 9000)["cpu_percent"] == 300
-
-
-def test_the_reader_waits_for_half_a_line_and_counts_what_it_must_skip(tmp_path, monkeypatch):
-    monkeypatch.setattr(append_reader, "MAX_UNREAD_BYTES", 2**20)
-    reader = AppendedEventReader(os.open(tmp_path / "events", os.O_RDWR | os.O_CREAT))
-    with (tmp_path / "events").open("ab", buffering=0) as writer:
-        writer.write(b'{"a":')
-        assert reader.read().parse().items == []
-        writer.write(b"1}\n")
-        assert reader.read().parse().items == [{"a": 1}]
-        writer.write(b'{"b": "%s"}\n' % (b"x" * 1000) * 3000)
-    kept = [item for lines in reader.read_final() for item in lines.parse().items]
-    assert (len(kept) + reader.dropped, reader.dropped > 1000) == (3000, True)
-    assert all(item == {"b": "x" * 1000} for item in kept)

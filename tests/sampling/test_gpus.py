@@ -89,7 +89,7 @@ def test_a_process_s_unknown_figures_are_not_zero(watch):
     [
         ("gpu 0 87 9000 0x48", "slowed by heat"),
         ("gpu 0 87 9000 0x88", "slowed by the power brake"),
-        ("gpu 0 87 9000 0x8", "slowed by a hardware slowdown"),
+        ("gpu 0 87 9000 0x8", "slowed by its hardware"),
         ("ecc 0 6", "uncorrected ECC errors"),
         ("xid 0 79", "Xid error 79"),
         ("fail nvmlDeviceGetUtilizationRates 15", "the driver has lost it"),

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from jobtop.sampling import time_spent
-from jobtop.sampling.idleness import IdleTimer
 from jobtop.sampling.locks import awaited_lock
 from jobtop.sampling.procfs import read_process
 from jobtop.sampling.time_spent import TimeTracker
@@ -108,15 +107,3 @@ def test_a_run_s_shares_agree_with_what_the_program_measured_of_itself():
     rest = row["asleep_percent"] + row["disk_wait_percent"]
     assert rest >= 100 * 2 / process["run_s"] - 8
     assert row["on_cpu_percent"] + row["cpu_wait_percent"] + rest == pytest.approx(100, abs=2)
-
-
-def test_idle_time():
-    timer = IdleTimer()
-    assert [timer.update(age_s, cpu_s) for age_s, cpu_s in [(300, 1), (310, 1.1), (320, 3), (337, 3)]] == [
-        300,
-        310,
-        0,
-        15,
-    ]
-    assert timer.update(340, 3, uses_gpu=True) == 0
-    assert IdleTimer().update(300, 100) == 0

@@ -10,9 +10,8 @@ import pwd
 from contextlib import contextmanager
 
 from tests.servers import installed
-from tests.sources.slurm.cluster import SlurmCluster, free_ports
+from tests.sources.slurm.cluster import NOBODY, SlurmCluster, free_ports
 
-NOBODY = 65534
 _JOBS, _STEPS = "slurm_acct_db.demo_job_table", "slurm_acct_db.demo_step_table"
 _SETTINGS = """\
 AccountingStorageType=accounting_storage/slurmdbd

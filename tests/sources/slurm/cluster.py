@@ -23,6 +23,8 @@ import pytest
 from tests.servers import installed
 from tests.terminal import PATIENCE_S
 
+NOBODY = 65534
+needs_root = pytest.mark.skipif(os.getuid() != 0, reason="acting as another user needs root")
 NODES = ("n01", "n02", "n03", "n04", "g01")
 GRES = {"g01": ("gpu:a100:4", "Name=gpu Type=a100 File={folder}/gpu[0-3]")}
 """By node: its `Gres` in slurm.conf, and then its lines in gres.conf."""

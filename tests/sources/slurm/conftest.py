@@ -17,3 +17,10 @@ def capture(request, monkeypatch):
     replay.version = request.param
     yield replay
     replay.close()
+
+
+@pytest.fixture
+def slurm(cluster, home, monkeypatch):
+    """The real cluster that a test module's own `cluster` fixture starts, as the one that jobtop reads."""
+    monkeypatch.setenv("SLURM_CONF", cluster.env["SLURM_CONF"])
+    return cluster

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-import psutil
 import pytest
 
 from jobtop.errors import SourceError
+from jobtop.sampling.procfs import has_ended
 from jobtop.sources.slurm import client, commands
 from tests.servers import eventually, jobtop
 
@@ -20,13 +20,6 @@ def script(tmp_path, monkeypatch):
         (tmp_path / name).chmod(0o755)
 
     return write
-
-
-def has_ended(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 async def test_a_wrapper_that_never_answers_is_ended_with_its_child(script, monkeypatch):

@@ -1,4 +1,4 @@
-"""Against a real Slurm, with its own commands as the judge."""
+"""Against a real Slurm, checked against its own commands."""
 
 import os
 import shutil
@@ -20,12 +20,10 @@ from jobtop.sources.slurm.records import JobRecord, parse_listing
 from jobtop.sources.slurm.scontrol_jobs import ScontrolJobs
 from tests.events import rows
 from tests.servers import eventually, exported, installed, jobtop, relay, started
-from tests.sources.slurm.cluster import SlurmCluster
+from tests.sources.slurm.cluster import NOBODY, SlurmCluster, needs_root
 from tests.terminal import JOBTOP, Terminal
 
-NOBODY = 65534
 ODD_NAME = "a|b\n9|RUNNING \x1b[31m[/x] 解析"
-needs_root = pytest.mark.skipif(os.getuid() != 0, reason="acting as another user needs root")
 
 
 @pytest.fixture(scope="module")
@@ -38,12 +36,6 @@ def cluster():
         cluster.gpu = cluster.submit("sleep 900", "-p", "gpu", "--gres=gpu:a100:3")
         cluster.wait_until(lambda: len(cluster.run("squeue", "-hs").splitlines()) == 5)
         yield cluster
-
-
-@pytest.fixture
-def slurm(cluster, home, monkeypatch):
-    monkeypatch.setenv("SLURM_CONF", cluster.env["SLURM_CONF"])
-    return cluster
 
 
 @asynccontextmanager

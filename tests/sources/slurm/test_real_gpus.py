@@ -48,10 +48,9 @@ def cluster():
 
 
 @pytest.fixture
-def slurm(cluster, home, monkeypatch):
-    monkeypatch.setenv("SLURM_CONF", cluster.env["SLURM_CONF"])
-    yield cluster
-    cluster.cancel_all()
+def slurm(slurm):
+    yield slurm
+    slurm.cancel_all()
 
 
 def gpus_by_job():

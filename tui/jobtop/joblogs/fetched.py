@@ -32,7 +32,7 @@ class LogText(NamedTuple):
     """Whether the log may have earlier lines."""
 
 
-class _Kept(NamedTuple):
+class _CachedText(NamedTuple):
     """A fetched text. It keeps its identity, the time of its first fetch, for as long as it only grows."""
 
     key: _LogKey
@@ -57,10 +57,10 @@ class FetchedLogs:
     def __init__(self, fetch: Callable[[ReadLog], Awaitable[LogText]], interval_s: float = FETCH_INTERVAL_S) -> None:
         self._fetch = fetch
         self._interval_s = interval_s
-        self._kept: dict[int, _Kept] = {}
-        """By identity, the last used last."""
-        self._fetches: dict[_LogKey, asyncio.Task[_Kept]] = {}
-        """Those that are under way, or that ended within the interval."""
+        self._cache: dict[int, _CachedText] = {}
+        """The texts by identity, from the least recently used to the most."""
+        self._fetches: dict[_LogKey, asyncio.Task[_CachedText]] = {}
+        """The fetches that are under way, or that ended within the interval."""
 
     async def read_log(self, request: ReadLog) -> LogPage:
         """Wait for a change for as long as the request allows, and return the page."""
@@ -77,52 +77,52 @@ class FetchedLogs:
             await asyncio.sleep(min(left_s, self._interval_s / 4))
         return shown.page(request)
 
-    def _find_shown(self, request: ReadLog) -> tuple[_Kept | None, bool]:
-        """Return the text that a request's position is in, if that is still kept, and whether its end is followed."""
-        for kept in self._texts_of(_key_of(request)):
-            if (is_following := pages.is_following(kept.open(), request)) is not None:
+    def _find_shown(self, request: ReadLog) -> tuple[_CachedText | None, bool]:
+        """Return the text that a request's position is in, if that is still cached, and whether its end is followed."""
+        for cached in self._texts_of(_key_of(request)):
+            if (is_following := pages.is_following(cached.open(), request)) is not None:
                 if not is_following:
-                    self._keep_longer(kept)
-                return kept, is_following
+                    self._mark_used(cached)
+                return cached, is_following
         return None, True
 
-    async def _latest(self, request: ReadLog) -> _Kept:
+    async def _latest(self, request: ReadLog) -> _CachedText:
         key = _key_of(request)
         if key not in self._fetches:
             if len(self._fetches) >= MAX_FETCHES:
                 raise RequestError("busy", f"{MAX_FETCHES} other logs are being fetched")
-            self._fetches[key] = asyncio.create_task(self._fetch_and_keep(request))
+            self._fetches[key] = asyncio.create_task(self._fetch_and_cache(request))
             self._fetches[key].add_done_callback(partial(self._expire_later, key))
         return await asyncio.shield(self._fetches[key])
 
-    async def _fetch_and_keep(self, request: ReadLog) -> _Kept:
+    async def _fetch_and_cache(self, request: ReadLog) -> _CachedText:
         try:
             async with asyncio.timeout(FETCH_TIMEOUT_S):
                 text = _bounded(await self._fetch(request))
         except TimeoutError:
             raise SourceError(f"The log did not come in {FETCH_TIMEOUT_S:g} s.") from None
         key = _key_of(request)
-        before = self._kept.get(self._newest_identity(key))
+        before = self._cache.get(self._newest_identity(key))
         has_only_grown = before is not None and text.data.startswith(before.text.data)
-        kept = _Kept(key, before.identity if before and has_only_grown else time.monotonic_ns(), text)
-        self._keep_longer(kept)
-        return kept
+        cached = _CachedText(key, before.identity if before and has_only_grown else time.monotonic_ns(), text)
+        self._mark_used(cached)
+        return cached
 
-    def _expire_later(self, key: _LogKey, fetch: asyncio.Task[_Kept]) -> None:
+    def _expire_later(self, key: _LogKey, fetch: asyncio.Task[_CachedText]) -> None:
         fetch.get_loop().call_later(self._interval_s, self._fetches.pop, key)
         if not fetch.cancelled():
             # Or asyncio would log the error of a fetch that nobody waits for any more.
             fetch.exception()
 
-    def _keep_longer(self, kept: _Kept) -> None:
-        self._kept.pop(kept.identity, None)
-        put_bounded(self._kept, kept.identity, kept, MAX_TEXTS)
+    def _mark_used(self, cached: _CachedText) -> None:
+        self._cache.pop(cached.identity, None)
+        put_bounded(self._cache, cached.identity, cached, MAX_TEXTS)
 
-    def _texts_of(self, key: _LogKey) -> list[_Kept]:
-        return [kept for kept in self._kept.values() if kept.key == key]
+    def _texts_of(self, key: _LogKey) -> list[_CachedText]:
+        return [cached for cached in self._cache.values() if cached.key == key]
 
     def _newest_identity(self, key: _LogKey) -> int:
-        return max((kept.identity for kept in self._texts_of(key)), default=0)
+        return max((cached.identity for cached in self._texts_of(key)), default=0)
 
 
 def _key_of(request: ReadLog) -> _LogKey:

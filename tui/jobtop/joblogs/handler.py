@@ -26,7 +26,7 @@ class LogFileHandler:
 
     def __init__(self) -> None:
         self._reads: dict[str, asyncio.Task[Any]] = {}
-        """By path. One outlives a request that is cancelled, as its thread does."""
+        """The reads under way, by path. One outlives a request that is cancelled, as its thread does."""
 
     async def read_log(self, request: ReadLog) -> LogPage:
         """Wait for a change for as long as the request allows, and return the page."""

@@ -28,13 +28,13 @@ class _Search(Struct, array_like=True):
 
     origin: _Count
     size: _Count
-    """Of the file, when the search began."""
+    """The file's size when the search began."""
     is_backward: bool
     ranges_done: _Count = 0
 
 
 class _Position(Struct, array_like=True, kw_only=True):
-    """Where a page is in its file, and the checksums that show what has changed since. It comes from the asker."""
+    """Where a page is in its file, and the checksums that show what has changed since. It comes from the viewer."""
 
     start: _Count
     end: _Count
@@ -46,7 +46,7 @@ class _Position(Struct, array_like=True, kw_only=True):
     search_note: str
     version: int
     identity: int
-    """Of the file and the bytes that the page begins with, which stay as they are while a log only grows."""
+    """A checksum of the file's identity and the page's first bytes, which stay the same while a log only grows."""
     rows_checksum: int
 
 
@@ -95,10 +95,12 @@ class _Pager:
         self._last_top = _step(log, log.size, -self._height)
         self._before = before = _valid_position(log, request.position)
         self._top = None if before is None or before.is_following else before.start
-        """None while following."""
+        """The offset of the first row, or None while following."""
         self._match = before.match if before else None
         self._search: _Search | None = None
-        self._note = "" if before is None else "search stopped" if before.search else before.search_note
+        self._note = ""
+        if before is not None:
+            self._note = "search stopped" if before.search else before.search_note
 
     def move(self, rows: int) -> None:
         """Scroll down by this many rows, or up if negative. Reaching the end follows the file again."""
@@ -115,7 +117,8 @@ class _Pager:
             self._match, self._note = None, ""
             return
         log, deadline = self._log, time.monotonic() + SEARCH_SLICE_S
-        search = (resumes and self._before and self._before.search) or self._new_search(direction)
+        unfinished = self._before.search if resumes and self._before else None
+        search = unfinished or self._new_search(direction)
         for start, end in islice(_ranges(search), search.ranges_done, None):
             if (found := log.find(needle, start, end, is_backward=search.is_backward)) is not None:
                 has_wrapped = (found >= search.origin) == search.is_backward
@@ -177,7 +180,7 @@ class _Pager:
         return _Search(origin, log.size, is_backward)
 
     def _rows_before(self) -> list[str]:
-        """Return the rows that the asker has, or none if the file no longer gives those."""
+        """Return the rows that the viewer has, or none if the file no longer gives those."""
         if (before := self._before) is None:
             return []
         rows, _, _ = _read_rows(self._log, before.start, before.end, before.match, before.columns)

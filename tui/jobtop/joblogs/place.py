@@ -22,7 +22,7 @@ class Place(NamedTuple):
 
     page: LogPage
     rows: list[str]
-    """Those of the page, all as text. They are outside text."""
+    """The page's rows, with none given by number. They are outside text."""
     skipped_lines: int = 0
     """How many wrapped lines of the page are above the screen. A page that follows the log shows its last lines."""
 
@@ -75,7 +75,8 @@ async def move_by_lines(ask: Ask, place: Place, request: ReadLog, count_lines: C
 async def _start_page_at(ask: Ask, place: Place, plain: ReadLog, row: int) -> Place:
     """Return the page that starts at a row of this page, or above it if negative, and does not follow the log."""
     # A move stops at the last full page. A page of no rows can go anywhere, and the next request reads from there.
-    if move := row - len(place.rows) if place.page.is_following else row:
+    move = row - len(place.rows) if place.page.is_following else row
+    if move:
         place = await read_from(ask, place, replace(plain, rows=0, move=move))
     return await read_from(ask, place, plain)
 

@@ -50,7 +50,7 @@ class JobLogTail:
 
     @property
     def rows(self) -> list[str]:
-        """Those of `page`, all as text. They are outside text."""
+        """The rows of `page`, with none given by number. They are outside text."""
         return self.place.rows if self.place else []
 
     @property

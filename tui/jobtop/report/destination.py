@@ -51,7 +51,7 @@ def _open_runner(path: str) -> Destination:
 
 
 def _open_relay(address: str, *, is_worker: bool) -> Destination:
-    """A worker reports through its program's spool for as long as there is one."""
+    """Start reporting to a relay. A worker does so through its program's spool, for as long as there is one."""
     monitor = SelfMonitor()
     spool = SpoolFile.from_environment() if is_worker else None
     if spool is None:

@@ -1,12 +1,12 @@
 """Which job, rank and node a process belongs to."""
 
 import os
-import pwd
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from jobtop.report.events import Attribution, JobFields, ProcessFields, ProcessKey, json_safe_name
 from jobtop.sampling.ranks import find_rank
+from jobtop.sampling.users import own_user_name
 
 if TYPE_CHECKING:
     from jobtop.protocol.events import JobState
@@ -62,7 +62,7 @@ class JobIdentity(NamedTuple):
 
     def job_start(self, name: str, started: float) -> JobFields:
         """Return the fields that start the job. A scheduler's job gets only a name and a user."""
-        fields: JobFields = {"name": json_safe_name(name), "user": _user_name()}
+        fields: JobFields = {"name": json_safe_name(name), "user": own_user_name()}
         if self.is_scheduled:
             return fields
         return {**fields, **self.job_state("running"), "detail": None, "started": started}
@@ -99,10 +99,3 @@ def identify(environment: Mapping[str, str], root_pid: int, job: str | None) -> 
         is_scheduled=is_scheduled,
         is_shared=job is not None,
     )
-
-
-def _user_name() -> str:
-    try:
-        return json_safe_name(pwd.getpwuid(os.getuid()).pw_name)
-    except KeyError:
-        return str(os.getuid())

@@ -26,7 +26,7 @@ _DIRECT_BURST_S = 0.02
 """Time that it may spend ahead of that share."""
 _LOCK_WAIT_S = 5
 _AFTER_CHILDREN = -100
-"""multiprocessing runs the finalizers with a negative priority once it has waited for its processes."""
+"""A finalizer's priority. multiprocessing runs the negative ones once it has waited for its processes."""
 _BATCH_EVENTS = 500
 
 current: "Reporter | None" = None
@@ -45,7 +45,7 @@ class Reporter:
     def __init__(self, destination: "Destination", *, is_worker: bool) -> None:
         self._exchanges, self._phases, self._work = ExchangeBuffer(), PhaseBuffer(), WorkItemCounter()
         self.buffers: dict[str, Any] = {"exchange": self._exchanges, "phase": self._phases, "work_item": self._work}
-        """By the kind of span. Each has `begin` and `end`."""
+        """The buffers, by the kind of span. Each has `begin` and `end`."""
         self._destination = destination
         self._sink = destination.sink
         self._is_worker = is_worker

@@ -25,7 +25,7 @@ from jobtop.report.resources import ResourceSample, phase_figures
 from jobtop.sampling.procfs import ProcessReading, read_process
 
 MAX_WAITING = 200_000
-"""Ended exchanges, and as many phases."""
+"""How many ended exchanges may wait to be sent, and as many phases."""
 
 ErrorType = type[BaseException] | None
 
@@ -125,6 +125,8 @@ class WorkItemCounter:
 
 
 class _OpenPhase:
+    """A phase that is under way, with its first sample and its peaks so far."""
+
     __slots__ = ("earlier_peak_bytes", "first", "latest", "name", "started")
 
     def __init__(self, name: str, reading: ProcessReading | None) -> None:

@@ -75,7 +75,9 @@ class Uplink(Sink):
         lost = unsent + self._backlog.dropped
         if not lost:
             return None
-        cause = self._failure or ("it did not answer in time" if unsent else "they came faster than it took them")
+        cause = self._failure or (
+            "it did not answer in time" if unsent else "they came faster than it could receive them"
+        )
         verb = "dropped" if self._is_confirmed and not self._has_unconfirmed_drops else "may have dropped"
         noun = "event" if lost == 1 else "events"
         return f"{verb} {lost:,} {noun} for {self._target.display_address}: {cause}"

@@ -19,7 +19,7 @@ ANSWER_TIMEOUT_S = 60
 _TEXT, _CLOSE, _PING, _PONG = 0x1, 0x8, 0x9, 0xA
 _FINAL = _MASKED = 0x80
 _LONGEST_SHORT_PAYLOAD = 125
-"""Also the limit of a control frame, which is all that a relay sends to a producer."""
+"""The most that a two-byte header describes, and the limit of a control frame: all that a relay sends a producer."""
 _NORMAL_CLOSURE = 1000
 _MAX_HEAD_BYTES = 2**16
 _MAX_BODY_CHARS = 200
@@ -74,17 +74,25 @@ class UplinkSocket:
             self._handle_frames()
 
     def _upgrade(self, target: RelayTarget, token: str | None) -> None:
-        lines = [f"GET {target.resource} HTTP/1.1", f"Host: {target.host_header}", "Upgrade: websocket"]
         key = binascii.b2a_base64(os.urandom(16), newline=False).decode()
-        lines += ["Connection: Upgrade", f"Sec-WebSocket-Key: {key}", "Sec-WebSocket-Version: 13"]
-        lines += [f"Authorization: Bearer {token}"] if token else []
+        lines = [
+            f"GET {target.resource} HTTP/1.1",
+            f"Host: {target.host_header}",
+            "Upgrade: websocket",
+            "Connection: Upgrade",
+            f"Sec-WebSocket-Key: {key}",
+            "Sec-WebSocket-Version: 13",
+        ]
+        if token:
+            lines.append(f"Authorization: Bearer {token}")
         self._socket.sendall("\r\n".join([*lines, "", ""]).encode())
         deadline = monotonic() + OPEN_TIMEOUT_S
         while b"\r\n\r\n" not in self._received and len(self._received) < _MAX_HEAD_BYTES:
             if not self._receive(max(0, deadline - monotonic())):
                 raise TimeoutError
         head, _, self._received = self._received.partition(b"\r\n\r\n")
-        version, status, *_ = *head.split(maxsplit=2), b"", b""
+        version, _, rest = head.partition(b" ")
+        status = rest[:3]
         if not version.startswith(b"HTTP/") or not status.isdigit():
             raise UplinkError("the server did not answer with HTTP; check the address")
         # Sec-WebSocket-Accept would take a hash. Only a websocket can answer a ping, and nothing counts as sent before.
@@ -129,7 +137,7 @@ class UplinkSocket:
         while len(self._received) >= 2:
             opcode, size = self._received[0] & 0x0F, self._received[1]
             if size > _LONGEST_SHORT_PAYLOAD:
-                raise UplinkError("the server sends data, and so is no relay's /ingest; check the address")
+                raise UplinkError("the server sends data, so it is not a relay's /ingest; check the address")
             if len(self._received) < 2 + size:
                 return
             payload, self._received = self._received[2 : 2 + size], self._received[2 + size :]

@@ -25,7 +25,7 @@ class CommandExit(NamedTuple):
     """How and when the command ended, and what it used."""
 
     code: int
-    """Negative for a signal."""
+    """The exit code, or minus the number of the signal that killed it."""
     ended: float
     rusage: resource.struct_rusage
     """Includes the descendants that were waited for."""
@@ -49,12 +49,12 @@ class CommandExit(NamedTuple):
 
     @property
     def read_bytes(self) -> int:
-        """From storage, not from the page cache."""
+        """The bytes read from storage, and not from the page cache."""
         return self.rusage.ru_inblock * _BLOCK_BYTES
 
     @property
     def written_bytes(self) -> int:
-        """To storage."""
+        """The bytes written to storage."""
         return self.rusage.ru_oublock * _BLOCK_BYTES
 
     @property

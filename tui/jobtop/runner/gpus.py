@@ -23,7 +23,7 @@ class Mean:
 
     @property
     def value(self) -> float | None:
-        """None before the first."""
+        """The mean, or None if no value has been added."""
         return round(self.total / self.seconds, 1) if self.seconds else None
 
 

@@ -27,7 +27,7 @@ class CannotStart(Exception):
         super().__init__(f"cannot run {program}: {os.strerror(error_number)}")
         self.error_number = error_number
         self.status = 127 if error_number == errno.ENOENT else 126
-        """As `env` would give."""
+        """The exit status that `env` would give."""
 
 
 class InheritedState(NamedTuple):

@@ -29,7 +29,7 @@ _SAMPLING = Throttle(250, longest_s=120)
 _BURST_S = 0.02
 """CPU time that sampling may spend ahead of its share, so that marks that come close together each get a sample."""
 _CPU_LIMIT_SHARE = 0.75
-"""A limit on CPU time binds jobtop too, and reaching it would end the command. Monitoring stops at this much of it."""
+"""The share of a limit on CPU time at which monitoring stops. If jobtop reached the limit, the command would end."""
 
 
 class RunResult(NamedTuple):

@@ -15,6 +15,8 @@ from jobtop.runner.samples import SampleSeries
 
 
 class _PhaseStart(NamedTuple):
+    """A phase whose figures have yet to be measured."""
+
     event: PlainEvent
     started: float
     pid: int | None

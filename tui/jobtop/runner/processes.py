@@ -12,6 +12,7 @@ from jobtop.runner.gpus import Mean, RunGpus
 from jobtop.sampling.idleness import IdleTimer
 from jobtop.sampling.procfs import (
     ProcessReading,
+    cpu_percent,
     has_ended,
     overall_state,
     pid_namespace,
@@ -22,8 +23,6 @@ from jobtop.sampling.time_spent import TimeTracker
 
 REPORT_S = 0.9
 """How often figures are reported. A little under a second, so that a sample that comes early is not skipped."""
-_SHORTEST_LIFE_S = 0.1
-"""CPU time is counted in hundredths of a second, which is too coarse for a shorter life."""
 _HIDDEN: ProcessFields = {
     "state": "hidden",
     "cpu_percent": None,
@@ -36,17 +35,19 @@ _HIDDEN: ProcessFields = {
 
 
 class _TrackedProcess:
+    """One process's latest reading, its peaks and means, and what was last reported of it."""
+
     def __init__(self, started: float) -> None:
         self.started = self.reported_at = started
         self.reading: ProcessReading | None = None
-        """The latest, and None for a process that has only reported itself."""
+        """The latest reading, or None for a process that has only reported itself."""
         self.read_at = self.reported_cpu_s = 0.0
         self.reported = ProcessFields()
         self.threads_max: int | None = None
         self.swap_max_bytes: int | None = None
         self.self_reported_end: float | None = None
         self.was_missing: bool | None = None
-        """At the last check. None unless its pid is known to be of jobtop's own namespace."""
+        """Whether it had gone at the last check. None unless its pid is in jobtop's own namespace."""
         self.time = TimeTracker(is_from_start=True)
         self.gpu_percent = Mean()
         self.gpu_memory_max_bytes: int | None = None
@@ -166,7 +167,7 @@ class ProcessTracker:
             fields |= {
                 "name": reading.name,
                 "page_ins": reading.page_ins,
-                "cpu_percent": _cpu_percent(reading.cpu_s, exit.ended - process.started),
+                "cpu_percent": cpu_percent(reading.cpu_s, exit.ended - process.started),
                 "read_bytes": exit.read_bytes,
                 "written_bytes": exit.written_bytes,
             }
@@ -188,7 +189,7 @@ def _pop_changes(process: _TrackedProcess, reading: ProcessReading, fields: Proc
     fields |= process_figures(reading)
     fields |= {"name": reading.name, "swap_max_bytes": process.swap_max_bytes}
     if now - process.reported_at >= REPORT_S:
-        fields["cpu_percent"] = _cpu_percent(reading.cpu_s - process.reported_cpu_s, now - process.reported_at)
+        fields["cpu_percent"] = cpu_percent(reading.cpu_s - process.reported_cpu_s, now - process.reported_at)
         process.reported_at, process.reported_cpu_s = now, reading.cpu_s
     changes = cast(ProcessFields, {name: new for name, new in fields.items() if new != process.reported.get(name)})
     process.reported |= changes
@@ -201,13 +202,9 @@ def _final_fields(process: _TrackedProcess, now: float) -> ProcessFields:
     if reading := process.reading:
         fields |= process_figures(reading)
         fields |= {"name": reading.name, "swap_max_bytes": process.swap_max_bytes}
-        fields["cpu_percent"] = _cpu_percent(reading.cpu_s, process.read_at - process.started)
+        fields["cpu_percent"] = cpu_percent(reading.cpu_s, process.read_at - process.started)
     fields |= {"rss_bytes": None, "swap_bytes": None, "threads": process.threads_max}
-    lasting: ProcessFields = {"time_spent": process.time.overall(), "idle_s": None}
-    lasting |= {"gpu_percent": process.gpu_percent.value, "gpu_memory_bytes": process.gpu_memory_max_bytes}
-    fields |= cast(ProcessFields, {name: new for name, new in lasting.items() if new != process.reported.get(name)})
+    lifetime: ProcessFields = {"time_spent": process.time.overall(), "idle_s": None}
+    lifetime |= {"gpu_percent": process.gpu_percent.value, "gpu_memory_bytes": process.gpu_memory_max_bytes}
+    fields |= cast(ProcessFields, {name: new for name, new in lifetime.items() if new != process.reported.get(name)})
     return fields
-
-
-def _cpu_percent(cpu_s: float, elapsed_s: float) -> float | None:
-    return round(100 * max(0, cpu_s) / elapsed_s, 1) if elapsed_s >= _SHORTEST_LIFE_S else None

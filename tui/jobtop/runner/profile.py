@@ -68,12 +68,12 @@ class Profile:
                 yield from lines[1:] if len(table.columns) == 1 else lines
 
     def _table(self, name: str) -> ExportTable:
-        view, (weight, column_ids) = VIEWS[name], _TABLES[name]
+        view, (rank_by, column_ids) = VIEWS[name], _TABLES[name]
         table = build_table(self._fleet, view, parse_query(""), Sort(), "text")
         rows, notes = list(table.rows), list(table.notes)
-        if (excess := len(rows) - _MAX_ROWS) > 0 and weight:
-            heaviest = sorted(range(len(rows)), key=lambda index: -(view.column(weight).value(rows[index]) or 0))
-            rows = [rows[index] for index in sorted(heaviest[:_MAX_ROWS])]
+        if (excess := len(rows) - _MAX_ROWS) > 0 and rank_by:
+            largest = sorted(range(len(rows)), key=lambda index: -(view.column(rank_by).value(rows[index]) or 0))
+            rows = [rows[index] for index in sorted(largest[:_MAX_ROWS])]
             notes.append(f"and {excess:,} {'less busy' if name == 'time' else 'shorter'}; -o FILE keeps them all")
         columns = [view.column(column_id) for column_id in column_ids.split()]
         columns = [column for column in columns if any(column.value(row) is not None for row in rows)]

@@ -8,7 +8,7 @@ from jobtop.report.resources import ResourceSample, phase_figures
 
 MAX_SAMPLES = 1024
 _SHORTEST_S = 0.2
-"""CPU time is counted in hundredths of a second."""
+"""The least time that is measured over, since CPU time is counted in hundredths of a second."""
 _TIME_OF = attrgetter("ts")
 
 

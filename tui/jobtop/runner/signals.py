@@ -9,10 +9,10 @@ from typing import NamedTuple
 from jobtop.sampling.procfs import shows_our_pids, signal_set
 
 CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
-"""jobtop blocks them all, and receives them as they come. A crash of its own still ends it."""
+"""The signals that jobtop blocks, and receives as they come. A crash of its own still ends it."""
 STOP_SIGNALS = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 _GATHER_S = 0.02
-"""Long enough for a sender that goes through a job's processes one by one."""
+"""How long to wait for more signals after one, since a sender may go through a job's processes one by one."""
 _MAX_AT_ONCE = 1024
 
 

@@ -21,7 +21,7 @@ class ProcessTree:
         self._known_pids = earlier_pids
         self._children: dict[int | None, list[int]] = {}
         self._gone_cpu_s, self._gone_disk_bytes = 0.0, 0
-        """Of orphans that ended. What the others used passes to the parent that waits for them."""
+        """What the orphans that have ended used. What other processes used passes to the parent that waits for them."""
 
     def sample(self, now: float) -> None:
         """Read every member again, add new descendants, and drop those that have gone."""
@@ -83,9 +83,9 @@ class ProcessTree:
         found = dict.fromkeys(pids)
         waiting = list(pids)
         while waiting:
-            fresh = [child for child in self._children.get(waiting.pop(), ()) if child not in found]
-            found.update(dict.fromkeys(fresh))
-            waiting += fresh
+            new = [child for child in self._children.get(waiting.pop(), ()) if child not in found]
+            found.update(dict.fromkeys(new))
+            waiting += new
         return sorted(found)
 
 

@@ -107,7 +107,8 @@ def _named_ids(readings: Sequence[GpuReading], text: str) -> list[str]:
     for name in map(str.strip, text.split(",")):
         if name.isdecimal():
             # A job's device cgroup hides the other GPUs, and CUDA then counts only those that are left.
-            found = every_id[int(name[:9]) :][:1]
+            index = int(name[:9])
+            found = every_id[index : index + 1]
         else:
             found = [each for each in every_id if name and each.startswith(name)]
         if len(found) != 1:

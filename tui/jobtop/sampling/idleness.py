@@ -1,13 +1,13 @@
 """For how long a rank has used no CPU."""
 
 IDLE_SHARE = 0.03
-"""Of one core. A process that only waits still wakes now and then, as for a heartbeat."""
+"""The most of one core that an idle process uses. One that only waits still wakes now and then, as for a heartbeat."""
 LIFELONG_IDLE_SHARE = 0.01
-"""One that has used no more than this since its start has been idle all along."""
+"""A process that has used no more than this share since its start has been idle all along."""
 _SHORTEST_S = 0.4
-"""CPU time is counted in hundredths of a second."""
+"""The least time that is measured over, since CPU time is counted in hundredths of a second."""
 _STEP_S = 5
-"""The result is rounded down to this, so that it is not news at every sample."""
+"""The result is rounded down to this, so that it does not change at every sample."""
 
 
 class IdleTimer:

@@ -17,13 +17,13 @@ from typing import Any
 from jobtop.sampling.gpu_device import GpuReading
 from jobtop.sampling.gpus import GpuMonitor, gpus_of_job, use_of
 from jobtop.sampling.idleness import IdleTimer
-from jobtop.sampling.procfs import overall_state, seconds_since_boot
+from jobtop.sampling.procfs import cpu_percent, overall_state, seconds_since_boot
 from jobtop.sampling.slurm_job import JobProcesses, Member, ranks_of
 from jobtop.sampling.time_spent import TimeTracker
 
 SILENCE_S = 8
 _FIRST_INTERVAL_S = 0.5
-"""CPU use takes two samples."""
+"""The time between the first two samples, which CPU use is measured over."""
 _FIRST_GPUS_WAIT_S = 1.5
 _REST_PER_WORK = 200
 """Sampling takes 0.5% of a core. Where samples cost more, they come less often."""
@@ -42,9 +42,10 @@ class _Tracked:
 
     def cpu_percent(self, age_s: float, cpu_s: float) -> float | None:
         last, self.last = self.last, (age_s, cpu_s)
-        if last is None or age_s - last[0] < 0.1:
+        if last is None:
             return None
-        return round(100 * max(0, cpu_s - last[1]) / (age_s - last[0]), 1)
+        last_age_s, last_cpu_s = last
+        return cpu_percent(cpu_s - last_cpu_s, age_s - last_age_s)
 
 
 class NodeSampler:

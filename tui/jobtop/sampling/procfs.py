@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 _CLOCK_BOOTTIME = 7
-"""Python has a name for it only from 3.7."""
+"""`time.CLOCK_BOOTTIME`, which Python has only from 3.7."""
+_SHORTEST_CPU_SPAN_S = 0.1
+"""The least time over which CPU use is worked out, since CPU time is counted in hundredths of a second."""
 _READ_BYTES = 16384
 _MEMORY = re.compile(rb"\nVmHWM:\s+(\d+) kB\nVmRSS:\s+(\d+).*?\nVmSwap:\s+(\d+)", re.DOTALL)
 _USER = re.compile(rb"\nUid:\s+(\d+)")
@@ -45,13 +47,13 @@ class ProcessReading(NamedTuple):
     uid: int | None
     is_kernel_thread: bool
     name: str
-    """Never the command line, which may hold secrets."""
+    """The program's name. Never the command line, which may hold secrets."""
     state: str
-    """Of the first thread that is still alive. `overall_state` asks them all."""
+    """The state of the first thread that is still alive. `overall_state` asks them all."""
     started_after_boot_s: float
     cpu_s: float
     reaped_cpu_s: float
-    """Of the children that it has waited for. The kernel adds their disk use to its own."""
+    """The CPU time of the children that it has waited for. The kernel adds their disk use to its own."""
     has_reaped: bool
     threads: int
     page_ins: int
@@ -77,6 +79,11 @@ class ProcessReading(NamedTuple):
 def seconds_since_boot() -> float:
     """Return the time on the clock that /proc gives start times by. It counts time spent suspended."""
     return time.clock_gettime(_CLOCK_BOOTTIME)
+
+
+def cpu_percent(cpu_s: float, elapsed_s: float) -> float | None:
+    """Return CPU time as a percent of one core, or None if too little time has passed to tell."""
+    return round(100 * max(0, cpu_s) / elapsed_s, 1) if elapsed_s >= _SHORTEST_CPU_SPAN_S else None
 
 
 def shows_our_pids() -> bool:

@@ -11,7 +11,7 @@ from jobtop.sampling.ranks import LAUNCHER_VARIABLES, find_rank
 SAMPLER_VARIABLE = "_JOBTOP_SAMPLER"
 """Marks the processes of any jobtop's sampler, which are not the job's own."""
 _JOB_VARIABLES = ("SLURM_JOB_ID", "SLURMD_NODENAME", "SLURM_CONF")
-"""slurmd sets all three. The last tells apart two clusters that share a machine, and number their jobs alike."""
+"""What slurmd sets for a job on a node. The last tells apart two clusters on one machine, whose job ids may match."""
 _VARIABLES = (*_JOB_VARIABLES, *LAUNCHER_VARIABLES, "SLURM_STEP_ID", "SLURM_PROCID", "CUDA_VISIBLE_DEVICES")
 _SPECIAL_STEPS = {"": "batch", "4294967291": "batch", "4294967290": "interactive", "4294967292": "extern"}
 _STEP_CGROUP = re.compile(rb"^\d+:[^:\n]*:(/.*?)/step_(\w+)", re.MULTILINE)
@@ -39,7 +39,7 @@ class JobProcesses:
         self._cgroup = own_cgroup and own_cgroup[1]
         self._members: dict[int, Member] = {}
         self._first_seen: dict[tuple[int, int], int] = {}
-        """By pid and inode, the number of the sample."""
+        """By pid and inode: the number of the sample that first listed the process."""
         self._sample_count = 0
 
     def sample(self) -> dict[int, Member]:
@@ -56,7 +56,8 @@ class JobProcesses:
             if old is not None and old.reading.started_after_boot_s != reading.started_after_boot_s:
                 old = None
             # A new name shows an exec, which may have brought new variables.
-            member = old if old and old.reading.name == reading.name else self._identify(reading) or old
+            is_unchanged = old is not None and old.reading.name == reading.name
+            member = old if is_unchanged else (self._identify(reading) or old)
             if member is not None and reading.state != "exited":
                 self._members[reading.pid] = member._replace(reading=reading)
         return self._members

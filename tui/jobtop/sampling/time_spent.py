@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 PERIOD_S = 60
 """The recent shares cover the present period of this length and the one before."""
 _SHORTEST_S = 0.15
-"""CPU time is counted in hundredths of a second."""
+"""The least time that is measured over, since CPU time is counted in hundredths of a second."""
 
 
 class TimeTracker:

@@ -20,14 +20,14 @@ from jobtop.sources.slurm import job_loader as slurm_loader
 from jobtop.sources.slurm.accounting import database
 from tests.events import rows, values
 from tests.servers import eventually, exported, installed, jobtop, relay
-from tests.sources.slurm.accounting_cluster import NOBODY, AccountingCluster
+from tests.sources.slurm.accounting_cluster import AccountingCluster
+from tests.sources.slurm.cluster import NOBODY, needs_root
 from tests.sshd import Sshd
 from tests.terminal import ESCAPE, JOBTOP, Terminal
 
 MIB = 2**20
 DAY_S = 86400
 SECRET = "hunter2"
-needs_root = pytest.mark.skipif(os.getuid() != 0, reason="acting as another user needs root")
 WORKER = """\
 import os, sys, time
 mib, cpu_s = (float(each.split(",")[int(os.environ["SLURM_PROCID"])]) for each in sys.argv[1:])
@@ -98,12 +98,6 @@ def cluster():
         cluster.wait_for(f"{jobs.half_done}_4", "RUNNING")
         cluster.move_back(jobs.old, 400 * DAY_S)
         yield cluster
-
-
-@pytest.fixture
-def slurm(cluster, home, monkeypatch):
-    monkeypatch.setenv("SLURM_CONF", cluster.env["SLURM_CONF"])
-    return cluster
 
 
 @pytest.fixture
@@ -275,7 +269,8 @@ def sacct_calls(monkeypatch):
     calls, execute = [], client.execute
 
     async def spy(command):
-        calls.extend([" ".join(command.argv)] * (command.argv[0] == "sacct"))
+        if command.argv[0] == "sacct":
+            calls.append(" ".join(command.argv))
         return await execute(command)
 
     monkeypatch.setattr(client, "execute", spy)

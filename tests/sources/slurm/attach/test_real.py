@@ -1,4 +1,4 @@
-"""Attaching to jobs that nobody instrumented, on a real Slurm, with ps and sacct as the judges."""
+"""Attaching to jobs that nobody instrumented, on a real Slurm, checked against ps and sacct."""
 
 import os
 import signal
@@ -22,10 +22,10 @@ from tests.events import rows, values
 from tests.nvml_stub import uuid
 from tests.servers import eventually, exported, jobtop, relay
 from tests.sources.slurm.accounting_cluster import AccountingCluster
+from tests.sources.slurm.cluster import NOBODY, needs_root
 from tests.sshd import Sshd
 from tests.terminal import ESCAPE, JOBTOP, Terminal
 
-NOBODY = 65534
 RANKS = """
 import os, time
 rank = int(os.environ["SLURM_PROCID"])
@@ -48,10 +48,9 @@ def cluster():
 
 
 @pytest.fixture
-def slurm(cluster, home, monkeypatch):
-    monkeypatch.setenv("SLURM_CONF", cluster.env["SLURM_CONF"])
-    yield cluster
-    cluster.cancel_all()
+def slurm(slurm):
+    yield slurm
+    slurm.cancel_all()
 
 
 def start_ranks(slurm):
@@ -216,7 +215,7 @@ def test_each_refusal_is_one_line_and_the_steps_still_show(slurm, tmp_path):
     assert "only a Slurm" in jobtop("export", "demo", "--job", "4160", "--attach", "--view", "jobs").stderr
 
 
-@pytest.mark.skipif(os.getuid() != 0, reason="acting as another user needs root")
+@needs_root
 def test_not_even_root_attaches_to_another_user_s_job(slurm):
     job = start_sleeping(slurm, f"--uid={NOBODY}")
     done = jobtop("export", "slurm", "--job", job, "--attach", "--view", "processes")

@@ -1,6 +1,5 @@
 """Why jobs wait, on a real Slurm with limits, with a job for each reason that it can give."""
 
-import os
 import re
 
 import orjson
@@ -14,7 +13,8 @@ from jobtop.sources.registry import open_source
 from jobtop.sources.slurm import client, commands
 from tests.events import values
 from tests.servers import eventually, exported, jobtop
-from tests.sources.slurm.accounting_cluster import NOBODY, AccountingCluster
+from tests.sources.slurm.accounting_cluster import AccountingCluster
+from tests.sources.slurm.cluster import NOBODY, needs_root
 from tests.terminal import JOBTOP, Terminal
 
 SETTINGS = (
@@ -154,12 +154,6 @@ def cluster():
         yield cluster
 
 
-@pytest.fixture
-def slurm(cluster, home, monkeypatch):
-    monkeypatch.setenv("SLURM_CONF", cluster.env["SLURM_CONF"])
-    return cluster
-
-
 def why(job):
     return orjson.loads(jobtop("why", job, "--format", "json").stdout)
 
@@ -185,7 +179,7 @@ def test_the_advised_time_limit_gets_a_job_in_before_maintenance(slurm):
     slurm.wait_until(lambda: slurm.recorded(job, "State", "-X") == ["COMPLETED"])
 
 
-@pytest.mark.skipif(os.getuid() != 0, reason="acting as another user needs root")
+@needs_root
 def test_another_users_dependency_is_followed_too(slurm):
     held = slurm.submit("true", "--hold", user=NOBODY)
     after = slurm.submit("true", "-d", f"afterok:{held}", user=NOBODY)

@@ -81,7 +81,7 @@ def test_a_long_wait_is_one_finding_and_only_an_obstacle_a_headline(site, job_id
         ("Dependency", "afterok:3(unfulfilled)", "waiting", "waits for 3, which waits for 1, which will never start"),
     ],
 )
-def test_a_dependency_is_in_vain_if_it_has_failed_or_needs_a_run_that_never_comes(
+def test_a_dependency_is_never_met_if_it_has_failed_or_needs_a_run_that_never_comes(
     site, reason, dependency, kind, words
 ):
     site.jobs = [

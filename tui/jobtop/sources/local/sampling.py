@@ -1,7 +1,6 @@
 """Samples this machine: its processes through /proc on Linux, and all else through psutil."""
 
 import os
-import pwd
 import socket
 import time
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import NamedTuple
 import psutil
 
 from jobtop.sampling import procfs
+from jobtop.sampling.users import user_name
 
 _LONGEST_NAME = 15
 """Linux cuts a process's name at this many bytes."""
@@ -24,7 +24,7 @@ class ProcessSample(NamedTuple):
     pid: int
     group: int
     name: str
-    """Never the command line, which may hold secrets."""
+    """The program's name. Never the command line, which may hold secrets."""
     user: str | None
     status: str
     start_clock: float
@@ -127,10 +127,7 @@ def _full_name(pid: int, name: str) -> str:
 
 @cache
 def _user_name(uid: int) -> str:
-    try:
-        return _as_text(pwd.getpwuid(uid).pw_name)
-    except KeyError:
-        return str(uid)
+    return user_name(uid) or str(uid)
 
 
 def _read_psutil() -> Iterator[ProcessSample]:

@@ -12,9 +12,9 @@ from jobtop.sources.local.translator import HostTranslator
 from jobtop.sources.plugin_bases import PolledSource
 
 _FIRST_INTERVAL_S = 0.2
-"""CPU use takes two samples. This is long enough to measure it, and short enough not to be waited for."""
+"""The time between the first two samples: long enough to measure CPU use, and too short to be noticed."""
 _FIRST_GPUS_WAIT_S = 2.5
-"""An export ends with the first poll, and a driver that was unloaded is slow to start."""
+"""How long the first poll waits for the GPUs. An export ends with it, and an unloaded driver is slow to start."""
 
 
 class LocalSource(PolledSource):

@@ -8,6 +8,7 @@ from jobtop.model.exchanges.slow_thresholds import NEVER_SLOW_S
 from jobtop.protocol.events import Event, Exchange, Job, Node, Process, SourceEvent, TimeSpent, replace
 from jobtop.sampling.gpu_device import GpuReading
 from jobtop.sampling.gpus import use_of
+from jobtop.sampling.procfs import cpu_percent
 from jobtop.sampling.time_spent import TimeTracker
 from jobtop.sources.local.gpus import find_owners
 from jobtop.sources.local.sampling import HIDDEN, HostSample, ProcessSample
@@ -15,10 +16,10 @@ from jobtop.sources.local.sampling import HIDDEN, HostSample, ProcessSample
 BUSY_CORES = 0.5
 """The host counts as busy from this much CPU use."""
 KEEP_ENDED_S = 600
-"""A login node ends processes by the thousand, so only the recent ones stay."""
+"""How long a process stays listed after its end. A login node ends them by the thousand."""
 _HIDING_NOTE = "Other users' processes are hidden (hidepid)"
 _ROUTINE_STATES = {"node": ("free", "busy"), "process": (*ROUTINE_PROCESS_STATES, "exited")}
-"""The host's state follows its load. A process's exit has no known outcome, and is in the exchange log already."""
+"""The states that make no change: the host's follows its load, and a process's exit is an exchange already."""
 
 
 def _exchange_id(process: ProcessSample) -> str:
@@ -37,7 +38,7 @@ class HostTranslator:
         self._previous = first
         self._live: dict[int, ProcessSample] = {}
         self._started: dict[int, float] = {}
-        """By pid. Worked out once, so that a row keeps its start when the time is set."""
+        """Start times by pid. Each is worked out once, so that a row keeps its start when the time is set."""
         self._peak_rss: dict[int, int] = {}
         self._ended: deque[tuple[float, ProcessSample]] = deque()
         self._times: dict[tuple[int, float], TimeTracker] = {}
@@ -47,12 +48,7 @@ class HostTranslator:
     def events(self, sample: HostSample, gpus: Sequence[GpuReading] = ()) -> list[Event]:
         """Return the events for a new sample: all that is live, and what has ended or expired since the last."""
         live = {process.pid: process for process in sample.processes}
-        self._started = {
-            pid: self._started[pid]
-            if self._is_known(process)
-            else sample.sampled_at - (sample.clock - process.start_clock)
-            for pid, process in live.items()
-        }
+        self._started = {pid: self._start_time(process, sample) for pid, process in live.items()}
         self._track_time(sample)
         note = _HIDING_NOTE if sample.hides_processes else None
         events: list[Event] = [
@@ -66,6 +62,11 @@ class HostTranslator:
         ]
         self._previous, self._live = sample, live
         return list(_with_gpus(events, gpus, live)) if gpus else events
+
+    def _start_time(self, process: ProcessSample, sample: HostSample) -> float:
+        if self._is_known(process):
+            return self._started[process.pid]
+        return sample.sampled_at - (sample.clock - process.start_clock)
 
     def _track_time(self, sample: HostSample) -> None:
         before, self._times = self._times, {}
@@ -171,7 +172,7 @@ class HostTranslator:
             used_s, elapsed_s = process.cpu_s, clock - process.start_clock
         else:
             return None
-        return round(100 * max(0, used_s) / elapsed_s, 1) if elapsed_s >= 0.1 else None
+        return cpu_percent(used_s, elapsed_s)
 
     def _start_exchanges(self, live: dict[int, ProcessSample], host: str) -> Iterator[Exchange]:
         for process in sorted(live.values(), key=lambda process: process.start_clock):

@@ -1,7 +1,6 @@
 """The environment that Slurm's commands run in, and the cluster that it chooses."""
 
 import os
-import pwd
 import re
 
 _CHANGES_OUTPUT = re.compile(r"S(QUEUE|INFO|STAT|ACCT|DIAG|CONTROL|PRIO)_.*|SLURM_(CLUSTERS|DEBUG_FLAGS|JSON|YAML)")
@@ -25,14 +24,6 @@ def cluster_note() -> str | None:
     if set(_named_clusters()) <= {chosen}:
         return None
     return f"of SLURM_CLUSTERS, only {chosen or 'the local cluster'} is shown"
-
-
-def own_user_name() -> str:
-    """Return the name of the user whose jobs `squeue --me` lists."""
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return str(os.getuid())
 
 
 def command_environment(*, local: bool = False, time_mark: str = "") -> dict[str, str]:

@@ -13,13 +13,13 @@ from typing import NamedTuple
 from jobtop.errors import SourceError
 from jobtop.protocol.events import Event, replace
 from jobtop.protocol.requests import Loaded, LoadJobs
+from jobtop.sampling.users import own_user_name
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import to_plain_data
 from jobtop.sources.slurm.accounting.database import Database, NoAccounting, WindowRefused, split_into_queries
 from jobtop.sources.slurm.accounting.jobs import RecordedJob
 from jobtop.sources.slurm.accounting.log_search import named_logs, search_logs
 from jobtop.sources.slurm.accounting.records import ListedRun
-from jobtop.sources.slurm.environment import own_user_name
 from jobtop.sources.slurm.field_parsers import parse_int
 from jobtop.sources.slurm.job_ids import job_number, numbers_by_name, numbers_of, records_with_numbers
 from jobtop.sources.slurm.jobs import is_finished

@@ -10,12 +10,13 @@ from math import inf
 from jobtop.errors import SourceError
 from jobtop.protocol.events import Event, Exchange, Job, SourceEvent
 from jobtop.protocol.framing import Batch
+from jobtop.sampling.users import own_user_name
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import Budget, Poll, to_plain_data
 from jobtop.sources.slurm import commands
 from jobtop.sources.slurm.attach.manager import AttachmentManager
 from jobtop.sources.slurm.client import EarlyCommand, SlurmClient, SlurmCommand
-from jobtop.sources.slurm.environment import cluster_note, own_user_name
+from jobtop.sources.slurm.environment import cluster_note
 from jobtop.sources.slurm.gpu_allocations import GpuAllocations
 from jobtop.sources.slurm.job_ids import numbers_by_name, numbers_of, records_with_numbers
 from jobtop.sources.slurm.job_lister import JobLister, JobListing

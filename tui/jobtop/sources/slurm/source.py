@@ -8,13 +8,14 @@ from jobtop.errors import BadAddress, SourceError
 from jobtop.protocol.events import SourceEvent, Sync
 from jobtop.protocol.framing import Batch, to_raw
 from jobtop.protocol.requests import Attach, Detach, Loaded, LoadJobs, ReadScript, RequestError
+from jobtop.sampling.users import own_user_name
 from jobtop.sources.base import Source, SourceOptions
 from jobtop.sources.merge import merge_batches
 from jobtop.sources.polling import WATCH_AND_REFRESH, run_polls
 from jobtop.sources.request_handlers import handles
 from jobtop.sources.slurm import commands
 from jobtop.sources.slurm.client import EarlyCommand
-from jobtop.sources.slurm.environment import chosen_cluster, cluster_note, own_user_name
+from jobtop.sources.slurm.environment import chosen_cluster, cluster_note
 from jobtop.sources.slurm.poller import SlurmPoller
 from jobtop.sources.sync_events import opening_events
 

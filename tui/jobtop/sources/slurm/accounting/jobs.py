@@ -1,12 +1,12 @@
 """Turns sacct's rows into jobs, and their steps and earlier runs into processes."""
 
-import pwd
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from msgspec import Struct
 
 from jobtop.protocol.events import ABSENT, MAX_ID_CHARS, EarlierRun, Job, Phase, Process, replace
+from jobtop.sampling.users import user_name
 from jobtop.sources.slurm.accounting.records import AccountingRecord, has_ended, state_of
 from jobtop.sources.slurm.accounting.submit_line import SubmitOptions, parse_submit_options
 from jobtop.sources.slurm.accounting.usage import RecordedStep, recorded_step, resources_used
@@ -205,10 +205,7 @@ def _reason(run: AccountingRecord) -> str | None:
 
 @lru_cache(maxsize=256)
 def _user_name(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except (KeyError, OverflowError):
-        return f"uid {uid}"
+    return user_name(uid) or f"uid {uid}"
 
 
 def _memory_kill(job: Job, steps: list[RecordedStep]) -> str | None:

@@ -8,9 +8,10 @@ from jobtop.errors import SourceError
 from jobtop.protocol.events import Event, Process, SourceEvent
 from jobtop.protocol.framing import Batch
 from jobtop.protocol.requests import Loaded
+from jobtop.sampling.users import own_user_name
 from jobtop.sources.base import Batches
 from jobtop.sources.poll_requests import PollRequests
-from jobtop.sources.slurm.environment import chosen_cluster, own_user_name
+from jobtop.sources.slurm.environment import chosen_cluster
 from jobtop.sources.slurm.job_ids import numbers_by_name, records_with_numbers
 from jobtop.sources.slurm.jobs import is_finished, job_state
 from jobtop.sources.slurm.queue import JobQueue
