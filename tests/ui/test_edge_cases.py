@@ -39,7 +39,7 @@ async def test_the_palette_survives_a_tiny_screen(dashboard):
             await user.pilot.resize_terminal(width, 8)
         await user.press("escape", "ctrl+p")
         await user.pilot.resize_terminal(80, 24)
-        await user.sees("Search for commands", "Key:")
+        await user.sees("Search for commands", "What failed")
 
 
 async def test_the_palette_ignores_a_click_on_a_place_that_a_resize_has_taken_away(dashboard):

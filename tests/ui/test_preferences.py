@@ -31,7 +31,8 @@ async def test_a_partial_theme_of_the_users_own_works(dashboard, config_folder, 
     (config_folder / "themes" / "mine.toml").write_text(text)
     async with dashboard(theme="mine") as user:
         await user.sees("SLOW")
-        assert all(user.app.context.palette.style(f"cursor {role}") for role in ROLE_DEFAULTS.keys() - {"cursor"})
+        style = user.app.context.palette.style
+        assert [role for role in ROLE_DEFAULTS.keys() - {"cursor"} if style(f"cursor {role}") == style(role)] == []
 
 
 async def test_the_palette_switches_themes(dashboard):
@@ -53,7 +54,7 @@ async def test_ascii_mode_draws_nothing_else(dashboard):
             (["3", "enter"], "Processes"),
             (["?"], "Keys"),
             (["escape", "e"], "Export processes"),
-            (["escape", "ctrl+p"], "Key:"),
+            (["escape", "ctrl+p"], "Keys:"),
         ):
             await user.press(*keys)
             await user.sees(heading)

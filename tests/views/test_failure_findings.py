@@ -195,7 +195,7 @@ def test_a_failure_reaches_the_headlines_at_once_and_a_job_that_ends_leaves_them
 
 
 def test_in_a_storm_of_failures_the_headlines_rest(monkeypatch):
-    monkeypatch.setattr("jobtop.views.findings.headlines._NEWS_BURST_S", 0)
+    monkeypatch.setattr("jobtop.views.findings.headlines._EARLY_SEARCHES_S", 0)
     monkeypatch.setattr("jobtop.views.findings.headlines._FAILURE_THROTTLE.rest_per_work", 1e9)
     fleet = fold(running(), running("43"))
     listing = listing_of(HEADLINES, parse_query(""), Sort())

@@ -99,7 +99,7 @@ def test_a_kill_at_a_limit_gets_more_of_that_and_less_of_nothing():
     assert advice(job("7", state="failed", exceeded="time", time_limit_s=600)) == ["--time=0:20:00"]
 
 
-def test_an_array_goes_by_its_hungriest_task_and_only_when_it_is_whole():
+def test_an_array_goes_by_its_most_demanding_task_and_only_when_it_is_whole():
     tasks = run("7_0", peak=GIB, cores=3), run("7_1", peak=7 * GIB), run("7_2", elapsed_s=2 * HOUR)
     assert advice(*array(*tasks)) == ["--mem=9G --time=3:00:00 -c 4"]
     assert advice(*array(*tasks, total=4)) == advice(*array(*tasks, state="running")) == []

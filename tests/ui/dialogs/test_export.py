@@ -11,6 +11,8 @@ import pytest
 
 from jobtop.export.catalog import FORMATS
 from jobtop.export.files import write_atomically
+from jobtop.recording.recorder import Recorder
+from jobtop.recording.rotation import RotatingFile
 from jobtop.ui.panes.export import PaneExport
 from jobtop.views.jobs import JOBS
 from tests.events import ODD_NAMES, job, process, small_cluster
@@ -113,6 +115,18 @@ async def test_it_asks_before_overwriting(dashboard):
         await user.press("enter", "y")
         await user.sees("Saved")
     assert "train" in Path("a.csv").read_text()
+
+
+async def test_it_refuses_to_overwrite_its_own_recording_by_any_name(dashboard):
+    async with dashboard() as user:
+        files = RotatingFile(Path("night.jsonl"), rotation=None, may_overwrite=False, is_private=lambda: False)
+        user.app.context.recorder = Recorder(user.app.session, files)
+        Path("link").symlink_to("night.jsonl")
+        for name in ("night.jsonl", "link"):
+            await user.press("e", *name, "enter")
+            await user.sees("is recording to that file", but_not=["Overwrite"])
+            await user.press("escape")
+        files.close()
 
 
 async def test_a_failure_stays_in_the_dialog(dashboard):

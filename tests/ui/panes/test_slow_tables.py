@@ -7,7 +7,7 @@ import time
 import pytest
 
 from jobtop.timing.throttle import Throttle
-from jobtop.ui.panes import nodes, table
+from jobtop.ui.panes import nodes
 from jobtop.ui.widgets import listing_updater as updater
 from jobtop.views.base.listing import Listing
 from jobtop.views.base.standard_listing import StandardListing
@@ -51,7 +51,7 @@ async def test_keys_during_a_long_sort_block_nothing_and_then_act_on_the_sorted_
 
 
 async def test_a_table_that_lags_says_so_until_it_has_caught_up(dashboard, server, gate, monkeypatch):
-    monkeypatch.setattr(table, "_NOTABLE_LAG_S", 0.01)
+    monkeypatch.setattr("jobtop.ui.panes.listing._NOTABLE_LAG_S", 0.01)
     async with dashboard(JOBS) as user:
         await user.sees("3 jobs", but_not=["behind"], pane="jobs")
         gate.is_shut = True

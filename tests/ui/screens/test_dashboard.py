@@ -79,7 +79,7 @@ async def test_an_exchange_opens_into_details_and_those_into_its_job(dashboard):
 async def test_the_filter_applies_as_it_is_typed_and_escape_drops_it(dashboard):
     async with dashboard() as user:
         await user.press("/", *"42")
-        await user.sees("train", "2 lit", but_not=["index", "Fetch"])
+        await user.sees("train", "2 highlighted", but_not=["index", "Fetch"])
         await user.press("0", "enter")
         await user.sees("index", "filter 420", but_not=["train"])
         await user.press("/", "escape")
@@ -88,9 +88,9 @@ async def test_the_filter_applies_as_it_is_typed_and_escape_drops_it(dashboard):
 
 async def test_the_map_follows_a_filter_on_time_as_time_passes(dashboard, server):
     async with dashboard([node("a", "busy", 0), node("a", "down", 10), tick(20)], query="for<1m") as user:
-        await user.sees("1 lit")
+        await user.sees("1 highlighted")
         server.send(tick(100))
-        await user.sees("0 lit")
+        await user.sees("none match the filter")
 
 
 async def test_an_incident_saved_from_a_nodes_jobs_opens_on_that_node_of_that_source(dashboard):
@@ -203,7 +203,7 @@ async def test_zoom_tab_help_and_the_palette(dashboard):
         await user.sees("1 Nodes", but_not=["2 Activity", "3 Jobs"])
         assert len(user.pane("nodes").splitlines()) == 43
         await user.press("escape", "?")
-        await user.sees("Filter as you type", "job:42,43")
+        await user.sees("What failed, and why?", "Filter as you type")
         await user.press("escape", "ctrl+p", *"Pause the")
         await user.sees("Key: space")
         await user.press("enter")

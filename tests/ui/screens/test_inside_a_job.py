@@ -65,6 +65,15 @@ async def test_a_server_that_cannot_attach_costs_one_line(dashboard):
         await user.sees("cannot attach to job 42: ", "p0")
 
 
+async def test_the_footer_offers_to_detach_while_attached(dashboard, server):
+    async with dashboard(cluster(accepts=["attach"]), query="42") as user:
+        await user.sees("train")
+        await user.press("enter")
+        await user.sees("A attach")
+        server.send(event("source", 601, attached=["42"]))
+        await user.sees("A detach", but_not=["A attach"])
+
+
 async def test_on_a_short_screen_an_attached_job_s_processes_get_the_room_of_the_charts_and_the_log(dashboard):
     ranks = [process("43", f"0:{rank}", parent="0", cpu_percent=9, rss_bytes=9) for rank in range(8)]
     events = [*cluster(attached=["43"]), job("43", log_files=["/none"]), *ranks]

@@ -2,16 +2,13 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual import events
-from textual.app import SystemCommand
 from textual.binding import Binding, BindingType
-from textual.markup import escape
-from textual.screen import Screen
 from textual.theme import Theme
 from textual.worker import WorkerError
 
@@ -33,9 +30,9 @@ from jobtop.ui.screens.dashboard import DashboardScreen
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.ui.startup import (
     apply_grouping,
-    apply_own_words,
     follow_relay_pasts,
     go_to_start_position,
+    reparse_filter,
     warn_of_missing_history,
 )
 from jobtop.ui.terminal.app import TerminalApp, is_terminal_idle
@@ -51,7 +48,6 @@ if TYPE_CHECKING:
 FIRST_DATA_WAIT_S = 0.7
 """How long the first drawing waits for data. On a slow link, an empty screen first would delay the full one."""
 _BUSY_TERMINAL_RETRY_S = 0.02
-_NOT_IN_PALETTE = ("up", "down", "left", "right", "page_up", "page_down", "palette")
 
 
 class JobtopApp(TerminalApp, inherit_bindings=False):
@@ -139,7 +135,7 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         self.run_worker(self.context.playback.run(self._show_playback_position, self._warn))
         assert isinstance(self.screen, MonitorScreen)
         if self._query.text:
-            self.run_worker(apply_own_words(self.screen))
+            self.run_worker(reparse_filter(self.screen))
         self.run_worker(go_to_start_position(self.screen, self._at, self.input_queue))
         # After the first frame, which it must not hold up.
         self.call_after_refresh(self.run_worker, partial(self._loader.run, with_error_lines=True))
@@ -160,12 +156,12 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         def is_loading() -> bool:
             return any(cluster.syncing - cluster.synced for cluster in clusters)
 
-        def has_news() -> bool:
+        def has_progressed() -> bool:
             return progress() != shown or not is_loading()
 
         while is_loading():
             shown = progress()
-            await self.session.until(has_news, None)
+            await self.session.until(has_progressed, None)
             while not self._redraw(has_changed=True):
                 await asyncio.sleep(_BUSY_TERMINAL_RETRY_S)
 
@@ -200,12 +196,20 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         return True
 
     def action_command_palette(self) -> None:
+        from jobtop.ui.screens.commands import Command, commands_of, search
         from jobtop.ui.terminal.command_palette import CommandPaletteScreen
 
-        if isinstance(self.screen, MonitorScreen):
-            # The palette lists the keys of what has the focus.
-            self.screen.filtering.close_bar()
-            self.push_screen(CommandPaletteScreen())
+        if not isinstance(self.screen, MonitorScreen):
+            return
+        # The palette runs the keys of what has the focus.
+        self.screen.filtering.close_bar()
+        commands = commands_of(self.screen)
+        for theme in load_all_themes()[0]:
+            run = partial(self._use_theme, theme)
+            commands.append(Command(f"Theme: {theme.name}", "Until jobtop ends", run, keywords="colors colours"))
+        self.push_screen(
+            CommandPaletteScreen(lambda text: [(each.title, each.help, each.run) for each in search(commands, text)])
+        )
 
     def queue_input(self, event: UserInput) -> None:
         is_mouse = isinstance(event, events.MouseEvent)
@@ -229,20 +233,6 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         if hasattr(self, "context"):
             self.context.palette = Palette(variables)
         return variables
-
-    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        # An action with several keys has a binding for each, and is listed once.
-        by_action = {active.binding.id: active for active in screen.active_bindings.values()}
-        for node, binding, *_ in by_action.values():
-            if binding.id and binding.id not in _NOT_IN_PALETTE:
-                run = partial(self.run_action, binding.action, node)
-                yield SystemCommand(ACTIONS[binding.id].help, f"Key: {escape(self.context.key_label(binding.id))}", run)
-        if isinstance(screen, MonitorScreen):
-            from jobtop.ui.navigation import view_commands
-
-            yield from view_commands(screen)
-        for theme in load_all_themes()[0]:
-            yield SystemCommand(f"Theme: {escape(theme.name)}", "Until jobtop ends", partial(self._use_theme, theme))
 
     def _use_theme(self, theme: Theme) -> None:
         self._theme = theme

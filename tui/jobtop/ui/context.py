@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 from textual.theme import Theme
 
+from jobtop.config.keymap import ACTIONS
 from jobtop.history.playback import Playback
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import Job
 from jobtop.session import Session
-from jobtop.ui.bindings import KeyTable, format_key_label
+from jobtop.ui.bindings import NO_KEY, KeyTable, format_key_label
 from jobtop.ui.theme.palette import Palette
 from jobtop.views.base.columns import Column, Entry
 
@@ -74,7 +75,7 @@ class UiContext:
         self._job_notices = self._job_notices or JobNotices(self.live_fleet)
         return self._job_notices
 
-    def job_news(self) -> list[str]:
+    def new_job_notices(self) -> list[str]:
         """Return what there is to tell of those jobs since the last call."""
         if (notices := self._job_notices) is None:
             return []
@@ -89,5 +90,6 @@ class UiContext:
         return self._job_notices is not None and self._job_notices.is_chosen(job.cluster.name, job.record.id)
 
     def key_label(self, action: str) -> str:
-        """Return an action's main key, as hints show it."""
-        return format_key_label(self.preferences.keys[action][0])
+        """Return an action's main key, as hints show it. For an action with none, it is the way through the palette."""
+        key = self.preferences.keys[action][0]
+        return f"{self.key_label('palette')} {ACTIONS[action].hint}" if key == NO_KEY else format_key_label(key)

@@ -1,24 +1,18 @@
-"""Opens the screen or dialog for each destination, and offers every view in the command palette."""
+"""Opens the screen or dialog for each destination."""
 
-from collections.abc import Iterator
 from functools import partial
-from typing import Any, assert_never
-
-from textual.app import SystemCommand
-from textual.markup import escape
+from typing import assert_never
 
 from jobtop.query.terms import Query, exactly
 from jobtop.ui import destinations
 from jobtop.ui.dialogs.details import DetailsDialog
-from jobtop.ui.panes.table import TablePane
+from jobtop.ui.panes.listing import ListingPane
 from jobtop.ui.screens.actions.past_moment import go_to_past_moment
 from jobtop.ui.screens.base import PaneScreen
 from jobtop.ui.screens.job import JobScreen, TasksScreen
 from jobtop.ui.screens.latency import LatencyScreen
 from jobtop.ui.screens.view import ViewScreen
 from jobtop.views.base.filters import member_query, selection_for
-from jobtop.views.base.view import View
-from jobtop.views.catalog import VIEWS
 from jobtop.views.jobs import JOBS
 from jobtop.views.nodes import NODES
 from jobtop.views.states import state_name
@@ -58,16 +52,6 @@ def navigate(origin: PaneScreen, destination: destinations.Destination) -> None:
             assert_never(destination)
 
 
-def view_commands(origin: PaneScreen) -> Iterator[SystemCommand]:
-    """Yield a palette command for each view in the catalog, which opens it under the current filter."""
-    for view in VIEWS.values():
-        yield SystemCommand(f"View: {escape(view.name)}", "As a table", partial(_open_view, origin, view))
-
-
-def _open_view(origin: PaneScreen, view: View[Any]) -> None:
-    origin.app.push_screen(ViewScreen(origin.context, view, origin.filter))
-
-
 def _nodes_screen(origin: PaneScreen, state: str) -> ViewScreen:
     context, query = origin.context, origin.filter
     if state == "total":
@@ -81,7 +65,7 @@ def _show_other_pane(screen: PaneScreen, destination: destinations.OtherPane) ->
     if pane is None:
         return
     screen.set_filter(destination.filter)
-    if destination.row_key is not None and isinstance(pane, TablePane):
+    if destination.row_key is not None and isinstance(pane, ListingPane):
         pane.select_row(destination.row_key)
     screen.show_pane(pane)
 

@@ -40,7 +40,7 @@ class Notifier:
             await asyncio.Future()
 
     def _notify_of_jobs(self) -> None:
-        if news := "; ".join(self._context.job_news()):
+        if news := "; ".join(self._context.new_job_notices()):
             self._show(news, "bold accent")
             self._send_notice(news)
 

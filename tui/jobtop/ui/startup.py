@@ -1,4 +1,4 @@
-"""Where the app opens: at `--at`, or at the moment and screen that an incident file was saved from."""
+"""What the app does once its sources have answered: it applies the options, and an incident file's bookmark."""
 
 from functools import partial
 
@@ -58,7 +58,7 @@ async def warn_of_missing_history(screen: MonitorScreen, loader: JobLoader) -> N
         screen.footer.show_message(note, "warning")
 
 
-async def apply_own_words(screen: MonitorScreen) -> None:
+async def reparse_filter(screen: MonitorScreen) -> None:
     """Parse `--filter` again once the sources have given the words that it uses. Until then, say what is unknown."""
     session, early = screen.context.session, screen.filter
 

@@ -8,7 +8,8 @@ from jobtop.model.activity import WINDOWS, Utilization, sum_utilization
 from jobtop.views.base.columns import AGE, PERCENT, TEXT, Column
 from jobtop.views.base.dependencies import NODE_TABLES_AND_CLOCKS
 from jobtop.views.base.notes import eviction_notes
-from jobtop.views.base.view import Selection, View
+from jobtop.views.base.view import EmptyReason, Selection, View
+from jobtop.views.base.words import word_for
 
 _MIN_COVERED_SHARE = 0.9
 """A window survives an outage for the rest of it. Else one reconnection would blank the longest for 15 minutes."""
@@ -47,6 +48,11 @@ def _inactive_percent(row: WindowRow) -> float | None:
     return None if row.usage.active_percent is None else 100 - row.usage.active_percent
 
 
+def _why_empty(selection: Selection) -> EmptyReason:
+    nodes = word_for("node", selection.clusters).plural
+    return EmptyReason(f"No {nodes}.", "The chart shows how busy they are, once a source reports some.")
+
+
 ACTIVITY: View[WindowRow] = View(
     "activity",
     [
@@ -63,6 +69,9 @@ ACTIVITY: View[WindowRow] = View(
     scope="nodes",
     is_complete_after_sync=False,
     is_filtered=False,
+    summary="How busy the nodes were over the last minutes",
+    keywords="load utilization chart graph",
+    why_empty=_why_empty,
     noun=("window", "windows"),
     limit_notes=eviction_notes("nodes"),
 )

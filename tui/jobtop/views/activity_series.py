@@ -58,6 +58,6 @@ def _notes(step_s: int, fleet: Fleet, rows: Sequence[StepRow]) -> Iterator[str]:
     elif step_s % 3600:
         kept_s, advice = 60 * HISTORY_MINUTES, "a step of whole hours goes further back"
     else:
-        kept_s, advice = 3600 * HISTORY_HOURS, "--at gives an earlier stretch"
+        kept_s, advice = 3600 * HISTORY_HOURS, "--at gives an earlier period"
     if any(cluster.activity.seen_s > kept_s + step_s for cluster in fleet.clusters.values()):
         yield f"only the last {format_age(kept_s)} are kept; {advice}"

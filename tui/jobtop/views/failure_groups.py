@@ -13,7 +13,7 @@ from jobtop.text.plurals import pluralize
 from jobtop.text.sorting import natural_key
 from jobtop.views.base.columns import NAMES, NODE_NAMES, NUMBER, TEXT, Column, attribute_column
 from jobtop.views.base.dependencies import JOB_TABLES
-from jobtop.views.base.view import Selection, View
+from jobtop.views.base.view import EmptyReason, Selection, View
 from jobtop.views.syntax import syntax_of
 
 _NUMBER = re.compile(r"(?:0x[0-9a-f]+|[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?)(?: ?[kmgt]i?b)?", re.IGNORECASE)
@@ -48,9 +48,8 @@ def group_failures(cluster: Cluster, job_id: str, failed: Sequence[Job]) -> list
     members: dict[object, list[Job]] = {}
     for task in sorted(failed, key=lambda task: (len(task.id), task.id)):
         error = task.last_error and _NUMBER.sub("0", task.last_error)
-        members.setdefault((cause_of(task), task.exit, error, (task.node_failed and task.nodes) or None), []).append(
-            task
-        )
+        failed_nodes = task.nodes if task.node_failed and task.nodes else None
+        members.setdefault((cause_of(task), task.exit, error, failed_nodes), []).append(task)
     groups = [
         FailureGroup(
             source=cluster.name,
@@ -99,6 +98,11 @@ FAILURES: View[FailureGroup] = View(
     depends_on=JOB_TABLES,
     scope="jobs",
     notes=_notes,
+    summary="Each array's failed tasks, grouped by cause",
+    keywords="error resubmit retry",
+    why_empty=lambda selection: EmptyReason(
+        "No array has failed tasks.", advice="In Jobs, {filter} `is:failed` lists the other failed jobs."
+    ),
     row_title="Failed tasks",
     noun=("cause", "causes"),
 )

@@ -8,6 +8,7 @@ from jobtop.query.matchers import match_field
 from jobtop.text.sorting import natural_key
 from jobtop.views.base.columns import (
     AGE,
+    DETAIL,
     FLAG,
     NUMBER,
     PERCENT,
@@ -22,6 +23,7 @@ from jobtop.views.base.columns import (
 from jobtop.views.base.dependencies import JOB_AND_PROCESS_TABLES, NODE_TABLES
 from jobtop.views.base.fields import condition_field
 from jobtop.views.base.view import Selection, View
+from jobtop.views.inside_job import no_samples
 from jobtop.views.job_gpus import GpuRow, gpus_of
 
 
@@ -38,7 +40,9 @@ def _order(row: GpuRow) -> str:
     return f"{row.has_ended}\0{place}\0{row.gpu['id']}\0{natural_key(row.job or '')}"
 
 
-def _gpu_column(field: str, title: str, unit: Unit, priority: int = 9, *, is_reason: bool = False) -> Column[GpuRow]:
+def _gpu_column(
+    field: str, title: str, unit: Unit, priority: int = DETAIL, *, is_reason: bool = False
+) -> Column[GpuRow]:
     return Column(field, title, unit, lambda row: row.gpu.get(field), priority, is_recorded=True, is_reason=is_reason)
 
 
@@ -83,6 +87,9 @@ GPUS: View[GpuRow] = View(
     depends_on=_depends_on,
     scope="processes",
     filter_fields=[condition_field({"finished": match_field("ended", bool), "stale": match_field("stale", bool)})],
+    summary="Each GPU that is measured: how busy it is, and its memory",
+    keywords="nvidia-smi nvtop device idle",
+    why_empty=no_samples("No GPUs measured."),
     title="GPUs",
     row_title="GPU",
     noun=("GPU", "GPUs"),

@@ -35,10 +35,14 @@ class SourceProblem(Struct, frozen=True):
     age_s: float = 0
     is_partial: bool = False
     """Whether the source broke off before it had listed everything once."""
+    is_connecting: bool = False
+    """Whether a source that is loading has yet to answer at all."""
 
     @property
     def label(self) -> str:
         """The problem in a word or two, such as `stale 5m`."""
+        if self.is_connecting:
+            return "connecting"
         if self.is_partial:
             return f"partial, stale {format_age(self.age_s)}" if self.age_s else "partial"
         return {"stale": f"stale {format_age(self.age_s)}", "forbidden": "no access"}.get(self.kind, self.kind)
@@ -93,7 +97,7 @@ def source_problems(fleet: Fleet, clusters: Sequence[Cluster], scope: Scope | No
         if stream.clusters:
             continue
         if stream.link is None:
-            found.append(SourceProblem(stream.name, "loading"))
+            found.append(SourceProblem(stream.name, "loading", is_connecting=True))
         elif stream.link.state == "forbidden":
             found.append(SourceProblem(stream.name, "forbidden", stream.link.reason))
         elif stream.link.state != "up":

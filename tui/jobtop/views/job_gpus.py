@@ -47,6 +47,11 @@ class GpuUse(Struct, frozen=True):
     """Whether only some of them were measured."""
 
 
+def may_idle(job: Job) -> bool:
+    """Return whether it is normal for a job to hold resources and do nothing, as a service or a reservation does."""
+    return job.kind in ("service", "reservation")
+
+
 def gpus_of(cluster: Cluster, job: Job) -> list[GpuRow]:
     """Return a job's GPUs, each once. Where several processes report one, a current report wins."""
     rows: dict[tuple[str | None, str], GpuRow] = {}

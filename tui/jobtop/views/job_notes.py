@@ -12,7 +12,7 @@ from jobtop.text.units import format_time
 from jobtop.views.base.columns import Entry
 from jobtop.views.failures import commonest, failure_summary
 from jobtop.views.job_cache import JobCache
-from jobtop.views.job_gpus import gpus_of
+from jobtop.views.job_gpus import gpus_of, may_idle
 
 
 def note_of(entry: Entry[Job]) -> str | None:
@@ -36,7 +36,8 @@ def _short_wait(job: Job) -> str | None:
     """Return the first clause of why a job waits."""
     if not job.wait or end_of(job) is not None or not (explanation := job.wait.get("explanation")):
         return None
-    return "never starts: " * job.wait.get("never_starts", False) + explanation.partition("; ")[0]
+    clause = explanation.partition("; ")[0]
+    return f"never starts: {clause}" if job.wait.get("never_starts") else clause
 
 
 def trouble_of(entry: Entry[Job]) -> str | None:
@@ -71,7 +72,7 @@ def _gpu_trouble(cluster: Cluster, job: Job) -> str | None:
     rows = [row for row in gpus_of(cluster, job) if row.is_current]
     if warning := next(filter(None, (row.gpu.get("warning") for row in rows)), None):
         return f"GPU: {warning}"
-    idle = 0 if job.kind in ("service", "reservation") else sum(row.is_idle for row in rows)
+    idle = 0 if may_idle(job) else sum(row.is_idle for row in rows)
     return f"{pluralize(idle, 'GPU')} idle" if idle else None
 
 

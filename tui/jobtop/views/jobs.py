@@ -8,6 +8,7 @@ from jobtop.model.exchanges.tracker import seconds_between
 from jobtop.model.fleet import Fleet
 from jobtop.model.jobs.table import end_of
 from jobtop.protocol.events import FINISHED_JOB_STATES, Job, Process
+from jobtop.protocol.requests import LoadJobs, name_of
 from jobtop.query.matchers import match_among, match_any, match_field, match_known, state_test, text_test
 from jobtop.query.terms import Term
 from jobtop.text.sorting import natural_key
@@ -40,8 +41,8 @@ from jobtop.views.base.fields import (
     state_field,
 )
 from jobtop.views.base.labels import labels_column
-from jobtop.views.base.notes import eviction_notes
-from jobtop.views.base.view import Selection, View
+from jobtop.views.base.notes import describe_listed_jobs, eviction_notes, not_reported
+from jobtop.views.base.view import EmptyReason, Selection, View
 from jobtop.views.efficiency import efficiency_of
 from jobtop.views.gpu_types import GPU_TYPE_FIELD, NODE_GPU_TYPES, job_gpu_type
 from jobtop.views.job_gpus import measured_gpu_use
@@ -155,14 +156,21 @@ def _gpu_percent(entry: Entry[Job]) -> float | None:
 def _describe_gpu_use(entry: Entry[Job]) -> str:
     efficiency = efficiency_of(entry)
     if efficiency.gpu is None and (use := measured_gpu_use(entry.cluster, entry.record)):
-        return PERCENT.format(use.percent) + " of some" * use.is_partial
-    return PERCENT.format(efficiency.gpu) + " at peak" * efficiency.is_gpu_peak
+        return PERCENT.format(use.percent) + (" of some" if use.is_partial else "")
+    return PERCENT.format(efficiency.gpu) + (" at peak" if efficiency.is_gpu_peak else "")
 
 
 def describe_efficiency(entry: Entry[Job]) -> list[tuple[str, str]]:
     """Return each resource's name and efficiency, which is a dash if unknown. GPUs are left out of a job with none."""
     names = ("CPU", "memory", "time", *(["GPU"] if entry.record.gpus or _gpu_percent(entry) is not None else []))
     return [(name, column.text(entry)) for name, column in zip(names, EFFICIENCY_COLUMNS, strict=False)]
+
+
+def _why_empty(selection: Selection) -> EmptyReason:
+    reason = not_reported("jobs", describe_listed_jobs(selection.fleet))
+    if any(name_of(LoadJobs) in cluster.accepts and not cluster.is_from_file for cluster in selection.clusters):
+        return reason._replace(advice="Start jobtop with `--since 7d` to list a week's finished jobs.")
+    return reason
 
 
 EFFICIENCY_COLUMNS: list[Column[Entry[Job]]] = [
@@ -264,6 +272,9 @@ JOBS: View[Entry[Job]] = View(
         "parent_job": lambda entry: entry.cluster.jobs.by_id.get(entry.record.parent or ""),
     },
     labels_from="job",
+    summary="Each job, with its state, time, efficiency and any trouble",
+    keywords="queue squeue sacct qstat",
+    why_empty=_why_empty,
     row_title="Job",
     noun=("job", "jobs"),
     limit_notes=eviction_notes("jobs"),

@@ -28,14 +28,14 @@ def log_files_of(entry: Entry[Any]) -> LogFiles | None:
     """Return the log files to show for a job or process, if any are reported.
 
     A process with none of its own, such as a Slurm step, writes to its job's. A job with none has those of its most
-    telling process or task, or else its parent's.
+    relevant process or task, or else its parent's.
     """
     cluster, record = entry.cluster, entry.record
     if not isinstance(record, Job | Process):
         return None
     owner: Job | Process | None = record
     if not record.log_files and isinstance(record, Job):
-        owner = _most_telling(list(_members_with_logs(cluster, record))) or _parent_of(cluster, record)
+        owner = _most_relevant(list(_members_with_logs(cluster, record))) or _parent_of(cluster, record)
     elif not record.log_files and isinstance(record, Process):
         job = cluster.jobs.by_id.get(record.job)
         owner = job if job is None or job.log_files else _parent_of(cluster, job)
@@ -68,7 +68,7 @@ def _members_with_logs(cluster: Cluster, job: Job) -> Iterator[Job | Process]:
             yield from (process for process in cluster.jobs.processes.of(each.id) if process.log_files)
 
 
-def _most_telling(members: Sequence[Job | Process]) -> Job | Process | None:
+def _most_relevant(members: Sequence[Job | Process]) -> Job | Process | None:
     """Return one in trouble, of the commonest cause; else one that runs, then one that has run. A driver leads."""
     troubled = [each for each in members if has_failed(each) or (isinstance(each, Process) and each.restarting)]
     if not troubled:

@@ -18,7 +18,7 @@ from jobtop.views.base.fields import (
     state_field,
 )
 from jobtop.views.base.labels import labels_column
-from jobtop.views.base.notes import eviction_notes
+from jobtop.views.base.notes import eviction_notes, no_nodes
 from jobtop.views.base.view import Selection, View
 from jobtop.views.gpu_types import GPU_TYPE_FIELD, node_gpu_type
 
@@ -75,6 +75,9 @@ NODES: View[Entry[Node]] = View(
     ],
     field_aliases={"group": "groups", "partition": "groups"},
     labels_from="node",
+    summary="Each node, with its state, reason, CPUs, GPUs and memory",
+    keywords="host machine worker sinfo drain",
+    why_empty=no_nodes,
     row_title="Node",
     noun=("node", "nodes"),
     limit_notes=eviction_notes("nodes"),

@@ -27,7 +27,7 @@ from jobtop.views.base.comparison import change_column, change_percent, comparis
 from jobtop.views.base.dependencies import per_cluster
 from jobtop.views.base.fields import job_field, job_ids
 from jobtop.views.base.notes import eviction_notes
-from jobtop.views.base.view import Selection, View
+from jobtop.views.base.view import EmptyReason, Selection, View
 
 
 class ComparedPhase(Entry[Phase], frozen=True, gc=False):
@@ -174,6 +174,11 @@ PHASES: View[Entry[Phase]] = View(
     depends_on=per_cluster(lambda cluster: cluster.jobs.phases.version),
     scope="processes",
     filter_fields=[job_field("job", job_ids)],
+    summary="The stages of each job's run, and what each used",
+    keywords="timeline profile baseline",
+    why_empty=lambda selection: EmptyReason(
+        "No phases reported.", advice="A program names its own with `jobtop.report.phase`."
+    ),
     row_title="Phase",
     noun=("phase", "phases"),
     notes=_notes,

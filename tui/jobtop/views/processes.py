@@ -42,6 +42,7 @@ from jobtop.views.base.fields import (
 from jobtop.views.base.labels import labels_column
 from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.view import Selection, View
+from jobtop.views.inside_job import no_processes
 from jobtop.views.job_notes import known_cause
 
 _PIDS = Unit(lambda pids: ",".join(map(str, pids)), texts=lambda pids: map(str, pids))
@@ -203,6 +204,9 @@ PROCESSES: View[Entry[Process]] = View(
     field_aliases={"process": "id"},
     hidden_fields={"stopped_at": stopped_at},
     labels_from="process",
+    summary="The processes of every job, with their CPU and memory",
+    keywords="top ps pod step rank sstat",
+    why_empty=no_processes,
     row_title="Process",
     noun=("process", "processes"),
     limit_notes=eviction_notes("processes"),

@@ -10,7 +10,7 @@ from jobtop.model.nodes import COUNT_NAMES
 from jobtop.text.sanitize import sanitize
 from jobtop.views.base.columns import NUMBER, TEXT, Column
 from jobtop.views.base.dependencies import NODE_TABLES_AND_CLOCKS
-from jobtop.views.base.notes import eviction_notes
+from jobtop.views.base.notes import eviction_notes, no_nodes
 from jobtop.views.base.view import Selection, View
 
 
@@ -48,6 +48,9 @@ STATES: View[StateRow] = View(
     depends_on=NODE_TABLES_AND_CLOCKS,
     scope="nodes",
     is_filtered=False,
+    summary="How many nodes are in each state, and the peak",
+    keywords="count idle sinfo",
+    why_empty=no_nodes,
     noun=("state", "states"),
     limit_notes=eviction_notes("nodes"),
 )

@@ -13,6 +13,7 @@ from jobtop.views.base.fields import only_job_names
 from jobtop.views.base.view import Selection, View
 from jobtop.views.findings.evaluate import ClusterFacts, sample_exchanges
 from jobtop.views.findings.time_shares import Shares, exchange_shares, phase_shares
+from jobtop.views.inside_job import no_samples
 
 _MOST_SHOWN = 4
 
@@ -75,6 +76,9 @@ TIME_SPENT: View[TimeRow] = View(
     order=lambda row: f"{natural_key(row.record.job)}\0{natural_key(row.record.id)}",
     depends_on=lambda fleet: (fleet.version, WHOLE_SECONDS(fleet)),
     scope="processes",
+    summary="Where each process's time goes: CPU, disk, locks or sleep",
+    keywords="wait profile io",
+    why_empty=no_samples("No process times measured."),
     title="Time",
     row_title="Where the time goes",
     noun=("process", "processes"),

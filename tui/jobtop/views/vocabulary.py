@@ -71,6 +71,20 @@ def complete_filter(text: str, fleet: Fleet) -> str | None:
     return complete(text, fleet, ViewVocabulary(_filtered_views(), fleet))
 
 
+def terms_of(view: View[Any]) -> list[str]:
+    """Return the terms that narrow a view: each choice in full, such as `is:slow`, and then the other fields' names."""
+    choices = [f"{field.name}:{choice}" for field in view.filter_fields for choice in field.choices]
+    # Two columns may have the same short name, which then means only one of them.
+    names = [
+        column.short_name if view.column_for(column.short_name) is column else column.id
+        for column in view.columns
+        if column.unit.is_testable
+    ]
+    names += [*view.field_aliases, *(field.name for field in view.filter_fields if not field.choices)]
+    # The parser reads `nodes` as `node`.
+    return [*choices, *sorted({"job", *map(parse_field, names)})]
+
+
 class _Meaning(NamedTuple):
     """What a field is in one view: a declared field, a column's unit, or both."""
 

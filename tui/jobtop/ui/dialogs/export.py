@@ -19,6 +19,7 @@ from jobtop.protocol.requests import RequestError
 from jobtop.recording.incident import encode_incident
 from jobtop.recording.one_job import NoSuchJob
 from jobtop.recording.permissions import has_private_source
+from jobtop.sources.files.recording_parts import find_parts
 from jobtop.text.plurals import pluralize
 from jobtop.text.sanitize import sanitize
 from jobtop.text.units import format_age
@@ -146,6 +147,8 @@ class ExportDialog(Prompt):
             return
         if not name:
             self.note.show(("Give a file name.", "error"))
+        elif self._is_being_recorded(path):
+            self.note.show(("This jobtop is recording to that file. Give another name.", "error"))
         # Unlike Path's, these two treat a name that the system refuses as a file that is not there.
         elif os.path.isdir(path) or name.endswith("/"):  # noqa: PTH112
             self.note.show(("That is a folder. Give a file name.", "error"))
@@ -155,6 +158,14 @@ class ExportDialog(Prompt):
             self.note.show((sanitize(f"{path.name} exists. Overwrite it? y overwrites, n goes back."), "bold warning"))
         else:
             self._start_saving(path)
+
+    def _is_being_recorded(self, path: Path) -> bool:
+        """Return whether a path leads to this dashboard's recording, or to one of its rotated parts."""
+        if self.context.recorder is None:
+            return False
+        recording = self.context.recorder.files
+        files = [recording.path] if recording.is_device else [recording.path, *find_parts(recording.path)]
+        return os.path.realpath(path) in map(os.path.realpath, files)
 
     def action_overwrite(self) -> None:
         if self._existing is not None:

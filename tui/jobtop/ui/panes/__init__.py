@@ -1,1 +1,1 @@
-"""The numbered panes. `base`, `table` and `export` serve any view; each other module is about one subject."""
+"""The numbered panes. `base`, `listing`, `table` and `export` serve any view; the others have one subject each."""

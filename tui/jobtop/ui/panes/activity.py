@@ -21,7 +21,6 @@ from jobtop.ui.panes.activity_range import format_span
 from jobtop.ui.panes.base import Pane, ShowMessage
 from jobtop.ui.styled_text import Line, flow, join_lines, line_width, meter
 from jobtop.ui.widgets.border import BORDER_LINES, TITLE_ONLY, Content
-from jobtop.ui.widgets.footer import CHART_HINTS
 from jobtop.views.activity import ACTIVITY, WindowRow, instant_row, window_rows
 from jobtop.views.activity_points import Point, main_failure
 from jobtop.views.base.columns import UNKNOWN
@@ -34,7 +33,7 @@ _MIN_LINES = 3
 """The figures, one line of bars and the time axis."""
 _MIN_LONG_LINES = 5
 """The figures, two lines of bars, the axis with its marks, and the times."""
-_AFTERMATH_S = 10
+_RELATED_FAILURES_S = 10
 """Failures this soon after a point's main one are taken to belong with it, as a node's jobs do."""
 
 
@@ -42,7 +41,13 @@ class ActivityPane(Pane[WindowRow]):
     """How busy the nodes are: now, over each window, and as a chart. Choosing a point of that goes to its time."""
 
     BINDINGS: ClassVar[list[BindingType]] = bind("left", "right", "next_trouble", "previous_trouble")
-    HINTS = tuple(CHART_HINTS)
+    HINTS = ()
+    LEADING_HINTS = (
+        ("up down", "zoom"),
+        ("left right", "time"),
+        ("previous_trouble next_trouble", "mark"),
+        ("open", "go"),
+    )
     view = ACTIVITY
 
     def __init__(self, context: UiContext) -> None:
@@ -59,16 +64,13 @@ class ActivityPane(Pane[WindowRow]):
 
     def wanted_height(self, width: int) -> int:
         if not self._has_nodes:
-            return TITLE_ONLY
+            return self.empty_height(width) if self.is_current else TITLE_ONLY
         lines = _MIN_LONG_LINES if self._chart.range.is_long else _MIN_LINES
         return max(lines + BORDER_LINES, self.app.size.height // 5)
 
-    def empty_message(self) -> str:
-        return f"Activity needs {word_for('node', self.clusters).plural}, and none are reported."
-
     def title_only_note(self) -> Line:
         """Leave the reasons to the Nodes pane beside it, which has the same ones."""
-        return self.problem_note(with_reason=False)
+        return self.problem_note(with_reason=False) or self.folded_summary()
 
     def draw_content(self, width: int, height: int) -> Content:
         selection = selection_for(self.context.fleet, self.filter)
@@ -77,7 +79,9 @@ class ActivityPane(Pane[WindowRow]):
             self._chart.cursor = None
         if not self._has_nodes:
             self._chart.clear()
-            return Content(self.draw_placeholder(self.empty_message(), width, height), top_note=note)
+            lines = self.draw_placeholder(width, height)
+            # A problem that would be cut here is whole in the wider Nodes pane.
+            return Content(lines if len(lines) <= height else [], top_note=note)
         now = instant_row(selection).usage
         clusters = selection.clusters or clusters_with_nodes(self.context.live_fleet, self.filter)
         leads_with_cpus = all(cluster.leads_with == "allocation" for cluster in clusters)
@@ -160,7 +164,9 @@ class ActivityPane(Pane[WindowRow]):
             destination = PastMoment(max(time, start) if start < point.end else time)
         else:
             related = (each for each in point.failures if each.source == main.source)
-            last = max((each for each in related if each.time <= main.time + _AFTERMATH_S), key=attrgetter("time"))
+            last = max(
+                (each for each in related if each.time <= main.time + _RELATED_FAILURES_S), key=attrgetter("time")
+            )
             # A count has the time at which its minute starts.
             time = last.time + 60 if isinstance(last.record, FailureCount) else last.time
             destination = PastMoment(time, last.source, last.record)

@@ -92,9 +92,8 @@ def _draw_axis(
 
     The labels are on the axis where they hide no mark. If there is room, a long chart or a marked one has them below.
     """
-    axis = [("─", "frame")] * (layout.columns - layout.rewindable_columns) + [
-        ("━", "muted")
-    ] * layout.rewindable_columns
+    axis = [("─", "frame")] * (layout.columns - layout.rewindable_columns)
+    axis += [("━", "muted")] * layout.rewindable_columns
     has_label_line = layout.height >= _MIN_HEIGHT_FOR_LABEL_LINE and bool(time_range.is_long or marks)
     label_line = [(" ", "muted")] * layout.columns if has_label_line else axis
     taken = set() if has_label_line else set(marks)

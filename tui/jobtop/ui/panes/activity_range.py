@@ -1,4 +1,4 @@
-"""The stretch of time that the activity chart covers, and its steps."""
+"""The period that the activity chart covers, and its steps."""
 
 from math import ceil, floor
 
@@ -8,8 +8,8 @@ from jobtop.model.activity import HISTORY_MINUTES, HISTORY_S
 
 MINUTE_S, HOUR_S, DAY_S = 60, 3600, 86400
 SPANS_S = (HISTORY_S, *(hours * HOUR_S for hours in (1, 3, 6, 12, 24)), *(days * DAY_S for days in (2, 7, 30)))
-_YOUNG_SPANS_S = (180, 360, HISTORY_S)
-"""A young session's chart covers less time, so that it is not nearly all blank."""
+_EARLY_SPANS_S = (180, 360, HISTORY_S)
+"""In a session's first minutes the chart covers less time, so that it is not nearly all blank."""
 _LONGEST_STEP_SHARE = 0.05
 """Of a span, on a narrow chart. The last step reaches into the future, and so the past has up to that much less."""
 _MIN_POINTS = 6
@@ -56,7 +56,7 @@ def format_span(span_s: int) -> str:
 
 def short_range(now: float, known_s: float, columns: int) -> TimeRange:
     """Return the last whole steps of up to 15 minutes. They are aligned to the clock, and so still in between."""
-    span_s = next((span_s for span_s in _YOUNG_SPANS_S if known_s <= span_s), HISTORY_S)
+    span_s = next((span_s for span_s in _EARLY_SPANS_S if known_s <= span_s), HISTORY_S)
     step_s = _step_of(span_s, columns, 1)
     end = floor(now) // step_s * step_s
     return TimeRange(range(end - span_s, end, step_s), 1)

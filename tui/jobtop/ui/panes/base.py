@@ -16,18 +16,20 @@ from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, Navigate
 from jobtop.ui.glyphs import PROBLEM_GLYPHS
-from jobtop.ui.styled_text import Line, centre_lines, join_lines, line_width, shorten, wrap
+from jobtop.ui.styled_text import Line, centre_lines, flow, join_lines, line_width, shorten, wrap
 from jobtop.ui.widgets.border import BORDER_LINES, TITLE_ONLY, TITLE_ONLY_MARGINS
+from jobtop.ui.widgets.footer import Hint, advice_words
 from jobtop.ui.widgets.scrollable import Scrollable
 from jobtop.views.base.filters import matches_source
-from jobtop.views.base.notes import truncation_notes
+from jobtop.views.base.notes import SEE_SOURCES, explain_empty, truncation_notes
 from jobtop.views.base.sorting import Sort
-from jobtop.views.base.view import View
+from jobtop.views.base.view import EmptyReason, View
 from jobtop.views.health import SourceProblem, source_problems
 
 R = TypeVar("R")
 _NAME_WIDTH = 16
 _HEADING_X = 2
+_CONTENT_MARGINS = 4
 _TAB_SEPARATOR = (" · ", "muted")
 
 
@@ -61,6 +63,8 @@ class Pane(Scrollable, Generic[R]):
     BINDINGS: ClassVar[list[BindingType]] = bind("open")
     HINTS: ClassVar[tuple[str, ...]] = ("open",)
     """The actions that the footer offers for this pane, the most useful first."""
+    LEADING_HINTS: ClassVar[tuple[Hint, ...]] = ()
+    """The hints for keys that mean something else in this pane. They go before the screen's."""
     SHOWS_EVERY_FIELD: ClassVar[bool] = False
     """Whether the pane has a place for fields that are not among its columns. An export then has them too."""
     view: View[R]
@@ -115,22 +119,31 @@ class Pane(Scrollable, Generic[R]):
         return sys.maxsize
 
     def empty_height(self, width: int) -> int:
-        """Return its height while it has nothing to show: one line, unless that would cut a source's problem short."""
-        if not (note := self.problem_note()) or line_width([*self.heading(), *note]) <= width - TITLE_ONLY_MARGINS:
+        """Return its height while it has nothing to show: one line, if that has room to say why.
+
+        For the current pane it must have room for the advice too.
+        """
+        needed = self.problem_note() or (self.empty_message() if self.is_current else self._empty_summary())
+        if line_width(needed) <= self._folded_room(width):
             return TITLE_ONLY
-        return sum(len(wrap(str(problem), width - 4)) for problem in self.source_problems) + BORDER_LINES
+        return len(self._placeholder_lines(width - _CONTENT_MARGINS)) + BORDER_LINES
 
     def tab_note(self) -> Line:
         """Return what follows its name among other tabs. It is asked while the pane is hidden, so it must be cheap."""
         return []
 
-    def empty_message(self) -> str:
+    def empty_reason(self) -> EmptyReason:
         """Return why the pane has nothing to show, when its sources have no problem."""
-        return ""
+        return explain_empty(self.view, self.context.fleet, self.filter)
 
-    def folded_message(self) -> str:
-        """Return what stands for the content while the pane is one line."""
-        return self.empty_message()
+    def empty_message(self) -> Line:
+        """Draw all of that reason as one line."""
+        return join_lines(self._empty_words(), (" ", "muted"))
+
+    def folded_summary(self) -> Line:
+        """Draw what stands for the content while the pane is one line: as much of why it is empty as fits."""
+        room = self._folded_room(self.size.width)
+        return next((line for line in (self.empty_message(), self._empty_summary()) if line_width(line) <= room), [])
 
     def redraw(self) -> None:
         super().redraw()
@@ -202,8 +215,7 @@ class Pane(Scrollable, Generic[R]):
 
     def title_only_note(self) -> Line:
         limits = ([(note, "warning")] for note in truncation_notes(self.view, self.context.fleet))
-        message = self.folded_message()
-        return join_lines([self.problem_note() or ([(message, "muted")] if message else []), *limits])
+        return join_lines([self.problem_note() or self.folded_summary(), *limits])
 
     def problem_note(self, *, with_reason: bool = True) -> Line:
         """Draw the source problems, for the border."""
@@ -216,11 +228,40 @@ class Pane(Scrollable, Generic[R]):
             notes.append([(sanitize(f"{glyph} {name}{problem.label}{reason}"), role)])
         return join_lines(notes)
 
-    def draw_placeholder(self, message: str, width: int, height: int) -> list[Line]:
-        """Draw why the pane is empty: the source problems if there are any, or else `message`."""
-        lines = [
-            [(text, PROBLEM_GLYPHS[problem.kind][1])]
-            for problem in self.source_problems
-            for text in wrap(str(problem), width)
-        ]
-        return centre_lines(lines or [[(text, "muted")] for text in wrap(message, width)], width, height)
+    def draw_placeholder(self, width: int, height: int) -> list[Line]:
+        """Draw why the pane is empty, and what to do. With no room for all of that, draw only why."""
+        lines = self._placeholder_lines(width)
+        if len(lines) > height:
+            summary = wrap(self.empty_reason().summary, width)
+            lines = self._problem_lines(width) or [[(text, "muted")] for text in summary]
+        return centre_lines(lines, width, height)
+
+    def _placeholder_lines(self, width: int) -> list[Line]:
+        """Give the source problems, and then the pane's own reason unless they concern all of its clusters."""
+        problems, lines = self.source_problems, self._problem_lines(width)
+        if not problems or {cluster.name for cluster in self.clusters} - {problem.source for problem in problems}:
+            lines += flow(self._empty_words(), width, gap=1)
+        elif any(problem.kind != "loading" for problem in problems):
+            lines += flow(advice_words(self.context, SEE_SOURCES, "muted"), width, gap=1)
+        return lines
+
+    def _problem_lines(self, width: int) -> list[Line]:
+        problems = self.source_problems
+        return [[(text, PROBLEM_GLYPHS[each.kind][1])] for each in problems for text in wrap(str(each), width)]
+
+    def _empty_words(self) -> list[Line]:
+        reason = self.empty_reason()
+        advice = reason.advice
+        if self.is_zoomed:
+            # The first press only leaves the zoom.
+            advice = advice.replace("{back}", "{back} twice")
+        if self.context.playback.moment is not None:
+            advice += " This is the past, and {pause} leaves it."
+        words: list[Line] = [[(word, "muted")] for word in f"{reason.summary} {reason.detail}".split()]
+        return words + advice_words(self.context, advice, "muted")
+
+    def _empty_summary(self) -> Line:
+        return [(self.empty_reason().summary, "muted")]
+
+    def _folded_room(self, width: int) -> int:
+        return width - TITLE_ONLY_MARGINS - line_width(self.heading())

@@ -109,11 +109,6 @@ class ChangesTable(FollowingTable[Entry[Change]]):
             "reasons": sanitize(self._reason(row)),
         }
 
-    def empty_message(self) -> str:
-        if self.filter.as_typed.terms or self.filter.has_positive_term:
-            return super().empty_message()
-        return "Nothing has changed while jobtop has been watching."
-
     def _subject(self, row: Entry[Change]) -> str:
         """Name what changed, as in `node n04` or `500 tasks of 24`."""
         change = row.record

@@ -15,6 +15,7 @@ from jobtop.ui.panes.following import FollowingTable
 from jobtop.ui.styled_text import Line, Span, join_lines
 from jobtop.views.base.columns import Column
 from jobtop.views.base.filters import compile_filter, selection_for
+from jobtop.views.base.view import EmptyReason
 from jobtop.views.exchanges.listing import FAILED_STATUSES, ExchangeListing
 from jobtop.views.exchanges.view import EXCHANGES
 
@@ -109,10 +110,10 @@ class ExchangesTable(FollowingTable[ExchangeRow]):
             return _ARROWS[row.direction]
         return "" if column.id in _BLANK_IF_UNKNOWN and column.value(row) is None else super().cell_text(column, row)
 
-    def empty_message(self) -> str:
-        if self.shows_only_trouble:
-            return f"No slow or failed exchanges. {self.context.key_label('only_trouble')} shows all."
-        return super().empty_message()
+    def empty_reason(self) -> EmptyReason:
+        if self.shows_only_trouble and not self.is_switching:
+            return EmptyReason("No slow or failed exchanges.", advice="{only_trouble} shows all.")
+        return super().empty_reason()
 
     def tab_note(self) -> Line:
         """Count the slow exchanges of the filter's sources and jobs, from totals that the model keeps."""
@@ -147,9 +148,9 @@ class ExchangesTable(FollowingTable[ExchangeRow]):
         about = " ".join(text for text in (oldest.name, oldest.node, format_age(oldest.elapsed_s or 0)) if text)
         return [(f"▲ {len(rows):,} overdue: {sanitize(about)}", "exchange-slow")]
 
-    def held_text(self) -> str:
+    def not_following_text(self) -> str:
         new = len(self.rows) - (self.listing.position_of(self._last_followed_number + 1, 0) or 0)
-        return f"↓ {new:,} new" if new else super().held_text()
+        return f"↓ {new:,} new" if new else super().not_following_text()
 
     def position_note(self) -> Line:
         only_trouble = [("only slow and failed", "warning")] if self.shows_only_trouble else []

@@ -38,7 +38,7 @@ class FailuresTable(TablePane[FailureGroup]):
         row = self.current_row()
         return None if row is None else row.options or self.view.column("ids").text(row)
 
-    def goes_when_repeated(self, column: Column[FailureGroup]) -> bool:
+    def is_hidden_when_repeated(self, column: Column[FailureGroup]) -> bool:
         return False
 
     def has_value(self, column: Column[FailureGroup], row: FailureGroup) -> bool:

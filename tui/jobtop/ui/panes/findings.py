@@ -11,10 +11,9 @@ from jobtop.query.terms import Query, Term, exactly
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, OtherPane
 from jobtop.ui.panes.finding_text import finding_mark, finding_text
-from jobtop.ui.panes.table import TablePane
+from jobtop.ui.panes.listing import ListingPane
 from jobtop.ui.styled_text import Line, fill, wrap, wrap_within
 from jobtop.ui.widgets.border import BORDER_LINES, Content, scroll_thumb
-from jobtop.ui.widgets.scrollable import clamp
 from jobtop.views.base.view import View
 from jobtop.views.exchanges.view import EXCHANGES
 from jobtop.views.findings.finding import Finding
@@ -62,11 +61,10 @@ def has_failed_tasks(finding: Finding, cluster: Cluster) -> bool:
     return finding.kind == "failed" and any(map(has_failed, cluster.jobs.tasks_of(finding.job or "")))
 
 
-class FindingsTable(TablePane[Finding]):
+class FindingsPane(ListingPane[Finding]):
     """What has gone wrong with one job, or is holding it up. It takes no room while there are no findings."""
 
     HINTS = ("open", "details")
-    HEADER_LINES = 0
     view = FINDINGS
 
     def __init__(self, context: UiContext, job_terms: Sequence[Term]) -> None:
@@ -112,9 +110,9 @@ class FindingsTable(TablePane[Finding]):
     def draw_content(self, width: int, height: int) -> Content:
         """Draw the findings, which wrap onto any spare lines."""
         if not self.rows:
-            return super().draw_content(width, height)
+            return self.draw_empty(width, height)
         count = min(len(self.rows), height if self.is_zoomed else min(height, self.most_rows))
-        self.top = clamp(clamp(self.top, self.cursor - count + 1, self.cursor), 0, len(self.rows) - count)
+        self.scroll_to_cursor(count)
         shown = self.rows[self.top : self.top + count]
         texts = wrap_within([finding_text(row, self.context.fleet) for row in shown], width - _MARK_WIDTH, height)
         lines: list[Line] = []

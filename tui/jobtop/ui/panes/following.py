@@ -26,12 +26,12 @@ class FollowingTable(TablePane[R]):
         if self.sort == Sort() and lines > 0 and self.cursor == self.default_position:
             self.selected_key = None
 
-    def held_text(self) -> str:
+    def not_following_text(self) -> str:
         """Return what the border says while the table does not follow."""
-        return "held"
+        return "not following"
 
     def position_note(self) -> Line:
-        held: Line = []
+        note: Line = []
         if self.rows and self.sort == Sort() and not self.is_following:
-            held = [(f"{self.held_text()}, {self.context.key_label('bottom')} follows", "bold accent")]
-        return join_lines([held, super().position_note()])
+            note = [(f"{self.not_following_text()}, {self.context.key_label('bottom')} follows", "bold accent")]
+        return join_lines([note, super().position_note()])

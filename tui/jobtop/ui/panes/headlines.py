@@ -7,9 +7,8 @@ from jobtop.text.sanitize import sanitize
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, OneJob, RowsOfView, TasksOfArray
 from jobtop.ui.panes.finding_text import finding_mark, finding_text
-from jobtop.ui.panes.table import TablePane
+from jobtop.ui.panes.listing import ListingPane
 from jobtop.ui.styled_text import Line, fill, line_width, pad, text_width, wrap_within
-from jobtop.ui.widgets.scrollable import clamp
 from jobtop.views.changes.bursts import BURSTS
 from jobtop.views.findings.finding import Finding
 from jobtop.views.findings.headlines import HEADLINES
@@ -17,16 +16,15 @@ from jobtop.views.nodes import NODES
 
 MAX_LINES = 3
 _HEADER_AND_FOOTER_LINES = 3
-"""With the timeline, which shows for a file or a rewind."""
+"""With the history bar, which shows for a file or a rewind."""
 _MARK_WIDTH = 3
 _GAP = 2
 
 
-class HeadlinesPane(TablePane[Finding]):
+class HeadlinesPane(ListingPane[Finding]):
     """The most urgent findings of all jobs, with no border: three lines of them, or a screenful when zoomed."""
 
     HINTS = ("open", "details")
-    HEADER_LINES = 0
     view = HEADLINES
 
     def __init__(self, context: UiContext) -> None:
@@ -83,7 +81,7 @@ class HeadlinesPane(TablePane[Finding]):
     def _lines(self, width: int) -> list[tuple[int, Line]]:
         """Return each line, with the position of its finding. Findings wrap onto any spare lines."""
         most = self.app.size.height - _HEADER_AND_FOOTER_LINES if self.is_zoomed else MAX_LINES
-        self.top = clamp(clamp(self.top, self.cursor - most + 1, self.cursor), 0, len(self.rows) - most)
+        self.scroll_to_cursor(most)
         shown = self.rows[self.top : self.top + most]
         subjects = [self._subject(row) for row in shown]
         subject_width = min(max(map(text_width, subjects), default=0), width // 4)

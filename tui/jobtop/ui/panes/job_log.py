@@ -12,9 +12,11 @@ from jobtop.text.sanitize import sanitize
 from jobtop.ui.bindings import bind, bind_to
 from jobtop.ui.context import UiContext
 from jobtop.ui.panes.base import Pane
-from jobtop.ui.styled_text import Line, centre_lines, join_lines, line_width, shorten, wrap
+from jobtop.ui.styled_text import Line, join_lines, line_width, shorten
 from jobtop.ui.widgets.border import Content
 from jobtop.views.base.columns import Entry
+from jobtop.views.base.view import EmptyReason
+from jobtop.views.health import SourceProblem
 from jobtop.views.jobs import JOBS
 from jobtop.views.log_files import LogFiles, log_files_of
 
@@ -51,6 +53,11 @@ class JobLogPane(Pane[Entry[Any]]):
         return "Log"
 
     @property
+    def source_problems(self) -> list[SourceProblem]:
+        """Those of the jobs, while they leave no job to show. A log has problems of its own, which it reports."""
+        return super().source_problems if self._entry is None else []
+
+    @property
     def files(self) -> LogFiles | None:
         """The logs of the job, with the one that is shown as the first to show."""
         self._choose_files()
@@ -71,16 +78,21 @@ class JobLogPane(Pane[Entry[Any]]):
     def text_to_copy(self) -> str | None:
         return "\n".join(map(sanitize, self._shown.tail.rows)) if self._shown else None
 
-    def empty_message(self) -> str:
+    def empty_reason(self) -> EmptyReason:
         """Return why there is no log."""
-        if self.files is not None:
-            return ""
         if self._entry is None:
-            return "No job is under the cursor."
+            return EmptyReason("No job is under the cursor.", "Choose one in Jobs, and its log shows here.")
         record = self._entry.record
         if isinstance(record, Job) and record.state == "pending":
-            return f"Job {sanitize(record.id)} has not started, and has no log yet."
-        return f"The source names no log for job {sanitize(record.id if isinstance(record, Job) else record.job)}."
+            summary = f"Job {sanitize(record.id)} has not started, and has no log yet."
+            return EmptyReason(summary, advice="{notify} tells you when it starts.")
+        job_id = sanitize(record.id if isinstance(record, Job) else record.job)
+        return EmptyReason(
+            f"The source names no log for job {job_id}.", advice="{details} shows all that it does report."
+        )
+
+    def folded_summary(self) -> Line:
+        return super().folded_summary() if self.files is None else []
 
     def on_mount(self) -> None:
         self.app.screen_change_signal.subscribe(self, lambda _: self._stop_unless_in_sight())
@@ -115,8 +127,7 @@ class JobLogPane(Pane[Entry[Any]]):
     def draw_content(self, width: int, height: int) -> Content:
         self._choose_files()
         if self._files is None:
-            lines = [[(text, "muted")] for text in wrap(self.empty_message(), width)]
-            return Content(centre_lines(lines, width, height))
+            return Content(self.draw_placeholder(width, height))
         room = width - line_width(self.heading()) - 4
         owner: Line = [(shorten(sanitize(self._files.owner), room * 2 // 3), "bold text")]
         if self._settling is not None or not self._is_in_sight:
@@ -147,8 +158,9 @@ class JobLogPane(Pane[Entry[Any]]):
             self._stop_reading()
             if self._settling is not None:
                 self._settling.stop()
-            is_hurried, self._changed_at = started - self._changed_at < SETTLE_S, started
-            self._settling = self.set_timer(SETTLE_S, self._end_settling) if is_hurried else None
+            is_too_soon = started - self._changed_at < SETTLE_S
+            self._changed_at = started
+            self._settling = self.set_timer(SETTLE_S, self._end_settling) if is_too_soon else None
 
     def _end_settling(self) -> None:
         self._settling = None

@@ -85,9 +85,9 @@ class JobsTable(TablePane[Entry[Job]]):
         value = column.value(row)
         return bool(value) if column.id in _EMPTY_IF_ZERO else value is not None
 
-    def goes_when_repeated(self, column: Column[Entry[Job]]) -> bool:
+    def is_hidden_when_repeated(self, column: Column[Entry[Job]]) -> bool:
         """An array's name is in the summary above its tasks."""
-        return super().goes_when_repeated(column) or (column.id == "name" and self._array_id is not None)
+        return super().is_hidden_when_repeated(column) or (column.id == "name" and self._array_id is not None)
 
     def cell_text(self, column: Column[Entry[Job]], row: Entry[Job]) -> str:
         text = super().cell_text(column, row)

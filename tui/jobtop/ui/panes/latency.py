@@ -3,7 +3,6 @@
 from jobtop.ui.panes.table import TablePane
 from jobtop.views.base.columns import Column
 from jobtop.views.base.comparison import NOTABLE_CHANGE_PERCENT
-from jobtop.views.base.filters import compile_filter
 from jobtop.views.latency.summary import LatencyRow
 from jobtop.views.latency.view import LATENCY
 
@@ -24,9 +23,3 @@ class LatencyTable(TablePane[LatencyRow]):
         if column.id in _ROLE_IF_NOT_ZERO:
             return _ROLE_IF_NOT_ZERO[column.id] if column.value(row) else "muted"
         return "text"
-
-    def empty_message(self) -> str:
-        """Say "names" only if a term tests the groups. Otherwise it is the exchanges that are missing."""
-        if compile_filter(LATENCY, self.context.fleet, self.filter):
-            return super().empty_message()
-        return super().empty_message().replace("names", "exchanges")

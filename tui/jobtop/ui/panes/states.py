@@ -111,9 +111,6 @@ class StatesPane(Pane[StateRow]):
         map_lines = lines_for_map(rows[-1].nodes, width - _USUAL_COUNTS_WIDTH, max_named=len(_ORDER))
         return max(len(rows) + BORDER_LINES, min(map_lines + BORDER_LINES, self.app.size.height // 4))
 
-    def empty_message(self) -> str:
-        return f"No {word_for('node', self.clusters).plural} reported."
-
     def title_only_note(self) -> Line:
         return join_lines([super().title_only_note(), self._statuses()])
 
@@ -124,7 +121,7 @@ class StatesPane(Pane[StateRow]):
         if not self._has_data:
             self._columns = []
             note = join_lines([self.problem_note(with_reason=False), self._statuses()])
-            return Content(self.draw_placeholder(self.empty_message(), width, height), top_note=note)
+            return Content(self.draw_placeholder(width, height), top_note=note)
         rows = self._rows()
         self._count_width = max(self._count_width, len(f"{max(rows[-1].nodes, rows[-1].peak or 0):,}"))
         body = self._draw_tall(rows, width, height) if height >= len(rows) else self._draw_short(rows, width, height)
@@ -133,11 +130,17 @@ class StatesPane(Pane[StateRow]):
         notes = [
             *truncation_notes(self.view, self.context.fleet),
             "▴ peak" if height < len(rows) else "",
-            "" if cells.matched_nodes is None else f"{cells.matched_nodes:,} lit",
+            self._highlight_note(),
             f"{cells.nodes_per_cell:,} {nodes} a cell" if cells.nodes_per_cell > 1 else "",
         ]
         footnote = join_lines([(note, "muted")] for note in notes if note)
         return Content(body, top_note=join_lines([self.problem_note(), self._statuses()]), bottom_right=footnote)
+
+    def _highlight_note(self) -> str:
+        matched = self._map.cells.matched_nodes
+        if matched is None:
+            return ""
+        return f"{matched:,} highlighted" if matched else "none match the filter"
 
     def _draw_tall(self, rows: list[StateRow], width: int, height: int) -> list[Line]:
         """Draw one line for each state, with the map beside them."""
@@ -192,4 +195,5 @@ class StatesPane(Pane[StateRow]):
         ]
 
     def _map_lines(self, width: int, height: int) -> list[Line]:
-        return self._map.lines(self.context.fleet, self.filter, width, max(0, height))
+        lines = self._map.lines(self.context.fleet, self.filter, width, max(0, height))
+        return lines if lines or height <= 0 else [[(self.empty_reason().summary, "muted")]]

@@ -1,36 +1,23 @@
-"""The table that every list of rows is shown in."""
+"""The base of the panes that draw their rows in columns."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import ClassVar, TypeVar
 
 from textual import events
 from textual.binding import BindingType
 
-from jobtop.query.terms import LABEL_PREFIX, Query
 from jobtop.text.abbreviation import abbreviate
-from jobtop.text.plurals import pluralize
-from jobtop.text.sanitize import sanitize
-from jobtop.text.units import format_age, format_time
+from jobtop.text.units import format_time
 from jobtop.ui.bindings import bind
 from jobtop.ui.context import UiContext
-from jobtop.ui.destinations import Destination, RowDetails, RowsOfView
-from jobtop.ui.panes.base import Pane
+from jobtop.ui.panes.listing import ListingPane
 from jobtop.ui.styled_text import Line, Span, clip, fill, join_lines, line_width, pad
 from jobtop.ui.widgets.border import Content, scroll_thumb
 from jobtop.ui.widgets.column_choice import ColumnChoice
 from jobtop.ui.widgets.column_layout import COLUMN_GAP, ColumnLayout, ColumnSlot
-from jobtop.ui.widgets.listing_updater import ListingUpdater
-from jobtop.ui.widgets.scrollable import clamp
-from jobtop.views.base.columns import DETAIL, FLAG, TIME, UNKNOWN, Column
-from jobtop.views.base.filters import applies_to
+from jobtop.views.base.columns import DETAIL, TIME, UNKNOWN, Column
 from jobtop.views.base.listing import Listing
-from jobtop.views.base.notes import truncation_notes
-from jobtop.views.base.sorting import Sort
-from jobtop.views.base.standard_listing import listing_of
-from jobtop.views.base.view import View
-from jobtop.views.base.words import Noun, noun_of
 from jobtop.views.vocabulary import own_headings
 
 R = TypeVar("R")
@@ -41,14 +28,12 @@ _MARK_WIDTH = 2
 _BORDER_NOTE_MARGINS = 3
 """The two notes on a border have this many columns fewer than the content."""
 _BORDER_NOTE_GAPS = 6
-_NOTABLE_LAG_S = 1
-_DEFAULT_ORDER_REVERSED = Sort(None, is_reversed=True)
 
 
-class TablePane(Pane[R]):
-    """A pane of rows and columns. It draws only the rows in sight, and its cursor stays on a row as others move."""
+class TablePane(ListingPane[R]):
+    """A listing drawn in columns. It chooses those that are worth their room, and draws only the rows in sight."""
 
-    BINDINGS: ClassVar[list[BindingType]] = bind("left", "right", "reverse")
+    BINDINGS: ClassVar[list[BindingType]] = bind("left", "right")
     HINTS: ClassVar[tuple[str, ...]] = ("open", "sort")
     HEADER_LINES: ClassVar[int] = 1
     """0 for a table without column titles."""
@@ -56,16 +41,11 @@ class TablePane(Pane[R]):
     """The lines that belong straight under its last row, as a total does. Any other footer is at the bottom."""
 
     def __init__(self, context: UiContext, *, id: str | None = None, hidden: Sequence[str] = ()) -> None:
+        self._hidden_ids = hidden  # The first listing, which the base makes, needs them.
         super().__init__(context, id=id)
-        self.cursor = 0
-        self.top = 0
-        """The position of the first row in sight."""
         self.slots: list[ColumnSlot] = []
         """The columns on screen, as of the last redraw."""
-        self._hidden_ids = hidden
         self._source_column = self.view.find_column("source")
-        self.selected_key: Hashable = None
-        """The row that the user put the cursor on. Until they do, it rests at `default_position`."""
         self._row_lines = 0
         self._skipped_columns = 0
         self._columns_off_screen = 0
@@ -73,7 +53,6 @@ class TablePane(Pane[R]):
         self._column_choice = ColumnChoice(self.has_value)
         self._own_headings: dict[str, str] = {}
         self._laid_out_for = self.filter
-        self._updater = ListingUpdater(self, self._new_listing(), self.after_update)
         self._first_click_at: tuple[int, int] | None = None
 
     # What a subclass may override.
@@ -102,16 +81,12 @@ class TablePane(Pane[R]):
         return self.view.columns
 
     def has_value(self, column: Column[R], row: R) -> bool:
-        """Return whether a cell says anything. A column goes while none of its cells does."""
+        """Return whether a cell says anything. A column is hidden while none of its cells does."""
         return column.value(row) is not None
 
-    def goes_when_repeated(self, column: Column[R]) -> bool:
+    def is_hidden_when_repeated(self, column: Column[R]) -> bool:
         """Return whether a column is left out while it is the same in every row."""
         return column.is_recorded and column.priority > 1 and not column.is_reason
-
-    def make_listing(self) -> Listing[R]:
-        """Return a new listing under the pane's filter and sort."""
-        return listing_of(self.view, self.filter, self.sort)
 
     def footer_height(self, height: int) -> int:
         """Return how many lines to keep for `draw_footer`."""
@@ -129,135 +104,19 @@ class TablePane(Pane[R]):
         """Return what must be seen even when its row is not."""
         return []
 
-    def position_note(self) -> Line:
-        """Return the note on the bottom border, which counts the rows."""
-        return [(pluralize(len(self.rows), *self.noun), "muted")] if self.rows else []
-
-    @property
-    def default_position(self) -> int:
-        """Where the cursor rests until the user moves it."""
-        return 0
-
-    def destination_of(self, row: R) -> Destination:
-        """Return the rows that the view drills down to, or else the row's details."""
-        if drill_down := self.view.drill_down(row):
-            return RowsOfView(drill_down.view, drill_down.terms, drill_down.label, group_view=self.view)
-        return self.details_of(row)
-
-    def detail_fields(self, row: R) -> dict[str, str]:
-        """Return the name and text of each field in a row's details."""
-        fields: dict[str, str] = {}
-        for column in self.view.columns:
-            value, name = column.value(row), self._own_headings.get(column.id, column.id).lower()
-            if column.id == "labels" and self.view.labels_from and value:
-                fields |= {sanitize(LABEL_PREFIX + name): sanitize(text) for name, text in sorted(value.items())}
-            else:
-                fields[name] = FLAG.format(value) if isinstance(value, bool) else column.text(row)
-        return fields
-
-    # The sources' own words.
-
-    @property
-    def noun(self) -> Noun:
-        """What the sources call a row."""
-        return noun_of(self.view, self.clusters)
-
-    @property
-    def title(self) -> str:
-        return self.view.title if self.noun == self.view.noun else self.noun.plural.capitalize()
-
     def heading_of(self, column: Column[R]) -> str:
         """Return a column's heading, in the sources' own words as of the last redraw."""
         return self._own_headings.get(column.id, column.title)
 
-    # Rows and the cursor.
-
-    @property
-    def listing(self) -> Listing[R]:
-        """The listing on screen, which is still the old one while a new filter or sort is worked out."""
-        return self._updater.shown
-
-    @property
-    def rows(self) -> Sequence[R]:
-        """All rows on screen or within scrolling, in order."""
-        return self.listing.rows
-
-    @property
-    def is_switching(self) -> bool:
-        """Whether the rows of a new filter or sort are still being worked out."""
-        return self._updater.is_switching
-
-    def current_row(self) -> R | None:
-        self._updater.try_finish_switch()
-        return self.rows[self.cursor] if self.rows else None
-
-    def set_filter(self, query: Query) -> None:
-        if query != self.filter:
-            self.filter = query
-            self._updater.switch_to(self._new_listing())
-
-    def set_sort(self, sort: Sort) -> None:
-        """Sort the rows, and return the cursor to its default position."""
-        self.sort, self.selected_key = sort, None
-        self._updater.switch_to(self._new_listing())
-        self.update_from_model()
-
-    def update_from_model(self) -> None:
-        self._updater.update(self.context.fleet)
-        self.redraw()
-
-    def after_update(self) -> None:
-        """Move the cursor to the selected row's new position, and keep it on the same line of the screen."""
-        position = self.default_position
-        if self.selected_key is not None:
-            found = self.listing.position_of(self.selected_key, self.cursor)
-            position = self.cursor if found is None else found
-        position = clamp(position, 0, len(self.rows) - 1)
-        # A table that shows its first row goes on doing so, or a new slowest or largest would arrive out of sight.
-        stays_at_top = self.top == 0 and self.sort != _DEFAULT_ORDER_REVERSED
-        self.top = 0 if stays_at_top else max(0, self.top + position - self.cursor)
-        self.cursor = position
-
-    def move(self, lines: int) -> None:
-        self._updater.after_switch(partial(self.move_cursor, lines))
-
-    def move_cursor(self, lines: int) -> None:
-        """Move among the rows that are on screen now."""
-        self.cursor = clamp(self.cursor + lines, 0, len(self.rows) - 1)
-        self.selected_key = self.view.key(self.rows[self.cursor]) if self.rows else None
-
-    def select_row(self, key: Hashable) -> None:
-        """Put the cursor on the row with this key, once the rows are ready."""
-
-        def move_there() -> None:
-            if (position := self.listing.position_of(key, self.cursor)) is not None:
-                self.move_cursor(position - self.cursor)
-
-        self._updater.after_switch(move_there)
-
-    def action_open(self) -> None:
-        self._updater.after_switch(self._open_current_row)
-
-    def _open_current_row(self) -> None:
-        # If the rows took long to come, the user may have gone elsewhere.
-        if self.rows and self.is_current and self.screen.is_active:
-            self.open_row(self.rows[self.cursor])
+    # Keys and clicks.
 
     def text_to_copy(self) -> str | None:
         row = self.current_row()
         columns = [slot.column for slot in self.slots if self.view.find_column(slot.column.id)]
         return None if row is None else "\t".join(column.text(row) for column in columns)
 
-    def details_of(self, row: R) -> RowDetails:
-        """Return the destination that shows every field of a row."""
-        title = self.view.row_title if self.noun == self.view.noun else self.noun.singular.capitalize()
-        return RowDetails(title, partial(self.detail_fields, row))
-
     def shown_column_ids(self) -> set[str]:
         return {slot.column.id for slot in self.slots}
-
-    def action_reverse(self) -> None:
-        self.set_sort(self.sort._replace(is_reversed=not self.sort.is_reversed))
 
     def action_left(self) -> None:
         self._skipped_columns = max(0, self._skipped_columns - 1)
@@ -293,27 +152,19 @@ class TablePane(Pane[R]):
     # Drawing.
 
     def draw_content(self, width: int, height: int) -> Content:
-        notes = join_lines(
-            [(note, "warning")] for note in (*self.listing.notes, *truncation_notes(self.view, self.context.fleet))
-        )
         if not self.rows:
-            return Content(
-                self.draw_placeholder(self.empty_message(), width, height),
-                top_note=self.problem_note(with_reason=False),
-                bottom_left=join_lines([self._lag_note(), notes]),
-                bottom_right=self.position_note(),
-            )
+            return self.draw_empty(width, height)
         self._row_lines = shown = max(1, height - self.HEADER_LINES - self.footer_height(height))
-        self.top = clamp(clamp(self.top, self.cursor - shown + 1, self.cursor), 0, len(self.rows) - shown)
+        self.scroll_to_cursor(shown)
         rows = [self.rows[position] for position in range(self.top, min(len(self.rows), self.top + shown))]
         texts = self._lay_out(rows, width - _MARK_WIDTH)
         lines = [self._row_line(row, index, texts, width) for index, row in enumerate(rows)]
         if not self.FOOTER_LINES:
             lines += [[]] * (shown - len(lines))
-        header = [self._header_line()] * min(self.HEADER_LINES, height - 1)
+        header = [self._header_line()] if self.HEADER_LINES and height > 1 else []
         footer_height = height - len(header) - shown
         footer = self.draw_footer(width, footer_height) if footer_height else []
-        status = join_lines([self._status_note(), notes])
+        status = self.status_note()
         more = self._more_columns_hint(width - _BORDER_NOTE_MARGINS - line_width(status))
         if more:
             status = clip(status, width - _BORDER_NOTE_MARGINS - line_width(more))
@@ -333,38 +184,16 @@ class TablePane(Pane[R]):
         hint = f"{self._columns_off_screen} more →"
         return [(hint if len(hint) <= width else f"{self._columns_off_screen} →", "muted")]
 
-    def _status_note(self) -> Line:
-        notes = [[("working…", "warning")]] if self._updater.is_switching else [self._lag_note(), self.position_note()]
-        if self.sort == _DEFAULT_ORDER_REVERSED:
-            notes.append([("reversed", "accent")])
-        return join_lines(notes)
-
     def _present_for(self, row: R) -> float:
         """Return the present time by the clock of the row's source. A time on another day is shown with its date."""
         clusters = self.context.live_fleet.clusters
         cluster = clusters.get(self._source_column.value(row)) if self._source_column else None
         return cluster.clock.now if cluster else self.context.playback.history.end
 
-    def _lag_note(self) -> Line:
-        lag_s = self._updater.lag_s
-        return [(f"{format_age(lag_s)} behind", "bold warning")] if lag_s >= _NOTABLE_LAG_S else []
-
-    def empty_message(self) -> str:
-        """Return why there are no rows."""
-        if self._updater.is_switching:
-            return "Working…"
-        if any(applies_to(self.view, self.context.fleet, term) for term in self.filter.as_typed.terms):
-            return f"No {self.noun.plural} match the filter. {self.context.key_label('back')} drops it."
-        return f"No {self.noun.plural} {'here' if self.filter.has_positive_term else 'reported'}."
-
-    def folded_message(self) -> str:
-        """Count the rows, if there are some but no room for them."""
-        return pluralize(len(self.rows), *self.noun) if self.rows else self.empty_message()
-
     def _new_listing(self) -> Listing[R]:
-        listing = self.make_listing()
+        listing = super()._new_listing()
         if not listing.is_packed:
-            listing.compared_columns = list(filter(self.goes_when_repeated, self._candidate_columns()))
+            listing.compared_columns = list(filter(self.is_hidden_when_repeated, self._candidate_columns()))
         return listing
 
     def _candidate_columns(self) -> list[Column[R]]:
@@ -450,11 +279,3 @@ class TablePane(Pane[R]):
 def name_adds_to_id(name: str | None, record_id: str) -> bool:
     """Return whether a name says more than an id, as it does not in `train` and `ml/train`."""
     return name is not None and name != record_id and not record_id.endswith(f"/{name}")
-
-
-class ViewTable(TablePane[R]):
-    """A plain table of any view, drawn only from what the view says of itself."""
-
-    def __init__(self, context: UiContext, view: View[R]) -> None:
-        self.view = view
-        super().__init__(context, id="view-table")

@@ -13,7 +13,7 @@ _LABEL = "total"
 
 
 class TotalsTable(TablePane[R]):
-    """Shows a view that has a `total`. A column of nothing but zeros goes, and a zero is dim."""
+    """Shows a view that has a `total`. A column of nothing but zeros is hidden, and a zero is dim."""
 
     FOOTER_LINES = 1
     ALWAYS_FILLED: ClassVar[tuple[str, ...]] = ()
@@ -22,7 +22,7 @@ class TotalsTable(TablePane[R]):
     def has_value(self, column: Column[R], row: R) -> bool:
         return bool(column.value(row)) or column.id in self.ALWAYS_FILLED
 
-    def goes_when_repeated(self, column: Column[R]) -> bool:
+    def is_hidden_when_repeated(self, column: Column[R]) -> bool:
         return False
 
     def cell_role(self, column: Column[R], row: R) -> str:

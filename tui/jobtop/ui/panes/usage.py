@@ -41,10 +41,6 @@ class UsageTable(TotalsTable[UsageRow]):
             return own_headings(JOBS, self.context.fleet, self.clusters).get(self.by.id, column.title)
         return super().heading_of(column)
 
-    def empty_message(self) -> str:
-        is_plain = not self.filter.terms and not self.is_switching
-        return "No jobs are running, waiting or failed." if is_plain else super().empty_message()
-
     def _default_grouping(self) -> Column[Entry[Job]]:
         """Return the user, unless the jobs have queues and no users, as on Kubernetes."""
         samples = [job for each in self.clusters for job in islice(each.jobs.by_id.values(), _SAMPLED_JOBS)]

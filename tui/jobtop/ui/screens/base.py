@@ -16,7 +16,7 @@ from jobtop.ui.panes.base import Pane
 from jobtop.ui.panes.tabs import Tabs
 from jobtop.ui.terminal.screen import FullSizeScreen
 from jobtop.ui.widgets.canvas import Canvas
-from jobtop.ui.widgets.footer import Footer
+from jobtop.ui.widgets.footer import Footer, Hint, usual_hints
 from jobtop.ui.widgets.header import Header
 from jobtop.ui.widgets.history_bar import HistoryBar
 from jobtop.ui.widgets.map_notice import MapNotice
@@ -126,6 +126,7 @@ class PaneScreen(FullSizeScreen, inherit_bindings=False):
 
     def update_from_model(self) -> None:
         """Show the model as it is now."""
+        self._update_hints()
         shows_bar = self._history_bar.should_show and self.app.size.height >= _MIN_HEIGHT_FOR_EXTRAS
         if self._history_bar.display != shows_bar:
             self._history_bar.display = shows_bar
@@ -167,15 +168,14 @@ class PaneScreen(FullSizeScreen, inherit_bindings=False):
         self._header.filter_text = query.text
         for pane in self.panes:
             pane.set_filter(query.plus(*self.fixed_terms))
-        self._update_hints()
         self.update_from_model()
 
     def subject_job(self) -> Entry[Job] | None:
         """Return the job that the whole screen is about, if there is one."""
         return None
 
-    def own_hints(self) -> Sequence[str]:
-        """Return the actions that the footer offers on this screen, whichever pane is current."""
+    def own_hints(self) -> Sequence[Hint]:
+        """Return the hints that the footer offers on this screen, whichever pane is current."""
         return ()
 
     def find_pane(self, view: View[Any]) -> Pane[Any] | None:
@@ -210,7 +210,6 @@ class PaneScreen(FullSizeScreen, inherit_bindings=False):
 
     def _arrange_panes(self) -> None:
         self._display_panes()
-        self._update_hints()
         self.update_from_model()
 
     def _display_panes(self) -> None:
@@ -237,4 +236,6 @@ class PaneScreen(FullSizeScreen, inherit_bindings=False):
         main, other = self.pane.HINTS[:2], self.pane.HINTS[2:]
         if self._banner and self._banner.should_show and self._banner is not self.pane:
             first.append("findings")
-        self.footer.actions = [*first, *self.own_hints(), *main, "export", "step_back", "pause", *other, "zoom", "copy"]
+        rest = usual_hints(*main, "export", "step_back", "pause", *other, "zoom", "copy")
+        self.footer.hints = [*usual_hints(*first), *self.own_hints(), *rest]
+        self.footer.leading_hints = self.pane.LEADING_HINTS

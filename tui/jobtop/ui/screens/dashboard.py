@@ -18,8 +18,8 @@ from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.headlines import HeadlinesPane
 from jobtop.ui.panes.job_log import JobLogPane
 from jobtop.ui.panes.jobs import JobsTable
+from jobtop.ui.panes.listing import ListingPane
 from jobtop.ui.panes.states import StatesPane
-from jobtop.ui.panes.table import TablePane
 from jobtop.ui.panes.tabs import Tabs
 from jobtop.ui.panes.usage import UsageTable
 from jobtop.ui.screens.actions.clipboard import copy_and_confirm
@@ -52,10 +52,10 @@ class DashboardScreen(MonitorScreen):
         self._steady_for = Size()
         tabs = (self._left, self._right, self._middle, self._logs)
         super().__init__(context, tabs, banner=self._headlines, first_pane=self._jobs, query=query)
-        self._tables = [pane for pane in self.panes if isinstance(pane, TablePane)]
-        self._had_rows = [False] * len(self._tables)
-        for table in self._tables:
-            table.after_redraw = self._follow_tables
+        self._listing_panes = [pane for pane in self.panes if isinstance(pane, ListingPane)]
+        self._had_rows = [False] * len(self._listing_panes)
+        for listing_pane in self._listing_panes:
+            listing_pane.after_redraw = self._follow_listings
         for pane in self._left.panes:
             pane.add_class("-left", update=False)
 
@@ -77,9 +77,9 @@ class DashboardScreen(MonitorScreen):
             self._jobs.update_from_model()
         super().update_from_model()
 
-    def _follow_tables(self) -> None:
+    def _follow_listings(self) -> None:
         """Give the Log tab the job under the cursor, and make room for rows that were found in the background."""
-        if (has_rows := [bool(table.rows) for table in self._tables]) != self._had_rows:
+        if (has_rows := [bool(pane.rows) for pane in self._listing_panes]) != self._had_rows:
             self._had_rows = has_rows
             self.call_later(self.fit_to_content)
         if self._job_log.display:

@@ -14,7 +14,7 @@ from jobtop.ui.destinations import Destination, OneJob, OtherPane, TasksOfArray
 from jobtop.ui.panes.base import Pane
 from jobtop.ui.panes.exchanges import ExchangesTable
 from jobtop.ui.panes.failures import FailuresTable
-from jobtop.ui.panes.findings import FindingsTable
+from jobtop.ui.panes.findings import FindingsPane
 from jobtop.ui.panes.gpus import GpusTable
 from jobtop.ui.panes.job_log import JobLogPane
 from jobtop.ui.panes.jobs import JobsTable
@@ -23,11 +23,13 @@ from jobtop.ui.panes.processes import ProcessesTable
 from jobtop.ui.panes.table import TablePane
 from jobtop.ui.panes.tabs import Tabs
 from jobtop.ui.panes.time_spent import TimeTable
+from jobtop.ui.screens.actions.attach import has_samplers
 from jobtop.ui.screens.base import set_height
 from jobtop.ui.screens.dashboard_heights import height_wanted_by
 from jobtop.ui.screens.job_heights import share_lines
 from jobtop.ui.screens.monitor import MonitorScreen
 from jobtop.ui.widgets.border import TITLE_ONLY
+from jobtop.ui.widgets.footer import Hint, usual_hints
 from jobtop.ui.widgets.job_summary import JobSummary, shows_efficiency
 from jobtop.ui.widgets.job_usage import JobUsageCharts
 from jobtop.views.base.columns import Entry
@@ -43,7 +45,7 @@ def _terms_for(source: str, job_id: str) -> tuple[Term, Term]:
     return exactly("source", source), exactly("job", job_id)
 
 
-class _Findings(FindingsTable):
+class _Findings(FindingsPane):
     """Findings that lead to the other screen of their job when this one has no pane for the evidence."""
 
     def __init__(self, context: UiContext, job_terms: Sequence[Term], *, is_above_tasks: bool) -> None:
@@ -88,18 +90,25 @@ class _JobPanesScreen(MonitorScreen):
         cluster = self.context.fleet.clusters.get(self._source)
         return Entry(cluster, job) if cluster and (job := cluster.jobs.by_id.get(self._job_id)) else None
 
-    def own_hints(self) -> Sequence[str]:
-        job = self.subject_job()
-        return ("attach",) if job and is_running(job.record) and offers_attaching(job.cluster) else ()
+    def own_hints(self) -> Sequence[Hint]:
+        if (job := self.subject_job()) is None:
+            return ()
+        # The key acts on the job as it is now, even from the past.
+        cluster = self.context.live_fleet.clusters.get(self._source)
+        if cluster is not None and has_samplers(cluster, self._job_id):
+            return [("attach", "detach")]
+        return usual_hints("attach") if is_running(job.record) and offers_attaching(job.cluster) else ()
 
     def _size_top(self, lines: int) -> int:
         """Size the summary and the findings, and return the lines that they leave."""
         width, height = self.app.size
-        summary = (3 if height >= 32 and width < 120 else 2) + shows_efficiency(self.subject_job())
+        summary = 3 if height >= 32 and width < 120 else 2
+        if shows_efficiency(self.subject_job()):
+            summary += 1
         findings = min(self._findings.height_for(self._findings.most_rows, width), max(3, height // 3))
         set_height(self._summary, summary)
         set_height(self._findings, None if self.is_pane_alone else findings)
-        return lines - summary - findings * self._findings.display
+        return lines - summary - (findings if self._findings.display else 0)
 
     def _size_by_content(self, panes: Sequence[Pane[Any]], lines: int) -> None:
         """Share lines between panes, which are in order of importance. The current one always opens."""
@@ -113,11 +122,14 @@ class _JobPanesScreen(MonitorScreen):
     def _wanted_height(self, pane: Pane[Any]) -> int:
         width, height = self.app.size
         if isinstance(pane, JobLogPane):
-            return height if self._has_log(pane) else TITLE_ONLY
+            return height if self._has_log(pane) else self._height_without_log(pane)
         wanted = height_wanted_by(pane, width, height)
         if isinstance(pane, TablePane) and pane.rows:
             wanted += pane.footer_height(wanted if height < 32 else height)
         return wanted
+
+    def _height_without_log(self, pane: JobLogPane) -> int:
+        return pane.empty_height(self.app.size.width) if pane.files is None else TITLE_ONLY
 
     def _has_log(self, pane: JobLogPane) -> bool:
         return pane.files is not None
@@ -143,7 +155,7 @@ class TasksScreen(_JobPanesScreen):
         lines = self._size_top(lines)
         failures = min(height_wanted_by(self._failures, *self.app.size), max(_LEAST_FAILURES_HEIGHT, lines // 3))
         set_height(self._failures, None if self.is_pane_alone else failures)
-        self._size_by_content((self._tasks, self._log), lines - failures * self._failures.display)
+        self._size_by_content((self._tasks, self._log), lines - failures if self._failures.display else lines)
 
     def _has_log(self, pane: JobLogPane) -> bool:
         """Keep the pane open from then on, or it would come and go as the cursor moves."""

@@ -13,7 +13,7 @@ from jobtop.ui.panes.jobs import JobsTable
 from jobtop.ui.panes.latency import LatencyTable
 from jobtop.ui.panes.nodes import NodesTable
 from jobtop.ui.panes.processes import ProcessesTable
-from jobtop.ui.panes.table import TablePane, ViewTable
+from jobtop.ui.panes.table import TablePane
 from jobtop.ui.panes.time_spent import TimeTable
 from jobtop.ui.panes.usage import UsageTable
 from jobtop.ui.screens.monitor import MonitorScreen
@@ -33,13 +33,21 @@ _OWN_TABLES: Sequence[type[TablePane[Any]]] = (
 """The panes that add colours, keys or destinations to their view. Those that suit only one screen are left out."""
 
 
+class _PlainTable(TablePane[Any]):
+    """A table of any view, drawn only from what the view says of itself."""
+
+    def __init__(self, context: UiContext, view: View[Any]) -> None:
+        self.view = view
+        super().__init__(context, id="view-table")
+
+
 def _table_for(context: UiContext, view: View[Any]) -> TablePane[Any]:
     if view.name == ChangesTable.view.name:
         return ChangesTable(context, view)
     for table_type in _OWN_TABLES:
         if table_type.view is view:
             return table_type(context)
-    return ViewTable(context, view)
+    return _PlainTable(context, view)
 
 
 class ViewScreen(MonitorScreen):

@@ -16,7 +16,6 @@ from textual.filter import LineFilter
 from textual.screen import Screen
 
 from jobtop.ui.terminal.ascii import AsciiFilter
-from jobtop.ui.terminal.desktop_notice import desktop_notice
 from jobtop.ui.terminal.driver import PacedDriver
 from jobtop.ui.terminal.input_queue import InputQueue, UserInput
 
@@ -87,6 +86,8 @@ class TerminalApp(App[None], inherit_bindings=False):
 
     def send_notice(self, text: str) -> None:
         """Ring the bell, and ask the terminal for a desktop notice."""
+        from jobtop.ui.terminal.desktop_notice import desktop_notice
+
         if self._driver is not None and not self.is_headless:
             self._driver.write(desktop_notice(text, os.environ))
 

@@ -18,7 +18,7 @@ from jobtop.ui.styled_text import Span, text_width
 from jobtop.ui.widgets.canvas import Label
 from jobtop.views.vocabulary import complete_filter, parse_query
 
-_HINT: Span = ("enter keeps  esc drops  tab completes ", "muted")
+_HINT: Span = ("enter keeps  esc clears  tab completes ", "muted")
 
 
 class _Completer(Suggester):
@@ -35,7 +35,7 @@ class _Completer(Suggester):
 class FilterBar(Horizontal):
     """An input that posts the filter after each edit, and shows a syntax error beside it."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "drop"), Binding("tab,shift+tab", "complete")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "clear"), Binding("tab,shift+tab", "complete")]
 
     @dataclass
     class Changed(Message):
@@ -68,7 +68,7 @@ class FilterBar(Horizontal):
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self._apply(event.value, is_final=True)
 
-    def action_drop(self) -> None:
+    def action_clear(self) -> None:
         self._apply("", is_final=True)
 
     def action_complete(self) -> None:

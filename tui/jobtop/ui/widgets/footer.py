@@ -1,5 +1,6 @@
 """The bottom line: the keys that apply now, or a message."""
 
+import re
 from collections.abc import Sequence
 from time import monotonic
 
@@ -7,22 +8,27 @@ from jobtop.config.keymap import ACTIONS
 from jobtop.text.sanitize import sanitize
 from jobtop.ui.bindings import NO_KEY
 from jobtop.ui.context import UiContext
-from jobtop.ui.styled_text import Line, join_lines, line_width, text_width
+from jobtop.ui.styled_text import Line, Span, join_lines, line_width, text_width
 from jobtop.ui.widgets.canvas import Canvas
 
 MESSAGE_S = 10
 
-
 Hint = tuple[str, str]
 """An action of the keymap, or a pair of them with a space between, and a word for what it does."""
 _ALWAYS_HINTED: list[Hint] = [("help", "help"), ("quit", "quit")]
-CHART_HINTS: dict[str, Hint] = {
-    "chart_span": ("up down", "zoom"),
-    "chart_cursor": ("left right", "time"),
-    "chart_mark": ("previous_trouble next_trouble", "mark"),
-    "chart_go": ("open", "go"),
-}
-"""What the usual keys do in the activity chart, by the names that its pane gives in place of actions."""
+_WORD = re.compile(r"(?:`[^`]*`|\S)+")
+_KEY_OR_CODE = re.compile(r"(\{\w+\}|`[^`]*`)")
+
+
+def advice_words(context: UiContext, advice: str, role: str) -> list[Line]:
+    """Draw each word of a text in which `{action}` stands for that action's key, and backticks mark what to type."""
+
+    def draw(piece: str) -> Span:
+        if piece.startswith("{"):
+            return (context.key_label(piece.strip("{}")), "bold accent")
+        return (piece.strip("`"), "accent") if piece.startswith("`") else (piece, role)
+
+    return [[draw(piece) for piece in _KEY_OR_CODE.split(word) if piece] for word in _WORD.findall(advice)]
 
 
 def key_hints(context: UiContext, hints: Sequence[Hint]) -> Line:
@@ -43,13 +49,20 @@ def fit_key_hints(context: UiContext, hints: Sequence[Hint], width: int, *, alwa
     return [(" ", "text"), *line]
 
 
+def usual_hints(*actions: str) -> list[Hint]:
+    """Return a hint for each action, with the keymap's word for it."""
+    return [(action, ACTIONS[action].hint) for action in actions]
+
+
 class Footer(Canvas):
     """Shows the key hints, or a message in their place."""
 
     def __init__(self, context: UiContext) -> None:
         super().__init__(context, id="footer")
-        self.actions: Sequence[str] = ()
-        """The actions to hint at, the most useful first."""
+        self.hints: Sequence[Hint] = ()
+        """The screen's hints, the most useful first."""
+        self.leading_hints: Sequence[Hint] = ()
+        """Those that go before all but the way back, in the past too."""
         self._message = ("", "text")
         self._message_until = 0.0
 
@@ -71,14 +84,12 @@ class Footer(Canvas):
                 # The end of a long message is usually a file's name.
                 text = text[: width // 3] + "…" + text[-(width - width // 3 - 2) :]
             return [[(f" {text}", role)]]
-        return [fit_key_hints(self.context, self._hints(), width, always=_ALWAYS_HINTED)]
+        return [fit_key_hints(self.context, self._ordered_hints(), width, always=_ALWAYS_HINTED)]
 
-    def _hints(self) -> list[Hint]:
-        """Return the hints, with those of the chart first."""
-        hints = self._screen_hints([(name, ACTIONS[name].hint) for name in self.actions if name not in CHART_HINTS])
+    def _ordered_hints(self) -> list[Hint]:
+        hints = self._screen_hints(list(self.hints))
         way_back = [hint for hint in hints[:1] if hint[0] in ("pause", "back")]
-        chart_hints = [CHART_HINTS[name] for name in self.actions if name in CHART_HINTS]
-        return [*way_back, *chart_hints, *hints[len(way_back) :]]
+        return [*way_back, *self.leading_hints, *hints[len(way_back) :]]
 
     def _screen_hints(self, hints: list[Hint]) -> list[Hint]:
         """Return the screen's hints. In the past or in a replay, the keys that move through time are added."""
@@ -87,7 +98,7 @@ class Footer(Canvas):
             return [(name, "resume" if name == "pause" else word) for name, word in hints]
         if playback.moment is None and not playback.history.is_replay:
             return hints
-        time_hints = [(name, ACTIONS[name].hint) for name in ("step_back", "step_forward", "go_to_time")]
+        time_hints = usual_hints("step_back", "step_forward", "go_to_time")
         time_hints += [("play", "stop"), ("faster", "faster")] if playback.is_playing else [("play", "play")]
         time_hints = [hint for hint in hints if hint[0] == "go_to_change"] + time_hints
         others = [(name, word) for name, word in hints if name not in ("pause", "step_back", "go_to_change")]

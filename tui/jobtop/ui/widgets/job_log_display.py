@@ -105,7 +105,11 @@ class JobLogDisplay:
         is_past = self._context.playback.moment is not None
         present: Line = [("the log as it is now", "warning")] if is_past else []
         if page is None or problem or not page.size:
-            text = warning or problem or ("Reading…" if page is None else "The log is empty.")
+            text = (
+                warning
+                or problem
+                or ("Reading…" if page is None else "The log is empty. New lines show here as they come.")
+            )
             role = "warning" if warning or problem else "muted"
             lines = [[(piece, role)] for piece in wrap(text, width)]
             return Content(centre_lines(lines, width, height), bottom_left=join_lines([present, origin]))

@@ -86,7 +86,8 @@ class _Chart(BorderedCanvas):
         usage = self._usage
         if usage is None or usage.ended is not None or (value := self.value_of(usage.samples[-1])) is None:
             return []
-        return [(f" {'≥' * usage.samples[-1].is_partial}{self.format(value)}", "bold primary"), (unit, "muted")]
+        bound = "≥" if usage.samples[-1].is_partial else ""
+        return [(f" {bound}{self.format(value)}", "bold primary"), (unit, "muted")]
 
     def draw_content(self, width: int, height: int) -> Content:
         if (usage := self._usage) is None or width <= _SCALE_WIDTH:

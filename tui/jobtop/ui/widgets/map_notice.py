@@ -37,7 +37,7 @@ class MapNotice(Canvas):
         room = width - 4
         for stream in self.context.live_fleet.streams:
             if advice := map_advice(stream):
-                name = f"{shorten(sanitize(stream.name), 30)}: " * (len(self.context.live_fleet.streams) > 1)
+                name = f"{shorten(sanitize(stream.name), 30)}: " if len(self.context.live_fleet.streams) > 1 else ""
                 problem = wrap(name + sanitize(advice.problem[0].upper() + advice.problem[1:]), room)[:2]
                 example = shorten(f"The first: {sanitize(advice.example)}", _EXAMPLE_LINES * room)
                 command = wrap(sanitize(advice.next_step), room)

@@ -25,7 +25,7 @@ def draw_source_badges(context: UiContext, name_width: int) -> Iterator[Line]:
 
     for pending in source_problems(fleet, (), None):
         glyph, role = PROBLEM_GLYPHS[pending.kind]
-        yield badge(pending.source, glyph, "connecting" if pending.kind == "loading" else pending.label, role)
+        yield badge(pending.source, glyph, pending.label, role)
     for stream, reader in zip(fleet.streams, context.session.readers, strict=True):
         if not stream.clusters and stream.link and stream.link.state == "up":
             if stream.has_ended:

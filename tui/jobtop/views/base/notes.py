@@ -4,9 +4,43 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from jobtop.model.fleet import Fleet
+from jobtop.query.terms import Query
 from jobtop.text.sanitize import sanitize
-from jobtop.views.base.view import View
-from jobtop.views.base.words import own_word
+from jobtop.views.base.filters import applies_to, selection_for
+from jobtop.views.base.view import EmptyReason, Selection, View
+from jobtop.views.base.words import noun_of, own_word, word_for
+
+SEE_SOURCES = "{sources} shows each source's state."
+
+
+def explain_empty(view: View[Any], fleet: Fleet, query: Query) -> EmptyReason:
+    """Say why a view has no rows: the user's filter, the terms of a drill-down, or else the view's own reason."""
+    selection = selection_for(fleet, query)
+    plural = noun_of(view, selection.clusters).plural if view.is_filtered else "sources"
+    if any(applies_to(view, fleet, term) for term in query.as_typed.terms):
+        # A grouped view may lack the members or the groups.
+        subject = "Nothing matches" if view.members else f"No {plural} match"
+        return EmptyReason(f"{subject} the filter.", advice="{back} clears it, and {filter} edits it.")
+    narrowing = [term for term in query.terms if term.field not in ("source", "job") and not term.is_negated]
+    if any(applies_to(view, fleet, term) for term in narrowing):
+        detail = describe_listed_jobs(fleet) if view.scope == "jobs" else ""
+        return EmptyReason(f"No {plural} here.", detail, advice="{back} goes back.")
+    return view.why_empty(selection) if view.why_empty else not_reported(plural)
+
+
+def not_reported(plural: str, detail: str = "") -> EmptyReason:
+    """Return the reason that the sources have sent none of something."""
+    return EmptyReason(f"No {plural} reported.", detail, SEE_SOURCES)
+
+
+def no_nodes(selection: Selection) -> EmptyReason:
+    """Return the `why_empty` of a view that is made of nodes."""
+    return not_reported(word_for("node", selection.clusters).plural, "Not every source has them.")
+
+
+def describe_listed_jobs(fleet: Fleet) -> str:
+    """Return a sentence for each source that lists only some of the jobs."""
+    return " ".join(partial_listing_notes(fleet, "The source lists {}."))
 
 
 def truncation_notes(view: View[Any], fleet: Fleet) -> Iterator[str]:

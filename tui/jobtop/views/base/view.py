@@ -63,6 +63,16 @@ class Selection(NamedTuple):
             yield from map(Entry, repeat(cluster), list(cluster.nodes.by_id.values()))
 
 
+class EmptyReason(NamedTuple):
+    """Why a view has no rows, and what to do about it. Each text is whole sentences."""
+
+    summary: str
+    """A few words, which are all that a pane of one line may have room for."""
+    detail: str = ""
+    advice: str = ""
+    """`{action}` stands for that action's key, and backticks mark what to type. So it must hold no outside text."""
+
+
 class DrillDown(NamedTuple):
     """What opening a row leads to: another view, narrowed by some terms."""
 
@@ -150,6 +160,12 @@ class View(Generic[R]):
 
     # What it says to the reader.
 
+    summary: str = ""
+    """What it shows, in one line for the help and the command palette."""
+    keywords: str = ""
+    """Other words that should find it in the command palette, with spaces between."""
+    why_empty: Callable[[Selection], EmptyReason] | None = None
+    """Explains having no rows while no filter hides any. By default, none were reported."""
     title: str = ""
     """The heading of its pane. By default, its name."""
     row_title: str = ""

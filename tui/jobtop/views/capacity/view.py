@@ -16,7 +16,7 @@ from jobtop.views.base.dependencies import JOB_TABLES, NODE_TABLES, per_cluster
 from jobtop.views.base.fields import FilterField
 from jobtop.views.base.filters import member_query
 from jobtop.views.base.grouping import group_terms
-from jobtop.views.base.notes import partial_listing_notes
+from jobtop.views.base.notes import no_nodes, partial_listing_notes
 from jobtop.views.base.standard_listing import matching_slices
 from jobtop.views.base.view import Grouping, Selection, View
 from jobtop.views.capacity.pools import CapacityRow, Demand, Pool, Share, pool_key, row_of, total_of
@@ -155,8 +155,11 @@ CAPACITY: View[CapacityRow] = View(
     depends_on=_depends_on,
     filter_fields=[FilterField("pending", scope="jobs")],
     field_aliases={"partition": "queue", "group": "queue"},
+    summary="The Free tab: free CPUs, GPUs and memory in each queue",
+    keywords="available idle partition sinfo",
+    why_empty=no_nodes,
     title="Free",
-    row_title="Capacity",
+    row_title="Free capacity",
     noun=("node group", "node groups"),
     notes=_notes,
 )

@@ -48,7 +48,7 @@ class Group:
         self.reasons: Counter[str] = Counter()
         self.rows: list[Entry[Change]] = []
 
-    def takes(self, time: float) -> bool:
+    def accepts(self, time: float) -> bool:
         """Return whether a like change at this time belongs here."""
         is_near = self.first_time - MAX_GAP_S <= time <= self.last_time + MAX_GAP_S
         return is_near and max(time, self.last_time) - min(time, self.first_time) <= MAX_SPAN_S
@@ -65,7 +65,7 @@ class Group:
         self.rows = [*self.rows, entry] if len(self.changes) < MIN_BURST else [Burst(self.cluster, change, self)]
 
 
-def likeness_of(change: Change) -> Hashable:
+def burst_key(change: Change) -> Hashable:
     """Return what the changes of one burst have in common. Their old states may differ."""
     owner = change.job if change.kind == "process" else change.parent
     return change.kind, owner, change.new_state, change.cause is None, is_notable(change)
@@ -78,7 +78,7 @@ class BurstListing(Listing[Entry[Change]]):
         super().__init__(view.key, query, sort)
         self._groups: list[Group] = []
         self._open: dict[Hashable, Group] = {}
-        """The latest group of each likeness."""
+        """The latest group of each source and `burst_key`."""
         self._read_to: dict[str, int] = {}
         self._basis: Hashable = None
         """Changes when the groups must be made anew."""
@@ -107,9 +107,9 @@ class BurstListing(Listing[Entry[Change]]):
 
     def _add(self, entries: Iterable[Entry[Change]]) -> None:
         for entry in entries:
-            key, time = (entry.cluster.name, likeness_of(entry.record)), entry.record.time
+            key, time = (entry.cluster.name, burst_key(entry.record)), entry.record.time
             group = self._open.get(key)
-            if group is None or not group.takes(time):
+            if group is None or not group.accepts(time):
                 group = self._open[key] = Group(entry.cluster, time)
                 self._groups.append(group)
             group.add(entry)
@@ -122,15 +122,13 @@ class BurstListing(Listing[Entry[Change]]):
 
 def members_of(burst: Burst) -> DrillDown:
     """Return a table of one burst's changes, which follows the model as any other does."""
-    source, likeness, group = burst.cluster.name, likeness_of(burst.record), burst.group
+    source, key, group = burst.cluster.name, burst_key(burst.record), burst.group
     first_seq, last_seq = group.changes[0].seq, burst.record.seq
 
     def rows(selection: Selection) -> Iterator[Entry[Change]]:
         for cluster in selection.clusters:
             changes = cluster.changes.after(first_seq - 1) if cluster.name == source else []
-            yield from [
-                Entry(cluster, each) for each in changes if each.seq <= last_seq and likeness_of(each) == likeness
-            ]
+            yield from [Entry(cluster, each) for each in changes if each.seq <= last_seq and burst_key(each) == key]
 
     return DrillDown(replace(CHANGES, rows=rows), (), pluralize(len(group.changes), *CHANGES.noun))
 

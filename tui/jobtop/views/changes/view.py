@@ -15,7 +15,7 @@ from jobtop.views.base.columns import NODE_NAMES, SOURCE, TEXT, TIME, Column, En
 from jobtop.views.base.dependencies import per_cluster
 from jobtop.views.base.fields import condition_field, job_field, job_names, node_state_words, state_field
 from jobtop.views.base.notes import eviction_notes
-from jobtop.views.base.view import Selection, View
+from jobtop.views.base.view import EmptyReason, Selection, View
 
 
 def nodes_of(change: Change) -> tuple[str, ...] | None:
@@ -49,6 +49,11 @@ def _compile_state(term: Term, fleet: Fleet) -> Match:
     return match_field("new_state", lambda state: state in node_states or is_named(state))
 
 
+def _why_empty(selection: Selection) -> EmptyReason:
+    detail = "Each new state of a node, job or process shows here, from when its source was first read."
+    return EmptyReason("Nothing has changed.", detail)
+
+
 CHANGES: View[Entry[Change]] = View(
     "changes",
     [
@@ -77,6 +82,9 @@ CHANGES: View[Entry[Change]] = View(
     ],
     field_aliases={"from": "old_state", "to": "new_state"},
     hidden_fields={"change": attrgetter("record")},
+    summary="Each new state of a node, job or process, with its time",
+    keywords="events history happened",
+    why_empty=_why_empty,
     row_title="Change",
     noun=("change", "changes"),
     limit_notes=eviction_notes("changes"),

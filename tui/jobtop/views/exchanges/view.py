@@ -18,7 +18,7 @@ from jobtop.views.base.filters import compile_filter
 from jobtop.views.base.labels import label_reader, labels_column
 from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.sorting import Sort
-from jobtop.views.base.view import FieldSlices, View
+from jobtop.views.base.view import EmptyReason, FieldSlices, Selection, View
 from jobtop.views.exchanges.listing import FAILED_STATUSES, ExchangeListing, LogOrderListing, match_trouble
 
 
@@ -39,6 +39,12 @@ def lost_row_notes(fleet: Fleet) -> Iterator[str]:
     missed = sum(cluster.exchanges.missed for cluster in fleet.clusters.values())
     if missed:
         yield f"{pluralize(missed, 'row')} missed (the relay or recording lacks them)"
+
+
+def no_exchanges(selection: Selection) -> EmptyReason:
+    """Return the `why_empty` of a view that is made of exchanges."""
+    detail = "They are the calls, tasks and waits that a source times."
+    return EmptyReason("No exchanges reported.", detail, "A program adds its own with `jobtop.report.exchange`.")
 
 
 def _limit_notes(fleet: Fleet) -> Iterator[str]:
@@ -119,6 +125,9 @@ EXCHANGES: View[ExchangeRow] = View(
     ],
     field_aliases={"exchange": "name"},
     labels_from="exchange",
+    summary="The log of calls, tasks and waits, with the time each took",
+    keywords="request rpc slow error",
+    why_empty=no_exchanges,
     row_title="Exchange",
     noun=("exchange", "exchanges"),
     limit_notes=_limit_notes,

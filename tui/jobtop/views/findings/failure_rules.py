@@ -88,7 +88,7 @@ def failed(facts: JobFacts) -> Finding | None:
         return _failed_earlier(facts)
     first = min(failures.records, key=lambda record: (cause_of(record) != commonest(failures.causes)[0][0], record.id))
     are_steps = isinstance(first, Process) and first.role == "step"
-    text = _describe(failures.causes, failures.total, _quote_error(facts, failures), " steps" * are_steps)
+    text = _describe(failures.causes, failures.total, _quote_error(facts, failures), " steps" if are_steps else "")
     if failures.causes.total() == 1 and first.reason and first.reason not in text:
         text = _with_reason(text, first, first.reason)
     evidence: dict[str, float] = {"count": failures.causes.total(), "causes": len(failures.causes)}

@@ -36,8 +36,8 @@ from jobtop.views.jobs import JOBS
 
 _FAILURE_THROTTLE = Throttle(400, longest_s=30)
 _SLOWDOWN_THROTTLE = Throttle(500, longest_s=300)
-_NEWS_BURST_S = 0.05
-"""How much searching news of failures may cause at once. Past it, as in a storm of restarts, the rest holds."""
+_EARLY_SEARCHES_S = 0.05
+"""How much time searches may take by cutting their rest short. Past it, as with many restarts, they wait."""
 _CLOCK_STEP_S = 5
 """With no event, the rules run again each time that the clock has moved on by this much."""
 
@@ -46,30 +46,31 @@ class _Search:
     """The findings of some rules, which are looked for again only when the model has changed and a rest is over."""
 
     def __init__(
-        self, find: Callable[[Selection], Steps[list[Finding]]], throttle: Throttle, ends_rest: Dependency
+        self, find: Callable[[Selection], Steps[list[Finding]]], throttle: Throttle, trigger: Dependency
     ) -> None:
         self.findings: list[Finding] = []
         self._find = find
         self._throttle = throttle
-        self._ends_rest = ends_rest
+        self._trigger = trigger
+        """A change in it cuts the rest short."""
         self._version: Hashable = None
-        self._news: Hashable = None
+        self._trigger_value: Hashable = None
         self._rests_until = 0.0
         self._listings: Hashable = None
-        self._news_allowance = BurstAllowance(throttle, _NEWS_BURST_S)
+        self._early_allowance = BurstAllowance(throttle, _EARLY_SEARCHES_S)
 
     def is_due(self, fleet: Fleet) -> bool:
         """Return whether to search again now."""
         now = perf_counter()
         if self._listings != _listings_of(fleet):
             return True
-        if self._news != self._ends_rest(fleet) and not self._news_allowance.is_exhausted(now):
+        if self._trigger_value != self._trigger(fleet) and not self._early_allowance.is_exhausted(now):
             return True
         return now >= self._rests_until and self._version != _version_of(fleet)
 
     def run(self, selection: Selection) -> Steps[None]:
         """Search, and time the steps, which other work runs between."""
-        version, news = _version_of(selection.fleet), self._ends_rest(selection.fleet)
+        version, trigger_value = _version_of(selection.fleet), self._trigger(selection.fleet)
         listings = _listings_of(selection.fleet)
         steps, work_s = self._find(selection), 0.0
         while True:
@@ -77,10 +78,10 @@ class _Search:
             try:
                 next(steps)
             except StopIteration as end:
-                self.findings, self._version, self._news = end.value, version, news
+                self.findings, self._version, self._trigger_value = end.value, version, trigger_value
                 work_s += (now := perf_counter()) - began
                 if listings == self._listings:
-                    self._news_allowance.spend(work_s, now)
+                    self._early_allowance.spend(work_s, now)
                 self._listings, self._rests_until = listings, now + self._throttle.rest_s(work_s)
                 return
             work_s += perf_counter() - began
@@ -88,11 +89,11 @@ class _Search:
 
 
 class HeadlineListing(StandardListing[Finding]):
-    """The headlines under one filter. News of a failure cuts the rest between searches for them short."""
+    """The headlines under one filter. A new failure cuts the rest between searches for them short."""
 
     def __init__(self, view: View[Finding], query: Query, sort: Sort) -> None:
         super().__init__(view, query, sort)
-        self._failures = _Search(_find_failures, _FAILURE_THROTTLE, _news_of)
+        self._failures = _Search(_find_failures, _FAILURE_THROTTLE, _notable_changes_of)
         self._slowdowns = _Search(_find_slowdowns, _SLOWDOWN_THROTTLE, _listings_of)
 
     def is_current(self, fleet: Fleet) -> bool:
@@ -148,7 +149,7 @@ def _listings_of(fleet: Fleet) -> Hashable:
     return fleet, *synced, *[stream.has_ended for stream in fleet.streams]
 
 
-def _news_of(fleet: Fleet) -> Hashable:
+def _notable_changes_of(fleet: Fleet) -> Hashable:
     """Return a value that also changes with each notable change."""
     return _listings_of(fleet), *[tuple(cluster.changes.notable[-1:]) for cluster in fleet.clusters.values()]
 

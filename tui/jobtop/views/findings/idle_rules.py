@@ -7,7 +7,7 @@ from jobtop.text.units import format_age, format_number
 from jobtop.views.findings.facts import JobFacts, and_more, brief
 from jobtop.views.findings.finding import Finding
 from jobtop.views.gpus import describe_gpu
-from jobtop.views.job_gpus import IDLE_AFTER_S, gpus_of
+from jobtop.views.job_gpus import IDLE_AFTER_S, gpus_of, may_idle
 
 IDLE_RANK_AFTER_S = 60
 _WORKING_PERCENT = 20
@@ -47,7 +47,7 @@ def _has_working_rank(ranks: Sequence[Process], step: Process | None) -> bool:
 def idle_gpus(facts: JobFacts) -> Finding | None:
     """Find that a job has held GPUs for minutes without using them."""
     job = facts.job
-    if not facts.is_running or job.kind in ("service", "reservation"):
+    if not facts.is_running or may_idle(job):
         return None
     rows = [row for row in gpus_of(facts.cluster, job) if row.is_current]
     held = max(len(rows), job.gpus or 0)

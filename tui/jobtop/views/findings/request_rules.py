@@ -101,7 +101,7 @@ def _advise_more(runs: Sequence[Job]) -> _Advice | None:
 
 
 def _advise_less(runs: Sequence[Job]) -> _Advice | None:
-    """Advise by the hungriest run, if all of them completed, and those that lasted were sampled."""
+    """Advise by the run that used most, if all of them completed, and those that lasted were sampled."""
     lasting = [run for run in runs if (elapsed_s(run) or 0) >= MIN_RUN_S]
     if not lasting or any(run.state != "completed" or not run.used or run.used.get("is_partial") for run in runs):
         return None
@@ -113,8 +113,8 @@ def _advise_less(runs: Sequence[Job]) -> _Advice | None:
     peak = max(used.get("node_memory_bytes") or used.get("memory_bytes", 0) for run in runs if (used := run.used))
     if (memory := _round_memory(MEMORY_HEADROOM * peak)) <= WORTH_CHANGING * asked_memory:
         request = request._replace(node_memory_bytes=memory)
-        where = " on a node" if len(lasting[0].nodes or ()) > 1 else ""
-        uses.append(f"{'at most ' * bool(where)}{format_size(peak)} of {format_size(asked_memory)}{where}")
+        share = f"{format_size(peak)} of {format_size(asked_memory)}"
+        uses.append(f"at most {share} on a node" if len(lasting[0].nodes or ()) > 1 else share)
         evidence |= {"memory_bytes": peak, "memory_limit_bytes": asked_memory, "advised_memory_bytes": memory}
 
     asked_s, longest_s = max(run.time_limit_s or 0 for run in runs), max(elapsed_s(run) or 0 for run in runs)
@@ -133,7 +133,7 @@ def _advise_less(runs: Sequence[Job]) -> _Advice | None:
         evidence |= {"cores": cores, "cpus": cpus, "advised_cpus": per_rank * (ranks or 1)}
     if not uses:
         return None
-    subject = "it" if len(runs) == 1 else f"the hungriest of {len(runs):,} tasks"
+    subject = "it" if len(runs) == 1 else f"the most demanding of {len(runs):,} tasks"
     return _Advice(request, f"{subject} used {', '.join(uses)}", evidence)
 
 
@@ -156,9 +156,10 @@ def _node_memory_asked(run: Job) -> float:
 
 
 def _round_memory(size_bytes: float) -> int:
-    step = (
-        _LEAST_MEMORY_BYTES if size_bytes <= 10 * _LEAST_MEMORY_BYTES else _GIB // 2 if size_bytes < 2 * _GIB else _GIB
-    )
+    if size_bytes <= 10 * _LEAST_MEMORY_BYTES:
+        step = _LEAST_MEMORY_BYTES
+    else:
+        step = _GIB // 2 if size_bytes < 2 * _GIB else _GIB
     return max(1, ceil(size_bytes / step)) * step
 
 

@@ -26,6 +26,7 @@ from jobtop.views.findings.facts import (
 from jobtop.views.findings.finding import Finding
 from jobtop.views.findings.idle_rules import gpu_fault, idle_gpus, idle_rank
 from jobtop.views.findings.shared_wait import shared_wait
+from jobtop.views.job_gpus import may_idle
 from jobtop.views.job_notes import due_of
 from jobtop.views.jobs import work_count
 from jobtop.views.processes import gc_percent
@@ -46,14 +47,14 @@ _REPORTING_LAG_S = 10
 def memory_limit(facts: JobFacts) -> Finding | None:
     """Find that a job's memory use is near its limit, or else that a process's is near its own."""
     if limit := facts.job.memory_limit_bytes:
-        used = sum(known(process.rss_bytes for process in _counted_processes(facts) if _holds_its_memory(process)))
+        used = sum(known(process.rss_bytes for process in _counted_processes(facts) if _is_memory_conclusive(process)))
         if used >= NEAR_LIMIT * limit:
             return Finding("memory_limit", _near_limit(used, limit), {"rss_bytes": used, "limit_bytes": limit})
     found = [
         (used, limit, process)
         for process in facts.unfinished
         if (limit := process.memory_limit_bytes) and (used := process.rss_bytes or 0) >= NEAR_LIMIT * limit
-        if _holds_its_memory(process)
+        if _is_memory_conclusive(process)
     ]
     if not found:
         return None
@@ -66,7 +67,7 @@ def _near_limit(used: float, limit: float) -> str:
     return f"near its memory limit: {format_size(used)} of {format_size(limit)} in use ({used / limit:.0%})"
 
 
-def _holds_its_memory(process: Process) -> bool:
+def _is_memory_conclusive(process: Process) -> bool:
     # The kernel gives file cache back before it kills anything, so a figure that includes it proves nothing.
     return not process.stale and not process.rss_includes_cache
 
@@ -171,7 +172,7 @@ def stuck_among(cluster: Cluster, overdue: Sequence[ExchangeRow], label: Callabl
 def no_progress(facts: JobFacts) -> Finding | None:
     """Find that a running job has finished no work item for much longer than usual."""
     job, processes = facts.job, facts.processes.values()
-    if not facts.is_running or job.kind in ("service", "reservation"):
+    if not facts.is_running or may_idle(job):
         return None
     last = max(known([job.seen_progress, *(process.seen_progress for process in processes)]), default=None)
     if last is None:
@@ -279,7 +280,7 @@ def gc(facts: JobFacts) -> Finding | None:
 def idle_cpus(facts: JobFacts) -> Finding | None:
     """Find that a job uses few of the CPUs that it holds."""
     job = facts.job
-    if job.kind in ("service", "reservation") or job.started is None or (cpus := job.cpus or 0) < 2:
+    if may_idle(job) or job.started is None or (cpus := job.cpus or 0) < 2:
         return None
     processes = _counted_processes(facts)
     percents = known(process.cpu_percent for process in processes if not process.stale)
@@ -300,7 +301,18 @@ def _counted_processes(facts: JobFacts) -> list[Process]:
 
 
 SLOWDOWN_RULES = (
-    *(memory_limit, time_limit, stale, no_progress, slow_node, swapping, spilling, gc, idle_cpus),
-    *(gpu_fault, idle_rank, idle_gpus, shared_wait),
+    memory_limit,
+    time_limit,
+    stale,
+    no_progress,
+    slow_node,
+    swapping,
+    spilling,
+    gc,
+    idle_cpus,
+    gpu_fault,
+    idle_rank,
+    idle_gpus,
+    shared_wait,
 )
 """All but `stuck`, which the headlines look for as often as for failures."""

@@ -8,6 +8,7 @@ from jobtop.protocol.events import Process
 from jobtop.views.findings.facts import SAMPLED_ROWS, JobFacts, brief
 from jobtop.views.findings.finding import Finding
 from jobtop.views.findings.time_shares import exchange_shares, exchanges_known_since, span_of
+from jobtop.views.job_gpus import may_idle
 
 MIN_MEAN_PERCENT = 50
 _MIN_OWN_PERCENT = 25
@@ -21,7 +22,7 @@ _SHORTEST_S = 5
 
 def shared_wait(facts: JobFacts) -> Finding | None:
     """Find that nearly all of a job's workers spend most of their time waiting for the same thing."""
-    if facts.job.kind in ("service", "reservation") or len(facts.processes) < 2:
+    if may_idle(facts.job) or len(facts.processes) < 2:
         return None
     return _lock_wait(facts) or _exchange_wait(facts)
 

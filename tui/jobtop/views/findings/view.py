@@ -5,7 +5,7 @@ from operator import attrgetter
 from jobtop.text.sorting import natural_key
 from jobtop.views.base.columns import FLAG, METRICS, SERIAL, TEXT, TIME, Column, attribute_column
 from jobtop.views.base.dependencies import WHOLE_SECONDS
-from jobtop.views.base.view import View
+from jobtop.views.base.view import EmptyReason, View
 from jobtop.views.findings.evaluate import evaluate_rules
 from jobtop.views.findings.finding import Finding
 
@@ -32,5 +32,8 @@ FINDINGS: View[Finding] = View(
     depends_on=lambda fleet: (fleet.version, WHOLE_SECONDS(fleet)),
     stale_with="jobs",
     is_complete_after_sync=False,
+    summary="What has gone wrong with each job, or is holding it up",
+    keywords="why problem trouble advice",
+    why_empty=lambda selection: EmptyReason("No findings.", "Nothing reported shows a job failing or held up."),
     noun=("finding", "findings"),
 )

@@ -9,7 +9,7 @@ from jobtop.text.sorting import natural_key
 from jobtop.views.base.columns import DETAIL, DURATION, NUMBER, TEXT, TIME, Column, attribute_column
 from jobtop.views.base.comparison import change_column, change_percent, comparison_columns, match_column
 from jobtop.views.base.view import Grouping, View
-from jobtop.views.exchanges.view import EXCHANGES, aging_clocks, log_version, lost_row_notes
+from jobtop.views.exchanges.view import EXCHANGES, aging_clocks, log_version, lost_row_notes, no_exchanges
 from jobtop.views.latency.listing import LatencyListing
 from jobtop.views.latency.summary import FIELDS, LatencyRow, exchange_terms, summarize
 
@@ -78,6 +78,9 @@ LATENCY: View[LatencyRow] = View(
     listing=LatencyListing,
     order=lambda row: f"{natural_key(row.source)}\0{natural_key(row.name or '')}\0{row.name}",
     depends_on=lambda fleet: (log_version(fleet), *map(int, aging_clocks(fleet))),
+    summary="The exchanges by name, with counts, rates and percentiles",
+    keywords="p95 p99 slow",
+    why_empty=no_exchanges,
     title="Exchanges by name",
     noun=("name", "names"),
     notes=_notes,

@@ -23,8 +23,8 @@ from jobtop.views.base.dependencies import JOB_TABLES, per_cluster
 from jobtop.views.base.filters import member_query
 from jobtop.views.base.grouping import group_terms
 from jobtop.views.base.labels import label_reader
-from jobtop.views.base.notes import partial_listing_notes
-from jobtop.views.base.view import Grouping, Selection, View
+from jobtop.views.base.notes import describe_listed_jobs, partial_listing_notes
+from jobtop.views.base.view import EmptyReason, Grouping, Selection, View
 from jobtop.views.job_counting import countable_jobs
 from jobtop.views.jobs import JOBS
 from jobtop.views.usage.tally import Tallies, Tally, UsageRow, add_hours, add_present, total_of
@@ -78,6 +78,13 @@ def usage_by(by: Column[Entry[Job]]) -> View[UsageRow]:
         ),
         total=total_of,
         depends_on=depends_on,
+        summary="The Usage tab: the jobs, CPUs and GPUs of each user or account",
+        keywords="who hours sreport",
+        why_empty=lambda selection: EmptyReason(
+            "No jobs are running, pending or failed.",
+            describe_listed_jobs(selection.fleet),
+            "Their totals show here, and {group_by} chooses what to group them by.",
+        ),
         row_title="Usage",
         noun=("group", "groups"),
         notes=_notes,

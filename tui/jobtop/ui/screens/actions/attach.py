@@ -22,7 +22,7 @@ class AttachActions(ActionGroup):
         if not cluster or not job:
             self.screen.footer.show_message("Open a running job first", "muted")
             return
-        is_attached = not cluster.jobs.ids_named(job.id).isdisjoint(cluster.attached)
+        is_attached = has_samplers(cluster, job.id)
         if not is_attached and (obstacle := _obstacle(cluster, job)):
             self.screen.footer.show_message(obstacle, "muted")
             return
@@ -47,6 +47,11 @@ class AttachActions(ActionGroup):
             self.screen.footer.show_message(f"Cannot detach from job {job_id}: {error}", "warning")
         else:
             self.screen.footer.show_message(f"Detached from job {job_id}")
+
+
+def has_samplers(cluster: Cluster, job_id: str) -> bool:
+    """Return whether a job, or one of its tasks, is attached."""
+    return bool(cluster.attached) and not cluster.jobs.ids_named(job_id).isdisjoint(cluster.attached)
 
 
 def _obstacle(cluster: Cluster, job: Job) -> str | None:

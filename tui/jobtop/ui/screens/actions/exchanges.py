@@ -6,7 +6,7 @@ from jobtop.ui.screens.actions.base import ActionGroup
 
 
 class ExchangeActions(ActionGroup):
-    """Finds slow and failed exchanges, and groups exchanges by name. It does nothing on a screen without that pane."""
+    """Finds slow and failed exchanges, and groups exchanges by name."""
 
     def action_only_trouble(self) -> None:
         if table := self._find_table():
@@ -24,7 +24,11 @@ class ExchangeActions(ActionGroup):
             self.screen.post_message(Navigate(ExchangesByName()))
 
     def _find_table(self) -> ExchangesTable | None:
-        return next((pane for pane in self.screen.panes if isinstance(pane, ExchangesTable)), None)
+        """Return the screen's Exchanges pane, or say where there is one."""
+        table = next((pane for pane in self.screen.panes if isinstance(pane, ExchangesTable)), None)
+        if table is None:
+            self.screen.footer.show_message("Exchanges are on the first screen, and on a job's", "muted")
+        return table
 
     def _go_to_trouble(self, direction: int, *, where: str, opposite_action: str) -> None:
         table = self._find_table()

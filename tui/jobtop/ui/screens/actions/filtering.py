@@ -23,11 +23,15 @@ class FilterActions(ActionGroup):
         return self._bar is not None
 
     async def action_filter(self) -> None:
+        await self.open_bar()
+
+    async def open_bar(self, added_text: str = "") -> None:
+        """Start editing the screen's filter, with some text after it."""
         from jobtop.ui.widgets.filter_bar import FilterBar
 
         if self._bar is not None:
             return
-        bar = FilterBar(self.context, f"{self.screen.filter.text} ".lstrip())
+        bar = FilterBar(self.context, f"{self.screen.filter.text} {added_text}".lstrip())
         self.screen.footer.display = False
         await self.screen.mount(bar)
         # It counts as open only now, or a pane that got the focus just before would close it while it mounts.

@@ -33,7 +33,9 @@ class PaneFocusActions(ActionGroup):
         if pane is not None and pane.should_show:
             self.screen.show_pane(pane)
         elif pane is not None:
-            self.screen.footer.show_message("No findings", "muted")
+            self.screen.footer.show_message("".join(text for text, _ in pane.empty_message()), "muted")
+        else:
+            self.screen.footer.show_message("Findings are on the first screen, and on a job's", "muted")
 
     def action_zoom(self) -> None:
         self.screen.toggle_zoom()

@@ -7,6 +7,7 @@ from jobtop.protocol.events import Job, Process
 from jobtop.ui.destinations import Navigate, OneJob, TasksOfArray
 from jobtop.ui.panes.job_log import JobLogPane
 from jobtop.ui.panes.jobs import JobsTable
+from jobtop.ui.panes.listing import ListingPane
 from jobtop.ui.panes.table import TablePane
 from jobtop.ui.screens.actions.base import ActionGroup
 from jobtop.ui.screens.actions.clipboard import copy_and_confirm
@@ -25,10 +26,12 @@ class RowActions(ActionGroup):
 
         if isinstance(self.screen.pane, TablePane):
             self.screen.app.push_screen(SortDialog(self.context, self.screen.pane))
+        else:
+            self.screen.footer.show_message("This pane has no columns to sort by", "muted")
 
     def action_details(self) -> None:
         pane = self.screen.pane
-        if isinstance(pane, TablePane) and (row := pane.current_row()) is not None:
+        if isinstance(pane, ListingPane) and (row := pane.current_row()) is not None:
             self.screen.post_message(Navigate(pane.details_of(row)))
         elif (job := self.screen.subject_job()) is not None:
             self.screen.post_message(Navigate(JobsTable(self.context).details_of(job)))
