@@ -38,7 +38,7 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 screenshot: $(VENV)/.installed-dev
-	$(BIN)/python -m tests.screenshot docs/dashboard.png
+	$(BIN)/python -m tests.screenshot docs/images
 
 snapshots: $(VENV)/.installed-dev
 	UPDATE_SNAPSHOTS=1 $(BIN)/pytest tests/ui/test_snapshots.py

@@ -1,9 +1,11 @@
-"""Draws what the real command puts on a terminal as a PNG. Needs the DejaVu fonts.
+"""Draws the README's pictures from what the real command puts on a terminal. Needs the DejaVu fonts.
 
-python -m tests.screenshot docs/dashboard.png
+python -m tests.screenshot docs/images
 """
 
 import sys
+from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -12,6 +14,20 @@ from tests.terminal import JOBTOP, Terminal
 CELL_WIDTH, CELL_HEIGHT = 9, 18
 _EIGHTHS = "▁▂▃▄▅▆▇█"
 _NAMED = {"brown": "gold", "blue": "dodgerblue", "green": "limegreen", "red": "tomato"}
+
+
+class Picture(NamedTuple):
+    size: tuple[int, int]
+    steps: list[tuple[str, str]]
+    options: tuple[str, ...] = ()
+
+
+PICTURES = {
+    "dashboard": Picture((140, 36), [("", "events/s")]),
+    "sweep": Picture((120, 30), [("", "lr-sweep"), ("\r", "loss.backward()")], ("--job", "4150")),
+    "gpus": Picture((120, 30), [("", "finetune-llm"), ("\r", "items done")], ("--job", "4162")),
+    "usage": Picture((120, 30), [("", "events/s"), ("11", "GPUS FREE"), ("44", "busy → lost")], ("--by", "account")),
+}
 
 
 def _colour(name, default):
@@ -39,7 +55,16 @@ def render(screen, path):
     image.save(path, optimize=True)
 
 
+def draw_picture(picture, path):
+    """Open the demo, press each step's keys and wait for its text, and save the screen."""
+    with Terminal(JOBTOP, "demo", "--theme", "dark", *picture.options, size=picture.size) as terminal:
+        for keys, text in picture.steps:
+            terminal.type(keys)
+            terminal.wait_for(text)
+        terminal.read(0.2)
+        render(terminal.screen, path)
+
+
 if __name__ == "__main__":
-    with Terminal(JOBTOP, "demo", "--theme", "dark", size=(140, 38)) as terminal:
-        terminal.wait_for("events/s")
-        render(terminal.screen, sys.argv[1])
+    for name, picture in PICTURES.items():
+        draw_picture(picture, Path(sys.argv[1], f"{name}.png"))

@@ -34,6 +34,7 @@ class Sweep:
         yield replace(
             self._job(self._id),
             state="failed",
+            cause="exit 1 and others",
             ended=self._started + _TIME_LIMIT_S,
             work_total=len(tasks),
             work_done=len(tasks) - failed,
