@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Iterator
 
 from jobtop.bounded_dict import put_bounded
-from jobtop.joblogs.errors import MAX_CHARS, last_error_line
+from jobtop.joblogs.error_line import MAX_CHARS, last_error_line
 from jobtop.model.cluster import Cluster
 from jobtop.model.failures import may_have_error_line
 from jobtop.protocol.events import Job

@@ -1,6 +1,6 @@
 import pytest
 
-from jobtop.joblogs.errors import last_error_line
+from jobtop.joblogs.error_line import last_error_line
 
 
 @pytest.mark.parametrize(
