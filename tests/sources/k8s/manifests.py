@@ -91,8 +91,9 @@ def running(at=None, **details):
     return {"phase": "Running", "conditions": conditions, "containerStatuses": [container_status(state, **details)]}
 
 
-def terminated(code=0, reason="Completed", began=None, at=None):
-    return {"terminated": {"exitCode": code, "reason": reason, "startedAt": stamp(began), "finishedAt": stamp(at)}}
+def terminated(code=0, reason="Completed", began=None, at=None, message=None):
+    times = {"startedAt": stamp(began), "finishedAt": stamp(at)}
+    return {"terminated": {"exitCode": code, "reason": reason, "message": message, **times}}
 
 
 def finished(code=0, *details, **times):

@@ -22,5 +22,10 @@ def last_error_line(rows: Sequence[str]) -> str | None:
     """Return the last row that looks like an error, without what may be secret. None if there is none."""
     for row in reversed(rows):
         if _ERROR.search(row) and not _NO_CAUSE.match(row):
-            return redact(" ".join(row.split()), MAX_CHARS)
+            return safe_line(row)
     return None
+
+
+def safe_line(row: str) -> str:
+    """Return a row of a job's output as it may be exported: short, and without what may be secret."""
+    return redact(" ".join(row.split()), MAX_CHARS)

@@ -91,6 +91,49 @@ def test_a_crash_loop_lasts_through_the_short_runs_and_is_no_restart_of_the_work
     assert scene.table("changes", "kind", "new_state") == [("process", "CrashLoopBackOff"), ("process", "Running")]
 
 
+@pytest.mark.parametrize(
+    ("message", "line"),
+    [
+        ("DATABASE_URL not set\n", "DATABASE_URL not set"),
+        ("starting\n" * 300 + "ValueError: bad lr\ncleaning up", "ValueError: bad lr"),
+        ("no postgres://ann:s3cret@db/x", "no postgres://(not shown)@db/x"),
+        ("x" * 4000, "x" * 300 + "…"),
+    ],
+    ids=["one line", "the end of a log", "a secret", "long"],
+)
+def test_a_termination_message_is_in_the_pods_reason_and_the_jobs_last_error(message, line):
+    scene = Scene(pods=[web(backing_off(7, 1, "Error", message=message)), trainer("p", finished(1, message=message))])
+    assert scene.table("processes", "reason") == [(f"exit 1: {line}",), (f"CrashLoopBackOff: exit 1: {line}",)]
+    assert scene.table("jobs", "last_error") == [(line,), (line,)]
+
+
+def test_a_crash_loops_note_gives_its_cause_once_and_its_error_goes_with_its_pods():
+    pods = [web(backing_off(7, 1, "Error", message="no database"), name) for name in ("web-0", "web-1")]
+    scene = Scene(pods=pods)
+    assert scene.table("jobs", "note") == [("2 restarting: exit 1; 2 of 2 pods: CrashLoopBackOff: no database",)]
+    scene.change("pods", web(running(T0), "web-2"))
+    for each in pods:
+        scene.change("pods", each, is_deleted=True)
+    assert scene.table("jobs", "last_error") == [(None,)]
+
+
+@pytest.mark.parametrize(
+    ("reason", "limits", "exceeded"),
+    [
+        ("BackoffLimitExceeded", ["4Gi"], "memory"),
+        ("BackoffLimitExceeded", [None], None),
+        ("BackoffLimitExceeded", ["4Gi", "1Gi"], None),
+        ("DeadlineExceeded", ["4Gi"], "time"),
+    ],
+)
+def test_a_job_has_exceeded_only_a_limit_that_is_known(reason, limits, exceeded):
+    killed = trainer("p", finished(137, "OOMKilled"))
+    killed["spec"]["containers"] = [{"resources": {"limits": {"memory": each} if each else {}}} for each in limits]
+    scene = Scene(pods=[killed], jobs=[stored(job("train"), {"conditions": [condition("Failed", reason=reason)]})])
+    [cluster] = scene.fleet.clusters.values()
+    assert cluster.jobs.by_id["lab/train"].exceeded == exceeded
+
+
 def test_restarts_of_long_ago_and_repeated_rollouts_are_no_finding():
     scene = Scene(T0 + 7200, pods=[last := web(running(T0, restarts=9, last=terminated(1, "Error", T0, T0)))])
     for rollout in range(4):

@@ -3,8 +3,8 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from jobtop.joblogs.error_line import last_error_line, safe_line
 from jobtop.sources.k8s.parsing.common import latest_time, to_epoch_s
-from jobtop.sources.k8s.parsing.messages import MAX_MESSAGE_CHARS
 from jobtop.sources.k8s.parsing.pod_schema import ContainerStatus, PodObject, PodStatus
 
 _VAGUE_REASONS = (None, "Error", "Completed", "Unknown")
@@ -19,6 +19,7 @@ class Crash(NamedTuple):
     exit_code: int
     reason: str | None
     message: str | None
+    """The line of its termination message that best says why."""
     started: float | None
     ended: float | None
     is_final: bool
@@ -78,13 +79,20 @@ def _crash_of(container: ContainerStatus, pod: PodObject) -> Crash | None:
         is_only_container=len(pod.spec.containers) + len(pod.spec.init_containers) <= 1,
         exit_code=run.exit_code,
         reason=run.reason,
-        message=run.message and run.message[:MAX_MESSAGE_CHARS],
+        message=run.message and _error_line(run.message),
         started=to_epoch_s(run.started_at),
         ended=to_epoch_s(run.finished_at),
         is_final=is_final,
         awaits_restart=not (is_final or is_finished) and (is_backing_off or has_exited),
         is_backing_off=is_backing_off,
     )
+
+
+@lru_cache(maxsize=256)
+def _error_line(message: str) -> str | None:
+    """Return the last line of a termination message that looks like an error, or else its last line."""
+    rows = message.strip().splitlines()
+    return (last_error_line(rows) or safe_line(rows[-1])) if rows else None
 
 
 def last_restart(status: PodStatus) -> float | None:

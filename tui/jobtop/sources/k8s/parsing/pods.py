@@ -13,6 +13,7 @@ from jobtop.sources.k8s.parsing.pod_amounts import effective_limit, effective_re
 from jobtop.sources.k8s.parsing.pod_schema import PodObject, PodStatus
 from jobtop.sources.k8s.parsing.resources import DRA, Resources, count_resources, gpu_type_in
 
+BACKING_OFF = "CrashLoopBackOff"
 DELETED = "Deleted"
 """The state of a pod that was deleted before it could end by itself."""
 NOT_READY = "NotReady"
@@ -118,7 +119,7 @@ class PodRecord(Struct, frozen=True, gc=False):
 class _State(NamedTuple):
     word: str
     code: str | None = None
-    """Kubernetes' one-word reason, if something is wrong or awaited."""
+    """The reason in a word or a few, if something is wrong or awaited."""
     message: str | None = None
 
 
@@ -210,7 +211,7 @@ def _find_state(pod: PodObject, unscheduled: Condition | None, ready: Condition 
     if status.reason:
         return _State(status.reason, status.reason, status.message)
     if crash and crash.is_backing_off and not status.is_finished:
-        return _State("CrashLoopBackOff", "CrashLoopBackOff", crash.description)
+        return _State(BACKING_OFF, f"{BACKING_OFF}: {crash.description}", crash.message)
     if crash and (crash.is_final or crash.awaits_restart):
         return _State(crash.reason or "Failed", crash.description, crash.message)
     if status.phase == "Failed":

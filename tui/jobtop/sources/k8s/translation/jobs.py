@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Job, JobState
 from jobtop.sources.k8s.parsing.common import LabelPairs
 from jobtop.sources.k8s.parsing.controllers import ControllerRecord
 from jobtop.sources.k8s.parsing.jobs import JobRecord
-from jobtop.sources.k8s.parsing.pods import DELETED, Owner, PodRecord
+from jobtop.sources.k8s.parsing.pods import BACKING_OFF, DELETED, Owner, PodRecord
 from jobtop.sources.k8s.parsing.resources import Resources, sum_resources
 
 
@@ -67,10 +67,10 @@ class WorkloadSummary:
         self._status = _WorkloadStatus(state, "deleted", self._status.ended)
         self._held = self._awaited = Resources()
 
-    def to_event(self, job_id: str, last_cause: str | None, *, keeps_nodes: bool) -> Job:
+    def to_event(self, job_id: str, last_failed: PodRecord | None, *, keeps_nodes: bool) -> Job:
         """Return the job's event. With `keeps_nodes`, its nodes and restarts stay as they were last reported.
 
-        `last_cause` is that of the last failure among its pods, which may be gone.
+        `last_failed` is the pod that failed last, which may be gone.
         """
         owner, job, status, live = self._owner, self._job, self._status, self._live
         # As in a batch queue, a job that has been given nothing yet shows what it asks for.
@@ -80,6 +80,7 @@ class WorkloadSummary:
         nodes = tuple(sorted({pod.node for pod in live or self._pods if pod.node}))
         submitted, started = self._submitted_and_started()
         pod_exit = next(iter(self._pods)).exit if owner.kind == "Pod" else None
+        cause = self._cause(last_failed.cause if last_failed else None)
         return Job(
             id=job_id,
             aliases=self._aliases(job_id),
@@ -99,7 +100,9 @@ class WorkloadSummary:
             memory_request_bytes=shown.memory_bytes or None,
             memory_limit_bytes=sum(filter(None, limits)) if limits and all(limits) else None,
             restarts=ABSENT if keeps_nodes else sum(pod.restarts for pod in self._pods),
-            cause=self._cause(last_cause),
+            cause=cause,
+            exceeded=self._exceeded(cause, last_failed),
+            last_error=self._last_error(last_failed),
             node_failed=(owner.kind == "Pod" and any(pod.has_node_failed for pod in self._pods)) or None,
             cpus_pending=self._awaited.cores or None,
             gpus_pending=self._awaited.gpus or None,
@@ -117,6 +120,21 @@ class WorkloadSummary:
         own = self._job.failure if self._job else None
         # A Job's other reasons, such as BackoffLimitExceeded, only say that too many of its pods failed.
         return own if own == "DeadlineExceeded" else last_cause or own or "failed"
+
+    def _exceeded(self, cause: str | None, last_failed: PodRecord | None) -> Literal["time", "memory"] | None:
+        """Return the limit at which the job was killed. Of several containers, none has the pod's limit as its own."""
+        if cause == "DeadlineExceeded":
+            return "time"
+        if cause != "OOMKilled" or self._live or last_failed is None or last_failed.crash is None:
+            return None
+        return "memory" if last_failed.memory_limit_bytes and last_failed.crash.is_only_container else None
+
+    def _last_error(self, last_failed: PodRecord | None) -> str | None:
+        """Return the last crash's termination message, until the job completes or has no pod that has crashed."""
+        if last_failed is None or last_failed.crash is None or self._status.state == "completed":
+            return None
+        is_current = self._status.state == "failed" or any(pod.crash for pod in self._pods)
+        return last_failed.crash.message if is_current else None
 
     def _submitted_and_started(self) -> tuple[float | None, float | None]:
         if self._job:
@@ -169,7 +187,7 @@ def _is_any_running(live: list[PodRecord]) -> bool:
 
 def _describe_problems(live: list[PodRecord]) -> str | None:
     """Return what is wrong with the pods: the whole reason if they share one, and else each cause with its count."""
-    reasons = [pod.reason for pod in live if pod.reason]
+    reasons = [_without_restart_cause(pod, pod.reason) for pod in live if pod.reason]
     if not reasons or len(live) == 1:
         return reasons[0] if reasons else None
     causes = Counter(sorted(reason.partition(":")[0] for reason in reasons))
@@ -178,6 +196,11 @@ def _describe_problems(live: list[PodRecord]) -> str | None:
     else:
         summary = reasons[0] if len(set(reasons)) == 1 else next(iter(causes))
     return f"{len(reasons):,} of {len(live):,} pods: {summary}"
+
+
+def _without_restart_cause(pod: PodRecord, reason: str) -> str:
+    """Leave out the cause of a crash loop, which a job's note and its finding take from the pod itself."""
+    return reason.replace(f": {pod.crash.cause}", "", 1) if pod.crash and pod.state == BACKING_OFF else reason
 
 
 def _was_retried(failed: list[PodRecord], succeeded: list[PodRecord]) -> bool:

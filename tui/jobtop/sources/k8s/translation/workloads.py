@@ -58,8 +58,8 @@ class _Workload:
     controllers: dict[str, ControllerRecord] = field(default_factory=dict)
     """By uid: those that have failed to make a pod, and still lack one."""
     creation: CreationTracker = field(default_factory=CreationTracker)
-    last_cause: str | None = None
-    """The cause of the latest failure among its pods. A Job that gives up deletes those that were restarting."""
+    last_failed: PodRecord | None = None
+    """The pod that failed last, as it was then. A Job that gives up deletes those that were restarting."""
     last_failed_at: float = 0
 
     def put_pod(self, pod: PodRecord) -> None:
@@ -68,7 +68,7 @@ class _Workload:
         if pod.has_failed or pod.is_restarting:
             failed_at = pod.ended or (pod.crash.ended if pod.crash else None) or 0
             if failed_at >= self.last_failed_at:
-                self.last_cause, self.last_failed_at = pod.cause, failed_at
+                self.last_failed, self.last_failed_at = pod, failed_at
 
     @property
     def is_gone(self) -> bool:
@@ -102,7 +102,7 @@ class WorkloadTranslator:
         if new is not None:
             workload = self._mark_changed(new.owner)
             if workload.job is not None and workload.job.uid != new.uid:
-                workload.is_new, workload.last_cause, workload.last_failed_at = True, None, 0
+                workload.is_new, workload.last_failed, workload.last_failed_at = True, None, 0
                 workload.changed_pods = dict.fromkeys(workload.pods)
             workload.job, workload.is_job_deleted = new, False
         elif old is not None:
@@ -288,7 +288,7 @@ def _job_event(owner: Owner, workload: _Workload) -> Job:
     # Where it ran is worth keeping after its pods are gone.
     has_lost_pods = not workload.pods or (bool(departures) and not summary.is_service)
     keeps_nodes = summary.is_finished and not workload.is_new and has_lost_pods
-    event = summary.to_event(workload.id, workload.last_cause, keeps_nodes=keeps_nodes)
+    event = summary.to_event(workload.id, workload.last_failed, keeps_nodes=keeps_nodes)
     return replace(event, labels=workload.labels.for_event(workload.id, summary.labels))
 
 
