@@ -133,6 +133,32 @@ def test_a_host_is_the_subject_only_beside_a_word_for_nodes(status, kind):
     assert picked(mapped([{"host": "n1", "status": status, "a": 1, "b": 2}]), "type") == [(kind,)]
 
 
+def test_a_heartbeat_that_names_a_host_is_a_node_unless_other_messages_give_its_state():
+    beat = {"event": "worker.heartbeat", "data": {"worker": {"host": "w1"}}}
+    assert picked(mapped([beat, {"event": "ping"}, {"a": 1}]), "type", "id") == [("node", "w1"), ("exchange", None)]
+    assert picked(mapped([beat | {"status": "busy"}]), "id", "state") == [("w1", "busy")]
+    assert picked(mapped([{"event": "worker.busy", "host": "w1"}, beat]), "id", "state") == [("w1", "busy")]
+
+
+@pytest.mark.parametrize(("kind", "key"), [("job", "id"), ("task", "job"), ("task", "task_id")])
+def test_a_job_starts_and_ends_with_the_messages_that_say_so(kind, key):
+    verbs = ("started", "running", "finished")
+    messages = [{"event": f"{kind}.{verb}", key: "a", "ts": 1766000000 + at} for at, verb in enumerate(verbs)]
+    jobs = [event for event in mapped(messages) if event["type"] == "job"]
+    assert picked(jobs, "id", "state", "started", "ended") == [
+        ("a", "running", 1766000000, None),
+        ("a", "running", None, None),
+        ("a", "completed", None, 1766000002),
+    ]
+
+
+def test_a_task_is_a_job_with_its_calls_only_in_a_stream_that_has_no_other_jobs():
+    messages = [{"event": "task.started", "task": {"id": "t"}}, {"event": "rpc", "task": {"id": "t"}}]
+    assert picked(mapped(messages), "type", "job") == [("exchange", "t"), ("job", None), ("exchange", "t")]
+    with_job = mapped([*messages, {"event": "job.started", "id": "j"}])
+    assert picked(with_job, "type", "job") == [("exchange", None), ("exchange", None), ("job", None)]
+
+
 def test_json_inside_text_is_looked_into():
     message = {"event": "build", "data": json.dumps({"id": 3, "status": "queued"})}
     assert picked(mapped([message]), "type", "id", "state") == [("job", "3", "pending")]

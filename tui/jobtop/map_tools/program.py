@@ -25,7 +25,7 @@ _INTRODUCTION = (
 _NEXT_STEPS = """\
 # What else an event may have (jobtop schema lists it all):
 #   node      id, state (free, busy, down, lost...), reason, cpus, cpus_used, gpus, gpus_used, labels
-#   job       id, state (pending, running, completed, failed...), name, user, queue, nodes, work_done, labels
+#   job       id, state (pending, running, completed, failed...), started, ended, name, user, nodes, work_done, labels
 #   process   job, id, name, node, state, exit, run_started, run_ended, cpu_percent, rss_bytes, labels
 #   exchange  name, job, node, elapsed_s, details, labels. With an id, life "start" opens it, "end" or "error" closes it
 # Any may have ts, in epoch seconds or ISO 8601. labels: {team: .team} gives the column label.team."""
@@ -98,16 +98,16 @@ def starting_program(survey: Survey) -> str:
     """Return a jq program that gives valid events for the messages seen."""
     if all(shape.is_native for shape in survey.shapes) and set(survey.batch_keys) <= {""}:
         return "# These are jobtop's own events already, so they need no map.\n."
-    guesser = Guesser()
+    guesser = Guesser(survey.shapes)
     is_only_connection = all(map(_is_about_connection, survey.shapes))
     branches = []
     for number, shape in sorted(enumerate(survey.shapes, 1), key=lambda numbered: numbered[1].precedence):
         if shape.is_native:
             what, code = "one of jobtop's own events", "."
-        elif _is_about_connection(shape) and not is_only_connection:
+        elif not (drafts := guesser.heartbeat_events(shape)) and _is_about_connection(shape) and not is_only_connection:
             what, code = "guessed to say nothing worth showing", "empty"
         else:
-            drafts = guesser.events(shape)
+            drafts = drafts or guesser.events(shape)
             what = "guessed to be " + " and ".join(
                 f"{'an' if each.type == 'exchange' else 'a'} {each.type}" for each in drafts
             )

@@ -16,6 +16,10 @@ CONNECTION_KINDS = frozenset(
     {"ping", "pong", "heartbeat", "keepalive", "bookmark", "ack", "hello", "welcome", "auth", "subscribed"}
 )
 """Kinds that are about the connection, not about the system."""
+HEARTBEAT_KINDS = frozenset({"heartbeat", "keepalive", "ping"})
+"""Those of them that are about a node after all, if they name one."""
+START_VERBS = ("started", "start", "begin")
+"""The states that tell of the moment of a start. One such as `running` may be sent again and again."""
 
 NOUNS = {
     "task": ("task", "step", "request", "call", "span"),
