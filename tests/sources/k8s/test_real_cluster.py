@@ -276,6 +276,27 @@ async def test_a_user_who_may_read_neither_events_nor_logs_is_told_so_and_sees_t
         assert (await watcher.read_log(finding["job"], finding["process"])).rows[0] == "reading settings"
 
 
+async def test_a_namespace_that_does_not_exist_is_said_to_be_missing_until_it_is_made(plane, space, monkeypatch):
+    monkeypatch.setattr("jobtop.sources.k8s.source.RECHECK_S", 0.1)
+    monkeypatch.setattr("jobtop.sources.k8s.namespace_check.RECHECK_S", 0.1)
+    async with watching("k8s:/all") as watcher:
+        await watcher.until(lambda: watcher.links.get("jobs") == "down")
+        assert watcher.reason("jobs") == "no namespace all; for all of them use 'k8s:test/*'"
+        await watcher.wait_for_rows("nodes", id=space)
+        plane.add_namespace("all")
+        await watcher.until(lambda: watcher.links == ALL_UP and "jobs" in watcher.cluster.synced)
+
+
+async def test_a_job_is_found_by_its_pod_and_one_in_another_namespace_gets_an_address(plane, space):
+    plane.add_pod(space, pod("db-0", space, ("StatefulSet", "db")))
+    async with watching() as watcher:
+        await watcher.wait_for_rows("jobs", name="db")
+        watcher.watch("db-0", f"{space}/gone", "web/api")
+        await watcher.until(lambda: watcher.cluster.jobs.ids_named("db-0") == {f"{space}/db"})
+        note = f"only the namespace {space} is watched; for web/api use k8s:test/web"
+        await watcher.until(lambda: watcher.cluster.notes.get("jobs") == note)
+
+
 async def test_a_job_that_fails_says_why(plane, space):
     async with watching() as watcher:
         plane.add_job(space, manifests.job("doomed", {"nodeSelector": {"for": space}}, backoffLimit=0))

@@ -22,6 +22,9 @@ class KubernetesHarness:
         [cluster] = self.fleet.clusters.values()
         return cluster
 
+    def watch(self, *names):
+        self._session.watch(self, names)
+
     async def read_log(self, job, pod, log="main", **fields):
         return await self._session.ask(self.cluster.name, ReadLog(job=job, process=pod, log=log, rows=3, **fields))
 

@@ -197,6 +197,20 @@ def test_a_liveness_probe_is_named_only_if_it_may_have_ended_the_run(end, probe_
     assert findings(Scene(T0 + 70, pods=[crashing], warnings=[probe]))[0].startswith(f"crash loop: {cause}; ")
 
 
+def test_a_pod_is_too_large_only_for_as_long_as_no_node_has_what_it_asks_for():
+    unschedulable = {"conditions": [condition("PodScheduled", "False", reason="Unschedulable")]}
+    big = stored(pod("big", **{"nvidia.com/gpu": "8"}), unschedulable)
+    scene = Scene(T0 + 1, nodes=[stored(node("n1", **{"nvidia.com/gpu": "4"}))], pods=[big])
+    [finding] = findings(scene)
+    assert finding.startswith("a pod asks for more GPUs than any node now has: 8, against 4 at most. Ask for less")
+    scene.change("nodes", large := stored(node("n2", **{"nvidia.com/gpu": "8"})))
+    assert findings(scene) == ["waiting: Unschedulable"]
+    scene.change("nodes", large, is_deleted=True)
+    assert findings(scene) == [finding]
+    scene.mirror.mark_failed("nodes", SourceError("no"))
+    assert findings(scene) == ["waiting: Unschedulable"]
+
+
 def test_a_quota_holds_a_job_up_until_it_makes_its_pod():
     train = stored(job("train"), {"startTime": stamp(T0)})
     refusal = warned(train, "FailedCreate", QUOTA, 10, first=T0, kind="Job", api_version="batch/v1")

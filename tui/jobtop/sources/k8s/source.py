@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import aclosing, suppress
+from functools import partial
 from itertools import islice
 
 from jobtop.errors import SourceError
@@ -11,7 +12,7 @@ from jobtop.joblogs.fetched import FetchedLogs, LogText
 from jobtop.net.batching_connection import READ_S
 from jobtop.protocol.events import Event, SourceEvent
 from jobtop.protocol.framing import BATCH_EVENTS, Batch
-from jobtop.protocol.requests import LogPage, ReadLog, RequestError
+from jobtop.protocol.requests import LogPage, ReadLog, RequestError, Watch, name_of
 from jobtop.sources.base import Batches, Source, SourceOptions
 from jobtop.sources.k8s.apiserver.client import ApiClient
 from jobtop.sources.k8s.apiserver.responses import ApiError
@@ -20,8 +21,10 @@ from jobtop.sources.k8s.auth.login import Login
 from jobtop.sources.k8s.container_logs import ContainerLogs
 from jobtop.sources.k8s.controller_checks import ControllerChecker
 from jobtop.sources.k8s.list_watch import ListWatcher, ResourceQuery
+from jobtop.sources.k8s.namespace_check import NamespaceCheck, address_of
 from jobtop.sources.k8s.parsing.metrics import UsageByPod, parse_pod_metrics
 from jobtop.sources.k8s.translation.mirror import Mirror
+from jobtop.sources.k8s.translation.watched_names import namespace_in
 from jobtop.sources.merge import merge_batches
 from jobtop.sources.poll_requests import PollRequests
 from jobtop.sources.polling import Poll, run_polls
@@ -57,7 +60,8 @@ class KubernetesSource(Source):
         self._login = Login(self.address.partition(":")[2])
         self._logs = FetchedLogs(self._fetch_log)
         self._container_logs: ContainerLogs | None = None
-        """None while there is no connection."""
+        self._updater: _MirrorUpdater | None = None
+        """Both are None while there is no connection."""
 
     def check(self) -> None:
         self._login.log_in_interactively()
@@ -66,8 +70,8 @@ class KubernetesSource(Source):
         target = (await self._login.get_access()).target
         async with aclosing(ApiClient(self._login, self.options.ca_file)) as api:
             namespace, namespace_error = await _find_readable_namespace(api, target)
-            mirror = Mirror(namespace_error)
-            updater = _MirrorUpdater(api, mirror, namespace)
+            mirror = Mirror(namespace_error, partial(_other_namespace_advice, target.context, namespace))
+            updater = _MirrorUpdater(api, mirror, target.context, namespace)
             # No poll names a scope. The mirror reports the links, since each scope depends on several resources.
             usage = Poll((), updater.read_metrics, self.options.interval_s or USAGE_INTERVAL_S)
             dra = Poll((), updater.detect_dra, DRA_INTERVAL_S)
@@ -78,7 +82,7 @@ class KubernetesSource(Source):
                 run_polls([usage], self.requests, floor_s=0),
                 updater.emit_changes(),
             ]
-            yield Batch.of(opening_events(f"{target.context or 'in-cluster'}/{namespace}"))
+            yield Batch.of(opening_events(f"{target.context or 'in-cluster'}/{namespace}", accepts=[name_of(Watch)]))
             description = SourceEvent(
                 leads_with="allocation",
                 opens_on="changes",
@@ -88,13 +92,21 @@ class KubernetesSource(Source):
                 context=target.context,
             )
             yield Batch.of([description])
-            self._container_logs = ContainerLogs(api, mirror)
+            self._container_logs, self._updater = ContainerLogs(api, mirror), updater
+            updater.watch(self.requests.watched_jobs)
             try:
                 async with aclosing(merge_batches(*tasks)) as batches:
                     async for batch in batches:
                         yield batch
             finally:
-                self._container_logs = None
+                self._container_logs = self._updater = None
+
+    @handles(Watch)
+    def watch(self, request: Watch) -> None:
+        """Look for the jobs that viewers name, also by a pod or as KIND/NAME."""
+        self.requests.watch(request.jobs)
+        if self._updater is not None:
+            self._updater.watch(self.requests.watched_jobs)
 
     @handles(ReadLog)
     async def read_log(self, request: ReadLog) -> LogPage:
@@ -119,18 +131,33 @@ async def _find_readable_namespace(api: ApiClient, target: Target) -> tuple[str,
     return target.namespace, None
 
 
+def _other_namespace_advice(context: str | None, namespace: str, name: str) -> str | None:
+    """Say where to look for a job that is named in a namespace other than the one that is read."""
+    other = namespace_in(name)
+    if other is None or namespace in ("*", other):
+        return None
+    return f"only the namespace {namespace} is watched; for {name} use {address_of(context, other)}"
+
+
 class _MirrorUpdater:
     """The concurrent tasks that update one mirror and emit its events."""
 
-    def __init__(self, api: ApiClient, mirror: Mirror, namespace: str) -> None:
+    def __init__(self, api: ApiClient, mirror: Mirror, context: str | None, namespace: str) -> None:
         self._api = api
         self._mirror = mirror
         self._namespace = namespace
         self._namespace_path = "" if namespace == "*" else f"/namespaces/{namespace}"
         self._mirror_changed = asyncio.Event()
         self._pacer = Pacer()
+        self._namespace_check = NamespaceCheck(api, context, namespace)
+        self._watched: tuple[str, ...] = ()
         if namespace == "*":
             mirror.apply_list("other_pods", {})
+
+    def watch(self, names: tuple[str, ...]) -> None:
+        """Have the next batch give these names to the jobs that they stand for."""
+        self._watched = names
+        self._mirror_changed.set()
 
     def list_watchers(self) -> Iterator[Batches]:
         for resource in self._resources():
@@ -174,6 +201,9 @@ class _MirrorUpdater:
                 self._mirror.awaits_details = False
             if time.monotonic() - began >= FIRST_REASONS_WAIT_S:
                 self._mirror.awaits_reasons = False
+            await self._namespace_check.update(is_empty=self._mirror.has_listed_nothing)
+            self._mirror.missing_namespace = self._namespace_check.error
+            self._mirror.apply_watched(self._watched)
             events = self._mirror.pop_events(time.time())
             while batch := list(islice(events, BATCH_EVENTS)):
                 yield Batch.of(batch)

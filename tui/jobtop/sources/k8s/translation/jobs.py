@@ -1,7 +1,7 @@
 """Builds the job event for a Job, or for any other owner of pods."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
 
 from jobtop.protocol.events import ABSENT, FINISHED_JOB_STATES, Job, JobState
@@ -67,10 +67,12 @@ class WorkloadSummary:
         self._status = _WorkloadStatus(state, "deleted", self._status.ended)
         self._held = self._awaited = Resources()
 
-    def to_event(self, job_id: str, last_failed: PodRecord | None, *, keeps_nodes: bool) -> Job:
+    def to_event(
+        self, job_id: str, last_failed: PodRecord | None, watched_as: Iterable[str], *, keeps_nodes: bool
+    ) -> Job:
         """Return the job's event. With `keeps_nodes`, its nodes and restarts stay as they were last reported.
 
-        `last_failed` is the pod that failed last, which may be gone.
+        `last_failed` is the pod that failed last, which may be gone. `watched_as` are further aliases.
         """
         owner, job, status, live = self._owner, self._job, self._status, self._live
         # As in a batch queue, a job that has been given nothing yet shows what it asks for.
@@ -83,7 +85,7 @@ class WorkloadSummary:
         cause = self._cause(last_failed.cause if last_failed else None)
         return Job(
             id=job_id,
-            aliases=self._aliases(job_id),
+            aliases=self._aliases(job_id, watched_as),
             name=owner.name,
             queue=owner.namespace,
             kind="service" if self.is_service else "job",
@@ -146,13 +148,13 @@ class WorkloadSummary:
         submitted = min((pod.created for pod in self._pods if pod.created), default=None)
         return submitted, min((pod.first_started for pod in current if pod.first_started), default=None)
 
-    def _aliases(self, job_id: str) -> tuple[str, ...]:
+    def _aliases(self, job_id: str, watched_as: Iterable[str]) -> tuple[str, ...]:
         aliases = [self._owner.name]
         if job_id != self._owner.full_name:
             aliases.append(self._owner.full_name)
         if self._job and self._job.parent:
             aliases.append(self._job.parent)
-        return tuple(aliases)
+        return (*aliases, *(name for name in watched_as if name != job_id and name not in aliases))
 
 
 def _status_from_job(job: JobRecord, live: list[PodRecord]) -> _WorkloadStatus:

@@ -1,7 +1,7 @@
 """The mirror: jobtop's copy of the Kubernetes objects. Lists, changes and failures go in, and events come out."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
 from jobtop.bounded_dict import put_bounded
@@ -48,9 +48,15 @@ _LINK_UP = _LinkReport("up", reason=None)
 class Mirror:
     """Holds a table of records for each kind of resource, and reports what has changed as events."""
 
-    def __init__(self, namespace_error: SourceError | None = None) -> None:
+    def __init__(
+        self, namespace_error: SourceError | None = None, advise_on: Callable[[str], str | None] = lambda name: None
+    ) -> None:
+        """`advise_on` returns any note for a watched name that stands for no job."""
         self._namespace_error = namespace_error
         """Why there are fewer jobs and pods than the user asked for, if so."""
+        self.missing_namespace: SourceError | None = None
+        """Set while the namespace is known not to exist."""
+        self._advise_on = advise_on
         self._tables: dict[ResourceKind, dict[str, Any]] = {kind: {} for kind in get_args(ResourceKind)}
         self._errors: _ErrorsByKind = {}
         """An entry for each kind that has been listed or has failed."""
@@ -77,6 +83,12 @@ class Mirror:
     def is_any_down(self) -> bool:
         """Whether some kind cannot be read at present, other than for lack of access."""
         return any(error and error.link == "down" for error in self._errors.values())
+
+    @property
+    def has_listed_nothing(self) -> bool:
+        """Whether the pods and the Jobs have been asked for, and the pods listed, and there are none."""
+        has_listed = self.has_read("jobs") and self.has_read("pods") and self._errors["pods"] is None
+        return has_listed and not (self._tables["pods"] or self._tables["jobs"])
 
     def count(self, kind: ResourceKind) -> int:
         """Return how many objects of a kind it holds."""
@@ -130,6 +142,10 @@ class Mirror:
         self._has_read_usage, self._usage_error = True, error
         self._workloads.put_usages(usages)
 
+    def apply_watched(self, names: Sequence[str]) -> None:
+        """Replace the names that viewers watch."""
+        self._workloads.put_watched(names)
+
     def apply_controller(self, uid: str, controller: ControllerRecord | None) -> bool:
         """Apply the state of one of `controllers_to_read`, or None if unknown. Return whether it still lacks a pod."""
         return self._workloads.put_controller(uid, controller)
@@ -140,6 +156,7 @@ class Mirror:
         A scope yields nothing until each kind that it depends on has been listed or has failed.
         """
         yield from self._note_events()
+        self._workloads.put_most_allocatable(None if self._errors.get("nodes") else self._nodes.most_allocatable)
         if self._has_read_usage and self.has_read("warnings"):
             self.awaits_details = False
         # The nodes are the fewer, so they need not wait for every pod to be reported.
@@ -155,7 +172,11 @@ class Mirror:
     def _note_events(self) -> Iterator[Event]:
         notes: dict[Scope, tuple[str | None, ...]] = {
             "nodes": (self._gpu_note("nodes"),),
-            "jobs": (self._reasons_note(), self._gpu_note("jobs")),
+            "jobs": (
+                self._reasons_note(),
+                self._gpu_note("jobs"),
+                *map(self._advise_on, self._workloads.unknown_names),
+            ),
             "processes": (self._reasons_note(), self._usage_note()),
         }
         for scope, parts in notes.items():
@@ -190,16 +211,19 @@ class Mirror:
     def _workload_events(self, failures: _ErrorsByKind, now: float) -> Iterator[Event]:
         scopes: tuple[Scope, ...] = ("jobs", "processes")
         readable = [scope for scope in scopes if not all(failures[kind] for kind in _KINDS_BY_SCOPE[scope])]
+        if missing := self.missing_namespace:
+            readable = []
         # Read before the first event, since the warnings may come in between two. A link that is not up ends a sync.
         awaits_reasons = self.awaits_reasons and not (failures["jobs"] or failures["pods"] or self._namespace_error)
         yield from self._begin_sync_if_due(readable, self._workloads.mark_all_changed, now)
         yield from self._workloads.pop_events(now)
+        yield from self._note_events()
         if not awaits_reasons:
             yield from self._end_sync(scopes)
         for scope in scopes:
             errors = [error for kind in _KINDS_BY_SCOPE[scope] if (error := failures[kind])]
             # "down" comes before "forbidden".
-            problem = min(errors, key=lambda error: error.link != "down", default=self._namespace_error)
+            problem = min(errors, key=lambda error: error.link != "down", default=missing or self._namespace_error)
             yield from self._link_events(scope, problem, now)
 
     def _node_events(self, failures: _ErrorsByKind, now: float) -> Iterator[Event]:

@@ -44,9 +44,19 @@ class NodeTranslator:
         """The nodes whose state will change with time alone."""
         self._changed: set[str] = set()
         self._labels = ReportedLabels()
+        self._most: Resources | None = None
+
+    @property
+    def most_allocatable(self) -> Resources | None:
+        """The most of each resource that any one node has, or None if no node says."""
+        if self._most is None and (sizes := {node.allocatable for node in self._by_name.values() if node.allocatable}):
+            self._most = Resources(*map(max, zip(*sizes, strict=True)))
+        return self._most
 
     def put_node(self, old: NodeRecord | None, new: NodeRecord | None) -> None:
         """Apply a change to a node. `old` is None for a new one, and `new` for a deleted one."""
+        if (old and old.allocatable) != (new and new.allocatable):
+            self._most = None
         if old is not None:
             self._changed.add(old.name)
             self._by_name.pop(old.name, None)

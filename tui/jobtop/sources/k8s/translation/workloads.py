@@ -1,7 +1,7 @@
 """Groups pods by their owner, and turns them into job and process events."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,14 +11,17 @@ from jobtop.sources.k8s.parsing.controllers import ControllerRecord
 from jobtop.sources.k8s.parsing.jobs import JobRecord
 from jobtop.sources.k8s.parsing.metrics import PodUsage, UsageByPod
 from jobtop.sources.k8s.parsing.pods import Owner, PodRecord
+from jobtop.sources.k8s.parsing.resources import Resources
 from jobtop.sources.k8s.parsing.warnings import WarningRecord
 from jobtop.sources.k8s.translation.creation import CreationTracker
 from jobtop.sources.k8s.translation.deletion import as_deleted, reconcile_deletion
 from jobtop.sources.k8s.translation.jobs import WorkloadSummary
 from jobtop.sources.k8s.translation.labels import ReportedLabels
+from jobtop.sources.k8s.translation.node_fit import oversize_wait
 from jobtop.sources.k8s.translation.processes import end_by_deletion, process_event
 from jobtop.sources.k8s.translation.startup import StartupTranslator
 from jobtop.sources.k8s.translation.warnings import WarningIndex, explain_pod, may_be_explained
+from jobtop.sources.k8s.translation.watched_names import WatchedNames
 
 MAX_DELETED_PODS = 100
 """Rows of deleted pods that a service keeps. Each rollout adds to them."""
@@ -61,6 +64,8 @@ class _Workload:
     last_failed: PodRecord | None = None
     """The pod that failed last, as it was then. A Job that gives up deletes those that were restarting."""
     last_failed_at: float = 0
+    watched_as: tuple[str, ...] = ()
+    """The watched names that stand for it. A pod's name goes on doing so after the pod has gone."""
 
     def put_pod(self, pod: PodRecord) -> None:
         """Add or update a pod."""
@@ -93,6 +98,41 @@ class WorkloadTranslator:
         self._startups = StartupTranslator()
         self._changed: dict[Owner, None] = {}
         self._has_reported = False
+        self._watched = WatchedNames()
+        self._found_names: set[str] = set()
+        """The watched names that have stood for some workload."""
+        self._most_allocatable: Resources | None = None
+
+    @property
+    def unknown_names(self) -> list[str]:
+        """The watched names that stand for no workload. There are none before the first report."""
+        return [name for name in self._watched.names if name not in self._found_names and self._has_reported]
+
+    def put_watched(self, names: Sequence[str]) -> None:
+        """Replace the watched names. A job's id, which is what a dashboard watches, needs no search."""
+        names = tuple(name for name in names if name not in self._by_id or name in self._watched.names)
+        if names != self._watched.names:
+            self._watched = WatchedNames(names)
+            self._found_names.intersection_update(names)
+            for owner, workload in self._by_owner.items():
+                if self._match_watched(owner, workload):
+                    self._mark_changed(owner)
+
+    def _match_watched(self, owner: Owner, workload: _Workload) -> bool:
+        """Bring a workload's `watched_as` up to date, and return whether it has changed."""
+        old, parent = workload.watched_as, workload.job.parent if workload.job else None
+        names = {*old, workload.id, *self._watched.matching(owner, parent, workload.pods.values())}
+        workload.watched_as = tuple(name for name in self._watched.names if name in names)
+        self._found_names.update(workload.watched_as)
+        return workload.watched_as != old
+
+    def put_most_allocatable(self, most: Resources | None) -> None:
+        """Replace the most of each resource that any one node has. None is unknown."""
+        if most != self._most_allocatable:
+            self._most_allocatable = most
+            for pod in self._unexplained.values():
+                if pod.node is None:
+                    self._mark_changed(pod.owner)
 
     def put_job(self, old: JobRecord | None, new: JobRecord | None, was_seen: bool) -> None:
         """Apply a change to a Job. `old` is None for a new one, and `new` for a deleted one.
@@ -208,7 +248,9 @@ class WorkloadTranslator:
         if workload.is_new and not is_first:
             workload.labels.clear()
             yield Job(id=workload.id, removed=True)
-        job = _job_event(owner, workload)
+        if self._watched.names:
+            self._match_watched(owner, workload)
+        job = _job_event(owner, workload, self._most_allocatable)
         yield job
         yield from workload.creation.pop_events(workload.id, now, has_ended=job.state in FINISHED_JOB_STATES)
 
@@ -274,12 +316,12 @@ class WorkloadTranslator:
         return process_event(workload.id, pod, usage, earlier_attempts, labels)
 
 
-def _job_event(owner: Owner, workload: _Workload) -> Job:
+def _job_event(owner: Owner, workload: _Workload, most_allocatable: Resources | None) -> Job:
     departures, is_gone, failure = workload.departures, workload.is_gone, workload.creation.failure
     # A bare pod, or one that came and went between two reports, is described by how it left.
     pods = workload.pods.values() or [each.pod for each in departures if each.pod.is_finished or is_gone]
     if not (pods or workload.job or failure):
-        return Job(id=workload.id, state="unknown", reason="deleted or scaled down")
+        return Job(id=workload.id, state="unknown", reason="deleted or scaled down", wait=None)
     controller = next(iter(workload.controllers.values()), None)
     summary = WorkloadSummary(owner, workload.job, pods, controller, failure.reason if failure else None)
     if is_gone and not summary.is_finished:
@@ -288,8 +330,9 @@ def _job_event(owner: Owner, workload: _Workload) -> Job:
     # Where it ran is worth keeping after its pods are gone.
     has_lost_pods = not workload.pods or (bool(departures) and not summary.is_service)
     keeps_nodes = summary.is_finished and not workload.is_new and has_lost_pods
-    event = summary.to_event(workload.id, workload.last_failed, keeps_nodes=keeps_nodes)
-    return replace(event, labels=workload.labels.for_event(workload.id, summary.labels))
+    event = summary.to_event(workload.id, workload.last_failed, workload.watched_as, keeps_nodes=keeps_nodes)
+    wait = None if summary.is_finished else oversize_wait(workload.pods.values(), most_allocatable)
+    return replace(event, wait=wait, labels=workload.labels.for_event(workload.id, summary.labels))
 
 
 def _count_retries(workload: _Workload) -> None:
