@@ -56,6 +56,8 @@ class ScriptedServer:
             return connection.respond(404, "404 page not found\n")
         if "watch" in query and "Upgrade" not in request.headers:
             return connection.respond(400, "Bad Request")
+        if target.path == "/api/v1/namespaces":
+            return connection.respond(*listed("default"))
         if target.path != NODES:
             return None if "watch" in query else connection.respond(*listed())
         self.asked.append(query)
