@@ -43,7 +43,7 @@ def test_the_page_sets_up_a_relay_whose_past_outlasts_an_upgrade(tmp_path, confi
     def page_blocks(language):
         return [
             re.sub("|".join(map(re.escape, here)), lambda found: here[found[0]], each)
-            for each in blocks("site-relay", language)
+            for each in blocks("how-to/run-a-relay-for-a-site", language)
         ]
 
     (unit := ConfigParser()).read_string(*page_blocks("ini"))
@@ -70,12 +70,14 @@ def test_the_page_sets_up_a_relay_whose_past_outlasts_an_upgrade(tmp_path, confi
         try:
             job = slurm.submit("sleep 900", "--hold")
             run(token + start)
-            assert [row["state"] for row in exported("site", "--view", "jobs")] == ["pending"]
+            assert [row["state"] for row in exported("--view", "jobs")] == ["pending"]
             before = time.time()
             run(cut)
             slurm.wait_until(lambda: last_recorded_time(Path("state/site.jsonl.gz")) >= before)
             slurm.run("scancel", job)
+            Path("etc/config.toml").write_text('[[alerts]]\nname = "a node"\nview = "nodes"\nrun = ["touch", "fired"]')
             run(upgrade)
+            slurm.wait_until(Path("fired").exists)
             slurm.wait_until(lambda: [row["state"] for row in exported("site", "--view", "jobs")] != ["pending"])
             assert [row["state"] for row in exported("site", "--view", "jobs", "--at", before)] == ["pending"]
         finally:

@@ -133,7 +133,7 @@ async def test_a_plugin_that_raises_keeps_to_its_interval(monkeypatch):
 
 
 def test_the_manuals_streaming_source_reads_the_port_that_the_config_gives(config_folder):
-    manual = (Path(__file__).parents[2] / "docs/new-source.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/contributing/new-source.md").read_text()
     [module] = re.findall(r"# beacon.py\n(.*?)```", manual, re.DOTALL)
     env = install(module + "Source = BeaconSource", kind="beacon")
 

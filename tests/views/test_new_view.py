@@ -197,7 +197,7 @@ def test_a_view_without_rows_is_refused():
 
 
 def test_the_examples_in_the_docs_work(monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "new-view.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/contributing/new-view.md").read_text()
     names = {}
     for module in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(module, names)

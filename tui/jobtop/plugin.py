@@ -1,4 +1,4 @@
-"""What another package needs to add a source. docs/new-source.md is the manual."""
+"""What another package needs to add a source. docs/contributing/new-source.md is the manual."""
 
 from jobtop.errors import SourceError
 from jobtop.sources.plugin_bases import JobHistory, PolledSource, StreamingSource

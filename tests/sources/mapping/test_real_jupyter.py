@@ -1,4 +1,4 @@
-"""docs/your-stream.md, followed step by step against a real Jupyter server."""
+"""docs/how-to/watch-my-own-stream.md, followed step by step against a real Jupyter server."""
 
 import os
 import shutil
@@ -33,7 +33,8 @@ def missing_lines(example, output):
 
 def test_the_how_to_leads_from_a_token_to_a_named_dashboard(jupyter, tmp_path):
     def page(language):
-        return [block.replace(":8888", f":{jupyter.port}") for block in blocks("your-stream", language)]
+        found = blocks("how-to/watch-my-own-stream", language)
+        return [block.replace(":8888", f":{jupyter.port}") for block in found]
 
     def shell(command):
         env = {"PATH": f"{Path(JOBTOP).parent}:{os.environ['PATH']}", "HOME": str(tmp_path), "XDG_CONFIG_HOME": ""}

@@ -1,4 +1,4 @@
-"""The event types of the protocol. docs/protocol.md gives the rules by which they are applied.
+"""The event types of the protocol. docs/reference/protocol.md gives the rules by which they are applied.
 
 These types accept only the canonical spelling of a value, so that a clean batch is validated in one call.
 `validation` normalizes the other spellings first, guided by each field's `kind`.

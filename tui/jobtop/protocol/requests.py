@@ -1,4 +1,4 @@
-"""What a viewer can ask of a source, and the messages that carry it. docs/protocol.md gives the wire form.
+"""What a viewer can ask of a source, and the messages that carry it. docs/reference/protocol.md gives the wire form.
 
 To add an ability, declare a `Request` here, and give a source a handler for it (`sources.request_handlers`).
 """

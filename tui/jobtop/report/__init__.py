@@ -1,4 +1,4 @@
-"""Lets a Python program report its phases, exchanges and work. docs/reporting.md is the manual.
+"""Lets a Python program report its phases, exchanges and work. docs/reference/reporting.md is the manual.
 
 These three functions are public; the modules beside them are not. Each returns a context manager, for `with` or
 `async with`, that is also a decorator. Without `jobtop run` or JOBTOP_TO they do nothing.

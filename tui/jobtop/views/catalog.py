@@ -1,4 +1,4 @@
-"""Every view, by name. To add one, import it and list it here: see docs/new-view.md."""
+"""Every view, by name. To add one, import it and list it here: see docs/contributing/new-view.md."""
 
 from typing import Any
 
