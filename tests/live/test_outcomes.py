@@ -16,19 +16,19 @@ def tasks(*states):
     ("events", "expected"),
     [
         ([job("7", state="completed")], ("completed", "completed")),
-        ([job("7", state="failed", exit="3")], ("otherwise", "failed: exit 3")),
-        ([job("ml/7", aliases=["7"], state="cancelled")], ("otherwise", "was cancelled")),
+        ([job("7", state="failed", exit="3")], ("unsuccessful", "failed: exit 3")),
+        ([job("ml/7", aliases=["7"], state="cancelled")], ("unsuccessful", "was cancelled")),
         ([job("7", state="unknown")], ("unknown", "has ended, and its source does not say how")),
         ([job("7", state="paused")], ("unfinished", "is still paused")),
         ([process("7", "1")], ("unfinished", "is still running")),
         ([job("70", state="completed")], ("missing", "is not known")),
         (tasks("completed", "completed"), ("completed", "completed; 2 of 2 tasks completed")),
         (tasks("failed", "running"), ("unfinished", "is still running")),
-        (tasks("completed", "unknown", "failed"), ("otherwise", "failed; 1 of 3 tasks completed")),
+        (tasks("completed", "unknown", "failed"), ("unsuccessful", "failed; 1 of 3 tasks completed")),
         ([job("7", state="pending"), *tasks("completed")], ("unfinished", "is still pending")),
         (
             [job("7", state="cancelled", work_total=9), *tasks("completed")],
-            ("otherwise", "was cancelled; 1 of 9 tasks completed"),
+            ("unsuccessful", "was cancelled; 1 of 9 tasks completed"),
         ),
     ],
 )
@@ -37,7 +37,7 @@ def test_a_name_has_ended_when_all_its_jobs_have_and_the_worst_decides(events, e
 
 
 @pytest.mark.parametrize(
-    ("last_state", "kind"), [("completed", "completed"), ("failed", "otherwise"), ("running", "unknown")]
+    ("last_state", "kind"), [("completed", "completed"), ("failed", "unsuccessful"), ("running", "unknown")]
 )
 def test_a_job_that_is_removed_before_anyone_looks_has_the_outcome_of_its_last_change(last_state, kind):
     fleet, finder = fold(*synced(job("ml/train", aliases=["train"], state="pending"))), OutcomeFinder("train")

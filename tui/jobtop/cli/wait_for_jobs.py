@@ -86,7 +86,7 @@ class JobWaiter:
         """Return whether an outcome stands. A source is given time to list a new job, or to learn how one ended."""
         if outcome.kind != "unknown" and not (is_all_fresh and self._is_known_missing(outcome)):
             self._unknown_since.pop(finder, None)
-            return outcome.kind in ("completed", "otherwise")
+            return outcome.kind in ("completed", "unsuccessful")
         clusters = self.session.fleet.clusters.values()
         has_looked = outcome.kind == "missing" and all(cluster.loaded_at for cluster in clusters)
         unknown_s = time.monotonic() - self._unknown_since.setdefault(finder, time.monotonic())
@@ -119,6 +119,6 @@ class JobWaiter:
 
     def _status(self) -> int:
         kinds = {outcome.kind for outcome in self._ended}
-        if "otherwise" in kinds and "missing" not in kinds:
+        if "unsuccessful" in kinds and "missing" not in kinds:
             return JOB_FAILED
         return 0 if kinds == {"completed"} else CANNOT_KNOW

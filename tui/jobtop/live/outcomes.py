@@ -14,7 +14,7 @@ _WORST_FIRST = ("failed", "cancelled", "unknown", "completed")
 class Outcome(NamedTuple):
     """What has become of all the jobs that one name means, such as an array's tasks."""
 
-    kind: Literal["unfinished", "completed", "otherwise", "unknown", "missing"]
+    kind: Literal["unfinished", "completed", "unsuccessful", "unknown", "missing"]
     text: str
     """What follows the name in a sentence. It holds the source's text, which is not yet safe."""
 
@@ -77,7 +77,7 @@ class OutcomeFinder:
             text += f"; {sum(task.state == 'completed' for task in tasks):,} of {pluralize(total, 'task')} completed"
         if worst.state == "completed":
             return Outcome("completed", text)
-        return Outcome("unknown" if worst.state == "unknown" else "otherwise", text)
+        return Outcome("unknown" if worst.state == "unknown" else "unsuccessful", text)
 
     def _jobs_in(self, cluster: Cluster) -> list[JobStatus]:
         by_id, ids = cluster.jobs.by_id, cluster.jobs.ids_named(self.name)
