@@ -18,10 +18,10 @@ gc.set_threshold(100_000, 20, 100)
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
-    """Shut out the user's own settings, tokens and clusters."""
+    """Shut out the user's and the site's settings, tokens and clusters."""
     for name in [name for name in os.environ if name.startswith(("JOBTOP_", "TEXTUAL"))] + ["NO_COLOR"]:
         monkeypatch.delenv(name, raising=False)
-    for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "SLURM_CONF", "KUBECONFIG"):
+    for name in ("XDG_CONFIG_HOME", "XDG_CONFIG_DIRS", "XDG_STATE_HOME", "XDG_CACHE_HOME", "SLURM_CONF", "KUBECONFIG"):
         monkeypatch.setenv(name, str(tmp_path / name.lower()))
     monkeypatch.setenv("TZ", "UTC")
     time.tzset()
@@ -32,6 +32,13 @@ def home(tmp_path, monkeypatch):
 def config_folder(tmp_path):
     folder = tmp_path / "xdg_config_home" / "jobtop"
     (folder / "themes").mkdir(parents=True)
+    return folder
+
+
+@pytest.fixture
+def site_folder(tmp_path):
+    folder = tmp_path / "xdg_config_dirs" / "jobtop"
+    folder.mkdir(parents=True)
     return folder
 
 

@@ -55,3 +55,39 @@ def test_config_names_a_path_that_the_locale_cannot_spell(config_folder):
     (config_folder / "config.toml").write_text('default_sources = "café.jsonl"', encoding="utf-8")
     done = jobtop("config", env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"})
     assert (done.returncode, "default_sources: 'ascii' codec" in done.stderr) == (2, True)
+
+
+def test_config_names_the_file_of_each_setting(invoke, config_folder, site_folder):
+    site = site_folder / "config.toml"
+    site.write_text('keep = 5\nslow = "1m"\ndefault_sources = "a"\n[sources]\na = "demo"\nb = "local"\nc = "k8:lab"')
+    (config_folder / "config.toml").write_text('keep = 6\nsources.b = "demo"')
+    done = invoke("config")
+    origins = {name: origin for name, _, origin in (re.split("  +", line) for line in done.stdout.splitlines())}
+    assert {origins[name] for name in ("slow", "default_sources", "sources.a.address")} == {str(site)}
+    assert {origins[name] for name in ("keep", "sources.b.address")} == {"config.toml"}
+    assert done.stderr.startswith(f"jobtop: {site}: sources.c.address: no source")
+
+
+def test_config_warns_of_a_missing_token_file_and_alert_program(invoke, config_folder):
+    (config_folder / "here.token").touch()
+    (config_folder / "config.toml").write_text(
+        'sources.a = { address = "ws://host:1", token_file = "gone.token" }\n'
+        'sources.b = { address = "ws://host:2", token_file = "here.token" }\n'
+        'alerts = [{ name = "x", view = "jobs", run = ["gone"] }, { name = "y", view = "jobs", run = ["true"] }]'
+    )
+    done = invoke("config")
+    keys = [line.split(": ")[2] for line in done.stderr.splitlines()]
+    assert (done.returncode, keys) == (0, ["sources.a.token_file", 'alert "x"'])
+
+
+def test_config_shows_no_argument_of_a_mistyped_command(invoke, config_folder):
+    (config_folder / "config.toml").write_text('sources.a = "exce:client --key sesame"\nsources.b = "wss//h/?k=sesame"')
+    done = invoke("config")
+    assert ("exce:…" in done.stdout, "sesame" in done.stdout + done.stderr) == (True, False)
+
+
+def test_with_no_sources_config_shows_an_example_that_works(invoke, config_folder):
+    _, *example = invoke("config").stderr.splitlines()
+    (config_folder / "config.toml").write_text("\n".join(example))
+    done = invoke("config")
+    assert (len(example), done.returncode, done.stderr) == (3, 0, "")

@@ -147,7 +147,7 @@ def test_one_dead_source_of_two_fails_but_loses_nothing_of_the_other():
     ("arguments", "status", "message"),
     [
         (["missing.jsonl", "--view", "jobs"], 1, "no such file"),
-        (["empty", "--view", "jobs"], 1, "no valid event"),
+        (["empty", "--view", "jobs"], 1, "no message came"),
         ([".", "--view", "jobs"], 1, "Is a directory"),
         (["one", "--view", "jobs", "-o", "no/such/folder.csv"], 1, "cannot write"),
         (["x" * 300, "--view", "jobs"], 1, "name too long"),

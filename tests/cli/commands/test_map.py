@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -109,3 +110,27 @@ def test_an_export_of_foreign_messages_shows_one_and_names_the_command(key):
     Path("in.jsonl").write_text(LINES.replace("job_id", key))
     done = jobtop("export", "in.jsonl", "--view", "jobs")
     assert (done.returncode, '"job.started"' in done.stderr, "jobtop map in.jsonl" in done.stderr) == (1, True, True)
+
+
+def test_it_ends_with_a_block_for_the_config_that_works_from_another_folder(invoke, config_folder, monkeypatch):
+    done = invoke("map", "in.jsonl")
+    Path("my.jq").write_text(done.stdout)
+    (config_folder / "config.toml").write_text(done.stderr[done.stderr.index("[sources.mine]") :])
+    monkeypatch.chdir(config_folder)
+    assert "train" in invoke("export", "mine", "--view", "jobs").stdout
+    assert "[sources" not in invoke("map", "mine").stderr
+
+
+def test_the_block_for_the_config_has_the_options_and_no_secret(invoke, server, monkeypatch):
+    server.greeting = MESSAGES
+    monkeypatch.setenv("KEY", "sesame-1")
+    headers = ["--header", "X-Team: ml", "--header", "X-Own: env:KEY", "--header", "X-Api-Key: sesame-2"]
+    messages = ["--send", '{"op": "subscribe"}', "--send", '{"token": "sesame-3"}']
+    done = invoke("map", f"forge={server.url}/events?key=sesame-4", "--count", "1", *headers, *messages)
+    assert tomllib.loads(done.stderr[done.stderr.index("[sources.") :])["sources"]["forge"] == {
+        "address": f"{server.url}/events",
+        "map": str(Path("my.jq").absolute()),
+        "headers": {"X-Team": "ml", "X-Own": {"env": "KEY"}, "X-Api-Key": {"file": "FILE"}},
+        "send": ['{"op": "subscribe"}', {"file": "FILE"}],
+    }
+    assert "sesame" not in done.stderr

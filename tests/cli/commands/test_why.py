@@ -50,3 +50,62 @@ def test_no_such_job_and_a_source_that_is_down(events):
         assert (done.returncode, "refused" in done.stderr) == (1, True)
         done = jobtop("why", "7", events, f"ws://127.0.0.1:{port}")
         assert (done.returncode, "refused" in done.stderr, "Job 7" in done.stdout) == (0, True, True)
+
+
+@pytest.fixture
+def many(config_folder):
+    sweeps = [job(str(id), 0, name="sweep", state="pending", submitted=T0 - 100 + id) for id in range(1, 6)]
+    ended = [job("6", 0, state="failed", ended=T0), job("7", 0, state="failed", ended=T0 - 2 * 86400)]
+    array = [job("8", 0, state="running"), job("8_1", 0, parent="8", state="failed", ended=T0)]
+    Path("many.jsonl").write_bytes(as_lines([*sweeps, *ended, *array, job("5", 60, state="running")]))
+    (config_folder / "config.toml").write_text('default_sources = "many.jsonl"')
+
+
+def explained(done):
+    return " ".join(line.split()[1] for line in done.stdout.splitlines() if line.startswith("Job "))
+
+
+@pytest.mark.parametrize(
+    ("words", "ids"),
+    [
+        ("3 5", "3 5"),
+        ("3,5 3 many.jsonl", "3 5"),
+        ("--job 3", "3"),
+        ("many.jsonl -j 3,6", "3 6"),
+        ("4", "4"),
+        ("sweep", "5 4 3"),
+        ("", "8 6 4 3 2"),
+        ("many.jsonl", "8 6 4 3 2"),
+        ("--since 1970-01-02", "8 7 6 4 3 2"),
+    ],
+)
+def test_jobs_are_chosen_by_id_by_name_or_by_their_trouble(invoke, many, words, ids):
+    for folder in ("4", "sweep"):
+        Path(folder).mkdir()
+    done = invoke("why", *words.split())
+    assert (done.returncode, explained(done)) == (0, ids)
+
+
+def test_it_says_which_jobs_it_chose_and_left_out(invoke, many):
+    assert invoke("why", "sweep").stderr == "jobtop: jobs named sweep: 5, 4, 3; left out 2 older: 2, 1\n"
+    assert "jobs that wait: 4, 3, 2; left out 1 older: 1\n" in invoke("why").stderr
+    Path("calm.jsonl").write_bytes(as_lines([job("1", state="running")]))
+    done = invoke("why", "calm.jsonl")
+    assert (done.returncode, done.stdout, "no job waits" in done.stderr) == (0, "", True)
+
+
+def test_a_missing_job_does_not_hide_the_others(invoke, many):
+    done = invoke("why", "99", "3")
+    assert (done.returncode, explained(done), done.stderr) == (1, "3", "jobtop: no job 99 is known to many.jsonl\n")
+
+
+def test_at_explains_a_job_as_it_was(invoke, many):
+    titles = [invoke("why", "5", *at).stdout.splitlines()[0] for at in ([], ["--at", "-30s"])]
+    assert [title.split()[-1] for title in titles] == ["running", "pending"]
+
+
+def test_a_source_that_cannot_be_read_is_not_said_to_lack_the_job(invoke):
+    with closed_port() as port:
+        done, bare = invoke("why", "2", f"ws://127.0.0.1:{port}"), invoke("why", f"ws://127.0.0.1:{port}")
+    assert done.stderr.startswith(f"jobtop: ws://127.0.0.1:{port}: connection refused")
+    assert (done.returncode, bare.returncode, "no job" in done.stderr + bare.stderr) == (1, 1, False)

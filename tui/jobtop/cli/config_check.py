@@ -1,7 +1,8 @@
-"""The check that `jobtop config` makes of the sources in the config. It connects to none."""
+"""The check that `jobtop config` makes of the sources and alerts in the config. It connects to none."""
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 
 from jobtop.cli.output import print_message
@@ -29,16 +30,27 @@ def check_sources(config: Config) -> int:
                 config.check_keys_apply(entry_name, source)
             if _is_missing_file(source, address, known):
                 # It may come later, or be on another machine that shares this config.
-                print_message(ConfigError(config.path, key, f"there is no file {address} at present"))
+                print_message(config.error(key, f"there is no file {source.address} at present"))
         except ConfigError as error:
             print_message(error)
             status = 2
         except (BadAddress, UnicodeEncodeError) as error:
-            print_message(
-                config.source_error(entry_name, error) if entry_name else ConfigError(config.path, key, error)
-            )
+            print_message(config.source_error(entry_name, error) if entry_name else config.error(key, error))
             status = 2
     return status
+
+
+def missing_file_warnings(config: Config) -> Iterator[ConfigError]:
+    """Yield a warning for each credential's file and each alert's program that is not there."""
+    paths = {"ca_file": config.ca_file}
+    for name, source in config.sources.items():
+        paths |= {f"sources.{name}.{key}": getattr(source, key) for key in ("token_file", "password_file", "ca_file")}
+    for key, path in paths.items():
+        if path is not None and not (os.path.exists(path) and os.access(path, os.R_OK)):  # noqa: PTH110
+            yield config.error(key, f"there is no readable file {path} at present")
+    for rule in config.alerts:
+        if rule.command and shutil.which(rule.command[0]) is None:
+            yield config.error(f'alert "{rule.name}": run', f"there is no program {rule.command[0]} at present")
 
 
 def _addresses(config: Config) -> Iterator[tuple[str, str | None, str]]:

@@ -1,5 +1,6 @@
 """Builds what a command works with from its options and the config: sources, a model, a query and preferences."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
@@ -10,13 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from jobtop.cli.credentials import assign_passwords, assign_token, read_user_token
+from jobtop.cli.job_words import means_jobs, split_job_lists
 from jobtop.cli.message_options import assign_handshake
 from jobtop.cli.output import print_message
 from jobtop.config.settings import Config, SourceConfig, load_config
-from jobtop.config.toml import ConfigError
 from jobtop.errors import BadAddress, BadSetting, SourceError
 from jobtop.history.history import FleetHistory
 from jobtop.model.exchanges.log import DEFAULT_KEEP
@@ -61,6 +62,12 @@ def _size_of(files: Sequence[str]) -> int:
         return 0
 
 
+def _may_be_no_source(address: str, source: Source) -> bool:
+    """Whether an address is a folder, or was taken for a path and is no file."""
+    is_path = source.is_read_once and address != "-"
+    return os.path.isdir(address) or (is_path and not os.path.lexists(address))  # noqa: PTH112 (Path's may raise)
+
+
 def _log_in(sources: Sequence[Source]) -> None:
     """Let the sources prompt, one at a time. Among several, one that fails says so when it is read."""
     for source in sources:
@@ -96,7 +103,7 @@ class CommandContext(Struct, frozen=True, dict=True):
 
     @cached_property
     def config(self) -> Config:
-        """The config file, read on first use."""
+        """The user's and the site's config files, read on first use."""
         return load_config(self.config_file)
 
     @cached_property
@@ -131,6 +138,18 @@ class CommandContext(Struct, frozen=True, dict=True):
     @property
     def _slow_s(self) -> float | None:
         return self.config.slow_s if self.slow_s is None else self.slow_s
+
+    def with_bare_job_ids(self) -> "CommandContext":
+        """Return a context in which the job ids among the sources, as in `jobtop 4182`, count as `--job`."""
+        ids = list(filter(means_jobs, self.sources))
+        return self.with_jobs(ids, sources=[word for word in self.sources if word not in ids])
+
+    def with_jobs(self, words: Sequence[str], sources: Sequence[str]) -> "CommandContext":
+        """Return a context with more jobs, and with other sources."""
+        context = structs.replace(self, sources=sources, jobs=(*self.jobs, *split_job_lists(words)))
+        # What has been read is kept, since the config may be a pipe.
+        vars(context).update(vars(self))
+        return context
 
     def _read_baseline(self, keep: int, slow_rules: SlowRules) -> Baseline | None:
         if self.baseline_file is None:
@@ -272,8 +291,15 @@ class CommandContext(Struct, frozen=True, dict=True):
             if entry_name and (is_configured_name or isinstance(error, BadSetting)):
                 raise config.source_error(entry_name, error) from None
             if not self.sources:
-                raise ConfigError(config.path, "default_sources", error) from None
+                raise config.error("default_sources", error) from None
             raise click.UsageError(str(error)) from None
         if entry_name:
             config.check_keys_apply(entry_name, source)
+        elif _may_be_no_source(address, source):
+            from jobtop.cli.source_hints import explain_word
+
+            if explanation := explain_word(address, source, config.sources):
+                if is_alone:
+                    raise click.ClickException(explanation)
+                print_message(explanation)
         return name, source

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from jobtop.cli.context import CommandContext
+from jobtop.cli.finished_jobs import names_error_lines
 from jobtop.cli.listing_loop import ListingLoop
 from jobtop.cli.live_session import POLL_S, open_live_session
 from jobtop.cli.output import print_message
@@ -49,6 +50,7 @@ def export_following(
         )
     view = wanted.choose().view
     query, jobs_to_attach = context.build_query(filter_text), context.jobs_to_attach
+    needs_error_lines = names_error_lines(wanted.choose(), query)
     session = open_live_session(context)
     session.watch("--job", query.job_ids)
     refuse_to_overwrite_source(output, session)
@@ -61,7 +63,7 @@ def export_following(
         deadline = inf if for_s is None else time.monotonic() + for_s
         following = asyncio.create_task(_follow_view(session, parse, writer, deadline))
         stop_on_signals(following)
-        async with session.running(), loader.running(), attacher.running():
+        async with session.running(), loader.running(with_error_lines=needs_error_lines), attacher.running():
             await asyncio.wait([following])
         return not following.cancelled() and following.result()
 

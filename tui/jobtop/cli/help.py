@@ -38,7 +38,21 @@ class Option(click.Option):
 
 
 class Command(click.Command):
-    """A command whose docstring has headings of its own, level with those of its options."""
+    """A command whose docstring has headings of its own, level with those of its options.
+
+    If it reads sources, it answers another tool's flag with the way to say that here.
+    """
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, list(args))
+        except click.NoSuchOption as error:
+            from jobtop.cli.foreign_flags import equivalent_of
+
+            flag, names = error.option_name, {parameter.name for parameter in self.params}
+            if "sources" in names and (equivalent := equivalent_of(flag, args, has_filter="filter_text" in names)):
+                raise click.UsageError(f"there is no {flag}; use {equivalent}") from None
+            raise
 
     def get_help_option_names(self, ctx: click.Context) -> list[str]:
         return ["-h", "--help"]

@@ -1,11 +1,14 @@
 """The options of the commands that read sources, show views or look back in time."""
 
+import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import click
 
 from jobtop.cli.completers import complete_filter, complete_job_field, complete_source, complete_theme
+from jobtop.cli.job_words import split_job_lists
 from jobtop.cli.message_options import message_options
 from jobtop.cli.parameters import FILE, F, ParsedType, ca_file_option, env_option, log_file_option, option, option_group
 from jobtop.config.settings import MAX_KEEP, parse_interval, parse_timezone
@@ -14,9 +17,22 @@ from jobtop.text.units import parse_duration, parse_size
 
 SOURCE_NOTE = "jobtop --help says what a SOURCE may be, and which is the default."
 
+
+def _without_now(text: str) -> str:
+    """Turn Slurm's `now-7days` into `-7days`."""
+    return re.sub(r"(?i)^\s*now(?=-)", "", text)
+
+
+def _parse_keep(text: str) -> int:
+    with suppress(ValueError):
+        if 1 <= int(text) <= MAX_KEEP:
+            return int(text)
+    raise ValueError(f"expected a number of exchanges, from 1 to {MAX_KEEP:,}; to go back in time, see --since")
+
+
 DURATION = ParsedType("duration", parse_duration)
 SIZE = ParsedType("size", lambda text: int(parse_size(text)))
-TIME = ParsedType("time", parse_time_spec)
+TIME = ParsedType("time", lambda text: parse_time_spec(_without_now(text)))
 
 
 def for_option(default_text: str) -> Callable[[F], F]:
@@ -27,12 +43,14 @@ def for_option(default_text: str) -> Callable[[F], F]:
 
 
 job_option = option(
+    "-j",
     "--job",
     "jobs",
     multiple=True,
+    callback=lambda _context, _option, words: split_job_lists(words),
     metavar="ID",
     heading="What to show",
-    help="Look at only this job, of any age. A relay or a recording still has every job. May be repeated.",
+    help="Look at only these jobs, of any age: 17 or 17,18. A relay or a recording still has every job.",
 )
 at_option = option(
     "--at",
@@ -63,7 +81,7 @@ token_file_option = option(
     help="Read the Bearer token from this file. Or set JOBTOP_TOKEN or JOBTOP_TOKEN_FILE.",
 )
 config_option = env_option(
-    "--config", "config_file", type=FILE, heading="General", help="Read this file in place of config.toml."
+    "--config", "config_file", type=FILE, heading="General", help="Read this file in place of your config.toml."
 )
 
 source_options = option_group(
@@ -77,10 +95,10 @@ source_options = option_group(
     ),
     env_option(
         "--since",
-        type=ParsedType("time", lambda text: parse_since(text, time.time())),
+        type=ParsedType("time", lambda text: parse_since(_without_now(text), time.time())),
         heading="What to show",
         default_text="on the dashboard, yours of 24h",
-        help="Add the jobs that ended since then: 24h, 7d, 14:05 or ISO 8601.",
+        help="Add the jobs that ended since then: 24h, 7d, 2w, 14:05 or ISO 8601.",
     ),
     env_option(
         "--slow",
@@ -92,8 +110,7 @@ source_options = option_group(
     ),
     env_option(
         "--keep",
-        type=click.IntRange(1, MAX_KEEP),
-        metavar="ROWS",
+        type=ParsedType("rows", _parse_keep),
         heading="Reading sources",
         default_text="250000",
         help="Keep this many exchanges in the log.",

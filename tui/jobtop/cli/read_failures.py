@@ -58,6 +58,8 @@ def stream_failure(stream: Stream) -> str | None:
     if stream.link.state != "up":
         return stream.link.reason
     if not stream.accepted:
+        if stream.unused is not None and not stream.unused.total:
+            return "no message came"
         return str(map_advice(stream) or "no valid event; expected jobtop events as JSON Lines or one JSON array")
     return None
 

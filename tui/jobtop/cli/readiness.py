@@ -1,15 +1,18 @@
 """How long a command with no screen reads its sources, and whether it has read enough."""
 
+import asyncio
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import nullcontext
 from functools import partial
 
+from jobtop.cli.output import print_message
 from jobtop.loading.attacher import Attacher
 from jobtop.model.cluster import Cluster
 from jobtop.protocol.events import SCOPES, Scope
 from jobtop.session import Session, SourceReader
 from jobtop.text.units import format_duration
+from jobtop.timing.background import in_background
 
 NO_SYNC_WAIT_S = 3
 """How long to wait for a sync to begin. Like the next two, it counts from the stream's first batch."""
@@ -17,6 +20,8 @@ LATE_SCOPE_WAIT_S = 10
 """The wait for a stream that has synced other scopes, but has sent nothing yet of the one that the view needs."""
 UNFINISHED_SYNC_WAIT_S = 60
 """The wait for the end of a sync that has begun."""
+SILENT_WAIT_S = 4
+"""How long a command waits before it tells a terminal for which sources."""
 _CLOSE_GRACE_S = 0.1
 """A server that is about to close gets this long to send the rest."""
 
@@ -33,7 +38,8 @@ async def read_until_ready(
     Then `load` asks the sources for what takes a look-up. Attaching comes before that.
     """
     readers = session.readers
-    async with session.running(), nullcontext() if for_s is None else attacher.running():
+    meanwhile = in_background(_announce_wait(session, needed_scope)) if for_s is None else attacher.running()
+    async with session.running(), meanwhile:
         if for_s is None:
             await session.until(lambda: all(_is_ready(reader, needed_scope) for reader in readers), None)
             await attacher.attach_once()
@@ -44,6 +50,15 @@ async def read_until_ready(
         if for_s is not None:
             await load()
         await session.until(lambda: all(map(_can_stop_reading, readers)), None)
+
+
+async def _announce_wait(session: Session, needed_scope: Scope | None) -> None:
+    """After a while, name on a terminal the live sources that have yet to list everything, or else to answer."""
+    await asyncio.sleep(SILENT_WAIT_S)
+    live = [reader for reader in session.readers if reader.source.is_live and not reader.stream.has_ended]
+    awaited = [reader for reader in live if not _is_ready(reader, needed_scope)] or live
+    if awaited and sys.stderr.isatty():
+        print_message(f"waiting for {', '.join(reader.stream.name for reader in awaited)}")
 
 
 def has_first_state(session: Session, needed_scope: Scope | None, *, waits_for_others: bool = True) -> bool:

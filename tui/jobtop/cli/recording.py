@@ -10,9 +10,9 @@ import click
 from msgspec import Struct
 
 from jobtop.cli.context import check_source
-from jobtop.cli.options import SIZE
-from jobtop.cli.parameters import NEW_FILE, F, option, option_group
+from jobtop.cli.parameters import NEW_FILE, F, ParsedType, option, option_group
 from jobtop.session import Session
+from jobtop.text.units import parse_size
 
 if TYPE_CHECKING:
     from jobtop.recording.recorder import Recorder
@@ -20,6 +20,13 @@ if TYPE_CHECKING:
 
 _PARTS_IN_TOTAL = 10
 _SMALLEST_BYTES = 1024
+
+
+def _parse_disk_size(text: str) -> int:
+    try:
+        return int(parse_size(text))
+    except ValueError as error:
+        raise ValueError(f"it counts bytes on disk, not time: {error}") from None
 
 
 def recording_options(*flags: str, is_required: bool = False) -> Callable[[F], F]:
@@ -36,14 +43,14 @@ def recording_options(*flags: str, is_required: bool = False) -> Callable[[F], F
         option(
             "--rotate",
             "part_bytes",
-            type=SIZE,
+            type=ParsedType("size", _parse_disk_size),
             heading="Recording",
             help="Start a new part at this size, such as 100M.",
         ),
         option(
             "--max-total",
             "total_bytes",
-            type=SIZE,
+            type=ParsedType("size", _parse_disk_size),
             heading="Recording",
             default_text="ten parts",
             help="Delete the oldest parts, to keep to this size.",

@@ -5,6 +5,7 @@ import time
 import click
 
 from jobtop.cli.context import CommandContext
+from jobtop.cli.job_choice import advice_for_name, describe_missing
 from jobtop.cli.live_session import WAIT_THROTTLE, open_live_session
 from jobtop.cli.output import print_message
 from jobtop.cli.read_failures import LONGER_ADVICE, UnreadSources, read_failures
@@ -30,7 +31,7 @@ class JobWaiter:
     def __init__(self, context: CommandContext) -> None:
         names = list(dict.fromkeys(name.strip() for name in context.jobs))
         if not names:
-            raise click.UsageError("say what to wait for: --job ID, or --view VIEW with a --filter")
+            raise click.UsageError("say what to wait for: a job's id, or --view VIEW with a --filter")
         if not all(0 < len(name) <= MAX_ID_CHARS for name in names):
             raise click.UsageError(f"--job must be an id of 1 to {MAX_ID_CHARS} characters")
         self.session = open_live_session(context)
@@ -101,9 +102,7 @@ class JobWaiter:
         del self._awaited[finder]
         self._ended.append(outcome)
         if outcome.kind == "missing":
-            fleet = self.session.fleet
-            gaps = [f"{name}: {note}" for name, each in fleet.clusters.items() if (note := each.notes.get("jobs"))]
-            print_message("; ".join([f"no job {finder.name} is known to {', '.join(fleet.clusters)}", *gaps]))
+            print_message(describe_missing(self.session.fleet, finder.name, self._loader.failures))
             # A mistake in one id is better known now than when the other jobs have ended.
             self._awaited.clear()
         else:
@@ -114,7 +113,8 @@ class JobWaiter:
             print_message(failure.removesuffix(LONGER_ADVICE))
         for finder, outcome in self._awaited.items():
             ended = ", and no more will come from its source" if has_ended(self.session) else ""
-            print_message(f"job {finder.name} {outcome.text}{ended}")
+            advice = advice_for_name(self.session.fleet, finder.name) if outcome.kind == "missing" else ""
+            print_message(f"job {finder.name} {outcome.text}{ended}{advice}")
         return JOB_FAILED if status == CANNOT_KNOW and self._status() == JOB_FAILED else status
 
     def _status(self) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from jobtop.cli.context import CommandContext
+from jobtop.cli.finished_jobs import names_error_lines
 from jobtop.cli.listing_loop import ListingLoop
 from jobtop.cli.live_session import WAIT_THROTTLE, open_live_session
 from jobtop.cli.output import print_message
@@ -45,7 +46,8 @@ class RowWaiter:
         loop = await ListingLoop.start(self.session, self._parse, WAIT_THROTTLE)
         live = loop.live
         matching: dict[Hashable, Any] = {}
-        async with JobLoader(self.session, self._context.since).running():
+        needs_error_lines = names_error_lines(loop.choice, live.listing.query)
+        async with JobLoader(self.session, self._context.since).running(with_error_lines=needs_error_lines):
             async for has_changed in loop.updates():
                 if has_changed:
                     # An incremental listing gives a row only once, even if its source is not fresh yet.

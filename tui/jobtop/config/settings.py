@@ -1,4 +1,4 @@
-"""Reads and checks the user's `config.toml`."""
+"""Reads and checks the user's `config.toml`, and the site's beneath it."""
 
 import os
 import re
@@ -7,10 +7,10 @@ from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Meta, Struct
-from platformdirs import user_config_path
+from platformdirs import site_config_dir, user_config_path
 
 from jobtop.config.keymap import ACTIONS
 from jobtop.config.toml import ConfigError, Section, parse_seconds
@@ -26,10 +26,13 @@ if TYPE_CHECKING:
 
 MAX_KEEP = 100_000_000
 MIN_INTERVAL_S = 0.1
+_FILE_NAME = "config.toml"
 _TOP_KEYS = (
     *("default_sources", "theme", "ascii", "keep", "history", "slow", "interval", "timezone", "ca_file"),
     *("sources", "slow_rules", "columns", "keys", "alerts"),
 )
+_FIELD_BY_KEY = {"history": "history_bytes", "slow": "slow_s", "interval": "interval_s"}
+"""The fields of `Config` that are not named as their keys are."""
 _SOURCE_KEYS = (
     *("address", "token_file", "password_file", "ca_file", "interval", "timezone", "settings"),
     *("map", "headers", "subprotocol", "send"),
@@ -48,7 +51,7 @@ class SourceConfig(Struct, frozen=True):
     settings: Mapping[str, object] = {}
     """The source's own options. Only the source can check them, and any of them may be a secret."""
     map_name: str | None = None
-    """A bundled map's name, or a path from the config's folder."""
+    """A bundled map's name, or a path from the folder of the file that holds this entry."""
     handshake: Handshake = Handshake()
 
     def __repr__(self) -> str:
@@ -57,9 +60,14 @@ class SourceConfig(Struct, frozen=True):
 
 
 class Config(Struct, frozen=True):
-    """The content of `config.toml`. None or an empty value means that the key is not set."""
+    """The user's `config.toml` over the site's. None or an empty value means that the key is not set."""
 
     path: Path
+    """The user's file, which need not exist."""
+    site_path: Path | None = None
+    """The site's file, if there is one."""
+    site_keys: frozenset[str] = frozenset()
+    """The settings that come from the site's file, such as `theme` and `sources.prod`."""
     default_sources: tuple[str, ...] = ()
     sources: Mapping[str, SourceConfig] = {}
     theme: str | None = None
@@ -78,6 +86,15 @@ class Config(Struct, frozen=True):
     """Keys as the user spelt them, by action. `ui.bindings` checks them, since that needs Textual."""
     alerts: "tuple[AlertRule, ...]" = ()
 
+    def file_of(self, key: str) -> Path:
+        """Return the file that holds a top-level key, an entry of a table, or a key of a source."""
+        entry = ".".join(key.split(".")[:2]) if key.startswith("sources.") else key
+        return self.site_path if self.site_path and entry in self.site_keys else self.path
+
+    def error(self, key: str, problem: object) -> ConfigError:
+        """Return the error for a key, in the file that holds it."""
+        return ConfigError(self.file_of(key), key, problem)
+
     def name_of_address(self, address: str) -> str | None:
         """Return the name of the first source with this address. Its options apply to the bare address too."""
         return next((name for name, source in self.sources.items() if source.address == address), None)
@@ -89,27 +106,34 @@ class Config(Struct, frozen=True):
         from jobtop.sources.mapping.program import load_map
 
         try:
-            return load_map(map_name, self.path.parent)
+            return load_map(map_name, self.file_of(f"sources.{name}").parent)
         except ValueError as error:
-            raise ConfigError(self.path, f"sources.{name}.map", error) from None
+            raise self.error(f"sources.{name}.map", error) from None
 
     def check_keys_apply(self, name: str, source: Source) -> None:
         """Raise ConfigError if a `[sources.NAME]` has a map or a handshake that its kind of source would ignore."""
         entry = self.sources[name]
         if entry.map_name is not None and not source.accepts_map:
-            raise ConfigError(self.path, f"sources.{name}.map", "is for a websocket, exec:COMMAND, a pipe or a file")
+            raise self.error(f"sources.{name}.map", "is for a websocket, exec:COMMAND, a pipe or a file")
         if entry.handshake != Handshake() and not source.has_handshake:
-            raise ConfigError(self.path, f"sources.{name}", "headers, subprotocol and send are for websockets")
+            raise self.error(f"sources.{name}", "headers, subprotocol and send are for websockets")
 
     def source_error(self, name: str, error: Exception) -> ConfigError:
         """Return the error for a `[sources.NAME]` that could not be opened, at the key that is to blame."""
         key = f"settings.{error.name}" if isinstance(error, BadSetting) else "address"
-        return ConfigError(self.path, f"sources.{name}.{key}", error)
+        return self.error(f"sources.{name}.{key}", error)
 
 
 def config_folder() -> Path:
     """Return the folder of `config.toml` and of the user's themes."""
     return user_config_path("jobtop")
+
+
+def site_config_paths() -> list[Path]:
+    """Return where the site's `config.toml` may be. The first that exists is read."""
+    folders = map(Path, site_config_dir("jobtop", multipath=True).split(os.pathsep))
+    # A relative one would let whoever owns the working folder configure a command.
+    return [folder / _FILE_NAME for folder in folders if folder.is_absolute()]
 
 
 def parse_interval(text: object) -> float:
@@ -137,30 +161,65 @@ def parse_timezone(text: str) -> tzinfo:
 
 
 def load_config(path: Path | None = None) -> Config:
-    """Read the given file, or else the one in the config folder if it is there. May raise ConfigError."""
-    if path is None:
-        path = config_folder() / "config.toml"
-        if not path.exists():
-            return Config(path)
-    top = Section.read(path).restrict_keys(_TOP_KEYS)
+    """Read the given file, or else the user's own if it is there, over the site's. May raise ConfigError.
+
+    Tables are merged entry by entry. A source is replaced whole, so that the site's token goes to no other address.
+    """
+    user_path = path or config_folder() / _FILE_NAME
+    site_path = next(filter(os.path.exists, site_config_paths()), None)
+    site = _parse_settings(_read_site_file(site_path)) if site_path else {}
+    settings = _parse_settings(_read_file(user_path)) if path or user_path.exists() else {}
+    site_keys = set()
+    for key, value in site.items():
+        if isinstance(value, dict):
+            # The user's come first, since the first slow rule or address that matches wins.
+            own = settings.setdefault(key, {})
+            fold = str.lower if key == "slow_rules" else str
+            taken = set(map(fold, own))
+            added = {name: entry for name, entry in value.items() if fold(name) not in taken}
+            own.update(added)
+            site_keys.update(f"{key}.{name}" for name in added)
+        elif key not in settings:
+            settings[key] = value
+            site_keys.add(key)
+    fields = {_FIELD_BY_KEY.get(key, key): value for key, value in settings.items()}
+    return Config(user_path, site_path, frozenset(site_keys), **fields)
+
+
+def _read_file(path: Path) -> Section:
+    return Section.read(path).restrict_keys(_TOP_KEYS)
+
+
+def _read_site_file(path: Path) -> Section:
+    top = _read_file(path)
+    if "alerts" in top.values:
+        raise top.error(
+            "alerts",
+            "in the site's file they would run for every user; move them to the file that your relay's --config names",
+        )
+    return top
+
+
+def _parse_settings(top: Section) -> dict[str, Any]:
+    """Return, by key, the settings that one file has."""
     sources = top.table("sources")
-    return Config(
-        path,
-        default_sources=top.get("default_sources", str | list[str], _as_tuple) or (),
-        sources={name: _parse_source(sources, name) for name in sources.values},
-        theme=top.get("theme", str, str),
-        ascii=bool(top.get("ascii", bool, bool)),
-        keep=top.get("keep", Annotated[int, Meta(ge=1, le=MAX_KEEP)], int),
-        history_bytes=top.get("history", str | int, lambda size: int(parse_size(str(size)))),
-        slow_s=top.get("slow", str | float, parse_seconds),
-        interval_s=top.get("interval", str | float, parse_interval),
-        timezone=top.get("timezone", str, parse_timezone),
-        ca_file=top.get("ca_file", str, partial(_resolve_path, path)),
-        slow_rules=top.table("slow_rules").parse_all(str | float, lambda _, value: parse_seconds(value)),
-        columns=_parse_columns(top.table("columns")),
-        keys=top.table("keys").restrict_keys(ACTIONS).parse_all(str | list[str], lambda _, keys: _as_tuple(keys)),
-        alerts=_parse_alerts(top),
-    )
+    settings = {
+        "default_sources": top.get("default_sources", str | list[str], _as_tuple),
+        "sources": {name: _parse_source(sources, name) for name in sources.values},
+        "theme": top.get("theme", str, str),
+        "ascii": top.get("ascii", bool, bool),
+        "keep": top.get("keep", Annotated[int, Meta(ge=1, le=MAX_KEEP)], int),
+        "history": top.get("history", str | int, lambda size: int(parse_size(str(size)))),
+        "slow": top.get("slow", str | float, parse_seconds),
+        "interval": top.get("interval", str | float, parse_interval),
+        "timezone": top.get("timezone", str, parse_timezone),
+        "ca_file": top.get("ca_file", str, partial(_resolve_path, top.path)),
+        "slow_rules": top.table("slow_rules").parse_all(str | float, lambda _, value: parse_seconds(value)),
+        "columns": _parse_columns(top.table("columns")),
+        "keys": top.table("keys").restrict_keys(ACTIONS).parse_all(str | list[str], lambda _, keys: _as_tuple(keys)),
+        "alerts": _parse_alerts(top),
+    }
+    return {key: value for key, value in settings.items() if key in top.values}
 
 
 def _parse_alerts(top: Section) -> "tuple[AlertRule, ...]":

@@ -65,6 +65,14 @@ class JobLoader:
             if not cluster.is_from_file and not _accepts_loading(reader, cluster):
                 yield f"{cluster.name} offers no history, so --since adds nothing to it"
 
+    def with_unread_history(self) -> Iterator[str]:
+        """Yield a note for each source that can go back in time, if the user asked for no time."""
+        if self._since is not None:
+            return
+        for reader, cluster in self._clusters():
+            if _accepts_loading(reader, cluster):
+                yield f"{cluster.name} may no longer list jobs that have ended; add --since 24h to read its history"
+
     async def load(self, *, with_window: bool = True, error_lines: ErrorLines = "watched") -> None:
         """Load once, from the sources as they are now. `error_lines` says of which jobs those are read."""
         async with asyncio.TaskGroup() as tasks:
@@ -88,9 +96,9 @@ class JobLoader:
                         for repeated in self._repeated_loads(reader, cluster, with_error_lines=with_error_lines):
                             tasks.create_task(self._repeat(reader, cluster, repeated))
 
-    def running(self) -> AbstractAsyncContextManager[None]:
-        """Run for the length of a `with` block, for a relay or a recorder. Those pass on no text of any log."""
-        return in_background(self.run(with_error_lines=False))
+    def running(self, *, with_error_lines: bool = False) -> AbstractAsyncContextManager[None]:
+        """Run for the length of a `with` block. A relay or a recorder must read no error lines, to pass on none."""
+        return in_background(self.run(with_error_lines=with_error_lines))
 
     def _clusters(self) -> list[tuple[SourceReader, Cluster]]:
         return [(reader, cluster) for reader in self._session.readers for cluster in reader.stream.clusters.values()]

@@ -16,6 +16,9 @@ def describe_socket_failure(error: BaseException) -> str:
             return f"no answer in {OPEN_TIMEOUT_S} s; check the address"
         case ConnectionRefusedError() | FileNotFoundError():
             return "connection refused; is the server running?"
+        # asyncio's error, with no text, for a connection that ends during the TLS handshake.
+        case ConnectionResetError(args=()):
+            return "the server hung up on the TLS handshake; if it has no TLS, use ws:// or http://"
         case OSError():
-            return f"cannot connect: {error.strerror or error}"
+            return f"cannot connect: {error.strerror or str(error) or type(error).__name__}"
     return str(error) or type(error).__name__

@@ -5,9 +5,13 @@ from collections.abc import Mapping
 from datetime import datetime, time, timedelta
 
 _QUANTITY = r"([0-9]+\.?[0-9]*|\.[0-9]+)\s*([a-zµ%/]*)"
-_TWO_UNITS = r"([0-9]+[dhm])([0-9]+[hms])"
+_TWO_UNITS = r"([0-9]+[wdhm])([0-9]+[dhms])"
 _MOMENT = r"(?a)(?:(\d{4}-\d\d-\d\d)(?:[t ](?=\d)|$))?(?:(\d\d?):(\d\d)(?::(\d\d))?)?"
-_SECONDS_IN = {"": 1, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_SECONDS_IN = {"": 1, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "min": 60} | {
+    spelling: seconds
+    for unit, seconds in {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}.items()
+    for spelling in (unit[0], unit, f"{unit}s")
+}
 _BYTES_IN = {
     prefix + suffix: 1024**power
     for power, prefix in enumerate(["", "k", "m", "g", "t", "p"])

@@ -7,11 +7,12 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from jobtop.cli.config_check import check_sources
+from jobtop.cli.config_check import check_sources, missing_file_warnings
 from jobtop.cli.context import CommandContext, default_source
 from jobtop.cli.help import Command
 from jobtop.cli.options import SOURCE_NOTE, history_option, job_option, screen_options, source_options
-from jobtop.config.settings import Config, SourceConfig
+from jobtop.cli.output import print_message
+from jobtop.config.settings import Config, SourceConfig, site_config_paths
 from jobtop.errors import BadAddress, BadSetting
 from jobtop.history.history import FILE_BUDGET_BYTES, LIVE_BUDGET_BYTES
 from jobtop.model.exchanges.log import DEFAULT_KEEP
@@ -25,6 +26,10 @@ from jobtop.ui.theme.loader import default_theme_name
 
 SettingRow = tuple[str, str, str]
 """A setting, its value, and where that came from."""
+_EXAMPLE = """\
+default_sources = ["site"]
+[sources]
+site = "wss://relay.example.org:8765\""""
 
 
 @click.command(cls=Command, epilog=SOURCE_NOTE)
@@ -45,13 +50,20 @@ def command(click_context: click.Context, /, theme_name: str | None, is_ascii: b
       # What do this variable and this flag change?
       JOBTOP_SLOW=2s jobtop config --keep 1000
 
-    A flag wins over a variable, and a variable over the config file. It checks the file's sources without connecting
-    to any, and prints no token, password, header or message. The exit status is 2 if the file has a mistake.
+    A flag wins over a variable, a variable over your config file, and that over the site's. It checks their sources
+    without connecting to any, and prints no token, password, header or message. The exit status is 2 if a file has a
+    mistake.
     """
     context = CommandContext(**options)
     context.build_preferences(theme_name, is_ascii=is_ascii)  # To check the theme and the keys.
     _print_table([("SETTING", "VALUE", "FROM"), *_setting_rows(click_context, context), *_table_rows(context.config)])
-    return check_sources(context.config)
+    config = context.config
+    for warning in missing_file_warnings(config):
+        print_message(warning)
+    if not config.sources and not config.default_sources:
+        print_message(f"no source is configured; to name one and open it by default, write in {config.path}:")
+        click.echo(_EXAMPLE, err=True)
+    return check_sources(config)
 
 
 def _print_table(rows: list[SettingRow]) -> None:
@@ -74,7 +86,7 @@ def _setting_rows(click_context: click.Context, context: CommandContext) -> Iter
                 return name, show(values[option.name or ""]), flag
             case ParameterSource.ENVIRONMENT:
                 return name, show(values[option.name or ""]), str(option.envvar)
-        return (name, default, "default") if from_file is None else (name, show(from_file), config.path.name)
+        return (name, default, "default") if from_file is None else (name, show(from_file), _origin(config, name))
 
     def secret(name: str) -> SettingRow:
         variable = f"JOBTOP_{name.upper()}"
@@ -86,6 +98,9 @@ def _setting_rows(click_context: click.Context, context: CommandContext) -> Iter
         return (name, f"in {path}", f"{variable}_FILE") if path else (name, "none", "default")
 
     yield row("--config", None, f"{config.path}{'' if config.path.exists() else ' (not there)'}")
+    not_there = "".join(f"{path} (not there)" for path in site_config_paths()[-1:])
+    site_origin = "XDG_CONFIG_DIRS" if os.environ.get("XDG_CONFIG_DIRS") else "default"
+    yield "site_config", str(config.site_path or not_there or "none"), site_origin
     yield _default_sources_row(context)
     yield row("--theme", config.theme, default_theme_name(os.environ))
     yield row("--ascii", config.ascii or None, "if the terminal needs it", lambda flag: str(flag).lower())
@@ -109,23 +124,32 @@ def _default_sources_row(context: CommandContext) -> SettingRow:
     if context.sources:
         sources, origin = context.sources, "arguments"
     elif context.config.default_sources:
-        sources, origin = context.config.default_sources, context.config.path.name
+        sources, origin = context.config.default_sources, _origin(context.config, "default_sources")
     else:
         sources, origin = [default_source()], "default"
     return "default_sources", " ".join(map(_without_secrets, sources)), origin
 
 
+def _origin(config: Config, key: str) -> str:
+    """Name the file that holds a key. The site's has its whole path, since both are called config.toml."""
+    path = config.file_of(key)
+    return path.name if path == config.path else str(path)
+
+
 def _table_rows(config: Config) -> Iterator[SettingRow]:
-    """Yield the entries of the config's tables."""
-    origin = config.path.name
+    return ((key, value, _origin(config, key)) for key, value in _table_entries(config))
+
+
+def _table_entries(config: Config) -> Iterator[tuple[str, str]]:
+    """Yield the key and value of each entry of the config's tables."""
     for name, source in config.sources.items():
         for key, value in _source_values(source).items():
             if value is not None:
-                yield f"sources.{name}.{key}", str(value), origin
-    yield from ((f"slow_rules.{name}", _format_seconds(value), origin) for name, value in config.slow_rules.items())
-    yield from ((f"columns.{view}", ",".join(ids), origin) for view, ids in config.columns.items())
-    yield from ((f"keys.{action}", " ".join(keys), origin) for action, keys in config.keys.items())
-    yield from ((f"alerts.{rule.name}", rule.summary, origin) for rule in config.alerts)
+                yield f"sources.{name}.{key}", str(value)
+    yield from ((f"slow_rules.{name}", _format_seconds(value)) for name, value in config.slow_rules.items())
+    yield from ((f"columns.{view}", ",".join(ids)) for view, ids in config.columns.items())
+    yield from ((f"keys.{action}", " ".join(keys)) for action, keys in config.keys.items())
+    yield from ((f"alerts.{rule.name}", rule.summary) for rule in config.alerts)
 
 
 def _source_values(source: SourceConfig) -> dict[str, object]:
@@ -158,11 +182,11 @@ def _format_seconds(value: float) -> str:
 def _without_secrets(argument: str, settings: Mapping[str, object] | None = None) -> str:
     """Return `[NAME=]SOURCE` as the source names itself. A URL or a command's arguments may hold a secret."""
     name, address = split_name(argument)
-    if "://" in address or address.lower().startswith("exec:"):
+    if ":" in address or "//" in address:
         try:
             address = open_source(address, SourceOptions(settings=settings or {})).address
         except BadSetting:
             address = f"{address.partition(':')[0]}://..."
-        except BadAddress as error:
+        except (BadAddress, UnicodeEncodeError) as error:
             address = f"({error})"
     return f"{name}={address}" if name else address

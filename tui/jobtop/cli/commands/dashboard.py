@@ -35,7 +35,7 @@ from jobtop.session import Session
 @history_option
 @recording_options("--record")
 @source_options
-@click.version_option(package_name="jobtop", prog_name="jobtop")
+@click.version_option(None, "-V", "--version", package_name="jobtop", prog_name="jobtop")
 def command(
     filter_text: str,
     by: str | None,
@@ -50,8 +50,8 @@ def command(
     Examples:
       jobtop demo                          # Try it, with no cluster
       jobtop slurm                         # How are my jobs doing?
-      jobtop slurm --job 4182              # What is wrong with this job?
-      jobtop slurm --job 4182 --attach     # Is it using its CPUs and GPUs?
+      jobtop 4182                          # What is wrong with this job?
+      jobtop 4182 --attach                 # Is it using its CPUs and GPUs?
       jobtop slurm --since 7d              # How did this week's jobs go?
       jobtop slurm:all --by account        # Who is using the cluster?
       jobtop k8s --filter is:failed        # What has failed on Kubernetes?
@@ -61,7 +61,7 @@ def command(
 
     \b
     Other commands, each with its own --help:
-      jobtop why         Explain one job, waiting, running or finished
+      jobtop why         Explain a job, waiting, running or finished
       jobtop wait        Wait for jobs to end, or for a row to match
       jobtop export      Print or save one view
       jobtop map         Write a map for your own stream of JSON
@@ -77,6 +77,7 @@ def command(
     Sources:
       slurm, slurm:all            Your Slurm jobs, or everyone's
       k8s, k8s:CONTEXT/NAMESPACE  Kubernetes, through your kubeconfig
+      k8s:/NAMESPACE, 'k8s:/*'    Another namespace, or all of them
       dask+ws://HOST:PORT         A Dask scheduler with jobtop's plugin
       proactive+https://USER@HOST:PORT
                                   A ProActive scheduler
@@ -93,14 +94,14 @@ def command(
       NAME=SOURCE                 Any of these, under a name of your own
 
     Several sources add up. With none, jobtop reads the config's default_sources; else slurm, if squeue is on the PATH;
-    else local.
+    else local. A job's id among them, such as 4182 or 4190_7, means --job.
     """
     resources = click.get_current_context()
     # Until the app runs, nearly all that is made is code, which a collection would search in vain.
     gc.disable()
     resources.call_on_close(gc.enable)
     recording = RecordingOptions.pop_from(options)
-    context = CommandContext(**options)
+    context = CommandContext(**options).with_bare_job_ids()
     query, jobs_to_attach = context.build_query(filter_text), context.jobs_to_attach
     sources = context.open_sources(reads_stdin=True, follows_files=True)
     if any(source.address == "stdin" for _, source in sources):

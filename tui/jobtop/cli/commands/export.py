@@ -12,6 +12,7 @@ import click
 
 from jobtop.cli.context import CommandContext
 from jobtop.cli.event_loop import run_command
+from jobtop.cli.finished_jobs import is_about_finished_jobs, names_error_lines
 from jobtop.cli.help import Command
 from jobtop.cli.options import (
     SOURCE_NOTE,
@@ -28,7 +29,7 @@ from jobtop.cli.past import PastReader
 from jobtop.cli.read_failures import read_failures, stream_failure
 from jobtop.cli.readiness import read_until_ready, short_read_notes
 from jobtop.cli.recording import refuse_to_overwrite_source
-from jobtop.cli.table_choice import TableOptions, table_options
+from jobtop.cli.table_choice import TableChoice, TableOptions, table_options
 from jobtop.export.build import build_table, with_iso_times
 from jobtop.export.catalog import FORMATS, format_of
 from jobtop.export.files import encode_for_path, write_atomically
@@ -93,7 +94,7 @@ def command(
     The exit status is 1 if what the view needs could not be read, and 2 for a mistake in the options or the config.
     """
     wanted = TableOptions.pop_from(options)
-    context = CommandContext(**options)
+    context = CommandContext(**options).with_bare_job_ids()
     format_name = wanted.format_name or (format_of(output) if output else "text")
     wanted.format_name = format_name
     if FORMATS[format_name].is_binary and str(output or "-") == "-" and sys.stdout.isatty():
@@ -123,7 +124,10 @@ def command(
     past = PastReader(session, history)
     fetch_past = partial(past.fetch_moment, at, has_few_rows=view.scope == "nodes") if at else None
     check_filter = partial(context.build_query, filter_text, fleet)
-    run_command(_read(session, loader, attacher, view, for_s, check_filter, fetch_past))
+    needs_error_lines = view in (FINDINGS, FAILURES) or names_error_lines(TableChoice(view, columns, sort), query)
+    run_command(
+        _read(session, loader, attacher, view, for_s, check_filter, fetch_past, needs_error_lines=needs_error_lines)
+    )
     hints = list(short_read_notes(session)) if for_s is None and not view.is_complete_after_sync else []
     hints += loader.without_history()
 
@@ -148,6 +152,8 @@ def command(
     if wanted.has_iso_times:
         table = replace(table, columns=with_iso_times(table.columns))
     unused = unused_option_warnings(view, fleet, query, [*columns, sort.column])
+    if is_about_finished_jobs(view, query) and not query.job_ids and not at:
+        hints += loader.with_unread_history()
     hints += [line for line in attach_failures if not any(line in note for note in table.notes)]
     for line in failures or [*table.notes, *unused, *hints]:
         print_message(line)
@@ -165,6 +171,8 @@ async def _read(
     for_s: float | None,
     check_filter: Callable[[], object],
     fetch_past: Callable[[], Awaitable[None]] | None,
+    *,
+    needs_error_lines: bool,
 ) -> None:
     """Read the sources. A long read ends at their first syncs if the filter has a field that they do not explain."""
 
@@ -176,7 +184,7 @@ async def _read(
     async def load() -> None:
         if view.scope != "nodes":
             with_window = not session.watched_jobs
-            needs_all = with_window and view in (FINDINGS, FAILURES)
+            needs_all = with_window and needs_error_lines
             await loader.load(with_window=with_window, error_lines="all" if needs_all else "watched")
         if fetch_past is not None:
             await fetch_past()

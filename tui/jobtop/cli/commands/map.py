@@ -16,6 +16,7 @@ from jobtop.cli.options import config_option, for_option, token_file_option
 from jobtop.cli.output import print_message
 from jobtop.cli.parameters import ca_file_option, log_file_option, option
 from jobtop.cli.signals import stop_on_signals
+from jobtop.cli.source_block import source_block
 from jobtop.errors import SourceError
 from jobtop.map_tools.program import describe_shapes, starting_program
 from jobtop.map_tools.shapes import Survey
@@ -24,6 +25,7 @@ from jobtop.protocol.framing import Batch
 from jobtop.sources.mapping.mapper import Mapper
 from jobtop.sources.mapping.program import MapProgram
 from jobtop.sources.messages import MessageSource
+from jobtop.sources.registry import split_name
 from jobtop.text.plurals import pluralize
 from jobtop.text.sanitize import sanitize
 from jobtop.text.units import format_age
@@ -34,6 +36,7 @@ DEFAULT_LISTEN_S = 10
 DEFAULT_COUNT = 10_000
 _SLICE_MESSAGES = 50
 """How many messages are handled between two chances to stop."""
+_DRAFT_FILE = "my.jq"
 _NO_MAP = MapProgram("", ".")
 
 
@@ -69,12 +72,13 @@ def command(
     listening, and prints the result.
     """
     context = CommandContext([address], **options)
-    [(_, source)] = context.open_sources(reads_stdin=True, default_map=_NO_MAP)
+    [(name, source)] = context.open_sources(reads_stdin=True, default_map=_NO_MAP)
     if not isinstance(source, MessageSource) or not source.accepts_map:
         raise click.UsageError(f"{source.address} takes no map; give a websocket, exec:COMMAND, - or a file")
     check_source(source)
     listener = _Listener(source, for_s, count)
     program = source.options.map
+    map_name = _DRAFT_FILE if program is None or program is _NO_MAP else program.name
     if program is None or program is _NO_MAP or shows_shapes:
         problem = _draft_map(listener, Survey(keeps_full_examples=shows_all))
     else:
@@ -82,6 +86,12 @@ def command(
         problem = _try_map(listener, trial, program)
     if problem := listener.failure or problem:
         raise click.ClickException(f"{source.address}: {problem}")
+    address = split_name(address)[1]
+    if address not in ("-", *context.config.sources):
+        name = name or "mine"
+        print_message(f"to open this as jobtop {name}, add to {context.config.path}:")
+        for line in source_block(name, address, source, map_name, context.token_file):
+            click.echo(sanitize(line), err=True)
     return 0
 
 
@@ -165,7 +175,9 @@ def _draft_map(listener: _Listener, survey: Survey) -> str | None:
         return f"no message is usable as JSON; the first is {survey.first_unreadable or 'an empty list'}"
     _print_lines([*describe_shapes(survey), "", *starting_program(survey).split("\n")])
     if sys.stdout.isatty():
-        print_message("to save this map, run the command again with > my.jq; to check it, with --map my.jq")
+        print_message(
+            f"to save this map, run the command again with > {_DRAFT_FILE}; to check it, with --map {_DRAFT_FILE}"
+        )
     else:
         print_message(f"wrote a starting map from {pluralize(survey.message_count, 'message')}; check it with --map")
     return None

@@ -68,6 +68,10 @@ def command(
     attacher = Attacher(session, context.jobs_to_attach, print_message)
     recorder = recording.create_recorder(session)
     assert recorder is not None
+    if context.since is not None:
+        print_message(
+            "recording from now; --since only adds finished jobs. To save a relay's or a recording's past, use --from"
+        )
     asyncio.run(_record(session, recorder, JobLoader(session, context.since), attacher, for_s))
     for warning in cut_recording_warnings(session.fleet):
         print_message(warning)

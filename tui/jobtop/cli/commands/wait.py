@@ -30,9 +30,9 @@ def command(timeout_s: float | None, filter_text: str, **options: Any) -> int:
     \b
     Examples:
       # Go on only if the job completes
-      jobtop wait --job 4182 && make plots
+      jobtop wait 4182 && make plots
       # Wait for two jobs, but not for ever
-      jobtop wait k8s --job train --job evaluate --timeout 2h
+      jobtop wait k8s --job train,evaluate --timeout 2h
       # When does my job start?
       jobtop wait --view jobs --job 4182 --filter state:running
       # When are four A100s free on one node?
@@ -49,7 +49,7 @@ def command(timeout_s: float | None, filter_text: str, **options: Any) -> int:
       124  The timeout came first
     """
     table = TableOptions.pop_from(options)
-    context = CommandContext(**options)
+    context = CommandContext(**options).with_bare_job_ids()
     jobs_to_attach = context.jobs_to_attach
     waiter: JobWaiter | RowWaiter
     if table.view_name is not None:

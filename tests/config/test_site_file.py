@@ -1,0 +1,60 @@
+"""The site's `config.toml`, beneath the user's."""
+
+from pathlib import Path
+
+import pytest
+
+from jobtop.config.settings import load_config
+from jobtop.config.toml import ConfigError
+
+SITE = """
+default_sources = ["relay"]
+ascii = true
+keep = 5
+ca_file = "ca.pem"
+slow_rules = { "*" = "1s", Fetch = "2s" }
+sources.relay = { address = "wss://relay:1", token_file = "relay.token", map = "relay.jq" }
+sources.lab = { address = "wss://lab:1", token_file = "lab.token" }
+"""
+
+
+@pytest.fixture(autouse=True)
+def site_file(site_folder):
+    (site_folder / "config.toml").write_text(SITE)
+    (site_folder / "relay.jq").write_text(".")
+
+
+def test_its_paths_start_from_its_own_folder(site_folder):
+    config = load_config()
+    paths = [config.ca_file, config.sources["relay"].token_file, Path(config.load_map("relay").name)]
+    assert {path.parent for path in paths} == {site_folder}
+
+
+def test_the_users_settings_win_even_when_empty_and_a_source_is_replaced_whole(config_folder):
+    (config_folder / "config.toml").write_text(
+        'default_sources = []\nascii = false\nsources.lab = "ws://mine:1"\nslow_rules = { "db.*" = 3, fetch = 4 }'
+    )
+    config = load_config()
+    assert (config.default_sources, config.ascii, config.keep) == ((), False, 5)
+    assert (set(config.sources), config.sources["lab"].token_file) == ({"relay", "lab"}, None)
+    assert list(config.slow_rules.items()) == [("db.*", 3), ("fetch", 4), ("*", 1)]
+
+
+def test_a_given_file_replaces_only_the_users(config_folder):
+    (config_folder / "config.toml").write_text("keep = 6")
+    Path("other.toml").write_text("slow = 7")
+    config = load_config(Path("other.toml"))
+    assert (config.keep, config.slow_s) == (5, 7)
+
+
+def test_it_is_the_first_in_any_absolute_folder_of_the_variable(site_folder, monkeypatch, tmp_path):
+    Path("relative/jobtop").mkdir(parents=True)
+    Path("relative/jobtop/config.toml").write_text("keep = 9")
+    monkeypatch.setenv("XDG_CONFIG_DIRS", f"relative:{tmp_path / 'empty'}:{site_folder.parent}:{tmp_path / 'relative'}")
+    assert load_config().keep == 5
+
+
+def test_alerts_are_refused_there(site_folder):
+    (site_folder / "config.toml").write_text('[[alerts]]\nname = "down"\nview = "nodes"')
+    with pytest.raises(ConfigError, match=r"xdg_config_dirs/jobtop/config\.toml: alerts: .* every user"):
+        load_config()
