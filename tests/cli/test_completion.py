@@ -50,7 +50,7 @@ def offered(monkeypatch, capsys):
         ("a=si", ["a=site", FILES]),
         ("map si", ["site", FILES]),
         ("map site ", []),
-        ("why ", []),
+        ("why --job ", []),
         ("why 7 k", ["k8s", FILES]),
         ("completion z", ["zsh"]),
         ("serve --no", ["--no-auth"]),

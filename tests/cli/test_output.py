@@ -16,7 +16,8 @@ def redirected(words, redirection):
 
 
 @pytest.mark.parametrize("words", ["export events --view nodes", "schema", "config", "themes", "completion bash", "-h"])
-def test_closed_output_is_quiet_and_a_full_disk_is_one_line(words):
+def test_closed_output_is_quiet_and_a_full_disk_is_one_line(words, config_folder):
+    (config_folder / "config.toml").write_text('default_sources = "events"')
     Path("events").write_bytes(orjson.dumps(node("n", "busy")))
     closed, full = redirected(words, "<&- >&-"), redirected(words, "> /dev/full")
     assert (closed.returncode, closed.stderr) == (0, "")

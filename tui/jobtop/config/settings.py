@@ -169,7 +169,7 @@ def load_config(path: Path | None = None) -> Config:
     site_path = next(filter(os.path.exists, site_config_paths()), None)
     site = _parse_settings(_read_site_file(site_path)) if site_path else {}
     settings = _parse_settings(_read_file(user_path)) if path or user_path.exists() else {}
-    site_keys = set()
+    site_keys: set[str] = set()
     for key, value in site.items():
         if isinstance(value, dict):
             # The user's come first, since the first slow rule or address that matches wins.
