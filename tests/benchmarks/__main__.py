@@ -19,7 +19,7 @@ modules = (import_module(f"{__package__}.{path.stem}") for path in sorted(Path(_
 measures = {name: measure for module in modules for name, measure in module.MEASURES.items()}
 
 with tempfile.TemporaryDirectory() as home:
-    os.environ.update(dict.fromkeys(("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"), home))
+    os.environ.update(dict.fromkeys(("XDG_CONFIG_HOME", "XDG_CONFIG_DIRS", "XDG_STATE_HOME", "XDG_CACHE_HOME"), home))
     os.environ.update(SLURM_CONF=f"{home}/slurm.conf", KUBECONFIG=f"{home}/kubeconfig")
     for name in sys.argv[1:] or measures:
         print(name)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from jobtop.net.handshake import Handshake, Redactor, TextValue
+from jobtop.net.handshake import Handshake, TextValue
+from jobtop.net.redactor import Redactor
 from tests.servers import EventServer, eventually, exported, jobtop
 from tests.sources.harness import running_source
 

@@ -6,6 +6,8 @@ import pytest
 
 from jobtop.config.settings import load_config
 from jobtop.config.toml import ConfigError
+from jobtop.ui.bindings import resolve_keys
+from jobtop.ui.theme.loader import configured_theme
 
 SITE = """
 default_sources = ["relay"]
@@ -58,3 +60,10 @@ def test_alerts_are_refused_there(site_folder):
     (site_folder / "config.toml").write_text('[[alerts]]\nname = "down"\nview = "nodes"')
     with pytest.raises(ConfigError, match=r"xdg_config_dirs/jobtop/config\.toml: alerts: .* every user"):
         load_config()
+
+
+@pytest.mark.parametrize(("text", "check"), [('theme = "nope"', configured_theme), ("keys.quit = []", resolve_keys)])
+def test_a_bad_theme_or_key_is_blamed_on_it(site_folder, text, check):
+    (site_folder / "config.toml").write_text(text)
+    with pytest.raises(ConfigError, match="xdg_config_dirs"):
+        check(load_config())

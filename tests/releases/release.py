@@ -52,6 +52,7 @@ class Release:
             "PYTHONPATH": os.pathsep.join(map(str, self._python_path)),
             "HOME": str(here),
             "XDG_CONFIG_HOME": str(here / "config"),
+            "XDG_CONFIG_DIRS": str(here / "no-site-config"),
             "XDG_STATE_HOME": str(here / "state"),
             "SLURM_CONF": str(here / "no-slurm"),
             "KUBECONFIG": str(here / "no-kubernetes"),

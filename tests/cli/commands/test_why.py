@@ -109,3 +109,11 @@ def test_a_source_that_cannot_be_read_is_not_said_to_lack_the_job(invoke):
         done, bare = invoke("why", "2", f"ws://127.0.0.1:{port}"), invoke("why", f"ws://127.0.0.1:{port}")
     assert done.stderr.startswith(f"jobtop: ws://127.0.0.1:{port}: connection refused")
     assert (done.returncode, bare.returncode, "no job" in done.stderr + bare.stderr) == (1, 1, False)
+
+
+def test_one_option_resubmits_every_failed_task_and_unknown_efficiency_is_left_out(invoke):
+    ended = {"state": "failed", "started": T0 - 9, "ended": T0}
+    tasks = [job(f"8_{task}", 0, parent="8", exit=exit, **ended) for task, exit in ((1, "1"), (2, "9"), (5, "1"))]
+    Path("a.jsonl").write_bytes(as_lines([{"type": "source", "system": "slurm"}, job("8", 0, **ended), *tasks]))
+    page = invoke("why", "8", "a.jsonl").stdout
+    assert ("all failed tasks  --array=1-2,5\n" in page, "efficiency" in page) == (True, False)

@@ -13,7 +13,7 @@ from jobtop.export.build import build_table, filled_columns
 from jobtop.export.table import ExportTable, exported_columns
 from jobtop.export.text_formats import escape_markdown, format_markdown, format_text, row_values, safe_json
 from jobtop.model.fleet import Fleet
-from jobtop.protocol.events import FINISHED_JOB_STATES, Job
+from jobtop.protocol.events import Job
 from jobtop.query.terms import Query, exactly
 from jobtop.text.sanitize import sanitize
 from jobtop.text.units import format_time
@@ -26,6 +26,7 @@ from jobtop.views.findings.view import FINDINGS
 from jobtop.views.jobs import EFFICIENCY_COLUMNS, JOBS, describe_efficiency, shown_state
 from jobtop.views.log_files import log_files_of
 from jobtop.views.processes import PROCESSES
+from jobtop.views.syntax import syntax_of
 from jobtop.views.vocabulary import own_headings
 
 MAX_ROWS = 20
@@ -111,12 +112,14 @@ def _fields(page: JobPage) -> list[tuple[str, str]]:
         for column in columns
         if texts[column.id].lower() != left_out.get(column.id)
     ]
-    has_run = job.state in FINISHED_JOB_STATES and job.started is not None
-    if has_run or any(column.value(entry) is not None for column in EFFICIENCY_COLUMNS):
+    if any(column.value(entry) is not None for column in EFFICIENCY_COLUMNS):
         fields.append(("efficiency", ", ".join(f"{name} {text}" for name, text in describe_efficiency(entry))))
     if job.started is not None and (logs := log_files_of(entry)):
         whose = "" if logs.job == job.id and logs.process is None else f" (of {logs.owner})"
         fields.append(("log", sanitize(", ".join(logs.paths) + whose)))
+    failed_tasks = (task for group in page.failures for task in group.tasks)
+    if len(page.failures) > 1 and (option := syntax_of(entry.cluster).task_option(failed_tasks)):
+        fields.append(("all failed tasks", option))
     now = entry.cluster.clock.now
     return [*fields, ("as of", f"{format_time(now)} {localtime(now).tm_zone}")]
 

@@ -19,7 +19,7 @@ from websockets.frames import CloseCode
 from jobtop.errors import SourceError
 from jobtop.net.addresses import WebSocketAddress
 from jobtop.net.failures import describe_failure, describe_refusal, is_policy_close
-from jobtop.net.handshake import Redactor
+from jobtop.net.redactor import Redactor
 from jobtop.net.request_matching import REQUESTS_HEADER, offers_requests
 from jobtop.net.tls import tls_context
 from jobtop.net.websocket import open_websocket

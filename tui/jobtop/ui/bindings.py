@@ -8,7 +8,6 @@ from textual.keys import Keys, format_key
 
 from jobtop.config.keymap import ACTIONS
 from jobtop.config.settings import Config
-from jobtop.config.toml import ConfigError
 from jobtop.ui.terminal.keys import key_name
 
 KeyTable = Mapping[str, tuple[str, ...]]
@@ -57,7 +56,7 @@ def resolve_keys(config: Config) -> KeyTable:
                 if owners.setdefault(key, name) != name:
                     raise ValueError(f"{format_key_label(key)} is the key for {owners[key]}; give that another key too")
         except ValueError as error:
-            raise ConfigError(config.path, f"keys.{name}", error) from None
+            raise config.error(f"keys.{name}", error) from None
     for name in later_additions:
         table[name] = tuple(key for key in table[name] if key not in owners) or (NO_KEY,)
     return table

@@ -148,7 +148,9 @@ def test_a_kill_at_a_limit_brings_advice_to_ask_for_more(jobs):
 def test_what_was_not_measured_is_a_dash(jobs):
     job = why(jobs.exited)["job"]
     assert (job["memory_efficiency_percent"], job["time_efficiency_percent"], job["gpu_percent"]) == (None, None, None)
-    assert "memory –, time –" in jobtop("why", jobs.exited).stdout
+    # A run of under a second has no CPU efficiency either, and then the line is left out.
+    page = jobtop("why", jobs.exited).stdout
+    assert ("memory –, time –" in page) == (job["cpu_efficiency_percent"] is not None) == ("efficiency" in page)
 
 
 def test_efficiency_is_that_of_the_true_use(slurm, jobs):

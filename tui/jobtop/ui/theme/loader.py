@@ -37,7 +37,7 @@ def configured_theme(config: Config) -> Theme:
     try:
         return load_theme(config.theme or default_theme_name(os.environ))
     except UnknownTheme as error:
-        raise ConfigError(config.path, "theme", error) from None
+        raise config.error("theme", error) from None
 
 
 def load_theme(name: str) -> Theme:
