@@ -1,11 +1,18 @@
 """Alerts in a real relay, with real commands."""
 
+import asyncio
 import sys
 from pathlib import Path
 
 import orjson
 import psutil
 
+from jobtop.alerts.runner import AlertRunner
+from jobtop.config.alerts import AlertRule
+from jobtop.model.fleet import Fleet
+from jobtop.session import Session
+from jobtop.views.usage.view import USAGE
+from jobtop.views.vocabulary import parse_query
 from tests.events import ODD_NAMES, node, synced
 from tests.servers import eventually, exported, relay, scraped
 
@@ -57,6 +64,13 @@ async def test_the_command_gets_the_exported_row_once_even_across_a_reconnection
     assert sum("alert" in line for line in lines) == 2
     assert "\x1b" not in "".join(lines)
     assert not Path("owned").exists()
+
+
+async def test_an_alert_on_hours_without_since_says_that_it_cannot_fire():
+    rule, failures = AlertRule("greedy", USAGE, parse_query("gpu_hours>1")), []
+    async with asyncio.timeout(10):
+        await AlertRunner(Session(Fleet(), []), [rule], print, failures.append).run()
+    assert failures[0].startswith("alert greedy: will never fire: the filter gpu_hours>1 needs --since")
 
 
 async def test_a_burst_is_bounded_and_the_rest_is_counted(server, config_folder):

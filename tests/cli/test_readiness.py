@@ -84,5 +84,5 @@ def test_a_recording_leaves_out_ignored_fields_and_so_says_them_at_once():
 
 
 def test_a_filter_that_does_not_apply_to_the_view_says_so():
-    done = jobtop("export", "-", "--view", "jobs", "--filter", "state:down", input=orjson.dumps(job("1")).decode())
-    assert (done.returncode, "the filter state:down does not apply to jobs" in done.stderr) == (0, True)
+    done = jobtop("export", "-", "--view", "jobs", "--filter", "is:slow", input=orjson.dumps(job("1")).decode())
+    assert (done.returncode, "the filter is:slow does not apply to jobs" in done.stderr) == (0, True)

@@ -16,6 +16,7 @@ JOB_42 = {
     "processes": [100, 101, 102],
     "exchanges": ["Submit", "Report"],
 }
+OF_ANN = {"jobs": ["42"], "processes": [100, 101, 102]}
 JOB_43 = {"nodes": [], "jobs": ["43"], "processes": [], "phases": [], "exchanges": ["Store"]}
 
 
@@ -29,9 +30,9 @@ JOB_43 = {"nodes": [], "jobs": ["43"], "processes": [], "phases": [], "exchanges
         ("memory>4G", {"nodes": []}),
         ("7", JOB_43),
         ("7_1", JOB_43),
-        ("user:ANN", {"jobs": ["42"]}),
+        ("user:ANN", OF_ANN),
         ("user:ann*", {"jobs": ["42", "420"]}),
-        ("-user:ann", {"jobs": ["420", "43"]}),
+        ("-user:ann", {"jobs": ["420", "43"], "processes": [200], "phases": []}),
         ("state:failed", {"jobs": ["43"], "processes": [102]}),
         ("state:down", {"nodes": ["n2", "n3"]}),
         ("-state:down,busy", {"nodes": ["n1"]}),
@@ -57,10 +58,10 @@ JOB_43 = {"nodes": [], "jobs": ["43"], "processes": [], "phases": [], "exchanges
         ("timeout", {"nodes": ["n2"], "jobs": ["43"], "processes": [], "phases": [], "exchanges": ["Store"]}),
         ('"on DISK"', {"nodes": [], "jobs": [], "processes": [], "phases": [], "exchanges": ["Store"]}),
         ("source:lab", {}),
-        ("user==ann", {"jobs": ["42"]}),
-        ("user==ANN,ann*", {"jobs": []}),
+        ("user==ann", OF_ANN),
+        ("user==ANN,ann*", {"jobs": [], "processes": [], "phases": []}),
         ("slow>0", {"jobs": ["420"]}),
-        ("cpus-used<1", {"nodes": ["n1"]}),
+        ("cpus-used<1", {"nodes": ["n1"], "jobs": []}),
         ("p95>1s", {}),
     ],
 )

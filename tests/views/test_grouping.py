@@ -68,8 +68,8 @@ def test_a_term_selects_the_members_if_it_applies_to_them_and_otherwise_the_grou
 
 
 def test_only_a_term_for_neither_members_nor_groups_is_called_unused():
-    warnings = unused_option_warnings(OWNERS, fold(*JOBS), parse_query("state:running count>1 elapsed>1s"))
-    assert list(warnings) == ["the filter elapsed>1s does not apply to owners"]
+    warnings = unused_option_warnings(OWNERS, fold(*JOBS), parse_query("state:running count>1 p95>1s"))
+    assert list(warnings) == ["the filter p95>1s does not apply to owners"]
 
 
 def test_grouping_by_a_quantity_is_refused_because_no_term_could_select_a_group():

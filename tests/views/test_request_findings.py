@@ -141,7 +141,7 @@ def test_a_bare_reason_gives_way_to_an_exchange_that_is_stuck():
 def test_a_job_that_cannot_start_is_not_due(flags, is_due):
     fleet = fold(job("7", state="pending", expected_start=T0 + 60, wait={"explanation": "why", **flags}))
     [row], [finding] = rows(fleet, "jobs"), values(fleet, "findings", "finding")
-    assert ["due" in row["note"], "due" in finding, row["expected_start"] is not None] == [is_due] * 3
+    assert ["starts about" in row["note"], "due" in finding, row["expected_start"] is not None] == [is_due] * 3
 
 
 def test_a_bad_value_costs_only_its_field():

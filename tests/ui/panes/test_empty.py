@@ -50,7 +50,7 @@ def test_the_filter_is_blamed_only_where_it_applies():
 
 async def test_the_key_that_clears_the_filter_is_named_as_it_is_mapped(dashboard, config_folder):
     (config_folder / "config.toml").write_text('[keys]\nback = "x"')
-    async with dashboard(batch_cluster(), size=(80, 24), query="user:nobody") as user:
+    async with dashboard(batch_cluster(), size=(80, 24), query="name:nobody") as user:
         await user.sees("No jobs match the filter. x clears it")
         await user.press("z")
         await user.sees("x twice clears it")

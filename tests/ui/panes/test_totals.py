@@ -65,6 +65,27 @@ async def test_usage_is_by_namespace_where_jobs_have_no_users_and_says_what_it_l
         await user.sees("NAMESPACE", "only the jobs in the namespace ml are known", pane="usage-table")
 
 
+async def test_usage_says_how_to_get_its_hours(dashboard):
+    async with dashboard(SITE) as user:
+        await user.press("3")
+        await user.sees("start with --since 7d for hours", pane="usage-table")
+
+
+async def test_a_state_that_nothing_has_lists_nothing_and_names_the_states(dashboard):
+    async with dashboard(SITE) as user:
+        await user.press("/", *"state:PD", "enter")
+        await user.sees("index", but_not=["train"], pane="jobs")
+        await user.press("escape", "/", *"state:nonsense", "enter")
+        await user.sees("The states are pending", but_not=["index", "train"], pane="jobs")
+
+
+async def test_an_export_keeps_the_rows_of_a_pane_that_the_filter_leaves_alone(dashboard):
+    async with dashboard(SITE, query="state:down") as user:
+        await user.press("3", "e", *"usage.json", "enter")
+        await user.sees("Saved")
+        assert len(orjson.loads(Path("usage.json").read_bytes())) == 2
+
+
 async def test_both_tabs_rewind(dashboard, server):
     async with dashboard(SITE) as user:
         await user.press("3", "1", "1")
@@ -79,7 +100,7 @@ async def test_both_tabs_rewind(dashboard, server):
 async def test_free_counts_a_node_once_and_a_type_finds_its_rows_nodes_and_jobs(dashboard):
     async with dashboard(SITE, size=(80, 24)) as user:
         await user.press("1", "1")
-        await user.sees("PARTITION  GPU TYPE  CPUS FREE  GPUS FREE  ON ONE", "total", pane="capacity")
+        await user.sees("PARTITION  GPU TYPE  CPUS FREE  GPUS FREE  MAX/NODE", "total", pane="capacity")
         assert words(user, "capacity", "total")[:4] == ["total", "12", "6", "3"]
         await user.press("/", *"h100", "enter")
         await user.sees("tune", but_not=["a100", "train"])

@@ -16,10 +16,12 @@ from jobtop.export.text_formats import row_values, safe_json
 from jobtop.live.listing import LiveListing
 from jobtop.session import Session
 from jobtop.text.plurals import pluralize
+from jobtop.text.sanitize import sanitize
 from jobtop.timing.background import in_background
 from jobtop.timing.paced_work import PacedWork
 from jobtop.timing.throttle import Throttle
 from jobtop.views.base.columns import FLAG, TIME, Column
+from jobtop.views.base.filters import missing_since
 
 CHECK_INTERVAL_S = 0.5
 REST_PER_WORK = 25
@@ -78,6 +80,9 @@ class AlertRunner:
             self._on_failure(f"alert {rule.name}: stopped by a fault ({type(error).__name__}); --log-file has the rest")
 
     async def _follow(self, rule: AlertRule, tasks: asyncio.TaskGroup) -> None:
+        if problem := missing_since(rule.view, self._session.fleet, rule.query):
+            self._on_failure(sanitize(f"alert {rule.name}: will never fire: {problem}"))
+            return
         tracker = AlertTracker(LiveListing(self._session.fleet, rule.view, rule.query), rule.for_s)
         limit = self.limits[rule.name]
         rest_per_work = REST_PER_WORK * len(self._rules)

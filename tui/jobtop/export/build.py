@@ -19,6 +19,7 @@ from jobtop.views.base.sorting import Sort
 from jobtop.views.base.standard_listing import listing_of
 from jobtop.views.base.view import View
 from jobtop.views.health import source_problems
+from jobtop.views.vocabulary import own_headings
 
 
 def build_table(
@@ -31,6 +32,7 @@ def build_table(
     check_format(view, format_name, columns)
     chosen = FORMATS[format_name]
     # The order of a profile's phases is part of what it says.
+    query = query.for_one_view()
     listing = listing_of(view, query, Sort() if chosen.holds_one_job else sort)
     run_steps(listing.update(fleet))
     rows = listing.rows_for_export(fleet)
@@ -39,7 +41,21 @@ def build_table(
         rows = [row for row in rows if chosen.holds_row(row)]
         _check_one_job(rows, view, format_name)
         return ExportTable((), rows, notes)
-    return ExportTable(columns or default_columns(view, rows, chosen, fleet), rows, notes)
+    table = ExportTable(columns or default_columns(view, rows, chosen, fleet), rows, notes)
+    if not chosen.is_for_people:
+        return table
+    headings = own_headings(view, fleet, selection_for(fleet, query).clusters)
+    return replace(table, headings=headings, why_empty=None if rows else _why_empty(view, fleet, query))
+
+
+def _why_empty(view: View[Any], fleet: Fleet, query: Query) -> str | None:
+    """Return a view's own reason for having no rows, without any advice that names a key of the dashboard."""
+    selection = selection_for(fleet, query)
+    is_filtered = any(term.field != "job" for term in query.terms)
+    if view.why_empty is None or is_filtered or (selection.job_ids and not any(selection.job_ids.values())):
+        return None
+    summary, detail, advice = view.why_empty(selection)
+    return " ".join(filter(None, (summary, detail, "" if "{" in advice else advice)))
 
 
 def notes_on(fleet: Fleet, view: View[Any], listing: Listing[Any]) -> list[str]:

@@ -1,7 +1,7 @@
 """What an export consists of: a table, and the format that writes it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from jobtop.views.base.columns import Column
@@ -25,6 +25,15 @@ class ExportTable:
     """False for rows that continue an earlier table, in a format that is written line by line."""
     least_widths: Sequence[int] = ()
     """For aligned text that continues an earlier table, the widths that its columns had."""
+    headings: Mapping[str, str] = field(default_factory=dict)
+    """By column id, the headings that the sources have their own word for."""
+    why_empty: str | None = None
+    """For people, why there are no rows, unless it is the filter. It is no part of the file."""
+
+    @property
+    def titles(self) -> list[str]:
+        """Each column's heading, for people."""
+        return [self.headings.get(column.id, column.title) for column in self.columns]
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ def _csv_lines(rows: Iterable[Iterable[object]]) -> str:
 
 def _text_lines(table: ExportTable) -> Iterator[list[str]]:
     if table.has_header:
-        yield [column.title for column in table.columns]
+        yield table.titles
     yield from ([column.text(row) for column in table.columns] for row in table.rows)
 
 
@@ -113,7 +113,7 @@ def escape_markdown(text: str) -> str:
 def format_markdown(table: ExportTable) -> Iterator[str]:
     """Yield a Markdown table, then the notes as paragraphs."""
     if table.has_header:
-        yield "| " + " | ".join(escape_markdown(column.title) for column in table.columns) + " |\n"
+        yield "| " + " | ".join(map(escape_markdown, table.titles)) + " |\n"
         yield "|" + "|".join("---:" if column.unit.is_quantity else "---" for column in table.columns) + "|\n"
     for row in table.rows:
         yield "| " + " | ".join(escape_markdown(column.text(row)) for column in table.columns) + " |\n"

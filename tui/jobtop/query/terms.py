@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jobtop.text.sanitize import sanitize
 
@@ -31,6 +32,8 @@ class Term(Struct, frozen=True):
     """Any one of them will do."""
     operator: str = ":"
     is_negated: bool = False
+    is_shared: bool = True
+    """Whether it serves several views at once, as on a screen, so that each skips what is meant for another."""
 
     @property
     def is_comparison(self) -> bool:
@@ -74,6 +77,10 @@ class Query(Struct, frozen=True):
     def has_positive_term(self) -> bool:
         """Whether it asks for something, and does not just leave things out."""
         return any(not term.is_negated for term in self.terms)
+
+    def for_one_view(self) -> "Query":
+        """Return the same filter for a view that is listed alone, where no term can be meant for another."""
+        return replace(self, terms=tuple(replace(term, is_shared=False) for term in self.terms))
 
     def plus(self, *terms: Term) -> "Query":
         """Narrow by terms that the user did not type."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from jobtop.text.suggestions import suggest
 from jobtop.views.activity import ACTIVITY
 from jobtop.views.base.view import View
 from jobtop.views.capacity.view import CAPACITY
@@ -38,6 +39,19 @@ _BUILT_IN: list[View[Any]] = [
 ]
 VIEWS = {view.name: view for view in _BUILT_IN}
 """In the order in which the help and the command palette list them."""
+
+
+def view_names() -> dict[str, View[Any]]:
+    """Return the views by every name that a user may give: their own, and then their aliases."""
+    return VIEWS | {alias: view for view in VIEWS.values() for alias in view.aliases if alias not in VIEWS}
+
+
+def view_named(name: str) -> View[Any]:
+    """Return the view that a user named, or raise ValueError with a suggestion."""
+    views = view_names()
+    if (view := views.get(name.strip().lower())) is None:
+        raise ValueError(f"there is no view {name!r}; {suggest(name, views)}")
+    return view
 
 
 def filtered_views() -> list[View[Any]]:

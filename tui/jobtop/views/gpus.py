@@ -21,7 +21,7 @@ from jobtop.views.base.columns import (
     attribute_column,
 )
 from jobtop.views.base.dependencies import JOB_AND_PROCESS_TABLES, NODE_TABLES
-from jobtop.views.base.fields import condition_field
+from jobtop.views.base.fields import condition_field, owner_fields
 from jobtop.views.base.view import Selection, View
 from jobtop.views.inside_job import no_samples
 from jobtop.views.job_gpus import GpuRow, gpus_of
@@ -86,7 +86,10 @@ GPUS: View[GpuRow] = View(
     order=_order,
     depends_on=_depends_on,
     scope="processes",
-    filter_fields=[condition_field({"finished": match_field("ended", bool), "stale": match_field("stale", bool)})],
+    filter_fields=[
+        condition_field({"finished": match_field("ended", bool), "stale": match_field("stale", bool)}),
+        *owner_fields(lambda row: row.job),
+    ],
     summary="Each GPU that is measured: how busy it is, and its memory",
     keywords="nvidia-smi nvtop device idle",
     why_empty=no_samples("No GPUs measured."),

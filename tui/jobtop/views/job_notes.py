@@ -1,5 +1,6 @@
 """A job's NOTE: its trouble, or why it waits, in a few words."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -22,7 +23,7 @@ def note_of(entry: Entry[Job]) -> str | None:
     reason = _short_wait(job) or job.reason
     if trouble is None and due is None:
         return reason or None
-    parts = [_merge(trouble, reason), due and f"due {format_time(due, entry.cluster.clock.now)}"]
+    parts = [_merge(trouble, reason), due and describe_start(due, entry.cluster.clock.now)]
     return "; ".join(part for part in parts if part)
 
 
@@ -30,6 +31,11 @@ def due_of(job: Job) -> float | None:
     """Return when a job is expected to start, unless it cannot. A scheduler may keep an outdated forecast."""
     is_stopped = job.wait and (job.wait.get("never_starts") or job.wait.get("is_held"))
     return None if is_stopped else job.expected_start
+
+
+def describe_start(expected: float, now: float) -> str:
+    """Say when a job is expected to start. It is only a forecast, so the seconds are left out."""
+    return "starts about " + re.sub(r"(?<=:\d\d):\d\d$", "", format_time(expected, now))
 
 
 def _short_wait(job: Job) -> str | None:

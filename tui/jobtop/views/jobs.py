@@ -1,13 +1,13 @@
 """The `jobs` view."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 
 from jobtop.model.boundedlog.masks import Match
 from jobtop.model.exchanges.tracker import seconds_between
 from jobtop.model.fleet import Fleet
 from jobtop.model.jobs.table import end_of
-from jobtop.protocol.events import FINISHED_JOB_STATES, Job, Process
+from jobtop.protocol.events import FINISHED_JOB_STATES, Job, Process, replace
 from jobtop.protocol.requests import LoadJobs, name_of
 from jobtop.query.matchers import match_among, match_any, match_field, match_known, state_test, text_test
 from jobtop.query.terms import Term
@@ -32,13 +32,19 @@ from jobtop.views.base.columns import (
 from jobtop.views.base.dependencies import JOB_TABLES, PROCESS_TABLES
 from jobtop.views.base.fields import (
     SHOWN_JOB_STATES,
+    WHOLE_ROW,
     FilterField,
     condition_field,
     job_field,
     job_ids,
     newest_jobs,
     node_field,
+    node_state_words,
+    owner_test,
+    spelled_out,
     state_field,
+    without_words_for,
+    words_beyond,
 )
 from jobtop.views.base.labels import labels_column
 from jobtop.views.base.notes import describe_listed_jobs, eviction_notes, not_reported
@@ -50,6 +56,7 @@ from jobtop.views.job_notes import due_of, known_cause, note_of
 
 _STATE_RANK = {"running": "a", None: "a", "paused": "b", "pending": "c", "failed": "d"}
 """Starts a job's default sort key. Every other state comes after these."""
+_KINDS = ("job", "service", "reservation")
 
 
 def run_time_s(entry: Entry[Job]) -> float | None:
@@ -135,11 +142,40 @@ def _describe_cores(entry: Entry[Job]) -> str:
 
 
 def _compile_state(term: Term, fleet: Fleet) -> Match | None:
-    """Match the job states that a term names. A job that is shown as completing is also running."""
+    """Match the states that a term names, in jobtop's words or a source's. A completing job is also running."""
+    if words_beyond(term, SHOWN_JOB_STATES).values:
+        from jobtop.views.syntax import JOB_STATE_CODES, NODE_STATE_CODES, OWN_NODE_STATES
+
+        of_nodes = (*node_state_words(term, fleet), *NODE_STATE_CODES, *OWN_NODE_STATES)
+        term = spelled_out(without_words_for(term, of_nodes, SHOWN_JOB_STATES), JOB_STATE_CODES)
+        if not term.values:
+            return None
     states = list(filter(state_test(term), SHOWN_JOB_STATES))
+    matches = [match_among("state", states)]
     if "completing" in states:
-        return match_any([match_among("state", states), match_among("shown_state", ("completing",))])
-    return match_among("state", states) if states else None
+        matches.append(match_among("shown_state", ("completing",)))
+    if (own := words_beyond(term, SHOWN_JOB_STATES)).values:
+        is_named = cache(state_test(own))
+        matches.append(match_field(WHOLE_ROW, lambda entry: any(map(is_named, _own_states(entry)))))
+    return match_any(matches)
+
+
+def _own_states(entry: Entry[Job]) -> Iterator[str]:
+    """Yield a source's words for a job's state: its detail, why it failed, and the states of its live processes."""
+    job = entry.record
+    yield job.detail or ""
+    if job.state == "failed":
+        yield known_cause(job) or ""
+    elif end_of(job) is None:
+        yield from (each.state or "" for each in entry.cluster.jobs.processes.of(job.id) if each.run_ended is None)
+
+
+def _compile_kind(term: Term, fleet: Fleet) -> Match | None:
+    """Match jobtop's kinds, and any other word with `detail`, where a source may give its own, such as Deployment."""
+    matches = [match_field("kind", text_test(term))]
+    if (own := words_beyond(term, _KINDS)).values:
+        matches.append(match_field("detail", text_test(own)))
+    return match_any(matches)
 
 
 def _values_of(field: str) -> Callable[[Fleet], Iterable[str]]:
@@ -193,7 +229,7 @@ JOBS: View[Entry[Job]] = View(
         record_column("detail", "DETAIL"),
         record_column("nodes", "NODES", NODE_NAMES, 4),
         Column("time_s", "TIME", AGE, run_time_s, 2, is_derived=True),
-        Column("time_left_s", "LEFT", AGE, time_left_s, 3, is_derived=True),
+        Column("time_left_s", "LEFT", AGE, time_left_s, 2, is_derived=True),
         Column(
             "progress",
             "PROGRESS",
@@ -204,8 +240,8 @@ JOBS: View[Entry[Job]] = View(
             is_derived=True,
         ),
         Column("errors", "ERR", NUMBER, partial(work_count, "work_error"), 4, is_derived=True),
-        Column("slow_exchanges", "SLOW", NUMBER, slow_count, 2, is_derived=True),
-        Column("cores", "CORES", NUMBER, _cores_in_use, 5, describe=_describe_cores, is_derived=True),
+        Column("slow_exchanges", "SLOW", NUMBER, slow_count, 3, is_derived=True),
+        Column("cores", "CPUS USED", NUMBER, _cores_in_use, 5, describe=_describe_cores, is_derived=True),
         Column("total_rss_bytes", "RSS", SIZE, partial(_live_total, "rss_bytes"), 5, is_derived=True),
         record_column("parent", "PARENT"),
         record_column("aliases", "ALIASES", NAMES),
@@ -251,7 +287,12 @@ JOBS: View[Entry[Job]] = View(
     filter_fields=[
         job_field("id", job_ids),
         node_field("runs_on", depends_on=PROCESS_TABLES),
-        state_field(_compile_state),
+        replace(
+            state_field(_compile_state, lambda fleet: SHOWN_JOB_STATES),
+            depends_on=PROCESS_TABLES,
+            needs_dependency=lambda term: bool(words_beyond(term, SHOWN_JOB_STATES).values),
+        ),
+        FilterField("kind", _compile_kind, usual_values=lambda fleet: _KINDS),
         condition_field(
             {
                 "finished": match_among("state", FINISHED_JOB_STATES),
@@ -262,9 +303,11 @@ JOBS: View[Entry[Job]] = View(
         FilterField("process", lambda term, _: match_field("processes", text_test(term)), depends_on=PROCESS_TABLES),
         GPU_TYPE_FIELD,
         FilterField("cause", completions=lambda fleet: (known_cause(job) or "" for job in newest_jobs(fleet))),
-        *(FilterField(field, completions=_values_of(field)) for field in ("user", "name", "queue", "account")),
+        FilterField("user", lambda term, _: match_field("user", owner_test(term)), completions=_values_of("user")),
+        *(FilterField(field, completions=_values_of(field)) for field in ("name", "queue", "account")),
     ],
     field_aliases={"partition": "queue", "namespace": "queue", "alias": "aliases"},
+    unshared_aliases={"elapsed": "time_s", "job": "id"},
     hidden_fields={
         "runs_on": lambda entry: entry.cluster.jobs.nodes_of(entry.record),
         "processes": lambda entry: entry.cluster.jobs.processes.by_job.get(entry.record.id),

@@ -25,7 +25,7 @@ from jobtop.views.base.columns import (
 )
 from jobtop.views.base.comparison import change_column, change_percent, comparison_columns, match_column
 from jobtop.views.base.dependencies import per_cluster
-from jobtop.views.base.fields import job_field, job_ids
+from jobtop.views.base.fields import job_field, job_ids, owner_fields
 from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.view import EmptyReason, Selection, View
 
@@ -173,7 +173,7 @@ PHASES: View[Entry[Phase]] = View(
     order=_order,
     depends_on=per_cluster(lambda cluster: cluster.jobs.phases.version),
     scope="processes",
-    filter_fields=[job_field("job", job_ids)],
+    filter_fields=[job_field("job", job_ids), *owner_fields()],
     summary="The stages of each job's run, and what each used",
     keywords="timeline profile baseline",
     why_empty=lambda selection: EmptyReason(

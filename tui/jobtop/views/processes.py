@@ -1,6 +1,7 @@
 """The `processes` view."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from jobtop.model.boundedlog.masks import Match
 from jobtop.model.exchanges.tracker import seconds_between
@@ -37,7 +38,10 @@ from jobtop.views.base.fields import (
     job_field,
     job_ids,
     node_state_words,
+    owner_fields,
+    spelled_out,
     state_field,
+    without_words_for,
 )
 from jobtop.views.base.labels import labels_column
 from jobtop.views.base.notes import eviction_notes
@@ -46,6 +50,8 @@ from jobtop.views.inside_job import no_processes
 from jobtop.views.job_notes import known_cause
 
 _PIDS = Unit(lambda pids: ",".join(map(str, pids)), texts=lambda pids: map(str, pids))
+_SAMPLED_PROCESSES = 2000
+"""How many of the newest processes are read for the states that they have."""
 
 
 def stopped_at(entry: Entry[Process]) -> float | None:
@@ -95,13 +101,16 @@ def _order(entry: Entry[Process]) -> str:
 
 def _compile_state(term: Term, fleet: Fleet) -> Match | None:
     """Match any word, since a process's state is free text, except one that names only a node's state."""
-    node_words = node_state_words(term, fleet)
-    words = []
-    for word in term.values:
-        is_named = state_test(replace(term, values=(word,)))
-        if any(map(is_named, SHOWN_JOB_STATES)) or not any(map(is_named, node_words)):
-            words.append(word)
-    return match_field("state", state_test(replace(term, values=tuple(words)))) if words else None
+    from jobtop.views.syntax import JOB_STATE_CODES
+
+    term = without_words_for(term, node_state_words(term, fleet), SHOWN_JOB_STATES)
+    # A source may have the code itself as a state, as `ps` has R and S.
+    words = (*term.values, *spelled_out(term, JOB_STATE_CODES).values)
+    return match_field("state", state_test(replace(term, values=words))) if words else None
+
+
+def _present_states(fleet: Fleet) -> list[str]:
+    return sorted({process.state for process in islice(_newest_processes(fleet), _SAMPLED_PROCESSES) if process.state})
 
 
 def _newest_processes(fleet: Fleet) -> Iterator[Process]:
@@ -180,6 +189,7 @@ PROCESSES: View[Entry[Process]] = View(
         record_column("idle_s", "IDLE FOR", AGE, 3),
         record_column("parent", "PARENT"),
     ],
+    aliases=("pods", "steps"),
     key=lambda entry: (entry.cluster.name, entry.record.job, entry.record.id),
     ended_at=lambda entry: entry.record.run_ended,
     rows=_rows,
@@ -189,7 +199,8 @@ PROCESSES: View[Entry[Process]] = View(
     scope="processes",
     filter_fields=[
         job_field("job", job_ids),
-        state_field(_compile_state),
+        *owner_fields(),
+        state_field(_compile_state, _present_states),
         condition_field(
             {
                 "finished": match_known("stopped_at"),

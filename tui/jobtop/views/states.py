@@ -20,6 +20,8 @@ class StateRow(Struct, frozen=True):
     state: str
     nodes: int
     peak: int | None
+    shown_state: str
+    """The state in the sources' own word."""
 
 
 def state_rows(selection: Selection) -> list[StateRow]:
@@ -31,7 +33,12 @@ def state_rows(selection: Selection) -> list[StateRow]:
     elif len(selection.clusters) == 1:
         peaks = selection.clusters[0].nodes.peaks.highest
     return [
-        StateRow(name, sum(cluster.nodes.counts[name] for cluster in selection.clusters), peaks.get(name))
+        StateRow(
+            name,
+            sum(cluster.nodes.counts[name] for cluster in selection.clusters),
+            peaks.get(name),
+            state_name(selection.clusters, name),
+        )
         for name in COUNT_NAMES
     ]
 
@@ -39,7 +46,7 @@ def state_rows(selection: Selection) -> list[StateRow]:
 STATES: View[StateRow] = View(
     "states",
     [
-        Column("state", "STATE", TEXT, attrgetter("state"), 1),
+        Column("state", "STATE", TEXT, attrgetter("state"), 1, describe=attrgetter("shown_state")),
         Column("count", "COUNT", NUMBER, attrgetter("nodes"), 1),
         Column("peak", "PEAK", NUMBER, attrgetter("peak"), 1),
     ],

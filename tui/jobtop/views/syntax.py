@@ -1,4 +1,4 @@
-"""Writes commands and options for a user to paste, in the syntax of a cluster's `system`.
+"""Each system's own syntax: the commands and options for a user to paste, and the words for its states.
 
 A source only names its system. It never supplies a command, so no stream or recording can put one on the clipboard.
 """
@@ -18,6 +18,52 @@ _MIB, _GIB = 2**20, 2**30
 _SLURM_ID = re.compile(r"[0-9]+(?:[_+][0-9]+)?(?:\.[0-9]+)?")
 _SLURM_TASK = re.compile(r"[0-9]+_([0-9]{1,10})")
 _KUBERNETES_NAME = re.compile(r"[A-Za-z0-9][\w.:-]*", re.ASCII)
+
+JOB_STATE_CODES = {
+    "bf": "boot_fail",
+    "ca": "cancelled",
+    "cd": "completed",
+    "cf": "configuring",
+    "cg": "completing",
+    "dl": "deadline",
+    "f": "failed",
+    "lf": "launch_failed",
+    "nf": "node_fail",
+    "oom": "out_of_memory",
+    "pd": "pending",
+    "pr": "preempted",
+    "r": "running",
+    "rd": "resv_del_hold",
+    "rf": "requeue_fed",
+    "rh": "requeue_hold",
+    "rq": "requeued",
+    "rs": "resizing",
+    "rv": "revoked",
+    "s": "suspended",
+    "se": "special_exit",
+    "si": "signaling",
+    "so": "stage_out",
+    "st": "stopped",
+    "to": "timeout",
+}
+"""What the codes in squeue's ST column stand for."""
+NODE_STATE_CODES = {
+    "alloc": "allocated",
+    "comp": "completing",
+    "drng": "draining",
+    "inval": "invalid_reg",
+    "maint": "maintenance",
+    "mix": "mixed",
+    "plnd": "planned",
+    "resv": "reserved",
+}
+"""What the short words in sinfo's STATE column stand for."""
+OWN_NODE_STATES = (
+    *NODE_STATE_CODES.values(),
+    *("idle", "drain", "drained", "not_responding", "powered_down", "powering_down", "powering_up"),
+    *("ready", "notready", "cordoned"),
+)
+"""The usual words of Slurm and Kubernetes in a node's `detail`."""
 
 
 class Request(NamedTuple):
@@ -101,6 +147,12 @@ def commands_for(cluster: Cluster, record: Job | Process) -> list[str]:
     commands = job and syntax_of(cluster).commands(cluster, job, record if isinstance(record, Process) else None)
     # A terminal acts on a control code in a paste, whatever the quotes around it.
     return [text for text in map(shlex.join, commands or ()) if text.isprintable()]
+
+
+def node_detail_words(detail: str) -> set[str]:
+    """Return the states in a node's `detail`, such as `drained (idle+drain)`. A drained node is not idle."""
+    words = set(re.findall(r"\w+", detail.lower()))
+    return words if words.isdisjoint(("drain", "drained", "draining")) else (words | {"drain"}) - {"idle"}
 
 
 def in_words(request: Request) -> str:

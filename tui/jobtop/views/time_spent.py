@@ -9,7 +9,7 @@ from jobtop.text.units import format_percent
 from jobtop.timing.steps import Steps
 from jobtop.views.base.columns import PERCENT, SERIAL, SOURCE, TEXT, Column, Unit, record_column
 from jobtop.views.base.dependencies import WHOLE_SECONDS
-from jobtop.views.base.fields import only_job_names
+from jobtop.views.base.fields import only_job_names, owner_fields
 from jobtop.views.base.view import Selection, View
 from jobtop.views.findings.evaluate import ClusterFacts, sample_exchanges
 from jobtop.views.findings.time_shares import Shares, exchange_shares, phase_shares
@@ -76,6 +76,7 @@ TIME_SPENT: View[TimeRow] = View(
     order=lambda row: f"{natural_key(row.record.job)}\0{natural_key(row.record.id)}",
     depends_on=lambda fleet: (fleet.version, WHOLE_SECONDS(fleet)),
     scope="processes",
+    filter_fields=owner_fields(),
     summary="Where each process's time goes: CPU, disk, locks or sleep",
     keywords="wait profile io",
     why_empty=no_samples("No process times measured."),

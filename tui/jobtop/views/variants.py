@@ -11,7 +11,7 @@ from jobtop.views.base.columns import Column
 from jobtop.views.base.view import View
 from jobtop.views.catalog import filtered_views
 from jobtop.views.jobs import JOBS
-from jobtop.views.usage.view import USAGE, usage_by
+from jobtop.views.usage.view import USAGE, default_grouping, usage_by
 from jobtop.views.vocabulary import ViewVocabulary
 
 
@@ -24,6 +24,11 @@ def grouped_by(view: View[Any], name: str, fleet: Fleet | None) -> View[Any]:
     if view is not USAGE:
         raise ValueError(f"only usage can be grouped, and not {view.name}")
     return usage_by(job_column(name, fleet))
+
+
+def grouped_by_default(view: View[Any], fleet: Fleet | None) -> View[Any]:
+    """Return `usage` by the column that suits the fleet's jobs, and any other view as it is."""
+    return usage_by(default_grouping(fleet.clusters.values())) if view is USAGE and fleet else view
 
 
 def job_column(name: str, fleet: Fleet | None) -> Column[Any]:

@@ -61,6 +61,8 @@ def own_headings(view: View[Any], fleet: Fleet, clusters: Sequence[Cluster]) -> 
             field = ViewVocabulary(_filtered_views(), fleet).field_meant_by(parse_field(word))
             if re.fullmatch(PLAIN_LABEL_NAME, parse_field(word)) and view.column_for(field) is view.column(column_id):
                 headings[column_id] = word.upper()
+    if view.grouping and (by := view.grouping.by):
+        headings["group"] = own_headings(view.grouping.members, fleet, clusters).get(by.id, by.title)
     return headings
 
 
@@ -190,10 +192,10 @@ def _check_value(term: Term, value: str, meanings: Sequence[_Meaning]) -> None:
     problems = []
     for field, unit in meanings:
         try:
-            if field and field.choices and value.lower() not in field.choices:
-                raise ValueError(suggest(value, _choices(field.name, meanings)))
             if field and field.check and term.operator != EXACTLY:
                 field.check(value)
+            if field and field.choices and value.lower() not in field.choices:
+                raise ValueError(suggest(value, _choices(field.name, meanings)))
             if unit and unit.parse:
                 unit.parse(value)
             elif unit is TIME:

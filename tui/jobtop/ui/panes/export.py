@@ -7,9 +7,10 @@ from jobtop.export.build import build_table, filled_columns
 from jobtop.export.catalog import FORMATS
 from jobtop.export.table import ExportTable
 from jobtop.model.snapshot import snapshot_of
-from jobtop.query.terms import label_name
+from jobtop.query.terms import Query, label_name
 from jobtop.ui.panes.base import Pane
 from jobtop.views.base.columns import DETAIL, Column
+from jobtop.views.base.filters import applies_to
 
 
 class PaneExport:
@@ -25,7 +26,9 @@ class PaneExport:
 
     def to_table(self, format_name: str) -> ExportTable:
         """Return what `jobtop export` would write, and whatever else the pane shows or can scroll to."""
-        table = build_table(self._fleet, self.view, self._filter, self._sort, format_name)
+        # What the pane leaves to the others must not empty its export.
+        terms = [term for term in self._filter.terms if applies_to(self.view, self._fleet, term)]
+        table = build_table(self._fleet, self.view, Query.of(*terms), self._sort, format_name)
         if FORMATS[format_name].holds_one_job:
             return table
         rows = table.rows

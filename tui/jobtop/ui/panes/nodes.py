@@ -17,7 +17,6 @@ from jobtop.ui.panes.table import TablePane
 from jobtop.ui.styled_text import Line, Span, section_rule, shorten, wrap
 from jobtop.views.base.columns import Column, Entry
 from jobtop.views.nodes import NODES
-from jobtop.views.states import state_name
 
 _MAX_FOLDED_PER_REDRAW = 10_000
 """Folding more names after every change would hold up the keyboard."""
@@ -50,9 +49,6 @@ class NodesTable(TablePane[Entry[Node]]):
 
     def row_mark(self, row: Entry[Node]) -> Span:
         return NODE_GLYPHS[row.record.state]
-
-    def cell_text(self, column: Column[Entry[Node]], row: Entry[Node]) -> str:
-        return state_name([row.cluster], row.record.state) if column.id == "state" else super().cell_text(column, row)
 
     def cell_role(self, column: Column[Entry[Node]], row: Entry[Node]) -> str:
         return NODE_GLYPHS[row.record.state][1] if column.id == "state" else "text"

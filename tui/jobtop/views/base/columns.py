@@ -87,6 +87,8 @@ class Column(Generic[R]):
     """Filled only under `--baseline`, which also adds it to JSON and CSV."""
     is_reason: bool = False
     """It says why. Once filled it shows last on screen, gets room before the figures do, and stays if it repeats."""
+    needs_since: bool = False
+    """Filled only under `--since`."""
     grows_with_time: bool = False
     """Whether the clock alone may change it. Every `AGE` is taken to."""
     depends_on: Dependency | None = None

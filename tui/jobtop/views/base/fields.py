@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -12,7 +13,16 @@ from jobtop.model.cluster import Cluster
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import JOB_STATES, NODE_STATES, Job, Node, Phase, Process, Scope, replace
 from jobtop.protocol.validation import canonical_spelling
-from jobtop.query.matchers import match_any, match_field, node_test, source_test
+from jobtop.query.matchers import (
+    TextTest,
+    match_any,
+    match_field,
+    node_test,
+    source_test,
+    state_test,
+    text_test,
+    wildcard_test,
+)
 from jobtop.query.terms import EXACTLY, Query, Term
 from jobtop.text.noderange import expand_range
 from jobtop.views.base.columns import Entry
@@ -41,6 +51,10 @@ class FilterField(Struct, frozen=True):
     """What its test reads beyond the view's own dependency."""
     scope: Scope | None = None
     """A scope that must have been read too, beside the view's own, for the term to select anything."""
+    needs_dependency: Callable[[Term], bool] = lambda term: True
+    """Whether the test of one term reads what `depends_on` names."""
+    usual_values: Callable[[Fleet], Iterable[str]] | None = None
+    """For a field that takes a source's own words too, the values to name when some other matches nothing."""
 
 
 def condition_field(conditions: Mapping[str, Match], depends_on: Dependency | None = None) -> FilterField:
@@ -140,6 +154,37 @@ JOB_FIELD_BY_RECORD = replace(job_field("job"), compile=_compile_job_by_record, 
 """`job:` for a view without a `job` column, which tests the record of each row that is an `Entry`."""
 
 
+# user:, queue: and account:
+
+
+OWNER_FIELDS = {"user": "user", "queue": "queue", "partition": "queue", "namespace": "queue", "account": "account"}
+"""The filter fields that say whose a job is, and the attribute of a job that each tests."""
+
+
+def owner_test(term: Term) -> TextTest:
+    """Return the test for a term on one of the `OWNER_FIELDS`. `user:me` is whoever runs this jobtop."""
+    if term.field != "user" or term.operator == EXACTLY or "me" not in map(str.lower, term.values):
+        return text_test(term)
+    from jobtop.sampling.users import own_user_name
+
+    return wildcard_test(own_user_name() if value.lower() == "me" else value for value in term.values)
+
+
+def owner_fields(job_id_of: Callable[[Any], str | None] = attrgetter("record.job")) -> list[FilterField]:
+    """Declare the `OWNER_FIELDS` as tests of a row's job, for a view whose rows have a `cluster`."""
+
+    def compile_term(term: Term, fleet: Fleet) -> Match:
+        read, test = attrgetter(OWNER_FIELDS[term.field or ""]), owner_test(term)
+
+        def has_owner(row: Any) -> bool:
+            job = row.cluster.jobs.by_id.get(job_id_of(row))
+            return job is not None and (value := read(job)) is not None and test(value)
+
+        return match_field(WHOLE_ROW, has_owner)
+
+    return [FilterField(name, compile_term, depends_on=JOB_TABLES) for name in OWNER_FIELDS]
+
+
 # node:
 
 
@@ -179,14 +224,44 @@ def node_state_words(term: Term, fleet: Fleet) -> dict[str, str]:
     return words
 
 
+def names_any(term: Term, word: str, states: Iterable[str]) -> bool:
+    """Return whether one of a term's words is, or is a pattern for, any of these states."""
+    return any(map(state_test(replace(term, values=(word,))), states))
+
+
+def spelled_out(term: Term, codes: Mapping[str, str]) -> Term:
+    """Return a term with each short code, such as `PD`, as the word that it stands for."""
+    if term.operator == EXACTLY:
+        return term
+    return replace(term, values=tuple(codes.get(word.lower(), word) for word in term.values))
+
+
+def without_words_for(term: Term, others: Collection[str], own: Collection[str]) -> Term:
+    """Return a shared term without the words that name only another view's states. Any unknown word stays."""
+    if not term.is_shared:
+        return term
+    kept = (word for word in term.values if names_any(term, word, own) or not names_any(term, word, others))
+    return replace(term, values=tuple(kept))
+
+
+def words_beyond(term: Term, known: Collection[str]) -> Term:
+    """Return a term with only the words that name none of jobtop's own values, and so may be a source's."""
+    return replace(term, values=tuple(word for word in term.values if not names_any(term, word, known)))
+
+
 _KNOWN_STATES = (*SHOWN_JOB_STATES, *NODE_STATES)
+
+
+def is_known_state(word: str) -> bool:
+    """Return whether a word is one of jobtop's own for the state of a job or node."""
+    return canonical_spelling(word) in _KNOWN_STATES
 
 
 def _check_state(word: str) -> None:
     # A process's state is free text, so only a near miss of a known state can be called a typo.
     state = canonical_spelling(word)
     if "*" not in state and state not in _KNOWN_STATES:
-        nearest = get_close_matches(state, _KNOWN_STATES, n=1, cutoff=0.85)
+        nearest = get_close_matches(state, _KNOWN_STATES, n=1, cutoff=0.82)
         if nearest:
             raise ValueError(f"did you mean {nearest[0]}?")
 
@@ -195,6 +270,8 @@ def _known_states(fleet: Fleet) -> Iterable[str]:
     return _KNOWN_STATES
 
 
-def state_field(compile_term: Compiler | None = None) -> FilterField:
+def state_field(
+    compile_term: Compiler | None = None, usual_values: Callable[[Fleet], Iterable[str]] | None = None
+) -> FilterField:
     """Declare `state:`. One filter serves every pane, so a compiler must skip words that are meant for another."""
-    return FilterField("state", compile_term, check=_check_state, completions=_known_states)
+    return FilterField("state", compile_term, check=_check_state, completions=_known_states, usual_values=usual_values)

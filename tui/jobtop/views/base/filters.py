@@ -58,6 +58,15 @@ def require_all_apply(view: View[Any], fleet: Fleet, query: Query) -> None:
             raise ValueError(f"{format_term(term)} does not apply to {view.name}")
 
 
+def missing_since(view: View[Any], fleet: Fleet, query: Query) -> str | None:
+    """Say so if a term tests a column that is empty without `--since`, and that was not given."""
+    for term in query.terms if fleet.since is None else ():
+        column = view.column_for(term.field) if term.field else None
+        if column is not None and column.needs_since:
+            return f"the filter {format_term(term)} needs --since, such as --since 7d, from when to count"
+    return None
+
+
 def view_tested_by(view: View[Any], fleet: Fleet, term: Term) -> View[Any]:
     """Return the view whose rows a term tests: a grouped view's members if it applies to them, else the view itself."""
     while view.members is not None and _selects_members(view, fleet, term):
@@ -110,7 +119,7 @@ def _compile_term(view: View[Any], fleet: Fleet, term: Term) -> Match | None:
     field = view.filter_field(term.field)
     if field is not None and field.compile is not None and not term.is_comparison:
         return field.compile(term, fleet)
-    column = view.column_for(term.field)
+    column = view.column_for(term.field, is_shared=term.is_shared)
     return _match_column(column, term, fleet) if column else None
 
 

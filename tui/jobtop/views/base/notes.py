@@ -4,13 +4,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from jobtop.model.fleet import Fleet
-from jobtop.query.terms import Query
+from jobtop.protocol.events import replace
+from jobtop.query.terms import Query, Term
 from jobtop.text.sanitize import sanitize
-from jobtop.views.base.filters import applies_to, selection_for
+from jobtop.views.base.fields import OWNER_FIELDS, owner_test, words_beyond
+from jobtop.views.base.filters import applies_to, selection_for, view_tested_by
 from jobtop.views.base.view import EmptyReason, Selection, View
 from jobtop.views.base.words import noun_of, own_word, word_for
 
 SEE_SOURCES = "{sources} shows each source's state."
+_MAX_NAMED_VALUES = 10
 
 
 def explain_empty(view: View[Any], fleet: Fleet, query: Query) -> EmptyReason:
@@ -20,12 +23,43 @@ def explain_empty(view: View[Any], fleet: Fleet, query: Query) -> EmptyReason:
     if any(applies_to(view, fleet, term) for term in query.as_typed.terms):
         # A grouped view may lack the members or the groups.
         subject = "Nothing matches" if view.members else f"No {plural} match"
-        return EmptyReason(f"{subject} the filter.", advice="{back} clears it, and {filter} edits it.")
+        hints = [usual_values_hint(view, fleet, term) for term in query.as_typed.terms if not term.is_negated]
+        details = [f"The {hint}." for hint in hints if hint]
+        if asks_for_unlisted_jobs(view, selection):
+            details.append(describe_listed_jobs(fleet))
+        return EmptyReason(
+            f"{subject} the filter.", " ".join(details), advice="{back} clears it, and {filter} edits it."
+        )
     narrowing = [term for term in query.terms if term.field not in ("source", "job") and not term.is_negated]
     if any(applies_to(view, fleet, term) for term in narrowing):
         detail = describe_listed_jobs(fleet) if view.scope == "jobs" else ""
         return EmptyReason(f"No {plural} here.", detail, advice="{back} goes back.")
     return view.why_empty(selection) if view.why_empty else not_reported(plural)
+
+
+def usual_values_hint(view: View[Any], fleet: Fleet, term: Term) -> str | None:
+    """Name the usual values of a term's field in a view, if it has such and the term gives some other."""
+    if term.field is None or not applies_to(view, fleet, term):
+        return None
+    field = view_tested_by(view, fleet, term).filter_field(term.field)
+    usual = list(field.usual_values(fleet)) if field and field.usual_values else []
+    if not usual or not words_beyond(term, usual).values:
+        return None
+    more = ", …" if len(usual) > _MAX_NAMED_VALUES else ""
+    return sanitize(f"{term.field}s are {', '.join(usual[:_MAX_NAMED_VALUES])}{more}")
+
+
+def asks_for_unlisted_jobs(view: View[Any], selection: Selection) -> bool:
+    """Return whether a filter names a user or queue other than the only one whose jobs a source lists."""
+    if view.scope == "nodes":
+        return False
+    for term in selection.query.terms:
+        if term.field in OWNER_FIELDS and not term.is_negated:
+            for cluster in selection.clusters:
+                only = {"user": cluster.only_user, "queue": cluster.only_queue}.get(OWNER_FIELDS[term.field])
+                if only and not all(owner_test(replace(term, values=(value,)))(only) for value in term.values):
+                    return True
+    return False
 
 
 def not_reported(plural: str, detail: str = "") -> EmptyReason:

@@ -97,9 +97,9 @@ def stamp_of(view: View[Any], fleet: Fleet, query: Query, sort: Sort) -> Hashabl
         if term.field is None:
             dependencies += [column.depends_on for column in tested.columns if column.depends_on]
         else:
-            dependencies += _column_dependencies(tested, tested.column_for(term.field))
+            dependencies += _column_dependencies(tested, tested.column_for(term.field, is_shared=term.is_shared))
             field = tested.filter_field(term.field)
-            if field is not None and field.depends_on is not None:
+            if field is not None and field.depends_on is not None and field.needs_dependency(term):
                 dependencies.append(field.depends_on)
     return fleet, terms, *(dependency(fleet) for dependency in dependencies)
 

@@ -33,6 +33,12 @@ from jobtop.views.base.sorting import Sort
 R = TypeVar("R")
 FieldSlices = Iterable[list[tuple[Any, ...]]]
 """Some fields of many rows: a tuple for each row, in slices that each take one short step to process."""
+_SOURCE_WORDS = {
+    **dict.fromkeys(("partition", "namespace", "pool", "class"), "queue"),
+    **dict.fromkeys(("pod", "step", "task"), "process"),
+    **dict.fromkeys(("worker", "machine"), "node"),
+}
+"""The headings that the bundled sources give. Options and the config name columns before any source has answered."""
 
 
 class Selection(NamedTuple):
@@ -96,6 +102,8 @@ class Grouping(Struct, Generic[R], frozen=True):
     """Turns those fields of the matching members into rows. Without it, the view's `rows_in_steps` reads them."""
     selects_groups: Callable[[Term], bool] = lambda term: False
     """Whether a term selects groups even though it would apply to the members, as one on a column of both does."""
+    by: Column[Any] | None = None
+    """The members' column whose values the view's `group` column holds, and whose heading it takes."""
 
 
 @dataclass(eq=False)
@@ -109,6 +117,8 @@ class View(Generic[R]):
     name: str
     columns: Sequence[Column[R]]
     _: KW_ONLY
+    aliases: Sequence[str] = ()
+    """Other names by which a user may choose it, such as the title of its pane."""
     key: Callable[[R], Hashable]
     """Identifies a row as the table changes."""
     lasting_key: Callable[[R], Hashable] | None = None
@@ -152,7 +162,9 @@ class View(Generic[R]):
     filter_fields: Sequence[FilterField] = ()
     """Fields with a meaning of their own. Any column is a field; `source`, `job`, `node` and `state` have defaults."""
     field_aliases: Mapping[str, str] = field(default_factory=dict)
-    """Other names that a filter may use for a column, and that column's id."""
+    """Other names that a filter or an option may use for a column, and that column's id."""
+    unshared_aliases: Mapping[str, str] = field(default_factory=dict)
+    """The same, for names that mean another view's field in a filter that serves several."""
     hidden_fields: Mapping[str, Callable[[R], Any]] = field(default_factory=dict)
     """Values that its filter fields test and that are no column."""
     labels_from: str | None = None
@@ -212,19 +224,22 @@ class View(Generic[R]):
         return next((column for column in self.columns if column.id == column_id), None)
 
     def column(self, column_id: str) -> Column[R]:
-        """Return the column that a user named, or raise ValueError with a suggestion."""
-        name = column_id.strip()
-        # A label's name may be in quotes, as in a filter.
-        column = self.find_column(parse_field(name) if label_name(name) else name.lower())
-        if column is None:
+        """Return the column that a user named, as in a filter, or raise ValueError with a suggestion."""
+        name = parse_field(column_id.strip())
+        column = self.find_column(name) or self.column_for(name, is_shared=False)
+        if column is None and (thing := _SOURCE_WORDS.get(name) or _SOURCE_WORDS.get(name.removesuffix("s"))):
+            column = self.column_for(thing)
+        if column is None or not name:
             ids = [column.id for column in self.columns] + (["label.NAME"] if self.labels_from else [])
             raise ValueError(f"{self.name} has no column {column_id!r}; {suggest(column_id, ids)}")
         return column
 
-    def column_for(self, field_name: str) -> Column[R] | None:
+    def column_for(self, field_name: str, *, is_shared: bool = True) -> Column[R] | None:
         """Return the column that a filter's field names: by its heading, or its id with or without the unit."""
         if label_name(field_name) is not None:
             return self.find_column(field_name)
+        if not is_shared:
+            field_name = self.unshared_aliases.get(field_name, field_name)
         return self._columns_by_field.get(self.field_aliases.get(field_name, field_name))
 
     def filter_field(self, field_name: str) -> FilterField | None:

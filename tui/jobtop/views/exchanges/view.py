@@ -13,7 +13,7 @@ from jobtop.query.terms import Query, label_name
 from jobtop.text.plurals import pluralize
 from jobtop.text.units import format_age, format_duration
 from jobtop.views.base.columns import DURATION, FLAG, SERIAL, TEXT, TIME, attribute_column
-from jobtop.views.base.fields import FilterField, condition_field, only_job_names
+from jobtop.views.base.fields import FilterField, condition_field, is_known_state, only_job_names
 from jobtop.views.base.filters import compile_filter
 from jobtop.views.base.labels import label_reader, labels_column
 from jobtop.views.base.notes import eviction_notes
@@ -85,6 +85,11 @@ def _describe_slow(row: ExchangeRow) -> str:
     return "SLOW" if row.slow else ""
 
 
+def _check_status(word: str) -> None:
+    if is_known_state(word) and word.lower() not in get_args(ExchangeStatus):
+        raise ValueError(f"only an exchange has a status; for a job, process or node, write state:{word}")
+
+
 EXCHANGES: View[ExchangeRow] = View(
     "exchanges",
     [
@@ -113,7 +118,7 @@ EXCHANGES: View[ExchangeRow] = View(
     depends_on=lambda fleet: (log_version(fleet), *aging_clocks(fleet)),
     is_complete_after_sync=False,
     filter_fields=[
-        FilterField("status", choices=get_args(ExchangeStatus)),
+        FilterField("status", choices=get_args(ExchangeStatus), check=_check_status),
         condition_field(
             {
                 "slow": match_field("slow", bool),

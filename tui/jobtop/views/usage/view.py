@@ -1,10 +1,10 @@
 """The `usage` view, by any column or label of the jobs."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import repeat
+from itertools import islice, repeat
 from operator import attrgetter
 from typing import Any
 
@@ -42,10 +42,18 @@ _FIGURES: list[Column[UsageRow]] = [
     attribute_column("gpus", "GPUS", NUMBER, 2),
     attribute_column("cpus_pending", "CPUS PENDING", NUMBER, 5),
     attribute_column("gpus_pending", "GPUS PENDING", NUMBER, 4),
-    replace(attribute_column("cpu_hours", "CPU HOURS", NUMBER, 2), grows_with_time=True),
-    replace(attribute_column("gpu_hours", "GPU HOURS", NUMBER, 2), grows_with_time=True),
+    replace(attribute_column("cpu_hours", "CPU HOURS", NUMBER, 2), grows_with_time=True, needs_since=True),
+    replace(attribute_column("gpu_hours", "GPU HOURS", NUMBER, 2), grows_with_time=True, needs_since=True),
 ]
 _FIGURE_IDS = frozenset(column.id for column in _FIGURES)
+_USER, _QUEUE = JOBS.column("user"), JOBS.column("queue")
+_SAMPLED_JOBS = 100
+
+
+def default_grouping(clusters: Iterable[Cluster]) -> Column[Entry[Job]]:
+    """Return the column to group by: the user, unless the jobs have queues and no users, as on Kubernetes."""
+    samples = [job for each in clusters for job in islice(each.jobs.by_id.values(), _SAMPLED_JOBS)]
+    return _QUEUE if any(job.queue for job in samples) and not any(job.user for job in samples) else _USER
 
 
 @lru_cache(maxsize=64)
@@ -75,7 +83,10 @@ def usage_by(by: Column[Entry[Job]]) -> View[UsageRow]:
                 f"jobs with no {by.title.lower()}" if row.group is None else f"jobs of {quote(row.group)}"
             ),
             selects_groups=lambda term: term.field in _FIGURE_IDS,
+            by=by,
         ),
+        # Options are checked before it is known that the default grouping is by namespace.
+        unshared_aliases={"namespace": "group"} if by is _USER else {},
         total=total_of,
         depends_on=depends_on,
         summary="The Usage tab: the jobs, CPUs and GPUs of each user or account",
@@ -143,4 +154,4 @@ def _notes(fleet: Fleet, rows: Sequence[UsageRow]) -> Iterator[str]:
             yield sanitize(f"the hours of {cluster.name} are only those of the jobs that it lists")
 
 
-USAGE = usage_by(JOBS.column("user"))
+USAGE = usage_by(_USER)
