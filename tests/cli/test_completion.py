@@ -58,7 +58,7 @@ def offered(monkeypatch, capsys):
         ("--theme l", ["light"]),
         ("map site --map p", ["prefect", FILES]),
         ("--config=", [FILES]),
-        ("export --view p", ["processes", "phases"]),
+        ("export --view p", ["processes", "phases", "pods"]),
         ("export --view=j", ["--view=jobs"]),
         ("export --view jobs --columns id,na", ["id,name"]),
         ("export --view states --columns state,", ["state,count", "state,peak"]),

@@ -23,6 +23,11 @@ def test_a_rule_is_read_in_any_letter_case(config_folder):
     assert rule.summary == f"usage GPUS>8, for 60s, run {config_folder}/bin/page"
 
 
+def test_a_view_may_be_named_by_an_alias(config_folder):
+    [rule] = load(config_folder, '[columns]\npods = ["pod", "rss"]\n' + RULE.replace("nodes", "free"))
+    assert (rule.view.name, load_config().columns) == ("capacity", {"processes": ("id", "rss_bytes")})
+
+
 @pytest.mark.parametrize("text", ["state:draining", "partition:gpu", "label.zone:a", "a100"])
 def test_a_filter_may_use_what_no_source_has_said_yet(config_folder, text):
     assert load(config_folder, f'{RULE}filter = "{text}"')[0].query.text == text

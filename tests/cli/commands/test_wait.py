@@ -44,6 +44,8 @@ def wait(monkeypatch, server):
         ("--view usage --by state --filter group:failed --format jsonl", 0, '"failed":1'),
         ("--view nodes --filter state:running", 2, "state:running does not apply to nodes"),
         ("--view nodes --filter -user:ann", 2, "-user:ann does not apply to nodes"),
+        ("--view usage --filter gpu_hours>1", 2, "needs --since"),
+        ("--view free --columns nodes --format csv", 0, "nodes\n1\n"),
         ("--view states --filter state:down", 2, "does not apply to states"),
         ("--view findings --filter label.team:ml", 2, "does not apply to findings"),
         ("--view nodes --filter source:typo", 1, "the filter leaves no source"),

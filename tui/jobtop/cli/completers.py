@@ -95,9 +95,9 @@ def complete_job_field(_context: click.Context, _option: click.Parameter, typed:
 
 def complete_filter(context: click.Context, _option: click.Parameter, typed: str) -> "list[CompletionItem]":
     """Offer, for a filter's last term, the fields of the view, or else a field's fixed values."""
-    from jobtop.views.catalog import VIEWS, filtered_views
+    from jobtop.views.catalog import filtered_views, view_names
 
-    view = VIEWS.get(context.params.get("view_name") or "")
+    view = view_names().get(context.params.get("view_name") or "")
     views = [each for each in (view, view.members) if each] if view and view.is_filtered else filtered_views()
     vocabulary = ViewVocabulary(views)
     field, colon, values = typed.rpartition(" ")[2].removeprefix("-").partition(":")

@@ -56,7 +56,7 @@ def export_following(
     refuse_to_overwrite_source(output, session)
 
     def parse() -> tuple[TableChoice, Query]:
-        return wanted.choose(session.fleet), context.build_query(filter_text, session.fleet)
+        return wanted.choose(session.fleet), context.build_query(filter_text, session.fleet).for_one_view()
 
     async def follow(writer: RowWriter) -> bool:
         loader, attacher = JobLoader(session, context.since), Attacher(session, jobs_to_attach, print_message)

@@ -15,6 +15,7 @@ from jobtop.export.text_formats import text_widths
 from jobtop.live.listing import LiveListing
 from jobtop.timing.threads import run_in_daemon_thread
 from jobtop.views.base.columns import Column
+from jobtop.views.vocabulary import own_headings
 
 _ALWAYS_SHOWN_PRIORITY = 3
 """For people, the columns down to this one are written even if the first rows leave them empty."""
@@ -48,7 +49,8 @@ class RowWriter:
             columns = [
                 each for each in view.columns if each in columns or (each in may_fill and not each.is_comparison)
             ]
-        self._table = ExportTable(with_iso_times(columns) if self._has_iso_times else columns, ())
+        headings = own_headings(view, live.fleet, list(live.fleet.clusters.values()))
+        self._table = ExportTable(with_iso_times(columns) if self._has_iso_times else columns, (), headings=headings)
         return columns
 
     async def write(self, rows: Sequence[Any]) -> None:

@@ -14,8 +14,8 @@ from jobtop.model.fleet import Fleet
 from jobtop.views.base.columns import Column
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.view import View
-from jobtop.views.catalog import VIEWS
-from jobtop.views.variants import UnknownField, grouped_by, in_steps
+from jobtop.views.catalog import VIEWS, view_named, view_names
+from jobtop.views.variants import UnknownField, grouped_by, grouped_by_default, in_steps
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -28,7 +28,7 @@ def table_options(*, is_view_required: bool, default_format: str) -> Callable[[F
             "--view",
             "view_name",
             required=is_view_required,
-            type=click.Choice(list(VIEWS), case_sensitive=False),
+            type=click.Choice(list(view_names()), case_sensitive=False),
             metavar="VIEW",
             help=f"Use this table: {', '.join(VIEWS)}.",
         ),
@@ -122,9 +122,9 @@ class TableOptions:
         return TableChoice(view, columns, sort)
 
     def _view(self, fleet: Fleet | None) -> View[Any]:
-        view = VIEWS[self.view_name or ""]
+        view = view_named(self.view_name or "")
         try:
-            view = view if self.by is None else grouped_by(view, self.by, fleet)
+            view = grouped_by_default(view, fleet) if self.by is None else grouped_by(view, self.by, fleet)
         except ValueError as error:
             if fleet or not isinstance(error, UnknownField):
                 raise click.UsageError(f"--by: {error}") from None

@@ -22,8 +22,9 @@ from jobtop.export.table import ExportTable
 from jobtop.loading.loader import JobLoader
 from jobtop.query.terms import Query
 from jobtop.timing.steps import run_steps
-from jobtop.views.base.filters import require_all_apply
+from jobtop.views.base.filters import missing_since, require_all_apply
 from jobtop.views.base.sorting import sort_in_steps, sort_key
+from jobtop.views.vocabulary import own_headings
 
 
 class RowWaiter:
@@ -75,14 +76,16 @@ class RowWaiter:
             require_all_apply(choice.view, fleet, query)
         except ValueError as error:
             raise click.UsageError(f"the filter {error}, so it would match at once") from None
+        if problem := missing_since(choice.view, fleet, query):
+            raise click.UsageError(problem)
         return choice, query
 
     def _print(self, choice: TableChoice, rows: list[Any]) -> None:
         if choice.sort.column is not None:
             rows = run_steps(sort_in_steps(rows, sort_key(choice.sort.column), is_reversed=choice.sort.is_reversed))
-        table = ExportTable(
-            choice.columns or default_columns(choice.view, rows, self._format, self.session.fleet), rows
-        )
+        fleet = self.session.fleet
+        columns = choice.columns or default_columns(choice.view, rows, self._format, fleet)
+        table = ExportTable(columns, rows, headings=own_headings(choice.view, fleet, list(fleet.clusters.values())))
         if self._table.has_iso_times:
             table = replace(table, columns=with_iso_times(table.columns))
         sys.stdout.buffer.writelines(encode_pieces(self._format(table)))

@@ -9,10 +9,9 @@ from typing import Any
 from jobtop.config.toml import Section, parse_seconds
 from jobtop.model.fleet import Fleet
 from jobtop.query.terms import Query
-from jobtop.text.suggestions import suggest
 from jobtop.views.base.filters import require_all_apply
 from jobtop.views.base.view import View
-from jobtop.views.catalog import VIEWS
+from jobtop.views.catalog import view_named
 from jobtop.views.variants import grouped_by
 from jobtop.views.vocabulary import parse_query
 
@@ -65,7 +64,7 @@ def parse_alerts(top: Section) -> tuple[AlertRule, ...]:
 
 
 def _parse_rule(section: Section) -> AlertRule:
-    name, view = section.get("name", str, _parse_name), section.get("view", str, _find_view)
+    name, view = section.get("name", str, _parse_name), section.get("view", str, view_named)
     if name is None or view is None:
         raise section.error("name" if name is None else "view", "is required")
     view = section.get("by", str, partial(grouped_by, view, fleet=None)) or view
@@ -85,12 +84,6 @@ def _parse_name(text: str) -> str:
     if not 0 < len(text.strip()) <= MAX_NAME_CHARS:
         raise ValueError(f"expected 1 to {MAX_NAME_CHARS} characters")
     return text.strip()
-
-
-def _find_view(name: str) -> View[Any]:
-    if (view := VIEWS.get(name.strip().lower())) is None:
-        raise ValueError(f"there is no view {name!r}; {suggest(name, VIEWS)}")
-    return view
 
 
 def _parse_filter(view: View[Any], text: str) -> Query:

@@ -241,16 +241,18 @@ def _as_tuple(value: str | list[str]) -> tuple[str, ...]:
 def _parse_columns(section: Section) -> dict[str, tuple[str, ...]]:
     if not section.values:
         return {}
-    from jobtop.views.catalog import filtered_views
+    from jobtop.views.catalog import view_names
 
-    return section.restrict_keys([view.name for view in filtered_views()]).parse_all(list[str], _column_ids)
+    views = {name: view for name, view in view_names().items() if view.is_filtered}
+    chosen = section.restrict_keys(views).parse_all(list[str], _column_ids)
+    return {views[name].name: ids for name, ids in chosen.items()}
 
 
 def _column_ids(view_name: str, ids: list[str]) -> tuple[str, ...]:
     """Return the columns' own ids, without repeats."""
-    from jobtop.views.catalog import VIEWS
+    from jobtop.views.catalog import view_named
 
-    return tuple(dict.fromkeys(VIEWS[view_name].column(column_id).id for column_id in ids))
+    return tuple(dict.fromkeys(view_named(view_name).column(column_id).id for column_id in ids))
 
 
 def _parse_source(sources: Section, name: str) -> SourceConfig:
