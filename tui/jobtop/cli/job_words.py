@@ -5,15 +5,13 @@ import re
 from collections.abc import Iterable
 
 _JOB_IDS = r"(?:[0-9]+(?:[_+][0-9]+)?(?:,|$))+"
-_LIST_ITEM = r'(?:"[^"]*"|\[[^\]]*\]|[^,])+'
 
 
 def split_job_lists(words: Iterable[str]) -> tuple[str, ...]:
-    """Return the names in some lists such as `17,18`. As in a filter, double quotes or brackets keep a comma."""
+    """Return the ids in some lists such as `17,18`. Any other word is one id, since an id may hold a comma."""
     names: list[str] = []
     for word in words:
-        items = [item.strip() for item in re.findall(_LIST_ITEM, word) if item.strip()] if "," in word else []
-        names += [item.removeprefix('"').removesuffix('"') for item in items] or [word]
+        names += word.removesuffix(",").split(",") if looks_like_job_ids(word) else [word]
     return tuple(dict.fromkeys(names))
 
 
