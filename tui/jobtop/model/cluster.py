@@ -139,9 +139,9 @@ class Cluster(SourceDescription):
         return {scope for scope, table in self.scope_tables.items() if table.seen_in_sync is not None}
 
     @property
-    def usage(self) -> Utilization:
+    def utilization(self) -> Utilization:
         """What is in use now, or `UNSEEN` while the link for nodes is not up."""
-        return self.nodes.usage if self.links["nodes"].state == "up" else UNSEEN
+        return self.nodes.utilization if self.links["nodes"].state == "up" else UNSEEN
 
     @property
     def evicted(self) -> dict[str, int]:
@@ -216,7 +216,7 @@ class Cluster(SourceDescription):
     def update_activity(self) -> None:
         """Bring the activity sums up to the clock. Must precede any change to what they measure."""
         if self.clock.now > self.activity.now:
-            self.activity.advance(self.clock.now, self.usage)
+            self.activity.advance(self.clock.now, self.utilization)
 
     def _correct_clock(self, tick: Tick, wall: float) -> None:
         """Set the clock if a tick says to, or shows that a relay's was set back while we were disconnected."""

@@ -74,7 +74,7 @@ class NodeTable(RecordTable):
         return len(self.by_id)
 
     @property
-    def usage(self) -> Utilization:
+    def utilization(self) -> Utilization:
         """What is in use now, over the nodes that can be allocated."""
         cpus_used, cpus, gpus_used, gpus = self._slots
         return Utilization(

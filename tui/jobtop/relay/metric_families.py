@@ -105,7 +105,7 @@ def node_metrics(fleet: Fleet) -> Iterator[Metric]:
     shares = []
     for cluster in clusters:
         rows = window_rows(Selection(fleet, Query(), [cluster], None))
-        windows = {"now": cluster.usage} | {row.window: row.usage for row in rows if row.is_covered}
+        windows = {"now": cluster.utilization} | {row.window: row.usage for row in rows if row.is_covered}
         for window, usage in windows.items():
             percents = {"nodes": usage.active_percent, "cpus": usage.cpu_percent, "gpus": usage.gpu_percent}
             shares += [([cluster.name, what, window], percent and percent / 100) for what, percent in percents.items()]

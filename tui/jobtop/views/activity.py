@@ -41,7 +41,7 @@ def window_rows(selection: Selection) -> list[WindowRow]:
 
 def instant_row(selection: Selection) -> WindowRow:
     """Return a row for this instant. The pane shows it beside the windows, but it is not one of the view's rows."""
-    return WindowRow("now", sum_utilization(cluster.usage for cluster in selection.clusters))
+    return WindowRow("now", sum_utilization(cluster.utilization for cluster in selection.clusters))
 
 
 def _inactive_percent(row: WindowRow) -> float | None:

@@ -35,7 +35,7 @@ def _describe_stream(stream: Stream) -> Iterator[tuple[str, str, str]]:
     yield "address", stream.address, "text"
     if stream.link is None:
         yield "link", "connecting", "muted"
-    elif stream.link.state == "up":
+    elif stream.is_connected:
         yield "link", "read to its end" if stream.has_ended else "up", "success"
     else:
         yield "link", f"{stream.link.reason}{'' if stream.has_ended else ' (still trying)'}", "error"
@@ -49,7 +49,7 @@ def _describe_stream(stream: Stream) -> Iterator[tuple[str, str, str]]:
     for cluster in stream.clusters.values():
         if cluster.status:
             yield "status", f"{cluster.name}: {cluster.status}", "text"
-        for scope in SCOPES if stream.link and stream.link.state == "up" else ():
+        for scope in SCOPES if stream.is_connected else ():
             if problem := cluster_problem(cluster, scope):
                 yield scope, str(problem), "warning"
         for warning in clock_warnings(cluster):

@@ -27,7 +27,7 @@ def draw_source_badges(context: UiContext, name_width: int) -> Iterator[Line]:
         glyph, role = PROBLEM_GLYPHS[pending.kind]
         yield badge(pending.source, glyph, pending.label, role)
     for stream, reader in zip(fleet.streams, context.session.readers, strict=True):
-        if not stream.clusters and stream.link and stream.link.state == "up":
+        if not stream.clusters and stream.is_connected:
             if stream.has_ended:
                 yield badge(stream.name, "○", "no events", "muted")
             elif stream.is_live:
@@ -64,7 +64,7 @@ def _file_state(reader: SourceReader) -> tuple[str, str]:
     """Return a word for how far a file has been read and what it is, and the word's role."""
     if not reader.stream.has_ended:
         return "reading" + ("" if reader.source.progress is None else f" {reader.source.progress:.0%}"), "accent"
-    first_cluster = next(iter(reader.stream.clusters.values()), None)
+    first_cluster = reader.stream.first_cluster
     recording = first_cluster.recording if first_cluster else None
     if not recording:
         return "file", "muted"
