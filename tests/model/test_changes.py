@@ -155,3 +155,18 @@ def test_a_move_between_routine_states_is_no_change_here_or_for_a_viewer_that_jo
             ("a", "running", "stopped"),
             ("b", "running", "sleeping"),
         ]
+
+
+def test_a_recording_that_goes_on_after_a_restart_has_the_changes_in_its_gap():
+    def listing(at_s, a, one):
+        return synced(node("a", a, at_s), node("b", "busy"), job("1", state=one), job("2", state="running"))
+
+    def restart(epoch):
+        return event("history", epoch=epoch, continues="first")
+
+    events = [event("history", epoch="first"), *listing(0, "busy", "running"), restart("second")]
+    expected = [("a", "busy", "down"), ("1", "running", "cancelled")]
+    assert seen(fold(*events, *listing(60, "down", "cancelled"))) == expected
+    assert seen(fold(*events, restart("third"), *listing(60, "down", "cancelled"))) == expected
+    # An id that a listing has left out is a new thing when it next appears.
+    assert seen(fold(*events, *synced(), job("1", 70, state="pending"))) == [("1", None, "pending")]

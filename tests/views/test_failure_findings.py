@@ -227,3 +227,50 @@ def test_a_task_that_runs_is_a_headline_only_after_minutes_and_one_that_queues_n
     listing = listing_of(HEADLINES, parse_query(""), Sort())
     run_steps(listing.update(fleet))
     assert [each.exchange for each in listing.rows] == expected
+
+
+def blamed(*events):
+    return [text for kind, text, _ in found(*events) if kind == "node_down"]
+
+
+def died_of_a_node(at_s, nodes):
+    return job("42", at_s, state="failed", nodes=nodes, started=T0, ended=T0 + 100, node_failed=True)
+
+
+@pytest.mark.parametrize("late_s", [20, 96])
+@pytest.mark.parametrize("was_watched", [True, False])
+def test_a_node_that_goes_down_after_a_job_died_does_not_take_the_blame(late_s, was_watched):
+    before = synced(node("n1", "busy", 0), node("n2", "busy"), running(nodes=["n1", "n2"])) if was_watched else []
+    events = [
+        *before,
+        *synced(
+            died_of_a_node(110, ["n1", "n2"]), node("n1", "free"), node("n2", "down", since=T0 + 100, reason="PSU")
+        ),
+        node("n1", "down", 200, since=T0 + 100 + late_s, reason="kernel update"),
+    ]
+    assert blamed(*events) == ["n2 is down: PSU"]
+    assert blamed(*events, node("n2", "free", 210, reason=None)) == ["n2 was down: PSU"]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "since_s", "is_blamed"),
+    [
+        *((["n1", "n2"], since_s, since_s == 101) for since_s in (101, 120, None)),
+        *((["n1"], since_s, since_s != 196) for since_s in (120, 196, None)),
+    ],
+)
+def test_an_outage_that_began_later_is_the_cause_only_if_no_other_node_can_be(nodes, since_s, is_blamed):
+    assert bool(blamed(died_of_a_node(200, nodes), node("n1", "down", since=since_s and T0 + since_s))) == is_blamed
+
+
+def test_a_second_outage_of_the_same_node_does_not_replace_the_first():
+    first = [node("n1", "busy", 0), node("n1", "down", 100, reason="PSU"), died_of_a_node(100, ["n1"])]
+    again = [node("n1", "free", 110, reason=None), node("n1", "down", 120, reason="kernel update")]
+    assert blamed(*first, *again) == ["n1 was down: PSU"]
+
+
+def test_a_node_whose_return_was_not_seen_is_not_said_to_be_down():
+    opening = event("history", epoch="old")
+    outage = [*synced(node("n1", "busy", 0)), node("n1", "down", 100), died_of_a_node(100, ["n1"])]
+    again = synced(node("n1", "free", 200), died_of_a_node(200, ["n1"]))
+    assert blamed(opening, *outage, opening, *again) == ["n1 was down"]

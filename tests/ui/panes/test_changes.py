@@ -1,4 +1,8 @@
-from tests.events import job, node, process, synced
+from jobtop.export.build import build_table
+from jobtop.query.terms import Query
+from jobtop.views.base.sorting import Sort
+from jobtop.views.changes.view import CHANGES
+from tests.events import event, job, node, process, synced
 from tests.ui.scenes import batch_cluster, batch_cluster_in_trouble
 
 
@@ -29,3 +33,15 @@ async def test_outside_text_stays_text(dashboard, server):
         await user.press("4", "4")
         await user.sees("[red]x", but_not=["\x1b"], pane="changes")
         await user.sees("[red]x", but_not=["\x1b"], pane="headlines")
+
+
+async def test_a_relays_changes_say_since_when_they_are_known(dashboard, server):
+    opening = [event("source", 0, opens_on="changes"), event("history", epoch="e"), *synced(node("a", "free"))]
+    async with dashboard(opening) as user:
+        await user.sees("Nothing has changed since 22:13:20.", pane="changes")
+        server.send(node("a", "down", 60))
+        await user.sees("free → down", "known since 22:13:20", pane="changes")
+        table = build_table(user.app.context.fleet, CHANGES, Query(), Sort(), "csv")
+        assert table.notes == [
+            "changes are known since 2023-11-14 22:13:20; if the relay records, --at gives earlier ones"
+        ]

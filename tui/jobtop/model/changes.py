@@ -29,6 +29,8 @@ _SEQ = attrgetter("seq")
 
 def is_interruption(change: Change) -> bool:
     """Return whether a job or process failed, was requeued or vanished."""
+    if change.kind == "node":
+        return False
     if change.cause is not None or change.node_failed:
         return True
     if change.kind != "job" or change.old_state != "running":
@@ -67,9 +69,8 @@ def count_failures(changes: Iterable[Change], earlier: Iterable[FailureCount] = 
     for time, nodes, jobs in earlier:
         counts[time] = [nodes, jobs]
     for change in changes:
-        if change.kind != "node":
-            if is_interruption(change):
-                counts[change.time // 60 * 60][1] += 1
+        if is_interruption(change):
+            counts[change.time // 60 * 60][1] += 1
         elif is_node_outage(change):
             counts[change.time // 60 * 60][0] += 1
     return [FailureCount(time, *counts[time]) for time in sorted(counts)]
@@ -84,6 +85,8 @@ class ChangeLog(RecordTable):
     """One cluster's changes, in the order in which they were seen. Ordinary ones cannot push notable ones out."""
 
     __slots__ = (
+        "_jobs_before_gap",
+        "_nodes_before_gap",
         "_resent",
         "dropped_failures",
         "last_seq",
@@ -93,7 +96,13 @@ class ChangeLog(RecordTable):
         "rewrites",
         "routine_states",
     )
-    COPY_DEPTHS = (("notable", 1), ("ordinary", 1), ("dropped_failures", 1))
+    COPY_DEPTHS = (
+        ("notable", 1),
+        ("ordinary", 1),
+        ("dropped_failures", 1),
+        ("_nodes_before_gap", 1),
+        ("_jobs_before_gap", 1),
+    )
 
     def __init__(self) -> None:
         super().__init__()
@@ -110,9 +119,19 @@ class ChangeLog(RecordTable):
         """For `node` and `process`: the states that the source says come and go as part of ordinary work."""
         self._resent: set[tuple[str, str | None, str]] | None = None
         """While a relay sends its state, the things whose changes it has sent. Their records would repeat those."""
+        self._nodes_before_gap: dict[str, Node] = {}
+        """After a gap in a recording, the last records from before it, until the same things are listed again."""
+        self._jobs_before_gap: dict[str, Job] = {}
 
     def __len__(self) -> int:
         return len(self.notable) + len(self.ordinary)
+
+    @property
+    def known_since(self) -> float | None:
+        """The time from which changes are known, or None before any listing. The log outlasts a relay's restart."""
+        if not self.listed_at:
+            return None
+        return min([*self.listed_at.values(), *(change.time for change in self.notable[:1] + self.ordinary[:1])])
 
     def records(self) -> Iterator[SourceEvent]:
         changes = self.after(0)
@@ -132,7 +151,21 @@ class ChangeLog(RecordTable):
         return _dropped(self.notable, newer.notable) + _dropped(self.ordinary, newer.ordinary)
 
     def clear(self) -> None:
+        self._nodes_before_gap, self._jobs_before_gap = {}, {}
         self._rewrite([], [])
+
+    def remember_before_gap(self, nodes: Iterable[Node], jobs: Iterable[Job]) -> None:
+        """Keep records that are about to be dropped, so that the next listing shows what changed in between."""
+        self._nodes_before_gap |= {node.id: node for node in nodes}
+        self._jobs_before_gap |= {job.id: job for job in jobs if job.state is not None}
+
+    def note_listing(self, scope: Scope, now: float) -> None:
+        """Take note that a scope has been listed in full."""
+        self.listed_at.setdefault(scope, now)
+        if scope == "nodes":
+            self._nodes_before_gap = {}
+        elif scope == "jobs":
+            self._jobs_before_gap = {}
 
     def begin_catch_up(self) -> None:
         """Prepare for the changes and records that a relay resends, from which no change must be worked out."""
@@ -166,11 +199,14 @@ class ChangeLog(RecordTable):
             self._rewrite(notable, ordinary)
 
     def note_node(self, old: Node | None, new: Node, ts: float | None, now: float) -> None:
-        """Log a node's new state."""
+        """Log a node's new state. If the old one was a failure, keep its start and reason, which the record loses."""
+        if old is None and (old := self._nodes_before_gap.pop(new.id, None)) is not None and old.state == new.state:
+            return
         routine = self.routine_states.get("node", ())
         if old is not None and old.state in routine and new.state in routine:
             return
         if old is not None or self._is_new_since_listing("nodes", new.since):
+            failed = old if old is not None and old.state in FAILED_NODE_STATES else None
             self._append_unless_resent(
                 Change(
                     seq=self.last_seq + 1,
@@ -180,12 +216,15 @@ class ChangeLog(RecordTable):
                     old_state=None if old is None else old.state,
                     new_state=new.state,
                     reason=new.reason or (new.detail if new.state in FAILED_NODE_STATES else None),
+                    cause=None if failed is None else failed.reason or failed.detail,
+                    started=None if failed is None else failed.since or failed.seen_changed,
                 )
             )
 
     def note_job(self, old: Job | None, new: Job, ts: float | None, now: float, *, has_failed_task: bool) -> None:
         """Log a job's new state or restart, if it has one. An array whose tasks failed is not one more failure."""
-        old = old if old is not None and old.state is not None else None
+        if old is None or old.state is None:
+            old = self._jobs_before_gap.pop(new.id, None) if new.state is not None else None
         # A job may count its processes' restarts too, and those leave its own start as it was.
         is_restart = old is not None and _has_restarted(old, new) and new.started not in (None, old.started)
         if new.state is None or (old is not None and new.state == old.state and not is_restart):

@@ -252,7 +252,7 @@ class Cluster(SourceDescription):
         self.synced |= finished
         self.partial -= finished
         for scope in finished:
-            self.changes.listed_at.setdefault(scope, self.clock.now)
+            self.changes.note_listing(scope, self.clock.now)
         if "nodes" in scopes:
             self.update_activity()
             self.nodes.end_sync()
@@ -318,6 +318,8 @@ class Cluster(SourceDescription):
             # The relay is about to resend all that it has. A sync alone would keep finished jobs that it removed.
             # A recording has what the relay showed, so nothing outlasts a restart there either.
             self.update_activity()
+            if not is_known:
+                self.changes.remember_before_gap(self.nodes.by_id.values(), self.jobs.by_id.values())
             for table in self.tables.values():
                 if table is not self.changes or history.resends_changes:
                     table.clear()

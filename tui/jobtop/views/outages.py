@@ -14,8 +14,10 @@ from jobtop.model.jobs.table import is_running
 from jobtop.protocol.events import Job
 from jobtop.timing.steps import Steps, in_slices
 
-_DETECTION_LAG_S = 600
-"""A job that its source says was ended by its node may end this long before the node is seen to fail."""
+_SAME_MOMENT_S = 5
+"""A job that its source says was ended by a node may end this long before that node's own time of failure."""
+_DETECTION_LAG_S = 60
+"""Or this long, if it had only the one node, so that there is no doubt which failed."""
 
 
 class Outage(NamedTuple):
@@ -38,6 +40,8 @@ class Run(NamedTuple):
     ended: float | None
     node_failed: bool | None = None
     was_seen_to_end: bool = False
+    node_count: int = 1
+    """On how many nodes it ran in all."""
 
 
 class Victim(Struct, frozen=True):
@@ -59,21 +63,26 @@ def find_victims(cluster: Cluster) -> Steps[dict[str, list[Victim]]]:
     outages = _outages(cluster)
     for runs in _runs_on(cluster, outages) if outages else ():
         for run in runs:
-            victims[run.job] += [Victim(outage, run) for outage in outages[run.node] if _met(outage, run)]
+            victims[run.job] += [Victim(outage, run) for outage in _outages_met(run, outages[run.node])]
         yield
     return {job_id: found for job_id, found in victims.items() if found}
 
 
-def _met(outage: Outage, run: Run) -> bool:
-    """Return whether a run was going on during an outage, and did not fail by itself."""
-    if run.node_failed is False or (run.started or 0) > (outage.until or inf):
-        return False
-    if run.ended is None:
-        return True
-    if run.node_failed:
-        return (outage.since or 0) <= run.ended + _DETECTION_LAG_S
+def _outages_met(run: Run, outages: Sequence[Outage]) -> list[Outage]:
+    """Return those of its node's outages during which a run was going on, unless it failed by itself."""
+    if run.node_failed is False:
+        return []
+    since_start = [outage for outage in outages if (run.started or 0) <= (outage.until or inf)]
+    if (ended := run.ended) is None:
+        return since_start
     # An outage with no known start began before the first listing, and so before any end that was seen.
-    return run.was_seen_to_end if outage.since is None else outage.since <= run.ended
+    met = [each for each in since_start if (run.was_seen_to_end if each.since is None else each.since <= ended)]
+    if met or not run.node_failed:
+        return met
+    # The source blames a node without saying which, and may have noticed the job's end first.
+    if run.node_count == 1:
+        return [each for each in since_start[:1] if (each.since or 0) <= ended + _DETECTION_LAG_S]
+    return [each for each in since_start[:1] if (each.since or inf) <= ended + _SAME_MOMENT_S]
 
 
 def _outages(cluster: Cluster) -> dict[str, list[Outage]]:
@@ -84,11 +93,16 @@ def _outages(cluster: Cluster) -> dict[str, list[Outage]]:
         if change.old_state not in FAILED_NODE_STATES:
             own.append(Outage(change.id, change.new_state or "", change.reason, change.time))
             continue
-        last = own.pop() if own else Outage(change.id, change.old_state, None, None)
+        last = own.pop() if own else Outage(change.id, change.old_state, change.cause, change.started)
         if change.new_state in FAILED_NODE_STATES:
             own.append(last._replace(state=change.new_state, reason=change.reason or last.reason))
         else:
-            own.append(last._replace(until=change.time))
+            own.append(last._replace(until=change.time, reason=change.cause or last.reason))
+    for own in outages.values():
+        record = cluster.nodes.by_id.get(own[-1].node)
+        if own[-1].until is None and record is not None and record.state not in FAILED_NODE_STATES:
+            # It came back at some time that was not seen, before the nodes were listed anew.
+            own[-1] = own[-1]._replace(until=cluster.changes.listed_at.get("nodes", cluster.clock.now))
     if any(cluster.nodes.counts[state] for state in FAILED_NODE_STATES):
         for node in [node for node in cluster.nodes.by_id.values() if node.state in FAILED_NODE_STATES]:
             own = outages[node.id]
@@ -102,7 +116,7 @@ def _runs_on(cluster: Cluster, nodes: Mapping[str, object]) -> Iterator[Sequence
     jobs, names = cluster.jobs, set(nodes)
     for some_jobs in in_slices(list(jobs.by_id.values())):
         yield [
-            Run(job.id, node, job.started, job.ended if has_failed(job) else None, _node_failed(job))
+            _run_of(job, node)
             for job in some_jobs
             if job.nodes and not names.isdisjoint(job.nodes) and (is_running(job) or (has_failed(job) and job.ended))
             for node in names.intersection(job.nodes)
@@ -125,12 +139,22 @@ def _runs_on(cluster: Cluster, nodes: Mapping[str, object]) -> Iterator[Sequence
             # The time at which a job that was never seen running ended is known only from its record.
             if change.old_state is not None and (change.kind == "job" or change.nodes):
                 runs += [
-                    Run(job_id, node, change.started, change.time, change.node_failed, was_seen_to_end=True)
+                    Run(
+                        job_id,
+                        node,
+                        change.started,
+                        change.time,
+                        change.node_failed,
+                        was_seen_to_end=True,
+                        node_count=len(set(where)),
+                    )
                     for node in names.intersection(where)
                 ]
         yield runs
 
 
-def _node_failed(job: Job) -> bool | None:
-    """Return a job's `node_failed` only if it is about the present run, and not one before a requeue."""
-    return job.node_failed if has_failed(job) else None
+def _run_of(job: Job, node: str) -> Run:
+    """Return a job's present run. Unless it has failed, its `ended` and `node_failed` are from before a requeue."""
+    if not has_failed(job):
+        return Run(job.id, node, job.started, None)
+    return Run(job.id, node, job.started, job.ended, job.node_failed, node_count=len(job.nodes or ()))

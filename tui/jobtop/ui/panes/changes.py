@@ -17,12 +17,12 @@ from jobtop.timing.steps import run_steps
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, Navigate, OneJob, OtherPane, PastMoment, RowsOfView
 from jobtop.ui.panes.following import FollowingTable
-from jobtop.ui.styled_text import Span
+from jobtop.ui.styled_text import Line, Span
 from jobtop.views.base.columns import UNKNOWN, Column, Entry
 from jobtop.views.base.view import View
 from jobtop.views.base.words import word_for
 from jobtop.views.changes.bursts import BURSTS, Burst, members_of
-from jobtop.views.changes.view import CHANGES, is_failure
+from jobtop.views.changes.view import CHANGES, is_failure, relayed_since
 from jobtop.views.failures import count_causes
 from jobtop.views.nodes import NODES
 from jobtop.views.outages import Victim, find_victims
@@ -31,6 +31,8 @@ _SHOWN_COLUMNS = ("source", "time", "id", "new_state", "reason")
 """Each but the first two says more here than in an export, and so stands for the other columns too."""
 _MOST_VICTIMS_NAMED = 3
 _MOST_NODES_FOLDED = 500
+_FIRST_LISTING_S = 10
+"""A recording that starts no longer than this before the first listing has no earlier changes."""
 
 
 class ChangesTable(FollowingTable[Entry[Change]]):
@@ -73,6 +75,17 @@ class ChangesTable(FollowingTable[Entry[Change]]):
 
     def default_columns(self) -> Sequence[Column[Entry[Change]]]:
         return [CHANGES.column(column_id) for column_id in _SHOWN_COLUMNS]
+
+    def rows_note(self) -> Line:
+        """Say since when a relay's changes are known, and how to go further back if that is possible."""
+        starts = [(since, each.clock.now) for each in self.clusters if (since := relayed_since(each))]
+        if not starts:
+            return []
+        since, now = max(starts)
+        text = f"known since {format_time(since, now)}"
+        if self.context.playback.start < since - _FIRST_LISTING_S:
+            return [(f"{text}; {self.context.key_label('go_to_time')} goes further back", "warning")]
+        return [(text, "muted")]
 
     def row_mark(self, row: Entry[Change]) -> Span:
         if is_failure(row.record):

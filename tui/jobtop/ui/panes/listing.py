@@ -56,6 +56,10 @@ class ListingPane(Pane[R]):
         """Return the note on the bottom border, which counts the rows."""
         return [(pluralize(len(self.rows), *self.noun), "muted")] if self.rows else []
 
+    def rows_note(self) -> Line:
+        """Return what the bottom border says of the view's notes on its rows."""
+        return join_lines([(note, "warning")] for note in self.listing.notes)
+
     @property
     def default_position(self) -> int:
         """Where the cursor rests until the user moves it."""
@@ -207,5 +211,5 @@ class ListingPane(Pane[R]):
         return [(f"{format_age(lag_s)} behind", "bold warning")] if lag_s >= _NOTABLE_LAG_S else []
 
     def _view_notes(self) -> Line:
-        notes = (*self.listing.notes, *truncation_notes(self.view, self.context.fleet))
-        return join_lines([(note, "warning")] for note in notes)
+        limits = ([(note, "warning")] for note in truncation_notes(self.view, self.context.fleet))
+        return join_lines([self.rows_note(), *limits])

@@ -60,7 +60,7 @@ class Group:
         self.changes.append(change)
         self.ids.add(change.id)
         self.old_states.add(change.old_state)
-        if reason := change.cause or change.reason:
+        if reason := _cause_of(change) or change.reason:
             self.reasons[reason] += 1
         self.rows = [*self.rows, entry] if len(self.changes) < MIN_BURST else [Burst(self.cluster, change, self)]
 
@@ -68,7 +68,12 @@ class Group:
 def burst_key(change: Change) -> Hashable:
     """Return what the changes of one burst have in common. Their old states may differ."""
     owner = change.job if change.kind == "process" else change.parent
-    return change.kind, owner, change.new_state, change.cause is None, is_notable(change)
+    return change.kind, owner, change.new_state, _cause_of(change) is None, is_notable(change)
+
+
+def _cause_of(change: Change) -> str | None:
+    """Return why a job or process failed. A node's `cause` is about the state that it left."""
+    return None if change.kind == "node" else change.cause
 
 
 class BurstListing(Listing[Entry[Change]]):
@@ -87,6 +92,9 @@ class BurstListing(Listing[Entry[Change]]):
         """Return every change, since a file needs no folding."""
         entries = [Entry(group.cluster, change) for group in self._groups for change in group.changes]
         return run_steps(self._sorted(sorted(entries, key=_time_order)))
+
+    def _notes_on_rows(self, fleet: Fleet) -> Iterable[str]:
+        return CHANGES.notes(fleet, self.rows)
 
     def _stamp_of(self, fleet: Fleet) -> Hashable:
         return stamp_of(CHANGES, fleet, self.query, self.sort)

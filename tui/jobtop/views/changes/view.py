@@ -1,16 +1,19 @@
 """The `changes` view."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import repeat
 from operator import attrgetter
 
 from jobtop.model.boundedlog.masks import Match
 from jobtop.model.changes import first_time_of, is_notable
+from jobtop.model.cluster import Cluster
 from jobtop.model.failures import FAILED_NODE_STATES
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import Change
 from jobtop.query.matchers import match_field, state_test
 from jobtop.query.terms import Term
+from jobtop.text.sanitize import sanitize
+from jobtop.text.units import format_time
 from jobtop.views.base.columns import NODE_NAMES, SOURCE, TEXT, TIME, Column, Entry, record_column
 from jobtop.views.base.dependencies import per_cluster
 from jobtop.views.base.fields import condition_field, job_field, job_names, node_state_words, state_field
@@ -49,8 +52,23 @@ def _compile_state(term: Term, fleet: Fleet) -> Match:
     return match_field("new_state", lambda state: state in node_states or is_named(state))
 
 
+def relayed_since(cluster: Cluster) -> float | None:
+    """Return since when a live relay knows a cluster's changes. Its viewers cannot tell when it last started."""
+    return cluster.changes.known_since if cluster.first_relays and not cluster.is_from_file else None
+
+
+def _notes(fleet: Fleet, rows: Sequence[Entry[Change]]) -> Iterator[str]:
+    for cluster in fleet.clusters.values():
+        if (since := relayed_since(cluster)) is not None:
+            note = f"changes are known since {format_time(since)}; if the relay records, --at gives earlier ones"
+            yield note if len(fleet.clusters) == 1 else f"{sanitize(cluster.name)}: {note}"
+
+
 def _why_empty(selection: Selection) -> EmptyReason:
     detail = "Each new state of a node, job or process shows here, from when its source was first read."
+    if starts := [(since, each.clock.now) for each in selection.clusters if (since := relayed_since(each))]:
+        advice = "If the relay records, {go_to_time} goes back to earlier ones."
+        return EmptyReason(f"Nothing has changed since {format_time(*max(starts))}.", detail, advice)
     return EmptyReason("Nothing has changed.", detail)
 
 
@@ -87,5 +105,6 @@ CHANGES: View[Entry[Change]] = View(
     why_empty=_why_empty,
     row_title="Change",
     noun=("change", "changes"),
+    notes=_notes,
     limit_notes=eviction_notes("changes"),
 )
