@@ -35,29 +35,37 @@ def draw_source_badges(context: UiContext, name_width: int) -> Iterator[Line]:
             else:
                 yield badge(stream.name, "■", *_file_state(reader))
         for cluster in stream.clusters.values():
+            age = _poll_age(cluster, is_present=is_present)
             if problem := cluster_problem(cluster, None):
                 glyph, role = PROBLEM_GLYPHS[problem.kind]
                 line = badge(cluster.name, glyph, problem.label, role)
             elif not stream.is_live:
-                line = badge(cluster.name, "■", *_file_state(reader))
+                word, role = _file_state(reader)
+                line = badge(cluster.name, "■", word if is_present else _join(word, age), role)
             elif cluster.is_from_file:
-                line = badge(cluster.name, "■", "file", "muted")
+                line = badge(cluster.name, "■", "file" if is_present else _join("file", age), "muted")
             elif stream.has_ended and is_present:
                 line = badge(cluster.name, "■", "ended", "muted")
             elif any(cluster.links[scope].state != "up" for scope in SCOPES):
-                line = badge(cluster.name, "▲", ", ".join(filter(None, ["partly live", _poll_age(cluster)])), "warning")
+                line = badge(cluster.name, "▲", _join("partly live", age), "warning")
             else:
-                line = badge(cluster.name, "●", (_poll_age(cluster) or "live") if is_present else "was live", "success")
+                line = badge(cluster.name, "●", age or ("live" if is_present else "was live"), "success")
             if cluster.status and not cluster.is_status_ok:
                 line.append((f" {shorten(sanitize(cluster.status), 2 * name_width)}", "warning"))
             line += _clock_note(context, cluster)
             yield [*line, (" simulated", "accent")] if cluster.is_simulated else line
 
 
-def _poll_age(cluster: Cluster) -> str:
-    """Say how old a polled cluster's data is. It is padded, so that what follows does not move at each poll."""
-    age_s = poll_age_s(cluster)
-    return "" if age_s is None else f"{format_age(age_s)} ago".ljust(len("10s ago"))
+def _poll_age(cluster: Cluster, *, is_present: bool) -> str:
+    """Say how old a polled cluster's data is at the moment shown. It is padded, so that what follows holds still."""
+    if (age_s := poll_age_s(cluster)) is None:
+        return ""
+    template = "{} ago" if is_present else "polled {} earlier"
+    return template.format(format_age(age_s)).ljust(len(template.format("10s")))
+
+
+def _join(state: str, age: str) -> str:
+    return f"{state}, {age}" if age else state
 
 
 def _file_state(reader: SourceReader) -> tuple[str, str]:
