@@ -1,4 +1,4 @@
-from tests.events import job, node, tick
+from tests.events import job, node, tick, values
 from tests.ui.scenes import batch_cluster, batch_cluster_in_trouble
 
 
@@ -33,3 +33,14 @@ async def test_enter_goes_to_the_failed_process(dashboard):
         await user.sees("25 tokenize  failed: out of memory", but_not=["ECC"], pane="headlines")
         await user.press("f", "enter")
         await user.sees("› job 25", "137")
+
+
+async def test_one_outage_takes_one_line_however_many_jobs_it_hit(dashboard):
+    hit = [job(name, 0, state="running", nodes=["n1"]) for name in "abcde"]
+    events = [*hit, job("oom", state="failed", cause="OOMKilled"), node("n1", "lost", 5, reason="NotReady")]
+    async with dashboard(events, size=(80, 24)) as user:
+        line = "5 jobs  n1 is lost: NotReady; it was running a, b, c and 2 more"
+        await user.sees(line, "OOMKilled", but_not=["+"], pane="headlines")
+        assert values(user.app.context.fleet, "findings", "job", "kind:node_down") == list("abcde")
+        await user.press("/", *"job:b", "enter")
+        await user.sees("b  n1 is lost: NotReady", but_not=["jobs"], pane="headlines")

@@ -1,7 +1,7 @@
 """Node outages, and their victims: the jobs that were running on a node when it went down or was lost."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
@@ -12,12 +12,14 @@ from jobtop.model.cluster import Cluster
 from jobtop.model.failures import FAILED_NODE_STATES, has_failed
 from jobtop.model.jobs.table import is_running
 from jobtop.protocol.events import Job
+from jobtop.text.sorting import natural_key
 from jobtop.timing.steps import Steps, in_slices
 
 _SAME_MOMENT_S = 5
 """A job that its source says was ended by a node may end this long before that node's own time of failure."""
 _DETECTION_LAG_S = 60
 """Or this long, if it had only the one node, so that there is no doubt which failed."""
+_MOST_VICTIMS_NAMED = 3
 
 
 class Outage(NamedTuple):
@@ -66,6 +68,13 @@ def find_victims(cluster: Cluster) -> Steps[dict[str, list[Victim]]]:
             victims[run.job] += [Victim(outage, run) for outage in _outages_met(run, outages[run.node])]
         yield
     return {job_id: found for job_id, found in victims.items() if found}
+
+
+def name_victims(job_ids: Iterable[str]) -> str:
+    """Name the first few of an outage's jobs, and count the rest."""
+    jobs = sorted(job_ids, key=natural_key)
+    more = len(jobs) - _MOST_VICTIMS_NAMED
+    return ", ".join(jobs[:_MOST_VICTIMS_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _outages_met(run: Run, outages: Sequence[Outage]) -> list[Outage]:

@@ -11,7 +11,6 @@ from jobtop.query.terms import Query, exactly
 from jobtop.text.noderange import fold_names
 from jobtop.text.plurals import pluralize
 from jobtop.text.sanitize import sanitize
-from jobtop.text.sorting import natural_key
 from jobtop.text.units import format_time
 from jobtop.timing.steps import run_steps
 from jobtop.ui.context import UiContext
@@ -25,11 +24,10 @@ from jobtop.views.changes.bursts import BURSTS, Burst, members_of
 from jobtop.views.changes.view import CHANGES, is_failure, relayed_since
 from jobtop.views.failures import count_causes
 from jobtop.views.nodes import NODES
-from jobtop.views.outages import Victim, find_victims
+from jobtop.views.outages import Victim, find_victims, name_victims
 
 _SHOWN_COLUMNS = ("source", "time", "id", "new_state", "reason")
 """Each but the first two says more here than in an export, and so stands for the other columns too."""
-_MOST_VICTIMS_NAMED = 3
 _MOST_NODES_FOLDED = 500
 _FIRST_LISTING_S = 10
 """A recording that starts no longer than this before the first listing has no earlier changes."""
@@ -146,12 +144,11 @@ class ChangesTable(FollowingTable[Entry[Change]]):
             return reason
         if isinstance(row, Burst) and 1 < len(row.group.ids) <= _MOST_NODES_FOLDED:
             reason = ": ".join(filter(None, (fold_names(row.group.ids), reason)))
-        jobs = sorted(self._jobs_hit_by(row.cluster, changes), key=natural_key)
+        jobs = self._jobs_hit_by(row.cluster, changes)
         if not jobs:
             return reason
-        more = f" and {len(jobs) - _MOST_VICTIMS_NAMED:,} more" if len(jobs) > _MOST_VICTIMS_NAMED else ""
-        running = f"{'it was' if len(changes) == 1 else 'they were'} running {', '.join(jobs[:_MOST_VICTIMS_NAMED])}"
-        return "; ".join(filter(None, (reason, running + more)))
+        running = f"{'it was' if len(changes) == 1 else 'they were'} running {name_victims(jobs)}"
+        return "; ".join(filter(None, (reason, running)))
 
     def _jobs_hit_by(self, cluster: Cluster, changes: Sequence[Change]) -> set[str]:
         basis = (cluster, *cluster.changes.notable[-1:])

@@ -3,6 +3,7 @@
 from textual import events
 
 from jobtop.query.terms import Query, Term, exactly
+from jobtop.text.plurals import pluralize
 from jobtop.text.sanitize import sanitize
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, OneJob, RowsOfView, TasksOfArray
@@ -101,12 +102,14 @@ class HeadlinesPane(ListingPane[Finding]):
         return lines
 
     def _subject(self, row: Finding) -> str:
-        """Name a finding's job by its id and name, or by one of them where the id holds the name."""
+        """Name a finding's job by its id and name, or by one of them where the id holds the name. Count several."""
         fleet = self.context.fleet
         job = fleet.clusters[row.source].jobs.by_id.get(row.job or "")
         name = (job and job.name) or ""
         job_id = row.job or ""
-        if name and job_id.endswith(name):
+        if row.job_count > 1:
+            words = [pluralize(row.job_count, "job")]
+        elif name and job_id.endswith(name):
             words = [name]
         else:
             words = [job_id] if job_id.startswith(f"{name}-") else [job_id, name]

@@ -32,13 +32,15 @@ def node_down(facts: JobFacts) -> Finding | None:
         return None
     first = min(victims, key=lambda victim: (victim.outage.node, facts.age_of(victim.over_at)))
     outage, count = first.outage, len({victim.outage.node for victim in victims})
-    text = f"{outage.node} {'is' if outage.until is None else 'was'} {outage.state}"
-    text += f": {brief(outage.reason)}" if outage.reason else ""
+    what = f"{outage.node} {'is' if outage.until is None else 'was'} {outage.state}"
+    what += f": {brief(outage.reason)}" if outage.reason else ""
     was_requeued = any(change.kind == "job" and change.cause is None for change in facts.interruptions)
-    text += and_more(count) + ("; the job was requeued" if was_requeued and facts.job.state != "unknown" else "")
+    text = what + and_more(count) + ("; the job was requeued" if was_requeued and facts.job.state != "unknown" else "")
     names = facts.job.nodes or {each.node for each in (facts.unfinished or facts.processes.values())}
     evidence: dict[str, float] = {"count": count, "nodes": max(count, len(names))}
-    return Finding("node_down", text, evidence, node=outage.node, time=first.over_at, is_past=is_past(first))
+    return Finding(
+        "node_down", text, evidence, node=outage.node, time=first.over_at, is_past=is_past(first), outage=what
+    )
 
 
 def restarting(facts: JobFacts) -> Finding | None:

@@ -57,6 +57,10 @@ class Finding(Struct, frozen=True):
     """None for stuck exchanges that belong to no job."""
     rank: int = 0
     """Its place among its job's findings, from 1."""
+    outage: str | None = None
+    """For `node_down`, the part of `text` that is the same for all of the node's jobs."""
+    job_count: int = 1
+    """How many jobs it stands for. Only a headline may stand for several, of which `job` is the first."""
 
 
 def urgency_of(finding: Finding) -> tuple[bool, int]:

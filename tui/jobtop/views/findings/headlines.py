@@ -1,4 +1,4 @@
-"""The headlines: the one most urgent finding of each job, which the dashboard shows the first few of.
+"""The headlines: the most urgent finding of each job, and one for all the jobs of a failed node.
 
 They are kept up for every job all the time, so they must cost little. Failures are looked for often, but only among the
 jobs that show a sign of one. The other rules cost more and change slowly, so they run as seldom as their cost demands.
@@ -33,6 +33,7 @@ from jobtop.views.findings.facts import MIN_SLOW_EXCHANGES, NEAR_LIMIT, STALLED_
 from jobtop.views.findings.finding import KEPT_S, Finding, urgency_of
 from jobtop.views.findings.view import FINDINGS
 from jobtop.views.jobs import JOBS
+from jobtop.views.outages import name_victims
 
 _FAILURE_THROTTLE = Throttle(400, longest_s=30)
 _SLOWDOWN_THROTTLE = Throttle(500, longest_s=300)
@@ -111,9 +112,24 @@ class HeadlineListing(StandardListing[Finding]):
         slowdowns = [each for each in self._slowdowns.findings if (job := _job_of(fleet, each)) and is_running(job)]
         first_by_job: dict[Hashable, Finding] = {}
         for finding in sorted([*self._failures.findings, *slowdowns], key=_order):
-            job = _job_of(fleet, finding)
-            first_by_job.setdefault((finding.source, (job and job.parent) or finding.job), finding)
-        return _of_matching_jobs(fleet, self.query, list(first_by_job.values()))
+            first_by_job.setdefault((finding.source, _array_or_job_of(fleet, finding)), finding)
+        return _merge_outages(fleet, _of_matching_jobs(fleet, self.query, list(first_by_job.values())))
+
+
+def _merge_outages(fleet: Fleet, findings: list[Finding]) -> list[Finding]:
+    """Put one finding in the place of those of each outage, so that a full node cannot crowd all else out."""
+    groups: dict[Hashable, list[Finding]] = {}
+    for index, finding in enumerate(findings):
+        groups.setdefault((finding.source, finding.outage) if finding.outage else index, []).append(finding)
+    merged = []
+    for first, *others in groups.values():
+        if others:
+            jobs = [_array_or_job_of(fleet, each) or "" for each in (first, *others)]
+            text = f"{first.outage}; it was running {name_victims(jobs)}"
+            merged.append(structs.replace(first, text=text, job_count=len(jobs)))
+        else:
+            merged.append(first)
+    return merged
 
 
 def _of_matching_jobs(fleet: Fleet, query: Query, findings: list[Finding]) -> list[Finding]:
@@ -136,6 +152,12 @@ def _order(finding: Finding) -> tuple[bool, int, float, str]:
 
 def _job_of(fleet: Fleet, finding: Finding) -> Job | None:
     return fleet.clusters[finding.source].jobs.by_id.get(finding.job or "")
+
+
+def _array_or_job_of(fleet: Fleet, finding: Finding) -> str | None:
+    """Return the id under which a finding heads the dashboard: for a task, its array's."""
+    job = _job_of(fleet, finding)
+    return (job and job.parent) or finding.job
 
 
 def _version_of(fleet: Fleet) -> Hashable:
