@@ -97,7 +97,7 @@ async def test_text_has_the_configs_columns_and_the_fields_under_the_processes(d
 
 async def test_activity_is_saved_with_the_figures_for_now(dashboard):
     async with dashboard() as user:
-        await user.sees("80.0% busy")
+        await user.sees("80.0% of nodes busy")
         await user.press("2", "e", *"a.json", "enter")
         await user.sees("Saved")
     now = orjson.loads(Path("a.json").read_bytes())[-1]

@@ -67,7 +67,7 @@ async def test_zooming_in_keeps_the_cursor_on_its_mark_and_the_chart_follows_the
         await user.press("2", "N", "N", "down", "down", "down", "down")
         await user.sees("03:15–03:16", "node n2 down: ECC errors", but_not=["now"], pane="activity")
         await user.press(*["left"] * 10)
-        await user.sees("03:05–03:06  100% busy", pane="activity")
+        await user.sees("03:05–03:06  100% of nodes busy", pane="activity")
         await user.press("enter")
         await user.sees("03:05:00", but_not=["busy → down"])
         await user.press("space", "3", "o")
@@ -108,7 +108,7 @@ async def test_a_long_chart_is_read_again_only_after_a_minute_or_a_failure(dashb
         await user.sees("09:00:30", "pending")
         assert reads == []
         server.send(job("8", at(9, 0, 31), state="failed"))
-        await user.sees("▲ 2 failed", pane="activity")
+        await user.sees("▲ 2 jobs or processes failed or requeued", pane="activity")
 
 
 async def test_a_key_on_a_change_goes_to_when_it_had_been_seen(dashboard):
@@ -134,3 +134,14 @@ async def test_a_burst_goes_to_its_end_and_each_of_its_changes_to_its_own_time(d
         await user.sees("4 changes")
         await user.press("g", "T")
         await user.sees("2023-11-14 22:15:00", "1 change")
+
+
+@pytest.mark.parametrize(("size", "figure"), [((160, 45), "100.0% of nodes busy"), ((80, 24), "100% of nodes")])
+async def test_with_sources_that_lead_with_different_figures_it_says_what_its_own_is_of(dashboard, size, figure):
+    events = [
+        event("source", 0, source="hpc", leads_with="allocation"),
+        node("n1", "busy", cpus=10, cpus_used=1, source="hpc"),
+        node("w1", "busy", 0, source="pool"),
+    ]
+    async with dashboard(events, size=size) as user:
+        await user.sees(figure, "10%", pane="activity")

@@ -29,6 +29,7 @@ from jobtop.views.base.words import word_for
 
 _MARGIN = 2
 _TOP_EDGE_GAPS = 6
+_HEADLINE_GAPS = 3
 _MIN_LINES = 3
 """The figures, one line of bars and the time axis."""
 _MIN_LONG_LINES = 5
@@ -86,18 +87,17 @@ class ActivityPane(Pane[WindowRow]):
         clusters = selection.clusters or clusters_with_nodes(self.context.live_fleet, self.filter)
         leads_with_cpus = all(cluster.leads_with == "allocation" for cluster in clusters)
         percent_of: PercentOf = attrgetter("cpu_percent" if leads_with_cpus else "active_percent")
-        figure_name = " of CPUs" if leads_with_cpus else " busy"
-        headline = [
-            (UNKNOWN if (percent := percent_of(now)) is None else format_percent(percent), "bold primary"),
-            (figure_name, "muted"),
-        ]
+        nodes = word_for("node", selection.clusters).plural
+        measure = " of CPUs" if leads_with_cpus else f" of {nodes}"
+        figure_name = measure if leads_with_cpus else f"{measure} busy"
+        percent = percent_of(now)
+        headline = [(UNKNOWN if percent is None else format_percent(percent), "bold primary"), (figure_name, "muted")]
         percents = {row.window: percent_of(row.usage) if row.is_covered else None for row in window_rows(selection)}
         figures = join_lines([headline, *_draw_windows(percents, decimals=1)], ("   ", "text"))
         if line_width(figures) > width:
-            note = note or headline
+            note = note or self._fit_headline(percent, measure, figure_name, width)
             figures = _fit_windows(percents, width)
         chart = self._chart.lines(self.filter, percent_of, width, height - 1)
-        nodes = word_for("node", selection.clusters).plural
         allocation = _draw_allocation(
             now, (nodes, now.active_percent) if leads_with_cpus else ("CPU", now.cpu_percent), width
         )
@@ -106,6 +106,16 @@ class ActivityPane(Pane[WindowRow]):
         if self._chart.cursor is None and not any(point.is_marked for point in self._chart.points):
             return content
         return self._with_marks_in_words(content, percent_of, figure_name, width)
+
+    def _fit_headline(self, percent: float | None, measure: str, figure_name: str, width: int) -> Line:
+        """Draw the present figure for the top edge, giving up all but what it is a share of."""
+        exact, rounded = (UNKNOWN, UNKNOWN) if percent is None else (format_percent(percent), f"{percent:.0f}%")
+        choices = [
+            [(figure, "bold primary"), (name, "muted")]
+            for figure, name in ((exact, figure_name), (exact, measure), (rounded, measure))
+        ]
+        room = width - line_width(self.heading()) - _HEADLINE_GAPS
+        return next((line for line in choices if line_width(line) <= room), choices[-1])
 
     def zoom(self, steps: int) -> None:
         """Show a longer span, or a shorter one if negative."""
@@ -183,11 +193,11 @@ class ActivityPane(Pane[WindowRow]):
                 others = point.nodes_down + point.jobs_failed - (failure.nodes or failure.jobs)
                 what = draw_failure(failure, others, width, names_source=len(self.clusters) > 1)
                 return content._replace(bottom_left=what, bottom_right=None)
-        note = content.top_note or []
+        note, process = content.top_note or [], word_for("process", self.clusters)
         room = width - line_width(self.heading()) - line_width(note) - _TOP_EDGE_GAPS
-        if legend := draw_legend(self._chart.points, room):
+        if legend := draw_legend(self._chart.points, process, room):
             return content._replace(top_note=join_lines([legend, note]))
-        if self.is_current and (legend := draw_legend(self._chart.points, width)):
+        if self.is_current and (legend := draw_legend(self._chart.points, process, width)):
             return content._replace(bottom_left=legend, bottom_right=None)
         return content
 

@@ -1,6 +1,5 @@
 """Puts the activity chart's marks, and the point under its cursor, into words."""
 
-import sys
 from collections.abc import Sequence
 
 from jobtop.model.changes import FailureCount
@@ -12,19 +11,30 @@ from jobtop.ui.styled_text import Line, Span, join_lines, line_width
 from jobtop.views.activity_failures import Failure
 from jobtop.views.activity_points import Point
 from jobtop.views.base.columns import UNKNOWN
+from jobtop.views.base.words import Noun
 
 _SPACE = (" ", "text")
 _TWO_SPACES = ("  ", "text")
+_INTERRUPTION = ("interruption", "interruptions")
 _DATE_AFTER_S = 20 * 3600
 """A time of day that is older than this could be taken for today's."""
 
 
-def draw_legend(points: Sequence[Point], width: int) -> Line:
+def draw_legend(points: Sequence[Point], process: Noun, width: int) -> Line:
     """Name the marks that some points have, with their counts if those fit, or else return nothing."""
-    counts = _mark_counts(points)
-    with_counts = join_lines(([mark, (f" {count} {word}", "muted")] for mark, count, word in counts), _TWO_SPACES)
-    words_only = join_lines(([mark, (f" {word}", "muted")] for mark, _, word in counts), _SPACE)
-    return next((line for line in (with_counts, words_only) if line_width(line) <= width), [])
+    one, several = (
+        f"{jobs} failed or requeued" for jobs in (f"job or {process.singular}", f"jobs or {process.plural}")
+    )
+    words_only = join_lines(([mark, (f" {word}", "muted")] for mark, _, word in _mark_counts(points)), _SPACE)
+    choices = (_draw_counts(points, (one, several)), _draw_counts(points, _INTERRUPTION), words_only)
+    return next((line for line in choices if line_width(line) <= width), [])
+
+
+def _draw_counts(points: Sequence[Point], interruption: tuple[str, str]) -> Line:
+    """Draw each mark with its amount. Steps and requeues count too, so "failed" would disagree with the Jobs pane."""
+    failed = pluralize(sum(point.jobs_failed for point in points), *interruption)
+    labels = ((mark, failed if mark == FAILED else f"{count} {word}") for mark, count, word in _mark_counts(points))
+    return join_lines(([mark, (f" {label}", "muted")] for mark, label in labels), _TWO_SPACES)
 
 
 def draw_point(point: Point, percent: float | None, figure_name: str, now: float, width: int) -> Line:
@@ -36,7 +46,7 @@ def draw_point(point: Point, percent: float | None, figure_name: str, now: float
     period, moment = [(f"{start}–{end}", "bold accent")], [(start, "bold accent")]
     short_marks = [[mark, (count, "text")] for mark, count, _ in _mark_counts([point])]
     choices = (
-        join_lines([period, [figure, (figure_name, "muted")], draw_legend([point], width=sys.maxsize)], _TWO_SPACES),
+        join_lines([period, [figure, (figure_name, "muted")], _draw_counts([point], _INTERRUPTION)], _TWO_SPACES),
         join_lines([period, [figure], *short_marks], _SPACE),
         join_lines([moment, [figure], *short_marks], _SPACE),
     )
@@ -48,7 +58,7 @@ def draw_failure(failure: Failure, others: int, width: int, *, names_source: boo
     record, is_wide = failure.record, width >= 40
     time = _format_clock(failure.time, has_seconds=is_wide and not isinstance(record, FailureCount), has_date=False)
     if isinstance(record, FailureCount):
-        text = f"{pluralize(record.nodes, 'node')} down" if record.nodes else f"{record.jobs:,} failed"
+        text = f"{pluralize(record.nodes, 'node')} down" if record.nodes else pluralize(record.jobs, *_INTERRUPTION)
     else:
         name = f"{record.id} of {record.job}" if record.kind == "process" else record.id
         kind = f"{record.kind} " if is_wide or record.kind == "job" else ""
