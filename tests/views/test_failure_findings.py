@@ -34,7 +34,12 @@ def test_failed_processes_are_counted_by_cause():
     killed = [ends(name, 5, exit="137", reason="OOMKilled") for name in ("p1", "p4")]
     fleet = fold(running(), *pods(6), *killed, ends("p0", 6, exit="0"), ends("p2", 7, exit="143", failed=False))
     [row] = rows(fleet, "findings")
-    assert (row["kind"], row["finding"], row["process"], row["time"]) == ("failed", "2 of 6 OOMKilled", "p1", T0 + 5)
+    assert (row["kind"], row["finding"], row["process"], row["time"]) == (
+        "failed",
+        "2 of 6 processes OOMKilled",
+        "p1",
+        T0 + 5,
+    )
     assert row["evidence"] == {"count": 2, "causes": 1, "total": 6}
 
 
@@ -42,7 +47,7 @@ def test_an_array_has_one_finding_for_its_tasks_and_a_task_its_own_when_asked_fo
     causes = ["exit 1"] * 4 + ["TIMEOUT"] * 2 + ["exit 2", "exit 3", "exit 4"]
     tasks = [job(f"42_{n}", 9, parent="42", state="failed", cause=cause) for n, cause in enumerate(causes)]
     events = [running(work_total=200), *tasks, job("42_99", parent="42", state="cancelled")]
-    assert found(*events) == [("failed", "4 of 200 failed with exit 1; 2 TIMEOUT; 1 exit 2; 2 otherwise", False)]
+    assert found(*events) == [("failed", "4 of 200 tasks failed with exit 1; 2 TIMEOUT; 1 exit 2; 2 otherwise", False)]
     assert found(*events, query="42_4") == [("failed", "failed with TIMEOUT", False)]
 
 
@@ -52,7 +57,7 @@ def test_an_array_has_one_finding_for_its_tasks_and_a_task_its_own_when_asked_fo
         ({"state": "failed"}, "failed"),
         ({"state": "failed", "exit": "3", "detail": "FAILED", "reason": "bad input"}, "failed with exit 3 (bad input)"),
         ({"state": "failed", "exit": "0", "detail": "TIMEOUT"}, "failed with TIMEOUT"),
-        ({"work_error": 3, "work_total": 90, "cause": "KeyError"}, "3 of 90 failed with KeyError"),
+        ({"work_error": 3, "work_total": 90, "cause": "KeyError"}, "3 of 90 work items failed with KeyError"),
     ],
 )
 def test_a_jobs_own_failure_names_its_cause(fields, text):
@@ -66,11 +71,11 @@ def test_the_schedulers_verdict_outranks_the_exit_of_a_step():
 
 def test_a_failure_becomes_past_with_age_or_once_it_is_put_right():
     failure = [running(), *pods(2), ends("p0", 10, exit="1")]
-    current, past = ([("failed", "1 of 2 failed with exit 1", is_past)] for is_past in (False, True))
+    current, past = ([("failed", "1 of 2 processes failed with exit 1", is_past)] for is_past in (False, True))
     assert found(*failure, tick(610)) == current
     assert found(*failure, tick(611)) == found(*failure, job("42", 20, state="completed")) == past
     removed = [*failure, process("42", "p0", 20, removed=True)]
-    assert found(*removed) == [("failed", "1 failed with exit 1", True)]
+    assert found(*removed) == [("failed", "1 process failed with exit 1", True)]
     assert found(*removed, tick(1811)) == []
 
 
@@ -207,7 +212,7 @@ def test_in_a_storm_of_failures_the_headlines_rest(monkeypatch):
 
 def test_a_single_failure_names_its_cause_once_and_children_of_unknown_outcome_are_not_counted():
     died = ends("p0", 5, failed=True, cause="killed at its limit", reason="killed at its limit; 2 tasks requeued")
-    assert found(running(), *pods(3), died)[0][1] == "1 of 3 killed at its limit; 2 tasks requeued"
+    assert found(running(), *pods(3), died)[0][1] == "1 of 3 processes killed at its limit; 2 tasks requeued"
     raised = job("42", 5, state="failed", cause="OSError()", reason="1 of its tasks failed: OSError()")
     assert found(raised)[0][1] == "failed with OSError()"
     child = process("42", "p1", 4, state="exited", run_ended=T0 + 4)
@@ -274,3 +279,12 @@ def test_a_node_whose_return_was_not_seen_is_not_said_to_be_down():
     outage = [*synced(node("n1", "busy", 0)), node("n1", "down", 100), died_of_a_node(100, ["n1"])]
     again = synced(node("n1", "free", 200), died_of_a_node(200, ["n1"]))
     assert blamed(opening, *outage, opening, *again) == ["n1 was down"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "noun"), [({}, "pods"), ({"parent": "0"}, "processes"), ({"role": "step"}, "steps")]
+)
+def test_a_count_of_failures_says_what_it_counts(fields, noun):
+    both = [process("42", "p0", 0, **fields), ends("p1", 5, failed=True, cause="out of memory", **fields)]
+    words = event("source", 0, words={"process": "pod"})
+    assert found(words, running(), *both) == [("failed", f"1 of 2 {noun} ran out of memory", False)]

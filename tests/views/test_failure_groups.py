@@ -23,7 +23,7 @@ def test_tasks_are_grouped_by_cause_and_error_whatever_its_numbers_and_a_failed_
         (1, "exit 1", ("n1",), "--array=8"),
     ]
     assert values(fleet, "findings", "finding") == [
-        '5 of 20 failed with exit 1, 4 of them with "out of memory: tried 3.5 MiB"; 3 NODE_FAIL'
+        '5 of 20 tasks failed with exit 1, 4 of them with errors like "out of memory: tried 3.5 MiB"; 3 NODE_FAIL'
     ]
 
 
@@ -36,3 +36,11 @@ def test_tasks_whose_logs_were_not_read_are_apart_and_counted():
 
 def test_another_system_has_groups_and_no_option():
     assert values(fold(job("7"), task(1)), "failures", "options") == [None]
+
+
+def test_an_error_line_is_an_example_for_people_only_where_the_lines_differ():
+    for other, text, quote in (("0.1", "lr=0.1", '"lr=0.1"'), ("1e-07", 'like "lr=0.1"', 'errors like "lr=0.1"')):
+        fleet = sweep(task(1, last_error="lr=0.1"), task(2, last_error=f"lr={other}"))
+        [group] = FAILURES.rows(selection_for(fleet, Query()))
+        assert (FAILURES.column("error").text(group), FAILURES.column("error").value(group)) == (text, "lr=0.1")
+        assert values(fleet, "findings", "finding") == [f"2 of 20 tasks failed with exit 1, {quote}"]

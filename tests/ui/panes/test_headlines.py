@@ -1,4 +1,4 @@
-from tests.events import job, node, tick, values
+from tests.events import T0, job, node, tick, values
 from tests.ui.scenes import batch_cluster, batch_cluster_in_trouble
 
 
@@ -44,3 +44,11 @@ async def test_one_outage_takes_one_line_however_many_jobs_it_hit(dashboard):
         assert values(user.app.context.fleet, "findings", "job", "kind:node_down") == list("abcde")
         await user.press("/", *"job:b", "enter")
         await user.sees("b  n1 is lost: NotReady", but_not=["jobs"], pane="headlines")
+
+
+async def test_on_an_arrays_screen_a_tasks_finding_names_the_task(dashboard):
+    tasks = [job(f"7_{n}", parent="7", state="running", started=T0, time_limit_s=60) for n in (1, 2)]
+    async with dashboard([job("7", 0, state="running"), *tasks, tick(70)]) as user:
+        await user.sees("past its time limit")
+        await user.press("g", "enter")
+        await user.sees("task 7_1: past its time limit of 1m", "task 7_2: past its time limit", pane="findings")

@@ -33,6 +33,8 @@ class FailureGroup(NamedTuple):
     options: str | None
     """What submits these tasks again."""
     lacks_logs: bool
+    has_varied_errors: bool
+    """Whether the tasks' error lines differ in their numbers, so that `error` is only an example."""
 
 
 def groups_of(cluster: Cluster, job: Job) -> list[FailureGroup]:
@@ -61,10 +63,15 @@ def group_failures(cluster: Cluster, job_id: str, failed: Sequence[Job]) -> list
             tasks=tuple(task.id for task in tasks),
             options=syntax_of(cluster).task_option(task.id for task in tasks),
             lacks_logs=tasks[0].last_error is None and may_have_error_line(tasks[0]),
+            has_varied_errors=any(task.last_error != tasks[0].last_error for task in tasks),
         )
         for tasks in members.values()
     ]
     return sorted(groups, key=lambda group: -len(group.tasks))
+
+
+def _describe_error(group: FailureGroup) -> str:
+    return f'like "{group.error}"' if group.has_varied_errors else group.error or ""
 
 
 def _rows(selection: Selection) -> Iterator[FailureGroup]:
@@ -89,7 +96,7 @@ FAILURES: View[FailureGroup] = View(
         attribute_column("exit", "EXIT"),
         attribute_column("nodes", "NODES", NODE_NAMES, 3),
         Column("options", "RESUBMIT", TEXT, attrgetter("options"), 2),
-        Column("error", "LAST ERROR", TEXT, attrgetter("error"), 1, is_reason=True),
+        Column("error", "LAST ERROR", TEXT, attrgetter("error"), 1, describe=_describe_error, is_reason=True),
         Column("ids", "IDS", NAMES, attrgetter("tasks")),
     ],
     key=lambda group: (group.source, group.tasks[0]),

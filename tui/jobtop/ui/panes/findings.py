@@ -8,6 +8,7 @@ from textual import events
 from jobtop.model.cluster import Cluster
 from jobtop.model.failures import has_failed
 from jobtop.query.terms import Query, Term, exactly
+from jobtop.text.sanitize import sanitize
 from jobtop.ui.context import UiContext
 from jobtop.ui.destinations import Destination, OtherPane
 from jobtop.ui.panes.finding_text import finding_mark, finding_text
@@ -67,9 +68,10 @@ class FindingsPane(ListingPane[Finding]):
     HINTS = ("open", "details")
     view = FINDINGS
 
-    def __init__(self, context: UiContext, job_terms: Sequence[Term]) -> None:
+    def __init__(self, context: UiContext, job_id: str, job_terms: Sequence[Term]) -> None:
         super().__init__(context, id="findings")
         super().set_filter(Query().plus(*job_terms))
+        self._job_id = job_id
         self._position_by_line: list[int] = []
 
     @property
@@ -89,14 +91,19 @@ class FindingsPane(ListingPane[Finding]):
     def text_to_copy(self) -> str | None:
         """Return the options that a finding advises, or else its sentence."""
         row = self.current_row()
-        return None if row is None else row.options or finding_text(row, self.context.fleet)
+        return None if row is None else row.options or self._text(row)
+
+    def _text(self, row: Finding) -> str:
+        """Return a finding's sentence, led by its task unless it is about the job itself."""
+        text = finding_text(row, self.context.fleet)
+        return text if row.job in (self._job_id, None) else f"task {sanitize(row.job or '')}: {text}"
 
     def shown_column_ids(self) -> set[str]:
         return {"finding"}
 
     def height_for(self, row_count: int, width: int) -> int:
         """Return the height at which the first findings show whole."""
-        texts = (finding_text(row, self.context.fleet) for row in self.rows[:row_count])
+        texts = (self._text(row) for row in self.rows[:row_count])
         return sum(len(wrap(text, width - _MARGINS - _MARK_WIDTH)) for text in texts) + BORDER_LINES
 
     def on_click(self, event: events.Click) -> None:
@@ -114,7 +121,7 @@ class FindingsPane(ListingPane[Finding]):
         count = min(len(self.rows), height if self.is_zoomed else min(height, self.most_rows))
         self.scroll_to_cursor(count)
         shown = self.rows[self.top : self.top + count]
-        texts = wrap_within([finding_text(row, self.context.fleet) for row in shown], width - _MARK_WIDTH, height)
+        texts = wrap_within([self._text(row) for row in shown], width - _MARK_WIDTH, height)
         lines: list[Line] = []
         self._position_by_line = []
         for position, (row, pieces) in enumerate(zip(shown, texts, strict=True), self.top):

@@ -48,8 +48,8 @@ def _terms_for(source: str, job_id: str) -> tuple[Term, Term]:
 class _Findings(FindingsPane):
     """Findings that lead to the other screen of their job when this one has no pane for the evidence."""
 
-    def __init__(self, context: UiContext, job_terms: Sequence[Term], *, is_above_tasks: bool) -> None:
-        super().__init__(context, job_terms)
+    def __init__(self, context: UiContext, job_id: str, job_terms: Sequence[Term], *, is_above_tasks: bool) -> None:
+        super().__init__(context, job_id, job_terms)
         self._is_above_tasks = is_above_tasks
 
     def destination_of(self, row: Finding) -> Destination:
@@ -77,7 +77,7 @@ class _JobPanesScreen(MonitorScreen):
         terms = _terms_for(source, job_id)
         self._source, self._job_id = source, job_id
         self._summary = JobSummary(context, source, job_id)
-        self._findings = _Findings(context, terms, is_above_tasks=table.view is JOBS)
+        self._findings = _Findings(context, job_id, terms, is_above_tasks=table.view is JOBS)
         super().__init__(context, [self._findings, *panes], first_pane=table, breadcrumb=breadcrumb, fixed_terms=terms)
 
     def on_mount(self) -> None:

@@ -11,6 +11,7 @@ from jobtop.model.failures import UNKNOWN_CAUSE, cause_of
 from jobtop.model.jobs.table import end_of
 from jobtop.protocol.events import Job, Process
 from jobtop.text.plurals import pluralize
+from jobtop.views.base.words import Noun, word_for
 from jobtop.views.failure_groups import group_failures
 from jobtop.views.failures import Failures, commonest, failures_of
 from jobtop.views.findings.facts import JobFacts, and_more, brief, known
@@ -89,8 +90,7 @@ def failed(facts: JobFacts) -> Finding | None:
     if failures is None:
         return _failed_earlier(facts)
     first = min(failures.records, key=lambda record: (cause_of(record) != commonest(failures.causes)[0][0], record.id))
-    are_steps = isinstance(first, Process) and first.role == "step"
-    text = _describe(failures.causes, failures.total, _quote_error(facts, failures), " steps" if are_steps else "")
+    text = _describe(failures.causes, failures.total, _noun_for(facts, first), _quote_error(facts, failures))
     if failures.causes.total() == 1 and first.reason and first.reason not in text:
         text = _with_reason(text, first, first.reason)
     evidence: dict[str, float] = {"count": failures.causes.total(), "causes": len(failures.causes)}
@@ -113,7 +113,18 @@ def _quote_error(facts: JobFacts, failures: Failures) -> str:
         return ""
     group = group_failures(facts.cluster, facts.job.id, jobs)[0]
     share = "" if len(group.tasks) == count else f"{len(group.tasks):,} of them with "
-    return f', {share}"{brief(group.error or "")}"'
+    like = "errors like " if group.has_varied_errors else ""
+    return f', {share}{like}"{brief(group.error or "")}"'
+
+
+def _noun_for(facts: JobFacts, record: Job | Process | None) -> Noun:
+    """Return the word for a failed record. The job itself stands for its work items, and None for a process."""
+    if isinstance(record, Job):
+        return Noun("work item", "work items") if record.id == facts.job.id else Noun("task", "tasks")
+    if record is not None and record.role == "step":
+        return Noun("step", "steps")
+    # A source's word is for what it lists itself, and not for the processes inside that.
+    return word_for("process", [] if record is not None and record.parent else [facts.cluster])
 
 
 def _with_reason(text: str, record: Job | Process, reason: str) -> str:
@@ -134,7 +145,7 @@ def _failed_earlier(facts: JobFacts) -> Finding | None:
         latest = {("job", facts.job.id): own}
     causes = Counter(change.cause or "" for change in latest.values())
     time = max(change.time for change in latest.values())
-    text = _describe(causes, 1 if list(latest) == [("job", facts.job.id)] else None)
+    text = _describe(causes, 1 if list(latest) == [("job", facts.job.id)] else None, _noun_for(facts, None))
     return Finding("failed", text, {"count": len(latest), "causes": len(causes)}, time=time, is_past=True)
 
 
@@ -142,8 +153,8 @@ def _end_of(facts: JobFacts, record: Job | Process) -> float | None:
     return end_of(record) if isinstance(record, Job) else record.run_ended or end_of(facts.job)
 
 
-def _describe(causes: Counter[str], total: int | None, quote: str = "", noun: str = "") -> str:
-    """Word counts of causes, as in `9 of 200 failed with exit 1; 2 TIMEOUT`. A total of 1 is the job itself."""
+def _describe(causes: Counter[str], total: int | None, noun: Noun, quote: str = "") -> str:
+    """Word counts of causes, as in `9 of 200 tasks failed with exit 1; 2 TIMEOUT`. A total of 1 is the job itself."""
     (cause, count), *others = named = commonest(causes)
     # Such as `killed at its memory limit`, `out of memory` or `faulty`, which cannot follow `with`.
     is_predicate = re.match(r"[a-z]+(ed\b|$)|out of ", cause) is not None
@@ -151,8 +162,9 @@ def _describe(causes: Counter[str], total: int | None, quote: str = "", noun: st
         how = "" if cause == UNKNOWN_CAUSE else f"{':' if is_predicate else ' with'} {brief(cause)}"
         return f"failed{how}{quote}"
     is_verdict = is_predicate or (cause.isidentifier() and not cause.endswith(("Error", "Exception")))
-    how_many = f"{count:,} of {total:,}{noun}" if total else f"{count:,}"
-    parts = [f"{how_many} {'' if is_verdict else 'failed with '}{brief(cause)}{quote}"]
+    how_many = f"{count:,} of {pluralize(total, *noun)}" if total else pluralize(count, *noun)
+    verb = "ran " if cause.startswith("out of ") else "" if is_verdict else "failed with "
+    parts = [f"{how_many} {verb}{brief(cause)}{quote}"]
     parts += [f"{count:,} {brief(cause)}" for cause, count in others]
     if rest := causes.total() - sum(count for _, count in named):
         parts.append(f"{rest:,} otherwise")
