@@ -68,12 +68,12 @@ def dashboard(server):
     """Open the app on a real websocket server, with this machine's clock standing still."""
 
     @asynccontextmanager
-    async def start(events=None, *, size=(160, 45), query="", theme="dark", address=None, is_ascii=False, at=None):
+    async def start(events=None, *, size=(160, 45), query="", theme="dark", address=None, is_ascii=False, **options):
         server.greeting = [small_cluster() if events is None else events]
         session = Session(Fleet(), [(None, open_source(address or server.url, SourceOptions()))], wall=lambda: WALL)
         config = load_config()
         preferences = Preferences(load_theme(theme), resolve_keys(config), config.columns, is_ascii)
-        async with JobtopApp(session, parse_query(query), preferences, at=at).run_test(size=size) as pilot:
+        async with JobtopApp(session, parse_query(query), preferences, **options).run_test(size=size) as pilot:
             user = User(pilot)
             await user.sees("jobtop", but_not=["connecting"])
             yield user

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.events import T0, event, job, process
+from tests.events import T0, event, job, process, synced
 
 
 def cluster(**fields):
@@ -45,15 +45,31 @@ async def test_a_job_with_no_such_figures_has_no_such_tabs(dashboard):
 
 @pytest.mark.parametrize(
     ("fields", "message"),
-    [({}, "Only a job of a Slurm"), ({"accepts": ["attach"], "only_user": "bo"}, "Only your own jobs")],
+    [({}, "lab cannot attach to jobs"), ({"accepts": ["attach"], "only_user": "bo"}, "Only your own jobs")],
 )
 async def test_the_key_says_why_it_will_not_attach(dashboard, fields, message):
     async with dashboard(cluster(**fields), query="42") as user:
         await user.sees("train")
         await user.press("A")
-        await user.sees("Open a running job first")
+        await user.sees(message, but_not=["sampler"])
         await user.press("enter", "A")
-        await user.sees(message, but_not=["srun"])
+        await user.sees("› job 42", message, but_not=["sampler"])
+
+
+async def test_the_key_works_on_a_jobs_row(dashboard):
+    async with dashboard(cluster(accepts=["attach"]), query="43") as user:
+        await user.sees("plain")
+        await user.press("A")
+        await user.sees("Attach to job 43")
+        await user.press("escape", "1", "A")
+        await user.sees("Put the cursor on a running job first")
+
+
+async def test_attaching_to_one_job_at_the_start_opens_it_and_a_refusal_still_shows(dashboard):
+    async with dashboard(synced(*cluster(accepts=["attach"])), jobs_to_attach=["42"]) as user:
+        await user.sees("› job 42", "p0", "cannot attach to job 42: ")
+        await user.press("escape")
+        await user.sees("plain", but_not=["› job 42"])
 
 
 async def test_a_server_that_cannot_attach_costs_one_line(dashboard):

@@ -32,6 +32,7 @@ from jobtop.ui.startup import (
     apply_grouping,
     follow_relay_pasts,
     go_to_start_position,
+    open_attached_job,
     reparse_filter,
     warn_of_missing_history,
 )
@@ -85,6 +86,7 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         self._at = at
         self._alerts = alerts
         self._usage_by = usage_by
+        self._jobs_to_attach = jobs_to_attach
         self._attacher = Attacher(session, jobs_to_attach, self._warn)
         self._loader = loader or JobLoader(session, since=None)
         self.animation_level = "none"
@@ -142,6 +144,8 @@ class JobtopApp(TerminalApp, inherit_bindings=False):
         self.run_worker(warn_of_missing_history(self.screen, self._loader))
         self.run_worker(follow_relay_pasts(self.screen))
         self.run_worker(self._attacher.run())
+        if len(self._jobs_to_attach) == 1 and not (self._at or self._usage_by):
+            self.run_worker(open_attached_job(self.screen, self._jobs_to_attach[0], self.input_queue))
         self.run_worker(Notifier(self.context, self._find_footer, self.send_notice).run(self._alerts))
         if self._usage_by:
             self.run_worker(apply_grouping(self.screen, self._usage_by))

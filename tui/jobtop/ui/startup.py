@@ -5,6 +5,7 @@ from functools import partial
 from textual.events import Callback
 
 from jobtop.history.timespec import TimeSpec
+from jobtop.loading.attacher import offers_attaching
 from jobtop.loading.loader import JobLoader
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import Recording
@@ -98,6 +99,28 @@ async def apply_grouping(screen: MonitorScreen, name: str) -> None:
         screen.footer.show_message(f"--by is left out: {error}", "error")
         await context.session.until(lambda: context.usage_by is not None or problem() is None, None, is_urgent=False)
     screen.update_from_model()
+
+
+async def open_attached_job(screen: MonitorScreen, name: str, input_queue: InputQueue) -> None:
+    """Open the screen of the one job that `--attach` is for, once it is known, unless the user has moved meanwhile."""
+    context = screen.context
+
+    def matches() -> list[tuple[str, str]]:
+        clusters = filter(offers_attaching, context.live_fleet.clusters.values())
+        ids = ((cluster, cluster.jobs.resolve_alias(name)) for cluster in clusters)
+        return [(cluster.name, job_id) for cluster, job_id in ids if job_id in cluster.jobs.by_id]
+
+    async def open_job() -> None:
+        from jobtop.ui.screens.job import JobScreen
+
+        has_moved = not screen.is_active or screen.filtering.is_bar_open or context.playback.moment is not None
+        if len(found := matches()) == 1 and not has_moved:
+            job_screen = JobScreen(context, *found[0])
+            job_screen.footer.adopt_message(screen.footer)
+            await screen.app.push_screen(job_screen)
+
+    await context.session.until(lambda: bool(matches()), None)
+    input_queue.put(Callback(open_job))
 
 
 async def _restore_bookmark(screen: MonitorScreen, bookmark: Recording) -> None:

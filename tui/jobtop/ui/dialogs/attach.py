@@ -12,7 +12,7 @@ from jobtop.ui.widgets.footer import Hint
 
 _EFFECTS = (
     "Each sampler is a small Python program. It takes about 15 MB of the job's memory, and under 1% of a core.",
-    "The step uses up a step number, and stays in sacct as jobtop-sampler.",
+    "The step uses up a step number, and stays in the job's accounting as jobtop-sampler.",
     "It does not change the job's exit code, and it ends when you detach or quit.",
 )
 _DETACHING = "This ends the samplers' step. The job goes on, and the table shows only its steps again."
@@ -35,9 +35,9 @@ class AttachDialog(Dialog):
             return [[(piece, "text")] for piece in wrap(_DETACHING, width)]
         nodes = self._job.nodes
         if nodes:
-            action = f"one step to the job with srun --overlap, on its {pluralize(len(nodes), 'node')}"
+            action = f"one step to the job, on its {pluralize(len(nodes), 'node')}"
         else:
-            action = "a step to the job, or to each of its first running tasks, with srun --overlap"
+            action = "a step to the job, or to each of its first running tasks"
         summary = f"This adds {action}. A sampler on each node then reports the job's processes and GPUs."
         lines: list[Line] = [*([(piece, "text")] for piece in wrap(summary, width)), []]
         return lines + [line for effect in _EFFECTS for line in wrap_labelled("-", 2, effect, width)]

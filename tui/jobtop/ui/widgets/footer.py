@@ -71,6 +71,10 @@ class Footer(Canvas):
         self._message, self._message_until = (sanitize(message), role), monotonic() + for_s
         self.redraw()
 
+    def adopt_message(self, other: "Footer") -> None:
+        """Go on showing another footer's message. It is for a screen that is about to open unasked."""
+        self._message, self._message_until = other._message, other._message_until
+
     def clear_message(self) -> None:
         """Bring the hints back."""
         if self._message_until:

@@ -1,4 +1,4 @@
-"""The key that attaches to the screen's job, and detaches again."""
+"""The key that attaches to the screen's job or the one under the cursor, and detaches again."""
 
 from functools import partial
 
@@ -8,6 +8,7 @@ from jobtop.model.jobs.table import is_running
 from jobtop.protocol.events import Job
 from jobtop.protocol.requests import Detach, RequestError
 from jobtop.ui.screens.actions.base import ActionGroup
+from jobtop.ui.screens.actions.rows import subjects_of
 
 
 class AttachActions(ActionGroup):
@@ -16,11 +17,12 @@ class AttachActions(ActionGroup):
     def action_attach(self) -> None:
         from jobtop.ui.dialogs.attach import AttachDialog
 
-        shown = self.screen.subject_job()
+        under_cursor = (each for each in subjects_of(self.screen) if isinstance(each.record, Job))
+        shown = self.screen.subject_job() or next(under_cursor, None)
         cluster = shown and self.context.live_fleet.clusters.get(shown.cluster.name)
         job = shown and cluster and cluster.jobs.by_id.get(shown.record.id)
         if not cluster or not job:
-            self.screen.footer.show_message("Open a running job first", "muted")
+            self.screen.footer.show_message("Put the cursor on a running job first", "muted")
             return
         is_attached = has_samplers(cluster, job.id)
         if not is_attached and (obstacle := _obstacle(cluster, job)):
@@ -57,7 +59,7 @@ def has_samplers(cluster: Cluster, job_id: str) -> bool:
 def _obstacle(cluster: Cluster, job: Job) -> str | None:
     """Return why it is not worth asking. The source checks too, and knows more."""
     if not offers_attaching(cluster):
-        return "Only a job of a Slurm that is read live can be attached to"
+        return f"{cluster.name} cannot attach to jobs{', since it is a file' if cluster.is_from_file else ''}"
     if not is_running(job):
         return f"Job {job.id} is not running"
     if cluster.only_user and job.user != cluster.only_user:
