@@ -60,6 +60,7 @@ def full_fleet():
     )
     cluster = fleet.clusters["lab"]
     cluster.changes.dropped_failures = cluster.changes.failures_by_minute()
+    cluster.changes.remember_before_gap(cluster.nodes.by_id.values(), cluster.jobs.by_id.values())
     assert cluster.exchanges.overdue(cluster.clock.now)
     return fleet
 

@@ -56,7 +56,7 @@ async def test_a_night_opens_whole_and_its_marks_lead_to_what_failed(dashboard, 
 async def test_a_recording_opens_whole_and_a_click_goes_to_just_after_a_failure(dashboard):
     Path("a").write_bytes(as_lines(night()))
     async with dashboard(address="a") as user:
-        await user.sees("-12h", "✕ 1 down  ▲ 1 failed  ░ 20s gap", pane="activity")
+        await user.sees("-12h", "✕ 1 down  ▲ 1 job or process failed or requeued  ░ 20s gap", pane="activity")
         await user.pilot.click("#activity", offset=(axis_of(user).index("✕"), 3))
         await user.sees("03:15:17", "busy → down")
 
@@ -108,7 +108,7 @@ async def test_a_long_chart_is_read_again_only_after_a_minute_or_a_failure(dashb
         await user.sees("09:00:30", "pending")
         assert reads == []
         server.send(job("8", at(9, 0, 31), state="failed"))
-        await user.sees("▲ 2 jobs or processes failed or requeued", pane="activity")
+        await user.sees("▲ 2 interruptions", pane="activity")
 
 
 async def test_a_key_on_a_change_goes_to_when_it_had_been_seen(dashboard):
