@@ -235,7 +235,11 @@ def test_in_the_demo_only_the_straggler_s_node_and_the_failing_one_hold_a_job_up
     slowest = max(rows(fleet, "processes", "4160 role:worker"), key=lambda row: row["work_avg_s"])
     top = rows(fleet, "findings", "4160")[0]
     assert (top["kind"], top["process"]) == ("straggler", slowest["id"])
-    assert set(values(fleet, "findings", "node", "-kind:failed,restarting,node_down,waiting,idle_gpus")) == {
+    assert set(
+        values(
+            fleet, "findings", "node", "-kind:failed,restarting,node_down,waiting,idle_gpus,memory_limit,over_requested"
+        )
+    ) == {
         flaky,
         slowest["node"],
     }

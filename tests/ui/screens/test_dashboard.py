@@ -16,7 +16,7 @@ async def test_all_four_panes_and_every_state_fit(dashboard, server, size):
         await user.sees("1 Nodes", "2 Activity", "3 Jobs", "4 Exchanges", "lab ● live", "/ filter")
         await user.sees("busy", "free", "started", but_not=["deploying", "lost", "asleep"], pane="nodes")
         assert re.search(r"down +2 +(peak|▴) ?2", user.pane("nodes"))
-        await user.sees("80.0%", "1m 80", "5m –", "15m –", "all 80", "60%", "50%", "now", pane="activity")
+        await user.sees("% of nodes", "1m 80", "5m –", "15m –", "all 80", "60%", "50%", "now", pane="activity")
         assert re.search(r"▲.* Probe .* open +1m +SLOW", user.text)
         assert re.search(r"✕.* Store .* error", user.text)
         await user.sees("1 overdue: Probe n2 1m")
