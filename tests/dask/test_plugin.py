@@ -233,7 +233,7 @@ def test_a_small_screen_names_a_killed_worker_and_an_exception_and_leads_to_each
         with span("parse"):
             wait(cluster.client.map(parse_row, range(3)))
         terminal.type("\x1b")
-        terminal.wait_for("1 of 3 failed with ValueError('bad row')")
+        terminal.wait_for("1 of 3 work items failed with ValueError('bad row')")
         terminal.type("j\r")
         terminal.wait_for("status:error", "parse_row")
 

@@ -26,7 +26,11 @@ def test_the_findings_are_those_of_the_view(events):
 
 def test_text_is_one_page_with_the_failed_processes_first(events):
     lines = jobtop("why", "7", events).stdout.splitlines()
-    assert lines[:3] == ["Job 7 (a|b *c* ␛[2J<i>) on events.jsonl: failed", "", "* 15 of 30 failed with exit 1"]
+    assert lines[:3] == [
+        "Job 7 (a|b *c* ␛[2J<i>) on events.jsonl: failed",
+        "",
+        "* 15 of 30 processes failed with exit 1",
+    ]
     assert sum(line.endswith("exit 1") for line in lines[3:]) == 15
     assert lines[-1] == "# and 10 more: see jobtop export --view processes"
 

@@ -141,7 +141,7 @@ def test_usage_and_capacity_agree_with_kubectl_and_wait_ends_with_a_job(plane, s
 async def test_oom_killed_pods_have_their_requests_and_limits(plane, troubled):
     plane.kubeconfig(os.environ["KUBECONFIG"], namespace=troubled[troubles.out_of_memory])
     async with watching() as watcher:
-        finding = await watcher.wait_for_rows("findings", kind="failed", finding="2 of 6 OOMKilled")
+        finding = await watcher.wait_for_rows("findings", kind="failed", finding="2 of 6 pods OOMKilled")
         killed = watcher.cluster.jobs.processes.get(finding["job"], finding["process"])
         assert (killed.failed, killed.cause, killed.node_failed) == (True, "OOMKilled", False)
         assert (killed.cpus, killed.cpus_limit) == (1, 2)
@@ -149,7 +149,7 @@ async def test_oom_killed_pods_have_their_requests_and_limits(plane, troubled):
         train = watcher.cluster.jobs.by_id[finding["job"]]
         [command] = commands_for(watcher.cluster, train)
         assert command.endswith(f"--namespace={train.queue} delete job {train.name}")
-        assert "* 2 of 6 OOMKilled" in (await asyncio.to_thread(jobtop, "why", train.name, "k8s")).stdout
+        assert "* 2 of 6 pods OOMKilled" in (await asyncio.to_thread(jobtop, "why", train.name, "k8s")).stdout
         assert (train.memory_request_bytes, train.memory_limit_bytes) == (8 * 2**30, 16 * 2**30)
         assert watcher.cluster.words == {"queue": "namespace", "process": "pod"}
         assert watcher.find("changes") == []
@@ -485,7 +485,7 @@ def test_a_failure_to_log_in_is_named(plane, user, cluster, cause):
 @pytest.mark.parametrize(
     ("trouble", "headline", "last_key", "evidence"),
     [
-        (troubles.out_of_memory, "train  2 of 6 OOMKilled", "l", "loading all shards"),
+        (troubles.out_of_memory, "train  2 of 6 pods OOMKilled", "l", "loading all shards"),
         (troubles.crash_loop, "api  crash loop: exit 1; 5 restarts of pod", "l", "KeyError: 'DATABASE_URL'"),
         (troubles.quota, "sweep  exceeded quota team: needs requests.cpu 1 with 8 of 8 used", "\r", "is forbidden"),
         (troubles.unschedulable, "huge  Unschedulable: Insufficient nvidia.com/gpu", "\r", "nodes are available"),

@@ -93,7 +93,7 @@ ACTIONS: dict[str, Action] = {
     "attach": Action(
         "A",
         "attach",
-        "Attach to your running Slurm job, to see every process; or detach",
+        "Attach to your running job, to see every process; or detach",
         keywords="inside top ranks gpus",
         is_later_addition=True,
     ),

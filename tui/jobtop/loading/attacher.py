@@ -86,6 +86,6 @@ class Attacher:
         if len(with_job) > 1:
             self._report(f"cannot attach to job {name}: more than one source has a job of that id")
         elif not attachable:
-            self._report(f"cannot attach to job {name}: only a Slurm that is read live can be attached to")
+            self._report(f"cannot attach to job {name}: no source can attach to jobs")
         elif failure := await attach(self._session, (with_job or attachable)[0], name):
             self._report(failure)

@@ -127,11 +127,11 @@ class Change(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     reason: Text | None = None
     """Why it changed, in words."""
     cause: Text | None = None
-    """For a failure, words that are the same for all that failed alike."""
+    """For a failure, words that are the same for all that failed alike. For a node, why it had been down or lost."""
     node_failed: bool | None = None
     """Whether it changed because its node was lost."""
     started: Time | None = None
-    """When the job's or process's run began."""
+    """When the job's or process's run began. For a node that was down or lost, since when it was."""
     first_time: Time | None = None
     """What `time` was before any correction of the clock."""
 

@@ -138,6 +138,13 @@ def poll_age_s(cluster: Cluster) -> float | None:
     return max(0, cluster.clock.now - min(moments)) if moments else None
 
 
+def poll_age_notes(clusters: Sequence[Cluster]) -> Iterator[str]:
+    """Say how long before the moment shown each polled source had last been read."""
+    for cluster in clusters:
+        if (age_s := poll_age_s(cluster)) is not None and age_s >= 1:
+            yield sanitize(f"{cluster.name} was polled {format_age(age_s)} earlier")
+
+
 def clock_skew(cluster: Cluster) -> str | None:
     """Say how far a live source's clock is from this machine's, if that is far enough to notice."""
     skew_s = cluster.clock.skew_s

@@ -67,7 +67,7 @@ def test_a_failed_job_counts_each_cause_and_leads_to_a_pod():
     pods = [trainer(f"p{index}", finished(*end, at=T0 + index)) for index, end in enumerate(ends)]
     status = {"failed": 3, "conditions": [condition("Failed", at=T0 + 3, reason="BackoffLimitExceeded")]}
     scene = Scene(T0 + 5, pods=pods, jobs=[stored(job("train", completions=1), status)])
-    assert scene.table("findings", "finding", "process") == [("2 of 3 OOMKilled; 1 exit 1", "p0")]
+    assert scene.table("findings", "finding", "process") == [("2 of 3 pods OOMKilled; 1 exit 1", "p0")]
 
 
 def test_a_job_that_gave_up_keeps_the_cause_of_the_pod_that_it_deleted():

@@ -212,7 +212,7 @@ def test_each_refusal_is_one_line_and_the_steps_still_show(slurm, tmp_path):
     assert ("a relay attaches for no viewer" in done.stderr, f"{job}.batch" in done.stdout) == (True, True)
     assert "jobtop" not in slurm.run("sacct", "-nP", "-j", job, "-o", "JobName")
     assert "--attach needs --job" in jobtop("export", "slurm", "--attach", "--view", "jobs").stderr
-    assert "only a Slurm" in jobtop("export", "demo", "--job", "4160", "--attach", "--view", "jobs").stderr
+    assert "no source can attach" in jobtop("export", "demo", "--job", "4160", "--attach", "--view", "jobs").stderr
 
 
 @needs_root
@@ -286,7 +286,7 @@ def test_the_key_asks_first_and_works_over_ssh(slurm, tmp_path):
             terminal.type("\r")
             terminal.wait_for("A attach", f"{job}.batch")
             terminal.type("A")
-            terminal.wait_for(f"Attach to job {job}", "srun --overlap, on its 3 nodes")
+            terminal.wait_for(f"Attach to job {job}", "step to the job, on its 3 nodes")
             terminal.type(ESCAPE)
             terminal.wait_until(lambda: "Attach to job" not in terminal.text)
             terminal.type("A\r")

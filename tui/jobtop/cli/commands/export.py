@@ -44,7 +44,7 @@ from jobtop.views.base.filters import selection_for
 from jobtop.views.base.view import View
 from jobtop.views.failure_groups import FAILURES
 from jobtop.views.findings.view import FINDINGS
-from jobtop.views.health import clock_warnings, cut_recording_warnings, ignored_field_warnings
+from jobtop.views.health import clock_warnings, cut_recording_warnings, ignored_field_warnings, poll_age_notes
 from jobtop.views.unused_options import unused_option_warnings
 
 
@@ -149,6 +149,8 @@ def command(
         if failures:
             raise click.ClickException(failures[0]) from None
         raise click.UsageError(str(error)) from None
+    if at:
+        table = replace(table, notes=[*table.notes, *poll_age_notes(selection_for(fleet, query).clusters)])
     if wanted.has_iso_times:
         table = replace(table, columns=with_iso_times(table.columns))
     unused = unused_option_warnings(view, fleet, query, [*columns, sort.column])
