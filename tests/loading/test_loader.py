@@ -71,7 +71,7 @@ def test_a_recording_takes_since_too():
 def test_a_source_with_no_history_says_so_and_is_sent_no_request(server):
     server.greeting = [synced(job("1", state="running"))]
     done = jobtop("export", server.url, "--view", "jobs", "--since", "1d")
-    assert (done.returncode, "offers no history, so --since adds nothing" in done.stderr) == (0, True)
+    assert (done.returncode, "offers no history, so --since adds no jobs" in done.stderr) == (0, True)
     assert server.received == []
 
 

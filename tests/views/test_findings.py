@@ -2,10 +2,9 @@ from random import Random
 
 import pytest
 
-from jobtop.model.exchanges.slow_thresholds import SlowRules
+from jobtop.model.exchanges.slow_thresholds import NEVER_SLOW_S, SlowRules
 from jobtop.model.snapshot import snapshot_of
 from jobtop.sources.demo.simulation import Simulation
-from jobtop.sources.local.translator import NEVER_SLOW_S
 from jobtop.timing.steps import run_steps
 from jobtop.views.base.sorting import Sort
 from jobtop.views.base.standard_listing import listing_of

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.events import T0, event, exchange, fold, job, rows, tick, values
+from tests.events import T0, event, exchange, fold, job, process, rows, tick, values
 
 MIB, GIB, HOUR = 2**20, 2**30, 3600
 SLURM = event("source", 0, system="slurm")
@@ -141,9 +141,28 @@ def test_a_bare_reason_gives_way_to_an_exchange_that_is_stuck():
 def test_a_job_that_cannot_start_is_not_due(flags, is_due):
     fleet = fold(job("7", state="pending", expected_start=T0 + 60, wait={"explanation": "why", **flags}))
     [row], [finding] = rows(fleet, "jobs"), values(fleet, "findings", "finding")
-    assert ["starts about" in row["note"], "due" in finding, row["expected_start"] is not None] == [is_due] * 3
+    assert ["starts about" in row["note"], "starts about" in finding, row["expected_start"] is not None] == [is_due] * 3
 
 
 def test_a_bad_value_costs_only_its_field():
     fleet = fold(job("7", state="completed", used={"cpu_s": "much"}, wait="soon", account=["x"]))
     assert (values(fleet, "jobs", "state"), efficiency(job("7", used=3))) == (["completed"], [None] * 4)
+
+
+def test_after_a_kill_the_advice_is_from_the_limit_of_the_process_that_was_killed():
+    failure = {"state": "failed", "cause": "OOMKilled"}
+    fleet = fold(
+        job("7", exceeded="memory", memory_limit_bytes=20 * GIB, **failure),
+        process("7", "worker", memory_limit_bytes=4 * GIB, failed=True, **failure),
+        process("7", "other", memory_limit_bytes=16 * GIB),
+    )
+    [advice] = values(fleet, "findings", "finding", "kind:over_requested")
+    assert advice.startswith("next time ask for 8.0G of memory: it ran out of memory at the limit of 4.0G")
+
+
+@pytest.mark.parametrize(("last_error", "is_quoted"), [("no database", True), ("of another pod", False)])
+def test_a_crash_loop_quotes_the_error_line_only_if_it_is_that_process_s_own(last_error, is_quoted):
+    crashing = {"restarts": 7, "restarting": True, "cause": "exit 1", "reason": "CrashLoopBackOff: no database"}
+    fleet = fold(job("7", state="running", last_error=last_error), process("7", "api", **crashing))
+    [finding] = values(fleet, "findings", "finding", "kind:restarting")
+    assert (f'"{last_error}"' in finding) == is_quoted

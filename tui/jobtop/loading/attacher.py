@@ -8,16 +8,11 @@ from functools import partial
 from jobtop.model.cluster import Cluster
 from jobtop.model.jobs.table import is_running
 from jobtop.protocol.events import MAX_ID_CHARS
-from jobtop.protocol.requests import Attach, RequestError, name_of
+from jobtop.protocol.requests import Attach, RequestError
 from jobtop.session import Session
 from jobtop.timing.background import in_background
 
 _EVENTS_WAIT_S = 10
-
-
-def offers_attaching(cluster: Cluster) -> bool:
-    """Return whether a cluster's source can attach. A shared relay on the way still refuses."""
-    return name_of(Attach) in cluster.accepts and not cluster.is_from_file
 
 
 async def attach(session: Session, cluster: Cluster, job: str) -> str | None:
@@ -61,7 +56,7 @@ class Attacher:
 
     def _is_due(self, name: str, tried_for: Hashable) -> bool:
         clusters = self._session.fleet.clusters.values()
-        if any("jobs" in each.syncing for each in clusters if offers_attaching(each)):
+        if any("jobs" in each.syncing for each in clusters if each.can_attach):
             return False
         if tried_for is None:
             is_listed = any("jobs" in each.synced for each in self._attachable_clusters() or clusters)
@@ -78,7 +73,7 @@ class Attacher:
         )
 
     def _attachable_clusters(self) -> list[Cluster]:
-        return list(filter(offers_attaching, self._session.fleet.clusters.values()))
+        return [cluster for cluster in self._session.fleet.clusters.values() if cluster.can_attach]
 
     async def _attach(self, name: str) -> None:
         attachable = self._attachable_clusters()

@@ -63,7 +63,7 @@ class JobLoader:
             return
         for reader, cluster in self._clusters():
             if not cluster.is_from_file and not _accepts_loading(reader, cluster):
-                yield f"{cluster.name} offers no history, so --since adds nothing to it"
+                yield f"{cluster.name} offers no history, so --since adds no jobs to it"
 
     def with_unread_history(self) -> Iterator[str]:
         """Yield a note for each source that can go back in time, if the user asked for no time."""

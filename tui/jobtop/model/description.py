@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from jobtop.model.snapshot import Mutable
 from jobtop.protocol import compatibility
 from jobtop.protocol.events import ABSENT, Figure, LogName, SourceEvent
+from jobtop.protocol.requests import Attach, name_of
 
 
 class SourceDescription(Mutable):
@@ -57,6 +58,11 @@ class SourceDescription(Mutable):
         """The time of the last `LoadJobs` whose events have all come."""
         self.attached: tuple[str, ...] = ()
         """The jobs in which the source has samplers."""
+
+    @property
+    def can_attach(self) -> bool:
+        """Whether the source can attach to a job. A shared relay on the way still refuses."""
+        return name_of(Attach) in self.accepts and not self.is_from_file
 
     @property
     def is_status_ok(self) -> bool:

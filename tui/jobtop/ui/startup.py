@@ -5,7 +5,6 @@ from functools import partial
 from textual.events import Callback
 
 from jobtop.history.timespec import TimeSpec
-from jobtop.loading.attacher import offers_attaching
 from jobtop.loading.loader import JobLoader
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.events import Recording
@@ -106,7 +105,7 @@ async def open_attached_job(screen: MonitorScreen, name: str, input_queue: Input
     context = screen.context
 
     def matches() -> list[tuple[str, str]]:
-        clusters = filter(offers_attaching, context.live_fleet.clusters.values())
+        clusters = [cluster for cluster in context.live_fleet.clusters.values() if cluster.can_attach]
         ids = ((cluster, cluster.jobs.resolve_alias(name)) for cluster in clusters)
         return [(cluster.name, job_id) for cluster, job_id in ids if job_id in cluster.jobs.by_id]
 

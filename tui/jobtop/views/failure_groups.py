@@ -106,6 +106,7 @@ FAILURES: View[FailureGroup] = View(
     scope="jobs",
     notes=_notes,
     summary="Each array's failed tasks, grouped by cause",
+    needs_error_lines=True,
     keywords="error resubmit retry",
     why_empty=lambda selection: EmptyReason(
         "No array has failed tasks.", advice="In Jobs, {filter} `is:failed` lists the other failed jobs."

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from jobtop.model.jobs.table import end_of, is_running
-from jobtop.protocol.requests import Attach, name_of
 from jobtop.views.base.view import EmptyReason, Selection
 from jobtop.views.base.words import word_for
 
@@ -21,7 +20,7 @@ def no_processes(selection: Selection) -> EmptyReason:
 
 
 def _explain(summary: str, selection: Selection) -> EmptyReason:
-    attachable = [each for each in selection.clusters if name_of(Attach) in each.accepts and not each.is_from_file]
+    attachable = [each for each in selection.clusters if each.can_attach]
     if selection.job_ids is None:
         advice = "On a running job's screen, {attach} attaches to see inside it." if attachable else _RUN_ADVICE
         return EmptyReason(summary, advice=advice)

@@ -42,8 +42,6 @@ from jobtop.session import Session
 from jobtop.text.plurals import pluralize
 from jobtop.views.base.filters import selection_for
 from jobtop.views.base.view import View
-from jobtop.views.failure_groups import FAILURES
-from jobtop.views.findings.view import FINDINGS
 from jobtop.views.health import clock_warnings, cut_recording_warnings, ignored_field_warnings, poll_age_notes
 from jobtop.views.unused_options import unused_option_warnings
 
@@ -124,7 +122,7 @@ def command(
     past = PastReader(session, history)
     fetch_past = partial(past.fetch_moment, at, has_few_rows=view.scope == "nodes") if at else None
     check_filter = partial(context.build_query, filter_text, fleet)
-    needs_error_lines = view in (FINDINGS, FAILURES) or names_error_lines(TableChoice(view, columns, sort), query)
+    needs_error_lines = view.needs_error_lines or names_error_lines(TableChoice(view, columns, sort), query)
     run_command(
         _read(session, loader, attacher, view, for_s, check_filter, fetch_past, needs_error_lines=needs_error_lines)
     )

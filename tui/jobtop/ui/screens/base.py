@@ -236,6 +236,6 @@ class PaneScreen(FullSizeScreen, inherit_bindings=False):
         main, other = self.pane.HINTS[:2], self.pane.HINTS[2:]
         if self._banner and self._banner.should_show and self._banner is not self.pane:
             first.append("findings")
-        rest = usual_hints(*main, "export", "step_back", "pause", *other, "zoom", "copy")
+        rest = usual_hints(*dict.fromkeys([*main, "export", "step_back", "pause", *other, "zoom", "copy"]))
         self.footer.hints = [*usual_hints(*first), *self.own_hints(), *rest]
         self.footer.leading_hints = self.pane.LEADING_HINTS

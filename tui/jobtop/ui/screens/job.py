@@ -5,7 +5,6 @@ from typing import Any
 
 from textual.app import ComposeResult
 
-from jobtop.loading.attacher import offers_attaching
 from jobtop.model.jobs.table import is_running
 from jobtop.protocol.events import Job
 from jobtop.query.terms import Term, exactly
@@ -97,7 +96,7 @@ class _JobPanesScreen(MonitorScreen):
         cluster = self.context.live_fleet.clusters.get(self._source)
         if cluster is not None and has_samplers(cluster, self._job_id):
             return [("attach", "detach")]
-        return usual_hints("attach") if is_running(job.record) and offers_attaching(job.cluster) else ()
+        return usual_hints("attach") if is_running(job.record) and job.cluster.can_attach else ()
 
     def _size_top(self, lines: int) -> int:
         """Size the summary and the findings, and return the lines that they leave."""

@@ -174,6 +174,8 @@ class View(Generic[R]):
 
     summary: str = ""
     """What it shows, in one line for the help and the command palette."""
+    needs_error_lines: bool = False
+    """Whether its rows quote failed jobs' logs, which an export must then read first."""
     keywords: str = ""
     """Other words that should find it in the command palette, with spaces between."""
     why_empty: Callable[[Selection], EmptyReason] | None = None

@@ -63,7 +63,8 @@ def restarting(facts: JobFacts) -> Finding | None:
         is_past, negated_count, process_id, time, cause = min(found, key=lambda each: each[:3])
         others = sum(each[0] == is_past for each in found)
         restarts = pluralize(-negated_count, "restart")
-        text = f"crash loop{f': {brief(cause)}' if cause else ''}; {restarts} of {facts.label(process_id)}"
+        quote = _quote_own_error(facts, facts.processes[process_id])
+        text = f"crash loop{f': {brief(cause)}' if cause else ''}{quote}; {restarts} of {facts.label(process_id)}"
         evidence: dict[str, float] = {"restarts": -negated_count, "count": others}
         node = facts.node_of(process_id)
         return Finding("restarting", text + and_more(others), evidence, process_id, node, time=time, is_past=is_past)
@@ -110,7 +111,9 @@ def _quote_error(facts: JobFacts, failures: Failures) -> str:
     cause, count = commonest(failures.causes)[0]
     jobs = [each for each in failures.records if isinstance(each, Job) and each.last_error and cause_of(each) == cause]
     if not jobs:
-        return ""
+        # A single failure's sentence has its whole reason.
+        quotes = [_quote_own_error(facts, each) for each in failures.records if cause_of(each) == cause]
+        return quotes[0] if len(set(quotes)) == 1 and len(failures.records) > 1 else ""
     group = group_failures(facts.cluster, facts.job.id, jobs)[0]
     share = "" if len(group.tasks) == count else f"{len(group.tasks):,} of them with "
     like = "errors like " if group.has_varied_errors else ""
@@ -125,6 +128,12 @@ def _noun_for(facts: JobFacts, record: Job | Process | None) -> Noun:
         return Noun("step", "steps")
     # A source's word is for what it lists itself, and not for the processes inside that.
     return word_for("process", [] if record is not None and record.parent else [facts.cluster])
+
+
+def _quote_own_error(facts: JobFacts, record: Job | Process) -> str:
+    """Quote the job's error line, if it is part of this record's reason."""
+    error = facts.job.last_error
+    return f', "{brief(error)}"' if error and error in (record.reason or "") else ""
 
 
 def _with_reason(text: str, record: Job | Process, reason: str) -> str:

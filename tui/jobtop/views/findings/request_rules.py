@@ -70,7 +70,10 @@ def over_requested(facts: JobFacts) -> Finding | None:
     tasks = facts.cluster.jobs.tasks_of(job.id)
     runs = tasks or [job]
     is_whole = job.state == "completed" and (not tasks or len(tasks) >= (job.work_total or 0))
-    advice = _advise_more(runs) or (_advise_less(runs) if is_whole else None)
+    limits = [
+        each.memory_limit_bytes or 0 for each in facts.processes.values() if job.cause and each.cause == job.cause
+    ]
+    advice = _advise_more(runs, max(limits, default=0)) or (_advise_less(runs) if is_whole else None)
     if advice is None:
         return None
     options = syntax_of(facts.cluster).options(advice.request)
@@ -78,14 +81,15 @@ def over_requested(facts: JobFacts) -> Finding | None:
     return Finding("over_requested", text, advice.evidence, options=options)
 
 
-def _advise_more(runs: Sequence[Job]) -> _Advice | None:
+def _advise_more(runs: Sequence[Job], process_limit_bytes: float) -> _Advice | None:
+    """Advise after a kill. `process_limit_bytes` is that of the killed processes, where each has its own."""
     request, reasons, evidence = Request(), [], dict[str, float]()
 
     def subject(killed: Sequence[Job]) -> str:
         return "it" if len(runs) == 1 else pluralize(len(killed), "task")
 
-    if killed := [run for run in runs if run.exceeded == "memory" and _node_memory_asked(run)]:
-        limit = max(map(_node_memory_asked, killed))
+    if killed := [run for run in runs if run.exceeded == "memory" and (process_limit_bytes or _node_memory_asked(run))]:
+        limit = process_limit_bytes or max(map(_node_memory_asked, killed))
         peak = max((run.used or {}).get("node_memory_bytes", 0) for run in runs)
         memory = _round_memory(max(GROWTH * limit, MEMORY_HEADROOM * peak))
         request = request._replace(node_memory_bytes=memory)

@@ -12,7 +12,7 @@ from jobtop.model.exchanges.tracker import seconds_between
 from jobtop.model.jobs.table import end_of
 from jobtop.protocol.compatibility import is_own_run
 from jobtop.protocol.events import Process
-from jobtop.text.units import format_age, format_duration, format_number, format_size, format_time
+from jobtop.text.units import format_age, format_duration, format_number, format_size
 from jobtop.views.base.columns import Entry
 from jobtop.views.findings.facts import (
     MIN_SLOW_EXCHANGES,
@@ -27,7 +27,7 @@ from jobtop.views.findings.finding import Finding
 from jobtop.views.findings.idle_rules import gpu_fault, idle_gpus, idle_rank
 from jobtop.views.findings.shared_wait import shared_wait
 from jobtop.views.job_gpus import may_idle
-from jobtop.views.job_notes import due_of
+from jobtop.views.job_notes import describe_start, due_of
 from jobtop.views.jobs import work_count
 from jobtop.views.processes import gc_percent
 
@@ -128,11 +128,11 @@ def _is_explained_wait(facts: JobFacts, row: ExchangeRow) -> bool:
 
 
 def explain_wait(facts: JobFacts) -> str:
-    """Say why a job has not started, when it is due, and what its user can do."""
+    """Say why a job has not started, when it may start, and what its user can do."""
     job, wait = facts.job, facts.job.wait or {}
     text = wait.get("explanation") or f"waiting: {brief(job.reason or 'no reason is given')}"
     if due := due_of(job):
-        text += f"; due {format_time(due, facts.cluster.clock.now)}"
+        text += f"; {describe_start(due, facts.cluster.clock.now)}"
     return f"{text}. {wait['advice']}" if wait.get("advice") else text
 
 

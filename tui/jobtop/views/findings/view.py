@@ -33,6 +33,7 @@ FINDINGS: View[Finding] = View(
     stale_with="jobs",
     is_complete_after_sync=False,
     summary="What has gone wrong with each job, or is holding it up",
+    needs_error_lines=True,
     keywords="why problem trouble advice",
     why_empty=lambda selection: EmptyReason("No findings.", "Nothing reported shows a job failing or held up."),
     noun=("finding", "findings"),

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from jobtop.loading.attacher import attach, offers_attaching
+from jobtop.loading.attacher import attach
 from jobtop.model.cluster import Cluster
 from jobtop.model.jobs.table import is_running
 from jobtop.protocol.events import Job
@@ -58,7 +58,7 @@ def has_samplers(cluster: Cluster, job_id: str) -> bool:
 
 def _obstacle(cluster: Cluster, job: Job) -> str | None:
     """Return why it is not worth asking. The source checks too, and knows more."""
-    if not offers_attaching(cluster):
+    if not cluster.can_attach:
         return f"{cluster.name} cannot attach to jobs{', since it is a file' if cluster.is_from_file else ''}"
     if not is_running(job):
         return f"Job {job.id} is not running"
