@@ -25,7 +25,7 @@ def last_recorded_time(path):
     return orjson.loads(lines[-1])["at"] if lines else 0
 
 
-def test_the_page_sets_up_a_relay_whose_past_outlasts_an_upgrade(tmp_path, config_folder):
+def test_the_page_sets_up_a_relay_whose_past_outlasts_an_upgrade(tmp_path, monkeypatch):
     with closed_port() as port:
         pass
     here = {
@@ -47,7 +47,9 @@ def test_the_page_sets_up_a_relay_whose_past_outlasts_an_upgrade(tmp_path, confi
         ]
 
     (unit := ConfigParser()).read_string(*page_blocks("ini"))
-    (config_folder / "config.toml").write_text(*page_blocks("toml"))
+    monkeypatch.setenv("XDG_CONFIG_DIRS", f"{tmp_path}/xdg")
+    Path("xdg/jobtop").mkdir(parents=True)
+    Path("xdg/jobtop/config.toml").write_text(*page_blocks("toml"))
     Path("state").mkdir()
     services = []
 

@@ -68,14 +68,6 @@ def _filled_cluster(fake_nodes, held_jobs):
         yield cluster
 
 
-def slurm_start():
-    """Only jobtop's first frame on the large cluster."""
-    with _filled_cluster(*LARGE) as cluster:
-        command = _programs(cluster)["jobtop"]
-        yield "First frame", f"{median(_first_frame_s(command) for _ in range(9)):.2f} s"
-        yield "Until the nodes show", f"{median(_first_frame_s(command, b'5,005') for _ in range(9)):.2f} s"
-
-
 def slurm():
     for fake_nodes, held_jobs in (SMALL, LARGE):
         with _filled_cluster(fake_nodes, held_jobs) as cluster:
@@ -85,6 +77,8 @@ def slurm():
                 what = f"{5 + fake_nodes:,} nodes, {5 + held_jobs:,} jobs: {name}"
                 yield what, f"first frame {median(times_s):.2f} s; {_steady(cluster, command)}"
             if fake_nodes:
+                nodes_s = median(_first_frame_s(programs["jobtop"], b"5,005") for _ in range(5))
+                yield "Until jobtop shows those nodes", f"{nodes_s:.2f} s"
                 with Pty(*programs["jobtop"], "--interval", "1s") as pty:
                     pty.wait_for(FIRST_JOB)
                     yield "Keys, while jobtop polls that every second", describe_latencies(key_latencies_ms(pty))
@@ -139,4 +133,4 @@ def accounting():
         yield "Keys, while that history loads", describe_latencies(latencies)
 
 
-MEASURES = {"slurm": slurm, "slurm_start": slurm_start, "accounting": accounting}
+MEASURES = {"slurm": slurm, "accounting": accounting}
