@@ -10,7 +10,7 @@ from tests.terminal import JOBTOP, Terminal
 
 @pytest.fixture(autouse=True)
 def default_source(config_folder):
-    jobs = [job(id, name=f"name-{id}", state="completed") for id in ("17", "18", "2_3", "a,b", "9_[1,3]")]
+    jobs = [job(id, name=f"name-{id}", state="completed") for id in ("17", "18", "2_3", "a,b", "3,4", "9_[1,3]")]
     Path("events.jsonl").write_bytes(as_lines([*jobs, job("19", name="sweep", state="failed")]))
     (config_folder / "config.toml").write_text('default_sources = "events.jsonl"')
 
@@ -22,7 +22,8 @@ def default_source(config_folder):
         ("2_3 events.jsonl 18", "2_3 18"),
         ("17,18 -j 19", "19 17 18"),
         ("--job 17,18,", "17 18"),
-        ('--job "a,b",17', "17 a,b"),
+        ("--job a,b", "a,b"),
+        ("--job 3,4", "3,4"),
         ("--job 9_[1,3]", "9_[1,3]"),
         ("--job ,", ""),
     ],
@@ -35,6 +36,11 @@ def test_export_takes_ids_bare_or_in_lists(invoke, words, ids):
 def test_a_file_that_is_named_like_an_id_is_still_a_source(invoke):
     Path("17").write_bytes(as_lines([job("inside", state="running")]))
     assert invoke("export", "17", "--view", "jobs", "--columns", "id").stdout.split() == ["ID", "inside"]
+
+
+def test_a_bare_id_that_is_neither_a_job_nor_a_file_is_an_error(invoke):
+    done = invoke("export", "999", "--view", "jobs")
+    assert (done.returncode, done.stderr) == (1, "jobtop: 999: no such job or file\n")
 
 
 def test_wait_takes_bare_ids_and_answers_a_name_with_its_ids(invoke):

@@ -8,6 +8,7 @@ from jobtop.config.settings import load_config
 from jobtop.config.toml import ConfigError
 from jobtop.ui.bindings import resolve_keys
 from jobtop.ui.theme.loader import configured_theme
+from tests.servers import jobtop
 
 SITE = """
 default_sources = ["relay"]
@@ -56,10 +57,26 @@ def test_it_is_the_first_in_any_absolute_folder_of_the_variable(site_folder, mon
     assert load_config().keep == 5
 
 
-def test_alerts_are_refused_there(site_folder):
-    (site_folder / "config.toml").write_text('[[alerts]]\nname = "down"\nview = "nodes"')
-    with pytest.raises(ConfigError, match=r"xdg_config_dirs/jobtop/config\.toml: alerts: .* every user"):
-        load_config()
+@pytest.mark.parametrize(
+    ("text", "mode", "problem"),
+    [
+        ('[[alerts]]\nname = "down"\nview = "nodes"', 0o644, "every user"),
+        ("of_a_later_release = 1", 0o644, "of_a_later_release"),
+        ("", 0o666, "anyone may write"),
+    ],
+)
+def test_one_that_cannot_be_used_is_ignored_with_a_warning(site_folder, text, mode, problem):
+    (site_folder / "config.toml").write_text(f"keep = 5\n{text}")
+    (site_folder / "config.toml").chmod(mode)
+    assert load_config().keep is None
+    done = jobtop("config")
+    assert (done.returncode, "ignoring the site's config" in done.stderr, problem in done.stderr) == (0, True, True)
+
+
+def test_the_users_keys_replace_all_of_the_sites(site_folder, config_folder):
+    (site_folder / "config.toml").write_text('keys.export = "x"')
+    (config_folder / "config.toml").write_text('keys.filter = "x"')
+    assert resolve_keys(load_config())["filter"] == ("x",)
 
 
 @pytest.mark.parametrize(("text", "check"), [('theme = "nope"', configured_theme), ("keys.quit = []", resolve_keys)])

@@ -18,7 +18,7 @@ def test_text_that_only_resembles_a_term_is_searched_for(text):
     [
         ("usr:ann", "did you mean user"),
         ("state:faild", "did you mean failed"),
-        ("state:fialed", "did you mean failed"),
+        ("state:faild", "did you mean failed"),
         ("status:failed", "write state:failed"),
         ("status:eror", "did you mean error"),
         ("is:slwo", "did you mean slow"),

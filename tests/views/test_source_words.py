@@ -15,7 +15,7 @@ from jobtop.views.job_notes import describe_start
 from jobtop.views.unused_options import unused_option_warnings
 from jobtop.views.variants import grouped_by_default
 from jobtop.views.vocabulary import parse_query
-from tests.events import T0, event, feed, fold, job, node, process, values
+from tests.events import T0, event, feed, fold, job, node, process, synced, values
 
 SLURM = [
     event("source", 0, words={"queue": "partition"}, state_names={"to_be_removed": "draining"}),
@@ -69,8 +69,8 @@ def warnings(fleet, view, query):
         (SLURM, "nodes", "state:drng", "c"),
         (SLURM, "nodes", "state:idle,mix", "a b"),
         (SLURM, "nodes", "state:nonsense", ""),
-        (SLURM, "jobs", "user:me", "3"),
-        (SLURM, "jobs", "user:ME,ann", "1 3"),
+        (SLURM, "jobs", "user:me", "2 3"),
+        (SLURM, "jobs", "user:ME,ann", "1 2 3"),
         (SLURM, "jobs", "user==me", "2"),
         (KUBERNETES, "jobs", "state:CrashLoopBackOff", "api"),
         (KUBERNETES, "jobs", "state:oomkilled", "old"),
@@ -199,3 +199,15 @@ def test_an_empty_table_for_people_says_why_without_naming_keys():
 
 def test_a_forecast_has_no_seconds():
     assert describe_start(T0 + 67, T0) == "starts about 22:14"
+
+
+def test_changes_and_processes_take_a_source_s_word_for_a_failure():
+    fleet = fold(
+        *synced(job("1", state="running"), job("2", state="running"), process("1", "batch", state="running")),
+        job("1", 5, state="failed", cause="TIMEOUT"),
+        job("2", 5, state="completed"),
+        process("1", "batch", 5, state="failed", failed=True, cause="TIMEOUT"),
+    )
+    for word in ("TIMEOUT", "TO", "F"):
+        assert values(fleet, "changes", "id", f"kind:job state:{word}") == ["1"]
+        assert values(fleet, "processes", "id", f"state:{word}") == ["batch"]

@@ -91,8 +91,8 @@ def test_jobs_are_chosen_by_id_by_name_or_by_their_trouble(invoke, many, words, 
 
 
 def test_it_says_which_jobs_it_chose_and_left_out(invoke, many):
-    assert invoke("why", "sweep").stderr == "jobtop: jobs named sweep: 5, 4, 3; left out 2 older: 2, 1\n"
-    assert "jobs that wait: 4, 3, 2; left out 1 older: 1\n" in invoke("why").stderr
+    assert invoke("why", "sweep").stderr == "jobtop: jobs named sweep: jobs 5, 4, 3; left out 2 older: 2, 1\n"
+    assert "jobs that wait: jobs 4, 3, 2; left out 1 older: 1\n" in invoke("why").stderr
     Path("calm.jsonl").write_bytes(as_lines([job("1", state="running")]))
     done = invoke("why", "calm.jsonl")
     assert (done.returncode, done.stdout, "no job waits" in done.stderr) == (0, "", True)

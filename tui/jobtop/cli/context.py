@@ -104,7 +104,10 @@ class CommandContext(Struct, frozen=True, dict=True):
     @cached_property
     def config(self) -> Config:
         """The user's and the site's config files, read on first use."""
-        return load_config(self.config_file)
+        config = load_config(self.config_file)
+        if config.site_problem:
+            print_message(f"ignoring the site's config: {config.site_problem}")
+        return config
 
     @cached_property
     def token(self) -> str | None:
@@ -124,11 +127,16 @@ class CommandContext(Struct, frozen=True, dict=True):
             raise click.UsageError(f"--map: {error}") from None
 
     @property
+    def job_ids(self) -> Sequence[str]:
+        """The ids that `--job` names, with a list such as `17,18` split."""
+        return split_job_lists(self.jobs)
+
+    @property
     def jobs_to_attach(self) -> Sequence[str]:
         """The jobs that `--attach` is for."""
         if self.attaches and not self.jobs:
             raise click.UsageError("--attach needs --job, to say which job")
-        return self.jobs if self.attaches else ()
+        return self.job_ids if self.attaches else ()
 
     @property
     def handshake(self) -> Handshake:
@@ -166,7 +174,8 @@ class CommandContext(Struct, frozen=True, dict=True):
 
     def build_query(self, filter_text: str, fleet: Fleet | None = None) -> Query:
         """Parse `--filter`, with a term added for `--job`. Only with a fleet is an unknown field known to be wrong."""
-        text = add_job_term(filter_text, self.jobs)
+        # A list is kept whole too, since a source may have a job with just that id.
+        text = add_job_term(filter_text, list(dict.fromkeys((*self.job_ids, *self.jobs))))
         try:
             return parse_query(text, fleet) if fleet else parse_early_query(text)
         except QueryError as error:

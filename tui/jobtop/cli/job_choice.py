@@ -36,7 +36,7 @@ class JobChoice:
         self.jobs += [(entry.cluster.name, entry.record.id) for entry in chosen]
         if chosen:
             left_out = f"; left out {len(rest):,} older: {_list_ids(rest)}" if rest else ""
-            self.notes.append(f"{description}: {_list_ids(chosen)}{left_out}")
+            self.notes.append(f"{description}: {'job' if len(chosen) == 1 else 'jobs'} {_list_ids(chosen)}{left_out}")
 
 
 def choose_jobs(fleet: Fleet, names: Sequence[str]) -> JobChoice:

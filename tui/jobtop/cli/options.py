@@ -8,7 +8,6 @@ from contextlib import suppress
 import click
 
 from jobtop.cli.completers import complete_filter, complete_job_field, complete_source, complete_theme
-from jobtop.cli.job_words import split_job_lists
 from jobtop.cli.message_options import message_options
 from jobtop.cli.parameters import FILE, F, ParsedType, ca_file_option, env_option, log_file_option, option, option_group
 from jobtop.config.settings import MAX_KEEP, parse_interval, parse_timezone
@@ -47,7 +46,6 @@ job_option = option(
     "--job",
     "jobs",
     multiple=True,
-    callback=lambda _context, _option, words: split_job_lists(words),
     metavar="ID",
     heading="What to show",
     help="Look at only these jobs, of any age: 17 or 17,18. A relay or a recording still has every job.",

@@ -29,7 +29,7 @@ class JobWaiter:
     """Waits until every job that `--job` names has ended, and prints a line as each one does."""
 
     def __init__(self, context: CommandContext) -> None:
-        names = list(dict.fromkeys(name.strip() for name in context.jobs))
+        names = list(dict.fromkeys(name.strip() for name in context.job_ids))
         if not names:
             raise click.UsageError("say what to wait for: a job's id, or --view VIEW with a --filter")
         if not all(0 < len(name) <= MAX_ID_CHARS for name in names):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
@@ -66,6 +67,8 @@ class Config(Struct, frozen=True):
     """The user's file, which need not exist."""
     site_path: Path | None = None
     """The site's file, if there is one."""
+    site_problem: str | None = None
+    """Why the site's file is not used. A user cannot mend it, so it must not stop their commands."""
     site_keys: frozenset[str] = frozenset()
     """The settings that come from the site's file, such as `theme` and `sources.prod`."""
     default_sources: tuple[str, ...] = ()
@@ -163,14 +166,20 @@ def parse_timezone(text: str) -> tzinfo:
 def load_config(path: Path | None = None) -> Config:
     """Read the given file, or else the user's own if it is there, over the site's. May raise ConfigError.
 
-    Tables are merged entry by entry. A source is replaced whole, so that the site's token goes to no other address.
+    Tables are merged entry by entry. A source is replaced whole, so that the site's token goes to no other address,
+    and so is the table of keys, so that no two of them clash.
     """
     user_path = path or config_folder() / _FILE_NAME
     site_path = next(filter(os.path.exists, site_config_paths()), None)
-    site = _parse_settings(_read_site_file(site_path)) if site_path else {}
+    try:
+        site, site_problem = (_parse_settings(_read_site_file(site_path)) if site_path else {}), None
+    except ConfigError as error:
+        site, site_problem = {}, str(error)
     settings = _parse_settings(_read_file(user_path)) if path or user_path.exists() else {}
     site_keys: set[str] = set()
     for key, value in site.items():
+        if key == "keys" and key in settings:
+            continue
         if isinstance(value, dict):
             # The user's come first, since the first slow rule or address that matches wins.
             own = settings.setdefault(key, {})
@@ -183,7 +192,7 @@ def load_config(path: Path | None = None) -> Config:
             settings[key] = value
             site_keys.add(key)
     fields = {_FIELD_BY_KEY.get(key, key): value for key, value in settings.items()}
-    return Config(user_path, site_path, frozenset(site_keys), **fields)
+    return Config(user_path, site_path, site_problem, frozenset(site_keys), **fields)
 
 
 def _read_file(path: Path) -> Section:
@@ -192,6 +201,8 @@ def _read_file(path: Path) -> Section:
 
 def _read_site_file(path: Path) -> Section:
     top = _read_file(path)
+    if (path.stat().st_mode | path.parent.stat().st_mode) & stat.S_IWOTH:
+        raise ConfigError(path, None, "anyone may write to it or its folder, and so could run commands as you")
     if "alerts" in top.values:
         raise top.error(
             "alerts",

@@ -1,6 +1,7 @@
 """The `processes` view."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 
 from jobtop.model.boundedlog.masks import Match
@@ -9,7 +10,7 @@ from jobtop.model.failures import has_failed
 from jobtop.model.fleet import Fleet
 from jobtop.model.jobs.table import end_of
 from jobtop.protocol.events import Process, replace
-from jobtop.query.matchers import match_field, match_known, state_test
+from jobtop.query.matchers import match_any, match_field, match_known, state_test
 from jobtop.query.terms import Term
 from jobtop.text.sorting import natural_key
 from jobtop.text.units import format_age, format_duration
@@ -33,6 +34,7 @@ from jobtop.views.base.columns import (
 from jobtop.views.base.dependencies import JOB_TABLES, PROCESS_TABLES
 from jobtop.views.base.fields import (
     SHOWN_JOB_STATES,
+    WHOLE_ROW,
     FilterField,
     condition_field,
     job_field,
@@ -106,7 +108,14 @@ def _compile_state(term: Term, fleet: Fleet) -> Match | None:
     term = without_words_for(term, node_state_words(term, fleet), SHOWN_JOB_STATES)
     # A source may have the code itself as a state, as `ps` has R and S.
     words = (*term.values, *spelled_out(term, JOB_STATE_CODES).values)
-    return match_field("state", state_test(replace(term, values=words))) if words else None
+    if not words:
+        return None
+    is_named = cache(state_test(replace(term, values=words)))
+
+    def is_failure_named(entry: Entry[Process]) -> bool:
+        return entry.record.cause is not None and entry.record.state == "failed" and is_named(entry.record.cause)
+
+    return match_any([match_field("state", is_named), match_field(WHOLE_ROW, is_failure_named)])
 
 
 def _present_states(fleet: Fleet) -> list[str]:

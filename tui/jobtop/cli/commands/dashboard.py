@@ -123,7 +123,7 @@ def command(
         raise click.UsageError("the dashboard needs a terminal (ssh -t); without one, use jobtop export --view jobs")
 
     session = Session(context.build_fleet(), sources)
-    session.watch("--job", context.jobs)
+    session.watch("--job", context.job_ids)
     recorder = recording.create_recorder(session)
     history = context.build_history(session.fleet)
     if recorder is None:

@@ -92,7 +92,8 @@ def command(
     The exit status is 1 if what the view needs could not be read, and 2 for a mistake in the options or the config.
     """
     wanted = TableOptions.pop_from(options)
-    context = CommandContext(**options).with_bare_job_ids()
+    given = CommandContext(**options)
+    context = given.with_bare_job_ids()
     format_name = wanted.format_name or (format_of(output) if output else "text")
     wanted.format_name = format_name
     if FORMATS[format_name].is_binary and str(output or "-") == "-" and sys.stdout.isatty():
@@ -138,7 +139,8 @@ def command(
         view, columns, sort = wanted.choose(fleet)
     if at and fleet.clusters:
         fleet = past.model_at(at)
-    failures = list(read_failures(fleet, view, query))
+    bare_ids = [name for name in context.job_ids if name not in given.job_ids]
+    failures = list(read_failures(fleet, view, query)) or list(_unknown_words(fleet, bare_ids))
     if context.since is not None:
         failures += (f"{source}: no history: {reason}" for source, reason in loader.failures.items())
     try:
@@ -162,6 +164,13 @@ def command(
     if not failures or (table.rows and _has_any_data(fleet, view, query)):
         _write(encode_for_path(output or Path(), FORMATS[format_name](table), format_name), output)
     return 1 if failures else 0
+
+
+def _unknown_words(fleet: Fleet, bare_ids: list[str]) -> Iterator[str]:
+    """Yield an error for each bare id that names no job, since it may have been meant for a file."""
+    for name in bare_ids:
+        if not any(cluster.jobs.ids_named(name) for cluster in fleet.clusters.values()):
+            yield f"{name}: no such job or file"
 
 
 async def _read(

@@ -64,7 +64,7 @@ def command(
         return cut_incident(context, recording, start, end, only_job)
     sources = context.open_sources(reads_stdin=True, follows_files=True, reopens_after_close=False)
     session = Session(context.build_fleet(), sources, reopens_after_close=False, log=print_message)
-    session.watch("--job", context.jobs)
+    session.watch("--job", context.job_ids)
     attacher = Attacher(session, context.jobs_to_attach, print_message)
     recorder = recording.create_recorder(session)
     assert recorder is not None

@@ -103,7 +103,7 @@ def command(
     is_only_ingest = accepts_producers and not context.sources
     sources: NamedSources = [(None, EmptySource())] if is_only_ingest else context.open_sources(prefers_own_tokens=True)
     session = Session(context.build_fleet(), sources, serves_logs=serves_logs, log=print_message)
-    session.watch("--job", context.jobs)
+    session.watch("--job", context.job_ids)
     history = context.build_history(session.fleet)
     session.add_event_listener(history.append)
     if not accepts_producers and not recording.record_file:

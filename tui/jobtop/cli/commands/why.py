@@ -73,7 +73,7 @@ def command(format_name: str, at: TimeSpec | None, **options: Any) -> int:
     with --job. The exit status is 1 if there is no such job.
     """
     context = _with_first_word_as_job(CommandContext(**options)).with_bare_job_ids()
-    names, jobs_to_attach = [JOB_ID(name) for name in context.jobs], context.jobs_to_attach
+    names, jobs_to_attach = [JOB_ID(name) for name in context.job_ids], context.jobs_to_attach
     sources = context.open_sources(reads_stdin=True, reopens_after_close=False)
     session = Session(context.build_fleet(), sources, retries_failures=False, reopens_after_close=False)
     history = context.build_history(session.fleet)
@@ -121,7 +121,7 @@ def _with_first_word_as_job(context: CommandContext) -> CommandContext:
         return has_events or is_named or find_loader(address.partition(":")[0].lower()) is not None
 
     words = context.sources
-    if not words or (not looks_like_job_ids(words[0]) and (context.jobs or all(map(is_source, words)))):
+    if not words or (not looks_like_job_ids(words[0]) and (context.job_ids or all(map(is_source, words)))):
         return context
     return context.with_jobs(words[:1], sources=words[1:])
 

@@ -162,12 +162,12 @@ OWNER_FIELDS = {"user": "user", "queue": "queue", "partition": "queue", "namespa
 
 
 def owner_test(term: Term) -> TextTest:
-    """Return the test for a term on one of the `OWNER_FIELDS`. `user:me` is whoever runs this jobtop."""
+    """Return the test for a term on one of the `OWNER_FIELDS`. `user:me` also matches whoever runs this jobtop."""
     if term.field != "user" or term.operator == EXACTLY or "me" not in map(str.lower, term.values):
         return text_test(term)
     from jobtop.sampling.users import own_user_name
 
-    return wildcard_test(own_user_name() if value.lower() == "me" else value for value in term.values)
+    return wildcard_test((*term.values, own_user_name()))
 
 
 def owner_fields(job_id_of: Callable[[Any], str | None] = attrgetter("record.job")) -> list[FilterField]:
@@ -261,7 +261,7 @@ def _check_state(word: str) -> None:
     # A process's state is free text, so only a near miss of a known state can be called a typo.
     state = canonical_spelling(word)
     if "*" not in state and state not in _KNOWN_STATES:
-        nearest = get_close_matches(state, _KNOWN_STATES, n=1, cutoff=0.82)
+        nearest = get_close_matches(state, _KNOWN_STATES, n=1, cutoff=0.85)
         if nearest:
             raise ValueError(f"did you mean {nearest[0]}?")
 

@@ -9,14 +9,22 @@ from jobtop.model.changes import first_time_of, is_notable
 from jobtop.model.cluster import Cluster
 from jobtop.model.failures import FAILED_NODE_STATES
 from jobtop.model.fleet import Fleet
-from jobtop.protocol.events import Change
-from jobtop.query.matchers import match_field, state_test
+from jobtop.protocol.events import Change, replace
+from jobtop.query.matchers import match_any, match_field, state_test
 from jobtop.query.terms import Term
 from jobtop.text.sanitize import sanitize
 from jobtop.text.units import format_time
 from jobtop.views.base.columns import NODE_NAMES, SOURCE, TEXT, TIME, Column, Entry, record_column
 from jobtop.views.base.dependencies import per_cluster
-from jobtop.views.base.fields import condition_field, job_field, job_names, node_state_words, state_field
+from jobtop.views.base.fields import (
+    WHOLE_ROW,
+    condition_field,
+    job_field,
+    job_names,
+    node_state_words,
+    spelled_out,
+    state_field,
+)
 from jobtop.views.base.notes import eviction_notes
 from jobtop.views.base.view import EmptyReason, Selection, View
 
@@ -45,11 +53,18 @@ def _lasting_key(entry: Entry[Change]) -> Hashable:
     return subject, first_time_of(change), change.old_state, change.new_state, change.reason
 
 
-def _compile_state(term: Term, fleet: Fleet) -> Match:
-    """Match the new state, which for a node may be given by a source's own word."""
-    is_named = state_test(term)
+def _compile_state(term: Term, fleet: Fleet) -> Match | None:
+    """Match the new state, in jobtop's words or a source's. A source's word for a failure is its cause."""
+    from jobtop.views.syntax import JOB_STATE_CODES
+
+    is_named = state_test(replace(term, values=(*term.values, *spelled_out(term, JOB_STATE_CODES).values)))
     node_states = {state for word, state in node_state_words(term, fleet).items() if is_named(word)}
-    return match_field("new_state", lambda state: state in node_states or is_named(state))
+
+    def is_failure_named(entry: Entry[Change]) -> bool:
+        return entry.record.new_state == "failed" and is_named(entry.record.cause or "")
+
+    by_state = match_field("new_state", lambda state: state in node_states or is_named(state))
+    return match_any([by_state, match_field(WHOLE_ROW, is_failure_named)])
 
 
 def relayed_since(cluster: Cluster) -> float | None:
