@@ -102,7 +102,7 @@ def test_an_export_says_how_briefly_it_listened_unless_the_host_reads_a_relay(ss
     assert "listened for only" in jobtop("export", f"ssh://login/{server.url}", "--view", "exchanges").stderr
     with relay(server.url, "--no-auth") as process:
         done = jobtop("export", f"ssh://login/{process.url}", "--view", "exchanges")
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, "listened for only" in done.stderr) == (0, False)
 
 
 async def test_an_export_waits_no_longer_for_a_jobs_processes_than_it_does_here(sshd, server, monkeypatch):

@@ -157,7 +157,7 @@ def command(
     if is_about_finished_jobs(view, query) and not query.job_ids and not at:
         hints += loader.with_unread_history()
     hints += [line for line in attach_failures if not any(line in note for note in table.notes)]
-    hints += [table.why_empty] if table.why_empty else []
+    hints += [table.why_empty] if table.why_empty and not attach_failures else []
     for line in failures or [*table.notes, *unused, *hints]:
         print_message(line)
     # What could not be read must not pass for an empty table.
