@@ -71,7 +71,7 @@ class RowWaiter:
 
     def _parse(self) -> tuple[TableChoice, Query]:
         fleet = self.session.fleet
-        choice, query = self._table.choose(fleet), self._context.build_query(self._filter_text, fleet).for_one_view()
+        choice, query = self._table.choose(fleet), self._context.build_query(self._filter_text, fleet)
         try:
             require_all_apply(choice.view, fleet, query)
         except ValueError as error:
