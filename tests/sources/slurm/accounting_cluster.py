@@ -13,6 +13,8 @@ from tests.servers import installed
 from tests.sources.slurm.cluster import NOBODY, SlurmCluster, free_ports
 
 _JOBS, _STEPS = "slurm_acct_db.demo_job_table", "slurm_acct_db.demo_step_table"
+_PLACEHOLDER_NAME = "allocation"
+"""What slurmdbd calls a job of which it has had a step, but not yet the start."""
 _SETTINGS = """\
 AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageHost=127.0.0.1
@@ -60,9 +62,13 @@ class AccountingCluster(SlurmCluster):
         return self.run("sacct", "-nP", "-j", job_id, "-o", fields, *options).splitlines()
 
     def wait_until_recorded(self, job_id, **options):
-        """Wait until the database has the end of a job and of all its steps."""
-        unfinished = ("PENDING", "RUNNING", "REQUEUED")
-        self.wait_until(lambda: (states := set(self.recorded(job_id))) and states.isdisjoint(unfinished), **options)
+        """Wait until the database has the end of a job and of all its steps, and its start, which may come last."""
+
+        def is_recorded():
+            words = {word for line in self.recorded(job_id, "State,JobName") for word in line.split("|")}
+            return words and words.isdisjoint(("PENDING", "RUNNING", "REQUEUED", _PLACEHOLDER_NAME))
+
+        self.wait_until(is_recorded, **options)
 
     def wait_until_forgotten(self, job_id):
         """Wait until the controller lists nothing of a job, which takes `MinJobAge` and more."""
@@ -97,6 +103,17 @@ class AccountingCluster(SlurmCluster):
             f"insert into {_STEPS} select {steps} from {_STEPS}, {numbers} where job_db_inx = {original};"
             f"insert into {_JOBS} select {jobs} from {_JOBS}, {numbers} where id_job = {job_id}"
         )
+
+    @contextmanager
+    def as_placeholder(self, job_id):
+        """Make a job's row what slurmdbd has before its start arrives. The real one lasts too briefly to test with."""
+        which = f"where id_job = {job_id}"
+        name, partition = self.sql(f"select job_name, `partition` from {_JOBS} {which}").split("\t")
+        self.sql(f"update {_JOBS} set job_name = '{_PLACEHOLDER_NAME}', `partition` = '' {which}")
+        try:
+            yield
+        finally:
+            self.sql(f"update {_JOBS} set job_name = '{name}', `partition` = '{partition}' {which}")
 
     @contextmanager
     def without_slurmdbd(self):

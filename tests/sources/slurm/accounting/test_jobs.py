@@ -131,10 +131,10 @@ def test_only_the_fields_that_a_release_has_are_asked_for():
 
 @given(st.lists(st.text(), max_size=3))
 def test_any_value_comes_through_whole_and_cut_output_is_refused(values):
-    output = "".join(SEPARATOR.join(["7", "a", "b", value]) + f"{SEPARATOR}\n" for value in ["End", *values])
-    assert [run.ended for run in parse_sacct(ListedRun, 4, "a notice\n" + output)] == values
+    output = "".join(SEPARATOR.join(["7", "a", "b", value, "cpu"]) + f"{SEPARATOR}\n" for value in ["End", *values])
+    assert [run.ended for run in parse_sacct(ListedRun, 5, "a notice\n" + output)] == values
     with pytest.raises(SourceError):
-        list(parse_sacct(ListedRun, 4, output.removesuffix(f"{SEPARATOR}\n")))
+        list(parse_sacct(ListedRun, 5, output.removesuffix(f"{SEPARATOR}\n")))
 
 
 @given(st.lists(st.text(max_size=9) | st.sampled_from(["1", "COMPLETED", "0:9", "mem=1G"]), min_size=50, max_size=50))

@@ -11,7 +11,7 @@ import pytest
 from jobtop.loading import loader
 from jobtop.loading.loader import JobLoader
 from jobtop.model.fleet import Fleet
-from jobtop.protocol.requests import ReadScript, RequestError
+from jobtop.protocol.requests import LoadJobs, ReadScript, RequestError
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source
@@ -197,6 +197,7 @@ def test_an_array_is_whole_whatever_the_controller_has_forgotten(jobs):
 def test_an_array_is_whole_when_only_one_task_is_in_the_window(slurm):
     array = slurm.submit("true", "--array=0-2")
     slurm.wait_until(lambda: slurm.recorded(array) == ["COMPLETED"] * 6)
+    slurm.wait_until_recorded(array)
     slurm.wait_until_forgotten(array)
     for raw_id in set(slurm.recorded(array, "JobIDRaw", "-X")) - {array}:
         slurm.move_back(raw_id, 3 * DAY_S)
@@ -298,6 +299,24 @@ async def test_slurmdbd_is_asked_only_on_demand_and_once_for_a_finished_job(slur
             session.watch("test", [])
     asked = [call.rpartition("--jobs=")[2].split(",") for call in sacct_calls if "TotalCPU" in call]
     assert sum(jobs.measured in ids for ids in asked) == 1
+
+
+async def test_a_short_job_is_not_kept_as_the_placeholder_that_slurmdbd_first_has(slurm, jobs):
+    slurm.copy_recorded(jobs.step_failed, 1, first_id=950_000)
+    slurm.move_back(950_000, round(why(jobs.step_failed)["job"]["ended"] - time.time()))
+    session = live_session()
+    async with session.running():
+        await eventually(lambda: rows(session.fleet, "jobs"))
+        with slurm.as_placeholder(950_000):
+            assert (await session.ask("slurm", LoadJobs(jobs=("950000",)))).is_incomplete
+        assert not (await session.ask("slurm", LoadJobs(jobs=("950000",)))).is_incomplete
+        await eventually(lambda: values(session.fleet, "jobs", "name", "job:950000") == ["wrap"])
+
+
+def test_a_placeholder_that_was_never_replaced_is_shown_as_it_is(slurm, jobs):
+    with slurm.as_placeholder(jobs.old):
+        job = why(jobs.old)["job"]
+    assert (job["name"], job["state"]) == ("allocation", "completed")
 
 
 async def test_a_script_comes_from_the_controller_or_the_database(jobs):

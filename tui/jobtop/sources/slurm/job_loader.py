@@ -19,7 +19,7 @@ from jobtop.sources.polling import to_plain_data
 from jobtop.sources.slurm.accounting.database import Database, NoAccounting, WindowRefused, split_into_queries
 from jobtop.sources.slurm.accounting.jobs import RecordedJob
 from jobtop.sources.slurm.accounting.log_search import named_logs, search_logs
-from jobtop.sources.slurm.accounting.records import ListedRun
+from jobtop.sources.slurm.accounting.records import RECORDS_LATE_S, ListedRun
 from jobtop.sources.slurm.field_parsers import parse_int
 from jobtop.sources.slurm.job_ids import job_number, numbers_by_name, numbers_of, records_with_numbers
 from jobtop.sources.slurm.jobs import is_finished
@@ -36,8 +36,6 @@ MAX_TASKS_WITH_STEPS = 1000
 MAX_LOG_SEARCHES = 1000
 """How many of one query's jobs have their logs searched for."""
 LOG_SEARCH_TIMEOUT_S = 3
-RECORDS_LATE_S = 60
-"""How long after a job's end its record is still expected."""
 RETRY_AFTER_S = 5
 """A failure is given again for this long, so that many viewers do not queue up behind a frozen slurmdbd."""
 

@@ -19,6 +19,7 @@ from jobtop.sources.slurm.accounting.records import (
     has_ended,
     parse_sacct,
     supported_fields,
+    unfinished_if_placeholder,
 )
 from jobtop.sources.slurm.accounting.store import RecordedJobs
 from jobtop.sources.slurm.environment import chosen_cluster
@@ -126,7 +127,8 @@ class Database:
         fields = supported_fields(kind, self._known_fields)
         layout: list[str] = ["--parsable", f"--delimiter={SEPARATOR}", "--noconvert", f"--format={','.join(fields)}"]
         output = await _run((*_cluster_option(), "--duplicates", *layout, *options), timeout_s)
-        return await self._pacer.collect(parse_sacct(kind, len(fields), output))
+        rows, now = parse_sacct(kind, len(fields), output), time.time()
+        return await self._pacer.collect(unfinished_if_placeholder(row, now) for row in rows)
 
 
 def split_into_queries(runs: Collection[ListedRun]) -> Iterator[list[ListedRun]]:

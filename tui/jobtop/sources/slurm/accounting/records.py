@@ -4,10 +4,13 @@ from collections.abc import Collection, Iterator
 from typing import Annotated, NamedTuple, TypeVar
 
 from jobtop.errors import SourceError
+from jobtop.sources.slurm.field_parsers import parse_int
 from jobtop.sources.slurm.records import SEPARATOR, field_names
 
 LATER_FIELDS = frozenset({"SubmitLine", "StdOut", "StdErr", "SLUID"})
 """Fields that the oldest version lacks. One unknown field fails a whole query."""
+RECORDS_LATE_S = 60
+"""How long after a job's end its record is still expected."""
 _UNFINISHED = ("PENDING", "RUNNING", "SUSPENDED", "Unknown")
 
 
@@ -18,6 +21,7 @@ class ListedRun(NamedTuple):
     state: Annotated[str, "State"]
     submitted: Annotated[str, "Submit"]
     ended: Annotated[str, "End"]
+    partition: Annotated[str, "Partition"]
 
 
 class AccountingRecord(NamedTuple):
@@ -83,3 +87,14 @@ def state_of(record: ListedRun | AccountingRecord) -> str:
 def has_ended(record: ListedRun | AccountingRecord) -> bool:
     """Return whether the database has the end of a run or step."""
     return record.state not in _UNFINISHED and record.ended not in _UNFINISHED
+
+
+def unfinished_if_placeholder(record: SacctRecord, now: float) -> SacctRecord:
+    """Return a row, as still running if it is a placeholder that slurmdbd is about to replace.
+
+    The controller sends new jobs only every 5 s, but steps and ends at once. Until then a short job has a row named
+    `allocation`, with its outcome but no partition, and an array's task has the id of a plain job.
+    """
+    if record.partition or "." in record.id or now - (parse_int(record.ended) or now) >= RECORDS_LATE_S:
+        return record
+    return record._replace(state="RUNNING")
