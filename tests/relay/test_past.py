@@ -9,10 +9,14 @@ from pathlib import Path
 import psutil
 import pytest
 
+from jobtop.history.history import FleetHistory
 from jobtop.history.index import reading
 from jobtop.loading.relay_past import RelayPasts
 from jobtop.model.fleet import Fleet
 from jobtop.protocol.requests import ReadPast, RequestError
+from jobtop.recording import recorder
+from jobtop.recording.rotation import RotatingFile
+from jobtop.relay.past import RelayPast
 from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.files.rotated import open_recording
@@ -113,6 +117,24 @@ async def test_a_backlog_does_not_hide_what_an_earlier_run_recorded(server):
             assert await state_at(pasts, 300) == ("down", None)
             await eventually(lambda: b"%d" % (T0 + 890) in recorded_so_far())
             assert await state_at(pasts, 300) == ("down", None)
+
+
+async def test_a_backlog_that_is_not_on_disk_yet_is_served_from_the_recording(server, monkeypatch):
+    monkeypatch.setattr(recorder, "FLUSH_INTERVAL_S", 3600)
+    write_parts("site.jsonl", evening(), part_events=99)
+    server.greeting = [evening(3600)]
+    session = Session(Fleet(), [(None, open_source(server.url, SourceOptions()))])
+    history = FleetHistory(session.fleet)
+    session.add_event_listener(history.append)
+    past = RelayPast(session, history)
+    files = RotatingFile(Path("site.jsonl"), None, False, lambda: False, may_continue=True)
+    past.recorder = recorder.Recorder(session, files)
+    async with past.recorder.running(), session.running():
+        await eventually(lambda: history.end >= T0 + 4200)
+        page = await past.read(ReadPast(start=T0 + 3900, end=T0 + 3900))
+        past.close()
+    Path("span.gz").write_bytes(page.data)
+    assert [row["state"] for row in exported("span.gz", "--view", "nodes")] == ["down"]
 
 
 def test_a_rotation_just_after_the_files_are_listed_hides_none_of_the_past():

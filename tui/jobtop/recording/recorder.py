@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from queue import SimpleQueue
-from threading import Thread
 
 from jobtop.history.index.spacing import segment_events
 from jobtop.model.cluster import Cluster
@@ -60,7 +60,7 @@ class Recorder:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Record for the length of a `with` block, and then finish the file. The session must stop first."""
-        writer = Thread(target=self._run_writer, name="recorder", daemon=True)
+        writer = threading.Thread(target=self._run_writer, name="recorder", daemon=True)
         writer.start()
         flusher = asyncio.create_task(self._flush_regularly())
         if self.files.continues:
@@ -84,6 +84,14 @@ class Recorder:
         while self._tasks.qsize() > backlog_batches and self.failure is None:
             await asyncio.sleep(_BACKLOG_POLL_S)
 
+    async def write_pending(self) -> None:
+        """Return once every event so far is in the file, or the recording has stopped."""
+        is_written = threading.Event()
+        self._queue_pending()
+        self._tasks.put(is_written.set)
+        while not is_written.is_set() and self.failure is None:
+            await asyncio.sleep(_BACKLOG_POLL_S)
+
     async def finish_index(self) -> None:
         """Bring the index up to the end of the finished file, if the recording is long enough to have one."""
         if self.indexer.has_started or self._is_index_due():
@@ -93,7 +101,7 @@ class Recorder:
     def _is_index_due(self) -> bool:
         return self._unindexed >= segment_events(self._session.fleet) and not self.files.is_device
 
-    def _join(self, writer: Thread) -> None:
+    def _join(self, writer: threading.Thread) -> None:
         while writer.is_alive():
             backlog = self._tasks.qsize()
             writer.join(_CLOSING_TIMEOUT_S)

@@ -96,6 +96,7 @@ class RelayPast:
                     return None
         if self.recorder is None or await self._recording_start() == inf:
             return lambda: history
+        await self.recorder.write_pending()
         await self.recorder.indexer.has_caught_up.wait()
         return partial(_read_recording, self.recorder.files.path, inf if request.is_overview else request.end)
 
