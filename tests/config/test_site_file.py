@@ -4,11 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from jobtop.cli.context import CommandContext
 from jobtop.config.settings import load_config
 from jobtop.config.toml import ConfigError
 from jobtop.ui.bindings import resolve_keys
 from jobtop.ui.theme.loader import configured_theme
 from tests.servers import jobtop
+from tests.terminal import JOBTOP, Terminal
 
 SITE = """
 default_sources = ["relay"]
@@ -84,3 +86,27 @@ def test_a_bad_theme_or_key_is_blamed_on_it(site_folder, text, check):
     (site_folder / "config.toml").write_text(text)
     with pytest.raises(ConfigError, match="xdg_config_dirs"):
         check(load_config())
+
+
+@pytest.mark.parametrize("text", ['theme = "nope"', "keys.quit = []"])
+def test_a_bad_theme_or_key_fails_the_check_but_does_not_stop_the_dashboard(site_folder, text):
+    (site_folder / "config.toml").write_text(text)
+    assert jobtop("config").returncode == 2
+    with Terminal(JOBTOP, "demo") as terminal:
+        terminal.wait_for("1 Nodes")
+
+
+@pytest.mark.parametrize(
+    ("sites", "users", "is_kept"),
+    [
+        ('theme = "nope"', 'keys.filter = "x"', lambda preferences: preferences.keys["filter"] == ("x",)),
+        ("keys.quit = []", 'theme = "light"', lambda preferences: preferences.theme.name.endswith("light")),
+    ],
+)
+def test_the_users_own_theme_and_keys_outlast_a_mistake_in_the_sites(
+    site_folder, config_folder, capsys, sites, users, is_kept
+):
+    (site_folder / "config.toml").write_text(sites)
+    (config_folder / "config.toml").write_text(users)
+    assert is_kept(CommandContext(sources=()).build_preferences(None, is_ascii=False))
+    assert "ignoring the site's theme and keys" in capsys.readouterr().err

@@ -18,6 +18,7 @@ from jobtop.cli.job_words import means_jobs, split_job_lists
 from jobtop.cli.message_options import assign_handshake
 from jobtop.cli.output import print_message
 from jobtop.config.settings import Config, SourceConfig, load_config
+from jobtop.config.toml import ConfigError
 from jobtop.errors import BadAddress, BadSetting, SourceError
 from jobtop.history.history import FleetHistory
 from jobtop.model.exchanges.log import DEFAULT_KEEP
@@ -52,6 +53,20 @@ def check_source(source: Source) -> None:
         source.check()
     except SourceError as error:
         raise click.ClickException(f"{source.address}: {error}") from None
+
+
+def preferences_from(config: Config, theme_name: str | None, *, is_ascii: bool) -> "Preferences":
+    """Return the dashboard's theme, keys and columns, from the screen options and a config. Imports Textual."""
+    from jobtop.ui.bindings import resolve_keys
+    from jobtop.ui.context import Preferences
+    from jobtop.ui.terminal.ascii import needs_ascii
+    from jobtop.ui.theme.loader import UnknownTheme, configured_theme, load_theme
+
+    try:
+        theme = load_theme(theme_name) if theme_name else configured_theme(config)
+    except UnknownTheme as error:
+        raise click.UsageError(str(error)) from None
+    return Preferences(theme, resolve_keys(config), config.columns, is_ascii or config.ascii or needs_ascii())
 
 
 def _size_of(files: Sequence[str]) -> int:
@@ -211,18 +226,14 @@ class CommandContext(Struct, frozen=True, dict=True):
         return True
 
     def build_preferences(self, theme_name: str | None, *, is_ascii: bool) -> "Preferences":
-        """Return the dashboard's theme, keys and columns, from the screen options and the config. Imports Textual."""
-        from jobtop.ui.bindings import resolve_keys
-        from jobtop.ui.context import Preferences
-        from jobtop.ui.terminal.ascii import needs_ascii
-        from jobtop.ui.theme.loader import UnknownTheme, configured_theme, load_theme
-
-        config = self.config
+        """Return the dashboard's preferences. A mistake in the site's theme or keys is only a warning."""
         try:
-            theme = load_theme(theme_name) if theme_name else configured_theme(config)
-        except UnknownTheme as error:
-            raise click.UsageError(str(error)) from None
-        return Preferences(theme, resolve_keys(config), config.columns, is_ascii or config.ascii or needs_ascii())
+            return preferences_from(self.config, theme_name, is_ascii=is_ascii)
+        except ConfigError as error:
+            if error.path != self.config.site_path:
+                raise
+            print_message(f"ignoring the site's theme and keys: {error}")
+            return preferences_from(self.config.without_site_theme_and_keys(), theme_name, is_ascii=is_ascii)
 
     def open_sources(
         self,

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 from platformdirs import site_config_dir, user_config_path
 
 from jobtop.config.keymap import ACTIONS
@@ -97,6 +97,12 @@ class Config(Struct, frozen=True):
     def error(self, key: str, problem: object) -> ConfigError:
         """Return the error for a key, in the file that holds it."""
         return ConfigError(self.file_of(key), key, problem)
+
+    def without_site_theme_and_keys(self) -> "Config":
+        """Return a copy in which the theme and the keys are set only if they are the user's own."""
+        theme = None if "theme" in self.site_keys else self.theme
+        keys = {name: keys for name, keys in self.keys.items() if f"keys.{name}" not in self.site_keys}
+        return structs.replace(self, theme=theme, keys=keys)
 
     def name_of_address(self, address: str) -> str | None:
         """Return the name of the first source with this address. Its options apply to the bare address too."""

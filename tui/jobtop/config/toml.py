@@ -20,6 +20,7 @@ class ConfigError(Exception):
 
     def __init__(self, path: Path | str, key: str | None, problem: object) -> None:
         super().__init__(f"{path}: {key}: {problem}" if key else f"{path}: {problem}")
+        self.path = path
 
 
 class Section:

@@ -8,7 +8,7 @@ import click
 from click.core import ParameterSource
 
 from jobtop.cli.config_check import check_sources, missing_file_warnings
-from jobtop.cli.context import CommandContext, default_source
+from jobtop.cli.context import CommandContext, default_source, preferences_from
 from jobtop.cli.help import Command
 from jobtop.cli.options import SOURCE_NOTE, history_option, job_option, screen_options, source_options
 from jobtop.cli.output import print_message
@@ -55,7 +55,7 @@ def command(click_context: click.Context, /, theme_name: str | None, is_ascii: b
     mistake.
     """
     context = CommandContext(**options)
-    context.build_preferences(theme_name, is_ascii=is_ascii)  # To check the theme and the keys.
+    preferences_from(context.config, theme_name, is_ascii=is_ascii)  # To check the theme and the keys.
     _print_table([("SETTING", "VALUE", "FROM"), *_setting_rows(click_context, context), *_table_rows(context.config)])
     config = context.config
     for warning in missing_file_warnings(config):
