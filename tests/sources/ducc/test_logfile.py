@@ -241,6 +241,21 @@ async def test_a_log_that_is_emptied_in_place_is_read_from_its_start(quick_follo
         await harness.wait_for_rows("exchanges", "id status", [("1", "ok"), ("2", "ok"), ("3", "ok")])
 
 
+def test_a_log_that_is_emptied_just_before_a_read_gives_no_line_twice(quick_follow, monkeypatch):
+    old, new = start_and_end(0, 1), start_and_end(5, 2) + start_and_end(7, 3)
+    append(old)
+    followed = tail.LogTail(Path("or.mon")).blocks()
+    assert list(iter(followed.__next__, b"")) == [old]
+
+    def rewrite_and_then_read(file):
+        monkeypatch.setattr(tail, "read_blocks", blocks.read_blocks)
+        Path("or.mon").write_bytes(new)
+        return blocks.read_blocks(file)
+
+    monkeypatch.setattr(tail, "read_blocks", rewrite_and_then_read)
+    assert list(iter(followed.__next__, b"")) == [b"\n", new]
+
+
 def test_the_dashboard_follows_it():
     append(LINES)
     with Terminal(JOBTOP, "or.mon") as terminal:

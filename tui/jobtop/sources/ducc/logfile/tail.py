@@ -13,6 +13,7 @@ FOLLOW_EVERY_S = 0.2
 GONE_AFTER_S = 2.0
 """Between a rotation's rename and the new file there is a moment with no file."""
 _ROTATED_COPIES = 20
+_COMPARED_BYTES = 256
 
 
 class LogTail:
@@ -45,13 +46,15 @@ class LogTail:
                 successor = self._successor(os.fstat(file.fileno()))
             except OSError as error:
                 stat_error = error
-            # A file that was emptied in place may already have grown past where we were.
-            start = os.pread(file.fileno(), 256, 0)
-            if not start.startswith(first_bytes) or os.fstat(file.fileno()).st_size < file.tell():
-                return self._path
-            first_bytes = start
             # Only now, so that what was written just before a rotation is read too.
-            yield from read_blocks(file)
+            for block in read_blocks(file):
+                first_bytes += block[: _COMPARED_BYTES - len(first_bytes)]
+                # After the read, or else the block could be from the middle of the new content.
+                if _was_emptied(file, first_bytes):
+                    return self._path
+                yield block
+            if _was_emptied(file, first_bytes):
+                return self._path
             if successor:
                 return successor
             yield from self._wait(stat_error)
@@ -77,3 +80,9 @@ class LogTail:
             self.problem = f"cannot read it: {error.strerror}"
         yield b""
         time.sleep(FOLLOW_EVERY_S)
+
+
+def _was_emptied(file: BufferedReader, first_bytes: bytes) -> bool:
+    """Return whether a file was emptied in place, even if it has since grown past where it was read to."""
+    is_shorter = os.fstat(file.fileno()).st_size < file.tell()
+    return is_shorter or os.pread(file.fileno(), len(first_bytes), 0) != first_bytes
