@@ -106,7 +106,11 @@ async def test_each_state_of_a_process_and_its_threads():
     def agrees(found):
         by_name = live(found)
         states = {name: row["state"] for name, row in by_name.items() if name in (*STATES, "zombie")}
-        return states == STATES and by_name["leader ended"]["rss_bytes"] > 50e6
+        if states != STATES:
+            return False
+        # Its leader also sleeps before it ends, while it starts the other thread.
+        leader_ended = by_name["leader ended"]
+        return leader_ended["threads"] == 1 and (leader_ended["rss_bytes"] or 0) > 50e6
 
     command = [JOBTOP, "run", "-o", "out.jsonl", sys.executable, "-c", ONE_OF_EACH_STATE]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as runner:
@@ -114,7 +118,6 @@ async def test_each_state_of_a_process_and_its_threads():
         try:
             for read in (written_rows, local_rows):
                 await eventually(lambda: agrees(read()), read)  # noqa: B023
-                assert live(read())["leader ended"]["threads"] == 1
         finally:
             os.killpg(runner.pid, signal.SIGKILL)
 

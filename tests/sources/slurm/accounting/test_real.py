@@ -303,7 +303,9 @@ async def test_slurmdbd_is_asked_only_on_demand_and_once_for_a_finished_job(slur
 
 async def test_a_short_job_is_not_kept_as_the_placeholder_that_slurmdbd_first_has(slurm, jobs):
     slurm.copy_recorded(jobs.step_failed, 1, first_id=950_000)
-    slurm.move_back(950_000, round(why(jobs.step_failed)["job"]["ended"] - time.time()))
+    # It must have ended lately, but safely in the past: sacct leaves out a job that is submitted after this second.
+    ended = why(jobs.step_failed)["job"]["ended"]
+    slurm.move_back(950_000, round(ended - time.time()) + 3)
     session = live_session()
     async with session.running():
         await eventually(lambda: rows(session.fleet, "jobs"))
