@@ -12,10 +12,11 @@ from configparser import ConfigParser
 from pathlib import Path
 
 import orjson
+import pytest
 
 from tests.docs import blocks
-from tests.servers import closed_port, exported
-from tests.sources.slurm.cluster import SlurmCluster
+from tests.servers import exported
+from tests.sources.slurm.cluster import SlurmCluster, reserved_port
 from tests.terminal import JOBTOP
 
 
@@ -25,9 +26,13 @@ def last_recorded_time(path):
     return orjson.loads(lines[-1])["at"] if lines else 0
 
 
-def test_the_page_sets_up_a_relay_whose_past_outlasts_an_upgrade(tmp_path, monkeypatch):
-    with closed_port() as port:
-        pass
+@pytest.fixture
+def port():
+    with reserved_port() as port:
+        yield port
+
+
+def test_the_page_sets_up_a_relay_whose_past_outlasts_an_upgrade(port, tmp_path, monkeypatch):
     here = {
         # A test installs nothing on this machine, and adds no user to it.
         "/opt/jobtop/bin/pip install --upgrade .": "true",

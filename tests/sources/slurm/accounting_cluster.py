@@ -10,7 +10,7 @@ import pwd
 from contextlib import contextmanager
 
 from tests.servers import installed
-from tests.sources.slurm.cluster import NOBODY, SlurmCluster, free_ports
+from tests.sources.slurm.cluster import NOBODY, SlurmCluster
 
 _JOBS, _STEPS = "slurm_acct_db.demo_job_table", "slurm_acct_db.demo_step_table"
 _PLACEHOLDER_NAME = "allocation"
@@ -136,7 +136,7 @@ class AccountingCluster(SlurmCluster):
     def _before_controller(self):
         programs = {name: installed(name) for name in ("mariadb-install-db", "mariadbd", "slurmdbd")}
         folder, user = self.folder, getpass.getuser()
-        [self._port] = free_ports(1)
+        self._port = self._reserve_port()
         with (folder / "slurm.conf").open("a") as config:
             config.write(_SETTINGS.format(port=self._port, folder=folder))
         # A server that starts deletes the temporary tables in its tmpdir, even another server's.

@@ -75,12 +75,16 @@ PartitionName=fake Nodes=c[00001-{count:05}]
 """
 
 
-def free_ports(count):
-    with ExitStack() as stack:
-        holders = [stack.enter_context(socket.socket()) for _ in range(count)]
-        for holder in holders:
-            holder.bind(("127.0.0.1", 0))
-        return [holder.getsockname()[1] for holder in holders]
+@contextmanager
+def reserved_port():
+    """Hold a port for a server that starts later, or restarts. Meanwhile no bind to port 0 is given it.
+
+    The server can bind it if it sets SO_REUSEADDR too, since the holder does not listen.
+    """
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 def _host_address():
@@ -99,6 +103,7 @@ class SlurmCluster:
         self._fake_nodes = fake_nodes
         self._gres = gres
         self._daemons = {}
+        self._ports = ExitStack()
 
     def __enter__(self):
         return self.start()
@@ -187,6 +192,9 @@ class SlurmCluster:
     def _before_controller(self):
         """Start what the controller needs, apart from munged."""
 
+    def _reserve_port(self):
+        return self._ports.enter_context(reserved_port())
+
     def _write_files(self):
         folder = self.folder
         folder.chmod(0o755)
@@ -200,7 +208,7 @@ class SlurmCluster:
         lines = [f"NodeName={node} {line}\n" for node, (_, *lines) in self._gres.items() for line in lines]
         (folder / "gres.conf").write_text("".join(lines).format(folder=folder))
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
-        port, *ports, unused_port = free_ports(len(NODES) + 2)
+        port, *ports, unused_port = (self._reserve_port() for _ in range(len(NODES) + 2))
         nodes = [
             f"NodeName={node} NodeAddr=127.0.0.1 Port={own_port}"
             + (f" Gres={self._gres[node][0]}" if node in self._gres else "")
@@ -228,4 +236,5 @@ class SlurmCluster:
                         process.kill()
             daemon.wait()
         self._daemons.clear()
+        self._ports.close()
         shutil.rmtree(self.folder, ignore_errors=True)
