@@ -114,6 +114,8 @@ def test_usage_and_capacity_agree_with_squeue_and_sinfo(slurm):
     slurm.wait_until(lambda: len(slurm.run("squeue", "-h", "-t", "R").splitlines()) == 5)
     slurm.submit("true", "-p", "gpu", "--gres=gpu:a100:4", "--hold")
     slurm.submit("true", "-p", "cpu", "-a", "0-9", "-c3", "--hold")
+    # An earlier heterogeneous job leaves its nodes planned, and so not free, until the next backfill cycle.
+    slurm.wait_until(lambda: "planned" not in slurm.run("sinfo", "-hn", "g01,n01,n02", "-O", "StateComplete:50"))
 
     listed = [line.split() for line in slurm.run("squeue", "-hr", "-o", "%P %T %C").splitlines()]
     usage = {row["group"]: row for row in exported("slurm:all", "--view", "usage", "--by", "partition")}

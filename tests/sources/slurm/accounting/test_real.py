@@ -60,11 +60,13 @@ def cluster():
         jobs = cluster.jobs = SimpleNamespace(
             timed_out=submit("exec sleep 900", "-t1", "-w", "n01"),
             lost=submit("exec sleep 900", "--no-requeue", "-w", "n04"),
-            cancelled=submit("exec sleep 900", "-w", "n01"),
+            cancelled=submit("touch began; exec sleep 900", "-w", "n01"),
             requeued=submit('test -n "$SLURM_RESTART_COUNT" || sleep 900', "-w", "n01"),
         )
         for job in vars(jobs).values():
             cluster.wait_until(lambda job=job: cluster.recorded(job) == ["RUNNING"] * 2)
+        # A batch step is recorded as running before its node has started the script, which the signal must reach.
+        cluster.wait_until((cluster.work / "began").exists)
         run("scontrol", "update", f"job={jobs.timed_out}", "endtime=now+1")
         run("scontrol", "update", "node=n04", "state=down", "reason=test")
         run("scancel", jobs.cancelled)
@@ -178,7 +180,9 @@ def test_since_sets_the_window_and_a_job_of_any_age_is_found(jobs):
     recent = history("--since", "1h")
     assert recent[jobs.exited]["name"] == "a|b\n\x1b[31m"
     assert recent[jobs.cancelled]["reason"].startswith("cancelled by ")
-    assert (recent[jobs.exited]["account"], recent[jobs.exited]["cpu_time_s"] is None) == ("physics", False)
+    assert recent[jobs.exited]["account"] == "physics"
+    # This script runs srun. A bare shell may use under the millisecond that sacct can show.
+    assert recent[jobs.step_failed]["cpu_time_s"] > 0
     assert jobs.old not in recent
     assert jobs.old in history("--since", "401d")
     assert list(history("--job", jobs.old)) == [jobs.old]

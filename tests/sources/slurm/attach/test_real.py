@@ -159,6 +159,8 @@ def test_the_job_s_exit_codes_and_figures_are_its_own_however_the_samplers_end(s
         (slurm.work / f"{job}.go").touch()
         slurm.wait_until_recorded(job)
         sampler_steps(slurm, job)
+        # The database has the end while the controller still lists the job as COMPLETING.
+        slurm.wait_for(job, "COMPLETED")
     assert slurm.run("sacct", "-nPX", "-j", job, "-o", "State,ExitCode,DerivedExitCode") == "COMPLETED|0:0|0:0"
     assert [row["id"] for row in exported("slurm", "--job", job, "--view", "processes")] == [f"{job}.batch"]
     assert [(row["state"], row["reason"]) for row in exported("slurm", "--job", job, "--view", "jobs")] == [
