@@ -1,5 +1,6 @@
 """History from a plugin, here and through a relay, and error lines from any source's logs."""
 
+import os
 import time
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from jobtop.session import Session
 from jobtop.sources.base import SourceOptions
 from jobtop.sources.registry import open_source
 from tests.events import job, synced, values
-from tests.servers import eventually, exported, jobtop, relay
+from tests.servers import eventually, exported, jobtop, relay, started
 from tests.sources.test_plugins import install
 
 PLUGIN = """
@@ -62,10 +63,13 @@ def test_history_that_fails_fails_only_an_export_that_asked_for_it():
     assert "the archive is offline" in jobtop("why", "old", "odd:broken", env=env).stderr
 
 
-def test_a_recording_takes_since_too():
-    env = install(PLUGIN.format(base="PolledSource"))
-    assert jobtop("record", "odd:x", "--since", "2h", "--for", "3s", "-o", "a.jsonl", env=env).returncode == 0
-    assert [row["id"] for row in exported("a.jsonl", "--view", "jobs")] == ["live", "recent"]
+async def test_a_recording_takes_since_too():
+    env, path = install(PLUGIN.format(base="PolledSource")), Path("a.jsonl")
+    with started("record", "odd:x", "--since", "2h", "-o", path, env=os.environ | env) as recorder:
+        await eventually(lambda: path.exists() and b'"recent"' in path.read_bytes())
+        recorder.terminate()
+        assert recorder.wait() == 0
+    assert [row["id"] for row in exported(path, "--view", "jobs")] == ["live", "recent"]
 
 
 def test_a_source_with_no_history_says_so_and_is_sent_no_request(server):

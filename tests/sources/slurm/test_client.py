@@ -1,5 +1,6 @@
 """Running a command, with scripts in Slurm's place."""
 
+import asyncio
 import os
 from pathlib import Path
 
@@ -23,9 +24,18 @@ def script(tmp_path, monkeypatch):
 
 
 async def test_a_wrapper_that_never_answers_is_ended_with_its_child(script, monkeypatch):
-    script("squeue", "sleep 600 & echo $! > pid; wait")
-    monkeypatch.setattr(client, "TIMEOUT_S", 1)
-    with pytest.raises(SourceError, match="squeue: no answer in 1 s"):
+    script("squeue", "sleep 600 & echo $! > pid.tmp; mv pid.tmp pid; wait")
+    start = asyncio.create_subprocess_exec
+
+    async def start_with_child(*argv, **options):
+        """The timeout counts from this return."""
+        process = await start(*argv, **options)
+        await eventually(Path("pid").exists)
+        return process
+
+    monkeypatch.setattr(asyncio, "create_subprocess_exec", start_with_child)
+    monkeypatch.setattr(client, "TIMEOUT_S", 0.1)
+    with pytest.raises(SourceError, match=r"squeue: no answer in 0\.1 s"):
         await client.execute(commands.OWN_JOBS)
     await eventually(lambda: has_ended(int(Path("pid").read_text())))
 

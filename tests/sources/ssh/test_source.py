@@ -113,7 +113,7 @@ async def test_an_export_waits_no_longer_for_a_jobs_processes_than_it_does_here(
     async with asyncio.timeout(PATIENCE_S):
         load, attacher = JobLoader(session, None).load, Attacher(session, [], print)
         await readiness.read_until_ready(session, "processes", None, load, attacher)
-    assert {"type": "watch", "jobs": ["1"]} in server.received
+    await server.wait_for_messages({"type": "watch", "jobs": ["1"]})
 
 
 def test_foreign_messages_on_the_host_are_not_taken_for_silence(sshd, server):
