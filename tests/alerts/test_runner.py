@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 
 import orjson
-import psutil
 
 from jobtop.alerts.runner import AlertRunner
 from jobtop.config.alerts import AlertRule
 from jobtop.model.fleet import Fleet
+from jobtop.sampling.procfs import has_ended
 from jobtop.session import Session
 from jobtop.views.usage.view import USAGE
 from jobtop.views.vocabulary import parse_query
@@ -55,9 +55,9 @@ async def test_the_command_gets_the_exported_row_once_even_across_a_reconnection
     with relay(server.url, "--no-auth") as served:
         await eventually(fired)
         assert fired() == [{"alert": "lost a node", "row": exported(served.url, "--view", "nodes")[0]}]
+        server.greeting = [*server.greeting, node("b", "down")]
         server.drop_clients()
-        await eventually(lambda: len(server.requests) == 2 and server.clients)
-        server.send(node("b", "down"))
+        await eventually(lambda: len(server.requests) == 2)
         lines = lines_until(served, "alert lost a node: b, down")
         await eventually(lambda: len(fired()) == 2)
     assert [each["row"]["id"] for each in fired()] == ["a", "b"]
@@ -108,5 +108,5 @@ async def test_a_command_that_fails_or_hangs_is_reported_and_stalls_nothing(serv
         assert served.wait() == 0
     for name in ("stuck", "child"):
         pid = int(Path(name).read_text())
-        await eventually(lambda pid=pid: not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie")
+        await eventually(lambda pid=pid: has_ended(pid))
     assert "s3cret" not in "".join(lines)

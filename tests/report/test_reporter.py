@@ -19,6 +19,8 @@ from jobtop.protocol.validation import validate_events
 from tests.servers import PATIENCE_S, closed_port, exported, relay
 
 PREAMBLE = "import asyncio, gc, multiprocessing, os, sys, threading, time\nfrom jobtop import report\n"
+NEVER_BATCHES = "from jobtop.report import reporter; reporter.perf_counter = lambda: 0\n"
+"""Stops the clock that times writes. One write that is preempted would start batching, which is an event too."""
 
 
 def python(program, **variables):
@@ -257,7 +259,7 @@ def test_an_exception_from_a_signal_handler_reaches_the_program_even_in_the_midd
 
 
 def test_events_that_cannot_be_written_are_counted_and_a_full_standard_error_changes_no_status():
-    program = "for _ in range(3):\n    with report.exchange('e'): pass"
+    program = NEVER_BATCHES + "for _ in range(3):\n    with report.exchange('e'): pass"
     full_stderr = "os.dup2(os.open('/dev/full', os.O_WRONLY), 2)\n"
     assert re.fullmatch(r"jobtop: dropped [45] events: .*\n", python(program, JOBTOP_EVENTS="/dev/full").stderr)
     assert python(full_stderr + program, JOBTOP_EVENTS="/dev/full").returncode == 0

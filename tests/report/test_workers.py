@@ -13,6 +13,7 @@ import pytest
 from websockets.sync.client import connect
 
 from tests.events import fold, rows, values
+from tests.report.test_reporter import NEVER_BATCHES
 from tests.servers import eventually, relay
 from tests.terminal import JOBTOP
 
@@ -120,7 +121,8 @@ def test_a_worker_that_outlives_its_program_connects_by_itself(served):
         assert process.communicate() == ("", "")
     assert [row["name"] for row in rows_of("direct", served, "orphan", "exchanges")] == ["before", "after"]
     processes = rows_of("direct", served, "orphan", "processes")
-    assert [(row["state"], row["work_done"]) for row in processes] == [("exited", None), ("exited", 2)]
+    # In any order: the rows are sorted by pid, and pids wrap around.
+    assert Counter((row["state"], row["work_done"]) for row in processes) == {("exited", None): 1, ("exited", 2): 1}
 
 
 def test_a_file_that_takes_the_spools_descriptor_is_left_alone(served):
@@ -137,7 +139,8 @@ def test_a_file_that_takes_the_spools_descriptor_is_left_alone(served):
 
 @pytest.mark.parametrize("count", [1, 30_000])
 def test_a_main_process_that_is_killed_has_written_its_spans_or_the_loss_is_stated(count):
-    with running("file", None, "main", f"items('get', {count}), os._exit(0)") as program:
+    setup = NEVER_BATCHES if count == 1 else ""
+    with running("file", None, "main", f"{setup}items('get', {count}), os._exit(0)") as program:
         stderr = program.communicate()[1]
     names = Counter(values(saved(), "exchanges", "name"))
     assert names == {"get": count} or (count > 1 and names["jobtop.dropped"] == 1 and "may be missing" in stderr)

@@ -108,13 +108,20 @@ def test_any_language_reports_through_the_file_however_its_lines_are_saved():
 
 def test_marks_get_their_measured_profile_and_replace_detected_phases():
     fleet = ran("""
+        def reported_rss_bytes():
+            events = map(json.loads, open("out.jsonl").read().split("\\n")[:-1])
+            return [event["rss_bytes"] for event in events if event["type"] == "process" and "rss_bytes" in event][-1]
         wait_for_output("detected")
         write_event(type="phase", name="busy")
-        held = b"x" * 100_000_000
-        while time.process_time() < 0.5: pass
-        time.sleep(0.6)
+        wait_for_output('"busy"')
+        began_s, held = time.process_time(), b"x" * 100_000_000
+        while time.process_time() < began_s + 0.45: pass
+        while reported_rss_bytes() < 100e6: time.sleep(0.05)
         del held
+        # A mark that is written during a sample gets that sample's time, and so its memory.
+        while reported_rss_bytes() > 100e6: time.sleep(0.05)
         write_event(type="phase", name="idle")
+        wait_for_output('"idle"')
         time.sleep(0.8)
     """)
     busy, idle = rows(fleet, "phases")

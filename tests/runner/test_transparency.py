@@ -61,11 +61,12 @@ def test_in_a_terminal_the_command_reads_the_keyboard_and_gets_ctrl_c():
 
 
 def test_ctrl_z_stops_the_job_once_the_command_has_stopped_and_fg_continues_it():
+    # No handler: Python would not run one for a signal that came just before `input` began to read.
     Path("stops.py").write_text(
         "import signal\n"
-        "def stop(*_): print('tidied', flush=True); signal.raise_signal(signal.SIGSTOP)\n"
-        "signal.signal(signal.SIGTSTP, stop); print('ready'); print('read', input())\n"
-        "signal.signal(signal.SIGTSTP, signal.SIG_DFL); signal.raise_signal(signal.SIGTSTP); exit(7)\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP]); print('ready'); signal.sigwait([signal.SIGTSTP])\n"
+        "print('tidied', flush=True); signal.raise_signal(signal.SIGSTOP); print('read', input())\n"
+        "signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTSTP]); signal.raise_signal(signal.SIGTSTP); exit(7)\n"
     )
     script = 'set -m; "$@"; echo first stop; fg > /dev/null; echo second stop; fg > /dev/null; echo status $?; read'
     with Terminal(installed("bash"), "-c", script, "bash", *RUN, sys.executable, "stops.py") as terminal:

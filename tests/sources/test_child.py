@@ -36,10 +36,10 @@ async def test_it_says_how_it_ended(script, ending):
 
 
 def test_a_command_that_cannot_start_leaves_nothing():
-    before = psutil.Process().children()
+    before = set(psutil.Process().children())
     with pytest.raises(FileNotFoundError):
         Child(["no-such-command"])
-    assert psutil.Process().children() == before
+    assert set(psutil.Process().children()) <= before
 
 
 @pytest.mark.parametrize(

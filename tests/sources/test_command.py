@@ -23,6 +23,17 @@ def run(script, timeout_s=90, max_output_bytes=2**20, detached=False):
     return run_command(argv, env=env, timeout_s=timeout_s, max_output_bytes=max_output_bytes, detached=detached)
 
 
+async def start_wrapper(**options):
+    """Return the task that runs the wrapper, once that has a child. Its timeout has not begun."""
+    others = set(psutil.Process().children())
+    task = asyncio.create_task(run(WRAPPER, **options))
+    while set(psutil.Process().children()) <= others:
+        await asyncio.sleep(0)
+    while not Path("pid").exists():
+        time.sleep(0.01)  # It must block, so that asyncio gets no further.
+    return task
+
+
 def child_pid():
     return int(Path("pid").read_text())
 
@@ -40,8 +51,9 @@ async def test_a_missing_program_is_an_os_error(detached):
 
 @both_modes
 async def test_a_timeout_kills_a_wrapper_s_child(detached):
+    task = await start_wrapper(timeout_s=0.1, detached=detached)
     with pytest.raises(TimeoutError):
-        await run(WRAPPER, timeout_s=1, detached=detached)
+        await task
     await eventually(lambda: has_ended(child_pid()))
 
 
@@ -57,12 +69,7 @@ async def test_a_cancellation_kills_a_wrapper_s_child(detached):
 
 @both_modes
 async def test_so_does_a_cancellation_while_asyncio_is_still_starting_it(detached):
-    others = psutil.Process().children()
-    task = asyncio.create_task(run(WRAPPER, detached=detached))
-    while psutil.Process().children() == others:
-        await asyncio.sleep(0)
-    while not Path("pid").exists():
-        time.sleep(0.01)  # It must block, so that asyncio gets no further.
+    task = await start_wrapper(detached=detached)
     task.cancel()
     await asyncio.wait([task])
     await eventually(lambda: has_ended(child_pid()))
