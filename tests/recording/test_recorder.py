@@ -8,12 +8,16 @@ import orjson
 import pytest
 
 from tests.events import DATA, T0, as_lines, exchange, job, node, small_cluster
-from tests.servers import closed_port, eventually, exported, jobtop
-from tests.terminal import JOBTOP, Terminal
+from tests.servers import closed_port, eventually, exported, jobtop, started
+from tests.terminal import JOBTOP, PATIENCE_S, Terminal
 
 
 def written(path):
-    data = Path(path).read_bytes() if Path(path).exists() else b""
+    """Return what a recording holds so far. For a moment of each rotation there is no file."""
+    try:
+        data = Path(path).read_bytes()
+    except FileNotFoundError:
+        return b""
     return zlib.decompressobj(31).decompress(data) if path.endswith(".gz") else data
 
 
@@ -65,9 +69,11 @@ def test_it_overwrites_only_when_forced_and_never_its_source():
 
 
 def test_a_source_that_never_answers_leaves_no_file():
-    with closed_port() as port:
-        done = jobtop("record", f"ws://127.0.0.1:{port}", "-o", "a", "--for", "500ms")
-    assert (done.returncode, "connection refused" in done.stderr, Path("a").exists()) == (1, True, False)
+    with closed_port() as port, started("record", f"ws://127.0.0.1:{port}", "-o", "a") as process:
+        assert "connection refused" in process.stderr.readline()
+        process.terminate()
+        status = process.wait(PATIENCE_S)
+        assert (status, "connection refused" in process.stderr.read(), Path("a").exists()) == (1, True, False)
 
 
 def test_when_no_more_can_be_written_it_says_so_and_keeps_the_rest():
@@ -98,14 +104,22 @@ def test_the_dashboard_records_until_it_is_left(server):
 
 
 async def test_it_rotates_within_the_total_and_each_part_opens_by_itself(server):
+    def newest_part():
+        return max(map(str, Path().glob("night.*.jsonl")), default="")
+
+    async def send_more_than_a_part(number):
+        before = newest_part()
+        server.send(*[exchange(number, details="x" * 100)] * 3000, job(f"sent-{number}"))
+        # It may fill several parts, and the first of those may be deleted before it is seen.
+        await eventually(lambda: newest_part() > before and b"sent-%d" % number in written("night.jsonl"))
+
     server.greeting = [[node("a", "busy", 0), node("b", "busy"), node("b", "down"), exchange(id="hung", life="start")]]
     command = [JOBTOP, "record", server.url, "-o", "night.jsonl", "--rotate", "20K", "--max-total", "2M"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         try:
             await eventually(lambda: b"hung" in written("night.jsonl"))
             for number in range(1, 9):
-                server.send(*[exchange(number, details="x" * 100)] * 3000)
-                await eventually(Path(f"night.{number:06}.jsonl").exists)
+                await send_more_than_a_part(number)
         finally:
             process.terminate()
     parts = sorted(Path.cwd().glob("night*"))
@@ -132,13 +146,11 @@ def test_a_recording_in_format_version_1_opens_whole(view):
     assert [{column: row[column] for column in expected[0]} for row in rows] == expected
 
 
-def test_parts_that_are_named_together_are_one_recording():
-    assert (
-        jobtop(
-            "record", "demo:rate=2000", "-o", "n.jsonl.gz", "--rotate", "20K", "--max-total", "1G", "--for", "2"
-        ).returncode
-        == 0
-    )
+async def test_parts_that_are_named_together_are_one_recording():
+    with started("record", "demo:rate=2000", "-o", "n.jsonl.gz", "--rotate", "20K", "--max-total", "1G") as process:
+        await eventually(Path("n.000002.jsonl.gz").exists)
+        process.terminate()
+        assert process.wait(PATIENCE_S) == 0
     parts = sorted(Path().glob("n.*gz"), reverse=True)
     seqs = [row["seq"] for row in exported(*parts, "--view", "exchanges")]
     assert len(parts) > 1

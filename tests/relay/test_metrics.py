@@ -33,17 +33,18 @@ SITE = [
 ]
 
 
-async def samples_once(served, key, value):
-    await eventually(lambda: scraped(served).get(key) == value, lambda: scrape(served).text)
+async def samples_once(served, condition):
+    """Return the samples once they meet a condition. Each view's figures are brought up to date at their own pace."""
+    await eventually(lambda: condition(scraped(served)), lambda: scrape(served).text)
     return scraped(served)
 
 
 async def test_the_figures_are_those_of_the_views_and_follow_the_source(server):
     server.greeting = [SITE]
     with relay(server.url, "--no-auth") as served:
-        await samples_once(served, ("jobtop_findings", "failed", "lab"), 1)
-        found = await samples_once(served, ("jobtop_exchanges_total", "Fetch", "lab", "error"), 1)
         expected = {
+            ("jobtop_findings", "failed", "lab"): 1,
+            ("jobtop_exchanges_total", "Fetch", "lab", "error"): 1,
             ("jobtop_nodes", "lab", "down"): 1,
             ("jobtop_nodes", "lab", "lost"): 0,
             ("jobtop_jobs", "lab", "pending"): 5,
@@ -58,12 +59,12 @@ async def test_the_figures_are_those_of_the_views_and_follow_the_source(server):
             ("jobtop_source_up", "jobs", "lab"): 1,
             ("jobtop_source_age_seconds", "jobs", "lab"): 0,
         }
-        assert {key: found.get(key) for key in expected} == expected
+        found = await samples_once(served, lambda found: expected.items() <= found.items())
         assert not [key for key in found if any("41" in value for value in key[1:])]
 
         server.send(exchange(id="open"), link("down", scope=["jobs"]), tick(90))
-        await samples_once(served, ("jobtop_source_up", "jobs", "lab"), 0)
-        found = await samples_once(served, ("jobtop_exchanges_total", "Store", "lab", "ok"), 1)
+        expected = {("jobtop_source_up", "jobs", "lab"): 0, ("jobtop_exchanges_total", "Store", "lab", "ok"): 1}
+        found = await samples_once(served, lambda found: expected.items() <= found.items())
         assert found["jobtop_source_age_seconds", "jobs", "lab"] > 60
         assert found["jobtop_exchange_duration_seconds_count", "Fetch", "lab"] == 2
 
@@ -73,12 +74,18 @@ async def test_labels_are_bounded_and_sums_are_whole(server):
     jobs = (job(f"j{name}", user=name, queue=name, state="running", cpus=2) for name in names)
     nodes = (node(name, "free", groups=[name], cpus=1, cpus_used=0) for name in names)
     server.greeting = [[*synced(*jobs, *nodes), *(exchange(name=name) for name in names)]]
+    totals = {"jobtop_usage_cpus": 800, "jobtop_queue_cpus": 800, "jobtop_capacity_cpus_free": 400}
+    expected = {("jobtop_exchanges_total", "(other)", "lab", "ok"): 400 - MAX_NAMES, ("jobtop_cpus_free", "lab"): 400}
+
+    def series(found, name):
+        return [value for key, value in found.items() if key[0] == name]
+
+    def is_whole(found):
+        return expected.items() <= found.items() and {name: sum(series(found, name)) for name in totals} == totals
+
     with relay(f"lab={server.url}", "--no-auth") as served:
-        await samples_once(served, ("jobtop_exchanges_total", "(other)", "lab", "ok"), 400 - MAX_NAMES)
-        found = await samples_once(served, ("jobtop_cpus_free", "lab"), 400)
-    for name, total in (("jobtop_usage_cpus", 800), ("jobtop_queue_cpus", 800), ("jobtop_capacity_cpus_free", 400)):
-        values = [value for key, value in found.items() if key[0] == name]
-        assert (len(values), sum(values)) == (MAX_SERIES + 1, total)
+        found = await samples_once(served, is_whole)
+    assert [len(series(found, name)) for name in totals] == [MAX_SERIES + 1] * 3
 
 
 def test_a_source_that_was_never_read_is_down_and_has_no_figures():
@@ -114,12 +121,19 @@ async def test_a_real_prometheus_scrapes_it_with_the_token_and_promtool_finds_no
                 found = httpx.get(f"http://{address}/api/v1/query", params={"query": query}, trust_env=False).json()
                 return [float(each["value"][1]) for each in found["data"]["result"]]
 
+        expected = {
+            'jobtop_nodes{source="lab",state="down"}': [1],
+            'histogram_quantile(0.5, jobtop_exchange_duration_seconds_bucket{name="Fetch"})': [0.25],
+            "sum(jobtop_usage_jobs_running)": [8],
+            'jobtop_jobs{state="running"}': [8],
+        }
+
+        def answers():
+            return {query: answer(query) for query in expected}
+
         with subprocess.Popen([installed("prometheus"), *options], stderr=subprocess.DEVNULL) as prometheus:
             try:
-                await eventually(lambda: answer('jobtop_nodes{source="lab",state="down"}') == [1])
-                assert answer('histogram_quantile(0.5, jobtop_exchange_duration_seconds_bucket{name="Fetch"})') == [
-                    0.25
-                ]
-                assert answer("sum(jobtop_usage_jobs_running)") == answer('jobtop_jobs{state="running"}') == [8]
+                # A scrape that outlasts its interval leaves every series without a value until the next.
+                await eventually(lambda: answers() == expected, answers)
             finally:
                 prometheus.kill()

@@ -3,18 +3,19 @@
 import os
 import secrets
 import shutil
+import socket
 import ssl
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx
 import orjson
 import trustme
 
-from tests.servers import closed_port, installed
+from tests.servers import installed
 from tests.sources.k8s.manifests import warning
 
 PROGRAMS = Path(__file__).parents[3] / ".venv" / "kubernetes" / "bin"
@@ -25,6 +26,15 @@ USERS = ("admin", "viewer", "auditor")
 def program(name):
     """Find what `.ci/install-kubernetes` installed, or else look on PATH."""
     return shutil.which(name, path=PROGRAMS) or installed(name)
+
+
+@contextmanager
+def reserved_port():
+    """Hold a port on which a server may listen, and which the system meanwhile gives to no other test."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 def write_kubeconfig(path, server, user, namespace="default", context="test", **cluster):
@@ -54,8 +64,8 @@ class ControlPlane:
         with ExitStack() as stack:
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jobtop-k8s-")))
             stack.callback(lambda: [self.kill(name) for name in list(self._processes)])
-            with closed_port() as self.port, closed_port() as self._etcd_port, closed_port() as peer_port:
-                self.url = f"https://127.0.0.1:{self.port}"
+            self.port, self._etcd_port, peer_port = [stack.enter_context(reserved_port()) for _ in range(3)]
+            self.url = f"https://127.0.0.1:{self.port}"
             self.ca_file = str(self.folder / "ca.crt")
             self.ca.cert_pem.write_to_path(self.ca_file)
             certificate = self.ca.issue_cert("127.0.0.1", "api.test")
@@ -171,13 +181,18 @@ class ControlPlane:
         self.ask("DELETE", f"/api/v1/namespaces/{namespace}/pods/{name}", gracePeriodSeconds=0)
 
     def allow(self, user, resources, namespace=None, verbs=("list", "watch")):
-        """Give a user rights, in one namespace or in all."""
+        """Give a user rights, in one namespace or in all, and wait until the server's authorizer has seen them."""
         rbac, name = "/apis/rbac.authorization.k8s.io/v1", {"metadata": {"name": secrets.token_hex(4)}}
         rule = {"apiGroups": ["", "apps", "batch"], "resources": resources, "verbs": verbs}
         self.ask("POST", f"{rbac}/clusterroles", name | {"rules": [rule]})
         binding = {"roleRef": {"kind": "ClusterRole", **name["metadata"]}, "subjects": [{"kind": "User", "name": user}]}
         path = f"{rbac}/namespaces/{namespace}/rolebindings" if namespace else f"{rbac}/clusterrolebindings"
         self.ask("POST", path, name | binding)
+        resource, _, subresource = resources[0].partition("/")
+        right = {"namespace": namespace, "verb": verbs[0], "resource": resource, "subresource": subresource}
+        reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        review = {"spec": {"user": user, "resourceAttributes": right}}
+        self.wait_until(lambda: self.ask("POST", reviews, review)["status"]["allowed"])
 
     def _start_etcd(self, peers):
         clients = f"http://127.0.0.1:{self._etcd_port}"

@@ -96,7 +96,9 @@ async def test_a_job_is_followed_from_submission_to_its_pods_ends(plane, space):
         await watcher.wait_for_rows("nodes", id=space, state="busy", cpus_used=2, memory_used_bytes=2 * 2**30)
 
         plane.report(space, first, running())
-        job = await watcher.wait_for_rows("jobs", state="running")
+        # The state comes from the pod, and the start from the Job, which has a watch of its own.
+        await watcher.until(lambda: any(each["started"] for each in watcher.find("jobs", state="running")))
+        [job] = watcher.find("jobs")
         assert job["started"] >= job["submitted"]
         await watcher.wait_for_rows("exchanges", name="start", process=first, node=space, status="ok")
         plane.report(space, first, finished(137, "OOMKilled"))
@@ -162,9 +164,13 @@ async def test_a_deployment_under_a_quota_is_shown_until_it_is_deleted(plane, ku
     async with watching() as watcher:
         web = await watcher.wait_for_rows("jobs", name="web", state="pending", detail="Deployment")
         assert web["reason"] == "exceeded quota team: needs requests.cpu 1 with 8 of 8 used"
-        plane.ask("DELETE", f"/apis/apps/v1/namespaces/{space}/deployments/web")
+        path = f"/apis/apps/v1/namespaces/{space}/deployments/web"
+        generation = plane.ask("DELETE", path, propagationPolicy="Foreground")["metadata"]["generation"]
+        # Until its controller has seen that, it would replace the ReplicaSet.
+        plane.wait_until(lambda: plane.ask("GET", path)["status"].get("observedGeneration") == generation)
         # As the garbage collector would.
         plane.ask("DELETE", f"/apis/apps/v1/namespaces/{space}/replicasets")
+        plane.ask("PATCH", path, {"metadata": {"finalizers": None}})
         await watcher.wait_for_rows("jobs", name="web", state="unknown")
     async with watching() as watcher:
         await watcher.until(lambda: watcher.fleet.clusters and "jobs" in watcher.cluster.synced)
@@ -262,15 +268,14 @@ async def test_a_user_who_may_read_neither_events_nor_logs_is_told_so_and_sees_t
     plane.kubeconfig(os.environ["KUBECONFIG"], "viewer", namespace=space)
     async with watching() as watcher:
         finding = await watcher.wait_for_rows("findings", kind="restarting")
-        assert watcher.cluster.notes["jobs"] == "no access to Events, so reasons may be missing"
+        note = "no access to Events, so reasons may be missing"
+        await watcher.until(lambda: watcher.cluster.notes.get("jobs") == note)
         assert watcher.links["jobs"] == "up"
         with pytest.raises(RequestError, match=f"No access to logs: .* get pods/log in the namespace {space}"):
             await watcher.read_log(finding["job"], finding["process"])
         plane.allow("viewer", ["events"], space)
         await watcher.until(lambda: "jobs" not in watcher.cluster.notes)
     plane.allow("viewer", ["pods/log"], space, verbs=["get"])
-    allowed = f"/api/v1/namespaces/{space}/pods/{finding['process']}/log"
-    plane.wait_until(lambda: plane.http.get(allowed, headers={"Impersonate-User": "viewer"}).is_success)
     async with watching() as watcher:
         await watcher.wait_for_rows("findings", kind="restarting")
         assert (await watcher.read_log(finding["job"], finding["process"])).rows[0] == "reading settings"

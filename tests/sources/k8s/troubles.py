@@ -36,7 +36,8 @@ def quota(plane, kubelet, space):
     plane.add_quota(space, "team", hard={"requests.cpu": "8"}, used={"requests.cpu": "8"})
     trial = {"metadata": {"name": "trial"}, "spec": job("")["spec"]["template"]["spec"]}
     path = f"/api/v1/namespaces/{space}/pods"
-    plane.wait_until(lambda: plane.http.post(path, json=trial, params={"dryRun": "All"}).status_code == 403)
+    # Until the server has seen the quota's status, it refuses pods for another reason.
+    plane.wait_until(lambda: "exceeded quota" in plane.http.post(path, json=trial, params={"dryRun": "All"}).text)
     plane.add_job(space, job("sweep", _on_own_node(space)))
 
 

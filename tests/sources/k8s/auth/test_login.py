@@ -19,7 +19,7 @@ from jobtop.sources.k8s.auth.kubeconfig import KubeconfigError, find_target
 from jobtop.sources.k8s.auth.login import Login
 from tests.servers import closed_port, eventually, jobtop
 from tests.sources.k8s.control_plane import write_kubeconfig
-from tests.terminal import JOBTOP, Terminal
+from tests.terminal import JOBTOP, Terminal, has_ended
 
 EKS = "arn:aws:eks:eu-west-1:1:cluster/prod"
 ANSWER = '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "t"}}'
@@ -171,12 +171,12 @@ async def test_a_plugin_that_hangs_times_out_and_is_killed(kubeconfig, monkeypat
     kubeconfig(plugin("echo $$ > new; mv new pid; exec sleep 100"))
     asking = asyncio.create_task(Login("").get_access())
     await eventually(Path("pid").exists)
-    pid = int(Path("pid").read_text())
+    process = psutil.Process(int(Path("pid").read_text()))
     asking.cancel()
     monkeypatch.setattr("jobtop.sources.k8s.auth.exec_plugin.TIMEOUT_S", 0.01)
     with pytest.raises(SourceError, match="gave nothing in"):
         await Login("").get_access()
-    await eventually(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
+    await eventually(lambda: has_ended(process))
 
 
 async def test_a_plugin_that_prints_without_end_is_stopped(kubeconfig):
