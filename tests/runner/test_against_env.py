@@ -113,3 +113,31 @@ def test_every_catchable_signal_arrives_once(runner, send):
             assert next_signal() == signal.SIGRTMAX
         finally:
             os.killpg(process.pid, signal.SIGKILL)
+
+
+SIGNALS_TWICE = """
+import os, signal, subprocess, sys, types
+from jobtop.runner import signals
+first, second = map(int, sys.argv[2:4])
+signal.pthread_sigmask(signal.SIG_BLOCK, signals.CATCHABLE)
+command = subprocess.Popen([sys.executable, "-c", sys.argv[1]], stdout=subprocess.PIPE)
+lines = map(int, command.stdout)
+next(lines)
+forwarder = signals.SignalForwarder(command.pid)
+os.killpg(0, first)
+print(next(lines))
+# The second comes while the forwarder waits for more.
+signals.time = types.SimpleNamespace(sleep=lambda _: getattr(os, sys.argv[4])(os.getpid(), second))
+forwarder.forward_next()
+command.send_signal(signal.SIGRTMAX)
+print(*iter(lines.__next__, signal.SIGRTMAX))
+command.kill()
+"""
+
+
+@pytest.mark.parametrize("send_second", ["kill", "killpg"])
+@pytest.mark.parametrize("numbers", [(signal.SIGTSTP, signal.SIGCONT), (signal.SIGCONT, signal.SIGTSTP)], ids=str)
+def test_a_stop_and_a_continue_in_quick_succession_arrive_once_and_in_order(numbers, send_second):
+    words = [str(int(number)) for number in numbers]
+    command = [sys.executable, "-c", SIGNALS_TWICE, TELLS_SIGNALS, *words, send_second]
+    assert subprocess.check_output(command, text=True, start_new_session=True, timeout=90).split() == words

@@ -73,15 +73,19 @@ class SignalForwarder:
             return
         time.sleep(_GATHER_S)
         probe = self._probe
-        if probe.pending_signals():
+        seen = probe.pending_signals()
+        if seen:
             # Its signals stay pending, so it can show each only once.
             self._probe = _GroupProbe()
         signals = [first]
         while signal.sigpending() and len(signals) < _MAX_AT_ONCE:
             signals.append(_receive())
-        seen = probe.pending_signals()
+        seen |= probe.pending_signals()
         if probe is not self._probe:
             probe.close()
+        if any(later.number in seen and _discards(later.number, first.number) for later in signals):
+            # The probe no longer shows the first. To forward it now would undo the later one, which the command has.
+            signals.remove(first)
         for received in signals:
             if received.number in (*STOP_SIGNALS, signal.SIGCONT):
                 self.is_stop_requested = received.number != signal.SIGCONT
@@ -117,3 +121,8 @@ def _receive() -> _ReceivedSignal:
 
 def _is_child_status_change(received: _ReceivedSignal) -> bool:
     return received == (signal.SIGCHLD, None)
+
+
+def _discards(later: int, pending: int) -> bool:
+    """Whether the kernel discards a pending signal when another comes, as a stop signal and SIGCONT do each other."""
+    return any({later, pending} == {stop, signal.SIGCONT} for stop in STOP_SIGNALS)
