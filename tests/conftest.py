@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.nvml_stub import NvmlStub
-from tests.servers import EventServer
+from tests.servers import EventServer, reserved_port
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -46,6 +46,12 @@ def site_folder(tmp_path):
 def server():
     with EventServer() as server:
         yield server
+
+
+@pytest.fixture
+def free_port():
+    with reserved_port() as port:
+        yield port
 
 
 @pytest.fixture

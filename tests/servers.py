@@ -95,6 +95,18 @@ def closed_port():
         yield holder.getsockname()[1]
 
 
+@contextmanager
+def reserved_port():
+    """Hold a port for a server that starts later, or restarts. Meanwhile no bind to port 0 is given it.
+
+    The server can bind it if it sets SO_REUSEADDR too, since the holder does not listen.
+    """
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
 async def eventually(condition, describe=lambda: ""):
     """Wait for a condition, and fail with `describe()` if it never holds."""
     deadline = time.monotonic() + PATIENCE_S

@@ -3,15 +3,14 @@
 import getpass
 import os
 import shlex
-import socket
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
 
-from tests.servers import installed
+from tests.servers import installed, reserved_port
 from tests.terminal import JOBTOP, PATIENCE_S
 
 
@@ -40,9 +39,8 @@ class Sshd:
             Path("/run/sshd").mkdir(exist_ok=True)
         for name in ("host", "user"):
             subprocess.run([installed("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True)
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self._ports = ExitStack()
+        self.port = self._ports.enter_context(reserved_port())
         (folder / "sshd_config").write_text(
             f"ListenAddress 127.0.0.1:{self.port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\n"
             f"StrictModes no\nUsePAM no\nPidFile none\nPermitUserRC no\nPermitOpen 127.0.0.1:{self.port}\n"
@@ -66,6 +64,7 @@ class Sshd:
                 process.kill()
         self._process.kill()
         self._process.wait()
+        self._ports.close()
 
     @property
     def log(self):

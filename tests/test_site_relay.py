@@ -12,11 +12,10 @@ from configparser import ConfigParser
 from pathlib import Path
 
 import orjson
-import pytest
 
 from tests.docs import blocks
 from tests.servers import exported
-from tests.sources.slurm.cluster import SlurmCluster, reserved_port
+from tests.sources.slurm.cluster import SlurmCluster
 from tests.terminal import JOBTOP
 
 
@@ -26,13 +25,7 @@ def last_recorded_time(path):
     return orjson.loads(lines[-1])["at"] if lines else 0
 
 
-@pytest.fixture
-def port():
-    with reserved_port() as port:
-        yield port
-
-
-def test_the_page_sets_up_a_relay_whose_past_outlasts_an_upgrade(port, tmp_path, monkeypatch):
+def test_the_page_sets_up_a_relay_whose_past_outlasts_an_upgrade(free_port, tmp_path, monkeypatch):
     here = {
         # A test installs nothing on this machine, and adds no user to it.
         "/opt/jobtop/bin/pip install --upgrade .": "true",
@@ -40,7 +33,7 @@ def test_the_page_sets_up_a_relay_whose_past_outlasts_an_upgrade(port, tmp_path,
         "/opt/jobtop/bin/jobtop": JOBTOP,
         "/etc/jobtop": f"{tmp_path}/etc",
         "/var/lib/jobtop": f"{tmp_path}/state",
-        "8765": str(port),
+        "8765": str(free_port),
         "python3": sys.executable,
         "\\\n": " ",
     }

@@ -26,7 +26,7 @@ from jobtop.sources.registry import open_source
 from jobtop.views.health import source_problems
 from tests.dask.cluster import DaskCluster
 from tests.events import ODD_NAMES, rows, values
-from tests.servers import closed_port, eventually, exported, jobtop
+from tests.servers import eventually, exported, jobtop
 from tests.terminal import JOBTOP, Terminal
 
 NO_FILE = "FileNotFoundError(2, 'No such file or directory')"
@@ -414,14 +414,12 @@ def scheduler_command(port, **env):
             process.kill()
 
 
-async def test_a_preloaded_scheduler_that_dies_and_comes_back(tmp_path):
-    with closed_port() as port:
-        pass
+async def test_a_preloaded_scheduler_that_dies_and_comes_back(tmp_path, free_port):
     contact = tmp_path / "scheduler.json"
-    async with watching(f"dask+ws://127.0.0.1:{port}", token="sesame") as fleet:
-        with scheduler_command(port, JOBTOP_TOKEN="sesame") as scheduler:
+    async with watching(f"dask+ws://127.0.0.1:{free_port}", token="sesame") as fleet:
+        with scheduler_command(free_port, JOBTOP_TOKEN="sesame") as scheduler:
             await eventually(lambda: contact.exists() and contact.read_text().endswith("}"))
-            assert jobtop("export", f"dask+ws://127.0.0.1:{port}", "--view", "jobs").returncode == 1
+            assert jobtop("export", f"dask+ws://127.0.0.1:{free_port}", "--view", "jobs").returncode == 1
             place = {"scheduler_file": str(contact)}
             async with (
                 Worker(**place, host="127.0.0.1", dashboard_address="127.0.0.1:0", local_directory=tmp_path),
@@ -434,6 +432,6 @@ async def test_a_preloaded_scheduler_that_dies_and_comes_back(tmp_path):
                     await until_problem(fleet, "stale")
                 finally:
                     (tmp_path / "go").touch()
-        with scheduler_command(port):
+        with scheduler_command(free_port):
             await until(fleet, "exchanges", "status", "", ["lost"])
     assert (values(fleet, "jobs", "state"), rows(fleet, "nodes")) == (["unknown"], [])

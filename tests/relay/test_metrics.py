@@ -95,7 +95,7 @@ def test_a_source_that_was_never_read_is_down_and_has_no_figures():
     assert not {"jobtop_nodes", "jobtop_jobs", "jobtop_findings"}.intersection(key[0] for key in found)
 
 
-async def test_a_real_prometheus_scrapes_it_with_the_token_and_promtool_finds_no_fault(server):
+async def test_a_real_prometheus_scrapes_it_with_the_token_and_promtool_finds_no_fault(server, free_port):
     server.greeting = [SITE]
     Path("token").write_text("hunter2")
     with relay(server.url, "--token-file", "token") as served:
@@ -112,8 +112,7 @@ async def test_a_real_prometheus_scrapes_it_with_the_token_and_promtool_finds_no
             "static_configs": [{"targets": [served.url.removeprefix("ws://")]}],
         }
         Path("prometheus.yml").write_bytes(orjson.dumps({"scrape_configs": [scraping]}))
-        with closed_port() as port:
-            address = f"127.0.0.1:{port}"
+        address = f"127.0.0.1:{free_port}"
         options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
 
         def answer(query):

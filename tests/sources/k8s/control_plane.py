@@ -3,19 +3,18 @@
 import os
 import secrets
 import shutil
-import socket
 import ssl
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import httpx
 import orjson
 import trustme
 
-from tests.servers import installed
+from tests.servers import installed, reserved_port
 from tests.sources.k8s.manifests import warning
 
 PROGRAMS = Path(__file__).parents[3] / ".venv" / "kubernetes" / "bin"
@@ -26,15 +25,6 @@ USERS = ("admin", "viewer", "auditor")
 def program(name):
     """Find what `.ci/install-kubernetes` installed, or else look on PATH."""
     return shutil.which(name, path=PROGRAMS) or installed(name)
-
-
-@contextmanager
-def reserved_port():
-    """Hold a port on which a server may listen, and which the system meanwhile gives to no other test."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
 
 
 def write_kubeconfig(path, server, user, namespace="default", context="test", **cluster):

@@ -20,7 +20,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.servers import installed
+from tests.servers import installed, reserved_port
 from tests.terminal import PATIENCE_S
 
 NOBODY = 65534
@@ -73,18 +73,6 @@ SuspendExcNodes=n[01-04],g01
 PrivateData=cloud
 PartitionName=fake Nodes=c[00001-{count:05}]
 """
-
-
-@contextmanager
-def reserved_port():
-    """Hold a port for a server that starts later, or restarts. Meanwhile no bind to port 0 is given it.
-
-    The server can bind it if it sets SO_REUSEADDR too, since the holder does not listen.
-    """
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
 
 
 def _host_address():
@@ -144,7 +132,7 @@ class SlurmCluster:
 
     def run(self, *command, check=True, **options):
         """Run a Slurm command in the `work` folder, and return what it prints."""
-        env = {"PATH": os.environ["PATH"], **self.env}
+        env = {"PATH": os.environ["PATH"], "TZ": "UTC", **self.env}
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, env=env, cwd=self.work, timeout=90, **options
         )
