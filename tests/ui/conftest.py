@@ -16,6 +16,7 @@ from jobtop.ui.theme.loader import load_theme
 from jobtop.views.vocabulary import parse_query
 from tests.events import WALL, small_cluster
 from tests.servers import eventually
+from tests.terminal import PATIENCE_S
 
 
 class User:
@@ -64,11 +65,17 @@ class User:
 
 
 @pytest.fixture
-def dashboard(server):
-    """Open the app on a real websocket server, with this machine's clock standing still."""
+def dashboard(server, monkeypatch):
+    """Open the app on a real websocket server, with this machine's clock standing still.
+
+    The first screen waits for the source's events or its failure, however late. With neither, say `has_result=False`.
+    """
 
     @asynccontextmanager
-    async def start(events=None, *, size=(160, 45), query="", theme="dark", address=None, is_ascii=False, **options):
+    async def start(
+        events=None, *, size=(160, 45), query="", theme="dark", address=None, is_ascii=False, has_result=True, **options
+    ):
+        monkeypatch.setattr("jobtop.ui.app.FIRST_DATA_WAIT_S", PATIENCE_S if has_result else 0)
         server.greeting = [small_cluster() if events is None else events]
         session = Session(Fleet(), [(None, open_source(address or server.url, SourceOptions()))], wall=lambda: WALL)
         config = load_config()

@@ -19,7 +19,7 @@ from tests.events import node
     ],
 )
 async def test_foreign_messages_are_shown_with_the_command_until_an_event_comes(dashboard, server, messages):
-    async with dashboard(messages, size=(80, 24)) as user:
+    async with dashboard(messages, size=(80, 24), has_result=False) as user:
         await user.sees("need a map", "[b]seen", f"jobtop map {server.url}", "Exchanges")
         server.send(node("n1", "busy"))
         await user.sees("1 node", but_not=["jobtop map"])
