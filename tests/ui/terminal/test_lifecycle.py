@@ -19,6 +19,7 @@ from tests.events import DATA, exchange, job, small_cluster
 from tests.servers import EventServer, installed, relay
 from tests.sshd import Sshd
 from tests.terminal import JOBTOP, Terminal, has_ended
+from tests.ui.terminal.example_stream import wait_until_settled
 
 STREAM = DATA / "stream.jsonl"
 LEAVE_ALTERNATE_SCREEN, ENTER_ALTERNATE_SCREEN = b"\x1b[?1049l", b"\x1b[?1049h"
@@ -291,7 +292,8 @@ def test_over_ssh_and_gone_when_the_link_is():
 
 def test_ctrl_l_repaints_over_what_another_program_wrote():
     with Terminal(JOBTOP, STREAM) as terminal:
-        terminal.wait_for("index[gpu]")
+        # Writing in the middle of a frame would wait for ever, behind the rest of it, which nothing then reads.
+        wait_until_settled(terminal)
         os.write(terminal.slave, b"\x1b[20;20HBroadcast message")
         terminal.wait_for("Broadcast")
         terminal.type("\x0c")

@@ -4,6 +4,7 @@ import pytest
 
 from tests.events import DATA
 from tests.terminal import ESCAPE, JOBTOP, REPLIES, Terminal, click
+from tests.ui.terminal.example_stream import wait_until_settled
 
 CTRL_P, PAGE_UP, PAGE_DOWN = "\x10", "\x1b[5~", "\x1b[6~"
 
@@ -27,6 +28,7 @@ def test_stray_bytes_replies_and_pastes_press_no_keys(terminal):
 
 
 def test_old_mouse_reports_work_and_one_off_the_screen_leaves_the_keys_working(terminal):
+    wait_until_settled(terminal)
     line = next(y for y, text in enumerate(terminal.text.splitlines(), 1) if "index[gpu]" in text) + 1
     place = bytes([32 + 150, 32 + line])
     terminal.type(b"\x1b[M " + place + b"\x1b[M#" + place)
