@@ -12,6 +12,8 @@ from tests.events import as_lines, event, exchange, job, node, process, synced
 from tests.servers import Deflated, jobtop
 
 CAP_BYTES = 700 * 2**20
+BEGIN_SYNC = event("sync", stage="begin")
+"""Without it, an export gives a huge frame only 3 s to arrive and be read."""
 
 
 def capped_export(*arguments):
@@ -19,7 +21,7 @@ def capped_export(*arguments):
 
 
 def test_an_oversized_frame_is_refused(server):
-    server.greeting = [b" " * (MAX_FRAME_BYTES + 1)]
+    server.greeting = [BEGIN_SYNC, b" " * (MAX_FRAME_BYTES + 1)]
     done = capped_export(server.url, "--view", "nodes")
     assert (done.returncode, "over the limit of 64 MiB" in done.stderr) == (1, True), done.stderr
 
@@ -27,7 +29,7 @@ def test_an_oversized_frame_is_refused(server):
 def test_a_frame_that_inflates_past_the_limit_is_refused(server):
     deflater = zlib.compressobj(wbits=-12)
     mebibyte = deflater.compress(b" " * 2**20) + deflater.flush(zlib.Z_FULL_FLUSH)
-    server.greeting = [event("sync", stage="begin"), Deflated(mebibyte * 1024)]
+    server.greeting = [BEGIN_SYNC, Deflated(mebibyte * 1024)]
     # 127.0.0.1 is spared compression. Spelt this way it is not, and the frame travels as a megabyte.
     done = capped_export(f"ws://127.1:{server.port}", "--view", "nodes")
     assert "deflate" in server.requests[0].headers["Sec-WebSocket-Extensions"]
@@ -40,7 +42,7 @@ def test_a_frame_that_inflates_past_the_limit_is_refused(server):
     ids=["deep nesting", "endless tiny values", "endless tiny lines"],
 )
 def test_a_degenerate_frame_is_rejected_alone(server, piece, times, cause):
-    server.greeting = [b"[" + piece * times, synced(node("survivor", "busy"))]
+    server.greeting = [BEGIN_SYNC, b"[" + piece * times, synced(node("survivor", "busy"))]
     done = capped_export(server.url, "--view", "nodes")
     assert (done.returncode, "survivor" in done.stdout, cause in done.stderr) == (0, True, True), done.stderr
 

@@ -12,7 +12,7 @@ from jobtop.joblogs import handler, pages, tail
 from jobtop.ui.widgets import job_log_display as log_view
 from tests.events import job, process
 from tests.relays import relay_of
-from tests.servers import EventServer, eventually, jobtop, relay
+from tests.servers import EventServer, eventually, relay, started
 
 
 @pytest.fixture(autouse=True)
@@ -244,9 +244,14 @@ async def test_a_second_relay_passes_logs_on_only_if_it_serves_them(dashboard, o
 
 async def test_a_recording_of_a_server_that_serves_logs_opens_no_file_here(dashboard, origin):
     append("out", "the laptop's\n")
+    saved = Path("saved.jsonl")
     async with relay_of(origin.url, serves_logs=True) as url:
-        done = await asyncio.to_thread(jobtop, "record", url, "-o", "saved.jsonl", "--for", "0.5")
-    assert done.returncode == 0, done.stderr
+        with started("record", url, "-o", saved) as recorder:
+            await eventually(
+                lambda: saved.exists() and all(word in saved.read_text() for word in ("running", "read_log"))
+            )
+            recorder.terminate()
+            assert await asyncio.to_thread(recorder.wait) == 0, recorder.stderr.read()
     async with dashboard(address="saved.jsonl") as user:
         await open_logs(user)
         await user.sees("on another machine", "the source has ended")
