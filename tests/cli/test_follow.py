@@ -82,9 +82,6 @@ def test_a_slow_reader_gets_the_newest_rows_and_is_told_how_many_it_missed(serve
         count = 1
         while next_row(process, "name") != ("last",):
             count += 1
-        # The count of skipped rows is printed after the rows, and before any later one.
-        server.send(exchange(name="later"))
-        assert next_row(process, "name") == ("later",)
         process.terminate()
         skipped = [int(line.split()[5].replace(",", "")) for line in process.stderr if "fell behind" in line]
     assert skipped

@@ -100,6 +100,10 @@ async def _follow_view(
             unused = unused_option_warnings(live.view, live.fleet, live.listing.query, choice.columns)
             for note in (*notes_on(live.fleet, live.view, live.listing), *unused):
                 print_message(note)
+        # Before the rows, since a signal may end the export while a slow reader holds them up.
+        if unread := live.listing.unread_count - reported_unread:
+            print_message(f"fell behind, and skipped {pluralize(unread, *live.view.noun)} that --keep had no room for")
+            reported_unread += unread
         if changes is not None and (has_changed or is_first):
             changes.begin()
             for rows in in_slices(live.rows):
@@ -107,9 +111,6 @@ async def _follow_view(
                     await writer.write(changed)
         if is_first:
             await writer.write([])
-        if unread := live.listing.unread_count - reported_unread:
-            print_message(f"fell behind, and skipped {pluralize(unread, *live.view.noun)} that --keep had no room for")
-            reported_unread += unread
     return True
 
 
